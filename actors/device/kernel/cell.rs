@@ -1,0 +1,70 @@
+//! The traits that a kernel is written against.
+
+use std::any::Any;
+use std::rc::Rc;
+
+use super::{Lanes, Number, Value};
+use crate::actors::device::BufferId;
+
+/// The update of one cell of a `D`-dimensional grid. [`Grid::iterate`](crate::Grid::iterate) runs it for all cells.
+///
+/// - Reads see the state before the step. A `get` after a `set` of the same field is an error.
+/// - A field that is read only at offset zero is updated in place. One that is read further away and also written
+///   gets a second copy.
+/// - `apply` is first called once to trace what it reads and writes, and must do the same on every call.
+/// - Mark it `#[inline(always)]`, and any function that it passes values to. Otherwise it is right but slow.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// struct Smooth {
+///     u: Field<f64, 1>,
+/// }
+///
+/// impl Kernel<1> for Smooth {
+///     #[inline(always)]
+///     fn apply(&self, c: &mut impl Cell<1>) {
+///         let u = |offset| c.get(&self.u, [offset]);
+///         c.set(&self.u, 0.25 * (u(-1) + u(1)) + 0.5 * u(0));
+///     }
+/// }
+///
+/// ranktor::run(async |world| {
+///     let grid = Grid::builder("ring", [100]).periodic([true]).build(&world)?;
+///     let u = grid.field::<f64>("u").build()?;
+///     u.fill(|[x]| if x == 0 { 64.0 } else { 0.0 }).await?;
+///     grid.iterate(&Smooth { u: u.clone() }, 3).await?;
+///     assert_eq!(world.sum(u.owned().await?.iter().copied()).await?, 64.0);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub trait Kernel<const D: usize> {
+    /// Reads with [`Cell::get`], computes, and writes with [`Cell::set`].
+    fn apply(&self, cell: &mut impl Cell<D>);
+}
+
+pub trait Sealed {}
+
+/// The cell that a [`Kernel`] is at. In truth it is several cells at once, or a tracer.
+pub trait Cell<const D: usize>: Sealed {
+    /// How this cell holds its values.
+    type Lanes: Lanes;
+
+    /// The value this many cells away along each axis. The offset must be within the field's halo.
+    fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Self::Lanes>;
+
+    /// Gives this cell its next value, which may be a plain number.
+    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Self::Lanes>>);
+}
+
+pub trait Bound {
+    /// Stored in the handle itself, where the compiler can see that a kernel's writes do not change it.
+    fn buffer(&self) -> BufferId;
+
+    /// For whoever runs the kernel to find out what the operand is.
+    fn owner(&self) -> Rc<dyn Any>;
+}
+
+/// What a [`Kernel`] can read and write: a [`Field`](crate::Field).
+pub trait Operand<T, const D: usize>: Bound {}

@@ -1,0 +1,144 @@
+//! Finds out what a kernel reads and writes, by running it once on a cell that computes nothing.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::number::{Binary, Unary};
+use super::value::Operations;
+use super::{Bound, Cell, Kernel, Lanes, Number, Operand, Sealed, Value};
+use crate::actors::device::BufferId;
+
+/// A `get` with its offset, or a `set`.
+#[derive(Clone, Copy, Eq)]
+pub(crate) struct Step {
+    offset: [isize; 3],
+    write: bool,
+}
+
+impl Step {
+    pub const WRITE: Self = Self { offset: [0; 3], write: true };
+
+    #[inline(always)]
+    pub fn read<const D: usize>(offset: [isize; D]) -> Self {
+        let along = |axis: usize| if axis + D >= 3 { offset[axis + D - 3] } else { 0 };
+        Self { offset: [along(0), along(1), along(2)], write: false }
+    }
+
+    pub fn offset(self) -> [isize; 3] {
+        self.offset
+    }
+
+    pub fn is_write(self) -> bool {
+        self.write
+    }
+}
+
+/// By hand, since comparing arrays calls `memcmp`, which the compiler does not move out of a kernel's loop.
+impl PartialEq for Step {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        let ([a, b, c], [x, y, z]) = (self.offset, other.offset);
+        (a == x) & (b == y) & (c == z) & (self.write == other.write)
+    }
+}
+
+/// All that a kernel does with one operand.
+pub(crate) struct Traced {
+    pub buffer: BufferId,
+    pub owner: Rc<dyn Any>,
+    pub element_size: usize,
+    /// The farthest read along each axis, on either side.
+    pub reach: [usize; 3],
+    /// Whether one read is off centre along two axes.
+    pub reads_corners: bool,
+    pub is_read: bool,
+    pub is_written: bool,
+    pub is_read_after_write: bool,
+}
+
+impl Traced {
+    pub fn reads_neighbours(&self) -> bool {
+        self.reach != [0; 3]
+    }
+
+    /// Its old values are needed after a neighbour's new one is known.
+    pub fn is_doubled(&self) -> bool {
+        self.is_written && self.reads_neighbours()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Trace {
+    pub operands: Vec<Traced>,
+    /// In the kernel's order, each with the index of its operand.
+    pub steps: Vec<(usize, Step)>,
+}
+
+impl Trace {
+    pub fn of<const D: usize>(kernel: &impl Kernel<D>) -> Self {
+        let mut tracer = Tracer(RefCell::default());
+        kernel.apply(&mut tracer);
+        tracer.0.into_inner()
+    }
+
+    /// Whether running the kernel twice on a cell would give another result than once.
+    pub fn updates_in_place(&self) -> bool {
+        self.operands.iter().any(|operand| operand.is_read && operand.is_written && !operand.is_doubled())
+    }
+
+    fn record<T>(&mut self, operand: &impl Bound, step: Step) {
+        let buffer = operand.buffer();
+        let index = self.operands.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
+            self.operands.push(Traced {
+                buffer,
+                owner: operand.owner(),
+                element_size: size_of::<T>(),
+                reach: [0; 3],
+                reads_corners: false,
+                is_read: false,
+                is_written: false,
+                is_read_after_write: false,
+            });
+            self.operands.len() - 1
+        });
+        let traced = &mut self.operands[index];
+        traced.reach = std::array::from_fn(|axis| traced.reach[axis].max(step.offset[axis].unsigned_abs()));
+        traced.reads_corners |= step.offset.iter().filter(|&&distance| distance != 0).count() > 1;
+        traced.is_read_after_write |= traced.is_written && !step.write;
+        traced.is_read |= !step.write;
+        traced.is_written |= step.write;
+        self.steps.push((index, step));
+    }
+}
+
+struct Tracer(RefCell<Trace>);
+
+/// The tracer's values. They pass every operation and plain number through here, where source text could be made.
+pub struct Symbolic;
+
+impl Lanes for Symbolic {}
+
+impl Operations for Symbolic {
+    type Of<T: Number> = ();
+
+    fn splat<T: Number>(_: T) {}
+    fn unary<T: Number>(_: Unary, (): ()) {}
+    fn binary<T: Number>(_: Binary, (): (), (): ()) {}
+    fn fused<T: Number>((): (), (): (), (): ()) {}
+}
+
+impl Sealed for Tracer {}
+
+impl<const D: usize> Cell<D> for Tracer {
+    type Lanes = Symbolic;
+
+    fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Symbolic> {
+        self.0.borrow_mut().record::<T>(from, Step::read(offset));
+        Value::new(())
+    }
+
+    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, _: impl Into<Value<T, Symbolic>>) {
+        self.0.get_mut().record::<T>(to, Step::WRITE);
+    }
+}

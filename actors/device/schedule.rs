@@ -1,0 +1,132 @@
+//! The order of operations on buffers: a state machine with no I/O.
+//!
+//! An operation waits for every earlier one that writes what it touches, or touches what it writes. A view lasts as
+//! long as its holder likes, and that holder is usually the task that would wait. So what would wait for a view is
+//! refused instead.
+
+use std::panic::Location;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use super::BufferId;
+
+/// A set of the parts of a buffer. Their meaning is its owner's; different parts share no element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Parts(pub u8);
+
+impl Parts {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(!0);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Access {
+    pub reads: Parts,
+    pub writes: Parts,
+}
+
+impl Access {
+    fn conflicts(self, other: Self) -> bool {
+        self.writes.0 & (other.reads.0 | other.writes.0) != 0 || self.reads.0 & other.writes.0 != 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct OperationId(pub usize);
+
+/// Where the user took a view.
+pub(super) type Site = &'static Location<'static>;
+
+struct Operation {
+    uses: Vec<(BufferId, Access)>,
+    view: Option<Site>,
+    waiting_for: usize,
+    dependents: Vec<OperationId>,
+}
+
+#[derive(Default)]
+pub(super) struct Schedule {
+    operations: Slab<Operation>,
+    unfinished: FxHashMap<BufferId, Vec<(OperationId, Access)>>,
+}
+
+impl Schedule {
+    /// Gives the new operation and whether it may start now, or the view that is in its way.
+    pub fn submit(
+        &mut self,
+        uses: Vec<(BufferId, Access)>,
+        view: Option<Site>,
+    ) -> Result<(OperationId, bool), (BufferId, Site)> {
+        let mut earlier = Vec::new();
+        for &(buffer, access) in &uses {
+            for &(other, _) in
+                self.unfinished.get(&buffer).into_iter().flatten().filter(|other| access.conflicts(other.1))
+            {
+                match self.operations[other.0].view {
+                    Some(site) => return Err((buffer, site)),
+                    None => earlier.push(other),
+                }
+            }
+        }
+        let id = OperationId(self.operations.vacant_key());
+        uses.iter().for_each(|&(buffer, access)| self.unfinished.entry(buffer).or_default().push((id, access)));
+        earlier.iter().for_each(|other| self.operations[other.0].dependents.push(id));
+        self.operations.insert(Operation { uses, view, waiting_for: earlier.len(), dependents: Vec::new() });
+        Ok((id, earlier.is_empty()))
+    }
+
+    /// Gives the operations that may start now.
+    pub fn finish(&mut self, id: OperationId) -> Vec<OperationId> {
+        let Operation { uses, mut dependents, .. } = self.operations.remove(id.0);
+        for (buffer, _) in uses {
+            self.unfinished.entry(buffer).or_default().retain(|&(other, _)| other != id);
+        }
+        dependents.retain(|dependent| {
+            self.operations[dependent.0].waiting_for -= 1;
+            self.operations[dependent.0].waiting_for == 0
+        });
+        dependents
+    }
+
+    pub fn forget(&mut self, buffer: BufferId) {
+        self.unfinished.remove(&buffer);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    type Uses = Vec<(BufferId, Access)>;
+
+    fn conflict(one: &Uses, other: &Uses) -> bool {
+        one.iter().any(|a| other.iter().any(|b| a.0 == b.0 && a.1.conflicts(b.1)))
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+        #[test]
+        fn an_operation_runs_exactly_when_no_earlier_one_conflicts(
+            script in prop::collection::vec((prop::collection::btree_map(0..3_u64, (0..4_u8, 0..4_u8), 0..3), 0..9_usize), 0..60),
+        ) {
+            let mut schedule = Schedule::default();
+            let mut unfinished: Vec<(OperationId, Uses, bool)> = Vec::new();
+            for (uses, pick) in script {
+                let access = |(reads, writes)| Access { reads: Parts(reads), writes: Parts(writes) };
+                let uses: Uses = uses.into_iter().map(|(id, parts)| (BufferId(id), access(parts))).collect();
+                let (id, running) = schedule.submit(uses.clone(), None).unwrap();
+                unfinished.push((id, uses, running));
+                if unfinished.get(pick).is_some_and(|operation| operation.2) {
+                    let started = schedule.finish(unfinished.remove(pick).0);
+                    unfinished.iter_mut().for_each(|operation| operation.2 |= started.contains(&operation.0));
+                }
+                for (index, (_, uses, running)) in unfinished.iter().enumerate() {
+                    prop_assert_eq!(*running, !unfinished[..index].iter().any(|earlier| conflict(uses, &earlier.1)));
+                }
+            }
+        }
+    }
+}

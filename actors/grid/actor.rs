@@ -1,0 +1,148 @@
+//! The grid actor: it keeps each field's plans and channels, and carries out exchanges.
+
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::{Actor, Addr, Context, Handler, Message};
+use rustc_hash::FxHashMap;
+use tokio::sync::oneshot;
+
+use super::field::Description;
+use super::plan::{self, Geometry, Plan};
+use crate::World;
+use crate::actors::device::host::{Memory, copy};
+use crate::actors::device::{BufferId, Lease};
+use crate::bridge::{Inlet, Outlet, fingerprint, transfer};
+use crate::error::{Result, error};
+use crate::runtime::Node;
+use crate::transport::Region;
+
+pub(super) struct GridActor {
+    node: Rc<Node>,
+    /// By field, and whether corners are included.
+    routes: FxHashMap<(BufferId, bool), Rc<Route>>,
+}
+
+impl Actor for GridActor {
+    type Context = Context<Self>;
+}
+
+impl GridActor {
+    pub fn local(world: &World) -> Addr<Self> {
+        world.node().service(|| Self { node: world.node().clone(), routes: FxHashMap::default() }.start())
+    }
+}
+
+/// Fills the halo of a field's front. The lease allows that, which also keeps two exchanges of one field apart.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Start {
+    pub field: Arc<Description>,
+    pub corners: bool,
+    pub lease: Arc<Lease>,
+    /// Told when the local halos are made and the messages posted, and given what tells of the rest.
+    pub posted: oneshot::Sender<Result<oneshot::Receiver<()>>>,
+}
+
+/// The last handle of a field is gone.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Forget(pub BufferId);
+
+/// A plan with its channels and memory, made once and run many times.
+struct Route {
+    plan: Plan,
+    element_size: usize,
+    fixed: Memory,
+    staging: Memory,
+    inlets: Vec<Inlet>,
+    outlets: Vec<Outlet>,
+}
+
+impl Route {
+    fn new(node: &Rc<Node>, field: &Description, corners: bool) -> Result<Self> {
+        let geometry = Geometry { decomposition: &field.decomposition, halo: field.halo, ends: field.ends, corners };
+        let plan = geometry.plan(node.home.rank);
+        let key = |message: &plan::Message| fingerprint((field.fingerprint, corners, message.number));
+        let no_memory =
+            |cause| error!(Memory, "out of memory for the halo messages of {}: {cause}", field.buffer.label);
+        Ok(Self {
+            element_size: field.element_size,
+            fixed: Memory::holding(&field.fixed).map_err(no_memory)?,
+            staging: Memory::new(plan.staging * field.element_size).map_err(no_memory)?,
+            inlets: plan
+                .receives
+                .iter()
+                .map(|message| Inlet::open(node, message.peer, key(message)))
+                .collect::<Result<_>>()?,
+            outlets: plan.sends.iter().map(|message| Outlet::open(node, message.peer, key(message))).collect(),
+            plan,
+        })
+    }
+
+    fn post(&self, node: &Node, cells: &Memory, lease: &Arc<Lease>) -> oneshot::Receiver<()> {
+        let (plan, size) = (&self.plan, self.element_size);
+        plan.wraps.iter().for_each(|wrap| copy(cells, cells, size, wrap));
+        plan.fills.iter().for_each(|fill| copy(&self.fixed, cells, size, fill));
+        plan.own_pieces.iter().for_each(|piece| copy(cells, cells, size, piece));
+        plan.sends.iter().flat_map(|message| &message.copies).for_each(|pack| copy(cells, &self.staging, size, pack));
+        let region = |message: &plan::Message| -> Region {
+            let memory = if message.copies.is_empty() { cells } else { &self.staging };
+            memory.region(message.elements.start * size..message.elements.end * size, lease.clone())
+        };
+        transfer(
+            node,
+            self.inlets.iter().zip(plan.receives.iter().map(region)),
+            self.outlets.iter().zip(plan.sends.iter().map(region)),
+        )
+    }
+
+    fn unpack(&self, cells: &Memory) {
+        let copies = self.plan.receives.iter().flat_map(|message| &message.copies);
+        copies.for_each(|unpack| copy(&self.staging, cells, self.element_size, unpack));
+    }
+}
+
+impl GridActor {
+    fn start_exchange(
+        &mut self,
+        field: &Description,
+        corners: bool,
+        lease: Arc<Lease>,
+    ) -> Result<oneshot::Receiver<()>> {
+        let buffer = field.buffer.id;
+        let route = match self.routes.entry((buffer, corners)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(Rc::new(Route::new(&self.node, field, corners)?)).clone(),
+        };
+        let transfers = route.post(&self.node, lease.front(buffer), &lease);
+        let (done, arrival) = oneshot::channel();
+        actix::spawn(async move {
+            if transfers.await.is_ok() {
+                route.unpack(lease.front(buffer));
+                drop(lease);
+                let _may_have_left = done.send(());
+            }
+        });
+        Ok(arrival)
+    }
+}
+
+impl Handler<Start> for GridActor {
+    type Result = ();
+
+    fn handle(&mut self, Start { field, corners, lease, posted }: Start, _: &mut Context<Self>) {
+        let _may_have_left = posted.send(self.start_exchange(&field, corners, lease));
+    }
+}
+
+impl Handler<Forget> for GridActor {
+    type Result = ();
+
+    fn handle(&mut self, Forget(buffer): Forget, _: &mut Context<Self>) {
+        for corners in [false, true] {
+            self.routes.remove(&(buffer, corners));
+        }
+    }
+}

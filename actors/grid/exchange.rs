@@ -1,0 +1,85 @@
+//! Exchanging a field's halo by hand.
+
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio::sync::oneshot;
+
+use super::actor::Start;
+use super::field::{Core, HALO, OWNED};
+use crate::actors::device::Lease;
+use crate::error::{Error, Result};
+
+/// An exchange that has not started, from [`Field::exchange`](crate::Field::exchange). Awaiting it does all of it.
+///
+/// Every rank exchanges a field equally often, with the same options.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// ranktor::run(async |world| {
+///     let grid = Grid::builder("ring", [40]).periodic([true]).build(&world)?;
+///     let u = grid.field::<u32>("u").halo(2).build()?;
+///     u.fill(|[x]| x as u32).await?;
+///
+///     let arrival = u.exchange().start().await?;
+///     let own: u32 = u.owned().await?.sum(); // overlaps with the messages
+///     arrival.await?;
+///
+///     if world.rank() == 0 {
+///         assert_eq!(u.read().await?[0], 38);
+///     }
+///     assert_eq!(world.all_reduce(own, |a, b| a + b).await?, 780);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[must_use = "an exchange does nothing until it is started or awaited"]
+pub struct Exchange {
+    pub(super) field: Rc<Core>,
+    pub(super) corners: bool,
+}
+
+impl Exchange {
+    /// Only the faces are wanted. Halo cells that are outside along two or three axes may then hold anything.
+    pub fn faces(self) -> Self {
+        Self { corners: false, ..self }
+    }
+
+    /// Waits for earlier operations on the field, then packs and posts its messages.
+    ///
+    /// Until the halo has arrived the owned cells can be read. Whatever reads the halo or writes the field waits.
+    pub async fn start(self) -> Result<Arrival> {
+        let lease = self.field.operate(OWNED, HALO).await?;
+        start(&self.field, self.corners, lease).await
+    }
+}
+
+impl IntoFuture for Exchange {
+    type Output = Result<()>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<()>>>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.start().await?.await })
+    }
+}
+
+/// Has the grid actor start an exchange under a lease that allows it.
+pub(super) async fn start(field: &Core, corners: bool, lease: Arc<Lease>) -> Result<Arrival> {
+    let (posted, arrival) = oneshot::channel();
+    field.grid.actor.do_send(Start { field: field.description.clone(), corners, lease, posted });
+    arrival.await.map_err(|_| Error::ended())?.map(Arrival)
+}
+
+/// The end of an [`Exchange`] that has started. The exchange goes on if this is dropped.
+pub struct Arrival(oneshot::Receiver<()>);
+
+impl Future for Arrival {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        Pin::new(&mut self.0).poll(cx).map_err(|_| Error::ended())
+    }
+}

@@ -1,0 +1,111 @@
+//! Describing a field.
+
+use std::any::type_name;
+use std::array::from_fn;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::edge::Ends;
+use super::field::{Core, Description};
+use super::layout::Layout;
+use super::{Edge, Field, Side, handle, own_axes, three_axes};
+use crate::actors::device::Element;
+use crate::bridge::fingerprint;
+use crate::error::{Result, error};
+use crate::transport::ALIGNMENT;
+
+/// Describes a [`Field`]. Every rank builds it alike; if they differ, the job fails and says how.
+#[must_use]
+pub struct FieldBuilder<T, const D: usize> {
+    grid: Rc<handle::Core>,
+    label: String,
+    halo: usize,
+    everywhere: Edge<T>,
+    single: Vec<(usize, Side, Edge<T>)>,
+}
+
+impl<T: Element, const D: usize> FieldBuilder<T, D> {
+    pub(super) fn new(grid: Rc<handle::Core>, name: &str) -> Self {
+        const {
+            assert!(
+                size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT,
+                "a cell takes 1 byte or more, aligned to 64 at most"
+            )
+        };
+        let label = format!("field {name:?} of {}", grid.label);
+        Self { grid, label, halo: 1, everywhere: Edge::Fixed(T::zeroed()), single: Vec::new() }
+    }
+
+    /// How many cells round its block each rank keeps a copy of; 1 by default. It may be wider than a block.
+    pub fn halo(self, width: usize) -> Self {
+        Self { halo: width, ..self }
+    }
+
+    /// What lies beyond every end that is not periodic. By default, fixed zeros.
+    pub fn edges(self, edge: Edge<T>) -> Self {
+        Self { everywhere: edge, ..self }
+    }
+
+    /// What lies beyond one end, whatever [`Self::edges`] says.
+    pub fn edge(mut self, axis: usize, side: Side, edge: Edge<T>) -> Self {
+        self.single.push((axis, side, edge));
+        self
+    }
+
+    /// Does not wait for the other ranks. The memory is taken by the first operation, which fails if there is none.
+    pub fn build(self) -> Result<Field<T, D>> {
+        let edges = self.all_edges()?;
+        let Self { grid, label, halo: width, .. } = self;
+        let (halo, size) = (three_axes([width; D], 0), grid.decomposition.size());
+        // Checking the whole grid makes all ranks agree, and covers every block.
+        let layout = Layout::new(size, halo)
+            .filter(|whole| whole.elements.checked_mul(2 * size_of::<T>()).is_some())
+            .and_then(|_| Layout::new(grid.block.clone().map(|range| range.len()), halo))
+            .ok_or_else(|| {
+                error!(Memory, "{label}: {:?} cells with a halo of {width} fit in no memory", own_axes::<_, D>(&size))
+            })?;
+
+        let mut traits = vec![format!("cells of type `{}`", type_name::<T>()), format!("a halo of {width}")];
+        for axis in (3 - D..3).filter(|&axis| !grid.periodic[axis]) {
+            traits.extend([Side::Low, Side::High].map(|side| describe(edges[axis][side as usize], axis + D - 3, side)));
+        }
+        let claim = grid.world.node().bridge().claim(label.clone(), traits)?;
+
+        let value = |edge: Edge<T>| if let Edge::Fixed(value) = edge { value } else { T::zeroed() };
+        let walls = |axis: usize| Ends::Walls(edges[axis].map(|edge| matches!(edge, Edge::Mirror)));
+        let fingerprint = fingerprint((grid.claim.fingerprint, claim.fingerprint));
+        let description = Arc::new(Description {
+            buffer: grid.device.buffer(label, layout.elements * size_of::<T>()),
+            fingerprint,
+            decomposition: grid.decomposition.clone(),
+            element_size: size_of::<T>(),
+            halo,
+            ends: from_fn(|axis| if grid.periodic[axis] { Ends::Periodic } else { walls(axis) }),
+            fixed: bytemuck::bytes_of(&edges.map(|sides| sides.map(value))).to_vec(),
+        });
+        Ok(Field::new(Core { world: grid.world.scope_of(fingerprint), grid, description, layout, _claim: claim }))
+    }
+
+    fn all_edges(&self) -> Result<[[Edge<T>; 2]; 3]> {
+        let mut edges = [[self.everywhere; 2]; 3];
+        for &(axis, side, edge) in &self.single {
+            if axis >= D {
+                return Err(error!(Invalid, "{}: there is no axis {axis}; the axes are 0 to {}", self.label, D - 1));
+            }
+            if self.grid.periodic[3 - D + axis] {
+                return Err(error!(Invalid, "{}: axis {axis} is periodic, so it has no edges", self.label));
+            }
+            edges[3 - D + axis][side as usize] = edge;
+        }
+        Ok(edges)
+    }
+}
+
+fn describe<T: Element>(edge: Edge<T>, axis: usize, side: Side) -> String {
+    match edge {
+        Edge::Fixed(value) => {
+            format!("the fixed bytes {:02x?} at the {side:?} end of axis {axis}", bytemuck::bytes_of(&value))
+        }
+        Edge::Mirror => format!("a mirror at the {side:?} end of axis {axis}"),
+    }
+}

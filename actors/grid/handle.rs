@@ -1,0 +1,140 @@
+//! A grid's handle, and its builder.
+
+use std::fmt;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::Addr;
+
+use super::actor::GridActor;
+use super::decomposition::Decomposition;
+use super::{FieldBuilder, own_axes, three_axes};
+use crate::World;
+use crate::actors::device::{Device, Element};
+use crate::bridge::Claim;
+use crate::error::{Result, error};
+use crate::rank::Rank;
+
+/// A box of cells with 1 to 3 axes, split into one block for each rank. Clones are cheap.
+///
+/// The grid is only the geometry; its [fields](crate::Field) hold the values. See [`Kernel`](crate::Kernel) for a
+/// whole simulation.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// ranktor::run(async |world| {
+///     let grid = Grid::builder("channel", [200, 50]).periodic([true, false]).build(&world)?;
+///     let [rows, columns] = grid.block();
+///     assert_eq!(world.all_reduce(rows.len() * columns.len(), |a, b| a + b).await?, 200 * 50);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Grid<const D: usize>(pub(super) Rc<Core>);
+
+pub(super) struct Core {
+    /// As errors show it: `grid "box"`.
+    pub label: String,
+    pub decomposition: Arc<Decomposition>,
+    pub periodic: [bool; 3],
+    pub block: [Range<usize>; 3],
+    /// In the grid's own scope of collectives.
+    pub world: World,
+    pub device: Device,
+    pub actor: Addr<GridActor>,
+    pub claim: Rc<Claim>,
+}
+
+impl<const D: usize> Grid<D> {
+    /// A grid with this many cells along each axis. Cells are stored row-major, so the last axis varies fastest.
+    pub fn builder(name: &str, size: [usize; D]) -> GridBuilder<D> {
+        GridBuilder { label: format!("grid {name:?}"), size, periodic: [false; D], cuts: None }
+    }
+
+    /// The number of cells along each axis.
+    pub fn size(&self) -> [usize; D] {
+        own_axes(&self.0.decomposition.size())
+    }
+
+    /// The cells that this rank owns. On a rank with none, every range is empty.
+    pub fn block(&self) -> [Range<usize>; D] {
+        own_axes(&self.0.block)
+    }
+
+    /// A field with one `T` in every cell, all zero at first.
+    pub fn field<T: Element>(&self, name: &str) -> FieldBuilder<T, D> {
+        FieldBuilder::new(self.0.clone(), name)
+    }
+}
+
+impl<const D: usize> fmt::Debug for Grid<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {:?} cells", self.0.label, self.size())
+    }
+}
+
+/// Describes a [`Grid`]. Every rank builds it alike; if they differ, the job fails and says how.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct GridBuilder<const D: usize> {
+    label: String,
+    size: [usize; D],
+    periodic: [bool; D],
+    cuts: Option<[Vec<usize>; D]>,
+}
+
+impl<const D: usize> GridBuilder<D> {
+    /// Which axes wrap round. By default none does, and each field says what lies beyond its [edges](crate::Edge).
+    pub fn periodic(self, periodic: [bool; D]) -> Self {
+        Self { periodic, ..self }
+    }
+
+    /// Sets the split: for each axis, the cells before which it is cut, in rising order.
+    ///
+    /// The blocks go to the ranks in row-major order, and ranks past the last block get no cells. Without this the
+    /// split is ranktor's choice, and may change between versions.
+    pub fn cuts(self, cuts: [Vec<usize>; D]) -> Self {
+        Self { cuts: Some(cuts), ..self }
+    }
+
+    /// Does not wait for the other ranks.
+    pub fn build(self, world: &World) -> Result<Grid<D>> {
+        let decomposition = self.decompose(world.size())?;
+        let Self { label, size, periodic, cuts } = self;
+        let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
+        let traits = vec![format!("a size of {size:?}"), format!("the periodic axes {periodic:?}"), split];
+        let claim = world.node().bridge().claim(label.clone(), traits)?;
+        Ok(Grid(Rc::new(Core {
+            label,
+            block: decomposition.block(Rank(world.rank())),
+            decomposition: Arc::new(decomposition),
+            periodic: three_axes(periodic, true),
+            world: world.scope_of(claim.fingerprint),
+            device: Device::local(world),
+            actor: GridActor::local(world),
+            claim,
+        })))
+    }
+
+    fn decompose(&self, ranks: usize) -> Result<Decomposition> {
+        let (label, size) = (&self.label, self.size);
+        if size.contains(&0) {
+            return Err(error!(Invalid, "{label}: a size of {size:?} has no cells; every axis needs at least one"));
+        }
+        let Some(cuts) = &self.cuts else { return Ok(Decomposition::balanced(three_axes(size, 1), ranks)) };
+        if let Some(axis) = (0..D).find(|&axis| !cuts[axis].iter().chain([&size[axis]]).is_sorted()) {
+            return Err(error!(
+                Invalid,
+                "{label}: the cuts {:?} of axis {axis} must rise from 0 to {} at most", cuts[axis], size[axis]
+            ));
+        }
+        let blocks = cuts.iter().fold(1_usize, |blocks, cuts| blocks.saturating_mul(cuts.len() + 1));
+        if blocks > ranks {
+            return Err(error!(Invalid, "{label}: these cuts make {blocks} blocks, and there are only {ranks} ranks"));
+        }
+        Ok(Decomposition::new(three_axes(size, 1), three_axes(cuts.clone(), Vec::new())))
+    }
+}

@@ -1,0 +1,87 @@
+//! numpy's real number types, and turning them into a field's.
+
+use std::any::type_name;
+
+use ndarray::ArrayViewMut1;
+use npyz::{DType, Endianness, TypeChar};
+
+use crate::actors::device::{Number, Real};
+
+#[derive(Clone, Copy)]
+pub(super) struct Dtype {
+    kind: TypeChar,
+    pub size: usize,
+    swapped: bool,
+}
+
+impl Dtype {
+    pub fn new(dtype: &DType) -> Result<Self, String> {
+        let refuse = || format!("it holds {}, and a field takes real numbers", dtype.descr());
+        let DType::Plain(plain) = dtype else { return Err(refuse()) };
+        let (kind, size) = (plain.type_char(), plain.size_field() as usize);
+        let swapped = ![Endianness::of_machine(), Endianness::Irrelevant].contains(&plain.endianness());
+        match (kind, size) {
+            (TypeChar::Bool, 1) | (TypeChar::Int | TypeChar::Uint, 1 | 2 | 4 | 8) | (TypeChar::Float, 2 | 4 | 8) => {}
+            // A long double is whatever the machine has, and the file does not say. Like numpy, take it for this one's.
+            (TypeChar::Float, 16) if cfg!(target_arch = "x86_64") => {}
+            (TypeChar::Float, _) => return Err("it holds long doubles; save it with `.astype(float)`".into()),
+            _ => return Err(refuse()),
+        }
+        Ok(Self { kind, size, swapped })
+    }
+
+    /// `bytes` holds one number for each cell.
+    pub fn convert<T: Number>(self, bytes: &mut [u8], cells: ArrayViewMut1<T>) -> Result<(), String> {
+        if self.swapped {
+            bytes.chunks_exact_mut(self.size).for_each(<[u8]>::reverse);
+        }
+        match (self.kind, self.size) {
+            (TypeChar::Bool, _) => each(bytes, cells, |flag: u8| Real::Whole((flag != 0).into())),
+            (TypeChar::Int, 1) => each(bytes, cells, whole::<i8>),
+            (TypeChar::Int, 2) => each(bytes, cells, whole::<i16>),
+            (TypeChar::Int, 4) => each(bytes, cells, whole::<i32>),
+            (TypeChar::Int, _) => each(bytes, cells, whole::<i64>),
+            (TypeChar::Uint, 1) => each(bytes, cells, whole::<u8>),
+            (TypeChar::Uint, 2) => each(bytes, cells, whole::<u16>),
+            (TypeChar::Uint, 4) => each(bytes, cells, whole::<u32>),
+            (TypeChar::Uint, _) => each(bytes, cells, whole::<u64>),
+            (_, 2) => each(bytes, cells, |bits| Real::Float(half::f16::from_bits(bits).into())),
+            (_, 4) => each(bytes, cells, |float: f32| Real::Float(float.into())),
+            (_, 8) => each(bytes, cells, Real::Float),
+            (_, _) => each(bytes, cells, |bits| Real::Float(from_x87(bits))),
+        }
+    }
+}
+
+fn whole<S: Into<i128>>(number: S) -> Real {
+    Real::Whole(number.into())
+}
+
+fn each<S: bytemuck::Pod, T: Number>(
+    bytes: &[u8],
+    cells: ArrayViewMut1<T>,
+    read: impl Fn(S) -> Real,
+) -> Result<(), String> {
+    cells.into_iter().zip(bytes.chunks_exact(size_of::<S>())).try_for_each(|(cell, bytes)| {
+        let real = read(bytemuck::pod_read_unaligned(bytes));
+        *cell = T::from_real(real).ok_or_else(|| match real {
+            Real::Whole(whole) => format!("a field of `{}` cannot hold its value {whole}", type_name::<T>()),
+            Real::Float(float) => format!("a field of `{}` cannot hold its value {float:?}", type_name::<T>()),
+        })?;
+        Ok(())
+    })
+}
+
+/// 64 bits of digits with the leading one spelt out, 15 of exponent, and the sign.
+fn from_x87(bits: u128) -> f64 {
+    let (digits, exponent) = (bits as u64, (bits >> 64) as i32 & 0x7fff);
+    let magnitude = match exponent {
+        0x7fff if digits << 1 == 0 => f64::INFINITY,
+        0x7fff => f64::NAN,
+        // In two steps, since the whole power of two may be out of range where the result is not.
+        _ => {
+            [0, 1].iter().fold(digits as f64, |value, half| value * 2_f64.powi((exponent - 16446 + half).div_euclid(2)))
+        }
+    };
+    if bits >> 79 & 1 == 1 { -magnitude } else { magnitude }
+}

@@ -1,0 +1,59 @@
+//! Loading a field.
+
+use std::io::{BufReader, Read, Seek};
+use std::path::Path;
+
+use ndarray::s;
+
+use super::cannot;
+use super::header::Array;
+use super::rows::{BUFFER, runs};
+use crate::actors::device::Number;
+use crate::actors::grid::Field;
+use crate::error::Result;
+
+impl<T: Number, const D: usize> Field<T, D> {
+    /// Sets the cells from an `.npy` file of the grid's shape. Every rank calls it, and reads only its own block.
+    ///
+    /// The file may hold booleans, integers or floats of any width and byte order, in C or Fortran order. Numbers are
+    /// rounded to a float field's type; one that the field cannot hold is an error. All ranks get the same error, and
+    /// after one that came in the middle of the file the field is partly loaded.
+    pub async fn load(&self, path: impl AsRef<Path>) -> Result<()> {
+        let loaded = self.load_block(path.as_ref()).await;
+        self.core.world.agree(format!("loads {}", self.core.label()), loaded).await
+    }
+
+    async fn load_block(&self, path: &Path) -> Result<()> {
+        let (Array { mut file, shape, dtype, is_fortran, data_start }, grid) = (Array::open(path)?, &self.core.grid);
+        let size = self.grid().size();
+        if shape != size {
+            return Err(cannot(
+                "read",
+                path,
+                format!("its shape is {shape:?}, and that of {} is {size:?}", grid.label),
+            ));
+        }
+        // A Fortran array is a C array with its axes reversed.
+        let mut axes = [0, 1, 2];
+        if is_fortran {
+            axes[3 - D..].reverse();
+        }
+        let mut block = self.cells_to_write().await?;
+        let mut block = block.view_mut().permuted_axes(axes);
+        file.rewind().map_err(|cause| cannot("read", path, cause))?;
+        let (mut reader, mut at, mut bytes) = (BufReader::with_capacity(BUFFER, file), 0, Vec::new());
+        for run in runs(axes.map(|axis| grid.decomposition.size()[axis]), axes.map(|axis| grid.block[axis].clone())) {
+            let start = data_start + run.position * dtype.size as u64;
+            bytes.resize(run.cells.len() * dtype.size, 0);
+            let read = reader.seek_relative((start - at) as i64).and_then(|()| reader.read_exact(&mut bytes));
+            read.map_err(|cause| cannot("read", path, cause))?;
+            at = start + bytes.len() as u64;
+            let cells = block.slice_mut(s![run.plane, run.row, run.cells]);
+            dtype.convert(&mut bytes, cells).map_err(|cause| cannot("read", path, cause))?;
+            if run.breathe {
+                self.core.world.breathe().await;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! Saving a field.
+
+use std::ffi::OsString;
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use ndarray::s;
+use tempfile::NamedTempFile;
+
+use super::cannot;
+use super::header::header_for;
+use super::rows::{BUFFER, runs};
+use crate::actors::device::{Number, View};
+use crate::actors::grid::Field;
+use crate::error::Result;
+
+/// A file beside the target, which takes its place when it is whole, and is removed otherwise.
+struct Draft {
+    file: NamedTempFile,
+    target: PathBuf,
+}
+
+impl Draft {
+    fn create(path: &Path, header: &[u8]) -> io::Result<Self> {
+        // A link stays a link, and the file behind it keeps its permissions.
+        let (target, mode) = match path.metadata() {
+            Ok(old) if !old.is_file() => return Err(io::Error::other("it is not a regular file")),
+            Ok(old) => (path.canonicalize()?, File::options().write(true).open(path).map(|_| old.permissions())?),
+            Err(_) => (std::path::absolute(path)?, Permissions::from_mode(0o666)),
+        };
+        let folder = target.parent().unwrap_or(&target);
+        let created = tempfile::Builder::new().prefix(".ranktor-").permissions(mode).tempfile_in(folder);
+        // Its own message would name the draft, which the user has never heard of.
+        let mut file = created.map_err(|cause| io::Error::from(cause.kind()))?;
+        file.write_all(header)?;
+        Ok(Self { file, target })
+    }
+}
+
+impl<T: Number, const D: usize> Field<T, D> {
+    /// Writes the cells to an `.npy` file. Every rank calls it, and writes only its own block, so all must see the
+    /// same folder.
+    ///
+    /// The file appears whole or not at all: after a failure, an older one is untouched. All ranks get the same error.
+    pub async fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, world) = (path.as_ref(), &self.core.world);
+        let failed = |cause| cannot("write", path, cause);
+        let deed = || format!("saves {}", self.core.label());
+        let header = header_for::<T>(&self.grid().size()).map_err(failed)?;
+
+        let cells = self.cells_to_read().await;
+        let draft = (world.rank() == 0).then(|| Draft::create(path, &header).map_err(failed)).transpose();
+        let name = draft.as_ref().map(|draft| draft.as_ref().map(|draft| OsString::from(draft.file.path())));
+        let name = world.agree(deed(), cells.as_ref().and(name).map_err(Clone::clone)).await?.unwrap_or_default();
+
+        let written = self.write_block(cells?, name.as_ref(), header.len() as u64).await;
+        world.agree(deed(), written.map_err(failed)).await?;
+
+        let published = draft?.map(|Draft { file, target }| file.persist(target).map_err(|cause| failed(cause.error)));
+        world.agree(deed(), published.transpose().map(drop)).await
+    }
+
+    async fn write_block(&self, block: View<T, 3>, draft: &Path, data_start: u64) -> io::Result<()> {
+        let grid = &self.core.grid;
+        let file = File::options().write(true).open(draft).map_err(|cause| {
+            io::Error::other(format!("{cause} on rank {}; all ranks must share the folder", grid.world.rank()))
+        })?;
+        let (mut writer, mut at) = (BufWriter::with_capacity(BUFFER, file), 0);
+        for run in runs(grid.decomposition.size(), grid.block.clone()) {
+            let start = data_start + run.position * size_of::<T>() as u64;
+            if start != at {
+                writer.seek(SeekFrom::Start(start))?;
+            }
+            let cells = block.slice(s![run.plane, run.row, run.cells]);
+            let bytes: &[u8] = bytemuck::cast_slice(cells.as_slice().expect("the cells of a row are consecutive"));
+            writer.write_all(bytes)?;
+            at = start + bytes.len() as u64;
+            if run.breathe {
+                grid.world.breathe().await;
+            }
+        }
+        writer.into_inner()?.sync_data()
+    }
+}

@@ -1,0 +1,8 @@
+//! What the examples share: flags, output, progress bars and pictures.
+
+// Each example uses its own part of this.
+#![allow(dead_code)]
+
+pub mod flags;
+pub mod picture;
+pub mod progress;

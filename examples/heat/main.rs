@@ -1,0 +1,127 @@
+//! Heat spreading through a line, a plate or a box.
+//!
+//! It shows a whole simulation: a grid split among the ranks, a field on it, and a kernel that says what happens to
+//! one cell. `iterate` does the rest: it exchanges halos, overlaps that with computing, and runs vector code. The
+//! result has the same bits on any number of ranks.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod flags;
+
+use std::time::Instant;
+
+use clap::Parser;
+use ranktor::BoxError;
+use ranktor::ndarray::{Dim, Dimension};
+use ranktor::prelude::*;
+use serde_json::json;
+
+use common::progress::Progress;
+use flags::{Boundary, Flags};
+
+/// Each cell moves towards the mean of its neighbours.
+struct Diffuse<const D: usize> {
+    u: Field<f64, D>,
+    alpha: f64,
+}
+
+impl<const D: usize> Kernel<D> for Diffuse<D> {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<D>) {
+        let u = |axis: usize, distance: isize| {
+            let mut offset = [0; D];
+            offset[axis] = distance;
+            c.get(&self.u, offset)
+        };
+        let mut around = u(0, -1) + u(0, 1);
+        for axis in 1..D {
+            around += u(axis, -1) + u(axis, 1);
+        }
+        let here = u(0, 0);
+        c.set(&self.u, here + self.alpha * (around - (2 * D) as f64 * here));
+    }
+}
+
+/// Three balls at 100 degrees in a room at 20, centred on the plane that the picture shows.
+fn hot_balls<const D: usize>(cell: [usize; D], size: [usize; D]) -> f64 {
+    let inside = |(centre, radius): ([f64; 3], f64)| {
+        let distance = |axis: usize| (cell[axis] as f64 + 0.5) / size[axis] as f64 - centre[3 - D + axis];
+        (0..D).map(|axis| distance(axis).powi(2)).sum::<f64>() < radius * radius
+    };
+    let balls = [([0.5, 0.35, 0.3], 0.2), ([0.5, 0.7, 0.68], 0.16), ([0.5, 0.25, 0.78], 0.12)];
+    if balls.into_iter().any(inside) { 100.0 } else { 20.0 }
+}
+
+async fn simulate<const D: usize>(world: &World, flags: &Flags, size: [usize; D]) -> Result<(), BoxError>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    let grid = Grid::builder("box", size).periodic([flags.boundary == Boundary::Periodic; D]).build(world)?;
+    let outside = if flags.boundary == Boundary::Mirror { Edge::Mirror } else { Edge::Fixed(0.0) };
+    let u = grid.field::<f64>("u").halo(1).edges(outside).build()?;
+    let diffuse = Diffuse { u: u.clone(), alpha: flags.alpha };
+    grid.iterate(&diffuse, 0).await?; // takes all the memory now, so that a grid too large is refused at once
+
+    match &flags.init {
+        Some(path) => u.load(path).await?,
+        None => u.fill(|cell| hot_balls(cell, size)).await?,
+    }
+
+    let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
+    let start = Instant::now();
+    for steps in progress.strides() {
+        grid.iterate(&diffuse, steps).await?;
+    }
+    world.barrier().await?;
+    let seconds = start.elapsed().as_secs_f64();
+    drop(progress);
+
+    if let Some(path) = &flags.out {
+        u.save(path).await?;
+    }
+    if let Some(path) = &flags.picture {
+        common::picture::draw(world, &u, path).await?;
+    }
+    let cells = size.iter().product::<usize>() as f64;
+    let mean = world.sum(u.owned().await?.iter().copied()).await? / cells;
+    let rate = cells * flags.steps as f64 / seconds;
+    let summary = format!(
+        "{} steps of {size:?} cells in {seconds:.2} s: {:.0} million cell updates a second (ranks: {}, {}, {})\n\
+         mean temperature {mean:.6}",
+        flags.steps,
+        rate / 1e6,
+        world.size(),
+        world.transport(),
+        world.simd(),
+    );
+    Ok(flags.common.report(
+        world,
+        json!({ "steps": flags.steps, "cell_updates_per_s": rate, "mean": mean }),
+        &summary,
+    )?)
+}
+
+fn main() -> ranktor::Result<()> {
+    let flags = Flags::parse();
+    let runtime = flags.common.runtime();
+    let job = runtime.run(async move |world| {
+        let size = flags.init.as_ref().map_or(Ok(flags.size.clone()), ranktor::npy_shape)?;
+        if world.rank() == 0 {
+            flags.out.iter().chain(&flags.picture).try_for_each(|path| common::flags::check_writable(path))?;
+            if !(0.0..=0.5 / size.len() as f64).contains(&flags.alpha) {
+                eprintln!("warning: an alpha of {} is unstable on {} axes", flags.alpha, size.len());
+            }
+        }
+        match (&size[..], size.contains(&0)) {
+            (&[a], false) => simulate(&world, &flags, [a]).await,
+            (&[a, b], false) => simulate(&world, &flags, [a, b]).await,
+            (&[a, b, c], false) => simulate(&world, &flags, [a, b, c]).await,
+            _ => {
+                let path = flags.init.clone().unwrap_or_default();
+                Err(format!("{} has the shape {size:?}; heat needs 1 to 3 axes, none of them empty", path.display())
+                    .into())
+            }
+        }
+    });
+    job.map(drop)
+}

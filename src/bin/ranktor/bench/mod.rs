@@ -1,0 +1,80 @@
+//! `ranktor bench`: the cost of messages and halos, through real actors.
+
+mod halo;
+mod messages;
+
+use clap::builder::RangedU64ValueParser;
+use ranktor::{BoxError, World};
+use serde_json::json;
+
+use crate::Report;
+
+fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
+}
+
+const LARGEST: u64 = 1 << 30;
+const LATENCY_BYTES: usize = 8;
+const RATE_BYTES: usize = 16;
+const BANDWIDTH_BYTES: usize = 4 << 20;
+const HALO_EDGE: usize = 32;
+
+#[derive(Clone, Copy, clap::Subcommand)]
+pub enum Bench {
+    /// The time from a handler on rank 0 to one on rank 1
+    Latency {
+        /// The size of a message, up to 1 GiB
+        #[arg(default_value_t = LATENCY_BYTES, value_parser = up_to(LARGEST))]
+        bytes: usize,
+    },
+    /// How many messages from rank 0 an actor on rank 1 handles in a second
+    Rate {
+        /// The size of a message, up to 1 GiB
+        #[arg(default_value_t = RATE_BYTES, value_parser = up_to(LARGEST))]
+        bytes: usize,
+    },
+    /// The bytes a second of a ping-pong between ranks 0 and 1
+    Bandwidth {
+        /// The size of a message, up to 1 GiB
+        #[arg(default_value_t = BANDWIDTH_BYTES, value_parser = up_to(LARGEST))]
+        bytes: usize,
+    },
+    /// The time to exchange a periodic halo, corners too, with a cube of f64 cells on each rank
+    Halo {
+        /// The cube's edge, in cells
+        #[arg(default_value_t = HALO_EDGE, value_parser = up_to(100_000))]
+        edge: usize,
+    },
+}
+
+pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -> Result<(), BoxError> {
+    let all = vec![
+        Bench::Latency { bytes: LATENCY_BYTES },
+        Bench::Rate { bytes: RATE_BYTES },
+        Bench::Bandwidth { bytes: BANDWIDTH_BYTES },
+        Bench::Halo { edge: HALO_EDGE },
+    ];
+    for bench in which.map_or(all, |one| vec![one]) {
+        let (key, figure, line) = match bench {
+            Bench::Latency { bytes } => {
+                let time = messages::one_way(world, "latency", bytes).await? * 1e6;
+                ("latency_us", time, format!("latency, {bytes} bytes: {time:.3} us"))
+            }
+            Bench::Rate { bytes } => {
+                let rate = messages::per_second(world, bytes).await?;
+                ("messages_per_s", rate, format!("rate, {bytes} bytes: {:.3} million messages a second", rate / 1e6))
+            }
+            Bench::Bandwidth { bytes } => {
+                let rate = bytes as f64 / messages::one_way(world, "bandwidth", bytes).await? / 1e9;
+                ("gb_per_s", rate, format!("bandwidth, {bytes} bytes: {rate:.2} GB/s"))
+            }
+            Bench::Halo { edge } => {
+                let time = halo::seconds(world, edge).await? * 1e6;
+                ("exchange_us", time, format!("halo, {edge}^3 cells a rank: {time:.1} us"))
+            }
+        };
+        report.figures.insert(key.into(), json!(figure));
+        report.lines.push(line);
+    }
+    Ok(())
+}

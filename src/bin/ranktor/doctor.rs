@@ -1,0 +1,115 @@
+//! `ranktor doctor`: where the ranks are, and whether they reach each other.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use ranktor::prelude::*;
+use ranktor::{BoxError, Host};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Report;
+
+/// MPI sends these two in different ways, and a container or a firewall may allow only the first.
+const SMALL: usize = 8;
+const LARGE: usize = 8 << 20;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+struct Echo;
+
+impl Actor for Echo {
+    type Context = Context<Self>;
+}
+
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "Bulk<u64>")]
+struct Probe(Bulk<u64>);
+
+impl Handler<Probe> for Echo {
+    type Result = Bulk<u64>;
+    fn handle(&mut self, Probe(words): Probe, _: &mut Context<Self>) -> Bulk<u64> {
+        words
+    }
+}
+
+remote!(Echo: Probe);
+
+/// Round trips of one link.
+#[derive(Serialize, Deserialize)]
+struct Link {
+    from: usize,
+    to: usize,
+    small_us: f64,
+    large_us: f64,
+}
+
+/// The best of three, since the first also sets the link up.
+async fn round_trip(world: &World, echo: RemoteAddr<Echo>, bytes: usize) -> Result<f64, BoxError> {
+    let pattern = |index: usize| ((index + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ world.rank() as u64;
+    let (sent, mut best): (Bulk<u64>, _) = ((0..bytes / 8).map(pattern).collect(), Duration::MAX);
+    let message = format!("a message of {} to rank {}", ByteSize(bytes as u64), echo.rank());
+    for _ in 0..3 {
+        let start = Instant::now();
+        let reply = actix::clock::timeout(PATIENCE, echo.send(Probe(sent.clone()))).await;
+        let back = reply
+            .map_err(|_| format!("{message} got no answer in {PATIENCE:?}; check the network between their hosts"))??;
+        best = best.min(start.elapsed());
+        if back != sent {
+            return Err(format!("{message} came back changed").into());
+        }
+    }
+    Ok(best.as_secs_f64() * 1e6)
+}
+
+pub async fn examine(world: &World, report: &mut Report) -> Result<(), BoxError> {
+    let echoes = Group::new(world, "echoes", Echo)?;
+    let (from, to) = (world.rank(), (world.rank() + 1) % world.size());
+    let small_us = round_trip(world, echoes.on(to), SMALL).await?;
+    let large_us = round_trip(world, echoes.on(to), LARGE).await?;
+    let own = (world.host().clone(), world.simd().to_string(), Link { from, to, small_us, large_us });
+    let Some(ranks) = world.gather(0, own).await? else { return Ok(()) };
+
+    let mut hosts = BTreeMap::<&str, (&Host, &str, Vec<usize>)>::new();
+    for (host, simd, link) in &ranks {
+        hosts.entry(&host.name).or_insert((host, simd, Vec::new())).2.push(link.from);
+    }
+    let mut listed = Vec::new();
+    for (name, (host, simd, members)) in hosts {
+        let (cores, memory) = (host.cores, ByteSize(host.memory));
+        report.lines.push(format!("host {name}: ranks {}; cores: {cores}, {simd}; memory: {memory}", spans(&members)));
+        if host.ranks > cores {
+            report.lines.push(format!(
+                "  its {} ranks outnumber its cores, so they sleep when idle and answer slowly",
+                host.ranks
+            ));
+        }
+        listed.push(json!({ "name": name, "ranks": members, "cores": cores, "simd": simd, "memory": host.memory }));
+    }
+
+    let links: Vec<&Link> = ranks.iter().map(|(_, _, link)| link).collect();
+    report.lines.push(format!(
+        "ring: {} of {} links carried a small and a large message both ways",
+        links.len(),
+        world.size()
+    ));
+    let times: [(usize, fn(&Link) -> f64); 2] = [(SMALL, |link| link.small_us), (LARGE, |link| link.large_us)];
+    for (bytes, time) in times {
+        let slowest =
+            links.iter().max_by(|one, other| time(one).total_cmp(&time(other))).ok_or("a job with no ranks")?;
+        let (size, Link { from, to, .. }) = (ByteSize(bytes as u64), slowest);
+        report.lines.push(format!("  slowest round trip of {size}: {:.1} us, rank {from} to {to}", time(slowest)));
+    }
+    report.figures.extend([("hosts".into(), json!(listed)), ("links".into(), json!(links))]);
+    Ok(())
+}
+
+/// `0-3, 8`.
+fn spans(ranks: &[usize]) -> String {
+    let span = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    ranks.chunk_by(|low, high| low + 1 == *high).map(span).collect::<Vec<_>>().join(", ")
+}

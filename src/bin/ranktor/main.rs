@@ -1,0 +1,62 @@
+//! `ranktor doctor` and `ranktor bench`. Both use the public API alone.
+
+mod bench;
+mod doctor;
+
+use std::io::Write;
+
+use clap::{Parser, Subcommand};
+use ranktor::Runtime;
+use serde_json::{Map, Value, json};
+
+/// Checks and measures the ranks that it is started on: threads, or those of mpirun or srun.
+#[derive(Parser)]
+#[command(name = "ranktor", version)]
+struct Flags {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// How many ranks to run as threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    ranks: Option<usize>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Report the transport, hosts and cores, and prove every link of a ring (the default)
+    Doctor,
+    /// Measure one thing, or everything at its default size
+    Bench {
+        #[command(subcommand)]
+        which: Option<bench::Bench>,
+    },
+}
+
+/// What a command found, for programs and for people. Only rank 0's counts.
+#[derive(Default)]
+struct Report {
+    figures: Map<String, Value>,
+    lines: Vec<String>,
+}
+
+fn main() -> ranktor::Result<()> {
+    let flags = Flags::parse();
+    let job = Runtime::builder().ranks(flags.ranks).run(async move |world| {
+        let mut report = Report::default();
+        report.figures.insert("ranks".into(), json!(world.size()));
+        report.figures.insert("transport".into(), json!(world.transport().to_string()));
+        report.lines.push(format!("transport: {}, ranks: {}", world.transport(), world.size()));
+        match &flags.command {
+            None | Some(Command::Doctor) => doctor::examine(&world, &mut report).await?,
+            Some(Command::Bench { which }) => bench::measure(&world, *which, &mut report).await?,
+        }
+        if world.rank() == 0 {
+            let text = if flags.json { Value::Object(report.figures).to_string() } else { report.lines.join("\n") };
+            writeln!(std::io::stdout(), "{text}")?;
+        }
+        Ok(())
+    });
+    job.map(drop)
+}

@@ -1,0 +1,43 @@
+//! How long an idle rank spins, and how long it then sleeps.
+
+use std::time::Duration;
+
+/// Spinning keeps latency low between the messages of a conversation.
+const SPIN: Duration = Duration::from_millis(2);
+/// While a transfer is under way its end is near, and on some networks it moves only when polled.
+const SPIN_FOR_TRANSFER: Duration = Duration::from_millis(50);
+/// In a busy job a wave waits for a lull of this length.
+const LULL: Duration = Duration::from_micros(50);
+
+/// A sleep is this part of the time already spent idle, so it lengthens a wait by that part at most.
+const SLEEP_PART: u32 = 16;
+const SHORTEST_SLEEP: Duration = Duration::from_micros(10);
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy)]
+pub(super) struct Situation {
+    pub crowded: bool,
+    pub transferring: bool,
+    /// A wave waits for this rank, which can tell that it is idle only by resting. `true` if it is an early wave.
+    pub wave: Option<bool>,
+}
+
+pub(super) fn should_rest(idle: Duration, situation: Situation) -> bool {
+    match situation {
+        Situation { crowded: true, .. } | Situation { wave: Some(true), .. } => true,
+        Situation { wave: Some(false), .. } => idle >= LULL,
+        Situation { transferring: true, .. } => idle >= SPIN_FOR_TRANSFER,
+        Situation { .. } => idle >= SPIN,
+    }
+}
+
+/// For a transport that cannot wake the rank.
+pub(super) fn sleep_after(idle: Duration) -> Duration {
+    (idle / SLEEP_PART).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
+}
+
+/// How often to poll before letting other tasks run. The bridge cannot see whether any wants to, but the longer
+/// nothing has happened, the less likely that is.
+pub(super) fn polls_after(idle_turns: u32) -> u32 {
+    1 << idle_turns.saturating_sub(4).min(4)
+}

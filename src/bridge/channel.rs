@@ -1,0 +1,140 @@
+//! Channels: standing links to one peer, whose data lands where it belongs. The lower door, for the built-in actors.
+//!
+//! Both ends name a channel by the same key. The receiving end picks the tag and tells the sender, whose first
+//! transfers wait for that word. Neither end waits when it is opened.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use tokio::sync::oneshot;
+
+use super::Bridge;
+use super::frame::Kind;
+use crate::error::{Result, error};
+use crate::rank::Rank;
+use crate::runtime::Node;
+use crate::transport::{Region, Tag, TransferId};
+
+/// The receiving end.
+pub(crate) struct Inlet {
+    node: Rc<Node>,
+    from: Rank,
+    tag: Tag,
+}
+
+/// The sending end.
+pub(crate) struct Outlet {
+    node: Rc<Node>,
+    to: Rank,
+    key: u64,
+}
+
+#[derive(Default)]
+struct Tags {
+    used: usize,
+    free: Vec<Tag>,
+}
+
+enum Route {
+    Untagged(Vec<(Region, TransferId)>),
+    Tagged(Tag),
+}
+
+/// Transfers that somebody awaits together.
+struct Batch {
+    remaining: usize,
+    done: oneshot::Sender<()>,
+}
+
+#[derive(Default)]
+pub(super) struct Channels {
+    tags: FxHashMap<Rank, Tags>,
+    routes: FxHashMap<(Rank, u64), Route>,
+    batches: Slab<Batch>,
+    finished: Vec<TransferId>,
+}
+
+impl Inlet {
+    pub fn open(node: &Rc<Node>, from: Rank, key: u64) -> Result<Self> {
+        let mut bridge = node.bridge();
+        let tags = bridge.channels.tags.entry(from).or_default();
+        let tag = match tags.free.pop() {
+            Some(tag) => tag,
+            None if tags.used < Tag::COUNT => {
+                tags.used += 1;
+                Tag(tags.used as u16 - 1)
+            }
+            None => return Err(error!(Limit, "{} channels from rank {from} are open; drop some fields", Tag::COUNT)),
+        };
+        bridge.send_word(from, Kind::Channel, key, &tag);
+        Ok(Self { node: node.clone(), from, tag })
+    }
+}
+
+impl Drop for Inlet {
+    fn drop(&mut self) {
+        self.node.bridge().channels.tags.entry(self.from).or_default().free.push(self.tag);
+    }
+}
+
+impl Outlet {
+    pub fn open(node: &Rc<Node>, to: Rank, key: u64) -> Self {
+        Self { node: node.clone(), to, key }
+    }
+}
+
+impl Drop for Outlet {
+    fn drop(&mut self) {
+        self.node.bridge().channels.routes.remove(&(self.to, self.key));
+    }
+}
+
+/// Starts all these transfers, and tells when the last is complete. The channels must stay open until then.
+pub(crate) fn transfer<'a>(
+    node: &Node,
+    receives: impl ExactSizeIterator<Item = (&'a Inlet, Region)>,
+    sends: impl ExactSizeIterator<Item = (&'a Outlet, Region)>,
+) -> oneshot::Receiver<()> {
+    let (done, completion) = oneshot::channel();
+    let bridge = &mut *node.bridge();
+    // The extra count is taken off below, which also completes a batch with no transfers.
+    let id = TransferId(bridge.channels.batches.insert(Batch { remaining: receives.len() + sends.len() + 1, done }));
+    let transport = bridge.links.transport();
+    for (outlet, region) in sends {
+        match bridge.channels.routes.entry((outlet.to, outlet.key)).or_insert(Route::Untagged(Vec::new())) {
+            Route::Tagged(tag) => transport.send_region(outlet.to, *tag, region, id),
+            Route::Untagged(waiting) => waiting.push((region, id)),
+        }
+    }
+    for (inlet, region) in receives {
+        transport.receive_region(inlet.from, inlet.tag, region, id);
+    }
+    bridge.channels.finished.push(id);
+    bridge.finish_transfers();
+    bridge.rouse();
+    completion
+}
+
+impl Bridge {
+    pub(super) fn receive_tag(&mut self, to: Rank, key: u64, tag: Tag) {
+        if let Some(Route::Untagged(waiting)) = self.channels.routes.insert((to, key), Route::Tagged(tag)) {
+            waiting.into_iter().for_each(|(region, id)| self.links.transport().send_region(to, tag, region, id));
+        }
+    }
+
+    /// True if any transfer ended.
+    #[inline]
+    pub(super) fn finish_transfers(&mut self) -> bool {
+        let Channels { batches, finished, .. } = &mut self.channels;
+        self.links.transport().progress(finished);
+        let any = !finished.is_empty();
+        while let Some(TransferId(key)) = finished.pop() {
+            batches[key].remaining -= 1;
+            if batches[key].remaining == 0 {
+                let _may_have_left = batches.remove(key).done.send(());
+            }
+        }
+        any
+    }
+}

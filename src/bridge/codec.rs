@@ -1,0 +1,238 @@
+//! Values to bytes and back. The only file that names bincode.
+//!
+//! A *record* is a [`Header`] and a body. The large [`Bulk`](crate::Bulk)s of a value travel beside its record as
+//! attachments, and so does a body that is too long for a frame.
+
+use std::any::type_name;
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use bincode::config::{self, Config};
+use bytemuck::{Pod, Zeroable};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::frame::{BATCH, RequestId};
+use crate::error::{Error, Result, error};
+
+/// The longest body.
+const BODY_LIMIT: usize = 2 << 30;
+
+/// What a message costs in credit beyond its bytes, so that a flood of empty ones is bounded too.
+const OVERHEAD: u64 = 16;
+
+/// Without a limit, a misread length would abort the process.
+fn settings() -> impl Config {
+    config::standard().with_fixed_int_encoding().with_limit::<{ 2 * BODY_LIMIT }>()
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Header {
+    /// Of the body, or [`Self::ATTACHED`].
+    length: u16,
+    /// Which of the actor's message types this is.
+    pub method: u16,
+    /// 0 if no reply is wanted.
+    request: u32,
+    attachments: u32,
+}
+
+impl Header {
+    const SIZE: usize = size_of::<Self>();
+    /// The body is the last attachment.
+    const ATTACHED: u16 = u16::MAX;
+
+    #[inline]
+    pub fn of(record: &[u8]) -> Self {
+        bytemuck::pod_read_unaligned(&record[..Self::SIZE])
+    }
+
+    #[inline]
+    pub fn record_length(self) -> usize {
+        Self::SIZE + if self.length == Self::ATTACHED { 0 } else { usize::from(self.length) }
+    }
+
+    #[inline]
+    pub fn request(self) -> Option<RequestId> {
+        self.request.checked_sub(1).map(RequestId)
+    }
+
+    #[inline]
+    pub fn attachments(self) -> usize {
+        self.attachments as usize
+    }
+
+    /// What the message counts against its flow's credit.
+    #[inline]
+    pub fn cost(self, attachments: &VecDeque<Bytes>) -> u64 {
+        OVERHEAD + self.record_length() as u64 + attachments.iter().map(|bytes| bytes.len() as u64).sum::<u64>()
+    }
+}
+
+/// The headers of records that lie end to end.
+pub(crate) fn records(mut bytes: &[u8]) -> impl Iterator<Item = Header> {
+    std::iter::from_fn(move || {
+        let header = (!bytes.is_empty()).then(|| Header::of(bytes))?;
+        bytes = &bytes[header.record_length()..];
+        Some(header)
+    })
+}
+
+/// One encoded value.
+#[derive(Clone, Default)]
+pub(crate) struct Parcel {
+    pub record: Vec<u8>,
+    pub attachments: VecDeque<Bytes>,
+}
+
+impl Parcel {
+    pub const fn new() -> Self {
+        Self { record: Vec::new(), attachments: VecDeque::new() }
+    }
+
+    pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
+        let mut parcel = Self { record: Vec::with_capacity(64), attachments: VecDeque::new() };
+        parcel.encode(0, value)?;
+        Ok(parcel)
+    }
+
+    /// For ranktor's own small types, which always encode.
+    pub fn of_own<T: Serialize + ?Sized>(value: &T) -> Self {
+        Self::of(value).expect("ranktor's own types can be serialised")
+    }
+
+    /// Replaces the contents, keeping the allocation.
+    #[inline]
+    pub fn encode<T: Serialize + ?Sized>(&mut self, method: u16, value: &T) -> Result<()> {
+        self.record.clear();
+        self.record.extend_from_slice(&[0; Header::SIZE]);
+        self.attachments.clear();
+        let record = &mut self.record;
+        beside(&mut self.attachments, || bincode::serde::encode_into_std_write(value, record, settings()))
+            .map_err(|cause| unfit::<T>("serialise", &cause))?;
+        let length = match self.record.len() - Header::SIZE {
+            length @ ..=BATCH => length as u16,
+            _ => self.attach_body(type_name::<T>())?,
+        };
+        let header = Header { length, method, request: 0, attachments: self.attachments.len() as u32 };
+        self.set_header(header);
+        Ok(())
+    }
+
+    fn attach_body(&mut self, name: &str) -> Result<u16> {
+        let record = std::mem::replace(&mut self.record, vec![0; Header::SIZE]);
+        if record.len() > BODY_LIMIT {
+            let length = record.len();
+            return Err(error!(
+                Limit,
+                "a `{name}` takes {length} bytes and the limit is 2 GiB; put its data in a `Bulk`"
+            ));
+        }
+        self.attachments.push_back(Bytes::from(record).slice(Header::SIZE..));
+        Ok(Header::ATTACHED)
+    }
+
+    #[inline]
+    fn set_header(&mut self, header: Header) {
+        self.record[..Header::SIZE].copy_from_slice(bytemuck::bytes_of(&header));
+    }
+
+    pub fn set_request(&mut self, request: RequestId) {
+        self.set_header(Header { request: request.0 + 1, ..Header::of(&self.record) });
+    }
+
+    #[inline]
+    pub fn cost(&self) -> u64 {
+        Header::of(&self.record).cost(&self.attachments)
+    }
+
+    pub fn decode<T: DeserializeOwned>(mut self) -> Result<T> {
+        decode(&self.record, &mut self.attachments)
+    }
+
+    pub fn decode_own<T: DeserializeOwned>(self) -> T {
+        self.decode().expect("ranktor's own types can be deserialised")
+    }
+
+    /// Reads only the first part of a tuple, which holds no `Bulk`.
+    pub fn peek<'a, T: Deserialize<'a>>(&'a self) -> T {
+        let body = match self.attachments.back() {
+            Some(body) if Header::of(&self.record).length == Header::ATTACHED => body,
+            _ => &self.record[Header::SIZE..],
+        };
+        bincode::serde::borrow_decode_from_slice(body, settings()).expect("ranktor's own types can be deserialised").0
+    }
+}
+
+/// Decodes one whole record, using up its attachments.
+#[inline]
+pub(crate) fn decode<T: DeserializeOwned>(record: &[u8], attachments: &mut VecDeque<Bytes>) -> Result<T> {
+    let attached = if Header::of(record).length == Header::ATTACHED { attachments.pop_back() } else { None };
+    let body = attached.as_deref().unwrap_or(&record[Header::SIZE..]);
+    match beside(attachments, || bincode::serde::borrow_decode_from_slice(body, settings())) {
+        Ok((value, used)) if used == body.len() && attachments.is_empty() => Ok(value),
+        Ok((_, used)) => Err(unfit::<T>("deserialise", &format!("it read {used} of {} bytes", body.len()))),
+        Err(cause) => Err(unfit::<T>("deserialise", &cause)),
+    }
+}
+
+#[cold]
+fn unfit<T: ?Sized>(verb: &str, cause: &dyn std::fmt::Display) -> Error {
+    error!(
+        Encoding,
+        "cannot {verb} a `{}`: {cause}. Values travel without field names, so serde's `flatten`, `untagged`, `tag` \
+         and `skip_serializing_if` do not work in them",
+        type_name::<T>()
+    )
+}
+
+thread_local! {
+    /// The attachments of the value in hand: serde has no other way to pass them to a `Bulk` deep inside it.
+    static BESIDE: RefCell<Option<VecDeque<Bytes>>> = const { RefCell::new(None) };
+}
+
+#[inline]
+fn beside<R>(attachments: &mut VecDeque<Bytes>, work: impl FnOnce() -> R) -> R {
+    let outer = BESIDE.replace(Some(std::mem::take(attachments)));
+    let result = work();
+    *attachments = BESIDE.replace(outer).unwrap_or_default();
+    result
+}
+
+/// Adds an attachment to the value being encoded. False under any serialiser but ranktor's.
+pub(crate) fn attach(bytes: &Bytes) -> bool {
+    BESIDE.with_borrow_mut(|list| list.as_mut().map(|list| list.push_back(bytes.clone())).is_some())
+}
+
+/// Takes the next attachment of the value being decoded.
+pub(crate) fn detach() -> Option<Bytes> {
+    BESIDE.with_borrow_mut(|list| list.as_mut()?.pop_front())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    #[test]
+    fn a_body_of_any_length_comes_back() {
+        for length in [0, 1, BATCH - 9, BATCH - 8, BATCH - 7, 1 << 16, 1 << 20] {
+            let text = "x".repeat(length);
+            assert_eq!(Parcel::of(&text).unwrap().decode::<String>().unwrap(), text);
+        }
+    }
+
+    #[test]
+    fn a_misread_length_is_an_error_and_not_an_abort() {
+        let error = Parcel::of(&(u64::MAX / 4)).unwrap().decode::<String>().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Encoding);
+    }
+
+    #[test]
+    fn bytes_left_over_are_an_error() {
+        let error = Parcel::of(&7_u64).unwrap().decode::<u32>().unwrap_err();
+        assert!(error.to_string().contains("`u32`: it read 4 of 8 bytes"), "{error}");
+    }
+}

@@ -1,0 +1,176 @@
+//! The layout of a frame.
+//!
+//! ```text
+//! frame = piece*  length:u64*  count:u16      the lengths of the attachments that travel beside it
+//! piece = head  record*                       messages for one actor, or one record of the bridge's own
+//! ```
+//!
+//! All ranks run one build, so numbers are in the machine's own byte order.
+
+use std::collections::VecDeque;
+
+use bytemuck::{Pod, Zeroable};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::rank::Rank;
+use crate::transport::FRAME_LIMIT;
+
+/// Records are gathered into frames of about this many bytes.
+pub(super) const BATCH: usize = 16 << 10;
+
+/// The most attachments that one frame announces. Further ones go ahead in frames that hold nothing else.
+pub(super) const ANNOUNCEMENTS: usize = 1024;
+
+const _: () = assert!(BATCH + 64 + 8 * ANNOUNCEMENTS <= FRAME_LIMIT);
+
+/// Names an actor on its rank. Published actors count up from 0; a named one has its fingerprint and the top bit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct ActorId(pub u64);
+
+impl ActorId {
+    const NAMED: u64 = 1 << 63;
+
+    pub fn named(fingerprint: u64) -> Self {
+        Self(fingerprint | Self::NAMED)
+    }
+
+    pub fn is_named(self) -> bool {
+        self.0 & Self::NAMED != 0
+    }
+}
+
+/// An actor and a rank. At a sender the rank is the actor's; at a receiver it is the sender's. Either names a flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Address {
+    pub rank: Rank,
+    pub actor: ActorId,
+}
+
+/// Names an unanswered request on the rank that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RequestId(pub u32);
+
+/// What a piece holds. Its `subject` is an actor's id, unless said otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Messages,
+    /// The subject is the request.
+    Reply,
+    /// The subject is the request, and the record an error.
+    Refusal,
+    Grant,
+    Recall,
+    Release,
+    /// The subject is the channel's key, and the record its tag.
+    Channel,
+    /// The subject is the scope, and `detail` the leg.
+    Mail,
+    Description,
+    Wave,
+}
+
+impl Kind {
+    const ALL: [Self; 10] = {
+        use Kind::*;
+        [Messages, Reply, Refusal, Grant, Recall, Release, Channel, Mail, Description, Wave]
+    };
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Head {
+    pub subject: u64,
+    pub attachments: u32,
+    length: u16,
+    kind: u8,
+    pub detail: u8,
+}
+
+impl Head {
+    const SIZE: usize = size_of::<Self>();
+
+    pub fn new(kind: Kind, subject: u64) -> Self {
+        Self { subject, attachments: 0, length: 0, kind: kind as u8, detail: 0 }
+    }
+
+    pub fn with_detail(self, detail: u8) -> Self {
+        Self { detail, ..self }
+    }
+
+    pub fn kind(self) -> Kind {
+        Kind::ALL[usize::from(self.kind)]
+    }
+}
+
+/// A frame being filled.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub bytes: Vec<u8>,
+    pub attachments: VecDeque<Bytes>,
+    /// The last piece and where it starts. Its head is written when it is closed.
+    open: Option<(Head, usize)>,
+}
+
+impl Draft {
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    pub fn has_room_for(&self, records: &[u8]) -> bool {
+        self.is_empty() || self.bytes.len() + Head::SIZE + records.len() <= BATCH
+    }
+
+    /// Consecutive messages for one actor share a piece.
+    #[inline]
+    pub fn push(&mut self, head: Head, records: &[u8], attachments: &mut VecDeque<Bytes>) {
+        let continues = |(open, _): (Head, usize)| open.kind == head.kind && open.subject == head.subject;
+        if head.kind != Kind::Messages as u8 || !self.open.is_some_and(continues) {
+            self.close_piece();
+            self.open = Some((head, self.bytes.len()));
+            self.bytes.extend_from_slice(&[0; Head::SIZE]);
+        }
+        self.bytes.extend_from_slice(records);
+        if !attachments.is_empty()
+            && let Some((open, _)) = &mut self.open
+        {
+            open.attachments += attachments.len() as u32;
+            self.attachments.append(attachments);
+        }
+    }
+
+    #[inline]
+    pub fn close_piece(&mut self) {
+        if let Some((mut head, start)) = self.open.take() {
+            head.length = (self.bytes.len() - start - Head::SIZE) as u16;
+            self.bytes[start..start + Head::SIZE].copy_from_slice(bytemuck::bytes_of(&head));
+        }
+    }
+}
+
+/// Ends a frame with the lengths of its attachments.
+pub(super) fn announce<'a>(frame: &mut Vec<u8>, attachments: impl ExactSizeIterator<Item = &'a Bytes>) {
+    let count = attachments.len() as u16;
+    attachments.for_each(|bytes| frame.extend_from_slice(&(bytes.len() as u64).to_ne_bytes()));
+    frame.extend_from_slice(&count.to_ne_bytes());
+}
+
+/// Cuts off what [`announce`] added, and says how many lengths it passed to `each`.
+#[inline]
+pub(super) fn strip_announcements(frame: &mut Vec<u8>, mut each: impl FnMut(usize)) -> usize {
+    let end = frame.len() - 2;
+    let count = usize::from(bytemuck::pod_read_unaligned::<u16>(&frame[end..]));
+    let start = end - 8 * count;
+    frame[start..end].chunks_exact(8).for_each(|length| each(bytemuck::pod_read_unaligned::<u64>(length) as usize));
+    frame.truncate(start);
+    count
+}
+
+/// The pieces of a stripped frame, each with its records.
+#[inline]
+pub(super) fn pieces(mut frame: &[u8]) -> impl Iterator<Item = (Head, &[u8])> {
+    std::iter::from_fn(move || {
+        let head: Head = bytemuck::pod_read_unaligned(frame.split_off(..Head::SIZE)?);
+        Some((head, frame.split_off(..usize::from(head.length))?))
+    })
+}

@@ -1,0 +1,168 @@
+//! One ordered stream of pieces to and from each rank, this one included.
+//!
+//! The first piece for a peer in a turn of the progress loop leaves at once. Those after it are gathered until the
+//! frame is full or the next turn comes. A frame is handed on only when its attachments are whole, and later frames
+//! of that peer wait behind it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+
+use super::frame::{ANNOUNCEMENTS, Draft, Head, announce, strip_announcements};
+use crate::rank::Rank;
+use crate::transport::Transport;
+
+/// A frame without its announcements, and its attachments.
+#[derive(Default)]
+pub(super) struct Arrival {
+    pub bytes: Vec<u8>,
+    pub attachments: VecDeque<Bytes>,
+}
+
+#[derive(Default)]
+struct Link {
+    draft: Draft,
+    /// The last turn in which something was sent.
+    turn: u64,
+    listed: bool,
+}
+
+#[derive(Default)]
+struct Stalled {
+    /// Each with the number of attachments that it still lacks.
+    frames: VecDeque<(Vec<u8>, usize)>,
+    whole: VecDeque<Bytes>,
+}
+
+pub(super) struct Links {
+    wire: Wire,
+    outgoing: FxHashMap<Rank, Link>,
+    /// The peers whose draft may hold something.
+    drafted: Vec<Rank>,
+    stalled: BTreeMap<Rank, Stalled>,
+    turn: u64,
+}
+
+/// The transport, and a short cut from this rank to itself.
+struct Wire {
+    rank: Rank,
+    transport: Box<dyn Transport>,
+    loopback: VecDeque<Arrival>,
+}
+
+impl Wire {
+    fn send(&mut self, to: Rank, draft: &mut Draft) {
+        draft.close_piece();
+        if to == self.rank {
+            let attachments = std::mem::take(&mut draft.attachments);
+            self.loopback.push_back(Arrival { bytes: draft.bytes.clone(), attachments });
+        } else {
+            while draft.attachments.len() > ANNOUNCEMENTS {
+                self.send_with(to, &mut Vec::new(), &mut draft.attachments.drain(..ANNOUNCEMENTS).collect());
+            }
+            self.send_with(to, &mut draft.bytes, &mut draft.attachments);
+        }
+        draft.bytes.clear();
+    }
+
+    fn send_with(&mut self, to: Rank, frame: &mut Vec<u8>, attachments: &mut VecDeque<Bytes>) {
+        announce(frame, attachments.iter());
+        while let Some(bytes) = attachments.pop_front() {
+            self.transport.send_attachment(to, bytes);
+        }
+        self.transport.send_frame(to, frame);
+    }
+}
+
+impl Links {
+    pub fn new(rank: Rank, transport: Box<dyn Transport>) -> Self {
+        let wire = Wire { rank, transport, loopback: VecDeque::new() };
+        Self { wire, outgoing: FxHashMap::default(), drafted: Vec::new(), stalled: BTreeMap::new(), turn: 1 }
+    }
+
+    pub fn transport(&mut self) -> &mut dyn Transport {
+        &mut *self.wire.transport
+    }
+
+    #[inline]
+    pub fn send(&mut self, to: Rank, head: Head, records: &[u8], attachments: &mut VecDeque<Bytes>) {
+        let link = self.outgoing.entry(to).or_default();
+        if !link.draft.has_room_for(records) {
+            self.wire.send(to, &mut link.draft);
+        }
+        link.draft.push(head, records, attachments);
+        let alone = link.turn != self.turn && to != self.wire.rank && !self.wire.transport.is_backed_up(to);
+        link.turn = self.turn;
+        if alone || !link.draft.attachments.is_empty() {
+            self.wire.send(to, &mut link.draft);
+        } else if !link.listed {
+            link.listed = true;
+            self.drafted.push(to);
+        }
+    }
+
+    /// Sends what has been gathered, and starts a new turn.
+    #[inline]
+    pub fn flush(&mut self) {
+        self.turn += 1;
+        self.drafted.retain(|&to| {
+            let link = self.outgoing.get_mut(&to).expect("a listed peer has a link");
+            link.listed = !link.draft.is_empty() && self.wire.transport.is_backed_up(to);
+            if !link.listed && !link.draft.is_empty() {
+                self.wire.send(to, &mut link.draft);
+            }
+            link.listed
+        });
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.drafted.is_empty()
+    }
+
+    pub fn receive_own(&mut self) -> Option<Arrival> {
+        self.wire.loopback.pop_front()
+    }
+
+    /// Replaces `arrival` with the next whole frame from another rank.
+    #[inline]
+    pub fn receive(&mut self, arrival: &mut Arrival) -> Option<Rank> {
+        loop {
+            if !self.stalled.is_empty()
+                && let Some(from) = self.resume(arrival)
+            {
+                return Some(from);
+            }
+            let transport = &mut self.wire.transport;
+            let from = transport.receive_frame(&mut arrival.bytes)?;
+            let lacking = strip_announcements(&mut arrival.bytes, |length| transport.expect_attachment(from, length));
+            if lacking == 0 && !self.stalled.contains_key(&from) {
+                return Some(from);
+            }
+            self.stalled.entry(from).or_default().frames.push_back((std::mem::take(&mut arrival.bytes), lacking));
+        }
+    }
+
+    fn resume(&mut self, arrival: &mut Arrival) -> Option<Rank> {
+        let transport = &mut self.wire.transport;
+        let (from, stalled) = self.stalled.iter_mut().find_map(|(&from, stalled)| {
+            loop {
+                let (frame, lacking) = stalled.frames.front_mut()?;
+                if *lacking > 0 {
+                    stalled.whole.push_back(transport.take_attachment(from)?);
+                    *lacking -= 1;
+                } else if frame.is_empty() {
+                    stalled.frames.pop_front();
+                } else {
+                    return Some((from, stalled));
+                }
+            }
+        })?;
+        arrival.bytes = stalled.frames.pop_front()?.0;
+        arrival.attachments = std::mem::take(&mut stalled.whole);
+        if stalled.frames.is_empty() {
+            self.stalled.remove(&from);
+        }
+        Some(from)
+    }
+}

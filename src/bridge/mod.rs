@@ -1,0 +1,29 @@
+//! Joins a rank's actors to its transport: frames, batching, credits, channels, quiescence and the progress loop.
+//!
+//! All of it runs on the rank's own thread and calls no code of the user's. `credits`, `flow`, `names` and
+//! `quiescence` are state machines with no I/O; [`Bridge`] wires them to the `links`.
+
+mod backoff;
+mod channel;
+mod codec;
+mod credits;
+mod flow;
+mod frame;
+mod links;
+mod mail;
+mod names;
+mod progress;
+mod quiescence;
+mod receiving;
+mod sending;
+mod state;
+
+pub(crate) use channel::{Inlet, Outlet, transfer};
+pub(crate) use codec::{Header, Parcel, attach, decode, detach};
+pub(crate) use flow::Patience;
+pub(crate) use frame::{ActorId, Address, RequestId};
+pub(crate) use mail::{Leg, MailKey};
+pub(crate) use names::{Claim, fingerprint};
+pub(crate) use progress::{Progress, on_park};
+pub(crate) use sending::Outgoing;
+pub(crate) use state::Bridge;

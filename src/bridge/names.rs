@@ -1,0 +1,98 @@
+//! Matches shared things across ranks by name, without making any rank wait.
+//!
+//! A rank that first learns how a name is described, by creating the thing or from another rank, passes that up the
+//! tree. Every later description is compared with the first. Any two ranks have an ancestor in common, so a
+//! difference is found, at a cost of one message for each rank and name.
+//!
+//! Until it is found no harm is done: actors and channels are addressed by a fingerprint of the description, so
+//! ranks that differ never exchange data.
+
+use std::hash::Hash;
+use std::rc::{Rc, Weak};
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::frame::ActorId;
+use crate::error::{Result, error};
+use crate::rank::Rank;
+
+/// The same on every rank, since all run one build.
+pub(crate) fn fingerprint(value: impl Hash) -> u64 {
+    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    value.hash(&mut hasher);
+    std::hash::Hasher::finish(&hasher)
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Description {
+    /// As errors show it: `field "u"`.
+    pub name: String,
+    /// A name can be used again once its thing is dropped. This counts the earlier uses.
+    generation: u64,
+    /// Each completes "rank 3 asks for ...".
+    traits: Vec<String>,
+    author: Rank,
+}
+
+impl Description {
+    fn fingerprint(&self) -> u64 {
+        fingerprint((&self.name, self.generation, &self.traits))
+    }
+}
+
+/// Keeps a name in use on this rank.
+pub(crate) struct Claim {
+    pub fingerprint: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Names {
+    /// How often this rank has used each name, and the last claim.
+    claims: FxHashMap<String, (u64, Weak<Claim>)>,
+    /// The first description heard of each name and generation.
+    known: FxHashMap<u64, Rc<Description>>,
+    by_actor: FxHashMap<ActorId, Rc<Description>>,
+}
+
+impl Names {
+    pub fn claim(&mut self, name: String, traits: Vec<String>, author: Rank) -> Result<(Rc<Claim>, Description)> {
+        let (uses, last) = self.claims.entry(name.clone()).or_default();
+        if last.strong_count() > 0 {
+            return Err(error!(
+                Invalid,
+                "{name} exists already on this rank; clone its handle, or choose another name"
+            ));
+        }
+        let description = Description { name, generation: *uses, traits, author };
+        let claim = Rc::new(Claim { fingerprint: description.fingerprint() });
+        (*uses, *last) = (*uses + 1, Rc::downgrade(&claim));
+        Ok((claim, description))
+    }
+
+    /// True if this is news, which the parent has to hear.
+    pub fn learn(&mut self, new: &Description) -> Result<bool> {
+        let key = fingerprint((&new.name, new.generation));
+        let Some(old) = self.known.get(&key) else {
+            let shared = Rc::new(new.clone());
+            self.by_actor.insert(ActorId::named(new.fingerprint()), shared.clone());
+            self.known.insert(key, shared);
+            return Ok(true);
+        };
+        let (low, high) = if old.author < new.author { (&**old, new) } else { (new, &**old) };
+        match low.traits.iter().zip(&high.traits).find(|(one, other)| one != other) {
+            None => Ok(false),
+            Some((one, other)) => Err(error!(
+                Mismatch,
+                "{}: rank {} asks for {one}, rank {} for {other}; build it alike on every rank",
+                new.name,
+                low.author,
+                high.author
+            )),
+        }
+    }
+
+    pub fn of_actor(&self, actor: ActorId) -> Option<Rc<Description>> {
+        self.by_actor.get(&actor).cloned()
+    }
+}

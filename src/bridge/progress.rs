@@ -1,0 +1,107 @@
+//! The progress loop: a task on the rank's thread that turns the bridge, and rests when there is nothing to do.
+//!
+//! While it spins it wakes itself, and the thread never parks. So when tokio is about to park the thread, the loop is
+//! resting and no other task can run. That is the one moment at which a rank knows that it is idle, and at which it
+//! can sleep for less than tokio's millisecond without keeping a task waiting.
+
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::time::{Instant, Sleep};
+
+use super::Bridge;
+use super::backoff::{Situation, polls_after, should_rest, sleep_after};
+use crate::runtime::Node;
+use crate::transport::Notice;
+
+const TIMER_STEP: Duration = Duration::from_millis(1);
+
+/// Idle turns before the clock is read. Most waits in a conversation are shorter.
+const UNTIMED_TURNS: u32 = 8;
+
+pub(crate) struct Progress {
+    node: Rc<Node>,
+    idle_turns: u32,
+    idle_since: Option<Instant>,
+    timer: Pin<Box<Sleep>>,
+}
+
+impl Progress {
+    pub fn new(node: Rc<Node>) -> Self {
+        Self { node, idle_turns: 0, idle_since: None, timer: Box::pin(tokio::time::sleep(Duration::ZERO)) }
+    }
+
+    /// True if the loop can rest, having arranged to be woken.
+    fn try_rest(&mut self, bridge: &mut Bridge, cx: &mut Context<'_>) -> bool {
+        let situation = Situation {
+            crowded: self.node.home.job.host.is_crowded(),
+            transferring: bridge.links.transport().is_transferring(),
+            wave: bridge.can_report().then(|| bridge.waves.is_early()),
+        };
+        if self.idle_turns < UNTIMED_TURNS && !should_rest(Duration::ZERO, situation) {
+            return false;
+        }
+        let now = Instant::now();
+        let idle = now - *self.idle_since.get_or_insert(now);
+        if !should_rest(idle, situation) {
+            return false;
+        }
+        if bridge.links.transport().notify(cx.waker()) == Notice::Polled {
+            let sleep = sleep_after(idle);
+            self.node.nap.set((sleep < TIMER_STEP).then_some(sleep));
+            if self.timer.is_elapsed() || self.timer.deadline() > now + sleep + TIMER_STEP {
+                self.timer.as_mut().reset(now + sleep);
+            }
+            if self.timer.as_mut().poll(cx).is_ready() {
+                return false;
+            }
+        }
+        bridge.sleeper = Some(cx.waker().clone());
+        true
+    }
+}
+
+impl Future for Progress {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let node = self.node.clone();
+        let bridge = &mut *node.bridge();
+        node.home.register_progress(cx.waker());
+        bridge.sleeper = None;
+        let polls = if node.home.job.host.is_crowded() { 1 } else { polls_after(self.idle_turns) };
+        if (0..polls).any(|_| bridge.turn()) {
+            (self.idle_turns, self.idle_since) = (0, None);
+        } else {
+            self.idle_turns = self.idle_turns.saturating_add(1);
+            if self.try_rest(bridge, cx) {
+                return Poll::Pending;
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+}
+
+impl Bridge {
+    fn can_report(&self) -> bool {
+        self.waves.is_due() && !self.home.is_held()
+    }
+}
+
+/// The rank's thread has nothing to run.
+pub(crate) fn on_park(node: &Node) {
+    let bridge = &mut *node.bridge();
+    let nap = node.nap.take();
+    if bridge.can_report() {
+        let counts = bridge.counts;
+        bridge.drive_waves(|waves, out| waves.report(counts, out));
+    } else if let Some(nap) = nap
+        && let Some(sleeper) = bridge.sleeper.take()
+    {
+        std::thread::sleep(nap);
+        sleeper.wake();
+    }
+}

@@ -1,0 +1,126 @@
+//! Messages on their way out: flows, requests and their answers.
+
+use bytesize::ByteSize;
+use tokio::sync::oneshot;
+
+use super::Bridge;
+use super::codec::Parcel;
+use super::flow::{Flow, Patience};
+use super::frame::{Address, Head, Kind, RequestId};
+use crate::error::{Result, error};
+use crate::rank::Rank;
+
+/// Where the reply to a request goes.
+pub(crate) type Answer = oneshot::Sender<Result<Parcel>>;
+
+/// What the bridge needs to know of a message, beside its bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Outgoing {
+    pub to: Address,
+    pub type_name: &'static str,
+    pub patience: Patience,
+}
+
+impl Bridge {
+    /// Puts a message in its flow. True if it has left; otherwise it is queued.
+    #[inline]
+    pub fn send(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
+        let flow = self.flow(message.to)?;
+        if !flow.has_room() {
+            return self.queue(message, parcel).map(|()| false);
+        }
+        flow.spend(parcel.cost());
+        if !flow.has_room() {
+            self.home.note_room(message.to, false);
+        }
+        self.send_piece(message.to.rank, Head::new(Kind::Messages, message.to.actor.0), parcel);
+        Ok(true)
+    }
+
+    fn queue(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<()> {
+        let limit = self.home.settings.queue_limit;
+        let flow = self.flow(message.to)?;
+        if message.patience == Patience::Waits || flow.excess() <= limit {
+            flow.queue(parcel, message.patience);
+            return Ok(());
+        }
+        Err(error!(
+            Limit,
+            "`do_send` has queued more than {} of `{}` and other messages for {}, which does not keep up; use `feed` \
+             or `send`, which wait, or raise RANKTOR_QUEUE_LIMIT",
+            ByteSize(limit),
+            message.type_name,
+            self.describe(message.to)
+        ))
+    }
+
+    pub fn request(&mut self, message: Outgoing, parcel: &mut Parcel, answer: Answer) {
+        let key = self.requests.insert(answer);
+        parcel.set_request(RequestId(key as u32));
+        if let Err(error) = self.send(message, parcel) {
+            self.answer(RequestId(key as u32), Err(error));
+        }
+    }
+
+    pub(super) fn answer(&mut self, request: RequestId, reply: Result<Parcel>) {
+        let _may_have_left = self.requests.remove(request.0 as usize).send(reply);
+    }
+
+    pub fn has_room(&mut self, to: Address) -> Result<bool> {
+        Ok(self.flow(to)?.has_room())
+    }
+
+    /// Tells `waiter` when all that is now queued for this actor has left.
+    pub fn after_backlog(&mut self, to: Address, waiter: oneshot::Sender<()>) -> Result<()> {
+        self.flow(to).map(|flow| flow.after_backlog(waiter))
+    }
+
+    /// Tells `waiter` when a message to this actor would leave at once.
+    pub fn when_roomy(&mut self, to: Address, waiter: oneshot::Sender<()>) -> Result<()> {
+        self.flow(to).map(|flow| flow.when_roomy(waiter))
+    }
+
+    #[inline]
+    fn flow(&mut self, to: Address) -> Result<&mut Flow> {
+        if !self.flows.contains_key(&to) {
+            self.open_flow(to)?;
+        }
+        Ok(self.flows.get_mut(&to).expect("just made sure"))
+    }
+
+    #[cold]
+    fn open_flow(&mut self, to: Address) -> Result<()> {
+        Rank::checked(to.rank.0, self.home.size)?;
+        self.flows.insert(to, Flow::new());
+        // If the receiver never creates the thing, this is how it can say which.
+        if let Some(description) = self.names.of_actor(to.actor) {
+            self.send_word(to.rank, Kind::Description, 0, &*description);
+        }
+        Ok(())
+    }
+
+    pub(super) fn receive_grant(&mut self, from: Address, amount: u64) {
+        let flow = self.flows.get_mut(&from).expect("a grant follows messages");
+        let was_full = !flow.has_room();
+        flow.grant(amount, |messages| {
+            self.counts.sent += messages.record.len() as u64;
+            let head = Head::new(Kind::Messages, from.actor.0);
+            self.links.send(from.rank, head, &messages.record, &mut messages.attachments);
+        });
+        if was_full && flow.has_room() {
+            self.home.note_room(from, true);
+        }
+    }
+
+    pub(super) fn receive_recall(&mut self, from: Address) {
+        let spare = self.flows.get_mut(&from).expect("a recall follows messages").release();
+        self.send_word(from.rank, Kind::Release, from.actor.0, &spare);
+    }
+
+    pub(super) fn describe(&self, address: Address) -> String {
+        match self.names.of_actor(address.actor) {
+            Some(description) => format!("{} on rank {}", description.name, address.rank),
+            None => format!("an actor on rank {}", address.rank),
+        }
+    }
+}

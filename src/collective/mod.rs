@@ -1,0 +1,7 @@
+//! Calls that all ranks make together. They are methods of [`World`](crate::World), and use the bridge's mail.
+
+mod call;
+mod exact_sum;
+mod operations;
+
+pub use call::Collective;

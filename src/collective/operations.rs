@@ -1,0 +1,173 @@
+//! The collectives themselves.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Collective;
+use super::call::{Call, calls, seal};
+use super::exact_sum::ExactSum;
+use crate::World;
+use crate::bridge::{Leg, Parcel};
+use crate::error::{Error, Result, error};
+use crate::rank::Rank;
+
+fn concatenate<T>(mut lower: Vec<T>, mut higher: Vec<T>) -> Vec<T> {
+    lower.append(&mut higher);
+    lower
+}
+
+async fn quiet(call: Call) -> Result<()> {
+    call.meet(Ok(())).await?;
+    let quiet = call.node().bridge().when_quiet();
+    quiet.await.map_err(|_| Error::ended())
+}
+
+/// The [collectives](Self#collectives).
+impl World {
+    /// Returns once every rank has called it. Messages sent before may still be under way; see [`Self::quiet`].
+    #[track_caller]
+    pub fn barrier(&self) -> Collective<()> {
+        Call::new(self, "calls `barrier`".into()).start(async |call| call.meet(Ok(())).await)
+    }
+
+    /// Gives every rank the `value` of `root`. The others pass `None`.
+    #[track_caller]
+    pub fn broadcast<T: Serialize + DeserializeOwned + 'static>(&self, root: usize, value: Option<T>) -> Collective<T> {
+        Call::new(self, calls::<T>(format_args!("broadcast({root}, ..)"))).start(async move |call| {
+            let own = call.check_rank(root).map(|root| value.filter(|_| root == call.rank()));
+            call.merge(own, Option::or).await?.ok_or_else(|| error!(Invalid, "rank {root} broadcasts `None`"))
+        })
+    }
+
+    /// Combines the values of all ranks, and gives each the result.
+    ///
+    /// `combine` must be associative, and need not be commutative: its first argument comes from lower ranks. The
+    /// grouping depends only on the number of ranks. For floats see [`Self::sum`].
+    #[track_caller]
+    pub fn all_reduce<T>(&self, value: T, combine: impl FnMut(T, T) -> T + 'static) -> Collective<T>
+    where
+        T: Serialize + DeserializeOwned + 'static,
+    {
+        Call::new(self, calls::<T>("all_reduce")).start(async |call| call.merge(Ok(value), combine).await)
+    }
+
+    /// Gives `root` the values of all ranks, in order, and the others `None`.
+    #[track_caller]
+    pub fn gather<T: Serialize + DeserializeOwned + 'static>(
+        &self,
+        root: usize,
+        value: T,
+    ) -> Collective<Option<Vec<T>>> {
+        Call::new(self, calls::<T>(format_args!("gather({root}, ..)"))).start(async move |call| {
+            let all = call.up(call.check_rank(root).map(|_| vec![value]), concatenate).await;
+            call.down(all.as_ref().map(drop).map_err(Clone::clone)).await?;
+            match (call.rank(), Rank(root)) {
+                (Rank::ROOT, Rank::ROOT) => all.map(Some),
+                (Rank::ROOT, root) => {
+                    call.post(Leg::Across, root, seal(&all));
+                    call.letter(Leg::Receipt, root).await.map(|_| None)
+                }
+                (own, root) if own == root => call.letter(Leg::Across, Rank::ROOT).await?.decode().flatten().map(Some),
+                _ => Ok(None),
+            }
+        })
+    }
+
+    /// Gives every rank the values of all ranks, in order.
+    #[track_caller]
+    pub fn all_gather<T: Serialize + DeserializeOwned + 'static>(&self, value: T) -> Collective<Vec<T>> {
+        Call::new(self, calls::<T>("all_gather")).start(async |call| call.merge(Ok(vec![value]), concatenate).await)
+    }
+
+    /// Gives each rank the values of ranks 0 to itself, combined as in [`Self::all_reduce`].
+    #[track_caller]
+    pub fn scan<T>(&self, value: T, mut combine: impl FnMut(T, T) -> T + 'static) -> Collective<T>
+    where
+        T: Clone + Serialize + DeserializeOwned + 'static,
+    {
+        Call::new(self, calls::<T>("scan")).start(async move |call| {
+            // For each child: the ranks from this one up to just before it.
+            let mut between = Vec::new();
+            let record = |lower: T, higher| {
+                between.push(lower.clone());
+                combine(lower, higher)
+            };
+            let total = call.up(Ok(value.clone()), record).await;
+            let mut extend = |before: &Option<T>, next: T| match before {
+                Some(before) => combine(before.clone(), next),
+                None => next,
+            };
+            let share = |before: &Option<T>, child: usize| Some(extend(before, between[child].clone()));
+            let before = call.down_each(total.map(|_| None), share).await?;
+            Ok(extend(&before, value))
+        })
+    }
+
+    /// Sends each value to the rank beside it, and gives what was sent to this rank, with its source.
+    ///
+    /// The result is ordered by source, and then as sent. No rank needs to know who sends to it, and the cost is that
+    /// of its own partners plus a barrier.
+    #[track_caller]
+    pub fn exchange<T>(&self, outgoing: impl IntoIterator<Item = (usize, T)>) -> Collective<Vec<(usize, T)>>
+    where
+        T: Serialize + DeserializeOwned + 'static,
+    {
+        let mut by_rank = BTreeMap::<usize, Vec<T>>::new();
+        outgoing.into_iter().for_each(|(rank, value)| by_rank.entry(rank).or_default().push(value));
+        Call::new(self, calls::<T>("exchange")).start(async |call| {
+            let mut sent = Vec::new();
+            let posted = by_rank.into_iter().try_for_each(|(rank, values)| {
+                call.post(Leg::Across, call.check_rank(rank)?, Parcel::of(&values)?);
+                sent.push(Rank(rank));
+                Ok(())
+            });
+            for rank in sent {
+                call.letter(Leg::Receipt, rank).await?;
+            }
+            // Past this meeting every rank has all its receipts, so every letter has arrived.
+            let (met, letters) = (call.meet(posted).await, call.take_letters());
+            met?;
+            let mut incoming = Vec::new();
+            for (source, letter) in letters {
+                incoming.extend(letter.decode::<Vec<T>>()?.into_iter().map(|value| (source.0, value)));
+            }
+            Ok(incoming)
+        })
+    }
+
+    /// The sum of all ranks' values. It is exact until its one rounding, so it has the same bits however the values
+    /// are spread over the ranks.
+    #[track_caller]
+    pub fn sum(&self, values: impl IntoIterator<Item = f64>) -> Collective<f64> {
+        let own: ExactSum = values.into_iter().collect();
+        Call::new(self, "calls `sum`".into()).start(async |call| {
+            let total = call.up(Ok(own), ExactSum::merge).await;
+            call.down(total.map(ExactSum::round)).await
+        })
+    }
+
+    /// Returns when the whole job has nothing left to do: no rank's thread has anything to run, no message is under
+    /// way or unanswered, no operation on a field is pending, and no [`hold`](Self::hold) lives.
+    ///
+    /// Timers, sockets and other threads count only through a hold. A handler's own message is unanswered while it
+    /// runs, so a handler that awaits this waits for good.
+    #[track_caller]
+    pub fn quiet(&self) -> Collective<()> {
+        Call::new(self, "calls `quiet`".into()).start(quiet)
+    }
+
+    /// The closure's last collective, which tells the others that it will join no more.
+    pub(crate) fn end(&self) -> Collective<()> {
+        Call::new(self, "has returned from its closure".into()).without_site().start(quiet)
+    }
+
+    /// A collective of a built-in: every rank gets the first error of any, or else the first value.
+    pub(crate) fn agree<T>(&self, deed: String, own: Result<T>) -> Collective<T>
+    where
+        T: Serialize + DeserializeOwned + 'static,
+    {
+        Call::new(self, deed).without_site().start(async |call| call.merge(own, |first, _| first).await)
+    }
+}

@@ -1,0 +1,116 @@
+//! The one error type of the crate.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A result whose error is ranktor's own, unless another is named.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error. The closure of a job returns this, so that `?` works on everything.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What went wrong, as a [kind](Error::kind) for programs and a sentence for people.
+///
+/// `Debug` prints the sentence too, so `main` can return this error.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Details {
+    kind: ErrorKind,
+    rank: Option<usize>,
+    message: String,
+}
+
+/// The classes of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The job could not start: a wrong setting, launcher or build.
+    Launch,
+    /// A rank panicked.
+    Panic,
+    /// A rank's closure returned an error that is not ranktor's.
+    Application,
+    /// The actor, or the whole job, stopped before it answered.
+    Stopped,
+    /// A value could not be serialised or deserialised.
+    Encoding,
+    /// Ranks disagree about a collective or a named thing.
+    Mismatch,
+    /// A stated limit was passed.
+    Limit,
+    /// There is not enough memory.
+    Memory,
+    /// An operation needs cells that a live view holds.
+    Conflict,
+    /// An argument makes no sense.
+    Invalid,
+    /// A file could not be read, understood or written.
+    File,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, rank: None, message: message.into() }))
+    }
+
+    /// What a wait gives when the job ends first.
+    pub(crate) fn ended() -> Self {
+        Self::new(ErrorKind::Stopped, "the job has ended")
+    }
+
+    /// Names the rank where this happened. An error that came from another rank keeps that one.
+    pub(crate) fn on_rank(mut self, rank: usize) -> Self {
+        self.0.rank.get_or_insert(rank);
+        self
+    }
+
+    /// Keeps the kind of ranktor's own errors, and the whole chain of causes of any other.
+    pub(crate) fn from_closure(error: BoxError) -> Self {
+        match error.downcast::<Self>() {
+            Ok(own) => *own,
+            Err(other) => {
+                let first: &dyn std::error::Error = &*other;
+                let chain = std::iter::successors(Some(first), |error| error.source());
+                Self::new(ErrorKind::Application, chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+            }
+        }
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The rank where it happened. An error that ended a running job always has one.
+    pub fn rank(&self) -> Option<usize> {
+        self.0.rank
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(rank) = self.0.rank {
+            write!(f, "rank {rank}: ")?;
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Builds an [`Error`] from a kind and a format string.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)+))
+    };
+}
+pub(crate) use error;

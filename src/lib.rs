@@ -1,0 +1,42 @@
+//! ranktor runs ordinary [actix] actors across the ranks of an MPI job, and gives every rank what simulations need.
+//!
+//! A program is written once. On a laptop its ranks are threads; built with the `mpi` feature it runs under `mpirun`.
+//!
+//! - [`run`] and [`Runtime::builder`] start a job, and hand each rank a [`World`], which has the collectives.
+//! - [`remote!`], [`Group`] and [`RemoteAddr`] let actors talk across ranks. [`Bulk`] carries large data.
+//! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
+
+#[path = "../actors/mod.rs"]
+mod actors;
+mod bridge;
+mod collective;
+mod error;
+pub mod prelude;
+mod rank;
+mod remote;
+mod runtime;
+mod sync;
+mod transport;
+
+pub use actors::*;
+pub use collective::Collective;
+pub use error::{BoxError, Error, ErrorKind, Result};
+pub use ndarray;
+pub use remote::{Accepts, Bulk, Group, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, Room};
+pub use runtime::{Builder, Hold, Runtime, Simd, TransportKind, World, run};
+pub use transport::Host;
+
+/// What [`remote!`] expands to. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use actix::{Addr, Handler};
+
+    pub use crate::remote::{Delivery, Pausing, Wake};
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

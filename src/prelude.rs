@@ -1,0 +1,7 @@
+//! `use ranktor::prelude::*` brings in what most programs need, actix's own prelude included.
+
+pub use actix::prelude::*;
+
+pub use crate::{
+    Bulk, Cell, Edge, Field, Grid, Group, Kernel, RemoteAddr, RemoteRecipient, Runtime, Side, World, remote,
+};

@@ -1,0 +1,174 @@
+//! Addresses that work on every rank.
+
+use std::any::type_name;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
+
+use actix::prelude::SendError;
+use serde::{Deserialize, Serialize};
+
+use super::outbox::{self, Target};
+use super::{Accepts, RemoteMessage, Reply, Room};
+use crate::bridge::Address;
+use crate::error::Result;
+
+/// The address of an actor on any rank. It is `Copy`, and can travel inside messages.
+///
+/// Get one from [`Group::on`](crate::Group::on) or [`World::publish`](crate::World::publish); see
+/// [`remote!`](crate::remote!) for an example. Messages from one thread to one actor are handled in the order of the
+/// calls, whatever their size or way of sending.
+///
+/// # Panics
+///
+/// Sending panics on a thread that is neither a rank's nor one of its arbiters'.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "", transparent)]
+pub struct RemoteAddr<A> {
+    address: Address,
+    #[serde(skip)]
+    actor: PhantomData<fn() -> A>,
+}
+
+impl<A> RemoteAddr<A> {
+    pub(crate) fn new(address: Address) -> Self {
+        Self { address, actor: PhantomData }
+    }
+
+    /// The rank where the actor lives.
+    pub fn rank(&self) -> usize {
+        self.address.rank.0
+    }
+
+    /// Sends without waiting. What finds no credit is queued, and past the
+    /// [queue limit](crate::Builder::queue_limit) the job fails. So it does if the message cannot be serialised.
+    #[inline]
+    pub fn do_send<M: RemoteMessage>(&self, message: M)
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().do_send(message);
+    }
+
+    /// Sends if there is credit, and gives the message back otherwise.
+    pub fn try_send<M: RemoteMessage>(&self, message: M) -> Result<(), SendError<M>>
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().try_send(message)
+    }
+
+    /// Sends, and waits for the reply. An actor that has stopped gives an error.
+    pub fn send<M: RemoteMessage>(&self, message: M) -> Reply<M::Result>
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().send(message)
+    }
+
+    /// Sends, and waits until the message has left, but not for a reply. A loop of these runs at the actor's pace.
+    #[inline]
+    pub fn feed<M: RemoteMessage>(&self, message: M) -> Room
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().feed(message)
+    }
+
+    /// Waits until there is credit.
+    pub fn ready(&self) -> Room {
+        outbox::ready(self.address)
+    }
+
+    /// This address for one type of message, with the actor's type forgotten.
+    #[inline]
+    pub fn recipient<M>(&self) -> RemoteRecipient<M>
+    where
+        A: Accepts<M>,
+    {
+        RemoteRecipient { target: Target { address: self.address, method: A::METHOD }, message: PhantomData }
+    }
+}
+
+/// The address of any actor that takes `M`. Its methods are those of [`RemoteAddr`].
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "", transparent)]
+pub struct RemoteRecipient<M> {
+    target: Target,
+    #[serde(skip)]
+    message: PhantomData<fn(M)>,
+}
+
+impl<M> RemoteRecipient<M> {
+    /// See [`RemoteAddr::rank`].
+    pub fn rank(&self) -> usize {
+        self.target.address.rank.0
+    }
+}
+
+impl<M: RemoteMessage> RemoteRecipient<M> {
+    /// See [`RemoteAddr::do_send`].
+    #[inline]
+    pub fn do_send(&self, message: M) {
+        self.target.do_send(&message);
+    }
+
+    /// See [`RemoteAddr::try_send`].
+    pub fn try_send(&self, message: M) -> Result<(), SendError<M>> {
+        self.target.try_send(message)
+    }
+
+    /// See [`RemoteAddr::send`].
+    pub fn send(&self, message: M) -> Reply<M::Result> {
+        self.target.send(&message)
+    }
+
+    /// See [`RemoteAddr::feed`].
+    #[inline]
+    pub fn feed(&self, message: M) -> Room {
+        self.target.feed(&message)
+    }
+
+    /// See [`RemoteAddr::ready`].
+    pub fn ready(&self) -> Room {
+        outbox::ready(self.target.address)
+    }
+}
+
+/// `derive` would ask these traits of the type parameter too.
+macro_rules! plain_value {
+    ($name:ident, $field:ident) => {
+        impl<T> Clone for $name<T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T> Copy for $name<T> {}
+
+        impl<T> PartialEq for $name<T> {
+            fn eq(&self, other: &Self) -> bool {
+                self.$field == other.$field
+            }
+        }
+
+        impl<T> Eq for $name<T> {}
+
+        impl<T> Hash for $name<T> {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                self.$field.hash(state);
+            }
+        }
+
+        impl<T> fmt::Debug for $name<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{}<{}> on rank {}", stringify!($name), type_name::<T>(), self.rank())
+            }
+        }
+
+        super::is_own_response!($name);
+    };
+}
+
+plain_value!(RemoteAddr, address);
+plain_value!(RemoteRecipient, target);

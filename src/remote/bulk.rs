@@ -1,0 +1,183 @@
+//! Large plain data inside messages.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, Deref, RangeBounds};
+
+use bytemuck::Pod;
+use bytes::Bytes;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::bridge::{attach, detach};
+use crate::transport::ALIGNMENT;
+
+/// Up to this many bytes, a copy into the frame is faster than a transfer of their own.
+const INLINE: usize = 2 << 10;
+
+/// An owned, immutable slice of plain data, which is cheap to clone and to send.
+///
+/// Inside a message, a reply or a collective's value it is neither serialised nor copied: it travels beside the
+/// message, at any size. Between threads it only changes hands.
+///
+/// ```
+/// use ranktor::Bulk;
+///
+/// ranktor::run(async |world| {
+///     let table = (world.rank() == 0).then(|| Bulk::from(vec![0.5_f64; 1 << 20]));
+///     let table = world.broadcast(0, table).await?;
+///     assert_eq!(table.iter().sum::<f64>(), 524_288.0);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Bulk<T> {
+    /// Aligned for `T` unless empty, and a whole number of them.
+    bytes: Bytes,
+    element: PhantomData<T>,
+}
+
+struct Owner<T>(Vec<T>);
+
+impl<T: Pod> AsRef<[u8]> for Owner<T> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl<T: Pod> Bulk<T> {
+    fn new(bytes: Bytes) -> Self {
+        const {
+            assert!(
+                size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT,
+                "Bulk takes types of 1 byte or more, aligned to 64 at most"
+            )
+        };
+        Self { bytes, element: PhantomData }
+    }
+
+    /// A part of this, sharing its memory.
+    ///
+    /// # Panics
+    ///
+    /// If the range is out of bounds.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
+        let bounds: (Bound<usize>, Bound<usize>) = (range.start_bound().cloned(), range.end_bound().cloned());
+        Self::new(self.bytes.slice_ref(bytemuck::cast_slice(&self[bounds])))
+    }
+}
+
+impl<T: Pod + Send> From<Vec<T>> for Bulk<T> {
+    fn from(elements: Vec<T>) -> Self {
+        Self::new(Bytes::from_owner(Owner(elements)))
+    }
+}
+
+impl<T: Pod + Send> From<&[T]> for Bulk<T> {
+    fn from(elements: &[T]) -> Self {
+        elements.to_vec().into()
+    }
+}
+
+impl<T: Pod + Send> FromIterator<T> for Bulk<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
+        Vec::from_iter(elements).into()
+    }
+}
+
+impl<T: Pod> Default for Bulk<T> {
+    fn default() -> Self {
+        Self::new(Bytes::new())
+    }
+}
+
+impl<T: Pod> Deref for Bulk<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        if self.bytes.is_empty() { &[] } else { bytemuck::cast_slice(&self.bytes) }
+    }
+}
+
+impl<T: Pod> AsRef<[T]> for Bulk<T> {
+    fn as_ref(&self) -> &[T] {
+        self
+    }
+}
+
+impl<T> Clone for Bulk<T> {
+    fn clone(&self) -> Self {
+        Self { bytes: self.bytes.clone(), element: PhantomData }
+    }
+}
+
+impl<T: Pod + PartialEq> PartialEq for Bulk<T> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl<T: Pod> fmt::Debug for Bulk<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Bulk<{}> of {}", std::any::type_name::<T>(), self.len())
+    }
+}
+
+super::is_own_response!(Bulk);
+
+/// `None` stands for the next attachment. Other serialisers than ranktor's always get the bytes.
+impl<T> Serialize for Bulk<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.bytes.len() > INLINE && attach(&self.bytes) {
+            serializer.serialize_none()
+        } else {
+            serializer.serialize_some(&Raw(&self.bytes))
+        }
+    }
+}
+
+struct Raw<'a>(&'a [u8]);
+
+impl Serialize for Raw<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+impl<'de, T: Pod + Send> Deserialize<'de> for Bulk<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_option(Elements(PhantomData))
+    }
+}
+
+struct Elements<T>(PhantomData<T>);
+
+impl<'de, T: Pod + Send> Visitor<'de> for Elements<T> {
+    type Value = Bulk<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the bytes of a slice of `{}`", std::any::type_name::<T>())
+    }
+
+    fn visit_none<E: serde::de::Error>(self) -> Result<Bulk<T>, E> {
+        let bytes = detach().filter(|bytes| bytemuck::try_cast_slice::<u8, T>(bytes).is_ok());
+        bytes.map(Bulk::new).ok_or_else(|| E::custom("the data of a `Bulk` is missing"))
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Bulk<T>, D::Error> {
+        deserializer.deserialize_bytes(self)
+    }
+
+    fn visit_bytes<E: serde::de::Error>(self, bytes: &[u8]) -> Result<Bulk<T>, E> {
+        if !bytes.len().is_multiple_of(size_of::<T>()) {
+            return Err(E::invalid_length(bytes.len(), &self));
+        }
+        Ok(bytemuck::pod_collect_to_vec::<u8, T>(bytes).into())
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut sequence: S) -> Result<Bulk<T>, S::Error> {
+        let bytes = std::iter::from_fn(|| sequence.next_element().transpose()).collect::<Result<Vec<u8>, _>>()?;
+        self.visit_bytes(&bytes)
+    }
+}

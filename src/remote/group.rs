@@ -1,0 +1,97 @@
+//! One actor on every rank, under one name.
+
+use std::any::type_name;
+use std::fmt;
+
+use actix::{Addr, Context};
+
+use super::{Remote, RemoteAddr, Tenant};
+use crate::World;
+use crate::bridge::{ActorId, Address};
+use crate::error::Result;
+use crate::rank::Rank;
+
+/// One actor on every rank, under one name.
+///
+/// Each rank starts its own member, and none waits for another: a message that comes early is held. A member lives
+/// until it stops itself or the job ends, with or without this handle.
+///
+/// ```
+/// # use ranktor::prelude::*;
+/// # #[derive(Default)]
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Context = Context<Self>; }
+/// # #[derive(Message, serde::Serialize, serde::Deserialize)]
+/// # #[rtype(result = "u64")]
+/// # struct Add(u64);
+/// # impl Handler<Add> for Counter {
+/// #     type Result = u64;
+/// #     fn handle(&mut self, Add(n): Add, _: &mut Context<Self>) -> u64 { self.0 += n; self.0 }
+/// # }
+/// # remote!(Counter: Add);
+/// ranktor::run(async |world| {
+///     let counters = Group::new(&world, "counters", Counter::default())?;
+///     counters.iter().for_each(|counter| counter.do_send(Add(1)));
+///     world.quiet().await?;
+///     assert_eq!(counters.local().send(Add(0)).await?, world.size() as u64);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Group<A: Remote> {
+    actor: ActorId,
+    size: usize,
+    local: Addr<A>,
+}
+
+impl<A: Remote<Context = Context<A>>> Group<A> {
+    /// Starts this rank's member. Every rank that is sent a message must do so, with the same name and type.
+    pub fn new(world: &World, name: &str, actor: A) -> Result<Self> {
+        Self::create(world, name, |_| actor)
+    }
+
+    /// Like [`Self::new`], for a member that needs the group's handle to reach the others.
+    pub fn create(world: &World, name: &str, make: impl FnOnce(&Self) -> A) -> Result<Self> {
+        let node = world.node();
+        let claim =
+            node.bridge().claim(format!("group {name:?}"), vec![format!("actors of type `{}`", type_name::<A>())])?;
+        let context = Context::new();
+        let local = actix::AsyncContext::address(&context);
+        let group = Self { actor: ActorId::named(claim.fingerprint), size: world.size(), local };
+        let addr = context.run(make(&group));
+        node.bridge().lodge(Some(group.actor), Tenant::new(addr));
+        node.keep(claim);
+        Ok(group)
+    }
+}
+
+impl<A: Remote> Group<A> {
+    /// The member on this rank of the job. If there is no such rank, sending to it is an error.
+    #[inline]
+    pub fn on(&self, rank: usize) -> RemoteAddr<A> {
+        RemoteAddr::new(Address { rank: Rank(rank), actor: self.actor })
+    }
+
+    /// All members, in rank order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = RemoteAddr<A>> + DoubleEndedIterator {
+        (0..self.size).map(|rank| self.on(rank))
+    }
+
+    /// This rank's member as a plain actix address, for messages that need not be serialisable. There is no order
+    /// between these and what is sent through [`Self::on`].
+    pub fn local(&self) -> &Addr<A> {
+        &self.local
+    }
+}
+
+impl<A: Remote> Clone for Group<A> {
+    fn clone(&self) -> Self {
+        Self { actor: self.actor, size: self.size, local: self.local.clone() }
+    }
+}
+
+impl<A: Remote> fmt::Debug for Group<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Group<{}> of {}", type_name::<A>(), self.size)
+    }
+}

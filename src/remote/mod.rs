@@ -1,0 +1,36 @@
+//! Actors as other ranks see them: addresses, inboxes, groups and bulk data. It uses the bridge and the rank's node.
+
+mod addr;
+mod bulk;
+mod delivery;
+mod group;
+mod inbox;
+mod outbox;
+mod reply;
+mod traits;
+
+pub use addr::{RemoteAddr, RemoteRecipient};
+pub use bulk::Bulk;
+pub(crate) use delivery::in_hand;
+pub use delivery::{Delivery, Pausing};
+pub use group::Group;
+pub use inbox::Wake;
+pub(crate) use inbox::{Inbox, Tenant};
+pub use reply::{Reply, Room};
+pub use traits::{Accepts, Remote, RemoteMessage};
+
+/// Lets a handler return a `$name<T>` as it is.
+macro_rules! is_own_response {
+    ($name:ident) => {
+        impl<T: 'static, A: actix::Actor, M: actix::Message<Result = Self>> actix::dev::MessageResponse<A, M>
+            for $name<T>
+        {
+            fn handle(self, _: &mut A::Context, sender: Option<actix::dev::OneshotSender<Self>>) {
+                if let Some(sender) = sender {
+                    let _may_have_left = sender.send(self);
+                }
+            }
+        }
+    };
+}
+use is_own_response;

@@ -1,0 +1,119 @@
+//! [`remote!`](crate::remote!) and the traits that it implements.
+
+use actix::{Actor, Addr, Message};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Delivery, Wake};
+
+/// An actor that other ranks can send to. [`remote!`](crate::remote!) implements it; do not do so by hand.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot receive messages from other ranks",
+    note = "list its messages with `remote!({Self}: FirstMessage, SecondMessage);`"
+)]
+pub trait Remote: Actor {
+    #[doc(hidden)]
+    fn dispatch(&mut self, context: &mut Self::Context, delivery: Delivery<'_>);
+
+    #[doc(hidden)]
+    fn wake(addr: &Addr<Self>, wake: Wake);
+}
+
+/// An actor whose [`remote!`](crate::remote!) lists the message `M`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not accept `{M}` from other ranks",
+    note = "add the message to its list: `remote!({Self}: {M});`"
+)]
+pub trait Accepts<M>: Remote {
+    #[doc(hidden)]
+    const METHOD: u16;
+}
+
+/// An actix message that serde can carry, and whose reply it can carry too. Every such type has this trait.
+pub trait RemoteMessage:
+    Message<Result: Serialize + DeserializeOwned + Send> + Serialize + DeserializeOwned + 'static
+{
+}
+
+impl<M> RemoteMessage for M where
+    M: Message<Result: Serialize + DeserializeOwned + Send> + Serialize + DeserializeOwned + 'static
+{
+}
+
+/// Lists the messages that an actor takes from other ranks.
+///
+/// Write it once for each actor, in the crate that defines the actor. Each message needs a `Handler`, and it and its
+/// reply need serde's `Serialize` and `Deserialize`.
+///
+/// ```
+/// use ranktor::prelude::*;
+/// use serde::{Deserialize, Serialize};
+///
+/// struct Echo;
+///
+/// impl Actor for Echo {
+///     type Context = Context<Self>;
+/// }
+///
+/// #[derive(Message, Serialize, Deserialize)]
+/// #[rtype(result = "String")]
+/// struct Say(String);
+///
+/// impl Handler<Say> for Echo {
+///     type Result = String;
+///     fn handle(&mut self, Say(text): Say, _: &mut Context<Self>) -> String {
+///         text
+///     }
+/// }
+///
+/// remote!(Echo: Say);
+///
+/// ranktor::run(async |world| {
+///     let echoes = world.all_gather(world.publish(Echo.start())).await?;
+///     assert_eq!(echoes[0].send(Say("hello".into())).await?, "hello");
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[macro_export]
+macro_rules! remote {
+    ($actor:ty : $($message:ty),+ $(,)?) => {
+        $crate::__accepts!($actor, 0, $($message),+);
+
+        impl $crate::Remote for $actor {
+            #[inline]
+            fn dispatch(&mut self, context: &mut Self::Context, delivery: $crate::__private::Delivery<'_>) {
+                $(if delivery.method() == <Self as $crate::Accepts<$message>>::METHOD {
+                    let names = const { &(::core::stringify!($actor), ::core::stringify!($message)) };
+                    return delivery.handle::<Self, $message>(self, context, names);
+                })+
+                delivery.reject::<Self>()
+            }
+
+            fn wake(addr: &$crate::__private::Addr<Self>, wake: $crate::__private::Wake) {
+                addr.do_send(wake);
+            }
+        }
+
+        impl $crate::__private::Handler<$crate::__private::Wake> for $actor {
+            type Result = ();
+
+            fn handle(&mut self, wake: $crate::__private::Wake, context: &mut Self::Context) {
+                wake.drain(self, context);
+            }
+        }
+    };
+}
+
+/// Numbers the messages of [`remote!`].
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __accepts {
+    ($actor:ty, $method:expr, $message:ty $(, $rest:ty)*) => {
+        impl $crate::Accepts<$message> for $actor {
+            const METHOD: u16 = $method;
+        }
+        $crate::__accepts!($actor, <$actor as $crate::Accepts<$message>>::METHOD + 1 $(, $rest)*);
+    };
+    ($actor:ty, $method:expr) => {};
+}

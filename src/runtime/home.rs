@@ -1,0 +1,215 @@
+//! The part of a rank that its other threads can reach.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
+
+use actix::System;
+use bytesize::ByteSize;
+use rustc_hash::FxHashSet;
+
+use super::Node;
+use super::failure::Job;
+use super::settings::Settings;
+use crate::bridge::{Address, Bridge, Parcel};
+use crate::error::{Error, Result, error};
+use crate::rank::Rank;
+use crate::sync::lock;
+
+/// Work for the bridge's next turn.
+type Errand = Box<dyn FnOnce(&mut Bridge) + Send>;
+
+/// With more than this many bytes waiting for the rank's thread, `try_send` from another finds no room.
+const ERRAND_ROOM: u64 = 64 << 10;
+
+/// The rank of each actix system; `None` once it has ended. A rank's arbiters share its system.
+static SYSTEMS: Mutex<BTreeMap<usize, Option<Arc<Home>>>> = Mutex::new(BTreeMap::new());
+
+pub(crate) struct Home {
+    pub rank: Rank,
+    pub size: usize,
+    pub settings: Settings,
+    pub job: Arc<Job>,
+    /// Reasons why the rank is not quiet, although its thread may have nothing to run.
+    holds: AtomicUsize,
+    /// `None` once the rank has ended.
+    errands: Mutex<Option<Vec<Errand>>>,
+    has_errands: AtomicBool,
+    errand_bytes: AtomicU64,
+    full_flows: Mutex<FxHashSet<Address>>,
+    progress: OnceLock<Waker>,
+}
+
+impl Home {
+    pub(super) fn new(job: Arc<Job>, rank: Rank, size: usize, settings: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            rank,
+            size,
+            settings,
+            job,
+            holds: AtomicUsize::new(0),
+            errands: Mutex::new(Some(Vec::new())),
+            has_errands: AtomicBool::new(false),
+            errand_bytes: AtomicU64::new(0),
+            full_flows: Mutex::default(),
+            progress: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn register(self: &Arc<Self>, system: usize) {
+        lock(&SYSTEMS).insert(system, Some(self.clone()));
+    }
+
+    pub(super) fn unregister(&self, system: usize) {
+        lock(&SYSTEMS).insert(system, None);
+        let unrun = lock(&self.errands).take();
+        drop(unrun);
+    }
+
+    /// The rank that this thread belongs to; `Some(None)` if that has ended.
+    pub(super) fn find() -> Option<Option<Arc<Self>>> {
+        match Node::current() {
+            Some(node) => Some(Some(node.home.clone())),
+            None => lock(&SYSTEMS).get(&System::try_current()?.id()).cloned(),
+        }
+    }
+
+    /// `None` if the rank has ended.
+    pub fn current() -> Option<Arc<Self>> {
+        Self::find().expect("a remote address was used on a thread that is neither a rank's nor one of its arbiters'")
+    }
+
+    /// Ends the job.
+    pub fn fail(&self, error: Error) {
+        self.job.fail(error.on_rank(self.rank.0));
+    }
+
+    #[inline]
+    fn node(&self) -> Option<std::rc::Rc<Node>> {
+        Node::current().filter(|node| std::ptr::eq(&*node.home, self))
+    }
+
+    /// Does this at once on the rank's thread, and in the bridge's next turn from any other.
+    #[inline]
+    pub fn with_bridge(&self, act: impl FnOnce(&mut Bridge) + Send + 'static) {
+        match self.node() {
+            Some(node) => act(&mut node.bridge()),
+            None => self.send_errand(Box::new(act)),
+        }
+    }
+
+    pub fn send_errand(&self, errand: Errand) {
+        if let Some(errands) = lock(&self.errands).as_mut() {
+            errands.push(errand);
+            self.has_errands.store(true, Ordering::SeqCst);
+        }
+        self.wake_progress();
+    }
+
+    /// Has the rank's thread send a message that another has encoded.
+    pub fn send_parcel<R>(
+        self: Arc<Self>,
+        to: Address,
+        mut parcel: Parcel,
+        act: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R> + Send + 'static,
+    ) -> Result<()> {
+        Rank::checked(to.rank.0, self.size)?;
+        let (length, limit) = (parcel.record.len() as u64, self.settings.queue_limit);
+        if self.errand_bytes.fetch_add(length, Ordering::Relaxed) > limit {
+            self.errand_bytes.fetch_sub(length, Ordering::Relaxed);
+            return Err(error!(
+                Limit,
+                "other threads have sent more than {} while the rank's own was busy; use `feed`, which waits, or raise \
+                 RANKTOR_QUEUE_LIMIT",
+                ByteSize(limit)
+            ));
+        }
+        self.clone().send_errand(Box::new(move |bridge| {
+            self.errand_bytes.fetch_sub(length, Ordering::Relaxed);
+            if let Err(error) = act(bridge, &mut parcel) {
+                self.fail(error);
+            }
+        }));
+        Ok(())
+    }
+
+    #[inline]
+    pub fn take_errands(&self) -> Vec<Errand> {
+        if !self.has_errands.load(Ordering::Relaxed) {
+            return Vec::new();
+        }
+        let mut errands = lock(&self.errands);
+        self.has_errands.store(false, Ordering::SeqCst);
+        errands.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// The bridge tells other threads which flows are full.
+    pub fn note_room(&self, flow: Address, has_room: bool) {
+        let mut full = lock(&self.full_flows);
+        if has_room {
+            full.remove(&flow)
+        } else {
+            full.insert(flow)
+        };
+    }
+
+    /// What another thread can know of a flow's credit. `None` if there is no such rank.
+    pub fn has_room(&self, flow: Address) -> Option<bool> {
+        let room = self.errand_bytes.load(Ordering::Relaxed) < ERRAND_ROOM && !lock(&self.full_flows).contains(&flow);
+        (flow.rank.0 < self.size).then_some(room)
+    }
+
+    #[inline]
+    pub fn register_progress(&self, waker: &Waker) {
+        self.progress.get_or_init(|| waker.clone());
+    }
+
+    fn wake_progress(&self) {
+        if let Some(waker) = self.progress.get() {
+            waker.wake_by_ref();
+        }
+    }
+
+    #[inline]
+    pub fn hold(&self) {
+        self.holds.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// The rank's own thread looks at the holds before it parks. Any other has to wake it.
+    #[inline]
+    pub fn release(&self) {
+        if self.holds.fetch_sub(1, Ordering::SeqCst) == 1 && self.node().is_none() {
+            self.wake_progress();
+        }
+    }
+
+    /// A thread sends its errands before it releases its hold, so they are looked at in the other order.
+    pub fn is_held(&self) -> bool {
+        self.holds.load(Ordering::SeqCst) > 0 || self.has_errands.load(Ordering::SeqCst)
+    }
+}
+
+/// While this lives the job is not [quiet](crate::World::quiet), and does not end. It can go to any thread.
+#[must_use = "a hold ends when it is dropped"]
+pub struct Hold(Arc<Home>);
+
+impl Hold {
+    pub(crate) fn new(home: &Arc<Home>) -> Self {
+        home.hold();
+        Self(home.clone())
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+impl fmt::Debug for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Hold on rank {}", self.0.rank)
+    }
+}

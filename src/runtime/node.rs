@@ -1,0 +1,85 @@
+//! The part of a rank that only its own thread touches.
+
+use std::any::{Any, TypeId};
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::Home;
+use crate::bridge::{Bridge, Claim};
+use crate::transport::Transport;
+
+thread_local! {
+    static CURRENT: RefCell<Option<Rc<Node>>> = const { RefCell::new(None) };
+}
+
+pub(crate) struct Node {
+    pub home: Arc<Home>,
+    /// How long the thread should sleep the next time that it has nothing to run.
+    pub nap: Cell<Option<Duration>>,
+    bridge: RefCell<Bridge>,
+    /// The number of collectives called so far in each scope.
+    calls: RefCell<FxHashMap<u64, u64>>,
+    services: RefCell<FxHashMap<TypeId, Box<dyn Any>>>,
+    names: RefCell<Vec<Rc<Claim>>>,
+}
+
+impl Node {
+    pub(super) fn new(home: Arc<Home>, transport: Box<dyn Transport>) -> Rc<Self> {
+        Rc::new(Self {
+            bridge: RefCell::new(Bridge::new(home.clone(), transport)),
+            home,
+            nap: Cell::new(None),
+            calls: RefCell::default(),
+            services: RefCell::default(),
+            names: RefCell::default(),
+        })
+    }
+
+    /// The rank that runs on this thread. Addresses are `Copy`, so this is how they find it.
+    #[inline]
+    pub fn current() -> Option<Rc<Self>> {
+        CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+    }
+
+    pub(super) fn set_current(node: Option<Rc<Self>>) {
+        drop(CURRENT.replace(node));
+    }
+
+    /// Never held across an await or a call to the user's code.
+    #[inline]
+    pub fn bridge(&self) -> RefMut<'_, Bridge> {
+        self.bridge.borrow_mut()
+    }
+
+    /// The number of the next collective in this scope.
+    pub fn next_call(&self, scope: u64) -> u64 {
+        let mut calls = self.calls.borrow_mut();
+        let count = calls.entry(scope).or_default();
+        std::mem::replace(count, *count + 1)
+    }
+
+    /// This rank's one `T`, made on first use. The built-in actors keep their addresses here.
+    pub fn service<T: Clone + 'static>(&self, start: impl FnOnce() -> T) -> T {
+        let known = self.services.borrow().get(&TypeId::of::<T>()).and_then(|any| any.downcast_ref().cloned());
+        known.unwrap_or_else(|| {
+            let service = start();
+            self.services.borrow_mut().insert(TypeId::of::<T>(), Box::new(service.clone()));
+            service
+        })
+    }
+
+    /// Keeps a name taken until the job ends.
+    pub fn keep(&self, claim: Rc<Claim>) {
+        self.names.borrow_mut().push(claim);
+    }
+
+    /// Lets go of every actor.
+    pub(super) fn release_actors(&self) {
+        self.bridge().release_actors();
+        drop(self.services.take());
+    }
+}

@@ -1,0 +1,223 @@
+//! The [`Transport`] over one communicator.
+
+use std::collections::VecDeque;
+use std::ffi::c_int;
+use std::rc::Rc;
+use std::task::Waker;
+
+use bytes::Bytes;
+use mpi::ffi;
+use rustc_hash::FxHashMap;
+
+use super::landing::{Landing, Landings};
+use super::requests::Requests;
+use super::ring::Ring;
+use super::{ATTACHMENT_TAG, FRAME_TAG};
+use crate::rank::Rank;
+use crate::transport::{Notice, Region, Tag, TransferId, Transport};
+
+/// MPI counts in 32 bits, so longer transfers go in pieces.
+const PIECE: usize = 512 << 20;
+const BACKED_UP_FRAMES: usize = 16;
+const SPARE_FRAMES: usize = 64;
+
+/// What a request keeps alive. The pieces of one transfer share an `Rc`, and the last to end unwraps it.
+#[derive(Clone)]
+enum Owner {
+    Sent { _bytes: Bytes },
+    Arriving { _landing: Rc<Landing> },
+    Region(Rc<(Region, TransferId)>),
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    To(Rank),
+    From(Rank),
+}
+
+pub(super) struct Endpoint {
+    communicator: ffi::MPI_Comm,
+    /// `None` once closed.
+    ring: Option<Ring>,
+    frames: Requests<(Rank, Vec<u8>)>,
+    unfinished_frames: FxHashMap<Rank, usize>,
+    spare_frames: Vec<Vec<u8>>,
+    transfers: Requests<Owner>,
+    landings: Landings,
+    expected: FxHashMap<Rank, VecDeque<Rc<Landing>>>,
+    /// Frames sent less frames received, and the same for the pieces of transfers.
+    balance: [i64; 2],
+}
+
+impl Endpoint {
+    pub fn new(communicator: ffi::MPI_Comm) -> Self {
+        Self {
+            communicator,
+            ring: Some(Ring::new(communicator)),
+            frames: Requests::new(),
+            unfinished_frames: FxHashMap::default(),
+            spare_frames: Vec::new(),
+            transfers: Requests::new(),
+            landings: Landings::default(),
+            expected: FxHashMap::default(),
+            balance: [0; 2],
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `owner` keeps the bytes valid, and fit for this use, while it lives.
+    unsafe fn transfer(&mut self, way: Way, tag: c_int, start: *const u8, length: usize, owner: Owner) {
+        for offset in (0..length.max(1)).step_by(PIECE) {
+            let count = (length - offset).min(PIECE) as c_int;
+            // SAFETY: the piece lies inside the bytes, and its request keeps a clone of their owner.
+            unsafe {
+                let (start, byte, mut request) = (start.add(offset), ffi::RSMPI_UINT8_T, ffi::RSMPI_REQUEST_NULL);
+                match way {
+                    Way::To(Rank(peer)) => {
+                        call!(MPI_Isend(
+                            start.cast(),
+                            count,
+                            byte,
+                            peer as c_int,
+                            tag,
+                            self.communicator,
+                            &mut request
+                        ));
+                        self.balance[1] += 1;
+                    }
+                    Way::From(Rank(peer)) => {
+                        let start = start.cast_mut().cast();
+                        call!(MPI_Irecv(start, count, byte, peer as c_int, tag, self.communicator, &mut request));
+                        self.balance[1] -= 1;
+                    }
+                }
+                self.transfers.push(request, owner.clone());
+            }
+        }
+    }
+
+    fn transfer_region(&mut self, way: Way, tag: Tag, region: Region, id: TransferId) {
+        let (start, length) = (region.start(), region.len());
+        // SAFETY: this is the contract of `Region::new`.
+        unsafe { self.transfer(way, tag.0.into(), start, length, Owner::Region(Rc::new((region, id)))) };
+    }
+
+    /// The job's balance. Late frames are discarded meanwhile, so that their senders can finish.
+    fn total_balance(&mut self) -> [i64; 2] {
+        let (own, mut total, mut done, mut frame) = (self.balance, [0_i64; 2], 0, Vec::new());
+        // SAFETY: both arrays outlive the request, which is tested until it has ended.
+        unsafe {
+            let (from, to, mut request) = (own.as_ptr().cast(), total.as_mut_ptr().cast(), ffi::RSMPI_REQUEST_NULL);
+            call!(MPI_Iallreduce(from, to, 2, ffi::RSMPI_INT64_T, ffi::RSMPI_SUM, self.communicator, &mut request));
+            while done == 0 {
+                self.receive_frame(&mut frame);
+                self.progress(&mut Vec::new());
+                call!(MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE));
+                std::thread::yield_now();
+            }
+        }
+        total
+    }
+}
+
+impl Transport for Endpoint {
+    fn send_frame(&mut self, to: Rank, frame: &[u8]) {
+        let mut copy = self.spare_frames.pop().unwrap_or_default();
+        copy.clear();
+        copy.extend_from_slice(frame);
+        self.balance[0] += 1;
+        let (start, length, peer, mut done) = (copy.as_ptr().cast(), copy.len() as c_int, to.0 as c_int, 0);
+        // SAFETY: the copy is not touched again until its request has ended.
+        unsafe {
+            let mut request = ffi::RSMPI_REQUEST_NULL;
+            call!(MPI_Isend(start, length, ffi::RSMPI_UINT8_T, peer, FRAME_TAG, self.communicator, &mut request));
+            call!(MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE));
+            if done == 0 {
+                *self.unfinished_frames.entry(to).or_default() += 1;
+                self.frames.push(request, (to, copy));
+            } else {
+                self.spare_frames.push(copy);
+            }
+        }
+    }
+
+    fn is_backed_up(&self, to: Rank) -> bool {
+        !self.frames.is_empty() && self.unfinished_frames.get(&to).is_some_and(|&count| count >= BACKED_UP_FRAMES)
+    }
+
+    fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
+        let from = self.ring.as_mut()?.receive(frame)?;
+        self.balance[0] -= 1;
+        Some(from)
+    }
+
+    fn send_attachment(&mut self, to: Rank, bytes: Bytes) {
+        let (start, length) = (bytes.as_ptr(), bytes.len());
+        // SAFETY: `Bytes` is immutable, and owns its memory.
+        unsafe { self.transfer(Way::To(to), ATTACHMENT_TAG, start, length, Owner::Sent { _bytes: bytes }) };
+    }
+
+    fn expect_attachment(&mut self, from: Rank, length: usize) {
+        let landing = Rc::new(self.landings.take(length));
+        let owner = Owner::Arriving { _landing: landing.clone() };
+        // SAFETY: a landing is this long, and is not read while a request shares it.
+        unsafe { self.transfer(Way::From(from), ATTACHMENT_TAG, landing.start(), length, owner) };
+        self.expected.entry(from).or_default().push_back(landing);
+    }
+
+    fn take_attachment(&mut self, from: Rank) -> Option<Bytes> {
+        let whole = self.expected.get_mut(&from)?.pop_front_if(|landing| Rc::strong_count(landing) == 1)?;
+        // SAFETY: every request for it has ended, or it would still be shared.
+        Rc::into_inner(whole).map(|landing| unsafe { landing.freeze() })
+    }
+
+    fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId) {
+        self.transfer_region(Way::To(to), tag, region, id);
+    }
+
+    fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId) {
+        self.transfer_region(Way::From(from), tag, region, id);
+    }
+
+    fn progress(&mut self, finished: &mut Vec<TransferId>) {
+        self.frames.reap(|(to, frame)| {
+            self.unfinished_frames.entry(to).and_modify(|count| *count -= 1);
+            if self.spare_frames.len() < SPARE_FRAMES {
+                self.spare_frames.push(frame);
+            }
+        });
+        self.transfers.reap(|owner| {
+            if let Owner::Region(shared) = owner {
+                finished.extend(Rc::into_inner(shared).map(|(_, id)| id));
+            }
+        });
+    }
+
+    fn is_transferring(&self) -> bool {
+        !self.transfers.is_empty()
+    }
+
+    fn notify(&mut self, _: &Waker) -> Notice {
+        Notice::Polled
+    }
+
+    /// Timers do not count against the end of the job, so one may have sent something since. Such frames are drained.
+    /// An attachment that nobody will receive keeps its communicator for good, lest a later job be given the same one.
+    fn close(&mut self) {
+        let mut balance = self.total_balance();
+        while balance[0] != 0 {
+            balance = self.total_balance();
+        }
+        while !self.frames.is_empty() {
+            self.progress(&mut Vec::new());
+        }
+        if let Some(ring) = self.ring.take() {
+            ring.close();
+        }
+        if balance[1] == 0 {
+            // SAFETY: the communicator is this job's own, and is not used again.
+            unsafe { call!(MPI_Comm_free(&mut self.communicator)) };
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Memory for arriving attachments. Fresh pages cost more to fault in than to fill, so recent ones are used again.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, Weak};
+
+use bytes::Bytes;
+
+use crate::sync::lock;
+use crate::transport::Pages;
+
+const SPARE_BYTES: usize = 64 << 20;
+const SPARE_COUNT: usize = 16;
+
+type Spares = Mutex<VecDeque<Pages>>;
+
+#[derive(Default)]
+pub(super) struct Landings(Arc<Spares>);
+
+impl Landings {
+    pub fn take(&self, length: usize) -> Landing {
+        let mut spares = lock(&self.0);
+        let fitting = spares.iter().position(|pages| (length..=length + length / 4).contains(&pages.len()));
+        let pages = fitting.and_then(|index| spares.remove(index)).unwrap_or_else(|| {
+            Pages::new(length).unwrap_or_else(|cause| panic!("no memory to receive {length} bytes: {cause}"))
+        });
+        Landing { pages: Some(pages), length, home: Arc::downgrade(&self.0) }
+    }
+}
+
+pub(super) struct Landing {
+    /// `None` only while dropping.
+    pages: Option<Pages>,
+    length: usize,
+    home: Weak<Spares>,
+}
+
+impl Landing {
+    pub fn start(&self) -> *mut u8 {
+        self.pages.as_ref().expect("present until dropped").start()
+    }
+
+    /// # Safety
+    ///
+    /// Nothing writes through [`Self::start`] any more.
+    pub unsafe fn freeze(self) -> Bytes {
+        Bytes::from_owner(Frozen(self))
+    }
+}
+
+impl Drop for Landing {
+    fn drop(&mut self) {
+        let Some(home) = self.home.upgrade() else { return };
+        let Some(pages) = self.pages.take().filter(|pages| pages.len() <= SPARE_BYTES) else { return };
+        let mut spares = lock(&home);
+        spares.push_front(pages);
+        while spares.len() > SPARE_COUNT || spares.iter().map(Pages::len).sum::<usize>() > SPARE_BYTES {
+            spares.pop_back();
+        }
+    }
+}
+
+struct Frozen(Landing);
+
+impl AsRef<[u8]> for Frozen {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: the pages are initialised and at least this long, and by `freeze` nothing writes them.
+        unsafe { std::slice::from_raw_parts(self.0.start(), self.0.length) }
+    }
+}

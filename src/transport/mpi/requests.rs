@@ -1,0 +1,54 @@
+//! Unfinished sends and receives, each with what keeps its memory alive.
+
+use std::ffi::c_int;
+
+use mpi::ffi;
+
+pub(super) struct Requests<Owner> {
+    handles: Vec<ffi::MPI_Request>,
+    owners: Vec<Owner>,
+    indices: Vec<c_int>,
+}
+
+impl<Owner> Requests<Owner> {
+    pub fn new() -> Self {
+        Self { handles: Vec::new(), owners: Vec::new(), indices: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.handles.is_empty()
+    }
+
+    /// # Safety
+    ///
+    /// The request is live, and its memory is valid as long as `owner` is.
+    pub unsafe fn push(&mut self, handle: ffi::MPI_Request, owner: Owner) {
+        self.handles.push(handle);
+        self.owners.push(owner);
+    }
+
+    /// Hands over the owner of each request that has ended.
+    pub fn reap(&mut self, mut ended: impl FnMut(Owner)) {
+        if self.is_empty() {
+            return;
+        }
+        self.indices.resize(self.handles.len(), 0);
+        let (length, mut count) = (self.handles.len() as c_int, 0);
+        let (handles, indices) = (self.handles.as_mut_ptr(), self.indices.as_mut_ptr());
+        // SAFETY: both arrays are this long, and every request is live.
+        unsafe { call!(MPI_Testsome(length, handles, &mut count, indices, ffi::RSMPI_STATUSES_IGNORE)) };
+        let indices = &mut self.indices[..count as usize];
+        indices.sort_unstable();
+        for &index in indices.iter().rev() {
+            self.handles.swap_remove(index as usize);
+            ended(self.owners.swap_remove(index as usize));
+        }
+    }
+}
+
+impl<Owner> Drop for Requests<Owner> {
+    /// MPI may use the memory of an unfinished request at any time, so that memory is never freed.
+    fn drop(&mut self) {
+        self.owners.drain(..).for_each(std::mem::forget);
+    }
+}
