@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicBool;
 use actix::{Actor, AsyncContext, Context, Handler, Message};
 use bytesize::ByteSize;
 use rustc_hash::FxHashMap;
-use tokio::sync::oneshot;
 
 use super::host::Memory;
 use super::lease::Grant;
@@ -49,7 +48,8 @@ pub(super) struct Acquire {
     pub uses: Vec<Use>,
     pub view: Option<Site>,
     pub hold: Option<Hold>,
-    pub grant: oneshot::Sender<Result<Arc<Lease>>>,
+    /// Called when it is this operation's turn, or it has failed.
+    pub then: Box<dyn FnOnce(Result<Arc<Lease>>) + Send>,
 }
 
 #[derive(Message)]
@@ -75,7 +75,7 @@ impl DeviceActor {
         let mut lease = Lease { id, grants: Vec::new(), flipped, actor, _hold: acquire.hold };
         let granted =
             acquire.uses.into_iter().try_for_each(|used| self.grant(used).map(|grant| lease.grants.push(grant)));
-        let _may_have_left = acquire.grant.send(granted.map(|()| Arc::new(lease)));
+        (acquire.then)(granted.map(|()| Arc::new(lease)));
     }
 
     fn grant(&mut self, Use { buffer, doubled, .. }: Use) -> Result<Grant> {
@@ -128,7 +128,7 @@ impl Handler<Acquire> for DeviceActor {
                 let label =
                     acquire.uses.iter().find(|used| used.buffer.id == buffer).map_or("", |used| &used.buffer.label);
                 let error = error!(Conflict, "{label} is in use by the view taken at {site}; drop that view first");
-                let _may_have_left = acquire.grant.send(Err(error));
+                (acquire.then)(Err(error));
             }
         }
     }

@@ -67,25 +67,25 @@ impl Device {
         Arc::new(Buffer { id, label, bytes, actor: self.actor.clone() })
     }
 
-    /// Takes the next place in the order, and waits for its turn. The rank is not quiet until the lease is dropped.
-    pub fn operate(&self, uses: Vec<Use>) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
-        self.acquire(uses, None, Some(Hold::new(&self.home)))
+    /// Takes the next place in the order, and calls `then` in its turn. The rank is not quiet until the lease is
+    /// dropped.
+    pub fn enqueue(&self, uses: Vec<Use>, then: impl FnOnce(Result<Arc<Lease>>) + Send + 'static) {
+        // actix's `send` could be overtaken by a later `do_send`.
+        self.actor.do_send(Acquire { uses, view: None, hold: Some(Hold::new(&self.home)), then: Box::new(then) });
+    }
+
+    /// The same for an operation that the caller carries out.
+    pub async fn operate(&self, uses: Vec<Use>) -> Result<Arc<Lease>> {
+        let (grant, lease) = oneshot::channel();
+        self.enqueue(uses, |lease| drop(grant.send(lease)));
+        lease.await.map_err(|_| Error::ended())?
     }
 
     /// The same for a view, which later operations do not wait for: they fail, and name `site`.
-    pub fn view(&self, seen: Use, site: Site) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
-        self.acquire(vec![seen], Some(site), None)
-    }
-
-    fn acquire(
-        &self,
-        uses: Vec<Use>,
-        view: Option<Site>,
-        hold: Option<Hold>,
-    ) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
+    pub async fn view(&self, seen: Use, site: Site) -> Result<Arc<Lease>> {
         let (grant, lease) = oneshot::channel();
-        // actix's `send` could be overtaken by a later `do_send`.
-        self.actor.do_send(Acquire { uses, view, hold, grant });
-        async { lease.await.map_err(|_| Error::ended())? }
+        let then = Box::new(|lease| drop(grant.send(lease)));
+        self.actor.do_send(Acquire { uses: vec![seen], view: Some(site), hold: None, then });
+        lease.await.map_err(|_| Error::ended())?
     }
 }

@@ -40,10 +40,13 @@ impl GridActor {
 pub(super) struct Start {
     pub field: Arc<Description>,
     pub corners: bool,
-    pub lease: Arc<Lease>,
-    /// Told when the local halos are made and the messages posted, and given what tells of the rest.
-    pub posted: oneshot::Sender<Result<oneshot::Receiver<()>>>,
+    pub lease: Result<Arc<Lease>>,
+    /// Told when the local halos are made and the messages posted.
+    pub posted: Option<Outcome>,
+    pub arrived: Outcome,
 }
+
+pub(super) type Outcome = oneshot::Sender<Result<()>>;
 
 /// The last handle of a field is gone.
 #[derive(Message)]
@@ -81,7 +84,8 @@ impl Route {
         })
     }
 
-    fn post(&self, node: &Node, cells: &Memory, lease: &Arc<Lease>) -> oneshot::Receiver<()> {
+    fn post(self: Rc<Self>, node: &Node, buffer: BufferId, lease: Arc<Lease>, arrived: Outcome) {
+        let cells = lease.front(buffer);
         let (plan, size) = (&self.plan, self.element_size);
         plan.wraps.iter().for_each(|wrap| copy(cells, cells, size, wrap));
         plan.fills.iter().for_each(|fill| copy(&self.fixed, cells, size, fill));
@@ -91,49 +95,39 @@ impl Route {
             let memory = if message.copies.is_empty() { cells } else { &self.staging };
             memory.region(message.elements.start * size..message.elements.end * size, lease.clone())
         };
-        transfer(
-            node,
-            self.inlets.iter().zip(plan.receives.iter().map(region)),
-            self.outlets.iter().zip(plan.sends.iter().map(region)),
-        )
-    }
-
-    fn unpack(&self, cells: &Memory) {
-        let copies = self.plan.receives.iter().flat_map(|message| &message.copies);
-        copies.for_each(|unpack| copy(&self.staging, cells, self.element_size, unpack));
+        let (route, turn) = (self.clone(), lease.clone());
+        let done = Box::new(move || {
+            let copies = route.plan.receives.iter().flat_map(|message| &message.copies);
+            copies.for_each(|unpack| copy(&route.staging, turn.front(buffer), size, unpack));
+            // The waiting task runs only after the lease is released here. Waking it first lets the device take that
+            // release and the task's next request in one go.
+            let _may_have_left = arrived.send(Ok(()));
+        });
+        let receives = self.inlets.iter().zip(plan.receives.iter().map(region));
+        transfer(node, receives, self.outlets.iter().zip(plan.sends.iter().map(region)), done);
     }
 }
 
 impl GridActor {
-    fn start_exchange(
-        &mut self,
-        field: &Description,
-        corners: bool,
-        lease: Arc<Lease>,
-    ) -> Result<oneshot::Receiver<()>> {
-        let buffer = field.buffer.id;
-        let route = match self.routes.entry((buffer, corners)) {
+    fn route(&mut self, field: &Description, corners: bool) -> Result<Rc<Route>> {
+        Ok(match self.routes.entry((field.buffer.id, corners)) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => new.insert(Rc::new(Route::new(&self.node, field, corners)?)).clone(),
-        };
-        let transfers = route.post(&self.node, lease.front(buffer), &lease);
-        let (done, arrival) = oneshot::channel();
-        actix::spawn(async move {
-            if transfers.await.is_ok() {
-                route.unpack(lease.front(buffer));
-                drop(lease);
-                let _may_have_left = done.send(());
-            }
-        });
-        Ok(arrival)
+        })
     }
 }
 
 impl Handler<Start> for GridActor {
     type Result = ();
 
-    fn handle(&mut self, Start { field, corners, lease, posted }: Start, _: &mut Context<Self>) {
-        let _may_have_left = posted.send(self.start_exchange(&field, corners, lease));
+    fn handle(&mut self, Start { field, corners, lease, posted, arrived }: Start, _: &mut Context<Self>) {
+        match lease.and_then(|lease| Ok((self.route(&field, corners)?, lease))) {
+            Ok((route, lease)) => {
+                route.post(&self.node, field.buffer.id, lease, arrived);
+                let _may_have_left = posted.map(|posted| posted.send(Ok(())));
+            }
+            Err(error) => drop(posted.unwrap_or(arrived).send(Err(error))),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use tokio::sync::oneshot;
 
-use super::actor::Start;
+use super::actor::{Outcome, Start};
 use super::field::{Core, HALO, OWNED};
 use crate::actors::device::Lease;
 use crate::error::{Error, Result};
@@ -52,34 +52,45 @@ impl Exchange {
     ///
     /// Until the halo has arrived the owned cells can be read. Whatever reads the halo or writes the field waits.
     pub async fn start(self) -> Result<Arrival> {
-        let lease = self.field.operate(OWNED, HALO).await?;
-        start(&self.field, self.corners, lease).await
+        let (posted, posting) = oneshot::channel();
+        let arrival = self.enqueue(Some(posted));
+        Arrival(posting).await.map(|()| arrival)
+    }
+
+    /// The device passes the lease straight to the grid actor.
+    fn enqueue(self, posted: Option<Outcome>) -> Arrival {
+        let (Self { field: core, corners }, (arrived, arrival)) = (self, oneshot::channel());
+        let (actor, field) = (core.grid.actor.clone(), core.description.clone());
+        let start = move |lease| actor.do_send(Start { field, corners, lease, posted, arrived });
+        core.grid.device.enqueue(vec![core.usage(OWNED, HALO)], start);
+        Arrival(arrival)
     }
 }
 
 impl IntoFuture for Exchange {
     type Output = Result<()>;
-    type IntoFuture = Pin<Box<dyn Future<Output = Result<()>>>>;
+    type IntoFuture = Arrival;
 
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async { self.start().await?.await })
+    fn into_future(self) -> Arrival {
+        self.enqueue(None)
     }
 }
 
-/// Has the grid actor start an exchange under a lease that allows it.
-pub(super) async fn start(field: &Core, corners: bool, lease: Arc<Lease>) -> Result<Arrival> {
-    let (posted, arrival) = oneshot::channel();
-    field.grid.actor.do_send(Start { field: field.description.clone(), corners, lease, posted });
-    arrival.await.map_err(|_| Error::ended())?.map(Arrival)
+/// [`Exchange::start`] as part of a longer operation, whose lease allows it.
+pub(super) async fn start_under(lease: &Arc<Lease>, core: &Core, corners: bool) -> Result<Arrival> {
+    let ((posted, posting), (arrived, arrival)) = (oneshot::channel(), oneshot::channel());
+    let (field, lease) = (core.description.clone(), Ok(lease.clone()));
+    core.grid.actor.do_send(Start { field, corners, lease, posted: Some(posted), arrived });
+    Arrival(posting).await.map(|()| Arrival(arrival))
 }
 
 /// The end of an [`Exchange`] that has started. The exchange goes on if this is dropped.
-pub struct Arrival(oneshot::Receiver<()>);
+pub struct Arrival(oneshot::Receiver<Result<()>>);
 
 impl Future for Arrival {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        Pin::new(&mut self.0).poll(cx).map_err(|_| Error::ended())
+        Pin::new(&mut self.0).poll(cx).map(|outcome| outcome.map_err(|_| Error::ended())?)
     }
 }

@@ -86,8 +86,8 @@ impl Core {
         Use { buffer: self.description.buffer.clone(), access: Access { reads, writes }, doubled: false }
     }
 
-    pub fn operate(&self, reads: Parts, writes: Parts) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
-        self.grid.device.operate(vec![self.usage(reads, writes)])
+    async fn operate(&self, reads: Parts, writes: Parts) -> Result<Arc<Lease>> {
+        self.grid.device.operate(vec![self.usage(reads, writes)]).await
     }
 }
 

@@ -56,7 +56,7 @@ impl<const D: usize> Grid<D> {
         for step in 0..steps {
             for (field, traced) in fields.iter().zip(&trace.operands) {
                 if traced.reads_neighbours() && (step == 0 || traced.is_written) {
-                    arrivals.push(exchange::start(field, traced.reads_corners, lease.clone()).await?);
+                    arrivals.push(exchange::start_under(&lease, field, traced.reads_corners).await?);
                 }
             }
             run.compute(tiling.interior.clone(), tiling.tile).await;

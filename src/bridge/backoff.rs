@@ -36,8 +36,8 @@ pub(super) fn sleep_after(idle: Duration) -> Duration {
     (idle / SLEEP_PART).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
 }
 
-/// How often to poll before letting other tasks run. The bridge cannot see whether any wants to, but the longer
-/// nothing has happened, the less likely that is.
-pub(super) fn polls_after(idle_turns: u32) -> u32 {
-    1 << idle_turns.saturating_sub(4).min(4)
+/// How often to poll before letting other tasks run. The bridge cannot see whether any wants to, but that is unlikely
+/// in a conversation between handlers, and after some time in which nothing has happened.
+pub(super) fn polls_after(idle_turns: u32, conversing: bool) -> u32 {
+    if conversing { 48 } else { 1 << idle_turns.saturating_sub(2).min(4) }
 }

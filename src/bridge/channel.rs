@@ -7,7 +7,6 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use tokio::sync::oneshot;
 
 use super::Bridge;
 use super::frame::Kind;
@@ -41,10 +40,13 @@ enum Route {
     Tagged(Tag),
 }
 
-/// Transfers that somebody awaits together.
+/// Runs on the progress loop, once the bridge is free.
+pub(super) type Completion = Box<dyn FnOnce()>;
+
+/// Transfers that end together.
 struct Batch {
     remaining: usize,
-    done: oneshot::Sender<()>,
+    done: Completion,
 }
 
 #[derive(Default)]
@@ -90,15 +92,15 @@ impl Drop for Outlet {
     }
 }
 
-/// Starts all these transfers, and tells when the last is complete. The channels must stay open until then.
+/// Starts all these transfers, and calls `done` when the last is complete. The channels must stay open until then.
 pub(crate) fn transfer<'a>(
     node: &Node,
     receives: impl ExactSizeIterator<Item = (&'a Inlet, Region)>,
     sends: impl ExactSizeIterator<Item = (&'a Outlet, Region)>,
-) -> oneshot::Receiver<()> {
-    let (done, completion) = oneshot::channel();
+    done: Completion,
+) {
     let bridge = &mut *node.bridge();
-    // The extra count is taken off below, which also completes a batch with no transfers.
+    // The extra count is taken off in the next turn, which also completes a batch with no transfers.
     let id = TransferId(bridge.channels.batches.insert(Batch { remaining: receives.len() + sends.len() + 1, done }));
     let transport = bridge.links.transport();
     for (outlet, region) in sends {
@@ -111,9 +113,7 @@ pub(crate) fn transfer<'a>(
         transport.receive_region(inlet.from, inlet.tag, region, id);
     }
     bridge.channels.finished.push(id);
-    bridge.finish_transfers();
     bridge.rouse();
-    completion
 }
 
 impl Bridge {
@@ -124,17 +124,23 @@ impl Bridge {
     }
 
     /// True if any transfer ended.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish_transfers(&mut self) -> bool {
+        self.links.transport().progress(&mut self.channels.finished);
+        let any = !self.channels.finished.is_empty();
+        if any {
+            self.count_finished();
+        }
+        any
+    }
+
+    fn count_finished(&mut self) {
         let Channels { batches, finished, .. } = &mut self.channels;
-        self.links.transport().progress(finished);
-        let any = !finished.is_empty();
         while let Some(TransferId(key)) = finished.pop() {
             batches[key].remaining -= 1;
             if batches[key].remaining == 0 {
-                let _may_have_left = batches.remove(key).done.send(());
+                self.due.completions.push(batches.remove(key).done);
             }
         }
-        any
     }
 }

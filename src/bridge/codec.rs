@@ -4,8 +4,6 @@
 //! attachments, and so does a body that is too long for a frame.
 
 use std::any::type_name;
-use std::cell::RefCell;
-use std::collections::VecDeque;
 
 use bincode::config::{self, Config};
 use bytemuck::{Pod, Zeroable};
@@ -13,6 +11,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::attachments::{Attachments, collecting, offering};
 use super::frame::{BATCH, RequestId};
 use crate::error::{Error, Result, error};
 
@@ -64,10 +63,15 @@ impl Header {
         self.attachments as usize
     }
 
-    /// What the message counts against its flow's credit.
+    /// What the message counts against its flow's credit, beside the size of its attachments.
     #[inline]
-    pub fn cost(self, attachments: &VecDeque<Bytes>) -> u64 {
-        OVERHEAD + self.record_length() as u64 + attachments.iter().map(|bytes| bytes.len() as u64).sum::<u64>()
+    pub fn cost(self) -> u64 {
+        Self::cost_of(self.record_length())
+    }
+
+    #[inline]
+    pub fn cost_of(record_length: usize) -> u64 {
+        OVERHEAD + record_length as u64
     }
 }
 
@@ -80,20 +84,27 @@ pub(crate) fn records(mut bytes: &[u8]) -> impl Iterator<Item = Header> {
     })
 }
 
+/// Unlike `io::Write`, this is inlined, so that a number is one store.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl bincode::enc::write::Writer for Append<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), bincode::error::EncodeError> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
 /// One encoded value.
 #[derive(Clone, Default)]
 pub(crate) struct Parcel {
     pub record: Vec<u8>,
-    pub attachments: VecDeque<Bytes>,
+    pub attachments: Attachments,
 }
 
 impl Parcel {
-    pub const fn new() -> Self {
-        Self { record: Vec::new(), attachments: VecDeque::new() }
-    }
-
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
-        let mut parcel = Self { record: Vec::with_capacity(64), attachments: VecDeque::new() };
+        let mut parcel = Self { record: Vec::with_capacity(64), attachments: Attachments::NONE };
         parcel.encode(0, value)?;
         Ok(parcel)
     }
@@ -104,14 +115,14 @@ impl Parcel {
     }
 
     /// Replaces the contents, keeping the allocation.
-    #[inline]
+    #[inline(always)]
     pub fn encode<T: Serialize + ?Sized>(&mut self, method: u16, value: &T) -> Result<()> {
         self.record.clear();
         self.record.extend_from_slice(&[0; Header::SIZE]);
-        self.attachments.clear();
-        let record = &mut self.record;
-        beside(&mut self.attachments, || bincode::serde::encode_into_std_write(value, record, settings()))
-            .map_err(|cause| unfit::<T>("serialise", &cause))?;
+        let (written, attachments) =
+            collecting(|| bincode::serde::encode_into_writer(value, Append(&mut self.record), settings()));
+        written.map_err(|cause| unfit::<T>("serialise", &cause))?;
+        self.attachments = attachments;
         let length = match self.record.len() - Header::SIZE {
             length @ ..=BATCH => length as u16,
             _ => self.attach_body(type_name::<T>())?,
@@ -121,6 +132,7 @@ impl Parcel {
         Ok(())
     }
 
+    #[cold]
     fn attach_body(&mut self, name: &str) -> Result<u16> {
         let record = std::mem::replace(&mut self.record, vec![0; Header::SIZE]);
         if record.len() > BODY_LIMIT {
@@ -130,7 +142,7 @@ impl Parcel {
                 "a `{name}` takes {length} bytes and the limit is 2 GiB; put its data in a `Bulk`"
             ));
         }
-        self.attachments.push_back(Bytes::from(record).slice(Header::SIZE..));
+        self.attachments.push(Bytes::from(record).slice(Header::SIZE..));
         Ok(Header::ATTACHED)
     }
 
@@ -145,11 +157,11 @@ impl Parcel {
 
     #[inline]
     pub fn cost(&self) -> u64 {
-        Header::of(&self.record).cost(&self.attachments)
+        Header::of(&self.record).cost() + self.attachments.size()
     }
 
-    pub fn decode<T: DeserializeOwned>(mut self) -> Result<T> {
-        decode(&self.record, &mut self.attachments)
+    pub fn decode<T: DeserializeOwned>(self) -> Result<T> {
+        decode(&self.record, self.attachments)
     }
 
     pub fn decode_own<T: DeserializeOwned>(self) -> T {
@@ -158,7 +170,7 @@ impl Parcel {
 
     /// Reads only the first part of a tuple, which holds no `Bulk`.
     pub fn peek<'a, T: Deserialize<'a>>(&'a self) -> T {
-        let body = match self.attachments.back() {
+        let body = match self.attachments.iter().last() {
             Some(body) if Header::of(&self.record).length == Header::ATTACHED => body,
             _ => &self.record[Header::SIZE..],
         };
@@ -166,13 +178,23 @@ impl Parcel {
     }
 }
 
-/// Decodes one whole record, using up its attachments.
-#[inline]
-pub(crate) fn decode<T: DeserializeOwned>(record: &[u8], attachments: &mut VecDeque<Bytes>) -> Result<T> {
-    let attached = if Header::of(record).length == Header::ATTACHED { attachments.pop_back() } else { None };
-    let body = attached.as_deref().unwrap_or(&record[Header::SIZE..]);
-    match beside(attachments, || bincode::serde::borrow_decode_from_slice(body, settings())) {
-        Ok((value, used)) if used == body.len() && attachments.is_empty() => Ok(value),
+/// Decodes one whole record.
+#[inline(always)]
+pub(crate) fn decode<T: DeserializeOwned>(record: &[u8], attachments: Attachments) -> Result<T> {
+    if attachments.is_empty() { decode_body(&record[Header::SIZE..]) } else { decode_attached(record, attachments) }
+}
+
+#[inline(never)]
+fn decode_attached<T: DeserializeOwned>(record: &[u8], mut attachments: Attachments) -> Result<T> {
+    let attached = if Header::of(record).length == Header::ATTACHED { attachments.pop_last() } else { None };
+    let value = offering(&mut attachments, || decode_body(attached.as_deref().unwrap_or(&record[Header::SIZE..])))?;
+    if attachments.is_empty() { Ok(value) } else { Err(unfit::<T>("deserialise", &"it left out a `Bulk`")) }
+}
+
+#[inline(always)]
+fn decode_body<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    match bincode::serde::borrow_decode_from_slice(body, settings()) {
+        Ok((value, used)) if used == body.len() => Ok(value),
         Ok((_, used)) => Err(unfit::<T>("deserialise", &format!("it read {used} of {} bytes", body.len()))),
         Err(cause) => Err(unfit::<T>("deserialise", &cause)),
     }
@@ -186,29 +208,6 @@ fn unfit<T: ?Sized>(verb: &str, cause: &dyn std::fmt::Display) -> Error {
          and `skip_serializing_if` do not work in them",
         type_name::<T>()
     )
-}
-
-thread_local! {
-    /// The attachments of the value in hand: serde has no other way to pass them to a `Bulk` deep inside it.
-    static BESIDE: RefCell<Option<VecDeque<Bytes>>> = const { RefCell::new(None) };
-}
-
-#[inline]
-fn beside<R>(attachments: &mut VecDeque<Bytes>, work: impl FnOnce() -> R) -> R {
-    let outer = BESIDE.replace(Some(std::mem::take(attachments)));
-    let result = work();
-    *attachments = BESIDE.replace(outer).unwrap_or_default();
-    result
-}
-
-/// Adds an attachment to the value being encoded. False under any serialiser but ranktor's.
-pub(crate) fn attach(bytes: &Bytes) -> bool {
-    BESIDE.with_borrow_mut(|list| list.as_mut().map(|list| list.push_back(bytes.clone())).is_some())
-}
-
-/// Takes the next attachment of the value being decoded.
-pub(crate) fn detach() -> Option<Bytes> {
-    BESIDE.with_borrow_mut(|list| list.as_mut()?.pop_front())
 }
 
 #[cfg(test)]

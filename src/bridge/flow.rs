@@ -39,15 +39,22 @@ pub(super) struct Flow {
     wanting_room: Vec<oneshot::Sender<()>>,
 }
 
-impl Flow {
-    pub fn new() -> Self {
+impl Default for Flow {
+    fn default() -> Self {
         Self { credit: FLOOR as i64, backlog: VecDeque::new(), unwatched: 0, largest: 0, wanting_room: Vec::new() }
     }
+}
 
+impl Flow {
     /// Chunks leave as soon as there is credit, so with credit there is no backlog.
     #[inline]
     pub fn has_room(&self) -> bool {
         self.credit > 0
+    }
+
+    #[inline]
+    pub fn has_room_after(&self, cost: u64) -> bool {
+        self.credit > cost as i64
     }
 
     #[inline]
@@ -64,7 +71,7 @@ impl Flow {
         }
         let (chunk, cost) = (self.backlog.back_mut().expect("just made sure"), parcel.cost());
         chunk.messages.record.extend_from_slice(&parcel.record);
-        chunk.messages.attachments.append(&mut parcel.attachments);
+        chunk.messages.attachments.append(parcel.attachments.take());
         chunk.cost += cost;
         if patience == Patience::GoesOn {
             chunk.unwatched += cost;

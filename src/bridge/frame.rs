@@ -7,12 +7,10 @@
 //!
 //! All ranks run one build, so numbers are in the machine's own byte order.
 
-use std::collections::VecDeque;
-
 use bytemuck::{Pod, Zeroable};
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::Attachments;
 use crate::rank::Rank;
 use crate::transport::FRAME_LIMIT;
 
@@ -90,6 +88,7 @@ pub(super) struct Head {
 impl Head {
     const SIZE: usize = size_of::<Self>();
 
+    #[inline]
     pub fn new(kind: Kind, subject: u64) -> Self {
         Self { subject, attachments: 0, length: 0, kind: kind as u8, detail: 0 }
     }
@@ -98,6 +97,7 @@ impl Head {
         Self { detail, ..self }
     }
 
+    #[inline]
     pub fn kind(self) -> Kind {
         Kind::ALL[usize::from(self.kind)]
     }
@@ -107,30 +107,43 @@ impl Head {
 #[derive(Default)]
 pub(super) struct Draft {
     pub bytes: Vec<u8>,
-    pub attachments: VecDeque<Bytes>,
+    pub attachments: Attachments,
     /// The last piece and where it starts. Its head is written when it is closed.
     open: Option<(Head, usize)>,
 }
 
 impl Draft {
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.bytes.is_empty()
     }
 
+    #[inline]
     pub fn has_room_for(&self, records: &[u8]) -> bool {
         self.is_empty() || self.bytes.len() + Head::SIZE + records.len() <= BATCH
     }
 
-    /// Consecutive messages for one actor share a piece.
+    /// Consecutive messages for one actor share a piece. False if these cannot.
+    #[inline(always)]
+    pub fn continue_piece(&mut self, head: Head, records: &[u8]) -> bool {
+        let is_alike = |(open, _): &(Head, usize)| open.kind == Kind::Messages as u8 && open.subject == head.subject;
+        let continues = head.kind == Kind::Messages as u8
+            && self.open.as_ref().is_some_and(is_alike)
+            && self.bytes.len() + records.len() <= BATCH;
+        if continues {
+            self.bytes.extend_from_slice(records);
+        }
+        continues
+    }
+
     #[inline]
-    pub fn push(&mut self, head: Head, records: &[u8], attachments: &mut VecDeque<Bytes>) {
-        let continues = |(open, _): (Head, usize)| open.kind == head.kind && open.subject == head.subject;
-        if head.kind != Kind::Messages as u8 || !self.open.is_some_and(continues) {
+    pub fn push(&mut self, head: Head, records: &[u8], attachments: Attachments) {
+        if !self.continue_piece(head, records) {
             self.close_piece();
             self.open = Some((head, self.bytes.len()));
             self.bytes.extend_from_slice(&[0; Head::SIZE]);
+            self.bytes.extend_from_slice(records);
         }
-        self.bytes.extend_from_slice(records);
         if !attachments.is_empty()
             && let Some((open, _)) = &mut self.open
         {
@@ -149,9 +162,10 @@ impl Draft {
 }
 
 /// Ends a frame with the lengths of its attachments.
-pub(super) fn announce<'a>(frame: &mut Vec<u8>, attachments: impl ExactSizeIterator<Item = &'a Bytes>) {
+#[inline]
+pub(super) fn announce(frame: &mut Vec<u8>, attachments: &Attachments) {
     let count = attachments.len() as u16;
-    attachments.for_each(|bytes| frame.extend_from_slice(&(bytes.len() as u64).to_ne_bytes()));
+    attachments.iter().for_each(|bytes| frame.extend_from_slice(&(bytes.len() as u64).to_ne_bytes()));
     frame.extend_from_slice(&count.to_ne_bytes());
 }
 

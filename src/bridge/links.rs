@@ -6,10 +6,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use bytes::Bytes;
-use rustc_hash::FxHashMap;
-
-use super::frame::{ANNOUNCEMENTS, Draft, Head, announce, strip_announcements};
+use super::Attachments;
+use super::frame::{ANNOUNCEMENTS, Address, Draft, Head, Kind, announce, strip_announcements};
+use super::recent::RecentMap;
 use crate::rank::Rank;
 use crate::transport::Transport;
 
@@ -17,7 +16,7 @@ use crate::transport::Transport;
 #[derive(Default)]
 pub(super) struct Arrival {
     pub bytes: Vec<u8>,
-    pub attachments: VecDeque<Bytes>,
+    pub attachments: Attachments,
 }
 
 #[derive(Default)]
@@ -32,12 +31,12 @@ struct Link {
 struct Stalled {
     /// Each with the number of attachments that it still lacks.
     frames: VecDeque<(Vec<u8>, usize)>,
-    whole: VecDeque<Bytes>,
+    whole: Attachments,
 }
 
 pub(super) struct Links {
     wire: Wire,
-    outgoing: FxHashMap<Rank, Link>,
+    outgoing: RecentMap<Rank, Link>,
     /// The peers whose draft may hold something.
     drafted: Vec<Rank>,
     stalled: BTreeMap<Rank, Stalled>,
@@ -55,20 +54,20 @@ impl Wire {
     fn send(&mut self, to: Rank, draft: &mut Draft) {
         draft.close_piece();
         if to == self.rank {
-            let attachments = std::mem::take(&mut draft.attachments);
+            let attachments = draft.attachments.take();
             self.loopback.push_back(Arrival { bytes: draft.bytes.clone(), attachments });
         } else {
             while draft.attachments.len() > ANNOUNCEMENTS {
-                self.send_with(to, &mut Vec::new(), &mut draft.attachments.drain(..ANNOUNCEMENTS).collect());
+                self.send_with(to, &mut Vec::new(), draft.attachments.take_first(ANNOUNCEMENTS));
             }
-            self.send_with(to, &mut draft.bytes, &mut draft.attachments);
+            self.send_with(to, &mut draft.bytes, draft.attachments.take());
         }
         draft.bytes.clear();
     }
 
-    fn send_with(&mut self, to: Rank, frame: &mut Vec<u8>, attachments: &mut VecDeque<Bytes>) {
-        announce(frame, attachments.iter());
-        while let Some(bytes) = attachments.pop_front() {
+    fn send_with(&mut self, to: Rank, frame: &mut Vec<u8>, mut attachments: Attachments) {
+        announce(frame, &attachments);
+        while let Some(bytes) = attachments.pop_first() {
             self.transport.send_attachment(to, bytes);
         }
         self.transport.send_frame(to, frame);
@@ -78,7 +77,7 @@ impl Wire {
 impl Links {
     pub fn new(rank: Rank, transport: Box<dyn Transport>) -> Self {
         let wire = Wire { rank, transport, loopback: VecDeque::new() };
-        Self { wire, outgoing: FxHashMap::default(), drafted: Vec::new(), stalled: BTreeMap::new(), turn: 1 }
+        Self { wire, outgoing: RecentMap::default(), drafted: Vec::new(), stalled: BTreeMap::new(), turn: 1 }
     }
 
     pub fn transport(&mut self) -> &mut dyn Transport {
@@ -86,8 +85,8 @@ impl Links {
     }
 
     #[inline]
-    pub fn send(&mut self, to: Rank, head: Head, records: &[u8], attachments: &mut VecDeque<Bytes>) {
-        let link = self.outgoing.entry(to).or_default();
+    pub fn send(&mut self, to: Rank, head: Head, records: &[u8], attachments: Attachments) {
+        let link = self.outgoing.get_or_default(to);
         if !link.draft.has_room_for(records) {
             self.wire.send(to, &mut link.draft);
         }
@@ -102,12 +101,26 @@ impl Links {
         }
     }
 
+    /// Adds a message to the one before it, if that is for the same actor and waits for the next turn.
+    #[inline(always)]
+    pub fn join_burst(&mut self, to: Address, record: &[u8]) -> bool {
+        self.outgoing
+            .get(to.rank)
+            .is_some_and(|link| link.draft.continue_piece(Head::new(Kind::Messages, to.actor.0), record))
+    }
+
     /// Sends what has been gathered, and starts a new turn.
     #[inline]
     pub fn flush(&mut self) {
         self.turn += 1;
+        if !self.is_flushed() {
+            self.send_drafts();
+        }
+    }
+
+    fn send_drafts(&mut self) {
         self.drafted.retain(|&to| {
-            let link = self.outgoing.get_mut(&to).expect("a listed peer has a link");
+            let link = self.outgoing.get_or_default(to);
             link.listed = !link.draft.is_empty() && self.wire.transport.is_backed_up(to);
             if !link.listed && !link.draft.is_empty() {
                 self.wire.send(to, &mut link.draft);
@@ -149,7 +162,7 @@ impl Links {
             loop {
                 let (frame, lacking) = stalled.frames.front_mut()?;
                 if *lacking > 0 {
-                    stalled.whole.push_back(transport.take_attachment(from)?);
+                    stalled.whole.push(transport.take_attachment(from)?);
                     *lacking -= 1;
                 } else if frame.is_empty() {
                     stalled.frames.pop_front();
@@ -159,7 +172,7 @@ impl Links {
             }
         })?;
         arrival.bytes = stalled.frames.pop_front()?.0;
-        arrival.attachments = std::mem::take(&mut stalled.whole);
+        arrival.attachments = stalled.whole.take();
         if stalled.frames.is_empty() {
             self.stalled.remove(&from);
         }

@@ -3,6 +3,7 @@
 //! All of it runs on the rank's own thread and calls no code of the user's. `credits`, `flow`, `names` and
 //! `quiescence` are state machines with no I/O; [`Bridge`] wires them to the `links`.
 
+mod attachments;
 mod backoff;
 mod channel;
 mod codec;
@@ -15,11 +16,13 @@ mod names;
 mod progress;
 mod quiescence;
 mod receiving;
+mod recent;
 mod sending;
 mod state;
 
+pub(crate) use attachments::{Attachments, attach, detach};
 pub(crate) use channel::{Inlet, Outlet, transfer};
-pub(crate) use codec::{Header, Parcel, attach, decode, detach};
+pub(crate) use codec::{Header, Parcel, decode};
 pub(crate) use flow::Patience;
 pub(crate) use frame::{ActorId, Address, RequestId};
 pub(crate) use mail::{Leg, MailKey};

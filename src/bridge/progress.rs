@@ -13,6 +13,8 @@ use tokio::time::{Instant, Sleep};
 
 use super::Bridge;
 use super::backoff::{Situation, polls_after, should_rest, sleep_after};
+use super::channel::Completion;
+use crate::remote::Resident;
 use crate::runtime::Node;
 use crate::transport::Notice;
 
@@ -21,8 +23,37 @@ const TIMER_STEP: Duration = Duration::from_millis(1);
 /// Idle turns before the clock is read. Most waits in a conversation are shorter.
 const UNTIMED_TURNS: u32 = 8;
 
+/// What a turn has made ready. It uses the bridge itself, so it runs after the turn.
+#[derive(Default)]
+pub(super) struct Due {
+    pub residents: Vec<Rc<Resident>>,
+    pub completions: Vec<Completion>,
+}
+
+impl Due {
+    fn is_empty(&self) -> bool {
+        self.residents.is_empty() && self.completions.is_empty()
+    }
+}
+
+/// True if an actor was among them.
+#[inline]
+fn run_due(node: &Node) -> bool {
+    let count = node.bridge().due.residents.len();
+    for _ in 0..count {
+        let resident = node.bridge().due.residents.pop();
+        resident.inspect(|resident| resident.run());
+    }
+    while let Some(completion) = { node.bridge().due.completions.pop() } {
+        completion();
+    }
+    count > 0
+}
+
 pub(crate) struct Progress {
     node: Rc<Node>,
+    /// A handler has just sent something, so an answer is likely.
+    conversing: bool,
     idle_turns: u32,
     idle_since: Option<Instant>,
     timer: Pin<Box<Sleep>>,
@@ -30,7 +61,13 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub fn new(node: Rc<Node>) -> Self {
-        Self { node, idle_turns: 0, idle_since: None, timer: Box::pin(tokio::time::sleep(Duration::ZERO)) }
+        Self {
+            node,
+            conversing: false,
+            idle_turns: 0,
+            idle_since: None,
+            timer: Box::pin(tokio::time::sleep(Duration::ZERO)),
+        }
     }
 
     /// True if the loop can rest, having arranged to be woken.
@@ -68,15 +105,18 @@ impl Future for Progress {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let node = self.node.clone();
-        let bridge = &mut *node.bridge();
         node.home.register_progress(cx.waker());
+        let mut bridge = node.bridge();
         bridge.sleeper = None;
-        let polls = if node.home.job.host.is_crowded() { 1 } else { polls_after(self.idle_turns) };
-        if (0..polls).any(|_| bridge.turn()) {
+        let crowded = node.home.job.host.is_crowded();
+        let polls = if crowded { 1 } else { polls_after(self.idle_turns, std::mem::take(&mut self.conversing)) };
+        if bridge.turn() || !bridge.due.is_empty() || (1..polls).any(|_| bridge.listen()) {
             (self.idle_turns, self.idle_since) = (0, None);
+            drop(bridge);
+            self.conversing = run_due(&node) && node.bridge().catch_up();
         } else {
             self.idle_turns = self.idle_turns.saturating_add(1);
-            if self.try_rest(bridge, cx) {
+            if self.try_rest(&mut bridge, cx) {
                 return Poll::Pending;
             }
         }

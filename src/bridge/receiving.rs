@@ -2,34 +2,37 @@
 
 use std::sync::Arc;
 
-use super::Bridge;
 use super::codec::{Parcel, records};
 use super::credits::Word;
 use super::frame::{ActorId, Address, Head, Kind, RequestId, pieces};
 use super::links::Arrival;
+use super::{Attachments, Bridge};
 use crate::error::{Error, Result, error};
 use crate::rank::Rank;
-use crate::remote::{Inbox, Tenant};
+use crate::remote::{Inbox, Lodging, Tenant};
 
 impl Bridge {
     pub(super) fn receive(&mut self, from: Rank, arrival: &mut Arrival) {
         for (head, records) in pieces(&arrival.bytes) {
-            let attachments = arrival.attachments.drain(..head.attachments as usize);
+            let attachments = arrival.attachments.take_first(head.attachments as usize);
             if head.kind() != Kind::Wave {
                 self.counts.received += records.len() as u64;
             }
             if head.kind() != Kind::Messages {
-                self.receive_word(from, head, Parcel { record: records.to_vec(), attachments: attachments.collect() });
+                self.receive_word(from, head, Parcel { record: records.to_vec(), attachments });
                 continue;
             }
             let actor = ActorId(head.subject);
-            if let Some(inbox) = self.inboxes.get(&actor) {
-                inbox.push(from, records, attachments);
-            } else if actor.is_named() {
-                self.inbox(actor).push(from, records, attachments);
-            } else {
-                let bulk = attachments.map(|bytes| bytes.len() as u64).sum();
-                self.turn_away(Address { rank: from, actor }, records, bulk);
+            match self.lodgings.get(&actor) {
+                None if actor.is_named() => drop(self.inbox(actor).push(from, records, attachments)),
+                None | Some(Lodging { tenant: Tenant::Gone, .. }) => {
+                    self.turn_away(Address { rank: from, actor }, records, &attachments);
+                }
+                Some(lodging) => {
+                    if lodging.inbox.push(from, records, attachments) {
+                        lodging.wake(&mut self.due.residents);
+                    }
+                }
             }
         }
     }
@@ -54,39 +57,46 @@ impl Bridge {
         }
     }
 
-    fn inbox(&mut self, actor: ActorId) -> &Arc<Inbox> {
-        self.inboxes.entry(actor).or_insert_with(|| Inbox::new(self.home.clone(), actor))
+    /// A named actor finds there what has come early.
+    pub fn inbox(&mut self, actor: ActorId) -> &Arc<Inbox> {
+        let vacant = || Lodging { inbox: Inbox::new(self.home.clone(), actor), tenant: Tenant::Expected };
+        &self.lodgings.entry(actor).or_insert_with(vacant).inbox
     }
 
-    /// Gives an actor an inbox. A named one finds there what has come early.
-    pub fn lodge(&mut self, named: Option<ActorId>, tenant: Tenant) -> ActorId {
-        let actor = named.unwrap_or_else(|| {
-            self.published += 1;
-            ActorId(self.published)
-        });
-        self.inbox(actor).open(tenant);
-        actor
+    /// An id that no actor has had.
+    pub fn new_actor_id(&mut self) -> ActorId {
+        self.published += 1;
+        ActorId(self.published)
+    }
+
+    pub fn lodge(&mut self, actor: ActorId, tenant: Tenant) {
+        let inbox = self.inbox(actor).clone();
+        if inbox.open() {
+            self.resume_later(actor);
+        }
+        self.lodgings.insert(actor, Lodging { inbox, tenant });
     }
 
     /// The inbox has messages left, and its actor is to go on after the others have had their turn.
-    pub fn resume_later(&mut self, inbox: Arc<Inbox>) {
-        self.yielded.push(inbox);
+    pub fn resume_later(&mut self, actor: ActorId) {
+        self.yielded.push(actor);
         self.rouse();
     }
 
-    /// The actor has stopped. A named one keeps its inbox, so that it is not taken for one still to come.
-    pub fn evict(&mut self, inbox: &Inbox) {
-        if !inbox.actor.is_named() {
-            self.inboxes.remove(&inbox.actor);
+    /// The actor has stopped.
+    pub fn evict(&mut self, actor: ActorId) {
+        let Some(Lodging { inbox, .. }) = self.lodgings.remove(&actor) else { return };
+        inbox.shut(|rank, records, attachments| self.turn_away(Address { rank, actor }, records, &attachments));
+        if actor.is_named() {
+            self.lodgings.insert(actor, Lodging { inbox, tenant: Tenant::Gone });
         }
-        inbox.clear(|rank, records, bulk| self.turn_away(Address { rank, actor: inbox.actor }, records, bulk));
     }
 
-    /// Refuses the requests among these records, whose attachments had `bulk` bytes, and returns their credit.
-    fn turn_away(&mut self, flow: Address, bytes: &[u8], bulk: u64) {
-        let mut cost = bulk;
+    /// Refuses the requests among these records, and returns their credit.
+    fn turn_away(&mut self, flow: Address, bytes: &[u8], attachments: &Attachments) {
+        let mut cost = attachments.size();
         for header in records(bytes) {
-            cost += header.cost(&Default::default());
+            cost += header.cost();
             if let Some(request) = header.request() {
                 self.reply(flow.rank, request, Err(self.stopped(flow.actor)));
             }
@@ -110,7 +120,9 @@ impl Bridge {
     pub fn handled(&mut self, flow: Address, cost: u64) {
         let mut words = Vec::new();
         self.credits.handled(flow, cost, &mut words);
-        self.send_credit_words(words);
+        if !words.is_empty() {
+            self.send_credit_words(words);
+        }
     }
 
     fn send_credit_words(&mut self, words: Vec<(Address, Word)>) {
@@ -124,7 +136,8 @@ impl Bridge {
 
     /// At the end of the job: fails if messages still wait for a name.
     pub fn check_nothing_is_held(&self) -> Result<()> {
-        let held = self.inboxes.values().filter_map(|inbox| Some((inbox.actor, inbox.first_held()?))).min();
+        let held =
+            self.lodgings.iter().filter_map(|(&actor, lodging)| Some((actor, lodging.inbox.first_held()?))).min();
         let Some((actor, sender)) = held else { return Ok(()) };
         let name = self.names.of_actor(actor).map_or("a group".into(), |description| description.name.clone());
         Err(error!(Mismatch, "rank {sender} sent messages to {name}, which this rank never created"))
@@ -132,7 +145,6 @@ impl Bridge {
 
     /// Lets go of every actor, so that those which nobody else holds stop.
     pub fn release_actors(&mut self) {
-        self.yielded.clear();
-        self.inboxes.drain().for_each(|(_, inbox)| inbox.clear(|_, _, _| {}));
+        self.lodgings.clear();
     }
 }

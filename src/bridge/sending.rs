@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use tokio::sync::oneshot;
 
 use super::Bridge;
-use super::codec::Parcel;
+use super::codec::{Header, Parcel};
 use super::flow::{Flow, Patience};
 use super::frame::{Address, Head, Kind, RequestId};
 use crate::error::{Result, error};
@@ -23,26 +23,38 @@ pub(crate) struct Outgoing {
 
 impl Bridge {
     /// Puts a message in its flow. True if it has left; otherwise it is queued.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
-        let flow = self.flow(message.to)?;
-        if !flow.has_room() {
-            return self.queue(message, parcel).map(|()| false);
-        }
-        flow.spend(parcel.cost());
-        if !flow.has_room() {
-            self.home.note_room(message.to, false);
-        }
-        self.send_piece(message.to.rank, Head::new(Kind::Messages, message.to.actor.0), parcel);
-        Ok(true)
+        if self.join_burst(message.to, parcel) { Ok(true) } else { self.send_or_queue(message, parcel) }
     }
 
-    fn queue(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<()> {
+    /// Most messages of a burst need nothing but to be put after the one before.
+    #[inline(always)]
+    fn join_burst(&mut self, to: Address, parcel: &Parcel) -> bool {
+        let cost = Header::cost_of(parcel.record.len());
+        let Some(flow) = self.flows.get(to).filter(|flow| flow.has_room_after(cost)) else { return false };
+        let joined = parcel.attachments.is_empty() && self.links.join_burst(to, &parcel.record);
+        if joined {
+            flow.spend(cost);
+            self.counts.sent += parcel.record.len() as u64;
+        }
+        joined
+    }
+
+    fn send_or_queue(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
         let limit = self.home.settings.queue_limit;
         let flow = self.flow(message.to)?;
+        if flow.has_room() {
+            flow.spend(parcel.cost());
+            if !flow.has_room() {
+                self.home.note_room(message.to, false);
+            }
+            self.send_piece(message.to.rank, Head::new(Kind::Messages, message.to.actor.0), parcel);
+            return Ok(true);
+        }
         if message.patience == Patience::Waits || flow.excess() <= limit {
             flow.queue(parcel, message.patience);
-            return Ok(());
+            return Ok(false);
         }
         Err(error!(
             Limit,
@@ -82,30 +94,23 @@ impl Bridge {
 
     #[inline]
     fn flow(&mut self, to: Address) -> Result<&mut Flow> {
-        if !self.flows.contains_key(&to) {
-            self.open_flow(to)?;
+        if self.flows.get(to).is_none() {
+            Rank::checked(to.rank.0, self.home.size)?;
+            // If the receiver never creates the thing, this is how it can say which.
+            if let Some(description) = self.names.of_actor(to.actor) {
+                self.send_word(to.rank, Kind::Description, 0, &*description);
+            }
         }
-        Ok(self.flows.get_mut(&to).expect("just made sure"))
-    }
-
-    #[cold]
-    fn open_flow(&mut self, to: Address) -> Result<()> {
-        Rank::checked(to.rank.0, self.home.size)?;
-        self.flows.insert(to, Flow::new());
-        // If the receiver never creates the thing, this is how it can say which.
-        if let Some(description) = self.names.of_actor(to.actor) {
-            self.send_word(to.rank, Kind::Description, 0, &*description);
-        }
-        Ok(())
+        Ok(self.flows.get_or_default(to))
     }
 
     pub(super) fn receive_grant(&mut self, from: Address, amount: u64) {
-        let flow = self.flows.get_mut(&from).expect("a grant follows messages");
+        let flow = self.flows.get_or_default(from);
         let was_full = !flow.has_room();
         flow.grant(amount, |messages| {
             self.counts.sent += messages.record.len() as u64;
             let head = Head::new(Kind::Messages, from.actor.0);
-            self.links.send(from.rank, head, &messages.record, &mut messages.attachments);
+            self.links.send(from.rank, head, &messages.record, messages.attachments.take());
         });
         if was_full && flow.has_room() {
             self.home.note_room(from, true);
@@ -113,7 +118,7 @@ impl Bridge {
     }
 
     pub(super) fn receive_recall(&mut self, from: Address) {
-        let spare = self.flows.get_mut(&from).expect("a recall follows messages").release();
+        let spare = self.flows.get_or_default(from).release();
         self.send_word(from.rank, Kind::Release, from.actor.0, &spare);
     }
 

@@ -18,11 +18,13 @@ use super::frame::{ActorId, Address, Head, Kind};
 use super::links::{Arrival, Links};
 use super::mail::Mail;
 use super::names::{Claim, Description, Names};
+use super::progress::Due;
 use super::quiescence::{Counts, Wave, Waves};
+use super::recent::RecentMap;
 use super::sending::Answer;
 use crate::error::Result;
 use crate::rank::Rank;
-use crate::remote::Inbox;
+use crate::remote::Lodging;
 use crate::runtime::Home;
 use crate::transport::Transport;
 
@@ -32,12 +34,13 @@ const FRAMES_A_TURN: usize = 32;
 pub(crate) struct Bridge {
     pub(super) home: Arc<Home>,
     pub(super) links: Links,
-    pub(super) flows: FxHashMap<Address, Flow>,
+    pub(super) flows: RecentMap<Address, Flow>,
     pub(super) requests: Slab<Answer>,
     pub(super) credits: Credits,
-    pub(super) inboxes: FxHashMap<ActorId, Arc<Inbox>>,
-    /// Inboxes whose actors have had their share, and go on in the next turn.
-    pub(super) yielded: Vec<Arc<Inbox>>,
+    pub(super) lodgings: FxHashMap<ActorId, Lodging>,
+    /// Actors that have had their share, and go on in the next turn.
+    pub(super) yielded: Vec<ActorId>,
+    pub(super) due: Due,
     pub(super) published: u64,
     pub(super) names: Names,
     pub(super) mail: Mail,
@@ -58,11 +61,12 @@ impl Bridge {
     pub fn new(home: Arc<Home>, transport: Box<dyn Transport>) -> Self {
         Self {
             links: Links::new(home.rank, transport),
-            flows: FxHashMap::default(),
+            flows: RecentMap::default(),
             requests: Slab::new(),
             credits: Credits::new(credits::POOL),
-            inboxes: FxHashMap::default(),
+            lodgings: FxHashMap::default(),
             yielded: Vec::new(),
+            due: Due::default(),
             published: 0,
             names: Names::default(),
             mail: Mail::default(),
@@ -80,28 +84,48 @@ impl Bridge {
 
     /// Moves what can be moved. True if anything has happened since the last turn.
     pub fn turn(&mut self) -> bool {
-        for errand in self.home.take_errands() {
-            errand(self);
-        }
-        while let Some(inbox) = self.yielded.pop() {
-            inbox.wake();
+        self.catch_up() | self.listen()
+    }
+
+    /// The part of a turn that does what the rank has asked for. True if it had asked for anything.
+    pub(super) fn catch_up(&mut self) -> bool {
+        if self.home.has_errands() {
+            self.home.take_errands().into_iter().for_each(|errand| errand(self));
+            self.roused = true;
         }
         self.links.flush();
-        let mut news = self.finish_transfers();
+        if !std::mem::take(&mut self.roused) {
+            return false;
+        }
+        while let Some(actor) = self.yielded.pop() {
+            self.lodgings.get(&actor).into_iter().for_each(|lodging| lodging.wake(&mut self.due.residents));
+        }
         while let Some(mut arrival) = self.links.receive_own() {
             self.receive(self.home.rank, &mut arrival);
-            news = true;
         }
-        // A frame out of the blue is probably alone, and looking for a second would delay its handler.
-        let limit = if std::mem::take(&mut self.streaming) { FRAMES_A_TURN } else { 1 };
+        true
+    }
+
+    /// The part of a turn that looks at the transport. True if it had news.
+    #[inline(always)]
+    pub(super) fn listen(&mut self) -> bool {
+        let finished = self.finish_transfers();
+        let was_streaming = std::mem::take(&mut self.streaming);
+        if let Some(from) = self.links.receive(&mut self.arrival) {
+            // A frame out of the blue is probably alone, and looking for a second would delay its handler.
+            self.receive_frames(from, if was_streaming { FRAMES_A_TURN } else { 1 });
+        }
+        finished || self.streaming
+    }
+
+    fn receive_frames(&mut self, first: Rank, most: usize) {
         let mut arrival = std::mem::take(&mut self.arrival);
-        for _ in 0..limit {
+        self.receive(first, &mut arrival);
+        for _ in 1..most {
             let Some(from) = self.links.receive(&mut arrival) else { break };
             self.receive(from, &mut arrival);
-            self.streaming = true;
         }
-        self.arrival = arrival;
-        news | self.streaming | std::mem::take(&mut self.roused)
+        (self.arrival, self.streaming) = (arrival, true);
     }
 
     /// Has the progress loop take another turn soon.
@@ -118,7 +142,7 @@ impl Bridge {
         if head.kind() != Kind::Wave {
             self.counts.sent += parcel.record.len() as u64;
         }
-        self.links.send(to, head, &parcel.record, &mut parcel.attachments);
+        self.links.send(to, head, &parcel.record, parcel.attachments.take());
         self.rouse();
     }
 

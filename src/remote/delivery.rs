@@ -2,19 +2,17 @@
 
 use std::any::{Any, type_name};
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use actix::dev::MessageResponse;
 use actix::{
     Actor, ActorContext, ActorState, Arbiter, AsyncContext, Context, Handler, MessageResult, SyncContext, System,
 };
-use bytes::Bytes;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
 use super::{Inbox, RemoteMessage};
-use crate::bridge::{Header, Parcel, RequestId, decode};
+use crate::bridge::{Attachments, Header, Parcel, RequestId, decode};
 use crate::error::{Error, error};
 use crate::rank::Rank;
 use crate::runtime::Hold;
@@ -57,7 +55,7 @@ pub struct Delivery<'a> {
     pub(super) sender: Rank,
     pub(super) header: Header,
     pub(super) record: &'a [u8],
-    pub(super) attachments: &'a mut VecDeque<Bytes>,
+    pub(super) attachments: Attachments,
 }
 
 impl Delivery<'_> {
@@ -67,20 +65,20 @@ impl Delivery<'_> {
     }
 
     #[inline]
-    pub fn handle<A, M>(self, actor: &mut A, context: &mut A::Context, names: Names)
+    pub fn handle<A, M>(mut self, actor: &mut A, context: &mut A::Context, names: Names)
     where
         A: Handler<M, Result: 'static>,
         M: RemoteMessage,
     {
-        IN_HAND.set(Some(names));
-        match decode::<M>(self.record, self.attachments) {
+        IN_HAND.with(|in_hand| in_hand.set(Some(names)));
+        match decode::<M>(self.record, self.attachments.take()) {
             Ok(message) => {
                 let response = actor.handle(message, context);
                 self.respond::<A, M>(response, context);
             }
             Err(error) => self.refuse(error),
         }
-        IN_HAND.set(None);
+        IN_HAND.with(|in_hand| in_hand.set(None));
     }
 
     /// Only an address that was deserialised as another type leads here.
@@ -93,7 +91,6 @@ impl Delivery<'_> {
 
     #[cold]
     fn refuse(self, error: Error) {
-        self.attachments.clear();
         let (home, sender) = (&self.inbox.home, self.sender);
         match self.header.request() {
             Some(request) => home.with_bridge(move |bridge| bridge.reply(sender, request, Err(error))),

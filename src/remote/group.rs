@@ -5,7 +5,7 @@ use std::fmt;
 
 use actix::{Addr, Context};
 
-use super::{Remote, RemoteAddr, Tenant};
+use super::{Remote, RemoteAddr, Resident, Tenant};
 use crate::World;
 use crate::bridge::{ActorId, Address};
 use crate::error::Result;
@@ -58,8 +58,9 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let context = Context::new();
         let local = actix::AsyncContext::address(&context);
         let group = Self { actor: ActorId::named(claim.fingerprint), size: world.size(), local };
-        let addr = context.run(make(&group));
-        node.bridge().lodge(Some(group.actor), Tenant::new(addr));
+        let inbox = node.bridge().inbox(group.actor).clone();
+        let resident = Resident::start(make(&group), context, inbox);
+        node.bridge().lodge(group.actor, Tenant::Resident(resident));
         node.keep(claim);
         Ok(group)
     }

@@ -1,19 +1,17 @@
 //! An actor's queue of remote messages, outside its mailbox.
 //!
 //! actix's mailbox is slow for one message at a time, and cannot keep the order when a batch is interrupted. So
-//! messages stay here, encoded, and one [`Wake`] goes through the mailbox to have the actor drain some. The actor may
-//! live on another arbiter, hence the locks; each is taken once for a batch.
+//! messages stay here, encoded, and the actor is woken to drain some. It may live on another arbiter, hence the
+//! locks; each is taken once for a batch.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use actix::{Addr, Message};
-use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::{Delivery, Pausing, Remote};
-use crate::bridge::{ActorId, Address, Header};
+use crate::bridge::{ActorId, Address, Attachments, Header};
 use crate::rank::Rank;
 use crate::runtime::Home;
 use crate::sync::lock;
@@ -25,49 +23,36 @@ const DRAIN_TIME: Duration = Duration::from_micros(200);
 /// An idle inbox keeps no more memory than this, twice.
 const KEPT_BYTES: usize = 64 << 10;
 
-/// Wakes an actor. It holds a strong `Addr`, which keeps the actor alive.
-pub(crate) struct Tenant(Box<dyn Fn(Wake) + Send>);
-
-impl Tenant {
-    pub fn new<A: Remote>(addr: Addr<A>) -> Self {
-        Self(Box::new(move |wake| A::wake(&addr, wake)))
-    }
-}
-
 /// Records end to end, in runs from one sender each.
 #[derive(Default)]
 struct Pile {
     bytes: Vec<u8>,
     /// The sender of each run, and where it ends.
     runs: VecDeque<(Rank, usize)>,
-    attachments: VecDeque<Bytes>,
+    attachments: Attachments,
     read: usize,
 }
 
 impl Pile {
-    /// Takes the next record, and moves its attachments to `attachments`.
-    #[inline]
-    fn pop(&mut self, attachments: &mut VecDeque<Bytes>) -> Option<(Rank, Header, &[u8])> {
+    #[inline(always)]
+    fn pop(&mut self) -> Option<(Rank, Header, &[u8], Attachments)> {
         let &(sender, end) = self.runs.front()?;
         let (start, header) = (self.read, Header::of(&self.bytes[self.read..]));
         self.read += header.record_length();
         if self.read == end {
             self.runs.pop_front();
         }
-        if header.attachments() > 0 {
-            attachments.extend(self.attachments.drain(..header.attachments()));
-        }
-        Some((sender, header, &self.bytes[start..self.read]))
+        Some((sender, header, &self.bytes[start..self.read], self.attachments.take_first(header.attachments())))
     }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Phase {
-    /// The name has not been created yet.
+    /// There is no actor, yet or any more.
     #[default]
-    Held,
+    Shut,
     Idle,
-    /// A `Wake` exists or is due, and the rank is not quiet.
+    /// The actor has been woken, and the rank is not quiet.
     Awake,
 }
 
@@ -75,8 +60,6 @@ enum Phase {
 struct Front {
     arriving: Pile,
     phase: Phase,
-    /// `None` before the actor starts and after it stops.
-    tenant: Option<Tenant>,
 }
 
 pub(crate) struct Inbox {
@@ -92,61 +75,53 @@ impl Inbox {
         Arc::new(Self { actor, home, front: Mutex::default(), back: Mutex::default() })
     }
 
-    pub fn open(self: &Arc<Self>, tenant: Tenant) {
+    /// True if the actor has to be woken.
+    pub fn open(&self) -> bool {
         let mut front = lock(&self.front);
-        (front.tenant, front.phase) = (Some(tenant), Phase::Idle);
-        if !front.arriving.runs.is_empty() {
-            self.rouse(&mut front);
-        }
+        front.phase = Phase::Idle;
+        !front.arriving.runs.is_empty() && self.rouse(&mut front)
     }
 
+    /// True if the actor has to be woken.
     #[inline]
-    pub fn push(self: &Arc<Self>, sender: Rank, records: &[u8], attachments: impl Iterator<Item = Bytes>) {
+    pub fn push(&self, sender: Rank, records: &[u8], attachments: Attachments) -> bool {
         let mut front = lock(&self.front);
         let pile = &mut front.arriving;
         pile.bytes.extend_from_slice(records);
         pile.runs.push_back((sender, pile.bytes.len()));
-        pile.attachments.extend(attachments);
-        if front.phase == Phase::Idle {
-            self.rouse(&mut front);
+        pile.attachments.append(attachments);
+        self.rouse(&mut front)
+    }
+
+    #[inline]
+    fn rouse(&self, front: &mut Front) -> bool {
+        let was_idle = front.phase == Phase::Idle;
+        if was_idle {
+            front.phase = Phase::Awake;
+            self.home.hold();
         }
-    }
-
-    fn rouse(self: &Arc<Self>, front: &mut Front) {
-        front.phase = Phase::Awake;
-        self.home.hold();
-        self.post(front);
-    }
-
-    /// Continues a drain that gave way.
-    pub fn wake(self: &Arc<Self>) {
-        self.post(&lock(&self.front));
-    }
-
-    fn post(self: &Arc<Self>, front: &Front) {
-        let wake = Wake(Some(self.clone()));
-        if let Some(Tenant(post)) = &front.tenant {
-            post(wake);
-        }
+        was_idle
     }
 
     /// The sender of the first message that waits for this name to be created.
     pub fn first_held(&self) -> Option<Rank> {
         let front = lock(&self.front);
-        front.arriving.runs.front().filter(|_| front.phase == Phase::Held).map(|&(sender, _)| sender)
+        front.arriving.runs.front().filter(|_| front.phase == Phase::Shut).map(|&(sender, _)| sender)
     }
 
-    /// Lets go of the actor, and passes each unhandled record to `each`, with the size of its attachments.
-    pub fn clear(&self, mut each: impl FnMut(Rank, &[u8], u64)) {
-        let Front { arriving, phase, tenant } =
-            std::mem::replace(&mut *lock(&self.front), Front { phase: Phase::Idle, ..Front::default() });
-        drop(tenant);
-        // Only a failed job is torn down under a handler that still runs on another arbiter.
-        let older = self.back.try_lock().map(|mut pile| std::mem::take(&mut *pile)).unwrap_or_default();
-        let mut attachments = VecDeque::new();
+    /// Called from a `Drop`, which may run while the bridge is in use.
+    pub(super) fn actor_stopped(&self) {
+        let actor = self.actor;
+        self.home.send_errand(Box::new(move |bridge| bridge.evict(actor)));
+    }
+
+    /// Passes each unhandled record to `each`. The actor has stopped.
+    pub fn shut(&self, mut each: impl FnMut(Rank, &[u8], Attachments)) {
+        let Front { arriving, phase } = std::mem::take(&mut *lock(&self.front));
+        let older = std::mem::take(&mut *lock(&self.back));
         for mut pile in [older, arriving] {
-            while let Some((sender, _, record)) = pile.pop(&mut attachments) {
-                each(sender, record, attachments.drain(..).map(|bytes| bytes.len() as u64).sum());
+            while let Some((sender, _, record, attachments)) = pile.pop() {
+                each(sender, record, attachments);
             }
         }
         if phase == Phase::Awake {
@@ -154,21 +129,22 @@ impl Inbox {
         }
     }
 
-    /// Swaps the empty `back` for what has arrived. If nothing has, the inbox is idle from now on.
-    fn refill(&self, back: &mut Pile) -> bool {
+    /// Swaps the empty `back` for what has arrived. If nothing has, gives the phase that has just ended.
+    #[inline]
+    fn refill(&self, back: &mut Pile) -> Result<(), Phase> {
         back.bytes.clear();
         back.read = 0;
         let mut front = lock(&self.front);
         if front.arriving.runs.is_empty() {
-            front.phase = Phase::Idle;
             front.arriving.bytes.shrink_to(KEPT_BYTES);
             back.bytes.shrink_to(KEPT_BYTES);
-            return false;
+            return Err(std::mem::replace(&mut front.phase, Phase::Idle));
         }
         std::mem::swap(back, &mut front.arriving);
-        true
+        Ok(())
     }
 
+    #[inline]
     fn return_credit(&self, (rank, cost): (Rank, u64)) {
         if cost > 0 {
             let flow = Address { rank, actor: self.actor };
@@ -176,64 +152,43 @@ impl Inbox {
         }
     }
 
-    /// True if the inbox is now idle.
-    fn drain<A: Remote<Context: Pausing>>(self: &Arc<Self>, actor: &mut A, context: &mut A::Context) -> bool {
+    /// Handles some messages. True if none is left, and the actor is not waiting either; otherwise it must be
+    /// called again.
+    pub(super) fn drain<A: Remote<Context: Pausing>>(
+        self: &Arc<Self>,
+        actor: &mut A,
+        context: &mut A::Context,
+    ) -> bool {
         let back = &mut *lock(&self.back);
-        let (mut attachments, mut owed) = (VecDeque::new(), (Rank::ROOT, 0));
-        let (mut count, mut clock) = (0_u32, None);
-        let idle = loop {
+        let (mut owed, mut count, mut clock) = ((Rank::ROOT, 0), 0_u32, None);
+        let ended = loop {
             if context.is_pausing() {
-                break false;
+                break None;
             }
-            if back.runs.is_empty() && !self.refill(back) {
-                break true;
+            if back.runs.is_empty()
+                && let Err(phase) = self.refill(back)
+            {
+                break Some(phase);
             }
             // The clock is read ever more rarely, and never for a lone message.
             if count.is_power_of_two() {
                 let now = Instant::now();
                 if count == DRAIN_MESSAGES || now - *clock.get_or_insert(now) > DRAIN_TIME {
-                    break false;
+                    break None;
                 }
             }
             count += 1;
-            let (sender, header, record) = back.pop(&mut attachments).expect("the pile was just filled");
+            let (sender, header, record, attachments) = back.pop().expect("the pile was just filled");
             if sender != owed.0 {
                 self.return_credit(std::mem::replace(&mut owed, (sender, 0)));
             }
-            owed.1 += header.cost(&attachments);
-            actor.dispatch(context, Delivery { inbox: self, sender, header, record, attachments: &mut attachments });
+            owed.1 += header.cost() + attachments.size();
+            actor.dispatch(context, Delivery { inbox: self, sender, header, record, attachments });
         };
         self.return_credit(owed);
-        idle
-    }
-}
-
-/// Has an actor drain its inbox.
-///
-/// actix drops the envelopes of a stopped actor, so one that is dropped unhandled means that the actor is gone.
-#[doc(hidden)]
-pub struct Wake(Option<Arc<Inbox>>);
-
-impl Message for Wake {
-    type Result = ();
-}
-
-impl Wake {
-    pub fn drain<A: Remote<Context: Pausing>>(mut self, actor: &mut A, context: &mut A::Context) {
-        let Some(inbox) = self.0.take() else { return };
-        if inbox.drain(actor, context) {
-            inbox.home.release();
-        } else {
-            // Posted from here, it would be handled before any other task has run.
-            inbox.home.clone().with_bridge(|bridge| bridge.resume_later(inbox));
+        if ended == Some(Phase::Awake) {
+            self.home.release();
         }
-    }
-}
-
-impl Drop for Wake {
-    fn drop(&mut self) {
-        if let Some(inbox) = self.0.take() {
-            inbox.home.clone().send_errand(Box::new(move |bridge| bridge.evict(&inbox)));
-        }
+        ended.is_some()
     }
 }

@@ -5,8 +5,11 @@ mod bulk;
 mod delivery;
 mod group;
 mod inbox;
+mod lodging;
 mod outbox;
+mod published;
 mod reply;
+mod resident;
 mod traits;
 
 pub use addr::{RemoteAddr, RemoteRecipient};
@@ -14,9 +17,11 @@ pub use bulk::Bulk;
 pub(crate) use delivery::in_hand;
 pub use delivery::{Delivery, Pausing};
 pub use group::Group;
-pub use inbox::Wake;
-pub(crate) use inbox::{Inbox, Tenant};
+pub(crate) use inbox::Inbox;
+pub(crate) use lodging::{Lodging, Tenant};
+pub use published::Wake;
 pub use reply::{Reply, Room};
+pub(crate) use resident::Resident;
 pub use traits::{Accepts, Remote, RemoteMessage};
 
 /// Lets a handler return a `$name<T>` as it is.

@@ -3,7 +3,6 @@
 //! A message is encoded before the bridge is borrowed, since serialising runs the user's code.
 
 use std::any::type_name;
-use std::cell::RefCell;
 
 use actix::prelude::SendError;
 use tokio::sync::oneshot;
@@ -13,10 +12,6 @@ use crate::bridge::{Address, Bridge, Outgoing, Parcel, Patience};
 use crate::error::{Error, Result};
 use crate::rank::Rank;
 use crate::runtime::{Home, Node};
-
-thread_local! {
-    static SCRATCH: RefCell<Parcel> = const { RefCell::new(Parcel::new()) };
-}
 
 /// An actor, and which of its messages is meant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -65,9 +60,9 @@ impl Target {
     pub fn feed<M: RemoteMessage>(self, message: &M) -> Room {
         let outgoing = self.outgoing::<M>(Patience::Waits);
         match self.submit(message, move |bridge, parcel| bridge.send(outgoing, parcel)) {
-            Ok(Some(true)) => Room::now(Ok(())),
-            Ok(_) => wait(self.address, Bridge::after_backlog),
-            Err(error) => Room::now(Err(error)),
+            Ok(Some(true)) => Room::NOW,
+            Ok(_) => Room::later(enlist(self.address, Bridge::after_backlog)),
+            Err(error) => Room::later(Err(error)),
         }
     }
 
@@ -77,38 +72,44 @@ impl Target {
     }
 
     /// Encodes the message and passes it to `act`: at once on the rank's thread, and later from any other.
-    #[inline]
+    #[inline(always)]
     fn submit<M: RemoteMessage, R>(
         self,
         message: &M,
         act: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R> + Send + 'static,
     ) -> Result<Option<R>> {
-        SCRATCH.with(|scratch| {
-            // A message whose `Serialize` itself sends finds the scratch in use.
-            let (mut borrowed, mut fresh) = (scratch.try_borrow_mut(), Parcel::new());
-            let parcel = borrowed.as_deref_mut().unwrap_or(&mut fresh);
+        // A message whose `Serialize` itself sends finds the scratch in use.
+        if let Some(node) = &Node::current()
+            && let Ok(mut parcel) = node.scratch.try_borrow_mut()
+        {
             parcel.encode(self.method, message)?;
-            match Node::current() {
-                Some(node) => act(&mut node.bridge(), parcel).map(Some),
-                None => {
-                    let home = Home::current().ok_or_else(Error::ended)?;
-                    home.send_parcel(self.address, std::mem::take(parcel), act).map(|()| None)
-                }
-            }
-        })
+            return act(&mut node.bridge(), &mut parcel).map(Some);
+        }
+        self.submit_later(message, act).map(|()| None)
+    }
+
+    #[inline(never)]
+    fn submit_later<M: RemoteMessage, R>(
+        self,
+        message: &M,
+        act: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R> + Send + 'static,
+    ) -> Result<()> {
+        let mut parcel = Parcel::default();
+        parcel.encode(self.method, message)?;
+        Home::current().ok_or_else(Error::ended)?.send_parcel(self.address, parcel, act)
     }
 }
 
 pub(super) fn ready(address: Address) -> Room {
-    wait(address, Bridge::when_roomy)
+    Room::later(enlist(address, Bridge::when_roomy))
 }
 
-fn wait(address: Address, enlist: fn(&mut Bridge, Address, oneshot::Sender<()>) -> Result<()>) -> Room {
-    let Some(home) = Home::current() else { return Room::now(Err(Error::ended())) };
-    if let Err(error) = Rank::checked(address.rank.0, home.size) {
-        return Room::now(Err(error));
-    }
+type Queue = fn(&mut Bridge, Address, oneshot::Sender<()>) -> Result<()>;
+
+fn enlist(address: Address, queue: Queue) -> Result<oneshot::Receiver<()>> {
+    let home = Home::current().ok_or_else(Error::ended)?;
+    Rank::checked(address.rank.0, home.size)?;
     let (waiter, room) = oneshot::channel();
-    home.with_bridge(move |bridge| enlist(bridge, address, waiter).expect("the rank was checked"));
-    Room::later(room)
+    home.with_bridge(move |bridge| queue(bridge, address, waiter).expect("the rank was checked"));
+    Ok(room)
 }

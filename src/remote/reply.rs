@@ -39,16 +39,16 @@ impl<T: DeserializeOwned> Future for Reply<T> {
 /// Waits for credit, in [`RemoteAddr::feed`](crate::RemoteAddr::feed) and
 /// [`RemoteAddr::ready`](crate::RemoteAddr::ready).
 #[must_use = "a sender that does not wait is not slowed down"]
-pub struct Room(Result<Option<oneshot::Receiver<()>>>);
+pub struct Room(Option<Box<Wait>>);
+
+/// Boxed, so that the usual answer is one word.
+type Wait = Result<oneshot::Receiver<()>>;
 
 impl Room {
-    #[inline]
-    pub(super) fn now(result: Result<()>) -> Self {
-        Self(result.map(|()| None))
-    }
+    pub(super) const NOW: Self = Self(None);
 
-    pub(super) fn later(receiver: oneshot::Receiver<()>) -> Self {
-        Self(Ok(Some(receiver)))
+    pub(super) fn later(wait: Wait) -> Self {
+        Self(Some(Box::new(wait)))
     }
 }
 
@@ -57,10 +57,10 @@ impl Future for Room {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        match &mut self.0 {
-            Ok(None) => Poll::Ready(Ok(())),
-            Ok(Some(receiver)) => Pin::new(receiver).poll(cx).map_err(|_| Error::ended()),
-            Err(error) => Poll::Ready(Err(error.clone())),
+        match self.0.as_deref_mut() {
+            None => Poll::Ready(Ok(())),
+            Some(Ok(receiver)) => Pin::new(receiver).poll(cx).map_err(|_| Error::ended()),
+            Some(Err(error)) => Poll::Ready(Err(error.clone())),
         }
     }
 }

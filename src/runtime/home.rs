@@ -136,10 +136,11 @@ impl Home {
     }
 
     #[inline]
+    pub fn has_errands(&self) -> bool {
+        self.has_errands.load(Ordering::SeqCst)
+    }
+
     pub fn take_errands(&self) -> Vec<Errand> {
-        if !self.has_errands.load(Ordering::Relaxed) {
-            return Vec::new();
-        }
         let mut errands = lock(&self.errands);
         self.has_errands.store(false, Ordering::SeqCst);
         errands.as_mut().map(std::mem::take).unwrap_or_default()
@@ -187,7 +188,7 @@ impl Home {
 
     /// A thread sends its errands before it releases its hold, so they are looked at in the other order.
     pub fn is_held(&self) -> bool {
-        self.holds.load(Ordering::SeqCst) > 0 || self.has_errands.load(Ordering::SeqCst)
+        self.holds.load(Ordering::SeqCst) > 0 || self.has_errands()
     }
 }
 

@@ -51,7 +51,7 @@ fn on_threads<T: Send + 'static>(settings: Settings, stuck: Stuck, main: impl Ma
 
 #[cfg(feature = "mpi")]
 fn on_mpi<T: Send + 'static>(settings: Settings, launcher: Option<Launcher>, main: impl Main<T>) -> Result<Vec<T>> {
-    let session = crate::transport::mpi::Session::open()?;
+    let mut session = crate::transport::mpi::Session::open()?;
     if let Some(launcher) = launcher.filter(|launcher| session.size == 1 && launcher.size.is_some_and(|size| size > 1))
     {
         return Err(error!(

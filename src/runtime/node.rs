@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::Home;
-use crate::bridge::{Bridge, Claim};
+use crate::bridge::{Bridge, Claim, Parcel};
 use crate::transport::Transport;
 
 thread_local! {
@@ -20,6 +20,8 @@ pub(crate) struct Node {
     pub home: Arc<Home>,
     /// How long the thread should sleep the next time that it has nothing to run.
     pub nap: Cell<Option<Duration>>,
+    /// Where a message is encoded before it goes to the bridge.
+    pub scratch: RefCell<Parcel>,
     bridge: RefCell<Bridge>,
     /// The number of collectives called so far in each scope.
     calls: RefCell<FxHashMap<u64, u64>>,
@@ -33,6 +35,7 @@ impl Node {
             bridge: RefCell::new(Bridge::new(home.clone(), transport)),
             home,
             nap: Cell::new(None),
+            scratch: RefCell::default(),
             calls: RefCell::default(),
             services: RefCell::default(),
             names: RefCell::default(),

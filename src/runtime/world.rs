@@ -85,7 +85,9 @@ impl World {
     /// An address that other ranks can use, for an actor that runs on this rank's thread or one of its arbiters.
     /// The actor is kept alive until it stops itself or the job ends.
     pub fn publish<A: Remote>(&self, addr: Addr<A>) -> RemoteAddr<A> {
-        let actor = self.node.bridge().lodge(None, Tenant::new(addr));
+        let mut bridge = self.node.bridge();
+        let actor = bridge.new_actor_id();
+        bridge.lodge(actor, Tenant::published(addr));
         RemoteAddr::new(Address { rank: self.node.home.rank, actor })
     }
 

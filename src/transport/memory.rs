@@ -2,6 +2,7 @@
 
 use std::alloc::{self, Layout};
 use std::io;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -72,28 +73,25 @@ impl Drop for Pages {
 
 /// Bytes that one transfer may use. It co-owns them, so no dropped or forgotten future can free them early.
 pub(crate) struct Region {
-    start: *mut u8,
-    length: usize,
-    _owner: Arc<dyn Send + Sync>,
+    pages: Arc<Pages>,
+    bytes: Range<usize>,
+    _turn: Arc<dyn Send + Sync>,
 }
-
-// SAFETY: the contract of `new` holds on any thread.
-unsafe impl Send for Region {}
 
 impl Region {
     /// # Safety
     ///
-    /// The bytes stay allocated while `owner` lives. Until the region is dropped nothing else writes them, and if it
-    /// is received into, nothing else reads them.
-    pub unsafe fn new(start: *mut u8, length: usize, owner: Arc<dyn Send + Sync>) -> Self {
-        Self { start, length, _owner: owner }
+    /// While `turn` lives nothing else writes the bytes, and if the region is received into, nothing else reads them.
+    pub unsafe fn new(pages: Arc<Pages>, bytes: Range<usize>, turn: Arc<dyn Send + Sync>) -> Self {
+        assert!(bytes.start <= bytes.end && bytes.end <= pages.len(), "a region beyond its memory");
+        Self { pages, bytes, _turn: turn }
     }
 
     pub(super) fn start(&self) -> *mut u8 {
-        self.start
+        self.pages.start().wrapping_add(self.bytes.start)
     }
 
     pub(super) fn len(&self) -> usize {
-        self.length
+        self.bytes.len()
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::actors::device::Lease;
 use crate::transport::{ALIGNMENT, Pages, Region};
 
 const PAGE: usize = 4096;
@@ -53,10 +54,9 @@ impl Memory {
         self.start()
     }
 
-    /// These bytes, for a transfer. `turn` is what keeps others from them, and the transfer co-owns it.
-    pub fn region(&self, bytes: Range<usize>, turn: impl Send + Sync + 'static) -> Region {
-        let start = self.checked(bytes.clone(), 1).wrapping_add(bytes.start);
-        // SAFETY: the bytes are inside the memory, and the region keeps both it and the turn.
-        unsafe { Region::new(start, bytes.len(), Arc::new((self.clone(), turn))) }
+    /// These bytes, for a transfer under this lease.
+    pub fn region(&self, bytes: Range<usize>, lease: Arc<Lease>) -> Region {
+        // SAFETY: the lease keeps others from the bytes.
+        unsafe { Region::new(self.pages.clone(), self.skipped + bytes.start..self.skipped + bytes.end, lease) }
     }
 }

@@ -18,6 +18,12 @@ use crate::transport::{Notice, Region, Tag, TransferId, Transport};
 
 /// MPI counts in 32 bits, so longer transfers go in pieces.
 const PIECE: usize = 512 << 20;
+
+/// Within a host, MPI copies a message of under 4 KiB through shared memory at once. A longer one costs a handshake
+/// and a system call, so up to some length several short ones are faster.
+const EAGER_PIECE: usize = 4000;
+const EAGER_TOTAL: usize = 4 * EAGER_PIECE;
+
 const BACKED_UP_FRAMES: usize = 16;
 const SPARE_FRAMES: usize = 64;
 
@@ -37,6 +43,8 @@ enum Way {
 
 pub(super) struct Endpoint {
     communicator: ffi::MPI_Comm,
+    /// The ranks on this host, in order.
+    neighbours: Vec<Rank>,
     /// `None` once closed.
     ring: Option<Ring>,
     frames: Requests<(Rank, Vec<u8>)>,
@@ -50,9 +58,10 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(communicator: ffi::MPI_Comm) -> Self {
+    pub fn new(communicator: ffi::MPI_Comm, neighbours: Vec<Rank>) -> Self {
         Self {
             communicator,
+            neighbours,
             ring: Some(Ring::new(communicator)),
             frames: Requests::new(),
             unfinished_frames: FxHashMap::default(),
@@ -68,8 +77,11 @@ impl Endpoint {
     ///
     /// `owner` keeps the bytes valid, and fit for this use, while it lives.
     unsafe fn transfer(&mut self, way: Way, tag: c_int, start: *const u8, length: usize, owner: Owner) {
-        for offset in (0..length.max(1)).step_by(PIECE) {
-            let count = (length - offset).min(PIECE) as c_int;
+        let (Way::To(peer) | Way::From(peer)) = way;
+        let is_eager = length <= EAGER_TOTAL && self.neighbours.binary_search(&peer).is_ok();
+        let piece = if is_eager { EAGER_PIECE } else { PIECE };
+        for offset in (0..length.max(1)).step_by(piece) {
+            let count = (length - offset).min(piece) as c_int;
             // SAFETY: the piece lies inside the bytes, and its request keeps a clone of their owner.
             unsafe {
                 let (start, byte, mut request) = (start.add(offset), ffi::RSMPI_UINT8_T, ffi::RSMPI_REQUEST_NULL);

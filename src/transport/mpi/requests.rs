@@ -28,10 +28,15 @@ impl<Owner> Requests<Owner> {
     }
 
     /// Hands over the owner of each request that has ended.
-    pub fn reap(&mut self, mut ended: impl FnMut(Owner)) {
-        if self.is_empty() {
-            return;
+    #[inline]
+    pub fn reap(&mut self, ended: impl FnMut(Owner)) {
+        if !self.is_empty() {
+            self.test(ended);
         }
+    }
+
+    #[inline(never)]
+    fn test(&mut self, mut ended: impl FnMut(Owner)) {
         self.indices.resize(self.handles.len(), 0);
         let (length, mut count) = (self.handles.len() as c_int, 0);
         let (handles, indices) = (self.handles.as_mut_ptr(), self.indices.as_mut_ptr());

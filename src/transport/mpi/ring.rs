@@ -36,6 +36,7 @@ impl Ring {
         Self { memory, requests, next: 0, idle: None }
     }
 
+    #[inline]
     pub fn receive(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
         let (slot, mut done, mut length) = (self.next, 0, 0);
         let mut status = MaybeUninit::<ffi::MPI_Status>::zeroed();

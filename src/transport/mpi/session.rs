@@ -26,6 +26,8 @@ pub(crate) struct Session {
     communicator: Communicator,
     pub rank: Rank,
     pub size: usize,
+    /// The ranks on this host, in order, once it is surveyed.
+    neighbours: Vec<Rank>,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -61,7 +63,7 @@ impl Session {
             call!(MPI_Comm_size(communicator, &mut size));
             Communicator(communicator)
         };
-        Ok(Self { communicator, rank: Rank(rank as usize), size: size as usize, _turn: turn })
+        Ok(Self { communicator, rank: Rank(rank as usize), size: size as usize, neighbours: Vec::new(), _turn: turn })
     }
 
     /// Collective. Messages carry no type information, so ranks of different builds would misread each other.
@@ -82,16 +84,20 @@ impl Session {
     }
 
     /// Collective. A launcher binds each rank to some cores, so the host's cores are the union of its ranks'.
-    pub fn survey_host(&self) -> Host {
+    pub fn survey_host(&mut self) -> Host {
         let (own, mut host) = (affinity(), Host::detect());
         let (mut all, mut ranks) = (own, 0);
-        // SAFETY: both masks have the length given, and the communicator is freed after its last use.
+        // SAFETY: all arrays have the lengths given, and the communicator is freed after its last use.
         unsafe {
             let (mut local, shared) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_COMM_TYPE_SHARED);
             call!(MPI_Comm_split_type(self.communicator.0, shared, 0, ffi::RSMPI_INFO_NULL, &mut local));
             call!(MPI_Comm_size(local, &mut ranks));
             let (from, to) = (own.as_ptr().cast(), all.as_mut_ptr().cast());
             call!(MPI_Allreduce(from, to, own.len() as c_int, ffi::RSMPI_UINT64_T, ffi::RSMPI_BOR, local));
+            let (own_rank, mut members) = (self.rank.0 as u64, vec![0_u64; ranks as usize]);
+            let (from, to) = ((&raw const own_rank).cast(), members.as_mut_ptr().cast());
+            call!(MPI_Allgather(from, 1, ffi::RSMPI_UINT64_T, to, 1, ffi::RSMPI_UINT64_T, local));
+            self.neighbours = members.into_iter().map(|rank| Rank(rank as usize)).collect();
             call!(MPI_Comm_free(&mut local));
         }
         let count = |mask: [u64; 16]| mask.iter().map(|word| word.count_ones() as usize).sum::<usize>();
@@ -105,10 +111,10 @@ impl Session {
 
     /// Makes the transport, on the thread that calls the result. This thread leaves MPI alone until that one is done.
     pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
-        let communicator = self.communicator;
+        let (communicator, neighbours) = (self.communicator, self.neighbours.clone());
         move || {
             let whole = communicator;
-            Box::new(Endpoint::new(whole.0))
+            Box::new(Endpoint::new(whole.0, neighbours))
         }
     }
 
