@@ -1,0 +1,152 @@
+//! Exchanges fill halos as a serial program would.
+
+use std::array::from_fn;
+
+use ranktor::ndarray::{Dim, Dimension};
+use ranktor::prelude::*;
+use ranktor::{BoxError, Element};
+
+use crate::common::{on, sleep_ms};
+use crate::reference::{Case, Dice, number};
+
+#[test]
+fn four_periodic_cells_with_a_halo_of_two_read_as_slices_of_one_row() {
+    on(&[1, 3, 5]).passes(async |world| {
+        let grid = Grid::builder("ring", [4]).periodic([true]).build(&world)?;
+        let u = grid.field::<i32>("u").halo(2).build()?;
+        u.fill(|[x]| 3 + x as i32).await?;
+        u.exchange().await?;
+        let [block] = grid.block();
+        let due = if block.is_empty() { &[] } else { &[5, 6, 3, 4, 5, 6, 3, 4][block.start..block.end + 4] };
+        assert_eq!(u.read().await?.to_vec(), due);
+        assert_eq!(world.all_reduce(block.len(), |a, b| a + b).await?, 4);
+        Ok(())
+    });
+}
+
+async fn check_random<T: Element + PartialEq + std::fmt::Debug, const D: usize>(
+    world: &World,
+    dice: &mut Dice,
+    from: fn(u32) -> T,
+    fixed: fn(u8) -> T,
+) -> Result<(), BoxError>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    let case = Case::<D>::random(dice, world.size(), 0..=6);
+    let grid = case.grid(world)?;
+    let (u, block) = (case.field(&grid, "u", fixed)?, grid.block());
+    for (round, corners) in [(0, true), (1, false), (2, true)] {
+        u.fill(|cell| from(number(cell) + round)).await?;
+        if corners { u.exchange() } else { u.exchange().faces() }.await?;
+        for (index, cell) in u.read().await?.view().into_dyn().indexed_iter() {
+            let position: [isize; D] = from_fn(|axis| (block[axis].start + index[axis]) as isize - case.halo as isize);
+            let outside = (0..D).filter(|&axis| !block[axis].contains(&(position[axis] as usize))).count();
+            let due = case.resolve(position).map_or_else(fixed, |cell| from(number(cell) + round));
+            assert!(*cell == due || (!corners && outside > 1), "{cell:?} for {due:?} at {position:?}: {case:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn halos_equal_a_serial_reference_for_random_shapes_splits_widths_and_edges() {
+    on(&[1, 2, 3, 4, 8]).passes(async |world| {
+        let dice = &mut Dice::new(world.size());
+        for _ in 0..25 {
+            check_random::<u32, 1>(&world, dice, |number| number, u32::from).await?;
+            check_random::<u8, 2>(&world, dice, |number| number as u8, u8::from).await?;
+            check_random::<[u16; 3], 2>(&world, dice, |number| [number as u16; 3], |edge| [edge.into(); 3]).await?;
+            check_random::<f64, 3>(&world, dice, f64::from, f64::from).await?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_middle_of_27_ranks_hears_from_all_26_directions() {
+    let job = async |world: World| {
+        let grid = Grid::builder("cube", [6; 3]).cuts(from_fn(|_| vec![2, 4])).build(&world)?;
+        let u = grid.field::<u8>("owner").build()?;
+        u.fill(|_| world.rank() as u8).await?;
+        u.exchange().await?;
+        let owners: std::collections::BTreeSet<u8> = u.read().await?.iter().copied().collect();
+        Ok(owners.len())
+    };
+    let _turn = crate::common::alone();
+    assert_eq!(crate::common::in_time(move || Runtime::builder().ranks(27).run(job)).unwrap()[13], 27);
+}
+
+/// Rows long enough that they travel straight from the field.
+fn sheet(world: &World, name: &str) -> ranktor::Result<Field<u32, 2>> {
+    let cuts = [(1..world.size()).map(|rank| 4 * rank).collect(), vec![]];
+    Grid::builder(name, [4 * world.size(), 20_000]).periodic([true; 2]).cuts(cuts).build(world)?.field("u").build()
+}
+
+#[test]
+fn a_write_waits_for_the_exchange_before_it_even_if_that_was_dropped_or_forgotten() {
+    on(&[2]).passes(async |world| {
+        let u = sheet(&world, "sheet")?;
+        for round in 1..10 {
+            u.write().await?.fill(round);
+            sleep_ms(5 * world.rank() as u64).await;
+            let arrival = u.exchange().start().await?;
+            if round % 2 == 0 {
+                drop(arrival)
+            } else {
+                std::mem::forget(arrival)
+            }
+            u.write().await?.fill(0);
+            assert!(u.read().await?.row(0).iter().all(|&cell| cell == round));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_field_dropped_in_the_middle_of_an_exchange_still_serves_its_neighbour() {
+    on(&[2]).passes(async |world| {
+        let u = sheet(&world, "sheet")?;
+        u.fill(|_| 9).await?;
+        if world.rank() == 0 {
+            drop((u.exchange().start().await?, u));
+            // Starting did not wait for the neighbour, which begins only after this.
+            world.barrier().await?;
+        } else {
+            world.barrier().await?;
+            u.exchange().await?;
+            assert!(u.read().await?.iter().all(|&cell| cell == 9));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn exchanges_of_different_fields_may_start_in_any_order() {
+    on(&[3]).passes(async |world| {
+        let mut fields = vec![(1, sheet(&world, "one")?), (2, sheet(&world, "two")?), (3, sheet(&world, "three")?)];
+        fields.rotate_left(world.rank());
+        for (value, field) in &fields {
+            field.fill(|_| *value).await?;
+            field.exchange().start().await?;
+        }
+        for (value, field) in &fields {
+            assert!(field.read().await?.iter().all(|cell| cell == value));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn more_fields_than_there_are_tags_can_come_and_go() {
+    on(&[2]).passes(async |world| {
+        let grid = Grid::builder("pair", [2]).cuts([vec![1]]).periodic([true]).build(&world)?;
+        for round in 0..33_000 {
+            let u = grid.field::<u32>("scratch").build()?;
+            u.write().await?.fill(round);
+            u.exchange().await?;
+            assert_eq!(u.read().await?[0], round);
+        }
+        Ok(())
+    });
+}

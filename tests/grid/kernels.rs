@@ -1,0 +1,178 @@
+//! Kernels give the bits of a serial loop, on any split.
+
+use std::array::from_fn;
+use std::cell::Cell as Shared;
+
+use ranktor::ndarray::{ArrayD, Dim, Dimension};
+use ranktor::prelude::*;
+use ranktor::{BoxError, ErrorKind};
+
+use crate::common::{assert_fails, on};
+use crate::reference::{Case, Dice, assert_holds, number, whole};
+
+/// `u` is doubled, `k` only read, `age` updated in place and `old` only written. The last two have other halos.
+struct Mixed<const D: usize> {
+    u: Field<f64, D>,
+    k: Field<f64, D>,
+    age: Field<u8, D>,
+    old: Field<f64, D>,
+    offsets: Vec<[isize; D]>,
+}
+
+impl<const D: usize> Kernel<D> for Mixed<D> {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<D>) {
+        let here = c.get(&self.u, [0; D]);
+        let mut next = here / 3.0;
+        for &offset in &self.offsets {
+            next += 0.1 * c.get(&self.u, offset) - c.get(&self.k, offset);
+        }
+        c.set(&self.u, next);
+        c.set(&self.age, c.get(&self.age, [0; D]) * 3 + 101);
+        c.set(&self.old, here);
+    }
+}
+
+async fn check_random<const D: usize>(world: &World, dice: &mut Dice) -> Result<(), BoxError>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    let case = Case::<D>::random(dice, world.size(), 1..=3);
+    let grid = case.grid(world)?;
+    let (steps, along_axes) = (1 + dice.below(4), dice.toss());
+    let offsets = (0..4).map(|_| {
+        let only = dice.below(D);
+        let distances: [isize; D] = from_fn(|_| dice.below(2 * case.halo + 1) as isize - case.halo as isize);
+        from_fn(|axis| if along_axes && axis != only { 0 } else { distances[axis] })
+    });
+    let kernel = Mixed {
+        offsets: offsets.collect(),
+        u: case.field(&grid, "u", f64::from)?,
+        k: case.field(&grid, "k", f64::from)?,
+        age: grid.field("age").halo([0, case.halo][dice.below(2)]).build()?,
+        old: grid.field("old").halo([4, case.halo][dice.below(2)]).build()?,
+    };
+    let (first_u, first_k) = (|cell| f64::from(number(cell)).sqrt(), |cell| 1.0 / f64::from(number(cell)));
+    kernel.u.fill(first_u).await?;
+    kernel.k.fill(first_k).await?;
+    grid.iterate(&kernel, steps - 1).await?;
+    grid.apply(&kernel).await?;
+
+    let read = |array: &ArrayD<f64>, cell: [usize; D], offset: [isize; D]| {
+        case.resolve(from_fn(|axis| cell[axis] as isize + offset[axis])).map_or_else(f64::from, |cell| array[&cell[..]])
+    };
+    let (mut u, k, mut age) = (whole(case.size, first_u), whole(case.size, first_k), 0_u8);
+    let mut old = u.clone();
+    for _ in 0..steps {
+        let next = whole(case.size, |cell| {
+            let terms = kernel.offsets.iter().map(|&offset| 0.1 * read(&u, cell, offset) - read(&k, cell, offset));
+            terms.fold(u[&cell[..]] / 3.0, |next, term| next + term)
+        });
+        (old, age) = (std::mem::replace(&mut u, next), age.wrapping_mul(3).wrapping_add(101));
+    }
+    let context = (&case, &kernel.offsets);
+    assert_holds(&kernel.u, &u, context).await?;
+    assert_holds(&kernel.k, &k, context).await?;
+    assert_holds(&kernel.old, &old, context).await?;
+    assert_holds(&kernel.age, &whole(case.size, |_| age), context).await
+}
+
+#[test]
+fn random_stencils_on_random_splits_have_the_bits_of_a_serial_loop() {
+    on(&[1, 2, 3, 6]).passes(async |world| {
+        let dice = &mut Dice::new(100 + world.size());
+        for _ in 0..15 {
+            check_random::<1>(&world, dice).await?;
+            check_random::<2>(&world, dice).await?;
+            check_random::<3>(&world, dice).await?;
+        }
+        Ok(())
+    });
+}
+
+/// Moves everything one cell along the first axis, or as far as it is told on each call.
+struct Shift {
+    u: Field<u32, 3>,
+    distance: Shared<isize>,
+    drift: isize,
+}
+
+impl Shift {
+    fn new(u: &Field<u32, 3>, distance: isize) -> Self {
+        Self { u: u.clone(), distance: distance.into(), drift: 0 }
+    }
+}
+
+impl Kernel<3> for Shift {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<3>) {
+        c.set(&self.u, c.get(&self.u, [-self.distance.replace(self.distance.get() + self.drift), 0, 0]));
+    }
+}
+
+fn torus(world: &World, name: &str, size: [usize; 3]) -> ranktor::Result<Field<u32, 3>> {
+    Grid::builder(name, size).periodic([true; 3]).build(world)?.field("u").build()
+}
+
+#[test]
+fn blocks_of_many_tiles_miss_no_cell() {
+    on(&[2]).passes(async |world| {
+        for size in [[20, 150, 300], [5, 2, 300_000]] {
+            let u = torus(&world, "large", size)?;
+            u.fill(number).await?;
+            u.grid().iterate(&Shift::new(&u, 1), 3).await?;
+            assert_holds(&u, &whole(size, |[x, y, z]| number([(x + size[0] - 3) % size[0], y, z])), size).await?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn other_tasks_run_during_a_long_kernel_and_their_views_wait_for_its_end() {
+    on(&[1]).passes(async |world| {
+        let u = torus(&world, "large", [64; 3])?;
+        u.fill(|[x, ..]| x as u32).await?;
+        let seen = u.clone();
+        let corner = actix::spawn(async move { seen.owned().await.map(|cells| cells[[0, 0, 0]]) });
+        u.grid().iterate(&Shift::new(&u, 1), 10).await?;
+        assert_eq!(corner.await??, 54);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_kernel_that_cannot_run_is_refused_by_name() {
+    struct Hasty(Field<u32, 3>);
+
+    impl Kernel<3> for Hasty {
+        fn apply(&self, c: &mut impl Cell<3>) {
+            c.set(&self.0, 1);
+            c.set(&self.0, c.get(&self.0, [0; 3]) + 1);
+        }
+    }
+
+    on(&[2]).passes(async |world| {
+        let (u, elsewhere) = (torus(&world, "here", [4; 3])?, torus(&world, "there", [4; 3])?);
+        let grid = u.grid();
+        assert_fails(grid.apply(&Shift::new(&u, 2)).await, ErrorKind::Invalid, &["Shift", "field \"u\"", "halo(2)"]);
+        assert_fails(grid.apply(&Hasty(u)).await, ErrorKind::Invalid, &["Hasty", "field \"u\"", "after setting"]);
+        assert_fails(grid.apply(&Shift::new(&elsewhere, 1)).await, ErrorKind::Invalid, &["\"here\"", "\"there\""]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_kernel_that_strays_from_its_trace_is_stopped_before_it_reads() {
+    on(&[1]).fails(ErrorKind::Panic, &["Shift", "traced"], async |world| {
+        let u = torus(&world, "small", [4; 3])?;
+        Ok(u.grid().apply(&Shift { drift: 1 << 40, ..Shift::new(&u, 1) }).await?)
+    });
+}
+
+#[test]
+fn ranks_that_iterate_differently_end_the_job_instead_of_hanging() {
+    on(&[2]).fails(ErrorKind::Mismatch, &["grid \"small\"", "for 3 steps", "for 4 steps"], async |world| {
+        let u = torus(&world, "small", [8; 3])?;
+        Ok(u.grid().iterate(&Shift::new(&u, 1), 3 + world.rank()).await?)
+    });
+}

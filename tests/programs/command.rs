@@ -1,0 +1,40 @@
+//! `ranktor doctor` and `ranktor bench`.
+
+use serde_json::json;
+
+use crate::common::assert_says;
+use crate::program::{Desk, Layout, layouts};
+
+#[test]
+fn doctor_lists_ranks_by_host_and_proves_every_link_of_the_ring() {
+    for layout in layouts(&[3]) {
+        let report = Desk::new().json(layout, "ranktor doctor");
+        let cores = std::thread::available_parallelism().unwrap().get();
+        assert!(
+            report["hosts"][0]["ranks"] == json!([0, 1, 2])
+                && report["hosts"][0]["cores"].as_u64() <= Some(cores as u64)
+        );
+        for (rank, link) in report["links"].as_array().unwrap().iter().enumerate() {
+            assert!(link["from"] == rank && link["to"] == (rank + 1) % 3 && link["large_us"].as_f64() > Some(0.0));
+        }
+        assert_says(&Desk::new().run(layout, "ranktor").stdout, &["ranks 0-2", "3 of 3 links"]);
+    }
+}
+
+#[test]
+fn each_benchmark_gives_its_figure() {
+    for layout in layouts(&[2]) {
+        let all = Desk::new().json(layout, "ranktor bench");
+        for key in ["latency_us", "messages_per_s", "gb_per_s", "exchange_us"] {
+            assert!(all[key].as_f64() > Some(0.0), "{all}");
+        }
+    }
+    assert!(Desk::new().json(Layout::Threads(3), "ranktor bench rate 100000")["messages_per_s"].as_f64() > Some(0.0));
+}
+
+#[test]
+fn a_benchmark_that_cannot_run_says_why() {
+    Desk::new().refuses("ranktor bench latency 0", &["'0'"]);
+    Desk::new().refuses("ranktor bench halo 99999", &["memory"]);
+    assert_says(&Desk::new().run(Layout::Threads(1), "ranktor bench rate").stderr, &["2 ranks"]);
+}

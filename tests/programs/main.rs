@@ -1,0 +1,10 @@
+//! The examples and the `ranktor` command, run as a user would. `cargo test` builds the examples first, unless it is
+//! told to run only this file.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod command;
+mod heat;
+mod program;
+mod wordcount;

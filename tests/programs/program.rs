@@ -1,0 +1,70 @@
+//! Runs the built programs in a folder of their own.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::common::process::{Finished, finish, limited, mpirun};
+use crate::common::{alone, assert_says};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Layout {
+    Threads(usize),
+    Mpi(usize),
+}
+
+/// These rank counts on threads, and under `mpirun` if the programs were built for it.
+pub fn layouts(ranks: &[usize]) -> Vec<Layout> {
+    let under_mpi = ranks.iter().filter(|_| cfg!(feature = "mpi")).copied().map(Layout::Mpi);
+    ranks.iter().copied().map(Layout::Threads).chain(under_mpi).collect()
+}
+
+pub struct Desk(TempDir);
+
+impl Desk {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn put(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn run(&self, layout: Layout, line: &str) -> Finished {
+        let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
+        let command = Path::new(env!("CARGO_BIN_EXE_ranktor"));
+        let program = if name == "ranktor" { command.into() } else { command.with_file_name("examples").join(name) };
+        let (mut command, ranks) = match layout {
+            Layout::Threads(ranks) => (limited(program), ranks),
+            Layout::Mpi(ranks) => (mpirun(ranks, program), ranks),
+        };
+        let _turn = alone();
+        finish(command.args(arguments.split_whitespace()).env("RANKTOR_RANKS", ranks.to_string()).current_dir(&self.0))
+    }
+
+    /// The program succeeds, and all that it prints is one object.
+    pub fn json(&self, layout: Layout, line: &str) -> Value {
+        let job = self.run(layout, &format!("{line} --json"));
+        assert_eq!(job.status, 0, "{line}: {job}");
+        let report: Value = serde_json::from_str(&job.stdout).unwrap();
+        let (transport, ranks) = match layout {
+            Layout::Threads(ranks) => ("threads", ranks),
+            Layout::Mpi(ranks) => ("mpi", ranks),
+        };
+        assert!(report["transport"] == transport && report["ranks"] == ranks, "{report}");
+        report
+    }
+
+    pub fn refuses(&self, line: &str, words: &[&str]) {
+        for layout in layouts(&[2]) {
+            let job = self.run(layout, line);
+            assert!([1, 2].contains(&job.status) && !job.stderr.contains("panicked"), "{line}: {job}");
+            assert_says(&job.stderr, words);
+        }
+    }
+}
