@@ -1,6 +1,7 @@
 //! The one error type of the crate.
 
 use std::fmt;
+use std::io::Write;
 
 use serde::{Deserialize, Serialize};
 
@@ -77,6 +78,11 @@ impl Error {
                 Self::new(ErrorKind::Application, chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
             }
         }
+    }
+
+    /// Prints why the job ends, in one write, so that a launcher cannot mix it with other output.
+    pub(crate) fn report(&self) {
+        let _nowhere_else_to_say_it = std::io::stderr().write_all(format!("ranktor: {self}\n").as_bytes());
     }
 
     /// The class of this error.

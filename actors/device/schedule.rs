@@ -4,6 +4,7 @@
 //! long as its holder likes, and that holder is usually the task that would wait. So what would wait for a view is
 //! refused instead.
 
+use std::collections::VecDeque;
 use std::panic::Location;
 
 use rustc_hash::FxHashMap;
@@ -30,6 +31,11 @@ impl Access {
     fn conflicts(self, other: Self) -> bool {
         self.writes.0 & (other.reads.0 | other.writes.0) != 0 || self.reads.0 & other.writes.0 != 0
     }
+
+    /// Whether it conflicts with all that `other` does. It has then waited for whatever before it `other` would.
+    fn covers(self, other: Self) -> bool {
+        other.writes.0 & !self.writes.0 == 0 && other.reads.0 & !(self.reads.0 | self.writes.0) == 0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +54,7 @@ struct Operation {
 #[derive(Default)]
 pub(super) struct Schedule {
     operations: Slab<Operation>,
-    unfinished: FxHashMap<BufferId, Vec<(OperationId, Access)>>,
+    unfinished: FxHashMap<BufferId, VecDeque<(OperationId, Access)>>,
 }
 
 impl Schedule {
@@ -60,17 +66,19 @@ impl Schedule {
     ) -> Result<(OperationId, bool), (BufferId, Site)> {
         let mut earlier = Vec::new();
         for &(buffer, access) in &uses {
-            for &(other, _) in
-                self.unfinished.get(&buffer).into_iter().flatten().filter(|other| access.conflicts(other.1))
-            {
+            let users = self.unfinished.get(&buffer).into_iter().flatten().rev();
+            for &(other, theirs) in users.filter(|other| access.conflicts(other.1)) {
                 match self.operations[other.0].view {
                     Some(site) => return Err((buffer, site)),
                     None => earlier.push(other),
                 }
+                if theirs.covers(access) {
+                    break;
+                }
             }
         }
         let id = OperationId(self.operations.vacant_key());
-        uses.iter().for_each(|&(buffer, access)| self.unfinished.entry(buffer).or_default().push((id, access)));
+        uses.iter().for_each(|&(buffer, access)| self.unfinished.entry(buffer).or_default().push_back((id, access)));
         earlier.iter().for_each(|other| self.operations[other.0].dependents.push(id));
         self.operations.insert(Operation { uses, view, waiting_for: earlier.len(), dependents: Vec::new() });
         Ok((id, earlier.is_empty()))
@@ -80,7 +88,8 @@ impl Schedule {
     pub fn finish(&mut self, id: OperationId) -> Vec<OperationId> {
         let Operation { uses, mut dependents, .. } = self.operations.remove(id.0);
         for (buffer, _) in uses {
-            self.unfinished.entry(buffer).or_default().retain(|&(other, _)| other != id);
+            let users = self.unfinished.entry(buffer).or_default();
+            users.iter().position(|&(other, _)| other == id).and_then(|place| users.remove(place));
         }
         dependents.retain(|dependent| {
             self.operations[dependent.0].waiting_for -= 1;

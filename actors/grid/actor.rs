@@ -48,7 +48,7 @@ pub(super) struct Start {
 
 pub(super) type Outcome = oneshot::Sender<Result<()>>;
 
-/// The last handle of a field is gone.
+/// A field is gone.
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(super) struct Forget(pub BufferId);

@@ -60,7 +60,7 @@ impl Exchange {
     /// The device passes the lease straight to the grid actor.
     fn enqueue(self, posted: Option<Outcome>) -> Arrival {
         let (Self { field: core, corners }, (arrived, arrival)) = (self, oneshot::channel());
-        let (actor, field) = (core.grid.actor.clone(), core.description.clone());
+        let (actor, field) = (core.description.actor.clone(), core.description.clone());
         let start = move |lease| actor.do_send(Start { field, corners, lease, posted, arrived });
         core.grid.device.enqueue(vec![core.usage(OWNED, HALO)], start);
         Arrival(arrival)
@@ -80,7 +80,7 @@ impl IntoFuture for Exchange {
 pub(super) async fn start_under(lease: &Arc<Lease>, core: &Core, corners: bool) -> Result<Arrival> {
     let ((posted, posting), (arrived, arrival)) = (oneshot::channel(), oneshot::channel());
     let (field, lease) = (core.description.clone(), Ok(lease.clone()));
-    core.grid.actor.do_send(Start { field, corners, lease, posted: Some(posted), arrived });
+    core.description.actor.do_send(Start { field, corners, lease, posted: Some(posted), arrived });
     Arrival(posting).await.map(|()| Arrival(arrival))
 }
 

@@ -7,9 +7,10 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use actix::Addr;
 use ndarray::{Dim, Dimension, s};
 
-use super::actor::Forget;
+use super::actor::{Forget, GridActor};
 use super::decomposition::Decomposition;
 use super::edge::Ends;
 use super::layout::Layout;
@@ -66,6 +67,7 @@ pub(super) struct Core {
 
 /// What the grid actor needs to know of a field.
 pub(super) struct Description {
+    pub actor: Addr<GridActor>,
     pub buffer: Arc<Buffer>,
     /// Stands for the field and its grid, on every rank that describes them alike.
     pub fingerprint: u64,
@@ -91,9 +93,10 @@ impl Core {
     }
 }
 
-impl Drop for Core {
+/// A queued exchange shares the description, so the grid actor forgets nothing that one still needs.
+impl Drop for Description {
     fn drop(&mut self) {
-        self.grid.actor.do_send(Forget(self.description.buffer.id));
+        self.actor.do_send(Forget(self.buffer.id));
     }
 }
 

@@ -5,6 +5,7 @@ use std::array::from_fn;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::actor::GridActor;
 use super::edge::Ends;
 use super::field::{Core, Description};
 use super::layout::Layout;
@@ -75,6 +76,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         let walls = |axis: usize| Ends::Walls(edges[axis].map(|edge| matches!(edge, Edge::Mirror)));
         let fingerprint = fingerprint((grid.claim.fingerprint, claim.fingerprint));
         let description = Arc::new(Description {
+            actor: GridActor::local(&grid.world),
             buffer: grid.device.buffer(label, layout.elements * size_of::<T>()),
             fingerprint,
             decomposition: grid.decomposition.clone(),

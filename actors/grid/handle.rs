@@ -5,9 +5,6 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use actix::Addr;
-
-use super::actor::GridActor;
 use super::decomposition::Decomposition;
 use super::{FieldBuilder, own_axes, three_axes};
 use crate::World;
@@ -44,7 +41,6 @@ pub(super) struct Core {
     /// In the grid's own scope of collectives.
     pub world: World,
     pub device: Device,
-    pub actor: Addr<GridActor>,
     pub claim: Rc<Claim>,
 }
 
@@ -114,7 +110,6 @@ impl<const D: usize> GridBuilder<D> {
             periodic: three_axes(periodic, true),
             world: world.scope_of(claim.fingerprint),
             device: Device::local(world),
-            actor: GridActor::local(world),
             claim,
         })))
     }

@@ -57,6 +57,12 @@ pub(super) struct Channels {
     finished: Vec<TransferId>,
 }
 
+impl Channels {
+    pub fn abandon(&mut self) -> impl Sized + use<> {
+        std::mem::take(&mut self.batches)
+    }
+}
+
 impl Inlet {
     pub fn open(node: &Rc<Node>, from: Rank, key: u64) -> Result<Self> {
         let mut bridge = node.bridge();

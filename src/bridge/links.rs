@@ -133,6 +133,11 @@ impl Links {
         self.drafted.is_empty()
     }
 
+    /// Whether this rank has sent itself something that it has not received.
+    pub fn has_own(&self) -> bool {
+        !self.wire.loopback.is_empty()
+    }
+
     pub fn receive_own(&mut self) -> Option<Arrival> {
         self.wire.loopback.pop_front()
     }

@@ -89,12 +89,9 @@ impl Bridge {
 
     /// The part of a turn that does what the rank has asked for. True if it had asked for anything.
     pub(super) fn catch_up(&mut self) -> bool {
-        if self.home.has_errands() {
-            self.home.take_errands().into_iter().for_each(|errand| errand(self));
-            self.roused = true;
-        }
+        self.run_errands();
         self.links.flush();
-        if !std::mem::take(&mut self.roused) {
+        if !std::mem::take(&mut self.roused) && !self.links.has_own() {
             return false;
         }
         while let Some(actor) = self.yielded.pop() {
@@ -104,6 +101,15 @@ impl Bridge {
             self.receive(self.home.rank, &mut arrival);
         }
         true
+    }
+
+    /// Does what the rank's other threads have asked for. An errand must not call this.
+    #[inline(always)]
+    pub fn run_errands(&mut self) {
+        if self.home.has_errands() {
+            self.home.take_errands().into_iter().for_each(|errand| errand(self));
+            self.rouse();
+        }
     }
 
     /// The part of a turn that looks at the transport. True if it had news.
@@ -183,6 +189,11 @@ impl Bridge {
             let _may_have_left = waiter.send(());
         }
         self.rouse();
+    }
+
+    /// What a failed job leaves under way. It refers to the rank, and dropping it uses the bridge.
+    pub fn abandon(&mut self) -> impl Sized + use<> {
+        (self.channels.abandon(), std::mem::take(&mut self.due))
     }
 
     /// After the last quiet: sends what is left, which the ranks below still wait for, and closes the transport.

@@ -16,7 +16,7 @@ use crate::error::Result;
 /// The address of an actor on any rank. It is `Copy`, and can travel inside messages.
 ///
 /// Get one from [`Group::on`](crate::Group::on) or [`World::publish`](crate::World::publish); see
-/// [`remote!`](crate::remote!) for an example. Messages from one thread to one actor are handled in the order of the
+/// [`remote!`](crate::remote!) for an example. Messages from one rank to one actor are handled in the order of the
 /// calls, whatever their size or way of sending.
 ///
 /// # Panics

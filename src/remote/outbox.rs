@@ -83,7 +83,10 @@ impl Target {
             && let Ok(mut parcel) = node.scratch.try_borrow_mut()
         {
             parcel.encode(self.method, message)?;
-            return act(&mut node.bridge(), &mut parcel).map(Some);
+            let mut bridge = node.bridge();
+            // What the rank's other threads sent before this goes first.
+            bridge.run_errands();
+            return act(&mut bridge, &mut parcel).map(Some);
         }
         self.submit_later(message, act).map(|()| None)
     }

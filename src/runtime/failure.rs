@@ -1,6 +1,5 @@
 //! The first failure of a job, and the panic hook that feeds it.
 
-use std::io::Write;
 use std::panic::PanicHookInfo;
 use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
 use std::time::Duration;
@@ -73,11 +72,6 @@ impl Job {
         let running = *waited.unwrap_or_else(PoisonError::into_inner).0;
         self.failure().filter(|_| running > 0).map_or(Ok(()), Err)
     }
-}
-
-/// Prints why the job ends, in one write, so that a launcher cannot mix it with other output.
-pub(crate) fn report(error: &Error) {
-    let _nowhere_else_to_say_it = std::io::stderr().write_all(format!("ranktor: {error}\n").as_bytes());
 }
 
 /// tokio swallows the panic of a task, and its actor would look cleanly stopped. Only a hook sees them all.

@@ -116,7 +116,9 @@ impl Home {
         act: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R> + Send + 'static,
     ) -> Result<()> {
         Rank::checked(to.rank.0, self.size)?;
-        let (length, limit) = (parcel.record.len() as u64, self.settings.queue_limit);
+        // No one message reaches the limit by itself.
+        let limit = self.settings.queue_limit;
+        let length = parcel.cost().min(limit / 2);
         if self.errand_bytes.fetch_add(length, Ordering::Relaxed) > limit {
             self.errand_bytes.fetch_sub(length, Ordering::Relaxed);
             return Err(error!(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::failure::{Job, report};
+use super::failure::Job;
 use super::launcher::Launcher;
 use super::rank_thread::{self, Main};
 use super::settings::{Settings, variable};
@@ -42,7 +42,7 @@ fn on_threads<T: Send + 'static>(settings: Settings, stuck: Stuck, main: impl Ma
     };
     let threads: Vec<_> = Threads::connect(host.ranks).enumerate().map_while(start).collect();
     if let Err(error) = job.wait((stuck == Stuck::Exit).then_some(GRACE)) {
-        report(&error);
+        error.report();
         std::process::exit(1);
     }
     let results = threads.into_iter().filter_map(|thread| thread.join().ok().flatten()).collect();

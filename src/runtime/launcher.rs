@@ -8,7 +8,6 @@ pub(super) struct Launcher {
     variable: &'static str,
     value: String,
     /// How many processes it started, if it says.
-    #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
     pub size: Option<usize>,
 }
 

@@ -12,7 +12,6 @@ mod simd;
 mod world;
 
 pub use builder::{Builder, Runtime, run};
-pub(crate) use failure::report;
 pub use home::Hold;
 pub(crate) use home::Home;
 pub(crate) use node::Node;

@@ -60,6 +60,8 @@ fn run<T: 'static>(node: Rc<Node>, main: Arc<impl Main<T>>) -> Result<T> {
     if node.home.job.failure().is_none() {
         node.bridge().close();
     }
+    let unfinished = node.bridge().abandon();
+    drop(unfinished);
     result
 }
 

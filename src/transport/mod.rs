@@ -40,7 +40,6 @@ pub(crate) enum Notice {
     /// The waker is called when there is news.
     Wakes,
     /// It has to be polled.
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
     Polled,
 }
 

@@ -9,14 +9,8 @@ use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::common::{on, sleep_ms};
+use crate::common::{on, resident_bytes, sleep_ms};
 use crate::probe::{Numbered, Probe, Total};
-
-fn resident_bytes() -> u64 {
-    let (mut system, own) = (sysinfo::System::new(), sysinfo::get_current_pid().unwrap());
-    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
-    system.process(own).unwrap().memory()
-}
 
 /// Blocks its thread for a millisecond once in so many messages.
 struct Slow {
@@ -196,5 +190,18 @@ fn more_flows_than_the_pool_can_serve_all_get_through() {
             assert_eq!(probe.send(Total).await?, 60);
         }
         Ok(())
+    });
+}
+
+#[test]
+fn large_messages_from_another_thread_count_against_the_limit() {
+    on(&[1]).with(|job| job.queue_limit(1 << 20)).fails(ErrorKind::Limit, &["other threads"], async |world| {
+        let probe = Group::new(&world, "probes", Probe::default())?.on(0);
+        let (done, sent) = std::sync::mpsc::channel();
+        Arbiter::new().spawn_fn(move || {
+            (0..20).for_each(|number| probe.do_send(Numbered::new(0, number).with_words(0, 20_000)));
+            done.send(()).unwrap();
+        });
+        Ok(sent.recv()?)
     });
 }

@@ -135,3 +135,37 @@ fn poll_moves_messages_while_a_rank_computes() {
         Ok(())
     });
 }
+
+#[test]
+fn a_backlog_drains_with_nothing_else_going_on() {
+    on(&[1, 2]).passes(async |world| {
+        let probe = Group::new(&world, "probes", Probe::default())?.on(world.rank());
+        let mut numbers = 0..;
+        for (count, words) in [(3, 1500), (1000, 0), (200, 1500), (30_000, 0)] {
+            numbers
+                .by_ref()
+                .take(count)
+                .for_each(|number| probe.do_send(Numbered::new(0, number).with_words(words, 0)));
+            assert_eq!(probe.send(Total).await?, numbers.start);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_threads_of_one_rank_share_its_order() {
+    on(&[2]).passes(async |world| {
+        let (probe, arbiter) = (Group::new(&world, "probes", Probe::default())?.on(1 - world.rank()), Arbiter::new());
+        for number in (0..200).step_by(2) {
+            let (done, sent) = std::sync::mpsc::channel();
+            arbiter.spawn_fn(move || {
+                probe.do_send(Numbered::new(0, number));
+                done.send(()).unwrap();
+            });
+            sent.recv()?;
+            probe.do_send(Numbered::new(0, number + 1));
+        }
+        assert_eq!(probe.send(Total).await?, 200);
+        Ok(())
+    });
+}

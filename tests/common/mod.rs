@@ -124,3 +124,9 @@ pub fn assert_fails<T>(result: ranktor::Result<T>, kind: ErrorKind, words: &[&st
 pub async fn sleep_ms(milliseconds: u64) {
     actix::clock::sleep(Duration::from_millis(milliseconds)).await;
 }
+
+pub fn resident_bytes() -> u64 {
+    let (mut system, own) = (sysinfo::System::new(), sysinfo::get_current_pid().unwrap());
+    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
+    system.process(own).unwrap().memory()
+}

@@ -6,7 +6,7 @@ use ranktor::ndarray::{Dim, Dimension};
 use ranktor::prelude::*;
 use ranktor::{BoxError, Element};
 
-use crate::common::{on, sleep_ms};
+use crate::common::{self, on, sleep_ms};
 use crate::reference::{Case, Dice, number};
 
 #[test]
@@ -73,8 +73,8 @@ fn the_middle_of_27_ranks_hears_from_all_26_directions() {
         let owners: std::collections::BTreeSet<u8> = u.read().await?.iter().copied().collect();
         Ok(owners.len())
     };
-    let _turn = crate::common::alone();
-    assert_eq!(crate::common::in_time(move || Runtime::builder().ranks(27).run(job)).unwrap()[13], 27);
+    let _turn = common::alone();
+    assert_eq!(common::in_time(move || Runtime::builder().ranks(27).run(job)).unwrap()[13], 27);
 }
 
 /// Rows long enough that they travel straight from the field.
@@ -149,4 +149,44 @@ fn more_fields_than_there_are_tags_can_come_and_go() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn an_exchange_outlives_the_last_handle_of_its_field() {
+    on(&[2]).passes(async |world| {
+        let u = sheet(&world, "sheet")?;
+        u.exchange().await?;
+        let (second, _kept) = (u.exchange(), (world.rank() == 1).then(|| u.clone()));
+        drop(u);
+        Ok(second.await?)
+    });
+}
+
+#[test]
+fn thousands_of_exchanges_can_be_queued() {
+    on(&[2]).passes(async |world| {
+        let u = Grid::builder("ring", [200]).periodic([true]).build(&world)?.field::<u8>("u").build()?;
+        u.fill(|_| 1).await?;
+        (0..30_000).for_each(|_| drop(u.exchange().into_future()));
+        assert_eq!(u.read().await?.sum(), 102);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_job_that_fails_in_an_exchange_frees_its_fields() {
+    const BYTES: usize = 100 << 20;
+    let job = async |world: World| {
+        let u = Grid::builder("line", [BYTES]).build(&world)?.field::<u8>("u").build()?;
+        if world.rank() == 0 {
+            u.exchange().start().await?;
+        }
+        world.barrier().await?;
+        Err::<(), BoxError>("in the middle".into())
+    };
+    let (_turn, before) = (common::alone(), common::resident_bytes());
+    for _ in 0..5 {
+        common::in_time(move || Runtime::builder().ranks(2).run(job)).unwrap_err();
+    }
+    assert!(common::resident_bytes() < before + BYTES as u64);
 }

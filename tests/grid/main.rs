@@ -8,5 +8,4 @@ mod files;
 mod halos;
 mod kernels;
 mod reference;
-mod vectors;
 mod views;

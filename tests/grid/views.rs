@@ -51,7 +51,7 @@ fn a_step_by_hand_overlaps_its_interior_with_the_exchange() {
 
         let arrival = u.exchange().start().await?;
         let (from, mut to) = (u.owned().await?, next.write().await?);
-        to.slice_mut(s![1..-1]).assign(&(&from.slice(s![..-2]) + &from.slice(s![2..])));
+        to.slice_mut(s![1..length - 1]).assign(&(&from.slice(s![..-2]) + &from.slice(s![2..])));
         drop(from);
         arrival.await?;
         let from = u.read().await?;

@@ -94,8 +94,8 @@ pub async fn examine(world: &World, report: &mut Report) -> Result<(), BoxError>
         links.len(),
         world.size()
     ));
-    let times: [(usize, fn(&Link) -> f64); 2] = [(SMALL, |link| link.small_us), (LARGE, |link| link.large_us)];
-    for (bytes, time) in times {
+    for bytes in [SMALL, LARGE] {
+        let time = |link: &Link| if bytes == SMALL { link.small_us } else { link.large_us };
         let slowest =
             links.iter().max_by(|one, other| time(one).total_cmp(&time(other))).ok_or("a job with no ranks")?;
         let (size, Link { from, to, .. }) = (ByteSize(bytes as u64), slowest);

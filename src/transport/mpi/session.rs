@@ -145,7 +145,7 @@ impl Session {
 
     /// Ends the job without any other call to MPI, which a stuck rank may be inside.
     pub fn abort_now(&self, error: &Error) -> ! {
-        crate::runtime::report(error);
+        error.report();
         // SAFETY: MPI has been started, and this call does not come back.
         unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
         std::process::exit(1)

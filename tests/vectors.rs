@@ -1,9 +1,15 @@
 //! Every instruction set gives the bits of plain scalar code.
+//!
+//! The compiler makes vector code only at its highest level, so `scripts/test` builds this file once more at that.
+
+mod common;
+#[allow(dead_code)]
+#[path = "grid/reference.rs"]
+mod reference;
 
 use ranktor::prelude::*;
 use ranktor::{BoxError, Simd};
 
-use crate::common;
 use crate::reference::{assert_holds, number, whole};
 
 struct Everything {
