@@ -3,5 +3,6 @@
 pub use actix::prelude::*;
 
 pub use crate::{
-    Bulk, Cell, Edge, Field, Grid, Group, Kernel, RemoteAddr, RemoteRecipient, Runtime, Side, World, remote,
+    Bulk, Cell, Edge, Field, Grid, Group, Kernel, Lanes, RemoteAddr, RemoteRecipient, Runtime, Side, Value, World,
+    remote,
 };

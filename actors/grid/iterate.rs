@@ -80,7 +80,7 @@ fn fields_of(trace: &Trace, grid: &Rc<handle::Core>, kernel: &str) -> Result<Vec
         if !Rc::ptr_eq(&field.grid, grid) {
             Err(error!(Invalid, "the kernel `{kernel}` runs on {}, but uses {label}", grid.label))
         } else if reach > halo {
-            Err(error!(Invalid, "the kernel `{kernel}` reads {label} {reach} cells away, but its halo is {halo}; build it with `.halo({reach})`"))
+            Err(error!(Invalid, "the kernel `{kernel}` reads {label} at a distance of {reach}, but its halo is {halo}; build it with `.halo({reach})`"))
         } else if traced.is_read_after_write {
             Err(error!(Invalid, "the kernel `{kernel}` reads {label} after setting it; reads see the state before the step, so do them first"))
         } else {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 #[derive(Clone, clap::Args)]
 pub struct Common {
-    /// How many ranks to run as threads [default: one for each core]
+    /// How many ranks to run as threads; a launcher decides for itself [default: one for each core]
     #[arg(long, value_name = "N")]
     pub ranks: Option<usize>,
     /// Print the result as one JSON object
@@ -43,7 +43,9 @@ pub fn check_writable(path: &Path) -> Result<(), BoxError> {
         } else if path.exists() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(io::Error::other("it is not a regular file"));
         }
-        tempfile::tempfile_in(target.parent().unwrap_or(&target)).map_err(|cause| cause.kind().into())
+        let folder = target.parent().unwrap_or(&target);
+        folder.metadata()?;
+        tempfile::tempfile_in(folder).map_err(|cause| cause.kind().into())
     };
     check().map(drop).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
 }

@@ -85,14 +85,12 @@ where
     let cells = size.iter().product::<usize>() as f64;
     let mean = world.sum(u.owned().await?.iter().copied()).await? / cells;
     let rate = cells * flags.steps as f64 / seconds;
+    let (steps, ranks, transport, simd) = (flags.steps, world.size(), world.transport(), world.simd());
     let summary = format!(
-        "{} steps of {size:?} cells in {seconds:.2} s: {:.0} million cell updates a second (ranks: {}, {}, {})\n\
-         mean temperature {mean:.6}",
-        flags.steps,
+        "cells: {size:?}, steps: {steps}, ranks: {ranks} ({transport}, {simd})\n\
+         {seconds:.2} s, {:.1} million cell updates a second; mean temperature {:?}",
         rate / 1e6,
-        world.size(),
-        world.transport(),
-        world.simd(),
+        mean as f32,
     );
     Ok(flags.common.report(
         world,
@@ -108,6 +106,13 @@ fn main() -> ranktor::Result<()> {
         let size = flags.init.as_ref().map_or(Ok(flags.size.clone()), ranktor::npy_shape)?;
         if world.rank() == 0 {
             flags.out.iter().chain(&flags.picture).try_for_each(|path| common::flags::check_writable(path))?;
+            if let Some(path) = flags
+                .picture
+                .as_ref()
+                .filter(|&path| [&flags.out, &flags.init].iter().any(|array| array.as_ref() == Some(path)))
+            {
+                return Err(format!("the picture would overwrite the array {}", path.display()).into());
+            }
             if !(0.0..=0.5 / size.len() as f64).contains(&flags.alpha) {
                 eprintln!("warning: an alpha of {} is unstable on {} axes", flags.alpha, size.len());
             }

@@ -32,12 +32,14 @@ impl World {
         Call::new(self, "calls `barrier`".into()).start(async |call| call.meet(Ok(())).await)
     }
 
-    /// Gives every rank the `value` of `root`. The others pass `None`.
+    /// Gives every rank the `value` of `root`. What the others pass is ignored, so they can pass `None`.
     #[track_caller]
     pub fn broadcast<T: Serialize + DeserializeOwned + 'static>(&self, root: usize, value: Option<T>) -> Collective<T> {
         Call::new(self, calls::<T>(format_args!("broadcast({root}, ..)"))).start(async move |call| {
             let own = call.check_rank(root).map(|root| value.filter(|_| root == call.rank()));
-            call.merge(own, Option::or).await?.ok_or_else(|| error!(Invalid, "rank {root} broadcasts `None`"))
+            call.merge(own, Option::or)
+                .await?
+                .ok_or_else(|| error!(Invalid, "the root of a broadcast, rank {root}, passed `None`"))
         })
     }
 

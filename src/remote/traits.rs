@@ -30,11 +30,16 @@ pub trait Accepts<M>: Remote {
 }
 
 /// An actix message that serde can carry, and whose reply it can carry too. Every such type has this trait.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot travel between ranks",
+    note = "derive `Message`, `Serialize` and `Deserialize` for it, and the last two for its reply"
+)]
 pub trait RemoteMessage:
     Message<Result: Serialize + DeserializeOwned + Send> + Serialize + DeserializeOwned + 'static
 {
 }
 
+#[diagnostic::do_not_recommend]
 impl<M> RemoteMessage for M where
     M: Message<Result: Serialize + DeserializeOwned + Send> + Serialize + DeserializeOwned + 'static
 {
@@ -79,6 +84,12 @@ impl<M> RemoteMessage for M where
 macro_rules! remote {
     ($actor:ty : $($message:ty),+ $(,)?) => {
         $crate::__accepts!($actor, 0, $($message),+);
+
+        // With only one message accepted, the compiler would blame the type of any other, and not this list.
+        #[diagnostic::do_not_recommend]
+        impl $crate::Accepts<$crate::__private::Wake> for $actor {
+            const METHOD: u16 = u16::MAX;
+        }
 
         impl $crate::Remote for $actor {
             #[inline]

@@ -167,7 +167,7 @@ fn a_failed_save_leaves_the_old_file_and_a_link_stays_a_link() {
     on(&[2]).passes(async |world| {
         let folder = Folder::new(&world).await?;
         let u = Grid::builder("line", [4]).build(&world)?.field::<i8>("u").build()?;
-        assert_fails(u.save("absent/u.npy").await, ErrorKind::File, &["absent/u.npy"]);
+        assert_fails(u.save("absent/u.npy").await, ErrorKind::File, &["absent/u.npy", "No such file"]);
         assert_fails(u.save(&folder.path).await, ErrorKind::File, &["not a regular file"]);
 
         let old = folder.put("old.npy", b"precious").await?;

@@ -73,6 +73,8 @@ fn bad_input_is_named_before_the_work_starts() {
         desk.refuses(&format!("heat --init {name}"), &[name]);
     }
     desk.refuses("heat --size 100000x100000x100000", &["memory"]);
+    desk.refuses("heat --out same --picture same", &["overwrite", "same"]);
+    desk.refuses("heat --out absent/u.npy", &["No such file"]);
     desk.refuses("heat --size 4x0", &["4x0"]);
     desk.refuses("heat --alpha nan", &["nan"]);
     for output in ["--out absent/u.npy", "--picture absent/u.png", "--out ."] {

@@ -31,6 +31,7 @@ impl Draft {
             Err(_) => (std::path::absolute(path)?, Permissions::from_mode(0o666)),
         };
         let folder = target.parent().unwrap_or(&target);
+        folder.metadata()?;
         let created = tempfile::Builder::new().prefix(".ranktor-").permissions(mode).tempfile_in(folder);
         // Its own message would name the draft, which the user has never heard of.
         let mut file = created.map_err(|cause| io::Error::from(cause.kind()))?;

@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 struct Flags {
     #[command(subcommand)]
     command: Option<Command>,
-    /// How many ranks to run as threads [default: one for each core]
+    /// How many ranks to run as threads; a launcher decides for itself [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     ranks: Option<usize>,
     /// Print the result as one JSON object
