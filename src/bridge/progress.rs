@@ -74,7 +74,7 @@ impl Progress {
     fn try_rest(&mut self, bridge: &mut Bridge, cx: &mut Context<'_>) -> bool {
         let situation = Situation {
             crowded: self.node.home.job.host.is_crowded(),
-            transferring: bridge.links.transport().is_transferring(),
+            transferring: bridge.links.transport().transferring(),
             wave: bridge.can_report().then(|| bridge.waves.is_early()),
         };
         if self.idle_turns < UNTIMED_TURNS && !should_rest(Duration::ZERO, situation) {
@@ -86,7 +86,7 @@ impl Progress {
             return false;
         }
         if bridge.links.transport().notify(cx.waker()) == Notice::Polled {
-            let sleep = sleep_after(idle);
+            let sleep = sleep_after(idle, situation);
             self.node.nap.set((sleep < TIMER_STEP).then_some(sleep));
             if self.timer.is_elapsed() || self.timer.deadline() > now + sleep + TIMER_STEP {
                 self.timer.as_mut().reset(now + sleep);

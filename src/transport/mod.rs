@@ -77,8 +77,8 @@ pub(crate) trait Transport {
     /// Moves transfers on, and adds the regions that are complete and released to `finished`.
     fn progress(&mut self, finished: &mut Vec<TransferId>);
 
-    /// Whether an attachment or a region is under way.
-    fn is_transferring(&self) -> bool;
+    /// `None` unless an attachment or a region is under way. Then, how many of their bytes may move only when polled.
+    fn transferring(&self) -> Option<usize>;
 
     /// The bridge is about to rest.
     fn notify(&mut self, waker: &Waker) -> Notice;

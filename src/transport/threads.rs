@@ -170,8 +170,8 @@ impl Transport for Threads {
         }
     }
 
-    fn is_transferring(&self) -> bool {
-        self.regions_under_way > 0
+    fn transferring(&self) -> Option<usize> {
+        (self.regions_under_way > 0).then_some(0)
     }
 
     fn notify(&mut self, waker: &Waker) -> Notice {

@@ -50,7 +50,9 @@ pub(super) struct Endpoint {
     frames: Requests<(Rank, Vec<u8>)>,
     unfinished_frames: FxHashMap<Rank, usize>,
     spare_frames: Vec<Vec<u8>>,
-    transfers: Requests<Owner>,
+    /// Each with its length.
+    transfers: Requests<(Owner, usize)>,
+    transfer_bytes: usize,
     landings: Landings,
     expected: FxHashMap<Rank, VecDeque<Rc<Landing>>>,
     /// Frames sent less frames received, and the same for the pieces of transfers.
@@ -67,6 +69,7 @@ impl Endpoint {
             unfinished_frames: FxHashMap::default(),
             spare_frames: Vec::new(),
             transfers: Requests::new(),
+            transfer_bytes: 0,
             landings: Landings::default(),
             expected: FxHashMap::default(),
             balance: [0; 2],
@@ -104,9 +107,10 @@ impl Endpoint {
                         self.balance[1] -= 1;
                     }
                 }
-                self.transfers.push(request, owner.clone());
+                self.transfers.push(request, (owner.clone(), count as usize));
             }
         }
+        self.transfer_bytes += length;
     }
 
     fn transfer_region(&mut self, way: Way, tag: Tag, region: Region, id: TransferId) {
@@ -199,15 +203,16 @@ impl Transport for Endpoint {
                 self.spare_frames.push(frame);
             }
         });
-        self.transfers.reap(|owner| {
+        self.transfers.reap(|(owner, length)| {
+            self.transfer_bytes -= length;
             if let Owner::Region(shared) = owner {
                 finished.extend(Rc::into_inner(shared).map(|(_, id)| id));
             }
         });
     }
 
-    fn is_transferring(&self) -> bool {
-        !self.transfers.is_empty()
+    fn transferring(&self) -> Option<usize> {
+        (!self.transfers.is_empty()).then_some(self.transfer_bytes)
     }
 
     fn notify(&mut self, _: &Waker) -> Notice {

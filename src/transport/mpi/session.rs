@@ -126,9 +126,15 @@ impl Session {
         // SAFETY: the messages are empty, and the process ends before their requests matter.
         unsafe {
             let (any, ignore) = (ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_STATUS_IGNORE);
-            while heard == 0 && Instant::now() < deadline {
+            loop {
+                // The first probe may only move the word in from the network.
+                for _ in 0..2 {
+                    ffi::MPI_Iprobe(any, REPORTED_TAG, communicator, &mut heard, ignore);
+                }
+                if heard != 0 || Instant::now() >= deadline {
+                    break;
+                }
                 std::thread::sleep(Duration::from_millis(1));
-                ffi::MPI_Iprobe(any, REPORTED_TAG, communicator, &mut heard, ignore);
             }
             if heard != 0 {
                 // The reporter's abort ends this process. Another would only add to the launcher's noise.
