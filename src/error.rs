@@ -36,6 +36,12 @@ pub enum ErrorKind {
     Application,
     /// The actor, or the whole job, stopped before it answered.
     Stopped,
+    /// A reply did not come within its [timeout](crate::Reply::timeout).
+    Timeout,
+    /// The job cannot go on, or has waited past a limit that was set. The error says who waits for what.
+    Stall,
+    /// The simulator has [lost](crate::Builder::lose) a rank.
+    Lost,
     /// A value could not be serialised or deserialised.
     Encoding,
     /// Ranks disagree about a collective or a named thing.
@@ -68,6 +74,12 @@ impl Error {
         self
     }
 
+    /// Adds to the sentence.
+    pub(crate) fn and(mut self, more: impl fmt::Display) -> Self {
+        self.0.message += &more.to_string();
+        self
+    }
+
     /// Keeps the kind of ranktor's own errors, and the whole chain of causes of any other.
     pub(crate) fn from_closure(error: BoxError) -> Self {
         match error.downcast::<Self>() {
@@ -80,9 +92,9 @@ impl Error {
         }
     }
 
-    /// Prints why the job ends, in one write, so that a launcher cannot mix it with other output.
+    /// Prints why the job ends.
     pub(crate) fn report(&self) {
-        let _nowhere_else_to_say_it = std::io::stderr().write_all(format!("ranktor: {self}\n").as_bytes());
+        say(self);
     }
 
     /// The class of this error.
@@ -90,7 +102,7 @@ impl Error {
         self.0.kind
     }
 
-    /// The rank where it happened. An error that ended a running job always has one.
+    /// The rank where it happened. An error that ended a running job has one, unless it concerns all ranks.
     pub fn rank(&self) -> Option<usize> {
         self.0.rank
     }
@@ -112,6 +124,11 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Prints in one write, so that a launcher cannot mix it with other output.
+pub(crate) fn say(text: impl fmt::Display) {
+    let _nowhere_else_to_say_it = std::io::stderr().write_all(format!("ranktor: {text}\n").as_bytes());
+}
 
 /// Builds an [`Error`] from a kind and a format string.
 macro_rules! error {

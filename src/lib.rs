@@ -5,12 +5,14 @@
 //! - [`run`] and [`Runtime::builder`] start a job, and hand each rank a [`World`], which has the collectives.
 //! - [`remote!`], [`Group`] and [`RemoteAddr`] let actors talk across ranks. [`Bulk`] carries large data.
 //! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
+//! - [`Builder::sweep`] tests a program in a seeded simulator.
 
 #[path = "../actors/mod.rs"]
 mod actors;
 mod bridge;
 mod collective;
 mod error;
+mod observe;
 pub mod prelude;
 mod rank;
 mod remote;
@@ -22,7 +24,8 @@ pub use actors::*;
 pub use collective::Collective;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use ndarray;
-pub use remote::{Accepts, Bulk, Group, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, Room};
+pub use observe::Traffic;
+pub use remote::{Accepts, Bulk, Group, Handle, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, Room};
 pub use runtime::{Builder, Hold, Runtime, Simd, TransportKind, World, run};
 pub use transport::Host;
 
@@ -30,8 +33,9 @@ pub use transport::Host;
 #[doc(hidden)]
 pub mod __private {
     pub use actix::{Addr, Handler};
+    pub use inventory::submit;
 
-    pub use crate::remote::{Delivery, Pausing, Wake};
+    pub use crate::remote::{Candidate, Delivery, NotSpawnable, Pausing, Spawnable, Wake};
 }
 
 /// Property tests draw the same cases on every run.

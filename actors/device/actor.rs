@@ -9,9 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::host::Memory;
 use super::lease::Grant;
-use super::schedule::{OperationId, Schedule, Site};
+use super::schedule::{OperationId, Schedule};
 use super::{BufferId, Lease, Use};
 use crate::error::{Error, Result, error};
+use crate::observe::Site;
 use crate::runtime::Hold;
 
 /// An out-of-memory error lists this many of the largest buffers.

@@ -8,10 +8,10 @@ use bytemuck::Pod;
 use tokio::sync::oneshot;
 
 use super::actor::{Acquire, DeviceActor, Free};
-use super::schedule::Site;
 use super::{Access, Lease};
 use crate::World;
 use crate::error::{Error, Result};
+use crate::observe::Site;
 use crate::runtime::{Hold, Home};
 
 /// What a field can hold: any plain data, in the sense of [`bytemuck::Pod`]. Kernels and files need a
@@ -56,7 +56,7 @@ impl Device {
     pub fn local(world: &World) -> Self {
         let home = &world.node().home;
         world.node().service(|| {
-            let limit = home.settings.memory_limit.unwrap_or(world.host().memory / world.host().ranks as u64);
+            let limit = home.job.settings.memory_limit.unwrap_or(world.host().memory / world.host().ranks as u64);
             Self { actor: DeviceActor::new(limit).start(), home: home.clone() }
         })
     }

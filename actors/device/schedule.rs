@@ -5,12 +5,12 @@
 //! refused instead.
 
 use std::collections::VecDeque;
-use std::panic::Location;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::BufferId;
+use crate::observe::Site;
 
 /// A set of the parts of a buffer. Their meaning is its owner's; different parts share no element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +41,9 @@ impl Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct OperationId(pub usize);
 
-/// Where the user took a view.
-pub(super) type Site = &'static Location<'static>;
-
 struct Operation {
     uses: Vec<(BufferId, Access)>,
+    /// Where the user took it, if it is a view.
     view: Option<Site>,
     waiting_for: usize,
     dependents: Vec<OperationId>,

@@ -13,9 +13,10 @@ use super::plan::{self, Geometry, Plan};
 use crate::World;
 use crate::actors::device::host::{Memory, copy};
 use crate::actors::device::{BufferId, Lease};
-use crate::bridge::{Inlet, Outlet, fingerprint, transfer};
+use crate::bridge::{Inlet, Outlet, Purpose, fingerprint, transfer};
 use crate::error::{Result, error};
-use crate::runtime::Node;
+use crate::observe::{Activity, Site};
+use crate::runtime::{Home, Node};
 use crate::transport::Region;
 
 pub(super) struct GridActor {
@@ -40,6 +41,7 @@ impl GridActor {
 pub(super) struct Start {
     pub field: Arc<Description>,
     pub corners: bool,
+    pub site: Site,
     pub lease: Result<Arc<Lease>>,
     /// Told when the local halos are made and the messages posted.
     pub posted: Option<Outcome>,
@@ -55,7 +57,10 @@ pub(super) struct Forget(pub BufferId);
 
 /// A plan with its channels and memory, made once and run many times.
 struct Route {
+    home: Arc<Home>,
+    label: String,
     plan: Plan,
+    purpose: Rc<Purpose>,
     element_size: usize,
     fixed: Memory,
     staging: Memory,
@@ -66,45 +71,54 @@ struct Route {
 impl Route {
     fn new(node: &Rc<Node>, field: &Description, corners: bool) -> Result<Self> {
         let geometry = Geometry { decomposition: &field.decomposition, halo: field.halo, ends: field.ends, corners };
-        let plan = geometry.plan(node.home.rank);
+        let plan = geometry.plan(field.seat.number);
+        let peer = |message: &plan::Message| field.seat.members.in_job(message.peer.0);
         let key = |message: &plan::Message| fingerprint((field.fingerprint, corners, message.number));
         let no_memory =
             |cause| error!(Memory, "out of memory for the halo messages of {}: {cause}", field.buffer.label);
+        let inlets = plan.receives.iter().map(|message| Inlet::open(node, peer(message), key(message)));
+        let inlets = inlets.collect::<Result<Vec<_>>>()?;
+        let outlets: Vec<_> =
+            plan.sends.iter().map(|message| Outlet::open(node, peer(message), key(message))).collect();
         Ok(Self {
+            home: node.home.clone(),
+            label: field.buffer.label.clone(),
+            purpose: Purpose::new(format!("exchanges {}", field.buffer.label), &outlets, &inlets),
             element_size: field.element_size,
             fixed: Memory::holding(&field.fixed).map_err(no_memory)?,
             staging: Memory::new(plan.staging * field.element_size).map_err(no_memory)?,
-            inlets: plan
-                .receives
-                .iter()
-                .map(|message| Inlet::open(node, message.peer, key(message)))
-                .collect::<Result<_>>()?,
-            outlets: plan.sends.iter().map(|message| Outlet::open(node, message.peer, key(message))).collect(),
+            inlets,
+            outlets,
             plan,
         })
     }
 
-    fn post(self: Rc<Self>, node: &Node, buffer: BufferId, lease: Arc<Lease>, arrived: Outcome) {
-        let cells = lease.front(buffer);
+    fn post(self: Rc<Self>, node: &Node, buffer: BufferId, site: Site, lease: Arc<Lease>, arrived: Outcome) {
+        let (cells, packing) = (lease.front(buffer), self.home.start_span());
         let (plan, size) = (&self.plan, self.element_size);
         plan.wraps.iter().for_each(|wrap| copy(cells, cells, size, wrap));
         plan.fills.iter().for_each(|fill| copy(&self.fixed, cells, size, fill));
         plan.own_pieces.iter().for_each(|piece| copy(cells, cells, size, piece));
         plan.sends.iter().flat_map(|message| &message.copies).for_each(|pack| copy(cells, &self.staging, size, pack));
+        self.home.end_span(packing, Activity::Pack, &self.label);
         let region = |message: &plan::Message| -> Region {
             let memory = if message.copies.is_empty() { cells } else { &self.staging };
             memory.region(message.elements.start * size..message.elements.end * size, lease.clone())
         };
-        let (route, turn) = (self.clone(), lease.clone());
+        let (route, turn, posted) = (self.clone(), lease.clone(), self.home.start_span());
         let done = Box::new(move || {
+            route.home.end_span(posted, Activity::Wait, format_args!("the halo of {}", route.label));
+            let unpacking = route.home.start_span();
             let copies = route.plan.receives.iter().flat_map(|message| &message.copies);
             copies.for_each(|unpack| copy(&route.staging, turn.front(buffer), size, unpack));
+            route.home.end_span(unpacking, Activity::Unpack, &route.label);
             // The waiting task runs only after the lease is released here. Waking it first lets the device take that
             // release and the task's next request in one go.
             let _may_have_left = arrived.send(Ok(()));
         });
         let receives = self.inlets.iter().zip(plan.receives.iter().map(region));
-        transfer(node, receives, self.outlets.iter().zip(plan.sends.iter().map(region)), done);
+        let sends = self.outlets.iter().zip(plan.sends.iter().map(region));
+        transfer(node, (self.purpose.clone(), site), receives, sends, done);
     }
 }
 
@@ -120,10 +134,10 @@ impl GridActor {
 impl Handler<Start> for GridActor {
     type Result = ();
 
-    fn handle(&mut self, Start { field, corners, lease, posted, arrived }: Start, _: &mut Context<Self>) {
+    fn handle(&mut self, Start { field, corners, site, lease, posted, arrived }: Start, _: &mut Context<Self>) {
         match lease.and_then(|lease| Ok((self.route(&field, corners)?, lease))) {
             Ok((route, lease)) => {
-                route.post(&self.node, field.buffer.id, lease, arrived);
+                route.post(&self.node, field.buffer.id, site, lease, arrived);
                 let _may_have_left = posted.map(|posted| posted.send(Ok(())));
             }
             Err(error) => drop(posted.unwrap_or(arrived).send(Err(error))),

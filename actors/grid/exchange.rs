@@ -11,6 +11,7 @@ use super::actor::{Outcome, Start};
 use super::field::{Core, HALO, OWNED};
 use crate::actors::device::Lease;
 use crate::error::{Error, Result};
+use crate::observe::Site;
 
 /// An exchange that has not started, from [`Field::exchange`](crate::Field::exchange). Awaiting it does all of it.
 ///
@@ -40,6 +41,7 @@ use crate::error::{Error, Result};
 pub struct Exchange {
     pub(super) field: Rc<Core>,
     pub(super) corners: bool,
+    pub(super) site: Site,
 }
 
 impl Exchange {
@@ -59,9 +61,9 @@ impl Exchange {
 
     /// The device passes the lease straight to the grid actor.
     fn enqueue(self, posted: Option<Outcome>) -> Arrival {
-        let (Self { field: core, corners }, (arrived, arrival)) = (self, oneshot::channel());
+        let (Self { field: core, corners, site }, (arrived, arrival)) = (self, oneshot::channel());
         let (actor, field) = (core.description.actor.clone(), core.description.clone());
-        let start = move |lease| actor.do_send(Start { field, corners, lease, posted, arrived });
+        let start = move |lease| actor.do_send(Start { field, corners, site, lease, posted, arrived });
         core.grid.device.enqueue(vec![core.usage(OWNED, HALO)], start);
         Arrival(arrival)
     }
@@ -77,10 +79,10 @@ impl IntoFuture for Exchange {
 }
 
 /// [`Exchange::start`] as part of a longer operation, whose lease allows it.
-pub(super) async fn start_under(lease: &Arc<Lease>, core: &Core, corners: bool) -> Result<Arrival> {
+pub(super) async fn start_under(lease: &Arc<Lease>, core: &Core, corners: bool, site: Site) -> Result<Arrival> {
     let ((posted, posting), (arrived, arrival)) = (oneshot::channel(), oneshot::channel());
     let (field, lease) = (core.description.clone(), Ok(lease.clone()));
-    core.description.actor.do_send(Start { field, corners, lease, posted: Some(posted), arrived });
+    core.description.actor.do_send(Start { field, corners, site, lease, posted: Some(posted), arrived });
     Arrival(posting).await.map(|()| Arrival(arrival))
 }
 

@@ -21,6 +21,7 @@ use crate::actors::device::{
 };
 use crate::bridge::Claim;
 use crate::error::Result;
+use crate::runtime::Seat;
 
 /// The parts of a field's buffer.
 pub(super) const OWNED: Parts = Parts(1);
@@ -71,6 +72,7 @@ pub(super) struct Description {
     pub buffer: Arc<Buffer>,
     /// Stands for the field and its grid, on every rank that describes them alike.
     pub fingerprint: u64,
+    pub seat: Seat,
     pub decomposition: Arc<Decomposition>,
     pub element_size: usize,
     pub halo: [usize; 3],
@@ -136,8 +138,9 @@ impl<T: Element, const D: usize> Field<T, D> {
     }
 
     /// Fills the halo from the neighbours and the edges, in all directions.
+    #[track_caller]
     pub fn exchange(&self) -> Exchange {
-        Exchange { field: self.core.clone(), corners: true }
+        Exchange { field: self.core.clone(), corners: true, site: Location::caller() }
     }
 
     /// The owned cells, for an operation of ranktor's own. Unlike a view, others wait for it.

@@ -70,7 +70,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         for axis in (3 - D..3).filter(|&axis| !grid.periodic[axis]) {
             traits.extend([Side::Low, Side::High].map(|side| describe(edges[axis][side as usize], axis + D - 3, side)));
         }
-        let claim = grid.world.node().bridge().claim(label.clone(), traits)?;
+        let claim = grid.world.claim(label.clone(), traits)?;
 
         let value = |edge: Edge<T>| if let Edge::Fixed(value) = edge { value } else { T::zeroed() };
         let walls = |axis: usize| Ends::Walls(edges[axis].map(|edge| matches!(edge, Edge::Mirror)));
@@ -79,6 +79,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             actor: GridActor::local(&grid.world),
             buffer: grid.device.buffer(label, layout.elements * size_of::<T>()),
             fingerprint,
+            seat: grid.world.team().seat.clone(),
             decomposition: grid.decomposition.clone(),
             element_size: size_of::<T>(),
             halo,

@@ -102,7 +102,7 @@ impl<const D: usize> GridBuilder<D> {
         let Self { label, size, periodic, cuts } = self;
         let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
         let traits = vec![format!("a size of {size:?}"), format!("the periodic axes {periodic:?}"), split];
-        let claim = world.node().bridge().claim(label.clone(), traits)?;
+        let claim = world.claim(label.clone(), traits)?;
         Ok(Grid(Rc::new(Core {
             label,
             block: decomposition.block(Rank(world.rank())),

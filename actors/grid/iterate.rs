@@ -1,6 +1,7 @@
 //! Running a kernel over a grid: exchange, interior, rim, and again.
 
 use std::any::type_name;
+use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use super::{Grid, exchange, handle};
 use crate::actors::device::host::{Placed, Sweep};
 use crate::actors::device::{Cuboid, Kernel, Lease, Parts, Trace, Use};
 use crate::error::{Result, error};
+use crate::observe::{Activity, Site};
 
 /// The rows that a tile reads at once should fit in this much cache.
 const CACHE_BYTES: usize = 256 << 10;
@@ -18,24 +20,30 @@ const NARROWEST_RIM: usize = 16;
 
 impl<const D: usize> Grid<D> {
     /// Runs a kernel once over all cells, after exchanging the halos that it reads. Every rank calls it.
-    pub async fn apply<K: Kernel<D>>(&self, kernel: &K) -> Result<()> {
-        self.run(kernel, 1).await
+    #[track_caller]
+    pub fn apply<K: Kernel<D>>(&self, kernel: &K) -> impl Future<Output = Result<()>> {
+        self.run(kernel, 1, Location::caller())
     }
 
     /// Runs a kernel `steps` times over all cells. Every rank calls it, with the same kernel and steps.
     ///
     /// Before each step the halos that the kernel reads are exchanged, while the cells that need none of them are
     /// computed. The rank's actors go on meanwhile. With 0 steps it only checks the kernel and takes its memory.
-    pub async fn iterate<K: Kernel<D>>(&self, kernel: &K, steps: usize) -> Result<()> {
-        // Ranks that differ would wait for each other's halos for good. Nobody waits for this check.
-        let world = self.0.world.clone();
-        let agreement =
-            world.agree(format!("iterates `{}` on {} for {steps} steps", type_name::<K>(), self.0.label), Ok(()));
-        actix::spawn(async move { agreement.await.map_err(|mismatch| world.node().home.fail(mismatch)) });
-        self.run(kernel, steps).await
+    #[track_caller]
+    pub fn iterate<K: Kernel<D>>(&self, kernel: &K, steps: usize) -> impl Future<Output = Result<()>> {
+        let site = Location::caller();
+        async move {
+            // Ranks that differ would wait for each other's halos for good. Nobody waits for this check.
+            let (world, label) = (&self.0.world, &self.0.label);
+            let agreement =
+                world.agree(format!("iterates `{}` on {label} for {steps} steps", type_name::<K>()), site, Ok(()));
+            let home = world.node().home.clone();
+            actix::spawn(async move { agreement.await.map_err(|mismatch| home.fail(mismatch)) });
+            self.run(kernel, steps, site).await
+        }
     }
 
-    async fn run<K: Kernel<D>>(&self, kernel: &K, steps: usize) -> Result<()> {
+    async fn run<K: Kernel<D>>(&self, kernel: &K, steps: usize, site: Site) -> Result<()> {
         let (grid, trace) = (&self.0, Trace::of(kernel));
         let fields = fields_of(&trace, grid, type_name::<K>())?;
         let uses = fields.iter().zip(&trace.operands).map(|(field, traced)| {
@@ -56,7 +64,7 @@ impl<const D: usize> Grid<D> {
         for step in 0..steps {
             for (field, traced) in fields.iter().zip(&trace.operands) {
                 if traced.reads_neighbours() && (step == 0 || traced.is_written) {
-                    arrivals.push(exchange::start_under(&lease, field, traced.reads_corners).await?);
+                    arrivals.push(exchange::start_under(&lease, field, traced.reads_corners, site).await?);
                 }
             }
             run.compute(tiling.interior.clone(), tiling.tile).await;
@@ -142,7 +150,10 @@ impl<K: Kernel<D>, const D: usize> Run<'_, K, D> {
                 self.grid.world.breathe().await;
             }
             self.unrested += tile.shape().iter().product::<usize>();
+            let home = &self.grid.world.node().home;
+            let start = home.start_span();
             self.sweep.run(&operands, tile);
+            home.end_span(start, Activity::Kernel, type_name::<K>());
         }
     }
 }

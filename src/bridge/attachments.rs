@@ -114,3 +114,9 @@ pub(super) fn offering<R>(attachments: &mut Attachments, decode: impl FnOnce() -
 pub(crate) fn detach() -> Option<Bytes> {
     INCOMING.with_borrow_mut(Attachments::pop_first)
 }
+
+/// After a panic that may have come from the middle of a value.
+pub(crate) fn forget_attachments() {
+    ATTACHED.set(0);
+    drop((OUTGOING.take(), INCOMING.take()));
+}

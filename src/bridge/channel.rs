@@ -3,6 +3,7 @@
 //! Both ends name a channel by the same key. The receiving end picks the tag and tells the sender, whose first
 //! transfers wait for that word. Neither end waits when it is opened.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -11,6 +12,7 @@ use slab::Slab;
 use super::Bridge;
 use super::frame::Kind;
 use crate::error::{Result, error};
+use crate::observe::{Site, Stamp, Wait, list_ranks};
 use crate::rank::Rank;
 use crate::runtime::Node;
 use crate::transport::{Region, Tag, TransferId};
@@ -43,9 +45,28 @@ enum Route {
 /// Runs on the progress loop, once the bridge is free.
 pub(super) type Completion = Box<dyn FnOnce()>;
 
+/// What some transfers are for, as a stall report tells it.
+pub(crate) struct Purpose {
+    /// Completes "rank 3 ...".
+    deed: String,
+    /// Of each send, and then of each receive.
+    peers: Vec<Rank>,
+}
+
+impl Purpose {
+    pub fn new(deed: String, outlets: &[Outlet], inlets: &[Inlet]) -> Rc<Self> {
+        let peers = outlets.iter().map(|outlet| outlet.to).chain(inlets.iter().map(|inlet| inlet.from)).collect();
+        Rc::new(Self { deed, peers })
+    }
+}
+
 /// Transfers that end together.
 struct Batch {
     remaining: usize,
+    /// Which of the first transfers have ended.
+    ended: u128,
+    purpose: Rc<Purpose>,
+    stamp: Stamp,
     done: Completion,
 }
 
@@ -61,6 +82,19 @@ impl Channels {
     pub fn abandon(&mut self) -> impl Sized + use<> {
         std::mem::take(&mut self.batches)
     }
+
+    pub fn waits(&self, latest: u64) -> impl Iterator<Item = Wait> {
+        self.batches.iter().filter(move |(_, batch)| batch.stamp.since <= latest).map(|(_, batch)| {
+            let peers = batch.purpose.peers.iter().enumerate();
+            let late: BTreeSet<_> =
+                peers.filter(|&(index, _)| batch.ended & bit(index) == 0).map(|(_, &peer)| peer).collect();
+            Wait::new(&batch.purpose.deed, batch.stamp, list_ranks(&Vec::from_iter(late)))
+        })
+    }
+}
+
+fn bit(index: usize) -> u128 {
+    if index < 128 { 1 << index } else { 0 }
 }
 
 impl Inlet {
@@ -101,31 +135,33 @@ impl Drop for Outlet {
 /// Starts all these transfers, and calls `done` when the last is complete. The channels must stay open until then.
 pub(crate) fn transfer<'a>(
     node: &Node,
+    (purpose, site): (Rc<Purpose>, Site),
     receives: impl ExactSizeIterator<Item = (&'a Inlet, Region)>,
     sends: impl ExactSizeIterator<Item = (&'a Outlet, Region)>,
     done: Completion,
 ) {
     let bridge = &mut *node.bridge();
     // The extra count is taken off in the next turn, which also completes a batch with no transfers.
-    let id = TransferId(bridge.channels.batches.insert(Batch { remaining: receives.len() + sends.len() + 1, done }));
-    let transport = bridge.links.transport();
-    for (outlet, region) in sends {
+    let (remaining, stamp) = (receives.len() + sends.len() + 1, node.home.clock.stamp(site));
+    let batch = bridge.channels.batches.insert(Batch { remaining, ended: 0, purpose, stamp, done });
+    let mut ids = (0..).map(|index| TransferId { batch, index });
+    for ((outlet, region), id) in sends.zip(&mut ids) {
         match bridge.channels.routes.entry((outlet.to, outlet.key)).or_insert(Route::Untagged(Vec::new())) {
-            Route::Tagged(tag) => transport.send_region(outlet.to, *tag, region, id),
+            Route::Tagged(tag) => bridge.links.send_region(outlet.to, *tag, region, id),
             Route::Untagged(waiting) => waiting.push((region, id)),
         }
     }
-    for (inlet, region) in receives {
-        transport.receive_region(inlet.from, inlet.tag, region, id);
+    for ((inlet, region), id) in receives.zip(&mut ids) {
+        bridge.links.transport().receive_region(inlet.from, inlet.tag, region, id);
     }
-    bridge.channels.finished.push(id);
+    bridge.channels.finished.extend(ids.next());
     bridge.rouse();
 }
 
 impl Bridge {
     pub(super) fn receive_tag(&mut self, to: Rank, key: u64, tag: Tag) {
         if let Some(Route::Untagged(waiting)) = self.channels.routes.insert((to, key), Route::Tagged(tag)) {
-            waiting.into_iter().for_each(|(region, id)| self.links.transport().send_region(to, tag, region, id));
+            waiting.into_iter().for_each(|(region, id)| self.links.send_region(to, tag, region, id));
         }
     }
 
@@ -142,9 +178,11 @@ impl Bridge {
 
     fn count_finished(&mut self) {
         let Channels { batches, finished, .. } = &mut self.channels;
-        while let Some(TransferId(key)) = finished.pop() {
-            batches[key].remaining -= 1;
-            if batches[key].remaining == 0 {
+        while let Some(TransferId { batch: key, index }) = finished.pop() {
+            let batch = &mut batches[key];
+            batch.remaining -= 1;
+            batch.ended |= bit(index);
+            if batch.remaining == 0 {
                 self.due.completions.push(batches.remove(key).done);
             }
         }

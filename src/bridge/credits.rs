@@ -12,7 +12,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::frame::Address;
+use super::frame::{ActorId, Address};
+use crate::rank::Rank;
 
 pub(super) const FLOOR: u64 = 32 << 10;
 const LARGEST: u64 = 1 << 20;
@@ -29,15 +30,18 @@ struct Window {
     owed: u64,
 }
 
-/// What to tell a flow's sender.
+/// What follows for a flow.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Word {
     Grant(u64),
     Recall,
+    /// It has got a window, which is kept until its actor is [closed](Credits::close).
+    Opened,
 }
 
 pub(super) struct Credits {
     windows: FxHashMap<Address, Window>,
+    senders: FxHashMap<ActorId, Vec<Rank>>,
     /// The flows above the floor, and whether each has had a grant since the last sweep.
     drawing: BTreeMap<Address, bool>,
     free: u64,
@@ -46,13 +50,14 @@ pub(super) struct Credits {
 
 impl Credits {
     pub fn new(pool: u64) -> Self {
-        Self { windows: FxHashMap::default(), drawing: BTreeMap::new(), free: pool, cut_short: 0 }
+        let (windows, senders) = Default::default();
+        Self { windows, senders, drawing: BTreeMap::new(), free: pool, cut_short: 0 }
     }
 
     /// Messages of this cost have begun to be handled, or were refused.
     #[inline]
     pub fn handled(&mut self, flow: Address, cost: u64, words: &mut Vec<(Address, Word)>) {
-        let window = self.windows.entry(flow).or_insert(Window { size: FLOOR, owed: 0 });
+        let Some(window) = self.windows.get_mut(&flow) else { return self.open(flow, cost, words) };
         window.owed += cost;
         if window.owed < window.size / 4 {
             return;
@@ -73,6 +78,24 @@ impl Credits {
         }
     }
 
+    #[cold]
+    fn open(&mut self, flow: Address, cost: u64, words: &mut Vec<(Address, Word)>) {
+        self.windows.insert(flow, Window { size: FLOOR, owed: 0 });
+        self.senders.entry(flow.actor).or_default().push(flow.rank);
+        self.handled(flow, cost, words);
+        words.push((flow, Word::Opened));
+    }
+
+    /// Forgets the flows to an actor that has stopped, and gives their senders.
+    pub fn close(&mut self, actor: ActorId) -> Vec<Rank> {
+        let senders = self.senders.remove(&actor).unwrap_or_default();
+        for flow in senders.iter().map(|&rank| Address { rank, actor }) {
+            self.free += self.windows.remove(&flow).map_or(0, |window| window.size - FLOOR);
+            self.drawing.remove(&flow);
+        }
+        senders
+    }
+
     fn sweep(&mut self, words: &mut Vec<(Address, Word)>) {
         self.drawing.retain(|&flow, busy| {
             if !*busy {
@@ -84,7 +107,8 @@ impl Credits {
 
     /// The sender has given up this much credit, after a recall.
     pub fn released(&mut self, flow: Address, amount: u64, words: &mut Vec<(Address, Word)>) {
-        let window = self.windows.get_mut(&flow).expect("a recalled flow has a window");
+        // A flow that was closed meanwhile has given back all.
+        let Some(window) = self.windows.get_mut(&flow) else { return };
         window.size -= amount;
         self.free += amount;
         // What it has had handled is still part of its window.
@@ -105,9 +129,7 @@ mod tests {
 
     use proptest::prelude::*;
 
-    use super::super::frame::ActorId;
     use super::*;
-    use crate::rank::Rank;
 
     enum Up {
         Message(u64),
@@ -154,6 +176,7 @@ mod tests {
                 2 => self.credits.handled(flow(index), sender.inbox.pop_front()?, &mut words),
                 _ => match sender.down.pop_front()? {
                     Word::Grant(amount) => sender.spent -= amount as i64,
+                    Word::Opened => {}
                     Word::Recall => {
                         let spare = (-sender.spent).max(0);
                         sender.spent += spare;
@@ -190,6 +213,8 @@ mod tests {
             }
             model.settle();
             prop_assert!(model.senders.iter().all(|sender| sender.unsent.is_empty() && sender.inbox.is_empty()));
+            model.credits.close(ActorId(0));
+            prop_assert!(model.credits.free == pool && model.credits.windows.is_empty());
         }
     }
 

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 use super::codec::Parcel;
 use super::credits::FLOOR;
 use super::frame::BATCH;
+use crate::observe::Stamp;
 
 /// Whether the caller waits for a message that finds no credit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,6 +20,12 @@ pub(crate) enum Patience {
     GoesOn,
 }
 
+/// Somebody who waits for a flow.
+pub(crate) struct Waiter {
+    pub tell: oneshot::Sender<()>,
+    pub stamp: Stamp,
+}
+
 /// Queued messages that leave together.
 #[derive(Default)]
 pub(super) struct Chunk {
@@ -26,7 +33,7 @@ pub(super) struct Chunk {
     pub messages: Parcel,
     cost: u64,
     unwatched: u64,
-    waiters: Vec<oneshot::Sender<()>>,
+    waiters: Vec<Waiter>,
 }
 
 pub(super) struct Flow {
@@ -36,12 +43,16 @@ pub(super) struct Flow {
     /// The cost of the queued messages that nobody waits for, and the largest of them since the queue was empty.
     unwatched: u64,
     largest: u64,
-    wanting_room: Vec<oneshot::Sender<()>>,
+    wanting_room: Vec<Waiter>,
+    /// Those who wait for the actor to stop.
+    watchers: Vec<Waiter>,
+    is_watched: bool,
 }
 
 impl Default for Flow {
     fn default() -> Self {
-        Self { credit: FLOOR as i64, backlog: VecDeque::new(), unwatched: 0, largest: 0, wanting_room: Vec::new() }
+        let (backlog, wanting_room, watchers) = Default::default();
+        Self { credit: FLOOR as i64, backlog, unwatched: 0, largest: 0, wanting_room, watchers, is_watched: false }
     }
 }
 
@@ -86,17 +97,41 @@ impl Flow {
     }
 
     /// Tells `waiter` when all that is queued now has left.
-    pub fn after_backlog(&mut self, waiter: oneshot::Sender<()>) {
+    pub fn after_backlog(&mut self, waiter: Waiter) {
         match self.backlog.back_mut() {
             Some(chunk) => chunk.waiters.push(waiter),
-            None => drop(waiter.send(())),
+            None => drop(waiter.tell.send(())),
         }
     }
 
     /// Tells `waiter` when a message would leave at once.
-    pub fn when_roomy(&mut self, waiter: oneshot::Sender<()>) {
-        self.wanting_room.push(waiter);
+    pub fn when_roomy(&mut self, waiter: Waiter) {
+        enlist(&mut self.wanting_room, waiter);
         self.grant(0, |_| {});
+    }
+
+    /// Tells `waiter` when the flow is closed. True for the first, of whom the receiver has to hear.
+    pub fn when_closed(&mut self, waiter: Waiter) -> bool {
+        enlist(&mut self.watchers, waiter);
+        !std::mem::replace(&mut self.is_watched, true)
+    }
+
+    /// The actor has stopped. Passes on what was queued for it, and ends every wait.
+    pub fn close(mut self, mut unsent: impl FnMut(&Parcel)) {
+        for mut chunk in self.backlog {
+            unsent(&chunk.messages);
+            tell(&mut chunk.waiters);
+        }
+        tell(&mut self.wanting_room);
+        tell(&mut self.watchers);
+    }
+
+    pub fn wanting_credit(&self) -> impl Iterator<Item = &Waiter> {
+        self.backlog.iter().flat_map(|chunk| &chunk.waiters).chain(&self.wanting_room)
+    }
+
+    pub fn watchers(&self) -> impl Iterator<Item = &Waiter> {
+        self.watchers.iter()
     }
 
     pub fn grant(&mut self, amount: u64, mut send: impl FnMut(&mut Parcel)) {
@@ -121,8 +156,17 @@ impl Flow {
     }
 }
 
-fn tell(waiters: &mut Vec<oneshot::Sender<()>>) {
+/// A loop with a `select!` or a timeout leaves a waiter behind in every round. They go before the list grows.
+fn enlist(waiters: &mut Vec<Waiter>, waiter: Waiter) {
+    if waiters.len() == waiters.capacity() {
+        waiters.retain(|waiter| !waiter.tell.is_closed());
+        waiters.reserve(waiters.len());
+    }
+    waiters.push(waiter);
+}
+
+fn tell(waiters: &mut Vec<Waiter>) {
     for waiter in waiters.drain(..) {
-        let _may_have_left = waiter.send(());
+        let _may_have_left = waiter.tell.send(());
     }
 }

@@ -22,11 +22,13 @@ pub(super) const ANNOUNCEMENTS: usize = 1024;
 
 const _: () = assert!(BATCH + 64 + 8 * ANNOUNCEMENTS <= FRAME_LIMIT);
 
-/// Names an actor on its rank. Published actors count up from 0; a named one has its fingerprint and the top bit.
+/// Names an actor on its rank. Published actors count up from 1; a named one has its fingerprint and the top bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ActorId(pub u64);
 
 impl ActorId {
+    /// The actor that starts what other ranks [spawn](crate::World::spawn_on) here.
+    pub const SPAWNER: Self = Self(0);
     const NAMED: u64 = 1 << 63;
 
     pub fn named(fingerprint: u64) -> Self {
@@ -43,6 +45,14 @@ impl ActorId {
 pub(crate) struct Address {
     pub rank: Rank,
     pub actor: ActorId,
+}
+
+/// Names the ranks of a `World`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct TeamId(pub u64);
+
+impl TeamId {
+    pub const JOB: Self = Self(0);
 }
 
 /// Names an unanswered request on the rank that made it.
@@ -66,12 +76,20 @@ pub(super) enum Kind {
     Mail,
     Description,
     Wave,
+    /// Asks for a `Gone` when the actor has stopped.
+    Watch,
+    /// The actor has stopped, and its rank has forgotten the flow.
+    Gone,
+    /// The subject is a team, which the sender has left for good.
+    Left,
+    /// The job is asked to stop.
+    Stop,
 }
 
 impl Kind {
-    const ALL: [Self; 10] = {
+    const ALL: [Self; 14] = {
         use Kind::*;
-        [Messages, Reply, Refusal, Grant, Recall, Release, Channel, Mail, Description, Wave]
+        [Messages, Reply, Refusal, Grant, Recall, Release, Channel, Mail, Description, Wave, Watch, Gone, Left, Stop]
     };
 }
 

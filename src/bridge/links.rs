@@ -9,8 +9,9 @@ use std::collections::{BTreeMap, VecDeque};
 use super::Attachments;
 use super::frame::{ANNOUNCEMENTS, Address, Draft, Head, Kind, announce, strip_announcements};
 use super::recent::RecentMap;
+use crate::observe::Traffic;
 use crate::rank::Rank;
-use crate::transport::Transport;
+use crate::transport::{Region, Tag, TransferId, Transport};
 
 /// A frame without its announcements, and its attachments.
 #[derive(Default)]
@@ -48,6 +49,7 @@ struct Wire {
     rank: Rank,
     transport: Box<dyn Transport>,
     loopback: VecDeque<Arrival>,
+    traffic: Traffic,
 }
 
 impl Wire {
@@ -68,20 +70,31 @@ impl Wire {
     fn send_with(&mut self, to: Rank, frame: &mut Vec<u8>, mut attachments: Attachments) {
         announce(frame, &attachments);
         while let Some(bytes) = attachments.pop_first() {
+            self.traffic.count(bytes.len());
             self.transport.send_attachment(to, bytes);
         }
+        self.traffic.count(frame.len());
         self.transport.send_frame(to, frame);
     }
 }
 
 impl Links {
     pub fn new(rank: Rank, transport: Box<dyn Transport>) -> Self {
-        let wire = Wire { rank, transport, loopback: VecDeque::new() };
+        let wire = Wire { rank, transport, loopback: VecDeque::new(), traffic: Traffic::default() };
         Self { wire, outgoing: RecentMap::default(), drafted: Vec::new(), stalled: BTreeMap::new(), turn: 1 }
     }
 
     pub fn transport(&mut self) -> &mut dyn Transport {
         &mut *self.wire.transport
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        self.wire.traffic
+    }
+
+    pub fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId) {
+        self.wire.traffic.count(region.len());
+        self.wire.transport.send_region(to, tag, region, id);
     }
 
     #[inline]
@@ -129,7 +142,18 @@ impl Links {
         });
     }
 
-    pub fn is_flushed(&self) -> bool {
+    /// Sends all that has been gathered, also to peers that are backed up.
+    pub fn flush_all(&mut self) {
+        for to in std::mem::take(&mut self.drafted) {
+            let link = self.outgoing.get_or_default(to);
+            link.listed = false;
+            if !link.draft.is_empty() {
+                self.wire.send(to, &mut link.draft);
+            }
+        }
+    }
+
+    fn is_flushed(&self) -> bool {
         self.drafted.is_empty()
     }
 

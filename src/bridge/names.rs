@@ -13,7 +13,7 @@ use std::rc::{Rc, Weak};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::frame::ActorId;
+use super::frame::{ActorId, TeamId};
 use crate::error::{Result, error};
 use crate::rank::Rank;
 
@@ -28,6 +28,8 @@ pub(crate) fn fingerprint(value: impl Hash) -> u64 {
 pub(super) struct Description {
     /// As errors show it: `field "u"`.
     pub name: String,
+    /// Each `World` has names of its own.
+    team: TeamId,
     /// A name can be used again once its thing is dropped. This counts the earlier uses.
     generation: u64,
     /// Each completes "rank 3 asks for ...".
@@ -37,7 +39,7 @@ pub(super) struct Description {
 
 impl Description {
     fn fingerprint(&self) -> u64 {
-        fingerprint((&self.name, self.generation, &self.traits))
+        fingerprint((self.team, &self.name, self.generation, &self.traits))
     }
 }
 
@@ -49,22 +51,28 @@ pub(crate) struct Claim {
 #[derive(Default)]
 pub(super) struct Names {
     /// How often this rank has used each name, and the last claim.
-    claims: FxHashMap<String, (u64, Weak<Claim>)>,
+    claims: FxHashMap<(TeamId, String), (u64, Weak<Claim>)>,
     /// The first description heard of each name and generation.
     known: FxHashMap<u64, Rc<Description>>,
     by_actor: FxHashMap<ActorId, Rc<Description>>,
 }
 
 impl Names {
-    pub fn claim(&mut self, name: String, traits: Vec<String>, author: Rank) -> Result<(Rc<Claim>, Description)> {
-        let (uses, last) = self.claims.entry(name.clone()).or_default();
+    pub fn claim(
+        &mut self,
+        team: TeamId,
+        name: String,
+        traits: Vec<String>,
+        author: Rank,
+    ) -> Result<(Rc<Claim>, Description)> {
+        let (uses, last) = self.claims.entry((team, name.clone())).or_default();
         if last.strong_count() > 0 {
             return Err(error!(
                 Invalid,
                 "{name} exists already on this rank; clone its handle, or choose another name"
             ));
         }
-        let description = Description { name, generation: *uses, traits, author };
+        let description = Description { name, team, generation: *uses, traits, author };
         let claim = Rc::new(Claim { fingerprint: description.fingerprint() });
         (*uses, *last) = (*uses + 1, Rc::downgrade(&claim));
         Ok((claim, description))
@@ -72,7 +80,7 @@ impl Names {
 
     /// True if this is news, which the parent has to hear.
     pub fn learn(&mut self, new: &Description) -> Result<bool> {
-        let key = fingerprint((&new.name, new.generation));
+        let key = fingerprint((new.team, &new.name, new.generation));
         let Some(old) = self.known.get(&key) else {
             let shared = Rc::new(new.clone());
             self.by_actor.insert(ActorId::named(new.fingerprint()), shared.clone());

@@ -73,7 +73,7 @@ impl Progress {
     /// True if the loop can rest, having arranged to be woken.
     fn try_rest(&mut self, bridge: &mut Bridge, cx: &mut Context<'_>) -> bool {
         let situation = Situation {
-            crowded: self.node.home.job.host.is_crowded(),
+            crowded: self.node.home.job.is_crowded,
             transferring: bridge.links.transport().transferring(),
             wave: bridge.can_report().then(|| bridge.waves.is_early()),
         };
@@ -108,7 +108,7 @@ impl Future for Progress {
         node.home.register_progress(cx.waker());
         let mut bridge = node.bridge();
         bridge.sleeper = None;
-        let crowded = node.home.job.host.is_crowded();
+        let crowded = node.home.job.is_crowded;
         let polls = if crowded { 1 } else { polls_after(self.idle_turns, std::mem::take(&mut self.conversing)) };
         if bridge.turn() || !bridge.due.is_empty() || (1..polls).any(|_| bridge.listen()) {
             (self.idle_turns, self.idle_since) = (0, None);
@@ -131,17 +131,20 @@ impl Bridge {
     }
 }
 
-/// The rank's thread has nothing to run.
-pub(crate) fn on_park(node: &Node) {
+/// The rank has nothing to run. True if it has reported that to a wave, which gives it more to do.
+pub(crate) fn on_park(node: &Node) -> bool {
     let bridge = &mut *node.bridge();
     let nap = node.nap.take();
     if bridge.can_report() {
         let counts = bridge.counts;
         bridge.drive_waves(|waves, out| waves.report(counts, out));
-    } else if let Some(nap) = nap
+        return true;
+    }
+    if let Some(nap) = nap
         && let Some(sleeper) = bridge.sleeper.take()
     {
         std::thread::sleep(nap);
         sleeper.wake();
     }
+    false
 }

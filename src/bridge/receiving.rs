@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::codec::{Parcel, records};
 use super::credits::Word;
-use super::frame::{ActorId, Address, Head, Kind, RequestId, pieces};
+use super::frame::{ActorId, Address, Head, Kind, RequestId, TeamId, pieces};
 use super::links::Arrival;
 use super::{Attachments, Bridge};
 use crate::error::{Error, Result, error};
@@ -24,7 +24,10 @@ impl Bridge {
             }
             let actor = ActorId(head.subject);
             match self.lodgings.get(&actor) {
-                None if actor.is_named() => drop(self.inbox(actor).push(from, records, attachments)),
+                None if actor.is_named() => {
+                    self.inbox(actor).push(from, records, attachments);
+                    self.fail_if_held_for_good();
+                }
                 None | Some(Lodging { tenant: Tenant::Gone, .. }) => {
                     self.turn_away(Address { rank: from, actor }, records, &attachments);
                 }
@@ -54,6 +57,10 @@ impl Bridge {
             Kind::Mail => self.receive_letter(from, head, word),
             Kind::Description => self.learn(&word.decode_own()),
             Kind::Wave => self.drive_waves(|waves, out| waves.receive(word.decode_own(), out)),
+            Kind::Watch => self.handled(flow, 0),
+            Kind::Gone => self.receive_gone(flow),
+            Kind::Left => self.receive_leaving(from, TeamId(head.subject)),
+            Kind::Stop => self.stop(Some(from)),
         }
     }
 
@@ -63,10 +70,10 @@ impl Bridge {
         &self.lodgings.entry(actor).or_insert_with(vacant).inbox
     }
 
-    /// An id that no actor has had.
-    pub fn new_actor_id(&mut self) -> ActorId {
+    /// An address that no actor has had.
+    pub fn new_address(&mut self) -> Address {
         self.published += 1;
-        ActorId(self.published)
+        Address { rank: self.home.rank, actor: ActorId(self.published) }
     }
 
     pub fn lodge(&mut self, actor: ActorId, tenant: Tenant) {
@@ -75,6 +82,12 @@ impl Bridge {
             self.resume_later(actor);
         }
         self.lodgings.insert(actor, Lodging { inbox, tenant });
+        self.watch_tenant(actor);
+    }
+
+    /// Has a published actor tell when it stops.
+    pub fn watch_tenant(&mut self, actor: ActorId) {
+        self.lodgings.get_mut(&actor).into_iter().for_each(Lodging::watch);
     }
 
     /// The inbox has messages left, and its actor is to go on after the others have had their turn.
@@ -83,13 +96,22 @@ impl Bridge {
         self.rouse();
     }
 
-    /// The actor has stopped.
+    /// The actor has stopped, or is unpublished.
     pub fn evict(&mut self, actor: ActorId) {
         let Some(Lodging { inbox, .. }) = self.lodgings.remove(&actor) else { return };
         inbox.shut(|rank, records, attachments| self.turn_away(Address { rank, actor }, records, &attachments));
         if actor.is_named() {
             self.lodgings.insert(actor, Lodging { inbox, tenant: Tenant::Gone });
         }
+        self.close_flows(actor);
+    }
+
+    fn close_flows(&mut self, actor: ActorId) {
+        self.credits.close(actor).into_iter().for_each(|rank| self.send_word(rank, Kind::Gone, actor.0, &()));
+    }
+
+    fn is_gone(&self, actor: ActorId) -> bool {
+        self.lodgings.get(&actor).map_or(!actor.is_named(), |lodging| matches!(lodging.tenant, Tenant::Gone))
     }
 
     /// Refuses the requests among these records, and returns their credit.
@@ -98,14 +120,16 @@ impl Bridge {
         for header in records(bytes) {
             cost += header.cost();
             if let Some(request) = header.request() {
-                self.reply(flow.rank, request, Err(self.stopped(flow.actor)));
+                self.reply(flow.rank, request, Err(self.unanswered(flow.actor)));
             }
         }
         self.handled(flow, cost);
     }
 
-    pub fn stopped(&self, actor: ActorId) -> Error {
-        error!(Stopped, "{} stopped before it answered", self.describe(Address { rank: self.home.rank, actor }))
+    /// Why an actor of this rank has not answered.
+    pub fn unanswered(&self, actor: ActorId) -> Error {
+        let panic = self.lodgings.get(&actor).and_then(Lodging::last_panic);
+        panic.unwrap_or_else(|| self.stopped(Address { rank: self.home.rank, actor }))
     }
 
     pub fn reply(&mut self, to: Rank, request: RequestId, reply: Result<Parcel>) {
@@ -130,7 +154,18 @@ impl Bridge {
             match word {
                 Word::Grant(amount) => self.send_word(flow.rank, Kind::Grant, flow.actor.0, &amount),
                 Word::Recall => self.send_word(flow.rank, Kind::Recall, flow.actor.0, &()),
+                Word::Opened if self.is_gone(flow.actor) => self.close_flows(flow.actor),
+                Word::Opened => {}
             }
+        }
+    }
+
+    /// Their senders may be waiting, and would keep the job from ever ending.
+    pub(super) fn fail_if_held_for_good(&self) {
+        if self.mail.has_left_all_teams()
+            && let Err(error) = self.check_nothing_is_held()
+        {
+            self.home.fail(error);
         }
     }
 

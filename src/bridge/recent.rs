@@ -4,7 +4,6 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-/// Entries are never removed.
 pub(super) struct RecentMap<K, V> {
     entries: Vec<(K, V)>,
     places: FxHashMap<K, usize>,
@@ -32,6 +31,19 @@ impl<K: Copy + Eq + Hash, V> RecentMap<K, V> {
             self.insert(key, V::default());
         }
         &mut self.entries[self.last].1
+    }
+
+    pub fn remove(&mut self, key: K) -> Option<V> {
+        let place = self.places.remove(&key)?;
+        let (_, value) = self.entries.swap_remove(place);
+        if let Some(&(moved, _)) = self.entries.get(place) {
+            self.places.insert(moved, place);
+        }
+        Some(value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(K, V)> {
+        self.entries.iter()
     }
 
     #[inline(always)]

@@ -2,16 +2,27 @@
 
 use bytesize::ByteSize;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::Bridge;
-use super::codec::{Header, Parcel};
-use super::flow::{Flow, Patience};
-use super::frame::{Address, Head, Kind, RequestId};
-use crate::error::{Result, error};
+use super::codec::{Header, Parcel, records};
+use super::flow::{Flow, Patience, Waiter};
+use super::frame::{ActorId, Address, Head, Kind, RequestId};
+use crate::error::{Error, Result, error};
+use crate::observe::{Activity, Site, Stamp};
 use crate::rank::Rank;
 
 /// Where the reply to a request goes.
 pub(crate) type Answer = oneshot::Sender<Result<Parcel>>;
+
+/// A request that has no answer yet.
+pub(super) struct Request {
+    pub answer: Answer,
+    pub message: Outgoing,
+    pub stamp: Stamp,
+    /// Only if the rank is recorded.
+    start: Option<Instant>,
+}
 
 /// What the bridge needs to know of a message, beside its bytes.
 #[derive(Clone, Copy)]
@@ -25,7 +36,11 @@ impl Bridge {
     /// Puts a message in its flow. True if it has left; otherwise it is queued.
     #[inline(always)]
     pub fn send(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
-        if self.join_burst(message.to, parcel) { Ok(true) } else { self.send_or_queue(message, parcel) }
+        if !self.is_recorded && self.join_burst(message.to, parcel) {
+            Ok(true)
+        } else {
+            self.send_or_queue(message, parcel)
+        }
     }
 
     /// Most messages of a burst need nothing but to be put after the one before.
@@ -42,7 +57,10 @@ impl Bridge {
     }
 
     fn send_or_queue(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
-        let limit = self.home.settings.queue_limit;
+        let limit = self.home.job.settings.queue_limit;
+        if let Some(recorder) = self.home.recorder() {
+            recorder.sent(&message.type_name, (self.home.rank, message.to.rank, message.to.actor));
+        }
         let flow = self.flow(message.to)?;
         if flow.has_room() {
             flow.spend(parcel.cost());
@@ -66,8 +84,9 @@ impl Bridge {
         ))
     }
 
-    pub fn request(&mut self, message: Outgoing, parcel: &mut Parcel, answer: Answer) {
-        let key = self.requests.insert(answer);
+    pub fn request(&mut self, message: Outgoing, parcel: &mut Parcel, answer: Answer, site: Site) {
+        let (stamp, start) = (self.home.clock.stamp(site), self.home.start_span());
+        let key = self.requests.insert(Request { answer, message, stamp, start });
         parcel.set_request(RequestId(key as u32));
         if let Err(error) = self.send(message, parcel) {
             self.answer(RequestId(key as u32), Err(error));
@@ -75,7 +94,9 @@ impl Bridge {
     }
 
     pub(super) fn answer(&mut self, request: RequestId, reply: Result<Parcel>) {
-        let _may_have_left = self.requests.remove(request.0 as usize).send(reply);
+        let Request { answer, message, start, .. } = self.requests.remove(request.0 as usize);
+        self.home.end_span(start, Activity::Wait, format_args!("the reply to {}", message.type_name));
+        let _may_have_left = answer.send(reply);
     }
 
     pub fn has_room(&mut self, to: Address) -> Result<bool> {
@@ -83,13 +104,32 @@ impl Bridge {
     }
 
     /// Tells `waiter` when all that is now queued for this actor has left.
-    pub fn after_backlog(&mut self, to: Address, waiter: oneshot::Sender<()>) -> Result<()> {
+    pub fn after_backlog(&mut self, to: Address, waiter: Waiter) -> Result<()> {
         self.flow(to).map(|flow| flow.after_backlog(waiter))
     }
 
     /// Tells `waiter` when a message to this actor would leave at once.
-    pub fn when_roomy(&mut self, to: Address, waiter: oneshot::Sender<()>) -> Result<()> {
+    pub fn when_roomy(&mut self, to: Address, waiter: Waiter) -> Result<()> {
         self.flow(to).map(|flow| flow.when_roomy(waiter))
+    }
+
+    /// Tells `waiter` when this actor has stopped.
+    pub fn when_stopped(&mut self, to: Address, waiter: Waiter) -> Result<()> {
+        if self.flow(to)?.when_closed(waiter) {
+            self.send_word(to.rank, Kind::Watch, to.actor.0, &());
+        }
+        Ok(())
+    }
+
+    /// What has left already is refused by the receiver.
+    pub(super) fn receive_gone(&mut self, from: Address) {
+        let Some(flow) = self.flows.remove(from) else { return };
+        self.home.note_room(from, true);
+        flow.close(|unsent| {
+            for request in records(&unsent.record).filter_map(Header::request) {
+                self.answer(request, Err(self.stopped(from)));
+            }
+        });
     }
 
     #[inline]
@@ -122,8 +162,13 @@ impl Bridge {
         self.send_word(from.rank, Kind::Release, from.actor.0, &spare);
     }
 
+    pub(super) fn stopped(&self, address: Address) -> Error {
+        error!(Stopped, "{} stopped before it answered", self.describe(address))
+    }
+
     pub(super) fn describe(&self, address: Address) -> String {
         match self.names.of_actor(address.actor) {
+            None if address.actor == ActorId::SPAWNER => format!("rank {}", address.rank),
             Some(description) => format!("{} on rank {}", description.name, address.rank),
             None => format!("an actor on rank {}", address.rank),
         }

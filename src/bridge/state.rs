@@ -14,15 +14,16 @@ use super::channel::Channels;
 use super::codec::Parcel;
 use super::credits::{self, Credits};
 use super::flow::Flow;
-use super::frame::{ActorId, Address, Head, Kind};
+use super::frame::{ActorId, Address, Head, Kind, TeamId};
 use super::links::{Arrival, Links};
-use super::mail::Mail;
+use super::mail::{Caller, Mail};
 use super::names::{Claim, Description, Names};
 use super::progress::Due;
 use super::quiescence::{Counts, Wave, Waves};
 use super::recent::RecentMap;
-use super::sending::Answer;
+use super::sending::Request;
 use crate::error::Result;
+use crate::observe::Traffic;
 use crate::rank::Rank;
 use crate::remote::Lodging;
 use crate::runtime::Home;
@@ -35,7 +36,7 @@ pub(crate) struct Bridge {
     pub(super) home: Arc<Home>,
     pub(super) links: Links,
     pub(super) flows: RecentMap<Address, Flow>,
-    pub(super) requests: Slab<Answer>,
+    pub(super) requests: Slab<Request>,
     pub(super) credits: Credits,
     pub(super) lodgings: FxHashMap<ActorId, Lodging>,
     /// Actors that have had their share, and go on in the next turn.
@@ -47,7 +48,10 @@ pub(crate) struct Bridge {
     pub(super) channels: Channels,
     pub(super) counts: Counts,
     pub(super) waves: Waves,
-    awaiting_quiet: VecDeque<oneshot::Sender<()>>,
+    pub(super) awaiting_quiet: VecDeque<(Rc<Caller>, oneshot::Sender<()>)>,
+    /// When the waves last moved here, on the clock of waits.
+    pub(super) wave_moved: u64,
+    pub(super) is_recorded: bool,
     /// The progress loop, while it rests.
     pub(super) sleeper: Option<Waker>,
     /// Whether the rank has asked for anything since the last turn.
@@ -74,6 +78,8 @@ impl Bridge {
             counts: Counts::default(),
             waves: Waves::new(home.rank, home.size),
             awaiting_quiet: VecDeque::new(),
+            wave_moved: 0,
+            is_recorded: home.recorder().is_some(),
             sleeper: None,
             roused: false,
             streaming: false,
@@ -157,9 +163,8 @@ impl Bridge {
         self.send_piece(to, Head::new(kind, subject), &mut Parcel::of_own(word));
     }
 
-    /// Takes a name on this rank. If another rank gives it other traits, the job fails.
-    pub fn claim(&mut self, name: String, traits: Vec<String>) -> Result<Rc<Claim>> {
-        let (claim, description) = self.names.claim(name, traits, self.home.rank)?;
+    pub fn claim(&mut self, team: TeamId, name: String, traits: Vec<String>) -> Result<Rc<Claim>> {
+        let (claim, description) = self.names.claim(team, name, traits, self.home.rank)?;
         self.learn(&description);
         Ok(claim)
     }
@@ -172,10 +177,23 @@ impl Bridge {
         }
     }
 
+    /// Asks the job to stop. The word spreads along the tree, and crosses each of its links once or twice.
+    pub fn stop(&mut self, from: Option<Rank>) {
+        if self.home.stop.raise() {
+            let others = self.home.rank.neighbours(self.home.size).filter(|&rank| Some(rank) != from);
+            others.for_each(|rank| self.send_word(rank, Kind::Stop, 0, &()));
+        }
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        self.links.traffic()
+    }
+
     /// Joins the next round of waves. All ranks do so equally often.
-    pub fn when_quiet(&mut self) -> oneshot::Receiver<()> {
+    pub fn when_quiet(&mut self, caller: Rc<Caller>) -> oneshot::Receiver<()> {
         let (sender, receiver) = oneshot::channel();
-        self.awaiting_quiet.push_back(sender);
+        self.awaiting_quiet.push_back((caller, sender));
+        self.wave_moved = self.home.clock.now();
         self.waves.ask();
         self.rouse();
         receiver
@@ -185,23 +203,28 @@ impl Bridge {
         let mut out = Vec::new();
         let quiet = step(&mut self.waves, &mut out);
         out.into_iter().for_each(|(to, wave)| self.send_word(to, Kind::Wave, 0, &wave));
-        if let Some(waiter) = self.awaiting_quiet.pop_front_if(|_| quiet) {
+        self.wave_moved = self.home.clock.now();
+        if let Some((_, waiter)) = self.awaiting_quiet.pop_front_if(|_| quiet) {
             let _may_have_left = waiter.send(());
         }
         self.rouse();
     }
 
-    /// What a failed job leaves under way. It refers to the rank, and dropping it uses the bridge.
+    /// What a job leaves under way. Some of it refers to the rank, and dropping it uses the bridge. Dropping the rest
+    /// tells other threads that their waits are in vain.
     pub fn abandon(&mut self) -> impl Sized + use<> {
-        (self.channels.abandon(), std::mem::take(&mut self.due))
+        use std::mem::take;
+        (self.channels.abandon(), take(&mut self.due), take(&mut self.requests), take(&mut self.flows))
     }
 
-    /// After the last quiet: sends what is left, which the ranks below still wait for, and closes the transport.
+    /// After a quiet, if the loop may not turn again: sends what is left, which the ranks below still wait for.
+    pub fn flush(&mut self) {
+        self.links.flush_all();
+    }
+
+    /// After the last quiet.
     pub fn close(&mut self) {
-        while !self.links.is_flushed() {
-            self.finish_transfers();
-            self.links.flush();
-        }
+        self.flush();
         self.links.transport().close();
     }
 }

@@ -15,10 +15,11 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use crate::World;
-use crate::bridge::{Leg, MailKey, Parcel, fingerprint};
+use crate::bridge::{Caller, Leg, MailKey, Parcel, TeamId};
 use crate::error::{Error, Result, error};
+use crate::observe::{Activity, Site};
 use crate::rank::Rank;
-use crate::runtime::Node;
+use crate::runtime::{CLOSURE_SCOPE, Node, Seat, Team};
 
 /// A value that can cross between ranks.
 pub(super) trait Portable: Serialize + DeserializeOwned {}
@@ -53,11 +54,14 @@ impl std::fmt::Display for Signature<'_> {
 /// A [`Signature`] that has been checked, and is only skipped.
 type Checked = (String, Option<(String, u32)>);
 
+/// Ranks are numbered within the team here, and in the job when they meet the bridge or an error.
 pub(super) struct Call {
     node: Rc<Node>,
     id: u64,
-    deed: String,
-    site: Option<&'static Location<'static>>,
+    seat: Seat,
+    caller: Rc<Caller>,
+    /// The rank does not leave its team in the middle of a call.
+    _team: Option<Rc<Team>>,
 }
 
 /// The deed of a collective over values of type `T`.
@@ -69,58 +73,98 @@ impl Call {
     /// Takes the next place in the scope's order.
     #[track_caller]
     pub fn new(world: &World, deed: String) -> Self {
-        let (node, scope) = (world.node().clone(), world.scope_id());
-        Self { id: fingerprint((scope, node.next_call(scope))), node, deed, site: Some(Location::caller()) }
+        Self::at(world, deed, Location::caller())
     }
 
-    pub fn without_site(self) -> Self {
-        Self { site: None, ..self }
+    pub fn at(world: &World, deed: String, site: Site) -> Self {
+        let (node, scope, team) = (world.node().clone(), world.scope_id(), world.team());
+        // In the closure's scope a rank that leaves makes a last call, which meets this one.
+        let needed = (scope != CLOSURE_SCOPE).then_some(team.seat.team);
+        let caller = Rc::new(Caller { deed, stamp: Some(node.home.clock.stamp(site)), team: needed });
+        Self { id: node.next_call(scope), node, seat: team.seat.clone(), caller, _team: Some(team.clone()) }
+    }
+
+    /// The call that a closure makes by returning.
+    pub fn last(node: Rc<Node>) -> Self {
+        let caller = Rc::new(Caller { deed: "has returned from its closure".into(), stamp: None, team: None });
+        Self { id: node.next_call(CLOSURE_SCOPE), seat: Seat::in_whole_job(&node.home), node, caller, _team: None }
     }
 
     /// A task of its own, so that the other ranks are not left waiting if this one drops the future.
-    pub fn start<T: 'static>(self, steps: impl AsyncFnOnce(Self) -> Result<T> + 'static) -> Collective<T> {
-        Collective(actix::spawn(async move { steps(self).await }))
+    pub fn start<T: 'static>(self, steps: impl AsyncFnOnce(&Self) -> Result<T> + 'static) -> Collective<T> {
+        let start = self.node.home.start_span();
+        Collective(actix::spawn(async move {
+            let result = steps(&self).await;
+            let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.deed);
+            self.node.home.end_span(start, Activity::Wait, name.trim_start_matches("calls "));
+            result
+        }))
     }
 
-    pub fn node(&self) -> &Node {
+    /// The same on all its ranks, and for no other call.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn node(&self) -> &Rc<Node> {
         &self.node
     }
 
     pub fn rank(&self) -> Rank {
-        self.node.home.rank
+        self.seat.number
+    }
+
+    pub fn is_of_whole_job(&self) -> bool {
+        self.seat.team == TeamId::JOB
     }
 
     pub fn check_rank(&self, rank: usize) -> Result<Rank> {
-        Rank::checked(rank, self.node.home.size)
+        Rank::checked(self.in_job(Rank(rank)).0, self.node.home.size).map(|_| Rank(rank))
+    }
+
+    fn in_job(&self, rank: Rank) -> Rank {
+        self.seat.members.in_job(rank.0)
     }
 
     fn children(&self) -> impl DoubleEndedIterator<Item = Rank> + use<> {
-        self.rank().children(self.node.home.size)
+        self.rank().children(self.seat.members.len())
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature { deed: &self.deed, site: self.site.map(|site| (site.file(), site.line())) }
+        Signature {
+            deed: &self.caller.deed,
+            site: self.caller.stamp.map(|stamp| (stamp.site.file(), stamp.site.line())),
+        }
     }
 
     pub fn post(&self, leg: Leg, peer: Rank, letter: Parcel) {
-        self.node.bridge().post(MailKey { call: self.id, leg, peer }, letter);
+        self.node.bridge().post(MailKey { call: self.id, leg, peer: self.in_job(peer) }, letter);
     }
 
+    /// An error if the peer will never send it.
     pub async fn letter(&self, leg: Leg, peer: Rank) -> Result<Parcel> {
-        let letter = self.node.bridge().expect_letter(MailKey { call: self.id, leg, peer });
-        letter.await.map_err(|_| Error::ended())
+        let key = MailKey { call: self.id, leg, peer: self.in_job(peer) };
+        let letter = self.node.bridge().expect_letter(key, &self.caller);
+        letter.await.map_err(|_| Error::ended())?
     }
 
-    pub fn take_letters(&self) -> Vec<(Rank, Parcel)> {
+    pub fn take_letters(&self) -> Vec<Parcel> {
         self.node.bridge().take_letters(self.id)
+    }
+
+    pub async fn when_quiet(&self) -> Result<()> {
+        let quiet = self.node.bridge().when_quiet(self.caller.clone());
+        quiet.await.map_err(|_| Error::ended())
     }
 
     /// Merges the values of this rank's subtree in rank order, and passes that on. At the root it is the total.
     pub async fn up<U: Portable>(&self, own: Result<U>, mut merge: impl FnMut(U, U) -> U) -> Result<U> {
         let mut total = own;
         for child in self.children() {
-            let letter = self.letter(Leg::Up, child).await?;
-            let theirs = self.compare(child, &letter).and_then(|()| letter.decode::<(Checked, Result<U>)>()?.1);
+            let theirs = self.letter(Leg::Up, child).await.and_then(|letter| {
+                self.compare(child, &letter)?;
+                letter.decode::<(Checked, Result<U>)>()?.1
+            });
             total = total.and_then(|total| Ok(merge(total, theirs?)));
         }
         if let Some(parent) = self.rank().parent() {
@@ -137,16 +181,17 @@ impl Call {
         }
         Err(error!(
             Mismatch,
-            "collectives do not match: rank {} {ours}, but rank {child} {theirs}; make the same calls in the same \
+            "collectives do not match: rank {} {ours}, but rank {} {theirs}; make the same calls in the same \
              order on every rank",
-            self.rank()
+            self.node.home.rank,
+            self.in_job(child)
         ))
     }
 
     /// Gives every rank the root's value.
     pub async fn down<D: Portable>(&self, at_root: Result<D>) -> Result<D> {
         let letter = match self.rank().parent() {
-            Some(parent) => self.letter(Leg::Down, parent).await?,
+            Some(parent) => self.letter(Leg::Down, parent).await.unwrap_or_else(|error| seal::<()>(&Err(error))),
             None => seal(&at_root),
         };
         self.children().rev().for_each(|child| self.post(Leg::Down, child, letter.clone()));
@@ -157,7 +202,7 @@ impl Call {
     /// Like [`Self::down`], but each rank works out what its children get. They are numbered from 0.
     pub async fn down_each<D: Portable>(&self, at_root: Result<D>, mut share: impl FnMut(&D, usize) -> D) -> Result<D> {
         let own = match self.rank().parent() {
-            Some(parent) => self.letter(Leg::Down, parent).await?.decode().flatten(),
+            Some(parent) => self.letter(Leg::Down, parent).await.and_then(Parcel::decode).flatten(),
             None => at_root,
         };
         for (index, child) in self.children().enumerate() {

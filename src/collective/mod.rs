@@ -5,3 +5,4 @@ mod exact_sum;
 mod operations;
 
 pub use call::Collective;
+pub(crate) use operations::end;

@@ -1,6 +1,7 @@
 //! The collectives themselves.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -9,19 +10,31 @@ use super::Collective;
 use super::call::{Call, calls, seal};
 use super::exact_sum::ExactSum;
 use crate::World;
-use crate::bridge::{Leg, Parcel};
-use crate::error::{Error, Result, error};
-use crate::rank::Rank;
+use crate::bridge::{Leg, Parcel, TeamId, fingerprint};
+use crate::error::{Result, error};
+use crate::observe::Site;
+use crate::rank::{Members, Rank};
+use crate::runtime::{Node, Seat};
 
 fn concatenate<T>(mut lower: Vec<T>, mut higher: Vec<T>) -> Vec<T> {
     lower.append(&mut higher);
     lower
 }
 
-async fn quiet(call: Call) -> Result<()> {
+async fn quiet(call: &Call) -> Result<()> {
+    if !call.is_of_whole_job() {
+        return Err(error!(
+            Invalid,
+            "`quiet` concerns the whole job; call it on every rank, on a `World` that is not split"
+        ));
+    }
     call.meet(Ok(())).await?;
-    let quiet = call.node().bridge().when_quiet();
-    quiet.await.map_err(|_| Error::ended())
+    call.when_quiet().await
+}
+
+/// A closure's last collective, which tells the others that it will join no more.
+pub(crate) fn end(node: Rc<Node>) -> Collective<()> {
+    Call::last(node).start(quiet)
 }
 
 /// The [collectives](Self#collectives).
@@ -121,7 +134,7 @@ impl World {
         Call::new(self, calls::<T>("exchange")).start(async |call| {
             let mut sent = Vec::new();
             let posted = by_rank.into_iter().try_for_each(|(rank, values)| {
-                call.post(Leg::Across, call.check_rank(rank)?, Parcel::of(&values)?);
+                call.post(Leg::Across, call.check_rank(rank)?, Parcel::of(&(call.rank(), values))?);
                 sent.push(Rank(rank));
                 Ok(())
             });
@@ -132,9 +145,11 @@ impl World {
             let (met, letters) = (call.meet(posted).await, call.take_letters());
             met?;
             let mut incoming = Vec::new();
-            for (source, letter) in letters {
-                incoming.extend(letter.decode::<Vec<T>>()?.into_iter().map(|value| (source.0, value)));
+            for letter in letters {
+                let (source, values) = letter.decode::<(Rank, Vec<T>)>()?;
+                incoming.extend(values.into_iter().map(|value| (source.0, value)));
             }
+            incoming.sort_by_key(|&(source, _)| source);
             Ok(incoming)
         })
     }
@@ -154,22 +169,69 @@ impl World {
     /// way or unanswered, no operation on a field is pending, and no [`hold`](Self::hold) lives.
     ///
     /// Timers, sockets and other threads count only through a hold. A handler's own message is unanswered while it
-    /// runs, so a handler that awaits this waits for good.
+    /// runs, so a handler that awaits this waits for good. On a [split](Self::split) world it is an error.
     #[track_caller]
     pub fn quiet(&self) -> Collective<()> {
         Call::new(self, "calls `quiet`".into()).start(quiet)
     }
 
-    /// The closure's last collective, which tells the others that it will join no more.
-    pub(crate) fn end(&self) -> Collective<()> {
-        Call::new(self, "has returned from its closure".into()).without_site().start(quiet)
+    /// Whether the job has been asked to [stop](Self::stop). It is true on all ranks at the same call, so a loop that
+    /// asks once a step ends at the same step everywhere.
+    ///
+    /// ```
+    /// ranktor::run(async |world| {
+    ///     let mut step = 0;
+    ///     while !world.should_stop().await? {
+    ///         step += 1;
+    ///         if world.rank() == 0 && step == 5 {
+    ///             world.stop();
+    ///         }
+    ///     }
+    ///     assert_eq!(step, 5);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn should_stop(&self) -> Collective<bool> {
+        // Word of a stop that a faster rank asks for in its next step cannot be here before this call has ended.
+        let asked = self.node().home.stop.is_raised();
+        Call::new(self, "calls `should_stop`".into()).start(async move |call| call.merge(Ok(asked), |a, b| a | b).await)
+    }
+
+    /// A `World` of the ranks that pass the same `color`, numbered by `key` and then by their number here.
+    ///
+    /// It has its own names and collectives. Addresses are the job's, and so are the ranks that errors name. A
+    /// collective there fails if one of its ranks drops its last clone without joining.
+    ///
+    /// ```
+    /// ranktor::run(async |world| {
+    ///     let half = world.split(world.rank() % 2, 0).await?;
+    ///     assert_eq!(half.rank(), world.rank() / 2);
+    ///     assert_eq!(half.all_reduce(1, |a, b| a + b).await?, half.size());
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn split(&self, color: usize, key: usize) -> Collective<Self> {
+        Call::new(self, "calls `split`".into()).start(async move |call| {
+            let own = call.node().home.rank;
+            let mut all = call.merge(Ok(vec![(color, key, own)]), concatenate).await?;
+            all.retain(|&(theirs, ..)| theirs == color);
+            all.sort_by_key(|&(_, key, _)| key);
+            let number = Rank(all.iter().take_while(|&&(.., rank)| rank != own).count());
+            let members = Members::Some(all.iter().map(|&(.., rank)| rank).collect());
+            let team = TeamId(fingerprint((call.id(), color)));
+            Ok(Self::new(call.node().clone(), Seat { team, number, members }))
+        })
     }
 
     /// A collective of a built-in: every rank gets the first error of any, or else the first value.
-    pub(crate) fn agree<T>(&self, deed: String, own: Result<T>) -> Collective<T>
+    pub(crate) fn agree<T>(&self, deed: String, site: Site, own: Result<T>) -> Collective<T>
     where
         T: Serialize + DeserializeOwned + 'static,
     {
-        Call::new(self, deed).without_site().start(async |call| call.merge(own, |first, _| first).await)
+        Call::at(self, deed, site).start(async |call| call.merge(own, |first, _| first).await)
     }
 }

@@ -8,24 +8,26 @@ use std::marker::PhantomData;
 use actix::prelude::SendError;
 use serde::{Deserialize, Serialize};
 
-use super::outbox::{self, Target};
+use super::outbox::{Origin, Target};
 use super::{Accepts, RemoteMessage, Reply, Room};
-use crate::bridge::Address;
+use crate::bridge::{Address, Bridge};
 use crate::error::Result;
 
 /// The address of an actor on any rank. It is `Copy`, and can travel inside messages.
 ///
-/// Get one from [`Group::on`](crate::Group::on) or [`World::publish`](crate::World::publish); see
+/// Get one from [`Group::on`](crate::Group::on), [`World::publish`](crate::World::publish),
+/// [`World::spawn_on`](crate::World::spawn_on) or [`World::supervise`](crate::World::supervise); see
 /// [`remote!`](crate::remote!) for an example. Messages from one rank to one actor are handled in the order of the
 /// calls, whatever their size or way of sending.
 ///
 /// # Panics
 ///
-/// Sending panics on a thread that is neither a rank's nor one of its arbiters'.
+/// Sending panics on a thread that is neither a rank's nor one of its arbiters'. There, use a
+/// [`Handle`](crate::Handle).
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "", transparent)]
 pub struct RemoteAddr<A> {
-    address: Address,
+    pub(super) address: Address,
     #[serde(skip)]
     actor: PhantomData<fn() -> A>,
 }
@@ -35,7 +37,7 @@ impl<A> RemoteAddr<A> {
         Self { address, actor: PhantomData }
     }
 
-    /// The rank where the actor lives.
+    /// The rank of the job where the actor lives.
     pub fn rank(&self) -> usize {
         self.address.rank.0
     }
@@ -59,6 +61,7 @@ impl<A> RemoteAddr<A> {
     }
 
     /// Sends, and waits for the reply. An actor that has stopped gives an error.
+    #[track_caller]
     pub fn send<M: RemoteMessage>(&self, message: M) -> Reply<M::Result>
     where
         A: Accepts<M>,
@@ -68,6 +71,7 @@ impl<A> RemoteAddr<A> {
 
     /// Sends, and waits until the message has left, but not for a reply. A loop of these runs at the actor's pace.
     #[inline]
+    #[track_caller]
     pub fn feed<M: RemoteMessage>(&self, message: M) -> Room
     where
         A: Accepts<M>,
@@ -76,8 +80,17 @@ impl<A> RemoteAddr<A> {
     }
 
     /// Waits until there is credit.
+    #[track_caller]
     pub fn ready(&self) -> Room {
-        outbox::ready(self.address)
+        Origin::Here.wait(self.address, Bridge::when_roomy)
+    }
+
+    /// Waits until the actor has stopped or is [unpublished](crate::World::unpublish). A restart is neither.
+    ///
+    /// The wait does not count against [`quiet`](crate::World::quiet), and is an error if the job ends first.
+    #[track_caller]
+    pub fn stopped(&self) -> impl Future<Output = Result<()>> + Send + use<A> {
+        Origin::Here.wait(self.address, Bridge::when_stopped)
     }
 
     /// This address for one type of message, with the actor's type forgotten.
@@ -94,7 +107,7 @@ impl<A> RemoteAddr<A> {
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "", transparent)]
 pub struct RemoteRecipient<M> {
-    target: Target,
+    pub(super) target: Target,
     #[serde(skip)]
     message: PhantomData<fn(M)>,
 }
@@ -110,28 +123,43 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// See [`RemoteAddr::do_send`].
     #[inline]
     pub fn do_send(&self, message: M) {
-        self.target.do_send(&message);
+        self.target.do_send_or_fail(&message);
     }
 
     /// See [`RemoteAddr::try_send`].
     pub fn try_send(&self, message: M) -> Result<(), SendError<M>> {
-        self.target.try_send(message)
+        self.target.try_send(Origin::Here, message)
     }
 
     /// See [`RemoteAddr::send`].
+    #[track_caller]
     pub fn send(&self, message: M) -> Reply<M::Result> {
-        self.target.send(&message)
+        self.target.send(Origin::Here, &message)
     }
 
     /// See [`RemoteAddr::feed`].
     #[inline]
+    #[track_caller]
     pub fn feed(&self, message: M) -> Room {
-        self.target.feed(&message)
+        self.target.feed(Origin::Here, &message)
     }
 
     /// See [`RemoteAddr::ready`].
+    #[track_caller]
     pub fn ready(&self) -> Room {
-        outbox::ready(self.target.address)
+        Origin::Here.wait(self.target.address, Bridge::when_roomy)
+    }
+
+    /// See [`RemoteAddr::stopped`].
+    #[track_caller]
+    pub fn stopped(&self) -> impl Future<Output = Result<()>> + Send + use<M> {
+        Origin::Here.wait(self.target.address, Bridge::when_stopped)
+    }
+}
+
+impl<A: Accepts<M>, M> From<RemoteAddr<A>> for RemoteRecipient<M> {
+    fn from(addr: RemoteAddr<A>) -> Self {
+        addr.recipient()
     }
 }
 

@@ -2,37 +2,43 @@
 
 use std::any::{Any, type_name};
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use actix::dev::MessageResponse;
 use actix::{
-    Actor, ActorContext, ActorState, Arbiter, AsyncContext, Context, Handler, MessageResult, SyncContext, System,
+    Actor, ActorContext, ActorState, Arbiter, AsyncContext, Context, Handler, MessageResult, ResponseFuture,
+    SyncContext, System,
 };
-use serde::Serialize;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
-use super::{Inbox, RemoteMessage};
+use super::{Inbox, RemoteMessage, Sentinel};
 use crate::bridge::{Attachments, Header, Parcel, RequestId, decode};
-use crate::error::{Error, error};
+use crate::error::{Error, Result, error};
+use crate::observe::Note;
 use crate::rank::Rank;
-use crate::runtime::Hold;
+use crate::runtime::{Hold, contain, is_contained};
 
 /// An actor's type and its message's.
-type Names = &'static (&'static str, &'static str);
+pub(crate) type Names = &'static (&'static str, &'static str);
 
 thread_local! {
     static IN_HAND: Cell<Option<Names>> = const { Cell::new(None) };
 }
 
-/// The remote message whose handler is running on this thread.
-pub(crate) fn in_hand() -> Option<Names> {
-    IN_HAND.get()
+/// The remote message whose handler is panicking on this thread.
+pub(crate) fn take_in_hand() -> Option<Names> {
+    IN_HAND.take()
 }
 
 /// An actix context, which may want no further message for now.
 #[doc(hidden)]
 pub trait Pausing {
     fn is_pausing(&self) -> bool;
+
+    fn post_sentinel(&mut self, sentinel: impl FnOnce() -> Sentinel);
 }
 
 impl<A: Actor<Context = Self>> Pausing for Context<A> {
@@ -40,12 +46,19 @@ impl<A: Actor<Context = Self>> Pausing for Context<A> {
     fn is_pausing(&self) -> bool {
         self.waiting()
     }
+
+    fn post_sentinel(&mut self, sentinel: impl FnOnce() -> Sentinel) {
+        self.spawn(actix::fut::wrap_future(sentinel()));
+    }
 }
 
 impl<A: Actor<Context = Self>> Pausing for SyncContext<A> {
     fn is_pausing(&self) -> bool {
         self.state() == ActorState::Stopping
     }
+
+    /// actix replaces such an actor when it stops, so its address lasts.
+    fn post_sentinel(&mut self, _: impl FnOnce() -> Sentinel) {}
 }
 
 /// An encoded message that is due.
@@ -71,14 +84,24 @@ impl Delivery<'_> {
         M: RemoteMessage,
     {
         IN_HAND.with(|in_hand| in_hand.set(Some(names)));
-        match decode::<M>(self.record, self.attachments.take()) {
-            Ok(message) => {
-                let response = actor.handle(message, context);
-                self.respond::<A, M>(response, context);
-            }
+        let start = self.inbox.is_recorded.then(Instant::now);
+        let response = decode::<M>(self.record, self.attachments.take()).map(|message| actor.handle(message, context));
+        if let Some(start) = start {
+            self.record(names, start);
+        }
+        match response {
+            Ok(response) => self.respond::<A, M>(response, context, names),
             Err(error) => self.refuse(error),
         }
         IN_HAND.with(|in_hand| in_hand.set(None));
+    }
+
+    #[cold]
+    fn record(&self, (actor, message): Names, start: Instant) {
+        let Inbox { home, actor: id, .. } = &**self.inbox;
+        if let Some(recorder) = home.recorder() {
+            recorder.handled(&format_args!("{actor}, {message}"), start, (self.sender, home.rank, *id));
+        }
     }
 
     /// Only an address that was deserialised as another type leads here.
@@ -98,46 +121,79 @@ impl Delivery<'_> {
         }
     }
 
+    /// Nothing of the user's runs once the answer is given, so a request whose handler panics has none.
     #[inline]
-    fn respond<A, M>(self, response: A::Result, context: &mut A::Context)
+    fn respond<A, M>(self, response: A::Result, context: &mut A::Context, names: Names)
     where
         A: Handler<M, Result: 'static>,
         M: RemoteMessage,
     {
         let asker = self.header.request().map(|request| (self.sender, request));
+        let encode = move |reply: &M::Result| asker.map(|_| Parcel::of(reply));
         // Most handlers return the reply itself. These tests of type are settled by the compiler, and save a channel.
         let any: &dyn Any = &response;
         if let Some(reply) =
             any.downcast_ref::<M::Result>().or_else(|| Some(&any.downcast_ref::<MessageResult<M>>()?.0))
         {
-            return answer(self.inbox, asker, Some(reply));
+            let reply = encode(reply);
+            drop(response);
+            return answer(self.inbox, asker, reply);
+        }
+        // actix would give this a task of its own, where its panic could be neither named nor contained.
+        let mut response = Some(response);
+        let any: &mut dyn Any = &mut response;
+        if let Some(future) = any.downcast_mut::<Option<ResponseFuture<M::Result>>>().and_then(Option::take) {
+            let reply = in_hand(future, names, is_contained());
+            let later = async move { reply.await.map_or_else(|panic| Some(Err(panic)), |reply| encode(&reply)) };
+            return drop(actix::spawn(self.answer_later(names, later)));
         }
         let (sender, mut receiver) = oneshot::channel();
-        response.handle(context, Some(sender));
-        if let Ok(reply) = receiver.try_recv() {
-            return answer(self.inbox, asker, Some(&reply));
+        response.expect("not a future").handle(context, Some(sender));
+        if let Ok(reply) = receiver.try_recv().map(|reply| encode(&reply)) {
+            return answer(self.inbox, asker, reply);
         }
-        let (inbox, hold) = (self.inbox.clone(), Hold::new(&self.inbox.home));
-        let later = async move {
+        let later = self.answer_later(names, async move {
             // `try_recv` has used up a channel that was closed already.
-            let reply = if receiver.is_terminated() { None } else { receiver.await.ok() };
-            answer(&inbox, asker, reply.as_ref());
-            drop(hold);
-        };
+            if receiver.is_terminated() { None } else { encode(&receiver.await.ok()?) }
+        });
         match Arbiter::try_current() {
             Some(_) => drop(actix::spawn(later)),
             None => drop(System::current().arbiter().spawn(later)),
         }
     }
+
+    fn answer_later<F>(&self, names: Names, reply: F) -> impl Future<Output = ()> + use<F>
+    where
+        F: Future<Output = Option<Result<Parcel>>>,
+    {
+        let (inbox, hold) = (self.inbox.clone(), Hold::noted(&self.inbox.home, Note::Unanswered(names)));
+        let asker = self.header.request().map(|request| (self.sender, request));
+        async move {
+            let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(inbox.home.rank.0)));
+            answer(&inbox, asker, reply);
+            drop(hold);
+        }
+    }
 }
 
-/// With no reply, the actor has stopped in the middle of the request.
+/// Runs a handler's future as the handler itself ran.
+fn in_hand<T>(mut future: ResponseFuture<T>, names: Names, contained: bool) -> impl Future<Output = Result<T>> {
+    poll_fn(move |cx| {
+        IN_HAND.set(Some(names));
+        let mut poll = || future.as_mut().poll(cx);
+        let polled = if contained { contain(poll) } else { Ok(poll()) };
+        IN_HAND.set(None);
+        polled.map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
+    })
+}
+
+/// With no reply, the actor has ended in the middle of the request.
 #[inline]
-fn answer<T: Serialize>(inbox: &Inbox, asker: Option<(Rank, RequestId)>, reply: Option<&T>) {
+fn answer(inbox: &Inbox, asker: Option<(Rank, RequestId)>, reply: Option<Result<Parcel>>) {
     if let Some((rank, request)) = asker {
-        let (reply, actor) = (reply.map(Parcel::of), inbox.actor);
+        let actor = inbox.actor;
         inbox.home.with_bridge(move |bridge| {
-            let reply = reply.unwrap_or_else(|| Err(bridge.stopped(actor)));
+            let reply = reply.unwrap_or_else(|| Err(bridge.unanswered(actor)));
             bridge.reply(rank, request, reply);
         });
     }

@@ -5,11 +5,11 @@ use std::fmt;
 
 use actix::{Addr, Context};
 
-use super::{Remote, RemoteAddr, Resident, Tenant};
+use super::{Remote, RemoteAddr, Resident};
 use crate::World;
 use crate::bridge::{ActorId, Address};
 use crate::error::Result;
-use crate::rank::Rank;
+use crate::rank::Members;
 
 /// One actor on every rank, under one name.
 ///
@@ -40,7 +40,7 @@ use crate::rank::Rank;
 /// ```
 pub struct Group<A: Remote> {
     actor: ActorId,
-    size: usize,
+    members: Members,
     local: Addr<A>,
 }
 
@@ -52,30 +52,27 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
 
     /// Like [`Self::new`], for a member that needs the group's handle to reach the others.
     pub fn create(world: &World, name: &str, make: impl FnOnce(&Self) -> A) -> Result<Self> {
-        let node = world.node();
-        let claim =
-            node.bridge().claim(format!("group {name:?}"), vec![format!("actors of type `{}`", type_name::<A>())])?;
+        let claim = world.claim(format!("group {name:?}"), vec![format!("actors of type `{}`", type_name::<A>())])?;
         let context = Context::new();
         let local = actix::AsyncContext::address(&context);
-        let group = Self { actor: ActorId::named(claim.fingerprint), size: world.size(), local };
-        let inbox = node.bridge().inbox(group.actor).clone();
-        let resident = Resident::start(make(&group), context, inbox);
-        node.bridge().lodge(group.actor, Tenant::Resident(resident));
-        node.keep(claim);
+        let group =
+            Self { actor: ActorId::named(claim.fingerprint), members: world.team().seat.members.clone(), local };
+        Resident::start(world.node(), group.actor, make(&group), context);
+        world.node().keep(claim);
         Ok(group)
     }
 }
 
 impl<A: Remote> Group<A> {
-    /// The member on this rank of the job. If there is no such rank, sending to it is an error.
+    /// The member on this rank of the group's world. If there is no such rank, sending to it is an error.
     #[inline]
     pub fn on(&self, rank: usize) -> RemoteAddr<A> {
-        RemoteAddr::new(Address { rank: Rank(rank), actor: self.actor })
+        RemoteAddr::new(Address { rank: self.members.in_job(rank), actor: self.actor })
     }
 
     /// All members, in rank order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = RemoteAddr<A>> + DoubleEndedIterator {
-        (0..self.size).map(|rank| self.on(rank))
+        (0..self.members.len()).map(|rank| self.on(rank))
     }
 
     /// This rank's member as a plain actix address, for messages that need not be serialisable. There is no order
@@ -87,12 +84,12 @@ impl<A: Remote> Group<A> {
 
 impl<A: Remote> Clone for Group<A> {
     fn clone(&self) -> Self {
-        Self { actor: self.actor, size: self.size, local: self.local.clone() }
+        Self { actor: self.actor, members: self.members.clone(), local: self.local.clone() }
     }
 }
 
 impl<A: Remote> fmt::Debug for Group<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Group<{}> of {}", type_name::<A>(), self.size)
+        write!(f, "Group<{}> of {}", type_name::<A>(), self.members.len())
     }
 }

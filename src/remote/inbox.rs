@@ -11,9 +11,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Delivery, Pausing, Remote};
-use crate::bridge::{ActorId, Address, Attachments, Header};
+use crate::bridge::{ActorId, Address, Attachments, Header, RequestId};
 use crate::rank::Rank;
-use crate::runtime::Home;
+use crate::runtime::{Home, contained_panic};
 use crate::sync::lock;
 
 /// One drain ends after this many messages or this long, so that other actors get their turn.
@@ -22,6 +22,20 @@ const DRAIN_TIME: Duration = Duration::from_micros(200);
 
 /// An idle inbox keeps no more memory than this, twice.
 const KEPT_BYTES: usize = 64 << 10;
+
+/// The method of the message that ends an address. No actor lists so many.
+pub(super) const UNPUBLISH: u16 = u16::MAX;
+
+/// How far a drain has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Drained {
+    /// No message is left, and the actor is not waiting either.
+    All,
+    /// It has to be drained again.
+    Some,
+    /// It must never be drained again.
+    Unpublished,
+}
 
 /// Records end to end, in runs from one sender each.
 #[derive(Default)]
@@ -65,6 +79,7 @@ struct Front {
 pub(crate) struct Inbox {
     pub actor: ActorId,
     pub(super) home: Arc<Home>,
+    pub(super) is_recorded: bool,
     front: Mutex<Front>,
     /// The older messages. Locked for the whole of a drain, while the bridge goes on adding to the front.
     back: Mutex<Pile>,
@@ -72,7 +87,8 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     pub fn new(home: Arc<Home>, actor: ActorId) -> Arc<Self> {
-        Arc::new(Self { actor, home, front: Mutex::default(), back: Mutex::default() })
+        let is_recorded = home.recorder().is_some();
+        Arc::new(Self { actor, home, is_recorded, front: Mutex::default(), back: Mutex::default() })
     }
 
     /// True if the actor has to be woken.
@@ -107,6 +123,10 @@ impl Inbox {
     pub fn first_held(&self) -> Option<Rank> {
         let front = lock(&self.front);
         front.arriving.runs.front().filter(|_| front.phase == Phase::Shut).map(|&(sender, _)| sender)
+    }
+
+    pub fn is_awake(&self) -> bool {
+        lock(&self.front).phase == Phase::Awake
     }
 
     /// Called from a `Drop`, which may run while the bridge is in use.
@@ -144,51 +164,88 @@ impl Inbox {
         Ok(())
     }
 
-    #[inline]
-    fn return_credit(&self, (rank, cost): (Rank, u64)) {
-        if cost > 0 {
-            let flow = Address { rank, actor: self.actor };
-            self.home.with_bridge(move |bridge| bridge.handled(flow, cost));
-        }
-    }
-
-    /// Handles some messages. True if none is left, and the actor is not waiting either; otherwise it must be
-    /// called again.
+    /// Handles some messages.
     pub(super) fn drain<A: Remote<Context: Pausing>>(
         self: &Arc<Self>,
         actor: &mut A,
         context: &mut A::Context,
-    ) -> bool {
+    ) -> Drained {
         let back = &mut *lock(&self.back);
-        let (mut owed, mut count, mut clock) = ((Rank::ROOT, 0), 0_u32, None);
-        let ended = loop {
+        let mut debts = Debts { inbox: self, sender: Rank::ROOT, credit: 0, reply: None };
+        let (mut count, mut clock) = (0_u32, None);
+        let (drained, ended) = loop {
             if context.is_pausing() {
-                break None;
+                break (Drained::Some, None);
             }
             if back.runs.is_empty()
                 && let Err(phase) = self.refill(back)
             {
-                break Some(phase);
+                break (Drained::All, Some(phase));
             }
             // The clock is read ever more rarely, and never for a lone message.
             if count.is_power_of_two() {
                 let now = Instant::now();
                 if count == DRAIN_MESSAGES || now - *clock.get_or_insert(now) > DRAIN_TIME {
-                    break None;
+                    break (Drained::Some, None);
                 }
             }
             count += 1;
             let (sender, header, record, attachments) = back.pop().expect("the pile was just filled");
-            if sender != owed.0 {
-                self.return_credit(std::mem::replace(&mut owed, (sender, 0)));
+            if sender != debts.sender {
+                debts.return_credit();
+                debts.sender = sender;
             }
-            owed.1 += header.cost() + attachments.size();
+            debts.credit += header.cost() + attachments.size();
+            if header.method == UNPUBLISH {
+                // The inbox stays awake until it is shut, so nothing wakes the actor for what is left.
+                self.actor_stopped();
+                break (Drained::Unpublished, None);
+            }
+            debts.reply = header.request();
             actor.dispatch(context, Delivery { inbox: self, sender, header, record, attachments });
+            debts.reply = None;
         };
-        self.return_credit(owed);
+        drop(debts);
         if ended == Some(Phase::Awake) {
             self.home.release();
         }
-        ended.is_some()
+        drained
+    }
+}
+
+/// What a drain owes the sender of its last messages. It is paid also if a handler panics.
+struct Debts<'a> {
+    inbox: &'a Inbox,
+    sender: Rank,
+    credit: u64,
+    reply: Option<RequestId>,
+}
+
+impl Debts<'_> {
+    #[inline]
+    fn return_credit(&mut self) {
+        if let cost @ 1.. = std::mem::take(&mut self.credit) {
+            let flow = Address { rank: self.sender, actor: self.inbox.actor };
+            self.inbox.home.with_bridge(move |bridge| bridge.handled(flow, cost));
+        }
+    }
+
+    /// A panic that is not contained ends the job, and an answer would only be reported in its place.
+    #[cold]
+    fn refuse(&self, request: RequestId) {
+        if let Some(panic) = contained_panic() {
+            let (sender, panic) = (self.sender, panic.on_rank(self.inbox.home.rank.0));
+            self.inbox.home.with_bridge(move |bridge| bridge.reply(sender, request, Err(panic)));
+        }
+    }
+}
+
+impl Drop for Debts<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(request) = self.reply {
+            self.refuse(request);
+        }
+        self.return_credit();
     }
 }

@@ -1,27 +1,34 @@
-//! Actors as other ranks see them: addresses, inboxes, groups and bulk data. It uses the bridge and the rank's node.
+//! Actors as other ranks see them: addresses, inboxes, groups, supervision and bulk data. It uses the bridge and the rank's node.
 
 mod addr;
 mod bulk;
 mod delivery;
 mod group;
+mod handle;
+mod hosting;
 mod inbox;
 mod lodging;
 mod outbox;
 mod published;
 mod reply;
 mod resident;
+mod spawner;
+mod supervisor;
 mod traits;
 
 pub use addr::{RemoteAddr, RemoteRecipient};
 pub use bulk::Bulk;
-pub(crate) use delivery::in_hand;
 pub use delivery::{Delivery, Pausing};
+pub(crate) use delivery::{Names, take_in_hand};
 pub use group::Group;
+pub use handle::Handle;
 pub(crate) use inbox::Inbox;
 pub(crate) use lodging::{Lodging, Tenant};
-pub use published::Wake;
+pub use published::{Sentinel, Wake};
 pub use reply::{Reply, Room};
 pub(crate) use resident::Resident;
+pub(crate) use spawner::start_spawner;
+pub use spawner::{Candidate, NotSpawnable, Spawnable};
 pub use traits::{Accepts, Remote, RemoteMessage};
 
 /// Lets a handler return a `$name<T>` as it is.

@@ -1,24 +1,42 @@
 //! Actors that the user has started. All that ranktor has is an `Addr`, so an envelope wakes them to drain their inbox.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use actix::Message;
+use tokio::sync::oneshot;
 
+use super::inbox::Drained;
 use super::{Inbox, Pausing, Remote};
 
-/// Has an actor drain its inbox.
+/// Has an actor drain its inbox, or take in a [`Sentinel`].
 ///
 /// actix drops the envelopes of a stopped actor, so one that is dropped unhandled means that the actor is gone.
 #[doc(hidden)]
-pub struct Wake(pub(super) Option<Arc<Inbox>>);
+pub struct Wake {
+    inbox: Option<Arc<Inbox>>,
+    leash: Option<oneshot::Receiver<()>>,
+}
 
 impl Message for Wake {
     type Result = ();
 }
 
 impl Wake {
-    pub fn drain<A: Remote<Context: Pausing>>(mut self, actor: &mut A, context: &mut A::Context) {
-        if let Some(inbox) = self.0.take().filter(|inbox| !inbox.drain(actor, context)) {
+    pub(super) fn to_drain(inbox: Arc<Inbox>) -> Self {
+        Self { inbox: Some(inbox), leash: None }
+    }
+
+    pub(super) fn to_watch(inbox: Arc<Inbox>, leash: oneshot::Receiver<()>) -> Self {
+        Self { inbox: Some(inbox), leash: Some(leash) }
+    }
+
+    pub fn deliver<A: Remote<Context: Pausing>>(mut self, actor: &mut A, context: &mut A::Context) {
+        let Some(inbox) = self.inbox.take() else { return };
+        if let Some(leash) = self.leash.take() {
+            context.post_sentinel(|| Sentinel { inbox, leash });
+        } else if inbox.drain(actor, context) == Drained::Some {
             // Posted from here, the next envelope would be handled before any other task has run.
             let actor = inbox.actor;
             inbox.home.with_bridge(move |bridge| bridge.resume_later(actor));
@@ -28,8 +46,31 @@ impl Wake {
 
 impl Drop for Wake {
     fn drop(&mut self) {
-        if let Some(inbox) = self.0.take() {
+        if let Some(inbox) = self.inbox.take() {
             inbox.actor_stopped();
         }
+    }
+}
+
+/// A future in the actor's context, which is dropped with it. That is how an actor that stops while idle is noticed.
+#[doc(hidden)]
+pub struct Sentinel {
+    inbox: Arc<Inbox>,
+    leash: oneshot::Receiver<()>,
+}
+
+impl Future for Sentinel {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        Pin::new(&mut self.leash).poll(cx).map(drop)
+    }
+}
+
+/// actix's own `Supervisor` drops it too, and the actor goes on. Sending another tells the two apart.
+impl Drop for Sentinel {
+    fn drop(&mut self) {
+        let actor = self.inbox.actor;
+        self.inbox.home.send_errand(Box::new(move |bridge| bridge.watch_tenant(actor)));
     }
 }

@@ -3,12 +3,14 @@
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
+use tokio::time::{Instant, Sleep};
 
-use crate::bridge::Parcel;
-use crate::error::{Error, Result};
+use crate::bridge::{Outgoing, Parcel};
+use crate::error::{Error, Result, error};
 
 /// The reply to [`RemoteAddr::send`](crate::RemoteAddr::send).
 ///
@@ -16,12 +18,40 @@ use crate::error::{Error, Result};
 #[must_use = "use `do_send` or `feed` for a message whose reply is not wanted"]
 pub struct Reply<T> {
     state: Result<oneshot::Receiver<Result<Parcel>>>,
+    message: Outgoing,
+    deadline: Option<Deadline>,
     reply: PhantomData<fn() -> T>,
 }
 
+struct Deadline {
+    length: Duration,
+    moment: Instant,
+    /// Made at the first wait, on the runtime that waits.
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
 impl<T> Reply<T> {
-    pub(super) fn new(state: Result<oneshot::Receiver<Result<Parcel>>>) -> Self {
-        Self { state, reply: PhantomData }
+    pub(super) fn new(state: Result<oneshot::Receiver<Result<Parcel>>>, message: Outgoing) -> Self {
+        Self { state, message, deadline: None, reply: PhantomData }
+    }
+
+    /// Gives up this long from now, with an error of the kind [`Timeout`](crate::ErrorKind::Timeout). The message is
+    /// still handled.
+    ///
+    /// It uses the timers of the tokio runtime that awaits it, so under the simulator the time is simulated.
+    pub fn timeout(self, length: Duration) -> Self {
+        let deadline = Instant::now().checked_add(length).map(|moment| Deadline { length, moment, timer: None });
+        Self { deadline, ..self }
+    }
+
+    fn poll_deadline(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+        let Some(Deadline { length, moment, timer }) = &mut self.deadline else { return Poll::Pending };
+        let Outgoing { type_name, to, .. } = self.message;
+        let timer = timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(*moment)));
+        timer
+            .as_mut()
+            .poll(cx)
+            .map(|()| error!(Timeout, "no reply to `{type_name}` from rank {} in {length:?}", to.rank))
     }
 }
 
@@ -29,8 +59,9 @@ impl<T: DeserializeOwned> Future for Reply<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        match &mut self.state {
-            Ok(receiver) => Pin::new(receiver).poll(cx).map(|reply| reply.map_err(|_| Error::ended())??.decode()),
+        match self.state.as_mut().map(|receiver| Pin::new(receiver).poll(cx)) {
+            Ok(Poll::Ready(reply)) => Poll::Ready(reply.map_err(|_| Error::ended())??.decode()),
+            Ok(Poll::Pending) => self.poll_deadline(cx).map(Err),
             Err(error) => Poll::Ready(Err(error.clone())),
         }
     }

@@ -1,6 +1,7 @@
 //! Actors that ranktor starts itself. It owns their contexts, so the progress loop can run a handler the moment that
 //! its message is in, with no envelope and no switch of task.
 
+use std::any::type_name;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -10,41 +11,93 @@ use std::task::{Poll, Waker};
 
 use actix::{ActorFuture, AsyncContext, Context};
 
-use super::{Inbox, Remote};
+use super::inbox::Drained;
+use super::supervisor::Supervisor;
+use super::{Inbox, Remote, Tenant};
+use crate::bridge::ActorId;
+use crate::error::Error;
+use crate::runtime::Node;
+
+/// An actor in its context.
+pub(super) type Instance = Pin<Box<dyn Future<Output = ()>>>;
+
+/// What joins an instance to its address.
+pub(super) struct Door {
+    pub inbox: Arc<Inbox>,
+    /// Whether the inbox may still be drained in this poll. actix would otherwise go round and round.
+    pub has_turn: Cell<bool>,
+    pub is_unpublished: Cell<bool>,
+}
+
+impl Door {
+    pub fn admit<A: Remote<Context = Context<A>>>(self: &Rc<Self>, actor: A, mut context: Context<A>) -> Instance {
+        context.spawn(Pump(self.clone()));
+        Box::pin(context.into_future(actor))
+    }
+}
 
 /// An actor's context, which both its own task and the progress loop poll. They are on one thread and never nest.
 pub(crate) struct Resident {
+    pub(super) type_name: &'static str,
     /// `None` once the actor has stopped.
-    context: RefCell<Option<Pin<Box<dyn Future<Output = ()>>>>>,
+    instance: RefCell<Option<Instance>>,
     task: OnceCell<Waker>,
-    /// Whether the inbox may still be drained in this poll. actix would otherwise go round and round.
-    has_turn: Rc<Cell<bool>>,
+    door: Rc<Door>,
+    supervisor: Option<Box<Supervisor>>,
 }
 
 impl Resident {
-    pub fn start<A: Remote<Context = Context<A>>>(actor: A, mut context: Context<A>, inbox: Arc<Inbox>) -> Rc<Self> {
-        let has_turn = Rc::new(Cell::new(false));
-        context.spawn(Pump { inbox, has_turn: has_turn.clone() });
-        let context = RefCell::new(Some(Box::pin(context.into_future(actor)) as Pin<Box<dyn Future<Output = ()>>>));
-        let resident = Rc::new(Self { context, task: OnceCell::new(), has_turn });
+    pub fn start<A: Remote<Context = Context<A>>>(node: &Node, id: ActorId, actor: A, context: Context<A>) {
+        let door = Self::door(node, id);
+        Self::lodge(node, type_name::<A>(), door.admit(actor, context), door, None);
+    }
+
+    pub(super) fn supervised(node: &Node, id: ActorId, supervisor: Supervisor) {
+        let door = Self::door(node, id);
+        Self::lodge(node, supervisor.type_name, supervisor.make(&door), door, Some(Box::new(supervisor)));
+    }
+
+    fn door(node: &Node, id: ActorId) -> Rc<Door> {
+        let inbox = node.bridge().inbox(id).clone();
+        Rc::new(Door { inbox, has_turn: Cell::new(false), is_unpublished: Cell::new(false) })
+    }
+
+    fn lodge(
+        node: &Node,
+        type_name: &'static str,
+        first: Instance,
+        door: Rc<Door>,
+        supervisor: Option<Box<Supervisor>>,
+    ) {
+        let (id, instance) = (door.inbox.actor, RefCell::new(Some(first)));
+        let resident = Rc::new(Self { type_name, instance, task: OnceCell::new(), door, supervisor });
         let owner = Owner(resident.clone());
         actix::spawn(poll_fn(move |cx| {
             owner.0.task.get_or_init(|| cx.waker().clone());
             owner.0.run();
-            if owner.0.context.borrow().is_some() { Poll::Pending } else { Poll::Ready(()) }
+            if owner.0.instance.borrow().is_some() { Poll::Pending } else { Poll::Ready(()) }
         }));
-        resident
+        node.bridge().lodge(id, Tenant::Resident(resident));
     }
 
     /// Polls the actor on behalf of its task. Before that has first run, there is no need.
     #[inline]
     pub fn run(&self) {
-        let (Some(task), slot) = (self.task.get(), &mut *self.context.borrow_mut()) else { return };
-        self.has_turn.set(true);
-        if slot.take_if(|context| context.as_mut().poll(&mut std::task::Context::from_waker(task)).is_ready()).is_some()
-        {
+        let (Some(task), slot) = (self.task.get(), &mut *self.instance.borrow_mut()) else { return };
+        let cx = &mut std::task::Context::from_waker(task);
+        self.door.has_turn.set(true);
+        let has_stopped = |instance: &mut Instance| match &self.supervisor {
+            None => instance.as_mut().poll(cx).is_ready(),
+            Some(supervisor) => supervisor.poll(instance, &self.door, cx).is_ready(),
+        };
+        if slot.take_if(has_stopped).is_some() {
             task.wake_by_ref();
         }
+    }
+
+    /// What ended the instance before the one that runs.
+    pub(super) fn last_panic(&self) -> Option<Error> {
+        self.supervisor.as_ref()?.last_panic()
     }
 }
 
@@ -53,15 +106,16 @@ struct Owner(Rc<Resident>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        drop(self.0.context.take());
+        self.0.door.has_turn.set(false);
+        drop(self.0.instance.take());
+        self.0.supervisor.iter().for_each(|supervisor| supervisor.retire());
+        self.0.door.inbox.actor_stopped();
     }
 }
 
-/// A future in the actor's context that never ends. actix polls it only when the actor may handle a message.
-struct Pump {
-    inbox: Arc<Inbox>,
-    has_turn: Rc<Cell<bool>>,
-}
+/// A future in the actor's context that lasts as long as its address. actix polls it only when the actor may handle a
+/// message.
+struct Pump(Rc<Door>);
 
 impl<A: Remote<Context = Context<A>>> ActorFuture<A> for Pump {
     type Output = ();
@@ -72,16 +126,20 @@ impl<A: Remote<Context = Context<A>>> ActorFuture<A> for Pump {
         context: &mut Context<A>,
         cx: &mut std::task::Context<'_>,
     ) -> Poll<()> {
-        if self.has_turn.get() && !self.inbox.drain(actor, context) {
-            self.has_turn.set(false);
-            cx.waker().wake_by_ref();
+        let door = &self.0;
+        if door.has_turn.get() {
+            match door.inbox.drain(actor, context) {
+                Drained::All => {}
+                Drained::Some => {
+                    door.has_turn.set(false);
+                    cx.waker().wake_by_ref();
+                }
+                Drained::Unpublished => {
+                    door.is_unpublished.set(true);
+                    return Poll::Ready(());
+                }
+            }
         }
         Poll::Pending
-    }
-}
-
-impl Drop for Pump {
-    fn drop(&mut self) {
-        self.inbox.actor_stopped();
     }
 }

@@ -110,9 +110,19 @@ macro_rules! remote {
             type Result = ();
 
             fn handle(&mut self, wake: $crate::__private::Wake, context: &mut Self::Context) {
-                wake.drain(self, context);
+                wake.deliver(self, context);
             }
         }
+
+        #[allow(unused_imports)]
+        const _: () = {
+            use $crate::__private::NotSpawnable as _;
+            $crate::__private::submit! {
+                $crate::__private::Spawnable(|| {
+                    $crate::__private::Candidate::<$actor>::entry(&("spawn_on", ::core::stringify!($actor)))
+                })
+            }
+        };
     };
 }
 

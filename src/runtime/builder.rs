@@ -1,7 +1,12 @@
-//! The two ways to start a job.
+//! The ways to start a job, and its settings as a program gives them.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use super::launch::{Stuck, launch};
-use super::{Simd, TransportKind, World};
+use super::life::erase;
+use super::{Runtime, Simd, TransportKind, World, simulator};
 use crate::error::{BoxError, Result};
 
 /// Runs `main` once on every rank, and returns when every rank's has returned and the job is quiet.
@@ -21,31 +26,10 @@ use crate::error::{BoxError, Result};
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 pub fn run(main: impl AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'static) -> Result<()> {
-    launch(&Runtime::builder(), Stuck::Exit, main).map(drop)
+    launch(&Runtime::builder(), Stuck::Exit, erase(main)).map(drop)
 }
 
-/// Starts jobs with settings of their own.
-///
-/// ```
-/// use ranktor::{Runtime, TransportKind};
-///
-/// let builder = Runtime::builder().transport(TransportKind::Threads).ranks(3);
-/// let squares = builder.run(async |world| Ok(world.rank() * world.rank()))?;
-/// assert_eq!(squares, [0, 1, 4]);
-/// # Ok::<(), ranktor::Error>(())
-/// ```
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Runtime;
-
-impl Runtime {
-    /// Settings at their defaults.
-    pub fn builder() -> Builder {
-        Builder { ranks: None, transport: None, queue_limit: None, memory_limit: None, simd: None }
-    }
-}
-
-/// The settings of a job. What is not set here is read from the variable named.
+/// The settings of a job, from [`Runtime::builder`]. What is not set here is read from the variable named.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -54,11 +38,45 @@ pub struct Builder {
     pub(super) queue_limit: Option<u64>,
     pub(super) memory_limit: Option<u64>,
     pub(super) simd: Option<Simd>,
+    pub(super) communicator: Option<i32>,
+    pub(super) stops_on_signals: bool,
+    pub(super) trace: Option<PathBuf>,
+    pub(super) stats: Option<bool>,
+    pub(super) stall_warning: Option<Option<Duration>>,
+    pub(super) stall_timeout: Option<Option<Duration>>,
+    pub(super) seed: Option<u64>,
+    pub(super) delay: Option<RangeInclusive<Duration>>,
+    pub(super) loss: Option<(usize, RangeInclusive<Duration>)>,
+    pub(super) time_limit: Option<Option<Duration>>,
+    /// A sweep has other defaults.
+    pub(super) is_sweep: bool,
 }
 
 impl Builder {
-    /// `RANKTOR_RANKS`: how many ranks to start as threads, up to 4096. By default, one for each core that affinity
-    /// and the container's quota allow. Under MPI the launcher decides.
+    pub(super) fn new() -> Self {
+        Self {
+            ranks: None,
+            transport: None,
+            queue_limit: None,
+            memory_limit: None,
+            simd: None,
+            communicator: None,
+            stops_on_signals: false,
+            trace: None,
+            stats: None,
+            stall_warning: None,
+            stall_timeout: None,
+            seed: None,
+            delay: None,
+            loss: None,
+            time_limit: None,
+            is_sweep: false,
+        }
+    }
+
+    /// `RANKTOR_RANKS`: how many ranks to start. As threads, up to 4096, and by default one for each core that affinity
+    /// and the container's quota allow. In the simulator, up to 100,000, and by default 4. Under MPI the launcher
+    /// decides.
     pub fn ranks(self, ranks: impl Into<Option<usize>>) -> Self {
         Self { ranks: ranks.into(), ..self }
     }
@@ -85,6 +103,64 @@ impl Builder {
         Self { simd: Some(simd), ..self }
     }
 
+    /// Takes the ranks from a communicator of a program that has started MPI itself, given as its Fortran integer
+    /// (`MPI_Comm_c2f`). ranktor works on a duplicate, and never finalises MPI.
+    ///
+    /// [`start`](Self::start) works at any thread level. [`run`](Self::run) needs `MPI_THREAD_SERIALIZED`.
+    pub fn adopt(self, communicator: i32) -> Self {
+        Self { communicator: Some(communicator), transport: Some(TransportKind::Mpi), ..self }
+    }
+
+    /// Whether SIGTERM, SIGINT and SIGUSR1 ask the job to [stop](World::stop), in place of ending the process. A second
+    /// SIGINT still ends it. By default they do not.
+    pub fn stop_on_signals(self, stops_on_signals: bool) -> Self {
+        Self { stops_on_signals, ..self }
+    }
+
+    /// `RANKTOR_TRACE`: a file to which rank 0 writes a timeline of all ranks as the job ends, for Perfetto.
+    pub fn trace(self, file: impl Into<PathBuf>) -> Self {
+        Self { trace: Some(file.into()), ..self }
+    }
+
+    /// `RANKTOR_STATS`: whether a summary table goes to standard error as the job ends.
+    pub fn stats(self, stats: bool) -> Self {
+        Self { stats: Some(stats), ..self }
+    }
+
+    /// `RANKTOR_STALL_WARNING`: after how long a rank prints what it waits for, and goes on. By default 30 s.
+    pub fn stall_warning(self, after: impl Into<Option<Duration>>) -> Self {
+        Self { stall_warning: Some(after.into()), ..self }
+    }
+
+    /// `RANKTOR_STALL_TIMEOUT`: after how long such a wait fails the job. By default it never does.
+    pub fn stall_timeout(self, after: impl Into<Option<Duration>>) -> Self {
+        Self { stall_timeout: Some(after.into()), ..self }
+    }
+
+    /// `RANKTOR_SEED`: decides every order and delay in the [simulator](TransportKind::Sim). By default 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// `RANKTOR_DELAY`: how long a message takes in the simulator, beside 1 ns for every 10 bytes. Each doubling within
+    /// the range is about equally likely. By default from 1 us to 1 ms.
+    pub fn delay(self, range: RangeInclusive<Duration>) -> Self {
+        Self { delay: Some(range), ..self }
+    }
+
+    /// `RANKTOR_LOSE`: the simulator loses this rank, at a time within the range, as if its node had gone. The others
+    /// go on for 10 s, as until a launcher notices. Then the job fails, with an error of the kind
+    /// [`Lost`](crate::ErrorKind::Lost).
+    pub fn lose(self, rank: usize, range: RangeInclusive<Duration>) -> Self {
+        Self { loss: Some((rank, range)), ..self }
+    }
+
+    /// `RANKTOR_TIME_LIMIT`: a simulated job fails when its clock passes this. It catches a job that is stuck while a
+    /// timer keeps running. By default a day in a [`sweep`](Self::sweep), and otherwise none.
+    pub fn time_limit(self, limit: impl Into<Option<Duration>>) -> Self {
+        Self { time_limit: Some(limit.into()), ..self }
+    }
+
     /// Like [`run`], but gives the results of the ranks in this process, in order. It can be called many times.
     ///
     /// After a failure on threads it waits for every rank to stop, and never exits the process.
@@ -92,6 +168,34 @@ impl Builder {
         &self,
         main: impl AsyncFn(World) -> Result<T, BoxError> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
-        launch(self, Stuck::Wait, main)
+        let outcomes = launch(self, Stuck::Wait, erase(main))?;
+        Ok(outcomes.into_iter().map(|outcome| *outcome.downcast().expect("the closure returned it")).collect())
+    }
+
+    /// Runs `main` in the simulator with the seeds `0..seeds`, or only with the [seed](Self::seed) that is set.
+    ///
+    /// At the first failure it prints the seed and how to replay it, and returns the error, which says the same. There
+    /// are no stall warnings unless they are asked for.
+    ///
+    /// ```
+    /// ranktor::Runtime::builder().ranks(5).sweep(20, async |world| {
+    ///     assert_eq!(world.all_gather(world.rank()).await?, [0, 1, 2, 3, 4]);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    pub fn sweep(
+        &self,
+        seeds: u64,
+        main: impl AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Result<()> {
+        simulator::sweep(self, seeds, erase(main))
+    }
+
+    /// Makes this thread a rank, for a program that has a main loop of its own. Every rank calls it.
+    ///
+    /// The ranks are those of the [adopted](Self::adopt) communicator, or the launcher's. With neither there is one.
+    pub fn start(&self) -> Result<Runtime> {
+        Runtime::start(self)
     }
 }

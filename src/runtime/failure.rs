@@ -1,95 +1,68 @@
-//! The first failure of a job, and the panic hook that feeds it.
+//! Panics: the hook that ends the job with them, and the way to contain one instead.
 
-use std::panic::PanicHookInfo;
-use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
-use std::time::Duration;
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
+use std::sync::Once;
 
-use tokio::sync::watch;
-
-use super::{Home, TransportKind};
+use super::{Home, Node};
+use crate::bridge::forget_attachments;
 use crate::error::{Error, Result, error};
-use crate::remote::in_hand;
-use crate::sync::lock;
-use crate::transport::Host;
+use crate::remote::take_in_hand;
 
-/// What the ranks of one job in this process share.
-pub(crate) struct Job {
-    pub transport: TransportKind,
-    pub host: Host,
-    failure: watch::Sender<Option<Error>>,
-    running: Mutex<usize>,
-    changed: Condvar,
-}
-
-/// Counts a rank's thread as running.
-pub(super) struct Running(Arc<Job>);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        *lock(&self.0.running) -= 1;
-        self.0.changed.notify_all();
-    }
-}
-
-impl Job {
-    pub(super) fn new(transport: TransportKind, host: Host) -> Arc<Self> {
-        watch_panics();
-        Arc::new(Self {
-            transport,
-            host,
-            failure: watch::Sender::new(None),
-            running: Mutex::new(0),
-            changed: Condvar::new(),
-        })
-    }
-
-    pub(super) fn enter(self: &Arc<Self>) -> Running {
-        *lock(&self.running) += 1;
-        Running(self.clone())
-    }
-
-    /// Later failures are consequences of the first, and are dropped.
-    pub(super) fn fail(&self, error: Error) {
-        if self.failure.send_if_modified(|first| first.is_none() && first.replace(error).is_none()) {
-            let _no_waiter_between_check_and_sleep = lock(&self.running);
-            self.changed.notify_all();
-        }
-    }
-
-    pub(super) fn failure(&self) -> Option<Error> {
-        self.failure.borrow().clone()
-    }
-
-    pub(super) async fn failed(&self) {
-        let _sender_lives = self.failure.subscribe().wait_for(Option::is_some).await.is_ok();
-    }
-
-    /// Waits for the ranks' threads. Gives the failure if one of them still runs `grace` after it.
-    pub(super) fn wait(&self, grace: Option<Duration>) -> Result<()> {
-        let going_on = |running: &mut usize| *running > 0 && (grace.is_none() || self.failure().is_none());
-        let running = self.changed.wait_while(lock(&self.running), going_on).unwrap_or_else(PoisonError::into_inner);
-        let waited = self.changed.wait_timeout_while(running, grace.unwrap_or_default(), |running| *running > 0);
-        let running = *waited.unwrap_or_else(PoisonError::into_inner).0;
-        self.failure().filter(|_| running > 0).map_or(Ok(()), Err)
-    }
+thread_local! {
+    static CONTAINING: Cell<bool> = const { Cell::new(false) };
+    static CONTAINED: RefCell<Option<Error>> = const { RefCell::new(None) };
 }
 
 /// tokio swallows the panic of a task, and its actor would look cleanly stopped. Only a hook sees them all.
-fn watch_panics() {
+pub(super) fn watch_panics() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let previous = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |info| {
             previous(info);
-            if let Some(home) = Home::find().flatten() {
+            if is_contained() {
+                CONTAINED.set(Some(describe(info)));
+            } else if let Some(home) = Home::find().flatten().filter(|home| !is_in_host_program(home)) {
                 home.fail(describe(info));
             }
         }));
     });
 }
 
+fn is_in_host_program(home: &Home) -> bool {
+    Node::current().is_none() && home.job.borrowed_thread == Some(std::thread::current().id())
+}
+
 fn describe(info: &PanicHookInfo) -> Error {
-    let who = in_hand().map_or(String::new(), |(actor, message)| format!("`{actor}`, handling `{message}`, "));
+    let who = take_in_hand().map_or(String::new(), |(actor, message)| format!("`{actor}`, handling `{message}`, "));
     let place = info.location().map_or(String::new(), |location| format!(" at {location}"));
     error!(Panic, "{who}panicked{place}: {}", info.payload_as_str().unwrap_or("(no message)"))
+}
+
+/// Gives a panic in `work` as an error, and lets the job go on.
+pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R> {
+    let outer = CONTAINING.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    CONTAINING.set(outer);
+    let outcome = outcome.map_err(|_| {
+        forget_attachments();
+        last_panic()
+    });
+    CONTAINED.take();
+    outcome
+}
+
+pub(crate) fn is_contained() -> bool {
+    CONTAINING.get()
+}
+
+/// While unwinding towards [`contain`]: the error that it will give.
+pub(crate) fn contained_panic() -> Option<Error> {
+    is_contained().then(last_panic)
+}
+
+/// `resume_unwind` calls no hook.
+fn last_panic() -> Error {
+    CONTAINED.with_borrow(Clone::clone).unwrap_or_else(|| error!(Panic, "an actor panicked"))
 }

@@ -1,7 +1,7 @@
 //! The part of a rank that its other threads can reach.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
@@ -9,12 +9,14 @@ use std::task::Waker;
 use actix::System;
 use bytesize::ByteSize;
 use rustc_hash::FxHashSet;
+use tokio::time::Instant;
 
-use super::Node;
-use super::failure::Job;
-use super::settings::Settings;
+use super::job::Job;
+use super::stop::StopFlag;
+use super::{Node, TransportKind};
 use crate::bridge::{Address, Bridge, Parcel};
 use crate::error::{Error, Result, error};
+use crate::observe::{Activity, Notes, Recorder, WaitClock};
 use crate::rank::Rank;
 use crate::sync::lock;
 
@@ -30,8 +32,11 @@ static SYSTEMS: Mutex<BTreeMap<usize, Option<Arc<Home>>>> = Mutex::new(BTreeMap:
 pub(crate) struct Home {
     pub rank: Rank,
     pub size: usize,
-    pub settings: Settings,
     pub job: Arc<Job>,
+    pub clock: WaitClock,
+    pub notes: Notes,
+    pub stop: StopFlag,
+    recorder: Option<Box<Recorder>>,
     /// Reasons why the rank is not quiet, although its thread may have nothing to run.
     holds: AtomicUsize,
     /// `None` once the rank has ended.
@@ -43,12 +48,18 @@ pub(crate) struct Home {
 }
 
 impl Home {
-    pub(super) fn new(job: Arc<Job>, rank: Rank, size: usize, settings: Settings) -> Arc<Self> {
+    /// Made on the rank's own thread, in its runtime.
+    pub(super) fn new(job: Arc<Job>, rank: Rank) -> Arc<Self> {
+        let (settings, start) = (&job.settings, (job.transport != TransportKind::Sim).then_some(job.start));
+        let recorder = || Box::new(Recorder::new(rank, settings.trace.is_some(), start));
         Arc::new(Self {
             rank,
-            size,
-            settings,
+            size: job.size,
+            recorder: settings.is_recorded().then(recorder),
             job,
+            clock: WaitClock::default(),
+            notes: Notes::default(),
+            stop: StopFlag::default(),
             holds: AtomicUsize::new(0),
             errands: Mutex::new(Some(Vec::new())),
             has_errands: AtomicBool::new(false),
@@ -66,6 +77,11 @@ impl Home {
         lock(&SYSTEMS).insert(system, None);
         let unrun = lock(&self.errands).take();
         drop(unrun);
+        self.stop.raise();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        lock(&self.errands).is_none()
     }
 
     /// The rank that this thread belongs to; `Some(None)` if that has ended.
@@ -78,7 +94,7 @@ impl Home {
 
     /// `None` if the rank has ended.
     pub fn current() -> Option<Arc<Self>> {
-        Self::find().expect("a remote address was used on a thread that is neither a rank's nor one of its arbiters'")
+        Self::find().expect("a remote address was used on a thread that is no rank's or arbiter's; use `World::handle`")
     }
 
     /// Ends the job.
@@ -87,7 +103,26 @@ impl Home {
     }
 
     #[inline]
-    fn node(&self) -> Option<std::rc::Rc<Node>> {
+    pub fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.as_deref()
+    }
+
+    /// `None`, at next to no cost, unless the rank is recorded.
+    #[inline]
+    pub fn start_span(&self) -> Option<Instant> {
+        self.recorder().map(|_| Instant::now())
+    }
+
+    #[inline]
+    pub fn end_span(&self, start: Option<Instant>, activity: Activity, name: impl Display) {
+        if let Some((start, recorder)) = start.zip(self.recorder()) {
+            recorder.span(activity, &name, start);
+        }
+    }
+
+    /// `None` on any thread but the rank's own.
+    #[inline]
+    pub fn node(&self) -> Option<std::rc::Rc<Node>> {
         Node::current().filter(|node| std::ptr::eq(&*node.home, self))
     }
 
@@ -117,7 +152,7 @@ impl Home {
     ) -> Result<()> {
         Rank::checked(to.rank.0, self.size)?;
         // No one message reaches the limit by itself.
-        let limit = self.settings.queue_limit;
+        let limit = self.job.settings.queue_limit;
         let length = parcel.cost().min(limit / 2);
         if self.errand_bytes.fetch_add(length, Ordering::Relaxed) > limit {
             self.errand_bytes.fetch_sub(length, Ordering::Relaxed);
@@ -191,28 +226,5 @@ impl Home {
     /// A thread sends its errands before it releases its hold, so they are looked at in the other order.
     pub fn is_held(&self) -> bool {
         self.holds.load(Ordering::SeqCst) > 0 || self.has_errands()
-    }
-}
-
-/// While this lives the job is not [quiet](crate::World::quiet), and does not end. It can go to any thread.
-#[must_use = "a hold ends when it is dropped"]
-pub struct Hold(Arc<Home>);
-
-impl Hold {
-    pub(crate) fn new(home: &Arc<Home>) -> Self {
-        home.hold();
-        Self(home.clone())
-    }
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        self.0.release();
-    }
-}
-
-impl fmt::Debug for Hold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Hold on rank {}", self.0.rank)
     }
 }

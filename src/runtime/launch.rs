@@ -3,18 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::failure::Job;
+use super::job::Job;
 use super::launcher::Launcher;
-use super::rank_thread::{self, Main};
+use super::life::{self, Main, Outcome};
+use super::process::Process;
 use super::settings::{Settings, variable};
-use super::{Builder, Home, TransportKind};
-use crate::error::{Result, error};
+use super::stop::Signals;
+use super::{Builder, TransportKind, simulator};
+use crate::error::Result;
+use crate::observe::Writer;
 use crate::rank::Rank;
 use crate::transport::threads::Threads;
 use crate::transport::{Host, Transport};
 
 /// How long the ranks of a failed job get to stop.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// The same on every machine, so that a seed is too.
+const SIMULATED_RANKS: usize = 4;
 
 /// What to do about a thread that does not stop after a failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,66 +29,69 @@ pub(super) enum Stuck {
     Exit,
 }
 
-pub(super) fn launch<T: Send + 'static>(builder: &Builder, stuck: Stuck, main: impl Main<T>) -> Result<Vec<T>> {
-    let settings = Settings::resolve(builder, &variable)?;
-    let launcher = Launcher::detect(&variable);
-    match (settings.transport, &launcher) {
-        (Some(TransportKind::Threads), _) | (None, None) => on_threads(settings, stuck, main),
-        (Some(TransportKind::Mpi), _) | (None, Some(_)) => on_mpi(settings, launcher, main),
+/// A job that is decided on, and has not begun.
+pub(super) struct Plan {
+    pub settings: Settings,
+    pub transport: TransportKind,
+    pub launcher: Option<Launcher>,
+    pub signals: Option<Signals>,
+}
+
+impl Plan {
+    pub fn new(builder: &Builder) -> Result<Self> {
+        let launcher = Launcher::detect(&variable);
+        let settings = Settings::resolve(builder, &variable)?;
+        let usual = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
+        let signals = builder.stops_on_signals.then(Signals::listen).transpose()?;
+        Ok(Self { transport: settings.transport.unwrap_or(usual), settings, launcher, signals })
+    }
+
+    /// For a job whose ranks are all in this process. `usual` gives their number if the settings do not.
+    pub fn in_this_process(self, usual: impl FnOnce(&Host) -> usize) -> Result<(Job, Writer)> {
+        let (writer, mut host) = (self.settings.writer()?, Host::detect());
+        host.ranks = self.settings.ranks.unwrap_or(usual(&host));
+        Ok((Job::new(self.settings, self.transport, host.ranks, host, self.signals), writer))
     }
 }
 
-fn on_threads<T: Send + 'static>(settings: Settings, stuck: Stuck, main: impl Main<T>) -> Result<Vec<T>> {
-    let mut host = Host::detect();
-    host.ranks = settings.ranks.unwrap_or(host.cores);
-    let (job, main) = (Job::new(TransportKind::Threads, host.clone()), Arc::new(main));
-    let start = |(rank, transport): (usize, Threads)| {
-        let home = Home::new(job.clone(), Rank(rank), host.ranks, settings.clone());
-        rank_thread::spawn(home, move || Box::new(transport) as Box<dyn Transport>, main.clone())
-    };
-    let threads: Vec<_> = Threads::connect(host.ranks).enumerate().map_while(start).collect();
+pub(super) fn launch(builder: &Builder, stuck: Stuck, main: Main) -> Result<Vec<Outcome>> {
+    let plan = Plan::new(builder)?;
+    match plan.transport {
+        TransportKind::Threads => on_threads(plan, stuck, main),
+        TransportKind::Mpi => on_mpi(plan, main),
+        TransportKind::Sim => {
+            let (job, writer) = plan.in_this_process(|_| SIMULATED_RANKS)?;
+            let job = Arc::new(job);
+            let results = simulator::run(&job, main);
+            job.conclude(writer).map(|()| results)
+        }
+    }
+}
+
+fn on_threads(plan: Plan, stuck: Stuck, main: Main) -> Result<Vec<Outcome>> {
+    let (job, writer) = plan.in_this_process(|host| host.cores)?;
+    let job = Arc::new(job);
+    let threads = Threads::connect(job.size).enumerate().map_while(|(rank, transport)| {
+        life::spawn(&job, Rank(rank), move || Box::new(transport) as Box<dyn Transport>, main.clone())
+    });
+    let threads: Vec<_> = threads.collect();
     if let Err(error) = job.wait((stuck == Stuck::Exit).then_some(GRACE)) {
         error.report();
+        let _has_failed = job.conclude(writer);
         std::process::exit(1);
     }
     let results = threads.into_iter().filter_map(|thread| thread.join().ok().flatten()).collect();
-    job.failure().map_or(Ok(results), Err)
+    job.conclude(writer).map(|()| results)
 }
 
-#[cfg(feature = "mpi")]
-fn on_mpi<T: Send + 'static>(settings: Settings, launcher: Option<Launcher>, main: impl Main<T>) -> Result<Vec<T>> {
-    let mut session = crate::transport::mpi::Session::open()?;
-    if let Some(launcher) = launcher.filter(|launcher| session.size == 1 && launcher.size.is_some_and(|size| size > 1))
-    {
-        return Err(error!(
-            Launch,
-            "{launcher} started several processes, but MPI sees only this one; use the launcher of the MPI library \
-             that this program was built with (for `srun`, see its --mpi option)"
-        ));
-    }
-    if let Err(error) = session.check_builds() {
-        session.abort(&error.on_rank(session.rank.0));
-    }
-    let job = Job::new(TransportKind::Mpi, session.survey_host());
-    let home = Home::new(job.clone(), session.rank, session.size, settings);
-    let thread = rank_thread::spawn(home, session.connector(), Arc::new(main));
+fn on_mpi(plan: Plan, main: Main) -> Result<Vec<Outcome>> {
+    let (process, job) = Process::join(plan, true)?;
+    let job = Arc::new(job);
+    let thread = life::spawn(&job, process.rank(), process.connector(), main);
     // The launcher needs some of the two seconds to end the other processes.
     if let Err(error) = job.wait(Some(GRACE / 2)) {
-        session.abort_now(&error);
+        process.abort_now(&error);
     }
     let result = thread.and_then(|thread| thread.join().ok().flatten());
-    match job.failure() {
-        Some(error) => session.abort(&error),
-        None => Ok(result.into_iter().collect()),
-    }
-}
-
-#[cfg(not(feature = "mpi"))]
-fn on_mpi<T>(_: Settings, launcher: Option<Launcher>, _: impl Main<T>) -> Result<Vec<T>> {
-    let asker = launcher.map_or("the `mpi` transport was chosen".into(), |launcher| format!("{launcher} started it"));
-    Err(error!(
-        Launch,
-        "this program was built without MPI, but {asker}; build it with ranktor's `mpi` feature, or set \
-         RANKTOR_TRANSPORT=threads"
-    ))
+    process.conclude(&job).map(|()| result.into_iter().collect())
 }

@@ -1,20 +1,31 @@
-//! A job from start to end: settings, launch, each rank's state, [`World`] and failure.
+//! A job from start to end: settings, launch, each rank's state, [`World`], stopping and failure.
 
 mod builder;
+mod embedded;
 mod failure;
+mod hold;
 mod home;
+mod job;
 mod launch;
 mod launcher;
+mod life;
 mod node;
-mod rank_thread;
+mod process;
 mod settings;
 mod simd;
+mod simulator;
+mod stop;
+mod team;
 mod world;
 
-pub use builder::{Builder, Runtime, run};
-pub use home::Hold;
+pub use builder::{Builder, run};
+pub use embedded::Runtime;
+pub(crate) use failure::{contain, contained_panic, is_contained};
+pub use hold::Hold;
 pub(crate) use home::Home;
 pub(crate) use node::Node;
 pub use settings::TransportKind;
 pub use simd::Simd;
+pub(crate) use team::{Seat, Team};
+pub(crate) use world::CLOSURE_SCOPE;
 pub use world::World;

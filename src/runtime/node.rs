@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::Home;
-use crate::bridge::{Bridge, Claim, Parcel};
+use crate::bridge::{Bridge, Claim, Parcel, fingerprint};
 use crate::transport::Transport;
 
 thread_local! {
@@ -48,8 +48,17 @@ impl Node {
         CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
     }
 
-    pub(super) fn set_current(node: Option<Rc<Self>>) {
-        drop(CURRENT.replace(node));
+    /// Makes this the rank that runs on this thread, for as long as the result lives.
+    pub(super) fn enter(self: &Rc<Self>) -> impl Sized + use<> {
+        struct Entered(Option<Rc<Node>>);
+
+        impl Drop for Entered {
+            fn drop(&mut self) {
+                drop(CURRENT.replace(self.0.take()));
+            }
+        }
+
+        Entered(CURRENT.replace(Some(self.clone())))
     }
 
     /// Never held across an await or a call to the user's code.
@@ -58,11 +67,12 @@ impl Node {
         self.bridge.borrow_mut()
     }
 
-    /// The number of the next collective in this scope.
+    /// Names the next collective in this scope.
     pub fn next_call(&self, scope: u64) -> u64 {
         let mut calls = self.calls.borrow_mut();
         let count = calls.entry(scope).or_default();
-        std::mem::replace(count, *count + 1)
+        *count += 1;
+        fingerprint((scope, *count))
     }
 
     /// This rank's one `T`, made on first use. The built-in actors keep their addresses here.

@@ -1,16 +1,24 @@
 //! Settings: what the builder says, else what the environment says, else the default.
 
 use std::fmt::{self, Display};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 
 use super::{Builder, Simd};
 use crate::error::{Result, error};
+use crate::observe::{Watchdog, Writer};
 
 /// The most ranks that can be threads.
 const THREAD_LIMIT: usize = 4096;
+const SIMULATED_LIMIT: usize = 100_000;
 
 const QUEUE_LIMIT: u64 = 1 << 30;
+const STALL_WARNING: Duration = Duration::from_secs(30);
+const DELAY: RangeInclusive<Duration> = Duration::from_micros(1)..=Duration::from_millis(1);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What carries the messages between ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +28,8 @@ pub enum TransportKind {
     Threads,
     /// Ranks are the processes of an MPI job. This needs the `mpi` feature.
     Mpi,
+    /// Ranks take turns on one thread, in an order and on a clock that the [seed](Builder::seed) decides.
+    Sim,
 }
 
 /// The value of `RANKTOR_TRANSPORT` that chooses it.
@@ -28,6 +38,7 @@ impl Display for TransportKind {
         f.pad(match self {
             Self::Threads => "threads",
             Self::Mpi => "mpi",
+            Self::Sim => "sim",
         })
     }
 }
@@ -47,6 +58,41 @@ pub(crate) struct Settings {
     pub queue_limit: u64,
     pub memory_limit: Option<u64>,
     pub simd: Simd,
+    /// The Fortran handle of the one to adopt.
+    pub communicator: Option<i32>,
+    pub trace: Option<PathBuf>,
+    pub stats: bool,
+    pub watchdog: Watchdog,
+    pub sim: SimSettings,
+}
+
+/// What only the simulator heeds.
+#[derive(Clone, Debug)]
+pub(crate) struct SimSettings {
+    pub seed: Option<u64>,
+    pub delay: RangeInclusive<Duration>,
+    pub loss: Option<(usize, RangeInclusive<Duration>)>,
+    pub time_limit: Option<Duration>,
+}
+
+impl SimSettings {
+    fn resolve(builder: &Builder, source: &Source) -> Result<Self> {
+        let loss =
+            |text: &str| text.split_once('@').and_then(|(rank, at)| Some((rank.trim().parse().ok()?, times(at)?)));
+        let loss = source.read(builder.loss.clone(), "RANKTOR_LOSE", "a rank and times, such as 3@0ms..20ms", loss)?;
+        let delay =
+            source.read(builder.delay.clone(), "RANKTOR_DELAY", "times, such as 1us..1ms", times)?.unwrap_or(DELAY);
+        let ranges = [Some(&delay), loss.as_ref().map(|(_, times)| times)];
+        if let Some(range) = ranges.into_iter().flatten().find(|range| range.is_empty() || *range.end() > 365 * DAY) {
+            return Err(error!(Launch, "the simulator cannot draw from {range:?}; times must rise, to a year at most"));
+        }
+        Ok(Self {
+            seed: source.read(builder.seed, "RANKTOR_SEED", "a whole number", |text| text.parse().ok())?,
+            time_limit: source.limit(builder.time_limit, "RANKTOR_TIME_LIMIT", builder.is_sweep.then_some(DAY))?,
+            delay,
+            loss,
+        })
+    }
 }
 
 impl Settings {
@@ -55,8 +101,14 @@ impl Settings {
         let bytes = |text: &str| text.parse::<ByteSize>().ok().map(|size| size.0);
         let size = "a size such as 500MB or 2GiB";
         let ranks = source.read(builder.ranks, "RANKTOR_RANKS", "a whole number", |text| text.parse().ok())?;
-        if let Some(ranks) = ranks.filter(|ranks| !(1..=THREAD_LIMIT).contains(ranks)) {
-            return Err(error!(Launch, "cannot start {ranks} ranks as threads; choose from 1 to {THREAD_LIMIT}"));
+        let transports = [TransportKind::Threads, TransportKind::Mpi, TransportKind::Sim];
+        let transport = source.choose(builder.transport, "RANKTOR_TRANSPORT", &transports)?;
+        let (way, most) = match transport {
+            Some(TransportKind::Sim) => ("in the simulator", SIMULATED_LIMIT),
+            _ => ("as threads", THREAD_LIMIT),
+        };
+        if let Some(ranks) = ranks.filter(|ranks| !(1..=most).contains(ranks)) {
+            return Err(error!(Launch, "cannot start {ranks} ranks {way}; choose from 1 to {most}"));
         }
         let supported = Simd::supported();
         let simd = source.choose(builder.simd, "RANKTOR_SIMD", &Simd::ALL)?.unwrap_or(supported[supported.len() - 1]);
@@ -64,15 +116,58 @@ impl Settings {
             return Err(error!(Launch, "this processor has no {simd}; it has {}", list(&supported)));
         }
         source.choose(None, "RANKTOR_DEVICE", &["host"])?;
-        let transports = [TransportKind::Threads, TransportKind::Mpi];
+        let warning = (!builder.is_sweep).then_some(STALL_WARNING);
         Ok(Self {
             ranks,
-            transport: source.choose(builder.transport, "RANKTOR_TRANSPORT", &transports)?,
+            transport,
             queue_limit: source.read(builder.queue_limit, "RANKTOR_QUEUE_LIMIT", size, bytes)?.unwrap_or(QUEUE_LIMIT),
             memory_limit: source.read(builder.memory_limit, "RANKTOR_MEMORY_LIMIT", size, bytes)?,
             simd,
+            communicator: builder.communicator,
+            trace: source.read(builder.trace.clone(), "RANKTOR_TRACE", "a file's name, such as trace.json", file)?,
+            stats: source.read(builder.stats, "RANKTOR_STATS", "1 or 0", switch)?.unwrap_or(false),
+            watchdog: Watchdog {
+                warning: source.limit(builder.stall_warning, "RANKTOR_STALL_WARNING", warning)?,
+                timeout: source.limit(builder.stall_timeout, "RANKTOR_STALL_TIMEOUT", None)?,
+            },
+            sim: SimSettings::resolve(builder, &source)?,
         })
     }
+
+    pub fn is_recorded(&self) -> bool {
+        self.stats || self.trace.is_some()
+    }
+
+    pub fn writer(&self) -> Result<Writer> {
+        Writer::new(self.trace.as_deref(), self.stats)
+    }
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match &*text.to_lowercase() {
+        "1" | "on" | "yes" | "true" => Some(true),
+        "0" | "off" | "no" | "false" => Some(false),
+        _ => None,
+    }
+}
+
+/// Nobody wants a file named `1` or `off`.
+fn file(text: &str) -> Option<PathBuf> {
+    switch(text).is_none().then(|| text.into())
+}
+
+/// A bare number is seconds. Letter case is ignored, or `5M` would be months.
+fn time(text: &str) -> Option<Duration> {
+    match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text.to_lowercase().trim()).ok(),
+    }
+}
+
+/// `1us..1ms`, or one time.
+fn times(text: &str) -> Option<RangeInclusive<Duration>> {
+    let (least, most) = text.split_once("..").unwrap_or((text, text));
+    Some(time(least)?..=time(most.trim_start_matches('='))?)
 }
 
 struct Source<'a>(Environment<'a>);
@@ -89,6 +184,13 @@ impl Source<'_> {
             Some(text) => parse(&text).map(Some).ok_or_else(|| error!(Launch, "{name} is {text:?}; it takes {wanted}")),
             None => Ok(set),
         }
+    }
+
+    /// A time that can be switched off, also by making it 0.
+    fn limit(&self, set: Option<Option<Duration>>, name: &str, usual: Option<Duration>) -> Result<Option<Duration>> {
+        let parse = |text: &str| time(text).map(Some).or((switch(text) == Some(false)).then_some(None));
+        let limit = self.read(set, name, "a time such as 30s or 5min, or off", parse)?;
+        Ok(limit.unwrap_or(usual).filter(|time| !time.is_zero()))
     }
 
     fn choose<T: Copy + Display>(&self, set: Option<T>, name: &str, choices: &[T]) -> Result<Option<T>> {
@@ -123,6 +225,20 @@ mod tests {
         assert_eq!(settings("RANKTOR_TRANSPORT", "Auto").transport, None);
         assert_eq!(settings("RANKTOR_QUEUE_LIMIT", "1.5 gib").queue_limit, 3 << 29);
         assert_eq!(settings("RANKTOR_MEMORY_LIMIT", "2000").memory_limit, Some(2000));
+        for text in ["90", "90s", "1min 30s", "1.5M", "90000 ms"] {
+            assert_eq!(
+                settings("RANKTOR_STALL_TIMEOUT", text).watchdog.timeout,
+                Some(Duration::from_secs(90)),
+                "{text}"
+            );
+        }
+        for text in ["Off", "0"] {
+            assert_eq!(settings("RANKTOR_STALL_WARNING", text).watchdog.warning, None);
+        }
+        assert!(settings("RANKTOR_STATS", "Yes").stats && !settings("RANKTOR_STATS", "0").stats);
+        let ms = Duration::from_millis;
+        assert_eq!(settings("RANKTOR_DELAY", "2ms").sim.delay, ms(2)..=ms(2));
+        assert_eq!(settings("RANKTOR_LOSE", "3 @ 0 ..= 20ms").sim.loss, Some((3, ms(0)..=ms(20))));
     }
 
     #[test]
@@ -134,6 +250,13 @@ mod tests {
             ("RANKTOR_TRANSPORT", "pigeon"),
             ("RANKTOR_QUEUE_LIMIT", "-1"),
             ("RANKTOR_DEVICE", "cuda"),
+            ("RANKTOR_SEED", "-1"),
+            ("RANKTOR_STATS", "2"),
+            ("RANKTOR_TRACE", "1"),
+            ("RANKTOR_STALL_TIMEOUT", "-5"),
+            ("RANKTOR_DELAY", "soon"),
+            ("RANKTOR_DELAY", "2ms..=1ms"),
+            ("RANKTOR_LOSE", "3"),
             ("RANKTOR_SIMD", if cfg!(target_arch = "aarch64") { "avx2" } else { "neon" }),
         ] {
             let error = resolve(Runtime::builder(), name, value).unwrap_err();

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::rc::Rc;
 
-use actix::Addr;
-
-use super::{Hold, Node, Simd, TransportKind};
-use crate::bridge::{Address, fingerprint};
-use crate::remote::{Remote, RemoteAddr, Tenant};
+use super::{Hold, Node, Seat, Simd, Team, TransportKind};
+use crate::bridge::{Claim, TeamId, fingerprint};
+use crate::error::Result;
+use crate::observe::Traffic;
 use crate::transport::Host;
+
+/// The scope of the `World` that a closure is given.
+pub(crate) const CLOSURE_SCOPE: u64 = TeamId::JOB.0;
 
 /// A rank's handle on its job. Clones are cheap, and stay on the rank's thread.
 ///
@@ -31,12 +33,26 @@ use crate::transport::Host;
 #[derive(Clone)]
 pub struct World {
     node: Rc<Node>,
+    team: Rc<Team>,
     scope: u64,
 }
 
 impl World {
-    pub(super) fn new(node: Rc<Node>) -> Self {
-        Self { node, scope: 0 }
+    pub(crate) fn new(node: Rc<Node>, seat: Seat) -> Self {
+        Self { scope: seat.team.0, team: Team::join(&node, seat), node }
+    }
+
+    pub(super) fn of_whole_job(node: &Rc<Node>) -> Self {
+        Self::new(node.clone(), Seat::in_whole_job(&node.home))
+    }
+
+    pub(crate) fn team(&self) -> &Rc<Team> {
+        &self.team
+    }
+
+    /// Takes a name on this rank. If another rank of this world gives it other traits, the job fails.
+    pub(crate) fn claim(&self, name: String, traits: Vec<String>) -> Result<Rc<Claim>> {
+        self.node.bridge().claim(self.team.seat.team, name, traits)
     }
 
     pub(crate) fn node(&self) -> &Rc<Node> {
@@ -49,17 +65,17 @@ impl World {
 
     /// The scope of a named thing, which no name that a user gives to [`Self::scope`] can be.
     pub(crate) fn scope_of(&self, fingerprint: u64) -> Self {
-        Self { node: self.node.clone(), scope: fingerprint }
+        Self { scope: fingerprint, ..self.clone() }
     }
 
-    /// This rank's number, from 0.
+    /// This rank's number in this world, from 0.
     pub fn rank(&self) -> usize {
-        self.node.home.rank.0
+        self.team.seat.number.0
     }
 
-    /// The number of ranks.
+    /// The number of ranks in this world.
     pub fn size(&self) -> usize {
-        self.node.home.size
+        self.team.seat.members.len()
     }
 
     /// What carries the messages.
@@ -74,7 +90,7 @@ impl World {
 
     /// The instructions that this rank's kernels use.
     pub fn simd(&self) -> Simd {
-        self.node.home.settings.simd
+        self.node.home.job.settings.simd
     }
 
     /// The same ranks, with an order of collectives of its own. Give one to each actor or task that calls them.
@@ -82,18 +98,43 @@ impl World {
         self.scope_of(fingerprint((self.scope, name)))
     }
 
-    /// An address that other ranks can use, for an actor that runs on this rank's thread or one of its arbiters.
-    /// The actor is kept alive until it stops itself or the job ends.
-    pub fn publish<A: Remote>(&self, addr: Addr<A>) -> RemoteAddr<A> {
-        let mut bridge = self.node.bridge();
-        let actor = bridge.new_actor_id();
-        bridge.lodge(actor, Tenant::published(addr));
-        RemoteAddr::new(Address { rank: self.node.home.rank, actor })
+    /// The [seed](crate::Builder::seed) that is set, or 0. A test can draw its input from it, and is replayed whole.
+    pub fn seed(&self) -> u64 {
+        self.node.home.job.settings.sim.seed.unwrap_or(0)
+    }
+
+    /// What this rank has sent to others so far.
+    pub fn traffic(&self) -> Traffic {
+        self.node.bridge().traffic()
     }
 
     /// Keeps the job from being [quiet](Self::quiet), for work that ranktor cannot see: timers, sockets and threads.
+    #[track_caller]
     pub fn hold(&self) -> Hold {
-        Hold::new(&self.node.home)
+        Hold::by_user(&self.node.home)
+    }
+
+    /// Asks the whole job to stop. It interrupts nothing: the ranks hear of it through [`stopping`](Self::stopping)
+    /// and [`should_stop`](Self::should_stop), and the job ends as any other does.
+    pub fn stop(&self) {
+        self.node.bridge().stop(None);
+    }
+
+    /// Waits until some rank, or a [signal](crate::Builder::stop_on_signals), has asked the job to stop.
+    ///
+    /// ```
+    /// ranktor::run(async |world| {
+    ///     if world.rank() == world.size() - 1 {
+    ///         world.stop();
+    ///     }
+    ///     world.stopping().await;
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.node.home.stopping()
     }
 
     /// Moves messages and transfers on, from a long computation that does not await. Handlers run at the next await.

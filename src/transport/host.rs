@@ -32,9 +32,4 @@ impl Host {
             memory: system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory),
         }
     }
-
-    /// A rank that spins here takes a core from one that has work.
-    pub(crate) fn is_crowded(&self) -> bool {
-        self.ranks > self.cores
-    }
 }

@@ -91,7 +91,7 @@ impl Region {
         self.pages.start().wrapping_add(self.bytes.start)
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.bytes.len()
     }
 }

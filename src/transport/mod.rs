@@ -1,13 +1,15 @@
 //! Moves bytes between ranks. It knows nothing of actors, and uses only `error` and `rank`.
 //!
-//! No method of [`Transport`] blocks or reads a clock, so one thread could drive many of them.
+//! No method of [`Transport`] blocks or reads a clock, so one thread can drive many of them, as the simulator does.
 
 #![allow(unsafe_code)]
 
 mod host;
+mod local;
 mod memory;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
+pub(crate) mod sim;
 pub(crate) mod threads;
 
 use std::task::Waker;
@@ -32,7 +34,10 @@ impl Tag {
 
 /// The caller's name for a transfer, given back when it is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct TransferId(pub usize);
+pub(crate) struct TransferId {
+    pub batch: usize,
+    pub index: usize,
+}
 
 /// When the bridge has to look at a transport again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

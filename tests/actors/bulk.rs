@@ -4,7 +4,7 @@ use ranktor::TransportKind;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::common::on;
+use crate::common::{on, without_simulations};
 
 #[derive(Default)]
 struct Store(Vec<usize>);
@@ -56,7 +56,8 @@ remote!(Store: Check, Last);
 #[test]
 fn two_gibibytes_and_a_byte_arrive_whole_and_before_the_next_message() {
     const LENGTH: usize = (2 << 30) + 1;
-    on(&[2]).passes(async |world| {
+    let _all_memory = without_simulations();
+    on(&[2]).seeds(0).passes(async |world| {
         let store = Group::new(&world, "stores", Store::default())?.on(1);
         if world.rank() == 0 {
             store.do_send(Check(pattern(LENGTH).into()));
@@ -68,7 +69,7 @@ fn two_gibibytes_and_a_byte_arrive_whole_and_before_the_next_message() {
 
 #[test]
 fn a_message_may_hold_thousands_of_bulks_of_any_size() {
-    on(&[1, 2]).passes(async |world| {
+    on(&[1, 2]).seeds(3).passes(async |world| {
         let store = Group::new(&world, "stores", Store::default())?.on(world.size() - 1 - world.rank());
         let parts: Vec<Bulk<u128>> = (0..5000).map(|index| vec![index; index as usize % 700].into()).collect();
         assert_eq!(store.send(Last(parts.clone())).await?, parts[4999]);

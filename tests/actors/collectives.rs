@@ -3,7 +3,7 @@
 use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
-use crate::common::{assert_fails, on, sleep_ms};
+use crate::common::{assert_fails, on, scaled, sleep_ms};
 use crate::probe::{Probe, Total};
 
 #[test]
@@ -19,9 +19,10 @@ fn every_collective_agrees_with_a_serial_answer() {
         assert_eq!(world.all_gather(own.clone()).await?, up_to(size));
         for root in 0..size {
             assert_eq!(world.gather(root, own.clone()).await?, (rank == root).then(|| up_to(size)));
-            let large = (Bulk::from(vec![rank; 50_000]), vec![rank; 50_000]);
+            let length = scaled(&world, 50_000, 2100);
+            let large = (Bulk::from(vec![rank; length]), vec![rank; length]);
             let (bulk, serialised) = world.broadcast(root, Some(large)).await?;
-            assert!(bulk.len() == 50_000 && *bulk == serialised && bulk[49_999] == root);
+            assert!(bulk.len() == length && *bulk == serialised && bulk[length - 1] == root);
         }
         Ok(())
     });
@@ -34,7 +35,8 @@ fn exchanges_back_to_back_never_mix() {
         let outgoing = move |round: usize, from: usize| {
             (0..(from + round) % 4).map(move |item| ((from * round + item / 2) % size, (round, item)))
         };
-        let under_way: Vec<_> = (0..30).map(|round| world.exchange(outgoing(round, world.rank()))).collect();
+        let under_way: Vec<_> =
+            (0..scaled(&world, 30, 8)).map(|round| world.exchange(outgoing(round, world.rank()))).collect();
         for (round, exchange) in under_way.into_iter().enumerate() {
             let all = (0..size).flat_map(|from| outgoing(round, from).map(move |(to, value)| (to, (from, value))));
             let due: Vec<_> = all.filter(|&(to, _)| to == world.rank()).map(|(_, incoming)| incoming).collect();

@@ -9,7 +9,7 @@ use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::common::{on, resident_bytes, sleep_ms};
+use crate::common::{on, resident_bytes, sleep_ms, without_simulations};
 use crate::probe::{Numbered, Probe, Total};
 
 /// Blocks its thread for a millisecond once in so many messages.
@@ -42,7 +42,8 @@ remote!(Slow: Crumb);
 #[test]
 fn ten_million_feeds_to_a_slow_actor_leave_memory_flat_and_its_neighbour_answering() {
     const CRUMBS: u64 = 10_000_000;
-    on(&[2]).passes(async |world| {
+    let _measuring = without_simulations();
+    on(&[2]).seeds(0).passes(async |world| {
         let handled = Rc::new(Cell::new(0));
         let slow = Group::new(&world, "slow", Slow { handled: handled.clone(), every: 5000 })?.on(1);
         let neighbour = Group::new(&world, "neighbours", Probe::default())?.on(1);
@@ -66,7 +67,8 @@ fn ten_million_feeds_to_a_slow_actor_leave_memory_flat_and_its_neighbour_answeri
 
 #[test]
 fn an_actor_with_a_long_backlog_gives_way_to_others() {
-    on(&[1]).passes(async |world| {
+    // A share is measured in time, of which a handler takes none in the simulator.
+    on(&[1]).seeds(0).passes(async |world| {
         let counts: [Rc<Cell<u64>>; 2] = Default::default();
         let slow = |index: usize| Slow { handled: counts[index].clone(), every: 1 };
         let both = [Group::new(&world, "slow", slow(0))?.on(0), world.publish(slow(1).start())];
@@ -153,7 +155,7 @@ fn a_chain_of_waits_between_two_ranks_finishes_while_a_flow_is_full() {
 #[test]
 fn do_send_past_its_limit_ends_the_job_and_names_the_sender_and_the_message() {
     let words = ["rank 1: ", "Numbered", "group \"probes\" on rank 0", "RANKTOR_QUEUE_LIMIT"];
-    on(&[2]).with(|job| job.queue_limit(1 << 20)).fails(ErrorKind::Limit, &words, async |world| {
+    on(&[2]).seeds(10).with(|job| job.queue_limit(1 << 20)).fails(ErrorKind::Limit, &words, async |world| {
         let probe = Group::new(&world, "probes", Probe::default())?.on(0);
         (0..100_000).filter(|_| world.rank() == 1).for_each(|number| probe.do_send(Numbered::new(1, number)));
         Ok(())
@@ -162,7 +164,7 @@ fn do_send_past_its_limit_ends_the_job_and_names_the_sender_and_the_message() {
 
 #[test]
 fn the_limit_spares_one_large_message_and_senders_that_wait() {
-    on(&[2]).with(|job| job.queue_limit(1 << 20)).passes(async |world| {
+    on(&[2]).seeds(3).with(|job| job.queue_limit(1 << 20)).passes(async |world| {
         let probe = Group::new(&world, "probes", Probe::default())?.on(1 - world.rank());
         let large = |number| Numbered::new(0, number).with_words(0, 1 << 20);
         let replies: Vec<_> = (0..5).map(|number| probe.send(large(number))).collect();
@@ -176,7 +178,7 @@ fn the_limit_spares_one_large_message_and_senders_that_wait() {
 
 #[test]
 fn more_flows_than_the_pool_can_serve_all_get_through() {
-    on(&[2]).passes(async |world| {
+    on(&[2]).seeds(1).passes(async |world| {
         let own: Vec<_> = (0..150).map(|_| world.publish(Probe::default().start())).collect();
         let others = world.all_gather(own).await?.swap_remove(1 - world.rank());
         for round in 0..2 {

@@ -62,7 +62,7 @@ fn a_panic_in_a_spawned_future_ends_the_job() {
 
 #[test]
 fn a_panic_on_a_second_arbiter_ends_the_job() {
-    on(&[3]).fails(ErrorKind::Panic, &["rank 1: ", "elsewhere"], async |world| {
+    on(&[3]).seeds(10).fails(ErrorKind::Panic, &["rank 1: ", "elsewhere"], async |world| {
         on_rank_one(&world, || assert!(Arbiter::new().spawn_fn(|| panic!("elsewhere")))).await
     });
 }

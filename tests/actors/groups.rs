@@ -3,7 +3,7 @@
 use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
-use crate::common::{assert_fails, on};
+use crate::common::{assert_fails, on, scaled};
 use crate::probe::{Numbered, Probe, Total};
 
 #[test]
@@ -12,10 +12,11 @@ fn early_messages_are_held_and_do_not_count_against_quiet() {
         let create = || Group::new(&world, "probes", Probe::default());
         if world.rank() == 0 {
             let late = create()?.on(1);
-            (0..5000).for_each(|number| late.do_send(Numbered::new(0, number).with_words(3, 300)));
+            let count = scaled(&world, 5000, 50);
+            (0..count).for_each(|number| late.do_send(Numbered::new(0, number).with_words(3, 300)));
             let total = late.send(Total);
             world.quiet().await?;
-            assert_eq!(total.await?, 5000);
+            assert_eq!(total.await?, count);
         } else {
             world.quiet().await?;
             create()?;

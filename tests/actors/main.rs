@@ -1,4 +1,4 @@
-//! The core, through its public API, on threads and under `mpirun`.
+//! The core, through its public API: in the simulator, on threads and under `mpirun`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -6,10 +6,19 @@ mod common;
 mod bulk;
 mod collectives;
 mod credits;
+mod embedding;
 mod encoding;
 mod failure;
 mod groups;
+mod handle;
 mod order;
 mod probe;
 mod quiet;
+mod shutdown;
+mod simulator;
+mod spawning;
+mod split;
+mod stalls;
 mod stopping;
+mod supervision;
+mod tracing;

@@ -3,20 +3,21 @@
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::common::on;
+use crate::common::{on, scaled};
 use crate::probe::{Numbered, Probe, Then, Total, probes};
 
 const COUNT: u64 = 1500;
 
-/// Sizes on both sides of every threshold: inline, a frame, a window.
-async fn send_mixed(probe: RemoteAddr<Probe>, sender: usize) -> ranktor::Result<()> {
+/// Sizes on both sides of every threshold: inline, a frame, and with the full count the largest window.
+async fn send_mixed(probe: RemoteAddr<Probe>, sender: usize, count: u64) -> ranktor::Result<()> {
     let (mut replies, mut random) = (Vec::new(), sender as u64 + 1);
     let mut draw = |choices: u64| {
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (random >> 33) % choices
     };
-    for number in 0..COUNT {
-        let mut words = || [1, 255, 257, 2030, 2050, 9000, 140_000].get(draw(60) as usize).copied().unwrap_or(0);
+    for number in 0..count {
+        let mut words =
+            || [1, 255, 257, 2030, 2050, 9000, count as usize * 280 / 3].get(draw(60) as usize).copied().unwrap_or(0);
         let message = Numbered::new(sender, number).with_words(words(), words());
         let mut message = message.then(if draw(50) == 0 { Then::Wait } else { Then::GoOn });
         match draw(7) {
@@ -44,9 +45,10 @@ async fn send_mixed(probe: RemoteAddr<Probe>, sender: usize) -> ranktor::Result<
 fn mixed_messages_arrive_once_and_in_order_also_across_waits() {
     on(&[1, 2, 4]).passes(async |world| {
         for probe in probes(&world).await? {
-            send_mixed(probe, world.rank()).await?;
+            let count = scaled(&world, COUNT, 25);
+            send_mixed(probe, world.rank(), count).await?;
             world.quiet().await?;
-            assert_eq!(probe.send(Total).await?, COUNT * world.size() as u64);
+            assert_eq!(probe.send(Total).await?, count * world.size() as u64);
         }
         Ok(())
     });
@@ -54,13 +56,13 @@ fn mixed_messages_arrive_once_and_in_order_also_across_waits() {
 
 #[test]
 fn a_second_arbiter_sends_in_order_too() {
-    on(&[2]).passes(async |world| {
+    on(&[2]).seeds(3).passes(async |world| {
         let (probe, rank) = (probes(&world).await?[0], world.rank());
-        let (done, sent) = tokio::sync::oneshot::channel();
-        Arbiter::new().spawn(async move { done.send(send_mixed(probe, rank).await).unwrap() });
+        let ((done, sent), count) = (tokio::sync::oneshot::channel(), scaled(&world, COUNT, 40));
+        Arbiter::new().spawn(async move { done.send(send_mixed(probe, rank, count).await).unwrap() });
         sent.await??;
         world.quiet().await?;
-        assert_eq!(probe.send(Total).await?, 2 * COUNT);
+        assert_eq!(probe.send(Total).await?, 2 * count);
         Ok(())
     });
 }
@@ -71,7 +73,8 @@ fn an_actor_outlives_its_last_addr_with_many_messages_queued() {
         let addr = Probe::default().start();
         let probes = world.all_gather(world.publish(addr.clone())).await?;
         let other = probes[1 - world.rank()];
-        for number in 0..5000 {
+        let count = scaled(&world, 5000, 300);
+        for number in 0..count {
             other.do_send(Numbered::new(0, number).then(if number == 0 { Then::Wait } else { Then::GoOn }));
             // actix stops an actor with no `Addr` after 256 messages from its own mailbox.
             addr.do_send(Numbered::new(1, number));
@@ -79,7 +82,7 @@ fn an_actor_outlives_its_last_addr_with_many_messages_queued() {
         world.barrier().await?;
         drop(addr);
         world.quiet().await?;
-        assert_eq!(other.send(Total).await?, 10_000);
+        assert_eq!(other.send(Total).await?, 2 * count);
         Ok(())
     });
 }
@@ -107,7 +110,7 @@ fn a_sync_actor_gets_its_messages_in_order() {
 
     remote!(Blocking: Next);
 
-    on(&[2]).passes(async |world| {
+    on(&[2]).seeds(3).passes(async |world| {
         let all = world.all_gather(world.publish(SyncArbiter::start(1, || Blocking(0)))).await?;
         let replies: Vec<_> = (0..3000).map(|_| all[1 - world.rank()].send(Next)).collect();
         for (number, reply) in (1..).zip(replies) {
@@ -119,7 +122,7 @@ fn a_sync_actor_gets_its_messages_in_order() {
 
 #[test]
 fn poll_moves_messages_while_a_rank_computes() {
-    on(&[2]).passes(async |world| {
+    on(&[2]).seeds(0).passes(async |world| {
         let probe = probes(&world).await?[0];
         let folder = tempfile::tempdir()?;
         let sign = world.broadcast(0, Some(folder.path().join("handled"))).await?;
@@ -141,7 +144,7 @@ fn a_backlog_drains_with_nothing_else_going_on() {
     on(&[1, 2]).passes(async |world| {
         let probe = Group::new(&world, "probes", Probe::default())?.on(world.rank());
         let mut numbers = 0..;
-        for (count, words) in [(3, 1500), (1000, 0), (200, 1500), (30_000, 0)] {
+        for (count, words) in [(3, 1500), (1000, 0), (scaled(&world, 200, 10), 1500), (scaled(&world, 30_000, 0), 0)] {
             numbers
                 .by_ref()
                 .take(count)
@@ -154,7 +157,7 @@ fn a_backlog_drains_with_nothing_else_going_on() {
 
 #[test]
 fn the_threads_of_one_rank_share_its_order() {
-    on(&[2]).passes(async |world| {
+    on(&[2]).seeds(3).passes(async |world| {
         let (probe, arbiter) = (Group::new(&world, "probes", Probe::default())?.on(1 - world.rank()), Arbiter::new());
         for number in (0..200).step_by(2) {
             let (done, sent) = std::sync::mpsc::channel();

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, RemoteAddr};
+use ranktor::{BoxError, TransportKind};
 use serde::{Deserialize, Serialize};
 
 use crate::common::sleep_ms;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Probe {
     /// The number that is due from each sender.
     due: HashMap<usize, u64>,
@@ -108,14 +108,18 @@ impl Handler<Linger> for Probe {
 remote!(Probe: Numbered, Total, Linger);
 
 /// A probe on the last rank for each way that messages reach one: in a group, published with its only `Addr`, and
-/// published from a second arbiter.
+/// published from a second arbiter. The simulator cannot order another thread, so there the third is a spawned one.
 pub async fn probes(world: &World) -> Result<Vec<RemoteAddr<Probe>>, BoxError> {
     let last = world.size() - 1;
     let member = Group::new(world, "probes", Probe::default())?.on(last);
-    let published = (world.rank() == last).then(|| {
-        let elsewhere = Probe::start_in_arbiter(&Arbiter::new().handle(), |_| Probe::default());
-        [world.publish(Probe::default().start()), world.publish(elsewhere)]
-    });
+    let mut published = None;
+    if world.rank() == last {
+        let elsewhere = match world.transport() {
+            TransportKind::Sim => world.spawn_on(last, Probe::default()).await?,
+            _ => world.publish(Probe::start_in_arbiter(&Arbiter::new().handle(), |_| Probe::default())),
+        };
+        published = Some([world.publish(Probe::default().start()), elsewhere]);
+    }
     let [here, elsewhere] = world.broadcast(last, published).await?;
     Ok(vec![member, here, elsewhere])
 }

@@ -9,10 +9,8 @@ use std::time::Duration;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::common::{alone, in_time, on, sleep_ms};
+use crate::common::{alone, in_time, on, scaled, sleep_ms};
 use crate::probe::{Numbered, Probe};
-
-const HOPS: u64 = 10_000;
 
 struct Relay {
     next: RemoteAddr<Self>,
@@ -79,10 +77,10 @@ fn start_token(world: &World, left: u64, hops: &Arc<AtomicU64>) -> ranktor::Resu
 #[test]
 fn quiet_returns_only_after_the_last_of_ten_thousand_hops() {
     on(&[5]).passes(async |world| {
-        let hops = Arc::default();
-        start_token(&world, HOPS, &hops)?;
+        let (hops, count) = (Arc::default(), scaled(&world, 10_000, 30));
+        start_token(&world, count, &hops)?;
         world.quiet().await?;
-        assert_eq!(hops.load(Ordering::SeqCst), HOPS / 5);
+        assert_eq!(hops.load(Ordering::SeqCst), count / 5);
         Ok(())
     });
 }
@@ -97,7 +95,7 @@ fn the_job_goes_on_after_its_closures_until_it_is_quiet() {
 
 #[test]
 fn quiet_waits_for_a_hold_on_another_thread() {
-    on(&[1, 3]).passes(async |world| {
+    on(&[1, 3]).seeds(3).passes(async |world| {
         let finished = Arc::new(AtomicBool::new(world.rank() != world.size() - 1));
         if !finished.load(Ordering::SeqCst) {
             let (hold, finished) = (world.hold(), finished.clone());
@@ -117,15 +115,15 @@ fn quiet_waits_for_a_hold_on_another_thread() {
 fn quiet_waits_for_a_task_that_can_still_run() {
     on(&[2]).passes(async |world| {
         let turns = Rc::new(Cell::new(0));
-        let counter = turns.clone();
+        let (counter, count) = (turns.clone(), scaled(&world, 20_000, 200));
         actix::spawn(async move {
-            for turn in 1..=20_000 {
+            for turn in 1..=count {
                 tokio::task::yield_now().await;
                 counter.set(turn);
             }
         });
         world.quiet().await?;
-        assert_eq!(turns.get(), 20_000);
+        assert_eq!(turns.get(), count);
         Ok(())
     });
 }
@@ -153,7 +151,7 @@ fn quiet_waits_for_a_handler_on_another_arbiter() {
 
     remote!(Sleeper: Filler);
 
-    on(&[2]).passes(async |world| {
+    on(&[2]).seeds(3).passes(async |world| {
         let woken = Arc::new(AtomicBool::new(false));
         let sleeper = Sleeper(woken.clone());
         let own = world.publish(Sleeper::start_in_arbiter(&Arbiter::new().handle(), |_| sleeper));

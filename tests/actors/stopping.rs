@@ -8,7 +8,7 @@ use ranktor::ErrorKind;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::common::{alone, assert_fails, in_time, on};
+use crate::common::{alone, assert_fails, in_time, on, scaled};
 use crate::probe::{Linger, Numbered, Then, Total, probes};
 
 #[test]
@@ -18,7 +18,8 @@ fn a_request_to_a_stopped_actor_is_an_error() {
             let unfinished = probe.send(Linger(Duration::from_secs(1000)));
             let last = probe.send(Numbered::new(0, 0).then(Then::Stop));
             // Far more than the flow has credit for. If one were handled, its number would be wrong.
-            let queued: Vec<_> = (0..200).map(|_| probe.send(Numbered::new(0, 99).with_words(100, 1000))).collect();
+            let count = scaled(&world, 200, 10);
+            let queued: Vec<_> = (0..count).map(|_| probe.send(Numbered::new(0, 99).with_words(100, 1000))).collect();
             assert_eq!(last.await?, 0);
             let rank = format!("on rank {} stopped", probe.rank());
             assert_fails(unfinished.await, ErrorKind::Stopped, &[&rank]);
@@ -26,7 +27,7 @@ fn a_request_to_a_stopped_actor_is_an_error() {
                 assert_fails(reply.await, ErrorKind::Stopped, &[&rank]);
             }
             assert_fails(probe.send(Total).await, ErrorKind::Stopped, &[&rank]);
-            for _ in 0..200 {
+            for _ in 0..count {
                 probe.feed(Numbered::new(0, 99).with_words(1000, 0)).await?;
             }
         }

@@ -1,4 +1,4 @@
-//! Runs a test's job on threads, and then under a real `mpirun`.
+//! Runs a test's job on many seeds of the simulator, on threads, and under a real `mpirun`.
 //!
 //! For MPI the test binary starts itself, with the name of the test. So a test has one job, and no effects before it.
 
@@ -7,15 +7,20 @@
 
 pub mod npy;
 pub mod process;
+pub mod trace;
 
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard, mpsc};
 use std::time::Duration;
 
 use ranktor::{BoxError, Builder, ErrorKind, Runtime, TransportKind, World};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// For each test, shared among its rank counts.
+const SEEDS: u64 = 200;
 
 const RERUN: &str = "RANKTOR_TEST_RERUN";
 const PASSED: &str = "this rank has passed";
@@ -23,16 +28,50 @@ const PASSED: &str = "this rank has passed";
 pub trait Body: AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'static {}
 impl<F: AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'static> Body for F {}
 
+type Shared = Arc<dyn Fn(World) -> Pin<Box<dyn Future<Output = Result<(), BoxError>>>> + Send + Sync>;
+
+fn shared(body: impl Body) -> Shared {
+    let body = Arc::new(body);
+    Arc::new(move |world| {
+        let body = body.clone();
+        Box::pin(async move { body(world).await })
+    })
+}
+
 /// Jobs take turns: each thinks that it has the cores to itself, and some measure the process's memory.
 pub fn alone() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Simulated jobs do not mind a busy machine, so they run beside the others unless memory is being measured.
+static SIMULATING: RwLock<()> = RwLock::new(());
+
+pub fn without_simulations() -> RwLockWriteGuard<'static, ()> {
+    SIMULATING.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The same as [`in_time`], for simulated jobs.
+pub fn simulated<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let _beside_others = SIMULATING.read().unwrap_or_else(PoisonError::into_inner);
+    in_time(work)
+}
+
+pub fn simulator(ranks: usize) -> Builder {
+    Runtime::builder().transport(TransportKind::Sim).ranks(ranks)
+}
+
+/// An amount of work: less in the simulator, which does it for every seed.
+pub fn scaled<T>(world: &World, real: T, simulated: T) -> T {
+    if world.transport() == TransportKind::Sim { simulated } else { real }
+}
+
 /// Runs on a thread of its own, and panics if that takes too long.
 pub fn in_time<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let (done, result) = mpsc::channel();
-    std::thread::spawn(move || done.send(work()));
+    // With the test's name, which a sweep prints.
+    let thread = std::thread::Builder::new().name(std::thread::current().name().unwrap_or_default().into());
+    thread.spawn(move || done.send(work())).unwrap();
     result.recv_timeout(TIME_LIMIT).expect("the job hangs, or its test has panicked")
 }
 
@@ -56,11 +95,12 @@ pub fn again_under_mpirun(ranks: usize) -> process::Finished {
 pub struct Job {
     ranks: Vec<usize>,
     builder: Builder,
+    seeds: u64,
 }
 
 /// A job that is run once for each of these rank counts.
 pub fn on(ranks: &[usize]) -> Job {
-    Job { ranks: ranks.to_vec(), builder: Runtime::builder() }
+    Job { ranks: ranks.to_vec(), builder: Runtime::builder(), seeds: SEEDS }
 }
 
 impl Job {
@@ -68,7 +108,16 @@ impl Job {
         Self { builder: change(self.builder), ..self }
     }
 
+    /// 0 for a job that blocks its thread, or that is about sizes and has no order to vary.
+    pub fn seeds(self, seeds: u64) -> Self {
+        Self { seeds, ..self }
+    }
+
     pub fn passes(self, body: impl Body) {
+        let body = shared(body);
+        self.simulate(&body, |builder, seeds, body| {
+            builder.sweep(seeds, async move |world| body(world).await).unwrap()
+        });
         self.run(
             body,
             |outcome| outcome.unwrap(),
@@ -80,24 +129,47 @@ impl Job {
 
     /// The job ends with one report, which has all these words.
     pub fn fails(self, kind: ErrorKind, words: &[&str], body: impl Body) {
-        let on_threads = |outcome: ranktor::Result<()>| {
-            let error = outcome.expect_err("the job did not fail");
-            assert_eq!(error.kind(), kind, "{error}");
-            assert_says(&error, words);
-        };
-        self.run(body, on_threads, |_, job| {
-            let reports: Vec<_> = job.stderr.lines().filter(|line| line.contains("ranktor: rank ")).collect();
-            assert_eq!((job.status, reports.len()), (1, 1), "{job}");
-            assert_says(&reports[0], words);
+        let (body, owned) = (shared(body), Vec::from_iter(words.iter().map(ToString::to_string)));
+        self.simulate(&body, move |builder, seeds, body| {
+            for seed in 0..seeds {
+                let body = body.clone();
+                let outcome = builder.clone().seed(seed).run(async move |world| body(world).await);
+                println!("seed {seed}");
+                assert_fails(outcome, kind, &Vec::from_iter(owned.iter().map(String::as_str)));
+            }
         });
+        self.run(
+            body,
+            |outcome| assert_fails(outcome, kind, words),
+            |_, job| {
+                let reports: Vec<_> = job.stderr.split("ranktor: ").filter(|said| said.starts_with("rank ")).collect();
+                let is_continued = |&(number, line): &(usize, &str)| number == 0 || line.starts_with("  ");
+                assert_eq!((job.status, reports.len()), (1, 1), "{job}");
+                assert_says(
+                    &String::from_iter(reports[0].lines().enumerate().take_while(is_continued).map(|line| line.1)),
+                    words,
+                );
+            },
+        );
     }
 
-    fn run(self, body: impl Body, on_threads: impl Fn(ranktor::Result<()>), on_mpi: impl Fn(usize, process::Finished)) {
+    /// One rank has little order to vary, and gets a tenth of the seeds.
+    fn simulate(&self, body: &Shared, check: impl Fn(Builder, u64, Shared) + Clone + Send + 'static) {
+        let several = self.ranks.iter().filter(|&&ranks| ranks > 1).count() as u64;
+        for &ranks in self.ranks.iter().filter(|_| self.seeds > 0 && !is_rerun()) {
+            let builder = self.builder.clone().transport(TransportKind::Sim).ranks(ranks);
+            let (seeds, body, check) =
+                (self.seeds.div_ceil(if ranks > 1 { several } else { 10 }), body.clone(), check.clone());
+            simulated(move || check(builder, seeds, body));
+        }
+    }
+
+    fn run(self, body: Shared, on_threads: impl Fn(ranktor::Result<()>), on_mpi: impl Fn(usize, process::Finished)) {
         if is_rerun() {
-            self.builder.transport(TransportKind::Mpi).run(body).unwrap();
+            self.builder.transport(TransportKind::Mpi).run(async move |world| body(world).await).unwrap();
             return println!("{PASSED}");
         }
-        let (_turn, body) = (alone(), Arc::new(body));
+        let _turn = alone();
         for &ranks in &self.ranks {
             let (builder, body) = (self.builder.clone().transport(TransportKind::Threads).ranks(ranks), body.clone());
             on_threads(in_time(move || builder.run(async move |world| body(world).await).map(drop)));
@@ -119,6 +191,13 @@ pub fn assert_fails<T>(result: ranktor::Result<T>, kind: ErrorKind, words: &[&st
     let Err(error) = result else { panic!("no error, where one was due that says {words:?}") };
     assert_eq!(error.kind(), kind, "{error}");
     assert_says(&error, words);
+}
+
+/// The caller's file and line, so many lines on, as reports give them.
+#[track_caller]
+pub fn line_after(lines: u32) -> String {
+    let here = std::panic::Location::caller();
+    format!("{}:{}", here.file(), here.line() + lines)
 }
 
 pub async fn sleep_ms(milliseconds: u64) {

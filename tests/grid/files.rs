@@ -7,7 +7,7 @@ use ranktor::prelude::*;
 use ranktor::{BoxError, ErrorKind, npy_shape};
 use tempfile::TempDir;
 
-use crate::common::{assert_fails, npy, on};
+use crate::common::{assert_fails, npy, on, scaled};
 use crate::reference::{Case, Dice, assert_holds, number, whole};
 
 /// Rank 0's folder, which all ranks use.
@@ -37,7 +37,7 @@ async fn round_trip<const D: usize>(folder: &Folder, dice: &mut Dice) -> Result<
 where
     Dim<[usize; D]>: Dimension,
 {
-    let case = Case::<D>::random(dice, folder.world.size(), 0..=2);
+    let case = Case::<D>::random(dice, &folder.world, 0..=2);
     let (u, due) = (case.field(&case.grid(&folder.world)?, "u", u32::from)?, whole(case.size, number));
     let fortran = dice.toss();
     let data: Vec<u32> = if fortran { due.t() } else { due.view() }.iter().copied().collect();
@@ -53,18 +53,19 @@ where
 #[test]
 fn fields_load_and_save_on_any_split_in_either_order() {
     on(&[1, 2, 6]).passes(async |world| {
-        let (folder, dice) = (Folder::new(&world).await?, &mut Dice::new(200 + world.size()));
-        for _ in 0..8 {
+        let (folder, dice) = (Folder::new(&world).await?, &mut Dice::of(&world));
+        for _ in 0..scaled(&world, 8, 1) {
             round_trip::<1>(&folder, dice).await?;
             round_trip::<2>(&folder, dice).await?;
             round_trip::<3>(&folder, dice).await?;
         }
-        let long = Grid::builder("long", [700_001]).build(&world)?.field::<f32>("u").build()?;
+        let length = scaled(&world, 700_001, 101);
+        let long = Grid::builder("long", [length]).build(&world)?.field::<f32>("u").build()?;
         long.fill(|[x]| x as f32).await?;
         long.save(folder.path.join("long.npy")).await?;
         long.fill(|_| 0.0).await?;
         long.load(folder.path.join("long.npy")).await?;
-        assert_holds(&long, &whole([700_001], |[x]| x as f32), "long").await?;
+        assert_holds(&long, &whole([length], |[x]| x as f32), "long").await?;
         assert_eq!(std::fs::read_dir(&folder.path)?.count(), 2, "a draft was left behind");
         Ok(world.barrier().await?)
     });
@@ -77,7 +78,7 @@ fn every_real_type_of_numpy_loads_in_both_byte_orders() {
             ($dtype, [0 as $type, $value as $type].map(<$type>::to_le_bytes).concat(), $value as f64)
         };
     }
-    on(&[2]).passes(async |world| {
+    on(&[2]).seeds(10).passes(async |world| {
         let folder = Folder::new(&world).await?;
         let u = Grid::builder("pair", [2]).build(&world)?.field::<f64>("u").build()?;
         let mut samples = vec![
@@ -114,7 +115,7 @@ fn every_real_type_of_numpy_loads_in_both_byte_orders() {
 
 #[test]
 fn a_bad_file_is_named_with_its_fault_on_every_rank() {
-    on(&[2]).passes(async |world| {
+    on(&[2]).seeds(10).passes(async |world| {
         let folder = Folder::new(&world).await?;
         let u = Grid::builder("line", [4]).build(&world)?.field::<u8>("u").build()?;
         let floats = |last: f64| npy::file("<f8", false, &[4], bytemuck::cast_slice(&[0.0, 1.0, 2.0, last]));

@@ -6,7 +6,7 @@ use ranktor::ndarray::{Dim, Dimension};
 use ranktor::prelude::*;
 use ranktor::{BoxError, Element};
 
-use crate::common::{self, on, sleep_ms};
+use crate::common::{self, on, scaled, sleep_ms};
 use crate::reference::{Case, Dice, number};
 
 #[test]
@@ -33,7 +33,7 @@ async fn check_random<T: Element + PartialEq + std::fmt::Debug, const D: usize>(
 where
     Dim<[usize; D]>: Dimension,
 {
-    let case = Case::<D>::random(dice, world.size(), 0..=6);
+    let case = Case::<D>::random(dice, world, 0..=6);
     let grid = case.grid(world)?;
     let (u, block) = (case.field(&grid, "u", fixed)?, grid.block());
     for (round, corners) in [(0, true), (1, false), (2, true)] {
@@ -52,8 +52,8 @@ where
 #[test]
 fn halos_equal_a_serial_reference_for_random_shapes_splits_widths_and_edges() {
     on(&[1, 2, 3, 4, 8]).passes(async |world| {
-        let dice = &mut Dice::new(world.size());
-        for _ in 0..25 {
+        let dice = &mut Dice::of(&world);
+        for _ in 0..scaled(&world, 25, 1) {
             check_random::<u32, 1>(&world, dice, |number| number, u32::from).await?;
             check_random::<u8, 2>(&world, dice, |number| number as u8, u8::from).await?;
             check_random::<[u16; 3], 2>(&world, dice, |number| [number as u16; 3], |edge| [edge.into(); 3]).await?;
@@ -80,7 +80,12 @@ fn the_middle_of_27_ranks_hears_from_all_26_directions() {
 /// Rows long enough that they travel straight from the field.
 fn sheet(world: &World, name: &str) -> ranktor::Result<Field<u32, 2>> {
     let cuts = [(1..world.size()).map(|rank| 4 * rank).collect(), vec![]];
-    Grid::builder(name, [4 * world.size(), 20_000]).periodic([true; 2]).cuts(cuts).build(world)?.field("u").build()
+    Grid::builder(name, [4 * world.size(), scaled(world, 20_000, 300)])
+        .periodic([true; 2])
+        .cuts(cuts)
+        .build(world)?
+        .field("u")
+        .build()
 }
 
 #[test]
@@ -141,7 +146,7 @@ fn exchanges_of_different_fields_may_start_in_any_order() {
 fn more_fields_than_there_are_tags_can_come_and_go() {
     on(&[2]).passes(async |world| {
         let grid = Grid::builder("pair", [2]).cuts([vec![1]]).periodic([true]).build(&world)?;
-        for round in 0..33_000 {
+        for round in 0..scaled(&world, 33_000, 10) {
             let u = grid.field::<u32>("scratch").build()?;
             u.write().await?.fill(round);
             u.exchange().await?;
@@ -167,7 +172,7 @@ fn thousands_of_exchanges_can_be_queued() {
     on(&[2]).passes(async |world| {
         let u = Grid::builder("ring", [200]).periodic([true]).build(&world)?.field::<u8>("u").build()?;
         u.fill(|_| 1).await?;
-        (0..30_000).for_each(|_| drop(u.exchange().into_future()));
+        (0..scaled(&world, 30_000, 20)).for_each(|_| drop(u.exchange().into_future()));
         assert_eq!(u.read().await?.sum(), 102);
         Ok(())
     });
@@ -184,9 +189,19 @@ fn a_job_that_fails_in_an_exchange_frees_its_fields() {
         world.barrier().await?;
         Err::<(), BoxError>("in the middle".into())
     };
-    let (_turn, before) = (common::alone(), common::resident_bytes());
+    let (_measuring, _turn, before) = (common::without_simulations(), common::alone(), common::resident_bytes());
     for _ in 0..5 {
         common::in_time(move || Runtime::builder().ranks(2).run(job)).unwrap_err();
     }
     assert!(common::resident_bytes() < before + BYTES as u64);
+}
+
+#[test]
+fn grids_of_one_name_on_split_worlds_keep_apart() {
+    on(&[5]).passes(async |world| {
+        let part = world.split(world.rank() % 2, world.size() - world.rank()).await?;
+        let dice = &mut Dice::of(&part);
+        check_random::<u32, 1>(&part, dice, |number| number, u32::from).await?;
+        check_random::<f64, 3>(&part, dice, f64::from, f64::from).await
+    });
 }

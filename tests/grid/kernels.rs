@@ -7,7 +7,7 @@ use ranktor::ndarray::{ArrayD, Dim, Dimension};
 use ranktor::prelude::*;
 use ranktor::{BoxError, ErrorKind};
 
-use crate::common::{assert_fails, on};
+use crate::common::{assert_fails, on, scaled};
 use crate::reference::{Case, Dice, assert_holds, number, whole};
 
 /// `u` is doubled, `k` only read, `age` updated in place and `old` only written. The last two have other halos.
@@ -37,7 +37,7 @@ async fn check_random<const D: usize>(world: &World, dice: &mut Dice) -> Result<
 where
     Dim<[usize; D]>: Dimension,
 {
-    let case = Case::<D>::random(dice, world.size(), 1..=3);
+    let case = Case::<D>::random(dice, world, 1..=3);
     let grid = case.grid(world)?;
     let (steps, along_axes) = (1 + dice.below(4), dice.toss());
     let offsets = (0..4).map(|_| {
@@ -80,8 +80,8 @@ where
 #[test]
 fn random_stencils_on_random_splits_have_the_bits_of_a_serial_loop() {
     on(&[1, 2, 3, 6]).passes(async |world| {
-        let dice = &mut Dice::new(100 + world.size());
-        for _ in 0..15 {
+        let dice = &mut Dice::of(&world);
+        for _ in 0..scaled(&world, 15, 1) {
             check_random::<1>(&world, dice).await?;
             check_random::<2>(&world, dice).await?;
             check_random::<3>(&world, dice).await?;
@@ -116,7 +116,7 @@ fn torus(world: &World, name: &str, size: [usize; 3]) -> ranktor::Result<Field<u
 
 #[test]
 fn blocks_of_many_tiles_miss_no_cell() {
-    on(&[2]).passes(async |world| {
+    on(&[2]).seeds(1).passes(async |world| {
         for size in [[20, 150, 300], [5, 2, 300_000]] {
             let u = torus(&world, "large", size)?;
             u.fill(number).await?;

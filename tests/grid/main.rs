@@ -1,4 +1,4 @@
-//! Grids, fields and kernels, through the public API, on threads and under `mpirun`.
+//! Grids, fields and kernels, through the public API, in the simulator, on threads and under `mpirun`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -8,4 +8,6 @@ mod files;
 mod halos;
 mod kernels;
 mod reference;
+mod scale;
+mod stalls;
 mod views;

@@ -8,12 +8,19 @@ use ranktor::ndarray::{ArrayD, Dim, Dimension, IxDyn};
 use ranktor::prelude::*;
 use ranktor::{BoxError, Element};
 
+use crate::common::scaled;
+
 /// The same numbers on every rank.
 pub struct Dice(TestRng);
 
 impl Dice {
     pub fn new(seed: usize) -> Self {
-        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &[seed as u8; 32]))
+        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &(seed as u64).to_le_bytes().repeat(4)))
+    }
+
+    /// Other numbers for every rank count, and for every seed of the simulator.
+    pub fn of(world: &World) -> Self {
+        Self::new(100 * world.seed() as usize + world.size())
     }
 
     pub fn below(&mut self, end: usize) -> usize {
@@ -35,8 +42,9 @@ pub struct Case<const D: usize> {
 }
 
 impl<const D: usize> Case<D> {
-    pub fn random(dice: &mut Dice, ranks: usize, halos: std::ops::RangeInclusive<usize>) -> Self {
-        let longest = [5, [700, 60, 26][D - 1]][dice.below(2)];
+    pub fn random(dice: &mut Dice, world: &World, halos: std::ops::RangeInclusive<usize>) -> Self {
+        let ranks = world.size();
+        let longest = [5, scaled(world, [700, 60, 26], [300, 20, 9])[D - 1]][dice.below(2)];
         let size: [usize; D] = from_fn(|_| 1 + dice.below(longest));
         let mut cuts: [Vec<usize>; D] = from_fn(|_| Vec::new());
         for _ in 0..6 {

@@ -4,7 +4,7 @@ use ranktor::ErrorKind;
 use ranktor::ndarray::s;
 use ranktor::prelude::*;
 
-use crate::common::{assert_fails, on};
+use crate::common::{assert_fails, on, scaled};
 use crate::reference::{assert_holds, number, whole};
 
 #[test]
@@ -31,7 +31,7 @@ fn an_operation_that_conflicts_with_a_view_names_its_line() {
 #[test]
 fn a_view_outlives_its_field_and_does_not_count_against_quiet() {
     on(&[2]).passes(async |world| {
-        let u = Grid::builder("line", [1 << 20]).build(&world)?.field::<u32>("u").build()?;
+        let u = Grid::builder("line", [scaled(&world, 1 << 20, 100)]).build(&world)?.field::<u32>("u").build()?;
         u.fill(|_| 7).await?;
         let cells = u.owned().await?;
         drop(u);

@@ -2,7 +2,8 @@
 
 use std::f64::consts::PI;
 
-use crate::common::npy;
+use crate::common::process::finish;
+use crate::common::{alone, npy, trace};
 use crate::program::{Desk, Layout, layouts};
 
 /// On each kind of boundary one wave keeps its shape, and shrinks by a known factor in each step.
@@ -95,4 +96,20 @@ fn hello_has_one_line_for_each_rank_and_each_place_once() {
         }
     }
     assert_eq!(Desk::new().run(Layout::Threads(0), "hello").status, 1);
+}
+
+#[test]
+fn a_trace_tells_packing_waiting_and_computing_apart_on_every_rank() {
+    let desk = Desk::new();
+    for layout in layouts(&[3]).into_iter().chain([Layout::Sim(3)]) {
+        let _turn = alone();
+        let job = finish(desk.command(layout, "heat --size 30x30 --steps 7").env("RANKTOR_TRACE", "trace.json"));
+        assert_eq!(job.status, 0, "{job}");
+        let events = trace::read(&desk.path("trace.json"));
+        for activity in ["pack:", "wait: the halo of", "unpack:"] {
+            let name = format!("{activity} field \"u\" of grid \"box\"");
+            assert_eq!(trace::counts_by_rank(&events, &name), [(0, 7), (1, 7), (2, 7)], "{name}");
+        }
+        assert_eq!(trace::counts_by_rank(&events, "kernel: heat::Diffuse<2>").len(), 3);
+    }
 }

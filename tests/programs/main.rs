@@ -5,6 +5,9 @@
 mod common;
 
 mod command;
+#[cfg(feature = "mpi")]
+mod embedded;
 mod heat;
+mod primes;
 mod program;
 mod wordcount;

@@ -1,6 +1,7 @@
 //! Runs the built programs in a folder of their own.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -12,6 +13,23 @@ use crate::common::{alone, assert_says};
 pub enum Layout {
     Threads(usize),
     Mpi(usize),
+    Sim(usize),
+}
+
+impl Layout {
+    fn parts(self) -> (&'static str, usize) {
+        match self {
+            Self::Threads(ranks) => ("threads", ranks),
+            Self::Mpi(ranks) => ("mpi", ranks),
+            Self::Sim(ranks) => ("sim", ranks),
+        }
+    }
+}
+
+const COMMAND: &str = env!("CARGO_BIN_EXE_ranktor");
+
+pub fn examples() -> PathBuf {
+    Path::new(COMMAND).with_file_name("examples")
 }
 
 /// These rank counts on threads, and under `mpirun` if the programs were built for it.
@@ -35,16 +53,19 @@ impl Desk {
         std::fs::write(self.path(name), bytes).unwrap();
     }
 
-    pub fn run(&self, layout: Layout, line: &str) -> Finished {
+    pub fn command(&self, layout: Layout, line: &str) -> Command {
         let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
-        let command = Path::new(env!("CARGO_BIN_EXE_ranktor"));
-        let program = if name == "ranktor" { command.into() } else { command.with_file_name("examples").join(name) };
-        let (mut command, ranks) = match layout {
-            Layout::Threads(ranks) => (limited(program), ranks),
-            Layout::Mpi(ranks) => (mpirun(ranks, program), ranks),
-        };
+        let program = if name == "ranktor" { COMMAND.into() } else { examples().join(name) };
+        let (transport, ranks) = layout.parts();
+        let mut command = if transport == "mpi" { mpirun(ranks, program) } else { limited(program) };
+        command.args(arguments.split_whitespace()).env("RANKTOR_RANKS", ranks.to_string()).current_dir(&self.0);
+        command.envs((transport == "sim").then_some(("RANKTOR_TRANSPORT", "sim")));
+        command
+    }
+
+    pub fn run(&self, layout: Layout, line: &str) -> Finished {
         let _turn = alone();
-        finish(command.args(arguments.split_whitespace()).env("RANKTOR_RANKS", ranks.to_string()).current_dir(&self.0))
+        finish(&mut self.command(layout, line))
     }
 
     /// The program succeeds, and all that it prints is one object.
@@ -52,10 +73,7 @@ impl Desk {
         let job = self.run(layout, &format!("{line} --json"));
         assert_eq!(job.status, 0, "{line}: {job}");
         let report: Value = serde_json::from_str(&job.stdout).unwrap();
-        let (transport, ranks) = match layout {
-            Layout::Threads(ranks) => ("threads", ranks),
-            Layout::Mpi(ranks) => ("mpi", ranks),
-        };
+        let (transport, ranks) = layout.parts();
         assert!(report["transport"] == transport && report["ranks"] == ranks, "{report}");
         report
     }

@@ -1,6 +1,7 @@
 //! Loading a field.
 
 use std::io::{BufReader, Read, Seek};
+use std::panic::Location;
 use std::path::Path;
 
 use ndarray::s;
@@ -18,9 +19,13 @@ impl<T: Number, const D: usize> Field<T, D> {
     /// The file may hold booleans, integers or floats of any width and byte order, in C or Fortran order. Numbers are
     /// rounded to a float field's type; one that the field cannot hold is an error. All ranks get the same error, and
     /// after one that came in the middle of the file the field is partly loaded.
-    pub async fn load(&self, path: impl AsRef<Path>) -> Result<()> {
-        let loaded = self.load_block(path.as_ref()).await;
-        self.core.world.agree(format!("loads {}", self.core.label()), loaded).await
+    #[track_caller]
+    pub fn load(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
+        let site = Location::caller();
+        async move {
+            let loaded = self.load_block(path.as_ref()).await;
+            self.core.world.agree(format!("loads {}", self.core.label()), site, loaded).await
+        }
     }
 
     async fn load_block(&self, path: &Path) -> Result<()> {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 
 use ndarray::s;
@@ -15,6 +16,7 @@ use super::rows::{BUFFER, runs};
 use crate::actors::device::{Number, View};
 use crate::actors::grid::Field;
 use crate::error::Result;
+use crate::observe::Site;
 
 /// A file beside the target, which takes its place when it is whole, and is removed otherwise.
 struct Draft {
@@ -45,8 +47,14 @@ impl<T: Number, const D: usize> Field<T, D> {
     /// same folder.
     ///
     /// The file appears whole or not at all: after a failure, an older one is untouched. All ranks get the same error.
-    pub async fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, world) = (path.as_ref(), &self.core.world);
+    #[track_caller]
+    pub fn save(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
+        let site = Location::caller();
+        async move { self.save_from(site, path.as_ref()).await }
+    }
+
+    async fn save_from(&self, site: Site, path: &Path) -> Result<()> {
+        let world = &self.core.world;
         let failed = |cause| cannot("write", path, cause);
         let deed = || format!("saves {}", self.core.label());
         let header = header_for::<T>(&self.grid().size()).map_err(failed)?;
@@ -54,13 +62,13 @@ impl<T: Number, const D: usize> Field<T, D> {
         let cells = self.cells_to_read().await;
         let draft = (world.rank() == 0).then(|| Draft::create(path, &header).map_err(failed)).transpose();
         let name = draft.as_ref().map(|draft| draft.as_ref().map(|draft| OsString::from(draft.file.path())));
-        let name = world.agree(deed(), cells.as_ref().and(name).map_err(Clone::clone)).await?.unwrap_or_default();
+        let name = world.agree(deed(), site, cells.as_ref().and(name).map_err(Clone::clone)).await?.unwrap_or_default();
 
         let written = self.write_block(cells?, name.as_ref(), header.len() as u64).await;
-        world.agree(deed(), written.map_err(failed)).await?;
+        world.agree(deed(), site, written.map_err(failed)).await?;
 
         let published = draft?.map(|Draft { file, target }| file.persist(target).map_err(|cause| failed(cause.error)));
-        world.agree(deed(), published.transpose().map(drop)).await
+        world.agree(deed(), site, published.transpose().map(drop)).await
     }
 
     async fn write_block(&self, block: View<T, 3>, draft: &Path, data_start: u64) -> io::Result<()> {

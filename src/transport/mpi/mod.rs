@@ -10,11 +10,13 @@ macro_rules! call {
     };
 }
 
+mod build;
 mod endpoint;
 mod landing;
 mod requests;
 mod ring;
 mod session;
+mod turn;
 
 use std::ffi::c_int;
 
@@ -26,6 +28,7 @@ use super::Tag;
 const FRAME_TAG: c_int = Tag::COUNT as c_int;
 const ATTACHMENT_TAG: c_int = FRAME_TAG + 1;
 const REPORTED_TAG: c_int = FRAME_TAG + 2;
+const FINDINGS_TAG: c_int = FRAME_TAG + 3;
 
 #[inline]
 fn check(function: &str, code: c_int) {

@@ -1,22 +1,17 @@
 //! Starting, sharing and ending MPI, which a process can do only once.
 
 use std::ffi::c_int;
-use std::io::Read;
 use std::ptr::{null, null_mut};
-use std::sync::{LazyLock, Mutex, MutexGuard, Once, TryLockError};
 use std::time::{Duration, Instant};
 
 use mpi::ffi;
 
-use super::REPORTED_TAG;
 use super::endpoint::Endpoint;
+use super::turn::Turn;
+use super::{FINDINGS_TAG, REPORTED_TAG, build};
 use crate::error::{Error, Result, error};
 use crate::rank::Rank;
-use crate::sync::lock;
 use crate::transport::{Host, Transport};
-
-/// Held for the whole of a job: jobs of one process take turns.
-static TURN: Mutex<()> = Mutex::new(());
 
 /// The longest that a failed rank waits to hear that another has reported.
 const REPORT_DELAY: Duration = Duration::from_millis(400);
@@ -28,48 +23,48 @@ pub(crate) struct Session {
     pub size: usize,
     /// The ranks on this host, in order, once it is surveyed.
     neighbours: Vec<Rank>,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Turn,
 }
 
 #[derive(Clone, Copy)]
 struct Communicator(ffi::MPI_Comm);
 
-// SAFETY: a handle is valid on every thread, and `TURN` with the launch order keeps calls from overlapping.
+// SAFETY: a handle is valid on every thread, and the `Turn` with the launch order keeps calls from overlapping.
 unsafe impl Send for Communicator {}
 
 impl Session {
-    /// Collective over all processes.
-    pub fn open() -> Result<Self> {
-        static START: Once = Once::new();
-        let turn = lock(&TURN);
-        let (mut rank, mut size, mut level, mut started) = (0, 0, 0, 0);
+    /// Collective over the communicator with this Fortran handle, or else over all processes.
+    pub fn open(adopted: Option<i32>, on_another_thread: bool) -> Result<Self> {
+        let turn = Turn::take();
+        let (mut rank, mut size, mut started) = (0, 0, 0);
+        if is_finalized() {
+            return Err(error!(Launch, "MPI has been finalised, and cannot start again"));
+        }
         // SAFETY: MPI is started before it is used, and every pointer is to a local of the right type.
         let communicator = unsafe {
-            START.call_once(|| {
-                call!(MPI_Initialized(&mut started));
-                if started == 0 {
-                    call!(MPI_Init_thread(null_mut(), null_mut(), ffi::RSMPI_THREAD_SERIALIZED, &mut level));
-                    libc::atexit(finalize);
-                }
-            });
-            call!(MPI_Query_thread(&mut level));
-            if level < ffi::RSMPI_THREAD_SERIALIZED {
-                return Err(error!(Launch, "this MPI does not allow MPI_THREAD_SERIALIZED, which ranktor needs"));
+            call!(MPI_Initialized(&mut started));
+            if started == 0 && adopted.is_some() {
+                return Err(error!(Launch, "there is no communicator to adopt before `MPI_Init`"));
+            } else if started == 0 {
+                call!(MPI_Init_thread(null_mut(), null_mut(), ffi::RSMPI_THREAD_SERIALIZED, &mut 0));
+                libc::atexit(finalize);
             }
-            let mut communicator = ffi::RSMPI_COMM_NULL;
-            call!(MPI_Comm_dup(ffi::RSMPI_COMM_WORLD, &mut communicator));
-            call!(MPI_Comm_set_errhandler(communicator, ffi::RSMPI_ERRORS_RETURN));
-            call!(MPI_Comm_rank(communicator, &mut rank));
-            call!(MPI_Comm_size(communicator, &mut size));
-            Communicator(communicator)
+            check_thread(on_another_thread)?;
+            let communicator = duplicate(adopted.map_or(Ok(ffi::RSMPI_COMM_WORLD), |handle| from_fortran(handle))?);
+            call!(MPI_Comm_rank(communicator.0, &mut rank));
+            call!(MPI_Comm_size(communicator.0, &mut size));
+            communicator
         };
         Ok(Self { communicator, rank: Rank(rank as usize), size: size as usize, neighbours: Vec::new(), _turn: turn })
     }
 
+    pub fn is_alive(&self) -> bool {
+        !is_finalized()
+    }
+
     /// Collective. Messages carry no type information, so ranks of different builds would misread each other.
     pub fn check_builds(&self) -> Result<()> {
-        static BUILD: LazyLock<std::io::Result<u64>> = LazyLock::new(hash_executable);
-        let own = *BUILD.as_ref().map_err(|cause| error!(Launch, "cannot read this program's own file: {cause}"))?;
+        let own = build::fingerprint()?;
         let mut first = own;
         // SAFETY: the buffer is one u64.
         unsafe { call!(MPI_Bcast((&raw mut first).cast(), 1, ffi::RSMPI_UINT64_T, 0, self.communicator.0)) };
@@ -109,18 +104,61 @@ impl Session {
         host
     }
 
-    /// Makes the transport, on the thread that calls the result. This thread leaves MPI alone until that one is done.
+    /// Collective: gives every rank the bytes of rank 0, which are few.
+    pub fn broadcast(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        let mut length = bytes.len() as i32;
+        // SAFETY: each buffer has the length given.
+        unsafe {
+            call!(MPI_Bcast((&raw mut length).cast(), 1, ffi::RSMPI_INT32_T, 0, self.communicator.0));
+            bytes.resize(length as usize, 0);
+            call!(MPI_Bcast(bytes.as_mut_ptr().cast(), length, ffi::RSMPI_UINT8_T, 0, self.communicator.0));
+        }
+        bytes
+    }
+
+    /// Waits until rank 0 takes them, so that it never holds more than one rank's.
+    pub fn send_to_root(&self, bytes: &[u8]) {
+        let length = c_int::try_from(bytes.len()).expect("a rank's findings are limited");
+        // SAFETY: the buffer has the length given.
+        unsafe {
+            call!(MPI_Ssend(bytes.as_ptr().cast(), length, ffi::RSMPI_UINT8_T, 0, FINDINGS_TAG, self.communicator.0))
+        };
+    }
+
+    pub fn receive(&self, from: Rank) -> Vec<u8> {
+        let (from, communicator, mut length) = (from.0 as c_int, self.communicator.0, 0);
+        let mut status = std::mem::MaybeUninit::<ffi::MPI_Status>::zeroed();
+        // SAFETY: the buffer has the length of the message, which nothing else receives.
+        unsafe {
+            call!(MPI_Probe(from, FINDINGS_TAG, communicator, status.as_mut_ptr()));
+            call!(MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut length));
+            let mut bytes = vec![0_u8; length as usize];
+            let (start, byte) = (bytes.as_mut_ptr().cast(), ffi::RSMPI_UINT8_T);
+            call!(MPI_Recv(start, length, byte, from, FINDINGS_TAG, communicator, status.as_mut_ptr()));
+            bytes
+        }
+    }
+
+    /// Collective. The result makes the transport, on the thread that calls it. This thread leaves MPI alone until that
+    /// one is done.
     pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
-        let (communicator, neighbours) = (self.communicator, self.neighbours.clone());
+        // SAFETY: the communicator is live.
+        let (communicator, neighbours) = (unsafe { duplicate(self.communicator.0) }, self.neighbours.clone());
         move || {
             let whole = communicator;
             Box::new(Endpoint::new(whole.0, neighbours))
         }
     }
 
+    /// Collective, after a job that has ended well.
+    pub fn close(mut self) {
+        // SAFETY: the communicator is this session's own, and is not used again.
+        unsafe { call!(MPI_Comm_free(&mut self.communicator.0)) };
+    }
+
     /// Ends the job with one report, even if all ranks fail alike: higher ranks wait longer, and whoever reports
-    /// tells the others not to.
-    pub fn abort(&self, error: &Error) -> ! {
+    /// tells the others not to. That rank runs `last_words`.
+    pub fn abort(&self, error: &Error, last_words: impl FnOnce()) -> ! {
         let deadline = Instant::now() + REPORT_DELAY.mul_f64(self.rank.0 as f64 / (self.rank.0 + 4) as f64);
         let (communicator, mut heard) = (self.communicator.0, 0);
         // SAFETY: the messages are empty, and the process ends before their requests matter.
@@ -146,6 +184,7 @@ impl Session {
                 ffi::MPI_Isend(null(), 0, ffi::RSMPI_UINT8_T, peer as c_int, REPORTED_TAG, communicator, &mut request);
             }
         }
+        last_words();
         self.abort_now(error)
     }
 
@@ -158,28 +197,69 @@ impl Session {
     }
 }
 
-/// Finalising waits for all ranks, so a process that exits in the middle of a job leaves it to the launcher.
-extern "C" fn finalize() {
-    if matches!(TURN.try_lock(), Err(TryLockError::WouldBlock)) {
-        return;
-    }
-    let mut finalized = 0;
-    // SAFETY: MPI has been started and no job is using it.
+/// # Safety
+///
+/// The communicator is live.
+unsafe fn duplicate(original: ffi::MPI_Comm) -> Communicator {
+    // SAFETY: by the contract; the copy is a local.
     unsafe {
-        ffi::MPI_Finalized(&mut finalized);
-        if finalized == 0 {
-            ffi::MPI_Finalize();
-        }
+        let mut copy = ffi::RSMPI_COMM_NULL;
+        call!(MPI_Comm_dup(original, &mut copy));
+        call!(MPI_Comm_set_errhandler(copy, ffi::RSMPI_ERRORS_RETURN));
+        Communicator(copy)
     }
 }
 
-fn hash_executable() -> std::io::Result<u64> {
-    let mut file = std::fs::File::open(std::env::current_exe()?)?;
-    let (mut hasher, mut chunk) = (xxhash_rust::xxh3::Xxh3::new(), vec![0; 1 << 18]);
-    while let length @ 1.. = file.read(&mut chunk)? {
-        hasher.update(&chunk[..length]);
+/// # Safety
+///
+/// MPI has been started.
+unsafe fn from_fortran(handle: i32) -> Result<ffi::MPI_Comm> {
+    let mut is_inter = 0;
+    // SAFETY: any integer may be converted. For one that names nothing, Open MPI gives a null pointer, and MPICH a
+    // handle that it checks itself. Both are valid values of the type.
+    unsafe {
+        let communicator = ffi::RSMPI_Comm_f2c(handle);
+        if communicator == ffi::RSMPI_COMM_NULL || communicator == std::mem::zeroed() {
+            return Err(error!(Launch, "cannot adopt {handle}: it is no communicator; pass what `MPI_Comm_c2f` gives"));
+        }
+        call!(MPI_Comm_test_inter(communicator, &mut is_inter));
+        (is_inter == 0).then_some(communicator).ok_or_else(|| error!(Launch, "cannot adopt an intercommunicator"))
     }
-    Ok(hasher.digest())
+}
+
+/// # Safety
+///
+/// MPI has been started.
+unsafe fn check_thread(on_another_thread: bool) -> Result<()> {
+    let (mut level, mut is_main) = (0, 0);
+    // SAFETY: any thread may ask these.
+    let is_allowed = unsafe {
+        call!(MPI_Query_thread(&mut level));
+        call!(MPI_Is_thread_main(&mut is_main));
+        level >= ffi::RSMPI_THREAD_SERIALIZED || (is_main != 0 && !on_another_thread)
+    };
+    is_allowed.then_some(()).ok_or_else(|| {
+        error!(
+            Launch,
+            "MPI was started below MPI_THREAD_SERIALIZED, so only the thread that started it may be a rank; call \
+             `start` there in place of `run`, or ask for that level in `MPI_Init_thread`"
+        )
+    })
+}
+
+fn is_finalized() -> bool {
+    let mut finalized = 0;
+    // SAFETY: this may be asked at any time.
+    unsafe { ffi::MPI_Finalized(&mut finalized) };
+    finalized != 0
+}
+
+/// Finalising waits for all ranks, so a process that exits in the middle of a job leaves it to the launcher.
+extern "C" fn finalize() {
+    if !Turn::is_taken() && !is_finalized() {
+        // SAFETY: MPI has been started and no job is using it.
+        unsafe { ffi::MPI_Finalize() };
+    }
 }
 
 /// One bit for each core that this process may run on; none where the system does not say.

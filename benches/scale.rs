@@ -1,0 +1,106 @@
+//! Counts each rank's messages and memory in simulated jobs of up to 10,000 ranks. Run it through `scripts/bench scale`.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use ranktor::prelude::*;
+use ranktor::{BoxError, TransportKind};
+
+/// The ranks along each axis. Each has a block of `EDGE`^3 cells.
+const JOBS: [[usize; 3]; 3] = [[4, 5, 5], [10, 10, 10], [20, 20, 25]];
+const EDGE: usize = 8;
+const PHASES: [&str; 4] = ["Start-up", "Halo step", "`all_reduce`", "`quiet`"];
+const MEMORY_LIMIT: f64 = (2_u64 << 30) as f64;
+
+static LIVE: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: it passes every call on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        PEAK.fetch_max(LIVE.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
+        // SAFETY: the caller's contract is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        LIVE.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: as above.
+        unsafe { System.dealloc(start, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The sum of the eight corners, which needs all 26 neighbours.
+struct Corners(Field<f64, 3>);
+
+impl Kernel<3> for Corners {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<3>) {
+        let pair = |x, y| c.get(&self.0, [x, y, -1]) + c.get(&self.0, [x, y, 1]);
+        c.set(&self.0, pair(-1, -1) + pair(-1, 1) + pair(1, -1) + pair(1, 1));
+    }
+}
+
+/// For each phase, the messages that this rank has sent. Rank 0 also gives the peak of the whole heap.
+async fn measure(world: World, parts: [usize; 3]) -> Result<Vec<(u64, usize)>, BoxError> {
+    let (mut phases, mut sent) = (Vec::new(), 0);
+    // A simulated second is long enough for all ranks to finish a phase, and unlike a barrier it sends nothing.
+    let mut end_phase = async || {
+        actix::clock::sleep(Duration::from_secs(1)).await;
+        let peak = if world.rank() == 0 { PEAK.swap(LIVE.load(Relaxed), Relaxed) } else { 0 };
+        phases.push((world.traffic().messages - std::mem::replace(&mut sent, world.traffic().messages), peak));
+        actix::clock::sleep(Duration::from_secs(1)).await;
+    };
+    let cuts = parts.map(|parts| (1..parts).map(|part| part * EDGE).collect());
+    let grid = Grid::builder("box", parts.map(|parts| parts * EDGE)).periodic([true; 3]).cuts(cuts).build(&world)?;
+    let kernel = Corners(grid.field("u").build()?);
+    kernel.0.fill(|_| 1.0).await?;
+    grid.apply(&kernel).await?;
+    end_phase().await;
+    grid.apply(&kernel).await?;
+    end_phase().await;
+    let own = kernel.0.owned().await?.sum();
+    assert_eq!(world.all_reduce(own, |a, b| a + b).await?, (64 * EDGE.pow(3) * world.size()) as f64);
+    end_phase().await;
+    world.quiet().await?;
+    end_phase().await;
+    Ok(phases)
+}
+
+fn main() -> ranktor::Result<ExitCode> {
+    println!("| Phase | Ranks | Messages, mean | Messages, most | Memory, mean |\n|---|---|---|---|---|");
+    let mut rows = Vec::new();
+    for parts in JOBS {
+        let (size, before) = (parts.iter().product::<usize>(), LIVE.load(Relaxed));
+        PEAK.store(before, Relaxed);
+        let job = Runtime::builder().transport(TransportKind::Sim).ranks(size);
+        let ranks = job.run(async move |world| measure(world, parts).await)?;
+        for (phase, name) in PHASES.into_iter().enumerate() {
+            let messages = || ranks.iter().map(|phases| phases[phase].0);
+            let (mean, most) = (messages().sum::<u64>() as f64 / size as f64, messages().max().unwrap_or(0));
+            let kilobytes = (ranks[0][phase].1 - before) as f64 / size as f64 / 1e3;
+            rows.push((phase, format!("| {name} | {size} | {mean:.1} | {most} | {kilobytes:.0} kB |")));
+        }
+    }
+    rows.sort_by_key(|&(phase, _)| phase);
+    rows.into_iter().for_each(|(_, row)| println!("{row}"));
+
+    // SAFETY: all zeros is a valid `rusage`, and the call only fills it in.
+    let resident = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage.ru_maxrss as f64 * 1024.0
+    };
+    let holds = resident < MEMORY_LIMIT;
+    println!("{} the process peaked at {:.0} MB, limit 2 GiB", if holds { "ok  " } else { "MISS" }, resident / 1e6);
+    Ok(if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,63 @@
+//! A library that a C program calls once a step, on some of its ranks.
+//!
+//! It shows ranktor inside a program that has its own `main` and its own use of MPI. The runtime adopts the host's
+//! communicator and runs only during a call; the field stays between the calls. `host.c` is such a program.
+
+#![expect(unsafe_code, reason = "C finds these functions by their names")]
+
+use std::cell::RefCell;
+
+use ranktor::prelude::*;
+
+/// Each cell hands what it holds to the next.
+struct Drift(Field<f64, 1>);
+
+impl Kernel<1> for Drift {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<1>) {
+        c.set(&self.0, c.get(&self.0, [-1]));
+    }
+}
+
+thread_local! {
+    static STATE: RefCell<Option<(Runtime, Drift)>> = const { RefCell::new(None) };
+}
+
+/// 0, or 1 after printing the error.
+fn status(outcome: ranktor::Result<()>) -> i32 {
+    outcome.inspect_err(|error| eprintln!("drift: {error}")).is_err().into()
+}
+
+/// Makes a ring of cells on the ranks of a communicator, with a 1 in the first.
+#[unsafe(no_mangle)]
+pub extern "C" fn drift_start(communicator: i32, cells: usize) -> i32 {
+    status(Runtime::builder().adopt(communicator).start().and_then(|runtime| {
+        let u = runtime.block_on(async |world| {
+            let u = Grid::builder("ring", [cells]).periodic([true]).build(&world)?.field("u").build()?;
+            u.fill(|[x]| f64::from(x == 0)).await?;
+            Ok(u)
+        })?;
+        STATE.set(Some((runtime, Drift(u))));
+        Ok(())
+    }))
+}
+
+/// Takes a step, and gives the place of the 1. NaN unless [`drift_start`] has succeeded.
+#[unsafe(no_mangle)]
+pub extern "C" fn drift_step() -> f64 {
+    let step = |(runtime, drift): &(Runtime, Drift)| {
+        runtime.block_on(async |world| {
+            let grid = drift.0.grid();
+            grid.apply(drift).await?;
+            let ([block], cells) = (grid.block(), drift.0.owned().await?);
+            Ok(world.sum(block.zip(cells.iter()).map(|(x, value)| x as f64 * value)).await?)
+        })
+    };
+    STATE.with_borrow(|state| state.as_ref().and_then(|state| step(state).ok())).unwrap_or(f64::NAN)
+}
+
+/// To be called before `MPI_Finalize`.
+#[unsafe(no_mangle)]
+pub extern "C" fn drift_finish() -> i32 {
+    status(STATE.take().map_or(Ok(()), |(runtime, _)| runtime.finish()))
+}

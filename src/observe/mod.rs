@@ -1,0 +1,17 @@
+//! Seeing what a job does: counters, traces and stall reports. The rest of the core tells it what happens.
+
+mod notes;
+mod recorder;
+mod stall;
+mod stats;
+mod trace;
+mod traffic;
+mod wait;
+mod writer;
+
+pub(crate) use notes::{Note, Notes};
+pub(crate) use recorder::{Activity, Recorder, Recording};
+pub(crate) use stall::{Watchdog, describe_job};
+pub use traffic::Traffic;
+pub(crate) use wait::{Site, Stamp, Wait, WaitClock, Weight, list_ranks};
+pub(crate) use writer::{Findings, Writer};

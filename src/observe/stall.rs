@@ -1,0 +1,120 @@
+//! Stall reports: one rank's, when it has waited long, and a whole simulated job's.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use super::{Wait, WaitClock, Weight, list_ranks};
+use crate::error::{Result, error, say};
+use crate::rank::Rank;
+
+/// A report lists this many waits.
+const LINES: usize = 20;
+
+/// Decides when waits are too long. It counts only time in which it is asked, so a rank that computes without an
+/// await is not taken to have waited.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Watchdog {
+    pub warning: Option<Duration>,
+    pub timeout: Option<Duration>,
+}
+
+impl Watchdog {
+    fn shortest(self) -> Option<Duration> {
+        self.warning.into_iter().chain(self.timeout).min()
+    }
+
+    /// How often to [look](Self::look), in whole milliseconds.
+    pub fn period(self) -> Option<Duration> {
+        Some(Duration::from_millis((self.shortest()?.as_millis() / 8).clamp(1, 1000) as u64))
+    }
+
+    /// `elapsed` has passed since the last look. `waits` gives those that began by the time that it is given.
+    pub fn look(
+        self,
+        rank: Rank,
+        clock: &WaitClock,
+        elapsed: Duration,
+        waits: impl FnOnce(u64) -> Vec<Wait>,
+    ) -> Result<()> {
+        clock.advance(elapsed);
+        let (Some(shortest), Some(period)) = (self.shortest(), self.period()) else { return Ok(()) };
+        // A stamp is the time of the look before it, so up to one period early.
+        let now = Duration::from_millis(clock.now()).saturating_sub(period);
+        let Some(latest) = now.checked_sub(shortest) else { return Ok(()) };
+        let mut waits = waits(latest.as_millis() as u64);
+        waits.retain(|wait| wait.weight != Weight::Expected);
+        let age = |wait: &Wait| now - Duration::from_millis(wait.since);
+        let lines = |time: Duration| {
+            let old = waits.iter().filter(|wait| age(wait) >= time).map(|wait| (rank, wait));
+            format!("has waited for over {}:{}", format_duration(time), describe_job(old))
+        };
+        if let Some(timeout) = self.timeout.filter(|&timeout| waits.iter().any(|wait| age(wait) >= timeout)) {
+            return Err(error!(Stall, "RANKTOR_STALL_TIMEOUT has passed; this rank {}", lines(timeout)));
+        }
+        let due = |wait| milestone(self.warning?, age(wait)).filter(|&time| time + elapsed > age(wait));
+        if let Some(time) = waits.iter().filter_map(due).min() {
+            say(format_args!("warning: rank {rank} {}", lines(time)));
+        }
+        Ok(())
+    }
+}
+
+/// The last of `first`, twice that, four times that and so on, that `age` has reached.
+fn milestone(first: Duration, age: Duration) -> Option<Duration> {
+    let times = u32::try_from(age.as_nanos().checked_div(first.as_nanos())?).ok()?;
+    Some(first * (1 << times.checked_ilog2()?))
+}
+
+/// A line for each wait. Ranks that wait alike share one, and the rarest come first.
+pub(crate) fn describe_job<'a>(waits: impl Iterator<Item = (Rank, &'a Wait)>) -> String {
+    let mut alike = BTreeMap::<(Weight, &str), Vec<Rank>>::new();
+    for (rank, wait) in waits {
+        let ranks = alike.entry((wait.weight, &wait.text)).or_default();
+        if ranks.last() != Some(&rank) {
+            ranks.push(rank);
+        }
+    }
+    let mut lines = Vec::from_iter(alike);
+    lines.sort_by_key(|((weight, _), ranks)| (*weight, ranks.len(), ranks[0]));
+    let line = |((_, text), ranks): &(_, Vec<Rank>)| {
+        format!("\n  {}{} {text}", if ranks.len() > 1 { "each of " } else { "" }, list_ranks(ranks))
+    };
+    let more = (lines.len() > LINES).then(|| format!("\n  and {} more", lines.len() - LINES));
+    lines.iter().take(LINES).map(line).chain(more).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn wait(text: &str, weight: Weight) -> Wait {
+        Wait { text: text.into(), since: 0, weight }
+    }
+
+    #[test]
+    fn warnings_come_at_ever_longer_intervals() {
+        let reached = |age| milestone(30 * SECOND, age * SECOND).map(|time| time.as_secs());
+        assert_eq!([29, 30, 59, 60, 119, 120].map(reached), [None, Some(30), Some(30), Some(60), Some(60), Some(120)]);
+    }
+
+    #[test]
+    fn a_timeout_is_never_early_and_spares_what_is_expected() {
+        let watchdog = Watchdog { warning: None, timeout: Some(10 * SECOND) };
+        let failing_look = |weight| {
+            let clock = WaitClock::default();
+            (1..100).find(|_| watchdog.look(Rank(0), &clock, SECOND, |_| vec![wait("waits", weight)]).is_err())
+        };
+        assert_eq!((failing_look(Weight::Following), failing_look(Weight::Expected)), (Some(11), None));
+    }
+
+    #[test]
+    fn the_rank_that_differs_comes_first_in_a_short_report() {
+        let (many, one) = (wait("follows", Weight::Telling), wait("leads", Weight::Telling));
+        let report = describe_job((0..1000).map(|rank| (Rank(rank), if rank == 700 { &one } else { &many })));
+        assert_eq!(report, "\n  rank 700 leads\n  each of ranks 0, 1, 2, 3, 4, 5 and 993 more follows");
+    }
+}

@@ -1,0 +1,83 @@
+//! What a rank waits for.
+//!
+//! A wait costs no more than a [`Stamp`] in the table where it stands anyway. Words are found only for a report.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use crate::rank::Rank;
+
+/// A list of ranks names this many.
+const NAMED_RANKS: usize = 6;
+
+/// A line of the user's.
+pub(crate) type Site = &'static Location<'static>;
+
+/// The time as the watchdog counts it. Reading it is one load.
+#[derive(Default)]
+pub(crate) struct WaitClock(AtomicU64);
+
+impl WaitClock {
+    /// In milliseconds.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn advance(&self, by: Duration) {
+        self.0.fetch_add(by.as_millis() as u64, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn stamp(&self, site: Site) -> Stamp {
+        Stamp { site, since: self.now() }
+    }
+}
+
+/// Where and when a wait began.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp {
+    pub site: Site,
+    pub since: u64,
+}
+
+/// How much a wait says about a stall. Reports list the most telling first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Weight {
+    /// It names the rank or the actor that is late.
+    Telling,
+    /// The rank has done its part of a collective.
+    Following,
+    /// It may last as long as a healthy job, so it gives no warning.
+    Expected,
+}
+
+pub(crate) struct Wait {
+    /// Completes "rank 3 ...".
+    pub text: String,
+    pub since: u64,
+    pub weight: Weight,
+}
+
+impl Wait {
+    pub fn new(deed: impl fmt::Display, stamp: Stamp, awaited: impl fmt::Display) -> Self {
+        let text = format!("{deed} at {}:{}, and waits for {awaited}", stamp.site.file(), stamp.site.line());
+        Self { text, since: stamp.since, weight: Weight::Telling }
+    }
+
+    pub fn weighing(self, weight: Weight) -> Self {
+        Self { weight, ..self }
+    }
+}
+
+/// "rank 3", or "ranks 1, 2, 3, 4, 5, 6 and 994 more".
+pub(crate) fn list_ranks(ranks: &[Rank]) -> String {
+    let named: Vec<_> = ranks.iter().take(NAMED_RANKS).map(Rank::to_string).collect();
+    match ranks.len() {
+        1 => format!("rank {}", named[0]),
+        ..=NAMED_RANKS => format!("ranks {}", named.join(", ")),
+        count => format!("ranks {} and {} more", named.join(", "), count - NAMED_RANKS),
+    }
+}

@@ -1,0 +1,91 @@
+//! Puts the ranks' findings together, one rank at a time, into the trace file and the table.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::recorder::{SPAN_LIMIT, Total};
+use super::stats::Stats;
+use super::{Recording, Traffic, list_ranks};
+use crate::error::{Error, Result, error, say};
+use crate::rank::Rank;
+
+/// A recording that can leave its process.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Findings {
+    rank: Rank,
+    totals: Vec<Total>,
+    traffic: Traffic,
+    is_cut_short: bool,
+    /// Text already, so it travels by itself.
+    #[serde(skip)]
+    pub events: Vec<u8>,
+}
+
+impl From<Recording> for Findings {
+    fn from(mut recording: Recording) -> Self {
+        let (events, is_cut_short) = (recording.events(), recording.spans.len() == SPAN_LIMIT);
+        Self { rank: recording.rank, totals: recording.totals, traffic: recording.traffic, is_cut_short, events }
+    }
+}
+
+pub(crate) struct Writer {
+    trace: Option<(PathBuf, io::Result<BufWriter<File>>)>,
+    stats: Option<Stats>,
+    cut_short: Vec<Rank>,
+    is_first: bool,
+}
+
+fn cannot_write(path: &Path, cause: io::Error) -> Error {
+    error!(File, "cannot write the trace {} (RANKTOR_TRACE): {cause}", path.display())
+}
+
+impl Writer {
+    /// Made before the job, so that a file that cannot be written is noticed then.
+    pub fn new(trace: Option<&Path>, stats: bool) -> Result<Self> {
+        let create = |path: &Path| {
+            let file = File::create(path).map_err(|cause| cannot_write(path, cause))?;
+            Ok((path.to_owned(), Ok(BufWriter::new(file))))
+        };
+        let trace = trace.map(create).transpose()?;
+        let mut writer = Self { trace, stats: stats.then(Stats::default), cut_short: Vec::new(), is_first: true };
+        writer.write(b"{\"traceEvents\": [\n");
+        Ok(writer)
+    }
+
+    /// The first failure is kept for the end, since other ranks may be waiting to hand in theirs.
+    fn write(&mut self, text: &[u8]) {
+        if let Some((_, outcome)) = &mut self.trace
+            && let Ok(file) = outcome
+            && let Err(cause) = file.write_all(text)
+        {
+            *outcome = Err(cause);
+        }
+    }
+
+    pub fn add(&mut self, findings: Findings) {
+        if !std::mem::take(&mut self.is_first) {
+            self.write(b",\n");
+        }
+        self.write(&findings.events);
+        self.cut_short.extend(findings.is_cut_short.then_some(findings.rank));
+        if let Some(stats) = &mut self.stats {
+            stats.add(findings.rank, findings.totals, findings.traffic);
+        }
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.write(b"\n]}\n");
+        self.stats.into_iter().for_each(say);
+        if !self.cut_short.is_empty() {
+            let ranks = list_ranks(&self.cut_short);
+            say(format_args!(
+                "warning: the trace has only the first {SPAN_LIMIT} spans of {ranks}; trace a shorter run"
+            ));
+        }
+        let Some((path, file)) = self.trace else { return Ok(()) };
+        file.and_then(|mut file| file.flush()).map_err(|cause| cannot_write(&path, cause))
+    }
+}

@@ -1,0 +1,105 @@
+//! A rank, for threads that are not its own.
+
+use std::fmt;
+use std::sync::Arc;
+
+use actix::prelude::SendError;
+
+use super::outbox::Origin;
+use super::{RemoteMessage, RemoteRecipient, Reply, Room};
+use crate::bridge::Bridge;
+use crate::error::Result;
+use crate::runtime::{Hold, Home};
+
+/// Sends on behalf of a rank, from any thread and any async runtime. It comes from
+/// [`World::handle`](crate::World::handle).
+///
+/// Its messages share the rank's order and credit. Each method takes a [`RemoteAddr`](crate::RemoteAddr) or a
+/// [`RemoteRecipient`], and does what the address's own does. A handle does not keep the job from ending, though a
+/// [`hold`](Self::hold) does; after the end, sending gives an error.
+///
+/// ```
+/// # use ranktor::prelude::*;
+/// # #[derive(Default)]
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Context = Context<Self>; }
+/// # #[derive(Message, serde::Serialize, serde::Deserialize)]
+/// # #[rtype(result = "u64")]
+/// # struct Add(u64);
+/// # impl Handler<Add> for Counter {
+/// #     type Result = u64;
+/// #     fn handle(&mut self, Add(n): Add, _: &mut Context<Self>) -> u64 { self.0 += n; self.0 }
+/// # }
+/// # remote!(Counter: Add);
+/// ranktor::run(async |world| {
+///     let counter = Group::new(&world, "counters", Counter::default())?.on(0);
+///     let (handle, hold) = (world.handle(), world.hold());
+///     std::thread::spawn(move || {
+///         handle.do_send(counter, Add(1)).unwrap();
+///         drop(hold);
+///     });
+///     world.quiet().await?;
+///     assert_eq!(counter.send(Add(0)).await?, world.size() as u64);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Handle(pub(super) Arc<Home>);
+
+impl Handle {
+    /// Sends without waiting. An error if the message cannot be serialised, or the job has ended.
+    pub fn do_send<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Result<()> {
+        to.into().target.do_send(Origin::Via(&self.0), &message)
+    }
+
+    /// Sends if there is credit, and gives the message back otherwise.
+    pub fn try_send<M: RemoteMessage>(
+        &self,
+        to: impl Into<RemoteRecipient<M>>,
+        message: M,
+    ) -> Result<(), SendError<M>> {
+        to.into().target.try_send(Origin::Via(&self.0), message)
+    }
+
+    /// Sends, and waits for the reply.
+    #[track_caller]
+    pub fn send<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Reply<M::Result> {
+        to.into().target.send(Origin::Via(&self.0), &message)
+    }
+
+    /// Sends, and waits until the message has left.
+    #[track_caller]
+    pub fn feed<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Room {
+        to.into().target.feed(Origin::Via(&self.0), &message)
+    }
+
+    /// See [`RemoteAddr::stopped`](crate::RemoteAddr::stopped).
+    #[track_caller]
+    pub fn stopped<A>(&self, actor: crate::RemoteAddr<A>) -> impl Future<Output = Result<()>> + Send + use<A> {
+        Origin::Via(&self.0).wait(actor.address, Bridge::when_stopped)
+    }
+
+    /// See [`World::hold`](crate::World::hold). Take it while another hold lives, or the job may be ending already.
+    #[track_caller]
+    pub fn hold(&self) -> Hold {
+        Hold::by_user(&self.0)
+    }
+
+    /// See [`World::stop`](crate::World::stop).
+    pub fn stop(&self) {
+        self.0.with_bridge(|bridge| bridge.stop(None));
+    }
+
+    /// See [`World::stopping`](crate::World::stopping). It also returns when the job has ended.
+    #[track_caller]
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.0.stopping()
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Handle of rank {}", self.0.rank)
+    }
+}

@@ -1,0 +1,118 @@
+//! Starts actors that other ranks send.
+//!
+//! [`remote!`](crate::remote!) enters each actor that serde can carry in a table, which is the same on all ranks. To
+//! the spawner such an actor is a message, whose method is its place there. So it needs credit, and counts against
+//! `quiet`, as any other.
+
+use std::any::{TypeId, type_name};
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use actix::{Actor, Addr, Context, Handler, Message};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::outbox::{Origin, Target};
+use super::{Delivery, Names, Remote, RemoteAddr, Reply, Resident, Wake};
+use crate::bridge::{ActorId, Address, Patience};
+use crate::error::error;
+use crate::rank::Rank;
+use crate::runtime::Node;
+
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Entry {
+    actor: TypeId,
+    names: Names,
+    start: fn(&mut Spawner, &mut Context<Spawner>, Delivery<'_>, Names),
+}
+
+#[doc(hidden)]
+pub struct Spawnable(pub fn() -> Option<Entry>);
+
+inventory::collect!(Spawnable);
+
+/// Tells whether `A` can be spawned. Rust takes its own `entry` where the bounds hold, and [`NotSpawnable`]'s elsewhere.
+#[doc(hidden)]
+pub struct Candidate<A>(PhantomData<A>);
+
+impl<A: Remote<Context = Context<A>> + Serialize + DeserializeOwned> Candidate<A> {
+    pub fn entry(names: Names) -> Option<Entry> {
+        let start = |spawner: &mut _, context: &mut _, delivery: Delivery<'_>, names| {
+            delivery.handle::<Spawner, Spawn<A>>(spawner, context, names);
+        };
+        Some(Entry { actor: TypeId::of::<A>(), names, start })
+    }
+}
+
+#[doc(hidden)]
+pub trait NotSpawnable {
+    fn entry(_: Names) -> Option<Entry> {
+        None
+    }
+}
+
+impl<A> NotSpawnable for Candidate<A> {}
+
+/// The order of registration is unspecified.
+static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    let mut table: Vec<_> = inventory::iter::<Spawnable>().filter_map(|spawnable| spawnable.0()).collect();
+    table.sort_by_key(|entry| entry.actor);
+    table
+});
+
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct Spawn<A>(A);
+
+impl<A: 'static> Message for Spawn<A> {
+    type Result = RemoteAddr<A>;
+}
+
+struct Spawner(Rc<Node>);
+
+impl Actor for Spawner {
+    type Context = Context<Self>;
+}
+
+impl<A: Remote<Context = Context<A>>> Handler<Spawn<A>> for Spawner {
+    type Result = RemoteAddr<A>;
+
+    fn handle(&mut self, Spawn(actor): Spawn<A>, _: &mut Context<Self>) -> RemoteAddr<A> {
+        let address = self.0.bridge().new_address();
+        Resident::start(&self.0, address.actor, actor, Context::new());
+        RemoteAddr::new(address)
+    }
+}
+
+impl Remote for Spawner {
+    fn dispatch(&mut self, context: &mut Context<Self>, delivery: Delivery<'_>) {
+        let entry = TABLE[usize::from(delivery.method())];
+        (entry.start)(self, context, delivery, entry.names);
+    }
+
+    fn wake(_: &Addr<Self>, _: Wake) {
+        unreachable!("the spawner is never published")
+    }
+}
+
+pub(crate) fn start_spawner(node: &Rc<Node>) {
+    Resident::start(node, ActorId::SPAWNER, Spawner(node.clone()), Context::new());
+}
+
+#[track_caller]
+pub(super) fn spawn<A: Serialize + 'static>(rank: Rank, actor: &A) -> Reply<RemoteAddr<A>> {
+    let place = TABLE.binary_search_by_key(&TypeId::of::<A>(), |entry| entry.actor);
+    let target = Target { address: Address { rank, actor: ActorId::SPAWNER }, method: place.unwrap_or(0) as u16 };
+    if place.is_ok() {
+        return target.send(Origin::Here, actor);
+    }
+    let error = error!(
+        Invalid,
+        "cannot spawn a `{}`: the linker has dropped what its `remote!` registers; link a static library with \
+         --whole-archive, or build a shared one",
+        type_name::<A>()
+    );
+    Reply::new(Err(error), target.outgoing::<A>(Patience::Waits))
+}

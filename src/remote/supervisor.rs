@@ -1,0 +1,81 @@
+//! Replaces an actor that has panicked. Its inbox lies outside it, so no queued message is lost.
+
+use std::any::type_name;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::task::Poll;
+
+use actix::Context;
+
+use super::Remote;
+use super::resident::{Door, Instance};
+use crate::error::{Error, say};
+use crate::runtime::contain;
+
+/// So many instances in a row may panic as they start. More would only go round and round.
+const FALSE_STARTS: u32 = 10;
+
+type Factory = Box<dyn FnMut(&Rc<Door>) -> Instance>;
+
+pub(super) struct Supervisor {
+    pub type_name: &'static str,
+    /// `None` once the actor has stopped for good.
+    factory: RefCell<Option<Factory>>,
+    /// The instances that have been made since one got through its first poll.
+    unproven: Cell<u32>,
+    last_panic: RefCell<Option<Error>>,
+}
+
+impl Supervisor {
+    pub fn new<A: Remote<Context = Context<A>>>(mut factory: impl FnMut() -> A + 'static) -> Self {
+        let factory: Factory = Box::new(move |door| door.admit(factory(), Context::new()));
+        let (unproven, last_panic) = Default::default();
+        Self { type_name: type_name::<A>(), factory: RefCell::new(Some(factory)), unproven, last_panic }
+    }
+
+    pub fn make(&self, door: &Rc<Door>) -> Instance {
+        self.unproven.update(|count| count + 1);
+        self.factory.borrow_mut().as_mut().expect("a stopped actor is not polled")(door)
+    }
+
+    /// Ready once the actor has stopped for good.
+    #[inline(never)]
+    pub fn poll(&self, instance: &mut Instance, door: &Rc<Door>, cx: &mut std::task::Context<'_>) -> Poll<()> {
+        // The first poll takes no message, so that a panic there is known to be the actor's own.
+        if self.unproven.get() > 0 {
+            door.has_turn.set(false);
+            cx.waker().wake_by_ref();
+        }
+        let home = &door.inbox.home;
+        let panic = match contain(|| instance.as_mut().poll(cx)) {
+            Ok(poll) => {
+                self.unproven.set(0);
+                return poll;
+            }
+            Err(panic) => panic.on_rank(home.rank.0),
+        };
+        // Dropping a context runs `stopping` and `stopped`, on an actor that may be broken.
+        door.has_turn.set(false);
+        let _second_panic = contain(|| *instance = Box::pin(std::future::ready(())));
+        if self.unproven.get() == FALSE_STARTS {
+            home.fail(
+                panic.and(format_args!("; `{}` did so {FALSE_STARTS} times in a row as it started", self.type_name)),
+            );
+        } else if !door.is_unpublished.get() {
+            say(format_args!("warning: {panic}; a new `{}` takes its place", self.type_name));
+            self.last_panic.replace(Some(panic));
+            *instance = self.make(door);
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    pub fn last_panic(&self) -> Option<Error> {
+        self.last_panic.borrow().clone()
+    }
+
+    /// The factory is the user's, and must not be dropped while the bridge is in use.
+    pub fn retire(&self) {
+        drop((self.factory.take(), self.last_panic.take()));
+    }
+}

@@ -1,0 +1,192 @@
+//! A rank that lives inside another program, and runs only when that calls it.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::job::Job;
+use super::launch::Plan;
+use super::life::{Life, unless_failed, until_quiet};
+use super::process::Process;
+use super::{Builder, TransportKind, World};
+use crate::error::{BoxError, Error, Result, error, say};
+use crate::observe::Writer;
+use crate::rank::Rank;
+use crate::transport::Transport;
+use crate::transport::threads::Threads;
+
+/// One rank of a job, on the caller's own thread, for a program that has a main loop already. It comes from
+/// [`Builder::start`], and [`Runtime::builder`] is also the way to every other setting.
+///
+/// Actors, names and fields are kept between the calls of [`block_on`](Self::block_on), and nothing runs between them.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// let runtime = Runtime::builder().start()?;
+/// let u = runtime.block_on(async |world| Ok(Grid::builder("line", [100]).build(&world)?.field::<u32>("u").build()?))?;
+/// for step in 1..=3 {
+///     let first = runtime.block_on(async |_| {
+///         u.write().await?.mapv_inplace(|value| value + 1);
+///         Ok(u.owned().await?[0])
+///     })?;
+///     assert_eq!(first, step);
+/// }
+/// runtime.finish()?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Runtime {
+    job: Arc<Job>,
+    /// `None` once it has ended.
+    running: RefCell<Option<Running>>,
+}
+
+struct Running {
+    world: World,
+    life: Life,
+    company: Company,
+}
+
+enum Company {
+    Alone(Writer),
+    Mpi(Process),
+}
+
+impl Runtime {
+    /// Settings at their defaults.
+    ///
+    /// ```
+    /// use ranktor::{Runtime, TransportKind};
+    ///
+    /// let builder = Runtime::builder().transport(TransportKind::Threads).ranks(3);
+    /// let squares = builder.run(async |world| Ok(world.rank() * world.rank()))?;
+    /// assert_eq!(squares, [0, 1, 4]);
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    pub(super) fn start(builder: &Builder) -> Result<Self> {
+        check_thread("start")?;
+        let plan = Plan::new(builder)?;
+        let (mut job, rank, transport, company): (_, _, Box<dyn Transport>, _) = match plan.transport {
+            TransportKind::Mpi => {
+                let (process, job) = Process::join(plan, false)?;
+                (job, process.rank(), process.connector()(), Company::Mpi(process))
+            }
+            TransportKind::Threads if plan.settings.ranks.is_none_or(|ranks| ranks == 1) => {
+                let (job, writer) = plan.in_this_process(|_| 1)?;
+                (job, Rank::ROOT, Box::new(Threads::connect(1).next().expect("one rank")), Company::Alone(writer))
+            }
+            TransportKind::Threads | TransportKind::Sim => {
+                return Err(error!(
+                    Launch,
+                    "`start` makes this thread one rank, so it can have no other threads as ranks, and no simulator; \
+                     use MPI or `run`, or unset RANKTOR_RANKS and RANKTOR_TRANSPORT"
+                ));
+            }
+        };
+        job.borrowed_thread = Some(std::thread::current().id());
+        let job = Arc::new(job);
+        let life = Life::begin(job.clone(), rank, transport)?;
+        let running = Running { world: World::of_whole_job(&life.node), life, company };
+        Ok(Self { job, running: Some(running).into() })
+    }
+
+    /// Runs `step` on this rank. Every rank calls it, and it returns when all their closures have returned and the job
+    /// is [quiet](World::quiet). So no rank needs this one until the next call, and the program is free to use MPI.
+    ///
+    /// A failure ends the job as it does in [`run`](crate::run): under MPI it aborts. Otherwise it is returned, by this
+    /// call and by all later ones.
+    pub fn block_on<T>(&self, step: impl AsyncFnOnce(World) -> Result<T, BoxError>) -> Result<T> {
+        check_thread("block_on")?;
+        let result = self.running.borrow().as_ref().and_then(|Running { world, life, company }| {
+            if let Err(error) = company.check() {
+                self.job.fail(error);
+                return None;
+            }
+            let work =
+                unless_failed(&life.node.home, until_quiet(life.node.clone(), async { step(world.clone()).await }));
+            let result = catch_unwind(AssertUnwindSafe(|| life.block_on(work)));
+            life.node.bridge().flush();
+            result.map_err(|_| life.node.home.fail(error!(Panic, "its closure panicked"))).ok()?
+        });
+        result.ok_or_else(|| self.end().err().unwrap_or_else(Error::ended))
+    }
+
+    /// Ends the job. Every rank calls it, before the program finalises MPI and before this thread ends. Dropping the
+    /// runtime does the same, and can only print an error.
+    pub fn finish(self) -> Result<()> {
+        self.wind_up()
+    }
+
+    fn wind_up(&self) -> Result<()> {
+        self.block_on(async |_| Ok(()))?;
+        if let Some(Running { life, .. }) = &*self.running.borrow() {
+            life.node.bridge().check_nothing_is_held().unwrap_or_else(|error| life.node.home.fail(error));
+        }
+        self.end()
+    }
+
+    fn end(&self) -> Result<()> {
+        match self.running.take() {
+            // Nothing can be freed in an MPI that has ended.
+            Some(running) if running.company.check().is_err() => std::mem::forget(running),
+            Some(Running { world, life, company }) => {
+                life.end();
+                drop(world);
+                return match company {
+                    Company::Alone(writer) => self.job.conclude(writer),
+                    Company::Mpi(process) => process.conclude(&self.job),
+                };
+            }
+            None => {}
+        }
+        self.job.failure().map_or(Ok(()), Err)
+    }
+}
+
+impl Company {
+    fn check(&self) -> Result<()> {
+        match self {
+            Self::Mpi(process) if !process.is_alive() => {
+                Err(error!(Invalid, "MPI was finalised while a `Runtime` lived; call its `finish` first"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check_thread(call: &str) -> Result<()> {
+    match tokio::runtime::Handle::try_current() {
+        Ok(_) => Err(error!(Invalid, "`{call}` blocks its thread, so it cannot be called inside an async runtime")),
+        Err(_) => Ok(()),
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        let Some(Running { life, company, .. }) = self.running.get_mut() else { return };
+        // The other ranks would wait for this one for good.
+        if let Company::Mpi(process) = company
+            && std::thread::panicking()
+            && process.is_alive()
+        {
+            process.abort_now(&error!(Panic, "the program panicked between two calls").on_rank(life.node.home.rank.0));
+        }
+        // No runtime can run inside another, or once the thread's locals are being destroyed.
+        if !tokio::runtime::Handle::try_current().is_err_and(|error| error.is_missing_context()) {
+            say("warning: a `Runtime` was dropped in async code or as its thread ended; call `finish` before that");
+            return std::mem::forget(self.running.take());
+        }
+        self.wind_up().unwrap_or_else(|error| error.report());
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Runtime: one of {} ranks on {}", self.job.size, self.job.transport)
+    }
+}

@@ -1,0 +1,115 @@
+//! What the ranks of one job in this process share: its settings, its first failure, and what they have recorded.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::ThreadId;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::watch;
+
+use super::TransportKind;
+use super::failure::watch_panics;
+use super::settings::Settings;
+use super::stop::Signals;
+use crate::error::{Error, Result};
+use crate::observe::{Findings, Recording, Writer};
+use crate::sync::lock;
+use crate::transport::Host;
+
+pub(crate) struct Job {
+    pub settings: Settings,
+    pub transport: TransportKind,
+    pub size: usize,
+    pub host: Host,
+    /// A rank that spins takes a core from one that has work.
+    pub is_crowded: bool,
+    /// When rank 0's process began it.
+    pub(super) start: SystemTime,
+    /// The caller's thread, where the job runs only inside `block_on`.
+    pub(super) borrowed_thread: Option<ThreadId>,
+    /// The first rank to start takes this.
+    pub(super) signals: Mutex<Option<Signals>>,
+    pub(super) recordings: Mutex<Vec<Recording>>,
+    failure: watch::Sender<Option<Error>>,
+    running: Mutex<usize>,
+    changed: Condvar,
+}
+
+/// Counts a rank's thread as running.
+pub(super) struct Running(Arc<Job>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        *lock(&self.0.running) -= 1;
+        self.0.changed.notify_all();
+    }
+}
+
+impl Job {
+    pub(super) fn new(
+        settings: Settings,
+        transport: TransportKind,
+        size: usize,
+        host: Host,
+        signals: Option<Signals>,
+    ) -> Self {
+        watch_panics();
+        Self {
+            settings,
+            transport,
+            size,
+            is_crowded: host.ranks > host.cores || transport == TransportKind::Sim,
+            host,
+            start: SystemTime::now(),
+            borrowed_thread: None,
+            signals: Mutex::new(signals),
+            recordings: Mutex::default(),
+            failure: watch::Sender::new(None),
+            running: Mutex::new(0),
+            changed: Condvar::new(),
+        }
+    }
+
+    pub(super) fn enter(self: &Arc<Self>) -> Running {
+        *lock(&self.running) += 1;
+        Running(self.clone())
+    }
+
+    /// Later failures are consequences of the first, and are dropped.
+    pub(super) fn fail(&self, error: Error) {
+        if self.failure.send_if_modified(|first| first.is_none() && first.replace(error).is_none()) {
+            let _no_waiter_between_check_and_sleep = lock(&self.running);
+            self.changed.notify_all();
+        }
+    }
+
+    pub(super) fn failure(&self) -> Option<Error> {
+        self.failure.borrow().clone()
+    }
+
+    pub(super) async fn failed(&self) {
+        let _sender_lives = self.failure.subscribe().wait_for(Option::is_some).await.is_ok();
+    }
+
+    /// Waits for the ranks' threads. Gives the failure if one of them still runs `grace` after it.
+    pub(super) fn wait(&self, grace: Option<Duration>) -> Result<()> {
+        let going_on = |running: &mut usize| *running > 0 && (grace.is_none() || self.failure().is_none());
+        let running = self.changed.wait_while(lock(&self.running), going_on).unwrap_or_else(PoisonError::into_inner);
+        let waited = self.changed.wait_timeout_while(running, grace.unwrap_or_default(), |running| *running > 0);
+        let running = *waited.unwrap_or_else(PoisonError::into_inner).0;
+        self.failure().filter(|_| running > 0).map_or(Ok(()), Err)
+    }
+
+    /// Of the ranks that have ended, in order.
+    pub(super) fn take_findings(&self) -> impl Iterator<Item = Findings> + use<> {
+        let mut recordings = std::mem::take(&mut *lock(&self.recordings));
+        recordings.sort_by_key(|recording| recording.rank);
+        recordings.into_iter().map(Findings::from)
+    }
+
+    /// For a job whose ranks are all in this process. A failed one is written out too.
+    pub(super) fn conclude(&self, mut writer: Writer) -> Result<()> {
+        self.take_findings().for_each(|findings| writer.add(findings));
+        let written = writer.finish();
+        self.failure().map_or(written, Err)
+    }
+}

@@ -1,0 +1,193 @@
+//! The life of one rank: an actix system with the rank's own tasks in it, and a closure to run there.
+
+use std::any::Any;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use actix::{System, SystemRunner};
+
+use super::job::Job;
+use super::{Home, Node, TransportKind, World};
+use crate::bridge::{Progress, on_park};
+use crate::collective;
+use crate::error::{BoxError, Error, Result, error};
+use crate::rank::Rank;
+use crate::remote::start_spawner;
+use crate::sync::lock;
+use crate::transport::Transport;
+
+/// As much as a main thread usually has, since the closure stands in for `main`.
+const STACK: usize = 8 << 20;
+
+/// The user's closure with its types forgotten, so that a program does not compile the launch anew for each.
+pub(super) type Main = Arc<dyn Fn(World) -> Pin<Box<dyn Future<Output = Result<Outcome, BoxError>>>> + Send + Sync>;
+
+/// What the closure has returned on one rank.
+pub(super) type Outcome = Box<dyn Any + Send>;
+
+pub(super) fn erase<T: Send + 'static>(
+    main: impl AsyncFn(World) -> Result<T, BoxError> + Send + Sync + 'static,
+) -> Main {
+    let main = Arc::new(main);
+    Arc::new(move |world| {
+        let main = main.clone();
+        Box::pin(async move { main(world).await.map(|value| Box::new(value) as Outcome) })
+    })
+}
+
+pub(super) struct Life {
+    pub node: Rc<Node>,
+    runner: SystemRunner,
+    system: System,
+}
+
+impl Life {
+    /// For a rank that has this thread to itself whenever it runs.
+    pub fn begin(job: Arc<Job>, rank: Rank, transport: Box<dyn Transport>) -> Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_all().on_thread_park(|| {
+            let _has_more = Node::current().is_some_and(|node| on_park(&node));
+        });
+        let runtime =
+            builder.build().map_err(|cause| error!(Launch, "cannot start its runtime: {cause}; use fewer ranks"))?;
+        Ok(Self::begin_in(Arc::new(runtime), job, rank, transport))
+    }
+
+    pub fn begin_in(
+        runtime: Arc<tokio::runtime::Runtime>,
+        job: Arc<Job>,
+        rank: Rank,
+        transport: Box<dyn Transport>,
+    ) -> Self {
+        let runner = System::with_tokio_rt(|| runtime);
+        let system = System::current();
+        let node = runner.block_on(async { Node::new(Home::new(job, rank), transport) });
+        node.home.register(system.id());
+        let life = Self { node, runner, system };
+        life.block_on(async { life.start_tasks() });
+        life
+    }
+
+    fn start_tasks(&self) {
+        let (node, job) = (&self.node, &self.node.home.job);
+        start_spawner(node);
+        actix::spawn(Progress::new(node.clone()));
+        if let Some(signals) = lock(&job.signals).take() {
+            actix::spawn(signals.stop(node.home.clone()));
+        }
+        // The simulator does this itself, since a timer that always runs would hide that nothing else does.
+        if let Some(period) = job.settings.watchdog.period().filter(|_| job.transport != TransportKind::Sim) {
+            let node = node.clone();
+            actix::spawn(async move {
+                loop {
+                    tokio::time::sleep(period).await;
+                    look_for_stalls(&node, period);
+                }
+            });
+        }
+    }
+
+    /// Runs the rank until `future` is ready.
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        let _entered = self.node.enter();
+        self.runner.block_on(future)
+    }
+
+    pub fn end(self) {
+        let Self { node, runner, system } = self;
+        let (_entered, home) = (node.enter(), &node.home);
+        // Stopping the system stops its other arbiters, and meanwhile the actors let go here stop as actix would have them.
+        node.release_actors();
+        system.stop();
+        System::set_current(system.clone());
+        let _exit_code = runner.run_with_code();
+        home.unregister(system.id());
+        if home.job.failure().is_none() {
+            node.bridge().close();
+        }
+        let unfinished = node.bridge().abandon();
+        drop(unfinished);
+        lock(&home.job.recordings).extend(home.recorder().map(|recorder| recorder.take(node.bridge().traffic())));
+    }
+}
+
+pub(super) fn look_for_stalls(node: &Node, elapsed: Duration) {
+    let home = &node.home;
+    if let Err(stall) = home.job.settings.watchdog.look(home.rank, &home.clock, elapsed, |by| node.bridge().waits(by)) {
+        home.fail(stall);
+    }
+}
+
+/// Runs a closure's future, and then waits until all ranks' have returned and the job is quiet.
+pub(super) async fn until_quiet<T>(node: Rc<Node>, main: impl Future<Output = Result<T, BoxError>>) -> Result<T> {
+    let value = main.await.map_err(Error::from_closure)?;
+    collective::end(node).await.map(|()| value)
+}
+
+/// An error of `work` fails the job. `None` if the job has failed, here or elsewhere.
+pub(super) async fn unless_failed<T>(home: &Home, work: impl Future<Output = Result<T>>) -> Option<T> {
+    let (mut failed, mut work) = (pin!(home.job.failed()), pin!(work));
+    let outcome = poll_fn(|cx| match failed.as_mut().poll(cx) {
+        Poll::Ready(()) => Poll::Ready(Err(Error::ended())),
+        Poll::Pending => work.as_mut().poll(cx),
+    });
+    outcome.await.map_err(|error| home.fail(error)).ok()
+}
+
+/// A rank's part in a job of one closure. The `World` is made at once: a rank without one is taken to have finished.
+pub(super) fn serve(node: &Rc<Node>, main: Main) -> impl Future<Output = Option<Outcome>> + use<> {
+    serve_in(World::of_whole_job(node), main)
+}
+
+async fn serve_in(world: World, main: Main) -> Option<Outcome> {
+    let (node, home) = (world.node().clone(), world.node().home.clone());
+    // A task is woken at less cost than the future of `block_on`.
+    let mut task = actix::spawn(async move {
+        let value = until_quiet(node.clone(), main(world)).await?;
+        node.bridge().check_nothing_is_held().map(|()| value)
+    });
+    let joined = async { (&mut task).await.unwrap_or_else(|_| Err(error!(Panic, "its closure panicked"))) };
+    let result = unless_failed(&home, joined).await;
+    task.abort();
+    result
+}
+
+/// Runs `work` on a fresh thread, since actix cannot start inside another runtime. If that or its result is `None`,
+/// the job has failed.
+pub(super) fn on_own_thread<T: Send + 'static>(
+    job: &Arc<Job>,
+    rank: Option<Rank>,
+    work: impl FnOnce(Arc<Job>) -> Result<Option<T>> + Send + 'static,
+) -> Option<JoinHandle<Option<T>>> {
+    let fail =
+        move |job: &Job, error: Error| job.fail(rank.into_iter().fold(error, |error, rank| error.on_rank(rank.0)));
+    let (running, own) = (job.enter(), job.clone());
+    let name = rank.map_or("simulator".into(), |rank| format!("rank {rank}"));
+    let thread = std::thread::Builder::new().name(name).stack_size(STACK).spawn(move || {
+        let _running = running;
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(own.clone())));
+        outcome.unwrap_or_else(|_| Err(error!(Panic, "its thread panicked"))).map_err(|error| fail(&own, error)).ok()?
+    });
+    thread.map_err(|cause| fail(job, error!(Launch, "cannot start its thread: {cause}; use fewer ranks"))).ok()
+}
+
+/// A whole life, on a thread of its own.
+pub(super) fn spawn(
+    job: &Arc<Job>,
+    rank: Rank,
+    connect: impl FnOnce() -> Box<dyn Transport> + Send + 'static,
+    main: Main,
+) -> Option<JoinHandle<Option<Outcome>>> {
+    on_own_thread(job, Some(rank), move |job| {
+        let life = Life::begin(job, rank, connect())?;
+        let result = life.block_on(serve(&life.node, main));
+        life.end();
+        Ok(result)
+    })
+}

@@ -1,0 +1,91 @@
+//! The real one.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use crate::error::{Error, Result, error};
+use crate::observe::{Findings, Writer};
+use crate::rank::Rank;
+use crate::runtime::TransportKind;
+use crate::runtime::job::Job;
+use crate::runtime::launch::Plan;
+use crate::transport::Transport;
+use crate::transport::mpi::Session;
+
+pub(crate) struct Process {
+    session: Session,
+    /// On rank 0.
+    writer: Option<Writer>,
+}
+
+/// What rank 0 decides for all. A launcher may not pass its variables on to other hosts.
+type Decision = (Option<PathBuf>, bool, SystemTime);
+
+impl Process {
+    /// Collective. `on_another_thread` says where the rank will call MPI.
+    pub(in crate::runtime) fn join(plan: Plan, on_another_thread: bool) -> Result<(Self, Job)> {
+        let Plan { mut settings, launcher, signals, .. } = plan;
+        let mut session = Session::open(settings.communicator, on_another_thread)?;
+        let is_unseen = session.size == 1 && settings.communicator.is_none();
+        if let Some(launcher) = launcher.filter(|launcher| is_unseen && launcher.size.is_some_and(|size| size > 1)) {
+            return Err(error!(
+                Launch,
+                "{launcher} started several processes, but MPI sees only this one; use the launcher of the MPI library \
+                 that this program was built with (for `srun`, see its --mpi option)"
+            ));
+        }
+        let writer =
+            session.check_builds().and_then(|()| (session.rank == Rank::ROOT).then(|| settings.writer()).transpose());
+        let writer = writer.unwrap_or_else(|error| session.abort(&error.on_rank(session.rank.0), || ()));
+        let own = serde_json::to_vec(&(&settings.trace, settings.stats, SystemTime::now())).expect("the path is text");
+        let decision: Decision = serde_json::from_slice(&session.broadcast(own)).expect("all run one build");
+        (settings.trace, settings.stats) = (decision.0, decision.1);
+        let host = session.survey_host();
+        let mut job = Job::new(settings, TransportKind::Mpi, session.size, host, signals);
+        job.start = decision.2;
+        Ok((Self { session, writer }, job))
+    }
+
+    pub fn rank(&self) -> Rank {
+        self.session.rank
+    }
+
+    /// Collective. See [`Session::connector`].
+    pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
+        self.session.connector()
+    }
+
+    /// False once the host program has finalised MPI.
+    pub fn is_alive(&self) -> bool {
+        self.session.is_alive()
+    }
+
+    /// For a rank that may be stuck inside MPI.
+    pub fn abort_now(&self, error: &Error) -> ! {
+        self.session.abort_now(error)
+    }
+
+    /// The rank has ended. If the job has failed this aborts it, and otherwise it is collective.
+    pub fn conclude(mut self, job: &Job) -> Result<()> {
+        if let Some(error) = job.failure() {
+            // The other ranks are about to be killed, so only this one's recording can be kept.
+            self.session.abort(&error, || drop(job.settings.writer().and_then(|writer| job.conclude(writer))));
+        }
+        for own in job.take_findings() {
+            let Some(writer) = &mut self.writer else {
+                self.session.send_to_root(&serde_json::to_vec(&own).expect("findings are plain data"));
+                self.session.send_to_root(&own.events);
+                continue;
+            };
+            writer.add(own);
+            for rank in (1..self.session.size).map(Rank) {
+                let mut findings: Findings =
+                    serde_json::from_slice(&self.session.receive(rank)).expect("all run one build");
+                findings.events = self.session.receive(rank);
+                writer.add(findings);
+            }
+        }
+        self.session.close();
+        self.writer.map_or(Ok(()), Writer::finish)
+    }
+}

@@ -1,0 +1,44 @@
+//! A build without MPI has no such process, and says so.
+
+use crate::error::{Error, Result, error};
+use crate::rank::Rank;
+use crate::runtime::job::Job;
+use crate::runtime::launch::Plan;
+use crate::transport::Transport;
+
+pub(crate) enum Process {}
+
+impl Process {
+    pub(in crate::runtime) fn join(plan: Plan, _: bool) -> Result<(Self, Job)> {
+        let asker = match plan.launcher {
+            _ if plan.settings.communicator.is_some() => "it adopts a communicator".into(),
+            Some(launcher) => format!("{launcher} started it"),
+            None => "the `mpi` transport was chosen".into(),
+        };
+        Err(error!(
+            Launch,
+            "this program was built without MPI, but {asker}; build it with ranktor's `mpi` feature, or set \
+             RANKTOR_TRANSPORT=threads"
+        ))
+    }
+
+    pub fn rank(&self) -> Rank {
+        match *self {}
+    }
+
+    pub fn connector(&self) -> fn() -> Box<dyn Transport> {
+        match *self {}
+    }
+
+    pub fn is_alive(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn abort_now(&self, _: &Error) -> ! {
+        match *self {}
+    }
+
+    pub fn conclude(self, _: &Job) -> Result<()> {
+        match self {}
+    }
+}

@@ -1,0 +1,238 @@
+//! Decides what happens next in a simulated job: a packet arrives, a rank runs, a rank is lost, or time passes.
+//!
+//! A rank gets a turn soon after a packet for it. When one may have been stirred in some other way, *all* that have no
+//! turn coming get one. That changes nothing for a rank with nothing to run, and draws nothing from the dice, so the
+//! run does not depend on how often it happens.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use humantime::format_duration;
+use tokio::task::JoinHandle;
+
+use super::stage::{Stage, Wings};
+use crate::bridge::fingerprint;
+use crate::error::{Result, error};
+use crate::observe::describe_job;
+use crate::rank::Rank;
+use crate::runtime::job::Job;
+use crate::runtime::life::{Life, Main, Outcome, look_for_stalls, on_own_thread, serve};
+use crate::transport::sim::Network;
+
+/// How long the other ranks go on after one is lost.
+const NOTICED_AFTER: Duration = Duration::from_secs(10);
+
+/// In real time: how often the simulator is nudged, and how long it waits for other threads before it gives up.
+const NUDGE: Duration = Duration::from_millis(2);
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The most rounds in a turn. A rank that spins cannot keep the others from running.
+const ROUNDS: u64 = 4;
+
+/// The results, unless the job has failed.
+pub(in crate::runtime) fn run(job: &Arc<Job>, main: Main) -> Vec<Outcome> {
+    let (wings, (alive, ended)) = (Arc::new(Wings::default()), mpsc::channel::<()>());
+    let own = wings.clone();
+    let thread = on_own_thread(job, None, move |job| {
+        let _alive = alive;
+        Director::new(job, Stage::new(own)?, main).map(Director::direct)
+    });
+    while ended.recv_timeout(NUDGE) == Err(RecvTimeoutError::Timeout) {
+        wings.nudge();
+    }
+    thread.and_then(|thread| thread.join().ok()?).unwrap_or_default()
+}
+
+struct Player {
+    life: Life,
+    result: JoinHandle<Option<Outcome>>,
+    has_turn_coming: bool,
+    /// Turns in a row that were too short for it.
+    busy: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Turn(Rank),
+    Loss(Rank),
+    Notice(Rank),
+}
+
+struct Director {
+    job: Arc<Job>,
+    stage: Stage,
+    network: Rc<RefCell<Network>>,
+    /// `None` once it has ended, or is lost.
+    players: Vec<Option<Player>>,
+    lost: Option<Player>,
+    results: Vec<Option<Outcome>>,
+    playing: usize,
+    agenda: BTreeSet<(Duration, Event)>,
+    may_be_stirred: bool,
+    /// The simulated time of the last look for stalls.
+    looked: Duration,
+    /// The real time since which nothing has happened.
+    still_since: Option<Instant>,
+}
+
+impl Director {
+    fn new(job: Arc<Job>, stage: Stage, main: Main) -> Result<Self> {
+        let sim = &job.settings.sim;
+        let network = Network::new(job.size, sim.seed.unwrap_or(0), sim.delay.clone());
+        let mut agenda = BTreeSet::new();
+        if let Some((rank, times)) = &sim.loss {
+            let rank = Rank::checked(*rank, job.size).map_err(|cause| error!(Launch, "cannot lose a rank: {cause}"))?;
+            agenda.insert((network.borrow_mut().dice.within(times), Event::Loss(rank)));
+        }
+        let start = |rank| {
+            let life =
+                Life::begin_in(stage.runtime.clone(), job.clone(), rank, Box::new(Network::connect(&network, rank)));
+            let (result,) = life.block_on(async { (actix::spawn(serve(&life.node, main.clone())),) });
+            agenda.insert((network.borrow_mut().delay(), Event::Turn(rank)));
+            Some(Player { life, result, has_turn_coming: true, busy: 0 })
+        };
+        Ok(Self {
+            players: (0..job.size).map(Rank).map(start).collect(),
+            lost: None,
+            results: (0..job.size).map(|_| None).collect(),
+            playing: job.size,
+            agenda,
+            may_be_stirred: false,
+            looked: Duration::ZERO,
+            still_since: None,
+            job,
+            stage,
+            network,
+        })
+    }
+
+    fn direct(mut self) -> Option<Vec<Outcome>> {
+        while self.playing > 0 && self.job.failure().is_none() {
+            self.advance().unwrap_or_else(|error| self.job.fail(error));
+        }
+        self.players.into_iter().chain([self.lost]).flatten().for_each(|player| player.life.end());
+        self.results.into_iter().collect()
+    }
+
+    fn now(&self) -> Duration {
+        self.network.borrow().now
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        let (arrival, event) = (self.network.borrow().next_arrival(), self.agenda.first().copied());
+        let next = arrival.into_iter().chain(event.map(|(time, _)| time)).min();
+        let millisecond = next.map(|time| Duration::from_millis(time.as_millis() as u64));
+        let Some(next) = next.filter(|_| millisecond <= Some(self.now())) else { return self.pass_time(millisecond) };
+        self.still_since = None;
+        self.network.borrow_mut().now = next;
+        match event.filter(|_| arrival != Some(next)).and_then(|_| self.agenda.pop_first()) {
+            None => {
+                let receiver = self.network.borrow_mut().deliver();
+                receiver.into_iter().for_each(|rank| self.call(rank));
+            }
+            Some((_, Event::Turn(rank))) => {
+                let rounds = self.network.borrow_mut().dice.among(1..=ROUNDS);
+                self.play(rank, rounds);
+            }
+            Some((_, Event::Loss(rank))) => {
+                self.lost = self.players[rank.0].take();
+                self.agenda.extend(self.lost.as_ref().map(|_| (next + NOTICED_AFTER, Event::Notice(rank))));
+            }
+            Some((_, Event::Notice(rank))) => {
+                let (time, waits) = (next - NOTICED_AFTER, self.describe_waits());
+                return Err(error!(Lost, "the simulator lost it {time:?} after the start{waits}").on_rank(rank.0));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a rank a turn soon. Work takes no simulated time, so one that is always busy is given ever fewer, or a
+    /// loop that yields until a timer ends would take very long.
+    fn call(&mut self, rank: Rank) {
+        let Some(player) = self.players[rank.0].as_mut().filter(|player| !player.has_turn_coming) else { return };
+        player.has_turn_coming = true;
+        let network = &mut *self.network.borrow_mut();
+        let soonest = 100 << (player.busy / 16).min(12);
+        let wait = Duration::from_nanos(network.dice.among(soonest..=2 * soonest));
+        self.agenda.insert((network.now + wait, Event::Turn(rank)));
+    }
+
+    fn play(&mut self, rank: Rank, rounds: u64) {
+        self.stage.creep_to(self.now());
+        let Some(player) = &mut self.players[rank.0] else { return };
+        player.has_turn_coming = false;
+        let turn = self.stage.turn(&player.life, rounds);
+        player.busy = if turn.has_more { player.busy.saturating_add(1) } else { 0 };
+        self.may_be_stirred |= turn.may_have_stirred;
+        if let Some(Player { life, result, .. }) = self.players[rank.0].take_if(|player| player.result.is_finished()) {
+            self.results[rank.0] = life.block_on(result).ok().flatten();
+            self.playing -= 1;
+            life.end();
+            self.may_be_stirred = true;
+        } else if turn.has_more {
+            self.call(rank);
+        }
+    }
+
+    fn play_all(&mut self) {
+        let is_waiting = |rank: &usize| self.players[*rank].as_ref().is_some_and(|player| !player.has_turn_coming);
+        let mut ranks: Vec<_> = (0..self.job.size).filter(is_waiting).collect();
+        let order = fingerprint((self.job.settings.sim.seed.unwrap_or(0), self.now()));
+        ranks.sort_by_cached_key(|&rank| fingerprint((order, rank)));
+        for rank in ranks {
+            if self.job.failure().is_none() {
+                self.play(Rank(rank), ROUNDS);
+            }
+        }
+    }
+
+    /// Nothing is on the agenda before `end`, a whole millisecond.
+    fn pass_time(&mut self, end: Option<Duration>) -> Result<()> {
+        if std::mem::take(&mut self.may_be_stirred) {
+            self.play_all();
+            return Ok(());
+        }
+        self.may_be_stirred = self.stage.interval(end);
+        let nudged = self.stage.wings.take_nudge();
+        let now = self.stage.now().max(self.now());
+        if !nudged || now > self.now() {
+            self.still_since = None;
+        }
+        self.may_be_stirred |= nudged;
+        self.network.borrow_mut().now = now;
+        if let Some(limit) = self.job.settings.sim.time_limit.filter(|&limit| now > limit) {
+            let (limit, waits) = (format_duration(limit), self.describe_waits());
+            return Err(error!(
+                Stall,
+                "the job has not ended in {limit} of simulated time (RANKTOR_TIME_LIMIT){waits}"
+            ));
+        }
+        if end.is_none() && self.still_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+            return Err(error!(Stall, "the simulated job is stuck, with nothing left to run{}", self.describe_waits()));
+        }
+        self.look_for_stalls();
+        Ok(())
+    }
+
+    fn look_for_stalls(&mut self) {
+        let Some(period) = self.job.settings.watchdog.period() else { return };
+        let overdue = (self.now() - self.looked).as_millis();
+        let elapsed = Duration::from_millis((overdue - overdue % period.as_millis()) as u64);
+        if !elapsed.is_zero() {
+            self.looked += elapsed;
+            self.players.iter().flatten().for_each(|player| look_for_stalls(&player.life.node, elapsed));
+        }
+    }
+
+    /// A colon and a list.
+    fn describe_waits(&self) -> String {
+        let nodes = self.players.iter().flatten().map(|player| &player.life.node);
+        let waits: Vec<_> = nodes.map(|node| (node.home.rank, node.bridge().all_waits())).collect();
+        let lines = describe_job(waits.iter().flat_map(|(rank, waits)| waits.iter().map(|wait| (*rank, wait))));
+        if lines.is_empty() { lines } else { format!(":{lines}") }
+    }
+}

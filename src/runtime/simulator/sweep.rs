@@ -1,0 +1,34 @@
+//! One test, many seeds.
+
+use crate::error::{ErrorKind, Result, error};
+use crate::runtime::launch::{Stuck, launch};
+use crate::runtime::life::Main;
+use crate::runtime::settings::{Settings, variable};
+use crate::runtime::{Builder, TransportKind};
+
+pub(in crate::runtime) fn sweep(builder: &Builder, seeds: u64, main: Main) -> Result<()> {
+    let builder = Builder { is_sweep: true, ..builder.clone() }.transport(TransportKind::Sim);
+    let last = seeds.checked_sub(1).ok_or_else(|| error!(Invalid, "a sweep of 0 seeds tests nothing"))?;
+    for seed in Settings::resolve(&builder, &variable)?.sim.seed.map_or(0..=last, |only| only..=only) {
+        match launch(&builder.clone().seed(seed), Stuck::Wait, main.clone()) {
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::Launch => return Err(error),
+            Err(error) => {
+                let error = error.and(format_args!("\nseed {seed} failed; to replay it, {}", replay(seed)));
+                // Unlike a write to the stream, this is shown with the test that failed.
+                eprintln!("ranktor: {error}");
+                return Err(error);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Rust's test harness names a test's thread after it.
+fn replay(seed: u64) -> String {
+    let is_path = |name: &&str| name.chars().all(|letter| letter.is_alphanumeric() || "_:".contains(letter));
+    match std::thread::current().name().filter(is_path).filter(|&name| name != "main") {
+        Some(test) => format!("run: RANKTOR_SEED={seed} cargo test {test}"),
+        None => format!("run this again with RANKTOR_SEED={seed}"),
+    }
+}

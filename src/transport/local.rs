@@ -1,0 +1,157 @@
+//! Ranks in one process. Attachments change hands without a copy, and a region is copied once, by the receiver.
+
+use std::collections::VecDeque;
+use std::task::Waker;
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+
+use super::{Notice, Region, Tag, TransferId, Transport};
+use crate::rank::Rank;
+
+pub(crate) enum Packet {
+    Frame(Vec<u8>),
+    Attachment(Bytes),
+    Offer(Tag, Posted),
+    Copied(TransferId),
+}
+
+pub(crate) struct Posted {
+    pub region: Region,
+    id: TransferId,
+}
+
+/// Takes one rank's packets to the others, in the orders that [`Transport`] promises.
+pub(crate) trait Carrier {
+    fn post(&mut self, to: Rank, packet: Packet);
+
+    /// A cheap hint.
+    fn has_packets(&self) -> bool;
+
+    /// Swaps the empty `packets` for those that have arrived, each with its sender.
+    fn collect(&mut self, packets: &mut Vec<(Rank, Packet)>);
+
+    /// Calls `waker` when there are packets, which may be now.
+    fn notify(&mut self, waker: &Waker);
+}
+
+/// The two sides of a channel that have not met yet. One of the queues is always empty.
+#[derive(Default)]
+struct Unmatched {
+    offers: VecDeque<Posted>,
+    receives: VecDeque<Posted>,
+}
+
+pub(crate) struct Local<C> {
+    carrier: C,
+    unsorted: Vec<(Rank, Packet)>,
+    frames: VecDeque<(Rank, Vec<u8>)>,
+    attachments: FxHashMap<Rank, VecDeque<Bytes>>,
+    channels: FxHashMap<(Rank, Tag), Unmatched>,
+    finished: Vec<TransferId>,
+    regions_under_way: usize,
+}
+
+impl<C: Carrier> Local<C> {
+    pub fn new(carrier: C) -> Self {
+        let (unsorted, frames, attachments, channels, finished) = Default::default();
+        Self { carrier, unsorted, frames, attachments, channels, finished, regions_under_way: 0 }
+    }
+
+    fn sort_packets(&mut self) {
+        if !self.carrier.has_packets() {
+            return;
+        }
+        let mut packets = std::mem::take(&mut self.unsorted);
+        self.carrier.collect(&mut packets);
+        for (from, packet) in packets.drain(..) {
+            match packet {
+                Packet::Frame(frame) => self.frames.push_back((from, frame)),
+                Packet::Attachment(bytes) => self.attachments.entry(from).or_default().push_back(bytes),
+                Packet::Copied(id) => self.finished.push(id),
+                Packet::Offer(tag, offer) => {
+                    let channel = self.channels.entry((from, tag)).or_default();
+                    match channel.receives.pop_front() {
+                        Some(receive) => self.copy(from, offer, receive),
+                        None => channel.offers.push_back(offer),
+                    }
+                }
+            }
+        }
+        self.unsorted = packets;
+    }
+
+    fn copy(&mut self, from: Rank, offer: Posted, receive: Posted) {
+        assert_eq!(offer.region.len(), receive.region.len(), "the two ends of a channel differ in length");
+        // SAFETY: both regions are this long, and by `Region::new` the target is ours alone and nobody writes the source.
+        unsafe { std::ptr::copy_nonoverlapping(offer.region.start(), receive.region.start(), offer.region.len()) };
+        drop(offer.region);
+        self.carrier.post(from, Packet::Copied(offer.id));
+        self.finished.push(receive.id);
+    }
+}
+
+impl<C: Carrier> Transport for Local<C> {
+    fn send_frame(&mut self, to: Rank, frame: &[u8]) {
+        self.carrier.post(to, Packet::Frame(frame.to_vec()));
+    }
+
+    fn is_backed_up(&self, _: Rank) -> bool {
+        false
+    }
+
+    fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
+        if self.frames.is_empty() {
+            self.sort_packets();
+        }
+        let (from, next) = self.frames.pop_front()?;
+        *frame = next;
+        Some(from)
+    }
+
+    fn send_attachment(&mut self, to: Rank, bytes: Bytes) {
+        self.carrier.post(to, Packet::Attachment(bytes));
+    }
+
+    fn expect_attachment(&mut self, _: Rank, _: usize) {}
+
+    fn take_attachment(&mut self, from: Rank) -> Option<Bytes> {
+        self.sort_packets();
+        self.attachments.get_mut(&from)?.pop_front()
+    }
+
+    fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId) {
+        self.regions_under_way += 1;
+        self.carrier.post(to, Packet::Offer(tag, Posted { region, id }));
+    }
+
+    fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId) {
+        self.regions_under_way += 1;
+        let channel = self.channels.entry((from, tag)).or_default();
+        match channel.offers.pop_front() {
+            Some(offer) => self.copy(from, offer, Posted { region, id }),
+            None => channel.receives.push_back(Posted { region, id }),
+        }
+    }
+
+    fn progress(&mut self, finished: &mut Vec<TransferId>) {
+        if self.regions_under_way > 0 {
+            self.sort_packets();
+            self.regions_under_way -= self.finished.len();
+            finished.append(&mut self.finished);
+        }
+    }
+
+    fn transferring(&self) -> Option<usize> {
+        (self.regions_under_way > 0).then_some(0)
+    }
+
+    fn notify(&mut self, waker: &Waker) -> Notice {
+        if self.frames.is_empty() && self.finished.is_empty() {
+            self.carrier.notify(waker);
+        } else {
+            waker.wake_by_ref();
+        }
+        Notice::Wakes
+    }
+}

@@ -1,0 +1,37 @@
+//! Tells one build of a program from another.
+
+use std::ffi::{CStr, OsStr};
+use std::io::{self, Read};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use crate::error::{Result, error};
+
+/// A hash of the file that ranktor is linked into.
+pub(super) fn fingerprint() -> Result<u64> {
+    static BUILD: LazyLock<io::Result<u64>> = LazyLock::new(hash);
+    BUILD.as_ref().copied().map_err(|cause| error!(Launch, "cannot read this program's own file: {cause}"))
+}
+
+fn hash() -> io::Result<u64> {
+    let mut file = std::fs::File::open(shared_library().map_or_else(std::env::current_exe, Ok)?)?;
+    let (mut hasher, mut chunk) = (xxhash_rust::xxh3::Xxh3::new(), vec![0; 1 << 18]);
+    while let length @ 1.. = file.read(&mut chunk)? {
+        hasher.update(&chunk[..length]);
+    }
+    Ok(hasher.digest())
+}
+
+/// Its hosts may be different programs. For an executable the loader knows only the name that it was started by.
+fn shared_library() -> Option<PathBuf> {
+    let mut found = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: on success the loader fills in the name of a file that stays loaded while this code runs.
+    let name = unsafe {
+        (libc::dladdr(hash as *const libc::c_void, found.as_mut_ptr()) != 0)
+            .then(|| CStr::from_ptr(found.assume_init().dli_fname))?
+    };
+    let path = PathBuf::from(OsStr::from_bytes(name.to_bytes()));
+    path.file_name()?.to_str()?.split('.').skip(1).any(|part| part == std::env::consts::DLL_EXTENSION).then_some(path)
+}

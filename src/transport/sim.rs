@@ -1,0 +1,157 @@
+//! The simulator's network: packets take a time that the seed decides, and arrive when the simulator says.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+use std::task::Waker;
+use std::time::Duration;
+
+use rand_xoshiro::Xoshiro256PlusPlus;
+use rand_xoshiro::rand_core::{RngCore, SeedableRng};
+use rustc_hash::FxHashMap;
+
+use super::Tag;
+use super::local::{Carrier, Local, Packet};
+use crate::rank::Rank;
+
+/// 10 GB/s.
+const BYTES_A_NANOSECOND: u64 = 10;
+
+/// The seed's choices. It uses integers only, so a seed means the same on every machine.
+pub(crate) struct Dice(Xoshiro256PlusPlus);
+
+impl Dice {
+    pub fn new(seed: u64) -> Self {
+        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
+    }
+
+    pub fn among(&mut self, choices: RangeInclusive<u64>) -> u64 {
+        let count = u128::from(choices.end() - choices.start()) + 1;
+        choices.start() + ((u128::from(self.0.next_u64()) * count) >> 64) as u64
+    }
+
+    pub fn within(&mut self, times: &RangeInclusive<Duration>) -> Duration {
+        Duration::from_nanos(self.among(nanoseconds(*times.start())..=nanoseconds(*times.end())))
+    }
+
+    /// Each doubling within the range is about as likely as any other. So most times are short, and now and then a
+    /// whole conversation overtakes one packet.
+    fn mostly_short(&mut self, times: &RangeInclusive<Duration>) -> Duration {
+        let (least, most) = (nanoseconds(*times.start()), nanoseconds(*times.end()));
+        let doubling = 1_u64 << self.among(least.max(1).ilog2().into()..=most.max(1).ilog2().into());
+        Duration::from_nanos(self.among(doubling.clamp(least, most)..=(doubling | (doubling - 1)).min(most)))
+    }
+}
+
+fn nanoseconds(time: Duration) -> u64 {
+    time.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+#[derive(Default)]
+struct Door {
+    packets: Vec<(Rank, Packet)>,
+    sleeper: Option<Waker>,
+}
+
+pub(crate) struct Network {
+    /// Since the start of the job.
+    pub now: Duration,
+    pub dice: Dice,
+    delay: RangeInclusive<Duration>,
+    /// By arrival, and then as posted: the sender, the receiver and the packet.
+    under_way: BTreeMap<(Duration, u64), (Rank, Rank, Packet)>,
+    posted: u64,
+    doors: Vec<Door>,
+}
+
+impl Network {
+    pub fn new(ranks: usize, seed: u64, delay: RangeInclusive<Duration>) -> Rc<RefCell<Self>> {
+        let (dice, doors) = (Dice::new(seed), (0..ranks).map(|_| Door::default()).collect());
+        Rc::new(RefCell::new(Self { now: Duration::ZERO, dice, delay, under_way: BTreeMap::new(), posted: 0, doors }))
+    }
+
+    pub fn connect(network: &Rc<RefCell<Self>>, rank: Rank) -> Local<Sim> {
+        Local::new(Sim { rank, network: network.clone(), last_arrivals: FxHashMap::default() })
+    }
+
+    pub fn delay(&mut self) -> Duration {
+        self.dice.mostly_short(&self.delay)
+    }
+
+    pub fn next_arrival(&self) -> Option<Duration> {
+        self.under_way.first_key_value().map(|(&(time, _), _)| time)
+    }
+
+    /// Hands over the next packet, and gives its receiver.
+    pub fn deliver(&mut self) -> Option<Rank> {
+        let (_, (from, to, packet)) = self.under_way.pop_first()?;
+        let door = &mut self.doors[to.0];
+        door.packets.push((from, packet));
+        door.sleeper.take().into_iter().for_each(Waker::wake);
+        Some(to)
+    }
+}
+
+/// Packets keep their order within a lane, and no other.
+#[derive(PartialEq, Eq, Hash)]
+enum Lane {
+    Frames,
+    Attachments,
+    Regions(Tag),
+    Receipts,
+}
+
+pub(crate) struct Sim {
+    rank: Rank,
+    network: Rc<RefCell<Network>>,
+    last_arrivals: FxHashMap<(Rank, Lane), Duration>,
+}
+
+impl Carrier for Sim {
+    fn post(&mut self, to: Rank, packet: Packet) {
+        let (lane, bytes) = match &packet {
+            Packet::Frame(frame) => (Lane::Frames, frame.len()),
+            Packet::Attachment(bytes) => (Lane::Attachments, bytes.len()),
+            Packet::Offer(tag, offer) => (Lane::Regions(*tag), offer.region.len()),
+            Packet::Copied(_) => (Lane::Receipts, 0),
+        };
+        let network = &mut *self.network.borrow_mut();
+        let last = self.last_arrivals.entry((to, lane)).or_default();
+        *last = (network.now + network.delay()).max(*last) + Duration::from_nanos(bytes as u64 / BYTES_A_NANOSECOND);
+        network.posted += 1;
+        network.under_way.insert((*last, network.posted), (self.rank, to, packet));
+    }
+
+    fn has_packets(&self) -> bool {
+        !self.network.borrow().doors[self.rank.0].packets.is_empty()
+    }
+
+    fn collect(&mut self, packets: &mut Vec<(Rank, Packet)>) {
+        std::mem::swap(packets, &mut self.network.borrow_mut().doors[self.rank.0].packets);
+    }
+
+    fn notify(&mut self, waker: &Waker) {
+        if self.has_packets() {
+            waker.wake_by_ref();
+        } else {
+            self.network.borrow_mut().doors[self.rank.0].sleeper = Some(waker.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+        #[test]
+        fn a_delay_stays_in_its_range(seed: u64, one in prop_oneof![0..4_u64, any::<u64>()], other in 0..50_u64) {
+            let range = Duration::from_nanos(one.min(other))..=Duration::from_nanos(one.max(other));
+            prop_assert!(range.contains(&Dice::new(seed).mostly_short(&range)));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Sending from threads and runtimes that are not a rank's.
+
+use std::time::Duration;
+
+use ranktor::prelude::*;
+use ranktor::{ErrorKind, Handle};
+
+use crate::common::{alone, assert_fails, in_time, on};
+use crate::probe::{Linger, Numbered, Probe, Then, Total};
+
+fn in_foreign_runtime<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(work)
+}
+
+async fn converse(handle: Handle, probe: RemoteAddr<Probe>) -> ranktor::Result<()> {
+    let message = |number| Numbered::new(0, number).with_words(0, 500);
+    for number in (0..400).step_by(4) {
+        handle.do_send(probe, message(number))?;
+        handle.feed(probe.recipient(), message(number + 1)).await?;
+        assert_eq!(tokio::spawn(handle.send(probe, message(number + 2))).await.unwrap()?, number + 2);
+        if let Err(full) = handle.try_send(probe, message(number + 3)) {
+            handle.feed(probe, full.into_inner()).await?;
+        }
+    }
+    let late = handle.send(probe, Linger(Duration::from_secs(100_000))).timeout(Duration::from_millis(5));
+    assert_fails(late.await, ErrorKind::Timeout, &["Linger"]);
+    handle.do_send(probe, message(400).then(Then::Stop))?;
+    handle.stopped(probe).await?;
+    handle.stop();
+    handle.stopping().await;
+    Ok(())
+}
+
+#[test]
+fn a_foreign_tokio_runtime_sends_in_order_and_stops_the_job() {
+    fn is_shared<T: Send + Sync + Clone>() {}
+    is_shared::<Handle>();
+
+    on(&[1, 2]).seeds(0).passes(async |world| {
+        let probe = Group::new(&world, "probes", Probe::default())?.on(world.size() - 1);
+        let (handle, hold) = (world.handle(), world.handle().hold());
+        let thread = (world.rank() == 0).then(|| {
+            std::thread::spawn(move || {
+                let _hold = hold;
+                in_foreign_runtime(converse(handle, probe))
+            })
+        });
+        world.quiet().await?;
+        thread.map_or(Ok(()), |thread| thread.join().unwrap())?;
+        world.stopping().await;
+        Ok(())
+    });
+}
+
+#[test]
+fn after_the_job_a_handle_gives_errors_and_no_wait_hangs() {
+    let _turn = alone();
+    in_time(|| {
+        let mut kept = Runtime::builder().ranks(2).run(async |world| {
+            let (probe, handle) = (Group::new(&world, "probes", Probe::default())?.on(1), world.handle());
+            Ok((probe, handle.stopped(probe), handle.stopping(), handle))
+        });
+        let (probe, watch, stopping, handle) = kept.as_mut().unwrap().swap_remove(0);
+        in_foreign_runtime(async {
+            assert_fails(watch.await, ErrorKind::Stopped, &["ended"]);
+            stopping.await;
+            assert_fails(handle.send(probe, Total).await, ErrorKind::Stopped, &["ended"]);
+            assert_fails(handle.feed(probe, Total).await, ErrorKind::Stopped, &["ended"]);
+            assert_fails(handle.do_send(probe, Total), ErrorKind::Stopped, &["ended"]);
+            assert!(matches!(handle.try_send(probe, Total), Err(SendError::Closed(_))));
+        });
+    });
+}
+
+#[test]
+fn a_handle_speaks_for_its_own_rank_on_another_rank_s_thread() {
+    let shared = std::sync::OnceLock::new();
+    let job = async move |world: World| {
+        let probe = Group::new(&world, "probes", Probe::default())?.on(2);
+        if world.rank() == 0 {
+            shared.set(world.handle()).unwrap();
+        }
+        world.quiet().await?;
+        let before = world.traffic();
+        if world.rank() == 1 {
+            shared.get().unwrap().send(probe, Numbered::new(0, 0).with_words(0, 100_000)).await?;
+        }
+        world.quiet().await?;
+        Ok((world.traffic() - before).bytes > 800_000)
+    };
+    let _turn = alone();
+    assert_eq!(in_time(|| Runtime::builder().ranks(3).run(job)).unwrap(), [true, false, false]);
+}

@@ -1,0 +1,37 @@
+//! Many simulated ranks. `scripts/bench scale` goes further, and measures memory.
+
+use ranktor::prelude::*;
+
+use crate::common::{simulated, simulator, sleep_ms};
+
+/// The most messages that any rank sends in a halo step, an `all_reduce` and a `quiet`.
+fn most_messages(edge: usize) -> [u64; 3] {
+    let job = simulator(edge.pow(3)).run(async move |world| {
+        let cuts = std::array::from_fn(|_| (1..edge).map(|part| 2 * part).collect());
+        let u = Grid::builder("box", [2 * edge; 3]).periodic([true; 3]).cuts(cuts).build(&world)?.field("u").build()?;
+        u.fill(|_| 1_u8).await?;
+        u.exchange().await?;
+        let mut counts = [0; 3];
+        for (phase, count) in counts.iter_mut().enumerate() {
+            sleep_ms(1000).await;
+            let before = world.traffic();
+            match phase {
+                0 => u.exchange().await?,
+                1 => assert_eq!(world.all_reduce(1, |a, b| a + b).await?, world.size()),
+                _ => world.quiet().await?,
+            }
+            *count = (world.traffic() - before).messages;
+        }
+        assert_eq!(u.read().await?.sum(), 64);
+        Ok(counts)
+    });
+    job.unwrap().into_iter().fold([0; 3], |most, own| std::array::from_fn(|phase| most[phase].max(own[phase])))
+}
+
+#[test]
+fn a_rank_s_messages_grow_with_the_logarithm_of_the_job_at_most() {
+    for (edge, depth) in [(4, 6), (8, 9)] {
+        let [halo, all_reduce, quiet] = simulated(move || most_messages(edge));
+        assert!(halo == 26 && all_reduce == depth && quiet <= 3 * depth, "{halo}, {all_reduce}, {quiet} at {edge}");
+    }
+}
