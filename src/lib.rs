@@ -50,4 +50,6 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/actors.md")]
 #[doc = include_str!("../docs/grids.md")]
+#[doc = include_str!("../docs/services.md")]
+#[doc = include_str!("../docs/testing.md")]
 struct Manual;

@@ -105,9 +105,8 @@ impl Route {
             let memory = if message.copies.is_empty() { cells } else { &self.staging };
             memory.region(message.elements.start * size..message.elements.end * size, lease.clone())
         };
-        let (route, turn, posted) = (self.clone(), lease.clone(), self.home.start_span());
+        let (route, turn) = (self.clone(), lease.clone());
         let done = Box::new(move || {
-            route.home.end_span(posted, Activity::Wait, format_args!("the halo of {}", route.label));
             let unpacking = route.home.start_span();
             let copies = route.plan.receives.iter().flat_map(|message| &message.copies);
             copies.for_each(|unpack| copy(&route.staging, turn.front(buffer), size, unpack));

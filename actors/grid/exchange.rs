@@ -11,7 +11,7 @@ use super::actor::{Outcome, Start};
 use super::field::{Core, HALO, OWNED};
 use crate::actors::device::Lease;
 use crate::error::{Error, Result};
-use crate::observe::Site;
+use crate::observe::{Site, Stopwatch};
 
 /// An exchange that has not started, from [`Field::exchange`](crate::Field::exchange). Awaiting it does all of it.
 ///
@@ -56,7 +56,7 @@ impl Exchange {
     pub async fn start(self) -> Result<Arrival> {
         let (posted, posting) = oneshot::channel();
         let arrival = self.enqueue(Some(posted));
-        Arrival(posting).await.map(|()| arrival)
+        outcome(posting.await).map(|()| arrival)
     }
 
     /// The device passes the lease straight to the grid actor.
@@ -65,7 +65,7 @@ impl Exchange {
         let (actor, field) = (core.description.actor.clone(), core.description.clone());
         let start = move |lease| actor.do_send(Start { field, corners, site, lease, posted, arrived });
         core.grid.device.enqueue(vec![core.usage(OWNED, HALO)], start);
-        Arrival(arrival)
+        Arrival::new(&core, arrival)
     }
 }
 
@@ -83,16 +83,31 @@ pub(super) async fn start_under(lease: &Arc<Lease>, core: &Core, corners: bool, 
     let ((posted, posting), (arrived, arrival)) = (oneshot::channel(), oneshot::channel());
     let (field, lease) = (core.description.clone(), Ok(lease.clone()));
     core.description.actor.do_send(Start { field, corners, site, lease, posted: Some(posted), arrived });
-    Arrival(posting).await.map(|()| Arrival(arrival))
+    outcome(posting.await).map(|()| Arrival::new(core, arrival))
 }
 
 /// The end of an [`Exchange`] that has started. The exchange goes on if this is dropped.
-pub struct Arrival(oneshot::Receiver<Result<()>>);
+pub struct Arrival {
+    arrived: oneshot::Receiver<Result<()>>,
+    stopwatch: Stopwatch,
+}
+
+impl Arrival {
+    fn new(field: &Core, arrived: oneshot::Receiver<Result<()>>) -> Self {
+        let stopwatch = Stopwatch::new(&field.world.node().home, format_args!("the halo of {}", field.label()));
+        Self { arrived, stopwatch }
+    }
+}
 
 impl Future for Arrival {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        Pin::new(&mut self.0).poll(cx).map(|outcome| outcome.map_err(|_| Error::ended())?)
+        let poll = Pin::new(&mut self.arrived).poll(cx);
+        self.stopwatch.time(poll).map(outcome)
     }
+}
+
+fn outcome(told: Result<Result<()>, oneshot::error::RecvError>) -> Result<()> {
+    told.map_err(|_| Error::ended())?
 }

@@ -33,12 +33,8 @@ impl<const D: usize> Grid<D> {
     pub fn iterate<K: Kernel<D>>(&self, kernel: &K, steps: usize) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         async move {
-            // Ranks that differ would wait for each other's halos for good. Nobody waits for this check.
-            let (world, label) = (&self.0.world, &self.0.label);
-            let agreement =
-                world.agree(format!("iterates `{}` on {label} for {steps} steps", type_name::<K>()), site, Ok(()));
-            let home = world.node().home.clone();
-            actix::spawn(async move { agreement.await.map_err(|mismatch| home.fail(mismatch)) });
+            // Ranks that differ would wait for each other's halos for good.
+            self.0.world.insist(format!("iterates `{}` on {} for {steps} steps", type_name::<K>(), self.0.label), site);
             self.run(kernel, steps, site).await
         }
     }

@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use crate::World;
 use crate::bridge::{Caller, Leg, MailKey, Parcel, TeamId};
 use crate::error::{Error, Result, error};
-use crate::observe::{Activity, Site};
+use crate::observe::{Site, Stopwatch};
 use crate::rank::Rank;
 use crate::runtime::{CLOSURE_SCOPE, Node, Seat, Team};
 
@@ -27,13 +27,17 @@ impl<T: Serialize + DeserializeOwned> Portable for T {}
 
 /// The result of a collective. It is under way whether or not this is awaited.
 #[must_use = "await it to learn the result"]
-pub struct Collective<T>(JoinHandle<Result<T>>);
+pub struct Collective<T> {
+    task: JoinHandle<Result<T>>,
+    stopwatch: Stopwatch,
+}
 
 impl<T> Future for Collective<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        Pin::new(&mut self.0).poll(cx).map(|joined| joined.map_err(|_| Error::ended())?)
+        let poll = Pin::new(&mut self.task).poll(cx);
+        self.stopwatch.time(poll).map(|joined| joined.map_err(|_| Error::ended())?)
     }
 }
 
@@ -92,13 +96,9 @@ impl Call {
 
     /// A task of its own, so that the other ranks are not left waiting if this one drops the future.
     pub fn start<T: 'static>(self, steps: impl AsyncFnOnce(&Self) -> Result<T> + 'static) -> Collective<T> {
-        let start = self.node.home.start_span();
-        Collective(actix::spawn(async move {
-            let result = steps(&self).await;
-            let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.deed);
-            self.node.home.end_span(start, Activity::Wait, name.trim_start_matches("calls "));
-            result
-        }))
+        let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.deed);
+        let stopwatch = Stopwatch::new(&self.node.home, name.trim_start_matches("calls "));
+        Collective { task: actix::spawn(async move { steps(&self).await }), stopwatch }
     }
 
     /// The same on all its ranks, and for no other call.

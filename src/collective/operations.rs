@@ -227,6 +227,13 @@ impl World {
         })
     }
 
+    /// Ends the job if the ranks differ in this deed. Nobody waits for the check.
+    pub(crate) fn insist(&self, deed: String, site: Site) {
+        let check =
+            async |call: &Call| call.meet(Ok(())).await.inspect_err(|error| call.node().home.fail(error.clone()));
+        drop(Call::at(self, deed, site).start(check));
+    }
+
     /// A collective of a built-in: every rank gets the first error of any, or else the first value.
     pub(crate) fn agree<T>(&self, deed: String, site: Site, own: Result<T>) -> Collective<T>
     where

@@ -17,9 +17,9 @@ use tokio::time::Instant;
 use super::{Inbox, RemoteMessage, Sentinel};
 use crate::bridge::{Attachments, Header, Parcel, RequestId, decode};
 use crate::error::{Error, Result, error};
-use crate::observe::Note;
+use crate::observe::{Activity, Note};
 use crate::rank::Rank;
-use crate::runtime::{Hold, contain, is_contained};
+use crate::runtime::{Hold, Home, contain, is_contained};
 
 /// An actor's type and its message's.
 pub(crate) type Names = &'static (&'static str, &'static str);
@@ -143,7 +143,7 @@ impl Delivery<'_> {
         let mut response = Some(response);
         let any: &mut dyn Any = &mut response;
         if let Some(future) = any.downcast_mut::<Option<ResponseFuture<M::Result>>>().and_then(Option::take) {
-            let reply = in_hand(future, names, is_contained());
+            let reply = in_hand(future, names, self.inbox.home.clone());
             let later = async move { reply.await.map_or_else(|panic| Some(Err(panic)), |reply| encode(&reply)) };
             return drop(actix::spawn(self.answer_later(names, later)));
         }
@@ -177,11 +177,13 @@ impl Delivery<'_> {
 }
 
 /// Runs a handler's future as the handler itself ran.
-fn in_hand<T>(mut future: ResponseFuture<T>, names: Names, contained: bool) -> impl Future<Output = Result<T>> {
+fn in_hand<T>(mut future: ResponseFuture<T>, names: Names, home: Arc<Home>) -> impl Future<Output = Result<T>> {
+    let contained = is_contained();
     poll_fn(move |cx| {
         IN_HAND.set(Some(names));
-        let mut poll = || future.as_mut().poll(cx);
+        let (start, mut poll) = (home.start_span(), || future.as_mut().poll(cx));
         let polled = if contained { contain(poll) } else { Ok(poll()) };
+        home.end_span(start, Activity::Handler, format_args!("{}, {}, its future", names.0, names.1));
         IN_HAND.set(None);
         polled.map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
     })

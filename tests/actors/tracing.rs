@@ -17,7 +17,7 @@ async fn chatter(world: World) -> Result<(), BoxError> {
             reply.await?;
         }
     }
-    Ok(world.scope("a \"quoted\" name").barrier().await?)
+    Ok(world.barrier().await?)
 }
 
 #[test]

@@ -1,0 +1,39 @@
+//! Times the wait for a future.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::task::Poll;
+
+use tokio::time::Instant;
+
+use super::Activity;
+use crate::runtime::Home;
+
+/// Records the time from a future's first poll to its last, so work that overlaps with it is not counted. Unless the
+/// rank is recorded it is one empty word.
+#[derive(Default)]
+pub(crate) struct Stopwatch(Option<Box<Running>>);
+
+struct Running {
+    home: Arc<Home>,
+    name: String,
+    start: Option<Instant>,
+}
+
+impl Stopwatch {
+    #[inline]
+    pub fn new(home: &Arc<Home>, name: impl Display) -> Self {
+        Self(home.recorder().map(|_| Box::new(Running { home: home.clone(), name: name.to_string(), start: None })))
+    }
+
+    #[inline]
+    pub fn time<T>(&mut self, poll: Poll<T>) -> Poll<T> {
+        if let Some(running) = &mut self.0 {
+            let start = *running.start.get_or_insert_with(Instant::now);
+            if poll.is_ready() {
+                running.home.end_span(Some(start), Activity::Wait, &running.name);
+            }
+        }
+        poll
+    }
+}
