@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 /// Further clients wait in the system's queue.
 const CONNECTIONS: usize = 256;
+const LONGEST_QUEUE: usize = 1 << 16;
 const LONGEST_HEAD: usize = 16 << 10;
 /// For a client to send its request.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -64,7 +65,9 @@ impl Server {
             }
             // The system has accepted these in our name. All are taken before any is answered, or a client that comes
             // back at once could keep the door open.
-            let waiting: Vec<_> = self.listener.incoming().map_while(Result::ok).collect();
+            let is_more =
+                |next: &io::Result<_>| !next.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock);
+            let waiting: Vec<_> = self.listener.incoming().take_while(is_more).take(LONGEST_QUEUE).flatten().collect();
             drop(self.listener);
             waiting.into_iter().for_each(start);
         });
@@ -80,7 +83,7 @@ fn converse(mut stream: TcpStream, answer: impl Fn(&str) -> Answer) -> io::Resul
         format!("Content-Type: application/json\r\nContent-Length: {}\r\nAllow: GET\r\nConnection: close", body.len());
     stream.write_all(format!("HTTP/1.1 {status} \r\n{head}\r\n\r\n{body}").as_bytes())?;
     // Closing with bytes unread would reset the connection, and the client might lose its answer.
-    if status != 200 && stream.shutdown(Shutdown::Write).is_ok() {
+    if stream.shutdown(Shutdown::Write).is_ok() {
         let deadline = Instant::now() + PATIENCE / 10;
         while read_by(&stream, deadline, &mut [0; 4096]).is_ok() {}
     }

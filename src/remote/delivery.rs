@@ -84,24 +84,19 @@ impl Delivery<'_> {
         M: RemoteMessage,
     {
         IN_HAND.with(|in_hand| in_hand.set(Some(names)));
-        let start = self.inbox.is_recorded.then(Instant::now);
+        let timing = self.inbox.is_recorded.then(|| Timing {
+            inbox: self.inbox,
+            sender: self.sender,
+            names,
+            start: Instant::now(),
+        });
         let response = decode::<M>(self.record, self.attachments.take()).map(|message| actor.handle(message, context));
-        if let Some(start) = start {
-            self.record(names, start);
-        }
+        drop(timing);
         match response {
             Ok(response) => self.respond::<A, M>(response, context, names),
             Err(error) => self.refuse(error),
         }
         IN_HAND.with(|in_hand| in_hand.set(None));
-    }
-
-    #[cold]
-    fn record(&self, (actor, message): Names, start: Instant) {
-        let Inbox { home, actor: id, .. } = &**self.inbox;
-        if let Some(recorder) = home.recorder() {
-            recorder.handled(&format_args!("{actor}, {message}"), start, (self.sender, home.rank, *id));
-        }
     }
 
     /// Only an address that was deserialised as another type leads here.
@@ -166,12 +161,46 @@ impl Delivery<'_> {
     where
         F: Future<Output = Option<Result<Parcel>>>,
     {
-        let (inbox, hold) = (self.inbox.clone(), Hold::noted(&self.inbox.home, Note::Unanswered(names)));
-        let asker = self.header.request().map(|request| (self.sender, request));
+        let (inbox, _hold) = (self.inbox.clone(), Hold::noted(&self.inbox.home, Note::Unanswered(names)));
+        let mut owed = Owed { inbox, asker: self.header.request().map(|request| (self.sender, request)), _hold };
         async move {
-            let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(inbox.home.rank.0)));
-            answer(&inbox, asker, reply);
-            drop(hold);
+            let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(owed.inbox.home.rank.0)));
+            answer(&owed.inbox, owed.asker.take(), reply);
+            drop(owed);
+        }
+    }
+}
+
+/// Records a handler when it ends, also by a panic. Otherwise every later arrow of its flow would be one off.
+struct Timing<'a> {
+    inbox: &'a Inbox,
+    sender: Rank,
+    names: Names,
+    start: Instant,
+}
+
+impl Drop for Timing<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        let (Inbox { home, actor: id, .. }, (actor, message)) = (self.inbox, self.names);
+        if let Some(recorder) = home.recorder() {
+            recorder.handled(&format_args!("{actor}, {message}"), self.start, (self.sender, home.rank, *id));
+        }
+    }
+}
+
+/// An answer that is still to come. If its task is dropped with its arbiter, the asker gets an error.
+struct Owed {
+    inbox: Arc<Inbox>,
+    asker: Option<(Rank, RequestId)>,
+    _hold: Hold,
+}
+
+impl Drop for Owed {
+    fn drop(&mut self) {
+        // After a failure, the asker's error might be reported in its place.
+        if self.asker.is_some() && !self.inbox.home.has_failed() {
+            answer(&self.inbox, self.asker, None);
         }
     }
 }

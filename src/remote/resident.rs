@@ -26,6 +26,8 @@ pub(super) struct Door {
     pub inbox: Arc<Inbox>,
     /// Whether the inbox may still be drained in this poll. actix would otherwise go round and round.
     pub has_turn: Cell<bool>,
+    /// Whether this instance has got as far as taking messages.
+    pub has_served: Cell<bool>,
     pub is_unpublished: Cell<bool>,
 }
 
@@ -59,7 +61,12 @@ impl Resident {
 
     fn door(node: &Node, id: ActorId) -> Rc<Door> {
         let inbox = node.bridge().inbox(id).clone();
-        Rc::new(Door { inbox, has_turn: Cell::new(false), is_unpublished: Cell::new(false) })
+        Rc::new(Door {
+            inbox,
+            has_turn: Cell::new(false),
+            has_served: Cell::new(false),
+            is_unpublished: Cell::new(false),
+        })
     }
 
     fn lodge(
@@ -128,6 +135,7 @@ impl<A: Remote<Context = Context<A>>> ActorFuture<A> for Pump {
     ) -> Poll<()> {
         let door = &self.0;
         if door.has_turn.get() {
+            door.has_served.set(true);
             match door.inbox.drain(actor, context) {
                 Drained::All => {}
                 Drained::Some => {

@@ -21,20 +21,28 @@ pub(super) struct Supervisor {
     pub type_name: &'static str,
     /// `None` once the actor has stopped for good.
     factory: RefCell<Option<Factory>>,
-    /// The instances that have been made since one got through its first poll.
-    unproven: Cell<u32>,
+    is_unpolled: Cell<bool>,
+    /// How many instances in a row have panicked before they took messages.
+    false_starts: Cell<u32>,
     last_panic: RefCell<Option<Error>>,
 }
 
 impl Supervisor {
     pub fn new<A: Remote<Context = Context<A>>>(mut factory: impl FnMut() -> A + 'static) -> Self {
         let factory: Factory = Box::new(move |door| door.admit(factory(), Context::new()));
-        let (unproven, last_panic) = Default::default();
-        Self { type_name: type_name::<A>(), factory: RefCell::new(Some(factory)), unproven, last_panic }
+        let (is_unpolled, false_starts, last_panic) = Default::default();
+        Self {
+            type_name: type_name::<A>(),
+            factory: RefCell::new(Some(factory)),
+            is_unpolled,
+            false_starts,
+            last_panic,
+        }
     }
 
     pub fn make(&self, door: &Rc<Door>) -> Instance {
-        self.unproven.update(|count| count + 1);
+        self.is_unpolled.set(true);
+        door.has_served.set(false);
         self.factory.borrow_mut().as_mut().expect("a stopped actor is not polled")(door)
     }
 
@@ -42,22 +50,20 @@ impl Supervisor {
     #[inline(never)]
     pub fn poll(&self, instance: &mut Instance, door: &Rc<Door>, cx: &mut std::task::Context<'_>) -> Poll<()> {
         // The first poll takes no message, so that a panic there is known to be the actor's own.
-        if self.unproven.get() > 0 {
+        if self.is_unpolled.take() {
             door.has_turn.set(false);
             cx.waker().wake_by_ref();
         }
         let home = &door.inbox.home;
         let panic = match contain(|| instance.as_mut().poll(cx)) {
-            Ok(poll) => {
-                self.unproven.set(0);
-                return poll;
-            }
+            Ok(poll) => return poll.map(|()| drop(self.last_panic.take())),
             Err(panic) => panic.on_rank(home.rank.0),
         };
         // Dropping a context runs `stopping` and `stopped`, on an actor that may be broken.
         door.has_turn.set(false);
         let _second_panic = contain(|| *instance = Box::pin(std::future::ready(())));
-        if self.unproven.get() == FALSE_STARTS {
+        self.false_starts.update(|count| if door.has_served.get() { 0 } else { count + 1 });
+        if self.false_starts.get() == FALSE_STARTS {
             home.fail(
                 panic.and(format_args!("; `{}` did so {FALSE_STARTS} times in a row as it started", self.type_name)),
             );
@@ -76,6 +82,6 @@ impl Supervisor {
 
     /// The factory is the user's, and must not be dropped while the bridge is in use.
     pub fn retire(&self) {
-        drop((self.factory.take(), self.last_panic.take()));
+        drop(self.factory.take());
     }
 }

@@ -97,6 +97,10 @@ impl Home {
         Self::find().expect("a remote address was used on a thread that is no rank's or arbiter's; use `World::handle`")
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.job.failure().is_some()
+    }
+
     /// Ends the job.
     pub fn fail(&self, error: Error) {
         self.job.fail(error.on_rank(self.rank.0));

@@ -45,6 +45,8 @@ pub(super) struct Life {
     pub node: Rc<Node>,
     runner: SystemRunner,
     system: System,
+    /// Dropping it waits for its blocking tasks, which may be waiting for the rank to end.
+    runtime: Arc<tokio::runtime::Runtime>,
 }
 
 impl Life {
@@ -65,11 +67,11 @@ impl Life {
         rank: Rank,
         transport: Box<dyn Transport>,
     ) -> Self {
-        let runner = System::with_tokio_rt(|| runtime);
+        let runner = System::with_tokio_rt(|| runtime.clone());
         let system = System::current();
         let node = runner.block_on(async { Node::new(Home::new(job, rank), transport) });
         node.home.register(system.id());
-        let life = Self { node, runner, system };
+        let life = Self { node, runner, system, runtime };
         life.block_on(async { life.start_tasks() });
         life
     }
@@ -100,7 +102,7 @@ impl Life {
     }
 
     pub fn end(self) {
-        let Self { node, runner, system } = self;
+        let Self { node, runner, system, runtime } = self;
         let (_entered, home) = (node.enter(), &node.home);
         // Stopping the system stops its other arbiters, and meanwhile the actors let go here stop as actix would have them.
         node.release_actors();
@@ -114,6 +116,7 @@ impl Life {
         let unfinished = node.bridge().abandon();
         drop(unfinished);
         lock(&home.job.recordings).extend(home.recorder().map(|recorder| recorder.take(node.bridge().traffic())));
+        drop(runtime);
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ranktor::prelude::*;
 use ranktor::{ErrorKind, Handle};
 
-use crate::common::{alone, assert_fails, in_time, on};
+use crate::common::{alone, assert_fails, in_time, on, sleep_ms};
 use crate::probe::{Linger, Numbered, Probe, Then, Total};
 
 fn in_foreign_runtime<T>(work: impl Future<Output = T>) -> T {
@@ -81,13 +81,33 @@ fn a_handle_speaks_for_its_own_rank_on_another_rank_s_thread() {
             shared.set(world.handle()).unwrap();
         }
         world.quiet().await?;
-        let before = world.traffic();
         if world.rank() == 1 {
             shared.get().unwrap().send(probe, Numbered::new(0, 0).with_words(0, 100_000)).await?;
         }
         world.quiet().await?;
-        Ok((world.traffic() - before).bytes > 800_000)
+        Ok(world.traffic().bytes > 800_000)
     };
     let _turn = alone();
     assert_eq!(in_time(|| Runtime::builder().ranks(3).run(job)).unwrap(), [true, false, false]);
+}
+
+#[test]
+fn a_blocking_task_gets_its_replies_and_does_not_keep_the_job_from_ending() {
+    on(&[2]).seeds(3).passes(async |world| {
+        let (probe, handle) = (Group::new(&world, "probes", Probe::default())?.on(1 - world.rank()), world.handle());
+        let ended = handle.stopping();
+        tokio::task::spawn_blocking(|| pollster::block_on(ended));
+        let asks = move || pollster::block_on(handle.send(probe, Linger(Duration::from_millis(3))));
+        Ok(tokio::task::spawn_blocking(asks).await??)
+    });
+}
+
+#[test]
+fn a_blocking_task_that_waits_for_a_reply_does_not_keep_a_failed_job_alive() {
+    on(&[2]).seeds(3).fails(ErrorKind::Application, &["enough"], async |world| {
+        let (probe, handle) = (Group::new(&world, "probes", Probe::default())?.on(1), world.handle());
+        tokio::task::spawn_blocking(move || pollster::block_on(handle.send(probe, Linger(Duration::from_secs(1000)))));
+        sleep_ms(20).await;
+        Err("enough".into())
+    });
 }

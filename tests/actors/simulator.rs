@@ -161,6 +161,20 @@ fn a_rank_that_spins_keeps_neither_the_others_nor_the_clock_from_running() {
 }
 
 #[test]
+fn a_long_computation_between_two_waits_for_threads_is_no_stall() {
+    let job = async |_| {
+        for _ in 0..2 {
+            let (tell, told) = tokio::sync::oneshot::channel();
+            std::thread::spawn(|| (std::thread::sleep(Duration::from_millis(50)), tell.send(())));
+            told.await?;
+            std::thread::sleep(Duration::from_millis(1100));
+        }
+        Ok(())
+    };
+    assert_eq!(simulated(move || simulator(1).run(job)).unwrap().len(), 1);
+}
+
+#[test]
 fn each_rank_has_an_actix_system_of_its_own() {
     #[derive(Default)]
     struct Clerk(usize);

@@ -9,7 +9,7 @@ use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::common::{alone, assert_fails, in_time, on, scaled};
-use crate::probe::{Linger, Numbered, Then, Total, probes};
+use crate::probe::{Linger, Numbered, Probe, Then, Total, probes};
 
 #[test]
 fn a_request_to_a_stopped_actor_is_an_error() {
@@ -96,4 +96,17 @@ fn actors_are_stopped_when_the_job_ends() {
     };
     in_time(|| Runtime::builder().ranks(3).run(job)).unwrap();
     assert_eq!(stops.load(Ordering::SeqCst), 6);
+}
+
+#[test]
+fn a_request_is_refused_if_its_arbiter_stops_in_the_middle_of_it() {
+    on(&[1]).seeds(0).passes(async |world| {
+        let arbiter = Arbiter::new();
+        let probe = world.publish(Probe::start_in_arbiter(&arbiter.handle(), |_| Probe::default()));
+        let unfinished = probe.send(Linger(Duration::from_secs(1000)));
+        probe.send(Total).await?;
+        arbiter.stop();
+        assert_fails(unfinished.await, ErrorKind::Stopped, &["stopped"]);
+        Ok(probe.stopped().await?)
+    });
 }

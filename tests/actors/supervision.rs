@@ -15,14 +15,18 @@ use crate::common::{assert_fails, on, sleep_ms};
 struct Phoenix {
     life: u32,
     panics_as_it_starts: bool,
+    panics_as_it_prepares: bool,
     panics_as_it_stops: bool,
 }
 
 impl Actor for Phoenix {
     type Context = Context<Self>;
 
-    fn started(&mut self, _: &mut Context<Self>) {
+    fn started(&mut self, context: &mut Context<Self>) {
         assert!(!self.panics_as_it_starts, "a false start");
+        if self.panics_as_it_prepares {
+            context.wait(sleep_ms(1).into_actor(self).map(|(), _, _| panic!("unprepared")));
+        }
     }
 
     fn stopped(&mut self, _: &mut Context<Self>) {
@@ -77,7 +81,19 @@ impl Handler<Apart> for Phoenix {
     }
 }
 
-remote!(Phoenix: Now, Later, Apart);
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+struct Retire;
+
+impl Handler<Retire> for Phoenix {
+    type Result = ();
+
+    fn handle(&mut self, _: Retire, context: &mut Context<Self>) {
+        context.stop();
+    }
+}
+
+remote!(Phoenix: Now, Later, Apart, Retire);
 
 /// On the last rank. `make` is given the number of the life.
 async fn phoenix(world: &World, make: fn(u32) -> Phoenix) -> ranktor::Result<RemoteAddr<Phoenix>> {
@@ -118,6 +134,9 @@ fn a_panic_in_the_context_fails_every_request_that_was_begun() {
                 assert_fails(reply.await, ErrorKind::Panic, &["rank 1: ", "later"]);
             }
             assert_eq!(phoenix.send(now(false)).await?, 1);
+            let unfinished = phoenix.send(Later(Duration::from_secs(1000)));
+            phoenix.do_send(Retire);
+            assert_fails(unfinished.await, ErrorKind::Stopped, &["stopped"]);
         }
         Ok(())
     });
@@ -154,6 +173,13 @@ fn a_few_false_starts_lose_no_message() {
 fn an_actor_that_never_starts_ends_the_job() {
     on(&[2]).seeds(20).fails(ErrorKind::Panic, &["rank 1: ", "a false start", "10 times"], async |world| {
         Ok(phoenix(&world, |_| Phoenix { panics_as_it_starts: true, ..Phoenix::default() }).await?.stopped().await?)
+    });
+}
+
+#[test]
+fn an_actor_that_never_gets_past_the_wait_of_its_start_ends_the_job() {
+    on(&[1]).fails(ErrorKind::Panic, &["unprepared", "10 times"], async |world| {
+        Ok(phoenix(&world, |_| Phoenix { panics_as_it_prepares: true, ..Phoenix::default() }).await?.stopped().await?)
     });
 }
 

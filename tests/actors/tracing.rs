@@ -67,7 +67,7 @@ fn a_failed_job_leaves_its_trace_and_a_seed_gives_the_same_one() {
             job.run(async |world| Ok(probes(&world).await?[0].send(Numbered::new(0, 0).then(Then::Panic)).await?))
         });
         assert_fails(outcome, ErrorKind::Panic, &["as told"]);
-        assert!(!trace::counts_by_rank(&trace::read(&file), "send: actors::probe::Numbered").is_empty());
+        assert_eq!(trace::counts_by_rank(&trace::read(&file), "handler: Probe, Numbered"), [(1, 1)]);
         std::fs::read(file).unwrap()
     };
     assert!(traced("first") == traced("second"));

@@ -75,8 +75,21 @@ struct Director {
     may_be_stirred: bool,
     /// The simulated time of the last look for stalls.
     looked: Duration,
-    /// The real time since which nothing has happened.
-    still_since: Option<Instant>,
+    still: Stillness,
+}
+
+/// The real time for which nothing has happened.
+#[derive(Default)]
+struct Stillness {
+    total: Duration,
+    last: Option<Instant>,
+}
+
+impl Stillness {
+    /// A long gap is a rank's own computing.
+    fn add(&mut self) {
+        self.total += self.last.replace(Instant::now()).map_or(Duration::ZERO, |last| last.elapsed().min(10 * NUDGE));
+    }
 }
 
 impl Director {
@@ -103,7 +116,7 @@ impl Director {
             agenda,
             may_be_stirred: false,
             looked: Duration::ZERO,
-            still_since: None,
+            still: Stillness::default(),
             job,
             stage,
             network,
@@ -127,7 +140,7 @@ impl Director {
         let next = arrival.into_iter().chain(event.map(|(time, _)| time)).min();
         let millisecond = next.map(|time| Duration::from_millis(time.as_millis() as u64));
         let Some(next) = next.filter(|_| millisecond <= Some(self.now())) else { return self.pass_time(millisecond) };
-        self.still_since = None;
+        self.still = Stillness::default();
         self.network.borrow_mut().now = next;
         match event.filter(|_| arrival != Some(next)).and_then(|_| self.agenda.pop_first()) {
             None => {
@@ -196,13 +209,17 @@ impl Director {
             self.play_all();
             return Ok(());
         }
-        self.may_be_stirred = self.stage.interval(end);
-        let nudged = self.stage.wings.take_nudge();
-        let now = self.stage.now().max(self.now());
-        if !nudged || now > self.now() {
-            self.still_since = None;
+        let (missed, before) = (self.stage.wings.take_nudge(), self.stage.now());
+        let (stirred, nudged) = (self.stage.interval(end), self.stage.wings.take_nudge());
+        self.may_be_stirred = stirred || missed || nudged;
+        if nudged && self.stage.now() == before {
+            // tokio holds its clock while a blocking task lives, and that task may be waiting for a message.
+            self.stage.tick();
+            self.still.add();
+        } else {
+            self.still = Stillness::default();
         }
-        self.may_be_stirred |= nudged;
+        let now = self.stage.now().max(self.now());
         self.network.borrow_mut().now = now;
         if let Some(limit) = self.job.settings.sim.time_limit.filter(|&limit| now > limit) {
             let (limit, waits) = (format_duration(limit), self.describe_waits());
@@ -211,7 +228,7 @@ impl Director {
                 "the job has not ended in {limit} of simulated time (RANKTOR_TIME_LIMIT){waits}"
             ));
         }
-        if end.is_none() && self.still_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+        if end.is_none() && self.still.total > PATIENCE {
             return Err(error!(Stall, "the simulated job is stuck, with nothing left to run{}", self.describe_waits()));
         }
         self.look_for_stalls();

@@ -102,6 +102,12 @@ impl Stage {
         }
     }
 
+    /// Moves the clock to the next whole millisecond, and ends its timers.
+    pub fn tick(&self) {
+        let next = Duration::from_millis(self.now().as_millis() as u64 + 1);
+        self.runtime.block_on(tokio::time::advance(next - self.now()));
+    }
+
     /// Runs a rank until it has nothing to run, or for this many of tokio's rounds of 61 tasks.
     pub fn turn(&self, life: &Life, rounds: u64) -> Turn {
         let mut begun = 0;
