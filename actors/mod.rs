@@ -3,5 +3,8 @@
 mod device;
 mod grid;
 
-pub use device::{Cell, Element, Float, Kernel, Lanes, Number, Operand, Value, View, ViewMut};
-pub use grid::{Arrival, Edge, Exchange, Field, FieldBuilder, Grid, GridBuilder, Side, npy_shape};
+pub use device::{
+    Buffer, Cell, CudaC, Device, DeviceInfo, Download, Element, Event, Float, Foreign, Kernel, Lanes, Launch, Number,
+    Operand, Raw, Registered, Value, View, ViewMut, Workspace,
+};
+pub use grid::{Arrival, Edge, Exchange, Field, FieldBuilder, Grid, GridBuilder, Side, npy_shape, read_npy, write_npy};

@@ -54,6 +54,8 @@ pub enum ErrorKind {
     Conflict,
     /// An argument makes no sense.
     Invalid,
+    /// There is no usable GPU, a kernel does not compile, or the GPU has failed.
+    Device,
     /// A file could not be read, understood or written.
     File,
 }

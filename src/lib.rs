@@ -5,6 +5,7 @@
 //! - [`run`] and [`Runtime::builder`] start a job, and hand each rank a [`World`], which has the collectives.
 //! - [`remote!`], [`Group`] and [`RemoteAddr`] let actors talk across ranks. [`Bulk`] carries large data.
 //! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
+//! - A [`Device`], which is a GPU if there is one, holds [`Buffer`]s and orders the copies and kernels on them.
 //! - [`Builder::sweep`] tests a program in a seeded simulator.
 
 #[path = "../actors/mod.rs"]
@@ -20,13 +21,17 @@ mod runtime;
 mod sync;
 mod transport;
 
-pub use actors::*;
+pub use actors::{
+    Arrival, Buffer, Cell, CudaC, Device, DeviceInfo, Download, Edge, Element, Event, Exchange, Field, FieldBuilder,
+    Float, Foreign, Grid, GridBuilder, Kernel, Lanes, Launch, Number, Operand, Raw, Side, Value, View, ViewMut,
+    Workspace, npy_shape, read_npy, write_npy,
+};
 pub use collective::Collective;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use ndarray;
 pub use observe::Traffic;
 pub use remote::{Accepts, Bulk, Group, Handle, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, Room};
-pub use runtime::{Builder, Hold, Runtime, Simd, TransportKind, World, run};
+pub use runtime::{Builder, DeviceKind, Hold, Runtime, Simd, TransportKind, World, run};
 pub use transport::Host;
 
 /// What [`remote!`] expands to. Not part of the API.
@@ -35,6 +40,7 @@ pub mod __private {
     pub use actix::{Addr, Handler};
     pub use inventory::submit;
 
+    pub use crate::actors::Registered;
     pub use crate::remote::{Candidate, Delivery, NotSpawnable, Pausing, Spawnable, Wake};
 }
 
@@ -49,6 +55,7 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/actors.md")]
+#[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/grids.md")]
 #[doc = include_str!("../docs/services.md")]
 #[doc = include_str!("../docs/testing.md")]

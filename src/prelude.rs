@@ -3,6 +3,6 @@
 pub use actix::prelude::*;
 
 pub use crate::{
-    Bulk, Cell, Edge, Field, Grid, Group, Kernel, Lanes, RemoteAddr, RemoteRecipient, Runtime, Side, Value, World,
-    remote,
+    Buffer, Bulk, Cell, Device, Edge, Event, Field, Grid, Group, Kernel, Lanes, RemoteAddr, RemoteRecipient, Runtime,
+    Side, Value, World, remote, remote_kernel,
 };

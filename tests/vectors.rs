@@ -8,7 +8,7 @@ mod common;
 mod reference;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, Simd};
+use ranktor::{BoxError, DeviceKind, Simd};
 
 use crate::reference::{assert_holds, number, whole};
 
@@ -78,11 +78,15 @@ async fn compare(world: World, simd: Simd) -> Result<(), BoxError> {
 fn each_instruction_set_of_this_processor_gives_the_same_bits() {
     let _turn = common::alone();
     for simd in Simd::supported() {
-        let builder = Runtime::builder().ranks(2).simd(simd);
+        let builder = Runtime::builder().ranks(2).simd(simd).device(if common::is_on_gpu() {
+            DeviceKind::Cuda
+        } else {
+            DeviceKind::Host
+        });
         common::in_time(move || builder.run(async move |world| compare(world, simd).await)).unwrap();
         println!("ran {simd}");
     }
-    if cfg!(feature = "mpi") && !common::is_rerun() {
+    if cfg!(feature = "mpi") && !common::is_rerun() && !common::is_on_gpu() {
         let job = common::again_under_mpirun(2);
         assert_eq!((job.status, job.stdout.matches("ran ").count()), (0, 2 * Simd::supported().len()), "{job}");
     }

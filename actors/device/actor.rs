@@ -1,16 +1,15 @@
 //! The device actor: it allocates buffers within the rank's limit, and grants leases as the schedule allows.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message};
 use bytesize::ByteSize;
 use rustc_hash::FxHashMap;
 
-use super::host::Memory;
+use super::cuda::{Fence, Gpu};
 use super::lease::Grant;
 use super::schedule::{OperationId, Schedule};
-use super::{BufferId, Lease, Use};
+use super::{Access, BufferId, Lease, Memory, Parts, Use, host};
 use crate::error::{Error, Result, error};
 use crate::observe::Site;
 use crate::runtime::Hold;
@@ -20,17 +19,26 @@ const LISTED: usize = 8;
 
 struct Allocation {
     label: String,
+    bytes: u64,
     /// The front, and the back once an operation has needed one.
     copies: Vec<Memory>,
+    /// The work on it that a GPU has been given, and may not have finished.
+    fences: Vec<(Fence, Access)>,
 }
 
 impl Allocation {
     fn bytes(&self) -> u64 {
-        self.copies.iter().map(|memory| memory.len() as u64).sum()
+        self.bytes * self.copies.len() as u64
+    }
+
+    fn note(&mut self, fence: &Fence, access: Access) {
+        self.fences.retain(|(old, theirs)| !(old.has_passed() || fence.follows(old) && access.covers(*theirs)));
+        self.fences.push((fence.clone(), access));
     }
 }
 
 pub(super) struct DeviceActor {
+    gpu: Option<Arc<Gpu>>,
     schedule: Schedule,
     waiting: FxHashMap<usize, Acquire>,
     allocations: FxHashMap<BufferId, Allocation>,
@@ -49,7 +57,7 @@ pub(super) struct Acquire {
     pub uses: Vec<Use>,
     pub view: Option<Site>,
     pub hold: Option<Hold>,
-    /// Called when it is this operation's turn, or it has failed.
+    /// Called when it is this operation's turn, or a view is in its way.
     pub then: Box<dyn FnOnce(Result<Arc<Lease>>) + Send>,
 }
 
@@ -57,7 +65,9 @@ pub(super) struct Acquire {
 #[rtype(result = "()")]
 pub(super) struct Release {
     pub id: OperationId,
-    pub flipped: Vec<BufferId>,
+    /// Each with whether its two copies have changed places. Those for which nothing has changed may be missing.
+    pub uses: Vec<(BufferId, Access, bool)>,
+    pub fences: Vec<Fence>,
 }
 
 #[derive(Message)]
@@ -65,38 +75,58 @@ pub(super) struct Release {
 pub(super) struct Free(pub BufferId);
 
 impl DeviceActor {
-    pub fn new(limit: u64) -> Self {
+    pub fn new(gpu: Option<Arc<Gpu>>, limit: u64) -> Self {
         let (waiting, allocations) = Default::default();
-        Self { schedule: Schedule::default(), waiting, allocations, held: 0, limit, made: 0 }
+        Self { gpu, schedule: Schedule::default(), waiting, allocations, held: 0, limit, made: 0 }
     }
 
     fn start(&mut self, id: OperationId, acquire: Acquire, context: &Context<Self>) {
-        let (flipped, actor) = (AtomicBool::new(false), context.address());
-        // If allocating fails, dropping this finishes the operation.
-        let mut lease = Lease { id, grants: Vec::new(), flipped, actor, _hold: acquire.hold };
-        let granted =
-            acquire.uses.into_iter().try_for_each(|used| self.grant(used).map(|grant| lease.grants.push(grant)));
-        (acquire.then)(granted.map(|()| Arc::new(lease)));
+        let (mut grants, mut earlier) = (Vec::new(), Vec::new());
+        let granted = acquire.uses.into_iter().try_for_each(|used| {
+            let Allocation { copies, fences, .. } = self.allocate(&used)?;
+            let conflicting = fences.iter().filter(|(_, theirs)| theirs.conflicts(used.access));
+            earlier.extend(conflicting.map(|(fence, _)| fence.clone()));
+            grants.push(Grant { first: copies[0].clone(), second: used.doubled.then(|| copies[1].clone()), used });
+            Ok(())
+        });
+        let ((own, flipped), actor) = (Default::default(), context.address());
+        let lease = Lease { id, grants, refusal: granted.err(), earlier, own, flipped, actor, _hold: acquire.hold };
+        (acquire.then)(Ok(Arc::new(lease)));
     }
 
-    fn grant(&mut self, Use { buffer, doubled, .. }: Use) -> Result<Grant> {
-        let have = self.allocations.get(&buffer.id).map_or(0, |allocation| allocation.copies.len());
-        let missing = (1 + usize::from(doubled)).saturating_sub(have);
-        let bytes = (buffer.bytes as u64).saturating_mul(missing as u64);
+    fn allocate(&mut self, Use { store, doubled, .. }: &Use) -> Result<&Allocation> {
+        let have = self.allocations.get(&store.id).map_or(0, |allocation| allocation.copies.len());
+        let missing = (1 + usize::from(*doubled)).saturating_sub(have);
+        let bytes = (store.bytes as u64).saturating_mul(missing as u64);
         if self.held.saturating_add(bytes) > self.limit {
             let cause = format!("this rank may hold {} (RANKTOR_MEMORY_LIMIT)", ByteSize(self.limit));
-            return Err(self.out_of_memory(&buffer.label, bytes, &cause));
+            return Err(self.out_of_memory(&store.label, bytes, &cause));
         }
         for _ in 0..missing {
-            self.made += 1;
-            let memory = Memory::resident(buffer.bytes, self.made)
-                .map_err(|cause| self.out_of_memory(&buffer.label, bytes, &format!("the system says: {cause}")))?;
-            self.held += buffer.bytes as u64;
-            let fresh = || Allocation { label: buffer.label.clone(), copies: Vec::new() };
-            self.allocations.entry(buffer.id).or_insert_with(fresh).copies.push(memory);
+            let (memory, cleared) = self.zeroed(store.bytes).map_err(|cause| match cause.kind() {
+                crate::ErrorKind::Memory => self.out_of_memory(&store.label, bytes, &cause.to_string()),
+                _ => cause,
+            })?;
+            self.held += store.bytes as u64;
+            let (label, bytes, (copies, fences)) = (store.label.clone(), store.bytes as u64, Default::default());
+            let allocation = self.allocations.entry(store.id).or_insert(Allocation { label, bytes, copies, fences });
+            allocation.copies.push(memory);
+            cleared.inspect(|fence| allocation.note(fence, Access::to_parts(Parts::NONE, Parts::ALL)));
         }
-        let copies = &self.allocations[&buffer.id].copies;
-        Ok(Grant { first: copies[0].clone(), second: doubled.then(|| copies[1].clone()), buffer })
+        Ok(&self.allocations[&store.id])
+    }
+
+    fn zeroed(&mut self, bytes: usize) -> Result<(Memory, Option<Fence>)> {
+        self.made += 1;
+        match &self.gpu {
+            Some(gpu) => {
+                gpu.zeroed(bytes, self.limit - self.held).map(|(block, fence)| (Memory::Gpu(block), Some(fence)))
+            }
+            None => match host::Memory::resident(bytes, self.made) {
+                Ok(memory) => Ok((Memory::Host(memory), None)),
+                Err(cause) => Err(error!(Memory, "the system says: {cause}")),
+            },
+        }
     }
 
     fn out_of_memory(&self, label: &str, bytes: u64, cause: &str) -> Error {
@@ -109,11 +139,7 @@ impl DeviceActor {
         } else {
             format!("; it holds {}: {}", ByteSize(self.held), listed.join(", "))
         };
-        error!(
-            Memory,
-            "out of memory: {label} needs {}, and {cause}{held}; use a smaller grid or more hosts",
-            ByteSize(bytes)
-        )
+        error!(Memory, "out of memory: {label} needs {}, and {cause}{held}; use less, or more hosts", ByteSize(bytes))
     }
 }
 
@@ -121,13 +147,13 @@ impl Handler<Acquire> for DeviceActor {
     type Result = ();
 
     fn handle(&mut self, acquire: Acquire, context: &mut Context<Self>) {
-        let uses = acquire.uses.iter().map(|used| (used.buffer.id, used.access)).collect();
+        let uses = acquire.uses.iter().map(|used| (used.store.id, used.access)).collect();
         match self.schedule.submit(uses, acquire.view) {
             Ok((id, true)) => self.start(id, acquire, context),
             Ok((id, false)) => drop(self.waiting.insert(id.0, acquire)),
             Err((buffer, site)) => {
                 let label =
-                    acquire.uses.iter().find(|used| used.buffer.id == buffer).map_or("", |used| &used.buffer.label);
+                    acquire.uses.iter().find(|used| used.store.id == buffer).map_or("", |used| &used.store.label);
                 let error = error!(Conflict, "{label} is in use by the view taken at {site}; drop that view first");
                 (acquire.then)(Err(error));
             }
@@ -138,9 +164,12 @@ impl Handler<Acquire> for DeviceActor {
 impl Handler<Release> for DeviceActor {
     type Result = ();
 
-    fn handle(&mut self, Release { id, flipped }: Release, context: &mut Context<Self>) {
-        for buffer in flipped {
-            self.allocations.entry(buffer).and_modify(|allocation| allocation.copies.swap(0, 1));
+    fn handle(&mut self, Release { id, uses, fences }: Release, context: &mut Context<Self>) {
+        for (buffer, access, flipped) in uses {
+            self.allocations.entry(buffer).and_modify(|allocation| {
+                allocation.copies.rotate_left(flipped.into());
+                fences.iter().for_each(|fence| allocation.note(fence, access));
+            });
         }
         for next in self.schedule.finish(id) {
             let acquire = self.waiting.remove(&next.0).expect("an operation that waited");

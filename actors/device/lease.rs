@@ -1,34 +1,67 @@
-//! The right to touch some buffers now.
+//! The right to touch some stores now.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use actix::Addr;
 
 use super::actor::{DeviceActor, Release};
-use super::host::Memory;
+use super::cuda::{Block, Fence};
+use super::host::Placed;
 use super::schedule::OperationId;
-use super::{Buffer, BufferId};
+use super::{BufferId, Strided, Use, host};
+use crate::error::{Error, Result};
 use crate::runtime::Hold;
+use crate::sync::lock;
+
+/// One copy of a store's bytes.
+#[derive(Clone)]
+pub(crate) enum Memory {
+    Host(host::Memory),
+    Gpu(Arc<Block>),
+}
+
+impl Memory {
+    pub fn host(&self) -> &host::Memory {
+        let Self::Host(memory) = self else { unreachable!("a rank has one back end") };
+        memory
+    }
+
+    pub fn gpu(&self) -> &Arc<Block> {
+        let Self::Gpu(block) = self else { unreachable!("a rank has one back end") };
+        block
+    }
+}
 
 /// An operation's turn, which ends when the last `Arc` of it is dropped. A transfer keeps one, so the turn outlasts
 /// a future that is dropped while bytes still move.
+///
+/// On a GPU a turn is one to *enqueue* work. That work has to wait for the fences that earlier turns have left, and
+/// leaves its own; [`Gpu::run`](super::cuda::Gpu::run) sees to both.
 pub(crate) struct Lease {
     pub(super) id: OperationId,
     pub(super) grants: Vec<Grant>,
+    /// Why some memory could not be granted.
+    pub(super) refusal: Option<Error>,
+    pub(super) earlier: Vec<Fence>,
+    pub(super) own: Mutex<Vec<Fence>>,
     pub(super) flipped: AtomicBool,
     pub(super) actor: Addr<DeviceActor>,
     pub(super) _hold: Option<Hold>,
 }
 
 pub(super) struct Grant {
-    pub buffer: Arc<Buffer>,
+    pub used: Use,
     pub first: Memory,
     pub second: Option<Memory>,
 }
 
 impl Lease {
-    /// The buffer's present contents.
+    pub fn check(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)
+    }
+
+    /// The store's present contents.
     pub fn front(&self, buffer: BufferId) -> &Memory {
         self.side(buffer, self.flipped.load(Ordering::Relaxed))
     }
@@ -38,20 +71,41 @@ impl Lease {
         self.side(buffer, !self.flipped.load(Ordering::Relaxed))
     }
 
+    /// Both, for a kernel. `side` picks the back end's kind of memory.
+    pub fn placed<M>(&self, buffer: BufferId, origin: Strided, side: fn(&Memory) -> &M) -> Placed<'_, M> {
+        Placed { front: side(self.front(buffer)), back: side(self.back(buffer)), origin }
+    }
+
     fn side(&self, buffer: BufferId, second: bool) -> &Memory {
-        let grant = self.grants.iter().find(|grant| grant.buffer.id == buffer).expect("a buffer outside the lease");
+        let grant = self.grants.iter().find(|grant| grant.used.store.id == buffer).expect("a buffer outside the lease");
         grant.second.as_ref().filter(|_| second).unwrap_or(&grant.first)
     }
 
-    /// Swaps the front and the back of every doubled buffer.
+    /// Swaps the front and the back of every doubled store.
     pub fn flip(&self) {
         self.flipped.fetch_not(Ordering::Relaxed);
+    }
+
+    /// The operation is not finished before this fence is.
+    pub(super) fn leave(&self, fence: Fence) {
+        let mut own = lock(&self.own);
+        own.retain(|other| !fence.follows(other));
+        own.push(fence);
+    }
+
+    /// What has to pass before the operation is finished. One that has enqueued nothing ends with those before it.
+    pub fn fences(&self) -> Vec<Fence> {
+        let own = lock(&self.own);
+        if own.is_empty() { &self.earlier } else { &*own }.clone()
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let flipped = self.grants.iter().filter(|grant| grant.second.is_some() && self.flipped.load(Ordering::Relaxed));
-        self.actor.do_send(Release { id: self.id, flipped: flipped.map(|grant| grant.buffer.id).collect() });
+        let flipped = self.flipped.load(Ordering::Relaxed);
+        let fences = std::mem::take(&mut *lock(&self.own));
+        let changed = self.grants.iter().filter(|grant| !fences.is_empty() || (flipped && grant.second.is_some()));
+        let uses = changed.map(|grant| (grant.used.store.id, grant.used.access, flipped && grant.second.is_some()));
+        self.actor.do_send(Release { id: self.id, uses: uses.collect(), fences });
     }
 }

@@ -1,21 +1,29 @@
 //! The device actor, which owns a rank's memory and orders the work on it, and the kernels that run there.
 //!
 //! Nothing reaches memory without a [`Lease`], which is asked for and awaited. So no caller can tell whether the work
-//! before its own ran on this thread or was queued on a GPU. `host` is the one back end so far.
+//! before its own ran on this thread or was queued on a GPU.
+//!
+//! `api` has what users hold. It works through the [`Engine`], which has one of the back ends `host` and `cuda`.
 
 mod actor;
-mod buffer;
+mod api;
+pub(crate) mod cuda;
+mod engine;
 pub(crate) mod host;
 mod kernel;
 mod lease;
 mod schedule;
 mod shapes;
+mod store;
 
-pub use buffer::Element;
-pub(crate) use buffer::{Buffer, BufferId, Device, Use};
+pub use api::{Buffer, CudaC, Device, Download, Event, Foreign, Launch, Raw, Registered, Workspace};
+pub use engine::DeviceInfo;
+pub(crate) use engine::Engine;
 pub use host::{View, ViewMut};
-pub(crate) use kernel::{Bound, Real, Trace};
+pub(crate) use kernel::{Bound, Real, Trace, Traced};
 pub use kernel::{Cell, Float, Kernel, Lanes, Number, Operand, Value};
-pub(crate) use lease::Lease;
+pub(crate) use lease::{Lease, Memory};
 pub(crate) use schedule::{Access, Parts};
 pub(crate) use shapes::{BoxCopy, Cuboid, Strided};
+pub use store::Element;
+pub(crate) use store::{BufferId, Store, Use};

@@ -5,6 +5,7 @@
 //! refused instead.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -25,16 +26,32 @@ impl Parts {
 pub(crate) struct Access {
     pub reads: Parts,
     pub writes: Parts,
+    /// Only the bytes from `start` to `end` are meant.
+    pub start: usize,
+    pub end: usize,
 }
 
 impl Access {
-    fn conflicts(self, other: Self) -> bool {
-        self.writes.0 & (other.reads.0 | other.writes.0) != 0 || self.reads.0 & other.writes.0 != 0
+    pub fn to_parts(reads: Parts, writes: Parts) -> Self {
+        Self { reads, writes, start: 0, end: usize::MAX }
+    }
+
+    pub fn to_bytes(bytes: Range<usize>, reads: bool, writes: bool) -> Self {
+        let parts = |is_meant| if is_meant { Parts::ALL } else { Parts::NONE };
+        Self { reads: parts(reads), writes: parts(writes), start: bytes.start, end: bytes.end }
+    }
+
+    pub fn conflicts(self, other: Self) -> bool {
+        (self.writes.0 & (other.reads.0 | other.writes.0) != 0 || self.reads.0 & other.writes.0 != 0)
+            && self.start.max(other.start) < self.end.min(other.end)
     }
 
     /// Whether it conflicts with all that `other` does. It has then waited for whatever before it `other` would.
-    fn covers(self, other: Self) -> bool {
-        other.writes.0 & !self.writes.0 == 0 && other.reads.0 & !(self.reads.0 | self.writes.0) == 0
+    pub fn covers(self, other: Self) -> bool {
+        other.writes.0 & !self.writes.0 == 0
+            && other.reads.0 & !(self.reads.0 | self.writes.0) == 0
+            && self.start <= other.start
+            && other.end <= self.end
     }
 }
 
@@ -117,12 +134,12 @@ mod tests {
         #![proptest_config(crate::seeded(300))]
         #[test]
         fn an_operation_runs_exactly_when_no_earlier_one_conflicts(
-            script in prop::collection::vec((prop::collection::btree_map(0..3_u64, (0..4_u8, 0..4_u8), 0..3), 0..9_usize), 0..60),
+            script in prop::collection::vec((prop::collection::btree_map(0..3_u64, (0..4_u8, 0..4_u8, 0..3_usize, 1..5_usize), 0..3), 0..9_usize), 0..60),
         ) {
             let mut schedule = Schedule::default();
             let mut unfinished: Vec<(OperationId, Uses, bool)> = Vec::new();
             for (uses, pick) in script {
-                let access = |(reads, writes)| Access { reads: Parts(reads), writes: Parts(writes) };
+                let access = |(reads, writes, start, end)| Access { reads: Parts(reads), writes: Parts(writes), start, end };
                 let uses: Uses = uses.into_iter().map(|(id, parts)| (BufferId(id), access(parts))).collect();
                 let (id, running) = schedule.submit(uses.clone(), None).unwrap();
                 unfinished.push((id, uses, running));

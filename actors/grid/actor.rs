@@ -1,4 +1,4 @@
-//! The grid actor: it keeps each field's plans and channels, and carries out exchanges.
+//! The grid actor: it keeps the plans and channels of each field on the host, and carries out their exchanges.
 
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 
 use super::field::Description;
-use super::plan::{self, Geometry, Plan};
+use super::plan;
+use super::wiring::Wiring;
 use crate::World;
 use crate::actors::device::host::{Memory, copy};
 use crate::actors::device::{BufferId, Lease};
-use crate::bridge::{Inlet, Outlet, Purpose, fingerprint, transfer};
 use crate::error::{Result, error};
 use crate::observe::{Activity, Site};
 use crate::runtime::{Home, Node};
@@ -59,43 +59,29 @@ pub(super) struct Forget(pub BufferId);
 struct Route {
     home: Arc<Home>,
     label: String,
-    plan: Plan,
-    purpose: Rc<Purpose>,
+    wiring: Wiring,
     element_size: usize,
     fixed: Memory,
     staging: Memory,
-    inlets: Vec<Inlet>,
-    outlets: Vec<Outlet>,
 }
 
 impl Route {
     fn new(node: &Rc<Node>, field: &Description, corners: bool) -> Result<Self> {
-        let geometry = Geometry { decomposition: &field.decomposition, halo: field.halo, ends: field.ends, corners };
-        let plan = geometry.plan(field.seat.number);
-        let peer = |message: &plan::Message| field.seat.members.in_job(message.peer.0);
-        let key = |message: &plan::Message| fingerprint((field.fingerprint, corners, message.number));
-        let no_memory =
-            |cause| error!(Memory, "out of memory for the halo messages of {}: {cause}", field.buffer.label);
-        let inlets = plan.receives.iter().map(|message| Inlet::open(node, peer(message), key(message)));
-        let inlets = inlets.collect::<Result<Vec<_>>>()?;
-        let outlets: Vec<_> =
-            plan.sends.iter().map(|message| Outlet::open(node, peer(message), key(message))).collect();
+        let wiring = Wiring::new(node, field, corners, false)?;
+        let no_memory = |cause| error!(Memory, "out of memory for the halo messages of {}: {cause}", field.store.label);
         Ok(Self {
             home: node.home.clone(),
-            label: field.buffer.label.clone(),
-            purpose: Purpose::new(format!("exchanges {}", field.buffer.label), &outlets, &inlets),
+            label: field.store.label.clone(),
             element_size: field.element_size,
             fixed: Memory::holding(&field.fixed).map_err(no_memory)?,
-            staging: Memory::new(plan.staging * field.element_size).map_err(no_memory)?,
-            inlets,
-            outlets,
-            plan,
+            staging: Memory::new(wiring.plan.staging * field.element_size).map_err(no_memory)?,
+            wiring,
         })
     }
 
     fn post(self: Rc<Self>, node: &Node, buffer: BufferId, site: Site, lease: Arc<Lease>, arrived: Outcome) {
-        let (cells, packing) = (lease.front(buffer), self.home.start_span());
-        let (plan, size) = (&self.plan, self.element_size);
+        let (cells, packing) = (lease.front(buffer).host(), self.home.start_span());
+        let (plan, size) = (&self.wiring.plan, self.element_size);
         plan.wraps.iter().for_each(|wrap| copy(cells, cells, size, wrap));
         plan.fills.iter().for_each(|fill| copy(&self.fixed, cells, size, fill));
         plan.own_pieces.iter().for_each(|piece| copy(cells, cells, size, piece));
@@ -108,22 +94,20 @@ impl Route {
         let (route, turn) = (self.clone(), lease.clone());
         let done = Box::new(move || {
             let unpacking = route.home.start_span();
-            let copies = route.plan.receives.iter().flat_map(|message| &message.copies);
-            copies.for_each(|unpack| copy(&route.staging, turn.front(buffer), size, unpack));
+            let copies = route.wiring.plan.receives.iter().flat_map(|message| &message.copies);
+            copies.for_each(|unpack| copy(&route.staging, turn.front(buffer).host(), size, unpack));
             route.home.end_span(unpacking, Activity::Unpack, &route.label);
             // The waiting task runs only after the lease is released here. Waking it first lets the device take that
             // release and the task's next request in one go.
             let _may_have_left = arrived.send(Ok(()));
         });
-        let receives = self.inlets.iter().zip(plan.receives.iter().map(region));
-        let sends = self.outlets.iter().zip(plan.sends.iter().map(region));
-        transfer(node, (self.purpose.clone(), site), receives, sends, done);
+        self.wiring.post(node, site, region, done);
     }
 }
 
 impl GridActor {
     fn route(&mut self, field: &Description, corners: bool) -> Result<Rc<Route>> {
-        Ok(match self.routes.entry((field.buffer.id, corners)) {
+        Ok(match self.routes.entry((field.store.id, corners)) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => new.insert(Rc::new(Route::new(&self.node, field, corners)?)).clone(),
         })
@@ -136,7 +120,7 @@ impl Handler<Start> for GridActor {
     fn handle(&mut self, Start { field, corners, site, lease, posted, arrived }: Start, _: &mut Context<Self>) {
         match lease.and_then(|lease| Ok((self.route(&field, corners)?, lease))) {
             Ok((route, lease)) => {
-                route.post(&self.node, field.buffer.id, site, lease, arrived);
+                route.post(&self.node, field.store.id, site, lease, arrived);
                 let _may_have_left = posted.map(|posted| posted.send(Ok(())));
             }
             Err(error) => drop(posted.unwrap_or(arrived).send(Err(error))),

@@ -59,12 +59,18 @@ impl Exchange {
         outcome(posting.await).map(|()| arrival)
     }
 
-    /// The device passes the lease straight to the grid actor.
+    /// On the host, the device passes the lease straight to the grid actor.
     fn enqueue(self, posted: Option<Outcome>) -> Arrival {
         let (Self { field: core, corners, site }, (arrived, arrival)) = (self, oneshot::channel());
+        let uses = vec![core.usage(OWNED, HALO)];
+        if let Some(halo) = core.on_gpu.clone() {
+            let turn = core.grid.engine.operate(uses, None);
+            actix::spawn(async move { halo.exchange(turn.await, corners, site, posted, arrived).await });
+            return Arrival::new(&core, arrival);
+        }
         let (actor, field) = (core.description.actor.clone(), core.description.clone());
         let start = move |lease| actor.do_send(Start { field, corners, site, lease, posted, arrived });
-        core.grid.device.enqueue(vec![core.usage(OWNED, HALO)], start);
+        core.grid.engine.enqueue(uses, start);
         Arrival::new(&core, arrival)
     }
 }

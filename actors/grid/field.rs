@@ -13,14 +13,15 @@ use ndarray::{Dim, Dimension, s};
 use super::actor::{Forget, GridActor};
 use super::decomposition::Decomposition;
 use super::edge::Ends;
+use super::gpu::GpuHalo;
 use super::layout::Layout;
 use super::{Exchange, Grid, handle, own_axes};
 use crate::World;
-use crate::actors::device::{
-    Access, Bound, Buffer, BufferId, Cuboid, Element, Lease, Operand, Parts, Strided, Use, View, ViewMut,
-};
+use crate::actors::device::host::Shown;
+use crate::actors::device::{Access, Bound, BufferId, Cuboid, Element, Operand, Parts, Store, Use, View, ViewMut};
 use crate::bridge::Claim;
 use crate::error::Result;
+use crate::observe::Site;
 use crate::runtime::Seat;
 
 /// The parts of a field's buffer.
@@ -63,13 +64,15 @@ pub(super) struct Core {
     pub layout: Layout,
     /// In the field's own scope of collectives.
     pub world: World,
+    /// Only if the field lives on one.
+    pub on_gpu: Option<Rc<GpuHalo>>,
     pub _claim: Rc<Claim>,
 }
 
 /// What the grid actor needs to know of a field.
 pub(super) struct Description {
     pub actor: Addr<GridActor>,
-    pub buffer: Arc<Buffer>,
+    pub store: Arc<Store>,
     /// Stands for the field and its grid, on every rank that describes them alike.
     pub fingerprint: u64,
     pub seat: Seat,
@@ -83,30 +86,30 @@ pub(super) struct Description {
 
 impl Core {
     pub fn label(&self) -> &str {
-        &self.description.buffer.label
+        &self.description.store.label
     }
 
     pub fn usage(&self, reads: Parts, writes: Parts) -> Use {
-        Use { buffer: self.description.buffer.clone(), access: Access { reads, writes }, doubled: false }
+        Use { store: self.description.store.clone(), access: Access::to_parts(reads, writes), doubled: false }
     }
 
-    async fn operate(&self, reads: Parts, writes: Parts) -> Result<Arc<Lease>> {
-        self.grid.device.operate(vec![self.usage(reads, writes)]).await
+    fn show(&self, cells: Cuboid, used: Use, view: Option<Site>) -> impl Future<Output = Result<Shown>> + use<> {
+        let (engine, size) = (self.grid.engine.clone(), self.description.element_size);
+        let cells = (self.layout.place(&cells), cells.shape());
+        async move { engine.show(used, view, cells, size).await }
     }
 }
 
 /// A queued exchange shares the description, so the grid actor forgets nothing that one still needs.
 impl Drop for Description {
     fn drop(&mut self) {
-        self.actor.do_send(Forget(self.buffer.id));
+        self.actor.do_send(Forget(self.store.id));
     }
 }
 
-type Guard<G> = fn(Arc<Lease>, BufferId, Strided, [usize; 3]) -> G;
-
 impl<T: Element, const D: usize> Field<T, D> {
     pub(super) fn new(core: Core) -> Self {
-        Self { buffer: core.description.buffer.id, core: Rc::new(core), element: PhantomData }
+        Self { buffer: core.description.store.id, core: Rc::new(core), element: PhantomData }
     }
 
     /// The grid that it is on.
@@ -132,7 +135,7 @@ impl<T: Element, const D: usize> Field<T, D> {
                     block[axis].start + first[axis] as usize + index[axis]
                 })));
             }
-            self.core.world.breathe().await;
+            self.core.world.node().breathe().await;
         }
         Ok(())
     }
@@ -145,25 +148,29 @@ impl<T: Element, const D: usize> Field<T, D> {
 
     /// The owned cells, for an operation of ranktor's own. Unlike a view, others wait for it.
     pub(super) async fn cells_to_write(&self) -> Result<ViewMut<T, 3>> {
-        let (lease, layout) = (self.core.operate(Parts::NONE, OWNED).await?, self.core.layout);
-        Ok(ViewMut::new(lease, self.buffer, layout.origin, layout.shape))
+        self.core.show(self.core.layout.owned(), self.core.usage(Parts::NONE, OWNED), None).await.map(ViewMut::new)
     }
 
     /// As [`Self::cells_to_write`].
     pub(super) async fn cells_to_read(&self) -> Result<View<T, 3>> {
-        let (lease, layout) = (self.core.operate(OWNED, Parts::NONE).await?, self.core.layout);
-        Ok(View::new(lease, self.buffer, layout.origin, layout.shape))
+        self.core.show(self.core.layout.owned(), self.core.usage(OWNED, Parts::NONE), None).await.map(View::new)
     }
 
     #[track_caller]
-    fn view<G>(&self, cells: Cuboid, usage: Use, guard: Guard<G>) -> impl Future<Output = Result<G>> + use<G, T, D> {
-        let (device, site) = (self.core.grid.device.clone(), Location::caller());
-        let (buffer, place) = (self.buffer, self.core.layout.place(&cells));
-        async move { Ok(guard(device.view(usage, site).await?, buffer, place, cells.shape())) }
+    fn view<G>(
+        &self,
+        cells: Cuboid,
+        used: Use,
+        guard: fn(Shown) -> G,
+    ) -> impl Future<Output = Result<G>> + use<G, T, D> {
+        let shown = self.core.show(cells, used, Some(Location::caller()));
+        async move { shown.await.map(guard) }
     }
 }
 
-/// Views, for loops of your own. The bound holds for every `D` that a grid can have.
+/// Views, for loops of your own. On a GPU a view is a copy, which `write` sends back when it is dropped.
+///
+/// The bound holds for every `D` that a grid can have.
 impl<T: Element, const D: usize> Field<T, D>
 where
     Dim<[usize; D]>: Dimension,

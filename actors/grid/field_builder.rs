@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::actor::GridActor;
 use super::edge::Ends;
 use super::field::{Core, Description};
+use super::gpu::GpuHalo;
 use super::layout::Layout;
 use super::{Edge, Field, Side, handle, own_axes, three_axes};
 use crate::actors::device::Element;
@@ -77,7 +78,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         let fingerprint = fingerprint((grid.claim.fingerprint, claim.fingerprint));
         let description = Arc::new(Description {
             actor: GridActor::local(&grid.world),
-            buffer: grid.device.buffer(label, layout.elements * size_of::<T>()),
+            store: grid.engine.store(label, layout.elements * size_of::<T>()),
             fingerprint,
             seat: grid.world.team().seat.clone(),
             decomposition: grid.decomposition.clone(),
@@ -86,7 +87,15 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             ends: from_fn(|axis| if grid.periodic[axis] { Ends::Periodic } else { walls(axis) }),
             fixed: bytemuck::bytes_of(&edges.map(|sides| sides.map(value))).to_vec(),
         });
-        Ok(Field::new(Core { world: grid.world.scope_of(fingerprint), grid, description, layout, _claim: claim }))
+        let on_gpu = GpuHalo::new(&grid, &description);
+        Ok(Field::new(Core {
+            on_gpu,
+            world: grid.world.scope_of(fingerprint),
+            grid,
+            description,
+            layout,
+            _claim: claim,
+        }))
     }
 
     fn all_edges(&self) -> Result<[[Edge<T>; 2]; 3]> {

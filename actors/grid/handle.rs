@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::decomposition::Decomposition;
 use super::{FieldBuilder, own_axes, three_axes};
 use crate::World;
-use crate::actors::device::{Device, Element};
+use crate::actors::device::{Element, Engine};
 use crate::bridge::Claim;
 use crate::error::{Result, error};
 use crate::rank::Rank;
@@ -40,7 +40,7 @@ pub(super) struct Core {
     pub block: [Range<usize>; 3],
     /// In the grid's own scope of collectives.
     pub world: World,
-    pub device: Device,
+    pub engine: Engine,
     pub claim: Rc<Claim>,
 }
 
@@ -101,7 +101,10 @@ impl<const D: usize> GridBuilder<D> {
         let decomposition = self.decompose(world.size())?;
         let Self { label, size, periodic, cuts } = self;
         let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
-        let traits = vec![format!("a size of {size:?}"), format!("the periodic axes {periodic:?}"), split];
+        // The two back ends cut a halo into different messages.
+        let engine = Engine::of(world.node())?;
+        let device = format!("the device `{}` (RANKTOR_DEVICE)", engine.info.kind);
+        let traits = vec![format!("a size of {size:?}"), format!("the periodic axes {periodic:?}"), split, device];
         let claim = world.claim(label.clone(), traits)?;
         Ok(Grid(Rc::new(Core {
             label,
@@ -109,7 +112,7 @@ impl<const D: usize> GridBuilder<D> {
             decomposition: Arc::new(decomposition),
             periodic: three_axes(periodic, true),
             world: world.scope_of(claim.fingerprint),
-            device: Device::local(world),
+            engine,
             claim,
         })))
     }

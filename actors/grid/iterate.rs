@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::field::{self, CELLS_A_BREATH, HALO, OWNED};
 use super::{Grid, exchange, handle};
-use crate::actors::device::host::{Placed, Sweep};
-use crate::actors::device::{Cuboid, Kernel, Lease, Parts, Trace, Use};
+use crate::actors::device::host::Sweep;
+use crate::actors::device::{Cuboid, Kernel, Lease, Memory, Parts, Trace, Use};
 use crate::error::{Result, error};
 use crate::observe::{Activity, Site};
 
@@ -47,8 +47,11 @@ impl<const D: usize> Grid<D> {
             let writes = if traced.is_written { Parts(OWNED.0 | halo.0) } else { halo };
             Use { doubled: traced.is_doubled(), ..field.usage(OWNED, writes) }
         });
-        let lease = grid.device.operate(uses.collect()).await?;
+        let lease = grid.engine.operate(uses.collect(), None).await?;
         let tiling = Tiling::new(grid, &trace);
+        if let Some(gpu) = &grid.engine.gpu {
+            return super::gpu::run(gpu, &lease, (&trace, &fields), &tiling, steps, site).await;
+        }
         let mut run = Run {
             grid,
             fields: &fields,
@@ -79,7 +82,9 @@ impl<const D: usize> Grid<D> {
 /// The fields of a trace, once it is checked that the kernel can run on them.
 fn fields_of(trace: &Trace, grid: &Rc<handle::Core>, kernel: &str) -> Result<Vec<Rc<field::Core>>> {
     let fields = trace.operands.iter().map(|traced| {
-        let field = traced.owner.clone().downcast::<field::Core>().expect("only fields are operands");
+        let Ok(field) = traced.owner.clone().downcast::<field::Core>() else {
+            return Err(error!(Invalid, "the kernel `{kernel}` uses a buffer; run it with `Device::launch`"));
+        };
         let (label, halo, reach) = (field.label(), field.description.halo[2], traced.reach.into_iter().max().unwrap_or(0));
         if !Rc::ptr_eq(&field.grid, grid) {
             Err(error!(Invalid, "the kernel `{kernel}` runs on {}, but uses {label}", grid.label))
@@ -95,9 +100,9 @@ fn fields_of(trace: &Trace, grid: &Rc<handle::Core>, kernel: &str) -> Result<Vec
 }
 
 /// A block cut into the cells that need no other rank's halo, and the rest.
-struct Tiling {
-    interior: Cuboid,
-    rim: Vec<Cuboid>,
+pub(super) struct Tiling {
+    pub interior: Cuboid,
+    pub rim: Vec<Cuboid>,
     tile: [usize; 3],
 }
 
@@ -135,15 +140,13 @@ struct Run<'a, K, const D: usize> {
 
 impl<K: Kernel<D>, const D: usize> Run<'_, K, D> {
     async fn compute(&mut self, cells: Cuboid, tile: [usize; 3]) {
-        let place = |field: &Rc<field::Core>| {
-            let buffer = field.description.buffer.id;
-            Placed { front: self.lease.front(buffer), back: self.lease.back(buffer), origin: field.layout.origin }
-        };
+        let place =
+            |field: &Rc<field::Core>| self.lease.placed(field.description.store.id, field.layout.origin, Memory::host);
         let operands: Vec<_> = self.fields.iter().map(place).collect();
         for tile in cells.tiles(tile) {
             if self.unrested >= CELLS_A_BREATH {
                 self.unrested = 0;
-                self.grid.world.breathe().await;
+                self.grid.world.node().breathe().await;
             }
             self.unrested += tile.shape().iter().product::<usize>();
             let home = &self.grid.world.node().home;

@@ -9,18 +9,20 @@ mod edge;
 mod exchange;
 mod field;
 mod field_builder;
+mod gpu;
 mod handle;
 mod iterate;
 mod layout;
 mod npy;
 mod plan;
+mod wiring;
 
 pub use edge::{Edge, Side};
 pub use exchange::{Arrival, Exchange};
 pub use field::Field;
 pub use field_builder::FieldBuilder;
 pub use handle::{Grid, GridBuilder};
-pub use npy::npy_shape;
+pub use npy::{npy_shape, read_npy, write_npy};
 
 /// Puts `leading` in front of the user's axes.
 fn three_axes<T: Clone, const D: usize>(axes: [T; D], leading: T) -> [T; 3] {

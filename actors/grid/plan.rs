@@ -33,6 +33,8 @@ pub(super) struct Plan {
     pub receives: Vec<Message>,
     /// How much room the packed messages need.
     pub staging: usize,
+    /// Those that are sent lie before this, and those that are received after it.
+    pub sent: usize,
 }
 
 pub(super) struct Message {
@@ -69,9 +71,17 @@ pub(super) struct Geometry<'a> {
     pub ends: [Ends; 3],
     /// Whether edges and corners are wanted, or only faces.
     pub corners: bool,
+    /// No copy depends on another, and every message is packed. So a GPU can make many in one launch, and can pack
+    /// before the cells far from the neighbours are known.
+    pub is_flat: bool,
 }
 
 impl Geometry<'_> {
+    /// Whether the halo along this axis comes in pieces, and is not wrapped first.
+    fn is_split(&self, axis: usize) -> bool {
+        self.is_flat || self.decomposition.is_split(axis)
+    }
+
     pub fn plan(&self, rank: Rank) -> Plan {
         let mut plan = Plan::default();
         let Some(own) = self.decomposition.coordinates(rank) else { return plan };
@@ -81,9 +91,13 @@ impl Geometry<'_> {
         let near: [BTreeSet<usize>; 3] = from_fn(|axis| {
             self.segments(axis, own[axis]).iter().filter_map(|segment| Some(segment.source.ok()?.part)).collect()
         });
-        for other in product(near.map(Vec::from_iter)).into_iter().filter(|&other| other != own) {
-            let peer = self.decomposition.rank(other);
+        let others = product(near.map(Vec::from_iter)).into_iter().filter(|&other| other != own);
+        let peers = others.map(|other| (other, self.decomposition.rank(other)));
+        for (other, peer) in peers.clone() {
             plan.sends.extend(self.messages(peer, self.pieces(own, other), true, &mut plan.staging));
+        }
+        plan.sent = plan.staging;
+        for (other, peer) in peers {
             plan.receives.extend(self.messages(peer, self.pieces(other, own), false, &mut plan.staging));
         }
         plan
@@ -116,7 +130,7 @@ impl Geometry<'_> {
     fn wraps(&self, own: Coordinates) -> Vec<BoxCopy> {
         let layout = self.layout(own);
         let (mut done, mut copies) = (layout.owned(), Vec::new());
-        for axis in (0..3).rev().filter(|&axis| !self.decomposition.is_split(axis)) {
+        for axis in (0..3).rev().filter(|&axis| !self.is_split(axis)) {
             let mut along_axis = Vec::new();
             for segment in self.segments(axis, own[axis]).into_iter().filter(|segment| segment.is_halo) {
                 let Ok(source) = segment.source else { continue };
@@ -133,10 +147,17 @@ impl Geometry<'_> {
 
     fn fills(&self, own: Coordinates) -> Vec<BoxCopy> {
         let layout = self.layout(own);
+        // Where fixed edges meet, the later axis wins: by coming later, or in a flat plan by being spared.
+        let unfixed = |axis: usize| {
+            let sourced = self.segments(axis, own[axis]).into_iter().filter(|segment| segment.source.is_ok());
+            sourced.fold(0..0, |all, segment| all.start.min(segment.cells.start)..all.end.max(segment.cells.end))
+        };
         let along = |axis: usize| {
+            let later = (axis + 1..3).filter(|_| self.is_flat);
+            let slab = later.fold(layout.with_halo(), |slab, later| slab.with(later, unfixed(later)));
             let fills = self.segments(axis, own[axis]).into_iter().filter_map(|segment| {
                 let from = Strided { first: 2 * axis + segment.source.err()? as usize, strides: [0; 3] };
-                let cells = layout.with_halo().with(axis, segment.cells);
+                let cells = slab.with(axis, segment.cells);
                 Some(BoxCopy { from, to: layout.place(&cells), shape: cells.shape() })
             });
             pair_columns(fills.collect())
@@ -148,7 +169,7 @@ impl Geometry<'_> {
     fn pieces(&self, sender: Coordinates, receiver: Coordinates) -> Vec<BoxCopy> {
         let (from_layout, to_layout) = (self.layout(sender), self.layout(receiver));
         let choices: [Vec<(Range<isize>, Source, bool)>; 3] = from_fn(|axis| {
-            if !self.decomposition.is_split(axis) {
+            if !self.is_split(axis) {
                 let cells = to_layout.with_halo().0[axis].clone();
                 return vec![(cells.clone(), Source { part: sender[axis], first: cells.start, step: 1 }, false)];
             }
@@ -172,7 +193,8 @@ impl Geometry<'_> {
     /// Whether a piece is one run of memory at both ends, but for the padding of its rows.
     fn is_direct(&self, piece: &BoxCopy) -> bool {
         let last_split = (0..3).rfind(|&axis| self.decomposition.is_split(axis)).unwrap_or(0);
-        piece.shape[..last_split].iter().all(|&length| length == 1)
+        !self.is_flat
+            && piece.shape[..last_split].iter().all(|&length| length == 1)
             && piece.from.strides[last_split] > 0
             && piece.shape.iter().product::<usize>() >= DIRECT
     }

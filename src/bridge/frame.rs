@@ -22,17 +22,25 @@ pub(super) const ANNOUNCEMENTS: usize = 1024;
 
 const _: () = assert!(BATCH + 64 + 8 * ANNOUNCEMENTS <= FRAME_LIMIT);
 
-/// Names an actor on its rank. Published actors count up from 1; a named one has its fingerprint and the top bit.
+/// Names an actor on its rank. Built-in actors have the first few, and published ones count up from there; a named one has its fingerprint and the top bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ActorId(pub u64);
 
 impl ActorId {
     /// The actor that starts what other ranks [spawn](crate::World::spawn_on) here.
     pub const SPAWNER: Self = Self(0);
+    /// The actor through which other ranks use this one's device.
+    pub const DEVICE: Self = Self(1);
+    pub(super) const LAST_BUILT_IN: Self = Self::DEVICE;
     const NAMED: u64 = 1 << 63;
 
     pub fn named(fingerprint: u64) -> Self {
         Self(fingerprint | Self::NAMED)
+    }
+
+    /// Whether it may come to life after messages for it have arrived.
+    pub(super) fn may_come_late(self) -> bool {
+        self.is_named() || self <= Self::LAST_BUILT_IN
     }
 
     pub fn is_named(self) -> bool {

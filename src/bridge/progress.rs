@@ -72,9 +72,10 @@ impl Progress {
 
     /// True if the loop can rest, having arranged to be woken.
     fn try_rest(&mut self, bridge: &mut Bridge, cx: &mut Context<'_>) -> bool {
+        let is_computing = self.node.poller.get().is_some_and(|poller| poller.is_busy());
         let situation = Situation {
             crowded: self.node.home.job.is_crowded,
-            transferring: bridge.links.transport().transferring(),
+            transferring: bridge.links.transport().transferring().or(is_computing.then_some(0)),
             wave: bridge.can_report().then(|| bridge.waves.is_early()),
         };
         if self.idle_turns < UNTIMED_TURNS && !should_rest(Duration::ZERO, situation) {
@@ -85,7 +86,7 @@ impl Progress {
         if !should_rest(idle, situation) {
             return false;
         }
-        if bridge.links.transport().notify(cx.waker()) == Notice::Polled {
+        if bridge.links.transport().notify(cx.waker()) == Notice::Polled || is_computing {
             let sleep = sleep_after(idle, situation);
             self.node.nap.set((sleep < TIMER_STEP).then_some(sleep));
             if self.timer.is_elapsed() || self.timer.deadline() > now + sleep + TIMER_STEP {
@@ -106,11 +107,12 @@ impl Future for Progress {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let node = self.node.clone();
         node.home.register_progress(cx.waker());
+        let device_had_news = node.poll_device();
         let mut bridge = node.bridge();
         bridge.sleeper = None;
         let crowded = node.home.job.is_crowded;
         let polls = if crowded { 1 } else { polls_after(self.idle_turns, std::mem::take(&mut self.conversing)) };
-        if bridge.turn() || !bridge.due.is_empty() || (1..polls).any(|_| bridge.listen()) {
+        if bridge.turn() || device_had_news || !bridge.due.is_empty() || (1..polls).any(|_| bridge.listen()) {
             (self.idle_turns, self.idle_since) = (0, None);
             drop(bridge);
             self.conversing = run_due(&node) && node.bridge().catch_up();

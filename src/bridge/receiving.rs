@@ -9,7 +9,7 @@ use super::links::Arrival;
 use super::{Attachments, Bridge};
 use crate::error::{Error, Result, error};
 use crate::rank::Rank;
-use crate::remote::{Inbox, Lodging, Tenant};
+use crate::remote::{BuiltIn, Inbox, Lodging, Tenant};
 
 impl Bridge {
     pub(super) fn receive(&mut self, from: Rank, arrival: &mut Arrival) {
@@ -27,6 +27,10 @@ impl Bridge {
                 None if actor.is_named() => {
                     self.inbox(actor).push(from, records, attachments);
                     self.fail_if_held_for_good();
+                }
+                None if actor.may_come_late() => {
+                    self.inbox(actor).push(from, records, attachments);
+                    self.due.completions.push(Box::new(move || BuiltIn::start(actor)));
                 }
                 None | Some(Lodging { tenant: Tenant::Gone, .. }) => {
                     self.turn_away(Address { rank: from, actor }, records, &attachments);
@@ -111,7 +115,7 @@ impl Bridge {
     }
 
     fn is_gone(&self, actor: ActorId) -> bool {
-        self.lodgings.get(&actor).map_or(!actor.is_named(), |lodging| matches!(lodging.tenant, Tenant::Gone))
+        self.lodgings.get(&actor).map_or(!actor.may_come_late(), |lodging| matches!(lodging.tenant, Tenant::Gone))
     }
 
     /// Refuses the requests among these records, and returns their credit.

@@ -168,6 +168,7 @@ impl Bridge {
 
     pub(super) fn describe(&self, address: Address) -> String {
         match self.names.of_actor(address.actor) {
+            None if address.actor == ActorId::DEVICE => format!("the device of rank {}", address.rank),
             None if address.actor == ActorId::SPAWNER => format!("rank {}", address.rank),
             Some(description) => format!("{} on rank {}", description.name, address.rank),
             None => format!("an actor on rank {}", address.rank),

@@ -71,7 +71,7 @@ impl Bridge {
             lodgings: FxHashMap::default(),
             yielded: Vec::new(),
             due: Due::default(),
-            published: 0,
+            published: ActorId::LAST_BUILT_IN.0,
             names: Names::default(),
             mail: Mail::default(),
             channels: Channels::default(),
@@ -183,6 +183,11 @@ impl Bridge {
             let others = self.home.rank.neighbours(self.home.size).filter(|&rank| Some(rank) != from);
             others.for_each(|rank| self.send_word(rank, Kind::Stop, 0, &()));
         }
+    }
+
+    /// See `Transport::takes_gpu_memory`.
+    pub fn takes_gpu_memory(&mut self) -> bool {
+        self.links.transport().takes_gpu_memory()
     }
 
     pub fn traffic(&self) -> Traffic {

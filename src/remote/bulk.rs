@@ -56,6 +56,21 @@ impl<T: Pod> Bulk<T> {
         Self { bytes, element: PhantomData }
     }
 
+    /// A whole number of elements. They are copied if they are not aligned.
+    pub(crate) fn from_bytes(bytes: Bytes) -> Self
+    where
+        T: Send,
+    {
+        match bytemuck::try_cast_slice::<u8, T>(&bytes) {
+            Ok(_) => Self::new(bytes),
+            Err(_) => bytemuck::pod_collect_to_vec::<u8, T>(&bytes).into(),
+        }
+    }
+
+    pub(crate) fn into_bytes(self) -> Bytes {
+        self.bytes
+    }
+
     /// A part of this, sharing its memory.
     ///
     /// # Panics

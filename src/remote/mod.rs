@@ -1,6 +1,7 @@
 //! Actors as other ranks see them: addresses, inboxes, groups, supervision and bulk data. It uses the bridge and the rank's node.
 
 mod addr;
+mod built_in;
 mod bulk;
 mod delivery;
 mod group;
@@ -17,6 +18,7 @@ mod supervisor;
 mod traits;
 
 pub use addr::{RemoteAddr, RemoteRecipient};
+pub(crate) use built_in::BuiltIn;
 pub use bulk::Bulk;
 pub use delivery::{Delivery, Pausing};
 pub(crate) use delivery::{Names, take_in_hand};

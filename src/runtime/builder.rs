@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::launch::{Stuck, launch};
 use super::life::erase;
-use super::{Runtime, Simd, TransportKind, World, simulator};
+use super::{DeviceKind, Runtime, Simd, TransportKind, World, simulator};
 use crate::error::{BoxError, Result};
 
 /// Runs `main` once on every rank, and returns when every rank's has returned and the job is quiet.
@@ -38,6 +38,8 @@ pub struct Builder {
     pub(super) queue_limit: Option<u64>,
     pub(super) memory_limit: Option<u64>,
     pub(super) simd: Option<Simd>,
+    pub(super) device: Option<DeviceKind>,
+    pub(super) gpu_direct: Option<bool>,
     pub(super) communicator: Option<i32>,
     pub(super) stops_on_signals: bool,
     pub(super) trace: Option<PathBuf>,
@@ -60,6 +62,8 @@ impl Builder {
             queue_limit: None,
             memory_limit: None,
             simd: None,
+            device: None,
+            gpu_direct: None,
             communicator: None,
             stops_on_signals: false,
             trace: None,
@@ -92,8 +96,8 @@ impl Builder {
         Self { queue_limit: Some(bytes), ..self }
     }
 
-    /// `RANKTOR_MEMORY_LIMIT`: how many bytes of fields one rank may hold. By default the host's memory, or the
-    /// container's, divided among its ranks.
+    /// `RANKTOR_MEMORY_LIMIT`: how many bytes of fields and buffers one rank may hold. By default the memory of the
+    /// host, the container or the GPU, divided among its ranks.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
@@ -101,6 +105,18 @@ impl Builder {
     /// `RANKTOR_SIMD`: the instructions that kernels use. By default the widest that the processor has.
     pub fn simd(self, simd: Simd) -> Self {
         Self { simd: Some(simd), ..self }
+    }
+
+    /// `RANKTOR_DEVICE`: where fields and buffers live. By default on a GPU if one can be used, except in the
+    /// simulator.
+    pub fn device(self, device: DeviceKind) -> Self {
+        Self { device: Some(device), ..self }
+    }
+
+    /// `RANKTOR_GPU_DIRECT`: whether halos go straight from GPU to GPU where the transport can do that, as they do by
+    /// default. Otherwise they pass through the host.
+    pub fn gpu_direct(self, is_allowed: bool) -> Self {
+        Self { gpu_direct: Some(is_allowed), ..self }
     }
 
     /// Takes the ranks from a communicator of a program that has started MPI itself, given as its Fortran integer

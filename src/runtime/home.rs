@@ -97,6 +97,11 @@ impl Home {
         Self::find().expect("a remote address was used on a thread that is no rank's or arbiter's; use `World::handle`")
     }
 
+    /// Its number among the ranks of its host.
+    pub fn place_on_host(&self) -> usize {
+        if self.job.transport == TransportKind::Mpi { self.job.earlier_on_host } else { self.rank.0 }
+    }
+
     pub fn has_failed(&self) -> bool {
         self.job.failure().is_some()
     }
@@ -208,7 +213,7 @@ impl Home {
         self.progress.get_or_init(|| waker.clone());
     }
 
-    fn wake_progress(&self) {
+    pub fn wake_progress(&self) {
         if let Some(waker) = self.progress.get() {
             waker.wake_by_ref();
         }

@@ -22,6 +22,8 @@ pub(crate) struct Job {
     pub host: Host,
     /// A rank that spins takes a core from one that has work.
     pub is_crowded: bool,
+    /// The ranks of this host that are in earlier processes.
+    pub earlier_on_host: usize,
     /// When rank 0's process began it.
     pub(super) start: SystemTime,
     /// The caller's thread, where the job runs only inside `block_on`.
@@ -59,6 +61,7 @@ impl Job {
             size,
             is_crowded: host.ranks > host.cores || transport == TransportKind::Sim,
             host,
+            earlier_on_host: 0,
             start: SystemTime::now(),
             borrowed_thread: None,
             signals: Mutex::new(signals),

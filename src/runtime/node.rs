@@ -1,7 +1,7 @@
 //! The part of a rank that only its own thread touches.
 
 use std::any::{Any, TypeId};
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,12 +16,21 @@ thread_local! {
     static CURRENT: RefCell<Option<Rc<Node>>> = const { RefCell::new(None) };
 }
 
+/// Work outside the bridge whose end has to be looked for, as a GPU's has. The progress loop does that in every turn.
+pub(crate) trait Poller {
+    /// True if anything has begun or ended since the last call.
+    fn poll(&self) -> bool;
+
+    fn is_busy(&self) -> bool;
+}
+
 pub(crate) struct Node {
     pub home: Arc<Home>,
     /// How long the thread should sleep the next time that it has nothing to run.
     pub nap: Cell<Option<Duration>>,
     /// Where a message is encoded before it goes to the bridge.
     pub scratch: RefCell<Parcel>,
+    pub poller: OnceCell<Arc<dyn Poller>>,
     bridge: RefCell<Bridge>,
     /// The number of collectives called so far in each scope.
     calls: RefCell<FxHashMap<u64, u64>>,
@@ -36,6 +45,7 @@ impl Node {
             home,
             nap: Cell::new(None),
             scratch: RefCell::default(),
+            poller: OnceCell::new(),
             calls: RefCell::default(),
             services: RefCell::default(),
             names: RefCell::default(),
@@ -65,6 +75,35 @@ impl Node {
     #[inline]
     pub fn bridge(&self) -> RefMut<'_, Bridge> {
         self.bridge.borrow_mut()
+    }
+
+    /// True if it had news.
+    #[inline]
+    pub fn poll_device(&self) -> bool {
+        self.poller.get().is_some_and(|poller| poller.poll())
+    }
+
+    /// See [`World::poll`](super::World::poll).
+    pub fn poll(&self) {
+        self.poll_device();
+        let mut bridge = self.bridge();
+        while bridge.turn() {}
+        bridge.rouse();
+    }
+
+    /// Between two parts of a long job of ranktor's own: moves messages, and lets the rank's actors run.
+    pub async fn breathe(&self) {
+        self.poll();
+        // `yield_now` would wait for a turn of tokio's driver, which a spinning bridge delays.
+        let mut yielded = false;
+        std::future::poll_fn(|cx| {
+            if std::mem::replace(&mut yielded, true) {
+                return std::task::Poll::Ready(());
+            }
+            cx.waker().wake_by_ref();
+            std::task::Poll::Pending
+        })
+        .await;
     }
 
     /// Names the next collective in this scope.

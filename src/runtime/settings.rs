@@ -43,6 +43,26 @@ impl Display for TransportKind {
     }
 }
 
+/// Where fields and buffers live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// In the host's memory, with kernels in the processor's vector instructions.
+    Host,
+    /// On an NVIDIA GPU.
+    Cuda,
+}
+
+/// The value of `RANKTOR_DEVICE` that chooses it.
+impl Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Host => "host",
+            Self::Cuda => "cuda",
+        })
+    }
+}
+
 /// Reads a variable; an empty one is as good as none.
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -58,6 +78,8 @@ pub(crate) struct Settings {
     pub queue_limit: u64,
     pub memory_limit: Option<u64>,
     pub simd: Simd,
+    pub device: Option<DeviceKind>,
+    pub gpu_direct: bool,
     /// The Fortran handle of the one to adopt.
     pub communicator: Option<i32>,
     pub trace: Option<PathBuf>,
@@ -115,7 +137,6 @@ impl Settings {
         if !simd.is_supported() {
             return Err(error!(Launch, "this processor has no {simd}; it has {}", list(&supported)));
         }
-        source.choose(None, "RANKTOR_DEVICE", &["host"])?;
         let warning = (!builder.is_sweep).then_some(STALL_WARNING);
         Ok(Self {
             ranks,
@@ -123,6 +144,8 @@ impl Settings {
             queue_limit: source.read(builder.queue_limit, "RANKTOR_QUEUE_LIMIT", size, bytes)?.unwrap_or(QUEUE_LIMIT),
             memory_limit: source.read(builder.memory_limit, "RANKTOR_MEMORY_LIMIT", size, bytes)?,
             simd,
+            device: source.choose(builder.device, "RANKTOR_DEVICE", &[DeviceKind::Host, DeviceKind::Cuda])?,
+            gpu_direct: source.read(builder.gpu_direct, "RANKTOR_GPU_DIRECT", "on or off", switch)?.unwrap_or(true),
             communicator: builder.communicator,
             trace: source.read(builder.trace.clone(), "RANKTOR_TRACE", "a file's name, such as trace.json", file)?,
             stats: source.read(builder.stats, "RANKTOR_STATS", "1 or 0", switch)?.unwrap_or(false),
@@ -249,7 +272,7 @@ mod tests {
             ("RANKTOR_RANKS", "100000"),
             ("RANKTOR_TRANSPORT", "pigeon"),
             ("RANKTOR_QUEUE_LIMIT", "-1"),
-            ("RANKTOR_DEVICE", "cuda"),
+            ("RANKTOR_DEVICE", "abacus"),
             ("RANKTOR_SEED", "-1"),
             ("RANKTOR_STATS", "2"),
             ("RANKTOR_TRACE", "1"),

@@ -139,24 +139,7 @@ impl World {
 
     /// Moves messages and transfers on, from a long computation that does not await. Handlers run at the next await.
     pub fn poll(&self) {
-        let mut bridge = self.node.bridge();
-        while bridge.turn() {}
-        bridge.rouse();
-    }
-
-    /// Between two parts of a long job of ranktor's own: moves messages, and lets the rank's actors run.
-    pub(crate) async fn breathe(&self) {
-        self.poll();
-        // `yield_now` would wait for a turn of tokio's driver, which a spinning bridge delays.
-        let mut yielded = false;
-        std::future::poll_fn(|cx| {
-            if std::mem::replace(&mut yielded, true) {
-                return std::task::Poll::Ready(());
-            }
-            cx.waker().wake_by_ref();
-            std::task::Poll::Pending
-        })
-        .await;
+        self.node.poll();
     }
 }
 

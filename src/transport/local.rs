@@ -42,20 +42,36 @@ struct Unmatched {
     receives: VecDeque<Posted>,
 }
 
+/// A copy that a GPU is making.
+struct Moving {
+    from: Rank,
+    offer: Posted,
+    receive: Posted,
+    has_ended: Box<dyn Fn() -> bool + Send>,
+}
+
+/// If a job fails meanwhile, the GPU may still use the memory, so that is never freed.
+impl<C> Drop for Local<C> {
+    fn drop(&mut self) {
+        self.moving.drain(..).filter(|moving| !(moving.has_ended)()).for_each(std::mem::forget);
+    }
+}
+
 pub(crate) struct Local<C> {
     carrier: C,
     unsorted: Vec<(Rank, Packet)>,
     frames: VecDeque<(Rank, Vec<u8>)>,
     attachments: FxHashMap<Rank, VecDeque<Bytes>>,
     channels: FxHashMap<(Rank, Tag), Unmatched>,
+    moving: Vec<Moving>,
     finished: Vec<TransferId>,
     regions_under_way: usize,
 }
 
 impl<C: Carrier> Local<C> {
     pub fn new(carrier: C) -> Self {
-        let (unsorted, frames, attachments, channels, finished) = Default::default();
-        Self { carrier, unsorted, frames, attachments, channels, finished, regions_under_way: 0 }
+        let (unsorted, frames, attachments, channels, moving, finished) = Default::default();
+        Self { carrier, unsorted, frames, attachments, channels, moving, finished, regions_under_way: 0 }
     }
 
     fn sort_packets(&mut self) {
@@ -83,8 +99,18 @@ impl<C: Carrier> Local<C> {
 
     fn copy(&mut self, from: Rank, offer: Posted, receive: Posted) {
         assert_eq!(offer.region.len(), receive.region.len(), "the two ends of a channel differ in length");
+        let (source, target, length) = (offer.region.start(), receive.region.start(), offer.region.len());
+        if let Some(mover) = receive.region.mover.as_ref().or(offer.region.mover.as_ref()) {
+            // SAFETY: the regions are kept until the copy has ended.
+            let has_ended = unsafe { mover.start(source as usize, target as usize, length) };
+            return self.moving.push(Moving { from, offer, receive, has_ended });
+        }
         // SAFETY: both regions are this long, and by `Region::new` the target is ours alone and nobody writes the source.
-        unsafe { std::ptr::copy_nonoverlapping(offer.region.start(), receive.region.start(), offer.region.len()) };
+        unsafe { std::ptr::copy_nonoverlapping(source, target, length) };
+        self.copied(from, offer, receive);
+    }
+
+    fn copied(&mut self, from: Rank, offer: Posted, receive: Posted) {
         drop(offer.region);
         self.carrier.post(from, Packet::Copied(offer.id));
         self.finished.push(receive.id);
@@ -134,9 +160,18 @@ impl<C: Carrier> Transport for Local<C> {
         }
     }
 
+    fn takes_gpu_memory(&self) -> bool {
+        true
+    }
+
     fn progress(&mut self, finished: &mut Vec<TransferId>) {
         if self.regions_under_way > 0 {
             self.sort_packets();
+            while let Some(Moving { from, offer, receive, .. }) =
+                { self.moving.extract_if(.., |moving| (moving.has_ended)()).next() }
+            {
+                self.copied(from, offer, receive);
+            }
             self.regions_under_way -= self.finished.len();
             finished.append(&mut self.finished);
         }
@@ -152,6 +187,6 @@ impl<C: Carrier> Transport for Local<C> {
         } else {
             waker.wake_by_ref();
         }
-        Notice::Wakes
+        if self.moving.is_empty() { Notice::Wakes } else { Notice::Polled }
     }
 }

@@ -71,27 +71,43 @@ impl Drop for Pages {
     }
 }
 
+/// Copies into memory that the host cannot touch.
+pub(crate) trait Mover: Send + Sync {
+    /// Starts the copy, and gives a test for its end.
+    ///
+    /// # Safety
+    ///
+    /// Both stretches stay valid, and are left alone, until then.
+    unsafe fn start(&self, from: usize, to: usize, length: usize) -> Box<dyn Fn() -> bool + Send>;
+}
+
 /// Bytes that one transfer may use. It co-owns them, so no dropped or forgotten future can free them early.
 pub(crate) struct Region {
-    pages: Arc<Pages>,
-    bytes: Range<usize>,
-    _turn: Arc<dyn Send + Sync>,
+    addresses: Range<usize>,
+    _owners: [Arc<dyn Send + Sync>; 2],
+    /// Only if the bytes are on a GPU.
+    pub(super) mover: Option<Arc<dyn Mover>>,
 }
 
 impl Region {
     /// # Safety
     ///
-    /// While `turn` lives nothing else writes the bytes, and if the region is received into, nothing else reads them.
-    pub unsafe fn new(pages: Arc<Pages>, bytes: Range<usize>, turn: Arc<dyn Send + Sync>) -> Self {
-        assert!(bytes.start <= bytes.end && bytes.end <= pages.len(), "a region beyond its memory");
-        Self { pages, bytes, _turn: turn }
+    /// `memory` keeps the bytes valid. While `turn` lives nothing else writes them, and if the region is received
+    /// into, nothing else reads them.
+    pub unsafe fn new(addresses: Range<usize>, memory: Arc<dyn Send + Sync>, turn: Arc<dyn Send + Sync>) -> Self {
+        Self { addresses, _owners: [memory, turn], mover: None }
+    }
+
+    /// For a transport that [takes](super::Transport::takes_gpu_memory) such.
+    pub fn on_gpu(self, mover: Arc<dyn Mover>) -> Self {
+        Self { mover: Some(mover), ..self }
     }
 
     pub(super) fn start(&self) -> *mut u8 {
-        self.pages.start().wrapping_add(self.bytes.start)
+        std::ptr::with_exposed_provenance_mut(self.addresses.start)
     }
 
     pub fn len(&self) -> usize {
-        self.bytes.len()
+        self.addresses.len()
     }
 }

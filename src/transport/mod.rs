@@ -16,7 +16,7 @@ use std::task::Waker;
 
 use bytes::Bytes;
 pub use host::Host;
-pub(crate) use memory::{ALIGNMENT, Pages, Region};
+pub(crate) use memory::{ALIGNMENT, Mover, Pages, Region};
 
 use crate::rank::Rank;
 
@@ -78,6 +78,9 @@ pub(crate) trait Transport {
 
     /// The region has the length of the one sent.
     fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId);
+
+    /// Whether a region may lie in a GPU's memory.
+    fn takes_gpu_memory(&self) -> bool;
 
     /// Moves transfers on, and adds the regions that are complete and released to `finished`.
     fn progress(&mut self, finished: &mut Vec<TransferId>);

@@ -15,7 +15,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard, mpsc};
 use std::time::Duration;
 
-use ranktor::{BoxError, Builder, ErrorKind, Runtime, TransportKind, World};
+use ranktor::{BoxError, Builder, DeviceKind, ErrorKind, Runtime, TransportKind, World};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
@@ -58,12 +58,17 @@ pub fn simulated<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
 }
 
 pub fn simulator(ranks: usize) -> Builder {
-    Runtime::builder().transport(TransportKind::Sim).ranks(ranks)
+    Runtime::builder().transport(TransportKind::Sim).ranks(ranks).device(DeviceKind::Host)
 }
 
-/// An amount of work: less in the simulator, which does it for every seed.
+/// Whether the tests were told to use a GPU, or its stand-in.
+pub fn is_on_gpu() -> bool {
+    std::env::var("RANKTOR_DEVICE").is_ok_and(|device| device == "cuda")
+}
+
+/// An amount of work: less in the simulator, which does it for every seed, and where every kernel is compiled.
 pub fn scaled<T>(world: &World, real: T, simulated: T) -> T {
-    if world.transport() == TransportKind::Sim { simulated } else { real }
+    if world.transport() == TransportKind::Sim || is_on_gpu() { simulated } else { real }
 }
 
 /// Runs on a thread of its own, and panics if that takes too long.
@@ -156,7 +161,7 @@ impl Job {
     /// One rank has little order to vary, and gets a tenth of the seeds.
     fn simulate(&self, body: &Shared, check: impl Fn(Builder, u64, Shared) + Clone + Send + 'static) {
         let several = self.ranks.iter().filter(|&&ranks| ranks > 1).count() as u64;
-        for &ranks in self.ranks.iter().filter(|_| self.seeds > 0 && !is_rerun()) {
+        for &ranks in self.ranks.iter().filter(|_| self.seeds > 0 && !is_rerun() && !is_on_gpu()) {
             let builder = self.builder.clone().transport(TransportKind::Sim).ranks(ranks);
             let (seeds, body, check) =
                 (self.seeds.div_ceil(if ranks > 1 { several } else { 10 }), body.clone(), check.clone());
@@ -173,7 +178,7 @@ impl Job {
         for &ranks in &self.ranks {
             let (builder, body) = (self.builder.clone().transport(TransportKind::Threads).ranks(ranks), body.clone());
             on_threads(in_time(move || builder.run(async move |world| body(world).await).map(drop)));
-            if cfg!(feature = "mpi") {
+            if cfg!(feature = "mpi") && std::env::var_os("RANKTOR_TEST_MPI").is_none_or(|value| value != "off") {
                 on_mpi(ranks, again_under_mpirun(ranks));
             }
         }

@@ -163,10 +163,14 @@ fn a_kernel_that_cannot_run_is_refused_by_name() {
 
 #[test]
 fn a_kernel_that_strays_from_its_trace_is_stopped_before_it_reads() {
-    on(&[1]).fails(ErrorKind::Panic, &["Shift", "traced"], async |world| {
-        let u = torus(&world, "small", [4; 3])?;
-        Ok(u.grid().apply(&Shift { drift: 1 << 40, ..Shift::new(&u, 1) }).await?)
-    });
+    on(&[1]).with(|job| job.device(ranktor::DeviceKind::Host)).fails(
+        ErrorKind::Panic,
+        &["Shift", "traced"],
+        async |world| {
+            let u = torus(&world, "small", [4; 3])?;
+            Ok(u.grid().apply(&Shift { drift: 1 << 40, ..Shift::new(&u, 1) }).await?)
+        },
+    );
 }
 
 #[test]
@@ -174,5 +178,16 @@ fn ranks_that_iterate_differently_end_the_job_instead_of_hanging() {
     on(&[2]).fails(ErrorKind::Mismatch, &["grid \"small\"", "for 3 steps", "for 4 steps"], async |world| {
         let u = torus(&world, "small", [8; 3])?;
         Ok(u.grid().iterate(&Shift::new(&u, 1), 3 + world.rank()).await?)
+    });
+}
+
+#[test]
+fn the_rim_is_exchanged_only_once_it_is_computed_over_many_steps() {
+    on(&[3]).passes(async |world| {
+        let (size, steps) = ([9, 2, 3], 40);
+        let u = torus(&world, "small", size)?;
+        u.fill(number).await?;
+        u.grid().iterate(&Shift::new(&u, 1), steps).await?;
+        assert_holds(&u, &whole(size, |[x, y, z]| number([(x + 9 * steps - steps) % 9, y, z])), size).await
     });
 }

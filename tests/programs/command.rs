@@ -38,3 +38,11 @@ fn a_benchmark_that_cannot_run_says_why() {
     Desk::new().refuses("ranktor bench halo 99999", &["memory"]);
     assert_says(&Desk::new().run(Layout::Threads(1), "ranktor bench rate").stderr, &["2 ranks"]);
 }
+
+#[test]
+fn bench_gives_a_device_s_figures() {
+    let report = Desk::new().json(Layout::Threads(2), "ranktor bench device 16");
+    for key in ["heat_gb_per_s", "upload_gb_per_s", "download_gb_per_s", "kernel_us"] {
+        assert!(report[key].as_f64() > Some(0.0) && report["overlap"].is_f64(), "{report}");
+    }
+}

@@ -8,6 +8,7 @@ mod command;
 #[cfg(feature = "mpi")]
 mod embedded;
 mod heat;
+mod pipeline;
 mod primes;
 mod program;
 mod wordcount;

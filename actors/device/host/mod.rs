@@ -13,4 +13,5 @@ mod view;
 pub(crate) use copy::copy;
 pub(crate) use memory::Memory;
 pub(crate) use sweep::{Placed, Sweep};
+pub(crate) use view::Shown;
 pub use view::{View, ViewMut};

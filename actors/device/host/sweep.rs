@@ -17,9 +17,9 @@ use crate::actors::device::kernel::{Array, Sealed, Step};
 use crate::actors::device::{BufferId, Cell, Cuboid, Kernel, Number, Operand, Strided, Trace, Value};
 
 /// Where an operand of the trace is now.
-pub(crate) struct Placed<'a> {
-    pub front: &'a Memory,
-    pub back: &'a Memory,
+pub(crate) struct Placed<'a, M = Memory> {
+    pub front: &'a M,
+    pub back: &'a M,
     /// Of cell `[0, 0, 0]`. The last stride is 1.
     pub origin: Strided,
 }

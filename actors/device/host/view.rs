@@ -6,7 +6,18 @@ use std::sync::Arc;
 
 use ndarray::{ArrayRef, ArrayView, ArrayViewMut, Dim, Dimension, ShapeBuilder, StrideShape};
 
-use crate::actors::device::{BufferId, Element, Lease, Strided};
+use super::Memory;
+use crate::actors::device::{Element, Strided};
+
+/// A box of cells that the host can touch.
+pub(crate) struct Shown {
+    pub memory: Memory,
+    /// With positive strides.
+    pub place: Strided,
+    pub shape: [usize; 3],
+    /// Keeps the memory alive, and others from the cells.
+    pub turn: Arc<dyn Send + Sync>,
+}
 
 /// Cells on the host, to read. It dereferences to an [`ndarray::ArrayRef`].
 ///
@@ -14,7 +25,7 @@ use crate::actors::device::{BufferId, Element, Lease, Strided};
 pub struct View<T: 'static, const D: usize> {
     /// `'static` never escapes: every borrow of this is tied to the guard.
     array: ArrayView<'static, T, Dim<[usize; D]>>,
-    _lease: Arc<Lease>,
+    _turn: Arc<dyn Send + Sync>,
 }
 
 /// Cells on the host, to read and write. It dereferences to an [`ndarray::ArrayRef`].
@@ -22,15 +33,12 @@ pub struct View<T: 'static, const D: usize> {
 /// While it lives, any other use of these cells fails, and names the line that took the view.
 pub struct ViewMut<T: 'static, const D: usize> {
     array: ArrayViewMut<'static, T, Dim<[usize; D]>>,
-    _lease: Arc<Lease>,
+    _turn: Arc<dyn Send + Sync>,
 }
 
-/// The last `D` axes of a box with positive strides, checked against its buffer.
+/// The last `D` axes of a box, checked against its buffer.
 fn locate<T: Element, const D: usize>(
-    lease: &Lease,
-    buffer: BufferId,
-    place: Strided,
-    shape: [usize; 3],
+    &Shown { ref memory, place, shape, .. }: &Shown,
 ) -> (StrideShape<Dim<[usize; D]>>, *mut T)
 where
     Dim<[usize; D]>: Dimension,
@@ -42,7 +50,7 @@ where
     if shape.contains(&0) {
         return (lengths.into(), std::ptr::dangling_mut());
     }
-    let start = lease.front(buffer).checked(place.span(shape), size_of::<T>()).cast::<T>();
+    let start = memory.checked(place.span(shape), size_of::<T>()).cast::<T>();
     assert!(start.is_aligned(), "an element aligned to more than a cache line");
     (lengths.strides(strides), start.wrapping_add(place.first))
 }
@@ -51,11 +59,11 @@ impl<T: Element, const D: usize> View<T, D>
 where
     Dim<[usize; D]>: Dimension,
 {
-    /// The lease allows reading these cells.
-    pub(crate) fn new(lease: Arc<Lease>, buffer: BufferId, place: Strided, shape: [usize; 3]) -> Self {
-        let (shape, start) = locate::<T, D>(&lease, buffer, place, shape);
-        // SAFETY: the cells are in bounds, any bytes are a valid `T`, and the lease keeps them alive and unwritten.
-        Self { array: unsafe { ArrayView::from_shape_ptr(shape, start) }, _lease: lease }
+    /// Their turn allows reading these cells.
+    pub(crate) fn new(cells: Shown) -> Self {
+        let (shape, start) = locate::<T, D>(&cells);
+        // SAFETY: the cells are in bounds, any bytes are a valid `T`, and the turn keeps them alive and unwritten.
+        Self { array: unsafe { ArrayView::from_shape_ptr(shape, start) }, _turn: cells.turn }
     }
 }
 
@@ -63,11 +71,11 @@ impl<T: Element, const D: usize> ViewMut<T, D>
 where
     Dim<[usize; D]>: Dimension,
 {
-    /// The lease allows writing these cells, and has no other user.
-    pub(crate) fn new(lease: Arc<Lease>, buffer: BufferId, place: Strided, shape: [usize; 3]) -> Self {
-        let (shape, start) = locate::<T, D>(&lease, buffer, place, shape);
-        // SAFETY: the cells are in bounds, any bytes are a valid `T`, and the lease keeps them alive and ours alone.
-        Self { array: unsafe { ArrayViewMut::from_shape_ptr(shape, start) }, _lease: lease }
+    /// Their turn allows writing these cells, and has no other user.
+    pub(crate) fn new(cells: Shown) -> Self {
+        let (shape, start) = locate::<T, D>(&cells);
+        // SAFETY: the cells are in bounds, any bytes are a valid `T`, and the turn keeps them alive and ours alone.
+        Self { array: unsafe { ArrayViewMut::from_shape_ptr(shape, start) }, _turn: cells.turn }
     }
 }
 

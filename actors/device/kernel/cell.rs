@@ -7,6 +7,7 @@ use super::{Lanes, Number, Value};
 use crate::actors::device::BufferId;
 
 /// The update of one cell of a `D`-dimensional grid. [`Grid::iterate`](crate::Grid::iterate) runs it for all cells.
+/// With one axis it can also work on buffers, through [`Device::launch`](crate::Device::launch).
 ///
 /// - Reads see the state before the step. A `get` after a `set` of the same field is an error.
 /// - A field that is read only at offset zero is updated in place. One that is read further away and also written
@@ -66,5 +67,5 @@ pub trait Bound {
     fn owner(&self) -> Rc<dyn Any>;
 }
 
-/// What a [`Kernel`] can read and write: a [`Field`](crate::Field).
+/// What a [`Kernel`] can read and write: a [`Field`](crate::Field) or a [`Buffer`](crate::Buffer).
 pub trait Operand<T, const D: usize>: Bound {}

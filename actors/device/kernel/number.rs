@@ -3,7 +3,7 @@
 use crate::actors::device::Element;
 
 /// Operations have names, and are not closures, so that a tracer can write them down.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Binary {
     Add,
     Sub,
@@ -13,11 +13,16 @@ pub enum Binary {
     Max,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Unary {
     Neg,
     Abs,
+    /// This and the rest are for floats only.
     Sqrt,
+    Exp,
+    Ln,
+    Sin,
+    Cos,
 }
 
 /// A number from a file, before it has a type.
@@ -73,6 +78,10 @@ macro_rules! floats {
                     Unary::Neg => -a,
                     Unary::Abs => a.abs(),
                     Unary::Sqrt => a.sqrt(),
+                    Unary::Exp => a.exp(),
+                    Unary::Ln => a.ln(),
+                    Unary::Sin => a.sin(),
+                    Unary::Cos => a.cos(),
                 }
             }
 
@@ -116,7 +125,7 @@ macro_rules! integers {
                 match operation {
                     Unary::Neg => a.wrapping_neg(),
                     Unary::Abs => a.abs_diff(0) as Self,
-                    Unary::Sqrt => a.abs_diff(0).isqrt() as Self,
+                    _ => unreachable!("a function of floats"),
                 }
             }
 

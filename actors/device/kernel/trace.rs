@@ -4,9 +4,8 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::number::{Binary, Unary};
-use super::value::Operations;
-use super::{Bound, Cell, Kernel, Lanes, Number, Operand, Sealed, Value};
+use super::program::{Instruction, Program, Symbolic};
+use super::{Bound, Cell, Kernel, Number, Operand, Sealed, Value};
 use crate::actors::device::BufferId;
 
 /// A `get` with its offset, or a `set`.
@@ -73,13 +72,14 @@ pub(crate) struct Trace {
     pub operands: Vec<Traced>,
     /// In the kernel's order, each with the index of its operand.
     pub steps: Vec<(usize, Step)>,
+    pub program: Program,
 }
 
 impl Trace {
     pub fn of<const D: usize>(kernel: &impl Kernel<D>) -> Self {
         let mut tracer = Tracer(RefCell::default());
-        kernel.apply(&mut tracer);
-        tracer.0.into_inner()
+        let program = Program::of(|| kernel.apply(&mut tracer));
+        Self { program, ..tracer.0.into_inner() }
     }
 
     /// Whether running the kernel twice on a cell would give another result than once.
@@ -87,7 +87,8 @@ impl Trace {
         self.operands.iter().any(|operand| operand.is_read && operand.is_written && !operand.is_doubled())
     }
 
-    fn record<T>(&mut self, operand: &impl Bound, step: Step) {
+    /// Gives the index of the operand.
+    fn record<T>(&mut self, operand: &impl Bound, step: Step) -> usize {
         let buffer = operand.buffer();
         let index = self.operands.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
             self.operands.push(Traced {
@@ -109,24 +110,11 @@ impl Trace {
         traced.is_read |= !step.write;
         traced.is_written |= step.write;
         self.steps.push((index, step));
+        index
     }
 }
 
 struct Tracer(RefCell<Trace>);
-
-/// The tracer's values. They pass every operation and plain number through here, where source text could be made.
-pub struct Symbolic;
-
-impl Lanes for Symbolic {}
-
-impl Operations for Symbolic {
-    type Of<T: Number> = ();
-
-    fn splat<T: Number>(_: T) {}
-    fn unary<T: Number>(_: Unary, (): ()) {}
-    fn binary<T: Number>(_: Binary, (): (), (): ()) {}
-    fn fused<T: Number>((): (), (): (), (): ()) {}
-}
 
 impl Sealed for Tracer {}
 
@@ -134,11 +122,13 @@ impl<const D: usize> Cell<D> for Tracer {
     type Lanes = Symbolic;
 
     fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Symbolic> {
-        self.0.borrow_mut().record::<T>(from, Step::read(offset));
-        Value::new(())
+        let step = Step::read(offset);
+        let operand = self.0.borrow_mut().record::<T>(from, step);
+        Value::new(Program::add::<T>(Instruction::Get { operand, offset: step.offset }))
     }
 
-    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, _: impl Into<Value<T, Symbolic>>) {
-        self.0.get_mut().record::<T>(to, Step::WRITE);
+    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Symbolic>>) {
+        let operand = self.0.get_mut().record::<T>(to, Step::WRITE);
+        Program::add::<T>(Instruction::Set { operand, value: value.into().lanes() });
     }
 }

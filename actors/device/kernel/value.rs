@@ -105,6 +105,30 @@ impl<T: Float, L: Lanes> Value<T, L> {
     pub fn sqrt(self) -> Self {
         Self(L::unary(Unary::Sqrt, self.0))
     }
+
+    /// The exponential. Its last bits depend on the device.
+    #[inline(always)]
+    pub fn exp(self) -> Self {
+        Self(L::unary(Unary::Exp, self.0))
+    }
+
+    /// The natural logarithm. Its last bits depend on the device.
+    #[inline(always)]
+    pub fn ln(self) -> Self {
+        Self(L::unary(Unary::Ln, self.0))
+    }
+
+    /// The sine, of radians. Its last bits depend on the device.
+    #[inline(always)]
+    pub fn sin(self) -> Self {
+        Self(L::unary(Unary::Sin, self.0))
+    }
+
+    /// The cosine, of radians. Its last bits depend on the device.
+    #[inline(always)]
+    pub fn cos(self) -> Self {
+        Self(L::unary(Unary::Cos, self.0))
+    }
 }
 
 impl<T: Number, L: Lanes> Clone for Value<T, L> {

@@ -56,7 +56,7 @@ impl<T: Number, const D: usize> Field<T, D> {
             let cells = block.slice_mut(s![run.plane, run.row, run.cells]);
             dtype.convert(&mut bytes, cells).map_err(|cause| cannot("read", path, cause))?;
             if run.breathe {
-                self.core.world.breathe().await;
+                self.core.world.node().breathe().await;
             }
         }
         Ok(())

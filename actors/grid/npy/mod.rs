@@ -5,11 +5,13 @@ mod header;
 mod load;
 mod rows;
 mod save;
+mod whole;
 
 use std::fmt::Display;
 use std::path::Path;
 
 pub use header::npy_shape;
+pub use whole::{read_npy, write_npy};
 
 use crate::error::{Error, error};
 

@@ -19,13 +19,13 @@ use crate::error::Result;
 use crate::observe::Site;
 
 /// A file beside the target, which takes its place when it is whole, and is removed otherwise.
-struct Draft {
-    file: NamedTempFile,
+pub(super) struct Draft {
+    pub file: NamedTempFile,
     target: PathBuf,
 }
 
 impl Draft {
-    fn create(path: &Path, header: &[u8]) -> io::Result<Self> {
+    pub fn create(path: &Path, header: &[u8]) -> io::Result<Self> {
         // A link stays a link, and the file behind it keeps its permissions.
         let (target, mode) = match path.metadata() {
             Ok(old) if !old.is_file() => return Err(io::Error::other("it is not a regular file")),
@@ -39,6 +39,10 @@ impl Draft {
         let mut file = created.map_err(|cause| io::Error::from(cause.kind()))?;
         file.write_all(header)?;
         Ok(Self { file, target })
+    }
+
+    pub fn publish(self) -> io::Result<()> {
+        self.file.persist(self.target).map(drop).map_err(|cause| cause.error)
     }
 }
 
@@ -67,7 +71,7 @@ impl<T: Number, const D: usize> Field<T, D> {
         let written = self.write_block(cells?, name.as_ref(), header.len() as u64).await;
         world.agree(deed(), site, written.map_err(failed)).await?;
 
-        let published = draft?.map(|Draft { file, target }| file.persist(target).map_err(|cause| failed(cause.error)));
+        let published = draft?.map(|draft| draft.publish().map_err(failed));
         world.agree(deed(), site, published.transpose().map(drop)).await
     }
 
@@ -87,7 +91,7 @@ impl<T: Number, const D: usize> Field<T, D> {
             writer.write_all(bytes)?;
             at = start + bytes.len() as u64;
             if run.breathe {
-                grid.world.breathe().await;
+                grid.world.node().breathe().await;
             }
         }
         writer.into_inner()?.sync_data()

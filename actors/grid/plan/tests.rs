@@ -39,6 +39,25 @@ fn cells(cuboid: &Cuboid) -> impl Iterator<Item = [isize; 3]> + use<> {
     ndarray::indices(cuboid.shape()).into_iter().map(move |(a, b, c)| [x + a as isize, y + b as isize, z + c as isize])
 }
 
+/// Only owned cells are read, and no cell is written twice.
+fn check_independence(plan: &Plan, owned: &[i64]) {
+    let elements = |place: Strided, shape| cells(&Cuboid::of_shape(shape)).map(move |cell| place.at(cell).first);
+    let copies = |messages: &[Message]| Vec::from_iter(messages.iter().flat_map(|message| message.copies.clone()));
+    let reads = [plan.own_pieces.clone(), copies(&plan.sends)].concat();
+    assert!(
+        plan.wraps.is_empty()
+            && reads.iter().flat_map(|copy| elements(copy.from, copy.shape)).all(|at| owned[at] != UNSET)
+    );
+    let (writes, mut written) =
+        ([plan.fills.clone(), plan.own_pieces.clone(), copies(&plan.receives)].concat(), vec![false; owned.len()]);
+    assert!(
+        writes
+            .iter()
+            .flat_map(|copy| elements(copy.to, copy.shape))
+            .all(|at| !std::mem::replace(&mut written[at], true))
+    );
+}
+
 fn check(geometry: &Geometry, ranks: usize) {
     let mut in_flight = HashMap::new();
     let blocks = (0..ranks).map(Rank).filter_map(|rank| {
@@ -47,6 +66,9 @@ fn check(geometry: &Geometry, ranks: usize) {
         let value = move |cell: [isize; 3]| expected(geometry, from_fn(|axis| block[axis].start as isize + cell[axis]));
         let (mut field, mut staging) = (vec![UNSET; layout.elements], vec![UNSET; plan.staging]);
         cells(&layout.owned()).for_each(|cell| field[layout.origin.at(cell).first] = value(cell));
+        if geometry.is_flat {
+            check_independence(&plan, &field);
+        }
         plan.wraps.iter().for_each(|copy| apply(copy, &field.clone(), &mut field));
         plan.fills.iter().for_each(|copy| apply(copy, &FIXED, &mut field));
         plan.own_pieces.iter().for_each(|copy| apply(copy, &field.clone(), &mut field));
@@ -87,17 +109,24 @@ proptest! {
     fn halos_equal_a_serial_reference(
         axes in prop_oneof![[axis(4, 5), axis(4, 5), axis(4, 5)], [axis(6, 2), axis(24, 2), axis(40, 2)]],
         corners in any::<bool>(),
+        is_flat in any::<bool>(),
     ) {
         let decomposition = Decomposition::new(from_fn(|axis| axes[axis].0), from_fn(|axis| axes[axis].1.clone()));
         let (halo, ends) = (from_fn(|axis| axes[axis].2), from_fn(|axis| axes[axis].3));
-        check(&Geometry { decomposition: &decomposition, halo, ends, corners }, 28);
+        check(&Geometry { decomposition: &decomposition, halo, ends, corners, is_flat }, 28);
     }
 }
 
 #[test]
 fn slabs_exchange_without_packing() {
     let decomposition = Decomposition::balanced([64; 3], 4);
-    let geometry = Geometry { decomposition: &decomposition, halo: [1; 3], ends: [Ends::Periodic; 3], corners: true };
+    let geometry = Geometry {
+        decomposition: &decomposition,
+        halo: [1; 3],
+        ends: [Ends::Periodic; 3],
+        corners: true,
+        is_flat: false,
+    };
     let plan = geometry.plan(Rank(1));
     assert_eq!((plan.sends.len(), plan.receives.len(), plan.staging), (2, 2, 0));
 }
@@ -105,8 +134,13 @@ fn slabs_exchange_without_packing() {
 #[test]
 fn a_block_among_others_sends_one_message_to_each_of_its_26_neighbours() {
     let decomposition = Decomposition::new([9; 3], from_fn(|_| vec![3, 6]));
-    let geometry =
-        |corners| Geometry { decomposition: &decomposition, halo: [1; 3], ends: [Ends::Periodic; 3], corners };
+    let geometry = |corners| Geometry {
+        decomposition: &decomposition,
+        halo: [1; 3],
+        ends: [Ends::Periodic; 3],
+        corners,
+        is_flat: false,
+    };
     assert_eq!(geometry(true).plan(Rank(13)).sends.len(), 26);
     assert_eq!(geometry(false).plan(Rank(13)).sends.len(), 6);
 }

@@ -1,11 +1,11 @@
-//! `ranktor doctor`: where the ranks are, and whether they reach each other.
+//! `ranktor doctor`: where the ranks are, what devices they have, and whether they reach each other.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use ranktor::prelude::*;
-use ranktor::{BoxError, Host};
+use ranktor::{BoxError, DeviceKind, Host};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -63,12 +63,37 @@ async fn round_trip(world: &World, echo: RemoteAddr<Echo>, bytes: usize) -> Resu
     Ok(best.as_secs_f64() * 1e6)
 }
 
+struct Double(Buffer<u32>);
+
+impl Kernel<1> for Double {
+    fn apply(&self, c: &mut impl Cell<1>) {
+        c.set(&self.0, 2 * c.get(&self.0, [0]));
+    }
+}
+
+/// Runs a kernel there, and says what it is.
+async fn try_device(world: &World) -> Result<String, BoxError> {
+    let device = Device::local(world);
+    let (info, numbers) = (device.info().await?, device.alloc(2));
+    numbers.write(0, vec![1, 2]);
+    device.launch(Double(numbers.clone())).enqueue();
+    if *numbers.read(..).await? != [2, 4] {
+        return Err(format!("a kernel gave a wrong result on {}", info.description).into());
+    }
+    let halos = if info.is_direct { "go from GPU to GPU" } else { "pass through the host" };
+    Ok(match info.kind {
+        DeviceKind::Host => format!("the host, since {}", info.description),
+        _ => format!("{}; {} a rank; halos {halos}", info.description, ByteSize(info.memory)),
+    })
+}
+
 pub async fn examine(world: &World, report: &mut Report) -> Result<(), BoxError> {
     let echoes = Group::new(world, "echoes", Echo)?;
     let (from, to) = (world.rank(), (world.rank() + 1) % world.size());
     let small_us = round_trip(world, echoes.on(to), SMALL).await?;
     let large_us = round_trip(world, echoes.on(to), LARGE).await?;
     let own = (world.host().clone(), world.simd().to_string(), Link { from, to, small_us, large_us });
+    let devices = world.gather(0, try_device(world).await?).await?.unwrap_or_default();
     let Some(ranks) = world.gather(0, own).await? else { return Ok(()) };
 
     let mut hosts = BTreeMap::<&str, (&Host, &str, Vec<usize>)>::new();
@@ -85,7 +110,12 @@ pub async fn examine(world: &World, report: &mut Report) -> Result<(), BoxError>
                 host.ranks
             ));
         }
-        listed.push(json!({ "name": name, "ranks": members, "cores": cores, "simd": simd, "memory": host.memory }));
+        let mut alike = BTreeMap::<&str, Vec<usize>>::new();
+        members.iter().for_each(|&rank| alike.entry(&devices[rank]).or_default().push(rank));
+        report
+            .lines
+            .extend(alike.iter().map(|(device, ranks)| format!("  device of ranks {}: {device}", spans(ranks))));
+        listed.push(json!({ "devices": alike, "name": name, "ranks": members, "cores": cores, "simd": simd, "memory": host.memory }));
     }
 
     let links: Vec<&Link> = ranks.iter().map(|(_, _, link)| link).collect();

@@ -25,7 +25,7 @@ struct Flags {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Report the transport, hosts and cores, and prove every link of a ring (the default)
+    /// Report the transport, hosts, cores and GPUs, and prove every link of a ring (the default)
     Doctor,
     /// Measure one thing, or everything at its default size
     Bench {

@@ -42,7 +42,7 @@ impl Process {
         (settings.trace, settings.stats) = (decision.0, decision.1);
         let host = session.survey_host();
         let mut job = Job::new(settings, TransportKind::Mpi, session.size, host, signals);
-        job.start = decision.2;
+        (job.start, job.earlier_on_host) = (decision.2, session.place_on_host());
         Ok((Self { session, writer }, job))
     }
 

@@ -196,6 +196,15 @@ impl Transport for Endpoint {
         self.transfer_region(Way::From(from), tag, region, id);
     }
 
+    /// Open MPI and MPICH both have this extension, and other libraries lack the symbol.
+    fn takes_gpu_memory(&self) -> bool {
+        // SAFETY: where the function exists, it takes nothing and gives an int.
+        unsafe {
+            let query = libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr());
+            !query.is_null() && std::mem::transmute::<*mut libc::c_void, extern "C" fn() -> c_int>(query)() == 1
+        }
+    }
+
     fn progress(&mut self, finished: &mut Vec<TransferId>) {
         self.frames.reap(|(to, frame)| {
             self.unfinished_frames.entry(to).and_modify(|count| *count -= 1);

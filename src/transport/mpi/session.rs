@@ -104,6 +104,11 @@ impl Session {
         host
     }
 
+    /// Once the host is surveyed.
+    pub fn place_on_host(&self) -> usize {
+        self.neighbours.partition_point(|&rank| rank < self.rank)
+    }
+
     /// Collective: gives every rank the bytes of rank 0, which are few.
     pub fn broadcast(&self, mut bytes: Vec<u8>) -> Vec<u8> {
         let mut length = bytes.len() as i32;

@@ -1,5 +1,6 @@
-//! `ranktor bench`: the cost of messages and halos, through real actors.
+//! `ranktor bench`: the cost of messages, halos and devices, through real actors.
 
+mod device;
 mod halo;
 mod messages;
 
@@ -18,6 +19,7 @@ const LATENCY_BYTES: usize = 8;
 const RATE_BYTES: usize = 16;
 const BANDWIDTH_BYTES: usize = 4 << 20;
 const HALO_EDGE: usize = 32;
+const DEVICE_EDGE: usize = 128;
 
 #[derive(Clone, Copy, clap::Subcommand)]
 pub enum Bench {
@@ -45,6 +47,12 @@ pub enum Bench {
         #[arg(default_value_t = HALO_EDGE, value_parser = up_to(100_000))]
         edge: usize,
     },
+    /// The bandwidth of a stencil and of copies on rank 0's device, and the time of a small kernel
+    Device {
+        /// The edge of the stencil's cube, in cells
+        #[arg(default_value_t = DEVICE_EDGE, value_parser = up_to(100_000))]
+        edge: usize,
+    },
 }
 
 pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -> Result<(), BoxError> {
@@ -53,7 +61,12 @@ pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -
         Bench::Rate { bytes: RATE_BYTES },
         Bench::Bandwidth { bytes: BANDWIDTH_BYTES },
         Bench::Halo { edge: HALO_EDGE },
+        Bench::Device { edge: DEVICE_EDGE },
     ];
+    let mut add = |(key, figure, line): (&str, f64, String)| {
+        report.figures.insert(key.into(), json!(figure));
+        report.lines.push(line);
+    };
     for bench in which.map_or(all, |one| vec![one]) {
         let (key, figure, line) = match bench {
             Bench::Latency { bytes } => {
@@ -72,9 +85,15 @@ pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -
                 let time = halo::seconds(world, edge).await? * 1e6;
                 ("exchange_us", time, format!("halo, {edge}^3 cells a rank: {time:.1} us"))
             }
+            Bench::Device { edge } => {
+                let alone = world.split(world.rank(), 0).await?;
+                if world.rank() == 0 {
+                    device::measure(&alone, edge).await?.into_iter().for_each(&mut add);
+                }
+                continue;
+            }
         };
-        report.figures.insert(key.into(), json!(figure));
-        report.lines.push(line);
+        add((key, figure, line));
     }
     Ok(())
 }

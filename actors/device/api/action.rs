@@ -1,0 +1,147 @@
+//! The operations on buffers that are not kernels. They count in bytes, which the caller has checked.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::agent::Order;
+use super::buffer::Extent;
+use super::device::Way;
+use super::operation::{Turn, submit};
+use super::{Device, Event};
+use crate::Bulk;
+use crate::actors::device::{Engine, Use, host};
+use crate::error::{Error, Result, error};
+use crate::runtime::Node;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Action {
+    Write {
+        to: Extent,
+        offset: usize,
+        bytes: Bulk<u8>,
+    },
+    Copy {
+        to: Extent,
+        offset: usize,
+        from: Extent,
+        bytes: Range<usize>,
+    },
+    Clear {
+        to: Extent,
+        bytes: Range<usize>,
+    },
+    /// Changes nothing, and counts as writing all of it.
+    Touch(Extent),
+    /// Stands for an operation that could not be made, so that what depends on it fails.
+    Spoil {
+        to: Extent,
+        cause: Error,
+    },
+}
+
+impl Action {
+    pub fn enqueue(self, device: &Device, after: &Event) -> Event {
+        match device.way() {
+            Ok(Way::Here(engine)) => {
+                submit(&device.node, &engine, self.uses(), after.clone(), async |turn| self.run(turn).await)
+            }
+            Ok(Way::There(agent)) => {
+                let (after, _kept) = after.keys(device, agent);
+                device.order(agent, |event| Order::Act { event, after, action: self })
+            }
+            Err(error) => Event::failed(error),
+        }
+    }
+
+    fn uses(&self) -> Vec<Use> {
+        match self {
+            Self::Write { to, offset, bytes } => vec![to.usage(*offset..offset + bytes.len(), false, true)],
+            Self::Copy { to, offset, from, bytes } => {
+                vec![from.usage(bytes.clone(), true, false), to.usage(*offset..offset + bytes.len(), false, true)]
+            }
+            Self::Clear { to, bytes } => vec![to.usage(bytes.clone(), false, true)],
+            Self::Touch(to) => vec![to.usage(0..to.bytes(), true, true)],
+            Self::Spoil { to, .. } => vec![to.usage(0..to.bytes(), false, true)],
+        }
+    }
+
+    async fn run(self, turn: &Turn) -> Result<()> {
+        let memory = |extent: &Extent| turn.lease.front(extent.id());
+        match (self, &turn.gpu) {
+            (Self::Write { to, offset, bytes }, Some(gpu)) => {
+                gpu.upload(&turn.node, &turn.lease, &bytes.into_bytes(), memory(&to).gpu(), offset).await?;
+            }
+            (Self::Write { to, offset, bytes }, None) => {
+                turn.in_stretches(bytes.len(), |part| memory(&to).host().write(offset + part.start, &bytes[part]))
+                    .await;
+            }
+            (Self::Copy { to, offset, from, bytes }, Some(gpu)) => {
+                turn.compute(gpu, |stream| stream.copy(memory(&from).gpu(), bytes, memory(&to).gpu(), offset)).await?;
+            }
+            (Self::Copy { to, offset, from, bytes }, None) => {
+                copy_on_host(turn, memory(&from).host(), bytes, memory(&to).host(), offset).await;
+            }
+            (Self::Clear { to, bytes }, Some(gpu)) => {
+                turn.compute(gpu, |stream| stream.clear(memory(&to).gpu(), bytes)).await?
+            }
+            (Self::Clear { to, bytes }, None) => {
+                turn.in_stretches(bytes.len(), |part| memory(&to).host().clear(moved(part, bytes.start))).await;
+            }
+            (Self::Touch(_), _) => {
+                turn.lease
+                    .fences()
+                    .into_iter()
+                    .chain(turn.after.iter().cloned())
+                    .for_each(|fence| turn.lease.leave(fence));
+            }
+            (Self::Spoil { cause, .. }, _) => return Err(cause),
+        }
+        Ok(())
+    }
+}
+
+fn moved(range: Range<usize>, by: usize) -> Range<usize> {
+    range.start + by..range.end + by
+}
+
+pub(super) async fn copy_on_host(
+    turn: &Turn,
+    from: &host::Memory,
+    bytes: Range<usize>,
+    to: &host::Memory,
+    offset: usize,
+) {
+    turn.in_stretches(bytes.len(), |part| to.copy_from(offset + part.start, from, moved(part, bytes.start))).await;
+}
+
+/// Takes its place in the order now.
+pub(super) fn read(
+    node: &Rc<Node>,
+    engine: &Engine,
+    from: Extent,
+    bytes: Range<usize>,
+) -> impl Future<Output = Result<Bytes>> + use<> {
+    let ((tell, copy), uses) = (oneshot::channel(), vec![from.usage(bytes.clone(), true, false)]);
+    let event = submit(node, engine, uses, Event::all([]), async move |turn| {
+        let memory = turn.lease.front(from.id());
+        let copy = match &turn.gpu {
+            Some(gpu) => gpu.download(&turn.lease, memory.gpu(), bytes).await?.on_host(),
+            None => {
+                let copy = host::Memory::new(bytes.len())
+                    .map_err(|cause| error!(Memory, "no memory to read into: {cause}"))?;
+                copy_on_host(turn, memory.host(), bytes, &copy, 0).await;
+                copy
+            }
+        };
+        let _may_have_left = tell.send(copy);
+        Ok(())
+    });
+    async move {
+        event.finished().await?;
+        copy.await.map(host::Memory::freeze).map_err(|_| Error::ended())
+    }
+}

@@ -1,0 +1,336 @@
+//! Buffers: elements in a row on some rank's device.
+
+use std::any::{Any, TypeId, type_name};
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound as End, Range, RangeBounds};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::action::{self, Action};
+use super::agent::{Agent, Guests, Key, Order, Read};
+use super::device::Way;
+use super::{Device, Event};
+use crate::actors::device::{Access, Bound, BufferId, Element, Operand, Store, Use};
+use crate::bridge::fingerprint;
+use crate::error::{Result, error};
+use crate::transport::ALIGNMENT;
+use crate::{Bulk, RemoteAddr};
+
+/// What a buffer is, on whichever rank it is spoken of.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Description {
+    pub label: String,
+    pub capacity: usize,
+    pub element_size: usize,
+    element: u64,
+}
+
+enum Backing {
+    Here(Arc<Store>),
+    There(RemoteAddr<Agent>, Key),
+    /// Its device cannot be used, so every operation fails before it looks here.
+    Nowhere,
+}
+
+pub(super) struct Core {
+    id: BufferId,
+    device: Device,
+    description: Description,
+    backing: Backing,
+}
+
+impl Core {
+    pub fn new(device: &Device, description: Description) -> Rc<Self> {
+        let backing = match device.way() {
+            Ok(Way::Here(engine)) => {
+                let bytes = description.capacity.saturating_mul(description.element_size);
+                Backing::Here(engine.store(description.label.clone(), bytes))
+            }
+            Ok(Way::There(agent)) => {
+                let key = Key::new(&device.node);
+                Order::Alloc(key, description.clone()).send(agent);
+                Backing::There(agent, key)
+            }
+            Err(_) => Backing::Nowhere,
+        };
+        let id = if let Backing::Here(store) = &backing { store.id } else { BufferId::new() };
+        Rc::new(Self { id, device: device.clone(), description, backing })
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        if let Backing::There(agent, key) = self.backing {
+            Order::Forget(key).send(agent);
+        }
+    }
+}
+
+/// The first elements of some memory: a buffer with its type forgotten.
+#[derive(Clone)]
+pub(super) struct Extent {
+    core: Rc<Core>,
+    pub length: usize,
+}
+
+impl Extent {
+    pub fn new<T: Element>(device: &Device, length: usize, origin: &dyn fmt::Display) -> Self {
+        const {
+            assert!(
+                size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT,
+                "an element takes 1 byte or more, aligned to 64 at most"
+            )
+        };
+        let (label, element) = (format!("the buffer of {length} `{}` {origin}", type_name::<T>()), type_of::<T>());
+        let description = Description { label, capacity: length, element_size: size_of::<T>(), element };
+        Self { core: Core::new(device, description), length }
+    }
+
+    pub fn id(&self) -> BufferId {
+        self.core.id
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.core.device
+    }
+
+    pub fn description(&self) -> &Description {
+        &self.core.description
+    }
+
+    pub fn holds<T: Element>(&self) -> bool {
+        self.description().element == type_of::<T>()
+    }
+
+    /// Another length of the same memory, within its capacity.
+    pub fn with_length(&self, length: usize) -> Self {
+        Self { core: self.core.clone(), length }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.length.saturating_mul(self.description().element_size)
+    }
+
+    /// For one on this rank.
+    pub fn usage(&self, bytes: Range<usize>, reads: bool, writes: bool) -> Use {
+        let Backing::Here(store) = &self.core.backing else { unreachable!("the buffer's device was checked") };
+        Use { store: store.clone(), access: Access::to_bytes(bytes, reads, writes), doubled: false }
+    }
+
+    pub fn check_device(&self, device: &Device) -> Result<()> {
+        if self.device().rank() == device.rank() {
+            return Ok(());
+        }
+        Err(error!(Invalid, "{} is on {:?}, and the operation on {device:?}", self.description().label, self.device()))
+    }
+
+    /// The bytes of these elements.
+    pub fn locate(&self, elements: impl RangeBounds<usize>) -> Result<Range<usize>> {
+        let Range { start, end } = span(elements, self.length);
+        if start > end || end > self.length {
+            return Err(error!(
+                Invalid,
+                "{start}..{end} is not within the {} elements of {}",
+                self.length,
+                self.description().label
+            ));
+        }
+        let size = self.description().element_size;
+        Ok(start.saturating_mul(size)..end.saturating_mul(size))
+    }
+
+    /// An operation that writes to it. One that cannot be made spoils it.
+    pub fn act(&self, action: Result<Action>) -> Event {
+        action.unwrap_or_else(|cause| Action::Spoil { to: self.clone(), cause }).enqueue(self.device(), &Event::all([]))
+    }
+
+    pub fn clear(&self) -> Event {
+        self.act(self.locate(..).map(|bytes| Action::Clear { to: self.clone(), bytes }))
+    }
+
+    pub fn copy_from(&self, offset: usize, from: &Self, elements: impl RangeBounds<usize>) -> Event {
+        self.act(from.check_device(self.device()).and_then(|()| from.locate(elements)).and_then(|bytes| {
+            let target = self.locate(offset..offset.saturating_add(bytes.len() / self.description().element_size))?;
+            if from.id() == self.id() && target.start.max(bytes.start) < target.end.min(bytes.end) {
+                return Err(error!(Invalid, "a copy within {} overlaps itself", self.description().label));
+            }
+            Ok(Action::Copy { to: self.clone(), offset: target.start, from: from.clone(), bytes })
+        }))
+    }
+
+    /// Takes its place in the order now.
+    #[track_caller]
+    pub fn read(&self, bytes: Result<Range<usize>>) -> Pin<Box<dyn Future<Output = Result<Bytes>>>> {
+        match self.device().way().and_then(|way| Ok((way, bytes?))) {
+            Ok((Way::Here(engine), bytes)) => Box::pin(action::read(&self.device().node, &engine, self.clone(), bytes)),
+            Ok((Way::There(agent), bytes)) => {
+                let reply = agent.send(Read { from: self.clone(), bytes });
+                Box::pin(async { reply.await?.map(Bulk::into_bytes) })
+            }
+            Err(error) => Box::pin(std::future::ready(Err(error))),
+        }
+    }
+}
+
+fn type_of<T: 'static>() -> u64 {
+    fingerprint(TypeId::of::<T>())
+}
+
+/// `whole` ends a range that has no end.
+pub(super) fn span(range: impl RangeBounds<usize>, whole: usize) -> Range<usize> {
+    let start = match range.start_bound() {
+        End::Included(&start) => start,
+        End::Excluded(before) => before.saturating_add(1),
+        End::Unbounded => 0,
+    };
+    match range.end_bound() {
+        End::Included(last) => start..last.saturating_add(1),
+        End::Excluded(&end) => start..end,
+        End::Unbounded => start..whole,
+    }
+}
+
+impl Serialize for Extent {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.core.backing {
+            Backing::There(_, key) => (key, self.length).serialize(serializer),
+            _ => {
+                Err(serde::ser::Error::custom(format!("{} is not on another rank's device", self.description().label)))
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Extent {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (key, length) = Deserialize::deserialize(deserializer)?;
+        let core = Guests::buffer(key).filter(|core| length <= core.description.capacity);
+        core.map(|core| Self { core, length })
+            .ok_or_else(|| serde::de::Error::custom("a `Buffer` can travel only to its own device"))
+    }
+}
+
+/// Elements in a row on a [`Device`], from [`Device::alloc`]. Clones are cheap, and share them. The memory is freed
+/// when the last clone and the last operation are gone.
+///
+/// Operations on ranges that do not overlap do not wait for each other. If one fails, so does every later one that
+/// reads what it should have written, until that is written anew.
+///
+/// It has serde's traits only so that a [kernel](crate::remote_kernel!) can take it to its device.
+pub struct Buffer<T> {
+    id: BufferId,
+    pub(super) extent: Rc<Extent>,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Buffer<T> {
+    pub(super) fn new(extent: Extent) -> Self {
+        Self { id: extent.id(), extent: Rc::new(extent), element: PhantomData }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.extent.length
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Where it lives.
+    pub fn device(&self) -> &Device {
+        self.extent.device()
+    }
+
+    /// Sets the elements from `offset` on.
+    pub fn write(&self, offset: usize, data: impl Into<Bulk<T>>) -> Event {
+        let (data, to) = (data.into(), Extent::clone(&self.extent));
+        let target = to.locate(offset..offset.saturating_add(data.len()));
+        self.extent.act(target.map(|target| Action::Write {
+            to,
+            offset: target.start,
+            bytes: Bulk::from_bytes(data.into_bytes()),
+        }))
+    }
+
+    /// Sets the elements from `offset` on to some of a buffer on the same device.
+    pub fn copy_from(&self, offset: usize, from: &Self, elements: impl RangeBounds<usize>) -> Event {
+        self.extent.copy_from(offset, &from.extent, elements)
+    }
+
+    /// Sets all elements to zero.
+    pub fn clear(&self) -> Event {
+        self.extent.clear()
+    }
+
+    /// Has all later operations on this buffer wait for an event, of any device.
+    pub fn wait_for(&self, event: &Event) -> Event {
+        Action::Touch(Extent::clone(&self.extent)).enqueue(self.device(), event)
+    }
+
+    /// These elements, as they are after the operations before this call.
+    #[track_caller]
+    pub fn read(&self, elements: impl RangeBounds<usize>) -> Download<T> {
+        Download { bytes: self.extent.read(self.extent.locate(elements)), element: PhantomData }
+    }
+}
+
+impl<T> Clone for Buffer<T> {
+    fn clone(&self) -> Self {
+        Self { id: self.id, extent: self.extent.clone(), element: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.extent.description().label)
+    }
+}
+
+impl<T> Serialize for Buffer<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.extent.serialize(serializer)
+    }
+}
+
+impl<'de, T: Element> Deserialize<'de> for Buffer<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let extent = Some(Extent::deserialize(deserializer)?).filter(Extent::holds::<T>);
+        extent.map(Self::new).ok_or_else(|| serde::de::Error::custom("the `Buffer` has another type"))
+    }
+}
+
+impl<T> Operand<T, 1> for Buffer<T> {}
+
+impl<T> Bound for Buffer<T> {
+    #[inline(always)]
+    fn buffer(&self) -> BufferId {
+        self.id
+    }
+
+    fn owner(&self) -> Rc<dyn Any> {
+        self.extent.clone()
+    }
+}
+
+/// The elements of a [`Buffer::read`], which is under way whether or not this is awaited.
+#[must_use = "await it to get the elements"]
+pub struct Download<T> {
+    bytes: Pin<Box<dyn Future<Output = Result<Bytes>>>>,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Element> Future for Download<T> {
+    type Output = Result<Bulk<T>>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.bytes.as_mut().poll(cx).map_ok(Bulk::from_bytes)
+    }
+}

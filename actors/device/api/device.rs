@@ -1,0 +1,141 @@
+//! A handle on any rank's device.
+
+use std::fmt;
+use std::panic::Location;
+use std::rc::Rc;
+
+use super::agent::{Agent, Describe, Key, Order};
+use super::buffer::Extent;
+use super::{Buffer, Event, Foreign, Launch};
+use crate::actors::device::{DeviceInfo, Element, Engine, Kernel, host};
+use crate::bridge::{ActorId, Address};
+use crate::error::{Result, error};
+use crate::rank::Rank;
+use crate::runtime::Node;
+use crate::{Bulk, RemoteAddr, World};
+
+/// The device of a rank: its GPU if it has one that can be used, and otherwise its host's memory and processor.
+///
+/// Every call returns at once. An operation waits for the last one that wrote what it reads, for all earlier users of
+/// what it writes, and for the events that it is told to. Others overlap. A failure reaches every event that depends
+/// on it.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// struct Square {
+///     from: Buffer<f32>,
+///     to: Buffer<f32>,
+/// }
+///
+/// impl Kernel<1> for Square {
+///     #[inline(always)]
+///     fn apply(&self, c: &mut impl Cell<1>) {
+///         c.set(&self.to, c.get(&self.from, [0]) * c.get(&self.from, [0]));
+///     }
+/// }
+///
+/// ranktor::run(async |world| {
+///     let device = Device::local(&world);
+///     let (a, b) = (device.alloc::<f32>(3), device.alloc::<f32>(3));
+///     a.write(0, vec![1.0, 2.0, 3.0]);
+///     device.launch(Square { from: a, to: b.clone() }).enqueue();
+///     assert_eq!(*b.read(..).await?, [1.0, 4.0, 9.0]);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device {
+    pub(super) node: Rc<Node>,
+    rank: Rank,
+}
+
+/// The way to a device.
+pub(super) enum Way {
+    Here(Engine),
+    There(RemoteAddr<Agent>),
+}
+
+impl Device {
+    /// This rank's.
+    pub fn local(world: &World) -> Self {
+        Self::of(world.node())
+    }
+
+    /// That of any rank of this world, which need do nothing for it. If there is no such rank, every operation fails.
+    pub fn on(world: &World, rank: usize) -> Self {
+        Self { node: world.node().clone(), rank: world.team().seat.members.in_job(rank) }
+    }
+
+    pub(super) fn of(node: &Rc<Node>) -> Self {
+        Self { node: node.clone(), rank: node.home.rank }
+    }
+
+    /// The rank of the job that has it.
+    pub fn rank(&self) -> usize {
+        self.rank.0
+    }
+
+    pub(super) fn way(&self) -> Result<Way> {
+        if self.rank == self.node.home.rank {
+            return Engine::of(&self.node).map(Way::Here);
+        }
+        let rank = Rank::checked(self.rank.0, self.node.home.size)?;
+        Ok(Way::There(RemoteAddr::new(Address { rank, actor: ActorId::DEVICE })))
+    }
+
+    /// Sends an order whose outcome is an event there.
+    pub(super) fn order(&self, agent: RemoteAddr<Agent>, order: impl FnOnce(Key) -> Order) -> Event {
+        let key = Key::new(&self.node);
+        order(key).send(agent);
+        Event::on_agent(agent, key)
+    }
+
+    /// What it is.
+    pub async fn info(&self) -> Result<DeviceInfo> {
+        match self.way()? {
+            Way::Here(engine) => Ok(DeviceInfo::clone(&engine.info)),
+            Way::There(agent) => agent.send(Describe).await?,
+        }
+    }
+
+    /// A buffer of zeros. Its first operation takes the memory, and fails if there is none.
+    #[track_caller]
+    pub fn alloc<T: Element>(&self, length: usize) -> Buffer<T> {
+        let site = Location::caller();
+        Buffer::new(Extent::new::<T>(self, length, &format_args!("from {}:{}", site.file(), site.line())))
+    }
+
+    /// A kernel to run over buffers of this device. For another rank's, list it in
+    /// [`remote_kernel!`](crate::remote_kernel!).
+    pub fn launch<K: Kernel<1> + 'static>(&self, kernel: K) -> Launch<K> {
+        Launch::new(self.clone(), kernel)
+    }
+
+    /// An operation in CUDA C, or of another library, on this rank's own device.
+    pub fn foreign(&self) -> Foreign {
+        Foreign::new(self.clone())
+    }
+
+    /// Data that this rank's GPU can take at full speed, since it lies in pinned memory. `fill` is given zeros.
+    ///
+    /// Any other data is first copied there in pieces. What [`Buffer::read`] gives is pinned too.
+    pub async fn pinned<T: Element>(&self, length: usize, fill: impl FnOnce(&mut [T])) -> Result<Bulk<T>> {
+        let no_memory = |cause: &dyn fmt::Display| error!(Memory, "no memory for {length} elements: {cause}");
+        let bytes = length.checked_mul(size_of::<T>()).ok_or_else(|| no_memory(&"their size overflows"))?;
+        let mut memory = match Engine::of(&self.node)?.gpu.filter(|_| self.rank == self.node.home.rank) {
+            Some(gpu) => gpu.pinned(bytes).await?.on_host(),
+            None => host::Memory::new(bytes).map_err(|cause| no_memory(&cause))?,
+        };
+        memory.clear(0..bytes);
+        fill(bytemuck::cast_slice_mut(memory.as_mut_slice()));
+        Ok(Bulk::from_bytes(memory.freeze()))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the device of rank {}", self.rank)
+    }
+}

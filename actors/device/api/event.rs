@@ -1,0 +1,139 @@
+//! The outcome of an operation.
+
+use std::fmt;
+use std::pin::Pin;
+use std::rc::Rc;
+
+use tokio::sync::SetOnce;
+
+use super::agent::{Agent, Await, Key, Order};
+use crate::RemoteAddr;
+use crate::actors::device::cuda::{Fence, passed};
+use crate::error::{Error, Result};
+
+/// An operation on a [`Device`](crate::Device). Clones are cheap, and the operation goes on if all are dropped.
+///
+/// Awaiting the event waits until it is [finished](Self::finished).
+#[derive(Clone)]
+pub struct Event(Rc<[Rc<Single>]>);
+
+/// Set once it is enqueued, to the fences that end it.
+pub(super) type Enqueued = SetOnce<Result<Vec<Fence>>>;
+
+enum Single {
+    Here(Rc<Enqueued>),
+    There(RemoteAddr<Agent>, Key),
+}
+
+impl Drop for Single {
+    fn drop(&mut self) {
+        if let Self::There(agent, key) = *self {
+            Order::Forget(key).send(agent);
+        }
+    }
+}
+
+impl Single {
+    async fn enqueued(&self) -> Result<Vec<Fence>> {
+        match self {
+            Self::Here(enqueued) => enqueued.wait().await.clone(),
+            Self::There(agent, event) => {
+                agent.send(Await { event: *event, finished: false }).await?.map(|()| Vec::new())
+            }
+        }
+    }
+
+    async fn finished(&self) -> Result<()> {
+        match self {
+            Self::Here(_) => passed(self.enqueued().await?).await,
+            Self::There(agent, event) => agent.send(Await { event: *event, finished: true }).await?,
+        }
+    }
+}
+
+impl Event {
+    /// One event for all of these, which may be of several devices. It fails as the first of them does that fails.
+    pub fn all<'a>(events: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let singles = events.into_iter().flat_map(|event| event.0.iter());
+        Self(singles.filter(|single| seen.insert(Rc::as_ptr(single))).cloned().collect())
+    }
+
+    /// Waits until the device has the operation in its queue, so that only the device's own work is left. On the host
+    /// that is when it is finished.
+    pub async fn enqueued(&self) -> Result<()> {
+        for single in self.0.iter() {
+            single.enqueued().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the operation has ended.
+    pub async fn finished(&self) -> Result<()> {
+        for single in self.0.iter() {
+            single.finished().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn pending() -> (Self, Rc<Enqueued>) {
+        let enqueued = Rc::new(SetOnce::new());
+        (Self(Rc::new([Rc::new(Single::Here(enqueued.clone()))])), enqueued)
+    }
+
+    pub(super) fn failed(error: Error) -> Self {
+        Self(Rc::new([Rc::new(Single::Here(Rc::new(SetOnce::new_with(Some(Err(error))))))]))
+    }
+
+    pub(super) fn on_agent(agent: RemoteAddr<Agent>, key: Key) -> Self {
+        Self(Rc::new([Rc::new(Single::There(agent, key))]))
+    }
+
+    /// For an operation of this rank's device: waits until only these fences are left of the event.
+    pub(super) async fn fences(&self) -> Result<Vec<Fence>> {
+        let mut fences = Vec::new();
+        for single in self.0.iter() {
+            match **single {
+                Single::Here(_) => fences.extend(single.enqueued().await?),
+                Single::There(..) => single.finished().await?,
+            }
+        }
+        Ok(fences)
+    }
+
+    /// For an operation of another rank's: the event as that rank's agent knows it. What is not its own gets a gate
+    /// there, which this rank opens. The keys are valid while the second result lives.
+    pub(super) fn keys(&self, device: &super::Device, agent: RemoteAddr<Agent>) -> (Vec<Key>, Self) {
+        let as_known = |single: &Rc<Single>| match **single {
+            Single::There(theirs, key) if theirs == agent => (key, single.clone()),
+            _ => {
+                let (key, single) = (Key::new(&device.node), single.clone());
+                let gate = Rc::new(Single::There(agent, key));
+                let kept = gate.clone();
+                Order::Gate(key).send(agent);
+                actix::spawn(async move {
+                    Order::Open(key, single.finished().await).send(agent);
+                    drop(kept);
+                });
+                (key, gate)
+            }
+        };
+        let (keys, singles): (Vec<_>, Vec<_>) = self.0.iter().map(as_known).unzip();
+        (keys, Self(singles.into()))
+    }
+}
+
+impl IntoFuture for Event {
+    type Output = Result<()>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<()>>>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.finished().await })
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Event of {} operations", self.0.len())
+    }
+}

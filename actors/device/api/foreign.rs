@@ -1,0 +1,264 @@
+//! The two doors for code that ranktor cannot check: CUDA C, and libraries that take pointers and a stream.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+
+use super::buffer::Extent;
+use super::device::Way;
+use super::operation::{Turn, submit};
+use super::{Buffer, Device, Event, Workspace};
+use crate::actors::device::cuda::{Arguments, Shape, Stream};
+use crate::actors::device::{BufferId, Element, Memory};
+use crate::error::{BoxError, Error, Result, error};
+
+enum Argument {
+    Value(Vec<u8>),
+    Reads(Extent),
+    Writes(Extent),
+    Table(Vec<Extent>),
+}
+
+impl Argument {
+    /// Each with whether it is written.
+    fn extents(&self) -> impl Iterator<Item = (&Extent, bool)> {
+        let extents = match self {
+            Self::Value(_) => &[],
+            Self::Reads(extent) | Self::Writes(extent) => std::slice::from_ref(extent),
+            Self::Table(extents) => &extents[..],
+        };
+        extents.iter().map(|extent| (extent, !matches!(self, Self::Reads(_))))
+    }
+}
+
+/// An operation of your own on raw memory, in order with the device's others. It comes from [`Device::foreign`].
+///
+/// What is added here says which buffers it touches, and is also a CUDA C kernel's list of arguments.
+///
+/// ```
+/// use ranktor::CudaC;
+/// use ranktor::prelude::*;
+///
+/// const SOURCE: &str = r#"extern "C" __global__ void count(unsigned* to, unsigned length) {
+///     unsigned index = blockIdx.x * blockDim.x + threadIdx.x;
+///     if (index < length) to[index] = index;
+/// }"#;
+///
+/// ranktor::run(async |world| {
+///     let numbers = Device::local(&world).alloc::<u32>(3);
+///     let own = numbers.clone();
+///     let kernel = CudaC::new(SOURCE, "count").threads(3).or_on_host(move |raw| {
+///         // SAFETY: the buffer has three elements, and is listed as written.
+///         (0..3).for_each(|index| unsafe { raw.pointer(&own).add(index).write(index as u32) });
+///     });
+///     // SAFETY: the arguments are the kernel's, and it stays within the buffer.
+///     unsafe { numbers.device().foreign().writes(&numbers).value(3_u32).launch(kernel) };
+///     assert_eq!(*numbers.read(..).await?, [0, 1, 2]);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[must_use = "an operation does nothing until it is launched or called"]
+pub struct Foreign {
+    device: Device,
+    arguments: Vec<Argument>,
+    after: Event,
+}
+
+impl Foreign {
+    pub(super) fn new(device: Device) -> Self {
+        Self { device, arguments: Vec::new(), after: Event::all([]) }
+    }
+
+    fn with(mut self, argument: Argument) -> Self {
+        self.arguments.push(argument);
+        self
+    }
+
+    /// A `T` that is passed by value.
+    pub fn value<T: Element>(self, value: T) -> Self {
+        self.with(Argument::Value(bytemuck::bytes_of(&value).into()))
+    }
+
+    /// A `const T*`.
+    pub fn reads<T: Element>(self, buffer: &Buffer<T>) -> Self {
+        self.with(Argument::Reads(Extent::clone(&buffer.extent)))
+    }
+
+    /// A `T*`, to read and write.
+    pub fn writes<T: Element>(self, buffer: &Buffer<T>) -> Self {
+        self.with(Argument::Writes(Extent::clone(&buffer.extent)))
+    }
+
+    /// A `void**`: a table of all its buffers, to read and write, in the order in which they were first asked for.
+    pub fn workspace(self, workspace: &Workspace) -> Self {
+        self.with(Argument::Table(workspace.extents().cloned().collect()))
+    }
+
+    /// It also waits for this event, and fails if that does.
+    pub fn after(self, event: &Event) -> Self {
+        Self { after: Event::all([&self.after, event]), ..self }
+    }
+
+    /// Runs a CUDA C kernel, or on the host its twin.
+    ///
+    /// # Safety
+    ///
+    /// The arguments have the types of the kernel's parameters. It and its twin touch no memory but that of the
+    /// buffers listed, and write only those listed as written.
+    pub unsafe fn launch(self, kernel: CudaC) -> Event {
+        let CudaC { source, name, shape, twin } = kernel;
+        self.submit(async move |turn, arguments| {
+            let Some(gpu) = &turn.gpu else {
+                let twin = twin
+                    .ok_or_else(|| error!(Device, "the CUDA C kernel `{name}` needs a GPU, or a twin for the host"))?;
+                twin(&Raw::new(turn, arguments, None));
+                return Ok(());
+            };
+            let shape = shape.ok_or_else(|| {
+                error!(Invalid, "the CUDA C kernel `{name}` needs a number of `threads` that a GPU can launch")
+            })?;
+            let kernel = gpu.kernel((&source, &name), || (source.clone(), name.clone())).await?;
+            let (address, mut values, mut tables) =
+                (|extent: &Extent| address(turn, extent) as u64, Arguments::default(), Vec::new());
+            for argument in arguments {
+                match argument {
+                    Argument::Value(bytes) => values.push_bytes(bytes),
+                    Argument::Reads(extent) | Argument::Writes(extent) => values.push(address(extent)),
+                    Argument::Table(extents) => {
+                        let table =
+                            gpu.holding(bytemuck::cast_slice(&Vec::from_iter(extents.iter().map(address)))).await?;
+                        values.push(table.address() as u64);
+                        tables.push(table);
+                    }
+                }
+            }
+            let enqueue = |stream: &mut Stream| {
+                keep_all(stream, turn, arguments);
+                tables.iter().for_each(|table| stream.keep(table));
+                // SAFETY: the caller's promise.
+                unsafe { stream.launch(kernel, shape, &values) }
+            };
+            turn.compute(gpu, enqueue).await
+        })
+    }
+
+    /// Calls `work` in the operation's turn, with the buffers' pointers and the stream, as cuBLAS and cuFFT want them.
+    /// The GPU's primary context is current. An error of `work` is the event's.
+    ///
+    /// # Safety
+    ///
+    /// `work` touches the listed buffers only as they are listed: on the host before it returns, and on a GPU through
+    /// work that it puts in the stream. It calls nothing of ranktor's.
+    pub unsafe fn call(self, work: impl FnOnce(&Raw) -> Result<(), BoxError> + 'static) -> Event {
+        self.submit(async move |turn, arguments| {
+            let work = |stream| work(&Raw::new(turn, arguments, stream)).map_err(Error::from_closure);
+            let Some(gpu) = &turn.gpu else { return work(None) };
+            let enqueue = |stream: &mut Stream| {
+                keep_all(stream, turn, arguments);
+                work(Some(stream.raw()))
+            };
+            turn.compute(gpu, enqueue).await
+        })
+    }
+
+    fn submit(self, work: impl AsyncFnOnce(&Turn, &[Argument]) -> Result<()> + 'static) -> Event {
+        let Self { device, arguments, after } = self;
+        let extents = || arguments.iter().flat_map(Argument::extents);
+        let engine =
+            extents().try_for_each(|(extent, _)| extent.check_device(&device)).and_then(|()| match device.way()? {
+                Way::Here(engine) => Ok(engine),
+                Way::There(_) => {
+                    Err(error!(Invalid, "foreign code runs only on a rank's own device, and this is {device:?}"))
+                }
+            });
+        match engine {
+            Ok(engine) => {
+                let uses = extents().map(|(extent, writes)| extent.usage(0..extent.bytes(), true, writes)).collect();
+                submit(&device.node, &engine, uses, after, async move |turn| work(turn, &arguments).await)
+            }
+            Err(cause) => {
+                extents().filter(|&(_, writes)| writes).for_each(|(extent, _)| drop(extent.act(Err(cause.clone()))));
+                Event::failed(cause)
+            }
+        }
+    }
+}
+
+fn address(turn: &Turn, extent: &Extent) -> usize {
+    match turn.lease.front(extent.id()) {
+        Memory::Host(memory) => memory.address(),
+        Memory::Gpu(block) => block.address(),
+    }
+}
+
+fn keep_all(stream: &mut Stream, turn: &Turn, arguments: &[Argument]) {
+    arguments
+        .iter()
+        .flat_map(Argument::extents)
+        .for_each(|(extent, _)| stream.keep(turn.lease.front(extent.id()).gpu()));
+}
+
+/// The memory and the stream of a [`Foreign`] operation.
+pub struct Raw {
+    addresses: Vec<(BufferId, usize)>,
+    stream: Option<usize>,
+}
+
+impl Raw {
+    fn new(turn: &Turn, arguments: &[Argument], stream: Option<usize>) -> Self {
+        let extents = arguments.iter().flat_map(Argument::extents);
+        Self { addresses: extents.map(|(extent, _)| (extent.id(), address(turn, extent))).collect(), stream }
+    }
+
+    /// The buffer's first element, in the device's memory. It may be elsewhere in another operation.
+    ///
+    /// # Panics
+    ///
+    /// If the buffer is not listed for this operation.
+    pub fn pointer<T: Element>(&self, buffer: &Buffer<T>) -> *mut T {
+        let found = self.addresses.iter().find(|&&(id, _)| id == buffer.extent.id());
+        std::ptr::with_exposed_provenance_mut(
+            found.unwrap_or_else(|| panic!("{buffer:?} is not listed for this operation")).1,
+        )
+    }
+
+    /// The `CUstream`, which is also a `cudaStream_t`. `None` on the host.
+    pub fn stream(&self) -> Option<*mut c_void> {
+        self.stream.map(std::ptr::with_exposed_provenance_mut)
+    }
+}
+
+type Twin = Box<dyn FnOnce(&Raw)>;
+
+/// A kernel in CUDA C, for [`Foreign::launch`]. It is compiled on first use, with no headers and no fusing.
+#[must_use]
+pub struct CudaC {
+    source: String,
+    name: String,
+    shape: Option<Shape>,
+    twin: Option<Twin>,
+}
+
+impl CudaC {
+    /// `name` is that of an `extern "C" __global__` function in `source`.
+    pub fn new(source: &str, name: &str) -> Self {
+        Self { source: source.into(), name: name.into(), shape: None, twin: None }
+    }
+
+    /// Runs at least this many threads along x, in blocks of 256.
+    pub fn threads(self, count: usize) -> Self {
+        let blocks = i32::try_from(count.div_ceil(256)).ok();
+        Self { shape: blocks.map(|blocks| Shape { blocks: [blocks as u32, 1, 1], threads: [256, 1, 1] }), ..self }
+    }
+
+    /// Runs so many blocks of so many threads, along x, y and z.
+    pub fn blocks(self, blocks: [u32; 3], threads: [u32; 3]) -> Self {
+        Self { shape: Some(Shape { blocks, threads }), ..self }
+    }
+
+    /// What runs in its place on a rank with no GPU.
+    pub fn or_on_host(self, twin: impl FnOnce(&Raw) + 'static) -> Self {
+        Self { twin: Some(Box::new(twin)), ..self }
+    }
+}

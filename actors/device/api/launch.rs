@@ -1,0 +1,158 @@
+//! Kernels over buffers.
+
+use std::any::type_name;
+use std::ops::{Bound, Range, RangeBounds};
+use std::rc::Rc;
+
+use super::action::copy_on_host;
+use super::agent::Order;
+use super::buffer::{Extent, span};
+use super::device::Way;
+use super::operation::{Turn, submit};
+use super::{Device, Event, registry};
+use crate::actors::device::host::{self, Placed};
+use crate::actors::device::{Cuboid, Kernel, Memory, Strided, Trace, Traced, Use, cuda};
+use crate::error::{Result, error};
+use crate::observe::Activity;
+
+/// The host computes this many elements before it lets the rank's actors run.
+const ELEMENTS_A_BREATH: usize = 1 << 16;
+
+/// A kernel that is not enqueued yet, from [`Device::launch`].
+#[must_use = "a kernel does nothing until it is enqueued"]
+pub struct Launch<K> {
+    device: Device,
+    kernel: K,
+    range: (Bound<usize>, Bound<usize>),
+    after: Event,
+}
+
+impl<K: Kernel<1> + 'static> Launch<K> {
+    pub(super) fn new(device: Device, kernel: K) -> Self {
+        Self { device, kernel, range: (Bound::Unbounded, Bound::Unbounded), after: Event::all([]) }
+    }
+
+    /// The elements to run it for. What it reads at an offset from them must exist too. By default it runs for all, and
+    /// then its buffers must be equally long.
+    pub fn range(self, elements: impl RangeBounds<usize>) -> Self {
+        Self { range: (elements.start_bound().cloned(), elements.end_bound().cloned()), ..self }
+    }
+
+    /// It also waits for this event, of any device, and fails if that does.
+    pub fn after(self, event: &Event) -> Self {
+        Self { after: Event::all([&self.after, event]), ..self }
+    }
+
+    /// Takes its place in the device's order.
+    pub fn enqueue(self) -> Event {
+        let trace = Trace::of(&self.kernel);
+        let extents: Vec<_> =
+            trace.operands.iter().map(|traced| traced.owner.clone().downcast::<Extent>().ok()).collect();
+        let written: Vec<_> = extents.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_written).collect();
+        let written: Vec<_> = written.into_iter().filter_map(|(extent, _)| extent.clone()).collect();
+        let extents = extents.into_iter().collect::<Option<Vec<_>>>();
+        let extents = extents.ok_or_else(|| {
+            error!(Invalid, "the kernel `{}` uses a field; run it with `Grid::apply`", type_name::<K>())
+        });
+        extents.and_then(|extents| self.start(trace, &extents)).unwrap_or_else(|cause| {
+            written.iter().for_each(|extent| drop(extent.act(Err(cause.clone()))));
+            Event::failed(cause)
+        })
+    }
+
+    fn start(self, trace: Trace, extents: &[Rc<Extent>]) -> Result<Event> {
+        let (way, (range, touched)) = (self.device.way()?, self.check(&trace, extents)?);
+        let Self { device, kernel, after, .. } = self;
+        match way {
+            Way::There(agent) => {
+                let (kernel, (after, _kept)) = (registry::encode(&kernel)?, after.keys(&device, agent));
+                Ok(device.order(agent, |event| Order::Launch { event, after, kernel, range }))
+            }
+            Way::Here(engine) => {
+                let usage = |((extent, traced), bytes): ((&Rc<Extent>, &Traced), _)| Use {
+                    doubled: traced.is_doubled(),
+                    ..extent.usage(bytes, traced.is_read, traced.is_written)
+                };
+                let uses: Vec<_> = extents.iter().zip(&trace.operands).zip(touched).map(usage).collect();
+                let doubled: Vec<_> = uses.iter().filter(|used| used.doubled).cloned().collect();
+                Ok(submit(&device.node, &engine, uses, after, async move |turn| {
+                    run(turn, &kernel, &trace, range, &doubled).await
+                }))
+            }
+        }
+    }
+
+    /// Gives the elements to run for, and the bytes that this touches of each operand.
+    fn check(&self, trace: &Trace, extents: &[Rc<Extent>]) -> Result<(Range<usize>, Vec<Range<usize>>)> {
+        let (kernel, whole) = (type_name::<K>(), extents.first().map_or(0, |extent| extent.length));
+        if let Some(other) =
+            extents.iter().find(|extent| extent.length != whole).filter(|_| self.range.1 == Bound::Unbounded)
+        {
+            let length = other.length;
+            return Err(error!(
+                Invalid,
+                "the kernel `{kernel}` has buffers of {whole} and {length} elements; give it a `range`"
+            ));
+        }
+        let range = span(self.range, whole);
+        let touched = extents.iter().zip(&trace.operands).enumerate().map(|(index, (extent, traced))| {
+            extent.check_device(&self.device)?;
+            let label = &extent.description().label;
+            if traced.is_read_after_write {
+                return Err(error!(
+                    Invalid,
+                    "the kernel `{kernel}` reads {label} after setting it; reads see the state before, so do them first"
+                ));
+            }
+            let offsets =
+                trace.steps.iter().filter(|step| step.0 == index && !range.is_empty()).map(|step| step.1.offset()[2]);
+            let (low, high) = offsets.fold((0, 0), |(low, high), offset| (offset.min(low), offset.max(high)));
+            let Some(start) = range.start.checked_add_signed(low) else {
+                return Err(error!(
+                    Invalid,
+                    "the kernel `{kernel}` reads before the start of {label}; give it a `range`"
+                ));
+            };
+            let bytes = extent.locate(start..range.end.saturating_add_signed(high));
+            let bytes = bytes.map_err(|cause| cause.and(format_args!(", where the kernel `{kernel}` would go")))?;
+            // The two copies change places as wholes.
+            Ok(if traced.is_doubled() { 0..extent.with_length(extent.description().capacity).bytes() } else { bytes })
+        });
+        touched.collect::<Result<_>>().map(|touched| (range, touched))
+    }
+}
+
+async fn run<K: Kernel<1>>(turn: &Turn, kernel: &K, trace: &Trace, range: Range<usize>, doubled: &[Use]) -> Result<()> {
+    let (lease, home, cells) =
+        (&turn.lease, &turn.node.home, Cuboid([0..1, 0..1, range.start as isize..range.end as isize]));
+    let sides = doubled.iter().map(|used| (lease.front(used.store.id), lease.back(used.store.id), 0..used.store.bytes));
+    if let Some(gpu) = &turn.gpu {
+        let sweep = cuda::Sweep::new(gpu, trace).await?;
+        let enqueue = |stream: &mut cuda::Stream| {
+            sides.clone().try_for_each(|(front, back, bytes)| stream.copy(front.gpu(), bytes, back.gpu(), 0))?;
+            sweep.run(stream, &placed(turn, trace, Memory::gpu), &cells)
+        };
+        turn.compute(gpu, enqueue).await?;
+    } else {
+        for (front, back, bytes) in sides {
+            copy_on_host(turn, front.host(), bytes, back.host(), 0).await;
+        }
+        let (mut sweep, operands) =
+            (host::Sweep::new(kernel, trace, home.job.settings.simd), placed(turn, trace, Memory::host));
+        for (number, tile) in cells.tiles([1, 1, ELEMENTS_A_BREATH]).enumerate() {
+            if number > 0 {
+                turn.node.breathe().await;
+            }
+            let start = home.start_span();
+            sweep.run(&operands, tile);
+            home.end_span(start, Activity::Kernel, type_name::<K>());
+        }
+    }
+    lease.flip();
+    Ok(())
+}
+
+fn placed<'a, M>(turn: &'a Turn, trace: &Trace, side: fn(&Memory) -> &M) -> Vec<Placed<'a, M>> {
+    let origin = Strided { first: 0, strides: [0, 0, 1] };
+    trace.operands.iter().map(|traced| turn.lease.placed(traced.buffer, origin, side)).collect()
+}

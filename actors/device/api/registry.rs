@@ -1,0 +1,99 @@
+//! The kernels that can go to another rank's device.
+
+use std::any::{Any, TypeId, type_name};
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Device, Event};
+use crate::Bulk;
+use crate::actors::device::Kernel;
+use crate::bridge::{Parcel, fingerprint};
+use crate::error::{Result, error};
+
+/// Lists kernels that [`Device::launch`](crate::Device::launch) can send to another rank's device. They need serde's
+/// `Serialize` and `Deserialize`.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Add(Buffer<u32>, u32);
+///
+/// impl Kernel<1> for Add {
+///     fn apply(&self, c: &mut impl Cell<1>) {
+///         c.set(&self.0, c.get(&self.0, [0]) + self.1);
+///     }
+/// }
+///
+/// remote_kernel!(Add);
+///
+/// ranktor::run(async |world| {
+///     let numbers = Device::on(&world, world.size() - 1).alloc(2);
+///     numbers.device().launch(Add(numbers.clone(), 7)).enqueue();
+///     assert_eq!(*numbers.read(..).await?, [7, 7]);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[macro_export]
+macro_rules! remote_kernel {
+    ($($kernel:ty),+ $(,)?) => {$(
+        $crate::__private::submit! { $crate::__private::Registered::of::<$kernel>() }
+    )+};
+}
+
+#[doc(hidden)]
+pub struct Registered {
+    kernel: fn() -> TypeId,
+    encode: fn(&dyn Any) -> Result<Parcel>,
+    launch: fn(Parcel, &Device, Range<usize>, &Event) -> Result<Event>,
+}
+
+impl Registered {
+    pub const fn of<K: Kernel<1> + Serialize + DeserializeOwned + 'static>() -> Self {
+        Self {
+            kernel: TypeId::of::<K>,
+            encode: |kernel| Parcel::of(kernel.downcast_ref::<K>().expect("it was found by its type")),
+            launch: |kernel, device, range, after| {
+                Ok(device.launch(kernel.decode::<K>()?).range(range).after(after).enqueue())
+            },
+        }
+    }
+}
+
+inventory::collect!(Registered);
+
+static TABLE: LazyLock<FxHashMap<u64, &Registered>> =
+    LazyLock::new(|| inventory::iter::<Registered>().map(|entry| (fingerprint((entry.kernel)()), entry)).collect());
+
+/// A kernel on its way. It is encoded by itself, so that a failure to decode it is that of its event.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Encoded {
+    kernel: u64,
+    record: Bulk<u8>,
+    attachments: Vec<Bulk<u8>>,
+}
+
+pub(super) fn encode<K: 'static>(own: &K) -> Result<Encoded> {
+    let (kernel, name) = (fingerprint(TypeId::of::<K>()), type_name::<K>());
+    let unlisted =
+        || error!(Invalid, "the kernel `{name}` cannot go to another rank's device; list it in `remote_kernel!`");
+    let Parcel { record, attachments } = (TABLE.get(&kernel).ok_or_else(unlisted)?.encode)(own)?;
+    Ok(Encoded {
+        kernel,
+        record: record.into(),
+        attachments: attachments.iter().cloned().map(Bulk::from_bytes).collect(),
+    })
+}
+
+impl Encoded {
+    pub fn launch(self, device: &Device, range: Range<usize>, after: &Event) -> Event {
+        let mut parcel = Parcel { record: self.record.to_vec(), ..Parcel::default() };
+        self.attachments.into_iter().for_each(|bytes| parcel.attachments.push(bytes.into_bytes()));
+        (TABLE[&self.kernel].launch)(parcel, device, range, after).unwrap_or_else(Event::failed)
+    }
+}

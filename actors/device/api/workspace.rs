@@ -1,0 +1,93 @@
+//! Scratch buffers that are kept from step to step.
+
+use std::any::type_name;
+use std::fmt;
+
+use super::buffer::Extent;
+use super::{Buffer, Device, Event};
+use crate::actors::device::Element;
+use crate::error::{Result, error};
+
+/// Named scratch buffers and scalars on one device, each of its own type and length.
+///
+/// ```
+/// use ranktor::Workspace;
+/// use ranktor::prelude::*;
+///
+/// ranktor::run(async |world| {
+///     let mut scratch = Workspace::new(&Device::local(&world), "tree");
+///     for nodes in [100, 250, 80] {
+///         scratch.reset();
+///         let (masses, count) = (scratch.buffer::<f64>("masses", nodes)?, scratch.scalar::<u32>("count")?);
+///         assert_eq!((masses.len(), count.read(..).await?[0]), (nodes, 0));
+///         count.write(0, vec![7]);
+///     }
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Workspace {
+    device: Device,
+    name: String,
+    /// In the order in which they were first asked for, each at its whole capacity.
+    entries: Vec<(String, Extent)>,
+}
+
+impl Workspace {
+    /// An empty one. Its name appears in errors.
+    pub fn new(device: &Device, name: &str) -> Self {
+        Self { device: device.clone(), name: name.into(), entries: Vec::new() }
+    }
+
+    /// The buffer of this name, with this length. A new one is zero, and any other holds what was left in it.
+    ///
+    /// One that has to grow moves to new memory, by half at least, and takes its contents along. Handles from before
+    /// that still name the old memory.
+    pub fn buffer<T: Element>(&mut self, name: &str, length: usize) -> Result<Buffer<T>> {
+        let make = |capacity| Extent::new::<T>(&self.device, capacity, &format_args!("named {name:?} in {self:?}"));
+        let place = match self.entries.iter().position(|(known, _)| known == name) {
+            None => {
+                self.entries.push((name.into(), make(length)));
+                self.entries.len() - 1
+            }
+            Some(place) => {
+                let old = &self.entries[place].1;
+                if !old.holds::<T>() {
+                    return Err(error!(
+                        Invalid,
+                        "{} was asked for with the type `{}`",
+                        old.description().label,
+                        type_name::<T>()
+                    ));
+                }
+                if length > old.length {
+                    let grown = make(length.max(old.length.saturating_add(old.length / 2)));
+                    grown.copy_from(0, old, ..);
+                    self.entries[place].1 = grown;
+                }
+                place
+            }
+        };
+        Ok(Buffer::new(self.entries[place].1.with_length(length)))
+    }
+
+    /// A buffer of one element.
+    pub fn scalar<T: Element>(&mut self, name: &str) -> Result<Buffer<T>> {
+        self.buffer(name, 1)
+    }
+
+    /// Sets all of every buffer to zero, and keeps their memory.
+    pub fn reset(&self) -> Event {
+        Event::all(&self.extents().map(Extent::clear).collect::<Vec<_>>())
+    }
+
+    pub(super) fn extents(&self) -> impl Iterator<Item = &Extent> {
+        self.entries.iter().map(|(_, extent)| extent)
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "workspace {:?}", self.name)
+    }
+}

@@ -1,0 +1,75 @@
+//! Copies of strided boxes on a GPU: all directions of a halo in one launch.
+
+use std::sync::Arc;
+
+use super::interface::Handle;
+use super::stream::Stream;
+use super::{Arguments, Block, Gpu, Lane, Shape};
+use crate::actors::device::{BoxCopy, Strided};
+use crate::error::Result;
+
+const THREADS: usize = 256;
+/// For each box. Most are edges and corners, where all but a few blocks have nothing to do.
+const MOST_BLOCKS: usize = 256;
+
+/// Copies of which none writes what another touches, with their table on the GPU.
+pub(crate) struct BoxCopies(Option<Table>);
+
+struct Table {
+    kernel: Handle,
+    boxes: Arc<Block>,
+    count: usize,
+    words: usize,
+    shape: Shape,
+    /// How many bytes the source and the target must have.
+    ends: [usize; 2],
+}
+
+impl BoxCopies {
+    pub async fn new(gpu: &Gpu, copies: &[BoxCopy], element_size: usize) -> Result<Self> {
+        let Some(largest) = copies.iter().map(|copy| copy.shape.iter().product::<usize>()).max() else {
+            return Ok(Self(None));
+        };
+        let power = element_size.trailing_zeros().min(3);
+        let (word, words) = (["char", "short", "int", "long long"][power as usize], element_size >> power);
+        let source = || (format!("typedef unsigned {word} Word;\n{}", include_str!("boxes.cu")), "copy_boxes".into());
+        let place = |place: Strided| [place.first as i64].into_iter().chain(place.strides.map(|stride| stride as i64));
+        let rows =
+            copies.iter().flat_map(|copy| place(copy.from).chain(place(copy.to)).chain(copy.shape.map(|n| n as i64)));
+        let end = |side: fn(&BoxCopy) -> Strided| {
+            copies.iter().map(|copy| side(copy).span(copy.shape).end * element_size).max().unwrap_or(0)
+        };
+        let blocks = [(largest * words).div_ceil(THREADS).min(MOST_BLOCKS) as u32, copies.len().min(65_535) as u32, 1];
+        Ok(Self(Some(Table {
+            kernel: gpu.kernel(word, source).await?,
+            boxes: gpu.holding(bytemuck::cast_slice(&rows.collect::<Vec<_>>())).await?,
+            count: copies.len(),
+            words,
+            shape: Shape { blocks, threads: [THREADS as u32, 1, 1] },
+            ends: [end(|copy| copy.from), end(|copy| copy.to)],
+        })))
+    }
+
+    /// The two blocks may be the same.
+    pub fn run(&self, stream: &mut Stream, from: &Arc<Block>, to: &Arc<Block>) -> Result<()> {
+        let Some(table) = &self.0 else { return Ok(()) };
+        let mut arguments = Arguments::default();
+        for (block, end) in [(from, table.ends[0]), (to, table.ends[1]), (&table.boxes, 0)] {
+            stream.keep(block);
+            arguments.push(block.at(0..end) as u64);
+        }
+        [table.count, table.words].into_iter().for_each(|number| arguments.push(number as u64));
+        // SAFETY: the arguments are those of `boxes.cu`, and both blocks were just checked.
+        unsafe { stream.launch(table.kernel, table.shape, &arguments) }
+    }
+}
+
+impl Gpu {
+    /// A table that kernels read. It is there when this returns.
+    pub async fn holding(&self, bytes: &[u8]) -> Result<Arc<Block>> {
+        let (staged, block) = (self.pinned(bytes.len()).await?, self.scratch(bytes.len())?);
+        staged.on_host().write(0, bytes);
+        let (fence, outcome) = self.enqueue(Lane::Fresh, |stream| stream.copy(&staged, 0..bytes.len(), &block, 0))?;
+        outcome.and(fence.passed().await).map(|()| block)
+    }
+}

@@ -1,0 +1,27 @@
+//! The back end whose memory is an NVIDIA GPU's, and whose kernels NVRTC compiles at run time.
+//!
+//! No call here waits for the GPU. Work is enqueued on streams, and the progress loop looks for its end. What does
+//! block (compiling, and pinning memory) runs on other threads. Only `driver` and `nvrtc` name cudarc, and only they
+//! are left out without the `cuda` feature.
+
+#![allow(unsafe_code)]
+
+mod boxes;
+#[cfg(feature = "cuda")]
+mod driver;
+mod gpu;
+mod interface;
+#[cfg(feature = "cuda")]
+mod nvrtc;
+mod pool;
+mod source;
+mod stream;
+mod sweep;
+mod transfers;
+
+pub(crate) use boxes::BoxCopies;
+pub(crate) use gpu::Gpu;
+pub(crate) use interface::{Arguments, Shape, Unusable};
+pub(crate) use pool::Block;
+pub(crate) use stream::{Fence, Lane, Stream, passed};
+pub(crate) use sweep::Sweep;

@@ -1,0 +1,148 @@
+//! This rank's device: the choice of a back end, and the way to its actor.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use actix::{Actor, Addr};
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::actor::{Acquire, DeviceActor};
+use super::cuda::{Gpu, Unusable};
+use super::host::Shown;
+use super::{BufferId, Lease, Store, Strided, Use};
+use crate::error::{Error, Result, error, say};
+use crate::observe::Site;
+use crate::runtime::{Hold, Home, Node};
+use crate::{DeviceKind, TransportKind};
+
+/// What a device is, from [`Device::info`](crate::Device::info).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// Its back end.
+    pub kind: DeviceKind,
+    /// For a GPU its number, its model and the versions of CUDA. For the host, why no GPU is used.
+    pub description: String,
+    /// How many bytes its rank may hold there.
+    pub memory: u64,
+    /// Whether halos go straight from this GPU to the transport.
+    pub is_direct: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Engine {
+    actor: Addr<DeviceActor>,
+    home: Arc<Home>,
+    pub gpu: Option<Arc<Gpu>>,
+    pub info: Arc<DeviceInfo>,
+}
+
+impl Engine {
+    /// Starts it on first use.
+    pub fn of(node: &Node) -> Result<Self> {
+        node.service(|| Self::start(node))
+    }
+
+    fn start(node: &Node) -> Result<Self> {
+        let (home, job) = (node.home.clone(), &node.home.job);
+        let gpu = match job.settings.device {
+            Some(DeviceKind::Host) => Err("it was chosen".to_owned()),
+            None if job.transport == TransportKind::Sim => Err("the simulator takes no GPU unless told to".to_owned()),
+            None => Gpu::open(&home).map_err(|Unusable { cause, has_driver }| {
+                if has_driver && home.place_on_host() == 0 {
+                    say(format_args!(
+                        "warning: rank {} uses no GPU: {cause}; RANKTOR_DEVICE=host silences this",
+                        home.rank
+                    ));
+                }
+                cause
+            }),
+            Some(DeviceKind::Cuda) => Ok(Gpu::open(&home).map_err(|Unusable { cause, .. }| {
+                error!(Device, "the device `cuda` was chosen (RANKTOR_DEVICE), but {cause}").on_rank(home.rank.0)
+            })?),
+        };
+        let (kind, description, share) = match &gpu {
+            Ok(gpu) => (DeviceKind::Cuda, gpu.description(), gpu.share),
+            Err(cause) => (DeviceKind::Host, cause.clone(), job.host.memory / job.host.ranks as u64),
+        };
+        let (gpu, memory) = (gpu.ok(), job.settings.memory_limit.unwrap_or(share));
+        gpu.iter().for_each(|gpu| drop(node.poller.set(gpu.clone())));
+        let is_direct = gpu.is_some() && job.settings.gpu_direct && node.bridge().takes_gpu_memory();
+        let info = Arc::new(DeviceInfo { kind, description, memory, is_direct });
+        Ok(Self { actor: DeviceActor::new(gpu.clone(), memory).start(), home, gpu, info })
+    }
+
+    pub fn store(&self, label: String, bytes: usize) -> Arc<Store> {
+        Store::new(label, bytes, self.actor.clone())
+    }
+
+    /// Takes the next place in the order, and calls `then` in its turn. The rank is not quiet until the lease is
+    /// dropped.
+    pub fn enqueue(&self, uses: Vec<Use>, then: impl FnOnce(Result<Arc<Lease>>) + Send + 'static) {
+        let then = Box::new(|lease| then(checked(lease)));
+        // actix's `send` could be overtaken by a later `do_send`.
+        self.actor.do_send(Acquire { uses, view: None, hold: Some(Hold::new(&self.home)), then });
+    }
+
+    /// The same for an operation that the caller carries out. Later operations do not wait for a `view`: they fail,
+    /// and name its line.
+    pub fn operate(&self, uses: Vec<Use>, view: Option<Site>) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
+        let turn = self.turn(uses, view);
+        async { checked(turn.await) }
+    }
+
+    /// The lease may lack its memory, and is a turn all the same.
+    pub(super) fn turn(&self, uses: Vec<Use>, view: Option<Site>) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
+        let ((grant, lease), hold) = (oneshot::channel(), view.is_none().then(|| Hold::new(&self.home)));
+        self.actor.do_send(Acquire { uses, view, hold, then: Box::new(|lease| drop(grant.send(lease))) });
+        async { lease.await.map_err(|_| Error::ended())? }
+    }
+
+    /// Gives the host a box of the store's elements. From a GPU it is a copy, which goes back if it may be written.
+    pub async fn show(
+        &self,
+        used: Use,
+        view: Option<Site>,
+        cells: (Strided, [usize; 3]),
+        element_size: usize,
+    ) -> Result<Shown> {
+        let ((place, shape), buffer, writes) = (cells, used.store.id, used.access.writes != super::Parts::NONE);
+        let lease = self.operate(vec![used], view).await?;
+        let Some(gpu) = &self.gpu else {
+            return Ok(Shown { memory: lease.front(buffer).host().clone(), place, shape, turn: lease });
+        };
+        let elements = if shape.contains(&0) { 0..0 } else { place.span(shape) };
+        let bytes = elements.start * element_size..elements.end * element_size;
+        let copy = gpu.download(&lease, lease.front(buffer).gpu(), bytes.clone()).await?;
+        super::cuda::passed(lease.fences()).await?;
+        let (memory, place) = (copy.on_host(), Strided { first: place.first - elements.start, ..place });
+        let back = writes.then(|| (gpu.clone(), self.home.clone()));
+        Ok(Shown { memory, place, shape, turn: Arc::new(Mirror { lease, buffer, bytes, copy, back }) })
+    }
+}
+
+fn checked(lease: Result<Arc<Lease>>) -> Result<Arc<Lease>> {
+    lease.and_then(|lease| lease.check().map(|()| lease))
+}
+
+/// The host's copy of some of a GPU's bytes.
+struct Mirror {
+    lease: Arc<Lease>,
+    buffer: BufferId,
+    bytes: Range<usize>,
+    copy: Arc<super::cuda::Block>,
+    back: Option<(Arc<Gpu>, Arc<Home>)>,
+}
+
+impl Drop for Mirror {
+    fn drop(&mut self) {
+        let Some((gpu, home)) = &self.back else { return };
+        let sent = gpu.run(&self.lease, super::cuda::Lane::Upload, &[], |stream| {
+            stream.copy(&self.copy, 0..self.bytes.len(), self.lease.front(self.buffer).gpu(), self.bytes.start)
+        });
+        if let Err(lost) = sent {
+            home.fail(lost);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The bytes behind a buffer or a field, as the device actor's clients name them.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use actix::Addr;
+use bytemuck::Pod;
+
+use super::actor::{DeviceActor, Free};
+use super::{Access, Parts};
+use crate::error::{Error, Result};
+use crate::sync::lock;
+
+/// What a field or a buffer can hold: any plain data, in the sense of [`bytemuck::Pod`]. Kernels and files need a
+/// [`Number`](crate::Number).
+pub trait Element: Pod + Send + Sync {}
+impl<T: Pod + Send + Sync> Element for T {}
+
+/// Unique in the process, so that equal ids mean the same memory and the same element type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BufferId(pub(super) u64);
+
+impl BufferId {
+    pub(super) fn new() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self(MADE.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// Zeroed memory on the device. It is allocated for its first lease, and freed after its last.
+pub(crate) struct Store {
+    pub id: BufferId,
+    pub label: String,
+    pub bytes: usize,
+    /// The bytes whose last writer failed, and why. No two overlap.
+    spoilt: Mutex<Vec<(Access, Error)>>,
+    actor: Addr<DeviceActor>,
+}
+
+impl Store {
+    pub(super) fn new(label: String, bytes: usize, actor: Addr<DeviceActor>) -> Arc<Self> {
+        Arc::new(Self { id: BufferId::new(), label, bytes, spoilt: Mutex::default(), actor })
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.actor.do_send(Free(self.id));
+    }
+}
+
+/// What an operation does with one store.
+#[derive(Clone)]
+pub(crate) struct Use {
+    pub store: Arc<Store>,
+    pub access: Access,
+    /// The operation builds the next contents in a second copy; see [`Lease::flip`](super::Lease::flip).
+    pub doubled: bool,
+}
+
+impl Use {
+    /// In the operation's turn: the failure of one that should have written what it reads.
+    pub(super) fn check_inputs(&self) -> Result<()> {
+        let (spoilt, reads) = (lock(&self.store.spoilt), Access { writes: Parts::NONE, ..self.access });
+        spoilt.iter().find(|(bytes, _)| bytes.conflicts(reads)).map_or(Ok(()), |(_, cause)| Err(cause.clone()))
+    }
+
+    /// At the end of that turn.
+    pub(super) fn record(&self, failure: Option<&Error>) {
+        let (spoilt, own) = (&mut *lock(&self.store.spoilt), self.access);
+        if own.writes == Parts::NONE {
+            return;
+        }
+        for (old, cause) in std::mem::take(spoilt) {
+            let rest = [Access { end: old.end.min(own.start), ..old }, Access { start: old.start.max(own.end), ..old }];
+            spoilt.extend(rest.into_iter().filter(|part| part.start < part.end).map(|part| (part, cause.clone())));
+        }
+        spoilt.extend(failure.map(|cause| (own, cause.clone())));
+    }
+}

@@ -1,0 +1,45 @@
+//! Whole arrays, on one rank.
+
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use ndarray::{ArrayD, ArrayViewMut1, IxDyn, ShapeBuilder};
+
+use super::cannot;
+use super::header::{Array, header_for};
+use super::rows::BUFFER;
+use super::save::Draft;
+use crate::actors::device::Number;
+use crate::error::Result;
+
+/// All of an `.npy` file, converted as [`Field::load`](crate::Field::load) does. It needs no job.
+pub fn read_npy<T: Number>(path: impl AsRef<Path>) -> Result<ArrayD<T>> {
+    let path = path.as_ref();
+    let Array { mut file, shape, dtype, is_fortran, data_start } = Array::open(path)?;
+    let count = shape.iter().product();
+    let mut elements =
+        bytemuck::try_zeroed_vec::<T>(count).map_err(|()| cannot("read", path, "it does not fit in memory"))?;
+    file.seek(SeekFrom::Start(data_start)).map_err(|cause| cannot("read", path, cause))?;
+    let mut bytes = Vec::new();
+    for stretch in elements.chunks_mut(BUFFER / dtype.size) {
+        bytes.resize(stretch.len() * dtype.size, 0);
+        file.read_exact(&mut bytes).map_err(|cause| cannot("read", path, cause))?;
+        dtype.convert(&mut bytes, ArrayViewMut1::from(stretch)).map_err(|cause| cannot("read", path, cause))?;
+    }
+    ArrayD::from_shape_vec(IxDyn(&shape).set_f(is_fortran), elements).map_err(|cause| cannot("read", path, cause))
+}
+
+/// Writes elements in row-major order as an `.npy` file of this shape. The file appears whole or not at all.
+pub fn write_npy<T: Number>(path: impl AsRef<Path>, shape: &[usize], elements: &[T]) -> Result<()> {
+    let path = path.as_ref();
+    if shape.iter().try_fold(1_usize, |count, &length| count.checked_mul(length)) != Some(elements.len()) {
+        return Err(cannot("write", path, format!("{} elements do not have the shape {shape:?}", elements.len())));
+    }
+    let write = || {
+        let mut draft = Draft::create(path, &header_for::<T>(shape)?)?;
+        draft.file.write_all(bytemuck::cast_slice(elements))?;
+        draft.file.as_file().sync_data()?;
+        draft.publish()
+    };
+    write().map_err(|cause| cannot("write", path, cause))
+}

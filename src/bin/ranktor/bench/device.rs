@@ -1,0 +1,80 @@
+//! One rank's device: a stencil, copies, how far they overlap with kernels, and a chain of small kernels.
+
+use std::time::Instant;
+
+use ranktor::BoxError;
+use ranktor::prelude::*;
+
+const COPIES: usize = 8;
+const STEPS: usize = 20;
+const LAUNCHES: usize = 2000;
+
+struct Diffuse(Field<f64, 3>);
+
+impl Kernel<3> for Diffuse {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<3>) {
+        let u = |offset| c.get(&self.0, offset);
+        let around = u([-1, 0, 0]) + u([1, 0, 0]) + u([0, -1, 0]) + u([0, 1, 0]) + u([0, 0, -1]) + u([0, 0, 1]);
+        c.set(&self.0, u([0, 0, 0]) + 0.1 * (around - 6.0 * u([0, 0, 0])));
+    }
+}
+
+struct Count(Buffer<u32>);
+
+impl Kernel<1> for Count {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<1>) {
+        c.set(&self.0, c.get(&self.0, [0]) + 1);
+    }
+}
+
+/// The second run is timed. The first compiles, and fills the pools.
+async fn seconds(mut work: impl AsyncFnMut() -> ranktor::Result<()>) -> ranktor::Result<f64> {
+    work().await?;
+    let start = Instant::now();
+    work().await.map(|()| start.elapsed().as_secs_f64())
+}
+
+/// Each figure with its key and its line. The copies move a quarter of the cube's bytes.
+pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, f64, String)>, BoxError> {
+    let grid = Grid::builder("cube", [edge; 3]).periodic([true; 3]).build(alone)?;
+    let diffuse = Diffuse(grid.field("u").build()?);
+    diffuse.0.fill(|[x, y, z]| (x ^ y ^ z) as f64).await?;
+    let heat = (16 * edge.pow(3) * STEPS) as f64 / 1e9 / seconds(async || grid.iterate(&diffuse, STEPS).await).await?;
+
+    let (device, length) = (Device::local(alone), edge.pow(3).div_ceil(2));
+    let (data, moved) = (device.pinned(length, |numbers: &mut [u32]| numbers.fill(7)).await?, device.alloc(length));
+    let upload = || Event::all(&Vec::from_iter((0..COPIES).map(|_| moved.write(0, data.clone()))));
+    let uploads = seconds(async || upload().await).await?;
+    let downloads = seconds(async || {
+        for download in Vec::from_iter((0..COPIES).map(|_| moved.read(..))) {
+            assert_eq!(download.await?[length - 1], 7);
+        }
+        Ok(())
+    });
+    let rate = |seconds: f64| (4 * length * COPIES) as f64 / 1e9 / seconds;
+    let (up, down) = (rate(uploads), rate(downloads.await?));
+
+    let chain = |numbers: &Buffer<u32>, count| {
+        (0..count).fold(Event::all([]), |_, _| device.launch(Count(numbers.clone())).enqueue())
+    };
+    let large = device.alloc(length);
+    let count = (uploads / seconds(async || chain(&large, COPIES).await).await? * COPIES as f64).ceil() as usize;
+    let kernels = seconds(async || chain(&large, count).await).await?;
+    let both = seconds(async || Event::all([&upload(), &chain(&large, count)]).await).await?;
+    let overlap = (uploads + kernels - both) / uploads.min(kernels);
+
+    let small = device.alloc(256);
+    let launch = seconds(async || chain(&small, LAUNCHES).await).await? / LAUNCHES as f64 * 1e6;
+    if small.read(..).await?[255] != 2 * LAUNCHES as u32 {
+        return Err("the chain of kernels has miscounted".into());
+    }
+    Ok(vec![
+        ("heat_gb_per_s", heat, format!("heat, {edge}^3 cells: {heat:.1} GB/s")),
+        ("upload_gb_per_s", up, format!("upload: {up:.1} GB/s")),
+        ("download_gb_per_s", down, format!("download: {down:.1} GB/s")),
+        ("overlap", overlap, format!("uploads hidden behind kernels: {:.0}%", 100.0 * overlap)),
+        ("kernel_us", launch, format!("a small kernel in a chain: {launch:.2} us")),
+    ])
+}

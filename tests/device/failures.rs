@@ -1,0 +1,83 @@
+//! A failure reaches what depends on it, and nothing else.
+
+use ranktor::ErrorKind;
+use ranktor::prelude::*;
+
+use crate::common::{assert_fails, line_after, on};
+use crate::kernels::{Affine, add, devices, holding};
+
+#[test]
+fn running_out_of_memory_fails_every_dependent_and_lists_what_holds_it() {
+    on(&[1, 2]).with(|job| job.memory_limit(1 << 20)).passes(async |world| {
+        let Some(device) = devices(&world).pop().filter(|_| world.rank() == 0) else { return Ok(()) };
+        let (large, holder) = (device.alloc::<u32>(150_000), line_after(0));
+        let (small, other, more) = (holding(&device, &[1; 4]), holding(&device, &[1]), device.alloc::<u32>(150_000));
+        large.clear();
+        let failed = more.write(0, vec![1; 4]);
+        let through_a_buffer = add(&more, &small, 1).launch().range(0..2).enqueue();
+        let through_an_event = add(&other, &other, 1).launch().after(&through_a_buffer).enqueue();
+        let words = [&format!("rank {}: out of memory", device.rank()), "150000 `u32`", &holder, "585.9 KiB"];
+        for event in [&failed, &through_a_buffer, &through_an_event, &Event::all([&large.clear(), &failed])] {
+            assert_fails(event.enqueued().await, ErrorKind::Memory, &words);
+            assert_fails(event.finished().await, ErrorKind::Memory, &words);
+        }
+        assert_eq!(*small.read(2..).await?, [1, 1]);
+        small.write(0, vec![5]);
+        assert_fails(small.read(..2).await, ErrorKind::Memory, &words);
+        small.write(1, vec![6]);
+        assert_eq!(*small.read(..).await?, [5, 6, 1, 1]);
+
+        drop(large);
+        more.write(0, vec![2; 4]);
+        assert_eq!(*more.read(3..5).await?, [2, 0]);
+        assert_fails(device.alloc::<u64>(usize::MAX).clear().await, ErrorKind::Memory, &["out of memory"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_operation_that_makes_no_sense_is_named_and_spoils_what_it_would_write() {
+    on(&[2]).passes(async |world| {
+        for device in devices(&world) {
+            let (four, five) = (device.alloc::<u32>(4), device.alloc::<u32>(5));
+            let shifted = |offset| Affine { offset, ..add(&five, &four, 0) }.launch().range(0..4);
+            let cases: [(&dyn Fn() -> Event, &str); 8] = [
+                (&|| four.write(2, vec![1; 3]), "2..5 is not within the 4"),
+                (&|| four.write(usize::MAX, vec![1]), "not within"),
+                (&|| four.copy_from(0, &five, ..), "0..5 is not within the 4"),
+                (&|| four.copy_from(1, &four, ..2), "overlaps"),
+                (&|| add(&five, &four, 0).enqueue(), "5 and 4 elements"),
+                (&|| add(&five, &four, 0).launch().range(0..5).enqueue(), "Affine"),
+                (&|| shifted(-1).enqueue(), "before the start"),
+                (&|| shifted(2).enqueue(), "0..6 is not within the 5"),
+            ];
+            for (operation, words) in cases {
+                four.clear();
+                assert_fails(operation().await, ErrorKind::Invalid, &[words]);
+                assert_fails(four.read(..1).await, ErrorKind::Invalid, &[words]);
+            }
+            shifted(1).enqueue().await?;
+            assert_fails(five.read(3..9).await, ErrorKind::Invalid, &["3..9"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn fields_and_buffers_do_not_mix_in_a_kernel() {
+    struct Both(Field<u8, 1>, Buffer<u8>);
+
+    impl Kernel<1> for Both {
+        fn apply(&self, c: &mut impl Cell<1>) {
+            c.set(&self.0, c.get(&self.1, [0]));
+        }
+    }
+
+    on(&[1]).passes(async |world| {
+        let (grid, device) = (Grid::builder("line", [4]).build(&world)?, Device::local(&world));
+        let both = Both(grid.field("u").build()?, device.alloc(4));
+        assert_fails(grid.apply(&both).await, ErrorKind::Invalid, &["Both", "uses a buffer"]);
+        assert_fails(device.launch(both).enqueue().await, ErrorKind::Invalid, &["Both", "uses a field"]);
+        Ok(())
+    });
+}

@@ -1,0 +1,13 @@
+//! Devices, through the public API. `scripts/cuda` and `scripts/gpu-check` run the same tests on the CUDA back end.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod arithmetic;
+mod failures;
+mod foreign;
+mod kernels;
+mod ordering;
+mod remote;
+mod setups;
+mod workspace;
