@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, AsyncContext, Context, Handler, Message};
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
 use bytesize::ByteSize;
 use rustc_hash::FxHashMap;
 
-use super::cuda::{Fence, Gpu};
+use super::cuda::{Fence, Gpu, passed};
 use super::lease::Grant;
 use super::schedule::{OperationId, Schedule};
 use super::{Access, BufferId, Lease, Memory, Parts, Use, host};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::observe::Site;
 use crate::runtime::Hold;
 
@@ -37,11 +37,18 @@ impl Allocation {
     }
 }
 
+struct Leaving {
+    bytes: u64,
+    fences: Vec<(Fence, Access)>,
+}
+
 pub(super) struct DeviceActor {
     gpu: Option<Arc<Gpu>>,
     schedule: Schedule,
     waiting: FxHashMap<usize, Acquire>,
     allocations: FxHashMap<BufferId, Allocation>,
+    /// Those that are freed, and that work on a GPU may still use. They count as held.
+    leaving: Vec<Leaving>,
     held: u64,
     limit: u64,
     made: usize,
@@ -76,27 +83,54 @@ pub(super) struct Free(pub BufferId);
 
 impl DeviceActor {
     pub fn new(gpu: Option<Arc<Gpu>>, limit: u64) -> Self {
-        let (waiting, allocations) = Default::default();
-        Self { gpu, schedule: Schedule::default(), waiting, allocations, held: 0, limit, made: 0 }
+        let (waiting, allocations, leaving) = Default::default();
+        Self { gpu, schedule: Schedule::default(), waiting, allocations, leaving, held: 0, limit, made: 0 }
     }
 
-    fn start(&mut self, id: OperationId, acquire: Acquire, context: &Context<Self>) {
+    /// A GPU's memory may be only on its way back. So an operation that finds none waits for that, and tries once more.
+    fn start(&mut self, id: OperationId, acquire: Acquire, context: &mut Context<Self>) {
+        let allocated = self.allocate_all(&acquire);
+        match self.gpu.clone().filter(|_| allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory)) {
+            None => self.grant(id, acquire, allocated, context),
+            Some(gpu) => {
+                let fences =
+                    self.leaving.iter().flat_map(|gone| gone.fences.iter().map(|(fence, _)| fence.clone())).collect();
+                let returned = async move {
+                    let _the_operation_meets_a_fault_too = passed(fences).await;
+                    gpu.free_spare().await;
+                };
+                context.spawn(returned.into_actor(self).map(move |(), actor, context| {
+                    let allocated = actor.allocate_all(&acquire);
+                    actor.grant(id, acquire, allocated, context);
+                }));
+            }
+        }
+    }
+
+    fn allocate_all(&mut self, acquire: &Acquire) -> Result<()> {
+        acquire.uses.iter().try_for_each(|used| self.allocate(used))
+    }
+
+    fn grant(&self, id: OperationId, acquire: Acquire, granted: Result<()>, context: &Context<Self>) {
         let (mut grants, mut earlier) = (Vec::new(), Vec::new());
-        let granted = acquire.uses.into_iter().try_for_each(|used| {
-            let Allocation { copies, fences, .. } = self.allocate(&used)?;
+        for used in acquire.uses.into_iter().filter(|_| granted.is_ok()) {
+            let Allocation { copies, fences, .. } = &self.allocations[&used.store.id];
             let conflicting = fences.iter().filter(|(_, theirs)| theirs.conflicts(used.access));
             earlier.extend(conflicting.map(|(fence, _)| fence.clone()));
             grants.push(Grant { first: copies[0].clone(), second: used.doubled.then(|| copies[1].clone()), used });
-            Ok(())
-        });
+        }
         let ((own, flipped), actor) = (Default::default(), context.address());
         let lease = Lease { id, grants, refusal: granted.err(), earlier, own, flipped, actor, _hold: acquire.hold };
         (acquire.then)(Ok(Arc::new(lease)));
     }
 
-    fn allocate(&mut self, Use { store, doubled, .. }: &Use) -> Result<&Allocation> {
+    fn allocate(&mut self, Use { store, doubled, .. }: &Use) -> Result<()> {
         let have = self.allocations.get(&store.id).map_or(0, |allocation| allocation.copies.len());
         let missing = (1 + usize::from(*doubled)).saturating_sub(have);
+        if missing == 0 {
+            return Ok(());
+        }
+        self.count_returned();
         let bytes = (store.bytes as u64).saturating_mul(missing as u64);
         if self.held.saturating_add(bytes) > self.limit {
             let cause = format!("this rank may hold {} (RANKTOR_MEMORY_LIMIT)", ByteSize(self.limit));
@@ -104,7 +138,7 @@ impl DeviceActor {
         }
         for _ in 0..missing {
             let (memory, cleared) = self.zeroed(store.bytes).map_err(|cause| match cause.kind() {
-                crate::ErrorKind::Memory => self.out_of_memory(&store.label, bytes, &cause.to_string()),
+                ErrorKind::Memory => self.out_of_memory(&store.label, bytes, &cause.to_string()),
                 _ => cause,
             })?;
             self.held += store.bytes as u64;
@@ -113,15 +147,18 @@ impl DeviceActor {
             allocation.copies.push(memory);
             cleared.inspect(|fence| allocation.note(fence, Access::to_parts(Parts::NONE, Parts::ALL)));
         }
-        Ok(&self.allocations[&store.id])
+        Ok(())
+    }
+
+    fn count_returned(&mut self) {
+        let returned = self.leaving.extract_if(.., |gone| gone.fences.iter().all(|(fence, _)| fence.has_passed()));
+        self.held -= returned.map(|gone| gone.bytes).sum::<u64>();
     }
 
     fn zeroed(&mut self, bytes: usize) -> Result<(Memory, Option<Fence>)> {
         self.made += 1;
         match &self.gpu {
-            Some(gpu) => {
-                gpu.zeroed(bytes, self.limit - self.held).map(|(block, fence)| (Memory::Gpu(block), Some(fence)))
-            }
+            Some(gpu) => gpu.zeroed(bytes).map(|(block, fence)| (Memory::Gpu(block), Some(fence))),
             None => match host::Memory::resident(bytes, self.made) {
                 Ok(memory) => Ok((Memory::Host(memory), None)),
                 Err(cause) => Err(error!(Memory, "the system says: {cause}")),
@@ -183,6 +220,8 @@ impl Handler<Free> for DeviceActor {
 
     fn handle(&mut self, Free(buffer): Free, _: &mut Context<Self>) {
         self.schedule.forget(buffer);
-        self.held -= self.allocations.remove(&buffer).map_or(0, |allocation| allocation.bytes());
+        self.leaving
+            .extend(self.allocations.remove(&buffer).map(|gone| Leaving { bytes: gone.bytes(), fences: gone.fences }));
+        self.count_returned();
     }
 }

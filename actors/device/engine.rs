@@ -62,13 +62,15 @@ impl Engine {
                 error!(Device, "the device `cuda` was chosen (RANKTOR_DEVICE), but {cause}").on_rank(home.rank.0)
             })?),
         };
+        // Who else uses a GPU cannot be known: a launcher may show each rank another one under the same number.
         let (kind, description, share) = match &gpu {
-            Ok(gpu) => (DeviceKind::Cuda, gpu.description(), gpu.share),
+            Ok(gpu) => (DeviceKind::Cuda, gpu.description(), gpu.memory()),
             Err(cause) => (DeviceKind::Host, cause.clone(), job.host.memory / job.host.ranks as u64),
         };
         let (gpu, memory) = (gpu.ok(), job.settings.memory_limit.unwrap_or(share));
         gpu.iter().for_each(|gpu| drop(node.poller.set(gpu.clone())));
-        let is_direct = gpu.is_some() && job.settings.gpu_direct && node.bridge().takes_gpu_memory();
+        let direct = job.settings.gpu_direct;
+        let is_direct = gpu.is_some() && direct != Some(false) && node.bridge().takes_gpu_memory(direct.is_some());
         let info = Arc::new(DeviceInfo { kind, description, memory, is_direct });
         Ok(Self { actor: DeviceActor::new(gpu.clone(), memory).start(), home, gpu, info })
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use actix::Addr;
 
 use super::actor::{DeviceActor, Release};
-use super::cuda::{Block, Fence};
+use super::cuda::{Block, Fence, passed};
 use super::host::Placed;
 use super::schedule::OperationId;
 use super::{BufferId, Strided, Use, host};
@@ -84,6 +84,11 @@ impl Lease {
     /// Swaps the front and the back of every doubled store.
     pub fn flip(&self) {
         self.flipped.fetch_not(Ordering::Relaxed);
+    }
+
+    /// Waits on the host for the operations before this one. A wait in the lane would hold up all that comes after it.
+    pub async fn settled(&self) -> Result<()> {
+        passed(self.earlier.clone()).await
     }
 
     /// The operation is not finished before this fence is.

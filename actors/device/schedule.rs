@@ -4,7 +4,7 @@
 //! long as its holder likes, and that holder is usually the task that would wait. So what would wait for a view is
 //! refused instead.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -60,16 +60,57 @@ pub(super) struct OperationId(pub usize);
 
 struct Operation {
     uses: Vec<(BufferId, Access)>,
+    first_use: u64,
     /// Where the user took it, if it is a view.
     view: Option<Site>,
     waiting_for: usize,
     dependents: Vec<OperationId>,
 }
 
+/// The unfinished uses of one buffer, each with its number in the order of all.
+#[derive(Default)]
+struct Users {
+    /// Those that only read, and those that write. A reader need not look at the first.
+    lists: [BTreeMap<u64, (OperationId, Access)>; 2],
+    /// All lie within this. So parts that are used one after another need not look at each other.
+    hull: Range<usize>,
+}
+
+impl Users {
+    fn conflicting(&self, access: Access) -> Vec<OperationId> {
+        let (mut found, mut since) = (Vec::new(), 0);
+        if access.end <= self.hull.start || self.hull.end <= access.start {
+            return found;
+        }
+        for (&number, &(other, theirs)) in self.lists[1].iter().rev().filter(|(_, other)| access.conflicts(other.1)) {
+            found.push(other);
+            if theirs.covers(access) {
+                since = number;
+                break;
+            }
+        }
+        let readers = self.lists[0].range(since..).take_while(|_| access.writes != Parts::NONE);
+        found.extend(readers.filter(|(_, other)| access.conflicts(other.1)).map(|(_, other)| other.0));
+        found
+    }
+
+    fn list(&mut self, access: Access) -> &mut BTreeMap<u64, (OperationId, Access)> {
+        &mut self.lists[usize::from(access.writes != Parts::NONE)]
+    }
+
+    fn add(&mut self, number: u64, id: OperationId, access: Access) {
+        let is_first = self.lists.iter().all(BTreeMap::is_empty);
+        let (start, end) = if is_first { (usize::MAX, 0) } else { (self.hull.start, self.hull.end) };
+        self.hull = start.min(access.start)..end.max(access.end);
+        self.list(access).insert(number, (id, access));
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Schedule {
     operations: Slab<Operation>,
-    unfinished: FxHashMap<BufferId, VecDeque<(OperationId, Access)>>,
+    unfinished: FxHashMap<BufferId, Users>,
+    uses: u64,
 }
 
 impl Schedule {
@@ -81,30 +122,28 @@ impl Schedule {
     ) -> Result<(OperationId, bool), (BufferId, Site)> {
         let mut earlier = Vec::new();
         for &(buffer, access) in &uses {
-            let users = self.unfinished.get(&buffer).into_iter().flatten().rev();
-            for &(other, theirs) in users.filter(|other| access.conflicts(other.1)) {
+            for other in self.unfinished.get(&buffer).map_or(Vec::new(), |users| users.conflicting(access)) {
                 match self.operations[other.0].view {
                     Some(site) => return Err((buffer, site)),
                     None => earlier.push(other),
                 }
-                if theirs.covers(access) {
-                    break;
-                }
             }
         }
-        let id = OperationId(self.operations.vacant_key());
-        uses.iter().for_each(|&(buffer, access)| self.unfinished.entry(buffer).or_default().push_back((id, access)));
+        let (id, first_use) = (OperationId(self.operations.vacant_key()), self.uses);
+        for &(buffer, access) in &uses {
+            self.unfinished.entry(buffer).or_default().add(self.uses, id, access);
+            self.uses += 1;
+        }
         earlier.iter().for_each(|other| self.operations[other.0].dependents.push(id));
-        self.operations.insert(Operation { uses, view, waiting_for: earlier.len(), dependents: Vec::new() });
+        self.operations.insert(Operation { uses, first_use, view, waiting_for: earlier.len(), dependents: Vec::new() });
         Ok((id, earlier.is_empty()))
     }
 
     /// Gives the operations that may start now.
     pub fn finish(&mut self, id: OperationId) -> Vec<OperationId> {
-        let Operation { uses, mut dependents, .. } = self.operations.remove(id.0);
-        for (buffer, _) in uses {
-            let users = self.unfinished.entry(buffer).or_default();
-            users.iter().position(|&(other, _)| other == id).and_then(|place| users.remove(place));
+        let Operation { uses, first_use, mut dependents, .. } = self.operations.remove(id.0);
+        for (number, (buffer, access)) in (first_use..).zip(uses) {
+            self.unfinished.entry(buffer).or_default().list(access).remove(&number);
         }
         dependents.retain(|dependent| {
             self.operations[dependent.0].waiting_for -= 1;
@@ -128,6 +167,15 @@ mod tests {
 
     fn conflict(one: &Uses, other: &Uses) -> bool {
         one.iter().any(|a| other.iter().any(|b| a.0 == b.0 && a.1.conflicts(b.1)))
+    }
+
+    #[test]
+    fn a_million_queued_readers_or_consecutive_writes_take_no_quadratic_time() {
+        let mut schedule = Schedule::default();
+        for at in 0..500_000 {
+            let uses = [Access::to_bytes(0..8, true, false), Access::to_bytes(at..at + 1, false, true)];
+            assert!(schedule.submit((0..).map(BufferId).zip(uses).collect(), None).unwrap().1);
+        }
     }
 
     proptest! {

@@ -67,15 +67,15 @@ struct Route {
 
 impl Route {
     fn new(node: &Rc<Node>, field: &Description, corners: bool) -> Result<Self> {
-        let wiring = Wiring::new(node, field, corners, false)?;
+        let plan = field.plan(corners, false);
         let no_memory = |cause| error!(Memory, "out of memory for the halo messages of {}: {cause}", field.store.label);
         Ok(Self {
             home: node.home.clone(),
             label: field.store.label.clone(),
             element_size: field.element_size,
             fixed: Memory::holding(&field.fixed).map_err(no_memory)?,
-            staging: Memory::new(wiring.plan.staging * field.element_size).map_err(no_memory)?,
-            wiring,
+            staging: Memory::new(plan.staging * field.element_size).map_err(no_memory)?,
+            wiring: Wiring::new(node, field, corners, plan)?,
         })
     }
 

@@ -17,12 +17,17 @@ pub(super) struct Wiring {
     outlets: Vec<Outlet>,
 }
 
-impl Wiring {
+impl Description {
     /// See [`Geometry`] for the options.
-    pub fn new(node: &Rc<Node>, field: &Description, corners: bool, is_flat: bool) -> Result<Self> {
-        let geometry =
-            Geometry { decomposition: &field.decomposition, halo: field.halo, ends: field.ends, corners, is_flat };
-        let plan = geometry.plan(field.seat.number);
+    pub fn plan(&self, corners: bool, is_flat: bool) -> Plan {
+        let Self { ref decomposition, halo, ends, .. } = *self;
+        Geometry { decomposition, halo, ends, corners, is_flat }.plan(self.seat.number)
+    }
+}
+
+impl Wiring {
+    /// The peers hear of it once, so whatever else can fail or be dropped has to come first.
+    pub fn new(node: &Rc<Node>, field: &Description, corners: bool, plan: Plan) -> Result<Self> {
         let peer = |message: &Message| field.seat.members.in_job(message.peer.0);
         let key = |message: &Message| fingerprint((field.fingerprint, corners, message.number));
         let inlets = plan.receives.iter().map(|message| Inlet::open(node, peer(message), key(message)));

@@ -186,8 +186,8 @@ impl Bridge {
     }
 
     /// See `Transport::takes_gpu_memory`.
-    pub fn takes_gpu_memory(&mut self) -> bool {
-        self.links.transport().takes_gpu_memory()
+    pub fn takes_gpu_memory(&mut self, is_asked_for: bool) -> bool {
+        self.links.transport().takes_gpu_memory(is_asked_for)
     }
 
     pub fn traffic(&self) -> Traffic {

@@ -97,7 +97,7 @@ impl Builder {
     }
 
     /// `RANKTOR_MEMORY_LIMIT`: how many bytes of fields and buffers one rank may hold. By default the memory of the
-    /// host, the container or the GPU, divided among its ranks.
+    /// host or the container divided among its ranks, or all of a GPU's.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
@@ -113,8 +113,8 @@ impl Builder {
         Self { device: Some(device), ..self }
     }
 
-    /// `RANKTOR_GPU_DIRECT`: whether halos go straight from GPU to GPU where the transport can do that, as they do by
-    /// default. Otherwise they pass through the host.
+    /// `RANKTOR_GPU_DIRECT`: whether halos go straight from GPU to GPU where the transport says that it can do that.
+    /// Otherwise they pass through the host. By default they do, except under Open MPI before 5, which may say so wrongly.
     pub fn gpu_direct(self, is_allowed: bool) -> Self {
         Self { gpu_direct: Some(is_allowed), ..self }
     }

@@ -79,7 +79,7 @@ pub(crate) struct Settings {
     pub memory_limit: Option<u64>,
     pub simd: Simd,
     pub device: Option<DeviceKind>,
-    pub gpu_direct: bool,
+    pub gpu_direct: Option<bool>,
     /// The Fortran handle of the one to adopt.
     pub communicator: Option<i32>,
     pub trace: Option<PathBuf>,
@@ -145,7 +145,7 @@ impl Settings {
             memory_limit: source.read(builder.memory_limit, "RANKTOR_MEMORY_LIMIT", size, bytes)?,
             simd,
             device: source.choose(builder.device, "RANKTOR_DEVICE", &[DeviceKind::Host, DeviceKind::Cuda])?,
-            gpu_direct: source.read(builder.gpu_direct, "RANKTOR_GPU_DIRECT", "on or off", switch)?.unwrap_or(true),
+            gpu_direct: source.read(builder.gpu_direct, "RANKTOR_GPU_DIRECT", "on or off", switch)?,
             communicator: builder.communicator,
             trace: source.read(builder.trace.clone(), "RANKTOR_TRACE", "a file's name, such as trace.json", file)?,
             stats: source.read(builder.stats, "RANKTOR_STATS", "1 or 0", switch)?.unwrap_or(false),

@@ -160,7 +160,7 @@ impl<C: Carrier> Transport for Local<C> {
         }
     }
 
-    fn takes_gpu_memory(&self) -> bool {
+    fn takes_gpu_memory(&self, _: bool) -> bool {
         true
     }
 

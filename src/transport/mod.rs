@@ -79,8 +79,8 @@ pub(crate) trait Transport {
     /// The region has the length of the one sent.
     fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId);
 
-    /// Whether a region may lie in a GPU's memory.
-    fn takes_gpu_memory(&self) -> bool;
+    /// Whether a region may lie in a GPU's memory. Where that is in doubt, it is only if the user has asked for it.
+    fn takes_gpu_memory(&self, is_asked_for: bool) -> bool;
 
     /// Moves transfers on, and adds the regions that are complete and released to `finished`.
     fn progress(&mut self, finished: &mut Vec<TransferId>);

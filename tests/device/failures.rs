@@ -81,3 +81,18 @@ fn fields_and_buffers_do_not_mix_in_a_kernel() {
         Ok(())
     });
 }
+
+#[test]
+fn memory_that_is_only_on_its_way_back_is_waited_for() {
+    on(&[1]).with(|job| job.memory_limit(1 << 20)).passes(async |world| {
+        let device = Device::local(&world);
+        let total = holding(&device, &[0]);
+        for _ in 0..100 {
+            let passing = device.alloc(100_000);
+            add(&total, &passing, 1).launch().range(..1).enqueue();
+            add(&passing, &total, 1).launch().range(..1).enqueue();
+        }
+        assert_eq!(*total.read(..).await?, [200]);
+        Ok(())
+    });
+}

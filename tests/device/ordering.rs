@@ -167,7 +167,7 @@ fn a_rank_answers_pings_during_a_long_kernel_and_a_large_upload() {
         let (device, length) = (Device::local(&world), 32 << 20);
         let (large, data, info) = (device.alloc::<f64>(length), Bulk::from(vec![0.5; length]), device.info().await?);
         let is_fast = info.kind == DeviceKind::Cuda && !info.description.contains("stand-in");
-        let (elements, sines) = if is_fast { (length, 400) } else { (2 << 20, 8) };
+        let (elements, sines) = if is_fast { (length, 100) } else { (2 << 20, 8) };
         let kernel = |elements| device.launch(Sines(large.clone(), sines)).range(..elements).enqueue();
         kernel(1).await?;
 

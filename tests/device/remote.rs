@@ -64,3 +64,24 @@ fn what_another_rank_cannot_do_is_named() {
         Ok(())
     });
 }
+
+#[test]
+fn a_kernel_that_cannot_be_decoded_there_spoils_what_it_would_write() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Burdened(Buffer<u32>, Buffer<u32>);
+
+    impl Kernel<1> for Burdened {
+        fn apply(&self, c: &mut impl Cell<1>) {
+            c.set(&self.0, 1);
+        }
+    }
+
+    remote_kernel!(Burdened);
+
+    on(&[3]).passes(async |world| {
+        let [to, unused] = [1, 2].map(|step| Device::on(&world, (world.rank() + step) % 3).alloc(1));
+        to.device().launch(Burdened(to.clone(), unused)).enqueue();
+        assert_fails(to.read(..).await, ErrorKind::Encoding, &["Burdened", "its own device"]);
+        Ok(())
+    });
+}

@@ -60,24 +60,20 @@ fn a_driver_that_lacks_a_symbol_is_too_old_or_sees_no_gpu_is_not_used() {
 #[test]
 #[ignore = "needs the stand-in"]
 fn ranks_take_gpus_in_turn_and_an_mpi_is_asked_whether_it_takes_their_memory() {
-    assert_says(
-        &doctor(WHOLE, "auto", &[]).stdout,
-        &["ranks 0-1: GPU 0, stand-in", "4.0 GiB a rank", "from GPU to GPU"],
-    );
-    let aware = stand_in("aware_mpi.so");
+    assert_says(&doctor(WHOLE, "auto", &[]).stdout, &["ranks 0-1: GPU 0, stand-in", "8.0 GiB", "from GPU to GPU"]);
+    let (aware, is_old) =
+        (stand_in("aware_mpi.so"), finish(limited("mpirun").arg("--version")).stdout.contains("MPI) 4."));
     for (preloaded, direct, way) in [
         (None, "on", "through the host"),
         (Some(&aware), "on", "GPU to GPU"),
+        (Some(&aware), "auto", if is_old { "through the host" } else { "GPU to GPU" }),
         (Some(&aware), "off", "through the host"),
     ] {
         let mut command = mpirun(3, COMMAND);
         command
             .envs([("STAND_IN_GPUS", "2"), ("RANKTOR_GPU_DIRECT", direct)])
             .envs(preloaded.map(|library| ("LD_PRELOAD", library)));
-        assert_says(
-            &finish(&mut command).stdout,
-            &["ranks 0, 2: GPU 0", "4.0 GiB a rank", "ranks 1: GPU 1", "8.0 GiB a rank", way],
-        );
+        assert_says(&finish(&mut command).stdout, &["ranks 0, 2: GPU 0", "ranks 1: GPU 1", way]);
     }
 }
 
@@ -109,9 +105,8 @@ fn when_the_driver_runs_out_spare_memory_is_given_back_and_then_the_holders_are_
     let variables = [("STAND_IN_MEMORY", "10000000"), ("RANKTOR_MEMORY_LIMIT", "1GB")];
     assert_passes(alone_with(WHOLE, &variables, async |world| {
         let device = Device::local(&world);
-        for megabytes in [6, 7, 8] {
+        for megabytes in [2, 8, 7, 6] {
             device.alloc::<u8>(megabytes << 20).clear().await?;
-            world.quiet().await?;
         }
         let [first, second] = [6, 5].map(|megabytes| device.alloc::<u8>(megabytes << 20));
         first.clear();

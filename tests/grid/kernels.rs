@@ -191,3 +191,28 @@ fn the_rim_is_exchanged_only_once_it_is_computed_over_many_steps() {
         assert_holds(&u, &whole(size, |[x, y, z]| number([(x + 9 * steps - steps) % 9, y, z])), size).await
     });
 }
+
+#[test]
+fn a_first_step_that_is_dropped_while_it_prepares_spoils_no_later_one() {
+    on(&[2]).seeds(20).passes(async |world| {
+        for polls in [1, 4, 16, 64, 256] {
+            let u = torus(&world, "small", [4; 3])?;
+            let (grid, shift) = (u.grid(), Shift::new(&u, 1));
+            u.fill(number).await?;
+            if world.rank() == 0 {
+                let mut preparing = std::pin::pin!(grid.iterate(&shift, 0));
+                for _ in 0..polls {
+                    if std::future::poll_fn(|cx| preparing.as_mut().poll(cx).is_ready().into()).await {
+                        break;
+                    }
+                    tokio::task::yield_now().await;
+                }
+            } else {
+                grid.iterate(&shift, 0).await?;
+            }
+            grid.apply(&shift).await?;
+            assert_holds(&u, &whole([4; 3], |[x, y, z]| number([(x + 3) % 4, y, z])), polls).await?;
+        }
+        Ok(())
+    });
+}

@@ -176,6 +176,7 @@ const Services SERVICES = {
 extern "C" {
 
 Code cuInit(unsigned) { return setting("STAND_IN_GPUS", 1) ? SUCCESS : NO_DEVICE; }
+Code cuGetErrorName(Code code, const char** name) { return *name = "CUDA_ERROR_LAUNCH_FAILED", code == LAUNCH_FAILED ? SUCCESS : INVALID_VALUE; }
 Code cuDriverGetVersion(int* version) { return *version = setting("STAND_IN_CUDA", 13000), SUCCESS; }
 Code cuDeviceGetCount(int* count) { return *count = setting("STAND_IN_GPUS", 1), SUCCESS; }
 Code cuDeviceGet(int* device, int number) { return *device = number, SUCCESS; }

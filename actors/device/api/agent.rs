@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::action::Action;
-use super::buffer::{Core, Description, Extent};
+use super::buffer::{Core, Description, Extent, spoil};
 use super::event::Enqueued;
 use super::registry::Encoded;
 use super::{Device, Event};
@@ -84,6 +84,7 @@ pub(super) enum Order {
         after: Vec<Key>,
         kernel: Encoded,
         range: Range<usize>,
+        written: Vec<Extent>,
     },
     /// An event that stands for one of another device, until it is opened.
     Gate(Key),
@@ -111,7 +112,9 @@ impl Handler<Order> for Agent {
                 return drop(self.buffers.0.borrow_mut().insert(key, core));
             }
             Order::Act { event, after, action } => (event, action.enqueue(&self.device, &all(&after))),
-            Order::Launch { event, after, kernel, range } => (event, kernel.launch(&self.device, range, &all(&after))),
+            Order::Launch { event, after, kernel, range, written } => {
+                (event, kernel.launch(&self.device, range, &all(&after)).unwrap_or_else(|cause| spoil(&written, cause)))
+            }
             Order::Gate(key) => {
                 let (event, gate) = Event::pending();
                 self.gates.insert(key, gate);

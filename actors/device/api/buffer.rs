@@ -18,7 +18,7 @@ use super::device::Way;
 use super::{Device, Event};
 use crate::actors::device::{Access, Bound, BufferId, Element, Operand, Store, Use};
 use crate::bridge::fingerprint;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::transport::ALIGNMENT;
 use crate::{Bulk, RemoteAddr};
 
@@ -176,6 +176,12 @@ impl Extent {
             Err(error) => Box::pin(std::future::ready(Err(error))),
         }
     }
+}
+
+/// The event of an operation that cannot be made. What it would have written is spoilt.
+pub(super) fn spoil<'a>(written: impl IntoIterator<Item = &'a Extent>, cause: Error) -> Event {
+    written.into_iter().for_each(|extent| drop(extent.act(Err(cause.clone()))));
+    Event::failed(cause)
 }
 
 fn type_of<T: 'static>() -> u64 {

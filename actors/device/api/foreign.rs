@@ -4,7 +4,7 @@
 
 use std::ffi::c_void;
 
-use super::buffer::Extent;
+use super::buffer::{Extent, spoil};
 use super::device::Way;
 use super::operation::{Turn, submit};
 use super::{Buffer, Device, Event, Workspace};
@@ -177,10 +177,7 @@ impl Foreign {
                 let uses = extents().map(|(extent, writes)| extent.usage(0..extent.bytes(), true, writes)).collect();
                 submit(&device.node, &engine, uses, after, async move |turn| work(turn, &arguments).await)
             }
-            Err(cause) => {
-                extents().filter(|&(_, writes)| writes).for_each(|(extent, _)| drop(extent.act(Err(cause.clone()))));
-                Event::failed(cause)
-            }
+            Err(cause) => spoil(extents().filter_map(|(extent, writes)| writes.then_some(extent)), cause),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::action::copy_on_host;
 use super::agent::Order;
-use super::buffer::{Extent, span};
+use super::buffer::{Extent, span, spoil};
 use super::device::Way;
 use super::operation::{Turn, submit};
 use super::{Device, Event, registry};
@@ -49,24 +49,21 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         let extents: Vec<_> =
             trace.operands.iter().map(|traced| traced.owner.clone().downcast::<Extent>().ok()).collect();
         let written: Vec<_> = extents.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_written).collect();
-        let written: Vec<_> = written.into_iter().filter_map(|(extent, _)| extent.clone()).collect();
+        let written: Vec<_> = written.into_iter().filter_map(|(extent, _)| extent.as_deref().cloned()).collect();
         let extents = extents.into_iter().collect::<Option<Vec<_>>>();
         let extents = extents.ok_or_else(|| {
             error!(Invalid, "the kernel `{}` uses a field; run it with `Grid::apply`", type_name::<K>())
         });
-        extents.and_then(|extents| self.start(trace, &extents)).unwrap_or_else(|cause| {
-            written.iter().for_each(|extent| drop(extent.act(Err(cause.clone()))));
-            Event::failed(cause)
-        })
+        extents.and_then(|extents| self.start(trace, &extents, &written)).unwrap_or_else(|cause| spoil(&written, cause))
     }
 
-    fn start(self, trace: Trace, extents: &[Rc<Extent>]) -> Result<Event> {
+    fn start(self, trace: Trace, extents: &[Rc<Extent>], written: &[Extent]) -> Result<Event> {
         let (way, (range, touched)) = (self.device.way()?, self.check(&trace, extents)?);
         let Self { device, kernel, after, .. } = self;
         match way {
             Way::There(agent) => {
                 let (kernel, (after, _kept)) = (registry::encode(&kernel)?, after.keys(&device, agent));
-                Ok(device.order(agent, |event| Order::Launch { event, after, kernel, range }))
+                Ok(device.order(agent, |event| Order::Launch { event, after, kernel, range, written: written.into() }))
             }
             Way::Here(engine) => {
                 let usage = |((extent, traced), bytes): ((&Rc<Extent>, &Traced), _)| Use {

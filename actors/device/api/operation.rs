@@ -22,7 +22,7 @@ pub(super) struct Turn {
 
 impl Turn {
     pub async fn compute(&self, gpu: &Gpu, work: impl FnOnce(&mut Stream) -> Result<()>) -> Result<()> {
-        gpu.room(Lane::Compute).await?;
+        let _room = gpu.room(Lane::Compute).await?;
         gpu.run(&self.lease, Lane::Compute, &self.after, work).map(drop)
     }
 

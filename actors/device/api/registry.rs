@@ -91,9 +91,9 @@ pub(super) fn encode<K: 'static>(own: &K) -> Result<Encoded> {
 }
 
 impl Encoded {
-    pub fn launch(self, device: &Device, range: Range<usize>, after: &Event) -> Event {
+    pub fn launch(self, device: &Device, range: Range<usize>, after: &Event) -> Result<Event> {
         let mut parcel = Parcel { record: self.record.to_vec(), ..Parcel::default() };
         self.attachments.into_iter().for_each(|bytes| parcel.attachments.push(bytes.into_bytes()));
-        (TABLE[&self.kernel].launch)(parcel, device, range, after).unwrap_or_else(Event::failed)
+        (TABLE[&self.kernel].launch)(parcel, device, range, after)
     }
 }

@@ -67,7 +67,7 @@ impl BoxCopies {
 impl Gpu {
     /// A table that kernels read. It is there when this returns.
     pub async fn holding(&self, bytes: &[u8]) -> Result<Arc<Block>> {
-        let (staged, block) = (self.pinned(bytes.len()).await?, self.scratch(bytes.len())?);
+        let (staged, block) = (self.pinned(bytes.len()).await?, self.scratch(bytes.len()).await?);
         staged.on_host().write(0, bytes);
         let (fence, outcome) = self.enqueue(Lane::Fresh, |stream| stream.copy(&staged, 0..bytes.len(), &block, 0))?;
         outcome.and(fence.passed().await).map(|()| block)

@@ -13,7 +13,7 @@ use crate::error::{Result, error};
 use crate::sync::lock;
 
 /// cudarc panics at a symbol that the driver lacks, so all that this file calls are looked for first.
-const SYMBOLS: [&str; 26] = [
+const SYMBOLS: [&str; 27] = [
     "cuCtxGetStreamPriorityRange",
     "cuCtxSetCurrent",
     "cuDeviceGet",
@@ -26,6 +26,7 @@ const SYMBOLS: [&str; 26] = [
     "cuEventCreate",
     "cuEventQuery",
     "cuEventRecord",
+    "cuGetErrorName",
     "cuInit",
     "cuLaunchKernel",
     "cuMemAlloc_v2",
@@ -46,15 +47,33 @@ const OLDEST_CUDA: i32 = 12;
 
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        check(stringify!($function), sys::$function($($argument),*))
+        check(stringify!($function), sys::$function($($argument),*) as u32)
     };
 }
 
-fn check(function: &str, code: CUresult) -> Result<()> {
+// Codes are taken as numbers, since a newer driver has some that cudarc's enum lacks.
+const OUT_OF_MEMORY: u32 = CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32;
+const NO_DEVICE: u32 = CUresult::CUDA_ERROR_NO_DEVICE as u32;
+const NOT_READY: u32 = CUresult::CUDA_ERROR_NOT_READY as u32;
+
+fn check(function: &str, code: u32) -> Result<()> {
     match code {
-        CUresult::CUDA_SUCCESS => Ok(()),
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(error!(Memory, "the GPU's driver has no more ({function})")),
-        _ => Err(error!(Device, "{function} gave {code:?}")),
+        0 => Ok(()),
+        OUT_OF_MEMORY => Err(error!(Memory, "the GPU's driver has no more ({function})")),
+        _ => Err(error!(Device, "{function} gave {}", name_of(code))),
+    }
+}
+
+fn name_of(code: u32) -> String {
+    let mut name = std::ptr::null();
+    // SAFETY: the function has this type, and gives text that lasts, or a null pointer.
+    unsafe {
+        let get = sys::culib().get::<extern "C" fn(u32, *mut *const std::ffi::c_char) -> u32>("cuGetErrorName");
+        if get.is_ok_and(|get| get(code, &mut name) == 0) {
+            CStr::from_ptr(name).to_string_lossy().into()
+        } else {
+            format!("error {code}")
+        }
     }
 }
 
@@ -75,8 +94,8 @@ static GPUS: LazyLock<Result<(i32, Vec<Opened>), Unusable>> = LazyLock::new(|| {
     let (mut version, mut count) = (0, 0);
     // SAFETY: both pointers are to locals.
     let started = unsafe {
-        match sys::cuInit(0) {
-            CUresult::CUDA_ERROR_NO_DEVICE => Ok(()),
+        match sys::cuInit(0) as u32 {
+            NO_DEVICE => Ok(()),
             code => check("cuInit", code).and_then(|()| call!(cuDeviceGetCount(&mut count))),
         }
         .and_then(|()| call!(cuDriverGetVersion(&mut version)))
@@ -91,11 +110,11 @@ static GPUS: LazyLock<Result<(i32, Vec<Opened>), Unusable>> = LazyLock::new(|| {
     }
 });
 
-pub(super) fn open(place: usize) -> Result<(&'static dyn Driver, usize), Unusable> {
+pub(super) fn open(place: usize) -> Result<&'static dyn Driver, Unusable> {
     let (version, gpus) = GPUS.as_ref().map_err(Clone::clone)?;
     let number = place % gpus.len();
     match gpus[number].get_or_init(|| Cuda::open(number, *version).map_err(|cause| cause.to_string())) {
-        Ok(cuda) => Ok((cuda, gpus.len())),
+        Ok(cuda) => Ok(cuda),
         Err(cause) => Err(Unusable { cause: cause.clone(), has_driver: true }),
     }
 }
@@ -237,12 +256,14 @@ impl Driver for Cuda {
 
     unsafe fn has_passed(&self, event: Handle) -> Result<bool> {
         // SAFETY: the caller's promise.
-        match unsafe { sys::cuEventQuery(event.pointer()) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            CUresult::CUDA_SUCCESS => Ok(true),
+        match unsafe { sys::cuEventQuery(event.pointer()) } as u32 {
+            NOT_READY => Ok(false),
+            0 => Ok(true),
             code => Err(error!(
                 Device,
-                "{} has failed with {code:?}, and cannot be used again by this process", self.description
+                "{} has failed with {}, and cannot be used again by this process",
+                self.description,
+                name_of(code)
             )),
         }
     }
@@ -257,8 +278,13 @@ impl Driver for Cuda {
     }
 
     fn load(&self, source: &str, name: &str) -> Result<Handle> {
-        let loaded = lock(&self.kernels).entry((source.into(), name.into())).or_default().clone();
-        loaded.get_or_init(|| self.compile_and_load(source, name)).clone()
+        let key = (source.to_owned(), name.to_owned());
+        let loaded = lock(&self.kernels).entry(key.clone()).or_default().clone();
+        // The cause may pass, as a lack of memory does.
+        loaded
+            .get_or_init(|| self.compile_and_load(source, name))
+            .clone()
+            .inspect_err(|_| drop(lock(&self.kernels).remove(&key)))
     }
 
     unsafe fn copy(&self, stream: Handle, from: usize, to: usize, bytes: usize) -> Result<()> {

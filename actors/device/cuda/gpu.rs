@@ -17,16 +17,15 @@ use crate::sync::lock;
 /// With more than this many fences in a lane, new work waits. The driver would block once its own queue is full.
 const BACKLOG: usize = 64;
 
-/// The most pinned memory that is kept spare when more has to be pinned.
-const SPARE_PINNED: u64 = 1 << 30;
+/// A rank keeps at most this part of its share of either memory spare.
+const SPARE_PART: u64 = 4;
 
 pub(crate) struct Gpu {
-    /// This rank's part of its memory.
-    pub share: u64,
     driver: &'static dyn Driver,
     pub(super) home: Arc<Home>,
     /// In the order of the lanes.
     streams: Mutex<Vec<Stream>>,
+    doors: [tokio::sync::Mutex<()>; Lane::ALL.len()],
     /// The fences that are not passed. While there is one, the rank is held.
     pending: AtomicUsize,
     has_begun: AtomicBool,
@@ -38,19 +37,24 @@ pub(crate) struct Gpu {
 impl Gpu {
     /// The first in a process waits for the driver to start.
     pub fn open(home: &Arc<Home>) -> Result<Arc<Self>, Unusable> {
-        let (driver, gpus) = interface::open(home.place_on_host())?;
+        let (driver, host) = (interface::open(home.place_on_host())?, &home.job.host);
+        let spare = |memory: u64| memory / host.ranks as u64 / SPARE_PART;
         let streams = Lane::ALL.into_iter().map(|lane| Stream::open(driver, lane)).collect::<Result<_>>();
         Ok(Arc::new(Self {
-            share: driver.memory() / (home.job.host.ranks - home.place_on_host() % gpus).div_ceil(gpus) as u64,
+            doors: Default::default(),
             driver,
             home: home.clone(),
             streams: Mutex::new(streams.map_err(|cause| Unusable { cause: cause.to_string(), has_driver: true })?),
             pending: AtomicUsize::new(0),
             has_begun: AtomicBool::new(false),
-            memory: Pool::new(driver, Location::Gpu),
-            pinned: Pool::new(driver, Location::Pinned),
+            memory: Pool::new(driver, Location::Gpu, spare(driver.memory())),
+            pinned: Pool::new(driver, Location::Pinned, spare(host.memory)),
             kernels: Mutex::default(),
         }))
+    }
+
+    pub fn memory(&self) -> u64 {
+        self.driver.memory()
     }
 
     pub fn description(&self) -> String {
@@ -86,34 +90,34 @@ impl Gpu {
         Ok((fence, outcome))
     }
 
-    pub async fn room(&self, lane: Lane) -> Result<()> {
+    /// Waits, first come first served, until the lane can take more. Nobody else is let in while the result lives.
+    pub async fn room(&self, lane: Lane) -> Result<impl Sized> {
+        let alone = self.doors[lane as usize].lock().await;
         while let Some(fence) = { lock(&self.streams)[lane as usize].earlier_fence(BACKLOG) } {
             fence.passed().await?;
         }
-        Ok(())
+        Ok(alone)
     }
 
-    /// `room` is what the rank may still hold, these bytes included.
-    pub fn zeroed(&self, bytes: usize, room: u64) -> Result<(Arc<Block>, Fence)> {
-        let block = self.memory.take(bytes, room.saturating_sub(bytes as u64))?;
+    /// After an error for lack of memory, [`Self::free_spare`] may help.
+    pub fn zeroed(&self, bytes: usize) -> Result<(Arc<Block>, Fence)> {
+        let block = self.memory.reuse(bytes).map_or_else(|| self.memory.allocate(bytes), Ok)?;
         let (fence, outcome) = self.enqueue(Lane::Fresh, |stream| stream.clear(&block, 0..bytes))?;
         outcome.map(|()| (block, fence))
     }
 
+    pub async fn free_spare(&self) {
+        let pool = self.memory.clone();
+        let _the_job_has_ended = tokio::task::spawn_blocking(move || pool.empty()).await;
+    }
+
     /// A little memory for ranktor's own use.
-    pub fn scratch(&self, bytes: usize) -> Result<Arc<Block>> {
-        self.memory.take(bytes, u64::MAX)
+    pub async fn scratch(&self, bytes: usize) -> Result<Arc<Block>> {
+        take(&self.memory, bytes, "the GPU's memory for halos or tables").await
     }
 
     pub async fn pinned(&self, bytes: usize) -> Result<Arc<Block>> {
-        if let Some(block) = self.pinned.reuse(bytes) {
-            return Ok(block);
-        }
-        let pool = self.pinned.clone();
-        let block = elsewhere(move || pool.take(bytes, SPARE_PINNED)).await;
-        block.map_err(|cause| {
-            cause.and(format_args!("; {} of the host's memory were to be pinned", bytesize::ByteSize(bytes as u64)))
-        })
+        take(&self.pinned, bytes, "pinned memory").await
     }
 
     /// `key` stands for the source and the name, which are made only the first time.
@@ -128,6 +132,15 @@ impl Gpu {
         lock(&self.kernels).insert(hasher.digest128(), kernel);
         Ok(kernel)
     }
+}
+
+async fn take(pool: &Arc<Pool>, bytes: usize, what: &str) -> Result<Arc<Block>> {
+    if let Some(block) = pool.reuse(bytes) {
+        return Ok(block);
+    }
+    let pool = pool.clone();
+    let block = elsewhere(move || pool.allocate(bytes).inspect_err(|_| pool.empty()).or_else(|_| pool.allocate(bytes)));
+    block.await.map_err(|cause| cause.and(format_args!("; {} of {what} were needed", bytesize::ByteSize(bytes as u64))))
 }
 
 async fn elsewhere<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

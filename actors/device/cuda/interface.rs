@@ -1,5 +1,7 @@
 //! What the back end needs of a driver. Addresses and handles are plain numbers.
 
+#![cfg_attr(not(feature = "cuda"), allow(dead_code))]
+
 use crate::error::Result;
 
 /// Why there is no GPU to use.
@@ -96,8 +98,8 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn launch(&self, stream: Handle, kernel: Handle, shape: Shape, arguments: &[*const u64]) -> Result<()>;
 }
 
-/// The GPU of the rank with this number on its host, and how many GPUs there are.
-pub(super) fn open(place: usize) -> Result<(&'static dyn Driver, usize), Unusable> {
+/// The GPU of the rank with this number on its host.
+pub(super) fn open(place: usize) -> Result<&'static dyn Driver, Unusable> {
     #[cfg(feature = "cuda")]
     return super::driver::open(place);
     #[cfg(not(feature = "cuda"))]

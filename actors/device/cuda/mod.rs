@@ -1,7 +1,7 @@
 //! The back end whose memory is an NVIDIA GPU's, and whose kernels NVRTC compiles at run time.
 //!
 //! No call here waits for the GPU. Work is enqueued on streams, and the progress loop looks for its end. What does
-//! block (compiling, and pinning memory) runs on other threads. Only `driver` and `nvrtc` name cudarc, and only they
+//! block (compiling, pinning and freeing) runs on other threads. Only `driver` and `nvrtc` name cudarc, and only they
 //! are left out without the `cuda` feature.
 
 #![allow(unsafe_code)]

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::interface::{Driver, Location};
 use crate::actors::device::host;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::sync::lock;
 
 /// The start and the end of all pinned memory. A `Bulk` of it may go to any rank of the process.
@@ -23,48 +23,84 @@ fn capacity_for(bytes: usize) -> usize {
     bytes.max(1).checked_next_multiple_of((1 << (bytes | 1).ilog2() >> 4).max(256)).unwrap_or(bytes)
 }
 
+#[derive(Default)]
+struct Spare {
+    /// Addresses, by capacity.
+    kept: BTreeMap<usize, Vec<usize>>,
+    bytes: u64,
+    /// To be freed.
+    surplus: Vec<usize>,
+}
+
+impl Spare {
+    fn give_up(&mut self) {
+        self.surplus.extend(std::mem::take(&mut self.kept).into_values().flatten());
+        self.bytes = 0;
+    }
+}
+
 pub(super) struct Pool {
     driver: &'static dyn Driver,
     location: Location,
-    /// Addresses, by capacity.
-    spare: Mutex<BTreeMap<usize, Vec<usize>>>,
+    /// The most that is kept spare. Other ranks and libraries need memory too.
+    limit: u64,
+    spare: Mutex<Spare>,
+    /// Held while the surplus is being freed.
+    freeing: Mutex<()>,
 }
 
 impl Pool {
-    pub fn new(driver: &'static dyn Driver, location: Location) -> Arc<Self> {
-        Arc::new(Self { driver, location, spare: Mutex::default() })
+    pub fn new(driver: &'static dyn Driver, location: Location, limit: u64) -> Arc<Self> {
+        Arc::new(Self { driver, location, limit, spare: Mutex::default(), freeing: Mutex::default() })
     }
 
     /// It never calls the driver.
     pub fn reuse(self: &Arc<Self>, bytes: usize) -> Option<Arc<Block>> {
-        let address = lock(&self.spare).get_mut(&capacity_for(bytes))?.pop()?;
+        let mut spare = lock(&self.spare);
+        let address = spare.kept.get_mut(&capacity_for(bytes))?.pop()?;
+        spare.bytes -= capacity_for(bytes) as u64;
         Some(Arc::new(Block { address, length: bytes, pool: self.clone() }))
     }
 
-    /// If it has to ask the driver, it first gives back what is spare beyond `room`.
-    pub fn take(self: &Arc<Self>, bytes: usize, room: u64) -> Result<Arc<Block>> {
-        if let Some(block) = self.reuse(bytes) {
-            return Ok(block);
-        }
-        if lock(&self.spare).iter().map(|(capacity, spare)| (capacity * spare.len()) as u64).sum::<u64>() > room {
-            self.empty();
-        }
-        let allocate = || self.driver.allocate(self.location, capacity_for(bytes));
-        let address = allocate().or_else(|error| {
-            (error.kind() == ErrorKind::Memory).then(|| self.empty()).ok_or(error).and_then(|()| allocate())
-        })?;
+    pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Arc<Block>> {
+        let address = self.driver.allocate(self.location, capacity_for(bytes))?;
         if self.location == Location::Pinned {
             lock(&PINNED).insert(address, address + capacity_for(bytes));
         }
         Ok(Arc::new(Block { address, length: bytes, pool: self.clone() }))
     }
 
-    fn empty(&self) {
-        let spare = std::mem::take(&mut *lock(&self.spare));
-        for address in spare.into_values().flatten() {
+    /// Frees all that is spare, and waits for the GPU meanwhile.
+    pub fn empty(&self) {
+        lock(&self.spare).give_up();
+        self.free_surplus();
+    }
+
+    fn free_surplus(&self) {
+        let _until_it_is_free = lock(&self.freeing);
+        while let Some(address) = { lock(&self.spare).surplus.pop() } {
             lock(&PINNED).remove(&address);
             // SAFETY: no block has it, and work on the GPU keeps the blocks that it uses.
             unsafe { self.driver.free(self.location, address) };
+        }
+    }
+
+    /// Past the limit, what came back earlier makes way.
+    fn take_back(self: &Arc<Self>, address: usize, capacity: usize) {
+        let mut spare = lock(&self.spare);
+        let is_full = spare.bytes + capacity as u64 > self.limit;
+        if capacity as u64 > self.limit {
+            spare.surplus.push(address);
+        } else {
+            if is_full {
+                spare.give_up();
+            }
+            spare.kept.entry(capacity).or_default().push(address);
+            spare.bytes += capacity as u64;
+        }
+        if is_full {
+            let pool = self.clone();
+            let _or_else_later = std::thread::Builder::new().spawn(move || pool.free_surplus());
         }
     }
 }
@@ -103,6 +139,6 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        lock(&self.pool.spare).entry(capacity_for(self.length)).or_default().push(self.address);
+        self.pool.take_back(self.address, capacity_for(self.length));
     }
 }

@@ -11,6 +11,9 @@ use crate::actors::device::kernel::{Binary, Instruction, Type, Unary};
 pub(super) const NAME: &str = "sweep";
 pub(super) const PLANES: usize = 8;
 
+/// A kernel of more instructions would take long to compile, and run out of registers.
+const UNROLLED: usize = 150;
+
 fn name(of: Type) -> &'static str {
     match (of.kind, of.size) {
         ('f', 4) => "float",
@@ -103,7 +106,18 @@ pub(super) fn of(trace: &Trace) -> String {
         };
         cell += &format!(" \\\n    const {own} v{place} = ({own})({value});");
     }
-    let operands = operands.concat();
+    let shares_planes = trace.operands.iter().any(|traced| traced.reach[0] > 0);
+    let unrolled = (shares_planes && trace.program.instructions.len() <= UNROLLED).then(|| {
+        format!(
+            r"
+            if (first + {PLANES} <= planes) {{
+#pragma unroll
+                for (int step = 0; step < {PLANES}; step++) {{ const long long x = first + step; CELL }}
+                continue;
+            }}"
+        )
+    });
+    let (operands, unrolled) = (operands.concat(), unrolled.unwrap_or_default());
     format!(
         r#"#define CELL {{{cell} }}
 
@@ -114,13 +128,10 @@ extern "C" __global__ void {NAME}({operands}{constants}
     if (z >= columns) return;
     for (long long y = (long long)blockIdx.y * blockDim.y + threadIdx.y; y < rows; y += (long long)gridDim.y * blockDim.y)
         for (long long first = (long long)blockIdx.z * {PLANES}; first < planes; first += (long long)gridDim.z * {PLANES})
-            if (first + {PLANES} <= planes) {{
-#pragma unroll
-                for (int step = 0; step < {PLANES}; step++) {{ const long long x = first + step; CELL }}
-            }} else {{
+        {{{unrolled}
 #pragma unroll 1
-                for (long long x = first; x < planes; x++) CELL
-            }}
+            for (long long x = first; x < planes && x < first + {PLANES}; x++) CELL
+        }}
 }}
 "#
     )

@@ -27,8 +27,8 @@ impl Gpu {
         to: &Arc<Block>,
         offset: usize,
     ) -> Result<()> {
-        self.room(Lane::Upload).await?;
         if is_pinned(bytes) {
+            let _room = self.room(Lane::Upload).await?;
             return self.run(lease, Lane::Upload, &[], |stream| stream.upload(bytes, to, offset)).map(drop);
         }
         let mut under_way = VecDeque::new();
@@ -36,7 +36,7 @@ impl Gpu {
             if under_way.len() == PIECES {
                 super::passed(Vec::from_iter(under_way.pop_front())).await?;
             }
-            let staged = self.pinned(piece.len()).await?;
+            let (_room, staged) = (self.room(Lane::Upload).await?, self.pinned(piece.len()).await?);
             staged.on_host().write(0, piece);
             under_way.push_back(
                 self.run(lease, Lane::Upload, &[], |stream| stream.copy(&staged, 0..piece.len(), to, offset))?,
@@ -50,8 +50,8 @@ impl Gpu {
 
     /// The pinned block holds the bytes once the lease's fences are passed.
     pub async fn download(&self, lease: &Lease, from: &Arc<Block>, bytes: Range<usize>) -> Result<Arc<Block>> {
-        let copy = self.pinned(bytes.len()).await?;
-        self.room(Lane::Download).await?;
+        lease.settled().await?;
+        let (_room, copy) = (self.room(Lane::Download).await?, self.pinned(bytes.len()).await?);
         self.run(lease, Lane::Download, &[], |stream| stream.copy(from, bytes, &copy, 0)).map(|_| copy)
     }
 

@@ -27,7 +27,11 @@ impl Memory {
 
     fn skipping(skipped: usize, length: usize) -> io::Result<Self> {
         let pages = Pages::new(length.saturating_add(skipped))?;
-        Ok(Self { address: pages.start().expose_provenance() + skipped, length, owner: Arc::new(pages) })
+        Ok(Self {
+            address: pages.start().expose_provenance() + skipped,
+            length: pages.len() - skipped,
+            owner: Arc::new(pages),
+        })
     }
 
     /// # Safety

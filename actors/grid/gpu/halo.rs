@@ -55,9 +55,8 @@ impl GpuHalo {
     }
 
     async fn new_route(&self, corners: bool) -> Result<Rc<Route>> {
-        let (gpu, size, wiring) =
-            (&self.gpu, self.field.element_size, Wiring::new(&self.node, &self.field, corners, true)?);
-        let (plan, bytes) = (&wiring.plan, wiring.plan.staging * size);
+        let (gpu, size, plan) = (&self.gpu, self.field.element_size, self.field.plan(corners, true));
+        let bytes = plan.staging * size;
         let copies = |messages: &[Message]| -> Vec<BoxCopy> {
             messages.iter().flat_map(|message| message.copies.clone()).collect()
         };
@@ -66,13 +65,13 @@ impl GpuHalo {
             gpu: gpu.clone(),
             element_size: size,
             fixed: gpu.holding(&self.field.fixed).await?,
-            staging: gpu.scratch(bytes)?,
+            staging: gpu.scratch(bytes).await?,
             pinned: if self.is_direct { None } else { Some(gpu.pinned(bytes).await?) },
             fills: BoxCopies::new(gpu, &plan.fills, size).await?,
             own_pieces: BoxCopies::new(gpu, &plan.own_pieces, size).await?,
             pack: BoxCopies::new(gpu, &copies(&plan.sends), size).await?,
             unpack: BoxCopies::new(gpu, &copies(&plan.receives), size).await?,
-            wiring,
+            wiring: Wiring::new(&self.node, &self.field, corners, plan)?,
         }))
     }
 
@@ -87,6 +86,7 @@ impl GpuHalo {
     ) {
         let outcome = async {
             let (lease, route) = (lease?, self.route(corners).await?);
+            lease.settled().await?;
             let cells = lease.front(self.field.store.id).gpu().clone();
             self.gpu.run(&lease, Lane::Halo, &[], |stream| route.copy_locally(stream, &cells))?;
             route.exchange(&lease, &cells, &[], site, &mut posted).await?;

@@ -83,7 +83,7 @@ async fn try_device(world: &World) -> Result<String, BoxError> {
     let halos = if info.is_direct { "go from GPU to GPU" } else { "pass through the host" };
     Ok(match info.kind {
         DeviceKind::Host => format!("the host, since {}", info.description),
-        _ => format!("{}; {} a rank; halos {halos}", info.description, ByteSize(info.memory)),
+        _ => format!("{}; a rank may hold {}; halos {halos}", info.description, ByteSize(info.memory)),
     })
 }
 

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::landing::{Landing, Landings};
 use super::requests::Requests;
 use super::ring::Ring;
-use super::{ATTACHMENT_TAG, FRAME_TAG};
+use super::{ATTACHMENT_TAG, FRAME_TAG, cuda_aware};
 use crate::rank::Rank;
 use crate::transport::{Notice, Region, Tag, TransferId, Transport};
 
@@ -196,13 +196,8 @@ impl Transport for Endpoint {
         self.transfer_region(Way::From(from), tag, region, id);
     }
 
-    /// Open MPI and MPICH both have this extension, and other libraries lack the symbol.
-    fn takes_gpu_memory(&self) -> bool {
-        // SAFETY: where the function exists, it takes nothing and gives an int.
-        unsafe {
-            let query = libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr());
-            !query.is_null() && std::mem::transmute::<*mut libc::c_void, extern "C" fn() -> c_int>(query)() == 1
-        }
+    fn takes_gpu_memory(&self, is_asked_for: bool) -> bool {
+        cuda_aware::says_so() && (is_asked_for || cuda_aware::can_be_believed())
     }
 
     fn progress(&mut self, finished: &mut Vec<TransferId>) {

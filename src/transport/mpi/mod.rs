@@ -11,6 +11,7 @@ macro_rules! call {
 }
 
 mod build;
+mod cuda_aware;
 mod endpoint;
 mod landing;
 mod requests;
