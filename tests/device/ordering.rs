@@ -54,7 +54,7 @@ pub async fn check_random_operations(device: &Device, seed: u64, count: u32) -> 
 
 #[test]
 fn random_operations_on_random_ranges_give_what_they_would_in_order() {
-    on(&[1]).passes(async |world| check_random_operations(&Device::local(&world), world.seed(), 1000).await);
+    on(&[1]).seeds(50).passes(async |world| check_random_operations(&Device::local(&world), world.seed(), 1000).await);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn an_operation_waits_for_its_events_and_one_on_another_range_overtakes_it() {
 
 #[test]
 fn quiet_waits_for_operations_whose_handles_are_gone() {
-    on(&[1, 2]).passes(async |world| {
+    on(&[1, 2]).seeds(10).passes(async |world| {
         for device in devices(&world) {
             let kept = device.alloc::<u32>(100_000);
             for round in 0..5 {

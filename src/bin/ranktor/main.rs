@@ -27,7 +27,7 @@ struct Flags {
 enum Command {
     /// Report the transport, hosts, cores and GPUs, and prove every link of a ring (the default)
     Doctor,
-    /// Measure one thing, or everything at its default size
+    /// Measure one thing, or messages and halos at their default sizes
     Bench {
         #[command(subcommand)]
         which: Option<bench::Bench>,

@@ -19,7 +19,7 @@ const LATENCY_BYTES: usize = 8;
 const RATE_BYTES: usize = 16;
 const BANDWIDTH_BYTES: usize = 4 << 20;
 const HALO_EDGE: usize = 32;
-const DEVICE_EDGE: usize = 128;
+const DEVICE_EDGE: usize = 256;
 
 #[derive(Clone, Copy, clap::Subcommand)]
 pub enum Bench {
@@ -61,7 +61,6 @@ pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -
         Bench::Rate { bytes: RATE_BYTES },
         Bench::Bandwidth { bytes: BANDWIDTH_BYTES },
         Bench::Halo { edge: HALO_EDGE },
-        Bench::Device { edge: DEVICE_EDGE },
     ];
     let mut add = |(key, figure, line): (&str, f64, String)| {
         report.figures.insert(key.into(), json!(figure));
