@@ -11,7 +11,7 @@ use super::Bridge;
 use super::codec::Parcel;
 use super::frame::{Head, Kind, TeamId};
 use crate::error::{Error, Result, error};
-use crate::observe::{Stamp, Wait, Weight};
+use crate::observe::{Stamp, Wait, Weight, line_of};
 use crate::rank::Rank;
 
 /// A stage of a collective. In each, one rank sends another at most one letter.
@@ -45,7 +45,7 @@ pub(crate) struct Caller {
 impl fmt::Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.deed)?;
-        self.stamp.map_or(Ok(()), |Stamp { site, .. }| write!(f, " at {}:{}", site.file(), site.line()))
+        self.stamp.map_or(Ok(()), |stamp| write!(f, " at {}", line_of(stamp.site)))
     }
 }
 

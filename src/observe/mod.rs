@@ -15,5 +15,5 @@ pub(crate) use recorder::{Activity, Recorder, Recording};
 pub(crate) use stall::{Watchdog, describe_job};
 pub(crate) use stopwatch::Stopwatch;
 pub use traffic::Traffic;
-pub(crate) use wait::{Site, Stamp, Wait, WaitClock, Weight, list_ranks};
+pub(crate) use wait::{Site, Stamp, Wait, WaitClock, Weight, line_of, list_ranks};
 pub(crate) use writer::{Findings, Writer};

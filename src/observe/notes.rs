@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use slab::Slab;
 
-use super::{Site, Wait, Weight};
+use super::{Site, Wait, Weight, line_of};
 use crate::remote::Names;
 use crate::sync::lock;
 
@@ -33,13 +33,12 @@ impl Notes {
     pub fn waits(&self, blocking: Option<u64>) -> impl Iterator<Item = Wait> + use<> {
         let distinct: std::collections::BTreeSet<_> = lock(&self.0).iter().map(|(_, &note)| note).collect();
         distinct.into_iter().map(move |note| {
-            let line = |site: Site| format!("{}:{}", site.file(), site.line());
             let (text, since) = match note {
-                Note::Guard(site) => (format!("is not quiet: the hold taken at {} lives", line(site)), blocking),
+                Note::Guard(site) => (format!("is not quiet: the hold taken at {} lives", line_of(site)), blocking),
                 Note::Unanswered((actor, message)) => {
                     (format!("is not quiet: `{actor}` has not finished handling `{message}`"), blocking)
                 }
-                Note::AwaitsStop(site) => (format!("waits at {} until the job is asked to stop", line(site)), None),
+                Note::AwaitsStop(site) => (format!("waits at {} until the job is asked to stop", line_of(site)), None),
             };
             Wait { text, since: since.unwrap_or(0), weight: since.map_or(Weight::Expected, |_| Weight::Telling) }
         })

@@ -15,6 +15,11 @@ const NAMED_RANKS: usize = 6;
 /// A line of the user's.
 pub(crate) type Site = &'static Location<'static>;
 
+/// A site as reports name it: the file and the line, with no column.
+pub(crate) fn line_of(site: Site) -> String {
+    format!("{}:{}", site.file(), site.line())
+}
+
 /// The time as the watchdog counts it. Reading it is one load.
 #[derive(Default)]
 pub(crate) struct WaitClock(AtomicU64);
@@ -63,7 +68,7 @@ pub(crate) struct Wait {
 
 impl Wait {
     pub fn new(deed: impl fmt::Display, stamp: Stamp, awaited: impl fmt::Display) -> Self {
-        let text = format!("{deed} at {}:{}, and waits for {awaited}", stamp.site.file(), stamp.site.line());
+        let text = format!("{deed} at {}, and waits for {awaited}", line_of(stamp.site));
         Self { text, since: stamp.since, weight: Weight::Telling }
     }
 

@@ -10,6 +10,7 @@ use super::{Buffer, Event, Foreign, Launch};
 use crate::actors::device::{DeviceInfo, Element, Engine, Kernel, host};
 use crate::bridge::{ActorId, Address};
 use crate::error::{Result, error};
+use crate::observe::line_of;
 use crate::rank::Rank;
 use crate::runtime::Node;
 use crate::{Bulk, RemoteAddr, World};
@@ -103,8 +104,7 @@ impl Device {
     /// A buffer of zeros. Its first operation takes the memory, and fails if there is none.
     #[track_caller]
     pub fn alloc<T: Element>(&self, length: usize) -> Buffer<T> {
-        let site = Location::caller();
-        Buffer::new(Extent::new::<T>(self, length, &format_args!("from {}:{}", site.file(), site.line())))
+        Buffer::new(Extent::new::<T>(self, length, &format_args!("from {}", line_of(Location::caller()))))
     }
 
     /// A kernel to run over buffers of this device. For another rank's, list it in

@@ -48,8 +48,8 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         let trace = Trace::of(&self.kernel);
         let extents: Vec<_> =
             trace.operands.iter().map(|traced| traced.owner.clone().downcast::<Extent>().ok()).collect();
-        let written: Vec<_> = extents.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_written).collect();
-        let written: Vec<_> = written.into_iter().filter_map(|(extent, _)| extent.as_deref().cloned()).collect();
+        let written = extents.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_written);
+        let written: Vec<_> = written.filter_map(|(extent, _)| extent.as_deref().cloned()).collect();
         let extents = extents.into_iter().collect::<Option<Vec<_>>>();
         let extents = extents.ok_or_else(|| {
             error!(Invalid, "the kernel `{}` uses a field; run it with `Grid::apply`", type_name::<K>())
