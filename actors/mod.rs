@@ -4,7 +4,10 @@ mod device;
 mod grid;
 
 pub use device::{
-    Buffer, Cell, CudaC, Device, DeviceInfo, Download, Element, Event, Float, Foreign, Kernel, Lanes, Launch, Number,
-    Operand, Raw, Registered, Value, View, ViewMut, Workspace,
+    Buffer, Cell, CudaC, Device, DeviceInfo, Download, Element, Event, Float, Foreign, Integer, Kernel, Lanes, Launch,
+    Mask, Max, Min, Number, Operand, Raw, Reduction, Registered, Sum, Target, Term, Value, View, ViewMut, Workspace,
 };
-pub use grid::{Arrival, Edge, Exchange, Field, FieldBuilder, Grid, GridBuilder, Side, npy_shape, read_npy, write_npy};
+pub use grid::{
+    Arrival, Edge, Exchange, Field, FieldBuilder, FieldCopy, Grid, GridBuilder, Pass, Payload, Side, Steps, Vtk,
+    npy_shape, read_npy, write_npy,
+};

@@ -23,8 +23,9 @@ mod transport;
 
 pub use actors::{
     Arrival, Buffer, Cell, CudaC, Device, DeviceInfo, Download, Edge, Element, Event, Exchange, Field, FieldBuilder,
-    Float, Foreign, Grid, GridBuilder, Kernel, Lanes, Launch, Number, Operand, Raw, Side, Value, View, ViewMut,
-    Workspace, npy_shape, read_npy, write_npy,
+    FieldCopy, Float, Foreign, Grid, GridBuilder, Integer, Kernel, Lanes, Launch, Mask, Max, Min, Number, Operand,
+    Pass, Payload, Raw, Reduction, Side, Steps, Sum, Target, Term, Value, View, ViewMut, Vtk, Workspace, npy_shape,
+    read_npy, write_npy,
 };
 pub use collective::Collective;
 pub use error::{BoxError, Error, ErrorKind, Result};
@@ -56,7 +57,8 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/actors.md")]
 #[doc = include_str!("../docs/devices.md")]
-#[doc = include_str!("../docs/grids.md")]
+#[doc = include_str!("../docs/halos.md")]
+#[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/services.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;

@@ -3,6 +3,6 @@
 pub use actix::prelude::*;
 
 pub use crate::{
-    Buffer, Bulk, Cell, Device, Edge, Event, Field, Grid, Group, Kernel, Lanes, RemoteAddr, RemoteRecipient, Runtime,
-    Side, Value, World, remote, remote_kernel,
+    Buffer, Bulk, Cell, Device, Edge, Event, Field, Grid, Group, Kernel, Lanes, Mask, Max, Min, Reduction, RemoteAddr,
+    RemoteRecipient, Runtime, Side, Sum, Value, World, remote, remote_kernel, unrolled,
 };

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::actor::{Acquire, DeviceActor};
-use super::cuda::{Gpu, Unusable};
+use super::cuda::{BoxCopies, Gpu, Unusable};
 use super::host::Shown;
-use super::{BufferId, Lease, Store, Strided, Use};
+use super::{BoxCopy, BufferId, Cells, Lease, Store, Strided, Use};
 use crate::error::{Error, Result, error, say};
 use crate::observe::Site;
 use crate::runtime::{Hold, Home, Node};
@@ -118,9 +118,16 @@ impl Engine {
         let bytes = elements.start * element_size..elements.end * element_size;
         let copy = gpu.download(&lease, lease.front(buffer).gpu(), bytes.clone()).await?;
         super::cuda::passed(lease.fences()).await?;
-        let (memory, place) = (copy.on_host(), Strided { first: place.first - elements.start, ..place });
+        let (memory, own) = (copy.on_host(), Strided { first: place.first - elements.start, ..place });
+        // What lies between the rows belongs to others, who may write it meanwhile.
+        let rows = (writes && elements.len() > shape.iter().product())
+            .then_some((BoxCopy { from: own, to: place, shape }, [0; 2]));
+        let rows = match rows {
+            Some(rows) => Some(BoxCopies::new(gpu, &[rows], Cells::Copied(element_size)).await?),
+            None => None,
+        };
         let back = writes.then(|| (gpu.clone(), self.home.clone()));
-        Ok(Shown { memory, place, shape, turn: Arc::new(Mirror { lease, buffer, bytes, copy, back }) })
+        Ok(Shown { memory, place: own, shape, turn: Arc::new(Mirror { lease, buffer, bytes, copy, rows, back }) })
     }
 }
 
@@ -134,14 +141,18 @@ struct Mirror {
     buffer: BufferId,
     bytes: Range<usize>,
     copy: Arc<super::cuda::Block>,
+    /// If there are gaps, a kernel reads the pinned copy in place.
+    rows: Option<BoxCopies>,
     back: Option<(Arc<Gpu>, Arc<Home>)>,
 }
 
 impl Drop for Mirror {
     fn drop(&mut self) {
         let Some((gpu, home)) = &self.back else { return };
-        let sent = gpu.run(&self.lease, super::cuda::Lane::Upload, &[], |stream| {
-            stream.copy(&self.copy, 0..self.bytes.len(), self.lease.front(self.buffer).gpu(), self.bytes.start)
+        let cells = self.lease.front(self.buffer).gpu();
+        let sent = gpu.run(&self.lease, super::cuda::Lane::Upload, &[], |stream| match &self.rows {
+            Some(rows) => rows.run(stream, &self.copy, cells),
+            None => stream.copy(&self.copy, 0..self.bytes.len(), cells, self.bytes.start),
         });
         if let Err(lost) = sent {
             home.fail(lost);

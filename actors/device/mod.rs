@@ -20,10 +20,12 @@ pub use api::{Buffer, CudaC, Device, Download, Event, Foreign, Launch, Raw, Regi
 pub use engine::DeviceInfo;
 pub(crate) use engine::Engine;
 pub use host::{View, ViewMut};
-pub(crate) use kernel::{Bound, Real, Trace, Traced};
-pub use kernel::{Cell, Float, Kernel, Lanes, Number, Operand, Value};
+pub(crate) use kernel::{Bound, Fold, Real, Total, Trace, Traced, Type};
+pub use kernel::{
+    Cell, Float, Integer, Kernel, Lanes, Mask, Max, Min, Number, Operand, Reduction, Sum, Target, Term, Value,
+};
 pub(crate) use lease::{Lease, Memory};
 pub(crate) use schedule::{Access, Parts};
-pub(crate) use shapes::{BoxCopy, Cuboid, Strided};
+pub(crate) use shapes::{BoxCopy, Cells, Cuboid, Strided};
 pub use store::Element;
 pub(crate) use store::{BufferId, Store, Use};

@@ -5,7 +5,7 @@
 //! refused instead.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{BitOr, Range};
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -15,11 +15,19 @@ use crate::observe::Site;
 
 /// A set of the parts of a buffer. Their meaning is its owner's; different parts share no element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Parts(pub u8);
+pub(crate) struct Parts(pub u64);
 
 impl Parts {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(!0);
+}
+
+impl BitOr for Parts {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -182,7 +190,7 @@ mod tests {
         #![proptest_config(crate::seeded(300))]
         #[test]
         fn an_operation_runs_exactly_when_no_earlier_one_conflicts(
-            script in prop::collection::vec((prop::collection::btree_map(0..3_u64, (0..4_u8, 0..4_u8, 0..3_usize, 1..5_usize), 0..3), 0..9_usize), 0..60),
+            script in prop::collection::vec((prop::collection::btree_map(0..3_u64, (0..4_u64, 0..4_u64, 0..3_usize, 1..5_usize), 0..3), 0..9_usize), 0..60),
         ) {
             let mut schedule = Schedule::default();
             let mut unfinished: Vec<(OperationId, Uses, bool)> = Vec::new();

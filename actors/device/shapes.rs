@@ -3,6 +3,8 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use super::Type;
+
 /// A box of cells.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Cuboid(pub [Range<isize>; 3]);
@@ -22,6 +24,40 @@ impl Cuboid {
 
     pub fn is_empty(&self) -> bool {
         self.0.iter().any(Range::is_empty)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().map(Range::len).product()
+    }
+
+    /// The cells that are in both. Its ranges do not run backwards.
+    pub fn within(&self, other: &Self) -> Self {
+        Self(from_fn(|axis| {
+            let start = self.0[axis].start.max(other.0[axis].start);
+            start..self.0[axis].end.min(other.0[axis].end).max(start)
+        }))
+    }
+
+    /// With so many more cells below and above along each axis. An empty one stays as it is.
+    pub fn grown(&self, by: [[usize; 2]; 3]) -> Self {
+        let by = if self.is_empty() { [[0; 2]; 3] } else { by };
+        Self(from_fn(|axis| self.0[axis].start - by[axis][0] as isize..self.0[axis].end + by[axis][1] as isize))
+    }
+
+    /// The cells that are not in `other`, as boxes that are not empty.
+    pub fn without(&self, other: &Self) -> Vec<Self> {
+        let (hole, mut rest, mut sides) = (self.within(other), self.clone(), Vec::new());
+        if hole.is_empty() {
+            sides.push(rest);
+        } else {
+            for (axis, hole) in hole.0.into_iter().enumerate() {
+                let Range { start, end } = rest.0[axis];
+                sides.extend([rest.with(axis, start..hole.start), rest.with(axis, hole.end..end)]);
+                rest.0[axis] = hole;
+            }
+        }
+        sides.retain(|side| !side.is_empty());
+        sides
     }
 
     pub fn with(&self, axis: usize, range: Range<isize>) -> Self {
@@ -78,4 +114,20 @@ pub(crate) struct BoxCopy {
     pub from: Strided,
     pub to: Strided,
     pub shape: [usize; 3],
+}
+
+/// What a [`BoxCopy`] does with its elements.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Cells {
+    /// They have this size.
+    Copied(usize),
+    Added(Type),
+}
+
+impl Cells {
+    pub fn size(self) -> usize {
+        match self {
+            Self::Copied(size) | Self::Added(Type { size, .. }) => size,
+        }
+    }
 }

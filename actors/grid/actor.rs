@@ -1,28 +1,25 @@
-//! The grid actor: it keeps the plans and channels of each field on the host, and carries out their exchanges.
+//! The grid actor: it keeps the plans and channels of the rank's exchanges, and carries them out.
 
-use std::collections::hash_map::Entry;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::{Actor, Addr, Context, Handler, Message};
-use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 
-use super::field::Description;
-use super::plan;
-use super::wiring::Wiring;
-use crate::World;
-use crate::actors::device::host::{Memory, copy};
-use crate::actors::device::{BufferId, Lease};
-use crate::error::{Result, error};
-use crate::observe::{Activity, Site};
-use crate::runtime::{Home, Node};
-use crate::transport::Region;
+use super::gpu::GpuRoutes;
+use super::pattern::Pattern;
+use super::route::Route;
+use super::wiring::ByPattern;
+use crate::actors::device::cuda::Fence;
+use crate::actors::device::{BufferId, Engine, Lease};
+use crate::error::Result;
+use crate::observe::Site;
+use crate::runtime::Node;
 
 pub(super) struct GridActor {
     node: Rc<Node>,
-    /// By field, and whether corners are included.
-    routes: FxHashMap<(BufferId, bool), Rc<Route>>,
+    routes: ByPattern<Rc<Route>>,
+    on_gpu: Option<Rc<GpuRoutes>>,
 }
 
 impl Actor for GridActor {
@@ -30,100 +27,71 @@ impl Actor for GridActor {
 }
 
 impl GridActor {
-    pub fn local(world: &World) -> Addr<Self> {
-        world.node().service(|| Self { node: world.node().clone(), routes: FxHashMap::default() }.start())
+    /// A run of steps on a GPU uses the actor's routes too.
+    pub fn local(node: &Rc<Node>, engine: &Engine) -> (Addr<Self>, Option<Rc<GpuRoutes>>) {
+        node.service(|| {
+            let on_gpu = GpuRoutes::new(node, engine);
+            (Self { node: node.clone(), routes: ByPattern::default(), on_gpu: on_gpu.clone() }.start(), on_gpu)
+        })
     }
 }
 
-/// Fills the halo of a field's front. The lease allows that, which also keeps two exchanges of one field apart.
+/// The turn of an exchange.
+pub(super) struct Leases {
+    /// It keeps two exchanges of one pattern apart.
+    pub target: Arc<Lease>,
+    /// Given up once all is packed. Without it `target` allows the reading too, and a face may be sent as it lies.
+    pub source: Option<Arc<Lease>>,
+}
+
+impl Leases {
+    pub fn one(lease: Arc<Lease>) -> Self {
+        Self { target: lease, source: None }
+    }
+
+    pub fn source(&self) -> &Arc<Lease> {
+        self.source.as_ref().unwrap_or(&self.target)
+    }
+}
+
+/// Moves the cells of the fields' fronts.
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(super) struct Start {
-    pub field: Arc<Description>,
-    pub corners: bool,
+    pub pattern: Pattern,
     pub site: Site,
-    pub lease: Result<Arc<Lease>>,
-    /// Told when the local halos are made and the messages posted.
-    pub posted: Option<Outcome>,
-    pub arrived: Outcome,
+    pub leases: Result<Leases>,
+    /// Told when the local copies are made and the messages posted. After a failure it is only dropped.
+    pub posted: Option<oneshot::Sender<()>>,
+    pub arrived: Arrived,
 }
 
-pub(super) type Outcome = oneshot::Sender<Result<()>>;
+/// Told what a GPU still has to pass.
+pub(super) type Arrived = oneshot::Sender<Result<Vec<Fence>>>;
 
 /// A field is gone.
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(super) struct Forget(pub BufferId);
 
-/// A plan with its channels and memory, made once and run many times.
-struct Route {
-    home: Arc<Home>,
-    label: String,
-    wiring: Wiring,
-    element_size: usize,
-    fixed: Memory,
-    staging: Memory,
-}
-
-impl Route {
-    fn new(node: &Rc<Node>, field: &Description, corners: bool) -> Result<Self> {
-        let plan = field.plan(corners, false);
-        let no_memory = |cause| error!(Memory, "out of memory for the halo messages of {}: {cause}", field.store.label);
-        Ok(Self {
-            home: node.home.clone(),
-            label: field.store.label.clone(),
-            element_size: field.element_size,
-            fixed: Memory::holding(&field.fixed).map_err(no_memory)?,
-            staging: Memory::new(plan.staging * field.element_size).map_err(no_memory)?,
-            wiring: Wiring::new(node, field, corners, plan)?,
-        })
-    }
-
-    fn post(self: Rc<Self>, node: &Node, buffer: BufferId, site: Site, lease: Arc<Lease>, arrived: Outcome) {
-        let (cells, packing) = (lease.front(buffer).host(), self.home.start_span());
-        let (plan, size) = (&self.wiring.plan, self.element_size);
-        plan.wraps.iter().for_each(|wrap| copy(cells, cells, size, wrap));
-        plan.fills.iter().for_each(|fill| copy(&self.fixed, cells, size, fill));
-        plan.own_pieces.iter().for_each(|piece| copy(cells, cells, size, piece));
-        plan.sends.iter().flat_map(|message| &message.copies).for_each(|pack| copy(cells, &self.staging, size, pack));
-        self.home.end_span(packing, Activity::Pack, &self.label);
-        let region = |message: &plan::Message| -> Region {
-            let memory = if message.copies.is_empty() { cells } else { &self.staging };
-            memory.region(message.elements.start * size..message.elements.end * size, lease.clone())
-        };
-        let (route, turn) = (self.clone(), lease.clone());
-        let done = Box::new(move || {
-            let unpacking = route.home.start_span();
-            let copies = route.wiring.plan.receives.iter().flat_map(|message| &message.copies);
-            copies.for_each(|unpack| copy(&route.staging, turn.front(buffer).host(), size, unpack));
-            route.home.end_span(unpacking, Activity::Unpack, &route.label);
-            // The waiting task runs only after the lease is released here. Waking it first lets the device take that
-            // release and the task's next request in one go.
-            let _may_have_left = arrived.send(Ok(()));
-        });
-        self.wiring.post(node, site, region, done);
-    }
-}
-
-impl GridActor {
-    fn route(&mut self, field: &Description, corners: bool) -> Result<Rc<Route>> {
-        Ok(match self.routes.entry((field.store.id, corners)) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new.insert(Rc::new(Route::new(&self.node, field, corners)?)).clone(),
-        })
-    }
-}
-
 impl Handler<Start> for GridActor {
     type Result = ();
 
-    fn handle(&mut self, Start { field, corners, site, lease, posted, arrived }: Start, _: &mut Context<Self>) {
-        match lease.and_then(|lease| Ok((self.route(&field, corners)?, lease))) {
-            Ok((route, lease)) => {
-                route.post(&self.node, field.store.id, site, lease, arrived);
-                let _may_have_left = posted.map(|posted| posted.send(Ok(())));
+    fn handle(&mut self, Start { pattern, site, leases, posted, arrived }: Start, _: &mut Context<Self>) {
+        if let Some(routes) = self.on_gpu.clone() {
+            let outcome = async move {
+                let leases = leases?;
+                routes.get(&pattern).await?.exchange(leases, site, posted).await
+            };
+            return drop(actix::spawn(async { drop(arrived.send(outcome.await)) }));
+        }
+        let make = || Route::new(&self.node, &pattern).map(Rc::new);
+        match leases.and_then(|leases| Ok((self.routes.get(&pattern, make)?, leases))) {
+            Ok((route, leases)) => {
+                route.post(&self.node, site, leases, arrived);
+                let _may_have_left = posted.map(|posted| posted.send(()));
             }
-            Err(error) => drop(posted.unwrap_or(arrived).send(Err(error))),
+            Err(error) => drop(arrived.send(Err(error))),
         }
     }
 }
@@ -132,8 +100,7 @@ impl Handler<Forget> for GridActor {
     type Result = ();
 
     fn handle(&mut self, Forget(buffer): Forget, _: &mut Context<Self>) {
-        for corners in [false, true] {
-            self.routes.remove(&(buffer, corners));
-        }
+        self.routes.forget(buffer);
+        self.on_gpu.iter().for_each(|routes| routes.forget(buffer));
     }
 }

@@ -47,6 +47,10 @@ impl Decomposition {
         from_fn(|axis| self.bounds[axis][self.parts(axis)])
     }
 
+    pub fn cuts(&self) -> [Vec<usize>; 3] {
+        from_fn(|axis| self.bounds[axis][1..self.parts(axis)].to_vec())
+    }
+
     fn parts(&self, axis: usize) -> usize {
         self.bounds[axis].len() - 1
     }
@@ -73,6 +77,18 @@ impl Decomposition {
 
     pub fn rank(&self, at: Coordinates) -> Rank {
         Rank((at[0] * self.parts(1) + at[1]) * self.parts(2) + at[2])
+    }
+
+    /// The rank that is so many blocks with cells away.
+    pub fn neighbour(&self, rank: Rank, distance: [isize; 3], periodic: [bool; 3]) -> Option<Rank> {
+        let mut at = self.coordinates(rank)?;
+        for axis in (0..3).filter(|&axis| distance[axis] != 0) {
+            let parts = Vec::from_iter((0..self.parts(axis)).filter(|&part| !self.range(axis, part).is_empty()));
+            let place = parts.partition_point(|&part| part < at[axis]) as i128 + distance[axis] as i128;
+            let place = if periodic[axis] { place.rem_euclid(parts.len() as i128) } else { place };
+            at[axis] = *parts.get(usize::try_from(place).ok()?)?;
+        }
+        Some(self.rank(at))
     }
 
     /// Empty along every axis for a rank with no cells.

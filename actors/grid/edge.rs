@@ -8,6 +8,17 @@ pub enum Edge<T> {
     Fixed(T),
     /// The cells inside, in reverse: the first cell outside equals the last inside.
     Mirror,
+    /// What you put there, with [`Field::fill_edges`](crate::Field::fill_edges) or a view. It starts as zero. No
+    /// exchange and no kernel changes a cell beyond such an end, corners included.
+    User,
+}
+
+/// An [`Edge`] without its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Wall {
+    Fixed,
+    Mirror,
+    User,
 }
 
 /// An end of an axis.
@@ -23,22 +34,31 @@ pub enum Side {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ends {
     Periodic,
-    /// Whether each side mirrors; otherwise it is fixed.
-    Walls([bool; 2]),
+    Walls([Wall; 2]),
 }
 
 impl Ends {
-    /// The cell whose value a position has, or the side whose fixed value it has. It may be any distance outside.
+    pub fn has(self, wall: Wall) -> bool {
+        matches!(self, Self::Walls(walls) if walls.contains(&wall))
+    }
+
+    pub fn is(self, wall: Wall, side: Side) -> bool {
+        matches!(self, Self::Walls(walls) if walls[side as usize] == wall)
+    }
+
+    /// The cell whose value a position has, or the side beyond which it lies. It may be any distance outside.
     pub fn resolve(self, position: isize, length: usize) -> Result<usize, Side> {
         let length = length as isize;
         match self {
             Self::Periodic => Ok(position.rem_euclid(length) as usize),
-            Self::Walls([true, true]) => {
+            Self::Walls([Wall::Mirror, Wall::Mirror]) => {
                 let folded = position.rem_euclid(2 * length);
                 Ok(folded.min(2 * length - 1 - folded) as usize)
             }
-            Self::Walls([true, _]) if position < 0 => self.resolve(-1 - position, length as usize),
-            Self::Walls([_, true]) if position >= length => self.resolve(2 * length - 1 - position, length as usize),
+            Self::Walls([Wall::Mirror, _]) if position < 0 => self.resolve(-1 - position, length as usize),
+            Self::Walls([_, Wall::Mirror]) if position >= length => {
+                self.resolve(2 * length - 1 - position, length as usize)
+            }
             Self::Walls(_) if position < 0 => Err(Side::Low),
             Self::Walls(_) if position >= length => Err(Side::High),
             Self::Walls(_) => Ok(position as usize),

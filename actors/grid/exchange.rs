@@ -1,21 +1,21 @@
-//! Exchanging a field's halo by hand.
+//! Exchanging halos by hand, and adding them back into their owners.
 
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::task::{Context, Poll};
 
-use tokio::sync::oneshot;
+use super::directions::Directions;
+use super::pattern::{Member, Motion, Pattern};
+use super::transfer::{Arrival, Transfer};
+use super::{Field, handle, three_axes};
+use crate::actors::device::{Element, Event, Number, Type};
+use crate::error::{Error, Result, error};
+use crate::observe::Site;
 
-use super::actor::{Outcome, Start};
-use super::field::{Core, HALO, OWNED};
-use crate::actors::device::Lease;
-use crate::error::{Error, Result};
-use crate::observe::{Site, Stopwatch};
-
-/// An exchange that has not started, from [`Field::exchange`](crate::Field::exchange). Awaiting it does all of it.
+/// An exchange that has not started, from [`Field::exchange`] or, with `ADDS`, from [`Field::accumulate`]. Awaiting it
+/// does all of it.
 ///
-/// Every rank exchanges a field equally often, with the same options.
+/// Every rank makes the same exchanges, with the same fields and directions. Two that write different cells may start in
+/// any order; others need the same order on all ranks.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -38,82 +38,113 @@ use crate::observe::{Site, Stopwatch};
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 #[must_use = "an exchange does nothing until it is started or awaited"]
-pub struct Exchange {
-    pub(super) field: Rc<Core>,
-    pub(super) corners: bool,
-    pub(super) site: Site,
+pub struct Exchange<const D: usize, const ADDS: bool = false> {
+    grid: Rc<handle::Core>,
+    pattern: Pattern,
+    mistake: Option<Error>,
+    after: Option<Event>,
+    site: Site,
 }
 
-impl Exchange {
+impl<const D: usize> Exchange<D> {
+    pub(super) fn new<T>(field: &Field<T, D>, site: Site) -> Self {
+        Self::of(field, Motion::AtLeast(Directions::ALL), site)
+    }
+
+    /// Takes another field of the grid along. Each neighbour gets one message for all of them.
+    pub fn and<T: Element>(self, field: &Field<T, D>) -> Self {
+        let motion = self.pattern.0[0].motion;
+        self.with(field, motion)
+    }
+
     /// Only the faces are wanted. Halo cells that are outside along two or three axes may then hold anything.
     pub fn faces(self) -> Self {
-        Self { corners: false, ..self }
+        self.moving(|_| Motion::AtLeast(Directions::faces()))
+    }
+}
+
+impl<const D: usize> Exchange<D, true> {
+    pub(super) fn new<T: Number>(field: &Field<T, D>, site: Site) -> Self {
+        Self::of(field, Motion::Back(Directions::ALL, Type::of::<T>()), site)
     }
 
-    /// Waits for earlier operations on the field, then packs and posts its messages.
-    ///
-    /// Until the halo has arrived the owned cells can be read. Whatever reads the halo or writes the field waits.
-    pub async fn start(self) -> Result<Arrival> {
-        let (posted, posting) = oneshot::channel();
-        let arrival = self.enqueue(Some(posted));
-        outcome(posting.await).map(|()| arrival)
+    /// Takes another field of the grid along. Each neighbour gets one message for all of them.
+    pub fn and<T: Number>(self, field: &Field<T, D>) -> Self {
+        let Motion::Back(directions, _) = self.pattern.0[0].motion else { unreachable!("it adds") };
+        self.with(field, Motion::Back(directions, Type::of::<T>()))
+    }
+}
+
+impl<const D: usize, const ADDS: bool> Exchange<D, ADDS> {
+    fn of<T>(field: &Field<T, D>, motion: Motion, site: Site) -> Self {
+        let pattern = Pattern(vec![Member::new(&field.core.description, motion)]);
+        Self { grid: field.core.grid.clone(), pattern, mistake: None, after: None, site }
     }
 
-    /// On the host, the device passes the lease straight to the grid actor.
-    fn enqueue(self, posted: Option<Outcome>) -> Arrival {
-        let (Self { field: core, corners, site }, (arrived, arrival)) = (self, oneshot::channel());
-        let uses = vec![core.usage(OWNED, HALO)];
-        if let Some(halo) = core.on_gpu.clone() {
-            let turn = core.grid.engine.operate(uses, None);
-            actix::spawn(async move { halo.exchange(turn.await, corners, site, posted, arrived).await });
-            return Arrival::new(&core, arrival);
+    fn with<T>(mut self, field: &Field<T, D>, motion: Motion) -> Self {
+        let new = &field.core.description;
+        if !Rc::ptr_eq(&field.core.grid, &self.grid) {
+            self.mistake = Some(error!(Invalid, "an exchange on {} cannot take {field:?} along", self.grid.label));
+        } else if self.pattern.0.iter().all(|member| member.to.store.id != new.store.id) {
+            self.pattern.0.push(Member::new(new, motion));
         }
-        let (actor, field) = (core.description.actor.clone(), core.description.clone());
-        let start = move |lease| actor.do_send(Start { field, corners, site, lease, posted, arrived });
-        core.grid.engine.enqueue(uses, start);
-        Arrival::new(&core, arrival)
+        self
+    }
+
+    fn moving(mut self, change: impl Fn(Motion) -> Motion) -> Self {
+        self.pattern.0.iter_mut().for_each(|member| member.motion = change(member.motion));
+        self
+    }
+
+    /// Only these parts of the halo. The others are not touched, and an exchange of them is independent of this one.
+    ///
+    /// A direction has -1, 0 or 1 along each axis: `[1, 0]` is the face beyond the high end of axis 0, and `[1, -1]` a
+    /// corner.
+    pub fn directions(mut self, directions: impl IntoIterator<Item = [isize; D]>) -> Self {
+        let is_valid = |direction: &[isize; D]| {
+            let is_valid = *direction != [0; D] && direction.iter().all(|along| (-1..=1).contains(along));
+            if !is_valid {
+                let rule = "it has -1, 0 or 1 along each axis, and not only zeros";
+                self.mistake = Some(error!(Invalid, "{}: {direction:?} is no direction; {rule}", self.pattern.label()));
+            }
+            is_valid
+        };
+        let chosen = directions.into_iter().filter(is_valid).map(|direction| three_axes(direction, 0)).collect();
+        self.moving(|motion| match motion {
+            Motion::Back(_, of) => Motion::Back(chosen, of),
+            _ => Motion::Exactly(chosen),
+        })
+    }
+
+    /// It also waits for this event, of any device, and fails if that does.
+    pub fn after(self, event: &Event) -> Self {
+        Self { after: Some(Event::all(self.after.iter().chain([event]))), ..self }
+    }
+
+    /// Takes its place in the device's order, and returns at once.
+    pub fn enqueue(self) -> Arrival {
+        self.transfer().enqueue()
+    }
+
+    /// Waits until the [source is free](Arrival::source_free): all is packed and posted.
+    ///
+    /// Until it is delivered, only what touches the cells that it writes has to wait.
+    pub async fn start(self) -> Result<Arrival> {
+        let arrival = self.enqueue();
+        arrival.source_free().finished().await.map(|()| arrival)
+    }
+
+    fn transfer(self) -> Transfer {
+        let Self { grid, pattern, mistake, after, site } = self;
+        Transfer { grid, pattern: mistake.map_or(Ok(pattern), Err), after, site }
     }
 }
 
-impl IntoFuture for Exchange {
+impl<const D: usize, const ADDS: bool> IntoFuture for Exchange<D, ADDS> {
     type Output = Result<()>;
-    type IntoFuture = Arrival;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<()>>>>;
 
-    fn into_future(self) -> Arrival {
-        self.enqueue(None)
+    fn into_future(self) -> Self::IntoFuture {
+        self.transfer().whole()
     }
-}
-
-/// [`Exchange::start`] as part of a longer operation, whose lease allows it.
-pub(super) async fn start_under(lease: &Arc<Lease>, core: &Core, corners: bool, site: Site) -> Result<Arrival> {
-    let ((posted, posting), (arrived, arrival)) = (oneshot::channel(), oneshot::channel());
-    let (field, lease) = (core.description.clone(), Ok(lease.clone()));
-    core.description.actor.do_send(Start { field, corners, site, lease, posted: Some(posted), arrived });
-    outcome(posting.await).map(|()| Arrival::new(core, arrival))
-}
-
-/// The end of an [`Exchange`] that has started. The exchange goes on if this is dropped.
-pub struct Arrival {
-    arrived: oneshot::Receiver<Result<()>>,
-    stopwatch: Stopwatch,
-}
-
-impl Arrival {
-    fn new(field: &Core, arrived: oneshot::Receiver<Result<()>>) -> Self {
-        let stopwatch = Stopwatch::new(&field.world.node().home, format_args!("the halo of {}", field.label()));
-        Self { arrived, stopwatch }
-    }
-}
-
-impl Future for Arrival {
-    type Output = Result<()>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let poll = Pin::new(&mut self.arrived).poll(cx);
-        self.stopwatch.time(poll).map(outcome)
-    }
-}
-
-fn outcome(told: Result<Result<()>, oneshot::error::RecvError>) -> Result<()> {
-    told.map_err(|_| Error::ended())?
 }

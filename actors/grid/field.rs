@@ -1,32 +1,24 @@
 //! A field's handle, and the ways to reach its cells from the host.
 
 use std::any::Any;
+use std::array::from_fn;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use actix::Addr;
 use ndarray::{Dim, Dimension, s};
 
-use super::actor::{Forget, GridActor};
-use super::decomposition::Decomposition;
-use super::edge::Ends;
-use super::gpu::GpuHalo;
-use super::layout::Layout;
+use super::description::Description;
+use super::layout::OWNED;
 use super::{Exchange, Grid, handle, own_axes};
 use crate::World;
 use crate::actors::device::host::Shown;
-use crate::actors::device::{Access, Bound, BufferId, Cuboid, Element, Operand, Parts, Store, Use, View, ViewMut};
+use crate::actors::device::{Bound, BufferId, Cuboid, Element, Number, Operand, Parts, Use, View, ViewMut};
 use crate::bridge::Claim;
 use crate::error::Result;
 use crate::observe::Site;
-use crate::runtime::Seat;
-
-/// The parts of a field's buffer.
-pub(super) const OWNED: Parts = Parts(1);
-pub(super) const HALO: Parts = Parts(2);
 
 /// ranktor's own loops over cells let the rank's actors run after about this many.
 pub(super) const CELLS_A_BREATH: usize = 1 << 17;
@@ -60,28 +52,11 @@ pub struct Field<T, const D: usize> {
 /// A field with its type forgotten.
 pub(super) struct Core {
     pub grid: Rc<handle::Core>,
+    pub name: String,
     pub description: Arc<Description>,
-    pub layout: Layout,
     /// In the field's own scope of collectives.
     pub world: World,
-    /// Only if the field lives on one.
-    pub on_gpu: Option<Rc<GpuHalo>>,
     pub _claim: Rc<Claim>,
-}
-
-/// What the grid actor needs to know of a field.
-pub(super) struct Description {
-    pub actor: Addr<GridActor>,
-    pub store: Arc<Store>,
-    /// Stands for the field and its grid, on every rank that describes them alike.
-    pub fingerprint: u64,
-    pub seat: Seat,
-    pub decomposition: Arc<Decomposition>,
-    pub element_size: usize,
-    pub halo: [usize; 3],
-    pub ends: [Ends; 3],
-    /// The fixed value of each of the six edges.
-    pub fixed: Vec<u8>,
 }
 
 impl Core {
@@ -89,21 +64,10 @@ impl Core {
         &self.description.store.label
     }
 
-    pub fn usage(&self, reads: Parts, writes: Parts) -> Use {
-        Use { store: self.description.store.clone(), access: Access::to_parts(reads, writes), doubled: false }
-    }
-
     fn show(&self, cells: Cuboid, used: Use, view: Option<Site>) -> impl Future<Output = Result<Shown>> + use<> {
         let (engine, size) = (self.grid.engine.clone(), self.description.element_size);
-        let cells = (self.layout.place(&cells), cells.shape());
+        let cells = (self.description.layout.place(&cells), cells.shape());
         async move { engine.show(used, view, cells, size).await }
-    }
-}
-
-/// A queued exchange shares the description, so the grid actor forgets nothing that one still needs.
-impl Drop for Description {
-    fn drop(&mut self) {
-        self.actor.do_send(Forget(self.store.id));
     }
 }
 
@@ -117,9 +81,9 @@ impl<T: Element, const D: usize> Field<T, D> {
         Grid(self.core.grid.clone())
     }
 
-    /// The width of its halo.
-    pub fn halo(&self) -> usize {
-        self.core.description.halo[2]
+    /// The widths of its halo, below and above along each axis.
+    pub fn halo(&self) -> [[usize; 2]; D] {
+        own_axes(&self.core.description.halo)
     }
 
     /// Sets each of this rank's cells to what `value` gives for its index in the whole grid.
@@ -127,33 +91,65 @@ impl<T: Element, const D: usize> Field<T, D> {
         let (mut cells, block) = (self.cells_to_write().await?, &self.core.grid.block);
         let length = block[2].len().clamp(1, CELLS_A_BREATH);
         let rows = block[1].len().clamp(1, CELLS_A_BREATH / length);
-        for Cuboid([x, y, z]) in self.core.layout.owned().tiles([CELLS_A_BREATH / length / rows, rows, length]) {
+        for Cuboid([x, y, z]) in
+            self.core.description.layout.owned().tiles([CELLS_A_BREATH / length / rows, rows, length])
+        {
             let first = [x.start, y.start, z.start];
             for (index, cell) in cells.slice_mut(s![x, y, z]).indexed_iter_mut() {
                 let index: [usize; 3] = index.into();
-                *cell = value(own_axes(&std::array::from_fn(|axis| {
-                    block[axis].start + first[axis] as usize + index[axis]
-                })));
+                *cell = value(own_axes(&from_fn(|axis| block[axis].start + first[axis] as usize + index[axis])));
             }
             self.core.world.node().breathe().await;
         }
         Ok(())
     }
 
+    /// Sets each of this rank's halo cells beyond an [`Edge::User`](crate::Edge::User) to what `value` gives for its
+    /// index. That is negative below the grid, and is not wrapped or mirrored along the other axes.
+    pub async fn fill_edges(&self, mut value: impl FnMut([isize; D]) -> T) -> Result<()> {
+        let block = &self.core.grid.block;
+        for cells in self.core.description.user_cells() {
+            let (first, used) = (cells.start(), self.core.description.usage(Parts::NONE, Parts::ALL));
+            for (index, cell) in ViewMut::<T, 3>::new(self.core.show(cells, used, None).await?).indexed_iter_mut() {
+                let index: [usize; 3] = index.into();
+                *cell = value(own_axes(&from_fn(|axis| first[axis] + (block[axis].start + index[axis]) as isize)));
+            }
+        }
+        Ok(())
+    }
+
     /// Fills the halo from the neighbours and the edges, in all directions.
     #[track_caller]
-    pub fn exchange(&self) -> Exchange {
-        Exchange { field: self.core.clone(), corners: true, site: Location::caller() }
+    pub fn exchange(&self) -> Exchange<D> {
+        Exchange::<D>::new(self, Location::caller())
+    }
+
+    /// The reverse of an exchange: adds each halo cell into the cell that it stands for, on whichever rank. Cells
+    /// beyond a fixed edge or the user's stand for none. The halo itself stays as it is.
+    ///
+    /// The order of the additions depends only on the split.
+    #[track_caller]
+    pub fn accumulate(&self) -> Exchange<D, true>
+    where
+        T: Number,
+    {
+        Exchange::<D, true>::new(self, Location::caller())
     }
 
     /// The owned cells, for an operation of ranktor's own. Unlike a view, others wait for it.
     pub(super) async fn cells_to_write(&self) -> Result<ViewMut<T, 3>> {
-        self.core.show(self.core.layout.owned(), self.core.usage(Parts::NONE, OWNED), None).await.map(ViewMut::new)
+        self.core
+            .show(self.core.description.layout.owned(), self.core.description.usage(Parts::NONE, OWNED), None)
+            .await
+            .map(ViewMut::new)
     }
 
     /// As [`Self::cells_to_write`].
     pub(super) async fn cells_to_read(&self) -> Result<View<T, 3>> {
-        self.core.show(self.core.layout.owned(), self.core.usage(OWNED, Parts::NONE), None).await.map(View::new)
+        self.core
+            .show(self.core.description.layout.owned(), self.core.description.usage(OWNED, Parts::NONE), None)
+            .await
+            .map(View::new)
     }
 
     #[track_caller]
@@ -168,7 +164,7 @@ impl<T: Element, const D: usize> Field<T, D> {
     }
 }
 
-/// Views, for loops of your own. On a GPU a view is a copy, which `write` sends back when it is dropped.
+/// Views, for loops of your own. On a GPU a view is a copy, which goes back when it is dropped, if it may be written.
 ///
 /// The bound holds for every `D` that a grid can have.
 impl<T: Element, const D: usize> Field<T, D>
@@ -178,19 +174,33 @@ where
     /// This rank's own cells. Index 0 is the start of [`Grid::block`].
     #[track_caller]
     pub fn owned(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
-        self.view(self.core.layout.owned(), self.core.usage(OWNED, Parts::NONE), View::new)
+        self.view(self.core.description.layout.owned(), self.core.description.usage(OWNED, Parts::NONE), View::new)
     }
 
-    /// This rank's own cells with their halo. Index [`Self::halo`] is the start of [`Grid::block`].
+    /// This rank's own cells with their halo. [`Grid::block`] starts after the lower [widths](Self::halo).
     #[track_caller]
     pub fn read(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
-        self.view(self.core.layout.with_halo(), self.core.usage(Parts::ALL, Parts::NONE), View::new)
+        self.view(
+            self.core.description.layout.with_halo(),
+            self.core.description.usage(Parts::ALL, Parts::NONE),
+            View::new,
+        )
     }
 
     /// This rank's own cells, to change. Index 0 is the start of [`Grid::block`].
     #[track_caller]
     pub fn write(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
-        self.view(self.core.layout.owned(), self.core.usage(Parts::NONE, OWNED), ViewMut::new)
+        self.view(self.core.description.layout.owned(), self.core.description.usage(Parts::NONE, OWNED), ViewMut::new)
+    }
+
+    /// The cells of [`Self::read`], to change: for what is [accumulated](Self::accumulate), and for edges of your own.
+    #[track_caller]
+    pub fn write_all(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
+        self.view(
+            self.core.description.layout.with_halo(),
+            self.core.description.usage(Parts::NONE, Parts::ALL),
+            ViewMut::new,
+        )
     }
 }
 

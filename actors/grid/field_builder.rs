@@ -5,23 +5,27 @@ use std::array::from_fn;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::actor::GridActor;
-use super::edge::Ends;
-use super::field::{Core, Description};
-use super::gpu::GpuHalo;
-use super::layout::Layout;
+use super::description::Description;
+use super::edge::{Ends, Wall};
+use super::field::Core;
+use super::layout::{Layout, Widths};
 use super::{Edge, Field, Side, handle, own_axes, three_axes};
 use crate::actors::device::Element;
 use crate::bridge::fingerprint;
 use crate::error::{Result, error};
 use crate::transport::ALIGNMENT;
 
+/// A plan looks at each cell across a halo.
+const WIDEST: usize = 1 << 20;
+
 /// Describes a [`Field`]. Every rank builds it alike; if they differ, the job fails and says how.
 #[must_use]
 pub struct FieldBuilder<T, const D: usize> {
     grid: Rc<handle::Core>,
+    name: String,
     label: String,
     halo: usize,
+    widths: Vec<(usize, Side, usize)>,
     everywhere: Edge<T>,
     single: Vec<(usize, Side, Edge<T>)>,
 }
@@ -35,12 +39,26 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             )
         };
         let label = format!("field {name:?} of {}", grid.label);
-        Self { grid, label, halo: 1, everywhere: Edge::Fixed(T::zeroed()), single: Vec::new() }
+        Self {
+            grid,
+            name: name.into(),
+            label,
+            halo: 1,
+            widths: Vec::new(),
+            everywhere: Edge::Fixed(T::zeroed()),
+            single: Vec::new(),
+        }
     }
 
     /// How many cells round its block each rank keeps a copy of; 1 by default. It may be wider than a block.
     pub fn halo(self, width: usize) -> Self {
         Self { halo: width, ..self }
+    }
+
+    /// The halo's width at one end of an axis, whatever [`Self::halo`] says.
+    pub fn halo_at(mut self, axis: usize, side: Side, width: usize) -> Self {
+        self.widths.push((axis, side, width));
+        self
     }
 
     /// What lies beyond every end that is not periodic. By default, fixed zeros.
@@ -56,9 +74,10 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
 
     /// Does not wait for the other ranks. The memory is taken by the first operation, which fails if there is none.
     pub fn build(self) -> Result<Field<T, D>> {
-        let edges = self.all_edges()?;
-        let Self { grid, label, halo: width, .. } = self;
-        let (halo, size) = (three_axes([width; D], 0), grid.decomposition.size());
+        let (edges, halo) = (self.all_edges()?, self.all_widths()?);
+        let (Self { grid, name, label, .. }, own) = (self, own_axes::<_, D>(&halo));
+        let width = if own == [[own[0][0]; 2]; D] { own[0][0].to_string() } else { format!("{own:?}") };
+        let size = grid.decomposition.size();
         // Checking the whole grid makes all ranks agree, and covers every block.
         let layout = Layout::new(size, halo)
             .filter(|whole| whole.elements.checked_mul(2 * size_of::<T>()).is_some())
@@ -67,6 +86,10 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
                 error!(Memory, "{label}: {:?} cells with a halo of {width} fit in no memory", own_axes::<_, D>(&size))
             })?;
 
+        if halo.as_flattened().iter().any(|&width| width > WIDEST) {
+            return Err(error!(Limit, "{label}: a halo of {width} is wider than the {WIDEST} cells that one may have"));
+        }
+
         let mut traits = vec![format!("cells of type `{}`", type_name::<T>()), format!("a halo of {width}")];
         for axis in (3 - D..3).filter(|&axis| !grid.periodic[axis]) {
             traits.extend([Side::Low, Side::High].map(|side| describe(edges[axis][side as usize], axis + D - 3, side)));
@@ -74,37 +97,49 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         let claim = grid.world.claim(label.clone(), traits)?;
 
         let value = |edge: Edge<T>| if let Edge::Fixed(value) = edge { value } else { T::zeroed() };
-        let walls = |axis: usize| Ends::Walls(edges[axis].map(|edge| matches!(edge, Edge::Mirror)));
+        let wall = |edge: Edge<T>| match edge {
+            Edge::Fixed(_) => Wall::Fixed,
+            Edge::Mirror => Wall::Mirror,
+            Edge::User => Wall::User,
+        };
+        let walls = |axis: usize| Ends::Walls(edges[axis].map(wall));
         let fingerprint = fingerprint((grid.claim.fingerprint, claim.fingerprint));
         let description = Arc::new(Description {
-            actor: GridActor::local(&grid.world),
+            actor: grid.actor.clone(),
             store: grid.engine.store(label, layout.elements * size_of::<T>()),
             fingerprint,
             seat: grid.world.team().seat.clone(),
             decomposition: grid.decomposition.clone(),
             element_size: size_of::<T>(),
+            axes: D,
             halo,
+            layout,
             ends: from_fn(|axis| if grid.periodic[axis] { Ends::Periodic } else { walls(axis) }),
             fixed: bytemuck::bytes_of(&edges.map(|sides| sides.map(value))).to_vec(),
         });
-        let on_gpu = GpuHalo::new(&grid, &description);
-        Ok(Field::new(Core {
-            on_gpu,
-            world: grid.world.scope_of(fingerprint),
-            grid,
-            description,
-            layout,
-            _claim: claim,
-        }))
+        Ok(Field::new(Core { world: grid.world.scope_of(fingerprint), grid, name, description, _claim: claim }))
+    }
+
+    /// Its number among the three.
+    fn inner_axis(&self, axis: usize) -> Result<usize> {
+        if axis >= D {
+            return Err(error!(Invalid, "{}: there is no axis {axis}; the axes are 0 to {}", self.label, D - 1));
+        }
+        Ok(3 - D + axis)
+    }
+
+    fn all_widths(&self) -> Result<Widths> {
+        let mut widths = three_axes([[self.halo; 2]; D], [0; 2]);
+        for &(axis, side, width) in &self.widths {
+            widths[self.inner_axis(axis)?][side as usize] = width;
+        }
+        Ok(widths)
     }
 
     fn all_edges(&self) -> Result<[[Edge<T>; 2]; 3]> {
         let mut edges = [[self.everywhere; 2]; 3];
         for &(axis, side, edge) in &self.single {
-            if axis >= D {
-                return Err(error!(Invalid, "{}: there is no axis {axis}; the axes are 0 to {}", self.label, D - 1));
-            }
-            if self.grid.periodic[3 - D + axis] {
+            if self.grid.periodic[self.inner_axis(axis)?] {
                 return Err(error!(Invalid, "{}: axis {axis} is periodic, so it has no edges", self.label));
             }
             edges[3 - D + axis][side as usize] = edge;
@@ -119,5 +154,6 @@ fn describe<T: Element>(edge: Edge<T>, axis: usize, side: Side) -> String {
             format!("the fixed bytes {:02x?} at the {side:?} end of axis {axis}", bytemuck::bytes_of(&value))
         }
         Edge::Mirror => format!("a mirror at the {side:?} end of axis {axis}"),
+        Edge::User => format!("the user's cells at the {side:?} end of axis {axis}"),
     }
 }

@@ -5,7 +5,11 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use actix::Addr;
+
+use super::actor::GridActor;
 use super::decomposition::Decomposition;
+use super::gpu::GpuRoutes;
 use super::{FieldBuilder, own_axes, three_axes};
 use crate::World;
 use crate::actors::device::{Element, Engine};
@@ -41,6 +45,9 @@ pub(super) struct Core {
     /// In the grid's own scope of collectives.
     pub world: World,
     pub engine: Engine,
+    pub actor: Addr<GridActor>,
+    /// Only if its fields live on one.
+    pub on_gpu: Option<Rc<GpuRoutes>>,
     pub claim: Rc<Claim>,
 }
 
@@ -58,6 +65,19 @@ impl<const D: usize> Grid<D> {
     /// The cells that this rank owns. On a rank with none, every range is empty.
     pub fn block(&self) -> [Range<usize>; D] {
         own_axes(&self.0.block)
+    }
+
+    /// The split, as [`GridBuilder::cuts`] takes it.
+    pub fn cuts(&self) -> [Vec<usize>; D] {
+        own_axes(&self.0.decomposition.cuts())
+    }
+
+    /// The rank whose block is this many blocks from this rank's along each axis; blocks with no cells do not count.
+    ///
+    /// It is `None` beyond an end that is not periodic, and on a rank with no cells.
+    pub fn neighbour(&self, direction: [isize; D]) -> Option<usize> {
+        let Core { decomposition, periodic, world, .. } = &*self.0;
+        decomposition.neighbour(Rank(world.rank()), three_axes(direction, 0), *periodic).map(|rank| rank.0)
     }
 
     /// A field with one `T` in every cell, all zero at first.
@@ -106,6 +126,7 @@ impl<const D: usize> GridBuilder<D> {
         let device = format!("the device `{}` (RANKTOR_DEVICE)", engine.info.kind);
         let traits = vec![format!("a size of {size:?}"), format!("the periodic axes {periodic:?}"), split, device];
         let claim = world.claim(label.clone(), traits)?;
+        let (actor, on_gpu) = GridActor::local(world.node(), &engine);
         Ok(Grid(Rc::new(Core {
             label,
             block: decomposition.block(Rank(world.rank())),
@@ -113,6 +134,8 @@ impl<const D: usize> GridBuilder<D> {
             periodic: three_axes(periodic, true),
             world: world.scope_of(claim.fingerprint),
             engine,
+            actor,
+            on_gpu,
             claim,
         })))
     }

@@ -1,28 +1,46 @@
 //! The grid actor: decomposition, fields, halo exchange and files. It uses the device.
 //!
 //! Inside, a grid always has three axes. One with fewer gets leading axes of length 1, which have no halo.
-//! `decomposition`, `layout`, `edge` and `plan` are geometry with no I/O.
+//! `decomposition`, `directions`, `layout`, `edge`, `tiling` and `plan` are geometry with no I/O.
+//!
+//! Whatever moves cells between ranks is a `pattern`. `transfer` gets it its turn, and the `actor` runs its `route`.
+//! A kernel's `steps` follow a `course`, in `host_steps` or `gpu`.
 
 mod actor;
+mod course;
 mod decomposition;
+mod description;
+mod directions;
 mod edge;
 mod exchange;
 mod field;
 mod field_builder;
+mod field_copy;
+mod files;
 mod gpu;
 mod handle;
-mod iterate;
+mod host_steps;
 mod layout;
-mod npy;
+mod pass;
+mod pattern;
 mod plan;
+mod route;
+mod steps;
+mod tiling;
+mod totals;
+mod transfer;
 mod wiring;
 
 pub use edge::{Edge, Side};
-pub use exchange::{Arrival, Exchange};
+pub use exchange::Exchange;
 pub use field::Field;
 pub use field_builder::FieldBuilder;
+pub use field_copy::FieldCopy;
+pub use files::{Vtk, npy_shape, read_npy, write_npy};
 pub use handle::{Grid, GridBuilder};
-pub use npy::{npy_shape, read_npy, write_npy};
+pub use pass::{Pass, Payload};
+pub use steps::Steps;
+pub use transfer::Arrival;
 
 /// Puts `leading` in front of the user's axes.
 fn three_axes<T: Clone, const D: usize>(axes: [T; D], leading: T) -> [T; 3] {

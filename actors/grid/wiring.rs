@@ -1,51 +1,99 @@
-//! A field's halo plan with its channels, which both back ends run many times.
+//! A pattern's plans with their channels, which both back ends make once and run many times.
 
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
-use super::field::Description;
-use super::plan::{Geometry, Message, Plan};
+use rustc_hash::FxHashMap;
+
+use super::pattern::Pattern;
+use super::plan::{Message, Packing, Plan};
+use crate::actors::device::{BufferId, Cells};
 use crate::bridge::{Inlet, Outlet, Purpose, fingerprint, transfer};
 use crate::error::Result;
 use crate::observe::Site;
 use crate::runtime::Node;
 use crate::transport::Region;
 
-pub(super) struct Wiring {
+/// One member's part.
+pub(super) struct Share {
+    pub from: BufferId,
+    pub to: BufferId,
+    pub cells: Cells,
     pub plan: Plan,
+}
+
+impl Pattern {
+    pub fn shares(&self, is_flat: bool) -> (Vec<Share>, Packing) {
+        let shares = Vec::from_iter(self.0.iter().map(|member| Share {
+            from: member.from.store.id,
+            to: member.to.store.id,
+            cells: member.cells(),
+            plan: member.plan(is_flat),
+        }));
+        let packing = Packing::new(&Vec::from_iter(shares.iter().map(|share| (&share.plan, share.cells.size()))));
+        (shares, packing)
+    }
+}
+
+pub(super) struct Wiring {
+    pub packing: Packing,
     purpose: Rc<Purpose>,
     inlets: Vec<Inlet>,
     outlets: Vec<Outlet>,
 }
 
-impl Description {
-    /// See [`Geometry`] for the options.
-    pub fn plan(&self, corners: bool, is_flat: bool) -> Plan {
-        let Self { ref decomposition, halo, ends, .. } = *self;
-        Geometry { decomposition, halo, ends, corners, is_flat }.plan(self.seat.number)
-    }
-}
-
 impl Wiring {
     /// The peers hear of it once, so whatever else can fail or be dropped has to come first.
-    pub fn new(node: &Rc<Node>, field: &Description, corners: bool, plan: Plan) -> Result<Self> {
-        let peer = |message: &Message| field.seat.members.in_job(message.peer.0);
-        let key = |message: &Message| fingerprint((field.fingerprint, corners, message.number));
-        let inlets = plan.receives.iter().map(|message| Inlet::open(node, peer(message), key(message)));
+    pub fn new(node: &Rc<Node>, pattern: &Pattern, packing: Packing) -> Result<Self> {
+        let (peer, key) = (|message: &Message| pattern.first().seat.members.in_job(message.peer.0), pattern.key());
+        let key = |message: &Message| fingerprint((key, message.number));
+        let inlets = packing.receives.iter().map(|message| Inlet::open(node, peer(message), key(message)));
         let inlets = inlets.collect::<Result<Vec<_>>>()?;
         let outlets: Vec<_> =
-            plan.sends.iter().map(|message| Outlet::open(node, peer(message), key(message))).collect();
-        Ok(Self {
-            purpose: Purpose::new(format!("exchanges {}", field.store.label), &outlets, &inlets),
-            plan,
-            inlets,
-            outlets,
-        })
+            packing.sends.iter().map(|message| Outlet::open(node, peer(message), key(message))).collect();
+        Ok(Self { purpose: Purpose::new(pattern.deed(), &outlets, &inlets), packing, inlets, outlets })
     }
 
     /// Starts all messages. `done` keeps this alive, and is called when the last has ended.
-    pub fn post(&self, node: &Node, site: Site, region: impl Fn(&Message) -> Region, done: Box<dyn FnOnce()>) {
-        let receives = self.inlets.iter().zip(self.plan.receives.iter().map(&region));
-        let sends = self.outlets.iter().zip(self.plan.sends.iter().map(&region));
+    pub fn post(
+        &self,
+        node: &Node,
+        site: Site,
+        (outgoing, incoming): (impl Fn(&Message) -> Region, impl Fn(&Message) -> Region),
+        done: Box<dyn FnOnce()>,
+    ) {
+        let receives = self.inlets.iter().zip(self.packing.receives.iter().map(incoming));
+        let sends = self.outlets.iter().zip(self.packing.sends.iter().map(outgoing));
         transfer(node, (self.purpose.clone(), site), receives, sends, done);
+    }
+}
+
+/// Something for each pattern that has been used, until one of its fields is gone.
+pub(super) struct ByPattern<T> {
+    known: FxHashMap<u64, T>,
+    keys: FxHashMap<BufferId, Vec<u64>>,
+}
+
+impl<T> Default for ByPattern<T> {
+    fn default() -> Self {
+        Self { known: FxHashMap::default(), keys: FxHashMap::default() }
+    }
+}
+
+impl<T: Clone> ByPattern<T> {
+    pub fn get(&mut self, pattern: &Pattern, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        let new = match self.known.entry(pattern.key()) {
+            Entry::Occupied(known) => return Ok(known.get().clone()),
+            Entry::Vacant(new) => new,
+        };
+        let made = make()?;
+        for field in pattern.0.iter().flat_map(|member| [&member.from, &member.to]) {
+            self.keys.entry(field.store.id).or_default().push(*new.key());
+        }
+        Ok(new.insert(made).clone())
+    }
+
+    pub fn forget(&mut self, field: BufferId) {
+        self.keys.remove(&field).into_iter().flatten().for_each(|key| drop(self.known.remove(&key)));
     }
 }

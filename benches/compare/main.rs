@@ -85,6 +85,19 @@ fn race(name: &str, key: &str, floor: f64, verdicts: &mut Verdicts) {
     verdicts.add(ratio >= floor, &line);
 }
 
+/// The command races them itself. A plain loop counts as vectorised if it is far faster than its scalar form.
+fn kernels(verdicts: &mut Verdicts) {
+    let printed = run(false, command(), &["bench", "kernel", "--ranks", "1", "--json"]);
+    let report: serde_json::Value = serde_json::from_str(&printed).expect("a report");
+    for name in ["7_point", "27_point", "masked", "sum", "dot", "max"] {
+        let [ratio, rate, gain] =
+            ["ratio", "cells_per_s", "plain_over_scalar"].map(|key| report[name][key].as_f64().expect("a figure"));
+        let line =
+            format!("kernel {name}: {ratio:.2}x, floor 0.9x; {rate:.3e} cells a second; plain is {gain:.1}x scalar");
+        verdicts.add(ratio >= 0.9 && gain >= 1.5, &line);
+    }
+}
+
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
@@ -100,6 +113,9 @@ fn main() -> ExitCode {
             if wanted("footprint") {
                 footprint::heat_memory(&mut verdicts);
                 footprint::idle_processor(&mut verdicts);
+            }
+            if wanted("kernel") {
+                kernels(&mut verdicts);
             }
             for (name, key, floor) in RACES.into_iter().filter(|(name, ..)| wanted(name)) {
                 race(name, key, floor, &mut verdicts);

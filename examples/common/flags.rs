@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use ranktor::{BoxError, Builder, Runtime, World};
 use serde_json::{Value, json};
@@ -31,6 +32,40 @@ impl Common {
         figures["transport"] = json!(world.transport().to_string());
         if self.json { writeln!(io::stdout(), "{figures}") } else { writeln!(io::stdout(), "{summary}") }
     }
+}
+
+pub fn parse_size(text: &str) -> Result<Vec<usize>, String> {
+    let lengths = text.split(['x', 'X', '×']).map(|length| length.trim().parse().ok().filter(|&length| length > 0));
+    let size = lengths.collect::<Option<Vec<usize>>>().filter(|size| size.len() <= 3);
+    size.ok_or("write 1 to 3 whole numbers above 0, as in 64x64x32".into())
+}
+
+pub fn parse_plane(text: &str) -> Result<[usize; 2], String> {
+    let size = parse_size(text).ok().and_then(|size| size.try_into().ok());
+    size.ok_or("write 2 whole numbers above 0, as in 640x480".into())
+}
+
+pub fn number_in(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| {
+        let number = text.parse().ok().filter(|number| range.contains(number));
+        number.ok_or(format!("write a number from {:?} to {:?}", range.start(), range.end()))
+    }
+}
+
+/// Rank 0 fails now if an output could not be written after the work, or would replace another file of the run. Only
+/// the first, which is an array, may replace an `.npy` file that was read.
+pub fn check_outputs(world: &World, inputs: &[&Option<PathBuf>], outputs: &[&Option<PathBuf>]) -> Result<(), BoxError> {
+    let whole = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    for (number, path) in outputs.iter().enumerate().filter(|_| world.rank() == 0) {
+        let Some(path) = path else { continue };
+        check_writable(path)?;
+        let is_array = number == 0 && path.extension() == Some("npy".as_ref());
+        let others = outputs[..number].iter().chain(if is_array { &[] } else { inputs });
+        if others.copied().flatten().any(|other| whole(other) == whole(path)) {
+            return Err(format!("an output would overwrite {}, which has another use", path.display()).into());
+        }
+    }
+    Ok(())
 }
 
 /// Fails now if `path` could not be written after the work. It changes nothing.

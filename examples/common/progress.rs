@@ -9,13 +9,26 @@ pub struct Progress {
     stride: usize,
 }
 
+fn bar(wanted: bool, length: usize, template: &str) -> Result<ProgressBar, BoxError> {
+    let bar = if wanted { ProgressBar::new(length as u64) } else { ProgressBar::hidden() };
+    Ok(bar.with_style(ProgressStyle::with_template(template)?))
+}
+
 impl Progress {
     /// Collective. Rank 0 draws the bar, if it is `wanted` and there is a terminal.
     pub async fn new(world: &World, steps: usize, wanted: bool) -> Result<Self, BoxError> {
-        let bar = if wanted && world.rank() == 0 { ProgressBar::new(steps as u64) } else { ProgressBar::hidden() };
-        bar.set_style(ProgressStyle::with_template("{wide_bar} step {pos} of {len}, {eta} left")?);
+        let bar = bar(wanted && world.rank() == 0, steps, "{wide_bar} step {pos} of {len}, {eta} left")?;
         let drawn = world.broadcast(0, Some(!bar.is_hidden())).await?;
         Ok(Self { bar, steps, stride: if drawn { steps.div_ceil(100).min(100) } else { steps }.max(1) })
+    }
+
+    /// For work that has no steps to count.
+    pub fn in_percent(world: &World, wanted: bool) -> Result<Self, BoxError> {
+        Ok(Self { bar: bar(wanted && world.rank() == 0, 100, "{wide_bar} {pos}%")?, steps: 100, stride: 100 })
+    }
+
+    pub fn reach(&self, fraction: f64) {
+        self.bar.set_position((fraction.min(1.0) * self.steps as f64) as u64);
     }
 
     /// The steps in strides, which are the same on every rank. The bar moves between them.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 
-use crate::common::flags::Common;
+use crate::common::flags::{Common, parse_size};
 
 /// Heat spreading through a line, a plate or a box: u += alpha * (sum of the neighbours - their number * u).
 #[derive(Clone, Parser)]
@@ -43,12 +43,6 @@ pub enum Boundary {
     Fixed,
     /// The same as the last cell inside
     Mirror,
-}
-
-fn parse_size(text: &str) -> Result<Vec<usize>, String> {
-    let lengths = text.split(['x', 'X', '×']).map(|length| length.trim().parse().ok().filter(|&length| length > 0));
-    let size = lengths.collect::<Option<Vec<usize>>>().filter(|size| size.len() <= 3);
-    size.ok_or("write 1 to 3 whole numbers above 0, as in 64x64x32".into())
 }
 
 fn parse_alpha(text: &str) -> Result<f64, String> {

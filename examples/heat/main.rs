@@ -16,6 +16,7 @@ use ranktor::ndarray::{Dim, Dimension};
 use ranktor::prelude::*;
 use serde_json::json;
 
+use common::picture::{self, Shades};
 use common::progress::Progress;
 use flags::{Boundary, Flags};
 
@@ -80,7 +81,7 @@ where
         u.save(path).await?;
     }
     if let Some(path) = &flags.picture {
-        common::picture::draw(world, &u, path).await?;
+        picture::draw(world, &u, Shades::Heat, path).await?;
     }
     let cells = size.iter().product::<usize>() as f64;
     let mean = world.sum(u.owned().await?.iter().copied()).await? / cells;
@@ -104,18 +105,9 @@ fn main() -> ranktor::Result<()> {
     let runtime = flags.common.runtime();
     let job = runtime.run(async move |world| {
         let size = flags.init.as_ref().map_or(Ok(flags.size.clone()), ranktor::npy_shape)?;
-        if world.rank() == 0 {
-            flags.out.iter().chain(&flags.picture).try_for_each(|path| common::flags::check_writable(path))?;
-            if let Some(path) = flags
-                .picture
-                .as_ref()
-                .filter(|&path| [&flags.out, &flags.init].iter().any(|array| array.as_ref() == Some(path)))
-            {
-                return Err(format!("the picture would overwrite the array {}", path.display()).into());
-            }
-            if !(0.0..=0.5 / size.len() as f64).contains(&flags.alpha) {
-                eprintln!("warning: an alpha of {} is unstable on {} axes", flags.alpha, size.len());
-            }
+        common::flags::check_outputs(&world, &[&flags.init], &[&flags.out, &flags.picture])?;
+        if world.rank() == 0 && !(0.0..=0.5 / size.len() as f64).contains(&flags.alpha) {
+            eprintln!("warning: an alpha of {} is unstable on {} axes", flags.alpha, size.len());
         }
         match (&size[..], size.contains(&0)) {
             (&[a], false) => simulate(&world, &flags, [a]).await,

@@ -161,30 +161,33 @@ impl Call {
     pub async fn up<U: Portable>(&self, own: Result<U>, mut merge: impl FnMut(U, U) -> U) -> Result<U> {
         let mut total = own;
         for child in self.children() {
-            let theirs = self.letter(Leg::Up, child).await.and_then(|letter| {
-                self.compare(child, &letter)?;
-                letter.decode::<(Checked, Result<U>)>()?.1
-            });
+            let theirs = self.letter(Leg::Up, child).await.and_then(|letter| self.open(child, letter));
             total = total.and_then(|total| Ok(merge(total, theirs?)));
         }
         if let Some(parent) = self.rank().parent() {
-            let failed = |error| Parcel::of_own(&(self.signature(), Err::<(), _>(error)));
-            self.post(Leg::Up, parent, Parcel::of(&(self.signature(), &total)).unwrap_or_else(failed));
+            self.post(Leg::Up, parent, self.signed(&total));
         }
         total
     }
 
-    fn compare(&self, child: Rank, letter: &Parcel) -> Result<()> {
+    /// A letter for [`Self::open`].
+    pub fn signed<U: Serialize>(&self, value: &Result<U>) -> Parcel {
+        let failed = |error| Parcel::of_own(&(self.signature(), Err::<(), _>(error)));
+        Parcel::of(&(self.signature(), value)).unwrap_or_else(failed)
+    }
+
+    /// An error if its writer has made another call than this rank.
+    pub fn open<U: Portable>(&self, writer: Rank, letter: Parcel) -> Result<U> {
         let (ours, theirs) = (self.signature(), letter.peek::<Signature>());
         if ours.deed == theirs.deed {
-            return Ok(());
+            return letter.decode::<(Checked, Result<U>)>()?.1;
         }
         Err(error!(
             Mismatch,
             "collectives do not match: rank {} {ours}, but rank {} {theirs}; make the same calls in the same \
              order on every rank",
             self.node.home.rank,
-            self.in_job(child)
+            self.in_job(writer)
         ))
     }
 

@@ -1,5 +1,6 @@
 //! Calls that all ranks make together. They are methods of [`World`](crate::World), and use the bridge's mail.
 
+mod built_in;
 mod call;
 mod exact_sum;
 mod operations;

@@ -12,7 +12,6 @@ use super::exact_sum::ExactSum;
 use crate::World;
 use crate::bridge::{Leg, Parcel, TeamId, fingerprint};
 use crate::error::{Result, error};
-use crate::observe::Site;
 use crate::rank::{Members, Rank};
 use crate::runtime::{Node, Seat};
 
@@ -225,20 +224,5 @@ impl World {
             let team = TeamId(fingerprint((call.id(), color)));
             Ok(Self::new(call.node().clone(), Seat { team, number, members }))
         })
-    }
-
-    /// Ends the job if the ranks differ in this deed. Nobody waits for the check.
-    pub(crate) fn insist(&self, deed: String, site: Site) {
-        let check =
-            async |call: &Call| call.meet(Ok(())).await.inspect_err(|error| call.node().home.fail(error.clone()));
-        drop(Call::at(self, deed, site).start(check));
-    }
-
-    /// A collective of a built-in: every rank gets the first error of any, or else the first value.
-    pub(crate) fn agree<T>(&self, deed: String, site: Site, own: Result<T>) -> Collective<T>
-    where
-        T: Serialize + DeserializeOwned + 'static,
-    {
-        Call::at(self, deed, site).start(async |call| call.merge(own, |first, _| first).await)
     }
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 
 /// An instruction set for the loops of kernels. All give the same bits.
+///
+/// In a build with debug assertions, kernels use the baseline whatever is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Simd {

@@ -89,7 +89,7 @@ pub fn is_rerun() -> bool {
 pub fn again(start: impl FnOnce(PathBuf) -> Command) -> Command {
     let name = std::thread::current().name().expect("a test's thread has its name").to_owned();
     let mut command = start(std::env::current_exe().unwrap());
-    command.args(["--exact", &name, "--nocapture"]).env(RERUN, "1");
+    command.args(["--exact", &name, "--nocapture", "--include-ignored"]).env(RERUN, "1");
     command
 }
 

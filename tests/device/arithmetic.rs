@@ -1,31 +1,79 @@
 //! Every operation on every type gives what Rust's own does.
 
 use std::fmt::Debug;
+use std::marker::PhantomData;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, Float, Number};
+use ranktor::{BoxError, Float, Integer, Number};
 
 use crate::common::on;
 
-/// Two inputs, and an output for each operation.
-struct Arithmetic<T>([Buffer<T>; 2], Vec<Buffer<T>>, T);
+/// Two inputs, an output for each operation, and a plain number.
+struct Operations<T, F>([Buffer<T>; 2], Vec<Buffer<T>>, T, PhantomData<F>);
 
-impl<T: Number> Kernel<1> for Arithmetic<T> {
-    #[inline(always)]
+trait Formulas<T: Number>: 'static {
+    fn of<L: Lanes>(a: Value<T, L>, b: Value<T, L>, c: T) -> Vec<Value<T, L>>;
+}
+
+struct Common;
+struct OfIntegers;
+struct OfFloats;
+
+impl<T: Number> Formulas<T> for Common {
+    fn of<L: Lanes>(a: Value<T, L>, b: Value<T, L>, c: T) -> Vec<Value<T, L>> {
+        let masks =
+            [a.lt(b), a.le(b), a.gt(b), a.ge(b), a.eq(b), a.ne(b), !a.lt(b), (a.lt(b) | a.gt(c)) ^ (a.le(b) & b.ne(c))];
+        let results = [a + b, a - b, a * b, a / b, a % b, a.min(b), a.max(b), -a, a.abs(), a.mul_add(b, c), a * b + c];
+        results.into_iter().chain(masks.map(|mask| mask.select(a, c))).collect()
+    }
+}
+
+fn selected<T: PartialOrd + Copy>(a: T, b: T, c: T) -> [T; 8] {
+    let is_less = a < b;
+    [is_less, a <= b, a > b, a >= b, a == b, a != b, !is_less, (is_less | (a > c)) ^ ((a <= b) & (b != c))]
+        .map(|holds| if holds { a } else { c })
+}
+
+impl<T: Integer> Formulas<T> for OfIntegers {
+    fn of<L: Lanes>(a: Value<T, L>, b: Value<T, L>, c: T) -> Vec<Value<T, L>> {
+        [
+            Common::of(a, b, c),
+            vec![a & b, a | b, a ^ b, !a, a << b, a >> b, a.cast::<f32>().cast(), a.cast::<i16>().cast()],
+        ]
+        .concat()
+    }
+}
+
+impl<T: Float> Formulas<T> for OfFloats {
+    fn of<L: Lanes>(a: Value<T, L>, b: Value<T, L>, c: T) -> Vec<Value<T, L>> {
+        let casts = [
+            a.cast::<u8>().cast(),
+            a.cast::<i32>().cast(),
+            a.cast::<i64>().cast(),
+            a.cast::<u64>().cast(),
+            a.cast::<f32>().cast(),
+        ];
+        [Common::of(a, b, c), vec![a.floor(), a.ceil(), a.round()], casts.into()].concat()
+    }
+}
+
+impl<T: Number, F: Formulas<T>> Kernel<1> for Operations<T, F> {
     fn apply(&self, c: &mut impl Cell<1>) {
-        let (a, b) = (c.get(&self.0[0], [0]), c.get(&self.0[1], [0]));
-        let results =
-            [a + b, a - b, a * b, a / b, a.min(b), a.max(b), -a, a.abs(), a.mul_add(b, self.2), a * b + self.2];
+        let results = F::of(c.get(&self.0[0], [0]), c.get(&self.0[1], [0]), self.2);
         self.1.iter().zip(results).for_each(|(to, result)| c.set(to, result));
     }
 }
 
-async fn check<T: Number + Debug>(device: &Device, values: &[T], due: fn(T, T, T) -> [T; 10]) -> Result<(), BoxError> {
+async fn check<T: Number + Debug, F: Formulas<T>>(
+    device: &Device,
+    values: &[T],
+    due: fn(T, T, T) -> Vec<T>,
+) -> Result<(), BoxError> {
     let pairs = Vec::from_iter(values.iter().flat_map(|&a| values.iter().map(move |&b| [a, b])));
-    let (inputs, outputs) =
-        ([(); 2].map(|()| device.alloc(pairs.len())), Vec::from_iter((0..10).map(|_| device.alloc(pairs.len()))));
+    let inputs = [(); 2].map(|()| device.alloc(pairs.len()));
+    let outputs = Vec::from_iter(due(values[0], values[0], values[0]).iter().map(|_| device.alloc(pairs.len())));
     (0..2).for_each(|side| drop(inputs[side].write(0, Vec::from_iter(pairs.iter().map(|pair| pair[side])))));
-    device.launch(Arithmetic(inputs, outputs.clone(), values[0])).enqueue();
+    device.launch(Operations::<T, F>(inputs, outputs.clone(), values[0], PhantomData)).enqueue();
     for (operation, output) in outputs.iter().enumerate() {
         for (&[a, b], got) in pairs.iter().zip(output.read(..).await?.iter()) {
             // As text, all NaNs are alike and the two zeros are not.
@@ -40,23 +88,28 @@ async fn check<T: Number + Debug>(device: &Device, values: &[T], due: fn(T, T, T
 }
 
 #[test]
+#[allow(clippy::unnecessary_cast)]
 fn arithmetic_has_the_same_bits_on_every_device() {
     on(&[1]).seeds(1).passes(async |world| {
         let device = Device::local(&world);
         macro_rules! integers {
             ($($type:ty),+) => {$(
-                check::<$type>(&device, &[99, 0, 1, !0, !6, <$type>::MIN, <$type>::MAX], |a, b, c| {
-                    let (quotient, fused) = (if b == 0 { 0 } else { a.wrapping_div(b) }, a.wrapping_mul(b).wrapping_add(c));
-                    let (negated, absolute) = (a.wrapping_neg(), a.abs_diff(0) as $type);
-                    [a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), quotient, a.min(b), a.max(b), negated, absolute, fused, fused]
+                check::<$type, OfIntegers>(&device, &[99, 0, 1, !0, !6, <$type>::MIN, <$type>::MAX], |a, b, c| {
+                    let (quotient, rest) = if b == 0 { (0, 0) } else { (a.wrapping_div(b), a.wrapping_rem(b)) };
+                    let (negated, absolute, fused) = (a.wrapping_neg(), a.abs_diff(0) as $type, a.wrapping_mul(b).wrapping_add(c));
+                    let basic = [a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), quotient, rest, a.min(b), a.max(b)];
+                    let bits = [a & b, a | b, a ^ b, !a, a.wrapping_shl(b as u32), a.wrapping_shr(b as u32)];
+                    [&basic[..], &[negated, absolute, fused, fused], &selected(a, b, c), &bits, &[a as f32 as $type, a as i16 as $type]].concat()
                 }).await?;
             )+};
         }
         macro_rules! floats {
             ($($type:ty),+) => {$(
-                let values = [-0.01, 0.1, 0.0, -0.0, 3.0, <$type>::MIN_POSITIVE, <$type>::MAX, <$type>::NEG_INFINITY, <$type>::NAN];
-                check::<$type>(&device, &values, |a, b, c| {
-                    [a + b, a - b, a * b, a / b, if b < a { b } else { a }, if b > a { b } else { a }, -a, a.abs(), a.mul_add(b, c), a * b + c]
+                let values = [-0.01, 0.1, 0.0, -0.0, 2.5, -300.5, 3e9, <$type>::MIN_POSITIVE, <$type>::MAX, <$type>::NEG_INFINITY, <$type>::NAN];
+                check::<$type, OfFloats>(&device, &values, |a, b, c| {
+                    let basic = [a + b, a - b, a * b, a / b, a % b, if b < a { b } else { a }, if b > a { b } else { a }, -a, a.abs()];
+                    let casts = [a as u8 as $type, a as i32 as $type, a as i64 as $type, a as u64 as $type, a as f32 as $type];
+                    [&basic[..], &[a.mul_add(b, c), a * b + c], &selected(a, b, c), &[a.floor(), a.ceil(), a.round()], &casts].concat()
                 }).await?;
             )+};
         }
@@ -66,22 +119,26 @@ fn arithmetic_has_the_same_bits_on_every_device() {
     });
 }
 
-struct Functions<T>([Buffer<T>; 5]);
+struct Functions<T>([Buffer<T>; 9]);
 
 impl<T: Float> Kernel<1> for Functions<T> {
     fn apply(&self, c: &mut impl Cell<1>) {
         let x = c.get(&self.0[0], [0]);
-        self.0.iter().zip([x.sqrt(), x.exp(), x.ln(), x.sin(), x.cos()]).for_each(|(to, result)| c.set(to, result));
+        let results =
+            [x.sqrt(), x.exp(), x.ln(), x.sin(), x.cos(), x.tan(), x.tanh(), x.powf(x.sqrt()), x.atan2(-x * x)];
+        self.0.iter().zip(results).for_each(|(to, result)| c.set(to, result));
     }
 }
 
 #[test]
 fn functions_are_right_to_a_few_last_places() {
     async fn check<T: Float + Into<f64>>(device: &Device, x: T, tolerance: f64) -> Result<(), BoxError> {
-        let buffers = [(); 5].map(|()| device.alloc(1));
+        let buffers = [(); 9].map(|()| device.alloc(1));
         buffers[0].write(0, vec![x]);
         device.launch(Functions(buffers.clone())).enqueue();
-        for (buffer, function) in buffers.iter().zip([f64::sqrt, f64::exp, f64::ln, f64::sin, f64::cos]) {
+        let of_two: [fn(f64) -> f64; 2] = [|x| x.powf(x.sqrt()), |x| x.atan2(-x * x)];
+        let of_one = [f64::sqrt, f64::exp, f64::ln, f64::sin, f64::cos, f64::tan, f64::tanh];
+        for (buffer, function) in buffers.iter().zip(of_one.into_iter().chain(of_two)) {
             assert!((buffer.read(..).await?[0].into() / function(x.into()) - 1.0).abs() < tolerance);
         }
         Ok(())

@@ -8,6 +8,7 @@ mod failures;
 mod foreign;
 mod kernels;
 mod ordering;
+mod reductions;
 mod remote;
 mod setups;
 mod workspace;

@@ -38,7 +38,7 @@ where
     Dim<[usize; D]>: Dimension,
 {
     let case = Case::<D>::random(dice, &folder.world, 0..=2);
-    let (u, due) = (case.field(&case.grid(&folder.world)?, "u", u32::from)?, whole(case.size, number));
+    let (u, due) = (case.field(&case.grid(&folder.world)?, "u", u32::from).await?, whole(case.size, number));
     let fortran = dice.toss();
     let data: Vec<u32> = if fortran { due.t() } else { due.view() }.iter().copied().collect();
     let path = folder.put("u.npy", &npy::file("<u4", fortran, &case.size, bytemuck::cast_slice(&data))).await?;

@@ -7,7 +7,7 @@ use ranktor::prelude::*;
 use ranktor::{BoxError, Element};
 
 use crate::common::{self, on, scaled, sleep_ms};
-use crate::reference::{Case, Dice, number};
+use crate::reference::{Case, Dice, number, some_directions};
 
 #[test]
 fn four_periodic_cells_with_a_halo_of_two_read_as_slices_of_one_row() {
@@ -35,25 +35,39 @@ where
 {
     let case = Case::<D>::random(dice, world, 0..=6);
     let grid = case.grid(world)?;
-    let (u, block) = (case.field(&grid, "u", fixed)?, grid.block());
-    for (round, corners) in [(0, true), (1, false), (2, true)] {
+    let (u, block, chosen) = (case.field(&grid, "u", fixed).await?, grid.block(), some_directions::<D>(dice));
+    let companion = case.field(&grid, "companion", |edge| [edge; 3]).await?;
+    for round in 0..4 {
         u.fill(|cell| from(number(cell) + round)).await?;
-        if corners { u.exchange() } else { u.exchange().faces() }.await?;
+        companion.fill(|cell| [number(cell) as u8; 3]).await?;
+        let before = u.read().await?.view().into_dyn().to_owned();
+        match round {
+            0 => u.exchange().await?,
+            1 => u.exchange().faces().start().await?.await?,
+            2 => u.exchange().directions(chosen.clone()).await?,
+            _ => companion.exchange().and(&u).and(&companion).await?,
+        }
+        let companions = companion.read().await?.view().into_dyn().to_owned();
         for (index, cell) in u.read().await?.view().into_dyn().indexed_iter() {
-            let position: [isize; D] = from_fn(|axis| (block[axis].start + index[axis]) as isize - case.halo as isize);
-            let outside = (0..D).filter(|&axis| !block[axis].contains(&(position[axis] as usize))).count();
-            let due = case.resolve(position).map_or_else(fixed, |cell| from(number(cell) + round));
-            assert!(*cell == due || (!corners && outside > 1), "{cell:?} for {due:?} at {position:?}: {case:?}");
+            let (position, direction) = case.locate(&block, &index);
+            let (source, outside) = (case.resolve(position), direction.iter().filter(|&&side| side != 0).count());
+            let due = match round {
+                1 if outside > 1 => *cell,
+                2 if !chosen.contains(&direction) => before[&index],
+                _ => source.map_or_else(fixed, |cell| from(number(cell) + round)),
+            };
+            assert!(*cell == due, "{cell:?} for {due:?} at {position:?} in round {round}: {case:?}, {chosen:?}");
+            assert!(round < 3 || companions[&index] == [source.map_or_else(|edge| edge, |cell| number(cell) as u8); 3]);
         }
     }
     Ok(())
 }
 
 #[test]
-fn halos_equal_a_serial_reference_for_random_shapes_splits_widths_and_edges() {
+fn halos_equal_a_serial_reference_for_random_shapes_splits_widths_edges_and_directions() {
     on(&[1, 2, 3, 4, 8]).passes(async |world| {
         let dice = &mut Dice::of(&world);
-        for _ in 0..scaled(&world, 25, 1) {
+        for _ in 0..scaled(&world, 12, 1) {
             check_random::<u32, 1>(&world, dice, |number| number, u32::from).await?;
             check_random::<u8, 2>(&world, dice, |number| number as u8, u8::from).await?;
             check_random::<[u16; 3], 2>(&world, dice, |number| [number as u16; 3], |edge| [edge.into(); 3]).await?;

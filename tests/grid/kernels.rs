@@ -17,19 +17,23 @@ struct Mixed<const D: usize> {
     age: Field<u8, D>,
     old: Field<f64, D>,
     offsets: Vec<[isize; D]>,
+    largest: Reduction<f64>,
+    cells: Reduction<u32>,
 }
 
 impl<const D: usize> Kernel<D> for Mixed<D> {
     #[inline(always)]
     fn apply(&self, c: &mut impl Cell<D>) {
         let here = c.get(&self.u, [0; D]);
-        let mut next = here / 3.0;
+        let mut next = here / 3.0 + (c.index()[0] * 3 - c.index()[D - 1] + c.step()).cast::<f64>();
         for &offset in &self.offsets {
             next += 0.1 * c.get(&self.u, offset) - c.get(&self.k, offset);
         }
         c.set(&self.u, next);
         c.set(&self.age, c.get(&self.age, [0; D]) * 3 + 101);
         c.set(&self.old, here);
+        c.reduce(&self.largest, Max(next));
+        c.reduce(&self.cells, Sum(1));
     }
 }
 
@@ -42,43 +46,58 @@ where
     let (steps, along_axes) = (1 + dice.below(4), dice.toss());
     let offsets = (0..4).map(|_| {
         let only = dice.below(D);
-        let distances: [isize; D] = from_fn(|_| dice.below(2 * case.halo + 1) as isize - case.halo as isize);
+        let distances: [isize; D] =
+            case.halo.map(|[below, above]| dice.below(below + above + 1) as isize - below as isize);
         from_fn(|axis| if along_axes && axis != only { 0 } else { distances[axis] })
     });
     let kernel = Mixed {
         offsets: offsets.collect(),
-        u: case.field(&grid, "u", f64::from)?,
-        k: case.field(&grid, "k", f64::from)?,
-        age: grid.field("age").halo([0, case.halo][dice.below(2)]).build()?,
-        old: grid.field("old").halo([4, case.halo][dice.below(2)]).build()?,
+        largest: Reduction::new(),
+        cells: Reduction::new(),
+        u: case.field(&grid, "u", f64::from).await?,
+        k: case.field(&grid, "k", f64::from).await?,
+        age: grid.field("age").halo([0, case.halo[0][0]][dice.below(2)]).build()?,
+        old: grid.field("old").halo([4, case.halo[0][0]][dice.below(2)]).build()?,
     };
     let (first_u, first_k) = (|cell| f64::from(number(cell)).sqrt(), |cell| 1.0 / f64::from(number(cell)));
     kernel.u.fill(first_u).await?;
     kernel.k.fill(first_k).await?;
-    grid.iterate(&kernel, steps - 1).await?;
-    grid.apply(&kernel).await?;
+    let is_whole = dice.toss();
+    let region = case.size.map(|length| {
+        let [one, other] = [(); 2].map(|()| dice.below(length + 1));
+        if is_whole || dice.toss() { 0..length } else { one.min(other)..one.max(other) }
+    });
+    grid.iterate(&kernel, steps - 1).region(region.clone()).await?;
+    kernel.k.exchange().await?;
+    grid.apply(&kernel).region(region.clone()).first_step(steps - 1).fresh(&kernel.k).await?;
 
+    let is_inside = |cell: [usize; D]| (0..D).all(|axis| region[axis].contains(&cell[axis]));
     let read = |array: &ArrayD<f64>, cell: [usize; D], offset: [isize; D]| {
         case.resolve(from_fn(|axis| cell[axis] as isize + offset[axis])).map_or_else(f64::from, |cell| array[&cell[..]])
     };
     let (mut u, k, mut age) = (whole(case.size, first_u), whole(case.size, first_k), 0_u8);
     let mut old = u.clone();
-    for _ in 0..steps {
+    for step in 0..steps {
         let next = whole(case.size, |cell| {
             let terms = kernel.offsets.iter().map(|&offset| 0.1 * read(&u, cell, offset) - read(&k, cell, offset));
-            terms.fold(u[&cell[..]] / 3.0, |next, term| next + term)
+            let first = u[&cell[..]] / 3.0 + ((3 * cell[0] + step) as f64 - cell[D - 1] as f64);
+            if is_inside(cell) { terms.fold(first, |next, term| next + term) } else { u[&cell[..]] }
         });
         (old, age) = (std::mem::replace(&mut u, next), age.wrapping_mul(3).wrapping_add(101));
     }
-    let context = (&case, &kernel.offsets);
+    let inside = u.slice_each_axis(|axis| region[axis.axis.0].clone().into());
+    let context = (&case, &kernel.offsets, &region, steps);
+    assert_eq!(kernel.largest.get(), inside.fold(f64::NEG_INFINITY, |most, &cell| most.max(cell)), "{context:?}");
+    assert_eq!(kernel.cells.get() as usize, inside.len(), "{context:?}");
     assert_holds(&kernel.u, &u, context).await?;
     assert_holds(&kernel.k, &k, context).await?;
-    assert_holds(&kernel.old, &old, context).await?;
-    assert_holds(&kernel.age, &whole(case.size, |_| age), context).await
+    assert_holds(&kernel.old, &whole(case.size, |cell| if is_inside(cell) { old[&cell[..]] } else { 0.0 }), context)
+        .await?;
+    assert_holds(&kernel.age, &whole(case.size, |cell| if is_inside(cell) { age } else { 0 }), context).await
 }
 
 #[test]
-fn random_stencils_on_random_splits_have_the_bits_of_a_serial_loop() {
+fn random_stencils_on_random_splits_and_regions_have_the_bits_of_a_serial_loop() {
     on(&[1, 2, 3, 6]).passes(async |world| {
         let dice = &mut Dice::of(&world);
         for _ in 0..scaled(&world, 15, 1) {
@@ -155,6 +174,10 @@ fn a_kernel_that_cannot_run_is_refused_by_name() {
         let (u, elsewhere) = (torus(&world, "here", [4; 3])?, torus(&world, "there", [4; 3])?);
         let grid = u.grid();
         assert_fails(grid.apply(&Shift::new(&u, 2)).await, ErrorKind::Invalid, &["Shift", "field \"u\"", "halo(2)"]);
+        let lopsided = grid.field("lopsided").halo_at(0, Side::Low, 0).build()?;
+        assert_fails(grid.apply(&Shift::new(&lopsided, 1)).await, ErrorKind::Invalid, &["at -1 along axis 0"]);
+        let beyond = grid.apply(&Shift::new(&u, 1)).region([0..4, 2..5, 0..4]).await;
+        assert_fails(beyond, ErrorKind::Invalid, &["2..5", "[4, 4, 4]"]);
         assert_fails(grid.apply(&Hasty(u)).await, ErrorKind::Invalid, &["Hasty", "field \"u\"", "after setting"]);
         assert_fails(grid.apply(&Shift::new(&elsewhere, 1)).await, ErrorKind::Invalid, &["\"here\"", "\"there\""]);
         Ok(())
@@ -200,7 +223,7 @@ fn a_first_step_that_is_dropped_while_it_prepares_spoils_no_later_one() {
             let (grid, shift) = (u.grid(), Shift::new(&u, 1));
             u.fill(number).await?;
             if world.rank() == 0 {
-                let mut preparing = std::pin::pin!(grid.iterate(&shift, 0));
+                let mut preparing = std::pin::pin!(grid.iterate(&shift, 0).into_future());
                 for _ in 0..polls {
                     if std::future::poll_fn(|cx| preparing.as_mut().poll(cx).is_ready().into()).await {
                         break;
@@ -214,5 +237,35 @@ fn a_first_step_that_is_dropped_while_it_prepares_spoils_no_later_one() {
             assert_holds(&u, &whole([4; 3], |[x, y, z]| number([(x + 3) % 4, y, z])), polls).await?;
         }
         Ok(())
+    });
+}
+
+#[test]
+fn a_fresh_halo_is_not_exchanged_and_a_region_is_computed_while_other_parts_are_under_way() {
+    struct Look(Field<u32, 3>, Field<u32, 3>);
+
+    impl Kernel<3> for Look {
+        fn apply(&self, c: &mut impl Cell<3>) {
+            c.set(&self.1, c.get(&self.0, [1, 0, 0]));
+        }
+    }
+
+    on(&[2]).seeds(40).passes(async |world| {
+        let grid =
+            Grid::builder("pair", [8, 2, 2]).cuts([vec![4], vec![], vec![]]).periodic([true; 3]).build(&world)?;
+        let (look, [rows, ..]) = (Look(grid.field("u").build()?, grid.field("seen").build()?), grid.block());
+        look.0.fill(number).await?;
+        // Rank 0's exchange cannot end before the barrier.
+        let early = (world.rank() == 0).then(|| look.0.exchange().enqueue());
+        grid.apply(&look).fresh(&look.0).region([rows.start..rows.end - 1, 0..2, 0..2]).await?;
+        world.barrier().await?;
+        let _under_way = early.unwrap_or_else(|| look.0.exchange().enqueue());
+        grid.apply(&look).fresh(&look.0).region([rows.end - 1..rows.end, 0..2, 0..2]).await?;
+        assert_holds(&look.1, &whole([8, 2, 2], |[x, y, z]| number([(x + 1) % 8, y, z])), "").await?;
+
+        look.0.fill(|_| 1).await?;
+        grid.apply(&look).fresh(&look.0).await?;
+        let stale = |[x, y, z]: [usize; 3]| if x % 4 == 3 { number([(x + 1) % 8, y, z]) } else { 1 };
+        assert_holds(&look.1, &whole([8, 2, 2], stale), "").await
     });
 }

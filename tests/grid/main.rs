@@ -3,11 +3,17 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod accumulation;
 mod building;
+mod copies;
+mod events;
 mod files;
 mod halos;
 mod kernels;
+mod payloads;
+mod reductions;
 mod reference;
 mod scale;
 mod stalls;
 mod views;
+mod vtk;

@@ -1,6 +1,7 @@
 //! Random grids, and the serial answers to compare with.
 
 use std::array::from_fn;
+use std::ops::{Range, RangeInclusive};
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -36,63 +37,110 @@ impl Dice {
 pub struct Case<const D: usize> {
     pub size: [usize; D],
     cuts: Option<[Vec<usize>; D]>,
-    pub halo: usize,
+    /// Below and above.
+    pub halo: [[usize; 2]; D],
     /// `None` on a periodic axis. A fixed edge has a small number of its own.
     edges: [Option<[Edge<u8>; 2]>; D],
 }
 
 impl<const D: usize> Case<D> {
-    pub fn random(dice: &mut Dice, world: &World, halos: std::ops::RangeInclusive<usize>) -> Self {
-        let ranks = world.size();
+    pub fn random(dice: &mut Dice, world: &World, halos: RangeInclusive<usize>) -> Self {
         let longest = [5, scaled(world, [700, 60, 26], [300, 20, 9])[D - 1]][dice.below(2)];
-        let size: [usize; D] = from_fn(|_| 1 + dice.below(longest));
+        Self::of_size(from_fn(|_| 1 + dice.below(longest)), dice, world, halos)
+    }
+
+    pub fn of_size(size: [usize; D], dice: &mut Dice, world: &World, halos: RangeInclusive<usize>) -> Self {
         let mut cuts: [Vec<usize>; D] = from_fn(|_| Vec::new());
         for _ in 0..6 {
             let axis = dice.below(D);
             cuts[axis].push(dice.below(size[axis] + 1));
-            if cuts.iter().map(|cuts| cuts.len() + 1).product::<usize>() > ranks {
+            if cuts.iter().map(|cuts| cuts.len() + 1).product::<usize>() > world.size() {
                 cuts[axis].pop();
             }
             cuts[axis].sort_unstable();
         }
-        let edge = |dice: &mut Dice| if dice.toss() { Edge::Mirror } else { Edge::Fixed(dice.below(100) as u8) };
+        let edge = |dice: &mut Dice| match dice.below(9) {
+            0 => Edge::User,
+            1..5 => Edge::Mirror,
+            _ => Edge::Fixed(dice.below(100) as u8),
+        };
         let edges = from_fn(|_| (dice.below(3) > 0).then(|| [edge(dice), edge(dice)]));
-        let halo = *halos.start() + dice.below(halos.count());
+        let widths: [[usize; 2]; D] = from_fn(|_| from_fn(|_| *halos.start() + dice.below(halos.clone().count())));
+        let halo = if dice.toss() { [[widths[0][0]; 2]; D] } else { widths };
         Self { size, cuts: (dice.below(3) > 0).then_some(cuts), halo, edges }
     }
 
     pub fn grid(&self, world: &World) -> ranktor::Result<Grid<D>> {
-        let builder = Grid::builder("random", self.size).periodic(self.edges.map(|edges| edges.is_none()));
+        self.named_grid(world, "random")
+    }
+
+    pub fn named_grid(&self, world: &World, name: &str) -> ranktor::Result<Grid<D>> {
+        let builder = Grid::builder(name, self.size).periodic(self.edges.map(|edges| edges.is_none()));
         self.cuts.iter().fold(builder, |builder, cuts| builder.cuts(cuts.clone())).build(world)
     }
 
-    /// `from` turns a fixed edge's number into a `T`.
-    pub fn field<T: Element>(&self, grid: &Grid<D>, name: &str, from: fn(u8) -> T) -> ranktor::Result<Field<T, D>> {
-        let mut builder = grid.field(name).halo(self.halo);
-        for (axis, edges) in self.edges.iter().enumerate() {
-            for (side, edge) in [Side::Low, Side::High].into_iter().zip(edges.iter().flatten()) {
-                let edge = if let Edge::Fixed(number) = edge { Edge::Fixed(from(*number)) } else { Edge::Mirror };
-                builder = builder.edge(axis, side, edge);
-            }
+    /// `from` turns an edge's number into a `T`.
+    pub async fn field<T: Element>(
+        &self,
+        grid: &Grid<D>,
+        name: &str,
+        from: fn(u8) -> T,
+    ) -> ranktor::Result<Field<T, D>> {
+        let mut builder = grid.field(name);
+        for (axis, side) in (0..D).flat_map(|axis| [(axis, Side::Low), (axis, Side::High)]) {
+            builder = builder.halo_at(axis, side, self.halo[axis][side as usize]);
+            builder = match self.edges[axis].map(|edges| edges[side as usize]) {
+                None => builder,
+                Some(Edge::Fixed(number)) => builder.edge(axis, side, Edge::Fixed(from(number))),
+                Some(Edge::Mirror) => builder.edge(axis, side, Edge::Mirror),
+                Some(_) => builder.edge(axis, side, Edge::User),
+            };
         }
-        builder.build()
+        let field = builder.build()?;
+        field.fill_edges(|position| from(users_number(position))).await.map(|()| field)
     }
 
-    /// The cell that a position stands for, or its fixed edge's number. It folds back one end at a time.
-    pub fn resolve(&self, mut position: [isize; D]) -> Result<[usize; D], u8> {
-        for axis in (0..D).rev() {
-            let (at, length) = (&mut position[axis], self.size[axis] as isize);
+    /// The cell that a position stands for, or its edge's number. It folds back one end at a time.
+    pub fn resolve(&self, position: [isize; D]) -> Result<[usize; D], u8> {
+        let (mut cell, mut fixed) = (position, None);
+        for (axis, at) in cell.iter_mut().enumerate() {
+            let length = self.size[axis] as isize;
             while !(0..length).contains(at) {
                 let side = usize::from(*at >= length);
                 *at = match self.edges[axis].map(|edges| edges[side]) {
                     None => *at + [length, -length][side],
-                    Some(Edge::Fixed(number)) => return Err(number),
-                    Some(_) => [-1, 2 * length - 1][side] - *at,
+                    Some(Edge::Mirror) => [-1, 2 * length - 1][side] - *at,
+                    Some(Edge::Fixed(number)) => {
+                        fixed = Some(number);
+                        break;
+                    }
+                    Some(_) => return Err(users_number(position)),
                 };
             }
         }
-        Ok(position.map(|at| at as usize))
+        fixed.map_or(Ok(cell.map(|at| at as usize)), Err)
     }
+
+    /// The position and the direction of an index into the view of a block and its halo.
+    pub fn locate(&self, block: &[Range<usize>; D], index: &IxDyn) -> ([isize; D], [isize; D]) {
+        let position: [isize; D] =
+            from_fn(|axis| (block[axis].start + index[axis]) as isize - self.halo[axis][0] as isize);
+        let side = |at: isize, range: &Range<usize>| {
+            isize::from(at >= range.end as isize) - isize::from(at < range.start as isize)
+        };
+        (position, from_fn(|axis| side(position[axis], &block[axis])))
+    }
+}
+
+/// From 100 on, which no fixed edge has.
+fn users_number<const D: usize>(position: [isize; D]) -> u8 {
+    100 + position.iter().fold(0, |number, at| 5 * number + at).rem_euclid(150) as u8
+}
+
+/// Each is taken or not, as the dice fall.
+pub fn some_directions<const D: usize>(dice: &mut Dice) -> Vec<[isize; D]> {
+    let all = (0..3_isize.pow(D as u32)).map(|number| from_fn(|axis| number / 3_isize.pow(axis as u32) % 3 - 1));
+    all.filter(|direction| *direction != [0; D] && dice.toss()).collect()
 }
 
 /// Differs from cell to cell, and from any fixed edge.

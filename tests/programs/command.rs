@@ -46,3 +46,11 @@ fn bench_gives_a_device_s_figures() {
         assert!(report[key].as_f64() > Some(0.0) && report["overlap"].is_f64(), "{report}");
     }
 }
+
+#[test]
+fn bench_races_kernels_that_end_as_the_plain_loops_do() {
+    let report = Desk::new().json(Layout::Threads(2), "ranktor bench kernel 11");
+    for key in ["7_point", "27_point", "masked", "sum", "dot", "max"] {
+        assert!(report[key]["ratio"].as_f64() > Some(0.0) && report[key]["plain_over_scalar"].is_f64(), "{report}");
+    }
+}

@@ -5,10 +5,13 @@
 mod common;
 
 mod command;
+mod cylinder;
 #[cfg(feature = "mpi")]
 mod embedded;
 mod heat;
+mod life;
 mod pipeline;
+mod poisson;
 mod primes;
 mod program;
 mod wordcount;

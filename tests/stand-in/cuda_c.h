@@ -9,6 +9,8 @@
 extern "C" {
 double sqrt(double), fabs(double), exp(double), log(double), sin(double), cos(double), fma(double, double, double);
 float sqrtf(float), fabsf(float), expf(float), logf(float), sinf(float), cosf(float), fmaf(float, float, float);
+double floor(double), ceil(double), round(double), tan(double), tanh(double), fmod(double, double), pow(double, double), atan2(double, double);
+float floorf(float), ceilf(float), roundf(float), tanf(float), tanhf(float), fmodf(float, float), powf(float, float), atan2f(float, float);
 }
 
 namespace {

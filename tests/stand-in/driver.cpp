@@ -158,7 +158,6 @@ Code release(std::map<size_t, size_t>& table, size_t address) {
 
 const Services SERVICES = {
     [](size_t address) -> void* {
-        if (!(address & DEVICE_BIT)) refuse("a kernel was given the host's memory");
         return checked(address, 1);
     },
     [](size_t address) {

@@ -16,7 +16,7 @@ use super::action::{self, Action};
 use super::agent::{Agent, Guests, Key, Order, Read};
 use super::device::Way;
 use super::{Device, Event};
-use crate::actors::device::{Access, Bound, BufferId, Element, Operand, Store, Use};
+use crate::actors::device::{Access, Bound, BufferId, Element, Operand, Store, Target, Use};
 use crate::bridge::fingerprint;
 use crate::error::{Error, Result, error};
 use crate::transport::ALIGNMENT;
@@ -314,6 +314,7 @@ impl<'de, T: Element> Deserialize<'de> for Buffer<T> {
 }
 
 impl<T> Operand<T, 1> for Buffer<T> {}
+impl<T> Target<T, 1> for Buffer<T> {}
 
 impl<T> Bound for Buffer<T> {
     #[inline(always)]

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 pub struct Event(Rc<[Rc<Single>]>);
 
 /// Set once it is enqueued, to the fences that end it.
-pub(super) type Enqueued = SetOnce<Result<Vec<Fence>>>;
+pub(crate) type Enqueued = SetOnce<Result<Vec<Fence>>>;
 
 enum Single {
     Here(Rc<Enqueued>),
@@ -76,12 +76,12 @@ impl Event {
         Ok(())
     }
 
-    pub(super) fn pending() -> (Self, Rc<Enqueued>) {
+    pub(crate) fn pending() -> (Self, Rc<Enqueued>) {
         let enqueued = Rc::new(SetOnce::new());
         (Self(Rc::new([Rc::new(Single::Here(enqueued.clone()))])), enqueued)
     }
 
-    pub(super) fn failed(error: Error) -> Self {
+    pub(crate) fn failed(error: Error) -> Self {
         Self(Rc::new([Rc::new(Single::Here(Rc::new(SetOnce::new_with(Some(Err(error))))))]))
     }
 

@@ -10,7 +10,7 @@ use super::buffer::{Extent, span, spoil};
 use super::device::Way;
 use super::operation::{Turn, submit};
 use super::{Device, Event, registry};
-use crate::actors::device::host::{self, Placed};
+use crate::actors::device::host::{self, Moment, Placed};
 use crate::actors::device::{Cuboid, Kernel, Memory, Strided, Trace, Traced, Use, cuda};
 use crate::error::{Result, error};
 use crate::observe::Activity;
@@ -46,18 +46,26 @@ impl<K: Kernel<1> + 'static> Launch<K> {
     /// Takes its place in the device's order.
     pub fn enqueue(self) -> Event {
         let trace = Trace::of(&self.kernel);
-        let extents: Vec<_> =
-            trace.operands.iter().map(|traced| traced.owner.clone().downcast::<Extent>().ok()).collect();
-        let written = extents.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_written);
+        let operands = trace.operands.iter().map(|traced| (&traced.owner, traced.is_written));
+        let owners = operands.chain(trace.reductions.iter().map(|reduced| (&reduced.owner, true)));
+        let extents =
+            Vec::from_iter(owners.map(|(owner, is_written)| (owner.clone().downcast::<Extent>().ok(), is_written)));
+        let written = extents.iter().filter(|(_, is_written)| *is_written);
         let written: Vec<_> = written.filter_map(|(extent, _)| extent.as_deref().cloned()).collect();
-        let extents = extents.into_iter().collect::<Option<Vec<_>>>();
-        let extents = extents.ok_or_else(|| {
-            error!(Invalid, "the kernel `{}` uses a field; run it with `Grid::apply`", type_name::<K>())
+        let extents = extents.into_iter().map(|(extent, _)| extent).collect::<Option<Vec<_>>>().ok_or_else(|| {
+            error!(
+                Invalid,
+                "the kernel `{}` uses a field or a `Reduction`; run it with `Grid::apply`, or give it buffers",
+                type_name::<K>()
+            )
         });
         extents.and_then(|extents| self.start(trace, &extents, &written)).unwrap_or_else(|cause| spoil(&written, cause))
     }
 
+    /// `extents` are those of the operands, and then those of the reductions.
     fn start(self, trace: Trace, extents: &[Rc<Extent>], written: &[Extent]) -> Result<Event> {
+        let (extents, targets) = extents.split_at(trace.operands.len());
+        self.check_targets(extents, targets)?;
         let (way, (range, touched)) = (self.device.way()?, self.check(&trace, extents)?);
         let Self { device, kernel, after, .. } = self;
         match way {
@@ -70,13 +78,29 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                     doubled: traced.is_doubled(),
                     ..extent.usage(bytes, traced.is_read, traced.is_written)
                 };
-                let uses: Vec<_> = extents.iter().zip(&trace.operands).zip(touched).map(usage).collect();
+                let mut uses: Vec<_> = extents.iter().zip(&trace.operands).zip(touched).map(usage).collect();
+                uses.extend(targets.iter().map(|target| target.usage(0..target.bytes(), false, true)));
                 let doubled: Vec<_> = uses.iter().filter(|used| used.doubled).cloned().collect();
                 Ok(submit(&device.node, &engine, uses, after, async move |turn| {
                     run(turn, &kernel, &trace, range, &doubled).await
                 }))
             }
         }
+    }
+
+    fn check_targets(&self, operands: &[Rc<Extent>], targets: &[Rc<Extent>]) -> Result<()> {
+        for target in targets {
+            target.check_device(&self.device)?;
+            if target.length != 1 || operands.iter().any(|operand| operand.id() == target.id()) {
+                return Err(error!(
+                    Invalid,
+                    "the kernel `{}` reduces into {}; give it a buffer of one element, and use that for nothing else",
+                    type_name::<K>(),
+                    target.description().label
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Gives the elements to run for, and the bytes that this touches of each operand.
@@ -91,26 +115,19 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                 "the kernel `{kernel}` has buffers of {whole} and {length} elements; give it a `range`"
             ));
         }
+        trace.check(kernel, |operand| &extents[operand].description().label)?;
         let range = span(self.range, whole);
-        let touched = extents.iter().zip(&trace.operands).enumerate().map(|(index, (extent, traced))| {
+        let touched = extents.iter().zip(&trace.operands).map(|(extent, traced)| {
             extent.check_device(&self.device)?;
             let label = &extent.description().label;
-            if traced.is_read_after_write {
-                return Err(error!(
-                    Invalid,
-                    "the kernel `{kernel}` reads {label} after setting it; reads see the state before, so do them first"
-                ));
-            }
-            let offsets =
-                trace.steps.iter().filter(|step| step.0 == index && !range.is_empty()).map(|step| step.1.offset()[2]);
-            let (low, high) = offsets.fold((0, 0), |(low, high), offset| (offset.min(low), offset.max(high)));
-            let Some(start) = range.start.checked_add_signed(low) else {
+            let [low, high] = if range.is_empty() { [0; 2] } else { traced.reach[2] };
+            let Some(start) = range.start.checked_sub(low) else {
                 return Err(error!(
                     Invalid,
                     "the kernel `{kernel}` reads before the start of {label}; give it a `range`"
                 ));
             };
-            let bytes = extent.locate(start..range.end.saturating_add_signed(high));
+            let bytes = extent.locate(start..range.end.saturating_add(high));
             let bytes = bytes.map_err(|cause| cause.and(format_args!(", where the kernel `{kernel}` would go")))?;
             // The two copies change places as wholes.
             Ok(if traced.is_doubled() { 0..extent.with_length(extent.description().capacity).bytes() } else { bytes })
@@ -124,10 +141,11 @@ async fn run<K: Kernel<1>>(turn: &Turn, kernel: &K, trace: &Trace, range: Range<
         (&turn.lease, &turn.node.home, Cuboid([0..1, 0..1, range.start as isize..range.end as isize]));
     let sides = doubled.iter().map(|used| (lease.front(used.store.id), lease.back(used.store.id), 0..used.store.bytes));
     if let Some(gpu) = &turn.gpu {
-        let sweep = cuda::Sweep::new(gpu, trace).await?;
+        let mut sweep = cuda::Sweep::new(gpu, trace, [&cells]).await?;
         let enqueue = |stream: &mut cuda::Stream| {
             sides.clone().try_for_each(|(front, back, bytes)| stream.copy(front.gpu(), bytes, back.gpu(), 0))?;
-            sweep.run(stream, &placed(turn, trace, Memory::gpu), &cells)
+            sweep.run(stream, &placed(turn, trace, Memory::gpu), &cells)?;
+            sweep.finish(stream, |number| (lease.front(trace.reductions[number].buffer).gpu(), 0))
         };
         turn.compute(gpu, enqueue).await?;
     } else {
@@ -136,6 +154,7 @@ async fn run<K: Kernel<1>>(turn: &Turn, kernel: &K, trace: &Trace, range: Range<
         }
         let (mut sweep, operands) =
             (host::Sweep::new(kernel, trace, home.job.settings.simd), placed(turn, trace, Memory::host));
+        sweep.begin(Moment::default());
         for (number, tile) in cells.tiles([1, 1, ELEMENTS_A_BREATH]).enumerate() {
             if number > 0 {
                 turn.node.breathe().await;
@@ -143,6 +162,9 @@ async fn run<K: Kernel<1>>(turn: &Turn, kernel: &K, trace: &Trace, range: Range<
             let start = home.start_span();
             sweep.run(&operands, tile);
             home.end_span(start, Activity::Kernel, type_name::<K>());
+        }
+        for (reduced, total) in trace.reductions.iter().zip(sweep.totals) {
+            lease.front(reduced.buffer).host().write(0, &total.to_le_bytes()[..reduced.fold.of.size]);
         }
     }
     lease.flip();

@@ -1,4 +1,5 @@
-// Copies many strided boxes in one launch. `Word` is defined before this, and an element is `words` of them.
+// Copies or adds many strided boxes in one launch. `Word`, and `MERGED` in terms of the old a and the new b, are defined
+// before this. An element is `words` of them, and the table counts in them.
 
 struct Box {
     long long from, from_strides[3], to, to_strides[3], shape[3];
@@ -12,9 +13,9 @@ extern "C" __global__ void copy_boxes(const Word* from, Word* to, const Box* __r
         for (long long at = (long long)blockIdx.x * blockDim.x + threadIdx.x; at < total; at += (long long)gridDim.x * blockDim.x) {
             const long long rows = at / row, along = at - rows * row;
             const long long x = rows / box.shape[1], y = rows - x * box.shape[1], z = along / words, word = along - z * words;
-            const long long source = box.from + x * box.from_strides[0] + y * box.from_strides[1] + z * box.from_strides[2];
-            const long long target = box.to + x * box.to_strides[0] + y * box.to_strides[1] + z * box.to_strides[2];
-            to[target * words + word] = from[source * words + word];
+            const Word b = from[box.from + x * box.from_strides[0] + y * box.from_strides[1] + z * box.from_strides[2] + word];
+            Word& a = to[box.to + x * box.to_strides[0] + y * box.to_strides[1] + z * box.to_strides[2] + word];
+            a = (Word)MERGED;
         }
     }
 }

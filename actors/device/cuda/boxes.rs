@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::expression::{binary, name};
 use super::interface::Handle;
 use super::stream::Stream;
 use super::{Arguments, Block, Gpu, Lane, Shape};
-use crate::actors::device::{BoxCopy, Strided};
+use crate::actors::device::kernel::Binary;
+use crate::actors::device::{BoxCopy, Cells, Strided, Type};
 use crate::error::Result;
 
 const THREADS: usize = 256;
@@ -26,27 +28,41 @@ struct Table {
 }
 
 impl BoxCopies {
-    pub async fn new(gpu: &Gpu, copies: &[BoxCopy], element_size: usize) -> Result<Self> {
-        let Some(largest) = copies.iter().map(|copy| copy.shape.iter().product::<usize>()).max() else {
+    /// Each copy comes with the bytes, multiples of 8, from which it counts in the source and in the target.
+    pub async fn new(gpu: &Gpu, copies: &[(BoxCopy, [usize; 2])], cells: Cells) -> Result<Self> {
+        let Some(largest) = copies.iter().map(|(copy, _)| copy.shape.iter().product::<usize>()).max() else {
             return Ok(Self(None));
         };
-        let power = element_size.trailing_zeros().min(3);
-        let (word, words) = (["char", "short", "int", "long long"][power as usize], element_size >> power);
-        let source = || (format!("typedef unsigned {word} Word;\n{}", include_str!("boxes.cu")), "copy_boxes".into());
-        let place = |place: Strided| [place.first as i64].into_iter().chain(place.strides.map(|stride| stride as i64));
-        let rows =
-            copies.iter().flat_map(|copy| place(copy.from).chain(place(copy.to)).chain(copy.shape.map(|n| n as i64)));
-        let end = |side: fn(&BoxCopy) -> Strided| {
-            copies.iter().map(|copy| side(copy).span(copy.shape).end * element_size).max().unwrap_or(0)
+        let (word, merged) = match cells {
+            Cells::Copied(size) => (Type { kind: 'u', size: 1 << size.trailing_zeros().min(3) }, "b".into()),
+            Cells::Added(of) => (of, binary(of, Binary::Add, "a", "b")),
+        };
+        let (own, words) = (name(word), cells.size() / word.size);
+        let source = || {
+            let text = format!("typedef {own} Word;\n#define MERGED ({merged})\n{}", include_str!("boxes.cu"));
+            (text, "copy_boxes".into())
+        };
+        let place = |place: Strided, start: usize| {
+            let first = (start / word.size + place.first * words) as i64;
+            [first].into_iter().chain(place.strides.map(|stride| stride as i64 * words as i64))
+        };
+        let rows = copies.iter().flat_map(|&(copy, [from, to])| {
+            place(copy.from, from).chain(place(copy.to, to)).chain(copy.shape.map(|n| n as i64))
+        });
+        let end = |side: usize| {
+            let ends = copies
+                .iter()
+                .map(|(copy, starts)| starts[side] + [copy.from, copy.to][side].span(copy.shape).end * cells.size());
+            ends.max().unwrap_or(0)
         };
         let blocks = [(largest * words).div_ceil(THREADS).min(MOST_BLOCKS) as u32, copies.len().min(65_535) as u32, 1];
         Ok(Self(Some(Table {
-            kernel: gpu.kernel(word, source).await?,
+            kernel: gpu.kernel((own, &merged), source).await?,
             boxes: gpu.holding(bytemuck::cast_slice(&rows.collect::<Vec<_>>())).await?,
             count: copies.len(),
             words,
             shape: Shape { blocks, threads: [THREADS as u32, 1, 1] },
-            ends: [end(|copy| copy.from), end(|copy| copy.to)],
+            ends: [end(0), end(1)],
         })))
     }
 

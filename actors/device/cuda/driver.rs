@@ -208,10 +208,10 @@ impl Driver for Cuda {
         unsafe {
             match location {
                 Location::Gpu => call!(cuMemAlloc_v2(&mut address, bytes)).map(|()| address as usize),
-                Location::Pinned => {
-                    Handle::of(|start| call!(cuMemHostAlloc(start, bytes, sys::CU_MEMHOSTALLOC_PORTABLE)))
-                        .map(|start| start.0)
-                }
+                Location::Pinned => Handle::of(|start| {
+                    call!(cuMemHostAlloc(start, bytes, sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP))
+                })
+                .map(|start| start.0),
             }
         }
     }

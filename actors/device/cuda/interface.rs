@@ -29,6 +29,13 @@ pub(crate) struct Shape {
     pub threads: [u32; 3],
 }
 
+impl Shape {
+    /// The number of threads in all.
+    pub fn count(self) -> usize {
+        self.blocks.into_iter().chain(self.threads).map(|count| count as usize).product()
+    }
+}
+
 /// The values of a kernel's parameters.
 #[derive(Default)]
 pub(crate) struct Arguments {

@@ -9,10 +9,12 @@
 mod boxes;
 #[cfg(feature = "cuda")]
 mod driver;
+mod expression;
 mod gpu;
 mod interface;
 #[cfg(feature = "cuda")]
 mod nvrtc;
+mod partials;
 mod pool;
 mod source;
 mod stream;

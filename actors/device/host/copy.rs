@@ -1,20 +1,28 @@
-//! Copies of strided boxes: packing, unpacking, wrapping, mirroring and filling.
+//! Copies of strided boxes: packing, unpacking, wrapping, mirroring, filling and adding.
 
 use super::Memory;
-use crate::actors::device::BoxCopy;
+use crate::actors::device::kernel::Binary;
+use crate::actors::device::{BoxCopy, Cells, Number, Type};
 
-/// The two memories may be the same.
-pub(crate) fn copy(from: &Memory, to: &Memory, element_size: usize, copy: &BoxCopy) {
-    let source = from.checked(copy.from.span(copy.shape), element_size);
-    let target = to.checked(copy.to.span(copy.shape), element_size);
+/// The two memories may be the same. In each, the copy counts its elements from the byte beside it.
+pub(crate) fn copy(from: (&Memory, usize), to: (&Memory, usize), cells: Cells, copy: &BoxCopy) {
+    let [source, target] = [(from, copy.from), (to, copy.to)].map(|((memory, start), place)| {
+        memory.checked(0..start + place.span(copy.shape).end * cells.size(), 1).wrapping_add(start)
+    });
     // SAFETY: both boxes were just checked. A size known to the compiler makes an element's copy one move.
     unsafe {
-        match element_size {
-            1 => copy_sized(source, target, 1, copy),
-            2 => copy_sized(source, target, 2, copy),
-            4 => copy_sized(source, target, 4, copy),
-            8 => copy_sized(source, target, 8, copy),
-            size => copy_sized(source, target, size, copy),
+        match cells {
+            Cells::Copied(1) => copy_sized(source, target, 1, copy),
+            Cells::Copied(2) => copy_sized(source, target, 2, copy),
+            Cells::Copied(4) => copy_sized(source, target, 4, copy),
+            Cells::Copied(8) => copy_sized(source, target, 8, copy),
+            Cells::Copied(size) => copy_sized(source, target, size, copy),
+            Cells::Added(Type { kind: 'f', size: 4 }) => add::<f32>(source, target, copy),
+            Cells::Added(Type { kind: 'f', .. }) => add::<f64>(source, target, copy),
+            Cells::Added(Type { size: 1, .. }) => add::<u8>(source, target, copy),
+            Cells::Added(Type { size: 2, .. }) => add::<u16>(source, target, copy),
+            Cells::Added(Type { size: 4, .. }) => add::<u32>(source, target, copy),
+            Cells::Added(_) => add::<u64>(source, target, copy),
         }
     }
 }
@@ -23,35 +31,52 @@ pub(crate) fn copy(from: &Memory, to: &Memory, element_size: usize, copy: &BoxCo
 ///
 /// Both boxes lie in their memory, and nothing else uses the target or writes the source.
 #[inline(always)]
-unsafe fn copy_sized(source: *const u8, target: *mut u8, size: usize, &BoxCopy { from, to, shape }: &BoxCopy) {
-    let (from_step, to_step) = (from.strides[2] * size as isize, to.strides[2] * size as isize);
+unsafe fn copy_sized(source: *const u8, target: *mut u8, size: usize, copy: &BoxCopy) {
+    let (from_step, to_step) = (copy.from.strides[2] * size as isize, copy.to.strides[2] * size as isize);
     let elements = |source: *const u8, target: *mut u8, count: usize| {
         for index in 0..count as isize {
             // SAFETY: the element is in both boxes.
             unsafe { source.offset(index * from_step).copy_to(target.offset(index * to_step), size) };
         }
     };
-    let rows = (source.wrapping_add(from.first * size), target.wrapping_add(to.first * size));
-    let strides = [from.strides, to.strides].map(|strides| [strides[0] * size as isize, strides[1] * size as isize]);
-    match shape[2] {
+    let first = (source, target);
+    match copy.shape[2] {
         // The halos of the last axis are many short rows, which a loop of their own keeps tight.
-        1 => each_row(rows, strides, shape, |source, target| elements(source, target, 1)),
-        2 => each_row(rows, strides, shape, |source, target| elements(source, target, 2)),
-        length if from.strides[2] == 1 && to.strides[2] == 1 => {
+        1 => each_row(first, size, copy, |source, target| elements(source, target, 1)),
+        2 => each_row(first, size, copy, |source, target| elements(source, target, 2)),
+        length if copy.from.strides[2] == 1 && copy.to.strides[2] == 1 => {
             // SAFETY: the row is in both boxes.
-            each_row(rows, strides, shape, |source, target| unsafe { source.copy_to(target, length * size) });
+            each_row(first, size, copy, |source, target| unsafe { source.copy_to(target, length * size) });
         }
-        length => each_row(rows, strides, shape, |source, target| elements(source, target, length)),
+        length => each_row(first, size, copy, |source, target| elements(source, target, length)),
     }
+}
+
+/// # Safety
+///
+/// That of [`copy_sized`].
+unsafe fn add<T: Number>(source: *const u8, target: *mut u8, copy: &BoxCopy) {
+    each_row((source, target), size_of::<T>(), copy, |source, target| {
+        for index in 0..copy.shape[2] as isize {
+            // SAFETY: the element is in both boxes.
+            unsafe {
+                let term = source.cast::<T>().offset(index * copy.from.strides[2]).read_unaligned();
+                let sum = target.cast::<T>().offset(index * copy.to.strides[2]);
+                sum.write_unaligned(T::binary(Binary::Add, sum.read_unaligned(), term));
+            }
+        }
+    });
 }
 
 #[inline(always)]
 fn each_row(
-    first: (*const u8, *mut u8),
-    [from, to]: [[isize; 2]; 2],
-    shape: [usize; 3],
+    (source, target): (*const u8, *mut u8),
+    size: usize,
+    &BoxCopy { from, to, shape }: &BoxCopy,
     each: impl Fn(*const u8, *mut u8),
 ) {
+    let first = (source.wrapping_add(from.first * size), target.wrapping_add(to.first * size));
+    let [from, to] = [from.strides, to.strides].map(|strides| [strides[0] * size as isize, strides[1] * size as isize]);
     for plane in 0..shape[0] as isize {
         for row in 0..shape[1] as isize {
             each(

@@ -6,12 +6,18 @@
 #![allow(unsafe_code)]
 
 mod copy;
+mod cursor;
 mod memory;
+mod own_loops;
+mod partials;
 mod sweep;
+mod vector;
 mod view;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 pub(crate) use copy::copy;
 pub(crate) use memory::Memory;
-pub(crate) use sweep::{Placed, Sweep};
+pub(crate) use sweep::{Moment, Placed, Sweep};
 pub(crate) use view::Shown;
 pub use view::{View, ViewMut};

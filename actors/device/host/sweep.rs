@@ -1,20 +1,10 @@
 //! Runs a kernel over a box of cells, a few lanes at a time.
-//!
-//! A kernel names fields by their handles, and finding a handle's memory in the inner loop would be slow. But a
-//! kernel cannot branch on values, so it makes the same `get`s and `set`s for every cell, in the order of its trace.
-//! The n-th of them takes the n-th *tap*: a pointer with the offset already added. Once the kernel is inlined n is a
-//! constant, and the taps sit in registers.
-//!
-//! Each use is compared with its tap, so a kernel that strays from its trace panics before it touches memory. Both
-//! sides of that comparison are the same for every cell, and the compiler moves it out of the loop.
-
-use std::any::type_name;
-use std::marker::PhantomData;
 
 use super::Memory;
+use super::cursor::{Cursor, Feed, Row, Tap};
+use super::partials::{Both, COUNT, Partials, Registers};
 use crate::Simd;
-use crate::actors::device::kernel::{Array, Sealed, Step};
-use crate::actors::device::{BufferId, Cell, Cuboid, Kernel, Number, Operand, Strided, Trace, Value};
+use crate::actors::device::{Cuboid, Kernel, Strided, Trace};
 
 /// Where an operand of the trace is now.
 pub(crate) struct Placed<'a, M = Memory> {
@@ -24,18 +14,27 @@ pub(crate) struct Placed<'a, M = Memory> {
     pub origin: Strided,
 }
 
-struct Tap {
-    start: *mut u8,
-    buffer: BufferId,
-    step: Step,
+/// What a kernel's `index` and `step` tell.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moment {
+    /// Of cell `[0, 0, 0]`.
+    pub index: [i64; 3],
+    pub step: i64,
+}
+
+impl Moment {
+    pub(in crate::actors::device) fn at(self, cell: [isize; 3]) -> Self {
+        Self { index: std::array::from_fn(|axis| self.index[axis] + cell[axis] as i64), ..self }
+    }
 }
 
 /// A box, and the strides that all taps share within it.
 #[derive(Clone, Copy)]
 struct Extent {
     shape: [usize; 3],
-    strides: [usize; 2],
-    /// Nothing is updated in place, so a cell may be computed twice.
+    strides: [isize; 3],
+    first: Moment,
+    /// Nothing is updated in place, so a cell may be computed twice unless it is reduced.
     repeatable: bool,
 }
 
@@ -44,35 +43,90 @@ pub(crate) struct Sweep<'a, K, const D: usize> {
     trace: &'a Trace,
     simd: Simd,
     taps: Vec<Tap>,
+    feeds: Vec<Feed>,
+    partials: Vec<Both>,
+    moment: Moment,
+    /// Of each reduction, over the cells since the step began.
+    pub totals: Vec<u64>,
 }
 
 impl<'a, K: Kernel<D>, const D: usize> Sweep<'a, K, D> {
     pub fn new(kernel: &'a K, trace: &'a Trace, simd: Simd) -> Self {
         assert!(simd.is_supported(), "this processor has no {simd}");
-        Self { kernel, trace, simd, taps: Vec::new() }
+        let partials = vec![[Partials([0; COUNT]); 2]; trace.feeds.len()];
+        let (taps, feeds, moment, totals) = Default::default();
+        Self { kernel, trace, simd, taps, feeds, partials, moment, totals }
+    }
+
+    pub fn begin(&mut self, moment: Moment) {
+        self.moment = moment;
+        self.totals.clear();
+        self.totals.extend(self.trace.reductions.iter().map(|reduced| reduced.fold.neutral));
     }
 
     /// `operands` are in the order of the trace.
     pub fn run(&mut self, operands: &[Placed], cells: Cuboid) {
-        let Some(first) = operands.first() else { return };
-        // Fields with different halos share only the stride within a row.
-        let alike = operands.iter().all(|operand| operand.origin.strides == first.origin.strides);
-        let [planes, rows, length] = cells.shape().map(|length| length.max(1));
-        for part in cells.tiles(if alike { [planes, rows, length] } else { [1, 1, length] }) {
-            self.aim(operands, &part);
-            let strides = [first.origin.strides[0] as usize, first.origin.strides[1] as usize];
-            let extent = Extent { shape: part.shape(), strides, repeatable: !self.trace.updates_in_place() };
-            // SAFETY: `aim` checked every tap for this box, and `new` the instructions.
-            unsafe {
-                match self.simd {
-                    #[cfg(target_arch = "x86_64")]
-                    Simd::Avx2 => with_avx2(self.kernel, &self.taps, extent),
-                    #[cfg(target_arch = "x86_64")]
-                    Simd::Avx512 => with_avx512(self.kernel, &self.taps, extent),
-                    #[cfg(target_arch = "aarch64")]
-                    Simd::Neon => with_neon(self.kernel, &self.taps, extent),
-                    _ => with_baseline(self.kernel, &self.taps, extent),
-                }
+        if cells.is_empty() {
+            return;
+        }
+        self.aim(operands, &cells);
+        let strides = operands.first().map_or([0, 0, 1], |first| first.origin.strides);
+        let extent = Extent {
+            shape: cells.shape(),
+            strides,
+            first: self.moment.at(cells.start()),
+            repeatable: !self.trace.updates_in_place(),
+        };
+        if operands.iter().all(|operand| operand.origin.strides == strides) {
+            let is_one_row = !self.trace.uses_index() && Strided::packed(0, extent.shape).strides == strides;
+            let shape = if is_one_row { [1, 1, cells.count()] } else { extent.shape };
+            // SAFETY: `aim` checked every tap for this box.
+            unsafe { self.dispatch(Extent { shape, ..extent }) };
+        } else {
+            self.row_by_row(operands, extent);
+        }
+        for (&(index, _), partials) in self.trace.feeds.iter().zip(&self.partials) {
+            let fold = self.trace.reductions[index].fold;
+            self.totals[index] = partials
+                .iter()
+                .flat_map(|words| words.0)
+                .fold(self.totals[index], |total, word| fold.combine(total, word));
+        }
+    }
+
+    /// Fields with different halos share only the stride within a row, so each tap moves on by itself.
+    fn row_by_row(&mut self, operands: &[Placed], extent: Extent) {
+        let [planes, rows, length] = extent.shape;
+        let moves = Vec::from_iter(self.trace.steps.iter().map(|&(index, _)| {
+            let ([plane, row, _], size) = (operands[index].origin.strides, self.trace.operands[index].element_size);
+            [row, plane - (rows as isize - 1) * row].map(|elements| elements * size as isize)
+        }));
+        for (plane, row) in ndarray::indices((planes, rows)) {
+            let first = extent.first.at([plane as isize, row as isize, 0]);
+            // SAFETY: `aim` checked every tap for the box, and they have moved to this row of it.
+            unsafe { self.dispatch(Extent { shape: [1, 1, length], first, ..extent }) };
+            for (tap, moves) in self.taps.iter_mut().zip(&moves) {
+                tap.start = tap.start.wrapping_offset(moves[usize::from(row + 1 == rows)]);
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// That of [`sweep`].
+    unsafe fn dispatch(&self, extent: Extent) {
+        let Self { kernel, taps, feeds, .. } = self;
+        // SAFETY: the caller's promise, and `new` checked the instructions.
+        unsafe {
+            #[allow(clippy::match_single_binding)]
+            match self.simd {
+                #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+                Simd::Avx2 => with_avx2(*kernel, taps, feeds, extent),
+                #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+                Simd::Avx512 => with_avx512(*kernel, taps, feeds, extent),
+                #[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
+                Simd::Neon => with_neon(*kernel, taps, feeds, extent),
+                _ => with_baseline(*kernel, taps, feeds, extent),
             }
         }
     }
@@ -84,114 +138,88 @@ impl<'a, K: Kernel<D>, const D: usize> Sweep<'a, K, D> {
             let memory = if step.is_write() { placed.back } else { placed.front };
             let place = placed.origin.at(cells.start()).at(step.offset());
             let start = memory.checked(place.span(cells.shape()), traced.element_size);
-            Tap { start: start.wrapping_add(place.first * traced.element_size), buffer: traced.buffer, step }
+            let first = (place.first as isize - step.offset()[2]) * traced.element_size as isize;
+            Tap { start: start.wrapping_offset(first), buffer: traced.buffer, usage: step }
+        }));
+        self.feeds.clear();
+        self.feeds.extend(self.trace.feeds.iter().zip(&mut self.partials).map(|(&(index, operation), partials)| {
+            let reduced = &self.trace.reductions[index];
+            *partials = [Partials([reduced.fold.neutral; COUNT]); 2];
+            Tap { start: partials.as_mut_ptr().cast(), buffer: reduced.buffer, usage: operation }
         }));
     }
 }
 
+/// A kernel that writes this many bytes for each cell has too many values at once for two AVX2 registers each.
+#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+const CROWDED: usize = 40;
+
 /// One loop for each instruction set. Each has `Cell` types of its own, so that each gets its own copy of the kernel
 /// and of its closures: a copy with two callers would not be inlined, and would run without the vector instructions.
+///
+/// A debug build has only the baseline. It would gain little from the others, and take five times as long to compile.
 macro_rules! instruction_set {
-    ($(#[$attribute:meta])* fn $name:ident, lanes = $lanes:literal) => {
+    ($(#[$attribute:meta])* fn $name:ident, bytes = $bytes:literal, lanes = $lanes:literal $(or $fewer:literal)?) => {
         /// # Safety
         ///
         /// That of [`sweep`], and the processor has these instructions.
         $(#[$attribute])*
         #[inline(never)]
-        unsafe fn $name<K: Kernel<D>, const D: usize>(kernel: &K, taps: &[Tap], extent: Extent) {
-            struct Set;
-            // SAFETY: the caller's promise.
-            unsafe { sweep::<K, Set, $lanes, D>(kernel, taps, extent) }
+        unsafe fn $name<K: Kernel<D>, const D: usize>(kernel: &K, taps: &[Tap], feeds: &[Feed], extent: Extent) {
+            let Extent { first: Moment { index, step }, strides, .. } = extent;
+            let start = Row { taps, feeds, first: 0, index, step, unit: strides[2] };
+            // SAFETY: with no lanes a visit touches nothing. The rest is the caller's promise.
+            unsafe {
+                match Cursor::<K, 0, $bytes>::visit(kernel, start, 0, None) {
+                    $(CROWDED.. => sweep::<K, $fewer, $bytes, D>(kernel, start, extent),)?
+                    _ => sweep::<K, $lanes, $bytes, D>(kernel, start, extent),
+                }
+            }
         }
     };
 }
 
-instruction_set!(fn with_baseline, lanes = 4);
-#[cfg(target_arch = "x86_64")]
-instruction_set!(#[target_feature(enable = "avx2,fma")] fn with_avx2, lanes = 8);
-#[cfg(target_arch = "x86_64")]
-instruction_set!(#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")] fn with_avx512, lanes = 16);
-#[cfg(target_arch = "aarch64")]
-instruction_set!(#[target_feature(enable = "neon")] fn with_neon, lanes = 8);
+instruction_set!(fn with_baseline, bytes = 16, lanes = 4);
+#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+instruction_set!(#[target_feature(enable = "avx2,fma")] fn with_avx2, bytes = 32, lanes = 8 or 4);
+#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+instruction_set!(#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")] fn with_avx512, bytes = 64, lanes = 16);
+#[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
+instruction_set!(#[target_feature(enable = "neon")] fn with_neon, bytes = 16, lanes = 8);
 
 /// # Safety
 ///
-/// From each tap, every cell of the extent is an element of that tap's buffer, which is ours to read or write.
+/// From each tap, every cell of the extent is an element of that tap's buffer, which is ours to read or write. Each
+/// feed points at [`Both`].
 #[inline(always)]
-unsafe fn sweep<K: Kernel<D>, Set, const N: usize, const D: usize>(kernel: &K, taps: &[Tap], extent: Extent) {
-    let Extent { shape: [planes, rows, length], strides, repeatable } = extent;
+unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(kernel: &K, start: Row, extent: Extent) {
+    let (Extent { shape: [planes, rows, length], strides, repeatable, .. }, Row { feeds, index: [x, y, z], .. }) =
+        (extent, start);
     // The last vector of a row overlaps the one before it, if it may. Otherwise the rest goes cell by cell.
-    let vectored = if repeatable && length >= N { length } else { length / N * N };
-    for plane in 0..planes {
-        for row in 0..rows {
-            let first = plane * strides[0] + row * strides[1];
-            let mut done = 0;
-            while done < vectored {
-                Cursor::<K, Set, N>::visit(kernel, taps, first + done.min(vectored - N));
-                done += N;
-            }
-            for index in first + vectored..first + length {
-                Cursor::<K, Set, 1>::visit(kernel, taps, index);
+    let vectored = match feeds {
+        [] if repeatable && length >= N => length,
+        [] => length / N * N,
+        _ => length / COUNT * COUNT,
+    };
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut registers = Registers::load(feeds);
+        for plane in 0..planes as isize {
+            for row in 0..rows as isize {
+                let (first, index) = (plane * strides[0] + row * strides[1], [x + plane as i64, y + row as i64, z]);
+                let (row, mut done) = (Row { first: first as usize, index, ..start }, 0);
+                while done < vectored {
+                    let column = if feeds.is_empty() { done.min(vectored - N) } else { done };
+                    Cursor::<K, N, B>::visit(kernel, row, column, Some(&mut registers));
+                    done += N;
+                }
+                for column in vectored..length {
+                    Cursor::<K, 1, B>::visit(kernel, row, column, None);
+                    // Or the compiler would make a second vector loop, for these few cells.
+                    std::hint::black_box(());
+                }
             }
         }
-    }
-}
-
-/// `N` cells of a row. Only [`sweep`] makes one, and only for cells of its extent.
-struct Cursor<'a, K, Set, const N: usize> {
-    taps: &'a [Tap],
-    used: std::cell::Cell<usize>,
-    index: usize,
-    kernel: PhantomData<fn(K, Set)>,
-}
-
-impl<'a, K, Set, const N: usize> Cursor<'a, K, Set, N> {
-    #[inline(always)]
-    fn visit<const D: usize>(kernel: &K, taps: &'a [Tap], index: usize)
-    where
-        K: Kernel<D>,
-    {
-        let mut cursor = Self { taps, used: 0.into(), index, kernel: PhantomData };
-        kernel.apply(&mut cursor);
-        if cursor.used.get() != taps.len() {
-            strayed(type_name::<K>());
-        }
-    }
-
-    /// A buffer has one element type, so a tap for the same buffer was checked for this `T`.
-    #[inline(always)]
-    fn next<T>(&self, buffer: BufferId, step: Step) -> *mut [T; N] {
-        match self.taps.get(self.used.replace(self.used.get() + 1)) {
-            Some(tap) if tap.buffer == buffer && tap.step == step => {
-                tap.start.cast::<T>().wrapping_add(self.index).cast()
-            }
-            _ => strayed(type_name::<K>()),
-        }
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn strayed(kernel: &str) -> ! {
-    panic!(
-        "the kernel `{kernel}` does not read and write what it did when it was traced; it must do the same for every cell"
-    )
-}
-
-impl<K, Set, const N: usize> Sealed for Cursor<'_, K, Set, N> {}
-
-impl<K, Set, const N: usize, const D: usize> Cell<D> for Cursor<'_, K, Set, N> {
-    type Lanes = Array<N>;
-
-    #[inline(always)]
-    fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Array<N>> {
-        // SAFETY: these cells are in the extent, so by the contract of `sweep` the tap covers them.
-        Value::new(unsafe { self.next::<T>(from.buffer(), Step::read(offset)).read() })
-    }
-
-    #[inline(always)]
-    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Array<N>>>) {
-        // SAFETY: as in `get`, and the tap is one for writing.
-        unsafe { self.next::<T>(to.buffer(), Step::WRITE).write(value.into().lanes()) }
+        registers.store(feeds);
     }
 }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::rc::Rc;
 
-use super::{Lanes, Number, Value};
+use super::{Lanes, Number, Term, Value};
 use crate::actors::device::BufferId;
 
 /// The update of one cell of a `D`-dimensional grid. [`Grid::iterate`](crate::Grid::iterate) runs it for all cells.
@@ -57,6 +57,17 @@ pub trait Cell<const D: usize>: Sealed {
 
     /// Gives this cell its next value, which may be a plain number.
     fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Self::Lanes>>);
+
+    /// Where this cell is in the whole grid, or in the buffers.
+    fn index(&self) -> [Value<i64, Self::Lanes>; D];
+
+    /// The number of this step. They count from 0 in each call, or from [`first_step`](crate::Steps::first_step).
+    fn step(&self) -> Value<i64, Self::Lanes>;
+
+    /// Feeds a sum, minimum or maximum over all cells of this step: `c.reduce(&self.norm, Sum(r * r))`.
+    ///
+    /// The result has the same bits on the same split and kind of device.
+    fn reduce<T: Number>(&mut self, into: &impl Target<T, D>, term: impl Term<T, Self::Lanes>);
 }
 
 pub trait Bound {
@@ -69,3 +80,25 @@ pub trait Bound {
 
 /// What a [`Kernel`] can read and write: a [`Field`](crate::Field) or a [`Buffer`](crate::Buffer).
 pub trait Operand<T, const D: usize>: Bound {}
+
+/// What a [`Kernel`] can [reduce](Cell::reduce) into. On a grid it is a [`Reduction`](crate::Reduction). In a
+/// [launch](crate::Device::launch) it is a [`Buffer`](crate::Buffer) of one element, so the result stays on the device.
+pub trait Target<T, const D: usize>: Bound {}
+
+/// A loop in a [`Kernel`] that is written out once for each value.
+///
+/// A kernel is fastest when the compiler sees each `get` and `set` by itself. It unrolls a short `for` loop, but not one
+/// with a long body.
+///
+/// ```
+/// let mut sum = 0;
+/// ranktor::unrolled!(i in [1, 2, 3] { sum += i * i });
+/// assert_eq!(sum, 14);
+/// ```
+#[macro_export]
+macro_rules! unrolled {
+    ($name:pat in [$($value:expr),+ $(,)?] $body:block) => {{$({
+        let $name = $value;
+        $body
+    })+}};
+}

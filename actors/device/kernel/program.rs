@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use super::number::{Binary, Unary};
-use super::value::Operations;
+use super::lanes::Operations;
+use super::number::{Binary, Comparison, Unary};
 use super::{Lanes, Number};
 
 /// A type of number.
@@ -17,6 +17,27 @@ pub(crate) struct Type {
 impl Type {
     pub fn of<T: Number>() -> Self {
         Self { kind: T::KIND, size: size_of::<T>() }
+    }
+}
+
+/// A word that has the number in its low bits. Every machine with a GPU stores those first.
+#[inline(always)]
+pub(in crate::actors::device) fn word_of<T: Number>(number: T) -> u64 {
+    match size_of::<T>() {
+        1 => bytemuck::cast::<T, u8>(number).into(),
+        2 => bytemuck::cast::<T, u16>(number).into(),
+        4 => bytemuck::cast::<T, u32>(number).into(),
+        _ => bytemuck::cast::<T, u64>(number),
+    }
+}
+
+#[inline(always)]
+pub(in crate::actors::device) fn number_of<T: Number>(word: u64) -> T {
+    match size_of::<T>() {
+        1 => bytemuck::cast(word as u8),
+        2 => bytemuck::cast(word as u16),
+        4 => bytemuck::cast(word as u32),
+        _ => bytemuck::cast(word),
     }
 }
 
@@ -35,9 +56,21 @@ pub(crate) enum Instruction {
         operand: usize,
         value: Place,
     },
+    Reduce {
+        reduction: usize,
+        operation: Binary,
+        value: Place,
+    },
+    /// Along one of the three axes.
+    Index(usize),
+    Step,
     Unary(Unary, Place),
     Binary(Binary, Place, Place),
     Fused(Place, Place, Place),
+    Cast(Place),
+    /// A mask is a `u8` that is 0 or 1.
+    Compare(Comparison, Place, Place),
+    Select(Place, Place, Place),
 }
 
 #[derive(Default)]
@@ -75,11 +108,10 @@ impl Lanes for Symbolic {}
 
 impl Operations for Symbolic {
     type Of<T: Number> = usize;
+    type Mask = usize;
 
     fn splat<T: Number>(number: T) -> Place {
-        let mut word = [0; 8];
-        word[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&number));
-        WRITING.with_borrow_mut(|program| program.constants.push(u64::from_ne_bytes(word)));
+        WRITING.with_borrow_mut(|program| program.constants.push(word_of(number)));
         Program::add::<T>(Instruction::Constant)
     }
 
@@ -93,5 +125,25 @@ impl Operations for Symbolic {
 
     fn fused<T: Number>(a: Place, b: Place, c: Place) -> Place {
         Program::add::<T>(Instruction::Fused(a, b, c))
+    }
+
+    fn cast<T: Number, U: Number>(a: Place) -> Place {
+        Program::add::<U>(Instruction::Cast(a))
+    }
+
+    fn compare<T: Number>(comparison: Comparison, a: Place, b: Place) -> Place {
+        Program::add::<u8>(Instruction::Compare(comparison, a, b))
+    }
+
+    fn logic(operation: Binary, a: Place, b: Place) -> Place {
+        Self::binary::<u8>(operation, a, b)
+    }
+
+    fn not(a: Place) -> Place {
+        Self::logic(Binary::BitXor, a, Self::splat(1_u8))
+    }
+
+    fn select<T: Number>(mask: Place, a: Place, b: Place) -> Place {
+        Program::add::<T>(Instruction::Select(mask, a, b))
     }
 }

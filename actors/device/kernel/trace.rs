@@ -5,11 +5,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::program::{Instruction, Program, Symbolic};
-use super::{Bound, Cell, Kernel, Number, Operand, Sealed, Value};
+use super::{Binary, Bound, Cell, Fold, Kernel, Number, Operand, Sealed, Target, Term, Value};
 use crate::actors::device::BufferId;
+use crate::error::{Result, error};
 
 /// A `get` with its offset, or a `set`.
-#[derive(Clone, Copy, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Step {
     offset: [isize; 3],
     write: bool,
@@ -24,6 +25,7 @@ impl Step {
         Self { offset: [along(0), along(1), along(2)], write: false }
     }
 
+    #[inline(always)]
     pub fn offset(self) -> [isize; 3] {
         self.offset
     }
@@ -47,10 +49,8 @@ pub(crate) struct Traced {
     pub buffer: BufferId,
     pub owner: Rc<dyn Any>,
     pub element_size: usize,
-    /// The farthest read along each axis, on either side.
-    pub reach: [usize; 3],
-    /// Whether one read is off centre along two axes.
-    pub reads_corners: bool,
+    /// The farthest read along each axis, below and above.
+    pub reach: [[usize; 2]; 3],
     pub is_read: bool,
     pub is_written: bool,
     pub is_read_after_write: bool,
@@ -58,7 +58,7 @@ pub(crate) struct Traced {
 
 impl Traced {
     pub fn reads_neighbours(&self) -> bool {
-        self.reach != [0; 3]
+        self.reach != [[0; 2]; 3]
     }
 
     /// Its old values are needed after a neighbour's new one is known.
@@ -67,11 +67,21 @@ impl Traced {
     }
 }
 
+/// A reduction that a kernel feeds.
+pub(crate) struct Reduced {
+    pub buffer: BufferId,
+    pub owner: Rc<dyn Any>,
+    pub fold: Fold,
+}
+
 #[derive(Default)]
 pub(crate) struct Trace {
     pub operands: Vec<Traced>,
     /// In the kernel's order, each with the index of its operand.
     pub steps: Vec<(usize, Step)>,
+    pub reductions: Vec<Reduced>,
+    /// The same for each `reduce`.
+    pub(in crate::actors::device) feeds: Vec<(usize, Binary)>,
     pub program: Program,
 }
 
@@ -82,9 +92,32 @@ impl Trace {
         Self { program, ..tracer.0.into_inner() }
     }
 
-    /// Whether running the kernel twice on a cell would give another result than once.
+    /// Whether running the kernel twice on a cell would give other cells than once.
     pub fn updates_in_place(&self) -> bool {
         self.operands.iter().any(|operand| operand.is_read && operand.is_written && !operand.is_doubled())
+    }
+
+    pub fn uses_index(&self) -> bool {
+        self.program.instructions.iter().any(|(_, instruction)| matches!(instruction, Instruction::Index(_)))
+    }
+
+    /// The offsets at which it uses an operand.
+    pub fn offsets(&self, operand: usize) -> impl Iterator<Item = [isize; 3]> {
+        self.steps.iter().filter(move |step| step.0 == operand).map(|step| step.1.offset)
+    }
+
+    /// What no kernel may do, whatever it runs on. `label` names an operand.
+    pub fn check<'a>(&self, kernel: &str, label: impl Fn(usize) -> &'a str) -> Result<()> {
+        if let Some(label) = self.operands.iter().position(|traced| traced.is_read_after_write).map(label) {
+            return Err(error!(
+                Invalid,
+                "the kernel `{kernel}` reads {label} after setting it; reads see the state before, so do them first"
+            ));
+        }
+        if self.feeds.iter().any(|&(index, operation)| self.reductions[index].fold.operation != operation) {
+            return Err(error!(Invalid, "the kernel `{kernel}` mixes `Sum`, `Min` and `Max` in one reduction"));
+        }
+        Ok(())
     }
 
     /// Gives the index of the operand.
@@ -95,8 +128,7 @@ impl Trace {
                 buffer,
                 owner: operand.owner(),
                 element_size: size_of::<T>(),
-                reach: [0; 3],
-                reads_corners: false,
+                reach: [[0; 2]; 3],
                 is_read: false,
                 is_written: false,
                 is_read_after_write: false,
@@ -104,8 +136,10 @@ impl Trace {
             self.operands.len() - 1
         });
         let traced = &mut self.operands[index];
-        traced.reach = std::array::from_fn(|axis| traced.reach[axis].max(step.offset[axis].unsigned_abs()));
-        traced.reads_corners |= step.offset.iter().filter(|&&distance| distance != 0).count() > 1;
+        for (reach, distance) in traced.reach.iter_mut().zip(step.offset) {
+            let side = &mut reach[usize::from(distance > 0)];
+            *side = distance.unsigned_abs().max(*side);
+        }
         traced.is_read_after_write |= traced.is_written && !step.write;
         traced.is_read |= !step.write;
         traced.is_written |= step.write;
@@ -130,5 +164,24 @@ impl<const D: usize> Cell<D> for Tracer {
     fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Symbolic>>) {
         let operand = self.0.get_mut().record::<T>(to, Step::WRITE);
         Program::add::<T>(Instruction::Set { operand, value: value.into().lanes() });
+    }
+
+    fn index(&self) -> [Value<i64, Symbolic>; D] {
+        std::array::from_fn(|axis| Value::new(Program::add::<i64>(Instruction::Index(axis + 3 - D))))
+    }
+
+    fn step(&self) -> Value<i64, Symbolic> {
+        Value::new(Program::add::<i64>(Instruction::Step))
+    }
+
+    fn reduce<T: Number>(&mut self, into: &impl Target<T, D>, term: impl Term<T, Symbolic>) {
+        let (Trace { reductions, feeds, .. }, buffer) = (self.0.get_mut(), into.buffer());
+        let (operation, value) = term.split();
+        let reduction = reductions.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
+            reductions.push(Reduced { buffer, owner: into.owner(), fold: Fold::new::<T>(operation) });
+            reductions.len() - 1
+        });
+        feeds.push((reduction, operation));
+        Program::add::<T>(Instruction::Reduce { reduction, operation, value: value.lanes() });
     }
 }

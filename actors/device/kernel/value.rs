@@ -1,66 +1,13 @@
-//! Values inside a kernel, and their arithmetic.
+//! Values inside a kernel, and their functions.
 
-use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
-
-use super::number::{Binary, Unary};
-use super::{Float, Number};
-
-pub trait Operations {
-    type Of<T: Number>: Copy;
-
-    fn splat<T: Number>(number: T) -> Self::Of<T>;
-    fn unary<T: Number>(operation: Unary, a: Self::Of<T>) -> Self::Of<T>;
-    fn binary<T: Number>(operation: Binary, a: Self::Of<T>, b: Self::Of<T>) -> Self::Of<T>;
-    fn fused<T: Number>(a: Self::Of<T>, b: Self::Of<T>, c: Self::Of<T>) -> Self::Of<T>;
-}
-
-/// How a [`Cell`](crate::Cell) holds its values. A function that helps a kernel is generic over this.
-pub trait Lanes: Operations {}
-
-/// `N` lanes. The compiler turns these short loops into vector instructions.
-pub struct Array<const N: usize>;
-
-impl<const N: usize> Lanes for Array<N> {}
-
-// Plain loops, because the closures of `array::from_fn` and `map` are not always inlined.
-#[expect(clippy::needless_range_loop)]
-impl<const N: usize> Operations for Array<N> {
-    type Of<T: Number> = [T; N];
-
-    #[inline(always)]
-    fn splat<T: Number>(number: T) -> [T; N] {
-        [number; N]
-    }
-
-    #[inline(always)]
-    fn unary<T: Number>(operation: Unary, mut a: [T; N]) -> [T; N] {
-        for lane in 0..N {
-            a[lane] = T::unary(operation, a[lane]);
-        }
-        a
-    }
-
-    #[inline(always)]
-    fn binary<T: Number>(operation: Binary, mut a: [T; N], b: [T; N]) -> [T; N] {
-        for lane in 0..N {
-            a[lane] = T::binary(operation, a[lane], b[lane]);
-        }
-        a
-    }
-
-    #[inline(always)]
-    fn fused<T: Number>(mut a: [T; N], b: [T; N], c: [T; N]) -> [T; N] {
-        for lane in 0..N {
-            a[lane] = T::fused(a[lane], b[lane], c[lane]);
-        }
-        a
-    }
-}
+use super::number::{Binary, Comparison, Unary};
+use super::{Float, Lanes, Mask, Number};
 
 /// A number inside a [`Kernel`](crate::Kernel).
 ///
-/// It has `+`, `-`, `*` and `/`, with other values or plain numbers on either side. Every operation rounds once, as
-/// written, so results have the same bits on any processor.
+/// It has `+ - * / %`, with other values or plain numbers on either side. Integers also have `! & | ^ << >>`, where a
+/// shift counts modulo the type's bits. Every operation rounds once, as written, so results have the same bits on any
+/// processor. A comparison gives a [`Mask`].
 pub struct Value<T: Number, L: Lanes>(L::Of<T>);
 
 impl<T: Number, L: Lanes> Value<T, L> {
@@ -97,37 +44,100 @@ impl<T: Number, L: Lanes> Value<T, L> {
     pub fn mul_add(self, factor: impl Into<Self>, term: impl Into<Self>) -> Self {
         Self(L::fused(self.0, factor.into().0, term.into().0))
     }
+
+    /// In another type, as Rust's `as` gives it: floats round or saturate, and integers wrap.
+    #[inline(always)]
+    pub fn cast<U: Number>(self) -> Value<U, L> {
+        Value(L::cast::<T, U>(self.0))
+    }
+
+    /// `self < other`.
+    #[inline(always)]
+    pub fn lt(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::Less, other.into())
+    }
+
+    /// `self <= other`.
+    #[inline(always)]
+    pub fn le(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::LessOrEqual, other.into())
+    }
+
+    /// `self > other`.
+    #[inline(always)]
+    pub fn gt(self, other: impl Into<Self>) -> Mask<L> {
+        other.into().lt(self)
+    }
+
+    /// `self >= other`.
+    #[inline(always)]
+    pub fn ge(self, other: impl Into<Self>) -> Mask<L> {
+        other.into().le(self)
+    }
+
+    /// `self == other`.
+    #[inline(always)]
+    pub fn eq(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::Equal, other.into())
+    }
+
+    /// `self != other`.
+    #[inline(always)]
+    pub fn ne(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::Unequal, other.into())
+    }
+
+    #[inline(always)]
+    fn compare(self, comparison: Comparison, other: Self) -> Mask<L> {
+        Mask(L::compare(comparison, self.0, other.0))
+    }
 }
 
+macro_rules! functions {
+    ($($(#[$doc:meta])+ $method:ident = $name:ident;)+) => {$(
+        $(#[$doc])+
+        #[inline(always)]
+        pub fn $method(self) -> Self {
+            Self(L::unary(Unary::$name, self.0))
+        }
+    )+};
+}
+
+/// The last bits of `exp` and of all that follow it depend on the device.
 impl<T: Float, L: Lanes> Value<T, L> {
-    /// The square root.
-    #[inline(always)]
-    pub fn sqrt(self) -> Self {
-        Self(L::unary(Unary::Sqrt, self.0))
+    functions! {
+        /// The next whole number below, or itself.
+        floor = Floor;
+        /// The next whole number above, or itself.
+        ceil = Ceil;
+        /// The nearest whole number. Halves go away from zero.
+        round = Round;
+        /// The square root.
+        sqrt = Sqrt;
+        /// The exponential.
+        exp = Exp;
+        /// The natural logarithm.
+        ln = Ln;
+        /// The sine, of radians.
+        sin = Sin;
+        /// The cosine, of radians.
+        cos = Cos;
+        /// The tangent, of radians.
+        tan = Tan;
+        /// The hyperbolic tangent.
+        tanh = Tanh;
     }
 
-    /// The exponential. Its last bits depend on the device.
+    /// To the power of `exponent`.
     #[inline(always)]
-    pub fn exp(self) -> Self {
-        Self(L::unary(Unary::Exp, self.0))
+    pub fn powf(self, exponent: impl Into<Self>) -> Self {
+        Self(L::binary(Binary::Pow, self.0, exponent.into().0))
     }
 
-    /// The natural logarithm. Its last bits depend on the device.
+    /// The angle of the point `(x, self)`, in radians.
     #[inline(always)]
-    pub fn ln(self) -> Self {
-        Self(L::unary(Unary::Ln, self.0))
-    }
-
-    /// The sine, of radians. Its last bits depend on the device.
-    #[inline(always)]
-    pub fn sin(self) -> Self {
-        Self(L::unary(Unary::Sin, self.0))
-    }
-
-    /// The cosine, of radians. Its last bits depend on the device.
-    #[inline(always)]
-    pub fn cos(self) -> Self {
-        Self(L::unary(Unary::Cos, self.0))
+    pub fn atan2(self, x: impl Into<Self>) -> Self {
+        Self(L::binary(Binary::Atan2, self.0, x.into().0))
     }
 }
 
@@ -146,49 +156,3 @@ impl<T: Number, L: Lanes> From<T> for Value<T, L> {
         Self(L::splat(number))
     }
 }
-
-impl<T: Number, L: Lanes> Neg for Value<T, L> {
-    type Output = Self;
-
-    #[inline(always)]
-    fn neg(self) -> Self {
-        Self(L::unary(Unary::Neg, self.0))
-    }
-}
-
-macro_rules! operator {
-    ($name:ident, $method:ident, $assign:ident, $assign_method:ident) => {
-        impl<T: Number, L: Lanes, R: Into<Self>> $name<R> for Value<T, L> {
-            type Output = Self;
-
-            #[inline(always)]
-            fn $method(self, other: R) -> Self {
-                Self(L::binary(Binary::$name, self.0, other.into().0))
-            }
-        }
-
-        impl<T: Number, L: Lanes, R: Into<Self>> $assign<R> for Value<T, L> {
-            #[inline(always)]
-            fn $assign_method(&mut self, other: R) {
-                *self = $name::$method(*self, other);
-            }
-        }
-
-        operator!($name, $method; f32, f64, i8, i16, i32, i64, u8, u16, u32, u64);
-    };
-    ($name:ident, $method:ident; $($plain:ty),+) => {$(
-        impl<L: Lanes> $name<Value<$plain, L>> for $plain {
-            type Output = Value<$plain, L>;
-
-            #[inline(always)]
-            fn $method(self, other: Value<$plain, L>) -> Self::Output {
-                $name::$method(Value::<$plain, L>::from(self), other)
-            }
-        }
-    )+};
-}
-
-operator!(Add, add, AddAssign, add_assign);
-operator!(Sub, sub, SubAssign, sub_assign);
-operator!(Mul, mul, MulAssign, mul_assign);
-operator!(Div, div, DivAssign, div_assign);

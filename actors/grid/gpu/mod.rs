@@ -1,7 +1,7 @@
-//! Halo exchanges and steps of fields that live on a GPU.
+//! Exchanges and steps of fields that live on a GPU.
 
-mod halo;
+mod route;
 mod steps;
 
-pub(super) use halo::GpuHalo;
+pub(super) use route::GpuRoutes;
 pub(super) use steps::run;

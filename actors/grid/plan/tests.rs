@@ -1,37 +1,50 @@
 //! Carries out all ranks' plans on plain vectors, and compares every halo cell with a walk over the whole grid.
 
+use std::array::from_fn;
 use std::collections::HashMap;
 
 use proptest::prelude::*;
 
 use super::*;
+use crate::actors::device::Strided;
+use crate::actors::grid::decomposition::Decomposition;
+use crate::actors::grid::directions::Directions;
+use crate::actors::grid::edge::{Ends, Wall};
+use crate::actors::grid::layout::Layout;
 
 const UNSET: i64 = i64::MIN;
 const FIXED: [i64; 6] = [-1, -2, -3, -4, -5, -6];
 
-fn apply(copy: &BoxCopy, from: &[i64], to: &mut [i64]) {
-    for (x, y, z) in ndarray::indices(copy.shape) {
-        let cell = [x as isize, y as isize, z as isize];
-        to[copy.to.at(cell).first] = from[copy.from.at(cell).first];
+fn apply(copy: &BoxCopy, from: &[i64], to: &mut [i64], merge: fn(i64, i64) -> i64) {
+    for cell in cells(&Cuboid::of_shape(copy.shape)) {
+        let target = &mut to[copy.to.at(cell).first];
+        *target = merge(*target, from[copy.from.at(cell).first]);
     }
 }
 
-/// Folds a position back one end at a time.
-fn expected(geometry: &Geometry, position: [isize; 3]) -> i64 {
-    let mut value = 0;
-    for axis in (0..3).rev() {
-        let (mut at, length) = (position[axis], geometry.decomposition.size()[axis] as isize);
-        while !(0..length).contains(&at) {
-            let side = usize::from(at >= length);
-            at = match geometry.ends[axis] {
-                Ends::Periodic => at + [length, -length][side],
-                Ends::Walls(mirrors) if mirrors[side] => [-1, 2 * length - 1][side] - at,
-                Ends::Walls(_) => return FIXED[2 * axis + side],
+/// The cell that a position stands for, or what an edge gives it. It folds back one end at a time.
+fn resolve(geometry: &Geometry, mut position: [isize; 3]) -> Result<[isize; 3], i64> {
+    let mut edge = None;
+    for (axis, at) in position.iter_mut().enumerate() {
+        let length = geometry.decomposition.size()[axis] as isize;
+        while !(0..length).contains(at) {
+            let side = usize::from(*at >= length);
+            *at = match geometry.ends[axis] {
+                Ends::Periodic => *at + [length, -length][side],
+                Ends::Walls(walls) if walls[side] == Wall::Mirror => [-1, 2 * length - 1][side] - *at,
+                Ends::Walls(walls) if walls[side] == Wall::User => return Err(UNSET),
+                Ends::Walls(_) => {
+                    edge = Some(FIXED[2 * axis + side]);
+                    break;
+                }
             };
         }
-        value = value * 100 + at as i64;
     }
-    value
+    edge.map_or(Ok(position), Err)
+}
+
+fn number([x, y, z]: [isize; 3]) -> i64 {
+    (10_000 * x + 100 * y + z) as i64
 }
 
 fn cells(cuboid: &Cuboid) -> impl Iterator<Item = [isize; 3]> + use<> {
@@ -39,68 +52,154 @@ fn cells(cuboid: &Cuboid) -> impl Iterator<Item = [isize; 3]> + use<> {
     ndarray::indices(cuboid.shape()).into_iter().map(move |(a, b, c)| [x + a as isize, y + b as isize, z + c as isize])
 }
 
-/// Only owned cells are read, and no cell is written twice.
-fn check_independence(plan: &Plan, owned: &[i64]) {
-    let elements = |place: Strided, shape| cells(&Cuboid::of_shape(shape)).map(move |cell| place.at(cell).first);
-    let copies = |messages: &[Message]| Vec::from_iter(messages.iter().flat_map(|message| message.copies.clone()));
-    let reads = [plan.own_pieces.clone(), copies(&plan.sends)].concat();
-    assert!(
-        plan.wraps.is_empty()
-            && reads.iter().flat_map(|copy| elements(copy.from, copy.shape)).all(|at| owned[at] != UNSET)
-    );
-    let (writes, mut written) =
-        ([plan.fills.clone(), plan.own_pieces.clone(), copies(&plan.receives)].concat(), vec![false; owned.len()]);
-    assert!(
-        writes
-            .iter()
-            .flat_map(|copy| elements(copy.to, copy.shape))
-            .all(|at| !std::mem::replace(&mut written[at], true))
-    );
+fn elements(place: Strided, shape: [usize; 3]) -> impl Iterator<Item = usize> {
+    cells(&Cuboid::of_shape(shape)).map(move |cell| place.at(cell).first)
 }
 
-fn check(geometry: &Geometry, ranks: usize) {
-    let mut in_flight = HashMap::new();
-    let blocks = (0..ranks).map(Rank).filter_map(|rank| {
-        let (layout, plan) = (geometry.layout(geometry.decomposition.coordinates(rank)?), geometry.plan(rank));
-        let block = geometry.decomposition.block(rank);
-        let value = move |cell: [isize; 3]| expected(geometry, from_fn(|axis| block[axis].start as isize + cell[axis]));
-        let (mut field, mut staging) = (vec![UNSET; layout.elements], vec![UNSET; plan.staging]);
-        cells(&layout.owned()).for_each(|cell| field[layout.origin.at(cell).first] = value(cell));
-        if geometry.is_flat {
-            check_independence(&plan, &field);
+fn assert_no_cell_is_written_twice<'a>(copies: impl Iterator<Item = &'a BoxCopy>) {
+    let mut written = std::collections::HashSet::new();
+    assert!(copies.flat_map(|copy| elements(copy.to, copy.shape)).all(|at| written.insert(at)));
+}
+
+struct Block {
+    rank: Rank,
+    layout: Layout,
+    start: [isize; 3],
+    plan: Plan,
+    field: Vec<i64>,
+}
+
+impl Block {
+    fn all(geometry: &Geometry) -> Vec<Self> {
+        let blocks = (0..28).map(Rank).filter_map(|rank| {
+            let split = geometry.decomposition;
+            let layout = Layout::of_block(split, split.coordinates(rank)?, geometry.halo);
+            let (start, field) = (split.block(rank).map(|range| range.start as isize), vec![UNSET; layout.elements]);
+            Some(Self { rank, layout, start, plan: geometry.plan(rank), field })
+        });
+        blocks.collect()
+    }
+
+    /// Each with its place in the field, its position in the grid and its direction.
+    fn cells(&self) -> Vec<(usize, [isize; 3], [isize; 3])> {
+        let side = |axis: usize, at: isize| isize::from(at >= self.layout.shape[axis] as isize) - isize::from(at < 0);
+        let describe = |cell: [isize; 3]| {
+            let position = from_fn(|axis| self.start[axis] + cell[axis]);
+            (self.layout.origin.at(cell).first, position, from_fn(|axis| side(axis, cell[axis])))
+        };
+        cells(&self.layout.with_halo()).map(describe).collect()
+    }
+}
+
+fn carry_out(blocks: &mut [Block], merge: fn(i64, i64) -> i64) {
+    let (mut in_flight, words) = (HashMap::new(), |bytes: &std::ops::Range<usize>| bytes.start / 8..bytes.end / 8);
+    for Block { rank, plan, field, .. } in &mut *blocks {
+        plan.wraps.iter().for_each(|copy| apply(copy, &field.clone(), field, merge));
+        plan.fills.iter().for_each(|copy| apply(copy, &FIXED, field, merge));
+        let before = field.clone();
+        plan.own_pieces.iter().for_each(|piece| apply(&piece.copy, &before, field, merge));
+        let packing = Packing::new(&[(plan, 8)]);
+        let mut staging = vec![UNSET; packing.staging / 8];
+        packing.packs[0].iter().for_each(|pack| apply(&pack.copy, field, &mut staging[pack.start / 8..], |_, new| new));
+        for message in &packing.sends {
+            let sent = message.direct.as_ref().map_or(&staging[words(&message.staged)], |bytes| &field[words(bytes)]);
+            in_flight.insert((*rank, message.peer, message.number), sent.to_vec());
         }
-        plan.wraps.iter().for_each(|copy| apply(copy, &field.clone(), &mut field));
-        plan.fills.iter().for_each(|copy| apply(copy, &FIXED, &mut field));
-        plan.own_pieces.iter().for_each(|copy| apply(copy, &field.clone(), &mut field));
-        for message in &plan.sends {
-            message.copies.iter().for_each(|copy| apply(copy, &field, &mut staging));
-            let source = if message.copies.is_empty() { &field } else { &staging };
-            in_flight.insert((rank, message.peer, message.number), source[message.elements.clone()].to_vec());
+    }
+    for Block { rank, plan, field, .. } in blocks {
+        let packing = Packing::new(&[(plan, 8)]);
+        let mut staging = vec![UNSET; packing.staging / 8];
+        for message in &packing.receives {
+            let target =
+                message.direct.as_ref().map_or(&mut staging[words(&message.staged)], |bytes| &mut field[words(bytes)]);
+            target.copy_from_slice(&in_flight.remove(&(message.peer, *rank, message.number)).unwrap());
         }
-        Some((rank, layout, plan, value, field, staging))
-    });
-    for (rank, layout, plan, value, mut field, mut staging) in blocks.collect::<Vec<_>>() {
-        for message in &plan.receives {
-            let target = if message.copies.is_empty() { &mut field } else { &mut staging };
-            target[message.elements.clone()]
-                .copy_from_slice(&in_flight.remove(&(message.peer, rank, message.number)).unwrap());
-            message.copies.iter().for_each(|copy| apply(copy, &staging, &mut field));
-        }
-        let outside = |cell: &[isize; 3]| (0..3).filter(|&axis| !layout.owned().0[axis].contains(&cell[axis])).count();
-        for cell in cells(&layout.with_halo()).filter(|cell| geometry.corners || outside(cell) <= 1) {
-            assert_eq!(field[layout.origin.at(cell).first], value(cell), "rank {rank}, cell {cell:?}");
-        }
+        packing.unpacks[0].iter().for_each(|unpack| apply(&unpack.copy, &staging[unpack.start / 8..], field, merge));
     }
     assert!(in_flight.is_empty(), "a message that nobody receives");
 }
 
-fn axis(longest: usize, widest: usize) -> impl Strategy<Value = (usize, Vec<usize>, usize, Ends)> {
-    let ends = prop_oneof![1 => Just(Ends::Periodic), 2 => any::<[bool; 2]>().prop_map(Ends::Walls)];
-    (1..=longest, prop::collection::vec(0..100_usize, 0..3), 0..=widest, ends).prop_map(|(length, cuts, halo, ends)| {
+fn check_exchange(geometry: &Geometry) {
+    let mut blocks = Block::all(geometry);
+    for block in &mut blocks {
+        for (at, position, _) in block.cells().into_iter().filter(|&(.., direction)| direction == [0; 3]) {
+            block.field[at] = number(position);
+        }
+        let Plan { wraps, fills, own_pieces, sends, receives } = &block.plan;
+        if geometry.is_flat {
+            let reads = own_pieces.iter().chain(sends.values().flatten());
+            let mut reads = reads.flat_map(|Piece { copy, .. }| elements(copy.from, copy.shape));
+            assert!(wraps.is_empty() && reads.all(|at| block.field[at] != UNSET), "only owned cells are read");
+            let writes = own_pieces.iter().chain(receives.values().flatten()).map(|piece| &piece.copy);
+            assert_no_cell_is_written_twice(writes.chain(fills));
+        }
+    }
+    carry_out(&mut blocks, |_, new| new);
+    for block in blocks {
+        for (at, position, direction) in block.cells() {
+            if direction == [0; 3] || geometry.directions.contains(direction) {
+                assert_eq!(
+                    block.field[at],
+                    resolve(geometry, position).map_or_else(|edge| edge, number),
+                    "at {position:?}"
+                );
+            } else if geometry.is_flat {
+                assert_eq!(block.field[at], UNSET, "at {position:?}");
+            }
+        }
+        let users = block.cells().into_iter().filter(|&(_, position, _)| resolve(geometry, position) == Err(UNSET));
+        assert_eq!(geometry.user_cells(block.rank).iter().map(Cuboid::count).sum::<usize>(), users.count());
+    }
+}
+
+fn check_reverse(geometry: &Geometry) {
+    let (mut blocks, mut sums) = (Block::all(geometry), HashMap::<_, i64>::new());
+    for block in &mut blocks {
+        block.plan = std::mem::take(&mut block.plan).reversed();
+        for pieces in [block.plan.own_pieces.clone(), block.plan.receives.values().flatten().cloned().collect()] {
+            for layer in 0..=pieces.iter().map(|piece| piece.layer).max().unwrap_or(0) {
+                assert_no_cell_is_written_twice(
+                    pieces.iter().filter(|piece| piece.layer == layer).map(|piece| &piece.copy),
+                );
+            }
+        }
+        for (at, position, direction) in block.cells() {
+            block.field[at] = (at * 7919 + block.rank.0) as i64;
+            if let (Ok(cell), true) =
+                (resolve(geometry, position), direction == [0; 3] || geometry.directions.contains(direction))
+            {
+                *sums.entry(cell).or_default() += block.field[at];
+            }
+        }
+    }
+    carry_out(&mut blocks, |old, new| old + new);
+    for block in blocks {
+        for (at, position, _) in block.cells().into_iter().filter(|&(.., direction)| direction == [0; 3]) {
+            assert_eq!(block.field[at], sums[&position], "at {position:?}");
+        }
+    }
+}
+
+type Axis = (usize, Vec<usize>, [usize; 2], Ends);
+
+fn axis(longest: usize, widest: usize) -> impl Strategy<Value = Axis> {
+    let wall = || prop_oneof![4 => Just(Wall::Fixed), 4 => Just(Wall::Mirror), 1 => Just(Wall::User)];
+    let ends = prop_oneof![1 => Just(Ends::Periodic), 2 => [wall(), wall()].prop_map(Ends::Walls)];
+    let parts = (1..=longest, prop::collection::vec(0..100_usize, 0..3), [0..=widest, 0..=widest], ends);
+    parts.prop_map(|(length, cuts, halo, ends)| {
         let mut cuts: Vec<_> = cuts.into_iter().map(|cut| cut % (length + 1)).collect();
         cuts.sort_unstable();
         (length, cuts, halo, ends)
     })
+}
+
+fn directions() -> impl Strategy<Value = Directions> {
+    let some = prop::collection::vec([-1..=1_isize, -1..=1, -1..=1], 0..12).prop_map(Directions::from_iter);
+    prop_oneof![Just(Directions::ALL), Just(Directions::faces()), some]
+}
+
+fn split(axes: &[Axis; 3]) -> Decomposition {
+    Decomposition::new(from_fn(|axis| axes[axis].0), from_fn(|axis| axes[axis].1.clone()))
 }
 
 proptest! {
@@ -108,39 +207,53 @@ proptest! {
     #[test]
     fn halos_equal_a_serial_reference(
         axes in prop_oneof![[axis(4, 5), axis(4, 5), axis(4, 5)], [axis(6, 2), axis(24, 2), axis(40, 2)]],
-        corners in any::<bool>(),
+        directions in directions(),
         is_flat in any::<bool>(),
     ) {
-        let decomposition = Decomposition::new(from_fn(|axis| axes[axis].0), from_fn(|axis| axes[axis].1.clone()));
         let (halo, ends) = (from_fn(|axis| axes[axis].2), from_fn(|axis| axes[axis].3));
-        check(&Geometry { decomposition: &decomposition, halo, ends, corners, is_flat }, 28);
+        let is_flat = is_flat || ends.iter().any(|ends: &Ends| ends.has(Wall::User));
+        check_exchange(&Geometry { decomposition: &split(&axes), halo, ends, directions, is_flat });
+    }
+
+    #[test]
+    fn a_reversed_plan_adds_each_halo_cell_once(axes in [axis(4, 3), axis(4, 3), axis(9, 5)], directions in directions()) {
+        let (halo, ends) = (from_fn(|axis| axes[axis].2), from_fn(|axis| axes[axis].3));
+        check_reverse(&Geometry { decomposition: &split(&axes), halo, ends, directions, is_flat: true });
+    }
+
+    #[test]
+    fn boxes_that_share_a_cell_share_a_part(
+        shape in [1..5_usize, 1..5, 1..7],
+        halo in [[0..3_usize, 0..3], [0..3, 0..3], [0..3, 0..3]],
+        corners in [[-3..8_isize, -3..8, -3..8], [-3..8, -3..8, -3..8]],
+    ) {
+        let layout = Layout::new(shape, halo).unwrap();
+        let chosen = Cuboid(from_fn(|axis| corners[0][axis]..corners[1][axis] + 3)).within(&layout.with_halo());
+        let of_cells = Vec::from_iter(cells(&chosen).map(|cell| layout.parts(&Cuboid(cell.map(|at| at..at + 1))).0));
+        prop_assert!(of_cells.iter().all(|parts| parts.count_ones() == 1));
+        prop_assert_eq!(layout.parts(&chosen).0, of_cells.iter().fold(0, |all, parts| all | parts));
     }
 }
 
-#[test]
-fn slabs_exchange_without_packing() {
-    let decomposition = Decomposition::balanced([64; 3], 4);
-    let geometry = Geometry {
-        decomposition: &decomposition,
-        halo: [1; 3],
-        ends: [Ends::Periodic; 3],
-        corners: true,
-        is_flat: false,
-    };
-    let plan = geometry.plan(Rank(1));
-    assert_eq!((plan.sends.len(), plan.receives.len(), plan.staging), (2, 2, 0));
+fn periodic_plan(decomposition: &Decomposition, directions: Directions, rank: usize) -> Plan {
+    Geometry { decomposition, halo: [[1; 2]; 3], ends: [Ends::Periodic; 3], directions, is_flat: false }
+        .plan(Rank(rank))
 }
 
 #[test]
-fn a_block_among_others_sends_one_message_to_each_of_its_26_neighbours() {
+fn slabs_exchange_without_packing_and_several_fields_in_one_message() {
+    let plan = periodic_plan(&Decomposition::balanced([64; 3], 4), Directions::ALL, 1);
+    let (alone, together) = (Packing::new(&[(&plan, 8)]), Packing::new(&[(&plan, 8), (&plan, 1), (&plan, 6)]));
+    assert_eq!((alone.sends.len(), alone.receives.len(), alone.packs[0].len()), (2, 2, 0));
+    assert_eq!((together.sends.len(), together.receives.len()), (2, 2));
+}
+
+#[test]
+fn a_block_among_others_sends_one_message_to_each_neighbour_that_needs_it() {
     let decomposition = Decomposition::new([9; 3], from_fn(|_| vec![3, 6]));
-    let geometry = |corners| Geometry {
-        decomposition: &decomposition,
-        halo: [1; 3],
-        ends: [Ends::Periodic; 3],
-        corners,
-        is_flat: false,
-    };
-    assert_eq!(geometry(true).plan(Rank(13)).sends.len(), 26);
-    assert_eq!(geometry(false).plan(Rank(13)).sends.len(), 6);
+    for (directions, count) in
+        [(Directions::ALL, 26), (Directions::faces(), 6), (Directions::reached_by([2, 0, -1]), 3)]
+    {
+        assert_eq!(Packing::new(&[(&periodic_plan(&decomposition, directions, 13), 8)]).sends.len(), count);
+    }
 }

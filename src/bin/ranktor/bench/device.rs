@@ -5,20 +5,11 @@ use std::time::Instant;
 use ranktor::BoxError;
 use ranktor::prelude::*;
 
+use super::kernel::Seven;
+
 const COPIES: usize = 8;
 const STEPS: usize = 20;
 const LAUNCHES: usize = 2000;
-
-struct Diffuse(Field<f64, 3>);
-
-impl Kernel<3> for Diffuse {
-    #[inline(always)]
-    fn apply(&self, c: &mut impl Cell<3>) {
-        let u = |offset| c.get(&self.0, offset);
-        let around = u([-1, 0, 0]) + u([1, 0, 0]) + u([0, -1, 0]) + u([0, 1, 0]) + u([0, 0, -1]) + u([0, 0, 1]);
-        c.set(&self.0, u([0, 0, 0]) + 0.1 * (around - 6.0 * u([0, 0, 0])));
-    }
-}
 
 struct Count(Buffer<u32>);
 
@@ -39,7 +30,7 @@ async fn seconds(mut work: impl AsyncFnMut() -> ranktor::Result<()>) -> ranktor:
 /// Each figure with its key and its line. The copies move a quarter of the cube's bytes.
 pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, f64, String)>, BoxError> {
     let grid = Grid::builder("cube", [edge; 3]).periodic([true; 3]).build(alone)?;
-    let diffuse = Diffuse(grid.field("u").build()?);
+    let diffuse = Seven(grid.field("u").build()?);
     diffuse.0.fill(|[x, y, z]| (x ^ y ^ z) as f64).await?;
     let heat = (16 * edge.pow(3) * STEPS) as f64 / 1e9 / seconds(async || grid.iterate(&diffuse, STEPS).await).await?;
 

@@ -1,12 +1,13 @@
-//! `ranktor bench`: the cost of messages, halos and devices, through real actors.
+//! `ranktor bench`: the cost of messages, halos, kernels and devices, through real actors.
 
 mod device;
 mod halo;
+mod kernel;
 mod messages;
 
 use clap::builder::RangedU64ValueParser;
 use ranktor::{BoxError, World};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Report;
 
@@ -19,6 +20,7 @@ const LATENCY_BYTES: usize = 8;
 const RATE_BYTES: usize = 16;
 const BANDWIDTH_BYTES: usize = 4 << 20;
 const HALO_EDGE: usize = 32;
+const KERNEL_EDGE: usize = 96;
 const DEVICE_EDGE: usize = 256;
 
 #[derive(Clone, Copy, clap::Subcommand)]
@@ -47,6 +49,12 @@ pub enum Bench {
         #[arg(default_value_t = HALO_EDGE, value_parser = up_to(100_000))]
         edge: usize,
     },
+    /// Stencils, a masked kernel over ten fields and reductions on rank 0's processor, against plain loops
+    Kernel {
+        /// The edge of the stencils' cube, in cells
+        #[arg(default_value_t = KERNEL_EDGE, value_parser = up_to(512))]
+        edge: usize,
+    },
     /// The bandwidth of a stencil and of copies on rank 0's device, and the time of a small kernel
     Device {
         /// The edge of the stencil's cube, in cells
@@ -62,8 +70,8 @@ pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -
         Bench::Bandwidth { bytes: BANDWIDTH_BYTES },
         Bench::Halo { edge: HALO_EDGE },
     ];
-    let mut add = |(key, figure, line): (&str, f64, String)| {
-        report.figures.insert(key.into(), json!(figure));
+    let mut add = |key: &str, figure: Value, line: String| {
+        report.figures.insert(key.into(), figure);
         report.lines.push(line);
     };
     for bench in which.map_or(all, |one| vec![one]) {
@@ -84,15 +92,25 @@ pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -
                 let time = halo::seconds(world, edge).await? * 1e6;
                 ("exchange_us", time, format!("halo, {edge}^3 cells a rank: {time:.1} us"))
             }
+            Bench::Kernel { edge } => {
+                let alone = world.split(world.rank(), 0).await?;
+                if world.rank() == 0 {
+                    kernel::measure(&alone, edge).await?.into_iter().for_each(|(key, race, line)| add(key, race, line));
+                }
+                continue;
+            }
             Bench::Device { edge } => {
                 let alone = world.split(world.rank(), 0).await?;
                 if world.rank() == 0 {
-                    device::measure(&alone, edge).await?.into_iter().for_each(&mut add);
+                    device::measure(&alone, edge)
+                        .await?
+                        .into_iter()
+                        .for_each(|(key, figure, line)| add(key, json!(figure), line));
                 }
                 continue;
             }
         };
-        add((key, figure, line));
+        add(key, json!(figure), line);
     }
     Ok(())
 }

@@ -1,17 +1,15 @@
-//! Fields in numpy's `.npy` files. Each rank reads and writes its own block, through a small buffer.
+//! Fields in files. Each rank reads and writes its own block, through a small buffer.
 
-mod dtype;
-mod header;
-mod load;
+mod draft;
+mod npy;
 mod rows;
-mod save;
-mod whole;
+mod vtk;
 
 use std::fmt::Display;
 use std::path::Path;
 
-pub use header::npy_shape;
-pub use whole::{read_npy, write_npy};
+pub use npy::{npy_shape, read_npy, write_npy};
+pub use vtk::Vtk;
 
 use crate::error::{Error, error};
 

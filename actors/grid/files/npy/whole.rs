@@ -5,11 +5,11 @@ use std::path::Path;
 
 use ndarray::{ArrayD, ArrayViewMut1, IxDyn, ShapeBuilder};
 
-use super::cannot;
 use super::header::{Array, header_for};
-use super::rows::BUFFER;
-use super::save::Draft;
 use crate::actors::device::Number;
+use crate::actors::grid::files::cannot;
+use crate::actors::grid::files::draft::Draft;
+use crate::actors::grid::files::rows::BUFFER;
 use crate::error::Result;
 
 /// All of an `.npy` file, converted as [`Field::load`](crate::Field::load) does. It needs no job.

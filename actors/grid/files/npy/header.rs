@@ -6,9 +6,9 @@ use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 
-use super::cannot;
 use super::dtype::Dtype;
 use crate::actors::device::Number;
+use crate::actors::grid::files::cannot;
 use crate::error::Result;
 
 /// numpy's own limit. The header of a plain array takes 128 bytes.

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use ndarray::s;
 
-use super::cannot;
 use super::header::Array;
-use super::rows::{BUFFER, runs};
 use crate::actors::device::Number;
 use crate::actors::grid::Field;
+use crate::actors::grid::files::cannot;
+use crate::actors::grid::files::rows::{BUFFER, Order, runs};
 use crate::error::Result;
 
 impl<T: Number, const D: usize> Field<T, D> {
@@ -38,16 +38,12 @@ impl<T: Number, const D: usize> Field<T, D> {
                 format!("its shape is {shape:?}, and that of {} is {size:?}", grid.label),
             ));
         }
-        // A Fortran array is a C array with its axes reversed.
-        let mut axes = [0, 1, 2];
-        if is_fortran {
-            axes[3 - D..].reverse();
-        }
+        let order = if is_fortran { Order::column_major(D) } else { Order::ROW_MAJOR };
         let mut block = self.cells_to_write().await?;
-        let mut block = block.view_mut().permuted_axes(axes);
+        let mut block = block.view_mut().permuted_axes(order.0);
         file.rewind().map_err(|cause| cannot("read", path, cause))?;
         let (mut reader, mut at, mut bytes) = (BufReader::with_capacity(BUFFER, file), 0, Vec::new());
-        for run in runs(axes.map(|axis| grid.decomposition.size()[axis]), axes.map(|axis| grid.block[axis].clone())) {
+        for run in runs(grid, order) {
             let start = data_start + run.position * dtype.size as u64;
             bytes.resize(run.cells.len() * dtype.size, 0);
             let read = reader.seek_relative((start - at) as i64).and_then(|()| reader.read_exact(&mut bytes));

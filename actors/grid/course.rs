@@ -1,0 +1,174 @@
+//! What a run of steps has to do, worked out from its kernel's trace. Both back ends follow it.
+
+use std::array::from_fn;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::description::Description;
+use super::directions::Directions;
+use super::field;
+use super::handle;
+use super::layout::{HALO, OWNED};
+use super::pattern::{Member, Motion, Pattern};
+use super::tiling::Tiling;
+use crate::actors::device::host::{Moment, Placed};
+use crate::actors::device::{BoxCopy, BufferId, Cuboid, Lease, Memory, Parts, Total, Trace, Traced, Use};
+use crate::error::{Result, error};
+use crate::observe::Site;
+
+/// What the user has asked for.
+pub(super) struct Wishes {
+    pub kernel_name: &'static str,
+    pub axes: usize,
+    pub steps: usize,
+    pub first_step: usize,
+    pub region: Option<[Range<usize>; 3]>,
+    pub fresh: Vec<BufferId>,
+    pub site: Site,
+}
+
+pub(super) struct Course {
+    pub trace: Trace,
+    /// In the order of the trace.
+    fields: Vec<Arc<Description>>,
+    /// Before the first step, and before each later one.
+    pub exchanges: [Option<Pattern>; 2],
+    /// The cells of this rank that are computed.
+    region: Cuboid,
+    pub tiling: Tiling,
+    /// A doubled field gets its next values in a second copy. If the two then change places, the cells that no step
+    /// writes are carried over to the second once. If not, the region is carried back after every step.
+    pub flips: bool,
+    pub carries: Vec<(Arc<Description>, Vec<BoxCopy>)>,
+    pub steps: usize,
+    first: Moment,
+    pub site: Site,
+}
+
+impl Course {
+    pub fn new(grid: &Rc<handle::Core>, trace: Trace, wishes: &Wishes) -> Result<Self> {
+        let (fields, region) = (fields_of(&trace, grid, wishes)?, region_of(grid, wishes)?);
+        let exchange = |is_wanted: &dyn Fn(&Traced) -> bool| {
+            let wanted = trace.operands.iter().enumerate().filter(|(_, traced)| is_wanted(traced));
+            let members = Vec::from_iter(wanted.map(|(operand, _)| {
+                let read =
+                    trace.offsets(operand).fold(Directions::default(), |read, at| read | Directions::reached_by(at));
+                Member::new(&fields[operand], Motion::AtLeast(read))
+            }));
+            (!members.is_empty()).then_some(Pattern(members))
+        };
+        let first = exchange(&|traced| traced.reads_neighbours() && !wishes.fresh.contains(&traced.buffer));
+        let exchanges = [first, exchange(&|traced| traced.is_doubled() && wishes.steps > 1)];
+
+        let block = Cuboid::of_shape(grid.block.clone().map(|range| range.len()));
+        let flips = block.count() - region.count() <= region.count().saturating_mul(wishes.steps);
+        let doubled = fields.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_doubled());
+        let carries = doubled.filter_map(|(field, _)| {
+            let cells =
+                if flips { [block.without(&region), field.user_cells()].concat() } else { vec![region.clone()] };
+            let copies = Vec::from_iter(cells.iter().filter(|cells| !cells.is_empty()).map(|cells| BoxCopy {
+                from: field.layout.place(cells),
+                to: field.layout.place(cells),
+                shape: cells.shape(),
+            }));
+            (!copies.is_empty()).then(|| (field.clone(), copies))
+        });
+        Ok(Self {
+            carries: carries.collect(),
+            tiling: Tiling::new(grid, &trace, &region),
+            first: Moment { index: from_fn(|axis| grid.block[axis].start as i64), step: wishes.first_step as i64 },
+            steps: wishes.steps,
+            site: wishes.site,
+            trace,
+            fields,
+            exchanges,
+            region,
+            flips,
+        })
+    }
+
+    /// It takes only the parts that it touches, so a region can be computed while other parts are exchanged.
+    pub fn uses(&self) -> Vec<Use> {
+        let usage = |(field, traced): (&Arc<Description>, &Traced)| {
+            let is_exchanged = self.exchanges[0]
+                .iter()
+                .flat_map(|pattern| &pattern.0)
+                .any(|member| member.to.store.id == traced.buffer);
+            let (reached, own) =
+                (field.layout.parts(&self.region.grown(traced.reach)), field.layout.parts(&self.region));
+            let (reads, writes) = match (traced.is_doubled(), is_exchanged) {
+                (true, _) => (Parts::NONE, Parts::ALL),
+                (false, true) => (OWNED, HALO),
+                (false, false) => (reached, if traced.is_written { own } else { Parts::NONE }),
+            };
+            Use { doubled: traced.is_doubled(), ..field.usage(reads, writes) }
+        };
+        self.fields.iter().zip(&self.trace.operands).map(usage).collect()
+    }
+
+    /// Completes "rank 3 ...".
+    pub fn reducing(&self, kernel: &str) -> String {
+        self.fields.iter().fold(format!("reduces with `{kernel}`"), |deed, field| deed + ", over " + &field.store.label)
+    }
+
+    pub fn moment(&self, step: usize) -> Moment {
+        Moment { step: self.first.step.wrapping_add(step as i64), ..self.first }
+    }
+
+    /// Where they are until the next flip. `side` picks the back end's kind of memory.
+    pub fn operands<'a, M>(&self, lease: &'a Lease, side: fn(&Memory) -> &M) -> Vec<Placed<'a, M>> {
+        self.fields.iter().map(|field| lease.placed(field.store.id, field.layout.origin, side)).collect()
+    }
+
+    /// From where to where a field's cells are carried.
+    pub fn carried<'a>(&self, lease: &'a Lease, field: BufferId) -> [&'a Memory; 2] {
+        if self.flips { [lease.front(field), lease.back(field)] } else { [lease.back(field), lease.front(field)] }
+    }
+}
+
+/// The fields of a trace, once it is checked that the kernel can run on them.
+fn fields_of(trace: &Trace, grid: &Rc<handle::Core>, wishes: &Wishes) -> Result<Vec<Arc<Description>>> {
+    let kernel = wishes.kernel_name;
+    let fields = trace.operands.iter().map(|traced| {
+        let Some(field) = traced.owner.downcast_ref::<field::Core>() else {
+            return Err(error!(Invalid, "the kernel `{kernel}` uses a buffer; run it with `Device::launch`"));
+        };
+        let (label, halo) = (field.label(), field.description.halo);
+        if !Rc::ptr_eq(&field.grid, grid) {
+            return Err(error!(Invalid, "the kernel `{kernel}` runs on {}, but uses {label}", grid.label));
+        }
+        let mut ends = (0..3).flat_map(|axis| [(axis, 0), (axis, 1)]);
+        let Some((axis, side)) = ends.find(|&(axis, side)| traced.reach[axis][side] > halo[axis][side]) else {
+            return Ok(field.description.clone());
+        };
+        let (distance, most) = (traced.reach[axis][side], traced.reach.as_flattened().iter().max().unwrap_or(&0));
+        Err(error!(
+            Invalid,
+            "the kernel `{kernel}` reads {label} at {}{distance} along axis {}, where its halo is {}; build it with \
+             `.halo({most})`",
+            ["-", "+"][side],
+            axis + wishes.axes - 3,
+            halo[axis][side]
+        ))
+    });
+    let fields = fields.collect::<Result<Vec<_>>>()?;
+    trace.check(kernel, |operand| &fields[operand].store.label)?;
+    if trace.reductions.iter().any(|reduced| !reduced.owner.is::<Total>()) {
+        return Err(error!(Invalid, "the kernel `{kernel}` reduces into a buffer; on a grid, give it a `Reduction`"));
+    }
+    Ok(fields)
+}
+
+/// This rank's part of it, counted from its block's start.
+fn region_of(grid: &handle::Core, wishes: &Wishes) -> Result<Cuboid> {
+    let (cells, size) = (wishes.region.as_ref().unwrap_or(&grid.block), grid.decomposition.size());
+    if (0..3).any(|axis| cells[axis].start > cells[axis].end || cells[axis].end > size[axis]) {
+        let (cells, size) = (&cells[3 - wishes.axes..], &size[3 - wishes.axes..]);
+        return Err(error!(Invalid, "the region {cells:?} is not within the {size:?} cells of {}", grid.label));
+    }
+    Ok(Cuboid(from_fn(|axis| {
+        let (Range { start, end }, Range { start: from, end: to }) = (grid.block[axis].clone(), cells[axis].clone());
+        (from.clamp(start, end) - start) as isize..(to.clamp(start, end) - start) as isize
+    })))
+}

@@ -1,0 +1,80 @@
+//! What the grid actor needs to know of a field.
+
+use std::array::from_fn;
+use std::sync::Arc;
+
+use actix::Addr;
+
+use super::actor::{Forget, GridActor};
+use super::decomposition::Decomposition;
+use super::directions::Directions;
+use super::edge::{Ends, Side, Wall};
+use super::layout::{Layout, OWNED, Widths};
+use super::plan::{Geometry, product};
+use crate::actors::device::{Access, Cuboid, Parts, Store, Use};
+use crate::runtime::Seat;
+
+pub(super) struct Description {
+    pub actor: Addr<GridActor>,
+    pub store: Arc<Store>,
+    /// Stands for the field and its grid, on every rank that describes them alike.
+    pub fingerprint: u64,
+    pub seat: Seat,
+    pub decomposition: Arc<Decomposition>,
+    /// How many the user's grid has.
+    pub axes: usize,
+    pub element_size: usize,
+    pub halo: Widths,
+    /// Of this rank's block.
+    pub layout: Layout,
+    pub ends: [Ends; 3],
+    /// The fixed value of each of the six edges.
+    pub fixed: Vec<u8>,
+}
+
+impl Description {
+    pub fn usage(&self, reads: Parts, writes: Parts) -> Use {
+        Use { store: self.store.clone(), access: Access::to_parts(reads, writes), doubled: false }
+    }
+
+    pub fn has_user_edge(&self) -> bool {
+        self.ends.iter().any(|ends| ends.has(Wall::User))
+    }
+
+    /// This rank's halo cells that no exchange writes.
+    pub fn user_cells(&self) -> Vec<Cuboid> {
+        let Self { ref decomposition, halo, ends, .. } = *self;
+        let geometry = Geometry { decomposition, halo, ends, directions: Directions::ALL, is_flat: true };
+        if self.has_user_edge() { geometry.user_cells(self.seat.number) } else { Vec::new() }
+    }
+
+    /// The owned parts from which any rank's halo in these directions can come.
+    pub fn sources_of(&self, directions: Directions) -> Parts {
+        if directions == Directions::ALL && self.halo.as_flattened().iter().any(|&width| width > 0) {
+            return OWNED;
+        }
+        let (owned, block) = (self.layout.owned(), self.decomposition.block(self.seat.number));
+        let strips = |axis: usize, side: isize| {
+            let (length, [below, above]) = (owned.0[axis].end, self.halo[axis]);
+            let beyond = self.decomposition.size()[axis] - block[axis].end;
+            let (width, to_end, end) =
+                if side < 0 { (below, block[axis].start, Side::Low) } else { (above, beyond, Side::High) };
+            let [low, high] = [0..width as isize, length - width as isize..length];
+            let [across, mirrored] = if side < 0 { [high, low] } else { [low, high] };
+            match side {
+                0 => vec![owned.0[axis].clone()],
+                _ if to_end < width && self.ends[axis].is(Wall::Mirror, end) => vec![across, mirrored],
+                _ => vec![across],
+            }
+        };
+        let sources = directions.iter().flat_map(|direction| product(from_fn(|axis| strips(axis, direction[axis]))));
+        sources.fold(Parts::NONE, |parts, cells| parts | self.layout.parts(&Cuboid(cells).within(&owned)))
+    }
+}
+
+/// A queued exchange shares the description, so the grid actor forgets nothing that one still needs.
+impl Drop for Description {
+    fn drop(&mut self) {
+        self.actor.do_send(Forget(self.store.id));
+    }
+}

@@ -1,0 +1,95 @@
+//! Copying a field to another grid.
+
+use std::array::from_fn;
+use std::panic::Location;
+use std::pin::Pin;
+use std::rc::Rc;
+
+use super::field::Core;
+use super::pattern::{Member, Motion, Pattern};
+use super::plan::Lattice;
+use super::transfer::Transfer;
+use super::{Field, own_axes, three_axes};
+use crate::actors::device::Element;
+use crate::error::{Result, error};
+use crate::observe::Site;
+
+impl<T: Element, const D: usize> Field<T, D> {
+    /// Sets the cells to those of a field whose grid may have another split. Every rank awaits it.
+    ///
+    /// The two grids are of one [`World`](crate::World), and of one size unless only some cells are
+    /// [taken](FieldCopy::taking) or [set](FieldCopy::placing).
+    ///
+    /// ```
+    /// use ranktor::prelude::*;
+    ///
+    /// ranktor::run(async |world| {
+    ///     let fine = Grid::builder("fine", [9]).build(&world)?.field::<u32>("u").build()?;
+    ///     let coarse = Grid::builder("coarse", [4]).build(&world)?.field::<u32>("u").build()?;
+    ///     fine.fill(|[x]| x as u32).await?;
+    ///     coarse.copy_from(&fine).taking([1], [2]).await?;
+    ///     assert_eq!(coarse.sum().await?, 1 + 3 + 5 + 7);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn copy_from(&self, source: &Self) -> FieldCopy<D> {
+        let fields = [source.core.clone(), self.core.clone()];
+        FieldCopy { fields, lattices: [Lattice::WHOLE; 2], site: Location::caller() }
+    }
+}
+
+/// A copy that has not started, from [`Field::copy_from`].
+#[must_use = "a copy does nothing until it is awaited"]
+pub struct FieldCopy<const D: usize> {
+    /// The source and the target.
+    fields: [Rc<Core>; 2],
+    lattices: [Lattice; 2],
+    site: Site,
+}
+
+impl<const D: usize> FieldCopy<D> {
+    /// Takes only the cells `first + n * every` of the source, as from a fine grid to a coarse one.
+    pub fn taking(mut self, first: [usize; D], every: [usize; D]) -> Self {
+        self.lattices[0] = Lattice { first: three_axes(first, 0), every: three_axes(every, 1) };
+        self
+    }
+
+    /// Sets only the cells `first + n * every` of the target, as from a coarse grid to a fine one.
+    pub fn placing(mut self, first: [usize; D], every: [usize; D]) -> Self {
+        self.lattices[1] = Lattice { first: three_axes(first, 0), every: three_axes(every, 1) };
+        self
+    }
+
+    fn pattern(&self) -> Result<Pattern> {
+        let [from, to] = self.fields.each_ref().map(|field| field.description.clone());
+        let refuse =
+            |cause: &str| Err(error!(Invalid, "cannot copy {} to {}: {cause}", from.store.label, to.store.label));
+        if from.store.id == to.store.id {
+            return refuse("they are the same field");
+        }
+        if from.seat.team != to.seat.team {
+            return refuse("their grids are of different `World`s");
+        }
+        if self.lattices.iter().any(|lattice| lattice.every.contains(&0)) {
+            return refuse("`every` must be 1 or more along each axis");
+        }
+        let [taken, placed] = [(&from, self.lattices[0]), (&to, self.lattices[1])].map(|(field, lattice)| {
+            own_axes::<_, D>(&from_fn(|axis| lattice.before(axis, field.decomposition.size()[axis])))
+        });
+        if taken != placed {
+            return refuse(&format!("the source gives {taken:?} cells, and the target takes {placed:?}"));
+        }
+        Ok(Pattern(vec![Member { from, to, motion: Motion::Resplit(self.lattices) }]))
+    }
+}
+
+impl<const D: usize> IntoFuture for FieldCopy<D> {
+    type Output = Result<()>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<()>>>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Transfer { grid: self.fields[1].grid.clone(), pattern: self.pattern(), after: None, site: self.site }.whole()
+    }
+}

@@ -1,0 +1,40 @@
+//! Saving a field.
+
+use std::io::Write;
+use std::panic::Location;
+use std::path::Path;
+
+use ndarray::s;
+
+use super::header::header_for;
+use crate::actors::device::{Number, View};
+use crate::actors::grid::Field;
+use crate::actors::grid::files::cannot;
+use crate::actors::grid::files::draft::write_together;
+use crate::actors::grid::files::rows::{Order, write_runs};
+use crate::error::Result;
+
+impl<T: Number, const D: usize> Field<T, D> {
+    /// Writes the cells to an `.npy` file. Every rank calls it, and writes only its own block, so all must see the
+    /// same folder.
+    ///
+    /// The file appears whole or not at all: after a failure, an older one is untouched. All ranks get the same error.
+    #[track_caller]
+    pub fn save(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
+        let site = Location::caller();
+        async move {
+            let (path, core) = (path.as_ref(), &self.core);
+            let header = header_for::<T>(&self.grid().size()).map_err(|cause| cannot("write", path, cause))?;
+            let write = async |file: &_, block: View<T, 3>| {
+                write_runs(file, &core.grid, Order::ROW_MAJOR, (header.len() as u64, size_of::<T>()), |run, writer| {
+                    let cells = block.slice(s![run.plane, run.row, run.cells]);
+                    writer
+                        .write_all(bytemuck::cast_slice(cells.as_slice().expect("the cells of a row are consecutive")))
+                })
+                .await
+            };
+            let deed = (format!("saves {}", core.label()), site);
+            write_together(&core.world, deed, (path, &header), self.cells_to_read().await, write).await
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What an exchange moves: which fields, and how. Ranks that name the same pattern use the same channels.
+
+use std::sync::Arc;
+
+use super::description::Description;
+use super::directions::Directions;
+use super::layout::{HALO, OWNED};
+use super::plan::{End, Geometry, Lattice, Plan, resplit};
+use crate::actors::device::{Cells, Parts, Type, Use};
+use crate::bridge::fingerprint;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Motion {
+    /// Fills these parts of the halo. The others may then hold anything.
+    AtLeast(Directions),
+    /// Fills these parts, and touches no others.
+    Exactly(Directions),
+    /// Adds these parts into their owners.
+    Back(Directions, Type),
+    /// From the first lattice of one field to the second of another.
+    Resplit([Lattice; 2]),
+}
+
+#[derive(Clone)]
+pub(super) struct Member {
+    pub from: Arc<Description>,
+    pub to: Arc<Description>,
+    pub motion: Motion,
+}
+
+impl Member {
+    pub fn new(field: &Arc<Description>, motion: Motion) -> Self {
+        Self { from: field.clone(), to: field.clone(), motion }
+    }
+
+    pub fn cells(&self) -> Cells {
+        if let Motion::Back(_, of) = self.motion { Cells::Added(of) } else { Cells::Copied(self.from.element_size) }
+    }
+
+    /// See [`Geometry`] for `is_flat`.
+    pub fn plan(&self, is_flat: bool) -> Plan {
+        let (&Description { ref decomposition, halo, ends, .. }, rank) = (&*self.from, self.from.seat.number);
+        let exchange = |directions, is_flat| Geometry { decomposition, halo, ends, directions, is_flat }.plan(rank);
+        match self.motion {
+            Motion::AtLeast(directions) => exchange(directions, is_flat || self.from.has_user_edge()),
+            Motion::Exactly(directions) => exchange(directions, true),
+            Motion::Back(directions, _) => exchange(directions, true).reversed(),
+            Motion::Resplit([taken, placed]) => resplit(
+                &End { decomposition, halo, lattice: taken },
+                &End { decomposition: &self.to.decomposition, halo: self.to.halo, lattice: placed },
+                rank,
+            ),
+        }
+    }
+
+    /// What it reads, and what it writes.
+    fn parts(&self) -> (Parts, Parts) {
+        match self.motion {
+            Motion::AtLeast(_) => (OWNED, HALO),
+            Motion::Exactly(directions) => (self.from.sources_of(directions), directions.parts()),
+            Motion::Back(directions, _) => (directions.parts(), self.from.sources_of(directions)),
+            Motion::Resplit(_) => (OWNED, OWNED),
+        }
+    }
+
+    pub fn source(&self) -> Use {
+        self.from.usage(self.parts().0, Parts::NONE)
+    }
+
+    /// Whoever holds this also has the pattern's staging memory.
+    pub fn target(&self) -> Use {
+        self.to.usage(Parts::NONE, self.parts().1)
+    }
+}
+
+/// It has at least one member, and all are of one `World`.
+#[derive(Clone)]
+pub(super) struct Pattern(pub Vec<Member>);
+
+impl Pattern {
+    /// The same on every rank.
+    pub fn key(&self) -> u64 {
+        self.0
+            .iter()
+            .fold(0, |key, Member { from, to, motion }| fingerprint((key, from.fingerprint, to.fingerprint, motion)))
+    }
+
+    pub fn first(&self) -> &Description {
+        &self.0[0].to
+    }
+
+    pub fn label(&self) -> String {
+        match self.0.len() {
+            1 => self.first().store.label.clone(),
+            count => format!("{} and {} more", self.first().store.label, count - 1),
+        }
+    }
+
+    /// Completes "rank 3 ...".
+    pub fn deed(&self) -> String {
+        let listed = |directions: Directions| {
+            let own = directions.iter().map(|direction| direction[3 - self.first().axes..].to_vec());
+            if directions == Directions::ALL {
+                String::new()
+            } else {
+                format!(" in the directions {:?}", Vec::from_iter(own))
+            }
+        };
+        match self.0[0].motion {
+            Motion::AtLeast(_) => format!("exchanges {}", self.label()),
+            Motion::Exactly(directions) => format!("exchanges {}{}", self.label(), listed(directions)),
+            Motion::Back(directions, _) => format!("accumulates {}{}", self.label(), listed(directions)),
+            Motion::Resplit(_) => format!("copies {} to {}", self.0[0].from.store.label, self.label()),
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Plans a halo exchange.
+//!
+//! Every halo cell has the value of one owned cell somewhere, or a fixed value. Along each axis the halo falls into
+//! *segments* with one source, and a *piece* is a product of three. So one round of messages serves corners, mirrors
+//! and halos wider than a neighbour alike.
+//!
+//! An axis that is not split is wrapped or mirrored locally first, and then travels with its halo. That makes the
+//! faces of a slab contiguous at both ends, and they go from field to field without packing.
+
+use std::array::from_fn;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::{Piece, Plan, product};
+use crate::actors::device::{BoxCopy, Cuboid, Strided};
+use crate::actors::grid::decomposition::{Coordinates, Decomposition};
+use crate::actors::grid::directions::{Direction, Directions};
+use crate::actors::grid::edge::{Ends, Side, Wall};
+use crate::actors::grid::layout::{Layout, Widths};
+use crate::rank::Rank;
+
+/// A contiguous piece of this many elements is worth a message of its own.
+const DIRECT: usize = 256;
+
+/// Consecutive cells of a receiver along one axis.
+#[derive(Clone, Debug)]
+struct Segment {
+    cells: Range<isize>,
+    source: Result<Source, Side>,
+    /// -1 in the halo below, 0 among the owned cells and 1 in the halo above.
+    side: isize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Source {
+    part: usize,
+    /// In that part's own cells.
+    first: isize,
+    /// 1, or -1 in a mirror.
+    step: isize,
+}
+
+/// A field's geometry, which is the same on all ranks.
+pub(in crate::actors::grid) struct Geometry<'a> {
+    pub decomposition: &'a Decomposition,
+    pub halo: Widths,
+    pub ends: [Ends; 3],
+    pub directions: Directions,
+    /// No copy depends on another, every message is packed, and no other cells than those wanted are written. So a GPU
+    /// can make many copies in one launch, and can pack before the cells far from the neighbours are known. Only such
+    /// a plan spares the user's edges.
+    pub is_flat: bool,
+}
+
+impl Geometry<'_> {
+    /// Whether the halo along this axis comes in pieces, and is not wrapped first.
+    fn is_split(&self, axis: usize) -> bool {
+        self.is_flat || self.decomposition.is_split(axis)
+    }
+
+    pub fn plan(&self, rank: Rank) -> Plan {
+        let mut plan = Plan::default();
+        let Some(own) = self.decomposition.coordinates(rank) else { return plan };
+        let projected = |direction: Direction| from_fn(|axis| direction[axis] * isize::from(self.is_split(axis)));
+        let wanted = self.directions.iter().map(projected).collect();
+        (plan.wraps, plan.own_pieces) = (self.wraps(own), self.pieces(own, own, wanted));
+        plan.fills = if self.is_flat { self.flat_fills(own) } else { self.fills(own) };
+        // Being within the wider side's width of each other is mutual, so this has the ranks to send to as well.
+        let widest = Self { halo: self.halo.map(|[below, above]| [below.max(above); 2]), ..*self };
+        let near: [BTreeSet<usize>; 3] = from_fn(|axis| {
+            widest.segments(axis, own[axis]).iter().filter_map(|segment| Some(segment.source.ok()?.part)).collect()
+        });
+        for other in product(near.map(Vec::from_iter)).into_iter().filter(|&other| other != own) {
+            plan.sends.insert(self.decomposition.rank(other), self.pieces(own, other, wanted));
+            plan.receives.insert(self.decomposition.rank(other), self.pieces(other, own, wanted));
+        }
+        plan
+    }
+
+    /// The halo cells beyond an edge that is left to the user. The boxes do not overlap.
+    pub fn user_cells(&self, rank: Rank) -> Vec<Cuboid> {
+        let boxes = self.decomposition.coordinates(rank).map(|own| self.boxes(own)).unwrap_or_default();
+        boxes.iter().filter(|segments| self.is_users(segments)).map(cells_of).collect()
+    }
+
+    fn is_users(&self, segments: &[Segment; 3]) -> bool {
+        (0..3).any(|axis| segments[axis].source.is_err_and(|side| self.ends[axis].is(Wall::User, side)))
+    }
+
+    fn layout(&self, at: Coordinates) -> Layout {
+        Layout::of_block(self.decomposition, at, self.halo)
+    }
+
+    /// The owned cells, the halo below and the halo above of one part.
+    fn segments(&self, axis: usize, part: usize) -> Vec<Segment> {
+        let (range, [below, above]) =
+            (self.decomposition.range(axis, part), self.halo[axis].map(|width| width as isize));
+        let (length, size) = (range.len() as isize, self.decomposition.size()[axis]);
+        let mut segments = vec![Segment { cells: 0..length, source: Ok(Source { part, first: 0, step: 1 }), side: 0 }];
+        for cell in (-below..0).chain(length..length + above) {
+            let source = self.ends[axis].resolve(range.start as isize + cell, size).map(|global| {
+                let part = self.decomposition.owner(axis, global);
+                Source { part, first: (global - self.decomposition.range(axis, part).start) as isize, step: 1 }
+            });
+            if !segments.last_mut().is_some_and(|last| last.extend(cell, source)) {
+                segments.push(Segment { cells: cell..cell + 1, source, side: cell.signum() });
+            }
+        }
+        segments
+    }
+
+    /// A block and its halo, in boxes that have one source each.
+    fn boxes(&self, own: Coordinates) -> Vec<[Segment; 3]> {
+        product(from_fn(|axis| self.segments(axis, own[axis])))
+    }
+
+    /// The halo's segments along an axis, on the sides where any is wanted.
+    fn wanted_segments(&self, axis: usize, part: usize) -> impl Iterator<Item = Segment> {
+        let is_wanted = move |side| side != 0 && self.directions.iter().any(|direction| direction[axis] == side);
+        self.segments(axis, part).into_iter().filter(move |segment| is_wanted(segment.side))
+    }
+
+    /// The halos of the axes that are not split, last axis first. Each takes along the halos already made.
+    fn wraps(&self, own: Coordinates) -> Vec<BoxCopy> {
+        let layout = self.layout(own);
+        let (mut done, mut copies) = (layout.owned(), Vec::new());
+        for axis in (0..3).rev().filter(|&axis| !self.is_split(axis)) {
+            let mut along_axis = Vec::new();
+            for segment in self.wanted_segments(axis, own[axis]) {
+                let Ok(source) = segment.source else { continue };
+                let cells = done.with(axis, segment.cells);
+                let mut from = layout.place(&done.with(axis, source.first..source.first));
+                from.strides[axis] *= source.step;
+                along_axis.push(BoxCopy { from, to: layout.place(&cells), shape: cells.shape() });
+            }
+            copies.extend(pair_columns(along_axis));
+            done.0[axis] = layout.with_halo().0[axis].clone();
+        }
+        copies
+    }
+
+    /// Where fixed edges meet, the later axis wins by coming later.
+    fn fills(&self, own: Coordinates) -> Vec<BoxCopy> {
+        let layout = self.layout(own);
+        let along = |axis: usize| {
+            let fills = self.wanted_segments(axis, own[axis]).filter_map(|segment| {
+                Some(fill(axis, segment.source.err()?, &layout, &layout.with_halo().with(axis, segment.cells)))
+            });
+            pair_columns(fills.collect())
+        };
+        (0..3).flat_map(along).collect()
+    }
+
+    fn flat_fills(&self, own: Coordinates) -> Vec<BoxCopy> {
+        let is_wanted =
+            |segments: &[Segment; 3]| self.directions.contains(direction_of(segments)) && !self.is_users(segments);
+        let (layout, boxes) = (self.layout(own), self.boxes(own).into_iter().filter(is_wanted));
+        let last_edge =
+            |segments: &[Segment; 3]| (0..3).rev().find_map(|axis| Some((axis, segments[axis].source.err()?)));
+        boxes
+            .filter_map(|segments| {
+                last_edge(&segments).map(|(axis, side)| fill(axis, side, &layout, &cells_of(&segments)))
+            })
+            .collect()
+    }
+
+    /// What one block's halo gets from another block. Along an axis that is not split, `wanted` has only zeros.
+    fn pieces(&self, sender: Coordinates, receiver: Coordinates, wanted: Directions) -> Vec<Piece> {
+        let (from_layout, to_layout) = (self.layout(sender), self.layout(receiver));
+        let choices = from_fn(|axis| {
+            if !self.is_split(axis) {
+                let cells = to_layout.with_halo().0[axis].clone();
+                let source = Ok(Source { part: sender[axis], first: cells.start, step: 1 });
+                return vec![Segment { cells, source, side: 0 }];
+            }
+            let segments = self.segments(axis, receiver[axis]).into_iter();
+            segments.filter(|segment| segment.source.is_ok_and(|source| source.part == sender[axis])).collect()
+        });
+        let piece = |segments: [Segment; 3]| {
+            let (cells, sources) =
+                (cells_of(&segments), segments.map(|segment| segment.source.expect("it was chosen so")));
+            let mut from = from_layout.origin.at(sources.map(|source| source.first));
+            from.strides = from_fn(|axis| from.strides[axis] * sources[axis].step);
+            let copy = BoxCopy { from, to: to_layout.place(&cells), shape: cells.shape() };
+            let source = Cuboid(from_fn(|axis| {
+                let (Source { first, step, .. }, length) = (sources[axis], copy.shape[axis] as isize);
+                if step > 0 { first..first + length } else { first + 1 - length..first + 1 }
+            }));
+            Piece { copy, source, is_direct: self.is_direct(&copy), layer: 0 }
+        };
+        product(choices).into_iter().filter(|segments| wanted.contains(direction_of(segments))).map(piece).collect()
+    }
+
+    /// Whether a piece is one run of memory at both ends, but for the padding of its rows.
+    fn is_direct(&self, piece: &BoxCopy) -> bool {
+        let last_split = (0..3).rfind(|&axis| self.decomposition.is_split(axis)).unwrap_or(0);
+        !self.is_flat
+            && piece.shape[..last_split].iter().all(|&length| length == 1)
+            && piece.from.strides[last_split] > 0
+            && piece.shape.iter().product::<usize>() >= DIRECT
+    }
+}
+
+impl Segment {
+    /// Adds the cell, if it and its source continue this segment.
+    fn extend(&mut self, cell: isize, next: Result<Source, Side>) -> bool {
+        let length = self.cells.len() as isize;
+        let continues = self.side != 0
+            && self.cells.end == cell
+            && match (&mut self.source, next) {
+                (Err(side), Err(next)) => *side == next,
+                (Ok(source), Ok(next)) if source.part == next.part => {
+                    if length == 1 && next.first == source.first - 1 {
+                        source.step = -1;
+                    }
+                    next.first == source.first + length * source.step
+                }
+                _ => false,
+            };
+        self.cells.end += isize::from(continues);
+        continues
+    }
+}
+
+fn cells_of(segments: &[Segment; 3]) -> Cuboid {
+    Cuboid(segments.each_ref().map(|segment| segment.cells.clone()))
+}
+
+fn direction_of(segments: &[Segment; 3]) -> Direction {
+    segments.each_ref().map(|segment| segment.side)
+}
+
+fn fill(axis: usize, side: Side, layout: &Layout, cells: &Cuboid) -> BoxCopy {
+    let from = Strided { first: 2 * axis + side as usize, strides: [0; 3] };
+    BoxCopy { from, to: layout.place(cells), shape: cells.shape() }
+}
+
+/// The two ends of a row lie in the same or neighbouring cache lines. Two copies one cell wide become one that is two
+/// wide, which passes over the field once.
+fn pair_columns(copies: Vec<BoxCopy>) -> Vec<BoxCopy> {
+    let pair = |low: Strided, high: Strided| {
+        let strides = [low.strides[0], low.strides[1], high.first as isize - low.first as isize];
+        (low.strides[..2] == high.strides[..2]).then_some(Strided { strides, ..low })
+    };
+    if let [low, high] = copies[..]
+        && low.shape == high.shape
+        && low.shape[2] == 1
+        && let (Some(from), Some(to)) = (pair(low.from, high.from), pair(low.to, high.to))
+    {
+        return vec![BoxCopy { from, to, shape: [low.shape[0], low.shape[1], 2] }];
+    }
+    copies
+}

@@ -1,0 +1,89 @@
+//! Plans a copy between two fields whose grids are split differently.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use super::{Piece, Plan, product};
+use crate::actors::device::{BoxCopy, Cuboid, Strided};
+use crate::actors::grid::decomposition::{Coordinates, Decomposition};
+use crate::actors::grid::layout::{Layout, Widths};
+use crate::rank::Rank;
+
+/// The cells `first + n * every`, for all n that the grid has. The n-th of the source goes to the n-th of the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::actors::grid) struct Lattice {
+    pub first: [usize; 3],
+    pub every: [usize; 3],
+}
+
+impl Lattice {
+    pub const WHOLE: Self = Self { first: [0; 3], every: [1; 3] };
+
+    /// How many of its cells lie before this one.
+    pub fn before(&self, axis: usize, cell: usize) -> usize {
+        cell.saturating_sub(self.first[axis]).div_ceil(self.every[axis])
+    }
+
+    fn cell(&self, axis: usize, number: usize) -> usize {
+        self.first[axis] + number * self.every[axis]
+    }
+}
+
+/// The source or the target.
+pub(in crate::actors::grid) struct End<'a> {
+    pub decomposition: &'a Decomposition,
+    pub halo: Widths,
+    pub lattice: Lattice,
+}
+
+impl End<'_> {
+    /// The numbers of the lattice's cells in a block.
+    fn numbers(&self, at: Coordinates) -> Cuboid {
+        Cuboid(from_fn(|axis| {
+            let Range { start, end } = self.decomposition.range(axis, at[axis]);
+            self.lattice.before(axis, start) as isize..self.lattice.before(axis, end) as isize
+        }))
+    }
+
+    /// The blocks that have some of these numbers, each with those that it has.
+    fn holders(&self, numbers: &Cuboid) -> Vec<(Coordinates, Cuboid)> {
+        if numbers.is_empty() {
+            return Vec::new();
+        }
+        let owner = |axis, number: isize| self.decomposition.owner(axis, self.lattice.cell(axis, number as usize));
+        let parts =
+            from_fn(|axis| (owner(axis, numbers.0[axis].start)..=owner(axis, numbers.0[axis].end - 1)).collect());
+        let blocks = product(parts).into_iter().map(|at| (at, self.numbers(at).within(numbers)));
+        blocks.filter(|(_, shared)| !shared.is_empty()).collect()
+    }
+
+    fn place(&self, at: Coordinates, numbers: &Cuboid) -> Strided {
+        let ranges: [_; 3] = from_fn(|axis| self.decomposition.range(axis, at[axis]));
+        let first =
+            from_fn(|axis| (self.lattice.cell(axis, numbers.0[axis].start as usize) - ranges[axis].start) as isize);
+        let place = Layout::of_block(self.decomposition, at, self.halo).origin.at(first);
+        let every = |axis: usize| self.lattice.every[axis].min(ranges[axis].len()) as isize;
+        Strided { strides: from_fn(|axis| place.strides[axis] * every(axis)), ..place }
+    }
+}
+
+/// The two lattices have the same number of cells along each axis.
+pub(in crate::actors::grid) fn resplit(from: &End, to: &End, rank: Rank) -> Plan {
+    let piece = |sender, receiver, numbers: Cuboid| {
+        let copy =
+            BoxCopy { from: from.place(sender, &numbers), to: to.place(receiver, &numbers), shape: numbers.shape() };
+        vec![Piece { copy, source: numbers, is_direct: false, layer: 0 }]
+    };
+    let mut plan = Plan::default();
+    if let Some(own) = from.decomposition.coordinates(rank) {
+        let receivers = to.holders(&from.numbers(own)).into_iter();
+        plan.sends.extend(receivers.map(|(other, numbers)| (to.decomposition.rank(other), piece(own, other, numbers))));
+    }
+    if let Some(own) = to.decomposition.coordinates(rank) {
+        let senders = from.holders(&to.numbers(own)).into_iter();
+        plan.receives
+            .extend(senders.map(|(other, numbers)| (from.decomposition.rank(other), piece(other, own, numbers))));
+    }
+    plan.own_pieces = plan.sends.remove(&rank).and(plan.receives.remove(&rank)).unwrap_or_default();
+    plan
+}

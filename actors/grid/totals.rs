@@ -1,0 +1,67 @@
+//! Sums, dot products and extremes of whole fields.
+
+use super::Field;
+use crate::actors::device::{Cell, Kernel, Max, Min, Number, Reduction, Sum};
+use crate::error::Result;
+
+/// Kernels that reduce one or two fields.
+macro_rules! kernels {
+    ($($name:ident: [$($field:ident),+] -> $result:ty = $term:expr;)+) => {$(
+        struct $name<T: Number, const D: usize> {
+            $($field: Field<T, D>,)+
+            total: Reduction<$result>,
+        }
+
+        impl<T: Number, const D: usize> Kernel<D> for $name<T, D> {
+            #[inline(always)]
+            fn apply(&self, c: &mut impl Cell<D>) {
+                $(let $field = c.get(&self.$field, [0; D]);)+
+                c.reduce(&self.total, $term);
+            }
+        }
+
+        impl<T: Number, const D: usize> $name<T, D> {
+            #[track_caller]
+            fn of($($field: &Field<T, D>),+) -> impl Future<Output = Result<$result>> + use<T, D> {
+                let (grid, site) = ([$($field),+][0].grid(), std::panic::Location::caller());
+                let kernel = Self { $($field: $field.clone(),)+ total: Reduction::new() };
+                async move { grid.apply(&kernel).called_at(site).await.map(|()| kernel.total.get()) }
+            }
+        }
+    )+};
+}
+
+kernels! {
+    FieldSum: [u] -> T::Wide = Sum(u.cast::<T::Wide>());
+    FieldDot: [u, v] -> T::Wide = Sum(u.cast::<T::Wide>() * v.cast::<T::Wide>());
+    FieldMin: [u] -> T = Min(u);
+    FieldMax: [u] -> T = Max(u);
+}
+
+/// Every rank awaits these, and gets the same result. They run where the field lives, as kernels that
+/// [reduce](Cell::reduce).
+impl<T: Number, const D: usize> Field<T, D> {
+    /// The sum of all cells, computed in `f64`, `i64` or `u64`.
+    #[track_caller]
+    pub fn sum(&self) -> impl Future<Output = Result<T::Wide>> + use<T, D> {
+        FieldSum::of(self)
+    }
+
+    /// The sum of the products with another field of the grid, computed as [`Self::sum`] is.
+    #[track_caller]
+    pub fn dot(&self, other: &Self) -> impl Future<Output = Result<T::Wide>> + use<T, D> {
+        FieldDot::of(self, other)
+    }
+
+    /// The smallest cell, or NaN if any is.
+    #[track_caller]
+    pub fn min(&self) -> impl Future<Output = Result<T>> + use<T, D> {
+        FieldMin::of(self)
+    }
+
+    /// The largest cell, or NaN if any is.
+    #[track_caller]
+    pub fn max(&self) -> impl Future<Output = Result<T>> + use<T, D> {
+        FieldMax::of(self)
+    }
+}

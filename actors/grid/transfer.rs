@@ -1,0 +1,134 @@
+//! Gets a pattern its turn from the device, and hands it to the grid actor.
+
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio::sync::oneshot;
+
+use super::actor::{Leases, Start};
+use super::handle;
+use super::pattern::{Member, Pattern};
+use crate::actors::device::cuda::{Fence, passed};
+use crate::actors::device::{Event, Lease};
+use crate::error::{Error, Result};
+use crate::observe::{Site, Stopwatch};
+
+type Ending = Pin<Box<dyn Future<Output = Result<()>>>>;
+
+pub(super) struct Transfer {
+    pub grid: Rc<handle::Core>,
+    pub pattern: Result<Pattern>,
+    pub after: Option<Event>,
+    pub site: Site,
+}
+
+impl Transfer {
+    /// Takes its place now, and keeps its source to the end. The device passes the lease straight to the grid actor.
+    pub fn whole(self) -> Ending {
+        let Self { grid, pattern: Ok(pattern), after: None, site } = self else { return Box::pin(self.enqueue()) };
+        let (stopwatch, actor) = (stopwatch(&grid, &pattern), pattern.first().actor.clone());
+        let uses = pattern.0.iter().flat_map(|member| [member.source(), member.target()]).collect();
+        let (arrived, arrival) = oneshot::channel();
+        grid.engine.enqueue(uses, move |lease| {
+            actor.do_send(Start { pattern, site, leases: lease.map(Leases::one), posted: None, arrived });
+        });
+        Box::pin(timed(stopwatch, async { passed(outcome(arrival).await?).await }))
+    }
+
+    /// Takes two places now: one to read, which ends early, and one to write.
+    pub fn enqueue(self) -> Arrival {
+        let Self { grid, pattern, after, site } = self;
+        let pattern = match pattern {
+            Ok(pattern) => pattern,
+            Err(error) => {
+                return Arrival::new(Event::failed(error.clone()), Event::failed(error), Stopwatch::default());
+            }
+        };
+        let turn = |usage: fn(&Member) -> _| grid.engine.operate(pattern.0.iter().map(usage).collect(), None);
+        let (source, target, stopwatch) = (turn(Member::source), turn(Member::target), stopwatch(&grid, &pattern));
+        let ((source_free, freed), (delivered, ended)) = (Event::pending(), Event::pending());
+        actix::spawn(async move {
+            let started = async {
+                let leases = Leases { source: Some(source.await?), target: target.await? };
+                Event::all(&after).finished().await?;
+                start(pattern, leases, site).await
+            };
+            let started = started.await;
+            let _set_only_here = freed.set(started.as_ref().map(|_| Vec::new()).map_err(Clone::clone));
+            let _set_only_here = ended.set(async { outcome(started?).await }.await);
+        });
+        Arrival::new(source_free, delivered, stopwatch)
+    }
+}
+
+type Pending = oneshot::Receiver<Result<Vec<Fence>>>;
+
+/// Returns when all is packed and posted.
+async fn start(pattern: Pattern, leases: Leases, site: Site) -> Result<Pending> {
+    let ((posted, posting), (arrived, arrival)) = (oneshot::channel(), oneshot::channel());
+    let actor = pattern.first().actor.clone();
+    actor.do_send(Start { pattern, site, leases: Ok(leases), posted: Some(posted), arrived });
+    match posting.await {
+        Ok(()) => Ok(arrival),
+        Err(_) => outcome(arrival).await.and(Err(Error::ended())),
+    }
+}
+
+/// The same on the host, as part of a longer operation whose lease allows it. The inner future is its arrival.
+pub(super) async fn start_under(
+    grid: &handle::Core,
+    lease: &Arc<Lease>,
+    pattern: &Pattern,
+    site: Site,
+) -> Result<impl Future<Output = Result<()>> + use<>> {
+    let arrival = start(pattern.clone(), Leases::one(lease.clone()), site).await?;
+    Ok(timed(stopwatch(grid, pattern), async { outcome(arrival).await.map(drop) }))
+}
+
+async fn outcome(arrival: Pending) -> Result<Vec<Fence>> {
+    arrival.await.map_err(|_| Error::ended())?
+}
+
+fn stopwatch(grid: &handle::Core, pattern: &Pattern) -> Stopwatch {
+    Stopwatch::new(&grid.world.node().home, std::fmt::from_fn(|f| write!(f, "the halo of {}", pattern.label())))
+}
+
+async fn timed(mut stopwatch: Stopwatch, work: impl Future<Output = Result<()>>) -> Result<()> {
+    let mut work = std::pin::pin!(work);
+    std::future::poll_fn(|cx| stopwatch.time(work.as_mut().poll(cx))).await
+}
+
+/// An [`Exchange`](crate::Exchange) that is under way, and goes on if this is dropped. Awaiting it waits until it is
+/// [delivered](Self::delivered).
+pub struct Arrival {
+    source_free: Event,
+    delivered: Event,
+    ending: Ending,
+}
+
+impl Arrival {
+    fn new(source_free: Event, delivered: Event, stopwatch: Stopwatch) -> Self {
+        Self { source_free, ending: Box::pin(timed(stopwatch, delivered.clone().into_future())), delivered }
+    }
+
+    /// All that this rank sends is packed, so those cells may be written again. It needs no other rank, unless an
+    /// earlier exchange into the same cells is still under way.
+    pub fn source_free(&self) -> &Event {
+        &self.source_free
+    }
+
+    /// All that this rank receives is in its place, and all that it sends is on its way.
+    pub fn delivered(&self) -> &Event {
+        &self.delivered
+    }
+}
+
+impl Future for Arrival {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        self.ending.as_mut().poll(cx)
+    }
+}

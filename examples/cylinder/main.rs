@@ -1,0 +1,100 @@
+//! A street of vortices behind a cylinder, by the lattice-Boltzmann method.
+//!
+//! It shows one kernel over ten fields. A `u8` mask says what each cell is, and its edges say what lies round the
+//! channel. The inflow depends on `index` and `step`. Each population is read in one direction, so only that part of
+//! its halo travels, and all go in one message. The physics is in `lattice.rs`.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod flags;
+mod lattice;
+
+use std::time::Instant;
+
+use clap::Parser;
+use ranktor::BoxError;
+use ranktor::prelude::*;
+use serde_json::json;
+
+use common::picture::{self, Shades};
+use common::progress::Progress;
+use flags::Flags;
+use lattice::{FLUID, INFLOW, OUTFLOW, Populations, SOLID, Step, Velocity, Vorticity};
+
+async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
+    let [length, height] = flags.size;
+    let diameter = flags.diameter.unwrap_or(height as f64 / 6.0);
+    if diameter > 0.8 * height as f64 || 4.0 * diameter + 2.0 > length as f64 {
+        return Err(format!("a channel of {length}x{height} is too small for a diameter of {diameter}").into());
+    }
+    let grid = Grid::builder("channel", [height, length]).build(world)?;
+    let field = |name: &str| grid.field::<f64>(name).edges(Edge::Mirror).build();
+    let f = Populations::try_from((0..9).map(|i| field(&format!("f{i}"))).collect::<Result<Vec<_>, _>>()?).expect("9");
+    let mask = grid.field::<u8>("mask").edges(Edge::Fixed(SOLID));
+    let mask = mask.edge(1, Side::Low, Edge::Fixed(INFLOW)).edge(1, Side::High, Edge::Mirror).build()?;
+
+    let scale = if diameter > 0.0 { diameter } else { height as f64 };
+    let (speed, viscosity) = (flags.speed, flags.speed * scale / flags.reynolds);
+    let (ramp, omega) = (3.5 * length as f64, 1.0 / (3.0 * viscosity + 0.5));
+    let step = Step { f: f.clone(), mask: mask.clone(), height: height as f64, speed, ramp, omega };
+    grid.iterate(&step, 0).await?;
+    // A little off the middle, so that the wake need not wait for rounding errors to tip it.
+    let distance = |y: usize, x: usize| (y as f64 + 0.5 - 0.48 * height as f64).hypot(x as f64 + 0.5 - 3.0 * diameter);
+    let kind = |[y, x]: [usize; 2]| match distance(y, x) < diameter / 2.0 {
+        true => SOLID,
+        false if x + 1 == length => OUTFLOW,
+        false => FLUID,
+    };
+    mask.fill(kind).await?;
+
+    let (progress, start, mut done) = (Progress::new(world, flags.steps, !flags.common.json).await?, Instant::now(), 0);
+    for steps in progress.strides() {
+        grid.iterate(&step, steps).first_step(done).await?;
+        done += steps;
+    }
+    let velocity = Velocity { f, v: field("v")?, u: field("u")?, fastest: Reduction::new() };
+    grid.apply(&velocity).await?;
+    let (seconds, Velocity { v, u, fastest, .. }) = (start.elapsed().as_secs_f64(), velocity);
+    drop(progress);
+    if !(0.0..0.5).contains(&fastest.get()) {
+        return Err(
+            format!("the flow has blown up at --reynolds {}; lower it, or use more cells", flags.reynolds).into()
+        );
+    }
+
+    let vorticity = Vorticity { v: v.clone(), u: u.clone(), mask: mask.clone(), curl: field("vorticity")? };
+    grid.apply(&vorticity).await?;
+    if let Some(path) = &flags.out {
+        u.save(path).await?;
+    }
+    if let Some(path) = &flags.vtk {
+        grid.save_vtk(path).vector("velocity", [&v, &u]).field(&vorticity.curl).field(&mask).await?;
+    }
+    if let Some(path) = &flags.picture {
+        picture::draw(world, &vorticity.curl, Shades::Signed(5.0 * speed / scale), path).await?;
+    }
+    let rate = (length * height) as f64 * flags.steps as f64 / seconds;
+    let summary = format!(
+        "channel: {length}x{height}, steps: {}, ranks: {} ({})\n\
+         {seconds:.2} s, {:.1} million cell updates a second; the fastest fluid has {:.2} times the mean speed",
+        flags.steps,
+        world.size(),
+        world.transport(),
+        rate / 1e6,
+        fastest.get() / speed
+    );
+    let figures = json!({ "steps": flags.steps, "cell_updates_per_s": rate, "fastest": fastest.get() });
+    Ok(flags.common.report(world, figures, &summary)?)
+}
+
+fn main() -> ranktor::Result<()> {
+    let flags = Flags::parse();
+    let job = flags.common.runtime().run(async move |world| {
+        if let Some(path) = flags.vtk.as_ref().filter(|path| path.extension() != Some("vti".as_ref())) {
+            return Err(format!("the name {} must end in .vti", path.display()).into());
+        }
+        common::flags::check_outputs(&world, &[], &[&flags.out, &flags.vtk, &flags.picture])?;
+        simulate(&world, &flags).await
+    });
+    job.map(drop)
+}
