@@ -2,12 +2,14 @@
 
 mod device;
 mod grid;
+mod multicast;
 
 pub use device::{
     Buffer, Cell, CudaC, Device, DeviceInfo, Download, Element, Event, Float, Foreign, Integer, Kernel, Lanes, Launch,
-    Mask, Max, Min, Number, Operand, Raw, Reduction, Registered, Sum, Target, Term, Value, View, ViewMut, Workspace,
+    Mask, Number, Operand, Raw, Reduction, Registered, Target, Term, Value, View, ViewMut, Workspace,
 };
 pub use grid::{
     Arrival, Edge, Exchange, Field, FieldBuilder, FieldCopy, Grid, GridBuilder, Pass, Payload, Side, Steps, Vtk,
     npy_shape, read_npy, write_npy,
 };
+pub use multicast::{Array, ArrayBuilder, Collection, Route, Section};

@@ -1,4 +1,5 @@
-//! Counts each rank's messages and memory in simulated jobs of up to 10,000 ranks. Run it through `scripts/bench scale`.
+//! Counts each rank's messages and memory in simulated jobs of up to 10,000 ranks, and what a million elements
+//! of an array take. Run it through `scripts/bench scale`.
 
 #![allow(unsafe_code)]
 
@@ -12,6 +13,7 @@ use ranktor::{BoxError, TransportKind};
 
 /// The ranks along each axis. Each has a block of `EDGE`^3 cells.
 const JOBS: [[usize; 3]; 3] = [[4, 5, 5], [10, 10, 10], [20, 20, 25]];
+const ELEMENTS: usize = 1_000_000;
 const EDGE: usize = 8;
 const PHASES: [&str; 4] = ["Start-up", "Halo step", "`all_reduce`", "`quiet`"];
 const MEMORY_LIMIT: f64 = (2_u64 << 30) as f64;
@@ -76,6 +78,48 @@ async fn measure(world: World, parts: [usize; 3]) -> Result<Vec<(u64, usize)>, B
     Ok(phases)
 }
 
+struct Counter(u64);
+
+impl Actor for Counter {
+    type Context = Context<Self>;
+}
+
+#[derive(Message, serde::Serialize, serde::Deserialize)]
+#[rtype(result = "Sum<u64>")]
+struct Visit;
+
+impl Handler<Visit> for Counter {
+    type Result = Sum<u64>;
+
+    fn handle(&mut self, Visit: Visit, _: &mut Context<Self>) -> Sum<u64> {
+        self.0 += 1;
+        Sum(self.0)
+    }
+}
+
+remote!(Counter: Visit);
+
+/// On rank 0: the bytes of an element beside its state, once each has had a message and a multicast, and the bytes that
+/// this rank has sent for the multicast.
+async fn many_elements(world: World) -> Result<(usize, u64), BoxError> {
+    let before = LIVE.load(Relaxed);
+    world.barrier().await?;
+    let (counters, mut sent) = (Array::new(&world, "counters", ELEMENTS, |_| Counter(0))?, 0);
+    if world.rank() == 0 {
+        for index in 0..ELEMENTS {
+            counters.at(index).feed(Visit).await?;
+        }
+    }
+    world.quiet().await?;
+    if world.rank() == 0 {
+        let before = world.traffic().bytes;
+        assert_eq!(Section::of(&counters, 0..ELEMENTS).reduce(Visit).await?, Sum(2 * ELEMENTS as u64));
+        sent = world.traffic().bytes - before;
+    }
+    world.quiet().await?;
+    Ok((LIVE.load(Relaxed).saturating_sub(before) / ELEMENTS - size_of::<Counter>(), sent))
+}
+
 fn main() -> ranktor::Result<ExitCode> {
     println!("| Phase | Ranks | Messages, mean | Messages, most | Memory, mean |\n|---|---|---|---|---|");
     let mut rows = Vec::new();
@@ -94,6 +138,11 @@ fn main() -> ranktor::Result<ExitCode> {
     rows.sort_by_key(|&(phase, _)| phase);
     rows.into_iter().for_each(|(_, row)| println!("{row}"));
 
+    let (each, sent) = Runtime::builder().transport(TransportKind::Sim).ranks(4).run(many_elements)?[0];
+    let is_light = each < 1000;
+    let verdict = if is_light { "ok  " } else { "MISS" };
+    println!("{verdict} each of {ELEMENTS} elements takes {each} bytes, limit 1000; a multicast to all sends {sent}");
+
     // SAFETY: all zeros is a valid `rusage`, and the call only fills it in.
     let resident = unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
@@ -102,5 +151,5 @@ fn main() -> ranktor::Result<ExitCode> {
     };
     let holds = resident < MEMORY_LIMIT;
     println!("{} the process peaked at {:.0} MB, limit 2 GiB", if holds { "ok  " } else { "MISS" }, resident / 1e6);
-    Ok(if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if holds && is_light { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -4,6 +4,7 @@
 //!
 //! - [`run`] and [`Runtime::builder`] start a job, and hand each rank a [`World`], which has the collectives.
 //! - [`remote!`], [`Group`] and [`RemoteAddr`] let actors talk across ranks. [`Bulk`] carries large data.
+//! - An [`Array`] has many actors, which can move. A [`Section`] of it or of a group takes multicasts and reductions.
 //! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
 //! - A [`Device`], which is a GPU if there is one, holds [`Buffer`]s and orders the copies and kernels on them.
 //! - [`Builder::sweep`] tests a program in a seeded simulator.
@@ -22,27 +23,32 @@ mod sync;
 mod transport;
 
 pub use actors::{
-    Arrival, Buffer, Cell, CudaC, Device, DeviceInfo, Download, Edge, Element, Event, Exchange, Field, FieldBuilder,
-    FieldCopy, Float, Foreign, Grid, GridBuilder, Integer, Kernel, Lanes, Launch, Mask, Max, Min, Number, Operand,
-    Pass, Payload, Raw, Reduction, Side, Steps, Sum, Target, Term, Value, View, ViewMut, Vtk, Workspace, npy_shape,
-    read_npy, write_npy,
+    Array, ArrayBuilder, Arrival, Buffer, Cell, Collection, CudaC, Device, DeviceInfo, Download, Edge, Element, Event,
+    Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Integer, Kernel, Lanes, Launch, Mask,
+    Number, Operand, Pass, Payload, Raw, Reduction, Route, Section, Side, Steps, Target, Term, Value, View, ViewMut,
+    Vtk, Workspace, npy_shape, read_npy, write_npy,
 };
 pub use collective::Collective;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use ndarray;
 pub use observe::Traffic;
-pub use remote::{Accepts, Bulk, Group, Handle, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, Room};
+pub use remote::{
+    Accepts, Bulk, Combine, Group, Handle, Max, Min, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, Room,
+    Sum,
+};
 pub use runtime::{Builder, DeviceKind, Hold, Runtime, Simd, TransportKind, World, run};
 pub use transport::Host;
 
 /// What [`remote!`] expands to. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use actix::{Addr, Handler};
+    pub use actix::{Addr, Handler, Message};
     pub use inventory::submit;
 
     pub use crate::actors::Registered;
-    pub use crate::remote::{Candidate, Delivery, NotSpawnable, Pausing, Spawnable, Wake};
+    pub use crate::remote::{
+        Candidate, Delivery, Folder, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake,
+    };
 }
 
 /// Property tests draw the same cases on every run.

@@ -3,6 +3,7 @@
 pub use actix::prelude::*;
 
 pub use crate::{
-    Buffer, Bulk, Cell, Device, Edge, Event, Field, Grid, Group, Kernel, Lanes, Mask, Max, Min, Reduction, RemoteAddr,
-    RemoteRecipient, Runtime, Side, Sum, Value, World, remote, remote_kernel, unrolled,
+    Array, Buffer, Bulk, Cell, Combine, Device, Edge, Event, Field, Grid, Group, Kernel, Lanes, Mask, Max, Min,
+    Reduction, RemoteAddr, RemoteRecipient, Route, Runtime, Section, Side, Sum, Value, World, remote, remote_kernel,
+    unrolled,
 };

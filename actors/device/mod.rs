@@ -21,9 +21,7 @@ pub use engine::DeviceInfo;
 pub(crate) use engine::Engine;
 pub use host::{View, ViewMut};
 pub(crate) use kernel::{Bound, Fold, Real, Total, Trace, Traced, Type};
-pub use kernel::{
-    Cell, Float, Integer, Kernel, Lanes, Mask, Max, Min, Number, Operand, Reduction, Sum, Target, Term, Value,
-};
+pub use kernel::{Cell, Float, Integer, Kernel, Lanes, Mask, Number, Operand, Reduction, Target, Term, Value};
 pub(crate) use lease::{Lease, Memory};
 pub(crate) use schedule::{Access, Parts};
 pub(crate) use shapes::{BoxCopy, Cells, Cuboid, Strided};

@@ -1,8 +1,9 @@
 //! Sums, dot products and extremes of whole fields.
 
 use super::Field;
-use crate::actors::device::{Cell, Kernel, Max, Min, Number, Reduction, Sum};
+use crate::actors::device::{Cell, Kernel, Number, Reduction};
 use crate::error::Result;
+use crate::{Max, Min, Sum};
 
 /// Kernels that reduce one or two fields.
 macro_rules! kernels {

@@ -51,10 +51,11 @@ where
 
     let mut values = Array2::zeros((height, width));
     samples.into_iter().flatten().for_each(|(pixel, value)| values[pixel] += value);
-    write_png(&values, shades, path).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
+    write_png(&values, shades, path)
 }
 
-fn write_png(values: &Array2<f64>, shades: Shades, path: &Path) -> Result<(), BoxError> {
+/// One pixel for each value.
+pub fn write_png(values: &Array2<f64>, shades: Shades, path: &Path) -> Result<(), BoxError> {
     let finite = values.iter().filter(|value| value.is_finite());
     let (low, high) = finite.fold((f64::MAX, f64::MIN), |(low, high), &value| (low.min(value), high.max(value)));
     let colour = |&value: &f64| {
@@ -70,5 +71,5 @@ fn write_png(values: &Array2<f64>, shades: Shades, path: &Path) -> Result<(), Bo
     let mut encoder = png::Encoder::new(&mut bytes, values.ncols() as u32, values.nrows() as u32);
     encoder.set_color(png::ColorType::Rgb);
     encoder.write_header()?.write_image_data(&pixels)?;
-    Ok(std::fs::write(path, bytes)?)
+    std::fs::write(path, bytes).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
 }

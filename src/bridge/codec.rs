@@ -9,11 +9,12 @@ use bincode::config::{self, Config};
 use bytemuck::{Pod, Zeroable};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::attachments::{Attachments, collecting, offering};
 use super::frame::{BATCH, RequestId};
 use crate::error::{Error, Result, error};
+use crate::remote::{Bulk, Raw};
 
 /// The longest body.
 const BODY_LIMIT: usize = 2 << 30;
@@ -56,6 +57,10 @@ impl Header {
     #[inline]
     pub fn request(self) -> Option<RequestId> {
         self.request.checked_sub(1).map(RequestId)
+    }
+
+    pub fn asking(self, request: Option<RequestId>) -> Self {
+        Self { request: request.map_or(0, |request| request.0 + 1), ..self }
     }
 
     #[inline]
@@ -152,7 +157,7 @@ impl Parcel {
     }
 
     pub fn set_request(&mut self, request: RequestId) {
-        self.set_header(Header { request: request.0 + 1, ..Header::of(&self.record) });
+        self.set_header(Header::of(&self.record).asking(Some(request)));
     }
 
     #[inline]
@@ -175,6 +180,23 @@ impl Parcel {
             _ => &self.record[Header::SIZE..],
         };
         bincode::serde::borrow_decode_from_slice(body, settings()).expect("ranktor's own types can be deserialised").0
+    }
+}
+
+/// One value inside another. Its attachments stay attachments.
+impl Serialize for Parcel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let attachments = Vec::from_iter(self.attachments.iter().cloned().map(Bulk::<u8>::from_bytes));
+        (Raw(&self.record), attachments).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Parcel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let ((record, bulks), mut attachments) =
+            (<(&[u8], Vec<Bulk<u8>>)>::deserialize(deserializer)?, Attachments::NONE);
+        bulks.into_iter().for_each(|bulk| attachments.push(bulk.into_bytes()));
+        Ok(Self { record: record.into(), attachments })
     }
 }
 

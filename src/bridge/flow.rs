@@ -57,6 +57,29 @@ impl Default for Flow {
 }
 
 impl Flow {
+    /// One that never has credit.
+    pub fn paused() -> Self {
+        Self { credit: 0, ..Self::default() }
+    }
+
+    pub fn take_all(&mut self) -> Self {
+        std::mem::replace(self, Self::paused())
+    }
+
+    /// Those who wait for room go on waiting.
+    pub fn take_backlog(&mut self) -> Self {
+        let mut taken = self.take_all();
+        self.wanting_room = std::mem::take(&mut taken.wanting_room);
+        taken
+    }
+
+    /// Queues what a paused flow has gathered. It leaves at the next grant.
+    pub fn adopt(&mut self, mut paused: Self) {
+        self.backlog.append(&mut paused.backlog);
+        self.wanting_room.append(&mut paused.wanting_room);
+        (self.unwatched, self.largest) = (self.unwatched + paused.unwatched, self.largest.max(paused.largest));
+    }
+
     /// Chunks leave as soon as there is credit, so with credit there is no backlog.
     #[inline]
     pub fn has_room(&self) -> bool {

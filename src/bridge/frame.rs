@@ -31,7 +31,9 @@ impl ActorId {
     pub const SPAWNER: Self = Self(0);
     /// The actor through which other ranks use this one's device.
     pub const DEVICE: Self = Self(1);
-    pub(super) const LAST_BUILT_IN: Self = Self::DEVICE;
+    /// The actor that passes multicasts on.
+    pub const ROUTER: Self = Self(2);
+    pub(super) const LAST_BUILT_IN: Self = Self::ROUTER;
     const NAMED: u64 = 1 << 63;
 
     pub fn named(fingerprint: u64) -> Self {
@@ -55,6 +57,28 @@ pub(crate) struct Address {
     pub actor: ActorId,
 }
 
+/// That of an array's element has the array's actor. In place of a rank it has a mark, the element's home and its index.
+impl Address {
+    pub const ELEMENTS: usize = (1 << 34) - 1;
+    pub const HOMES: usize = 1 << 22;
+    const MARK: usize = 0xa5;
+
+    pub fn of_element(actor: ActorId, home: Rank, index: usize) -> Self {
+        Self { rank: Rank(Self::MARK << 56 | (home.0 % Self::HOMES) << 34 | index.min(Self::ELEMENTS)), actor }
+    }
+
+    #[inline]
+    pub fn element(self) -> Option<usize> {
+        (self.rank.0 >> 56 == Self::MARK).then_some(self.rank.0 & Self::ELEMENTS)
+    }
+
+    /// For an element, the array's actor on its home. Any other stays as it is.
+    #[inline]
+    pub fn at_home(self) -> Self {
+        self.element().map_or(self, |_| Self { rank: Rank((self.rank.0 >> 34) % Self::HOMES), ..self })
+    }
+}
+
 /// Names the ranks of a `World`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct TeamId(pub u64);
@@ -64,7 +88,7 @@ impl TeamId {
 }
 
 /// Names an unanswered request on the rank that made it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RequestId(pub u32);
 
 /// What a piece holds. Its `subject` is an actor's id, unless said otherwise.
@@ -92,12 +116,30 @@ pub(super) enum Kind {
     Left,
     /// The job is asked to stop.
     Stop,
+    /// The record is an element of an array, and whether it is to be paused.
+    Pause,
 }
 
 impl Kind {
-    const ALL: [Self; 14] = {
+    const ALL: [Self; 15] = {
         use Kind::*;
-        [Messages, Reply, Refusal, Grant, Recall, Release, Channel, Mail, Description, Wave, Watch, Gone, Left, Stop]
+        [
+            Messages,
+            Reply,
+            Refusal,
+            Grant,
+            Recall,
+            Release,
+            Channel,
+            Mail,
+            Description,
+            Wave,
+            Watch,
+            Gone,
+            Left,
+            Stop,
+            Pause,
+        ]
     };
 }
 

@@ -64,6 +64,7 @@ impl Bridge {
             Kind::Watch => self.handled(flow, 0),
             Kind::Gone => self.receive_gone(flow),
             Kind::Left => self.receive_leaving(from, TeamId(head.subject)),
+            Kind::Pause => self.receive_pause(word.decode_own()),
             Kind::Stop => self.stop(Some(from)),
         }
     }

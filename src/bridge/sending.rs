@@ -38,6 +38,8 @@ impl Bridge {
     pub fn send(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
         if !self.is_recorded && self.join_burst(message.to, parcel) {
             Ok(true)
+        } else if message.to.element().is_some() {
+            self.send_to_element(message, self.home.rank, parcel)
         } else {
             self.send_or_queue(message, parcel)
         }
@@ -56,10 +58,10 @@ impl Bridge {
         joined
     }
 
-    fn send_or_queue(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
+    pub(super) fn send_or_queue(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
         let limit = self.home.job.settings.queue_limit;
         if let Some(recorder) = self.home.recorder() {
-            recorder.sent(&message.type_name, (self.home.rank, message.to.rank, message.to.actor));
+            recorder.sent(&message.type_name, (self.home.rank, self.locate(message.to), message.to.actor));
         }
         let flow = self.flow(message.to)?;
         if flow.has_room() {
@@ -85,12 +87,16 @@ impl Bridge {
     }
 
     pub fn request(&mut self, message: Outgoing, parcel: &mut Parcel, answer: Answer, site: Site) {
-        let (stamp, start) = (self.home.clock.stamp(site), self.home.start_span());
-        let key = self.requests.insert(Request { answer, message, stamp, start });
-        parcel.set_request(RequestId(key as u32));
+        let request = self.expect_reply(message, answer, site);
+        parcel.set_request(request);
         if let Err(error) = self.send(message, parcel) {
-            self.answer(RequestId(key as u32), Err(error));
+            self.answer(request, Err(error));
         }
+    }
+
+    pub fn expect_reply(&mut self, message: Outgoing, answer: Answer, site: Site) -> RequestId {
+        let (stamp, start) = (self.home.clock.stamp(site), self.home.start_span());
+        RequestId(self.requests.insert(Request { answer, message, stamp, start }) as u32)
     }
 
     pub(super) fn answer(&mut self, request: RequestId, reply: Result<Parcel>) {
@@ -134,6 +140,7 @@ impl Bridge {
 
     #[inline]
     fn flow(&mut self, to: Address) -> Result<&mut Flow> {
+        let to = self.flow_to(to);
         if self.flows.get(to).is_none() {
             Rank::checked(to.rank.0, self.home.size)?;
             // If the receiver never creates the thing, this is how it can say which.
@@ -167,7 +174,13 @@ impl Bridge {
     }
 
     pub(super) fn describe(&self, address: Address) -> String {
+        if let Some(index) = address.element() {
+            return format!("element {index} of {}", self.describe(Address { rank: self.locate(address), ..address }));
+        }
         match self.names.of_actor(address.actor) {
+            None if address.actor == ActorId::ROUTER => {
+                format!("the members of a section on or behind rank {}", address.rank)
+            }
             None if address.actor == ActorId::DEVICE => format!("the device of rank {}", address.rank),
             None if address.actor == ActorId::SPAWNER => format!("rank {}", address.rank),
             Some(description) => format!("{} on rank {}", description.name, address.rank),

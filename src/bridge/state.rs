@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use super::channel::Channels;
 use super::codec::Parcel;
 use super::credits::{self, Credits};
+use super::directory::Directory;
 use super::flow::Flow;
 use super::frame::{ActorId, Address, Head, Kind, TeamId};
 use super::links::{Arrival, Links};
@@ -38,6 +39,7 @@ pub(crate) struct Bridge {
     pub(super) flows: RecentMap<Address, Flow>,
     pub(super) requests: Slab<Request>,
     pub(super) credits: Credits,
+    pub(super) directories: FxHashMap<ActorId, Directory>,
     pub(super) lodgings: FxHashMap<ActorId, Lodging>,
     /// Actors that have had their share, and go on in the next turn.
     pub(super) yielded: Vec<ActorId>,
@@ -68,6 +70,7 @@ impl Bridge {
             flows: RecentMap::default(),
             requests: Slab::new(),
             credits: Credits::new(credits::POOL),
+            directories: FxHashMap::default(),
             lodgings: FxHashMap::default(),
             yielded: Vec::new(),
             due: Due::default(),

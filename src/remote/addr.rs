@@ -9,9 +9,10 @@ use actix::prelude::SendError;
 use serde::{Deserialize, Serialize};
 
 use super::outbox::{Origin, Target};
-use super::{Accepts, RemoteMessage, Reply, Room};
+use super::{Accepts, RemoteMessage, Reply, Room, WATCH};
 use crate::bridge::{Address, Bridge};
 use crate::error::Result;
+use crate::runtime::Node;
 
 /// The address of an actor on any rank. It is `Copy`, and can travel inside messages.
 ///
@@ -37,9 +38,9 @@ impl<A> RemoteAddr<A> {
         Self { address, actor: PhantomData }
     }
 
-    /// The rank of the job where the actor lives.
+    /// The rank of the job where the actor lives. For an element of an array, only the array's ranks know of its moves.
     pub fn rank(&self) -> usize {
-        self.address.rank.0
+        rank_of(self.address)
     }
 
     /// Sends without waiting. What finds no credit is queued, and past the
@@ -90,7 +91,7 @@ impl<A> RemoteAddr<A> {
     /// The wait does not count against [`quiet`](crate::World::quiet), and is an error if the job ends first.
     #[track_caller]
     pub fn stopped(&self) -> impl Future<Output = Result<()>> + Send + use<A> {
-        Origin::Here.wait(self.address, Bridge::when_stopped)
+        stopped(self.address)
     }
 
     /// This address for one type of message, with the actor's type forgotten.
@@ -100,6 +101,25 @@ impl<A> RemoteAddr<A> {
         A: Accepts<M>,
     {
         RemoteRecipient { target: Target { address: self.address, method: A::METHOD }, message: PhantomData }
+    }
+}
+
+fn rank_of(address: Address) -> usize {
+    let node = address.element().and_then(|_| Node::current());
+    node.map_or(address.at_home().rank, |node| node.bridge().locate(address)).0
+}
+
+#[track_caller]
+fn stopped(address: Address) -> impl Future<Output = Result<()>> + Send {
+    let wait = match address.element() {
+        Some(_) => Ok(Target { address, method: WATCH }.send::<(), ()>(Origin::Here, &())),
+        None => Err(Origin::Here.wait(address, Bridge::when_stopped)),
+    };
+    async {
+        match wait {
+            Ok(reply) => reply.await,
+            Err(room) => room.await,
+        }
     }
 }
 
@@ -115,7 +135,7 @@ pub struct RemoteRecipient<M> {
 impl<M> RemoteRecipient<M> {
     /// See [`RemoteAddr::rank`].
     pub fn rank(&self) -> usize {
-        self.target.address.rank.0
+        rank_of(self.target.address)
     }
 }
 
@@ -153,7 +173,7 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// See [`RemoteAddr::stopped`].
     #[track_caller]
     pub fn stopped(&self) -> impl Future<Output = Result<()>> + Send + use<M> {
-        Origin::Here.wait(self.target.address, Bridge::when_stopped)
+        stopped(self.target.address)
     }
 }
 

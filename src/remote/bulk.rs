@@ -152,7 +152,7 @@ impl<T> Serialize for Bulk<T> {
     }
 }
 
-struct Raw<'a>(&'a [u8]);
+pub(crate) struct Raw<'a>(pub &'a [u8]);
 
 impl Serialize for Raw<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -71,7 +71,11 @@ pub struct Delivery<'a> {
     pub(super) attachments: Attachments,
 }
 
-impl Delivery<'_> {
+impl<'a> Delivery<'a> {
+    pub(crate) fn new(inbox: &'a Arc<Inbox>, sender: Rank, header: Header, letter: &'a Parcel) -> Self {
+        Self { inbox, sender, header, record: &letter.record, attachments: letter.attachments.clone() }
+    }
+
     #[inline]
     pub fn method(&self) -> u16 {
         self.header.method

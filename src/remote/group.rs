@@ -39,8 +39,8 @@ use crate::rank::Members;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 pub struct Group<A: Remote> {
-    actor: ActorId,
-    members: Members,
+    pub(crate) actor: ActorId,
+    pub(crate) members: Members,
     local: Addr<A>,
 }
 
@@ -57,6 +57,7 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let local = actix::AsyncContext::address(&context);
         let group =
             Self { actor: ActorId::named(claim.fingerprint), members: world.team().seat.members.clone(), local };
+        world.node().know_replies(group.actor, A::folder);
         Resident::start(world.node(), group.actor, make(&group), context);
         world.node().keep(claim);
         Ok(group)

@@ -24,7 +24,9 @@ const DRAIN_TIME: Duration = Duration::from_micros(200);
 const KEPT_BYTES: usize = 64 << 10;
 
 /// The method of the message that ends an address. No actor lists so many.
-pub(super) const UNPUBLISH: u16 = u16::MAX;
+pub(crate) const UNPUBLISH: u16 = u16::MAX;
+/// That of a request which an element of an array answers when it stops.
+pub(crate) const WATCH: u16 = u16::MAX - 1;
 
 /// How far a drain has got.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,6 +91,16 @@ impl Inbox {
     pub fn new(home: Arc<Home>, actor: ActorId) -> Arc<Self> {
         let is_recorded = home.recorder().is_some();
         Arc::new(Self { actor, home, is_recorded, front: Mutex::default(), back: Mutex::default() })
+    }
+
+    /// One that stays empty. It only gives a [`Delivery`] the way to answer.
+    pub fn unrecorded(home: Arc<Home>, actor: ActorId) -> Arc<Self> {
+        Arc::new(Self { actor, home, is_recorded: false, front: Mutex::default(), back: Mutex::default() })
+    }
+
+    /// Another such.
+    pub fn twin(&self) -> Arc<Self> {
+        Self::unrecorded(self.home.clone(), self.actor)
     }
 
     /// True if the actor has to be woken.

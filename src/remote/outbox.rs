@@ -50,7 +50,7 @@ impl Origin<'_> {
     pub fn wait(self, address: Address, queue: Queue) -> Room {
         let site = Location::caller();
         Room::later(self.home().and_then(|home| {
-            Rank::checked(address.rank.0, home.size)?;
+            Rank::checked(address.at_home().rank.0, home.size)?;
             let (tell, told) = oneshot::channel();
             let waiter = Waiter { tell, stamp: home.clock.stamp(site) };
             home.with_bridge(move |bridge| queue(bridge, address, waiter).expect("the rank was checked"));

@@ -4,7 +4,7 @@ use actix::{Actor, Addr, Message};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Delivery, Wake};
+use super::{Delivery, Folder, Wake};
 
 /// An actor that other ranks can send to. [`remote!`](crate::remote!) implements it; do not do so by hand.
 #[diagnostic::on_unimplemented(
@@ -17,6 +17,11 @@ pub trait Remote: Actor {
 
     #[doc(hidden)]
     fn wake(addr: &Addr<Self>, wake: Wake);
+
+    #[doc(hidden)]
+    fn folder(_method: u16) -> Option<Folder> {
+        None
+    }
 }
 
 /// An actor whose [`remote!`](crate::remote!) lists the message `M`.
@@ -103,6 +108,15 @@ macro_rules! remote {
 
             fn wake(addr: &$crate::__private::Addr<Self>, wake: $crate::__private::Wake) {
                 addr.do_send(wake);
+            }
+
+            fn folder(method: u16) -> ::core::option::Option<$crate::__private::Folder> {
+                #[allow(unused_imports)]
+                use $crate::__private::NotCombined as _;
+                $(if method == <Self as $crate::Accepts<$message>>::METHOD {
+                    return $crate::__private::Replies::<<$message as $crate::__private::Message>::Result>::folder();
+                })+
+                ::core::option::Option::None
             }
         }
 

@@ -47,6 +47,7 @@ pub struct Builder {
     pub(super) stall_warning: Option<Option<Duration>>,
     pub(super) stall_timeout: Option<Option<Duration>>,
     pub(super) seed: Option<u64>,
+    pub(super) send_time: Option<Duration>,
     pub(super) delay: Option<RangeInclusive<Duration>>,
     pub(super) loss: Option<(usize, RangeInclusive<Duration>)>,
     pub(super) time_limit: Option<Option<Duration>>,
@@ -72,6 +73,7 @@ impl Builder {
             stall_timeout: None,
             seed: None,
             delay: None,
+            send_time: None,
             loss: None,
             time_limit: None,
             is_sweep: false,
@@ -162,6 +164,12 @@ impl Builder {
     /// the range is about equally likely. By default from 1 us to 1 ms.
     pub fn delay(self, range: RangeInclusive<Duration>) -> Self {
         Self { delay: Some(range), ..self }
+    }
+
+    /// `RANKTOR_SEND_TIME`: in the simulator a rank then sends one message at a time, and is busy with each for this long
+    /// and for its bytes. By default it sends any number at once.
+    pub fn send_time(self, time: Duration) -> Self {
+        Self { send_time: Some(time), ..self }
     }
 
     /// `RANKTOR_LOSE`: the simulator loses this rank, at a time within the range, as if its node had gone. The others

@@ -159,7 +159,7 @@ impl Home {
         mut parcel: Parcel,
         act: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R> + Send + 'static,
     ) -> Result<()> {
-        Rank::checked(to.rank.0, self.size)?;
+        Rank::checked(to.at_home().rank.0, self.size)?;
         // No one message reaches the limit by itself.
         let limit = self.job.settings.queue_limit;
         let length = parcel.cost().min(limit / 2);
@@ -204,6 +204,7 @@ impl Home {
 
     /// What another thread can know of a flow's credit. `None` if there is no such rank.
     pub fn has_room(&self, flow: Address) -> Option<bool> {
+        let flow = flow.at_home();
         let room = self.errand_bytes.load(Ordering::Relaxed) < ERRAND_ROOM && !lock(&self.full_flows).contains(&flow);
         (flow.rank.0 < self.size).then_some(room)
     }

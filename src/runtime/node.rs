@@ -9,7 +9,9 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::Home;
-use crate::bridge::{Bridge, Claim, Parcel, fingerprint};
+use crate::bridge::{ActorId, Bridge, Claim, Parcel, fingerprint};
+use crate::error::Result;
+use crate::remote::Folder;
 use crate::transport::Transport;
 
 thread_local! {
@@ -24,6 +26,9 @@ pub(crate) trait Poller {
     fn is_busy(&self) -> bool;
 }
 
+/// By the method of a message.
+type Folders = fn(u16) -> Option<Folder>;
+
 pub(crate) struct Node {
     pub home: Arc<Home>,
     /// How long the thread should sleep the next time that it has nothing to run.
@@ -35,6 +40,8 @@ pub(crate) struct Node {
     /// The number of collectives called so far in each scope.
     calls: RefCell<FxHashMap<u64, u64>>,
     services: RefCell<FxHashMap<TypeId, Box<dyn Any>>>,
+    /// How the replies of each group and array combine.
+    folders: RefCell<FxHashMap<ActorId, Folders>>,
     names: RefCell<Vec<Rc<Claim>>>,
 }
 
@@ -48,6 +55,7 @@ impl Node {
             poller: OnceCell::new(),
             calls: RefCell::default(),
             services: RefCell::default(),
+            folders: RefCell::default(),
             names: RefCell::default(),
         })
     }
@@ -122,6 +130,19 @@ impl Node {
             self.services.borrow_mut().insert(TypeId::of::<T>(), Box::new(service.clone()));
             service
         })
+    }
+
+    pub fn know_replies(&self, actor: ActorId, folders: Folders) {
+        self.folders.borrow_mut().insert(actor, folders);
+    }
+
+    /// Combines replies of a group or an array that this rank has created.
+    pub fn fold(&self, actor: ActorId, method: u16, mut replies: Vec<Parcel>) -> Result<Option<Parcel>> {
+        if replies.len() < 2 {
+            return Ok(replies.pop());
+        }
+        let Folder(fold) = self.folders.borrow()[&actor](method).expect("only such replies are asked for");
+        fold(replies).map(Some)
     }
 
     /// Keeps a name taken until the job ends.

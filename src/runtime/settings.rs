@@ -93,6 +93,7 @@ pub(crate) struct Settings {
 pub(crate) struct SimSettings {
     pub seed: Option<u64>,
     pub delay: RangeInclusive<Duration>,
+    pub send_time: Option<Duration>,
     pub loss: Option<(usize, RangeInclusive<Duration>)>,
     pub time_limit: Option<Duration>,
 }
@@ -104,7 +105,11 @@ impl SimSettings {
         let loss = source.read(builder.loss.clone(), "RANKTOR_LOSE", "a rank and times, such as 3@0ms..20ms", loss)?;
         let delay =
             source.read(builder.delay.clone(), "RANKTOR_DELAY", "times, such as 1us..1ms", times)?.unwrap_or(DELAY);
-        let ranges = [Some(&delay), loss.as_ref().map(|(_, times)| times)];
+        let send_time = source.read(builder.send_time, "RANKTOR_SEND_TIME", "a time, such as 500ns", |text| {
+            humantime::parse_duration(text).ok()
+        })?;
+        let sending = send_time.map(|time| time..=time);
+        let ranges = [Some(&delay), sending.as_ref(), loss.as_ref().map(|(_, times)| times)];
         if let Some(range) = ranges.into_iter().flatten().find(|range| range.is_empty() || *range.end() > 365 * DAY) {
             return Err(error!(Launch, "the simulator cannot draw from {range:?}; times must rise, to a year at most"));
         }
@@ -112,6 +117,7 @@ impl SimSettings {
             seed: source.read(builder.seed, "RANKTOR_SEED", "a whole number", |text| text.parse().ok())?,
             time_limit: source.limit(builder.time_limit, "RANKTOR_TIME_LIMIT", builder.is_sweep.then_some(DAY))?,
             delay,
+            send_time,
             loss,
         })
     }

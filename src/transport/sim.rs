@@ -59,6 +59,8 @@ pub(crate) struct Network {
     pub now: Duration,
     pub dice: Dice,
     delay: RangeInclusive<Duration>,
+    /// With this, a rank sends one packet at a time.
+    pub send_time: Option<Duration>,
     /// By arrival, and then as posted: the sender, the receiver and the packet.
     under_way: BTreeMap<(Duration, u64), (Rank, Rank, Packet)>,
     posted: u64,
@@ -68,11 +70,24 @@ pub(crate) struct Network {
 impl Network {
     pub fn new(ranks: usize, seed: u64, delay: RangeInclusive<Duration>) -> Rc<RefCell<Self>> {
         let (dice, doors) = (Dice::new(seed), (0..ranks).map(|_| Door::default()).collect());
-        Rc::new(RefCell::new(Self { now: Duration::ZERO, dice, delay, under_way: BTreeMap::new(), posted: 0, doors }))
+        Rc::new(RefCell::new(Self {
+            now: Duration::ZERO,
+            dice,
+            delay,
+            send_time: None,
+            under_way: BTreeMap::new(),
+            posted: 0,
+            doors,
+        }))
     }
 
     pub fn connect(network: &Rc<RefCell<Self>>, rank: Rank) -> Local<Sim> {
-        Local::new(Sim { rank, network: network.clone(), last_arrivals: FxHashMap::default() })
+        Local::new(Sim {
+            rank,
+            network: network.clone(),
+            busy_until: Duration::ZERO,
+            last_arrivals: FxHashMap::default(),
+        })
     }
 
     pub fn delay(&mut self) -> Duration {
@@ -105,6 +120,7 @@ enum Lane {
 pub(crate) struct Sim {
     rank: Rank,
     network: Rc<RefCell<Network>>,
+    busy_until: Duration,
     last_arrivals: FxHashMap<(Rank, Lane), Duration>,
 }
 
@@ -118,7 +134,14 @@ impl Carrier for Sim {
         };
         let network = &mut *self.network.borrow_mut();
         let last = self.last_arrivals.entry((to, lane)).or_default();
-        *last = (network.now + network.delay()).max(*last) + Duration::from_nanos(bytes as u64 / BYTES_A_NANOSECOND);
+        let transfer = Duration::from_nanos(bytes as u64 / BYTES_A_NANOSECOND);
+        *last = match network.send_time {
+            Some(send_time) => {
+                self.busy_until = self.busy_until.max(network.now) + send_time + transfer;
+                (self.busy_until + network.delay()).max(*last)
+            }
+            None => (network.now + network.delay()).max(*last) + transfer,
+        };
         network.posted += 1;
         network.under_way.insert((*last, network.posted), (self.rank, to, packet));
     }

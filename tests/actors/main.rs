@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod arrays;
 mod bulk;
 mod collectives;
 mod credits;
@@ -11,9 +12,11 @@ mod encoding;
 mod failure;
 mod groups;
 mod handle;
+mod member;
 mod order;
 mod probe;
 mod quiet;
+mod sections;
 mod shutdown;
 mod simulator;
 mod spawning;

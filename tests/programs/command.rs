@@ -54,3 +54,11 @@ fn bench_races_kernels_that_end_as_the_plain_loops_do() {
         assert!(report[key]["ratio"].as_f64() > Some(0.0) && report[key]["plain_over_scalar"].is_f64(), "{report}");
     }
 }
+
+#[test]
+fn bench_times_a_multicast() {
+    assert!(
+        Desk::new().json(Layout::Threads(3), "ranktor bench multicast 9000000 --route ring")["round_us"].as_f64()
+            > Some(0.0)
+    );
+}

@@ -14,4 +14,5 @@ mod pipeline;
 mod poisson;
 mod primes;
 mod program;
+mod tiles;
 mod wordcount;

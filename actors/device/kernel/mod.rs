@@ -22,7 +22,7 @@ pub use number::{Float, Integer, Number};
 pub(crate) use program::Type;
 pub(super) use program::{Instruction, number_of, word_of};
 pub(crate) use reduction::{Fold, Total};
-pub use reduction::{Max, Min, Reduction, Sum, Term};
+pub use reduction::{Reduction, Term};
 pub(super) use trace::Step;
 pub(crate) use trace::{Trace, Traced};
 pub use value::Value;

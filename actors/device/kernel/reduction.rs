@@ -5,24 +5,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
-
 use super::number::Binary;
 use super::program::{number_of, word_of};
 use super::{Bound, Lanes, Number, Target, Type, Value};
 use crate::actors::device::BufferId;
-
-/// A term of a sum.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sum<T>(pub T);
-
-/// A candidate for a minimum. A NaN wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Min<T>(pub T);
-
-/// A candidate for a maximum. A NaN wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Max<T>(pub T);
+use crate::{Max, Min, Sum};
 
 pub trait Wrapped<T: Number, L: Lanes> {
     fn split(self) -> (Binary, Value<T, L>);

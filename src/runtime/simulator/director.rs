@@ -96,6 +96,7 @@ impl Director {
     fn new(job: Arc<Job>, stage: Stage, main: Main) -> Result<Self> {
         let sim = &job.settings.sim;
         let network = Network::new(job.size, sim.seed.unwrap_or(0), sim.delay.clone());
+        network.borrow_mut().send_time = sim.send_time;
         let mut agenda = BTreeSet::new();
         if let Some((rank, times)) = &sim.loss {
             let rank = Rank::checked(*rank, job.size).map_err(|cause| error!(Launch, "cannot lose a rank: {cause}"))?;

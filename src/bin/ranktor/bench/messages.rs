@@ -19,8 +19,9 @@ macro_rules! with_payload {
         }
     };
 }
+pub(super) use with_payload;
 
-trait Payload: Clone + Serialize + DeserializeOwned + 'static {}
+pub(super) trait Payload: Clone + Serialize + DeserializeOwned + 'static {}
 impl<P: Clone + Serialize + DeserializeOwned + 'static> Payload for P {}
 
 #[derive(Serialize, Deserialize)]

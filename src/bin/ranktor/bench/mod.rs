@@ -4,6 +4,7 @@ mod device;
 mod halo;
 mod kernel;
 mod messages;
+mod multicast;
 
 use clap::builder::RangedU64ValueParser;
 use ranktor::{BoxError, World};
@@ -42,6 +43,15 @@ pub enum Bench {
         /// The size of a message, up to 1 GiB
         #[arg(default_value_t = BANDWIDTH_BYTES, value_parser = up_to(LARGEST))]
         bytes: usize,
+    },
+    /// The time for a multicast from rank 0 to all ranks, and a sum back
+    Multicast {
+        /// The size of a message, up to 1 GiB
+        #[arg(default_value_t = LATENCY_BYTES, value_parser = up_to(LARGEST))]
+        bytes: usize,
+        /// The way that it takes
+        #[arg(long, value_enum, ignore_case = true, default_value_t = multicast::Way::Auto)]
+        route: multicast::Way,
     },
     /// The time to exchange a periodic halo, corners too, with a cube of f64 cells on each rank
     Halo {
@@ -87,6 +97,10 @@ pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -
             Bench::Bandwidth { bytes } => {
                 let rate = bytes as f64 / messages::one_way(world, "bandwidth", bytes).await? / 1e9;
                 ("gb_per_s", rate, format!("bandwidth, {bytes} bytes: {rate:.2} GB/s"))
+            }
+            Bench::Multicast { bytes, route } => {
+                let time = multicast::seconds(world, bytes, route).await? * 1e6;
+                ("round_us", time, format!("multicast and sum, {bytes} bytes: {time:.2} us"))
             }
             Bench::Halo { edge } => {
                 let time = halo::seconds(world, edge).await? * 1e6;

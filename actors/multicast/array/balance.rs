@@ -1,0 +1,91 @@
+//! Chooses the elements that move, from their loads. It has no I/O.
+
+use std::collections::BTreeSet;
+
+/// A rank is overloaded above this many hundredths of the mean. It is then brought down to the second number.
+const OVERLOADED: u128 = 110;
+const AIM: u128 = 103;
+
+/// An element that could move: its load and its index.
+pub(super) type Offer = (u64, usize);
+
+fn of_mean(loads: &[u64], hundredths: u128) -> u64 {
+    (loads.iter().map(|&load| u128::from(load)).sum::<u128>() * hundredths / 100).div_ceil(loads.len() as u128) as u64
+}
+
+/// The load above which a rank offers its elements, or `None` if the loads are even. A difference of `noise` is none.
+pub(super) fn threshold(loads: &[u64], noise: u64) -> Option<u64> {
+    let most = of_mean(loads, OVERLOADED).max(of_mean(loads, 100) + noise);
+    loads.iter().any(|&load| load > most).then(|| of_mean(loads, AIM))
+}
+
+/// Gives each element that moves, with its new rank.
+///
+/// The busiest rank gives the idlest the largest element that fits there, which takes the fewest moves. If none fits it
+/// gives its smallest, as long as that clearly lowers the larger of the two loads.
+pub(super) fn moves(loads: &[u64], aim: u64, offers: Vec<Vec<Offer>>) -> Vec<(usize, usize)> {
+    let mut offers = Vec::from_iter(offers.into_iter().map(BTreeSet::from_iter));
+    let (mut ranks, mut moves) = (BTreeSet::from_iter(loads.iter().copied().zip(0..)), Vec::new());
+    // A rank that can do no more is left out.
+    while let Some((busiest, from)) = ranks.pop_last().filter(|&(load, _)| load > aim) {
+        let Some(&(idlest, to)) = ranks.first() else { break };
+        let offers: &mut BTreeSet<Offer> = &mut offers[from];
+        let room = aim.saturating_sub(idlest);
+        let enough = offers.range((busiest - aim, 0)..).next().filter(|offer| offer.0 <= room);
+        let fitting = enough.or(offers.range(..=(room, usize::MAX)).next_back());
+        let is_gain = |offer: &&Offer| u128::from(idlest + offer.0) * AIM < u128::from(busiest) * 100;
+        let Some(&(load, index)) = fitting.or(offers.first().filter(is_gain)) else { continue };
+        offers.remove(&(load, index));
+        ranks.remove(&(idlest, to));
+        ranks.extend([(busiest - load, from), (idlest + load, to)]);
+        moves.push((index, to));
+    }
+    moves
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Gives the loads afterwards, and the number of moves.
+    fn balance(ranks: &[Vec<u64>]) -> (Vec<u64>, usize) {
+        let mut loads = Vec::from_iter(ranks.iter().map(|elements| elements.iter().sum()));
+        let Some(aim) = threshold(&loads, 0) else { return (loads, 0) };
+        let offers =
+            ranks.iter().enumerate().map(|(rank, elements)| elements.iter().copied().zip(1000 * rank..).collect());
+        let moves = moves(&loads, aim, offers.collect());
+        assert_eq!(BTreeSet::from_iter(moves.iter().map(|step| step.0)).len(), moves.len(), "one has moved twice");
+        for &(index, to) in &moves {
+            loads[index / 1000] -= ranks[index / 1000][index % 1000];
+            loads[to] += ranks[index / 1000][index % 1000];
+        }
+        (loads, moves.len())
+    }
+
+    #[test]
+    fn an_even_load_or_one_that_no_move_helps_is_left_alone() {
+        assert_eq!(balance(&[vec![10; 21], vec![10; 19], vec![200]]).1, 0);
+        assert_eq!(balance(&[vec![100], vec![], vec![1]]).1, 0);
+        assert_eq!(threshold(&[900, 0], 1000), None);
+    }
+
+    #[test]
+    fn one_large_element_moves_in_place_of_many_small_ones() {
+        assert_eq!(balance(&[[vec![1; 150], vec![50]].concat(), vec![1; 100]]), (vec![150, 150], 1));
+        assert_eq!(balance(&[vec![7; 16], vec![], vec![], vec![]]), (vec![28; 4], 12));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+        #[test]
+        fn the_busiest_rank_gets_no_busier_and_ends_within_one_element_of_the_aim(
+            ranks in prop::collection::vec(prop::collection::vec(1..100_u64, 0..40), 1..9),
+        ) {
+            let (before, (after, _)) = (Vec::from_iter(ranks.iter().map(|elements| elements.iter().sum::<u64>())), balance(&ranks));
+            let (most, largest) = (*after.iter().max().unwrap(), ranks.iter().flatten().copied().max().unwrap_or(0));
+            prop_assert!(Some(&most) <= before.iter().max() && most <= of_mean(&before, OVERLOADED) + largest);
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! One element: its actor in a context, and the waker that gets it its turn.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
+
+use actix::dev::ContextFut;
+use actix::{ActorFutureExt, AsyncContext, Context};
+use tokio::time::Instant;
+
+use super::mail::{Common, Entry, Mail, Pump};
+use crate::bridge::{Header, Parcel};
+use crate::error::{Result, error};
+use crate::observe::Activity;
+use crate::rank::Rank;
+use crate::remote::WATCH;
+use crate::sync::lock;
+use crate::{Remote, TransportKind};
+
+pub(super) type Encode = fn(&dyn Any) -> Result<Parcel>;
+pub(super) type Decode = fn(Parcel, &Rc<Mail>) -> Result<Box<dyn Instance>>;
+
+/// An actor in its context, with its type forgotten.
+pub(super) trait Instance {
+    /// True once the actor has stopped.
+    fn run(&mut self, waker: &Waker) -> bool;
+
+    /// Whether nothing but its pump keeps it alive: no future, and no `Addr`. `None` if it has stopped.
+    fn is_idle(&mut self, mail: &Rc<Mail>, waker: &Waker) -> Option<bool>;
+
+    /// It is idle and frozen.
+    fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel>;
+}
+
+impl<A: Remote<Context = Context<A>>> Instance for ContextFut<A, Context<A>> {
+    fn run(&mut self, waker: &Waker) -> bool {
+        Pin::new(self).poll(&mut std::task::Context::from_waker(waker)).is_ready()
+    }
+
+    fn is_idle(&mut self, mail: &Rc<Mail>, waker: &Waker) -> Option<bool> {
+        // actix tells only whether anything at all keeps an actor alive. So an `Addr` stands in while the pump leaves.
+        let stand_in = self.address();
+        mail.is_retiring.set(true);
+        let has_stopped = self.run(waker);
+        drop(stand_in);
+        if mail.is_retiring.take() || has_stopped {
+            return (!has_stopped).then_some(false);
+        }
+        let is_idle = !self.alive();
+        self.ctx().spawn(Pump(mail.clone()));
+        (!self.run(waker)).then_some(is_idle)
+    }
+
+    fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel> {
+        let saved = Rc::new(Cell::new(None));
+        let slot = saved.clone();
+        self.ctx().spawn(actix::fut::ready(()).map(move |(), actor: &mut A, _| slot.set(Some(encode(actor)))));
+        self.run(waker);
+        saved.take().expect("nothing comes before it in an idle context")
+    }
+}
+
+pub(super) fn instance<A: Remote<Context = Context<A>>>(actor: A, mail: &Rc<Mail>) -> Box<dyn Instance> {
+    let mut context = Context::new();
+    context.spawn(Pump(mail.clone()));
+    Box::new(context.into_future(actor))
+}
+
+/// The elements that are due to run. Their wakers may be called from any thread.
+#[derive(Default)]
+pub(super) struct Rota(Mutex<(VecDeque<usize>, Option<Waker>)>);
+
+impl Rota {
+    /// With none, the waker is called when one is due.
+    pub fn next(&self, waker: &Waker) -> Option<usize> {
+        let (due, sleeper) = &mut *lock(&self.0);
+        if due.is_empty() {
+            due.shrink_to(1024);
+            *sleeper = Some(waker.clone());
+        }
+        due.pop_front()
+    }
+}
+
+struct Bell {
+    index: usize,
+    is_due: AtomicBool,
+    rota: Arc<Rota>,
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        if !self.is_due.swap(true, Ordering::SeqCst) {
+            let (due, sleeper) = &mut *lock(&self.rota.0);
+            due.push_back(self.index);
+            sleeper.take().into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+pub(super) struct Element {
+    /// `None` once the actor has stopped.
+    instance: Option<Box<dyn Instance>>,
+    pub mail: Rc<Mail>,
+    bell: Arc<Bell>,
+    /// Since the last balancing: nanoseconds, or in the simulator messages.
+    pub load: u64,
+}
+
+impl Element {
+    pub fn new(
+        common: &Rc<Common>,
+        rota: &Arc<Rota>,
+        index: usize,
+        make: impl FnOnce(&Rc<Mail>) -> Result<Box<dyn Instance>>,
+    ) -> Result<Self> {
+        let (mail, bell) = (Mail::new(common.clone(), index), Bell { index, is_due: false.into(), rota: rota.clone() });
+        Ok(Self { instance: Some(make(&mail)?), mail, bell: Arc::new(bell), load: 0 })
+    }
+
+    pub fn wake(&self) {
+        self.bell.clone().wake();
+    }
+
+    /// See [`Mail::push`].
+    pub fn take(&self, entry: Entry, from: Option<Rank>) {
+        match (entry.request.filter(|_| Header::of(&entry.post.letter.record).method == WATCH), &self.instance) {
+            (Some(request), _) => self.mail.with_rare(|rare| rare.watchers.push((entry.post.sender, request))),
+            (None, _) => self.mail.push(entry, from),
+        }
+        if self.instance.is_some() { self.wake() } else { self.turn_away() }
+    }
+
+    /// Gives it a turn. `start` is when that begins, and the result when it has ended.
+    pub fn run(&mut self, start: Instant) -> Instant {
+        self.bell.is_due.store(false, Ordering::SeqCst);
+        if self.mail.is_frozen.get() {
+            return start;
+        }
+        let waker = Waker::from(self.bell.clone());
+        if self.instance.take_if(|instance| instance.run(&waker)).is_some() {
+            self.turn_away();
+        }
+        let (Common { node, layout, .. }, end, handled) =
+            (&*self.mail.common, Instant::now(), self.mail.handled.take());
+        let is_simulated = node.home.job.transport == TransportKind::Sim;
+        self.load += if is_simulated { handled.into() } else { (end - start).as_nanos() as u64 };
+        node.home.end_span(
+            Some(start).filter(|_| handled > 0),
+            Activity::Handler,
+            format_args!("an element of {}", layout.label),
+        );
+        end
+    }
+
+    /// Whether it could move now.
+    pub fn is_idle(&mut self) -> bool {
+        let Some(instance) = &mut self.instance else { return false };
+        self.mail.is_frozen.set(true);
+        let is_idle = instance.is_idle(&self.mail, &self.bell.clone().into());
+        self.mail.is_frozen.set(false);
+        self.wake();
+        if is_idle.is_none() {
+            self.instance = None;
+            self.turn_away();
+        }
+        is_idle == Some(true) && !self.mail.has_unfinished_handler()
+    }
+
+    /// It is idle. From now on it takes no message.
+    pub fn freeze(&mut self, encode: Encode) -> Result<Parcel> {
+        self.mail.is_frozen.set(true);
+        self.instance.as_mut().expect("it is idle").save(encode, &self.bell.clone().into())
+    }
+
+    pub fn thaw(&self) {
+        self.mail.is_frozen.set(false);
+        self.wake();
+    }
+
+    /// The actor has stopped.
+    fn turn_away(&self) {
+        let (Common { node, layout, .. }, index) = (&*self.mail.common, self.mail.index);
+        for Entry { post, request } in self.mail.take_all() {
+            let stopped = || error!(Stopped, "element {index} of {} stopped before it answered", layout.label);
+            request.inspect(|&request| node.bridge().reply(post.sender, request, Err(stopped())));
+        }
+        for (rank, request) in self.mail.with_rare(|rare| std::mem::take(&mut rare.watchers)) {
+            node.bridge().reply(rank, request, Ok(Parcel::of_own(&())));
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! An array's handle, and its builder.
+
+use std::any::{Any, type_name};
+use std::cell::RefCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+use actix::Context;
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::element::{Element, instance};
+use super::layout::{Layout, Placement, block};
+use super::mail::Common;
+use super::moving::{Codec, Round};
+use super::shelf::{Shelf, Stock};
+use crate::bridge::{ActorId, Address, Parcel, fingerprint};
+use crate::error::{Error, Result, error};
+use crate::remote::{Inbox, Resident};
+use crate::runtime::Node;
+use crate::{Remote, RemoteAddr, World};
+
+/// An element takes at least this many bytes beside its state.
+const OVERHEAD: usize = 512;
+
+/// Many actors of one type under one name, spread over the ranks and reached by their index. Clones are cheap.
+///
+/// Every rank creates it alike, and none waits for another. An element is an ordinary actix actor, which lives until it
+/// stops itself or the job ends. The handle has serde's traits, so that a movable element can keep it.
+///
+/// ```
+/// # use ranktor::prelude::*;
+/// # use serde::{Deserialize, Serialize};
+/// #[derive(Serialize, Deserialize)]
+/// struct Counter(u64);
+/// # impl Actor for Counter { type Context = Context<Self>; }
+/// # #[derive(Message, Serialize, Deserialize)]
+/// # #[rtype(result = "u64")]
+/// # struct Add(u64);
+/// # impl Handler<Add> for Counter {
+/// #     type Result = u64;
+/// #     fn handle(&mut self, Add(n): Add, _: &mut Context<Self>) -> u64 { self.0 += n; self.0 }
+/// # }
+/// remote!(Counter: Add);
+///
+/// ranktor::run(async |world| {
+///     let counters = Array::movable(&world, "counters", 1000, |index| Counter(index as u64))?;
+///     let last = counters.at(999);
+///     last.do_send(Add(1));
+///     counters.place(|_| 0).await?;
+///     assert_eq!((last.send(Add(0)).await?, last.rank()), (999 + world.size() as u64, 0));
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Array<A> {
+    inner: Rc<Inner>,
+    actor: PhantomData<fn() -> A>,
+}
+
+struct Inner {
+    /// In the array's own scope.
+    world: World,
+    stock: Rc<Stock>,
+    codec: Option<Codec>,
+    /// One round of moves at a time.
+    turn: tokio::sync::Mutex<()>,
+}
+
+/// The arrays of this rank, for handles that are deserialised.
+type Known = Rc<RefCell<FxHashMap<ActorId, Weak<Inner>>>>;
+
+impl<A: Remote<Context = Context<A>>> Array<A> {
+    /// Elements that stay where they start, in even blocks. `make` is called for those of this rank.
+    pub fn new(world: &World, name: &str, length: usize, mut make: impl FnMut(usize) -> A) -> Result<Self> {
+        Self::builder(world, name, length).fixed(|_, index| make(index))
+    }
+
+    /// The same, for elements that can [move](Self::balance).
+    pub fn movable(world: &World, name: &str, length: usize, mut make: impl FnMut(usize) -> A) -> Result<Self>
+    where
+        A: Serialize + DeserializeOwned,
+    {
+        Self::builder(world, name, length).movable(|_, index| make(index))
+    }
+
+    /// For elements that start elsewhere, or that need the array's handle.
+    pub fn builder(world: &World, name: &str, length: usize) -> ArrayBuilder<A> {
+        ArrayBuilder {
+            world: world.clone(),
+            label: format!("array {name:?}"),
+            length,
+            placement: None,
+            actor: PhantomData,
+        }
+    }
+}
+
+impl<A> Array<A> {
+    pub(in crate::actors::multicast) fn layout(&self) -> &Rc<Layout> {
+        &self.inner.stock.common.layout
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.layout().length
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// An element's address, which stays valid when it moves. If there is no such element, sending to it is an error.
+    pub fn at(&self, index: usize) -> RemoteAddr<A> {
+        RemoteAddr::new(self.layout().address(index))
+    }
+
+    /// Moves elements from busy ranks to idle ones, and gives the number of moves. Every rank calls it.
+    ///
+    /// An element's load is the time that it has run since the last call, or in the simulator the number of its
+    /// messages. Loads within a tenth of their mean are left alone. An element stays put while it has an unfinished
+    /// handler or future, or an actix `Addr` of it exists.
+    #[track_caller]
+    pub fn balance(&self) -> impl Future<Output = Result<usize>> + use<A> {
+        self.round(async |round| round.balance().await)
+    }
+
+    /// Moves each element to the rank that `rank_of` gives for its index, as far as [`Self::balance`] could.
+    #[track_caller]
+    pub fn place<F: Fn(usize) -> usize + 'static>(
+        &self,
+        rank_of: F,
+    ) -> impl Future<Output = Result<usize>> + use<A, F> {
+        self.round(async |round| round.place(rank_of).await)
+    }
+
+    /// A task of its own, so that no element is left frozen if the future is dropped.
+    #[track_caller]
+    fn round<F: AsyncFnOnce(Round) -> Result<usize> + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<usize>> + use<A, F> {
+        let (inner, site) = (self.inner.clone(), Location::caller());
+        let task = actix::spawn(async move {
+            let (Inner { world, stock, codec, turn }, label) = (&*inner, &inner.stock.common.layout.label);
+            let codec =
+                codec.ok_or_else(|| error!(Invalid, "{label} cannot move its elements; create it with `movable`"))?;
+            let _turn = turn.lock().await;
+            work(Round { world, stock, codec, site }).await
+        });
+        async { task.await.map_err(|_| Error::ended())? }
+    }
+}
+
+pub(super) fn check_rank(world: &World, label: &str, index: usize, rank: usize) -> Result<()> {
+    if rank < world.size() {
+        return Ok(());
+    }
+    Err(error!(
+        Invalid,
+        "element {index} of {label} cannot go to rank {rank}: its world has ranks 0 to {}",
+        world.size() - 1
+    ))
+}
+
+/// Describes an [`Array`].
+#[must_use]
+pub struct ArrayBuilder<A> {
+    world: World,
+    label: String,
+    length: usize,
+    placement: Option<Placement>,
+    actor: PhantomData<fn() -> A>,
+}
+
+impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
+    /// Each element starts on the rank that this gives for its index. It must give the same on every rank and call.
+    pub fn placed(self, rank_of: impl Fn(usize) -> usize + 'static) -> Self {
+        Self { placement: Some(Box::new(rank_of)), ..self }
+    }
+
+    /// As [`Array::new`].
+    pub fn fixed(self, make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>> {
+        self.build(None, make)
+    }
+
+    /// As [`Array::movable`].
+    pub fn movable(self, make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>>
+    where
+        A: Serialize + DeserializeOwned,
+    {
+        let encode = |actor: &dyn Any| Parcel::of(actor.downcast_ref::<A>().expect("an array has one type"));
+        self.build(Some(Codec { encode, decode: |state, mail| Ok(instance(state.decode::<A>()?, mail)) }), make)
+    }
+
+    /// This rank's elements, and the placement as the ranks compare it.
+    fn own(&self) -> Result<(Vec<usize>, String)> {
+        let Self { world, label, length, .. } = self;
+        if *length > Address::ELEMENTS || world.node().home.size > Address::HOMES {
+            return Err(error!(
+                Limit,
+                "{label} has {length} elements; the most is {}, on {} ranks",
+                Address::ELEMENTS,
+                Address::HOMES
+            ));
+        }
+        if (length / world.size()).saturating_mul(size_of::<A>() + OVERHEAD) as u64 > world.host().memory {
+            return Err(error!(
+                Memory,
+                "the {length} elements of {label} do not fit in the memory of {} ranks",
+                world.size()
+            ));
+        }
+        let Some(placement) = &self.placement else {
+            return Ok((block(*length, world.size(), world.rank()).collect(), "even blocks".into()));
+        };
+        let (mut own, mut hasher) = (Vec::new(), xxhash_rust::xxh3::Xxh3Default::new());
+        for (index, rank) in (0..*length).map(|index| (index, placement(index))) {
+            check_rank(world, label, index, rank)?;
+            hasher.update(&rank.to_le_bytes());
+            own.extend((rank == world.rank()).then_some(index));
+        }
+        Ok((own, format!("a placement with the checksum {:x}", hasher.digest())))
+    }
+
+    fn build(self, codec: Option<Codec>, mut make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>> {
+        let ((own, placed), Self { world, label, length, placement, .. }) = (self.own()?, self);
+        let kind = if codec.is_some() { "movable" } else { "fixed" };
+        let claim = world
+            .claim(label.clone(), vec![format!("{length} {kind} actors of type `{}`", type_name::<A>()), placed])?;
+        let (node, actor) = (world.node().clone(), ActorId::named(claim.fingerprint));
+        let layout = Rc::new(Layout { actor, label, length, members: world.team().seat.members.clone(), placement });
+        let spare = RefCell::new(Inbox::unrecorded(node.home.clone(), actor));
+        let common = Rc::new(Common { node: node.clone(), layout, spare, awake: RefCell::default() });
+        let stock = Rc::new(Stock { common, rota: Arc::default(), elements: RefCell::default() });
+        let world = world.scope_of(fingerprint((claim.fingerprint, "moves")));
+        let array = Array {
+            inner: Rc::new(Inner { world, stock: stock.clone(), codec, turn: Default::default() }),
+            actor: PhantomData,
+        };
+        node.service(Known::default).borrow_mut().insert(actor, Rc::downgrade(&array.inner));
+
+        let element = |index| {
+            let element =
+                Element::new(&stock.common, &stock.rota, index, |mail| Ok(instance(make(&array, index), mail)))?;
+            element.wake();
+            Ok((index, element))
+        };
+        stock.elements.replace(own.into_iter().map(element).collect::<Result<_>>()?);
+        node.know_replies(actor, A::folder);
+        Resident::start(&node, actor, Shelf(stock), Context::new());
+        node.keep(claim);
+        Ok(array)
+    }
+}
+
+impl<A> Clone for Array<A> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), actor: PhantomData }
+    }
+}
+
+impl<A> fmt::Debug for Array<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} `{}`s", self.layout().label, self.len(), type_name::<A>())
+    }
+}
+
+impl<A> Serialize for Array<A> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.layout().actor.serialize(serializer)
+    }
+}
+
+impl<'de, A> Deserialize<'de> for Array<A> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let actor = ActorId::deserialize(deserializer)?;
+        let inner = Node::current().and_then(|node| node.service(Known::default).borrow().get(&actor)?.upgrade());
+        let array = inner.map(|inner| Self { inner, actor: PhantomData });
+        array.ok_or_else(|| serde::de::Error::custom("an `Array` can travel only to a rank that holds a handle on it"))
+    }
+}

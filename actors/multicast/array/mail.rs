@@ -1,0 +1,218 @@
+//! An element's queue of messages, and the future in its context that hands them to it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+use std::task::Poll;
+
+use actix::{ActorContext, ActorFuture, AsyncContext, Context};
+use tokio::sync::oneshot;
+
+use super::Layout;
+use crate::Remote;
+use crate::bridge::{Header, Parcel, RequestId};
+use crate::observe::Note;
+use crate::rank::Rank;
+use crate::remote::{Delivery, Inbox, UNPUBLISH};
+use crate::runtime::{Hold, Node};
+
+/// With more bytes than this in an element's queue, its senders are told to pause.
+const LONG: u64 = 32 << 10;
+/// An element handles this many messages before the others have their turn.
+const TURN: usize = 16;
+
+/// A message, which all members of a multicast share.
+pub(super) struct Post {
+    pub sender: Rank,
+    pub letter: Parcel,
+    pub is_multicast: bool,
+    /// Dropped when the last member has taken it.
+    pub _taken: Option<oneshot::Sender<()>>,
+}
+
+pub(super) struct Entry {
+    pub post: Rc<Post>,
+    pub request: Option<RequestId>,
+}
+
+impl Entry {
+    /// What it counts against its queue. A multicast has a window of its own.
+    fn cost(&self) -> u64 {
+        if self.post.is_multicast { 0 } else { self.post.letter.cost() }
+    }
+
+    /// As a message of its own.
+    pub fn letter(&self) -> Parcel {
+        let mut letter = self.post.letter.clone();
+        self.request.inspect(|&request| letter.set_request(request));
+        letter
+    }
+}
+
+/// What the elements of a rank share.
+pub(super) struct Common {
+    pub node: Rc<Node>,
+    pub layout: Rc<Layout>,
+    /// A handler that answers later keeps a clone of this, which is how it is noticed.
+    pub spare: RefCell<Arc<Inbox>>,
+    /// The elements that are not through with their messages, and the hold for them all.
+    pub awake: RefCell<(usize, Option<Hold>)>,
+}
+
+/// What few elements have.
+#[derive(Default)]
+pub(super) struct Rare {
+    pub paused: Vec<Rank>,
+    /// Those who wait for it to stop.
+    pub watchers: Vec<(Rank, RequestId)>,
+    unanswered: Vec<Weak<Inbox>>,
+}
+
+pub(super) struct Mail {
+    pub common: Rc<Common>,
+    pub index: usize,
+    queue: RefCell<VecDeque<Entry>>,
+    bytes: Cell<u64>,
+    rare: Cell<Option<Box<Rare>>>,
+    /// Counts up to a turn's worth.
+    pub handled: Cell<u32>,
+    is_awake: Cell<bool>,
+    /// It is moving, and takes no messages.
+    pub is_frozen: Cell<bool>,
+    /// Asks the pump to end, which clears this.
+    pub is_retiring: Cell<bool>,
+}
+
+impl Mail {
+    pub fn new(common: Rc<Common>, index: usize) -> Rc<Self> {
+        let (queue, bytes, rare, handled, is_awake, is_frozen, is_retiring) = Default::default();
+        Rc::new(Self { common, index, queue, bytes, rare, handled, is_awake, is_frozen, is_retiring })
+    }
+
+    pub fn with_rare<R>(&self, work: impl FnOnce(&mut Rare) -> R) -> R {
+        let mut rare = self.rare.take().unwrap_or_default();
+        let result = work(&mut rare);
+        let is_needed = !(rare.paused.is_empty() && rare.watchers.is_empty() && rare.unanswered.is_empty());
+        self.rare.set(is_needed.then_some(rare));
+        result
+    }
+
+    fn has_rare(&self) -> bool {
+        let rare = self.rare.take();
+        let has_rare = rare.is_some();
+        self.rare.set(rare);
+        has_rare
+    }
+
+    /// `from` is the rank that it has come from, which is not its sender if it was passed on.
+    pub fn push(&self, entry: Entry, from: Option<Rank>) {
+        self.bytes.set(self.bytes.get() + entry.cost());
+        self.queue.borrow_mut().push_back(entry);
+        self.set_awake(true);
+        if let Some(from) =
+            from.filter(|from| self.bytes.get() > LONG && self.with_rare(|rare| !rare.paused.contains(from)))
+        {
+            self.with_rare(|rare| rare.paused.push(from));
+            self.tell_pause(from, true);
+        }
+    }
+
+    /// Puts messages before those that are queued.
+    pub fn push_older(&self, entries: impl DoubleEndedIterator<Item = Entry>) {
+        for entry in entries.rev() {
+            self.bytes.set(self.bytes.get() + entry.cost());
+            self.queue.borrow_mut().push_front(entry);
+            self.set_awake(true);
+        }
+    }
+
+    fn tell_pause(&self, sender: Rank, is_paused: bool) {
+        let address = self.common.layout.address(self.index);
+        self.common.node.bridge().send_pause(sender, address, is_paused);
+    }
+
+    /// Empties the queue, and lets its senders go on.
+    pub fn take_all(&self) -> VecDeque<Entry> {
+        self.bytes.set(0);
+        self.set_awake(false);
+        if self.has_rare() {
+            self.with_rare(|rare| std::mem::take(&mut rare.paused))
+                .into_iter()
+                .for_each(|rank| self.tell_pause(rank, false));
+        }
+        self.queue.take()
+    }
+
+    fn set_awake(&self, is_awake: bool) {
+        if self.is_awake.replace(is_awake) == is_awake {
+            return;
+        }
+        let (count, hold) = &mut *self.common.awake.borrow_mut();
+        *count = if is_awake { *count + 1 } else { *count - 1 };
+        let note = Note::Unanswered(&("an element of an array", "messages"));
+        *hold = (*count > 0).then(|| hold.take().unwrap_or_else(|| Hold::noted(&self.common.node.home, note)));
+    }
+
+    pub fn has_unfinished_handler(&self) -> bool {
+        self.has_rare()
+            && self.with_rare(|rare| {
+                rare.unanswered.retain(|inbox| inbox.strong_count() > 0);
+                !rare.unanswered.is_empty()
+            })
+    }
+
+    fn hand<A: Remote<Context = Context<A>>>(&self, entry: Entry, actor: &mut A, context: &mut Context<A>) {
+        let Post { sender, letter, .. } = &*entry.post;
+        let (header, spare) = (Header::of(&letter.record).asking(entry.request), &mut *self.common.spare.borrow_mut());
+        self.bytes.set(self.bytes.get() - entry.cost());
+        self.handled.set(self.handled.get() + 1);
+        if header.method == UNPUBLISH {
+            return context.stop();
+        }
+        actor.dispatch(context, Delivery::new(spare, *sender, header, letter));
+        if Arc::strong_count(spare) > 1 {
+            let kept = Arc::downgrade(&std::mem::replace(spare, spare.twin()));
+            self.with_rare(|rare| {
+                if rare.unanswered.len() == rare.unanswered.capacity() {
+                    rare.unanswered.retain(|inbox| inbox.strong_count() > 0);
+                    rare.unanswered.reserve(rare.unanswered.len());
+                }
+                rare.unanswered.push(kept);
+            });
+        }
+    }
+}
+
+/// It lasts as long as the element, and so keeps it alive. actix polls it only when the element may handle a message.
+pub(super) struct Pump(pub Rc<Mail>);
+
+impl<A: Remote<Context = Context<A>>> ActorFuture<A> for Pump {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        actor: &mut A,
+        context: &mut Context<A>,
+        cx: &mut std::task::Context<'_>,
+    ) -> Poll<()> {
+        let mail = &self.0;
+        if mail.is_retiring.take() {
+            return Poll::Ready(());
+        }
+        while !context.waiting() && !mail.is_frozen.get() {
+            if mail.handled.get() as usize >= TURN {
+                cx.waker().wake_by_ref();
+                break;
+            }
+            let next = mail.queue.borrow_mut().pop_front();
+            let Some(entry) = next else {
+                mail.take_all();
+                break;
+            };
+            mail.hand(entry, actor, context);
+        }
+        Poll::Pending
+    }
+}

@@ -1,0 +1,17 @@
+//! Arrays of actors.
+//!
+//! Each rank has one actor for an array, its `shelf`. That takes the messages for the rank's elements into their
+//! `mail`, and runs each `element` in an actix context that has no task of its own. `moving` has the protocol that
+//! takes elements to other ranks, and `balance` chooses them.
+
+mod balance;
+mod element;
+mod handle;
+mod layout;
+mod mail;
+mod moving;
+mod shelf;
+
+pub use handle::{Array, ArrayBuilder};
+pub(crate) use layout::Layout;
+pub(super) use shelf::{ForMany, hand_out};

@@ -1,0 +1,247 @@
+//! The router actor. It passes each multicast on at once, and hands it to this rank's members in its turn.
+//!
+//! A stream's source tells each member rank once who its members are and where it passes multicasts on. These are
+//! numbered, so one that a faster route has brought early waits here. The router never waits for a member: what bounds
+//! its memory is the source's window.
+//!
+//! A multicast that asks for an answer travels as a request, so the answers come back along its route.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::panic::Location;
+use std::rc::Rc;
+
+use actix::{Actor, Context, Handler, Message, ResponseFuture};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::array::{self, ForMany};
+use super::chunks::{self, Assembly, Chunk};
+use super::members::Indices;
+use super::route::Hops;
+use super::{Outcome, Route, Wish};
+use crate::RemoteAddr;
+use crate::bridge::{ActorId, Address, Header, Outgoing, Parcel, Patience, Waiter};
+use crate::error::{Error, Result};
+use crate::rank::Rank;
+use crate::remote::{BuiltIn, Resident};
+use crate::runtime::Node;
+
+/// Its source, and its number there.
+pub(super) type StreamId = (Rank, u64);
+
+/// The members of a section on one rank.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Locals {
+    None,
+    OfGroup,
+    Elements(Indices),
+}
+
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+pub(super) struct Open {
+    pub stream: StreamId,
+    /// The group or the array.
+    pub actor: ActorId,
+    pub locals: Locals,
+    pub hops: Hops,
+}
+
+#[derive(Clone, Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+pub(super) struct Cast {
+    pub stream: StreamId,
+    pub number: u64,
+    pub route: Route,
+    pub wish: Wish,
+    pub body: Body,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Body {
+    Chunk(Chunk),
+    /// Without its attachments, if those have gone ahead in chunks.
+    Letter(Parcel),
+    Close,
+}
+
+/// A cast whose wish is not for nothing.
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "Result<Option<Parcel>>")]
+struct Call(Cast);
+
+/// Told what becomes of a cast, once its turn has come.
+type Later = oneshot::Sender<Outcome>;
+
+struct Relay {
+    open: Open,
+    assemblies: BTreeMap<u64, Assembly>,
+    /// The number whose turn it is, and those that have come before theirs. `None` closes the stream.
+    due: u64,
+    early: BTreeMap<u64, (Option<Parcel>, Wish, Option<Later>)>,
+}
+
+#[derive(Default)]
+struct Streams {
+    open: FxHashMap<StreamId, Relay>,
+    /// What a relay has passed on before the source's word was here.
+    unopened: FxHashMap<StreamId, Vec<(Cast, Option<Later>)>>,
+}
+
+/// The actor, and the way to its streams for their sources.
+#[derive(Clone)]
+pub(super) struct Router {
+    node: Rc<Node>,
+    streams: Rc<RefCell<Streams>>,
+}
+
+impl Actor for Router {
+    type Context = Context<Self>;
+}
+
+crate::remote!(Router: Open, Cast, Call);
+
+inventory::submit! {
+    BuiltIn { actor: ActorId::ROUTER, start: |node| Resident::start(node, ActorId::ROUTER, Router::of(node), Context::new()) }
+}
+
+fn router_on(rank: Rank) -> RemoteAddr<Router> {
+    RemoteAddr::new(Address { rank, actor: ActorId::ROUTER })
+}
+
+fn later() -> (Later, Outcome) {
+    let (tell, told) = oneshot::channel::<Outcome>();
+    (tell, Box::pin(async { told.await.map_err(|_| Error::ended())?.await }))
+}
+
+impl Router {
+    pub fn of(node: &Rc<Node>) -> Self {
+        Self { node: node.clone(), streams: node.service(Rc::default) }
+    }
+
+    /// Opens a stream on any rank.
+    pub fn open(&self, rank: Rank, open: Open) {
+        if rank != self.node.home.rank {
+            return drop(router_on(rank).feed(open));
+        }
+        let (stream, (assemblies, early)) = (open.stream, Default::default());
+        self.streams.borrow_mut().open.insert(stream, Relay { open, assemblies, due: 0, early });
+        let held = self.streams.borrow_mut().unopened.remove(&stream);
+        for (cast, later) in held.into_iter().flatten() {
+            let _may_have_left = later.zip(self.relay(cast, false)).map(|(later, outcome)| later.send(outcome));
+        }
+    }
+
+    /// Gives an outcome unless the wish is for nothing. Only its source has a cast split into chunks.
+    pub fn relay(&self, mut cast: Cast, in_chunks: bool) -> Option<Outcome> {
+        let (Streams { open, unopened }, is_asked) = (&mut *self.streams.borrow_mut(), cast.wish != Wish::Nothing);
+        let Some(relay) = open.get_mut(&cast.stream) else {
+            let (tell, outcome) = is_asked.then(later).unzip();
+            unopened.entry(cast.stream).or_default().push((cast, tell));
+            return outcome;
+        };
+        // The last has the most ranks behind it.
+        let (hops, mut replies) =
+            (relay.open.hops.on(cast.route).iter().rev().map(|&rank| router_on(rank)), Vec::new());
+        if let (Body::Letter(letter), true) = (&mut cast.body, in_chunks) {
+            let whole = letter.attachments.take();
+            for chunk in chunks::split(&whole) {
+                let piece = Cast { wish: Wish::Nothing, body: Body::Chunk(chunk), ..cast };
+                hops.clone().for_each(|next| drop(next.feed(piece.clone())));
+            }
+            relay.assemblies.entry(cast.number).or_default().whole = whole;
+        }
+        for next in hops {
+            if is_asked { replies.push(next.send(Call(cast.clone()))) } else { drop(next.feed(cast.clone())) }
+        }
+        let letter = match cast.body {
+            Body::Chunk(chunk) => {
+                relay.assemblies.entry(cast.number).or_default().add(chunk);
+                return None;
+            }
+            Body::Letter(mut letter) => {
+                letter.attachments.append(relay.assemblies.remove(&cast.number).unwrap_or_default().whole);
+                Some(letter)
+            }
+            Body::Close => None,
+        };
+        let method = letter.as_ref().map(|letter| Header::of(&letter.record).method);
+        let ((tell, own), (node, actor)) = (is_asked.then(later).unzip(), (self.node.clone(), relay.open.actor));
+        relay.early.insert(cast.number, (letter, cast.wish, tell));
+        if self.hand_out(relay) {
+            open.remove(&cast.stream);
+        }
+        own.map(|own| -> Outcome {
+            Box::pin(async move {
+                let mut answers = vec![own.await];
+                for reply in replies.into_iter().rev() {
+                    answers.push(reply.await.flatten());
+                }
+                let replies = answers.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+                method.map_or(Ok(None), |method| node.fold(actor, method, replies))
+            })
+        })
+    }
+
+    /// Hands the members what is due. True if the stream has ended.
+    fn hand_out(&self, relay: &mut Relay) -> bool {
+        let mut has_ended = false;
+        while let Some((letter, wish, tell)) = relay.early.remove(&relay.due) {
+            (relay.due, has_ended) = (relay.due + 1, letter.is_none());
+            let to = Address { rank: self.node.home.rank, actor: relay.open.actor };
+            let outcome = match (&relay.open.locals, letter) {
+                (Locals::Elements(indices), letter) => {
+                    array::hand_out(to, ForMany { indices: indices.clone(), letter, wish })
+                }
+                (Locals::OfGroup, Some(letter)) => self.hand_to_member(to, letter, wish),
+                _ => None,
+            };
+            let _may_have_left = tell.map(|tell| tell.send(outcome.unwrap_or_else(|| Box::pin(async { Ok(None) }))));
+        }
+        has_ended
+    }
+
+    /// It goes as any message of this rank's would, so the member's credit tells how far it has got.
+    fn hand_to_member(&self, to: Address, mut letter: Parcel, wish: Wish) -> Option<Outcome> {
+        let (message, site) =
+            (Outgoing { to, type_name: "a multicast", patience: Patience::Waits }, Location::caller());
+        let bridge = &mut *self.node.bridge();
+        if wish == Wish::Replies {
+            let (answer, reply) = oneshot::channel();
+            bridge.request(message, &mut letter, answer, site);
+            return Some(Box::pin(async { reply.await.map_err(|_| Error::ended())?.map(Some) }));
+        }
+        if bridge.send(message, &mut letter).expect("this rank exists") || wish != Wish::Progress {
+            return None;
+        }
+        let (tell, told) = oneshot::channel();
+        bridge.after_backlog(to, Waiter { tell, stamp: self.node.home.clock.stamp(site) }).expect("this rank exists");
+        Some(Box::pin(async { told.await.map(|()| None).map_err(|_| Error::ended()) }))
+    }
+}
+
+impl Handler<Open> for Router {
+    type Result = ();
+
+    fn handle(&mut self, open: Open, _: &mut Context<Self>) {
+        self.open(self.node.home.rank, open);
+    }
+}
+
+impl Handler<Cast> for Router {
+    type Result = ();
+
+    fn handle(&mut self, cast: Cast, _: &mut Context<Self>) {
+        self.relay(cast, false);
+    }
+}
+
+impl Handler<Call> for Router {
+    type Result = ResponseFuture<Result<Option<Parcel>>>;
+
+    fn handle(&mut self, Call(cast): Call, _: &mut Context<Self>) -> Self::Result {
+        self.relay(cast, false).expect("a call has a wish")
+    }
+}

@@ -1,0 +1,175 @@
+//! A subset of a group or an array, and the ways to send to it.
+
+use std::any::type_name;
+use std::fmt;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use tokio::sync::oneshot;
+
+use super::stream::{Sources, Stream, Waiting, Whole};
+use super::{Array, Route};
+use crate::bridge::Parcel;
+use crate::error::{Error, Result, error};
+use crate::runtime::Node;
+use crate::{Accepts, Combine, Group, Remote, RemoteMessage};
+
+pub struct Opaque(Whole);
+
+pub trait Sealed {
+    fn whole(&self) -> Opaque;
+}
+
+/// What a [`Section`] can be taken of: a [`Group`], whose members are numbered by their ranks, or an [`Array`].
+pub trait Collection<A>: Sealed {}
+
+impl<A: Remote> Collection<A> for Group<A> {}
+impl<A> Collection<A> for Array<A> {}
+
+impl<A: Remote> Sealed for Group<A> {
+    fn whole(&self) -> Opaque {
+        Opaque(Whole::Group(self.actor, self.members.clone()))
+    }
+}
+
+impl<A> Sealed for Array<A> {
+    fn whole(&self) -> Opaque {
+        Opaque(Whole::Array(self.layout().clone()))
+    }
+}
+
+/// Some members of a group or an array, to which one message goes at once. Clones are cheap.
+///
+/// A payload crosses to each rank once, however many members live there. Each member handles the multicasts of one rank
+/// to one set of members once, and in their order. There is no order between sections, or against direct messages.
+///
+/// ```
+/// # use ranktor::prelude::*;
+/// # use serde::{Deserialize, Serialize};
+/// struct Account(u64);
+/// # impl Actor for Account { type Context = Context<Self>; }
+///
+/// #[derive(Message, Serialize, Deserialize)]
+/// #[rtype(result = "Sum<u64>")]
+/// struct Pay(u64);
+///
+/// impl Handler<Pay> for Account {
+///     type Result = Sum<u64>;
+///     fn handle(&mut self, Pay(amount): Pay, _: &mut Context<Self>) -> Sum<u64> {
+///         self.0 += amount;
+///         Sum(self.0)
+///     }
+/// }
+///
+/// remote!(Account: Pay);
+///
+/// ranktor::run(async |world| {
+///     let accounts = Array::new(&world, "accounts", 100, |_| Account(0))?;
+///     if world.rank() == 0 {
+///         let even = Section::of(&accounts, (0..100).step_by(2));
+///         even.multicast(Pay(3))?;
+///         assert_eq!(even.reduce(Pay(1)).await?, Sum(200));
+///     }
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Section<A> {
+    node: Rc<Node>,
+    stream: Result<Rc<Stream>>,
+    route: Route,
+    actor: PhantomData<fn() -> A>,
+}
+
+impl<A> Section<A> {
+    /// These members, in any order. One that is named twice counts once. If one does not exist, sending is an error.
+    ///
+    /// It needs no other rank, and this one need have no member.
+    pub fn of(collection: &impl Collection<A>, members: impl IntoIterator<Item = usize>) -> Self {
+        let (Opaque(whole), node) =
+            (collection.whole(), Node::current().expect("a group or an array is on its rank's thread"));
+        let checked = members.into_iter().map(|member| match whole.len() {
+            length if member < length => Ok(member),
+            length => {
+                Err(error!(Invalid, "a section cannot have member {member} of only {length} `{}`s", type_name::<A>()))
+            }
+        });
+        let stream = checked.collect::<Result<_>>().map(|members| Sources::of(&node).stream(&node, whole, members));
+        Self { node, stream, route: Route::Auto, actor: PhantomData }
+    }
+
+    /// The way that multicasts take; [`Route::Auto`] by default. It changes nothing of their order.
+    pub fn route(self, route: Route) -> Self {
+        Self { route, ..self }
+    }
+
+    /// The number of members.
+    pub fn len(&self) -> usize {
+        self.stream.as_ref().map_or(0, |stream| stream.members.len())
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Sends to all members, without waiting. While they are far behind it is queued, and past the
+    /// [queue limit](crate::Builder::queue_limit) it is refused.
+    pub fn multicast<M: RemoteMessage>(&self, message: M) -> Result<()>
+    where
+        A: Accepts<M>,
+    {
+        self.send(&message, Waiting::Nobody)
+    }
+
+    /// Sends to all members, and waits until it has left. A loop of these runs at the pace of the slowest.
+    pub fn feed<M: RemoteMessage>(&self, message: M) -> impl Future<Output = Result<()>> + use<A, M>
+    where
+        A: Accepts<M>,
+    {
+        let (tell, told) = oneshot::channel();
+        let sent = self.send(&message, Waiting::ToLeave(tell));
+        async { answer(sent, told).await.map(drop) }
+    }
+
+    /// Sends to all members, and combines their replies on the way back. It is sent whether or not this is awaited.
+    ///
+    /// The replies combine in a fixed order: this rank's, those of the ranks above it, and those from the lowest rank
+    /// up; within a rank by index. If a member has stopped, the error names it. An empty section is an error too.
+    pub fn reduce<M>(&self, message: M) -> impl Future<Output = Result<M::Result>> + use<A, M>
+    where
+        A: Accepts<M>,
+        M: RemoteMessage<Result: Combine>,
+    {
+        let (tell, told) = oneshot::channel();
+        let sent = self.send(&message, Waiting::ForReplies(tell));
+        let empty = || error!(Invalid, "a section with no members has no reply to `{}`", type_name::<M>());
+        async move { answer(sent, told).await?.ok_or_else(empty)?.decode() }
+    }
+
+    fn send<M: RemoteMessage>(&self, message: &M, waiting: Waiting) -> Result<()>
+    where
+        A: Accepts<M>,
+    {
+        let (stream, mut letter) = (self.stream.as_ref().map_err(Clone::clone)?, Parcel::default());
+        letter.encode(A::METHOD, message)?;
+        stream.send(&self.node, letter, self.route, waiting, type_name::<M>())
+    }
+}
+
+async fn answer(sent: Result<()>, told: oneshot::Receiver<Result<Option<Parcel>>>) -> Result<Option<Parcel>> {
+    sent?;
+    told.await.map_err(|_| Error::ended())?
+}
+
+impl<A> Clone for Section<A> {
+    fn clone(&self) -> Self {
+        Self { node: self.node.clone(), stream: self.stream.clone(), route: self.route, actor: PhantomData }
+    }
+}
+
+impl<A> fmt::Debug for Section<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Section<{}> of {}", type_name::<A>(), self.len())
+    }
+}

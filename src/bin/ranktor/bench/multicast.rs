@@ -1,0 +1,66 @@
+//! A multicast from rank 0 to an actor on every rank, and a sum back.
+
+use std::time::Instant;
+
+use ranktor::prelude::*;
+use ranktor::{Accepts, BoxError};
+use serde::{Deserialize, Serialize};
+
+use super::messages::{Payload, with_payload};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Way {
+    Auto,
+    Ring,
+    Tree,
+    Direct,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Roll<P>(P);
+
+impl<P> Message for Roll<P> {
+    type Result = Sum<usize>;
+}
+
+struct Member;
+
+impl Actor for Member {
+    type Context = Context<Self>;
+}
+
+impl<P: Payload> Handler<Roll<P>> for Member {
+    type Result = Sum<usize>;
+
+    fn handle(&mut self, roll: Roll<P>, _: &mut Context<Self>) -> Sum<usize> {
+        std::hint::black_box(roll);
+        Sum(1)
+    }
+}
+
+remote!(Member: Roll<[u64; 1]>, Roll<[u64; 2]>, Roll<[u64; 4]>, Roll<Bulk<u8>>);
+
+/// Seconds for a round. A tenth as many as are timed go first, to warm up.
+pub async fn seconds(world: &World, bytes: usize, way: Way) -> Result<f64, BoxError> {
+    let rounds = ((1 << 30) / bytes).clamp(20, 100_000) / if world.size() > 2 { 10 } else { 1 };
+    let route = [Route::Auto, Route::Ring, Route::Tree, Route::Direct][way as usize];
+    with_payload!(bytes, call_rolls(world, route, rounds))
+}
+
+async fn call_rolls<P: Payload>(world: &World, route: Route, rounds: usize, payload: P) -> Result<f64, BoxError>
+where
+    Member: Accepts<Roll<P>>,
+{
+    let all = Section::of(&Group::new(world, "members", Member)?, 0..world.size()).route(route);
+    let mut start = Instant::now();
+    for round in (0..rounds / 10 + rounds).filter(|_| world.rank() == 0) {
+        if round == rounds / 10 {
+            start = Instant::now();
+        }
+        let Sum(present) = all.reduce(Roll(payload.clone())).await?;
+        if present != world.size() {
+            return Err(format!("{present} of {} members have answered", world.size()).into());
+        }
+    }
+    Ok(world.broadcast(0, Some(start.elapsed().as_secs_f64() / rounds as f64)).await?)
+}

@@ -1,0 +1,106 @@
+//! Messages to the elements of arrays, at their sender.
+//!
+//! An element's address names its index and its *home*, the rank where it started. The directory knows which elements
+//! live elsewhere now. A rank that has no directory for an array sends to the home, which passes the message on.
+//!
+//! All elements of a rank share one flow, to the array's actor there. So that a slow one does not fill it, that actor
+//! takes every message at once, and tells a sender to *pause* an element whose queue is long. Messages for that element
+//! then gather in a flow of their own, which has no credit.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::flow::Flow;
+use super::frame::{ActorId, Address, Kind};
+use super::{Bridge, Outgoing, Parcel};
+use crate::error::Result;
+use crate::rank::Rank;
+
+#[derive(Default)]
+pub(super) struct Directory {
+    moved: FxHashMap<usize, Rank>,
+    /// Since the last move.
+    contacted: BTreeSet<Rank>,
+    paused: BTreeSet<Address>,
+}
+
+/// The first message that an array's actor lists.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ForElement<P = Parcel> {
+    pub index: usize,
+    /// It gets the reply.
+    pub sender: Rank,
+    /// The sender, or the element's home if that has passed it on.
+    pub via: Rank,
+    pub letter: P,
+}
+
+impl Bridge {
+    /// The rank of any actor, as far as this rank knows.
+    pub fn locate(&self, address: Address) -> Rank {
+        let moved = address.element().and_then(|index| self.directories.get(&address.actor)?.moved.get(&index));
+        moved.copied().unwrap_or(address.at_home().rank)
+    }
+
+    /// Names the flow that a message to this actor takes.
+    #[inline]
+    pub(super) fn flow_to(&mut self, to: Address) -> Address {
+        if to.element().is_none() || self.flows.get(to).is_some() { to } else { self.shared_flow(to) }
+    }
+
+    fn shared_flow(&mut self, element: Address) -> Address {
+        let rank = self.locate(element);
+        self.directories.entry(element.actor).or_default().contacted.insert(rank);
+        Address { rank, ..element }
+    }
+
+    pub fn send_to_element(&mut self, message: Outgoing, sender: Rank, letter: &Parcel) -> Result<bool> {
+        let index = message.to.element().expect("the address of an element");
+        let (mut wrapped, to) =
+            (Parcel::of(&ForElement { index, sender, via: self.home.rank, letter })?, self.flow_to(message.to));
+        self.send_or_queue(Outgoing { to, ..message }, &mut wrapped)
+    }
+
+    /// Tells a sender to pause an element, or to go on.
+    pub fn send_pause(&mut self, sender: Rank, element: Address, is_paused: bool) {
+        self.send_word(sender, Kind::Pause, 0, &(element, is_paused));
+    }
+
+    pub(super) fn receive_pause(&mut self, (element, is_paused): (Address, bool)) {
+        let paused = &mut self.directories.entry(element.actor).or_default().paused;
+        if is_paused && paused.insert(element) {
+            *self.flows.get_or_default(element) = Flow::paused();
+        } else if !is_paused && paused.remove(&element) {
+            self.release(element, Flow::take_all);
+            self.flows.remove(element);
+        }
+    }
+
+    /// Moves what `take` gives of a paused flow to the end of the shared one.
+    fn release(&mut self, element: Address, take: fn(&mut Flow) -> Flow) {
+        let (held, shared) = (take(self.flows.get_or_default(element)), self.shared_flow(element));
+        self.flows.get_or_default(shared).adopt(held);
+        self.receive_grant(shared, 0);
+        self.rouse();
+    }
+
+    /// From now on these elements are sent to at their new ranks. Gives the ranks to which earlier messages for the
+    /// array may be under way. None is held back any longer.
+    pub fn note_moves(&mut self, array: ActorId, moves: &[(Address, Rank)]) -> BTreeSet<Rank> {
+        for element in self.directories.entry(array).or_default().paused.clone() {
+            self.release(element, Flow::take_backlog);
+        }
+        let directory = self.directories.entry(array).or_default();
+        for &(element, rank) in moves {
+            let index = element.element().expect("the address of an element");
+            if rank == element.at_home().rank {
+                directory.moved.remove(&index)
+            } else {
+                directory.moved.insert(index, rank)
+            };
+        }
+        std::mem::take(&mut directory.contacted)
+    }
+}

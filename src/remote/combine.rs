@@ -1,0 +1,112 @@
+//! Replies that can be combined, for reductions.
+
+use std::marker::PhantomData;
+use std::ops::Add;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::bridge::Parcel;
+use crate::error::Result;
+
+/// A term of a sum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sum<T>(pub T);
+
+/// A candidate for a minimum. A NaN wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Min<T>(pub T);
+
+/// A candidate for a maximum. A NaN wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Max<T>(pub T);
+
+super::is_own_response!(Sum);
+super::is_own_response!(Min);
+super::is_own_response!(Max);
+
+/// A reply that [`Section::reduce`](crate::Section::reduce) can combine with those of other members.
+///
+/// [`Sum`], [`Min`] and [`Max`] have it. `Vec`s are joined, pairs are combined part by part, and of `Result`s the first
+/// error wins.
+#[diagnostic::on_unimplemented(
+    message = "replies of the type `{Self}` cannot be combined",
+    note = "wrap the reply in `Sum`, `Min`, `Max` or a `Vec`, or implement `Combine` for it"
+)]
+pub trait Combine: Sized {
+    /// It must be associative, and need not be commutative.
+    fn combine(self, later: Self) -> Self;
+}
+
+impl Combine for () {
+    fn combine(self, (): Self) {}
+}
+
+impl<T: Add<Output = T>> Combine for Sum<T> {
+    fn combine(self, later: Self) -> Self {
+        Self(self.0 + later.0)
+    }
+}
+
+fn is_nan<T: PartialOrd>(number: &T) -> bool {
+    number.partial_cmp(number).is_none()
+}
+
+impl<T: PartialOrd> Combine for Min<T> {
+    fn combine(self, later: Self) -> Self {
+        if later.0 < self.0 || is_nan(&later.0) { later } else { self }
+    }
+}
+
+impl<T: PartialOrd> Combine for Max<T> {
+    fn combine(self, later: Self) -> Self {
+        if later.0 > self.0 || is_nan(&later.0) { later } else { self }
+    }
+}
+
+impl<T> Combine for Vec<T> {
+    fn combine(mut self, mut later: Self) -> Self {
+        self.append(&mut later);
+        self
+    }
+}
+
+impl<A: Combine, B: Combine> Combine for (A, B) {
+    fn combine(self, later: Self) -> Self {
+        (self.0.combine(later.0), self.1.combine(later.1))
+    }
+}
+
+impl<T: Combine, E> Combine for Result<T, E> {
+    fn combine(self, later: Self) -> Self {
+        Ok(self?.combine(later?))
+    }
+}
+
+/// Combines encoded replies, of which there is at least one, from the first to the last.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Folder(pub(crate) fn(Vec<Parcel>) -> Result<Parcel>);
+
+/// Lets [`remote!`](crate::remote!) find out whether a reply can be combined: the inherent function wins if it exists.
+#[doc(hidden)]
+pub struct Replies<R>(PhantomData<R>);
+
+impl<R: Combine + Serialize + DeserializeOwned> Replies<R> {
+    pub fn folder() -> Option<Folder> {
+        Some(Folder(|parcels| {
+            let mut replies = parcels.into_iter().map(Parcel::decode::<R>);
+            let first = replies.next().expect("there is at least one")?;
+            Parcel::of(&replies.try_fold(first, |total, reply| reply.map(|reply| total.combine(reply)))?)
+        }))
+    }
+}
+
+#[doc(hidden)]
+pub trait NotCombined {
+    fn folder() -> Option<Folder> {
+        None
+    }
+}
+
+impl<R> NotCombined for Replies<R> {}
