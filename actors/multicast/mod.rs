@@ -9,6 +9,7 @@ mod members;
 mod route;
 mod router;
 mod section;
+mod sources;
 mod stream;
 
 use std::pin::Pin;

@@ -4,14 +4,15 @@
 //! numbered, so one that a faster route has brought early waits here. The router never waits for a member: what bounds
 //! its memory is the source's window.
 //!
-//! A multicast that asks for an answer travels as a request, so the answers come back along its route.
+//! The answers to a multicast come back along its route. The router has no hold on the rank while it waits for them:
+//! a member that is at work has its own, and one that is not created yet must not count against `quiet`.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::panic::Location;
 use std::rc::Rc;
 
-use actix::{Actor, Context, Handler, Message, ResponseFuture};
+use actix::{Actor, Context, Handler, Message};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -22,10 +23,10 @@ use super::members::Indices;
 use super::route::Hops;
 use super::{Outcome, Route, Wish};
 use crate::RemoteAddr;
-use crate::bridge::{ActorId, Address, Header, Outgoing, Parcel, Patience, Waiter};
+use crate::bridge::{ActorId, Address, Header, Outgoing, Parcel, Patience, RequestId, Waiter};
 use crate::error::{Error, Result};
 use crate::rank::Rank;
-use crate::remote::{BuiltIn, Resident};
+use crate::remote::{BuiltIn, PROBE, Resident};
 use crate::runtime::Node;
 
 /// Its source, and its number there.
@@ -67,10 +68,10 @@ pub(super) enum Body {
     Close,
 }
 
-/// A cast whose wish is not for nothing.
+/// A cast whose wish is not for nothing, and where its answer goes. That is a probe if nobody had a reply.
 #[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "Result<Option<Parcel>>")]
-struct Call(Cast);
+#[rtype(result = "()")]
+struct Call(Cast, Rank, RequestId);
 
 /// Told what becomes of a cast, once its turn has come.
 type Later = oneshot::Sender<Outcome>;
@@ -109,6 +110,12 @@ inventory::submit! {
 
 fn router_on(rank: Rank) -> RemoteAddr<Router> {
     RemoteAddr::new(Address { rank, actor: ActorId::ROUTER })
+}
+
+pub(super) fn probe() -> Parcel {
+    let mut letter = Parcel::default();
+    letter.encode(PROBE, &()).expect("`()` can be serialised");
+    letter
 }
 
 fn later() -> (Later, Outcome) {
@@ -154,7 +161,7 @@ impl Router {
             relay.assemblies.entry(cast.number).or_default().whole = whole;
         }
         for next in hops {
-            if is_asked { replies.push(next.send(Call(cast.clone()))) } else { drop(next.feed(cast.clone())) }
+            if is_asked { replies.push(self.call(next, cast.clone())) } else { drop(next.feed(cast.clone())) }
         }
         let letter = match cast.body {
             Body::Chunk(chunk) => {
@@ -177,12 +184,24 @@ impl Router {
             Box::pin(async move {
                 let mut answers = vec![own.await];
                 for reply in replies.into_iter().rev() {
-                    answers.push(reply.await.flatten());
+                    answers.push(reply.await);
                 }
                 let replies = answers.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
                 method.map_or(Ok(None), |method| node.fold(actor, method, replies))
             })
         })
+    }
+
+    fn call(&self, next: RemoteAddr<Self>, cast: Cast) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
+        let to = Address { rank: Rank(next.rank()), actor: ActorId::ROUTER };
+        let (message, (answer, reply)) =
+            (Outgoing { to, type_name: "a multicast", patience: Patience::Waits }, oneshot::channel());
+        let request = self.node.bridge().expect_reply(message, answer, Location::caller());
+        drop(next.feed(Call(cast, self.node.home.rank, request)));
+        async {
+            Ok(Some(reply.await.map_err(|_| Error::ended())??)
+                .filter(|reply| Header::of(&reply.record).method != PROBE))
+        }
     }
 
     /// Hands the members what is due. True if the stream has ended.
@@ -213,7 +232,8 @@ impl Router {
             bridge.request(message, &mut letter, answer, site);
             return Some(Box::pin(async { reply.await.map_err(|_| Error::ended())?.map(Some) }));
         }
-        if bridge.send(message, &mut letter).expect("this rank exists") || wish != Wish::Progress {
+        let is_probe = Header::of(&letter.record).method == PROBE;
+        if !is_probe && bridge.send(message, &mut letter).expect("this rank exists") || wish != Wish::Progress {
             return None;
         }
         let (tell, told) = oneshot::channel();
@@ -239,9 +259,13 @@ impl Handler<Cast> for Router {
 }
 
 impl Handler<Call> for Router {
-    type Result = ResponseFuture<Result<Option<Parcel>>>;
+    type Result = ();
 
-    fn handle(&mut self, Call(cast): Call, _: &mut Context<Self>) -> Self::Result {
-        self.relay(cast, false).expect("a call has a wish")
+    fn handle(&mut self, Call(cast, asker, request): Call, _: &mut Context<Self>) {
+        let (outcome, node) = (self.relay(cast, false).expect("a call has a wish"), self.node.clone());
+        actix::spawn(async move {
+            let answer = outcome.await.map(|reply| reply.unwrap_or_else(probe));
+            node.bridge().reply(asker, request, answer);
+        });
     }
 }

@@ -7,7 +7,8 @@ use std::rc::Rc;
 
 use tokio::sync::oneshot;
 
-use super::stream::{Sources, Stream, Waiting, Whole};
+use super::sources::Sources;
+use super::stream::{Stream, Waiting, Whole};
 use super::{Array, Route};
 use crate::bridge::Parcel;
 use crate::error::{Error, Result, error};
@@ -129,7 +130,7 @@ impl<A> Section<A> {
     {
         let (tell, told) = oneshot::channel();
         let sent = self.send(&message, Waiting::ToLeave(tell));
-        async { answer(sent, told).await.map(drop) }
+        answer(sent, told)
     }
 
     /// Sends to all members, and combines their replies on the way back. It is sent whether or not this is awaited.
@@ -144,7 +145,7 @@ impl<A> Section<A> {
         let (tell, told) = oneshot::channel();
         let sent = self.send(&message, Waiting::ForReplies(tell));
         let empty = || error!(Invalid, "a section with no members has no reply to `{}`", type_name::<M>());
-        async move { answer(sent, told).await?.ok_or_else(empty)?.decode() }
+        async move { answer(sent, told).await?.await?.ok_or_else(empty)?.decode() }
     }
 
     fn send<M: RemoteMessage>(&self, message: &M, waiting: Waiting) -> Result<()>
@@ -157,9 +158,9 @@ impl<A> Section<A> {
     }
 }
 
-async fn answer(sent: Result<()>, told: oneshot::Receiver<Result<Option<Parcel>>>) -> Result<Option<Parcel>> {
+async fn answer<T>(sent: Result<()>, told: oneshot::Receiver<T>) -> Result<T> {
     sent?;
-    told.await.map_err(|_| Error::ended())?
+    told.await.map_err(|_| Error::ended())
 }
 
 impl<A> Clone for Section<A> {

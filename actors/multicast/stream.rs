@@ -1,9 +1,10 @@
 //! What one rank sends to one section: its queue, its window, and the routes that it has opened.
 //!
 //! Credit goes from end to end. Now and then a multicast asks to be told when all members have caught up with it, and
-//! the source stops while a window's worth is unconfirmed.
+//! the source stops while a window's worth is unconfirmed. A reduction does not ask, since its replies may wait for
+//! later multicasts: a probe follows it. All streams of a rank also share a pool, or each new one would bring a window.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
@@ -14,19 +15,19 @@ use super::array::Layout;
 use super::chunks::CHUNK;
 use super::members::Indices;
 use super::route::Hops;
-use super::router::{Body, Cast, Locals, Open, Router, StreamId};
-use super::{Route, Wish};
+use super::router::{Body, Cast, Locals, Open, Router, StreamId, probe};
+use super::sources::{Pool, Sources};
+use super::{Outcome, Route, Wish};
 use crate::TransportKind;
-use crate::bridge::{ActorId, Parcel, fingerprint};
+use crate::bridge::{ActorId, Parcel};
 use crate::error::{Result, error};
 use crate::rank::{Members, Rank};
 use crate::runtime::Node;
 
 const WINDOW: u64 = 2 << 20;
+const POOL: u64 = 64 * WINDOW;
 /// What a multicast costs beside its bytes, for each member on the rank that has the most.
 const COST_A_MEMBER: u64 = 64;
-/// With more streams than this, those that no section holds are closed.
-const KEPT: usize = 1024;
 
 /// A group or an array.
 #[derive(Clone)]
@@ -36,7 +37,7 @@ pub(crate) enum Whole {
 }
 
 impl Whole {
-    fn actor(&self) -> ActorId {
+    pub(super) fn actor(&self) -> ActorId {
         match self {
             Self::Group(actor, _) => *actor,
             Self::Array(layout) => layout.actor,
@@ -54,8 +55,8 @@ impl Whole {
 /// Who waits for a multicast.
 pub(super) enum Waiting {
     Nobody,
-    ToLeave(oneshot::Sender<Result<Option<Parcel>>>),
-    ForReplies(oneshot::Sender<Result<Option<Parcel>>>),
+    ToLeave(oneshot::Sender<()>),
+    ForReplies(oneshot::Sender<Outcome>),
 }
 
 enum Item {
@@ -72,14 +73,20 @@ struct Opened {
     most: usize,
 }
 
+impl Opened {
+    fn number(&mut self, route: Route, wish: Wish, body: Body) -> Cast {
+        self.next += 1;
+        Cast { stream: self.id, number: self.next - 1, route, wish, body }
+    }
+}
+
 #[derive(Default)]
 struct State {
     queue: VecDeque<Item>,
-    /// The bytes in the queue that nobody waits for, and the closes.
-    unwatched: u64,
     closes: usize,
     opened: Option<Opened>,
     is_closing: bool,
+    is_waiting_for_pool: bool,
     /// The cost of what has left and is not confirmed, and the part of it since the last multicast that asked.
     unconfirmed: u64,
     unasked: u64,
@@ -88,46 +95,24 @@ struct State {
 pub(super) struct Stream {
     whole: Whole,
     pub members: Indices,
+    pool: Rc<RefCell<Pool>>,
     state: RefCell<State>,
 }
 
-/// This rank's streams. Sections with the same members share one, and so its order.
-#[derive(Default)]
-pub(super) struct Sources {
-    streams: RefCell<BTreeMap<(ActorId, u64), Rc<Stream>>>,
-    opened: Cell<u64>,
-    made: Cell<usize>,
-}
-
-impl Sources {
-    pub fn of(node: &Node) -> Rc<Self> {
-        node.service(Rc::default)
-    }
-
-    pub fn stream(&self, node: &Rc<Node>, whole: Whole, members: Indices) -> Rc<Stream> {
-        let streams = &mut *self.streams.borrow_mut();
-        if self.made.get() > KEPT.max(streams.len() / 2) {
-            self.made.set(0);
-            // The order of a closed stream is settled, so a new one can take its place.
-            streams.retain(|_, stream| Rc::strong_count(stream) > 1 || stream.close(node).is_some());
-        }
-        let new = || {
-            self.made.set(self.made.get() + 1);
-            Rc::new(Stream { whole: whole.clone(), members: members.clone(), state: RefCell::default() })
-        };
-        streams.entry((whole.actor(), fingerprint(&members))).or_insert_with(new).clone()
-    }
-
-    /// Has all multicasts so far arrive at an array. Later ones find its elements anew.
-    pub fn close_all(&self, node: &Rc<Node>, array: ActorId) -> Vec<oneshot::Receiver<()>> {
-        let streams = Vec::from_iter(
-            self.streams.borrow().range((array, 0)..=(array, u64::MAX)).map(|(_, stream)| stream.clone()),
-        );
-        streams.iter().filter_map(|stream| stream.close(node)).collect()
-    }
-}
-
 impl Stream {
+    pub fn new(whole: Whole, members: Indices, pool: Rc<RefCell<Pool>>) -> Rc<Self> {
+        Rc::new(Self { whole, members, pool, state: RefCell::default() })
+    }
+
+    pub fn has_queue(&self) -> bool {
+        !self.state.borrow().queue.is_empty()
+    }
+
+    /// Has all that it has sent confirmed.
+    pub fn ask(self: &Rc<Self>, node: &Rc<Node>) {
+        self.probe(node, &mut self.state.borrow_mut());
+    }
+
     pub fn send(
         self: &Rc<Self>,
         node: &Rc<Node>,
@@ -136,9 +121,10 @@ impl Stream {
         waiting: Waiting,
         type_name: &str,
     ) -> Result<()> {
-        let (mut state, limit) = (self.state.borrow_mut(), node.home.job.settings.queue_limit);
         if let Waiting::Nobody = waiting {
-            if state.unwatched > limit {
+            let (mut pool, limit) = (self.pool.borrow_mut(), node.home.job.settings.queue_limit);
+            // A section that keeps up is not refused for another's sake.
+            if pool.unwatched > limit && (pool.unconfirmed >= POOL || self.has_queue()) {
                 return Err(error!(
                     Limit,
                     "`multicast` has queued more than {} of `{type_name}` and other messages for a section whose members \
@@ -146,16 +132,15 @@ impl Stream {
                     ByteSize(limit)
                 ));
             }
-            state.unwatched += letter.cost();
+            pool.unwatched += letter.cost();
         }
-        state.queue.push_back(Item::Letter(letter, route, waiting));
-        drop(state);
-        self.pump(node);
+        self.state.borrow_mut().queue.push_back(Item::Letter(letter, route, waiting));
+        self.go_on(node);
         Ok(())
     }
 
     /// `None` if it is closed already.
-    fn close(self: &Rc<Self>, node: &Rc<Node>) -> Option<oneshot::Receiver<()>> {
+    pub fn close(self: &Rc<Self>, node: &Rc<Node>) -> Option<oneshot::Receiver<()>> {
         let (mut state, (tell, told)) = (self.state.borrow_mut(), oneshot::channel());
         if state.opened.is_none() && !state.is_closing && state.queue.is_empty() {
             return None;
@@ -167,13 +152,23 @@ impl Stream {
         Some(told)
     }
 
+    fn go_on(self: &Rc<Self>, node: &Rc<Node>) {
+        self.pump(node);
+        if self.pool.borrow().unasked >= POOL / 4 {
+            Sources::of(node).ask_all(node);
+        }
+    }
+
     fn pump(self: &Rc<Self>, node: &Rc<Node>) {
         let state = &mut *self.state.borrow_mut();
-        while !state.is_closing
-            && (state.unconfirmed < WINDOW || state.closes > 0)
-            && let Some(item) = state.queue.pop_front()
-        {
-            match item {
+        while !state.is_closing && !state.queue.is_empty() && (state.unconfirmed < WINDOW || state.closes > 0) {
+            if state.closes == 0 && self.pool.borrow().unconfirmed >= POOL {
+                if !std::mem::replace(&mut state.is_waiting_for_pool, true) {
+                    self.pool.borrow_mut().waiting.push_back(Rc::downgrade(self));
+                }
+                return;
+            }
+            match state.queue.pop_front().expect("it is not empty") {
                 Item::Letter(letter, route, waiting) => self.cast(node, state, letter, route, waiting),
                 Item::Close(tell) => self.end(node, state, tell),
             }
@@ -188,38 +183,66 @@ impl Stream {
         let has_relays =
             route != Route::Direct && opened.others > 1 && node.home.job.transport != TransportKind::Threads;
         let in_chunks = has_relays && letter.attachments.size() > CHUNK as u64;
+        let (cost, mut pool) = (cost.min(WINDOW), self.pool.borrow_mut());
         (state.unconfirmed, state.unasked) = (state.unconfirmed + cost, state.unasked + cost);
-        let mut asker = None;
+        (pool.unconfirmed, pool.unasked) = (pool.unconfirmed + cost, pool.unasked + cost);
+        let (mut asker, is_time_to_ask) = (None, state.unasked >= WINDOW / 4);
         match waiting {
-            Waiting::Nobody => state.unwatched -= letter.cost(),
-            Waiting::ToLeave(tell) => drop(tell.send(Ok(None))),
+            Waiting::Nobody => pool.unwatched -= letter.cost(),
+            Waiting::ToLeave(tell) => drop(tell.send(())),
             Waiting::ForReplies(tell) => asker = Some(tell),
         }
+        drop(pool);
         let wish = match asker {
             Some(_) => Wish::Replies,
-            None if state.unasked >= WINDOW / 4 => Wish::Progress,
+            None if is_time_to_ask => Wish::Progress,
             None => Wish::Nothing,
         };
-        let cast = Cast { stream: opened.id, number: opened.next, route, wish, body: Body::Letter(letter) };
-        opened.next += 1;
-        let Some(outcome) = Router::of(node).relay(cast, in_chunks) else { return };
+        match (Router::of(node).relay(opened.number(route, wish, Body::Letter(letter)), in_chunks), asker) {
+            (Some(replies), Some(tell)) => drop(tell.send(replies)),
+            (Some(progress), None) => self.confirm(node, state, progress),
+            (None, _) => {}
+        }
+        if is_time_to_ask {
+            self.probe(node, state);
+        }
+    }
+
+    fn probe(self: &Rc<Self>, node: &Rc<Node>, state: &mut State) {
+        let Some(opened) = state.opened.as_mut().filter(|_| state.unasked > 0) else { return };
+        let cast = opened.number(Route::Auto.resolve(opened.others, 0), Wish::Progress, Body::Letter(probe()));
+        self.confirm(node, state, Router::of(node).relay(cast, false).expect("it has a wish"));
+    }
+
+    /// All that has left so far is confirmed when the members have made this progress.
+    fn confirm(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, progress: Outcome) {
         let (stream, node, confirmed) = (self.clone(), node.clone(), std::mem::take(&mut state.unasked));
+        self.pool.borrow_mut().unasked -= confirmed;
         actix::spawn(async move {
-            let outcome = outcome.await;
-            let _may_have_left = asker.map(|tell| tell.send(outcome));
+            let _the_job_has_ended = progress.await;
             stream.state.borrow_mut().unconfirmed -= confirmed;
-            stream.pump(&node);
+            stream.pool.borrow_mut().unconfirmed -= confirmed;
+            let next = || {
+                let pool = &mut *stream.pool.borrow_mut();
+                pool.waiting.pop_front_if(|_| pool.unconfirmed < POOL)
+            };
+            for waiting in std::iter::from_fn(next).filter_map(|waiting| waiting.upgrade()) {
+                waiting.state.borrow_mut().is_waiting_for_pool = false;
+                waiting.go_on(&node);
+            }
+            stream.go_on(&node);
         });
     }
 
     /// Nothing more leaves until the members have all that was sent, since the next stream has an order of its own.
     fn end(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, tell: oneshot::Sender<()>) {
         state.closes -= 1;
-        let Some(Opened { id, next, .. }) = state.opened.take() else {
+        self.probe(node, state);
+        let Some(mut opened) = state.opened.take() else {
             let _may_have_left = tell.send(());
             return;
         };
-        let cast = Cast { stream: id, number: next, route: Route::Tree, wish: Wish::Arrival, body: Body::Close };
+        let cast = opened.number(Route::Tree, Wish::Arrival, Body::Close);
         let (outcome, stream, node) =
             (Router::of(node).relay(cast, false).expect("it has a wish"), self.clone(), node.clone());
         state.is_closing = true;
@@ -227,7 +250,7 @@ impl Stream {
             let _the_job_has_ended = outcome.await;
             stream.state.borrow_mut().is_closing = false;
             let _may_have_left = tell.send(());
-            stream.pump(&node);
+            stream.go_on(&node);
         });
     }
 
@@ -244,8 +267,7 @@ impl Stream {
             };
             by_rank.entry(rank).or_default().push(index);
         }
-        let (sources, router) = (Sources::of(node), Router::of(node));
-        let id = (node.home.rank, sources.opened.replace(sources.opened.get() + 1));
+        let (id, router) = ((node.home.rank, Sources::of(node).next_number()), Router::of(node));
         let all = Hops::of_all(&Vec::from_iter(by_rank.keys().copied()), node.home.rank);
         let opened =
             Opened { id, next: 0, others: all.len() - 1, most: by_rank.values().map(Indices::len).max().unwrap_or(0) };

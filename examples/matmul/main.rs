@@ -53,11 +53,15 @@ async fn multiply(world: &World, flags: &Flags) -> Result<(), BoxError> {
     }
     let span = |number: usize, length: usize| -> Range<usize> { number * edge..length.min((number + 1) * edge) };
 
+    // Making a section takes as long as it has members, so the tiles of a row or a column share theirs.
+    let (mut of_row, mut of_column) = (vec![None; rows], vec![None; columns]);
     let tiles = Array::builder(world, "tiles", rows * columns).fixed(|tiles, index| {
         let (i, j) = (index / columns, index % columns);
+        let row = of_row[i].get_or_insert_with(|| Section::of(tiles, i * columns..(i + 1) * columns));
+        let column = of_column[j].get_or_insert_with(|| Section::of(tiles, (j..rows * columns).step_by(columns)));
         Tile {
-            row: Section::of(tiles, i * columns..(i + 1) * columns).route(flags.route()),
-            column: Section::of(tiles, (j..rows * columns).step_by(columns)).route(flags.route()),
+            row: row.clone().route(flags.route()),
+            column: column.clone().route(flags.route()),
             product: Array2::zeros((span(i, m).len(), span(j, n).len())),
             kept: Default::default(),
             arrived: Default::default(),

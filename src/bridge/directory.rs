@@ -7,7 +7,7 @@
 //! takes every message at once, and tells a sender to *pause* an element whose queue is long. Messages for that element
 //! then gather in a flow of their own, which has no credit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,8 @@ pub(super) struct Directory {
     moved: FxHashMap<usize, Rank>,
     /// Since the last move.
     contacted: BTreeSet<Rank>,
-    paused: BTreeSet<Address>,
+    /// Counted, since the words of an element's old rank and of its new one may come in either order.
+    paused: BTreeMap<Address, usize>,
 }
 
 /// The first message that an array's actor lists.
@@ -70,12 +71,18 @@ impl Bridge {
 
     pub(super) fn receive_pause(&mut self, (element, is_paused): (Address, bool)) {
         let paused = &mut self.directories.entry(element.actor).or_default().paused;
-        if is_paused && paused.insert(element) {
-            *self.flows.get_or_default(element) = Flow::paused();
-        } else if !is_paused && paused.remove(&element) {
-            self.release(element, Flow::take_all);
-            self.flows.remove(element);
+        let count = paused.entry(element).or_default();
+        *count = if is_paused { *count + 1 } else { *count - 1 };
+        match (*count, is_paused) {
+            (1, true) => *self.flows.get_or_default(element) = Flow::paused(),
+            (0, _) => {
+                paused.remove(&element);
+                self.release(element, Flow::take_all);
+                self.flows.remove(element);
+            }
+            _ => return,
         }
+        self.home.note_room(element, !is_paused);
     }
 
     /// Moves what `take` gives of a paused flow to the end of the shared one.
@@ -89,7 +96,7 @@ impl Bridge {
     /// From now on these elements are sent to at their new ranks. Gives the ranks to which earlier messages for the
     /// array may be under way. None is held back any longer.
     pub fn note_moves(&mut self, array: ActorId, moves: &[(Address, Rank)]) -> BTreeSet<Rank> {
-        for element in self.directories.entry(array).or_default().paused.clone() {
+        for element in self.directories.entry(array).or_default().paused.clone().into_keys() {
             self.release(element, Flow::take_backlog);
         }
         let directory = self.directories.entry(array).or_default();

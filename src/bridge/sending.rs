@@ -159,8 +159,8 @@ impl Bridge {
             let head = Head::new(Kind::Messages, from.actor.0);
             self.links.send(from.rank, head, &messages.record, messages.attachments.take());
         });
-        if was_full && flow.has_room() {
-            self.home.note_room(from, true);
+        if was_full == flow.has_room() {
+            self.home.note_room(from, was_full);
         }
     }
 

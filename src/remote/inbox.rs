@@ -27,6 +27,8 @@ const KEPT_BYTES: usize = 64 << 10;
 pub(crate) const UNPUBLISH: u16 = u16::MAX;
 /// That of a request which an element of an array answers when it stops.
 pub(crate) const WATCH: u16 = u16::MAX - 1;
+/// That of a multicast which no handler sees. It only tells how far the members have got.
+pub(crate) const PROBE: u16 = u16::MAX - 2;
 
 /// How far a drain has got.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -27,7 +27,7 @@ pub use delivery::{Delivery, Pausing};
 pub(crate) use delivery::{Names, take_in_hand};
 pub use group::Group;
 pub use handle::Handle;
-pub(crate) use inbox::{Inbox, UNPUBLISH, WATCH};
+pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
 pub(crate) use lodging::{Lodging, Tenant};
 pub use published::{Sentinel, Wake};
 pub use reply::{Reply, Room};

@@ -204,9 +204,12 @@ impl Home {
 
     /// What another thread can know of a flow's credit. `None` if there is no such rank.
     pub fn has_room(&self, flow: Address) -> Option<bool> {
-        let flow = flow.at_home();
-        let room = self.errand_bytes.load(Ordering::Relaxed) < ERRAND_ROOM && !lock(&self.full_flows).contains(&flow);
-        (flow.rank.0 < self.size).then_some(room)
+        // Only the bridge knows where an element lives, so any full flow to its array counts.
+        let is_shared =
+            |full: &Address| flow.element().is_some() && full.element().is_none() && full.actor == flow.actor;
+        let is_full = lock(&self.full_flows).iter().any(|full| *full == flow || is_shared(full));
+        (flow.at_home().rank.0 < self.size)
+            .then_some(self.errand_bytes.load(Ordering::Relaxed) < ERRAND_ROOM && !is_full)
     }
 
     #[inline]

@@ -7,12 +7,7 @@ use ranktor::{ErrorKind, TransportKind};
 use serde::{Deserialize, Serialize};
 
 use crate::common::{assert_fails, on, scaled, simulated, simulator, sleep_ms};
-use crate::member::{Do, Late, Member, Report, member, note};
-
-fn linked(world: &World, length: usize) -> ranktor::Result<Array<Member>> {
-    Array::builder(world, "members", length)
-        .movable(|array, index| Member { array: Some(array.clone()), ..member(index) })
-}
+use crate::member::{Do, Late, Report, linked, member, note};
 
 fn draw(numbers: [u64; 3]) -> usize {
     numbers.iter().fold(7_u64, |hash, number| (hash ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 17) as usize
@@ -207,4 +202,72 @@ fn ranks_that_place_an_array_differently_end_the_job() {
         Array::builder(&world, "members", 4).placed(move |_| rank).fixed(|_, index| member(index))?;
         Ok(world.barrier().await?)
     });
+}
+
+#[test]
+fn a_slow_element_slows_senders_outside_its_world_and_on_other_threads_after_a_move() {
+    on(&[3]).seeds(20).with(|job| job.queue_limit(1 << 20)).passes(async |world| {
+        let part = world.split(world.rank() / 2, 0).await?;
+        let array = (world.rank() < 2).then(|| Array::movable(&part, "one", 1, member)).transpose()?;
+        let slow = world.broadcast(0, array.as_ref().map(|array| array.at(0))).await?;
+        if let Some(array) = array {
+            return Ok(array.place(|_| 1).await.and(world.barrier().await)?);
+        }
+        world.barrier().await?;
+        slow.send(Do::Wait(scaled(&world, 600, 5000))).await?;
+        let mut sent = 0;
+        while let Ok(fed) = actix::clock::timeout(Duration::from_millis(200), slow.feed(note(0, sent, 1000))).await {
+            sent += u64::from(fed.is_ok());
+            assert!(sent < 10_000 && (world.transport() != TransportKind::Sim || sent < 300));
+        }
+        if world.transport() == TransportKind::Sim {
+            let handle = world.handle();
+            assert!(std::thread::spawn(move || handle.try_send(slow, Report).is_err()).join().unwrap());
+        }
+        assert_eq!(slow.send(Report).await?, [(0, sent + 1)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn paused_senders_go_on_while_their_element_moves() {
+    on(&[3]).seeds(20).passes(async |world| {
+        let (array, rank) = (linked(&world, 3)?, world.rank());
+        let element = array.at(0);
+        let feeding = actix::spawn(async move {
+            for number in 0..100 {
+                element.feed(note(rank, number, 1000)).await.unwrap();
+                element.do_send(Do::Wait(number % 2));
+            }
+        });
+        for round in 0..6 {
+            array.place(move |_| round % 3).await?;
+        }
+        feeding.await?;
+        world.barrier().await?;
+        world.quiet().await?;
+        assert_eq!(element.send(Report).await?, [(0, 300)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_multicast_that_waits_for_moving_elements_is_handed_over_once() {
+    let job = async |world: World| {
+        let array = Array::movable(&world, "members", 2000, member)?;
+        let (all, before) = (Section::of(&array, 0..1000), world.traffic().bytes);
+        let mut placed = std::pin::pin!(array.place(|_| 1));
+        let mut sent = 0;
+        while actix::clock::timeout(Duration::from_millis(1), &mut placed).await.is_err() {
+            if world.rank() == 0 {
+                all.multicast(note(0, sent, 200))?;
+                sent += 1;
+            }
+        }
+        world.quiet().await?;
+        Ok((sent, world.traffic().bytes - before, all.reduce(Report).await?[999].1))
+    };
+    let delay = Duration::from_millis(2);
+    let (sent, bytes, handled) = simulated(move || simulator(2).delay(delay..=delay).run(job)).unwrap()[0];
+    assert!(sent > 5 && handled == sent && bytes < 200_000 + sent * 40_000, "{sent} {bytes} {handled}");
 }

@@ -122,4 +122,27 @@ impl Handler<Late> for Member {
     }
 }
 
-remote!(Member: Note, Report, Do, Late);
+/// Element 0 answers once it has fed so many notes to its whole array.
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+pub struct Spread(pub u64, pub Bulk<u8>);
+
+impl Handler<Spread> for Member {
+    type Result = ResponseFuture<()>;
+
+    fn handle(&mut self, Spread(notes, _): Spread, _: &mut Context<Self>) -> Self::Result {
+        let (array, notes) = (self.array.clone().unwrap(), if self.index == 0 { notes } else { 0 });
+        Box::pin(async move {
+            for number in 0..notes {
+                Section::of(&array, 0..array.len()).feed(note(0, number, 0)).await.unwrap();
+            }
+        })
+    }
+}
+
+pub fn linked(world: &World, length: usize) -> ranktor::Result<Array<Member>> {
+    Array::builder(world, "members", length)
+        .movable(|array, index| Member { array: Some(array.clone()), ..member(index) })
+}
+
+remote!(Member: Note, Report, Do, Late, Spread);

@@ -6,7 +6,7 @@ use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, on, scaled, simulated, simulator, sleep_ms};
-use crate::member::{Do, Late, Report, member, note};
+use crate::member::{Do, Late, Note, Report, Spread, linked, member, note};
 
 const ROUTES: [Route; 4] = [Route::Ring, Route::Direct, Route::Tree, Route::Auto];
 
@@ -159,6 +159,54 @@ fn a_section_of_no_members_or_of_too_many_is_named_and_one_of_a_split_world_work
         assert_fails(Section::of(&group, []).reduce(Report).await, ErrorKind::Invalid, &["no members"]);
         assert_fails(Section::of(&group, 0..).multicast(Report), ErrorKind::Invalid, &["member 2 of only 2"]);
         assert_eq!(Section::of(&group, [0]).reduce(Report).await?, [(2 + world.rank() % 2, 0)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_reply_may_wait_for_later_multicasts_to_the_same_members() {
+    on(&[2]).seeds(10).passes(async |world| {
+        let all = Section::of(&linked(&world, 4)?, 0..4);
+        if world.rank() == 0 {
+            all.reduce(Spread(3, vec![0; 3 << 20].into())).await?;
+            assert_eq!(all.reduce(note(0, 3, 0)).await?, Sum(16));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_slow_member_slows_a_sender_that_makes_a_new_section_each_time() {
+    let job = async |world: World| {
+        let array = Array::new(&world, "array", 2000, member)?;
+        let (payload, start, mut at_once) = (note(0, 0, 50_000).load, actix::clock::Instant::now(), 0);
+        if world.rank() == 0 {
+            array.at(1999).send(Do::Wait(60_000)).await?;
+            for other in 1000..1999 {
+                Section::of(&array, [other, 1999])
+                    .feed(Note { stream: other, number: 0, load: payload.clone() })
+                    .await?;
+                at_once += usize::from(start.elapsed() < Duration::from_secs(60));
+            }
+        }
+        world.quiet().await?;
+        Ok((at_once, array.at(1999).send(Report).await?[0].1))
+    };
+    // 128 MiB hold 336 of these.
+    assert_eq!(simulated(move || simulator(2).run(job)).unwrap()[0], (336, 999));
+}
+
+#[test]
+fn a_reduction_over_a_name_that_is_not_created_yet_does_not_count_against_quiet() {
+    on(&[3]).seeds(10).passes(async |world| {
+        let create = || Group::new(&world, "late", member(world.rank()));
+        let early = (world.rank() == 0).then(create).transpose()?;
+        let replies = early.map(|group| Section::of(&group, 0..3).route(Route::Ring).reduce(Report));
+        world.quiet().await?;
+        match replies {
+            Some(replies) => assert_eq!(replies.await?.len(), 3),
+            None => drop(create()?),
+        }
         Ok(())
     });
 }

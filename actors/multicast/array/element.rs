@@ -14,16 +14,18 @@ use actix::{ActorFutureExt, AsyncContext, Context};
 use tokio::time::Instant;
 
 use super::mail::{Common, Entry, Mail, Pump};
-use crate::bridge::{Header, Parcel};
+use crate::bridge::Parcel;
 use crate::error::{Result, error};
 use crate::observe::Activity;
 use crate::rank::Rank;
-use crate::remote::WATCH;
 use crate::sync::lock;
 use crate::{Remote, TransportKind};
 
 pub(super) type Encode = fn(&dyn Any) -> Result<Parcel>;
-pub(super) type Decode = fn(Parcel, &Rc<Mail>) -> Result<Box<dyn Instance>>;
+pub(super) type Decode = fn(Parcel) -> Result<Newcomer>;
+
+/// An actor that has no context yet. actix starts and stops one that is dropped in its context.
+pub(super) type Newcomer = Box<dyn FnOnce(&Rc<Mail>) -> Box<dyn Instance>>;
 
 /// An actor in its context, with its type forgotten.
 pub(super) trait Instance {
@@ -104,7 +106,7 @@ impl Wake for Bell {
 }
 
 pub(super) struct Element {
-    /// `None` once the actor has stopped.
+    /// `None` once the actor has stopped, and while a frozen one is expected.
     instance: Option<Box<dyn Instance>>,
     pub mail: Rc<Mail>,
     bell: Arc<Bell>,
@@ -113,27 +115,26 @@ pub(super) struct Element {
 }
 
 impl Element {
-    pub fn new(
-        common: &Rc<Common>,
-        rota: &Arc<Rota>,
-        index: usize,
-        make: impl FnOnce(&Rc<Mail>) -> Result<Box<dyn Instance>>,
-    ) -> Result<Self> {
+    /// A place that takes messages, and is frozen until its actor [settles](Self::settle).
+    pub fn vacant(common: &Rc<Common>, rota: &Arc<Rota>, index: usize) -> Self {
         let (mail, bell) = (Mail::new(common.clone(), index), Bell { index, is_due: false.into(), rota: rota.clone() });
-        Ok(Self { instance: Some(make(&mail)?), mail, bell: Arc::new(bell), load: 0 })
+        mail.is_frozen.set(true);
+        Self { instance: None, mail, bell: Arc::new(bell), load: 0 }
     }
 
-    pub fn wake(&self) {
+    pub fn settle(&mut self, actor: impl FnOnce(&Rc<Mail>) -> Box<dyn Instance>) {
+        self.instance = Some(actor(&self.mail));
+        self.thaw();
+    }
+
+    fn wake(&self) {
         self.bell.clone().wake();
     }
 
     /// See [`Mail::push`].
     pub fn take(&self, entry: Entry, from: Option<Rank>) {
-        match (entry.request.filter(|_| Header::of(&entry.post.letter.record).method == WATCH), &self.instance) {
-            (Some(request), _) => self.mail.with_rare(|rare| rare.watchers.push((entry.post.sender, request))),
-            (None, _) => self.mail.push(entry, from),
-        }
-        if self.instance.is_some() { self.wake() } else { self.turn_away() }
+        self.mail.push(entry, from);
+        if self.instance.is_some() || self.mail.is_frozen.get() { self.wake() } else { self.turn_away() }
     }
 
     /// Gives it a turn. `start` is when that begins, and the result when it has ended.
@@ -186,9 +187,13 @@ impl Element {
     /// The actor has stopped.
     fn turn_away(&self) {
         let (Common { node, layout, .. }, index) = (&*self.mail.common, self.mail.index);
-        for Entry { post, request } in self.mail.take_all() {
-            let stopped = || error!(Stopped, "element {index} of {} stopped before it answered", layout.label);
-            request.inspect(|&request| node.bridge().reply(post.sender, request, Err(stopped())));
+        for entry in self.mail.take_all() {
+            let Some(request) = entry.request else { continue };
+            let reply = match entry.is_watch() {
+                true => Ok(Parcel::of_own(&())),
+                false => Err(error!(Stopped, "element {index} of {} stopped before it answered", layout.label)),
+            };
+            node.bridge().reply(entry.post.sender, request, reply);
         }
         for (rank, request) in self.mail.with_rare(|rare| std::mem::take(&mut rare.watchers)) {
             node.bridge().reply(rank, request, Ok(Parcel::of_own(&())));

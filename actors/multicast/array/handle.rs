@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::element::{Element, instance};
+use super::element::{Element, Newcomer, instance};
 use super::layout::{Layout, Placement, block};
 use super::mail::Common;
 use super::moving::{Codec, Round};
@@ -124,7 +124,8 @@ impl<A> Array<A> {
     ///
     /// An element's load is the time that it has run since the last call, or in the simulator the number of its
     /// messages. Loads within a tenth of their mean are left alone. An element stays put while it has an unfinished
-    /// handler or future, or an actix `Addr` of it exists.
+    /// handler or future, or an actix `Addr` of it exists. One that moves is stopped on its old rank and started on its
+    /// new one, with actix's usual calls.
     #[track_caller]
     pub fn balance(&self) -> impl Future<Output = Result<usize>> + use<A> {
         self.round(async |round| round.balance().await)
@@ -195,7 +196,9 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         A: Serialize + DeserializeOwned,
     {
         let encode = |actor: &dyn Any| Parcel::of(actor.downcast_ref::<A>().expect("an array has one type"));
-        self.build(Some(Codec { encode, decode: |state, mail| Ok(instance(state.decode::<A>()?, mail)) }), make)
+        let decode =
+            |state: Parcel| state.decode().map(|actor: A| Box::new(|mail: &_| instance(actor, mail)) as Newcomer);
+        self.build(Some(Codec { encode, decode }), make)
     }
 
     /// This rank's elements, and the placement as the ranks compare it.
@@ -246,12 +249,11 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         node.service(Known::default).borrow_mut().insert(actor, Rc::downgrade(&array.inner));
 
         let element = |index| {
-            let element =
-                Element::new(&stock.common, &stock.rota, index, |mail| Ok(instance(make(&array, index), mail)))?;
-            element.wake();
-            Ok((index, element))
+            let mut element = Element::vacant(&stock.common, &stock.rota, index);
+            element.settle(|mail| instance(make(&array, index), mail));
+            (index, element)
         };
-        stock.elements.replace(own.into_iter().map(element).collect::<Result<_>>()?);
+        stock.elements.replace(own.into_iter().map(element).collect());
         node.know_replies(actor, A::folder);
         Resident::start(&node, actor, Shelf(stock), Context::new());
         node.keep(claim);

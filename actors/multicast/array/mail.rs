@@ -15,10 +15,10 @@ use crate::Remote;
 use crate::bridge::{Header, Parcel, RequestId};
 use crate::observe::Note;
 use crate::rank::Rank;
-use crate::remote::{Delivery, Inbox, UNPUBLISH};
+use crate::remote::{Delivery, Inbox, PROBE, UNPUBLISH, WATCH};
 use crate::runtime::{Hold, Node};
 
-/// With more bytes than this in an element's queue, its senders are told to pause.
+/// With more bytes than this in an element's queue, its senders are told to pause until half of them are left.
 const LONG: u64 = 32 << 10;
 /// An element handles this many messages before the others have their turn.
 const TURN: usize = 16;
@@ -41,6 +41,10 @@ impl Entry {
     /// What it counts against its queue. A multicast has a window of its own.
     fn cost(&self) -> u64 {
         if self.post.is_multicast { 0 } else { self.post.letter.cost() }
+    }
+
+    pub fn is_watch(&self) -> bool {
+        Header::of(&self.post.letter.record).method == WATCH
     }
 
     /// As a message of its own.
@@ -119,13 +123,11 @@ impl Mail {
         }
     }
 
-    /// Puts messages before those that are queued.
-    pub fn push_older(&self, entries: impl DoubleEndedIterator<Item = Entry>) {
-        for entry in entries.rev() {
-            self.bytes.set(self.bytes.get() + entry.cost());
-            self.queue.borrow_mut().push_front(entry);
-            self.set_awake(true);
-        }
+    /// Puts a message before those that are queued.
+    pub fn push_older(&self, entry: Entry) {
+        self.bytes.set(self.bytes.get() + entry.cost());
+        self.queue.borrow_mut().push_front(entry);
+        self.set_awake(true);
     }
 
     fn tell_pause(&self, sender: Rank, is_paused: bool) {
@@ -133,15 +135,18 @@ impl Mail {
         self.common.node.bridge().send_pause(sender, address, is_paused);
     }
 
+    fn unpause(&self) {
+        if self.has_rare() {
+            let paused = self.with_rare(|rare| std::mem::take(&mut rare.paused));
+            paused.into_iter().for_each(|rank| self.tell_pause(rank, false));
+        }
+    }
+
     /// Empties the queue, and lets its senders go on.
     pub fn take_all(&self) -> VecDeque<Entry> {
         self.bytes.set(0);
         self.set_awake(false);
-        if self.has_rare() {
-            self.with_rare(|rare| std::mem::take(&mut rare.paused))
-                .into_iter()
-                .for_each(|rank| self.tell_pause(rank, false));
-        }
+        self.unpause();
         self.queue.take()
     }
 
@@ -167,9 +172,16 @@ impl Mail {
         let Post { sender, letter, .. } = &*entry.post;
         let (header, spare) = (Header::of(&letter.record).asking(entry.request), &mut *self.common.spare.borrow_mut());
         self.bytes.set(self.bytes.get() - entry.cost());
-        self.handled.set(self.handled.get() + 1);
-        if header.method == UNPUBLISH {
-            return context.stop();
+        if self.bytes.get() <= LONG / 2 {
+            self.unpause();
+        }
+        match header.method {
+            UNPUBLISH => return context.stop(),
+            WATCH => {
+                return self.with_rare(|rare| rare.watchers.extend(entry.request.map(|request| (*sender, request))));
+            }
+            PROBE => return,
+            _ => self.handled.set(self.handled.get() + 1),
         }
         actor.dispatch(context, Delivery::new(spare, *sender, header, letter));
         if Arc::strong_count(spare) > 1 {

@@ -8,13 +8,18 @@
 //!
 //! Step 3 also covers what an element sent before it froze, so its next messages to the array overtake none of those.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::balance;
-use super::element::{Decode, Element, Encode};
-use super::mail::Entry;
+use super::element::{Decode, Element, Encode, Newcomer};
+use super::mail::{Entry, Post};
 use super::shelf::{Flush, Shelf, Stock};
-use crate::actors::multicast::stream::Sources;
+use crate::actors::multicast::sources::Sources;
 use crate::bridge::{Address, Parcel, RequestId};
 use crate::error::{Error, Result};
 use crate::observe::Site;
@@ -23,6 +28,8 @@ use crate::{Combine, RemoteAddr, TransportKind, World};
 
 /// Real loads that differ by less, in nanoseconds, are even.
 const NOISE: u64 = 1_000_000;
+/// So many states or letters are encoded together. All of them might pass the limit of one value.
+const BUNDLE: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub(super) struct Codec {
@@ -38,16 +45,41 @@ pub(super) struct Round<'a> {
     pub site: Site,
 }
 
-/// An element, the messages that wait for it, and those who wait for it to stop.
-type Handover = (usize, Vec<(Rank, Parcel)>, Vec<(Rank, RequestId)>);
+/// What an element's old rank hands to its new one, in the order of its queue.
+#[derive(Serialize, Deserialize)]
+enum Handover {
+    /// A message with its sender, and whether it is a multicast. Those of one rank are numbered from 0.
+    Post(Rank, Parcel, bool),
+    Entry {
+        index: usize,
+        post: usize,
+        request: Option<RequestId>,
+    },
+    Watcher {
+        index: usize,
+        rank: Rank,
+        request: RequestId,
+    },
+}
 
 impl Round<'_> {
     /// Joins the lists of all ranks.
     async fn share<T>(&self, verb: &str, own: Result<Vec<T>>) -> Result<Vec<T>>
     where
-        T: serde::Serialize + serde::de::DeserializeOwned + 'static,
+        T: Serialize + DeserializeOwned + 'static,
     {
         self.world.book(format!("{verb} {}", self.stock.common.layout.label), self.site).merge(own, Vec::combine).await
+    }
+
+    /// As [`World::exchange`], for any amount.
+    async fn send<T: Serialize + DeserializeOwned>(&self, items: BTreeMap<usize, Vec<T>>) -> Result<Vec<(usize, T)>> {
+        let bundles =
+            items.iter().flat_map(|(&to, items)| items.chunks(BUNDLE).map(move |part| (to, Parcel::of_own(part))));
+        let arriving = self.world.exchange(bundles);
+        drop(items);
+        let opened =
+            |(from, bundle): (usize, Parcel)| bundle.decode_own::<Vec<T>>().into_iter().map(move |item| (from, item));
+        Ok(arriving.await?.into_iter().flat_map(opened).collect())
     }
 
     pub async fn balance(&self) -> Result<usize> {
@@ -80,25 +112,24 @@ impl Round<'_> {
     /// Takes those that are here and idle to their ranks. Gives the number of moves on all ranks.
     async fn carry_out(&self, wanted: Vec<(usize, usize)>) -> Result<usize> {
         let (Stock { common, rota, elements }, mut failure) = (self.stock, Ok(()));
-        let (mut leaving, mut states, mut arrived) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
+        let (mut leaving, mut states, mut arrived) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
         for (index, to) in wanted.into_iter().filter(|&(index, to)| to != self.world.rank() && self.is_idle(index)) {
             leaving.insert(index, to);
             match elements.borrow_mut().get_mut(&index).expect("it is here").freeze(self.codec.encode) {
-                Ok(state) => states.push((to, (index, state))),
+                Ok(state) => states.entry(to).or_default().push((index, state)),
                 Err(error) => failure = failure.and(Err(error)),
             }
         }
-        for (_, (index, state)) in self.world.exchange(states).await? {
-            match Element::new(common, rota, index, |mail| (self.codec.decode)(state, mail)) {
-                Ok(element) => {
-                    element.mail.is_frozen.set(true);
-                    elements.borrow_mut().insert(index, element);
-                    arrived.insert(index);
+        for (_, (index, state)) in self.send(states).await? {
+            match (self.codec.decode)(state) {
+                Ok(actor) => {
+                    elements.borrow_mut().insert(index, Element::vacant(common, rota, index));
+                    arrived.insert(index, actor);
                 }
                 Err(error) => failure = failure.and(Err(error)),
             }
         }
-        let moves = arrived.iter().map(|&index| (common.layout.address(index), common.node.home.rank));
+        let moves = arrived.keys().map(|&index| (common.layout.address(index), common.node.home.rank));
         match self.share("moves elements of", failure.map(|()| moves.collect())).await {
             Ok(moves) if moves.is_empty() => Ok(0),
             Ok(moves) => {
@@ -127,26 +158,54 @@ impl Round<'_> {
         self.world.barrier().await
     }
 
-    async fn resume(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeSet<usize>) -> Result<()> {
-        let handovers = leaving.into_iter().map(|(index, to)| {
-            let Element { mail, .. } = &self.remove(index);
-            let letters = mail.take_all().iter().map(|entry| (entry.post.sender, entry.letter())).collect();
-            (to, (index, letters, mail.with_rare(|rare| std::mem::take(&mut rare.watchers))))
-        });
-        let handovers = self.world.exchange::<Handover>(Vec::from_iter(handovers)).await?;
-        let elements = self.stock.elements.borrow();
-        for (_, (index, letters, watchers)) in handovers {
-            elements[&index].mail.push_older(letters.into_iter().map(|(sender, letter)| Entry::direct(sender, letter)));
-            elements[&index].mail.with_rare(|rare| rare.watchers.extend(watchers));
+    async fn resume(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeMap<usize, Newcomer>) -> Result<()> {
+        let handovers = self.send(self.hand_over(leaving)).await?;
+        let (mut posts, mut entries) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let elements = &mut *self.stock.elements.borrow_mut();
+        for (from, handover) in handovers {
+            let posts = posts.entry(from).or_default();
+            match handover {
+                Handover::Post(sender, letter, is_multicast) => {
+                    posts.push(Rc::new(Post { sender, letter, is_multicast, _taken: None }))
+                }
+                Handover::Entry { index, post, request } => {
+                    entries.push((index, Entry { post: posts[post].clone(), request }))
+                }
+                Handover::Watcher { index, rank, request } => {
+                    elements[&index].mail.with_rare(|rare| rare.watchers.push((rank, request)))
+                }
+            }
         }
-        arrived.iter().for_each(|index| elements[index].thaw());
+        entries.into_iter().rev().for_each(|(index, entry)| elements[&index].mail.push_older(entry));
+        arrived.into_iter().for_each(|(index, actor)| elements.get_mut(&index).expect("it is here").settle(actor));
         Ok(())
     }
 
+    /// A multicast goes to a rank once, however many of the elements have it.
+    fn hand_over(&self, leaving: BTreeMap<usize, usize>) -> BTreeMap<usize, Vec<Handover>> {
+        let (mut handovers, mut numbers) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, FxHashMap<_, _>>::new());
+        for (index, to) in leaving {
+            let Element { mail, .. } = &self.remove(index);
+            let (handovers, numbers) = (handovers.entry(to).or_default(), numbers.entry(to).or_default());
+            for Entry { post, request } in mail.take_all() {
+                let next = numbers.len();
+                // The post is kept, so that no other gets its address.
+                let &mut (post, _) = numbers.entry(Rc::as_ptr(&post)).or_insert_with(|| {
+                    handovers.push(Handover::Post(post.sender, post.letter.clone(), post.is_multicast));
+                    (next, post)
+                });
+                handovers.push(Handover::Entry { index, post, request });
+            }
+            let watchers = mail.with_rare(|rare| std::mem::take(&mut rare.watchers));
+            handovers.extend(watchers.into_iter().map(|(rank, request)| Handover::Watcher { index, rank, request }));
+        }
+        handovers
+    }
+
     /// A new place can have got messages only from ranks outside the array's world.
-    fn undo(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeSet<usize>) {
+    fn undo(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeMap<usize, Newcomer>) {
         leaving.keys().for_each(|index| self.stock.elements.borrow()[index].thaw());
-        for index in arrived {
+        for index in arrived.into_keys() {
             self.remove(index).mail.take_all().into_iter().for_each(|entry| self.stock.sort(index, entry, None));
         }
     }

@@ -19,7 +19,7 @@ use super::mail::{Common, Entry, Post};
 use crate::RemoteAddr;
 use crate::actors::multicast::members::Indices;
 use crate::actors::multicast::{Outcome, Wish};
-use crate::bridge::{Address, ForElement, Header, Outgoing, Parcel, Patience};
+use crate::bridge::{Address, ForElement, Header, Outgoing, Parcel, Patience, Waiter};
 use crate::error::{Error, Result, error};
 use crate::rank::Rank;
 
@@ -41,16 +41,31 @@ impl Stock {
             return element.take(entry, from);
         }
         let message =
-            Outgoing { to: layout.address(index), type_name: "a message to pass on", patience: Patience::GoesOn };
+            Outgoing { to: layout.address(index), type_name: "a message to pass on", patience: Patience::Waits };
         let passed = match index < layout.length {
-            true => node.bridge().send_to_element(message, entry.post.sender, &entry.letter()).map(drop),
+            true => node.bridge().send_to_element(message, entry.post.sender, &entry.letter()),
             false => Err(error!(Invalid, "{} has no element {index}: it has only {}", layout.label, layout.length)),
         };
         match (passed, entry.request) {
-            (Ok(()), _) => {}
+            (Ok(has_left), _) => {
+                from.filter(|_| !has_left).into_iter().for_each(|from| self.hold_back(from, message.to))
+            }
             (Err(error), Some(request)) => node.bridge().reply(entry.post.sender, request, Err(error)),
             (Err(error), None) => node.home.fail(error),
         }
+    }
+
+    /// Has a sender pause an element until what is being passed on to it has left.
+    fn hold_back(&self, sender: Rank, element: Address) {
+        let (node, (tell, told)) = (self.common.node.clone(), oneshot::channel());
+        let waiter = Waiter { tell, stamp: node.home.clock.stamp(Location::caller()) };
+        node.bridge().after_backlog(element, waiter).expect("a message for it is queued");
+        node.bridge().send_pause(sender, element, true);
+        actix::spawn(async move {
+            if told.await.is_ok() {
+                node.bridge().send_pause(sender, element, false);
+            }
+        });
     }
 
     fn give_turns(&self, cx: &mut std::task::Context<'_>) {
@@ -70,7 +85,7 @@ impl Stock {
 }
 
 impl Entry {
-    pub fn direct(sender: Rank, letter: Parcel) -> Self {
+    fn direct(sender: Rank, letter: Parcel) -> Self {
         let request = Header::of(&letter.record).request();
         Self { post: Rc::new(Post { sender, letter, is_multicast: false, _taken: None }), request }
     }

@@ -1,0 +1,73 @@
+//! All streams whose source is this rank.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::{Rc, Weak};
+
+use tokio::sync::oneshot;
+
+use super::members::Indices;
+use super::stream::{Stream, Whole};
+use crate::bridge::{ActorId, fingerprint};
+use crate::runtime::Node;
+
+/// With more streams than this, those that no section holds are closed.
+const KEPT: usize = 1024;
+
+/// The sums over a rank's streams.
+#[derive(Default)]
+pub(super) struct Pool {
+    pub unconfirmed: u64,
+    pub unasked: u64,
+    /// The bytes in their queues that nobody waits for.
+    pub unwatched: u64,
+    pub waiting: VecDeque<Weak<Stream>>,
+}
+
+/// This rank's streams. Sections with the same members share one, and so its order.
+#[derive(Default)]
+pub(super) struct Sources {
+    streams: RefCell<BTreeMap<(ActorId, u64), Rc<Stream>>>,
+    pool: Rc<RefCell<Pool>>,
+    opened: Cell<u64>,
+    made: Cell<usize>,
+}
+
+impl Sources {
+    pub fn of(node: &Node) -> Rc<Self> {
+        node.service(Rc::default)
+    }
+
+    /// For a stream that is being opened.
+    pub fn next_number(&self) -> u64 {
+        self.opened.replace(self.opened.get() + 1)
+    }
+
+    pub fn stream(&self, node: &Rc<Node>, whole: Whole, members: Indices) -> Rc<Stream> {
+        let streams = &mut *self.streams.borrow_mut();
+        if self.made.get() > KEPT.max(streams.len() / 2) {
+            self.made.set(0);
+            // The order of a closed stream is settled, so a new one can take its place.
+            streams
+                .retain(|_, stream| Rc::strong_count(stream) > 1 || stream.has_queue() || stream.close(node).is_some());
+        }
+        let new = || {
+            self.made.set(self.made.get() + 1);
+            Stream::new(whole.clone(), members.clone(), self.pool.clone())
+        };
+        streams.entry((whole.actor(), fingerprint(&members))).or_insert_with(new).clone()
+    }
+
+    /// What idle streams have sent would otherwise stay in the pool.
+    pub fn ask_all(&self, node: &Rc<Node>) {
+        self.streams.borrow().values().for_each(|stream| stream.ask(node));
+    }
+
+    /// Has all multicasts so far arrive at an array. Later ones find its elements anew.
+    pub fn close_all(&self, node: &Rc<Node>, array: ActorId) -> Vec<oneshot::Receiver<()>> {
+        let streams = Vec::from_iter(
+            self.streams.borrow().range((array, 0)..=(array, u64::MAX)).map(|(_, stream)| stream.clone()),
+        );
+        streams.iter().filter_map(|stream| stream.close(node)).collect()
+    }
+}
