@@ -3,13 +3,19 @@
 mod device;
 mod grid;
 mod multicast;
+mod particles;
 
 pub use device::{
     Buffer, Cell, CudaC, Device, DeviceInfo, Download, Element, Event, Float, Foreign, Integer, Kernel, Lanes, Launch,
-    Mask, Number, Operand, Raw, Reduction, Registered, Target, Term, Value, View, ViewMut, Workspace,
+    Mask, Merge, Merger, Number, Numbers, Operand, Raw, Reduction, Registered, Target, Term, Value, View, ViewMut,
+    Workspace,
 };
 pub use grid::{
     Arrival, Edge, Exchange, Field, FieldBuilder, FieldCopy, Grid, GridBuilder, Pass, Payload, Side, Steps, Vtk,
     npy_shape, read_npy, write_npy,
 };
 pub use multicast::{Array, ArrayBuilder, Collection, Route, Section};
+pub use particles::{
+    AnyColumn, Cargo, CellList, Column, ColumnOf, ColumnView, ColumnViewMut, Departed, DeviceColumn, Halo, Pair,
+    Particles, ParticlesBuilder, Shipment, Source, Values, ValuesMut, VerletList,
+};

@@ -6,6 +6,7 @@
 //! - [`remote!`], [`Group`] and [`RemoteAddr`] let actors talk across ranks. [`Bulk`] carries large data.
 //! - An [`Array`] has many actors, which can move. A [`Section`] of it or of a group takes multicasts and reductions.
 //! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
+//! - [`Particles`] have [`Column`]s, migrate, and have ghosts. A [`Halo`] does the same for a mesh or a graph.
 //! - A [`Device`], which is a GPU if there is one, holds [`Buffer`]s and orders the copies and kernels on them.
 //! - [`Builder::sweep`] tests a program in a seeded simulator.
 
@@ -23,10 +24,12 @@ mod sync;
 mod transport;
 
 pub use actors::{
-    Array, ArrayBuilder, Arrival, Buffer, Cell, Collection, CudaC, Device, DeviceInfo, Download, Edge, Element, Event,
-    Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Integer, Kernel, Lanes, Launch, Mask,
-    Number, Operand, Pass, Payload, Raw, Reduction, Route, Section, Side, Steps, Target, Term, Value, View, ViewMut,
-    Vtk, Workspace, npy_shape, read_npy, write_npy,
+    AnyColumn, Array, ArrayBuilder, Arrival, Buffer, Cargo, Cell, CellList, Collection, Column, ColumnOf, ColumnView,
+    ColumnViewMut, CudaC, Departed, Device, DeviceColumn, DeviceInfo, Download, Edge, Element, Event, Exchange, Field,
+    FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Halo, Integer, Kernel, Lanes, Launch, Mask, Merge,
+    Merger, Number, Numbers, Operand, Pair, Particles, ParticlesBuilder, Pass, Payload, Raw, Reduction, Route, Section,
+    Shipment, Side, Source, Steps, Target, Term, Value, Values, ValuesMut, VerletList, View, ViewMut, Vtk, Workspace,
+    npy_shape, read_npy, write_npy,
 };
 pub use collective::Collective;
 pub use error::{BoxError, Error, ErrorKind, Result};

@@ -110,7 +110,8 @@ impl Engine {
         element_size: usize,
     ) -> Result<Shown> {
         let ((place, shape), buffer, writes) = (cells, used.store.id, used.access.writes != super::Parts::NONE);
-        let lease = self.operate(vec![used], view).await?;
+        let lease = self.operate(vec![used.clone()], view).await?;
+        used.check_inputs()?;
         let Some(gpu) = &self.gpu else {
             return Ok(Shown { memory: lease.front(buffer).host().clone(), place, shape, turn: lease });
         };

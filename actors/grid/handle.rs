@@ -62,6 +62,15 @@ impl<const D: usize> Grid<D> {
         own_axes(&self.0.decomposition.size())
     }
 
+    pub(crate) fn is_of(&self, world: &World) -> bool {
+        self.0.world.team().seat.team == world.team().seat.team
+    }
+
+    /// Which axes wrap round.
+    pub fn periodic(&self) -> [bool; D] {
+        own_axes(&self.0.periodic)
+    }
+
     /// The cells that this rank owns. On a rank with none, every range is empty.
     pub fn block(&self) -> [Range<usize>; D] {
         own_axes(&self.0.block)

@@ -52,6 +52,15 @@ pub fn number_in(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, Str
     }
 }
 
+/// Refuses a run whose particles take more than the hosts have.
+pub fn check_memory(world: &World, particles: f64, bytes_each: f64) -> Result<(), BoxError> {
+    let (host, share) = (world.host(), particles * bytes_each / world.size() as f64);
+    if share * host.ranks as f64 > host.memory as f64 {
+        return Err(format!("{particles:.3e} particles do not fit in the memory of {} ranks", world.size()).into());
+    }
+    Ok(())
+}
+
 /// Rank 0 fails now if an output could not be written after the work, or would replace another file of the run. Only
 /// the first, which is an array, may replace an `.npy` file that was read.
 pub fn check_outputs(world: &World, inputs: &[&Option<PathBuf>], outputs: &[&Option<PathBuf>]) -> Result<(), BoxError> {

@@ -1,8 +1,9 @@
-//! What the examples share: flags, output, progress bars and pictures.
+//! What the examples share: flags, input, output, progress bars and pictures.
 
 // Each example uses its own part of this.
 #![allow(dead_code)]
 
 pub mod flags;
+pub mod input;
 pub mod picture;
 pub mod progress;

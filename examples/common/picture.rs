@@ -1,10 +1,10 @@
-//! A field as a PNG file.
+//! A field, or particles, as a PNG file.
 
 use std::ops::Range;
 use std::path::Path;
 
 use ranktor::ndarray::{Array2, Dim, Dimension, Slice};
-use ranktor::{BoxError, Element, Field, World};
+use ranktor::{BoxError, Bulk, Element, Field, World};
 
 /// Pixels along the longer side.
 const SIDE: usize = 640;
@@ -52,6 +52,30 @@ where
     let mut values = Array2::zeros((height, width));
     samples.into_iter().flatten().for_each(|(pixel, value)| values[pixel] += value);
     write_png(&values, shades, path)
+}
+
+/// Collective. Draws each point that is in the window as a dot of this radius in pixels, brighter where many overlap.
+pub async fn scatter(
+    world: &World,
+    points: impl Iterator<Item = [f64; 2]>,
+    ([across, up], radius): ([Range<f64>; 2], f64),
+    path: &Path,
+) -> Result<(), BoxError> {
+    let mut light = Array2::<f64>::zeros((SIDE, SIDE));
+    let pixel = |at: f64, range: &Range<f64>| (at - range.start) / (range.end - range.start) * SIDE as f64;
+    let near = |centre: f64| (centre - radius).max(0.0) as usize..((centre + radius + 1.0) as usize).min(SIDE);
+    for [x, y] in points.map(|[x, y]| [pixel(x, &across), SIDE as f64 - pixel(y, &up)]) {
+        for (row, column) in near(y).flat_map(|row| near(x).map(move |column| (row, column))) {
+            let squared = (column as f64 + 0.5 - x).powi(2) + (row as f64 + 0.5 - y).powi(2);
+            light[(row, column)] += (1.0 - squared / (radius * radius)).max(0.0);
+        }
+    }
+    let add = |one: Bulk<f64>, other: Bulk<f64>| one.iter().zip(&*other).map(|(one, other)| one + other).collect();
+    let total = world.all_reduce(light.into_iter().collect(), add).await?;
+    if world.rank() != 0 {
+        return Ok(());
+    }
+    write_png(&Array2::from_shape_vec((SIDE, SIDE), total.iter().map(|sum| sum.ln_1p()).collect())?, Shades::Heat, path)
 }
 
 /// One pixel for each value.

@@ -55,7 +55,8 @@ async fn place(pattern: &Pattern<'_>, alive: &Field<u8, 2>) -> Result<(), BoxErr
 async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let name = flags.pattern.as_ref().map_or("the acorn".into(), |path| path.display().to_string());
     let cannot = |cause| format!("cannot read {name}: {cause}");
-    let text = (world.rank() == 0).then(|| flags.pattern.as_deref().map_or(Ok(ACORN.into()), rle::read));
+    let text = (world.rank() == 0)
+        .then(|| flags.pattern.as_deref().map_or(Ok(ACORN.into()), |path| common::input::read(path, 256)));
     let text = world.broadcast(0, text).await?.map_err(cannot)?;
     let pattern = Pattern::parse(&text).map_err(cannot)?;
 

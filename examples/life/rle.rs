@@ -1,22 +1,9 @@
 //! Patterns in the RLE format: comments, a header such as `x = 3, y = 3, rule = B3/S23`, and runs such as `b2o$2o$bo!`.
 
-use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 
+use crate::common::input::lines;
 use crate::rule::Rule;
-
-const LARGEST: u64 = 256 << 20;
-
-pub fn read(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| cause.to_string())? as u64 > LARGEST {
-        return Err("it is larger than 256 MiB".into());
-    }
-    Ok(String::from_utf8_lossy(&bytes).into())
-}
 
 pub struct Pattern<'a> {
     text: &'a str,
@@ -25,12 +12,6 @@ pub struct Pattern<'a> {
     pub rule: Rule,
     /// Width and height: of the header, or of the live cells if that is more.
     pub size: [usize; 2],
-}
-
-/// Each with its number.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text.lines().flat_map(|line| line.split('\r').map(str::trim));
-    (1..).zip(lines)
 }
 
 fn is_header(line: &str) -> bool {
@@ -47,7 +28,6 @@ fn has_runs(line: &str) -> bool {
 impl<'a> Pattern<'a> {
     /// The header may be missing. Other lines before it are a title, and whatever follows the `!` is a note.
     pub fn parse(text: &'a str) -> Result<Self, String> {
-        let text = text.trim_start_matches('\u{feff}');
         let mut pattern = Self { text, header: 0, rule: Rule::CONWAY, size: [0; 2] };
         for (number, line) in lines(text).take_while(|&(_, line)| !has_runs(line)) {
             // Some programs give a position there, in place of a rule.

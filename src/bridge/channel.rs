@@ -3,6 +3,7 @@
 //! Both ends name a channel by the same key. The receiving end picks the tag and tells the sender, whose first
 //! transfers wait for that word. Neither end waits when it is opened.
 
+use std::borrow::Borrow;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -54,8 +55,9 @@ pub(crate) struct Purpose {
 }
 
 impl Purpose {
-    pub fn new(deed: String, outlets: &[Outlet], inlets: &[Inlet]) -> Rc<Self> {
-        let peers = outlets.iter().map(|outlet| outlet.to).chain(inlets.iter().map(|inlet| inlet.from)).collect();
+    pub fn new(deed: String, outlets: &[impl Borrow<Outlet>], inlets: &[impl Borrow<Inlet>]) -> Rc<Self> {
+        let receivers = outlets.iter().map(|outlet| outlet.borrow().to);
+        let peers = receivers.chain(inlets.iter().map(|inlet| inlet.borrow().from)).collect();
         Rc::new(Self { deed, peers })
     }
 }
@@ -107,7 +109,13 @@ impl Inlet {
                 tags.used += 1;
                 Tag(tags.used as u16 - 1)
             }
-            None => return Err(error!(Limit, "{} channels from rank {from} are open; drop some fields", Tag::COUNT)),
+            None => {
+                return Err(error!(
+                    Limit,
+                    "{} channels from rank {from} are open; drop some fields, halos or particles",
+                    Tag::COUNT
+                ));
+            }
         };
         bridge.send_word(from, Kind::Channel, key, &tag);
         Ok(Self { node: node.clone(), from, tag })

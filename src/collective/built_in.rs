@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::Collective;
 use super::call::Call;
+use super::operations::{by_rank, exchange};
 use crate::World;
 use crate::bridge::{Leg, Parcel};
 use crate::error::Result;
@@ -21,6 +22,15 @@ impl Booking {
         T: Serialize + DeserializeOwned + 'static,
     {
         self.0.start(async |call| call.merge(own, combine).await)
+    }
+
+    /// As [`World::exchange`]. Every rank gets the first error of any.
+    pub fn exchange<T>(self, outgoing: Result<impl IntoIterator<Item = (usize, T)>>) -> Collective<Vec<(usize, T)>>
+    where
+        T: Serialize + DeserializeOwned + 'static,
+    {
+        let outgoing = outgoing.map(by_rank);
+        self.0.start(async |call| exchange(call, outgoing).await)
     }
 }
 

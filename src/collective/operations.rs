@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Collective;
-use super::call::{Call, calls, seal};
+use super::call::{Call, Portable, calls, seal};
 use super::exact_sum::ExactSum;
 use crate::World;
 use crate::bridge::{Leg, Parcel, TeamId, fingerprint};
@@ -29,6 +29,40 @@ async fn quiet(call: &Call) -> Result<()> {
     }
     call.meet(Ok(())).await?;
     call.when_quiet().await
+}
+
+pub(super) fn by_rank<T>(outgoing: impl IntoIterator<Item = (usize, T)>) -> BTreeMap<usize, Vec<T>> {
+    let mut by_rank = BTreeMap::<usize, Vec<T>>::new();
+    outgoing.into_iter().for_each(|(rank, value)| by_rank.entry(rank).or_default().push(value));
+    by_rank
+}
+
+/// Every rank gets the first error of any.
+pub(super) async fn exchange<T: Portable>(
+    call: &Call,
+    outgoing: Result<BTreeMap<usize, Vec<T>>>,
+) -> Result<Vec<(usize, T)>> {
+    let mut sent = Vec::new();
+    let posted = outgoing.and_then(|by_rank| {
+        by_rank.into_iter().try_for_each(|(rank, values)| {
+            call.post(Leg::Across, call.check_rank(rank)?, Parcel::of(&(call.rank(), values))?);
+            sent.push(Rank(rank));
+            Ok(())
+        })
+    });
+    for rank in sent {
+        call.letter(Leg::Receipt, rank).await?;
+    }
+    // Past this meeting every rank has all its receipts, so every letter has arrived.
+    let (met, letters) = (call.meet(posted).await, call.take_letters());
+    met?;
+    let mut incoming = Vec::new();
+    for letter in letters {
+        let (source, values) = letter.decode::<(Rank, Vec<T>)>()?;
+        incoming.extend(values.into_iter().map(|value| (source.0, value)));
+    }
+    incoming.sort_by_key(|&(source, _)| source);
+    Ok(incoming)
 }
 
 /// A closure's last collective, which tells the others that it will join no more.
@@ -128,29 +162,8 @@ impl World {
     where
         T: Serialize + DeserializeOwned + 'static,
     {
-        let mut by_rank = BTreeMap::<usize, Vec<T>>::new();
-        outgoing.into_iter().for_each(|(rank, value)| by_rank.entry(rank).or_default().push(value));
-        Call::new(self, calls::<T>("exchange")).start(async |call| {
-            let mut sent = Vec::new();
-            let posted = by_rank.into_iter().try_for_each(|(rank, values)| {
-                call.post(Leg::Across, call.check_rank(rank)?, Parcel::of(&(call.rank(), values))?);
-                sent.push(Rank(rank));
-                Ok(())
-            });
-            for rank in sent {
-                call.letter(Leg::Receipt, rank).await?;
-            }
-            // Past this meeting every rank has all its receipts, so every letter has arrived.
-            let (met, letters) = (call.meet(posted).await, call.take_letters());
-            met?;
-            let mut incoming = Vec::new();
-            for letter in letters {
-                let (source, values) = letter.decode::<(Rank, Vec<T>)>()?;
-                incoming.extend(values.into_iter().map(|value| (source.0, value)));
-            }
-            incoming.sort_by_key(|&(source, _)| source);
-            Ok(incoming)
-        })
+        let by_rank = by_rank(outgoing);
+        Call::new(self, calls::<T>("exchange")).start(async |call| exchange(call, Ok(by_rank)).await)
     }
 
     /// The sum of all ranks' values. It is exact until its one rounding, so it has the same bits however the values

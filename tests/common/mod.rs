@@ -5,6 +5,7 @@
 // Each test binary uses its own part of this.
 #![allow(dead_code)]
 
+pub mod dice;
 pub mod npy;
 pub mod process;
 pub mod trace;

@@ -4,6 +4,7 @@ use std::any::{Any, TypeId, type_name};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound as End, Range, RangeBounds};
+use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,15 +17,17 @@ use super::action::{self, Action};
 use super::agent::{Agent, Guests, Key, Order, Read};
 use super::device::Way;
 use super::{Device, Event};
-use crate::actors::device::{Access, Bound, BufferId, Element, Operand, Store, Target, Use};
+use crate::actors::device::host::Shown;
+use crate::actors::device::{Access, Bound, BufferId, Element, Operand, Store, Strided, Target, Use, View, ViewMut};
 use crate::bridge::fingerprint;
 use crate::error::{Error, Result, error};
+use crate::observe::Site;
 use crate::transport::ALIGNMENT;
 use crate::{Bulk, RemoteAddr};
 
 /// What a buffer is, on whichever rank it is spoken of.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Description {
+pub(crate) struct Description {
     pub label: String,
     pub capacity: usize,
     pub element_size: usize,
@@ -74,7 +77,7 @@ impl Drop for Core {
 
 /// The first elements of some memory: a buffer with its type forgotten.
 #[derive(Clone)]
-pub(super) struct Extent {
+pub(crate) struct Extent {
     core: Rc<Core>,
     pub length: usize,
 }
@@ -146,12 +149,12 @@ impl Extent {
     }
 
     /// An operation that writes to it. One that cannot be made spoils it.
-    pub fn act(&self, action: Result<Action>) -> Event {
+    pub(super) fn act(&self, action: Result<Action>) -> Event {
         action.unwrap_or_else(|cause| Action::Spoil { to: self.clone(), cause }).enqueue(self.device(), &Event::all([]))
     }
 
-    pub fn clear(&self) -> Event {
-        self.act(self.locate(..).map(|bytes| Action::Clear { to: self.clone(), bytes }))
+    pub fn clear(&self, elements: impl RangeBounds<usize>) -> Event {
+        self.act(self.locate(elements).map(|bytes| Action::Clear { to: self.clone(), bytes }))
     }
 
     pub fn copy_from(&self, offset: usize, from: &Self, elements: impl RangeBounds<usize>) -> Event {
@@ -231,12 +234,12 @@ impl<'de> Deserialize<'de> for Extent {
 /// It has serde's traits only so that a [kernel](crate::remote_kernel!) can take it to its device.
 pub struct Buffer<T> {
     id: BufferId,
-    pub(super) extent: Rc<Extent>,
+    pub(crate) extent: Rc<Extent>,
     element: PhantomData<T>,
 }
 
 impl<T: Element> Buffer<T> {
-    pub(super) fn new(extent: Extent) -> Self {
+    pub(crate) fn new(extent: Extent) -> Self {
         Self { id: extent.id(), extent: Rc::new(extent), element: PhantomData }
     }
 
@@ -273,7 +276,7 @@ impl<T: Element> Buffer<T> {
 
     /// Sets all elements to zero.
     pub fn clear(&self) -> Event {
-        self.extent.clear()
+        self.extent.clear(..)
     }
 
     /// Has all later operations on this buffer wait for an event, of any device.
@@ -285,6 +288,29 @@ impl<T: Element> Buffer<T> {
     #[track_caller]
     pub fn read(&self, elements: impl RangeBounds<usize>) -> Download<T> {
         Download { bytes: self.extent.read(self.extent.locate(elements)), element: PhantomData }
+    }
+
+    /// Its elements, for a loop of your own on the host. It is on this rank's device; from a GPU they are a copy.
+    #[track_caller]
+    pub fn view(&self) -> impl Future<Output = Result<View<T, 1>>> + use<T> {
+        let shown = self.show(false, Some(Location::caller()));
+        async { shown.await.map(View::new) }
+    }
+
+    /// The same, to change. A GPU's copy goes back when the view is dropped.
+    #[track_caller]
+    pub fn view_mut(&self) -> impl Future<Output = Result<ViewMut<T, 1>>> + use<T> {
+        let shown = self.show(true, Some(Location::caller()));
+        async { shown.await.map(ViewMut::new) }
+    }
+
+    /// Unless it is a `view`, later operations wait for it.
+    pub(crate) fn show(&self, writes: bool, view: Option<Site>) -> impl Future<Output = Result<Shown>> + use<T> {
+        let (extent, shape) = (self.extent.clone(), [1, 1, self.len()]);
+        async move {
+            let (engine, cells) = (extent.engine()?, (Strided::packed(0, shape), shape));
+            engine.show(extent.usage(0..extent.bytes(), true, writes), view, cells, size_of::<T>()).await
+        }
     }
 }
 

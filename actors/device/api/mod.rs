@@ -6,6 +6,7 @@
 mod action;
 mod agent;
 mod buffer;
+mod cargo;
 mod device;
 mod event;
 mod foreign;
@@ -14,6 +15,7 @@ mod operation;
 mod registry;
 mod workspace;
 
+pub(crate) use buffer::Extent;
 pub use buffer::{Buffer, Download};
 pub use device::Device;
 pub use event::Event;

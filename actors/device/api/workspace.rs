@@ -78,7 +78,7 @@ impl Workspace {
 
     /// Sets all of every buffer to zero, and keeps their memory.
     pub fn reset(&self) -> Event {
-        Event::all(&self.extents().map(Extent::clear).collect::<Vec<_>>())
+        Event::all(&self.extents().map(|extent| extent.clear(..)).collect::<Vec<_>>())
     }
 
     pub(super) fn extents(&self) -> impl Iterator<Item = &Extent> {

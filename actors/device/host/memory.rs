@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::actors::device::Lease;
 use crate::transport::{ALIGNMENT, Pages, Region};
 
 const PAGE: usize = 4096;
@@ -56,6 +55,10 @@ impl Memory {
         Ok(memory)
     }
 
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
     pub fn address(&self) -> usize {
         self.address
     }
@@ -100,11 +103,11 @@ impl Memory {
         Bytes::from_owner(Frozen(self))
     }
 
-    /// These bytes, for a transfer under this lease.
-    pub fn region(&self, bytes: Range<usize>, lease: Arc<Lease>) -> Region {
+    /// These bytes, for a transfer in this turn.
+    pub fn region(&self, bytes: Range<usize>, turn: Arc<dyn Send + Sync>) -> Region {
         let start = self.at(bytes.clone()) as usize;
-        // SAFETY: the lease keeps others from the bytes.
-        unsafe { Region::new(start..start + bytes.len(), self.owner.clone(), lease) }
+        // SAFETY: the turn keeps others from the bytes.
+        unsafe { Region::new(start..start + bytes.len(), self.owner.clone(), turn) }
     }
 }
 

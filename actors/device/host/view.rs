@@ -113,3 +113,17 @@ where
         &mut self.array
     }
 }
+
+impl<T> View<T, 1> {
+    /// The same as a slice.
+    pub fn as_row(&self) -> &[T] {
+        self.array.as_slice().expect("the cells of a row are consecutive")
+    }
+}
+
+impl<T> ViewMut<T, 1> {
+    /// The same as a slice.
+    pub fn as_row_mut(&mut self) -> &mut [T] {
+        self.array.as_slice_mut().expect("the cells of a row are consecutive")
+    }
+}

@@ -1,0 +1,111 @@
+//! The ways to merge a value that arrives into one that is there.
+
+use super::kernel::Binary;
+use super::rows::{Rows, Slots};
+use super::{Element, Number, Type};
+
+/// How a value that arrives joins the one that is there. Arrays are merged number by number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Merge {
+    /// Their sum. Integers wrap.
+    Add,
+    /// The smaller, or a NaN if either is one.
+    Min,
+    /// The larger, or a NaN if either is one.
+    Max,
+    /// The one that arrives.
+    Replace,
+}
+
+impl Merge {
+    pub(super) fn operation(self) -> Option<Binary> {
+        match self {
+            Self::Add => Some(Binary::Add),
+            Self::Min => Some(Binary::Least),
+            Self::Max => Some(Binary::Greatest),
+            Self::Replace => None,
+        }
+    }
+}
+
+/// Plain data that is made of one type of number: a number, or an array of such.
+///
+/// Implement it for a struct of your own, and [`Merge`] works on that.
+pub trait Numbers: Element {
+    /// The type of all its fields.
+    type Number: Number;
+}
+
+impl<T: Number> Numbers for T {
+    type Number = T;
+}
+
+impl<T: Numbers, const N: usize> Numbers for [T; N] {
+    type Number = T::Number;
+}
+
+/// A [`Merge`] of some [`Numbers`], with their type forgotten.
+#[derive(Clone, Copy)]
+pub struct Merging {
+    pub(super) how: Merge,
+    pub(super) of: Type,
+    pub(super) on_host: fn(Merge, &mut [u8], &Rows, &[u8], Slots),
+}
+
+pub trait Sealed<T> {
+    fn merge(&self, into: &mut T, value: T);
+
+    /// `None` if only the host can do it.
+    fn on_device(&self) -> Option<Merging>;
+}
+
+/// A [`Merge`], or a closure of your own such as `|old: &mut T, new: T| ...`.
+///
+/// A closure runs on the host, so values on a GPU are copied there and back.
+pub trait Merger<T>: Sealed<T> {}
+
+impl<T: Numbers> Merger<T> for Merge {}
+impl<T, F: Fn(&mut T, T)> Merger<T> for F {}
+
+impl<T: Numbers> Sealed<T> for Merge {
+    #[inline(always)]
+    fn merge(&self, into: &mut T, value: T) {
+        #[inline(always)]
+        fn each<N: Number>(operation: Binary, old: &mut [N], new: &[N]) {
+            old.iter_mut().zip(new).for_each(|(old, &new)| *old = N::binary(operation, *old, new));
+        }
+
+        const {
+            assert!(
+                size_of::<T>().is_multiple_of(size_of::<T::Number>()) && align_of::<T>() >= align_of::<T::Number>(),
+                "this type is not made of its `Number`"
+            )
+        };
+        let (old, new) = (bytemuck::cast_slice_mut::<T, T::Number>(std::slice::from_mut(into)), [value]);
+        match self {
+            Self::Add => each(Binary::Add, old, bytemuck::cast_slice(&new)),
+            Self::Min => each(Binary::Least, old, bytemuck::cast_slice(&new)),
+            Self::Max => each(Binary::Greatest, old, bytemuck::cast_slice(&new)),
+            Self::Replace => *into = value,
+        }
+    }
+
+    fn on_device(&self) -> Option<Merging> {
+        let on_host = |how, values: &mut [u8], rows: &Rows, cargo: &[u8], slots| {
+            rows.merge::<T>(bytemuck::cast_slice_mut(values), cargo, slots, &how)
+        };
+        Some(Merging { how: *self, of: Type::of::<T::Number>(), on_host })
+    }
+}
+
+impl<T, F: Fn(&mut T, T)> Sealed<T> for F {
+    #[inline(always)]
+    fn merge(&self, into: &mut T, value: T) {
+        self(into, value);
+    }
+
+    fn on_device(&self) -> Option<Merging> {
+        None
+    }
+}

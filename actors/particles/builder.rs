@@ -1,0 +1,85 @@
+//! Describing a set of particles.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use super::Particles;
+use super::shipping::Courier;
+use super::space::{Blocks, Ends, Space, Split};
+use crate::error::{Result, error};
+use crate::{Grid, World};
+
+/// Describes [`Particles`]. Every rank builds them alike; if they differ, the job fails and says how.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ParticlesBuilder<const D: usize> {
+    name: String,
+    bounds: [Range<f64>; D],
+    periodic: Option<[bool; D]>,
+    open: [bool; D],
+    grid: Option<Grid<D>>,
+}
+
+impl<const D: usize> Particles<D> {
+    /// Particles in this box, whose upper faces are outside it. Each axis has walls, unless the builder is told more.
+    pub fn builder(name: &str, bounds: [Range<f64>; D]) -> ParticlesBuilder<D> {
+        const { assert!(1 <= D && D <= 3, "particles have 1 to 3 axes") };
+        ParticlesBuilder { name: name.into(), bounds, periodic: None, open: [false; D], grid: None }
+    }
+}
+
+impl<const D: usize> ParticlesBuilder<D> {
+    /// Which axes wrap round.
+    pub fn periodic(self, periodic: [bool; D]) -> Self {
+        Self { periodic: Some(periodic), ..self }
+    }
+
+    /// Which axes have no ends. Their bounds follow the particles at each [`migrate`](Particles::migrate).
+    pub fn open(self, open: [bool; D]) -> Self {
+        Self { open, ..self }
+    }
+
+    /// The grid's cells fill the box, and a particle belongs to the rank that owns its cell. The axes are periodic
+    /// where the grid's are, unless [`Self::periodic`] says otherwise.
+    pub fn grid(self, grid: &Grid<D>) -> Self {
+        Self { grid: Some(grid.clone()), ..self }
+    }
+
+    /// Does not wait for the other ranks. The set is empty at first.
+    pub fn build(self, world: &World) -> Result<Particles<D>> {
+        let Self { name, bounds, periodic, open, grid } = self;
+        let label = format!("particles {name:?}");
+        let periodic = periodic.or(grid.as_ref().map(Grid::periodic)).unwrap_or([false; D]);
+        let bounds = bounds.map(|range| [range.start, range.end]);
+        for (axis, [low, high]) in bounds.into_iter().enumerate() {
+            if !(low < high && (high - low).is_normal()) {
+                return Err(error!(
+                    Invalid,
+                    "{label}: axis {axis} runs from {low:?} to {high:?}; give it a finite length"
+                ));
+            }
+            if open[axis] && (periodic[axis] || grid.is_some()) {
+                return Err(error!(
+                    Invalid,
+                    "{label}: axis {axis} is open, so it can be neither periodic nor a grid's"
+                ));
+            }
+        }
+        if let Some(grid) = grid.as_ref().filter(|grid| !grid.is_of(world)) {
+            return Err(error!(Invalid, "{label}: {grid:?} is of another `World`"));
+        }
+        let ends = from_fn(|axis| match (periodic[axis], open[axis]) {
+            (true, _) => Ends::Periodic,
+            (_, true) => Ends::Open,
+            _ => Ends::Walls,
+        });
+        let blocks = match &grid {
+            Some(grid) => Blocks::of_cells(grid.size(), grid.cuts()),
+            None => Blocks::even(bounds.map(|[low, high]| high - low), world.size()),
+        };
+        let split = grid.as_ref().map_or("no grid".into(), |grid| format!("{grid:?}"));
+        let courier =
+            Courier::new(world, label, vec![format!("the bounds {bounds:?}"), format!("the ends {ends:?}"), split])?;
+        Ok(Particles::new(courier, Space { bounds, ends, split: Split::Blocks(blocks) }, grid.is_some()))
+    }
+}

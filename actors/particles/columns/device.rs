@@ -1,0 +1,130 @@
+//! Columns on the device.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::rc::Rc;
+
+use super::{About, AnyColumn, Column, ColumnOf, Kind, Open, Order, Sealed, Stored, Taken, Typed};
+use crate::actors::device::{Element, Extent, Rows, Slots};
+use crate::error::Result;
+use crate::observe::Site;
+use crate::{Buffer, Device, Workspace};
+
+/// One `T` for each of a rank's [`Particles`](crate::Particles), on its device. Clones are cheap, and share the values.
+///
+/// It is packed, sorted and merged there. A new row is zero.
+pub struct DeviceColumn<T>(Rc<Core<T>>);
+
+struct Core<T> {
+    about: About,
+    state: RefCell<State>,
+    element: std::marker::PhantomData<T>,
+}
+
+struct State {
+    /// Rearranging takes the values from one of two buffers to the other.
+    buffers: Workspace,
+    side: bool,
+    /// The rows from here on are cleared when the buffer is next used, so that a `push` is no operation on the device.
+    valid: usize,
+    owned: usize,
+    all: usize,
+}
+
+impl State {
+    fn buffer<T: Element>(&mut self) -> Buffer<T> {
+        let buffer = self.buffers.buffer(if self.side { "odd" } else { "even" }, self.all).expect("it has one type");
+        if self.valid < self.all {
+            buffer.extent.clear(std::mem::replace(&mut self.valid, self.all)..);
+        }
+        buffer
+    }
+}
+
+impl<T: Element> DeviceColumn<T> {
+    pub(in crate::actors::particles) fn new(device: &Device, set: &str, name: &str) -> Self {
+        let about = About::new::<T>(set, name, Kind::Device);
+        let state = State { buffers: Workspace::new(device, &about.label), side: false, valid: 0, owned: 0, all: 0 };
+        Self(Rc::new(Core { about, state: RefCell::new(state), element: Default::default() }))
+    }
+
+    /// The values of this rank's own particles, for kernels, copies and views.
+    ///
+    /// The buffer is the column's only until its rows next change, so ask again after that.
+    pub fn owned(&self) -> Buffer<T> {
+        Buffer::new(self.0.extent().with_length(self.0.state.borrow().owned))
+    }
+
+    /// The same, with the values of its ghosts after them.
+    pub fn all(&self) -> Buffer<T> {
+        Buffer::new(self.0.extent())
+    }
+}
+
+impl<T: Element> Core<T> {
+    fn extent(&self) -> Extent {
+        Extent::clone(&self.state.borrow_mut().buffer::<T>().extent)
+    }
+}
+
+impl<T: Element> Stored for Core<T> {
+    fn about(&self) -> &About {
+        &self.about
+    }
+
+    fn check_free(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn open(&self, _: Site) -> Result<Open<'_>> {
+        Ok(Open::Device(self.extent()))
+    }
+
+    fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()> {
+        let state = &mut *self.state.borrow_mut();
+        (state.valid, state.owned, state.all) = (state.valid.min(kept).min(all), owned, all);
+        Ok(())
+    }
+
+    fn rearrange(&self, order: &Order) {
+        let (old, rows) = (self.extent(), order.len());
+        let state = &mut *self.state.borrow_mut();
+        (state.side, state.valid, state.owned, state.all) = (!state.side, rows, rows, rows);
+        old.pack(&order.rows, &state.buffer::<T>().extent, Slots::packed(size_of::<T>()));
+    }
+
+    fn take(&self, rows: &Rows) -> Taken {
+        let values = self.extent();
+        let taken = values.device().alloc::<T>(rows.len());
+        values.pack(rows, &taken.extent, Slots::packed(size_of::<T>()));
+        let read = taken.read(..);
+        Box::pin(async { Ok(Box::new(read.await?.to_vec()) as _) })
+    }
+}
+
+impl<T: Element> AnyColumn for DeviceColumn<T> {}
+impl<T: Element> ColumnOf<T> for DeviceColumn<T> {}
+
+impl<T: Element> Sealed for DeviceColumn<T> {
+    fn stored(&self) -> Rc<dyn Stored> {
+        self.0.clone()
+    }
+}
+
+impl<T> Typed<T> for DeviceColumn<T> {
+    fn on_host(&self) -> Option<&Column<T>> {
+        None
+    }
+}
+
+impl<T> Clone for DeviceColumn<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> fmt::Debug for DeviceColumn<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.about.label)
+    }
+}

@@ -1,0 +1,225 @@
+//! Columns on the host, and their views.
+
+use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::panic::Location;
+use std::rc::Rc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{About, AnyColumn, ColumnOf, Encoded, Kind, Open, Order, Sealed, Stored, Taken, Typed};
+use crate::actors::device::{Element, Rows};
+use crate::bridge::Parcel;
+use crate::error::{Error, Result, error};
+use crate::observe::{Site, line_of};
+
+/// One `T` for each of a rank's [`Particles`](crate::Particles), on the host. Clones are cheap, and share the values.
+///
+/// The rank's own particles come first, and then its ghosts. A new row is zero, or the default. While a view lives,
+/// whatever would conflict with it fails, and names its line.
+pub struct Column<T>(Rc<Core<T>>);
+
+struct Core<T> {
+    about: About,
+    values: RefCell<Vec<T>>,
+    owned: Cell<usize>,
+    /// Of the view or the operation that has the values.
+    user: Cell<Site>,
+    is_read_only: bool,
+    blank: fn() -> T,
+    open: for<'a> fn(RefMut<'a, [T]>) -> Open<'a>,
+}
+
+impl<T: 'static> Column<T> {
+    pub(in crate::actors::particles) fn plain(set: &str, name: &str, is_read_only: bool) -> Self
+    where
+        T: Element,
+    {
+        const { assert!(size_of::<T>() > 0, "a plain column's values take 1 byte or more") };
+        let about = About::new::<T>(set, name, Kind::Plain);
+        Self::new(about, is_read_only, T::zeroed, |values| Open::Plain(RefMut::map(values, bytemuck::cast_slice_mut)))
+    }
+
+    pub(in crate::actors::particles) fn encoded(set: &str, name: &str) -> Self
+    where
+        T: Serialize + DeserializeOwned + Default,
+    {
+        Self::new(About::new::<T>(set, name, Kind::Serde), false, T::default, |values| Open::Serde(Box::new(values)))
+    }
+
+    fn new(about: About, is_read_only: bool, blank: fn() -> T, open: for<'a> fn(RefMut<'a, [T]>) -> Open<'a>) -> Self {
+        let (values, owned, user) = (RefCell::default(), Cell::new(0), Cell::new(Location::caller()));
+        Self(Rc::new(Core { about, values, owned, user, is_read_only, blank, open }))
+    }
+
+    /// The values of this rank's own particles.
+    #[track_caller]
+    pub fn owned(&self) -> Result<ColumnView<'_, T>> {
+        self.owned_at(Location::caller())
+    }
+
+    pub(in crate::actors::particles) fn owned_at(&self, site: Site) -> Result<ColumnView<'_, T>> {
+        self.0.share(site).map(|all| ColumnView(Ref::map(all, |all| &all[..self.0.owned.get()])))
+    }
+
+    /// Those, and then the values of its ghosts.
+    #[track_caller]
+    pub fn read(&self) -> Result<ColumnView<'_, T>> {
+        self.0.share(Location::caller()).map(ColumnView)
+    }
+
+    /// The values of this rank's own particles, to change.
+    #[track_caller]
+    pub fn write(&self) -> Result<ColumnViewMut<'_, T>> {
+        self.write_all().map(|all| ColumnViewMut(RefMut::map(all.0, |all| &mut all[..self.0.owned.get()])))
+    }
+
+    /// The values of [`Self::read`], to change: for what is [merged](crate::Particles::merge_ghosts).
+    #[track_caller]
+    pub fn write_all(&self) -> Result<ColumnViewMut<'_, T>> {
+        self.write_at(Location::caller())
+    }
+
+    pub(in crate::actors::particles) fn write_at(&self, site: Site) -> Result<ColumnViewMut<'_, T>> {
+        if self.0.is_read_only {
+            return Err(error!(Invalid, "{self:?} cannot be changed; choose ids with `push_with_id`"));
+        }
+        self.0.lock(site).map(ColumnViewMut)
+    }
+
+    /// For a row that was just added.
+    pub(in crate::actors::particles) fn set(&self, row: usize, value: T) {
+        self.0.values.borrow_mut()[row] = value;
+    }
+}
+
+impl<T> Core<T> {
+    fn conflict(&self) -> Error {
+        let (label, line) = (&self.about.label, line_of(self.user.get()));
+        error!(Conflict, "{label} is in use by the view or the operation at {line}; drop or await that first")
+    }
+
+    fn share(&self, site: Site) -> Result<Ref<'_, [T]>> {
+        // The first of several readers is the likeliest to be in the way later.
+        if self.values.try_borrow_mut().is_ok() {
+            self.user.set(site);
+        }
+        self.values.try_borrow().map(|values| Ref::map(values, Vec::as_slice)).map_err(|_| self.conflict())
+    }
+
+    fn lock(&self, site: Site) -> Result<RefMut<'_, [T]>> {
+        let values = self.values.try_borrow_mut().map_err(|_| self.conflict())?;
+        self.user.set(site);
+        Ok(RefMut::map(values, Vec::as_mut_slice))
+    }
+}
+
+impl<T: 'static> Stored for Core<T> {
+    fn about(&self) -> &About {
+        &self.about
+    }
+
+    fn check_free(&self) -> Result<()> {
+        self.values.try_borrow_mut().map(drop).map_err(|_| self.conflict())
+    }
+
+    fn open(&self, site: Site) -> Result<Open<'_>> {
+        self.lock(site).map(self.open)
+    }
+
+    fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()> {
+        let values = &mut *self.values.borrow_mut();
+        values.truncate(kept);
+        let more = all.saturating_sub(values.len());
+        values.try_reserve(more).map_err(|_| error!(Memory, "out of memory for {all} rows of {}", self.about.label))?;
+        values.resize_with(all, self.blank);
+        self.owned.set(owned);
+        Ok(())
+    }
+
+    fn rearrange(&self, order: &Order) {
+        let values = &mut *self.values.borrow_mut();
+        order.swaps.iter().enumerate().for_each(|(place, &row)| values.swap(place, row as usize));
+        values.truncate(order.len());
+        self.owned.set(order.len());
+    }
+
+    fn take(&self, rows: &Rows) -> Taken {
+        let values = &mut *self.values.borrow_mut();
+        let taken = (0..rows.len()).map(|place| std::mem::replace(&mut values[rows.at(place)], (self.blank)()));
+        Box::pin(std::future::ready(Ok(Box::new(Vec::from_iter(taken)) as _)))
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Encoded for RefMut<'_, [T]> {
+    fn encode(&self, rows: &mut dyn Iterator<Item = usize>) -> Result<Parcel> {
+        Parcel::of(&Vec::from_iter(rows.map(|row| &self[row])))
+    }
+
+    fn decode(&mut self, start: usize, values: Parcel) -> Result<()> {
+        self[start..].iter_mut().zip(values.decode::<Vec<T>>()?).for_each(|(old, new)| *old = new);
+        Ok(())
+    }
+}
+
+impl<T: 'static> AnyColumn for Column<T> {}
+impl<T: 'static> ColumnOf<T> for Column<T> {}
+
+impl<T: 'static> Sealed for Column<T> {
+    fn stored(&self) -> Rc<dyn Stored> {
+        self.0.clone()
+    }
+}
+
+impl<T> Typed<T> for Column<T> {
+    fn on_host(&self) -> Option<&Self> {
+        Some(self)
+    }
+}
+
+impl<T> Clone for Column<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> fmt::Debug for Column<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.about.label)
+    }
+}
+
+/// The values of a [`Column`], to read. It dereferences to a slice.
+#[derive(Debug)]
+pub struct ColumnView<'a, T>(Ref<'a, [T]>);
+
+/// The values of a [`Column`], to read and write. It dereferences to a slice.
+#[derive(Debug)]
+pub struct ColumnViewMut<'a, T>(RefMut<'a, [T]>);
+
+impl<T> Deref for ColumnView<'_, T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T> Deref for ColumnViewMut<'_, T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for ColumnViewMut<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}

@@ -1,0 +1,142 @@
+//! One value for each particle, on the `host` or the `device`, and what a set does with all its columns alike.
+
+mod device;
+mod host;
+
+use std::any::{Any, type_name};
+use std::cell::RefMut;
+use std::pin::Pin;
+use std::rc::Rc;
+
+pub use device::DeviceColumn;
+pub use host::{Column, ColumnView, ColumnViewMut};
+
+use crate::actors::device::{Extent, Rows};
+use crate::bridge::Parcel;
+use crate::error::Result;
+use crate::observe::Site;
+
+pub(crate) struct About {
+    pub name: String,
+    /// As errors show it: `column "velocity" of particles "atoms"`.
+    pub label: String,
+    pub type_name: &'static str,
+    pub size: usize,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Plain,
+    Serde,
+    Device,
+}
+
+impl About {
+    fn new<T>(set: &str, name: &str, kind: Kind) -> Self {
+        let label = format!("column {name:?} of {set}");
+        Self { name: name.into(), label, type_name: type_name::<T>(), size: size_of::<T>(), kind }
+    }
+}
+
+/// The rows that stay, in their new order.
+#[derive(Default)]
+pub(crate) struct Order {
+    rows: Rows,
+    /// The same in place: row n changes places with this one, for each n in turn.
+    swaps: Vec<u32>,
+    /// Where each row lies while the swaps are worked out.
+    places: Vec<u32>,
+}
+
+impl Order {
+    /// No row is listed twice.
+    pub fn refill(&mut self, rows: impl IntoIterator<Item = u32>) {
+        let Self { rows: kept, swaps, places } = self;
+        kept.refill(rows);
+        // From the place that is being filled on, `swaps` has the row that lies at each.
+        for list in [&mut *swaps, &mut *places] {
+            list.clear();
+            list.extend(0..kept.end() as u32);
+        }
+        for place in 0..kept.len() {
+            let (from, displaced) = (places[kept.at(place)], swaps[place]);
+            (swaps[from as usize], places[displaced as usize]) = (displaced, from);
+            swaps[place] = from;
+        }
+        swaps.truncate(kept.len());
+    }
+
+    pub fn len(&self) -> usize {
+        self.swaps.len()
+    }
+}
+
+/// A column that nobody else can use meanwhile.
+pub(crate) enum Open<'a> {
+    Plain(RefMut<'a, [u8]>),
+    Serde(Box<dyn Encoded + 'a>),
+    Device(Extent),
+}
+
+pub(crate) trait Encoded {
+    fn encode(&self, rows: &mut dyn Iterator<Item = usize>) -> Result<Parcel>;
+
+    /// Writes over the rows from `start` on.
+    fn decode(&mut self, start: usize, values: Parcel) -> Result<()>;
+}
+
+/// A `Vec` of a column's type.
+pub(crate) type Taken = Pin<Box<dyn Future<Output = Result<Box<dyn Any>>>>>;
+
+/// A column with its type forgotten. Those methods that give no result need it to be free.
+pub(crate) trait Stored {
+    fn about(&self) -> &About;
+
+    /// An error if a view of it lives.
+    fn check_free(&self) -> Result<()>;
+
+    fn open(&self, site: Site) -> Result<Open<'_>>;
+
+    /// The rows past `kept` are blank afterwards. It fails only for lack of memory.
+    fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()>;
+
+    /// All are owned afterwards.
+    fn rearrange(&self, order: &Order);
+
+    /// What it leaves in these rows is not used again.
+    fn take(&self, rows: &Rows) -> Taken;
+}
+
+pub(crate) trait Sealed {
+    fn stored(&self) -> Rc<dyn Stored>;
+}
+
+/// A [`Column`] or a [`DeviceColumn`] of any type, as a list of columns has them.
+#[expect(private_bounds, reason = "it is sealed")]
+pub trait AnyColumn: Sealed {}
+
+pub trait Typed<T> {
+    fn on_host(&self) -> Option<&Column<T>>;
+}
+
+/// A [`Column`] or a [`DeviceColumn`] of `T`s.
+pub trait ColumnOf<T>: AnyColumn + Typed<T> {}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+        #[test]
+        fn the_swaps_give_the_order(rows in Just(Vec::from_iter(0..40_u32)).prop_shuffle(), kept in 0..=40_usize) {
+            let (mut order, mut values) = (Order::default(), Vec::from_iter(0..40));
+            order.refill(rows[..kept].iter().copied());
+            order.swaps.iter().enumerate().for_each(|(place, &row)| values.swap(place, row as usize));
+            prop_assert_eq!(&values[..kept], &rows[..kept]);
+        }
+    }
+}

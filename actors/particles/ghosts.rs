@@ -1,0 +1,204 @@
+//! Ghosts: copies of the particles near a rank's own, shifted across periodic faces.
+
+use std::array::from_fn;
+use std::ops::Range;
+use std::panic::Location;
+use std::rc::Rc;
+
+use super::Particles;
+use super::columns::{AnyColumn, ColumnOf, Open, Sealed, Stored};
+use super::haul::{describe, haul};
+use super::shipping::{End, Leg, PlaceMut, Trip};
+use super::space::{Bounds, Split, Zone, bounds_of};
+use crate::actors::device::{Element, Merger};
+use crate::error::{Result, error};
+use crate::observe::Site;
+use crate::{Buffer, Bulk, Combine};
+
+/// The most images of one particle that a cutoff may take in.
+const MOST_IMAGES: f64 = 1e6;
+/// A ghost takes at least this many bytes, with its part of the plan and the messages.
+const BYTES_A_GHOST: f64 = 64.0;
+
+/// Ghosts that have come from one rank, with one shift.
+pub(super) struct Run<const D: usize> {
+    pub rows: Range<usize>,
+    shift: [f64; D],
+    /// Two ranks see a pair of a particle and a ghost, or one rank sees it twice. The ghost is ahead in just one view.
+    pub is_ahead: bool,
+}
+
+/// A run's rank, with its image and its length.
+type Count = (usize, ([i32; 3], usize));
+
+#[derive(Default)]
+pub(super) struct Ghosts<const D: usize> {
+    /// Of the table for which they were built.
+    version: u64,
+    pub cutoff: f64,
+    pub runs: Vec<Run<D>>,
+    zones: Vec<Zone<D>>,
+    chosen: Vec<(usize, u32)>,
+    from: End,
+    to: End,
+}
+
+impl<const D: usize> Particles<D> {
+    /// Gives this rank a ghost of every particle, or periodic image of one, within `cutoff` of its own, and of some
+    /// further away. The cutoff may be wider than a block or the box. [`Migrate`](Self::migrate) first.
+    ///
+    /// Only their positions and these columns travel. Their other columns are blank, the ids too.
+    #[track_caller]
+    pub fn build_ghosts(&mut self, cutoff: f64, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
+        let (site, columns) = (Location::caller(), self.travelling(columns));
+        self.together(async move |set| {
+            let deed = format!("builds ghosts of {} within {cutoff:?}", set.courier.label);
+            let own = columns.as_ref().map_err(Clone::clone).and_then(|_| set.check_for_ghosts(cutoff));
+            let counts = set.find_zones(&deed, site, own, cutoff).await.and_then(|()| set.choose_ghosts());
+            let columns = columns.unwrap_or_default();
+            let counts = set.courier.world.book(format!("{deed} with {}", describe(&columns)), site).exchange(counts);
+            set.expect_ghosts(cutoff, &counts.await?)?;
+            set.copy_to_ghosts(site, &columns).await
+        })
+    }
+
+    /// Overwrites the same ghosts' positions, and these columns, with those of their particles.
+    #[track_caller]
+    pub fn refresh_ghosts(&mut self, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
+        let (site, columns) = (Location::caller(), self.check_ghosts().and_then(|()| self.travelling(columns)));
+        self.together(async move |set| set.copy_to_ghosts(site, &columns?).await)
+    }
+
+    /// Merges each ghost's value in a column into its particle's, in an order that depends only on the ghosts. Those
+    /// stay as they are.
+    #[track_caller]
+    pub fn merge_ghosts<T: Element>(
+        &mut self,
+        column: &impl ColumnOf<T>,
+        how: impl Merger<T>,
+    ) -> impl Future<Output = Result<()>> {
+        let site = Location::caller();
+        self.together(async move |set| {
+            let (stored, mut view) = (set.check_ghosts().and_then(|()| set.check_own(column))?, None);
+            let values = match column.on_host() {
+                Some(column) => PlaceMut::Host(view.insert(column.write_at(site)?)),
+                None => match stored.open(site)? {
+                    Open::Device(extent) => PlaceMut::Device(Buffer::new(extent)),
+                    _ => unreachable!("it is not on the host"),
+                },
+            };
+            let (deed, Ghosts { from: to, to: from, .. }) = (format!("merges {}", stored.about().label), &set.ghosts);
+            let landed = set.courier.send(Trip { deed: &deed, site, from, to }, values.to_read()).await?;
+            landed.merge(values, &to.rows, &how).await
+        })
+    }
+
+    pub(super) fn check_ghosts(&self) -> Result<()> {
+        if self.ghosts.version == self.table.version {
+            return Ok(());
+        }
+        Err(error!(
+            Invalid,
+            "{} have no ghosts; call `build_ghosts` after each change of their rows", self.courier.label
+        ))
+    }
+
+    /// The positions and these, by name.
+    fn travelling(&self, named: &[&dyn AnyColumn]) -> Result<Vec<Rc<dyn Stored>>> {
+        let mut columns = named.iter().map(|&column| self.check_own(column)).collect::<Result<Vec<_>>>()?;
+        columns.push(self.positions.stored());
+        columns.sort_by(|one, other| one.about().name.cmp(&other.about().name));
+        columns.dedup_by(|one, other| Rc::ptr_eq(one, other));
+        Ok(columns)
+    }
+
+    /// Gives the bounds of this rank's particles.
+    fn check_for_ghosts(&self, cutoff: f64) -> Result<Bounds<D>> {
+        let (world, label, images) = (&self.courier.world, &self.courier.label, self.space.images(cutoff));
+        self.check_length("cutoff", cutoff)
+            .and_then(|()| self.table.check_free())
+            .and_then(|()| self.check_finite())?;
+        if images > MOST_IMAGES {
+            return Err(error!(
+                Limit,
+                "{label}: a cutoff of {cutoff:?} takes in {images:.1e} images of the box, and the most is {MOST_IMAGES}"
+            ));
+        }
+        if images * self.len() as f64 * BYTES_A_GHOST > world.host().memory as f64 {
+            return Err(error!(Memory, "{label}: the ghosts within {cutoff:?} do not fit in memory"));
+        }
+        let bounds = bounds_of(&self.positions.owned()?);
+        let is_own = |at: [f64; D]| {
+            (0..D).all(|axis| self.bounds()[axis].contains(&at[axis]))
+                && (matches!(self.space.split, Split::Curve(_)) || self.space.owner(at) == world.rank())
+        };
+        if ![0, 1].into_iter().all(|corner| is_own(bounds.map(|ends| ends[corner]))) {
+            self.check_positions(is_own, "which is outside its rank's part of the box; call `migrate` first")?;
+        }
+        Ok(bounds)
+    }
+
+    async fn find_zones(&mut self, deed: &str, site: Site, own: Result<Bounds<D>>, cutoff: f64) -> Result<()> {
+        let (world, space, zones) = (&self.courier.world, &self.space, &mut self.ghosts.zones);
+        let mut gathered = Vec::new();
+        if let Split::Curve(_) = space.split {
+            let own = own.clone().map(|own| vec![Bulk::from(vec![own])]);
+            gathered = world.book(deed.into(), site).merge(own, Vec::combine).await?;
+        }
+        let region = |rank: usize| match &space.split {
+            Split::Blocks(blocks) => blocks.region(&space.bounds, rank),
+            Split::Curve(_) => Some(gathered[rank][0]).filter(|bounds: &Bounds<D>| bounds[0][0] <= bounds[0][1]),
+        };
+        let own = own?;
+        zones.clear();
+        for rank in (0..world.size()).filter(|_| self.table.owned > 0) {
+            region(rank).into_iter().for_each(|region| space.zones(&own, (rank, region), cutoff, zones));
+        }
+        zones.retain(|zone| (zone.rank, zone.image) != (world.rank(), [0; D]));
+        Ok(())
+    }
+
+    fn choose_ghosts(&mut self) -> Result<Vec<Count>> {
+        let (Ghosts { zones, chosen, from, version, .. }, positions) = (&mut self.ghosts, self.positions.owned()?);
+        let mut counts = Vec::new();
+        chosen.clear();
+        for &Zone { rank, image, bounds } in &*zones {
+            let is_within = |at: &[f64; D]| {
+                (0..D).fold(true, |is, axis| is & (bounds[axis][0] <= at[axis]) & (at[axis] <= bounds[axis][1]))
+            };
+            let before = chosen.len();
+            chosen.extend(positions.iter().zip(0..).filter(|(at, _)| is_within(at)).map(|(_, row)| (rank, row)));
+            let image = from_fn(|axis| image.get(axis).copied().unwrap_or(0));
+            counts.extend((chosen.len() > before).then_some((rank, (image, chosen.len() - before))));
+        }
+        from.refill(chosen.iter().copied());
+        *version = 0;
+        Ok(counts)
+    }
+
+    fn expect_ghosts(&mut self, cutoff: f64, counts: &[Count]) -> Result<()> {
+        let (ghosts, own, mut end) = (&mut self.ghosts, self.courier.world.rank(), self.table.owned);
+        ghosts.runs.clear();
+        ghosts.runs.extend(counts.iter().map(|&(rank, (image, count))| {
+            end += count;
+            let is_ahead = (image, rank) > ([0; 3], own);
+            Run { rows: end - count..end, shift: self.space.shift(from_fn(|axis| image[axis])), is_ahead }
+        }));
+        let leg = |runs: &[Count]| Leg { rank: runs[0].0, count: runs.iter().map(|run| run.1.1).sum() };
+        ghosts.to.receive(counts.chunk_by(|one, other| one.0 == other.0).map(leg), self.table.owned);
+        self.table.resize(self.table.owned, end)?;
+        (ghosts.version, ghosts.cutoff) = (self.table.version, cutoff);
+        Ok(())
+    }
+
+    async fn copy_to_ghosts(&mut self, site: Site, columns: &[Rc<dyn Stored>]) -> Result<()> {
+        let Ghosts { from, to, runs, .. } = &self.ghosts;
+        let deed = format!("refreshes the ghosts of {} with {}", self.courier.label, describe(columns));
+        haul(&mut self.courier, Trip { deed: &deed, site, from, to }, columns).await?;
+        let positions = &mut *self.positions.write_at(site)?;
+        for Run { rows, shift, .. } in runs.iter().filter(|run| run.shift != [0.0; D]) {
+            positions[rows.clone()].iter_mut().for_each(|at| *at = from_fn(|axis| at[axis] + shift[axis]));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! Takes particles to their owners, and chooses those by weight.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::Location;
+use std::rc::Rc;
+
+use super::columns::{ColumnOf, Stored};
+use super::haul::{describe, haul};
+use super::shipping::{End, Leg, Trip};
+use super::space::{Bounds, Curve, Ends, Search, Split, bounds_of, joined};
+use super::{Column, Particles};
+use crate::Bulk;
+use crate::actors::device::Rows;
+use crate::error::{Result, error};
+use crate::observe::Site;
+
+/// The plan of a migration, whose memory is kept for the next.
+#[derive(Default)]
+pub(super) struct Moves {
+    /// Each row with its new rank.
+    leaving: Vec<(usize, u32)>,
+    staying: Vec<u32>,
+    departing: Vec<u32>,
+    from: End,
+    to: End,
+}
+
+/// The particles that have crossed a wall on this rank, and are no longer in their set.
+pub struct Departed<const D: usize> {
+    ids: Column<u64>,
+    positions: Column<[f64; D]>,
+    /// Each column with a `Vec` of its type.
+    values: Vec<(Rc<dyn Stored>, Box<dyn Any>)>,
+}
+
+impl<const D: usize> Departed<D> {
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.ids().len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    /// Their ids.
+    pub fn ids(&self) -> &[u64] {
+        self.values(&self.ids)
+    }
+
+    /// Where they were, which is outside the box.
+    pub fn positions(&self) -> &[[f64; D]] {
+        self.values(&self.positions)
+    }
+
+    /// Their values in a column. For one that their set did not have, there are none.
+    pub fn values<T: 'static>(&self, column: &impl ColumnOf<T>) -> &[T] {
+        let found = self.values.iter().find(|(own, _)| Rc::ptr_eq(own, &column.stored()));
+        found.and_then(|(_, values)| values.downcast_ref::<Vec<T>>()).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl<const D: usize> fmt::Debug for Departed<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} departed particles", self.len())
+    }
+}
+
+impl<const D: usize> Particles<D> {
+    /// Wraps positions into the box, and takes each particle to its owner with all its columns, however far that is.
+    /// Those that stay keep their order, and the others come after them.
+    ///
+    /// It gives those that are beyond a wall. A position that is not finite is an error on all ranks, which names the
+    /// particle; none has moved then.
+    #[track_caller]
+    pub fn migrate(&mut self) -> impl Future<Output = Result<Departed<D>>> {
+        let site = Location::caller();
+        self.together(async move |set| {
+            let checked = set.follow(site).await;
+            set.move_all(site, checked).await
+        })
+    }
+
+    /// Splits space along a Hilbert curve from now on, with an even share of the weight for each rank, and migrates.
+    ///
+    /// `weight` is called for each row. Particles on a grid keep its split, so for them this is an error.
+    #[track_caller]
+    pub fn balance(&mut self, weight: impl FnMut(usize) -> f64) -> impl Future<Output = Result<Departed<D>>> {
+        let site = Location::caller();
+        self.together(async move |set| {
+            let checked = set.follow(site).await;
+            set.cut_curve(site, checked, weight).await?;
+            set.move_all(site, Ok(())).await
+        })
+    }
+
+    /// Checks the positions, and has open axes follow them. The error may be this rank's alone.
+    async fn follow(&mut self, site: Site) -> Result<()> {
+        let checked = self.table.check_free().and_then(|()| self.check_finite());
+        if !self.space.ends.contains(&Ends::Open) {
+            return checked;
+        }
+        let own = checked.and_then(|()| Ok(Bulk::from(vec![bounds_of(&self.positions.owned()?)])));
+        let join = |one: Bulk<Bounds<D>>, other: Bulk<_>| vec![joined(one[0], other[0])].into();
+        let all = self.courier.world.book(format!("moves the bounds of {}", self.courier.label), site).merge(own, join);
+        all.await.map(|all| self.space.follow(all[0]))
+    }
+
+    async fn cut_curve(&mut self, site: Site, checked: Result<()>, weight: impl FnMut(usize) -> f64) -> Result<()> {
+        let (world, label) = (&self.courier.world, &self.courier.label);
+        let sum = |own: Result<Vec<[f64; 2]>>| {
+            let add = |one: Vec<[f64; 2]>, other: Vec<[f64; 2]>| {
+                one.iter().zip(other).map(|(one, other)| [one[0] + other[0], one[1] + other[1]]).collect()
+            };
+            world.book(format!("balances {label}"), site).merge(own, add)
+        };
+        let mut curve = Curve { frame: self.space.bounds, starts: Vec::new() };
+        let keys = checked.and_then(|()| self.weigh(&curve, weight));
+        let before = |keys: &[(u64, f64)], key: u64| {
+            let count = keys.partition_point(|&(own, _)| own < key);
+            [count.checked_sub(1).map_or(0.0, |last| keys[last].1), count as f64]
+        };
+        let total = sum(keys.as_ref().map(|keys| vec![before(keys, u64::MAX)]).map_err(Clone::clone)).await?[0];
+        if !total[0].is_finite() {
+            return Err(error!(Invalid, "{label}: the sum of the weights overflows"));
+        }
+        let (keys, mut search) = (keys?, Search::new(total, world.size()));
+        while let probes @ [_, ..] = &search.probes()[..] {
+            search.narrow(&sum(Ok(probes.iter().map(|&key| before(&keys, key)).collect())).await?);
+        }
+        curve.starts = search.starts();
+        self.space.split = Split::Curve(curve);
+        Ok(())
+    }
+
+    /// The keys of those inside in order, each with the weight up to and with it.
+    fn weigh(&self, curve: &Curve<D>, weight: impl FnMut(usize) -> f64) -> Result<Vec<(u64, f64)>> {
+        let label = &self.courier.label;
+        if self.is_on_grid {
+            return Err(error!(Invalid, "{label} are split as their grid is, and cannot be balanced"));
+        }
+        let (weights, mut keys) = (Vec::from_iter((0..self.len()).map(weight)), Vec::new());
+        for ((&(mut position), id), weight) in self.positions.owned()?.iter().zip(&*self.ids.owned()?).zip(weights) {
+            if !(0.0..f64::INFINITY).contains(&weight) {
+                return Err(error!(Invalid, "{label}: the particle with id {id} has a weight of {weight:?}"));
+            }
+            keys.extend(self.space.settle(&mut position).then(|| (curve.key(position), weight)));
+        }
+        keys.sort_by_key(|&(key, _)| key);
+        (1..keys.len()).for_each(|place| keys[place].1 += keys[place - 1].1);
+        Ok(keys)
+    }
+
+    fn choose(&mut self) -> Result<impl Iterator<Item = (usize, usize)>> {
+        let (Moves { leaving, staying, departing, from, .. }, rank) = (&mut self.moves, self.courier.world.rank());
+        leaving.clear();
+        staying.clear();
+        departing.clear();
+        for (position, row) in self.positions.write()?.iter_mut().zip(0..) {
+            match self.space.settle(position).then(|| self.space.owner(*position)) {
+                Some(owner) if owner == rank => staying.push(row),
+                Some(owner) => leaving.push((owner, row)),
+                None => departing.push(row),
+            }
+        }
+        leaving.sort_unstable();
+        from.refill(leaving.iter().copied());
+        Ok(from.legs.iter().map(|leg| (leg.rank, leg.count)))
+    }
+
+    /// Until the last step every particle is still on its old rank.
+    async fn move_all(&mut self, site: Site, checked: Result<()>) -> Result<Departed<D>> {
+        let deed = format!("migrates {} with the columns {}", self.courier.label, describe(&self.table.columns));
+        let booking = self.courier.world.book(deed.clone(), site);
+        let counts = booking.exchange(checked.and_then(|()| self.choose())).await?;
+
+        let (Moves { leaving, staying, departing, from, to }, table) = (&mut self.moves, &mut self.table);
+        to.receive(counts.into_iter().map(|(rank, count)| Leg { rank, count }), table.owned);
+        table.resize(table.owned, to.rows.end())?;
+        let hauled = haul(&mut self.courier, Trip { deed: &deed, site, from, to }, &table.columns).await;
+        hauled.or_else(|error| table.resize(table.owned, table.owned).and(Err(error)))?;
+
+        let (gone, mut values) = (Rows::listing(departing.iter().copied()), Vec::new());
+        let taken = table.columns.iter().filter(|_| gone.len() > 0).map(|column| (column.clone(), column.take(&gone)));
+        let taken = Vec::from_iter(taken);
+        if table.all > table.owned || leaving.len() + departing.len() > 0 {
+            table.order.refill(staying.iter().copied().chain(table.owned as u32..table.all as u32));
+            table.rearrange();
+        }
+        for (column, taken) in taken {
+            values.push((column, taken.await?));
+        }
+        Ok(Departed { ids: self.ids.clone(), positions: self.positions.clone(), values })
+    }
+}

@@ -1,0 +1,192 @@
+//! Neighbours through cells.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::bins::{Bins, Lattice, REACH};
+use super::{Pair, three_axes};
+use crate::actors::particles::Particles;
+use crate::error::{Result, error};
+
+/// Cells are this much wider than they need be, so that rounding cannot put neighbours further apart.
+const MARGIN: f64 = 1.0 + 1e-6;
+/// Messages are moved on after so many particles.
+const ROWS_A_POLL: usize = 1 << 13;
+
+/// Some of a rank's particles in bins, with their positions in that order.
+#[derive(Default)]
+struct Layer {
+    bins: Bins,
+    coordinates: [Vec<f64>; 3],
+}
+
+impl Layer {
+    /// Writes the rows within the cutoff to `found`, which is long enough, and gives their number.
+    #[inline(always)]
+    fn sift(&self, places: Range<usize>, centre: [f64; 3], squared: f64, found: &mut [u32]) -> usize {
+        let [x, y, z] = self.coordinates.each_ref().map(|along| &along[places.clone()]);
+        let mut count = 0;
+        for (((&row, x), y), z) in self.bins.rows[places].iter().zip(x).zip(y).zip(z) {
+            let offset = [centre[0] - x, centre[1] - y, centre[2] - z];
+            found[count] = row;
+            count += usize::from(offset[0] * offset[0] + offset[1] * offset[1] + offset[2] * offset[2] < squared);
+        }
+        count
+    }
+
+    #[inline(always)]
+    fn point(&self, place: usize) -> [f64; 3] {
+        self.coordinates.each_ref().map(|along| along[place])
+    }
+}
+
+/// Finds the particles closer than a cutoff to each other, or to any point, as they were when it was built.
+///
+/// Building it is cheap, and keeps its memory. To use the same pairs for many steps, take a
+/// [`VerletList`](crate::VerletList).
+///
+/// ```
+/// use ranktor::CellList;
+/// use ranktor::prelude::*;
+///
+/// ranktor::run(async |world| {
+///     let mut beads = Particles::builder("beads", [0.0..100.0]).periodic([true]).build(&world)?;
+///     for place in (world.rank()..100).step_by(world.size()) {
+///         beads.push([place as f64])?;
+///     }
+///     beads.migrate().await?;
+///     beads.build_ghosts(2.5, &[]).await?;
+///     let (mut cells, mut pairs) = (CellList::new(2.5), 0);
+///     cells.build(&beads)?;
+///     cells.for_each_pair(&beads, |_| pairs += 1)?;
+///     assert_eq!(world.all_reduce(pairs, |a, b| a + b).await?, 200);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct CellList<const D: usize> {
+    cutoff: f64,
+    /// Of the rows that it was built for.
+    version: u64,
+    lattice: Lattice,
+    /// The rank's own, the ghosts that are ahead, and the other ghosts.
+    layers: [Layer; 3],
+}
+
+impl<const D: usize> CellList<D> {
+    /// One that is not built yet.
+    pub fn new(cutoff: f64) -> Self {
+        Self { cutoff, version: 0, lattice: Lattice::default(), layers: Default::default() }
+    }
+
+    /// Takes in a rank's particles and their ghosts, which were [built](Particles::build_ghosts) for this cutoff at least.
+    #[track_caller]
+    pub fn build(&mut self, particles: &Particles<D>) -> Result<()> {
+        self.build_layers(particles, 3)
+    }
+
+    #[track_caller]
+    pub(super) fn build_layers(&mut self, particles: &Particles<D>, count: usize) -> Result<()> {
+        let (label, cutoff, ghosts) = (&particles.courier.label, self.cutoff, &particles.ghosts);
+        particles
+            .check_length("cutoff", cutoff)
+            .and(particles.check_ghosts())
+            .and_then(|()| particles.check_finite())?;
+        if cutoff > ghosts.cutoff {
+            return Err(error!(
+                Invalid,
+                "{label} have ghosts within {:?}, and this list needs {cutoff:?}", ghosts.cutoff
+            ));
+        }
+        let (positions, simd) = (particles.positions.read()?, particles.courier.world.simd());
+        self.lattice = Lattice::over(&positions, cutoff * MARGIN / REACH as f64);
+        for (number, Layer { bins, coordinates }) in self.layers[..count].iter_mut().enumerate() {
+            let runs = ghosts.runs.iter().filter(|run| number == if run.is_ahead { 1 } else { 2 });
+            let rows = (0..if number == 0 { particles.len() } else { 0 }).chain(runs.flat_map(|run| run.rows.clone()));
+            bins.refill(&self.lattice, &positions, rows, simd);
+            for (axis, along) in coordinates.iter_mut().enumerate() {
+                along.clear();
+                along.extend(bins.rows.iter().map(|&row| three_axes(positions[row as usize])[axis]));
+            }
+        }
+        self.version = particles.table.version;
+        Ok(())
+    }
+
+    pub(super) fn is_of(&self, particles: &Particles<D>) -> bool {
+        self.version == particles.table.version
+    }
+
+    pub(super) fn check(&self, particles: &Particles<D>) -> Result<()> {
+        if self.is_of(particles) {
+            return Ok(());
+        }
+        Err(error!(
+            Invalid,
+            "this neighbour list is not of the present rows of {}; `build` it", particles.courier.label
+        ))
+    }
+
+    /// Gives `each` the rows near a point, ghosts included. For a point away from the rank's own particles there may be
+    /// more, of which it has no ghosts. Before the first build there are none.
+    pub fn for_each_near(&self, point: [f64; D], mut each: impl FnMut(usize)) {
+        let (centre, squared) = (three_axes(point), self.cutoff * self.cutoff);
+        for layer in self.layers.iter().filter(|layer| !layer.bins.rows.is_empty()) {
+            self.lattice.around(self.lattice.cell(centre), false, |bins| {
+                let near = layer
+                    .bins
+                    .places(bins)
+                    .filter(|&place| layer.sift(place..place + 1, centre, squared, &mut [0]) == 1);
+                near.for_each(|place| each(layer.bins.rows[place] as usize));
+            });
+        }
+    }
+
+    /// Gives `each` every pair once, on one of the ranks. What it adds to a ghost has to be
+    /// [merged](Particles::merge_ghosts).
+    #[track_caller]
+    pub fn for_each_pair(&self, particles: &Particles<D>, mut each: impl FnMut(Pair<D>)) -> Result<()> {
+        let positions = self.check(particles).and(particles.positions.read())?;
+        self.for_each_list(particles, |first, seconds| {
+            seconds.iter().for_each(|&second| each(Pair::of(&positions, first as usize, second as usize)))
+        });
+        Ok(())
+    }
+
+    /// Gives `each` every own row, with the rows that it is the first to.
+    #[inline(always)]
+    pub(super) fn for_each_list(&self, particles: &Particles<D>, mut each: impl FnMut(u32, &[u32])) {
+        let ([own, ahead, _], squared) = (&self.layers, self.cutoff * self.cutoff);
+        let (mut runs, mut found, mut place) = (Vec::new(), Vec::new(), 0);
+        while place < own.bins.rows.len() {
+            let cell = self.lattice.cell(own.point(place));
+            let end = own.bins.places(self.lattice.bin(cell)..self.lattice.bin(cell) + 1).end;
+            runs.clear();
+            for (layer, after) in [(own, true), (ahead, false)] {
+                self.lattice.around(cell, after, |bins| {
+                    runs.extend(Some((layer, layer.bins.places(bins))).filter(|(_, places)| !places.is_empty()))
+                });
+            }
+            let most = end - place + runs.iter().map(|(_, places)| places.len()).sum::<usize>();
+            found.resize(most.max(found.len()), 0);
+            for first in place..end {
+                let centre = own.point(first);
+                let mut count = own.sift(first + 1..end, centre, squared, &mut found);
+                for (layer, places) in &runs {
+                    count += layer.sift(places.clone(), centre, squared, &mut found[count..]);
+                }
+                each(own.bins.rows[first], &found[..count]);
+            }
+            if place / ROWS_A_POLL < end / ROWS_A_POLL {
+                particles.courier.world.poll();
+            }
+            place = end;
+        }
+    }
+}
+
+impl<const D: usize> fmt::Debug for CellList<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "CellList within {:?}", self.cutoff)
+    }
+}

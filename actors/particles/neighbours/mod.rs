@@ -1,0 +1,36 @@
+//! Finds the particles near each other. Inside, a position always has three axes; with fewer, the first ones are zero.
+
+mod bins;
+mod cell_list;
+mod verlet;
+
+pub(super) use bins::Sorter;
+pub use cell_list::CellList;
+pub use verlet::VerletList;
+
+/// Two particles of a rank. The first is its own, and the second is its own or a ghost.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Pair<const D: usize> {
+    /// The row of one.
+    pub first: usize,
+    /// The row of the other.
+    pub second: usize,
+    /// The first position less the second.
+    pub offset: [f64; D],
+    /// The square of their distance.
+    pub squared: f64,
+}
+
+impl<const D: usize> Pair<D> {
+    #[inline(always)]
+    fn of(positions: &[[f64; D]], first: usize, second: usize) -> Self {
+        let offset: [f64; D] = std::array::from_fn(|axis| positions[first][axis] - positions[second][axis]);
+        Self { first, second, offset, squared: offset.iter().map(|x| x * x).sum() }
+    }
+}
+
+#[inline(always)]
+fn three_axes<const D: usize>(position: [f64; D]) -> [f64; 3] {
+    std::array::from_fn(|axis| (axis + D).checked_sub(3).map_or(0.0, |own| position[own]))
+}

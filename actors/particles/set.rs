@@ -1,0 +1,271 @@
+//! A set of particles, and what a rank does with its own alone.
+
+use std::fmt;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::columns::{AnyColumn, Column, DeviceColumn, Order, Sealed, Stored};
+use super::ghosts::Ghosts;
+use super::migration::Moves;
+use super::neighbours::Sorter;
+use super::shipping::Courier;
+use super::space::Space;
+use crate::Device;
+use crate::actors::device::{Element, MOST_ROWS};
+use crate::error::{Result, error};
+
+/// The ids that [`Particles::push`] gives start here.
+pub(super) const FIRST_GIVEN_ID: u64 = 1 << 62;
+
+/// Particles in a box with 1 to 3 axes. Each rank holds those in its own part of the box.
+///
+/// A particle is a *row*: a position, an id, and a value in each [`Column`]. Rows change with [`push`](Self::push),
+/// [`retain`](Self::retain), [`sort_by_cell`](Self::sort_by_cell) and [`migrate`](Self::migrate), which also drop the
+/// [ghosts](Self::build_ghosts). The methods that are awaited are called by every rank.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// ranktor::run(async |world| {
+///     let mut dust = Particles::builder("dust", [0.0..10.0, 0.0..1.0]).periodic([true, false]).build(&world)?;
+///     let velocity = dust.column::<[f64; 2]>("velocity")?;
+///     for upwards in [0.0, 2.0] {
+///         let row = dust.push([5.0, 0.5])?;
+///         velocity.write()?[row] = [7.0, upwards];
+///     }
+///     for (x, v) in dust.positions().write()?.iter_mut().zip(&*velocity.owned()?) {
+///         *x = [x[0] + v[0], x[1] + v[1]];
+///     }
+///     let departed = dust.migrate().await?;
+///     assert_eq!(departed.positions(), [[2.0, 2.5]]); // through the wall
+///     assert!(dust.positions().owned()?.iter().all(|&x| x == [2.0, 0.5]));
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Particles<const D: usize> {
+    pub(super) courier: Courier,
+    pub(super) space: Space<D>,
+    pub(super) is_on_grid: bool,
+    pub(super) table: Table,
+    pub(super) positions: Column<[f64; D]>,
+    pub(super) ids: Column<u64>,
+    pub(super) next_id: u64,
+    pub(super) ghosts: Ghosts<D>,
+    pub(super) moves: Moves,
+    sorter: Sorter,
+    /// Set while a collective is awaited. If it is found set, that was dropped.
+    pub(super) is_under_way: bool,
+}
+
+/// All columns, which have the same rows.
+#[derive(Default)]
+pub(super) struct Table {
+    /// By name.
+    pub columns: Vec<Rc<dyn Stored>>,
+    pub owned: usize,
+    pub all: usize,
+    /// Stands for these rows: it changes with them, and no other table has the same.
+    pub version: u64,
+    pub order: Order,
+}
+
+impl Table {
+    pub fn check_free(&self) -> Result<()> {
+        self.columns.iter().try_for_each(|column| column.check_free())
+    }
+
+    fn changed(&mut self, owned: usize, all: usize) {
+        static VERSIONS: AtomicU64 = AtomicU64::new(1);
+        if self.version.is_multiple_of(1 << 32) {
+            self.version = VERSIONS.fetch_add(1, Ordering::Relaxed) << 32;
+        }
+        (self.owned, self.all, self.version) = (owned, all, self.version + 1);
+    }
+
+    /// Drops the ghosts, and adds blank rows.
+    pub fn resize(&mut self, owned: usize, all: usize) -> Result<()> {
+        self.check_free()?;
+        if all > MOST_ROWS {
+            return Err(error!(Limit, "a rank would have {all} particles and ghosts, and the most is {MOST_ROWS}"));
+        }
+        let resize = |owned, all| self.columns.iter().try_for_each(|column| column.resize(self.owned, owned, all));
+        let grown = resize(owned, all);
+        let (owned, all) = if grown.is_ok() {
+            (owned, all)
+        } else {
+            resize(self.owned, self.owned).map(|()| (self.owned, self.owned))?
+        };
+        self.changed(owned, all);
+        grown
+    }
+
+    /// Keeps the rows of `order`. The columns are free.
+    pub fn rearrange(&mut self) {
+        self.columns.iter().for_each(|column| column.rearrange(&self.order));
+        self.changed(self.order.len(), self.order.len());
+    }
+}
+
+impl<const D: usize> Particles<D> {
+    pub(super) fn new(courier: Courier, space: Space<D>, is_on_grid: bool) -> Self {
+        let (positions, ids) =
+            (Column::plain(&courier.label, "position", false), Column::plain(&courier.label, "id", true));
+        let mut table = Table { columns: vec![ids.stored(), positions.stored()], ..Table::default() };
+        table.changed(0, 0);
+        let (next_id, (ghosts, moves, sorter)) = (FIRST_GIVEN_ID + courier.world.rank() as u64, Default::default());
+        Self { courier, space, is_on_grid, table, positions, ids, next_id, ghosts, moves, sorter, is_under_way: false }
+    }
+
+    /// Adds a column of plain data, which travels as it is: numbers, arrays, or structs of your own. Every rank adds
+    /// the same columns.
+    pub fn column<T: Element>(&mut self, name: &str) -> Result<Column<T>> {
+        self.add(Column::plain(&self.courier.label, name, false))
+    }
+
+    /// The same for any other type, which travels through serde.
+    pub fn serde_column<T: Serialize + DeserializeOwned + Default + 'static>(
+        &mut self,
+        name: &str,
+    ) -> Result<Column<T>> {
+        self.add(Column::encoded(&self.courier.label, name))
+    }
+
+    /// The same for plain data that lives on this rank's device.
+    pub fn device_column<T: Element>(&mut self, name: &str) -> Result<DeviceColumn<T>> {
+        self.add(DeviceColumn::new(&Device::local(&self.courier.world), &self.courier.label, name))
+    }
+
+    fn add<C: AnyColumn>(&mut self, column: C) -> Result<C> {
+        let (stored, columns) = (column.stored(), &mut self.table.columns);
+        let Err(place) = columns.binary_search_by(|known| known.about().name.cmp(&stored.about().name)) else {
+            return Err(error!(
+                Invalid,
+                "{} exists already; clone its handle, or choose another name",
+                stored.about().label
+            ));
+        };
+        stored.resize(0, self.table.owned, self.table.all)?;
+        columns.insert(place, stored);
+        Ok(column)
+    }
+
+    pub(super) fn check_own(&self, column: &(impl AnyColumn + ?Sized)) -> Result<Rc<dyn Stored>> {
+        let stored = column.stored();
+        match self.table.columns.iter().any(|own| Rc::ptr_eq(own, &stored)) {
+            true => Ok(stored),
+            false => Err(error!(Invalid, "{} is not one of these {}", stored.about().label, self.courier.label)),
+        }
+    }
+
+    /// The column `position`. Move particles by writing to it, and then [`migrate`](Self::migrate).
+    pub fn positions(&self) -> &Column<[f64; D]> {
+        &self.positions
+    }
+
+    /// The column `id`, which cannot be written. A particle keeps its id wherever it goes.
+    pub fn ids(&self) -> &Column<u64> {
+        &self.ids
+    }
+
+    /// How many particles this rank owns.
+    pub fn len(&self) -> usize {
+        self.table.owned
+    }
+
+    /// Whether it owns none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The box.
+    pub fn bounds(&self) -> [Range<f64>; D] {
+        self.space.bounds.map(|[low, high]| low..high)
+    }
+
+    /// The rank that a particle at this position belongs to. `None` beyond a wall, and for what is not finite.
+    pub fn owner(&self, mut position: [f64; D]) -> Option<usize> {
+        (position.iter().all(|x| x.is_finite()) && self.space.settle(&mut position)).then(|| self.space.owner(position))
+    }
+
+    /// Adds a particle anywhere, and gives its row. Its id is one that no other has, from 2⁶² up.
+    pub fn push(&mut self, position: [f64; D]) -> Result<usize> {
+        let id = self.next_id;
+        self.next_id += self.courier.world.size() as u64;
+        self.push_row(id, position)
+    }
+
+    /// The same with an id of your own, which is below 2⁶². Keeping these apart is up to you.
+    pub fn push_with_id(&mut self, id: u64, position: [f64; D]) -> Result<usize> {
+        if id >= FIRST_GIVEN_ID {
+            return Err(error!(Invalid, "{}: the id {id} is not below {FIRST_GIVEN_ID}", self.courier.label));
+        }
+        self.push_row(id, position)
+    }
+
+    fn push_row(&mut self, id: u64, position: [f64; D]) -> Result<usize> {
+        let row = self.len();
+        self.table.resize(row + 1, row + 1)?;
+        self.ids.set(row, id);
+        self.positions.set(row, position);
+        Ok(row)
+    }
+
+    /// Keeps the rows for which `keep` holds, in their order. It may read columns, with views of its own.
+    pub fn retain(&mut self, mut keep: impl FnMut(usize) -> bool) -> Result<()> {
+        self.table.order.refill((0..self.table.owned as u32).filter(|&row| keep(row as usize)));
+        drop(keep);
+        self.table.check_free().map(|()| self.table.rearrange())
+    }
+
+    /// Orders the rows by cubic cells of this edge, so that neighbours in space are near in memory.
+    #[track_caller]
+    pub fn sort_by_cell(&mut self, edge: f64) -> Result<()> {
+        self.check_length("cell edge", edge)?;
+        self.table.check_free()?;
+        self.table.order.refill(self.sorter.sorted(&self.positions.owned()?, edge, self.courier.world.simd()));
+        self.table.rearrange();
+        Ok(())
+    }
+
+    pub(super) fn check_length(&self, what: &str, length: f64) -> Result<()> {
+        match length > 0.0 && length.is_finite() {
+            true => Ok(()),
+            false => Err(error!(Invalid, "{}: a {what} of {length:?} is no length above zero", self.courier.label)),
+        }
+    }
+
+    /// An error that names the first of this rank's particles whose position is not `good`.
+    pub(super) fn check_positions(&self, good: impl Fn([f64; D]) -> bool, fault: &str) -> Result<()> {
+        let positions = self.positions.owned()?;
+        let Some(row) = positions.iter().position(|&position| !good(position)) else { return Ok(()) };
+        let (label, id, position) = (&self.courier.label, self.ids.owned()?[row], positions[row]);
+        let error = error!(Invalid, "{label}: the particle with id {id} is at {position:?}, {fault}");
+        Err(error.on_rank(self.courier.world.node().home.rank.0))
+    }
+
+    pub(super) fn check_finite(&self) -> Result<()> {
+        self.check_positions(|position| position.iter().all(|x| x.is_finite()), "which is no place")
+    }
+
+    /// Runs an operation that the ranks make together.
+    pub(super) async fn together<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if std::mem::replace(&mut self.is_under_way, true) {
+            let label = &self.courier.label;
+            return Err(error!(Invalid, "{label} cannot be used again, since an operation was dropped before its end"));
+        }
+        let outcome = work(self).await;
+        self.is_under_way = false;
+        outcome
+    }
+}
+
+impl<const D: usize> fmt::Debug for Particles<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, of which this rank has {}", self.courier.label, self.len())
+    }
+}

@@ -1,0 +1,159 @@
+//! Halos for meshes and graphs, from lists of ids.
+
+use std::fmt;
+use std::panic::Location;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use super::{Courier, End, PlaceMut, Trip, ValuesMut};
+use crate::actors::device::{Element, MOST_ROWS, Merger};
+use crate::bridge::fingerprint;
+use crate::error::{Result, error};
+use crate::observe::Site;
+use crate::{Bulk, World};
+
+/// Ids that differ only in so many low bits are looked up on one rank, so consecutive ones take few messages.
+const RUN_BITS: u32 = 10;
+
+/// Keeps copies of other ranks' values up to date, for any mesh or graph.
+///
+/// An array has a row for each id that this rank owns, and then one for each of its ghosts, in the order given.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// ranktor::run(async |world| {
+///     let (own, next) = (world.rank() as u64, (world.rank() as u64 + 1) % world.size() as u64);
+///     let halo = Halo::new(&world, "ring", &[own], &[next]).await?;
+///     let mut values = vec![own as f64, 0.0];
+///     halo.update(&mut values).await?;
+///     assert_eq!(values[1], next as f64);
+///     halo.merge(&mut values, Merge::Add).await?;
+///     assert_eq!(values[0], 2.0 * own as f64);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Halo {
+    /// Operations take turns, in the order in which they are first polled.
+    courier: Mutex<Courier>,
+    label: String,
+    /// The numbers of owned rows and of ghosts.
+    lengths: [usize; 2],
+    owned: End,
+    ghosts: End,
+}
+
+/// What a rank and the one that looks ids up tell each other, of owned rows and of ghosts.
+#[derive(Serialize, Deserialize)]
+struct Lists<T: Element>(#[serde(bound = "")] [Bulk<T>; 2]);
+
+fn lists<T: Element>(by_rank: FxHashMap<usize, [Vec<T>; 2]>) -> impl Iterator<Item = (usize, Lists<T>)> {
+    by_rank.into_iter().map(|(rank, lists)| (rank, Lists(lists.map(Bulk::from))))
+}
+
+/// The other rank, the ghost's row on the rank that has it, and this rank's row.
+type Link = [u32; 3];
+
+/// Joins ghosts to their owners. Each entry is an id and its row.
+fn link(label: &str, entries: &[(usize, Lists<[u64; 2]>)]) -> Result<FxHashMap<usize, [Vec<Link>; 2]>> {
+    let all = |side: usize| {
+        entries.iter().flat_map(move |(rank, lists)| lists.0[side].iter().map(|&[id, row]| (id, *rank, row as u32)))
+    };
+    let (mut owners, mut links) = (FxHashMap::default(), FxHashMap::<_, [Vec<Link>; 2]>::default());
+    for (id, rank, row) in all(0) {
+        if let Some((other, _)) = owners.insert(id, (rank, row)) {
+            return Err(error!(Invalid, "{label}: id {id} is owned twice, by rank {other} and by rank {rank}"));
+        }
+    }
+    for (id, rank, ghost) in all(1) {
+        let Some(&(owner, row)) = owners.get(&id) else {
+            return Err(error!(Invalid, "{label}: id {id} has no owner, and rank {rank} has it as a ghost"));
+        };
+        links.entry(owner).or_default()[0].push([rank as u32, ghost, row]);
+        links.entry(rank).or_default()[1].push([owner as u32, ghost, ghost]);
+    }
+    Ok(links)
+}
+
+impl Halo {
+    /// Finds the owner of each ghost. Every rank calls it. An id with no owner, or with two, is an error on all.
+    #[track_caller]
+    pub fn new(world: &World, name: &str, owned: &[u64], ghosts: &[u64]) -> impl Future<Output = Result<Self>> {
+        let site = Location::caller();
+        async move {
+            let (courier, lengths) =
+                (Courier::new(world, format!("halo {name:?}"), Vec::new())?, [owned.len(), ghosts.len()]);
+            let (label, mut entries) = (courier.label.clone(), FxHashMap::<_, [Vec<[u64; 2]>; 2]>::default());
+            for (side, ids, first) in [(0, owned, 0), (1, ghosts, owned.len() as u64)] {
+                for (&id, row) in ids.iter().zip(first..) {
+                    entries.entry(fingerprint(id >> RUN_BITS) as usize % world.size()).or_default()[side]
+                        .push([id, row]);
+                }
+            }
+            let entries = match owned.len() + ghosts.len() {
+                ..=MOST_ROWS => Ok(lists(entries)),
+                rows => Err(error!(Limit, "{label} has {rows} rows on one rank, and the most is {MOST_ROWS}")),
+            };
+            let book = || courier.world.book(format!("creates {label}"), site);
+            let links = link(&label, &book().exchange(entries).await?);
+            let links = book().exchange(links.map(lists)).await?;
+            let [owned, ghosts] = [0, 1].map(|side| {
+                let mut own = Vec::from_iter(links.iter().flat_map(|(_, lists)| lists.0[side].iter().copied()));
+                let mut end = End::default();
+                own.sort_unstable();
+                end.refill(own.into_iter().map(|[rank, _, row]| (rank as usize, row)));
+                end
+            });
+            Ok(Self { courier: Mutex::new(courier), label, lengths, owned, ghosts })
+        }
+    }
+
+    /// Sets each ghost to its owner's value. Every rank calls it, with the same type.
+    #[track_caller]
+    pub fn update<T: Element>(&self, mut values: impl ValuesMut<T>) -> impl Future<Output = Result<()>> {
+        let site = Location::caller();
+        async move {
+            let (values, deed) = (self.checked(values.place_mut())?, format!("updates {}", self.label));
+            let courier = &mut *self.courier.lock().await;
+            let landed = courier.send(trip(&deed, site, [&self.owned, &self.ghosts]), values.to_read()).await?;
+            landed.write(values, &self.ghosts.rows).await
+        }
+    }
+
+    /// Merges each ghost into its owner's value: by the ghosts' ranks, and then by their rows. The ghosts stay as they
+    /// are. Every rank calls it, with the same type.
+    #[track_caller]
+    pub fn merge<T: Element>(
+        &self,
+        mut values: impl ValuesMut<T>,
+        how: impl Merger<T>,
+    ) -> impl Future<Output = Result<()>> {
+        let site = Location::caller();
+        async move {
+            let (values, deed) = (self.checked(values.place_mut())?, format!("merges {}", self.label));
+            let courier = &mut *self.courier.lock().await;
+            let landed = courier.send(trip(&deed, site, [&self.ghosts, &self.owned]), values.to_read()).await?;
+            landed.merge(values, &self.owned.rows, &how).await
+        }
+    }
+
+    fn checked<'a, T: Element>(&self, values: PlaceMut<'a, T>) -> Result<PlaceMut<'a, T>> {
+        match (values.to_read().len(), self.lengths) {
+            (length, [owned, ghosts]) if length == owned + ghosts => Ok(values),
+            (length, _) => Err(error!(Invalid, "{self:?} cannot take an array of {length} rows")),
+        }
+    }
+}
+
+fn trip<'a>(deed: &'a str, site: Site, [from, to]: [&'a End; 2]) -> Trip<'a> {
+    Trip { deed, site, from, to }
+}
+
+impl fmt::Debug for Halo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} owned rows and {} ghosts", self.label, self.lengths[0], self.lengths[1])
+    }
+}

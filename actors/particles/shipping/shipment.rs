@@ -1,0 +1,179 @@
+//! The sparse exchange of rows: a rank names its destinations, and learns its sources.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+
+use super::{Courier, End, Landed, Leg, PlaceMut, Trip, Values, ValuesMut};
+use crate::actors::device::{Element, MOST_ROWS, Merger, Rows};
+use crate::error::{Result, error};
+use crate::{Buffer, World};
+
+/// Sends chosen rows of arrays to chosen ranks. One plan serves any number of arrays, on the host or the device.
+///
+/// No rank needs to know who sends to it, or how much. Planning costs a rank its own partners plus a barrier, and
+/// sending only the partners. For values that need serde, there is [`World::exchange`].
+///
+/// ```
+/// use ranktor::Shipment;
+///
+/// ranktor::run(async |world| {
+///     let mut numbers = vec![world.rank() as u32; 5];
+///     let mut shipment = Shipment::new(&world, "to the first")?;
+///     shipment.plan([(0, 1), (0, 3)]).await?; // rows 1 and 3 go to rank 0
+///     let cargo = shipment.send(&numbers).await?;
+///     assert!(cargo.sources().all(|source| (source.count, source.bytes) == (2, 8)));
+///     cargo.append_to(&mut numbers).await?;
+///     assert_eq!(numbers.len(), if world.rank() == 0 { 5 + 2 * world.size() } else { 5 });
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Shipment {
+    courier: Courier,
+    chosen: Vec<(usize, usize, usize)>,
+    from: End,
+    to: End,
+}
+
+/// What has come from one rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Source {
+    /// Its number in the shipment's world.
+    pub rank: usize,
+    /// How many rows it has sent.
+    pub count: usize,
+    /// How many bytes those take.
+    pub bytes: usize,
+}
+
+impl Shipment {
+    /// One that sends nothing yet. Every rank makes it, and none waits for another.
+    pub fn new(world: &World, name: &str) -> Result<Self> {
+        let courier = Courier::new(world, format!("shipment {name:?}"), Vec::new())?;
+        Ok(Self { courier, chosen: Vec::new(), from: End::default(), to: End::default() })
+    }
+
+    /// Says which rows go where from now on, as pairs of a rank and a row. A row may go to many ranks, this one
+    /// included. Every rank calls it; the result is the number of rows that this one gets.
+    #[track_caller]
+    pub fn plan(&mut self, rows: impl IntoIterator<Item = (usize, usize)>) -> impl Future<Output = Result<usize>> {
+        let Self { courier: Courier { world, label, .. }, chosen, from, to } = self;
+        chosen.clear();
+        chosen.extend(rows.into_iter().zip(0..).map(|((rank, row), place)| (rank, place, row)));
+        chosen.sort_unstable();
+        let fits = chosen.len() <= MOST_ROWS && chosen.iter().all(|&(.., row)| row < MOST_ROWS);
+        let checked = fits.then_some(()).ok_or_else(|| error!(Limit, "{label} has more than {MOST_ROWS} rows"));
+        // Until the ranks have agreed there is no plan.
+        let mut planned = std::mem::take(from);
+        *to = End::default();
+        planned.refill(chosen.iter().map(|&(rank, _, row)| (rank, row as u32)));
+        let counts = checked.map(|()| planned.legs.iter().map(|leg| (leg.rank, leg.count)));
+        let counts = world.book(format!("plans {label}"), Location::caller()).exchange(counts);
+        async {
+            to.receive(counts.await?.into_iter().map(|(rank, count)| Leg { rank, count }), 0);
+            *from = planned;
+            Ok(to.rows.len())
+        }
+    }
+
+    /// Sends the planned rows of an array, and gives what this rank gets. Every rank calls it, with the same type.
+    #[track_caller]
+    pub fn send<T: Element>(&mut self, values: impl Values<T>) -> impl Future<Output = Result<Cargo<'_, T>>> {
+        let (Self { courier, from, to, .. }, site) = (self, Location::caller());
+        async move {
+            let (values, label) = (values.place(), courier.label.clone());
+            check_rows(&label, from.rows.end(), values.len())?;
+            let landed = courier.send(Trip { deed: &format!("sends {label}"), site, from, to }, values).await?;
+            Ok(Cargo { label, landed, to, element: PhantomData })
+        }
+    }
+}
+
+fn check_rows(label: &str, end: usize, length: usize) -> Result<()> {
+    if end <= length {
+        return Ok(());
+    }
+    Err(error!(Invalid, "{label} has row {}, and the array has only {length} rows", end - 1))
+}
+
+impl fmt::Debug for Shipment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.courier.label)
+    }
+}
+
+/// The rows that a [`Shipment`] has brought: by source, and then as they were planned.
+pub struct Cargo<'a, T> {
+    label: String,
+    landed: Landed<'a>,
+    to: &'a End,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Cargo<'_, T> {
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.to.rows.len()
+    }
+
+    /// Whether nothing has come.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The ranks that have sent something, in order.
+    pub fn sources(&self) -> impl ExactSizeIterator<Item = Source> {
+        self.to.legs.iter().map(|&Leg { rank, count }| Source { rank, count, bytes: count * size_of::<T>() })
+    }
+
+    /// Adds the rows at the end of a vector.
+    pub async fn append_to(&self, values: &mut Vec<T>) -> Result<()> {
+        let start = values.len();
+        values.resize(start + self.len(), T::zeroed());
+        self.write_to(values, start).await
+    }
+
+    /// A new buffer, with the rows after those of this one. A [`Workspace`](crate::Workspace) and
+    /// [`write_to`](Self::write_to) do the same in memory that is kept.
+    #[track_caller]
+    pub fn appended_to(&self, values: &Buffer<T>) -> impl Future<Output = Result<Buffer<T>>> {
+        let (start, longer) = (values.len(), values.device().alloc(values.len() + self.len()));
+        longer.copy_from(0, values, ..);
+        async move { self.write_to(&longer, start).await.map(|()| longer) }
+    }
+
+    /// Writes the rows over those from `start` on.
+    pub async fn write_to(&self, mut values: impl ValuesMut<T>, start: usize) -> Result<()> {
+        let rows = Rows::Run(start..start.saturating_add(self.len()));
+        self.landed.write(self.checked(values.place_mut(), rows.end())?, &rows).await
+    }
+
+    /// Merges each row into the one that `rows` has in its place. Many may go to one; they do so in their order.
+    pub async fn merge_into(&self, mut values: impl ValuesMut<T>, rows: &[usize], how: impl Merger<T>) -> Result<()> {
+        let (label, count, end) = (&self.label, self.len(), rows.iter().max().map_or(0, |row| row.saturating_add(1)));
+        if rows.len() != count {
+            return Err(error!(
+                Invalid,
+                "{label} has brought {count} rows, and there are {} to merge into",
+                rows.len()
+            ));
+        }
+        let values = self.checked(values.place_mut(), end)?;
+        if end.max(count) > MOST_ROWS {
+            return Err(error!(Limit, "{label} has more than {MOST_ROWS} rows"));
+        }
+        self.landed.merge(values, &Rows::listing(rows.iter().map(|&row| row as u32)), &how).await
+    }
+
+    fn checked<'v>(&self, values: PlaceMut<'v, T>, end: usize) -> Result<PlaceMut<'v, T>> {
+        check_rows(&self.label, end, values.to_read().len()).map(|()| values)
+    }
+}
+
+impl<T: Element> fmt::Debug for Cargo<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} rows of {}", self.len(), self.label)
+    }
+}

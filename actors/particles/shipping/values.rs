@@ -1,0 +1,81 @@
+//! The arrays whose rows can be shipped.
+
+use crate::actors::device::{Buffer, Element};
+
+pub enum Place<'a, T> {
+    Host(&'a [T]),
+    Device(Buffer<T>),
+}
+
+pub enum PlaceMut<'a, T> {
+    Host(&'a mut [T]),
+    Device(Buffer<T>),
+}
+
+impl<T: Element> Place<'_, T> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Host(values) => values.len(),
+            Self::Device(buffer) => buffer.len(),
+        }
+    }
+}
+
+impl<T> PlaceMut<'_, T> {
+    pub fn to_read(&self) -> Place<'_, T> {
+        match self {
+            Self::Host(values) => Place::Host(values),
+            Self::Device(buffer) => Place::Device(buffer.clone()),
+        }
+    }
+}
+
+pub trait Sealed<T> {
+    fn place(&self) -> Place<'_, T>;
+}
+
+pub trait SealedMut<T> {
+    fn place_mut(&mut self) -> PlaceMut<'_, T>;
+}
+
+/// What rows can be sent from: a reference to a slice, a `Vec`, or a [`Buffer`] on this rank's device.
+pub trait Values<T>: Sealed<T> {}
+
+/// What rows can arrive in: a mutable reference to a slice or a `Vec`, or a reference to such a [`Buffer`].
+pub trait ValuesMut<T>: SealedMut<T> {}
+
+macro_rules! on_host {
+    ($($array:ty),+) => {$(
+        impl<T> Values<T> for &$array {}
+        impl<T> ValuesMut<T> for &mut $array {}
+
+        impl<T> Sealed<T> for &$array {
+            fn place(&self) -> Place<'_, T> {
+                Place::Host(self)
+            }
+        }
+
+        impl<T> SealedMut<T> for &mut $array {
+            fn place_mut(&mut self) -> PlaceMut<'_, T> {
+                PlaceMut::Host(self)
+            }
+        }
+    )+};
+}
+
+on_host!([T], Vec<T>);
+
+impl<T> Values<T> for &Buffer<T> {}
+impl<T> ValuesMut<T> for &Buffer<T> {}
+
+impl<T> Sealed<T> for &Buffer<T> {
+    fn place(&self) -> Place<'_, T> {
+        Place::Device(Buffer::clone(self))
+    }
+}
+
+impl<T> SealedMut<T> for &Buffer<T> {
+    fn place_mut(&mut self) -> PlaceMut<'_, T> {
+        PlaceMut::Device(Buffer::clone(self))
+    }
+}

@@ -1,0 +1,143 @@
+//! A Hilbert curve through the box, cut into one stretch for each rank.
+
+use std::array::from_fn;
+
+use super::Bounds;
+
+pub(crate) struct Curve<const D: usize> {
+    /// Positions outside count as on its faces.
+    pub frame: Bounds<D>,
+    /// The first key of each rank but rank 0.
+    pub starts: Vec<u64>,
+}
+
+impl<const D: usize> Curve<D> {
+    /// Along each axis.
+    const BITS: usize = 63 / D;
+
+    pub fn key(&self, position: [f64; D]) -> u64 {
+        let cells = 1_u64 << Self::BITS;
+        let cell = |axis: usize| {
+            let [low, high] = self.frame[axis];
+            (((position[axis] - low) / (high - low) * cells as f64) as u64).min(cells - 1)
+        };
+        along_curve::<D>(from_fn(cell), Self::BITS)
+    }
+
+    pub fn owner(&self, position: [f64; D]) -> usize {
+        let key = self.key(position);
+        self.starts.partition_point(|&start| start <= key)
+    }
+}
+
+/// A cell's number, by Skilling's method: each level turns or mirrors the finer ones, and what is left is a Gray code.
+fn along_curve<const D: usize>(mut cell: [u64; D], bits: usize) -> u64 {
+    let mut code = 0;
+    for level in (0..bits).rev() {
+        let finer = (1 << level) - 1;
+        for axis in 0..D {
+            let bit = cell[axis] >> level & 1;
+            code = code << 1 | bit;
+            let swapped = if bit == 1 { 0 } else { (cell[0] ^ cell[axis]) & finer };
+            cell[0] ^= swapped | (finer * bit);
+            cell[axis] ^= swapped;
+        }
+    }
+    [1, 2, 4, 8, 16, 32].into_iter().fold(code, |number, shift| number ^ number >> shift)
+}
+
+/// The weight and the number of the particles before some key.
+pub(crate) type Before = [f64; 2];
+
+/// A cut is good enough within this part of a rank's share.
+const TOLERANCE: f64 = 0.005;
+
+/// Finds all cuts at once, by halving. Every rank runs it alike, on sums over all ranks.
+pub(crate) struct Search {
+    /// 0 for the weights, or 1 for the numbers if all weights are zero.
+    measure: usize,
+    share: f64,
+    /// For each cut, the keys between which it lies.
+    spans: Vec<[(u64, Before); 2]>,
+}
+
+impl Search {
+    pub fn new(total: Before, ranks: usize) -> Self {
+        let measure = usize::from(total[0] == 0.0);
+        Self {
+            measure,
+            share: total[measure] / ranks as f64,
+            spans: vec![[(0, [0.0; 2]), (1 << 63, total)]; ranks - 1],
+        }
+    }
+
+    fn is_found([(low, before), (high, after)]: &[(u64, Before); 2]) -> bool {
+        high - low <= 1 || after[1] - before[1] <= 1.0
+    }
+
+    /// The keys to ask about next. There are none at the end.
+    pub fn probes(&self) -> Vec<u64> {
+        self.spans.iter().filter(|span| !Self::is_found(span)).map(|[low, high]| low.0.midpoint(high.0)).collect()
+    }
+
+    pub fn narrow(&mut self, answers: &[Before]) {
+        let open = self.spans.iter_mut().zip(1..).filter(|(span, _)| !Self::is_found(span));
+        for ((span, cut), &before) in open.zip(answers) {
+            let (middle, excess) = (span[0].0.midpoint(span[1].0), before[self.measure] - self.share * f64::from(cut));
+            match excess.abs() <= TOLERANCE * self.share {
+                true => *span = [(middle, before); 2],
+                false => span[usize::from(excess > 0.0)] = (middle, before),
+            }
+        }
+    }
+
+    pub fn starts(&self) -> Vec<u64> {
+        let nearer = |([low, high], cut): (&[(u64, Before); 2], u32)| {
+            let is_past = low.1[self.measure] + high.1[self.measure] > 2.0 * self.share * f64::from(cut);
+            if is_past { low.0 } else { high.0 }
+        };
+        self.spans.iter().zip(1..).map(nearer).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn assert_unbroken<const D: usize>(bits: usize) {
+        let cell = |number: u64| from_fn::<_, D, _>(|axis| number >> (axis * bits) & ((1 << bits) - 1));
+        let mut cells =
+            Vec::from_iter((0..1 << (D * bits)).map(|number| (along_curve(cell(number), bits), cell(number))));
+        cells.sort_unstable();
+        for pair in cells.windows(2) {
+            let distance: u64 = (0..D).map(|axis| pair[0].1[axis].abs_diff(pair[1].1[axis])).sum();
+            assert_eq!((pair[1].0 - pair[0].0, distance), (1, 1), "{pair:?}");
+        }
+    }
+
+    #[test]
+    fn the_curve_goes_from_each_cell_to_a_neighbour() {
+        assert_unbroken::<1>(5);
+        assert_unbroken::<2>(5);
+        assert_unbroken::<3>(4);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+        #[test]
+        fn each_rank_gets_its_share_to_within_one_particle(
+            weights in prop::collection::btree_map(0..1_u64 << 63, 0.0..9.0_f64, 0..200), ranks in 1..20_usize,
+        ) {
+            let before = |key| [weights.range(..key).map(|(_, weight)| weight).sum(), weights.range(..key).count() as f64];
+            let mut search = Search::new(before(1 << 63), ranks);
+            while !search.probes().is_empty() {
+                search.narrow(&Vec::from_iter(search.probes().into_iter().map(before)));
+            }
+            let cuts = [vec![0], search.starts(), vec![1 << 63]].concat();
+            let share = before(1 << 63)[0] / ranks as f64;
+            prop_assert!(cuts.is_sorted() && cuts.windows(2).all(|cut| before(cut[1])[0] - before(cut[0])[0] <= 1.01 * share + 9.0));
+        }
+    }
+}

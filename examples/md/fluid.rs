@@ -1,0 +1,75 @@
+//! The physics: Lennard-Jones forces, and velocity Verlet.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use ranktor::prelude::*;
+use ranktor::{Result, VerletList};
+
+const DT: f64 = 0.005;
+const SKIN: f64 = 0.3;
+
+pub struct Fluid {
+    pub atoms: Particles<3>,
+    pub velocity: Column<[f64; 3]>,
+    force: Column<[f64; 3]>,
+    pairs: VerletList<3>,
+}
+
+fn advance(values: &mut [[f64; 3]], rates: &[[f64; 3]], time: f64) {
+    values.iter_mut().zip(rates).for_each(|(value, rate)| *value = from_fn(|axis| value[axis] + time * rate[axis]));
+}
+
+impl Fluid {
+    /// With no atoms yet.
+    pub fn new(world: &World, bounds: [Range<f64>; 3], cutoff: f64) -> Result<Self> {
+        let mut atoms = Particles::builder("atoms", bounds).periodic([true; 3]).build(world)?;
+        let (velocity, force) = (atoms.column("velocity")?, atoms.column("force")?);
+        Ok(Self { atoms, velocity, force, pairs: VerletList::new(cutoff, SKIN) })
+    }
+
+    pub fn add(&mut self, id: u64, position: [f64; 3], velocity: [f64; 3]) -> Result<()> {
+        let row = self.atoms.push_with_id(id, position)?;
+        self.velocity.write()?[row] = velocity;
+        Ok(())
+    }
+
+    /// `relists` says whether the pairs are listed anew. Without it they are when they have to be.
+    pub async fn find_forces(&mut self, relists: Option<bool>) -> Result<()> {
+        let Self { atoms, force, pairs, .. } = self;
+        if relists == Some(true) || relists.is_none() && pairs.is_stale(atoms).await? {
+            atoms.migrate().await?;
+            atoms.sort_by_cell(pairs.reach() / 2.0)?;
+            atoms.build_ghosts(pairs.reach(), &[]).await?;
+            pairs.build(atoms)?;
+        } else {
+            atoms.refresh_ghosts(&[]).await?;
+        }
+        force.write_all()?.fill([0.0; 3]);
+        pairs.add_forces(atoms, force, |pair| {
+            let inverse = 1.0 / pair.squared;
+            let sixth = inverse * inverse * inverse;
+            sixth * inverse * (48.0 * sixth - 24.0)
+        })?;
+        atoms.merge_ghosts(force, Merge::Add).await
+    }
+
+    pub async fn step(&mut self, relists: Option<bool>) -> Result<()> {
+        advance(&mut self.velocity.write()?, &self.force.owned()?, DT / 2.0);
+        advance(&mut self.atoms.positions().write()?, &self.velocity.owned()?, DT);
+        self.find_forces(relists).await?;
+        advance(&mut self.velocity.write()?, &self.force.owned()?, DT / 2.0);
+        Ok(())
+    }
+
+    /// Potential and kinetic, of all atoms.
+    pub async fn energies(&self, world: &World) -> Result<[f64; 2]> {
+        let mut potential = 0.0;
+        self.pairs.for_each_pair(&self.atoms, |pair| {
+            let sixth = pair.squared.powi(-3);
+            potential += 4.0 * sixth * (sixth - 1.0);
+        })?;
+        let kinetic = world.sum(self.velocity.owned()?.as_flattened().iter().map(|speed| 0.5 * speed * speed));
+        Ok([world.sum([potential]).await?, kinetic.await?])
+    }
+}

@@ -1,0 +1,192 @@
+//! LAMMPS data files of atomic style: a title, a header of counts and bounds, and sections of numbered lines.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::common::input::{finite, lines, quoted};
+
+/// What the header may count, as long as there are none.
+const UNSUPPORTED: [&str; 8] =
+    ["bonds", "angles", "dihedrals", "impropers", "ellipsoids", "lines", "triangles", "bodies"];
+
+pub struct Data {
+    pub bounds: [Range<f64>; 3],
+    /// By id: the position and the velocity.
+    pub atoms: Vec<(u64, [[f64; 3]; 2])>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Section {
+    Header,
+    Atoms,
+    Velocities,
+    Masses,
+    /// With so many types before the coefficients.
+    Coefficients(usize),
+    Labels,
+}
+
+struct Reader {
+    cutoff: f64,
+    section: Section,
+    count: Option<usize>,
+    bounds: [Option<Range<f64>>; 3],
+    positions: BTreeMap<u64, [f64; 3]>,
+    velocities: Option<BTreeMap<u64, [f64; 3]>>,
+    /// Of the lines under `Atoms`.
+    columns: Option<usize>,
+}
+
+fn whole<T: std::str::FromStr>(word: &str) -> Result<T, String> {
+    word.parse().map_err(|_| format!("{} is no whole number", quoted(word)))
+}
+
+fn record(vectors: &mut BTreeMap<u64, [f64; 3]>, id: &str, numbers: [&str; 3]) -> Result<(), String> {
+    let [x, y, z] = numbers.map(finite);
+    vectors.insert(whole(id)?, [x?, y?, z?]).map_or(Ok(()), |_| Err(format!("atom {id} is listed twice")))
+}
+
+fn expect(what: &str, word: &str, value: f64) -> Result<(), String> {
+    if finite(word)? == value { Ok(()) } else { Err(format!("it has {what} of {word}, and md has {value}")) }
+}
+
+impl Reader {
+    fn header(&mut self, words: &[&str]) -> Result<(), String> {
+        let axis = |low: &str, high: &str| {
+            ["x", "y", "z"].iter().position(|axis| [low, high] == ["lo", "hi"].map(|end| format!("{axis}{end}")))
+        };
+        match *words {
+            [count, "atoms" | "atom"] => self.count = Some(whole(count)?),
+            [count, what] if UNSUPPORTED.contains(&what) => {
+                return if whole::<u64>(count)? == 0 {
+                    Ok(())
+                } else {
+                    Err(format!("it has {count} {what}, and md has none"))
+                };
+            }
+            [count, _, "types" | "type"] | [count, "extra", _, "per", "atom"] => drop(whole::<u64>(count)?),
+            [low, high, first, second] if let Some(axis) = axis(first, second) => {
+                let range = finite(low)?..finite(high)?;
+                self.bounds[axis] = Some(Some(range).filter(|range| !range.is_empty()).ok_or("the box is empty")?);
+            }
+            [xy, xz, yz, "xy", "xz", "yz"] if [xy, xz, yz].map(finite) == [Ok(0.0), Ok(0.0), Ok(0.0)] => {}
+            [.., "xy", "xz", "yz"] | [.., "avec" | "bvec" | "cvec"] => {
+                return Err("its box is tilted (triclinic), and md takes only an orthogonal one".into());
+            }
+            _ => return Err(format!("{} is no line of a data file's header", quoted(&words.join(" ")))),
+        }
+        Ok(())
+    }
+
+    /// `style` is the first word of a comment after it.
+    fn heading(&mut self, words: &[&str], style: Option<&str>) -> Result<(), String> {
+        let refuse = |wanted: &str, others: &[&str]| match style
+            .filter(|style| *style != wanted && (style.contains('/') || others.contains(style)))
+        {
+            Some(style) if !style.starts_with("lj/cut/") || style.contains("coul") => {
+                Err(format!("its style is {}, and md takes {wanted}", quoted(style)))
+            }
+            _ => Ok(()),
+        };
+        self.section = match *words {
+            ["atoms"] => refuse(
+                "atomic",
+                &["full", "charge", "molecular", "bond", "angle", "sphere", "dipole", "ellipsoid", "hybrid"],
+            )
+            .map(|()| Section::Atoms)?,
+            ["velocities"] => Section::Velocities,
+            ["masses"] => Section::Masses,
+            ["pair" | "pairij", "coeffs"] => {
+                refuse("lj/cut", &["morse", "buck", "soft", "yukawa", "gauss"])?;
+                Section::Coefficients(if words[0] == "pair" { 1 } else { 2 })
+            }
+            ["atom", "type", "labels"] => Section::Labels,
+            _ => return Err(format!("md cannot honour a section {}", quoted(&words.join(" ")))),
+        };
+        if self.section == Section::Velocities {
+            self.velocities.get_or_insert_default();
+        }
+        Ok(())
+    }
+
+    fn entry(&mut self, words: &[&str]) -> Result<(), String> {
+        match (self.section, words) {
+            (Section::Header, _) => self.header(words),
+            // The images that the last three count are wrapped into the box anyway.
+            (Section::Atoms, &[id, kind, x, y, z, ref images @ ..]) if [0, 3].contains(&images.len()) => {
+                let is_alike = *self.columns.get_or_insert(words.len()) == words.len();
+                is_alike.then_some(()).ok_or("some atoms have image flags, and some have none")?;
+                if !kind.starts_with(char::is_alphabetic) {
+                    whole::<u32>(kind)?;
+                }
+                images.iter().try_for_each(|image| whole::<i64>(image).map(drop))?;
+                record(&mut self.positions, id, [x, y, z])
+            }
+            (Section::Atoms, _) => Err(format!(
+                "an atom has {} values, where atomic style has id, type, x, y, z and perhaps 3 image flags",
+                words.len()
+            )),
+            (Section::Velocities, &[id, x, y, z]) => record(self.velocities.get_or_insert_default(), id, [x, y, z]),
+            (Section::Masses, &[_, mass]) => expect("a mass", mass, 1.0),
+            (Section::Coefficients(types), _) if (types + 2..=types + 3).contains(&words.len()) => {
+                let mut wanted =
+                    [("an epsilon", 1.0), ("a sigma", 1.0), ("a cutoff", self.cutoff)].into_iter().zip(&words[types..]);
+                wanted.try_for_each(|((what, value), word)| expect(what, word, value))
+            }
+            (Section::Labels, [_, _]) => Ok(()),
+            _ => Err(format!("{} has too few or too many values for its section", quoted(&words.join(" ")))),
+        }
+    }
+
+    fn line(&mut self, line: &str) -> Result<(), String> {
+        let (text, comment) = line.split_once('#').unwrap_or((line, ""));
+        let (words, style) = (Vec::from_iter(text.split_whitespace()), comment.split_whitespace().next());
+        // Masses and coefficients may start with a type's label.
+        match (words.first(), words.last()) {
+            (Some(first), Some(last)) if first.starts_with(char::is_alphabetic) && last.parse::<f64>().is_err() => {
+                self.heading(&words, style)
+            }
+            (Some(_), _) => self.entry(&words),
+            _ => Ok(()),
+        }
+    }
+
+    fn finish(self) -> Result<Data, String> {
+        let (count, listed) = (self.count.ok_or("it has no line such as \"100 atoms\"")?, self.positions.len());
+        let [Some(x), Some(y), Some(z)] = self.bounds else {
+            return Err("it needs the lines \"xlo xhi\", \"ylo yhi\" and \"zlo zhi\"".into());
+        };
+        if listed != count || count == 0 {
+            return Err(format!(
+                "its header has {count} atoms, and it lists {listed}; it needs some, and may be cut short"
+            ));
+        }
+        let velocity = |id| match &self.velocities {
+            Some(all) if all.len() > count => Err(format!("it has {} velocities for {count} atoms", all.len())),
+            Some(all) => all.get(&id).copied().ok_or_else(|| format!("atom {id} has no velocity; it may be cut short")),
+            None => Ok([0.0; 3]),
+        };
+        let atoms = self.positions.into_iter().map(|(id, position)| Ok((id, [position, velocity(id)?])));
+        Ok(Data { bounds: [x, y, z], atoms: atoms.collect::<Result<_, String>>()? })
+    }
+}
+
+pub fn parse(text: &str, cutoff: f64) -> Result<Data, String> {
+    let (count, bounds, positions, velocities, columns) = Default::default();
+    let mut reader = Reader { cutoff, section: Section::Header, count, bounds, positions, velocities, columns };
+    let mut has_begun = false;
+    for (number, line) in lines(text) {
+        let line = line.to_lowercase();
+        if has_begun {
+            reader.line(&line).map_err(|cause| format!("line {number}: {cause}"))?;
+        } else {
+            // The title may be missing, or have several lines. Only the first may start with a number.
+            let starts_with_number = line.split_whitespace().next().is_some_and(|word| finite(word).is_ok());
+            match starts_with_number.then(|| reader.line(&line)) {
+                Some(Err(cause)) if number > 1 => return Err(format!("line {number}: {cause}")),
+                outcome => has_begun = outcome == Some(Ok(())),
+            }
+        }
+    }
+    reader.finish()
+}

@@ -1,0 +1,86 @@
+//! Molecular dynamics of a Lennard-Jones fluid.
+//!
+//! It shows particles with short-range forces: migration, ghosts, a Verlet list, and forces merged back into their
+//! atoms. `fluid.rs` has all of that.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod flags;
+mod fluid;
+mod lammps;
+mod lattice;
+
+use std::path::Path;
+use std::time::Instant;
+
+use clap::Parser;
+use ranktor::{BoxError, World};
+use serde_json::json;
+
+use common::progress::Progress;
+use flags::Flags;
+use fluid::Fluid;
+
+/// Rank 0 gets all atoms. The first migration takes them to their owners.
+async fn load(world: &World, path: &Path, cutoff: f64) -> Result<Fluid, BoxError> {
+    let read = || common::input::read(path, 2048).and_then(|text| lammps::parse(&text, cutoff));
+    let data = (world.rank() == 0).then(read).transpose();
+    let data = data.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+    let bounds = world.broadcast(0, data.as_ref().map(|data| data.bounds.clone())).await?;
+    let mut fluid = Fluid::new(world, bounds, cutoff)?;
+    for (id, [position, velocity]) in data.into_iter().flat_map(|data| data.atoms) {
+        fluid.add(id, position, velocity)?;
+    }
+    Ok(fluid)
+}
+
+async fn draw(world: &World, fluid: &Fluid, path: &Path) -> Result<(), BoxError> {
+    let ([x, y, z], positions) = (fluid.atoms.bounds(), fluid.atoms.positions().owned()?);
+    let (middle, side) = (z.start.midpoint(z.end), (x.end - x.start).max(y.end - y.start));
+    let slice = positions.iter().filter(|at| (at[2] - middle).abs() < 0.5).map(|at| [at[0], at[1]]);
+    let window = [x.start..x.start + side, y.start..y.start + side];
+    common::picture::scatter(world, slice, (window, (320.0 / side).clamp(1.0, 100.0)), path).await
+}
+
+async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
+    let mut fluid = match &flags.data {
+        Some(path) => load(world, path, flags.cutoff).await?,
+        None => lattice::crystal(world, flags.lattice.get(), flags.cutoff).await?,
+    };
+    fluid.find_forces(Some(true)).await?;
+
+    let (progress, start) = (Progress::new(world, flags.steps, !flags.common.json).await?, Instant::now());
+    for step in 1..=flags.steps {
+        fluid.step(flags.rebuild_every.map(|every| step % every == 0)).await?;
+        progress.reach(step as f64 / flags.steps as f64);
+    }
+    let atoms = world.all_reduce(fluid.atoms.len(), |a, b| a + b).await?;
+    let seconds = start.elapsed().as_secs_f64();
+    drop(progress);
+
+    let [pe, ke] = fluid.energies(world).await?.map(|energy| energy / atoms as f64);
+    if !(pe + ke).is_finite() {
+        return Err("the energy is not finite, since some atoms overlap".into());
+    }
+    if let Some(path) = &flags.picture {
+        draw(world, &fluid, path).await?;
+    }
+    let summary = format!(
+        "atoms: {atoms}, steps: {}, ranks: {} ({}, {})\n{seconds:.2} s; for each atom {pe:.5} of potential and {ke:.5} of kinetic energy",
+        flags.steps,
+        world.size(),
+        world.transport(),
+        world.simd()
+    );
+    let figures = json!({ "atoms": atoms, "steps": flags.steps, "pe": pe, "ke": ke, "loop_s": seconds });
+    Ok(flags.common.report(world, figures, &summary)?)
+}
+
+fn main() -> ranktor::Result<()> {
+    let flags = Flags::parse();
+    let job = flags.common.runtime().run(async move |world| {
+        common::flags::check_outputs(&world, &[&flags.data], &[&flags.picture])?;
+        simulate(&world, &flags).await
+    });
+    job.map(drop)
+}

@@ -1,0 +1,102 @@
+//! Bodies in CSV files.
+
+use std::path::Path;
+
+use crate::common::input::{finite, quoted};
+
+const COLUMNS: [&str; 7] = ["mass", "x", "y", "z", "vx", "vy", "vz"];
+
+/// A value for each of the columns.
+pub type Body = [f64; 7];
+
+/// Each with the byte at which it starts.
+fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, csv::StringRecord)> {
+    let mut builder = csv::ReaderBuilder::new();
+    let reader = builder
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .from_reader(text.as_bytes());
+    let records = reader.into_records().map(|record| record.expect("text in memory can be read"));
+    records.map(|record| (record.position().map_or(0, |position| position.byte() as usize), record))
+}
+
+/// `# V_x (km/s)` is `vx`.
+fn name(heading: &str) -> String {
+    let before_unit = heading.split(['(', '[']).next().unwrap_or_default();
+    String::from_iter(before_unit.chars().filter(|letter| letter.is_alphanumeric())).to_lowercase()
+}
+
+/// The separator, and the number of the record that names the most columns. Titles may come before it.
+fn find_header(text: &str) -> (u8, usize) {
+    let candidates = [b',', b';', b'\t', b'|', b' '].into_iter().flat_map(|separator| {
+        records(text, separator).take(100).enumerate().map(move |(number, (_, record))| {
+            let names = Vec::from_iter(record.iter().map(name));
+            (COLUMNS.iter().filter(|&&column| !names.iter().any(|name| name == column)).count(), separator, number)
+        })
+    });
+    candidates.min_by_key(|&(missing, ..)| missing).map_or((b',', 0), |(_, separator, number)| (separator, number))
+}
+
+pub fn parse(text: &str) -> Result<Vec<Body>, String> {
+    let (separator, header) = find_header(text);
+    // Runs of spaces are one separator.
+    let cells = |record: csv::StringRecord| match separator {
+        b' ' => record.iter().filter(|cell| !["", "#"].contains(cell)).collect(),
+        _ => record,
+    };
+    let mut records = records(text, separator).skip(header).map(|(start, record)| (start, cells(record)));
+    let names = Vec::from_iter(records.next().ok_or("it is empty")?.1.iter().map(name));
+    let place = |column: &&str| match Vec::from_iter((0..names.len()).filter(|&place| names[place] == *column))[..] {
+        [place] => Ok(place),
+        [] => Err(format!("it has no column {column:?}; its header has to name {}", COLUMNS.join(", "))),
+        _ => Err(format!("it has the column {column:?} twice")),
+    };
+    let places = COLUMNS.iter().map(place).collect::<Result<Vec<_>, _>>()?;
+
+    // With semicolons a comma is the decimal mark, unless a point is that too.
+    let mut marks = [None, None];
+    let mut number = |cell: &str| {
+        for (seen, mark) in
+            marks.iter_mut().zip(['.', ',']).filter(|(seen, mark)| seen.is_none() && cell.contains(*mark))
+        {
+            *seen = (separator == b';' || mark == '.').then(|| quoted(cell));
+        }
+        match &marks {
+            [Some(point), Some(comma)] => {
+                Err(format!("{point} and {comma} leave the decimal mark in doubt; write only one"))
+            }
+            [_, Some(_)] => finite(&cell.replace(',', ".")),
+            _ => finite(cell),
+        }
+    };
+    let mut body = |record: &csv::StringRecord| {
+        if record.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
+            return Err(format!("it has {} values, and the header has {}", record.len(), names.len()));
+        }
+        let mut body = Body::default();
+        for ((value, &place), column) in body.iter_mut().zip(&places).zip(COLUMNS) {
+            *value =
+                number(record.get(place).unwrap_or_default()).map_err(|cause| format!("column {column}: {cause}"))?;
+        }
+        if body[0] < 0.0 { Err(format!("the mass {} is below zero", body[0])) } else { Ok(body) }
+    };
+    let line = |start: usize| {
+        let start = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
+        1 + text[..start].replace("\r\n", "\n").matches(['\r', '\n']).count()
+    };
+    // A comment has no number in the first column that is read.
+    let is_comment =
+        |record: &csv::StringRecord| record[0].starts_with('#') && (places.contains(&0) || record.len() == 1);
+    let filled = records.filter(|(_, record)| record.iter().any(|cell| !cell.is_empty()) && !is_comment(record));
+    let bodies = filled.map(|(start, record)| body(&record).map_err(|cause| format!("line {}: {cause}", line(start))));
+    Some(bodies.collect::<Result<Vec<_>, _>>()?).filter(|bodies| !bodies.is_empty()).ok_or("it has no bodies".into())
+}
+
+pub fn write(path: &Path, mut bodies: impl Iterator<Item = Body>) -> csv::Result<()> {
+    let mut writer = csv::Writer::from_path(path)?;
+    writer.write_record(COLUMNS)?;
+    bodies.try_for_each(|body| writer.serialize(body))?;
+    Ok(writer.flush()?)
+}

@@ -1,0 +1,89 @@
+//! A binary tree of point masses, in the order of a walk from its root.
+
+use std::array::from_fn;
+
+use bytemuck::{Pod, Zeroable};
+use ranktor::{Result, View, Workspace};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Mass {
+    pub at: [f64; 3],
+    pub mass: f64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Link {
+    /// Beyond the root of this, the node stands for its bodies. It is below zero for a single one.
+    squared: f64,
+    /// The next node that is not below this one.
+    next: usize,
+}
+
+/// The lowest and the highest corner.
+pub type Cuboid = [[f64; 3]; 2];
+
+pub fn around(masses: &[Mass]) -> Cuboid {
+    let corner =
+        |start, pick: fn(f64, f64) -> f64| from_fn(|axis| masses.iter().map(|mass| mass.at[axis]).fold(start, pick));
+    [corner(f64::INFINITY, f64::min), corner(f64::NEG_INFINITY, f64::max)]
+}
+
+pub struct Tree {
+    /// For each node, its bodies as one.
+    pub nodes: View<Mass, 1>,
+    links: View<Link, 1>,
+}
+
+/// Halves at the median, so bodies that coincide do not make it deep.
+fn grow(bodies: &mut [Mass], theta: f64, first: usize, nodes: &mut [Mass], links: &mut [Link]) {
+    let (count, [low, high]) = (bodies.len(), around(bodies));
+    if count == 1 {
+        return (nodes[first], links[first]) = (bodies[0], Link { squared: -1.0, next: first + 1 });
+    }
+    let side = |axis: usize| high[axis] - low[axis];
+    let longest = (0..3).max_by(|&one, &other| side(one).total_cmp(&side(other))).unwrap_or(0);
+    bodies.select_nth_unstable_by(count / 2, |one, other| one.at[longest].total_cmp(&other.at[longest]));
+    let ((lower, upper), second) = (bodies.split_at_mut(count / 2), first + count / 2 * 2);
+    grow(lower, theta, first + 1, nodes, links);
+    grow(upper, theta, second, nodes, links);
+
+    let (one, other) = (nodes[first + 1], nodes[second]);
+    let part = if other.mass > 0.0 { other.mass / (one.mass + other.mass) } else { 0.0 };
+    let at: [f64; 3] = from_fn(|axis| one.at[axis] + part * (other.at[axis] - one.at[axis]));
+    let size: f64 = (0..3).map(|axis| side(axis).powi(2)).sum();
+    // Whatever theta is, a node does not stand for its bodies among them.
+    let to_corner: f64 = (0..3).map(|axis| (at[axis] - low[axis]).max(high[axis] - at[axis]).powi(2)).sum();
+    nodes[first] = Mass { at, mass: one.mass + other.mass };
+    links[first] = Link { squared: to_corner.max(size / (theta * theta)), next: first + 2 * count - 1 };
+}
+
+impl Tree {
+    /// Its memory is the workspace's, under this name.
+    pub async fn grow(scratch: &mut Workspace, name: &str, bodies: &mut [Mass], theta: f64) -> Result<Self> {
+        let count = (2 * bodies.len()).saturating_sub(1);
+        let (nodes, links) =
+            (scratch.buffer(&format!("{name} nodes"), count)?, scratch.buffer(&format!("{name} links"), count)?);
+        if count > 0 {
+            grow(bodies, theta, 0, nodes.view_mut().await?.as_row_mut(), links.view_mut().await?.as_row_mut());
+        }
+        Ok(Self { nodes: nodes.view().await?, links: links.view().await? })
+    }
+
+    /// The fewest nodes that stand for all its bodies, from anywhere in the cuboid.
+    pub fn seen_from(&self, [low, high]: Cuboid) -> impl Iterator<Item = (usize, Mass)> {
+        let (nodes, links, mut next) = (self.nodes.as_row(), self.links.as_row(), 0);
+        std::iter::from_fn(move || {
+            loop {
+                let (number, node) = (next, *nodes.get(next)?);
+                let gap = |axis: usize| node.at[axis] - node.at[axis].clamp(low[axis], high[axis]);
+                let is_far = gap(0) * gap(0) + gap(1) * gap(1) + gap(2) * gap(2) > links[number].squared;
+                next = if is_far { links[number].next } else { number + 1 };
+                if is_far {
+                    return Some((number, node));
+                }
+            }
+        })
+    }
+}
