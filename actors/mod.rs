@@ -1,10 +1,12 @@
 //! The actors that every rank hosts. Each starts on first use. They use the core, which uses nothing here.
 
+mod checkpoint;
 mod device;
 mod grid;
 mod multicast;
 mod particles;
 
+pub use checkpoint::{Checkpoints, State};
 pub use device::{
     Buffer, Cell, CudaC, Device, DeviceInfo, Download, Element, Event, Float, Foreign, Integer, Kernel, Lanes, Launch,
     Mask, Merge, Merger, Number, Numbers, Operand, Raw, Reduction, Registered, Target, Term, Value, View, ViewMut,

@@ -3,13 +3,17 @@
 
 #![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
+#[path = "common/heap.rs"]
+mod heap;
+
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ranktor::prelude::*;
 use ranktor::{BoxError, TransportKind};
+
+use heap::{LIVE, PEAK};
 
 /// The ranks along each axis. Each has a block of `EDGE`^3 cells.
 const JOBS: [[usize; 3]; 3] = [[4, 5, 5], [10, 10, 10], [20, 20, 25]];
@@ -17,29 +21,6 @@ const ELEMENTS: usize = 1_000_000;
 const EDGE: usize = 8;
 const PHASES: [&str; 4] = ["Start-up", "Halo step", "`all_reduce`", "`quiet`"];
 const MEMORY_LIMIT: f64 = (2_u64 << 30) as f64;
-
-static LIVE: AtomicUsize = AtomicUsize::new(0);
-static PEAK: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        PEAK.fetch_max(LIVE.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
-        // SAFETY: the caller's contract is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        LIVE.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: as above.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// The sum of the eight corners, which needs all 26 neighbours.
 struct Corners(Field<f64, 3>);

@@ -8,6 +8,7 @@
 //! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
 //! - [`Particles`] have [`Column`]s, migrate, and have ghosts. A [`Halo`] does the same for a mesh or a graph.
 //! - A [`Device`], which is a GPU if there is one, holds [`Buffer`]s and orders the copies and kernels on them.
+//! - [`Checkpoints`] save all of these, and restore them on any number of ranks.
 //! - [`Builder::sweep`] tests a program in a seeded simulator.
 
 #[path = "../actors/mod.rs"]
@@ -24,12 +25,12 @@ mod sync;
 mod transport;
 
 pub use actors::{
-    AnyColumn, Array, ArrayBuilder, Arrival, Buffer, Cargo, Cell, CellList, Collection, Column, ColumnOf, ColumnView,
-    ColumnViewMut, CudaC, Departed, Device, DeviceColumn, DeviceInfo, Download, Edge, Element, Event, Exchange, Field,
-    FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Halo, Integer, Kernel, Lanes, Launch, Mask, Merge,
-    Merger, Number, Numbers, Operand, Pair, Particles, ParticlesBuilder, Pass, Payload, Raw, Reduction, Route, Section,
-    Shipment, Side, Source, Steps, Target, Term, Value, Values, ValuesMut, VerletList, View, ViewMut, Vtk, Workspace,
-    npy_shape, read_npy, write_npy,
+    AnyColumn, Array, ArrayBuilder, Arrival, Buffer, Cargo, Cell, CellList, Checkpoints, Collection, Column, ColumnOf,
+    ColumnView, ColumnViewMut, CudaC, Departed, Device, DeviceColumn, DeviceInfo, Download, Edge, Element, Event,
+    Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Halo, Integer, Kernel, Lanes, Launch,
+    Mask, Merge, Merger, Number, Numbers, Operand, Pair, Particles, ParticlesBuilder, Pass, Payload, Raw, Reduction,
+    Route, Section, Shipment, Side, Source, State, Steps, Target, Term, Value, Values, ValuesMut, VerletList, View,
+    ViewMut, Vtk, Workspace, npy_shape, read_npy, write_npy,
 };
 pub use collective::Collective;
 pub use error::{BoxError, Error, ErrorKind, Result};

@@ -17,9 +17,14 @@ impl Rank {
     /// Marks a number that is past the end of a split world, where it might otherwise name a rank of the job.
     const OUTSIDER: usize = 1 << 62;
 
+    /// Stands in an address from a checkpoint, whose actor was not restored.
+    pub const NOT_RESTORED: Self = Self(1 << 61);
+
     pub fn checked(number: usize, size: usize) -> Result<Self> {
         if number < size {
             Ok(Self(number))
+        } else if number == Self::NOT_RESTORED.0 {
+            Err(error!(Stopped, "this address is from a checkpoint, and its actor was not restored with it"))
         } else if number & !(Self::OUTSIDER - 1) == Self::OUTSIDER {
             Err(error!(Invalid, "there is no rank {} in this split `World`", number - Self::OUTSIDER))
         } else {

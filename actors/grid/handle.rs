@@ -37,6 +37,7 @@ use crate::rank::Rank;
 pub struct Grid<const D: usize>(pub(super) Rc<Core>);
 
 pub(super) struct Core {
+    pub name: String,
     /// As errors show it: `grid "box"`.
     pub label: String,
     pub decomposition: Arc<Decomposition>,
@@ -54,7 +55,7 @@ pub(super) struct Core {
 impl<const D: usize> Grid<D> {
     /// A grid with this many cells along each axis. Cells are stored row-major, so the last axis varies fastest.
     pub fn builder(name: &str, size: [usize; D]) -> GridBuilder<D> {
-        GridBuilder { label: format!("grid {name:?}"), size, periodic: [false; D], cuts: None }
+        GridBuilder { name: name.into(), label: format!("grid {name:?}"), size, periodic: [false; D], cuts: None }
     }
 
     /// The number of cells along each axis.
@@ -63,7 +64,7 @@ impl<const D: usize> Grid<D> {
     }
 
     pub(crate) fn is_of(&self, world: &World) -> bool {
-        self.0.world.team().seat.team == world.team().seat.team
+        self.0.world.has_ranks_of(world)
     }
 
     /// Which axes wrap round.
@@ -105,6 +106,7 @@ impl<const D: usize> fmt::Debug for Grid<D> {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct GridBuilder<const D: usize> {
+    name: String,
     label: String,
     size: [usize; D],
     periodic: [bool; D],
@@ -128,7 +130,7 @@ impl<const D: usize> GridBuilder<D> {
     /// Does not wait for the other ranks.
     pub fn build(self, world: &World) -> Result<Grid<D>> {
         let decomposition = self.decompose(world.size())?;
-        let Self { label, size, periodic, cuts } = self;
+        let Self { name, label, size, periodic, cuts } = self;
         let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
         // The two back ends cut a halo into different messages.
         let engine = Engine::of(world.node())?;
@@ -137,6 +139,7 @@ impl<const D: usize> GridBuilder<D> {
         let claim = world.claim(label.clone(), traits)?;
         let (actor, on_gpu) = GridActor::local(world.node(), &engine);
         Ok(Grid(Rc::new(Core {
+            name,
             label,
             block: decomposition.block(Rank(world.rank())),
             decomposition: Arc::new(decomposition),

@@ -80,6 +80,6 @@ impl<const D: usize> ParticlesBuilder<D> {
         let split = grid.as_ref().map_or("no grid".into(), |grid| format!("{grid:?}"));
         let courier =
             Courier::new(world, label, vec![format!("the bounds {bounds:?}"), format!("the ends {ends:?}"), split])?;
-        Ok(Particles::new(courier, Space { bounds, ends, split: Split::Blocks(blocks) }, grid.is_some()))
+        Ok(Particles::new(name, courier, Space { bounds, ends, split: Split::Blocks(blocks) }, grid.is_some()))
     }
 }

@@ -6,14 +6,15 @@ use std::panic::Location;
 use ndarray::{Axis, Dim, Dimension, Slice};
 
 use super::Particles;
-use super::space::{Blocks, Split};
+use super::space::{Blocks, Bounds, Split};
 use crate::Field;
 use crate::actors::device::Float;
 use crate::error::{Result, error};
 
 /// Finds the points of a field round a position, among a rank's cells and their halo.
 struct Frame<const D: usize> {
-    low: [f64; D],
+    bounds: Bounds<D>,
+    cells: [f64; D],
     scale: [f64; D],
     /// Where the first point is, in cells from the low corner of the box.
     first: [f64; D],
@@ -26,7 +27,12 @@ where
 {
     #[inline]
     fn place(&self, position: [f64; D]) -> [f64; D] {
-        from_fn(|axis| (position[axis] - self.low[axis]) * self.scale[axis] - self.first[axis])
+        from_fn(|axis| {
+            let ([low, high], x) = (self.bounds[axis], position[axis]);
+            let cell = (x - low) * self.scale[axis];
+            // Rounding must not take what is inside past the last face.
+            (if cell > self.cells[axis] && x < high { self.cells[axis] } else { cell }) - self.first[axis]
+        })
     }
 
     fn has(&self, position: [f64; D]) -> bool {
@@ -121,7 +127,8 @@ where
         }
         let has_cells = !block[0].is_empty();
         let frame = Frame {
-            low: self.space.bounds.map(|[low, _]| low),
+            bounds: self.space.bounds,
+            cells: blocks.cells().map(|cells| cells as f64),
             scale: blocks.scale(&self.space.bounds),
             first: from_fn(|axis| block[axis].start as f64 - halo[axis][0] as f64 + within[axis]),
             shape: from_fn(|axis| if has_cells { halo[axis][0] + block[axis].len() + halo[axis][1] } else { 0 }),

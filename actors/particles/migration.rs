@@ -12,7 +12,7 @@ use super::space::{Bounds, Curve, Ends, Search, Split, bounds_of, joined};
 use super::{Column, Particles};
 use crate::Bulk;
 use crate::actors::device::Rows;
-use crate::error::{Result, error};
+use crate::error::{ErrorKind, Result, error};
 use crate::observe::Site;
 
 /// The plan of a migration, whose memory is kept for the next.
@@ -73,7 +73,7 @@ impl<const D: usize> Particles<D> {
     /// Those that stay keep their order, and the others come after them.
     ///
     /// It gives those that are beyond a wall. A position that is not finite is an error on all ranks, which names the
-    /// particle; none has moved then.
+    /// particle; each is still on its old rank then.
     #[track_caller]
     pub fn migrate(&mut self) -> impl Future<Output = Result<Departed<D>>> {
         let site = Location::caller();
@@ -154,6 +154,7 @@ impl<const D: usize> Particles<D> {
     }
 
     fn choose(&mut self) -> Result<impl Iterator<Item = (usize, usize)>> {
+        self.table.resize(self.len(), self.len())?;
         let (Moves { leaving, staying, departing, from, .. }, rank) = (&mut self.moves, self.courier.world.rank());
         leaving.clear();
         staying.clear();
@@ -178,9 +179,17 @@ impl<const D: usize> Particles<D> {
 
         let (Moves { leaving, staying, departing, from, to }, table) = (&mut self.moves, &mut self.table);
         to.receive(counts.into_iter().map(|(rank, count)| Leg { rank, count }), table.owned);
-        table.resize(table.owned, to.rows.end())?;
-        let hauled = haul(&mut self.courier, Trip { deed: &deed, site, from, to }, &table.columns).await;
-        hauled.or_else(|error| table.resize(table.owned, table.owned).and(Err(error)))?;
+        let hauled = match table.resize(table.owned, to.rows.end()) {
+            Ok(()) => haul(&mut self.courier, Trip { deed: &deed, site, from, to }, &table.columns).await,
+            failed => failed,
+        };
+        if let Err(error) = hauled {
+            // All ranks know of a value that cannot travel. After any other failure they would go on without this one.
+            if error.kind() != ErrorKind::Encoding {
+                self.courier.world.node().home.fail(error.clone());
+            }
+            return table.resize(table.owned, table.owned).and(Err(error));
+        }
 
         let (gone, mut values) = (Rows::listing(departing.iter().copied()), Vec::new());
         let taken = table.columns.iter().filter(|_| gone.len() > 0).map(|column| (column.clone(), column.take(&gone)));

@@ -10,13 +10,16 @@ mod ghosts;
 mod haul;
 mod migration;
 mod neighbours;
+mod saving;
 mod set;
 mod shipping;
 mod space;
 
 pub use builder::ParticlesBuilder;
+pub(crate) use columns::{About, Kind, Open};
 pub use columns::{AnyColumn, Column, ColumnOf, ColumnView, ColumnViewMut, DeviceColumn};
 pub use migration::Departed;
 pub use neighbours::{CellList, Pair, VerletList};
 pub use set::Particles;
+pub(crate) use shipping::PlaceMut;
 pub use shipping::{Cargo, Halo, Shipment, Source, Values, ValuesMut};

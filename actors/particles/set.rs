@@ -48,6 +48,7 @@ pub(super) const FIRST_GIVEN_ID: u64 = 1 << 62;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 pub struct Particles<const D: usize> {
+    pub(super) name: String,
     pub(super) courier: Courier,
     pub(super) space: Space<D>,
     pub(super) is_on_grid: bool,
@@ -58,8 +59,6 @@ pub struct Particles<const D: usize> {
     pub(super) ghosts: Ghosts<D>,
     pub(super) moves: Moves,
     sorter: Sorter,
-    /// Set while a collective is awaited. If it is found set, that was dropped.
-    pub(super) is_under_way: bool,
 }
 
 /// All columns, which have the same rows.
@@ -112,13 +111,13 @@ impl Table {
 }
 
 impl<const D: usize> Particles<D> {
-    pub(super) fn new(courier: Courier, space: Space<D>, is_on_grid: bool) -> Self {
+    pub(super) fn new(name: String, courier: Courier, space: Space<D>, is_on_grid: bool) -> Self {
         let (positions, ids) =
             (Column::plain(&courier.label, "position", false), Column::plain(&courier.label, "id", true));
         let mut table = Table { columns: vec![ids.stored(), positions.stored()], ..Table::default() };
         table.changed(0, 0);
         let (next_id, (ghosts, moves, sorter)) = (FIRST_GIVEN_ID + courier.world.rank() as u64, Default::default());
-        Self { courier, space, is_on_grid, table, positions, ids, next_id, ghosts, moves, sorter, is_under_way: false }
+        Self { name, courier, space, is_on_grid, table, positions, ids, next_id, ghosts, moves, sorter }
     }
 
     /// Adds a column of plain data, which travels as it is: numbers, arrays, or structs of your own. Every rank adds
@@ -254,13 +253,7 @@ impl<const D: usize> Particles<D> {
 
     /// Runs an operation that the ranks make together.
     pub(super) async fn together<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if std::mem::replace(&mut self.is_under_way, true) {
-            let label = &self.courier.label;
-            return Err(error!(Invalid, "{label} cannot be used again, since an operation was dropped before its end"));
-        }
-        let outcome = work(self).await;
-        self.is_under_way = false;
-        outcome
+        self.courier.vigil.clone().over(work(self)).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the examples share: flags, input, output, progress bars and pictures.
+//! What the examples share: flags, input, output, progress bars, checkpoints and pictures.
 
 // Each example uses its own part of this.
 #![allow(dead_code)]
@@ -7,3 +7,4 @@ pub mod flags;
 pub mod input;
 pub mod picture;
 pub mod progress;
+pub mod saving;

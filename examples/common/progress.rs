@@ -31,6 +31,11 @@ impl Progress {
         self.bar.set_position((fraction.min(1.0) * self.steps as f64) as u64);
     }
 
+    /// The most steps to take before the bar moves. It is the same on every rank.
+    pub fn stride(&self) -> usize {
+        self.stride
+    }
+
     /// The steps in strides, which are the same on every rank. The bar moves between them.
     pub fn strides(&self) -> impl Iterator<Item = usize> {
         (0..self.steps).step_by(self.stride).map(|done| {

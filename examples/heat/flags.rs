@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum};
 
 use crate::common::flags::{Common, parse_size};
+use crate::common::saving::SavingFlags;
 
 /// Heat spreading through a line, a plate or a box: u += alpha * (sum of the neighbours - their number * u).
 #[derive(Clone, Parser)]
@@ -16,7 +17,7 @@ pub struct Flags {
     /// Start from three hot balls, in a grid of this size
     #[arg(long, value_name = "A[xB[xC]]", default_value = "160x160x160", value_parser = parse_size)]
     pub size: std::vec::Vec<usize>,
-    /// How many steps to take
+    /// The step to end at
     #[arg(long, default_value_t = 1000)]
     pub steps: usize,
     /// The diffusion number; stable up to 1 / (2 * axes)
@@ -31,6 +32,8 @@ pub struct Flags {
     /// Draw the result, or its middle plane
     #[arg(long, value_name = "FILE.png")]
     pub picture: Option<PathBuf>,
+    #[command(flatten)]
+    pub saving: SavingFlags,
     #[command(flatten)]
     pub common: Common,
 }

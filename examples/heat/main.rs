@@ -11,14 +11,17 @@ mod flags;
 use std::time::Instant;
 
 use clap::Parser;
-use ranktor::BoxError;
 use ranktor::ndarray::{Dim, Dimension};
 use ranktor::prelude::*;
+use ranktor::{BoxError, State};
 use serde_json::json;
 
 use common::picture::{self, Shades};
 use common::progress::Progress;
+use common::saving::Course;
 use flags::{Boundary, Flags};
+
+const UPDATES_A_STRIDE: usize = 1 << 28;
 
 /// Each cell moves towards the mean of its neighbours.
 struct Diffuse<const D: usize> {
@@ -63,15 +66,28 @@ where
     let diffuse = Diffuse { u: u.clone(), alpha: flags.alpha };
     grid.iterate(&diffuse, 0).await?; // takes all the memory now, so that a grid too large is refused at once
 
+    let state = || State::new().field(&u);
+    let mut course = Course::begin(world, &flags.saving, flags.steps, state()).await?;
     match &flags.init {
+        _ if course.resumed_from.is_some() => {}
         Some(path) => u.load(path).await?,
         None => u.fill(|cell| hot_balls(cell, size)).await?,
     }
 
-    let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
+    let (progress, cells) =
+        (Progress::new(world, flags.steps, !flags.common.json).await?, size.iter().product::<usize>());
+    // A request to stop is heard between two strides.
+    let longest =
+        if course.is_saving() { (UPDATES_A_STRIDE / cells.div_ceil(world.size())).clamp(1, 1000) } else { usize::MAX };
     let start = Instant::now();
-    for steps in progress.strides() {
+    loop {
+        let steps = course.room().min(progress.stride()).min(longest);
         grid.iterate(&diffuse, steps).await?;
+        course.advance(steps, state()).await?;
+        progress.reach(course.step as f64 / flags.steps as f64);
+        if course.room() == 0 {
+            break;
+        }
     }
     world.barrier().await?;
     let seconds = start.elapsed().as_secs_f64();
@@ -83,10 +99,9 @@ where
     if let Some(path) = &flags.picture {
         picture::draw(world, &u, Shades::Heat, path).await?;
     }
-    let cells = size.iter().product::<usize>() as f64;
-    let mean = world.sum(u.owned().await?.iter().copied()).await? / cells;
-    let rate = cells * flags.steps as f64 / seconds;
-    let (steps, ranks, transport, simd) = (flags.steps, world.size(), world.transport(), world.simd());
+    let mean = world.sum(u.owned().await?.iter().copied()).await? / cells as f64;
+    let rate = cells as f64 * course.taken() as f64 / seconds;
+    let (steps, ranks, transport, simd) = (course.step, world.size(), world.transport(), world.simd());
     let summary = format!(
         "cells: {size:?}, steps: {steps}, ranks: {ranks} ({transport}, {simd})\n\
          {seconds:.2} s, {:.1} million cell updates a second; mean temperature {:?}",
@@ -95,14 +110,14 @@ where
     );
     Ok(flags.common.report(
         world,
-        json!({ "steps": flags.steps, "cell_updates_per_s": rate, "mean": mean }),
+        json!({ "steps": steps, "resumed_from": course.resumed_from, "cell_updates_per_s": rate, "mean": mean }),
         &summary,
     )?)
 }
 
 fn main() -> ranktor::Result<()> {
     let flags = Flags::parse();
-    let runtime = flags.common.runtime();
+    let runtime = flags.common.runtime().stop_on_signals(flags.saving.checkpoint.is_some());
     let job = runtime.run(async move |world| {
         let size = flags.init.as_ref().map_or(Ok(flags.size.clone()), ranktor::npy_shape)?;
         common::flags::check_outputs(&world, &[&flags.init], &[&flags.out, &flags.picture])?;

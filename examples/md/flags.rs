@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Parser;
 
 use crate::common::flags::{Common, number_in};
+use crate::common::saving::SavingFlags;
 
 /// A Lennard-Jones fluid in a periodic box, with sigma = epsilon = mass = 1. The potential is cut and not shifted.
 #[derive(Clone, Parser)]
@@ -17,7 +18,7 @@ pub struct Flags {
     /// Start from N^3 cells of an fcc crystal, at a density of 0.8442 and a temperature of 1.44
     #[arg(long, value_name = "N", default_value = "20")]
     pub lattice: NonZeroUsize,
-    /// How many steps of 0.005 to take
+    /// The step to end at; each takes a time of 0.005
     #[arg(long, default_value_t = 500)]
     pub steps: usize,
     /// The distance beyond which there is no force
@@ -29,6 +30,8 @@ pub struct Flags {
     /// Draw the atoms in a slice through the middle
     #[arg(long, value_name = "FILE.png")]
     pub picture: Option<PathBuf>,
+    #[command(flatten)]
+    pub saving: SavingFlags,
     #[command(flatten)]
     pub common: Common,
 }

@@ -78,26 +78,24 @@ impl Reader {
         Ok(())
     }
 
-    /// `style` is the first word of a comment after it.
-    fn heading(&mut self, words: &[&str], style: Option<&str>) -> Result<(), String> {
-        let refuse = |wanted: &str, others: &[&str]| match style
-            .filter(|style| *style != wanted && (style.contains('/') || others.contains(style)))
-        {
-            Some(style) if !style.starts_with("lj/cut/") || style.contains("coul") => {
+    fn heading(&mut self, words: &[&str], comment: &[&str]) -> Result<(), String> {
+        // A comment of one word names the style, perhaps with an accelerator's suffix.
+        let check_style = |wanted: &str| match comment {
+            [style]
+                if !["", "/opt", "/omp", "/kk", "/gpu", "/intel"]
+                    .map(|suffix| format!("{wanted}{suffix}"))
+                    .contains(&style.to_string()) =>
+            {
                 Err(format!("its style is {}, and md takes {wanted}", quoted(style)))
             }
             _ => Ok(()),
         };
         self.section = match *words {
-            ["atoms"] => refuse(
-                "atomic",
-                &["full", "charge", "molecular", "bond", "angle", "sphere", "dipole", "ellipsoid", "hybrid"],
-            )
-            .map(|()| Section::Atoms)?,
+            ["atoms"] => check_style("atomic").map(|()| Section::Atoms)?,
             ["velocities"] => Section::Velocities,
             ["masses"] => Section::Masses,
             ["pair" | "pairij", "coeffs"] => {
-                refuse("lj/cut", &["morse", "buck", "soft", "yukawa", "gauss"])?;
+                check_style("lj/cut")?;
                 Section::Coefficients(if words[0] == "pair" { 1 } else { 2 })
             }
             ["atom", "type", "labels"] => Section::Labels,
@@ -140,11 +138,11 @@ impl Reader {
 
     fn line(&mut self, line: &str) -> Result<(), String> {
         let (text, comment) = line.split_once('#').unwrap_or((line, ""));
-        let (words, style) = (Vec::from_iter(text.split_whitespace()), comment.split_whitespace().next());
+        let [words, comment] = [text, comment].map(|part| Vec::from_iter(part.split_whitespace()));
         // Masses and coefficients may start with a type's label.
         match (words.first(), words.last()) {
             (Some(first), Some(last)) if first.starts_with(char::is_alphabetic) && last.parse::<f64>().is_err() => {
-                self.heading(&words, style)
+                self.heading(&words, &comment)
             }
             (Some(_), _) => self.entry(&words),
             _ => Ok(()),

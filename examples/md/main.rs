@@ -14,10 +14,11 @@ use std::path::Path;
 use std::time::Instant;
 
 use clap::Parser;
-use ranktor::{BoxError, World};
+use ranktor::{BoxError, State, World};
 use serde_json::json;
 
 use common::progress::Progress;
+use common::saving::Course;
 use flags::Flags;
 use fluid::Fluid;
 
@@ -47,12 +48,20 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         Some(path) => load(world, path, flags.cutoff).await?,
         None => lattice::crystal(world, flags.lattice.get(), flags.cutoff).await?,
     };
+    let mut course = Course::begin(world, &flags.saving, flags.steps, State::new().particles(&mut fluid.atoms)).await?;
     fluid.find_forces(Some(true)).await?;
+    if let Some(path) = flags.data.as_ref()
+        && !fluid.energies(world).await?[0].is_finite()
+    {
+        return Err(format!("some atoms of {} overlap", path.display()).into());
+    }
 
     let (progress, start) = (Progress::new(world, flags.steps, !flags.common.json).await?, Instant::now());
-    for step in 1..=flags.steps {
-        fluid.step(flags.rebuild_every.map(|every| step % every == 0)).await?;
-        progress.reach(step as f64 / flags.steps as f64);
+    course.advance(0, State::new().particles(&mut fluid.atoms)).await?;
+    while course.room() > 0 {
+        fluid.step(flags.rebuild_every.map(|every| (course.step + 1) % every == 0)).await?;
+        course.advance(1, State::new().particles(&mut fluid.atoms)).await?;
+        progress.reach(course.step as f64 / flags.steps as f64);
     }
     let atoms = world.all_reduce(fluid.atoms.len(), |a, b| a + b).await?;
     let seconds = start.elapsed().as_secs_f64();
@@ -67,18 +76,18 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     }
     let summary = format!(
         "atoms: {atoms}, steps: {}, ranks: {} ({}, {})\n{seconds:.2} s; for each atom {pe:.5} of potential and {ke:.5} of kinetic energy",
-        flags.steps,
+        course.step,
         world.size(),
         world.transport(),
         world.simd()
     );
-    let figures = json!({ "atoms": atoms, "steps": flags.steps, "pe": pe, "ke": ke, "loop_s": seconds });
+    let figures = json!({ "atoms": atoms, "steps": course.step, "resumed_from": course.resumed_from, "pe": pe, "ke": ke, "loop_s": seconds });
     Ok(flags.common.report(world, figures, &summary)?)
 }
 
 fn main() -> ranktor::Result<()> {
     let flags = Flags::parse();
-    let job = flags.common.runtime().run(async move |world| {
+    let job = flags.common.runtime().stop_on_signals(flags.saving.checkpoint.is_some()).run(async move |world| {
         common::flags::check_outputs(&world, &[&flags.data], &[&flags.picture])?;
         simulate(&world, &flags).await
     });

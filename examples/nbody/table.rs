@@ -43,11 +43,13 @@ pub fn parse(text: &str) -> Result<Vec<Body>, String> {
     let (separator, header) = find_header(text);
     // Runs of spaces are one separator.
     let cells = |record: csv::StringRecord| match separator {
-        b' ' => record.iter().filter(|cell| !["", "#"].contains(cell)).collect(),
+        b' ' => record.iter().filter(|cell| !cell.is_empty()).collect(),
         _ => record,
     };
     let mut records = records(text, separator).skip(header).map(|(start, record)| (start, cells(record)));
-    let names = Vec::from_iter(records.next().ok_or("it is empty")?.1.iter().map(name));
+    let (_, headings) = records.next().ok_or("it is empty")?;
+    let names = Vec::from_iter(headings.iter().filter(|&heading| (separator, heading) != (b' ', "#")).map(name));
+    let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let place = |column: &&str| match Vec::from_iter((0..names.len()).filter(|&place| names[place] == *column))[..] {
         [place] => Ok(place),
         [] => Err(format!("it has no column {column:?}; its header has to name {}", COLUMNS.join(", "))),
@@ -72,8 +74,11 @@ pub fn parse(text: &str) -> Result<Vec<Body>, String> {
         }
     };
     let mut body = |record: &csv::StringRecord| {
-        if record.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
-            return Err(format!("it has {} values, and the header has {}", record.len(), names.len()));
+        if record.len() < named || record.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
+            return Err(format!("it has {} values, and the header has {named}", record.len()));
+        }
+        if record.iter().any(|cell| cell.contains(['\r', '\n']) && cell.matches(char::from(separator)).count() >= 6) {
+            return Err("a quote is not closed, and takes in the next rows".into());
         }
         let mut body = Body::default();
         for ((value, &place), column) in body.iter_mut().zip(&places).zip(COLUMNS) {
@@ -86,9 +91,9 @@ pub fn parse(text: &str) -> Result<Vec<Body>, String> {
         let start = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
         1 + text[..start].replace("\r\n", "\n").matches(['\r', '\n']).count()
     };
-    // A comment has no number in the first column that is read.
-    let is_comment =
-        |record: &csv::StringRecord| record[0].starts_with('#') && (places.contains(&0) || record.len() == 1);
+    let is_comment = |record: &csv::StringRecord| {
+        &record[0] == "#" || record[0].starts_with("# ") || record.len() == 1 && record[0].starts_with('#')
+    };
     let filled = records.filter(|(_, record)| record.iter().any(|cell| !cell.is_empty()) && !is_comment(record));
     let bodies = filled.map(|(start, record)| body(&record).map_err(|cause| format!("line {}: {cause}", line(start))));
     Some(bodies.collect::<Result<Vec<_>, _>>()?).filter(|bodies| !bodies.is_empty()).ok_or("it has no bodies".into())

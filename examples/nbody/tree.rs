@@ -15,7 +15,7 @@ pub struct Mass {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Link {
-    /// Beyond the root of this, the node stands for its bodies. It is below zero for a single one.
+    /// Beyond the root of this, the node stands for its bodies. It is below zero if they are in one place.
     squared: f64,
     /// The next node that is not below this one.
     next: usize,
@@ -56,7 +56,10 @@ fn grow(bodies: &mut [Mass], theta: f64, first: usize, nodes: &mut [Mass], links
     // Whatever theta is, a node does not stand for its bodies among them.
     let to_corner: f64 = (0..3).map(|axis| (at[axis] - low[axis]).max(high[axis] - at[axis]).powi(2)).sum();
     nodes[first] = Mass { at, mass: one.mass + other.mass };
-    links[first] = Link { squared: to_corner.max(size / (theta * theta)), next: first + 2 * count - 1 };
+    links[first] = Link {
+        squared: if size == 0.0 { -1.0 } else { to_corner.max(size / (theta * theta)) },
+        next: first + 2 * count - 1,
+    };
 }
 
 impl Tree {

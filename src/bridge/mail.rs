@@ -148,7 +148,8 @@ impl Bridge {
             self.send_word(rank, Kind::Left, team.0, &());
         }
         self.mail.teams -= 1;
-        self.fail_if_held_for_good();
+        // A closure that ends with an error drops its `World` first, and that error is the one to report.
+        self.home.send_errand(Box::new(|bridge| bridge.fail_if_held_for_good()));
     }
 
     pub(super) fn receive_leaving(&mut self, from: Rank, team: TeamId) {

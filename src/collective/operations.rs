@@ -20,7 +20,7 @@ fn concatenate<T>(mut lower: Vec<T>, mut higher: Vec<T>) -> Vec<T> {
     lower
 }
 
-async fn quiet(call: &Call) -> Result<()> {
+pub(super) async fn quiet(call: &Call) -> Result<()> {
     if !call.is_of_whole_job() {
         return Err(error!(
             Invalid,

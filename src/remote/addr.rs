@@ -28,6 +28,7 @@ use crate::runtime::Node;
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "", transparent)]
 pub struct RemoteAddr<A> {
+    #[serde(with = "super::ledger")]
     pub(super) address: Address,
     #[serde(skip)]
     actor: PhantomData<fn() -> A>,

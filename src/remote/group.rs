@@ -2,14 +2,15 @@
 
 use std::any::type_name;
 use std::fmt;
+use std::sync::Arc;
 
 use actix::{Addr, Context};
 
-use super::{Remote, RemoteAddr, Resident};
+use super::{Listed, Remote, RemoteAddr, Resident, Visit, Visited, Wake};
 use crate::World;
-use crate::bridge::{ActorId, Address};
+use crate::bridge::{ActorId, Address, TeamId};
 use crate::error::Result;
-use crate::rank::Members;
+use crate::rank::{Members, Rank};
 
 /// One actor on every rank, under one name.
 ///
@@ -41,6 +42,8 @@ use crate::rank::Members;
 pub struct Group<A: Remote> {
     pub(crate) actor: ActorId,
     pub(crate) members: Members,
+    name: Arc<str>,
+    team: TeamId,
     local: Addr<A>,
 }
 
@@ -55,8 +58,8 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let claim = world.claim(format!("group {name:?}"), vec![format!("actors of type `{}`", type_name::<A>())])?;
         let context = Context::new();
         let local = actix::AsyncContext::address(&context);
-        let group =
-            Self { actor: ActorId::named(claim.fingerprint), members: world.team().seat.members.clone(), local };
+        let (actor, seat) = (ActorId::named(claim.fingerprint), &world.team().seat);
+        let group = Self { actor, members: seat.members.clone(), name: name.into(), team: seat.team, local };
         world.node().know_replies(group.actor, A::folder);
         Resident::start(world.node(), group.actor, make(&group), context);
         world.node().keep(claim);
@@ -83,9 +86,42 @@ impl<A: Remote> Group<A> {
     }
 }
 
+impl<A: Remote> Visited for Group<A> {
+    fn listed(&self) -> Listed {
+        let (actor, count) = (self.actor, self.count());
+        Listed {
+            kind: "group",
+            name: self.name.to_string(),
+            actor,
+            index_of: Box::new(move |address| Some(address.rank.0).filter(|&rank| rank < count)),
+            address_of: Box::new(move |rank| Address { rank: Rank(rank.min(count)), actor }),
+        }
+    }
+
+    fn team(&self) -> TeamId {
+        self.team
+    }
+
+    fn count(&self) -> usize {
+        self.members.len()
+    }
+
+    fn own(&self, world: &World) -> Vec<usize> {
+        vec![world.rank()]
+    }
+
+    fn rank_of(&self, index: usize) -> usize {
+        index
+    }
+
+    fn visit(&self, _: usize, visit: Visit) {
+        A::wake(&self.local, Wake::to_visit(visit));
+    }
+}
+
 impl<A: Remote> Clone for Group<A> {
     fn clone(&self) -> Self {
-        Self { actor: self.actor, members: self.members.clone(), local: self.local.clone() }
+        Self { members: self.members.clone(), name: self.name.clone(), local: self.local.clone(), ..*self }
     }
 }
 

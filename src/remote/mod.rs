@@ -9,6 +9,7 @@ mod group;
 mod handle;
 mod hosting;
 mod inbox;
+mod ledger;
 mod lodging;
 mod outbox;
 mod published;
@@ -17,6 +18,7 @@ mod resident;
 mod spawner;
 mod supervisor;
 mod traits;
+mod visit;
 
 pub use addr::{RemoteAddr, RemoteRecipient};
 pub(crate) use built_in::BuiltIn;
@@ -28,6 +30,7 @@ pub(crate) use delivery::{Names, take_in_hand};
 pub use group::Group;
 pub use handle::Handle;
 pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
+pub(crate) use ledger::{Ledger, Listed, from_record, ledger, to_record};
 pub(crate) use lodging::{Lodging, Tenant};
 pub use published::{Sentinel, Wake};
 pub use reply::{Reply, Room};
@@ -35,6 +38,7 @@ pub(crate) use resident::Resident;
 pub(crate) use spawner::start_spawner;
 pub use spawner::{Candidate, NotSpawnable, Spawnable};
 pub use traits::{Accepts, Remote, RemoteMessage};
+pub(crate) use visit::{Visit, Visited};
 
 /// Lets a handler return a `$name<T>` as it is.
 macro_rules! is_own_response {

@@ -62,6 +62,7 @@ impl Origin<'_> {
 /// An actor, and which of its messages is meant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(super) struct Target {
+    #[serde(with = "super::ledger")]
     pub address: Address,
     pub method: u16,
 }

@@ -8,15 +8,17 @@ use actix::Message;
 use tokio::sync::oneshot;
 
 use super::inbox::Drained;
-use super::{Inbox, Pausing, Remote};
+use super::visit::Ticket;
+use super::{Inbox, Pausing, Remote, Visit};
 
-/// Has an actor drain its inbox, or take in a [`Sentinel`].
+/// Has an actor drain its inbox, take in a [`Sentinel`], or be visited.
 ///
 /// actix drops the envelopes of a stopped actor, so one that is dropped unhandled means that the actor is gone.
 #[doc(hidden)]
 pub struct Wake {
     inbox: Option<Arc<Inbox>>,
     leash: Option<oneshot::Receiver<()>>,
+    ticket: Option<Ticket>,
 }
 
 impl Message for Wake {
@@ -25,14 +27,21 @@ impl Message for Wake {
 
 impl Wake {
     pub(super) fn to_drain(inbox: Arc<Inbox>) -> Self {
-        Self { inbox: Some(inbox), leash: None }
+        Self { inbox: Some(inbox), leash: None, ticket: None }
     }
 
     pub(super) fn to_watch(inbox: Arc<Inbox>, leash: oneshot::Receiver<()>) -> Self {
-        Self { inbox: Some(inbox), leash: Some(leash) }
+        Self { inbox: Some(inbox), leash: Some(leash), ticket: None }
+    }
+
+    pub(super) fn to_visit(visit: Visit) -> Self {
+        Self { inbox: None, leash: None, ticket: Some(Ticket::new(visit)) }
     }
 
     pub fn deliver<A: Remote<Context: Pausing>>(mut self, actor: &mut A, context: &mut A::Context) {
+        if let Some(visit) = self.ticket.as_mut().and_then(Ticket::redeem) {
+            visit.pay(actor, context);
+        }
         let Some(inbox) = self.inbox.take() else { return };
         if let Some(leash) = self.leash.take() {
             context.post_sentinel(|| Sentinel { inbox, leash });

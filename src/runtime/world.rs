@@ -55,6 +55,10 @@ impl World {
         self.node.bridge().claim(self.team.seat.team, name, traits)
     }
 
+    pub(crate) fn has_ranks_of(&self, other: &Self) -> bool {
+        self.team.seat.team == other.team.seat.team
+    }
+
     pub(crate) fn node(&self) -> &Rc<Node> {
         &self.node
     }

@@ -1,6 +1,7 @@
 //! The machine that a rank runs on.
 
 use std::num::NonZero;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sysinfo::System;
@@ -15,6 +16,8 @@ pub struct Host {
     pub ranks: usize,
     /// How many cores those ranks may use between them, by affinity and the container's quota.
     pub cores: usize,
+    /// How many whole cores the container's quota is worth, if it has one.
+    pub quota: Option<usize>,
     /// Its memory in bytes, or the container's limit if that is lower.
     pub memory: u64,
 }
@@ -29,7 +32,32 @@ impl Host {
             name: System::host_name().unwrap_or_default(),
             ranks: cores,
             cores,
+            quota: quota(),
             memory: system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory),
         }
     }
+}
+
+/// The least quota of this process's control group and those above it, in either version of them.
+fn quota() -> Option<usize> {
+    let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    let quotas =
+        groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':')).flat_map(|(controllers, group)| {
+            let (root, files): (_, &[_]) = match controllers {
+                "" => ("/sys/fs/cgroup", &["cpu.max"]),
+                _ if controllers.split(',').any(|name| name == "cpu") => {
+                    ("/sys/fs/cgroup/cpu", &["cpu.cfs_quota_us", "cpu.cfs_period_us"])
+                }
+                _ => ("", &[]),
+            };
+            // A container sees its own group as the root, whatever that is called outside.
+            Path::new(group.trim_start_matches('/')).ancestors().filter_map(move |group| {
+                let texts =
+                    files.iter().map(|file| std::fs::read_to_string(Path::new(root).join(group).join(file)).ok());
+                let text = texts.collect::<Option<String>>()?;
+                let mut numbers = text.split_whitespace().map(|number| number.parse::<usize>().ok());
+                numbers.next()??.checked_div(numbers.next()??)
+            })
+        });
+    quotas.min()
 }

@@ -206,6 +206,11 @@ pub fn line_after(lines: u32) -> String {
     format!("{}:{}", here.file(), here.line() + lines)
 }
 
+/// Drops it after its first poll.
+pub fn abandon(future: impl Future) {
+    assert!(std::pin::pin!(future).poll(&mut std::task::Context::from_waker(std::task::Waker::noop())).is_pending());
+}
+
 pub async fn sleep_ms(milliseconds: u64) {
     actix::clock::sleep(Duration::from_millis(milliseconds)).await;
 }

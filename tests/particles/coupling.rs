@@ -74,6 +74,14 @@ fn a_field_of_another_grid_or_a_particle_beyond_the_halo_is_named() {
         assert_fails(set.gather(&u, [0.0], |_, _| {}).await, ErrorKind::Invalid, &["id 7", "[8.5]", "migrate"]);
         assert_fails(set.gather(&u, [1.5], |_, _| {}).await, ErrorKind::Invalid, &["[1.5]"]);
         assert_fails(set.balance(|_| 1.0).await, ErrorKind::Invalid, &["grid"]);
+
+        // Its cell's number rounds to more than there are.
+        let grid = Grid::builder("fine", [50]).build(&world)?;
+        let (u, mut set) =
+            (grid.field::<f64>("u").build()?, Particles::builder("hair", [-5.5..5.5]).grid(&grid).build(&world)?);
+        set.push([5.5_f64.next_down()])?;
+        set.deposit(&u, [0.0], |_| 1.0).await?;
+        assert_eq!(u.read().await?[51], 1.0);
         Ok(())
     });
 }

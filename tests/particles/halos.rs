@@ -4,7 +4,9 @@ use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::dice::Dice;
-use crate::common::{assert_fails, on, scaled};
+use crate::common::{abandon, assert_fails, on, scaled};
+
+type Serial = fn(f32, f32) -> f32;
 
 #[test]
 fn a_halo_of_a_random_graph_equals_a_serial_reference_on_the_host_and_the_device() {
@@ -33,7 +35,7 @@ fn a_halo_of_a_random_graph_equals_a_serial_reference_on_the_host_and_the_device
         );
 
         let own: fn(&mut [f32; 2], [f32; 2]) = |old, new| *old = [old[1] - new[1], new[0]];
-        let ways: [(_, fn(f32, f32) -> f32); 4] =
+        let ways: [(_, Serial); 4] =
             [(Merge::Add, |a, b| a + b), (Merge::Min, f32::min), (Merge::Max, f32::max), (Merge::Replace, |_, b| b)];
         for way in ways.map(Some).into_iter().chain([None]) {
             let mut due = Vec::from_iter((0..count).map(term));
@@ -83,14 +85,10 @@ fn an_id_with_no_owner_or_with_two_is_named_on_all_ranks() {
 }
 
 #[test]
-fn operations_that_are_awaited_together_or_dropped_do_not_mix() {
+fn operations_that_are_awaited_together_do_not_mix_and_none_follows_one_that_was_dropped() {
     on(&[3]).seeds(50).passes(async |world| {
         let (rank, next) = (world.rank() as u64, (world.rank() as u64 + 1) % 3);
         let halo = std::rc::Rc::new(Halo::new(&world, "ring", &[rank], &[next]).await?);
-        let mut lost = vec![99, 99];
-        let mut dropped = Box::pin(halo.update::<u64>(&mut lost));
-        std::future::poll_fn(|cx| std::task::Poll::Ready(drop(dropped.as_mut().poll(cx)))).await;
-        drop(dropped);
         let tasks = Vec::from_iter((0..5).map(|round| {
             let (halo, mut values) = (halo.clone(), vec![10 * round + rank, 0]);
             actix::spawn(async move { halo.update(&mut values).await.map(|()| values[1] - 10 * round) })
@@ -98,6 +96,9 @@ fn operations_that_are_awaited_together_or_dropped_do_not_mix() {
         for task in tasks {
             assert_eq!(task.await??, next);
         }
+        let mut lost = vec![0_u64; 2];
+        abandon(halo.update(&mut lost));
+        assert_fails(halo.update(&mut lost).await, ErrorKind::Invalid, &["\"ring\"", "dropped before its end"]);
         Ok(())
     });
 }

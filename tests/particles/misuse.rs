@@ -3,7 +3,7 @@
 use ranktor::prelude::*;
 use ranktor::{CellList, ErrorKind, VerletList};
 
-use crate::common::{assert_fails, line_after, on};
+use crate::common::{abandon, assert_fails, line_after, on};
 
 #[test]
 fn a_wrong_box_column_or_cutoff_is_named() {
@@ -61,11 +61,14 @@ fn a_live_view_or_a_dropped_operation_is_named_and_nothing_is_lost() {
         assert_fails(mass.write(), ErrorKind::Conflict, &[&line]);
         assert_fails(set.migrate().await, ErrorKind::Conflict, &[&line]);
         drop(view);
+        let (charge, line) = (set.device_column::<f64>("charge")?, line_after(1));
+        let view = charge.owned().view().await?;
+        assert_fails(set.retain(|row| view[row] > 0.0), ErrorKind::Conflict, &["column \"charge\"", &line]);
+        assert_fails(set.migrate().await, ErrorKind::Conflict, &[&line]);
+        drop(view);
         assert_eq!(set.len(), 1);
 
-        let mut dropped = Box::pin(set.migrate());
-        std::future::poll_fn(|cx| std::task::Poll::Ready(drop(dropped.as_mut().poll(cx)))).await;
-        drop(dropped);
+        abandon(set.migrate());
         assert_fails(set.migrate().await, ErrorKind::Invalid, &["dropped before its end"]);
         Ok(())
     });

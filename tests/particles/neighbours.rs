@@ -90,7 +90,7 @@ fn a_few_particles_far_away_make_a_list_neither_large_nor_slow() {
     on(&[1]).seeds(0).passes(async |world| {
         let mut set = Particles::builder("stars", from_fn(|_| 0.0..1.0)).open([true; 3]).build(&world)?;
         for (x, y, z) in ranktor::ndarray::indices((60, 60, 60)) {
-            set.push([x, y, z].map(|x| x as f64))?;
+            set.push([x, y, z].map(|x| x as f64 - 30.0))?;
         }
         for far in [1e9, -1e15, 1e300] {
             set.push([far, -far, far])?;

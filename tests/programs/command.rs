@@ -62,3 +62,10 @@ fn bench_times_a_multicast() {
             > Some(0.0)
     );
 }
+
+#[test]
+fn the_doctor_fails_where_all_ranks_are_on_one_host_and_more_were_expected() {
+    let desk = Desk::new();
+    desk.refuses("ranktor doctor --expect-hosts 2", &["all 2 ranks are on one host", "--map-by node"]);
+    assert!(desk.json(Layout::Threads(2), "ranktor doctor --expect-hosts 1")["findings"].is_array());
+}

@@ -4,6 +4,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod checkpoints;
 mod command;
 mod cylinder;
 #[cfg(feature = "mpi")]

@@ -85,6 +85,8 @@ fn what_it_cannot_honour_is_named() {
         (text.replace("\nAtoms", "\nAtoms # full"), "full"),
         (text.replace("\nAtoms", "\nMasses\n1 39.9\nAtoms"), "mass of 39.9"),
         (text.replace("\nAtoms", "\nPair Coeffs\n1 1 3.4\nAtoms"), "sigma of 3.4"),
+        (text.replace("\nAtoms", "\nPair Coeffs # ufm\n1 1 1\nAtoms"), "ufm"),
+        ("\n2 atoms\n0 9 xlo xhi\n0 9 ylo yhi\n0 9 zlo zhi\nAtoms\n1 1 0 1 1\n2 1 9 1 1".into(), "overlap"),
         (text.replace("Velocities", "Bonds"), "bonds"),
         (text.replace("\n2 1 ", "\n1 1 "), "line 12: atom 1 is listed twice"),
         (text.replace("\n2 1 0.", "\n2 1 0,"), "line 12: \"0,0"),

@@ -7,7 +7,7 @@ fn two_beams_grow_a_field_at_the_rate_of_theory_and_conserve_charge() {
     let desk = Desk::new();
     for layout in layouts(&[2]) {
         let report =
-            desk.json(layout, "plasma --size 32x1 --length 2.6 --drift 0.25 --time 32 --history h.csv --picture p.png");
+            desk.json(layout, "plasma --size 64x1 --length 2.6 --drift 0.25 --time 32 --history h.csv --picture p.png");
         assert!(report["gauss_error"].as_f64().unwrap() < 1e-12 && desk.path("p.png").exists(), "{report}");
         let rows: Vec<[f64; 3]> =
             csv::Reader::from_path(desk.path("h.csv")).unwrap().deserialize().map(Result::unwrap).collect();

@@ -1,13 +1,14 @@
 //! Buffers: elements in a row on some rank's device.
 
 use std::any::{Any, TypeId, type_name};
+use std::cell::{RefCell, RefMut};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound as End, Range, RangeBounds};
 use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -46,6 +47,8 @@ pub(super) struct Core {
     device: Device,
     description: Description,
     backing: Backing,
+    /// The turns of views that may still live.
+    views: RefCell<Vec<(Weak<dyn Send + Sync>, Site)>>,
 }
 
 impl Core {
@@ -63,7 +66,7 @@ impl Core {
             Err(_) => Backing::Nowhere,
         };
         let id = if let Backing::Here(store) = &backing { store.id } else { BufferId::new() };
-        Rc::new(Self { id, device: device.clone(), description, backing })
+        Rc::new(Self { id, device: device.clone(), description, backing, views: RefCell::default() })
     }
 }
 
@@ -124,6 +127,17 @@ impl Extent {
     pub fn usage(&self, bytes: Range<usize>, reads: bool, writes: bool) -> Use {
         let Backing::Here(store) = &self.core.backing else { unreachable!("the buffer's device was checked") };
         Use { store: store.clone(), access: Access::to_bytes(bytes, reads, writes), doubled: false }
+    }
+
+    fn views(&self) -> RefMut<'_, Vec<(Weak<dyn Send + Sync>, Site)>> {
+        let mut views = self.core.views.borrow_mut();
+        views.retain(|(turn, _)| turn.strong_count() > 0);
+        views
+    }
+
+    /// Where a view that lives was taken.
+    pub fn viewed_at(&self) -> Option<Site> {
+        self.views().first().map(|&(_, site)| site)
     }
 
     pub fn check_device(&self, device: &Device) -> Result<()> {
@@ -309,7 +323,9 @@ impl<T: Element> Buffer<T> {
         let (extent, shape) = (self.extent.clone(), [1, 1, self.len()]);
         async move {
             let (engine, cells) = (extent.engine()?, (Strided::packed(0, shape), shape));
-            engine.show(extent.usage(0..extent.bytes(), true, writes), view, cells, size_of::<T>()).await
+            let shown = engine.show(extent.usage(0..extent.bytes(), true, writes), view, cells, size_of::<T>()).await?;
+            extent.views().extend(view.map(|site| (Arc::downgrade(&shown.turn), site)));
+            Ok(shown)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the particle actor does with buffers of this rank: packing rows, merging them, and lending bytes to transfers.
+//! What particles and checkpoints do with buffers of this rank: packing rows, merging them, and lending bytes to transfers.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,6 +23,14 @@ impl Extent {
                 Err(error!(Invalid, "{label} is on {:?}, and only one on {own:?} can be used here", self.device()))
             }
         }
+    }
+
+    /// Its bytes on the host, for an operation of ranktor's own.
+    pub async fn show_bytes(&self, writes: bool) -> Result<Shown> {
+        let shape = [1, 1, self.bytes()];
+        self.engine()?
+            .show(self.usage(0..self.bytes(), true, writes), None, (Strided::packed(0, shape), shape), 1)
+            .await
     }
 
     /// Copies these rows into a cargo. Both are long enough.

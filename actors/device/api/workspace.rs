@@ -81,7 +81,7 @@ impl Workspace {
         Event::all(&self.extents().map(|extent| extent.clear(..)).collect::<Vec<_>>())
     }
 
-    pub(super) fn extents(&self) -> impl Iterator<Item = &Extent> {
+    pub(crate) fn extents(&self) -> impl Iterator<Item = &Extent> {
         self.entries.iter().map(|(_, extent)| extent)
     }
 }

@@ -2,6 +2,7 @@
 
 mod draft;
 mod npy;
+mod raw;
 mod rows;
 mod vtk;
 

@@ -18,6 +18,7 @@ use crate::bridge::Parcel;
 use crate::error::{Result, error};
 use crate::observe::Activity;
 use crate::rank::Rank;
+use crate::remote::Visit;
 use crate::sync::lock;
 use crate::{Remote, TransportKind};
 
@@ -37,6 +38,9 @@ pub(super) trait Instance {
 
     /// It is idle and frozen.
     fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel>;
+
+    /// In its next turn.
+    fn visit(&mut self, visit: Visit);
 }
 
 impl<A: Remote<Context = Context<A>>> Instance for ContextFut<A, Context<A>> {
@@ -64,6 +68,10 @@ impl<A: Remote<Context = Context<A>>> Instance for ContextFut<A, Context<A>> {
         self.ctx().spawn(actix::fut::ready(()).map(move |(), actor: &mut A, _| slot.set(Some(encode(actor)))));
         self.run(waker);
         saved.take().expect("nothing comes before it in an idle context")
+    }
+
+    fn visit(&mut self, visit: Visit) {
+        self.ctx().spawn(actix::fut::ready(()).map(|(), actor: &mut A, context| visit.pay(actor, context)));
     }
 }
 
@@ -177,6 +185,13 @@ impl Element {
     pub fn freeze(&mut self, encode: Encode) -> Result<Parcel> {
         self.mail.is_frozen.set(true);
         self.instance.as_mut().expect("it is idle").save(encode, &self.bell.clone().into())
+    }
+
+    pub fn visit(&mut self, visit: Visit) {
+        if let Some(instance) = &mut self.instance {
+            instance.visit(visit);
+            self.wake();
+        }
     }
 
     pub fn thaw(&self) {

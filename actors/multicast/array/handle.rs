@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use actix::Context;
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::element::{Element, Newcomer, instance};
 use super::layout::{Layout, Placement, block};
@@ -21,7 +21,6 @@ use super::shelf::{Shelf, Stock};
 use crate::bridge::{ActorId, Address, Parcel, fingerprint};
 use crate::error::{Error, Result, error};
 use crate::remote::{Inbox, Resident};
-use crate::runtime::Node;
 use crate::{Remote, RemoteAddr, World};
 
 /// An element takes at least this many bytes beside its state.
@@ -58,21 +57,21 @@ const OVERHEAD: usize = 512;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 pub struct Array<A> {
-    inner: Rc<Inner>,
-    actor: PhantomData<fn() -> A>,
+    pub(super) inner: Rc<Inner>,
+    pub(super) actor: PhantomData<fn() -> A>,
 }
 
-struct Inner {
+pub(super) struct Inner {
     /// In the array's own scope.
-    world: World,
-    stock: Rc<Stock>,
+    pub world: World,
+    pub stock: Rc<Stock>,
     codec: Option<Codec>,
     /// One round of moves at a time.
     turn: tokio::sync::Mutex<()>,
 }
 
 /// The arrays of this rank, for handles that are deserialised.
-type Known = Rc<RefCell<FxHashMap<ActorId, Weak<Inner>>>>;
+pub(super) type Known = Rc<RefCell<FxHashMap<ActorId, Weak<Inner>>>>;
 
 impl<A: Remote<Context = Context<A>>> Array<A> {
     /// Elements that stay where they start, in even blocks. `make` is called for those of this rank.
@@ -92,6 +91,7 @@ impl<A: Remote<Context = Context<A>>> Array<A> {
     pub fn builder(world: &World, name: &str, length: usize) -> ArrayBuilder<A> {
         ArrayBuilder {
             world: world.clone(),
+            name: name.into(),
             label: format!("array {name:?}"),
             length,
             placement: None,
@@ -173,6 +173,7 @@ pub(super) fn check_rank(world: &World, label: &str, index: usize, rank: usize) 
 #[must_use]
 pub struct ArrayBuilder<A> {
     world: World,
+    name: String,
     label: String,
     length: usize,
     placement: Option<Placement>,
@@ -232,12 +233,13 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
     }
 
     fn build(self, codec: Option<Codec>, mut make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>> {
-        let ((own, placed), Self { world, label, length, placement, .. }) = (self.own()?, self);
+        let ((own, placed), Self { world, name, label, length, placement, .. }) = (self.own()?, self);
         let kind = if codec.is_some() { "movable" } else { "fixed" };
         let claim = world
             .claim(label.clone(), vec![format!("{length} {kind} actors of type `{}`", type_name::<A>()), placed])?;
         let (node, actor) = (world.node().clone(), ActorId::named(claim.fingerprint));
-        let layout = Rc::new(Layout { actor, label, length, members: world.team().seat.members.clone(), placement });
+        let layout =
+            Rc::new(Layout { actor, name, label, length, members: world.team().seat.members.clone(), placement });
         let spare = RefCell::new(Inbox::unrecorded(node.home.clone(), actor));
         let common = Rc::new(Common { node: node.clone(), layout, spare, awake: RefCell::default() });
         let stock = Rc::new(Stock { common, rota: Arc::default(), elements: RefCell::default() });
@@ -270,20 +272,5 @@ impl<A> Clone for Array<A> {
 impl<A> fmt::Debug for Array<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} `{}`s", self.layout().label, self.len(), type_name::<A>())
-    }
-}
-
-impl<A> Serialize for Array<A> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.layout().actor.serialize(serializer)
-    }
-}
-
-impl<'de, A> Deserialize<'de> for Array<A> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let actor = ActorId::deserialize(deserializer)?;
-        let inner = Node::current().and_then(|node| node.service(Known::default).borrow().get(&actor)?.upgrade());
-        let array = inner.map(|inner| Self { inner, actor: PhantomData });
-        array.ok_or_else(|| serde::de::Error::custom("an `Array` can travel only to a rank that holds a handle on it"))
     }
 }

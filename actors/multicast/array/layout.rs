@@ -9,6 +9,7 @@ pub(super) type Placement = Box<dyn Fn(usize) -> usize>;
 
 pub(crate) struct Layout {
     pub(crate) actor: ActorId,
+    pub(super) name: String,
     /// As errors show it: `array "tiles"`.
     pub(crate) label: String,
     pub(crate) length: usize,
@@ -45,6 +46,7 @@ mod tests {
         for (length, ranks) in (0..40).flat_map(|length| (1..12).map(move |ranks| (length, ranks))) {
             let layout = Layout {
                 actor: ActorId(9),
+                name: String::new(),
                 label: String::new(),
                 length,
                 members: Members::All(ranks),

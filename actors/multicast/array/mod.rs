@@ -10,6 +10,7 @@ mod handle;
 mod layout;
 mod mail;
 mod moving;
+mod saving;
 mod shelf;
 
 pub use handle::{Array, ArrayBuilder};

@@ -73,7 +73,12 @@ impl<T: Element> Stored for Core<T> {
     }
 
     fn check_free(&self) -> Result<()> {
-        Ok(())
+        self.state
+            .borrow()
+            .buffers
+            .extents()
+            .find_map(Extent::viewed_at)
+            .map_or(Ok(()), |site| Err(self.about.conflict(site)))
     }
 
     fn open(&self, _: Site) -> Result<Open<'_>> {

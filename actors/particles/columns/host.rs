@@ -13,7 +13,8 @@ use super::{About, AnyColumn, ColumnOf, Encoded, Kind, Open, Order, Sealed, Stor
 use crate::actors::device::{Element, Rows};
 use crate::bridge::Parcel;
 use crate::error::{Error, Result, error};
-use crate::observe::{Site, line_of};
+use crate::observe::Site;
+use crate::remote::{Ledger, from_record, to_record};
 
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on the host. Clones are cheap, and share the values.
 ///
@@ -97,8 +98,7 @@ impl<T: 'static> Column<T> {
 
 impl<T> Core<T> {
     fn conflict(&self) -> Error {
-        let (label, line) = (&self.about.label, line_of(self.user.get()));
-        error!(Conflict, "{label} is in use by the view or the operation at {line}; drop or await that first")
+        self.about.conflict(self.user.get())
     }
 
     fn share(&self, site: Site) -> Result<Ref<'_, [T]>> {
@@ -161,6 +161,14 @@ impl<T: Serialize + DeserializeOwned> Encoded for RefMut<'_, [T]> {
     fn decode(&mut self, start: usize, values: Parcel) -> Result<()> {
         self[start..].iter_mut().zip(values.decode::<Vec<T>>()?).for_each(|(old, new)| *old = new);
         Ok(())
+    }
+
+    fn save(&self, row: usize, ledger: &Ledger) -> Result<Vec<u8>> {
+        to_record(&self[row], ledger)
+    }
+
+    fn restore(&mut self, row: usize, record: &[u8], ledger: &Ledger) -> Result<()> {
+        from_record(record, ledger).map(|value| self[row] = value)
     }
 }
 

@@ -13,8 +13,9 @@ pub use host::{Column, ColumnView, ColumnViewMut};
 
 use crate::actors::device::{Extent, Rows};
 use crate::bridge::Parcel;
-use crate::error::Result;
-use crate::observe::Site;
+use crate::error::{Error, Result, error};
+use crate::observe::{Site, line_of};
+use crate::remote::Ledger;
 
 pub(crate) struct About {
     pub name: String,
@@ -36,6 +37,11 @@ impl About {
     fn new<T>(set: &str, name: &str, kind: Kind) -> Self {
         let label = format!("column {name:?} of {set}");
         Self { name: name.into(), label, type_name: type_name::<T>(), size: size_of::<T>(), kind }
+    }
+
+    fn conflict(&self, site: Site) -> Error {
+        let (label, line) = (&self.label, line_of(site));
+        error!(Conflict, "{label} is in use by the view or the operation at {line}; drop or await that first")
     }
 }
 
@@ -84,6 +90,10 @@ pub(crate) trait Encoded {
 
     /// Writes over the rows from `start` on.
     fn decode(&mut self, start: usize, values: Parcel) -> Result<()>;
+
+    /// One row's record in a checkpoint.
+    fn save(&self, row: usize, ledger: &Ledger) -> Result<Vec<u8>>;
+    fn restore(&mut self, row: usize, record: &[u8], ledger: &Ledger) -> Result<()>;
 }
 
 /// A `Vec` of a column's type.

@@ -33,7 +33,8 @@ impl Lattice {
             let longest = shape.iter_mut().max().expect("there are three");
             *longest = longest.div_ceil(2);
         }
-        Self { scale, first, shape }
+        // Further out, the count from it would wrap round among the other positions.
+        Self { scale, first: first.map(|cell| cell.clamp(-1 << 62, 1 << 62)), shape }
     }
 
     pub fn len(&self) -> usize {

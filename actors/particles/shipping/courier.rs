@@ -12,7 +12,7 @@ use actix::Addr;
 use tokio::sync::oneshot;
 
 use super::actor::{Carry, Forget, ParticleActor};
-use super::{End, Place, PlaceMut};
+use super::{End, Place, PlaceMut, Vigil};
 use crate::actors::device::host::Memory;
 use crate::actors::device::{Element, Extent, Merger, Rows, Slots};
 use crate::bridge::{Claim, fingerprint};
@@ -36,6 +36,7 @@ pub(crate) struct Courier {
     pub world: World,
     /// As errors show it: `halo "mesh"`.
     pub label: String,
+    pub vigil: Vigil,
     claim: Rc<Claim>,
     actor: Addr<ParticleActor>,
     /// It is away during a trip. So if that is dropped, its transfers end in memory that nobody looks at.
@@ -55,6 +56,7 @@ impl Courier {
         Ok(Self {
             world: world.scope_of(claim.fingerprint),
             on_device: Workspace::new(&Device::local(world), &label),
+            vigil: Vigil::new(&label),
             label,
             claim,
             actor: ParticleActor::local(world.node()),
@@ -64,6 +66,7 @@ impl Courier {
 
     /// One array's rows.
     pub async fn send<T: Element>(&mut self, trip: Trip<'_>, values: Place<'_, T>) -> Result<Landed<'_>> {
+        self.vigil.check()?;
         let (deed, size) = (format!("{} with values of `{}`", trip.deed, type_name::<T>()), size_of::<T>());
         let (trip, rows, slots) = (Trip { deed: &deed, ..trip }, &trip.from.rows, Slots::packed(size));
         match values {

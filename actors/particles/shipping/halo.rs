@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::{Courier, End, PlaceMut, Trip, ValuesMut};
+use super::{Courier, End, PlaceMut, Trip, ValuesMut, Vigil};
 use crate::actors::device::{Element, MOST_ROWS, Merger};
 use crate::bridge::fingerprint;
 use crate::error::{Result, error};
@@ -39,6 +39,7 @@ const RUN_BITS: u32 = 10;
 pub struct Halo {
     /// Operations take turns, in the order in which they are first polled.
     courier: Mutex<Courier>,
+    vigil: Vigil,
     label: String,
     /// The numbers of owned rows and of ghosts.
     lengths: [usize; 2],
@@ -54,23 +55,37 @@ fn lists<T: Element>(by_rank: FxHashMap<usize, [Vec<T>; 2]>) -> impl Iterator<It
     by_rank.into_iter().map(|(rank, lists)| (rank, Lists(lists.map(Bulk::from))))
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Halo,
+    Lookup,
+}
+
 /// The other rank, the ghost's row on the rank that has it, and this rank's row.
 type Link = [u32; 3];
 
 /// Joins ghosts to their owners. Each entry is an id and its row.
-fn link(label: &str, entries: &[(usize, Lists<[u64; 2]>)]) -> Result<FxHashMap<usize, [Vec<Link>; 2]>> {
+fn link(
+    label: &str,
+    entries: &[(usize, Lists<[u64; 2]>)],
+    purpose: Purpose,
+) -> Result<FxHashMap<usize, [Vec<Link>; 2]>> {
     let all = |side: usize| {
         entries.iter().flat_map(move |(rank, lists)| lists.0[side].iter().map(|&[id, row]| (id, *rank, row as u32)))
     };
     let (mut owners, mut links) = (FxHashMap::default(), FxHashMap::<_, [Vec<Link>; 2]>::default());
     for (id, rank, row) in all(0) {
-        if let Some((other, _)) = owners.insert(id, (rank, row)) {
+        let (other, its_row) = *owners.entry(id).or_insert((rank, row));
+        if (other, its_row) != (rank, row) && purpose == Purpose::Halo {
             return Err(error!(Invalid, "{label}: id {id} is owned twice, by rank {other} and by rank {rank}"));
         }
     }
     for (id, rank, ghost) in all(1) {
         let Some(&(owner, row)) = owners.get(&id) else {
-            return Err(error!(Invalid, "{label}: id {id} has no owner, and rank {rank} has it as a ghost"));
+            return Err(match purpose {
+                Purpose::Halo => error!(Invalid, "{label}: id {id} has no owner, and rank {rank} has it as a ghost"),
+                Purpose::Lookup => error!(Mismatch, "{label} has no id {id}, which rank {rank} asks for"),
+            });
         };
         links.entry(owner).or_default()[0].push([rank as u32, ghost, row]);
         links.entry(rank).or_default()[1].push([owner as u32, ghost, ghost]);
@@ -83,44 +98,49 @@ impl Halo {
     #[track_caller]
     pub fn new(world: &World, name: &str, owned: &[u64], ghosts: &[u64]) -> impl Future<Output = Result<Self>> {
         let site = Location::caller();
-        async move {
-            let (courier, lengths) =
-                (Courier::new(world, format!("halo {name:?}"), Vec::new())?, [owned.len(), ghosts.len()]);
-            let (label, mut entries) = (courier.label.clone(), FxHashMap::<_, [Vec<[u64; 2]>; 2]>::default());
-            for (side, ids, first) in [(0, owned, 0), (1, ghosts, owned.len() as u64)] {
-                for (&id, row) in ids.iter().zip(first..) {
-                    entries.entry(fingerprint(id >> RUN_BITS) as usize % world.size()).or_default()[side]
-                        .push([id, row]);
-                }
+        async move { Self::create(world, site, format!("halo {name:?}"), [owned, ghosts], Purpose::Halo).await }
+    }
+
+    /// One whose ghosts are what a rank asks for, of ids that may be in many places.
+    pub(crate) async fn lookup(world: &World, site: Site, label: String, ids: [&[u64]; 2]) -> Result<Self> {
+        Self::create(world, site, label, ids, Purpose::Lookup).await
+    }
+
+    async fn create(world: &World, site: Site, label: String, ids: [&[u64]; 2], purpose: Purpose) -> Result<Self> {
+        let (courier, lengths) = (Courier::new(world, label.clone(), Vec::new())?, ids.map(<[_]>::len));
+        let mut entries = FxHashMap::<_, [Vec<[u64; 2]>; 2]>::default();
+        for (side, first) in [(0, 0), (1, lengths[0] as u64)] {
+            for (&id, row) in ids[side].iter().zip(first..) {
+                entries.entry(fingerprint(id >> RUN_BITS) as usize % world.size()).or_default()[side].push([id, row]);
             }
-            let entries = match owned.len() + ghosts.len() {
-                ..=MOST_ROWS => Ok(lists(entries)),
-                rows => Err(error!(Limit, "{label} has {rows} rows on one rank, and the most is {MOST_ROWS}")),
-            };
-            let book = || courier.world.book(format!("creates {label}"), site);
-            let links = link(&label, &book().exchange(entries).await?);
-            let links = book().exchange(links.map(lists)).await?;
-            let [owned, ghosts] = [0, 1].map(|side| {
-                let mut own = Vec::from_iter(links.iter().flat_map(|(_, lists)| lists.0[side].iter().copied()));
-                let mut end = End::default();
-                own.sort_unstable();
-                end.refill(own.into_iter().map(|[rank, _, row]| (rank as usize, row)));
-                end
-            });
-            Ok(Self { courier: Mutex::new(courier), label, lengths, owned, ghosts })
         }
+        let entries = match lengths[0] + lengths[1] {
+            ..=MOST_ROWS => Ok(lists(entries)),
+            rows => Err(error!(Limit, "{label} has {rows} rows on one rank, and the most is {MOST_ROWS}")),
+        };
+        let book = || courier.world.book(format!("creates {label}"), site);
+        let links = link(&label, &book().exchange(entries).await?, purpose);
+        let links = book().exchange(links.map(lists)).await?;
+        let [owned, ghosts] = [0, 1].map(|side| {
+            let mut own = Vec::from_iter(links.iter().flat_map(|(_, lists)| lists.0[side].iter().copied()));
+            let mut end = End::default();
+            own.sort_unstable();
+            end.refill(own.into_iter().map(|[rank, _, row]| (rank as usize, row)));
+            end
+        });
+        Ok(Self { vigil: courier.vigil.clone(), courier: Mutex::new(courier), label, lengths, owned, ghosts })
     }
 
     /// Sets each ghost to its owner's value. Every rank calls it, with the same type.
     #[track_caller]
     pub fn update<T: Element>(&self, mut values: impl ValuesMut<T>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        async move {
+        self.vigil.clone().over(async move {
             let (values, deed) = (self.checked(values.place_mut())?, format!("updates {}", self.label));
             let courier = &mut *self.courier.lock().await;
             let landed = courier.send(trip(&deed, site, [&self.owned, &self.ghosts]), values.to_read()).await?;
             landed.write(values, &self.ghosts.rows).await
-        }
+        })
     }
 
     /// Merges each ghost into its owner's value: by the ghosts' ranks, and then by their rows. The ghosts stay as they
@@ -132,12 +152,12 @@ impl Halo {
         how: impl Merger<T>,
     ) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        async move {
+        self.vigil.clone().over(async move {
             let (values, deed) = (self.checked(values.place_mut())?, format!("merges {}", self.label));
             let courier = &mut *self.courier.lock().await;
             let landed = courier.send(trip(&deed, site, [&self.ghosts, &self.owned]), values.to_read()).await?;
             landed.merge(values, &self.owned.rows, &how).await
-        }
+        })
     }
 
     fn checked<'a, T: Element>(&self, values: PlaceMut<'a, T>) -> Result<PlaceMut<'a, T>> {

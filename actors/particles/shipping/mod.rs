@@ -9,10 +9,12 @@ mod halo;
 mod plan;
 mod shipment;
 mod values;
+mod vigil;
 
 pub(super) use courier::{Courier, Landed, Trip};
 pub use halo::Halo;
 pub(super) use plan::{End, Leg};
 pub use shipment::{Cargo, Shipment, Source};
-pub(super) use values::{Place, PlaceMut};
+pub(crate) use values::{Place, PlaceMut};
 pub use values::{Values, ValuesMut};
+use vigil::Vigil;

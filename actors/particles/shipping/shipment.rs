@@ -59,7 +59,7 @@ impl Shipment {
     /// included. Every rank calls it; the result is the number of rows that this one gets.
     #[track_caller]
     pub fn plan(&mut self, rows: impl IntoIterator<Item = (usize, usize)>) -> impl Future<Output = Result<usize>> {
-        let Self { courier: Courier { world, label, .. }, chosen, from, to } = self;
+        let Self { courier: Courier { world, label, vigil, .. }, chosen, from, to } = self;
         chosen.clear();
         chosen.extend(rows.into_iter().zip(0..).map(|((rank, row), place)| (rank, place, row)));
         chosen.sort_unstable();
@@ -71,23 +71,23 @@ impl Shipment {
         planned.refill(chosen.iter().map(|&(rank, _, row)| (rank, row as u32)));
         let counts = checked.map(|()| planned.legs.iter().map(|leg| (leg.rank, leg.count)));
         let counts = world.book(format!("plans {label}"), Location::caller()).exchange(counts);
-        async {
+        vigil.clone().over(async {
             to.receive(counts.await?.into_iter().map(|(rank, count)| Leg { rank, count }), 0);
             *from = planned;
             Ok(to.rows.len())
-        }
+        })
     }
 
     /// Sends the planned rows of an array, and gives what this rank gets. Every rank calls it, with the same type.
     #[track_caller]
     pub fn send<T: Element>(&mut self, values: impl Values<T>) -> impl Future<Output = Result<Cargo<'_, T>>> {
         let (Self { courier, from, to, .. }, site) = (self, Location::caller());
-        async move {
+        courier.vigil.clone().over(async move {
             let (values, label) = (values.place(), courier.label.clone());
             check_rows(&label, from.rows.end(), values.len())?;
             let landed = courier.send(Trip { deed: &format!("sends {label}"), site, from, to }, values).await?;
             Ok(Cargo { label, landed, to, element: PhantomData })
-        }
+        })
     }
 }
 

@@ -26,7 +26,11 @@ struct Flags {
 #[derive(Subcommand)]
 enum Command {
     /// Report the transport, hosts, cores and GPUs, and prove every link of a ring (the default)
-    Doctor,
+    Doctor {
+        /// Fail if the ranks are on fewer hosts
+        #[arg(long, value_name = "N")]
+        expect_hosts: Option<usize>,
+    },
     /// Measure one thing, or messages and halos at their default sizes
     Bench {
         #[command(subcommand)]
@@ -49,7 +53,8 @@ fn main() -> ranktor::Result<()> {
         report.figures.insert("transport".into(), json!(world.transport().to_string()));
         report.lines.push(format!("transport: {}, ranks: {}", world.transport(), world.size()));
         match &flags.command {
-            None | Some(Command::Doctor) => doctor::examine(&world, &mut report).await?,
+            None => doctor::examine(&world, None, &mut report).await?,
+            Some(Command::Doctor { expect_hosts }) => doctor::examine(&world, *expect_hosts, &mut report).await?,
             Some(Command::Bench { which }) => bench::measure(&world, *which, &mut report).await?,
         }
         if world.rank() == 0 {

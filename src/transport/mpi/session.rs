@@ -95,11 +95,8 @@ impl Session {
             self.neighbours = members.into_iter().map(|rank| Rank(rank as usize)).collect();
             call!(MPI_Comm_free(&mut local));
         }
-        let count = |mask: [u64; 16]| mask.iter().map(|word| word.count_ones() as usize).sum::<usize>();
-        // Fewer cores than the mask holds means a quota, which the ranks share.
-        if host.cores == count(own) {
-            host.cores = count(all);
-        }
+        let cores = all.iter().map(|word| word.count_ones() as usize).sum::<usize>();
+        host.cores = cores.max(host.cores).min(host.quota.unwrap_or(usize::MAX).max(1));
         host.ranks = ranks as usize;
         host
     }

@@ -1,5 +1,7 @@
 //! `ranktor doctor`: where the ranks are, what devices they have, and whether they reach each other.
 
+mod container;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -87,7 +89,21 @@ async fn try_device(world: &World) -> Result<String, BoxError> {
     })
 }
 
-pub async fn examine(world: &World, report: &mut Report) -> Result<(), BoxError> {
+pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut Report) -> Result<(), BoxError> {
+    // These are said at once, since they may be why the ring fails.
+    let (findings, hosts) = container::findings(world).await?;
+    findings.iter().filter(|_| world.rank() == 0).for_each(|finding| eprintln!("warning: {finding}"));
+    report.figures.insert("findings".into(), json!(findings));
+    if let Some(expected) = expected_hosts.filter(|&expected| expected > hosts && world.rank() == 0) {
+        let place = if hosts == 1 { format!("one host, {}", world.host().name) } else { format!("{hosts} hosts") };
+        return Err(format!(
+            "all {} ranks are on {place}, and {expected} hosts were expected; give mpirun `--hostfile FILE` or `--host \
+             A,B` with `--map-by node`, or give srun `--nodes {expected}`",
+            world.size()
+        )
+        .into());
+    }
+
     let echoes = Group::new(world, "echoes", Echo)?;
     let (from, to) = (world.rank(), (world.rank() + 1) % world.size());
     let small_us = round_trip(world, echoes.on(to), SMALL).await?;

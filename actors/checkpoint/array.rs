@@ -1,0 +1,131 @@
+//! Arrays of plain data in `.npy` files, of which each rank writes or reads some rows.
+
+use std::path::{Path, PathBuf};
+
+use npyz::{DType, Endianness, WriteOptions, WriterBuilder};
+
+use super::checked::Source;
+use super::written::{Written, cannot_write};
+use super::{damaged, manifest};
+use crate::error::{Result, error};
+
+/// What numpy is told of an array.
+#[derive(PartialEq)]
+pub(super) struct Form {
+    dtype: String,
+    shape: Vec<u64>,
+    bytes: u64,
+}
+
+/// numpy's letter and size for a number's type, and the lengths of the arrays round it.
+fn numbers(type_name: &str) -> Option<(char, usize, Vec<u64>)> {
+    if let Some((inner, length)) =
+        type_name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')?.rsplit_once("; "))
+    {
+        let (letter, size, lengths) = numbers(inner)?;
+        return Some((letter, size, [vec![length.parse().ok()?], lengths].concat()));
+    }
+    let (letter, bits) = (type_name.chars().next()?, type_name.get(1..)?);
+    let bits = if bits == "size" { usize::BITS as usize } else { bits.parse().ok()? };
+    ("fiu".contains(letter) && bits <= 64).then_some((letter, bits / 8, Vec::new()))
+}
+
+impl Form {
+    /// Of so many values of this type. What is neither a number nor an array of them is only bytes.
+    pub fn new(shape: &[usize], type_name: &str, size: usize) -> Self {
+        let (letter, each, lengths) = numbers(type_name).unwrap_or(('V', size, Vec::new()));
+        let order = if each == 1 || letter == 'V' { Endianness::Irrelevant } else { Endianness::of_machine() };
+        let shape = Vec::from_iter(shape.iter().map(|&length| length as u64).chain(lengths));
+        let bytes = shape.iter().fold(each as u64, |bytes, &length| bytes.saturating_mul(length));
+        Self { dtype: format!("{}{letter}{each}", order.to_str()), shape, bytes }
+    }
+
+    pub fn of<T>(shape: &[usize]) -> Self {
+        Self::new(shape, std::any::type_name::<T>(), size_of::<T>())
+    }
+
+    fn header(&self) -> std::io::Result<Vec<u8>> {
+        let dtype = DType::Plain(self.dtype.parse().map_err(std::io::Error::other)?);
+        WriteOptions::new_header_only().dtype(dtype).shape(&self.shape).writer(Vec::new()).write_header_only()
+    }
+}
+
+pub(super) struct ArrayWriter {
+    written: Written,
+    form: Form,
+    start: u64,
+}
+
+impl ArrayWriter {
+    pub fn open(path: PathBuf, form: Form, writes_header: bool) -> Result<Self> {
+        let header = form.header().map_err(|cause| cannot_write(&path, cause))?;
+        let mut written = Written::open(path)?;
+        written.write_at(0, if writes_header { &header } else { &[] })?;
+        Ok(Self { written, form, start: header.len() as u64 })
+    }
+
+    /// `position` is a byte of the data.
+    pub fn write_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
+        self.written.write_at(self.start + position, bytes)
+    }
+
+    pub fn finish(self, column: Option<&str>) -> Result<manifest::File> {
+        let (Form { dtype, shape, bytes }, column) = (self.form, column.map(String::from));
+        Ok(manifest::File {
+            column,
+            dtype: Some(dtype),
+            shape: Some(shape),
+            ..self.written.finish(self.start + bytes)?
+        })
+    }
+}
+
+pub(super) struct ArrayReader {
+    source: Source,
+    start: u64,
+}
+
+/// An error unless the file has this form. `what` is that which wants it.
+pub(super) fn check_form(
+    checkpoint: &Path,
+    file: &manifest::File,
+    form: &Form,
+    what: &dyn std::fmt::Display,
+) -> Result<()> {
+    let (path, Form { dtype, shape, .. }) = (checkpoint.join(&file.name), form);
+    let (Some(saved_dtype), Some(saved_shape)) = (&file.dtype, &file.shape) else {
+        return Err(error!(Mismatch, "{what} is plain data, and {} has it through serde", path.display()));
+    };
+    if (saved_dtype, saved_shape) != (dtype, shape) {
+        return Err(error!(
+            Mismatch,
+            "{what} has the shape {shape:?} and the type {dtype}, and {} has {saved_shape:?} and {saved_dtype}",
+            path.display()
+        ));
+    }
+    file.bytes.checked_sub(form.bytes).map(drop).ok_or_else(|| damaged(&path, "it is too short for its shape"))
+}
+
+impl ArrayReader {
+    /// The form is [checked](check_form).
+    pub fn open(checkpoint: &Path, file: &manifest::File, form: &Form) -> Result<Self> {
+        Ok(Self { source: Source::open(checkpoint, file)?, start: file.bytes - form.bytes })
+    }
+
+    pub fn read_at(&mut self, position: u64, bytes: &mut [u8]) -> Result<()> {
+        self.source.read_at(self.start + position, bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_arrays_of_them_have_numpy_s_types() {
+        let told = |form: Form| (form.dtype, form.shape, form.bytes);
+        assert_eq!(told(Form::of::<[[f32; 2]; 3]>(&[5])), ("<f4".into(), vec![5, 3, 2], 120));
+        assert_eq!(told(Form::of::<u8>(&[5, 6])), ("|u1".into(), vec![5, 6], 30));
+        assert_eq!(told(Form::of::<[half::f16; 3]>(&[0])), ("|V6".into(), vec![0], 0));
+    }
+}

@@ -1,0 +1,84 @@
+//! Checks files against their manifest before anything is restored, and reads them.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use super::{PIECE, damaged, followed, manifest};
+use crate::World;
+use crate::error::{Result, error};
+use crate::observe::Site;
+
+/// Files are shared out among the ranks in parts of this size.
+const PART: u64 = 16 << 20;
+
+pub(super) fn open(path: &Path) -> Result<File> {
+    // Opening a pipe would wait for a writer.
+    match path.metadata().and_then(|metadata| metadata.is_file().then(|| File::open(path)).transpose()) {
+        Ok(Some(file)) => Ok(file),
+        Ok(None) => Err(damaged(path, "it is not a regular file")),
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound && path.parent().is_some_and(Path::exists) => {
+            Err(damaged(path, "it is missing"))
+        }
+        Err(cause) => Err(error!(File, "cannot read {}: {cause}; all ranks must be able to", path.display())),
+    }
+}
+
+/// Reads stretches in rising order.
+pub(super) struct Source {
+    reader: BufReader<File>,
+    pub path: PathBuf,
+    pub position: u64,
+}
+
+impl Source {
+    pub fn open(checkpoint: &Path, file: &manifest::File) -> Result<Self> {
+        let path = checkpoint.join(&file.name);
+        let opened = open(&path)?;
+        match opened.metadata().map_err(|cause| damaged(&path, cause))?.len() {
+            bytes if bytes == file.bytes => {
+                Ok(Self { reader: BufReader::with_capacity(PIECE, opened), path, position: 0 })
+            }
+            bytes => Err(damaged(&path, format_args!("it has {bytes} bytes, and was saved with {}", file.bytes))),
+        }
+    }
+
+    pub fn read_at(&mut self, position: u64, bytes: &mut [u8]) -> Result<()> {
+        let distance = (position - std::mem::replace(&mut self.position, position + bytes.len() as u64)) as i64;
+        let read = self.reader.seek_relative(distance).and_then(|()| self.reader.read_exact(bytes));
+        read.map_err(|cause| damaged(&self.path, cause))
+    }
+}
+
+/// What this rank's parts add to each file's CRC.
+async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -> Result<Vec<u32>> {
+    let (mut sums, mut piece, mut turn) = (vec![0; files.len()], vec![0; PIECE], 0);
+    for (file, sum) in files.iter().zip(&mut sums) {
+        let (parts, ranks) = (file.bytes.div_ceil(PART).max(1), world.size() as u64);
+        let first = (world.rank() as u64 + ranks - turn) % ranks;
+        turn = (turn + parts) % ranks;
+        let Some(mut source) = (first < parts).then(|| Source::open(checkpoint, file)).transpose()? else { continue };
+        for part in (first..parts).step_by(world.size()) {
+            let (mut hasher, end) = (crc32fast::Hasher::new(), file.bytes.min((part + 1) * PART));
+            for start in (part * PART..end).step_by(PIECE) {
+                let piece = &mut piece[..PIECE.min((end - start) as usize)];
+                source.read_at(start, piece)?;
+                hasher.update(piece);
+            }
+            *sum ^= followed(hasher.finalize(), file.bytes - end);
+            world.node().breathe().await;
+        }
+    }
+    Ok(sums)
+}
+
+/// A collective. Every rank gets the same error.
+pub(super) async fn check(world: &World, site: Site, checkpoint: &Path, files: &[&manifest::File]) -> Result<()> {
+    let join = |one: Vec<u32>, other: Vec<u32>| one.into_iter().zip(other).map(|(one, other)| one ^ other).collect();
+    let own = own_sums(world, checkpoint, files).await;
+    let sums = world.book("checks a checkpoint".into(), site).merge(own, join).await?;
+    match files.iter().zip(sums).find(|(file, sum)| file.crc32 != *sum) {
+        Some((file, _)) => Err(damaged(&checkpoint.join(&file.name), "its checksum is not the one in the manifest")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,151 @@
+//! The list of what a checkpoint holds.
+
+use std::io::Read;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::damaged;
+use crate::error::{Result, error};
+
+pub(super) const NAME: &str = "manifest.json";
+pub(super) const CHECKSUM_NAME: &str = "manifest.crc32";
+const FORMAT: &str = "ranktor checkpoint";
+const VERSION: u64 = 1;
+const LONGEST: u64 = 1 << 30;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Manifest {
+    format: String,
+    version: u64,
+    pub entries: Vec<Entry>,
+}
+
+/// What tells the entries apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Key {
+    pub kind: String,
+    pub name: String,
+    /// A field's.
+    pub grid: Option<String>,
+}
+
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {:?}", self.kind, self.name)?;
+        self.grid.iter().try_for_each(|grid| write!(f, " of grid {grid:?}"))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Entry {
+    #[serde(flatten)]
+    pub key: Key,
+    #[serde(flatten)]
+    pub contents: Contents,
+}
+
+/// One rank's share of an entry, or all of it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Contents {
+    /// Of an array or a group.
+    pub length: Option<usize>,
+    /// Of particles: the ends of each axis that is not open, how many each rank had, and an id above all given ones.
+    pub bounds: Option<Vec<Option<[f64; 2]>>>,
+    pub counts: Option<Vec<usize>>,
+    pub next_id: Option<u64>,
+    pub files: Vec<File>,
+}
+
+impl Contents {
+    pub fn of(files: impl IntoIterator<Item = File>) -> Self {
+        Self { files: files.into_iter().collect(), ..Self::default() }
+    }
+
+    /// With the share of higher ranks. Every rank lists the files that all write first, and in one order.
+    pub fn join(mut self, other: Self) -> Self {
+        let shared = self.files.iter().zip(&other.files).take_while(|(own, other)| own.name == other.name).count();
+        self.files.iter_mut().zip(&other.files[..shared]).for_each(|(own, other)| own.crc32 ^= other.crc32);
+        self.files.extend(other.files.into_iter().skip(shared));
+        Self { next_id: self.next_id.max(other.next_id), ..self }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct File {
+    pub name: String,
+    pub bytes: u64,
+    pub crc32: u32,
+    /// Which of its entry's arrays it has.
+    pub column: Option<String>,
+    /// Of an `.npy` file.
+    pub dtype: Option<String>,
+    pub shape: Option<Vec<u64>>,
+    /// Of a file of records: the first index and the last.
+    pub indices: Option<[usize; 2]>,
+}
+
+fn leave_out_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(leave_out_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(leave_out_nulls),
+        _ => {}
+    }
+}
+
+pub(super) fn checksum(text: &[u8]) -> String {
+    format!("{}\n", crc32fast::hash(text))
+}
+
+impl Manifest {
+    pub fn new(entries: Vec<Entry>) -> Self {
+        Self { format: FORMAT.into(), version: VERSION, entries }
+    }
+
+    pub fn text(&self) -> String {
+        let mut value = serde_json::to_value(self).expect("a manifest has only names and finite numbers");
+        leave_out_nulls(&mut value);
+        format!("{value:#}\n")
+    }
+
+    /// Its text, once that is known to be whole and of this version.
+    pub fn read(checkpoint: &Path) -> Result<String> {
+        let (path, read) = (checkpoint.join(NAME), |path: &Path| {
+            let mut text = String::new();
+            let read = super::checked::open(path)?.take(LONGEST).read_to_string(&mut text);
+            read.map(|_| text).map_err(|cause| damaged(path, cause))
+        });
+        let text = read(&path)?;
+        let value: Value = serde_json::from_str(&text).map_err(|cause| damaged(&path, cause))?;
+        if let Some(version) =
+            value["version"].as_u64().filter(|&version| value["format"] == FORMAT && version > VERSION)
+        {
+            return Err(error!(
+                File,
+                "{} has the format version {version}, and this program reads up to {VERSION}; build it with a newer ranktor",
+                path.display()
+            ));
+        }
+        if read(&checkpoint.join(CHECKSUM_NAME))? != checksum(text.as_bytes()) {
+            return Err(damaged(&path, format_args!("its checksum is not the one in {CHECKSUM_NAME}")));
+        }
+        Ok(text)
+    }
+
+    pub fn parse(checkpoint: &Path, text: &str) -> Result<Self> {
+        let path = checkpoint.join(NAME);
+        let manifest: Self = serde_json::from_str(text).map_err(|cause| damaged(&path, cause))?;
+        if (&*manifest.format, manifest.version) != (FORMAT, VERSION) {
+            return Err(damaged(&path, "it is not of a ranktor checkpoint"));
+        }
+        let mut files = manifest.entries.iter().flat_map(|entry| &entry.contents.files);
+        match files.find(|file| Path::new(&file.name).file_name() != Some(file.name.as_ref())) {
+            Some(file) => Err(damaged(&path, format_args!("{:?} is not in its folder", file.name))),
+            None => Ok(manifest),
+        }
+    }
+}

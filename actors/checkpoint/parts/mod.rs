@@ -1,0 +1,104 @@
+//! The kinds of things that a checkpoint holds.
+
+mod actors;
+mod field;
+mod keyed;
+mod particles;
+mod value;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+
+pub(super) use actors::Actors;
+pub(super) use keyed::Keyed;
+pub(super) use value::Value;
+
+use super::damaged;
+use super::manifest::{self, Contents, File, Key};
+use crate::error::{Error, Result};
+use crate::observe::Site;
+use crate::remote::{Ledger, Listed};
+use crate::{Combine, World};
+
+pub(super) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
+
+/// A part makes its collectives before anything that could fail on one rank alone, or passes that failure through them.
+pub(super) trait Part {
+    fn key(&self) -> Key;
+
+    fn is_of(&self, _: &World) -> bool {
+        true
+    }
+
+    /// Only if it is actors.
+    fn listed(&self) -> Option<Listed> {
+        None
+    }
+
+    /// Writes this rank's share.
+    fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents>;
+
+    /// An error unless these contents fit it.
+    fn check(&self, place: Place<'_>, contents: &Contents) -> Result<()>;
+
+    fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()>;
+}
+
+fn key(kind: &str, name: &str) -> Key {
+    Key { kind: kind.into(), name: name.into(), grid: None }
+}
+
+/// Where a part is saved or restored.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub world: &'a World,
+    pub site: Site,
+    pub checkpoint: &'a Path,
+    pub ledger: &'a Ledger,
+    /// In its list.
+    pub number: usize,
+}
+
+impl Place<'_> {
+    /// The numbers keep the files apart. The names only help people, so little of them need be left.
+    fn path(&self, column: Option<usize>, names: &[&str], ending: &str) -> PathBuf {
+        let safe = |name: &str| {
+            String::from_iter(
+                name.chars().take(40).map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' }),
+            )
+        };
+        let number = column.map_or(self.number.to_string(), |column| format!("{}.{column}", self.number));
+        self.checkpoint.join(format!("{number}-{}.{ending}", Vec::from_iter(names.iter().copied().map(safe)).join("-")))
+    }
+
+    /// Of this rank's own file.
+    fn records_path(&self, column: Option<usize>, names: &[&str]) -> PathBuf {
+        self.path(column, names, &format!("{}.records", self.world.rank()))
+    }
+
+    /// A collective: the rows of each rank, and the first of this one's.
+    async fn count(&self, own: usize) -> Result<(Vec<usize>, usize)> {
+        let counts = self
+            .world
+            .book("counts rows for a checkpoint".into(), self.site)
+            .merge(Ok(vec![own]), Vec::combine)
+            .await?;
+        let first = counts[..self.world.rank()].iter().sum();
+        Ok((counts, first))
+    }
+
+    /// This rank's even share of so many rows.
+    fn share(&self, rows: usize) -> Range<usize> {
+        let start = |rank: usize| (rows as u128 * rank as u128 / self.world.size() as u128) as usize;
+        start(self.world.rank())..start(self.world.rank() + 1)
+    }
+
+    fn incomplete(&self, key: &Key) -> Error {
+        damaged(&self.checkpoint.join(manifest::NAME), format_args!("it lacks a part of {key}"))
+    }
+}
+
+fn files_of<'a>(contents: &'a Contents, column: &'a str) -> impl Iterator<Item = &'a File> {
+    contents.files.iter().filter(move |file| file.column.as_deref() == Some(column))
+}

@@ -1,0 +1,51 @@
+//! A value is one record, from rank 0.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Part, Pending, Place, key};
+use crate::Bulk;
+use crate::actors::checkpoint::manifest::{Contents, Key};
+use crate::actors::checkpoint::records::{self, RecordWriter};
+use crate::error::Result;
+use crate::remote::{from_record, to_record};
+
+pub(crate) struct Value<'a, T> {
+    pub name: String,
+    pub value: &'a mut T,
+}
+
+impl<T: Serialize + DeserializeOwned> Part for Value<'_, T> {
+    fn key(&self) -> Key {
+        key("value", &self.name)
+    }
+
+    fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents> {
+        Box::pin(async move {
+            let mut writer = RecordWriter::new(place.records_path(None, &[&self.name]));
+            if place.world.rank() == 0 {
+                let bytes = to_record(self.value, place.ledger)?;
+                from_record::<T>(&bytes, place.ledger)?;
+                writer.write(0, &bytes)?;
+            }
+            Ok(Contents::of(writer.finish(None)?))
+        })
+    }
+
+    fn check(&self, _: Place<'_>, _: &Contents) -> Result<()> {
+        Ok(())
+    }
+
+    fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+        Box::pin(async move {
+            let (mut saved, wanted) = (None, 0..usize::from(place.world.rank() == 0));
+            let read = records::read(place.checkpoint, &contents.files, wanted, |_, bytes| {
+                saved = Some(Bulk::from(bytes));
+                Ok(())
+            });
+            let saved = place.world.agree("restores a value".into(), place.site, read.map(|()| saved)).await?;
+            *self.value = from_record(&saved.ok_or_else(|| place.incomplete(&self.key()))?, place.ledger)?;
+            Ok(())
+        })
+    }
+}

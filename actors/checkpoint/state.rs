@@ -1,0 +1,76 @@
+//! The list of what is saved or restored.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::parts::{Actors, Keyed, Part, Value};
+use crate::actors::device::Element;
+use crate::{Array, Field, Group, Particles, Remote, ValuesMut};
+
+/// What [`Checkpoints`](crate::Checkpoints) save or restore. Every rank lists the same things, in the same order.
+///
+/// Each is found again by its name, so a restore may list fewer than were saved.
+#[derive(Default)]
+#[must_use]
+pub struct State<'a>(pub(super) Vec<Box<dyn Part + 'a>>);
+
+impl<'a> State<'a> {
+    /// An empty list.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn with(mut self, part: impl Part + 'a) -> Self {
+        self.0.push(Box::new(part));
+        self
+    }
+
+    /// A field's cells, without its halo. They restore on any split of a grid with the same name and size.
+    pub fn field<T: Element, const D: usize>(self, field: &Field<T, D>) -> Self {
+        self.with(field.clone())
+    }
+
+    /// A set's particles, with their ids and all columns. They restore into a set with the same box and columns, in
+    /// place of those that it has. [Migrate](Particles::migrate) or [balance](Particles::balance) it next.
+    pub fn particles<const D: usize>(self, particles: &'a mut Particles<D>) -> Self {
+        self.with(particles)
+    }
+
+    /// The first rows of a slice or a buffer, each under its id. A restore may ask for any saved ids on any rank. Where
+    /// an id was saved several times, it gets the first on the lowest rank.
+    pub fn keyed<T: Element>(self, name: &str, ids: &'a [u64], values: impl ValuesMut<T> + 'a) -> Self {
+        self.with(Keyed::new(name, ids, values))
+    }
+
+    /// What `part` gives of each element, which may be all of it: `|element| element`. The elements of an array with
+    /// the same name and length get that back, wherever they live. One that had stopped is stopped.
+    pub fn array<A: 'static, T: Serialize + DeserializeOwned + 'static>(
+        self,
+        array: &Array<A>,
+        part: fn(&mut A) -> &mut T,
+    ) -> Self {
+        self.with(Actors::new(array.clone(), part))
+    }
+
+    /// The same for a group's members. They restore only on the same number of ranks.
+    pub fn group<A: Remote, T: Serialize + DeserializeOwned + 'static>(
+        self,
+        group: &Group<A>,
+        part: fn(&mut A) -> &mut T,
+    ) -> Self {
+        self.with(Actors::new(group.clone(), part))
+    }
+
+    /// A value of your own, such as the number of the step. That of rank 0 is saved, and all ranks get it back.
+    pub fn value<T: Serialize + DeserializeOwned>(self, name: &str, value: &'a mut T) -> Self {
+        self.with(Value { name: name.into(), value })
+    }
+}
+
+impl fmt::Debug for State<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().map(|part| part.key().to_string())).join(", "))
+    }
+}

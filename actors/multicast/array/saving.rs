@@ -1,0 +1,75 @@
+//! An array in a message or a checkpoint: its handle, and the way to its elements' states.
+
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Array;
+use super::handle::Known;
+use crate::World;
+use crate::bridge::{ActorId, Address, TeamId};
+use crate::remote::{Listed, Visit, Visited, ledger};
+use crate::runtime::Node;
+
+const KIND: &str = "array";
+
+impl<A> Visited for Array<A> {
+    fn listed(&self) -> Listed {
+        let layout = self.layout().clone();
+        let (name, actor) = (layout.name.clone(), layout.actor);
+        let address_of = Box::new(move |index| layout.address(index));
+        Listed { kind: KIND, name, actor, index_of: Box::new(Address::element), address_of }
+    }
+
+    fn team(&self) -> TeamId {
+        self.inner.world.team().seat.team
+    }
+
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn own(&self, _: &World) -> Vec<usize> {
+        self.inner.stock.elements.borrow().keys().copied().collect()
+    }
+
+    fn rank_of(&self, index: usize) -> usize {
+        self.at(index).rank()
+    }
+
+    fn visit(&self, index: usize, visit: Visit) {
+        if let Some(element) = self.inner.stock.elements.borrow_mut().get_mut(&index) {
+            element.visit(visit);
+        }
+    }
+}
+
+impl<A> Serialize for Array<A> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match ledger() {
+            None => self.layout().actor.serialize(serializer),
+            Some(ledger) if ledger.iter().any(|listed| listed.actor == self.layout().actor) => {
+                self.layout().name.serialize(serializer)
+            }
+            Some(_) => Err(serde::ser::Error::custom(format!("it holds {}, which is not saved", self.layout().label))),
+        }
+    }
+}
+
+impl<'de, A> Deserialize<'de> for Array<A> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let actor = match ledger() {
+            None => ActorId::deserialize(deserializer)?,
+            Some(ledger) => {
+                let name = String::deserialize(deserializer)?;
+                let listed = ledger.iter().find(|listed| listed.kind == KIND && listed.name == name);
+                listed
+                    .ok_or_else(|| serde::de::Error::custom(format!("it holds array {name:?}, which is not restored")))?
+                    .actor
+            }
+        };
+        let inner = Node::current().and_then(|node| node.service(Known::default).borrow().get(&actor)?.upgrade());
+        let array = inner.map(|inner| Self { inner, actor: PhantomData });
+        array.ok_or_else(|| serde::de::Error::custom("an `Array` can travel only to a rank that holds a handle on it"))
+    }
+}

@@ -1,0 +1,46 @@
+//! What checkpoints need of a set.
+
+use std::rc::Rc;
+
+use super::Particles;
+use super::columns::Stored;
+use super::set::FIRST_GIVEN_ID;
+use super::space::Ends;
+use crate::World;
+use crate::error::Result;
+
+impl<const D: usize> Particles<D> {
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn world(&self) -> &World {
+        &self.courier.world
+    }
+
+    /// By name. It is an error if they could not be opened, or their particles may be on two ranks.
+    pub(crate) fn columns(&self) -> Result<&[Rc<dyn Stored>]> {
+        self.courier.vigil.check().and_then(|()| self.table.check_free()).map(|()| &self.table.columns[..])
+    }
+
+    /// `None` for an open axis.
+    pub(crate) fn fixed_bounds(&self) -> Vec<Option<[f64; 2]>> {
+        self.space
+            .bounds
+            .into_iter()
+            .zip(self.space.ends)
+            .map(|(bounds, ends)| (ends != Ends::Open).then_some(bounds))
+            .collect()
+    }
+
+    pub(crate) fn next_id(&self) -> u64 {
+        self.next_id
+    }
+
+    /// With so many blank ones. No rank gives an id below `next_id` from now on.
+    pub(crate) fn replace_rows(&mut self, rows: usize, next_id: u64) -> Result<()> {
+        self.retain(|_| false)?;
+        self.next_id = next_id.clamp(FIRST_GIVEN_ID, u64::MAX / 4 * 3) + self.courier.world.rank() as u64;
+        self.table.resize(rows, rows)
+    }
+}

@@ -1,0 +1,153 @@
+//! Arrays, groups, and addresses.
+
+use std::path::Path;
+
+use ranktor::prelude::*;
+use ranktor::{BoxError, Checkpoints, ErrorKind, State};
+use serde::{Deserialize, Serialize};
+
+use crate::common::{assert_fails, on, simulated, simulator};
+use crate::shared_folder;
+
+const LENGTH: usize = 10;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Node {
+    total: u64,
+    next: Option<RemoteRecipient<Add>>,
+    array: Option<Array<Node>>,
+}
+
+impl Actor for Node {
+    type Context = Context<Self>;
+}
+
+/// Adds the number, and passes one less on to the next. `u64::MAX` stops the actor.
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "u64")]
+struct Add(u64);
+
+impl Handler<Add> for Node {
+    type Result = u64;
+
+    fn handle(&mut self, Add(number): Add, context: &mut Context<Self>) -> u64 {
+        match number {
+            u64::MAX => context.stop(),
+            _ => self.total += number,
+        }
+        self.next.iter().filter(|_| (2..u64::MAX).contains(&number)).for_each(|next| next.do_send(Add(number - 1)));
+        self.total
+    }
+}
+
+remote!(Node: Add);
+
+/// An element, a member, and a published actor.
+type Addresses = Vec<RemoteAddr<Node>>;
+
+pub async fn save(world: &World, folder: &Path) -> Result<(), BoxError> {
+    let linked = |array: &Array<Node>, index: usize| Node {
+        total: 0,
+        next: Some(array.at((index + 1) % 9).recipient()),
+        array: Some(array.clone()),
+    };
+    let ring = Array::builder(world, "ring", LENGTH).movable(linked)?;
+    let group = Group::new(world, "group", Node { total: 100 + world.rank() as u64, ..Node::default() })?;
+    let mut addresses: Addresses = vec![ring.at(8), group.on(world.size() - 1), world.publish(Node::default().start())];
+    ring.place(|index| index % 2).await?;
+    if world.rank() == 1 {
+        ring.at(9).do_send(Add(u64::MAX));
+        ring.at(0).do_send(Add(18));
+    }
+    let state =
+        State::new().value("addresses", &mut addresses).array(&ring, |node| node).group(&group, |node| &mut node.total);
+    Ok(Checkpoints::new(world, folder).save(state).await?)
+}
+
+pub async fn assert_restored(world: &World, folder: &Path, savers: usize) -> Result<(), BoxError> {
+    let (checkpoints, mut addresses, size) = (Checkpoints::new(world, folder), Addresses::new(), world.size());
+    // Both get the numbers that the saved ones had.
+    let (group, other) = (Group::new(world, "group", Node::default())?, world.publish(Node::default().start()));
+    let ring =
+        Array::builder(world, "ring", LENGTH).placed(move |index| (index + 1) % size).fixed(|_, _| Node::default())?;
+    let members = || State::new().group(&group, |node| &mut node.total);
+    if size != savers {
+        assert_fails(
+            checkpoints.restore(members()).await,
+            ErrorKind::Mismatch,
+            &["group \"group\"", &format!("on {savers} ranks")],
+        );
+    }
+    let state = if size == savers { members() } else { State::new() };
+    assert!(checkpoints.restore(state.value("addresses", &mut addresses).array(&ring, |node| node)).await?);
+
+    assert_eq!((ring.at(0).send(Add(0)).await?, addresses[0].send(Add(0)).await?), (18 + 9, 10 + 1));
+    assert_fails(ring.at(9).send(Add(0)).await, ErrorKind::Stopped, &["element 9"]);
+    if size == savers {
+        assert_eq!(addresses.remove(1).send(Add(0)).await?, 99 + savers as u64);
+    }
+    for lost in &addresses[1..] {
+        assert_fails(lost.send(Add(1)).await, ErrorKind::Stopped, &["checkpoint", "not restored"]);
+        assert_fails(lost.feed(Add(1)).await, ErrorKind::Stopped, &["not restored"]);
+        assert!(lost.try_send(Add(1)).is_err() && lost.stopped().await.is_err());
+    }
+    world.barrier().await?;
+    addresses[0].do_send(Add(2));
+    world.quiet().await?;
+    assert_eq!((ring.at(0).send(Add(0)).await?, other.send(Add(0)).await?), (27 + size as u64, 0));
+    Ok(())
+}
+
+#[test]
+fn actors_come_back_on_any_ranks_and_an_address_reaches_its_own_actor_or_none() {
+    simulated(|| {
+        for seed in 0..40 {
+            let folder = std::sync::Arc::new(tempfile::tempdir_in("/dev/shm").unwrap());
+            let (saved, savers, job) = (folder.clone(), 2 + seed % 3, |ranks| simulator(ranks).seed(seed as u64));
+            job(savers).run(async move |world| save(&world, saved.path()).await).unwrap();
+            job(1 + seed % 5).run(async move |world| assert_restored(&world, folder.path(), savers).await).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_running_job_can_go_back_to_its_checkpoint() {
+    on(&[3]).seeds(20).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let (checkpoints, group) = (Checkpoints::new(&world, folder), Group::new(&world, "group", Node::default())?);
+        let array = Array::movable(&world, "array", 5, |_| Node::default())?;
+        let state = || State::new().array(&array, |node| node).group(&group, |node| node);
+        let add = || group.iter().chain((0..5).map(|index| array.at(index))).for_each(|node| node.do_send(Add(1)));
+        add();
+        checkpoints.save(state()).await?;
+        add();
+        array.place(|_| 2).await?;
+        checkpoints.restore(state()).await?;
+        assert_eq!((array.at(0).send(Add(0)).await?, group.on(1).send(Add(0)).await?), (3, 3));
+
+        let longer = Array::new(&world, "other", 6, |_| Node { array: Some(array.clone()), ..Node::default() })?;
+        let words = ["array \"array\", which is not saved"];
+        assert_fails(checkpoints.save(State::new().array(&longer, |node| node)).await, ErrorKind::Encoding, &words);
+        let words = ["cannot restore a `u64`", "array \"array\""];
+        assert_fails(
+            checkpoints.restore(State::new().array(&array, |node| &mut node.total)).await,
+            ErrorKind::Encoding,
+            &words,
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn sending_blindly_to_an_actor_that_was_not_restored_ends_the_job() {
+    on(&[2]).seeds(2).fails(ErrorKind::Stopped, &["not restored"], async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let (checkpoints, mut address) = (Checkpoints::new(&world, folder), world.publish(Node::default().start()));
+        checkpoints.save(State::new().value("address", &mut address)).await?;
+        checkpoints.restore(State::new().value("address", &mut address)).await?;
+        drop(_kept);
+        world.barrier().await?;
+        address.do_send(Add(1));
+        Ok(())
+    });
+}

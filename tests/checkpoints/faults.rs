@@ -1,0 +1,121 @@
+//! What is refused, by name.
+
+use ranktor::prelude::*;
+use ranktor::{Checkpoints, ErrorKind, State};
+
+use crate::common::{assert_fails, on};
+use crate::shared_folder;
+
+type Harm = fn(Vec<u8>) -> Option<Vec<u8>>;
+
+fn flipped(mut bytes: Vec<u8>, at: usize) -> Option<Vec<u8>> {
+    bytes[at] ^= 1;
+    Some(bytes)
+}
+
+#[test]
+fn any_damage_to_any_file_is_named_and_nothing_is_changed() {
+    on(&[3]).seeds(1).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let (checkpoints, u) =
+            (Checkpoints::new(&world, &folder), Grid::builder("box", [9, 9]).build(&world)?.field::<u16>("u").build()?);
+        checkpoints.save(State::new().field(&u).value("step", &mut 5)).await?;
+        u.fill(|_| 1).await?;
+        let harms: [Harm; 6] = [
+            |bytes| flipped(bytes, 0),
+            |bytes| flipped(bytes.clone(), bytes.len() / 2),
+            |bytes| flipped(bytes.clone(), bytes.len() - 1),
+            |bytes| Some(bytes[1..].into()),
+            |bytes| Some([bytes, vec![0]].concat()),
+            |_| None,
+        ];
+        for name in ["0-box-u.npy", "1-step.0.records", "manifest.json", "manifest.crc32"] {
+            let path = folder.join("checkpoint-000001").join(name);
+            let whole = world.broadcast(0, (world.rank() == 0).then(|| std::fs::read(&path).unwrap())).await?;
+            for harm in harms {
+                let put = |bytes: Option<Vec<u8>>| {
+                    bytes.map_or_else(|| std::fs::remove_file(&path), |bytes| std::fs::write(&path, bytes))
+                };
+                (world.rank() == 0).then(|| put(harm(whole.clone()))).transpose()?;
+                let restored = checkpoints.restore(State::new().field(&u).value("step", &mut 0)).await;
+                assert_fails(restored, ErrorKind::File, &[name, "is damaged", "remove"]);
+                (world.rank() == 0).then(|| put(Some(whole.clone()))).transpose()?;
+            }
+        }
+        assert_eq!(u.sum().await?, 81);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_newer_version_another_shape_and_what_was_never_saved_are_named() {
+    on(&[2]).seeds(2).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let (checkpoints, grid) = (Checkpoints::new(&world, &folder), |size| Grid::builder("box", size).build(&world));
+        let dust = |length: f64| Particles::builder("dust", [0.0..length]).build(&world);
+        let mismatch = async |state: State<'_>, words: &[&str]| {
+            assert_fails(checkpoints.restore(state).await, ErrorKind::Mismatch, words)
+        };
+        let saved = State::new().field(&grid([4, 6])?.field::<f64>("u").build()?);
+        checkpoints
+            .save(saved.value("step", &mut 0.5).particles(&mut dust(1.0)?).keyed("t", &[3], &mut vec![1_u8]))
+            .await?;
+
+        let state = State::new().field(&grid([6, 4])?.field::<f64>("u").build()?);
+        mismatch(state, &["field \"u\" of grid \"box\"", "[6, 4]", "[4, 6]", "0-box-u.npy"]).await;
+        let state = State::new().field(&grid([4, 6])?.field::<i64>("u").build()?);
+        mismatch(state, &["<i8", "<f8"]).await;
+        mismatch(State::new().value("stop", &mut 0), &["no value \"stop\"", "value \"step\""]).await;
+        mismatch(State::new().keyed("t", &[4], &mut vec![0_u8]), &["keyed \"t\"", "no id 4"]).await;
+        mismatch(State::new().particles(&mut dust(2.0)?), &["[0.0..2.0]", "[0.0..1.0]"]).await;
+        let mut heavy = dust(1.0)?;
+        heavy.column::<f32>("mass")?;
+        mismatch(State::new().particles(&mut heavy), &["\"mass\""]).await;
+        assert_fails(
+            checkpoints.restore(State::new().value("step", &mut 0_u64)).await,
+            ErrorKind::Encoding,
+            &["`u64`", "\"step\""],
+        );
+
+        let manifest = folder.join("checkpoint-000001/manifest.json");
+        if world.rank() == 0 {
+            std::fs::write(&manifest, std::fs::read_to_string(&manifest)?.replace("\"version\": 1", "\"version\": 2"))?;
+        }
+        assert_fails(
+            checkpoints.restore(State::new()).await,
+            ErrorKind::File,
+            &["manifest.json", "version 2", "newer ranktor"],
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_save_that_fails_on_one_rank_fails_on_all_and_leaves_the_last_checkpoint() {
+    on(&[3]).seeds(10).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let (checkpoints, mut step) = (Checkpoints::new(&world, &folder), 1);
+        checkpoints.save(State::new().value("step", &mut step)).await?;
+        let mut values = vec![0_u8; usize::from(world.rank() != 2)];
+        let saved = checkpoints.save(State::new().value("step", &mut 2).keyed("t", &[7], &mut values)).await;
+        assert_fails(saved, ErrorKind::Invalid, &["rank 2", "1 ids, and only 0 rows"]);
+        assert_fails(
+            checkpoints.save(State::new().value("a", &mut 1).value("a", &mut 2)).await,
+            ErrorKind::Invalid,
+            &["twice"],
+        );
+        assert_fails(
+            checkpoints.save(State::new().value(&world.rank().to_string(), &mut 1)).await,
+            ErrorKind::Mismatch,
+            &["saves value"],
+        );
+        let own = Checkpoints::new(&world, if world.rank() == 1 { folder.join("elsewhere") } else { folder.clone() });
+        assert_fails(own.prepare().await, ErrorKind::File, &["elsewhere", "must share"]);
+        let lock = (world.rank() == 0).then(|| std::fs::File::open(folder.join(".lock"))).transpose()?;
+        lock.iter().try_for_each(std::fs::File::lock)?;
+        assert_fails(checkpoints.save(State::new()).await, ErrorKind::File, &["another job"]);
+        assert!(checkpoints.restore(State::new().value("step", &mut step)).await? && step == 1);
+        assert!(world.rank() != 0 || folder.read_dir()?.count() == 2);
+        Ok(())
+    });
+}

@@ -1,0 +1,23 @@
+//! Checkpoints, through the public API. `tests/programs` kills programs that save them, and fills their disk.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod actors;
+mod data;
+mod faults;
+mod format;
+
+use std::path::PathBuf;
+
+use ranktor::{BoxError, World};
+use tempfile::TempDir;
+
+/// Collective. A folder that lives as long as rank 0 keeps the first result.
+async fn shared_folder(world: &World) -> Result<(Option<TempDir>, PathBuf), BoxError> {
+    // Nothing is synced there, which saves a seed most of its time.
+    let create = || tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir());
+    let own = (world.rank() == 0).then(create).transpose()?;
+    let path = world.broadcast(0, own.as_ref().map(|folder| folder.path().join("saved"))).await?;
+    Ok((own, path))
+}

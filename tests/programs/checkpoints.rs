@@ -1,0 +1,116 @@
+//! `heat` and `md` go on from their checkpoints, whatever ended the run before.
+
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::common::process::{finish, limited};
+use crate::common::{alone, assert_says};
+use crate::md::{assert_energies, fluid};
+use crate::program::{Desk, Layout, examples, layouts};
+
+const HEAT: &str = "heat --size 20x30x10 --checkpoint saved";
+
+fn assert_resumes(desk: &Desk, least: u64) -> u64 {
+    let step = desk.run(Layout::Threads(1), &format!("{HEAT} --steps 0")).stderr;
+    let step: u64 = step.split("at step ").nth(1).and_then(|rest| rest.split(',').next()?.parse().ok()).expect(&step);
+    let report = desk.json(Layout::Threads(3), &format!("{HEAT} --steps {} --out resumed.npy", step + 3));
+    desk.json(Layout::Threads(1), &format!("heat --size 20x30x10 --steps {} --out whole.npy", step + 3));
+    let [resumed, whole] = ["resumed.npy", "whole.npy"].map(|name| std::fs::read(desk.path(name)).unwrap());
+    assert!(step >= least && report["resumed_from"] == step && resumed == whole, "{report}");
+    step + 3
+}
+
+fn latest(desk: &Desk) -> Option<std::ffi::OsString> {
+    desk.path("saved")
+        .read_dir()
+        .ok()?
+        .filter_map(|entry| Some(entry.ok()?.file_name()))
+        .filter(|name| *name > *"c")
+        .max()
+}
+
+/// Returns once it has saved.
+fn start(desk: &Desk, command: &mut Command) -> Child {
+    let (before, deadline) = (latest(desk), Instant::now() + Duration::from_secs(60));
+    let job = command.current_dir(desk.path("")).stdout(Stdio::piped()).spawn().unwrap();
+    while latest(desk) == before && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    job
+}
+
+#[test]
+fn heat_and_md_end_as_if_they_had_never_stopped() {
+    let (desk, (text, due)) = (Desk::new(), fluid(40));
+    desk.put("in.data", text);
+    for layout in layouts(&[2]) {
+        drop(std::fs::remove_dir_all(desk.path("saved")));
+        assert!(desk.json(layout, &format!("{HEAT} --steps 10 --every 4"))["resumed_from"].is_null());
+        assert_eq!((latest(&desk).unwrap(), assert_resumes(&desk, 10)), ("checkpoint-000003".into(), 13));
+        desk.json(layout, &format!("md --data in.data --steps 15 --checkpoint {layout:?}"));
+        let report = desk.json(Layout::Threads(3), &format!("md --data in.data --steps 40 --checkpoint {layout:?}"));
+        assert_eq!(report["resumed_from"], 15);
+        assert_energies(&report, due);
+    }
+    desk.refuses("heat --size 9x9 --checkpoint in.data/saved", &["in.data/saved"]);
+}
+
+#[test]
+fn a_kill_at_any_moment_or_a_full_disk_leaves_the_last_checkpoint() {
+    let (desk, mut step) = (Desk::new(), 1);
+    let arguments = || HEAT.split(' ').skip(1).chain(["--ranks", "2", "--steps", "5000", "--every", "1"]);
+    for delay in 0..6 {
+        let turn = alone();
+        let mut job = start(&desk, Command::new(examples().join("heat")).args(arguments()));
+        std::thread::sleep(Duration::from_micros(1300 * delay));
+        job.kill().and_then(|()| job.wait()).unwrap();
+        drop(turn);
+        step = assert_resumes(&desk, step);
+    }
+    let script = r#"trap '' XFSZ; ulimit -f 20; exec "$@""#;
+    let full = finish(
+        limited("sh")
+            .args(["-c", script, "sh"])
+            .arg(examples().join("heat"))
+            .args(arguments())
+            .current_dir(desk.path("")),
+    );
+    assert_says(&full, &["status 1", "cannot write 0-box-u.npy", "saved"]);
+    assert_eq!((desk.path("saved").read_dir().unwrap().count(), assert_resumes(&desk, step)), (3, step + 3));
+}
+
+/// Its `srun` is a launcher of this machine's, and its `scontrol` only takes notes.
+#[test]
+fn the_slurm_script_has_a_job_saved_at_its_signal_and_requeues_only_that() {
+    let desk = Desk::new();
+    let launcher = if cfg!(feature = "mpi") {
+        "mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo -n 2"
+    } else {
+        ""
+    };
+    for (name, text) in [("srun", format!("shift; exec {launcher} \"$@\"")), ("scontrol", "echo \"$@\" >>asked".into())]
+    {
+        desk.put(name, format!("#!/bin/sh\n{text}\n"));
+        std::fs::set_permissions(desk.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    let batch = |options: &str| {
+        let (mut command, path) = (Command::new("bash"), std::env::var("PATH").unwrap());
+        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/slurm.sh")).arg(examples().join("heat"));
+        command.args(HEAT.split(' ').skip(1)).args(options.split(' ')).current_dir(desk.path(""));
+        command.env("PATH", format!("{}:{path}", desk.path("").display())).env("SLURM_JOB_ID", "17");
+        command
+    };
+    let turn = alone();
+    let job = start(&desk, &mut batch("--steps 200000 --every 300 --json"));
+    assert_eq!(finish(Command::new("sh").args(["-c", &format!("kill -USR1 {}", job.id())])).status, 0);
+    let output = job.wait_with_output().unwrap();
+    drop(turn);
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let step = assert_resumes(&desk, 300);
+    assert!(output.status.success() && report["steps"] == step - 3 && step < 200_000, "{report}");
+    assert_eq!(
+        [format!("--steps {}", step + 1), "--steps 0".into()].map(|options| finish(&mut batch(&options)).status),
+        [0, 1]
+    );
+    assert_eq!(std::fs::read_to_string(desk.path("asked")).unwrap(), "requeue 17\n");
+}
