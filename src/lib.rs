@@ -69,6 +69,10 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/halos.md")]
 #[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/arrays.md")]
+#[doc = include_str!("../docs/checkpoints.md")]
+#[doc = include_str!("../docs/meshes.md")]
+#[doc = include_str!("../docs/particles.md")]
 #[doc = include_str!("../docs/services.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;

@@ -36,6 +36,14 @@ fn sync(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// Frees the room of old checkpoints, and of what jobs that were killed have left.
+fn sweep(folder: &Path) -> io::Result<()> {
+    for name in names(folder)?.iter().filter(|name| name.starts_with(HIDDEN)) {
+        let _the_next_save_tries_again = fs::remove_dir_all(folder.join(name));
+    }
+    Ok(())
+}
+
 /// Removed if it is dropped.
 pub(super) struct Draft {
     draft: TempDir,
@@ -54,6 +62,7 @@ impl Draft {
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(io::Error::other("another job is saving there"));
         }
+        sweep(&folder)?;
         let mut builder = tempfile::Builder::new();
         let draft =
             builder.prefix(HIDDEN).permissions(std::os::unix::fs::PermissionsExt::from_mode(0o777)).tempdir_in(&folder);
@@ -62,14 +71,6 @@ impl Draft {
 
     pub fn name(&self) -> String {
         self.draft.path().file_name().unwrap_or_default().to_string_lossy().into()
-    }
-
-    /// Frees the room of what jobs that were killed have left.
-    pub fn sweep(&self) -> io::Result<()> {
-        for name in names(&self.folder)?.iter().filter(|&name| name.starts_with(HIDDEN) && *name != self.name()) {
-            let _the_next_save_tries_again = fs::remove_dir_all(self.folder.join(name));
-        }
-        Ok(())
     }
 
     /// All files are synced.
@@ -90,6 +91,6 @@ impl Draft {
             let _the_next_save_tries_again =
                 fs::rename(self.folder.join(name), self.folder.join(format!("{HIDDEN}{name}")));
         }
-        self.sweep()
+        sweep(&self.folder)
     }
 }

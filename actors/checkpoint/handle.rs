@@ -74,7 +74,6 @@ impl Checkpoints {
             let ledger = self.settle(&state, site).await?;
             let ((draft, checkpoint), mut entries) =
                 (self.begin(deed.clone(), site, self.check_list(&state)).await?, Vec::new());
-            let swept = draft.iter().try_for_each(Draft::sweep).map_err(|cause| self.cannot("write", cause));
             for (number, part) in state.0.iter_mut().enumerate() {
                 let (key, place) =
                     (part.key(), Place { world, site, checkpoint: &checkpoint, ledger: &ledger, number });
@@ -83,7 +82,7 @@ impl Checkpoints {
             }
             let publish =
                 |draft: Draft| draft.publish(&Manifest::new(entries)).map_err(|cause| self.cannot("write", cause));
-            world.agree(deed, site, swept.and_then(|()| draft.map_or(Ok(()), publish))).await
+            world.agree(deed, site, draft.map_or(Ok(()), publish)).await
         }
     }
 

@@ -12,6 +12,7 @@ use super::handle;
 use super::layout::{HALO, OWNED};
 use super::pattern::{Member, Motion, Pattern};
 use super::tiling::Tiling;
+use super::wavefront::{Needs, Wavefront};
 use crate::actors::device::host::{Moment, Placed};
 use crate::actors::device::{BoxCopy, BufferId, Cuboid, Lease, Memory, Parts, Total, Trace, Traced, Use};
 use crate::error::{Result, error};
@@ -31,7 +32,7 @@ pub(super) struct Wishes {
 pub(super) struct Course {
     pub trace: Trace,
     /// In the order of the trace.
-    fields: Vec<Arc<Description>>,
+    pub fields: Vec<Arc<Description>>,
     /// Before the first step, and before each later one.
     pub exchanges: [Option<Pattern>; 2],
     /// The cells of this rank that are computed.
@@ -86,6 +87,27 @@ impl Course {
             region,
             flips,
         })
+    }
+
+    /// How several steps can be taken in this much cache, if that is possible and worth it.
+    pub fn wavefront(&self, grid: &handle::Core) -> Option<Wavefront> {
+        let (shape, cache) = (self.region.shape(), grid.world.node().home.job.settings.cache);
+        let copies = |traced: &Traced| traced.element_size << usize::from(traced.is_doubled());
+        let cell_bytes: usize = self.trace.operands.iter().map(copies).sum();
+        let is_whole = shape == grid.block.clone().map(|range| range.len());
+        if self.steps < 2 || !is_whole || (self.region.count() * cell_bytes) as u64 <= cache.holds {
+            return None;
+        }
+        let (mut margin, mut reach) = ([0; 3], [0; 3]);
+        for (field, traced) in self.fields.iter().zip(&self.trace.operands) {
+            for axis in (0..3).filter(|&axis| axis < 2 || grid.decomposition.is_split(axis)) {
+                let [own, halo] = [traced.reach[axis], field.halo[axis]].map(|[below, above]| below.max(above));
+                reach[axis] = reach[axis].max(if traced.is_doubled() { own } else { 0 });
+                // What is being sent must not be written.
+                margin[axis] = margin[axis].max(if own > 0 && traced.is_doubled() { halo } else { own });
+            }
+        }
+        Wavefront::new(Needs { shape, margin, reach, cell_bytes }, cache.for_tiles as usize)
     }
 
     /// It takes only the parts that it touches, so a region can be computed while other parts are exchanged.

@@ -82,14 +82,8 @@ impl Layout {
     }
 }
 
-/// Rows start on a cache line, or on half of one, where that wastes little.
+/// Long rows start on a cache line. That gains a kernel a few percent, and costs the halo of short rows more: with no
+/// gap, the end of one row and the start of the next share a line.
 fn pitch(length: usize) -> Option<usize> {
-    let [whole, half] = [length.checked_next_multiple_of(LINE)?, length.next_multiple_of(LINE / 2)];
-    Some(if whole - length <= length / 32 {
-        whole
-    } else if half - length <= length / 16 {
-        half
-    } else {
-        length
-    })
+    length.checked_next_multiple_of(LINE).map(|whole| if whole - length <= length / 64 { whole } else { length })
 }

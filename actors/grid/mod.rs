@@ -1,7 +1,7 @@
 //! The grid actor: decomposition, fields, halo exchange and files. It uses the device.
 //!
 //! Inside, a grid always has three axes. One with fewer gets leading axes of length 1, which have no halo.
-//! `decomposition`, `directions`, `layout`, `edge`, `tiling` and `plan` are geometry with no I/O.
+//! `decomposition`, `directions`, `layout`, `edge`, `tiling`, `wavefront` and `plan` are geometry with no I/O.
 //!
 //! Whatever moves cells between ranks is a `pattern`. `transfer` gets it its turn, and the `actor` runs its `route`.
 //! A kernel's `steps` follow a `course`, in `host_steps` or `gpu`.
@@ -29,6 +29,7 @@ mod steps;
 mod tiling;
 mod totals;
 mod transfer;
+mod wavefront;
 mod wiring;
 
 pub use edge::{Edge, Side};

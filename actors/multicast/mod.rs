@@ -1,11 +1,13 @@
 //! The router actor, with sections and their routes; and arrays of actors, which can move.
 //!
 //! A `section` is a set of `members`. What one rank sends to it is a `stream`, which the `router` of each member rank
-//! passes on along a `route`, in `chunks` if it is large. `route` and `members` are plain functions with no I/O.
+//! passes on along a `route`, in `chunks` if it is large, unless it is `plain`.
+//! `route` and `members` are plain functions with no I/O.
 
 mod array;
 mod chunks;
 mod members;
+mod plain;
 mod route;
 mod router;
 mod section;

@@ -73,6 +73,11 @@ pub(super) enum Body {
 #[rtype(result = "()")]
 struct Call(Cast, Rank, RequestId);
 
+/// Its answer tells that all before it on its link has arrived.
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+struct Ping;
+
 /// Told what becomes of a cast, once its turn has come.
 type Later = oneshot::Sender<Outcome>;
 
@@ -102,7 +107,7 @@ impl Actor for Router {
     type Context = Context<Self>;
 }
 
-crate::remote!(Router: Open, Cast, Call);
+crate::remote!(Router: Open, Cast, Call, Ping);
 
 inventory::submit! {
     BuiltIn { actor: ActorId::ROUTER, start: |node| Resident::start(node, ActorId::ROUTER, Router::of(node), Context::new()) }
@@ -126,6 +131,10 @@ fn later() -> (Later, Outcome) {
 impl Router {
     pub fn of(node: &Rc<Node>) -> Self {
         Self { node: node.clone(), streams: node.service(Rc::default) }
+    }
+
+    pub fn ping(rank: Rank) -> crate::Reply<()> {
+        router_on(rank).send(Ping)
     }
 
     /// Opens a stream on any rank.
@@ -268,4 +277,10 @@ impl Handler<Call> for Router {
             node.bridge().reply(asker, request, answer);
         });
     }
+}
+
+impl Handler<Ping> for Router {
+    type Result = ();
+
+    fn handle(&mut self, Ping: Ping, _: &mut Context<Self>) {}
 }

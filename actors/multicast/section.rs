@@ -8,7 +8,7 @@ use std::rc::Rc;
 use tokio::sync::oneshot;
 
 use super::sources::Sources;
-use super::stream::{Stream, Waiting, Whole};
+use super::stream::{Replies, Stream, Waiting, Whole};
 use super::{Array, Route};
 use crate::bridge::Parcel;
 use crate::error::{Error, Result, error};
@@ -145,14 +145,29 @@ impl<A> Section<A> {
         let (tell, told) = oneshot::channel();
         let sent = self.send(&message, Waiting::ForReplies(tell));
         let empty = || error!(Invalid, "a section with no members has no reply to `{}`", type_name::<M>());
-        async move { answer(sent, told).await?.await?.ok_or_else(empty)?.decode() }
+        async move {
+            let each = match answer(sent, told).await? {
+                Replies::Combined(reply) => return reply.await?.ok_or_else(empty)?.decode(),
+                Replies::Each(each) => each,
+            };
+            // After an error too, all members have handled it when this returns.
+            let mut total: Result<Option<M::Result>> = Ok(None);
+            for reply in each {
+                let reply = reply.await.map_err(|_| Error::ended());
+                total = total.and_then(|total| {
+                    let later = reply??.decode()?;
+                    Ok(Some(if let Some(total) = total { total.combine(later) } else { later }))
+                });
+            }
+            total?.ok_or_else(empty)
+        }
     }
 
     fn send<M: RemoteMessage>(&self, message: &M, waiting: Waiting) -> Result<()>
     where
         A: Accepts<M>,
     {
-        let (stream, mut letter) = (self.stream.as_ref().map_err(Clone::clone)?, Parcel::default());
+        let (stream, mut letter) = (self.stream.as_ref().map_err(Clone::clone)?, Parcel::roomy());
         letter.encode(A::METHOD, message)?;
         stream.send(&self.node, letter, self.route, waiting, type_name::<M>())
     }

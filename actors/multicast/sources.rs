@@ -53,7 +53,7 @@ impl Sources {
         }
         let new = || {
             self.made.set(self.made.get() + 1);
-            Stream::new(whole.clone(), members.clone(), self.pool.clone())
+            Stream::new(node.home.rank, whole.clone(), members.clone(), self.pool.clone())
         };
         streams.entry((whole.actor(), fingerprint(&members))).or_insert_with(new).clone()
     }

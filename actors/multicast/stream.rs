@@ -3,6 +3,9 @@
 //! Credit goes from end to end. Now and then a multicast asks to be told when all members have caught up with it, and
 //! the source stops while a window's worth is unconfirmed. A reduction does not ask, since its replies may wait for
 //! later multicasts: a probe follows it. All streams of a rank also share a pool, or each new one would bring a window.
+//!
+//! A stream to a group is plain until a multicast needs a relay. That one waits for all before it to arrive, and from
+//! then on the stream goes through the routers.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -14,6 +17,7 @@ use tokio::sync::oneshot;
 use super::array::Layout;
 use super::chunks::CHUNK;
 use super::members::Indices;
+use super::plain::{Awaited, Plain};
 use super::route::Hops;
 use super::router::{Body, Cast, Locals, Open, Router, StreamId, probe};
 use super::sources::{Pool, Sources};
@@ -56,7 +60,12 @@ impl Whole {
 pub(super) enum Waiting {
     Nobody,
     ToLeave(oneshot::Sender<()>),
-    ForReplies(oneshot::Sender<Outcome>),
+    ForReplies(oneshot::Sender<Replies>),
+}
+
+pub(super) enum Replies {
+    Combined(Outcome),
+    Each(Vec<Awaited>),
 }
 
 enum Item {
@@ -78,18 +87,40 @@ impl Opened {
         self.next += 1;
         Cast { stream: self.id, number: self.next - 1, route, wish, body }
     }
+
+    fn relay(&mut self, node: &Rc<Node>, letter: Parcel, route: Route, wish: Wish) -> Option<Outcome> {
+        let route = route.resolve(self.others, letter.cost() as usize);
+        // Between threads a payload only changes hands.
+        let has_relays = route != Route::Direct && self.others > 1 && node.home.job.transport != TransportKind::Threads;
+        let in_chunks = has_relays && letter.attachments.size() > CHUNK as u64;
+        Router::of(node).relay(self.number(route, wish, Body::Letter(letter)), in_chunks)
+    }
 }
 
 #[derive(Default)]
 struct State {
     queue: VecDeque<Item>,
     closes: usize,
+    plain: Option<Plain>,
+    /// Whether anything that was sent so may still be under way.
+    has_gone_plain: bool,
     opened: Option<Opened>,
     is_closing: bool,
     is_waiting_for_pool: bool,
     /// The cost of what has left and is not confirmed, and the part of it since the last multicast that asked.
     unconfirmed: u64,
     unasked: u64,
+}
+
+impl State {
+    /// Only while it is plain. Turning waits for the members' credit, so it is put off while the window has room.
+    fn turns_to_relays(&self, node: &Node, route: Route, letter: &Parcel) -> bool {
+        self.plain.as_ref().is_some_and(|plain| {
+            plain.others > 1
+                && route.resolve(plain.others, letter.cost() as usize) != Route::Direct
+                && (!self.has_gone_plain || self.unconfirmed + letter.cost() >= WINDOW || !plain.has_backlog(node))
+        })
+    }
 }
 
 pub(super) struct Stream {
@@ -100,8 +131,12 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn new(whole: Whole, members: Indices, pool: Rc<RefCell<Pool>>) -> Rc<Self> {
-        Rc::new(Self { whole, members, pool, state: RefCell::default() })
+    pub fn new(own: Rank, whole: Whole, members: Indices, pool: Rc<RefCell<Pool>>) -> Rc<Self> {
+        let plain = match &whole {
+            Whole::Group(actor, group) => Some(Plain::new(own, (*actor, group), &members)),
+            Whole::Array(_) => None,
+        };
+        Rc::new(Self { whole, members, pool, state: RefCell::new(State { plain, ..State::default() }) })
     }
 
     pub fn has_queue(&self) -> bool {
@@ -142,7 +177,7 @@ impl Stream {
     /// `None` if it is closed already.
     pub fn close(self: &Rc<Self>, node: &Rc<Node>) -> Option<oneshot::Receiver<()>> {
         let (mut state, (tell, told)) = (self.state.borrow_mut(), oneshot::channel());
-        if state.opened.is_none() && !state.is_closing && state.queue.is_empty() {
+        if state.opened.is_none() && !state.has_gone_plain && !state.is_closing && state.queue.is_empty() {
             return None;
         }
         state.queue.push_back(Item::Close(tell));
@@ -169,20 +204,23 @@ impl Stream {
                 return;
             }
             match state.queue.pop_front().expect("it is not empty") {
+                Item::Letter(letter, route, waiting) if state.turns_to_relays(node, route, &letter) => {
+                    state.queue.push_front(Item::Letter(letter, route, waiting));
+                    self.settle(node, state, None);
+                    state.plain = None;
+                }
                 Item::Letter(letter, route, waiting) => self.cast(node, state, letter, route, waiting),
-                Item::Close(tell) => self.end(node, state, tell),
+                Item::Close(tell) => {
+                    state.closes -= 1;
+                    self.settle(node, state, Some(tell));
+                }
             }
         }
     }
 
     fn cast(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, letter: Parcel, route: Route, waiting: Waiting) {
-        let opened = state.opened.get_or_insert_with(|| self.open(node));
-        let (cost, route) =
-            (letter.cost() + COST_A_MEMBER * opened.most as u64, route.resolve(opened.others, letter.cost() as usize));
-        // Between threads a payload only changes hands.
-        let has_relays =
-            route != Route::Direct && opened.others > 1 && node.home.job.transport != TransportKind::Threads;
-        let in_chunks = has_relays && letter.attachments.size() > CHUNK as u64;
+        let most = if state.plain.is_some() { 1 } else { state.opened.get_or_insert_with(|| self.open(node)).most };
+        let cost = letter.cost() + COST_A_MEMBER * most as u64;
         let (cost, mut pool) = (cost.min(WINDOW), self.pool.borrow_mut());
         (state.unconfirmed, state.unasked) = (state.unconfirmed + cost, state.unasked + cost);
         (pool.unconfirmed, pool.unasked) = (pool.unconfirmed + cost, pool.unasked + cost);
@@ -198,10 +236,16 @@ impl Stream {
             None if is_time_to_ask => Wish::Progress,
             None => Wish::Nothing,
         };
-        match (Router::of(node).relay(opened.number(route, wish, Body::Letter(letter)), in_chunks), asker) {
-            (Some(replies), Some(tell)) => drop(tell.send(replies)),
-            (Some(progress), None) => self.confirm(node, state, progress),
-            (None, _) => {}
+        state.has_gone_plain = state.plain.is_some();
+        match (&state.plain, asker) {
+            (Some(plain), Some(tell)) => drop(tell.send(Replies::Each(plain.ask(node, letter)))),
+            (Some(plain), None) => plain.send(node, letter),
+            (None, asker) => match (state.opened.as_mut().expect("it is open").relay(node, letter, route, wish), asker)
+            {
+                (Some(replies), Some(tell)) => drop(tell.send(Replies::Combined(replies))),
+                (Some(progress), None) => self.confirm(node, state, progress),
+                (None, _) => {}
+            },
         }
         if is_time_to_ask {
             self.probe(node, state);
@@ -209,9 +253,14 @@ impl Stream {
     }
 
     fn probe(self: &Rc<Self>, node: &Rc<Node>, state: &mut State) {
-        let Some(opened) = state.opened.as_mut().filter(|_| state.unasked > 0) else { return };
-        let cast = opened.number(Route::Auto.resolve(opened.others, 0), Wish::Progress, Body::Letter(probe()));
-        self.confirm(node, state, Router::of(node).relay(cast, false).expect("it has a wish"));
+        let progress = match (&state.plain, &mut state.opened) {
+            _ if state.unasked == 0 => None,
+            (Some(plain), _) => Some(plain.left(node)),
+            (None, opened) => {
+                opened.as_mut().and_then(|opened| opened.relay(node, probe(), Route::Auto, Wish::Progress))
+            }
+        };
+        progress.into_iter().for_each(|progress| self.confirm(node, state, progress));
     }
 
     /// All that has left so far is confirmed when the members have made this progress.
@@ -234,22 +283,25 @@ impl Stream {
         });
     }
 
-    /// Nothing more leaves until the members have all that was sent, since the next stream has an order of its own.
-    fn end(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, tell: oneshot::Sender<()>) {
-        state.closes -= 1;
+    /// Nothing more leaves until the members have all that was sent, since what follows has an order of its own.
+    fn settle(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, tell: Option<oneshot::Sender<()>>) {
         self.probe(node, state);
-        let Some(mut opened) = state.opened.take() else {
-            let _may_have_left = tell.send(());
+        let arrival = match state.plain.as_ref().filter(|_| std::mem::take(&mut state.has_gone_plain)) {
+            Some(plain) => Some(plain.arrived(node)),
+            None => (state.opened.take()).and_then(|mut opened| {
+                Router::of(node).relay(opened.number(Route::Tree, Wish::Arrival, Body::Close), false)
+            }),
+        };
+        let Some(outcome) = arrival else {
+            let _may_have_left = tell.map(|tell| tell.send(()));
             return;
         };
-        let cast = opened.number(Route::Tree, Wish::Arrival, Body::Close);
-        let (outcome, stream, node) =
-            (Router::of(node).relay(cast, false).expect("it has a wish"), self.clone(), node.clone());
+        let (stream, node) = (self.clone(), node.clone());
         state.is_closing = true;
         actix::spawn(async move {
             let _the_job_has_ended = outcome.await;
             stream.state.borrow_mut().is_closing = false;
-            let _may_have_left = tell.send(());
+            let _may_have_left = tell.map(|tell| tell.send(()));
             stream.go_on(&node);
         });
     }

@@ -1,25 +1,17 @@
 //! Races ranktor against plain MPI on two ranks, and measures its footprint. Run it through `scripts/bench`.
 //!
 //! It starts itself under `mpirun` for the baselines. Arguments choose the measurements whose names contain them.
+//! `races` are all of those, and draw `docs/speed.svg`; `floors`, `tcp` and `large` are the same under other conditions.
 
+mod chart;
 mod footprint;
 mod plain;
+mod races;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-const ROUNDS: usize = 15;
-
-/// The baseline's arguments, the key of ranktor's figure, and the least ratio that will do.
-const RACES: [(&str, &str, f64); 7] = [
-    ("latency 8", "latency_us", 0.33),
-    ("rate 16", "messages_per_s", 2.0),
-    ("bandwidth 4194304", "gb_per_s", 0.85),
-    ("halo 32", "exchange_us", 0.75),
-    ("halo 128", "exchange_us", 0.85),
-    ("heat 64 4000", "cell_updates_per_s", 0.85),
-    ("heat 384 24", "cell_updates_per_s", 0.85),
-];
+use races::{LARGE, Link, RACES, ROUNDS};
 
 #[derive(Default)]
 struct Verdicts {
@@ -47,42 +39,22 @@ fn example(name: &str) -> PathBuf {
 
 /// What the program prints.
 fn run(under_mpi: bool, program: &Path, arguments: &[&str]) -> String {
+    run_with(&[], under_mpi, program, arguments)
+}
+
+fn run_with(variables: &[(&str, &str)], under_mpi: bool, program: &Path, arguments: &[&str]) -> String {
     let mut command = Command::new(if under_mpi { Path::new("mpirun") } else { program });
     if under_mpi {
         command.args(["-n", "2"]).arg(program);
     }
-    let output = command.args(arguments).stderr(Stdio::inherit()).output().expect("mpirun is installed");
+    let output = command
+        .args(arguments)
+        .envs(variables.iter().copied())
+        .stderr(Stdio::inherit())
+        .output()
+        .expect("mpirun is installed");
     assert!(output.status.success(), "{command:?} failed");
     String::from_utf8_lossy(&output.stdout).into_owned()
-}
-
-fn ours(words: &[&str], key: &str) -> f64 {
-    let printed = match words {
-        ["heat", edge, steps] => {
-            run(true, &example("heat"), &["--size", &format!("{edge}x{edge}x{edge}"), "--steps", steps, "--json"])
-        }
-        _ => run(true, command(), &[&["bench"], words, &["--json"]].concat()),
-    };
-    serde_json::from_str::<serde_json::Value>(&printed).ok().and_then(|report| report[key].as_f64()).expect("a figure")
-}
-
-/// The two take turns, so that each pair meets the same noise.
-fn race(name: &str, key: &str, floor: f64, verdicts: &mut Verdicts) {
-    let words: Vec<_> = name.split(' ').collect();
-    let theirs =
-        || run(true, &own_program(), &[&["plain"], &words[..]].concat()).trim().parse::<f64>().expect("a figure");
-    let pairs: Vec<_> = (0..ROUNDS).map(|_| (ours(&words, key), theirs())).collect();
-    let sorted = |pick: &dyn Fn(f64, f64) -> f64| {
-        let mut values: Vec<_> = pairs.iter().map(|&(ours, theirs)| pick(ours, theirs)).collect();
-        values.sort_by(f64::total_cmp);
-        values
-    };
-    let ratios = sorted(&|ours, theirs| if key.ends_with("_us") { theirs / ours } else { ours / theirs });
-    let (ratio, low, high) = (ratios[ROUNDS / 2], ratios[0], ratios[ROUNDS - 1]);
-    let (ours, theirs) = (sorted(&|ours, _| ours)[ROUNDS / 2], sorted(&|_, theirs| theirs)[ROUNDS / 2]);
-    let line =
-        format!("{name}: {ratio:.2}x ({low:.2} to {high:.2}), floor {floor}x; {key} {ours:.3e} against {theirs:.3e}");
-    verdicts.add(ratio >= floor, &line);
 }
 
 /// The command races them itself. A plain loop counts as vectorised if it is far faster than its scalar form.
@@ -117,8 +89,19 @@ fn main() -> ExitCode {
             if wanted("kernel") {
                 kernels(&mut verdicts);
             }
-            for (name, key, floor) in RACES.into_iter().filter(|(name, ..)| wanted(name)) {
-                race(name, key, floor, &mut verdicts);
+            let chosen = RACES.iter().filter(|race| wanted("races") || wanted(race.name));
+            let results =
+                Vec::from_iter(chosen.filter_map(|race| Some((race, race.run(Link::Usual, ROUNDS, &mut verdicts)?))));
+            if results.len() == RACES.len() {
+                std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/speed.svg"), chart::svg(&results))
+                    .expect("a chart");
+            }
+            for (name, link, rounds, races) in [
+                ("floors", Link::MpiAlone, ROUNDS, &RACES[..]),
+                ("tcp", Link::Tcp, 3, &RACES),
+                ("large", Link::Usual, 3, &LARGE),
+            ] {
+                races.iter().filter(|_| wanted(name)).for_each(|race| drop(race.run(link, rounds, &mut verdicts)));
             }
         }
     }

@@ -5,9 +5,10 @@
 use std::ffi::c_int;
 use std::time::Instant;
 
+use mpi::collective::SystemOperation;
 use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
 
 /// Gives rank 0 the figure that ranktor's program of the same name prints.
 pub fn measure(name: &str, size: usize, steps: usize) -> Option<f64> {
@@ -20,6 +21,8 @@ pub fn measure(name: &str, size: usize, steps: usize) -> Option<f64> {
         "rate" => rate(&world, size),
         "halo" => halo(&world, size) * 1e6,
         "heat" => heat(&world, size, steps),
+        "multicast" => multicast(&world, size) * 1e6,
+        "stream" => stream(&world, size, steps),
         _ => panic!("there is no baseline called {name}"),
     };
     (world.rank() == 0).then_some(figure)
@@ -45,6 +48,30 @@ fn ping_pong(world: &SimpleCommunicator, bytes: usize) -> f64 {
         }
     };
     timed(((1 << 30) / bytes).clamp(20, 100_000), round) / 2.0
+}
+
+/// A broadcast from rank 0, and a sum back to it.
+fn multicast(world: &SimpleCommunicator, bytes: usize) -> f64 {
+    let (root, mut data, mut sum) = (world.process_at_rank(0), vec![1_u8; bytes], 0_u64);
+    timed(((1 << 30) / bytes).clamp(20, 100_000), || {
+        root.broadcast_into(&mut data[..]);
+        match world.rank() {
+            0 => root.reduce_into_root(&1_u64, &mut sum, SystemOperation::sum()),
+            _ => root.reduce_into(&1_u64, SystemOperation::sum()),
+        }
+    })
+}
+
+/// The cells a second of a step that reads one array and writes the other, which is all that memory allows.
+fn stream(world: &SimpleCommunicator, edge: usize, steps: usize) -> f64 {
+    let [mut u, mut next] = [1.0_f64, 2.0].map(|value| vec![value; edge.pow(3) / 2]);
+    world.barrier();
+    let step = || {
+        next.iter_mut().zip(&u).for_each(|(next, u)| *next = 0.5 * u);
+        std::mem::swap(std::hint::black_box(&mut u), &mut next);
+        world.barrier();
+    };
+    edge.pow(3) as f64 / timed(steps, step)
 }
 
 /// One transfer to or from the other rank.

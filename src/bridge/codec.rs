@@ -108,8 +108,13 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
+    /// An empty one, which takes a small value without growing.
+    pub fn roomy() -> Self {
+        Self { record: Vec::with_capacity(64), attachments: Attachments::NONE }
+    }
+
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
-        let mut parcel = Self { record: Vec::with_capacity(64), attachments: Attachments::NONE };
+        let mut parcel = Self::roomy();
         parcel.encode(0, value)?;
         Ok(parcel)
     }

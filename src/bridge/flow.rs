@@ -127,6 +127,10 @@ impl Flow {
         }
     }
 
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
     /// Tells `waiter` when a message would leave at once.
     pub fn when_roomy(&mut self, waiter: Waiter) {
         enlist(&mut self.wanting_room, waiter);

@@ -114,6 +114,11 @@ impl Bridge {
         self.flow(to).map(|flow| flow.after_backlog(waiter))
     }
 
+    /// Whether messages to this actor wait for credit.
+    pub fn has_backlog(&mut self, to: Address) -> bool {
+        self.flow(to).is_ok_and(|flow| flow.has_backlog())
+    }
+
     /// Tells `waiter` when a message to this actor would leave at once.
     pub fn when_roomy(&mut self, to: Address, waiter: Waiter) -> Result<()> {
         self.flow(to).map(|flow| flow.when_roomy(waiter))

@@ -211,6 +211,11 @@ impl Bridge {
         let mut out = Vec::new();
         let quiet = step(&mut self.waves, &mut out);
         out.into_iter().for_each(|(to, wave)| self.send_word(to, Kind::Wave, 0, &wave));
+        // A borrowed thread goes back to its program now, and the ranks below poll until they have the verdict.
+        if quiet && self.home.job.borrowed_thread.is_some() {
+            self.links.flush_all();
+            self.home.rank.children(self.home.size).for_each(|child| self.links.transport().push_through(child));
+        }
         self.wave_moved = self.home.clock.now();
         if let Some((_, waiter)) = self.awaiting_quiet.pop_front_if(|_| quiet) {
             let _may_have_left = waiter.send(());

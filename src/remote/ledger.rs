@@ -10,7 +10,7 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::bridge::{ActorId, Address};
+use crate::bridge::{ActorId, Address, fingerprint};
 use crate::error::{Result, error};
 use crate::rank::Rank;
 
@@ -25,8 +25,9 @@ pub(crate) struct Listed {
 
 pub(crate) type Ledger = Rc<[Listed]>;
 
-/// The kind and the name of its group or array, and its index there. Any other actor has none.
-type Saved = Option<(String, String, usize)>;
+/// The kind and the name of its group or array, and its index there. Any other actor has empty ones, and a number that
+/// keeps it apart from the rest.
+type Saved = (String, String, usize);
 
 thread_local! {
     static IN_USE: RefCell<Option<Ledger>> = const { RefCell::new(None) };
@@ -35,11 +36,13 @@ thread_local! {
 /// How deeply a value may nest.
 const DEEPEST: usize = 256;
 
-pub(crate) fn to_record<T: Serialize + ?Sized>(value: &T, ledger: &Ledger) -> Result<Vec<u8>> {
+/// It is read back at once: what cannot be restored must not take the place of an older checkpoint.
+pub(crate) fn to_record<T: Serialize + DeserializeOwned>(value: &T, ledger: &Ledger) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut serializer = rmp_serde::Serializer::new(&mut bytes).with_struct_map();
     let encoded = with_ledger(ledger, || value.serialize(&mut serializer));
-    encoded.map(|()| bytes).map_err(|cause| error!(Encoding, "cannot save a `{}`: {cause}", std::any::type_name::<T>()))
+    encoded.map_err(|cause| error!(Encoding, "cannot save a `{}`: {cause}", std::any::type_name::<T>()))?;
+    from_record::<T>(&bytes, ledger).map(|_| bytes)
 }
 
 pub(crate) fn from_record<T: DeserializeOwned>(bytes: &[u8], ledger: &Ledger) -> Result<T> {
@@ -72,14 +75,16 @@ pub(crate) fn ledger() -> Option<Ledger> {
 pub(super) fn serialize<S: Serializer>(address: &Address, serializer: S) -> Result<S::Ok, S::Error> {
     let Some(ledger) = ledger() else { return address.serialize(serializer) };
     let listed = ledger.iter().find(|listed| listed.actor == address.actor);
-    listed.and_then(|listed| Some((listed.kind, &listed.name, (listed.index_of)(*address)?))).serialize(serializer)
+    let named = listed.and_then(|listed| Some((listed.kind, &*listed.name, (listed.index_of)(*address)?)));
+    named.unwrap_or_else(|| ("", "", fingerprint(address) as usize)).serialize(serializer)
 }
 
 #[inline]
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Address, D::Error> {
     let Some(ledger) = ledger() else { return Address::deserialize(deserializer) };
-    let restored = Saved::deserialize(deserializer)?.and_then(|(kind, name, index)| {
-        ledger.iter().find(|listed| listed.kind == kind && listed.name == name).map(|listed| (listed.address_of)(index))
-    });
-    Ok(restored.unwrap_or(Address { rank: Rank::NOT_RESTORED, actor: ActorId::SPAWNER }))
+    let (kind, name, index) = Saved::deserialize(deserializer)?;
+    Ok(match ledger.iter().find(|listed| listed.kind == kind && listed.name == name) {
+        Some(listed) => (listed.address_of)(index),
+        None => Address { rank: Rank::NOT_RESTORED, actor: ActorId(fingerprint((kind, name, index)) >> 1) },
+    })
 }

@@ -40,6 +40,8 @@ pub struct Builder {
     pub(super) simd: Option<Simd>,
     pub(super) device: Option<DeviceKind>,
     pub(super) gpu_direct: Option<bool>,
+    pub(super) shared_memory: Option<bool>,
+    pub(super) cache_size: Option<u64>,
     pub(super) communicator: Option<i32>,
     pub(super) stops_on_signals: bool,
     pub(super) trace: Option<PathBuf>,
@@ -65,6 +67,8 @@ impl Builder {
             simd: None,
             device: None,
             gpu_direct: None,
+            shared_memory: None,
+            cache_size: None,
             communicator: None,
             stops_on_signals: false,
             trace: None,
@@ -119,6 +123,18 @@ impl Builder {
     /// Otherwise they pass through the host. By default they do, except under Open MPI before 5, which may say so wrongly.
     pub fn gpu_direct(self, is_allowed: bool) -> Self {
         Self { gpu_direct: Some(is_allowed), ..self }
+    }
+
+    /// `RANKTOR_SHARED_MEMORY`: whether the MPI ranks of one host pass messages and small halos through memory that
+    /// they share, and not through MPI. By default they do, if `/dev/shm` has room.
+    pub fn shared_memory(self, is_allowed: bool) -> Self {
+        Self { shared_memory: Some(is_allowed), ..self }
+    }
+
+    /// `RANKTOR_CACHE_SIZE`: how many bytes of cache [`iterate`](crate::Grid::iterate) may fill to take several steps
+    /// at once. With 0 it takes one at a time. By default it follows the processor's second level.
+    pub fn cache_size(self, bytes: u64) -> Self {
+        Self { cache_size: Some(bytes), ..self }
     }
 
     /// Takes the ranks from a communicator of a program that has started MPI itself, given as its Fortran integer

@@ -27,7 +27,7 @@ pub(crate) struct Job {
     /// When rank 0's process began it.
     pub(super) start: SystemTime,
     /// The caller's thread, where the job runs only inside `block_on`.
-    pub(super) borrowed_thread: Option<ThreadId>,
+    pub borrowed_thread: Option<ThreadId>,
     /// The first rank to start takes this.
     pub(super) signals: Mutex<Option<Signals>>,
     pub(super) recordings: Mutex<Vec<Recording>>,

@@ -1,6 +1,7 @@
 //! A job from start to end: settings, launch, each rank's state, [`World`], stopping and failure.
 
 mod builder;
+mod cache;
 mod embedded;
 mod failure;
 mod hold;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
+use super::cache::Cache;
 use super::{Builder, Simd};
 use crate::error::{Result, error};
 use crate::observe::{Watchdog, Writer};
@@ -80,6 +81,9 @@ pub(crate) struct Settings {
     pub simd: Simd,
     pub device: Option<DeviceKind>,
     pub gpu_direct: Option<bool>,
+    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    pub shared_memory: bool,
+    pub cache: Cache,
     /// The Fortran handle of the one to adopt.
     pub communicator: Option<i32>,
     pub trace: Option<PathBuf>,
@@ -152,6 +156,10 @@ impl Settings {
             simd,
             device: source.choose(builder.device, "RANKTOR_DEVICE", &[DeviceKind::Host, DeviceKind::Cuda])?,
             gpu_direct: source.read(builder.gpu_direct, "RANKTOR_GPU_DIRECT", "on or off", switch)?,
+            shared_memory: source
+                .read(builder.shared_memory, "RANKTOR_SHARED_MEMORY", "on or off", switch)?
+                .unwrap_or(true),
+            cache: Cache::new(source.read(builder.cache_size, "RANKTOR_CACHE_SIZE", size, bytes)?),
             communicator: builder.communicator,
             trace: source.read(builder.trace.clone(), "RANKTOR_TRACE", "a file's name, such as trace.json", file)?,
             stats: source.read(builder.stats, "RANKTOR_STATS", "1 or 0", switch)?.unwrap_or(false),

@@ -1,6 +1,7 @@
 //! Moves bytes between ranks. It knows nothing of actors, and uses only `error` and `rank`.
 //!
-//! No method of [`Transport`] blocks or reads a clock, so one thread can drive many of them, as the simulator does.
+//! But for the last two, no method of [`Transport`] blocks or reads a clock, so one thread can drive many of them,
+//! as the simulator does.
 
 #![allow(unsafe_code)]
 
@@ -91,6 +92,10 @@ pub(crate) trait Transport {
     /// The bridge is about to rest.
     fn notify(&mut self, waker: &Waker) -> Notice;
 
-    /// Called on every rank once the job has ended well. Unlike the others it may wait for the peers.
+    /// Sees to it that the frames to this peer arrive even if this rank polls no more. The peer has to be polling, and
+    /// may be waited for.
+    fn push_through(&mut self, _to: Rank) {}
+
+    /// Called on every rank once the job has ended well. It may wait for the peers.
     fn close(&mut self) {}
 }

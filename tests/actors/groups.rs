@@ -88,3 +88,14 @@ fn addresses_and_replies_can_cross_threads() {
         Ok(())
     });
 }
+
+#[test]
+fn a_closure_s_own_error_is_reported_and_not_the_group_that_it_did_not_get_to_create() {
+    on(&[2]).seeds(20).fails(ErrorKind::Application, &["rank 0", "no input"], async |world| {
+        if world.rank() == 1 {
+            Group::new(&world, "probes", Probe::default())?.on(0).do_send(Total);
+        }
+        world.quiet().await?;
+        if world.rank() == 0 { Err("no input".into()) } else { Ok(()) }
+    });
+}

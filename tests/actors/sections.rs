@@ -210,3 +210,39 @@ fn a_reduction_over_a_name_that_is_not_created_yet_does_not_count_against_quiet(
         Ok(())
     });
 }
+
+#[test]
+fn the_first_multicast_that_needs_relays_overtakes_none_that_went_straight_to_a_group() {
+    on(&[4]).passes(async |world| {
+        let (group, source) = (Group::new(&world, "group", member(world.rank()))?, world.seed() as usize % 4);
+        if world.rank() == source {
+            let all = Section::of(&group, 0..4);
+            group.on(2).send(Do::Wait(world.seed() % 3)).await?;
+            for number in 0..40 {
+                let route = if number < 30 { Route::Direct } else { ROUTES[number as usize % 4] };
+                all.clone().route(route).multicast(note(source, number, if number < 30 { 2000 } else { 0 }))?;
+            }
+            assert_eq!(all.reduce(note(source, 40, 0)).await?, Sum(4 * 41));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_busy_member_does_not_hold_up_the_first_multicast_that_needs_relays() {
+    on(&[4]).seeds(20).passes(async |world| {
+        let create = || Group::new(&world, "group", member(world.rank()));
+        let early = (world.rank() != 2).then(create).transpose()?;
+        if let Some(group) = early.as_ref().filter(|_| world.rank() == 0) {
+            let all = Section::of(group, 0..4).route(Route::Direct);
+            (0..100).try_for_each(|number| all.multicast(note(0, number, 2000)))?;
+            all.route(Route::Ring).feed(note(0, 100, 0)).await?;
+        }
+        world.barrier().await?;
+        let group = early.map_or_else(create, Ok)?;
+        if world.rank() == 0 {
+            assert_eq!(Section::of(&group, 0..4).reduce(note(0, 101, 0)).await?, Sum(4 * 102));
+        }
+        Ok(())
+    });
+}

@@ -151,3 +151,43 @@ fn sending_blindly_to_an_actor_that_was_not_restored_ends_the_job() {
         Ok(())
     });
 }
+
+#[test]
+fn addresses_of_actors_that_are_not_saved_stay_apart_and_stay_some() {
+    on(&[1]).seeds(1).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let mut saved = [(); 2].map(|()| Some(world.publish(Node::default().start())));
+        Checkpoints::new(&world, &folder).save(State::new().value("addresses", &mut saved)).await?;
+        Checkpoints::new(&world, &folder).restore(State::new().value("addresses", &mut saved)).await?;
+        assert_ne!(saved[0], saved[1]);
+        assert_fails(saved[0].unwrap().send(Add(1)).await, ErrorKind::Stopped, &["not restored"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_actor_that_could_not_be_restored_is_not_saved() {
+    #[derive(Default, Serialize, Deserialize)]
+    struct Forgetful {
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        notes: Vec<u8>,
+    }
+    impl Actor for Forgetful {
+        type Context = Context<Self>;
+    }
+    impl Handler<Add> for Forgetful {
+        type Result = u64;
+        fn handle(&mut self, _: Add, _: &mut Context<Self>) -> u64 {
+            0
+        }
+    }
+    remote!(Forgetful: Add);
+
+    on(&[2]).seeds(1).passes(async |world| {
+        let ((_kept, folder), group) =
+            (shared_folder(&world).await?, Group::new(&world, "group", Forgetful::default())?);
+        let saved = Checkpoints::new(&world, folder).save(State::new().group(&group, |actor| actor)).await;
+        assert_fails(saved, ErrorKind::Encoding, &["Forgetful", "notes"]);
+        Ok(())
+    });
+}

@@ -21,11 +21,12 @@ fn version_1_opens_whole() {
     });
 }
 
-/// If this fails, the format has changed, and needs a new version with a fixture of its own.
+/// If this fails, the format has changed, and needs a new version with a fixture of its own. What it
+/// has saved is then left in the temporary folder.
 #[test]
 fn what_is_saved_today_is_version_1() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().to_owned();
+    let folder = tempfile::Builder::new().prefix("ranktor-fixture-").tempdir().unwrap().keep();
+    let path = folder.clone();
     let job = async move |world| {
         Things::save(&world, &path.join("data")).await?;
         actors::save(&world, &path.join("actors")).await
@@ -34,8 +35,9 @@ fn what_is_saved_today_is_version_1() {
     for name in ["data", "actors"] {
         let manifest =
             |folder: &Path| std::fs::read_to_string(folder.join(name).join("checkpoint-000001/manifest.json")).unwrap();
-        assert_eq!(manifest(folder.path()), manifest(&fixture("version-1")));
+        assert_eq!(manifest(&folder), manifest(&fixture("version-1")));
     }
+    std::fs::remove_dir_all(folder).unwrap();
     let field = ranktor::read_npy::<f64>(fixture("version-1/data/checkpoint-000001/0-___box-u.npy")).unwrap();
     assert_eq!((field.shape(), field[[2, 3, 4]]), (&[3, 4, 5][..], 78.0));
 }

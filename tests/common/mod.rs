@@ -24,6 +24,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(120);
 const SEEDS: u64 = 200;
 
 const RERUN: &str = "RANKTOR_TEST_RERUN";
+const SHARED: &str = "RANKTOR_SHARED_MEMORY";
 const PASSED: &str = "this rank has passed";
 
 pub trait Body: AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'static {}
@@ -172,7 +173,14 @@ impl Job {
 
     fn run(self, body: Shared, on_threads: impl Fn(ranktor::Result<()>), on_mpi: impl Fn(usize, process::Finished)) {
         if is_rerun() {
-            self.builder.transport(TransportKind::Mpi).run(async move |world| body(world).await).unwrap();
+            // With the queues in shared memory and without, unless that is chosen. One launch serves both.
+            for is_shared in
+                [true, false].into_iter().filter(|&is_shared| is_shared || std::env::var_os(SHARED).is_none())
+            {
+                let (builder, body) = (self.builder.clone().transport(TransportKind::Mpi), body.clone());
+                let builder = if is_shared { builder } else { builder.shared_memory(false) };
+                builder.run(async move |world| body(world).await).unwrap();
+            }
             return println!("{PASSED}");
         }
         let _turn = alone();
@@ -180,7 +188,12 @@ impl Job {
             let (builder, body) = (self.builder.clone().transport(TransportKind::Threads).ranks(ranks), body.clone());
             on_threads(in_time(move || builder.run(async move |world| body(world).await).map(drop)));
             if cfg!(feature = "mpi") && std::env::var_os("RANKTOR_TEST_MPI").is_none_or(|value| value != "off") {
-                on_mpi(ranks, again_under_mpirun(ranks));
+                let job = again_under_mpirun(ranks);
+                let has_aborted = job.status != 0;
+                on_mpi(ranks, job);
+                if has_aborted {
+                    on_mpi(ranks, process::finish(again(|program| process::mpirun(ranks, program)).env(SHARED, "off")));
+                }
             }
         }
     }

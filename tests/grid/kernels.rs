@@ -37,13 +37,17 @@ impl<const D: usize> Kernel<D> for Mixed<D> {
     }
 }
 
-async fn check_random<const D: usize>(world: &World, dice: &mut Dice) -> Result<(), BoxError>
+/// With a size, the case has room for waves of several steps.
+async fn check_random<const D: usize>(world: &World, dice: &mut Dice, size: Option<[usize; D]>) -> Result<(), BoxError>
 where
     Dim<[usize; D]>: Dimension,
 {
-    let case = Case::<D>::random(dice, world, 1..=3);
+    let case = match size {
+        Some(size) => Case::of_size(size, dice, world, 1..=2),
+        None => Case::random(dice, world, 1..=3),
+    };
     let grid = case.grid(world)?;
-    let (steps, along_axes) = (1 + dice.below(4), dice.toss());
+    let (steps, along_axes) = (if size.is_some() { 4 + dice.below(6) } else { 1 + dice.below(4) }, dice.toss());
     let offsets = (0..4).map(|_| {
         let only = dice.below(D);
         let distances: [isize; D] =
@@ -62,7 +66,7 @@ where
     let (first_u, first_k) = (|cell| f64::from(number(cell)).sqrt(), |cell| 1.0 / f64::from(number(cell)));
     kernel.u.fill(first_u).await?;
     kernel.k.fill(first_k).await?;
-    let is_whole = dice.toss();
+    let is_whole = dice.toss() || size.is_some();
     let region = case.size.map(|length| {
         let [one, other] = [(); 2].map(|()| dice.below(length + 1));
         if is_whole || dice.toss() { 0..length } else { one.min(other)..one.max(other) }
@@ -101,9 +105,25 @@ fn random_stencils_on_random_splits_and_regions_have_the_bits_of_a_serial_loop()
     on(&[1, 2, 3, 6]).passes(async |world| {
         let dice = &mut Dice::of(&world);
         for _ in 0..scaled(&world, 15, 1) {
-            check_random::<1>(&world, dice).await?;
-            check_random::<2>(&world, dice).await?;
-            check_random::<3>(&world, dice).await?;
+            check_random::<1>(&world, dice, None).await?;
+            check_random::<2>(&world, dice, None).await?;
+            check_random::<3>(&world, dice, None).await?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn steps_that_are_taken_together_in_cache_have_those_bits_too() {
+    on(&[1, 3]).seeds(12).with(|job| job.cache_size(20_000)).passes(async |world| {
+        let dice = &mut Dice::of(&world);
+        for _ in 0..scaled(&world, 3, 1) {
+            let (flat, deep) = (
+                [40 + dice.below(60), 1 + dice.below(70)],
+                [40 + dice.below(9), 18 + dice.below(9), 1 + dice.below(6)],
+            );
+            check_random(&world, dice, Some(flat)).await?;
+            check_random(&world, dice, Some(deep)).await?;
         }
         Ok(())
     });

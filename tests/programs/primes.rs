@@ -122,7 +122,7 @@ fn the_service_answers_every_accepted_request_before_it_ends() {
         let mut slow_to_ask = service.send("GET /count?below=100 HT");
         let under_way: Vec<_> = (0..20).map(|_| service.ask("/count?below=1000000")).collect();
         // mpirun follows SIGTERM with SIGKILL, and passes SIGUSR1 on as it is.
-        service.signal(if matches!(layout, Layout::Mpi(_)) { "USR1" } else { "TERM" });
+        service.signal(if matches!(layout, Layout::Threads(_)) { "TERM" } else { "USR1" });
         service.await_line("draining");
         slow_to_ask.write_all(b"TP/1.0\r\n\r\n").unwrap();
         assert_eq!(answer(slow_to_ask).1["primes"], 25);

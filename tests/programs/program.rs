@@ -13,6 +13,8 @@ use crate::common::{alone, assert_says};
 pub enum Layout {
     Threads(usize),
     Mpi(usize),
+    /// With no queues in shared memory.
+    MpiAlone(usize),
     Sim(usize),
 }
 
@@ -20,7 +22,7 @@ impl Layout {
     fn parts(self) -> (&'static str, usize) {
         match self {
             Self::Threads(ranks) => ("threads", ranks),
-            Self::Mpi(ranks) => ("mpi", ranks),
+            Self::Mpi(ranks) | Self::MpiAlone(ranks) => ("mpi", ranks),
             Self::Sim(ranks) => ("sim", ranks),
         }
     }
@@ -34,7 +36,8 @@ pub fn examples() -> PathBuf {
 
 /// These rank counts on threads, and under `mpirun` if the programs were built for it.
 pub fn layouts(ranks: &[usize]) -> Vec<Layout> {
-    let under_mpi = ranks.iter().filter(|_| cfg!(feature = "mpi")).copied().map(Layout::Mpi);
+    let under_mpi =
+        ranks.iter().filter(|_| cfg!(feature = "mpi")).flat_map(|&ranks| [Layout::Mpi(ranks), Layout::MpiAlone(ranks)]);
     ranks.iter().copied().map(Layout::Threads).chain(under_mpi).collect()
 }
 
@@ -60,6 +63,7 @@ impl Desk {
         let mut command = if transport == "mpi" { mpirun(ranks, program) } else { limited(program) };
         command.args(arguments.split_whitespace()).env("RANKTOR_RANKS", ranks.to_string()).current_dir(&self.0);
         command.envs((transport == "sim").then_some(("RANKTOR_TRANSPORT", "sim")));
+        command.envs(matches!(layout, Layout::MpiAlone(_)).then_some(("RANKTOR_SHARED_MEMORY", "off")));
         command
     }
 
@@ -79,7 +83,7 @@ impl Desk {
     }
 
     pub fn refuses(&self, line: &str, words: &[&str]) {
-        for layout in layouts(&[2]) {
+        for layout in layouts(&[2]).into_iter().take(2) {
             let job = self.run(layout, line);
             assert!([1, 2].contains(&job.status) && !job.stderr.contains("panicked"), "{line}: {job}");
             assert_says(&job.stderr, words);

@@ -58,11 +58,16 @@ impl<C: Visited, A: 'static, T: Serialize + DeserializeOwned + 'static> Part for
     fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
             let mut writer = RecordWriter::new(place.records_path(None, &[&self.key().name]));
-            for index in self.all.own(place.world) {
+            let own = self.all.own(place.world);
+            for &index in &own {
                 let ledger = place.ledger.clone();
                 if let Some(bytes) = self.visit(index, true, move |part| to_record(part, &ledger)).await {
                     writer.write(index, &bytes?)?;
                 }
+            }
+            // One that has left would be taken for one that has stopped.
+            if self.all.own(place.world) != own {
+                return Err(error!(Conflict, "actors of {} have moved while it was saved", self.key()));
             }
             Ok(Contents { length: Some(self.all.count()), ..Contents::of(writer.finish(None)?) })
         })

@@ -24,9 +24,7 @@ impl<T: Serialize + DeserializeOwned> Part for Value<'_, T> {
         Box::pin(async move {
             let mut writer = RecordWriter::new(place.records_path(None, &[&self.name]));
             if place.world.rank() == 0 {
-                let bytes = to_record(self.value, place.ledger)?;
-                from_record::<T>(&bytes, place.ledger)?;
-                writer.write(0, &bytes)?;
+                writer.write(0, &to_record(self.value, place.ledger)?)?;
             }
             Ok(Contents::of(writer.finish(None)?))
         })

@@ -64,6 +64,11 @@ impl<'a, K: Kernel<D>, const D: usize> Sweep<'a, K, D> {
         self.totals.extend(self.trace.reductions.iter().map(|reduced| reduced.fold.neutral));
     }
 
+    /// The totals go on.
+    pub fn go_to(&mut self, moment: Moment) {
+        self.moment = moment;
+    }
+
     /// `operands` are in the order of the trace.
     pub fn run(&mut self, operands: &[Placed], cells: Cuboid) {
         if cells.is_empty() {

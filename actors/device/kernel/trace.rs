@@ -12,22 +12,27 @@ use crate::error::{Result, error};
 /// A `get` with its offset, or a `set`.
 #[derive(Clone, Copy)]
 pub(crate) struct Step {
-    offset: [isize; 3],
+    /// The offset plus [`BIAS`].
+    biased: [isize; 3],
     write: bool,
 }
 
+/// The compiler joins comparisons with zero into one, forgets what that has proved, and repeats them in a kernel's loop.
+const BIAS: isize = 1 << 20 | 5;
+
 impl Step {
-    pub const WRITE: Self = Self { offset: [0; 3], write: true };
+    pub const WRITE: Self = Self { biased: [BIAS; 3], write: true };
 
     #[inline(always)]
     pub fn read<const D: usize>(offset: [isize; D]) -> Self {
-        let along = |axis: usize| if axis + D >= 3 { offset[axis + D - 3] } else { 0 };
-        Self { offset: [along(0), along(1), along(2)], write: false }
+        let along = |axis: usize| if axis + D >= 3 { offset[axis + D - 3].wrapping_add(BIAS) } else { BIAS };
+        Self { biased: [along(0), along(1), along(2)], write: false }
     }
 
     #[inline(always)]
     pub fn offset(self) -> [isize; 3] {
-        self.offset
+        let [x, y, z] = self.biased;
+        [x.wrapping_sub(BIAS), y.wrapping_sub(BIAS), z.wrapping_sub(BIAS)]
     }
 
     pub fn is_write(self) -> bool {
@@ -39,7 +44,7 @@ impl Step {
 impl PartialEq for Step {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        let ([a, b, c], [x, y, z]) = (self.offset, other.offset);
+        let ([a, b, c], [x, y, z]) = (self.biased, other.biased);
         (a == x) & (b == y) & (c == z) & (self.write == other.write)
     }
 }
@@ -103,7 +108,7 @@ impl Trace {
 
     /// The offsets at which it uses an operand.
     pub fn offsets(&self, operand: usize) -> impl Iterator<Item = [isize; 3]> {
-        self.steps.iter().filter(move |step| step.0 == operand).map(|step| step.1.offset)
+        self.steps.iter().filter(move |step| step.0 == operand).map(|step| step.1.offset())
     }
 
     /// What no kernel may do, whatever it runs on. `label` names an operand.
@@ -136,7 +141,7 @@ impl Trace {
             self.operands.len() - 1
         });
         let traced = &mut self.operands[index];
-        for (reach, distance) in traced.reach.iter_mut().zip(step.offset) {
+        for (reach, distance) in traced.reach.iter_mut().zip(step.offset()) {
             let side = &mut reach[usize::from(distance > 0)];
             *side = distance.unsigned_abs().max(*side);
         }
@@ -158,7 +163,7 @@ impl<const D: usize> Cell<D> for Tracer {
     fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Symbolic> {
         let step = Step::read(offset);
         let operand = self.0.borrow_mut().record::<T>(from, step);
-        Value::new(Program::add::<T>(Instruction::Get { operand, offset: step.offset }))
+        Value::new(Program::add::<T>(Instruction::Get { operand, offset: step.offset() }))
     }
 
     fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Symbolic>>) {

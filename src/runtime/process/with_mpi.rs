@@ -40,7 +40,7 @@ impl Process {
         let own = serde_json::to_vec(&(&settings.trace, settings.stats, SystemTime::now())).expect("the path is text");
         let decision: Decision = serde_json::from_slice(&session.broadcast(own)).expect("all run one build");
         (settings.trace, settings.stats) = (decision.0, decision.1);
-        let host = session.survey_host();
+        let host = session.survey_host(settings.shared_memory);
         let mut job = Job::new(settings, TransportKind::Mpi, session.size, host, signals);
         (job.start, job.earlier_on_host) = (decision.2, session.place_on_host());
         Ok((Self { session, writer }, job))

@@ -10,6 +10,7 @@ use mpi::ffi;
 use rustc_hash::FxHashMap;
 
 use super::landing::{Landing, Landings};
+use super::near::Near;
 use super::requests::Requests;
 use super::ring::Ring;
 use super::{ATTACHMENT_TAG, FRAME_TAG, cuda_aware};
@@ -23,6 +24,9 @@ const PIECE: usize = 512 << 20;
 /// and a system call, so up to some length several short ones are faster.
 const EAGER_PIECE: usize = 4000;
 const EAGER_TOTAL: usize = 4 * EAGER_PIECE;
+
+/// MPI may have work of its own, so it is called this often even if no frame can come through it.
+const LOOKS_A_CALL: u32 = 256;
 
 const BACKED_UP_FRAMES: usize = 16;
 const SPARE_FRAMES: usize = 64;
@@ -45,6 +49,10 @@ pub(super) struct Endpoint {
     communicator: ffi::MPI_Comm,
     /// The ranks on this host, in order.
     neighbours: Vec<Rank>,
+    near: Option<Near>,
+    /// Whether any frame comes through MPI.
+    has_far: bool,
+    looks: u32,
     /// `None` once closed.
     ring: Option<Ring>,
     frames: Requests<(Rank, Vec<u8>)>,
@@ -60,9 +68,12 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(communicator: ffi::MPI_Comm, neighbours: Vec<Rank>) -> Self {
+    pub fn new(communicator: ffi::MPI_Comm, size: usize, neighbours: Vec<Rank>, near: Option<Near>) -> Self {
         Self {
             communicator,
+            has_far: near.is_none() || neighbours.len() < size,
+            near,
+            looks: 0,
             neighbours,
             ring: Some(Ring::new(communicator)),
             frames: Requests::new(),
@@ -139,10 +150,15 @@ impl Endpoint {
 
 impl Transport for Endpoint {
     fn send_frame(&mut self, to: Rank, frame: &[u8]) {
+        self.balance[0] += 1;
+        if let Some(near) = &mut self.near
+            && let Some(place) = near.place(to)
+        {
+            return near.send_frame(place, frame);
+        }
         let mut copy = self.spare_frames.pop().unwrap_or_default();
         copy.clear();
         copy.extend_from_slice(frame);
-        self.balance[0] += 1;
         let (start, length, peer, mut done) = (copy.as_ptr().cast(), copy.len() as c_int, to.0 as c_int, 0);
         // SAFETY: the copy is not touched again until its request has ended.
         unsafe {
@@ -159,11 +175,23 @@ impl Transport for Endpoint {
     }
 
     fn is_backed_up(&self, to: Rank) -> bool {
+        if let Some(near) = &self.near
+            && let Some(place) = near.place(to)
+        {
+            return near.is_backed_up(place);
+        }
         !self.frames.is_empty() && self.unfinished_frames.get(&to).is_some_and(|&count| count >= BACKED_UP_FRAMES)
     }
 
     fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
-        let from = self.ring.as_mut()?.receive(frame)?;
+        self.looks = self.looks.wrapping_add(1);
+        let (ring, near) = (self.ring.as_mut()?, &mut self.near);
+        // Neither kind of peer can keep the other waiting.
+        let from = match self.looks.is_multiple_of(if self.has_far { 2 } else { LOOKS_A_CALL }) {
+            true => ring.receive(frame).or_else(|| near.as_mut()?.receive_frame(frame)),
+            false => (near.as_mut().and_then(|near| near.receive_frame(frame)))
+                .or_else(|| self.has_far.then(|| ring.receive(frame))?),
+        }?;
         self.balance[0] -= 1;
         Some(from)
     }
@@ -189,11 +217,17 @@ impl Transport for Endpoint {
     }
 
     fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId) {
-        self.transfer_region(Way::To(to), tag, region, id);
+        match self.near.as_mut().and_then(|near| Some((near.place_for(to, &region)?, near))) {
+            Some((place, near)) => near.send_region(place, tag, region, id),
+            None => self.transfer_region(Way::To(to), tag, region, id),
+        }
     }
 
     fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId) {
-        self.transfer_region(Way::From(from), tag, region, id);
+        match self.near.as_mut().and_then(|near| Some((near.place_for(from, &region)?, near))) {
+            Some((place, near)) => near.receive_region(place, tag, region, id),
+            None => self.transfer_region(Way::From(from), tag, region, id),
+        }
     }
 
     fn takes_gpu_memory(&self, is_asked_for: bool) -> bool {
@@ -201,6 +235,7 @@ impl Transport for Endpoint {
     }
 
     fn progress(&mut self, finished: &mut Vec<TransferId>) {
+        self.near.iter_mut().for_each(|near| near.progress(finished));
         self.frames.reap(|(to, frame)| {
             self.unfinished_frames.entry(to).and_modify(|count| *count -= 1);
             if self.spare_frames.len() < SPARE_FRAMES {
@@ -216,11 +251,21 @@ impl Transport for Endpoint {
     }
 
     fn transferring(&self) -> Option<usize> {
-        (!self.transfers.is_empty()).then_some(self.transfer_bytes)
+        (!self.transfers.is_empty() || self.near.as_ref().is_some_and(Near::is_busy)).then_some(self.transfer_bytes)
     }
 
     fn notify(&mut self, _: &Waker) -> Notice {
+        self.near.iter_mut().for_each(Near::rest);
+        self.looks = LOOKS_A_CALL - 1;
         Notice::Polled
+    }
+
+    fn push_through(&mut self, to: Rank) {
+        if let Some(near) = &mut self.near
+            && let Some(place) = near.place(to)
+        {
+            near.push_through(place);
+        }
     }
 
     /// Timers do not count against the end of the job, so one may have sent something since. Such frames are drained.

@@ -14,6 +14,8 @@ mod build;
 mod cuda_aware;
 mod endpoint;
 mod landing;
+mod near;
+mod queues;
 mod requests;
 mod ring;
 mod session;

@@ -1,16 +1,21 @@
 //! Starting, sharing and ending MPI, which a process can do only once.
 
-use std::ffi::c_int;
+use std::ffi::{OsStr, c_int};
+use std::os::unix::ffi::OsStrExt;
 use std::ptr::{null, null_mut};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use mpi::ffi;
 
 use super::endpoint::Endpoint;
+use super::near::Near;
+use super::queues::Queues;
 use super::turn::Turn;
-use super::{FINDINGS_TAG, REPORTED_TAG, build};
+use super::{FINDINGS_TAG, REPORTED_TAG, build, cuda_aware};
 use crate::error::{Error, Result, error};
 use crate::rank::Rank;
+use crate::sync::lock;
 use crate::transport::{Host, Transport};
 
 /// The longest that a failed rank waits to hear that another has reported.
@@ -23,6 +28,8 @@ pub(crate) struct Session {
     pub size: usize,
     /// The ranks on this host, in order, once it is surveyed.
     neighbours: Vec<Rank>,
+    /// Until the transport takes it.
+    near: Mutex<Option<(Queues, bool)>>,
     _turn: Turn,
 }
 
@@ -55,7 +62,14 @@ impl Session {
             call!(MPI_Comm_size(communicator.0, &mut size));
             communicator
         };
-        Ok(Self { communicator, rank: Rank(rank as usize), size: size as usize, neighbours: Vec::new(), _turn: turn })
+        Ok(Self {
+            communicator,
+            rank: Rank(rank as usize),
+            size: size as usize,
+            neighbours: Vec::new(),
+            near: Mutex::default(),
+            _turn: turn,
+        })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -79,7 +93,7 @@ impl Session {
     }
 
     /// Collective. A launcher binds each rank to some cores, so the host's cores are the union of its ranks'.
-    pub fn survey_host(&mut self) -> Host {
+    pub fn survey_host(&mut self, shares_memory: bool) -> Host {
         let (own, mut host) = (affinity(), Host::detect());
         let (mut all, mut ranks) = (own, 0);
         // SAFETY: all arrays have the lengths given, and the communicator is freed after its last use.
@@ -93,6 +107,7 @@ impl Session {
             let (from, to) = ((&raw const own_rank).cast(), members.as_mut_ptr().cast());
             call!(MPI_Allgather(from, 1, ffi::RSMPI_UINT64_T, to, 1, ffi::RSMPI_UINT64_T, local));
             self.neighbours = members.into_iter().map(|rank| Rank(rank as usize)).collect();
+            self.near = share_memory(local, self.place_on_host(), ranks as usize, shares_memory).into();
             call!(MPI_Comm_free(&mut local));
         }
         let cores = all.iter().map(|word| word.count_ones() as usize).sum::<usize>();
@@ -146,9 +161,11 @@ impl Session {
     pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
         // SAFETY: the communicator is live.
         let (communicator, neighbours) = (unsafe { duplicate(self.communicator.0) }, self.neighbours.clone());
+        let (queues, size) = (lock(&self.near).take(), self.size);
         move || {
-            let whole = communicator;
-            Box::new(Endpoint::new(whole.0, neighbours))
+            let (whole, near) =
+                (communicator, queues.map(|(queues, regions)| Near::new(queues, neighbours.clone(), regions)));
+            Box::new(Endpoint::new(whole.0, size, neighbours, near))
         }
     }
 
@@ -196,6 +213,29 @@ impl Session {
         // SAFETY: MPI has been started, and this call does not come back.
         unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
         std::process::exit(1)
+    }
+}
+
+/// Collective over the ranks of a host. They get queues only if all want them and can open them; beside those is
+/// whether regions may go there.
+///
+/// # Safety
+///
+/// The communicator is live.
+unsafe fn share_memory(host: ffi::MPI_Comm, own: usize, ranks: usize, is_wanted: bool) -> Option<(Queues, bool)> {
+    let (file, mut name) =
+        ((own == 0 && ranks > 1 && is_wanted).then(|| Queues::create(ranks).ok()).flatten(), [0_u8; 64]);
+    let path = file.as_ref().map_or(&[][..], |file| file.path().as_os_str().as_bytes());
+    name[..path.len()].copy_from_slice(path);
+    // SAFETY: each buffer has the length given.
+    unsafe {
+        call!(MPI_Bcast(name.as_mut_ptr().cast(), name.len() as c_int, ffi::RSMPI_UINT8_T, 0, host));
+        let path = OsStr::from_bytes(name.split(|&byte| byte == 0).next().unwrap_or_default());
+        let queues = is_wanted.then(|| Queues::open(path.as_ref(), own, ranks).ok()).flatten();
+        let (own, mut all) = ([queues.is_some(), !cuda_aware::says_so()].map(u8::from), [0_u8; 2]);
+        call!(MPI_Allreduce(own.as_ptr().cast(), all.as_mut_ptr().cast(), 2, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, host));
+        // The file loses its name here, and its memory with the last rank.
+        queues.filter(|_| all[0] == 1).map(|queues| (queues, all[1] == 1))
     }
 }
 

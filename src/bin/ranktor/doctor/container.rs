@@ -54,7 +54,7 @@ pub async fn findings(world: &World) -> Result<(Vec<String>, usize), BoxError> {
     let all = world.all_gather((host.name.clone(), std::process::id(), &raw const KNOWN as usize)).await?;
     let here = Vec::from_iter((0..world.size()).filter(|&rank| all[rank].0 == host.name));
     let mut found = Vec::new();
-    if here[0] == world.rank() && host.ranks > 1 && world.transport() != TransportKind::Sim {
+    if here[0] == world.rank() && world.transport() != TransportKind::Sim {
         found.extend(host.quota.filter(|&quota| quota < host.ranks).map(|quota| {
             format!(
                 "its CPU quota covers {quota} of its {0} ranks, so they will be stopped in turn; set `--cpus {0}` in \
@@ -62,6 +62,8 @@ pub async fn findings(world: &World) -> Result<(Vec<String>, usize), BoxError> {
                 host.ranks
             )
         }));
+    }
+    if here[0] == world.rank() && host.ranks > 1 && world.transport() != TransportKind::Sim {
         found.extend(small_shared_memory(host.ranks));
         let is_set =
             |&(name, values): &(&str, &[&str])| std::env::var(name).is_ok_and(|value| values.contains(&&*value));

@@ -1,0 +1,240 @@
+//! A queue for each rank of a host, in memory that they share. Any of them writes to it, and its rank reads.
+//!
+//! A queue is a ring of *slots*, and a ring of bytes for what does not fit in a slot. A writer takes its place in both
+//! with one compare-and-swap, fills it, and then stamps the slot with its number. The reader watches only the next
+//! slot, so a short message costs one line of cache, however many ranks there are.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use memmap2::MmapRaw;
+use tempfile::NamedTempFile;
+
+use crate::transport::{ALIGNMENT, FRAME_LIMIT};
+
+const FOLDER: &str = "/dev/shm";
+const SLOTS: u32 = 256;
+const BYTES: u32 = 8 * FRAME_LIMIT as u32;
+const INLINE: usize = 112;
+
+/// How many slots and bytes have been taken, or freed. Both wrap round.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    slots: u32,
+    bytes: u32,
+}
+
+impl Position {
+    fn of(word: u64) -> Self {
+        Self { slots: (word >> 32) as u32, bytes: word as u32 }
+    }
+
+    fn word(self) -> u64 {
+        u64::from(self.slots) << 32 | u64::from(self.bytes)
+    }
+
+    fn is_within_a_round_of(self, freed: Self) -> bool {
+        self.slots.wrapping_sub(freed.slots) <= SLOTS && self.bytes.wrapping_sub(freed.bytes) <= BYTES
+    }
+}
+
+/// Processors fetch lines in pairs.
+#[repr(C, align(128))]
+struct Counter(AtomicU64);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Label {
+    /// The writer's place among the ranks of the host.
+    pub from: u32,
+    /// The position of the bytes once these are taken.
+    end: u32,
+    pub tag: u16,
+    length: u16,
+}
+
+#[repr(C, align(128))]
+struct Slot {
+    stamp: AtomicU32,
+    label: Label,
+    inline: [u8; INLINE],
+}
+
+#[repr(C, align(4096))]
+struct Queue {
+    taken: Counter,
+    freed: Counter,
+    slots: [Slot; SLOTS as usize],
+    bytes: [u8; BYTES as usize],
+}
+
+pub(super) struct Queues {
+    memory: MmapRaw,
+    own: usize,
+    read: Position,
+    /// What each reader had freed when this rank last looked.
+    freed: Vec<Position>,
+}
+
+/// The bytes of the ring that a message takes.
+fn room_for(length: usize) -> u32 {
+    if length <= INLINE { 0 } else { length.next_multiple_of(ALIGNMENT) as u32 }
+}
+
+impl Queues {
+    /// The file for so many. It leaves most of the room to MPI.
+    pub fn create(ranks: usize) -> io::Result<NamedTempFile> {
+        let (stats, bytes) = (nix::sys::statvfs::statvfs(FOLDER)?, (ranks * size_of::<Queue>()) as u64);
+        if stats.blocks_available() as f64 * (stats.fragment_size() as f64) < 4.0 * bytes as f64 {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        let file = tempfile::Builder::new().prefix("ranktor-").tempfile_in(FOLDER)?;
+        file.as_file().set_len(bytes).map(|()| file)
+    }
+
+    /// No rank writes until all have opened it.
+    pub fn open(path: &Path, own: usize, ranks: usize) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).open(path)?;
+        // The pages are taken now, and near their reader. Later a full folder would be a crash.
+        std::os::unix::fs::FileExt::write_all_at(
+            &file,
+            &vec![0; size_of::<Queue>()],
+            (own * size_of::<Queue>()) as u64,
+        )?;
+        let memory = Some(MmapRaw::map_raw(&file)?).filter(|memory| memory.len() == ranks * size_of::<Queue>());
+        let memory = memory.ok_or(io::ErrorKind::InvalidData)?;
+        Ok(Self { memory, own, read: Position::default(), freed: vec![Position::default(); ranks] })
+    }
+
+    #[inline(always)]
+    fn queue(&self, place: usize) -> *mut Queue {
+        assert!(place < self.freed.len());
+        self.memory.as_mut_ptr().cast::<Queue>().wrapping_add(place)
+    }
+
+    /// A slot, and where the bytes of its message lie.
+    #[inline(always)]
+    fn locate(&self, place: usize, number: u32, end: u32, length: usize) -> (*mut Slot, *mut u8) {
+        let (queue, start) = (self.queue(place), end.wrapping_sub(room_for(length)) % BYTES);
+        // SAFETY: the queue is in the mapping, and only addresses are taken.
+        unsafe {
+            let slot = &raw mut (*queue).slots[(number % SLOTS) as usize];
+            (
+                slot,
+                if length <= INLINE {
+                    (&raw mut (*slot).inline).cast()
+                } else {
+                    &raw mut (*queue).bytes[start as usize]
+                },
+            )
+        }
+    }
+
+    /// False if that queue is full.
+    #[inline]
+    pub fn push(&mut self, to: usize, tag: u16, bytes: &[u8]) -> bool {
+        assert!(bytes.len() <= FRAME_LIMIT);
+        let (queue, room) = (self.queue(to), room_for(bytes.len()));
+        // SAFETY: the counters are in the mapping, and all ranks use them only as atomics.
+        let (taken, freed) = unsafe { (&(*queue).taken.0, &(*queue).freed.0) };
+        let mut start = Position::of(taken.load(Ordering::Relaxed));
+        let end = loop {
+            // No message wraps round the end of the ring.
+            let left = BYTES - start.bytes % BYTES;
+            let bytes = start.bytes.wrapping_add(if room > left { left + room } else { room });
+            let end = Position { slots: start.slots.wrapping_add(1), bytes };
+            if !end.is_within_a_round_of(self.freed[to]) {
+                self.freed[to] = Position::of(freed.load(Ordering::Acquire));
+            }
+            if !end.is_within_a_round_of(self.freed[to]) {
+                // Unless it is full, others have written and the reader has passed `start`.
+                let now = taken.load(Ordering::Relaxed);
+                if now == start.word() {
+                    return false;
+                }
+                start = Position::of(now);
+                continue;
+            }
+            match taken.compare_exchange_weak(start.word(), end.word(), Ordering::Relaxed, Ordering::Relaxed) {
+                Ok(_) => break end,
+                Err(now) => start = Position::of(now),
+            }
+        };
+        let (slot, target) = self.locate(to, start.slots, end.bytes, bytes.len());
+        // SAFETY: the slot and the bytes are ours: the reader has freed them, and looks at neither before the stamp.
+        unsafe {
+            target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            (*slot).label = Label { from: self.own as u32, end: end.bytes, tag, length: bytes.len() as u16 };
+            (*slot).stamp.store(end.slots, Ordering::Release);
+        }
+        true
+    }
+
+    /// The oldest message in this rank's queue.
+    #[inline(always)]
+    pub fn front(&self) -> Option<(Label, &[u8])> {
+        let (slot, _) = self.locate(self.own, self.read.slots, 0, 0);
+        // SAFETY: once it is stamped, nobody writes the slot or its bytes until `pop`, which ends this borrow.
+        unsafe {
+            let label =
+                ((*slot).stamp.load(Ordering::Acquire) == self.read.slots.wrapping_add(1)).then(|| (*slot).label)?;
+            let (_, start) = self.locate(self.own, self.read.slots, label.end, label.length.into());
+            Some((label, std::slice::from_raw_parts(start, label.length.into())))
+        }
+    }
+
+    /// The label is that of the front.
+    #[inline(always)]
+    pub fn pop(&mut self, label: Label) {
+        self.read = Position { slots: self.read.slots.wrapping_add(1), bytes: label.end };
+        // SAFETY: as in `push`.
+        unsafe { &(*self.queue(self.own)).freed.0 }.store(self.read.word(), Ordering::Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn message(from: usize, number: usize) -> Vec<u8> {
+        let length = [0, 1, INLINE, INLINE + 1, 5000, FRAME_LIMIT][(number * number / 7 + from) % 6];
+        vec![(number + from) as u8; length]
+    }
+
+    #[test]
+    fn the_messages_of_several_writers_arrive_whole_and_in_order_also_where_the_counters_wrap_round() {
+        const EACH: usize = 3000;
+        let file = Queues::create(4).unwrap();
+        let mut all = Vec::from_iter((0..4).map(|own| Queues::open(file.path(), own, 4).unwrap()));
+        let (mut reader, late) =
+            (all.remove(0), Position { slots: u32::MAX - 700, bytes: 0_u32.wrapping_sub(3 * BYTES) });
+        reader.read = late;
+        // SAFETY: no other thread runs yet.
+        unsafe { [&(*reader.queue(0)).taken, &(*reader.queue(0)).freed] }
+            .iter()
+            .for_each(|it| it.0.store(late.word(), Ordering::Relaxed));
+        for mut writer in all {
+            std::thread::spawn(move || {
+                for number in 0..EACH {
+                    while !writer.push(0, number as u16, &message(writer.own, number)) {
+                        std::thread::yield_now();
+                    }
+                }
+            });
+        }
+        let (mut counts, deadline) = ([EACH, 0, 0, 0], std::time::Instant::now() + std::time::Duration::from_secs(60));
+        while counts != [EACH; 4] {
+            let Some((label, bytes)) = reader.front() else {
+                assert!(std::time::Instant::now() < deadline);
+                std::thread::yield_now();
+                continue;
+            };
+            let (from, count) = (label.from as usize, &mut counts[label.from as usize]);
+            assert!(usize::from(label.tag) == *count && bytes == message(from, *count));
+            *count += 1;
+            reader.pop(label);
+        }
+    }
+}
