@@ -9,8 +9,8 @@ mod particles;
 pub use checkpoint::{Checkpoints, State};
 pub use device::{
     Buffer, Cell, CudaC, Device, DeviceInfo, Download, Element, Event, Float, Foreign, Integer, Kernel, Lanes, Launch,
-    Mask, Merge, Merger, Number, Numbers, Operand, Raw, Reduction, Registered, Target, Term, Value, View, ViewMut,
-    Workspace,
+    Mask, Merge, Mergeable, Merger, Number, Operand, RawAccess, Reduction, ReductionTarget, ReductionTerm, Registered,
+    Value, View, ViewMut, Workspace,
 };
 pub use grid::{
     Arrival, Edge, Exchange, Field, FieldBuilder, FieldCopy, Grid, GridBuilder, Pass, Payload, Side, Steps, Vtk,
@@ -18,6 +18,6 @@ pub use grid::{
 };
 pub use multicast::{Array, ArrayBuilder, Collection, Route, Section};
 pub use particles::{
-    AnyColumn, Cargo, CellList, Column, ColumnOf, ColumnView, ColumnViewMut, Departed, DeviceColumn, Halo, Pair,
-    Particles, ParticlesBuilder, Shipment, Source, Values, ValuesMut, VerletList,
+    AnyColumn, Cargo, CargoSource, CellList, Column, ColumnOf, ColumnView, ColumnViewMut, Departed, DeviceColumn, Halo,
+    Pair, Particles, ParticlesBuilder, RowData, RowDataMut, Shipment, VerletList,
 };

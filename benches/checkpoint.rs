@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, Checkpoints, State};
+use ranktor::{Checkpoints, State};
 
 const EDGE: usize = 384;
 const ROUNDS: usize = 9;

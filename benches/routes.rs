@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use ranktor::TransportKind;
 use ranktor::prelude::*;
-use ranktor::{BoxError, TransportKind};
 use serde::{Deserialize, Serialize};
 
 const RANKS: [usize; 4] = [8, 64, 512, 4096];

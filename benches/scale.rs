@@ -10,8 +10,8 @@ use std::process::ExitCode;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use ranktor::TransportKind;
 use ranktor::prelude::*;
-use ranktor::{BoxError, TransportKind};
 
 use heap::{LIVE, PEAK};
 

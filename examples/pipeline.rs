@@ -10,7 +10,6 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Parser;
-use ranktor::BoxError;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -32,15 +32,19 @@ pub enum ErrorKind {
     Launch,
     /// A rank panicked.
     Panic,
-    /// A rank's closure returned an error that is not ranktor's.
+    /// The program's own error, from a closure or [`Error::application`].
     Application,
-    /// The actor, or the whole job, stopped before it answered.
+    /// The actor stopped before it answered, and may have begun with the request.
     Stopped,
+    /// The actor had stopped, and never got the request. It is safe to send that elsewhere.
+    Undelivered,
+    /// The job has ended.
+    Ended,
     /// A reply did not come within its [timeout](crate::Reply::timeout).
     Timeout,
     /// The job cannot go on, or has waited past a limit that was set. The error says who waits for what.
     Stall,
-    /// The simulator has [lost](crate::Builder::lose) a rank.
+    /// The simulator has [lost](crate::RuntimeBuilder::lose) a rank.
     Lost,
     /// A value could not be serialised or deserialised.
     Encoding,
@@ -67,7 +71,7 @@ impl Error {
 
     /// What a wait gives when the job ends first.
     pub(crate) fn ended() -> Self {
-        Self::new(ErrorKind::Stopped, "the job has ended")
+        Self::new(ErrorKind::Ended, "the job has ended")
     }
 
     /// Names the rank where this happened. An error that came from another rank keeps that one.
@@ -82,9 +86,17 @@ impl Error {
         self
     }
 
-    /// Keeps the kind of ranktor's own errors, and the whole chain of causes of any other.
-    pub(crate) fn from_closure(error: BoxError) -> Self {
-        match error.downcast::<Self>() {
+    /// For a request to many: some member has not got it, and others may have.
+    pub(crate) fn of_one_member(mut self) -> Self {
+        if self.0.kind == ErrorKind::Undelivered {
+            self.0.kind = ErrorKind::Stopped;
+        }
+        self
+    }
+
+    /// An error of your own, or a text, with its chain of causes. One of ranktor's keeps its kind.
+    pub fn application(error: impl Into<BoxError>) -> Self {
+        match error.into().downcast::<Self>() {
             Ok(own) => *own,
             Err(other) => {
                 let first: &dyn std::error::Error = &*other;
@@ -126,6 +138,16 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// So that `?` works on a request to a plain actix address.
+impl From<actix::MailboxError> for Error {
+    fn from(error: actix::MailboxError) -> Self {
+        match error {
+            actix::MailboxError::Closed => Self::new(ErrorKind::Stopped, "a local actor stopped before it answered"),
+            actix::MailboxError::Timeout => Self::new(ErrorKind::Timeout, "a local actor did not answer in time"),
+        }
+    }
+}
 
 /// Prints in one write, so that a launcher cannot mix it with other output.
 pub(crate) fn say(text: impl fmt::Display) {

@@ -9,7 +9,7 @@
 //! - [`Particles`] have [`Column`]s, migrate, and have ghosts. A [`Halo`] does the same for a mesh or a graph.
 //! - A [`Device`], which is a GPU if there is one, holds [`Buffer`]s and orders the copies and kernels on them.
 //! - [`Checkpoints`] save all of these, and restore them on any number of ranks.
-//! - [`Builder::sweep`] tests a program in a seeded simulator.
+//! - [`RuntimeBuilder::sweep`] tests a program in a seeded simulator.
 
 #[path = "../actors/mod.rs"]
 mod actors;
@@ -25,22 +25,23 @@ mod sync;
 mod transport;
 
 pub use actors::{
-    AnyColumn, Array, ArrayBuilder, Arrival, Buffer, Cargo, Cell, CellList, Checkpoints, Collection, Column, ColumnOf,
-    ColumnView, ColumnViewMut, CudaC, Departed, Device, DeviceColumn, DeviceInfo, Download, Edge, Element, Event,
-    Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Halo, Integer, Kernel, Lanes, Launch,
-    Mask, Merge, Merger, Number, Numbers, Operand, Pair, Particles, ParticlesBuilder, Pass, Payload, Raw, Reduction,
-    Route, Section, Shipment, Side, Source, State, Steps, Target, Term, Value, Values, ValuesMut, VerletList, View,
-    ViewMut, Vtk, Workspace, npy_shape, read_npy, write_npy,
+    AnyColumn, Array, ArrayBuilder, Arrival, Buffer, Cargo, CargoSource, Cell, CellList, Checkpoints, Collection,
+    Column, ColumnOf, ColumnView, ColumnViewMut, CudaC, Departed, Device, DeviceColumn, DeviceInfo, Download, Edge,
+    Element, Event, Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Halo, Integer, Kernel,
+    Lanes, Launch, Mask, Merge, Mergeable, Merger, Number, Operand, Pair, Particles, ParticlesBuilder, Pass, Payload,
+    RawAccess, Reduction, ReductionTarget, ReductionTerm, Route, RowData, RowDataMut, Section, Shipment, Side, State,
+    Steps, Value, VerletList, View, ViewMut, Vtk, Workspace, npy_shape, read_npy, write_npy,
 };
+pub use bytemuck;
 pub use collective::Collective;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use ndarray;
 pub use observe::Traffic;
 pub use remote::{
-    Accepts, Bulk, Combine, Group, Handle, Max, Min, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, Room,
+    Accepts, Bulk, Combine, Credit, Group, Handle, Max, Min, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply,
     Sum,
 };
-pub use runtime::{Builder, DeviceKind, Hold, Runtime, Simd, TransportKind, World, run};
+pub use runtime::{DeviceKind, Hold, Runtime, RuntimeBuilder, Simd, TransportKind, World, run};
 pub use transport::Host;
 
 /// What [`remote!`] expands to. Not part of the API.
@@ -75,4 +76,5 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 #[doc = include_str!("../docs/particles.md")]
 #[doc = include_str!("../docs/services.md")]
 #[doc = include_str!("../docs/testing.md")]
+#[doc = include_str!("../docs/tutorial.md")]
 struct Manual;

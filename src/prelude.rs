@@ -3,7 +3,7 @@
 pub use actix::prelude::*;
 
 pub use crate::{
-    Array, Buffer, Bulk, Cell, Column, Combine, Device, Edge, Event, Field, Grid, Group, Halo, Kernel, Lanes, Mask,
-    Max, Merge, Min, Particles, Reduction, RemoteAddr, RemoteRecipient, Route, Runtime, Section, Side, Sum, Value,
-    World, remote, remote_kernel, unrolled,
+    Array, BoxError, Buffer, Bulk, Cell, Column, Combine, Device, Edge, ErrorKind, Event, Field, Grid, Group, Halo,
+    Kernel, Lanes, Mask, Max, Merge, Min, Particles, Reduction, RemoteAddr, RemoteRecipient, Route, Runtime, Section,
+    Side, Sum, Value, World, remote, remote_kernel, unrolled,
 };

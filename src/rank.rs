@@ -24,7 +24,7 @@ impl Rank {
         if number < size {
             Ok(Self(number))
         } else if number == Self::NOT_RESTORED.0 {
-            Err(error!(Stopped, "this address is from a checkpoint, and its actor was not restored with it"))
+            Err(error!(Undelivered, "this address is from a checkpoint, and its actor was not restored with it"))
         } else if number & !(Self::OUTSIDER - 1) == Self::OUTSIDER {
             Err(error!(Invalid, "there is no rank {} in this split `World`", number - Self::OUTSIDER))
         } else {

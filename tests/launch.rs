@@ -42,3 +42,13 @@ fn ranks_of_different_builds_refuse_each_other() {
     assert_eq!(job.status, 1, "{job}");
     assert_says(&job.stderr, &["rank 1: ", "another build"]);
 }
+
+#[test]
+fn with_no_launcher_there_is_a_rank_for_each_core_that_is_allowed() {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let allowed = status.split_once("Cpus_allowed_list:").unwrap().1.trim_start();
+    let first = allowed.split([',', '-', '\n']).next().unwrap();
+    let (one, all) = (finish(limited("taskset").args(["-c", first, PROGRAM])), finish(&mut limited(PROGRAM)));
+    assert_says(&one.stdout, &["transport: threads, ranks: 1\n"]);
+    assert_says(&all.stdout, &[&format!("ranks: {}\n", std::thread::available_parallelism().unwrap())]);
+}

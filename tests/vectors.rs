@@ -8,7 +8,7 @@ mod common;
 mod reference;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, DeviceKind, Simd};
+use ranktor::{DeviceKind, Simd};
 
 use crate::reference::{assert_holds, number, whole};
 

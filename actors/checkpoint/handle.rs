@@ -10,6 +10,7 @@ use super::manifest::{Contents, Entry, Manifest};
 use super::parts::Place;
 use super::written::Written;
 use crate::World;
+use crate::bridge::fingerprint;
 use crate::error::{Error, Result, error};
 use crate::observe::Site;
 use crate::remote::Ledger;
@@ -48,9 +49,9 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    /// It touches nothing yet. Its collectives are in this world's scope.
+    /// It touches nothing yet.
     pub fn new(world: &World, folder: impl AsRef<Path>) -> Self {
-        Self { world: world.clone(), folder: folder.as_ref().into() }
+        Self { world: world.scope_of(fingerprint(("checkpoints", world.scope_id()))), folder: folder.as_ref().into() }
     }
 
     /// Makes the folder, and fails now if some rank could not save there later.

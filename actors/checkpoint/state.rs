@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::parts::{Actors, Keyed, Part, Value};
 use crate::actors::device::Element;
-use crate::{Array, Field, Group, Particles, Remote, ValuesMut};
+use crate::{Array, Field, Group, Particles, Remote, RowDataMut};
 
 /// What [`Checkpoints`](crate::Checkpoints) save or restore. Every rank lists the same things, in the same order.
 ///
@@ -38,9 +38,9 @@ impl<'a> State<'a> {
         self.with(particles)
     }
 
-    /// The first rows of a slice or a buffer, each under its id. A restore may ask for any saved ids on any rank. Where
-    /// an id was saved several times, it gets the first on the lowest rank.
-    pub fn keyed<T: Element>(self, name: &str, ids: &'a [u64], values: impl ValuesMut<T> + 'a) -> Self {
+    /// The first rows of a slice or a buffer, each under its id. A restore may ask for any saved ids on any rank. An id
+    /// may be saved several times, as a ghost's is; if its values differ, the restore is an error.
+    pub fn keyed<T: Element>(self, name: &str, ids: &'a [u64], values: impl RowDataMut<T> + 'a) -> Self {
         self.with(Keyed::new(name, ids, values))
     }
 

@@ -56,6 +56,23 @@ pub(super) struct DeviceActor {
 
 impl Actor for DeviceActor {
     type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        self.gpu.iter().for_each(|gpu| drop(gpu.actor.set(context.address().downgrade())));
+    }
+}
+
+/// Asks for the end of an error's sentence.
+#[derive(Message)]
+#[rtype(result = "String")]
+pub(super) struct Holdings;
+
+impl Handler<Holdings> for DeviceActor {
+    type Result = String;
+
+    fn handle(&mut self, _: Holdings, _: &mut Context<Self>) -> String {
+        self.holdings()
+    }
 }
 
 #[derive(Message)]
@@ -167,16 +184,20 @@ impl DeviceActor {
     }
 
     fn out_of_memory(&self, label: &str, bytes: u64, cause: &str) -> Error {
+        let held = self.holdings();
+        error!(Memory, "out of memory: {label} needs {}, and {cause}{held}; use less, or more hosts", ByteSize(bytes))
+    }
+
+    fn holdings(&self) -> String {
         let mut holders: Vec<_> = self.allocations.values().map(|held| (held.bytes(), &held.label)).collect();
         holders.sort_unstable_by(|one, other| other.cmp(one));
         let listed: Vec<_> =
             holders.iter().take(LISTED).map(|&(bytes, label)| format!("{label} {}", ByteSize(bytes))).collect();
-        let held = if listed.is_empty() {
+        if listed.is_empty() {
             String::new()
         } else {
             format!("; it holds {}: {}", ByteSize(self.held), listed.join(", "))
-        };
-        error!(Memory, "out of memory: {label} needs {}, and {cause}{held}; use less, or more hosts", ByteSize(bytes))
+        }
     }
 }
 

@@ -32,20 +32,20 @@ impl Merge {
 /// Plain data that is made of one type of number: a number, or an array of such.
 ///
 /// Implement it for a struct of your own, and [`Merge`] works on that.
-pub trait Numbers: Element {
+pub trait Mergeable: Element {
     /// The type of all its fields.
     type Number: Number;
 }
 
-impl<T: Number> Numbers for T {
+impl<T: Number> Mergeable for T {
     type Number = T;
 }
 
-impl<T: Numbers, const N: usize> Numbers for [T; N] {
+impl<T: Mergeable, const N: usize> Mergeable for [T; N] {
     type Number = T::Number;
 }
 
-/// A [`Merge`] of some [`Numbers`], with their type forgotten.
+/// A [`Merge`] of some [`Mergeable`], with their type forgotten.
 #[derive(Clone, Copy)]
 pub struct Merging {
     pub(super) how: Merge,
@@ -65,10 +65,10 @@ pub trait Sealed<T> {
 /// A closure runs on the host, so values on a GPU are copied there and back.
 pub trait Merger<T>: Sealed<T> {}
 
-impl<T: Numbers> Merger<T> for Merge {}
+impl<T: Mergeable> Merger<T> for Merge {}
 impl<T, F: Fn(&mut T, T)> Merger<T> for F {}
 
-impl<T: Numbers> Sealed<T> for Merge {
+impl<T: Mergeable> Sealed<T> for Merge {
     #[inline(always)]
     fn merge(&self, into: &mut T, value: T) {
         #[inline(always)]

@@ -19,15 +19,17 @@ mod shapes;
 mod store;
 
 pub(crate) use api::Extent;
-pub use api::{Buffer, CudaC, Device, Download, Event, Foreign, Launch, Raw, Registered, Workspace};
+pub use api::{Buffer, CudaC, Device, Download, Event, Foreign, Launch, RawAccess, Registered, Workspace};
 pub use engine::DeviceInfo;
 pub(crate) use engine::Engine;
 pub use host::{View, ViewMut};
 pub(crate) use kernel::{Bound, Fold, Real, Total, Trace, Traced, Type};
-pub use kernel::{Cell, Float, Integer, Kernel, Lanes, Mask, Number, Operand, Reduction, Target, Term, Value};
+pub use kernel::{
+    Cell, Float, Integer, Kernel, Lanes, Mask, Number, Operand, Reduction, ReductionTarget, ReductionTerm, Value,
+};
 pub(crate) use lease::{Lease, Memory};
 pub(crate) use merge::Merging;
-pub use merge::{Merge, Merger, Numbers};
+pub use merge::{Merge, Mergeable, Merger};
 pub(crate) use rows::{MOST_ROWS, Rows, Slots};
 pub(crate) use schedule::{Access, Parts};
 pub(crate) use shapes::{BoxCopy, Cells, Cuboid, Strided};

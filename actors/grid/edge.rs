@@ -23,6 +23,7 @@ pub(super) enum Wall {
 
 /// An end of an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Side {
     /// Before cell 0.
     Low,

@@ -166,7 +166,10 @@ impl<const D: usize> GridBuilder<D> {
         }
         let blocks = cuts.iter().fold(1_usize, |blocks, cuts| blocks.saturating_mul(cuts.len() + 1));
         if blocks > ranks {
-            return Err(error!(Invalid, "{label}: these cuts make {blocks} blocks, and there are only {ranks} ranks"));
+            return Err(error!(
+                Invalid,
+                "{label}: these cuts make {blocks} blocks, and there are only {ranks} ranks; list only inner cuts, not 0 or the size"
+            ));
         }
         Ok(Decomposition::new(three_axes(size, 1), three_axes(cuts.clone(), Vec::new())))
     }

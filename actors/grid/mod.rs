@@ -17,6 +17,7 @@ mod field;
 mod field_builder;
 mod field_copy;
 mod files;
+mod foreign;
 mod gpu;
 mod handle;
 mod host_steps;

@@ -1,4 +1,4 @@
-//! Sums, dot products and extremes of whole fields.
+//! Built-in kernels over whole fields: sums, dot products, extremes, and clearing.
 
 use super::Field;
 use crate::actors::device::{Cell, Kernel, Number, Reduction};
@@ -39,9 +39,24 @@ kernels! {
     FieldMax: [u] -> T = Max(u);
 }
 
-/// Every rank awaits these, and gets the same result. They run where the field lives, as kernels that
-/// [reduce](Cell::reduce).
+struct FieldClear<T, const D: usize>(Field<T, D>);
+
+impl<T: Number, const D: usize> Kernel<D> for FieldClear<T, D> {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<D>) {
+        c.set(&self.0, T::zeroed());
+    }
+}
+
+/// Every rank awaits these, and gets the same result. They run where the field lives, as kernels.
 impl<T: Number, const D: usize> Field<T, D> {
+    /// Sets all cells to zero.
+    #[track_caller]
+    pub fn clear(&self) -> impl Future<Output = Result<()>> + use<T, D> {
+        let (kernel, site) = (FieldClear(self.clone()), std::panic::Location::caller());
+        async move { kernel.0.grid().apply(&kernel).called_at(site).await }
+    }
+
     /// The sum of all cells, computed in `f64`, `i64` or `u64`.
     #[track_caller]
     pub fn sum(&self) -> impl Future<Output = Result<T::Wide>> + use<T, D> {

@@ -115,7 +115,7 @@ impl<A> Section<A> {
     }
 
     /// Sends to all members, without waiting. While they are far behind it is queued, and past the
-    /// [queue limit](crate::Builder::queue_limit) it is refused.
+    /// [queue limit](crate::RuntimeBuilder::queue_limit) it is refused.
     pub fn multicast<M: RemoteMessage>(&self, message: M) -> Result<()>
     where
         A: Accepts<M>,
@@ -147,7 +147,9 @@ impl<A> Section<A> {
         let empty = || error!(Invalid, "a section with no members has no reply to `{}`", type_name::<M>());
         async move {
             let each = match answer(sent, told).await? {
-                Replies::Combined(reply) => return reply.await?.ok_or_else(empty)?.decode(),
+                Replies::Combined(reply) => {
+                    return reply.await.map_err(Error::of_one_member)?.ok_or_else(empty)?.decode();
+                }
                 Replies::Each(each) => each,
             };
             // After an error too, all members have handled it when this returns.
@@ -155,7 +157,7 @@ impl<A> Section<A> {
             for reply in each {
                 let reply = reply.await.map_err(|_| Error::ended());
                 total = total.and_then(|total| {
-                    let later = reply??.decode()?;
+                    let later = reply?.map_err(Error::of_one_member)?.decode()?;
                     Ok(Some(if let Some(total) = total { total.combine(later) } else { later }))
                 });
             }

@@ -84,6 +84,7 @@ where
                 }
             }
             for (row, &position) in self.positions.owned_at(site)?.iter().enumerate() {
+                self.courier.world.poll_at(row);
                 let amount: f64 = amount(row).convert();
                 for (index, weight) in frame.points(position) {
                     let cell = &mut cells[index];
@@ -108,6 +109,7 @@ where
             exchange.await?;
             let (cells, frame) = (field.read().await?, self.frame(field, within)?);
             for (row, &position) in self.positions.owned_at(site)?.iter().enumerate() {
+                self.courier.world.poll_at(row);
                 let terms = frame.points(position).map(|(index, weight)| weight * cells[index].convert::<f64>());
                 each(row, T::of_f64(terms.sum()));
             }

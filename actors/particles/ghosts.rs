@@ -166,6 +166,7 @@ impl<const D: usize> Particles<D> {
             let is_within = |at: &[f64; D]| {
                 (0..D).fold(true, |is, axis| is & (bounds[axis][0] <= at[axis]) & (at[axis] <= bounds[axis][1]))
             };
+            self.courier.world.poll();
             let before = chosen.len();
             chosen.extend(positions.iter().zip(0..).filter(|(at, _)| is_within(at)).map(|(_, row)| (rank, row)));
             let image = from_fn(|axis| image.get(axis).copied().unwrap_or(0));

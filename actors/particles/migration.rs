@@ -160,6 +160,7 @@ impl<const D: usize> Particles<D> {
         staying.clear();
         departing.clear();
         for (position, row) in self.positions.write()?.iter_mut().zip(0..) {
+            self.courier.world.poll_at(row as usize);
             match self.space.settle(position).then(|| self.space.owner(*position)) {
                 Some(owner) if owner == rank => staying.push(row),
                 Some(owner) => leaving.push((owner, row)),

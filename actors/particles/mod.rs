@@ -22,4 +22,4 @@ pub use migration::Departed;
 pub use neighbours::{CellList, Pair, VerletList};
 pub use set::Particles;
 pub(crate) use shipping::PlaceMut;
-pub use shipping::{Cargo, Halo, Shipment, Source, Values, ValuesMut};
+pub use shipping::{Cargo, CargoSource, Halo, RowData, RowDataMut, Shipment};

@@ -227,6 +227,7 @@ impl<const D: usize> Particles<D> {
         self.check_length("cell edge", edge)?;
         self.table.check_free()?;
         self.table.order.refill(self.sorter.sorted(&self.positions.owned()?, edge, self.courier.world.simd()));
+        self.courier.world.poll();
         self.table.rearrange();
         Ok(())
     }

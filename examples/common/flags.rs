@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use ranktor::{BoxError, Builder, Runtime, World};
+use ranktor::{BoxError, Runtime, RuntimeBuilder, World};
 use serde_json::{Value, json};
 
 #[derive(Clone, clap::Args)]
@@ -19,7 +19,7 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn runtime(&self) -> Builder {
+    pub fn runtime(&self) -> RuntimeBuilder {
         Runtime::builder().ranks(self.ranks)
     }
 

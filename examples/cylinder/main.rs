@@ -12,7 +12,6 @@ mod lattice;
 use std::time::Instant;
 
 use clap::Parser;
-use ranktor::BoxError;
 use ranktor::prelude::*;
 use serde_json::json;
 

@@ -11,9 +11,9 @@ mod flags;
 use std::time::Instant;
 
 use clap::Parser;
+use ranktor::State;
 use ranktor::ndarray::{Dim, Dimension};
 use ranktor::prelude::*;
-use ranktor::{BoxError, State};
 use serde_json::json;
 
 use common::picture::{self, Shades};
@@ -99,7 +99,7 @@ where
     if let Some(path) = &flags.picture {
         picture::draw(world, &u, Shades::Heat, path).await?;
     }
-    let mean = world.sum(u.owned().await?.iter().copied()).await? / cells as f64;
+    let mean = world.sum(u.owned().await?.iter()).await? / cells as f64;
     let rate = cells as f64 * course.taken() as f64 / seconds;
     let (steps, ranks, transport, simd) = (course.step, world.size(), world.transport(), world.simd());
     let summary = format!(

@@ -12,7 +12,6 @@ mod rule;
 use std::time::Instant;
 
 use clap::Parser;
-use ranktor::BoxError;
 use ranktor::ndarray::s;
 use ranktor::prelude::*;
 use serde_json::json;

@@ -11,7 +11,6 @@ use std::ops::Range;
 use std::time::Instant;
 
 use clap::Parser;
-use ranktor::BoxError;
 use ranktor::ndarray::{Array2, ArrayView2, s};
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};

@@ -14,7 +14,6 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Parser;
-use ranktor::BoxError;
 use ranktor::ndarray::{Array2, ArrayView2, indices, s};
 use ranktor::prelude::*;
 use serde_json::json;

@@ -13,7 +13,6 @@ use std::path::Path;
 use std::time::Instant;
 
 use clap::Parser;
-use ranktor::BoxError;
 use ranktor::prelude::*;
 use serde_json::json;
 

@@ -11,7 +11,6 @@ mod solver;
 use std::time::Instant;
 
 use clap::Parser;
-use ranktor::BoxError;
 use ranktor::prelude::*;
 use serde_json::json;
 

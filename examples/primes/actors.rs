@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,7 @@
 //! The service: what its two addresses answer, and how it ends.
 
+use ranktor::Handle;
 use ranktor::prelude::*;
-use ranktor::{BoxError, Handle};
 use serde_json::{Value, json};
 
 use crate::actors::{Count, MOST_BELOW, Master, Status};

@@ -5,7 +5,11 @@
 
 use std::any::type_name;
 
+use bincode::BorrowDecode;
 use bincode::config::{self, Config};
+use bincode::de::read::{Reader, SliceReader};
+use bincode::de::{Decoder, DecoderImpl};
+use bincode::serde::BorrowCompat;
 use bytemuck::{Pod, Zeroable};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -87,6 +91,18 @@ pub(crate) fn records(mut bytes: &[u8]) -> impl Iterator<Item = Header> {
         bytes = &bytes[header.record_length()..];
         Some(header)
     })
+}
+
+/// The numbers of such records and of their attachments. `None` if they do not end with the bytes.
+#[inline]
+pub(super) fn count_records(mut bytes: &[u8]) -> Option<(usize, usize)> {
+    let (mut count, mut attachments) = (0, 0);
+    while !bytes.is_empty() {
+        let header = Header::of(bytes.get(..Header::SIZE)?);
+        bytes = bytes.get(header.record_length()..)?;
+        (count, attachments) = (count + 1, attachments + header.attachments());
+    }
+    Some((count, attachments))
 }
 
 /// Unlike `io::Write`, this is inlined, so that a number is one store.
@@ -220,11 +236,20 @@ fn decode_attached<T: DeserializeOwned>(record: &[u8], mut attachments: Attachme
 
 #[inline(always)]
 fn decode_body<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    match bincode::serde::borrow_decode_from_slice(body, settings()) {
-        Ok((value, used)) if used == body.len() => Ok(value),
-        Ok((_, used)) => Err(unfit::<T>("deserialise", &format!("it read {used} of {} bytes", body.len()))),
-        Err(cause) => Err(unfit::<T>("deserialise", &cause)),
+    let mut decoder = DecoderImpl::new(SliceReader::new(body), settings(), ());
+    // What is left of the limit is about the body's length, so a misread length allocates no more than that.
+    let limited = decoder.claim_bytes_read((2 * BODY_LIMIT).saturating_sub(2 * body.len() + 64));
+    let value = limited.and_then(|()| BorrowCompat::<T>::borrow_decode(&mut decoder));
+    match value.map_err(|cause| unfit::<T>("deserialise", &cause))? {
+        BorrowCompat(value) if decoder.reader().peek_read(1).is_none() => Ok(value),
+        _ => Err(left_over::<T>(decoder.reader(), body.len())),
     }
+}
+
+#[cold]
+fn left_over<T>(reader: &mut SliceReader<'_>, length: usize) -> Error {
+    let left = (1..).take_while(|&count| reader.peek_read(count).is_some()).count();
+    unfit::<T>("deserialise", &format!("it read {} of {length} bytes", length - left))
 }
 
 #[cold]

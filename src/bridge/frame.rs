@@ -11,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::Attachments;
+use super::codec::count_records;
 use crate::rank::Rank;
 use crate::transport::FRAME_LIMIT;
 
@@ -22,7 +23,8 @@ pub(super) const ANNOUNCEMENTS: usize = 1024;
 
 const _: () = assert!(BATCH + 64 + 8 * ANNOUNCEMENTS <= FRAME_LIMIT);
 
-/// Names an actor on its rank. Built-in actors have the first few, and published ones count up from there; a named one has its fingerprint and the top bit.
+/// Names an actor on its rank. Built-in actors have the first few, and published ones count up from there; a named one
+/// has its fingerprint and the top bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ActorId(pub u64);
 
@@ -237,6 +239,23 @@ pub(super) fn announce(frame: &mut Vec<u8>, attachments: &Attachments) {
     frame.extend_from_slice(&count.to_ne_bytes());
 }
 
+/// Whether the lengths and counts in a frame from another rank add up. Nothing after this checks them.
+#[inline]
+pub(super) fn is_whole(frame: &[u8]) -> bool {
+    let check = || {
+        let (rest, count) = frame.split_last_chunk()?;
+        let mut rest = rest.get(..rest.len().checked_sub(8 * usize::from(u16::from_ne_bytes(*count)))?)?;
+        while !rest.is_empty() {
+            let head: Head = bytemuck::pod_read_unaligned(rest.split_off(..Head::SIZE)?);
+            let (count, attachments) = count_records(rest.split_off(..usize::from(head.length))?)?;
+            let is_many = *Kind::ALL.get(usize::from(head.kind))? == Kind::Messages;
+            (attachments == head.attachments as usize && (count == 1 || count > 1 && is_many)).then_some(())?;
+        }
+        Some(())
+    };
+    check().is_some()
+}
+
 /// Cuts off what [`announce`] added, and says how many lengths it passed to `each`.
 #[inline]
 pub(super) fn strip_announcements(frame: &mut Vec<u8>, mut each: impl FnMut(usize)) -> usize {
@@ -255,4 +274,60 @@ pub(super) fn pieces(mut frame: &[u8]) -> impl Iterator<Item = (Head, &[u8])> {
         let head: Head = bytemuck::pod_read_unaligned(frame.split_off(..Head::SIZE)?);
         Some((head, frame.split_off(..usize::from(head.length))?))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::Bulk;
+    use crate::bridge::codec::{Parcel, decode, records};
+
+    type Rich = (String, Vec<Vec<u32>>, Option<Bulk<u16>>, BTreeMap<String, char>, Result<bool, i64>);
+
+    fn sample() -> Vec<u8> {
+        let value: Rich =
+            ("Zoë".into(), vec![vec![1, 2], vec![]], Some(vec![3; 5].into()), [("a".into(), 'ß')].into(), Err(-1));
+        let mut draft = Draft::default();
+        for kind in [Kind::Messages, Kind::Messages, Kind::Reply, Kind::Messages] {
+            draft.push(Head::new(kind, 7), &Parcel::of(&value).unwrap().record, Attachments::NONE);
+        }
+        draft.close_piece();
+        announce(&mut draft.bytes, &Attachments::NONE);
+        draft.bytes
+    }
+
+    /// How many of its records decode.
+    fn read(mut frame: Vec<u8>) -> Option<usize> {
+        is_whole(&frame).then_some(())?;
+        strip_announcements(&mut frame, |_| {});
+        let decoded = pieces(&frame).map(|(head, mut bytes)| {
+            assert!(Kind::ALL.contains(&head.kind()));
+            let each = records(bytes).map(|header| bytes.split_off(..header.record_length()).unwrap());
+            each.filter(|record| decode::<Rich>(record, Attachments::NONE).is_ok()).count()
+        });
+        Some(decoded.sum())
+    }
+
+    #[test]
+    fn a_mangled_frame_is_refused_or_read_within_its_bounds_and_in_little_memory() {
+        if std::env::var_os("RANKTOR_TEST_RERUN").is_none() {
+            let mut again = std::process::Command::new("timeout");
+            again.args(["120", "prlimit", "--data=100000000"]).arg(std::env::current_exe().unwrap());
+            let output = again.arg("a_mangled_frame").env("RANKTOR_TEST_RERUN", "1").output().unwrap();
+            return assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+        }
+        let whole = sample();
+        assert_eq!(read(whole.clone()), Some(4));
+        let harms = prop::collection::vec((0..whole.len(), any::<u8>()), 1..4);
+        proptest!(crate::seeded(20_000), |(harms in harms, end in 0..10 * whole.len())| {
+            let mut frame = whole.clone();
+            harms.into_iter().for_each(|(at, byte)| frame[at] = byte);
+            frame.truncate(end);
+            prop_assert!(read(frame).is_none_or(|decoded| decoded <= 4));
+        });
+    }
 }

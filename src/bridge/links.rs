@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::Attachments;
-use super::frame::{ANNOUNCEMENTS, Address, Draft, Head, Kind, announce, strip_announcements};
+use super::frame::{ANNOUNCEMENTS, Address, Draft, Head, Kind, announce, is_whole, strip_announcements};
 use super::recent::RecentMap;
 use crate::observe::Traffic;
 use crate::rank::Rank;
@@ -177,6 +177,7 @@ impl Links {
             }
             let transport = &mut self.wire.transport;
             let from = transport.receive_frame(&mut arrival.bytes)?;
+            assert!(is_whole(&arrival.bytes), "a frame from rank {from} was damaged on its way");
             let lacking = strip_announcements(&mut arrival.bytes, |length| transport.expect_attachment(from, length));
             if lacking == 0 && !self.stalled.contains_key(&from) {
                 return Some(from);

@@ -125,7 +125,7 @@ impl Bridge {
         for header in records(bytes) {
             cost += header.cost();
             if let Some(request) = header.request() {
-                self.reply(flow.rank, request, Err(self.unanswered(flow.actor)));
+                self.reply(flow.rank, request, Err(self.undelivered(Address { rank: self.home.rank, ..flow })));
             }
         }
         self.handled(flow, cost);

@@ -138,7 +138,7 @@ impl Bridge {
         self.home.note_room(from, true);
         flow.close(|unsent| {
             for request in records(&unsent.record).filter_map(Header::request) {
-                self.answer(request, Err(self.stopped(from)));
+                self.answer(request, Err(self.undelivered(from)));
             }
         });
     }
@@ -176,6 +176,10 @@ impl Bridge {
 
     pub(super) fn stopped(&self, address: Address) -> Error {
         error!(Stopped, "{} stopped before it answered", self.describe(address))
+    }
+
+    pub(super) fn undelivered(&self, address: Address) -> Error {
+        error!(Undelivered, "{} stopped before it got the request", self.describe(address))
     }
 
     pub(super) fn describe(&self, address: Address) -> String {

@@ -1,5 +1,6 @@
 //! The collectives themselves.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -169,8 +170,8 @@ impl World {
     /// The sum of all ranks' values. It is exact until its one rounding, so it has the same bits however the values
     /// are spread over the ranks.
     #[track_caller]
-    pub fn sum(&self, values: impl IntoIterator<Item = f64>) -> Collective<f64> {
-        let own: ExactSum = values.into_iter().collect();
+    pub fn sum(&self, values: impl IntoIterator<Item: Borrow<f64>>) -> Collective<f64> {
+        let own: ExactSum = values.into_iter().map(|value| *value.borrow()).collect();
         Call::new(self, "calls `sum`".into()).start(async |call| {
             let total = call.up(Ok(own), ExactSum::merge).await;
             call.down(total.map(ExactSum::round)).await
@@ -179,6 +180,9 @@ impl World {
 
     /// Returns when the whole job has nothing left to do: no rank's thread has anything to run, no message is under
     /// way or unanswered, no operation on a field is pending, and no [`hold`](Self::hold) lives.
+    ///
+    /// It returns on some ranks before others. What those send next may be handled here before it has returned here,
+    /// so put a [`barrier`](Self::barrier) between reading an actor's state and sending again.
     ///
     /// Timers, sockets and other threads count only through a hold. A handler's own message is unanswered while it
     /// runs, so a handler that awaits this waits for good. On a [split](Self::split) world it is an error.

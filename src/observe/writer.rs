@@ -47,7 +47,7 @@ impl Writer {
     pub fn new(trace: Option<&Path>, stats: bool) -> Result<Self> {
         let create = |path: &Path| {
             let file = File::create(path).map_err(|cause| cannot_write(path, cause))?;
-            Ok((path.to_owned(), Ok(BufWriter::new(file))))
+            Ok::<_, crate::Error>((path.to_owned(), Ok(BufWriter::new(file))))
         };
         let trace = trace.map(create).transpose()?;
         let mut writer = Self { trace, stats: stats.then(Stats::default), cut_short: Vec::new(), is_first: true };

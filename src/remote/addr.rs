@@ -1,6 +1,7 @@
 //! Addresses that work on every rank.
 
 use std::any::type_name;
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
@@ -9,7 +10,7 @@ use actix::prelude::SendError;
 use serde::{Deserialize, Serialize};
 
 use super::outbox::{Origin, Target};
-use super::{Accepts, RemoteMessage, Reply, Room, WATCH};
+use super::{Accepts, Credit, RemoteMessage, Reply, WATCH};
 use crate::bridge::{Address, Bridge};
 use crate::error::Result;
 use crate::runtime::Node;
@@ -45,7 +46,7 @@ impl<A> RemoteAddr<A> {
     }
 
     /// Sends without waiting. What finds no credit is queued, and past the
-    /// [queue limit](crate::Builder::queue_limit) the job fails. So it does if the message cannot be serialised.
+    /// [queue limit](crate::RuntimeBuilder::queue_limit) the job fails. So it does if the message cannot be serialised.
     #[inline]
     pub fn do_send<M: RemoteMessage>(&self, message: M)
     where
@@ -74,7 +75,7 @@ impl<A> RemoteAddr<A> {
     /// Sends, and waits until the message has left, but not for a reply. A loop of these runs at the actor's pace.
     #[inline]
     #[track_caller]
-    pub fn feed<M: RemoteMessage>(&self, message: M) -> Room
+    pub fn feed<M: RemoteMessage>(&self, message: M) -> Credit
     where
         A: Accepts<M>,
     {
@@ -83,7 +84,7 @@ impl<A> RemoteAddr<A> {
 
     /// Waits until there is credit.
     #[track_caller]
-    pub fn ready(&self) -> Room {
+    pub fn ready(&self) -> Credit {
         Origin::Here.wait(self.address, Bridge::when_roomy)
     }
 
@@ -161,13 +162,13 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// See [`RemoteAddr::feed`].
     #[inline]
     #[track_caller]
-    pub fn feed(&self, message: M) -> Room {
+    pub fn feed(&self, message: M) -> Credit {
         self.target.feed(Origin::Here, &message)
     }
 
     /// See [`RemoteAddr::ready`].
     #[track_caller]
-    pub fn ready(&self) -> Room {
+    pub fn ready(&self) -> Credit {
         Origin::Here.wait(self.target.address, Bridge::when_roomy)
     }
 
@@ -202,6 +203,19 @@ macro_rules! plain_value {
         }
 
         impl<T> Eq for $name<T> {}
+
+        impl<T> PartialOrd for $name<T> {
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
+            }
+        }
+
+        /// An order for sorted maps, with no other meaning.
+        impl<T> Ord for $name<T> {
+            fn cmp(&self, other: &Self) -> Ordering {
+                self.$field.cmp(&other.$field)
+            }
+        }
 
         impl<T> Hash for $name<T> {
             fn hash<H: Hasher>(&self, state: &mut H) {

@@ -15,10 +15,11 @@ use crate::transport::ALIGNMENT;
 /// Up to this many bytes, a copy into the frame is faster than a transfer of their own.
 const INLINE: usize = 2 << 10;
 
-/// An owned, immutable slice of plain data, which is cheap to clone and to send.
+/// An owned, immutable slice of plain data ([`bytemuck::Pod`]), which is cheap to clone and to send. Other types go in
+/// a `Vec`.
 ///
-/// Inside a message, a reply or a collective's value it is neither serialised nor copied: it travels beside the
-/// message, at any size. Between threads it only changes hands.
+/// Inside a message, a reply or a collective's value, one of over 2 KiB is neither serialised nor copied: it travels
+/// beside the message, at any size. Between threads it only changes hands.
 ///
 /// ```
 /// use ranktor::Bulk;
@@ -118,6 +119,15 @@ impl<T: Pod> Deref for Bulk<T> {
 impl<T: Pod> AsRef<[T]> for Bulk<T> {
     fn as_ref(&self) -> &[T] {
         self
+    }
+}
+
+impl<'a, T: Pod> IntoIterator for &'a Bulk<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
     }
 }
 

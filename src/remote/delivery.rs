@@ -188,7 +188,8 @@ impl Drop for Timing<'_> {
     fn drop(&mut self) {
         let (Inbox { home, actor: id, .. }, (actor, message)) = (self.inbox, self.names);
         if let Some(recorder) = home.recorder() {
-            recorder.handled(&format_args!("{actor}, {message}"), self.start, (self.sender, home.rank, *id));
+            let suffix = self.inbox.suffix.get().map_or("", |suffix| suffix);
+            recorder.handled(&format_args!("{actor}, {message}{suffix}"), self.start, (self.sender, home.rank, *id));
         }
     }
 }

@@ -60,6 +60,7 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let local = actix::AsyncContext::address(&context);
         let (actor, seat) = (ActorId::named(claim.fingerprint), &world.team().seat);
         let group = Self { actor, members: seat.members.clone(), name: name.into(), team: seat.team, local };
+        world.node().bridge().inbox(actor).suffix.get_or_init(|| format!(", in group {name:?}"));
         world.node().know_replies(group.actor, A::folder);
         Resident::start(world.node(), group.actor, make(&group), context);
         world.node().keep(claim);

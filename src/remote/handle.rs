@@ -6,15 +6,16 @@ use std::sync::Arc;
 use actix::prelude::SendError;
 
 use super::outbox::Origin;
-use super::{RemoteMessage, RemoteRecipient, Reply, Room};
+use super::{Credit, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, spawner};
 use crate::bridge::Bridge;
 use crate::error::Result;
+use crate::rank::Rank;
 use crate::runtime::{Hold, Home};
 
 /// Sends on behalf of a rank, from any thread and any async runtime. It comes from
 /// [`World::handle`](crate::World::handle).
 ///
-/// Its messages share the rank's order and credit. Each method takes a [`RemoteAddr`](crate::RemoteAddr) or a
+/// Its messages share the rank's order and credit. Each method takes a [`RemoteAddr`] or a
 /// [`RemoteRecipient`], and does what the address's own does. A handle does not keep the job from ending, though a
 /// [`hold`](Self::hold) does; after the end, sending gives an error.
 ///
@@ -48,6 +49,31 @@ use crate::runtime::{Hold, Home};
 pub struct Handle(pub(super) Arc<Home>);
 
 impl Handle {
+    /// That of the rank whose thread or arbiter this is. It serves an actor that has no `World`, as one that was
+    /// [spawned](crate::World::spawn_on).
+    pub fn current() -> Option<Self> {
+        Home::find().flatten().map(Self)
+    }
+
+    /// Its rank's number in the whole job.
+    pub fn rank(&self) -> usize {
+        self.0.rank.0
+    }
+
+    /// The number of ranks in the whole job.
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    /// See [`World::spawn_on`](crate::World::spawn_on). The rank is one of the whole job.
+    #[track_caller]
+    pub fn spawn_on<A>(&self, rank: usize, actor: A) -> Reply<RemoteAddr<A>>
+    where
+        A: Remote<Context = actix::Context<A>> + serde::Serialize + serde::de::DeserializeOwned,
+    {
+        spawner::spawn(Origin::Via(&self.0), Rank(rank), &actor)
+    }
+
     /// Sends without waiting. An error if the message cannot be serialised, or the job has ended.
     pub fn do_send<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Result<()> {
         to.into().target.do_send(Origin::Via(&self.0), &message)
@@ -70,13 +96,13 @@ impl Handle {
 
     /// Sends, and waits until the message has left.
     #[track_caller]
-    pub fn feed<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Room {
+    pub fn feed<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Credit {
         to.into().target.feed(Origin::Via(&self.0), &message)
     }
 
-    /// See [`RemoteAddr::stopped`](crate::RemoteAddr::stopped).
+    /// See [`RemoteAddr::stopped`].
     #[track_caller]
-    pub fn stopped<A>(&self, actor: crate::RemoteAddr<A>) -> impl Future<Output = Result<()>> + Send + use<A> {
+    pub fn stopped<A>(&self, actor: RemoteAddr<A>) -> impl Future<Output = Result<()>> + Send + use<A> {
         Origin::Via(&self.0).wait(actor.address, Bridge::when_stopped)
     }
 

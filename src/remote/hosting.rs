@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::inbox::UNPUBLISH;
-use super::outbox::Target;
+use super::outbox::{Origin, Target};
 use super::supervisor::Supervisor;
 use super::{Handle, Remote, RemoteAddr, Reply, Resident, Tenant, spawner};
 use crate::World;
@@ -61,7 +61,7 @@ impl World {
     where
         A: Remote<Context = Context<A>> + Serialize + DeserializeOwned,
     {
-        spawner::spawn(self.team().seat.members.in_job(rank), &actor)
+        spawner::spawn(Origin::Here, self.team().seat.members.in_job(rank), &actor)
     }
 
     /// Starts an actor on this rank whose panic does not end the job.

@@ -5,7 +5,7 @@
 //! locks; each is taken once for a batch.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -84,6 +84,8 @@ pub(crate) struct Inbox {
     pub actor: ActorId,
     pub(super) home: Arc<Home>,
     pub(super) is_recorded: bool,
+    /// What a trace adds to the names of a group's handlers.
+    pub(super) suffix: OnceLock<String>,
     front: Mutex<Front>,
     /// The older messages. Locked for the whole of a drain, while the bridge goes on adding to the front.
     back: Mutex<Pile>,
@@ -91,13 +93,17 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     pub fn new(home: Arc<Home>, actor: ActorId) -> Arc<Self> {
-        let is_recorded = home.recorder().is_some();
-        Arc::new(Self { actor, home, is_recorded, front: Mutex::default(), back: Mutex::default() })
+        Self::create(home.recorder().is_some(), home, actor)
     }
 
     /// One that stays empty. It only gives a [`Delivery`] the way to answer.
     pub fn unrecorded(home: Arc<Home>, actor: ActorId) -> Arc<Self> {
-        Arc::new(Self { actor, home, is_recorded: false, front: Mutex::default(), back: Mutex::default() })
+        Self::create(false, home, actor)
+    }
+
+    fn create(is_recorded: bool, home: Arc<Home>, actor: ActorId) -> Arc<Self> {
+        let (suffix, front, back) = Default::default();
+        Arc::new(Self { actor, home, is_recorded, suffix, front, back })
     }
 
     /// Another such.

@@ -33,7 +33,7 @@ pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
 pub(crate) use ledger::{Ledger, Listed, from_record, ledger, to_record};
 pub(crate) use lodging::{Lodging, Tenant};
 pub use published::{Sentinel, Wake};
-pub use reply::{Reply, Room};
+pub use reply::{Credit, Reply};
 pub(crate) use resident::Resident;
 pub(crate) use spawner::start_spawner;
 pub use spawner::{Candidate, NotSpawnable, Spawnable};

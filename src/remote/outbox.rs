@@ -11,7 +11,7 @@ use actix::prelude::SendError;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-use super::{RemoteMessage, Reply, Room};
+use super::{Credit, RemoteMessage, Reply};
 use crate::bridge::{Address, Bridge, Outgoing, Parcel, Patience, Waiter};
 use crate::error::{Error, Result};
 use crate::rank::Rank;
@@ -47,9 +47,9 @@ impl Origin<'_> {
 
     /// Joins one of a flow's queues.
     #[track_caller]
-    pub fn wait(self, address: Address, queue: Queue) -> Room {
+    pub fn wait(self, address: Address, queue: Queue) -> Credit {
         let site = Location::caller();
-        Room::later(self.home().and_then(|home| {
+        Credit::later(self.home().and_then(|home| {
             Rank::checked(address.at_home().rank.0, home.size)?;
             let (tell, told) = oneshot::channel();
             let waiter = Waiter { tell, stamp: home.clock.stamp(site) };
@@ -60,7 +60,7 @@ impl Origin<'_> {
 }
 
 /// An actor, and which of its messages is meant.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub(super) struct Target {
     #[serde(with = "super::ledger")]
     pub address: Address,
@@ -110,12 +110,12 @@ impl Target {
 
     #[inline]
     #[track_caller]
-    pub fn feed<M: RemoteMessage>(self, origin: Origin, message: &M) -> Room {
+    pub fn feed<M: RemoteMessage>(self, origin: Origin, message: &M) -> Credit {
         let outgoing = self.outgoing::<M>(Patience::Waits);
         match self.submit(origin, message, move |bridge, parcel| bridge.send(outgoing, parcel)) {
-            Ok(Some(true)) => Room::NOW,
+            Ok(Some(true)) => Credit::NOW,
             Ok(_) => origin.wait(self.address, Bridge::after_backlog),
-            Err(error) => Room::later(Err(error)),
+            Err(error) => Credit::later(Err(error)),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::error::{Error, Result, error};
 /// The reply to [`RemoteAddr::send`](crate::RemoteAddr::send).
 ///
 /// The message is on its way whether or not this is awaited. Dropping it discards only the reply.
-#[must_use = "use `do_send` or `feed` for a message whose reply is not wanted"]
+#[must_use = "`.await` it for the reply; `do_send` and `feed` ask for none"]
 pub struct Reply<T> {
     state: Result<oneshot::Receiver<Result<Parcel>>>,
     message: Outgoing,
@@ -69,13 +69,13 @@ impl<T: DeserializeOwned> Future for Reply<T> {
 
 /// Waits for credit, in [`RemoteAddr::feed`](crate::RemoteAddr::feed) and
 /// [`RemoteAddr::ready`](crate::RemoteAddr::ready).
-#[must_use = "a sender that does not wait is not slowed down"]
-pub struct Room(Option<Box<Wait>>);
+#[must_use = "`.await` it, or the sender is not slowed down"]
+pub struct Credit(Option<Box<Wait>>);
 
 /// Boxed, so that the usual answer is one word.
 type Wait = Result<oneshot::Receiver<()>>;
 
-impl Room {
+impl Credit {
     pub(super) const NOW: Self = Self(None);
 
     pub(super) fn later(wait: Wait) -> Self {
@@ -83,7 +83,7 @@ impl Room {
     }
 }
 
-impl Future for Room {
+impl Future for Credit {
     type Output = Result<()>;
 
     #[inline]

@@ -102,11 +102,11 @@ pub(crate) fn start_spawner(node: &Rc<Node>) {
 }
 
 #[track_caller]
-pub(super) fn spawn<A: Serialize + 'static>(rank: Rank, actor: &A) -> Reply<RemoteAddr<A>> {
+pub(super) fn spawn<A: Serialize + 'static>(origin: Origin, rank: Rank, actor: &A) -> Reply<RemoteAddr<A>> {
     let place = TABLE.binary_search_by_key(&TypeId::of::<A>(), |entry| entry.actor);
     let target = Target { address: Address { rank, actor: ActorId::SPAWNER }, method: place.unwrap_or(0) as u16 };
     if place.is_ok() {
-        return target.send(Origin::Here, actor);
+        return target.send(origin, actor);
     }
     let error = error!(
         Invalid,

@@ -27,7 +27,7 @@ pub trait Remote: Actor {
 /// An actor whose [`remote!`](crate::remote!) lists the message `M`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not accept `{M}` from other ranks",
-    note = "add the message to its list: `remote!({Self}: {M});`"
+    note = "add the message to the list that it has: `remote!({Self}: .., {M});`"
 )]
 pub trait Accepts<M>: Remote {
     #[doc(hidden)]
@@ -36,8 +36,8 @@ pub trait Accepts<M>: Remote {
 
 /// An actix message that serde can carry, and whose reply it can carry too. Every such type has this trait.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot travel between ranks",
-    note = "derive `Message`, `Serialize` and `Deserialize` for it, and the last two for its reply"
+    message = "`{Self}` or its reply cannot travel between ranks",
+    note = "derive `Message`, `Serialize` and `Deserialize` for it, and the last two for the type in its `rtype`"
 )]
 pub trait RemoteMessage:
     Message<Result: Serialize + DeserializeOwned + Send> + Serialize + DeserializeOwned + 'static

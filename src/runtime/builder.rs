@@ -32,7 +32,7 @@ pub fn run(main: impl AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'st
 /// The settings of a job, from [`Runtime::builder`]. What is not set here is read from the variable named.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Builder {
+pub struct RuntimeBuilder {
     pub(super) ranks: Option<usize>,
     pub(super) transport: Option<TransportKind>,
     pub(super) queue_limit: Option<u64>,
@@ -57,7 +57,7 @@ pub struct Builder {
     pub(super) is_sweep: bool,
 }
 
-impl Builder {
+impl RuntimeBuilder {
     pub(super) fn new() -> Self {
         Self {
             ranks: None,

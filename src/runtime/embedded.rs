@@ -9,7 +9,7 @@ use super::job::Job;
 use super::launch::Plan;
 use super::life::{Life, unless_failed, until_quiet};
 use super::process::Process;
-use super::{Builder, TransportKind, World};
+use super::{RuntimeBuilder, TransportKind, World};
 use crate::error::{BoxError, Error, Result, error, say};
 use crate::observe::Writer;
 use crate::rank::Rank;
@@ -17,7 +17,7 @@ use crate::transport::Transport;
 use crate::transport::threads::Threads;
 
 /// One rank of a job, on the caller's own thread, for a program that has a main loop already. It comes from
-/// [`Builder::start`], and [`Runtime::builder`] is also the way to every other setting.
+/// [`RuntimeBuilder::start`], and [`Runtime::builder`] is also the way to every other setting.
 ///
 /// Actors, names and fields are kept between the calls of [`block_on`](Self::block_on), and nothing runs between them.
 ///
@@ -64,11 +64,11 @@ impl Runtime {
     /// assert_eq!(squares, [0, 1, 4]);
     /// # Ok::<(), ranktor::Error>(())
     /// ```
-    pub fn builder() -> Builder {
-        Builder::new()
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::new()
     }
 
-    pub(super) fn start(builder: &Builder) -> Result<Self> {
+    pub(super) fn start(builder: &RuntimeBuilder) -> Result<Self> {
         check_thread("start")?;
         let plan = Plan::new(builder)?;
         let (mut job, rank, transport, company): (_, _, Box<dyn Transport>, _) = match plan.transport {

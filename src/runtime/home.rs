@@ -85,7 +85,7 @@ impl Home {
     }
 
     /// The rank that this thread belongs to; `Some(None)` if that has ended.
-    pub(super) fn find() -> Option<Option<Arc<Self>>> {
+    pub fn find() -> Option<Option<Arc<Self>>> {
         match Node::current() {
             Some(node) => Some(Some(node.home.clone())),
             None => lock(&SYSTEMS).get(&System::try_current()?.id()).cloned(),

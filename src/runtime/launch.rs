@@ -9,7 +9,7 @@ use super::life::{self, Main, Outcome};
 use super::process::Process;
 use super::settings::{Settings, variable};
 use super::stop::Signals;
-use super::{Builder, TransportKind, simulator};
+use super::{RuntimeBuilder, TransportKind, simulator};
 use crate::error::Result;
 use crate::observe::Writer;
 use crate::rank::Rank;
@@ -38,7 +38,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(builder: &Builder) -> Result<Self> {
+    pub fn new(builder: &RuntimeBuilder) -> Result<Self> {
         let launcher = Launcher::detect(&variable);
         let settings = Settings::resolve(builder, &variable)?;
         let usual = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
@@ -54,7 +54,7 @@ impl Plan {
     }
 }
 
-pub(super) fn launch(builder: &Builder, stuck: Stuck, main: Main) -> Result<Vec<Outcome>> {
+pub(super) fn launch(builder: &RuntimeBuilder, stuck: Stuck, main: Main) -> Result<Vec<Outcome>> {
     let plan = Plan::new(builder)?;
     match plan.transport {
         TransportKind::Threads => on_threads(plan, stuck, main),

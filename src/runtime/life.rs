@@ -129,7 +129,7 @@ pub(super) fn look_for_stalls(node: &Node, elapsed: Duration) {
 
 /// Runs a closure's future, and then waits until all ranks' have returned and the job is quiet.
 pub(super) async fn until_quiet<T>(node: Rc<Node>, main: impl Future<Output = Result<T, BoxError>>) -> Result<T> {
-    let value = main.await.map_err(Error::from_closure).inspect_err(|error| node.home.fail(error.clone()))?;
+    let value = main.await.map_err(Error::application).inspect_err(|error| node.home.fail(error.clone()))?;
     collective::end(node).await.map(|()| value)
 }
 

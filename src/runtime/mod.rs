@@ -19,7 +19,7 @@ mod stop;
 mod team;
 mod world;
 
-pub use builder::{Builder, run};
+pub use builder::{RuntimeBuilder, run};
 pub use embedded::Runtime;
 pub(crate) use failure::{contain, contained_panic, is_contained};
 pub use hold::Hold;

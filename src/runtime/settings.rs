@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::cache::Cache;
-use super::{Builder, Simd};
+use super::{RuntimeBuilder, Simd};
 use crate::error::{Result, error};
 use crate::observe::{Watchdog, Writer};
 
@@ -29,7 +29,7 @@ pub enum TransportKind {
     Threads,
     /// Ranks are the processes of an MPI job. This needs the `mpi` feature.
     Mpi,
-    /// Ranks take turns on one thread, in an order and on a clock that the [seed](Builder::seed) decides.
+    /// Ranks take turns on one thread, in an order and on a clock that the [seed](RuntimeBuilder::seed) decides.
     Sim,
 }
 
@@ -103,7 +103,7 @@ pub(crate) struct SimSettings {
 }
 
 impl SimSettings {
-    fn resolve(builder: &Builder, source: &Source) -> Result<Self> {
+    fn resolve(builder: &RuntimeBuilder, source: &Source) -> Result<Self> {
         let loss =
             |text: &str| text.split_once('@').and_then(|(rank, at)| Some((rank.trim().parse().ok()?, times(at)?)));
         let loss = source.read(builder.loss.clone(), "RANKTOR_LOSE", "a rank and times, such as 3@0ms..20ms", loss)?;
@@ -128,7 +128,7 @@ impl SimSettings {
 }
 
 impl Settings {
-    pub(super) fn resolve(builder: &Builder, environment: Environment) -> Result<Self> {
+    pub(super) fn resolve(builder: &RuntimeBuilder, environment: Environment) -> Result<Self> {
         let source = Source(environment);
         let bytes = |text: &str| text.parse::<ByteSize>().ok().map(|size| size.0);
         let size = "a size such as 500MB or 2GiB";
@@ -245,7 +245,7 @@ mod tests {
     use super::*;
     use crate::Runtime;
 
-    fn resolve(builder: Builder, name: &str, value: &str) -> Result<Settings> {
+    fn resolve(builder: RuntimeBuilder, name: &str, value: &str) -> Result<Settings> {
         Settings::resolve(&builder, &|asked| (asked == name).then(|| value.to_owned()))
     }
 
@@ -274,6 +274,10 @@ mod tests {
         }
         assert!(settings("RANKTOR_STATS", "Yes").stats && !settings("RANKTOR_STATS", "0").stats);
         let ms = Duration::from_millis;
+        assert_eq!(settings("RANKTOR_TIME_LIMIT", "3s").sim.time_limit, Some(ms(3000)));
+        assert_eq!(settings("RANKTOR_SEND_TIME", "1ms").sim.send_time, Some(ms(1)));
+        assert_eq!(settings("RANKTOR_CACHE_SIZE", "2 MiB").cache.for_tiles, 2 << 20);
+        assert!(!settings("RANKTOR_SHARED_MEMORY", "Off").shared_memory);
         assert_eq!(settings("RANKTOR_DELAY", "2ms").sim.delay, ms(2)..=ms(2));
         assert_eq!(settings("RANKTOR_LOSE", "3 @ 0 ..= 20ms").sim.loss, Some((3, ms(0)..=ms(20))));
     }

@@ -102,7 +102,7 @@ impl World {
         self.scope_of(fingerprint((self.scope, name)))
     }
 
-    /// The [seed](crate::Builder::seed) that is set, or 0. A test can draw its input from it, and is replayed whole.
+    /// The [seed](crate::RuntimeBuilder::seed) that is set, or 0. A test can draw its input from it, and is replayed whole.
     pub fn seed(&self) -> u64 {
         self.node.home.job.settings.sim.seed.unwrap_or(0)
     }
@@ -121,10 +121,10 @@ impl World {
     /// Asks the whole job to stop. It interrupts nothing: the ranks hear of it through [`stopping`](Self::stopping)
     /// and [`should_stop`](Self::should_stop), and the job ends as any other does.
     pub fn stop(&self) {
-        self.node.bridge().stop(None);
+        self.handle().stop();
     }
 
-    /// Waits until some rank, or a [signal](crate::Builder::stop_on_signals), has asked the job to stop.
+    /// Waits until some rank, or a [signal](crate::RuntimeBuilder::stop_on_signals), has asked the job to stop.
     ///
     /// ```
     /// ranktor::run(async |world| {
@@ -143,7 +143,15 @@ impl World {
 
     /// Moves messages and transfers on, from a long computation that does not await. Handlers run at the next await.
     pub fn poll(&self) {
-        self.node.poll();
+        self.node.home.node().inspect(|running| running.poll());
+    }
+
+    /// For ranktor's own loops over rows.
+    #[inline(always)]
+    pub(crate) fn poll_at(&self, row: usize) {
+        if row as u16 == u16::MAX {
+            self.poll();
+        }
     }
 }
 

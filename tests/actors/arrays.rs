@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use ranktor::TransportKind;
 use ranktor::prelude::*;
-use ranktor::{ErrorKind, TransportKind};
 use serde::{Deserialize, Serialize};
 
 use crate::common::{assert_fails, on, scaled, simulated, simulator, sleep_ms};
@@ -124,7 +124,7 @@ fn an_element_with_an_unfinished_handler_or_future_stays_put_and_a_watcher_follo
         assert_eq!(array.place(|_| 1).await?, 3);
         world.unpublish(array.at(3));
         stopped.await?;
-        assert_fails(array.at(3).send(Report).await, ErrorKind::Stopped, &["element 3 of array \"members\""]);
+        assert_fails(array.at(3).send(Report).await, ErrorKind::Undelivered, &["element 3 of array \"members\""]);
         Ok(())
     });
 }
@@ -270,4 +270,11 @@ fn a_multicast_that_waits_for_moving_elements_is_handed_over_once() {
     let delay = Duration::from_millis(2);
     let (sent, bytes, handled) = simulated(move || simulator(2).delay(delay..=delay).run(job)).unwrap()[0];
     assert!(sent > 5 && handled == sent && bytes < 200_000 + sent * 40_000, "{sent} {bytes} {handled}");
+}
+
+#[test]
+fn ranks_that_give_an_array_different_lengths_are_told() {
+    on(&[2]).seeds(10).fails(ErrorKind::Mismatch, &["array \"a\"", "41", "42"], async |world| {
+        Ok(Array::new(&world, "a", 41 + world.rank(), member).map(drop)?)
+    });
 }

@@ -1,6 +1,5 @@
 //! Collectives give the right values, and name their mismatches.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, on, scaled, sleep_ms};
@@ -132,5 +131,18 @@ fn a_bad_root_or_destination_is_an_error_on_every_rank() {
         assert_fails(world.gather(9, 0).await, ErrorKind::Invalid, &["no rank 9"]);
         assert_fails(world.exchange([(2 * world.rank(), 0)]).await, ErrorKind::Invalid, &["no rank 4"]);
         Ok(())
+    });
+}
+
+#[test]
+fn the_built_in_things_have_scopes_of_their_own() {
+    on(&[2]).seeds(10).passes(async |world| {
+        let u = Grid::builder("rod", [99]).build(&world)?.field::<u8>("u").build()?;
+        let mut dust = Particles::builder("dust", [0.0..1.0]).build(&world)?;
+        let array = Array::movable(&world, "array", 4, |_| Probe::default())?;
+        let early = (world.rank() == 0).then(|| world.barrier());
+        assert_eq!((u.sum().await?, dust.migrate().await?.len(), array.place(|_| 0).await?), (0, 0, 2));
+        assert!(!ranktor::Checkpoints::new(&world, "no such folder").restore(ranktor::State::new()).await?);
+        Ok(early.unwrap_or_else(|| world.barrier()).await?)
     });
 }

@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ranktor::ErrorKind;
+use ranktor::TransportKind;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use crate::common::{on, resident_bytes, sleep_ms, without_simulations};
+use crate::member::{Late, member};
 use crate::probe::{Numbered, Probe, Total};
 
 /// Blocks its thread for a millisecond once in so many messages.
@@ -205,5 +206,19 @@ fn large_messages_from_another_thread_count_against_the_limit() {
             done.send(()).unwrap();
         });
         Ok(sent.recv()?)
+    });
+}
+
+#[test]
+fn credit_returns_when_a_handler_starts_and_not_when_its_future_ends() {
+    on(&[2]).seeds(3).passes(async |world| {
+        let other = Group::new(&world, "members", member(0))?.on(1 - world.rank());
+        let (start, wait) =
+            (actix::clock::Instant::now(), if world.transport() == TransportKind::Sim { 100_000 } else { 0 });
+        for _ in 0..300 {
+            other.feed(Late(wait, vec![0.0; 1000])).await?;
+        }
+        assert!(wait == 0 || start.elapsed() < Duration::from_millis(wait));
+        Ok(())
     });
 }

@@ -1,7 +1,7 @@
 //! A rank on the caller's own thread. `tests/programs` has one inside a C program.
 
+use ranktor::TransportKind;
 use ranktor::prelude::*;
-use ranktor::{ErrorKind, TransportKind};
 
 use crate::common::{self, assert_fails, assert_says, in_time};
 use crate::probe::{Numbered, Probe, Total};
@@ -89,6 +89,7 @@ fn run_takes_its_ranks_from_an_adopted_communicator() {
     }
     // Open MPI's and MPICH's Fortran handles of `MPI_COMM_SELF`.
     let own = if std::env::var_os("OMPI_COMM_WORLD_SIZE").is_some() { 1 } else { 0x4400_0001 };
-    let size = |job: ranktor::Builder| job.run(async |world| Ok(world.all_reduce(1, |a, b| a + b).await?)).unwrap();
+    let size =
+        |job: ranktor::RuntimeBuilder| job.run(async |world| Ok(world.all_reduce(1, |a, b| a + b).await?)).unwrap();
     assert_eq!([Runtime::builder(), Runtime::builder().adopt(own), Runtime::builder()].map(size), [[2], [1], [2]]);
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,5 @@
 //! A panic or an error on one rank ends the whole job, with one report that names the rank.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{self, on};

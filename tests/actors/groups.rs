@@ -1,6 +1,5 @@
 //! Names match groups across ranks.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, on, scaled};
@@ -77,7 +76,7 @@ fn a_name_is_taken_once() {
 fn addresses_and_replies_can_cross_threads() {
     fn is_send<T: Send + 'static>() {}
     fn is_plain<T: Copy + Send + Sync + serde::Serialize + serde::de::DeserializeOwned>() {}
-    is_send::<(ranktor::Reply<u64>, ranktor::Room, ranktor::Hold, ranktor::Error, Bulk<f64>)>();
+    is_send::<(ranktor::Reply<u64>, ranktor::Credit, ranktor::Hold, ranktor::Error, Bulk<f64>)>();
     is_plain::<(RemoteAddr<Probe>, RemoteRecipient<Total>)>();
 
     on(&[2]).passes(async |world| {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use ranktor::Handle;
 use ranktor::prelude::*;
-use ranktor::{ErrorKind, Handle};
 
 use crate::common::{alone, assert_fails, in_time, on, sleep_ms};
 use crate::probe::{Linger, Numbered, Probe, Then, Total};
@@ -62,11 +62,11 @@ fn after_the_job_a_handle_gives_errors_and_no_wait_hangs() {
         });
         let (probe, watch, stopping, handle) = kept.as_mut().unwrap().swap_remove(0);
         in_foreign_runtime(async {
-            assert_fails(watch.await, ErrorKind::Stopped, &["ended"]);
+            assert_fails(watch.await, ErrorKind::Ended, &["ended"]);
             stopping.await;
-            assert_fails(handle.send(probe, Total).await, ErrorKind::Stopped, &["ended"]);
-            assert_fails(handle.feed(probe, Total).await, ErrorKind::Stopped, &["ended"]);
-            assert_fails(handle.do_send(probe, Total), ErrorKind::Stopped, &["ended"]);
+            assert_fails(handle.send(probe, Total).await, ErrorKind::Ended, &["ended"]);
+            assert_fails(handle.feed(probe, Total).await, ErrorKind::Ended, &["ended"]);
+            assert_fails(handle.do_send(probe, Total), ErrorKind::Ended, &["ended"]);
             assert!(matches!(handle.try_send(probe, Total), Err(SendError::Closed(_))));
         });
     });
@@ -109,5 +109,19 @@ fn a_blocking_task_that_waits_for_a_reply_does_not_keep_a_failed_job_alive() {
         tokio::task::spawn_blocking(move || pollster::block_on(handle.send(probe, Linger(Duration::from_secs(1000)))));
         sleep_ms(20).await;
         Err("enough".into())
+    });
+}
+
+#[test]
+fn any_code_on_a_rank_finds_its_handle_and_can_spawn_with_it() {
+    on(&[3]).seeds(10).passes(async |world| {
+        let handle = ranktor::Handle::current().unwrap();
+        assert_eq!((handle.rank(), handle.size()), (world.rank(), 3));
+        assert!(std::thread::spawn(ranktor::Handle::current).join().unwrap().is_none());
+        let probes = [handle.spawn_on(2, Probe::default()).await?, handle.spawn_on(0, Probe::default()).await?];
+        assert_eq!(probes.iter().min().map(RemoteAddr::rank), Some(0));
+        assert_eq!(probes[0].send(Total).await?, 0);
+        assert_fails(handle.spawn_on(3, Probe::default()).await, ErrorKind::Invalid, &["no rank 3"]);
+        Ok(())
     });
 }

@@ -25,3 +25,4 @@ mod stalls;
 mod stopping;
 mod supervision;
 mod tracing;
+mod traffic;

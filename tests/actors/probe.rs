@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use ranktor::TransportKind;
 use ranktor::prelude::*;
-use ranktor::{BoxError, TransportKind};
 use serde::{Deserialize, Serialize};
 
 use crate::common::sleep_ms;

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, on, scaled, simulated, simulator, sleep_ms};

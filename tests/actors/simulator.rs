@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use actix::clock::Instant;
+use ranktor::TransportKind;
 use ranktor::prelude::*;
-use ranktor::{BoxError, ErrorKind, TransportKind};
 use serde::{Deserialize, Serialize};
 
 use crate::common::process::{finish, limited};

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +77,7 @@ fn an_actor_that_stops_while_idle_is_seen_from_every_rank() {
         for candle in world.broadcast(0, Some(own)).await?.into_iter().chain([member]) {
             let (first, second) = (candle.stopped(), candle.recipient::<Total>().stopped());
             first.await.and(second.await)?;
-            assert_fails(candle.send(Total).await, ErrorKind::Stopped, &["stopped"]);
+            assert_fails(candle.send(Total).await, ErrorKind::Undelivered, &["stopped"]);
             candle.stopped().await?;
         }
         Ok(())
@@ -123,7 +122,7 @@ fn unpublishing_comes_after_earlier_messages_and_before_later_ones() {
                 assert_eq!(reply.await?, number);
             }
             for reply in after {
-                assert_fails(reply.await, ErrorKind::Stopped, &["stopped"]);
+                assert_fails(reply.await, ErrorKind::Undelivered, &["stopped"]);
             }
             probe.stopped().await?;
             world.unpublish(probe);

@@ -1,6 +1,5 @@
 //! Worlds of some of the ranks.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, on, sleep_ms};

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, ErrorKind};
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 

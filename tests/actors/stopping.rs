@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -24,9 +23,9 @@ fn a_request_to_a_stopped_actor_is_an_error() {
             let rank = format!("on rank {} stopped", probe.rank());
             assert_fails(unfinished.await, ErrorKind::Stopped, &[&rank]);
             for reply in queued {
-                assert_fails(reply.await, ErrorKind::Stopped, &[&rank]);
+                assert_fails(reply.await, ErrorKind::Undelivered, &[&rank]);
             }
-            assert_fails(probe.send(Total).await, ErrorKind::Stopped, &[&rank]);
+            assert_fails(probe.send(Total).await, ErrorKind::Undelivered, &[&rank]);
             for _ in 0..count {
                 probe.feed(Numbered::new(0, 99).with_words(1000, 0)).await?;
             }
@@ -76,8 +75,8 @@ fn an_actor_that_stops_by_itself_refuses_requests_and_its_address_is_not_reused(
         let group = Group::new(&world, "mayflies", mayfly(true))?;
         let published = world.all_gather(world.publish(mayfly(true).start())).await?;
         for _ in 0..2 {
-            assert_fails(group.on(0).send(Hello).await, ErrorKind::Stopped, &["group \"mayflies\" on rank 0"]);
-            assert_fails(published[0].send(Hello).await, ErrorKind::Stopped, &["rank 0"]);
+            assert_fails(group.on(0).send(Hello).await, ErrorKind::Undelivered, &["group \"mayflies\" on rank 0"]);
+            assert_fails(published[0].send(Hello).await, ErrorKind::Undelivered, &["rank 0"]);
             world.publish(mayfly(false).start()).send(Hello).await?;
         }
         Ok(())

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use ranktor::TransportKind;
 use ranktor::prelude::*;
-use ranktor::{BoxError, ErrorKind, TransportKind};
 
 use crate::common::process::{finish, limited, mpirun};
 use crate::common::{self, assert_fails, assert_says, simulated, simulator, trace};
@@ -35,12 +35,13 @@ fn every_message_has_an_arrow_from_its_sender_to_its_handler() {
         assert_eq!((job.status, job.stderr.matches("statistics of 3 ranks").count()), (0, 1), "{job}");
         let row =
             |name| job.stderr.lines().find(|line| line.ends_with(name)).unwrap().split_whitespace().collect::<Vec<_>>();
-        assert_eq!((&row("Probe, Numbered")[..2], row("Probe, Numbered")[4]), (&["handler", "450"][..], "2"), "{job}");
+        assert_eq!((&row("Probe, Numbered")[..2], row("Probe, Numbered")[4]), (&["handler", "300"][..], "2"), "{job}");
         assert_eq!(row("::Numbered")[..2], ["send", "450"], "{job}");
 
         let events = trace::read(&file);
         let counts = |name| trace::counts_by_rank(&events, name);
-        assert_eq!(counts("handler: Probe, Numbered"), [(2, 450)]);
+        assert_eq!(counts("handler: Probe, Numbered"), [(2, 300)]);
+        assert_eq!(counts("handler: Probe, Numbered, in group \"probes\""), [(2, 150)]);
         assert_eq!(counts("wait: the reply to actors::probe::Total"), [(0, 6), (1, 6), (2, 6)]);
         assert_eq!(counts("wait: `barrier`"), [(0, 1), (1, 1), (2, 1)]);
         let ends = |phase| {
@@ -67,7 +68,10 @@ fn a_failed_job_leaves_its_trace_and_a_seed_gives_the_same_one() {
             job.run(async |world| Ok(probes(&world).await?[0].send(Numbered::new(0, 0).then(Then::Panic)).await?))
         });
         assert_fails(outcome, ErrorKind::Panic, &["as told"]);
-        assert_eq!(trace::counts_by_rank(&trace::read(&file), "handler: Probe, Numbered"), [(1, 1)]);
+        assert_eq!(
+            trace::counts_by_rank(&trace::read(&file), "handler: Probe, Numbered, in group \"probes\""),
+            [(1, 1)]
+        );
         std::fs::read(file).unwrap()
     };
     assert!(traced("first") == traced("second"));
@@ -89,7 +93,7 @@ fn rank_0_decides_whether_an_mpi_job_is_traced() {
         return ranktor::run(chatter).unwrap();
     }
     let (_turn, file) = (common::alone(), tempfile::NamedTempFile::new().unwrap());
-    let only_there = r#"[ "$OMPI_COMM_WORLD_RANK" = 0 ] || unset RANKTOR_TRACE RANKTOR_STATS; exec "$@""#;
+    let only_there = r#"[ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" = 0 ] || unset RANKTOR_TRACE RANKTOR_STATS; exec "$@""#;
     let mut command = common::again(|program| {
         let mut command = mpirun(2, "sh");
         command.args(["-c", only_there, "sh"]).arg(program);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, Checkpoints, ErrorKind, State};
+use ranktor::{Checkpoints, State};
 use serde::{Deserialize, Serialize};
 
 use crate::common::{assert_fails, on, simulated, simulator};
@@ -82,13 +82,13 @@ pub async fn assert_restored(world: &World, folder: &Path, savers: usize) -> Res
     assert!(checkpoints.restore(state.value("addresses", &mut addresses).array(&ring, |node| node)).await?);
 
     assert_eq!((ring.at(0).send(Add(0)).await?, addresses[0].send(Add(0)).await?), (18 + 9, 10 + 1));
-    assert_fails(ring.at(9).send(Add(0)).await, ErrorKind::Stopped, &["element 9"]);
+    assert_fails(ring.at(9).send(Add(0)).await, ErrorKind::Undelivered, &["element 9"]);
     if size == savers {
         assert_eq!(addresses.remove(1).send(Add(0)).await?, 99 + savers as u64);
     }
     for lost in &addresses[1..] {
-        assert_fails(lost.send(Add(1)).await, ErrorKind::Stopped, &["checkpoint", "not restored"]);
-        assert_fails(lost.feed(Add(1)).await, ErrorKind::Stopped, &["not restored"]);
+        assert_fails(lost.send(Add(1)).await, ErrorKind::Undelivered, &["checkpoint", "not restored"]);
+        assert_fails(lost.feed(Add(1)).await, ErrorKind::Undelivered, &["not restored"]);
         assert!(lost.try_send(Add(1)).is_err() && lost.stopped().await.is_err());
     }
     world.barrier().await?;
@@ -140,7 +140,7 @@ fn a_running_job_can_go_back_to_its_checkpoint() {
 
 #[test]
 fn sending_blindly_to_an_actor_that_was_not_restored_ends_the_job() {
-    on(&[2]).seeds(2).fails(ErrorKind::Stopped, &["not restored"], async |world| {
+    on(&[2]).seeds(2).fails(ErrorKind::Undelivered, &["not restored"], async |world| {
         let (_kept, folder) = shared_folder(&world).await?;
         let (checkpoints, mut address) = (Checkpoints::new(&world, folder), world.publish(Node::default().start()));
         checkpoints.save(State::new().value("address", &mut address)).await?;
@@ -160,7 +160,7 @@ fn addresses_of_actors_that_are_not_saved_stay_apart_and_stay_some() {
         Checkpoints::new(&world, &folder).save(State::new().value("addresses", &mut saved)).await?;
         Checkpoints::new(&world, &folder).restore(State::new().value("addresses", &mut saved)).await?;
         assert_ne!(saved[0], saved[1]);
-        assert_fails(saved[0].unwrap().send(Add(1)).await, ErrorKind::Stopped, &["not restored"]);
+        assert_fails(saved[0].unwrap().send(Add(1)).await, ErrorKind::Undelivered, &["not restored"]);
         Ok(())
     });
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bytemuck::{Pod, Zeroable};
 use ranktor::prelude::*;
-use ranktor::{BoxError, Checkpoints, DeviceColumn, State};
+use ranktor::{Checkpoints, DeviceColumn, State};
 use serde::{Deserialize, Serialize};
 
 use crate::common::on;
@@ -56,7 +56,7 @@ fn position(id: u64) -> [f64; 2] {
 
 impl Things {
     /// Each rank has the keys of one residue, and its neighbour's first too.
-    fn blank(world: &World) -> Result<Self, BoxError> {
+    pub fn blank(world: &World) -> Result<Self, BoxError> {
         let cuts = [vec![], vec![], Vec::from_iter((1..world.size()).map(|rank| rank.min(5)))];
         let u = Grid::builder("../box", [3, 4, 5]).cuts(cuts).build(world)?.field("u").halo(world.size()).build()?;
         let odd = Grid::builder("rod", [2]).build(world)?.field("u").build()?;
@@ -69,7 +69,7 @@ impl Things {
         Ok(Self { u, odd, dust, tag, spin, ids, on_host, on_device, notes: Notes::default() })
     }
 
-    fn state(&mut self) -> State<'_> {
+    pub fn state(&mut self) -> State<'_> {
         let fields =
             State::new().field(&self.u).field(&self.odd).particles(&mut self.dust).value("notes", &mut self.notes);
         fields.keyed("host", &self.ids, &mut self.on_host).keyed("device", &self.ids, &self.on_device)

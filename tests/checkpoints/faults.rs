@@ -1,7 +1,7 @@
 //! What is refused, by name.
 
 use ranktor::prelude::*;
-use ranktor::{Checkpoints, ErrorKind, State};
+use ranktor::{Checkpoints, State};
 
 use crate::common::{assert_fails, on};
 use crate::shared_folder;
@@ -76,6 +76,11 @@ fn a_newer_version_another_shape_and_what_was_never_saved_are_named() {
             ErrorKind::Encoding,
             &["`u64`", "\"step\""],
         );
+
+        let local = Checkpoints::new(&world, folder.join("local"));
+        local.save(State::new().keyed("t", &[0], &mut vec![world.rank() as u8])).await?;
+        let restored = local.restore(State::new().keyed("t", &[0], &mut vec![0_u8])).await;
+        assert_fails(restored, ErrorKind::Invalid, &["id 0 was saved with two values"]);
 
         let manifest = folder.join("checkpoint-000001/manifest.json");
         if world.rank() == 0 {

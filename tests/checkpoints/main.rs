@@ -7,6 +7,7 @@ mod actors;
 mod data;
 mod faults;
 mod format;
+mod mangled;
 
 use std::path::PathBuf;
 

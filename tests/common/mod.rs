@@ -16,7 +16,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard, mpsc};
 use std::time::Duration;
 
-use ranktor::{BoxError, Builder, DeviceKind, ErrorKind, Runtime, TransportKind, World};
+use ranktor::{BoxError, DeviceKind, ErrorKind, Runtime, RuntimeBuilder, TransportKind, World};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
@@ -59,7 +59,7 @@ pub fn simulated<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
     in_time(work)
 }
 
-pub fn simulator(ranks: usize) -> Builder {
+pub fn simulator(ranks: usize) -> RuntimeBuilder {
     Runtime::builder().transport(TransportKind::Sim).ranks(ranks).device(DeviceKind::Host)
 }
 
@@ -101,7 +101,7 @@ pub fn again_under_mpirun(ranks: usize) -> process::Finished {
 
 pub struct Job {
     ranks: Vec<usize>,
-    builder: Builder,
+    builder: RuntimeBuilder,
     seeds: u64,
 }
 
@@ -111,7 +111,7 @@ pub fn on(ranks: &[usize]) -> Job {
 }
 
 impl Job {
-    pub fn with(self, change: impl FnOnce(Builder) -> Builder) -> Self {
+    pub fn with(self, change: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder) -> Self {
         Self { builder: change(self.builder), ..self }
     }
 
@@ -161,7 +161,7 @@ impl Job {
     }
 
     /// One rank has little order to vary, and gets a tenth of the seeds.
-    fn simulate(&self, body: &Shared, check: impl Fn(Builder, u64, Shared) + Clone + Send + 'static) {
+    fn simulate(&self, body: &Shared, check: impl Fn(RuntimeBuilder, u64, Shared) + Clone + Send + 'static) {
         let several = self.ranks.iter().filter(|&&ranks| ranks > 1).count() as u64;
         for &ranks in self.ranks.iter().filter(|_| self.seeds > 0 && !is_rerun() && !is_on_gpu()) {
             let builder = self.builder.clone().transport(TransportKind::Sim).ranks(ranks);

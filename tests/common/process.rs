@@ -23,13 +23,24 @@ pub fn limited(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Open MPI, kept on this machine.
+/// With 1 GB of memory.
+pub fn capped(program: impl AsRef<OsStr>) -> Command {
+    let mut command = limited("prlimit");
+    command.arg("--data=1000000000").arg(program);
+    command
+}
+
+/// Open MPI is kept on this machine, and another MPI ignores these settings.
 pub fn launcher() -> Command {
     let mut command = limited("mpirun");
     command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
     command.envs([("OMPI_MCA_btl", "self,vader"), ("OMPI_MCA_oob_tcp_if_include", "lo")]);
     // Otherwise a failed job lingers for a second or two, between signals that its ranks do not catch.
-    command.env("OMPI_MCA_odls_base_sigkill_timeout", "0").arg("--oversubscribe");
+    command.env("OMPI_MCA_odls_base_sigkill_timeout", "0");
+    command.envs([
+        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+        ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+    ]);
     command
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, Float, Integer, Number};
+use ranktor::{Float, Integer, Number};
 
 use crate::common::on;
 

@@ -1,6 +1,5 @@
 //! A failure reaches what depends on it, and nothing else.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, line_after, on};

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use ranktor::prelude::*;
-use ranktor::{CudaC, DeviceKind, ErrorKind, Workspace};
+use ranktor::{CudaC, DeviceKind, Workspace};
 
 use crate::common::{assert_fails, on};
 use crate::kernels::{add, holding};
@@ -93,7 +93,30 @@ fn foreign_code_that_cannot_run_is_named() {
             (device.foreign().writes(&numbers).call(|_| Err("singular".into())), far.foreign().call(|_| Ok(())))
         };
         assert_fails(numbers.read(..).await, ErrorKind::Application, &["singular"]);
+        // SAFETY: it is not called.
+        let behind = unsafe { device.foreign().after(&elsewhere).call(|_| panic!("it has run")) };
+        assert_fails(behind.await, ErrorKind::Invalid, &["own device"]);
         assert_fails(elsewhere.await, ErrorKind::Invalid, &["own device"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn foreign_code_reaches_a_field_s_cells_and_halo_in_its_turn() {
+    const SOURCE: &str =
+        r#"extern "C" __global__ void corner(const int* u, int* v, long row) { v[row] = u[-row - 1]; }"#;
+    on(&[1]).seeds(10).passes(async |world| {
+        let grid = Grid::builder("plate", [3, 5]).periodic([true; 2]).build(&world)?;
+        let (u, v) = (grid.field::<i32>("u").build()?, grid.field::<i32>("v").build()?);
+        u.fill(|[x, y]| (10 * x + y) as i32).await?;
+        let (_arrival, row, own) = (u.exchange().enqueue(), u.strides()[0], (u.clone(), v.clone()));
+        // SAFETY: both cells exist, and their fields are listed below.
+        let kernel = CudaC::new(SOURCE, "corner").blocks([1; 3], [1; 3]).or_on_host(move |raw| unsafe {
+            *raw.cells(&own.1).add(row) = *raw.cells(&own.0).sub(row + 1);
+        });
+        // SAFETY: the arguments are the kernel's.
+        unsafe { Device::local(&world).foreign().reads_field(&u).writes_field(&v).value(row).launch(kernel) };
+        assert_eq!((v.sum().await?, v.owned().await?[[1, 0]]), (24, 24));
         Ok(())
     });
 }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use ranktor::DeviceKind;
 use ranktor::prelude::*;
-use ranktor::{BoxError, DeviceKind};
 use serde::{Deserialize, Serialize};
 
 use crate::common::{is_on_gpu, on};

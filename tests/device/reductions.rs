@@ -1,6 +1,5 @@
 //! Kernels over buffers reduce into buffers.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 

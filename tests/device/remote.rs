@@ -1,6 +1,5 @@
 //! Another rank's device.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, on, scaled};

@@ -5,8 +5,8 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use ranktor::CudaC;
 use ranktor::prelude::*;
-use ranktor::{CudaC, ErrorKind};
 
 use crate::common::process::{Finished, finish, limited, mpirun};
 use crate::common::{again, assert_fails, assert_says, is_rerun};
@@ -117,6 +117,41 @@ fn when_the_driver_runs_out_spare_memory_is_given_back_and_then_the_holders_are_
         );
         Ok(())
     }));
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn steady_work_compiles_and_allocates_nothing_new_and_is_traced() {
+    let folder = tempfile::tempdir().unwrap();
+    let (kernels, trace) = (folder.path().to_str().unwrap(), folder.path().join("trace.json"));
+    let variables =
+        [("STAND_IN_KERNELS", kernels), ("STAND_IN_ALLOCATIONS", "20"), ("RANKTOR_TRACE", trace.to_str().unwrap())];
+    let job = alone_with(WHOLE, &variables, async |world| {
+        for term in 0..100 {
+            let numbers = holding(&Device::local(&world), &[1; 5000]);
+            add(&numbers, &numbers, term).enqueue();
+            assert_eq!(numbers.read(..).await?[0], 1 + term);
+        }
+        Ok(())
+    });
+    if job.is_some() {
+        assert_passes(job);
+        let files = folder.path().read_dir().unwrap().map(|file| file.unwrap().path());
+        assert_eq!(files.filter(|file| file.extension() == Some("cu".as_ref())).count(), 1);
+        assert_says(&std::fs::read_to_string(trace).unwrap(), &["the GPU: Compute", "the GPU: Upload"]);
+    }
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn halos_skip_the_host_only_where_mpi_takes_the_gpu_s_memory() {
+    let heat = std::path::Path::new(COMMAND).with_file_name("examples/heat");
+    for direct in ["on", "off"] {
+        let mut command = mpirun(2, &heat);
+        command.args(["--size", "40x40", "--steps", "2"]).env("LD_PRELOAD", stand_in("aware_mpi.so"));
+        let job = finish(command.env("RANKTOR_GPU_DIRECT", direct).env("STAND_IN_TELLS", "1"));
+        assert_eq!((job.status, job.stderr.contains("MPI has a device address")), (0, direct == "on"), "{job}");
+    }
 }
 
 #[test]

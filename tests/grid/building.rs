@@ -1,7 +1,7 @@
 //! Grids and fields that are described wrongly, differently, or too large.
 
+use ranktor::FieldBuilder;
 use ranktor::prelude::*;
-use ranktor::{BoxError, ErrorKind, FieldBuilder};
 
 use crate::common::{assert_fails, on};
 

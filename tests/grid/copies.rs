@@ -4,7 +4,6 @@ use std::array::from_fn;
 
 use ranktor::ndarray::{Dim, Dimension};
 use ranktor::prelude::*;
-use ranktor::{BoxError, ErrorKind};
 
 use crate::common::{assert_fails, on, scaled};
 use crate::reference::{Case, Dice, assert_holds, number, whole};

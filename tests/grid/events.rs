@@ -1,6 +1,5 @@
 //! Exchanges as operations of the device: their two events, and what they wait for.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, on, scaled};

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ranktor::ndarray::{Dim, Dimension};
+use ranktor::npy_shape;
 use ranktor::prelude::*;
-use ranktor::{BoxError, ErrorKind, npy_shape};
 use tempfile::TempDir;
 
 use crate::common::{assert_fails, npy, on, scaled};

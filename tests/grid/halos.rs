@@ -2,9 +2,9 @@
 
 use std::array::from_fn;
 
+use ranktor::Element;
 use ranktor::ndarray::{Dim, Dimension};
 use ranktor::prelude::*;
-use ranktor::{BoxError, Element};
 
 use crate::common::{self, on, scaled, sleep_ms};
 use crate::reference::{Case, Dice, number, some_directions};

@@ -5,9 +5,8 @@ use std::cell::Cell as Shared;
 
 use ranktor::ndarray::{ArrayD, Dim, Dimension};
 use ranktor::prelude::*;
-use ranktor::{BoxError, ErrorKind};
 
-use crate::common::{assert_fails, on, scaled};
+use crate::common::{assert_fails, on, scaled, simulated, simulator, sleep_ms};
 use crate::reference::{Case, Dice, assert_holds, number, whole};
 
 /// `u` is doubled, `k` only read, `age` updated in place and `old` only written. The last two have other halos.
@@ -288,4 +287,42 @@ fn a_fresh_halo_is_not_exchanged_and_a_region_is_computed_while_other_parts_are_
         let stale = |[x, y, z]: [usize; 3]| if x % 4 == 3 { number([(x + 1) % 8, y, z]) } else { 1 };
         assert_holds(&look.1, &whole([8, 2, 2], stale), "").await
     });
+}
+
+/// Adds one to what it reads at this offset, and counts its calls.
+struct Count(Field<u64, 1>, isize, Shared<usize>);
+
+impl Kernel<1> for Count {
+    fn apply(&self, c: &mut impl Cell<1>) {
+        self.2.set(self.2.get() + 1);
+        c.set(&self.0, c.get(&self.0, [self.1]) + 1);
+    }
+}
+
+#[test]
+fn what_is_read_only_at_offset_zero_needs_no_second_copy() {
+    on(&[1]).seeds(1).with(|builder| builder.memory_limit(120_000)).passes(async |world| {
+        let u = Grid::builder("rod", [10_000]).build(&world)?.field("u").build()?;
+        u.grid().iterate(&Count(u.clone(), 0, 0.into()), 3).await?;
+        assert_eq!(u.min().await?, 3);
+        u.clear().await?;
+        assert_eq!(u.max().await?, 0);
+        assert_fails(u.grid().apply(&Count(u.clone(), 1, 0.into())).await, ErrorKind::Memory, &["field \"u\""]);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_interior_is_computed_while_a_neighbour_is_late() {
+    let job = async |world: World| {
+        let u = Grid::builder("rod", [2000]).cuts([vec![1000]]).build(&world)?.field("u").build()?;
+        let (kernel, grid) = (std::rc::Rc::new(Count(u.clone(), 1, 0.into())), u.grid());
+        sleep_ms(100 * world.rank() as u64).await;
+        let (own, step) = (kernel.clone(), async move |kernel: std::rc::Rc<Count>| grid.apply(&*kernel).await);
+        let step = actix::spawn(async move { step(own).await });
+        sleep_ms(50).await;
+        assert!(kernel.2.get() > 20 && step.is_finished() == (world.rank() == 1));
+        Ok(step.await??)
+    };
+    simulated(move || simulator(2).sweep(10, job)).unwrap();
 }

@@ -1,6 +1,5 @@
 //! Payloads whose length only the sender knows.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, on, scaled, sleep_ms};

@@ -1,6 +1,5 @@
 //! Sums, dot products and extremes.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::{assert_fails, on, scaled};
@@ -41,7 +40,7 @@ fn a_sum_has_the_same_bits_on_every_rank_and_in_every_run_and_a_nan_is_not_passe
         let sum = u.sum().await?;
         assert_eq!(sum, *FIRST.get_or_init(|| sum));
         assert_eq!(world.all_gather(sum).await?, [sum; 4]);
-        assert!((sum - world.sum(u.owned().await?.iter().copied()).await?).abs() < 1.0);
+        assert!((sum - world.sum(u.owned().await?.iter()).await?).abs() < 1.0);
         for bad in [[0, 0], [17, 150], [39, 300]] {
             u.fill(|cell| if cell == bad { f64::NAN } else { value(cell) }).await?;
             assert!(u.min().await?.is_nan() && u.max().await?.is_nan());

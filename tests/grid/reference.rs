@@ -3,9 +3,9 @@
 use std::array::from_fn;
 use std::ops::{Range, RangeInclusive};
 
+use ranktor::Element;
 use ranktor::ndarray::{ArrayD, Dim, Dimension, IxDyn};
 use ranktor::prelude::*;
-use ranktor::{BoxError, Element};
 
 pub use crate::common::dice::Dice;
 use crate::common::scaled;

@@ -1,6 +1,5 @@
 //! Views, and loops written by hand.
 
-use ranktor::ErrorKind;
 use ranktor::ndarray::s;
 use ranktor::prelude::*;
 

@@ -4,7 +4,6 @@ use std::array::from_fn;
 use std::path::Path;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, ErrorKind};
 use serde_json::{Value, json};
 
 use crate::common::process::{finish, limited};

@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use ranktor::DeviceColumn;
 use ranktor::prelude::*;
-use ranktor::{BoxError, DeviceColumn};
 
 use crate::common::dice::Dice;
 

@@ -6,7 +6,6 @@ mod yee;
 
 use std::f64::consts::TAU;
 
-use ranktor::ErrorKind;
 use ranktor::ndarray::Array2;
 use ranktor::prelude::*;
 

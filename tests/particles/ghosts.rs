@@ -2,7 +2,6 @@
 
 use std::array::from_fn;
 
-use ranktor::BoxError;
 use ranktor::prelude::*;
 
 use crate::cloud::{Cloud, Odd};

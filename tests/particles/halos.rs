@@ -1,6 +1,5 @@
 //! Halos of random graphs.
 
-use ranktor::ErrorKind;
 use ranktor::prelude::*;
 
 use crate::common::dice::Dice;

@@ -3,7 +3,6 @@
 use std::array::from_fn;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, ErrorKind};
 
 use crate::cloud::{Cloud, odd, settled_ids, words};
 use crate::common::dice::Dice;
@@ -168,4 +167,19 @@ fn a_rank_with_six_neighbours_sends_those_and_a_barrier_s_messages_among_4096() 
     // For each neighbour a count, a receipt and the particles.
     let messages = simulated(move || simulator(4096).run(job)).unwrap();
     assert!(messages.iter().all(|messages| (12..=3 * 6 + 12).contains(messages)), "{:?}", messages.iter().max());
+}
+
+#[test]
+fn sorting_puts_rows_in_the_order_of_their_cells() {
+    on(&[1]).seeds(10).passes(async |world| {
+        let (mut line, dice) = (Particles::builder("line", [0.0..50.0]).build(&world)?, &mut Dice::of(&world));
+        (0..300).try_for_each(|_| line.push([dice.between(0.0, 50.0)]).map(drop))?;
+        line.sort_by_cell(1.0)?;
+        let mut highest = 0.0_f64;
+        for &[x] in &*line.positions().owned()? {
+            highest = highest.max(x);
+            assert!(x > highest - 2.0, "{x} follows {highest}");
+        }
+        Ok(())
+    });
 }

@@ -1,7 +1,7 @@
 //! What particles refuse.
 
 use ranktor::prelude::*;
-use ranktor::{CellList, ErrorKind, VerletList};
+use ranktor::{CellList, VerletList};
 
 use crate::common::{abandon, assert_fails, line_after, on};
 

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use ranktor::prelude::*;
-use ranktor::{BoxError, CellList, VerletList};
+use ranktor::{CellList, VerletList};
 
 use crate::cloud::Cloud;
 use crate::common::dice::Dice;

@@ -1,7 +1,7 @@
 //! The sparse exchange of rows.
 
+use ranktor::Shipment;
 use ranktor::prelude::*;
-use ranktor::{ErrorKind, Shipment};
 
 use crate::common::dice::Dice;
 use crate::common::{assert_fails, on, scaled};

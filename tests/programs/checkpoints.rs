@@ -83,11 +83,7 @@ fn a_kill_at_any_moment_or_a_full_disk_leaves_the_last_checkpoint() {
 #[test]
 fn the_slurm_script_has_a_job_saved_at_its_signal_and_requeues_only_that() {
     let desk = Desk::new();
-    let launcher = if cfg!(feature = "mpi") {
-        "mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo -n 2"
-    } else {
-        ""
-    };
+    let launcher = if cfg!(feature = "mpi") { "mpirun -n 2" } else { "" };
     for (name, text) in [("srun", format!("shift; exec {launcher} \"$@\"")), ("scontrol", "echo \"$@\" >>asked".into())]
     {
         desk.put(name, format!("#!/bin/sh\n{text}\n"));
@@ -98,6 +94,7 @@ fn the_slurm_script_has_a_job_saved_at_its_signal_and_requeues_only_that() {
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/slurm.sh")).arg(examples().join("heat"));
         command.args(HEAT.split(' ').skip(1)).args(options.split(' ')).current_dir(desk.path(""));
         command.env("PATH", format!("{}:{path}", desk.path("").display())).env("SLURM_JOB_ID", "17");
+        command.envs(crate::common::process::launcher().get_envs().filter_map(|(name, value)| Some((name, value?))));
         command
     };
     let turn = alone();

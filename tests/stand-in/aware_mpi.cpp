@@ -3,9 +3,16 @@
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
 
+#include <cstdio>
+#include <cstdlib>
+
 #include "kernel.h"
 
-static void* on_host(const void* address) { return reinterpret_cast<void*>(reinterpret_cast<size_t>(address) & ~DEVICE_BIT); }
+static void* on_host(const void* pointer) {
+    const size_t address = reinterpret_cast<size_t>(pointer);
+    if (address & DEVICE_BIT && getenv("STAND_IN_TELLS")) fputs("MPI has a device address\n", stderr);
+    return reinterpret_cast<void*>(address & ~DEVICE_BIT);
+}
 
 extern "C" {
 

@@ -6,7 +6,7 @@
 // - It aborts on a copy that leaves its memory, on one from memory that is not pinned, and on a call with no context.
 //
 // STAND_IN_SEED, STAND_IN_GPUS, STAND_IN_MEMORY (bytes) and STAND_IN_CUDA (as 12040) describe the machine.
-// STAND_IN_DEAF=N has stream N of every five ignore its waits.
+// STAND_IN_DEAF=N has stream N of every five ignore its waits. STAND_IN_ALLOCATIONS=N aborts at allocation N.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -187,8 +187,14 @@ Code cuDevicePrimaryCtxRetain(void** made, int device) { return *made = reinterp
 Code cuCtxSetCurrent(void* current) { return context = current, SUCCESS; }
 Code cuCtxGetStreamPriorityRange(int* least, int* most) { return *least = 0, *most = -5, SUCCESS; }
 
+static void count_allocation() {
+    static long made = 0;
+    if (++made == setting("STAND_IN_ALLOCATIONS", 0)) refuse("memory is not used again");
+}
+
 Code cuMemAlloc_v2(size_t* address, size_t bytes) {
     Call call;
+    count_allocation();
     size_t total, start;
     cuDeviceTotalMem_v2(&total, 0);
     if (!bytes) return INVALID_VALUE;
@@ -200,15 +206,17 @@ Code cuMemAlloc_v2(size_t* address, size_t bytes) {
 Code cuMemHostAlloc(size_t* address, size_t bytes, unsigned) {
     if (!(*address = map(bytes))) return OUT_OF_MEMORY;
     Call call;
+    count_allocation();
     return machine.pinned[*address] = bytes, SUCCESS;
 }
 
 Code cuMemFree_v2(size_t address) { return release(machine.device, address); }
 Code cuMemFreeHost(size_t address) { return release(machine.pinned, address); }
 
-Code cuStreamCreateWithPriority(Stream** stream, unsigned, int) {
+Code cuStreamCreateWithPriority(Stream** stream, unsigned, int priority) {
     Call call;
     thread_local long made = 0;
+    if ((priority < 0) != (made % 5 == 3)) refuse("the stream for halos, and no other, has to be urgent");
     machine.streams.push_back(*stream = new Stream);
     (*stream)->is_deaf = made++ % 5 == setting("STAND_IN_DEAF", -1);
     return SUCCESS;

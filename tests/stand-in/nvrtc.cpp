@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -61,7 +62,10 @@ int nvrtcGetCUBIN(Program* program, char* image) { return strcpy(image, program-
 int nvrtcGetProgramLogSize(Program* program, size_t* size) { return *size = program->log.size() + 1, 0; }
 int nvrtcGetProgramLog(Program* program, char* log) { return strcpy(log, program->log.c_str()), 0; }
 
-int nvrtcCompileProgram(Program* program, int, const char**) {
+int nvrtcCompileProgram(Program* program, int count, const char** options) {
+    if (std::none_of(options, options + count, [](const char* option) { return strstr(option, "fmad=false"); })) {
+        return program->log = "a GPU would fuse multiplications and additions", 6;
+    }
     static std::atomic<int> drafts;
     const std::string stem = std::string(getenv("STAND_IN_KERNELS")) + "/" + std::to_string(std::hash<std::string>{}(program->source));
     program->image = stem + ".so";

@@ -2,13 +2,15 @@
 
 use std::marker::PhantomData;
 
+use bytemuck::bytes_of;
+
 use super::{Part, Pending, Place, files_of, key};
 use crate::actors::checkpoint::array::{ArrayReader, ArrayWriter, Form, check_form};
 use crate::actors::checkpoint::manifest::{Contents, File, Key};
 use crate::actors::device::Element;
 use crate::actors::particles::PlaceMut;
 use crate::error::{Result, error};
-use crate::{Halo, ValuesMut, View, ViewMut};
+use crate::{Halo, RowDataMut, View, ViewMut};
 
 pub(crate) struct Keyed<'a, T, V> {
     name: String,
@@ -17,7 +19,7 @@ pub(crate) struct Keyed<'a, T, V> {
     element: PhantomData<T>,
 }
 
-impl<'a, T: Element, V: ValuesMut<T>> Keyed<'a, T, V> {
+impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
     pub fn new(name: &str, ids: &'a [u64], values: V) -> Self {
         Self { name: name.into(), ids, values, element: PhantomData }
     }
@@ -38,21 +40,20 @@ impl<'a, T: Element, V: ValuesMut<T>> Keyed<'a, T, V> {
         Ok((rows, [(ids, Form::of::<u64>(&[rows])), (values, Form::of::<T>(&[rows]))]))
     }
 
-    /// This rank's share of the saved ids, and their values with room for those that it wants.
+    /// This rank's share of the saved ids, and their values.
     fn read_share(&mut self, place: Place<'_>, contents: &Contents) -> Result<(Vec<u64>, Vec<T>)> {
         let (rows, [(id_file, id_form), (file, form)]) =
             self.check_length().and_then(|()| self.files(place, contents))?;
         let share = place.share(rows);
-        let (mut ids, mut values) = (vec![0; share.len()], vec![T::zeroed(); share.len() + self.ids.len()]);
+        let (mut ids, mut values) = (vec![0; share.len()], vec![T::zeroed(); share.len()]);
         ArrayReader::open(place.checkpoint, id_file, &id_form)?
             .read_at(8 * share.start as u64, bytemuck::cast_slice_mut(&mut ids))?;
-        let (position, bytes) =
-            ((size_of::<T>() * share.start) as u64, bytemuck::cast_slice_mut(&mut values[..share.len()]));
+        let (position, bytes) = ((size_of::<T>() * share.start) as u64, bytemuck::cast_slice_mut(&mut values));
         ArrayReader::open(place.checkpoint, file, &form)?.read_at(position, bytes).map(|()| (ids, values))
     }
 }
 
-impl<T: Element, V: ValuesMut<T>> Part for Keyed<'_, T, V> {
+impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
     fn key(&self) -> Key {
         key("keyed", &self.name)
     }
@@ -92,9 +93,17 @@ impl<T: Element, V: ValuesMut<T>> Part for Keyed<'_, T, V> {
                 .agree("reads keyed values".into(), place.site, share.as_ref().map(drop).map_err(Clone::clone))
                 .await?;
             let (ids, mut values) = share?;
-            let lookup = Halo::lookup(place.world, place.site, self.key().to_string(), [&ids, self.ids]).await?;
+            // Each saved row is looked up too, which shows whether its id has another value elsewhere.
+            let wanted = [&ids, self.ids].concat();
+            let lookup = Halo::lookup(place.world, place.site, self.key().to_string(), [&ids, &wanted]).await?;
+            values.resize(ids.len() + wanted.len(), T::zeroed());
             lookup.update(&mut values).await?;
-            let (found, mut view) = (&values[ids.len()..], None::<ViewMut<T, 1>>);
+            let differs = |&row: &usize| bytes_of(&values[row]) != bytes_of(&values[ids.len() + row]);
+            let checked = (0..ids.len()).find(differs).map_or(Ok(()), |row| {
+                Err(error!(Invalid, "id {} was saved with two values; ids have to be global", ids[row]))
+            });
+            place.world.agree("compares keyed values".into(), place.site, checked).await?;
+            let (found, mut view) = (&values[2 * ids.len()..], None::<ViewMut<T, 1>>);
             let rows = match self.values.place_mut() {
                 PlaceMut::Host(rows) => rows,
                 PlaceMut::Device(buffer) => view.insert(ViewMut::new(buffer.show(true, None).await?)).as_row_mut(),

@@ -19,7 +19,9 @@ use super::agent::{Agent, Guests, Key, Order, Read};
 use super::device::Way;
 use super::{Device, Event};
 use crate::actors::device::host::Shown;
-use crate::actors::device::{Access, Bound, BufferId, Element, Operand, Store, Strided, Target, Use, View, ViewMut};
+use crate::actors::device::{
+    Access, Bound, BufferId, Element, Operand, ReductionTarget, Store, Strided, Use, View, ViewMut,
+};
 use crate::bridge::fingerprint;
 use crate::error::{Error, Result, error};
 use crate::observe::Site;
@@ -356,7 +358,7 @@ impl<'de, T: Element> Deserialize<'de> for Buffer<T> {
 }
 
 impl<T> Operand<T, 1> for Buffer<T> {}
-impl<T> Target<T, 1> for Buffer<T> {}
+impl<T> ReductionTarget<T, 1> for Buffer<T> {}
 
 impl<T> Bound for Buffer<T> {
     #[inline(always)]

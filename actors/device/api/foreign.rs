@@ -3,31 +3,41 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::rc::Rc;
 
 use super::buffer::{Extent, spoil};
 use super::device::Way;
 use super::operation::{Turn, submit};
 use super::{Buffer, Device, Event, Workspace};
 use crate::actors::device::cuda::{Arguments, Shape, Stream};
-use crate::actors::device::{BufferId, Element, Memory};
+use crate::actors::device::{BufferId, Element, Memory, Use};
 use crate::error::{BoxError, Error, Result, error};
+use crate::runtime::Node;
 
 enum Argument {
     Value(Vec<u8>),
     Reads(Extent),
     Writes(Extent),
     Table(Vec<Extent>),
+    /// A field, and the offset of its first owned cell.
+    Cells(Use, usize),
 }
 
 impl Argument {
     /// Each with whether it is written.
     fn extents(&self) -> impl Iterator<Item = (&Extent, bool)> {
         let extents = match self {
-            Self::Value(_) => &[],
+            Self::Value(_) | Self::Cells(..) => &[],
             Self::Reads(extent) | Self::Writes(extent) => std::slice::from_ref(extent),
             Self::Table(extents) => &extents[..],
         };
         extents.iter().map(|extent| (extent, !matches!(self, Self::Reads(_))))
+    }
+
+    /// Each with the offset of its pointer.
+    fn stores(&self) -> impl Iterator<Item = (BufferId, usize)> {
+        let field = if let Self::Cells(used, offset) = self { Some((used.store.id, *offset)) } else { None };
+        self.extents().map(|(extent, _)| (extent.id(), 0)).chain(field)
     }
 }
 
@@ -95,6 +105,14 @@ impl Foreign {
         self.with(Argument::Table(workspace.extents().cloned().collect()))
     }
 
+    pub(crate) fn cells(self, field: (&Rc<Node>, Use), offset: usize) -> Self {
+        let stranger = error!(Invalid, "{} is of another job", field.1.store.label);
+        match Rc::ptr_eq(field.0, &self.device.node) {
+            true => self.with(Argument::Cells(field.1, offset)),
+            false => self.after(&Event::failed(stranger)),
+        }
+    }
+
     /// It also waits for this event, and fails if that does.
     pub fn after(self, event: &Event) -> Self {
         Self { after: Event::all([&self.after, event]), ..self }
@@ -105,14 +123,14 @@ impl Foreign {
     /// # Safety
     ///
     /// The arguments have the types of the kernel's parameters. It and its twin touch no memory but that of the
-    /// buffers listed, and write only those listed as written.
+    /// buffers and fields listed, and write only those listed as written.
     pub unsafe fn launch(self, kernel: CudaC) -> Event {
         let CudaC { source, name, shape, twin } = kernel;
         self.submit(async move |turn, arguments| {
             let Some(gpu) = &turn.gpu else {
                 let twin = twin
                     .ok_or_else(|| error!(Device, "the CUDA C kernel `{name}` needs a GPU, or a twin for the host"))?;
-                twin(&Raw::new(turn, arguments, None));
+                twin(&RawAccess::new(turn, arguments, None));
                 return Ok(());
             };
             let shape = shape.ok_or_else(|| {
@@ -120,11 +138,12 @@ impl Foreign {
             })?;
             let kernel = gpu.kernel((&source, &name), || (source.clone(), name.clone())).await?;
             let (address, mut values, mut tables) =
-                (|extent: &Extent| address(turn, extent) as u64, Arguments::default(), Vec::new());
+                (|extent: &Extent| address(turn, extent.id()) as u64, Arguments::default(), Vec::new());
             for argument in arguments {
                 match argument {
                     Argument::Value(bytes) => values.push_bytes(bytes),
                     Argument::Reads(extent) | Argument::Writes(extent) => values.push(address(extent)),
+                    Argument::Cells(used, offset) => values.push((self::address(turn, used.store.id) + offset) as u64),
                     Argument::Table(extents) => {
                         let table =
                             gpu.holding(bytemuck::cast_slice(&Vec::from_iter(extents.iter().map(address)))).await?;
@@ -148,11 +167,11 @@ impl Foreign {
     ///
     /// # Safety
     ///
-    /// `work` touches the listed buffers only as they are listed: on the host before it returns, and on a GPU through
+    /// `work` touches the listed memory only as they are listed: on the host before it returns, and on a GPU through
     /// work that it puts in the stream. It calls nothing of ranktor's.
-    pub unsafe fn call(self, work: impl FnOnce(&Raw) -> Result<(), BoxError> + 'static) -> Event {
+    pub unsafe fn call(self, work: impl FnOnce(&RawAccess) -> Result<(), BoxError> + 'static) -> Event {
         self.submit(async move |turn, arguments| {
-            let work = |stream| work(&Raw::new(turn, arguments, stream)).map_err(Error::from_closure);
+            let work = |stream| work(&RawAccess::new(turn, arguments, stream)).map_err(Error::application);
             let Some(gpu) = &turn.gpu else { return work(None) };
             let enqueue = |stream: &mut Stream| {
                 keep_all(stream, turn, arguments);
@@ -174,7 +193,12 @@ impl Foreign {
             });
         match engine {
             Ok(engine) => {
-                let uses = extents().map(|(extent, writes)| extent.usage(0..extent.bytes(), true, writes)).collect();
+                let buffers = extents().map(|(extent, writes)| extent.usage(0..extent.bytes(), true, writes));
+                let fields = arguments.iter().filter_map(|argument| match argument {
+                    Argument::Cells(used, _) => Some(used.clone()),
+                    _ => None,
+                });
+                let uses = buffers.chain(fields).collect();
                 submit(&device.node, &engine, uses, after, async move |turn| work(turn, &arguments).await)
             }
             Err(cause) => spoil(extents().filter_map(|(extent, writes)| writes.then_some(extent)), cause),
@@ -182,30 +206,27 @@ impl Foreign {
     }
 }
 
-fn address(turn: &Turn, extent: &Extent) -> usize {
-    match turn.lease.front(extent.id()) {
+fn address(turn: &Turn, store: BufferId) -> usize {
+    match turn.lease.front(store) {
         Memory::Host(memory) => memory.address(),
         Memory::Gpu(block) => block.address(),
     }
 }
 
 fn keep_all(stream: &mut Stream, turn: &Turn, arguments: &[Argument]) {
-    arguments
-        .iter()
-        .flat_map(Argument::extents)
-        .for_each(|(extent, _)| stream.keep(turn.lease.front(extent.id()).gpu()));
+    arguments.iter().flat_map(Argument::stores).for_each(|(store, _)| stream.keep(turn.lease.front(store).gpu()));
 }
 
 /// The memory and the stream of a [`Foreign`] operation.
-pub struct Raw {
+pub struct RawAccess {
     addresses: Vec<(BufferId, usize)>,
     stream: Option<usize>,
 }
 
-impl Raw {
+impl RawAccess {
     fn new(turn: &Turn, arguments: &[Argument], stream: Option<usize>) -> Self {
-        let extents = arguments.iter().flat_map(Argument::extents);
-        Self { addresses: extents.map(|(extent, _)| (extent.id(), address(turn, extent))).collect(), stream }
+        let stores = arguments.iter().flat_map(Argument::stores);
+        Self { addresses: stores.map(|(store, offset)| (store, address(turn, store) + offset)).collect(), stream }
     }
 
     /// The buffer's first element, in the device's memory. It may be elsewhere in another operation.
@@ -214,9 +235,13 @@ impl Raw {
     ///
     /// If the buffer is not listed for this operation.
     pub fn pointer<T: Element>(&self, buffer: &Buffer<T>) -> *mut T {
-        let found = self.addresses.iter().find(|&&(id, _)| id == buffer.extent.id());
+        self.find(buffer.extent.id(), buffer)
+    }
+
+    pub(crate) fn find<T>(&self, store: BufferId, name: &dyn std::fmt::Debug) -> *mut T {
+        let found = self.addresses.iter().find(|&&(id, _)| id == store);
         std::ptr::with_exposed_provenance_mut(
-            found.unwrap_or_else(|| panic!("{buffer:?} is not listed for this operation")).1,
+            found.unwrap_or_else(|| panic!("{name:?} is not listed for this operation")).1,
         )
     }
 
@@ -226,7 +251,7 @@ impl Raw {
     }
 }
 
-type Twin = Box<dyn FnOnce(&Raw)>;
+type Twin = Box<dyn FnOnce(&RawAccess)>;
 
 /// A kernel in CUDA C, for [`Foreign::launch`]. It is compiled on first use, with no headers and no fusing.
 #[must_use]
@@ -255,7 +280,7 @@ impl CudaC {
     }
 
     /// What runs in its place on a rank with no GPU.
-    pub fn or_on_host(self, twin: impl FnOnce(&Raw) + 'static) -> Self {
+    pub fn or_on_host(self, twin: impl FnOnce(&RawAccess) + 'static) -> Self {
         Self { twin: Some(Box::new(twin)), ..self }
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use buffer::Extent;
 pub use buffer::{Buffer, Download};
 pub use device::Device;
 pub use event::Event;
-pub use foreign::{CudaC, Foreign, Raw};
+pub use foreign::{CudaC, Foreign, RawAccess};
 pub use launch::Launch;
 pub use registry::Registered;
 pub use workspace::Workspace;

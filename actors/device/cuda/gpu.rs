@@ -1,8 +1,9 @@
 //! One rank's use of a GPU: its streams, its pools and its kernels.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use actix::WeakAddr;
 use rustc_hash::FxHashMap;
 
 use super::interface::{self, Driver, Handle, Location, Unusable};
@@ -10,7 +11,9 @@ use super::pool::Pool;
 use super::stream::Stream;
 use super::{Block, Fence, Lane};
 use crate::actors::device::Lease;
+use crate::actors::device::actor::{DeviceActor, Holdings};
 use crate::error::{Error, Result};
+use crate::observe::Activity;
 use crate::runtime::{Home, Poller};
 use crate::sync::lock;
 
@@ -23,6 +26,8 @@ const SPARE_PART: u64 = 4;
 pub(crate) struct Gpu {
     driver: &'static dyn Driver,
     pub(super) home: Arc<Home>,
+    /// It knows what holds the memory.
+    pub(in crate::actors::device) actor: OnceLock<WeakAddr<DeviceActor>>,
     /// In the order of the lanes.
     streams: Mutex<Vec<Stream>>,
     doors: [tokio::sync::Mutex<()>; Lane::ALL.len()],
@@ -42,6 +47,7 @@ impl Gpu {
         let streams = Lane::ALL.into_iter().map(|lane| Stream::open(driver, lane)).collect::<Result<_>>();
         Ok(Arc::new(Self {
             doors: Default::default(),
+            actor: OnceLock::new(),
             driver,
             home: home.clone(),
             streams: Mutex::new(streams.map_err(|cause| Unusable { cause: cause.to_string(), has_driver: true })?),
@@ -74,6 +80,13 @@ impl Gpu {
             work(stream)
         })?;
         lease.leave(fence.clone());
+        if let Some(start) = self.home.start_span() {
+            let (home, fence) = (self.home.clone(), fence.clone());
+            actix::spawn(async move {
+                let _its_operation_reports_it = fence.passed().await;
+                home.end_span(Some(start), Activity::Wait, format_args!("the GPU: {lane:?}"));
+            });
+        }
         outcome.map(|()| fence)
     }
 
@@ -113,11 +126,17 @@ impl Gpu {
 
     /// A little memory for ranktor's own use.
     pub async fn scratch(&self, bytes: usize) -> Result<Arc<Block>> {
-        take(&self.memory, bytes, "the GPU's memory for halos or tables").await
+        match (take(&self.memory, bytes, "the GPU's memory for halos or tables").await, self.actor.get()) {
+            (Err(cause), Some(actor)) if let Some(actor) = actor.upgrade() => {
+                Err(cause.and(actor.send(Holdings).await.unwrap_or_default()))
+            }
+            (block, _) => block,
+        }
     }
 
     pub async fn pinned(&self, bytes: usize) -> Result<Arc<Block>> {
-        take(&self.pinned, bytes, "pinned memory").await
+        let holders = "; it is held by what `read` and `pinned` have given, by views, and by the plans of halos";
+        take(&self.pinned, bytes, "pinned memory").await.map_err(|cause| cause.and(holders))
     }
 
     /// `key` stands for the source and the name, which are made only the first time.

@@ -7,8 +7,8 @@ use super::interface::Handle;
 use super::stream::Stream;
 use super::{Arguments, Block, Gpu, Shape};
 use crate::actors::device::rows::List;
-use crate::actors::device::{Merging, Rows, Slots, Type};
-use crate::error::Result;
+use crate::actors::device::{MOST_ROWS, Merging, Rows, Slots, Type};
+use crate::error::{Result, error};
 
 const THREADS: usize = 256;
 const MOST_BLOCKS: usize = 4096;
@@ -39,6 +39,9 @@ fn sorted_with_places(list: &List) -> Vec<u32> {
 impl RowMove {
     /// There is at least one row, of `size` bytes.
     pub async fn new(gpu: &Gpu, rows: &Rows, size: usize, slots: Slots, motion: Motion) -> Result<Self> {
+        if rows.len() > MOST_ROWS {
+            return Err(error!(Limit, "a GPU moves at most {MOST_ROWS} rows at once, and these are {}", rows.len()));
+        }
         let merged = match motion {
             Motion::Unpack(Some(Merging { how, of, .. })) => how.operation().map(|it| (of, binary(of, it, "a", "b"))),
             _ => None,

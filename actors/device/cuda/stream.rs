@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use tokio::sync::SetOnce;
@@ -12,7 +13,7 @@ use super::interface::{Arguments, Driver, Handle, Shape};
 use crate::error::Result;
 
 /// Work in different lanes overlaps.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lane {
     Upload,
     Download,
@@ -32,7 +33,7 @@ impl Lane {
 pub(crate) struct Fence(Arc<Point>);
 
 struct Point {
-    lane: Lane,
+    stream: u64,
     number: u64,
     /// Live until there is an outcome.
     event: Handle,
@@ -46,7 +47,7 @@ impl Fence {
 
     /// Whether passing this means that `other` is passed too.
     pub fn follows(&self, other: &Self) -> bool {
-        self.0.lane == other.0.lane && self.0.number >= other.0.number
+        self.0.stream == other.0.stream && self.0.number >= other.0.number
     }
 
     pub async fn passed(&self) -> Result<()> {
@@ -66,7 +67,8 @@ type Kept = Vec<Arc<dyn Send + Sync>>;
 
 pub(crate) struct Stream {
     driver: &'static dyn Driver,
-    lane: Lane,
+    /// Unique in the process, since an event may outlive its job.
+    id: u64,
     handle: Handle,
     /// By the work since the last fence.
     kept: Kept,
@@ -77,7 +79,9 @@ pub(crate) struct Stream {
 impl Stream {
     pub(super) fn open(driver: &'static dyn Driver, lane: Lane) -> Result<Self> {
         let handle = driver.open_stream(lane == Lane::Halo)?;
-        Ok(Self { driver, lane, handle, kept: Vec::new(), pending: VecDeque::new(), fences: 0 })
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let id = OPENED.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { driver, id, handle, kept: Vec::new(), pending: VecDeque::new(), fences: 0 })
     }
 
     /// The `CUstream`.
@@ -89,7 +93,7 @@ impl Stream {
     pub(super) fn wait(&mut self, fence: &Fence) -> Result<()> {
         match fence.0.outcome.get() {
             Some(outcome) => outcome.clone(),
-            None if fence.0.lane == self.lane => Ok(()),
+            None if fence.0.stream == self.id => Ok(()),
             // SAFETY: the event is live, since its fence has no outcome.
             None => unsafe { self.driver.wait(self.handle, fence.0.event) },
         }
@@ -145,7 +149,7 @@ impl Stream {
         // SAFETY: the stream is live.
         let event = unsafe { self.driver.record(self.handle) }?;
         self.fences += 1;
-        let fence = Fence(Arc::new(Point { lane: self.lane, number: self.fences, event, outcome: SetOnce::new() }));
+        let fence = Fence(Arc::new(Point { stream: self.id, number: self.fences, event, outcome: SetOnce::new() }));
         self.pending.push_back((fence.clone(), std::mem::take(&mut self.kept)));
         Ok(fence)
     }

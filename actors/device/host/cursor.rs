@@ -15,7 +15,7 @@ use std::marker::PhantomData;
 use super::partials::{COUNT, IN_REGISTERS, Registers, merged};
 use super::vector::{Array, Vector, vector};
 use crate::actors::device::kernel::{Binary, Sealed, Step};
-use crate::actors::device::{BufferId, Cell, Kernel, Number, Operand, Target, Term, Value};
+use crate::actors::device::{BufferId, Cell, Kernel, Number, Operand, ReductionTarget, ReductionTerm, Value};
 
 /// A `get` or a `set` has a [`Step`], and a `reduce` its operation.
 pub(super) struct Tap<U = Step> {
@@ -160,7 +160,7 @@ impl<K, const N: usize, const B: usize, const D: usize> Cell<D> for Cursor<'_, K
     }
 
     #[inline(always)]
-    fn reduce<T: Number>(&mut self, into: &impl Target<T, D>, term: impl Term<T, Array<N, B>>) {
+    fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Array<N, B>>) {
         let ((operation, value), number) = (term.split(), self.fed);
         let feed = Self::follow(self.row.feeds.get(number), into.buffer(), operation);
         self.fed += 1;

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::rc::Rc;
 
-use super::{Lanes, Number, Term, Value};
+use super::{Lanes, Number, ReductionTerm, Value};
 use crate::actors::device::BufferId;
 
 /// The update of one cell of a `D`-dimensional grid. [`Grid::iterate`](crate::Grid::iterate) runs it for all cells.
@@ -35,11 +35,15 @@ use crate::actors::device::BufferId;
 ///     let u = grid.field::<f64>("u").build()?;
 ///     u.fill(|[x]| if x == 0 { 64.0 } else { 0.0 }).await?;
 ///     grid.iterate(&Smooth { u: u.clone() }, 3).await?;
-///     assert_eq!(world.sum(u.owned().await?.iter().copied()).await?, 64.0);
+///     assert_eq!(world.sum(u.owned().await?.iter()).await?, 64.0);
 ///     Ok(())
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel with {D} axes",
+    note = "a kernel is a struct that holds its fields, with `impl Kernel<{D}>`; a closure cannot be one"
+)]
 pub trait Kernel<const D: usize> {
     /// Reads with [`Cell::get`], computes, and writes with [`Cell::set`].
     fn apply(&self, cell: &mut impl Cell<D>);
@@ -47,7 +51,7 @@ pub trait Kernel<const D: usize> {
 
 pub trait Sealed {}
 
-/// The cell that a [`Kernel`] is at. In truth it is several cells at once, or a tracer.
+/// The cell that a [`Kernel`] is at. In truth it is several cells at once, or a tracer. Only ranktor implements it.
 pub trait Cell<const D: usize>: Sealed {
     /// How this cell holds its values.
     type Lanes: Lanes;
@@ -67,7 +71,7 @@ pub trait Cell<const D: usize>: Sealed {
     /// Feeds a sum, minimum or maximum over all cells of this step: `c.reduce(&self.norm, Sum(r * r))`.
     ///
     /// The result has the same bits on the same split and kind of device.
-    fn reduce<T: Number>(&mut self, into: &impl Target<T, D>, term: impl Term<T, Self::Lanes>);
+    fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Self::Lanes>);
 }
 
 pub trait Bound {
@@ -83,7 +87,7 @@ pub trait Operand<T, const D: usize>: Bound {}
 
 /// What a [`Kernel`] can [reduce](Cell::reduce) into. On a grid it is a [`Reduction`](crate::Reduction). In a
 /// [launch](crate::Device::launch) it is a [`Buffer`](crate::Buffer) of one element, so the result stays on the device.
-pub trait Target<T, const D: usize>: Bound {}
+pub trait ReductionTarget<T, const D: usize>: Bound {}
 
 /// A loop in a [`Kernel`] that is written out once for each value.
 ///

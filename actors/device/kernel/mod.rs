@@ -12,7 +12,7 @@ mod value;
 
 pub(crate) use cell::Bound;
 pub(super) use cell::Sealed;
-pub use cell::{Cell, Kernel, Operand, Target};
+pub use cell::{Cell, Kernel, Operand, ReductionTarget};
 pub use lanes::Lanes;
 pub(super) use lanes::Operations;
 pub use mask::Mask;
@@ -22,7 +22,7 @@ pub use number::{Float, Integer, Number};
 pub(crate) use program::Type;
 pub(super) use program::{Instruction, number_of, word_of};
 pub(crate) use reduction::{Fold, Total};
-pub use reduction::{Reduction, Term};
+pub use reduction::{Reduction, ReductionTerm};
 pub(super) use trace::Step;
 pub(crate) use trace::{Trace, Traced};
 pub use value::Value;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::number::Binary;
 use super::program::{number_of, word_of};
-use super::{Bound, Lanes, Number, Target, Type, Value};
+use super::{Bound, Lanes, Number, ReductionTarget, Type, Value};
 use crate::actors::device::BufferId;
 use crate::{Max, Min, Sum};
 
@@ -16,11 +16,11 @@ pub trait Wrapped<T: Number, L: Lanes> {
 }
 
 /// What [`Cell::reduce`](crate::Cell::reduce) takes: a value or a plain number in a [`Sum`], [`Min`] or [`Max`].
-pub trait Term<T: Number, L: Lanes>: Wrapped<T, L> {}
+pub trait ReductionTerm<T: Number, L: Lanes>: Wrapped<T, L> {}
 
 macro_rules! terms {
     ($($name:ident = $operation:ident),+) => {$(
-        impl<T: Number, L: Lanes, V: Into<Value<T, L>>> Term<T, L> for $name<V> {}
+        impl<T: Number, L: Lanes, V: Into<Value<T, L>>> ReductionTerm<T, L> for $name<V> {}
 
         impl<T: Number, L: Lanes, V: Into<Value<T, L>>> Wrapped<T, L> for $name<V> {
             #[inline(always)]
@@ -123,7 +123,7 @@ impl<T: Number + fmt::Debug> fmt::Debug for Reduction<T> {
     }
 }
 
-impl<T, const D: usize> Target<T, D> for Reduction<T> {}
+impl<T, const D: usize> ReductionTarget<T, D> for Reduction<T> {}
 
 impl<T> Bound for Reduction<T> {
     #[inline(always)]

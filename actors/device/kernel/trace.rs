@@ -4,8 +4,8 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::program::{Instruction, Program, Symbolic};
-use super::{Binary, Bound, Cell, Fold, Kernel, Number, Operand, Sealed, Target, Term, Value};
+use super::program::{Instruction, Program, Symbolic, Type};
+use super::{Binary, Bound, Cell, Fold, Kernel, Number, Operand, ReductionTarget, ReductionTerm, Sealed, Value};
 use crate::actors::device::BufferId;
 use crate::error::{Result, error};
 
@@ -94,7 +94,24 @@ impl Trace {
     pub fn of<const D: usize>(kernel: &impl Kernel<D>) -> Self {
         let mut tracer = Tracer(RefCell::default());
         let program = Program::of(|| kernel.apply(&mut tracer));
-        Self { program, ..tracer.0.into_inner() }
+        let trace = Self { program, ..tracer.0.into_inner() };
+        assert!(trace.is_consistent(), "a kernel has caught a panic in the middle of its trace, or run another kernel");
+        trace
+    }
+
+    /// Bounds are checked by the steps, and a GPU runs the program.
+    fn is_consistent(&self) -> bool {
+        let (mut steps, mut feeds) = (self.steps.iter().copied(), self.feeds.iter().copied());
+        let mut is_next = |of: Type, operand: usize, step: Step| {
+            steps.next() == Some((operand, step)) && self.operands[operand].element_size == of.size
+        };
+        let agrees = self.program.instructions.iter().all(|&(of, instruction)| match instruction {
+            Instruction::Get { operand, offset } => is_next(of, operand, Step::read(offset)),
+            Instruction::Set { operand, .. } => is_next(of, operand, Step::WRITE),
+            Instruction::Reduce { reduction, operation, .. } => feeds.next() == Some((reduction, operation)),
+            _ => true,
+        });
+        agrees && steps.next().is_none() && feeds.next().is_none()
     }
 
     /// Whether running the kernel twice on a cell would give other cells than once.
@@ -167,8 +184,9 @@ impl<const D: usize> Cell<D> for Tracer {
     }
 
     fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Symbolic>>) {
+        let value = value.into().lanes();
         let operand = self.0.get_mut().record::<T>(to, Step::WRITE);
-        Program::add::<T>(Instruction::Set { operand, value: value.into().lanes() });
+        Program::add::<T>(Instruction::Set { operand, value });
     }
 
     fn index(&self) -> [Value<i64, Symbolic>; D] {
@@ -179,7 +197,7 @@ impl<const D: usize> Cell<D> for Tracer {
         Value::new(Program::add::<i64>(Instruction::Step))
     }
 
-    fn reduce<T: Number>(&mut self, into: &impl Target<T, D>, term: impl Term<T, Symbolic>) {
+    fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Symbolic>) {
         let (Trace { reductions, feeds, .. }, buffer) = (self.0.get_mut(), into.buffer());
         let (operation, value) = term.split();
         let reduction = reductions.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {

@@ -206,7 +206,9 @@ impl Element {
             let Some(request) = entry.request else { continue };
             let reply = match entry.is_watch() {
                 true => Ok(Parcel::of_own(&())),
-                false => Err(error!(Stopped, "element {index} of {} stopped before it answered", layout.label)),
+                false => {
+                    Err(error!(Undelivered, "element {index} of {} stopped before it got the request", layout.label))
+                }
             };
             node.bridge().reply(entry.post.sender, request, reply);
         }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::{Courier, End, PlaceMut, Trip, ValuesMut, Vigil};
+use super::{Courier, End, PlaceMut, RowDataMut, Trip, Vigil};
 use crate::actors::device::{Element, MOST_ROWS, Merger};
 use crate::bridge::fingerprint;
 use crate::error::{Result, error};
@@ -133,7 +133,7 @@ impl Halo {
 
     /// Sets each ghost to its owner's value. Every rank calls it, with the same type.
     #[track_caller]
-    pub fn update<T: Element>(&self, mut values: impl ValuesMut<T>) -> impl Future<Output = Result<()>> {
+    pub fn update<T: Element>(&self, mut values: impl RowDataMut<T>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         self.vigil.clone().over(async move {
             let (values, deed) = (self.checked(values.place_mut())?, format!("updates {}", self.label));
@@ -148,7 +148,7 @@ impl Halo {
     #[track_caller]
     pub fn merge<T: Element>(
         &self,
-        mut values: impl ValuesMut<T>,
+        mut values: impl RowDataMut<T>,
         how: impl Merger<T>,
     ) -> impl Future<Output = Result<()>> {
         let site = Location::caller();

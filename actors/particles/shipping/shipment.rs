@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use super::{Courier, End, Landed, Leg, PlaceMut, Trip, Values, ValuesMut};
+use super::{Courier, End, Landed, Leg, PlaceMut, RowData, RowDataMut, Trip};
 use crate::actors::device::{Element, MOST_ROWS, Merger, Rows};
 use crate::error::{Result, error};
 use crate::{Buffer, World};
@@ -39,7 +39,7 @@ pub struct Shipment {
 /// What has come from one rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Source {
+pub struct CargoSource {
     /// Its number in the shipment's world.
     pub rank: usize,
     /// How many rows it has sent.
@@ -80,7 +80,7 @@ impl Shipment {
 
     /// Sends the planned rows of an array, and gives what this rank gets. Every rank calls it, with the same type.
     #[track_caller]
-    pub fn send<T: Element>(&mut self, values: impl Values<T>) -> impl Future<Output = Result<Cargo<'_, T>>> {
+    pub fn send<T: Element>(&mut self, values: impl RowData<T>) -> impl Future<Output = Result<Cargo<'_, T>>> {
         let (Self { courier, from, to, .. }, site) = (self, Location::caller());
         courier.vigil.clone().over(async move {
             let (values, label) = (values.place(), courier.label.clone());
@@ -124,8 +124,8 @@ impl<T: Element> Cargo<'_, T> {
     }
 
     /// The ranks that have sent something, in order.
-    pub fn sources(&self) -> impl ExactSizeIterator<Item = Source> {
-        self.to.legs.iter().map(|&Leg { rank, count }| Source { rank, count, bytes: count * size_of::<T>() })
+    pub fn sources(&self) -> impl ExactSizeIterator<Item = CargoSource> {
+        self.to.legs.iter().map(|&Leg { rank, count }| CargoSource { rank, count, bytes: count * size_of::<T>() })
     }
 
     /// Adds the rows at the end of a vector.
@@ -145,13 +145,13 @@ impl<T: Element> Cargo<'_, T> {
     }
 
     /// Writes the rows over those from `start` on.
-    pub async fn write_to(&self, mut values: impl ValuesMut<T>, start: usize) -> Result<()> {
+    pub async fn write_to(&self, mut values: impl RowDataMut<T>, start: usize) -> Result<()> {
         let rows = Rows::Run(start..start.saturating_add(self.len()));
         self.landed.write(self.checked(values.place_mut(), rows.end())?, &rows).await
     }
 
     /// Merges each row into the one that `rows` has in its place. Many may go to one; they do so in their order.
-    pub async fn merge_into(&self, mut values: impl ValuesMut<T>, rows: &[usize], how: impl Merger<T>) -> Result<()> {
+    pub async fn merge_into(&self, mut values: impl RowDataMut<T>, rows: &[usize], how: impl Merger<T>) -> Result<()> {
         let (label, count, end) = (&self.label, self.len(), rows.iter().max().map_or(0, |row| row.saturating_add(1)));
         if rows.len() != count {
             return Err(error!(

@@ -39,15 +39,15 @@ pub trait SealedMut<T> {
 }
 
 /// What rows can be sent from: a reference to a slice, a `Vec`, or a [`Buffer`] on this rank's device.
-pub trait Values<T>: Sealed<T> {}
+pub trait RowData<T>: Sealed<T> {}
 
 /// What rows can arrive in: a mutable reference to a slice or a `Vec`, or a reference to such a [`Buffer`].
-pub trait ValuesMut<T>: SealedMut<T> {}
+pub trait RowDataMut<T>: SealedMut<T> {}
 
 macro_rules! on_host {
     ($($array:ty),+) => {$(
-        impl<T> Values<T> for &$array {}
-        impl<T> ValuesMut<T> for &mut $array {}
+        impl<T> RowData<T> for &$array {}
+        impl<T> RowDataMut<T> for &mut $array {}
 
         impl<T> Sealed<T> for &$array {
             fn place(&self) -> Place<'_, T> {
@@ -65,8 +65,8 @@ macro_rules! on_host {
 
 on_host!([T], Vec<T>);
 
-impl<T> Values<T> for &Buffer<T> {}
-impl<T> ValuesMut<T> for &Buffer<T> {}
+impl<T> RowData<T> for &Buffer<T> {}
+impl<T> RowDataMut<T> for &Buffer<T> {}
 
 impl<T> Sealed<T> for &Buffer<T> {
     fn place(&self) -> Place<'_, T> {

@@ -4,10 +4,10 @@ use crate::error::{ErrorKind, Result, error};
 use crate::runtime::launch::{Stuck, launch};
 use crate::runtime::life::Main;
 use crate::runtime::settings::{Settings, variable};
-use crate::runtime::{Builder, TransportKind};
+use crate::runtime::{RuntimeBuilder, TransportKind};
 
-pub(in crate::runtime) fn sweep(builder: &Builder, seeds: u64, main: Main) -> Result<()> {
-    let builder = Builder { is_sweep: true, ..builder.clone() }.transport(TransportKind::Sim);
+pub(in crate::runtime) fn sweep(builder: &RuntimeBuilder, seeds: u64, main: Main) -> Result<()> {
+    let builder = RuntimeBuilder { is_sweep: true, ..builder.clone() }.transport(TransportKind::Sim);
     let last = seeds.checked_sub(1).ok_or_else(|| error!(Invalid, "a sweep of 0 seeds tests nothing"))?;
     for seed in Settings::resolve(&builder, &variable)?.sim.seed.map_or(0..=last, |only| only..=only) {
         match launch(&builder.clone().seed(seed), Stuck::Wait, main.clone()) {

@@ -92,6 +92,9 @@ impl Endpoint {
     /// `owner` keeps the bytes valid, and fit for this use, while it lives.
     unsafe fn transfer(&mut self, way: Way, tag: c_int, start: *const u8, length: usize, owner: Owner) {
         let (Way::To(peer) | Way::From(peer)) = way;
+        if self.ring.is_none() {
+            return;
+        }
         let is_eager = length <= EAGER_TOTAL && self.neighbours.binary_search(&peer).is_ok();
         let piece = if is_eager { EAGER_PIECE } else { PIECE };
         for offset in (0..length.max(1)).step_by(piece) {
@@ -150,6 +153,10 @@ impl Endpoint {
 
 impl Transport for Endpoint {
     fn send_frame(&mut self, to: Rank, frame: &[u8]) {
+        // A `World` can outlive its job.
+        if self.ring.is_none() {
+            return;
+        }
         self.balance[0] += 1;
         if let Some(near) = &mut self.near
             && let Some(place) = near.place(to)

@@ -74,8 +74,8 @@ pub(super) struct Queues {
     memory: MmapRaw,
     own: usize,
     read: Position,
-    /// What each reader had freed when this rank last looked.
-    freed: Vec<Position>,
+    /// Where this rank has left each queue, and what its reader had freed when this rank last looked.
+    seen: Vec<(u64, Position)>,
 }
 
 /// The bytes of the ring that a message takes.
@@ -105,12 +105,12 @@ impl Queues {
         )?;
         let memory = Some(MmapRaw::map_raw(&file)?).filter(|memory| memory.len() == ranks * size_of::<Queue>());
         let memory = memory.ok_or(io::ErrorKind::InvalidData)?;
-        Ok(Self { memory, own, read: Position::default(), freed: vec![Position::default(); ranks] })
+        Ok(Self { memory, own, read: Position::default(), seen: vec![(u64::MAX, Position::default()); ranks] })
     }
 
     #[inline(always)]
     fn queue(&self, place: usize) -> *mut Queue {
-        assert!(place < self.freed.len());
+        assert!(place < self.seen.len());
         self.memory.as_mut_ptr().cast::<Queue>().wrapping_add(place)
     }
 
@@ -140,15 +140,17 @@ impl Queues {
         // SAFETY: the counters are in the mapping, and all ranks use them only as atomics.
         let (taken, freed) = unsafe { (&(*queue).taken.0, &(*queue).freed.0) };
         let mut start = Position::of(taken.load(Ordering::Relaxed));
+        let (left_at, known) = &mut self.seen[to];
         let end = loop {
             // No message wraps round the end of the ring.
             let left = BYTES - start.bytes % BYTES;
             let bytes = start.bytes.wrapping_add(if room > left { left + room } else { room });
             let end = Position { slots: start.slots.wrapping_add(1), bytes };
-            if !end.is_within_a_round_of(self.freed[to]) {
-                self.freed[to] = Position::of(freed.load(Ordering::Acquire));
+            // After others have written, what this rank saw may be so old that it has wrapped round.
+            if start.word() != *left_at || !end.is_within_a_round_of(*known) {
+                *known = Position::of(freed.load(Ordering::Acquire));
             }
-            if !end.is_within_a_round_of(self.freed[to]) {
+            if !end.is_within_a_round_of(*known) {
                 // Unless it is full, others have written and the reader has passed `start`.
                 let now = taken.load(Ordering::Relaxed);
                 if now == start.word() {
@@ -162,6 +164,7 @@ impl Queues {
                 Err(now) => start = Position::of(now),
             }
         };
+        *left_at = end.word();
         let (slot, target) = self.locate(to, start.slots, end.bytes, bytes.len());
         // SAFETY: the slot and the bytes are ours: the reader has freed them, and looks at neither before the stamp.
         unsafe {

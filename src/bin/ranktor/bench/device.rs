@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use ranktor::BoxError;
 use ranktor::prelude::*;
 
 use super::kernel::Seven;

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use ranktor::BoxError;
 use ranktor::prelude::*;
 
 /// The ranks' cubes stand in a row. A tenth as many rounds as are timed go first, to warm up.

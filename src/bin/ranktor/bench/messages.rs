@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use ranktor::Accepts;
 use ranktor::prelude::*;
-use ranktor::{Accepts, BoxError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use ranktor::Accepts;
 use ranktor::prelude::*;
-use ranktor::{Accepts, BoxError};
 use serde::{Deserialize, Serialize};
 
 use super::messages::{Payload, with_payload};

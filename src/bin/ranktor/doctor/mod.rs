@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use ranktor::prelude::*;
-use ranktor::{BoxError, DeviceKind, Host};
+use ranktor::{DeviceKind, Host};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use ranktor::ndarray::{Dim, Dimension};
 use ranktor::prelude::*;
-use ranktor::{BoxError, DeviceKind, Element, Simd};
+use ranktor::{DeviceKind, Element, Simd};
 use serde_json::{Value as Json, json};
 
 pub use kernels::Seven;

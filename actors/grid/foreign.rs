@@ -1,0 +1,41 @@
+//! Fields in operations of foreign code.
+
+use super::{Field, own_axes};
+use crate::actors::device::{Bound, Element, Foreign, Parts, RawAccess};
+
+/// Fields. The pointer is to this rank's first owned cell, and the others and the halo follow [`Field::strides`].
+impl Foreign {
+    /// A `const T*`.
+    pub fn reads_field<T: Element, const D: usize>(self, field: &Field<T, D>) -> Self {
+        self.field(field, Parts::NONE)
+    }
+
+    /// A `T*`, to read and write.
+    pub fn writes_field<T: Element, const D: usize>(self, field: &Field<T, D>) -> Self {
+        self.field(field, Parts::ALL)
+    }
+
+    fn field<T, const D: usize>(self, field: &Field<T, D>, writes: Parts) -> Self {
+        let (node, description) = (field.core.world.node(), &field.core.description);
+        self.cells((node, description.usage(Parts::ALL, writes)), description.layout.origin.first * size_of::<T>())
+    }
+}
+
+impl RawAccess {
+    /// The field's first owned cell, in the device's memory. It may be elsewhere in another operation.
+    ///
+    /// # Panics
+    ///
+    /// If the field is not listed for this operation.
+    pub fn cells<T: Element, const D: usize>(&self, field: &Field<T, D>) -> *mut T {
+        self.find(field.buffer(), field)
+    }
+}
+
+impl<T: Element, const D: usize> Field<T, D> {
+    /// How many elements apart this rank's cells lie along each axis, for [foreign code](Foreign::reads_field). The
+    /// last is 1.
+    pub fn strides(&self) -> [usize; D] {
+        own_axes(&self.core.description.layout.origin.strides.map(|stride| stride as usize))
+    }
+}
