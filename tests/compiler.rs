@@ -49,17 +49,10 @@ pub fn work(world: &World) -> ranktor::Result<()> {
 /// The libraries that a user's crate would depend on, as `--extern` takes them.
 fn libraries() -> Vec<String> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "check",
-        "--lib",
-        "--locked",
-        "--profile",
-        "test",
-        "--message-format",
-        "json",
-        "--no-default-features",
-    ]);
-    let features = [("cuda", cfg!(feature = "cuda")), ("mpi", cfg!(feature = "mpi"))];
+    cargo.args(["test", "--no-run", "--test=compiler", "--locked", "--message-format=json", "--no-default-features"]);
+    // The same features, so that nothing is built.
+    let features =
+        [("default", cfg!(feature = "default")), ("cuda", cfg!(feature = "cuda")), ("mpi", cfg!(feature = "mpi"))];
     let job = finish(cargo.args(features.iter().filter(|feature| feature.1).flat_map(|feature| ["-F", feature.0])));
     assert_eq!(job.status, 0, "{job}");
     let messages = Vec::from_iter(job.stdout.lines().map(|line| line.parse::<serde_json::Value>().unwrap()));

@@ -56,7 +56,7 @@ fn a_section_of_the_same_members_finds_its_route_open() {
         let (array, mut bytes) = (Array::new(&world, "array", 4000, member)?, Vec::new());
         for number in (0..2).filter(|_| world.rank() == 0) {
             let before = world.traffic();
-            Section::of(&array, (0..4000).step_by(3)).reduce(note(0, number, 0)).await?;
+            Section::of(&array, (0..4000).filter(|index| index * index % 101 < 50)).reduce(note(0, number, 0)).await?;
             bytes.push((world.traffic() - before).bytes);
         }
         Ok(world.barrier().await.map(|()| bytes)?)
