@@ -102,7 +102,7 @@ impl<C: Carrier> Local<C> {
         let (source, target, length) = (offer.region.start(), receive.region.start(), offer.region.len());
         if let Some(mover) = receive.region.mover.as_ref().or(offer.region.mover.as_ref()) {
             // SAFETY: the regions are kept until the copy has ended.
-            let has_ended = unsafe { mover.start(source as usize, target as usize, length) };
+            let has_ended = unsafe { mover.start(offer.region.spot(), receive.region.spot(), length) };
             return self.moving.push(Moving { from, offer, receive, has_ended });
         }
         // SAFETY: both regions are this long, and by `Region::new` the target is ours alone and nobody writes the source.

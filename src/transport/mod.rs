@@ -17,7 +17,7 @@ use std::task::Waker;
 
 use bytes::Bytes;
 pub use host::Host;
-pub(crate) use memory::{ALIGNMENT, Mover, Pages, Region};
+pub(crate) use memory::{ALIGNMENT, Mover, Pages, Region, Spot};
 
 use crate::rank::Rank;
 

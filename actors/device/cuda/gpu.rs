@@ -139,6 +139,11 @@ impl Gpu {
         take(&self.pinned, bytes, "pinned memory").await.map_err(|cause| cause.and(holders))
     }
 
+    /// It blocks unless one is spare.
+    pub(super) fn pinned_now(&self, bytes: usize) -> Result<Arc<Block>> {
+        self.pinned.reuse(bytes).map_or_else(|| self.pinned.allocate(bytes), Ok)
+    }
+
     /// `key` stands for the source and the name, which are made only the first time.
     pub async fn kernel(&self, key: impl std::hash::Hash, text: impl FnOnce() -> (String, String)) -> Result<Handle> {
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();

@@ -11,7 +11,7 @@ use super::{Block, Gpu, Lane};
 use crate::actors::device::Lease;
 use crate::error::Result;
 use crate::runtime::Node;
-use crate::transport::{Mover, Region};
+use crate::transport::{Mover, Region, Spot};
 
 /// Memory that is not pinned goes in pieces of this size, so many of them at once. The driver would block on it.
 const PIECE: usize = 2 << 20;
@@ -63,16 +63,47 @@ impl Gpu {
     }
 }
 
-impl Mover for Gpu {
-    unsafe fn start(&self, from: usize, to: usize, length: usize) -> Box<dyn Fn() -> bool + Send> {
-        // SAFETY: the caller's promise.
-        let started = self.enqueue(Lane::Halo, |stream| unsafe { stream.copy_raw(from, to, length) });
-        match started.and_then(|(fence, outcome)| outcome.map(|()| fence)) {
-            Ok(fence) => Box::new(move || fence.has_passed()),
-            Err(error) => {
-                self.home.fail(error);
-                Box::new(|| false)
-            }
+impl Gpu {
+    /// The host's end is not pinned, so it passes through a block that is.
+    ///
+    /// # Safety
+    ///
+    /// That of [`Mover::start`].
+    unsafe fn start_copy(&self, from: Spot, to: Spot, length: usize) -> Result<Box<dyn Fn() -> bool + Send>> {
+        let staged = (from.is_on_host || to.is_on_host).then(|| self.pinned_now(length)).transpose()?;
+        let [source, target] = [from, to]
+            .map(|end| staged.as_ref().filter(|_| end.is_on_host).map_or(end.address, |block| block.address()));
+        let on_host = move |from: usize, to: usize| {
+            let (from, to) = (std::ptr::with_exposed_provenance::<u8>(from), std::ptr::with_exposed_provenance_mut(to));
+            // SAFETY: one is the caller's stretch on the host, and the other the block, which the GPU is not using.
+            unsafe { std::ptr::copy_nonoverlapping(from, to, length) }
+        };
+        if from.is_on_host {
+            on_host(from.address, source);
         }
+        let (fence, outcome) = self.enqueue(Lane::Halo, |stream| {
+            staged.iter().for_each(|block| stream.keep(block));
+            // SAFETY: the caller's promise, and the block is kept.
+            unsafe { stream.copy_raw(source, target, length) }
+        })?;
+        outcome?;
+        Ok(Box::new(move || {
+            let has_passed = fence.has_passed();
+            staged
+                .iter()
+                .filter(|_| has_passed && to.is_on_host)
+                .for_each(|block| on_host(block.address(), to.address));
+            has_passed
+        }))
+    }
+}
+
+impl Mover for Gpu {
+    unsafe fn start(&self, from: Spot, to: Spot, length: usize) -> Box<dyn Fn() -> bool + Send> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start_copy(from, to, length) }.unwrap_or_else(|error| {
+            self.home.fail(error);
+            Box::new(|| false)
+        })
     }
 }
