@@ -142,22 +142,36 @@ impl<A> Section<A> {
         A: Accepts<M>,
         M: RemoteMessage<Result: Combine>,
     {
-        let (tell, told) = oneshot::channel();
-        let sent = self.send(&message, Waiting::ForReplies(tell));
+        let asked = self.encode(&message).and_then(|(stream, letter)| {
+            match stream.ask_at_once(&self.node, letter, self.route) {
+                Ok(each) => Ok(Ok(each)),
+                Err(letter) => {
+                    let (tell, told) = oneshot::channel();
+                    stream
+                        .send(&self.node, letter, self.route, Waiting::ForReplies(tell), type_name::<M>())
+                        .map(|()| Err(told))
+                }
+            }
+        });
         let empty = || error!(Invalid, "a section with no members has no reply to `{}`", type_name::<M>());
         async move {
-            let each = match answer(sent, told).await? {
+            let replies = match asked? {
+                Ok(each) => Replies::Each(each),
+                Err(told) => answer(Ok(()), told).await?,
+            };
+            let mut each = match replies {
                 Replies::Combined(reply) => {
                     return reply.await.map_err(Error::of_one_member)?.ok_or_else(empty)?.decode();
                 }
                 Replies::Each(each) => each,
             };
-            // After an error too, all members have handled it when this returns.
+            // The first is this rank's, and would wake the task for nothing. After an error too, all are waited for.
+            let mut last = Some(each.pop().ok_or_else(empty)?.await);
             let mut total: Result<Option<M::Result>> = Ok(None);
-            for reply in each {
-                let reply = reply.await.map_err(|_| Error::ended());
+            for reply in each.into_iter().map(Some).chain([None]) {
+                let reply = if let Some(reply) = reply { reply.await } else { last.take().expect("it is the last") };
                 total = total.and_then(|total| {
-                    let later = reply?.map_err(Error::of_one_member)?.decode()?;
+                    let later = reply.map_err(|_| Error::ended())?.map_err(Error::of_one_member)?.decode()?;
                     Ok(Some(if let Some(total) = total { total.combine(later) } else { later }))
                 });
             }
@@ -169,9 +183,16 @@ impl<A> Section<A> {
     where
         A: Accepts<M>,
     {
-        let (stream, mut letter) = (self.stream.as_ref().map_err(Clone::clone)?, Parcel::roomy());
-        letter.encode(A::METHOD, message)?;
+        let (stream, letter) = self.encode(message)?;
         stream.send(&self.node, letter, self.route, waiting, type_name::<M>())
+    }
+
+    fn encode<M: RemoteMessage>(&self, message: &M) -> Result<(&Rc<Stream>, Parcel)>
+    where
+        A: Accepts<M>,
+    {
+        let (stream, mut letter) = (self.stream.as_ref().map_err(Clone::clone)?, Parcel::roomy());
+        letter.encode(A::METHOD, message).map(|()| (stream, letter))
     }
 }
 

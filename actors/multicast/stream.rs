@@ -174,6 +174,37 @@ impl Stream {
         Ok(())
     }
 
+    /// Most reductions over a group find nothing before them, and need not pass the queue. Any other comes back.
+    pub fn ask_at_once(self: &Rc<Self>, node: &Rc<Node>, letter: Parcel, route: Route) -> Result<Vec<Awaited>, Parcel> {
+        let mut state = self.state.borrow_mut();
+        let has_room = state.unconfirmed < WINDOW && self.pool.borrow().unconfirmed < POOL;
+        if state.plain.is_none()
+            || !state.queue.is_empty()
+            || state.is_closing
+            || !has_room
+            || state.turns_to_relays(node, route, &letter)
+        {
+            return Err(letter);
+        }
+        let is_time_to_ask = self.spend(&mut state, letter.cost() + COST_A_MEMBER);
+        let awaited = state.plain.as_ref().expect("it is plain").ask(node, letter);
+        if is_time_to_ask {
+            self.probe(node, &mut state);
+        }
+        drop(state);
+        self.go_on(node);
+        Ok(awaited)
+    }
+
+    /// Whether it is time to ask for progress.
+    fn spend(&self, state: &mut State, cost: u64) -> bool {
+        let (cost, mut pool) = (cost.min(WINDOW), self.pool.borrow_mut());
+        (state.unconfirmed, state.unasked) = (state.unconfirmed + cost, state.unasked + cost);
+        (pool.unconfirmed, pool.unasked) = (pool.unconfirmed + cost, pool.unasked + cost);
+        state.has_gone_plain = state.plain.is_some();
+        state.unasked >= WINDOW / 4
+    }
+
     /// `None` if it is closed already.
     pub fn close(self: &Rc<Self>, node: &Rc<Node>) -> Option<oneshot::Receiver<()>> {
         let (mut state, (tell, told)) = (self.state.borrow_mut(), oneshot::channel());
@@ -220,23 +251,17 @@ impl Stream {
 
     fn cast(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, letter: Parcel, route: Route, waiting: Waiting) {
         let most = if state.plain.is_some() { 1 } else { state.opened.get_or_insert_with(|| self.open(node)).most };
-        let cost = letter.cost() + COST_A_MEMBER * most as u64;
-        let (cost, mut pool) = (cost.min(WINDOW), self.pool.borrow_mut());
-        (state.unconfirmed, state.unasked) = (state.unconfirmed + cost, state.unasked + cost);
-        (pool.unconfirmed, pool.unasked) = (pool.unconfirmed + cost, pool.unasked + cost);
-        let (mut asker, is_time_to_ask) = (None, state.unasked >= WINDOW / 4);
+        let (mut asker, is_time_to_ask) = (None, self.spend(state, letter.cost() + COST_A_MEMBER * most as u64));
         match waiting {
-            Waiting::Nobody => pool.unwatched -= letter.cost(),
+            Waiting::Nobody => self.pool.borrow_mut().unwatched -= letter.cost(),
             Waiting::ToLeave(tell) => drop(tell.send(())),
             Waiting::ForReplies(tell) => asker = Some(tell),
         }
-        drop(pool);
         let wish = match asker {
             Some(_) => Wish::Replies,
             None if is_time_to_ask => Wish::Progress,
             None => Wish::Nothing,
         };
-        state.has_gone_plain = state.plain.is_some();
         match (&state.plain, asker) {
             (Some(plain), Some(tell)) => drop(tell.send(Replies::Each(plain.ask(node, letter)))),
             (Some(plain), None) => plain.send(node, letter),

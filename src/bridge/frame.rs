@@ -1,7 +1,7 @@
 //! The layout of a frame.
 //!
 //! ```text
-//! frame = piece*  length:u64*  count:u16      the lengths of the attachments that travel beside it
+//! frame = piece*  length:u64*  count:u16      the attachments that travel beside it
 //! piece = head  record*                       messages for one actor, or one record of the bridge's own
 //! ```
 //!
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Attachments;
 use super::codec::count_records;
 use crate::rank::Rank;
-use crate::transport::FRAME_LIMIT;
+use crate::transport::{ALIGNMENT, FRAME_LIMIT};
 
 /// Records are gathered into frames of about this many bytes.
 pub(super) const BATCH: usize = 16 << 10;
@@ -231,11 +231,14 @@ impl Draft {
     }
 }
 
-/// Ends a frame with the lengths of its attachments.
+/// Ends a frame with the lengths of its attachments. The top byte of each says where that starts in a line of cache.
 #[inline]
 pub(super) fn announce(frame: &mut Vec<u8>, attachments: &Attachments) {
     let count = attachments.len() as u16;
-    attachments.iter().for_each(|bytes| frame.extend_from_slice(&(bytes.len() as u64).to_ne_bytes()));
+    for bytes in attachments.iter() {
+        let skew = (bytes.as_ptr().addr() % ALIGNMENT) as u64;
+        frame.extend_from_slice(&(skew << 56 | bytes.len() as u64).to_ne_bytes());
+    }
     frame.extend_from_slice(&count.to_ne_bytes());
 }
 
@@ -256,13 +259,15 @@ pub(super) fn is_whole(frame: &[u8]) -> bool {
     check().is_some()
 }
 
-/// Cuts off what [`announce`] added, and says how many lengths it passed to `each`.
+/// Cuts off what [`announce`] added, and says how many lengths it passed to `each`, with their skews.
 #[inline]
-pub(super) fn strip_announcements(frame: &mut Vec<u8>, mut each: impl FnMut(usize)) -> usize {
+pub(super) fn strip_announcements(frame: &mut Vec<u8>, mut each: impl FnMut(usize, usize)) -> usize {
     let end = frame.len() - 2;
     let count = usize::from(bytemuck::pod_read_unaligned::<u16>(&frame[end..]));
     let start = end - 8 * count;
-    frame[start..end].chunks_exact(8).for_each(|length| each(bytemuck::pod_read_unaligned::<u64>(length) as usize));
+    for word in frame[start..end].chunks_exact(8).map(bytemuck::pod_read_unaligned::<u64>) {
+        each((word << 8 >> 8) as usize, (word >> 56) as usize % ALIGNMENT);
+    }
     frame.truncate(start);
     count
 }
@@ -303,7 +308,7 @@ mod tests {
     /// How many of its records decode.
     fn read(mut frame: Vec<u8>) -> Option<usize> {
         is_whole(&frame).then_some(())?;
-        strip_announcements(&mut frame, |_| {});
+        strip_announcements(&mut frame, |_, _| {});
         let decoded = pieces(&frame).map(|(head, mut bytes)| {
             assert!(Kind::ALL.contains(&head.kind()));
             let each = records(bytes).map(|header| bytes.split_off(..header.record_length()).unwrap());

@@ -178,7 +178,8 @@ impl Links {
             let transport = &mut self.wire.transport;
             let from = transport.receive_frame(&mut arrival.bytes)?;
             assert!(is_whole(&arrival.bytes), "a frame from rank {from} was damaged on its way");
-            let lacking = strip_announcements(&mut arrival.bytes, |length| transport.expect_attachment(from, length));
+            let lacking =
+                strip_announcements(&mut arrival.bytes, |length, skew| transport.expect_attachment(from, length, skew));
             if lacking == 0 && !self.stalled.contains_key(&from) {
                 return Some(from);
             }

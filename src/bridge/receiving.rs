@@ -139,6 +139,7 @@ impl Bridge {
 
     pub fn reply(&mut self, to: Rank, request: RequestId, reply: Result<Parcel>) {
         match reply {
+            _ if to == self.home.rank => self.answer(request, reply),
             Ok(mut parcel) => self.send_piece(to, Head::new(Kind::Reply, request.0.into()), &mut parcel),
             Err(error) => self.send_word(to, Kind::Refusal, request.0.into(), &error),
         }

@@ -139,7 +139,7 @@ impl<C: Carrier> Transport for Local<C> {
         self.carrier.post(to, Packet::Attachment(bytes));
     }
 
-    fn expect_attachment(&mut self, _: Rank, _: usize) {}
+    fn expect_attachment(&mut self, _: Rank, _: usize, _: usize) {}
 
     fn take_attachment(&mut self, from: Rank) -> Option<Bytes> {
         self.sort_packets();

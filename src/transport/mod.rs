@@ -68,8 +68,8 @@ pub(crate) trait Transport {
 
     fn send_attachment(&mut self, to: Rank, bytes: Bytes);
 
-    /// Says how long the next attachment from this peer is.
-    fn expect_attachment(&mut self, from: Rank, length: usize);
+    /// Says how long the next attachment from this peer is, and how far past a multiple of [`ALIGNMENT`] it starts.
+    fn expect_attachment(&mut self, from: Rank, length: usize, skew: usize);
 
     /// The oldest expected attachment from this peer, once it is whole. It is aligned as it was at the sender, up to
     /// [`ALIGNMENT`].

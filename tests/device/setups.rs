@@ -92,7 +92,7 @@ fn alone_with(libraries: &[&str], variables: &[(&str, &str)], job: impl crate::c
         Runtime::builder().ranks(1).run(job).unwrap();
         return None;
     }
-    Some(finish(with(again(limited).arg("--ignored"), libraries).envs(variables.iter().copied())))
+    Some(finish(with(&mut again(limited), libraries).envs(variables.iter().copied())))
 }
 
 fn assert_passes(job: Option<Finished>) {

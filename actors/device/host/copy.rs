@@ -3,6 +3,23 @@
 use super::Memory;
 use crate::actors::device::kernel::Binary;
 use crate::actors::device::{BoxCopy, Cells, Number, Type};
+use crate::transport::ALIGNMENT;
+
+/// A box that spans more bytes is not in the nearest caches. The processor fetches ahead only within a page, so for
+/// shorter rows the copy does.
+const SCATTERED: usize = 2 << 20;
+const PAGE: usize = 4096;
+const ROWS_AHEAD: isize = 2;
+const CELLS_AHEAD: isize = 24;
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is only a hint, for any address, and every such processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
 
 /// The two memories may be the same. In each, the copy counts its elements from the byte beside it.
 pub(crate) fn copy(from: (&Memory, usize), to: (&Memory, usize), cells: Cells, copy: &BoxCopy) {
@@ -39,14 +56,32 @@ unsafe fn copy_sized(source: *const u8, target: *mut u8, size: usize, copy: &Box
             unsafe { source.offset(index * from_step).copy_to(target.offset(index * to_step), size) };
         }
     };
-    let first = (source, target);
+    let (first, row) = ((source, target), copy.shape[2] * size);
+    let [from_ahead, to_ahead] =
+        [copy.from, copy.to].map(|place| place.strides[usize::from(copy.shape[1] > 1)] * size as isize);
+    let is_scattered = [copy.from, copy.to].iter().any(|place| place.span(copy.shape).len() * size > SCATTERED);
     match copy.shape[2] {
+        length @ (1 | 2) if is_scattered => each_row(first, size, copy, |source, target| {
+            prefetch(source.wrapping_offset(CELLS_AHEAD * from_ahead));
+            prefetch(target.wrapping_offset(CELLS_AHEAD * to_ahead));
+            elements(source, target, 1);
+            if length == 2 {
+                elements(source.wrapping_offset(from_step), target.wrapping_offset(to_step), 1);
+            }
+        }),
         // The halos of the last axis are many short rows, which a loop of their own keeps tight.
         1 => each_row(first, size, copy, |source, target| elements(source, target, 1)),
         2 => each_row(first, size, copy, |source, target| elements(source, target, 2)),
         length if copy.from.strides[2] == 1 && copy.to.strides[2] == 1 => {
-            // SAFETY: the row is in both boxes.
-            each_row(first, size, copy, |source, target| unsafe { source.copy_to(target, length * size) });
+            let fetched = if is_scattered && row <= PAGE { row as isize } else { 0 };
+            each_row(first, size, copy, |source, target| {
+                for byte in (0..fetched).step_by(ALIGNMENT) {
+                    prefetch(source.wrapping_offset(ROWS_AHEAD * from_ahead + byte));
+                    prefetch(target.wrapping_offset(ROWS_AHEAD * to_ahead + byte));
+                }
+                // SAFETY: the row is in both boxes.
+                unsafe { source.copy_to(target, length * size) }
+            });
         }
         length => each_row(first, size, copy, |source, target| elements(source, target, length)),
     }

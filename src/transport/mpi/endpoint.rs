@@ -209,8 +209,8 @@ impl Transport for Endpoint {
         unsafe { self.transfer(Way::To(to), ATTACHMENT_TAG, start, length, Owner::Sent { _bytes: bytes }) };
     }
 
-    fn expect_attachment(&mut self, from: Rank, length: usize) {
-        let landing = Rc::new(self.landings.take(length));
+    fn expect_attachment(&mut self, from: Rank, length: usize, skew: usize) {
+        let landing = Rc::new(self.landings.take(length, skew));
         let owner = Owner::Arriving { _landing: landing.clone() };
         // SAFETY: a landing is this long, and is not read while a request shares it.
         unsafe { self.transfer(Way::From(from), ATTACHMENT_TAG, landing.start(), length, owner) };

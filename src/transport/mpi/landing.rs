@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use bytes::Bytes;
 
 use crate::sync::lock;
-use crate::transport::Pages;
+use crate::transport::{ALIGNMENT, Pages};
 
 const SPARE_BYTES: usize = 64 << 20;
 const SPARE_COUNT: usize = 16;
@@ -17,13 +17,14 @@ type Spares = Mutex<VecDeque<Pages>>;
 pub(super) struct Landings(Arc<Spares>);
 
 impl Landings {
-    pub fn take(&self, length: usize) -> Landing {
-        let mut spares = lock(&self.0);
-        let fitting = spares.iter().position(|pages| (length..=length + length / 4).contains(&pages.len()));
+    /// It starts where its source does in a line of cache, since the kernel copies such memory a tenth faster.
+    pub fn take(&self, length: usize, skew: usize) -> Landing {
+        let (mut spares, room) = (lock(&self.0), length + ALIGNMENT);
+        let fitting = spares.iter().position(|pages| (room..=room + room / 4).contains(&pages.len()));
         let pages = fitting.and_then(|index| spares.remove(index)).unwrap_or_else(|| {
-            Pages::new(length).unwrap_or_else(|cause| panic!("no memory to receive {length} bytes: {cause}"))
+            Pages::new(room).unwrap_or_else(|cause| panic!("no memory to receive {length} bytes: {cause}"))
         });
-        Landing { pages: Some(pages), length, home: Arc::downgrade(&self.0) }
+        Landing { pages: Some(pages), length, skew, home: Arc::downgrade(&self.0) }
     }
 }
 
@@ -31,12 +32,13 @@ pub(super) struct Landing {
     /// `None` only while dropping.
     pages: Option<Pages>,
     length: usize,
+    skew: usize,
     home: Weak<Spares>,
 }
 
 impl Landing {
     pub fn start(&self) -> *mut u8 {
-        self.pages.as_ref().expect("present until dropped").start()
+        self.pages.as_ref().expect("present until dropped").start().wrapping_add(self.skew)
     }
 
     /// # Safety
@@ -63,7 +65,7 @@ struct Frozen(Landing);
 
 impl AsRef<[u8]> for Frozen {
     fn as_ref(&self) -> &[u8] {
-        // SAFETY: the pages are initialised and at least this long, and by `freeze` nothing writes them.
+        // SAFETY: the pages are initialised and long enough, and by `freeze` nothing writes them.
         unsafe { std::slice::from_raw_parts(self.0.start(), self.0.length) }
     }
 }
