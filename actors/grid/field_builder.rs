@@ -117,7 +117,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             ends: from_fn(|axis| if grid.periodic[axis] { Ends::Periodic } else { walls(axis) }),
             fixed: bytemuck::bytes_of(&edges.map(|sides| sides.map(value))).to_vec(),
         });
-        Ok(Field::new(Core { world: grid.world.scope_of(fingerprint), grid, name, description, _claim: claim }))
+        Ok(Field::new(Core { world: grid.world.own_scope(fingerprint), grid, name, description, _claim: claim }))
     }
 
     /// Its number among the three.

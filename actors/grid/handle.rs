@@ -144,7 +144,7 @@ impl<const D: usize> GridBuilder<D> {
             block: decomposition.block(Rank(world.rank())),
             decomposition: Arc::new(decomposition),
             periodic: three_axes(periodic, true),
-            world: world.scope_of(claim.fingerprint),
+            world: world.own_scope(claim.fingerprint),
             engine,
             actor,
             on_gpu,

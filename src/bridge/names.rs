@@ -17,6 +17,9 @@ use super::frame::{ActorId, TeamId};
 use crate::error::{Result, error};
 use crate::rank::Rank;
 
+/// So many uses of a name are remembered. Ranks that need each other's thing are never as far apart.
+const GENERATIONS: u64 = 64;
+
 /// The same on every rank, since all run one build.
 pub(crate) fn fingerprint(value: impl Hash) -> u64 {
     let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
@@ -80,7 +83,11 @@ impl Names {
 
     /// True if this is news, which the parent has to hear.
     pub fn learn(&mut self, new: &Description) -> Result<bool> {
-        let key = fingerprint((new.team, &new.name, new.generation));
+        let key_of = |generation: u64| fingerprint((new.team, &new.name, generation));
+        if let Some(old) = new.generation.checked_sub(GENERATIONS).and_then(|old| self.known.remove(&key_of(old))) {
+            self.by_actor.remove(&ActorId::named(old.fingerprint()));
+        }
+        let key = key_of(new.generation);
         let Some(old) = self.known.get(&key) else {
             let shared = Rc::new(new.clone());
             self.by_actor.insert(ActorId::named(new.fingerprint()), shared.clone());
@@ -102,5 +109,21 @@ impl Names {
 
     pub fn of_actor(&self, actor: ActorId) -> Option<Rc<Description>> {
         self.by_actor.get(&actor).cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_is_used_again_and_again_takes_no_more_room_and_is_still_compared() {
+        let mut names = Names::default();
+        for _ in 0..1000 {
+            let (_, own) = names.claim(TeamId::JOB, "u".into(), vec!["a halo of 1".into()], Rank(0)).unwrap();
+            assert!(names.learn(&own).unwrap());
+            assert!(names.learn(&Description { traits: vec!["a halo of 2".into()], ..own }).is_err());
+        }
+        assert_eq!([names.known.len(), names.by_actor.len()], [GENERATIONS as usize; 2]);
     }
 }

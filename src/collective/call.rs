@@ -85,13 +85,13 @@ impl Call {
         // In the closure's scope a rank that leaves makes a last call, which meets this one.
         let needed = (scope != CLOSURE_SCOPE).then_some(team.seat.team);
         let caller = Rc::new(Caller { deed, stamp: Some(node.home.clock.stamp(site)), team: needed });
-        Self { id: node.next_call(scope), node, seat: team.seat.clone(), caller, _team: Some(team.clone()) }
+        Self { id: world.next_call(), node, seat: team.seat.clone(), caller, _team: Some(team.clone()) }
     }
 
     /// The call that a closure makes by returning.
     pub fn last(node: Rc<Node>) -> Self {
         let caller = Rc::new(Caller { deed: "has returned from its closure".into(), stamp: None, team: None });
-        Self { id: node.next_call(CLOSURE_SCOPE), seat: Seat::in_whole_job(&node.home), node, caller, _team: None }
+        Self { id: node.calls.next(CLOSURE_SCOPE), seat: Seat::in_whole_job(&node.home), node, caller, _team: None }
     }
 
     /// A task of its own, so that the other ranks are not left waiting if this one drops the future.

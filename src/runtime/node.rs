@@ -29,6 +29,20 @@ pub(crate) trait Poller {
 /// By the method of a message.
 type Folders = fn(u16) -> Option<Folder>;
 
+/// The number of collectives called so far in each scope.
+#[derive(Default)]
+pub(crate) struct Calls(RefCell<FxHashMap<u64, u64>>);
+
+impl Calls {
+    /// Names the next one.
+    pub fn next(&self, scope: u64) -> u64 {
+        let mut calls = self.0.borrow_mut();
+        let count = calls.entry(scope).or_default();
+        *count += 1;
+        fingerprint((scope, *count))
+    }
+}
+
 pub(crate) struct Node {
     pub home: Arc<Home>,
     /// How long the thread should sleep the next time that it has nothing to run.
@@ -37,8 +51,7 @@ pub(crate) struct Node {
     pub scratch: RefCell<Parcel>,
     pub poller: OnceCell<Arc<dyn Poller>>,
     bridge: RefCell<Bridge>,
-    /// The number of collectives called so far in each scope.
-    calls: RefCell<FxHashMap<u64, u64>>,
+    pub calls: Calls,
     services: RefCell<FxHashMap<TypeId, Box<dyn Any>>>,
     /// How the replies of each group and array combine.
     folders: RefCell<FxHashMap<ActorId, Folders>>,
@@ -53,7 +66,7 @@ impl Node {
             nap: Cell::new(None),
             scratch: RefCell::default(),
             poller: OnceCell::new(),
-            calls: RefCell::default(),
+            calls: Calls::default(),
             services: RefCell::default(),
             folders: RefCell::default(),
             names: RefCell::default(),
@@ -112,14 +125,6 @@ impl Node {
             std::task::Poll::Pending
         })
         .await;
-    }
-
-    /// Names the next collective in this scope.
-    pub fn next_call(&self, scope: u64) -> u64 {
-        let mut calls = self.calls.borrow_mut();
-        let count = calls.entry(scope).or_default();
-        *count += 1;
-        fingerprint((scope, *count))
     }
 
     /// This rank's one `T`, made on first use. The built-in actors keep their addresses here.

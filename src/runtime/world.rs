@@ -3,6 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
+use super::node::Calls;
 use super::{Hold, Node, Seat, Simd, Team, TransportKind};
 use crate::bridge::{Claim, TeamId, fingerprint};
 use crate::error::Result;
@@ -35,11 +36,13 @@ pub struct World {
     node: Rc<Node>,
     team: Rc<Team>,
     scope: u64,
+    /// A named thing counts its own collectives, so that nothing is left of them when it is dropped.
+    calls: Option<Rc<Calls>>,
 }
 
 impl World {
     pub(crate) fn new(node: Rc<Node>, seat: Seat) -> Self {
-        Self { scope: seat.team.0, team: Team::join(&node, seat), node }
+        Self { scope: seat.team.0, team: Team::join(&node, seat), node, calls: None }
     }
 
     pub(super) fn of_whole_job(node: &Rc<Node>) -> Self {
@@ -67,9 +70,19 @@ impl World {
         self.scope
     }
 
-    /// The scope of a named thing, which no name that a user gives to [`Self::scope`] can be.
+    /// Names the next collective in its scope.
+    pub(crate) fn next_call(&self) -> u64 {
+        self.calls.as_deref().unwrap_or(&self.node.calls).next(self.scope)
+    }
+
+    /// A scope that no name that a user gives to [`Self::scope`] can be.
     pub(crate) fn scope_of(&self, fingerprint: u64) -> Self {
         Self { scope: fingerprint, ..self.clone() }
+    }
+
+    /// The same for a named thing, which asks for it once and keeps it.
+    pub(crate) fn own_scope(&self, fingerprint: u64) -> Self {
+        Self { calls: Some(Rc::default()), ..self.scope_of(fingerprint) }
     }
 
     /// This rank's number in this world, from 0.

@@ -243,7 +243,7 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         let spare = RefCell::new(Inbox::unrecorded(node.home.clone(), actor));
         let common = Rc::new(Common { node: node.clone(), layout, spare, awake: RefCell::default() });
         let stock = Rc::new(Stock { common, rota: Arc::default(), elements: RefCell::default() });
-        let world = world.scope_of(fingerprint((claim.fingerprint, "moves")));
+        let world = world.own_scope(fingerprint((claim.fingerprint, "moves")));
         let array = Array {
             inner: Rc::new(Inner { world, stock: stock.clone(), codec, turn: Default::default() }),
             actor: PhantomData,

@@ -54,7 +54,7 @@ impl Courier {
     pub fn new(world: &World, label: String, traits: Vec<String>) -> Result<Self> {
         let claim = world.claim(label.clone(), traits)?;
         Ok(Self {
-            world: world.scope_of(claim.fingerprint),
+            world: world.own_scope(claim.fingerprint),
             on_device: Workspace::new(&Device::local(world), &label),
             vigil: Vigil::new(&label),
             label,
