@@ -134,7 +134,7 @@ fn each_instruction_set_of_this_processor_gives_the_same_bits() {
         assert!(*first.get_or_insert(totals.clone()) == totals, "the reductions differ with {simd}");
         println!("ran {simd}");
     }
-    if cfg!(feature = "mpi") && !common::is_rerun() && !common::is_on_gpu() {
+    if common::uses_mpi() && !common::is_rerun() && !common::is_on_gpu() {
         let job = common::again_under_mpirun(2);
         assert_eq!((job.status, job.stdout.matches("ran ").count()), (0, 2 * Simd::supported().len()), "{job}");
     }

@@ -68,6 +68,10 @@ pub fn is_on_gpu() -> bool {
     std::env::var("RANKTOR_DEVICE").is_ok_and(|device| device == "cuda")
 }
 
+pub fn uses_mpi() -> bool {
+    cfg!(feature = "mpi") && std::env::var_os("RANKTOR_TEST_MPI").is_none_or(|value| value != "off")
+}
+
 /// An amount of work: less in the simulator, which does it for every seed, and where every kernel is compiled.
 pub fn scaled<T>(world: &World, real: T, simulated: T) -> T {
     if world.transport() == TransportKind::Sim || is_on_gpu() { simulated } else { real }
@@ -187,7 +191,7 @@ impl Job {
         for &ranks in &self.ranks {
             let (builder, body) = (self.builder.clone().transport(TransportKind::Threads).ranks(ranks), body.clone());
             on_threads(in_time(move || builder.run(async move |world| body(world).await).map(drop)));
-            if cfg!(feature = "mpi") && std::env::var_os("RANKTOR_TEST_MPI").is_none_or(|value| value != "off") {
+            if uses_mpi() {
                 let job = again_under_mpirun(ranks);
                 let has_aborted = job.status != 0;
                 on_mpi(ranks, job);
