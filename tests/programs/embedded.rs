@@ -31,12 +31,18 @@ fn a_host_s_mistakes_are_named_and_harm_nothing() {
     let declarations = HOST.split_once("int main").unwrap().0;
     let main = "int main(void) {
         MPI_Init(NULL, NULL);
-        int refused = drift_start(MPI_Comm_c2f(MPI_COMM_NULL), 10) + drift_start(12345, 10);
+        #ifdef OPEN_MPI
+        const int wrong = 12345;
+        #else // MPICH itself ends the job at a number that it does not know.
+        const int wrong = 0;
+        #endif
+        int refused = drift_start(MPI_Comm_c2f(MPI_COMM_NULL), 10) + drift_start(wrong, 10);
         if (drift_start(MPI_Comm_c2f(MPI_COMM_WORLD), 10)) return 1;
         MPI_Finalize();
         return refused + drift_finish() + drift_start(0, 10) != 4;
     }";
     let job = build_and_run(&format!("{declarations}{main}"), 2);
     assert_eq!(job.status, 0, "{job}");
-    assert_says(&job.stderr, &["cannot adopt 12345", "call its `finish` first", "cannot start again"]);
+    assert_eq!(job.stderr.matches("it is no communicator").count(), 4, "{job}");
+    assert_says(&job.stderr, &["call its `finish` first", "cannot start again"]);
 }

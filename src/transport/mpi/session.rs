@@ -210,6 +210,8 @@ impl Session {
     /// Ends the job without any other call to MPI, which a stuck rank may be inside.
     pub fn abort_now(&self, error: &Error) -> ! {
         error.report();
+        // MPICH's launcher drops the output that it has not passed on by the abort.
+        std::thread::sleep(Duration::from_millis(100));
         // SAFETY: MPI has been started, and this call does not come back.
         unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
         std::process::exit(1)
