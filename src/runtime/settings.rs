@@ -81,7 +81,7 @@ pub(crate) struct Settings {
     pub simd: Simd,
     pub device: Option<DeviceKind>,
     pub gpu_direct: Option<bool>,
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
     pub shared_memory: bool,
     pub cache: Cache,
     /// The Fortran handle of the one to adopt.
