@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.S)
-HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.S)
+DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
+HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.DOTALL)
 # What follows these on a page belongs to other types.
-FOREIGN = re.compile(r'<h2 id="deref-methods.*?(?=<h2 id="trait-impl)|<h2 id="blanket-implementations".*', re.S)
+FOREIGN = re.compile(r'<h2 id="deref-methods.*?(?=<h2 id="trait-impl)|<h2 id="blanket-implementations".*', re.DOTALL)
 # These come and go with private fields, and with the compiler's version.
 INCIDENTAL = re.compile(r"\b(Freeze|RefUnwindSafe|UnwindSafe|UnsafeUnpin|Unpin|StructuralPartialEq) for|!\w+ for")
 
