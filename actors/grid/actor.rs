@@ -42,11 +42,13 @@ pub(super) struct Leases {
     pub target: Arc<Lease>,
     /// Given up once all is packed. Without it `target` allows the reading too, and a face may be sent as it lies.
     pub source: Option<Arc<Lease>>,
+    /// Their holder has already filled the halo along a last axis that is not split, as far as it will read it.
+    pub has_row_ends: bool,
 }
 
 impl Leases {
     pub fn one(lease: Arc<Lease>) -> Self {
-        Self { target: lease, source: None }
+        Self { target: lease, source: None, has_row_ends: false }
     }
 
     pub fn source(&self) -> &Arc<Lease> {

@@ -95,19 +95,23 @@ impl Course {
         let copies = |traced: &Traced| traced.element_size << usize::from(traced.is_doubled());
         let cell_bytes: usize = self.trace.operands.iter().map(copies).sum();
         let is_whole = shape == grid.block.clone().map(|range| range.len());
-        if self.steps < 2 || !is_whole || (self.region.count() * cell_bytes) as u64 <= cache.holds {
+        if self.steps < 2
+            || !is_whole
+            || (self.region.count() * cell_bytes) as u64 <= cache.holds(grid.world.host().ranks)
+        {
             return None;
         }
         let (mut margin, mut reach) = ([0; 3], [0; 3]);
         for (field, traced) in self.fields.iter().zip(&self.trace.operands) {
-            for axis in (0..3).filter(|&axis| axis < 2 || grid.decomposition.is_split(axis)) {
+            for axis in 0..3 {
                 let [own, halo] = [traced.reach[axis], field.halo[axis]].map(|[below, above]| below.max(above));
                 reach[axis] = reach[axis].max(if traced.is_doubled() { own } else { 0 });
                 // What is being sent must not be written.
                 margin[axis] = margin[axis].max(if own > 0 && traced.is_doubled() { halo } else { own });
             }
         }
-        Wavefront::new(Needs { shape, margin, reach, cell_bytes }, cache.for_tiles as usize)
+        let owns_rows = !grid.decomposition.is_split(2);
+        Wavefront::new(Needs { shape, margin, reach, cell_bytes, owns_rows }, cache.for_tiles as usize)
     }
 
     /// It takes only the parts that it touches, so a region can be computed while other parts are exchanged.

@@ -3,6 +3,7 @@
 use std::any::type_name;
 use std::sync::Arc;
 
+use super::actor::Leases;
 use super::course::Course;
 use super::edge::Wall;
 use super::wavefront::Wavefront;
@@ -20,15 +21,17 @@ pub(super) async fn run<K: Kernel<D>, const D: usize>(
     kernel: &K,
 ) -> Result<Vec<u64>> {
     let sweep = Sweep::new(kernel, &course.trace, grid.world.simd());
-    let (mut run, mut step) = (Run { grid, lease, course, sweep, unrested: 0 }, 0);
+    let (mut run, mut step) = (Run { grid, lease, course, sweep, ends: Vec::new(), unrested: 0 }, 0);
     if let Some(wave) = course.wavefront(grid) {
         // The step whose reductions count goes by itself, so that their bits do not depend on the cache.
-        let (steps, ends) = (course.steps - usize::from(!course.trace.reductions.is_empty()), row_ends(grid, course)?);
+        let steps = course.steps - usize::from(!course.trace.reductions.is_empty());
+        run.ends = if wave.ends_rows() { row_ends(grid, course)? } else { Vec::new() };
         while steps - step > 1 {
             let depth = (steps - step).div_ceil((steps - step).div_ceil(wave.depth));
-            run.wave(&wave, &ends, step, depth).await?;
+            run.wave(&wave, step, depth).await?;
             step += depth;
         }
+        run.ends.clear();
     }
     for step in step..course.steps {
         let (operands, arrival) = (course.operands(lease, Memory::host), run.begin(step).await?);
@@ -56,9 +59,7 @@ struct RowEnd {
 fn row_ends(grid: &handle::Core, course: &Course) -> Result<Vec<RowEnd>> {
     let (length, mut ends) = (grid.block[2].len() as isize, Vec::new());
     let operands = course.fields.iter().zip(&course.trace.operands).enumerate();
-    for (operand, (field, traced)) in
-        operands.filter(|(_, (_, traced))| traced.is_doubled() && !grid.decomposition.is_split(2))
-    {
+    for (operand, (field, traced)) in operands.filter(|(_, (_, traced))| traced.is_doubled()) {
         let [below, above] = traced.reach[2].map(|reach| reach as isize);
         for cell in (-below..0).chain(length..length + above) {
             let source = match field.ends[2].resolve(cell, length as usize) {
@@ -94,6 +95,8 @@ struct Run<'a, K, const D: usize> {
     lease: &'a Arc<Lease>,
     course: &'a Course,
     sweep: Sweep<'a, K, D>,
+    /// While there are any, each tile fills them. That spares the next exchange a pass over the whole block.
+    ends: Vec<RowEnd>,
     /// Cells computed since the rank's actors last ran.
     unrested: usize,
 }
@@ -103,7 +106,9 @@ impl<K: Kernel<D>, const D: usize> Run<'_, K, D> {
     async fn begin(&mut self, step: usize) -> Result<Option<impl Future<Output = Result<()>> + use<K, D>>> {
         let (Self { grid, lease, course, .. }, mut arrival) = (&*self, None);
         if let Some(pattern) = &course.exchanges[step.min(1)] {
-            arrival = Some(transfer::start_under(grid, lease, pattern, course.site).await?);
+            let has_row_ends = step > 0 && !self.ends.is_empty();
+            let leases = Leases { has_row_ends, ..Leases::one(Arc::clone(lease)) };
+            arrival = Some(transfer::start_under(grid, leases, pattern, course.site).await?);
         }
         if step == 0 && course.flips {
             carry(lease, course);
@@ -134,14 +139,13 @@ impl<K: Kernel<D>, const D: usize> Run<'_, K, D> {
         Ok(())
     }
 
-    async fn wave(&mut self, wave: &Wavefront, ends: &[RowEnd], first: usize, depth: usize) -> Result<()> {
+    async fn wave(&mut self, wave: &Wavefront, first: usize, depth: usize) -> Result<()> {
         let (course, lease, mut arrival) = (self.course, self.lease, self.begin(first).await?);
         let sides = [(); 2].map(|()| (course.operands(lease, Memory::host), lease.flip()).0);
         for (step, tile) in wave.tiles(depth) {
             self.rest().await;
             self.sweep.go_to(course.moment(first + step));
-            self.tile(&sides[step % 2], tile.clone());
-            ends.iter().for_each(|end| end.fill(course, &sides[step % 2], &tile));
+            self.tile(&sides[step % 2], tile);
         }
         for step in 0..depth {
             let arrival = if step == 0 { arrival.take() } else { self.begin(first + step).await? };
@@ -168,7 +172,8 @@ impl<K: Kernel<D>, const D: usize> Run<'_, K, D> {
         let home = &self.grid.world.node().home;
         let start = home.start_span();
         self.unrested += tile.count();
-        self.sweep.run(operands, tile);
+        self.sweep.run(operands, tile.clone());
+        self.ends.iter().for_each(|end| end.fill(self.course, operands, &tile));
         home.end_span(start, Activity::Kernel, type_name::<K>());
     }
 }

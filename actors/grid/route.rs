@@ -58,7 +58,9 @@ impl Route {
         let (packing, start) = (&self.wiring.packing, self.home.start_span());
         for ((Share { from, to, cells, plan }, fixed), packs) in self.shares.iter().zip(&packing.packs) {
             let (from, to) = ((leases.source().front(*from).host(), 0), (leases.target.front(*to).host(), 0));
-            plan.wraps.iter().for_each(|wrap| copy(to, to, *cells, wrap));
+            plan.wraps[if leases.has_row_ends { plan.row_wraps } else { 0 }..]
+                .iter()
+                .for_each(|wrap| copy(to, to, *cells, wrap));
             plan.fills.iter().for_each(|fill| copy((fixed, 0), to, *cells, fill));
             plan.own_pieces.iter().for_each(|piece| copy(from, to, *cells, &piece.copy));
             for Packed { copy: pack, start, .. } in packs {

@@ -2,7 +2,6 @@
 
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tokio::sync::oneshot;
@@ -10,8 +9,8 @@ use tokio::sync::oneshot;
 use super::actor::{Leases, Start};
 use super::handle;
 use super::pattern::{Member, Pattern};
+use crate::actors::device::Event;
 use crate::actors::device::cuda::{Fence, passed};
-use crate::actors::device::{Event, Lease};
 use crate::error::{Error, Result};
 use crate::observe::{Site, Stopwatch};
 
@@ -51,7 +50,7 @@ impl Transfer {
         let ((source_free, freed), (delivered, ended)) = (Event::pending(), Event::pending());
         actix::spawn(async move {
             let started = async {
-                let leases = Leases { source: Some(source.await?), target: target.await? };
+                let leases = Leases { source: Some(source.await?), target: target.await?, has_row_ends: false };
                 Event::all(&after).finished().await?;
                 start(pattern, leases, site).await
             };
@@ -79,11 +78,11 @@ async fn start(pattern: Pattern, leases: Leases, site: Site) -> Result<Pending> 
 /// The same on the host, as part of a longer operation whose lease allows it. The inner future is its arrival.
 pub(super) async fn start_under(
     grid: &handle::Core,
-    lease: &Arc<Lease>,
+    leases: Leases,
     pattern: &Pattern,
     site: Site,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
-    let arrival = start(pattern.clone(), Leases::one(lease.clone()), site).await?;
+    let arrival = start(pattern.clone(), leases, site).await?;
     Ok(timed(stopwatch(grid, pattern), async { outcome(arrival).await.map(drop) }))
 }
 

@@ -6,9 +6,11 @@
 //!
 //! The wave runs along the first axis, in strips of the second, and each step trails the one before by the reach. Two
 //! copies of a field are then enough: a step overwrites the values of two steps before just when the one between is
-//! done with them. The last axis is not cut. Unless it is split among ranks, each row gets its halo as it is written.
+//! done with them. Rows that are too long for the cache are cut into pieces, which trail in the same way. A whole row
+//! that is not split among ranks has no rim: it gets its halo as it is written.
 
 use std::array::from_fn;
+use std::cmp::Reverse;
 
 use crate::actors::device::Cuboid;
 
@@ -18,6 +20,10 @@ const DEEPEST: usize = 12;
 const FEWEST_ROWS: usize = 8;
 /// A smaller tile does not repay setting its loop up.
 const FEWEST_CELLS: usize = 4096;
+/// The lengths that rows may be cut to, each with the depth up to which that gains more than short pieces cost.
+const PIECES: [(usize, usize); 3] = [(4096, DEEPEST), (1024, DEEPEST), (256, 4)];
+/// Rows that are cut have rims at their ends, which cost a shorter one more than the wave gains.
+const SHORTEST_CUT: usize = 2048;
 
 /// What a block and a kernel ask of a wave.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +34,8 @@ pub(super) struct Needs {
     pub reach: [usize; 3],
     /// Of all copies of all fields.
     pub cell_bytes: usize,
+    /// The last axis is not split among ranks.
+    pub owns_rows: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,15 +43,29 @@ pub(super) struct Wavefront {
     needs: Needs,
     /// The most steps in one wave.
     pub depth: usize,
-    /// The planes and the rows of a tile.
-    tile: [usize; 2],
+    tile: [usize; 3],
 }
 
 impl Wavefront {
     /// `None` if no two steps fit in so many bytes of cache, or the rims would be most of the block.
     pub fn new(needs: Needs, cache: usize) -> Option<Self> {
-        let Needs { shape, margin, reach, cell_bytes } = needs;
-        let fitting = cache / (shape[2] * cell_bytes).max(1);
+        let (mut uncut, length) = (needs, needs.shape[2]);
+        if needs.owns_rows {
+            (uncut.margin[2], uncut.reach[2]) = (0, 0);
+        }
+        let cut = |&(piece, worth): &(usize, usize)| {
+            let wave = Self::with_rows(Needs { owns_rows: false, ..needs }, piece, cache)?;
+            Some((wave, wave.depth.min(worth)))
+        };
+        let whole = Self::with_rows(uncut, length, cache).map(|wave| (wave, wave.depth));
+        let pieces = PIECES.iter().filter(|(piece, _)| *piece < length && length >= SHORTEST_CUT);
+        whole.into_iter().chain(pieces.filter_map(cut)).min_by_key(|&(_, depth)| Reverse(depth)).map(|(wave, _)| wave)
+    }
+
+    /// The deepest whose tiles have rows of this length.
+    fn with_rows(needs: Needs, length: usize, cache: usize) -> Option<Self> {
+        let Needs { shape, margin, reach, cell_bytes, .. } = needs;
+        let fitting = cache / ((length + DEEPEST * reach[2]).min(shape[2]) * cell_bytes).max(1);
         (2..=DEEPEST).rev().find_map(|depth| {
             let has_room = (0..3).all(|axis| 4 * (margin[axis] + (depth - 1) * reach[axis]) <= shape[axis]);
             // With a single plane all steps trail through the same rows.
@@ -51,9 +73,14 @@ impl Wavefront {
             let rows = (fitting / planes).checked_sub(beside).filter(|&rows| rows >= FEWEST_ROWS.min(shape[1]))?;
             let rows = shape[1].div_ceil(shape[1].div_ceil(rows.max(1)).max(1)).max(1);
             let spare = fitting / (rows + beside) - planes;
-            let thickness = FEWEST_CELLS.div_ceil((rows * shape[2]).max(1)).min(spare + 1);
-            has_room.then_some(Self { needs, depth, tile: [thickness, rows] })
+            let thickness = FEWEST_CELLS.div_ceil((rows * length).max(1)).min(spare + 1);
+            has_room.then_some(Self { needs, depth, tile: [thickness, rows, length] })
         })
+    }
+
+    /// Whether the rows of a tile need their halos as soon as they are written.
+    pub fn ends_rows(&self) -> bool {
+        self.needs.owns_rows
     }
 
     /// The cells that a wave computes in this step of it, counted from 0.
@@ -72,13 +99,12 @@ impl Wavefront {
 
     /// The tiles of a wave of so many steps in their order, each with its step.
     pub fn tiles(&self, steps: usize) -> impl Iterator<Item = (usize, Cuboid)> {
-        let fronts = self.inside(0).tiles([self.tile[0], self.tile[1], self.needs.shape[2]]);
+        let fronts = self.inside(0).tiles(self.tile);
         let trailing = move |front: Cuboid| {
             (0..steps).map(move |step| {
-                let behind = [0, 1].map(|axis| (step * self.needs.reach[axis]) as isize);
-                let [planes, rows] =
-                    [0, 1].map(|axis| front.0[axis].start - behind[axis]..front.0[axis].end - behind[axis]);
-                (step, Cuboid([planes, rows, front.0[2].clone()]).within(&self.inside(step)))
+                let behind = self.needs.reach.map(|reach| (step * reach) as isize);
+                let tile = from_fn(|axis| front.0[axis].start - behind[axis]..front.0[axis].end - behind[axis]);
+                (step, Cuboid(tile).within(&self.inside(step)))
             })
         };
         fronts.flat_map(trailing).filter(|(_, tile)| !tile.is_empty())
@@ -92,14 +118,32 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn rows_are_cut_only_where_they_are_too_long_for_the_cache() {
+        let chosen = |shape: [usize; 3]| {
+            let reach = shape.map(|length| usize::from(length > 1));
+            let needs = Needs { shape, margin: reach, reach, cell_bytes: 16, owns_rows: true };
+            Wavefront::new(needs, 768 << 10).map(|wave| (wave.depth, wave.tile[2], wave.ends_rows()))
+        };
+        assert_eq!(chosen([1, 1, 1 << 30]), Some((12, 4096, false)));
+        assert_eq!(chosen([1, 9000, 9000]), Some((12, 1024, false)));
+        assert_eq!(chosen([1, 9000, 2000]), Some((12, 2000, true)));
+        assert_eq!(chosen([192, 384, 384]), Some((9, 384, true)));
+        assert_eq!(chosen([200, 1000, 1000]), Some((2, 1000, true)));
+        assert_eq!(chosen([200, 200, 5000]), Some((12, 256, false)));
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(150))]
         #[test]
         fn each_step_finds_the_values_of_the_one_before_in_two_copies(
             shape in [1..30_usize, 1..40_usize, 1..18_usize], reach in [0..3_usize, 0..3_usize, 0..2_usize], more in 0..2_usize, rows in 8..400_usize,
+            (piece, owns_rows) in (1..24_usize, any::<bool>()),
         ) {
-            let needs = Needs { shape, margin: reach.map(|reach| reach * (1 + more)), reach, cell_bytes: 1 };
-            let Some(wave) = Wavefront::new(needs, rows * shape[2]) else { return Ok(()) };
+            let needs = Needs { shape, margin: reach.map(|reach| reach * (1 + more)), reach, cell_bytes: 1, owns_rows };
+            let cache = rows * shape[2];
+            let wave = if piece < shape[2] { Wavefront::with_rows(needs, piece, cache) } else { Wavefront::new(needs, cache) };
+            let Some(wave) = wave else { return Ok(()) };
             // How many steps each cell of each copy has had.
             let mut copies = [Array3::from_elem(shape, 0), Array3::from_elem(shape, usize::MAX)];
             let rims = (0..wave.depth).flat_map(|step| wave.rim(step).into_iter().map(move |side| (step, side)));

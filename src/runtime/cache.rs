@@ -10,8 +10,9 @@ const MIB: u64 = 1 << 20;
 pub(crate) struct Cache {
     /// The bytes that the tiles of several steps may fill.
     pub for_tiles: u64,
-    /// Fields of up to so many bytes stay in cache by themselves.
-    pub holds: u64,
+    /// What a rank has in any case, and what those of a host have together.
+    own: u64,
+    shared: u64,
 }
 
 /// Of the second and the third level. Where Linux does not tell, they are the usual ones.
@@ -29,9 +30,14 @@ impl Cache {
     /// The second level is the core's own. A small one comes with a fast third, which others share.
     pub(super) fn new(chosen: Option<u64>) -> Self {
         match (chosen, *LEVELS) {
-            (Some(bytes), _) => Self { for_tiles: bytes, holds: bytes },
-            (None, [second, _]) if second >= MIB => Self { for_tiles: second * 3 / 4, holds: second },
-            (None, [_, third]) => Self { for_tiles: (third / 4).min(2 * MIB), holds: third / 4 },
+            (Some(bytes), _) => Self { for_tiles: bytes, own: bytes, shared: 0 },
+            (None, [second, _]) if second >= MIB => Self { for_tiles: second * 3 / 4, own: second, shared: 0 },
+            (None, [_, third]) => Self { for_tiles: (third / 4).min(2 * MIB), own: third / 4, shared: third * 3 / 4 },
         }
+    }
+
+    /// Fields of up to so many bytes stay in cache by themselves.
+    pub fn holds(self, ranks_of_host: usize) -> u64 {
+        self.own.max(self.shared / ranks_of_host as u64)
     }
 }

@@ -128,6 +128,16 @@ fn steps_that_are_taken_together_in_cache_have_those_bits_too() {
     });
 }
 
+#[test]
+fn so_have_those_over_rows_that_are_too_long_for_the_cache() {
+    on(&[1, 2]).seeds(4).with(|job| job.cache_size(150_000)).passes(async |world| {
+        let dice = &mut Dice::of(&world);
+        let (line, flat) = ([16_000 + dice.below(3000)], [16 + dice.below(9), 2100 + dice.below(90)]);
+        check_random(&world, dice, Some(line)).await?;
+        check_random(&world, dice, Some(flat)).await
+    });
+}
+
 /// Moves everything one cell along the first axis, or as far as it is told on each call.
 struct Shift {
     u: Field<u32, 3>,

@@ -21,16 +21,14 @@ pub(crate) struct Memory {
 impl Memory {
     /// Zeroed.
     pub fn new(bytes: usize) -> io::Result<Self> {
-        Self::skipping(0, bytes)
+        let pages = Pages::new(bytes)?;
+        Ok(Self { address: pages.start().expose_provenance(), length: bytes, owner: Arc::new(pages) })
     }
 
-    fn skipping(skipped: usize, length: usize) -> io::Result<Self> {
-        let pages = Pages::new(length.saturating_add(skipped))?;
-        Ok(Self {
-            address: pages.start().expose_provenance() + skipped,
-            length: pages.len() - skipped,
-            owner: Arc::new(pages),
-        })
+    /// It starts at this byte of a page, wherever the allocator has put it.
+    fn starting_at(place: usize, length: usize) -> io::Result<Self> {
+        let wider = Self::new(length.saturating_add(PAGE))?;
+        Ok(Self { address: wider.address + place.wrapping_sub(wider.address) % PAGE, length, ..wider })
     }
 
     /// # Safety
@@ -47,7 +45,8 @@ impl Memory {
     /// Memory for a buffer. Its pages are touched now, by the rank that will use them. Each `number` starts at another
     /// place in a page, so that the same cell of two fields does not fall in the same set of the cache.
     pub fn resident(bytes: usize, number: usize) -> io::Result<Self> {
-        let memory = Self::skipping(if bytes < PAGE { 0 } else { number * 23 * ALIGNMENT % PAGE }, bytes)?;
+        let memory =
+            if bytes < PAGE { Self::new(bytes) } else { Self::starting_at(number * 23 * ALIGNMENT % PAGE, bytes) }?;
         for offset in (0..bytes).step_by(PAGE) {
             // SAFETY: the byte is inside the memory, which nobody else has yet.
             unsafe { memory.at(offset..bytes).write_volatile(0) };

@@ -120,7 +120,7 @@ impl Route {
     ) -> Result<Vec<Fence>> {
         leases.source().settled().await?;
         leases.target.settled().await?;
-        let (fronts, Leases { target, source }) = (self.fronts(leases.source(), &leases.target), leases);
+        let (fronts, Leases { target, source, .. }) = (self.fronts(leases.source(), &leases.target), leases);
         let copied = self.gpu.run(&target, Lane::Halo, &[], |stream| self.copy_locally(stream, &fronts))?;
         let packed = self.pack(&target, &fronts, &[])?;
         // The source's turn leaves no fence, so it lasts until the reading has ended.

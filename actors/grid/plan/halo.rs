@@ -63,7 +63,8 @@ impl Geometry<'_> {
         let Some(own) = self.decomposition.coordinates(rank) else { return plan };
         let projected = |direction: Direction| from_fn(|axis| direction[axis] * isize::from(self.is_split(axis)));
         let wanted = self.directions.iter().map(projected).collect();
-        (plan.wraps, plan.own_pieces) = (self.wraps(own), self.pieces(own, own, wanted));
+        let wraps = self.wraps(own);
+        (plan.row_wraps, plan.wraps, plan.own_pieces) = (wraps[0].len(), wraps.concat(), self.pieces(own, own, wanted));
         plan.fills = if self.is_flat { self.flat_fills(own) } else { self.fills(own) };
         // Being within the wider side's width of each other is mutual, so this has the ranks to send to as well.
         let widest = Self { halo: self.halo.map(|[below, above]| [below.max(above); 2]), ..*self };
@@ -121,9 +122,9 @@ impl Geometry<'_> {
     }
 
     /// The halos of the axes that are not split, last axis first. Each takes along the halos already made.
-    fn wraps(&self, own: Coordinates) -> Vec<BoxCopy> {
+    fn wraps(&self, own: Coordinates) -> [Vec<BoxCopy>; 3] {
         let layout = self.layout(own);
-        let (mut done, mut copies) = (layout.owned(), Vec::new());
+        let (mut done, mut copies) = (layout.owned(), <[_; 3]>::default());
         for axis in (0..3).rev().filter(|&axis| !self.is_split(axis)) {
             let mut along_axis = Vec::new();
             for segment in self.wanted_segments(axis, own[axis]) {
@@ -133,7 +134,7 @@ impl Geometry<'_> {
                 from.strides[axis] *= source.step;
                 along_axis.push(BoxCopy { from, to: layout.place(&cells), shape: cells.shape() });
             }
-            copies.extend(pair_columns(along_axis));
+            copies[2 - axis] = pair_columns(along_axis);
             done.0[axis] = layout.with_halo().0[axis].clone();
         }
         copies

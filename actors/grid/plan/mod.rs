@@ -24,6 +24,8 @@ use crate::rank::Rank;
 pub(super) struct Plan {
     /// Within the field.
     pub wraps: Vec<BoxCopy>,
+    /// So many of the first are along the last axis.
+    pub row_wraps: usize,
     /// From a table of the fixed values, where an edge is number `2 * axis + side`.
     pub fills: Vec<BoxCopy>,
     /// Those for which this rank is its own neighbour.

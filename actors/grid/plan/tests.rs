@@ -125,7 +125,7 @@ fn check_exchange(geometry: &Geometry) {
         for (at, position, _) in block.cells().into_iter().filter(|&(.., direction)| direction == [0; 3]) {
             block.field[at] = number(position);
         }
-        let Plan { wraps, fills, own_pieces, sends, receives } = &block.plan;
+        let Plan { wraps, fills, own_pieces, sends, receives, .. } = &block.plan;
         if geometry.is_flat {
             let reads = own_pieces.iter().chain(sends.values().flatten());
             let mut reads = reads.flat_map(|Piece { copy, .. }| elements(copy.from, copy.shape));
