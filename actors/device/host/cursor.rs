@@ -58,19 +58,21 @@ pub(super) struct Cursor<'a, K, const N: usize, const B: usize> {
     column: usize,
     used: std::cell::Cell<usize>,
     fed: usize,
-    written: usize,
+    weight: std::cell::Cell<usize>,
     registers: Option<&'a mut Registers<N, B>>,
     last: std::cell::Cell<Option<Read>>,
     kernel: PhantomData<fn(K)>,
 }
 
 impl<'a, K, const N: usize, const B: usize> Cursor<'a, K, N, B> {
-    /// Gives the bytes that the kernel writes for each cell.
+    /// Gives the kernel's *weight*, which tells how many registers it needs: the bytes that it writes for each cell, and
+    /// a quarter of those that it reads in 64-bit numbers.
     ///
     /// # Safety
     ///
-    /// From each tap, these cells at its offset along the row are elements of that tap's buffer, which is ours to read or write. Each feed points at
-    /// its [partial results](super::partials::Both), and if there is one, `N` divides `column`.
+    /// From each tap, these cells at its offset along the row are elements of that tap's buffer, which is ours to read
+    /// or write. Each feed points at its [partial results](super::partials::Both), and if there is one, `N` divides
+    /// `column`.
     #[inline(always)]
     pub unsafe fn visit<const D: usize>(
         kernel: &K,
@@ -81,13 +83,21 @@ impl<'a, K, const N: usize, const B: usize> Cursor<'a, K, N, B> {
     where
         K: Kernel<D>,
     {
-        let mut cursor =
-            Self { row, column, used: 0.into(), fed: 0, written: 0, registers, last: None.into(), kernel: PhantomData };
+        let mut cursor = Self {
+            row,
+            column,
+            used: 0.into(),
+            fed: 0,
+            weight: 0.into(),
+            registers,
+            last: None.into(),
+            kernel: PhantomData,
+        };
         kernel.apply(&mut cursor);
         if cursor.used.get() != row.taps.len() || cursor.fed != row.feeds.len() {
             strayed(type_name::<K>());
         }
-        cursor.written
+        cursor.weight.get()
     }
 
     /// A buffer has one element type, so a tap for the same buffer was checked for the caller's `T`.
@@ -130,6 +140,7 @@ impl<K, const N: usize, const B: usize, const D: usize> Cell<D> for Cursor<'_, K
             }
             _ => own,
         };
+        self.weight.update(|weight| weight + size_of::<T>() / 8 * 2);
         self.last.set(Some(Read { handle, buffer, row: [x, y], tap }));
         let first = (self.row.first + self.column).wrapping_add_signed(z * self.row.unit);
         // SAFETY: by the contract of `visit` the tap covers these cells.
@@ -139,7 +150,7 @@ impl<K, const N: usize, const B: usize, const D: usize> Cell<D> for Cursor<'_, K
     #[inline(always)]
     fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Array<N, B>>>) {
         let tap = self.next(to.buffer(), Step::WRITE).cast::<T>();
-        self.written += size_of::<T>();
+        *self.weight.get_mut() += size_of::<T>();
         // SAFETY: as in `get`, and the tap is one for writing.
         unsafe { value.into().lanes().store::<B>(tap.wrapping_add(self.row.first + self.column)) }
     }

@@ -155,7 +155,7 @@ impl<'a, K: Kernel<D>, const D: usize> Sweep<'a, K, D> {
     }
 }
 
-/// A kernel that writes this many bytes for each cell has too many values at once for two AVX2 registers each.
+/// A kernel of this [weight](Cursor::visit) has too many values at once for two AVX2 registers each.
 #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
 const CROWDED: usize = 40;
 
