@@ -70,8 +70,13 @@ pub(super) struct Target {
 impl Target {
     #[inline(always)]
     pub fn do_send<M: Serialize>(self, origin: Origin, message: &M) -> Result<()> {
-        let outgoing = self.outgoing::<M>(Patience::GoesOn);
-        self.submit(origin, message, move |bridge, parcel| bridge.send(outgoing, parcel).map(drop)).map(drop)
+        self.submit(
+            origin,
+            message,
+            #[inline(always)]
+            move |bridge, parcel| bridge.send(self.outgoing::<M>(Patience::GoesOn), parcel).map(drop),
+        )
+        .map(drop)
     }
 
     /// With no way to tell the caller, an error ends the job.
@@ -111,8 +116,12 @@ impl Target {
     #[inline]
     #[track_caller]
     pub fn feed<M: RemoteMessage>(self, origin: Origin, message: &M) -> Credit {
-        let outgoing = self.outgoing::<M>(Patience::Waits);
-        match self.submit(origin, message, move |bridge, parcel| bridge.send(outgoing, parcel)) {
+        match self.submit(
+            origin,
+            message,
+            #[inline(always)]
+            move |bridge, parcel| bridge.send(self.outgoing::<M>(Patience::Waits), parcel),
+        ) {
             Ok(Some(true)) => Credit::NOW,
             Ok(_) => origin.wait(self.address, Bridge::after_backlog),
             Err(error) => Credit::later(Err(error)),
