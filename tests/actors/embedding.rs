@@ -6,16 +6,16 @@ use ranktor::prelude::*;
 use crate::common::{self, assert_fails, assert_says, in_time};
 use crate::probe::{Numbered, Probe, Total};
 
-/// Runs the test on one rank here, and gives the job under `mpirun`.
-fn here_and_under_mpirun(test: fn()) -> Option<common::process::Finished> {
+/// Runs the test on one rank here, and gives the jobs under `mpirun`.
+fn here_and_under_mpirun(test: fn()) -> Vec<common::process::Finished> {
     let _turn = common::alone();
     in_time(test);
-    (cfg!(feature = "mpi") && !common::is_rerun()).then(|| common::again_under_mpirun(3))
+    common::again_both_ways(3)
 }
 
 #[test]
 fn actors_are_kept_between_calls_and_each_call_leaves_the_job_quiet() {
-    let job = here_and_under_mpirun(|| {
+    let jobs = here_and_under_mpirun(|| {
         let (runtime, other) = (Runtime::builder().start().unwrap(), Runtime::builder().start().unwrap());
         let create = async |world: World| Ok((Group::new(&world, "probes", Probe::default())?, world.size() as u64));
         let ((probes, size), (others, _)) = (runtime.block_on(create).unwrap(), other.block_on(create).unwrap());
@@ -32,19 +32,19 @@ fn actors_are_kept_between_calls_and_each_call_leaves_the_job_quiet() {
         assert_eq!(other.block_on(async |_| Ok(others.on(0).send(Total).await?)).unwrap(), 0);
         runtime.finish().unwrap();
     });
-    job.inspect(|job| assert_eq!((job.status, job.stdout.matches("1 passed").count()), (0, 3), "{job}"));
+    jobs.iter().for_each(|job| assert_eq!((job.status, job.stdout.matches("1 passed").count()), (0, 3), "{job}"));
 }
 
 #[test]
 fn a_failed_call_ends_the_job() {
-    let job = here_and_under_mpirun(|| {
+    let jobs = here_and_under_mpirun(|| {
         let runtime = Runtime::builder().start().unwrap();
         let step = async |world: World| if world.rank() == world.size() - 1 { panic!("in a step") } else { Ok(()) };
         assert_fails(runtime.block_on(step), ErrorKind::Panic, &["in a step"]);
         assert_fails(runtime.block_on(async |_| Ok(())), ErrorKind::Panic, &["in a step"]);
         assert_fails(runtime.finish(), ErrorKind::Panic, &["in a step"]);
     });
-    if let Some(job) = job {
+    for job in jobs {
         assert_eq!(job.status, 1, "{job}");
         assert_says(&job.stderr, &["ranktor: rank 2: panicked"]);
     }

@@ -143,8 +143,7 @@ fn a_process_can_run_many_jobs_and_one_that_fails_does_not_spoil_the_next() {
     };
     let _turn = common::alone();
     common::in_time(jobs);
-    if cfg!(feature = "mpi") && !common::is_rerun() {
-        let job = common::again_under_mpirun(3);
+    for job in common::again_both_ways(3) {
         assert_eq!((job.status, job.stdout.matches("1 passed").count()), (0, 3), "{job}");
     }
 }

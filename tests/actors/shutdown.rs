@@ -5,7 +5,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::low_level::raise;
 
 use crate::common::process::{finish, limited};
-use crate::common::{again, again_under_mpirun, alone, is_rerun, on, sleep_ms};
+use crate::common::{again, again_both_ways, alone, is_rerun, on, sleep_ms};
 
 #[test]
 fn a_stop_from_any_rank_reaches_all_and_ends_nothing_by_itself() {
@@ -63,8 +63,7 @@ fn each_signal_asks_the_job_to_stop() {
         return signals.into_iter().for_each(|signal| stop_by(signal, || ()));
     }
     let _turn = alone();
-    let jobs = [Some(finish(&mut again(limited))), cfg!(feature = "mpi").then(|| again_under_mpirun(2))];
-    for job in jobs.into_iter().flatten() {
+    for job in [finish(&mut again(limited))].into_iter().chain(again_both_ways(2)) {
         assert_eq!((job.status, job.stdout.matches("stopped by").count()), (0, 2 * signals.len()), "{job}");
     }
 }

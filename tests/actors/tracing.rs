@@ -26,12 +26,13 @@ fn every_message_has_an_arrow_from_its_sender_to_its_handler() {
         return ranktor::run(chatter).unwrap();
     }
     let (_turn, folder) = (common::alone(), tempfile::tempdir().unwrap());
-    for transport in ["threads", "sim"].into_iter().chain(cfg!(feature = "mpi").then_some("mpi")) {
-        let file = folder.path().join(transport);
+    let ways = [("threads", "on"), ("sim", "on"), ("mpi", "on"), ("mpi", "off")];
+    for (transport, shared) in ways.into_iter().filter(|way| way.0 != "mpi" || cfg!(feature = "mpi")) {
+        let file = folder.path().join(format!("{transport}-{shared}"));
         let mut command =
             if transport == "mpi" { common::again(|program| mpirun(3, program)) } else { common::again(limited) };
         command.envs([("RANKTOR_RANKS", "3"), ("RANKTOR_TRANSPORT", transport), ("RANKTOR_STATS", "1")]);
-        let job = finish(command.env("RANKTOR_TRACE", &file));
+        let job = finish(command.env("RANKTOR_TRACE", &file).env("RANKTOR_SHARED_MEMORY", shared));
         assert_eq!((job.status, job.stderr.matches("statistics of 3 ranks").count()), (0, 1), "{job}");
         let row =
             |name| job.stderr.lines().find(|line| line.ends_with(name)).unwrap().split_whitespace().collect::<Vec<_>>();

@@ -103,6 +103,12 @@ pub fn again_under_mpirun(ranks: usize) -> process::Finished {
     process::finish(&mut again(|program| process::mpirun(ranks, program)))
 }
 
+/// With the queues in shared memory and without. There are none in a build without MPI, or within such a job.
+pub fn again_both_ways(ranks: usize) -> Vec<process::Finished> {
+    let job = |shared| process::finish(again(|program| process::mpirun(ranks, program)).env(SHARED, shared));
+    ["on", "off"].into_iter().filter(|_| cfg!(feature = "mpi") && !is_rerun()).map(job).collect()
+}
+
 pub struct Job {
     ranks: Vec<usize>,
     builder: RuntimeBuilder,

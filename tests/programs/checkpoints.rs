@@ -29,13 +29,18 @@ fn latest(desk: &Desk) -> Option<std::ffi::OsString> {
         .max()
 }
 
-/// Returns once it has saved.
-fn start(desk: &Desk, command: &mut Command) -> Child {
-    let (before, deadline) = (latest(desk), Instant::now() + Duration::from_secs(60));
-    let job = command.current_dir(desk.path("")).stdout(Stdio::piped()).spawn().unwrap();
+fn await_newer(desk: &Desk, before: Option<std::ffi::OsString>) {
+    let deadline = Instant::now() + Duration::from_secs(60);
     while latest(desk) == before && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
     }
+}
+
+/// Returns once it has saved.
+fn start(desk: &Desk, command: &mut Command) -> Child {
+    let before = latest(desk);
+    let job = command.current_dir(desk.path("")).stdout(Stdio::piped()).spawn().unwrap();
+    await_newer(desk, before);
     job
 }
 
@@ -53,6 +58,21 @@ fn heat_and_md_end_as_if_they_had_never_stopped() {
         assert_energies(&report, due);
     }
     desk.refuses("heat --size 9x9 --checkpoint in.data/saved", &["in.data/saved"]);
+}
+
+#[test]
+fn md_saves_every_so_many_steps_and_at_a_signal() {
+    let (desk, turn) = (Desk::new(), alone());
+    let options = "--lattice 4 --checkpoint saved --steps 200000 --every 20 --ranks 2 --json";
+    let job = start(&desk, Command::new(examples().join("md")).args(options.split(' ')));
+    // The first is of step 0.
+    await_newer(&desk, latest(&desk));
+    assert_eq!(finish(Command::new("sh").args(["-c", &format!("kill -USR1 {}", job.id())])).status, 0);
+    let output = job.wait_with_output().unwrap();
+    drop(turn);
+    let step = serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["steps"].as_u64().unwrap();
+    let report = desk.json(Layout::Threads(3), &format!("md --lattice 4 --checkpoint saved --steps {}", step + 1));
+    assert!(output.status.success() && (20..200_000).contains(&step) && report["resumed_from"] == step, "{report}");
 }
 
 #[test]

@@ -6,21 +6,21 @@ use crate::program::{Desk, examples};
 
 const HOST: &str = include_str!("../../examples/embedded/host.c");
 
-fn build_and_run(source: &str, ranks: usize) -> Finished {
+fn build_and_run(source: &str, ranks: usize, shared: &str) -> Finished {
     let (desk, _turn) = (Desk::new(), alone());
     desk.put("host.c", source);
     let mut compiler = limited("mpicc");
     compiler.args(["-Wall", "-Werror", "-o"]).args([desk.path("host"), desk.path("host.c")]);
     let built = finish(compiler.arg("-L").arg(examples()).arg("-lembedded"));
     assert_eq!(built.status, 0, "{built}");
-    finish(mpirun(ranks, desk.path("host")).env("LD_LIBRARY_PATH", examples()))
+    finish(mpirun(ranks, desk.path("host")).env("LD_LIBRARY_PATH", examples()).env("RANKTOR_SHARED_MEMORY", shared))
 }
 
 #[test]
 fn half_of_a_c_program_s_ranks_keep_a_field_between_calls_and_all_go_on_using_mpi() {
     let steps: String = (1..=25).map(|step| format!("step {step}: the 1 is in cell {}\n", step % 10)).collect();
-    for ranks in [2, 6] {
-        let job = build_and_run(HOST, ranks);
+    for (ranks, shared) in [(2, "on"), (6, "on"), (6, "off")] {
+        let job = build_and_run(HOST, ranks, shared);
         let due = format!("{steps}the ranks add up to {}\n", ranks * (ranks - 1) / 2);
         assert_eq!((job.status, &job.stdout), (0, &due), "{job}");
     }
@@ -41,7 +41,7 @@ fn a_host_s_mistakes_are_named_and_harm_nothing() {
         MPI_Finalize();
         return refused + drift_finish() + drift_start(0, 10) != 4;
     }";
-    let job = build_and_run(&format!("{declarations}{main}"), 2);
+    let job = build_and_run(&format!("{declarations}{main}"), 2, "on");
     assert_eq!(job.status, 0, "{job}");
     assert_eq!(job.stderr.matches("it is no communicator").count(), 4, "{job}");
     assert_says(&job.stderr, &["call its `finish` first", "cannot start again"]);
