@@ -57,13 +57,16 @@ fn run_with(variables: &[(&str, &str)], under_mpi: bool, program: &Path, argumen
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
-/// The command races them itself. A plain loop counts as vectorised if it is far faster than its scalar form.
+/// The command races them itself. A plain loop counts as vectorised if it is far faster than its scalar form on a
+/// grid that fits in the cache, where neither waits for memory.
 fn kernels(verdicts: &mut Verdicts) {
-    let printed = run(false, command(), &["bench", "kernel", "--ranks", "1", "--json"]);
-    let report: serde_json::Value = serde_json::from_str(&printed).expect("a report");
+    let [large, small] = ["96", "32"].map(|edge| {
+        let printed = run(false, command(), &["bench", "kernel", edge, "--ranks", "1", "--json"]);
+        serde_json::from_str::<serde_json::Value>(&printed).expect("a report")
+    });
     for name in ["7_point", "27_point", "masked", "sum", "dot", "max"] {
-        let [ratio, rate, gain] =
-            ["ratio", "cells_per_s", "plain_over_scalar"].map(|key| report[name][key].as_f64().expect("a figure"));
+        let [ratio, rate, gain] = [(&large, "ratio"), (&large, "cells_per_s"), (&small, "plain_over_scalar")]
+            .map(|(report, key)| report[name][key].as_f64().expect("a figure"));
         let line =
             format!("kernel {name}: {ratio:.2}x, floor 0.9x; {rate:.3e} cells a second; plain is {gain:.1}x scalar");
         verdicts.add(ratio >= 0.9 && gain >= 1.5, &line);
