@@ -22,7 +22,7 @@ impl Memory {
     /// Zeroed.
     pub fn new(bytes: usize) -> io::Result<Self> {
         let pages = Pages::new(bytes)?;
-        Ok(Self { address: pages.start().expose_provenance(), length: bytes, owner: Arc::new(pages) })
+        Ok(Self { address: pages.start().expose_provenance(), length: pages.len(), owner: Arc::new(pages) })
     }
 
     /// It starts at this byte of a page, wherever the allocator has put it.
