@@ -24,6 +24,7 @@ impl Bridge {
             }
             let actor = ActorId(head.subject);
             match self.lodgings.get(&actor) {
+                None if self.has_released_actors => {}
                 None if actor.is_named() => {
                     self.inbox(actor).push(from, records, attachments);
                     self.fail_if_held_for_good();
@@ -184,8 +185,10 @@ impl Bridge {
         Err(error!(Mismatch, "rank {sender} sent messages to {name}, which this rank never created"))
     }
 
-    /// Lets go of every actor, so that those which nobody else holds stop.
+    /// Lets go of every actor, so that those which nobody else holds stop. They and timers may still send, and such a
+    /// message is dropped: its name is not one still to come, and a refusal could fail a job that has succeeded.
     pub fn release_actors(&mut self) {
+        self.has_released_actors = true;
         self.lodgings.clear();
     }
 }

@@ -41,6 +41,7 @@ pub(crate) struct Bridge {
     pub(super) credits: Credits,
     pub(super) directories: FxHashMap<ActorId, Directory>,
     pub(super) lodgings: FxHashMap<ActorId, Lodging>,
+    pub(super) has_released_actors: bool,
     /// Actors that have had their share, and go on in the next turn.
     pub(super) yielded: Vec<ActorId>,
     pub(super) due: Due,
@@ -72,6 +73,7 @@ impl Bridge {
             credits: Credits::new(credits::POOL),
             directories: FxHashMap::default(),
             lodgings: FxHashMap::default(),
+            has_released_actors: false,
             yielded: Vec::new(),
             due: Due::default(),
             published: ActorId::LAST_BUILT_IN.0,

@@ -10,7 +10,7 @@ use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::common::{alone, in_time, on, scaled, sleep_ms};
-use crate::probe::{Numbered, Probe};
+use crate::probe::{Numbered, Probe, Total};
 
 struct Relay {
     next: RemoteAddr<Self>,
@@ -175,4 +175,51 @@ fn a_timer_that_keeps_sending_does_not_keep_the_job_from_ending() {
         sleep_ms(59).await;
         Ok(())
     });
+}
+
+#[test]
+fn what_an_actor_sends_as_the_end_of_the_job_stops_it_is_dropped() {
+    struct Parting {
+        group: Group<Probe>,
+        array: Array<Probe>,
+        published: RemoteAddr<Probe>,
+        count: Arc<AtomicU64>,
+    }
+
+    impl Actor for Parting {
+        type Context = Context<Self>;
+
+        fn stopped(&mut self, _: &mut Context<Self>) {
+            for probe in self.group.iter().chain((0..3).map(|index| self.array.at(index))).chain([self.published]) {
+                probe.do_send(Total);
+                let reply = probe.send(Total);
+                actix::spawn(async { assert_eq!(reply.await.unwrap(), 0) });
+            }
+            Section::of(&self.group, 0..self.group.iter().len()).multicast(Total).unwrap();
+            Section::of(&self.array, 0..3).multicast(Total).unwrap();
+            self.count.fetch_add(1, Ordering::SeqCst);
+        }
+    }
+
+    impl Handler<Filler> for Parting {
+        type Result = ();
+
+        fn handle(&mut self, _: Filler, _: &mut Context<Self>) {}
+    }
+
+    remote!(Parting: Filler);
+
+    let parted = Arc::new(AtomicU64::new(0));
+    let counted = parted.clone();
+    on(&[1, 3]).passes(async move |world| {
+        let parting = Parting {
+            group: Group::new(&world, "group", Probe::default())?,
+            array: Array::new(&world, "array", 3, |_| Probe::default())?,
+            published: world.publish(Probe::default().start()),
+            count: counted.clone(),
+        };
+        world.publish(parting.start());
+        Ok(())
+    });
+    assert_ne!(parted.load(Ordering::SeqCst), 0);
 }
