@@ -21,9 +21,9 @@ use crate::transport::{Notice, Region, Tag, TransferId, Transport};
 const PIECE: usize = 512 << 20;
 
 /// Within a host, MPI copies a message of under 4 KiB through shared memory at once. A longer one costs a handshake
-/// and a system call, so up to some length several short ones are faster.
+/// and a system call. Two short ones are faster than that, and three are slower.
 const EAGER_PIECE: usize = 4000;
-const EAGER_TOTAL: usize = 4 * EAGER_PIECE;
+const EAGER_TOTAL: usize = 2 * EAGER_PIECE;
 
 /// MPI may have work of its own, so it is called this often even if no frame can come through it.
 const LOOKS_A_CALL: u32 = 256;
