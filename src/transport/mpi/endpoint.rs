@@ -8,22 +8,16 @@ use std::task::Waker;
 use bytes::Bytes;
 use mpi::ffi;
 use rustc_hash::FxHashMap;
+use slab::Slab;
 
 use super::landing::{Landing, Landings};
 use super::near::Near;
+use super::pieces::Neighbours;
 use super::requests::Requests;
 use super::ring::Ring;
 use super::{ATTACHMENT_TAG, FRAME_TAG, cuda_aware};
 use crate::rank::Rank;
 use crate::transport::{Notice, Region, Tag, TransferId, Transport};
-
-/// MPI counts in 32 bits, so longer transfers go in pieces.
-const PIECE: usize = 512 << 20;
-
-/// Within a host, MPI copies a message of under 4 KiB through shared memory at once. A longer one costs a handshake
-/// and a system call. Two short ones are faster than that, and three are slower.
-const EAGER_PIECE: usize = 4000;
-const EAGER_TOTAL: usize = 2 * EAGER_PIECE;
 
 /// MPI may have work of its own, so it is called this often even if no frame can come through it.
 const LOOKS_A_CALL: u32 = 256;
@@ -31,12 +25,17 @@ const LOOKS_A_CALL: u32 = 256;
 const BACKED_UP_FRAMES: usize = 16;
 const SPARE_FRAMES: usize = 64;
 
-/// What a request keeps alive. The pieces of one transfer share an `Rc`, and the last to end unwraps it.
-#[derive(Clone)]
+/// What a transfer keeps alive.
 enum Owner {
     Sent { _bytes: Bytes },
     Arriving { _landing: Rc<Landing> },
-    Region(Rc<(Region, TransferId)>),
+    Region { _region: Region, id: TransferId },
+}
+
+struct Transfer {
+    owner: Owner,
+    length: usize,
+    unfinished_pieces: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -47,8 +46,7 @@ enum Way {
 
 pub(super) struct Endpoint {
     communicator: ffi::MPI_Comm,
-    /// The ranks on this host, in order.
-    neighbours: Vec<Rank>,
+    neighbours: Neighbours,
     near: Option<Near>,
     /// Whether any frame comes through MPI.
     has_far: bool,
@@ -58,8 +56,9 @@ pub(super) struct Endpoint {
     frames: Requests<(Rank, Vec<u8>)>,
     unfinished_frames: FxHashMap<Rank, usize>,
     spare_frames: Vec<Vec<u8>>,
-    /// Each with its length.
-    transfers: Requests<(Owner, usize)>,
+    transfers: Slab<Transfer>,
+    /// Each with the key of its transfer.
+    pieces: Requests<usize>,
     transfer_bytes: usize,
     landings: Landings,
     expected: FxHashMap<Rank, VecDeque<Rc<Landing>>>,
@@ -68,10 +67,10 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(communicator: ffi::MPI_Comm, size: usize, neighbours: Vec<Rank>, near: Option<Near>) -> Self {
+    pub fn new(communicator: ffi::MPI_Comm, size: usize, neighbours: Neighbours, near: Option<Near>) -> Self {
         Self {
             communicator,
-            has_far: near.is_none() || neighbours.len() < size,
+            has_far: near.is_none() || neighbours.ranks.len() < size,
             near,
             looks: 0,
             neighbours,
@@ -79,7 +78,8 @@ impl Endpoint {
             frames: Requests::new(),
             unfinished_frames: FxHashMap::default(),
             spare_frames: Vec::new(),
-            transfers: Requests::new(),
+            transfers: Slab::new(),
+            pieces: Requests::new(),
             transfer_bytes: 0,
             landings: Landings::default(),
             expected: FxHashMap::default(),
@@ -95,13 +95,13 @@ impl Endpoint {
         if self.ring.is_none() {
             return;
         }
-        let is_eager = length <= EAGER_TOTAL && self.neighbours.binary_search(&peer).is_ok();
-        let piece = if is_eager { EAGER_PIECE } else { PIECE };
-        for offset in (0..length.max(1)).step_by(piece) {
-            let count = (length - offset).min(piece) as c_int;
-            // SAFETY: the piece lies inside the bytes, and its request keeps a clone of their owner.
+        let pieces = self.neighbours.cut(peer, length);
+        let key = self.transfers.insert(Transfer { owner, length, unfinished_pieces: pieces.len() });
+        for piece in pieces {
+            let count = piece.len() as c_int;
+            // SAFETY: the piece lies inside the bytes, whose owner is kept until all pieces have ended.
             unsafe {
-                let (start, byte, mut request) = (start.add(offset), ffi::RSMPI_UINT8_T, ffi::RSMPI_REQUEST_NULL);
+                let (start, byte, mut request) = (start.add(piece.start), ffi::RSMPI_UINT8_T, ffi::RSMPI_REQUEST_NULL);
                 match way {
                     Way::To(Rank(peer)) => {
                         call!(MPI_Isend(
@@ -121,7 +121,7 @@ impl Endpoint {
                         self.balance[1] -= 1;
                     }
                 }
-                self.transfers.push(request, (owner.clone(), count as usize));
+                self.pieces.push(request, key);
             }
         }
         self.transfer_bytes += length;
@@ -130,7 +130,7 @@ impl Endpoint {
     fn transfer_region(&mut self, way: Way, tag: Tag, region: Region, id: TransferId) {
         let (start, length) = (region.start(), region.len());
         // SAFETY: this is the contract of `Region::new`.
-        unsafe { self.transfer(way, tag.0.into(), start, length, Owner::Region(Rc::new((region, id)))) };
+        unsafe { self.transfer(way, tag.0.into(), start, length, Owner::Region { _region: region, id }) };
     }
 
     /// The job's balance. Late frames are discarded meanwhile, so that their senders can finish.
@@ -148,6 +148,13 @@ impl Endpoint {
             }
         }
         total
+    }
+}
+
+impl Drop for Endpoint {
+    /// MPI may use the memory of an unfinished transfer at any time, so that memory is never freed.
+    fn drop(&mut self) {
+        self.transfers.drain().for_each(std::mem::forget);
     }
 }
 
@@ -212,14 +219,14 @@ impl Transport for Endpoint {
     fn expect_attachment(&mut self, from: Rank, length: usize, skew: usize) {
         let landing = Rc::new(self.landings.take(length, skew));
         let owner = Owner::Arriving { _landing: landing.clone() };
-        // SAFETY: a landing is this long, and is not read while a request shares it.
+        // SAFETY: a landing is this long, and is not read while a transfer shares it.
         unsafe { self.transfer(Way::From(from), ATTACHMENT_TAG, landing.start(), length, owner) };
         self.expected.entry(from).or_default().push_back(landing);
     }
 
     fn take_attachment(&mut self, from: Rank) -> Option<Bytes> {
         let whole = self.expected.get_mut(&from)?.pop_front_if(|landing| Rc::strong_count(landing) == 1)?;
-        // SAFETY: every request for it has ended, or it would still be shared.
+        // SAFETY: its transfer has ended, or it would still be shared.
         Rc::into_inner(whole).map(|landing| unsafe { landing.freeze() })
     }
 
@@ -249,10 +256,14 @@ impl Transport for Endpoint {
                 self.spare_frames.push(frame);
             }
         });
-        self.transfers.reap(|(owner, length)| {
-            self.transfer_bytes -= length;
-            if let Owner::Region(shared) = owner {
-                finished.extend(Rc::into_inner(shared).map(|(_, id)| id));
+        self.pieces.reap(|key| {
+            self.transfers[key].unfinished_pieces -= 1;
+            if self.transfers[key].unfinished_pieces == 0 {
+                let Transfer { owner, length, .. } = self.transfers.remove(key);
+                self.transfer_bytes -= length;
+                if let Owner::Region { id, .. } = owner {
+                    finished.push(id);
+                }
             }
         });
     }

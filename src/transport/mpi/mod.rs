@@ -15,6 +15,7 @@ mod cuda_aware;
 mod endpoint;
 mod landing;
 mod near;
+mod pieces;
 mod queues;
 mod requests;
 mod ring;

@@ -21,7 +21,7 @@ impl<Owner> Requests<Owner> {
 
     /// # Safety
     ///
-    /// The request is live, and its memory is valid as long as `owner` is.
+    /// The request is live, and its memory is valid until `owner` is handed over.
     pub unsafe fn push(&mut self, handle: ffi::MPI_Request, owner: Owner) {
         self.handles.push(handle);
         self.owners.push(owner);

@@ -10,6 +10,7 @@ use mpi::ffi;
 
 use super::endpoint::Endpoint;
 use super::near::Near;
+use super::pieces::{Neighbours, eager_pieces};
 use super::queues::Queues;
 use super::turn::Turn;
 use super::{FINDINGS_TAG, REPORTED_TAG, build, cuda_aware};
@@ -26,8 +27,8 @@ pub(crate) struct Session {
     communicator: Communicator,
     pub rank: Rank,
     pub size: usize,
-    /// The ranks on this host, in order, once it is surveyed.
-    neighbours: Vec<Rank>,
+    /// Known once the host is surveyed.
+    neighbours: Neighbours,
     /// Until the transport takes it.
     near: Mutex<Option<(Queues, bool)>>,
     _turn: Turn,
@@ -66,7 +67,7 @@ impl Session {
             communicator,
             rank: Rank(rank as usize),
             size: size as usize,
-            neighbours: Vec::new(),
+            neighbours: Neighbours::default(),
             near: Mutex::default(),
             _turn: turn,
         })
@@ -106,7 +107,9 @@ impl Session {
             let (own_rank, mut members) = (self.rank.0 as u64, vec![0_u64; ranks as usize]);
             let (from, to) = ((&raw const own_rank).cast(), members.as_mut_ptr().cast());
             call!(MPI_Allgather(from, 1, ffi::RSMPI_UINT64_T, to, 1, ffi::RSMPI_UINT64_T, local));
-            self.neighbours = members.into_iter().map(|rank| Rank(rank as usize)).collect();
+            self.neighbours.ranks = members.into_iter().map(|rank| Rank(rank as usize)).collect();
+            let (own_pieces, least) = (eager_pieces(), (&raw mut self.neighbours.eager_pieces).cast());
+            call!(MPI_Allreduce((&raw const own_pieces).cast(), least, 1, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, local));
             self.near = share_memory(local, self.place_on_host(), ranks as usize, shares_memory).into();
             call!(MPI_Comm_free(&mut local));
         }
@@ -118,7 +121,7 @@ impl Session {
 
     /// Once the host is surveyed.
     pub fn place_on_host(&self) -> usize {
-        self.neighbours.partition_point(|&rank| rank < self.rank)
+        self.neighbours.ranks.partition_point(|&rank| rank < self.rank)
     }
 
     /// Collective: gives every rank the bytes of rank 0, which are few.
@@ -164,7 +167,7 @@ impl Session {
         let (queues, size) = (lock(&self.near).take(), self.size);
         move || {
             let (whole, near) =
-                (communicator, queues.map(|(queues, regions)| Near::new(queues, neighbours.clone(), regions)));
+                (communicator, queues.map(|(queues, regions)| Near::new(queues, neighbours.ranks.clone(), regions)));
             Box::new(Endpoint::new(whole.0, size, neighbours, near))
         }
     }

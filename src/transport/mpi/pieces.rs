@@ -1,0 +1,56 @@
+//! How a transfer is cut into MPI messages. Both of its ends cut it alike.
+
+use std::ops::Range;
+
+use crate::rank::Rank;
+
+/// MPI counts in 32 bits.
+const LONGEST: usize = 512 << 20;
+
+/// Within a host, MPI copies a message of under 4 KiB through shared memory at once. A longer one costs a handshake
+/// and a system call.
+const EAGER: usize = 4000;
+
+/// So many eager messages are faster than one long one. An EPYC gains with up to five, and a Xeon loses with three.
+pub(super) fn eager_pieces() -> u8 {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth" {
+        return 4;
+    }
+    2
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Neighbours {
+    /// The ranks on this host, in order.
+    pub ranks: Vec<Rank>,
+    /// The least of their [`eager_pieces`], since an emulator may show one rank another processor.
+    pub eager_pieces: u8,
+}
+
+impl Neighbours {
+    /// An empty transfer has one piece too.
+    pub fn cut(&self, peer: Rank, length: usize) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
+        let is_eager = length <= usize::from(self.eager_pieces) * EAGER && self.ranks.binary_search(&peer).is_ok();
+        let (piece, count) =
+            if is_eager { (EAGER, length.div_ceil(EAGER)) } else { (LONGEST, length.div_ceil(LONGEST)) };
+        (0..count.max(1)).map(move |number| number * piece..length.min((number + 1) * piece))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_short_transfers_within_the_host_are_cut_into_eager_pieces() {
+        let neighbours = Neighbours { ranks: vec![Rank(2), Rank(3)], eager_pieces: 3 };
+        let bounds = |peer, length| Vec::from_iter(neighbours.cut(Rank(peer), length).map(|at| (at.start, at.end)));
+        assert_eq!(bounds(3, 0), [(0, 0)]);
+        assert_eq!(bounds(3, 4000), [(0, 4000)]);
+        assert_eq!(bounds(3, 9248), [(0, 4000), (4000, 8000), (8000, 9248)]);
+        assert_eq!(bounds(3, 12_001), [(0, 12_001)]);
+        assert_eq!(bounds(4, 9248), [(0, 9248)]);
+        assert_eq!(bounds(4, LONGEST + 1), [(0, LONGEST), (LONGEST, LONGEST + 1)]);
+    }
+}
