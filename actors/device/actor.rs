@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture};
 use bytesize::ByteSize;
 use rustc_hash::FxHashMap;
 
@@ -81,6 +81,8 @@ pub(super) struct Acquire {
     pub uses: Vec<Use>,
     pub view: Option<Site>,
     pub hold: Option<Hold>,
+    /// Where the lease is given back.
+    pub actor: Arc<Addr<DeviceActor>>,
     /// Called when it is this operation's turn, or a view is in its way.
     pub then: Box<dyn FnOnce(Result<Arc<Lease>>) + Send>,
 }
@@ -108,7 +110,7 @@ impl DeviceActor {
     fn start(&mut self, id: OperationId, acquire: Acquire, context: &mut Context<Self>) {
         let allocated = self.allocate_all(&acquire);
         match self.gpu.clone().filter(|_| allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory)) {
-            None => self.grant(id, acquire, allocated, context),
+            None => self.grant(id, acquire, allocated),
             Some(gpu) => {
                 let fences =
                     self.leaving.iter().flat_map(|gone| gone.fences.iter().map(|(fence, _)| fence.clone())).collect();
@@ -116,9 +118,9 @@ impl DeviceActor {
                     let _the_operation_meets_a_fault_too = passed(fences).await;
                     gpu.free_spare().await;
                 };
-                context.spawn(returned.into_actor(self).map(move |(), actor, context| {
+                context.spawn(returned.into_actor(self).map(move |(), actor, _| {
                     let allocated = actor.allocate_all(&acquire);
-                    actor.grant(id, acquire, allocated, context);
+                    actor.grant(id, acquire, allocated);
                 }));
             }
         }
@@ -128,7 +130,7 @@ impl DeviceActor {
         acquire.uses.iter().try_for_each(|used| self.allocate(used))
     }
 
-    fn grant(&self, id: OperationId, acquire: Acquire, granted: Result<()>, context: &Context<Self>) {
+    fn grant(&self, id: OperationId, acquire: Acquire, granted: Result<()>) {
         let (mut grants, mut earlier) = (Vec::new(), Vec::new());
         for used in acquire.uses.into_iter().filter(|_| granted.is_ok()) {
             let Allocation { copies, fences, .. } = &self.allocations[&used.store.id];
@@ -136,7 +138,7 @@ impl DeviceActor {
             earlier.extend(conflicting.map(|(fence, _)| fence.clone()));
             grants.push(Grant { first: copies[0].clone(), second: used.doubled.then(|| copies[1].clone()), used });
         }
-        let ((own, flipped), actor) = (Default::default(), context.address());
+        let ((own, flipped), actor) = (Default::default(), acquire.actor);
         let lease = Lease { id, grants, refusal: granted.err(), earlier, own, flipped, actor, _hold: acquire.hold };
         (acquire.then)(Ok(Arc::new(lease)));
     }

@@ -32,7 +32,8 @@ pub struct DeviceInfo {
 
 #[derive(Clone)]
 pub(crate) struct Engine {
-    actor: Addr<DeviceActor>,
+    /// Each lease has a clone, and that of an `Addr` allocates twice.
+    actor: Arc<Addr<DeviceActor>>,
     home: Arc<Home>,
     pub gpu: Option<Arc<Gpu>>,
     pub info: Arc<DeviceInfo>,
@@ -72,11 +73,11 @@ impl Engine {
         let direct = job.settings.gpu_direct;
         let is_direct = gpu.is_some() && direct != Some(false) && node.bridge().takes_gpu_memory(direct.is_some());
         let info = Arc::new(DeviceInfo { kind, description, memory, is_direct });
-        Ok(Self { actor: DeviceActor::new(gpu.clone(), memory).start(), home, gpu, info })
+        Ok(Self { actor: Arc::new(DeviceActor::new(gpu.clone(), memory).start()), home, gpu, info })
     }
 
     pub fn store(&self, label: String, bytes: usize) -> Arc<Store> {
-        Store::new(label, bytes, self.actor.clone())
+        Store::new(label, bytes, Addr::clone(&self.actor))
     }
 
     /// Takes the next place in the order, and calls `then` in its turn. The rank is not quiet until the lease is
@@ -84,7 +85,13 @@ impl Engine {
     pub fn enqueue(&self, uses: Vec<Use>, then: impl FnOnce(Result<Arc<Lease>>) + Send + 'static) {
         let then = Box::new(|lease| then(checked(lease)));
         // actix's `send` could be overtaken by a later `do_send`.
-        self.actor.do_send(Acquire { uses, view: None, hold: Some(Hold::new(&self.home)), then });
+        self.actor.do_send(Acquire {
+            uses,
+            view: None,
+            hold: Some(Hold::new(&self.home)),
+            actor: self.actor.clone(),
+            then,
+        });
     }
 
     /// The same for an operation that the caller carries out. Later operations do not wait for a `view`: they fail,
@@ -97,7 +104,8 @@ impl Engine {
     /// The lease may lack its memory, and is a turn all the same.
     pub(super) fn turn(&self, uses: Vec<Use>, view: Option<Site>) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
         let ((grant, lease), hold) = (oneshot::channel(), view.is_none().then(|| Hold::new(&self.home)));
-        self.actor.do_send(Acquire { uses, view, hold, then: Box::new(|lease| drop(grant.send(lease))) });
+        let then = Box::new(|lease| drop(grant.send(lease)));
+        self.actor.do_send(Acquire { uses, view, hold, actor: self.actor.clone(), then });
         async { lease.await.map_err(|_| Error::ended())? }
     }
 

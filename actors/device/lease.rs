@@ -1,7 +1,7 @@
 //! The right to touch some stores now.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use actix::Addr;
 
@@ -46,7 +46,7 @@ pub(crate) struct Lease {
     pub(super) earlier: Vec<Fence>,
     pub(super) own: Mutex<Vec<Fence>>,
     pub(super) flipped: AtomicBool,
-    pub(super) actor: Addr<DeviceActor>,
+    pub(super) actor: Arc<Addr<DeviceActor>>,
     pub(super) _hold: Option<Hold>,
 }
 
@@ -108,7 +108,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let flipped = self.flipped.load(Ordering::Relaxed);
-        let fences = std::mem::take(&mut *lock(&self.own));
+        let fences = std::mem::take(self.own.get_mut().unwrap_or_else(PoisonError::into_inner));
         let changed = self.grants.iter().filter(|grant| !fences.is_empty() || (flipped && grant.second.is_some()));
         let uses = changed.map(|grant| (grant.used.store.id, grant.used.access, flipped && grant.second.is_some()));
         self.actor.do_send(Release { id: self.id, uses: uses.collect(), fences });

@@ -15,7 +15,8 @@ use crate::actors::device::{Access, Cuboid, Parts, Store, Use};
 use crate::runtime::Seat;
 
 pub(super) struct Description {
-    pub actor: Addr<GridActor>,
+    /// Each exchange clones it, and the clone of an `Addr` allocates twice.
+    pub actor: Arc<Addr<GridActor>>,
     pub store: Arc<Store>,
     /// Stands for the field and its grid, on every rank that describes them alike.
     pub fingerprint: u64,

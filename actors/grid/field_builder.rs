@@ -105,7 +105,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         let walls = |axis: usize| Ends::Walls(edges[axis].map(wall));
         let fingerprint = fingerprint((grid.claim.fingerprint, claim.fingerprint));
         let description = Arc::new(Description {
-            actor: grid.actor.clone(),
+            actor: Arc::new(grid.actor.clone()),
             store: grid.engine.store(label, layout.elements * size_of::<T>()),
             fingerprint,
             seat: grid.world.team().seat.clone(),

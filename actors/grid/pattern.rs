@@ -71,6 +71,16 @@ impl Member {
     pub fn target(&self) -> Use {
         self.to.usage(Parts::NONE, self.parts().1)
     }
+
+    /// The source and the target, which within one field are one use.
+    pub fn add_uses(&self, uses: &mut Vec<Use>) {
+        if self.from.store.id == self.to.store.id {
+            let (reads, writes) = self.parts();
+            uses.push(self.to.usage(reads, writes));
+        } else {
+            uses.extend([self.source(), self.target()]);
+        }
+    }
 }
 
 /// It has at least one member, and all are of one `World`.

@@ -28,7 +28,8 @@ impl Transfer {
     pub fn whole(self) -> Ending {
         let Self { grid, pattern: Ok(pattern), after: None, site } = self else { return Box::pin(self.enqueue()) };
         let (stopwatch, actor) = (stopwatch(&grid, &pattern), pattern.first().actor.clone());
-        let uses = pattern.0.iter().flat_map(|member| [member.source(), member.target()]).collect();
+        let mut uses = Vec::new();
+        pattern.0.iter().for_each(|member| member.add_uses(&mut uses));
         let (arrived, arrival) = oneshot::channel();
         grid.engine.enqueue(uses, move |lease| {
             actor.do_send(Start { pattern, site, leases: lease.map(Leases::one), posted: None, arrived });
