@@ -149,8 +149,8 @@ pub(crate) fn transfer<'a>(
     done: Completion,
 ) {
     let bridge = &mut *node.bridge();
-    // The extra count is taken off in the next turn, which also completes a batch with no transfers.
-    let (remaining, stamp) = (receives.len() + sends.len() + 1, node.home.clock.stamp(site));
+    let count = receives.len() + sends.len();
+    let (remaining, stamp) = (count.max(1), node.home.clock.stamp(site));
     let batch = bridge.channels.batches.insert(Batch { remaining, ended: 0, purpose, stamp, done });
     let mut ids = (0..).map(|index| TransferId { batch, index });
     for ((outlet, region), id) in sends.zip(&mut ids) {
@@ -162,7 +162,8 @@ pub(crate) fn transfer<'a>(
     for ((inlet, region), id) in receives.zip(&mut ids) {
         bridge.links.transport().receive_region(inlet.from, inlet.tag, region, id);
     }
-    bridge.channels.finished.extend(ids.next());
+    // A batch with no transfers ends in the next turn.
+    bridge.channels.finished.extend(ids.next().filter(|_| count == 0));
     bridge.rouse();
 }
 

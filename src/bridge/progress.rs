@@ -54,6 +54,9 @@ pub(crate) struct Progress {
     node: Rc<Node>,
     /// A handler has just sent something, so an answer is likely.
     conversing: bool,
+    /// Transfers have just ended. The tasks that they woke pass the next ones from actor to actor, and a look at the
+    /// transport would only delay them. So the next turn only sends.
+    gives_way: bool,
     idle_turns: u32,
     idle_since: Option<Instant>,
     timer: Pin<Box<Sleep>>,
@@ -64,6 +67,7 @@ impl Progress {
         Self {
             node,
             conversing: false,
+            gives_way: false,
             idle_turns: 0,
             idle_since: None,
             timer: Box::pin(tokio::time::sleep(Duration::ZERO)),
@@ -105,6 +109,11 @@ impl Future for Progress {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if std::mem::take(&mut self.gives_way) {
+            self.node.bridge().catch_up();
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let node = self.node.clone();
         node.home.register_progress(cx.waker());
         let device_had_news = node.poll_device();
@@ -114,6 +123,7 @@ impl Future for Progress {
         let polls = if crowded { 1 } else { polls_after(self.idle_turns, std::mem::take(&mut self.conversing)) };
         if bridge.turn() || device_had_news || !bridge.due.is_empty() || (1..polls).any(|_| bridge.listen()) {
             (self.idle_turns, self.idle_since) = (0, None);
+            self.gives_way = bridge.due.residents.is_empty() && !bridge.due.completions.is_empty();
             drop(bridge);
             self.conversing = run_due(&node) && node.bridge().catch_up();
         } else {

@@ -27,11 +27,14 @@ impl<Owner> Requests<Owner> {
         self.owners.push(owner);
     }
 
-    /// Hands over the owner of each request that has ended.
+    /// Hands over the owner of each request that has ended. Open MPI looks at them first and moves messages afterwards,
+    /// so only a second call tells what the first has done.
     #[inline]
-    pub fn reap(&mut self, ended: impl FnMut(Owner)) {
-        if !self.is_empty() {
-            self.test(ended);
+    pub fn reap(&mut self, mut ended: impl FnMut(Owner)) {
+        for _ in 0..2 {
+            if !self.is_empty() {
+                self.test(&mut ended);
+            }
         }
     }
 
