@@ -71,7 +71,7 @@ fn two_gibibytes_and_a_byte_arrive_whole_and_before_the_next_message() {
 fn a_message_may_hold_thousands_of_bulks_of_any_size() {
     on(&[1, 2]).seeds(3).passes(async |world| {
         let store = Group::new(&world, "stores", Store::default())?.on(world.size() - 1 - world.rank());
-        let parts: Vec<Bulk<u128>> = (0..5000).map(|index| vec![index; index as usize % 700].into()).collect();
+        let parts: Vec<Bulk<u128>> = (0..5000).map(|index| vec![index; index as usize % 1100].into()).collect();
         assert_eq!(store.send(Last(parts.clone())).await?, parts[4999]);
         Ok(())
     });
