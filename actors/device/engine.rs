@@ -83,15 +83,13 @@ impl Engine {
     /// Takes the next place in the order, and calls `then` in its turn. The rank is not quiet until the lease is
     /// dropped.
     pub fn enqueue(&self, uses: Vec<Use>, then: impl FnOnce(Result<Arc<Lease>>) + Send + 'static) {
-        let then = Box::new(|lease| then(checked(lease)));
+        self.acquire(uses, None, |lease| then(checked(lease)));
+    }
+
+    fn acquire(&self, uses: Vec<Use>, view: Option<Site>, then: impl FnOnce(Result<Arc<Lease>>) + Send + 'static) {
+        let hold = view.is_none().then(|| Hold::new(&self.home));
         // actix's `send` could be overtaken by a later `do_send`.
-        self.actor.do_send(Acquire {
-            uses,
-            view: None,
-            hold: Some(Hold::new(&self.home)),
-            actor: self.actor.clone(),
-            then,
-        });
+        self.actor.do_send(Acquire { uses, view, hold, actor: self.actor.clone(), then: Box::new(then) });
     }
 
     /// The same for an operation that the caller carries out. Later operations do not wait for a `view`: they fail,
@@ -103,9 +101,8 @@ impl Engine {
 
     /// The lease may lack its memory, and is a turn all the same.
     pub(super) fn turn(&self, uses: Vec<Use>, view: Option<Site>) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
-        let ((grant, lease), hold) = (oneshot::channel(), view.is_none().then(|| Hold::new(&self.home)));
-        let then = Box::new(|lease| drop(grant.send(lease)));
-        self.actor.do_send(Acquire { uses, view, hold, actor: self.actor.clone(), then });
+        let (grant, lease) = oneshot::channel();
+        self.acquire(uses, view, |lease| drop(grant.send(lease)));
         async { lease.await.map_err(|_| Error::ended())? }
     }
 

@@ -1,7 +1,7 @@
 //! The right to touch some stores now.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use actix::Addr;
 
@@ -108,7 +108,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let flipped = self.flipped.load(Ordering::Relaxed);
-        let fences = std::mem::take(self.own.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let fences = std::mem::take(&mut *lock(&self.own));
         let changed = self.grants.iter().filter(|grant| !fences.is_empty() || (flipped && grant.second.is_some()));
         let uses = changed.map(|grant| (grant.used.store.id, grant.used.access, flipped && grant.second.is_some()));
         self.actor.do_send(Release { id: self.id, uses: uses.collect(), fences });

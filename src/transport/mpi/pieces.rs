@@ -13,6 +13,7 @@ const EAGER: usize = 4000;
 
 /// So many eager messages are faster than one long one. An EPYC gains with up to five, and a Xeon loses with three.
 pub(super) fn eager_pieces() -> u8 {
+    // AMD's processors call their maker "AuthenticAMD".
     #[cfg(target_arch = "x86_64")]
     if std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth" {
         return 4;
@@ -32,9 +33,8 @@ impl Neighbours {
     /// An empty transfer has one piece too.
     pub fn cut(&self, peer: Rank, length: usize) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
         let is_eager = length <= usize::from(self.eager_pieces) * EAGER && self.ranks.binary_search(&peer).is_ok();
-        let (piece, count) =
-            if is_eager { (EAGER, length.div_ceil(EAGER)) } else { (LONGEST, length.div_ceil(LONGEST)) };
-        (0..count.max(1)).map(move |number| number * piece..length.min((number + 1) * piece))
+        let piece = if is_eager { EAGER } else { LONGEST };
+        (0..length.max(1)).step_by(piece).map(move |start| start..length.min(start + piece))
     }
 }
 
