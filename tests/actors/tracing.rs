@@ -6,7 +6,7 @@ use ranktor::TransportKind;
 use ranktor::prelude::*;
 
 use crate::common::process::{finish, limited, mpirun};
-use crate::common::{self, assert_fails, assert_says, simulated, simulator, trace};
+use crate::common::{self, assert_fails, simulated, simulator, trace};
 use crate::probe::{Numbered, Then, Total, probes};
 
 async fn chatter(world: World) -> Result<(), BoxError> {
@@ -101,6 +101,6 @@ fn rank_0_decides_whether_an_mpi_job_is_traced() {
         command
     });
     let job = finish(command.env("RANKTOR_TRACE", file.path()).env("RANKTOR_STATS", "on"));
-    assert_says(&job.stderr, &["statistics of 2 ranks"]);
+    assert_eq!((job.status, job.stderr.matches("statistics of 2 ranks").count()), (0, 1), "{job}");
     assert_eq!(trace::counts_by_rank(&trace::read(file.path()), "wait: `barrier`"), [(0, 1), (1, 1)]);
 }

@@ -2,7 +2,9 @@
 
 use std::ffi::OsStr;
 use std::fmt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub struct Finished {
     pub status: i32,
@@ -20,7 +22,16 @@ impl fmt::Display for Finished {
 pub fn limited(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("timeout");
     command.args(["--kill-after=5", &super::TIME_LIMIT.as_secs().to_string()]).arg(program);
+    command.env("OMPI_MCA_orte_top_session_dir", unused_folder());
     command
+}
+
+/// Open MPI 4 makes its folder at a job's start and removes it at the end. By default all jobs of a user have the same
+/// one, so a job can fail to start while another starts or ends.
+fn unused_folder() -> PathBuf {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let number = COUNT.fetch_add(1, Ordering::Relaxed);
+    std::env::temp_dir().join(format!("ranktor-mpi-{}-{number}", std::process::id()))
 }
 
 /// With 1 GB of memory.
