@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use ranktor::prelude::*;
 use ranktor::{Checkpoints, State};
 
-use member::{Member, Report, member, note};
+use member::{Do, Late, Member, Report, member, note};
 
 /// From the end of the first third to the end, in bytes a rank.
 const MOST_GROWTH: u64 = 2 << 20;
@@ -46,6 +46,23 @@ async fn messages(world: &World, group: &Group<Member>, array: &Array<Member>, r
     let ranks = world.size();
     array.place(move |index| (index + turn / 5) % ranks).await?;
     assert_eq!(counted.await?, Sum(array.len() as u64 * (round + 1)));
+    Ok(())
+}
+
+/// What leaves nothing behind only if it is freed: an array, fresh sections, handlers' futures, requests that time out,
+/// and messages to an actor that has stopped.
+async fn leftovers(world: &World, lasting: &Array<Member>, round: u64) -> Result<(), BoxError> {
+    let array = Array::movable(world, "passing", 64, member)?;
+    for shift in 0..8 {
+        let members = |length: usize| (0..length).filter(move |index| (round + shift) >> (index % 24) & 1 == 0);
+        Section::of(&array, members(64)).feed(Late(0, vec![1.0; 500])).await?;
+        Section::of(lasting, members(32)).feed(Do::Wait(0)).await?;
+        let reply = array.at(shift as usize * 8).send(Late(2, vec![1.0; 500])).timeout(Duration::ZERO).await;
+        assert!(reply.is_ok() || reply.is_err_and(|error| error.kind() == ErrorKind::Timeout));
+    }
+    let stopped = array.at(63);
+    array.close().await?;
+    stopped.do_send(Report);
     Ok(())
 }
 
@@ -95,6 +112,7 @@ fn main() -> Result<(), BoxError> {
         for third in 1..=3 {
             while world.all_reduce(start.elapsed() < length * third / 3, |a, b| a || b).await? {
                 messages(&world, &group, &array, round).await?;
+                leftovers(&world, &array, round).await?;
                 simulation(&world, &folder, round).await?;
                 round += 1;
             }

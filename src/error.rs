@@ -2,8 +2,12 @@
 
 use std::fmt;
 use std::io::Write;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use crate::runtime::Failure;
 
 /// A result whose error is ranktor's own, unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -22,6 +26,10 @@ struct Details {
     kind: ErrorKind,
     rank: Option<usize>,
     message: String,
+    /// A checkpoint is damaged, so the one before it may serve.
+    is_damage: bool,
+    #[serde(skip)]
+    failure: Option<Arc<AssertUnwindSafe<Failure>>>,
 }
 
 /// The classes of [`Error`].
@@ -66,7 +74,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, rank: None, message: message.into() }))
+        Self(Box::new(Details { kind, rank: None, message: message.into(), is_damage: false, failure: None }))
     }
 
     /// What a wait gives when the job ends first.
@@ -84,6 +92,45 @@ impl Error {
     pub(crate) fn and(mut self, more: impl fmt::Display) -> Self {
         self.0.message += &more.to_string();
         self
+    }
+
+    /// Puts words before the sentence.
+    pub(crate) fn after(mut self, words: impl fmt::Display) -> Self {
+        self.0.message = format!("{words}{}", self.0.message);
+        self
+    }
+
+    pub(crate) fn of_operation(mut self, failure: Arc<AssertUnwindSafe<Failure>>) -> Self {
+        self.0.failure = Some(failure);
+        self
+    }
+
+    pub(crate) fn is_of_operation(&self) -> bool {
+        self.0.failure.is_some()
+    }
+
+    /// The error of an operation that fails for both causes. Whoever awaits it has heard of one, and that is enough.
+    pub(crate) fn beside(mut self, other: Self) -> Self {
+        match (&self.0.failure, other.0.failure) {
+            (Some(own), Some(other)) if own.is_pending() && !Arc::ptr_eq(own, &other) => other.was_awaited(),
+            (_, other) => self.0.failure = other.or(self.0.failure),
+        }
+        self
+    }
+
+    /// The program is given this error, so the job need not fail for the operation that it comes from.
+    pub(crate) fn awaited(mut self) -> Self {
+        self.0.failure.take().inspect(|failure| failure.was_awaited());
+        self
+    }
+
+    pub(crate) fn of_damage(mut self) -> Self {
+        self.0.is_damage = true;
+        self
+    }
+
+    pub(crate) fn is_damage(&self) -> bool {
+        self.0.is_damage
     }
 
     /// For a request to many: some member has not got it, and others may have.

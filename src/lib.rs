@@ -13,6 +13,7 @@
 
 #[path = "../actors/mod.rs"]
 mod actors;
+mod atomic_file;
 mod bridge;
 mod collective;
 mod error;
@@ -32,6 +33,7 @@ pub use actors::{
     RawAccess, Reduction, ReductionTarget, ReductionTerm, Route, RowData, RowDataMut, Section, Shipment, Side, State,
     Steps, Value, VerletList, View, ViewMut, Vtk, Workspace, npy_shape, read_npy, write_npy,
 };
+pub use atomic_file::AtomicFile;
 pub use bytemuck;
 pub use collective::Collective;
 pub use error::{BoxError, Error, ErrorKind, Result};

@@ -1,5 +1,6 @@
 //! Arrays of plain data in `.npy` files, of which each rank writes or reads some rows.
 
+use std::alloc::Layout;
 use std::path::{Path, PathBuf};
 
 use npyz::{DType, Endianness, WriteOptions, WriterBuilder};
@@ -10,11 +11,11 @@ use super::{damaged, manifest};
 use crate::error::{Result, error};
 
 /// What numpy is told of an array.
-#[derive(PartialEq)]
 pub(super) struct Form {
     dtype: String,
     shape: Vec<u64>,
     bytes: u64,
+    element: Option<manifest::Opaque>,
 }
 
 /// numpy's letter and size for a number's type, and the lengths of the arrays round it.
@@ -30,18 +31,26 @@ fn numbers(type_name: &str) -> Option<(char, usize, Vec<u64>)> {
     ("fiu".contains(letter) && bits <= 64).then_some((letter, bits / 8, Vec::new()))
 }
 
+/// `[app::Spin<core::primitive::f32>; 2]` is `[Spin<f32>; 2]`.
+fn without_paths(type_name: &str) -> String {
+    let words = type_name.split_inclusive(|letter: char| !(letter.is_alphanumeric() || "_:{}".contains(letter)));
+    words.map(|word| word.rsplit("::").next().unwrap_or(word)).collect()
+}
+
 impl Form {
     /// Of so many values of this type. What is neither a number nor an array of them is only bytes.
-    pub fn new(shape: &[usize], type_name: &str, size: usize) -> Self {
-        let (letter, each, lengths) = numbers(type_name).unwrap_or(('V', size, Vec::new()));
+    pub fn new(shape: &[usize], type_name: &str, layout: Layout) -> Self {
+        let (letter, each, lengths) = numbers(type_name).unwrap_or(('V', layout.size(), Vec::new()));
+        let element =
+            (letter == 'V').then(|| manifest::Opaque { name: without_paths(type_name), alignment: layout.align() });
         let order = if each == 1 || letter == 'V' { Endianness::Irrelevant } else { Endianness::of_machine() };
         let shape = Vec::from_iter(shape.iter().map(|&length| length as u64).chain(lengths));
         let bytes = shape.iter().fold(each as u64, |bytes, &length| bytes.saturating_mul(length));
-        Self { dtype: format!("{}{letter}{each}", order.to_str()), shape, bytes }
+        Self { dtype: format!("{}{letter}{each}", order.to_str()), shape, bytes, element }
     }
 
     pub fn of<T>(shape: &[usize]) -> Self {
-        Self::new(shape, std::any::type_name::<T>(), size_of::<T>())
+        Self::new(shape, std::any::type_name::<T>(), Layout::new::<T>())
     }
 
     fn header(&self) -> std::io::Result<Vec<u8>> {
@@ -70,11 +79,12 @@ impl ArrayWriter {
     }
 
     pub fn finish(self, column: Option<&str>) -> Result<manifest::File> {
-        let (Form { dtype, shape, bytes }, column) = (self.form, column.map(String::from));
+        let (Form { dtype, shape, bytes, element }, column) = (self.form, column.map(String::from));
         Ok(manifest::File {
             column,
             dtype: Some(dtype),
             shape: Some(shape),
+            element,
             ..self.written.finish(self.start + bytes)?
         })
     }
@@ -103,6 +113,17 @@ pub(super) fn check_form(
             path.display()
         ));
     }
+    if let Some((own, saved)) = form.element.as_ref().zip(file.element.as_ref()).filter(|(own, saved)| own != saved) {
+        return Err(error!(
+            Mismatch,
+            "{what} has the type `{}`, aligned to {}, and {} has `{}`, aligned to {}",
+            own.name,
+            own.alignment,
+            path.display(),
+            saved.name,
+            saved.alignment
+        ));
+    }
     file.bytes.checked_sub(form.bytes).map(drop).ok_or_else(|| damaged(&path, "it is too short for its shape"))
 }
 
@@ -127,5 +148,6 @@ mod tests {
         assert_eq!(told(Form::of::<[[f32; 2]; 3]>(&[5])), ("<f4".into(), vec![5, 3, 2], 120));
         assert_eq!(told(Form::of::<u8>(&[5, 6])), ("|u1".into(), vec![5, 6], 30));
         assert_eq!(told(Form::of::<[half::f16; 3]>(&[0])), ("|V6".into(), vec![0], 0));
+        assert_eq!(without_paths("[app::main::{{closure}}::Spin<half::f16, 3>; 2]"), "[Spin<f16, 3>; 2]");
     }
 }

@@ -1,39 +1,73 @@
 //! The folder of checkpoints. One is written under a hidden name, and gets its own by a rename.
+//!
+//! The folder may hold other people's files. Only a checkpoint whose manifest lists all that is in it is ever removed.
 
-use std::fs::{self, File, TryLockError};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use tempfile::TempDir;
 
+use super::folder_lock::FolderLock;
 use super::manifest::{self, Manifest};
+use crate::atomic_file::sync_folder;
+use crate::runtime::Node;
 
 const PREFIX: &str = "checkpoint-";
 /// What is being written or removed.
-const HIDDEN: &str = ".unfinished-";
+const HIDDEN: &str = ".ranktor-unfinished-";
+const DAMAGED: &str = "damaged-";
 const KEPT: usize = 2;
 
 fn names(folder: &Path) -> io::Result<Vec<String>> {
     folder.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
 }
 
-/// The numbers and names of the checkpoints, from the oldest.
-fn list(folder: &Path) -> io::Result<Vec<(u64, String)>> {
+fn name_of(number: u64) -> String {
+    format!("{PREFIX}{number:06}")
+}
+
+/// Whatever is named like a checkpoint, from the highest number down.
+fn numbered(folder: &Path) -> io::Result<Vec<(u64, String)>> {
     let numbered = |name: String| Some((name.strip_prefix(PREFIX)?.parse::<u32>().ok()?.into(), name));
     let mut all = Vec::from_iter(names(folder)?.into_iter().filter_map(numbered));
-    all.sort_unstable();
+    all.sort_unstable_by(|one, other| other.cmp(one));
     Ok(all)
 }
 
-pub(super) fn latest(folder: &Path) -> io::Result<Option<String>> {
-    match list(folder) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        all => Ok(all?.pop().map(|(_, name)| name)),
+/// The names of the checkpoints, from the newest. Other programs' folders with such names have no checksum, and write
+/// their numbers in other ways.
+pub(super) fn list(folder: &Path) -> io::Result<Vec<String>> {
+    let is_checkpoint = |(number, name): &(u64, String)| {
+        *name == name_of(*number) || folder.join(name).join(manifest::CHECKSUM_NAME).exists()
+    };
+    match numbered(folder) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        all => Ok(all?.into_iter().filter(is_checkpoint).map(|(_, name)| name).collect()),
     }
 }
 
-fn sync(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
+/// Renames a damaged checkpoint so that no save removes it, and gives its new path. One with no trace of a manifest may
+/// be somebody else's, and stays: no save removes that either.
+pub(super) fn set_aside(node: &Node, folder: &Path, name: &str) -> io::Result<PathBuf> {
+    let (old, _lock) = (folder.join(name), FolderLock::borrow(node, folder)?);
+    if ![manifest::NAME, manifest::CHECKSUM_NAME].iter().any(|file| old.join(file).exists()) {
+        return Ok(old);
+    }
+    let suffix = |attempt| if attempt == 1 { String::new() } else { format!("-{attempt}") };
+    let mut paths = (1..).map(|attempt| folder.join(format!("{DAMAGED}{name}{}", suffix(attempt))));
+    let new = paths.find(|path| !path.exists()).expect("the numbers do not end");
+    fs::rename(&old, &new)?;
+    sync_folder(folder).map(|()| new)
+}
+
+/// The files that ranktor has written there. `None` if its manifest is not whole.
+fn own_files(checkpoint: &Path) -> Option<BTreeSet<String>> {
+    let manifest = Manifest::parse(checkpoint, &Manifest::read(checkpoint).ok()?).ok()?;
+    let files = manifest.entries.into_iter().flat_map(|entry| entry.contents.files).map(|file| file.name);
+    Some(files.chain([manifest::NAME, manifest::CHECKSUM_NAME].map(String::from)).collect())
 }
 
 /// Frees the room of old checkpoints, and of what jobs that were killed have left.
@@ -48,25 +82,26 @@ fn sweep(folder: &Path) -> io::Result<()> {
 pub(super) struct Draft {
     draft: TempDir,
     folder: PathBuf,
-    _lock: File,
+    lock: Rc<FolderLock>,
 }
 
 impl Draft {
-    pub fn create(folder: &Path) -> io::Result<Self> {
+    pub fn create(node: &Node, folder: &Path) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
         let missing = Vec::from_iter(folder.ancestors().take_while(|above| !above.exists()));
         fs::create_dir_all(&folder)?;
-        missing.into_iter().filter_map(Path::parent).try_for_each(sync)?;
-        let lock = File::create(folder.join(".lock"))?;
-        // A file system that has no locks gives another error, and is used without.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(io::Error::other("another job is saving there"));
+        missing.into_iter().filter_map(Path::parent).try_for_each(sync_folder)?;
+        let lock = FolderLock::take(node, &folder)?;
+        if lock.has_draft.get() {
+            return Err(io::Error::other("this job is saving there already; await that first"));
         }
         sweep(&folder)?;
         let mut builder = tempfile::Builder::new();
         let draft =
             builder.prefix(HIDDEN).permissions(std::os::unix::fs::PermissionsExt::from_mode(0o777)).tempdir_in(&folder);
-        Ok(Self { draft: draft.map_err(|cause| cause.kind())?, folder, _lock: lock })
+        let draft = draft.map_err(|cause| cause.kind())?;
+        lock.has_draft.set(true);
+        Ok(Self { draft, folder, lock })
     }
 
     pub fn name(&self) -> String {
@@ -80,17 +115,29 @@ impl Draft {
             let mut file = File::create(self.draft.path().join(name))?;
             file.write_all(text.as_bytes()).and_then(|()| file.sync_all())?;
         }
-        let older = list(&self.folder)?;
-        let number = older.last().map_or(1, |&(last, _)| last + 1);
-        sync(self.draft.path())?;
-        fs::rename(self.draft.path(), self.folder.join(format!("{PREFIX}{number:06}")))?;
+        let older = numbered(&self.folder)?;
+        let number = older.first().map_or(1, |&(newest, _)| newest + 1);
+        if number > u32::MAX.into() {
+            return Err(io::Error::other(format!("no number is left after {}; move that away", older[0].1)));
+        }
+        sync_folder(self.draft.path())?;
+        fs::rename(self.draft.path(), self.folder.join(name_of(number)))?;
         self.draft.disable_cleanup(true);
-        sync(&self.folder)?;
-        // Half a checkpoint must not keep its name.
-        for (_, name) in older.iter().rev().skip(KEPT - 1) {
-            let _the_next_save_tries_again =
-                fs::rename(self.folder.join(name), self.folder.join(format!("{HIDDEN}{name}")));
+        sync_folder(&self.folder)?;
+        let whole = older.iter().filter_map(|(_, name)| Some((name, own_files(&self.folder.join(name))?)));
+        for (name, own) in whole.skip(KEPT - 1) {
+            let checkpoint = self.folder.join(name);
+            // Half a checkpoint must not keep its name.
+            if names(&checkpoint).is_ok_and(|files| files.iter().all(|file| own.contains(file))) {
+                let _the_next_save_tries_again = fs::rename(checkpoint, self.folder.join(format!("{HIDDEN}{name}")));
+            }
         }
         sweep(&self.folder)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        self.lock.has_draft.set(false);
     }
 }

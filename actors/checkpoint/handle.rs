@@ -1,19 +1,21 @@
-//! Saving and restoring, as all ranks do it together.
+//! The handle on a folder of checkpoints, and saving, as all ranks do it together.
 
 use std::panic::Location;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::State;
-use super::checked::check;
-use super::folder::{Draft, latest};
-use super::manifest::{Contents, Entry, Manifest};
+use super::folder::Draft;
+use super::manifest::{Contents, Entry, Manifest, VERSION};
 use super::parts::Place;
+use super::standstill::Standstill;
 use super::written::Written;
 use crate::World;
 use crate::bridge::fingerprint;
 use crate::error::{Error, Result, error};
 use crate::observe::Site;
-use crate::remote::Ledger;
+
+const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// A folder of checkpoints, which all ranks can reach. It keeps the last two.
 ///
@@ -30,6 +32,7 @@ use crate::remote::Ledger;
 ///     Runtime::builder().ranks(ranks).run(async move |world| {
 ///         let u = Grid::builder("rod", [100]).build(&world)?.field::<u32>("u").build()?;
 ///         let (checkpoints, mut step) = (Checkpoints::new(&world, &path), 0);
+///         checkpoints.prepare().await?;
 ///         checkpoints.restore(State::new().field(&u).value("step", &mut step)).await?;
 ///         while step < steps {
 ///             u.write().await?.mapv_inplace(|cell| cell + 1);
@@ -44,119 +47,81 @@ use crate::remote::Ledger;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
-    world: World,
-    folder: PathBuf,
+    pub(super) world: World,
+    pub(super) folder: PathBuf,
+    pub(super) timeout: Duration,
 }
 
 impl Checkpoints {
-    /// It touches nothing yet.
+    /// It touches nothing yet. Every rank names the same folder.
     pub fn new(world: &World, folder: impl AsRef<Path>) -> Self {
-        Self { world: world.scope_of(fingerprint(("checkpoints", world.scope_id()))), folder: folder.as_ref().into() }
+        let world = world.scope_of(fingerprint(("checkpoints", world.scope_id())));
+        Self { world, folder: folder.as_ref().into(), timeout: TIMEOUT }
     }
 
-    /// Makes the folder, and fails now if some rank could not save there later.
+    /// How long a save or a restore of actors waits for them to finish with their messages; 10 minutes by default.
+    /// After that it fails, and names what they are doing.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Makes the folder, and fails now if some rank could not save there later, or another job saves there.
+    ///
+    /// From this call or the first save until the job ends, no other job can save in the folder.
     #[track_caller]
     pub fn prepare(&self) -> impl Future<Output = Result<()>> {
-        let (site, deed) = (Location::caller(), "prepares for checkpoints");
+        let (site, deed) = (Location::caller(), format!("prepares for checkpoints in {:?}", self.folder));
         async move {
-            let (draft, path) = self.begin(deed.into(), site, Ok(())).await?;
-            self.world.agree(deed.into(), site, Written::open(path.join("trial")).map(drop)).await?;
+            let (draft, path) = self.begin(&deed, site, Ok(())).await?;
+            self.world.agree(deed, site, Written::open(path.join("trial")).map(drop)).await?;
             drop(draft);
             Ok(())
         }
     }
 
-    /// Saves these things as the next checkpoint. With an array or a group it first waits until the job is
-    /// [quiet](World::quiet), so that no message is under way.
+    /// Saves these things as the next checkpoint.
+    ///
+    /// With an array or a group it first waits until all that actors have sent is handled, and keeps those actors from
+    /// running while it writes. What closures, tasks and other threads send meanwhile is delivered afterwards.
     #[track_caller]
     pub fn save(&self, mut state: State<'_>) -> impl Future<Output = Result<()>> {
-        let (world, site, deed) = (&self.world, Location::caller(), format!("saves {state:?}"));
+        let (world, site, deed) = (&self.world, Location::caller(), format!("saves {state:?} in {:?}", self.folder));
         async move {
-            let ledger = self.settle(&state, site).await?;
-            let ((draft, checkpoint), mut entries) =
-                (self.begin(deed.clone(), site, self.check_list(&state)).await?, Vec::new());
-            for (number, part) in state.0.iter_mut().enumerate() {
-                let (key, place) =
-                    (part.key(), Place { world, site, checkpoint: &checkpoint, ledger: &ledger, number });
-                let own = part.save(place).await.map_err(|error| error.on_rank(world.node().home.rank.0));
-                entries.push(Entry { key, contents: world.book(deed.clone(), site).merge(own, Contents::join).await? });
-            }
-            let publish =
-                |draft: Draft| draft.publish(&Manifest::new(entries)).map_err(|cause| self.cannot("write", cause));
-            world.agree(deed, site, draft.map_or(Ok(()), publish)).await
-        }
-    }
-
-    /// Sets these things from the latest checkpoint. It gives false, and changes nothing, if there is none.
-    ///
-    /// The shapes and the checksums are checked first, and nothing has changed after an error of theirs. A damaged
-    /// checkpoint is not passed over: the error says what to remove.
-    #[track_caller]
-    pub fn restore(&self, mut state: State<'_>) -> impl Future<Output = Result<bool>> {
-        let (world, site, deed) = (&self.world, Location::caller(), format!("restores {state:?}"));
-        async move {
-            let found = self.check_list(&state).and_then(|()| if world.rank() == 0 { self.find() } else { Ok(None) });
-            let Some((name, text)) = world.agree(deed.clone(), site, found).await? else { return Ok(false) };
-            let (checkpoint, ledger) = (self.folder.join(name), self.settle(&state, site).await?);
-            let place = |number| Place { world, site, checkpoint: &checkpoint, ledger: &ledger, number };
-            let manifest = Manifest::parse(&checkpoint, &text)?;
-            let entries = state.0.iter().enumerate().map(|(number, part)| {
-                let (key, all) = (part.key(), &manifest.entries);
-                let Some(Entry { contents, .. }) = all.iter().find(|entry| entry.key == key) else {
-                    let others = Vec::from_iter(all.iter().map(|entry| entry.key.to_string())).join(", ");
-                    return Err(error!(Mismatch, "{} has no {key}; it has {others}", checkpoint.display()));
+            let (ledger, mut standstill) = (state.ledger(VERSION), Standstill::new(world, site, self.timeout));
+            loop {
+                let (draft, checkpoint) = self.begin(&deed, site, state.check(world)).await?;
+                standstill.begin(&state).await?;
+                let place = Place {
+                    disturbance: Some(&standstill.disturbance),
+                    ..Place::new(world, site, &checkpoint, &ledger)
                 };
-                part.check(place(number), contents).map(|()| contents)
-            });
-            let entries = entries.collect::<Result<Vec<_>>>();
-            world.agree(deed.clone(), site, entries.as_ref().map(drop).map_err(Clone::clone)).await?;
-            let entries = entries?;
-            check(world, site, &checkpoint, &Vec::from_iter(entries.iter().flat_map(|entry| &entry.files))).await?;
-            for (number, (part, contents)) in state.0.iter_mut().zip(entries).enumerate() {
-                let (key, restored) = (part.key(), part.restore(place(number), contents).await);
-                let named = |error: Error| error.and(format_args!(" (restoring {key} from {})", checkpoint.display()));
-                world.agree(deed.clone(), site, restored.map_err(named)).await?;
+                let mut entries = Vec::new();
+                for number in state.order() {
+                    let part = &mut state.0[number];
+                    let own = part.save(Place { number, ..place }).await;
+                    let own = own.map_err(|error| error.on_rank(world.node().home.rank.0));
+                    let contents = world.book(deed.clone(), site).merge(own, Contents::join).await?;
+                    entries.push(Entry { key: part.key(), contents });
+                }
+                if standstill.end().await? {
+                    let published = draft.map_or(Ok(()), |draft| draft.publish(&Manifest::new(entries)));
+                    return world.agree(deed, site, published.map_err(|cause| self.cannot("write", cause))).await;
+                }
             }
-            Ok(true)
         }
     }
 
-    fn cannot(&self, verb: &str, cause: std::io::Error) -> Error {
+    pub(super) fn cannot(&self, verb: &str, cause: std::io::Error) -> Error {
         error!(File, "cannot {verb} checkpoints in {}: {cause}", self.folder.display())
     }
 
-    /// The latest one's name and manifest.
-    fn find(&self) -> Result<Option<(String, String)>> {
-        let name = latest(&self.folder).map_err(|cause| self.cannot("read", cause))?;
-        name.map(|name| Manifest::read(&self.folder.join(&name)).map(|text| (name, text))).transpose()
-    }
-
-    fn check_list(&self, state: &State<'_>) -> Result<()> {
-        let keys = Vec::from_iter(state.0.iter().map(|part| part.key()));
-        if let Some(twice) = (0..keys.len()).find(|&place| keys[..place].contains(&keys[place])) {
-            return Err(error!(Invalid, "{} is listed twice for a checkpoint", keys[twice]));
-        }
-        match state.0.iter().position(|part| !part.is_of(&self.world)) {
-            Some(stranger) => Err(error!(Invalid, "{} is of another `World` than its checkpoints", keys[stranger])),
-            None => Ok(()),
-        }
-    }
-
-    /// Lets the messages of any actors arrive, and lists those actors.
-    async fn settle(&self, state: &State<'_>, site: Site) -> Result<Ledger> {
-        let ledger = Ledger::from_iter(state.0.iter().filter_map(|part| part.listed()));
-        if !ledger.is_empty() {
-            self.world.book("waits for quiet, for a checkpoint of actors".into(), site).quiet().await?;
-        }
-        Ok(ledger)
-    }
-
     /// Rank 0 gets the draft, and all its path.
-    async fn begin(&self, deed: String, site: Site, checked: Result<()>) -> Result<(Option<Draft>, PathBuf)> {
-        let create = || Draft::create(&self.folder).map_err(|cause| self.cannot("write", cause));
+    async fn begin(&self, deed: &str, site: Site, checked: Result<()>) -> Result<(Option<Draft>, PathBuf)> {
+        let create = || Draft::create(self.world.node(), &self.folder).map_err(|cause| self.cannot("write", cause));
         let draft = checked.and_then(|()| (self.world.rank() == 0).then(create).transpose());
         let name = draft.as_ref().map(|draft| draft.as_ref().map(Draft::name).unwrap_or_default());
-        let name = self.world.agree(deed, site, name.map_err(Clone::clone)).await?;
+        let name = self.world.agree(deed.into(), site, name.map_err(Clone::clone)).await?;
         Ok((draft?, self.folder.join(name)))
     }
 }

@@ -12,13 +12,13 @@ use crate::error::{Result, error};
 pub(super) const NAME: &str = "manifest.json";
 pub(super) const CHECKSUM_NAME: &str = "manifest.crc32";
 const FORMAT: &str = "ranktor checkpoint";
-const VERSION: u64 = 1;
+pub(super) const VERSION: u64 = 2;
 const LONGEST: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
     format: String,
-    version: u64,
+    pub version: u64,
     pub entries: Vec<Entry>,
 }
 
@@ -53,6 +53,8 @@ pub(super) struct Contents {
     pub length: Option<usize>,
     /// Of particles: the ends of each axis that is not open, how many each rank had, and an id above all given ones.
     pub bounds: Option<Vec<Option<[f64; 2]>>>,
+    /// Since version 2.
+    pub periodic: Option<Vec<bool>>,
     pub counts: Option<Vec<usize>>,
     pub next_id: Option<u64>,
     pub files: Vec<File>,
@@ -82,8 +84,18 @@ pub(super) struct File {
     /// Of an `.npy` file.
     pub dtype: Option<String>,
     pub shape: Option<Vec<u64>>,
+    /// Of one whose elements are only bytes to numpy, since version 2.
+    pub element: Option<Opaque>,
     /// Of a file of records: the first index and the last.
     pub indices: Option<[usize; 2]>,
+}
+
+/// What can be known of a struct, beside its size.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Opaque {
+    /// Without the paths of modules, which change when code is moved.
+    pub name: String,
+    pub alignment: usize,
 }
 
 fn leave_out_nulls(value: &mut Value) {
@@ -112,7 +124,7 @@ impl Manifest {
         format!("{value:#}\n")
     }
 
-    /// Its text, once that is known to be whole and of this version.
+    /// Its text, once that is known to be whole and of no later version.
     pub fn read(checkpoint: &Path) -> Result<String> {
         let (path, read) = (checkpoint.join(NAME), |path: &Path| {
             let mut text = String::new();
@@ -139,7 +151,7 @@ impl Manifest {
     pub fn parse(checkpoint: &Path, text: &str) -> Result<Self> {
         let path = checkpoint.join(NAME);
         let manifest: Self = serde_json::from_str(text).map_err(|cause| damaged(&path, cause))?;
-        if (&*manifest.format, manifest.version) != (FORMAT, VERSION) {
+        if manifest.format != FORMAT || !(1..=VERSION).contains(&manifest.version) {
             return Err(damaged(&path, "it is not of a ranktor checkpoint"));
         }
         let mut files = manifest.entries.iter().flat_map(|entry| &entry.contents.files);

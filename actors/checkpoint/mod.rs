@@ -2,15 +2,18 @@
 //!
 //! A `state` lists `parts`, and each of those knows how it is saved and restored: as an `array` file that all ranks
 //! write, or as `records`. The `manifest` lists the files, which are `written` and `checked` with a CRC. Only rank 0
-//! touches the `folder` itself.
+//! touches the `folder` itself. Actors are at a `standstill` meanwhile.
 
 mod array;
 mod checked;
 mod folder;
+mod folder_lock;
 mod handle;
 mod manifest;
 mod parts;
 mod records;
+mod restoring;
+mod standstill;
 mod state;
 mod written;
 
@@ -26,8 +29,7 @@ use crate::error::{Error, error};
 const PIECE: usize = 256 << 10;
 
 fn damaged(path: &Path, cause: impl Display) -> Error {
-    let checkpoint = path.parent().unwrap_or(path).display();
-    error!(File, "{} is damaged: {cause}; to go on from the checkpoint before, remove {checkpoint}", path.display())
+    error!(File, "{} is damaged: {cause}", path.display()).of_damage()
 }
 
 /// What a stretch with this CRC adds to that of a file, if so many bytes follow it. Those of all stretches are XORed.

@@ -5,9 +5,11 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::parts::{Actors, Keyed, Part, Value};
+use super::parts::{Actors, Keyed, Part, Unchanged, Value};
 use crate::actors::device::Element;
-use crate::{Array, Field, Group, Particles, Remote, RowDataMut};
+use crate::error::{Result, error};
+use crate::remote::{Ledger, Visited};
+use crate::{Array, Field, Group, Particles, Remote, RowDataMut, World};
 
 /// What [`Checkpoints`](crate::Checkpoints) save or restore. Every rank lists the same things, in the same order.
 ///
@@ -27,7 +29,8 @@ impl<'a> State<'a> {
         self
     }
 
-    /// A field's cells, without its halo. They restore on any split of a grid with the same name and size.
+    /// A field's cells, and those beyond its [`Edge::User`](crate::Edge::User)s. They restore on any split of a grid with
+    /// the same name and size.
     pub fn field<T: Element, const D: usize>(self, field: &Field<T, D>) -> Self {
         self.with(field.clone())
     }
@@ -39,7 +42,7 @@ impl<'a> State<'a> {
     }
 
     /// The first rows of a slice or a buffer, each under its id. A restore may ask for any saved ids on any rank. An id
-    /// may be saved several times, as a ghost's is; if its values differ, the restore is an error.
+    /// may be saved several times, as a ghost's is; if its values differ, the save is an error.
     pub fn keyed<T: Element>(self, name: &str, ids: &'a [u64], values: impl RowDataMut<T> + 'a) -> Self {
         self.with(Keyed::new(name, ids, values))
     }
@@ -66,6 +69,44 @@ impl<'a> State<'a> {
     /// A value of your own, such as the number of the step. That of rank 0 is saved, and all ranks get it back.
     pub fn value<T: Serialize + DeserializeOwned>(self, name: &str, value: &'a mut T) -> Self {
         self.with(Value { name: name.into(), value })
+    }
+
+    /// A value that a restore only compares, such as a parameter of the physics or a checksum of the input. If the saved
+    /// one differs, the restore changes nothing, and its error shows `name` and both values. A checkpoint that was
+    /// saved without this entry passes.
+    pub fn unchanged<T: Serialize + DeserializeOwned + PartialEq + fmt::Debug + 'a>(
+        self,
+        name: &str,
+        value: T,
+    ) -> Self {
+        self.with(Unchanged { name: name.into(), value })
+    }
+
+    pub(super) fn actors(&self) -> impl Iterator<Item = &dyn Visited> {
+        self.0.iter().filter_map(|part| part.actors())
+    }
+
+    /// For the records of a checkpoint of this version.
+    pub(super) fn ledger(&self, version: u64) -> Ledger {
+        Ledger { listed: self.actors().map(Visited::listed).collect(), reads_message_pack: version == 1 }
+    }
+
+    /// The numbers of the parts. Actors come last: their timers run after each visit, and may write to a field.
+    pub(super) fn order(&self) -> Vec<usize> {
+        let mut numbers = Vec::from_iter(0..self.0.len());
+        numbers.sort_by_key(|&number| self.0[number].actors().is_some());
+        numbers
+    }
+
+    pub(super) fn check(&self, world: &World) -> Result<()> {
+        let keys = Vec::from_iter(self.0.iter().map(|part| part.key()));
+        if let Some(twice) = (0..keys.len()).find(|&place| keys[..place].contains(&keys[place])) {
+            return Err(error!(Invalid, "{} is listed twice for a checkpoint", keys[twice]));
+        }
+        if let Some(stranger) = self.0.iter().position(|part| !part.is_of(world)) {
+            return Err(error!(Invalid, "{} is of another `World` than its checkpoints", keys[stranger]));
+        }
+        self.actors().try_for_each(Visited::check)
     }
 }
 

@@ -5,6 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::{PIECE, followed, manifest};
+use crate::atomic_file::open_shared;
 use crate::error::{Error, Result, error};
 
 /// Takes stretches in rising order, and keeps what they add to the file's CRC.
@@ -26,15 +27,10 @@ pub(super) fn cannot_write(path: &Path, cause: impl std::fmt::Display) -> Error 
 
 impl Written {
     pub fn open(path: PathBuf) -> Result<Self> {
-        let file =
-            File::options().read(true).write(true).create(true).truncate(false).open(&path).map_err(|cause| {
-                let is_unseen = cause.kind() == std::io::ErrorKind::NotFound;
-                cannot_write(&path, cause).and(if is_unseen { "; all ranks must share that folder" } else { "" })
-            })?;
-        // An NFS client widens writes to whole pages, over other hosts' bytes, unless part of the file is locked.
-        let (l_type, l_whence) = (libc::F_RDLCK as _, libc::SEEK_SET as _);
-        let part = libc::flock { l_type, l_whence, l_start: 0, l_len: 1, l_pid: 0 };
-        let _it_may_have_no_locks = nix::fcntl::fcntl(&file, nix::fcntl::FcntlArg::F_SETLK(&part));
+        let file = open_shared(&path, true).map_err(|cause| {
+            let is_unseen = cause.kind() == std::io::ErrorKind::NotFound;
+            cannot_write(&path, cause).and(if is_unseen { "; all ranks must share that folder" } else { "" })
+        })?;
         Ok(Self { file, path, pending: Vec::new(), start: 0, crc: 0, end: 0 })
     }
 

@@ -132,6 +132,8 @@ impl DeviceActor {
 
     fn grant(&self, id: OperationId, acquire: Acquire, granted: Result<()>) {
         let (mut grants, mut earlier) = (Vec::new(), Vec::new());
+        // An earlier operation on these stores has probably failed for the same cause, and is awaited through this one.
+        let granted = granted.or_else(|refusal| Use::check_inputs(&acquire.uses).and(Err(refusal)));
         for used in acquire.uses.into_iter().filter(|_| granted.is_ok()) {
             let Allocation { copies, fences, .. } = &self.allocations[&used.store.id];
             let conflicting = fences.iter().filter(|(_, theirs)| theirs.conflicts(used.access));

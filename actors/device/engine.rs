@@ -1,4 +1,4 @@
-//! This rank's device: the choice of a back end, and the way to its actor.
+//! This rank's device: its back end, and the way to its actor.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::actor::{Acquire, DeviceActor};
-use super::cuda::{BoxCopies, Gpu, Unusable};
+use super::choice::choose;
+use super::cuda::{BoxCopies, Gpu};
 use super::host::Shown;
 use super::{BoxCopy, BufferId, Cells, Lease, Store, Strided, Use};
-use crate::error::{Error, Result, error, say};
+use crate::DeviceKind;
+use crate::error::{Error, Result};
 use crate::observe::Site;
 use crate::runtime::{Hold, Home, Node};
-use crate::{DeviceKind, TransportKind};
 
 /// What a device is, from [`Device::info`](crate::Device::info).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,22 +48,7 @@ impl Engine {
 
     fn start(node: &Node) -> Result<Self> {
         let (home, job) = (node.home.clone(), &node.home.job);
-        let gpu = match job.settings.device {
-            Some(DeviceKind::Host) => Err("it was chosen".to_owned()),
-            None if job.transport == TransportKind::Sim => Err("the simulator takes no GPU unless told to".to_owned()),
-            None => Gpu::open(&home).map_err(|Unusable { cause, has_driver }| {
-                if has_driver && home.place_on_host() == 0 {
-                    say(format_args!(
-                        "warning: rank {} uses no GPU: {cause}; RANKTOR_DEVICE=host silences this",
-                        home.rank
-                    ));
-                }
-                cause
-            }),
-            Some(DeviceKind::Cuda) => Ok(Gpu::open(&home).map_err(|Unusable { cause, .. }| {
-                error!(Device, "the device `cuda` was chosen (RANKTOR_DEVICE), but {cause}").on_rank(home.rank.0)
-            })?),
-        };
+        let gpu = choose(node)?;
         // Who else uses a GPU cannot be known: a launcher may show each rank another one under the same number.
         let (kind, description, share) = match &gpu {
             Ok(gpu) => (DeviceKind::Cuda, gpu.description(), gpu.memory()),
@@ -115,15 +101,14 @@ impl Engine {
         element_size: usize,
     ) -> Result<Shown> {
         let ((place, shape), buffer, writes) = (cells, used.store.id, used.access.writes != super::Parts::NONE);
-        let lease = self.operate(vec![used.clone()], view).await?;
-        used.check_inputs()?;
+        let lease = self.operate(vec![used], view).await.map_err(Error::awaited)?;
         let Some(gpu) = &self.gpu else {
             return Ok(Shown { memory: lease.front(buffer).host().clone(), place, shape, turn: lease });
         };
         let elements = if shape.contains(&0) { 0..0 } else { place.span(shape) };
         let bytes = elements.start * element_size..elements.end * element_size;
-        let copy = gpu.download(&lease, lease.front(buffer).gpu(), bytes.clone()).await?;
-        super::cuda::passed(lease.fences()).await?;
+        let copy = gpu.download(&lease, lease.front(buffer).gpu(), bytes.clone()).await.map_err(Error::awaited)?;
+        super::cuda::passed(lease.fences()).await.map_err(Error::awaited)?;
         let (memory, own) = (copy.on_host(), Strided { first: place.first - elements.start, ..place });
         // What lies between the rows belongs to others, who may write it meanwhile.
         let rows = (writes && elements.len() > shape.iter().product())
@@ -137,8 +122,13 @@ impl Engine {
     }
 }
 
+/// Fails unless the operation has its memory and sound inputs. What it writes without reading is sound from now on.
 fn checked(lease: Result<Arc<Lease>>) -> Result<Arc<Lease>> {
-    lease.and_then(|lease| lease.check().map(|()| lease))
+    let lease = lease?;
+    let uses = || lease.grants.iter().map(|grant| &grant.used);
+    lease.check().and_then(|()| Use::check_inputs(uses()))?;
+    uses().filter(|used| used.access.reads == super::Parts::NONE).for_each(|used| used.record(None));
+    Ok(lease)
 }
 
 /// The host's copy of some of a GPU's bytes.

@@ -11,7 +11,7 @@ use super::host::Placed;
 use super::schedule::OperationId;
 use super::{BufferId, Strided, Use, host};
 use crate::error::{Error, Result};
-use crate::runtime::Hold;
+use crate::runtime::{Hold, Line};
 use crate::sync::lock;
 
 /// One copy of a store's bytes.
@@ -96,6 +96,11 @@ impl Lease {
         let mut own = lock(&self.own);
         own.retain(|other| !fence.follows(other));
         own.push(fence);
+    }
+
+    /// Tells its own fences where the operation was made.
+    pub(super) fn name_fences(&self, line: &Line) {
+        lock(&self.own).iter().for_each(|fence| fence.name(line));
     }
 
     /// What has to pass before the operation is finished. One that has enqueued nothing ends with those before it.

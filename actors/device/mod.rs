@@ -7,6 +7,7 @@
 
 mod actor;
 mod api;
+mod choice;
 pub(crate) mod cuda;
 mod engine;
 pub(crate) mod host;

@@ -63,16 +63,22 @@ pub(crate) struct Use {
     pub access: Access,
     /// The operation builds the next contents in a second copy; see [`Lease::flip`](super::Lease::flip).
     pub doubled: bool,
+    /// Why the operation may not read these bytes, if that was known when it was made.
+    pub refusal: Option<Error>,
 }
 
 impl Use {
-    /// In the operation's turn: the failure of one that should have written what it reads.
-    pub(super) fn check_inputs(&self) -> Result<()> {
-        let (spoilt, reads) = (lock(&self.store.spoilt), Access { writes: Parts::NONE, ..self.access });
-        spoilt.iter().find(|(bytes, _)| bytes.conflicts(reads)).map_or(Ok(()), |(_, cause)| Err(cause.clone()))
+    /// In the operation's turn: the failures of those that should have written what it reads.
+    pub(super) fn check_inputs<'a>(uses: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+        let failures = uses.into_iter().filter_map(|used| {
+            let (spoilt, reads) = (lock(&used.store.spoilt), Access { writes: Parts::NONE, ..used.access });
+            let earlier = spoilt.iter().filter(|(bytes, _)| bytes.conflicts(reads)).map(|(_, cause)| cause);
+            used.refusal.iter().chain(earlier).cloned().reduce(Error::beside)
+        });
+        failures.reduce(Error::beside).map_or(Ok(()), Err)
     }
 
-    /// At the end of that turn.
+    /// At the end of that turn. A field is spoilt or sound as a whole.
     pub(super) fn record(&self, failure: Option<&Error>) {
         let (spoilt, own) = (&mut *lock(&self.store.spoilt), self.access);
         if own.writes == Parts::NONE {

@@ -123,6 +123,9 @@ impl Course {
                 .any(|member| member.to.store.id == traced.buffer);
             let (reached, own) =
                 (field.layout.parts(&self.region.grown(traced.reach)), field.layout.parts(&self.region));
+            if !traced.is_read && self.steps > 0 && self.region == field.layout.owned() {
+                return field.replacement();
+            }
             let (reads, writes) = match (traced.is_doubled(), is_exchanged) {
                 (true, _) => (Parts::NONE, Parts::ALL),
                 (false, true) => (OWNED, HALO),

@@ -29,20 +29,26 @@ pub(super) struct Description {
     /// Of this rank's block.
     pub layout: Layout,
     pub ends: [Ends; 3],
-    /// The fixed value of each of the six edges.
+    /// The fixed value of each of the six edges, and then a zero.
     pub fixed: Vec<u8>,
 }
 
 impl Description {
     pub fn usage(&self, reads: Parts, writes: Parts) -> Use {
-        Use { store: self.store.clone(), access: Access::to_parts(reads, writes), doubled: false }
+        // What is written counts as read, so that the operation fails on a field whose last writer has failed.
+        Use { access: Access::to_parts(reads | writes, writes), ..self.replacement() }
+    }
+
+    /// For an operation that sets all owned cells, whatever they held.
+    pub fn replacement(&self) -> Use {
+        Use { store: self.store.clone(), access: Access::to_parts(Parts::NONE, OWNED), doubled: false, refusal: None }
     }
 
     pub fn has_user_edge(&self) -> bool {
         self.ends.iter().any(|ends| ends.has(Wall::User))
     }
 
-    /// This rank's halo cells that no exchange writes.
+    /// This rank's halo cells beyond the user's edges.
     pub fn user_cells(&self) -> Vec<Cuboid> {
         let Self { ref decomposition, halo, ends, .. } = *self;
         let geometry = Geometry { decomposition, halo, ends, directions: Directions::ALL, is_flat: true };

@@ -8,8 +8,9 @@ pub enum Edge<T> {
     Fixed(T),
     /// The cells inside, in reverse: the first cell outside equals the last inside.
     Mirror,
-    /// What you put there, with [`Field::fill_edges`](crate::Field::fill_edges) or a view. It starts as zero. No
-    /// exchange and no kernel changes a cell beyond such an end, corners included.
+    /// What you put there, with [`Field::fill_edges`](crate::Field::fill_edges) or a view. It starts as zero, and
+    /// kernels leave it alone. Each rank sets the cells next to its own. An exchange copies them to the corners of the
+    /// neighbours' halos, also round a periodic axis.
     User,
 }
 

@@ -11,8 +11,9 @@ use std::sync::Arc;
 use ndarray::{Dim, Dimension, s};
 
 use super::description::Description;
+use super::edge::{Ends, Wall};
 use super::layout::OWNED;
-use super::{Exchange, Grid, handle, own_axes};
+use super::{Exchange, Grid, Side, handle, own_axes};
 use crate::World;
 use crate::actors::device::host::Shown;
 use crate::actors::device::{Bound, BufferId, Cuboid, Element, Number, Operand, Parts, Use, View, ViewMut};
@@ -64,7 +65,7 @@ impl Core {
         &self.description.store.label
     }
 
-    fn show(&self, cells: Cuboid, used: Use, view: Option<Site>) -> impl Future<Output = Result<Shown>> + use<> {
+    pub fn show(&self, cells: Cuboid, used: Use, view: Option<Site>) -> impl Future<Output = Result<Shown>> + use<> {
         let (engine, size) = (self.grid.engine.clone(), self.description.element_size);
         let cells = (self.description.layout.place(&cells), cells.shape());
         async move { engine.show(used, view, cells, size).await }
@@ -86,6 +87,13 @@ impl<T: Element, const D: usize> Field<T, D> {
         own_axes(&self.core.description.halo)
     }
 
+    /// Which ends of each axis are mirrors.
+    pub(crate) fn mirrors(&self) -> [[bool; 2]; D] {
+        own_axes(
+            &self.core.description.ends.map(|ends| [Side::Low, Side::High].map(|side| ends.is(Wall::Mirror, side))),
+        )
+    }
+
     /// Sets each of this rank's cells to what `value` gives for its index in the whole grid.
     pub async fn fill(&self, mut value: impl FnMut([usize; D]) -> T) -> Result<()> {
         let (mut cells, block) = (self.cells_to_write().await?, &self.core.grid.block);
@@ -105,14 +113,20 @@ impl<T: Element, const D: usize> Field<T, D> {
     }
 
     /// Sets each of this rank's halo cells beyond an [`Edge::User`](crate::Edge::User) to what `value` gives for its
-    /// index. That is negative below the grid, and is not wrapped or mirrored along the other axes.
+    /// index. That is negative below the grid. Along a periodic axis it is wrapped.
     pub async fn fill_edges(&self, mut value: impl FnMut([isize; D]) -> T) -> Result<()> {
-        let block = &self.core.grid.block;
+        let (block, field) = (&self.core.grid.block, &self.core.description);
+        let wrapped = |axis: usize, index: isize| match field.ends[axis] {
+            Ends::Periodic => index.rem_euclid(field.decomposition.size()[axis] as isize),
+            Ends::Walls(_) => index,
+        };
         for cells in self.core.description.user_cells() {
             let (first, used) = (cells.start(), self.core.description.usage(Parts::NONE, Parts::ALL));
             for (index, cell) in ViewMut::<T, 3>::new(self.core.show(cells, used, None).await?).indexed_iter_mut() {
                 let index: [usize; 3] = index.into();
-                *cell = value(own_axes(&from_fn(|axis| first[axis] + (block[axis].start + index[axis]) as isize)));
+                *cell = value(own_axes(&from_fn(|axis| {
+                    wrapped(axis, first[axis] + (block[axis].start + index[axis]) as isize)
+                })));
             }
         }
         Ok(())
@@ -125,7 +139,7 @@ impl<T: Element, const D: usize> Field<T, D> {
     }
 
     /// The reverse of an exchange: adds each halo cell into the cell that it stands for, on whichever rank. Cells
-    /// beyond a fixed edge or the user's stand for none. The halo itself stays as it is.
+    /// beyond a fixed edge or the user's stand for none. The halo itself stays as it is, until [`Self::clear`].
     ///
     /// The order of the additions depends only on the split.
     #[track_caller]
@@ -136,10 +150,10 @@ impl<T: Element, const D: usize> Field<T, D> {
         Exchange::<D, true>::new(self, Location::caller())
     }
 
-    /// The owned cells, for an operation of ranktor's own. Unlike a view, others wait for it.
+    /// The owned cells, for an operation of ranktor's own that sets them all. Unlike a view, others wait for it.
     pub(super) async fn cells_to_write(&self) -> Result<ViewMut<T, 3>> {
         self.core
-            .show(self.core.description.layout.owned(), self.core.description.usage(Parts::NONE, OWNED), None)
+            .show(self.core.description.layout.owned(), self.core.description.replacement(), None)
             .await
             .map(ViewMut::new)
     }

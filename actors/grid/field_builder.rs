@@ -115,7 +115,8 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             halo,
             layout,
             ends: from_fn(|axis| if grid.periodic[axis] { Ends::Periodic } else { walls(axis) }),
-            fixed: bytemuck::bytes_of(&edges.map(|sides| sides.map(value))).to_vec(),
+            fixed: [bytemuck::bytes_of(&edges.map(|sides| sides.map(value))), bytemuck::bytes_of(&T::zeroed())]
+                .concat(),
         });
         Ok(Field::new(Core { world: grid.world.own_scope(fingerprint), grid, name, description, _claim: claim }))
     }

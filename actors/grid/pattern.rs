@@ -19,6 +19,8 @@ pub(super) enum Motion {
     Back(Directions, Type),
     /// From the first lattice of one field to the second of another.
     Resplit([Lattice; 2]),
+    /// Sets the halo to zero, but for the cells beyond the user's edges.
+    Clear,
 }
 
 #[derive(Clone)]
@@ -40,7 +42,8 @@ impl Member {
     /// See [`Geometry`] for `is_flat`.
     pub fn plan(&self, is_flat: bool) -> Plan {
         let (&Description { ref decomposition, halo, ends, .. }, rank) = (&*self.from, self.from.seat.number);
-        let exchange = |directions, is_flat| Geometry { decomposition, halo, ends, directions, is_flat }.plan(rank);
+        let geometry = |directions, is_flat| Geometry { decomposition, halo, ends, directions, is_flat };
+        let exchange = |directions, is_flat| geometry(directions, is_flat).plan(rank);
         match self.motion {
             Motion::AtLeast(directions) => exchange(directions, is_flat || self.from.has_user_edge()),
             Motion::Exactly(directions) => exchange(directions, true),
@@ -50,16 +53,19 @@ impl Member {
                 &End { decomposition: &self.to.decomposition, halo: self.to.halo, lattice: placed },
                 rank,
             ),
+            Motion::Clear => geometry(Directions::ALL, true).clearing(rank),
         }
     }
 
-    /// What it reads, and what it writes.
+    /// What it reads, and what it writes. The user's cells that it copies are left out: whatever writes those takes
+    /// the whole field.
     fn parts(&self) -> (Parts, Parts) {
         match self.motion {
             Motion::AtLeast(_) => (OWNED, HALO),
             Motion::Exactly(directions) => (self.from.sources_of(directions), directions.parts()),
             Motion::Back(directions, _) => (directions.parts(), self.from.sources_of(directions)),
             Motion::Resplit(_) => (OWNED, OWNED),
+            Motion::Clear => (Parts::NONE, HALO),
         }
     }
 
@@ -69,7 +75,10 @@ impl Member {
 
     /// Whoever holds this also has the pattern's staging memory.
     pub fn target(&self) -> Use {
-        self.to.usage(Parts::NONE, self.parts().1)
+        match self.motion {
+            Motion::Resplit([_, Lattice::WHOLE]) => self.to.replacement(),
+            _ => self.to.usage(Parts::NONE, self.parts().1),
+        }
     }
 
     /// The source and the target, which within one field are one use.
@@ -121,6 +130,7 @@ impl Pattern {
             Motion::Exactly(directions) => format!("exchanges {}{}", self.label(), listed(directions)),
             Motion::Back(directions, _) => format!("accumulates {}{}", self.label(), listed(directions)),
             Motion::Resplit(_) => format!("copies {} to {}", self.0[0].from.store.label, self.label()),
+            Motion::Clear => format!("clears the halo of {}", self.label()),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::pin::Pin;
 use super::course::{Course, Wishes};
 use super::{Field, Grid, gpu, host_steps, three_axes};
 use crate::actors::device::{Bound, Kernel, Total, Trace};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::observe::Site;
 
 impl<const D: usize> Grid<D> {
@@ -77,13 +77,14 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
         let reductions = &course.trace.reductions;
         let booking =
             (steps > 0 && !reductions.is_empty()).then(|| grid.world.book(course.reducing(kernel_name), site));
-        let own = async {
+        let computed = async {
             let lease = grid.engine.operate(course.uses(), None).await?;
             match &grid.on_gpu {
                 Some(routes) => gpu::run(routes, &lease, &course).await,
                 None => host_steps::run(&grid, &lease, &course, kernel).await,
             }
         };
+        let own = async { computed.await.map_err(Error::awaited) };
         let Some(booking) = booking else { return own.await.map(drop) };
         let folds = Vec::from_iter(reductions.iter().map(|reduced| reduced.fold));
         let combine = move |lower: Vec<u64>, higher: Vec<u64>| {

@@ -1,6 +1,8 @@
 //! Built-in kernels over whole fields: sums, dot products, extremes, and clearing.
 
 use super::Field;
+use super::pattern::{Member, Motion, Pattern};
+use super::transfer::Transfer;
 use crate::actors::device::{Cell, Kernel, Number, Reduction};
 use crate::error::Result;
 use crate::{Max, Min, Sum};
@@ -50,11 +52,15 @@ impl<T: Number, const D: usize> Kernel<D> for FieldClear<T, D> {
 
 /// Every rank awaits these, and gets the same result. They run where the field lives, as kernels.
 impl<T: Number, const D: usize> Field<T, D> {
-    /// Sets all cells to zero.
+    /// Sets all cells to zero, and the halo too. Cells beyond an [`Edge::User`](crate::Edge::User) keep their values.
     #[track_caller]
     pub fn clear(&self) -> impl Future<Output = Result<()>> + use<T, D> {
         let (kernel, site) = (FieldClear(self.clone()), std::panic::Location::caller());
-        async move { kernel.0.grid().apply(&kernel).called_at(site).await }
+        let (grid, halo) = (self.core.grid.clone(), Pattern(vec![Member::new(&self.core.description, Motion::Clear)]));
+        async move {
+            kernel.0.grid().apply(&kernel).called_at(site).await?;
+            Transfer { grid, pattern: Ok(halo), after: None, site }.whole().await
+        }
     }
 
     /// The sum of all cells, computed in `f64`, `i64` or `u64`.

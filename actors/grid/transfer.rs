@@ -13,6 +13,7 @@ use crate::actors::device::Event;
 use crate::actors::device::cuda::{Fence, passed};
 use crate::error::{Error, Result};
 use crate::observe::{Site, Stopwatch};
+use crate::runtime::Line;
 
 type Ending = Pin<Box<dyn Future<Output = Result<()>>>>;
 
@@ -34,16 +35,19 @@ impl Transfer {
         grid.engine.enqueue(uses, move |lease| {
             actor.do_send(Start { pattern, site, leases: lease.map(Leases::one), posted: None, arrived });
         });
-        Box::pin(timed(stopwatch, async { passed(outcome(arrival).await?).await }))
+        let ended = async { passed(outcome(arrival).await?).await };
+        Box::pin(timed(stopwatch, async { ended.await.map_err(Error::awaited) }))
     }
 
     /// Takes two places now: one to read, which ends early, and one to write.
     pub fn enqueue(self) -> Arrival {
         let Self { grid, pattern, after, site } = self;
+        let (line, home) = (Line::of(site), grid.world.node().home.clone());
         let pattern = match pattern {
             Ok(pattern) => pattern,
             Err(error) => {
-                return Arrival::new(Event::failed(error.clone()), Event::failed(error), Stopwatch::default());
+                let failed = Event::failed(grid.world.node(), error, &line);
+                return Arrival::new(failed.clone(), failed, Stopwatch::default());
             }
         };
         let turn = |usage: fn(&Member) -> _| grid.engine.operate(pattern.0.iter().map(usage).collect(), None);
@@ -52,12 +56,13 @@ impl Transfer {
         actix::spawn(async move {
             let started = async {
                 let leases = Leases { source: Some(source.await?), target: target.await?, has_row_ends: false };
-                Event::all(&after).finished().await?;
+                Event::all(&after).outcome().await?;
                 start(pattern, leases, site).await
             };
-            let started = started.await;
+            let failure = |error| home.must_be_awaited(error, &line);
+            let started = started.await.map_err(failure);
             let _set_only_here = freed.set(started.as_ref().map(|_| Vec::new()).map_err(Clone::clone));
-            let _set_only_here = ended.set(async { outcome(started?).await }.await);
+            let _set_only_here = ended.set(async { outcome(started?).await }.await.map_err(failure));
         });
         Arrival::new(source_free, delivered, stopwatch)
     }

@@ -27,6 +27,11 @@ impl Indices {
         self.0.iter().map(|run| run.count).sum()
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> u64 {
+        size_of_val(&*self.0) as u64
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = usize> {
         self.0.iter().flat_map(|run| (0..run.count).map(|number| run.first + number * run.stride))
     }

@@ -34,7 +34,7 @@ impl Plain {
         let message = |rank| Outgoing {
             to: Address { rank, actor: self.actor },
             type_name: "a multicast",
-            patience: Patience::Waits,
+            patience: Patience::Unlimited,
         };
         let Some((&last, others)) = self.ranks.split_first() else { return };
         others.iter().for_each(|&rank| send(message(rank), &mut letter.clone()));
@@ -66,15 +66,13 @@ impl Plain {
     /// Waits until the members have given credit for all that was sent.
     pub fn left(&self, node: &Node) -> Outcome {
         let told = Vec::from_iter(self.ranks.iter().map(|&rank| {
-            let ((tell, told), stamp) = (oneshot::channel(), node.home.clock.stamp(Location::caller()));
-            node.bridge()
-                .after_backlog(Address { rank, actor: self.actor }, Waiter { tell, stamp })
-                .expect("its members exist");
+            let (waiter, told) = Waiter::new(&node.home, Location::caller());
+            node.bridge().after_backlog(Address { rank, actor: self.actor }, waiter).expect("its members exist");
             told
         }));
         Box::pin(async {
             for told in told {
-                told.await.map_err(|_| Error::ended())?;
+                let _a_member_may_have_stopped = told.await.map_err(|_| Error::ended())?;
             }
             Ok(None)
         })

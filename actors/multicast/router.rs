@@ -134,13 +134,13 @@ impl Router {
     }
 
     pub fn ping(rank: Rank) -> crate::Reply<()> {
-        router_on(rank).send(Ping)
+        router_on(rank).forward_request(Ping)
     }
 
     /// Opens a stream on any rank.
     pub fn open(&self, rank: Rank, open: Open) {
         if rank != self.node.home.rank {
-            return drop(router_on(rank).feed(open));
+            return router_on(rank).forward(open);
         }
         let (stream, (assemblies, early)) = (open.stream, Default::default());
         self.streams.borrow_mut().open.insert(stream, Relay { open, assemblies, due: 0, early });
@@ -165,12 +165,12 @@ impl Router {
             let whole = letter.attachments.take();
             for chunk in chunks::split(&whole) {
                 let piece = Cast { wish: Wish::Nothing, body: Body::Chunk(chunk), ..cast };
-                hops.clone().for_each(|next| drop(next.feed(piece.clone())));
+                hops.clone().for_each(|next| next.forward(piece.clone()));
             }
             relay.assemblies.entry(cast.number).or_default().whole = whole;
         }
         for next in hops {
-            if is_asked { replies.push(self.call(next, cast.clone())) } else { drop(next.feed(cast.clone())) }
+            if is_asked { replies.push(self.call(next, cast.clone())) } else { next.forward(cast.clone()) }
         }
         let letter = match cast.body {
             Body::Chunk(chunk) => {
@@ -204,9 +204,9 @@ impl Router {
     fn call(&self, next: RemoteAddr<Self>, cast: Cast) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
         let to = Address { rank: Rank(next.rank()), actor: ActorId::ROUTER };
         let (message, (answer, reply)) =
-            (Outgoing { to, type_name: "a multicast", patience: Patience::Waits }, oneshot::channel());
+            (Outgoing { to, type_name: "a multicast", patience: Patience::Unlimited }, oneshot::channel());
         let request = self.node.bridge().expect_reply(message, answer, Location::caller());
-        drop(next.feed(Call(cast, self.node.home.rank, request)));
+        next.forward(Call(cast, self.node.home.rank, request));
         async {
             Ok(Some(reply.await.map_err(|_| Error::ended())??)
                 .filter(|reply| Header::of(&reply.record).method != PROBE))
@@ -234,7 +234,7 @@ impl Router {
     /// It goes as any message of this rank's would, so the member's credit tells how far it has got.
     fn hand_to_member(&self, to: Address, mut letter: Parcel, wish: Wish) -> Option<Outcome> {
         let (message, site) =
-            (Outgoing { to, type_name: "a multicast", patience: Patience::Waits }, Location::caller());
+            (Outgoing { to, type_name: "a multicast", patience: Patience::Unlimited }, Location::caller());
         let bridge = &mut *self.node.bridge();
         if wish == Wish::Replies {
             let (answer, reply) = oneshot::channel();
@@ -245,9 +245,9 @@ impl Router {
         if !is_probe && bridge.send(message, &mut letter).expect("this rank exists") || wish != Wish::Progress {
             return None;
         }
-        let (tell, told) = oneshot::channel();
-        bridge.after_backlog(to, Waiter { tell, stamp: self.node.home.clock.stamp(site) }).expect("this rank exists");
-        Some(Box::pin(async { told.await.map(|()| None).map_err(|_| Error::ended()) }))
+        let (waiter, told) = Waiter::new(&self.node.home, site);
+        bridge.after_backlog(to, waiter).expect("this rank exists");
+        Some(Box::pin(async { told.await.map(|_may_have_stopped| None).map_err(|_| Error::ended()) }))
     }
 }
 

@@ -192,7 +192,8 @@ impl<A> Section<A> {
         A: Accepts<M>,
     {
         let (stream, mut letter) = (self.stream.as_ref().map_err(Clone::clone)?, Parcel::roomy());
-        letter.encode(A::METHOD, message).map(|()| (stream, letter))
+        letter.encode(A::METHOD, message)?;
+        stream.pass_gate(&self.node).map(|()| (stream, letter))
     }
 }
 

@@ -21,7 +21,16 @@ pub(super) struct Pool {
     pub unasked: u64,
     /// The bytes in their queues that nobody waits for.
     pub unwatched: u64,
+    /// Those whose callers began to wait.
+    pub awaited: u64,
     pub waiting: VecDeque<Weak<Stream>>,
+}
+
+impl Pool {
+    /// Whether the callers of the streams that wait for the pool have given up. One from the middle stands for them.
+    pub fn has_abandoned_stream(&self) -> bool {
+        self.waiting.get(self.waiting.len() / 2).and_then(Weak::upgrade).is_some_and(|stream| stream.is_abandoned())
+    }
 }
 
 /// This rank's streams. Sections with the same members share one, and so its order.
@@ -56,6 +65,11 @@ impl Sources {
             Stream::new(node.home.rank, whole.clone(), members.clone(), self.pool.clone())
         };
         streams.entry((whole.actor(), fingerprint(&members))).or_insert_with(new).clone()
+    }
+
+    /// The array has been closed, and all its streams with it.
+    pub fn forget(&self, array: ActorId) {
+        self.streams.borrow_mut().extract_if((array, 0)..=(array, u64::MAX), |_, _| true).for_each(drop);
     }
 
     /// What idle streams have sent would otherwise stay in the pool.

@@ -7,7 +7,7 @@
 //! A stream to a group is plain until a multicast needs a relay. That one waits for all before it to arrive, and from
 //! then on the stream goes through the routers.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
@@ -23,13 +23,15 @@ use super::router::{Body, Cast, Locals, Open, Router, StreamId, probe};
 use super::sources::{Pool, Sources};
 use super::{Outcome, Route, Wish};
 use crate::TransportKind;
-use crate::bridge::{ActorId, Parcel};
+use crate::bridge::{ActorId, Parcel, Queue, Sender, fingerprint};
 use crate::error::{Result, error};
 use crate::rank::{Members, Rank};
 use crate::runtime::Node;
 
 const WINDOW: u64 = 2 << 20;
 const POOL: u64 = 64 * WINDOW;
+/// What a stream costs while it is open, beside its members: on its source, and on each rank that it reaches.
+const COST_A_RANK: u64 = 4 << 10;
 /// What a multicast costs beside its bytes, for each member on the rank that has the most.
 const COST_A_MEMBER: u64 = 64;
 
@@ -63,6 +65,21 @@ pub(super) enum Waiting {
     ForReplies(oneshot::Sender<Replies>),
 }
 
+impl Waiting {
+    fn has_left(&self) -> bool {
+        match self {
+            Self::Nobody => false,
+            Self::ToLeave(tell) => tell.is_closed(),
+            Self::ForReplies(tell) => tell.is_closed(),
+        }
+    }
+}
+
+/// What a queued multicast takes whose caller waits.
+fn awaited_bytes(letter: &Parcel) -> u64 {
+    letter.cost() + 256
+}
+
 pub(super) enum Replies {
     Combined(Outcome),
     Each(Vec<Awaited>),
@@ -72,6 +89,8 @@ enum Item {
     Letter(Parcel, Route, Waiting),
     /// What is before it leaves whatever the window says. Told when all that has arrived.
     Close(oneshot::Sender<()>),
+    /// The bridge's gate holds back what follows, until this is true.
+    Gate(Rc<Cell<bool>>),
 }
 
 struct Opened {
@@ -126,6 +145,7 @@ impl State {
 pub(super) struct Stream {
     whole: Whole,
     pub members: Indices,
+    queue: Queue,
     pool: Rc<RefCell<Pool>>,
     state: RefCell<State>,
 }
@@ -136,7 +156,38 @@ impl Stream {
             Whole::Group(actor, group) => Some(Plain::new(own, (*actor, group), &members)),
             Whole::Array(_) => None,
         };
-        Rc::new(Self { whole, members, pool, state: RefCell::new(State { plain, ..State::default() }) })
+        let queue = Queue::Section(whole.actor(), fingerprint(&members));
+        Rc::new(Self { whole, members, queue, pool, state: RefCell::new(State { plain, ..State::default() }) })
+    }
+
+    /// Comes before each multicast. It is an error if the array has been closed.
+    pub fn pass_gate(self: &Rc<Self>, node: &Rc<Node>) -> Result<()> {
+        if let Whole::Array(layout) = &self.whole {
+            layout.check_open()?;
+        }
+        let mut bridge = node.bridge();
+        if bridge.must_hold(self.queue, Sender::current) {
+            let (stream, node, is_open) = (self.clone(), node.clone(), Rc::new(Cell::new(false)));
+            self.state.borrow_mut().queue.push_back(Item::Gate(is_open.clone()));
+            bridge.hold(
+                self.queue,
+                Box::new(move |bridge| {
+                    is_open.set(true);
+                    bridge.when_free(Box::new(move || stream.go_on(&node)));
+                }),
+            );
+        }
+        Ok(())
+    }
+
+    /// As `Flow::is_abandoned`.
+    pub fn is_abandoned(&self) -> bool {
+        let queue = &self.state.borrow().queue;
+        let mut sample = queue.range(queue.len() / 2..).filter_map(|item| match item {
+            Item::Letter(_, _, waiting) => Some(waiting),
+            _ => None,
+        });
+        sample.next().is_some_and(Waiting::has_left)
     }
 
     pub fn has_queue(&self) -> bool {
@@ -156,8 +207,8 @@ impl Stream {
         waiting: Waiting,
         type_name: &str,
     ) -> Result<()> {
+        let (mut pool, limit) = (self.pool.borrow_mut(), node.home.job.settings.queue_limit);
         if let Waiting::Nobody = waiting {
-            let (mut pool, limit) = (self.pool.borrow_mut(), node.home.job.settings.queue_limit);
             // A section that keeps up is not refused for another's sake.
             if pool.unwatched > limit && (pool.unconfirmed >= POOL || self.has_queue()) {
                 return Err(error!(
@@ -168,7 +219,17 @@ impl Stream {
                 ));
             }
             pool.unwatched += letter.cost();
+        } else if pool.awaited > limit && (self.is_abandoned() || !self.has_queue() && pool.has_abandoned_stream()) {
+            return Err(error!(
+                Limit,
+                "this `{type_name}` was not sent: more than {} is queued for sections whose members do not keep up, by \
+                 callers that have timed out or dropped their futures; send less, or raise RANKTOR_QUEUE_LIMIT",
+                ByteSize(limit)
+            ));
+        } else {
+            pool.awaited += awaited_bytes(&letter);
         }
+        drop(pool);
         self.state.borrow_mut().queue.push_back(Item::Letter(letter, route, waiting));
         self.go_on(node);
         Ok(())
@@ -198,7 +259,8 @@ impl Stream {
 
     /// Whether it is time to ask for progress.
     fn spend(&self, state: &mut State, cost: u64) -> bool {
-        let (cost, mut pool) = (cost.min(WINDOW), self.pool.borrow_mut());
+        // A member may be waiting for a later multicast to another section, so no one multicast fills the pool.
+        let (cost, mut pool) = (cost.min(POOL / 2), self.pool.borrow_mut());
         (state.unconfirmed, state.unasked) = (state.unconfirmed + cost, state.unasked + cost);
         (pool.unconfirmed, pool.unasked) = (pool.unconfirmed + cost, pool.unasked + cost);
         state.has_gone_plain = state.plain.is_some();
@@ -241,6 +303,8 @@ impl Stream {
                     state.plain = None;
                 }
                 Item::Letter(letter, route, waiting) => self.cast(node, state, letter, route, waiting),
+                Item::Gate(is_open) if !is_open.get() => return state.queue.push_front(Item::Gate(is_open)),
+                Item::Gate(_) => {}
                 Item::Close(tell) => {
                     state.closes -= 1;
                     self.settle(node, state, Some(tell));
@@ -250,8 +314,20 @@ impl Stream {
     }
 
     fn cast(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, letter: Parcel, route: Route, waiting: Waiting) {
-        let most = if state.plain.is_some() { 1 } else { state.opened.get_or_insert_with(|| self.open(node)).most };
-        let (mut asker, is_time_to_ask) = (None, self.spend(state, letter.cost() + COST_A_MEMBER * most as u64));
+        let is_new = !state.has_gone_plain && state.opened.is_none();
+        let (most, others) = match &state.plain {
+            Some(_) => (1, 0),
+            None => {
+                let opened = state.opened.get_or_insert_with(|| self.open(node));
+                (opened.most, opened.others)
+            }
+        };
+        let opening = if is_new { COST_A_RANK * (1 + others as u64) + self.members.bytes() } else { 0 };
+        let cost = letter.cost() + COST_A_MEMBER * most as u64 + opening.min(WINDOW / 2);
+        let (mut asker, is_time_to_ask) = (None, self.spend(state, cost));
+        if !matches!(waiting, Waiting::Nobody) {
+            self.pool.borrow_mut().awaited -= awaited_bytes(&letter);
+        }
         match waiting {
             Waiting::Nobody => self.pool.borrow_mut().unwatched -= letter.cost(),
             Waiting::ToLeave(tell) => drop(tell.send(())),

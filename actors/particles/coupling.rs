@@ -19,6 +19,11 @@ struct Frame<const D: usize> {
     /// Where the first point is, in cells from the low corner of the box.
     first: [f64; D],
     shape: [usize; D],
+    /// Along each axis, where the mirrors are among the points. One is listed only where points that are not at the
+    /// cells' centres take a deposit: their images are not the halo's points, so accumulating cannot fold them back.
+    mirrors: [[Option<f64>; 2]; D],
+    /// The first and the last point that are of the grid's cells.
+    inside: [[f64; 2]; D],
 }
 
 impl<const D: usize> Frame<D>
@@ -31,7 +36,12 @@ where
             let ([low, high], x) = (self.bounds[axis], position[axis]);
             let cell = (x - low) * self.scale[axis];
             // Rounding must not take what is inside past the last face.
-            (if cell > self.cells[axis] && x < high { self.cells[axis] } else { cell }) - self.first[axis]
+            let at = (if cell > self.cells[axis] && x < high { self.cells[axis] } else { cell }) - self.first[axis];
+            match self.mirrors[axis] {
+                [Some(mirror), _] if at < mirror => 2.0 * mirror - at,
+                [_, Some(mirror)] if at > mirror => 2.0 * mirror - at,
+                _ => at,
+            }
         })
     }
 
@@ -42,17 +52,34 @@ where
             .all(|(at, points)| points > 1 && (0.0..=(points - 1) as f64).contains(at))
     }
 
+    /// Those of the point `below` and the next along an axis. Near a mirror, the particle's image adds its own.
+    #[inline]
+    fn weights(&self, axis: usize, at: f64, below: usize) -> [f64; 2] {
+        let mut weights = [1.0 - (at - below as f64), at - below as f64];
+        if self.mirrors[axis] == [None; 2] {
+            return weights;
+        }
+        let ([low, high], [first, last]) = (self.mirrors[axis], self.inside[axis]);
+        for (weight, point) in weights.iter_mut().zip([below as f64, below as f64 + 1.0]) {
+            let of_image = |mirror: f64| (1.0 - (2.0 * mirror - at - point).abs()).max(0.0);
+            let is_beyond = low.is_some() && point < first || high.is_some() && point > last;
+            *weight = if is_beyond { 0.0 } else { *weight + low.map_or(0.0, of_image) + high.map_or(0.0, of_image) };
+        }
+        weights
+    }
+
     /// Each with its weight.
     #[inline]
     fn points(&self, position: [f64; D]) -> impl Iterator<Item = (Dim<[usize; D]>, f64)> {
         let place = self.place(position);
         let below: [usize; D] = from_fn(|axis| (place[axis] as usize).min(self.shape[axis] - 2));
+        let weights: [_; D] = from_fn(|axis| self.weights(axis, place[axis], below[axis]));
         (0..1 << D).map(move |corner| {
             let (mut index, mut weight) = (Dim::<[usize; D]>::zeros(D), 1.0);
             for axis in 0..D {
-                let (step, beyond) = (corner >> axis & 1, place[axis] - below[axis] as f64);
+                let step = corner >> axis & 1;
                 index[axis] = below[axis] + step;
-                weight *= if step == 1 { beyond } else { 1.0 - beyond };
+                weight *= weights[axis][step];
             }
             (index, weight)
         })
@@ -68,6 +95,7 @@ where
     Dim<[usize; D]>: Dimension,
 {
     /// Adds each row's `amount` to the cells round its particle, and [accumulates](Field::accumulate) the field.
+    /// A particle near a mirror adds the share of its image too, so an even load gives an even density.
     #[track_caller]
     pub fn deposit<T: Float>(
         &self,
@@ -77,7 +105,7 @@ where
     ) -> impl Future<Output = Result<()>> {
         let (site, accumulate) = (Location::caller(), field.accumulate());
         async move {
-            let (frame, mut cells) = (self.frame(field, within)?, field.write_all().await?);
+            let (frame, mut cells) = (self.frame(field, within, field.mirrors())?, field.write_all().await?);
             for (axis, [below, above]) in field.halo().into_iter().enumerate().filter(|_| !frame.shape.contains(&0)) {
                 for rim in [0..below, frame.shape[axis] - above..frame.shape[axis]] {
                     cells.slice_axis_mut(Axis(axis), Slice::from(rim)).fill(T::ZERO);
@@ -107,7 +135,7 @@ where
         let (site, exchange) = (Location::caller(), field.exchange());
         async move {
             exchange.await?;
-            let (cells, frame) = (field.read().await?, self.frame(field, within)?);
+            let (cells, frame) = (field.read().await?, self.frame(field, within, [[false; 2]; D])?);
             for (row, &position) in self.positions.owned_at(site)?.iter().enumerate() {
                 self.courier.world.poll_at(row);
                 let terms = frame.points(position).map(|(index, weight)| weight * cells[index].convert::<f64>());
@@ -117,7 +145,7 @@ where
         }
     }
 
-    fn frame<T: Float>(&self, field: &Field<T, D>, within: [f64; D]) -> Result<Frame<D>> {
+    fn frame<T: Float>(&self, field: &Field<T, D>, within: [f64; D], mirrors: [[bool; 2]; D]) -> Result<Frame<D>> {
         let (grid, label, halo) = (field.grid(), &self.courier.label, field.halo());
         let (blocks, block) = (Blocks::of_cells(grid.size(), grid.cuts()), grid.block());
         let is_alike = matches!(&self.space.split, Split::Blocks(own) if *own == blocks);
@@ -128,11 +156,20 @@ where
             return Err(error!(Invalid, "{field:?}: {within:?} is not within a cell, which runs from 0 to 1"));
         }
         let has_cells = !block[0].is_empty();
+        let first: [f64; D] = from_fn(|axis| block[axis].start as f64 - halo[axis][0] as f64 + within[axis]);
+        let ends = |axis: usize| [-first[axis], blocks.cells()[axis] as f64 - first[axis]];
         let frame = Frame {
             bounds: self.space.bounds,
             cells: blocks.cells().map(|cells| cells as f64),
             scale: blocks.scale(&self.space.bounds),
-            first: from_fn(|axis| block[axis].start as f64 - halo[axis][0] as f64 + within[axis]),
+            first,
+            mirrors: from_fn(|axis| {
+                [0, 1].map(|side| (mirrors[axis][side] && within[axis] != 0.5).then(|| ends(axis)[side]))
+            }),
+            inside: from_fn(|axis| {
+                let lowest = halo[axis][0] as f64 - block[axis].start as f64;
+                [lowest, lowest + (blocks.cells()[axis] - 1) as f64]
+            }),
             shape: from_fn(|axis| if has_cells { halo[axis][0] + block[axis].len() + halo[axis][1] } else { 0 }),
         };
         let fault = "which is beyond its rank's cells; call `migrate` first, or give the field a wider halo";

@@ -9,7 +9,7 @@ use super::Particles;
 use super::columns::{AnyColumn, ColumnOf, Open, Sealed, Stored};
 use super::haul::{describe, haul};
 use super::shipping::{End, Leg, PlaceMut, Trip};
-use super::space::{Bounds, Split, Zone, bounds_of};
+use super::space::{Bounds, Split, Zone, bounds_of, joined};
 use crate::actors::device::{Element, Merger};
 use crate::error::{Result, error};
 use crate::observe::Site;
@@ -36,6 +36,10 @@ pub(super) struct Ghosts<const D: usize> {
     /// Of the table for which they were built.
     version: u64,
     pub cutoff: f64,
+    /// This rank has every particle within the cutoff of these bounds. They are infinite where none lies further.
+    pub region: Option<Bounds<D>>,
+    /// The particles may have moved since the ghosts were chosen.
+    pub is_refreshed: bool,
     pub runs: Vec<Run<D>>,
     zones: Vec<Zone<D>>,
     chosen: Vec<(usize, u32)>,
@@ -47,10 +51,10 @@ impl<const D: usize> Particles<D> {
     /// Gives this rank a ghost of every particle, or periodic image of one, within `cutoff` of its own, and of some
     /// further away. The cutoff may be wider than a block or the box. [`Migrate`](Self::migrate) first.
     ///
-    /// Only their positions and these columns travel. Their other columns are blank, the ids too.
+    /// Only their positions, their ids and these columns travel. Reading the ghosts of another column is an error.
     #[track_caller]
     pub fn build_ghosts(&mut self, cutoff: f64, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
-        let (site, columns) = (Location::caller(), self.travelling(columns));
+        let (site, columns) = (Location::caller(), self.travelling(&[columns, &[&self.ids]].concat()));
         self.together(async move |set| {
             let deed = format!("builds ghosts of {} within {cutoff:?}", set.courier.label);
             let own = columns.as_ref().map_err(Clone::clone).and_then(|_| set.check_for_ghosts(cutoff));
@@ -58,6 +62,8 @@ impl<const D: usize> Particles<D> {
             let columns = columns.unwrap_or_default();
             let counts = set.courier.world.book(format!("{deed} with {}", describe(&columns)), site).exchange(counts);
             set.expect_ghosts(cutoff, &counts.await?)?;
+            let is_left = |column: &&Rc<dyn Stored>| !columns.iter().any(|other| Rc::ptr_eq(column, other));
+            set.table.columns.iter().filter(is_left).for_each(|column| column.set_has_ghosts(false));
             set.copy_to_ghosts(site, &columns).await
         })
     }
@@ -66,6 +72,7 @@ impl<const D: usize> Particles<D> {
     #[track_caller]
     pub fn refresh_ghosts(&mut self, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
         let (site, columns) = (Location::caller(), self.check_ghosts().and_then(|()| self.travelling(columns)));
+        self.ghosts.is_refreshed = true;
         self.together(async move |set| set.copy_to_ghosts(site, &columns?).await)
     }
 
@@ -81,7 +88,9 @@ impl<const D: usize> Particles<D> {
         self.together(async move |set| {
             let (stored, mut view) = (set.check_ghosts().and_then(|()| set.check_own(column))?, None);
             let values = match column.on_host() {
-                Some(column) => PlaceMut::Host(view.insert(column.write_at(site)?)),
+                Some(column) => {
+                    PlaceMut::Host(view.insert(column.check_has_ghosts().and_then(|()| column.write_at(site))?))
+                }
                 None => match stored.open(site)? {
                     Open::Device(extent) => PlaceMut::Device(Buffer::new(extent)),
                     _ => unreachable!("it is not on the host"),
@@ -150,6 +159,8 @@ impl<const D: usize> Particles<D> {
             Split::Curve(_) => Some(gathered[rank][0]).filter(|bounds: &Bounds<D>| bounds[0][0] <= bounds[0][1]),
         };
         let own = own?;
+        let everything = gathered.iter().map(|bounds| bounds[0]).reduce(joined).unwrap_or(space.bounds);
+        self.ghosts.region = region(world.rank()).map(|region| space.covered(&region, &everything, cutoff));
         zones.clear();
         for rank in (0..world.size()).filter(|_| self.table.owned > 0) {
             region(rank).into_iter().for_each(|region| space.zones(&own, (rank, region), cutoff, zones));
@@ -188,13 +199,14 @@ impl<const D: usize> Particles<D> {
         let leg = |runs: &[Count]| Leg { rank: runs[0].0, count: runs.iter().map(|run| run.1.1).sum() };
         ghosts.to.receive(counts.chunk_by(|one, other| one.0 == other.0).map(leg), self.table.owned);
         self.table.resize(self.table.owned, end)?;
-        (ghosts.version, ghosts.cutoff) = (self.table.version, cutoff);
+        (ghosts.version, ghosts.cutoff, ghosts.is_refreshed) = (self.table.version, cutoff, false);
         Ok(())
     }
 
     async fn copy_to_ghosts(&mut self, site: Site, columns: &[Rc<dyn Stored>]) -> Result<()> {
         let Ghosts { from, to, runs, .. } = &self.ghosts;
         let deed = format!("refreshes the ghosts of {} with {}", self.courier.label, describe(columns));
+        columns.iter().for_each(|column| column.set_has_ghosts(true));
         haul(&mut self.courier, Trip { deed: &deed, site, from, to }, columns).await?;
         let positions = &mut *self.positions.write_at(site)?;
         for Run { rows, shift, .. } in runs.iter().filter(|run| run.shift != [0.0; D]) {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::columns::{ColumnOf, Stored};
 use super::haul::{describe, haul};
 use super::shipping::{End, Leg, Trip};
-use super::space::{Bounds, Curve, Ends, Search, Split, bounds_of, joined};
+use super::space::{Bounds, Curve, END, Ends, Key, Search, Split, bounds_of, joined};
 use super::{Column, Particles};
 use crate::Bulk;
 use crate::actors::device::Rows;
@@ -118,11 +118,11 @@ impl<const D: usize> Particles<D> {
         };
         let mut curve = Curve { frame: self.space.bounds, starts: Vec::new() };
         let keys = checked.and_then(|()| self.weigh(&curve, weight));
-        let before = |keys: &[(u64, f64)], key: u64| {
+        let before = |keys: &[(Key, f64)], key: Key| {
             let count = keys.partition_point(|&(own, _)| own < key);
             [count.checked_sub(1).map_or(0.0, |last| keys[last].1), count as f64]
         };
-        let total = sum(keys.as_ref().map(|keys| vec![before(keys, u64::MAX)]).map_err(Clone::clone)).await?[0];
+        let total = sum(keys.as_ref().map(|keys| vec![before(keys, END)]).map_err(Clone::clone)).await?[0];
         if !total[0].is_finite() {
             return Err(error!(Invalid, "{label}: the sum of the weights overflows"));
         }
@@ -136,7 +136,7 @@ impl<const D: usize> Particles<D> {
     }
 
     /// The keys of those inside in order, each with the weight up to and with it.
-    fn weigh(&self, curve: &Curve<D>, weight: impl FnMut(usize) -> f64) -> Result<Vec<(u64, f64)>> {
+    fn weigh(&self, curve: &Curve<D>, weight: impl FnMut(usize) -> f64) -> Result<Vec<(Key, f64)>> {
         let label = &self.courier.label;
         if self.is_on_grid {
             return Err(error!(Invalid, "{label} are split as their grid is, and cannot be balanced"));
@@ -148,7 +148,7 @@ impl<const D: usize> Particles<D> {
             }
             keys.extend(self.space.settle(&mut position).then(|| (curve.key(position), weight)));
         }
-        keys.sort_by_key(|&(key, _)| key);
+        keys.sort_unstable_by_key(|&(key, _)| key);
         (1..keys.len()).for_each(|place| keys[place].1 += keys[place - 1].1);
         Ok(keys)
     }

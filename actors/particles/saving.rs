@@ -33,6 +33,10 @@ impl<const D: usize> Particles<D> {
             .collect()
     }
 
+    pub(crate) fn periodic_axes(&self) -> Vec<bool> {
+        self.space.ends.map(|ends| ends == Ends::Periodic).into()
+    }
+
     pub(crate) fn next_id(&self) -> u64 {
         self.next_id
     }

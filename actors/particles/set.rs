@@ -140,6 +140,7 @@ impl<const D: usize> Particles<D> {
     }
 
     fn add<C: AnyColumn>(&mut self, column: C) -> Result<C> {
+        let has_ghosts = self.check_ghosts().is_ok();
         let (stored, columns) = (column.stored(), &mut self.table.columns);
         let Err(place) = columns.binary_search_by(|known| known.about().name.cmp(&stored.about().name)) else {
             return Err(error!(
@@ -149,6 +150,7 @@ impl<const D: usize> Particles<D> {
             ));
         };
         stored.resize(0, self.table.owned, self.table.all)?;
+        stored.set_has_ghosts(!has_ghosts);
         columns.insert(place, stored);
         Ok(column)
     }

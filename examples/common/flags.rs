@@ -1,11 +1,10 @@
 //! The flags of every example, and its output.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use ranktor::{BoxError, Runtime, RuntimeBuilder, World};
+use ranktor::{AtomicFile, BoxError, Runtime, RuntimeBuilder, World};
 use serde_json::{Value, json};
 
 #[derive(Clone, clap::Args)]
@@ -79,17 +78,5 @@ pub fn check_outputs(world: &World, inputs: &[&Option<PathBuf>], outputs: &[&Opt
 
 /// Fails now if `path` could not be written after the work. It changes nothing.
 pub fn check_writable(path: &Path) -> Result<(), BoxError> {
-    let check = || {
-        let mut target = std::path::absolute(path)?;
-        if path.is_file() {
-            File::options().write(true).open(path)?;
-            target = path.canonicalize()?;
-        } else if path.exists() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        let folder = target.parent().unwrap_or(&target);
-        folder.metadata()?;
-        tempfile::tempfile_in(folder).map_err(|cause| cause.kind().into())
-    };
-    check().map(drop).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
+    AtomicFile::create(path).map(drop).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
 }

@@ -1,10 +1,11 @@
 //! A field, or particles, as a PNG file.
 
+use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
 use ranktor::ndarray::{Array2, Dim, Dimension, Slice};
-use ranktor::{BoxError, Bulk, Element, Field, World};
+use ranktor::{AtomicFile, BoxError, Bulk, Element, Field, World};
 
 /// Pixels along the longer side.
 const SIDE: usize = 640;
@@ -95,5 +96,6 @@ pub fn write_png(values: &Array2<f64>, shades: Shades, path: &Path) -> Result<()
     let mut encoder = png::Encoder::new(&mut bytes, values.ncols() as u32, values.nrows() as u32);
     encoder.set_color(png::ColorType::Rgb);
     encoder.write_header()?.write_image_data(&pixels)?;
-    std::fs::write(path, bytes).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
+    let written = AtomicFile::create(path).and_then(|mut file| file.write_all(&bytes).and_then(|()| file.commit()));
+    written.map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
 }

@@ -1,9 +1,13 @@
 //! The flags for checkpoints, and when to save one.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use ranktor::{BoxError, Checkpoints, State, World};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, clap::Args)]
 pub struct SavingFlags {
@@ -14,6 +18,51 @@ pub struct SavingFlags {
     /// Also save one every N steps
     #[arg(long, value_name = "N", requires = "checkpoint")]
     pub every: Option<NonZeroUsize>,
+}
+
+/// What a run has started from. A file is the same input under another name, and another with other contents.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Input {
+    BuiltIn(String),
+    File { name: String, crc32: u32 },
+}
+
+impl Input {
+    /// Collective. `flag` describes the built-in problem, which is taken if there is no file.
+    pub async fn new(world: &World, saving: &SavingFlags, file: Option<&Path>, flag: String) -> Result<Self, BoxError> {
+        let Some(path) = file.filter(|_| saving.checkpoint.is_some()) else { return Ok(Self::BuiltIn(flag)) };
+        let crc32 = (world.rank() == 0).then(|| checksum(path)).transpose();
+        let crc32 = crc32.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+        Ok(Self::File { name: path.display().to_string(), crc32: world.broadcast(0, crc32).await? })
+    }
+}
+
+fn checksum(path: &Path) -> io::Result<u32> {
+    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 20, File::open(path)?), crc32fast::Hasher::new());
+    while !reader.fill_buf()?.is_empty() {
+        hasher.update(reader.buffer());
+        reader.consume(reader.buffer().len());
+    }
+    Ok(hasher.finalize())
+}
+
+impl PartialEq for Input {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::BuiltIn(one), Self::BuiltIn(other)) => one == other,
+            (Self::File { crc32: one, .. }, Self::File { crc32: other, .. }) => one == other,
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Debug for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn(flag) => f.write_str(flag),
+            Self::File { name, crc32 } => write!(f, "{name} with the checksum {crc32:08x}"),
+        }
+    }
 }
 
 /// Counts the steps of a run, from step 0 of the first.
@@ -34,14 +83,22 @@ impl Course {
         let (checkpoints, mut step) = (flags.checkpoint.as_ref().map(|folder| Checkpoints::new(world, folder)), 0);
         let mut resumed_from = None;
         if let Some((checkpoints, folder)) = checkpoints.as_ref().zip(flags.checkpoint.as_ref()) {
+            checkpoints.prepare().await?;
             resumed_from = checkpoints.restore(state.value("step", &mut step)).await?.then_some(step);
             if step > last {
                 return Err(format!("{} is at step {step}, which is past --steps {last}", folder.display()).into());
             }
-            checkpoints.prepare().await?;
+            if resumed_from.is_some() && world.rank() == 0 {
+                eprintln!("resuming from step {step}, in {}", folder.display());
+            }
         }
         let every = flags.every.map_or(usize::MAX, NonZeroUsize::get);
         Ok(Self { world: world.clone(), checkpoints, every, step, last, resumed_from, saved: resumed_from })
+    }
+
+    /// Whether [`Self::advance`] may save after so many more steps, other than for a request to stop.
+    pub fn saves_after(&self, steps: usize) -> bool {
+        self.is_saving() && steps == self.room()
     }
 
     pub fn is_saving(&self) -> bool {

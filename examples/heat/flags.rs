@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+use serde::{Deserialize, Serialize};
 
 use crate::common::flags::{Common, parse_size};
 use crate::common::saving::SavingFlags;
@@ -38,7 +39,7 @@ pub struct Flags {
     pub common: Common,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
 pub enum Boundary {
     /// The other end
     Periodic,

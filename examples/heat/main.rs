@@ -18,7 +18,7 @@ use serde_json::json;
 
 use common::picture::{self, Shades};
 use common::progress::Progress;
-use common::saving::Course;
+use common::saving::{Course, Input};
 use flags::{Boundary, Flags};
 
 const UPDATES_A_STRIDE: usize = 1 << 28;
@@ -66,7 +66,11 @@ where
     let diffuse = Diffuse { u: u.clone(), alpha: flags.alpha };
     grid.iterate(&diffuse, 0).await?; // takes all the memory now, so that a grid too large is refused at once
 
-    let state = || State::new().field(&u);
+    let input = Input::new(world, &flags.saving, flags.init.as_deref(), format!("--size {size:?}")).await?;
+    let state = || {
+        let physics = State::new().field(&u).unchanged("--alpha", flags.alpha).unchanged("--boundary", flags.boundary);
+        physics.unchanged("the input", input.clone())
+    };
     let mut course = Course::begin(world, &flags.saving, flags.steps, state()).await?;
     match &flags.init {
         _ if course.resumed_from.is_some() => {}

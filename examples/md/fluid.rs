@@ -8,6 +8,8 @@ use ranktor::{Result, VerletList};
 
 const DT: f64 = 0.005;
 const SKIN: f64 = 0.3;
+/// An atom that moves further in one step can jump into the core of another, so the steps no longer follow the forces.
+const LONGEST_MOVE: f64 = 0.5;
 
 pub struct Fluid {
     pub atoms: Particles<3>,
@@ -18,6 +20,16 @@ pub struct Fluid {
 
 fn advance(values: &mut [[f64; 3]], rates: &[[f64; 3]], time: f64) {
     values.iter_mut().zip(rates).for_each(|(value, rate)| *value = from_fn(|axis| value[axis] + time * rate[axis]));
+}
+
+/// Of the potential and the kinetic energy. A cut potential lets their sum drift, but not by their own size.
+pub fn check_conservation(first: [f64; 2], now: [f64; 2], atoms: usize) -> Result<(), BoxError> {
+    let (before, after) = (first[0] + first[1], now[0] + now[1]);
+    if after - before < first[0].abs() + first[1] + atoms as f64 {
+        return Ok(());
+    }
+    Err(format!("the run has blown up, since some atoms overlap: its energy went from {before:.3e} to {after:.3e}")
+        .into())
 }
 
 impl Fluid {
@@ -54,12 +66,27 @@ impl Fluid {
         atoms.merge_ghosts(force, Merge::Add).await
     }
 
-    pub async fn step(&mut self, relists: Option<bool>) -> Result<()> {
+    pub async fn step(&mut self, relists: Option<bool>) -> Result<(), BoxError> {
         advance(&mut self.velocity.write()?, &self.force.owned()?, DT / 2.0);
+        self.check_speeds()?;
         advance(&mut self.atoms.positions().write()?, &self.velocity.owned()?, DT);
         self.find_forces(relists).await?;
         advance(&mut self.velocity.write()?, &self.force.owned()?, DT / 2.0);
         Ok(())
+    }
+
+    fn check_speeds(&self) -> Result<(), BoxError> {
+        let is_slow = |speed: &f64| speed.abs() * DT <= LONGEST_MOVE;
+        let velocities = self.velocity.owned()?;
+        if velocities.as_flattened().iter().fold(true, |all, speed| all & is_slow(speed)) {
+            return Ok(());
+        }
+        let row = velocities.iter().take_while(|velocity| velocity.iter().all(is_slow)).count();
+        let id = self.atoms.ids().owned()?[row];
+        Err(format!(
+            "the run has blown up, since some atoms overlap: atom {id} moves over {LONGEST_MOVE} sigma in a step"
+        )
+        .into())
     }
 
     /// Potential and kinetic, of all atoms.

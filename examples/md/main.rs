@@ -18,9 +18,9 @@ use ranktor::{BoxError, State, World};
 use serde_json::json;
 
 use common::progress::Progress;
-use common::saving::Course;
+use common::saving::{Course, Input};
 use flags::Flags;
-use fluid::Fluid;
+use fluid::{Fluid, check_conservation};
 
 /// Rank 0 gets all atoms. The first migration takes them to their owners.
 async fn load(world: &World, path: &Path, cutoff: f64) -> Result<Fluid, BoxError> {
@@ -43,34 +43,41 @@ async fn draw(world: &World, fluid: &Fluid, path: &Path) -> Result<(), BoxError>
     common::picture::scatter(world, slice, (window, (320.0 / side).clamp(1.0, 100.0)), path).await
 }
 
+fn state<'a>(fluid: &'a mut Fluid, flags: &Flags, input: &Input) -> State<'a> {
+    State::new().particles(&mut fluid.atoms).unchanged("--cutoff", flags.cutoff).unchanged("the input", input.clone())
+}
+
 async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let mut fluid = match &flags.data {
         Some(path) => load(world, path, flags.cutoff).await?,
         None => lattice::crystal(world, flags.lattice.get(), flags.cutoff).await?,
     };
-    let mut course = Course::begin(world, &flags.saving, flags.steps, State::new().particles(&mut fluid.atoms)).await?;
+    let input = Input::new(world, &flags.saving, flags.data.as_deref(), format!("--lattice {}", flags.lattice)).await?;
+    let mut course = Course::begin(world, &flags.saving, flags.steps, state(&mut fluid, flags, &input)).await?;
     fluid.find_forces(Some(true)).await?;
-    if let Some(path) = flags.data.as_ref()
-        && !fluid.energies(world).await?[0].is_finite()
-    {
+    let atoms = world.all_reduce(fluid.atoms.len(), |a, b| a + b).await?;
+    let first_energies = fluid.energies(world).await?;
+    if let Some(path) = flags.data.as_ref().filter(|_| !first_energies[0].is_finite()) {
         return Err(format!("some atoms of {} overlap", path.display()).into());
     }
 
     let (progress, start) = (Progress::new(world, flags.steps, !flags.common.json).await?, Instant::now());
-    course.advance(0, State::new().particles(&mut fluid.atoms)).await?;
+    course.advance(0, state(&mut fluid, flags, &input)).await?;
     while course.room() > 0 {
         fluid.step(flags.rebuild_every.map(|every| (course.step + 1) % every == 0)).await?;
-        course.advance(1, State::new().particles(&mut fluid.atoms)).await?;
+        if course.saves_after(1) {
+            check_conservation(first_energies, fluid.energies(world).await?, atoms)?;
+        }
+        course.advance(1, state(&mut fluid, flags, &input)).await?;
         progress.reach(course.step as f64 / flags.steps as f64);
     }
-    let atoms = world.all_reduce(fluid.atoms.len(), |a, b| a + b).await?;
+    world.barrier().await?;
     let seconds = start.elapsed().as_secs_f64();
     drop(progress);
 
-    let [pe, ke] = fluid.energies(world).await?.map(|energy| energy / atoms as f64);
-    if !(pe + ke).is_finite() {
-        return Err("the energy is not finite, since some atoms overlap".into());
-    }
+    let energies = fluid.energies(world).await?;
+    check_conservation(first_energies, energies, atoms)?;
+    let [pe, ke] = energies.map(|energy| energy / atoms as f64);
     if let Some(path) = &flags.picture {
         draw(world, &fluid, path).await?;
     }

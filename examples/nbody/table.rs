@@ -2,9 +2,31 @@
 
 use std::path::Path;
 
+use ranktor::AtomicFile;
+
 use crate::common::input::{finite, quoted};
 
 const COLUMNS: [&str; 7] = ["mass", "x", "y", "z", "vx", "vy", "vz"];
+
+/// What spreadsheets call the rows that they add below a table, in the form that [`name`] gives.
+const SUMMARIES: [&str; 16] = [
+    "total",
+    "totals",
+    "subtotal",
+    "grandtotal",
+    "sum",
+    "sums",
+    "average",
+    "avg",
+    "mean",
+    "median",
+    "summe",
+    "gesamt",
+    "ergebnis",
+    "somme",
+    "suma",
+    "totale",
+];
 
 /// A value for each of the columns.
 pub type Body = [f64; 7];
@@ -37,6 +59,10 @@ fn find_header(text: &str) -> (u8, usize) {
         })
     });
     candidates.min_by_key(|&(missing, ..)| missing).map_or((b',', 0), |(_, separator, number)| (separator, number))
+}
+
+fn is_comment(record: &csv::StringRecord) -> bool {
+    &record[0] == "#" || record[0].starts_with("# ") || record.len() == 1 && record[0].starts_with('#')
 }
 
 pub fn parse(text: &str) -> Result<Vec<Body>, String> {
@@ -80,6 +106,16 @@ pub fn parse(text: &str) -> Result<Vec<Body>, String> {
         if record.iter().any(|cell| cell.contains(['\r', '\n']) && cell.matches(char::from(separator)).count() >= 6) {
             return Err("a quote is not closed, and takes in the next rows".into());
         }
+        let mut labels = record.iter().enumerate().filter(|(place, _)| !places.contains(place)).map(|(_, cell)| cell);
+        if let Some(label) = labels.find(|label| SUMMARIES.contains(&&*name(label))) {
+            return Err(format!("the row {} may be a summary or a body; remove it, or rename the body", quoted(label)));
+        }
+        if is_comment(record) {
+            return Err(format!(
+                "the row {} may be a comment or a body; remove the row or its `#`",
+                quoted(&record[0])
+            ));
+        }
         let mut body = Body::default();
         for ((value, &place), column) in body.iter_mut().zip(&places).zip(COLUMNS) {
             *value =
@@ -91,17 +127,20 @@ pub fn parse(text: &str) -> Result<Vec<Body>, String> {
         let start = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
         1 + text[..start].replace("\r\n", "\n").matches(['\r', '\n']).count()
     };
-    let is_comment = |record: &csv::StringRecord| {
-        &record[0] == "#" || record[0].starts_with("# ") || record.len() == 1 && record[0].starts_with('#')
+    let has_numbers = |record: &csv::StringRecord| {
+        let is_number = |&place: &usize| record.get(place).is_some_and(|cell| finite(&cell.replace(',', ".")).is_ok());
+        record.iter().skip(names.len()).all(str::is_empty) && places.iter().all(is_number)
     };
-    let filled = records.filter(|(_, record)| record.iter().any(|cell| !cell.is_empty()) && !is_comment(record));
+    let filled = records.filter(|(_, record)| {
+        record.iter().any(|cell| !cell.is_empty()) && (!is_comment(record) || has_numbers(record))
+    });
     let bodies = filled.map(|(start, record)| body(&record).map_err(|cause| format!("line {}: {cause}", line(start))));
     Some(bodies.collect::<Result<Vec<_>, _>>()?).filter(|bodies| !bodies.is_empty()).ok_or("it has no bodies".into())
 }
 
 pub fn write(path: &Path, mut bodies: impl Iterator<Item = Body>) -> csv::Result<()> {
-    let mut writer = csv::Writer::from_path(path)?;
+    let mut writer = csv::Writer::from_writer(AtomicFile::create(path)?);
     writer.write_record(COLUMNS)?;
     bodies.try_for_each(|body| writer.serialize(body))?;
-    Ok(writer.flush()?)
+    Ok(writer.into_inner().map_err(|cause| cause.into_error())?.commit()?)
 }

@@ -41,7 +41,8 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
 
     let mut history = None;
     if let Some(path) = flags.history.as_ref().filter(|_| world.rank() == 0) {
-        let (writer, _) = history.insert((csv::Writer::from_path(path).map_err(|cause| cannot(path, cause))?, path));
+        let file = ranktor::AtomicFile::create(path).map_err(|cause| cannot(path, cause))?;
+        let (writer, _) = history.insert((csv::Writer::from_writer(file), path));
         writer.write_record(["time", "field_energy", "kinetic_energy"])?;
     }
     let (progress, start) = (Progress::new(world, steps, !flags.common.json).await?, Instant::now());
@@ -58,7 +59,10 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         }
         progress.reach(step as f64 / steps as f64);
     }
-    history.iter_mut().try_for_each(|(writer, path)| writer.flush().map_err(|cause| cannot(path, cause)))?;
+    if let Some((writer, path)) = history {
+        let file = writer.into_inner().map_err(|cause| cause.into_error());
+        file.and_then(ranktor::AtomicFile::commit).map_err(|cause| cannot(path, cause))?;
+    }
     let seconds = start.elapsed().as_secs_f64();
     drop(progress);
 

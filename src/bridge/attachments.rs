@@ -79,8 +79,19 @@ thread_local! {
 /// Runs an encoder, and gives what it attached.
 #[inline(always)]
 pub(super) fn collecting<R>(encode: impl FnOnce() -> R) -> (R, Attachments) {
+    /// The program may catch a panic of its `Serialize`, and go on.
+    struct Unwinding(usize);
+
+    impl Drop for Unwinding {
+        fn drop(&mut self) {
+            collect(ATTACHED.replace(self.0) - 1);
+        }
+    }
+
     let outer = ATTACHED.with(|attached| attached.replace(1));
+    let unwinding = Unwinding(outer);
     let result = encode();
+    std::mem::forget(unwinding);
     match ATTACHED.with(|attached| attached.replace(outer)) {
         0 | 1 => (result, Attachments::NONE),
         count => (result, collect(count - 1)),
@@ -92,22 +103,26 @@ fn collect(count: usize) -> Attachments {
     OUTGOING.with_borrow_mut(|stack| Attachments(Some(Box::new(stack.split_off(stack.len() - count).into()))))
 }
 
-/// Adds an attachment to the value being encoded. False under any serialiser but ranktor's.
-pub(crate) fn attach(bytes: &Bytes) -> bool {
-    let collecting = ATTACHED.get() > 0;
-    if collecting {
-        ATTACHED.set(ATTACHED.get() + 1);
-        OUTGOING.with_borrow_mut(|stack| stack.push(bytes.clone()));
-    }
-    collecting
+/// Adds an attachment to the value being encoded, and gives its number. `None` under any serialiser but ranktor's.
+pub(crate) fn attach(bytes: &Bytes) -> Option<usize> {
+    let number = ATTACHED.get().checked_sub(1)?;
+    ATTACHED.set(number + 2);
+    OUTGOING.with_borrow_mut(|stack| stack.push(bytes.clone()));
+    Some(number)
 }
 
-/// Runs a decoder, and leaves in `attachments` those that it did not take.
-pub(super) fn offering<R>(attachments: &mut Attachments, decode: impl FnOnce() -> R) -> R {
-    let outer = INCOMING.replace(attachments.take());
-    let result = decode();
-    *attachments = INCOMING.replace(outer);
-    result
+/// Runs a decoder, which can take these attachments.
+pub(super) fn offering<R>(attachments: Attachments, decode: impl FnOnce() -> R) -> R {
+    struct Outer(Attachments);
+
+    impl Drop for Outer {
+        fn drop(&mut self) {
+            INCOMING.set(self.0.take());
+        }
+    }
+
+    let _outer = Outer(INCOMING.replace(attachments));
+    decode()
 }
 
 /// Takes the next attachment of the value being decoded.
@@ -115,8 +130,7 @@ pub(crate) fn detach() -> Option<Bytes> {
     INCOMING.with_borrow_mut(Attachments::pop_first)
 }
 
-/// After a panic that may have come from the middle of a value.
-pub(crate) fn forget_attachments() {
-    ATTACHED.set(0);
-    drop((OUTGOING.take(), INCOMING.take()));
+/// An attachment of the value being decoded. serde may read a self-describing value twice, and in any order.
+pub(crate) fn attachment(number: usize) -> Option<Bytes> {
+    INCOMING.with_borrow(|incoming| incoming.0.as_ref()?.get(number).cloned())
 }

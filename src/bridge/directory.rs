@@ -12,9 +12,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::flow::Flow;
+use super::flow::{Flow, Patience};
 use super::frame::{ActorId, Address, Kind};
-use super::{Bridge, Outgoing, Parcel};
+use super::{Bridge, Header, Outgoing, Parcel};
 use crate::error::Result;
 use crate::rank::Rank;
 
@@ -57,11 +57,28 @@ impl Bridge {
         Address { rank, ..element }
     }
 
-    pub fn send_to_element(&mut self, message: Outgoing, sender: Rank, letter: &Parcel) -> Result<bool> {
+    /// Sends on a message that has reached the home of an element that lives elsewhere.
+    pub fn pass_on(&mut self, message: Outgoing, sender: Rank, letter: &mut Parcel) -> Result<bool> {
+        if self.has_stopped(message.to) {
+            self.send_gone(sender, message.to);
+            return self.send_to_stopped(message, letter);
+        }
+        self.send_to_element(message, sender, letter)
+    }
+
+    pub(super) fn send_to_element(&mut self, message: Outgoing, sender: Rank, letter: &Parcel) -> Result<bool> {
+        let request = Header::of(&letter.record).request().filter(|_| message.patience == Patience::Waits);
         let index = message.to.element().expect("the address of an element");
         let (mut wrapped, to) =
-            (Parcel::of(&ForElement { index, sender, via: self.home.rank, letter })?, self.flow_to(message.to));
-        self.send_or_queue(Outgoing { to, ..message }, &mut wrapped)
+            (Parcel::of_own(&ForElement { index, sender, via: self.home.rank, letter }), self.flow_to(message.to));
+        self.send_or_queue(Outgoing { to, ..message }, &mut wrapped, request)
+    }
+
+    /// The array has been closed. Its last words on pauses may still be under way.
+    pub(super) fn forget_directory(&mut self, array: ActorId) {
+        if self.directories.get(&array).is_some_and(|directory| directory.paused.is_empty()) {
+            self.directories.remove(&array);
+        }
     }
 
     /// Tells a sender to pause an element, or to go on.
@@ -77,7 +94,7 @@ impl Bridge {
             (1, true) => *self.flows.get_or_default(element) = Flow::paused(),
             (0, _) => {
                 paused.remove(&element);
-                self.release(element, Flow::take_all);
+                self.resume(element, Flow::take_all);
                 self.flows.remove(element);
             }
             _ => return,
@@ -86,7 +103,7 @@ impl Bridge {
     }
 
     /// Moves what `take` gives of a paused flow to the end of the shared one.
-    fn release(&mut self, element: Address, take: fn(&mut Flow) -> Flow) {
+    fn resume(&mut self, element: Address, take: fn(&mut Flow) -> Flow) {
         let (held, shared) = (take(self.flows.get_or_default(element)), self.shared_flow(element));
         self.flows.get_or_default(shared).adopt(held);
         self.receive_grant(shared, 0);
@@ -96,8 +113,9 @@ impl Bridge {
     /// From now on these elements are sent to at their new ranks. Gives the ranks to which earlier messages for the
     /// array may be under way. None is held back any longer.
     pub fn note_moves(&mut self, array: ActorId, moves: &[(Address, Rank)]) -> BTreeSet<Rank> {
+        self.release_for(array);
         for element in self.directories.entry(array).or_default().paused.clone().into_keys() {
-            self.release(element, Flow::take_backlog);
+            self.resume(element, Flow::take_backlog);
         }
         let directory = self.directories.entry(array).or_default();
         for &(element, rank) in moves {

@@ -9,8 +9,13 @@ use tokio::sync::oneshot;
 
 use super::codec::Parcel;
 use super::credits::FLOOR;
-use super::frame::BATCH;
-use crate::observe::Stamp;
+use super::frame::{BATCH, RequestId};
+use crate::error::{Error, Result};
+use crate::observe::{Site, Stamp};
+use crate::runtime::Home;
+
+/// What the bridge keeps for a caller that waits, beside its message.
+const BYTES_A_CALLER: u64 = 256;
 
 /// Whether the caller waits for a message that finds no credit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,12 +23,32 @@ pub(crate) enum Patience {
     Waits,
     /// Nothing slows such a caller, so its queue has a limit.
     GoesOn,
+    /// ranktor's own message, which is bounded in some other way and must not be refused.
+    Unlimited,
 }
 
 /// Somebody who waits for a flow.
 pub(crate) struct Waiter {
-    pub tell: oneshot::Sender<()>,
+    tell: oneshot::Sender<Result<()>>,
     pub stamp: Stamp,
+}
+
+/// Gives an error if the actor has stopped first, and is closed if the job has ended.
+pub(crate) type Told = oneshot::Receiver<Result<()>>;
+
+impl Waiter {
+    pub fn new(home: &Home, site: Site) -> (Self, Told) {
+        let (tell, told) = oneshot::channel();
+        (Self { tell, stamp: home.clock.stamp(site) }, told)
+    }
+
+    pub fn tell(self, outcome: Result<()>) {
+        let _may_have_left = self.tell.send(outcome);
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.tell.is_closed()
+    }
 }
 
 /// Queued messages that leave together.
@@ -33,7 +58,11 @@ pub(super) struct Chunk {
     pub messages: Parcel,
     cost: u64,
     unwatched: u64,
+    /// The bytes of the messages whose callers began to wait, with what is kept for those.
+    awaited: u64,
     waiters: Vec<Waiter>,
+    /// The last request among them.
+    request: Option<RequestId>,
 }
 
 pub(super) struct Flow {
@@ -43,6 +72,8 @@ pub(super) struct Flow {
     /// The cost of the queued messages that nobody waits for, and the largest of them since the queue was empty.
     unwatched: u64,
     largest: u64,
+    /// The sum over the chunks.
+    awaited: u64,
     wanting_room: Vec<Waiter>,
     /// Those who wait for the actor to stop.
     watchers: Vec<Waiter>,
@@ -52,7 +83,16 @@ pub(super) struct Flow {
 impl Default for Flow {
     fn default() -> Self {
         let (backlog, wanting_room, watchers) = Default::default();
-        Self { credit: FLOOR as i64, backlog, unwatched: 0, largest: 0, wanting_room, watchers, is_watched: false }
+        Self {
+            credit: FLOOR as i64,
+            backlog,
+            unwatched: 0,
+            largest: 0,
+            awaited: 0,
+            wanting_room,
+            watchers,
+            is_watched: false,
+        }
     }
 }
 
@@ -77,6 +117,7 @@ impl Flow {
     pub fn adopt(&mut self, mut paused: Self) {
         self.backlog.append(&mut paused.backlog);
         self.wanting_room.append(&mut paused.wanting_room);
+        self.awaited += paused.awaited;
         (self.unwatched, self.largest) = (self.unwatched + paused.unwatched, self.largest.max(paused.largest));
     }
 
@@ -96,7 +137,7 @@ impl Flow {
         self.credit -= cost as i64;
     }
 
-    pub fn queue(&mut self, parcel: &mut Parcel, patience: Patience) {
+    pub fn queue(&mut self, parcel: &mut Parcel, patience: Patience, request: Option<RequestId>) {
         let fits = |chunk: &Chunk| {
             chunk.messages.attachments.is_empty() && chunk.messages.record.len() + parcel.record.len() <= BATCH
         };
@@ -111,7 +152,23 @@ impl Flow {
             chunk.unwatched += cost;
             self.unwatched += cost;
             self.largest = self.largest.max(cost);
+        } else if patience == Patience::Waits {
+            chunk.awaited += cost + BYTES_A_CALLER;
+            self.awaited += cost + BYTES_A_CALLER;
+            chunk.request = request.or(chunk.request);
         }
+    }
+
+    /// Whether more than `limit` is queued by callers that began to wait, and those have given up.
+    ///
+    /// Callers give up in about the order of their calls, so one from the middle of the queue stands for the older half.
+    pub fn is_abandoned(&self, limit: u64, has_left: impl Fn(RequestId) -> bool) -> bool {
+        let mut sample = self.backlog.range(self.backlog.len() / 2..).filter(|chunk| chunk.awaited > 0);
+        self.awaited > limit
+            && self.backlog.len() > 2
+            && sample.next().is_some_and(|chunk| {
+                chunk.request.is_some_and(has_left) || chunk.waiters.last().is_some_and(Waiter::has_left)
+            })
     }
 
     /// What counts against the queue's limit. One message of any size is free.
@@ -123,7 +180,7 @@ impl Flow {
     pub fn after_backlog(&mut self, waiter: Waiter) {
         match self.backlog.back_mut() {
             Some(chunk) => chunk.waiters.push(waiter),
-            None => drop(waiter.tell.send(())),
+            None => waiter.tell(Ok(())),
         }
     }
 
@@ -144,12 +201,12 @@ impl Flow {
     }
 
     /// The actor has stopped. Passes on what was queued for it, and ends every wait.
-    pub fn close(mut self, mut unsent: impl FnMut(&Parcel)) {
+    pub fn close(mut self, error: &Error, mut unsent: impl FnMut(&Parcel)) {
         for mut chunk in self.backlog {
             unsent(&chunk.messages);
-            tell(&mut chunk.waiters);
+            self.wanting_room.append(&mut chunk.waiters);
         }
-        tell(&mut self.wanting_room);
+        self.wanting_room.into_iter().for_each(|waiter| waiter.tell(Err(error.clone())));
         tell(&mut self.watchers);
     }
 
@@ -170,6 +227,7 @@ impl Flow {
             };
             self.spend(chunk.cost);
             self.unwatched -= chunk.unwatched;
+            self.awaited -= chunk.awaited;
             send(&mut chunk.messages);
             tell(&mut chunk.waiters);
         }
@@ -186,14 +244,12 @@ impl Flow {
 /// A loop with a `select!` or a timeout leaves a waiter behind in every round. They go before the list grows.
 fn enlist(waiters: &mut Vec<Waiter>, waiter: Waiter) {
     if waiters.len() == waiters.capacity() {
-        waiters.retain(|waiter| !waiter.tell.is_closed());
+        waiters.retain(|waiter| !waiter.has_left());
         waiters.reserve(waiters.len());
     }
     waiters.push(waiter);
 }
 
 fn tell(waiters: &mut Vec<Waiter>) {
-    for waiter in waiters.drain(..) {
-        let _may_have_left = waiter.tell.send(());
-    }
+    waiters.drain(..).for_each(|waiter| waiter.tell(Ok(())));
 }

@@ -23,8 +23,8 @@ pub(super) const ANNOUNCEMENTS: usize = 1024;
 
 const _: () = assert!(BATCH + 64 + 8 * ANNOUNCEMENTS <= FRAME_LIMIT);
 
-/// Names an actor on its rank. Built-in actors have the first few, and published ones count up from there; a named one
-/// has its fingerprint and the top bit.
+/// Names an actor on its rank. Built-in actors have the first few. A published one has a serial number and the place of
+/// its type, and a named one its fingerprint and the top bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ActorId(pub u64);
 
@@ -35,11 +35,21 @@ impl ActorId {
     pub const DEVICE: Self = Self(1);
     /// The actor that passes multicasts on.
     pub const ROUTER: Self = Self(2);
-    pub(super) const LAST_BUILT_IN: Self = Self::ROUTER;
+    const LAST_BUILT_IN: Self = Self::ROUTER;
     const NAMED: u64 = 1 << 63;
 
     pub fn named(fingerprint: u64) -> Self {
         Self(fingerprint | Self::NAMED)
+    }
+
+    /// Serial numbers start at 1.
+    pub(super) fn published(serial: u64, type_place: u16) -> Self {
+        Self(serial << u16::BITS | u64::from(type_place))
+    }
+
+    /// Only for a published actor.
+    pub fn type_place(self) -> Option<usize> {
+        (!self.may_come_late()).then_some(usize::from(self.0 as u16))
     }
 
     /// Whether it may come to life after messages for it have arrived.
@@ -112,7 +122,7 @@ pub(super) enum Kind {
     Wave,
     /// Asks for a `Gone` when the actor has stopped.
     Watch,
-    /// The actor has stopped, and its rank has forgotten the flow.
+    /// The record is an actor or an element that has stopped. An actor's rank has forgotten the flow.
     Gone,
     /// The subject is a team, which the sender has left for good.
     Left,
@@ -120,10 +130,21 @@ pub(super) enum Kind {
     Stop,
     /// The record is an element of an array, and whether it is to be paused.
     Pause,
+    /// The record is a method, and how many such messages the sender has dropped because the actor had stopped.
+    Lost,
+    DrainWave,
+    /// Rank 0's word on a drain.
+    Gates,
 }
 
 impl Kind {
-    const ALL: [Self; 15] = {
+    /// Whether quiescence counts it.
+    #[inline]
+    pub fn is_counted(self) -> bool {
+        !matches!(self, Self::Wave | Self::DrainWave)
+    }
+
+    const ALL: [Self; 18] = {
         use Kind::*;
         [
             Messages,
@@ -141,6 +162,9 @@ impl Kind {
             Left,
             Stop,
             Pause,
+            Lost,
+            DrainWave,
+            Gates,
         ]
     };
 }

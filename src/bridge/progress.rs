@@ -14,6 +14,7 @@ use tokio::time::{Instant, Sleep};
 use super::Bridge;
 use super::backoff::{Situation, polls_after, should_rest, sleep_after};
 use super::channel::Completion;
+use super::contention::Contention;
 use crate::remote::Resident;
 use crate::runtime::Node;
 use crate::transport::Notice;
@@ -60,11 +61,13 @@ pub(crate) struct Progress {
     idle_turns: u32,
     idle_since: Option<Instant>,
     timer: Pin<Box<Sleep>>,
+    contention: Contention,
 }
 
 impl Progress {
     pub fn new(node: Rc<Node>) -> Self {
         Self {
+            contention: Contention::new(!node.home.job.is_crowded),
             node,
             conversing: false,
             gives_way: false,
@@ -74,18 +77,25 @@ impl Progress {
         }
     }
 
+    /// Whether spinning would take the core from a thread that has work.
+    #[inline]
+    fn is_crowded(&self) -> bool {
+        self.node.home.job.is_crowded || self.contention.is_contended()
+    }
+
     /// True if the loop can rest, having arranged to be woken.
     fn try_rest(&mut self, bridge: &mut Bridge, cx: &mut Context<'_>) -> bool {
         let is_computing = self.node.poller.get().is_some_and(|poller| poller.is_busy());
         let situation = Situation {
-            crowded: self.node.home.job.is_crowded,
+            crowded: self.is_crowded(),
             transferring: bridge.links.transport().transferring().or(is_computing.then_some(0)),
-            wave: bridge.can_report().then(|| bridge.waves.is_early()),
+            wave: bridge.awaited_wave(),
         };
         if self.idle_turns < UNTIMED_TURNS && !should_rest(Duration::ZERO, situation) {
             return false;
         }
         let now = Instant::now();
+        self.contention.update(now);
         let idle = now - *self.idle_since.get_or_insert(now);
         if !should_rest(idle, situation) {
             return false;
@@ -116,10 +126,11 @@ impl Future for Progress {
         }
         let node = self.node.clone();
         node.home.register_progress(cx.waker());
+        node.home.heartbeat.beat();
         let device_had_news = node.poll_device();
         let mut bridge = node.bridge();
         bridge.sleeper = None;
-        let crowded = node.home.job.is_crowded;
+        let crowded = self.is_crowded();
         let polls = if crowded { 1 } else { polls_after(self.idle_turns, std::mem::take(&mut self.conversing)) };
         if bridge.turn() || device_had_news || !bridge.due.is_empty() || (1..polls).any(|_| bridge.listen()) {
             (self.idle_turns, self.idle_since) = (0, None);
@@ -139,7 +150,16 @@ impl Future for Progress {
 
 impl Bridge {
     fn can_report(&self) -> bool {
-        self.waves.is_due() && !self.home.is_held()
+        self.waves.is_due() && !self.home.is_held() && self.gate.is_empty() && !self.drain.is_active()
+    }
+
+    fn can_freeze(&self) -> bool {
+        self.drain.wants_idleness() && !self.home.is_held()
+    }
+
+    /// See [`Situation::wave`].
+    fn awaited_wave(&self) -> Option<bool> {
+        if self.can_freeze() { Some(self.drain.is_early()) } else { self.can_report().then(|| self.waves.is_early()) }
     }
 }
 
@@ -147,6 +167,10 @@ impl Bridge {
 pub(crate) fn on_park(node: &Node) -> bool {
     let bridge = &mut *node.bridge();
     let nap = node.nap.take();
+    if bridge.can_freeze() {
+        bridge.freeze_and_report();
+        return true;
+    }
     if bridge.can_report() {
         let counts = bridge.counts;
         bridge.drive_waves(|waves, out| waves.report(counts, out));

@@ -47,16 +47,32 @@ pub(super) struct Waves {
     missing: usize,
     /// At the root: what the last wave received.
     previous: Option<u64>,
+    /// At the root: the next wave ends the round, whatever it counts.
+    has_given_up: bool,
 }
 
 impl Waves {
     pub fn new(rank: Rank, size: usize) -> Self {
         let missing = rank.children(size).count();
-        Self { rank, size, wanted: 0, number: 0, reported: false, below: Counts::default(), missing, previous: None }
+        Self {
+            rank,
+            size,
+            wanted: 0,
+            number: 0,
+            reported: false,
+            below: Counts::default(),
+            missing,
+            previous: None,
+            has_given_up: false,
+        }
     }
 
     pub fn ask(&mut self) {
         self.wanted += 1;
+    }
+
+    pub fn give_up(&mut self) {
+        self.has_given_up = true;
     }
 
     /// Whether the wave waits for this rank alone.
@@ -80,7 +96,9 @@ impl Waves {
                 out.push((parent, Wave::Report(total)));
                 false
             }
-            None if self.previous.replace(total.received) == Some(total.sent) => self.receive(Wave::Quiet, out),
+            None if self.previous.replace(total.received) == Some(total.sent) || self.has_given_up => {
+                self.receive(Wave::Quiet, out)
+            }
             None => self.receive(Wave::Again, out),
         }
     }
@@ -94,7 +112,9 @@ impl Waves {
                 return false;
             }
             Wave::Again => self.number += 1,
-            Wave::Quiet => (self.wanted, self.number, self.previous) = (self.wanted - 1, 0, None),
+            Wave::Quiet => {
+                *self = Self { wanted: self.wanted - 1, number: 0, previous: None, has_given_up: false, ..*self }
+            }
         }
         self.reported = false;
         out.extend(self.rank.children(self.size).rev().map(|child| (child, wave)));

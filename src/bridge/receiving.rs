@@ -1,5 +1,6 @@
 //! Frames on their way in: sorting the pieces, the inboxes, and what goes back to senders.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::codec::{Parcel, records};
@@ -9,14 +10,18 @@ use super::links::Arrival;
 use super::{Attachments, Bridge};
 use crate::error::{Error, Result, error};
 use crate::rank::Rank;
-use crate::remote::{BuiltIn, Inbox, Lodging, Tenant};
+use crate::remote::{ActorType, BuiltIn, Inbox, Lodging, Resident, Tenant};
+use crate::sync::lock;
 
 impl Bridge {
     pub(super) fn receive(&mut self, from: Rank, arrival: &mut Arrival) {
         for (head, records) in pieces(&arrival.bytes) {
             let attachments = arrival.attachments.take_first(head.attachments as usize);
-            if head.kind() != Kind::Wave {
+            if head.kind().is_counted() {
                 self.counts.received += records.len() as u64;
+            }
+            if self.drain.is_active() && matches!(head.kind(), Kind::Messages | Kind::Reply | Kind::Refusal) {
+                self.thaw();
             }
             if head.kind() != Kind::Messages {
                 self.receive_word(from, head, Parcel { record: records.to_vec(), attachments });
@@ -63,7 +68,13 @@ impl Bridge {
             Kind::Description => self.learn(&word.decode_own()),
             Kind::Wave => self.drive_waves(|waves, out| waves.receive(word.decode_own(), out)),
             Kind::Watch => self.handled(flow, 0),
-            Kind::Gone => self.receive_gone(flow),
+            Kind::Gone => self.receive_gone(word.decode_own()),
+            Kind::Lost => {
+                let (method, count) = word.decode_own();
+                self.count_lost(flow.actor, method, count);
+            }
+            Kind::DrainWave => self.drive_drain(|waves, out| waves.receive(word.decode_own(), out)),
+            Kind::Gates => self.set_gates(word.decode_own()),
             Kind::Left => self.receive_leaving(from, TeamId(head.subject)),
             Kind::Pause => self.receive_pause(word.decode_own()),
             Kind::Stop => self.stop(Some(from)),
@@ -77,9 +88,25 @@ impl Bridge {
     }
 
     /// An address that no actor has had.
-    pub fn new_address(&mut self) -> Address {
+    pub fn new_address(&mut self, of: ActorType) -> Address {
         self.published += 1;
-        Address { rank: self.home.rank, actor: ActorId(self.published) }
+        let place = lock(&self.home.actor_types).place_of(of);
+        Address { rank: self.home.rank, actor: ActorId::published(self.published, place) }
+    }
+
+    /// `None` if it has stopped, or is not one that ranktor hosts.
+    pub fn resident(&self, actor: ActorId) -> Option<Rc<Resident>> {
+        let Tenant::Resident(resident) = &self.lodgings.get(&actor)?.tenant else { return None };
+        Some(resident.clone())
+    }
+
+    /// Drops all that is kept for an array that has been closed.
+    pub fn forget(&mut self, array: ActorId) {
+        self.evict(array);
+        self.lodgings.remove(&array);
+        self.reporters.remove(&array);
+        self.forget_directory(array);
+        lock(&self.home.actor_types).forget(array);
     }
 
     pub fn lodge(&mut self, actor: ActorId, tenant: Tenant) {
@@ -113,20 +140,26 @@ impl Bridge {
     }
 
     fn close_flows(&mut self, actor: ActorId) {
-        self.credits.close(actor).into_iter().for_each(|rank| self.send_word(rank, Kind::Gone, actor.0, &()));
+        let address = Address { rank: self.home.rank, actor };
+        self.credits.close(actor).into_iter().for_each(|sender| self.send_gone(sender, address));
     }
 
     fn is_gone(&self, actor: ActorId) -> bool {
         self.lodgings.get(&actor).map_or(!actor.may_come_late(), |lodging| matches!(lodging.tenant, Tenant::Gone))
     }
 
-    /// Refuses the requests among these records, and returns their credit.
+    /// Refuses the requests among these records, counts the others as lost, and returns their credit.
     fn turn_away(&mut self, flow: Address, bytes: &[u8], attachments: &Attachments) {
-        let mut cost = attachments.size();
+        let (address, mut cost) = (Address { rank: self.home.rank, ..flow }, attachments.size());
+        // A sender that has had a refusal knows that the actor has stopped.
+        if records(bytes).any(|header| header.request().is_some()) {
+            self.send_gone(flow.rank, address);
+        }
         for header in records(bytes) {
             cost += header.cost();
-            if let Some(request) = header.request() {
-                self.reply(flow.rank, request, Err(self.undelivered(Address { rank: self.home.rank, ..flow })));
+            match header.request() {
+                Some(request) => self.reply(flow.rank, request, Err(self.undelivered(address))),
+                None => self.count_lost(flow.actor, header.method, 1),
             }
         }
         self.handled(flow, cost);
@@ -190,5 +223,6 @@ impl Bridge {
     pub fn release_actors(&mut self) {
         self.has_released_actors = true;
         self.lodgings.clear();
+        self.reporters.clear();
     }
 }

@@ -5,7 +5,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Bridge;
-use super::codec::{Header, Parcel, records};
+use super::codec::{Header, Parcel};
 use super::flow::{Flow, Patience, Waiter};
 use super::frame::{ActorId, Address, Head, Kind, RequestId};
 use crate::error::{Error, Result, error};
@@ -38,10 +38,12 @@ impl Bridge {
     pub fn send(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
         if !self.is_recorded && self.join_burst(message.to, parcel) {
             Ok(true)
+        } else if self.has_stopped(message.to) {
+            self.send_to_stopped(message, parcel)
         } else if message.to.element().is_some() {
             self.send_to_element(message, self.home.rank, parcel)
         } else {
-            self.send_or_queue(message, parcel)
+            self.send_or_queue(message, parcel, Header::of(&parcel.record).request())
         }
     }
 
@@ -58,8 +60,13 @@ impl Bridge {
         joined
     }
 
-    pub(super) fn send_or_queue(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
-        let limit = self.home.job.settings.queue_limit;
+    /// `request` is this rank's, if the message has one.
+    pub(super) fn send_or_queue(
+        &mut self,
+        message: Outgoing,
+        parcel: &mut Parcel,
+        request: Option<RequestId>,
+    ) -> Result<bool> {
         if let Some(recorder) = self.home.recorder() {
             recorder.sent(&message.type_name, (self.home.rank, self.locate(message.to), message.to.actor));
         }
@@ -72,18 +79,38 @@ impl Bridge {
             self.send_piece(message.to.rank, Head::new(Kind::Messages, message.to.actor.0), parcel);
             return Ok(true);
         }
-        if message.patience == Patience::Waits || flow.excess() <= limit {
-            flow.queue(parcel, message.patience);
-            return Ok(false);
+        self.queue(message, parcel, request).map(|()| false)
+    }
+
+    fn queue(&mut self, message: Outgoing, parcel: &mut Parcel, request: Option<RequestId>) -> Result<()> {
+        let limit = self.home.job.settings.queue_limit;
+        let flow = self.flows.get_or_default(message.to);
+        let is_over = match message.patience {
+            Patience::GoesOn => flow.excess() > limit,
+            Patience::Waits => flow.is_abandoned(limit, |request| self.requests[request.0 as usize].answer.is_closed()),
+            Patience::Unlimited => false,
+        };
+        if is_over {
+            return Err(self.overflow(message));
         }
-        Err(error!(
-            Limit,
-            "`do_send` has queued more than {} of `{}` and other messages for {}, which does not keep up; use `feed` \
-             or `send`, which wait, or raise RANKTOR_QUEUE_LIMIT",
-            ByteSize(limit),
-            message.type_name,
-            self.describe(message.to)
-        ))
+        flow.queue(parcel, message.patience, request);
+        Ok(())
+    }
+
+    pub(super) fn overflow(&self, Outgoing { to, type_name, patience }: Outgoing) -> Error {
+        let (limit, receiver) = (ByteSize(self.home.job.settings.queue_limit), self.describe(to));
+        match patience {
+            Patience::GoesOn => error!(
+                Limit,
+                "`do_send` has queued more than {limit} of `{type_name}` and other messages for {receiver}, which does \
+                 not keep up; use `feed` or `send`, which wait, or raise RANKTOR_QUEUE_LIMIT"
+            ),
+            _ => error!(
+                Limit,
+                "this `{type_name}` was not sent: more than {limit} is queued for {receiver}, which does not keep up, by \
+                 callers that have timed out or dropped their futures; send less, or raise RANKTOR_QUEUE_LIMIT"
+            ),
+        }
     }
 
     pub fn request(&mut self, message: Outgoing, parcel: &mut Parcel, answer: Answer, site: Site) {
@@ -105,42 +132,45 @@ impl Bridge {
         let _may_have_left = answer.send(reply);
     }
 
+    /// An error if the actor does not exist, or is known to have stopped.
     pub fn has_room(&mut self, to: Address) -> Result<bool> {
-        Ok(self.flow(to)?.has_room())
+        if self.has_stopped(to) {
+            return Err(self.undelivered(to));
+        }
+        Ok(self.flow(to)?.has_room() && !self.gate.is_full(to))
     }
 
     /// Tells `waiter` when all that is now queued for this actor has left.
     pub fn after_backlog(&mut self, to: Address, waiter: Waiter) -> Result<()> {
-        self.flow(to).map(|flow| flow.after_backlog(waiter))
+        self.enlist(to, waiter, Flow::after_backlog)
     }
 
     /// Whether messages to this actor wait for credit.
     pub fn has_backlog(&mut self, to: Address) -> bool {
-        self.flow(to).is_ok_and(|flow| flow.has_backlog())
+        !self.has_stopped(to) && self.flow(to).is_ok_and(|flow| flow.has_backlog())
     }
 
     /// Tells `waiter` when a message to this actor would leave at once.
     pub fn when_roomy(&mut self, to: Address, waiter: Waiter) -> Result<()> {
-        self.flow(to).map(|flow| flow.when_roomy(waiter))
+        self.enlist(to, waiter, Flow::when_roomy)
     }
 
-    /// Tells `waiter` when this actor has stopped.
-    pub fn when_stopped(&mut self, to: Address, waiter: Waiter) -> Result<()> {
-        if self.flow(to)?.when_closed(waiter) {
-            self.send_word(to.rank, Kind::Watch, to.actor.0, &());
+    fn enlist(&mut self, to: Address, waiter: Waiter, queue: fn(&mut Flow, Waiter)) -> Result<()> {
+        match self.has_stopped(to) {
+            true => waiter.tell(Err(self.undelivered(to))),
+            false => queue(self.flow(to)?, waiter),
         }
         Ok(())
     }
 
-    /// What has left already is refused by the receiver.
-    pub(super) fn receive_gone(&mut self, from: Address) {
-        let Some(flow) = self.flows.remove(from) else { return };
-        self.home.note_room(from, true);
-        flow.close(|unsent| {
-            for request in records(&unsent.record).filter_map(Header::request) {
-                self.answer(request, Err(self.undelivered(from)));
-            }
-        });
+    /// Tells `waiter` when this actor has stopped.
+    pub fn when_stopped(&mut self, to: Address, waiter: Waiter) -> Result<()> {
+        if self.has_stopped(to) {
+            waiter.tell(Ok(()));
+        } else if self.flow(to)?.when_closed(waiter) {
+            self.send_word(to.rank, Kind::Watch, to.actor.0, &());
+        }
+        Ok(())
     }
 
     #[inline]
@@ -157,6 +187,9 @@ impl Bridge {
     }
 
     pub(super) fn receive_grant(&mut self, from: Address, amount: u64) {
+        if self.has_stopped(from) {
+            return;
+        }
         let flow = self.flows.get_or_default(from);
         let was_full = !flow.has_room();
         flow.grant(amount, |messages| {
@@ -170,7 +203,7 @@ impl Bridge {
     }
 
     pub(super) fn receive_recall(&mut self, from: Address) {
-        let spare = self.flows.get_or_default(from).release();
+        let spare = self.flows.get(from).map_or(0, Flow::release);
         self.send_word(from.rank, Kind::Release, from.actor.0, &spare);
     }
 
@@ -179,7 +212,7 @@ impl Bridge {
     }
 
     pub(super) fn undelivered(&self, address: Address) -> Error {
-        error!(Undelivered, "{} stopped before it got the request", self.describe(address))
+        error!(Undelivered, "{} stopped before it got the message", self.describe(address))
     }
 
     pub(super) fn describe(&self, address: Address) -> String {

@@ -1,6 +1,6 @@
 //! The bridge's state, and one turn of its work.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
@@ -10,12 +10,15 @@ use serde::Serialize;
 use slab::Slab;
 use tokio::sync::oneshot;
 
-use super::channel::Channels;
+use super::channel::{Channels, Completion};
 use super::codec::Parcel;
 use super::credits::{self, Credits};
+use super::dead_letters::DeadLetters;
 use super::directory::Directory;
+use super::drain::Drain;
 use super::flow::Flow;
 use super::frame::{ActorId, Address, Head, Kind, TeamId};
+use super::gate::Gate;
 use super::links::{Arrival, Links};
 use super::mail::{Caller, Mail};
 use super::names::{Claim, Description, Names};
@@ -23,7 +26,8 @@ use super::progress::Due;
 use super::quiescence::{Counts, Wave, Waves};
 use super::recent::RecentMap;
 use super::sending::Request;
-use crate::error::Result;
+use super::waits::Reporter;
+use crate::error::{Error, Result};
 use crate::observe::Traffic;
 use crate::rank::Rank;
 use crate::remote::Lodging;
@@ -55,6 +59,12 @@ pub(crate) struct Bridge {
     /// When the waves last moved here, on the clock of waits.
     pub(super) wave_moved: u64,
     pub(super) is_recorded: bool,
+    pub(super) gate: Gate,
+    /// Whether the gate may hold anything back.
+    pub(super) is_gated: bool,
+    pub(super) drain: Drain,
+    pub(super) dead_letters: DeadLetters,
+    pub(super) reporters: BTreeMap<ActorId, Reporter>,
     /// The progress loop, while it rests.
     pub(super) sleeper: Option<Waker>,
     /// Whether the rank has asked for anything since the last turn.
@@ -66,7 +76,13 @@ pub(crate) struct Bridge {
 
 impl Bridge {
     pub fn new(home: Arc<Home>, transport: Box<dyn Transport>) -> Self {
+        let gate = Gate::new(home.dice("messages"));
         Self {
+            is_gated: gate.reorders(),
+            gate,
+            drain: Drain::new(home.rank, home.size),
+            dead_letters: DeadLetters::default(),
+            reporters: BTreeMap::new(),
             links: Links::new(home.rank, transport),
             flows: RecentMap::default(),
             requests: Slab::new(),
@@ -76,7 +92,7 @@ impl Bridge {
             has_released_actors: false,
             yielded: Vec::new(),
             due: Due::default(),
-            published: ActorId::LAST_BUILT_IN.0,
+            published: 0,
             names: Names::default(),
             mail: Mail::default(),
             channels: Channels::default(),
@@ -101,6 +117,7 @@ impl Bridge {
     /// The part of a turn that does what the rank has asked for. True if it had asked for anything.
     pub(super) fn catch_up(&mut self) -> bool {
         self.run_errands();
+        self.report_unsent();
         self.links.flush();
         if !std::mem::take(&mut self.roused) && !self.links.has_own() {
             return false;
@@ -156,7 +173,7 @@ impl Bridge {
 
     #[inline]
     pub(super) fn send_piece(&mut self, to: Rank, head: Head, parcel: &mut Parcel) {
-        if head.kind() != Kind::Wave {
+        if head.kind().is_counted() {
             self.counts.sent += parcel.record.len() as u64;
         }
         self.links.send(to, head, &parcel.record, parcel.attachments.take());
@@ -188,6 +205,17 @@ impl Bridge {
             let others = self.home.rank.neighbours(self.home.size).filter(|&rank| Some(rank) != from);
             others.for_each(|rank| self.send_word(rank, Kind::Stop, 0, &()));
         }
+    }
+
+    /// Has the progress loop do this once the bridge is no longer in use.
+    pub fn when_free(&mut self, work: Completion) {
+        self.due.completions.push(work);
+        self.rouse();
+    }
+
+    /// Ends the job.
+    pub fn fail(&self, error: Error) {
+        self.home.fail(error);
     }
 
     /// See `Transport::takes_gpu_memory`.
@@ -229,7 +257,8 @@ impl Bridge {
     /// tells other threads that their waits are in vain.
     pub fn abandon(&mut self) -> impl Sized + use<> {
         use std::mem::take;
-        (self.channels.abandon(), take(&mut self.due), take(&mut self.requests), take(&mut self.flows))
+        let held = std::mem::replace(&mut self.gate, Gate::new(None));
+        (self.channels.abandon(), take(&mut self.due), take(&mut self.requests), take(&mut self.flows), held)
     }
 
     /// After a quiet, if the loop may not turn again: sends what is left, which the ranks below still wait for.

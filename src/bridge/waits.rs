@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 
 use super::Bridge;
 use super::flow::Waiter;
+use super::frame::ActorId;
 use crate::observe::{Stamp, Wait, Weight};
+
+/// Tells what an array's elements are busy with. It is given the time since which a wave has waited for this rank, if
+/// one does, and must not use the bridge.
+pub(super) type Reporter = Box<dyn Fn(Option<u64>) -> Vec<Wait>>;
 
 impl Bridge {
     /// The waits that began by `latest`, on the clock of waits.
@@ -13,8 +18,35 @@ impl Bridge {
         waits.extend(self.requests_waiting(latest));
         waits.extend(self.wanting_credit(latest));
         waits.extend(self.quiet_waiting());
-        waits.extend(self.home.notes.waits(self.waves.is_due().then_some(self.wave_moved)));
+        waits.extend(self.drain_waiting());
+        waits.extend(self.work_in_hand(self.waves.is_due().then_some(self.wave_moved).or(self.drain.blocking())));
         waits.retain(|wait| wait.since <= latest);
+        waits
+    }
+
+    pub fn add_reporter(&mut self, array: ActorId, reporter: impl Fn(Option<u64>) -> Vec<Wait> + 'static) {
+        self.reporters.insert(array, Box::new(reporter));
+    }
+
+    /// Why a drain has not ended here. Each completes "rank 3 ...".
+    pub fn drain_obstacles(&self) -> Vec<String> {
+        let work = self.work_in_hand(Some(0)).into_iter().filter(|wait| wait.weight == Weight::Telling);
+        let traffic = self.last_sent().map(|last| format!("has actors that go on sending{last}"));
+        work.map(|wait| wait.text).chain(traffic).collect()
+    }
+
+    /// What keeps the rank from being idle. Most of it is worth a warning only while a wave waits for this rank, as
+    /// it has since `blocking`.
+    fn work_in_hand(&self, blocking: Option<u64>) -> Vec<Wait> {
+        let mut waits = Vec::from_iter(self.home.notes.waits(blocking));
+        waits.extend(self.reporters.values().flat_map(|reporter| reporter(blocking)));
+        for lodging in self.lodgings.values().filter(|lodging| lodging.inbox.is_awake()) {
+            let Some(name) = lodging.tenant.type_name() else { continue };
+            waits.extend(lodging.inbox.unfinished.saturation(format_args!("`{name}`")).or_else(|| {
+                let text = format!("is not quiet: `{name}` is in `ctx.wait`, or has messages left");
+                Some(Wait { text, since: blocking?, weight: Weight::Telling })
+            }));
+        }
         waits
     }
 
@@ -59,23 +91,16 @@ impl Bridge {
     }
 
     /// A busy job may take any time to become quiet. Only the rank where a wave stands still has something to tell.
-    fn quiet_waiting(&self) -> impl Iterator<Item = Wait> {
-        let own = self.awaiting_quiet.front().map(|(caller, _)| Wait {
+    fn quiet_waiting(&self) -> Option<Wait> {
+        self.awaiting_quiet.front().map(|(caller, _)| Wait {
             text: format!("{caller}, and waits until the job is quiet"),
             since: self.wave_moved,
             weight: Weight::Expected,
-        });
-        let busy =
-            self.lodgings.values().take_while(|_| self.waves.is_due()).filter(|lodging| lodging.inbox.is_awake());
-        own.into_iter().chain(busy.filter_map(|lodging| lodging.tenant.type_name()).map(|name| Wait {
-            text: format!("is not quiet: `{name}` is in `ctx.wait`, or has messages left"),
-            since: self.wave_moved,
-            weight: Weight::Telling,
-        }))
+        })
     }
 }
 
 /// Of those who have not given up.
 fn first_waiting<'a>(mut waiters: impl Iterator<Item = &'a Waiter>) -> Option<Stamp> {
-    waiters.find(|waiter| !waiter.tell.is_closed()).map(|waiter| waiter.stamp)
+    waiters.find(|waiter| !waiter.has_left()).map(|waiter| waiter.stamp)
 }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::Collective;
 use super::call::Call;
-use super::operations::{by_rank, exchange, quiet};
+use super::operations::{by_rank, exchange};
 use crate::World;
 use crate::bridge::{Leg, Parcel};
 use crate::error::Result;
@@ -22,11 +22,6 @@ impl Booking {
         T: Serialize + DeserializeOwned + 'static,
     {
         self.0.start(async |call| call.merge(own, combine).await)
-    }
-
-    /// As [`World::quiet`].
-    pub fn quiet(self) -> Collective<()> {
-        self.0.start(quiet)
     }
 
     /// As [`World::exchange`]. Every rank gets the first error of any.

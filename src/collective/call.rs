@@ -56,7 +56,12 @@ impl std::fmt::Display for Signature<'_> {
 }
 
 /// A [`Signature`] that has been checked, and is only skipped.
-type Checked = (String, Option<(String, u32)>);
+#[derive(Deserialize)]
+#[expect(dead_code)]
+struct Checked {
+    deed: String,
+    site: Option<(String, u32)>,
+}
 
 /// Ranks are numbered within the team here, and in the job when they meet the bridge or an error.
 pub(super) struct Call {
@@ -171,9 +176,9 @@ impl Call {
     }
 
     /// A letter for [`Self::open`].
-    pub fn signed<U: Serialize>(&self, value: &Result<U>) -> Parcel {
+    pub fn signed<U: Portable>(&self, value: &Result<U>) -> Parcel {
         let failed = |error| Parcel::of_own(&(self.signature(), Err::<(), _>(error)));
-        Parcel::of(&(self.signature(), value)).unwrap_or_else(failed)
+        Parcel::read_as::<(Checked, Result<U>)>(&(self.signature(), value)).unwrap_or_else(failed)
     }
 
     /// An error if its writer has made another call than this rank.
@@ -226,6 +231,6 @@ impl Call {
 }
 
 /// Encodes a result. If its value cannot be encoded, that becomes the result.
-pub(super) fn seal<T: Serialize>(result: &Result<T>) -> Parcel {
+pub(super) fn seal<T: Portable>(result: &Result<T>) -> Parcel {
     Parcel::of(result).unwrap_or_else(|error| Parcel::of_own(&Err::<(), _>(error)))
 }

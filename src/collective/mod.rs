@@ -3,7 +3,9 @@
 mod built_in;
 mod call;
 mod exact_sum;
+mod freeze;
 mod operations;
 
 pub use call::Collective;
+pub(crate) use freeze::Frozen;
 pub(crate) use operations::end;

@@ -21,7 +21,7 @@ fn concatenate<T>(mut lower: Vec<T>, mut higher: Vec<T>) -> Vec<T> {
     lower
 }
 
-pub(super) async fn quiet(call: &Call) -> Result<()> {
+async fn quiet(call: &Call) -> Result<()> {
     if !call.is_of_whole_job() {
         return Err(error!(
             Invalid,

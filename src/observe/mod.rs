@@ -12,7 +12,7 @@ mod writer;
 
 pub(crate) use notes::{Note, Notes};
 pub(crate) use recorder::{Activity, Recorder, Recording};
-pub(crate) use stall::{Watchdog, describe_job};
+pub(crate) use stall::{Watchdog, describe_job, milestone};
 pub(crate) use stopwatch::Stopwatch;
 pub use traffic::Traffic;
 pub(crate) use wait::{Site, Stamp, Wait, WaitClock, Weight, line_of, list_ranks};

@@ -62,7 +62,7 @@ impl Watchdog {
 }
 
 /// The last of `first`, twice that, four times that and so on, that `age` has reached.
-fn milestone(first: Duration, age: Duration) -> Option<Duration> {
+pub(crate) fn milestone(first: Duration, age: Duration) -> Option<Duration> {
     let times = u32::try_from(age.as_nanos().checked_div(first.as_nanos())?).ok()?;
     Some(first * (1 << times.checked_ilog2()?))
 }

@@ -1,6 +1,5 @@
 //! Puts the ranks' findings together, one rank at a time, into the trace file and the table.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::recorder::{SPAN_LIMIT, Total};
 use super::stats::Stats;
 use super::{Recording, Traffic, list_ranks};
+use crate::AtomicFile;
 use crate::error::{Error, Result, error, say};
 use crate::rank::Rank;
 
@@ -32,7 +32,7 @@ impl From<Recording> for Findings {
 }
 
 pub(crate) struct Writer {
-    trace: Option<(PathBuf, io::Result<BufWriter<File>>)>,
+    trace: Option<(PathBuf, io::Result<BufWriter<AtomicFile>>)>,
     stats: Option<Stats>,
     cut_short: Vec<Rank>,
     is_first: bool,
@@ -46,7 +46,7 @@ impl Writer {
     /// Made before the job, so that a file that cannot be written is noticed then.
     pub fn new(trace: Option<&Path>, stats: bool) -> Result<Self> {
         let create = |path: &Path| {
-            let file = File::create(path).map_err(|cause| cannot_write(path, cause))?;
+            let file = AtomicFile::create(path).map_err(|cause| cannot_write(path, cause))?;
             Ok::<_, crate::Error>((path.to_owned(), Ok(BufWriter::new(file))))
         };
         let trace = trace.map(create).transpose()?;
@@ -86,6 +86,6 @@ impl Writer {
             ));
         }
         let Some((path, file)) = self.trace else { return Ok(()) };
-        file.and_then(|mut file| file.flush()).map_err(|cause| cannot_write(&path, cause))
+        file.and_then(|file| file.into_inner()?.commit()).map_err(|cause| cannot_write(&path, cause))
     }
 }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::outbox::{Origin, Target};
 use super::{Accepts, Credit, RemoteMessage, Reply, WATCH};
-use crate::bridge::{Address, Bridge};
-use crate::error::Result;
+use crate::bridge::{Address, Bridge, Patience};
+use crate::error::{ErrorKind, Result};
 use crate::runtime::Node;
 
 /// The address of an actor on any rank. It is `Copy`, and can travel inside messages.
@@ -47,6 +47,8 @@ impl<A> RemoteAddr<A> {
 
     /// Sends without waiting. What finds no credit is queued, and past the
     /// [queue limit](crate::RuntimeBuilder::queue_limit) the job fails. So it does if the message cannot be serialised.
+    ///
+    /// A message for an actor that has stopped is counted as [lost](crate::World::lost_messages), with a warning.
     #[inline]
     pub fn do_send<M: RemoteMessage>(&self, message: M)
     where
@@ -55,7 +57,8 @@ impl<A> RemoteAddr<A> {
         self.recipient().do_send(message);
     }
 
-    /// Sends if there is credit, and gives the message back otherwise.
+    /// Sends if there is credit, and gives the message back otherwise: as `Closed` once this rank knows that the actor
+    /// has stopped.
     pub fn try_send<M: RemoteMessage>(&self, message: M) -> Result<(), SendError<M>>
     where
         A: Accepts<M>,
@@ -73,6 +76,8 @@ impl<A> RemoteAddr<A> {
     }
 
     /// Sends, and waits until the message has left, but not for a reply. A loop of these runs at the actor's pace.
+    ///
+    /// It is an error once this rank knows that the actor has stopped.
     #[inline]
     #[track_caller]
     pub fn feed<M: RemoteMessage>(&self, message: M) -> Credit
@@ -93,7 +98,7 @@ impl<A> RemoteAddr<A> {
     /// The wait does not count against [`quiet`](crate::World::quiet), and is an error if the job ends first.
     #[track_caller]
     pub fn stopped(&self) -> impl Future<Output = Result<()>> + Send + use<A> {
-        stopped(self.address)
+        stopped(Origin::Here, self.address)
     }
 
     /// This address for one type of message, with the actor's type forgotten.
@@ -106,20 +111,50 @@ impl<A> RemoteAddr<A> {
     }
 }
 
+/// For the built-in actors.
+impl<A> RemoteAddr<A> {
+    /// Sends without waiting, and may queue any amount.
+    pub(crate) fn send_unlimited<M: RemoteMessage>(&self, message: M)
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().target.do_send_or_fail(Origin::Here, &message, Patience::Unlimited);
+    }
+
+    /// The same for a part of something that has passed the gate already, and is not held back again.
+    pub(crate) fn forward<M: RemoteMessage>(&self, message: M)
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().target.do_send_or_fail(Origin::Runtime, &message, Patience::Unlimited);
+    }
+
+    /// As [`Self::forward`], with a reply.
+    #[track_caller]
+    pub(crate) fn forward_request<M: RemoteMessage>(&self, message: M) -> Reply<M::Result>
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().target.send(Origin::Runtime, &message)
+    }
+}
+
 fn rank_of(address: Address) -> usize {
     let node = address.element().and_then(|_| Node::current());
     node.map_or(address.at_home().rank, |node| node.bridge().locate(address)).0
 }
 
 #[track_caller]
-fn stopped(address: Address) -> impl Future<Output = Result<()>> + Send {
+pub(super) fn stopped(origin: Origin, address: Address) -> impl Future<Output = Result<()>> + Send + use<> {
     let wait = match address.element() {
-        Some(_) => Ok(Target { address, method: WATCH }.send::<(), ()>(Origin::Here, &())),
-        None => Err(Origin::Here.wait(address, Bridge::when_stopped)),
+        Some(_) => Ok(Target { address, method: WATCH }.send::<(), ()>(origin, &())),
+        None => Err(origin.wait(address, Bridge::when_stopped)),
     };
     async {
         match wait {
-            Ok(reply) => reply.await,
+            Ok(reply) => {
+                reply.await.or_else(|error| if error.kind() == ErrorKind::Undelivered { Ok(()) } else { Err(error) })
+            }
             Err(room) => room.await,
         }
     }
@@ -129,6 +164,7 @@ fn stopped(address: Address) -> impl Future<Output = Result<()>> + Send {
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "", transparent)]
 pub struct RemoteRecipient<M> {
+    #[serde(deserialize_with = "super::ledger::deserialize_target::<M, _>")]
     pub(super) target: Target,
     #[serde(skip)]
     message: PhantomData<fn(M)>,
@@ -145,7 +181,7 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// See [`RemoteAddr::do_send`].
     #[inline]
     pub fn do_send(&self, message: M) {
-        self.target.do_send_or_fail(&message);
+        self.target.do_send_or_fail(Origin::Here, &message, Patience::GoesOn);
     }
 
     /// See [`RemoteAddr::try_send`].
@@ -175,7 +211,7 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// See [`RemoteAddr::stopped`].
     #[track_caller]
     pub fn stopped(&self) -> impl Future<Output = Result<()>> + Send + use<M> {
-        stopped(self.target.address)
+        stopped(Origin::Here, self.target.address)
     }
 }
 

@@ -9,7 +9,8 @@ use bytes::Bytes;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::bridge::{attach, detach};
+use crate::bridge::{attach, attachment, detach};
+use crate::runtime::Code;
 use crate::transport::ALIGNMENT;
 
 /// Up to this many bytes, a copy into the frame is faster than a transfer of their own.
@@ -151,13 +152,20 @@ impl<T: Pod> fmt::Debug for Bulk<T> {
 
 super::is_own_response!(Bulk);
 
-/// `None` stands for the next attachment. Other serialisers than ranktor's always get the bytes.
+/// In bincode `None` stands for the next attachment, and in CBOR a number for that one. Other serialisers than
+/// ranktor's always get the bytes.
+/// In the self-describing format an attachment is named by these bytes and its number. That has the form of the data
+/// itself, so an untagged enum finds the same variant for a large `Bulk` as for a small one.
+const REFERENCE: &[u8] = b"\xffranktor bulk\xff";
+
 impl<T> Serialize for Bulk<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.bytes.len() > INLINE && attach(&self.bytes) {
-            serializer.serialize_none()
-        } else {
-            serializer.serialize_some(&Raw(&self.bytes))
+        match (self.bytes.len() > INLINE || self.bytes.starts_with(REFERENCE)).then(|| attach(&self.bytes)).flatten() {
+            Some(number) if serializer.is_human_readable() => {
+                serializer.serialize_some(&Raw(&[REFERENCE, &number.to_le_bytes()].concat()))
+            }
+            Some(_) => serializer.serialize_none(),
+            None => serializer.serialize_some(&Raw(&self.bytes)),
         }
     }
 }
@@ -178,6 +186,13 @@ impl<'de, T: Pod + Send> Deserialize<'de> for Bulk<T> {
 
 struct Elements<T>(PhantomData<T>);
 
+impl<T: Pod> Elements<T> {
+    fn attached<E: serde::de::Error>(bytes: Option<Bytes>) -> Result<Bulk<T>, E> {
+        let bytes = bytes.filter(|bytes| bytemuck::try_cast_slice::<u8, T>(bytes).is_ok());
+        bytes.map(Bulk::new).ok_or_else(|| E::custom("the data of a `Bulk` is missing"))
+    }
+}
+
 impl<'de, T: Pod + Send> Visitor<'de> for Elements<T> {
     type Value = Bulk<T>;
 
@@ -186,8 +201,8 @@ impl<'de, T: Pod + Send> Visitor<'de> for Elements<T> {
     }
 
     fn visit_none<E: serde::de::Error>(self) -> Result<Bulk<T>, E> {
-        let bytes = detach().filter(|bytes| bytemuck::try_cast_slice::<u8, T>(bytes).is_ok());
-        bytes.map(Bulk::new).ok_or_else(|| E::custom("the data of a `Bulk` is missing"))
+        // Tracing needs a placeholder, to reach what follows a `Bulk` in a tuple.
+        if Code::current() == Code::Traced { Ok(Bulk::new(Bytes::new())) } else { Self::attached(detach()) }
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Bulk<T>, D::Error> {
@@ -195,6 +210,10 @@ impl<'de, T: Pod + Send> Visitor<'de> for Elements<T> {
     }
 
     fn visit_bytes<E: serde::de::Error>(self, bytes: &[u8]) -> Result<Bulk<T>, E> {
+        let number = bytes.strip_prefix(REFERENCE).and_then(|number| number.try_into().ok()).map(usize::from_le_bytes);
+        if let Some(attached) = number.and_then(attachment) {
+            return Self::attached(Some(attached));
+        }
         if !bytes.len().is_multiple_of(size_of::<T>()) {
             return Err(E::invalid_length(bytes.len(), &self));
         }

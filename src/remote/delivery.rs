@@ -19,7 +19,7 @@ use crate::bridge::{Attachments, Header, Parcel, RequestId, decode};
 use crate::error::{Error, Result, error};
 use crate::observe::{Activity, Note};
 use crate::rank::Rank;
-use crate::runtime::{Hold, Home, contain, is_contained};
+use crate::runtime::{Code, Hold, Home, contain};
 
 /// An actor's type and its message's.
 pub(crate) type Names = &'static (&'static str, &'static str);
@@ -28,7 +28,12 @@ thread_local! {
     static IN_HAND: Cell<Option<Names>> = const { Cell::new(None) };
 }
 
-/// The remote message whose handler is panicking on this thread.
+/// The remote message whose handler runs on this thread.
+pub(crate) fn in_hand() -> Option<Names> {
+    IN_HAND.get()
+}
+
+/// The same, after a panic has ended that handler.
 pub(crate) fn take_in_hand() -> Option<Names> {
     IN_HAND.take()
 }
@@ -36,12 +41,17 @@ pub(crate) fn take_in_hand() -> Option<Names> {
 /// An actix context, which may want no further message for now.
 #[doc(hidden)]
 pub trait Pausing {
+    /// Whether several threads, each with an actor of its own, share the address.
+    const IS_POOL: bool;
+
     fn is_pausing(&self) -> bool;
 
     fn post_sentinel(&mut self, sentinel: impl FnOnce() -> Sentinel);
 }
 
 impl<A: Actor<Context = Self>> Pausing for Context<A> {
+    const IS_POOL: bool = false;
+
     #[inline]
     fn is_pausing(&self) -> bool {
         self.waiting()
@@ -53,6 +63,8 @@ impl<A: Actor<Context = Self>> Pausing for Context<A> {
 }
 
 impl<A: Actor<Context = Self>> Pausing for SyncContext<A> {
+    const IS_POOL: bool = true;
+
     fn is_pausing(&self) -> bool {
         self.state() == ActorState::Stopping
     }
@@ -94,10 +106,11 @@ impl<'a> Delivery<'a> {
             names,
             start: Instant::now(),
         });
+        let cost = self.header.cost() + self.attachments.size();
         let response = decode::<M>(self.record, self.attachments.take()).map(|message| actor.handle(message, context));
         drop(timing);
         match response {
-            Ok(response) => self.respond::<A, M>(response, context, names),
+            Ok(response) => self.respond::<A, M>(response, context, names, cost),
             Err(error) => self.refuse(error),
         }
         IN_HAND.with(|in_hand| in_hand.set(None));
@@ -122,7 +135,7 @@ impl<'a> Delivery<'a> {
 
     /// Nothing of the user's runs once the answer is given, so a request whose handler panics has none.
     #[inline]
-    fn respond<A, M>(self, response: A::Result, context: &mut A::Context, names: Names)
+    fn respond<A, M>(self, response: A::Result, context: &mut A::Context, names: Names, cost: u64)
     where
         A: Handler<M, Result: 'static>,
         M: RemoteMessage,
@@ -142,16 +155,16 @@ impl<'a> Delivery<'a> {
         let mut response = Some(response);
         let any: &mut dyn Any = &mut response;
         if let Some(future) = any.downcast_mut::<Option<ResponseFuture<M::Result>>>().and_then(Option::take) {
-            let reply = in_hand(future, names, self.inbox.home.clone());
+            let reply = as_handler(future, names, self.inbox.home.clone());
             let later = async move { reply.await.map_or_else(|panic| Some(Err(panic)), |reply| encode(&reply)) };
-            return drop(actix::spawn(self.answer_later(names, later)));
+            return drop(actix::spawn(self.answer_later(names, cost, later)));
         }
         let (sender, mut receiver) = oneshot::channel();
         response.expect("not a future").handle(context, Some(sender));
         if let Ok(reply) = receiver.try_recv().map(|reply| encode(&reply)) {
             return answer(self.inbox, asker, reply);
         }
-        let later = self.answer_later(names, async move {
+        let later = self.answer_later(names, cost, async move {
             // `try_recv` has used up a channel that was closed already.
             if receiver.is_terminated() { None } else { encode(&receiver.await.ok()?) }
         });
@@ -161,12 +174,14 @@ impl<'a> Delivery<'a> {
         }
     }
 
-    fn answer_later<F>(&self, names: Names, reply: F) -> impl Future<Output = ()> + use<F>
+    fn answer_later<F>(&self, names: Names, cost: u64, reply: F) -> impl Future<Output = ()> + use<F>
     where
         F: Future<Output = Option<Result<Parcel>>>,
     {
         let (inbox, _hold) = (self.inbox.clone(), Hold::noted(&self.inbox.home, Note::Unanswered(names)));
-        let mut owed = Owed { inbox, asker: self.header.request().map(|request| (self.sender, request)), _hold };
+        let weight = inbox.unfinished.add(cost);
+        let mut owed =
+            Owed { inbox, weight, asker: self.header.request().map(|request| (self.sender, request)), _hold };
         async move {
             let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(owed.inbox.home.rank.0)));
             answer(&owed.inbox, owed.asker.take(), reply);
@@ -197,12 +212,18 @@ impl Drop for Timing<'_> {
 /// An answer that is still to come. If its task is dropped with its arbiter, the asker gets an error.
 struct Owed {
     inbox: Arc<Inbox>,
+    /// Among the actor's unfinished handlers.
+    weight: u64,
     asker: Option<(Rank, RequestId)>,
     _hold: Hold,
 }
 
 impl Drop for Owed {
     fn drop(&mut self) {
+        if self.inbox.unfinished.remove(self.weight) {
+            let actor = self.inbox.actor;
+            self.inbox.home.send_errand(Box::new(move |bridge| bridge.resume_later(actor)));
+        }
         // After a failure, the asker's error might be reported in its place.
         if self.asker.is_some() && !self.inbox.home.has_failed() {
             answer(&self.inbox, self.asker, None);
@@ -211,12 +232,12 @@ impl Drop for Owed {
 }
 
 /// Runs a handler's future as the handler itself ran.
-fn in_hand<T>(mut future: ResponseFuture<T>, names: Names, home: Arc<Home>) -> impl Future<Output = Result<T>> {
-    let contained = is_contained();
+fn as_handler<T>(mut future: ResponseFuture<T>, names: Names, home: Arc<Home>) -> impl Future<Output = Result<T>> {
+    let contained = Code::current() == Code::SupervisedActor;
     poll_fn(move |cx| {
         IN_HAND.set(Some(names));
-        let (start, mut poll) = (home.start_span(), || future.as_mut().poll(cx));
-        let polled = if contained { contain(poll) } else { Ok(poll()) };
+        let (start, poll) = (home.start_span(), || future.as_mut().poll(cx));
+        let polled = if contained { contain(poll) } else { Ok(Code::Actor.run(&home, poll)) };
         home.end_span(start, Activity::Handler, format_args!("{}, {}, its future", names.0, names.1));
         IN_HAND.set(None);
         polled.map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))

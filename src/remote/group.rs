@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use actix::{Addr, Context};
 
-use super::{Listed, Remote, RemoteAddr, Resident, Visit, Visited, Wake};
+use super::{Listed, Remote, RemoteAddr, Resident, Visited, Wake};
 use crate::World;
-use crate::bridge::{ActorId, Address, TeamId};
+use crate::bridge::{ActorId, Address, Freezable, TeamId};
 use crate::error::Result;
 use crate::rank::{Members, Rank};
 
@@ -61,7 +61,7 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let (actor, seat) = (ActorId::named(claim.fingerprint), &world.team().seat);
         let group = Self { actor, members: seat.members.clone(), name: name.into(), team: seat.team, local };
         world.node().bridge().inbox(actor).suffix.get_or_init(|| format!(", in group {name:?}"));
-        world.node().know_replies(group.actor, A::folder);
+        world.node().know::<A>(group.actor, format!("group {name:?}"));
         Resident::start(world.node(), group.actor, make(&group), context);
         world.node().keep(claim);
         Ok(group)
@@ -115,8 +115,15 @@ impl<A: Remote> Visited for Group<A> {
         index
     }
 
-    fn visit(&self, _: usize, visit: Visit) {
-        A::wake(&self.local, Wake::to_visit(visit));
+    /// What outsiders put in its mailbox from then on comes after the marker.
+    fn freezable(&self) -> Freezable {
+        let local = self.local.clone();
+        Freezable { actor: self.actor, on_freeze: Box::new(move || A::wake(&local, Wake::marker())) }
+    }
+
+    fn poll(&self, world: &World, _: usize) -> bool {
+        let resident = world.node().bridge().resident(self.actor);
+        resident.is_some_and(|resident| resident.poll_frozen())
     }
 }
 

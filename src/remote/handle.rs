@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use actix::prelude::SendError;
 
+use super::addr::stopped;
 use super::outbox::Origin;
 use super::{Credit, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, spawner};
-use crate::bridge::Bridge;
+use crate::bridge::Patience;
 use crate::error::Result;
 use crate::rank::Rank;
 use crate::runtime::{Hold, Home};
@@ -76,7 +77,7 @@ impl Handle {
 
     /// Sends without waiting. An error if the message cannot be serialised, or the job has ended.
     pub fn do_send<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Result<()> {
-        to.into().target.do_send(Origin::Via(&self.0), &message)
+        to.into().target.do_send(Origin::Via(&self.0), &message, Patience::GoesOn)
     }
 
     /// Sends if there is credit, and gives the message back otherwise.
@@ -103,7 +104,7 @@ impl Handle {
     /// See [`RemoteAddr::stopped`].
     #[track_caller]
     pub fn stopped<A>(&self, actor: RemoteAddr<A>) -> impl Future<Output = Result<()>> + Send + use<A> {
-        Origin::Via(&self.0).wait(actor.address, Bridge::when_stopped)
+        stopped(Origin::Via(&self.0), actor.address)
     }
 
     /// See [`World::hold`](crate::World::hold). Take it while another hold lives, or the job may be ending already.

@@ -1,17 +1,18 @@
 //! The ways in which a [`World`] gives a single actor an address, and takes it away.
 
 use actix::{Addr, Context};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::inbox::UNPUBLISH;
 use super::outbox::{Origin, Target};
 use super::supervisor::Supervisor;
-use super::{Handle, Remote, RemoteAddr, Reply, Resident, Tenant, spawner};
+use super::{ActorType, Handle, Remote, RemoteAddr, Reply, Resident, Tenant, spawner};
 use crate::World;
+use crate::bridge::Patience;
 
 /// What [`World::unpublish`] sends.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Unpublish;
 
 /// Single actors.
@@ -20,7 +21,7 @@ impl World {
     /// The actor is kept alive until it stops itself, it is [unpublished](Self::unpublish) or the job ends.
     pub fn publish<A: Remote>(&self, addr: Addr<A>) -> RemoteAddr<A> {
         let mut bridge = self.node().bridge();
-        let address = bridge.new_address();
+        let address = bridge.new_address(ActorType::of::<A>());
         bridge.lodge(address.actor, Tenant::published(addr));
         RemoteAddr::new(address)
     }
@@ -28,7 +29,7 @@ impl World {
     /// Ends an address, from any rank. What this rank has sent to it before is handled first; later requests get an
     /// error. The actor is no longer kept alive, so it stops if actix would have it stop.
     pub fn unpublish<A>(&self, addr: RemoteAddr<A>) {
-        Target { address: addr.address, method: UNPUBLISH }.do_send_or_fail(&Unpublish);
+        Target { address: addr.address, method: UNPUBLISH }.do_send_or_fail(Origin::Here, &Unpublish, Patience::GoesOn);
     }
 
     /// Starts an actor on any rank of this world, and gives its address. It lives as a published one does.
@@ -93,7 +94,7 @@ impl World {
     /// # Ok::<(), ranktor::Error>(())
     /// ```
     pub fn supervise<A: Remote<Context = Context<A>>>(&self, factory: impl FnMut() -> A + 'static) -> RemoteAddr<A> {
-        let address = self.node().bridge().new_address();
+        let address = self.node().bridge().new_address(ActorType::of::<A>());
         Resident::supervised(self.node(), address.actor, Supervisor::new(factory));
         RemoteAddr::new(address)
     }

@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Delivery, Pausing, Remote};
+use super::{Delivery, Pausing, Remote, Unfinished};
 use crate::bridge::{ActorId, Address, Attachments, Header, RequestId};
 use crate::rank::Rank;
-use crate::runtime::{Home, contained_panic};
+use crate::runtime::{Hold, Home, contained_panic};
 use crate::sync::lock;
 
 /// One drain ends after this many messages or this long, so that other actors get their turn.
@@ -37,6 +37,8 @@ pub(super) enum Drained {
     All,
     /// It has to be drained again.
     Some,
+    /// The actor has too many unfinished handlers, and is woken when one ends.
+    Saturated,
     /// It must never be drained again.
     Unpublished,
 }
@@ -49,6 +51,8 @@ struct Pile {
     runs: VecDeque<(Rank, usize)>,
     attachments: Attachments,
     read: usize,
+    /// A pool has taken the message that ends its address.
+    is_unpublished: bool,
 }
 
 impl Pile {
@@ -86,6 +90,7 @@ pub(crate) struct Inbox {
     pub(super) is_recorded: bool,
     /// What a trace adds to the names of a group's handlers.
     pub(super) suffix: OnceLock<String>,
+    pub unfinished: Arc<Unfinished>,
     front: Mutex<Front>,
     /// The older messages. Locked for the whole of a drain, while the bridge goes on adding to the front.
     back: Mutex<Pile>,
@@ -93,22 +98,18 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     pub fn new(home: Arc<Home>, actor: ActorId) -> Arc<Self> {
-        Self::create(home.recorder().is_some(), home, actor)
+        let unfinished = Arc::new(Unfinished::new(home.job.settings.queue_limit));
+        Self::create(home.recorder().is_some(), home, actor, unfinished)
     }
 
-    /// One that stays empty. It only gives a [`Delivery`] the way to answer.
-    pub fn unrecorded(home: Arc<Home>, actor: ActorId) -> Arc<Self> {
-        Self::create(false, home, actor)
+    /// One that stays empty, and is not recorded. It only gives a [`Delivery`] the way to answer.
+    pub fn twin(&self, unfinished: &Arc<Unfinished>) -> Arc<Self> {
+        Self::create(false, self.home.clone(), self.actor, unfinished.clone())
     }
 
-    fn create(is_recorded: bool, home: Arc<Home>, actor: ActorId) -> Arc<Self> {
+    fn create(is_recorded: bool, home: Arc<Home>, actor: ActorId, unfinished: Arc<Unfinished>) -> Arc<Self> {
         let (suffix, front, back) = Default::default();
-        Arc::new(Self { actor, home, is_recorded, suffix, front, back })
-    }
-
-    /// Another such.
-    pub fn twin(&self) -> Arc<Self> {
-        Self::unrecorded(self.home.clone(), self.actor)
+        Arc::new(Self { actor, home, is_recorded, suffix, unfinished, front, back })
     }
 
     /// True if the actor has to be woken.
@@ -178,7 +179,8 @@ impl Inbox {
         if front.arriving.runs.is_empty() {
             front.arriving.bytes.shrink_to(KEPT_BYTES);
             back.bytes.shrink_to(KEPT_BYTES);
-            return Err(std::mem::replace(&mut front.phase, Phase::Idle));
+            let next = if front.phase == Phase::Shut { Phase::Shut } else { Phase::Idle };
+            return Err(std::mem::replace(&mut front.phase, next));
         }
         std::mem::swap(back, &mut front.arriving);
         Ok(())
@@ -202,6 +204,10 @@ impl Inbox {
             {
                 break (Drained::All, Some(phase));
             }
+            if self.unfinished.is_full() {
+                self.unfinished.note_refusal(self.home.clock.now());
+                break (Drained::Saturated, None);
+            }
             // The clock is read ever more rarely, and never for a lone message.
             if count.is_power_of_two() {
                 let now = Instant::now();
@@ -211,11 +217,7 @@ impl Inbox {
             }
             count += 1;
             let (sender, header, record, attachments) = back.pop().expect("the pile was just filled");
-            if sender != debts.sender {
-                debts.return_credit();
-                debts.sender = sender;
-            }
-            debts.credit += header.cost() + attachments.size();
+            debts.add(sender, header.cost() + attachments.size());
             if header.method == UNPUBLISH {
                 // The inbox stays awake until it is shut, so nothing wakes the actor for what is left.
                 self.actor_stopped();
@@ -231,6 +233,51 @@ impl Inbox {
         }
         drained
     }
+
+    /// The same for one thread of a pool. No lock is held while a handler runs.
+    ///
+    /// An inbox that is awake has exactly one envelope under way. A thread that gets it and finds a message has the
+    /// next envelope posted before it begins, so that an idle thread can take the next message meanwhile.
+    pub(super) fn drain_shared<A: Remote<Context: Pausing>>(self: &Arc<Self>, actor: &mut A, context: &mut A::Context) {
+        let _hold = Hold::new(&self.home);
+        let mut debts = Debts { inbox: self, sender: Rank::ROOT, credit: 0, reply: None };
+        let (start, mut record) = (Instant::now(), Vec::new());
+        for has_envelope in std::iter::once(true).chain(std::iter::repeat(false)) {
+            let Some((sender, header, attachments)) = self.take_one(has_envelope, &mut record) else { break };
+            debts.add(sender, header.cost() + attachments.size());
+            if header.method == UNPUBLISH {
+                return self.actor_stopped();
+            }
+            if has_envelope {
+                let id = self.actor;
+                self.home.with_bridge(move |bridge| bridge.resume_later(id));
+            }
+            actor.dispatch(context, Delivery { inbox: self, sender, header, record: &record, attachments });
+            if context.is_pausing() || start.elapsed() > DRAIN_TIME {
+                break;
+            }
+        }
+    }
+
+    /// Copies the next message to `record`. Only the thread that has the envelope lets the inbox fall idle.
+    fn take_one(&self, has_envelope: bool, record: &mut Vec<u8>) -> Option<(Rank, Header, Attachments)> {
+        let back = &mut *lock(&self.back);
+        if back.is_unpublished || back.runs.is_empty() && !has_envelope {
+            return None;
+        }
+        if back.runs.is_empty()
+            && let Err(phase) = self.refill(back)
+        {
+            if phase == Phase::Awake {
+                self.home.release();
+            }
+            return None;
+        }
+        let (sender, header, bytes, attachments) = back.pop()?;
+        bytes.clone_into(record);
+        back.is_unpublished = header.method == UNPUBLISH;
+        Some((sender, header, attachments))
+    }
 }
 
 /// What a drain owes the sender of its last messages. It is paid also if a handler panics.
@@ -242,6 +289,15 @@ struct Debts<'a> {
 }
 
 impl Debts<'_> {
+    #[inline]
+    fn add(&mut self, sender: Rank, cost: u64) {
+        if sender != self.sender {
+            self.return_credit();
+            self.sender = sender;
+        }
+        self.credit += cost;
+    }
+
     #[inline]
     fn return_credit(&mut self) {
         if let cost @ 1.. = std::mem::take(&mut self.credit) {

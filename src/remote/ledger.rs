@@ -1,6 +1,6 @@
 //! Values as checkpoints hold them.
 //!
-//! They are MessagePack with the names of their fields. Unlike what travels between ranks, that can be read by a later
+//! They are CBOR with the names of their fields, and in format 1 MessagePack. Unlike bincode, that can be read by a later
 //! build, and tells when it has another type. The numbers of an address mean something only in the job that made them,
 //! so a *ledger* turns them into names.
 
@@ -10,9 +10,12 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::bridge::{ActorId, Address, fingerprint};
+use super::outbox::Target;
+use crate::bridge::{ActorId, Address, fingerprint, from_cbor, to_cbor};
 use crate::error::{Result, error};
 use crate::rank::Rank;
+use crate::runtime::Node;
+use crate::sync::lock;
 
 /// A group or an array whose actors are being saved or restored.
 pub(crate) struct Listed {
@@ -23,7 +26,12 @@ pub(crate) struct Listed {
     pub address_of: Box<dyn Fn(usize) -> Address>,
 }
 
-pub(crate) type Ledger = Rc<[Listed]>;
+#[derive(Clone)]
+pub(crate) struct Ledger {
+    pub listed: Rc<[Listed]>,
+    /// The records that are read are of format 1.
+    pub reads_message_pack: bool,
+}
 
 /// The kind and the name of its group or array, and its index there. Any other actor has empty ones, and a number that
 /// keeps it apart from the rest.
@@ -33,22 +41,27 @@ thread_local! {
     static IN_USE: RefCell<Option<Ledger>> = const { RefCell::new(None) };
 }
 
-/// How deeply a value may nest.
+/// How deeply a value of format 1 may nest.
 const DEEPEST: usize = 256;
 
 /// It is read back at once: what cannot be restored must not take the place of an older checkpoint.
 pub(crate) fn to_record<T: Serialize + DeserializeOwned>(value: &T, ledger: &Ledger) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let mut serializer = rmp_serde::Serializer::new(&mut bytes).with_struct_map();
-    let encoded = with_ledger(ledger, || value.serialize(&mut serializer));
+    let encoded = with_ledger(ledger, || to_cbor(value, &mut bytes));
     encoded.map_err(|cause| error!(Encoding, "cannot save a `{}`: {cause}", std::any::type_name::<T>()))?;
-    from_record::<T>(&bytes, ledger).map(|_| bytes)
+    from_record::<T>(&bytes, &Ledger { reads_message_pack: false, ..ledger.clone() }).map(|_| bytes)
 }
 
 pub(crate) fn from_record<T: DeserializeOwned>(bytes: &[u8], ledger: &Ledger) -> Result<T> {
-    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
-    deserializer.set_max_depth(DEEPEST);
-    with_ledger(ledger, || T::deserialize(&mut deserializer))
+    let read = || {
+        if !ledger.reads_message_pack {
+            return from_cbor(bytes).map_err(|cause| cause.to_string());
+        }
+        let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
+        deserializer.set_max_depth(DEEPEST);
+        T::deserialize(&mut deserializer).map_err(|cause| cause.to_string())
+    };
+    with_ledger(ledger, read)
         .map_err(|cause| error!(Encoding, "cannot restore a `{}`: {cause}", std::any::type_name::<T>()))
 }
 
@@ -74,7 +87,7 @@ pub(crate) fn ledger() -> Option<Ledger> {
 #[inline]
 pub(super) fn serialize<S: Serializer>(address: &Address, serializer: S) -> Result<S::Ok, S::Error> {
     let Some(ledger) = ledger() else { return address.serialize(serializer) };
-    let listed = ledger.iter().find(|listed| listed.actor == address.actor);
+    let listed = ledger.listed.iter().find(|listed| listed.actor == address.actor);
     let named = listed.and_then(|listed| Some((listed.kind, &*listed.name, (listed.index_of)(*address)?)));
     named.unwrap_or_else(|| ("", "", fingerprint(address) as usize)).serialize(serializer)
 }
@@ -83,8 +96,24 @@ pub(super) fn serialize<S: Serializer>(address: &Address, serializer: S) -> Resu
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Address, D::Error> {
     let Some(ledger) = ledger() else { return Address::deserialize(deserializer) };
     let (kind, name, index) = Saved::deserialize(deserializer)?;
-    Ok(match ledger.iter().find(|listed| listed.kind == kind && listed.name == name) {
+    Ok(match ledger.listed.iter().find(|listed| listed.kind == kind && listed.name == name) {
         Some(listed) => (listed.address_of)(index),
         None => Address { rank: Rank::NOT_RESTORED, actor: ActorId(fingerprint((kind, name, index)) >> 1) },
     })
+}
+
+/// The build that restores a recipient of `M` may list the actor's messages in another order.
+#[inline]
+pub(super) fn deserialize_target<'de, M, D: Deserializer<'de>>(deserializer: D) -> Result<Target, D::Error> {
+    let target = Target::deserialize(deserializer)?;
+    let is_restored = ledger().is_some_and(|ledger| ledger.listed.iter().any(|it| it.actor == target.address.actor));
+    let node = is_restored.then(Node::current).flatten();
+    let Some(actor) = node.and_then(|node| lock(&node.home.actor_types).of(target.address.actor)) else {
+        return Ok(target);
+    };
+    let method = actor.method_of::<M>(target.method).ok_or_else(|| {
+        let (actor, message) = (actor.name, std::any::type_name::<M>());
+        serde::de::Error::custom(format!("a recipient leads to a `{actor}`, whose `remote!` does not list `{message}`"))
+    });
+    method.map(|method| Target { method, ..target })
 }

@@ -1,5 +1,6 @@
 //! Actors as other ranks see them: addresses, inboxes, groups, supervision and bulk data. It uses the bridge and the rank's node.
 
+mod actor_types;
 mod addr;
 mod built_in;
 mod bulk;
@@ -18,15 +19,17 @@ mod resident;
 mod spawner;
 mod supervisor;
 mod traits;
+mod unfinished;
 mod visit;
 
+pub(crate) use actor_types::{ActorType, ActorTypes};
 pub use addr::{RemoteAddr, RemoteRecipient};
 pub(crate) use built_in::BuiltIn;
 pub use bulk::Bulk;
 pub(crate) use bulk::Raw;
 pub use combine::{Combine, Folder, Max, Min, NotCombined, Replies, Sum};
 pub use delivery::{Delivery, Pausing};
-pub(crate) use delivery::{Names, take_in_hand};
+pub(crate) use delivery::{Names, in_hand, take_in_hand};
 pub use group::Group;
 pub use handle::Handle;
 pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
@@ -38,6 +41,7 @@ pub(crate) use resident::Resident;
 pub(crate) use spawner::start_spawner;
 pub use spawner::{Candidate, NotSpawnable, Spawnable};
 pub use traits::{Accepts, Remote, RemoteMessage};
+pub(crate) use unfinished::Unfinished;
 pub(crate) use visit::{Visit, Visited};
 
 /// Lets a handler return a `$name<T>` as it is.

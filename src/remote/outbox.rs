@@ -9,11 +9,13 @@ use std::sync::Arc;
 
 use actix::prelude::SendError;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::{Credit, RemoteMessage, Reply};
-use crate::bridge::{Address, Bridge, Outgoing, Parcel, Patience, Waiter};
+use crate::bridge::{Address, Bridge, Outgoing, Parcel, Patience, Queue, Sender, Waiter};
 use crate::error::{Error, Result};
+use crate::observe::Site;
 use crate::rank::Rank;
 use crate::runtime::{Home, Node};
 
@@ -22,38 +24,46 @@ use crate::runtime::{Home, Node};
 pub(super) enum Origin<'a> {
     /// The one that this thread belongs to.
     Here,
+    /// The same, for what ranktor passes on itself.
+    Runtime,
     Via(&'a Arc<Home>),
 }
 
-type Queue = fn(&mut Bridge, Address, Waiter) -> Result<()>;
+type Enlist = fn(&mut Bridge, Address, Waiter) -> Result<()>;
 
 impl Origin<'_> {
     /// `None` on any thread but the rank's own.
     #[inline(always)]
     fn node(self) -> Option<Rc<Node>> {
         match self {
-            Self::Here => Node::current(),
+            Self::Here | Self::Runtime => Node::current(),
             Self::Via(home) => home.node(),
         }
     }
 
     fn home(self) -> Result<Arc<Home>> {
         let home = match self {
-            Self::Here => Home::current(),
+            Self::Here | Self::Runtime => Home::current(),
             Self::Via(home) => Some(home.clone()),
         };
         home.filter(|home| !home.has_ended()).ok_or_else(Error::ended)
     }
 
+    fn sender(self) -> Sender {
+        if let Self::Runtime = self { Sender::Runtime } else { Sender::current() }
+    }
+
     /// Joins one of a flow's queues.
     #[track_caller]
-    pub fn wait(self, address: Address, queue: Queue) -> Credit {
+    pub fn wait(self, address: Address, enlist: Enlist) -> Credit {
         let site = Location::caller();
         Credit::later(self.home().and_then(|home| {
             Rank::checked(address.at_home().rank.0, home.size)?;
-            let (tell, told) = oneshot::channel();
-            let waiter = Waiter { tell, stamp: home.clock.stamp(site) };
-            home.with_bridge(move |bridge| queue(bridge, address, waiter).expect("the rank was checked"));
+            let (waiter, told) = Waiter::new(&home, site);
+            home.with_bridge(move |bridge| {
+                bridge
+                    .after_held(address, move |bridge| enlist(bridge, address, waiter).expect("the rank was checked"));
+            });
             Ok(told)
         }))
     }
@@ -67,23 +77,42 @@ pub(super) struct Target {
     pub method: u16,
 }
 
+/// What has become of a message at the time of the call.
+enum Submitted<R> {
+    Sent(R),
+    /// The gate holds it back.
+    Held(Parcel),
+    /// The call was not made on the rank's thread.
+    Elsewhere(Parcel),
+}
+
 impl Target {
     #[inline(always)]
-    pub fn do_send<M: Serialize>(self, origin: Origin, message: &M) -> Result<()> {
-        self.submit(
+    pub fn do_send<M: Serialize + DeserializeOwned>(
+        self,
+        origin: Origin,
+        message: &M,
+        patience: Patience,
+    ) -> Result<()> {
+        let outgoing = self.outgoing::<M>(patience);
+        match self.submit(
             origin,
             message,
             #[inline(always)]
-            move |bridge, parcel| bridge.send(self.outgoing::<M>(Patience::GoesOn), parcel).map(drop),
-        )
-        .map(drop)
+            move |bridge, parcel| bridge.send(outgoing, parcel),
+        )? {
+            Submitted::Sent(_) => Ok(()),
+            unsent => {
+                send_later(origin, outgoing, unsent, move |bridge, parcel| bridge.send(outgoing, parcel).map(drop))
+            }
+        }
     }
 
     /// With no way to tell the caller, an error ends the job.
     #[inline]
-    pub fn do_send_or_fail<M: Serialize>(self, message: &M) {
-        if let Err(error) = self.do_send(Origin::Here, message) {
-            fail(Origin::Here, error);
+    pub fn do_send_or_fail<M: Serialize + DeserializeOwned>(self, origin: Origin, message: &M, patience: Patience) {
+        if let Err(error) = self.do_send(origin, message, patience) {
+            fail(origin, error);
         }
     }
 
@@ -94,7 +123,7 @@ impl Target {
         };
         match room {
             Some(true) => {
-                self.do_send(origin, &message).unwrap_or_else(|error| fail(origin, error));
+                self.do_send_or_fail(origin, &message, Patience::GoesOn);
                 Ok(())
             }
             Some(false) => Err(SendError::Full(message)),
@@ -103,27 +132,37 @@ impl Target {
     }
 
     #[track_caller]
-    pub fn send<M: Serialize, R>(self, origin: Origin, message: &M) -> Reply<R> {
-        let (outgoing, site) = (self.outgoing::<M>(Patience::Waits), Location::caller());
+    pub fn send<M: Serialize + DeserializeOwned, R>(self, origin: Origin, message: &M) -> Reply<R> {
+        let patience = if let Origin::Runtime = origin { Patience::Unlimited } else { Patience::Waits };
+        let (outgoing, site) = (self.outgoing::<M>(patience), Location::caller());
         let (answer, reply) = oneshot::channel();
-        let sent = self.submit(origin, message, move |bridge, parcel| {
-            bridge.request(outgoing, parcel, answer, site);
+        let mut answer = Some(answer);
+        let mut request = move |bridge: &mut Bridge, parcel: &mut Parcel| {
+            bridge.request(outgoing, parcel, answer.take().expect("it is sent once"), site);
             Ok(())
-        });
-        Reply::new(sent.map(|_| reply), outgoing)
+        };
+        let sent = match self.submit(origin, message, &mut request) {
+            Ok(Submitted::Sent(())) => Ok(()),
+            Ok(unsent) => send_later(origin, outgoing, unsent, request),
+            Err(error) => Err(error),
+        };
+        Reply::new(sent.map(|()| reply), outgoing)
     }
 
     #[inline]
     #[track_caller]
     pub fn feed<M: RemoteMessage>(self, origin: Origin, message: &M) -> Credit {
+        let outgoing = self.outgoing::<M>(Patience::Waits);
         match self.submit(
             origin,
             message,
             #[inline(always)]
-            move |bridge, parcel| bridge.send(self.outgoing::<M>(Patience::Waits), parcel),
+            move |bridge, parcel| bridge.send(outgoing, parcel),
         ) {
-            Ok(Some(true)) => Credit::NOW,
-            Ok(_) => origin.wait(self.address, Bridge::after_backlog),
+            Ok(Submitted::Sent(true)) => Credit::NOW,
+            Ok(Submitted::Sent(false)) => origin.wait(self.address, Bridge::after_backlog),
+            Ok(unsent) => feed_later(origin, outgoing, unsent, Location::caller())
+                .unwrap_or_else(|error| Credit::later(Err(error))),
             Err(error) => Credit::later(Err(error)),
         }
     }
@@ -133,14 +172,14 @@ impl Target {
         Outgoing { to: self.address, type_name: type_name::<M>(), patience }
     }
 
-    /// Encodes the message and passes it to `act`: at once on the rank's thread, and later from any other.
+    /// Encodes the message, and passes it to `send` if that can be done at once.
     #[inline(always)]
-    fn submit<M: Serialize, R>(
+    fn submit<M: Serialize + DeserializeOwned, R>(
         self,
         origin: Origin,
         message: &M,
-        act: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R> + Send + 'static,
-    ) -> Result<Option<R>> {
+        send: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R>,
+    ) -> Result<Submitted<R>> {
         // A message whose `Serialize` itself sends finds the scratch in use.
         if let Some(node) = &origin.node()
             && let Ok(mut parcel) = node.scratch.try_borrow_mut()
@@ -149,22 +188,65 @@ impl Target {
             let mut bridge = node.bridge();
             // What the rank's other threads sent before this goes first.
             bridge.run_errands();
-            return act(&mut bridge, &mut parcel).map(Some);
+            if bridge.must_hold(Queue::To(self.address), || origin.sender()) {
+                return Ok(Submitted::Held(std::mem::take(&mut parcel)));
+            }
+            return send(&mut bridge, &mut parcel).map(Submitted::Sent);
         }
-        self.submit_later(origin, message, act).map(|()| None)
+        self.encode_alone(message).map(Submitted::Elsewhere)
     }
 
     #[inline(never)]
-    fn submit_later<M: Serialize, R>(
-        self,
-        origin: Origin,
-        message: &M,
-        act: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R> + Send + 'static,
-    ) -> Result<()> {
+    fn encode_alone<M: Serialize + DeserializeOwned>(self, message: &M) -> Result<Parcel> {
         let mut parcel = Parcel::default();
-        parcel.encode(self.method, message)?;
-        origin.home()?.send_parcel(self.address, parcel, act)
+        parcel.encode(self.method, message).map(|()| parcel)
     }
+}
+
+/// Has `send` run on the rank's thread, when the gate lets the message pass. An error of that fails the job.
+#[inline(never)]
+fn send_later<R>(
+    origin: Origin,
+    message: Outgoing,
+    unsent: Submitted<R>,
+    send: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let (home, sender) = (origin.home()?, origin.sender());
+    Rank::checked(message.to.at_home().rank.0, home.size)?;
+    let is_held = matches!(unsent, Submitted::Held(_));
+    let (Submitted::Held(mut parcel) | Submitted::Elsewhere(mut parcel)) = unsent else { unreachable!("it is unsent") };
+    let cost = parcel.cost();
+    let release = move |bridge: &mut Bridge| send(bridge, &mut parcel).unwrap_or_else(|error| bridge.fail(error));
+    if let Some(node) = home.node().filter(|_| is_held) {
+        return node.bridge().hold_message(message, cost, Box::new(release));
+    }
+    let pass = move |bridge: &mut Bridge| match bridge.must_hold(Queue::To(message.to), || sender) {
+        true => bridge.hold_message(message, cost, Box::new(release)).unwrap_or_else(|error| bridge.fail(error)),
+        false => release(bridge),
+    };
+    home.send_message(cost, pass)
+}
+
+#[inline(never)]
+fn feed_later<R>(origin: Origin, message: Outgoing, unsent: Submitted<R>, site: Site) -> Result<Credit> {
+    let home = origin.home()?;
+    // Nobody waits for a held message that finds room, so nobody would hear that it was refused.
+    let goes_on = matches!(unsent, Submitted::Held(_))
+        && home.node().is_some_and(|node| node.bridge().has_room(message.to).is_ok_and(|has_room| has_room));
+    if goes_on {
+        let message = Outgoing { patience: Patience::Unlimited, ..message };
+        return send_later(origin, message, unsent, move |bridge, parcel| bridge.send(message, parcel).map(drop))
+            .map(|()| Credit::NOW);
+    }
+    let (waiter, told) = Waiter::new(&home, site);
+    let feed = move |bridge: &mut Bridge, parcel: &mut Parcel| match bridge.send(message, parcel) {
+        Ok(false) => bridge.after_backlog(message.to, waiter),
+        outcome => {
+            waiter.tell(outcome.map(drop));
+            Ok(())
+        }
+    };
+    send_later(origin, message, unsent, feed).map(|()| Credit::later(Ok(told)))
 }
 
 #[cold]

@@ -8,17 +8,17 @@ use actix::Message;
 use tokio::sync::oneshot;
 
 use super::inbox::Drained;
-use super::visit::Ticket;
-use super::{Inbox, Pausing, Remote, Visit};
+use super::visit::at_marker;
+use super::{Inbox, Pausing, Remote};
+use crate::runtime::Code;
 
-/// Has an actor drain its inbox, take in a [`Sentinel`], or be visited.
+/// Has an actor drain its inbox, take in a [`Sentinel`], or meet the marker of a visit.
 ///
 /// actix drops the envelopes of a stopped actor, so one that is dropped unhandled means that the actor is gone.
 #[doc(hidden)]
 pub struct Wake {
     inbox: Option<Arc<Inbox>>,
     leash: Option<oneshot::Receiver<()>>,
-    ticket: Option<Ticket>,
 }
 
 impl Message for Wake {
@@ -27,28 +27,32 @@ impl Message for Wake {
 
 impl Wake {
     pub(super) fn to_drain(inbox: Arc<Inbox>) -> Self {
-        Self { inbox: Some(inbox), leash: None, ticket: None }
+        Self { inbox: Some(inbox), leash: None }
     }
 
     pub(super) fn to_watch(inbox: Arc<Inbox>, leash: oneshot::Receiver<()>) -> Self {
-        Self { inbox: Some(inbox), leash: Some(leash), ticket: None }
+        Self { inbox: Some(inbox), leash: Some(leash) }
     }
 
-    pub(super) fn to_visit(visit: Visit) -> Self {
-        Self { inbox: None, leash: None, ticket: Some(Ticket::new(visit)) }
+    pub(crate) fn marker() -> Self {
+        Self { inbox: None, leash: None }
     }
 
     pub fn deliver<A: Remote<Context: Pausing>>(mut self, actor: &mut A, context: &mut A::Context) {
-        if let Some(visit) = self.ticket.as_mut().and_then(Ticket::redeem) {
-            visit.pay(actor, context);
-        }
-        let Some(inbox) = self.inbox.take() else { return };
+        let Some(inbox) = self.inbox.take() else { return at_marker(actor, context) };
         if let Some(leash) = self.leash.take() {
-            context.post_sentinel(|| Sentinel { inbox, leash });
-        } else if inbox.drain(actor, context) == Drained::Some {
+            return context.post_sentinel(|| Sentinel { inbox, leash });
+        }
+        let (home, id) = (&inbox.home, inbox.actor);
+        if A::Context::IS_POOL {
+            return Code::Actor.run(home, || inbox.drain_shared(actor, context));
+        }
+        if home.node().is_some() {
+            home.heartbeat.note_actor(id);
+        }
+        if Code::Actor.run(home, || inbox.drain(actor, context)) == Drained::Some {
             // Posted from here, the next envelope would be handled before any other task has run.
-            let actor = inbox.actor;
-            inbox.home.with_bridge(move |bridge| bridge.resume_later(actor));
+            home.with_bridge(move |bridge| bridge.resume_later(id));
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep};
 
-use crate::bridge::{Outgoing, Parcel};
+use crate::bridge::{Outgoing, Parcel, Told};
 use crate::error::{Error, Result, error};
 
 /// The reply to [`RemoteAddr::send`](crate::RemoteAddr::send).
@@ -73,7 +73,7 @@ impl<T: DeserializeOwned> Future for Reply<T> {
 pub struct Credit(Option<Box<Wait>>);
 
 /// Boxed, so that the usual answer is one word.
-type Wait = Result<oneshot::Receiver<()>>;
+type Wait = Result<Told>;
 
 impl Credit {
     pub(super) const NOW: Self = Self(None);
@@ -90,7 +90,7 @@ impl Future for Credit {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
         match self.0.as_deref_mut() {
             None => Poll::Ready(Ok(())),
-            Some(Ok(receiver)) => Pin::new(receiver).poll(cx).map_err(|_| Error::ended()),
+            Some(Ok(receiver)) => Pin::new(receiver).poll(cx).map(|told| told.map_err(|_| Error::ended())?),
             Some(Err(error)) => Poll::Ready(Err(error.clone())),
         }
     }

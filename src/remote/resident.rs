@@ -16,7 +16,7 @@ use super::supervisor::Supervisor;
 use super::{Inbox, Remote, Tenant};
 use crate::bridge::ActorId;
 use crate::error::Error;
-use crate::runtime::Node;
+use crate::runtime::{Code, Node, Occupant};
 
 /// An actor in its context.
 pub(super) type Instance = Pin<Box<dyn Future<Output = ()>>>;
@@ -46,6 +46,8 @@ pub(crate) struct Resident {
     task: OnceCell<Waker>,
     door: Rc<Door>,
     supervisor: Option<Box<Supervisor>>,
+    /// A checkpoint keeps it from running.
+    is_frozen: Cell<bool>,
 }
 
 impl Resident {
@@ -77,7 +79,8 @@ impl Resident {
         supervisor: Option<Box<Supervisor>>,
     ) {
         let (id, instance) = (door.inbox.actor, RefCell::new(Some(first)));
-        let resident = Rc::new(Self { type_name, instance, task: OnceCell::new(), door, supervisor });
+        let resident =
+            Rc::new(Self { type_name, instance, task: OnceCell::new(), door, supervisor, is_frozen: Cell::new(false) });
         let owner = Owner(resident.clone());
         actix::spawn(poll_fn(move |cx| {
             owner.0.task.get_or_init(|| cx.waker().clone());
@@ -87,19 +90,48 @@ impl Resident {
         node.bridge().lodge(id, Tenant::Resident(resident));
     }
 
-    /// Polls the actor on behalf of its task. Before that has first run, there is no need.
+    /// Polls the actor on behalf of its task, unless it is frozen.
     #[inline]
     pub fn run(&self) {
+        if !self.is_frozen.get() {
+            self.poll(true);
+        }
+    }
+
+    /// Polls a frozen actor, which takes no remote message. False if it had stopped.
+    pub fn poll_frozen(&self) -> bool {
+        let is_alive = self.instance.borrow().is_some();
+        self.poll(false);
+        is_alive
+    }
+
+    /// Before the task has first run, there is no need.
+    #[inline]
+    fn poll(&self, has_turn: bool) {
         let (Some(task), slot) = (self.task.get(), &mut *self.instance.borrow_mut()) else { return };
         let cx = &mut std::task::Context::from_waker(task);
-        self.door.has_turn.set(true);
+        let home = &self.door.inbox.home;
+        self.door.has_turn.set(has_turn);
+        home.heartbeat.note_actor(self.door.inbox.actor);
         let has_stopped = |instance: &mut Instance| match &self.supervisor {
-            None => instance.as_mut().poll(cx).is_ready(),
+            None => Code::Actor.run(home, || instance.as_mut().poll(cx).is_ready()),
             Some(supervisor) => supervisor.poll(instance, &self.door, cx).is_ready(),
         };
-        if slot.take_if(has_stopped).is_some() {
+        if home.heartbeat.during(Occupant::HostedActor, || slot.take_if(has_stopped).is_some()) {
             task.wake_by_ref();
         }
+    }
+
+    pub fn set_frozen(&self, is_frozen: bool) {
+        self.is_frozen.set(is_frozen);
+        self.task.get().filter(|_| !is_frozen).inspect(|task| task.wake_by_ref());
+    }
+
+    /// Drops the actor, and ends its task.
+    pub fn stop(&self) {
+        self.door.has_turn.set(false);
+        drop(self.instance.take());
+        self.task.get().inspect(|task| task.wake_by_ref());
     }
 
     /// What ended the instance before the one that runs.
@@ -137,7 +169,7 @@ impl<A: Remote<Context = Context<A>>> ActorFuture<A> for Pump {
         if door.has_turn.get() {
             door.has_served.set(true);
             match door.inbox.drain(actor, context) {
-                Drained::All => {}
+                Drained::All | Drained::Saturated => {}
                 Drained::Some => {
                     door.has_turn.set(false);
                     cx.waker().wake_by_ref();

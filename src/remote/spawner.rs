@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::outbox::{Origin, Target};
-use super::{Delivery, Names, Remote, RemoteAddr, Reply, Resident, Wake};
+use super::{ActorType, Delivery, Names, Remote, RemoteAddr, Reply, Resident, Wake};
 use crate::bridge::{ActorId, Address, Patience};
 use crate::error::error;
 use crate::rank::Rank;
@@ -80,7 +80,7 @@ impl<A: Remote<Context = Context<A>>> Handler<Spawn<A>> for Spawner {
     type Result = RemoteAddr<A>;
 
     fn handle(&mut self, Spawn(actor): Spawn<A>, _: &mut Context<Self>) -> RemoteAddr<A> {
-        let address = self.0.bridge().new_address();
+        let address = self.0.bridge().new_address(ActorType::of::<A>());
         Resident::start(&self.0, address.actor, actor, Context::new());
         RemoteAddr::new(address)
     }
@@ -102,7 +102,11 @@ pub(crate) fn start_spawner(node: &Rc<Node>) {
 }
 
 #[track_caller]
-pub(super) fn spawn<A: Serialize + 'static>(origin: Origin, rank: Rank, actor: &A) -> Reply<RemoteAddr<A>> {
+pub(super) fn spawn<A: Serialize + DeserializeOwned + 'static>(
+    origin: Origin,
+    rank: Rank,
+    actor: &A,
+) -> Reply<RemoteAddr<A>> {
     let place = TABLE.binary_search_by_key(&TypeId::of::<A>(), |entry| entry.actor);
     let target = Target { address: Address { rank, actor: ActorId::SPAWNER }, method: place.unwrap_or(0) as u16 };
     if place.is_ok() {

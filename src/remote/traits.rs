@@ -22,6 +22,18 @@ pub trait Remote: Actor {
     fn folder(_method: u16) -> Option<Folder> {
         None
     }
+
+    /// The actor's type and the message's.
+    #[doc(hidden)]
+    fn names(_method: u16) -> Option<&'static (&'static str, &'static str)> {
+        None
+    }
+
+    /// The `type_name` of the message.
+    #[doc(hidden)]
+    fn message_type(_method: u16) -> Option<&'static str> {
+        None
+    }
 }
 
 /// An actor whose [`remote!`](crate::remote!) lists the message `M`.
@@ -104,6 +116,20 @@ macro_rules! remote {
                     return delivery.handle::<Self, $message>(self, context, names);
                 })+
                 delivery.reject::<Self>()
+            }
+
+            fn names(method: u16) -> ::core::option::Option<&'static (&'static str, &'static str)> {
+                $(if method == <Self as $crate::Accepts<$message>>::METHOD {
+                    return ::core::option::Option::Some(&(::core::stringify!($actor), ::core::stringify!($message)));
+                })+
+                ::core::option::Option::None
+            }
+
+            fn message_type(method: u16) -> ::core::option::Option<&'static str> {
+                $(if method == <Self as $crate::Accepts<$message>>::METHOD {
+                    return ::core::option::Option::Some(::core::any::type_name::<$message>());
+                })+
+                ::core::option::Option::None
             }
 
             fn wake(addr: &$crate::__private::Addr<Self>, wake: $crate::__private::Wake) {

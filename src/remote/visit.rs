@@ -1,14 +1,17 @@
-//! Runs ranktor's own code on an actor of this thread, between two of its messages.
+//! Runs ranktor's own code on a frozen actor of this thread, ahead of its timers.
+//!
+//! actix gives access to an actor only while its context is polled, and a poll runs its mailbox before its timers and
+//! futures. So a *marker* is put in the mailbox, and the visit takes place when that is handled.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::Cell;
 
 use actix::{Actor, ActorContext};
-use slab::Slab;
 
 use super::Listed;
 use crate::World;
-use crate::bridge::TeamId;
+use crate::bridge::{Freezable, TeamId};
+use crate::error::Result;
 
 /// A group or an array.
 pub(crate) trait Visited {
@@ -20,43 +23,42 @@ pub(crate) trait Visited {
     fn own(&self, world: &World) -> Vec<usize>;
     fn rank_of(&self, index: usize) -> usize;
 
-    /// For one on this rank.
-    fn visit(&self, index: usize, visit: Visit);
-}
-
-/// It is given the actor, which stops if it gives false. If the actor has stopped already, it is only dropped.
-pub(crate) struct Visit(pub Box<Errand>);
-
-type Errand = dyn FnOnce(&mut dyn Any) -> bool;
-
-impl Visit {
-    pub fn pay<A: Actor>(self, actor: &mut A, context: &mut A::Context) {
-        if !(self.0)(actor) {
-            context.terminate();
-        }
+    /// An error if the actors cannot be saved or restored any more.
+    fn check(&self) -> Result<()> {
+        Ok(())
     }
+
+    fn freezable(&self) -> Freezable;
+
+    /// Gives a marker to each actor of this rank that did not get one as it was frozen.
+    fn mark(&self) {}
+
+    /// Polls the context of one on this rank, frozen as it is. False if it has stopped.
+    fn poll(&self, world: &World, index: usize) -> bool;
 }
+
+/// It is given the actor, which stops if it gives false.
+pub(crate) struct Visit(pub Box<Visitor>);
+
+type Visitor = dyn FnOnce(&mut dyn Any) -> bool;
 
 thread_local! {
-    static WAITING: RefCell<Slab<Visit>> = const { RefCell::new(Slab::new()) };
+    static PENDING: Cell<Option<Visit>> = const { Cell::new(None) };
 }
 
-/// Stands for a visit in a mailbox, which takes only what is `Send`. It stays on its thread.
-pub(super) struct Ticket(Option<usize>);
-
-impl Ticket {
-    pub fn new(visit: Visit) -> Self {
-        Self(Some(WAITING.with_borrow_mut(|waiting| waiting.insert(visit))))
-    }
-
-    pub fn redeem(&mut self) -> Option<Visit> {
-        let key = self.0.take()?;
-        WAITING.try_with(|waiting| waiting.borrow_mut().remove(key)).ok()
+impl Visit {
+    /// Has the first marker that `poll` handles pay this visit.
+    pub fn during<R>(self, poll: impl FnOnce() -> R) -> R {
+        PENDING.set(Some(self));
+        let result = poll();
+        drop(PENDING.take());
+        result
     }
 }
 
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        self.redeem();
+/// A marker is being handled. One that is left from an earlier freeze finds no visit.
+pub(super) fn at_marker<A: Actor>(actor: &mut A, context: &mut A::Context) {
+    if PENDING.take().is_some_and(|Visit(visit)| !visit(actor)) {
+        context.terminate();
     }
 }

@@ -120,7 +120,7 @@ impl RuntimeBuilder {
     }
 
     /// `RANKTOR_GPU_DIRECT`: whether halos go straight from GPU to GPU where the transport says that it can do that.
-    /// Otherwise they pass through the host. By default they do, except under Open MPI before 5, which may say so wrongly.
+    /// Otherwise they pass through the host. By default only thread ranks go straight, since an MPI may say so wrongly.
     pub fn gpu_direct(self, is_allowed: bool) -> Self {
         Self { gpu_direct: Some(is_allowed), ..self }
     }

@@ -1,28 +1,84 @@
-//! Panics: the hook that ends the job with them, and the way to contain one instead.
+//! Panics: which of them end the job, and the ways to contain one instead.
+//!
+//! tokio swallows the panic of a task, and its actor would look cleanly stopped. So a hook fails the job at once,
+//! unless the code that panics was called by ranktor. There the job fails only if the panic unwinds into that call,
+//! which lets the program catch its own.
 
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
 use std::sync::Once;
 
 use super::{Home, Node};
-use crate::bridge::forget_attachments;
 use crate::error::{Error, Result, error};
-use crate::remote::take_in_hand;
+use crate::remote::{in_hand, take_in_hand};
 
-thread_local! {
-    static CONTAINING: Cell<bool> = const { Cell::new(false) };
-    static CONTAINED: RefCell<Option<Error>> = const { RefCell::new(None) };
+/// Whose code runs on this thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Code {
+    /// Any task, or the host program of an embedded rank.
+    Other,
+    Closure,
+    /// A handler, or anything in the context of an actor that ranktor hosts.
+    Actor,
+    SupervisedActor,
+    /// A `Deserialize` that is given placeholders. Its panic means nothing.
+    Traced,
 }
 
-/// tokio swallows the panic of a task, and its actor would look cleanly stopped. Only a hook sees them all.
+thread_local! {
+    static RUNNING: Cell<Code> = const { Cell::new(Code::Other) };
+    static LAST_PANIC: RefCell<Option<Error>> = const { RefCell::new(None) };
+}
+
+impl Code {
+    #[inline]
+    pub fn current() -> Self {
+        RUNNING.get()
+    }
+
+    /// Runs the closure or an actor. A panic that comes out of `work` fails the job, and goes on unwinding.
+    #[inline(always)]
+    pub fn run<R>(self, home: &Home, work: impl FnOnce() -> R) -> R {
+        struct Unwinding<'a>(&'a Home, Code);
+
+        impl Drop for Unwinding<'_> {
+            fn drop(&mut self) {
+                RUNNING.set(self.1);
+                take_in_hand();
+                self.0.fail(last_panic());
+            }
+        }
+
+        let outer = RUNNING.replace(self);
+        let unwinding = Unwinding(home, outer);
+        let result = work();
+        std::mem::forget(unwinding);
+        RUNNING.set(outer);
+        result
+    }
+
+    fn catch<R>(self, work: impl FnOnce() -> R) -> Result<R> {
+        let outer = RUNNING.replace(self);
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        RUNNING.set(outer);
+        let outcome = outcome.map_err(|_| last_panic());
+        LAST_PANIC.take();
+        outcome
+    }
+}
+
 pub(super) fn watch_panics() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let previous = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |info| {
+            let code = Code::current();
+            if code == Code::Traced && cfg!(panic = "unwind") {
+                return;
+            }
             previous(info);
-            if is_contained() {
-                CONTAINED.set(Some(describe(info)));
+            if code != Code::Other {
+                LAST_PANIC.set(Some(describe(info)));
             } else if let Some(home) = Home::find().flatten().filter(|home| !is_in_host_program(home)) {
                 home.fail(describe(info));
             }
@@ -35,34 +91,29 @@ fn is_in_host_program(home: &Home) -> bool {
 }
 
 fn describe(info: &PanicHookInfo) -> Error {
-    let who = take_in_hand().map_or(String::new(), |(actor, message)| format!("`{actor}`, handling `{message}`, "));
+    let who = in_hand().map_or(String::new(), |(actor, message)| format!("`{actor}`, handling `{message}`, "));
     let place = info.location().map_or(String::new(), |location| format!(" at {location}"));
     error!(Panic, "{who}panicked{place}: {}", info.payload_as_str().unwrap_or("(no message)"))
 }
 
-/// Gives a panic in `work` as an error, and lets the job go on.
+/// Gives a supervised actor's panic as an error, and lets the job go on.
 pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R> {
-    let outer = CONTAINING.replace(true);
-    let outcome = catch_unwind(AssertUnwindSafe(work));
-    CONTAINING.set(outer);
-    let outcome = outcome.map_err(|_| {
-        forget_attachments();
-        last_panic()
-    });
-    CONTAINED.take();
-    outcome
+    Code::SupervisedActor.catch(work).inspect_err(|_| {
+        take_in_hand();
+    })
 }
 
-pub(crate) fn is_contained() -> bool {
-    CONTAINING.get()
+/// The same for a `Deserialize` that is being traced, whose panic is not printed either.
+pub(crate) fn contain_silently<R>(work: impl FnOnce() -> R) -> Result<R> {
+    Code::Traced.catch(work)
 }
 
 /// While unwinding towards [`contain`]: the error that it will give.
 pub(crate) fn contained_panic() -> Option<Error> {
-    is_contained().then(last_panic)
+    (Code::current() == Code::SupervisedActor).then(last_panic)
 }
 
 /// `resume_unwind` calls no hook.
 fn last_panic() -> Error {
-    CONTAINED.with_borrow(Clone::clone).unwrap_or_else(|| error!(Panic, "an actor panicked"))
+    LAST_PANIC.with_borrow(Clone::clone).unwrap_or_else(|| error!(Panic, "its closure or one of its actors panicked"))
 }

@@ -11,14 +11,19 @@ use bytesize::ByteSize;
 use rustc_hash::FxHashSet;
 use tokio::time::Instant;
 
+use super::heartbeat::Heartbeat;
 use super::job::Job;
 use super::stop::StopFlag;
+use super::unawaited::Failures;
 use super::{Node, TransportKind};
-use crate::bridge::{Address, Bridge, Parcel};
+use crate::bridge::{Address, Bridge, Stopped, fingerprint};
 use crate::error::{Error, Result, error};
 use crate::observe::{Activity, Notes, Recorder, WaitClock};
 use crate::rank::Rank;
+use crate::remote::ActorTypes;
 use crate::sync::lock;
+use crate::transport::Place;
+use crate::transport::sim::Dice;
 
 /// Work for the bridge's next turn.
 type Errand = Box<dyn FnOnce(&mut Bridge) + Send>;
@@ -36,6 +41,10 @@ pub(crate) struct Home {
     pub clock: WaitClock,
     pub notes: Notes,
     pub stop: StopFlag,
+    pub heartbeat: Heartbeat,
+    pub actor_types: Mutex<ActorTypes>,
+    pub stopped: Mutex<Stopped>,
+    pub(super) failures: Failures,
     recorder: Option<Box<Recorder>>,
     /// Reasons why the rank is not quiet, although its thread may have nothing to run.
     holds: AtomicUsize,
@@ -60,6 +69,10 @@ impl Home {
             clock: WaitClock::default(),
             notes: Notes::default(),
             stop: StopFlag::default(),
+            heartbeat: Heartbeat::default(),
+            actor_types: Mutex::default(),
+            stopped: Mutex::default(),
+            failures: Failures::default(),
             holds: AtomicUsize::new(0),
             errands: Mutex::new(Some(Vec::new())),
             has_errands: AtomicBool::new(false),
@@ -71,6 +84,7 @@ impl Home {
 
     pub(super) fn register(self: &Arc<Self>, system: usize) {
         lock(&SYSTEMS).insert(system, Some(self.clone()));
+        self.job.monitor.watch(self);
     }
 
     pub(super) fn unregister(&self, system: usize) {
@@ -97,9 +111,15 @@ impl Home {
         Self::find().expect("a remote address was used on a thread that is no rank's or arbiter's; use `World::handle`")
     }
 
-    /// Its number among the ranks of its host.
-    pub fn place_on_host(&self) -> usize {
-        if self.job.transport == TransportKind::Mpi { self.job.earlier_on_host } else { self.rank.0 }
+    pub fn place_on_host(&self) -> Place {
+        self.job.place.unwrap_or(Place { first: Rank::ROOT, sharers: self.size, number: self.rank.0 })
+    }
+
+    /// Only in a simulator whose delays vary: seeded choices of an order that ranktor does not promise.
+    pub fn dice(&self, purpose: &str) -> Option<Dice> {
+        let sim = &self.job.settings.sim;
+        let varies = self.job.transport == TransportKind::Sim && sim.delay.start() != sim.delay.end();
+        varies.then(|| Dice::new(fingerprint((sim.seed.unwrap_or(0), self.rank, purpose))))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -153,16 +173,10 @@ impl Home {
     }
 
     /// Has the rank's thread send a message that another has encoded.
-    pub fn send_parcel<R>(
-        self: Arc<Self>,
-        to: Address,
-        mut parcel: Parcel,
-        act: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R> + Send + 'static,
-    ) -> Result<()> {
-        Rank::checked(to.at_home().rank.0, self.size)?;
+    pub fn send_message(self: Arc<Self>, cost: u64, send: impl FnOnce(&mut Bridge) + Send + 'static) -> Result<()> {
         // No one message reaches the limit by itself.
         let limit = self.job.settings.queue_limit;
-        let length = parcel.cost().min(limit / 2);
+        let length = cost.min(limit / 2);
         if self.errand_bytes.fetch_add(length, Ordering::Relaxed) > limit {
             self.errand_bytes.fetch_sub(length, Ordering::Relaxed);
             return Err(error!(
@@ -174,9 +188,7 @@ impl Home {
         }
         self.clone().send_errand(Box::new(move |bridge| {
             self.errand_bytes.fetch_sub(length, Ordering::Relaxed);
-            if let Err(error) = act(bridge, &mut parcel) {
-                self.fail(error);
-            }
+            send(bridge);
         }));
         Ok(())
     }
@@ -202,13 +214,13 @@ impl Home {
         };
     }
 
-    /// What another thread can know of a flow's credit. `None` if there is no such rank.
+    /// What another thread can know of a flow's credit. `None` if there is no such rank, or the actor has stopped.
     pub fn has_room(&self, flow: Address) -> Option<bool> {
         // Only the bridge knows where an element lives, so any full flow to its array counts.
         let is_shared =
             |full: &Address| flow.element().is_some() && full.element().is_none() && full.actor == flow.actor;
         let is_full = lock(&self.full_flows).iter().any(|full| *full == flow || is_shared(full));
-        (flow.at_home().rank.0 < self.size)
+        (flow.at_home().rank.0 < self.size && !lock(&self.stopped).contains(flow))
             .then_some(self.errand_bytes.load(Ordering::Relaxed) < ERRAND_ROOM && !is_full)
     }
 

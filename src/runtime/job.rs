@@ -1,5 +1,6 @@
 //! What the ranks of one job in this process share: its settings, its first failure, and what they have recorded.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::ThreadId;
 use std::time::{Duration, SystemTime};
@@ -8,12 +9,13 @@ use tokio::sync::watch;
 
 use super::TransportKind;
 use super::failure::watch_panics;
+use super::heartbeat::Monitor;
 use super::settings::Settings;
 use super::stop::Signals;
 use crate::error::{Error, Result};
 use crate::observe::{Findings, Recording, Writer};
 use crate::sync::lock;
-use crate::transport::Host;
+use crate::transport::{Host, Place};
 
 pub(crate) struct Job {
     pub settings: Settings,
@@ -22,8 +24,8 @@ pub(crate) struct Job {
     pub host: Host,
     /// A rank that spins takes a core from one that has work.
     pub is_crowded: bool,
-    /// The ranks of this host that are in earlier processes.
-    pub earlier_on_host: usize,
+    /// That of the process's one rank, under MPI.
+    pub(super) place: Option<Place>,
     /// When rank 0's process began it.
     pub(super) start: SystemTime,
     /// The caller's thread, where the job runs only inside `block_on`.
@@ -31,7 +33,10 @@ pub(crate) struct Job {
     /// The first rank to start takes this.
     pub(super) signals: Mutex<Option<Signals>>,
     pub(super) recordings: Mutex<Vec<Recording>>,
+    pub(super) monitor: Monitor,
     failure: watch::Sender<Option<Error>>,
+    /// Some rank's thread will never end.
+    is_abandoned: AtomicBool,
     running: Mutex<usize>,
     changed: Condvar,
 }
@@ -53,15 +58,17 @@ impl Job {
         size: usize,
         host: Host,
         signals: Option<Signals>,
-    ) -> Self {
+    ) -> Result<Self> {
         watch_panics();
-        Self {
+        Ok(Self {
+            monitor: Monitor::start(&settings)?,
+            is_abandoned: AtomicBool::new(false),
             settings,
             transport,
             size,
             is_crowded: host.ranks > host.cores || transport == TransportKind::Sim,
             host,
-            earlier_on_host: 0,
+            place: None,
             start: SystemTime::now(),
             borrowed_thread: None,
             signals: Mutex::new(signals),
@@ -69,7 +76,7 @@ impl Job {
             failure: watch::Sender::new(None),
             running: Mutex::new(0),
             changed: Condvar::new(),
-        }
+        })
     }
 
     pub(super) fn enter(self: &Arc<Self>) -> Running {
@@ -85,6 +92,23 @@ impl Job {
         }
     }
 
+    /// Fails the job for a rank whose thread is blocked for good. Nobody waits for that thread any longer.
+    pub(super) fn abandon(&self, error: Error) {
+        // The blocked thread is the caller's own, so nothing could return the error.
+        if self.borrowed_thread.is_some() {
+            error.report();
+            std::process::exit(1);
+        }
+        self.fail(error);
+        self.is_abandoned.store(true, Ordering::SeqCst);
+        let _no_waiter_between_check_and_sleep = lock(&self.running);
+        self.changed.notify_all();
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Ordering::SeqCst)
+    }
+
     pub(super) fn failure(&self) -> Option<Error> {
         self.failure.borrow().clone()
     }
@@ -93,9 +117,11 @@ impl Job {
         let _sender_lives = self.failure.subscribe().wait_for(Option::is_some).await.is_ok();
     }
 
-    /// Waits for the ranks' threads. Gives the failure if one of them still runs `grace` after it.
+    /// Waits for the ranks' threads. Gives the failure if one of them still runs `grace` after it, or is
+    /// [abandoned](Self::abandon).
     pub(super) fn wait(&self, grace: Option<Duration>) -> Result<()> {
-        let going_on = |running: &mut usize| *running > 0 && (grace.is_none() || self.failure().is_none());
+        let going_on =
+            |running: &mut usize| *running > 0 && !self.is_abandoned() && (grace.is_none() || self.failure().is_none());
         let running = self.changed.wait_while(lock(&self.running), going_on).unwrap_or_else(PoisonError::into_inner);
         let waited = self.changed.wait_timeout_while(running, grace.unwrap_or_default(), |running| *running > 0);
         let running = *waited.unwrap_or_else(PoisonError::into_inner).0;

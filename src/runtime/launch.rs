@@ -10,6 +10,7 @@ use super::process::Process;
 use super::settings::{Settings, variable};
 use super::stop::Signals;
 use super::{RuntimeBuilder, TransportKind, simulator};
+use crate::DeviceKind;
 use crate::error::Result;
 use crate::observe::Writer;
 use crate::rank::Rank;
@@ -21,6 +22,11 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// The same on every machine, so that a seed is too.
 const SIMULATED_RANKS: usize = 4;
+
+/// Gives the number of GPUs that this process can use. The device registers it, since the core knows nothing of GPUs.
+pub(crate) struct GpuCount(pub fn() -> usize);
+
+inventory::collect!(GpuCount);
 
 /// What to do about a thread that does not stop after a failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,8 +45,12 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(builder: &RuntimeBuilder) -> Result<Self> {
-        let launcher = Launcher::detect(&variable);
-        let settings = Settings::resolve(builder, &variable)?;
+        let is_child = Launcher::is_parents(&variable, std::process::id());
+        let launcher = Launcher::detect(&variable).filter(|_| !is_child);
+        // The ranks of the parent's job may have been told to use MPI, which its child cannot join.
+        let is_parents =
+            |name: &str, value: &str| is_child && name == "RANKTOR_TRANSPORT" && value.eq_ignore_ascii_case("mpi");
+        let settings = Settings::resolve(builder, &|name| variable(name).filter(|value| !is_parents(name, value)))?;
         let usual = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
         let signals = builder.stops_on_signals.then(Signals::listen).transpose()?;
         Ok(Self { transport: settings.transport.unwrap_or(usual), settings, launcher, signals })
@@ -50,7 +60,7 @@ impl Plan {
     pub fn in_this_process(self, usual: impl FnOnce(&Host) -> usize) -> Result<(Job, Writer)> {
         let (writer, mut host) = (self.settings.writer()?, Host::detect());
         host.ranks = self.settings.ranks.unwrap_or(usual(&host));
-        Ok((Job::new(self.settings, self.transport, host.ranks, host, self.signals), writer))
+        Ok((Job::new(self.settings, self.transport, host.ranks, host, self.signals)?, writer))
     }
 }
 
@@ -69,13 +79,17 @@ pub(super) fn launch(builder: &RuntimeBuilder, stuck: Stuck, main: Main) -> Resu
 }
 
 fn on_threads(plan: Plan, stuck: Stuck, main: Main) -> Result<Vec<Outcome>> {
-    let (job, writer) = plan.in_this_process(|host| host.cores)?;
+    let gpus = inventory::iter::<GpuCount>().next().filter(|_| plan.settings.device == Some(DeviceKind::Cuda));
+    let (job, writer) = plan.in_this_process(|host| gpus.map_or(host.cores, |GpuCount(count)| count().max(1)))?;
     let job = Arc::new(job);
     let threads = Threads::connect(job.size).enumerate().map_while(|(rank, transport)| {
         life::spawn(&job, Rank(rank), move || Box::new(transport) as Box<dyn Transport>, main.clone())
     });
     let threads: Vec<_> = threads.collect();
     if let Err(error) = job.wait((stuck == Stuck::Exit).then_some(GRACE)) {
+        if stuck == Stuck::Wait {
+            return job.conclude(writer).and(Err(error));
+        }
         error.report();
         let _has_failed = job.conclude(writer);
         std::process::exit(1);

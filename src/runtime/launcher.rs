@@ -3,6 +3,23 @@
 use std::fmt;
 
 use super::settings::Environment;
+use crate::bridge::fingerprint;
+
+/// Set by a process that has joined an MPI job, to its id and the fingerprint of its [`IDENTITY`].
+const JOINED: &str = "RANKTOR_JOINED";
+
+/// A launcher gives each process a place of its own in these. A program that a rank starts inherits them unchanged, and
+/// would die in `MPI_Init` for claiming that place again.
+const IDENTITY: [&str; 8] = [
+    "PMIX_NAMESPACE",
+    "PMIX_RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PMI_FD",
+    "PMI_PORT",
+    "SLURM_STEP_ID",
+    "SLURM_PROCID",
+];
 
 pub(super) struct Launcher {
     variable: &'static str,
@@ -12,6 +29,18 @@ pub(super) struct Launcher {
 }
 
 impl Launcher {
+    /// The variable and its value, for this process to set when it has joined its job.
+    pub fn claim(environment: Environment, process: u32) -> (&'static str, String) {
+        (JOINED, format!("{process}:{:x}", fingerprint(IDENTITY.map(environment))))
+    }
+
+    /// Whether the launcher's variables are those of a rank that has started this process.
+    pub fn is_parents(environment: Environment, process: u32) -> bool {
+        let Some(claim) = environment(JOINED) else { return false };
+        let claimant = claim.split(':').next().and_then(|id| id.parse().ok());
+        claimant.is_some_and(|id| id != process && claim == Self::claim(environment, id).1)
+    }
+
     pub fn detect(environment: Environment) -> Option<Self> {
         let found = |variable, size: fn(&str) -> Option<usize>| {
             environment(variable).map(|value| Self { variable, size: size(&value), value })
@@ -36,6 +65,19 @@ mod tests {
 
     fn detect(name: &str, value: &str) -> Option<Option<usize>> {
         Launcher::detect(&|asked| (asked == name).then(|| value.to_owned())).map(|launcher| launcher.size)
+    }
+
+    #[test]
+    fn a_child_of_a_rank_is_told_from_a_rank_of_a_job_that_a_rank_has_launched() {
+        let environment = |job: &'static str, claim: Option<String>| {
+            move |name: &str| {
+                if name == JOINED { claim.clone() } else { (name == "PMIX_NAMESPACE").then(|| job.to_owned()) }
+            }
+        };
+        let claim = Some(Launcher::claim(&environment("first", None), 7).1);
+        assert!(Launcher::is_parents(&environment("first", claim.clone()), 8));
+        assert!(!Launcher::is_parents(&environment("first", claim.clone()), 7));
+        assert!(!Launcher::is_parents(&environment("second", claim), 8));
     }
 
     #[test]

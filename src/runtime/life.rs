@@ -13,7 +13,7 @@ use std::time::Duration;
 use actix::{System, SystemRunner};
 
 use super::job::Job;
-use super::{Home, Node, TransportKind, World};
+use super::{Code, Home, Node, Occupant, TransportKind, World};
 use crate::bridge::{Progress, on_park};
 use crate::collective;
 use crate::error::{BoxError, Error, Result, error};
@@ -98,13 +98,14 @@ impl Life {
     /// Runs the rank until `future` is ready.
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let _entered = self.node.enter();
-        self.runner.block_on(future)
+        self.node.home.heartbeat.during(Occupant::Task, || self.runner.block_on(future))
     }
 
     pub fn end(self) {
         let Self { node, runner, system, runtime } = self;
         let (_entered, home) = (node.enter(), &node.home);
         // Stopping the system stops its other arbiters, and meanwhile the actors let go here stop as actix would have them.
+        home.failures.report();
         node.release_actors();
         system.stop();
         System::set_current(system.clone());
@@ -122,6 +123,7 @@ impl Life {
 
 pub(super) fn look_for_stalls(node: &Node, elapsed: Duration) {
     let home = &node.home;
+    home.heartbeat.beat();
     if let Err(stall) = home.job.settings.watchdog.look(home.rank, &home.clock, elapsed, |by| node.bridge().waits(by)) {
         home.fail(stall);
     }
@@ -129,6 +131,9 @@ pub(super) fn look_for_stalls(node: &Node, elapsed: Duration) {
 
 /// Runs a closure's future, and then waits until all ranks' have returned and the job is quiet.
 pub(super) async fn until_quiet<T>(node: Rc<Node>, main: impl Future<Output = Result<T, BoxError>>) -> Result<T> {
+    let (home, mut main) = (&node.home, pin!(main));
+    let main =
+        poll_fn(|cx| home.heartbeat.during(Occupant::Unwatched, || Code::Closure.run(home, || main.as_mut().poll(cx))));
     let value = main.await.map_err(Error::application).inspect_err(|error| node.home.fail(error.clone()))?;
     collective::end(node).await.map(|()| value)
 }

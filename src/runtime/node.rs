@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 use super::Home;
 use crate::bridge::{ActorId, Bridge, Claim, Parcel, fingerprint};
 use crate::error::Result;
-use crate::remote::Folder;
+use crate::remote::{ActorType, Folder, Remote};
+use crate::sync::lock;
 use crate::transport::Transport;
 
 thread_local! {
@@ -24,6 +25,9 @@ pub(crate) trait Poller {
     fn poll(&self) -> bool;
 
     fn is_busy(&self) -> bool;
+
+    /// The rank stops running for now. The thread may be its host program's, which has a current GPU of its own.
+    fn leave_thread(&self);
 }
 
 /// By the method of a message.
@@ -85,7 +89,8 @@ impl Node {
 
         impl Drop for Entered {
             fn drop(&mut self) {
-                drop(CURRENT.replace(self.0.take()));
+                let node = CURRENT.replace(self.0.take());
+                node.iter().filter_map(|node| node.poller.get()).for_each(|poller| poller.leave_thread());
             }
         }
 
@@ -106,6 +111,7 @@ impl Node {
 
     /// See [`World::poll`](super::World::poll).
     pub fn poll(&self) {
+        self.home.heartbeat.beat();
         self.poll_device();
         let mut bridge = self.bridge();
         while bridge.turn() {}
@@ -137,8 +143,18 @@ impl Node {
         })
     }
 
-    pub fn know_replies(&self, actor: ActorId, folders: Folders) {
-        self.folders.borrow_mut().insert(actor, folders);
+    /// A group or an array of `A`s has been created here.
+    pub fn know<A: Remote>(&self, actor: ActorId, label: String) {
+        self.folders.borrow_mut().insert(actor, A::folder);
+        lock(&self.home.actor_types).add_named(actor, ActorType::of::<A>(), label);
+    }
+
+    /// Stops the actor of an array that was closed long ago, and drops all that is kept for it.
+    pub fn forget(&self, array: ActorId) {
+        let resident = self.bridge().resident(array);
+        self.bridge().forget(array);
+        resident.inspect(|resident| resident.stop());
+        self.folders.borrow_mut().remove(&array);
     }
 
     /// Combines replies of a group or an array that this rank has created.

@@ -89,6 +89,7 @@ pub(crate) struct Settings {
     pub trace: Option<PathBuf>,
     pub stats: bool,
     pub watchdog: Watchdog,
+    pub is_sweep: bool,
     pub sim: SimSettings,
 }
 
@@ -167,6 +168,7 @@ impl Settings {
                 warning: source.limit(builder.stall_warning, "RANKTOR_STALL_WARNING", warning)?,
                 timeout: source.limit(builder.stall_timeout, "RANKTOR_STALL_TIMEOUT", None)?,
             },
+            is_sweep: builder.is_sweep,
             sim: SimSettings::resolve(builder, &source)?,
         })
     }

@@ -125,6 +125,11 @@ impl World {
         self.node.bridge().traffic()
     }
 
+    /// How many messages were lost because an actor of this rank had stopped. Requests do not count: they get an error.
+    pub fn lost_messages(&self) -> u64 {
+        self.node.bridge().lost_messages()
+    }
+
     /// Keeps the job from being [quiet](Self::quiet), for work that ranktor cannot see: timers, sockets and threads.
     #[track_caller]
     pub fn hold(&self) -> Hold {

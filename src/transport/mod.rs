@@ -10,6 +10,7 @@ mod local;
 mod memory;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
+mod place;
 pub(crate) mod sim;
 pub(crate) mod threads;
 
@@ -18,6 +19,7 @@ use std::task::Waker;
 use bytes::Bytes;
 pub use host::Host;
 pub(crate) use memory::{ALIGNMENT, Mover, Pages, Region, Spot};
+pub(crate) use place::Place;
 
 use crate::rank::Rank;
 
@@ -80,7 +82,7 @@ pub(crate) trait Transport {
     /// The region has the length of the one sent.
     fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId);
 
-    /// Whether a region may lie in a GPU's memory. Where that is in doubt, it is only if the user has asked for it.
+    /// Whether a region may lie in a GPU's memory. Between processes that is only if the user has asked for it.
     fn takes_gpu_memory(&self, is_asked_for: bool) -> bool;
 
     /// Moves transfers on, and adds the regions that are complete and released to `finished`.

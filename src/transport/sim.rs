@@ -59,6 +59,8 @@ pub(crate) struct Network {
     pub now: Duration,
     pub dice: Dice,
     delay: RangeInclusive<Duration>,
+    /// Packets take the shortest delay.
+    pub is_prompt: bool,
     /// With this, a rank sends one packet at a time.
     pub send_time: Option<Duration>,
     /// By arrival, and then as posted: the sender, the receiver and the packet.
@@ -74,6 +76,7 @@ impl Network {
             now: Duration::ZERO,
             dice,
             delay,
+            is_prompt: false,
             send_time: None,
             under_way: BTreeMap::new(),
             posted: 0,
@@ -91,7 +94,12 @@ impl Network {
     }
 
     pub fn delay(&mut self) -> Duration {
-        self.dice.mostly_short(&self.delay)
+        if self.is_prompt { *self.delay.start() } else { self.dice.mostly_short(&self.delay) }
+    }
+
+    /// How long a message waits at its sender. It then leaves [promptly](Self::is_prompt), so its time is a usual one.
+    pub fn postponement(&mut self) -> Duration {
+        self.dice.mostly_short(&self.delay) - *self.delay.start()
     }
 
     pub fn next_arrival(&self) -> Option<Duration> {

@@ -171,8 +171,8 @@ fn the_limit_spares_one_large_message_and_senders_that_wait() {
         let replies: Vec<_> = (0..5).map(|number| probe.send(large(number))).collect();
         probe.do_send(large(5));
         probe.do_send(Numbered::new(0, 6));
-        drop(replies);
         assert_eq!(probe.send(Total).await?, 7);
+        drop(replies);
         Ok(())
     });
 }

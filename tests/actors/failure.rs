@@ -147,3 +147,37 @@ fn a_process_can_run_many_jobs_and_one_that_fails_does_not_spoil_the_next() {
         assert_eq!((job.status, job.stdout.matches("1 passed").count()), (0, 3), "{job}");
     }
 }
+
+#[test]
+fn a_panic_that_the_closure_or_a_handler_catches_does_not_end_the_job() {
+    struct Careful;
+    impl Actor for Careful {
+        type Context = Context<Self>;
+    }
+    impl Handler<crate::probe::Total> for Careful {
+        type Result = u64;
+        fn handle(&mut self, _: crate::probe::Total, _: &mut Context<Self>) -> u64 {
+            std::panic::catch_unwind(|| panic!("in a handler")).unwrap_or(7)
+        }
+    }
+    remote!(Careful: crate::probe::Total);
+
+    on(&[2]).seeds(2).passes(async |world| {
+        assert!(std::panic::catch_unwind(|| panic!("in the closure")).is_err());
+        let (group, array) = (Group::new(&world, "group", Careful)?, Array::new(&world, "array", 2, |_| Careful)?);
+        for careful in [group.on(1), array.at(1), world.publish(Careful.start())] {
+            assert_eq!(careful.send(crate::probe::Total).await?, 7);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rank_can_start_another_ranktor_program() {
+    on(&[2]).seeds(0).passes(async |_| {
+        let mut child = std::process::Command::new(env!("CARGO_BIN_EXE_ranktor"));
+        let child = crate::common::process::finish(child.args(["doctor", "--ranks", "1", "--json"]));
+        assert!(child.status == 0 && child.stdout.contains("\"threads\""), "{child}");
+        Ok(())
+    });
+}

@@ -4,9 +4,13 @@
 mod common;
 
 mod arrays;
+mod backpressure;
+mod blocking;
 mod bulk;
+mod closing;
 mod collectives;
 mod credits;
+mod dead_letters;
 mod embedding;
 mod encoding;
 mod failure;
@@ -14,6 +18,7 @@ mod groups;
 mod handle;
 mod member;
 mod order;
+mod pools;
 mod probe;
 mod quiet;
 mod sections;

@@ -191,8 +191,8 @@ fn a_slow_member_slows_a_sender_that_makes_a_new_section_each_time() {
         world.quiet().await?;
         Ok((at_once, array.at(1999).send(Report).await?[0].1))
     };
-    // 128 MiB hold 336 of these.
-    assert_eq!(simulated(move || simulator(2).run(job)).unwrap()[0], (336, 999));
+    // 128 MiB hold 329 of these, with what each new section costs.
+    assert_eq!(simulated(move || simulator(2).run(job)).unwrap()[0], (329, 999));
 }
 
 #[test]

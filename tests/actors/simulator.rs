@@ -236,3 +236,40 @@ fn a_lost_rank_answers_nothing_more_and_then_ends_the_job() {
     assert_eq!(simulator(2).lose(1, second..=second).run(async |_| Ok(7)).unwrap(), [7, 7]);
     assert_fails(simulator(2).lose(2, second..=second).run(async |_| Ok(())), ErrorKind::Launch, &["no rank 2"]);
 }
+
+#[test]
+fn a_sweep_tries_both_orders_of_what_goes_to_two_receivers_of_one_rank() {
+    struct Witness(std::rc::Rc<std::cell::RefCell<Vec<usize>>>, usize);
+    impl Actor for Witness {
+        type Context = Context<Self>;
+    }
+    impl Handler<Total> for Witness {
+        type Result = u64;
+        fn handle(&mut self, _: Total, _: &mut Context<Self>) -> u64 {
+            self.0.borrow_mut().push(self.1);
+            0
+        }
+    }
+    remote!(Witness: Total);
+
+    let job = async |world: World| {
+        let seen = std::rc::Rc::<std::cell::RefCell<_>>::default();
+        let array = Array::builder(&world, "array", 4).placed(|_| 1).fixed(|_, index| Witness(seen.clone(), index))?;
+        let [one, other] = [4, 5].map(|number| Group::new(&world, &number.to_string(), Witness(seen.clone(), number)));
+        let (one, other) = (one?, other?);
+        world.barrier().await?;
+        if world.rank() == 0 {
+            [array.at(0), array.at(1), one.on(1), other.on(1)].iter().for_each(|target| target.do_send(Total));
+            Section::of(&array, [2]).multicast(Total)?;
+            Section::of(&array, [3]).multicast(Total)?;
+        }
+        world.quiet().await?;
+        Ok(seen.take())
+    };
+    let orders =
+        simulated(move || Vec::from_iter((0..100).map(|seed| simulator(2).seed(seed).run(job).unwrap().remove(1))));
+    for (first, second) in (0..6).flat_map(|first| (0..6).map(move |second| (first, second))).filter(|(a, b)| a != b) {
+        let place = |order: &[usize], number| order.iter().position(|&seen| seen == number);
+        assert!(orders.iter().any(|order| place(order, first) < place(order, second)), "{first} before {second}");
+    }
+}

@@ -225,3 +225,17 @@ fn a_stuck_job_with_a_running_timer_meets_the_limit_of_simulated_time() {
     let words = ["1day of simulated time", "rank 0 calls `barrier`", "seed 0 failed"];
     assert_fails(simulated(move || simulator(2).sweep(5, job)), ErrorKind::Stall, &words);
 }
+
+#[test]
+fn an_element_that_is_waited_for_is_named_with_its_array_and_type() {
+    let job = async |world: World| {
+        let tiles = Array::new(&world, "tiles", 10, crate::member::member)?;
+        if world.rank() == 0 {
+            tiles.at(7).do_send(crate::member::Do::Wait(1 << 30));
+        }
+        Ok(())
+    };
+    let builder = crate::common::simulator(2).time_limit(Some(std::time::Duration::from_secs(10)));
+    let outcome = crate::common::simulated(move || builder.run(job));
+    assert_fails(outcome, ErrorKind::Stall, &["element 7 of array \"tiles\"", "Member"]);
+}

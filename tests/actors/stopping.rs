@@ -27,7 +27,8 @@ fn a_request_to_a_stopped_actor_is_an_error() {
             }
             assert_fails(probe.send(Total).await, ErrorKind::Undelivered, &[&rank]);
             for _ in 0..count {
-                probe.feed(Numbered::new(0, 99).with_words(1000, 0)).await?;
+                let fed = probe.feed(Numbered::new(0, 99).with_words(1000, 0)).await;
+                assert_fails(fed, ErrorKind::Undelivered, &[&rank]);
             }
         }
         Ok(())

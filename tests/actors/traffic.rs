@@ -24,7 +24,9 @@ fn a_lone_message_leaves_at_once_and_a_burst_is_batched() {
         }
         Ok(world.barrier().await?)
     };
-    simulated(move || simulator(2).sweep(20, job)).unwrap();
+    // Where delays vary, the simulator lets some messages spend theirs at the sender.
+    let delay = std::time::Duration::from_micros(100);
+    simulated(move || simulator(2).delay(delay..=delay).sweep(20, job)).unwrap();
 }
 
 /// How many payloads of 8 MiB leave the source, and how many times as long as one hop the reduction takes.

@@ -191,3 +191,43 @@ fn an_actor_that_could_not_be_restored_is_not_saved() {
         Ok(())
     });
 }
+
+#[test]
+fn a_recipient_reaches_its_own_handler_when_the_messages_are_listed_in_another_order() {
+    #[derive(Default)]
+    struct Later(u64);
+    impl Actor for Later {
+        type Context = Context<Self>;
+    }
+    #[derive(Message, Serialize, Deserialize)]
+    #[rtype(result = "u64")]
+    struct Multiply(u64);
+    impl Handler<Multiply> for Later {
+        type Result = u64;
+        fn handle(&mut self, Multiply(factor): Multiply, _: &mut Context<Self>) -> u64 {
+            self.0 * factor
+        }
+    }
+    impl Handler<Add> for Later {
+        type Result = u64;
+        fn handle(&mut self, Add(term): Add, _: &mut Context<Self>) -> u64 {
+            self.0 + term
+        }
+    }
+    remote!(Later: Multiply, Add);
+
+    on(&[1]).seeds(1).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let nodes = Array::new(&world, "array", 1, |_| Node { total: 10, ..Node::default() })?;
+        let mut recipient = nodes.at(0).recipient::<Add>();
+        let state = State::new().array(&nodes, |node| &mut node.total).value("recipient", &mut recipient);
+        Checkpoints::new(&world, &folder).save(state).await?;
+        nodes.close().await?;
+
+        let nodes = Array::new(&world, "array", 1, |_| Later::default())?;
+        let state = State::new().array(&nodes, |later| &mut later.0).value("recipient", &mut recipient);
+        Checkpoints::new(&world, &folder).restore(state).await?;
+        assert_eq!(recipient.send(Add(3)).await?, 13);
+        Ok(())
+    });
+}

@@ -148,7 +148,7 @@ fn the_last_two_are_kept_and_the_latest_is_restored() {
         checkpoints.prepare().await?;
         for mut step in 1..=4 {
             // As a job leaves it that was killed.
-            (world.rank() == 0).then(|| std::fs::create_dir_all(folder.join(".unfinished-x/y"))).transpose()?;
+            (world.rank() == 0).then(|| std::fs::create_dir_all(folder.join(".ranktor-unfinished-x/y"))).transpose()?;
             checkpoints
                 .save(State::new().value("step", &mut step).particles(&mut empty).keyed("none", &[], &mut vec![1_u8]))
                 .await?;

@@ -38,7 +38,7 @@ fn any_damage_to_any_file_is_named_and_nothing_is_changed() {
                 };
                 (world.rank() == 0).then(|| put(harm(whole.clone()))).transpose()?;
                 let restored = checkpoints.restore(State::new().field(&u).value("step", &mut 0)).await;
-                assert_fails(restored, ErrorKind::File, &[name, "is damaged", "remove"]);
+                assert_fails(restored, ErrorKind::File, &[name, "is damaged", "no checkpoint", "is whole"]);
                 (world.rank() == 0).then(|| put(Some(whole.clone()))).transpose()?;
             }
         }
@@ -78,18 +78,20 @@ fn a_newer_version_another_shape_and_what_was_never_saved_are_named() {
         );
 
         let local = Checkpoints::new(&world, folder.join("local"));
-        local.save(State::new().keyed("t", &[0], &mut vec![world.rank() as u8])).await?;
-        let restored = local.restore(State::new().keyed("t", &[0], &mut vec![0_u8])).await;
-        assert_fails(restored, ErrorKind::Invalid, &["id 0 was saved with two values"]);
+        let saved = local.save(State::new().keyed("t", &[0], &mut vec![world.rank() as u8])).await;
+        assert_fails(saved, ErrorKind::Invalid, &["id 0 has two values"]);
+        assert!(!local.restore(State::new()).await?);
 
         let manifest = folder.join("checkpoint-000001/manifest.json");
         if world.rank() == 0 {
-            std::fs::write(&manifest, std::fs::read_to_string(&manifest)?.replace("\"version\": 1", "\"version\": 2"))?;
+            let newer = std::fs::read_to_string(&manifest)?.replace("\"version\": 2", "\"version\": 3");
+            std::fs::write(manifest.with_extension("crc32"), crc32fast::hash(newer.as_bytes()).to_string())?;
+            std::fs::write(&manifest, newer)?;
         }
         assert_fails(
             checkpoints.restore(State::new()).await,
             ErrorKind::File,
-            &["manifest.json", "version 2", "newer ranktor"],
+            &["manifest.json", "version 3", "newer ranktor"],
         );
         Ok(())
     });
@@ -115,10 +117,8 @@ fn a_save_that_fails_on_one_rank_fails_on_all_and_leaves_the_last_checkpoint() {
             &["saves value"],
         );
         let own = Checkpoints::new(&world, if world.rank() == 1 { folder.join("elsewhere") } else { folder.clone() });
-        assert_fails(own.prepare().await, ErrorKind::File, &["elsewhere", "must share"]);
-        let lock = (world.rank() == 0).then(|| std::fs::File::open(folder.join(".lock"))).transpose()?;
-        lock.iter().try_for_each(std::fs::File::lock)?;
-        assert_fails(checkpoints.save(State::new()).await, ErrorKind::File, &["another job"]);
+        assert_fails(own.prepare().await, ErrorKind::Mismatch, &["elsewhere"]);
+        assert_fails(own.restore(State::new()).await, ErrorKind::Mismatch, &["elsewhere"]);
         assert!(checkpoints.restore(State::new().value("step", &mut step)).await? && step == 1);
         assert!(world.rank() != 0 || folder.read_dir()?.count() == 2);
         Ok(())

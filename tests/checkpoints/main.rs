@@ -4,10 +4,13 @@
 mod common;
 
 mod actors;
+mod consistency;
 mod data;
 mod faults;
+mod folders;
 mod format;
 mod mangled;
+mod sameness;
 
 use std::path::PathBuf;
 

@@ -95,3 +95,49 @@ fn memory_that_is_only_on_its_way_back_is_waited_for() {
         Ok(())
     });
 }
+
+#[test]
+fn a_failure_that_nobody_awaits_fails_the_job_and_names_its_line() {
+    let line = line_after(4);
+    on(&[1, 2]).seeds(10).fails(ErrorKind::Invalid, &[&line, "not awaited", "2..6 is not within"], async |world| {
+        let short = Device::on(&world, world.size() - 1).alloc::<u32>(4);
+        if world.rank() == 0 {
+            short.write(2, vec![1; 4]);
+            short.clear().await?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn so_does_one_whose_event_is_still_held_when_the_job_ends() {
+    on(&[1]).seeds(1).fails(ErrorKind::Invalid, &["failures.rs", "not awaited", "5 and 4 elements"], async |world| {
+        let (device, [four, five]) = (Device::local(&world), [4, 5]);
+        std::mem::forget(device.launch(add(&device.alloc(five), &device.alloc(four), 0)).enqueue());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_failure_is_awaited_through_any_dependent_or_among_several() {
+    on(&[2]).seeds(10).passes(async |world| {
+        for device in devices(&world) {
+            let (short, sum) = (device.alloc::<u32>(4), device.alloc::<u32>(4));
+            short.write(2, vec![1; 4]);
+            add(&short, &sum, 1).enqueue();
+            assert_fails(sum.read(..).await, ErrorKind::Invalid, &["2..6"]);
+            let both = Event::all(&[short.write(3, vec![1; 4]), sum.write(4, vec![1; 4])]);
+            assert_fails(both.await, ErrorKind::Invalid, &["3..7"]);
+
+            let (other, total) = (device.alloc::<u32>(4), device.alloc::<u32>(4));
+            let awaited = Event::all(&[short.write(5, vec![1]), other.write(6, vec![1])]);
+            sum.write(7, vec![1]);
+            add(&sum, &total, 1).launch().after(&awaited).enqueue();
+            assert_fails(total.read(..).await, ErrorKind::Invalid, &["5..6"]);
+        }
+        let vast = Device::local(&world).alloc::<u8>(1 << 50);
+        vast.write(0, vec![1]);
+        assert_fails(vast.view().await, ErrorKind::Memory, &["out of memory"]);
+        Ok(())
+    });
+}

@@ -27,6 +27,7 @@ fn with<'a>(command: &'a mut Command, libraries: &[&str]) -> &'a mut Command {
 fn doctor(libraries: &[&str], device: &str, variables: &[(&str, &str)]) -> Finished {
     finish(
         with(limited(COMMAND).args(["--ranks", "2"]), libraries)
+            .env("STAND_IN_GPUS", "2")
             .env("RANKTOR_DEVICE", device)
             .envs(variables.iter().copied()),
     )
@@ -60,13 +61,13 @@ fn a_driver_that_lacks_a_symbol_is_too_old_or_sees_no_gpu_is_not_used() {
 #[test]
 #[ignore = "needs the stand-in"]
 fn ranks_take_gpus_in_turn_and_an_mpi_is_asked_whether_it_takes_their_memory() {
-    assert_says(&doctor(WHOLE, "auto", &[]).stdout, &["ranks 0-1: GPU 0, stand-in", "8.0 GiB", "from GPU to GPU"]);
-    let (aware, is_old) =
-        (stand_in("aware_mpi.so"), finish(limited("mpirun").arg("--version")).stdout.contains("MPI) 4."));
+    let shared = doctor(WHOLE, "cuda", &[("STAND_IN_GPUS", "1")]);
+    assert_says(&shared.stdout, &["ranks 0-1: GPU 0, stand-in", "8.0 GiB", "from GPU to GPU"]);
+    let aware = stand_in("aware_mpi.so");
     for (preloaded, direct, way) in [
         (None, "on", "through the host"),
         (Some(&aware), "on", "GPU to GPU"),
-        (Some(&aware), "auto", if is_old { "through the host" } else { "GPU to GPU" }),
+        (Some(&aware), "auto", "through the host"),
         (Some(&aware), "off", "through the host"),
     ] {
         let mut command = mpirun(3, COMMAND);
@@ -75,6 +76,82 @@ fn ranks_take_gpus_in_turn_and_an_mpi_is_asked_whether_it_takes_their_memory() {
             .envs(preloaded.map(|library| ("LD_PRELOAD", library)));
         assert_says(&finish(&mut command).stdout, &["ranks 0, 2: GPU 0", "ranks 1: GPU 1", way]);
     }
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn auto_takes_gpus_only_where_each_rank_has_one_and_cuda_starts_a_rank_for_each() {
+    assert_says(&doctor(WHOLE, "auto", &[]).stdout, &["ranks 0: GPU 0", "ranks 1: GPU 1"]);
+    let one_gpu = |command: &mut Command| finish(command.envs([("RANKTOR_DEVICE", "auto"), ("STAND_IN_GPUS", "1")]));
+    for job in [one_gpu(limited(COMMAND).args(["--ranks", "3"])), one_gpu(&mut mpirun(3, COMMAND))] {
+        assert_eq!((job.status, job.stderr.matches("more ranks (3) than GPUs (1)").count()), (0, 1), "{job}");
+        assert_says(&job.stdout, &["ranks 0-2: the host"]);
+    }
+    let own_gpu = r#"CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_RANK exec "$0""#;
+    assert_says(&one_gpu(mpirun(3, "sh").args(["-c", own_gpu, COMMAND])).stdout, &["ranks 0-2: GPU 0"]);
+    let unbound = finish(mpirun(2, COMMAND).envs([("SLURM_GPUS_PER_TASK", "1"), ("STAND_IN_GPUS", "2")]));
+    assert_says(&unbound.stdout, &["ranks 0: GPU 0", "ranks 1: GPU 1"]);
+    let job = finish(limited(COMMAND).env("STAND_IN_GPUS", "3").env_remove("RANKTOR_RANKS"));
+    assert_says(&job.stdout, &["ranks 0-2;", "ranks 2: GPU 2"]);
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn the_driver_is_preferred_to_the_toolkit_s_stub() {
+    assert_says(&doctor(&["stub", "driver", "compiler"], "cuda", &[]).stdout, &["GPU 0, stand-in"]);
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn a_host_says_why_it_uses_no_gpu_even_if_its_first_rank_needs_none() {
+    let job = async |world: World| {
+        if world.rank() > 0 {
+            Device::local(&world).info().await?;
+        }
+        Ok(())
+    };
+    if is_rerun() {
+        return ranktor::run(job).unwrap();
+    }
+    let job =
+        finish(again(|program| mpirun(3, program)).envs([("RANKTOR_DEVICE", "auto"), ("STAND_IN_CUDA", "11080")]));
+    assert_eq!((job.status, job.stderr.matches("serves CUDA 11").count()), (0, 1), "{job}");
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn an_embedded_runtime_leaves_its_host_s_current_gpu_alone() {
+    use cudarc::driver::sys;
+
+    let current = || {
+        let mut context = std::ptr::null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { sys::cuCtxGetCurrent(&mut context) }.result().unwrap();
+        context.addr()
+    };
+    for own in [0, 2] {
+        // SAFETY: the stand-in's context of a GPU is one more than its number.
+        unsafe { sys::cuCtxSetCurrent(std::ptr::without_provenance_mut(own)) }.result().unwrap();
+        let runtime = Runtime::builder().ranks(1).start().unwrap();
+        let numbers =
+            runtime.block_on(async |world| Ok(holding(&Device::local(&world), &[7]).read(..).await?)).unwrap();
+        assert_eq!((numbers[0], current()), (7, own));
+        runtime.finish().unwrap();
+        drop(numbers);
+        assert_eq!(current(), own);
+    }
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn a_fault_on_the_gpu_that_nobody_awaits_fails_the_job() {
+    let job = alone_with(WHOLE, &[], async |world| {
+        let fault = CudaC::new(r#"extern "C" __global__ void fault() { __trap(); }"#, "fault").threads(1);
+        // SAFETY: it touches nothing.
+        unsafe { Device::local(&world).foreign().launch(fault) };
+        Ok(())
+    });
+    job.inspect(|job| assert_says(&job.stderr, &["setups.rs", "not awaited", "LAUNCH_FAILED"]));
 }
 
 #[test]

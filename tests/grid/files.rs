@@ -188,3 +188,36 @@ fn a_failed_save_leaves_the_old_file_and_a_link_stays_a_link() {
         Ok(world.barrier().await?)
     });
 }
+
+#[test]
+fn ranks_that_give_different_paths_get_an_error_and_change_nothing() {
+    on(&[2]).seeds(3).passes(async |world| {
+        let (folder, u) =
+            (Folder::new(&world).await?, Grid::builder("rod", [4]).build(&world)?.field::<u8>("u").build()?);
+        let file = npy::file("|u1", false, &[4], &[1; 4]);
+        let own = [folder.put("0.npy", &file).await?, folder.put("1.npy", &file).await?][world.rank()].clone();
+        assert_fails(u.load(&own).await, ErrorKind::Mismatch, &["0.npy", "1.npy"]);
+        assert_fails(u.save(&own).await, ErrorKind::Mismatch, &["0.npy", "1.npy"]);
+        assert_eq!((u.sum().await?, std::fs::read(own)?, folder.path.read_dir()?.count()), (0, file, 2));
+        Ok(world.barrier().await?)
+    });
+}
+
+#[test]
+fn a_shape_from_python_2_loads_and_a_save_keeps_the_mode_and_removes_stale_drafts() {
+    use std::os::unix::fs::PermissionsExt;
+
+    on(&[2]).seeds(1).passes(async |world| {
+        let (folder, u) =
+            (Folder::new(&world).await?, Grid::builder("box", [3, 2]).build(&world)?.field::<u8>("u").build()?);
+        let header = format!("{:<69}\n", "{'descr': '|u1', 'fortran_order': False, 'shape': (3L, 2L), }");
+        let path = folder.put("u.npy", &[b"\x93NUMPY\x01\x00\x46\x00", header.as_bytes(), &[1; 6]].concat()).await?;
+        let stale = folder.put(".ranktor-draft-killed", b"half").await?;
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o640))?;
+        u.load(&path).await?;
+        assert_eq!(u.sum().await?, 6);
+        u.save(&path).await?;
+        assert_eq!((path.metadata()?.permissions().mode() & 0o777, stale.exists()), (0o640, false));
+        Ok(world.barrier().await?)
+    });
+}

@@ -5,6 +5,7 @@ mod common;
 
 mod accumulation;
 mod building;
+mod clearing;
 mod copies;
 mod events;
 mod files;

@@ -91,11 +91,15 @@ impl<const D: usize> Case<D> {
                         fixed = Some(number);
                         break;
                     }
-                    Some(_) => return Err(users_number(position)),
+                    Some(_) => return Err(users_number(self.wrapped(position))),
                 };
             }
         }
         fixed.map_or(Ok(cell.map(|at| at as usize)), Err)
+    }
+
+    fn wrapped(&self, position: [isize; D]) -> [isize; D] {
+        from_fn(|axis| self.edges[axis].map_or(position[axis].rem_euclid(self.size[axis] as isize), |_| position[axis]))
     }
 
     /// The position and the direction of an index into the view of a block and its halo.

@@ -18,11 +18,12 @@ async fn check<const D: usize>(world: &World, dice: &mut Dice) -> Result<(), Box
     drop(if dice.toss() { set.balance(|_| 1.0).await? } else { set.migrate().await? });
 
     set.build_ghosts(cutoff, &[&ids]).await?;
+    assert!(cloud.odd.read().is_err());
     assert!(
-        cloud.odd.read()?[set.len()..].iter().all(|&odd| odd == Odd([0; 3])),
+        cloud.odd.write_all()?[set.len()..].iter().all(|&odd| odd == Odd([0; 3])),
         "a column that was not named has travelled"
     );
-    assert!(cloud.small.all().read(set.len()..).await?.iter().all(|&odd| odd == Odd([0; 3])));
+    assert!(cloud.small.all().view_mut().await?.iter().skip(set.len()).all(|&odd| odd == Odd([0; 3])));
     set.refresh_ghosts(&[&cloud.wide, &cloud.words, &cloud.odd, &cloud.small, &cloud.odd]).await?;
     cloud.assert_whole().await?;
 

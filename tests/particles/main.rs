@@ -12,3 +12,4 @@ mod migration;
 mod misuse;
 mod neighbours;
 mod shipments;
+mod splits;

@@ -134,7 +134,7 @@ fn a_curve_gives_each_rank_an_even_share_of_the_weight_in_one_region() {
         let own: f64 = weight.owned()?.iter().sum();
         assert!((own / world.sum([own]).await? - 0.25).abs() < 0.004, "{own}");
         set.build_ghosts(1.0, &[]).await?;
-        assert!(world.all_reduce(weight.read()?.len() - set.len(), |a, b| a + b).await? < 6000);
+        assert!(world.all_reduce(set.ids().read()?.len() - set.len(), |a, b| a + b).await? < 6000);
 
         set.balance(|_| 0.0).await?;
         assert!(set.len().abs_diff(1000) <= 10 && settled_ids(&world, &set).await?.len() == 4000);

@@ -75,10 +75,15 @@ fn a_live_view_or_a_dropped_operation_is_named_and_nothing_is_lost() {
 }
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
-#[serde(untagged)]
-enum Unreadable {
-    #[default]
-    Nothing,
+#[serde(try_from = "u8")]
+struct Unreadable(u8);
+
+impl TryFrom<u8> for Unreadable {
+    type Error = &'static str;
+
+    fn try_from(_: u8) -> Result<Self, Self::Error> {
+        Err("no number will do")
+    }
 }
 
 #[test]

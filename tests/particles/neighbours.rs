@@ -42,7 +42,7 @@ async fn check<const D: usize>(world: &World, dice: &mut Dice) -> Result<(), Box
     assert_pairs(&cloud, std::mem::take(&mut found)).await?;
     for (&position, &id) in cloud.set.positions().owned()?.iter().zip(&*ids.owned()?) {
         let mut rows = 0;
-        cells.for_each_near(position, |_| rows += 1);
+        cells.for_each_near(position, |_| rows += 1)?;
         assert_eq!(rows, near(&cloud, id).len() + 1);
     }
 

@@ -131,3 +131,17 @@ fn the_slurm_script_has_a_job_saved_at_its_signal_and_requeues_only_that() {
     );
     assert_eq!(std::fs::read_to_string(desk.path("asked")).unwrap(), "requeue 17\n");
 }
+
+#[test]
+fn heat_and_md_say_that_they_resume_and_refuse_other_physics_or_another_input() {
+    let desk = Desk::new();
+    desk.put("in.data", fluid(0).0);
+    let md = "md --data in.data --checkpoint atoms";
+    for (line, change) in [(HEAT, "--alpha 0.01"), (HEAT, "--boundary mirror"), (md, "--cutoff 2")] {
+        desk.json(Layout::Threads(2), &format!("{line} --steps 2"));
+        assert_says(&desk.run(Layout::Threads(1), &format!("{line} --steps 2")).stderr, &["resuming from step 2"]);
+        desk.refuses(&format!("{line} --steps 4 {change}"), &[change.split(' ').next().unwrap(), "and was"]);
+    }
+    desk.put("in.data", fluid(0).0.replacen("1 1 0.0", "1 1 0.1", 1));
+    desk.refuses(&format!("{md} --steps 4"), &["the input is in.data", "and was"]);
+}

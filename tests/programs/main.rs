@@ -13,6 +13,7 @@ mod heat;
 mod life;
 mod mangled;
 mod md;
+mod mounts;
 mod multigrid;
 mod nbody;
 mod pipeline;

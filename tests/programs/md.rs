@@ -101,3 +101,11 @@ fn what_it_cannot_honour_is_named() {
         assert_says(&job.stderr, &["in.data", word]);
     }
 }
+
+#[test]
+fn an_explosion_is_an_error() {
+    let desk = Desk::new();
+    let head = "pair\n\n2 atoms\n1 atom types\n0 9 xlo xhi\n0 9 ylo yhi\n0 9 zlo zhi\n\nAtoms\n\n";
+    desk.put("in.data", format!("{head}1 1 4 4 4\n2 1 4.3 4 4\n"));
+    desk.refuses("md --data in.data --steps 20", &["blown up"]);
+}

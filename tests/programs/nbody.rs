@@ -80,3 +80,12 @@ fn a_table_is_read_as_people_save_it() {
         assert_says(&job.stderr, &["in.csv", word]);
     }
 }
+
+#[test]
+fn a_row_that_may_not_be_a_body_is_named() {
+    let desk = Desk::new();
+    for label in ["Total", "# 2"] {
+        desk.put("in.csv", format!("name,{HEADER}Sun,1,0,0,0,0,0,0\n{label},1,1,0,0,0,0,0\n"));
+        desk.refuses("nbody in.csv", &[label, "or a body"]);
+    }
+}

@@ -1,4 +1,4 @@
-// A libcuda.so for tests, with no GPU behind it. It is as strict and as disorderly as CUDA allows:
+// A libcuda.so.1 for tests, with no GPU behind it. It is as strict and as disorderly as CUDA allows:
 //
 // - A device address has a high bit set, so the host crashes if it touches one. New memory holds rubbish, and lies
 //   between two pages that cannot be touched.
@@ -184,6 +184,7 @@ Code cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = setting("STAND_IN
 // It is asked only for the two parts of its compute capability, 9.0.
 Code cuDeviceGetAttribute(int* value, int attribute, int) { return *value = attribute == 75 ? 9 : 0, SUCCESS; }
 Code cuDevicePrimaryCtxRetain(void** made, int device) { return *made = reinterpret_cast<void*>(device + 1L), SUCCESS; }
+Code cuCtxGetCurrent(void** current) { return *current = context, SUCCESS; }
 Code cuCtxSetCurrent(void* current) { return context = current, SUCCESS; }
 Code cuCtxGetStreamPriorityRange(int* least, int* most) { return *least = 0, *most = -5, SUCCESS; }
 

@@ -1,11 +1,12 @@
 //! The actors of an array or a group are records, under their indices. One that has stopped has none.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::oneshot;
 
 use super::{Part, Pending, Place, key};
 use crate::actors::checkpoint::manifest::{Contents, Key};
@@ -13,6 +14,9 @@ use crate::actors::checkpoint::records::{self, RecordWriter};
 use crate::error::{Result, error};
 use crate::remote::{Listed, Visit, Visited, from_record, to_record};
 use crate::{Bulk, World};
+
+/// The rank moves messages on after about this many actors.
+const VISITS_A_BREATH: usize = 1024;
 
 pub(crate) struct Actors<C, A, T> {
     all: C,
@@ -24,21 +28,45 @@ impl<C: Visited, A: 'static, T: 'static> Actors<C, A, T> {
         Self { all, part }
     }
 
-    /// `None` if the actor has stopped. Unless it `goes_on`, it does so now.
+    /// Unless the actor `goes_on`, it stops after the visit.
     async fn visit<R: 'static>(
         &self,
+        place: Place<'_>,
         index: usize,
         goes_on: bool,
         work: impl FnOnce(&mut T) -> R + 'static,
-    ) -> Option<R> {
-        let (part, (tell, told)) = (self.part, oneshot::channel());
+    ) -> Outcome<R> {
+        if index % VISITS_A_BREATH == VISITS_A_BREATH - 1 {
+            place.world.node().breathe().await;
+        }
+        let (part, node, paid) = (self.part, place.world.node().clone(), Rc::new(Cell::new(None)));
+        let (result, sends) = (paid.clone(), node.bridge().sends_during_drain());
         let visit = move |actor: &mut dyn Any| {
-            let _may_have_left = tell.send(work(part(actor.downcast_mut().expect("its actors have one type"))));
+            // What it has sent since it was frozen is held, and would be missing from the checkpoint.
+            let has_sent = node.bridge().sends_during_drain() != sends;
+            result.set((!has_sent).then(|| work(part(actor.downcast_mut().expect("its actors have one type")))));
             goes_on
         };
-        self.all.visit(index, Visit(Box::new(visit)));
-        told.await.ok()
+        let is_alive = Visit(Box::new(visit)).during(|| self.all.poll(place.world, index));
+        match paid.take() {
+            Some(result) => Outcome::Paid(result),
+            None if is_alive => {
+                let Listed { kind, name, .. } = self.all.listed();
+                place.disturb(format!(
+                    "actor {index} of {kind} {name:?} is in `ctx.wait`, is moving, or gets plain actix messages"
+                ));
+                Outcome::Busy
+            }
+            None => Outcome::Stopped,
+        }
     }
+}
+
+enum Outcome<R> {
+    Paid(R),
+    Stopped,
+    /// The whole attempt will be made again.
+    Busy,
 }
 
 impl<C: Visited, A: 'static, T: Serialize + DeserializeOwned + 'static> Part for Actors<C, A, T> {
@@ -51,8 +79,8 @@ impl<C: Visited, A: 'static, T: Serialize + DeserializeOwned + 'static> Part for
         self.all.team() == world.team().seat.team
     }
 
-    fn listed(&self) -> Option<Listed> {
-        Some(self.all.listed())
+    fn actors(&self) -> Option<&dyn Visited> {
+        Some(&self.all)
     }
 
     fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents> {
@@ -61,13 +89,14 @@ impl<C: Visited, A: 'static, T: Serialize + DeserializeOwned + 'static> Part for
             let own = self.all.own(place.world);
             for &index in &own {
                 let ledger = place.ledger.clone();
-                if let Some(bytes) = self.visit(index, true, move |part| to_record(part, &ledger)).await {
+                if let Outcome::Paid(bytes) = self.visit(place, index, true, move |part| to_record(part, &ledger)).await
+                {
                     writer.write(index, &bytes?)?;
                 }
             }
             // One that has left would be taken for one that has stopped.
             if self.all.own(place.world) != own {
-                return Err(error!(Conflict, "actors of {} have moved while it was saved", self.key()));
+                place.disturb(format!("the elements of {} are moving", self.key()));
             }
             Ok(Contents { length: Some(self.all.count()), ..Contents::of(writer.finish(None)?) })
         })
@@ -98,14 +127,18 @@ impl<C: Visited, A: 'static, T: Serialize + DeserializeOwned + 'static> Part for
             let mut states = BTreeMap::from_iter(states.await?.into_iter().map(|(_, state)| state));
             for index in self.all.own(world) {
                 let Some(bytes) = states.remove(&index) else {
-                    self.visit(index, false, |_| ()).await;
+                    self.visit(place, index, false, |_| ()).await;
                     continue;
                 };
                 let state = from_record::<T>(&bytes, place.ledger)?;
-                let restored = self.visit(index, true, |part| *part = state).await;
-                restored.ok_or_else(|| error!(Stopped, "actor {index} has stopped"))?;
+                if let Outcome::Stopped = self.visit(place, index, true, |part| *part = state).await {
+                    return Err(error!(Stopped, "actor {index} has stopped"));
+                }
             }
-            states.keys().next().map_or(Ok(()), |index| Err(error!(Conflict, "actor {index} has moved meanwhile")))
+            if !states.is_empty() {
+                place.disturb(format!("the elements of {} are moving", self.key()));
+            }
+            Ok(())
         })
     }
 }

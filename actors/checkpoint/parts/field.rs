@@ -1,6 +1,6 @@
-//! A field is one array, of which each rank has its block.
+//! A field is one array, of which each rank has its block, and one more for each end that the user fills.
 
-use super::{Part, Pending, Place, key};
+use super::{Part, Pending, Place, files_of, key};
 use crate::actors::checkpoint::array::{ArrayReader, ArrayWriter, Form, check_form};
 use crate::actors::checkpoint::manifest::{Contents, Key};
 use crate::actors::device::Element;
@@ -22,20 +22,38 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
             let (path, form) = (place.path(None, &self.names(), "npy"), Form::of::<T>(&self.grid().size()));
             let mut writer = ArrayWriter::open(path, form, place.world.rank() == 0)?;
             self.read_runs(|position, bytes| writer.write_at(position, bytes)).await?;
-            Ok(Contents::of([writer.finish(None)?]))
+            let mut files = vec![writer.finish(None)?];
+            for (number, slab) in self.user_slabs().iter().enumerate() {
+                let path = place.path(Some(number), &[self.names()[1], &slab.name], "npy");
+                let mut writer = ArrayWriter::open(path, Form::of::<T>(&slab.shape), place.world.rank() == 0)?;
+                self.read_slab(slab, |position, bytes| writer.write_at(position, bytes)).await?;
+                files.push(writer.finish(Some(&slab.name))?);
+            }
+            Ok(Contents::of(files))
         })
     }
 
     fn check(&self, place: Place<'_>, contents: &Contents) -> Result<()> {
         let file = contents.files.first().ok_or_else(|| place.incomplete(&self.key()))?;
-        check_form(place.checkpoint, file, &Form::of::<T>(&self.grid().size()), &self.key())
+        check_form(place.checkpoint, file, &Form::of::<T>(&self.grid().size()), &self.key())?;
+        self.user_slabs().iter().try_for_each(|slab| {
+            let what = format!("the halo of {} beyond its `Edge::User`", self.key());
+            files_of(contents, &slab.name)
+                .try_for_each(|file| check_form(place.checkpoint, file, &Form::of::<T>(&slab.shape), &what))
+        })
     }
 
     fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
             let mut reader =
                 ArrayReader::open(place.checkpoint, &contents.files[0], &Form::of::<T>(&self.grid().size()))?;
-            self.write_runs(|position, bytes| reader.read_at(position, bytes)).await
+            self.write_runs(|position, bytes| reader.read_at(position, bytes)).await?;
+            for slab in self.user_slabs() {
+                let Some(file) = files_of(contents, &slab.name).next() else { continue };
+                let mut reader = ArrayReader::open(place.checkpoint, file, &Form::of::<T>(&slab.shape))?;
+                self.write_slab(&slab, |position, bytes| reader.read_at(position, bytes)).await?;
+            }
+            Ok(())
         })
     }
 }

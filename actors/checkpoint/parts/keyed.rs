@@ -31,6 +31,16 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
         }
     }
 
+    async fn own_values(&mut self) -> Result<Vec<T>> {
+        self.check_length()?;
+        Ok(match self.values.place_mut() {
+            PlaceMut::Host(values) => values[..self.ids.len()].to_vec(),
+            PlaceMut::Device(buffer) => {
+                View::<T, 1>::new(buffer.show(false, None).await?).as_row()[..self.ids.len()].to_vec()
+            }
+        })
+    }
+
     /// The number of rows, and the files of the ids and the values with their forms.
     fn files<'c>(&self, place: Place<'_>, contents: &'c Contents) -> Result<(usize, [(&'c File, Form); 2])> {
         let [Some(ids), Some(values)] = ["id", "value"].map(|column| files_of(contents, column).next()) else {
@@ -53,6 +63,30 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
     }
 }
 
+/// A collective over some ids and their values. It gives those values and then the ones for `wanted`, from any rank.
+/// An id with two values is an error.
+async fn look_up<T: Element>(
+    place: Place<'_>,
+    key: Key,
+    own: Result<(&[u64], Vec<T>)>,
+    wanted: &[u64],
+) -> Result<Vec<T>> {
+    let Place { world, site, .. } = place;
+    let own = own.map_err(|error| error.on_rank(world.node().home.rank.0));
+    world.agree("reads keyed values".into(), site, own.as_ref().map(drop).map_err(Clone::clone)).await?;
+    let (ids, mut values) = own?;
+    // Each row is looked up too, which shows whether its id has another value elsewhere.
+    let all = [wanted, ids].concat();
+    let lookup = Halo::lookup(world, site, key.to_string(), [ids, &all]).await?;
+    values.resize(ids.len() + all.len(), T::zeroed());
+    lookup.update(&mut values).await?;
+    let found = values.split_off(ids.len() + wanted.len());
+    let checked = (0..ids.len()).find(|&row| bytes_of(&values[row]) != bytes_of(&found[row])).map_or(Ok(()), |row| {
+        Err(error!(Invalid, "{key}: id {} has two values; ids have to be global, and ghosts up to date", ids[row]))
+    });
+    world.agree("compares keyed values".into(), site, checked).await.map(|()| values)
+}
+
 impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
     fn key(&self) -> Key {
         key("keyed", &self.name)
@@ -60,12 +94,8 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
 
     fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let ((counts, first), mut view) = (place.count(self.ids.len()).await?, None::<View<T, 1>>);
-            self.check_length()?;
-            let values = match self.values.place_mut() {
-                PlaceMut::Host(values) => values,
-                PlaceMut::Device(buffer) => view.insert(View::new(buffer.show(false, None).await?)).as_row(),
-            };
+            let ((counts, first), own) = (place.count(self.ids.len()).await?, self.own_values().await);
+            let values = look_up(place, self.key(), own.map(|values| (self.ids, values)), &[]).await?;
             let (rows, values) = ([counts.iter().sum()], &values[..self.ids.len()]);
             let write = |number, column, form, size: usize, bytes: &[u8]| {
                 let path = place.path(Some(number), &[&self.name, column], "npy");
@@ -87,23 +117,11 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
 
     fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
-            let share = self.read_share(place, contents);
-            place
-                .world
-                .agree("reads keyed values".into(), place.site, share.as_ref().map(drop).map_err(Clone::clone))
-                .await?;
-            let (ids, mut values) = share?;
-            // Each saved row is looked up too, which shows whether its id has another value elsewhere.
-            let wanted = [&ids, self.ids].concat();
-            let lookup = Halo::lookup(place.world, place.site, self.key().to_string(), [&ids, &wanted]).await?;
-            values.resize(ids.len() + wanted.len(), T::zeroed());
-            lookup.update(&mut values).await?;
-            let differs = |&row: &usize| bytes_of(&values[row]) != bytes_of(&values[ids.len() + row]);
-            let checked = (0..ids.len()).find(differs).map_or(Ok(()), |row| {
-                Err(error!(Invalid, "id {} was saved with two values; ids have to be global", ids[row]))
-            });
-            place.world.agree("compares keyed values".into(), place.site, checked).await?;
-            let (found, mut view) = (&values[2 * ids.len()..], None::<ViewMut<T, 1>>);
+            let (ids, share) = self
+                .read_share(place, contents)
+                .map_or_else(|error| (Vec::new(), Err(error)), |(ids, values)| (ids, Ok(values)));
+            let values = look_up(place, self.key(), share.map(|values| (&ids[..], values)), self.ids).await?;
+            let (found, mut view) = (&values[ids.len()..], None::<ViewMut<T, 1>>);
             let rows = match self.values.place_mut() {
                 PlaceMut::Host(rows) => rows,
                 PlaceMut::Device(buffer) => view.insert(ViewMut::new(buffer.show(true, None).await?)).as_row_mut(),

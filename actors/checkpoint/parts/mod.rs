@@ -4,21 +4,24 @@ mod actors;
 mod field;
 mod keyed;
 mod particles;
+mod unchanged;
 mod value;
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
 pub(super) use actors::Actors;
 pub(super) use keyed::Keyed;
+pub(super) use unchanged::Unchanged;
 pub(super) use value::Value;
 
 use super::damaged;
 use super::manifest::{self, Contents, File, Key};
 use crate::error::{Error, Result};
 use crate::observe::Site;
-use crate::remote::{Ledger, Listed};
+use crate::remote::{Ledger, Visited};
 use crate::{Combine, World};
 
 pub(super) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
@@ -32,15 +35,22 @@ pub(super) trait Part {
     }
 
     /// Only if it is actors.
-    fn listed(&self) -> Option<Listed> {
+    fn actors(&self) -> Option<&dyn Visited> {
         None
+    }
+
+    /// Whether restoring it only compares, and so comes before anything is changed.
+    fn is_condition(&self) -> bool {
+        false
     }
 
     /// Writes this rank's share.
     fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents>;
 
     /// An error unless these contents fit it.
-    fn check(&self, place: Place<'_>, contents: &Contents) -> Result<()>;
+    fn check(&self, _: Place<'_>, _: &Contents) -> Result<()> {
+        Ok(())
+    }
 
     fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()>;
 }
@@ -58,9 +68,19 @@ pub(super) struct Place<'a> {
     pub ledger: &'a Ledger,
     /// In its list.
     pub number: usize,
+    /// While actors are frozen: where to say that one has not stood still.
+    pub disturbance: Option<&'a Cell<Option<String>>>,
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    pub fn new(world: &'a World, site: Site, checkpoint: &'a Path, ledger: &'a Ledger) -> Self {
+        Self { world, site, checkpoint, ledger, number: 0, disturbance: None }
+    }
+
+    fn disturb(&self, cause: String) {
+        self.disturbance.inspect(|disturbance| disturbance.set(Some(cause)));
+    }
+
     /// The numbers keep the files apart. The names only help people, so little of them need be left.
     fn path(&self, column: Option<usize>, names: &[&str], ending: &str) -> PathBuf {
         let safe = |name: &str| {

@@ -1,5 +1,6 @@
 //! Each plain column of particles is an array, with the ranks' rows one after another. Any other is records.
 
+use std::alloc::Layout;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -12,7 +13,11 @@ use crate::error::{Result, error};
 use crate::{Particles, View, ViewMut, World};
 
 fn form(about: &About, rows: usize) -> Form {
-    Form::new(&[rows], about.type_name, about.size)
+    Form::new(
+        &[rows],
+        about.type_name,
+        Layout::from_size_align(about.size, about.alignment).expect("they are a type's"),
+    )
 }
 
 /// The number of rows, and those of this rank. On as many ranks as before, each gets its own back.
@@ -40,7 +45,9 @@ impl<const D: usize> Part for &mut Particles<D> {
                 let names = [self.name(), &about.name];
                 let bytes = match &open {
                     Open::Plain(bytes) => bytes,
-                    Open::Device(values) => view.insert(View::new(values.show_bytes(false).await?)).as_row(),
+                    Open::Device(values) => {
+                        view.insert(View::new(values.with_length(self.len()).show_bytes(false).await?)).as_row()
+                    }
                     Open::Serde(values) => {
                         let mut writer = RecordWriter::new(place.records_path(Some(number), &names));
                         (0..self.len())
@@ -55,7 +62,13 @@ impl<const D: usize> Part for &mut Particles<D> {
                 arrays.push(writer.finish(Some(&about.name))?);
             }
             let (bounds, next_id) = (Some(self.fixed_bounds()), Some(self.next_id()));
-            Ok(Contents { bounds, counts: Some(counts), next_id, ..Contents::of(arrays.into_iter().chain(own)) })
+            Ok(Contents {
+                bounds,
+                periodic: Some(self.periodic_axes()),
+                counts: Some(counts),
+                next_id,
+                ..Contents::of(arrays.into_iter().chain(own))
+            })
         })
     }
 
@@ -70,6 +83,10 @@ impl<const D: usize> Part for &mut Particles<D> {
                 Vec::from_iter(bounds.iter().map(axis)).join(", ")
             });
             return Err(error!(Mismatch, "{key} have the box [{own}], and in {checkpoint} it is [{saved}]"));
+        }
+        if let Some(saved) = contents.periodic.as_ref().filter(|&saved| *saved != self.periodic_axes()) {
+            let own = self.periodic_axes();
+            return Err(error!(Mismatch, "{key} are periodic along {own:?}, and in {checkpoint} along {saved:?}"));
         }
         let saved = BTreeSet::from_iter(contents.files.iter().filter_map(|file| file.column.as_ref()));
         let has_files = |about: &&About| about.kind != Kind::Serde || total > 0;

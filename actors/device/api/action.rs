@@ -15,7 +15,7 @@ use super::{Device, Event};
 use crate::Bulk;
 use crate::actors::device::{Engine, Use, host};
 use crate::error::{Error, Result, error};
-use crate::runtime::Node;
+use crate::runtime::{Line, Node};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Action {
@@ -38,22 +38,22 @@ pub(super) enum Action {
     Touch(Extent),
     /// Stands for an operation that could not be made, so that what depends on it fails.
     Spoil {
-        to: Extent,
+        to: Vec<Extent>,
         cause: Error,
     },
 }
 
 impl Action {
-    pub fn enqueue(self, device: &Device, after: &Event) -> Event {
+    pub fn enqueue(self, device: &Device, after: &Event, line: Line) -> Event {
         match device.way() {
             Ok(Way::Here(engine)) => {
-                submit(&device.node, &engine, self.uses(), after.clone(), async |turn| self.run(turn).await)
+                submit(&device.node, &engine, self.uses(), (after.clone(), line), async |turn| self.run(turn).await)
             }
             Ok(Way::There(agent)) => {
                 let (after, _kept) = after.keys(device, agent);
-                device.order(agent, |event| Order::Act { event, after, action: self })
+                device.order(agent, |event| Order::Act { event, after, action: self, line })
             }
-            Err(error) => Event::failed(error),
+            Err(error) => Event::failed(&device.node, error, &line),
         }
     }
 
@@ -65,7 +65,7 @@ impl Action {
             }
             Self::Clear { to, bytes } => vec![to.usage(bytes.clone(), false, true)],
             Self::Touch(to) => vec![to.usage(0..to.bytes(), true, true)],
-            Self::Spoil { to, .. } => vec![to.usage(0..to.bytes(), false, true)],
+            Self::Spoil { to, .. } => to.iter().map(|to| to.usage(0..to.bytes(), false, true)).collect(),
         }
     }
 
@@ -124,9 +124,10 @@ pub(super) fn read(
     engine: &Engine,
     from: Extent,
     bytes: Range<usize>,
+    line: Line,
 ) -> impl Future<Output = Result<Bytes>> + use<> {
     let ((tell, copy), uses) = (oneshot::channel(), vec![from.usage(bytes.clone(), true, false)]);
-    let event = submit(node, engine, uses, Event::all([]), async move |turn| {
+    let event = submit(node, engine, uses, (Event::all([]), line), async move |turn| {
         let memory = turn.lease.front(from.id());
         let copy = match &turn.gpu {
             Some(gpu) => gpu.download(&turn.lease, memory.gpu(), bytes).await?.on_host(),

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use actix::{Actor, Context, Handler, Message, MessageResult, ResponseFuture};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::action::Action;
@@ -17,11 +17,11 @@ use super::event::Enqueued;
 use super::registry::Encoded;
 use super::{Device, Event};
 use crate::actors::device::{DeviceInfo, Engine};
-use crate::bridge::ActorId;
-use crate::error::Result;
+use crate::bridge::{ActorId, Address};
+use crate::error::{Result, say};
 use crate::rank::Rank;
 use crate::remote::{BuiltIn, Resident};
-use crate::runtime::Node;
+use crate::runtime::{Home, Line, Node};
 use crate::{Bulk, RemoteAddr};
 
 /// A client's name for a buffer or an event.
@@ -53,6 +53,7 @@ pub(super) struct Agent {
     buffers: Guests,
     events: FxHashMap<Key, Event>,
     gates: FxHashMap<Key, Rc<Enqueued>>,
+    warnings: FxHashSet<String>,
 }
 
 impl Actor for Agent {
@@ -63,8 +64,8 @@ inventory::submit! {
     BuiltIn {
         actor: ActorId::DEVICE,
         start: |node| {
-            let (events, gates) = Default::default();
-            let agent = Agent { device: Device::of(node), buffers: node.service(Guests::default), events, gates };
+            let (events, gates, warnings) = Default::default();
+            let agent = Agent { device: Device::of(node), buffers: node.service(Guests::default), events, gates, warnings };
             Resident::start(node, ActorId::DEVICE, agent, Context::new());
         },
     }
@@ -78,6 +79,7 @@ pub(super) enum Order {
         event: Key,
         after: Vec<Key>,
         action: Action,
+        line: Line,
     },
     Launch {
         event: Key,
@@ -85,20 +87,28 @@ pub(super) enum Order {
         kernel: Encoded,
         range: Range<usize>,
         written: Vec<Extent>,
+        line: Line,
     },
     /// An event that stands for one of another device, until it is opened.
     Gate(Key),
     Open(Key, Result<()>),
     Forget(Key),
+    /// It is printed unless it has been before.
+    Warn(String),
 }
 
 impl Order {
     /// It may queue without limit, as an operation on the client's own device does.
     pub fn send(self, agent: RemoteAddr<Agent>) {
         if Node::current().is_some() {
-            drop(agent.feed(self));
+            agent.send_unlimited(self);
         }
     }
+}
+
+/// The first rank of the host prints it, whichever ranks have cause to.
+pub(in crate::actors::device) fn warn_once_on_host(home: &Home, warning: String) {
+    Order::Warn(warning).send(RemoteAddr::new(Address { rank: home.place_on_host().first, actor: ActorId::DEVICE }));
 }
 
 impl Handler<Order> for Agent {
@@ -111,9 +121,10 @@ impl Handler<Order> for Agent {
                 let core = Core::new(&self.device, description);
                 return drop(self.buffers.0.borrow_mut().insert(key, core));
             }
-            Order::Act { event, after, action } => (event, action.enqueue(&self.device, &all(&after))),
-            Order::Launch { event, after, kernel, range, written } => {
-                (event, kernel.launch(&self.device, range, &all(&after)).unwrap_or_else(|cause| spoil(&written, cause)))
+            Order::Act { event, after, action, line } => (event, action.enqueue(&self.device, &all(&after), line)),
+            Order::Launch { event, after, kernel, range, written, line } => {
+                let launched = kernel.launch(&self.device, range, &all(&after), line.clone());
+                (event, launched.unwrap_or_else(|cause| spoil(&self.device, &written, cause, &line)))
             }
             Order::Gate(key) => {
                 let (event, gate) = Event::pending();
@@ -122,6 +133,12 @@ impl Handler<Order> for Agent {
             }
             Order::Open(key, outcome) => {
                 return drop(self.gates.remove(&key).map(|gate| gate.set(outcome.map(|()| Vec::new()))));
+            }
+            Order::Warn(warning) => {
+                if self.warnings.insert(warning.clone()) {
+                    say(format_args!("warning: {warning}"));
+                }
+                return;
             }
             Order::Forget(key) => return drop((self.events.remove(&key), self.buffers.0.borrow_mut().remove(&key))),
         };

@@ -25,6 +25,7 @@ use crate::actors::device::{
 use crate::bridge::fingerprint;
 use crate::error::{Error, Result, error};
 use crate::observe::Site;
+use crate::runtime::Line;
 use crate::transport::ALIGNMENT;
 use crate::{Bulk, RemoteAddr};
 
@@ -51,6 +52,8 @@ pub(super) struct Core {
     backing: Backing,
     /// The turns of views that may still live.
     views: RefCell<Vec<(Weak<dyn Send + Sync>, Site)>>,
+    /// The bytes from here on hold no values yet, and why.
+    unset: RefCell<Option<(usize, Error)>>,
 }
 
 impl Core {
@@ -68,7 +71,14 @@ impl Core {
             Err(_) => Backing::Nowhere,
         };
         let id = if let Backing::Here(store) = &backing { store.id } else { BufferId::new() };
-        Rc::new(Self { id, device: device.clone(), description, backing, views: RefCell::default() })
+        Rc::new(Self {
+            id,
+            device: device.clone(),
+            description,
+            backing,
+            views: RefCell::default(),
+            unset: RefCell::default(),
+        })
     }
 }
 
@@ -128,7 +138,16 @@ impl Extent {
     /// For one on this rank.
     pub fn usage(&self, bytes: Range<usize>, reads: bool, writes: bool) -> Use {
         let Backing::Here(store) = &self.core.backing else { unreachable!("the buffer's device was checked") };
-        Use { store: store.clone(), access: Access::to_bytes(bytes, reads, writes), doubled: false }
+        let (unset, mut refusal) = (&mut *self.core.unset.borrow_mut(), None);
+        if unset.as_ref().is_some_and(|&(first, _)| bytes.end > first) {
+            refusal = if writes { unset.take().and(None) } else { unset.clone().map(|(_, cause)| cause) };
+        }
+        Use { store: store.clone(), access: Access::to_bytes(bytes, reads, writes), doubled: false, refusal }
+    }
+
+    /// Until an operation writes to the elements from this one on, one that only reads them fails with the error.
+    pub fn refuse_reading(&self, from: Option<(usize, Error)>) {
+        self.core.unset.replace(from.map(|(first, cause)| (first * self.description().element_size, cause)));
     }
 
     fn views(&self) -> RefMut<'_, Vec<(Weak<dyn Send + Sync>, Site)>> {
@@ -165,14 +184,18 @@ impl Extent {
     }
 
     /// An operation that writes to it. One that cannot be made spoils it.
+    #[track_caller]
     pub(super) fn act(&self, action: Result<Action>) -> Event {
-        action.unwrap_or_else(|cause| Action::Spoil { to: self.clone(), cause }).enqueue(self.device(), &Event::all([]))
+        let action = action.unwrap_or_else(|cause| Action::Spoil { to: vec![self.clone()], cause });
+        action.enqueue(self.device(), &Event::all([]), Line::caller())
     }
 
+    #[track_caller]
     pub fn clear(&self, elements: impl RangeBounds<usize>) -> Event {
         self.act(self.locate(elements).map(|bytes| Action::Clear { to: self.clone(), bytes }))
     }
 
+    #[track_caller]
     pub fn copy_from(&self, offset: usize, from: &Self, elements: impl RangeBounds<usize>) -> Event {
         self.act(from.check_device(self.device()).and_then(|()| from.locate(elements)).and_then(|bytes| {
             let target = self.locate(offset..offset.saturating_add(bytes.len() / self.description().element_size))?;
@@ -187,7 +210,9 @@ impl Extent {
     #[track_caller]
     pub fn read(&self, bytes: Result<Range<usize>>) -> Pin<Box<dyn Future<Output = Result<Bytes>>>> {
         match self.device().way().and_then(|way| Ok((way, bytes?))) {
-            Ok((Way::Here(engine), bytes)) => Box::pin(action::read(&self.device().node, &engine, self.clone(), bytes)),
+            Ok((Way::Here(engine), bytes)) => {
+                Box::pin(action::read(&self.device().node, &engine, self.clone(), bytes, Line::caller()))
+            }
             Ok((Way::There(agent), bytes)) => {
                 let reply = agent.send(Read { from: self.clone(), bytes });
                 Box::pin(async { reply.await?.map(Bulk::into_bytes) })
@@ -198,9 +223,21 @@ impl Extent {
 }
 
 /// The event of an operation that cannot be made. What it would have written is spoilt.
-pub(super) fn spoil<'a>(written: impl IntoIterator<Item = &'a Extent>, cause: Error) -> Event {
-    written.into_iter().for_each(|extent| drop(extent.act(Err(cause.clone()))));
-    Event::failed(cause)
+pub(super) fn spoil<'a>(
+    device: &Device,
+    written: impl IntoIterator<Item = &'a Extent>,
+    cause: Error,
+    line: &Line,
+) -> Event {
+    let mut written = Vec::from_iter(written.into_iter().cloned());
+    if written.is_empty() {
+        return Event::failed(&device.node, cause, line);
+    }
+    written.sort_by_key(|extent| extent.device().rank());
+    let events = written.chunk_by(|one, other| one.device().rank() == other.device().rank()).map(|to| {
+        Action::Spoil { to: to.into(), cause: cause.clone() }.enqueue(to[0].device(), &Event::all([]), line.clone())
+    });
+    Event::all(&Vec::from_iter(events))
 }
 
 fn type_of<T: 'static>() -> u64 {
@@ -275,6 +312,7 @@ impl<T: Element> Buffer<T> {
     }
 
     /// Sets the elements from `offset` on.
+    #[track_caller]
     pub fn write(&self, offset: usize, data: impl Into<Bulk<T>>) -> Event {
         let (data, to) = (data.into(), Extent::clone(&self.extent));
         let target = to.locate(offset..offset.saturating_add(data.len()));
@@ -286,18 +324,21 @@ impl<T: Element> Buffer<T> {
     }
 
     /// Sets the elements from `offset` on to some of a buffer on the same device.
+    #[track_caller]
     pub fn copy_from(&self, offset: usize, from: &Self, elements: impl RangeBounds<usize>) -> Event {
         self.extent.copy_from(offset, &from.extent, elements)
     }
 
     /// Sets all elements to zero.
+    #[track_caller]
     pub fn clear(&self) -> Event {
         self.extent.clear(..)
     }
 
     /// Has all later operations on this buffer wait for an event, of any device.
+    #[track_caller]
     pub fn wait_for(&self, event: &Event) -> Event {
-        Action::Touch(Extent::clone(&self.extent)).enqueue(self.device(), event)
+        Action::Touch(Extent::clone(&self.extent)).enqueue(self.device(), event, Line::caller())
     }
 
     /// These elements, as they are after the operations before this call.

@@ -11,6 +11,7 @@ use crate::actors::device::cuda::{Block, Gpu, Lane, Motion, RowMove, passed};
 use crate::actors::device::host::{self, Shown};
 use crate::actors::device::{Engine, Lease, Memory, Merging, Rows, Slots, Strided, View, ViewMut};
 use crate::error::{Result, error};
+use crate::runtime::Line;
 use crate::transport::Region;
 
 impl Extent {
@@ -47,14 +48,14 @@ impl Extent {
         let engine = match self.engine() {
             Ok(_) if rows.len() == 0 => return Event::all([]),
             Ok(engine) => engine,
-            Err(error) => return Event::failed(error),
+            Err(error) => return Event::failed(&self.device().node, error, &Line::caller()),
         };
         let (size, packs) = (self.description().element_size, matches!(motion, Motion::Pack));
         let (own, carried) = (rows.end() * size, slots.first + (rows.len() - 1) * slots.stride + size);
         // On the host each is one slice from its start, so the turn has to cover that.
         let uses = vec![self.usage(0..own, true, !packs), cargo.usage(0..carried, !packs, packs)];
         let (rows, ids) = (rows.clone(), [self.id(), cargo.id()]);
-        submit(&self.device().node, &engine, uses, Event::all([]), async move |turn| {
+        submit(&self.device().node, &engine, uses, (Event::all([]), Line::caller()), async move |turn| {
             let [values, cargo] = ids.map(|id| turn.lease.front(id));
             if let Some(gpu) = &turn.gpu {
                 let launch = RowMove::new(gpu, &rows, size, slots, motion).await?;
@@ -80,9 +81,7 @@ impl Extent {
     /// seen that the packing succeeded.
     pub async fn lend(&self, received: usize) -> Result<Loan> {
         let (engine, bytes) = (self.engine()?, self.bytes());
-        let used = self.usage(0..bytes, true, true);
-        let lease = engine.operate(vec![used.clone()], None).await?;
-        used.record(None);
+        let lease = engine.operate(vec![self.usage(0..bytes, false, true)], None).await?;
         lease.settled().await?;
         let memory = lease.front(self.id()).clone();
         let mut pinned = None;

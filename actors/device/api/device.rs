@@ -12,14 +12,14 @@ use crate::bridge::{ActorId, Address};
 use crate::error::{Result, error};
 use crate::observe::line_of;
 use crate::rank::Rank;
-use crate::runtime::Node;
+use crate::runtime::{Line, Node};
 use crate::{Bulk, RemoteAddr, World};
 
 /// The device of a rank: its GPU if it has one that can be used, and otherwise its host's memory and processor.
 ///
 /// Every call returns at once. An operation waits for the last one that wrote what it reads, for all earlier users of
 /// what it writes, and for the events that it is told to. Others overlap. A failure reaches every event that depends
-/// on it.
+/// on it, and fails the job if none of those is awaited.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -109,13 +109,15 @@ impl Device {
 
     /// A kernel to run over buffers of this device. For another rank's, list it in
     /// [`remote_kernel!`](crate::remote_kernel!).
+    #[track_caller]
     pub fn launch<K: Kernel<1> + 'static>(&self, kernel: K) -> Launch<K> {
-        Launch::new(self.clone(), kernel)
+        Launch::new(self.clone(), kernel, Line::caller())
     }
 
     /// An operation in CUDA C, or of another library, on this rank's own device.
+    #[track_caller]
     pub fn foreign(&self) -> Foreign {
-        Foreign::new(self.clone())
+        Foreign::new(self.clone(), Line::caller())
     }
 
     /// Data that this rank's GPU can take at full speed, since it lies in pinned memory. `fill` is given zeros.

@@ -10,8 +10,10 @@ use super::agent::{Agent, Await, Key, Order};
 use crate::RemoteAddr;
 use crate::actors::device::cuda::{Fence, passed};
 use crate::error::{Error, Result};
+use crate::runtime::{Line, Node};
 
-/// An operation on a [`Device`](crate::Device). Clones are cheap, and the operation goes on if all are dropped.
+/// An operation on a [`Device`](crate::Device). Clones are cheap, and the operation goes on if all are dropped. If it
+/// fails, and neither it nor anything that depends on it is awaited, the job fails.
 ///
 /// Awaiting the event waits until it is [finished](Self::finished).
 #[derive(Clone)]
@@ -63,7 +65,7 @@ impl Event {
     /// that is when it is finished.
     pub async fn enqueued(&self) -> Result<()> {
         for single in self.0.iter() {
-            single.enqueued().await?;
+            single.enqueued().await.map_err(|error| self.hand_over(error))?;
         }
         Ok(())
     }
@@ -71,9 +73,27 @@ impl Event {
     /// Waits until the operation has ended.
     pub async fn finished(&self) -> Result<()> {
         for single in self.0.iter() {
-            single.finished().await?;
+            single.finished().await.map_err(|error| self.hand_over(error))?;
         }
         Ok(())
+    }
+
+    /// The same for an operation that depends on this one, and so takes over its failure.
+    pub(crate) async fn outcome(&self) -> Result<()> {
+        passed(self.fences().await?).await
+    }
+
+    /// The program gets the first error, and has then awaited the other operations too.
+    fn hand_over(&self, error: Error) -> Error {
+        if self.0.len() > 1 && Node::current().is_some() {
+            let singles = self.0.clone();
+            actix::spawn(async move {
+                for single in singles.iter() {
+                    drop(single.finished().await.map_err(Error::awaited));
+                }
+            });
+        }
+        error.awaited()
     }
 
     pub(crate) fn pending() -> (Self, Rc<Enqueued>) {
@@ -81,7 +101,9 @@ impl Event {
         (Self(Rc::new([Rc::new(Single::Here(enqueued.clone()))])), enqueued)
     }
 
-    pub(crate) fn failed(error: Error) -> Self {
+    /// That of an operation which could not be made.
+    pub(crate) fn failed(node: &Node, error: Error, line: &Line) -> Self {
+        let error = node.home.must_be_awaited(error, line);
         Self(Rc::new([Rc::new(Single::Here(Rc::new(SetOnce::new_with(Some(Err(error))))))]))
     }
 
@@ -91,14 +113,15 @@ impl Event {
 
     /// For an operation of this rank's device: waits until only these fences are left of the event.
     pub(super) async fn fences(&self) -> Result<Vec<Fence>> {
-        let mut fences = Vec::new();
+        let (mut fences, mut failures) = (Vec::new(), Vec::new());
         for single in self.0.iter() {
-            match **single {
-                Single::Here(_) => fences.extend(single.enqueued().await?),
-                Single::There(..) => single.finished().await?,
-            }
+            let outcome = match **single {
+                Single::Here(_) => single.enqueued().await.map(|own| fences.extend(own)),
+                Single::There(..) => single.finished().await,
+            };
+            failures.extend(outcome.err());
         }
-        Ok(fences)
+        failures.into_iter().reduce(Error::beside).map_or(Ok(fences), Err)
     }
 
     /// For an operation of another rank's: the event as that rank's agent knows it. What is not its own gets a gate
@@ -112,7 +135,7 @@ impl Event {
                 let kept = gate.clone();
                 Order::Gate(key).send(agent);
                 actix::spawn(async move {
-                    Order::Open(key, single.finished().await).send(agent);
+                    Order::Open(key, single.finished().await.map_err(Error::awaited)).send(agent);
                     drop(kept);
                 });
                 (key, gate)

@@ -12,7 +12,7 @@ use super::{Buffer, Device, Event, Workspace};
 use crate::actors::device::cuda::{Arguments, Shape, Stream};
 use crate::actors::device::{BufferId, Element, Memory, Use};
 use crate::error::{BoxError, Error, Result, error};
-use crate::runtime::Node;
+use crate::runtime::{Line, Node};
 
 enum Argument {
     Value(Vec<u8>),
@@ -73,11 +73,12 @@ pub struct Foreign {
     device: Device,
     arguments: Vec<Argument>,
     after: Event,
+    line: Line,
 }
 
 impl Foreign {
-    pub(super) fn new(device: Device) -> Self {
-        Self { device, arguments: Vec::new(), after: Event::all([]) }
+    pub(super) fn new(device: Device, line: Line) -> Self {
+        Self { device, arguments: Vec::new(), after: Event::all([]), line }
     }
 
     fn with(mut self, argument: Argument) -> Self {
@@ -109,7 +110,10 @@ impl Foreign {
         let stranger = error!(Invalid, "{} is of another job", field.1.store.label);
         match Rc::ptr_eq(field.0, &self.device.node) {
             true => self.with(Argument::Cells(field.1, offset)),
-            false => self.after(&Event::failed(stranger)),
+            false => {
+                let refused = Event::failed(&self.device.node, stranger, &self.line);
+                self.after(&refused)
+            }
         }
     }
 
@@ -182,7 +186,7 @@ impl Foreign {
     }
 
     fn submit(self, work: impl AsyncFnOnce(&Turn, &[Argument]) -> Result<()> + 'static) -> Event {
-        let Self { device, arguments, after } = self;
+        let Self { device, arguments, after, line } = self;
         let extents = || arguments.iter().flat_map(Argument::extents);
         let engine =
             extents().try_for_each(|(extent, _)| extent.check_device(&device)).and_then(|()| match device.way()? {
@@ -199,9 +203,11 @@ impl Foreign {
                     _ => None,
                 });
                 let uses = buffers.chain(fields).collect();
-                submit(&device.node, &engine, uses, after, async move |turn| work(turn, &arguments).await)
+                submit(&device.node, &engine, uses, (after, line), async move |turn| work(turn, &arguments).await)
             }
-            Err(cause) => spoil(extents().filter_map(|(extent, writes)| writes.then_some(extent)), cause),
+            Err(cause) => {
+                spoil(&device, extents().filter_map(|(extent, writes)| writes.then_some(extent)), cause, &line)
+            }
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::actors::device::host::{self, Moment, Placed};
 use crate::actors::device::{Cuboid, Kernel, Memory, Strided, Trace, Traced, Use, cuda};
 use crate::error::{Result, error};
 use crate::observe::Activity;
+use crate::runtime::Line;
 
 /// The host computes this many elements before it lets the rank's actors run.
 const ELEMENTS_A_BREATH: usize = 1 << 16;
@@ -25,11 +26,12 @@ pub struct Launch<K> {
     kernel: K,
     range: (Bound<usize>, Bound<usize>),
     after: Event,
+    line: Line,
 }
 
 impl<K: Kernel<1> + 'static> Launch<K> {
-    pub(super) fn new(device: Device, kernel: K) -> Self {
-        Self { device, kernel, range: (Bound::Unbounded, Bound::Unbounded), after: Event::all([]) }
+    pub(super) fn new(device: Device, kernel: K, line: Line) -> Self {
+        Self { device, kernel, range: (Bound::Unbounded, Bound::Unbounded), after: Event::all([]), line }
     }
 
     /// The elements to run it for. What it reads at an offset from them must exist too. By default it runs for all, and
@@ -59,7 +61,9 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                 type_name::<K>()
             )
         });
-        extents.and_then(|extents| self.start(trace, &extents, &written)).unwrap_or_else(|cause| spoil(&written, cause))
+        let (device, line) = (self.device.clone(), self.line.clone());
+        let started = extents.and_then(|extents| self.start(trace, &extents, &written));
+        started.unwrap_or_else(|cause| spoil(&device, &written, cause, &line))
     }
 
     /// `extents` are those of the operands, and then those of the reductions.
@@ -67,11 +71,18 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         let (extents, targets) = extents.split_at(trace.operands.len());
         self.check_targets(extents, targets)?;
         let (way, (range, touched)) = (self.device.way()?, self.check(&trace, extents)?);
-        let Self { device, kernel, after, .. } = self;
+        let Self { device, kernel, after, line, .. } = self;
         match way {
             Way::There(agent) => {
                 let (kernel, (after, _kept)) = (registry::encode(&kernel)?, after.keys(&device, agent));
-                Ok(device.order(agent, |event| Order::Launch { event, after, kernel, range, written: written.into() }))
+                Ok(device.order(agent, |event| Order::Launch {
+                    event,
+                    after,
+                    kernel,
+                    range,
+                    written: written.into(),
+                    line,
+                }))
             }
             Way::Here(engine) => {
                 let usage = |((extent, traced), bytes): ((&Rc<Extent>, &Traced), _)| Use {
@@ -81,7 +92,7 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                 let mut uses: Vec<_> = extents.iter().zip(&trace.operands).zip(touched).map(usage).collect();
                 uses.extend(targets.iter().map(|target| target.usage(0..target.bytes(), false, true)));
                 let doubled: Vec<_> = uses.iter().filter(|used| used.doubled).cloned().collect();
-                Ok(submit(&device.node, &engine, uses, after, async move |turn| {
+                Ok(submit(&device.node, &engine, uses, (after, line), async move |turn| {
                     run(turn, &kernel, &trace, range, &doubled).await
                 }))
             }

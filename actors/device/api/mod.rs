@@ -15,6 +15,7 @@ mod operation;
 mod registry;
 mod workspace;
 
+pub(super) use agent::warn_once_on_host;
 pub(crate) use buffer::Extent;
 pub use buffer::{Buffer, Download};
 pub use device::Device;

@@ -7,7 +7,7 @@ use super::Event;
 use crate::actors::device::cuda::{Fence, Gpu, Lane, Stream};
 use crate::actors::device::{Engine, Lease, Use};
 use crate::error::Result;
-use crate::runtime::Node;
+use crate::runtime::{Line, Node};
 
 /// The host copies this many bytes before it lets the rank's actors run.
 pub(super) const BYTES_A_BREATH: usize = 1 << 20;
@@ -42,7 +42,7 @@ pub(super) fn submit(
     node: &Rc<Node>,
     engine: &Engine,
     uses: Vec<Use>,
-    after: Event,
+    (after, line): (Event, Line),
     work: impl AsyncFnOnce(&Turn) -> Result<()> + 'static,
 ) -> Event {
     let (turn, (event, enqueued)) = (engine.turn(uses.clone(), None), Event::pending());
@@ -51,15 +51,19 @@ pub(super) fn submit(
         let outcome = async {
             let lease = turn.await?;
             let worked = async {
-                let turn = Turn { node: node.clone(), gpu, lease: lease.clone(), after: after.fences().await? };
-                uses.iter().try_for_each(Use::check_inputs).and(lease.check())?;
-                work(&turn).await
+                let after = match (after.fences().await, Use::check_inputs(&uses).and(lease.check())) {
+                    (Err(of_events), Err(of_inputs)) => Err(of_events.beside(of_inputs)),
+                    (after, inputs) => inputs.and(after),
+                };
+                work(&Turn { node: node.clone(), gpu, lease: lease.clone(), after: after? }).await
             };
-            let outcome = worked.await.map_err(|error| error.on_rank(node.home.rank.0));
+            let outcome =
+                worked.await.map_err(|error| node.home.must_be_awaited(error.on_rank(node.home.rank.0), &line));
+            lease.name_fences(&line);
             uses.iter().for_each(|used| used.record(outcome.as_ref().err()));
             outcome.map(|()| lease.fences())
         };
-        let _set_only_here = enqueued.set(outcome.await);
+        let _set_only_here = enqueued.set(outcome.await.map_err(|error| node.home.must_be_awaited(error, &line)));
     });
     event
 }

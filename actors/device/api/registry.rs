@@ -8,11 +8,12 @@ use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Event};
+use super::{Device, Event, Launch};
 use crate::Bulk;
 use crate::actors::device::Kernel;
 use crate::bridge::{Parcel, fingerprint};
 use crate::error::{Result, error};
+use crate::runtime::Line;
 
 /// Lists kernels that [`Device::launch`](crate::Device::launch) can send to another rank's device. They need serde's
 /// `Serialize` and `Deserialize`.
@@ -50,7 +51,7 @@ macro_rules! remote_kernel {
 pub struct Registered {
     kernel: fn() -> TypeId,
     encode: fn(&dyn Any) -> Result<Parcel>,
-    launch: fn(Parcel, &Device, Range<usize>, &Event) -> Result<Event>,
+    launch: fn(Parcel, &Device, Range<usize>, &Event, Line) -> Result<Event>,
 }
 
 impl Registered {
@@ -58,8 +59,8 @@ impl Registered {
         Self {
             kernel: TypeId::of::<K>,
             encode: |kernel| Parcel::of(kernel.downcast_ref::<K>().expect("it was found by its type")),
-            launch: |kernel, device, range, after| {
-                Ok(device.launch(kernel.decode::<K>()?).range(range).after(after).enqueue())
+            launch: |kernel, device, range, after, line| {
+                Ok(Launch::new(device.clone(), kernel.decode::<K>()?, line).range(range).after(after).enqueue())
             },
         }
     }
@@ -91,9 +92,9 @@ pub(super) fn encode<K: 'static>(own: &K) -> Result<Encoded> {
 }
 
 impl Encoded {
-    pub fn launch(self, device: &Device, range: Range<usize>, after: &Event) -> Result<Event> {
+    pub fn launch(self, device: &Device, range: Range<usize>, after: &Event, line: Line) -> Result<Event> {
         let mut parcel = Parcel { record: self.record.to_vec(), ..Parcel::default() };
         self.attachments.into_iter().for_each(|bytes| parcel.attachments.push(bytes.into_bytes()));
-        (TABLE[&self.kernel].launch)(parcel, device, range, after)
+        (TABLE[&self.kernel].launch)(parcel, device, range, after, line)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use actix::WeakAddr;
 use rustc_hash::FxHashMap;
 
-use super::interface::{self, Driver, Handle, Location, Unusable};
+use super::interface::{self, Binding, Driver, Handle, Location, Unusable};
 use super::pool::Pool;
 use super::stream::Stream;
 use super::{Block, Fence, Lane};
@@ -14,7 +14,7 @@ use crate::actors::device::Lease;
 use crate::actors::device::actor::{DeviceActor, Holdings};
 use crate::error::{Error, Result};
 use crate::observe::Activity;
-use crate::runtime::{Home, Poller};
+use crate::runtime::{Home, Node, Poller};
 use crate::sync::lock;
 
 /// With more than this many fences in a lane, new work waits. The driver would block once its own queue is full.
@@ -37,12 +37,14 @@ pub(crate) struct Gpu {
     memory: Arc<Pool>,
     pinned: Arc<Pool>,
     kernels: Mutex<FxHashMap<u128, Handle>>,
+    /// The GPU stays current for as long as the rank has its thread, since an MPI that takes its memory needs that.
+    binding: Mutex<Option<Binding>>,
 }
 
 impl Gpu {
     /// The first in a process waits for the driver to start.
     pub fn open(home: &Arc<Home>) -> Result<Arc<Self>, Unusable> {
-        let (driver, host) = (interface::open(home.place_on_host())?, &home.job.host);
+        let (driver, host) = (interface::open(home.place_on_host().number)?, &home.job.host);
         let spare = |memory: u64| memory / host.ranks as u64 / SPARE_PART;
         let streams = Lane::ALL.into_iter().map(|lane| Stream::open(driver, lane)).collect::<Result<_>>();
         Ok(Arc::new(Self {
@@ -50,12 +52,13 @@ impl Gpu {
             actor: OnceLock::new(),
             driver,
             home: home.clone(),
-            streams: Mutex::new(streams.map_err(|cause| Unusable { cause: cause.to_string(), has_driver: true })?),
+            streams: Mutex::new(streams.map_err(|cause| Unusable::present(cause.to_string()))?),
             pending: AtomicUsize::new(0),
             has_begun: AtomicBool::new(false),
             memory: Pool::new(driver, Location::Gpu, spare(driver.memory())),
             pinned: Pool::new(driver, Location::Pinned, spare(host.memory)),
             kernels: Mutex::default(),
+            binding: Mutex::default(),
         }))
     }
 
@@ -92,7 +95,10 @@ impl Gpu {
 
     /// Work that fails halfway gets a fence too, since some of it may be under way.
     pub(super) fn enqueue<R>(&self, lane: Lane, work: impl FnOnce(&mut Stream) -> R) -> Result<(Fence, R)> {
-        self.driver.bind()?;
+        let mut binding = Some(self.driver.bind()?);
+        if Node::current().is_some() {
+            lock(&self.binding).get_or_insert_with(|| binding.take().expect("it was just made"));
+        }
         let stream = &mut lock(&self.streams)[lane as usize];
         let (outcome, fence) = (work(stream), stream.fence()?);
         self.has_begun.store(true, Ordering::Relaxed);
@@ -176,7 +182,8 @@ impl Poller for Gpu {
         if !self.is_busy() {
             return false;
         }
-        let _its_events_say_so_too = self.driver.bind();
+        // If this fails, the events say so too.
+        let _binding = self.driver.bind();
         let passed: usize = lock(&self.streams).iter_mut().map(Stream::reap).sum();
         if passed > 0 && self.pending.fetch_sub(passed, Ordering::SeqCst) == passed {
             self.home.release();
@@ -186,5 +193,9 @@ impl Poller for Gpu {
 
     fn is_busy(&self) -> bool {
         self.pending.load(Ordering::SeqCst) > 0
+    }
+
+    fn leave_thread(&self) {
+        lock(&self.binding).take();
     }
 }

@@ -8,8 +8,30 @@ use crate::error::Result;
 #[derive(Clone)]
 pub(crate) struct Unusable {
     pub cause: String,
-    /// The user probably expects one.
-    pub has_driver: bool,
+    /// The host has one, so the user should hear why it is not used.
+    pub is_present: bool,
+}
+
+impl Unusable {
+    pub fn present(cause: String) -> Self {
+        Self { cause, is_present: true }
+    }
+
+    /// No driver has shown a GPU. The kernel may have one all the same, unless the user has hidden it.
+    pub(super) fn absent(cause: &str) -> Self {
+        let is_hidden = std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|list| list.is_empty() || list == "-1");
+        Self { cause: cause.into(), is_present: !is_hidden && std::path::Path::new("/dev/nvidiactl").exists() }
+    }
+}
+
+/// While it lives, a GPU is the current one of its thread. It then puts back the one that was current before.
+#[must_use]
+pub(super) struct Binding(pub Option<Box<dyn FnOnce() + Send>>);
+
+impl Drop for Binding {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|restore| restore());
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -68,7 +90,7 @@ pub(super) trait Driver: Send + Sync {
     fn memory(&self) -> u64;
 
     /// Makes it the GPU of this thread, for other libraries.
-    fn bind(&self) -> Result<()>;
+    fn bind(&self) -> Result<Binding>;
 
     fn allocate(&self, location: Location, bytes: usize) -> Result<usize>;
 
@@ -105,13 +127,18 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn launch(&self, stream: Handle, kernel: Handle, shape: Shape, arguments: &[*const u64]) -> Result<()>;
 }
 
+/// How many GPUs this process sees. The first call waits for the driver to start.
+pub(crate) fn count() -> Result<usize, Unusable> {
+    #[cfg(feature = "cuda")]
+    return super::driver::count();
+    #[cfg(not(feature = "cuda"))]
+    Err(Unusable::absent("this program was built without ranktor's `cuda` feature"))
+}
+
 /// The GPU of the rank with this number on its host.
 pub(super) fn open(place: usize) -> Result<&'static dyn Driver, Unusable> {
     #[cfg(feature = "cuda")]
     return super::driver::open(place);
     #[cfg(not(feature = "cuda"))]
-    {
-        let _any = place;
-        Err(Unusable { cause: "this program was built without ranktor's `cuda` feature".into(), has_driver: false })
-    }
+    count().map(|_| unreachable!("rank {place} of its host sees a GPU without the `cuda` feature"))
 }

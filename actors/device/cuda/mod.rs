@@ -1,8 +1,8 @@
 //! The back end whose memory is an NVIDIA GPU's, and whose kernels NVRTC compiles at run time.
 //!
 //! No call here waits for the GPU. Work is enqueued on streams, and the progress loop looks for its end. What does
-//! block (compiling, pinning and freeing) runs on other threads. Only `driver` and `nvrtc` name cudarc, and only they
-//! are left out without the `cuda` feature.
+//! block (compiling, pinning and freeing) runs on other threads. Only `library`, `driver` and `nvrtc`
+//! call NVIDIA's libraries, and only they are left out without the `cuda` feature.
 
 #![allow(unsafe_code)]
 
@@ -12,6 +12,8 @@ mod driver;
 mod expression;
 mod gpu;
 mod interface;
+#[cfg(feature = "cuda")]
+mod library;
 #[cfg(feature = "cuda")]
 mod nvrtc;
 mod partials;
@@ -24,7 +26,7 @@ mod transfers;
 
 pub(crate) use boxes::BoxCopies;
 pub(crate) use gpu::Gpu;
-pub(crate) use interface::{Arguments, Shape, Unusable};
+pub(crate) use interface::{Arguments, Shape, Unusable, count};
 pub(crate) use pool::Block;
 pub(crate) use rows::{Motion, RowMove};
 pub(crate) use stream::{Fence, Lane, Stream, passed};

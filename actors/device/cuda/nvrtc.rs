@@ -1,18 +1,16 @@
 //! NVRTC, which turns CUDA C into a GPU's own code. An older driver would refuse newer PTX.
-//!
-//! cudarc looks only for the library of the CUDA version that it was built for, so this file loads it.
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CString, c_char, c_int, c_void};
 use std::fmt;
 use std::ptr::{null, null_mut};
 
-use cudarc::nvrtc::sys::nvrtcProgram as Program;
 use libloading::Library;
 
 use crate::error::{Result, error};
 
 const LIBRARIES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
 
+type Program = *mut c_void;
 type Texts = *const *const c_char;
 type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type Fetch = unsafe extern "C" fn(Program, *mut c_char) -> c_int;

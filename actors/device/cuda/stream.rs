@@ -2,15 +2,16 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use tokio::sync::SetOnce;
 
 use super::Block;
 use super::interface::{Arguments, Driver, Handle, Shape};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::runtime::{Line, Node};
 
 /// Work in different lanes overlaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,17 @@ struct Point {
     /// Live until there is an outcome.
     event: Handle,
     outcome: SetOnce<Result<()>>,
+    /// Of an operation that may never be awaited.
+    line: OnceLock<Line>,
+}
+
+impl Point {
+    fn failure(&self, fault: Error) -> Error {
+        match (Node::current(), self.line.get()) {
+            (Some(node), Some(line)) => node.home.must_be_awaited(fault, line),
+            _ => fault,
+        }
+    }
 }
 
 impl Fence {
@@ -48,6 +60,10 @@ impl Fence {
     /// Whether passing this means that `other` is passed too.
     pub fn follows(&self, other: &Self) -> bool {
         self.0.stream == other.0.stream && self.0.number >= other.0.number
+    }
+
+    pub fn name(&self, line: &Line) {
+        self.0.line.get_or_init(|| line.clone());
     }
 
     pub async fn passed(&self) -> Result<()> {
@@ -74,6 +90,8 @@ pub(crate) struct Stream {
     kept: Kept,
     pending: VecDeque<(Fence, Kept)>,
     fences: u64,
+    /// All work after a fault fails for the same cause.
+    fault: Option<Error>,
 }
 
 impl Stream {
@@ -81,7 +99,7 @@ impl Stream {
         let handle = driver.open_stream(lane == Lane::Halo)?;
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let id = OPENED.fetch_add(1, Ordering::Relaxed);
-        Ok(Self { driver, id, handle, kept: Vec::new(), pending: VecDeque::new(), fences: 0 })
+        Ok(Self { driver, id, handle, kept: Vec::new(), pending: VecDeque::new(), fences: 0, fault: None })
     }
 
     /// The `CUstream`.
@@ -149,7 +167,8 @@ impl Stream {
         // SAFETY: the stream is live.
         let event = unsafe { self.driver.record(self.handle) }?;
         self.fences += 1;
-        let fence = Fence(Arc::new(Point { stream: self.id, number: self.fences, event, outcome: SetOnce::new() }));
+        let (outcome, line) = (SetOnce::new(), OnceLock::new());
+        let fence = Fence(Arc::new(Point { stream: self.id, number: self.fences, event, outcome, line }));
         self.pending.push_back((fence.clone(), std::mem::take(&mut self.kept)));
         Ok(fence)
     }
@@ -168,6 +187,7 @@ impl Stream {
                 let Some(outcome) = self.driver.has_passed(point.event).map(|is| is.then_some(())).transpose() else {
                     break;
                 };
+                let outcome = outcome.map_err(|fault| self.fault.get_or_insert_with(|| point.failure(fault)).clone());
                 let _set_only_here = point.outcome.set(outcome);
                 self.driver.recycle(point.event);
             }

@@ -1,9 +1,10 @@
 //! Fields in files. Each rank reads and writes its own block, through a small buffer.
 
-mod draft;
 mod npy;
 mod raw;
 mod rows;
+mod together;
+mod user_edges;
 mod vtk;
 
 use std::fmt::Display;

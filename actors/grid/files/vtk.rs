@@ -11,8 +11,8 @@ use std::rc::Rc;
 use ndarray::s;
 
 use super::cannot;
-use super::draft::write_together;
 use super::rows::{Order, Run, write_runs};
+use super::together::write_together;
 use crate::actors::device::{Number, Type};
 use crate::actors::grid::{Field, Grid};
 use crate::error::{Result, error};
@@ -184,12 +184,13 @@ impl<const D: usize> Vtk<D> {
     }
 
     async fn save(mut self) -> Result<()> {
-        self.check().map_err(|cause| error!(Invalid, "{}", cannot("write", &self.path, cause)))?;
+        let checked = self.check().map_err(|cause| error!(Invalid, "{}", cannot("write", &self.path, cause)));
         let ((header, offsets), grid) = (self.header(), self.grid.0.clone());
         let names = Vec::from_iter(self.arrays.iter().map(|array| (&array.name, array.components, array.of.size)));
         let deed =
             (format!("saves {names:?} of {} at {:?}, spaced {:?}", grid.label, self.origin, self.spacing), self.site);
         let writers = async {
+            checked?;
             let mut writers = Vec::new();
             for Array { of, components, writer, .. } in self.arrays.drain(..) {
                 writers.push((of.size * components, writer.await?));

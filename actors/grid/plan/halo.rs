@@ -4,6 +4,8 @@
 //! *segments* with one source, and a *piece* is a product of three. So one round of messages serves corners, mirrors
 //! and halos wider than a neighbour alike.
 //!
+//! A cell beyond an edge of the user's belongs to the block next to it, and other blocks' halos copy it from there.
+//!
 //! An axis that is not split is wrapped or mirrored locally first, and then travels with its halo. That makes the
 //! faces of a slab contiguous at both ends, and they go from field to field without packing.
 
@@ -48,7 +50,7 @@ pub(in crate::actors::grid) struct Geometry<'a> {
     pub directions: Directions,
     /// No copy depends on another, every message is packed, and no other cells than those wanted are written. So a GPU
     /// can make many copies in one launch, and can pack before the cells far from the neighbours are known. Only such
-    /// a plan spares the user's edges.
+    /// a plan knows the user's edges.
     pub is_flat: bool,
 }
 
@@ -78,6 +80,15 @@ impl Geometry<'_> {
         plan
     }
 
+    /// Zeros for the whole halo, but for the user's cells.
+    pub fn clearing(&self, rank: Rank) -> Plan {
+        let Some(own) = self.decomposition.coordinates(rank) else { return Plan::default() };
+        let (layout, zero) = (self.layout(own), Strided { first: 6, strides: [0; 3] });
+        let halo = self.boxes(own).into_iter().filter(|of| direction_of(of) != [0; 3] && !self.is_users(of));
+        let fill = |cells: Cuboid| BoxCopy { from: zero, to: layout.place(&cells), shape: cells.shape() };
+        Plan { fills: halo.map(|segments| fill(cells_of(&segments))).collect(), ..Plan::default() }
+    }
+
     /// The halo cells beyond an edge that is left to the user. The boxes do not overlap.
     pub fn user_cells(&self, rank: Rank) -> Vec<Cuboid> {
         let boxes = self.decomposition.coordinates(rank).map(|own| self.boxes(own)).unwrap_or_default();
@@ -85,7 +96,22 @@ impl Geometry<'_> {
     }
 
     fn is_users(&self, segments: &[Segment; 3]) -> bool {
-        (0..3).any(|axis| segments[axis].source.is_err_and(|side| self.ends[axis].is(Wall::User, side)))
+        (0..3).any(|axis| self.is_beyond_users(axis, &segments[axis]))
+    }
+
+    fn is_beyond_users(&self, axis: usize, segment: &Segment) -> bool {
+        segment.source.is_err_and(|side| self.ends[axis].is(Wall::User, side))
+    }
+
+    /// Where a segment of the user's cells comes from. Beyond a wall, that is the halo of the part at that end.
+    fn users_source(&self, axis: usize, part: usize, segment: &Segment) -> Source {
+        let start = |part| self.decomposition.range(axis, part).start as isize;
+        let (position, size) = (start(part) + segment.cells.start, self.decomposition.size()[axis] as isize);
+        if let (Ends::Periodic, Ok(source)) = (self.ends[axis], segment.source) {
+            return source;
+        }
+        let part = self.decomposition.owner(axis, position.clamp(0, size - 1) as usize);
+        Source { part, first: position - start(part), step: 1 }
     }
 
     fn layout(&self, at: Coordinates) -> Layout {
@@ -168,6 +194,7 @@ impl Geometry<'_> {
     /// What one block's halo gets from another block. Along an axis that is not split, `wanted` has only zeros.
     fn pieces(&self, sender: Coordinates, receiver: Coordinates, wanted: Directions) -> Vec<Piece> {
         let (from_layout, to_layout) = (self.layout(sender), self.layout(receiver));
+        let is_wanted = |segments: &[Segment; 3]| wanted.contains(direction_of(segments));
         let choices = from_fn(|axis| {
             if !self.is_split(axis) {
                 let cells = to_layout.with_halo().0[axis].clone();
@@ -177,9 +204,7 @@ impl Geometry<'_> {
             let segments = self.segments(axis, receiver[axis]).into_iter();
             segments.filter(|segment| segment.source.is_ok_and(|source| source.part == sender[axis])).collect()
         });
-        let piece = |segments: [Segment; 3]| {
-            let (cells, sources) =
-                (cells_of(&segments), segments.map(|segment| segment.source.expect("it was chosen so")));
+        let piece = |cells: Cuboid, sources: [Source; 3], is_users| {
             let mut from = from_layout.origin.at(sources.map(|source| source.first));
             from.strides = from_fn(|axis| from.strides[axis] * sources[axis].step);
             let copy = BoxCopy { from, to: to_layout.place(&cells), shape: cells.shape() };
@@ -187,9 +212,20 @@ impl Geometry<'_> {
                 let (Source { first, step, .. }, length) = (sources[axis], copy.shape[axis] as isize);
                 if step > 0 { first..first + length } else { first + 1 - length..first + 1 }
             }));
-            Piece { copy, source, is_direct: self.is_direct(&copy), layer: 0 }
+            Piece { copy, source, is_direct: self.is_direct(&copy), is_users, layer: 0 }
         };
-        product(choices).into_iter().filter(|segments| wanted.contains(direction_of(segments))).map(piece).collect()
+        let of_owned_cells = product(choices).into_iter().filter(is_wanted).map(|segments| {
+            piece(cells_of(&segments), segments.map(|segment| segment.source.expect("it was chosen so")), false)
+        });
+        let has_user_edge = self.ends.iter().any(|ends| ends.has(Wall::User));
+        let boxes = if has_user_edge { self.boxes(receiver) } else { Vec::new() };
+        let of_users_cells = boxes.into_iter().filter(|of| is_wanted(of) && self.is_users(of)).filter_map(|segments| {
+            let sources = from_fn(|axis| self.users_source(axis, receiver[axis], &segments[axis]));
+            let cells = cells_of(&segments);
+            let is_in_place = sender == receiver && sources.map(|source| source.first) == cells.start();
+            (sources.map(|source| source.part) == sender && !is_in_place).then(|| piece(cells, sources, true))
+        });
+        of_owned_cells.chain(of_users_cells).collect()
     }
 
     /// Whether a piece is one run of memory at both ends, but for the padding of its rows.

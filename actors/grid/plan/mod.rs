@@ -26,7 +26,7 @@ pub(super) struct Plan {
     pub wraps: Vec<BoxCopy>,
     /// So many of the first are along the last axis.
     pub row_wraps: usize,
-    /// From a table of the fixed values, where an edge is number `2 * axis + side`.
+    /// From a table of the fixed values, where an edge is number `2 * axis + side` and a zero is number 6.
     pub fills: Vec<BoxCopy>,
     /// Those for which this rank is its own neighbour.
     pub own_pieces: Vec<Piece>,
@@ -44,6 +44,8 @@ pub(super) struct Piece {
     source: Cuboid,
     /// It is one run of memory at both ends, and worth a message of its own.
     is_direct: bool,
+    /// It lies beyond an edge that is left to the user.
+    is_users: bool,
     /// Pieces of one layer write different cells. Those that write the same cell do so in the order of their layers.
     pub layer: usize,
 }
@@ -54,6 +56,9 @@ impl Plan {
     /// Several pieces then meet in one cell. Their order is that of the plan: its own, and then the others by rank.
     pub fn reversed(self) -> Self {
         let (mut own_pieces, mut sends, mut receives) = (self.own_pieces, self.receives, self.sends);
+        for pieces in sends.values_mut().chain(receives.values_mut()).chain([&mut own_pieces]) {
+            pieces.retain(|piece| !piece.is_users);
+        }
         for piece in own_pieces.iter_mut().chain(sends.values_mut().chain(receives.values_mut()).flatten()) {
             std::mem::swap(&mut piece.copy.from, &mut piece.copy.to);
         }

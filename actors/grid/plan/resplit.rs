@@ -72,7 +72,7 @@ pub(in crate::actors::grid) fn resplit(from: &End, to: &End, rank: Rank) -> Plan
     let piece = |sender, receiver, numbers: Cuboid| {
         let copy =
             BoxCopy { from: from.place(sender, &numbers), to: to.place(receiver, &numbers), shape: numbers.shape() };
-        vec![Piece { copy, source: numbers, is_direct: false, layer: 0 }]
+        vec![Piece { copy, source: numbers, is_direct: false, is_users: false, layer: 0 }]
     };
     let mut plan = Plan::default();
     if let Some(own) = from.decomposition.coordinates(rank) {

@@ -119,17 +119,37 @@ fn carry_out(blocks: &mut [Block], merge: fn(i64, i64) -> i64) {
     assert!(in_flight.is_empty(), "a message that nobody receives");
 }
 
+fn users_number(geometry: &Geometry, position: [isize; 3]) -> i64 {
+    let size = |axis: usize| geometry.decomposition.size()[axis] as isize;
+    let is_periodic = |axis: usize| geometry.ends[axis] == Ends::Periodic;
+    (1 << 40)
+        + number(from_fn(|axis| if is_periodic(axis) { position[axis].rem_euclid(size(axis)) } else { position[axis] }))
+}
+
 fn check_exchange(geometry: &Geometry) {
-    let mut blocks = Block::all(geometry);
+    let (mut blocks, mut given) = (Block::all(geometry), std::collections::HashSet::new());
     for block in &mut blocks {
         for (at, position, _) in block.cells().into_iter().filter(|&(.., direction)| direction == [0; 3]) {
             block.field[at] = number(position);
+        }
+        for (at, position, direction) in block.cells() {
+            // A block has the user's cells next to it: along each axis within its own, or beyond a wall that it touches.
+            let is_own = |axis: usize| {
+                let (size, end) =
+                    (geometry.decomposition.size()[axis], block.start[axis] as usize + block.layout.shape[axis]);
+                let is_at_end = if direction[axis] < 0 { block.start[axis] == 0 } else { end == size };
+                direction[axis] == 0 || is_at_end && geometry.ends[axis] != Ends::Periodic
+            };
+            if resolve(geometry, position) == Err(UNSET) && (0..3).all(is_own) {
+                block.field[at] = users_number(geometry, position);
+                given.insert((block.rank, at));
+            }
         }
         let Plan { wraps, fills, own_pieces, sends, receives, .. } = &block.plan;
         if geometry.is_flat {
             let reads = own_pieces.iter().chain(sends.values().flatten());
             let mut reads = reads.flat_map(|Piece { copy, .. }| elements(copy.from, copy.shape));
-            assert!(wraps.is_empty() && reads.all(|at| block.field[at] != UNSET), "only owned cells are read");
+            assert!(wraps.is_empty() && reads.all(|at| block.field[at] != UNSET), "only its own cells are read");
             let writes = own_pieces.iter().chain(receives.values().flatten()).map(|piece| &piece.copy);
             assert_no_cell_is_written_twice(writes.chain(fills));
         }
@@ -137,10 +157,11 @@ fn check_exchange(geometry: &Geometry) {
     carry_out(&mut blocks, |_, new| new);
     for block in blocks {
         for (at, position, direction) in block.cells() {
-            if direction == [0; 3] || geometry.directions.contains(direction) {
+            if direction == [0; 3] || geometry.directions.contains(direction) || given.contains(&(block.rank, at)) {
+                let of_edge = |edge| if edge == UNSET { users_number(geometry, position) } else { edge };
                 assert_eq!(
                     block.field[at],
-                    resolve(geometry, position).map_or_else(|edge| edge, number),
+                    resolve(geometry, position).map_or_else(of_edge, number),
                     "at {position:?}"
                 );
             } else if geometry.is_flat {

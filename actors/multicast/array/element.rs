@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,8 +18,9 @@ use crate::bridge::Parcel;
 use crate::error::{Result, error};
 use crate::observe::Activity;
 use crate::rank::Rank;
-use crate::remote::Visit;
+use crate::remote;
 use crate::sync::lock;
+use crate::transport::sim::Dice;
 use crate::{Remote, TransportKind};
 
 pub(super) type Encode = fn(&dyn Any) -> Result<Parcel>;
@@ -39,8 +40,8 @@ pub(super) trait Instance {
     /// It is idle and frozen.
     fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel>;
 
-    /// In its next turn.
-    fn visit(&mut self, visit: Visit);
+    /// Puts the marker of a visit in its mailbox.
+    fn mark(&self);
 }
 
 impl<A: Remote<Context = Context<A>>> Instance for ContextFut<A, Context<A>> {
@@ -70,8 +71,8 @@ impl<A: Remote<Context = Context<A>>> Instance for ContextFut<A, Context<A>> {
         saved.take().expect("nothing comes before it in an idle context")
     }
 
-    fn visit(&mut self, visit: Visit) {
-        self.ctx().spawn(actix::fut::ready(()).map(|(), actor: &mut A, context| visit.pay(actor, context)));
+    fn mark(&self) {
+        A::wake(&self.address(), remote::Wake::marker());
     }
 }
 
@@ -82,18 +83,32 @@ pub(super) fn instance<A: Remote<Context = Context<A>>>(actor: A, mail: &Rc<Mail
 }
 
 /// The elements that are due to run. Their wakers may be called from any thread.
-#[derive(Default)]
-pub(super) struct Rota(Mutex<(VecDeque<usize>, Option<Waker>)>);
+pub(super) struct Rota(Mutex<Due>);
+
+struct Due {
+    indices: VecDeque<usize>,
+    sleeper: Option<Waker>,
+    /// The simulator runs them in any order.
+    dice: Option<Dice>,
+}
 
 impl Rota {
+    pub fn new(dice: Option<Dice>) -> Self {
+        Self(Mutex::new(Due { indices: VecDeque::new(), sleeper: None, dice }))
+    }
+
     /// With none, the waker is called when one is due.
     pub fn next(&self, waker: &Waker) -> Option<usize> {
-        let (due, sleeper) = &mut *lock(&self.0);
-        if due.is_empty() {
-            due.shrink_to(1024);
-            *sleeper = Some(waker.clone());
+        let Due { indices, sleeper, dice } = &mut *lock(&self.0);
+        match (indices.len(), dice) {
+            (0, _) => {
+                indices.shrink_to(1024);
+                *sleeper = Some(waker.clone());
+                None
+            }
+            (count, Some(dice)) => indices.swap_remove_front(dice.among(0..=count as u64 - 1) as usize),
+            (_, None) => indices.pop_front(),
         }
-        due.pop_front()
     }
 }
 
@@ -106,7 +121,7 @@ struct Bell {
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
         if !self.is_due.swap(true, Ordering::SeqCst) {
-            let (due, sleeper) = &mut *lock(&self.rota.0);
+            let Due { indices: due, sleeper, .. } = &mut *lock(&self.rota.0);
             due.push_back(self.index);
             sleeper.take().into_iter().for_each(Waker::wake);
         }
@@ -135,7 +150,7 @@ impl Element {
         self.thaw();
     }
 
-    fn wake(&self) {
+    pub fn wake(&self) {
         self.bell.clone().wake();
     }
 
@@ -152,6 +167,7 @@ impl Element {
             return start;
         }
         let waker = Waker::from(self.bell.clone());
+        self.mail.common.node.home.heartbeat.note_element(self.mail.index);
         if self.instance.take_if(|instance| instance.run(&waker)).is_some() {
             self.turn_away();
         }
@@ -175,8 +191,7 @@ impl Element {
         self.mail.is_frozen.set(false);
         self.wake();
         if is_idle.is_none() {
-            self.instance = None;
-            self.turn_away();
+            self.stop();
         }
         is_idle == Some(true) && !self.mail.has_unfinished_handler()
     }
@@ -187,11 +202,30 @@ impl Element {
         self.instance.as_mut().expect("it is idle").save(encode, &self.bell.clone().into())
     }
 
-    pub fn visit(&mut self, visit: Visit) {
-        if let Some(instance) = &mut self.instance {
-            instance.visit(visit);
-            self.wake();
+    pub fn mark(&self) {
+        self.instance.iter().for_each(|instance| instance.mark());
+    }
+
+    /// Polls it for a visit, with no message from its queue. False if it had stopped.
+    pub fn poll_frozen(&mut self) -> bool {
+        if self.mail.is_frozen.get() {
+            return true;
         }
+        let Some(instance) = &mut self.instance else { return false };
+        self.mail.common.node.home.heartbeat.note_element(self.mail.index);
+        self.mail.is_frozen.set(true);
+        let has_stopped = instance.run(&self.bell.clone().into());
+        self.thaw();
+        if has_stopped {
+            self.stop();
+        }
+        true
+    }
+
+    /// Dropping its context has actix stop the actor.
+    pub fn stop(&mut self) {
+        self.instance = None;
+        self.turn_away();
     }
 
     pub fn thaw(&self) {
@@ -199,21 +233,23 @@ impl Element {
         self.wake();
     }
 
-    /// The actor has stopped.
+    /// The actor has stopped. Each rank hears of that before it gets any answer.
     fn turn_away(&self) {
         let (Common { node, layout, .. }, index) = (&*self.mail.common, self.mail.index);
-        for entry in self.mail.take_all() {
-            let Some(request) = entry.request else { continue };
-            let reply = match entry.is_watch() {
-                true => Ok(Parcel::of_own(&())),
-                false => {
-                    Err(error!(Undelivered, "element {index} of {} stopped before it got the request", layout.label))
-                }
-            };
-            node.bridge().reply(entry.post.sender, request, reply);
+        let (entries, watchers) =
+            (self.mail.take_all(), self.mail.with_rare(|rare| std::mem::take(&mut rare.watchers)));
+        let senders = entries.iter().map(|entry| entry.post.sender).chain(watchers.iter().map(|&(rank, _)| rank));
+        let address = layout.address(index);
+        let bridge = &mut *node.bridge();
+        BTreeSet::from_iter(senders).into_iter().for_each(|sender| bridge.send_gone(sender, address));
+        for entry in entries {
+            let undelivered =
+                || error!(Undelivered, "element {index} of {} stopped before it got the message", layout.label);
+            match entry.request {
+                Some(request) => bridge.reply(entry.post.sender, request, Err(undelivered())),
+                None => bridge.count_lost(layout.actor, entry.method(), 1),
+            }
         }
-        for (rank, request) in self.mail.with_rare(|rare| std::mem::take(&mut rare.watchers)) {
-            node.bridge().reply(rank, request, Ok(Parcel::of_own(&())));
-        }
+        watchers.into_iter().for_each(|(rank, request)| bridge.reply(rank, request, Ok(Parcel::of_own(&()))));
     }
 }

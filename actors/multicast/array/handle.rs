@@ -13,14 +13,14 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::element::{Element, Newcomer, instance};
+use super::element::{Element, Newcomer, Rota, instance};
 use super::layout::{Layout, Placement, block};
 use super::mail::Common;
 use super::moving::{Codec, Round};
 use super::shelf::{Shelf, Stock};
 use crate::bridge::{ActorId, Address, Parcel, fingerprint};
 use crate::error::{Error, Result, error};
-use crate::remote::{Inbox, Resident};
+use crate::remote::Resident;
 use crate::{Remote, RemoteAddr, World};
 
 /// An element takes at least this many bytes beside its state.
@@ -29,7 +29,7 @@ const OVERHEAD: usize = 512;
 /// Many actors of one type under one name, spread over the ranks and reached by their index. Clones are cheap.
 ///
 /// Every rank creates it alike, and none waits for another. An element is an ordinary actix actor, which lives until it
-/// stops itself or the job ends. The handle has serde's traits, so that a movable element can keep it.
+/// stops itself, the array is [closed](Self::close) or the job ends. The handle has serde's traits, so that a movable element can keep it.
 ///
 /// ```
 /// # use ranktor::prelude::*;
@@ -67,7 +67,7 @@ pub(super) struct Inner {
     pub stock: Rc<Stock>,
     codec: Option<Codec>,
     /// One round of moves at a time.
-    turn: tokio::sync::Mutex<()>,
+    pub turn: tokio::sync::Mutex<()>,
 }
 
 /// The arrays of this rank, for handles that are deserialised.
@@ -140,19 +140,27 @@ impl<A> Array<A> {
         self.round(async |round| round.place(rank_of).await)
     }
 
+    /// Stops all elements and frees the array, and its name too. Every rank calls it.
+    ///
+    /// The elements first handle what the array's ranks have sent them, and what they send each other meanwhile. Then
+    /// each gets actix's `stopped`. Later messages are treated as for any actor that has stopped.
+    #[track_caller]
+    pub fn close(self) -> impl Future<Output = Result<()>> + use<A> {
+        self.round(async |round| round.close().await)
+    }
+
     /// A task of its own, so that no element is left frozen if the future is dropped.
     #[track_caller]
-    fn round<F: AsyncFnOnce(Round) -> Result<usize> + 'static>(
+    fn round<T: 'static, F: AsyncFnOnce(Round) -> Result<T> + 'static>(
         &self,
         work: F,
-    ) -> impl Future<Output = Result<usize>> + use<A, F> {
+    ) -> impl Future<Output = Result<T>> + use<A, T, F> {
         let (inner, site) = (self.inner.clone(), Location::caller());
         let task = actix::spawn(async move {
-            let (Inner { world, stock, codec, turn }, label) = (&*inner, &inner.stock.common.layout.label);
-            let codec =
-                codec.ok_or_else(|| error!(Invalid, "{label} cannot move its elements; create it with `movable`"))?;
+            let Inner { world, stock, codec, turn } = &*inner;
             let _turn = turn.lock().await;
-            work(Round { world, stock, codec, site }).await
+            stock.common.layout.check_open()?;
+            work(Round { world, stock, codec: *codec, site }).await
         });
         async { task.await.map_err(|_| Error::ended())? }
     }
@@ -238,11 +246,11 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         let claim = world
             .claim(label.clone(), vec![format!("{length} {kind} actors of type `{}`", type_name::<A>()), placed])?;
         let (node, actor) = (world.node().clone(), ActorId::named(claim.fingerprint));
-        let layout =
-            Rc::new(Layout { actor, name, label, length, members: world.team().seat.members.clone(), placement });
-        let spare = RefCell::new(Inbox::unrecorded(node.home.clone(), actor));
-        let common = Rc::new(Common { node: node.clone(), layout, spare, awake: RefCell::default() });
-        let stock = Rc::new(Stock { common, rota: Arc::default(), elements: RefCell::default() });
+        let (members, is_closed) = (world.team().seat.members.clone(), Default::default());
+        let common =
+            Rc::new(Common::new::<A>(&node, Layout { actor, name, label, length, members, placement, is_closed }));
+        let rota = Arc::new(Rota::new(node.home.dice("elements")));
+        let stock = Rc::new(Stock { common, rota, elements: RefCell::default(), claim: Some(claim.clone()).into() });
         let world = world.own_scope(fingerprint((claim.fingerprint, "moves")));
         let array = Array {
             inner: Rc::new(Inner { world, stock: stock.clone(), codec, turn: Default::default() }),
@@ -256,9 +264,11 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
             (index, element)
         };
         stock.elements.replace(own.into_iter().map(element).collect());
-        node.know_replies(actor, A::folder);
+        node.know::<A>(actor, stock.common.layout.label.clone());
+        let reported = Rc::downgrade(&stock);
+        node.bridge()
+            .add_reporter(actor, move |blocking| reported.upgrade().map_or(Vec::new(), |stock| stock.waits(blocking)));
         Resident::start(&node, actor, Shelf(stock), Context::new());
-        node.keep(claim);
         Ok(array)
     }
 }

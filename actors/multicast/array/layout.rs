@@ -1,8 +1,10 @@
 //! Where the elements of an array start.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use crate::bridge::{ActorId, Address};
+use crate::error::{Result, error};
 use crate::rank::{Members, Rank};
 
 pub(super) type Placement = Box<dyn Fn(usize) -> usize>;
@@ -16,6 +18,7 @@ pub(crate) struct Layout {
     pub(super) members: Members,
     /// Without one, the elements are in even blocks.
     pub(super) placement: Option<Placement>,
+    pub(super) is_closed: Cell<bool>,
 }
 
 pub(super) fn block(length: usize, ranks: usize, rank: usize) -> Range<usize> {
@@ -23,6 +26,10 @@ pub(super) fn block(length: usize, ranks: usize, rank: usize) -> Range<usize> {
 }
 
 impl Layout {
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if self.is_closed.get() { Err(error!(Undelivered, "{} has been closed", self.label)) } else { Ok(()) }
+    }
+
     fn home(&self, index: usize) -> Rank {
         self.members.in_job(match &self.placement {
             _ if index >= self.length => 0,
@@ -51,6 +58,7 @@ mod tests {
                 length,
                 members: Members::All(ranks),
                 placement: None,
+                is_closed: Cell::new(false),
             };
             let homes = (0..ranks).flat_map(|rank| block(length, ranks, rank).map(move |index| (index, Rank(rank))));
             assert!(homes.eq((0..length).map(|index| (index, layout.home(index)))));

@@ -1,10 +1,10 @@
 //! An element's queue of messages, and the future in its context that hands them to it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::Poll;
 
 use actix::{ActorContext, ActorFuture, AsyncContext, Context};
@@ -13,15 +13,18 @@ use tokio::sync::oneshot;
 use super::Layout;
 use crate::Remote;
 use crate::bridge::{Header, Parcel, RequestId};
-use crate::observe::Note;
+use crate::observe::Stamp;
 use crate::rank::Rank;
-use crate::remote::{Delivery, Inbox, PROBE, UNPUBLISH, WATCH};
+use crate::remote::{ActorType, Delivery, Inbox, PROBE, UNPUBLISH, Unfinished, WATCH};
 use crate::runtime::{Hold, Node};
 
 /// With more bytes than this in an element's queue, its senders are told to pause until half of them are left.
 const LONG: u64 = 32 << 10;
 /// An element handles this many messages before the others have their turn.
 const TURN: usize = 16;
+/// An element may have this many unfinished handlers even while those of its array have reached their limit. Each may
+/// be waiting for a message of its own.
+const UNFINISHED: usize = 64;
 
 /// A message, which all members of a multicast share.
 pub(super) struct Post {
@@ -43,8 +46,8 @@ impl Entry {
         if self.post.is_multicast { 0 } else { self.post.letter.cost() }
     }
 
-    pub fn is_watch(&self) -> bool {
-        Header::of(&self.post.letter.record).method == WATCH
+    pub fn method(&self) -> u16 {
+        Header::of(&self.post.letter.record).method
     }
 
     /// As a message of its own.
@@ -62,7 +65,29 @@ pub(super) struct Common {
     /// A handler that answers later keeps a clone of this, which is how it is noticed.
     pub spare: RefCell<Arc<Inbox>>,
     /// The elements that are not through with their messages, and the hold for them all.
-    pub awake: RefCell<(usize, Option<Hold>)>,
+    awake: RefCell<(usize, Option<Hold>)>,
+    pub element_type: ActorType,
+    pub unfinished: Arc<Unfinished>,
+    /// The elements that wait for unfinished handlers to end, and how many had ended when the first began to.
+    pub saturated: RefCell<(BTreeSet<usize>, u64)>,
+    /// Whether any element has taken a message since this was last cleared.
+    pub has_handed: Cell<bool>,
+    /// Set while the array is being closed.
+    pub closing: Cell<Option<Stamp>>,
+}
+
+impl Common {
+    pub fn new<A: Remote>(node: &Rc<Node>, layout: Layout) -> Self {
+        let unfinished = Arc::new(Unfinished::new(node.home.job.settings.queue_limit));
+        let spare = RefCell::new(node.bridge().inbox(layout.actor).twin(&unfinished));
+        let (awake, saturated, has_handed, closing) = Default::default();
+        let (node, layout, element_type) = (node.clone(), Rc::new(layout), ActorType::of::<A>());
+        Self { node, layout, spare, awake, element_type, unfinished, saturated, has_handed, closing }
+    }
+
+    pub fn is_at_work(&self) -> bool {
+        self.awake.borrow().0 > 0 || self.unfinished.weight() > 0
+    }
 }
 
 /// What few elements have.
@@ -71,7 +96,8 @@ pub(super) struct Rare {
     pub paused: Vec<Rank>,
     /// Those who wait for it to stop.
     pub watchers: Vec<(Rank, RequestId)>,
-    unanswered: Vec<Weak<Inbox>>,
+    /// Each of its unfinished handlers has a clone.
+    inbox: Option<Arc<Inbox>>,
 }
 
 pub(super) struct Mail {
@@ -98,7 +124,8 @@ impl Mail {
     pub fn with_rare<R>(&self, work: impl FnOnce(&mut Rare) -> R) -> R {
         let mut rare = self.rare.take().unwrap_or_default();
         let result = work(&mut rare);
-        let is_needed = !(rare.paused.is_empty() && rare.watchers.is_empty() && rare.unanswered.is_empty());
+        rare.inbox.take_if(|inbox| Arc::strong_count(inbox) == 1);
+        let is_needed = !(rare.paused.is_empty() && rare.watchers.is_empty() && rare.inbox.is_none());
         self.rare.set(is_needed.then_some(rare));
         result
     }
@@ -156,21 +183,47 @@ impl Mail {
         }
         let (count, hold) = &mut *self.common.awake.borrow_mut();
         *count = if is_awake { *count + 1 } else { *count - 1 };
-        let note = Note::Unanswered(&("an element of an array", "messages"));
-        *hold = (*count > 0).then(|| hold.take().unwrap_or_else(|| Hold::noted(&self.common.node.home, note)));
+        *hold = (*count > 0).then(|| hold.take().unwrap_or_else(|| Hold::new(&self.common.node.home)));
+    }
+
+    fn unfinished_handlers(&self) -> usize {
+        let count = |rare: &mut Rare| rare.inbox.as_ref().map_or(0, |inbox| Arc::strong_count(inbox) - 1);
+        if self.has_rare() { self.with_rare(count) } else { 0 }
     }
 
     pub fn has_unfinished_handler(&self) -> bool {
-        self.has_rare()
-            && self.with_rare(|rare| {
-                rare.unanswered.retain(|inbox| inbox.strong_count() > 0);
-                !rare.unanswered.is_empty()
-            })
+        self.unfinished_handlers() > 0
+    }
+
+    /// Whether its next message has to wait for unfinished handlers. It is then woken when one has ended.
+    fn is_saturated(&self) -> bool {
+        let Common { node, unfinished, saturated, .. } = &*self.common;
+        let is_saturated =
+            unfinished.is_full() && !self.queue.borrow().is_empty() && self.unfinished_handlers() >= UNFINISHED;
+        if is_saturated {
+            unfinished.note_refusal(node.home.clock.now());
+            let (indices, ended) = &mut *saturated.borrow_mut();
+            if indices.is_empty() {
+                *ended = unfinished.ended();
+            }
+            indices.insert(self.index);
+        }
+        is_saturated
+    }
+
+    /// For a stall report: completes "element 3 ...". `None` if it has nothing to do.
+    pub fn describe_work(&self) -> Option<String> {
+        let next = self.queue.borrow().front().and_then(|entry| (self.common.element_type.names)(entry.method()));
+        match next {
+            _ if self.has_unfinished_handler() => Some("has not finished a handler".into()),
+            Some((_, message)) => Some(format!("is in `ctx.wait` or behind, and has not got to its next `{message}`")),
+            None => self.is_awake.get().then(|| "is in `ctx.wait`".into()),
+        }
     }
 
     fn hand<A: Remote<Context = Context<A>>>(&self, entry: Entry, actor: &mut A, context: &mut Context<A>) {
         let Post { sender, letter, .. } = &*entry.post;
-        let (header, spare) = (Header::of(&letter.record).asking(entry.request), &mut *self.common.spare.borrow_mut());
+        let header = Header::of(&letter.record).asking(entry.request);
         self.bytes.set(self.bytes.get() - entry.cost());
         if self.bytes.get() <= LONG / 2 {
             self.unpause();
@@ -183,16 +236,15 @@ impl Mail {
             PROBE => return,
             _ => self.handled.set(self.handled.get() + 1),
         }
+        self.common.has_handed.set(true);
+        if let Some(own) = self.has_rare().then(|| self.with_rare(|rare| rare.inbox.clone())).flatten() {
+            return actor.dispatch(context, Delivery::new(&own, *sender, header, letter));
+        }
+        let spare = &mut *self.common.spare.borrow_mut();
         actor.dispatch(context, Delivery::new(spare, *sender, header, letter));
         if Arc::strong_count(spare) > 1 {
-            let kept = Arc::downgrade(&std::mem::replace(spare, spare.twin()));
-            self.with_rare(|rare| {
-                if rare.unanswered.len() == rare.unanswered.capacity() {
-                    rare.unanswered.retain(|inbox| inbox.strong_count() > 0);
-                    rare.unanswered.reserve(rare.unanswered.len());
-                }
-                rare.unanswered.push(kept);
-            });
+            let kept = std::mem::replace(spare, spare.twin(&self.common.unfinished));
+            self.with_rare(|rare| rare.inbox = Some(kept));
         }
     }
 }
@@ -213,7 +265,7 @@ impl<A: Remote<Context = Context<A>>> ActorFuture<A> for Pump {
         if mail.is_retiring.take() {
             return Poll::Ready(());
         }
-        while !context.waiting() && !mail.is_frozen.get() {
+        while !context.waiting() && !mail.is_frozen.get() && !mail.is_saturated() {
             if mail.handled.get() as usize >= TURN {
                 cx.waker().wake_by_ref();
                 break;

@@ -21,7 +21,7 @@ use super::mail::{Entry, Post};
 use super::shelf::{Flush, Shelf, Stock};
 use crate::actors::multicast::sources::Sources;
 use crate::bridge::{Address, Parcel, RequestId};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::observe::Site;
 use crate::rank::Rank;
 use crate::{Combine, RemoteAddr, TransportKind, World};
@@ -41,7 +41,8 @@ pub(super) struct Round<'a> {
     /// In the array's own scope.
     pub world: &'a World,
     pub stock: &'a Stock,
-    pub codec: Codec,
+    /// Only if the elements can move.
+    pub codec: Option<Codec>,
     pub site: Site,
 }
 
@@ -63,8 +64,13 @@ enum Handover {
 }
 
 impl Round<'_> {
+    fn codec(&self) -> Result<Codec> {
+        let label = &self.stock.common.layout.label;
+        self.codec.ok_or_else(|| error!(Invalid, "{label} cannot move its elements; create it with `movable`"))
+    }
+
     /// Joins the lists of all ranks.
-    async fn share<T>(&self, verb: &str, own: Result<Vec<T>>) -> Result<Vec<T>>
+    pub async fn share<T>(&self, verb: &str, own: Result<Vec<T>>) -> Result<Vec<T>>
     where
         T: Serialize + DeserializeOwned + 'static,
     {
@@ -83,6 +89,7 @@ impl Round<'_> {
     }
 
     pub async fn balance(&self) -> Result<usize> {
+        let codec = self.codec()?;
         let measured = Vec::from_iter(self.stock.elements.borrow_mut().iter_mut().filter_map(|(&index, element)| {
             Some((std::mem::take(&mut element.load), index)).filter(|&(load, _)| load > 0)
         }));
@@ -92,17 +99,18 @@ impl Round<'_> {
         let is_offered = |&(_, index): &balance::Offer| loads[self.world.rank()] > aim && self.is_idle(index);
         let offers = self.world.gather(0, Vec::from_iter(measured.into_iter().filter(is_offered))).await?;
         let moves = self.world.broadcast(0, offers.map(|offers| balance::moves(&loads, aim, offers))).await?;
-        self.carry_out(moves).await
+        self.carry_out(codec, moves).await
     }
 
     pub async fn place(&self, rank_of: impl Fn(usize) -> usize) -> Result<usize> {
+        let codec = self.codec()?;
         let own = Vec::from_iter(self.stock.elements.borrow().keys().copied());
         let moves = Vec::from_iter(own.into_iter().map(|index| (index, rank_of(index))));
         let checked = moves.iter().try_for_each(|&(index, rank)| {
             super::handle::check_rank(self.world, &self.stock.common.layout.label, index, rank)
         });
         self.share::<()>("places", checked.map(|()| Vec::new())).await?;
-        self.carry_out(moves).await
+        self.carry_out(codec, moves).await
     }
 
     fn is_idle(&self, index: usize) -> bool {
@@ -110,18 +118,18 @@ impl Round<'_> {
     }
 
     /// Takes those that are here and idle to their ranks. Gives the number of moves on all ranks.
-    async fn carry_out(&self, wanted: Vec<(usize, usize)>) -> Result<usize> {
-        let (Stock { common, rota, elements }, mut failure) = (self.stock, Ok(()));
+    async fn carry_out(&self, codec: Codec, wanted: Vec<(usize, usize)>) -> Result<usize> {
+        let (Stock { common, rota, elements, .. }, mut failure) = (self.stock, Ok(()));
         let (mut leaving, mut states, mut arrived) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
         for (index, to) in wanted.into_iter().filter(|&(index, to)| to != self.world.rank() && self.is_idle(index)) {
             leaving.insert(index, to);
-            match elements.borrow_mut().get_mut(&index).expect("it is here").freeze(self.codec.encode) {
+            match elements.borrow_mut().get_mut(&index).expect("it is here").freeze(codec.encode) {
                 Ok(state) => states.entry(to).or_default().push((index, state)),
                 Err(error) => failure = failure.and(Err(error)),
             }
         }
         for (_, (index, state)) in self.send(states).await? {
-            match (self.codec.decode)(state) {
+            match (codec.decode)(state) {
                 Ok(actor) => {
                     elements.borrow_mut().insert(index, Element::vacant(common, rota, index));
                     arrived.insert(index, actor);
@@ -143,10 +151,10 @@ impl Round<'_> {
         }
     }
 
-    async fn drain(&self, moves: &[(Address, Rank)]) -> Result<()> {
+    pub async fn drain(&self, moves: &[(Address, Rank)]) -> Result<()> {
         let (node, actor) = (&self.stock.common.node, self.stock.common.layout.actor);
         let contacted = node.bridge().note_moves(actor, moves);
-        let flush = |rank| RemoteAddr::<Shelf>::new(Address { rank, actor }).send(Flush);
+        let flush = |rank| RemoteAddr::<Shelf>::new(Address { rank, actor }).forward_request(Flush);
         let (flushed, closed) =
             (Vec::from_iter(contacted.into_iter().map(flush)), Sources::of(node).close_all(node, actor));
         for flushed in flushed {

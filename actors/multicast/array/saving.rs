@@ -5,11 +5,13 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Array;
+use super::element::Element;
 use super::handle::Known;
 use crate::World;
-use crate::bridge::{ActorId, Address, TeamId};
-use crate::remote::{Listed, Visit, Visited, ledger};
-use crate::runtime::Node;
+use crate::bridge::{ActorId, Address, Freezable, TeamId};
+use crate::error;
+use crate::remote::{Listed, Visited, ledger};
+use crate::runtime::{Code, Node, Occupant};
 
 const KIND: &str = "array";
 
@@ -37,10 +39,28 @@ impl<A> Visited for Array<A> {
         self.at(index).rank()
     }
 
-    fn visit(&self, index: usize, visit: Visit) {
-        if let Some(element) = self.inner.stock.elements.borrow_mut().get_mut(&index) {
-            element.visit(visit);
+    fn check(&self) -> error::Result<()> {
+        self.layout().check_open()
+    }
+
+    fn freezable(&self) -> Freezable {
+        Freezable { actor: self.layout().actor, on_freeze: Box::new(|| ()) }
+    }
+
+    fn mark(&self) {
+        self.inner.stock.elements.borrow().values().for_each(Element::mark);
+    }
+
+    /// While elements are being moved none is polled, so the visit is not paid.
+    fn poll(&self, world: &World, index: usize) -> bool {
+        if self.inner.turn.try_lock().is_err() {
+            return true;
         }
+        let (home, elements) = (&world.node().home, &self.inner.stock.elements);
+        // It may have just moved away, and has not stopped then.
+        let poll = || elements.borrow_mut().get_mut(&index).is_none_or(Element::poll_frozen);
+        home.heartbeat.note_actor(self.layout().actor);
+        home.heartbeat.during(Occupant::HostedActor, || Code::Actor.run(home, poll))
     }
 }
 
@@ -48,7 +68,7 @@ impl<A> Serialize for Array<A> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match ledger() {
             None => self.layout().actor.serialize(serializer),
-            Some(ledger) if ledger.iter().any(|listed| listed.actor == self.layout().actor) => {
+            Some(ledger) if ledger.listed.iter().any(|listed| listed.actor == self.layout().actor) => {
                 self.layout().name.serialize(serializer)
             }
             Some(_) => Err(serde::ser::Error::custom(format!("it holds {}, which is not saved", self.layout().label))),
@@ -62,7 +82,7 @@ impl<'de, A> Deserialize<'de> for Array<A> {
             None => ActorId::deserialize(deserializer)?,
             Some(ledger) => {
                 let name = String::deserialize(deserializer)?;
-                let listed = ledger.iter().find(|listed| listed.kind == KIND && listed.name == name);
+                let listed = ledger.listed.iter().find(|listed| listed.kind == KIND && listed.name == name);
                 listed
                     .ok_or_else(|| serde::de::Error::custom(format!("it holds array {name:?}, which is not restored")))?
                     .actor

@@ -1,6 +1,6 @@
 //! The actor that holds an array's elements on one rank. It sorts their messages, and gives them turns.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::panic::Location;
@@ -19,18 +19,23 @@ use super::mail::{Common, Entry, Post};
 use crate::RemoteAddr;
 use crate::actors::multicast::members::Indices;
 use crate::actors::multicast::{Outcome, Wish};
-use crate::bridge::{Address, ForElement, Header, Outgoing, Parcel, Patience, Waiter};
+use crate::bridge::{Address, Claim, ForElement, Header, Outgoing, Parcel, Patience, Waiter};
 use crate::error::{Error, Result, error};
+use crate::observe::{Wait, Weight, line_of};
 use crate::rank::Rank;
 
 /// The rank's other actors go on after so many elements' turns, or so long.
 const TURNS: usize = 1024;
 const TIME: Duration = Duration::from_micros(200);
+/// A stall report names this many elements of an array on each rank.
+const REPORTED: usize = 3;
 
 pub(super) struct Stock {
     pub common: Rc<Common>,
     pub rota: Arc<Rota>,
     pub elements: RefCell<BTreeMap<usize, Element>>,
+    /// Keeps the name taken until the array is closed.
+    pub claim: Cell<Option<Rc<Claim>>>,
 }
 
 impl Stock {
@@ -41,9 +46,9 @@ impl Stock {
             return element.take(entry, from);
         }
         let message =
-            Outgoing { to: layout.address(index), type_name: "a message to pass on", patience: Patience::Waits };
+            Outgoing { to: layout.address(index), type_name: "a message to pass on", patience: Patience::Unlimited };
         let passed = match index < layout.length {
-            true => node.bridge().send_to_element(message, entry.post.sender, &entry.letter()),
+            true => node.bridge().pass_on(message, entry.post.sender, &mut entry.letter()),
             false => Err(error!(Invalid, "{} has no element {index}: it has only {}", layout.label, layout.length)),
         };
         match (passed, entry.request) {
@@ -57,8 +62,8 @@ impl Stock {
 
     /// Has a sender pause an element until what is being passed on to it has left.
     fn hold_back(&self, sender: Rank, element: Address) {
-        let (node, (tell, told)) = (self.common.node.clone(), oneshot::channel());
-        let waiter = Waiter { tell, stamp: node.home.clock.stamp(Location::caller()) };
+        let node = self.common.node.clone();
+        let (waiter, told) = Waiter::new(&node.home, Location::caller());
         node.bridge().after_backlog(element, waiter).expect("a message for it is queued");
         node.bridge().send_pause(sender, element, true);
         actix::spawn(async move {
@@ -68,7 +73,39 @@ impl Stock {
         });
     }
 
+    /// What the elements are busy with, for a stall report. A wave has waited for this rank since `blocking`.
+    pub fn waits(&self, blocking: Option<u64>) -> Vec<Wait> {
+        let Common { layout, element_type, unfinished, saturated, closing, .. } = &*self.common;
+        let name = |&index: &usize| format!("element {index} of {} (a `{}`)", layout.label, element_type.name);
+        let mut waits =
+            Vec::from_iter(saturated.borrow().0.first().and_then(|index| unfinished.saturation(name(index))));
+        let (deed, since) = match (closing.get(), blocking) {
+            (Some(stamp), _) => (format!("closes an array at {}", line_of(stamp.site)), stamp.since),
+            (None, Some(since)) => ("is not quiet".into(), since),
+            (None, None) => return waits,
+        };
+        if let Some(elements) = self.elements.try_borrow().ok().filter(|_| self.common.is_at_work()) {
+            let busy = elements.iter().filter_map(|(index, element)| Some((index, element.mail.describe_work()?)));
+            let wait = |(index, work)| Wait {
+                text: format!("{deed}: {} {work}", name(index)),
+                since,
+                weight: Weight::Telling,
+            };
+            waits.extend(busy.take(REPORTED).map(wait));
+        }
+        waits
+    }
+
+    fn wake_saturated(&self) {
+        let (indices, ended) = &mut *self.common.saturated.borrow_mut();
+        if !indices.is_empty() && self.common.unfinished.ended() != *ended {
+            let elements = self.elements.borrow();
+            std::mem::take(indices).iter().filter_map(|index| elements.get(index)).for_each(Element::wake);
+        }
+    }
+
     fn give_turns(&self, cx: &mut std::task::Context<'_>) {
+        self.wake_saturated();
         let mut clock = None;
         for _ in 0..TURNS {
             let Some(index) = self.rota.next(cx.waker()) else { return };
@@ -140,10 +177,10 @@ crate::remote!(Shelf: ForElement, ForMany, Flush);
 pub(in crate::actors::multicast) fn hand_out(shelf: Address, many: ForMany) -> Option<Outcome> {
     let shelf = RemoteAddr::<Shelf>::new(shelf);
     if many.wish == Wish::Nothing {
-        drop(shelf.feed(many));
+        shelf.forward(many);
         return None;
     }
-    let reply = shelf.send(many);
+    let reply = shelf.forward_request(many);
     Some(Box::pin(async { reply.await? }))
 }
 
@@ -166,7 +203,7 @@ impl Handler<ForMany> for Shelf {
             ((wish == Wish::Progress).then(oneshot::channel).unzip(), node.home.rank, Vec::new());
         let post = Rc::new(Post { sender, letter, is_multicast: true, _taken });
         let message =
-            Outgoing { to: Address { rank: sender, actor }, type_name: "a multicast", patience: Patience::Waits };
+            Outgoing { to: Address { rank: sender, actor }, type_name: "a multicast", patience: Patience::Unlimited };
         for index in indices.iter() {
             let request = (wish == Wish::Replies).then(|| {
                 let (answer, reply) = oneshot::channel();

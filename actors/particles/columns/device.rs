@@ -55,7 +55,8 @@ impl<T: Element> DeviceColumn<T> {
         Buffer::new(self.0.extent().with_length(self.0.state.borrow().owned))
     }
 
-    /// The same, with the values of its ghosts after them.
+    /// The same, with the values of its ghosts after them. An operation that only reads those fails, if they have
+    /// neither travelled nor been written.
     pub fn all(&self) -> Buffer<T> {
         Buffer::new(self.0.extent())
     }
@@ -86,12 +87,23 @@ impl<T: Element> Stored for Core<T> {
     }
 
     fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()> {
+        self.set_has_ghosts(true);
         let state = &mut *self.state.borrow_mut();
         (state.valid, state.owned, state.all) = (state.valid.min(kept).min(all), owned, all);
         Ok(())
     }
 
+    fn set_has_ghosts(&self, has_ghosts: bool) {
+        if has_ghosts {
+            self.state.borrow().buffers.extents().for_each(|extent| extent.refuse_reading(None));
+        } else {
+            let extent = self.extent();
+            extent.refuse_reading(Some((self.state.borrow().owned, self.about.lacks_ghosts())));
+        }
+    }
+
     fn rearrange(&self, order: &Order) {
+        self.set_has_ghosts(true);
         let (old, rows) = (self.extent(), order.len());
         let state = &mut *self.state.borrow_mut();
         (state.side, state.valid, state.owned, state.all) = (!state.side, rows, rows, rows);

@@ -26,6 +26,8 @@ struct Core<T> {
     about: About,
     values: RefCell<Vec<T>>,
     owned: Cell<usize>,
+    /// False while the set has ghosts whose values have not travelled, and have not been written.
+    has_ghosts: Cell<bool>,
     /// Of the view or the operation that has the values.
     user: Cell<Site>,
     is_read_only: bool,
@@ -52,7 +54,7 @@ impl<T: 'static> Column<T> {
 
     fn new(about: About, is_read_only: bool, blank: fn() -> T, open: for<'a> fn(RefMut<'a, [T]>) -> Open<'a>) -> Self {
         let (values, owned, user) = (RefCell::default(), Cell::new(0), Cell::new(Location::caller()));
-        Self(Rc::new(Core { about, values, owned, user, is_read_only, blank, open }))
+        Self(Rc::new(Core { about, values, owned, has_ghosts: Cell::new(true), user, is_read_only, blank, open }))
     }
 
     /// The values of this rank's own particles.
@@ -65,22 +67,30 @@ impl<T: 'static> Column<T> {
         self.0.share(site).map(|all| ColumnView(Ref::map(all, |all| &all[..self.0.owned.get()])))
     }
 
-    /// Those, and then the values of its ghosts.
+    /// Those, and then the values of its ghosts. It is an error if they have neither travelled nor been
+    /// [written](Self::write_all).
     #[track_caller]
     pub fn read(&self) -> Result<ColumnView<'_, T>> {
+        self.check_has_ghosts()?;
         self.0.share(Location::caller()).map(ColumnView)
+    }
+
+    pub(in crate::actors::particles) fn check_has_ghosts(&self) -> Result<()> {
+        if self.0.has_ghosts.get() { Ok(()) } else { Err(self.0.about.lacks_ghosts()) }
     }
 
     /// The values of this rank's own particles, to change.
     #[track_caller]
     pub fn write(&self) -> Result<ColumnViewMut<'_, T>> {
-        self.write_all().map(|all| ColumnViewMut(RefMut::map(all.0, |all| &mut all[..self.0.owned.get()])))
+        self.write_at(Location::caller())
+            .map(|all| ColumnViewMut(RefMut::map(all.0, |all| &mut all[..self.0.owned.get()])))
     }
 
-    /// The values of [`Self::read`], to change: for what is [merged](crate::Particles::merge_ghosts).
+    /// The values of [`Self::read`], to change: for what is [merged](crate::Particles::merge_ghosts). Ghosts
+    /// whose values have not travelled start as zero, or the default.
     #[track_caller]
     pub fn write_all(&self) -> Result<ColumnViewMut<'_, T>> {
-        self.write_at(Location::caller())
+        self.write_at(Location::caller()).inspect(|_| self.0.has_ghosts.set(true))
     }
 
     pub(in crate::actors::particles) fn write_at(&self, site: Site) -> Result<ColumnViewMut<'_, T>> {
@@ -136,7 +146,12 @@ impl<T: 'static> Stored for Core<T> {
         values.try_reserve(more).map_err(|_| error!(Memory, "out of memory for {all} rows of {}", self.about.label))?;
         values.resize_with(all, self.blank);
         self.owned.set(owned);
+        self.has_ghosts.set(true);
         Ok(())
+    }
+
+    fn set_has_ghosts(&self, has_ghosts: bool) {
+        self.has_ghosts.set(has_ghosts);
     }
 
     fn rearrange(&self, order: &Order) {
@@ -144,6 +159,7 @@ impl<T: 'static> Stored for Core<T> {
         order.swaps.iter().enumerate().for_each(|(place, &row)| values.swap(place, row as usize));
         values.truncate(order.len());
         self.owned.set(order.len());
+        self.has_ghosts.set(true);
     }
 
     fn take(&self, rows: &Rows) -> Taken {
@@ -155,7 +171,7 @@ impl<T: 'static> Stored for Core<T> {
 
 impl<T: Serialize + DeserializeOwned> Encoded for RefMut<'_, [T]> {
     fn encode(&self, rows: &mut dyn Iterator<Item = usize>) -> Result<Parcel> {
-        Parcel::of(&Vec::from_iter(rows.map(|row| &self[row])))
+        Parcel::read_as::<Vec<T>>(&Vec::from_iter(rows.map(|row| &self[row])))
     }
 
     fn decode(&mut self, start: usize, values: Parcel) -> Result<()> {

@@ -23,6 +23,7 @@ pub(crate) struct About {
     pub label: String,
     pub type_name: &'static str,
     pub size: usize,
+    pub alignment: usize,
     pub kind: Kind,
 }
 
@@ -36,7 +37,22 @@ pub(crate) enum Kind {
 impl About {
     fn new<T>(set: &str, name: &str, kind: Kind) -> Self {
         let label = format!("column {name:?} of {set}");
-        Self { name: name.into(), label, type_name: type_name::<T>(), size: size_of::<T>(), kind }
+        Self {
+            name: name.into(),
+            label,
+            type_name: type_name::<T>(),
+            size: size_of::<T>(),
+            alignment: align_of::<T>(),
+            kind,
+        }
+    }
+
+    fn lacks_ghosts(&self) -> Error {
+        error!(
+            Invalid,
+            "the ghosts have no values in {}; name it in `build_ghosts`, write them, or read only what is `owned`",
+            self.label
+        )
     }
 
     fn conflict(&self, site: Site) -> Error {
@@ -110,6 +126,9 @@ pub(crate) trait Stored {
 
     /// The rows past `kept` are blank afterwards. It fails only for lack of memory.
     fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()>;
+
+    /// Whether the ghosts' rows hold values. If not, reading them is an error until they are written or resized.
+    fn set_has_ghosts(&self, has_ghosts: bool);
 
     /// All are owned afterwards.
     fn rearrange(&self, order: &Order);

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::bins::{Bins, Lattice, REACH};
 use super::{Pair, three_axes};
 use crate::actors::particles::Particles;
+use crate::actors::particles::space::Bounds;
 use crate::error::{Result, error};
 
 /// Cells are this much wider than they need be, so that rounding cannot put neighbours further apart.
@@ -40,7 +41,7 @@ impl Layer {
     }
 }
 
-/// Finds the particles closer than a cutoff to each other, or to any point, as they were when it was built.
+/// Finds the particles closer than a cutoff to each other, or to a point, as they were when it was built.
 ///
 /// Building it is cheap, and keeps its memory. To use the same pairs for many steps, take a
 /// [`VerletList`](crate::VerletList).
@@ -68,6 +69,8 @@ pub struct CellList<const D: usize> {
     cutoff: f64,
     /// Of the rows that it was built for.
     version: u64,
+    /// The points whose neighbours this rank has.
+    covered: Option<Bounds<D>>,
     lattice: Lattice,
     /// The rank's own, the ghosts that are ahead, and the other ghosts.
     layers: [Layer; 3],
@@ -76,7 +79,7 @@ pub struct CellList<const D: usize> {
 impl<const D: usize> CellList<D> {
     /// One that is not built yet.
     pub fn new(cutoff: f64) -> Self {
-        Self { cutoff, version: 0, lattice: Lattice::default(), layers: Default::default() }
+        Self { cutoff, version: 0, covered: None, lattice: Lattice::default(), layers: Default::default() }
     }
 
     /// Takes in a rank's particles and their ghosts, which were [built](Particles::build_ghosts) for this cutoff at least.
@@ -109,6 +112,8 @@ impl<const D: usize> CellList<D> {
                 along.extend(bins.rows.iter().map(|&row| three_axes(positions[row as usize])[axis]));
             }
         }
+        let spare = (ghosts.cutoff - cutoff) / if ghosts.is_refreshed { 2.0 } else { 1.0 };
+        self.covered = ghosts.region.map(|region| region.map(|[low, high]| [low - spare, high + spare]));
         self.version = particles.table.version;
         Ok(())
     }
@@ -127,9 +132,15 @@ impl<const D: usize> CellList<D> {
         ))
     }
 
-    /// Gives `each` the rows near a point, ghosts included. For a point away from the rank's own particles there may be
-    /// more, of which it has no ghosts. Before the first build there are none.
-    pub fn for_each_near(&self, point: [f64; D], mut each: impl FnMut(usize)) {
+    /// Gives `each` the rows near a point, ghosts included.
+    ///
+    /// It then fails unless this rank is sure to have all the point's neighbours. It has those of any point in its
+    /// block, or after [`balance`](Particles::balance) within the bounds of its own particles. Ghosts that were built
+    /// for a longer cutoff than the list's widen that region by the difference, or by half of it once they are refreshed.
+    pub fn for_each_near(&self, point: [f64; D], mut each: impl FnMut(usize)) -> Result<()> {
+        if self.version == 0 {
+            return Err(error!(Invalid, "this neighbour list is not built; `build` it"));
+        }
         let (centre, squared) = (three_axes(point), self.cutoff * self.cutoff);
         for layer in self.layers.iter().filter(|layer| !layer.bins.rows.is_empty()) {
             self.lattice.around(self.lattice.cell(centre), false, |bins| {
@@ -139,6 +150,15 @@ impl<const D: usize> CellList<D> {
                     .filter(|&place| layer.sift(place..place + 1, centre, squared, &mut [0]) == 1);
                 near.for_each(|place| each(layer.bins.rows[place] as usize));
             });
+        }
+        match self.covered {
+            Some(covered) if point.iter().zip(covered).all(|(x, [low, high])| (low..=high).contains(x)) => Ok(()),
+            covered => Err(error!(
+                Invalid,
+                "{point:?} may have neighbours of which this rank has no ghosts, since it covers {}; ask the rank that \
+                 owns the point, or build the ghosts for a longer cutoff",
+                covered.map_or("no region".into(), |covered| format!("only {covered:?}"))
+            )),
         }
     }
 

@@ -4,27 +4,51 @@ use std::array::from_fn;
 
 use super::Bounds;
 
+/// A place along the curve, as one long number. Its words are a cell of the box, a finer cell within that, and the bits
+/// of each coordinate. So two positions have different keys, however close they are and however wide the box is.
+pub(crate) type Key = [u64; 5];
+
+/// All keys are below this.
+pub(crate) const END: Key = [1 << 63, 0, 0, 0, 0];
+
 pub(crate) struct Curve<const D: usize> {
     /// Positions outside count as on its faces.
     pub frame: Bounds<D>,
     /// The first key of each rank but rank 0.
-    pub starts: Vec<u64>,
+    pub starts: Vec<Key>,
 }
 
 impl<const D: usize> Curve<D> {
     /// Along each axis.
     const BITS: usize = 63 / D;
+    const CELLS: u64 = 1 << Self::BITS;
 
-    pub fn key(&self, position: [f64; D]) -> u64 {
-        let cells = 1_u64 << Self::BITS;
-        let cell = |axis: usize| {
+    /// In cells from the low corner.
+    fn place(&self, position: [f64; D]) -> [f64; D] {
+        from_fn(|axis| {
             let [low, high] = self.frame[axis];
-            (((position[axis] - low) / (high - low) * cells as f64) as u64).min(cells - 1)
-        };
-        along_curve::<D>(from_fn(cell), Self::BITS)
+            (position[axis] - low) / (high - low) * Self::CELLS as f64
+        })
+    }
+
+    fn number(place: [f64; D]) -> u64 {
+        along_curve(place.map(|x| (x as u64).min(Self::CELLS - 1)), Self::BITS)
+    }
+
+    pub fn key(&self, position: [f64; D]) -> Key {
+        let place = self.place(position);
+        let finer = place.map(|x| (x - (x as u64).min(Self::CELLS - 1) as f64) * Self::CELLS as f64);
+        let [x, y, z] = from_fn(|axis| position.get(axis).map_or(0, |x| x.to_bits()));
+        [Self::number(place), Self::number(finer), x, y, z]
     }
 
     pub fn owner(&self, position: [f64; D]) -> usize {
+        // The first word nearly always decides.
+        let cell = Self::number(self.place(position));
+        let before = self.starts.partition_point(|start| start[0] < cell);
+        if self.starts.get(before).is_none_or(|start| start[0] > cell) {
+            return before;
+        }
         let key = self.key(position);
         self.starts.partition_point(|&start| start <= key)
     }
@@ -57,42 +81,56 @@ pub(crate) struct Search {
     /// 0 for the weights, or 1 for the numbers if all weights are zero.
     measure: usize,
     share: f64,
-    /// For each cut, the keys between which it lies.
-    spans: Vec<[(u64, Before); 2]>,
+    spans: Vec<Span>,
+}
+
+/// The keys between which a cut lies.
+#[derive(Clone)]
+struct Span {
+    ends: [(Key, Before); 2],
+    /// They differ by a one in the bit before this, counted from the highest.
+    depth: usize,
+}
+
+impl Span {
+    fn is_open(&self) -> bool {
+        let [(_, before), (_, after)] = self.ends;
+        self.depth < 64 * END.len() && after[1] - before[1] > 1.0
+    }
+
+    fn middle(&self) -> Key {
+        let mut middle = self.ends[0].0;
+        middle[self.depth / 64] |= 1 << 63 >> (self.depth % 64);
+        middle
+    }
 }
 
 impl Search {
     pub fn new(total: Before, ranks: usize) -> Self {
-        let measure = usize::from(total[0] == 0.0);
-        Self {
-            measure,
-            share: total[measure] / ranks as f64,
-            spans: vec![[(0, [0.0; 2]), (1 << 63, total)]; ranks - 1],
-        }
-    }
-
-    fn is_found([(low, before), (high, after)]: &[(u64, Before); 2]) -> bool {
-        high - low <= 1 || after[1] - before[1] <= 1.0
+        let (measure, whole) =
+            (usize::from(total[0] == 0.0), Span { ends: [Default::default(), (END, total)], depth: 1 });
+        Self { measure, share: total[measure] / ranks as f64, spans: vec![whole; ranks - 1] }
     }
 
     /// The keys to ask about next. There are none at the end.
-    pub fn probes(&self) -> Vec<u64> {
-        self.spans.iter().filter(|span| !Self::is_found(span)).map(|[low, high]| low.0.midpoint(high.0)).collect()
+    pub fn probes(&self) -> Vec<Key> {
+        self.spans.iter().filter(|span| span.is_open()).map(Span::middle).collect()
     }
 
     pub fn narrow(&mut self, answers: &[Before]) {
-        let open = self.spans.iter_mut().zip(1..).filter(|(span, _)| !Self::is_found(span));
+        let open = self.spans.iter_mut().zip(1..).filter(|(span, _)| span.is_open());
         for ((span, cut), &before) in open.zip(answers) {
-            let (middle, excess) = (span[0].0.midpoint(span[1].0), before[self.measure] - self.share * f64::from(cut));
+            let (middle, excess) = (span.middle(), before[self.measure] - self.share * f64::from(cut));
             match excess.abs() <= TOLERANCE * self.share {
-                true => *span = [(middle, before); 2],
-                false => span[usize::from(excess > 0.0)] = (middle, before),
+                true => span.ends = [(middle, before); 2],
+                false => span.ends[usize::from(excess > 0.0)] = (middle, before),
             }
+            span.depth += 1;
         }
     }
 
-    pub fn starts(&self) -> Vec<u64> {
-        let nearer = |([low, high], cut): (&[(u64, Before); 2], u32)| {
+    pub fn starts(&self) -> Vec<Key> {
+        let nearer = |(Span { ends: [low, high], .. }, cut): (&Span, u32)| {
             let is_past = low.1[self.measure] + high.1[self.measure] > 2.0 * self.share * f64::from(cut);
             if is_past { low.0 } else { high.0 }
         };
@@ -124,19 +162,24 @@ mod tests {
         assert_unbroken::<3>(4);
     }
 
+    /// Many share their first words.
+    fn key() -> impl Strategy<Value = Key> {
+        prop::array::uniform5(prop_oneof![3 => Just(7), 1 => 0..1_u64 << 63])
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(200))]
         #[test]
         fn each_rank_gets_its_share_to_within_one_particle(
-            weights in prop::collection::btree_map(0..1_u64 << 63, 0.0..9.0_f64, 0..200), ranks in 1..20_usize,
+            weights in prop::collection::btree_map(key(), 0.0..9.0_f64, 0..200), ranks in 1..20_usize,
         ) {
-            let before = |key| [weights.range(..key).map(|(_, weight)| weight).sum(), weights.range(..key).count() as f64];
-            let mut search = Search::new(before(1 << 63), ranks);
+            let before = |key: Key| [weights.range(..key).map(|(_, weight)| weight).sum(), weights.range(..key).count() as f64];
+            let mut search = Search::new(before(END), ranks);
             while !search.probes().is_empty() {
                 search.narrow(&Vec::from_iter(search.probes().into_iter().map(before)));
             }
-            let cuts = [vec![0], search.starts(), vec![1 << 63]].concat();
-            let share = before(1 << 63)[0] / ranks as f64;
+            let cuts = [vec![[0; 5]], search.starts(), vec![END]].concat();
+            let share = before(END)[0] / ranks as f64;
             prop_assert!(cuts.is_sorted() && cuts.windows(2).all(|cut| before(cut[1])[0] - before(cut[0])[0] <= 1.01 * share + 9.0));
         }
     }

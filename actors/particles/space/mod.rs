@@ -6,7 +6,7 @@ mod curve;
 use std::array::from_fn;
 
 pub(super) use blocks::Blocks;
-pub(super) use curve::{Curve, Search};
+pub(super) use curve::{Curve, END, Key, Search};
 
 /// The lowest and the highest value along each axis.
 pub(super) type Bounds<const D: usize> = [[f64; 2]; D];
@@ -118,6 +118,19 @@ impl<const D: usize> Space<D> {
             let shift = self.shift(image);
             zones.push(Zone { rank, image, bounds: from_fn(|axis| wanted[axis].map(|x| x - shift[axis])) });
         }
+    }
+
+    /// A rank's region, without those ends beyond whose ghosts there is no particle. All lie within `everything`.
+    pub fn covered(&self, region: &Bounds<D>, everything: &Bounds<D>, cutoff: f64) -> Bounds<D> {
+        from_fn(|axis| {
+            let ([low, high], [least, most]) = (region[axis], everything[axis]);
+            let size = [low, high].iter().chain(&self.bounds[axis]).fold(cutoff, |size, x| size.max(x.abs()));
+            let (rounding, has_ends) = (8.0 * f64::EPSILON * size, self.ends[axis] != Ends::Periodic);
+            [
+                if has_ends && low - cutoff <= least { f64::NEG_INFINITY } else { low - rounding },
+                if has_ends && high + cutoff >= most { f64::INFINITY } else { high + rounding },
+            ]
+        })
     }
 
     pub fn shift(&self, image: [i32; D]) -> [f64; D] {

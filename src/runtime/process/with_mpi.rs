@@ -9,6 +9,8 @@ use crate::rank::Rank;
 use crate::runtime::TransportKind;
 use crate::runtime::job::Job;
 use crate::runtime::launch::Plan;
+use crate::runtime::launcher::Launcher;
+use crate::runtime::settings::variable;
 use crate::transport::Transport;
 use crate::transport::mpi::Session;
 
@@ -26,6 +28,8 @@ impl Process {
     pub(in crate::runtime) fn join(plan: Plan, on_another_thread: bool) -> Result<(Self, Job)> {
         let Plan { mut settings, launcher, signals, .. } = plan;
         let mut session = Session::open(settings.communicator, on_another_thread)?;
+        let (name, claim) = Launcher::claim(&variable, std::process::id());
+        session.export(name, &claim);
         let is_unseen = session.size == 1 && settings.communicator.is_none();
         if let Some(launcher) = launcher.filter(|launcher| is_unseen && launcher.size.is_some_and(|size| size > 1)) {
             return Err(error!(
@@ -40,9 +44,10 @@ impl Process {
         let own = serde_json::to_vec(&(&settings.trace, settings.stats, SystemTime::now())).expect("the path is text");
         let decision: Decision = serde_json::from_slice(&session.broadcast(own)).expect("all run one build");
         (settings.trace, settings.stats) = (decision.0, decision.1);
-        let host = session.survey_host(settings.shared_memory);
-        let mut job = Job::new(settings, TransportKind::Mpi, session.size, host, signals);
-        (job.start, job.earlier_on_host) = (decision.2, session.place_on_host());
+        let (host, place) = session.survey_host(settings.shared_memory);
+        let job = Job::new(settings, TransportKind::Mpi, session.size, host, signals);
+        let mut job = job.unwrap_or_else(|error| session.abort(&error.on_rank(session.rank.0), || ()));
+        (job.start, job.place) = (decision.2, Some(place));
         Ok((Self { session, writer }, job))
     }
 

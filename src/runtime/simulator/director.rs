@@ -15,7 +15,7 @@ use humantime::format_duration;
 use tokio::task::JoinHandle;
 
 use super::stage::{Stage, Wings};
-use crate::bridge::fingerprint;
+use crate::bridge::{Queue, fingerprint};
 use crate::error::{Result, error};
 use crate::observe::describe_job;
 use crate::rank::Rank;
@@ -42,6 +42,9 @@ pub(in crate::runtime) fn run(job: &Arc<Job>, main: Main) -> Vec<Outcome> {
         Director::new(job, Stage::new(own)?, main).map(Director::direct)
     });
     while ended.recv_timeout(NUDGE) == Err(RecvTimeoutError::Timeout) {
+        if job.is_abandoned() {
+            return Vec::new();
+        }
         wings.nudge();
     }
     thread.and_then(|thread| thread.join().ok()?).unwrap_or_default()
@@ -58,6 +61,8 @@ struct Player {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     Turn(Rank),
+    /// Messages that were postponed at their sender go on.
+    Release(Rank, Queue),
     Loss(Rank),
     Notice(Rank),
 }
@@ -152,6 +157,10 @@ impl Director {
                 let rounds = self.network.borrow_mut().dice.among(1..=ROUNDS);
                 self.play(rank, rounds);
             }
+            Some((_, Event::Release(rank, queue))) => {
+                self.release(rank, queue);
+                self.call(rank);
+            }
             Some((_, Event::Loss(rank))) => {
                 self.lost = self.players[rank.0].take();
                 self.agenda.extend(self.lost.as_ref().map(|_| (next + NOTICED_AFTER, Event::Notice(rank))));
@@ -182,6 +191,10 @@ impl Director {
         let turn = self.stage.turn(&player.life, rounds);
         player.busy = if turn.has_more { player.busy.saturating_add(1) } else { 0 };
         self.may_be_stirred |= turn.may_have_stirred;
+        for queue in player.life.node.bridge().take_postponed() {
+            let network = &mut *self.network.borrow_mut();
+            self.agenda.insert((network.now + network.postponement(), Event::Release(rank, queue)));
+        }
         if let Some(Player { life, result, .. }) = self.players[rank.0].take_if(|player| player.result.is_finished()) {
             self.results[rank.0] = life.block_on(result).ok().flatten();
             self.playing -= 1;
@@ -190,6 +203,17 @@ impl Director {
         } else if turn.has_more {
             self.call(rank);
         }
+    }
+
+    fn release(&mut self, rank: Rank, queue: Queue) {
+        self.stage.creep_to(self.now());
+        let Some(Player { life, .. }) = &self.players[rank.0] else { return };
+        life.block_on(async {
+            self.network.borrow_mut().is_prompt = true;
+            life.node.bridge().end_postponement(queue);
+            life.node.bridge().flush();
+            self.network.borrow_mut().is_prompt = false;
+        });
     }
 
     fn play_all(&mut self) {

@@ -245,7 +245,7 @@ impl Transport for Endpoint {
     }
 
     fn takes_gpu_memory(&self, is_asked_for: bool) -> bool {
-        cuda_aware::says_so() && (is_asked_for || cuda_aware::can_be_believed())
+        is_asked_for && cuda_aware::says_so()
     }
 
     fn progress(&mut self, finished: &mut Vec<TransferId>) {

@@ -17,6 +17,7 @@ use super::{FINDINGS_TAG, REPORTED_TAG, build, cuda_aware};
 use crate::error::{Error, Result, error};
 use crate::rank::Rank;
 use crate::sync::lock;
+use crate::transport::place::{Place, view_of_gpus};
 use crate::transport::{Host, Transport};
 
 /// The longest that a failed rank waits to hear that another has reported.
@@ -73,6 +74,15 @@ impl Session {
         })
     }
 
+    /// Sets a variable for the programs that this process starts.
+    pub fn export(&self, name: &str, value: &str) {
+        if std::env::var_os(name).is_none_or(|old| old != value) {
+            // SAFETY: Rust's own readers take a lock. C code on another thread does not, and could not have run beside
+            // `MPI_Init` either, which sets variables too. No rank has started yet.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+
     pub fn is_alive(&self) -> bool {
         !is_finalized()
     }
@@ -94,9 +104,10 @@ impl Session {
     }
 
     /// Collective. A launcher binds each rank to some cores, so the host's cores are the union of its ranks'.
-    pub fn survey_host(&mut self, shares_memory: bool) -> Host {
+    pub fn survey_host(&mut self, shares_memory: bool) -> (Host, Place) {
         let (own, mut host) = (affinity(), Host::detect());
-        let (mut all, mut ranks) = (own, 0);
+        let (mut all, mut ranks, view) = (own, 0, view_of_gpus(self.rank));
+        let mut members = Vec::new();
         // SAFETY: all arrays have the lengths given, and the communicator is freed after its last use.
         unsafe {
             let (mut local, shared) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_COMM_TYPE_SHARED);
@@ -104,10 +115,11 @@ impl Session {
             call!(MPI_Comm_size(local, &mut ranks));
             let (from, to) = (own.as_ptr().cast(), all.as_mut_ptr().cast());
             call!(MPI_Allreduce(from, to, own.len() as c_int, ffi::RSMPI_UINT64_T, ffi::RSMPI_BOR, local));
-            let (own_rank, mut members) = (self.rank.0 as u64, vec![0_u64; ranks as usize]);
-            let (from, to) = ((&raw const own_rank).cast(), members.as_mut_ptr().cast());
-            call!(MPI_Allgather(from, 1, ffi::RSMPI_UINT64_T, to, 1, ffi::RSMPI_UINT64_T, local));
-            self.neighbours.ranks = members.into_iter().map(|rank| Rank(rank as usize)).collect();
+            members.resize(ranks as usize, [0_u64; 2]);
+            let member = [self.rank.0 as u64, view];
+            let (from, to) = (member.as_ptr().cast(), members.as_mut_ptr().cast());
+            call!(MPI_Allgather(from, 2, ffi::RSMPI_UINT64_T, to, 2, ffi::RSMPI_UINT64_T, local));
+            self.neighbours.ranks = members.iter().map(|&[rank, _]| Rank(rank as usize)).collect();
             let (own_pieces, least) = (eager_pieces(), (&raw mut self.neighbours.eager_pieces).cast());
             call!(MPI_Allreduce((&raw const own_pieces).cast(), least, 1, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, local));
             self.near = share_memory(local, self.place_on_host(), ranks as usize, shares_memory).into();
@@ -116,11 +128,12 @@ impl Session {
         let cores = all.iter().map(|word| word.count_ones() as usize).sum::<usize>();
         host.cores = cores.max(host.cores).min(host.quota.unwrap_or(usize::MAX).max(1));
         host.ranks = ranks as usize;
-        host
+        let sharers = members.iter().filter(|&&[_, theirs]| theirs == view).count();
+        (host, Place { first: self.neighbours.ranks[0], sharers, number: self.place_on_host() })
     }
 
     /// Once the host is surveyed.
-    pub fn place_on_host(&self) -> usize {
+    fn place_on_host(&self) -> usize {
         self.neighbours.ranks.partition_point(|&rank| rank < self.rank)
     }
 

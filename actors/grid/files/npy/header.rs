@@ -45,6 +45,12 @@ impl Array {
         let (file, mut start) = (File::open(path)?, Vec::new());
         (&file).take(HEADER_LIMIT as u64).read_to_end(&mut start)?;
         let data_start = screen(&start)?;
+        // Python 2 writes a long integer as `12L`. Up to 12 bytes come before the text.
+        for at in 13..data_start {
+            if start[at] == b'L' && start[at - 1].is_ascii_digit() {
+                start[at] = b' ';
+            }
+        }
         let header =
             NpyHeader::from_reader(&start[..data_start]).map_err(|cause| format!("its header is damaged: {cause}"))?;
         let dtype = Dtype::new(&header.dtype())?;

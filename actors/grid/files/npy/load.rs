@@ -23,8 +23,9 @@ impl<T: Number, const D: usize> Field<T, D> {
     pub fn load(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         async move {
-            let loaded = self.load_block(path.as_ref()).await;
-            self.core.world.agree(format!("loads {}", self.core.label()), site, loaded).await
+            let (world, deed) = (&self.core.world, format!("loads {} from {:?}", self.core.label(), path.as_ref()));
+            world.agree(deed.clone(), site, Ok(())).await?;
+            world.agree(deed, site, self.load_block(path.as_ref()).await).await
         }
     }
 

@@ -10,8 +10,8 @@ use super::header::header_for;
 use crate::actors::device::{Number, View};
 use crate::actors::grid::Field;
 use crate::actors::grid::files::cannot;
-use crate::actors::grid::files::draft::write_together;
 use crate::actors::grid::files::rows::{Order, write_runs};
+use crate::actors::grid::files::together::write_together;
 use crate::error::Result;
 
 impl<T: Number, const D: usize> Field<T, D> {

@@ -6,9 +6,9 @@ use std::path::Path;
 use ndarray::{ArrayD, ArrayViewMut1, IxDyn, ShapeBuilder};
 
 use super::header::{Array, header_for};
+use crate::AtomicFile;
 use crate::actors::device::Number;
 use crate::actors::grid::files::cannot;
-use crate::actors::grid::files::draft::Draft;
 use crate::actors::grid::files::rows::BUFFER;
 use crate::error::Result;
 
@@ -36,10 +36,10 @@ pub fn write_npy<T: Number>(path: impl AsRef<Path>, shape: &[usize], elements: &
         return Err(cannot("write", path, format!("{} elements do not have the shape {shape:?}", elements.len())));
     }
     let write = || {
-        let mut draft = Draft::create(path, &header_for::<T>(shape)?)?;
-        draft.file.write_all(bytemuck::cast_slice(elements))?;
-        draft.file.as_file().sync_data()?;
-        draft.publish()
+        let mut file = AtomicFile::create(path)?;
+        file.write_all(&header_for::<T>(shape)?)?;
+        file.write_all(bytemuck::cast_slice(elements))?;
+        file.commit()
     };
     write().map_err(|cause| cannot("write", path, cause))
 }

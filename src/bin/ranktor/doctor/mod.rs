@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use ranktor::prelude::*;
-use ranktor::{DeviceKind, Host};
+use ranktor::{DeviceKind, Host, TransportKind};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -73,6 +73,25 @@ impl Kernel<1> for Double {
     }
 }
 
+/// Exchanges a narrow and a wide halo round a ring of all ranks, and checks every cell.
+async fn try_halo(world: &World, is_direct: bool) -> Result<(), BoxError> {
+    if is_direct && world.transport() == TransportKind::Mpi && world.rank() == 0 {
+        eprintln!("trying halos from GPU to GPU; if the job crashes now, this MPI cannot, so unset RANKTOR_GPU_DIRECT");
+    }
+    for width in [1, LARGE / 8 / 8] {
+        let cells = 2 * width * world.size();
+        let grid = Grid::builder(&format!("halo of {width}"), [cells]).periodic([true]).build(world)?;
+        let field = grid.field::<u64>("numbers").halo(width).build()?;
+        field.fill(|[cell]| cell as u64).await?;
+        field.exchange().await?;
+        let expected = (grid.block()[0].start + cells - width..).map(|cell| (cell % cells) as u64);
+        if !field.read().await?.iter().zip(expected).all(|(&cell, expected)| cell == expected) {
+            return Err(format!("a halo of {width} cells arrived changed on the GPU").into());
+        }
+    }
+    Ok(())
+}
+
 /// Runs a kernel there, and says what it is.
 async fn try_device(world: &World) -> Result<String, BoxError> {
     let device = Device::local(world);
@@ -82,7 +101,16 @@ async fn try_device(world: &World) -> Result<String, BoxError> {
     if *numbers.read(..).await? != [2, 4] {
         return Err(format!("a kernel gave a wrong result on {}", info.description).into());
     }
-    let halos = if info.is_direct { "go from GPU to GPU" } else { "pass through the host" };
+    if world.all_reduce(info.kind == DeviceKind::Cuda, |one, other| one && other).await? {
+        try_halo(world, info.is_direct).await?;
+    }
+    let halos = match (info.is_direct, world.transport()) {
+        (true, _) => "go from GPU to GPU",
+        (false, TransportKind::Mpi) => {
+            "pass through the host, unless RANKTOR_GPU_DIRECT=on and this MPI reports CUDA support"
+        }
+        (false, _) => "pass through the host",
+    };
     Ok(match info.kind {
         DeviceKind::Host => format!("the host, since {}", info.description),
         _ => format!("{}; a rank may hold {}; halos {halos}", info.description, ByteSize(info.memory)),

@@ -2,8 +2,19 @@
 //!
 //! A *record* is a [`Header`] and a body. The large [`Bulk`](crate::Bulk)s of a value travel beside its record as
 //! attachments, and so does a body that is too long for a frame.
+//!
+//! bincode writes no names and no types, so it misreads a value whose `Serialize` and `Deserialize` disagree on a
+//! position. A user's value is therefore `checked` against the `schema` of its reader while it is written. At the first
+//! disagreement it is written again as `cbor`, and its header says so.
+
+mod cbor;
+mod checked;
+mod schema;
+#[cfg(test)]
+mod tests;
 
 use std::any::type_name;
+use std::fmt;
 
 use bincode::BorrowDecode;
 use bincode::config::{self, Config};
@@ -15,6 +26,8 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub(crate) use self::cbor::{from_cbor, to_cbor};
+use self::schema::Schema;
 use super::attachments::{Attachments, collecting, offering};
 use super::frame::{BATCH, RequestId};
 use crate::error::{Error, Result, error};
@@ -40,6 +53,7 @@ pub(crate) struct Header {
     pub method: u16,
     /// 0 if no reply is wanted.
     request: u32,
+    /// Their number, and [`Self::CBOR`].
     attachments: u32,
 }
 
@@ -47,6 +61,8 @@ impl Header {
     const SIZE: usize = size_of::<Self>();
     /// The body is the last attachment.
     const ATTACHED: u16 = u16::MAX;
+    /// The body is CBOR, and not bincode.
+    const CBOR: u32 = 1 << 31;
 
     #[inline]
     pub fn of(record: &[u8]) -> Self {
@@ -69,7 +85,12 @@ impl Header {
 
     #[inline]
     pub fn attachments(self) -> usize {
-        self.attachments as usize
+        (self.attachments & !Self::CBOR) as usize
+    }
+
+    #[inline]
+    fn is_cbor(self) -> bool {
+        self.attachments & Self::CBOR != 0
     }
 
     /// What the message counts against its flow's credit, beside the size of its attachments.
@@ -129,32 +150,66 @@ impl Parcel {
         Self { record: Vec::with_capacity(64), attachments: Attachments::NONE }
     }
 
-    pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
+    pub fn of<T: Serialize + DeserializeOwned>(value: &T) -> Result<Self> {
+        Self::read_as::<T>(value)
+    }
+
+    /// For a value that borrows what its reader `R` will own.
+    pub fn read_as<R: DeserializeOwned>(value: &(impl Serialize + ?Sized)) -> Result<Self> {
         let mut parcel = Self::roomy();
-        parcel.encode(0, value)?;
+        parcel.encode_as::<R>(0, value)?;
         Ok(parcel)
     }
 
-    /// For ranktor's own small types, which always encode.
+    /// For ranktor's own types, which always encode and need no check.
     pub fn of_own<T: Serialize + ?Sized>(value: &T) -> Self {
-        Self::of(value).expect("ranktor's own types can be serialised")
+        let mut parcel = Self::roomy();
+        parcel.begin();
+        let (written, attachments) =
+            collecting(|| bincode::serde::encode_into_writer(value, Append(&mut parcel.record), settings()));
+        written.expect("ranktor's own types can be serialised");
+        parcel.finish(0, 0, attachments, type_name::<T>()).expect("ranktor's own values are small");
+        parcel
     }
 
     /// Replaces the contents, keeping the allocation.
     #[inline(always)]
-    pub fn encode<T: Serialize + ?Sized>(&mut self, method: u16, value: &T) -> Result<()> {
+    pub fn encode<T: Serialize + DeserializeOwned>(&mut self, method: u16, value: &T) -> Result<()> {
+        self.encode_as::<T>(method, value)
+    }
+
+    #[inline(always)]
+    fn encode_as<R: DeserializeOwned>(&mut self, method: u16, value: &(impl Serialize + ?Sized)) -> Result<()> {
+        let schema = Schema::of::<R>();
+        self.begin();
+        match collecting(|| checked::write(value, schema, &mut self.record)) {
+            (Ok(()), attachments) => self.finish(method, 0, attachments, type_name::<R>()),
+            (Err(Disagreement), _) => self.encode_as_cbor::<R>(method, value),
+        }
+    }
+
+    #[cold]
+    fn encode_as_cbor<R>(&mut self, method: u16, value: &(impl Serialize + ?Sized)) -> Result<()> {
+        self.begin();
+        let (written, attachments) = collecting(|| to_cbor(value, &mut self.record));
+        written.map_err(|cause| unfit::<R>("serialise", &cause))?;
+        self.finish(method, Header::CBOR, attachments, type_name::<R>())
+    }
+
+    #[inline(always)]
+    fn begin(&mut self) {
         self.record.clear();
         self.record.extend_from_slice(&[0; Header::SIZE]);
-        let (written, attachments) =
-            collecting(|| bincode::serde::encode_into_writer(value, Append(&mut self.record), settings()));
-        written.map_err(|cause| unfit::<T>("serialise", &cause))?;
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, method: u16, format: u32, attachments: Attachments, name: &str) -> Result<()> {
         self.attachments = attachments;
         let length = match self.record.len() - Header::SIZE {
             length @ ..=BATCH => length as u16,
-            _ => self.attach_body(type_name::<T>())?,
+            _ => self.attach_body(name)?,
         };
-        let header = Header { length, method, request: 0, attachments: self.attachments.len() as u32 };
-        self.set_header(header);
+        self.set_header(Header { length, method, request: 0, attachments: self.attachments.len() as u32 | format });
         Ok(())
     }
 
@@ -200,7 +255,11 @@ impl Parcel {
             Some(body) if Header::of(&self.record).length == Header::ATTACHED => body,
             _ => &self.record[Header::SIZE..],
         };
-        bincode::serde::borrow_decode_from_slice(body, settings()).expect("ranktor's own types can be deserialised").0
+        let first = match Header::of(&self.record).is_cbor() {
+            true => cbor::start_of_cbor(body).ok(),
+            false => bincode::serde::borrow_decode_from_slice(body, settings()).ok().map(|(first, _)| first),
+        };
+        first.expect("ranktor's own types can be deserialised")
     }
 }
 
@@ -224,14 +283,19 @@ impl<'de> Deserialize<'de> for Parcel {
 /// Decodes one whole record.
 #[inline(always)]
 pub(crate) fn decode<T: DeserializeOwned>(record: &[u8], attachments: Attachments) -> Result<T> {
-    if attachments.is_empty() { decode_body(&record[Header::SIZE..]) } else { decode_attached(record, attachments) }
+    let is_plain = attachments.is_empty() && !Header::of(record).is_cbor();
+    if is_plain { decode_body(&record[Header::SIZE..]) } else { decode_any(record, attachments) }
 }
 
 #[inline(never)]
-fn decode_attached<T: DeserializeOwned>(record: &[u8], mut attachments: Attachments) -> Result<T> {
-    let attached = if Header::of(record).length == Header::ATTACHED { attachments.pop_last() } else { None };
-    let value = offering(&mut attachments, || decode_body(attached.as_deref().unwrap_or(&record[Header::SIZE..])))?;
-    if attachments.is_empty() { Ok(value) } else { Err(unfit::<T>("deserialise", &"it left out a `Bulk`")) }
+fn decode_any<T: DeserializeOwned>(record: &[u8], mut attachments: Attachments) -> Result<T> {
+    let header = Header::of(record);
+    let attached = if header.length == Header::ATTACHED { attachments.pop_last() } else { None };
+    let body = attached.as_deref().unwrap_or(&record[Header::SIZE..]);
+    offering(attachments, || match header.is_cbor() {
+        true => from_cbor(body).map_err(|cause| unfit::<T>("deserialise", &cause)),
+        false => decode_body(body),
+    })
 }
 
 #[inline(always)]
@@ -253,37 +317,31 @@ fn left_over<T>(reader: &mut SliceReader<'_>, length: usize) -> Error {
 }
 
 #[cold]
-fn unfit<T: ?Sized>(verb: &str, cause: &dyn std::fmt::Display) -> Error {
-    error!(
-        Encoding,
-        "cannot {verb} a `{}`: {cause}. Values travel without field names, so serde's `flatten`, `untagged`, `tag` \
-         and `skip_serializing_if` do not work in them",
-        type_name::<T>()
-    )
+fn unfit<T: ?Sized>(verb: &str, cause: &dyn fmt::Display) -> Error {
+    error!(Encoding, "cannot {verb} a `{}`: {cause}", type_name::<T>())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::ErrorKind;
+/// Ends a run of a type's `Serialize` or `Deserialize` that bincode cannot follow. It needs no words: the other format
+/// is tried next, and reports what is really wrong.
+#[derive(Debug)]
+struct Disagreement;
 
-    #[test]
-    fn a_body_of_any_length_comes_back() {
-        for length in [0, 1, BATCH - 9, BATCH - 8, BATCH - 7, 1 << 16, 1 << 20] {
-            let text = "x".repeat(length);
-            assert_eq!(Parcel::of(&text).unwrap().decode::<String>().unwrap(), text);
-        }
+impl fmt::Display for Disagreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("what is written is not what will be read")
     }
+}
 
-    #[test]
-    fn a_misread_length_is_an_error_and_not_an_abort() {
-        let error = Parcel::of(&(u64::MAX / 4)).unwrap().decode::<String>().unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Encoding);
+impl std::error::Error for Disagreement {}
+
+impl serde::ser::Error for Disagreement {
+    fn custom<T>(_: T) -> Self {
+        Self
     }
+}
 
-    #[test]
-    fn bytes_left_over_are_an_error() {
-        let error = Parcel::of(&7_u64).unwrap().decode::<u32>().unwrap_err();
-        assert!(error.to_string().contains("`u32`: it read 4 of 8 bytes"), "{error}");
+impl serde::de::Error for Disagreement {
+    fn custom<T>(_: T) -> Self {
+        Self
     }
 }

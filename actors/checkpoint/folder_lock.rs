@@ -1,0 +1,89 @@
+//! Keeps a second job from saving into a folder. A job holds the lock from its first `prepare` or `save` to its end.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::runtime::Node;
+
+const NAME: &str = ".lock";
+
+/// A rank holds the folders that it has used last, up to this many. Each takes an open file.
+const HELD: usize = 64;
+
+/// A job that only reads takes the lock for a moment, so a refusal is believed only after this many tries.
+const TRIES: u32 = 20;
+const PAUSE: Duration = Duration::from_millis(5);
+
+pub(super) struct FolderLock {
+    file: File,
+    /// The file's device and inode. A folder that was removed and made again has others.
+    identity: (u64, u64),
+    pub has_draft: Cell<bool>,
+}
+
+/// From the one that was used longest ago.
+#[derive(Default)]
+struct Held(RefCell<VecDeque<Rc<FolderLock>>>);
+
+impl FolderLock {
+    /// The job keeps it.
+    pub fn take(node: &Node, folder: &Path) -> io::Result<Rc<Self>> {
+        let lock = Self::borrow(node, folder)?;
+        let held = node.service(Rc::<Held>::default);
+        let mut held = held.0.borrow_mut();
+        held.retain(|other| other.identity != lock.identity);
+        held.push_back(lock.clone());
+        if held.len() > HELD {
+            held.pop_front();
+        }
+        Ok(lock)
+    }
+
+    /// Unless the job has it already, it ends with the result. The error is `WouldBlock` if another job has it.
+    pub fn borrow(node: &Node, folder: &Path) -> io::Result<Rc<Self>> {
+        let path = folder.join(NAME);
+        let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
+        let present = path.metadata().ok().map(identity);
+        if let Some(own) = node.service(Rc::<Held>::default).0.borrow().iter().find(|own| Some(own.identity) == present)
+        {
+            return Ok(own.clone());
+        }
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        for _ in 0..TRIES {
+            match file.try_lock() {
+                Ok(()) => {
+                    return Ok(Rc::new(Self {
+                        identity: identity(file.metadata()?),
+                        file,
+                        has_draft: Cell::new(false),
+                    }));
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
+                Err(TryLockError::Error(cause)) => {
+                    let advice = "mount it with locks (`flock` on Lustre), or choose another";
+                    return Err(io::Error::other(format!("it cannot be locked against other jobs: {cause}; {advice}")));
+                }
+            }
+        }
+        Err(io::Error::new(io::ErrorKind::WouldBlock, "another job is saving there"))
+    }
+
+    /// It changes nothing in the folder.
+    pub fn is_another_jobs(node: &Node, folder: &Path) -> bool {
+        folder.join(NAME).exists()
+            && Self::borrow(node, folder).is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
+    }
+}
+
+/// A child process that is just being started shares the open file, and would keep the lock.
+impl Drop for FolderLock {
+    fn drop(&mut self) {
+        let _closing_ends_it_too = self.file.unlock();
+    }
+}

@@ -1,0 +1,52 @@
+//! A value that must be unchanged is saved as any other. Restoring it only compares.
+
+use std::fmt::Debug;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::value::{read_record, write_record};
+use super::{Part, Pending, Place, key};
+use crate::actors::checkpoint::manifest::{Contents, Key};
+use crate::error::error;
+use crate::remote::{from_record, to_record};
+
+/// An error shows this many letters of a value.
+const SHOWN: usize = 200;
+
+pub(crate) struct Unchanged<T> {
+    pub name: String,
+    pub value: T,
+}
+
+impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> {
+    fn key(&self) -> Key {
+        key("unchanged", &self.name)
+    }
+
+    fn is_condition(&self) -> bool {
+        true
+    }
+
+    fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents> {
+        Box::pin(async move { write_record(place, &self.name, &self.value) })
+    }
+
+    fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+        Box::pin(async move {
+            let record = read_record(place, contents, &self.key()).await?;
+            let saved = match from_record::<T>(&record, place.ledger) {
+                // A NaN equals nothing, and has the same bytes.
+                Ok(saved) if saved == self.value || *record == *to_record(&self.value, place.ledger)? => return Ok(()),
+                Ok(saved) => format!("{saved:?}"),
+                Err(_) => "of another type".into(),
+            };
+            let (name, now, checkpoint) = (&self.name, format!("{:?}", self.value), place.checkpoint.display());
+            Err(error!(
+                Mismatch,
+                "{name} is {now:.SHOWN$}, and was {saved:.SHOWN$} when {checkpoint} was saved; change it back, or use \
+                 another folder for the checkpoints of this run"
+            ))
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! Restoring, as all ranks do it together: from the newest checkpoint that is whole.
+
+use std::panic::Location;
+use std::path::Path;
+
+use super::checked::check;
+use super::folder::{list, set_aside};
+use super::folder_lock::FolderLock;
+use super::manifest::{Contents, Manifest};
+use super::parts::Place;
+use super::standstill::Standstill;
+use super::{Checkpoints, State};
+use crate::error::{Error, ErrorKind, Result, error, say};
+use crate::observe::Site;
+
+/// Another job may remove the checkpoint that is being read. The folder is then listed again, this often at most.
+const LISTINGS: usize = 8;
+
+/// A restore's call, as the ranks compare it.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    deed: &'a str,
+    site: Site,
+}
+
+impl Checkpoints {
+    /// Sets these things from the latest checkpoint. It gives false, and changes nothing, if there is none.
+    ///
+    /// The shapes, the checksums and what must be [unchanged](State::unchanged) are checked first, and nothing has
+    /// changed after an error of theirs. A damaged checkpoint gives way to the one before it, with a warning, and is
+    /// then renamed. If none is whole, the error names the damage of the newest.
+    #[track_caller]
+    pub fn restore(&self, mut state: State<'_>) -> impl Future<Output = Result<bool>> {
+        let (site, deed) = (Location::caller(), format!("restores {state:?} from {:?}", self.folder));
+        async move {
+            let call = Call { deed: &deed, site };
+            self.world.agree(deed.clone(), site, state.check(&self.world)).await?;
+            if self.world.rank() == 0 && FolderLock::is_another_jobs(self.world.node(), &self.folder) {
+                say(format_args!(
+                    "warning: another job is saving in {}, so this one can only read there",
+                    self.folder.display()
+                ));
+            }
+            let mut names = self.list(call).await?;
+            for _ in 1..LISTINGS {
+                let restored = self.restore_newest(&mut state, &names, call).await;
+                if !restored.as_ref().is_err_and(|error| error.kind() == ErrorKind::File) {
+                    return restored;
+                }
+                let present = self.list(call).await?;
+                if present == names || present.is_empty() {
+                    return restored;
+                }
+                names = present;
+            }
+            self.restore_newest(&mut state, &names, call).await
+        }
+    }
+
+    /// Every rank gets what rank 0 finds.
+    async fn ask_root<T>(&self, Call { deed, site }: Call<'_>, find: impl FnOnce() -> Result<T>) -> Result<T>
+    where
+        T: serde::Serialize + serde::de::DeserializeOwned + Default + 'static,
+    {
+        self.world.agree(deed.into(), site, if self.world.rank() == 0 { find() } else { Ok(T::default()) }).await
+    }
+
+    async fn list(&self, call: Call<'_>) -> Result<Vec<String>> {
+        self.ask_root(call, || list(&self.folder).map_err(|cause| self.cannot("read", cause))).await
+    }
+
+    async fn restore_newest(&self, state: &mut State<'_>, names: &[String], call: Call<'_>) -> Result<bool> {
+        let mut damaged = Vec::new();
+        for name in names {
+            let checkpoint = self.folder.join(name);
+            match self.verify(state, &checkpoint, call).await {
+                Ok(manifest) => {
+                    self.load(state, &checkpoint, &manifest, call).await?;
+                    if self.world.rank() == 0 {
+                        damaged.into_iter().for_each(|(name, damage)| self.give_up(name, &damage, &checkpoint));
+                    }
+                    return Ok(true);
+                }
+                Err(damage) if damage.is_damage() => damaged.push((name.as_str(), damage)),
+                Err(error) => {
+                    return Err(damaged
+                        .iter()
+                        .fold(error, |error, (_, damage)| error.and(format_args!("\n  {damage}"))));
+                }
+            }
+        }
+        let advice =
+            format!("; no checkpoint in {} is whole, so move them away to start afresh", self.folder.display());
+        damaged.into_iter().next().map_or(Ok(false), |(_, newest)| Err(newest.and(advice)))
+    }
+
+    fn give_up(&self, name: &str, damage: &Error, restored: &Path) {
+        let fate = match set_aside(self.world.node(), &self.folder, name) {
+            Ok(path) => format!("is kept as {}", path.display()),
+            Err(cause) => format!("could not be set aside: {cause}"),
+        };
+        say(format_args!("warning: {damage}; the job goes on from {}, and the damaged one {fate}", restored.display()));
+    }
+
+    /// All that can be checked without changing anything.
+    async fn verify(&self, state: &mut State<'_>, checkpoint: &Path, call: Call<'_>) -> Result<Manifest> {
+        let (world, Call { deed, site }) = (&self.world, call);
+        let manifest = Manifest::parse(checkpoint, &self.ask_root(call, || Manifest::read(checkpoint)).await?)?;
+        let ledger = state.ledger(manifest.version);
+        let place = Place::new(world, site, checkpoint, &ledger);
+        let entries = entries(state, &manifest, checkpoint)?;
+        // What must be unchanged has the best explanation for any other difference, so its error comes first.
+        let (conditions, others): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|&(number, _)| state.0[number].is_condition());
+        for entries in [conditions, others] {
+            let fits = entries.iter().try_for_each(|&(number, contents)| state.0[number].check(place, contents));
+            world.agree(deed.into(), site, fits).await?;
+            check(world, site, checkpoint, &Vec::from_iter(entries.iter().flat_map(|(_, contents)| &contents.files)))
+                .await?;
+            for (number, contents) in entries {
+                if state.0[number].is_condition() {
+                    world.agree(deed.into(), site, state.0[number].restore(place, contents).await).await?;
+                }
+            }
+        }
+        Ok(manifest)
+    }
+
+    async fn load(&self, state: &mut State<'_>, checkpoint: &Path, manifest: &Manifest, call: Call<'_>) -> Result<()> {
+        let (world, Call { deed, site }) = (&self.world, call);
+        let (ledger, mut standstill) = (state.ledger(manifest.version), Standstill::new(world, site, self.timeout));
+        let mut entries = entries(state, manifest, checkpoint)?;
+        entries.retain(|&(number, _)| !state.0[number].is_condition());
+        loop {
+            standstill.begin(state).await?;
+            let place =
+                Place { disturbance: Some(&standstill.disturbance), ..Place::new(world, site, checkpoint, &ledger) };
+            for &(number, contents) in &entries {
+                let (key, restored) = (state.0[number].key(), state.0[number].restore(place, contents).await);
+                let named = |error: Error| error.and(format_args!(" (restoring {key} from {})", checkpoint.display()));
+                world.agree(deed.into(), site, restored.map_err(named)).await?;
+            }
+            if standstill.end().await? {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// The number of each part with what the checkpoint has for it, in the order of restoring.
+fn entries<'m>(state: &State<'_>, manifest: &'m Manifest, checkpoint: &Path) -> Result<Vec<(usize, &'m Contents)>> {
+    let find = |number: usize| {
+        let (key, all) = (state.0[number].key(), &manifest.entries);
+        match all.iter().find(|entry| entry.key == key) {
+            Some(entry) => Some(Ok((number, &entry.contents))),
+            None if state.0[number].is_condition() => None,
+            None => {
+                let others = Vec::from_iter(all.iter().map(|entry| entry.key.to_string())).join(", ");
+                Some(Err(error!(Mismatch, "{} has no {key}; it has {others}", checkpoint.display())))
+            }
+        }
+    };
+    state.order().into_iter().filter_map(find).collect()
+}

@@ -1,0 +1,98 @@
+//! The cells beyond the user's edges as bytes, for checkpoints.
+//!
+//! Those beyond one end of an axis are a *slab*. Along the other axes it also covers the halo beyond each end that is
+//! not periodic, which belongs to the block at that end. So each cell of a slab has one owner on any split.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use crate::actors::device::{Cuboid, Element, Parts, View, ViewMut};
+use crate::actors::grid::edge::{Ends, Wall};
+use crate::actors::grid::{Field, Side, own_axes};
+use crate::error::Result;
+
+pub(crate) struct Slab {
+    /// Such as `low-edge-0`.
+    pub name: String,
+    pub shape: Vec<usize>,
+    /// In the grid's indices.
+    all: Cuboid,
+    own: Cuboid,
+}
+
+impl Slab {
+    /// The element at which each row of this rank's part starts, in order.
+    fn row_starts(&self) -> impl Iterator<Item = usize> + use<> {
+        let [_, rows, cells] = self.all.shape();
+        let [x, y, z] = from_fn(|axis| (self.own.0[axis].start - self.all.0[axis].start) as usize);
+        let [own_planes, own_rows, _] = self.own.shape();
+        (x..x + own_planes).flat_map(move |x| (y..y + own_rows).map(move |y| (x * rows + y) * cells + z))
+    }
+}
+
+impl<T: Element, const D: usize> Field<T, D> {
+    /// The same ones on every rank.
+    pub(crate) fn user_slabs(&self) -> Vec<Slab> {
+        let (field, block) = (&self.core.description, &self.core.grid.block);
+        let size = field.decomposition.size();
+        let with_ends = |axis: usize, cells: &Range<usize>| {
+            let [below, above] = if field.ends[axis] == Ends::Periodic { [0; 2] } else { field.halo[axis] };
+            let start = cells.start as isize - if cells.start == 0 { below as isize } else { 0 };
+            start..(cells.end + if cells.end == size[axis] { above } else { 0 }) as isize
+        };
+        let whole = Cuboid(from_fn(|axis| with_ends(axis, &(0..size[axis]))));
+        let has_cells = block.iter().all(|cells| !cells.is_empty());
+        let own = Cuboid(from_fn(|axis| if has_cells { with_ends(axis, &block[axis]) } else { 0..0 }));
+        let slab = |axis: usize, side: Side| {
+            let Range { start, end } = whole.0[axis];
+            let (name, beyond, outermost) = match side {
+                Side::Low => ("low", start..0, start),
+                Side::High => ("high", size[axis] as isize..end, end - 1),
+            };
+            // A wide halo may reach the user's end through a mirror.
+            let is_users =
+                field.ends[axis].resolve(outermost, size[axis]).is_err_and(|end| field.ends[axis].is(Wall::User, end));
+            let all = whole.with(axis, beyond);
+            let (name, shape) = (format!("{name}-edge-{}", axis + D - 3), own_axes::<_, D>(&all.shape()).to_vec());
+            is_users.then(|| Slab { name, shape, own: own.within(&all), all })
+        };
+        let ends = (3 - D..3).flat_map(|axis| [(axis, Side::Low), (axis, Side::High)]);
+        ends.filter(|_| !size.contains(&0)).filter_map(|(axis, side)| slab(axis, side)).collect()
+    }
+
+    /// Counted from the block's start.
+    fn own_cells(&self, slab: &Slab) -> Cuboid {
+        let first = |axis: usize| self.core.grid.block[axis].start as isize;
+        Cuboid(from_fn(|axis| slab.own.0[axis].start - first(axis)..slab.own.0[axis].end - first(axis)))
+    }
+
+    /// Gives `each` the rows of this rank's part in order, with the byte at which the whole slab has them.
+    pub(crate) async fn read_slab(&self, slab: &Slab, mut each: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        if slab.own.is_empty() {
+            return Ok(());
+        }
+        let used = self.core.description.usage(Parts::ALL, Parts::NONE);
+        let cells = View::<T, 3>::new(self.core.show(self.own_cells(slab), used, None).await?);
+        slab.row_starts().zip(cells.rows()).try_for_each(|(start, row)| {
+            let row = row.as_slice().expect("the cells of a row are consecutive");
+            each((start * size_of::<T>()) as u64, bytemuck::cast_slice(row))
+        })
+    }
+
+    /// The same, for `each` to fill.
+    pub(crate) async fn write_slab(
+        &self,
+        slab: &Slab,
+        mut each: impl FnMut(u64, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        if slab.own.is_empty() {
+            return Ok(());
+        }
+        let used = self.core.description.usage(Parts::NONE, Parts::ALL);
+        let mut cells = ViewMut::<T, 3>::new(self.core.show(self.own_cells(slab), used, None).await?);
+        slab.row_starts().zip(cells.rows_mut()).try_for_each(|(start, mut row)| {
+            let row = row.as_slice_mut().expect("the cells of a row are consecutive");
+            each((start * size_of::<T>()) as u64, bytemuck::cast_slice_mut(row))
+        })
+    }
+}

@@ -1,0 +1,234 @@
+//! Brings some actors of the whole job to a standstill with no message under way, for a checkpoint.
+//!
+//! [Quiescence](super::quiescence) assumes that only a message can wake an idle rank. Timers and other threads break
+//! that, so a drain makes it true:
+//!
+//! - What outsiders send is held at the [gate](super::gate).
+//! - Whenever a rank is idle it *freezes* the actors: their contexts are not polled, so their timers wait. All that a
+//!   frozen rank sends is held too. A message or a reply that arrives thaws it.
+//! - A rank reports to a wave only while it is frozen. After the verdict it stays so, whatever arrives.
+//!
+//! ranktor's own traffic is not held, and may thaw a rank between its last report and the verdict. The rank then says
+//! that it was *disturbed*, and the checkpoint is tried again.
+//!
+//! A handler may be waiting for a held message. So rank 0 has all gates opened now and then, and in the end gives up.
+//! Its word is counted like any message, which keeps the wave that it crosses from being the last.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::Bridge;
+use super::frame::{ActorId, Kind};
+use super::gate::{Queue, Sender};
+use super::quiescence::{Wave, Waves};
+use crate::error::{Result, error};
+use crate::observe::{Stamp, Wait};
+use crate::rank::Rank;
+use crate::remote::Resident;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Gates {
+    Closed,
+    Open,
+    /// The drain has failed, and every rank reports at once to end it.
+    Abandoned,
+}
+
+/// A group's member, or an array's elements on this rank.
+pub(crate) struct Freezable {
+    pub actor: ActorId,
+    /// Called each time that it is frozen.
+    pub on_freeze: Box<dyn Fn()>,
+}
+
+struct Active {
+    residents: Vec<Rc<Resident>>,
+    actors: Vec<Freezable>,
+    stamp: Stamp,
+    /// Told whether the actors have drained. `None` after the verdict.
+    verdict: Option<oneshot::Sender<bool>>,
+    is_frozen: bool,
+    is_disturbed: bool,
+    /// A message of a [task](Sender::Task) has been held.
+    has_held_task: bool,
+    /// Counts all sends, held or not.
+    sends: u64,
+    /// Where an actor has last sent something.
+    last_queue: Option<Queue>,
+}
+
+pub(super) struct Drain {
+    waves: Waves,
+    /// Rank 0's word may come before this rank has begun.
+    gates: Gates,
+    is_reserved: bool,
+    active: Option<Box<Active>>,
+}
+
+impl Drain {
+    pub fn new(rank: Rank, size: usize) -> Self {
+        Self { waves: Waves::new(rank, size), gates: Gates::Closed, is_reserved: false, active: None }
+    }
+
+    #[inline]
+    pub fn is_active(&self) -> bool {
+        self.active.is_some()
+    }
+
+    /// Whether a message is held. `None` if there is no drain.
+    pub fn holds(&mut self, queue: Queue, sender: Sender) -> Option<bool> {
+        let active = self.active.as_mut()?;
+        active.sends += 1;
+        let is_held = self.gates == Gates::Closed && (active.is_frozen || sender != Sender::Actor);
+        active.has_held_task |= is_held && sender == Sender::Task;
+        if !is_held && sender == Sender::Actor {
+            active.last_queue = Some(queue);
+        }
+        Some(is_held)
+    }
+
+    /// Whether the rank has something to do the next time that it is idle.
+    pub fn wants_idleness(&self) -> bool {
+        let is_needed = |active: &Active| active.verdict.is_some() && (!active.is_frozen || self.waves.is_due());
+        self.gates == Gates::Closed && self.active.as_deref().is_some_and(is_needed)
+    }
+
+    pub fn is_early(&self) -> bool {
+        self.waves.is_early()
+    }
+
+    /// Since when the drain has waited for this rank alone.
+    pub fn blocking(&self) -> Option<u64> {
+        self.active.as_ref().filter(|_| self.waves.is_due()).map(|active| active.stamp.since)
+    }
+}
+
+impl Bridge {
+    /// There is one drain at a time. It lasts until [`Self::end_drain`].
+    pub fn reserve_drain(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.drain.is_reserved, true) {
+            true => Err(error!(Conflict, "another checkpoint of actors is being saved or restored; await that first")),
+            false => Ok(()),
+        }
+    }
+
+    /// All ranks do so equally often. The result is false if rank 0 has given up.
+    pub fn begin_drain(&mut self, actors: Vec<Freezable>, stamp: Stamp) -> oneshot::Receiver<bool> {
+        // What the simulator has postponed may be an actor's.
+        self.release_all();
+        let (verdict, told) = oneshot::channel();
+        let residents = actors.iter().filter_map(|freezable| self.resident(freezable.actor)).collect();
+        self.drain.active = Some(Box::new(Active {
+            residents,
+            actors,
+            stamp,
+            verdict: Some(verdict),
+            is_frozen: false,
+            is_disturbed: false,
+            has_held_task: false,
+            sends: 0,
+            last_queue: None,
+        }));
+        self.is_gated = true;
+        self.drain.waves.ask();
+        self.drive_drain(|_, _| false);
+        told
+    }
+
+    /// The result must be dropped when the bridge is free.
+    pub fn end_drain(&mut self) -> impl Sized + use<> {
+        self.set_frozen(false);
+        self.drain.is_reserved = false;
+        self.is_gated = self.gate.reorders();
+        let ended = self.drain.active.take();
+        self.release_all();
+        self.rouse();
+        ended
+    }
+
+    /// On rank 0, and on the others when they hear of it.
+    pub fn set_gates(&mut self, gates: Gates) {
+        self.drain.gates = gates;
+        self.home.rank.children(self.home.size).for_each(|child| self.send_word(child, Kind::Gates, 0, &gates));
+        match gates {
+            Gates::Closed => {}
+            Gates::Open => {
+                self.set_frozen(false);
+                self.release_all();
+            }
+            Gates::Abandoned => self.drain.waves.give_up(),
+        }
+        self.drive_drain(|_, _| false);
+    }
+
+    fn set_frozen(&mut self, is_frozen: bool) {
+        let Some(active) = self.drain.active.as_mut().filter(|active| active.is_frozen != is_frozen) else { return };
+        active.is_frozen = is_frozen;
+        active.is_disturbed |= !is_frozen;
+        active.residents.iter().for_each(|resident| resident.set_frozen(is_frozen));
+        active.actors.iter().filter(|_| is_frozen).for_each(|freezable| (freezable.on_freeze)());
+    }
+
+    /// A message or a reply has arrived.
+    #[cold]
+    pub(super) fn thaw(&mut self) {
+        if self.drain.active.as_ref().is_some_and(|active| active.verdict.is_some()) {
+            self.set_frozen(false);
+        }
+    }
+
+    /// The rank is idle, and its drain [wants](Drain::wants_idleness) that.
+    pub(super) fn freeze_and_report(&mut self) {
+        self.set_frozen(true);
+        if let Some(active) = self.drain.active.as_mut().filter(|_| self.drain.waves.is_due()) {
+            active.is_disturbed = false;
+            let counts = self.counts;
+            self.drive_drain(|waves, out| waves.report(counts, out));
+        }
+    }
+
+    pub(super) fn drive_drain(&mut self, step: impl FnOnce(&mut Waves, &mut Vec<(Rank, Wave)>) -> bool) {
+        let Drain { waves, gates, active, .. } = &mut self.drain;
+        let mut out = Vec::new();
+        let mut has_ended = step(waves, &mut out);
+        if *gates == Gates::Abandoned && waves.is_due() {
+            has_ended = waves.report(self.counts, &mut out);
+        }
+        if let Some(verdict) = active.as_mut().and_then(|active| active.verdict.take_if(|_| has_ended)) {
+            let _may_have_left = verdict.send(std::mem::replace(gates, Gates::Closed) != Gates::Abandoned);
+        }
+        out.into_iter().for_each(|(to, wave)| self.send_word(to, Kind::DrainWave, 0, &wave));
+        self.rouse();
+    }
+
+    /// After the verdict: whether the actors have run since this rank's last report.
+    pub fn was_disturbed(&self) -> bool {
+        self.drain.active.as_ref().is_some_and(|active| active.is_disturbed)
+    }
+
+    pub fn has_held_task(&self) -> bool {
+        self.drain.active.as_ref().is_some_and(|active| active.has_held_task)
+    }
+
+    /// How many messages this rank has been asked to send during the drain.
+    pub fn sends_during_drain(&self) -> u64 {
+        self.drain.active.as_ref().map_or(0, |active| active.sends)
+    }
+
+    pub(super) fn drain_waiting(&self) -> Option<Wait> {
+        let active = self.drain.active.as_ref().filter(|active| active.verdict.is_some())?;
+        let awaited = format!("the actors to finish with their messages{}", self.last_sent().unwrap_or_default());
+        Some(Wait::new("takes or restores a checkpoint", active.stamp, awaited))
+    }
+
+    /// Completes a sentence.
+    pub(super) fn last_sent(&self) -> Option<String> {
+        let receiver = match self.drain.active.as_ref()?.last_queue? {
+            Queue::To(to) => self.describe(to),
+            Queue::Section(actor, _) => format!("a section of {}", self.names.of_actor(actor)?.name),
+        };
+        Some(format!("; the last that one of them sent went to {receiver}"))
+    }
+}

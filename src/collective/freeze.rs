@@ -1,0 +1,103 @@
+//! The collective that brings actors to a standstill for a checkpoint. `bridge/drain.rs` has the protocol.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use humantime::format_duration;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout};
+
+use super::Collective;
+use super::call::Call;
+use crate::World;
+use crate::bridge::{Freezable, Gates};
+use crate::error::{Error, Result, error};
+use crate::observe::Site;
+use crate::rank::Rank;
+use crate::runtime::Node;
+
+/// The gates stay closed for this long at first, and then twice as long each time.
+const FIRST_PERIOD: Duration = Duration::from_millis(50);
+/// They are open for this part of the time that they were closed.
+const OPEN_PART: u32 = 4;
+/// An error lists this many causes.
+const CAUSES: usize = 8;
+
+/// While this lives the actors are not run, and what is sent on their rank is held.
+pub(crate) struct Frozen(Rc<Node>);
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        let ended = self.0.bridge().end_drain();
+        drop(ended);
+    }
+}
+
+impl World {
+    /// Ends when no message is under way in the whole job, with these actors frozen. It fails once `limit` has passed
+    /// since `start`.
+    pub(crate) fn freeze(
+        &self,
+        actors: Vec<Freezable>,
+        site: Site,
+        start: Instant,
+        limit: Duration,
+    ) -> Collective<Frozen> {
+        Call::at(self, "drains actors for a checkpoint".into(), site).start(async move |call| {
+            if !call.is_of_whole_job() {
+                return Err(error!(
+                    Invalid,
+                    "a checkpoint of actors concerns the whole job; take it on every rank, on a `World` that is not split"
+                ));
+            }
+            let node = call.node();
+            let frozen = node.bridge().reserve_drain().map(|()| Frozen(node.clone()));
+            call.meet(frozen.as_ref().map(drop).map_err(Clone::clone)).await?;
+            let mut verdict = node.bridge().begin_drain(actors, node.home.clock.stamp(site));
+            let early = match call.rank() {
+                Rank::ROOT => work_gates(node, &mut verdict, limit.saturating_sub(start.elapsed())).await,
+                _ => None,
+            };
+            let has_drained = match early {
+                Some(has_drained) => has_drained,
+                None => verdict.await.map_err(|_| Error::ended())?,
+            };
+            if has_drained { frozen } else { Err(explain(call, limit).await?) }
+        })
+    }
+}
+
+/// On rank 0. Gives the verdict, or `None` after giving up.
+async fn work_gates(node: &Node, verdict: &mut oneshot::Receiver<bool>, mut left: Duration) -> Option<bool> {
+    let mut closed = FIRST_PERIOD;
+    loop {
+        // The timeout looks at the verdict first, so no word follows that.
+        if let Ok(verdict) = timeout(closed.min(left), &mut *verdict).await {
+            return Some(verdict.unwrap_or(false));
+        }
+        let open = closed / OPEN_PART;
+        left = left.saturating_sub(closed + open);
+        if left.is_zero() {
+            node.bridge().set_gates(Gates::Abandoned);
+            return None;
+        }
+        node.bridge().set_gates(Gates::Open);
+        tokio::time::sleep(open).await;
+        node.bridge().set_gates(Gates::Closed);
+        closed = closed.saturating_mul(2);
+    }
+}
+
+async fn explain(call: &Call, limit: Duration) -> Result<Error> {
+    let rank = call.node().home.rank;
+    let own = call.node().bridge().drain_obstacles().into_iter().map(|cause| format!("\n  rank {rank} {cause}"));
+    let join = |lower: Vec<String>, higher| lower.into_iter().chain(higher).take(CAUSES).collect();
+    let causes = call.merge(Ok(own.take(CAUSES).collect()), join).await?.concat();
+    Ok(error!(
+        Stall,
+        "the actors have not finished with their messages in {}, so no checkpoint of them is consistent; await `quiet` \
+         first, or raise `Checkpoints::timeout`{}{causes}",
+        format_duration(limit),
+        if causes.is_empty() { "" } else { ":" }
+    ))
+}

@@ -1,0 +1,72 @@
+//! The type of each actor of a rank, for reports. It is still known after the actor has stopped.
+
+use std::any::type_name;
+
+use rustc_hash::FxHashMap;
+
+use super::{Names, Remote};
+use crate::bridge::ActorId;
+
+#[derive(Clone, Copy)]
+pub(crate) struct ActorType {
+    pub name: &'static str,
+    /// By the method of a message.
+    pub names: fn(u16) -> Option<Names>,
+    message_type: fn(u16) -> Option<&'static str>,
+}
+
+impl ActorType {
+    pub fn of<A: Remote>() -> Self {
+        Self { name: type_name::<A>(), names: A::names, message_type: A::message_type }
+    }
+
+    /// The method that takes `M`. `likely` decides between types that have the same name.
+    pub fn method_of<M>(self, likely: u16) -> Option<u16> {
+        let all = (0..u16::MAX).take_while(|&method| (self.message_type)(method).is_some());
+        [likely].into_iter().chain(all).find(|&method| (self.message_type)(method) == Some(type_name::<M>()))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct ActorTypes {
+    /// The id of a published actor has its place here, so nothing is kept for each of them.
+    published: Vec<ActorType>,
+    /// Groups and arrays, with their labels.
+    named: FxHashMap<ActorId, (ActorType, String)>,
+}
+
+impl ActorTypes {
+    /// Its place among the types of published actors.
+    pub fn place_of(&mut self, wanted: ActorType) -> u16 {
+        let known = self.published.iter().position(|known| known.name == wanted.name);
+        known.unwrap_or_else(|| {
+            self.published.push(wanted);
+            self.published.len() - 1
+        }) as u16
+    }
+
+    pub fn add_named(&mut self, actor: ActorId, of: ActorType, label: String) {
+        self.named.insert(actor, (of, label));
+    }
+
+    pub fn forget(&mut self, actor: ActorId) {
+        self.named.remove(&actor);
+    }
+
+    /// For an array, that of its elements. A built-in actor has none.
+    pub fn of(&self, actor: ActorId) -> Option<ActorType> {
+        match actor.type_place() {
+            Some(place) => self.published.get(place).copied(),
+            None => self.named.get(&actor).map(|&(of, _)| of),
+        }
+    }
+
+    pub fn describe(&self, actor: ActorId, element: Option<usize>) -> Option<String> {
+        let name = self.of(actor)?.name;
+        Some(match (self.named.get(&actor), element) {
+            (Some((_, label)), Some(index)) => format!("element {index} of {label} (a `{name}`)"),
+            (Some((_, label)), None) => format!("a `{name}` of {label}"),
+            (None, _) => format!("a `{name}`"),
+        })
+    }
+}
