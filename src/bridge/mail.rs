@@ -143,12 +143,15 @@ impl Bridge {
 
     /// The word follows all letters that this rank has sent in the team. So one that has not come before it never will.
     pub fn leave_team(&mut self, team: TeamId, neighbours: Vec<Rank>) {
+        // A closure that ends with an error drops its `World` first, and that error is the one to report.
+        if self.home.has_failed() {
+            return;
+        }
         for rank in neighbours {
             self.mail.left.remove(&(team, rank));
             self.send_word(rank, Kind::Left, team.0, &());
         }
         self.mail.teams -= 1;
-        // A closure that ends with an error drops its `World` first, and that error is the one to report.
         self.home.send_errand(Box::new(|bridge| bridge.fail_if_held_for_good()));
     }
 

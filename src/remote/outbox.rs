@@ -77,14 +77,14 @@ pub(super) struct Target {
     pub method: u16,
 }
 
-/// What has become of a message at the time of the call.
-enum Submitted<R> {
-    Sent(R),
-    /// The gate holds it back.
-    Held(Parcel),
-    /// The call was not made on the rank's thread.
-    Elsewhere(Parcel),
+/// A message that could not be sent at the time of the call. It is boxed, to keep the usual result in registers.
+struct Unsent {
+    parcel: Parcel,
+    /// The gate holds it back. Otherwise the call was not made on the rank's thread.
+    is_held: bool,
 }
+
+type Submitted<R> = Result<R, Box<Unsent>>;
 
 impl Target {
     #[inline(always)]
@@ -94,17 +94,14 @@ impl Target {
         message: &M,
         patience: Patience,
     ) -> Result<()> {
-        let outgoing = self.outgoing::<M>(patience);
         match self.submit(
             origin,
             message,
             #[inline(always)]
-            move |bridge, parcel| bridge.send(outgoing, parcel),
+            move |bridge, parcel| bridge.send(self.outgoing::<M>(patience), parcel),
         )? {
-            Submitted::Sent(_) => Ok(()),
-            unsent => {
-                send_later(origin, outgoing, unsent, move |bridge, parcel| bridge.send(outgoing, parcel).map(drop))
-            }
+            Ok(_) => Ok(()),
+            Err(unsent) => do_send_later(origin, self.outgoing::<M>(patience), unsent),
         }
     }
 
@@ -142,8 +139,8 @@ impl Target {
             Ok(())
         };
         let sent = match self.submit(origin, message, &mut request) {
-            Ok(Submitted::Sent(())) => Ok(()),
-            Ok(unsent) => send_later(origin, outgoing, unsent, request),
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(unsent)) => send_later(origin, outgoing, unsent, request),
             Err(error) => Err(error),
         };
         Reply::new(sent.map(|()| reply), outgoing)
@@ -152,16 +149,15 @@ impl Target {
     #[inline]
     #[track_caller]
     pub fn feed<M: RemoteMessage>(self, origin: Origin, message: &M) -> Credit {
-        let outgoing = self.outgoing::<M>(Patience::Waits);
         match self.submit(
             origin,
             message,
             #[inline(always)]
-            move |bridge, parcel| bridge.send(outgoing, parcel),
+            move |bridge, parcel| bridge.send(self.outgoing::<M>(Patience::Waits), parcel),
         ) {
-            Ok(Submitted::Sent(true)) => Credit::NOW,
-            Ok(Submitted::Sent(false)) => origin.wait(self.address, Bridge::after_backlog),
-            Ok(unsent) => feed_later(origin, outgoing, unsent, Location::caller())
+            Ok(Ok(true)) => Credit::NOW,
+            Ok(Ok(false)) => origin.wait(self.address, Bridge::after_backlog),
+            Ok(Err(unsent)) => feed_later(origin, self.outgoing::<M>(Patience::Waits), unsent, Location::caller())
                 .unwrap_or_else(|error| Credit::later(Err(error))),
             Err(error) => Credit::later(Err(error)),
         }
@@ -189,32 +185,41 @@ impl Target {
             // What the rank's other threads sent before this goes first.
             bridge.run_errands();
             if bridge.must_hold(Queue::To(self.address), || origin.sender()) {
-                return Ok(Submitted::Held(std::mem::take(&mut parcel)));
+                return Ok(Err(held(&mut parcel)));
             }
-            return send(&mut bridge, &mut parcel).map(Submitted::Sent);
+            return send(&mut bridge, &mut parcel).map(Ok);
         }
-        self.encode_alone(message).map(Submitted::Elsewhere)
+        self.encode_alone(message).map(Err)
     }
 
     #[inline(never)]
-    fn encode_alone<M: Serialize + DeserializeOwned>(self, message: &M) -> Result<Parcel> {
+    fn encode_alone<M: Serialize + DeserializeOwned>(self, message: &M) -> Result<Box<Unsent>> {
         let mut parcel = Parcel::default();
-        parcel.encode(self.method, message).map(|()| parcel)
+        parcel.encode(self.method, message).map(|()| Box::new(Unsent { parcel, is_held: false }))
     }
+}
+
+#[cold]
+fn held(parcel: &mut Parcel) -> Box<Unsent> {
+    Box::new(Unsent { parcel: std::mem::take(parcel), is_held: true })
+}
+
+#[inline(never)]
+fn do_send_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>) -> Result<()> {
+    send_later(origin, message, unsent, move |bridge, parcel| bridge.send(message, parcel).map(drop))
 }
 
 /// Has `send` run on the rank's thread, when the gate lets the message pass. An error of that fails the job.
 #[inline(never)]
-fn send_later<R>(
+fn send_later(
     origin: Origin,
     message: Outgoing,
-    unsent: Submitted<R>,
+    unsent: Box<Unsent>,
     send: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<()> + Send + 'static,
 ) -> Result<()> {
     let (home, sender) = (origin.home()?, origin.sender());
     Rank::checked(message.to.at_home().rank.0, home.size)?;
-    let is_held = matches!(unsent, Submitted::Held(_));
-    let (Submitted::Held(mut parcel) | Submitted::Elsewhere(mut parcel)) = unsent else { unreachable!("it is unsent") };
+    let Unsent { mut parcel, is_held } = *unsent;
     let cost = parcel.cost();
     let release = move |bridge: &mut Bridge| send(bridge, &mut parcel).unwrap_or_else(|error| bridge.fail(error));
     if let Some(node) = home.node().filter(|_| is_held) {
@@ -228,14 +233,13 @@ fn send_later<R>(
 }
 
 #[inline(never)]
-fn feed_later<R>(origin: Origin, message: Outgoing, unsent: Submitted<R>, site: Site) -> Result<Credit> {
+fn feed_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>, site: Site) -> Result<Credit> {
     let home = origin.home()?;
     // Nobody waits for a held message that finds room, so nobody would hear that it was refused.
-    let goes_on = matches!(unsent, Submitted::Held(_))
+    let goes_on = unsent.is_held
         && home.node().is_some_and(|node| node.bridge().has_room(message.to).is_ok_and(|has_room| has_room));
     if goes_on {
-        let message = Outgoing { patience: Patience::Unlimited, ..message };
-        return send_later(origin, message, unsent, move |bridge, parcel| bridge.send(message, parcel).map(drop))
+        return do_send_later(origin, Outgoing { patience: Patience::Unlimited, ..message }, unsent)
             .map(|()| Credit::NOW);
     }
     let (waiter, told) = Waiter::new(&home, site);

@@ -86,12 +86,28 @@ impl Credit {
 impl Future for Credit {
     type Output = Result<()>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        match self.0.as_deref_mut() {
-            None => Poll::Ready(Ok(())),
-            Some(Ok(receiver)) => Pin::new(receiver).poll(cx).map(|told| told.map_err(|_| Error::ended())?),
-            Some(Err(error)) => Poll::Ready(Err(error.clone())),
-        }
+        self.0.as_deref_mut().map_or(Poll::Ready(Ok(())), |wait| poll_wait(wait, cx))
+    }
+}
+
+#[inline(never)]
+fn poll_wait(wait: &mut Wait, cx: &mut Context<'_>) -> Poll<Result<()>> {
+    match wait {
+        Ok(receiver) => Pin::new(receiver).poll(cx).map(|told| told.map_err(|_| Error::ended())?),
+        Err(error) => Poll::Ready(Err(error.clone())),
+    }
+}
+
+/// The compiler's own code for this is too long to be inlined, and would cost every `feed` a call.
+impl Drop for Credit {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn free(_: Box<Wait>) {}
+
+        self.0.take().into_iter().for_each(free);
     }
 }

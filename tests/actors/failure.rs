@@ -181,3 +181,14 @@ fn a_rank_can_start_another_ranktor_program() {
         Ok(())
     });
 }
+
+#[test]
+fn a_closure_s_error_is_the_report_even_where_another_rank_waits_for_that_one() {
+    on(&[2]).seeds(10).fails(ErrorKind::Application, &["rank 1: ", "no luck"], async |world| {
+        world.barrier().await?;
+        if world.rank() == 1 {
+            return Err("no luck".into());
+        }
+        Ok(world.scope("other").barrier().await?)
+    });
+}

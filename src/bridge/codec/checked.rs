@@ -17,8 +17,8 @@ type Outcome<T = ()> = Result<T, Disagreement>;
 
 /// After a disagreement `bytes` has part of the value.
 #[inline(always)]
-pub(super) fn write<T: Serialize + ?Sized>(value: &T, schema: &Schema, bytes: &mut Vec<u8>) -> Outcome {
-    let output = &mut Output { bytes, slots: &schema.slots, levels_left: LEVELS };
+pub(super) fn write<T: Serialize + ?Sized>(value: &T, schema: Schema, bytes: &mut Vec<u8>) -> Outcome {
+    let output = &mut Output { bytes, slots: schema.slots, levels_left: LEVELS };
     value.serialize(Checked { slot: &schema.slots[0], output })
 }
 

@@ -182,7 +182,10 @@ impl Parcel {
     fn encode_as<R: DeserializeOwned>(&mut self, method: u16, value: &(impl Serialize + ?Sized)) -> Result<()> {
         let schema = Schema::of::<R>();
         self.begin();
-        match collecting(|| checked::write(value, schema, &mut self.record)) {
+        match collecting(
+            #[inline(always)]
+            || checked::write(value, schema, &mut self.record),
+        ) {
             (Ok(()), attachments) => self.finish(method, 0, attachments, type_name::<R>()),
             (Err(Disagreement), _) => self.encode_as_cbor::<R>(method, value),
         }

@@ -64,11 +64,12 @@ pub(super) struct Slot {
     pub count: usize,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Schema {
     /// The address of the function that was traced. Types that share that code read alike.
     key: usize,
     /// The first is the whole value.
-    pub slots: Vec<Slot>,
+    pub slots: &'static [Slot],
 }
 
 type Read = fn(Tracer<'_>);
@@ -80,12 +81,12 @@ fn read<T: DeserializeOwned>(tracer: Tracer<'_>) {
 const RECENT_SCHEMAS: usize = 64;
 
 thread_local! {
-    static RECENT: [Cell<Option<&'static Schema>>; RECENT_SCHEMAS] = const { [const { Cell::new(None) }; _] };
+    static RECENT: [Cell<Option<Schema>>; RECENT_SCHEMAS] = const { [const { Cell::new(None) }; _] };
 }
 
 impl Schema {
     #[inline(always)]
-    pub fn of<T: DeserializeOwned>() -> &'static Self {
+    pub fn of<T: DeserializeOwned>() -> Self {
         let read: Read = read::<T>;
         let key = read as usize;
         let recent = RECENT.with(|recent| recent[Self::place_of(key)].get());
@@ -98,13 +99,13 @@ impl Schema {
     }
 
     #[cold]
-    fn look_up(read: Read) -> &'static Self {
-        static ALL: Mutex<BTreeMap<usize, &'static Schema>> = Mutex::new(BTreeMap::new());
+    fn look_up(read: Read) -> Self {
+        static ALL: Mutex<BTreeMap<usize, Schema>> = Mutex::new(BTreeMap::new());
         let key = read as usize;
         let known = lock(&ALL).get(&key).copied();
         let schema = known.unwrap_or_else(|| {
             let slots = trace(read);
-            *lock(&ALL).entry(key).or_insert_with(|| Box::leak(Box::new(Self { key, slots })))
+            *lock(&ALL).entry(key).or_insert_with(|| Self { key, slots: slots.leak() })
         });
         RECENT.with(|recent| recent[Self::place_of(key)].set(Some(schema)));
         schema
