@@ -152,12 +152,11 @@ impl<T: Pod> fmt::Debug for Bulk<T> {
 
 super::is_own_response!(Bulk);
 
-/// In bincode `None` stands for the next attachment, and in CBOR a number for that one. Other serialisers than
-/// ranktor's always get the bytes.
-/// In the self-describing format an attachment is named by these bytes and its number. That has the form of the data
+/// In CBOR an attachment is named by these bytes and its number. That has the form of the data
 /// itself, so an untagged enum finds the same variant for a large `Bulk` as for a small one.
 const REFERENCE: &[u8] = b"\xffranktor bulk\xff";
 
+/// In bincode `None` stands for the next attachment. Other serialisers than ranktor's always get the bytes.
 impl<T> Serialize for Bulk<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match (self.bytes.len() > INLINE || self.bytes.starts_with(REFERENCE)).then(|| attach(&self.bytes)).flatten() {

@@ -140,7 +140,7 @@ impl Target {
         };
         let sent = match self.submit(origin, message, &mut request) {
             Ok(Ok(())) => Ok(()),
-            Ok(Err(unsent)) => send_later(origin, outgoing, unsent, request),
+            Ok(Err(unsent)) => send_later(origin, outgoing, *unsent, request),
             Err(error) => Err(error),
         };
         Reply::new(sent.map(|()| reply), outgoing)
@@ -205,8 +205,9 @@ fn held(parcel: &mut Parcel) -> Box<Unsent> {
 }
 
 #[inline(never)]
+#[expect(clippy::boxed_local, reason = "its callers are inlined, and should only pass a pointer")]
 fn do_send_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>) -> Result<()> {
-    send_later(origin, message, unsent, move |bridge, parcel| bridge.send(message, parcel).map(drop))
+    send_later(origin, message, *unsent, move |bridge, parcel| bridge.send(message, parcel).map(drop))
 }
 
 /// Has `send` run on the rank's thread, when the gate lets the message pass. An error of that fails the job.
@@ -214,12 +215,11 @@ fn do_send_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>) -> Resu
 fn send_later(
     origin: Origin,
     message: Outgoing,
-    unsent: Box<Unsent>,
+    Unsent { mut parcel, is_held }: Unsent,
     send: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<()> + Send + 'static,
 ) -> Result<()> {
     let (home, sender) = (origin.home()?, origin.sender());
     Rank::checked(message.to.at_home().rank.0, home.size)?;
-    let Unsent { mut parcel, is_held } = *unsent;
     let cost = parcel.cost();
     let release = move |bridge: &mut Bridge| send(bridge, &mut parcel).unwrap_or_else(|error| bridge.fail(error));
     if let Some(node) = home.node().filter(|_| is_held) {
@@ -250,7 +250,7 @@ fn feed_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>, site: Site
             Ok(())
         }
     };
-    send_later(origin, message, unsent, feed).map(|()| Credit::later(Ok(told)))
+    send_later(origin, message, *unsent, feed).map(|()| Credit::later(Ok(told)))
 }
 
 #[cold]
