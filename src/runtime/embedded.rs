@@ -48,6 +48,7 @@ struct Running {
     company: Company,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a runtime has one, and without MPI a `Process` is empty")]
 enum Company {
     Alone(Writer),
     Mpi(Process),
