@@ -176,6 +176,8 @@ extern "C" {
 
 Code cuInit(unsigned) { return setting("STAND_IN_GPUS", 1) ? SUCCESS : NO_DEVICE; }
 Code cuGetErrorName(Code code, const char** name) { return *name = "CUDA_ERROR_LAUNCH_FAILED", code == LAUNCH_FAILED ? SUCCESS : INVALID_VALUE; }
+// The real NVRTC looks for the driver's cache of kernels through this, and does without if it is refused.
+Code cuGetExportTable(const void** table, const void*) { return *table = nullptr, NOT_FOUND; }
 Code cuDriverGetVersion(int* version) { return *version = setting("STAND_IN_CUDA", 13000), SUCCESS; }
 Code cuDeviceGetCount(int* count) { return *count = setting("STAND_IN_GPUS", 1), SUCCESS; }
 Code cuDeviceGet(int* device, int number) { return *device = number, SUCCESS; }

@@ -200,6 +200,7 @@ impl Stream {
 /// Only a job that has failed leaves work to wait for.
 impl Drop for Stream {
     fn drop(&mut self) {
+        let _binding = self.driver.bind();
         // SAFETY: the stream is live, and is not used again.
         unsafe { self.driver.close_stream(self.handle) };
         self.reap();
