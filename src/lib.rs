@@ -13,16 +13,14 @@
 
 #[path = "../actors/mod.rs"]
 mod actors;
-mod atomic_file;
+mod base;
 mod bridge;
 mod collective;
-mod error;
 mod observe;
 pub mod prelude;
 mod rank;
 mod remote;
 mod runtime;
-mod sync;
 mod transport;
 
 pub use actors::{
@@ -33,17 +31,18 @@ pub use actors::{
     RawAccess, Reduction, ReductionTarget, ReductionTerm, Route, RowData, RowDataMut, Section, Shipment, Side, State,
     Steps, Value, VerletList, View, ViewMut, Vtk, Workspace, npy_shape, read_npy, write_npy,
 };
-pub use atomic_file::AtomicFile;
+pub use base::AtomicFile;
+pub use base::{BoxError, Error, ErrorKind, Result};
 pub use bytemuck;
 pub use collective::Collective;
-pub use error::{BoxError, Error, ErrorKind, Result};
 pub use ndarray;
 pub use observe::Traffic;
+pub use rank::{Hold, Simd, World};
 pub use remote::{
     Accepts, Bulk, Combine, Credit, Group, Handle, Max, Min, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply,
     Sum,
 };
-pub use runtime::{DeviceKind, Hold, Runtime, RuntimeBuilder, Simd, TransportKind, World, run};
+pub use runtime::{DeviceKind, Runtime, RuntimeBuilder, TransportKind, run};
 pub use transport::Host;
 
 /// What [`remote!`] expands to. Not part of the API.
@@ -54,7 +53,7 @@ pub mod __private {
 
     pub use crate::actors::Registered;
     pub use crate::remote::{
-        Candidate, Delivery, Folder, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake,
+        Candidate, Combiner, Delivery, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake,
     };
 }
 

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use npyz::{DType, Endianness, WriteOptions, WriterBuilder};
 
-use super::checked::Source;
-use super::written::{Written, cannot_write};
+use super::checked::CheckedReader;
+use super::written::{CheckedWriter, cannot_write};
 use super::{damaged, manifest};
-use crate::error::{Result, error};
+use crate::base::{Result, error};
 
 /// What numpy is told of an array.
-pub(super) struct Form {
+pub(super) struct ArrayForm {
     dtype: String,
     shape: Vec<u64>,
     bytes: u64,
@@ -37,7 +37,7 @@ fn without_paths(type_name: &str) -> String {
     words.map(|word| word.rsplit("::").next().unwrap_or(word)).collect()
 }
 
-impl Form {
+impl ArrayForm {
     /// Of so many values of this type. What is neither a number nor an array of them is only bytes.
     pub fn new(shape: &[usize], type_name: &str, layout: Layout) -> Self {
         let (letter, each, lengths) = numbers(type_name).unwrap_or(('V', layout.size(), Vec::new()));
@@ -60,15 +60,15 @@ impl Form {
 }
 
 pub(super) struct ArrayWriter {
-    written: Written,
-    form: Form,
+    written: CheckedWriter,
+    form: ArrayForm,
     start: u64,
 }
 
 impl ArrayWriter {
-    pub fn open(path: PathBuf, form: Form, writes_header: bool) -> Result<Self> {
+    pub fn open(path: PathBuf, form: ArrayForm, writes_header: bool) -> Result<Self> {
         let header = form.header().map_err(|cause| cannot_write(&path, cause))?;
-        let mut written = Written::open(path)?;
+        let mut written = CheckedWriter::open(path)?;
         written.write_at(0, if writes_header { &header } else { &[] })?;
         Ok(Self { written, form, start: header.len() as u64 })
     }
@@ -79,7 +79,7 @@ impl ArrayWriter {
     }
 
     pub fn finish(self, column: Option<&str>) -> Result<manifest::File> {
-        let (Form { dtype, shape, bytes, element }, column) = (self.form, column.map(String::from));
+        let (ArrayForm { dtype, shape, bytes, element }, column) = (self.form, column.map(String::from));
         Ok(manifest::File {
             column,
             dtype: Some(dtype),
@@ -91,7 +91,7 @@ impl ArrayWriter {
 }
 
 pub(super) struct ArrayReader {
-    source: Source,
+    source: CheckedReader,
     start: u64,
 }
 
@@ -99,10 +99,10 @@ pub(super) struct ArrayReader {
 pub(super) fn check_form(
     checkpoint: &Path,
     file: &manifest::File,
-    form: &Form,
+    form: &ArrayForm,
     what: &dyn std::fmt::Display,
 ) -> Result<()> {
-    let (path, Form { dtype, shape, .. }) = (checkpoint.join(&file.name), form);
+    let (path, ArrayForm { dtype, shape, .. }) = (checkpoint.join(&file.name), form);
     let (Some(saved_dtype), Some(saved_shape)) = (&file.dtype, &file.shape) else {
         return Err(error!(Mismatch, "{what} is plain data, and {} has it through serde", path.display()));
     };
@@ -129,8 +129,8 @@ pub(super) fn check_form(
 
 impl ArrayReader {
     /// The form is [checked](check_form).
-    pub fn open(checkpoint: &Path, file: &manifest::File, form: &Form) -> Result<Self> {
-        Ok(Self { source: Source::open(checkpoint, file)?, start: file.bytes - form.bytes })
+    pub fn open(checkpoint: &Path, file: &manifest::File, form: &ArrayForm) -> Result<Self> {
+        Ok(Self { source: CheckedReader::open(checkpoint, file)?, start: file.bytes - form.bytes })
     }
 
     pub fn read_at(&mut self, position: u64, bytes: &mut [u8]) -> Result<()> {
@@ -144,10 +144,10 @@ mod tests {
 
     #[test]
     fn numbers_and_arrays_of_them_have_numpy_s_types() {
-        let told = |form: Form| (form.dtype, form.shape, form.bytes);
-        assert_eq!(told(Form::of::<[[f32; 2]; 3]>(&[5])), ("<f4".into(), vec![5, 3, 2], 120));
-        assert_eq!(told(Form::of::<u8>(&[5, 6])), ("|u1".into(), vec![5, 6], 30));
-        assert_eq!(told(Form::of::<[half::f16; 3]>(&[0])), ("|V6".into(), vec![0], 0));
+        let told = |form: ArrayForm| (form.dtype, form.shape, form.bytes);
+        assert_eq!(told(ArrayForm::of::<[[f32; 2]; 3]>(&[5])), ("<f4".into(), vec![5, 3, 2], 120));
+        assert_eq!(told(ArrayForm::of::<u8>(&[5, 6])), ("|u1".into(), vec![5, 6], 30));
+        assert_eq!(told(ArrayForm::of::<[half::f16; 3]>(&[0])), ("|V6".into(), vec![0], 0));
         assert_eq!(without_paths("[app::main::{{closure}}::Spin<half::f16, 3>; 2]"), "[Spin<f16, 3>; 2]");
     }
 }

@@ -5,9 +5,9 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::{PIECE, damaged, followed, manifest};
-use crate::World;
-use crate::error::{Result, error};
+use crate::base::{Result, error};
 use crate::observe::Site;
+use crate::rank::World;
 
 /// Files are shared out among the ranks in parts of this size.
 const PART: u64 = 16 << 20;
@@ -25,13 +25,13 @@ pub(super) fn open(path: &Path) -> Result<File> {
 }
 
 /// Reads stretches in rising order.
-pub(super) struct Source {
+pub(super) struct CheckedReader {
     reader: BufReader<File>,
     pub path: PathBuf,
     pub position: u64,
 }
 
-impl Source {
+impl CheckedReader {
     pub fn open(checkpoint: &Path, file: &manifest::File) -> Result<Self> {
         let path = checkpoint.join(&file.name);
         let opened = open(&path)?;
@@ -57,7 +57,9 @@ async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -
         let (parts, ranks) = (file.bytes.div_ceil(PART).max(1), world.size() as u64);
         let first = (world.rank() as u64 + ranks - turn) % ranks;
         turn = (turn + parts) % ranks;
-        let Some(mut source) = (first < parts).then(|| Source::open(checkpoint, file)).transpose()? else { continue };
+        let Some(mut source) = (first < parts).then(|| CheckedReader::open(checkpoint, file)).transpose()? else {
+            continue;
+        };
         for part in (first..parts).step_by(world.size()) {
             let (mut hasher, end) = (crc32fast::Hasher::new(), file.bytes.min((part + 1) * PART));
             for start in (part * PART..end).step_by(PIECE) {
@@ -66,7 +68,7 @@ async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -
                 hasher.update(piece);
             }
             *sum ^= followed(hasher.finalize(), file.bytes - end);
-            world.node().breathe().await;
+            world.rank_state().yield_now().await;
         }
     }
     Ok(sums)
@@ -76,7 +78,7 @@ async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -
 pub(super) async fn check(world: &World, site: Site, checkpoint: &Path, files: &[&manifest::File]) -> Result<()> {
     let join = |one: Vec<u32>, other: Vec<u32>| one.into_iter().zip(other).map(|(one, other)| one ^ other).collect();
     let own = own_sums(world, checkpoint, files).await;
-    let sums = world.book("checks a checkpoint".into(), site).merge(own, join).await?;
+    let sums = world.reserve_call("checks a checkpoint".into(), site).merge(own, join).await?;
     match files.iter().zip(sums).find(|(file, sum)| file.crc32 != *sum) {
         Some((file, _)) => Err(damaged(&checkpoint.join(&file.name), "its checksum is not the one in the manifest")),
         None => Ok(()),

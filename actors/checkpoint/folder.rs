@@ -11,9 +11,10 @@ use std::rc::Rc;
 use tempfile::TempDir;
 
 use super::folder_lock::FolderLock;
-use super::manifest::{self, Manifest};
-use crate::atomic_file::sync_folder;
-use crate::runtime::Node;
+use super::manifest;
+use super::manifest::Manifest;
+use crate::base::sync_folder;
+use crate::rank::RankState;
 
 const PREFIX: &str = "checkpoint-";
 /// What is being written or removed.
@@ -51,8 +52,8 @@ pub(super) fn list(folder: &Path) -> io::Result<Vec<String>> {
 
 /// Renames a damaged checkpoint so that no save removes it, and gives its new path. One with no trace of a manifest may
 /// be somebody else's, and stays: no save removes that either.
-pub(super) fn set_aside(node: &Node, folder: &Path, name: &str) -> io::Result<PathBuf> {
-    let (old, _lock) = (folder.join(name), FolderLock::borrow(node, folder)?);
+pub(super) fn set_aside(rank_state: &RankState, folder: &Path, name: &str) -> io::Result<PathBuf> {
+    let (old, _lock) = (folder.join(name), FolderLock::borrow(rank_state, folder)?);
     if ![manifest::NAME, manifest::CHECKSUM_NAME].iter().any(|file| old.join(file).exists()) {
         return Ok(old);
     }
@@ -79,19 +80,19 @@ fn sweep(folder: &Path) -> io::Result<()> {
 }
 
 /// Removed if it is dropped.
-pub(super) struct Draft {
+pub(super) struct DraftFolder {
     draft: TempDir,
     folder: PathBuf,
     lock: Rc<FolderLock>,
 }
 
-impl Draft {
-    pub fn create(node: &Node, folder: &Path) -> io::Result<Self> {
+impl DraftFolder {
+    pub fn create(rank_state: &RankState, folder: &Path) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
         let missing = Vec::from_iter(folder.ancestors().take_while(|above| !above.exists()));
         fs::create_dir_all(&folder)?;
         missing.into_iter().filter_map(Path::parent).try_for_each(sync_folder)?;
-        let lock = FolderLock::take(node, &folder)?;
+        let lock = FolderLock::take(rank_state, &folder)?;
         if lock.has_draft.get() {
             return Err(io::Error::other("this job is saving there already; await that first"));
         }
@@ -136,7 +137,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for DraftFolder {
     fn drop(&mut self) {
         self.lock.has_draft.set(false);
     }

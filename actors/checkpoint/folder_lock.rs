@@ -9,7 +9,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::runtime::Node;
+use crate::rank::RankState;
 
 const NAME: &str = ".lock";
 
@@ -33,9 +33,9 @@ struct Held(RefCell<VecDeque<Rc<FolderLock>>>);
 
 impl FolderLock {
     /// The job keeps it.
-    pub fn take(node: &Node, folder: &Path) -> io::Result<Rc<Self>> {
-        let lock = Self::borrow(node, folder)?;
-        let held = node.service(Rc::<Held>::default);
+    pub fn take(rank_state: &RankState, folder: &Path) -> io::Result<Rc<Self>> {
+        let lock = Self::borrow(rank_state, folder)?;
+        let held = rank_state.service(Rc::<Held>::default);
         let mut held = held.0.borrow_mut();
         held.retain(|other| other.identity != lock.identity);
         held.push_back(lock.clone());
@@ -46,11 +46,12 @@ impl FolderLock {
     }
 
     /// Unless the job has it already, it ends with the result. The error is `WouldBlock` if another job has it.
-    pub fn borrow(node: &Node, folder: &Path) -> io::Result<Rc<Self>> {
+    pub fn borrow(rank_state: &RankState, folder: &Path) -> io::Result<Rc<Self>> {
         let path = folder.join(NAME);
         let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
         let present = path.metadata().ok().map(identity);
-        if let Some(own) = node.service(Rc::<Held>::default).0.borrow().iter().find(|own| Some(own.identity) == present)
+        if let Some(own) =
+            rank_state.service(Rc::<Held>::default).0.borrow().iter().find(|own| Some(own.identity) == present)
         {
             return Ok(own.clone());
         }
@@ -75,9 +76,9 @@ impl FolderLock {
     }
 
     /// It changes nothing in the folder.
-    pub fn is_another_jobs(node: &Node, folder: &Path) -> bool {
+    pub fn is_another_jobs(rank_state: &RankState, folder: &Path) -> bool {
         folder.join(NAME).exists()
-            && Self::borrow(node, folder).is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
+            && Self::borrow(rank_state, folder).is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
     }
 }
 

@@ -4,16 +4,16 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::State;
-use super::folder::Draft;
-use super::manifest::{Contents, Entry, Manifest, VERSION};
-use super::parts::Place;
-use super::standstill::Standstill;
-use super::written::Written;
-use crate::World;
+use super::actor_freeze::ActorFreeze;
+use super::folder::DraftFolder;
+use super::manifest::{Contents, Manifest, ManifestEntry, VERSION};
+use super::parts::PartContext;
+use super::state::State;
+use super::written::CheckedWriter;
+use crate::base::{Error, Result, error};
 use crate::bridge::fingerprint;
-use crate::error::{Error, Result, error};
 use crate::observe::Site;
+use crate::rank::World;
 
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
@@ -71,10 +71,10 @@ impl Checkpoints {
     /// From this call or the first save until the job ends, no other job can save in the folder.
     #[track_caller]
     pub fn prepare(&self) -> impl Future<Output = Result<()>> {
-        let (site, deed) = (Location::caller(), format!("prepares for checkpoints in {:?}", self.folder));
+        let (site, action) = (Location::caller(), format!("prepares for checkpoints in {:?}", self.folder));
         async move {
-            let (draft, path) = self.begin(&deed, site, Ok(())).await?;
-            self.world.agree(deed, site, Written::open(path.join("trial")).map(drop)).await?;
+            let (draft, path) = self.begin(&action, site, Ok(())).await?;
+            self.world.agree(action, site, CheckedWriter::open(path.join("trial")).map(drop)).await?;
             drop(draft);
             Ok(())
         }
@@ -86,27 +86,28 @@ impl Checkpoints {
     /// running while it writes. What closures, tasks and other threads send meanwhile is delivered afterwards.
     #[track_caller]
     pub fn save(&self, mut state: State<'_>) -> impl Future<Output = Result<()>> {
-        let (world, site, deed) = (&self.world, Location::caller(), format!("saves {state:?} in {:?}", self.folder));
+        let (world, site, action) = (&self.world, Location::caller(), format!("saves {state:?} in {:?}", self.folder));
         async move {
-            let (ledger, mut standstill) = (state.ledger(VERSION), Standstill::new(world, site, self.timeout));
+            let (address_names, mut actor_freeze) =
+                (state.address_names(VERSION), ActorFreeze::new(world, site, self.timeout));
             loop {
-                let (draft, checkpoint) = self.begin(&deed, site, state.check(world)).await?;
-                standstill.begin(&state).await?;
-                let place = Place {
-                    disturbance: Some(&standstill.disturbance),
-                    ..Place::new(world, site, &checkpoint, &ledger)
+                let (draft, checkpoint) = self.begin(&action, site, state.check(world)).await?;
+                actor_freeze.begin(&state).await?;
+                let context = PartContext {
+                    disturbance: Some(&actor_freeze.disturbance),
+                    ..PartContext::new(world, site, &checkpoint, &address_names)
                 };
                 let mut entries = Vec::new();
                 for number in state.order() {
                     let part = &mut state.0[number];
-                    let own = part.save(Place { number, ..place }).await;
-                    let own = own.map_err(|error| error.on_rank(world.node().home.rank.0));
-                    let contents = world.book(deed.clone(), site).merge(own, Contents::join).await?;
-                    entries.push(Entry { key: part.key(), contents });
+                    let own = part.save(PartContext { number, ..context }).await;
+                    let own = own.map_err(|error| error.on_rank(world.rank_state().handle.rank.0));
+                    let contents = world.reserve_call(action.clone(), site).merge(own, Contents::join).await?;
+                    entries.push(ManifestEntry { key: part.key(), contents });
                 }
-                if standstill.end().await? {
+                if actor_freeze.end().await? {
                     let published = draft.map_or(Ok(()), |draft| draft.publish(&Manifest::new(entries)));
-                    return world.agree(deed, site, published.map_err(|cause| self.cannot("write", cause))).await;
+                    return world.agree(action, site, published.map_err(|cause| self.cannot("write", cause))).await;
                 }
             }
         }
@@ -117,11 +118,12 @@ impl Checkpoints {
     }
 
     /// Rank 0 gets the draft, and all its path.
-    async fn begin(&self, deed: &str, site: Site, checked: Result<()>) -> Result<(Option<Draft>, PathBuf)> {
-        let create = || Draft::create(self.world.node(), &self.folder).map_err(|cause| self.cannot("write", cause));
+    async fn begin(&self, action: &str, site: Site, checked: Result<()>) -> Result<(Option<DraftFolder>, PathBuf)> {
+        let create =
+            || DraftFolder::create(self.world.rank_state(), &self.folder).map_err(|cause| self.cannot("write", cause));
         let draft = checked.and_then(|()| (self.world.rank() == 0).then(create).transpose());
-        let name = draft.as_ref().map(|draft| draft.as_ref().map(Draft::name).unwrap_or_default());
-        let name = self.world.agree(deed.into(), site, name.map_err(Clone::clone)).await?;
+        let name = draft.as_ref().map(|draft| draft.as_ref().map(DraftFolder::name).unwrap_or_default());
+        let name = self.world.agree(action.into(), site, name.map_err(Clone::clone)).await?;
         Ok((draft?, self.folder.join(name)))
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::damaged;
-use crate::error::{Result, error};
+use crate::base::{Result, error};
 
 pub(super) const NAME: &str = "manifest.json";
 pub(super) const CHECKSUM_NAME: &str = "manifest.crc32";
@@ -19,19 +19,19 @@ const LONGEST: u64 = 1 << 30;
 pub(super) struct Manifest {
     format: String,
     pub version: u64,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ManifestEntry>,
 }
 
 /// What tells the entries apart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Key {
+pub(super) struct EntryKey {
     pub kind: String,
     pub name: String,
     /// A field's.
     pub grid: Option<String>,
 }
 
-impl std::fmt::Display for Key {
+impl std::fmt::Display for EntryKey {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {:?}", self.kind, self.name)?;
         self.grid.iter().try_for_each(|grid| write!(f, " of grid {grid:?}"))
@@ -39,9 +39,9 @@ impl std::fmt::Display for Key {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct ManifestEntry {
     #[serde(flatten)]
-    pub key: Key,
+    pub key: EntryKey,
     #[serde(flatten)]
     pub contents: Contents,
 }
@@ -114,7 +114,7 @@ pub(super) fn checksum(text: &[u8]) -> String {
 }
 
 impl Manifest {
-    pub fn new(entries: Vec<Entry>) -> Self {
+    pub fn new(entries: Vec<ManifestEntry>) -> Self {
         Self { format: FORMAT.into(), version: VERSION, entries }
     }
 

@@ -2,8 +2,9 @@
 //!
 //! A `state` lists `parts`, and each of those knows how it is saved and restored: as an `array` file that all ranks
 //! write, or as `records`. The `manifest` lists the files, which are `written` and `checked` with a CRC. Only rank 0
-//! touches the `folder` itself. Actors are at a `standstill` meanwhile.
+//! touches the `folder` itself. Actors are at a `actor_freeze` meanwhile.
 
+mod actor_freeze;
 mod array;
 mod checked;
 mod folder;
@@ -13,17 +14,15 @@ mod manifest;
 mod parts;
 mod records;
 mod restoring;
-mod standstill;
 mod state;
 mod written;
 
 use std::fmt::Display;
 use std::path::Path;
 
+use crate::base::{Error, error};
 pub use handle::Checkpoints;
 pub use state::State;
-
-use crate::error::{Error, error};
 
 /// Files are read and written in pieces of this size, which stay in the cache between the checksum and the system.
 const PIECE: usize = 256 << 10;

@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::checked::Source;
-use super::written::Written;
+use super::checked::CheckedReader;
+use super::written::CheckedWriter;
 use super::{damaged, manifest};
-use crate::error::Result;
+use crate::base::Result;
 
 /// It makes its file for the first record.
 pub(super) struct RecordWriter {
     path: PathBuf,
-    begun: Option<(Written, [usize; 2])>,
+    begun: Option<(CheckedWriter, [usize; 2])>,
 }
 
 impl RecordWriter {
@@ -22,7 +22,7 @@ impl RecordWriter {
     pub fn write(&mut self, index: usize, bytes: &[u8]) -> Result<()> {
         let (written, [_, last]) = match &mut self.begun {
             Some(begun) => begun,
-            none => none.insert((Written::open(self.path.clone())?, [index; 2])),
+            none => none.insert((CheckedWriter::open(self.path.clone())?, [index; 2])),
         };
         *last = index;
         let head = [index, bytes.len()].map(|number| (number as u64).to_le_bytes());
@@ -46,7 +46,7 @@ pub(super) fn read<'a>(
     let has_some =
         |file: &&manifest::File| file.indices.is_some_and(|[first, last]| first < wanted.end && wanted.start <= last);
     for file in files.into_iter().filter(has_some) {
-        let (mut source, mut position, mut head) = (Source::open(checkpoint, file)?, 0, [[0; 8]; 2]);
+        let (mut source, mut position, mut head) = (CheckedReader::open(checkpoint, file)?, 0, [[0; 8]; 2]);
         while position < file.bytes {
             source.read_at(position, head.as_flattened_mut())?;
             let ([index, length], start) = (head.map(u64::from_le_bytes), source.position);

@@ -3,14 +3,15 @@
 use std::panic::Location;
 use std::path::Path;
 
+use super::actor_freeze::ActorFreeze;
 use super::checked::check;
 use super::folder::{list, set_aside};
 use super::folder_lock::FolderLock;
+use super::handle::Checkpoints;
 use super::manifest::{Contents, Manifest};
-use super::parts::Place;
-use super::standstill::Standstill;
-use super::{Checkpoints, State};
-use crate::error::{Error, ErrorKind, Result, error, say};
+use super::parts::PartContext;
+use super::state::State;
+use crate::base::{Error, ErrorKind, Result, error, say};
 use crate::observe::Site;
 
 /// Another job may remove the checkpoint that is being read. The folder is then listed again, this often at most.
@@ -19,7 +20,7 @@ const LISTINGS: usize = 8;
 /// A restore's call, as the ranks compare it.
 #[derive(Clone, Copy)]
 struct Call<'a> {
-    deed: &'a str,
+    action: &'a str,
     site: Site,
 }
 
@@ -31,11 +32,11 @@ impl Checkpoints {
     /// then renamed. If none is whole, the error names the damage of the newest.
     #[track_caller]
     pub fn restore(&self, mut state: State<'_>) -> impl Future<Output = Result<bool>> {
-        let (site, deed) = (Location::caller(), format!("restores {state:?} from {:?}", self.folder));
+        let (site, action) = (Location::caller(), format!("restores {state:?} from {:?}", self.folder));
         async move {
-            let call = Call { deed: &deed, site };
-            self.world.agree(deed.clone(), site, state.check(&self.world)).await?;
-            if self.world.rank() == 0 && FolderLock::is_another_jobs(self.world.node(), &self.folder) {
+            let call = Call { action: &action, site };
+            self.world.agree(action.clone(), site, state.check(&self.world)).await?;
+            if self.world.rank() == 0 && FolderLock::is_another_jobs(self.world.rank_state(), &self.folder) {
                 say(format_args!(
                     "warning: another job is saving in {}, so this one can only read there",
                     self.folder.display()
@@ -58,11 +59,11 @@ impl Checkpoints {
     }
 
     /// Every rank gets what rank 0 finds.
-    async fn ask_root<T>(&self, Call { deed, site }: Call<'_>, find: impl FnOnce() -> Result<T>) -> Result<T>
+    async fn ask_root<T>(&self, Call { action, site }: Call<'_>, find: impl FnOnce() -> Result<T>) -> Result<T>
     where
         T: serde::Serialize + serde::de::DeserializeOwned + Default + 'static,
     {
-        self.world.agree(deed.into(), site, if self.world.rank() == 0 { find() } else { Ok(T::default()) }).await
+        self.world.agree(action.into(), site, if self.world.rank() == 0 { find() } else { Ok(T::default()) }).await
     }
 
     async fn list(&self, call: Call<'_>) -> Result<Vec<String>> {
@@ -95,7 +96,7 @@ impl Checkpoints {
     }
 
     fn give_up(&self, name: &str, damage: &Error, restored: &Path) {
-        let fate = match set_aside(self.world.node(), &self.folder, name) {
+        let fate = match set_aside(self.world.rank_state(), &self.folder, name) {
             Ok(path) => format!("is kept as {}", path.display()),
             Err(cause) => format!("could not be set aside: {cause}"),
         };
@@ -104,22 +105,22 @@ impl Checkpoints {
 
     /// All that can be checked without changing anything.
     async fn verify(&self, state: &mut State<'_>, checkpoint: &Path, call: Call<'_>) -> Result<Manifest> {
-        let (world, Call { deed, site }) = (&self.world, call);
+        let (world, Call { action, site }) = (&self.world, call);
         let manifest = Manifest::parse(checkpoint, &self.ask_root(call, || Manifest::read(checkpoint)).await?)?;
-        let ledger = state.ledger(manifest.version);
-        let place = Place::new(world, site, checkpoint, &ledger);
+        let address_names = state.address_names(manifest.version);
+        let context = PartContext::new(world, site, checkpoint, &address_names);
         let entries = entries(state, &manifest, checkpoint)?;
         // What must be unchanged has the best explanation for any other difference, so its error comes first.
         let (conditions, others): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|&(number, _)| state.0[number].is_condition());
         for entries in [conditions, others] {
-            let fits = entries.iter().try_for_each(|&(number, contents)| state.0[number].check(place, contents));
-            world.agree(deed.into(), site, fits).await?;
+            let fits = entries.iter().try_for_each(|&(number, contents)| state.0[number].check(context, contents));
+            world.agree(action.into(), site, fits).await?;
             check(world, site, checkpoint, &Vec::from_iter(entries.iter().flat_map(|(_, contents)| &contents.files)))
                 .await?;
             for (number, contents) in entries {
                 if state.0[number].is_condition() {
-                    world.agree(deed.into(), site, state.0[number].restore(place, contents).await).await?;
+                    world.agree(action.into(), site, state.0[number].restore(context, contents).await).await?;
                 }
             }
         }
@@ -127,20 +128,23 @@ impl Checkpoints {
     }
 
     async fn load(&self, state: &mut State<'_>, checkpoint: &Path, manifest: &Manifest, call: Call<'_>) -> Result<()> {
-        let (world, Call { deed, site }) = (&self.world, call);
-        let (ledger, mut standstill) = (state.ledger(manifest.version), Standstill::new(world, site, self.timeout));
+        let (world, Call { action, site }) = (&self.world, call);
+        let (address_names, mut actor_freeze) =
+            (state.address_names(manifest.version), ActorFreeze::new(world, site, self.timeout));
         let mut entries = entries(state, manifest, checkpoint)?;
         entries.retain(|&(number, _)| !state.0[number].is_condition());
         loop {
-            standstill.begin(state).await?;
-            let place =
-                Place { disturbance: Some(&standstill.disturbance), ..Place::new(world, site, checkpoint, &ledger) };
+            actor_freeze.begin(state).await?;
+            let context = PartContext {
+                disturbance: Some(&actor_freeze.disturbance),
+                ..PartContext::new(world, site, checkpoint, &address_names)
+            };
             for &(number, contents) in &entries {
-                let (key, restored) = (state.0[number].key(), state.0[number].restore(place, contents).await);
+                let (key, restored) = (state.0[number].key(), state.0[number].restore(context, contents).await);
                 let named = |error: Error| error.and(format_args!(" (restoring {key} from {})", checkpoint.display()));
-                world.agree(deed.into(), site, restored.map_err(named)).await?;
+                world.agree(action.into(), site, restored.map_err(named)).await?;
             }
-            if standstill.end().await? {
+            if actor_freeze.end().await? {
                 return Ok(());
             }
         }

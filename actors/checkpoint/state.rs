@@ -5,11 +5,14 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::parts::{Actors, Keyed, Part, Unchanged, Value};
+use super::parts::{Actors, Keyed, Part, Unchanged, ValuePart};
+use crate::actors::array::Array;
 use crate::actors::device::Element;
-use crate::error::{Result, error};
-use crate::remote::{Ledger, Visited};
-use crate::{Array, Field, Group, Particles, Remote, RowDataMut, World};
+use crate::actors::grid::Field;
+use crate::actors::particles::{Particles, RowDataMut};
+use crate::base::{Result, error};
+use crate::rank::World;
+use crate::remote::{AddressNames, Checkpointed, Group, Remote};
 
 /// What [`Checkpoints`](crate::Checkpoints) save or restore. Every rank lists the same things, in the same order.
 ///
@@ -68,7 +71,7 @@ impl<'a> State<'a> {
 
     /// A value of your own, such as the number of the step. That of rank 0 is saved, and all ranks get it back.
     pub fn value<T: Serialize + DeserializeOwned>(self, name: &str, value: &'a mut T) -> Self {
-        self.with(Value { name: name.into(), value })
+        self.with(ValuePart { name: name.into(), value })
     }
 
     /// A value that a restore only compares, such as a parameter of the physics or a checksum of the input. If the saved
@@ -82,13 +85,13 @@ impl<'a> State<'a> {
         self.with(Unchanged { name: name.into(), value })
     }
 
-    pub(super) fn actors(&self) -> impl Iterator<Item = &dyn Visited> {
+    pub(super) fn actors(&self) -> impl Iterator<Item = &dyn Checkpointed> {
         self.0.iter().filter_map(|part| part.actors())
     }
 
     /// For the records of a checkpoint of this version.
-    pub(super) fn ledger(&self, version: u64) -> Ledger {
-        Ledger { listed: self.actors().map(Visited::listed).collect(), reads_message_pack: version == 1 }
+    pub(super) fn address_names(&self, version: u64) -> AddressNames {
+        AddressNames { listed: self.actors().map(Checkpointed::listed).collect(), reads_message_pack: version == 1 }
     }
 
     /// The numbers of the parts. Actors come last: their timers run after each visit, and may write to a field.
@@ -100,13 +103,13 @@ impl<'a> State<'a> {
 
     pub(super) fn check(&self, world: &World) -> Result<()> {
         let keys = Vec::from_iter(self.0.iter().map(|part| part.key()));
-        if let Some(twice) = (0..keys.len()).find(|&place| keys[..place].contains(&keys[place])) {
+        if let Some(twice) = (0..keys.len()).find(|&context| keys[..context].contains(&keys[context])) {
             return Err(error!(Invalid, "{} is listed twice for a checkpoint", keys[twice]));
         }
         if let Some(stranger) = self.0.iter().position(|part| !part.is_of(world)) {
             return Err(error!(Invalid, "{} is of another `World` than its checkpoints", keys[stranger]));
         }
-        self.actors().try_for_each(Visited::check)
+        self.actors().try_for_each(Checkpointed::check)
     }
 }
 

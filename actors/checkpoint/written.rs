@@ -5,11 +5,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::{PIECE, followed, manifest};
-use crate::atomic_file::open_shared;
-use crate::error::{Error, Result, error};
+use crate::base::{Error, Result, error, open_shared};
 
 /// Takes stretches in rising order, and keeps what they add to the file's CRC.
-pub(super) struct Written {
+pub(super) struct CheckedWriter {
     file: File,
     path: PathBuf,
     /// What follows `end` and is not written yet.
@@ -25,7 +24,7 @@ pub(super) fn cannot_write(path: &Path, cause: impl std::fmt::Display) -> Error 
     error!(File, "cannot write {} of a checkpoint in {folder}: {cause}", path.file_name().unwrap_or_default().display())
 }
 
-impl Written {
+impl CheckedWriter {
     pub fn open(path: PathBuf) -> Result<Self> {
         let file = open_shared(&path, true).map_err(|cause| {
             let is_unseen = cause.kind() == std::io::ErrorKind::NotFound;

@@ -6,13 +6,13 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message
 use bytesize::ByteSize;
 use rustc_hash::FxHashMap;
 
-use super::cuda::{Fence, Gpu, passed};
-use super::lease::Grant;
-use super::schedule::{OperationId, Schedule};
-use super::{Access, BufferId, Lease, Memory, Parts, Use, host};
-use crate::error::{Error, ErrorKind, Result, error};
+use super::backend::{Fence, Gpu, HostMemory, passed};
+use super::lease::{Grant, Lease, Memory};
+use super::schedule::{Access, OperationId, Parts, Schedule};
+use super::store::{BufferId, Use};
+use crate::base::{Error, ErrorKind, Result, error};
 use crate::observe::Site;
-use crate::runtime::Hold;
+use crate::rank::Hold;
 
 /// An out-of-memory error lists this many of the largest buffers.
 const LISTED: usize = 8;
@@ -180,7 +180,7 @@ impl DeviceActor {
         self.made += 1;
         match &self.gpu {
             Some(gpu) => gpu.zeroed(bytes).map(|(block, fence)| (Memory::Gpu(block), Some(fence))),
-            None => match host::Memory::resident(bytes, self.made) {
+            None => match HostMemory::resident(bytes, self.made) {
                 Ok(memory) => Ok((Memory::Host(memory), None)),
                 Err(cause) => Err(error!(Memory, "the system says: {cause}")),
             },

@@ -6,23 +6,22 @@ use std::sync::{Arc, Mutex};
 use actix::Addr;
 
 use super::actor::{DeviceActor, Release};
-use super::cuda::{Block, Fence, passed};
-use super::host::Placed;
+use super::backend::{Block, Fence, HostMemory, Placed, passed};
 use super::schedule::OperationId;
-use super::{BufferId, Strided, Use, host};
-use crate::error::{Error, Result};
-use crate::runtime::{Hold, Line};
-use crate::sync::lock;
+use super::store::{BufferId, Use};
+use crate::actors::geometry::Strided;
+use crate::base::{Error, Result, lock};
+use crate::rank::{Hold, SourceLine};
 
 /// One copy of a store's bytes.
 #[derive(Clone)]
 pub(crate) enum Memory {
-    Host(host::Memory),
+    Host(HostMemory),
     Gpu(Arc<Block>),
 }
 
 impl Memory {
-    pub fn host(&self) -> &host::Memory {
+    pub fn host(&self) -> &HostMemory {
         let Self::Host(memory) = self else { unreachable!("a rank has one back end") };
         memory
     }
@@ -39,15 +38,15 @@ impl Memory {
 /// On a GPU a turn is one to *enqueue* work. That work has to wait for the fences that earlier turns have left, and
 /// leaves its own; [`Gpu::run`](super::cuda::Gpu::run) sees to both.
 pub(crate) struct Lease {
-    pub(super) id: OperationId,
-    pub(super) grants: Vec<Grant>,
+    pub(crate) id: OperationId,
+    pub(crate) grants: Vec<Grant>,
     /// Why some memory could not be granted.
-    pub(super) refusal: Option<Error>,
-    pub(super) earlier: Vec<Fence>,
-    pub(super) own: Mutex<Vec<Fence>>,
-    pub(super) flipped: AtomicBool,
-    pub(super) actor: Arc<Addr<DeviceActor>>,
-    pub(super) _hold: Option<Hold>,
+    pub(crate) refusal: Option<Error>,
+    pub(crate) earlier: Vec<Fence>,
+    pub(crate) own: Mutex<Vec<Fence>>,
+    pub(crate) flipped: AtomicBool,
+    pub(crate) actor: Arc<Addr<DeviceActor>>,
+    pub(crate) _hold: Option<Hold>,
 }
 
 pub(super) struct Grant {
@@ -92,14 +91,14 @@ impl Lease {
     }
 
     /// The operation is not finished before this fence is.
-    pub(super) fn leave(&self, fence: Fence) {
+    pub(crate) fn leave(&self, fence: Fence) {
         let mut own = lock(&self.own);
         own.retain(|other| !fence.follows(other));
         own.push(fence);
     }
 
     /// Tells its own fences where the operation was made.
-    pub(super) fn name_fences(&self, line: &Line) {
+    pub(crate) fn name_fences(&self, line: &SourceLine) {
         lock(&self.own).iter().for_each(|fence| fence.name(line));
     }
 

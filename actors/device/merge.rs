@@ -1,8 +1,8 @@
 //! The ways to merge a value that arrives into one that is there.
 
-use super::kernel::Binary;
 use super::rows::{Rows, Slots};
-use super::{Element, Number, Type};
+use super::store::Element;
+use crate::actors::kernel::{Binary, Number, Type};
 
 /// How a value that arrives joins the one that is there. Arrays are merged number by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +19,7 @@ pub enum Merge {
 }
 
 impl Merge {
-    pub(super) fn operation(self) -> Option<Binary> {
+    pub(crate) fn operation(self) -> Option<Binary> {
         match self {
             Self::Add => Some(Binary::Add),
             Self::Min => Some(Binary::Least),
@@ -48,9 +48,9 @@ impl<T: Mergeable, const N: usize> Mergeable for [T; N] {
 /// A [`Merge`] of some [`Mergeable`], with their type forgotten.
 #[derive(Clone, Copy)]
 pub struct Merging {
-    pub(super) how: Merge,
-    pub(super) of: Type,
-    pub(super) on_host: fn(Merge, &mut [u8], &Rows, &[u8], Slots),
+    pub(crate) how: Merge,
+    pub(crate) of: Type,
+    pub(crate) on_host: fn(Merge, &mut [u8], &Rows, &[u8], Slots),
 }
 
 pub trait Sealed<T> {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::cuda::Block;
-use super::{Element, Merger};
+use super::backend::Block;
+use super::merge::Merger;
+use super::store::Element;
 
 /// Rows are numbered in 32 bits.
 pub(crate) const MOST_ROWS: usize = u32::MAX as usize;
@@ -43,7 +44,7 @@ pub struct List {
     pub rows: Vec<u32>,
     end: usize,
     /// A GPU's tables for packing and for unpacking.
-    pub(super) tables: [OnceCell<Arc<Block>>; 2],
+    pub(crate) tables: [OnceCell<Arc<Block>>; 2],
 }
 
 /// In the order of a cargo. A list may have a row many times. Clones are cheap.

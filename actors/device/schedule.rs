@@ -10,7 +10,7 @@ use std::ops::{BitOr, Range};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use super::BufferId;
+use super::store::BufferId;
 use crate::observe::Site;
 
 /// A set of the parts of a buffer. Their meaning is its owner's; different parts share no element.

@@ -7,9 +7,8 @@ use actix::Addr;
 use bytemuck::Pod;
 
 use super::actor::{DeviceActor, Free};
-use super::{Access, Parts};
-use crate::error::{Error, Result};
-use crate::sync::lock;
+use super::schedule::{Access, Parts};
+use crate::base::{Error, Result, lock};
 
 /// What a field or a buffer can hold: any plain data, in the sense of [`bytemuck::Pod`]. Kernels and files need a
 /// [`Number`](crate::Number).
@@ -28,7 +27,7 @@ impl<T: Pod + Send + Sync> Element for T {}
 pub struct BufferId(pub(super) u64);
 
 impl BufferId {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
         Self(MADE.fetch_add(1, Ordering::Relaxed))
     }
@@ -40,13 +39,13 @@ pub(crate) struct Store {
     pub label: String,
     pub bytes: usize,
     /// The bytes whose last writer failed, and why. No two overlap.
-    spoilt: Mutex<Vec<(Access, Error)>>,
+    poisoned: Mutex<Vec<(Access, Error)>>,
     actor: Addr<DeviceActor>,
 }
 
 impl Store {
-    pub(super) fn new(label: String, bytes: usize, actor: Addr<DeviceActor>) -> Arc<Self> {
-        Arc::new(Self { id: BufferId::new(), label, bytes, spoilt: Mutex::default(), actor })
+    pub(crate) fn new(label: String, bytes: usize, actor: Addr<DeviceActor>) -> Arc<Self> {
+        Arc::new(Self { id: BufferId::new(), label, bytes, poisoned: Mutex::default(), actor })
     }
 }
 
@@ -69,25 +68,25 @@ pub(crate) struct Use {
 
 impl Use {
     /// In the operation's turn: the failures of those that should have written what it reads.
-    pub(super) fn check_inputs<'a>(uses: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+    pub(crate) fn check_inputs<'a>(uses: impl IntoIterator<Item = &'a Self>) -> Result<()> {
         let failures = uses.into_iter().filter_map(|used| {
-            let (spoilt, reads) = (lock(&used.store.spoilt), Access { writes: Parts::NONE, ..used.access });
-            let earlier = spoilt.iter().filter(|(bytes, _)| bytes.conflicts(reads)).map(|(_, cause)| cause);
+            let (poisoned, reads) = (lock(&used.store.poisoned), Access { writes: Parts::NONE, ..used.access });
+            let earlier = poisoned.iter().filter(|(bytes, _)| bytes.conflicts(reads)).map(|(_, cause)| cause);
             used.refusal.iter().chain(earlier).cloned().reduce(Error::beside)
         });
         failures.reduce(Error::beside).map_or(Ok(()), Err)
     }
 
     /// At the end of that turn. A field is spoilt or sound as a whole.
-    pub(super) fn record(&self, failure: Option<&Error>) {
-        let (spoilt, own) = (&mut *lock(&self.store.spoilt), self.access);
+    pub(crate) fn record(&self, failure: Option<&Error>) {
+        let (poisoned, own) = (&mut *lock(&self.store.poisoned), self.access);
         if own.writes == Parts::NONE {
             return;
         }
-        for (old, cause) in std::mem::take(spoilt) {
+        for (old, cause) in std::mem::take(poisoned) {
             let rest = [Access { end: old.end.min(own.start), ..old }, Access { start: old.start.max(own.end), ..old }];
-            spoilt.extend(rest.into_iter().filter(|part| part.start < part.end).map(|part| (part, cause.clone())));
+            poisoned.extend(rest.into_iter().filter(|part| part.start < part.end).map(|part| (part, cause.clone())));
         }
-        spoilt.extend(failure.map(|cause| (own, cause.clone())));
+        poisoned.extend(failure.map(|cause| (own, cause.clone())));
     }
 }

@@ -10,14 +10,13 @@ use super::gpu::GpuRoutes;
 use super::pattern::Pattern;
 use super::route::Route;
 use super::wiring::ByPattern;
-use crate::actors::device::cuda::Fence;
-use crate::actors::device::{BufferId, Engine, Lease};
-use crate::error::Result;
+use crate::actors::device::{BufferId, Fence, Lease, LocalDevice};
+use crate::base::Result;
 use crate::observe::Site;
-use crate::runtime::Node;
+use crate::rank::RankState;
 
 pub(super) struct GridActor {
-    node: Rc<Node>,
+    rank_state: Rc<RankState>,
     routes: ByPattern<Rc<Route>>,
     on_gpu: Option<Rc<GpuRoutes>>,
 }
@@ -28,10 +27,13 @@ impl Actor for GridActor {
 
 impl GridActor {
     /// A run of steps on a GPU uses the actor's routes too.
-    pub fn local(node: &Rc<Node>, engine: &Engine) -> (Addr<Self>, Option<Rc<GpuRoutes>>) {
-        node.service(|| {
-            let on_gpu = GpuRoutes::new(node, engine);
-            (Self { node: node.clone(), routes: ByPattern::default(), on_gpu: on_gpu.clone() }.start(), on_gpu)
+    pub fn local(rank_state: &Rc<RankState>, local_device: &LocalDevice) -> (Addr<Self>, Option<Rc<GpuRoutes>>) {
+        rank_state.service(|| {
+            let on_gpu = GpuRoutes::new(rank_state, local_device);
+            (
+                Self { rank_state: rank_state.clone(), routes: ByPattern::default(), on_gpu: on_gpu.clone() }.start(),
+                on_gpu,
+            )
         })
     }
 }
@@ -87,10 +89,10 @@ impl Handler<Start> for GridActor {
             };
             return drop(actix::spawn(async { drop(arrived.send(outcome.await)) }));
         }
-        let make = || Route::new(&self.node, &pattern).map(Rc::new);
+        let make = || Route::new(&self.rank_state, &pattern).map(Rc::new);
         match leases.and_then(|leases| Ok((self.routes.get(&pattern, make)?, leases))) {
             Ok((route, leases)) => {
-                route.post(&self.node, site, leases, arrived);
+                route.post(&self.rank_state, site, leases, arrived);
                 let _may_have_left = posted.map(|posted| posted.send(()));
             }
             Err(error) => drop(arrived.send(Err(error))),

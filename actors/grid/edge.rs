@@ -16,7 +16,7 @@ pub enum Edge<T> {
 
 /// An [`Edge`] without its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Wall {
+pub(super) enum BoundaryKind {
     Fixed,
     Mirror,
     User,
@@ -34,17 +34,17 @@ pub enum Side {
 
 /// The two ends of one axis, without the values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ends {
+pub(super) enum AxisBoundary {
     Periodic,
-    Walls([Wall; 2]),
+    Walls([BoundaryKind; 2]),
 }
 
-impl Ends {
-    pub fn has(self, wall: Wall) -> bool {
+impl AxisBoundary {
+    pub fn has(self, wall: BoundaryKind) -> bool {
         matches!(self, Self::Walls(walls) if walls.contains(&wall))
     }
 
-    pub fn is(self, wall: Wall, side: Side) -> bool {
+    pub fn is(self, wall: BoundaryKind, side: Side) -> bool {
         matches!(self, Self::Walls(walls) if walls[side as usize] == wall)
     }
 
@@ -53,12 +53,12 @@ impl Ends {
         let length = length as isize;
         match self {
             Self::Periodic => Ok(position.rem_euclid(length) as usize),
-            Self::Walls([Wall::Mirror, Wall::Mirror]) => {
+            Self::Walls([BoundaryKind::Mirror, BoundaryKind::Mirror]) => {
                 let folded = position.rem_euclid(2 * length);
                 Ok(folded.min(2 * length - 1 - folded) as usize)
             }
-            Self::Walls([Wall::Mirror, _]) if position < 0 => self.resolve(-1 - position, length as usize),
-            Self::Walls([_, Wall::Mirror]) if position >= length => {
+            Self::Walls([BoundaryKind::Mirror, _]) if position < 0 => self.resolve(-1 - position, length as usize),
+            Self::Walls([_, BoundaryKind::Mirror]) if position >= length => {
                 self.resolve(2 * length - 1 - position, length as usize)
             }
             Self::Walls(_) if position < 0 => Err(Side::Low),

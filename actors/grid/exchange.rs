@@ -3,12 +3,15 @@
 use std::pin::Pin;
 use std::rc::Rc;
 
-use super::directions::Directions;
+use super::field::Field;
+use super::handle::GridState;
 use super::pattern::{Member, Motion, Pattern};
+use super::three_axes;
 use super::transfer::{Arrival, Transfer};
-use super::{Field, handle, three_axes};
-use crate::actors::device::{Element, Event, Number, Type};
-use crate::error::{Error, Result, error};
+use crate::actors::device::{Element, Event};
+use crate::actors::geometry::Directions;
+use crate::actors::kernel::{Number, Type};
+use crate::base::{Error, Result, error};
 use crate::observe::Site;
 
 /// An exchange that has not started, from [`Field::exchange`] or, with `ADDS`, from [`Field::accumulate`]. Awaiting it
@@ -39,7 +42,7 @@ use crate::observe::Site;
 /// ```
 #[must_use = "an exchange does nothing until it is started or awaited"]
 pub struct Exchange<const D: usize, const ADDS: bool = false> {
-    grid: Rc<handle::Core>,
+    grid: Rc<GridState>,
     pattern: Pattern,
     mistake: Option<Error>,
     after: Option<Event>,
@@ -47,7 +50,7 @@ pub struct Exchange<const D: usize, const ADDS: bool = false> {
 }
 
 impl<const D: usize> Exchange<D> {
-    pub(super) fn new<T>(field: &Field<T, D>, site: Site) -> Self {
+    pub(crate) fn new<T>(field: &Field<T, D>, site: Site) -> Self {
         Self::of(field, Motion::AtLeast(Directions::ALL), site)
     }
 
@@ -64,7 +67,7 @@ impl<const D: usize> Exchange<D> {
 }
 
 impl<const D: usize> Exchange<D, true> {
-    pub(super) fn new<T: Number>(field: &Field<T, D>, site: Site) -> Self {
+    pub(crate) fn new<T: Number>(field: &Field<T, D>, site: Site) -> Self {
         Self::of(field, Motion::Back(Directions::ALL, Type::of::<T>()), site)
     }
 
@@ -77,13 +80,13 @@ impl<const D: usize> Exchange<D, true> {
 
 impl<const D: usize, const ADDS: bool> Exchange<D, ADDS> {
     fn of<T>(field: &Field<T, D>, motion: Motion, site: Site) -> Self {
-        let pattern = Pattern(vec![Member::new(&field.core.description, motion)]);
-        Self { grid: field.core.grid.clone(), pattern, mistake: None, after: None, site }
+        let pattern = Pattern(vec![Member::new(&field.state.description, motion)]);
+        Self { grid: field.state.grid.clone(), pattern, mistake: None, after: None, site }
     }
 
     fn with<T>(mut self, field: &Field<T, D>, motion: Motion) -> Self {
-        let new = &field.core.description;
-        if !Rc::ptr_eq(&field.core.grid, &self.grid) {
+        let new = &field.state.description;
+        if !Rc::ptr_eq(&field.state.grid, &self.grid) {
             self.mistake = Some(error!(Invalid, "an exchange on {} cannot take {field:?} along", self.grid.label));
         } else if self.pattern.0.iter().all(|member| member.to.store.id != new.store.id) {
             self.pattern.0.push(Member::new(new, motion));

@@ -10,19 +10,21 @@ use std::sync::Arc;
 
 use ndarray::{Dim, Dimension, s};
 
-use super::description::Description;
-use super::edge::{Ends, Wall};
-use super::layout::OWNED;
-use super::{Exchange, Grid, Side, handle, own_axes};
-use crate::World;
-use crate::actors::device::host::Shown;
-use crate::actors::device::{Bound, BufferId, Cuboid, Element, Number, Operand, Parts, Use, View, ViewMut};
+use super::edge::{AxisBoundary, BoundaryKind, Side};
+use super::exchange::Exchange;
+use super::field_info::FieldInfo;
+use super::handle::{Grid, GridState};
+use super::own_axes;
+use crate::actors::device::{BufferId, Element, HostCells, Parts, Use, View, ViewMut};
+use crate::actors::geometry::{CellBox, OWNED};
+use crate::actors::kernel::{Number, Operand, SealedOperand};
+use crate::base::Result;
 use crate::bridge::Claim;
-use crate::error::Result;
 use crate::observe::Site;
+use crate::rank::World;
 
 /// ranktor's own loops over cells let the rank's actors run after about this many.
-pub(super) const CELLS_A_BREATH: usize = 1 << 17;
+pub(super) const CELLS_BETWEEN_YIELDS: usize = 1 << 17;
 
 /// One `T` for every cell of a [`Grid`]. Clones are cheap, and share the cells.
 ///
@@ -46,68 +48,77 @@ pub(super) const CELLS_A_BREATH: usize = 1 << 17;
 /// ```
 pub struct Field<T, const D: usize> {
     buffer: BufferId,
-    pub(super) core: Rc<Core>,
+    pub(crate) state: Rc<FieldState>,
     element: PhantomData<T>,
 }
 
 /// A field with its type forgotten.
-pub(super) struct Core {
-    pub grid: Rc<handle::Core>,
+pub(super) struct FieldState {
+    pub grid: Rc<GridState>,
     pub name: String,
-    pub description: Arc<Description>,
+    pub description: Arc<FieldInfo>,
     /// In the field's own scope of collectives.
     pub world: World,
     pub _claim: Rc<Claim>,
 }
 
-impl Core {
+impl FieldState {
     pub fn label(&self) -> &str {
         &self.description.store.label
     }
 
-    pub fn show(&self, cells: Cuboid, used: Use, view: Option<Site>) -> impl Future<Output = Result<Shown>> + use<> {
-        let (engine, size) = (self.grid.engine.clone(), self.description.element_size);
+    pub fn show(
+        &self,
+        cells: CellBox,
+        used: Use,
+        view: Option<Site>,
+    ) -> impl Future<Output = Result<HostCells>> + use<> {
+        let (local_device, size) = (self.grid.local_device.clone(), self.description.element_size);
         let cells = (self.description.layout.place(&cells), cells.shape());
-        async move { engine.show(used, view, cells, size).await }
+        async move { local_device.show(used, view, cells, size).await }
     }
 }
 
 impl<T: Element, const D: usize> Field<T, D> {
-    pub(super) fn new(core: Core) -> Self {
-        Self { buffer: core.description.store.id, core: Rc::new(core), element: PhantomData }
+    pub(crate) fn new(state: FieldState) -> Self {
+        Self { buffer: state.description.store.id, state: Rc::new(state), element: PhantomData }
     }
 
     /// The grid that it is on.
     pub fn grid(&self) -> Grid<D> {
-        Grid(self.core.grid.clone())
+        Grid(self.state.grid.clone())
     }
 
     /// The widths of its halo, below and above along each axis.
     pub fn halo(&self) -> [[usize; 2]; D] {
-        own_axes(&self.core.description.halo)
+        own_axes(&self.state.description.halo)
     }
 
     /// Which ends of each axis are mirrors.
     pub(crate) fn mirrors(&self) -> [[bool; 2]; D] {
         own_axes(
-            &self.core.description.ends.map(|ends| [Side::Low, Side::High].map(|side| ends.is(Wall::Mirror, side))),
+            &self
+                .state
+                .description
+                .ends
+                .map(|ends| [Side::Low, Side::High].map(|side| ends.is(BoundaryKind::Mirror, side))),
         )
     }
 
     /// Sets each of this rank's cells to what `value` gives for its index in the whole grid.
     pub async fn fill(&self, mut value: impl FnMut([usize; D]) -> T) -> Result<()> {
-        let (mut cells, block) = (self.cells_to_write().await?, &self.core.grid.block);
-        let length = block[2].len().clamp(1, CELLS_A_BREATH);
-        let rows = block[1].len().clamp(1, CELLS_A_BREATH / length);
-        for Cuboid([x, y, z]) in
-            self.core.description.layout.owned().tiles([CELLS_A_BREATH / length / rows, rows, length])
+        let (mut cells, block) = (self.cells_to_write().await?, &self.state.grid.block);
+        let length = block[2].len().clamp(1, CELLS_BETWEEN_YIELDS);
+        let rows = block[1].len().clamp(1, CELLS_BETWEEN_YIELDS / length);
+        for CellBox([x, y, z]) in
+            self.state.description.layout.owned().tiles([CELLS_BETWEEN_YIELDS / length / rows, rows, length])
         {
             let first = [x.start, y.start, z.start];
             for (index, cell) in cells.slice_mut(s![x, y, z]).indexed_iter_mut() {
                 let index: [usize; 3] = index.into();
                 *cell = value(own_axes(&from_fn(|axis| block[axis].start + first[axis] as usize + index[axis])));
             }
-            self.core.world.node().breathe().await;
+            self.state.world.rank_state().yield_now().await;
         }
         Ok(())
     }
@@ -115,14 +126,14 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// Sets each of this rank's halo cells beyond an [`Edge::User`](crate::Edge::User) to what `value` gives for its
     /// index. That is negative below the grid. Along a periodic axis it is wrapped.
     pub async fn fill_edges(&self, mut value: impl FnMut([isize; D]) -> T) -> Result<()> {
-        let (block, field) = (&self.core.grid.block, &self.core.description);
+        let (block, field) = (&self.state.grid.block, &self.state.description);
         let wrapped = |axis: usize, index: isize| match field.ends[axis] {
-            Ends::Periodic => index.rem_euclid(field.decomposition.size()[axis] as isize),
-            Ends::Walls(_) => index,
+            AxisBoundary::Periodic => index.rem_euclid(field.decomposition.size()[axis] as isize),
+            AxisBoundary::Walls(_) => index,
         };
-        for cells in self.core.description.user_cells() {
-            let (first, used) = (cells.start(), self.core.description.usage(Parts::NONE, Parts::ALL));
-            for (index, cell) in ViewMut::<T, 3>::new(self.core.show(cells, used, None).await?).indexed_iter_mut() {
+        for cells in self.state.description.user_cells() {
+            let (first, used) = (cells.start(), self.state.description.usage(Parts::NONE, Parts::ALL));
+            for (index, cell) in ViewMut::<T, 3>::new(self.state.show(cells, used, None).await?).indexed_iter_mut() {
                 let index: [usize; 3] = index.into();
                 *cell = value(own_axes(&from_fn(|axis| {
                     wrapped(axis, first[axis] + (block[axis].start + index[axis]) as isize)
@@ -151,17 +162,17 @@ impl<T: Element, const D: usize> Field<T, D> {
     }
 
     /// The owned cells, for an operation of ranktor's own that sets them all. Unlike a view, others wait for it.
-    pub(super) async fn cells_to_write(&self) -> Result<ViewMut<T, 3>> {
-        self.core
-            .show(self.core.description.layout.owned(), self.core.description.replacement(), None)
+    pub(crate) async fn cells_to_write(&self) -> Result<ViewMut<T, 3>> {
+        self.state
+            .show(self.state.description.layout.owned(), self.state.description.replacement(), None)
             .await
             .map(ViewMut::new)
     }
 
     /// As [`Self::cells_to_write`].
-    pub(super) async fn cells_to_read(&self) -> Result<View<T, 3>> {
-        self.core
-            .show(self.core.description.layout.owned(), self.core.description.usage(OWNED, Parts::NONE), None)
+    pub(crate) async fn cells_to_read(&self) -> Result<View<T, 3>> {
+        self.state
+            .show(self.state.description.layout.owned(), self.state.description.usage(OWNED, Parts::NONE), None)
             .await
             .map(View::new)
     }
@@ -169,11 +180,11 @@ impl<T: Element, const D: usize> Field<T, D> {
     #[track_caller]
     fn view<G>(
         &self,
-        cells: Cuboid,
+        cells: CellBox,
         used: Use,
-        guard: fn(Shown) -> G,
+        guard: fn(HostCells) -> G,
     ) -> impl Future<Output = Result<G>> + use<G, T, D> {
-        let shown = self.core.show(cells, used, Some(Location::caller()));
+        let shown = self.state.show(cells, used, Some(Location::caller()));
         async move { shown.await.map(guard) }
     }
 }
@@ -188,15 +199,15 @@ where
     /// This rank's own cells. Index 0 is the start of [`Grid::block`].
     #[track_caller]
     pub fn owned(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
-        self.view(self.core.description.layout.owned(), self.core.description.usage(OWNED, Parts::NONE), View::new)
+        self.view(self.state.description.layout.owned(), self.state.description.usage(OWNED, Parts::NONE), View::new)
     }
 
     /// This rank's own cells with their halo. [`Grid::block`] starts after the lower [widths](Self::halo).
     #[track_caller]
     pub fn read(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
         self.view(
-            self.core.description.layout.with_halo(),
-            self.core.description.usage(Parts::ALL, Parts::NONE),
+            self.state.description.layout.with_halo(),
+            self.state.description.usage(Parts::ALL, Parts::NONE),
             View::new,
         )
     }
@@ -204,15 +215,15 @@ where
     /// This rank's own cells, to change. Index 0 is the start of [`Grid::block`].
     #[track_caller]
     pub fn write(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
-        self.view(self.core.description.layout.owned(), self.core.description.usage(Parts::NONE, OWNED), ViewMut::new)
+        self.view(self.state.description.layout.owned(), self.state.description.usage(Parts::NONE, OWNED), ViewMut::new)
     }
 
     /// The cells of [`Self::read`], to change: for what is [accumulated](Self::accumulate), and for edges of your own.
     #[track_caller]
     pub fn write_all(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
         self.view(
-            self.core.description.layout.with_halo(),
-            self.core.description.usage(Parts::NONE, Parts::ALL),
+            self.state.description.layout.with_halo(),
+            self.state.description.usage(Parts::NONE, Parts::ALL),
             ViewMut::new,
         )
     }
@@ -220,25 +231,25 @@ where
 
 impl<T, const D: usize> Clone for Field<T, D> {
     fn clone(&self) -> Self {
-        Self { buffer: self.buffer, core: self.core.clone(), element: PhantomData }
+        Self { buffer: self.buffer, state: self.state.clone(), element: PhantomData }
     }
 }
 
 impl<T, const D: usize> fmt::Debug for Field<T, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.core.label())
+        f.write_str(self.state.label())
     }
 }
 
 impl<T, const D: usize> Operand<T, D> for Field<T, D> {}
 
-impl<T, const D: usize> Bound for Field<T, D> {
+impl<T, const D: usize> SealedOperand for Field<T, D> {
     #[inline(always)]
     fn buffer(&self) -> BufferId {
         self.buffer
     }
 
     fn owner(&self) -> Rc<dyn Any> {
-        self.core.clone()
+        self.state.clone()
     }
 }

@@ -5,14 +5,15 @@ use std::array::from_fn;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::description::Description;
-use super::edge::{Ends, Wall};
-use super::field::Core;
-use super::layout::{Layout, Widths};
-use super::{Edge, Field, Side, handle, own_axes, three_axes};
+use super::edge::{AxisBoundary, BoundaryKind, Edge, Side};
+use super::field::{Field, FieldState};
+use super::field_info::FieldInfo;
+use super::handle::GridState;
+use super::{own_axes, three_axes};
 use crate::actors::device::Element;
+use crate::actors::geometry::{FieldLayout, Widths};
+use crate::base::{Result, error};
 use crate::bridge::fingerprint;
-use crate::error::{Result, error};
 use crate::transport::ALIGNMENT;
 
 /// A plan looks at each cell across a halo.
@@ -21,7 +22,7 @@ const WIDEST: usize = 1 << 20;
 /// Describes a [`Field`]. Every rank builds it alike; if they differ, the job fails and says how.
 #[must_use]
 pub struct FieldBuilder<T, const D: usize> {
-    grid: Rc<handle::Core>,
+    grid: Rc<GridState>,
     name: String,
     label: String,
     halo: usize,
@@ -31,7 +32,7 @@ pub struct FieldBuilder<T, const D: usize> {
 }
 
 impl<T: Element, const D: usize> FieldBuilder<T, D> {
-    pub(super) fn new(grid: Rc<handle::Core>, name: &str) -> Self {
+    pub(crate) fn new(grid: Rc<GridState>, name: &str) -> Self {
         const {
             assert!(
                 size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT,
@@ -79,9 +80,9 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         let width = if own == [[own[0][0]; 2]; D] { own[0][0].to_string() } else { format!("{own:?}") };
         let size = grid.decomposition.size();
         // Checking the whole grid makes all ranks agree, and covers every block.
-        let layout = Layout::new(size, halo)
+        let layout = FieldLayout::new(size, halo)
             .filter(|whole| whole.elements.checked_mul(2 * size_of::<T>()).is_some())
-            .and_then(|_| Layout::new(grid.block.clone().map(|range| range.len()), halo))
+            .and_then(|_| FieldLayout::new(grid.block.clone().map(|range| range.len()), halo))
             .ok_or_else(|| {
                 error!(Memory, "{label}: {:?} cells with a halo of {width} fit in no memory", own_axes::<_, D>(&size))
             })?;
@@ -98,27 +99,27 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
 
         let value = |edge: Edge<T>| if let Edge::Fixed(value) = edge { value } else { T::zeroed() };
         let wall = |edge: Edge<T>| match edge {
-            Edge::Fixed(_) => Wall::Fixed,
-            Edge::Mirror => Wall::Mirror,
-            Edge::User => Wall::User,
+            Edge::Fixed(_) => BoundaryKind::Fixed,
+            Edge::Mirror => BoundaryKind::Mirror,
+            Edge::User => BoundaryKind::User,
         };
-        let walls = |axis: usize| Ends::Walls(edges[axis].map(wall));
+        let walls = |axis: usize| AxisBoundary::Walls(edges[axis].map(wall));
         let fingerprint = fingerprint((grid.claim.fingerprint, claim.fingerprint));
-        let description = Arc::new(Description {
+        let description = Arc::new(FieldInfo {
             actor: Arc::new(grid.actor.clone()),
-            store: grid.engine.store(label, layout.elements * size_of::<T>()),
+            store: grid.local_device.store(label, layout.elements * size_of::<T>()),
             fingerprint,
-            seat: grid.world.team().seat.clone(),
+            membership: grid.world.communicator().membership.clone(),
             decomposition: grid.decomposition.clone(),
             element_size: size_of::<T>(),
             axes: D,
             halo,
             layout,
-            ends: from_fn(|axis| if grid.periodic[axis] { Ends::Periodic } else { walls(axis) }),
+            ends: from_fn(|axis| if grid.periodic[axis] { AxisBoundary::Periodic } else { walls(axis) }),
             fixed: [bytemuck::bytes_of(&edges.map(|sides| sides.map(value))), bytemuck::bytes_of(&T::zeroed())]
                 .concat(),
         });
-        Ok(Field::new(Core { world: grid.world.own_scope(fingerprint), grid, name, description, _claim: claim }))
+        Ok(Field::new(FieldState { world: grid.world.own_scope(fingerprint), grid, name, description, _claim: claim }))
     }
 
     /// Its number among the three.

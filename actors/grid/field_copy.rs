@@ -5,13 +5,13 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 
-use super::field::Core;
+use super::field::{Field, FieldState};
 use super::pattern::{Member, Motion, Pattern};
-use super::plan::Lattice;
+use super::plan::Sublattice;
 use super::transfer::Transfer;
-use super::{Field, own_axes, three_axes};
+use super::{own_axes, three_axes};
 use crate::actors::device::Element;
-use crate::error::{Result, error};
+use crate::base::{Result, error};
 use crate::observe::Site;
 
 impl<T: Element, const D: usize> Field<T, D> {
@@ -35,8 +35,8 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// ```
     #[track_caller]
     pub fn copy_from(&self, source: &Self) -> FieldCopy<D> {
-        let fields = [source.core.clone(), self.core.clone()];
-        FieldCopy { fields, lattices: [Lattice::WHOLE; 2], site: Location::caller() }
+        let fields = [source.state.clone(), self.state.clone()];
+        FieldCopy { fields, lattices: [Sublattice::WHOLE; 2], site: Location::caller() }
     }
 }
 
@@ -44,21 +44,21 @@ impl<T: Element, const D: usize> Field<T, D> {
 #[must_use = "a copy does nothing until it is awaited"]
 pub struct FieldCopy<const D: usize> {
     /// The source and the target.
-    fields: [Rc<Core>; 2],
-    lattices: [Lattice; 2],
+    fields: [Rc<FieldState>; 2],
+    lattices: [Sublattice; 2],
     site: Site,
 }
 
 impl<const D: usize> FieldCopy<D> {
     /// Takes only the cells `first + n * every` of the source, as from a fine grid to a coarse one.
     pub fn taking(mut self, first: [usize; D], every: [usize; D]) -> Self {
-        self.lattices[0] = Lattice { first: three_axes(first, 0), every: three_axes(every, 1) };
+        self.lattices[0] = Sublattice { first: three_axes(first, 0), every: three_axes(every, 1) };
         self
     }
 
     /// Sets only the cells `first + n * every` of the target, as from a coarse grid to a fine one.
     pub fn placing(mut self, first: [usize; D], every: [usize; D]) -> Self {
-        self.lattices[1] = Lattice { first: three_axes(first, 0), every: three_axes(every, 1) };
+        self.lattices[1] = Sublattice { first: three_axes(first, 0), every: three_axes(every, 1) };
         self
     }
 
@@ -69,7 +69,7 @@ impl<const D: usize> FieldCopy<D> {
         if from.store.id == to.store.id {
             return refuse("they are the same field");
         }
-        if from.seat.team != to.seat.team {
+        if from.membership.communicator != to.membership.communicator {
             return refuse("their grids are of different `World`s");
         }
         if self.lattices.iter().any(|lattice| lattice.every.contains(&0)) {

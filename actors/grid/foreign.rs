@@ -1,7 +1,9 @@
 //! Fields in operations of foreign code.
 
-use super::{Field, own_axes};
-use crate::actors::device::{Bound, Element, Foreign, Parts, RawAccess};
+use super::field::Field;
+use super::own_axes;
+use crate::actors::device::{Element, Foreign, Parts, RawAccess};
+use crate::actors::kernel::SealedOperand;
 
 /// Fields. The pointer is to this rank's first owned cell, and the others and the halo follow [`Field::strides`].
 impl Foreign {
@@ -16,8 +18,11 @@ impl Foreign {
     }
 
     fn field<T, const D: usize>(self, field: &Field<T, D>, writes: Parts) -> Self {
-        let (node, description) = (field.core.world.node(), &field.core.description);
-        self.cells((node, description.usage(Parts::ALL, writes)), description.layout.origin.first * size_of::<T>())
+        let (rank_state, description) = (field.state.world.rank_state(), &field.state.description);
+        self.cells(
+            (rank_state, description.usage(Parts::ALL, writes)),
+            description.layout.origin.first * size_of::<T>(),
+        )
     }
 }
 
@@ -36,6 +41,6 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// How many elements apart this rank's cells lie along each axis, for [foreign code](Foreign::reads_field). The
     /// last is 1.
     pub fn strides(&self) -> [usize; D] {
-        own_axes(&self.core.description.layout.origin.strides.map(|stride| stride as usize))
+        own_axes(&self.state.description.layout.origin.strides.map(|stride| stride as usize))
     }
 }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use actix::Addr;
 
 use super::actor::GridActor;
-use super::decomposition::Decomposition;
+use super::field_builder::FieldBuilder;
 use super::gpu::GpuRoutes;
-use super::{FieldBuilder, own_axes, three_axes};
-use crate::World;
-use crate::actors::device::{Element, Engine};
+use super::{own_axes, three_axes};
+use crate::actors::device::{Element, LocalDevice};
+use crate::actors::geometry::Decomposition;
+use crate::base::{Rank, Result, error};
 use crate::bridge::Claim;
-use crate::error::{Result, error};
-use crate::rank::Rank;
+use crate::rank::World;
 
 /// A box of cells with 1 to 3 axes, split into one block for each rank. Clones are cheap.
 ///
@@ -34,9 +34,9 @@ use crate::rank::Rank;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Grid<const D: usize>(pub(super) Rc<Core>);
+pub struct Grid<const D: usize>(pub(super) Rc<GridState>);
 
-pub(super) struct Core {
+pub(super) struct GridState {
     pub name: String,
     /// As errors show it: `grid "box"`.
     pub label: String,
@@ -45,7 +45,7 @@ pub(super) struct Core {
     pub block: [Range<usize>; 3],
     /// In the grid's own scope of collectives.
     pub world: World,
-    pub engine: Engine,
+    pub local_device: LocalDevice,
     pub actor: Addr<GridActor>,
     /// Only if its fields live on one.
     pub on_gpu: Option<Rc<GpuRoutes>>,
@@ -86,7 +86,7 @@ impl<const D: usize> Grid<D> {
     ///
     /// It is `None` beyond an end that is not periodic, and on a rank with no cells.
     pub fn neighbour(&self, direction: [isize; D]) -> Option<usize> {
-        let Core { decomposition, periodic, world, .. } = &*self.0;
+        let GridState { decomposition, periodic, world, .. } = &*self.0;
         decomposition.neighbour(Rank(world.rank()), three_axes(direction, 0), *periodic).map(|rank| rank.0)
     }
 
@@ -133,19 +133,19 @@ impl<const D: usize> GridBuilder<D> {
         let Self { name, label, size, periodic, cuts } = self;
         let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
         // The two back ends cut a halo into different messages.
-        let engine = Engine::of(world.node())?;
-        let device = format!("the device `{}` (RANKTOR_DEVICE)", engine.info.kind);
+        let local_device = LocalDevice::of(world.rank_state())?;
+        let device = format!("the device `{}` (RANKTOR_DEVICE)", local_device.info.kind);
         let traits = vec![format!("a size of {size:?}"), format!("the periodic axes {periodic:?}"), split, device];
         let claim = world.claim(label.clone(), traits)?;
-        let (actor, on_gpu) = GridActor::local(world.node(), &engine);
-        Ok(Grid(Rc::new(Core {
+        let (actor, on_gpu) = GridActor::local(world.rank_state(), &local_device);
+        Ok(Grid(Rc::new(GridState {
             name,
             label,
             block: decomposition.block(Rank(world.rank())),
             decomposition: Arc::new(decomposition),
             periodic: three_axes(periodic, true),
             world: world.own_scope(claim.fingerprint),
-            engine,
+            local_device,
             actor,
             on_gpu,
             claim,

@@ -1,16 +1,13 @@
 //! The grid actor: decomposition, fields, halo exchange and files. It uses the device.
 //!
 //! Inside, a grid always has three axes. One with fewer gets leading axes of length 1, which have no halo.
-//! `decomposition`, `directions`, `layout`, `edge`, `tiling`, `wavefront` and `plan` are geometry with no I/O.
+//! `decomposition`, `directions`, `layout`, `edge`, `tiling`, `temporal_block` and `plan` are geometry with no I/O.
 //!
 //! Whatever moves cells between ranks is a `pattern`. `transfer` gets it its turn, and the `actor` runs its `route`.
-//! A kernel's `steps` follow a `course`, in `host_steps` or `gpu`.
+//! A kernel's `steps` follow a `plan`, in `host_steps` or `gpu`.
 
 mod actor;
-mod course;
-mod decomposition;
-mod description;
-mod directions;
+
 mod edge;
 mod exchange;
 mod field;
@@ -20,17 +17,14 @@ mod files;
 mod foreign;
 mod gpu;
 mod handle;
-mod host_steps;
-mod layout;
 mod pass;
 mod pattern;
+
+mod field_info;
 mod plan;
 mod route;
-mod steps;
-mod tiling;
-mod totals;
+mod stencil;
 mod transfer;
-mod wavefront;
 mod wiring;
 
 pub use edge::{Edge, Side};
@@ -41,7 +35,7 @@ pub use field_copy::FieldCopy;
 pub use files::{Vtk, npy_shape, read_npy, write_npy};
 pub use handle::{Grid, GridBuilder};
 pub use pass::{Pass, Payload};
-pub use steps::Steps;
+pub use stencil::Steps;
 pub use transfer::Arrival;
 
 /// Puts `leading` in front of the user's axes.

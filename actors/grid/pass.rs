@@ -4,12 +4,13 @@ use std::any::type_name;
 use std::panic::Location;
 use std::pin::Pin;
 
-use super::Grid;
+use super::handle::Grid;
 use crate::actors::device::{Download, Element, Event};
+use crate::base::{Result, error};
 use crate::bridge::fingerprint;
-use crate::error::{Result, error};
+use crate::collective::Collective;
 use crate::observe::Site;
-use crate::{Bulk, Collective};
+use crate::remote::Bulk;
 
 /// What a rank can [pass](Grid::pass): a `Vec`, a slice, a [`Bulk`], or what it [reads](crate::Buffer::read) from a
 /// buffer on its device.
@@ -83,8 +84,8 @@ impl<T: Element, const D: usize> Pass<T, D> {
     pub fn enqueue(self) -> Collective<Bulk<T>> {
         let Self { grid, direction, payload, after, site } = self;
         let (to, from) = (grid.neighbour(direction), grid.neighbour(direction.map(isize::saturating_neg)));
-        let (label, core) = (grid.0.label.clone(), &grid.0);
-        let deed = format!("passes `{}`s towards {direction:?} on {label}", type_name::<T>());
+        let (label, state) = (grid.0.label.clone(), &grid.0);
+        let action = format!("passes `{}`s towards {direction:?} on {label}", type_name::<T>());
         let outgoing = async move {
             after.finished().await?;
             let elements = payload.0.await?;
@@ -94,7 +95,12 @@ impl<T: Element, const D: usize> Pass<T, D> {
             }
             Ok(elements)
         };
-        core.world.scope_of(fingerprint((core.claim.fingerprint, direction))).relay(deed, site, (from, to), outgoing)
+        state.world.scope_of(fingerprint((state.claim.fingerprint, direction))).relay(
+            action,
+            site,
+            (from, to),
+            outgoing,
+        )
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::description::Description;
-use super::directions::Directions;
-use super::layout::{HALO, OWNED};
-use super::plan::{End, Geometry, Lattice, Plan, resplit};
-use crate::actors::device::{Cells, Parts, Type, Use};
+use super::field_info::FieldInfo;
+use super::plan::{BoxPlan, HaloGeometry, LatticeSide, Sublattice, resplit};
+use crate::actors::device::{Parts, Use};
+use crate::actors::geometry::{Cells, Directions, HALO, OWNED};
+use crate::actors::kernel::Type;
 use crate::bridge::fingerprint;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -18,20 +18,20 @@ pub(super) enum Motion {
     /// Adds these parts into their owners.
     Back(Directions, Type),
     /// From the first lattice of one field to the second of another.
-    Resplit([Lattice; 2]),
+    Resplit([Sublattice; 2]),
     /// Sets the halo to zero, but for the cells beyond the user's edges.
     Clear,
 }
 
 #[derive(Clone)]
 pub(super) struct Member {
-    pub from: Arc<Description>,
-    pub to: Arc<Description>,
+    pub from: Arc<FieldInfo>,
+    pub to: Arc<FieldInfo>,
     pub motion: Motion,
 }
 
 impl Member {
-    pub fn new(field: &Arc<Description>, motion: Motion) -> Self {
+    pub fn new(field: &Arc<FieldInfo>, motion: Motion) -> Self {
         Self { from: field.clone(), to: field.clone(), motion }
     }
 
@@ -39,18 +39,18 @@ impl Member {
         if let Motion::Back(_, of) = self.motion { Cells::Added(of) } else { Cells::Copied(self.from.element_size) }
     }
 
-    /// See [`Geometry`] for `is_flat`.
-    pub fn plan(&self, is_flat: bool) -> Plan {
-        let (&Description { ref decomposition, halo, ends, .. }, rank) = (&*self.from, self.from.seat.number);
-        let geometry = |directions, is_flat| Geometry { decomposition, halo, ends, directions, is_flat };
+    /// See [`HaloGeometry`] for `is_flat`.
+    pub fn plan(&self, is_flat: bool) -> BoxPlan {
+        let (&FieldInfo { ref decomposition, halo, ends, .. }, rank) = (&*self.from, self.from.membership.number);
+        let geometry = |directions, is_flat| HaloGeometry { decomposition, halo, ends, directions, is_flat };
         let exchange = |directions, is_flat| geometry(directions, is_flat).plan(rank);
         match self.motion {
             Motion::AtLeast(directions) => exchange(directions, is_flat || self.from.has_user_edge()),
             Motion::Exactly(directions) => exchange(directions, true),
             Motion::Back(directions, _) => exchange(directions, true).reversed(),
             Motion::Resplit([taken, placed]) => resplit(
-                &End { decomposition, halo, lattice: taken },
-                &End { decomposition: &self.to.decomposition, halo: self.to.halo, lattice: placed },
+                &LatticeSide { decomposition, halo, lattice: taken },
+                &LatticeSide { decomposition: &self.to.decomposition, halo: self.to.halo, lattice: placed },
                 rank,
             ),
             Motion::Clear => geometry(Directions::ALL, true).clearing(rank),
@@ -76,7 +76,7 @@ impl Member {
     /// Whoever holds this also has the pattern's staging memory.
     pub fn target(&self) -> Use {
         match self.motion {
-            Motion::Resplit([_, Lattice::WHOLE]) => self.to.replacement(),
+            Motion::Resplit([_, Sublattice::WHOLE]) => self.to.replacement(),
             _ => self.to.usage(Parts::NONE, self.parts().1),
         }
     }
@@ -104,7 +104,7 @@ impl Pattern {
             .fold(0, |key, Member { from, to, motion }| fingerprint((key, from.fingerprint, to.fingerprint, motion)))
     }
 
-    pub fn first(&self) -> &Description {
+    pub fn first(&self) -> &FieldInfo {
         &self.0[0].to
     }
 
@@ -116,7 +116,7 @@ impl Pattern {
     }
 
     /// Completes "rank 3 ...".
-    pub fn deed(&self) -> String {
+    pub fn action(&self) -> String {
         let listed = |directions: Directions| {
             let own = directions.iter().map(|direction| direction[3 - self.first().axes..].to_vec());
             if directions == Directions::ALL {

@@ -7,37 +7,37 @@ use super::actor::{Arrived, Leases};
 use super::pattern::Pattern;
 use super::plan::{Message, Packed};
 use super::wiring::{Share, Wiring};
-use crate::actors::device::host::{Memory, copy};
-use crate::actors::device::{Cells, Lease};
-use crate::error::{Result, error};
+use crate::actors::device::{HostMemory, Lease, copy};
+use crate::actors::geometry::Cells;
+use crate::base::{Result, error};
 use crate::observe::{Activity, Site};
-use crate::runtime::{Home, Node};
+use crate::rank::{RankHandle, RankState};
 
 /// A pattern's plans with their channels and memory.
 pub(super) struct Route {
-    home: Arc<Home>,
+    handle: Arc<RankHandle>,
     label: String,
     /// Each with its fixed values.
-    shares: Vec<(Share, Memory)>,
+    shares: Vec<(Share, HostMemory)>,
     wiring: Wiring,
-    staging: Memory,
+    staging: HostMemory,
 }
 
 impl Route {
-    pub fn new(node: &Rc<Node>, pattern: &Pattern) -> Result<Self> {
+    pub fn new(rank_state: &Rc<RankState>, pattern: &Pattern) -> Result<Self> {
         let ((shares, packing), label) = (pattern.shares(false), pattern.label());
         let no_memory = |cause| error!(Memory, "out of memory for the messages of {label}: {cause}");
-        let fixed = pattern.0.iter().map(|member| Memory::holding(&member.to.fixed).map_err(no_memory));
+        let fixed = pattern.0.iter().map(|member| HostMemory::holding(&member.to.fixed).map_err(no_memory));
         Ok(Self {
-            home: node.home.clone(),
+            handle: rank_state.handle.clone(),
             shares: shares.into_iter().zip(fixed.collect::<Result<Vec<_>>>()?).collect(),
-            staging: Memory::new(packing.staging).map_err(no_memory)?,
-            wiring: Wiring::new(node, pattern, packing)?,
+            staging: HostMemory::new(packing.staging).map_err(no_memory)?,
+            wiring: Wiring::new(rank_state, pattern, packing)?,
             label,
         })
     }
 
-    pub fn post(self: Rc<Self>, node: &Node, site: Site, leases: Leases, arrived: Arrived) {
+    pub fn post(self: Rc<Self>, rank_state: &RankState, site: Site, leases: Leases, arrived: Arrived) {
         self.pack(&leases);
         let (lease, is_staged) = (&leases.target, leases.source.is_some());
         let region = |message: &Message, is_staged: bool| match message.direct.clone().filter(|_| !is_staged) {
@@ -51,11 +51,11 @@ impl Route {
             // release and the task's next request in one go.
             let _may_have_left = arrived.send(Ok(Vec::new()));
         });
-        self.wiring.post(node, site, (|sent| region(sent, is_staged), |received| region(received, false)), done);
+        self.wiring.post(rank_state, site, (|sent| region(sent, is_staged), |received| region(received, false)), done);
     }
 
     fn pack(&self, leases: &Leases) {
-        let (packing, start) = (&self.wiring.packing, self.home.start_span());
+        let (packing, start) = (&self.wiring.packing, self.handle.start_span());
         for ((Share { from, to, cells, plan }, fixed), packs) in self.shares.iter().zip(&packing.packs) {
             let (from, to) = ((leases.source().front(*from).host(), 0), (leases.target.front(*to).host(), 0));
             plan.wraps[if leases.has_row_ends { plan.row_wraps } else { 0 }..]
@@ -71,17 +71,17 @@ impl Route {
             let field = leases.target.front(self.shares[0].0.to).host();
             direct.iter().for_each(|bytes| self.staging.copy_from(staged.start, field, bytes.clone()));
         }
-        self.home.end_span(start, Activity::Pack, &self.label);
+        self.handle.end_span(start, Activity::Pack, &self.label);
     }
 
     /// Only once all messages are here, so that the order of additions is the plan's.
     fn unpack(&self, lease: &Lease) {
-        let start = self.home.start_span();
+        let start = self.handle.start_span();
         for ((share, _), unpacks) in self.shares.iter().zip(&self.wiring.packing.unpacks) {
             for Packed { copy: unpack, start, .. } in unpacks {
                 copy((&self.staging, *start), (lease.front(share.to).host(), 0), share.cells, unpack);
             }
         }
-        self.home.end_span(start, Activity::Unpack, &self.label);
+        self.handle.end_span(start, Activity::Unpack, &self.label);
     }
 }

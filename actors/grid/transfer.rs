@@ -7,18 +7,17 @@ use std::task::{Context, Poll};
 use tokio::sync::oneshot;
 
 use super::actor::{Leases, Start};
-use super::handle;
+use super::handle::GridState;
 use super::pattern::{Member, Pattern};
-use crate::actors::device::Event;
-use crate::actors::device::cuda::{Fence, passed};
-use crate::error::{Error, Result};
+use crate::actors::device::{Event, Fence, passed};
+use crate::base::{Error, Result};
 use crate::observe::{Site, Stopwatch};
-use crate::runtime::Line;
+use crate::rank::SourceLine;
 
 type Ending = Pin<Box<dyn Future<Output = Result<()>>>>;
 
 pub(super) struct Transfer {
-    pub grid: Rc<handle::Core>,
+    pub grid: Rc<GridState>,
     pub pattern: Result<Pattern>,
     pub after: Option<Event>,
     pub site: Site,
@@ -32,7 +31,7 @@ impl Transfer {
         let mut uses = Vec::new();
         pattern.0.iter().for_each(|member| member.add_uses(&mut uses));
         let (arrived, arrival) = oneshot::channel();
-        grid.engine.enqueue(uses, move |lease| {
+        grid.local_device.enqueue(uses, move |lease| {
             actor.do_send(Start { pattern, site, leases: lease.map(Leases::one), posted: None, arrived });
         });
         let ended = async { passed(outcome(arrival).await?).await };
@@ -42,15 +41,15 @@ impl Transfer {
     /// Takes two places now: one to read, which ends early, and one to write.
     pub fn enqueue(self) -> Arrival {
         let Self { grid, pattern, after, site } = self;
-        let (line, home) = (Line::of(site), grid.world.node().home.clone());
+        let (line, handle) = (SourceLine::of(site), grid.world.rank_state().handle.clone());
         let pattern = match pattern {
             Ok(pattern) => pattern,
             Err(error) => {
-                let failed = Event::failed(grid.world.node(), error, &line);
+                let failed = Event::failed(grid.world.rank_state(), error, &line);
                 return Arrival::new(failed.clone(), failed, Stopwatch::default());
             }
         };
-        let turn = |usage: fn(&Member) -> _| grid.engine.operate(pattern.0.iter().map(usage).collect(), None);
+        let turn = |usage: fn(&Member) -> _| grid.local_device.operate(pattern.0.iter().map(usage).collect(), None);
         let (source, target, stopwatch) = (turn(Member::source), turn(Member::target), stopwatch(&grid, &pattern));
         let ((source_free, freed), (delivered, ended)) = (Event::pending(), Event::pending());
         actix::spawn(async move {
@@ -59,7 +58,7 @@ impl Transfer {
                 Event::all(&after).outcome().await?;
                 start(pattern, leases, site).await
             };
-            let failure = |error| home.must_be_awaited(error, &line);
+            let failure = |error| handle.must_be_awaited(error, &line);
             let started = started.await.map_err(failure);
             let _set_only_here = freed.set(started.as_ref().map(|_| Vec::new()).map_err(Clone::clone));
             let _set_only_here = ended.set(async { outcome(started?).await }.await.map_err(failure));
@@ -83,7 +82,7 @@ async fn start(pattern: Pattern, leases: Leases, site: Site) -> Result<Pending> 
 
 /// The same on the host, as part of a longer operation whose lease allows it. The inner future is its arrival.
 pub(super) async fn start_under(
-    grid: &handle::Core,
+    grid: &GridState,
     leases: Leases,
     pattern: &Pattern,
     site: Site,
@@ -96,8 +95,8 @@ async fn outcome(arrival: Pending) -> Result<Vec<Fence>> {
     arrival.await.map_err(|_| Error::ended())?
 }
 
-fn stopwatch(grid: &handle::Core, pattern: &Pattern) -> Stopwatch {
-    Stopwatch::new(&grid.world.node().home, std::fmt::from_fn(|f| write!(f, "the halo of {}", pattern.label())))
+fn stopwatch(grid: &GridState, pattern: &Pattern) -> Stopwatch {
+    Stopwatch::new(&grid.world.rank_state().handle, std::fmt::from_fn(|f| write!(f, "the halo of {}", pattern.label())))
 }
 
 async fn timed(mut stopwatch: Stopwatch, work: impl Future<Output = Result<()>>) -> Result<()> {

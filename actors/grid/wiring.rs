@@ -6,12 +6,13 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::pattern::Pattern;
-use super::plan::{Message, Packing, Plan};
-use crate::actors::device::{BufferId, Cells};
-use crate::bridge::{Inlet, Outlet, Purpose, fingerprint, transfer};
-use crate::error::Result;
+use super::plan::{BoxPlan, Message, Packing};
+use crate::actors::device::BufferId;
+use crate::actors::geometry::Cells;
+use crate::base::Result;
+use crate::bridge::{Inlet, Outlet, TransferLabel, fingerprint, transfer};
 use crate::observe::Site;
-use crate::runtime::Node;
+use crate::rank::RankState;
 use crate::transport::Region;
 
 /// One member's part.
@@ -19,7 +20,7 @@ pub(super) struct Share {
     pub from: BufferId,
     pub to: BufferId,
     pub cells: Cells,
-    pub plan: Plan,
+    pub plan: BoxPlan,
 }
 
 impl Pattern {
@@ -37,34 +38,35 @@ impl Pattern {
 
 pub(super) struct Wiring {
     pub packing: Packing,
-    purpose: Rc<Purpose>,
+    purpose: Rc<TransferLabel>,
     inlets: Vec<Inlet>,
     outlets: Vec<Outlet>,
 }
 
 impl Wiring {
     /// The peers hear of it once, so whatever else can fail or be dropped has to come first.
-    pub fn new(node: &Rc<Node>, pattern: &Pattern, packing: Packing) -> Result<Self> {
-        let (peer, key) = (|message: &Message| pattern.first().seat.members.in_job(message.peer.0), pattern.key());
+    pub fn new(rank_state: &Rc<RankState>, pattern: &Pattern, packing: Packing) -> Result<Self> {
+        let (peer, key) =
+            (|message: &Message| pattern.first().membership.members.in_job(message.peer.0), pattern.key());
         let key = |message: &Message| fingerprint((key, message.number));
-        let inlets = packing.receives.iter().map(|message| Inlet::open(node, peer(message), key(message)));
+        let inlets = packing.receives.iter().map(|message| Inlet::open(rank_state, peer(message), key(message)));
         let inlets = inlets.collect::<Result<Vec<_>>>()?;
         let outlets: Vec<_> =
-            packing.sends.iter().map(|message| Outlet::open(node, peer(message), key(message))).collect();
-        Ok(Self { purpose: Purpose::new(pattern.deed(), &outlets, &inlets), packing, inlets, outlets })
+            packing.sends.iter().map(|message| Outlet::open(rank_state, peer(message), key(message))).collect();
+        Ok(Self { purpose: TransferLabel::new(pattern.action(), &outlets, &inlets), packing, inlets, outlets })
     }
 
     /// Starts all messages. `done` keeps this alive, and is called when the last has ended.
     pub fn post(
         &self,
-        node: &Node,
+        rank_state: &RankState,
         site: Site,
         (outgoing, incoming): (impl Fn(&Message) -> Region, impl Fn(&Message) -> Region),
         done: Box<dyn FnOnce()>,
     ) {
         let receives = self.inlets.iter().zip(self.packing.receives.iter().map(incoming));
         let sends = self.outlets.iter().zip(self.packing.sends.iter().map(outgoing));
-        transfer(node, (self.purpose.clone(), site), receives, sends, done);
+        transfer(rank_state, (self.purpose.clone(), site), receives, sends, done);
     }
 }
 

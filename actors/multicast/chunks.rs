@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::Bulk;
 use crate::bridge::Attachments;
+use crate::remote::Bulk;
 use crate::transport::ALIGNMENT;
 
 pub(super) const CHUNK: usize = 128 << 10;

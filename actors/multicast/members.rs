@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Hash, Serialize, Deserialize)]
-struct Run {
+struct IndexRun {
     first: usize,
     stride: usize,
     count: usize,
@@ -11,7 +11,7 @@ struct Run {
 
 /// In rising order.
 #[derive(Clone, Default, Hash, Serialize, Deserialize)]
-pub(super) struct Indices(Vec<Run>);
+pub(crate) struct Indices(Vec<IndexRun>);
 
 impl Indices {
     /// It is above all others.
@@ -19,7 +19,7 @@ impl Indices {
         match self.0.last_mut() {
             Some(run) if run.count == 1 => (run.stride, run.count) = (index - run.first, 2),
             Some(run) if run.first + run.count * run.stride == index => run.count += 1,
-            _ => self.0.push(Run { first: index, stride: 1, count: 1 }),
+            _ => self.0.push(IndexRun { first: index, stride: 1, count: 1 }),
         }
     }
 

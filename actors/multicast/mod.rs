@@ -4,10 +4,10 @@
 //! passes on along a `route`, in `chunks` if it is large, unless it is `plain`.
 //! `route` and `members` are plain functions with no I/O.
 
-mod array;
 mod chunks;
+mod direct;
 mod members;
-mod plain;
+mod replies;
 mod route;
 mod router;
 mod section;
@@ -16,23 +16,8 @@ mod stream;
 
 use std::pin::Pin;
 
-pub use array::{Array, ArrayBuilder};
+pub(crate) use members::Indices;
+pub(crate) use replies::{Acknowledgement, MemberReplies};
 pub use route::Route;
 pub use section::{Collection, Section};
-
-use crate::bridge::Parcel;
-use crate::error::Result;
-
-/// What the members under some rank have answered: their combined replies, if any were asked for.
-type Outcome = Pin<Box<dyn Future<Output = Result<Option<Parcel>>>>>;
-
-/// What the sender of a multicast wants to hear back.
-#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-enum Wish {
-    Nothing,
-    /// That it is in every member's queue.
-    Arrival,
-    /// That the members have caught up with it.
-    Progress,
-    Replies,
-}
+pub(crate) use sources::Sources;

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::chunks::CHUNK;
-use crate::rank::Rank;
+use crate::base::Rank;
 
 /// The way of a multicast from its source to the ranks of its members. Each gets it once on any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ const BYTES_A_NANOSECOND: usize = 10;
 
 impl Route {
     /// For a payload to so many ranks beside its source.
-    pub(super) fn resolve(self, others: usize, bytes: usize) -> Self {
+    pub(crate) fn resolve(self, others: usize, bytes: usize) -> Self {
         if self != Self::Auto {
             return self;
         }

@@ -17,24 +17,23 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::array::{self, ForMany};
-use super::chunks::{self, Assembly, Chunk};
+use super::chunks;
+use super::chunks::{Assembly, Chunk};
 use super::members::Indices;
-use super::route::Hops;
-use super::{Outcome, Route, Wish};
-use crate::RemoteAddr;
-use crate::bridge::{ActorId, Address, Header, Outgoing, Parcel, Patience, RequestId, Waiter};
-use crate::error::{Error, Result};
-use crate::rank::Rank;
-use crate::remote::{BuiltIn, PROBE, Resident};
-use crate::runtime::Node;
+use super::replies::{Acknowledgement, MemberReplies};
+use super::route::{Hops, Route};
+use crate::actors::array::{ForMany, hand_out};
+use crate::base::{Error, Rank, Result};
+use crate::bridge::{ActorId, Address, Backpressure, Header, Outgoing, Parcel, RequestId, Waiter};
+use crate::rank::RankState;
+use crate::remote::{ActorTask, BuiltIn, PROBE, RemoteAddr};
 
 /// Its source, and its number there.
 pub(super) type StreamId = (Rank, u64);
 
 /// The members of a section on one rank.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Locals {
+pub(super) enum LocalMembers {
     None,
     OfGroup,
     Elements(Indices),
@@ -42,21 +41,21 @@ pub(super) enum Locals {
 
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
-pub(super) struct Open {
+pub(super) struct OpenStream {
     pub stream: StreamId,
     /// The group or the array.
     pub actor: ActorId,
-    pub locals: Locals,
+    pub locals: LocalMembers,
     pub hops: Hops,
 }
 
 #[derive(Clone, Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
-pub(super) struct Cast {
+pub(super) struct Multicast {
     pub stream: StreamId,
     pub number: u64,
     pub route: Route,
-    pub wish: Wish,
+    pub acknowledgement: Acknowledgement,
     pub body: Body,
 }
 
@@ -64,14 +63,14 @@ pub(super) struct Cast {
 pub(super) enum Body {
     Chunk(Chunk),
     /// Without its attachments, if those have gone ahead in chunks.
-    Letter(Parcel),
+    Payload(Parcel),
     Close,
 }
 
 /// A cast whose wish is not for nothing, and where its answer goes. That is a probe if nobody had a reply.
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
-struct Call(Cast, Rank, RequestId);
+struct RelayRequest(Multicast, Rank, RequestId);
 
 /// Its answer tells that all before it on its link has arrived.
 #[derive(Message, Serialize, Deserialize)]
@@ -79,27 +78,27 @@ struct Call(Cast, Rank, RequestId);
 struct Ping;
 
 /// Told what becomes of a cast, once its turn has come.
-type Later = oneshot::Sender<Outcome>;
+type Later = oneshot::Sender<MemberReplies>;
 
 struct Relay {
-    open: Open,
+    open: OpenStream,
     assemblies: BTreeMap<u64, Assembly>,
     /// The number whose turn it is, and those that have come before theirs. `None` closes the stream.
     due: u64,
-    early: BTreeMap<u64, (Option<Parcel>, Wish, Option<Later>)>,
+    early: BTreeMap<u64, (Option<Parcel>, Acknowledgement, Option<Later>)>,
 }
 
 #[derive(Default)]
 struct Streams {
     open: FxHashMap<StreamId, Relay>,
     /// What a relay has passed on before the source's word was here.
-    unopened: FxHashMap<StreamId, Vec<(Cast, Option<Later>)>>,
+    unopened: FxHashMap<StreamId, Vec<(Multicast, Option<Later>)>>,
 }
 
 /// The actor, and the way to its streams for their sources.
 #[derive(Clone)]
 pub(super) struct Router {
-    node: Rc<Node>,
+    rank_state: Rc<RankState>,
     streams: Rc<RefCell<Streams>>,
 }
 
@@ -107,10 +106,10 @@ impl Actor for Router {
     type Context = Context<Self>;
 }
 
-crate::remote!(Router: Open, Cast, Call, Ping);
+crate::remote!(Router: OpenStream, Multicast, RelayRequest, Ping);
 
 inventory::submit! {
-    BuiltIn { actor: ActorId::ROUTER, start: |node| Resident::start(node, ActorId::ROUTER, Router::of(node), Context::new()) }
+    BuiltIn { actor: ActorId::ROUTER, start: |rank_state| ActorTask::start(rank_state, ActorId::ROUTER, Router::of(rank_state), Context::new()) }
 }
 
 fn router_on(rank: Rank) -> RemoteAddr<Router> {
@@ -118,19 +117,19 @@ fn router_on(rank: Rank) -> RemoteAddr<Router> {
 }
 
 pub(super) fn probe() -> Parcel {
-    let mut letter = Parcel::default();
-    letter.encode(PROBE, &()).expect("`()` can be serialised");
-    letter
+    let mut parcel = Parcel::default();
+    parcel.encode(PROBE, &()).expect("`()` can be serialised");
+    parcel
 }
 
-fn later() -> (Later, Outcome) {
-    let (tell, told) = oneshot::channel::<Outcome>();
+fn later() -> (Later, MemberReplies) {
+    let (tell, told) = oneshot::channel::<MemberReplies>();
     (tell, Box::pin(async { told.await.map_err(|_| Error::ended())?.await }))
 }
 
 impl Router {
-    pub fn of(node: &Rc<Node>) -> Self {
-        Self { node: node.clone(), streams: node.service(Rc::default) }
+    pub fn of(rank_state: &Rc<RankState>) -> Self {
+        Self { rank_state: rank_state.clone(), streams: rank_state.service(Rc::default) }
     }
 
     pub fn ping(rank: Rank) -> crate::Reply<()> {
@@ -138,8 +137,8 @@ impl Router {
     }
 
     /// Opens a stream on any rank.
-    pub fn open(&self, rank: Rank, open: Open) {
-        if rank != self.node.home.rank {
+    pub fn open(&self, rank: Rank, open: OpenStream) {
+        if rank != self.rank_state.handle.rank {
             return router_on(rank).forward(open);
         }
         let (stream, (assemblies, early)) = (open.stream, Default::default());
@@ -151,8 +150,9 @@ impl Router {
     }
 
     /// Gives an outcome unless the wish is for nothing. Only its source has a cast split into chunks.
-    pub fn relay(&self, mut cast: Cast, in_chunks: bool) -> Option<Outcome> {
-        let (Streams { open, unopened }, is_asked) = (&mut *self.streams.borrow_mut(), cast.wish != Wish::Nothing);
+    pub fn relay(&self, mut cast: Multicast, in_chunks: bool) -> Option<MemberReplies> {
+        let (Streams { open, unopened }, is_asked) =
+            (&mut *self.streams.borrow_mut(), cast.acknowledgement != Acknowledgement::Nothing);
         let Some(relay) = open.get_mut(&cast.stream) else {
             let (tell, outcome) = is_asked.then(later).unzip();
             unopened.entry(cast.stream).or_default().push((cast, tell));
@@ -161,10 +161,10 @@ impl Router {
         // The last has the most ranks behind it.
         let (hops, mut replies) =
             (relay.open.hops.on(cast.route).iter().rev().map(|&rank| router_on(rank)), Vec::new());
-        if let (Body::Letter(letter), true) = (&mut cast.body, in_chunks) {
-            let whole = letter.attachments.take();
+        if let (Body::Payload(parcel), true) = (&mut cast.body, in_chunks) {
+            let whole = parcel.attachments.take();
             for chunk in chunks::split(&whole) {
-                let piece = Cast { wish: Wish::Nothing, body: Body::Chunk(chunk), ..cast };
+                let piece = Multicast { acknowledgement: Acknowledgement::Nothing, body: Body::Chunk(chunk), ..cast };
                 hops.clone().for_each(|next| next.forward(piece.clone()));
             }
             relay.assemblies.entry(cast.number).or_default().whole = whole;
@@ -172,41 +172,42 @@ impl Router {
         for next in hops {
             if is_asked { replies.push(self.call(next, cast.clone())) } else { next.forward(cast.clone()) }
         }
-        let letter = match cast.body {
+        let parcel = match cast.body {
             Body::Chunk(chunk) => {
                 relay.assemblies.entry(cast.number).or_default().add(chunk);
                 return None;
             }
-            Body::Letter(mut letter) => {
-                letter.attachments.append(relay.assemblies.remove(&cast.number).unwrap_or_default().whole);
-                Some(letter)
+            Body::Payload(mut parcel) => {
+                parcel.attachments.append(relay.assemblies.remove(&cast.number).unwrap_or_default().whole);
+                Some(parcel)
             }
             Body::Close => None,
         };
-        let method = letter.as_ref().map(|letter| Header::of(&letter.record).method);
-        let ((tell, own), (node, actor)) = (is_asked.then(later).unzip(), (self.node.clone(), relay.open.actor));
-        relay.early.insert(cast.number, (letter, cast.wish, tell));
+        let method = parcel.as_ref().map(|parcel| Header::of(&parcel.record).method);
+        let ((tell, own), (rank_state, actor)) =
+            (is_asked.then(later).unzip(), (self.rank_state.clone(), relay.open.actor));
+        relay.early.insert(cast.number, (parcel, cast.acknowledgement, tell));
         if self.hand_out(relay) {
             open.remove(&cast.stream);
         }
-        own.map(|own| -> Outcome {
+        own.map(|own| -> MemberReplies {
             Box::pin(async move {
                 let mut answers = vec![own.await];
                 for reply in replies.into_iter().rev() {
                     answers.push(reply.await);
                 }
                 let replies = answers.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
-                method.map_or(Ok(None), |method| node.fold(actor, method, replies))
+                method.map_or(Ok(None), |method| rank_state.fold(actor, method, replies))
             })
         })
     }
 
-    fn call(&self, next: RemoteAddr<Self>, cast: Cast) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
+    fn call(&self, next: RemoteAddr<Self>, cast: Multicast) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
         let to = Address { rank: Rank(next.rank()), actor: ActorId::ROUTER };
         let (message, (answer, reply)) =
-            (Outgoing { to, type_name: "a multicast", patience: Patience::Unlimited }, oneshot::channel());
-        let request = self.node.bridge().expect_reply(message, answer, Location::caller());
-        next.forward(Call(cast, self.node.home.rank, request));
+            (Outgoing { to, type_name: "a multicast", backpressure: Backpressure::Unlimited }, oneshot::channel());
+        let request = self.rank_state.bridge().expect_reply(message, answer, Location::caller());
+        next.forward(RelayRequest(cast, self.rank_state.handle.rank, request));
         async {
             Ok(Some(reply.await.map_err(|_| Error::ended())??)
                 .filter(|reply| Header::of(&reply.record).method != PROBE))
@@ -216,14 +217,14 @@ impl Router {
     /// Hands the members what is due. True if the stream has ended.
     fn hand_out(&self, relay: &mut Relay) -> bool {
         let mut has_ended = false;
-        while let Some((letter, wish, tell)) = relay.early.remove(&relay.due) {
-            (relay.due, has_ended) = (relay.due + 1, letter.is_none());
-            let to = Address { rank: self.node.home.rank, actor: relay.open.actor };
-            let outcome = match (&relay.open.locals, letter) {
-                (Locals::Elements(indices), letter) => {
-                    array::hand_out(to, ForMany { indices: indices.clone(), letter, wish })
+        while let Some((parcel, acknowledgement, tell)) = relay.early.remove(&relay.due) {
+            (relay.due, has_ended) = (relay.due + 1, parcel.is_none());
+            let to = Address { rank: self.rank_state.handle.rank, actor: relay.open.actor };
+            let outcome = match (&relay.open.locals, parcel) {
+                (LocalMembers::Elements(indices), parcel) => {
+                    hand_out(to, ForMany { indices: indices.clone(), parcel, acknowledgement })
                 }
-                (Locals::OfGroup, Some(letter)) => self.hand_to_member(to, letter, wish),
+                (LocalMembers::OfGroup, Some(parcel)) => self.hand_to_member(to, parcel, acknowledgement),
                 _ => None,
             };
             let _may_have_left = tell.map(|tell| tell.send(outcome.unwrap_or_else(|| Box::pin(async { Ok(None) }))));
@@ -232,49 +233,56 @@ impl Router {
     }
 
     /// It goes as any message of this rank's would, so the member's credit tells how far it has got.
-    fn hand_to_member(&self, to: Address, mut letter: Parcel, wish: Wish) -> Option<Outcome> {
+    fn hand_to_member(
+        &self,
+        to: Address,
+        mut parcel: Parcel,
+        acknowledgement: Acknowledgement,
+    ) -> Option<MemberReplies> {
         let (message, site) =
-            (Outgoing { to, type_name: "a multicast", patience: Patience::Unlimited }, Location::caller());
-        let bridge = &mut *self.node.bridge();
-        if wish == Wish::Replies {
+            (Outgoing { to, type_name: "a multicast", backpressure: Backpressure::Unlimited }, Location::caller());
+        let bridge = &mut *self.rank_state.bridge();
+        if acknowledgement == Acknowledgement::Replies {
             let (answer, reply) = oneshot::channel();
-            bridge.request(message, &mut letter, answer, site);
+            bridge.request(message, &mut parcel, answer, site);
             return Some(Box::pin(async { reply.await.map_err(|_| Error::ended())?.map(Some) }));
         }
-        let is_probe = Header::of(&letter.record).method == PROBE;
-        if !is_probe && bridge.send(message, &mut letter).expect("this rank exists") || wish != Wish::Progress {
+        let is_probe = Header::of(&parcel.record).method == PROBE;
+        if !is_probe && bridge.send(message, &mut parcel).expect("this rank exists")
+            || acknowledgement != Acknowledgement::Progress
+        {
             return None;
         }
-        let (waiter, told) = Waiter::new(&self.node.home, site);
+        let (waiter, told) = Waiter::new(&self.rank_state.handle, site);
         bridge.after_backlog(to, waiter).expect("this rank exists");
         Some(Box::pin(async { told.await.map(|_may_have_stopped| None).map_err(|_| Error::ended()) }))
     }
 }
 
-impl Handler<Open> for Router {
+impl Handler<OpenStream> for Router {
     type Result = ();
 
-    fn handle(&mut self, open: Open, _: &mut Context<Self>) {
-        self.open(self.node.home.rank, open);
+    fn handle(&mut self, open: OpenStream, _: &mut Context<Self>) {
+        self.open(self.rank_state.handle.rank, open);
     }
 }
 
-impl Handler<Cast> for Router {
+impl Handler<Multicast> for Router {
     type Result = ();
 
-    fn handle(&mut self, cast: Cast, _: &mut Context<Self>) {
+    fn handle(&mut self, cast: Multicast, _: &mut Context<Self>) {
         self.relay(cast, false);
     }
 }
 
-impl Handler<Call> for Router {
+impl Handler<RelayRequest> for Router {
     type Result = ();
 
-    fn handle(&mut self, Call(cast, asker, request): Call, _: &mut Context<Self>) {
-        let (outcome, node) = (self.relay(cast, false).expect("a call has a wish"), self.node.clone());
+    fn handle(&mut self, RelayRequest(cast, asker, request): RelayRequest, _: &mut Context<Self>) {
+        let (outcome, rank_state) = (self.relay(cast, false).expect("a call has a wish"), self.rank_state.clone());
         actix::spawn(async move {
             let answer = outcome.await.map(|reply| reply.unwrap_or_else(probe));
-            node.bridge().reply(asker, request, answer);
+            rank_state.bridge().reply(asker, request, answer);
         });
     }
 }

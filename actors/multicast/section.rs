@@ -7,15 +7,16 @@ use std::rc::Rc;
 
 use tokio::sync::oneshot;
 
+use super::route::Route;
 use super::sources::Sources;
-use super::stream::{Replies, Stream, Waiting, Whole};
-use super::{Array, Route};
+use super::stream::{MulticastStream, Recipients, ReplySource, Waiting};
+use crate::actors::array::Array;
+use crate::base::{Error, Result, error};
 use crate::bridge::Parcel;
-use crate::error::{Error, Result, error};
-use crate::runtime::Node;
-use crate::{Accepts, Combine, Group, Remote, RemoteMessage};
+use crate::rank::RankState;
+use crate::remote::{Accepts, Combine, Group, Remote, RemoteMessage};
 
-pub struct Opaque(Whole);
+pub struct Opaque(Recipients);
 
 pub trait Sealed {
     fn whole(&self) -> Opaque;
@@ -29,13 +30,13 @@ impl<A> Collection<A> for Array<A> {}
 
 impl<A: Remote> Sealed for Group<A> {
     fn whole(&self) -> Opaque {
-        Opaque(Whole::Group(self.actor, self.members.clone()))
+        Opaque(Recipients::Group(self.actor, self.members.clone()))
     }
 }
 
 impl<A> Sealed for Array<A> {
     fn whole(&self) -> Opaque {
-        Opaque(Whole::Array(self.layout().clone()))
+        Opaque(Recipients::Array(self.layout().clone()))
     }
 }
 
@@ -76,8 +77,8 @@ impl<A> Sealed for Array<A> {
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 pub struct Section<A> {
-    node: Rc<Node>,
-    stream: Result<Rc<Stream>>,
+    rank_state: Rc<RankState>,
+    stream: Result<Rc<MulticastStream>>,
     route: Route,
     actor: PhantomData<fn() -> A>,
 }
@@ -87,16 +88,17 @@ impl<A> Section<A> {
     ///
     /// It needs no other rank, and this one need have no member.
     pub fn of(collection: &impl Collection<A>, members: impl IntoIterator<Item = usize>) -> Self {
-        let (Opaque(whole), node) =
-            (collection.whole(), Node::current().expect("a group or an array is on its rank's thread"));
+        let (Opaque(whole), rank_state) =
+            (collection.whole(), RankState::current().expect("a group or an array is on its rank's thread"));
         let checked = members.into_iter().map(|member| match whole.len() {
             length if member < length => Ok(member),
             length => {
                 Err(error!(Invalid, "a section cannot have member {member} of only {length} `{}`s", type_name::<A>()))
             }
         });
-        let stream = checked.collect::<Result<_>>().map(|members| Sources::of(&node).stream(&node, whole, members));
-        Self { node, stream, route: Route::Auto, actor: PhantomData }
+        let stream =
+            checked.collect::<Result<_>>().map(|members| Sources::of(&rank_state).stream(&rank_state, whole, members));
+        Self { rank_state, stream, route: Route::Auto, actor: PhantomData }
     }
 
     /// The way that multicasts take; [`Route::Auto`] by default. It changes nothing of their order.
@@ -142,13 +144,13 @@ impl<A> Section<A> {
         A: Accepts<M>,
         M: RemoteMessage<Result: Combine>,
     {
-        let asked = self.encode(&message).and_then(|(stream, letter)| {
-            match stream.ask_at_once(&self.node, letter, self.route) {
+        let asked = self.encode(&message).and_then(|(stream, parcel)| {
+            match stream.ask_at_once(&self.rank_state, parcel, self.route) {
                 Ok(each) => Ok(Ok(each)),
-                Err(letter) => {
+                Err(parcel) => {
                     let (tell, told) = oneshot::channel();
                     stream
-                        .send(&self.node, letter, self.route, Waiting::ForReplies(tell), type_name::<M>())
+                        .send(&self.rank_state, parcel, self.route, Waiting::ForReplies(tell), type_name::<M>())
                         .map(|()| Err(told))
                 }
             }
@@ -156,14 +158,14 @@ impl<A> Section<A> {
         let empty = || error!(Invalid, "a section with no members has no reply to `{}`", type_name::<M>());
         async move {
             let replies = match asked? {
-                Ok(each) => Replies::Each(each),
+                Ok(each) => ReplySource::Each(each),
                 Err(told) => answer(Ok(()), told).await?,
             };
             let mut each = match replies {
-                Replies::Combined(reply) => {
+                ReplySource::Combined(reply) => {
                     return reply.await.map_err(Error::of_one_member)?.ok_or_else(empty)?.decode();
                 }
-                Replies::Each(each) => each,
+                ReplySource::Each(each) => each,
             };
             // The first is this rank's, and would wake the task for nothing. After an error too, all are waited for.
             let mut last = Some(each.pop().ok_or_else(empty)?.await);
@@ -183,17 +185,17 @@ impl<A> Section<A> {
     where
         A: Accepts<M>,
     {
-        let (stream, letter) = self.encode(message)?;
-        stream.send(&self.node, letter, self.route, waiting, type_name::<M>())
+        let (stream, parcel) = self.encode(message)?;
+        stream.send(&self.rank_state, parcel, self.route, waiting, type_name::<M>())
     }
 
-    fn encode<M: RemoteMessage>(&self, message: &M) -> Result<(&Rc<Stream>, Parcel)>
+    fn encode<M: RemoteMessage>(&self, message: &M) -> Result<(&Rc<MulticastStream>, Parcel)>
     where
         A: Accepts<M>,
     {
-        let (stream, mut letter) = (self.stream.as_ref().map_err(Clone::clone)?, Parcel::roomy());
-        letter.encode(A::METHOD, message)?;
-        stream.pass_gate(&self.node).map(|()| (stream, letter))
+        let (stream, mut parcel) = (self.stream.as_ref().map_err(Clone::clone)?, Parcel::roomy());
+        parcel.encode(A::METHOD, message)?;
+        stream.pass_gate(&self.rank_state).map(|()| (stream, parcel))
     }
 }
 
@@ -204,7 +206,7 @@ async fn answer<T>(sent: Result<()>, told: oneshot::Receiver<T>) -> Result<T> {
 
 impl<A> Clone for Section<A> {
     fn clone(&self) -> Self {
-        Self { node: self.node.clone(), stream: self.stream.clone(), route: self.route, actor: PhantomData }
+        Self { rank_state: self.rank_state.clone(), stream: self.stream.clone(), route: self.route, actor: PhantomData }
     }
 }
 

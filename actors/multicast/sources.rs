@@ -7,26 +7,26 @@ use std::rc::{Rc, Weak};
 use tokio::sync::oneshot;
 
 use super::members::Indices;
-use super::stream::{Stream, Whole};
+use super::stream::{MulticastStream, Recipients};
 use crate::bridge::{ActorId, fingerprint};
-use crate::runtime::Node;
+use crate::rank::RankState;
 
 /// With more streams than this, those that no section holds are closed.
 const KEPT: usize = 1024;
 
 /// The sums over a rank's streams.
 #[derive(Default)]
-pub(super) struct Pool {
+pub(super) struct WindowPool {
     pub unconfirmed: u64,
     pub unasked: u64,
     /// The bytes in their queues that nobody waits for.
     pub unwatched: u64,
     /// Those whose callers began to wait.
     pub awaited: u64,
-    pub waiting: VecDeque<Weak<Stream>>,
+    pub waiting: VecDeque<Weak<MulticastStream>>,
 }
 
-impl Pool {
+impl WindowPool {
     /// Whether the callers of the streams that wait for the pool have given up. One from the middle stands for them.
     pub fn has_abandoned_stream(&self) -> bool {
         self.waiting.get(self.waiting.len() / 2).and_then(Weak::upgrade).is_some_and(|stream| stream.is_abandoned())
@@ -35,16 +35,16 @@ impl Pool {
 
 /// This rank's streams. Sections with the same members share one, and so its order.
 #[derive(Default)]
-pub(super) struct Sources {
-    streams: RefCell<BTreeMap<(ActorId, u64), Rc<Stream>>>,
-    pool: Rc<RefCell<Pool>>,
+pub(crate) struct Sources {
+    streams: RefCell<BTreeMap<(ActorId, u64), Rc<MulticastStream>>>,
+    pool: Rc<RefCell<WindowPool>>,
     opened: Cell<u64>,
     made: Cell<usize>,
 }
 
 impl Sources {
-    pub fn of(node: &Node) -> Rc<Self> {
-        node.service(Rc::default)
+    pub fn of(rank_state: &RankState) -> Rc<Self> {
+        rank_state.service(Rc::default)
     }
 
     /// For a stream that is being opened.
@@ -52,17 +52,18 @@ impl Sources {
         self.opened.replace(self.opened.get() + 1)
     }
 
-    pub fn stream(&self, node: &Rc<Node>, whole: Whole, members: Indices) -> Rc<Stream> {
+    pub fn stream(&self, rank_state: &Rc<RankState>, whole: Recipients, members: Indices) -> Rc<MulticastStream> {
         let streams = &mut *self.streams.borrow_mut();
         if self.made.get() > KEPT.max(streams.len() / 2) {
             self.made.set(0);
             // The order of a closed stream is settled, so a new one can take its place.
-            streams
-                .retain(|_, stream| Rc::strong_count(stream) > 1 || stream.has_queue() || stream.close(node).is_some());
+            streams.retain(|_, stream| {
+                Rc::strong_count(stream) > 1 || stream.has_queue() || stream.close(rank_state).is_some()
+            });
         }
         let new = || {
             self.made.set(self.made.get() + 1);
-            Stream::new(node.home.rank, whole.clone(), members.clone(), self.pool.clone())
+            MulticastStream::new(rank_state.handle.rank, whole.clone(), members.clone(), self.pool.clone())
         };
         streams.entry((whole.actor(), fingerprint(&members))).or_insert_with(new).clone()
     }
@@ -73,15 +74,15 @@ impl Sources {
     }
 
     /// What idle streams have sent would otherwise stay in the pool.
-    pub fn ask_all(&self, node: &Rc<Node>) {
-        self.streams.borrow().values().for_each(|stream| stream.ask(node));
+    pub fn ask_all(&self, rank_state: &Rc<RankState>) {
+        self.streams.borrow().values().for_each(|stream| stream.ask(rank_state));
     }
 
     /// Has all multicasts so far arrive at an array. Later ones find its elements anew.
-    pub fn close_all(&self, node: &Rc<Node>, array: ActorId) -> Vec<oneshot::Receiver<()>> {
+    pub fn close_all(&self, rank_state: &Rc<RankState>, array: ActorId) -> Vec<oneshot::Receiver<()>> {
         let streams = Vec::from_iter(
             self.streams.borrow().range((array, 0)..=(array, u64::MAX)).map(|(_, stream)| stream.clone()),
         );
-        streams.iter().filter_map(|stream| stream.close(node)).collect()
+        streams.iter().filter_map(|stream| stream.close(rank_state)).collect()
     }
 }

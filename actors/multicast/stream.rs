@@ -14,22 +14,21 @@ use std::rc::Rc;
 use bytesize::ByteSize;
 use tokio::sync::oneshot;
 
-use super::array::Layout;
 use super::chunks::CHUNK;
+use super::direct::{Awaited, DirectRoute};
 use super::members::Indices;
-use super::plain::{Awaited, Plain};
-use super::route::Hops;
-use super::router::{Body, Cast, Locals, Open, Router, StreamId, probe};
-use super::sources::{Pool, Sources};
-use super::{Outcome, Route, Wish};
-use crate::TransportKind;
+use super::replies::{Acknowledgement, MemberReplies};
+use super::route::{Hops, Route};
+use super::router::{Body, LocalMembers, Multicast, OpenStream, Router, StreamId, probe};
+use super::sources::{Sources, WindowPool};
+use crate::actors::array::ArrayLayout;
+use crate::base::{Members, Rank, Result, error};
 use crate::bridge::{ActorId, Parcel, Queue, Sender, fingerprint};
-use crate::error::{Result, error};
-use crate::rank::{Members, Rank};
-use crate::runtime::Node;
+use crate::rank::RankState;
+use crate::runtime::TransportKind;
 
 const WINDOW: u64 = 2 << 20;
-const POOL: u64 = 64 * WINDOW;
+const SHARED_WINDOW: u64 = 64 * WINDOW;
 /// What a stream costs while it is open, beside its members: on its source, and on each rank that it reaches.
 const COST_A_RANK: u64 = 4 << 10;
 /// What a multicast costs beside its bytes, for each member on the rank that has the most.
@@ -37,20 +36,20 @@ const COST_A_MEMBER: u64 = 64;
 
 /// A group or an array.
 #[derive(Clone)]
-pub(crate) enum Whole {
+pub(crate) enum Recipients {
     Group(ActorId, Members),
-    Array(Rc<Layout>),
+    Array(Rc<ArrayLayout>),
 }
 
-impl Whole {
-    pub(super) fn actor(&self) -> ActorId {
+impl Recipients {
+    pub(crate) fn actor(&self) -> ActorId {
         match self {
             Self::Group(actor, _) => *actor,
             Self::Array(layout) => layout.actor,
         }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self {
             Self::Group(_, members) => members.len(),
             Self::Array(layout) => layout.length,
@@ -62,7 +61,7 @@ impl Whole {
 pub(super) enum Waiting {
     Nobody,
     ToLeave(oneshot::Sender<()>),
-    ForReplies(oneshot::Sender<Replies>),
+    ForReplies(oneshot::Sender<ReplySource>),
 }
 
 impl Waiting {
@@ -76,17 +75,17 @@ impl Waiting {
 }
 
 /// What a queued multicast takes whose caller waits.
-fn awaited_bytes(letter: &Parcel) -> u64 {
-    letter.cost() + 256
+fn awaited_bytes(parcel: &Parcel) -> u64 {
+    parcel.cost() + 256
 }
 
-pub(super) enum Replies {
-    Combined(Outcome),
+pub(super) enum ReplySource {
+    Combined(MemberReplies),
     Each(Vec<Awaited>),
 }
 
 enum Item {
-    Letter(Parcel, Route, Waiting),
+    Payload(Parcel, Route, Waiting),
     /// What is before it leaves whatever the window says. Told when all that has arrived.
     Close(oneshot::Sender<()>),
     /// The bridge's gate holds back what follows, until this is true.
@@ -102,17 +101,24 @@ struct Opened {
 }
 
 impl Opened {
-    fn number(&mut self, route: Route, wish: Wish, body: Body) -> Cast {
+    fn number(&mut self, route: Route, acknowledgement: Acknowledgement, body: Body) -> Multicast {
         self.next += 1;
-        Cast { stream: self.id, number: self.next - 1, route, wish, body }
+        Multicast { stream: self.id, number: self.next - 1, route, acknowledgement, body }
     }
 
-    fn relay(&mut self, node: &Rc<Node>, letter: Parcel, route: Route, wish: Wish) -> Option<Outcome> {
-        let route = route.resolve(self.others, letter.cost() as usize);
+    fn relay(
+        &mut self,
+        rank_state: &Rc<RankState>,
+        parcel: Parcel,
+        route: Route,
+        acknowledgement: Acknowledgement,
+    ) -> Option<MemberReplies> {
+        let route = route.resolve(self.others, parcel.cost() as usize);
         // Between threads a payload only changes hands.
-        let has_relays = route != Route::Direct && self.others > 1 && node.home.job.transport != TransportKind::Threads;
-        let in_chunks = has_relays && letter.attachments.size() > CHUNK as u64;
-        Router::of(node).relay(self.number(route, wish, Body::Letter(letter)), in_chunks)
+        let has_relays =
+            route != Route::Direct && self.others > 1 && rank_state.handle.job.transport != TransportKind::Threads;
+        let in_chunks = has_relays && parcel.attachments.size() > CHUNK as u64;
+        Router::of(rank_state).relay(self.number(route, acknowledgement, Body::Payload(parcel)), in_chunks)
     }
 }
 
@@ -120,7 +126,7 @@ impl Opened {
 struct State {
     queue: VecDeque<Item>,
     closes: usize,
-    plain: Option<Plain>,
+    plain: Option<DirectRoute>,
     /// Whether anything that was sent so may still be under way.
     has_gone_plain: bool,
     opened: Option<Opened>,
@@ -133,47 +139,49 @@ struct State {
 
 impl State {
     /// Only while it is plain. Turning waits for the members' credit, so it is put off while the window has room.
-    fn turns_to_relays(&self, node: &Node, route: Route, letter: &Parcel) -> bool {
+    fn turns_to_relays(&self, rank_state: &RankState, route: Route, parcel: &Parcel) -> bool {
         self.plain.as_ref().is_some_and(|plain| {
             plain.others > 1
-                && route.resolve(plain.others, letter.cost() as usize) != Route::Direct
-                && (!self.has_gone_plain || self.unconfirmed + letter.cost() >= WINDOW || !plain.has_backlog(node))
+                && route.resolve(plain.others, parcel.cost() as usize) != Route::Direct
+                && (!self.has_gone_plain
+                    || self.unconfirmed + parcel.cost() >= WINDOW
+                    || !plain.has_backlog(rank_state))
         })
     }
 }
 
-pub(super) struct Stream {
-    whole: Whole,
+pub(super) struct MulticastStream {
+    whole: Recipients,
     pub members: Indices,
     queue: Queue,
-    pool: Rc<RefCell<Pool>>,
+    pool: Rc<RefCell<WindowPool>>,
     state: RefCell<State>,
 }
 
-impl Stream {
-    pub fn new(own: Rank, whole: Whole, members: Indices, pool: Rc<RefCell<Pool>>) -> Rc<Self> {
+impl MulticastStream {
+    pub fn new(own: Rank, whole: Recipients, members: Indices, pool: Rc<RefCell<WindowPool>>) -> Rc<Self> {
         let plain = match &whole {
-            Whole::Group(actor, group) => Some(Plain::new(own, (*actor, group), &members)),
-            Whole::Array(_) => None,
+            Recipients::Group(actor, group) => Some(DirectRoute::new(own, (*actor, group), &members)),
+            Recipients::Array(_) => None,
         };
         let queue = Queue::Section(whole.actor(), fingerprint(&members));
         Rc::new(Self { whole, members, queue, pool, state: RefCell::new(State { plain, ..State::default() }) })
     }
 
     /// Comes before each multicast. It is an error if the array has been closed.
-    pub fn pass_gate(self: &Rc<Self>, node: &Rc<Node>) -> Result<()> {
-        if let Whole::Array(layout) = &self.whole {
+    pub fn pass_gate(self: &Rc<Self>, rank_state: &Rc<RankState>) -> Result<()> {
+        if let Recipients::Array(layout) = &self.whole {
             layout.check_open()?;
         }
-        let mut bridge = node.bridge();
+        let mut bridge = rank_state.bridge();
         if bridge.must_hold(self.queue, Sender::current) {
-            let (stream, node, is_open) = (self.clone(), node.clone(), Rc::new(Cell::new(false)));
+            let (stream, rank_state, is_open) = (self.clone(), rank_state.clone(), Rc::new(Cell::new(false)));
             self.state.borrow_mut().queue.push_back(Item::Gate(is_open.clone()));
             bridge.hold(
                 self.queue,
                 Box::new(move |bridge| {
                     is_open.set(true);
-                    bridge.when_free(Box::new(move || stream.go_on(&node)));
+                    bridge.when_free(Box::new(move || stream.go_on(&rank_state)));
                 }),
             );
         }
@@ -184,7 +192,7 @@ impl Stream {
     pub fn is_abandoned(&self) -> bool {
         let queue = &self.state.borrow().queue;
         let mut sample = queue.range(queue.len() / 2..).filter_map(|item| match item {
-            Item::Letter(_, _, waiting) => Some(waiting),
+            Item::Payload(_, _, waiting) => Some(waiting),
             _ => None,
         });
         sample.next().is_some_and(Waiting::has_left)
@@ -195,22 +203,22 @@ impl Stream {
     }
 
     /// Has all that it has sent confirmed.
-    pub fn ask(self: &Rc<Self>, node: &Rc<Node>) {
-        self.probe(node, &mut self.state.borrow_mut());
+    pub fn ask(self: &Rc<Self>, rank_state: &Rc<RankState>) {
+        self.probe(rank_state, &mut self.state.borrow_mut());
     }
 
     pub fn send(
         self: &Rc<Self>,
-        node: &Rc<Node>,
-        letter: Parcel,
+        rank_state: &Rc<RankState>,
+        parcel: Parcel,
         route: Route,
         waiting: Waiting,
         type_name: &str,
     ) -> Result<()> {
-        let (mut pool, limit) = (self.pool.borrow_mut(), node.home.job.settings.queue_limit);
+        let (mut pool, limit) = (self.pool.borrow_mut(), rank_state.handle.job.settings.queue_limit);
         if let Waiting::Nobody = waiting {
             // A section that keeps up is not refused for another's sake.
-            if pool.unwatched > limit && (pool.unconfirmed >= POOL || self.has_queue()) {
+            if pool.unwatched > limit && (pool.unconfirmed >= SHARED_WINDOW || self.has_queue()) {
                 return Err(error!(
                     Limit,
                     "`multicast` has queued more than {} of `{type_name}` and other messages for a section whose members \
@@ -218,7 +226,7 @@ impl Stream {
                     ByteSize(limit)
                 ));
             }
-            pool.unwatched += letter.cost();
+            pool.unwatched += parcel.cost();
         } else if pool.awaited > limit && (self.is_abandoned() || !self.has_queue() && pool.has_abandoned_stream()) {
             return Err(error!(
                 Limit,
@@ -227,40 +235,45 @@ impl Stream {
                 ByteSize(limit)
             ));
         } else {
-            pool.awaited += awaited_bytes(&letter);
+            pool.awaited += awaited_bytes(&parcel);
         }
         drop(pool);
-        self.state.borrow_mut().queue.push_back(Item::Letter(letter, route, waiting));
-        self.go_on(node);
+        self.state.borrow_mut().queue.push_back(Item::Payload(parcel, route, waiting));
+        self.go_on(rank_state);
         Ok(())
     }
 
     /// Most reductions over a group find nothing before them, and need not pass the queue. Any other comes back.
-    pub fn ask_at_once(self: &Rc<Self>, node: &Rc<Node>, letter: Parcel, route: Route) -> Result<Vec<Awaited>, Parcel> {
+    pub fn ask_at_once(
+        self: &Rc<Self>,
+        rank_state: &Rc<RankState>,
+        parcel: Parcel,
+        route: Route,
+    ) -> Result<Vec<Awaited>, Parcel> {
         let mut state = self.state.borrow_mut();
-        let has_room = state.unconfirmed < WINDOW && self.pool.borrow().unconfirmed < POOL;
+        let has_room = state.unconfirmed < WINDOW && self.pool.borrow().unconfirmed < SHARED_WINDOW;
         if state.plain.is_none()
             || !state.queue.is_empty()
             || state.is_closing
             || !has_room
-            || state.turns_to_relays(node, route, &letter)
+            || state.turns_to_relays(rank_state, route, &parcel)
         {
-            return Err(letter);
+            return Err(parcel);
         }
-        let is_time_to_ask = self.spend(&mut state, letter.cost() + COST_A_MEMBER);
-        let awaited = state.plain.as_ref().expect("it is plain").ask(node, letter);
+        let is_time_to_ask = self.spend(&mut state, parcel.cost() + COST_A_MEMBER);
+        let awaited = state.plain.as_ref().expect("it is plain").ask(rank_state, parcel);
         if is_time_to_ask {
-            self.probe(node, &mut state);
+            self.probe(rank_state, &mut state);
         }
         drop(state);
-        self.go_on(node);
+        self.go_on(rank_state);
         Ok(awaited)
     }
 
     /// Whether it is time to ask for progress.
     fn spend(&self, state: &mut State, cost: u64) -> bool {
         // A member may be waiting for a later multicast to another section, so no one multicast fills the pool.
-        let (cost, mut pool) = (cost.min(POOL / 2), self.pool.borrow_mut());
+        let (cost, mut pool) = (cost.min(SHARED_WINDOW / 2), self.pool.borrow_mut());
         (state.unconfirmed, state.unasked) = (state.unconfirmed + cost, state.unasked + cost);
         (pool.unconfirmed, pool.unasked) = (pool.unconfirmed + cost, pool.unasked + cost);
         state.has_gone_plain = state.plain.is_some();
@@ -268,7 +281,7 @@ impl Stream {
     }
 
     /// `None` if it is closed already.
-    pub fn close(self: &Rc<Self>, node: &Rc<Node>) -> Option<oneshot::Receiver<()>> {
+    pub fn close(self: &Rc<Self>, rank_state: &Rc<RankState>) -> Option<oneshot::Receiver<()>> {
         let (mut state, (tell, told)) = (self.state.borrow_mut(), oneshot::channel());
         if state.opened.is_none() && !state.has_gone_plain && !state.is_closing && state.queue.is_empty() {
             return None;
@@ -276,97 +289,106 @@ impl Stream {
         state.queue.push_back(Item::Close(tell));
         state.closes += 1;
         drop(state);
-        self.pump(node);
+        self.pump(rank_state);
         Some(told)
     }
 
-    fn go_on(self: &Rc<Self>, node: &Rc<Node>) {
-        self.pump(node);
-        if self.pool.borrow().unasked >= POOL / 4 {
-            Sources::of(node).ask_all(node);
+    fn go_on(self: &Rc<Self>, rank_state: &Rc<RankState>) {
+        self.pump(rank_state);
+        if self.pool.borrow().unasked >= SHARED_WINDOW / 4 {
+            Sources::of(rank_state).ask_all(rank_state);
         }
     }
 
-    fn pump(self: &Rc<Self>, node: &Rc<Node>) {
+    fn pump(self: &Rc<Self>, rank_state: &Rc<RankState>) {
         let state = &mut *self.state.borrow_mut();
         while !state.is_closing && !state.queue.is_empty() && (state.unconfirmed < WINDOW || state.closes > 0) {
-            if state.closes == 0 && self.pool.borrow().unconfirmed >= POOL {
+            if state.closes == 0 && self.pool.borrow().unconfirmed >= SHARED_WINDOW {
                 if !std::mem::replace(&mut state.is_waiting_for_pool, true) {
                     self.pool.borrow_mut().waiting.push_back(Rc::downgrade(self));
                 }
                 return;
             }
             match state.queue.pop_front().expect("it is not empty") {
-                Item::Letter(letter, route, waiting) if state.turns_to_relays(node, route, &letter) => {
-                    state.queue.push_front(Item::Letter(letter, route, waiting));
-                    self.settle(node, state, None);
+                Item::Payload(parcel, route, waiting) if state.turns_to_relays(rank_state, route, &parcel) => {
+                    state.queue.push_front(Item::Payload(parcel, route, waiting));
+                    self.settle(rank_state, state, None);
                     state.plain = None;
                 }
-                Item::Letter(letter, route, waiting) => self.cast(node, state, letter, route, waiting),
+                Item::Payload(parcel, route, waiting) => self.cast(rank_state, state, parcel, route, waiting),
                 Item::Gate(is_open) if !is_open.get() => return state.queue.push_front(Item::Gate(is_open)),
                 Item::Gate(_) => {}
                 Item::Close(tell) => {
                     state.closes -= 1;
-                    self.settle(node, state, Some(tell));
+                    self.settle(rank_state, state, Some(tell));
                 }
             }
         }
     }
 
-    fn cast(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, letter: Parcel, route: Route, waiting: Waiting) {
+    fn cast(
+        self: &Rc<Self>,
+        rank_state: &Rc<RankState>,
+        state: &mut State,
+        parcel: Parcel,
+        route: Route,
+        waiting: Waiting,
+    ) {
         let is_new = !state.has_gone_plain && state.opened.is_none();
         let (most, others) = match &state.plain {
             Some(_) => (1, 0),
             None => {
-                let opened = state.opened.get_or_insert_with(|| self.open(node));
+                let opened = state.opened.get_or_insert_with(|| self.open(rank_state));
                 (opened.most, opened.others)
             }
         };
         let opening = if is_new { COST_A_RANK * (1 + others as u64) + self.members.bytes() } else { 0 };
-        let cost = letter.cost() + COST_A_MEMBER * most as u64 + opening.min(WINDOW / 2);
+        let cost = parcel.cost() + COST_A_MEMBER * most as u64 + opening.min(WINDOW / 2);
         let (mut asker, is_time_to_ask) = (None, self.spend(state, cost));
         if !matches!(waiting, Waiting::Nobody) {
-            self.pool.borrow_mut().awaited -= awaited_bytes(&letter);
+            self.pool.borrow_mut().awaited -= awaited_bytes(&parcel);
         }
         match waiting {
-            Waiting::Nobody => self.pool.borrow_mut().unwatched -= letter.cost(),
+            Waiting::Nobody => self.pool.borrow_mut().unwatched -= parcel.cost(),
             Waiting::ToLeave(tell) => drop(tell.send(())),
             Waiting::ForReplies(tell) => asker = Some(tell),
         }
-        let wish = match asker {
-            Some(_) => Wish::Replies,
-            None if is_time_to_ask => Wish::Progress,
-            None => Wish::Nothing,
+        let acknowledgement = match asker {
+            Some(_) => Acknowledgement::Replies,
+            None if is_time_to_ask => Acknowledgement::Progress,
+            None => Acknowledgement::Nothing,
         };
         match (&state.plain, asker) {
-            (Some(plain), Some(tell)) => drop(tell.send(Replies::Each(plain.ask(node, letter)))),
-            (Some(plain), None) => plain.send(node, letter),
-            (None, asker) => match (state.opened.as_mut().expect("it is open").relay(node, letter, route, wish), asker)
-            {
-                (Some(replies), Some(tell)) => drop(tell.send(Replies::Combined(replies))),
-                (Some(progress), None) => self.confirm(node, state, progress),
+            (Some(plain), Some(tell)) => drop(tell.send(ReplySource::Each(plain.ask(rank_state, parcel)))),
+            (Some(plain), None) => plain.send(rank_state, parcel),
+            (None, asker) => match (
+                state.opened.as_mut().expect("it is open").relay(rank_state, parcel, route, acknowledgement),
+                asker,
+            ) {
+                (Some(replies), Some(tell)) => drop(tell.send(ReplySource::Combined(replies))),
+                (Some(progress), None) => self.confirm(rank_state, state, progress),
                 (None, _) => {}
             },
         }
         if is_time_to_ask {
-            self.probe(node, state);
+            self.probe(rank_state, state);
         }
     }
 
-    fn probe(self: &Rc<Self>, node: &Rc<Node>, state: &mut State) {
+    fn probe(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State) {
         let progress = match (&state.plain, &mut state.opened) {
             _ if state.unasked == 0 => None,
-            (Some(plain), _) => Some(plain.left(node)),
-            (None, opened) => {
-                opened.as_mut().and_then(|opened| opened.relay(node, probe(), Route::Auto, Wish::Progress))
-            }
+            (Some(plain), _) => Some(plain.left(rank_state)),
+            (None, opened) => opened
+                .as_mut()
+                .and_then(|opened| opened.relay(rank_state, probe(), Route::Auto, Acknowledgement::Progress)),
         };
-        progress.into_iter().for_each(|progress| self.confirm(node, state, progress));
+        progress.into_iter().for_each(|progress| self.confirm(rank_state, state, progress));
     }
 
     /// All that has left so far is confirmed when the members have made this progress.
-    fn confirm(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, progress: Outcome) {
-        let (stream, node, confirmed) = (self.clone(), node.clone(), std::mem::take(&mut state.unasked));
+    fn confirm(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State, progress: MemberReplies) {
+        let (stream, rank_state, confirmed) = (self.clone(), rank_state.clone(), std::mem::take(&mut state.unasked));
         self.pool.borrow_mut().unasked -= confirmed;
         actix::spawn(async move {
             let _the_job_has_ended = progress.await;
@@ -374,63 +396,63 @@ impl Stream {
             stream.pool.borrow_mut().unconfirmed -= confirmed;
             let next = || {
                 let pool = &mut *stream.pool.borrow_mut();
-                pool.waiting.pop_front_if(|_| pool.unconfirmed < POOL)
+                pool.waiting.pop_front_if(|_| pool.unconfirmed < SHARED_WINDOW)
             };
             for waiting in std::iter::from_fn(next).filter_map(|waiting| waiting.upgrade()) {
                 waiting.state.borrow_mut().is_waiting_for_pool = false;
-                waiting.go_on(&node);
+                waiting.go_on(&rank_state);
             }
-            stream.go_on(&node);
+            stream.go_on(&rank_state);
         });
     }
 
     /// Nothing more leaves until the members have all that was sent, since what follows has an order of its own.
-    fn settle(self: &Rc<Self>, node: &Rc<Node>, state: &mut State, tell: Option<oneshot::Sender<()>>) {
-        self.probe(node, state);
+    fn settle(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State, tell: Option<oneshot::Sender<()>>) {
+        self.probe(rank_state, state);
         let arrival = match state.plain.as_ref().filter(|_| std::mem::take(&mut state.has_gone_plain)) {
-            Some(plain) => Some(plain.arrived(node)),
+            Some(plain) => Some(plain.arrived(rank_state)),
             None => (state.opened.take()).and_then(|mut opened| {
-                Router::of(node).relay(opened.number(Route::Tree, Wish::Arrival, Body::Close), false)
+                Router::of(rank_state).relay(opened.number(Route::Tree, Acknowledgement::Arrival, Body::Close), false)
             }),
         };
         let Some(outcome) = arrival else {
             let _may_have_left = tell.map(|tell| tell.send(()));
             return;
         };
-        let (stream, node) = (self.clone(), node.clone());
+        let (stream, rank_state) = (self.clone(), rank_state.clone());
         state.is_closing = true;
         actix::spawn(async move {
             let _the_job_has_ended = outcome.await;
             stream.state.borrow_mut().is_closing = false;
             let _may_have_left = tell.map(|tell| tell.send(()));
-            stream.go_on(&node);
+            stream.go_on(&rank_state);
         });
     }
 
     /// Tells each member rank its part.
-    fn open(&self, node: &Rc<Node>) -> Opened {
+    fn open(&self, rank_state: &Rc<RankState>) -> Opened {
         let mut by_rank = BTreeMap::<Rank, Indices>::new();
         for index in self.members.iter() {
             let rank = match &self.whole {
-                Whole::Group(_, members) => members.in_job(index),
-                Whole::Array(layout) => {
+                Recipients::Group(_, members) => members.in_job(index),
+                Recipients::Array(layout) => {
                     let address = layout.address(index);
-                    node.bridge().locate(address)
+                    rank_state.bridge().locate(address)
                 }
             };
             by_rank.entry(rank).or_default().push(index);
         }
-        let (id, router) = ((node.home.rank, Sources::of(node).next_number()), Router::of(node));
-        let all = Hops::of_all(&Vec::from_iter(by_rank.keys().copied()), node.home.rank);
+        let (id, router) = ((rank_state.handle.rank, Sources::of(rank_state).next_number()), Router::of(rank_state));
+        let all = Hops::of_all(&Vec::from_iter(by_rank.keys().copied()), rank_state.handle.rank);
         let opened =
             Opened { id, next: 0, others: all.len() - 1, most: by_rank.values().map(Indices::len).max().unwrap_or(0) };
         for (rank, hops) in all {
             let locals = match (by_rank.remove(&rank), &self.whole) {
-                (None, _) => Locals::None,
-                (Some(_), Whole::Group(..)) => Locals::OfGroup,
-                (Some(indices), Whole::Array(_)) => Locals::Elements(indices),
+                (None, _) => LocalMembers::None,
+                (Some(_), Recipients::Group(..)) => LocalMembers::OfGroup,
+                (Some(indices), Recipients::Array(_)) => LocalMembers::Elements(indices),
             };
-            router.open(rank, Open { stream: id, actor: self.whole.actor(), locals, hops });
+            router.open(rank, OpenStream { stream: id, actor: self.whole.actor(), locals, hops });
         }
         opened
     }

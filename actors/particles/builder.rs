@@ -3,11 +3,12 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::Particles;
-use super::shipping::Courier;
-use super::space::{Blocks, Ends, Space, Split};
-use crate::error::{Result, error};
-use crate::{Grid, World};
+use super::set::Particles;
+use super::shipping::RowExchange;
+use super::space::{AxisKind, Blocks, Space, Split};
+use crate::actors::grid::Grid;
+use crate::base::{Result, error};
+use crate::rank::World;
 
 /// Describes [`Particles`]. Every rank builds them alike; if they differ, the job fails and says how.
 #[derive(Clone, Debug)]
@@ -69,17 +70,20 @@ impl<const D: usize> ParticlesBuilder<D> {
             return Err(error!(Invalid, "{label}: {grid:?} is of another `World`"));
         }
         let ends = from_fn(|axis| match (periodic[axis], open[axis]) {
-            (true, _) => Ends::Periodic,
-            (_, true) => Ends::Open,
-            _ => Ends::Walls,
+            (true, _) => AxisKind::Periodic,
+            (_, true) => AxisKind::Open,
+            _ => AxisKind::Walls,
         });
         let blocks = match &grid {
             Some(grid) => Blocks::of_cells(grid.size(), grid.cuts()),
             None => Blocks::even(bounds.map(|[low, high]| high - low), world.size()),
         };
         let split = grid.as_ref().map_or("no grid".into(), |grid| format!("{grid:?}"));
-        let courier =
-            Courier::new(world, label, vec![format!("the bounds {bounds:?}"), format!("the ends {ends:?}"), split])?;
-        Ok(Particles::new(name, courier, Space { bounds, ends, split: Split::Blocks(blocks) }, grid.is_some()))
+        let row_exchange = RowExchange::new(
+            world,
+            label,
+            vec![format!("the bounds {bounds:?}"), format!("the ends {ends:?}"), split],
+        )?;
+        Ok(Particles::new(name, row_exchange, Space { bounds, ends, split: Split::Blocks(blocks) }, grid.is_some()))
     }
 }

@@ -5,11 +5,11 @@ use std::panic::Location;
 
 use ndarray::{Axis, Dim, Dimension, Slice};
 
-use super::Particles;
+use super::set::Particles;
 use super::space::{Blocks, Bounds, Split};
-use crate::Field;
-use crate::actors::device::Float;
-use crate::error::{Result, error};
+use crate::actors::grid::Field;
+use crate::actors::kernel::Float;
+use crate::base::{Result, error};
 
 /// Finds the points of a field round a position, among a rank's cells and their halo.
 struct Frame<const D: usize> {
@@ -112,7 +112,7 @@ where
                 }
             }
             for (row, &position) in self.positions.owned_at(site)?.iter().enumerate() {
-                self.courier.world.poll_at(row);
+                self.row_exchange.world.poll_at(row);
                 let amount: f64 = amount(row).convert();
                 for (index, weight) in frame.points(position) {
                     let cell = &mut cells[index];
@@ -137,7 +137,7 @@ where
             exchange.await?;
             let (cells, frame) = (field.read().await?, self.frame(field, within, [[false; 2]; D])?);
             for (row, &position) in self.positions.owned_at(site)?.iter().enumerate() {
-                self.courier.world.poll_at(row);
+                self.row_exchange.world.poll_at(row);
                 let terms = frame.points(position).map(|(index, weight)| weight * cells[index].convert::<f64>());
                 each(row, T::of_f64(terms.sum()));
             }
@@ -146,10 +146,10 @@ where
     }
 
     fn frame<T: Float>(&self, field: &Field<T, D>, within: [f64; D], mirrors: [[bool; 2]; D]) -> Result<Frame<D>> {
-        let (grid, label, halo) = (field.grid(), &self.courier.label, field.halo());
+        let (grid, label, halo) = (field.grid(), &self.row_exchange.label, field.halo());
         let (blocks, block) = (Blocks::of_cells(grid.size(), grid.cuts()), grid.block());
         let is_alike = matches!(&self.space.split, Split::Blocks(own) if *own == blocks);
-        if !(self.is_on_grid && grid.is_of(&self.courier.world) && is_alike) {
+        if !(self.is_on_grid && grid.is_of(&self.row_exchange.world) && is_alike) {
             return Err(error!(Invalid, "{label} are not on the grid of {field:?}; build them with `grid`"));
         }
         if !within.iter().all(|part| (0.0..=1.0).contains(part)) {

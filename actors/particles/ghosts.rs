@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::Particles;
-use super::columns::{AnyColumn, ColumnOf, Open, Sealed, Stored};
-use super::haul::{describe, haul};
-use super::shipping::{End, Leg, PlaceMut, Trip};
+use super::columns::{AnyColumn, ColumnOf, ErasedColumn, OpenColumn, SealedColumn};
+use super::send_columns::{describe, send_columns};
+use super::set::Particles;
+use super::shipping::{PeerCount, RowTarget, RowTransfer, RowsByRank};
 use super::space::{Bounds, Split, Zone, bounds_of, joined};
-use crate::actors::device::{Element, Merger};
-use crate::error::{Result, error};
+use crate::actors::device::{Buffer, Element, Merger};
+use crate::base::{Result, error};
 use crate::observe::Site;
-use crate::{Buffer, Bulk, Combine};
+use crate::remote::{Bulk, Combine};
 
 /// The most images of one particle that a cutoff may take in.
 const MOST_IMAGES: f64 = 1e6;
@@ -21,7 +21,7 @@ const MOST_IMAGES: f64 = 1e6;
 const BYTES_A_GHOST: f64 = 64.0;
 
 /// Ghosts that have come from one rank, with one shift.
-pub(super) struct Run<const D: usize> {
+pub(super) struct GhostRun<const D: usize> {
     pub rows: Range<usize>,
     shift: [f64; D],
     /// Two ranks see a pair of a particle and a ghost, or one rank sees it twice. The ghost is ahead in just one view.
@@ -40,11 +40,11 @@ pub(super) struct Ghosts<const D: usize> {
     pub region: Option<Bounds<D>>,
     /// The particles may have moved since the ghosts were chosen.
     pub is_refreshed: bool,
-    pub runs: Vec<Run<D>>,
+    pub runs: Vec<GhostRun<D>>,
     zones: Vec<Zone<D>>,
     chosen: Vec<(usize, u32)>,
-    from: End,
-    to: End,
+    from: RowsByRank,
+    to: RowsByRank,
 }
 
 impl<const D: usize> Particles<D> {
@@ -56,13 +56,17 @@ impl<const D: usize> Particles<D> {
     pub fn build_ghosts(&mut self, cutoff: f64, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
         let (site, columns) = (Location::caller(), self.travelling(&[columns, &[&self.ids]].concat()));
         self.together(async move |set| {
-            let deed = format!("builds ghosts of {} within {cutoff:?}", set.courier.label);
+            let action = format!("builds ghosts of {} within {cutoff:?}", set.row_exchange.label);
             let own = columns.as_ref().map_err(Clone::clone).and_then(|_| set.check_for_ghosts(cutoff));
-            let counts = set.find_zones(&deed, site, own, cutoff).await.and_then(|()| set.choose_ghosts());
+            let counts = set.find_zones(&action, site, own, cutoff).await.and_then(|()| set.choose_ghosts());
             let columns = columns.unwrap_or_default();
-            let counts = set.courier.world.book(format!("{deed} with {}", describe(&columns)), site).exchange(counts);
+            let counts = set
+                .row_exchange
+                .world
+                .reserve_call(format!("{action} with {}", describe(&columns)), site)
+                .exchange(counts);
             set.expect_ghosts(cutoff, &counts.await?)?;
-            let is_left = |column: &&Rc<dyn Stored>| !columns.iter().any(|other| Rc::ptr_eq(column, other));
+            let is_left = |column: &&Rc<dyn ErasedColumn>| !columns.iter().any(|other| Rc::ptr_eq(column, other));
             set.table.columns.iter().filter(is_left).for_each(|column| column.set_has_ghosts(false));
             set.copy_to_ghosts(site, &columns).await
         })
@@ -89,16 +93,17 @@ impl<const D: usize> Particles<D> {
             let (stored, mut view) = (set.check_ghosts().and_then(|()| set.check_own(column))?, None);
             let values = match column.on_host() {
                 Some(column) => {
-                    PlaceMut::Host(view.insert(column.check_has_ghosts().and_then(|()| column.write_at(site))?))
+                    RowTarget::Host(view.insert(column.check_has_ghosts().and_then(|()| column.write_at(site))?))
                 }
                 None => match stored.open(site)? {
-                    Open::Device(extent) => PlaceMut::Device(Buffer::new(extent)),
+                    OpenColumn::Device(extent) => RowTarget::Device(Buffer::new(extent)),
                     _ => unreachable!("it is not on the host"),
                 },
             };
-            let (deed, Ghosts { from: to, to: from, .. }) = (format!("merges {}", stored.about().label), &set.ghosts);
-            let landed = set.courier.send(Trip { deed: &deed, site, from, to }, values.to_read()).await?;
-            landed.merge(values, &to.rows, &how).await
+            let (action, Ghosts { from: to, to: from, .. }) = (format!("merges {}", stored.about().label), &set.ghosts);
+            let received =
+                set.row_exchange.send(RowTransfer { action: &action, site, from, to }, values.to_read()).await?;
+            received.merge(values, &to.rows, &how).await
         })
     }
 
@@ -108,12 +113,12 @@ impl<const D: usize> Particles<D> {
         }
         Err(error!(
             Invalid,
-            "{} have no ghosts; call `build_ghosts` after each change of their rows", self.courier.label
+            "{} have no ghosts; call `build_ghosts` after each change of their rows", self.row_exchange.label
         ))
     }
 
     /// The positions and these, by name.
-    fn travelling(&self, named: &[&dyn AnyColumn]) -> Result<Vec<Rc<dyn Stored>>> {
+    fn travelling(&self, named: &[&dyn AnyColumn]) -> Result<Vec<Rc<dyn ErasedColumn>>> {
         let mut columns = named.iter().map(|&column| self.check_own(column)).collect::<Result<Vec<_>>>()?;
         columns.push(self.positions.stored());
         columns.sort_by(|one, other| one.about().name.cmp(&other.about().name));
@@ -123,7 +128,7 @@ impl<const D: usize> Particles<D> {
 
     /// Gives the bounds of this rank's particles.
     fn check_for_ghosts(&self, cutoff: f64) -> Result<Bounds<D>> {
-        let (world, label, images) = (&self.courier.world, &self.courier.label, self.space.images(cutoff));
+        let (world, label, images) = (&self.row_exchange.world, &self.row_exchange.label, self.space.images(cutoff));
         self.check_length("cutoff", cutoff)
             .and_then(|()| self.table.check_free())
             .and_then(|()| self.check_finite())?;
@@ -147,12 +152,12 @@ impl<const D: usize> Particles<D> {
         Ok(bounds)
     }
 
-    async fn find_zones(&mut self, deed: &str, site: Site, own: Result<Bounds<D>>, cutoff: f64) -> Result<()> {
-        let (world, space, zones) = (&self.courier.world, &self.space, &mut self.ghosts.zones);
+    async fn find_zones(&mut self, action: &str, site: Site, own: Result<Bounds<D>>, cutoff: f64) -> Result<()> {
+        let (world, space, zones) = (&self.row_exchange.world, &self.space, &mut self.ghosts.zones);
         let mut gathered = Vec::new();
         if let Split::Curve(_) = space.split {
             let own = own.clone().map(|own| vec![Bulk::from(vec![own])]);
-            gathered = world.book(deed.into(), site).merge(own, Vec::combine).await?;
+            gathered = world.reserve_call(action.into(), site).merge(own, Vec::combine).await?;
         }
         let region = |rank: usize| match &space.split {
             Split::Blocks(blocks) => blocks.region(&space.bounds, rank),
@@ -177,7 +182,7 @@ impl<const D: usize> Particles<D> {
             let is_within = |at: &[f64; D]| {
                 (0..D).fold(true, |is, axis| is & (bounds[axis][0] <= at[axis]) & (at[axis] <= bounds[axis][1]))
             };
-            self.courier.world.poll();
+            self.row_exchange.world.poll();
             let before = chosen.len();
             chosen.extend(positions.iter().zip(0..).filter(|(at, _)| is_within(at)).map(|(_, row)| (rank, row)));
             let image = from_fn(|axis| image.get(axis).copied().unwrap_or(0));
@@ -189,27 +194,27 @@ impl<const D: usize> Particles<D> {
     }
 
     fn expect_ghosts(&mut self, cutoff: f64, counts: &[Count]) -> Result<()> {
-        let (ghosts, own, mut end) = (&mut self.ghosts, self.courier.world.rank(), self.table.owned);
+        let (ghosts, own, mut end) = (&mut self.ghosts, self.row_exchange.world.rank(), self.table.owned);
         ghosts.runs.clear();
         ghosts.runs.extend(counts.iter().map(|&(rank, (image, count))| {
             end += count;
             let is_ahead = (image, rank) > ([0; 3], own);
-            Run { rows: end - count..end, shift: self.space.shift(from_fn(|axis| image[axis])), is_ahead }
+            GhostRun { rows: end - count..end, shift: self.space.shift(from_fn(|axis| image[axis])), is_ahead }
         }));
-        let leg = |runs: &[Count]| Leg { rank: runs[0].0, count: runs.iter().map(|run| run.1.1).sum() };
-        ghosts.to.receive(counts.chunk_by(|one, other| one.0 == other.0).map(leg), self.table.owned);
+        let peer = |runs: &[Count]| PeerCount { rank: runs[0].0, count: runs.iter().map(|run| run.1.1).sum() };
+        ghosts.to.receive(counts.chunk_by(|one, other| one.0 == other.0).map(peer), self.table.owned);
         self.table.resize(self.table.owned, end)?;
         (ghosts.version, ghosts.cutoff, ghosts.is_refreshed) = (self.table.version, cutoff, false);
         Ok(())
     }
 
-    async fn copy_to_ghosts(&mut self, site: Site, columns: &[Rc<dyn Stored>]) -> Result<()> {
+    async fn copy_to_ghosts(&mut self, site: Site, columns: &[Rc<dyn ErasedColumn>]) -> Result<()> {
         let Ghosts { from, to, runs, .. } = &self.ghosts;
-        let deed = format!("refreshes the ghosts of {} with {}", self.courier.label, describe(columns));
+        let action = format!("refreshes the ghosts of {} with {}", self.row_exchange.label, describe(columns));
         columns.iter().for_each(|column| column.set_has_ghosts(true));
-        haul(&mut self.courier, Trip { deed: &deed, site, from, to }, columns).await?;
+        send_columns(&mut self.row_exchange, RowTransfer { action: &action, site, from, to }, columns).await?;
         let positions = &mut *self.positions.write_at(site)?;
-        for Run { rows, shift, .. } in runs.iter().filter(|run| run.shift != [0.0; D]) {
+        for GhostRun { rows, shift, .. } in runs.iter().filter(|run| run.shift != [0.0; D]) {
             positions[rows.clone()].iter_mut().for_each(|at| *at = from_fn(|axis| at[axis] + shift[axis]));
         }
         Ok(())

@@ -5,25 +5,26 @@ use std::fmt;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::columns::{ColumnOf, Stored};
-use super::haul::{describe, haul};
-use super::shipping::{End, Leg, Trip};
-use super::space::{Bounds, Curve, END, Ends, Key, Search, Split, bounds_of, joined};
-use super::{Column, Particles};
-use crate::Bulk;
+use super::columns::{Column, ColumnOf, ErasedColumn};
+use super::send_columns::{describe, send_columns};
+use super::set::Particles;
+use super::shipping::{PeerCount, RowTransfer, RowsByRank};
+use super::space::{AxisKind, Bounds, Split, bounds_of, joined};
 use crate::actors::device::Rows;
-use crate::error::{ErrorKind, Result, error};
+use crate::actors::geometry::{Curve, CurveKey, CutSearch, END};
+use crate::base::{ErrorKind, Result, error};
 use crate::observe::Site;
+use crate::remote::Bulk;
 
 /// The plan of a migration, whose memory is kept for the next.
 #[derive(Default)]
-pub(super) struct Moves {
+pub(super) struct Migration {
     /// Each row with its new rank.
     leaving: Vec<(usize, u32)>,
     staying: Vec<u32>,
     departing: Vec<u32>,
-    from: End,
-    to: End,
+    from: RowsByRank,
+    to: RowsByRank,
 }
 
 /// The particles that have crossed a wall on this rank, and are no longer in their set.
@@ -31,7 +32,7 @@ pub struct Departed<const D: usize> {
     ids: Column<u64>,
     positions: Column<[f64; D]>,
     /// Each column with a `Vec` of its type.
-    values: Vec<(Rc<dyn Stored>, Box<dyn Any>)>,
+    values: Vec<(Rc<dyn ErasedColumn>, Box<dyn Any>)>,
 }
 
 impl<const D: usize> Departed<D> {
@@ -99,26 +100,30 @@ impl<const D: usize> Particles<D> {
     /// Checks the positions, and has open axes follow them. The error may be this rank's alone.
     async fn follow(&mut self, site: Site) -> Result<()> {
         let checked = self.table.check_free().and_then(|()| self.check_finite());
-        if !self.space.ends.contains(&Ends::Open) {
+        if !self.space.ends.contains(&AxisKind::Open) {
             return checked;
         }
         let own = checked.and_then(|()| Ok(Bulk::from(vec![bounds_of(&self.positions.owned()?)])));
         let join = |one: Bulk<Bounds<D>>, other: Bulk<_>| vec![joined(one[0], other[0])].into();
-        let all = self.courier.world.book(format!("moves the bounds of {}", self.courier.label), site).merge(own, join);
+        let all = self
+            .row_exchange
+            .world
+            .reserve_call(format!("moves the bounds of {}", self.row_exchange.label), site)
+            .merge(own, join);
         all.await.map(|all| self.space.follow(all[0]))
     }
 
     async fn cut_curve(&mut self, site: Site, checked: Result<()>, weight: impl FnMut(usize) -> f64) -> Result<()> {
-        let (world, label) = (&self.courier.world, &self.courier.label);
+        let (world, label) = (&self.row_exchange.world, &self.row_exchange.label);
         let sum = |own: Result<Vec<[f64; 2]>>| {
             let add = |one: Vec<[f64; 2]>, other: Vec<[f64; 2]>| {
                 one.iter().zip(other).map(|(one, other)| [one[0] + other[0], one[1] + other[1]]).collect()
             };
-            world.book(format!("balances {label}"), site).merge(own, add)
+            world.reserve_call(format!("balances {label}"), site).merge(own, add)
         };
         let mut curve = Curve { frame: self.space.bounds, starts: Vec::new() };
         let keys = checked.and_then(|()| self.weigh(&curve, weight));
-        let before = |keys: &[(Key, f64)], key: Key| {
+        let before = |keys: &[(CurveKey, f64)], key: CurveKey| {
             let count = keys.partition_point(|&(own, _)| own < key);
             [count.checked_sub(1).map_or(0.0, |last| keys[last].1), count as f64]
         };
@@ -126,7 +131,7 @@ impl<const D: usize> Particles<D> {
         if !total[0].is_finite() {
             return Err(error!(Invalid, "{label}: the sum of the weights overflows"));
         }
-        let (keys, mut search) = (keys?, Search::new(total, world.size()));
+        let (keys, mut search) = (keys?, CutSearch::new(total, world.size()));
         while let probes @ [_, ..] = &search.probes()[..] {
             search.narrow(&sum(Ok(probes.iter().map(|&key| before(&keys, key)).collect())).await?);
         }
@@ -136,8 +141,8 @@ impl<const D: usize> Particles<D> {
     }
 
     /// The keys of those inside in order, each with the weight up to and with it.
-    fn weigh(&self, curve: &Curve<D>, weight: impl FnMut(usize) -> f64) -> Result<Vec<(Key, f64)>> {
-        let label = &self.courier.label;
+    fn weigh(&self, curve: &Curve<D>, weight: impl FnMut(usize) -> f64) -> Result<Vec<(CurveKey, f64)>> {
+        let label = &self.row_exchange.label;
         if self.is_on_grid {
             return Err(error!(Invalid, "{label} are split as their grid is, and cannot be balanced"));
         }
@@ -155,12 +160,13 @@ impl<const D: usize> Particles<D> {
 
     fn choose(&mut self) -> Result<impl Iterator<Item = (usize, usize)>> {
         self.table.resize(self.len(), self.len())?;
-        let (Moves { leaving, staying, departing, from, .. }, rank) = (&mut self.moves, self.courier.world.rank());
+        let (Migration { leaving, staying, departing, from, .. }, rank) =
+            (&mut self.moves, self.row_exchange.world.rank());
         leaving.clear();
         staying.clear();
         departing.clear();
         for (position, row) in self.positions.write()?.iter_mut().zip(0..) {
-            self.courier.world.poll_at(row as usize);
+            self.row_exchange.world.poll_at(row as usize);
             match self.space.settle(position).then(|| self.space.owner(*position)) {
                 Some(owner) if owner == rank => staying.push(row),
                 Some(owner) => leaving.push((owner, row)),
@@ -169,25 +175,28 @@ impl<const D: usize> Particles<D> {
         }
         leaving.sort_unstable();
         from.refill(leaving.iter().copied());
-        Ok(from.legs.iter().map(|leg| (leg.rank, leg.count)))
+        Ok(from.peers.iter().map(|peer| (peer.rank, peer.count)))
     }
 
     /// Until the last step every particle is still on its old rank.
     async fn move_all(&mut self, site: Site, checked: Result<()>) -> Result<Departed<D>> {
-        let deed = format!("migrates {} with the columns {}", self.courier.label, describe(&self.table.columns));
-        let booking = self.courier.world.book(deed.clone(), site);
-        let counts = booking.exchange(checked.and_then(|()| self.choose())).await?;
+        let action = format!("migrates {} with the columns {}", self.row_exchange.label, describe(&self.table.columns));
+        let reserved = self.row_exchange.world.reserve_call(action.clone(), site);
+        let counts = reserved.exchange(checked.and_then(|()| self.choose())).await?;
 
-        let (Moves { leaving, staying, departing, from, to }, table) = (&mut self.moves, &mut self.table);
-        to.receive(counts.into_iter().map(|(rank, count)| Leg { rank, count }), table.owned);
+        let (Migration { leaving, staying, departing, from, to }, table) = (&mut self.moves, &mut self.table);
+        to.receive(counts.into_iter().map(|(rank, count)| PeerCount { rank, count }), table.owned);
         let hauled = match table.resize(table.owned, to.rows.end()) {
-            Ok(()) => haul(&mut self.courier, Trip { deed: &deed, site, from, to }, &table.columns).await,
+            Ok(()) => {
+                send_columns(&mut self.row_exchange, RowTransfer { action: &action, site, from, to }, &table.columns)
+                    .await
+            }
             failed => failed,
         };
         if let Err(error) = hauled {
             // All ranks know of a value that cannot travel. After any other failure they would go on without this one.
             if error.kind() != ErrorKind::Encoding {
-                self.courier.world.node().home.fail(error.clone());
+                self.row_exchange.world.rank_state().handle.fail(error.clone());
             }
             return table.resize(table.owned, table.owned).and(Err(error));
         }

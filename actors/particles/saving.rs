@@ -2,12 +2,11 @@
 
 use std::rc::Rc;
 
-use super::Particles;
-use super::columns::Stored;
-use super::set::FIRST_GIVEN_ID;
-use super::space::Ends;
-use crate::World;
-use crate::error::Result;
+use super::columns::ErasedColumn;
+use super::set::{FIRST_GIVEN_ID, Particles};
+use super::space::AxisKind;
+use crate::base::Result;
+use crate::rank::World;
 
 impl<const D: usize> Particles<D> {
     pub(crate) fn name(&self) -> &str {
@@ -15,12 +14,12 @@ impl<const D: usize> Particles<D> {
     }
 
     pub(crate) fn world(&self) -> &World {
-        &self.courier.world
+        &self.row_exchange.world
     }
 
     /// By name. It is an error if they could not be opened, or their particles may be on two ranks.
-    pub(crate) fn columns(&self) -> Result<&[Rc<dyn Stored>]> {
-        self.courier.vigil.check().and_then(|()| self.table.check_free()).map(|()| &self.table.columns[..])
+    pub(crate) fn columns(&self) -> Result<&[Rc<dyn ErasedColumn>]> {
+        self.row_exchange.cancel_guard.check().and_then(|()| self.table.check_free()).map(|()| &self.table.columns[..])
     }
 
     /// `None` for an open axis.
@@ -29,12 +28,12 @@ impl<const D: usize> Particles<D> {
             .bounds
             .into_iter()
             .zip(self.space.ends)
-            .map(|(bounds, ends)| (ends != Ends::Open).then_some(bounds))
+            .map(|(bounds, ends)| (ends != AxisKind::Open).then_some(bounds))
             .collect()
     }
 
     pub(crate) fn periodic_axes(&self) -> Vec<bool> {
-        self.space.ends.map(|ends| ends == Ends::Periodic).into()
+        self.space.ends.map(|ends| ends == AxisKind::Periodic).into()
     }
 
     pub(crate) fn next_id(&self) -> u64 {
@@ -44,7 +43,7 @@ impl<const D: usize> Particles<D> {
     /// With so many blank ones. No rank gives an id below `next_id` from now on.
     pub(crate) fn replace_rows(&mut self, rows: usize, next_id: u64) -> Result<()> {
         self.retain(|_| false)?;
-        self.next_id = next_id.clamp(FIRST_GIVEN_ID, u64::MAX / 4 * 3) + self.courier.world.rank() as u64;
+        self.next_id = next_id.clamp(FIRST_GIVEN_ID, u64::MAX / 4 * 3) + self.row_exchange.world.rank() as u64;
         self.table.resize(rows, rows)
     }
 }

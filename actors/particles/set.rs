@@ -8,15 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::columns::{AnyColumn, Column, DeviceColumn, Order, Sealed, Stored};
+use super::columns::{AnyColumn, Column, DeviceColumn, ErasedColumn, RowOrder, SealedColumn};
 use super::ghosts::Ghosts;
-use super::migration::Moves;
+use super::migration::Migration;
 use super::neighbours::Sorter;
-use super::shipping::Courier;
+use super::shipping::RowExchange;
 use super::space::Space;
-use crate::Device;
-use crate::actors::device::{Element, MOST_ROWS};
-use crate::error::{Result, error};
+use crate::actors::device::{Device, Element, MOST_ROWS};
+use crate::base::{Result, error};
 
 /// The ids that [`Particles::push`] gives start here.
 pub(super) const FIRST_GIVEN_ID: u64 = 1 << 62;
@@ -49,31 +48,31 @@ pub(super) const FIRST_GIVEN_ID: u64 = 1 << 62;
 /// ```
 pub struct Particles<const D: usize> {
     pub(super) name: String,
-    pub(super) courier: Courier,
+    pub(super) row_exchange: RowExchange,
     pub(super) space: Space<D>,
     pub(super) is_on_grid: bool,
-    pub(super) table: Table,
+    pub(super) table: ColumnTable,
     pub(super) positions: Column<[f64; D]>,
     pub(super) ids: Column<u64>,
     pub(super) next_id: u64,
     pub(super) ghosts: Ghosts<D>,
-    pub(super) moves: Moves,
+    pub(super) moves: Migration,
     sorter: Sorter,
 }
 
 /// All columns, which have the same rows.
 #[derive(Default)]
-pub(super) struct Table {
+pub(super) struct ColumnTable {
     /// By name.
-    pub columns: Vec<Rc<dyn Stored>>,
+    pub columns: Vec<Rc<dyn ErasedColumn>>,
     pub owned: usize,
     pub all: usize,
     /// Stands for these rows: it changes with them, and no other table has the same.
     pub version: u64,
-    pub order: Order,
+    pub order: RowOrder,
 }
 
-impl Table {
+impl ColumnTable {
     pub fn check_free(&self) -> Result<()> {
         self.columns.iter().try_for_each(|column| column.check_free())
     }
@@ -111,19 +110,20 @@ impl Table {
 }
 
 impl<const D: usize> Particles<D> {
-    pub(super) fn new(name: String, courier: Courier, space: Space<D>, is_on_grid: bool) -> Self {
+    pub(super) fn new(name: String, row_exchange: RowExchange, space: Space<D>, is_on_grid: bool) -> Self {
         let (positions, ids) =
-            (Column::plain(&courier.label, "position", false), Column::plain(&courier.label, "id", true));
-        let mut table = Table { columns: vec![ids.stored(), positions.stored()], ..Table::default() };
+            (Column::plain(&row_exchange.label, "position", false), Column::plain(&row_exchange.label, "id", true));
+        let mut table = ColumnTable { columns: vec![ids.stored(), positions.stored()], ..ColumnTable::default() };
         table.changed(0, 0);
-        let (next_id, (ghosts, moves, sorter)) = (FIRST_GIVEN_ID + courier.world.rank() as u64, Default::default());
-        Self { name, courier, space, is_on_grid, table, positions, ids, next_id, ghosts, moves, sorter }
+        let (next_id, (ghosts, moves, sorter)) =
+            (FIRST_GIVEN_ID + row_exchange.world.rank() as u64, Default::default());
+        Self { name, row_exchange, space, is_on_grid, table, positions, ids, next_id, ghosts, moves, sorter }
     }
 
     /// Adds a column of plain data, which travels as it is: numbers, arrays, or structs of your own. Every rank adds
     /// the same columns.
     pub fn column<T: Element>(&mut self, name: &str) -> Result<Column<T>> {
-        self.add(Column::plain(&self.courier.label, name, false))
+        self.add(Column::plain(&self.row_exchange.label, name, false))
     }
 
     /// The same for any other type, which travels through serde.
@@ -131,12 +131,12 @@ impl<const D: usize> Particles<D> {
         &mut self,
         name: &str,
     ) -> Result<Column<T>> {
-        self.add(Column::encoded(&self.courier.label, name))
+        self.add(Column::encoded(&self.row_exchange.label, name))
     }
 
     /// The same for plain data that lives on this rank's device.
     pub fn device_column<T: Element>(&mut self, name: &str) -> Result<DeviceColumn<T>> {
-        self.add(DeviceColumn::new(&Device::local(&self.courier.world), &self.courier.label, name))
+        self.add(DeviceColumn::new(&Device::local(&self.row_exchange.world), &self.row_exchange.label, name))
     }
 
     fn add<C: AnyColumn>(&mut self, column: C) -> Result<C> {
@@ -155,11 +155,11 @@ impl<const D: usize> Particles<D> {
         Ok(column)
     }
 
-    pub(super) fn check_own(&self, column: &(impl AnyColumn + ?Sized)) -> Result<Rc<dyn Stored>> {
+    pub(super) fn check_own(&self, column: &(impl AnyColumn + ?Sized)) -> Result<Rc<dyn ErasedColumn>> {
         let stored = column.stored();
         match self.table.columns.iter().any(|own| Rc::ptr_eq(own, &stored)) {
             true => Ok(stored),
-            false => Err(error!(Invalid, "{} is not one of these {}", stored.about().label, self.courier.label)),
+            false => Err(error!(Invalid, "{} is not one of these {}", stored.about().label, self.row_exchange.label)),
         }
     }
 
@@ -196,14 +196,14 @@ impl<const D: usize> Particles<D> {
     /// Adds a particle anywhere, and gives its row. Its id is one that no other has, from 2⁶² up.
     pub fn push(&mut self, position: [f64; D]) -> Result<usize> {
         let id = self.next_id;
-        self.next_id += self.courier.world.size() as u64;
+        self.next_id += self.row_exchange.world.size() as u64;
         self.push_row(id, position)
     }
 
     /// The same with an id of your own, which is below 2⁶². Keeping these apart is up to you.
     pub fn push_with_id(&mut self, id: u64, position: [f64; D]) -> Result<usize> {
         if id >= FIRST_GIVEN_ID {
-            return Err(error!(Invalid, "{}: the id {id} is not below {FIRST_GIVEN_ID}", self.courier.label));
+            return Err(error!(Invalid, "{}: the id {id} is not below {FIRST_GIVEN_ID}", self.row_exchange.label));
         }
         self.push_row(id, position)
     }
@@ -228,8 +228,8 @@ impl<const D: usize> Particles<D> {
     pub fn sort_by_cell(&mut self, edge: f64) -> Result<()> {
         self.check_length("cell edge", edge)?;
         self.table.check_free()?;
-        self.table.order.refill(self.sorter.sorted(&self.positions.owned()?, edge, self.courier.world.simd()));
-        self.courier.world.poll();
+        self.table.order.refill(self.sorter.sorted(&self.positions.owned()?, edge, self.row_exchange.world.simd()));
+        self.row_exchange.world.poll();
         self.table.rearrange();
         Ok(())
     }
@@ -237,7 +237,9 @@ impl<const D: usize> Particles<D> {
     pub(super) fn check_length(&self, what: &str, length: f64) -> Result<()> {
         match length > 0.0 && length.is_finite() {
             true => Ok(()),
-            false => Err(error!(Invalid, "{}: a {what} of {length:?} is no length above zero", self.courier.label)),
+            false => {
+                Err(error!(Invalid, "{}: a {what} of {length:?} is no length above zero", self.row_exchange.label))
+            }
         }
     }
 
@@ -245,9 +247,9 @@ impl<const D: usize> Particles<D> {
     pub(super) fn check_positions(&self, good: impl Fn([f64; D]) -> bool, fault: &str) -> Result<()> {
         let positions = self.positions.owned()?;
         let Some(row) = positions.iter().position(|&position| !good(position)) else { return Ok(()) };
-        let (label, id, position) = (&self.courier.label, self.ids.owned()?[row], positions[row]);
+        let (label, id, position) = (&self.row_exchange.label, self.ids.owned()?[row], positions[row]);
         let error = error!(Invalid, "{label}: the particle with id {id} is at {position:?}, {fault}");
-        Err(error.on_rank(self.courier.world.node().home.rank.0))
+        Err(error.on_rank(self.row_exchange.world.rank_state().handle.rank.0))
     }
 
     pub(super) fn check_finite(&self) -> Result<()> {
@@ -256,12 +258,12 @@ impl<const D: usize> Particles<D> {
 
     /// Runs an operation that the ranks make together.
     pub(super) async fn together<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.courier.vigil.clone().over(work(self)).await
+        self.row_exchange.cancel_guard.clone().over(work(self)).await
     }
 }
 
 impl<const D: usize> fmt::Debug for Particles<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, of which this rank has {}", self.courier.label, self.len())
+        write!(f, "{}, of which this rank has {}", self.row_exchange.label, self.len())
     }
 }

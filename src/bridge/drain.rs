@@ -19,14 +19,13 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::Bridge;
-use super::frame::{ActorId, Kind};
-use super::gate::{Queue, Sender};
+use super::outbound::{Queue, Sender};
 use super::quiescence::{Wave, Waves};
-use crate::error::{Result, error};
+use super::state::Bridge;
+use super::wire::{ActorId, PieceKind};
+use crate::base::{Rank, Result, error};
 use crate::observe::{Stamp, Wait};
-use crate::rank::Rank;
-use crate::remote::Resident;
+use crate::remote::ActorTask;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Gates {
@@ -44,7 +43,7 @@ pub(crate) struct Freezable {
 }
 
 struct Active {
-    residents: Vec<Rc<Resident>>,
+    residents: Vec<Rc<ActorTask>>,
     actors: Vec<Freezable>,
     stamp: Stamp,
     /// Told whether the actors have drained. `None` after the verdict.
@@ -59,7 +58,7 @@ struct Active {
     last_queue: Option<Queue>,
 }
 
-pub(super) struct Drain {
+pub(crate) struct Drain {
     waves: Waves,
     /// Rank 0's word may come before this rank has begun.
     gates: Gates,
@@ -144,14 +143,17 @@ impl Bridge {
         self.is_gated = self.gate.reorders();
         let ended = self.drain.active.take();
         self.release_all();
-        self.rouse();
+        self.wake();
         ended
     }
 
     /// On rank 0, and on the others when they hear of it.
     pub fn set_gates(&mut self, gates: Gates) {
         self.drain.gates = gates;
-        self.home.rank.children(self.home.size).for_each(|child| self.send_word(child, Kind::Gates, 0, &gates));
+        self.handle
+            .rank
+            .children(self.handle.size)
+            .for_each(|child| self.send_control(child, PieceKind::Gates, 0, &gates));
         match gates {
             Gates::Closed => {}
             Gates::Open => {
@@ -173,14 +175,14 @@ impl Bridge {
 
     /// A message or a reply has arrived.
     #[cold]
-    pub(super) fn thaw(&mut self) {
+    pub(crate) fn thaw(&mut self) {
         if self.drain.active.as_ref().is_some_and(|active| active.verdict.is_some()) {
             self.set_frozen(false);
         }
     }
 
     /// The rank is idle, and its drain [wants](Drain::wants_idleness) that.
-    pub(super) fn freeze_and_report(&mut self) {
+    pub(crate) fn freeze_and_report(&mut self) {
         self.set_frozen(true);
         if let Some(active) = self.drain.active.as_mut().filter(|_| self.drain.waves.is_due()) {
             active.is_disturbed = false;
@@ -189,7 +191,7 @@ impl Bridge {
         }
     }
 
-    pub(super) fn drive_drain(&mut self, step: impl FnOnce(&mut Waves, &mut Vec<(Rank, Wave)>) -> bool) {
+    pub(crate) fn drive_drain(&mut self, step: impl FnOnce(&mut Waves, &mut Vec<(Rank, Wave)>) -> bool) {
         let Drain { waves, gates, active, .. } = &mut self.drain;
         let mut out = Vec::new();
         let mut has_ended = step(waves, &mut out);
@@ -199,8 +201,8 @@ impl Bridge {
         if let Some(verdict) = active.as_mut().and_then(|active| active.verdict.take_if(|_| has_ended)) {
             let _may_have_left = verdict.send(std::mem::replace(gates, Gates::Closed) != Gates::Abandoned);
         }
-        out.into_iter().for_each(|(to, wave)| self.send_word(to, Kind::DrainWave, 0, &wave));
-        self.rouse();
+        out.into_iter().for_each(|(to, wave)| self.send_control(to, PieceKind::DrainWave, 0, &wave));
+        self.wake();
     }
 
     /// After the verdict: whether the actors have run since this rank's last report.
@@ -217,14 +219,14 @@ impl Bridge {
         self.drain.active.as_ref().map_or(0, |active| active.sends)
     }
 
-    pub(super) fn drain_waiting(&self) -> Option<Wait> {
+    pub(crate) fn drain_waiting(&self) -> Option<Wait> {
         let active = self.drain.active.as_ref().filter(|active| active.verdict.is_some())?;
         let awaited = format!("the actors to finish with their messages{}", self.last_sent().unwrap_or_default());
         Some(Wait::new("takes or restores a checkpoint", active.stamp, awaited))
     }
 
     /// Completes a sentence.
-    pub(super) fn last_sent(&self) -> Option<String> {
+    pub(crate) fn last_sent(&self) -> Option<String> {
         let receiver = match self.drain.active.as_ref()?.last_queue? {
             Queue::To(to) => self.describe(to),
             Queue::Section(actor, _) => format!("a section of {}", self.names.of_actor(actor)?.name),

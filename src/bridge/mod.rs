@@ -3,40 +3,25 @@
 //! All of it runs on the rank's own thread and calls no code of the user's. `credits`, `flow`, `names` and
 //! `quiescence` are state machines with no I/O; [`Bridge`] wires them to the `links`.
 
-mod attachments;
-mod backoff;
-mod channel;
 mod codec;
-mod contention;
-mod credits;
+mod collectives;
 mod dead_letters;
-mod directory;
 mod drain;
-mod flow;
-mod frame;
-mod gate;
-mod links;
-mod mail;
+mod inbound;
 mod names;
+mod outbound;
 mod progress;
 mod quiescence;
-mod receiving;
-mod recent;
-mod sending;
 mod state;
 mod waits;
+mod wire;
 
-pub(crate) use attachments::{Attachments, attach, attachment, detach};
-pub(crate) use channel::{Inlet, Outlet, Purpose, transfer};
-pub(crate) use codec::{Header, Parcel, decode, from_cbor, to_cbor};
+pub(crate) use codec::{Attachments, Header, Parcel, attach, attachment, decode, detach, from_cbor, to_cbor};
+pub(crate) use collectives::{Caller, CollectiveKey, Phase};
 pub(crate) use dead_letters::Stopped;
-pub(crate) use directory::ForElement;
 pub(crate) use drain::{Freezable, Gates};
-pub(crate) use flow::{Patience, Told, Waiter};
-pub(crate) use frame::{ActorId, Address, RequestId, TeamId};
-pub(crate) use gate::{Queue, Sender};
-pub(crate) use mail::{Caller, Leg, MailKey};
 pub(crate) use names::{Claim, fingerprint};
+pub(crate) use outbound::{Backpressure, ForElement, Outgoing, Queue, Sender, WaitOutcome, Waiter};
 pub(crate) use progress::{Progress, on_park};
-pub(crate) use sending::Outgoing;
 pub(crate) use state::Bridge;
+pub(crate) use wire::{ActorId, Address, CommunicatorId, Inlet, Outlet, RequestId, TransferLabel, transfer};

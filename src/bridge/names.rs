@@ -13,9 +13,8 @@ use std::rc::{Rc, Weak};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::frame::{ActorId, TeamId};
-use crate::error::{Result, error};
-use crate::rank::Rank;
+use super::wire::{ActorId, CommunicatorId};
+use crate::base::{Rank, Result, error};
 
 /// So many uses of a name are remembered. Ranks that need each other's thing are never as far apart.
 const GENERATIONS: u64 = 64;
@@ -28,11 +27,11 @@ pub(crate) fn fingerprint(value: impl Hash) -> u64 {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Description {
+pub(crate) struct NameDeclaration {
     /// As errors show it: `field "u"`.
     pub name: String,
     /// Each `World` has names of its own.
-    team: TeamId,
+    communicator: CommunicatorId,
     /// A name can be used again once its thing is dropped. This counts the earlier uses.
     generation: u64,
     /// Each completes "rank 3 asks for ...".
@@ -40,9 +39,9 @@ pub(super) struct Description {
     author: Rank,
 }
 
-impl Description {
+impl NameDeclaration {
     fn fingerprint(&self) -> u64 {
-        fingerprint((self.team, &self.name, self.generation, &self.traits))
+        fingerprint((self.communicator, &self.name, self.generation, &self.traits))
     }
 }
 
@@ -52,38 +51,38 @@ pub(crate) struct Claim {
 }
 
 #[derive(Default)]
-pub(super) struct Names {
+pub(crate) struct NameRegistry {
     /// How often this rank has used each name, and the last claim.
-    claims: FxHashMap<(TeamId, String), (u64, Weak<Claim>)>,
+    claims: FxHashMap<(CommunicatorId, String), (u64, Weak<Claim>)>,
     /// The first description heard of each name and generation.
-    known: FxHashMap<u64, Rc<Description>>,
-    by_actor: FxHashMap<ActorId, Rc<Description>>,
+    known: FxHashMap<u64, Rc<NameDeclaration>>,
+    by_actor: FxHashMap<ActorId, Rc<NameDeclaration>>,
 }
 
-impl Names {
+impl NameRegistry {
     pub fn claim(
         &mut self,
-        team: TeamId,
+        communicator: CommunicatorId,
         name: String,
         traits: Vec<String>,
         author: Rank,
-    ) -> Result<(Rc<Claim>, Description)> {
-        let (uses, last) = self.claims.entry((team, name.clone())).or_default();
+    ) -> Result<(Rc<Claim>, NameDeclaration)> {
+        let (uses, last) = self.claims.entry((communicator, name.clone())).or_default();
         if last.strong_count() > 0 {
             return Err(error!(
                 Invalid,
                 "{name} exists already on this rank; clone its handle, or choose another name"
             ));
         }
-        let description = Description { name, team, generation: *uses, traits, author };
+        let description = NameDeclaration { name, communicator, generation: *uses, traits, author };
         let claim = Rc::new(Claim { fingerprint: description.fingerprint() });
         (*uses, *last) = (*uses + 1, Rc::downgrade(&claim));
         Ok((claim, description))
     }
 
     /// True if this is news, which the parent has to hear.
-    pub fn learn(&mut self, new: &Description) -> Result<bool> {
-        let key_of = |generation: u64| fingerprint((new.team, &new.name, generation));
+    pub fn learn(&mut self, new: &NameDeclaration) -> Result<bool> {
+        let key_of = |generation: u64| fingerprint((new.communicator, &new.name, generation));
         if let Some(old) = new.generation.checked_sub(GENERATIONS).and_then(|old| self.known.remove(&key_of(old))) {
             self.by_actor.remove(&ActorId::named(old.fingerprint()));
         }
@@ -107,7 +106,7 @@ impl Names {
         }
     }
 
-    pub fn of_actor(&self, actor: ActorId) -> Option<Rc<Description>> {
+    pub fn of_actor(&self, actor: ActorId) -> Option<Rc<NameDeclaration>> {
         self.by_actor.get(&actor).cloned()
     }
 }
@@ -118,11 +117,11 @@ mod tests {
 
     #[test]
     fn a_name_that_is_used_again_and_again_takes_no_more_room_and_is_still_compared() {
-        let mut names = Names::default();
+        let mut names = NameRegistry::default();
         for _ in 0..1000 {
-            let (_, own) = names.claim(TeamId::JOB, "u".into(), vec!["a halo of 1".into()], Rank(0)).unwrap();
+            let (_, own) = names.claim(CommunicatorId::JOB, "u".into(), vec!["a halo of 1".into()], Rank(0)).unwrap();
             assert!(names.learn(&own).unwrap());
-            assert!(names.learn(&Description { traits: vec!["a halo of 2".into()], ..own }).is_err());
+            assert!(names.learn(&NameDeclaration { traits: vec!["a halo of 2".into()], ..own }).is_err());
         }
         assert_eq!([names.known.len(), names.by_actor.len()], [GENERATIONS as usize; 2]);
     }

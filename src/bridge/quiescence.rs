@@ -13,10 +13,10 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rank::Rank;
+use crate::base::Rank;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Counts {
+pub(crate) struct Counts {
     pub sent: u64,
     pub received: u64,
 }
@@ -29,13 +29,13 @@ impl AddAssign for Counts {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Wave {
+pub(crate) enum Wave {
     Report(Counts),
     Again,
     Quiet,
 }
 
-pub(super) struct Waves {
+pub(crate) struct Waves {
     rank: Rank,
     size: usize,
     /// Calls that wait for quiet. Each has a round of waves of its own.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::Bridge;
-use super::flow::Waiter;
-use super::frame::ActorId;
-use crate::observe::{Stamp, Wait, Weight};
+use super::outbound::Waiter;
+use super::state::Bridge;
+use super::wire::ActorId;
+use crate::observe::{Relevance, Stamp, Wait};
 
 /// Tells what an array's elements are busy with. It is given the time since which a wave has waited for this rank, if
 /// one does, and must not use the bridge.
-pub(super) type Reporter = Box<dyn Fn(Option<u64>) -> Vec<Wait>>;
+pub(crate) type Reporter = Box<dyn Fn(Option<u64>) -> Vec<Wait>>;
 
 impl Bridge {
     /// The waits that began by `latest`, on the clock of waits.
@@ -30,7 +30,7 @@ impl Bridge {
 
     /// Why a drain has not ended here. Each completes "rank 3 ...".
     pub fn drain_obstacles(&self) -> Vec<String> {
-        let work = self.work_in_hand(Some(0)).into_iter().filter(|wait| wait.weight == Weight::Telling);
+        let work = self.work_in_hand(Some(0)).into_iter().filter(|wait| wait.relevance == Relevance::Cause);
         let traffic = self.last_sent().map(|last| format!("has actors that go on sending{last}"));
         work.map(|wait| wait.text).chain(traffic).collect()
     }
@@ -38,13 +38,13 @@ impl Bridge {
     /// What keeps the rank from being idle. Most of it is worth a warning only while a wave waits for this rank, as
     /// it has since `blocking`.
     fn work_in_hand(&self, blocking: Option<u64>) -> Vec<Wait> {
-        let mut waits = Vec::from_iter(self.home.notes.waits(blocking));
+        let mut waits = Vec::from_iter(self.handle.notes.waits(blocking));
         waits.extend(self.reporters.values().flat_map(|reporter| reporter(blocking)));
         for lodging in self.lodgings.values().filter(|lodging| lodging.inbox.is_awake()) {
             let Some(name) = lodging.tenant.type_name() else { continue };
             waits.extend(lodging.inbox.unfinished.saturation(format_args!("`{name}`")).or_else(|| {
                 let text = format!("is not quiet: `{name}` is in `ctx.wait`, or has messages left");
-                Some(Wait { text, since: blocking?, weight: Weight::Telling })
+                Some(Wait { text, since: blocking?, relevance: Relevance::Cause })
             }));
         }
         waits
@@ -56,7 +56,7 @@ impl Bridge {
         waits.extend(self.watching());
         if waits.is_empty() {
             let text = "waits for something that is not ranktor's, such as a channel or a timer".into();
-            waits.push(Wait { text, since: 0, weight: Weight::Telling });
+            waits.push(Wait { text, since: 0, relevance: Relevance::Cause });
         }
         waits
     }
@@ -86,7 +86,7 @@ impl Bridge {
     fn watching(&self) -> impl Iterator<Item = Wait> {
         self.flows.iter().filter_map(|&(to, ref flow)| {
             let stamp = first_waiting(flow.watchers())?;
-            Some(Wait::new("calls `stopped`", stamp, self.describe(to)).weighing(Weight::Expected))
+            Some(Wait::new("calls `stopped`", stamp, self.describe(to)).with_relevance(Relevance::Expected))
         })
     }
 
@@ -95,7 +95,7 @@ impl Bridge {
         self.awaiting_quiet.front().map(|(caller, _)| Wait {
             text: format!("{caller}, and waits until the job is quiet"),
             since: self.wave_moved,
-            weight: Weight::Expected,
+            relevance: Relevance::Expected,
         })
     }
 }

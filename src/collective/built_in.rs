@@ -3,19 +3,17 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Collective;
-use super::call::Call;
+use super::call::{Call, Collective};
 use super::operations::{by_rank, exchange};
-use crate::World;
-use crate::bridge::{Leg, Parcel};
-use crate::error::Result;
+use crate::base::{Rank, Result};
+use crate::bridge::{Parcel, Phase};
 use crate::observe::Site;
-use crate::rank::Rank;
+use crate::rank::World;
 
 /// A place in a scope's order, for a value that is not known yet.
-pub(crate) struct Booking(Call);
+pub(crate) struct ReservedCall(Call);
 
-impl Booking {
+impl ReservedCall {
     /// Every rank gets the first error of any, or else the values combined in rank order.
     pub fn merge<T>(self, own: Result<T>, combine: impl FnMut(T, T) -> T + 'static) -> Collective<T>
     where
@@ -35,23 +33,24 @@ impl Booking {
 }
 
 impl World {
-    pub(crate) fn book(&self, deed: String, site: Site) -> Booking {
-        Booking(Call::at(self, deed, site))
+    pub(crate) fn reserve_call(&self, action: String, site: Site) -> ReservedCall {
+        ReservedCall(Call::at(self, action, site))
     }
 
     /// Ends the job if the ranks differ in this deed. Nobody waits for the check.
-    pub(crate) fn insist(&self, deed: String, site: Site) {
-        let check =
-            async |call: &Call| call.meet(Ok(())).await.inspect_err(|error| call.node().home.fail(error.clone()));
-        drop(Call::at(self, deed, site).start(check));
+    pub(crate) fn assert_same_call(&self, action: String, site: Site) {
+        let check = async |call: &Call| {
+            call.meet(Ok(())).await.inspect_err(|error| call.rank_state().handle.fail(error.clone()))
+        };
+        drop(Call::at(self, action, site).start(check));
     }
 
     /// Every rank gets the first error of any, or else the first value.
-    pub(crate) fn agree<T>(&self, deed: String, site: Site, own: Result<T>) -> Collective<T>
+    pub(crate) fn agree<T>(&self, action: String, site: Site, own: Result<T>) -> Collective<T>
     where
         T: Serialize + DeserializeOwned + 'static,
     {
-        self.book(deed, site).merge(own, |first, _| first)
+        self.reserve_call(action, site).merge(own, |first, _| first)
     }
 
     /// Sends a value, or its error, to one rank and takes that of another. With no source the result is the default.
@@ -59,7 +58,7 @@ impl World {
     /// It ends only once the receiver has made its call, so no rank piles values up at a slower one.
     pub(crate) fn relay<T>(
         &self,
-        deed: String,
+        action: String,
         site: Site,
         (from, to): (Option<usize>, Option<usize>),
         value: impl Future<Output = Result<T>> + 'static,
@@ -68,17 +67,17 @@ impl World {
         T: Serialize + DeserializeOwned + Default + 'static,
     {
         let (from, to) = (from.map(Rank), to.map(Rank));
-        Call::at(self, deed, site).start(async move |call| {
-            from.inspect(|&from| call.post(Leg::Up, from, Parcel::of_own(&())));
+        Call::at(self, action, site).start(async move |call| {
+            from.inspect(|&from| call.post(Phase::Up, from, Parcel::of_own(&())));
             let own = value.await;
-            to.inspect(|&to| call.post(Leg::Across, to, call.signed(&own)));
+            to.inspect(|&to| call.post(Phase::Across, to, call.signed(&own)));
             let theirs = match from {
-                Some(from) => call.letter(Leg::Across, from).await.and_then(|letter| call.open(from, letter)),
+                Some(from) => call.parcel(Phase::Across, from).await.and_then(|parcel| call.open(from, parcel)),
                 None => Ok(T::default()),
             };
             if let Some(to) = to {
-                call.letter(Leg::Receipt, to).await?;
-                call.letter(Leg::Up, to).await?;
+                call.parcel(Phase::Receipt, to).await?;
+                call.parcel(Phase::Up, to).await?;
             }
             own.and(theirs)
         })

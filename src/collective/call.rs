@@ -14,12 +14,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
-use crate::World;
-use crate::bridge::{Caller, Leg, MailKey, Parcel, TeamId};
-use crate::error::{Error, Result, error};
+use crate::base::{Error, Rank, Result, error};
+use crate::bridge::{Caller, CollectiveKey, CommunicatorId, Parcel, Phase};
 use crate::observe::{Site, Stopwatch};
-use crate::rank::Rank;
-use crate::runtime::{CLOSURE_SCOPE, Node, Seat, Team};
+use crate::rank::{CLOSURE_SCOPE, Communicator, Membership, RankState, World};
 
 /// A value that can cross between ranks.
 pub(super) trait Portable: Serialize + DeserializeOwned {}
@@ -44,13 +42,13 @@ impl<T> Future for Collective<T> {
 #[derive(Serialize, Deserialize)]
 struct Signature<'a> {
     /// Completes "rank 3 ...". All ranks must have the same.
-    deed: &'a str,
+    action: &'a str,
     site: Option<(&'a str, u32)>,
 }
 
 impl std::fmt::Display for Signature<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.deed)?;
+        f.write_str(self.action)?;
         self.site.map_or(Ok(()), |(file, line)| write!(f, " at {file}:{line}"))
     }
 }
@@ -59,18 +57,18 @@ impl std::fmt::Display for Signature<'_> {
 #[derive(Deserialize)]
 #[expect(dead_code)]
 struct Checked {
-    deed: String,
+    action: String,
     site: Option<(String, u32)>,
 }
 
 /// Ranks are numbered within the team here, and in the job when they meet the bridge or an error.
 pub(super) struct Call {
-    node: Rc<Node>,
+    rank_state: Rc<RankState>,
     id: u64,
-    seat: Seat,
+    membership: Membership,
     caller: Rc<Caller>,
     /// The rank does not leave its team in the middle of a call.
-    _team: Option<Rc<Team>>,
+    _team: Option<Rc<Communicator>>,
 }
 
 /// The deed of a collective over values of type `T`.
@@ -81,28 +79,41 @@ pub(super) fn calls<T>(name: impl std::fmt::Display) -> String {
 impl Call {
     /// Takes the next place in the scope's order.
     #[track_caller]
-    pub fn new(world: &World, deed: String) -> Self {
-        Self::at(world, deed, Location::caller())
+    pub fn new(world: &World, action: String) -> Self {
+        Self::at(world, action, Location::caller())
     }
 
-    pub fn at(world: &World, deed: String, site: Site) -> Self {
-        let (node, scope, team) = (world.node().clone(), world.scope_id(), world.team());
+    pub fn at(world: &World, action: String, site: Site) -> Self {
+        let (rank_state, scope, communicator) = (world.rank_state().clone(), world.scope_id(), world.communicator());
         // In the closure's scope a rank that leaves makes a last call, which meets this one.
-        let needed = (scope != CLOSURE_SCOPE).then_some(team.seat.team);
-        let caller = Rc::new(Caller { deed, stamp: Some(node.home.clock.stamp(site)), team: needed });
-        Self { id: world.next_call(), node, seat: team.seat.clone(), caller, _team: Some(team.clone()) }
+        let needed = (scope != CLOSURE_SCOPE).then_some(communicator.membership.communicator);
+        let caller = Rc::new(Caller { action, stamp: Some(rank_state.handle.clock.stamp(site)), communicator: needed });
+        Self {
+            id: world.next_call(),
+            rank_state,
+            membership: communicator.membership.clone(),
+            caller,
+            _team: Some(communicator.clone()),
+        }
     }
 
     /// The call that a closure makes by returning.
-    pub fn last(node: Rc<Node>) -> Self {
-        let caller = Rc::new(Caller { deed: "has returned from its closure".into(), stamp: None, team: None });
-        Self { id: node.calls.next(CLOSURE_SCOPE), seat: Seat::in_whole_job(&node.home), node, caller, _team: None }
+    pub fn last(rank_state: Rc<RankState>) -> Self {
+        let caller =
+            Rc::new(Caller { action: "has returned from its closure".into(), stamp: None, communicator: None });
+        Self {
+            id: rank_state.calls.next(CLOSURE_SCOPE),
+            membership: Membership::in_whole_job(&rank_state.handle),
+            rank_state,
+            caller,
+            _team: None,
+        }
     }
 
     /// A task of its own, so that the other ranks are not left waiting if this one drops the future.
     pub fn start<T: 'static>(self, steps: impl AsyncFnOnce(&Self) -> Result<T> + 'static) -> Collective<T> {
-        let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.deed);
-        let stopwatch = Stopwatch::new(&self.node.home, name.trim_start_matches("calls "));
+        let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.action);
+        let stopwatch = Stopwatch::new(&self.rank_state.handle, name.trim_start_matches("calls "));
         Collective { task: actix::spawn(async move { steps(&self).await }), stopwatch }
     }
 
@@ -111,54 +122,54 @@ impl Call {
         self.id
     }
 
-    pub fn node(&self) -> &Rc<Node> {
-        &self.node
+    pub fn rank_state(&self) -> &Rc<RankState> {
+        &self.rank_state
     }
 
     pub fn rank(&self) -> Rank {
-        self.seat.number
+        self.membership.number
     }
 
     pub fn is_of_whole_job(&self) -> bool {
-        self.seat.team == TeamId::JOB
+        self.membership.communicator == CommunicatorId::JOB
     }
 
     pub fn check_rank(&self, rank: usize) -> Result<Rank> {
-        Rank::checked(self.in_job(Rank(rank)).0, self.node.home.size).map(|_| Rank(rank))
+        Rank::checked(self.in_job(Rank(rank)).0, self.rank_state.handle.size).map(|_| Rank(rank))
     }
 
     fn in_job(&self, rank: Rank) -> Rank {
-        self.seat.members.in_job(rank.0)
+        self.membership.members.in_job(rank.0)
     }
 
     fn children(&self) -> impl DoubleEndedIterator<Item = Rank> + use<> {
-        self.rank().children(self.seat.members.len())
+        self.rank().children(self.membership.members.len())
     }
 
     fn signature(&self) -> Signature<'_> {
         Signature {
-            deed: &self.caller.deed,
+            action: &self.caller.action,
             site: self.caller.stamp.map(|stamp| (stamp.site.file(), stamp.site.line())),
         }
     }
 
-    pub fn post(&self, leg: Leg, peer: Rank, letter: Parcel) {
-        self.node.bridge().post(MailKey { call: self.id, leg, peer: self.in_job(peer) }, letter);
+    pub fn post(&self, phase: Phase, peer: Rank, parcel: Parcel) {
+        self.rank_state.bridge().post(CollectiveKey { call: self.id, phase, peer: self.in_job(peer) }, parcel);
     }
 
     /// An error if the peer will never send it.
-    pub async fn letter(&self, leg: Leg, peer: Rank) -> Result<Parcel> {
-        let key = MailKey { call: self.id, leg, peer: self.in_job(peer) };
-        let letter = self.node.bridge().expect_letter(key, &self.caller);
-        letter.await.map_err(|_| Error::ended())?
+    pub async fn parcel(&self, phase: Phase, peer: Rank) -> Result<Parcel> {
+        let key = CollectiveKey { call: self.id, phase, peer: self.in_job(peer) };
+        let parcel = self.rank_state.bridge().expect_parcel(key, &self.caller);
+        parcel.await.map_err(|_| Error::ended())?
     }
 
-    pub fn take_letters(&self) -> Vec<Parcel> {
-        self.node.bridge().take_letters(self.id)
+    pub fn take_parcels(&self) -> Vec<Parcel> {
+        self.rank_state.bridge().take_parcels(self.id)
     }
 
     pub async fn when_quiet(&self) -> Result<()> {
-        let quiet = self.node.bridge().when_quiet(self.caller.clone());
+        let quiet = self.rank_state.bridge().when_quiet(self.caller.clone());
         quiet.await.map_err(|_| Error::ended())
     }
 
@@ -166,11 +177,11 @@ impl Call {
     pub async fn up<U: Portable>(&self, own: Result<U>, mut merge: impl FnMut(U, U) -> U) -> Result<U> {
         let mut total = own;
         for child in self.children() {
-            let theirs = self.letter(Leg::Up, child).await.and_then(|letter| self.open(child, letter));
+            let theirs = self.parcel(Phase::Up, child).await.and_then(|parcel| self.open(child, parcel));
             total = total.and_then(|total| Ok(merge(total, theirs?)));
         }
         if let Some(parent) = self.rank().parent() {
-            self.post(Leg::Up, parent, self.signed(&total));
+            self.post(Phase::Up, parent, self.signed(&total));
         }
         total
     }
@@ -182,39 +193,39 @@ impl Call {
     }
 
     /// An error if its writer has made another call than this rank.
-    pub fn open<U: Portable>(&self, writer: Rank, letter: Parcel) -> Result<U> {
-        let (ours, theirs) = (self.signature(), letter.peek::<Signature>());
-        if ours.deed == theirs.deed {
-            return letter.decode::<(Checked, Result<U>)>()?.1;
+    pub fn open<U: Portable>(&self, writer: Rank, parcel: Parcel) -> Result<U> {
+        let (ours, theirs) = (self.signature(), parcel.peek::<Signature>());
+        if ours.action == theirs.action {
+            return parcel.decode::<(Checked, Result<U>)>()?.1;
         }
         Err(error!(
             Mismatch,
             "collectives do not match: rank {} {ours}, but rank {} {theirs}; make the same calls in the same \
              order on every rank",
-            self.node.home.rank,
+            self.rank_state.handle.rank,
             self.in_job(writer)
         ))
     }
 
     /// Gives every rank the root's value.
     pub async fn down<D: Portable>(&self, at_root: Result<D>) -> Result<D> {
-        let letter = match self.rank().parent() {
-            Some(parent) => self.letter(Leg::Down, parent).await.unwrap_or_else(|error| seal::<()>(&Err(error))),
+        let parcel = match self.rank().parent() {
+            Some(parent) => self.parcel(Phase::Down, parent).await.unwrap_or_else(|error| seal::<()>(&Err(error))),
             None => seal(&at_root),
         };
-        self.children().rev().for_each(|child| self.post(Leg::Down, child, letter.clone()));
+        self.children().rev().for_each(|child| self.post(Phase::Down, child, parcel.clone()));
         // The root decodes too, so that a type that cannot be carried fails alike on all ranks.
-        letter.decode()?
+        parcel.decode()?
     }
 
     /// Like [`Self::down`], but each rank works out what its children get. They are numbered from 0.
     pub async fn down_each<D: Portable>(&self, at_root: Result<D>, mut share: impl FnMut(&D, usize) -> D) -> Result<D> {
         let own = match self.rank().parent() {
-            Some(parent) => self.letter(Leg::Down, parent).await.and_then(Parcel::decode).flatten(),
+            Some(parent) => self.parcel(Phase::Down, parent).await.and_then(Parcel::decode).flatten(),
             None => at_root,
         };
         for (index, child) in self.children().enumerate() {
-            self.post(Leg::Down, child, seal(&own.as_ref().map(|own| share(own, index)).map_err(Clone::clone)));
+            self.post(Phase::Down, child, seal(&own.as_ref().map(|own| share(own, index)).map_err(Clone::clone)));
         }
         own
     }

@@ -7,14 +7,11 @@ use humantime::format_duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
-use super::Collective;
-use super::call::Call;
-use crate::World;
+use super::call::{Call, Collective};
+use crate::base::{Error, Rank, Result, error};
 use crate::bridge::{Freezable, Gates};
-use crate::error::{Error, Result, error};
 use crate::observe::Site;
-use crate::rank::Rank;
-use crate::runtime::Node;
+use crate::rank::{RankState, World};
 
 /// The gates stay closed for this long at first, and then twice as long each time.
 const FIRST_PERIOD: Duration = Duration::from_millis(50);
@@ -24,7 +21,7 @@ const OPEN_PART: u32 = 4;
 const CAUSES: usize = 8;
 
 /// While this lives the actors are not run, and what is sent on their rank is held.
-pub(crate) struct Frozen(Rc<Node>);
+pub(crate) struct Frozen(Rc<RankState>);
 
 impl Drop for Frozen {
     fn drop(&mut self) {
@@ -50,12 +47,12 @@ impl World {
                     "a checkpoint of actors concerns the whole job; take it on every rank, on a `World` that is not split"
                 ));
             }
-            let node = call.node();
-            let frozen = node.bridge().reserve_drain().map(|()| Frozen(node.clone()));
+            let rank_state = call.rank_state();
+            let frozen = rank_state.bridge().reserve_drain().map(|()| Frozen(rank_state.clone()));
             call.meet(frozen.as_ref().map(drop).map_err(Clone::clone)).await?;
-            let mut verdict = node.bridge().begin_drain(actors, node.home.clock.stamp(site));
+            let mut verdict = rank_state.bridge().begin_drain(actors, rank_state.handle.clock.stamp(site));
             let early = match call.rank() {
-                Rank::ROOT => work_gates(node, &mut verdict, limit.saturating_sub(start.elapsed())).await,
+                Rank::ROOT => work_gates(rank_state, &mut verdict, limit.saturating_sub(start.elapsed())).await,
                 _ => None,
             };
             let has_drained = match early {
@@ -68,7 +65,7 @@ impl World {
 }
 
 /// On rank 0. Gives the verdict, or `None` after giving up.
-async fn work_gates(node: &Node, verdict: &mut oneshot::Receiver<bool>, mut left: Duration) -> Option<bool> {
+async fn work_gates(rank_state: &RankState, verdict: &mut oneshot::Receiver<bool>, mut left: Duration) -> Option<bool> {
     let mut closed = FIRST_PERIOD;
     loop {
         // The timeout looks at the verdict first, so no word follows that.
@@ -78,19 +75,19 @@ async fn work_gates(node: &Node, verdict: &mut oneshot::Receiver<bool>, mut left
         let open = closed / OPEN_PART;
         left = left.saturating_sub(closed + open);
         if left.is_zero() {
-            node.bridge().set_gates(Gates::Abandoned);
+            rank_state.bridge().set_gates(Gates::Abandoned);
             return None;
         }
-        node.bridge().set_gates(Gates::Open);
+        rank_state.bridge().set_gates(Gates::Open);
         tokio::time::sleep(open).await;
-        node.bridge().set_gates(Gates::Closed);
+        rank_state.bridge().set_gates(Gates::Closed);
         closed = closed.saturating_mul(2);
     }
 }
 
 async fn explain(call: &Call, limit: Duration) -> Result<Error> {
-    let rank = call.node().home.rank;
-    let own = call.node().bridge().drain_obstacles().into_iter().map(|cause| format!("\n  rank {rank} {cause}"));
+    let rank = call.rank_state().handle.rank;
+    let own = call.rank_state().bridge().drain_obstacles().into_iter().map(|cause| format!("\n  rank {rank} {cause}"));
     let join = |lower: Vec<String>, higher| lower.into_iter().chain(higher).take(CAUSES).collect();
     let causes = call.merge(Ok(own.take(CAUSES).collect()), join).await?.concat();
     Ok(error!(

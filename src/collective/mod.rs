@@ -8,4 +8,4 @@ mod operations;
 
 pub use call::Collective;
 pub(crate) use freeze::Frozen;
-pub(crate) use operations::end;
+pub(crate) use operations::end_closure;

@@ -7,14 +7,11 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Collective;
-use super::call::{Call, Portable, calls, seal};
+use super::call::{Call, Collective, Portable, calls, seal};
 use super::exact_sum::ExactSum;
-use crate::World;
-use crate::bridge::{Leg, Parcel, TeamId, fingerprint};
-use crate::error::{Result, error};
-use crate::rank::{Members, Rank};
-use crate::runtime::{Node, Seat};
+use crate::base::{Members, Rank, Result, error};
+use crate::bridge::{CommunicatorId, Parcel, Phase, fingerprint};
+use crate::rank::{Membership, RankState, World};
 
 fn concatenate<T>(mut lower: Vec<T>, mut higher: Vec<T>) -> Vec<T> {
     lower.append(&mut higher);
@@ -46,20 +43,20 @@ pub(super) async fn exchange<T: Portable>(
     let mut sent = Vec::new();
     let posted = outgoing.and_then(|by_rank| {
         by_rank.into_iter().try_for_each(|(rank, values)| {
-            call.post(Leg::Across, call.check_rank(rank)?, Parcel::of(&(call.rank(), values))?);
+            call.post(Phase::Across, call.check_rank(rank)?, Parcel::of(&(call.rank(), values))?);
             sent.push(Rank(rank));
             Ok(())
         })
     });
     for rank in sent {
-        call.letter(Leg::Receipt, rank).await?;
+        call.parcel(Phase::Receipt, rank).await?;
     }
     // Past this meeting every rank has all its receipts, so every letter has arrived.
-    let (met, letters) = (call.meet(posted).await, call.take_letters());
+    let (met, parcels) = (call.meet(posted).await, call.take_parcels());
     met?;
     let mut incoming = Vec::new();
-    for letter in letters {
-        let (source, values) = letter.decode::<(Rank, Vec<T>)>()?;
+    for parcel in parcels {
+        let (source, values) = parcel.decode::<(Rank, Vec<T>)>()?;
         incoming.extend(values.into_iter().map(|value| (source.0, value)));
     }
     incoming.sort_by_key(|&(source, _)| source);
@@ -67,8 +64,8 @@ pub(super) async fn exchange<T: Portable>(
 }
 
 /// A closure's last collective, which tells the others that it will join no more.
-pub(crate) fn end(node: Rc<Node>) -> Collective<()> {
-    Call::last(node).start(quiet)
+pub(crate) fn end_closure(rank_state: Rc<RankState>) -> Collective<()> {
+    Call::last(rank_state).start(quiet)
 }
 
 /// The [collectives](Self#collectives).
@@ -115,10 +112,12 @@ impl World {
             match (call.rank(), Rank(root)) {
                 (Rank::ROOT, Rank::ROOT) => all.map(Some),
                 (Rank::ROOT, root) => {
-                    call.post(Leg::Across, root, seal(&all));
-                    call.letter(Leg::Receipt, root).await.map(|_| None)
+                    call.post(Phase::Across, root, seal(&all));
+                    call.parcel(Phase::Receipt, root).await.map(|_| None)
                 }
-                (own, root) if own == root => call.letter(Leg::Across, Rank::ROOT).await?.decode().flatten().map(Some),
+                (own, root) if own == root => {
+                    call.parcel(Phase::Across, Rank::ROOT).await?.decode().flatten().map(Some)
+                }
                 _ => Ok(None),
             }
         })
@@ -211,7 +210,7 @@ impl World {
     #[track_caller]
     pub fn should_stop(&self) -> Collective<bool> {
         // Word of a stop that a faster rank asks for in its next step cannot be here before this call has ended.
-        let asked = self.node().home.stop.is_raised();
+        let asked = self.rank_state().handle.stop.is_raised();
         Call::new(self, "calls `should_stop`".into()).start(async move |call| call.merge(Ok(asked), |a, b| a | b).await)
     }
 
@@ -232,14 +231,14 @@ impl World {
     #[track_caller]
     pub fn split(&self, color: usize, key: usize) -> Collective<Self> {
         Call::new(self, "calls `split`".into()).start(async move |call| {
-            let own = call.node().home.rank;
+            let own = call.rank_state().handle.rank;
             let mut all = call.merge(Ok(vec![(color, key, own)]), concatenate).await?;
             all.retain(|&(theirs, ..)| theirs == color);
             all.sort_by_key(|&(_, key, _)| key);
             let number = Rank(all.iter().take_while(|&&(.., rank)| rank != own).count());
             let members = Members::Some(all.iter().map(|&(.., rank)| rank).collect());
-            let team = TeamId(fingerprint((call.id(), color)));
-            Ok(Self::new(call.node().clone(), Seat { team, number, members }))
+            let communicator = CommunicatorId(fingerprint((call.id(), color)));
+            Ok(Self::new(call.rank_state().clone(), Membership { communicator, number, members }))
         })
     }
 }

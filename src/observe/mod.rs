@@ -15,5 +15,5 @@ pub(crate) use recorder::{Activity, Recorder, Recording};
 pub(crate) use stall::{Watchdog, describe_job, milestone};
 pub(crate) use stopwatch::Stopwatch;
 pub use traffic::Traffic;
-pub(crate) use wait::{Site, Stamp, Wait, WaitClock, Weight, line_of, list_ranks};
-pub(crate) use writer::{Findings, Writer};
+pub(crate) use wait::{Relevance, Site, Stamp, Wait, WaitClock, line_of, list_ranks};
+pub(crate) use writer::{RankReport, ReportWriter};

@@ -4,16 +4,16 @@ use std::sync::Mutex;
 
 use slab::Slab;
 
-use super::{Site, Wait, Weight, line_of};
-use crate::remote::Names;
-use crate::sync::lock;
+use super::wait::{Relevance, Site, Wait, line_of};
+use crate::base::lock;
+use crate::remote::HandlerNames;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Note {
     /// The user holds the job.
     Guard(Site),
     /// A handler has returned a future.
-    Unanswered(Names),
+    Unanswered(HandlerNames),
     AwaitsStop(Site),
 }
 
@@ -40,7 +40,7 @@ impl Notes {
                 }
                 Note::AwaitsStop(site) => (format!("waits at {} until the job is asked to stop", line_of(site)), None),
             };
-            Wait { text, since: since.unwrap_or(0), weight: since.map_or(Weight::Expected, |_| Weight::Telling) }
+            Wait { text, since: since.unwrap_or(0), relevance: since.map_or(Relevance::Expected, |_| Relevance::Cause) }
         })
     }
 }

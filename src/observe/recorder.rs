@@ -9,10 +9,9 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::Traffic;
+use super::traffic::Traffic;
+use crate::base::{Rank, lock};
 use crate::bridge::{ActorId, fingerprint};
-use crate::rank::Rank;
-use crate::sync::lock;
 
 /// The most spans in one rank's trace. Statistics go on after it.
 pub(super) const SPAN_LIMIT: usize = 500_000;
@@ -43,7 +42,7 @@ impl Activity {
 
 /// All spans of one name.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Total {
+pub(super) struct SpanTotal {
     pub activity: Activity,
     pub name: String,
     pub count: u64,
@@ -64,7 +63,7 @@ pub(super) struct Span {
 /// What a rank has done.
 pub(crate) struct Recording {
     pub rank: Rank,
-    pub(super) totals: Vec<Total>,
+    pub(super) totals: Vec<SpanTotal>,
     pub(super) spans: Vec<Span>,
     pub(super) threads: Vec<ThreadId>,
     /// A moment on the spans' clock, and how long after the start of the job it was.
@@ -122,7 +121,7 @@ impl Recorder {
         let _a_string_takes_all = write!(text, "{name}");
         let places = places.entry(activity).or_default();
         let name = places.get(text).copied().unwrap_or_else(|| {
-            recording.totals.push(Total { activity, name: text.clone(), count: 0, time: Duration::ZERO });
+            recording.totals.push(SpanTotal { activity, name: text.clone(), count: 0, time: Duration::ZERO });
             *places.entry(text.clone()).or_insert(recording.totals.len() - 1)
         });
         recording.totals[name].count += 1;

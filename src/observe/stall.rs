@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use super::{Wait, WaitClock, Weight, list_ranks};
-use crate::error::{Result, error, say};
-use crate::rank::Rank;
+use super::wait::{Relevance, Wait, WaitClock, list_ranks};
+use crate::base::{Rank, Result, error, say};
 
 /// A report lists this many waits.
 const LINES: usize = 20;
@@ -44,7 +43,7 @@ impl Watchdog {
         let now = Duration::from_millis(clock.now()).saturating_sub(period);
         let Some(latest) = now.checked_sub(shortest) else { return Ok(()) };
         let mut waits = waits(latest.as_millis() as u64);
-        waits.retain(|wait| wait.weight != Weight::Expected);
+        waits.retain(|wait| wait.relevance != Relevance::Expected);
         let age = |wait: &Wait| now - Duration::from_millis(wait.since);
         let lines = |time: Duration| {
             let old = waits.iter().filter(|wait| age(wait) >= time).map(|wait| (rank, wait));
@@ -69,15 +68,15 @@ pub(crate) fn milestone(first: Duration, age: Duration) -> Option<Duration> {
 
 /// A line for each wait. Ranks that wait alike share one, and the rarest come first.
 pub(crate) fn describe_job<'a>(waits: impl Iterator<Item = (Rank, &'a Wait)>) -> String {
-    let mut alike = BTreeMap::<(Weight, &str), Vec<Rank>>::new();
+    let mut alike = BTreeMap::<(Relevance, &str), Vec<Rank>>::new();
     for (rank, wait) in waits {
-        let ranks = alike.entry((wait.weight, &wait.text)).or_default();
+        let ranks = alike.entry((wait.relevance, &wait.text)).or_default();
         if ranks.last() != Some(&rank) {
             ranks.push(rank);
         }
     }
     let mut lines = Vec::from_iter(alike);
-    lines.sort_by_key(|((weight, _), ranks)| (*weight, ranks.len(), ranks[0]));
+    lines.sort_by_key(|((relevance, _), ranks)| (*relevance, ranks.len(), ranks[0]));
     let line = |((_, text), ranks): &(_, Vec<Rank>)| {
         format!("\n  {}{} {text}", if ranks.len() > 1 { "each of " } else { "" }, list_ranks(ranks))
     };
@@ -91,8 +90,8 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn wait(text: &str, weight: Weight) -> Wait {
-        Wait { text: text.into(), since: 0, weight }
+    fn wait(text: &str, relevance: Relevance) -> Wait {
+        Wait { text: text.into(), since: 0, relevance }
     }
 
     #[test]
@@ -104,16 +103,16 @@ mod tests {
     #[test]
     fn a_timeout_is_never_early_and_spares_what_is_expected() {
         let watchdog = Watchdog { warning: None, timeout: Some(10 * SECOND) };
-        let failing_look = |weight| {
+        let failing_look = |relevance| {
             let clock = WaitClock::default();
-            (1..100).find(|_| watchdog.look(Rank(0), &clock, SECOND, |_| vec![wait("waits", weight)]).is_err())
+            (1..100).find(|_| watchdog.look(Rank(0), &clock, SECOND, |_| vec![wait("waits", relevance)]).is_err())
         };
-        assert_eq!((failing_look(Weight::Following), failing_look(Weight::Expected)), (Some(11), None));
+        assert_eq!((failing_look(Relevance::Following), failing_look(Relevance::Expected)), (Some(11), None));
     }
 
     #[test]
     fn the_rank_that_differs_comes_first_in_a_short_report() {
-        let (many, one) = (wait("follows", Weight::Telling), wait("leads", Weight::Telling));
+        let (many, one) = (wait("follows", Relevance::Cause), wait("leads", Relevance::Cause));
         let report = describe_job((0..1000).map(|rank| (Rank(rank), if rank == 700 { &one } else { &many })));
         assert_eq!(report, "\n  rank 700 leads\n  each of ranks 0, 1, 2, 3, 4, 5 and 993 more follows");
     }

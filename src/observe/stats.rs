@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::recorder::Total;
-use super::{Activity, Traffic};
-use crate::rank::Rank;
+use super::recorder::{Activity, SpanTotal};
+use super::traffic::Traffic;
+use crate::base::Rank;
 
 /// The table lists this many rows of each activity.
 const ROWS: usize = 12;
@@ -45,11 +45,11 @@ pub(super) struct Stats {
 }
 
 impl Stats {
-    pub fn add(&mut self, rank: Rank, totals: Vec<Total>, traffic: Traffic) {
+    pub fn add(&mut self, rank: Rank, totals: Vec<SpanTotal>, traffic: Traffic) {
         self.ranks += 1;
         self.messages.add(rank, traffic.messages);
         self.bytes.add(rank, traffic.bytes);
-        for Total { activity, name, count, time } in totals {
+        for SpanTotal { activity, name, count, time } in totals {
             let row = self.rows.entry(activity).or_default().entry(name).or_default();
             row.count += count;
             row.nanoseconds.add(rank, time.as_nanos() as u64);

@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use tokio::time::Instant;
 
-use super::Activity;
-use crate::runtime::Home;
+use super::recorder::Activity;
+use crate::rank::RankHandle;
 
 /// Records the time from a future's first poll to its last, so work that overlaps with it is not counted. Unless the
 /// rank is recorded it is one empty word.
@@ -15,15 +15,19 @@ use crate::runtime::Home;
 pub(crate) struct Stopwatch(Option<Box<Running>>);
 
 struct Running {
-    home: Arc<Home>,
+    handle: Arc<RankHandle>,
     name: String,
     start: Option<Instant>,
 }
 
 impl Stopwatch {
     #[inline]
-    pub fn new(home: &Arc<Home>, name: impl Display) -> Self {
-        Self(home.recorder().map(|_| Box::new(Running { home: home.clone(), name: name.to_string(), start: None })))
+    pub fn new(handle: &Arc<RankHandle>, name: impl Display) -> Self {
+        Self(
+            handle
+                .recorder()
+                .map(|_| Box::new(Running { handle: handle.clone(), name: name.to_string(), start: None })),
+        )
     }
 
     #[inline]
@@ -31,7 +35,7 @@ impl Stopwatch {
         if let Some(running) = &mut self.0 {
             let start = *running.start.get_or_insert_with(Instant::now);
             if poll.is_ready() {
-                running.home.end_span(Some(start), Activity::Wait, &running.name);
+                running.handle.end_span(Some(start), Activity::Wait, &running.name);
             }
         }
         poll

@@ -7,8 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::recorder::Span;
-use super::{Activity, Recording};
+use super::recorder::{Activity, Recording, Span};
 
 #[derive(Clone, Copy, Default, Serialize)]
 struct Event<'a> {
@@ -31,12 +30,12 @@ struct Event<'a> {
 
 /// Spans on one track have to nest, and waits do not. So each takes the first track that is free.
 #[derive(Default)]
-struct Lanes {
+struct Tracks {
     busy: BinaryHeap<Reverse<(Instant, usize)>>,
     free: BTreeSet<usize>,
 }
 
-impl Lanes {
+impl Tracks {
     fn count(&self) -> usize {
         self.busy.len() + self.free.len()
     }
@@ -56,7 +55,7 @@ impl Lanes {
 impl Recording {
     /// The events, with commas between them.
     pub(super) fn events(&mut self) -> Vec<u8> {
-        let (mut text, mut lanes) = (Vec::new(), Lanes::default());
+        let (mut text, mut lanes) = (Vec::new(), Tracks::default());
         let mut write = |event: Event| {
             text.extend_from_slice(if text.is_empty() { b"" } else { b",\n" });
             serde_json::to_writer(&mut text, &event).expect("an event is plain data");

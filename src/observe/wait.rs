@@ -7,7 +7,7 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use crate::rank::Rank;
+use crate::base::Rank;
 
 /// A list of ranks names this many.
 const NAMED_RANKS: usize = 6;
@@ -50,9 +50,9 @@ pub(crate) struct Stamp {
 
 /// How much a wait says about a stall. Reports list the most telling first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Weight {
+pub(crate) enum Relevance {
     /// It names the rank or the actor that is late.
-    Telling,
+    Cause,
     /// The rank has done its part of a collective.
     Following,
     /// It may last as long as a healthy job, so it gives no warning.
@@ -63,17 +63,17 @@ pub(crate) struct Wait {
     /// Completes "rank 3 ...".
     pub text: String,
     pub since: u64,
-    pub weight: Weight,
+    pub relevance: Relevance,
 }
 
 impl Wait {
-    pub fn new(deed: impl fmt::Display, stamp: Stamp, awaited: impl fmt::Display) -> Self {
-        let text = format!("{deed} at {}, and waits for {awaited}", line_of(stamp.site));
-        Self { text, since: stamp.since, weight: Weight::Telling }
+    pub fn new(action: impl fmt::Display, stamp: Stamp, awaited: impl fmt::Display) -> Self {
+        let text = format!("{action} at {}, and waits for {awaited}", line_of(stamp.site));
+        Self { text, since: stamp.since, relevance: Relevance::Cause }
     }
 
-    pub fn weighing(self, weight: Weight) -> Self {
-        Self { weight, ..self }
+    pub fn with_relevance(self, relevance: Relevance) -> Self {
+        Self { relevance, ..self }
     }
 }
 

@@ -5,18 +5,17 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::recorder::{SPAN_LIMIT, Total};
+use super::recorder::{Recording, SPAN_LIMIT, SpanTotal};
 use super::stats::Stats;
-use super::{Recording, Traffic, list_ranks};
-use crate::AtomicFile;
-use crate::error::{Error, Result, error, say};
-use crate::rank::Rank;
+use super::traffic::Traffic;
+use super::wait::list_ranks;
+use crate::base::{AtomicFile, Error, Rank, Result, error, say};
 
 /// A recording that can leave its process.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Findings {
+pub(crate) struct RankReport {
     rank: Rank,
-    totals: Vec<Total>,
+    totals: Vec<SpanTotal>,
     traffic: Traffic,
     is_cut_short: bool,
     /// Text already, so it travels by itself.
@@ -24,14 +23,14 @@ pub(crate) struct Findings {
     pub events: Vec<u8>,
 }
 
-impl From<Recording> for Findings {
+impl From<Recording> for RankReport {
     fn from(mut recording: Recording) -> Self {
         let (events, is_cut_short) = (recording.events(), recording.spans.len() == SPAN_LIMIT);
         Self { rank: recording.rank, totals: recording.totals, traffic: recording.traffic, is_cut_short, events }
     }
 }
 
-pub(crate) struct Writer {
+pub(crate) struct ReportWriter {
     trace: Option<(PathBuf, io::Result<BufWriter<AtomicFile>>)>,
     stats: Option<Stats>,
     cut_short: Vec<Rank>,
@@ -42,7 +41,7 @@ fn cannot_write(path: &Path, cause: io::Error) -> Error {
     error!(File, "cannot write the trace {} (RANKTOR_TRACE): {cause}", path.display())
 }
 
-impl Writer {
+impl ReportWriter {
     /// Made before the job, so that a file that cannot be written is noticed then.
     pub fn new(trace: Option<&Path>, stats: bool) -> Result<Self> {
         let create = |path: &Path| {
@@ -65,7 +64,7 @@ impl Writer {
         }
     }
 
-    pub fn add(&mut self, findings: Findings) {
+    pub fn add(&mut self, findings: RankReport) {
         if !std::mem::take(&mut self.is_first) {
             self.write(b",\n");
         }

@@ -4,14 +4,15 @@ use std::any::type_name;
 
 use rustc_hash::FxHashMap;
 
-use super::{Names, Remote};
+use super::host::HandlerNames;
+use super::traits::Remote;
 use crate::bridge::ActorId;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ActorType {
     pub name: &'static str,
     /// By the method of a message.
-    pub names: fn(u16) -> Option<Names>,
+    pub names: fn(u16) -> Option<HandlerNames>,
     message_type: fn(u16) -> Option<&'static str>,
 }
 

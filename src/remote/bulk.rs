@@ -10,7 +10,7 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::bridge::{attach, attachment, detach};
-use crate::runtime::Code;
+use crate::runtime::RunningCode;
 use crate::transport::ALIGNMENT;
 
 /// Up to this many bytes, a copy into the frame is faster than a transfer of their own.
@@ -150,7 +150,7 @@ impl<T: Pod> fmt::Debug for Bulk<T> {
     }
 }
 
-super::is_own_response!(Bulk);
+crate::remote::is_own_response!(Bulk);
 
 /// In CBOR an attachment is named by these bytes and its number. That has the form of the data
 /// itself, so an untagged enum finds the same variant for a large `Bulk` as for a small one.
@@ -201,7 +201,11 @@ impl<'de, T: Pod + Send> Visitor<'de> for Elements<T> {
 
     fn visit_none<E: serde::de::Error>(self) -> Result<Bulk<T>, E> {
         // Tracing needs a placeholder, to reach what follows a `Bulk` in a tuple.
-        if Code::current() == Code::Traced { Ok(Bulk::new(Bytes::new())) } else { Self::attached(detach()) }
+        if RunningCode::current() == RunningCode::Traced {
+            Ok(Bulk::new(Bytes::new()))
+        } else {
+            Self::attached(detach())
+        }
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Bulk<T>, D::Error> {

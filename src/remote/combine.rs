@@ -6,8 +6,8 @@ use std::ops::Add;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::base::Result;
 use crate::bridge::Parcel;
-use crate::error::Result;
 
 /// A term of a sum.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,9 +21,9 @@ pub struct Min<T>(pub T);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Max<T>(pub T);
 
-super::is_own_response!(Sum);
-super::is_own_response!(Min);
-super::is_own_response!(Max);
+crate::remote::is_own_response!(Sum);
+crate::remote::is_own_response!(Min);
+crate::remote::is_own_response!(Max);
 
 /// A reply that [`Section::reduce`](crate::Section::reduce) can combine with those of other members.
 ///
@@ -86,15 +86,15 @@ impl<T: Combine, E> Combine for Result<T, E> {
 /// Combines encoded replies, of which there is at least one, from the first to the last.
 #[doc(hidden)]
 #[derive(Clone, Copy)]
-pub struct Folder(pub(crate) fn(Vec<Parcel>) -> Result<Parcel>);
+pub struct Combiner(pub(crate) fn(Vec<Parcel>) -> Result<Parcel>);
 
 /// Lets [`remote!`](crate::remote!) find out whether a reply can be combined: the inherent function wins if it exists.
 #[doc(hidden)]
 pub struct Replies<R>(PhantomData<R>);
 
 impl<R: Combine + Serialize + DeserializeOwned> Replies<R> {
-    pub fn folder() -> Option<Folder> {
-        Some(Folder(|parcels| {
+    pub fn combiner() -> Option<Combiner> {
+        Some(Combiner(|parcels| {
             let mut replies = parcels.into_iter().map(Parcel::decode::<R>);
             let first = replies.next().expect("there is at least one")?;
             Parcel::of(&replies.try_fold(first, |total, reply| reply.map(|reply| total.combine(reply)))?)
@@ -104,7 +104,7 @@ impl<R: Combine + Serialize + DeserializeOwned> Replies<R> {
 
 #[doc(hidden)]
 pub trait NotCombined {
-    fn folder() -> Option<Folder> {
+    fn combiner() -> Option<Combiner> {
         None
     }
 }

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use actix::{Addr, Context};
 
-use super::{Listed, Remote, RemoteAddr, Resident, Visited, Wake};
-use crate::World;
-use crate::bridge::{ActorId, Address, Freezable, TeamId};
-use crate::error::Result;
-use crate::rank::{Members, Rank};
+use super::address_names::NamedActors;
+use super::host::{ActorTask, Checkpointed, Wake};
+use super::send::RemoteAddr;
+use super::traits::Remote;
+use crate::base::{Members, Rank, Result};
+use crate::bridge::{ActorId, Address, CommunicatorId, Freezable};
+use crate::rank::World;
 
 /// One actor on every rank, under one name.
 ///
@@ -43,7 +45,7 @@ pub struct Group<A: Remote> {
     pub(crate) actor: ActorId,
     pub(crate) members: Members,
     name: Arc<str>,
-    team: TeamId,
+    communicator: CommunicatorId,
     local: Addr<A>,
 }
 
@@ -58,12 +60,18 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let claim = world.claim(format!("group {name:?}"), vec![format!("actors of type `{}`", type_name::<A>())])?;
         let context = Context::new();
         let local = actix::AsyncContext::address(&context);
-        let (actor, seat) = (ActorId::named(claim.fingerprint), &world.team().seat);
-        let group = Self { actor, members: seat.members.clone(), name: name.into(), team: seat.team, local };
-        world.node().bridge().inbox(actor).suffix.get_or_init(|| format!(", in group {name:?}"));
-        world.node().know::<A>(group.actor, format!("group {name:?}"));
-        Resident::start(world.node(), group.actor, make(&group), context);
-        world.node().keep(claim);
+        let (actor, membership) = (ActorId::named(claim.fingerprint), &world.communicator().membership);
+        let group = Self {
+            actor,
+            members: membership.members.clone(),
+            name: name.into(),
+            communicator: membership.communicator,
+            local,
+        };
+        world.rank_state().bridge().inbox(actor).suffix.get_or_init(|| format!(", in group {name:?}"));
+        world.rank_state().know::<A>(group.actor, format!("group {name:?}"));
+        ActorTask::start(world.rank_state(), group.actor, make(&group), context);
+        world.rank_state().keep(claim);
         Ok(group)
     }
 }
@@ -87,10 +95,10 @@ impl<A: Remote> Group<A> {
     }
 }
 
-impl<A: Remote> Visited for Group<A> {
-    fn listed(&self) -> Listed {
+impl<A: Remote> Checkpointed for Group<A> {
+    fn listed(&self) -> NamedActors {
         let (actor, count) = (self.actor, self.count());
-        Listed {
+        NamedActors {
             kind: "group",
             name: self.name.to_string(),
             actor,
@@ -99,8 +107,8 @@ impl<A: Remote> Visited for Group<A> {
         }
     }
 
-    fn team(&self) -> TeamId {
-        self.team
+    fn communicator(&self) -> CommunicatorId {
+        self.communicator
     }
 
     fn count(&self) -> usize {
@@ -122,7 +130,7 @@ impl<A: Remote> Visited for Group<A> {
     }
 
     fn poll(&self, world: &World, _: usize) -> bool {
-        let resident = world.node().bridge().resident(self.actor);
+        let resident = world.rank_state().bridge().resident(self.actor);
         resident.is_some_and(|resident| resident.poll_frozen())
     }
 }

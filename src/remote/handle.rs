@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use actix::prelude::SendError;
 
-use super::addr::stopped;
-use super::outbox::Origin;
-use super::{Credit, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply, spawner};
-use crate::bridge::Patience;
-use crate::error::Result;
-use crate::rank::Rank;
-use crate::runtime::{Hold, Home};
+use super::send::{Credit, Origin, RemoteAddr, RemoteRecipient, Reply, stopped};
+use super::spawner;
+use super::traits::{Remote, RemoteMessage};
+use crate::base::{Rank, Result};
+use crate::bridge::Backpressure;
+use crate::rank::{Hold, RankHandle};
 
 /// Sends on behalf of a rank, from any thread and any async runtime. It comes from
 /// [`World::handle`](crate::World::handle).
@@ -47,13 +46,13 @@ use crate::runtime::{Hold, Home};
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Handle(pub(super) Arc<Home>);
+pub struct Handle(pub(super) Arc<RankHandle>);
 
 impl Handle {
     /// That of the rank whose thread or arbiter this is. It serves an actor that has no `World`, as one that was
     /// [spawned](crate::World::spawn_on).
     pub fn current() -> Option<Self> {
-        Home::find().flatten().map(Self)
+        RankHandle::find().flatten().map(Self)
     }
 
     /// Its rank's number in the whole job.
@@ -77,7 +76,7 @@ impl Handle {
 
     /// Sends without waiting. An error if the message cannot be serialised, or the job has ended.
     pub fn do_send<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Result<()> {
-        to.into().target.do_send(Origin::Via(&self.0), &message, Patience::GoesOn)
+        to.into().target.do_send(Origin::Via(&self.0), &message, Backpressure::GoesOn)
     }
 
     /// Sends if there is credit, and gives the message back otherwise.

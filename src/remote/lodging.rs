@@ -7,13 +7,14 @@ use std::sync::Arc;
 use actix::Addr;
 use tokio::sync::oneshot;
 
-use super::{Inbox, Remote, Resident, Wake};
-use crate::error::Error;
+use super::host::{ActorTask, Inbox, Wake};
+use super::traits::Remote;
+use crate::base::Error;
 
 pub(crate) enum Tenant {
     /// The name has not been created yet.
     Expected,
-    Resident(Rc<Resident>),
+    ActorTask(Rc<ActorTask>),
     Published {
         type_name: &'static str,
         /// It holds a strong `Addr`, which keeps the actor alive.
@@ -32,7 +33,7 @@ impl Tenant {
 
     pub fn type_name(&self) -> Option<&'static str> {
         match self {
-            Self::Resident(resident) => Some(resident.type_name),
+            Self::ActorTask(resident) => Some(resident.type_name),
             Self::Published { type_name, .. } => Some(type_name),
             Self::Expected | Self::Gone => None,
         }
@@ -47,9 +48,9 @@ pub(crate) struct Lodging {
 impl Lodging {
     /// Has the actor drain its inbox. A resident is added to `due`, to be run once the bridge is free.
     #[inline]
-    pub fn wake(&self, due: &mut Vec<Rc<Resident>>) {
+    pub fn wake(&self, due: &mut Vec<Rc<ActorTask>>) {
         match &self.tenant {
-            Tenant::Resident(resident) => due.push(resident.clone()),
+            Tenant::ActorTask(resident) => due.push(resident.clone()),
             Tenant::Published { post, .. } => post(Wake::to_drain(self.inbox.clone())),
             Tenant::Expected | Tenant::Gone => {}
         }
@@ -65,6 +66,6 @@ impl Lodging {
     }
 
     pub fn last_panic(&self) -> Option<Error> {
-        if let Tenant::Resident(resident) = &self.tenant { resident.last_panic() } else { None }
+        if let Tenant::ActorTask(resident) = &self.tenant { resident.last_panic() } else { None }
     }
 }

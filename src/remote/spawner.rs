@@ -13,23 +13,24 @@ use actix::{Actor, Addr, Context, Handler, Message};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::outbox::{Origin, Target};
-use super::{ActorType, Delivery, Names, Remote, RemoteAddr, Reply, Resident, Wake};
-use crate::bridge::{ActorId, Address, Patience};
-use crate::error::error;
-use crate::rank::Rank;
-use crate::runtime::Node;
+use super::actor_types::ActorType;
+use super::host::{ActorTask, Delivery, HandlerNames, Wake};
+use super::send::{Origin, RemoteAddr, Reply, Target};
+use super::traits::Remote;
+use crate::base::{Rank, error};
+use crate::bridge::{ActorId, Address, Backpressure};
+use crate::rank::RankState;
 
 #[doc(hidden)]
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct SpawnEntry {
     actor: TypeId,
-    names: Names,
-    start: fn(&mut Spawner, &mut Context<Spawner>, Delivery<'_>, Names),
+    names: HandlerNames,
+    start: fn(&mut Spawner, &mut Context<Spawner>, Delivery<'_>, HandlerNames),
 }
 
 #[doc(hidden)]
-pub struct Spawnable(pub fn() -> Option<Entry>);
+pub struct Spawnable(pub fn() -> Option<SpawnEntry>);
 
 inventory::collect!(Spawnable);
 
@@ -38,17 +39,17 @@ inventory::collect!(Spawnable);
 pub struct Candidate<A>(PhantomData<A>);
 
 impl<A: Remote<Context = Context<A>> + Serialize + DeserializeOwned> Candidate<A> {
-    pub fn entry(names: Names) -> Option<Entry> {
+    pub fn entry(names: HandlerNames) -> Option<SpawnEntry> {
         let start = |spawner: &mut _, context: &mut _, delivery: Delivery<'_>, names| {
             delivery.handle::<Spawner, Spawn<A>>(spawner, context, names);
         };
-        Some(Entry { actor: TypeId::of::<A>(), names, start })
+        Some(SpawnEntry { actor: TypeId::of::<A>(), names, start })
     }
 }
 
 #[doc(hidden)]
 pub trait NotSpawnable {
-    fn entry(_: Names) -> Option<Entry> {
+    fn entry(_: HandlerNames) -> Option<SpawnEntry> {
         None
     }
 }
@@ -56,7 +57,7 @@ pub trait NotSpawnable {
 impl<A> NotSpawnable for Candidate<A> {}
 
 /// The order of registration is unspecified.
-static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+static TABLE: LazyLock<Vec<SpawnEntry>> = LazyLock::new(|| {
     let mut table: Vec<_> = inventory::iter::<Spawnable>().filter_map(|spawnable| spawnable.0()).collect();
     table.sort_by_key(|entry| entry.actor);
     table
@@ -70,7 +71,7 @@ impl<A: 'static> Message for Spawn<A> {
     type Result = RemoteAddr<A>;
 }
 
-struct Spawner(Rc<Node>);
+struct Spawner(Rc<RankState>);
 
 impl Actor for Spawner {
     type Context = Context<Self>;
@@ -81,7 +82,7 @@ impl<A: Remote<Context = Context<A>>> Handler<Spawn<A>> for Spawner {
 
     fn handle(&mut self, Spawn(actor): Spawn<A>, _: &mut Context<Self>) -> RemoteAddr<A> {
         let address = self.0.bridge().new_address(ActorType::of::<A>());
-        Resident::start(&self.0, address.actor, actor, Context::new());
+        ActorTask::start(&self.0, address.actor, actor, Context::new());
         RemoteAddr::new(address)
     }
 }
@@ -97,12 +98,12 @@ impl Remote for Spawner {
     }
 }
 
-pub(crate) fn start_spawner(node: &Rc<Node>) {
-    Resident::start(node, ActorId::SPAWNER, Spawner(node.clone()), Context::new());
+pub(crate) fn start_spawner(rank_state: &Rc<RankState>) {
+    ActorTask::start(rank_state, ActorId::SPAWNER, Spawner(rank_state.clone()), Context::new());
 }
 
 #[track_caller]
-pub(super) fn spawn<A: Serialize + DeserializeOwned + 'static>(
+pub(crate) fn spawn<A: Serialize + DeserializeOwned + 'static>(
     origin: Origin,
     rank: Rank,
     actor: &A,
@@ -118,5 +119,5 @@ pub(super) fn spawn<A: Serialize + DeserializeOwned + 'static>(
          --whole-archive, or build a shared one",
         type_name::<A>()
     );
-    Reply::new(Err(error), target.outgoing::<A>(Patience::Waits))
+    Reply::new(Err(error), target.outgoing::<A>(Backpressure::Waits))
 }

@@ -4,7 +4,8 @@ use actix::{Actor, Addr, Message};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Delivery, Folder, Wake};
+use super::combine::Combiner;
+use super::host::{Delivery, Wake};
 
 /// An actor that other ranks can send to. [`remote!`](crate::remote!) implements it; do not do so by hand.
 #[diagnostic::on_unimplemented(
@@ -19,7 +20,7 @@ pub trait Remote: Actor {
     fn wake(addr: &Addr<Self>, wake: Wake);
 
     #[doc(hidden)]
-    fn folder(_method: u16) -> Option<Folder> {
+    fn combiner(_method: u16) -> Option<Combiner> {
         None
     }
 
@@ -136,11 +137,11 @@ macro_rules! remote {
                 addr.do_send(wake);
             }
 
-            fn folder(method: u16) -> ::core::option::Option<$crate::__private::Folder> {
+            fn combiner(method: u16) -> ::core::option::Option<$crate::__private::Combiner> {
                 #[allow(unused_imports)]
                 use $crate::__private::NotCombined as _;
                 $(if method == <Self as $crate::Accepts<$message>>::METHOD {
-                    return $crate::__private::Replies::<<$message as $crate::__private::Message>::Result>::folder();
+                    return $crate::__private::Replies::<<$message as $crate::__private::Message>::Result>::combiner();
                 })+
                 ::core::option::Option::None
             }

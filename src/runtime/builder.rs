@@ -4,10 +4,13 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::launch::{Stuck, launch};
-use super::life::erase;
-use super::{DeviceKind, Runtime, Simd, TransportKind, World, simulator};
-use crate::error::{BoxError, Result};
+use super::embedded::Runtime;
+use super::launch::{OnStuckThread, launch};
+use super::rank_thread::erase;
+use super::settings::{DeviceKind, TransportKind};
+use super::simulator::sweep_seeds;
+use crate::base::{BoxError, Result};
+use crate::rank::{Simd, World};
 
 /// Runs `main` once on every rank, and returns when every rank's has returned and the job is quiet.
 ///
@@ -26,7 +29,7 @@ use crate::error::{BoxError, Result};
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 pub fn run(main: impl AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'static) -> Result<()> {
-    launch(&Runtime::builder(), Stuck::Exit, erase(main)).map(drop)
+    launch(&Runtime::builder(), OnStuckThread::Exit, erase(main)).map(drop)
 }
 
 /// The settings of a job, from [`Runtime::builder`]. What is not set here is read from the variable named.
@@ -208,7 +211,7 @@ impl RuntimeBuilder {
         &self,
         main: impl AsyncFn(World) -> Result<T, BoxError> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
-        let outcomes = launch(self, Stuck::Wait, erase(main))?;
+        let outcomes = launch(self, OnStuckThread::Wait, erase(main))?;
         Ok(outcomes.into_iter().map(|outcome| *outcome.downcast().expect("the closure returned it")).collect())
     }
 
@@ -229,7 +232,7 @@ impl RuntimeBuilder {
         seeds: u64,
         main: impl AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Result<()> {
-        simulator::sweep(self, seeds, erase(main))
+        sweep_seeds(self, seeds, erase(main))
     }
 
     /// Makes this thread a rank, for a program that has a main loop of its own. Every rank calls it.

@@ -5,16 +5,15 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::job::Job;
-use super::launch::Plan;
-use super::life::{Life, unless_failed, until_quiet};
+use super::builder::RuntimeBuilder;
+use super::launch::LaunchPlan;
 use super::process::Process;
-use super::{RuntimeBuilder, TransportKind, World};
-use crate::error::{BoxError, Error, Result, error, say};
-use crate::observe::Writer;
-use crate::rank::Rank;
-use crate::transport::Transport;
-use crate::transport::threads::Threads;
+use super::rank_thread::{RankThread, unless_failed, until_quiet};
+use super::settings::TransportKind;
+use crate::base::{BoxError, Error, Rank, Result, error, say};
+use crate::observe::ReportWriter;
+use crate::rank::{Job, World};
+use crate::transport::{Threads, Transport};
 
 /// One rank of a job, on the caller's own thread, for a program that has a main loop already. It comes from
 /// [`RuntimeBuilder::start`], and [`Runtime::builder`] is also the way to every other setting.
@@ -44,13 +43,13 @@ pub struct Runtime {
 
 struct Running {
     world: World,
-    life: Life,
-    company: Company,
+    rank_thread: RankThread,
+    company: JobKind,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a runtime has one, and without MPI a `Process` is empty")]
-enum Company {
-    Alone(Writer),
+enum JobKind {
+    Alone(ReportWriter),
     Mpi(Process),
 }
 
@@ -71,15 +70,15 @@ impl Runtime {
 
     pub(super) fn start(builder: &RuntimeBuilder) -> Result<Self> {
         check_thread("start")?;
-        let plan = Plan::new(builder)?;
+        let plan = LaunchPlan::new(builder)?;
         let (mut job, rank, transport, company): (_, _, Box<dyn Transport>, _) = match plan.transport {
             TransportKind::Mpi => {
                 let (process, job) = Process::join(plan, false)?;
-                (job, process.rank(), process.connector()(), Company::Mpi(process))
+                (job, process.rank(), process.connector()(), JobKind::Mpi(process))
             }
             TransportKind::Threads if plan.settings.ranks.is_none_or(|ranks| ranks == 1) => {
                 let (job, writer) = plan.in_this_process(|_| 1)?;
-                (job, Rank::ROOT, Box::new(Threads::connect(1).next().expect("one rank")), Company::Alone(writer))
+                (job, Rank::ROOT, Box::new(Threads::connect(1).next().expect("one rank")), JobKind::Alone(writer))
             }
             TransportKind::Threads | TransportKind::Sim => {
                 return Err(error!(
@@ -91,8 +90,8 @@ impl Runtime {
         };
         job.borrowed_thread = Some(std::thread::current().id());
         let job = Arc::new(job);
-        let life = Life::begin(job.clone(), rank, transport)?;
-        let running = Running { world: World::of_whole_job(&life.node), life, company };
+        let rank_thread = RankThread::begin(job.clone(), rank, transport)?;
+        let running = Running { world: World::of_whole_job(&rank_thread.rank_state), rank_thread, company };
         Ok(Self { job, running: Some(running).into() })
     }
 
@@ -103,16 +102,18 @@ impl Runtime {
     /// call and by all later ones.
     pub fn block_on<T>(&self, step: impl AsyncFnOnce(World) -> Result<T, BoxError>) -> Result<T> {
         check_thread("block_on")?;
-        let result = self.running.borrow().as_ref().and_then(|Running { world, life, company }| {
+        let result = self.running.borrow().as_ref().and_then(|Running { world, rank_thread, company }| {
             if let Err(error) = company.check() {
                 self.job.fail(error);
                 return None;
             }
-            let work =
-                unless_failed(&life.node.home, until_quiet(life.node.clone(), async { step(world.clone()).await }));
-            let result = catch_unwind(AssertUnwindSafe(|| life.block_on(work)));
-            life.node.bridge().flush();
-            result.map_err(|_| life.node.home.fail(error!(Panic, "its closure panicked"))).ok()?
+            let work = unless_failed(
+                &rank_thread.rank_state.handle,
+                until_quiet(rank_thread.rank_state.clone(), async { step(world.clone()).await }),
+            );
+            let result = catch_unwind(AssertUnwindSafe(|| rank_thread.block_on(work)));
+            rank_thread.rank_state.bridge().flush();
+            result.map_err(|_| rank_thread.rank_state.handle.fail(error!(Panic, "its closure panicked"))).ok()?
         });
         result.ok_or_else(|| self.end().err().unwrap_or_else(Error::ended))
     }
@@ -125,8 +126,12 @@ impl Runtime {
 
     fn wind_up(&self) -> Result<()> {
         self.block_on(async |_| Ok(()))?;
-        if let Some(Running { life, .. }) = &*self.running.borrow() {
-            life.node.bridge().check_nothing_is_held().unwrap_or_else(|error| life.node.home.fail(error));
+        if let Some(Running { rank_thread, .. }) = &*self.running.borrow() {
+            rank_thread
+                .rank_state
+                .bridge()
+                .check_nothing_is_held()
+                .unwrap_or_else(|error| rank_thread.rank_state.handle.fail(error));
         }
         self.end()
     }
@@ -135,12 +140,12 @@ impl Runtime {
         match self.running.take() {
             // Nothing can be freed in an MPI that has ended.
             Some(running) if running.company.check().is_err() => std::mem::forget(running),
-            Some(Running { world, life, company }) => {
-                life.end();
+            Some(Running { world, rank_thread, company }) => {
+                rank_thread.end();
                 drop(world);
                 return match company {
-                    Company::Alone(writer) => self.job.conclude(writer),
-                    Company::Mpi(process) => process.conclude(&self.job),
+                    JobKind::Alone(writer) => self.job.conclude(writer),
+                    JobKind::Mpi(process) => process.conclude(&self.job),
                 };
             }
             None => {}
@@ -149,7 +154,7 @@ impl Runtime {
     }
 }
 
-impl Company {
+impl JobKind {
     fn check(&self) -> Result<()> {
         match self {
             Self::Mpi(process) if !process.is_alive() => {
@@ -169,13 +174,15 @@ fn check_thread(call: &str) -> Result<()> {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        let Some(Running { life, company, .. }) = self.running.get_mut() else { return };
+        let Some(Running { rank_thread, company, .. }) = self.running.get_mut() else { return };
         // The other ranks would wait for this one for good.
-        if let Company::Mpi(process) = company
+        if let JobKind::Mpi(process) = company
             && std::thread::panicking()
             && process.is_alive()
         {
-            process.abort_now(&error!(Panic, "the program panicked between two calls").on_rank(life.node.home.rank.0));
+            process.abort_now(
+                &error!(Panic, "the program panicked between two calls").on_rank(rank_thread.rank_state.handle.rank.0),
+            );
         }
         // No runtime can run inside another, or once the thread's locals are being destroyed.
         if !tokio::runtime::Handle::try_current().is_err_and(|error| error.is_missing_context()) {

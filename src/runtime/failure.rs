@@ -8,13 +8,13 @@ use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
 use std::sync::Once;
 
-use super::{Home, Node};
-use crate::error::{Error, Result, error};
-use crate::remote::{in_hand, take_in_hand};
+use crate::base::{Error, Result, error};
+use crate::rank::{RankHandle, RankState};
+use crate::remote::{current_handler, take_current_handler};
 
 /// Whose code runs on this thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Code {
+pub(crate) enum RunningCode {
     /// Any task, or the host program of an embedded rank.
     Other,
     Closure,
@@ -26,11 +26,11 @@ pub(crate) enum Code {
 }
 
 thread_local! {
-    static RUNNING: Cell<Code> = const { Cell::new(Code::Other) };
+    static RUNNING: Cell<RunningCode> = const { Cell::new(RunningCode::Other) };
     static LAST_PANIC: RefCell<Option<Error>> = const { RefCell::new(None) };
 }
 
-impl Code {
+impl RunningCode {
     #[inline]
     pub fn current() -> Self {
         RUNNING.get()
@@ -38,19 +38,19 @@ impl Code {
 
     /// Runs the closure or an actor. A panic that comes out of `work` fails the job, and goes on unwinding.
     #[inline(always)]
-    pub fn run<R>(self, home: &Home, work: impl FnOnce() -> R) -> R {
-        struct Unwinding<'a>(&'a Home, Code);
+    pub fn run<R>(self, handle: &RankHandle, work: impl FnOnce() -> R) -> R {
+        struct Unwinding<'a>(&'a RankHandle, RunningCode);
 
         impl Drop for Unwinding<'_> {
             fn drop(&mut self) {
                 RUNNING.set(self.1);
-                take_in_hand();
+                take_current_handler();
                 self.0.fail(last_panic());
             }
         }
 
         let outer = RUNNING.replace(self);
-        let unwinding = Unwinding(home, outer);
+        let unwinding = Unwinding(handle, outer);
         let result = work();
         std::mem::forget(unwinding);
         RUNNING.set(outer);
@@ -67,50 +67,50 @@ impl Code {
     }
 }
 
-pub(super) fn watch_panics() {
+pub(crate) fn watch_panics() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let previous = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |info| {
-            let code = Code::current();
-            if code == Code::Traced && cfg!(panic = "unwind") {
+            let code = RunningCode::current();
+            if code == RunningCode::Traced && cfg!(panic = "unwind") {
                 return;
             }
             previous(info);
-            if code != Code::Other {
+            if code != RunningCode::Other {
                 LAST_PANIC.set(Some(describe(info)));
-            } else if let Some(home) = Home::find().flatten().filter(|home| !is_in_host_program(home)) {
-                home.fail(describe(info));
+            } else if let Some(handle) = RankHandle::find().flatten().filter(|handle| !is_in_host_program(handle)) {
+                handle.fail(describe(info));
             }
         }));
     });
 }
 
-fn is_in_host_program(home: &Home) -> bool {
-    Node::current().is_none() && home.job.borrowed_thread == Some(std::thread::current().id())
+fn is_in_host_program(handle: &RankHandle) -> bool {
+    RankState::current().is_none() && handle.job.borrowed_thread == Some(std::thread::current().id())
 }
 
 fn describe(info: &PanicHookInfo) -> Error {
-    let who = in_hand().map_or(String::new(), |(actor, message)| format!("`{actor}`, handling `{message}`, "));
+    let who = current_handler().map_or(String::new(), |(actor, message)| format!("`{actor}`, handling `{message}`, "));
     let place = info.location().map_or(String::new(), |location| format!(" at {location}"));
     error!(Panic, "{who}panicked{place}: {}", info.payload_as_str().unwrap_or("(no message)"))
 }
 
 /// Gives a supervised actor's panic as an error, and lets the job go on.
 pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R> {
-    Code::SupervisedActor.catch(work).inspect_err(|_| {
-        take_in_hand();
+    RunningCode::SupervisedActor.catch(work).inspect_err(|_| {
+        take_current_handler();
     })
 }
 
 /// The same for a `Deserialize` that is being traced, whose panic is not printed either.
 pub(crate) fn contain_silently<R>(work: impl FnOnce() -> R) -> Result<R> {
-    Code::Traced.catch(work)
+    RunningCode::Traced.catch(work)
 }
 
 /// While unwinding towards [`contain`]: the error that it will give.
 pub(crate) fn contained_panic() -> Option<Error> {
-    (Code::current() == Code::SupervisedActor).then(last_panic)
+    (RunningCode::current() == RunningCode::SupervisedActor).then(last_panic)
 }
 
 /// `resume_unwind` calls no hook.

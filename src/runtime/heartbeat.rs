@@ -10,12 +10,11 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use super::Home;
 use super::settings::Settings;
+use crate::base::{Result, error, lock, say};
 use crate::bridge::ActorId;
-use crate::error::{Result, error, say};
 use crate::observe::milestone;
-use crate::sync::lock;
+use crate::rank::RankHandle;
 
 const PERIOD: Duration = Duration::from_millis(250);
 /// A busy machine may keep a healthy thread waiting for nearly this long, so shorter limits are raised to it.
@@ -26,7 +25,7 @@ const SWEEP_TIMEOUT: Duration = Duration::from_secs(20);
 /// What has the rank's thread.
 #[derive(Clone, Copy)]
 #[repr(u8)]
-pub(crate) enum Occupant {
+pub(crate) enum ThreadOwner {
     /// The closure may compute for as long as it likes, and so may the host of an embedded rank.
     Unwatched,
     HostedActor,
@@ -51,7 +50,7 @@ impl Heartbeat {
     }
 
     #[inline(always)]
-    pub fn during<R>(&self, occupant: Occupant, work: impl FnOnce() -> R) -> R {
+    pub fn during<R>(&self, occupant: ThreadOwner, work: impl FnOnce() -> R) -> R {
         let outer = self.occupant.load(Relaxed);
         self.beat();
         self.occupant.store(occupant as u8, Relaxed);
@@ -74,11 +73,11 @@ impl Heartbeat {
 }
 
 /// Completes "rank 3 ...".
-fn describe(home: &Home, time: Duration) -> String {
-    let Heartbeat { occupant, actor, element, .. } = &home.heartbeat;
-    let name = lock(&home.actor_types).describe(ActorId(actor.load(Relaxed)), element.load(Relaxed).checked_sub(1));
+fn describe(handle: &RankHandle, time: Duration) -> String {
+    let Heartbeat { occupant, actor, element, .. } = &handle.heartbeat;
+    let name = lock(&handle.actor_types).describe(ActorId(actor.load(Relaxed)), element.load(Relaxed).checked_sub(1));
     let culprit = match name {
-        Some(name) if occupant.load(Relaxed) == Occupant::HostedActor as u8 => name,
+        Some(name) if occupant.load(Relaxed) == ThreadOwner::HostedActor as u8 => name,
         Some(name) => format!("a task or a plain actix actor (the last remote message went to {name})"),
         None => "a task or a plain actix actor".into(),
     };
@@ -90,13 +89,13 @@ fn describe(home: &Home, time: Duration) -> String {
 }
 
 /// The thread that watches the ranks of one job in this process. It ends when this is dropped.
-pub(super) struct Monitor {
+pub(crate) struct Monitor {
     ranks: Arc<Mutex<Vec<Watched>>>,
     _alive: mpsc::Sender<()>,
 }
 
 struct Watched {
-    home: Weak<Home>,
+    handle: Weak<RankHandle>,
     beats: u64,
     blocked: Duration,
 }
@@ -120,26 +119,26 @@ impl Monitor {
         Ok(monitor)
     }
 
-    pub fn watch(&self, home: &Arc<Home>) {
-        lock(&self.ranks).push(Watched { home: Arc::downgrade(home), beats: 0, blocked: Duration::ZERO });
+    pub fn watch(&self, handle: &Arc<RankHandle>) {
+        lock(&self.ranks).push(Watched { handle: Arc::downgrade(handle), beats: 0, blocked: Duration::ZERO });
     }
 }
 
 impl Watched {
     /// False once there is nothing more to see.
     fn look(&mut self, warning: Option<Duration>, timeout: Option<Duration>) -> bool {
-        let Some(home) = self.home.upgrade() else { return false };
-        let beats = home.heartbeat.beats.load(Relaxed);
-        let is_unwatched = home.heartbeat.occupant.load(Relaxed) == Occupant::Unwatched as u8;
+        let Some(handle) = self.handle.upgrade() else { return false };
+        let beats = handle.heartbeat.beats.load(Relaxed);
+        let is_unwatched = handle.heartbeat.occupant.load(Relaxed) == ThreadOwner::Unwatched as u8;
         let has_moved = std::mem::replace(&mut self.beats, beats) != beats;
         self.blocked = if has_moved || is_unwatched { Duration::ZERO } else { self.blocked + PERIOD };
         if let Some(timeout) = timeout.filter(|&timeout| self.blocked >= timeout) {
-            home.job.abandon(error!(Stall, "this rank {}", describe(&home, timeout)).on_rank(home.rank.0));
+            handle.job.abandon(error!(Stall, "this rank {}", describe(&handle, timeout)).on_rank(handle.rank.0));
             return false;
         }
         let reached = warning.and_then(|first| milestone(first, self.blocked));
         if let Some(time) = reached.filter(|&time| time + PERIOD > self.blocked) {
-            say(format_args!("warning: rank {} {}", home.rank, describe(&home, time)));
+            say(format_args!("warning: rank {} {}", handle.rank, describe(&handle, time)));
         }
         true
     }

@@ -3,19 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::job::Job;
+use super::builder::RuntimeBuilder;
 use super::launcher::Launcher;
-use super::life::{self, Main, Outcome};
 use super::process::Process;
-use super::settings::{Settings, variable};
+use super::rank_thread;
+use super::rank_thread::{Main, RankResult};
+use super::settings::{DeviceKind, Settings, TransportKind, variable};
+use super::simulator::simulate;
 use super::stop::Signals;
-use super::{RuntimeBuilder, TransportKind, simulator};
-use crate::DeviceKind;
-use crate::error::Result;
-use crate::observe::Writer;
-use crate::rank::Rank;
-use crate::transport::threads::Threads;
-use crate::transport::{Host, Transport};
+use crate::base::{Rank, Result};
+use crate::observe::ReportWriter;
+use crate::rank::Job;
+use crate::transport::{Host, Threads, Transport};
 
 /// How long the ranks of a failed job get to stop.
 const GRACE: Duration = Duration::from_secs(1);
@@ -30,20 +29,20 @@ inventory::collect!(GpuCount);
 
 /// What to do about a thread that does not stop after a failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stuck {
+pub(super) enum OnStuckThread {
     Wait,
     Exit,
 }
 
 /// A job that is decided on, and has not begun.
-pub(super) struct Plan {
+pub(super) struct LaunchPlan {
     pub settings: Settings,
     pub transport: TransportKind,
     pub launcher: Option<Launcher>,
     pub signals: Option<Signals>,
 }
 
-impl Plan {
+impl LaunchPlan {
     pub fn new(builder: &RuntimeBuilder) -> Result<Self> {
         let is_child = Launcher::is_parents(&variable, std::process::id());
         let launcher = Launcher::detect(&variable).filter(|_| !is_child);
@@ -57,37 +56,37 @@ impl Plan {
     }
 
     /// For a job whose ranks are all in this process. `usual` gives their number if the settings do not.
-    pub fn in_this_process(self, usual: impl FnOnce(&Host) -> usize) -> Result<(Job, Writer)> {
+    pub fn in_this_process(self, usual: impl FnOnce(&Host) -> usize) -> Result<(Job, ReportWriter)> {
         let (writer, mut host) = (self.settings.writer()?, Host::detect());
         host.ranks = self.settings.ranks.unwrap_or(usual(&host));
         Ok((Job::new(self.settings, self.transport, host.ranks, host, self.signals)?, writer))
     }
 }
 
-pub(super) fn launch(builder: &RuntimeBuilder, stuck: Stuck, main: Main) -> Result<Vec<Outcome>> {
-    let plan = Plan::new(builder)?;
+pub(super) fn launch(builder: &RuntimeBuilder, stuck: OnStuckThread, main: Main) -> Result<Vec<RankResult>> {
+    let plan = LaunchPlan::new(builder)?;
     match plan.transport {
         TransportKind::Threads => on_threads(plan, stuck, main),
         TransportKind::Mpi => on_mpi(plan, main),
         TransportKind::Sim => {
             let (job, writer) = plan.in_this_process(|_| SIMULATED_RANKS)?;
             let job = Arc::new(job);
-            let results = simulator::run(&job, main);
+            let results = simulate(&job, main);
             job.conclude(writer).map(|()| results)
         }
     }
 }
 
-fn on_threads(plan: Plan, stuck: Stuck, main: Main) -> Result<Vec<Outcome>> {
+fn on_threads(plan: LaunchPlan, stuck: OnStuckThread, main: Main) -> Result<Vec<RankResult>> {
     let gpus = inventory::iter::<GpuCount>().next().filter(|_| plan.settings.device == Some(DeviceKind::Cuda));
     let (job, writer) = plan.in_this_process(|host| gpus.map_or(host.cores, |GpuCount(count)| count().max(1)))?;
     let job = Arc::new(job);
     let threads = Threads::connect(job.size).enumerate().map_while(|(rank, transport)| {
-        life::spawn(&job, Rank(rank), move || Box::new(transport) as Box<dyn Transport>, main.clone())
+        rank_thread::spawn(&job, Rank(rank), move || Box::new(transport) as Box<dyn Transport>, main.clone())
     });
     let threads: Vec<_> = threads.collect();
-    if let Err(error) = job.wait((stuck == Stuck::Exit).then_some(GRACE)) {
-        if stuck == Stuck::Wait {
+    if let Err(error) = job.wait((stuck == OnStuckThread::Exit).then_some(GRACE)) {
+        if stuck == OnStuckThread::Wait {
             return job.conclude(writer).and(Err(error));
         }
         error.report();
@@ -98,10 +97,10 @@ fn on_threads(plan: Plan, stuck: Stuck, main: Main) -> Result<Vec<Outcome>> {
     job.conclude(writer).map(|()| results)
 }
 
-fn on_mpi(plan: Plan, main: Main) -> Result<Vec<Outcome>> {
+fn on_mpi(plan: LaunchPlan, main: Main) -> Result<Vec<RankResult>> {
     let (process, job) = Process::join(plan, true)?;
     let job = Arc::new(job);
-    let thread = life::spawn(&job, process.rank(), process.connector(), main);
+    let thread = rank_thread::spawn(&job, process.rank(), process.connector(), main);
     // The launcher needs some of the two seconds to end the other processes.
     if let Err(error) = job.wait(Some(GRACE / 2)) {
         process.abort_now(&error);

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::cache::Cache;
-use super::{RuntimeBuilder, Simd};
-use crate::error::{Result, error};
-use crate::observe::{Watchdog, Writer};
+use super::builder::RuntimeBuilder;
+use crate::base::{Result, error};
+use crate::observe::{ReportWriter, Watchdog};
+use crate::rank::{Cache, Simd};
 
 /// The most ranks that can be threads.
 const THREAD_LIMIT: usize = 4096;
@@ -177,8 +177,8 @@ impl Settings {
         self.stats || self.trace.is_some()
     }
 
-    pub fn writer(&self) -> Result<Writer> {
-        Writer::new(self.trace.as_deref(), self.stats)
+    pub fn writer(&self) -> Result<ReportWriter> {
+        ReportWriter::new(self.trace.as_deref(), self.stats)
     }
 }
 

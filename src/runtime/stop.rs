@@ -8,9 +8,9 @@ use std::sync::{Arc, LazyLock};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
 use tokio::sync::{Notify, watch};
 
-use super::Home;
-use crate::error::{Result, error};
+use crate::base::{Result, error};
 use crate::observe::Note;
+use crate::rank::RankHandle;
 
 /// Unlike a `watch` channel, it wakes its waiters in an order that is the same on every run.
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl StopFlag {
 }
 
 /// A wait for the flag, which stall reports know of.
-struct Waiting(Arc<Home>, usize);
+struct Waiting(Arc<RankHandle>, usize);
 
 impl Drop for Waiting {
     fn drop(&mut self) {
@@ -41,7 +41,7 @@ impl Drop for Waiting {
     }
 }
 
-impl Home {
+impl RankHandle {
     #[track_caller]
     pub fn stopping(self: &Arc<Self>) -> impl Future<Output = ()> + Send + use<> {
         let waiting = Waiting(self.clone(), self.notes.add(Note::AwaitsStop(Location::caller())));
@@ -56,7 +56,7 @@ impl Home {
 }
 
 /// A job's ear for signals. One that comes before the ranks have started is kept for them.
-pub(super) struct Signals(watch::Receiver<()>);
+pub(crate) struct Signals(watch::Receiver<()>);
 
 /// Whether SIGINT has come since a job last began to listen.
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -69,9 +69,9 @@ impl Signals {
         Ok(Self(heard.subscribe()))
     }
 
-    pub async fn stop(mut self, home: Arc<Home>) {
+    pub async fn stop(mut self, handle: Arc<RankHandle>) {
         while self.0.changed().await.is_ok() {
-            home.with_bridge(|bridge| bridge.stop(None));
+            handle.with_bridge(|bridge| bridge.stop(None));
         }
     }
 }

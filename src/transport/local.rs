@@ -6,8 +6,9 @@ use std::task::Waker;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::{Notice, Region, Tag, TransferId, Transport};
-use crate::rank::Rank;
+use super::memory::Region;
+use super::{Notice, Tag, TransferId, Transport};
+use crate::base::Rank;
 
 pub(crate) enum Packet {
     Frame(Vec<u8>),

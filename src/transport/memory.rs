@@ -71,21 +71,21 @@ impl Drop for Pages {
     }
 }
 
-/// One end of a [`Mover`]'s copy.
+/// One end of a [`DeviceCopier`]'s copy.
 #[derive(Clone, Copy)]
-pub(crate) struct Spot {
+pub(crate) struct Pointer {
     pub address: usize,
     pub is_on_host: bool,
 }
 
 /// Copies into or out of memory that the host cannot touch.
-pub(crate) trait Mover: Send + Sync {
+pub(crate) trait DeviceCopier: Send + Sync {
     /// Starts the copy, and gives a test for its end, which is not called again once it is true.
     ///
     /// # Safety
     ///
     /// Both stretches stay valid, and are left alone, until then.
-    unsafe fn start(&self, from: Spot, to: Spot, length: usize) -> Box<dyn Fn() -> bool + Send>;
+    unsafe fn start(&self, from: Pointer, to: Pointer, length: usize) -> Box<dyn Fn() -> bool + Send>;
 }
 
 /// Bytes that one transfer may use. It co-owns them, so no dropped or forgotten future can free them early.
@@ -93,7 +93,7 @@ pub(crate) struct Region {
     addresses: Range<usize>,
     _owners: [Arc<dyn Send + Sync>; 2],
     /// Only if the bytes are on a GPU.
-    pub(super) mover: Option<Arc<dyn Mover>>,
+    pub(super) mover: Option<Arc<dyn DeviceCopier>>,
 }
 
 impl Region {
@@ -106,12 +106,12 @@ impl Region {
     }
 
     /// For a transport that [takes](super::Transport::takes_gpu_memory) such.
-    pub fn on_gpu(self, mover: Arc<dyn Mover>) -> Self {
+    pub fn on_gpu(self, mover: Arc<dyn DeviceCopier>) -> Self {
         Self { mover: Some(mover), ..self }
     }
 
-    pub(super) fn spot(&self) -> Spot {
-        Spot { address: self.addresses.start, is_on_host: self.mover.is_none() }
+    pub(super) fn spot(&self) -> Pointer {
+        Pointer { address: self.addresses.start, is_on_host: self.mover.is_none() }
     }
 
     pub(super) fn start(&self) -> *mut u8 {

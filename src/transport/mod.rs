@@ -9,19 +9,22 @@ mod host;
 mod local;
 mod memory;
 #[cfg(feature = "mpi")]
-pub(crate) mod mpi;
-mod place;
-pub(crate) mod sim;
-pub(crate) mod threads;
+mod mpi;
+mod position;
+mod sim;
+mod threads;
 
 use std::task::Waker;
 
 use bytes::Bytes;
-pub use host::Host;
-pub(crate) use memory::{ALIGNMENT, Mover, Pages, Region, Spot};
-pub(crate) use place::Place;
 
-use crate::rank::Rank;
+use crate::base::Rank;
+pub use host::Host;
+pub(crate) use memory::{ALIGNMENT, DeviceCopier, Pages, Pointer, Region};
+pub(crate) use mpi::Session;
+pub(crate) use position::HostPosition;
+pub(crate) use sim::{Network, SeededRng};
+pub(crate) use threads::Threads;
 
 /// No frame is longer than this.
 pub(crate) const FRAME_LIMIT: usize = 32 << 10;

@@ -13,15 +13,15 @@ use rustc_hash::FxHashMap;
 
 use super::Tag;
 use super::local::{Carrier, Local, Packet};
-use crate::rank::Rank;
+use crate::base::Rank;
 
 /// 10 GB/s.
 const BYTES_A_NANOSECOND: u64 = 10;
 
 /// The seed's choices. It uses integers only, so a seed means the same on every machine.
-pub(crate) struct Dice(Xoshiro256PlusPlus);
+pub(crate) struct SeededRng(Xoshiro256PlusPlus);
 
-impl Dice {
+impl SeededRng {
     pub fn new(seed: u64) -> Self {
         Self(Xoshiro256PlusPlus::seed_from_u64(seed))
     }
@@ -57,7 +57,7 @@ struct Door {
 pub(crate) struct Network {
     /// Since the start of the job.
     pub now: Duration,
-    pub dice: Dice,
+    pub rng: SeededRng,
     delay: RangeInclusive<Duration>,
     /// Packets take the shortest delay.
     pub is_prompt: bool,
@@ -71,10 +71,10 @@ pub(crate) struct Network {
 
 impl Network {
     pub fn new(ranks: usize, seed: u64, delay: RangeInclusive<Duration>) -> Rc<RefCell<Self>> {
-        let (dice, doors) = (Dice::new(seed), (0..ranks).map(|_| Door::default()).collect());
+        let (rng, doors) = (SeededRng::new(seed), (0..ranks).map(|_| Door::default()).collect());
         Rc::new(RefCell::new(Self {
             now: Duration::ZERO,
-            dice,
+            rng,
             delay,
             is_prompt: false,
             send_time: None,
@@ -94,12 +94,12 @@ impl Network {
     }
 
     pub fn delay(&mut self) -> Duration {
-        if self.is_prompt { *self.delay.start() } else { self.dice.mostly_short(&self.delay) }
+        if self.is_prompt { *self.delay.start() } else { self.rng.mostly_short(&self.delay) }
     }
 
     /// How long a message waits at its sender. It then leaves [promptly](Self::is_prompt), so its time is a usual one.
     pub fn postponement(&mut self) -> Duration {
-        self.dice.mostly_short(&self.delay) - *self.delay.start()
+        self.rng.mostly_short(&self.delay) - *self.delay.start()
     }
 
     pub fn next_arrival(&self) -> Option<Duration> {
@@ -182,7 +182,7 @@ mod tests {
         #[test]
         fn a_delay_stays_in_its_range(seed: u64, one in prop_oneof![0..4_u64, any::<u64>()], other in 0..50_u64) {
             let range = Duration::from_nanos(one.min(other))..=Duration::from_nanos(one.max(other));
-            prop_assert!(range.contains(&Dice::new(seed).mostly_short(&range)));
+            prop_assert!(range.contains(&SeededRng::new(seed).mostly_short(&range)));
         }
     }
 }

@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use super::local::{Carrier, Local, Packet};
-use crate::rank::Rank;
-use crate::sync::lock;
+use crate::base::{Rank, lock};
 
 /// Aligned so that spinning on one door does not disturb the next.
 #[derive(Default)]

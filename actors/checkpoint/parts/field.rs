@@ -1,31 +1,32 @@
 //! A field is one array, of which each rank has its block, and one more for each end that the user fills.
 
-use super::{Part, Pending, Place, files_of, key};
-use crate::actors::checkpoint::array::{ArrayReader, ArrayWriter, Form, check_form};
-use crate::actors::checkpoint::manifest::{Contents, Key};
+use super::{Part, PartContext, Pending, files_of, key};
+use crate::actors::checkpoint::array::{ArrayForm, ArrayReader, ArrayWriter, check_form};
+use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::device::Element;
-use crate::error::Result;
-use crate::{Field, World};
+use crate::actors::grid::Field;
+use crate::base::Result;
+use crate::rank::World;
 
 impl<T: Element, const D: usize> Part for Field<T, D> {
-    fn key(&self) -> Key {
+    fn key(&self) -> EntryKey {
         let [grid, name] = self.names();
-        Key { grid: Some(grid.into()), ..key("field", name) }
+        EntryKey { grid: Some(grid.into()), ..key("field", name) }
     }
 
     fn is_of(&self, world: &World) -> bool {
         self.grid().is_of(world)
     }
 
-    fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents> {
+    fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let (path, form) = (place.path(None, &self.names(), "npy"), Form::of::<T>(&self.grid().size()));
-            let mut writer = ArrayWriter::open(path, form, place.world.rank() == 0)?;
+            let (path, form) = (context.path(None, &self.names(), "npy"), ArrayForm::of::<T>(&self.grid().size()));
+            let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0)?;
             self.read_runs(|position, bytes| writer.write_at(position, bytes)).await?;
             let mut files = vec![writer.finish(None)?];
             for (number, slab) in self.user_slabs().iter().enumerate() {
-                let path = place.path(Some(number), &[self.names()[1], &slab.name], "npy");
-                let mut writer = ArrayWriter::open(path, Form::of::<T>(&slab.shape), place.world.rank() == 0)?;
+                let path = context.path(Some(number), &[self.names()[1], &slab.name], "npy");
+                let mut writer = ArrayWriter::open(path, ArrayForm::of::<T>(&slab.shape), context.world.rank() == 0)?;
                 self.read_slab(slab, |position, bytes| writer.write_at(position, bytes)).await?;
                 files.push(writer.finish(Some(&slab.name))?);
             }
@@ -33,24 +34,24 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
         })
     }
 
-    fn check(&self, place: Place<'_>, contents: &Contents) -> Result<()> {
-        let file = contents.files.first().ok_or_else(|| place.incomplete(&self.key()))?;
-        check_form(place.checkpoint, file, &Form::of::<T>(&self.grid().size()), &self.key())?;
+    fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
+        let file = contents.files.first().ok_or_else(|| context.incomplete(&self.key()))?;
+        check_form(context.checkpoint, file, &ArrayForm::of::<T>(&self.grid().size()), &self.key())?;
         self.user_slabs().iter().try_for_each(|slab| {
             let what = format!("the halo of {} beyond its `Edge::User`", self.key());
             files_of(contents, &slab.name)
-                .try_for_each(|file| check_form(place.checkpoint, file, &Form::of::<T>(&slab.shape), &what))
+                .try_for_each(|file| check_form(context.checkpoint, file, &ArrayForm::of::<T>(&slab.shape), &what))
         })
     }
 
-    fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
             let mut reader =
-                ArrayReader::open(place.checkpoint, &contents.files[0], &Form::of::<T>(&self.grid().size()))?;
+                ArrayReader::open(context.checkpoint, &contents.files[0], &ArrayForm::of::<T>(&self.grid().size()))?;
             self.write_runs(|position, bytes| reader.read_at(position, bytes)).await?;
             for slab in self.user_slabs() {
                 let Some(file) = files_of(contents, &slab.name).next() else { continue };
-                let mut reader = ArrayReader::open(place.checkpoint, file, &Form::of::<T>(&slab.shape))?;
+                let mut reader = ArrayReader::open(context.checkpoint, file, &ArrayForm::of::<T>(&slab.shape))?;
                 self.write_slab(&slab, |position, bytes| reader.read_at(position, bytes)).await?;
             }
             Ok(())

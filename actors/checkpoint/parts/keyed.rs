@@ -4,13 +4,12 @@ use std::marker::PhantomData;
 
 use bytemuck::bytes_of;
 
-use super::{Part, Pending, Place, files_of, key};
-use crate::actors::checkpoint::array::{ArrayReader, ArrayWriter, Form, check_form};
-use crate::actors::checkpoint::manifest::{Contents, File, Key};
-use crate::actors::device::Element;
-use crate::actors::particles::PlaceMut;
-use crate::error::{Result, error};
-use crate::{Halo, RowDataMut, View, ViewMut};
+use super::{Part, PartContext, Pending, files_of, key};
+use crate::actors::checkpoint::array::{ArrayForm, ArrayReader, ArrayWriter, check_form};
+use crate::actors::checkpoint::manifest::{Contents, EntryKey, File};
+use crate::actors::device::{Element, View, ViewMut};
+use crate::actors::particles::{Halo, RowDataMut, RowTarget};
+use crate::base::{Result, error};
 
 pub(crate) struct Keyed<'a, T, V> {
     name: String,
@@ -34,45 +33,49 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
     async fn own_values(&mut self) -> Result<Vec<T>> {
         self.check_length()?;
         Ok(match self.values.place_mut() {
-            PlaceMut::Host(values) => values[..self.ids.len()].to_vec(),
-            PlaceMut::Device(buffer) => {
+            RowTarget::Host(values) => values[..self.ids.len()].to_vec(),
+            RowTarget::Device(buffer) => {
                 View::<T, 1>::new(buffer.show(false, None).await?).as_row()[..self.ids.len()].to_vec()
             }
         })
     }
 
     /// The number of rows, and the files of the ids and the values with their forms.
-    fn files<'c>(&self, place: Place<'_>, contents: &'c Contents) -> Result<(usize, [(&'c File, Form); 2])> {
+    fn files<'c>(
+        &self,
+        context: PartContext<'_>,
+        contents: &'c Contents,
+    ) -> Result<(usize, [(&'c File, ArrayForm); 2])> {
         let [Some(ids), Some(values)] = ["id", "value"].map(|column| files_of(contents, column).next()) else {
-            return Err(place.incomplete(&self.key()));
+            return Err(context.incomplete(&self.key()));
         };
         let rows = ids.shape.iter().flatten().next().map_or(0, |&rows| rows as usize);
-        Ok((rows, [(ids, Form::of::<u64>(&[rows])), (values, Form::of::<T>(&[rows]))]))
+        Ok((rows, [(ids, ArrayForm::of::<u64>(&[rows])), (values, ArrayForm::of::<T>(&[rows]))]))
     }
 
     /// This rank's share of the saved ids, and their values.
-    fn read_share(&mut self, place: Place<'_>, contents: &Contents) -> Result<(Vec<u64>, Vec<T>)> {
+    fn read_share(&mut self, context: PartContext<'_>, contents: &Contents) -> Result<(Vec<u64>, Vec<T>)> {
         let (rows, [(id_file, id_form), (file, form)]) =
-            self.check_length().and_then(|()| self.files(place, contents))?;
-        let share = place.share(rows);
+            self.check_length().and_then(|()| self.files(context, contents))?;
+        let share = context.share(rows);
         let (mut ids, mut values) = (vec![0; share.len()], vec![T::zeroed(); share.len()]);
-        ArrayReader::open(place.checkpoint, id_file, &id_form)?
+        ArrayReader::open(context.checkpoint, id_file, &id_form)?
             .read_at(8 * share.start as u64, bytemuck::cast_slice_mut(&mut ids))?;
         let (position, bytes) = ((size_of::<T>() * share.start) as u64, bytemuck::cast_slice_mut(&mut values));
-        ArrayReader::open(place.checkpoint, file, &form)?.read_at(position, bytes).map(|()| (ids, values))
+        ArrayReader::open(context.checkpoint, file, &form)?.read_at(position, bytes).map(|()| (ids, values))
     }
 }
 
 /// A collective over some ids and their values. It gives those values and then the ones for `wanted`, from any rank.
 /// An id with two values is an error.
 async fn look_up<T: Element>(
-    place: Place<'_>,
-    key: Key,
+    context: PartContext<'_>,
+    key: EntryKey,
     own: Result<(&[u64], Vec<T>)>,
     wanted: &[u64],
 ) -> Result<Vec<T>> {
-    let Place { world, site, .. } = place;
-    let own = own.map_err(|error| error.on_rank(world.node().home.rank.0));
+    let PartContext { world, site, .. } = context;
+    let own = own.map_err(|error| error.on_rank(world.rank_state().handle.rank.0));
     world.agree("reads keyed values".into(), site, own.as_ref().map(drop).map_err(Clone::clone)).await?;
     let (ids, mut values) = own?;
     // Each row is looked up too, which shows whether its id has another value elsewhere.
@@ -88,43 +91,43 @@ async fn look_up<T: Element>(
 }
 
 impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
-    fn key(&self) -> Key {
+    fn key(&self) -> EntryKey {
         key("keyed", &self.name)
     }
 
-    fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents> {
+    fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let ((counts, first), own) = (place.count(self.ids.len()).await?, self.own_values().await);
-            let values = look_up(place, self.key(), own.map(|values| (self.ids, values)), &[]).await?;
+            let ((counts, first), own) = (context.count(self.ids.len()).await?, self.own_values().await);
+            let values = look_up(context, self.key(), own.map(|values| (self.ids, values)), &[]).await?;
             let (rows, values) = ([counts.iter().sum()], &values[..self.ids.len()]);
             let write = |number, column, form, size: usize, bytes: &[u8]| {
-                let path = place.path(Some(number), &[&self.name, column], "npy");
-                let mut writer = ArrayWriter::open(path, form, place.world.rank() == 0)?;
+                let path = context.path(Some(number), &[&self.name, column], "npy");
+                let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0)?;
                 writer.write_at((first * size) as u64, bytes).and_then(|()| writer.finish(Some(column)))
             };
-            let ids = write(0, "id", Form::of::<u64>(&rows), 8, bytemuck::cast_slice(self.ids))?;
+            let ids = write(0, "id", ArrayForm::of::<u64>(&rows), 8, bytemuck::cast_slice(self.ids))?;
             Ok(Contents::of([
                 ids,
-                write(1, "value", Form::of::<T>(&rows), size_of::<T>(), bytemuck::cast_slice(values))?,
+                write(1, "value", ArrayForm::of::<T>(&rows), size_of::<T>(), bytemuck::cast_slice(values))?,
             ]))
         })
     }
 
-    fn check(&self, place: Place<'_>, contents: &Contents) -> Result<()> {
-        let (_, files) = self.files(place, contents)?;
-        files.iter().try_for_each(|(file, form)| check_form(place.checkpoint, file, form, &self.key()))
+    fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
+        let (_, files) = self.files(context, contents)?;
+        files.iter().try_for_each(|(file, form)| check_form(context.checkpoint, file, form, &self.key()))
     }
 
-    fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
             let (ids, share) = self
-                .read_share(place, contents)
+                .read_share(context, contents)
                 .map_or_else(|error| (Vec::new(), Err(error)), |(ids, values)| (ids, Ok(values)));
-            let values = look_up(place, self.key(), share.map(|values| (&ids[..], values)), self.ids).await?;
+            let values = look_up(context, self.key(), share.map(|values| (&ids[..], values)), self.ids).await?;
             let (found, mut view) = (&values[ids.len()..], None::<ViewMut<T, 1>>);
             let rows = match self.values.place_mut() {
-                PlaceMut::Host(rows) => rows,
-                PlaceMut::Device(buffer) => view.insert(ViewMut::new(buffer.show(true, None).await?)).as_row_mut(),
+                RowTarget::Host(rows) => rows,
+                RowTarget::Device(buffer) => view.insert(ViewMut::new(buffer.show(true, None).await?)).as_row_mut(),
             };
             rows[..found.len()].copy_from_slice(found);
             Ok(())

@@ -12,30 +12,29 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
-pub(super) use actors::Actors;
-pub(super) use keyed::Keyed;
-pub(super) use unchanged::Unchanged;
-pub(super) use value::Value;
-
-use super::damaged;
-use super::manifest::{self, Contents, File, Key};
-use crate::error::{Error, Result};
+use super::manifest::{Contents, EntryKey, File};
+use super::{damaged, manifest};
+use crate::base::{Error, Result};
 use crate::observe::Site;
-use crate::remote::{Ledger, Visited};
-use crate::{Combine, World};
+use crate::rank::World;
+use crate::remote::{AddressNames, Checkpointed, Combine};
+pub(crate) use actors::Actors;
+pub(crate) use keyed::Keyed;
+pub(crate) use unchanged::Unchanged;
+pub(crate) use value::ValuePart;
 
 pub(super) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
 
 /// A part makes its collectives before anything that could fail on one rank alone, or passes that failure through them.
 pub(super) trait Part {
-    fn key(&self) -> Key;
+    fn key(&self) -> EntryKey;
 
     fn is_of(&self, _: &World) -> bool {
         true
     }
 
     /// Only if it is actors.
-    fn actors(&self) -> Option<&dyn Visited> {
+    fn actors(&self) -> Option<&dyn Checkpointed> {
         None
     }
 
@@ -45,36 +44,36 @@ pub(super) trait Part {
     }
 
     /// Writes this rank's share.
-    fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents>;
+    fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents>;
 
     /// An error unless these contents fit it.
-    fn check(&self, _: Place<'_>, _: &Contents) -> Result<()> {
+    fn check(&self, _: PartContext<'_>, _: &Contents) -> Result<()> {
         Ok(())
     }
 
-    fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()>;
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()>;
 }
 
-fn key(kind: &str, name: &str) -> Key {
-    Key { kind: kind.into(), name: name.into(), grid: None }
+fn key(kind: &str, name: &str) -> EntryKey {
+    EntryKey { kind: kind.into(), name: name.into(), grid: None }
 }
 
 /// Where a part is saved or restored.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct PartContext<'a> {
     pub world: &'a World,
     pub site: Site,
     pub checkpoint: &'a Path,
-    pub ledger: &'a Ledger,
+    pub address_names: &'a AddressNames,
     /// In its list.
     pub number: usize,
     /// While actors are frozen: where to say that one has not stood still.
     pub disturbance: Option<&'a Cell<Option<String>>>,
 }
 
-impl<'a> Place<'a> {
-    pub fn new(world: &'a World, site: Site, checkpoint: &'a Path, ledger: &'a Ledger) -> Self {
-        Self { world, site, checkpoint, ledger, number: 0, disturbance: None }
+impl<'a> PartContext<'a> {
+    pub fn new(world: &'a World, site: Site, checkpoint: &'a Path, address_names: &'a AddressNames) -> Self {
+        Self { world, site, checkpoint, address_names, number: 0, disturbance: None }
     }
 
     fn disturb(&self, cause: String) {
@@ -101,7 +100,7 @@ impl<'a> Place<'a> {
     async fn count(&self, own: usize) -> Result<(Vec<usize>, usize)> {
         let counts = self
             .world
-            .book("counts rows for a checkpoint".into(), self.site)
+            .reserve_call("counts rows for a checkpoint".into(), self.site)
             .merge(Ok(vec![own]), Vec::combine)
             .await?;
         let first = counts[..self.world.rank()].iter().sum();
@@ -114,7 +113,7 @@ impl<'a> Place<'a> {
         start(self.world.rank())..start(self.world.rank() + 1)
     }
 
-    fn incomplete(&self, key: &Key) -> Error {
+    fn incomplete(&self, key: &EntryKey) -> Error {
         damaged(&self.checkpoint.join(manifest::NAME), format_args!("it lacks a part of {key}"))
     }
 }

@@ -6,9 +6,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::value::{read_record, write_record};
-use super::{Part, Pending, Place, key};
-use crate::actors::checkpoint::manifest::{Contents, Key};
-use crate::error::error;
+use super::{Part, PartContext, Pending, key};
+use crate::actors::checkpoint::manifest::{Contents, EntryKey};
+use crate::base::error;
 use crate::remote::{from_record, to_record};
 
 /// An error shows this many letters of a value.
@@ -20,7 +20,7 @@ pub(crate) struct Unchanged<T> {
 }
 
 impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> {
-    fn key(&self) -> Key {
+    fn key(&self) -> EntryKey {
         key("unchanged", &self.name)
     }
 
@@ -28,20 +28,22 @@ impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> 
         true
     }
 
-    fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents> {
-        Box::pin(async move { write_record(place, &self.name, &self.value) })
+    fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
+        Box::pin(async move { write_record(context, &self.name, &self.value) })
     }
 
-    fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
-            let record = read_record(place, contents, &self.key()).await?;
-            let saved = match from_record::<T>(&record, place.ledger) {
+            let record = read_record(context, contents, &self.key()).await?;
+            let saved = match from_record::<T>(&record, context.address_names) {
                 // A NaN equals nothing, and has the same bytes.
-                Ok(saved) if saved == self.value || *record == *to_record(&self.value, place.ledger)? => return Ok(()),
+                Ok(saved) if saved == self.value || *record == *to_record(&self.value, context.address_names)? => {
+                    return Ok(());
+                }
                 Ok(saved) => format!("{saved:?}"),
                 Err(_) => "of another type".into(),
             };
-            let (name, now, checkpoint) = (&self.name, format!("{:?}", self.value), place.checkpoint.display());
+            let (name, now, checkpoint) = (&self.name, format!("{:?}", self.value), context.checkpoint.display());
             Err(error!(
                 Mismatch,
                 "{name} is {now:.SHOWN$}, and was {saved:.SHOWN$} when {checkpoint} was saved; change it back, or use \

@@ -3,54 +3,54 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Part, Pending, Place, key};
-use crate::Bulk;
-use crate::actors::checkpoint::manifest::{Contents, Key};
-use crate::actors::checkpoint::records::{self, RecordWriter};
-use crate::error::Result;
-use crate::remote::{from_record, to_record};
+use super::{Part, PartContext, Pending, key};
+use crate::actors::checkpoint::manifest::{Contents, EntryKey};
+use crate::actors::checkpoint::records;
+use crate::actors::checkpoint::records::RecordWriter;
+use crate::base::Result;
+use crate::remote::{Bulk, from_record, to_record};
 
-pub(crate) struct Value<'a, T> {
+pub(crate) struct ValuePart<'a, T> {
     pub name: String,
     pub value: &'a mut T,
 }
 
-impl<T: Serialize + DeserializeOwned> Part for Value<'_, T> {
-    fn key(&self) -> Key {
+impl<T: Serialize + DeserializeOwned> Part for ValuePart<'_, T> {
+    fn key(&self) -> EntryKey {
         key("value", &self.name)
     }
 
-    fn save<'a>(&'a mut self, place: Place<'a>) -> Pending<'a, Contents> {
-        Box::pin(async move { write_record(place, &self.name, self.value) })
+    fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
+        Box::pin(async move { write_record(context, &self.name, self.value) })
     }
 
-    fn restore<'a>(&'a mut self, place: Place<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
-            *self.value = from_record(&read_record(place, contents, &self.key()).await?, place.ledger)?;
+            *self.value = from_record(&read_record(context, contents, &self.key()).await?, context.address_names)?;
             Ok(())
         })
     }
 }
 
 pub(super) fn write_record<T: Serialize + DeserializeOwned>(
-    place: Place<'_>,
+    context: PartContext<'_>,
     name: &str,
     value: &T,
 ) -> Result<Contents> {
-    let mut writer = RecordWriter::new(place.records_path(None, &[name]));
-    if place.world.rank() == 0 {
-        writer.write(0, &to_record(value, place.ledger)?)?;
+    let mut writer = RecordWriter::new(context.records_path(None, &[name]));
+    if context.world.rank() == 0 {
+        writer.write(0, &to_record(value, context.address_names)?)?;
     }
     Ok(Contents::of(writer.finish(None)?))
 }
 
 /// A collective, which gives every rank the record.
-pub(super) async fn read_record(place: Place<'_>, contents: &Contents, key: &Key) -> Result<Bulk<u8>> {
-    let (mut saved, wanted) = (None, 0..usize::from(place.world.rank() == 0));
-    let read = records::read(place.checkpoint, &contents.files, wanted, |_, bytes| {
+pub(super) async fn read_record(context: PartContext<'_>, contents: &Contents, key: &EntryKey) -> Result<Bulk<u8>> {
+    let (mut saved, wanted) = (None, 0..usize::from(context.world.rank() == 0));
+    let read = records::read(context.checkpoint, &contents.files, wanted, |_, bytes| {
         saved = Some(Bulk::from(bytes));
         Ok(())
     });
-    let saved = place.world.agree("restores a value".into(), place.site, read.map(|()| saved)).await?;
-    saved.ok_or_else(|| place.incomplete(key))
+    let saved = context.world.agree("restores a value".into(), context.site, read.map(|()| saved)).await?;
+    saved.ok_or_else(|| context.incomplete(key))
 }

@@ -7,53 +7,57 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::agent::Order;
-use super::buffer::Extent;
-use super::device::Way;
+use super::buffer::RawBuffer;
+use super::device::{Device, DeviceLocation};
+use super::event::Event;
 use super::operation::{Turn, submit};
-use super::{Device, Event};
-use crate::Bulk;
-use crate::actors::device::{Engine, Use, host};
-use crate::error::{Error, Result, error};
-use crate::runtime::{Line, Node};
+use super::server::DeviceCommand;
+use crate::actors::device::backend::HostMemory;
+use crate::actors::device::local::LocalDevice;
+use crate::actors::device::store::Use;
+use crate::base::{Error, Result, error};
+use crate::rank::{RankState, SourceLine};
+use crate::remote::Bulk;
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Action {
+pub(super) enum BufferOperation {
     Write {
-        to: Extent,
+        to: RawBuffer,
         offset: usize,
         bytes: Bulk<u8>,
     },
     Copy {
-        to: Extent,
+        to: RawBuffer,
         offset: usize,
-        from: Extent,
+        from: RawBuffer,
         bytes: Range<usize>,
     },
     Clear {
-        to: Extent,
+        to: RawBuffer,
         bytes: Range<usize>,
     },
     /// Changes nothing, and counts as writing all of it.
-    Touch(Extent),
+    Touch(RawBuffer),
     /// Stands for an operation that could not be made, so that what depends on it fails.
-    Spoil {
-        to: Vec<Extent>,
+    Poison {
+        to: Vec<RawBuffer>,
         cause: Error,
     },
 }
 
-impl Action {
-    pub fn enqueue(self, device: &Device, after: &Event, line: Line) -> Event {
-        match device.way() {
-            Ok(Way::Here(engine)) => {
-                submit(&device.node, &engine, self.uses(), (after.clone(), line), async |turn| self.run(turn).await)
+impl BufferOperation {
+    pub fn enqueue(self, device: &Device, after: &Event, line: SourceLine) -> Event {
+        match device.location() {
+            Ok(DeviceLocation::Here(local_device)) => {
+                submit(&device.rank_state, &local_device, self.uses(), (after.clone(), line), async |turn| {
+                    self.run(turn).await
+                })
             }
-            Ok(Way::There(agent)) => {
+            Ok(DeviceLocation::There(agent)) => {
                 let (after, _kept) = after.keys(device, agent);
-                device.order(agent, |event| Order::Act { event, after, action: self, line })
+                device.order(agent, |event| DeviceCommand::Act { event, after, action: self, line })
             }
-            Err(error) => Event::failed(&device.node, error, &line),
+            Err(error) => Event::failed(&device.rank_state, error, &line),
         }
     }
 
@@ -65,15 +69,15 @@ impl Action {
             }
             Self::Clear { to, bytes } => vec![to.usage(bytes.clone(), false, true)],
             Self::Touch(to) => vec![to.usage(0..to.bytes(), true, true)],
-            Self::Spoil { to, .. } => to.iter().map(|to| to.usage(0..to.bytes(), false, true)).collect(),
+            Self::Poison { to, .. } => to.iter().map(|to| to.usage(0..to.bytes(), false, true)).collect(),
         }
     }
 
     async fn run(self, turn: &Turn) -> Result<()> {
-        let memory = |extent: &Extent| turn.lease.front(extent.id());
+        let memory = |extent: &RawBuffer| turn.lease.front(extent.id());
         match (self, &turn.gpu) {
             (Self::Write { to, offset, bytes }, Some(gpu)) => {
-                gpu.upload(&turn.node, &turn.lease, &bytes.into_bytes(), memory(&to).gpu(), offset).await?;
+                gpu.upload(&turn.rank_state, &turn.lease, &bytes.into_bytes(), memory(&to).gpu(), offset).await?;
             }
             (Self::Write { to, offset, bytes }, None) => {
                 turn.in_stretches(bytes.len(), |part| memory(&to).host().write(offset + part.start, &bytes[part]))
@@ -98,7 +102,7 @@ impl Action {
                     .chain(turn.after.iter().cloned())
                     .for_each(|fence| turn.lease.leave(fence));
             }
-            (Self::Spoil { cause, .. }, _) => return Err(cause),
+            (Self::Poison { cause, .. }, _) => return Err(cause),
         }
         Ok(())
     }
@@ -108,32 +112,26 @@ fn moved(range: Range<usize>, by: usize) -> Range<usize> {
     range.start + by..range.end + by
 }
 
-pub(super) async fn copy_on_host(
-    turn: &Turn,
-    from: &host::Memory,
-    bytes: Range<usize>,
-    to: &host::Memory,
-    offset: usize,
-) {
+pub(super) async fn copy_on_host(turn: &Turn, from: &HostMemory, bytes: Range<usize>, to: &HostMemory, offset: usize) {
     turn.in_stretches(bytes.len(), |part| to.copy_from(offset + part.start, from, moved(part, bytes.start))).await;
 }
 
 /// Takes its place in the order now.
 pub(super) fn read(
-    node: &Rc<Node>,
-    engine: &Engine,
-    from: Extent,
+    rank_state: &Rc<RankState>,
+    local_device: &LocalDevice,
+    from: RawBuffer,
     bytes: Range<usize>,
-    line: Line,
+    line: SourceLine,
 ) -> impl Future<Output = Result<Bytes>> + use<> {
     let ((tell, copy), uses) = (oneshot::channel(), vec![from.usage(bytes.clone(), true, false)]);
-    let event = submit(node, engine, uses, (Event::all([]), line), async move |turn| {
+    let event = submit(rank_state, local_device, uses, (Event::all([]), line), async move |turn| {
         let memory = turn.lease.front(from.id());
         let copy = match &turn.gpu {
             Some(gpu) => gpu.download(&turn.lease, memory.gpu(), bytes).await?.on_host(),
             None => {
-                let copy = host::Memory::new(bytes.len())
-                    .map_err(|cause| error!(Memory, "no memory to read into: {cause}"))?;
+                let copy =
+                    HostMemory::new(bytes.len()).map_err(|cause| error!(Memory, "no memory to read into: {cause}"))?;
                 copy_on_host(turn, memory.host(), bytes, &copy, 0).await;
                 copy
             }
@@ -143,6 +141,6 @@ pub(super) fn read(
     });
     async move {
         event.finished().await?;
-        copy.await.map(host::Memory::freeze).map_err(|_| Error::ended())
+        copy.await.map(HostMemory::freeze).map_err(|_| Error::ended())
     }
 }

@@ -14,24 +14,26 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::action::{self, Action};
-use super::agent::{Agent, Guests, Key, Order, Read};
-use super::device::Way;
-use super::{Device, Event};
-use crate::actors::device::host::Shown;
-use crate::actors::device::{
-    Access, Bound, BufferId, Element, Operand, ReductionTarget, Store, Strided, Use, View, ViewMut,
-};
+use super::action;
+use super::action::BufferOperation;
+use super::device::{Device, DeviceLocation};
+use super::event::Event;
+use super::server::{ClientBuffers, DeviceCommand, DeviceServer, Read, RemoteId};
+use crate::actors::device::backend::{HostCells, View, ViewMut};
+use crate::actors::device::schedule::Access;
+use crate::actors::device::store::{BufferId, Element, Store, Use};
+use crate::actors::geometry::Strided;
+use crate::actors::kernel::{Operand, ReductionTarget, SealedOperand};
+use crate::base::{Error, Result, error};
 use crate::bridge::fingerprint;
-use crate::error::{Error, Result, error};
 use crate::observe::Site;
-use crate::runtime::Line;
+use crate::rank::SourceLine;
+use crate::remote::{Bulk, RemoteAddr};
 use crate::transport::ALIGNMENT;
-use crate::{Bulk, RemoteAddr};
 
 /// What a buffer is, on whichever rank it is spoken of.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Description {
+pub(crate) struct BufferInfo {
     pub label: String,
     pub capacity: usize,
     pub element_size: usize,
@@ -40,15 +42,15 @@ pub(crate) struct Description {
 
 enum Backing {
     Here(Arc<Store>),
-    There(RemoteAddr<Agent>, Key),
+    There(RemoteAddr<DeviceServer>, RemoteId),
     /// Its device cannot be used, so every operation fails before it looks here.
     Nowhere,
 }
 
-pub(super) struct Core {
+pub(super) struct BufferState {
     id: BufferId,
     device: Device,
-    description: Description,
+    description: BufferInfo,
     backing: Backing,
     /// The turns of views that may still live.
     views: RefCell<Vec<(Weak<dyn Send + Sync>, Site)>>,
@@ -56,16 +58,16 @@ pub(super) struct Core {
     unset: RefCell<Option<(usize, Error)>>,
 }
 
-impl Core {
-    pub fn new(device: &Device, description: Description) -> Rc<Self> {
-        let backing = match device.way() {
-            Ok(Way::Here(engine)) => {
+impl BufferState {
+    pub fn new(device: &Device, description: BufferInfo) -> Rc<Self> {
+        let backing = match device.location() {
+            Ok(DeviceLocation::Here(local_device)) => {
                 let bytes = description.capacity.saturating_mul(description.element_size);
-                Backing::Here(engine.store(description.label.clone(), bytes))
+                Backing::Here(local_device.store(description.label.clone(), bytes))
             }
-            Ok(Way::There(agent)) => {
-                let key = Key::new(&device.node);
-                Order::Alloc(key, description.clone()).send(agent);
+            Ok(DeviceLocation::There(agent)) => {
+                let key = RemoteId::new(&device.rank_state);
+                DeviceCommand::Alloc(key, description.clone()).send(agent);
                 Backing::There(agent, key)
             }
             Err(_) => Backing::Nowhere,
@@ -82,22 +84,22 @@ impl Core {
     }
 }
 
-impl Drop for Core {
+impl Drop for BufferState {
     fn drop(&mut self) {
         if let Backing::There(agent, key) = self.backing {
-            Order::Forget(key).send(agent);
+            DeviceCommand::Forget(key).send(agent);
         }
     }
 }
 
 /// The first elements of some memory: a buffer with its type forgotten.
 #[derive(Clone)]
-pub(crate) struct Extent {
-    core: Rc<Core>,
+pub(crate) struct RawBuffer {
+    core: Rc<BufferState>,
     pub length: usize,
 }
 
-impl Extent {
+impl RawBuffer {
     pub fn new<T: Element>(device: &Device, length: usize, origin: &dyn fmt::Display) -> Self {
         const {
             assert!(
@@ -106,8 +108,8 @@ impl Extent {
             )
         };
         let (label, element) = (format!("the buffer of {length} `{}` {origin}", type_name::<T>()), type_of::<T>());
-        let description = Description { label, capacity: length, element_size: size_of::<T>(), element };
-        Self { core: Core::new(device, description), length }
+        let description = BufferInfo { label, capacity: length, element_size: size_of::<T>(), element };
+        Self { core: BufferState::new(device, description), length }
     }
 
     pub fn id(&self) -> BufferId {
@@ -118,7 +120,7 @@ impl Extent {
         &self.core.device
     }
 
-    pub fn description(&self) -> &Description {
+    pub fn description(&self) -> &BufferInfo {
         &self.core.description
     }
 
@@ -185,14 +187,14 @@ impl Extent {
 
     /// An operation that writes to it. One that cannot be made spoils it.
     #[track_caller]
-    pub(super) fn act(&self, action: Result<Action>) -> Event {
-        let action = action.unwrap_or_else(|cause| Action::Spoil { to: vec![self.clone()], cause });
-        action.enqueue(self.device(), &Event::all([]), Line::caller())
+    pub(crate) fn act(&self, action: Result<BufferOperation>) -> Event {
+        let action = action.unwrap_or_else(|cause| BufferOperation::Poison { to: vec![self.clone()], cause });
+        action.enqueue(self.device(), &Event::all([]), SourceLine::caller())
     }
 
     #[track_caller]
     pub fn clear(&self, elements: impl RangeBounds<usize>) -> Event {
-        self.act(self.locate(elements).map(|bytes| Action::Clear { to: self.clone(), bytes }))
+        self.act(self.locate(elements).map(|bytes| BufferOperation::Clear { to: self.clone(), bytes }))
     }
 
     #[track_caller]
@@ -202,18 +204,22 @@ impl Extent {
             if from.id() == self.id() && target.start.max(bytes.start) < target.end.min(bytes.end) {
                 return Err(error!(Invalid, "a copy within {} overlaps itself", self.description().label));
             }
-            Ok(Action::Copy { to: self.clone(), offset: target.start, from: from.clone(), bytes })
+            Ok(BufferOperation::Copy { to: self.clone(), offset: target.start, from: from.clone(), bytes })
         }))
     }
 
     /// Takes its place in the order now.
     #[track_caller]
     pub fn read(&self, bytes: Result<Range<usize>>) -> Pin<Box<dyn Future<Output = Result<Bytes>>>> {
-        match self.device().way().and_then(|way| Ok((way, bytes?))) {
-            Ok((Way::Here(engine), bytes)) => {
-                Box::pin(action::read(&self.device().node, &engine, self.clone(), bytes, Line::caller()))
-            }
-            Ok((Way::There(agent), bytes)) => {
+        match self.device().location().and_then(|location| Ok((location, bytes?))) {
+            Ok((DeviceLocation::Here(local_device), bytes)) => Box::pin(action::read(
+                &self.device().rank_state,
+                &local_device,
+                self.clone(),
+                bytes,
+                SourceLine::caller(),
+            )),
+            Ok((DeviceLocation::There(agent), bytes)) => {
                 let reply = agent.send(Read { from: self.clone(), bytes });
                 Box::pin(async { reply.await?.map(Bulk::into_bytes) })
             }
@@ -223,19 +229,23 @@ impl Extent {
 }
 
 /// The event of an operation that cannot be made. What it would have written is spoilt.
-pub(super) fn spoil<'a>(
+pub(super) fn poison<'a>(
     device: &Device,
-    written: impl IntoIterator<Item = &'a Extent>,
+    written: impl IntoIterator<Item = &'a RawBuffer>,
     cause: Error,
-    line: &Line,
+    line: &SourceLine,
 ) -> Event {
     let mut written = Vec::from_iter(written.into_iter().cloned());
     if written.is_empty() {
-        return Event::failed(&device.node, cause, line);
+        return Event::failed(&device.rank_state, cause, line);
     }
     written.sort_by_key(|extent| extent.device().rank());
     let events = written.chunk_by(|one, other| one.device().rank() == other.device().rank()).map(|to| {
-        Action::Spoil { to: to.into(), cause: cause.clone() }.enqueue(to[0].device(), &Event::all([]), line.clone())
+        BufferOperation::Poison { to: to.into(), cause: cause.clone() }.enqueue(
+            to[0].device(),
+            &Event::all([]),
+            line.clone(),
+        )
     });
     Event::all(&Vec::from_iter(events))
 }
@@ -258,7 +268,7 @@ pub(super) fn span(range: impl RangeBounds<usize>, whole: usize) -> Range<usize>
     }
 }
 
-impl Serialize for Extent {
+impl Serialize for RawBuffer {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.core.backing {
             Backing::There(_, key) => (key, self.length).serialize(serializer),
@@ -269,10 +279,10 @@ impl Serialize for Extent {
     }
 }
 
-impl<'de> Deserialize<'de> for Extent {
+impl<'de> Deserialize<'de> for RawBuffer {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (key, length) = Deserialize::deserialize(deserializer)?;
-        let core = Guests::buffer(key).filter(|core| length <= core.description.capacity);
+        let core = ClientBuffers::buffer(key).filter(|core| length <= core.description.capacity);
         core.map(|core| Self { core, length })
             .ok_or_else(|| serde::de::Error::custom("a `Buffer` can travel only to its own device"))
     }
@@ -287,12 +297,12 @@ impl<'de> Deserialize<'de> for Extent {
 /// It has serde's traits only so that a [kernel](crate::remote_kernel!) can take it to its device.
 pub struct Buffer<T> {
     id: BufferId,
-    pub(crate) extent: Rc<Extent>,
+    pub(crate) extent: Rc<RawBuffer>,
     element: PhantomData<T>,
 }
 
 impl<T: Element> Buffer<T> {
-    pub(crate) fn new(extent: Extent) -> Self {
+    pub(crate) fn new(extent: RawBuffer) -> Self {
         Self { id: extent.id(), extent: Rc::new(extent), element: PhantomData }
     }
 
@@ -314,9 +324,9 @@ impl<T: Element> Buffer<T> {
     /// Sets the elements from `offset` on.
     #[track_caller]
     pub fn write(&self, offset: usize, data: impl Into<Bulk<T>>) -> Event {
-        let (data, to) = (data.into(), Extent::clone(&self.extent));
+        let (data, to) = (data.into(), RawBuffer::clone(&self.extent));
         let target = to.locate(offset..offset.saturating_add(data.len()));
-        self.extent.act(target.map(|target| Action::Write {
+        self.extent.act(target.map(|target| BufferOperation::Write {
             to,
             offset: target.start,
             bytes: Bulk::from_bytes(data.into_bytes()),
@@ -338,7 +348,7 @@ impl<T: Element> Buffer<T> {
     /// Has all later operations on this buffer wait for an event, of any device.
     #[track_caller]
     pub fn wait_for(&self, event: &Event) -> Event {
-        Action::Touch(Extent::clone(&self.extent)).enqueue(self.device(), event, Line::caller())
+        BufferOperation::Touch(RawBuffer::clone(&self.extent)).enqueue(self.device(), event, SourceLine::caller())
     }
 
     /// These elements, as they are after the operations before this call.
@@ -362,11 +372,12 @@ impl<T: Element> Buffer<T> {
     }
 
     /// Unless it is a `view`, later operations wait for it.
-    pub(crate) fn show(&self, writes: bool, view: Option<Site>) -> impl Future<Output = Result<Shown>> + use<T> {
+    pub(crate) fn show(&self, writes: bool, view: Option<Site>) -> impl Future<Output = Result<HostCells>> + use<T> {
         let (extent, shape) = (self.extent.clone(), [1, 1, self.len()]);
         async move {
-            let (engine, cells) = (extent.engine()?, (Strided::packed(0, shape), shape));
-            let shown = engine.show(extent.usage(0..extent.bytes(), true, writes), view, cells, size_of::<T>()).await?;
+            let (local_device, cells) = (extent.local_device()?, (Strided::packed(0, shape), shape));
+            let shown =
+                local_device.show(extent.usage(0..extent.bytes(), true, writes), view, cells, size_of::<T>()).await?;
             extent.views().extend(view.map(|site| (Arc::downgrade(&shown.turn), site)));
             Ok(shown)
         }
@@ -393,7 +404,7 @@ impl<T> Serialize for Buffer<T> {
 
 impl<'de, T: Element> Deserialize<'de> for Buffer<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let extent = Some(Extent::deserialize(deserializer)?).filter(Extent::holds::<T>);
+        let extent = Some(RawBuffer::deserialize(deserializer)?).filter(RawBuffer::holds::<T>);
         extent.map(Self::new).ok_or_else(|| serde::de::Error::custom("the `Buffer` has another type"))
     }
 }
@@ -401,7 +412,7 @@ impl<'de, T: Element> Deserialize<'de> for Buffer<T> {
 impl<T> Operand<T, 1> for Buffer<T> {}
 impl<T> ReductionTarget<T, 1> for Buffer<T> {}
 
-impl<T> Bound for Buffer<T> {
+impl<T> SealedOperand for Buffer<T> {
     #[inline(always)]
     fn buffer(&self) -> BufferId {
         self.id

@@ -3,33 +3,36 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::buffer::Extent;
-use super::device::Way;
+use super::buffer::RawBuffer;
+use super::device::{Device, DeviceLocation};
+use super::event::Event;
 use super::operation::{Turn, submit};
-use super::{Device, Event};
-use crate::actors::device::cuda::{Block, Gpu, Lane, Motion, RowMove, passed};
-use crate::actors::device::host::{self, Shown};
-use crate::actors::device::{Engine, Lease, Memory, Merging, Rows, Slots, Strided, View, ViewMut};
-use crate::error::{Result, error};
-use crate::runtime::Line;
+use crate::actors::device::backend::{Block, Gpu, HostCells, HostMemory, Lane, Motion, RowMove, View, ViewMut, passed};
+use crate::actors::device::lease::{Lease, Memory};
+use crate::actors::device::local::LocalDevice;
+use crate::actors::device::merge::Merging;
+use crate::actors::device::rows::{Rows, Slots};
+use crate::actors::geometry::Strided;
+use crate::base::{Result, error};
+use crate::rank::SourceLine;
 use crate::transport::Region;
 
-impl Extent {
+impl RawBuffer {
     /// An error unless it is on this rank's device.
-    pub fn engine(&self) -> Result<Engine> {
-        match self.device().way()? {
-            Way::Here(engine) => Ok(engine),
-            Way::There(_) => {
-                let (label, own) = (&self.description().label, Device::of(&self.device().node));
+    pub fn local_device(&self) -> Result<LocalDevice> {
+        match self.device().location()? {
+            DeviceLocation::Here(local_device) => Ok(local_device),
+            DeviceLocation::There(_) => {
+                let (label, own) = (&self.description().label, Device::of(&self.device().rank_state));
                 Err(error!(Invalid, "{label} is on {:?}, and only one on {own:?} can be used here", self.device()))
             }
         }
     }
 
     /// Its bytes on the host, for an operation of ranktor's own.
-    pub async fn show_bytes(&self, writes: bool) -> Result<Shown> {
+    pub async fn show_bytes(&self, writes: bool) -> Result<HostCells> {
         let shape = [1, 1, self.bytes()];
-        self.engine()?
+        self.local_device()?
             .show(self.usage(0..self.bytes(), true, writes), None, (Strided::packed(0, shape), shape), 1)
             .await
     }
@@ -45,60 +48,66 @@ impl Extent {
     }
 
     fn move_rows(&self, rows: &Rows, cargo: &Self, slots: Slots, motion: Motion) -> Event {
-        let engine = match self.engine() {
+        let local_device = match self.local_device() {
             Ok(_) if rows.len() == 0 => return Event::all([]),
-            Ok(engine) => engine,
-            Err(error) => return Event::failed(&self.device().node, error, &Line::caller()),
+            Ok(local_device) => local_device,
+            Err(error) => return Event::failed(&self.device().rank_state, error, &SourceLine::caller()),
         };
         let (size, packs) = (self.description().element_size, matches!(motion, Motion::Pack));
         let (own, carried) = (rows.end() * size, slots.first + (rows.len() - 1) * slots.stride + size);
         // On the host each is one slice from its start, so the turn has to cover that.
         let uses = vec![self.usage(0..own, true, !packs), cargo.usage(0..carried, !packs, packs)];
         let (rows, ids) = (rows.clone(), [self.id(), cargo.id()]);
-        submit(&self.device().node, &engine, uses, (Event::all([]), Line::caller()), async move |turn| {
-            let [values, cargo] = ids.map(|id| turn.lease.front(id));
-            if let Some(gpu) = &turn.gpu {
-                let launch = RowMove::new(gpu, &rows, size, slots, motion).await?;
-                return turn.compute(gpu, |stream| launch.run(stream, values.gpu(), cargo.gpu())).await;
-            }
-            let (values, cargo) = (shown(turn, values, own), shown(turn, cargo, carried));
-            match motion {
-                Motion::Pack => {
-                    rows.pack(View::new(values).as_row(), size, ViewMut::new(cargo).as_row_mut(), slots);
+        submit(
+            &self.device().rank_state,
+            &local_device,
+            uses,
+            (Event::all([]), SourceLine::caller()),
+            async move |turn| {
+                let [values, cargo] = ids.map(|id| turn.lease.front(id));
+                if let Some(gpu) = &turn.gpu {
+                    let launch = RowMove::new(gpu, &rows, size, slots, motion).await?;
+                    return turn.compute(gpu, |stream| launch.run(stream, values.gpu(), cargo.gpu())).await;
                 }
-                Motion::Unpack(None) => {
-                    rows.unpack(ViewMut::new(values).as_row_mut(), size, View::new(cargo).as_row(), slots);
+                let (values, cargo) = (shown(turn, values, own), shown(turn, cargo, carried));
+                match motion {
+                    Motion::Pack => {
+                        rows.pack(View::new(values).as_row(), size, ViewMut::new(cargo).as_row_mut(), slots);
+                    }
+                    Motion::Unpack(None) => {
+                        rows.unpack(ViewMut::new(values).as_row_mut(), size, View::new(cargo).as_row(), slots);
+                    }
+                    Motion::Unpack(Some(Merging { how, on_host, .. })) => {
+                        on_host(how, ViewMut::new(values).as_row_mut(), &rows, View::new(cargo).as_row(), slots);
+                    }
                 }
-                Motion::Unpack(Some(Merging { how, on_host, .. })) => {
-                    on_host(how, ViewMut::new(values).as_row_mut(), &rows, View::new(cargo).as_row(), slots);
-                }
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 
     /// Lends its bytes to transfers, which send those from `received` on and overwrite those before. The caller has
     /// seen that the packing succeeded.
     pub async fn lend(&self, received: usize) -> Result<Loan> {
-        let (engine, bytes) = (self.engine()?, self.bytes());
-        let lease = engine.operate(vec![self.usage(0..bytes, false, true)], None).await?;
+        let (local_device, bytes) = (self.local_device()?, self.bytes());
+        let lease = local_device.operate(vec![self.usage(0..bytes, false, true)], None).await?;
         lease.settled().await?;
         let memory = lease.front(self.id()).clone();
         let mut pinned = None;
-        if let Some(gpu) = engine.gpu.as_ref().filter(|_| !engine.info.is_direct) {
+        if let Some(gpu) = local_device.gpu.as_ref().filter(|_| !local_device.info.is_direct) {
             // Sizes change from step to step, and few of them keep the pool small.
             let block = gpu.pinned(bytes.next_power_of_two()).await?;
             gpu.run(&lease, Lane::Halo, &[], |stream| stream.copy(memory.gpu(), received..bytes, &block, received))?;
             passed(lease.fences()).await?;
             pinned = Some(block);
         }
-        Ok(Loan { gpu: engine.gpu, lease, memory, pinned, received })
+        Ok(Loan { gpu: local_device.gpu, lease, memory, pinned, received })
     }
 }
 
-fn shown(turn: &Turn, memory: &Memory, bytes: usize) -> Shown {
+fn shown(turn: &Turn, memory: &Memory, bytes: usize) -> HostCells {
     let shape = [1, 1, bytes];
-    Shown { memory: memory.host().clone(), place: Strided::packed(0, shape), shape, turn: turn.lease.clone() }
+    HostCells { memory: memory.host().clone(), place: Strided::packed(0, shape), shape, turn: turn.lease.clone() }
 }
 
 /// A buffer's turn with the transport.
@@ -112,7 +121,7 @@ pub(crate) struct Loan {
 }
 
 impl Loan {
-    fn on_host(&self) -> Option<host::Memory> {
+    fn on_host(&self) -> Option<HostMemory> {
         match &self.memory {
             Memory::Host(memory) => Some(memory.clone()),
             Memory::Gpu(_) => self.pinned.as_ref().map(Block::on_host),

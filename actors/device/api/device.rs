@@ -4,16 +4,20 @@ use std::fmt;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::agent::{Agent, Describe, Key, Order};
-use super::buffer::Extent;
-use super::{Buffer, Event, Foreign, Launch};
-use crate::actors::device::{DeviceInfo, Element, Engine, Kernel, host};
+use super::buffer::{Buffer, RawBuffer};
+use super::event::Event;
+use super::foreign::Foreign;
+use super::launch::Launch;
+use super::server::{Describe, DeviceCommand, DeviceServer, RemoteId};
+use crate::actors::device::backend::HostMemory;
+use crate::actors::device::local::{DeviceInfo, LocalDevice};
+use crate::actors::device::store::Element;
+use crate::actors::kernel::Kernel;
+use crate::base::{Rank, Result, error};
 use crate::bridge::{ActorId, Address};
-use crate::error::{Result, error};
 use crate::observe::line_of;
-use crate::rank::Rank;
-use crate::runtime::{Line, Node};
-use crate::{Bulk, RemoteAddr, World};
+use crate::rank::{RankState, SourceLine, World};
+use crate::remote::{Bulk, RemoteAddr};
 
 /// The device of a rank: its GPU if it has one that can be used, and otherwise its host's memory and processor.
 ///
@@ -48,29 +52,29 @@ use crate::{Bulk, RemoteAddr, World};
 /// ```
 #[derive(Clone)]
 pub struct Device {
-    pub(super) node: Rc<Node>,
+    pub(crate) rank_state: Rc<RankState>,
     rank: Rank,
 }
 
 /// The way to a device.
-pub(super) enum Way {
-    Here(Engine),
-    There(RemoteAddr<Agent>),
+pub(super) enum DeviceLocation {
+    Here(LocalDevice),
+    There(RemoteAddr<DeviceServer>),
 }
 
 impl Device {
     /// This rank's.
     pub fn local(world: &World) -> Self {
-        Self::of(world.node())
+        Self::of(world.rank_state())
     }
 
     /// That of any rank of this world, which need do nothing for it. If there is no such rank, every operation fails.
     pub fn on(world: &World, rank: usize) -> Self {
-        Self { node: world.node().clone(), rank: world.team().seat.members.in_job(rank) }
+        Self { rank_state: world.rank_state().clone(), rank: world.communicator().membership.members.in_job(rank) }
     }
 
-    pub(super) fn of(node: &Rc<Node>) -> Self {
-        Self { node: node.clone(), rank: node.home.rank }
+    pub(crate) fn of(rank_state: &Rc<RankState>) -> Self {
+        Self { rank_state: rank_state.clone(), rank: rank_state.handle.rank }
     }
 
     /// The rank of the job that has it.
@@ -78,46 +82,50 @@ impl Device {
         self.rank.0
     }
 
-    pub(super) fn way(&self) -> Result<Way> {
-        if self.rank == self.node.home.rank {
-            return Engine::of(&self.node).map(Way::Here);
+    pub(crate) fn location(&self) -> Result<DeviceLocation> {
+        if self.rank == self.rank_state.handle.rank {
+            return LocalDevice::of(&self.rank_state).map(DeviceLocation::Here);
         }
-        let rank = Rank::checked(self.rank.0, self.node.home.size)?;
-        Ok(Way::There(RemoteAddr::new(Address { rank, actor: ActorId::DEVICE })))
+        let rank = Rank::checked(self.rank.0, self.rank_state.handle.size)?;
+        Ok(DeviceLocation::There(RemoteAddr::new(Address { rank, actor: ActorId::DEVICE })))
     }
 
     /// Sends an order whose outcome is an event there.
-    pub(super) fn order(&self, agent: RemoteAddr<Agent>, order: impl FnOnce(Key) -> Order) -> Event {
-        let key = Key::new(&self.node);
+    pub(crate) fn order(
+        &self,
+        agent: RemoteAddr<DeviceServer>,
+        order: impl FnOnce(RemoteId) -> DeviceCommand,
+    ) -> Event {
+        let key = RemoteId::new(&self.rank_state);
         order(key).send(agent);
         Event::on_agent(agent, key)
     }
 
     /// What it is.
     pub async fn info(&self) -> Result<DeviceInfo> {
-        match self.way()? {
-            Way::Here(engine) => Ok(DeviceInfo::clone(&engine.info)),
-            Way::There(agent) => agent.send(Describe).await?,
+        match self.location()? {
+            DeviceLocation::Here(local_device) => Ok(DeviceInfo::clone(&local_device.info)),
+            DeviceLocation::There(agent) => agent.send(Describe).await?,
         }
     }
 
     /// A buffer of zeros. Its first operation takes the memory, and fails if there is none.
     #[track_caller]
     pub fn alloc<T: Element>(&self, length: usize) -> Buffer<T> {
-        Buffer::new(Extent::new::<T>(self, length, &format_args!("from {}", line_of(Location::caller()))))
+        Buffer::new(RawBuffer::new::<T>(self, length, &format_args!("from {}", line_of(Location::caller()))))
     }
 
     /// A kernel to run over buffers of this device. For another rank's, list it in
     /// [`remote_kernel!`](crate::remote_kernel!).
     #[track_caller]
     pub fn launch<K: Kernel<1> + 'static>(&self, kernel: K) -> Launch<K> {
-        Launch::new(self.clone(), kernel, Line::caller())
+        Launch::new(self.clone(), kernel, SourceLine::caller())
     }
 
     /// An operation in CUDA C, or of another library, on this rank's own device.
     #[track_caller]
     pub fn foreign(&self) -> Foreign {
-        Foreign::new(self.clone(), Line::caller())
+        Foreign::new(self.clone(), SourceLine::caller())
     }
 
     /// Data that this rank's GPU can take at full speed, since it lies in pinned memory. `fill` is given zeros.
@@ -126,10 +134,11 @@ impl Device {
     pub async fn pinned<T: Element>(&self, length: usize, fill: impl FnOnce(&mut [T])) -> Result<Bulk<T>> {
         let no_memory = |cause: &dyn fmt::Display| error!(Memory, "no memory for {length} elements: {cause}");
         let bytes = length.checked_mul(size_of::<T>()).ok_or_else(|| no_memory(&"their size overflows"))?;
-        let mut memory = match Engine::of(&self.node)?.gpu.filter(|_| self.rank == self.node.home.rank) {
-            Some(gpu) => gpu.pinned(bytes).await?.on_host(),
-            None => host::Memory::new(bytes).map_err(|cause| no_memory(&cause))?,
-        };
+        let mut memory =
+            match LocalDevice::of(&self.rank_state)?.gpu.filter(|_| self.rank == self.rank_state.handle.rank) {
+                Some(gpu) => gpu.pinned(bytes).await?.on_host(),
+                None => HostMemory::new(bytes).map_err(|cause| no_memory(&cause))?,
+            };
         memory.clear(0..bytes);
         fill(bytemuck::cast_slice_mut(memory.as_mut_slice()));
         Ok(Bulk::from_bytes(memory.freeze()))

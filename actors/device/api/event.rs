@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use tokio::sync::SetOnce;
 
-use super::agent::{Agent, Await, Key, Order};
-use crate::RemoteAddr;
-use crate::actors::device::cuda::{Fence, passed};
-use crate::error::{Error, Result};
-use crate::runtime::{Line, Node};
+use super::device::Device;
+use super::server::{Await, DeviceCommand, DeviceServer, RemoteId};
+use crate::actors::device::backend::{Fence, passed};
+use crate::base::{Error, Result};
+use crate::rank::{RankState, SourceLine};
+use crate::remote::RemoteAddr;
 
 /// An operation on a [`Device`](crate::Device). Clones are cheap, and the operation goes on if all are dropped. If it
 /// fails, and neither it nor anything that depends on it is awaited, the job fails.
@@ -24,13 +25,13 @@ pub(crate) type Enqueued = SetOnce<Result<Vec<Fence>>>;
 
 enum Single {
     Here(Rc<Enqueued>),
-    There(RemoteAddr<Agent>, Key),
+    There(RemoteAddr<DeviceServer>, RemoteId),
 }
 
 impl Drop for Single {
     fn drop(&mut self) {
         if let Self::There(agent, key) = *self {
-            Order::Forget(key).send(agent);
+            DeviceCommand::Forget(key).send(agent);
         }
     }
 }
@@ -85,7 +86,7 @@ impl Event {
 
     /// The program gets the first error, and has then awaited the other operations too.
     fn hand_over(&self, error: Error) -> Error {
-        if self.0.len() > 1 && Node::current().is_some() {
+        if self.0.len() > 1 && RankState::current().is_some() {
             let singles = self.0.clone();
             actix::spawn(async move {
                 for single in singles.iter() {
@@ -102,17 +103,17 @@ impl Event {
     }
 
     /// That of an operation which could not be made.
-    pub(crate) fn failed(node: &Node, error: Error, line: &Line) -> Self {
-        let error = node.home.must_be_awaited(error, line);
+    pub(crate) fn failed(rank_state: &RankState, error: Error, line: &SourceLine) -> Self {
+        let error = rank_state.handle.must_be_awaited(error, line);
         Self(Rc::new([Rc::new(Single::Here(Rc::new(SetOnce::new_with(Some(Err(error))))))]))
     }
 
-    pub(super) fn on_agent(agent: RemoteAddr<Agent>, key: Key) -> Self {
+    pub(crate) fn on_agent(agent: RemoteAddr<DeviceServer>, key: RemoteId) -> Self {
         Self(Rc::new([Rc::new(Single::There(agent, key))]))
     }
 
     /// For an operation of this rank's device: waits until only these fences are left of the event.
-    pub(super) async fn fences(&self) -> Result<Vec<Fence>> {
+    pub(crate) async fn fences(&self) -> Result<Vec<Fence>> {
         let (mut fences, mut failures) = (Vec::new(), Vec::new());
         for single in self.0.iter() {
             let outcome = match **single {
@@ -126,16 +127,16 @@ impl Event {
 
     /// For an operation of another rank's: the event as that rank's agent knows it. What is not its own gets a gate
     /// there, which this rank opens. The keys are valid while the second result lives.
-    pub(super) fn keys(&self, device: &super::Device, agent: RemoteAddr<Agent>) -> (Vec<Key>, Self) {
+    pub(crate) fn keys(&self, device: &Device, agent: RemoteAddr<DeviceServer>) -> (Vec<RemoteId>, Self) {
         let as_known = |single: &Rc<Single>| match **single {
             Single::There(theirs, key) if theirs == agent => (key, single.clone()),
             _ => {
-                let (key, single) = (Key::new(&device.node), single.clone());
+                let (key, single) = (RemoteId::new(&device.rank_state), single.clone());
                 let gate = Rc::new(Single::There(agent, key));
                 let kept = gate.clone();
-                Order::Gate(key).send(agent);
+                DeviceCommand::Gate(key).send(agent);
                 actix::spawn(async move {
-                    Order::Open(key, single.finished().await.map_err(Error::awaited)).send(agent);
+                    DeviceCommand::Open(key, single.finished().await.map_err(Error::awaited)).send(agent);
                     drop(kept);
                 });
                 (key, gate)

@@ -5,27 +5,29 @@
 use std::ffi::c_void;
 use std::rc::Rc;
 
-use super::buffer::{Extent, spoil};
-use super::device::Way;
+use super::buffer::{Buffer, RawBuffer, poison};
+use super::device::{Device, DeviceLocation};
+use super::event::Event;
 use super::operation::{Turn, submit};
-use super::{Buffer, Device, Event, Workspace};
-use crate::actors::device::cuda::{Arguments, Shape, Stream};
-use crate::actors::device::{BufferId, Element, Memory, Use};
-use crate::error::{BoxError, Error, Result, error};
-use crate::runtime::{Line, Node};
+use super::workspace::Workspace;
+use crate::actors::device::backend::{Arguments, CudaStream, Shape};
+use crate::actors::device::lease::Memory;
+use crate::actors::device::store::{BufferId, Element, Use};
+use crate::base::{BoxError, Error, Result, error};
+use crate::rank::{RankState, SourceLine};
 
 enum Argument {
     Value(Vec<u8>),
-    Reads(Extent),
-    Writes(Extent),
-    Table(Vec<Extent>),
+    Reads(RawBuffer),
+    Writes(RawBuffer),
+    Table(Vec<RawBuffer>),
     /// A field, and the offset of its first owned cell.
     Cells(Use, usize),
 }
 
 impl Argument {
     /// Each with whether it is written.
-    fn extents(&self) -> impl Iterator<Item = (&Extent, bool)> {
+    fn extents(&self) -> impl Iterator<Item = (&RawBuffer, bool)> {
         let extents = match self {
             Self::Value(_) | Self::Cells(..) => &[],
             Self::Reads(extent) | Self::Writes(extent) => std::slice::from_ref(extent),
@@ -73,11 +75,11 @@ pub struct Foreign {
     device: Device,
     arguments: Vec<Argument>,
     after: Event,
-    line: Line,
+    line: SourceLine,
 }
 
 impl Foreign {
-    pub(super) fn new(device: Device, line: Line) -> Self {
+    pub(crate) fn new(device: Device, line: SourceLine) -> Self {
         Self { device, arguments: Vec::new(), after: Event::all([]), line }
     }
 
@@ -93,12 +95,12 @@ impl Foreign {
 
     /// A `const T*`.
     pub fn reads<T: Element>(self, buffer: &Buffer<T>) -> Self {
-        self.with(Argument::Reads(Extent::clone(&buffer.extent)))
+        self.with(Argument::Reads(RawBuffer::clone(&buffer.extent)))
     }
 
     /// A `T*`, to read and write.
     pub fn writes<T: Element>(self, buffer: &Buffer<T>) -> Self {
-        self.with(Argument::Writes(Extent::clone(&buffer.extent)))
+        self.with(Argument::Writes(RawBuffer::clone(&buffer.extent)))
     }
 
     /// A `void**`: a table of all its buffers, to read and write, in the order in which they were first asked for.
@@ -106,12 +108,12 @@ impl Foreign {
         self.with(Argument::Table(workspace.extents().cloned().collect()))
     }
 
-    pub(crate) fn cells(self, field: (&Rc<Node>, Use), offset: usize) -> Self {
+    pub(crate) fn cells(self, field: (&Rc<RankState>, Use), offset: usize) -> Self {
         let stranger = error!(Invalid, "{} is of another job", field.1.store.label);
-        match Rc::ptr_eq(field.0, &self.device.node) {
+        match Rc::ptr_eq(field.0, &self.device.rank_state) {
             true => self.with(Argument::Cells(field.1, offset)),
             false => {
-                let refused = Event::failed(&self.device.node, stranger, &self.line);
+                let refused = Event::failed(&self.device.rank_state, stranger, &self.line);
                 self.after(&refused)
             }
         }
@@ -142,7 +144,7 @@ impl Foreign {
             })?;
             let kernel = gpu.kernel((&source, &name), || (source.clone(), name.clone())).await?;
             let (address, mut values, mut tables) =
-                (|extent: &Extent| address(turn, extent.id()) as u64, Arguments::default(), Vec::new());
+                (|extent: &RawBuffer| address(turn, extent.id()) as u64, Arguments::default(), Vec::new());
             for argument in arguments {
                 match argument {
                     Argument::Value(bytes) => values.push_bytes(bytes),
@@ -156,7 +158,7 @@ impl Foreign {
                     }
                 }
             }
-            let enqueue = |stream: &mut Stream| {
+            let enqueue = |stream: &mut CudaStream| {
                 keep_all(stream, turn, arguments);
                 tables.iter().for_each(|table| stream.keep(table));
                 // SAFETY: the caller's promise.
@@ -177,7 +179,7 @@ impl Foreign {
         self.submit(async move |turn, arguments| {
             let work = |stream| work(&RawAccess::new(turn, arguments, stream)).map_err(Error::application);
             let Some(gpu) = &turn.gpu else { return work(None) };
-            let enqueue = |stream: &mut Stream| {
+            let enqueue = |stream: &mut CudaStream| {
                 keep_all(stream, turn, arguments);
                 work(Some(stream.raw()))
             };
@@ -188,25 +190,29 @@ impl Foreign {
     fn submit(self, work: impl AsyncFnOnce(&Turn, &[Argument]) -> Result<()> + 'static) -> Event {
         let Self { device, arguments, after, line } = self;
         let extents = || arguments.iter().flat_map(Argument::extents);
-        let engine =
-            extents().try_for_each(|(extent, _)| extent.check_device(&device)).and_then(|()| match device.way()? {
-                Way::Here(engine) => Ok(engine),
-                Way::There(_) => {
-                    Err(error!(Invalid, "foreign code runs only on a rank's own device, and this is {device:?}"))
+        let local_device =
+            extents().try_for_each(|(extent, _)| extent.check_device(&device)).and_then(|()| {
+                match device.location()? {
+                    DeviceLocation::Here(local_device) => Ok(local_device),
+                    DeviceLocation::There(_) => {
+                        Err(error!(Invalid, "foreign code runs only on a rank's own device, and this is {device:?}"))
+                    }
                 }
             });
-        match engine {
-            Ok(engine) => {
+        match local_device {
+            Ok(local_device) => {
                 let buffers = extents().map(|(extent, writes)| extent.usage(0..extent.bytes(), true, writes));
                 let fields = arguments.iter().filter_map(|argument| match argument {
                     Argument::Cells(used, _) => Some(used.clone()),
                     _ => None,
                 });
                 let uses = buffers.chain(fields).collect();
-                submit(&device.node, &engine, uses, (after, line), async move |turn| work(turn, &arguments).await)
+                submit(&device.rank_state, &local_device, uses, (after, line), async move |turn| {
+                    work(turn, &arguments).await
+                })
             }
             Err(cause) => {
-                spoil(&device, extents().filter_map(|(extent, writes)| writes.then_some(extent)), cause, &line)
+                poison(&device, extents().filter_map(|(extent, writes)| writes.then_some(extent)), cause, &line)
             }
         }
     }
@@ -219,7 +225,7 @@ fn address(turn: &Turn, store: BufferId) -> usize {
     }
 }
 
-fn keep_all(stream: &mut Stream, turn: &Turn, arguments: &[Argument]) {
+fn keep_all(stream: &mut CudaStream, turn: &Turn, arguments: &[Argument]) {
     arguments.iter().flat_map(Argument::stores).for_each(|(store, _)| stream.keep(turn.lease.front(store).gpu()));
 }
 

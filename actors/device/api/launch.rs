@@ -5,16 +5,20 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::rc::Rc;
 
 use super::action::copy_on_host;
-use super::agent::Order;
-use super::buffer::{Extent, span, spoil};
-use super::device::Way;
+use super::buffer::{RawBuffer, poison, span};
+use super::device::{Device, DeviceLocation};
+use super::event::Event;
 use super::operation::{Turn, submit};
-use super::{Device, Event, registry};
-use crate::actors::device::host::{self, Moment, Placed};
-use crate::actors::device::{Cuboid, Kernel, Memory, Strided, Trace, Traced, Use, cuda};
-use crate::error::{Result, error};
+use super::registry;
+use super::server::DeviceCommand;
+use crate::actors::device::backend::{CudaStream, CudaSweep, HostSweep, Placed, SweepOrigin};
+use crate::actors::device::lease::Memory;
+use crate::actors::device::store::Use;
+use crate::actors::geometry::{CellBox, Strided};
+use crate::actors::kernel::{Kernel, Trace, Traced};
+use crate::base::{Result, error};
 use crate::observe::Activity;
-use crate::runtime::Line;
+use crate::rank::SourceLine;
 
 /// The host computes this many elements before it lets the rank's actors run.
 const ELEMENTS_A_BREATH: usize = 1 << 16;
@@ -26,11 +30,11 @@ pub struct Launch<K> {
     kernel: K,
     range: (Bound<usize>, Bound<usize>),
     after: Event,
-    line: Line,
+    line: SourceLine,
 }
 
 impl<K: Kernel<1> + 'static> Launch<K> {
-    pub(super) fn new(device: Device, kernel: K, line: Line) -> Self {
+    pub(crate) fn new(device: Device, kernel: K, line: SourceLine) -> Self {
         Self { device, kernel, range: (Bound::Unbounded, Bound::Unbounded), after: Event::all([]), line }
     }
 
@@ -51,7 +55,7 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         let operands = trace.operands.iter().map(|traced| (&traced.owner, traced.is_written));
         let owners = operands.chain(trace.reductions.iter().map(|reduced| (&reduced.owner, true)));
         let extents =
-            Vec::from_iter(owners.map(|(owner, is_written)| (owner.clone().downcast::<Extent>().ok(), is_written)));
+            Vec::from_iter(owners.map(|(owner, is_written)| (owner.clone().downcast::<RawBuffer>().ok(), is_written)));
         let written = extents.iter().filter(|(_, is_written)| *is_written);
         let written: Vec<_> = written.filter_map(|(extent, _)| extent.as_deref().cloned()).collect();
         let extents = extents.into_iter().map(|(extent, _)| extent).collect::<Option<Vec<_>>>().ok_or_else(|| {
@@ -63,19 +67,19 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         });
         let (device, line) = (self.device.clone(), self.line.clone());
         let started = extents.and_then(|extents| self.start(trace, &extents, &written));
-        started.unwrap_or_else(|cause| spoil(&device, &written, cause, &line))
+        started.unwrap_or_else(|cause| poison(&device, &written, cause, &line))
     }
 
     /// `extents` are those of the operands, and then those of the reductions.
-    fn start(self, trace: Trace, extents: &[Rc<Extent>], written: &[Extent]) -> Result<Event> {
+    fn start(self, trace: Trace, extents: &[Rc<RawBuffer>], written: &[RawBuffer]) -> Result<Event> {
         let (extents, targets) = extents.split_at(trace.operands.len());
         self.check_targets(extents, targets)?;
-        let (way, (range, touched)) = (self.device.way()?, self.check(&trace, extents)?);
+        let (location, (range, touched)) = (self.device.location()?, self.check(&trace, extents)?);
         let Self { device, kernel, after, line, .. } = self;
-        match way {
-            Way::There(agent) => {
+        match location {
+            DeviceLocation::There(agent) => {
                 let (kernel, (after, _kept)) = (registry::encode(&kernel)?, after.keys(&device, agent));
-                Ok(device.order(agent, |event| Order::Launch {
+                Ok(device.order(agent, |event| DeviceCommand::Launch {
                     event,
                     after,
                     kernel,
@@ -84,22 +88,22 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                     line,
                 }))
             }
-            Way::Here(engine) => {
-                let usage = |((extent, traced), bytes): ((&Rc<Extent>, &Traced), _)| Use {
+            DeviceLocation::Here(local_device) => {
+                let usage = |((extent, traced), bytes): ((&Rc<RawBuffer>, &Traced), _)| Use {
                     doubled: traced.is_doubled(),
                     ..extent.usage(bytes, traced.is_read, traced.is_written)
                 };
                 let mut uses: Vec<_> = extents.iter().zip(&trace.operands).zip(touched).map(usage).collect();
                 uses.extend(targets.iter().map(|target| target.usage(0..target.bytes(), false, true)));
                 let doubled: Vec<_> = uses.iter().filter(|used| used.doubled).cloned().collect();
-                Ok(submit(&device.node, &engine, uses, (after, line), async move |turn| {
+                Ok(submit(&device.rank_state, &local_device, uses, (after, line), async move |turn| {
                     run(turn, &kernel, &trace, range, &doubled).await
                 }))
             }
         }
     }
 
-    fn check_targets(&self, operands: &[Rc<Extent>], targets: &[Rc<Extent>]) -> Result<()> {
+    fn check_targets(&self, operands: &[Rc<RawBuffer>], targets: &[Rc<RawBuffer>]) -> Result<()> {
         for target in targets {
             target.check_device(&self.device)?;
             if target.length != 1 || operands.iter().any(|operand| operand.id() == target.id()) {
@@ -115,7 +119,7 @@ impl<K: Kernel<1> + 'static> Launch<K> {
     }
 
     /// Gives the elements to run for, and the bytes that this touches of each operand.
-    fn check(&self, trace: &Trace, extents: &[Rc<Extent>]) -> Result<(Range<usize>, Vec<Range<usize>>)> {
+    fn check(&self, trace: &Trace, extents: &[Rc<RawBuffer>]) -> Result<(Range<usize>, Vec<Range<usize>>)> {
         let (kernel, whole) = (type_name::<K>(), extents.first().map_or(0, |extent| extent.length));
         if let Some(other) =
             extents.iter().find(|extent| extent.length != whole).filter(|_| self.range.1 == Bound::Unbounded)
@@ -148,12 +152,12 @@ impl<K: Kernel<1> + 'static> Launch<K> {
 }
 
 async fn run<K: Kernel<1>>(turn: &Turn, kernel: &K, trace: &Trace, range: Range<usize>, doubled: &[Use]) -> Result<()> {
-    let (lease, home, cells) =
-        (&turn.lease, &turn.node.home, Cuboid([0..1, 0..1, range.start as isize..range.end as isize]));
+    let (lease, handle, cells) =
+        (&turn.lease, &turn.rank_state.handle, CellBox([0..1, 0..1, range.start as isize..range.end as isize]));
     let sides = doubled.iter().map(|used| (lease.front(used.store.id), lease.back(used.store.id), 0..used.store.bytes));
     if let Some(gpu) = &turn.gpu {
-        let mut sweep = cuda::Sweep::new(gpu, trace, [&cells]).await?;
-        let enqueue = |stream: &mut cuda::Stream| {
+        let mut sweep = CudaSweep::new(gpu, trace, [&cells]).await?;
+        let enqueue = |stream: &mut CudaStream| {
             sides.clone().try_for_each(|(front, back, bytes)| stream.copy(front.gpu(), bytes, back.gpu(), 0))?;
             sweep.run(stream, &placed(turn, trace, Memory::gpu), &cells)?;
             sweep.finish(stream, |number| (lease.front(trace.reductions[number].buffer).gpu(), 0))
@@ -164,15 +168,15 @@ async fn run<K: Kernel<1>>(turn: &Turn, kernel: &K, trace: &Trace, range: Range<
             copy_on_host(turn, front.host(), bytes, back.host(), 0).await;
         }
         let (mut sweep, operands) =
-            (host::Sweep::new(kernel, trace, home.job.settings.simd), placed(turn, trace, Memory::host));
-        sweep.begin(Moment::default());
+            (HostSweep::new(kernel, trace, handle.job.settings.simd), placed(turn, trace, Memory::host));
+        sweep.begin(SweepOrigin::default());
         for (number, tile) in cells.tiles([1, 1, ELEMENTS_A_BREATH]).enumerate() {
             if number > 0 {
-                turn.node.breathe().await;
+                turn.rank_state.yield_now().await;
             }
-            let start = home.start_span();
+            let start = handle.start_span();
             sweep.run(&operands, tile);
-            home.end_span(start, Activity::Kernel, type_name::<K>());
+            handle.end_span(start, Activity::Kernel, type_name::<K>());
         }
         for (reduced, total) in trace.reductions.iter().zip(sweep.totals) {
             lease.front(reduced.buffer).host().write(0, &total.to_le_bytes()[..reduced.fold.of.size]);

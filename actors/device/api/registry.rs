@@ -8,12 +8,14 @@ use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Event, Launch};
-use crate::Bulk;
-use crate::actors::device::Kernel;
+use super::device::Device;
+use super::event::Event;
+use super::launch::Launch;
+use crate::actors::kernel::Kernel;
+use crate::base::{Result, error};
 use crate::bridge::{Parcel, fingerprint};
-use crate::error::{Result, error};
-use crate::runtime::Line;
+use crate::rank::SourceLine;
+use crate::remote::Bulk;
 
 /// Lists kernels that [`Device::launch`](crate::Device::launch) can send to another rank's device. They need serde's
 /// `Serialize` and `Deserialize`.
@@ -51,7 +53,7 @@ macro_rules! remote_kernel {
 pub struct Registered {
     kernel: fn() -> TypeId,
     encode: fn(&dyn Any) -> Result<Parcel>,
-    launch: fn(Parcel, &Device, Range<usize>, &Event, Line) -> Result<Event>,
+    launch: fn(Parcel, &Device, Range<usize>, &Event, SourceLine) -> Result<Event>,
 }
 
 impl Registered {
@@ -73,26 +75,26 @@ static TABLE: LazyLock<FxHashMap<u64, &Registered>> =
 
 /// A kernel on its way. It is encoded by itself, so that a failure to decode it is that of its event.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Encoded {
+pub(super) struct EncodedKernel {
     kernel: u64,
     record: Bulk<u8>,
     attachments: Vec<Bulk<u8>>,
 }
 
-pub(super) fn encode<K: 'static>(own: &K) -> Result<Encoded> {
+pub(super) fn encode<K: 'static>(own: &K) -> Result<EncodedKernel> {
     let (kernel, name) = (fingerprint(TypeId::of::<K>()), type_name::<K>());
     let unlisted =
         || error!(Invalid, "the kernel `{name}` cannot go to another rank's device; list it in `remote_kernel!`");
     let Parcel { record, attachments } = (TABLE.get(&kernel).ok_or_else(unlisted)?.encode)(own)?;
-    Ok(Encoded {
+    Ok(EncodedKernel {
         kernel,
         record: record.into(),
         attachments: attachments.iter().cloned().map(Bulk::from_bytes).collect(),
     })
 }
 
-impl Encoded {
-    pub fn launch(self, device: &Device, range: Range<usize>, after: &Event, line: Line) -> Result<Event> {
+impl EncodedKernel {
+    pub fn launch(self, device: &Device, range: Range<usize>, after: &Event, line: SourceLine) -> Result<Event> {
         let mut parcel = Parcel { record: self.record.to_vec(), ..Parcel::default() };
         self.attachments.into_iter().for_each(|bytes| parcel.attachments.push(bytes.into_bytes()));
         (TABLE[&self.kernel].launch)(parcel, device, range, after, line)

@@ -3,10 +3,11 @@
 use std::any::type_name;
 use std::fmt;
 
-use super::buffer::Extent;
-use super::{Buffer, Device, Event};
-use crate::actors::device::Element;
-use crate::error::{Result, error};
+use super::buffer::{Buffer, RawBuffer};
+use super::device::Device;
+use super::event::Event;
+use crate::actors::device::store::Element;
+use crate::base::{Result, error};
 
 /// Named scratch buffers and scalars on one device, each of its own type and length.
 ///
@@ -30,7 +31,7 @@ pub struct Workspace {
     device: Device,
     name: String,
     /// In the order in which they were first asked for, each at its whole capacity.
-    entries: Vec<(String, Extent)>,
+    entries: Vec<(String, RawBuffer)>,
 }
 
 impl Workspace {
@@ -44,7 +45,7 @@ impl Workspace {
     /// One that has to grow moves to new memory, by half at least, and takes its contents along. Handles from before
     /// that still name the old memory.
     pub fn buffer<T: Element>(&mut self, name: &str, length: usize) -> Result<Buffer<T>> {
-        let make = |capacity| Extent::new::<T>(&self.device, capacity, &format_args!("named {name:?} in {self:?}"));
+        let make = |capacity| RawBuffer::new::<T>(&self.device, capacity, &format_args!("named {name:?} in {self:?}"));
         let place = match self.entries.iter().position(|(known, _)| known == name) {
             None => {
                 self.entries.push((name.into(), make(length)));
@@ -81,7 +82,7 @@ impl Workspace {
         Event::all(&self.extents().map(|extent| extent.clear(..)).collect::<Vec<_>>())
     }
 
-    pub(crate) fn extents(&self) -> impl Iterator<Item = &Extent> {
+    pub(crate) fn extents(&self) -> impl Iterator<Item = &RawBuffer> {
         self.entries.iter().map(|(_, extent)| extent)
     }
 }

@@ -10,10 +10,9 @@ mod vtk;
 use std::fmt::Display;
 use std::path::Path;
 
+use crate::base::{Error, error};
 pub use npy::{npy_shape, read_npy, write_npy};
 pub use vtk::Vtk;
-
-use crate::error::{Error, error};
 
 fn cannot(verb: &str, path: &Path, cause: impl Display) -> Error {
     error!(File, "cannot {verb} {}: {cause}", path.display())

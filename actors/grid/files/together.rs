@@ -6,27 +6,26 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::cannot;
-use crate::atomic_file::open_shared;
-use crate::error::Result;
+use crate::base::{AtomicFile, Result, open_shared};
 use crate::observe::Site;
-use crate::{AtomicFile, World};
+use crate::rank::World;
 
 /// A collective. Rank 0 starts a draft with the header, and every rank writes its `part` there. All get the same error,
 /// also if they name different files.
 pub(super) async fn write_together<P>(
     world: &World,
-    (deed, site): (String, Site),
+    (action, site): (String, Site),
     (path, header): (&Path, &[u8]),
     part: Result<P>,
     write: impl AsyncFnOnce(&File, P) -> io::Result<()>,
 ) -> Result<()> {
-    let deed = format!("{deed} to {path:?}");
+    let action = format!("{action} to {path:?}");
     let failed = |cause| cannot("write", path, cause);
     let create = || AtomicFile::create(path).and_then(|mut draft| draft.write_all(header).map(|()| draft));
     let draft = (world.rank() == 0).then(create).transpose().map_err(failed);
     let name = draft.as_ref().map(|draft| draft.as_ref().map(|draft| OsString::from(draft.draft_path())));
     let name =
-        world.agree(deed.clone(), site, part.as_ref().and(name).map_err(Clone::clone)).await?.unwrap_or_default();
+        world.agree(action.clone(), site, part.as_ref().and(name).map_err(Clone::clone)).await?.unwrap_or_default();
 
     let part = part?;
     let written = async {
@@ -40,8 +39,8 @@ pub(super) async fn write_together<P>(
     };
     // Closing any of a process's descriptors for the draft ends the lock that marks it as in use.
     let file = written.await.map_err(failed);
-    world.agree(deed.clone(), site, file.as_ref().map(drop).map_err(Clone::clone)).await?;
+    world.agree(action.clone(), site, file.as_ref().map(drop).map_err(Clone::clone)).await?;
 
     let committed = draft?.map_or(Ok(()), AtomicFile::commit).map_err(failed);
-    world.agree(deed, site, committed).await
+    world.agree(action, site, committed).await
 }

@@ -6,18 +6,20 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use crate::actors::device::{Cuboid, Element, Parts, View, ViewMut};
-use crate::actors::grid::edge::{Ends, Wall};
-use crate::actors::grid::{Field, Side, own_axes};
-use crate::error::Result;
+use crate::actors::device::{Element, Parts, View, ViewMut};
+use crate::actors::geometry::CellBox;
+use crate::actors::grid::edge::{AxisBoundary, BoundaryKind, Side};
+use crate::actors::grid::field::Field;
+use crate::actors::grid::own_axes;
+use crate::base::Result;
 
 pub(crate) struct Slab {
     /// Such as `low-edge-0`.
     pub name: String,
     pub shape: Vec<usize>,
     /// In the grid's indices.
-    all: Cuboid,
-    own: Cuboid,
+    all: CellBox,
+    own: CellBox,
 }
 
 impl Slab {
@@ -33,16 +35,16 @@ impl Slab {
 impl<T: Element, const D: usize> Field<T, D> {
     /// The same ones on every rank.
     pub(crate) fn user_slabs(&self) -> Vec<Slab> {
-        let (field, block) = (&self.core.description, &self.core.grid.block);
+        let (field, block) = (&self.state.description, &self.state.grid.block);
         let size = field.decomposition.size();
         let with_ends = |axis: usize, cells: &Range<usize>| {
-            let [below, above] = if field.ends[axis] == Ends::Periodic { [0; 2] } else { field.halo[axis] };
+            let [below, above] = if field.ends[axis] == AxisBoundary::Periodic { [0; 2] } else { field.halo[axis] };
             let start = cells.start as isize - if cells.start == 0 { below as isize } else { 0 };
             start..(cells.end + if cells.end == size[axis] { above } else { 0 }) as isize
         };
-        let whole = Cuboid(from_fn(|axis| with_ends(axis, &(0..size[axis]))));
+        let whole = CellBox(from_fn(|axis| with_ends(axis, &(0..size[axis]))));
         let has_cells = block.iter().all(|cells| !cells.is_empty());
-        let own = Cuboid(from_fn(|axis| if has_cells { with_ends(axis, &block[axis]) } else { 0..0 }));
+        let own = CellBox(from_fn(|axis| if has_cells { with_ends(axis, &block[axis]) } else { 0..0 }));
         let slab = |axis: usize, side: Side| {
             let Range { start, end } = whole.0[axis];
             let (name, beyond, outermost) = match side {
@@ -50,8 +52,9 @@ impl<T: Element, const D: usize> Field<T, D> {
                 Side::High => ("high", size[axis] as isize..end, end - 1),
             };
             // A wide halo may reach the user's end through a mirror.
-            let is_users =
-                field.ends[axis].resolve(outermost, size[axis]).is_err_and(|end| field.ends[axis].is(Wall::User, end));
+            let is_users = field.ends[axis]
+                .resolve(outermost, size[axis])
+                .is_err_and(|end| field.ends[axis].is(BoundaryKind::User, end));
             let all = whole.with(axis, beyond);
             let (name, shape) = (format!("{name}-edge-{}", axis + D - 3), own_axes::<_, D>(&all.shape()).to_vec());
             is_users.then(|| Slab { name, shape, own: own.within(&all), all })
@@ -61,9 +64,9 @@ impl<T: Element, const D: usize> Field<T, D> {
     }
 
     /// Counted from the block's start.
-    fn own_cells(&self, slab: &Slab) -> Cuboid {
-        let first = |axis: usize| self.core.grid.block[axis].start as isize;
-        Cuboid(from_fn(|axis| slab.own.0[axis].start - first(axis)..slab.own.0[axis].end - first(axis)))
+    fn own_cells(&self, slab: &Slab) -> CellBox {
+        let first = |axis: usize| self.state.grid.block[axis].start as isize;
+        CellBox(from_fn(|axis| slab.own.0[axis].start - first(axis)..slab.own.0[axis].end - first(axis)))
     }
 
     /// Gives `each` the rows of this rank's part in order, with the byte at which the whole slab has them.
@@ -71,8 +74,8 @@ impl<T: Element, const D: usize> Field<T, D> {
         if slab.own.is_empty() {
             return Ok(());
         }
-        let used = self.core.description.usage(Parts::ALL, Parts::NONE);
-        let cells = View::<T, 3>::new(self.core.show(self.own_cells(slab), used, None).await?);
+        let used = self.state.description.usage(Parts::ALL, Parts::NONE);
+        let cells = View::<T, 3>::new(self.state.show(self.own_cells(slab), used, None).await?);
         slab.row_starts().zip(cells.rows()).try_for_each(|(start, row)| {
             let row = row.as_slice().expect("the cells of a row are consecutive");
             each((start * size_of::<T>()) as u64, bytemuck::cast_slice(row))
@@ -88,8 +91,8 @@ impl<T: Element, const D: usize> Field<T, D> {
         if slab.own.is_empty() {
             return Ok(());
         }
-        let used = self.core.description.usage(Parts::NONE, Parts::ALL);
-        let mut cells = ViewMut::<T, 3>::new(self.core.show(self.own_cells(slab), used, None).await?);
+        let used = self.state.description.usage(Parts::NONE, Parts::ALL);
+        let mut cells = ViewMut::<T, 3>::new(self.state.show(self.own_cells(slab), used, None).await?);
         slab.row_starts().zip(cells.rows_mut()).try_for_each(|(start, mut row)| {
             let row = row.as_slice_mut().expect("the cells of a row are consecutive");
             each((start * size_of::<T>()) as u64, bytemuck::cast_slice_mut(row))

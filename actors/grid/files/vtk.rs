@@ -11,19 +11,20 @@ use std::rc::Rc;
 use ndarray::s;
 
 use super::cannot;
-use super::rows::{Order, Run, write_runs};
+use super::rows::{AxisOrder, FileRun, write_runs};
 use super::together::write_together;
-use crate::actors::device::{Number, Type};
-use crate::actors::grid::{Field, Grid};
-use crate::error::{Result, error};
+use crate::actors::grid::field::Field;
+use crate::actors::grid::handle::Grid;
+use crate::actors::kernel::{Number, Type};
+use crate::base::{Result, error};
 use crate::observe::Site;
 
 const END: &str = "\n  </AppendedData>\n</VTKFile>\n";
 
 type Later<T> = Pin<Box<dyn Future<Output = Result<T>>>>;
-type RunWriter = Box<dyn Fn(Run, &mut BufWriter<&File>) -> io::Result<()>>;
+type RunWriter = Box<dyn Fn(FileRun, &mut BufWriter<&File>) -> io::Result<()>>;
 
-struct Array {
+struct DataArray {
     name: String,
     of: Type,
     components: usize,
@@ -61,7 +62,7 @@ pub struct Vtk<const D: usize> {
     path: PathBuf,
     origin: [f64; D],
     spacing: [f64; D],
-    arrays: Vec<Array>,
+    arrays: Vec<DataArray>,
     /// A field of another grid.
     stranger: Option<String>,
     site: Site,
@@ -70,7 +71,7 @@ pub struct Vtk<const D: usize> {
 impl<const D: usize> Vtk<D> {
     /// Adds a field, under its own name.
     pub fn field<T: Number>(self, field: &Field<T, D>) -> Self {
-        self.with(&field.core.name, vec![field.clone()], 1)
+        self.with(&field.state.name, vec![field.clone()], 1)
     }
 
     /// Adds a vector, from its component along each axis.
@@ -90,17 +91,17 @@ impl<const D: usize> Vtk<D> {
     }
 
     fn with<T: Number>(mut self, name: &str, fields: Vec<Field<T, D>>, components: usize) -> Self {
-        let stranger = fields.iter().find(|field| !Rc::ptr_eq(&field.core.grid, &self.grid.0));
-        self.stranger = self.stranger.or(stranger.map(|field| field.core.label().into()));
+        let stranger = fields.iter().find(|field| !Rc::ptr_eq(&field.state.grid, &self.grid.0));
+        self.stranger = self.stranger.or(stranger.map(|field| field.state.label().into()));
         let writer = async move {
             let mut blocks = Vec::new();
             for field in fields {
                 blocks.push(field.cells_to_read().await?);
             }
-            Ok(Box::new(move |run: Run, writer: &mut BufWriter<&File>| {
+            Ok(Box::new(move |run: FileRun, writer: &mut BufWriter<&File>| {
                 let mut numbers = vec![T::zeroed(); run.cells.len() * components];
                 for (component, block) in blocks.iter().enumerate() {
-                    let block = block.view().permuted_axes(Order::column_major(D).0);
+                    let block = block.view().permuted_axes(AxisOrder::column_major(D).0);
                     let places = numbers.iter_mut().skip(component).step_by(components);
                     places
                         .zip(block.slice(s![run.plane, run.row, run.cells.clone()]))
@@ -109,7 +110,7 @@ impl<const D: usize> Vtk<D> {
                 writer.write_all(bytemuck::cast_slice(&numbers))
             }) as RunWriter)
         };
-        self.arrays.push(Array { name: name.into(), of: Type::of::<T>(), components, writer: Box::pin(writer) });
+        self.arrays.push(DataArray { name: name.into(), of: Type::of::<T>(), components, writer: Box::pin(writer) });
         self
     }
 
@@ -151,7 +152,7 @@ impl<const D: usize> Vtk<D> {
         let origin = three(&|axis| format!("{:?}", self.origin[axis]), "0");
         let spacing = three(&|axis| format!("{:?}", self.spacing[axis]), "1");
         let (mut arrays, mut offsets, mut offset) = (String::new(), vec![0], 0);
-        for Array { name, of, components, .. } in &self.arrays {
+        for DataArray { name, of, components, .. } in &self.arrays {
             let kind = if of.kind == 'f' {
                 "Float"
             } else if of.kind == 'i' {
@@ -187,12 +188,12 @@ impl<const D: usize> Vtk<D> {
         let checked = self.check().map_err(|cause| error!(Invalid, "{}", cannot("write", &self.path, cause)));
         let ((header, offsets), grid) = (self.header(), self.grid.0.clone());
         let names = Vec::from_iter(self.arrays.iter().map(|array| (&array.name, array.components, array.of.size)));
-        let deed =
+        let action =
             (format!("saves {names:?} of {} at {:?}, spaced {:?}", grid.label, self.origin, self.spacing), self.site);
         let writers = async {
             checked?;
             let mut writers = Vec::new();
-            for Array { of, components, writer, .. } in self.arrays.drain(..) {
+            for DataArray { of, components, writer, .. } in self.arrays.drain(..) {
                 writers.push((of.size * components, writer.await?));
             }
             Ok(writers)
@@ -204,12 +205,12 @@ impl<const D: usize> Vtk<D> {
                 if grid.world.rank() == 0 {
                     file.write_all_at(&(bounds[1] - bounds[0] - 8).to_ne_bytes(), start + bounds[0])?;
                 }
-                write_runs(file, &grid, Order::column_major(D), (start + bounds[0] + 8, size), writer).await?;
+                write_runs(file, &grid, AxisOrder::column_major(D), (start + bounds[0] + 8, size), writer).await?;
             }
             let end = offsets.last().filter(|_| grid.world.rank() == 0);
             end.map_or(Ok(()), |end| file.write_all_at(END.as_bytes(), start + end))
         };
-        write_together(&grid.world, deed, (&self.path, header.as_bytes()), writers, write).await
+        write_together(&grid.world, action, (&self.path, header.as_bytes()), writers, write).await
     }
 }
 

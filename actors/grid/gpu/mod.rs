@@ -3,5 +3,5 @@
 mod route;
 mod steps;
 
-pub(super) use route::GpuRoutes;
-pub(super) use steps::run;
+pub(crate) use route::GpuRoutes;
+pub(crate) use steps::run_on_gpu;

@@ -9,26 +9,26 @@ use std::sync::Arc;
 
 use tokio::sync::{OnceCell, oneshot};
 
-use crate::actors::device::cuda::{Block, BoxCopies, Fence, Gpu, Lane, Stream};
-use crate::actors::device::{BoxCopy, BufferId, Cells, Engine, Lease};
+use crate::actors::device::{Block, BoxCopies, BufferId, CudaStream, Fence, Gpu, Lane, Lease, LocalDevice};
+use crate::actors::geometry::{BoxCopy, Cells};
 use crate::actors::grid::actor::Leases;
 use crate::actors::grid::pattern::Pattern;
 use crate::actors::grid::plan::Message;
 use crate::actors::grid::wiring::{ByPattern, Wiring};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::observe::Site;
-use crate::runtime::Node;
+use crate::rank::RankState;
 
 /// A rank's routes, each made on first use.
-pub(in crate::actors::grid) struct GpuRoutes {
-    node: Rc<Node>,
-    pub(super) gpu: Arc<Gpu>,
+pub(crate) struct GpuRoutes {
+    rank_state: Rc<RankState>,
+    pub(crate) gpu: Arc<Gpu>,
     is_direct: bool,
     routes: RefCell<ByPattern<Rc<OnceCell<Rc<Route>>>>>,
 }
 
-pub(in crate::actors::grid) struct Route {
-    node: Rc<Node>,
+pub(crate) struct Route {
+    rank_state: Rc<RankState>,
     gpu: Arc<Gpu>,
     launches: Vec<Launches>,
     wiring: Wiring,
@@ -62,9 +62,9 @@ async fn in_layers(gpu: &Gpu, mut copies: Vec<(usize, (BoxCopy, [usize; 2]))>, c
 }
 
 impl GpuRoutes {
-    pub fn new(node: &Rc<Node>, engine: &Engine) -> Option<Rc<Self>> {
-        let (node, gpu, is_direct) = (node.clone(), engine.gpu.clone()?, engine.info.is_direct);
-        Some(Rc::new(Self { node, gpu, is_direct, routes: RefCell::default() }))
+    pub fn new(rank_state: &Rc<RankState>, local_device: &LocalDevice) -> Option<Rc<Self>> {
+        let (rank_state, gpu, is_direct) = (rank_state.clone(), local_device.gpu.clone()?, local_device.info.is_direct);
+        Some(Rc::new(Self { rank_state, gpu, is_direct, routes: RefCell::default() }))
     }
 
     pub async fn get(&self, pattern: &Pattern) -> Result<Rc<Route>> {
@@ -95,18 +95,18 @@ impl GpuRoutes {
             });
         }
         Ok(Rc::new(Route {
-            node: self.node.clone(),
+            rank_state: self.rank_state.clone(),
             gpu: gpu.clone(),
             launches,
             staging: gpu.scratch(packing.staging).await?,
             pinned: if self.is_direct { None } else { Some(gpu.pinned(packing.staging).await?) },
-            wiring: Wiring::new(&self.node, pattern, packing)?,
+            wiring: Wiring::new(&self.rank_state, pattern, packing)?,
         }))
     }
 }
 
 impl Route {
-    pub(super) fn fronts(&self, source: &Lease, target: &Lease) -> Fronts {
+    pub(crate) fn fronts(&self, source: &Lease, target: &Lease) -> Fronts {
         let fronts = |field: &Launches| [source.front(field.from).gpu().clone(), target.front(field.to).gpu().clone()];
         self.launches.iter().map(fronts).collect()
     }
@@ -134,7 +134,7 @@ impl Route {
     }
 
     /// The parts that need no other rank.
-    pub(super) fn copy_locally(&self, stream: &mut Stream, fronts: &Fronts) -> Result<()> {
+    pub(crate) fn copy_locally(&self, stream: &mut CudaStream, fronts: &Fronts) -> Result<()> {
         self.launches.iter().zip(fronts).try_for_each(|(field, [from, to])| {
             field.fills.run(stream, &field.fixed, to)?;
             field.own_pieces.iter().try_for_each(|layer| layer.run(stream, from, to))
@@ -142,9 +142,9 @@ impl Route {
     }
 
     /// The last unpacking is earlier in the lane, so after this the receives' memory is free too.
-    pub(super) fn pack(&self, lease: &Lease, fronts: &Fronts, after: &[Fence]) -> Result<Option<Fence>> {
+    pub(crate) fn pack(&self, lease: &Lease, fronts: &Fronts, after: &[Fence]) -> Result<Option<Fence>> {
         let packing = &self.wiring.packing;
-        let pack = |stream: &mut Stream| {
+        let pack = |stream: &mut CudaStream| {
             let mut fields = self.launches.iter().zip(fronts);
             fields.try_for_each(|(field, [from, _])| field.pack.run(stream, from, &self.staging))?;
             self.pinned.iter().try_for_each(|pinned| stream.copy(&self.staging, 0..packing.sent, pinned, 0))
@@ -153,7 +153,7 @@ impl Route {
     }
 
     /// Sends what is packed, at once. The future ends when the unpacking is enqueued, with its fence.
-    pub(super) fn post(
+    pub(crate) fn post(
         self: Rc<Self>,
         lease: &Arc<Lease>,
         fronts: Fronts,
@@ -167,7 +167,7 @@ impl Route {
         let received = packing.sent..packing.staging;
         let is_needed = packing.staging > 0;
         if is_needed {
-            self.wiring.post(&self.node, site, (region, region), Box::new(move || drop(tell.send(kept))));
+            self.wiring.post(&self.rank_state, site, (region, region), Box::new(move || drop(tell.send(kept))));
         }
         async move {
             if !is_needed {

@@ -7,52 +7,51 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::GpuRoutes;
-use super::route::Route;
-use crate::actors::device::cuda::{BoxCopies, Fence, Lane, Stream, Sweep, passed};
-use crate::actors::device::{Cells, Lease, Memory};
-use crate::actors::grid::course::Course;
-use crate::error::{Error, Result};
+use super::route::{GpuRoutes, Route};
+use crate::actors::device::{BoxCopies, CudaStream, CudaSweep, Fence, Lane, Lease, Memory, passed};
+use crate::actors::geometry::Cells;
+use crate::actors::grid::stencil::StencilPlan;
+use crate::base::{Error, Result};
 use crate::observe::Site;
 
 /// Returns when the last step has ended, with this rank's part of each reduction.
-pub(in crate::actors::grid) async fn run(routes: &GpuRoutes, lease: &Arc<Lease>, course: &Course) -> Result<Vec<u64>> {
-    let (gpu, Course { trace, tiling, .. }) = (&routes.gpu, course);
-    let mut sweep = Sweep::new(gpu, trace, tiling.rim.iter().chain([&tiling.interior])).await?;
+pub(crate) async fn run_on_gpu(routes: &GpuRoutes, lease: &Arc<Lease>, plan: &StencilPlan) -> Result<Vec<u64>> {
+    let (gpu, StencilPlan { trace, tiling, .. }) = (&routes.gpu, plan);
+    let mut sweep = CudaSweep::new(gpu, trace, tiling.boundary.iter().chain([&tiling.interior])).await?;
     let (mut exchanges, mut carries) = ([None, None], Vec::new());
-    for (route, pattern) in exchanges.iter_mut().zip(&course.exchanges) {
+    for (route, pattern) in exchanges.iter_mut().zip(&plan.exchanges) {
         if let Some(pattern) = pattern {
             *route = Some(routes.get(pattern).await?);
         }
     }
-    for (field, copies) in &course.carries {
+    for (field, copies) in &plan.carries {
         let copies = Vec::from_iter(copies.iter().map(|&copy| (copy, [0; 2])));
         carries.push((field.store.id, BoxCopies::new(gpu, &copies, Cells::Copied(field.element_size)).await?));
     }
-    let carry = |stream: &mut Stream| {
+    let carry = |stream: &mut CudaStream| {
         carries.iter().try_for_each(|(field, copies)| {
-            let [from, to] = course.carried(lease, *field);
+            let [from, to] = plan.carried(lease, *field);
             copies.run(stream, from.gpu(), to.gpu())
         })
     };
-    let mut rim = Vec::new();
-    for step in 0..course.steps {
+    let mut boundary = Vec::new();
+    for step in 0..plan.steps {
         gpu.room(Lane::Compute).await?;
-        let (route, operands) = (&exchanges[step.min(1)], course.operands(lease, Memory::gpu));
-        let halos = Vec::from_iter(exchange(route, lease, &rim, course.site).await?);
-        sweep.begin(course.moment(step));
-        rim = vec![gpu.run(lease, Lane::Compute, &halos, |stream| {
+        let (route, operands) = (&exchanges[step.min(1)], plan.operands(lease, Memory::gpu));
+        let halos = Vec::from_iter(exchange(route, lease, &boundary, plan.site).await?);
+        sweep.begin(plan.moment(step));
+        boundary = vec![gpu.run(lease, Lane::Compute, &halos, |stream| {
             route.iter().try_for_each(|route| route.copy_locally(stream, &route.fronts(lease, lease)))?;
-            if step == 0 && course.flips {
+            if step == 0 && plan.flips {
                 carry(stream)?;
             }
-            tiling.rim.iter().try_for_each(|side| sweep.run(stream, &operands, side))
+            tiling.boundary.iter().try_for_each(|side| sweep.run(stream, &operands, side))
         })?];
         gpu.run(lease, Lane::Compute, &[], |stream| sweep.run(stream, &operands, &tiling.interior))?;
-        if course.flips {
+        if plan.flips {
             lease.flip();
         } else {
-            rim = vec![gpu.run(lease, Lane::Compute, &[], carry)?];
+            boundary = vec![gpu.run(lease, Lane::Compute, &[], carry)?];
         }
     }
     if trace.reductions.is_empty() {

@@ -13,13 +13,12 @@ use std::array::from_fn;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::{Piece, Plan, product};
-use crate::actors::device::{BoxCopy, Cuboid, Strided};
-use crate::actors::grid::decomposition::{Coordinates, Decomposition};
-use crate::actors::grid::directions::{Direction, Directions};
-use crate::actors::grid::edge::{Ends, Side, Wall};
-use crate::actors::grid::layout::{Layout, Widths};
-use crate::rank::Rank;
+use super::{BoxPlan, Piece, product};
+use crate::actors::geometry::{
+    BoxCopy, CellBox, Coordinates, Decomposition, Direction, Directions, FieldLayout, Strided, Widths,
+};
+use crate::actors::grid::edge::{AxisBoundary, BoundaryKind, Side};
+use crate::base::Rank;
 
 /// A contiguous piece of this many elements is worth a message of its own.
 const DIRECT: usize = 256;
@@ -43,10 +42,10 @@ struct Source {
 }
 
 /// A field's geometry, which is the same on all ranks.
-pub(in crate::actors::grid) struct Geometry<'a> {
+pub(crate) struct HaloGeometry<'a> {
     pub decomposition: &'a Decomposition,
     pub halo: Widths,
-    pub ends: [Ends; 3],
+    pub ends: [AxisBoundary; 3],
     pub directions: Directions,
     /// No copy depends on another, every message is packed, and no other cells than those wanted are written. So a GPU
     /// can make many copies in one launch, and can pack before the cells far from the neighbours are known. Only such
@@ -54,14 +53,14 @@ pub(in crate::actors::grid) struct Geometry<'a> {
     pub is_flat: bool,
 }
 
-impl Geometry<'_> {
+impl HaloGeometry<'_> {
     /// Whether the halo along this axis comes in pieces, and is not wrapped first.
     fn is_split(&self, axis: usize) -> bool {
         self.is_flat || self.decomposition.is_split(axis)
     }
 
-    pub fn plan(&self, rank: Rank) -> Plan {
-        let mut plan = Plan::default();
+    pub fn plan(&self, rank: Rank) -> BoxPlan {
+        let mut plan = BoxPlan::default();
         let Some(own) = self.decomposition.coordinates(rank) else { return plan };
         let projected = |direction: Direction| from_fn(|axis| direction[axis] * isize::from(self.is_split(axis)));
         let wanted = self.directions.iter().map(projected).collect();
@@ -81,16 +80,16 @@ impl Geometry<'_> {
     }
 
     /// Zeros for the whole halo, but for the user's cells.
-    pub fn clearing(&self, rank: Rank) -> Plan {
-        let Some(own) = self.decomposition.coordinates(rank) else { return Plan::default() };
+    pub fn clearing(&self, rank: Rank) -> BoxPlan {
+        let Some(own) = self.decomposition.coordinates(rank) else { return BoxPlan::default() };
         let (layout, zero) = (self.layout(own), Strided { first: 6, strides: [0; 3] });
         let halo = self.boxes(own).into_iter().filter(|of| direction_of(of) != [0; 3] && !self.is_users(of));
-        let fill = |cells: Cuboid| BoxCopy { from: zero, to: layout.place(&cells), shape: cells.shape() };
-        Plan { fills: halo.map(|segments| fill(cells_of(&segments))).collect(), ..Plan::default() }
+        let fill = |cells: CellBox| BoxCopy { from: zero, to: layout.place(&cells), shape: cells.shape() };
+        BoxPlan { fills: halo.map(|segments| fill(cells_of(&segments))).collect(), ..BoxPlan::default() }
     }
 
     /// The halo cells beyond an edge that is left to the user. The boxes do not overlap.
-    pub fn user_cells(&self, rank: Rank) -> Vec<Cuboid> {
+    pub fn user_cells(&self, rank: Rank) -> Vec<CellBox> {
         let boxes = self.decomposition.coordinates(rank).map(|own| self.boxes(own)).unwrap_or_default();
         boxes.iter().filter(|segments| self.is_users(segments)).map(cells_of).collect()
     }
@@ -100,22 +99,22 @@ impl Geometry<'_> {
     }
 
     fn is_beyond_users(&self, axis: usize, segment: &Segment) -> bool {
-        segment.source.is_err_and(|side| self.ends[axis].is(Wall::User, side))
+        segment.source.is_err_and(|side| self.ends[axis].is(BoundaryKind::User, side))
     }
 
     /// Where a segment of the user's cells comes from. Beyond a wall, that is the halo of the part at that end.
     fn users_source(&self, axis: usize, part: usize, segment: &Segment) -> Source {
         let start = |part| self.decomposition.range(axis, part).start as isize;
         let (position, size) = (start(part) + segment.cells.start, self.decomposition.size()[axis] as isize);
-        if let (Ends::Periodic, Ok(source)) = (self.ends[axis], segment.source) {
+        if let (AxisBoundary::Periodic, Ok(source)) = (self.ends[axis], segment.source) {
             return source;
         }
         let part = self.decomposition.owner(axis, position.clamp(0, size - 1) as usize);
         Source { part, first: position - start(part), step: 1 }
     }
 
-    fn layout(&self, at: Coordinates) -> Layout {
-        Layout::of_block(self.decomposition, at, self.halo)
+    fn layout(&self, at: Coordinates) -> FieldLayout {
+        FieldLayout::of_block(self.decomposition, at, self.halo)
     }
 
     /// The owned cells, the halo below and the halo above of one part.
@@ -204,11 +203,11 @@ impl Geometry<'_> {
             let segments = self.segments(axis, receiver[axis]).into_iter();
             segments.filter(|segment| segment.source.is_ok_and(|source| source.part == sender[axis])).collect()
         });
-        let piece = |cells: Cuboid, sources: [Source; 3], is_users| {
+        let piece = |cells: CellBox, sources: [Source; 3], is_users| {
             let mut from = from_layout.origin.at(sources.map(|source| source.first));
             from.strides = from_fn(|axis| from.strides[axis] * sources[axis].step);
             let copy = BoxCopy { from, to: to_layout.place(&cells), shape: cells.shape() };
-            let source = Cuboid(from_fn(|axis| {
+            let source = CellBox(from_fn(|axis| {
                 let (Source { first, step, .. }, length) = (sources[axis], copy.shape[axis] as isize);
                 if step > 0 { first..first + length } else { first + 1 - length..first + 1 }
             }));
@@ -217,7 +216,7 @@ impl Geometry<'_> {
         let of_owned_cells = product(choices).into_iter().filter(is_wanted).map(|segments| {
             piece(cells_of(&segments), segments.map(|segment| segment.source.expect("it was chosen so")), false)
         });
-        let has_user_edge = self.ends.iter().any(|ends| ends.has(Wall::User));
+        let has_user_edge = self.ends.iter().any(|ends| ends.has(BoundaryKind::User));
         let boxes = if has_user_edge { self.boxes(receiver) } else { Vec::new() };
         let of_users_cells = boxes.into_iter().filter(|of| is_wanted(of) && self.is_users(of)).filter_map(|segments| {
             let sources = from_fn(|axis| self.users_source(axis, receiver[axis], &segments[axis]));
@@ -259,15 +258,15 @@ impl Segment {
     }
 }
 
-fn cells_of(segments: &[Segment; 3]) -> Cuboid {
-    Cuboid(segments.each_ref().map(|segment| segment.cells.clone()))
+fn cells_of(segments: &[Segment; 3]) -> CellBox {
+    CellBox(segments.each_ref().map(|segment| segment.cells.clone()))
 }
 
 fn direction_of(segments: &[Segment; 3]) -> Direction {
     segments.each_ref().map(|segment| segment.side)
 }
 
-fn fill(axis: usize, side: Side, layout: &Layout, cells: &Cuboid) -> BoxCopy {
+fn fill(axis: usize, side: Side, layout: &FieldLayout, cells: &CellBox) -> BoxCopy {
     let from = Strided { first: 2 * axis + side as usize, strides: [0; 3] };
     BoxCopy { from, to: layout.place(cells), shape: cells.shape() }
 }

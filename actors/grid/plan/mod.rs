@@ -12,16 +12,15 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub(super) use halo::Geometry;
-pub(super) use packing::{Message, Packed, Packing};
-pub(super) use resplit::{End, Lattice, resplit};
-
-use crate::actors::device::{BoxCopy, Cuboid};
-use crate::rank::Rank;
+use crate::actors::geometry::{BoxCopy, CellBox};
+use crate::base::Rank;
+pub(crate) use halo::HaloGeometry;
+pub(crate) use packing::{Message, Packed, Packing};
+pub(crate) use resplit::{LatticeSide, Sublattice, resplit};
 
 /// All in elements. The wraps, then the fills, then the own pieces come before the messages.
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct BoxPlan {
     /// Within the field.
     pub wraps: Vec<BoxCopy>,
     /// So many of the first are along the last axis.
@@ -41,7 +40,7 @@ pub(super) struct Piece {
     /// From the sender's field to the receiver's.
     pub copy: BoxCopy,
     /// The cells that it reads there.
-    source: Cuboid,
+    source: CellBox,
     /// It is one run of memory at both ends, and worth a message of its own.
     is_direct: bool,
     /// It lies beyond an edge that is left to the user.
@@ -50,7 +49,7 @@ pub(super) struct Piece {
     pub layer: usize,
 }
 
-impl Plan {
+impl BoxPlan {
     /// A flat plan of an exchange, run backwards: from halos to their owners.
     ///
     /// Several pieces then meet in one cell. Their order is that of the plan: its own, and then the others by rank.

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{Piece, Plan};
-use crate::actors::device::{BoxCopy, Strided};
-use crate::rank::Rank;
+use super::{BoxPlan, Piece};
+use crate::actors::geometry::{BoxCopy, Strided};
+use crate::base::Rank;
 
 /// Each field's part of a message starts at a multiple of this many bytes.
 const ALIGNED: usize = 8;
 
 /// All in bytes.
 #[derive(Default)]
-pub(in crate::actors::grid) struct Packing {
+pub(crate) struct Packing {
     pub sends: Vec<Message>,
     pub receives: Vec<Message>,
     /// For each field, between it and the staging memory.
@@ -24,7 +24,7 @@ pub(in crate::actors::grid) struct Packing {
     pub sent: usize,
 }
 
-pub(in crate::actors::grid) struct Message {
+pub(crate) struct Message {
     pub peer: Rank,
     /// Counts the messages between two ranks in one direction.
     pub number: usize,
@@ -34,7 +34,7 @@ pub(in crate::actors::grid) struct Message {
     pub direct: Option<Range<usize>>,
 }
 
-pub(in crate::actors::grid) struct Packed {
+pub(crate) struct Packed {
     pub copy: BoxCopy,
     /// The byte of the staging memory from which the copy counts.
     pub start: usize,
@@ -49,7 +49,7 @@ enum Way {
 
 impl Packing {
     /// Each plan comes with the size of its elements.
-    pub fn new(plans: &[(&Plan, usize)]) -> Self {
+    pub fn new(plans: &[(&BoxPlan, usize)]) -> Self {
         let mut packing = Self::default();
         (packing.sends, packing.packs) = packing.lay_out(plans, Way::Out);
         packing.sent = packing.staging;
@@ -58,7 +58,7 @@ impl Packing {
     }
 
     /// Both ends cut the same pieces into the same messages: the direct ones of a lone field, then one for all the rest.
-    fn lay_out(&mut self, plans: &[(&Plan, usize)], way: Way) -> (Vec<Message>, Vec<Vec<Packed>>) {
+    fn lay_out(&mut self, plans: &[(&BoxPlan, usize)], way: Way) -> (Vec<Message>, Vec<Vec<Packed>>) {
         let pieces: Vec<&BTreeMap<Rank, Vec<Piece>>> =
             plans.iter().map(|(plan, _)| if way == Way::Out { &plan.sends } else { &plan.receives }).collect();
         let is_direct = |piece: &&Piece| piece.is_direct && plans.len() == 1;

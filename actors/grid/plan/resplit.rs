@@ -3,20 +3,18 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::{Piece, Plan, product};
-use crate::actors::device::{BoxCopy, Cuboid, Strided};
-use crate::actors::grid::decomposition::{Coordinates, Decomposition};
-use crate::actors::grid::layout::{Layout, Widths};
-use crate::rank::Rank;
+use super::{BoxPlan, Piece, product};
+use crate::actors::geometry::{BoxCopy, CellBox, Coordinates, Decomposition, FieldLayout, Strided, Widths};
+use crate::base::Rank;
 
 /// The cells `first + n * every`, for all n that the grid has. The n-th of the source goes to the n-th of the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(in crate::actors::grid) struct Lattice {
+pub(crate) struct Sublattice {
     pub first: [usize; 3],
     pub every: [usize; 3],
 }
 
-impl Lattice {
+impl Sublattice {
     pub const WHOLE: Self = Self { first: [0; 3], every: [1; 3] };
 
     /// How many of its cells lie before this one.
@@ -30,23 +28,23 @@ impl Lattice {
 }
 
 /// The source or the target.
-pub(in crate::actors::grid) struct End<'a> {
+pub(crate) struct LatticeSide<'a> {
     pub decomposition: &'a Decomposition,
     pub halo: Widths,
-    pub lattice: Lattice,
+    pub lattice: Sublattice,
 }
 
-impl End<'_> {
+impl LatticeSide<'_> {
     /// The numbers of the lattice's cells in a block.
-    fn numbers(&self, at: Coordinates) -> Cuboid {
-        Cuboid(from_fn(|axis| {
+    fn numbers(&self, at: Coordinates) -> CellBox {
+        CellBox(from_fn(|axis| {
             let Range { start, end } = self.decomposition.range(axis, at[axis]);
             self.lattice.before(axis, start) as isize..self.lattice.before(axis, end) as isize
         }))
     }
 
     /// The blocks that have some of these numbers, each with those that it has.
-    fn holders(&self, numbers: &Cuboid) -> Vec<(Coordinates, Cuboid)> {
+    fn holders(&self, numbers: &CellBox) -> Vec<(Coordinates, CellBox)> {
         if numbers.is_empty() {
             return Vec::new();
         }
@@ -57,24 +55,24 @@ impl End<'_> {
         blocks.filter(|(_, shared)| !shared.is_empty()).collect()
     }
 
-    fn place(&self, at: Coordinates, numbers: &Cuboid) -> Strided {
+    fn place(&self, at: Coordinates, numbers: &CellBox) -> Strided {
         let ranges: [_; 3] = from_fn(|axis| self.decomposition.range(axis, at[axis]));
         let first =
             from_fn(|axis| (self.lattice.cell(axis, numbers.0[axis].start as usize) - ranges[axis].start) as isize);
-        let place = Layout::of_block(self.decomposition, at, self.halo).origin.at(first);
+        let place = FieldLayout::of_block(self.decomposition, at, self.halo).origin.at(first);
         let every = |axis: usize| self.lattice.every[axis].min(ranges[axis].len()) as isize;
         Strided { strides: from_fn(|axis| place.strides[axis] * every(axis)), ..place }
     }
 }
 
 /// The two lattices have the same number of cells along each axis.
-pub(in crate::actors::grid) fn resplit(from: &End, to: &End, rank: Rank) -> Plan {
-    let piece = |sender, receiver, numbers: Cuboid| {
+pub(crate) fn resplit(from: &LatticeSide, to: &LatticeSide, rank: Rank) -> BoxPlan {
+    let piece = |sender, receiver, numbers: CellBox| {
         let copy =
             BoxCopy { from: from.place(sender, &numbers), to: to.place(receiver, &numbers), shape: numbers.shape() };
         vec![Piece { copy, source: numbers, is_direct: false, is_users: false, layer: 0 }]
     };
-    let mut plan = Plan::default();
+    let mut plan = BoxPlan::default();
     if let Some(own) = from.decomposition.coordinates(rank) {
         let receivers = to.holders(&from.numbers(own)).into_iter();
         plan.sends.extend(receivers.map(|(other, numbers)| (to.decomposition.rank(other), piece(own, other, numbers))));

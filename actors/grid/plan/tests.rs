@@ -9,31 +9,31 @@ use super::*;
 use crate::actors::device::Strided;
 use crate::actors::grid::decomposition::Decomposition;
 use crate::actors::grid::directions::Directions;
-use crate::actors::grid::edge::{Ends, Wall};
-use crate::actors::grid::layout::Layout;
+use crate::actors::grid::edge::{AxisBoundary, BoundaryKind};
+use crate::actors::grid::layout::FieldLayout;
 
 const UNSET: i64 = i64::MIN;
 const FIXED: [i64; 6] = [-1, -2, -3, -4, -5, -6];
 
 fn apply(copy: &BoxCopy, from: &[i64], to: &mut [i64], merge: fn(i64, i64) -> i64) {
-    for cell in cells(&Cuboid::of_shape(copy.shape)) {
+    for cell in cells(&CellBox::of_shape(copy.shape)) {
         let target = &mut to[copy.to.at(cell).first];
         *target = merge(*target, from[copy.from.at(cell).first]);
     }
 }
 
 /// The cell that a position stands for, or what an edge gives it. It folds back one end at a time.
-fn resolve(geometry: &Geometry, mut position: [isize; 3]) -> Result<[isize; 3], i64> {
+fn resolve(geometry: &HaloGeometry, mut position: [isize; 3]) -> Result<[isize; 3], i64> {
     let mut edge = None;
     for (axis, at) in position.iter_mut().enumerate() {
         let length = geometry.decomposition.size()[axis] as isize;
         while !(0..length).contains(at) {
             let side = usize::from(*at >= length);
             *at = match geometry.ends[axis] {
-                Ends::Periodic => *at + [length, -length][side],
-                Ends::Walls(walls) if walls[side] == Wall::Mirror => [-1, 2 * length - 1][side] - *at,
-                Ends::Walls(walls) if walls[side] == Wall::User => return Err(UNSET),
-                Ends::Walls(_) => {
+                AxisBoundary::Periodic => *at + [length, -length][side],
+                AxisBoundary::Walls(walls) if walls[side] == BoundaryKind::Mirror => [-1, 2 * length - 1][side] - *at,
+                AxisBoundary::Walls(walls) if walls[side] == BoundaryKind::User => return Err(UNSET),
+                AxisBoundary::Walls(_) => {
                     edge = Some(FIXED[2 * axis + side]);
                     break;
                 }
@@ -47,13 +47,13 @@ fn number([x, y, z]: [isize; 3]) -> i64 {
     (10_000 * x + 100 * y + z) as i64
 }
 
-fn cells(cuboid: &Cuboid) -> impl Iterator<Item = [isize; 3]> + use<> {
+fn cells(cuboid: &CellBox) -> impl Iterator<Item = [isize; 3]> + use<> {
     let [x, y, z] = cuboid.start();
     ndarray::indices(cuboid.shape()).into_iter().map(move |(a, b, c)| [x + a as isize, y + b as isize, z + c as isize])
 }
 
 fn elements(place: Strided, shape: [usize; 3]) -> impl Iterator<Item = usize> {
-    cells(&Cuboid::of_shape(shape)).map(move |cell| place.at(cell).first)
+    cells(&CellBox::of_shape(shape)).map(move |cell| place.at(cell).first)
 }
 
 fn assert_no_cell_is_written_twice<'a>(copies: impl Iterator<Item = &'a BoxCopy>) {
@@ -63,17 +63,17 @@ fn assert_no_cell_is_written_twice<'a>(copies: impl Iterator<Item = &'a BoxCopy>
 
 struct Block {
     rank: Rank,
-    layout: Layout,
+    layout: FieldLayout,
     start: [isize; 3],
-    plan: Plan,
+    plan: BoxPlan,
     field: Vec<i64>,
 }
 
 impl Block {
-    fn all(geometry: &Geometry) -> Vec<Self> {
+    fn all(geometry: &HaloGeometry) -> Vec<Self> {
         let blocks = (0..28).map(Rank).filter_map(|rank| {
             let split = geometry.decomposition;
-            let layout = Layout::of_block(split, split.coordinates(rank)?, geometry.halo);
+            let layout = FieldLayout::of_block(split, split.coordinates(rank)?, geometry.halo);
             let (start, field) = (split.block(rank).map(|range| range.start as isize), vec![UNSET; layout.elements]);
             Some(Self { rank, layout, start, plan: geometry.plan(rank), field })
         });
@@ -119,14 +119,14 @@ fn carry_out(blocks: &mut [Block], merge: fn(i64, i64) -> i64) {
     assert!(in_flight.is_empty(), "a message that nobody receives");
 }
 
-fn users_number(geometry: &Geometry, position: [isize; 3]) -> i64 {
+fn users_number(geometry: &HaloGeometry, position: [isize; 3]) -> i64 {
     let size = |axis: usize| geometry.decomposition.size()[axis] as isize;
-    let is_periodic = |axis: usize| geometry.ends[axis] == Ends::Periodic;
+    let is_periodic = |axis: usize| geometry.ends[axis] == AxisBoundary::Periodic;
     (1 << 40)
         + number(from_fn(|axis| if is_periodic(axis) { position[axis].rem_euclid(size(axis)) } else { position[axis] }))
 }
 
-fn check_exchange(geometry: &Geometry) {
+fn check_exchange(geometry: &HaloGeometry) {
     let (mut blocks, mut given) = (Block::all(geometry), std::collections::HashSet::new());
     for block in &mut blocks {
         for (at, position, _) in block.cells().into_iter().filter(|&(.., direction)| direction == [0; 3]) {
@@ -138,14 +138,14 @@ fn check_exchange(geometry: &Geometry) {
                 let (size, end) =
                     (geometry.decomposition.size()[axis], block.start[axis] as usize + block.layout.shape[axis]);
                 let is_at_end = if direction[axis] < 0 { block.start[axis] == 0 } else { end == size };
-                direction[axis] == 0 || is_at_end && geometry.ends[axis] != Ends::Periodic
+                direction[axis] == 0 || is_at_end && geometry.ends[axis] != AxisBoundary::Periodic
             };
             if resolve(geometry, position) == Err(UNSET) && (0..3).all(is_own) {
                 block.field[at] = users_number(geometry, position);
                 given.insert((block.rank, at));
             }
         }
-        let Plan { wraps, fills, own_pieces, sends, receives, .. } = &block.plan;
+        let BoxPlan { wraps, fills, own_pieces, sends, receives, .. } = &block.plan;
         if geometry.is_flat {
             let reads = own_pieces.iter().chain(sends.values().flatten());
             let mut reads = reads.flat_map(|Piece { copy, .. }| elements(copy.from, copy.shape));
@@ -169,11 +169,11 @@ fn check_exchange(geometry: &Geometry) {
             }
         }
         let users = block.cells().into_iter().filter(|&(_, position, _)| resolve(geometry, position) == Err(UNSET));
-        assert_eq!(geometry.user_cells(block.rank).iter().map(Cuboid::count).sum::<usize>(), users.count());
+        assert_eq!(geometry.user_cells(block.rank).iter().map(CellBox::count).sum::<usize>(), users.count());
     }
 }
 
-fn check_reverse(geometry: &Geometry) {
+fn check_reverse(geometry: &HaloGeometry) {
     let (mut blocks, mut sums) = (Block::all(geometry), HashMap::<_, i64>::new());
     for block in &mut blocks {
         block.plan = std::mem::take(&mut block.plan).reversed();
@@ -201,11 +201,12 @@ fn check_reverse(geometry: &Geometry) {
     }
 }
 
-type Axis = (usize, Vec<usize>, [usize; 2], Ends);
+type Axis = (usize, Vec<usize>, [usize; 2], AxisBoundary);
 
 fn axis(longest: usize, widest: usize) -> impl Strategy<Value = Axis> {
-    let wall = || prop_oneof![4 => Just(Wall::Fixed), 4 => Just(Wall::Mirror), 1 => Just(Wall::User)];
-    let ends = prop_oneof![1 => Just(Ends::Periodic), 2 => [wall(), wall()].prop_map(Ends::Walls)];
+    let wall =
+        || prop_oneof![4 => Just(BoundaryKind::Fixed), 4 => Just(BoundaryKind::Mirror), 1 => Just(BoundaryKind::User)];
+    let ends = prop_oneof![1 => Just(AxisBoundary::Periodic), 2 => [wall(), wall()].prop_map(AxisBoundary::Walls)];
     let parts = (1..=longest, prop::collection::vec(0..100_usize, 0..3), [0..=widest, 0..=widest], ends);
     parts.prop_map(|(length, cuts, halo, ends)| {
         let mut cuts: Vec<_> = cuts.into_iter().map(|cut| cut % (length + 1)).collect();
@@ -232,14 +233,14 @@ proptest! {
         is_flat in any::<bool>(),
     ) {
         let (halo, ends) = (from_fn(|axis| axes[axis].2), from_fn(|axis| axes[axis].3));
-        let is_flat = is_flat || ends.iter().any(|ends: &Ends| ends.has(Wall::User));
-        check_exchange(&Geometry { decomposition: &split(&axes), halo, ends, directions, is_flat });
+        let is_flat = is_flat || ends.iter().any(|ends: &AxisBoundary| ends.has(BoundaryKind::User));
+        check_exchange(&HaloGeometry { decomposition: &split(&axes), halo, ends, directions, is_flat });
     }
 
     #[test]
     fn a_reversed_plan_adds_each_halo_cell_once(axes in [axis(4, 3), axis(4, 3), axis(9, 5)], directions in directions()) {
         let (halo, ends) = (from_fn(|axis| axes[axis].2), from_fn(|axis| axes[axis].3));
-        check_reverse(&Geometry { decomposition: &split(&axes), halo, ends, directions, is_flat: true });
+        check_reverse(&HaloGeometry { decomposition: &split(&axes), halo, ends, directions, is_flat: true });
     }
 
     #[test]
@@ -248,16 +249,16 @@ proptest! {
         halo in [[0..3_usize, 0..3], [0..3, 0..3], [0..3, 0..3]],
         corners in [[-3..8_isize, -3..8, -3..8], [-3..8, -3..8, -3..8]],
     ) {
-        let layout = Layout::new(shape, halo).unwrap();
-        let chosen = Cuboid(from_fn(|axis| corners[0][axis]..corners[1][axis] + 3)).within(&layout.with_halo());
-        let of_cells = Vec::from_iter(cells(&chosen).map(|cell| layout.parts(&Cuboid(cell.map(|at| at..at + 1))).0));
+        let layout = FieldLayout::new(shape, halo).unwrap();
+        let chosen = CellBox(from_fn(|axis| corners[0][axis]..corners[1][axis] + 3)).within(&layout.with_halo());
+        let of_cells = Vec::from_iter(cells(&chosen).map(|cell| layout.parts(&CellBox(cell.map(|at| at..at + 1))).0));
         prop_assert!(of_cells.iter().all(|parts| parts.count_ones() == 1));
         prop_assert_eq!(layout.parts(&chosen).0, of_cells.iter().fold(0, |all, parts| all | parts));
     }
 }
 
-fn periodic_plan(decomposition: &Decomposition, directions: Directions, rank: usize) -> Plan {
-    Geometry { decomposition, halo: [[1; 2]; 3], ends: [Ends::Periodic; 3], directions, is_flat: false }
+fn periodic_plan(decomposition: &Decomposition, directions: Directions, rank: usize) -> BoxPlan {
+    HaloGeometry { decomposition, halo: [[1; 2]; 3], ends: [AxisBoundary::Periodic; 3], directions, is_flat: false }
         .plan(Rank(rank))
 }
 

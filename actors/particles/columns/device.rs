@@ -4,24 +4,26 @@ use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 
-use super::{About, AnyColumn, Column, ColumnOf, Kind, Open, Order, Sealed, Stored, Taken, Typed};
-use crate::actors::device::{Element, Extent, Rows, Slots};
-use crate::error::Result;
+use super::host::Column;
+use super::{
+    AnyColumn, ColumnInfo, ColumnKind, ColumnOf, ErasedColumn, OpenColumn, RowOrder, SealedColumn, TakenValues, Typed,
+};
+use crate::actors::device::{Buffer, Device, Element, RawBuffer, Rows, Slots, Workspace};
+use crate::base::Result;
 use crate::observe::Site;
-use crate::{Buffer, Device, Workspace};
 
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on its device. Clones are cheap, and share the values.
 ///
 /// It is packed, sorted and merged there. A new row is zero.
-pub struct DeviceColumn<T>(Rc<Core<T>>);
+pub struct DeviceColumn<T>(Rc<DeviceValues<T>>);
 
-struct Core<T> {
-    about: About,
-    state: RefCell<State>,
+struct DeviceValues<T> {
+    about: ColumnInfo,
+    state: RefCell<DeviceBuffers>,
     element: std::marker::PhantomData<T>,
 }
 
-struct State {
+struct DeviceBuffers {
     /// Rearranging takes the values from one of two buffers to the other.
     buffers: Workspace,
     side: bool,
@@ -31,7 +33,7 @@ struct State {
     all: usize,
 }
 
-impl State {
+impl DeviceBuffers {
     fn buffer<T: Element>(&mut self) -> Buffer<T> {
         let buffer = self.buffers.buffer(if self.side { "odd" } else { "even" }, self.all).expect("it has one type");
         if self.valid < self.all {
@@ -42,10 +44,11 @@ impl State {
 }
 
 impl<T: Element> DeviceColumn<T> {
-    pub(in crate::actors::particles) fn new(device: &Device, set: &str, name: &str) -> Self {
-        let about = About::new::<T>(set, name, Kind::Device);
-        let state = State { buffers: Workspace::new(device, &about.label), side: false, valid: 0, owned: 0, all: 0 };
-        Self(Rc::new(Core { about, state: RefCell::new(state), element: Default::default() }))
+    pub(crate) fn new(device: &Device, set: &str, name: &str) -> Self {
+        let about = ColumnInfo::new::<T>(set, name, ColumnKind::Device);
+        let state =
+            DeviceBuffers { buffers: Workspace::new(device, &about.label), side: false, valid: 0, owned: 0, all: 0 };
+        Self(Rc::new(DeviceValues { about, state: RefCell::new(state), element: Default::default() }))
     }
 
     /// The values of this rank's own particles, for kernels, copies and views.
@@ -62,14 +65,14 @@ impl<T: Element> DeviceColumn<T> {
     }
 }
 
-impl<T: Element> Core<T> {
-    fn extent(&self) -> Extent {
-        Extent::clone(&self.state.borrow_mut().buffer::<T>().extent)
+impl<T: Element> DeviceValues<T> {
+    fn extent(&self) -> RawBuffer {
+        RawBuffer::clone(&self.state.borrow_mut().buffer::<T>().extent)
     }
 }
 
-impl<T: Element> Stored for Core<T> {
-    fn about(&self) -> &About {
+impl<T: Element> ErasedColumn for DeviceValues<T> {
+    fn about(&self) -> &ColumnInfo {
         &self.about
     }
 
@@ -78,12 +81,12 @@ impl<T: Element> Stored for Core<T> {
             .borrow()
             .buffers
             .extents()
-            .find_map(Extent::viewed_at)
+            .find_map(RawBuffer::viewed_at)
             .map_or(Ok(()), |site| Err(self.about.conflict(site)))
     }
 
-    fn open(&self, _: Site) -> Result<Open<'_>> {
-        Ok(Open::Device(self.extent()))
+    fn open(&self, _: Site) -> Result<OpenColumn<'_>> {
+        Ok(OpenColumn::Device(self.extent()))
     }
 
     fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()> {
@@ -102,7 +105,7 @@ impl<T: Element> Stored for Core<T> {
         }
     }
 
-    fn rearrange(&self, order: &Order) {
+    fn rearrange(&self, order: &RowOrder) {
         self.set_has_ghosts(true);
         let (old, rows) = (self.extent(), order.len());
         let state = &mut *self.state.borrow_mut();
@@ -110,7 +113,7 @@ impl<T: Element> Stored for Core<T> {
         old.pack(&order.rows, &state.buffer::<T>().extent, Slots::packed(size_of::<T>()));
     }
 
-    fn take(&self, rows: &Rows) -> Taken {
+    fn take(&self, rows: &Rows) -> TakenValues {
         let values = self.extent();
         let taken = values.device().alloc::<T>(rows.len());
         values.pack(rows, &taken.extent, Slots::packed(size_of::<T>()));
@@ -122,8 +125,8 @@ impl<T: Element> Stored for Core<T> {
 impl<T: Element> AnyColumn for DeviceColumn<T> {}
 impl<T: Element> ColumnOf<T> for DeviceColumn<T> {}
 
-impl<T: Element> Sealed for DeviceColumn<T> {
-    fn stored(&self) -> Rc<dyn Stored> {
+impl<T: Element> SealedColumn for DeviceColumn<T> {
+    fn stored(&self) -> Rc<dyn ErasedColumn> {
         self.0.clone()
     }
 }

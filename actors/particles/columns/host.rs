@@ -9,21 +9,24 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{About, AnyColumn, ColumnOf, Encoded, Kind, Open, Order, Sealed, Stored, Taken, Typed};
+use super::{
+    AnyColumn, ColumnInfo, ColumnKind, ColumnOf, Encoded, ErasedColumn, OpenColumn, RowOrder, SealedColumn,
+    TakenValues, Typed,
+};
 use crate::actors::device::{Element, Rows};
+use crate::base::{Error, Result, error};
 use crate::bridge::Parcel;
-use crate::error::{Error, Result, error};
 use crate::observe::Site;
-use crate::remote::{Ledger, from_record, to_record};
+use crate::remote::{AddressNames, from_record, to_record};
 
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on the host. Clones are cheap, and share the values.
 ///
 /// The rank's own particles come first, and then its ghosts. A new row is zero, or the default. While a view lives,
 /// whatever would conflict with it fails, and names its line.
-pub struct Column<T>(Rc<Core<T>>);
+pub struct Column<T>(Rc<HostValues<T>>);
 
-struct Core<T> {
-    about: About,
+struct HostValues<T> {
+    about: ColumnInfo,
     values: RefCell<Vec<T>>,
     owned: Cell<usize>,
     /// False while the set has ghosts whose values have not travelled, and have not been written.
@@ -32,29 +35,38 @@ struct Core<T> {
     user: Cell<Site>,
     is_read_only: bool,
     blank: fn() -> T,
-    open: for<'a> fn(RefMut<'a, [T]>) -> Open<'a>,
+    open: for<'a> fn(RefMut<'a, [T]>) -> OpenColumn<'a>,
 }
 
 impl<T: 'static> Column<T> {
-    pub(in crate::actors::particles) fn plain(set: &str, name: &str, is_read_only: bool) -> Self
+    pub(crate) fn plain(set: &str, name: &str, is_read_only: bool) -> Self
     where
         T: Element,
     {
         const { assert!(size_of::<T>() > 0, "a plain column's values take 1 byte or more") };
-        let about = About::new::<T>(set, name, Kind::Plain);
-        Self::new(about, is_read_only, T::zeroed, |values| Open::Plain(RefMut::map(values, bytemuck::cast_slice_mut)))
+        let about = ColumnInfo::new::<T>(set, name, ColumnKind::Plain);
+        Self::new(about, is_read_only, T::zeroed, |values| {
+            OpenColumn::Plain(RefMut::map(values, bytemuck::cast_slice_mut))
+        })
     }
 
-    pub(in crate::actors::particles) fn encoded(set: &str, name: &str) -> Self
+    pub(crate) fn encoded(set: &str, name: &str) -> Self
     where
         T: Serialize + DeserializeOwned + Default,
     {
-        Self::new(About::new::<T>(set, name, Kind::Serde), false, T::default, |values| Open::Serde(Box::new(values)))
+        Self::new(ColumnInfo::new::<T>(set, name, ColumnKind::Serde), false, T::default, |values| {
+            OpenColumn::Serde(Box::new(values))
+        })
     }
 
-    fn new(about: About, is_read_only: bool, blank: fn() -> T, open: for<'a> fn(RefMut<'a, [T]>) -> Open<'a>) -> Self {
+    fn new(
+        about: ColumnInfo,
+        is_read_only: bool,
+        blank: fn() -> T,
+        open: for<'a> fn(RefMut<'a, [T]>) -> OpenColumn<'a>,
+    ) -> Self {
         let (values, owned, user) = (RefCell::default(), Cell::new(0), Cell::new(Location::caller()));
-        Self(Rc::new(Core { about, values, owned, has_ghosts: Cell::new(true), user, is_read_only, blank, open }))
+        Self(Rc::new(HostValues { about, values, owned, has_ghosts: Cell::new(true), user, is_read_only, blank, open }))
     }
 
     /// The values of this rank's own particles.
@@ -63,7 +75,7 @@ impl<T: 'static> Column<T> {
         self.owned_at(Location::caller())
     }
 
-    pub(in crate::actors::particles) fn owned_at(&self, site: Site) -> Result<ColumnView<'_, T>> {
+    pub(crate) fn owned_at(&self, site: Site) -> Result<ColumnView<'_, T>> {
         self.0.share(site).map(|all| ColumnView(Ref::map(all, |all| &all[..self.0.owned.get()])))
     }
 
@@ -75,7 +87,7 @@ impl<T: 'static> Column<T> {
         self.0.share(Location::caller()).map(ColumnView)
     }
 
-    pub(in crate::actors::particles) fn check_has_ghosts(&self) -> Result<()> {
+    pub(crate) fn check_has_ghosts(&self) -> Result<()> {
         if self.0.has_ghosts.get() { Ok(()) } else { Err(self.0.about.lacks_ghosts()) }
     }
 
@@ -93,7 +105,7 @@ impl<T: 'static> Column<T> {
         self.write_at(Location::caller()).inspect(|_| self.0.has_ghosts.set(true))
     }
 
-    pub(in crate::actors::particles) fn write_at(&self, site: Site) -> Result<ColumnViewMut<'_, T>> {
+    pub(crate) fn write_at(&self, site: Site) -> Result<ColumnViewMut<'_, T>> {
         if self.0.is_read_only {
             return Err(error!(Invalid, "{self:?} cannot be changed; choose ids with `push_with_id`"));
         }
@@ -101,12 +113,12 @@ impl<T: 'static> Column<T> {
     }
 
     /// For a row that was just added.
-    pub(in crate::actors::particles) fn set(&self, row: usize, value: T) {
+    pub(crate) fn set(&self, row: usize, value: T) {
         self.0.values.borrow_mut()[row] = value;
     }
 }
 
-impl<T> Core<T> {
+impl<T> HostValues<T> {
     fn conflict(&self) -> Error {
         self.about.conflict(self.user.get())
     }
@@ -126,8 +138,8 @@ impl<T> Core<T> {
     }
 }
 
-impl<T: 'static> Stored for Core<T> {
-    fn about(&self) -> &About {
+impl<T: 'static> ErasedColumn for HostValues<T> {
+    fn about(&self) -> &ColumnInfo {
         &self.about
     }
 
@@ -135,7 +147,7 @@ impl<T: 'static> Stored for Core<T> {
         self.values.try_borrow_mut().map(drop).map_err(|_| self.conflict())
     }
 
-    fn open(&self, site: Site) -> Result<Open<'_>> {
+    fn open(&self, site: Site) -> Result<OpenColumn<'_>> {
         self.lock(site).map(self.open)
     }
 
@@ -154,7 +166,7 @@ impl<T: 'static> Stored for Core<T> {
         self.has_ghosts.set(has_ghosts);
     }
 
-    fn rearrange(&self, order: &Order) {
+    fn rearrange(&self, order: &RowOrder) {
         let values = &mut *self.values.borrow_mut();
         order.swaps.iter().enumerate().for_each(|(place, &row)| values.swap(place, row as usize));
         values.truncate(order.len());
@@ -162,7 +174,7 @@ impl<T: 'static> Stored for Core<T> {
         self.has_ghosts.set(true);
     }
 
-    fn take(&self, rows: &Rows) -> Taken {
+    fn take(&self, rows: &Rows) -> TakenValues {
         let values = &mut *self.values.borrow_mut();
         let taken = (0..rows.len()).map(|place| std::mem::replace(&mut values[rows.at(place)], (self.blank)()));
         Box::pin(std::future::ready(Ok(Box::new(Vec::from_iter(taken)) as _)))
@@ -179,20 +191,20 @@ impl<T: Serialize + DeserializeOwned> Encoded for RefMut<'_, [T]> {
         Ok(())
     }
 
-    fn save(&self, row: usize, ledger: &Ledger) -> Result<Vec<u8>> {
-        to_record(&self[row], ledger)
+    fn save(&self, row: usize, address_names: &AddressNames) -> Result<Vec<u8>> {
+        to_record(&self[row], address_names)
     }
 
-    fn restore(&mut self, row: usize, record: &[u8], ledger: &Ledger) -> Result<()> {
-        from_record(record, ledger).map(|value| self[row] = value)
+    fn restore(&mut self, row: usize, record: &[u8], address_names: &AddressNames) -> Result<()> {
+        from_record(record, address_names).map(|value| self[row] = value)
     }
 }
 
 impl<T: 'static> AnyColumn for Column<T> {}
 impl<T: 'static> ColumnOf<T> for Column<T> {}
 
-impl<T: 'static> Sealed for Column<T> {
-    fn stored(&self) -> Rc<dyn Stored> {
+impl<T: 'static> SealedColumn for Column<T> {
+    fn stored(&self) -> Rc<dyn ErasedColumn> {
         self.0.clone()
     }
 }

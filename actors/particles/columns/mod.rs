@@ -8,34 +8,33 @@ use std::cell::RefMut;
 use std::pin::Pin;
 use std::rc::Rc;
 
+use crate::actors::device::{RawBuffer, Rows};
+use crate::base::{Error, Result, error};
+use crate::bridge::Parcel;
+use crate::observe::{Site, line_of};
+use crate::remote::AddressNames;
 pub use device::DeviceColumn;
 pub use host::{Column, ColumnView, ColumnViewMut};
 
-use crate::actors::device::{Extent, Rows};
-use crate::bridge::Parcel;
-use crate::error::{Error, Result, error};
-use crate::observe::{Site, line_of};
-use crate::remote::Ledger;
-
-pub(crate) struct About {
+pub(crate) struct ColumnInfo {
     pub name: String,
     /// As errors show it: `column "velocity" of particles "atoms"`.
     pub label: String,
     pub type_name: &'static str,
     pub size: usize,
     pub alignment: usize,
-    pub kind: Kind,
+    pub kind: ColumnKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum ColumnKind {
     Plain,
     Serde,
     Device,
 }
 
-impl About {
-    fn new<T>(set: &str, name: &str, kind: Kind) -> Self {
+impl ColumnInfo {
+    fn new<T>(set: &str, name: &str, kind: ColumnKind) -> Self {
         let label = format!("column {name:?} of {set}");
         Self {
             name: name.into(),
@@ -63,7 +62,7 @@ impl About {
 
 /// The rows that stay, in their new order.
 #[derive(Default)]
-pub(crate) struct Order {
+pub(crate) struct RowOrder {
     rows: Rows,
     /// The same in place: row n changes places with this one, for each n in turn.
     swaps: Vec<u32>,
@@ -71,7 +70,7 @@ pub(crate) struct Order {
     places: Vec<u32>,
 }
 
-impl Order {
+impl RowOrder {
     /// No row is listed twice.
     pub fn refill(&mut self, rows: impl IntoIterator<Item = u32>) {
         let Self { rows: kept, swaps, places } = self;
@@ -95,10 +94,10 @@ impl Order {
 }
 
 /// A column that nobody else can use meanwhile.
-pub(crate) enum Open<'a> {
+pub(crate) enum OpenColumn<'a> {
     Plain(RefMut<'a, [u8]>),
     Serde(Box<dyn Encoded + 'a>),
-    Device(Extent),
+    Device(RawBuffer),
 }
 
 pub(crate) trait Encoded {
@@ -108,21 +107,21 @@ pub(crate) trait Encoded {
     fn decode(&mut self, start: usize, values: Parcel) -> Result<()>;
 
     /// One row's record in a checkpoint.
-    fn save(&self, row: usize, ledger: &Ledger) -> Result<Vec<u8>>;
-    fn restore(&mut self, row: usize, record: &[u8], ledger: &Ledger) -> Result<()>;
+    fn save(&self, row: usize, address_names: &AddressNames) -> Result<Vec<u8>>;
+    fn restore(&mut self, row: usize, record: &[u8], address_names: &AddressNames) -> Result<()>;
 }
 
 /// A `Vec` of a column's type.
-pub(crate) type Taken = Pin<Box<dyn Future<Output = Result<Box<dyn Any>>>>>;
+pub(crate) type TakenValues = Pin<Box<dyn Future<Output = Result<Box<dyn Any>>>>>;
 
 /// A column with its type forgotten. Those methods that give no result need it to be free.
-pub(crate) trait Stored {
-    fn about(&self) -> &About;
+pub(crate) trait ErasedColumn {
+    fn about(&self) -> &ColumnInfo;
 
     /// An error if a view of it lives.
     fn check_free(&self) -> Result<()>;
 
-    fn open(&self, site: Site) -> Result<Open<'_>>;
+    fn open(&self, site: Site) -> Result<OpenColumn<'_>>;
 
     /// The rows past `kept` are blank afterwards. It fails only for lack of memory.
     fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()>;
@@ -131,19 +130,19 @@ pub(crate) trait Stored {
     fn set_has_ghosts(&self, has_ghosts: bool);
 
     /// All are owned afterwards.
-    fn rearrange(&self, order: &Order);
+    fn rearrange(&self, order: &RowOrder);
 
     /// What it leaves in these rows is not used again.
-    fn take(&self, rows: &Rows) -> Taken;
+    fn take(&self, rows: &Rows) -> TakenValues;
 }
 
-pub(crate) trait Sealed {
-    fn stored(&self) -> Rc<dyn Stored>;
+pub(crate) trait SealedColumn {
+    fn stored(&self) -> Rc<dyn ErasedColumn>;
 }
 
 /// A [`Column`] or a [`DeviceColumn`] of any type, as a list of columns has them.
 #[expect(private_bounds, reason = "it is sealed")]
-pub trait AnyColumn: Sealed {}
+pub trait AnyColumn: SealedColumn {}
 
 pub trait Typed<T> {
     fn on_host(&self) -> Option<&Column<T>>;
@@ -162,7 +161,7 @@ mod tests {
         #![proptest_config(crate::seeded(300))]
         #[test]
         fn the_swaps_give_the_order(rows in Just(Vec::from_iter(0..40_u32)).prop_shuffle(), kept in 0..=40_usize) {
-            let (mut order, mut values) = (Order::default(), Vec::from_iter(0..40));
+            let (mut order, mut values) = (RowOrder::default(), Vec::from_iter(0..40));
             order.refill(rows[..kept].iter().copied());
             order.swaps.iter().enumerate().for_each(|(place, &row)| values.swap(place, row as usize));
             prop_assert_eq!(&values[..kept], &rows[..kept]);

@@ -7,21 +7,21 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use super::three_axes;
-use crate::Simd;
 use crate::actors::particles::space::bounds_of;
+use crate::rank::Simd;
 
 /// A position's neighbours are at most so many cells away along each axis.
 pub(super) const REACH: usize = 2;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Lattice {
+pub(super) struct CellLattice {
     scale: f64,
     first: [i64; 3],
     /// Along each axis 1, or enough for the cells round any one to be different bins.
     shape: [usize; 3],
 }
 
-impl Lattice {
+impl CellLattice {
     pub fn over<const D: usize>(positions: &[[f64; D]], edge: f64) -> Self {
         let (bounds, scale) = (bounds_of(positions), 1.0 / edge);
         let [first, last] =
@@ -94,7 +94,7 @@ pub(super) struct Bins {
 impl Bins {
     pub fn refill<const D: usize>(
         &mut self,
-        lattice: &Lattice,
+        lattice: &CellLattice,
         positions: &[[f64; D]],
         rows: impl DoubleEndedIterator<Item = usize> + Clone,
         simd: Simd,
@@ -138,7 +138,7 @@ impl Sorter {
         edge: f64,
         simd: Simd,
     ) -> impl Iterator<Item = u32> {
-        self.0.refill(&Lattice::over(positions, edge), positions, 0..positions.len(), simd);
+        self.0.refill(&CellLattice::over(positions, edge), positions, 0..positions.len(), simd);
         self.0.rows.iter().copied()
     }
 }

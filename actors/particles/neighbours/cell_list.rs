@@ -3,11 +3,11 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::bins::{Bins, Lattice, REACH};
+use super::bins::{Bins, CellLattice, REACH};
 use super::{Pair, three_axes};
-use crate::actors::particles::Particles;
+use crate::actors::particles::set::Particles;
 use crate::actors::particles::space::Bounds;
-use crate::error::{Result, error};
+use crate::base::{Result, error};
 
 /// Cells are this much wider than they need be, so that rounding cannot put neighbours further apart.
 const MARGIN: f64 = 1.0 + 1e-6;
@@ -71,7 +71,7 @@ pub struct CellList<const D: usize> {
     version: u64,
     /// The points whose neighbours this rank has.
     covered: Option<Bounds<D>>,
-    lattice: Lattice,
+    lattice: CellLattice,
     /// The rank's own, the ghosts that are ahead, and the other ghosts.
     layers: [Layer; 3],
 }
@@ -79,7 +79,7 @@ pub struct CellList<const D: usize> {
 impl<const D: usize> CellList<D> {
     /// One that is not built yet.
     pub fn new(cutoff: f64) -> Self {
-        Self { cutoff, version: 0, covered: None, lattice: Lattice::default(), layers: Default::default() }
+        Self { cutoff, version: 0, covered: None, lattice: CellLattice::default(), layers: Default::default() }
     }
 
     /// Takes in a rank's particles and their ghosts, which were [built](Particles::build_ghosts) for this cutoff at least.
@@ -90,7 +90,7 @@ impl<const D: usize> CellList<D> {
 
     #[track_caller]
     pub(super) fn build_layers(&mut self, particles: &Particles<D>, count: usize) -> Result<()> {
-        let (label, cutoff, ghosts) = (&particles.courier.label, self.cutoff, &particles.ghosts);
+        let (label, cutoff, ghosts) = (&particles.row_exchange.label, self.cutoff, &particles.ghosts);
         particles
             .check_length("cutoff", cutoff)
             .and(particles.check_ghosts())
@@ -101,8 +101,8 @@ impl<const D: usize> CellList<D> {
                 "{label} have ghosts within {:?}, and this list needs {cutoff:?}", ghosts.cutoff
             ));
         }
-        let (positions, simd) = (particles.positions.read()?, particles.courier.world.simd());
-        self.lattice = Lattice::over(&positions, cutoff * MARGIN / REACH as f64);
+        let (positions, simd) = (particles.positions.read()?, particles.row_exchange.world.simd());
+        self.lattice = CellLattice::over(&positions, cutoff * MARGIN / REACH as f64);
         for (number, Layer { bins, coordinates }) in self.layers[..count].iter_mut().enumerate() {
             let runs = ghosts.runs.iter().filter(|run| number == if run.is_ahead { 1 } else { 2 });
             let rows = (0..if number == 0 { particles.len() } else { 0 }).chain(runs.flat_map(|run| run.rows.clone()));
@@ -128,7 +128,7 @@ impl<const D: usize> CellList<D> {
         }
         Err(error!(
             Invalid,
-            "this neighbour list is not of the present rows of {}; `build` it", particles.courier.label
+            "this neighbour list is not of the present rows of {}; `build` it", particles.row_exchange.label
         ))
     }
 
@@ -198,7 +198,7 @@ impl<const D: usize> CellList<D> {
                 each(own.bins.rows[first], &found[..count]);
             }
             if place / ROWS_A_POLL < end / ROWS_A_POLL {
-                particles.courier.world.poll();
+                particles.row_exchange.world.poll();
             }
             place = end;
         }

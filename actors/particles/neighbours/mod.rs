@@ -4,7 +4,7 @@ mod bins;
 mod cell_list;
 mod verlet;
 
-pub(super) use bins::Sorter;
+pub(crate) use bins::Sorter;
 pub use cell_list::CellList;
 pub use verlet::VerletList;
 

@@ -4,9 +4,11 @@ use std::array::from_fn;
 use std::fmt;
 use std::panic::Location;
 
-use super::{CellList, Pair};
-use crate::actors::particles::{Column, Particles};
-use crate::error::{Result, error};
+use super::Pair;
+use super::cell_list::CellList;
+use crate::actors::particles::columns::Column;
+use crate::actors::particles::set::Particles;
+use crate::base::{Result, error};
 use crate::observe::Activity;
 
 /// A row and some that it is the first to. It fills any spare places itself.
@@ -84,12 +86,12 @@ impl<const D: usize> VerletList<D> {
     /// Lists the pairs anew, in the memory that it has.
     #[track_caller]
     pub fn build(&mut self, particles: &Particles<D>) -> Result<()> {
-        let (world, label) = (&particles.courier.world, &particles.courier.label);
+        let (world, label) = (&particles.row_exchange.world, &particles.row_exchange.label);
         particles.check_length("cutoff", self.cutoff)?;
         if self.skin < 0.0 {
             return Err(error!(Invalid, "{label}: a skin of {:?} is below zero", self.skin));
         }
-        let start = world.node().home.start_span();
+        let start = world.rank_state().handle.start_span();
         self.cells.build_layers(particles, 2)?;
         self.anchors.clear();
         self.anchors.extend_from_slice(&particles.positions.owned()?);
@@ -106,7 +108,7 @@ impl<const D: usize> VerletList<D> {
                 })
             },
         );
-        world.node().home.end_span(start, Activity::Kernel, format_args!("the pairs of {label}"));
+        world.rank_state().handle.end_span(start, Activity::Kernel, format_args!("the pairs of {label}"));
         Ok(())
     }
 
@@ -120,8 +122,8 @@ impl<const D: usize> VerletList<D> {
         };
         let own = (particles.positions.owned())
             .map(|positions| !(self.cells.is_of(particles) && positions.iter().zip(&self.anchors).all(is_near)));
-        let deed = format!("checks the pairs of {}", particles.courier.label);
-        particles.courier.world.book(deed, Location::caller()).merge(own, |one, other| one | other)
+        let action = format!("checks the pairs of {}", particles.row_exchange.label);
+        particles.row_exchange.world.reserve_call(action, Location::caller()).merge(own, |one, other| one | other)
     }
 
     /// Gives `each` every listed pair that is now closer than the cutoff.
@@ -134,7 +136,7 @@ impl<const D: usize> VerletList<D> {
                 let pairs = others.map(|second| Pair::of(&positions, first as usize, second as usize));
                 pairs.filter(|pair| pair.squared < self.cutoff * self.cutoff).for_each(&mut each);
             }
-            particles.courier.world.poll();
+            particles.row_exchange.world.poll();
         }
         Ok(())
     }
@@ -153,8 +155,8 @@ impl<const D: usize> VerletList<D> {
     ) -> Result<()> {
         self.cells.check(particles).and(particles.check_own(forces))?;
         let (positions, mut forces) = (particles.positions.read()?, forces.write_all()?);
-        let (world, squared) = (&particles.courier.world, self.cutoff * self.cutoff);
-        let start = world.node().home.start_span();
+        let (world, squared) = (&particles.row_exchange.world, self.cutoff * self.cutoff);
+        let start = world.rank_state().handle.start_span();
         let wide = |values: &[f64; D]| Wide(from_fn(|axis| values.get(axis).copied().unwrap_or(0.0)));
         self.rows.clear();
         self.rows.extend(positions.iter().zip(&*forces).map(|(position, force)| [wide(position), wide(force)]));
@@ -166,7 +168,11 @@ impl<const D: usize> VerletList<D> {
             world.poll();
         }
         forces.iter_mut().zip(&self.rows).for_each(|(force, [_, sum])| *force = from_fn(|axis| sum.0[axis]));
-        world.node().home.end_span(start, Activity::Kernel, format_args!("the forces on {}", particles.courier.label));
+        world.rank_state().handle.end_span(
+            start,
+            Activity::Kernel,
+            format_args!("the forces on {}", particles.row_exchange.label),
+        );
         Ok(())
     }
 }

@@ -7,11 +7,10 @@ use actix::{Actor, Addr, Context, Handler, Message};
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 
-use crate::bridge::{Inlet, Outlet, Purpose, transfer};
-use crate::error::Result;
+use crate::base::{Rank, Result};
+use crate::bridge::{Inlet, Outlet, TransferLabel, transfer};
 use crate::observe::Site;
-use crate::rank::Rank;
-use crate::runtime::Node;
+use crate::rank::RankState;
 use crate::transport::Region;
 
 /// Those of one courier, by their key and peer. Each is opened on first use.
@@ -22,7 +21,7 @@ struct Channels {
 }
 
 pub(super) struct ParticleActor {
-    node: Rc<Node>,
+    rank_state: Rc<RankState>,
     couriers: FxHashMap<u64, Channels>,
 }
 
@@ -31,18 +30,18 @@ impl Actor for ParticleActor {
 }
 
 impl ParticleActor {
-    pub fn local(node: &Rc<Node>) -> Addr<Self> {
-        node.service(|| Self { node: node.clone(), couriers: FxHashMap::default() }.start())
+    pub fn local(rank_state: &Rc<RankState>) -> Addr<Self> {
+        rank_state.service(|| Self { rank_state: rank_state.clone(), couriers: FxHashMap::default() }.start())
     }
 }
 
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(super) struct Carry {
-    pub courier: u64,
+    pub row_exchange: u64,
     /// Ranks that carry different things never exchange bytes.
     pub key: u64,
-    pub deed: String,
+    pub action: String,
     pub site: Site,
     pub sends: Vec<(Rank, Region)>,
     pub receives: Vec<(Rank, Region)>,
@@ -57,23 +56,27 @@ pub(super) struct Forget(pub u64);
 impl Handler<Carry> for ParticleActor {
     type Result = ();
 
-    fn handle(&mut self, Carry { courier, key, deed, site, sends, receives, done }: Carry, _: &mut Context<Self>) {
-        let (node, Channels { inlets, outlets }) = (&self.node, self.couriers.entry(courier).or_default());
+    fn handle(
+        &mut self,
+        Carry { row_exchange, key, action, site, sends, receives, done }: Carry,
+        _: &mut Context<Self>,
+    ) {
+        let (rank_state, Channels { inlets, outlets }) =
+            (&self.rank_state, self.couriers.entry(row_exchange).or_default());
         let inlet = |&(from, _): &(Rank, Region)| match inlets.entry((key, from)) {
             Entry::Occupied(open) => Ok(open.get().clone()),
-            Entry::Vacant(new) => Ok(new.insert(Rc::new(Inlet::open(node, from, key)?)).clone()),
+            Entry::Vacant(new) => Ok(new.insert(Rc::new(Inlet::open(rank_state, from, key)?)).clone()),
         };
         let inlets = match receives.iter().map(inlet).collect::<Result<Vec<_>>>() {
             Ok(inlets) => inlets,
             Err(error) => return drop(done.send(Err(error))),
         };
-        let outlets =
-            Vec::from_iter(sends.iter().map(|&(to, _)| {
-                outlets.entry((key, to)).or_insert_with(|| Rc::new(Outlet::open(node, to, key))).clone()
-            }));
-        let (purpose, kept) = (Purpose::new(deed, &outlets, &inlets), (inlets.clone(), outlets.clone()));
+        let outlets = Vec::from_iter(sends.iter().map(|&(to, _)| {
+            outlets.entry((key, to)).or_insert_with(|| Rc::new(Outlet::open(rank_state, to, key))).clone()
+        }));
+        let (purpose, kept) = (TransferLabel::new(action, &outlets, &inlets), (inlets.clone(), outlets.clone()));
         transfer(
-            node,
+            rank_state,
             (purpose, site),
             inlets.iter().zip(receives).map(|(inlet, (_, region))| (&**inlet, region)),
             outlets.iter().zip(sends).map(|(outlet, (_, region))| (&**outlet, region)),
@@ -85,7 +88,7 @@ impl Handler<Carry> for ParticleActor {
 impl Handler<Forget> for ParticleActor {
     type Result = ();
 
-    fn handle(&mut self, Forget(courier): Forget, _: &mut Context<Self>) {
-        self.couriers.remove(&courier);
+    fn handle(&mut self, Forget(row_exchange): Forget, _: &mut Context<Self>) {
+        self.couriers.remove(&row_exchange);
     }
 }

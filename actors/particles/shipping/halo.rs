@@ -7,12 +7,16 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::{Courier, End, PlaceMut, RowDataMut, Trip, Vigil};
+use super::cancel_guard::CancelGuard;
+use super::plan::RowsByRank;
+use super::row_exchange::{RowExchange, RowTransfer};
+use super::values::{RowDataMut, RowTarget};
 use crate::actors::device::{Element, MOST_ROWS, Merger};
+use crate::base::{Result, error};
 use crate::bridge::fingerprint;
-use crate::error::{Result, error};
 use crate::observe::Site;
-use crate::{Bulk, World};
+use crate::rank::World;
+use crate::remote::Bulk;
 
 /// Ids that differ only in so many low bits are looked up on one rank, so consecutive ones take few messages.
 const RUN_BITS: u32 = 10;
@@ -38,13 +42,13 @@ const RUN_BITS: u32 = 10;
 /// ```
 pub struct Halo {
     /// Operations take turns, in the order in which they are first polled.
-    courier: Mutex<Courier>,
-    vigil: Vigil,
+    row_exchange: Mutex<RowExchange>,
+    cancel_guard: CancelGuard,
     label: String,
     /// The numbers of owned rows and of ghosts.
     lengths: [usize; 2],
-    owned: End,
-    ghosts: End,
+    owned: RowsByRank,
+    ghosts: RowsByRank,
 }
 
 /// What a rank and the one that looks ids up tell each other, of owned rows and of ghosts.
@@ -107,7 +111,7 @@ impl Halo {
     }
 
     async fn create(world: &World, site: Site, label: String, ids: [&[u64]; 2], purpose: Purpose) -> Result<Self> {
-        let (courier, lengths) = (Courier::new(world, label.clone(), Vec::new())?, ids.map(<[_]>::len));
+        let (row_exchange, lengths) = (RowExchange::new(world, label.clone(), Vec::new())?, ids.map(<[_]>::len));
         let mut entries = FxHashMap::<_, [Vec<[u64; 2]>; 2]>::default();
         for (side, first) in [(0, 0), (1, lengths[0] as u64)] {
             for (&id, row) in ids[side].iter().zip(first..) {
@@ -118,28 +122,36 @@ impl Halo {
             ..=MOST_ROWS => Ok(lists(entries)),
             rows => Err(error!(Limit, "{label} has {rows} rows on one rank, and the most is {MOST_ROWS}")),
         };
-        let book = || courier.world.book(format!("creates {label}"), site);
-        let links = link(&label, &book().exchange(entries).await?, purpose);
-        let links = book().exchange(links.map(lists)).await?;
+        let reserve_call = || row_exchange.world.reserve_call(format!("creates {label}"), site);
+        let links = link(&label, &reserve_call().exchange(entries).await?, purpose);
+        let links = reserve_call().exchange(links.map(lists)).await?;
         let [owned, ghosts] = [0, 1].map(|side| {
             let mut own = Vec::from_iter(links.iter().flat_map(|(_, lists)| lists.0[side].iter().copied()));
-            let mut end = End::default();
+            let mut end = RowsByRank::default();
             own.sort_unstable();
             end.refill(own.into_iter().map(|[rank, _, row]| (rank as usize, row)));
             end
         });
-        Ok(Self { vigil: courier.vigil.clone(), courier: Mutex::new(courier), label, lengths, owned, ghosts })
+        Ok(Self {
+            cancel_guard: row_exchange.cancel_guard.clone(),
+            row_exchange: Mutex::new(row_exchange),
+            label,
+            lengths,
+            owned,
+            ghosts,
+        })
     }
 
     /// Sets each ghost to its owner's value. Every rank calls it, with the same type.
     #[track_caller]
     pub fn update<T: Element>(&self, mut values: impl RowDataMut<T>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        self.vigil.clone().over(async move {
-            let (values, deed) = (self.checked(values.place_mut())?, format!("updates {}", self.label));
-            let courier = &mut *self.courier.lock().await;
-            let landed = courier.send(trip(&deed, site, [&self.owned, &self.ghosts]), values.to_read()).await?;
-            landed.write(values, &self.ghosts.rows).await
+        self.cancel_guard.clone().over(async move {
+            let (values, action) = (self.checked(values.place_mut())?, format!("updates {}", self.label));
+            let row_exchange = &mut *self.row_exchange.lock().await;
+            let received =
+                row_exchange.send(transfer(&action, site, [&self.owned, &self.ghosts]), values.to_read()).await?;
+            received.write(values, &self.ghosts.rows).await
         })
     }
 
@@ -152,15 +164,16 @@ impl Halo {
         how: impl Merger<T>,
     ) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        self.vigil.clone().over(async move {
-            let (values, deed) = (self.checked(values.place_mut())?, format!("merges {}", self.label));
-            let courier = &mut *self.courier.lock().await;
-            let landed = courier.send(trip(&deed, site, [&self.ghosts, &self.owned]), values.to_read()).await?;
-            landed.merge(values, &self.owned.rows, &how).await
+        self.cancel_guard.clone().over(async move {
+            let (values, action) = (self.checked(values.place_mut())?, format!("merges {}", self.label));
+            let row_exchange = &mut *self.row_exchange.lock().await;
+            let received =
+                row_exchange.send(transfer(&action, site, [&self.ghosts, &self.owned]), values.to_read()).await?;
+            received.merge(values, &self.owned.rows, &how).await
         })
     }
 
-    fn checked<'a, T: Element>(&self, values: PlaceMut<'a, T>) -> Result<PlaceMut<'a, T>> {
+    fn checked<'a, T: Element>(&self, values: RowTarget<'a, T>) -> Result<RowTarget<'a, T>> {
         match (values.to_read().len(), self.lengths) {
             (length, [owned, ghosts]) if length == owned + ghosts => Ok(values),
             (length, _) => Err(error!(Invalid, "{self:?} cannot take an array of {length} rows")),
@@ -168,8 +181,8 @@ impl Halo {
     }
 }
 
-fn trip<'a>(deed: &'a str, site: Site, [from, to]: [&'a End; 2]) -> Trip<'a> {
-    Trip { deed, site, from, to }
+fn transfer<'a>(action: &'a str, site: Site, [from, to]: [&'a RowsByRank; 2]) -> RowTransfer<'a> {
+    RowTransfer { action, site, from, to }
 }
 
 impl fmt::Debug for Halo {

@@ -1,20 +1,19 @@
 //! Moves rows of arrays between ranks.
 //!
-//! A `plan` says which rows go where. A `courier` packs them into a cargo, and has the `actor` send its parts along
+//! A `plan` says which rows go where. A `row_exchange` packs them into a cargo, and has the `actor` send its parts along
 //! channels. `shipment` and `halo` are the public ways to make a plan.
 
 mod actor;
-mod courier;
+mod cancel_guard;
 mod halo;
 mod plan;
+mod row_exchange;
 mod shipment;
 mod values;
-mod vigil;
 
-pub(super) use courier::{Courier, Landed, Trip};
 pub use halo::Halo;
-pub(super) use plan::{End, Leg};
+pub(crate) use plan::{PeerCount, RowsByRank};
+pub(crate) use row_exchange::{RowExchange, RowTransfer};
 pub use shipment::{Cargo, CargoSource, Shipment};
-pub(crate) use values::{Place, PlaceMut};
+pub(crate) use values::RowTarget;
 pub use values::{RowData, RowDataMut};
-use vigil::Vigil;

@@ -4,10 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use super::{Courier, End, Landed, Leg, PlaceMut, RowData, RowDataMut, Trip};
-use crate::actors::device::{Element, MOST_ROWS, Merger, Rows};
-use crate::error::{Result, error};
-use crate::{Buffer, World};
+use super::plan::{PeerCount, RowsByRank};
+use super::row_exchange::{ReceivedRows, RowExchange, RowTransfer};
+use super::values::{RowData, RowDataMut, RowTarget};
+use crate::actors::device::{Buffer, Element, MOST_ROWS, Merger, Rows};
+use crate::base::{Result, error};
+use crate::rank::World;
 
 /// Sends chosen rows of arrays to chosen ranks. One plan serves any number of arrays, on the host or the device.
 ///
@@ -30,10 +32,10 @@ use crate::{Buffer, World};
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 pub struct Shipment {
-    courier: Courier,
+    row_exchange: RowExchange,
     chosen: Vec<(usize, usize, usize)>,
-    from: End,
-    to: End,
+    from: RowsByRank,
+    to: RowsByRank,
 }
 
 /// What has come from one rank.
@@ -51,15 +53,15 @@ pub struct CargoSource {
 impl Shipment {
     /// One that sends nothing yet. Every rank makes it, and none waits for another.
     pub fn new(world: &World, name: &str) -> Result<Self> {
-        let courier = Courier::new(world, format!("shipment {name:?}"), Vec::new())?;
-        Ok(Self { courier, chosen: Vec::new(), from: End::default(), to: End::default() })
+        let row_exchange = RowExchange::new(world, format!("shipment {name:?}"), Vec::new())?;
+        Ok(Self { row_exchange, chosen: Vec::new(), from: RowsByRank::default(), to: RowsByRank::default() })
     }
 
     /// Says which rows go where from now on, as pairs of a rank and a row. A row may go to many ranks, this one
     /// included. Every rank calls it; the result is the number of rows that this one gets.
     #[track_caller]
     pub fn plan(&mut self, rows: impl IntoIterator<Item = (usize, usize)>) -> impl Future<Output = Result<usize>> {
-        let Self { courier: Courier { world, label, vigil, .. }, chosen, from, to } = self;
+        let Self { row_exchange: RowExchange { world, label, cancel_guard, .. }, chosen, from, to } = self;
         chosen.clear();
         chosen.extend(rows.into_iter().zip(0..).map(|((rank, row), place)| (rank, place, row)));
         chosen.sort_unstable();
@@ -67,12 +69,12 @@ impl Shipment {
         let checked = fits.then_some(()).ok_or_else(|| error!(Limit, "{label} has more than {MOST_ROWS} rows"));
         // Until the ranks have agreed there is no plan.
         let mut planned = std::mem::take(from);
-        *to = End::default();
+        *to = RowsByRank::default();
         planned.refill(chosen.iter().map(|&(rank, _, row)| (rank, row as u32)));
-        let counts = checked.map(|()| planned.legs.iter().map(|leg| (leg.rank, leg.count)));
-        let counts = world.book(format!("plans {label}"), Location::caller()).exchange(counts);
-        vigil.clone().over(async {
-            to.receive(counts.await?.into_iter().map(|(rank, count)| Leg { rank, count }), 0);
+        let counts = checked.map(|()| planned.peers.iter().map(|peer| (peer.rank, peer.count)));
+        let counts = world.reserve_call(format!("plans {label}"), Location::caller()).exchange(counts);
+        cancel_guard.clone().over(async {
+            to.receive(counts.await?.into_iter().map(|(rank, count)| PeerCount { rank, count }), 0);
             *from = planned;
             Ok(to.rows.len())
         })
@@ -81,12 +83,13 @@ impl Shipment {
     /// Sends the planned rows of an array, and gives what this rank gets. Every rank calls it, with the same type.
     #[track_caller]
     pub fn send<T: Element>(&mut self, values: impl RowData<T>) -> impl Future<Output = Result<Cargo<'_, T>>> {
-        let (Self { courier, from, to, .. }, site) = (self, Location::caller());
-        courier.vigil.clone().over(async move {
-            let (values, label) = (values.place(), courier.label.clone());
+        let (Self { row_exchange, from, to, .. }, site) = (self, Location::caller());
+        row_exchange.cancel_guard.clone().over(async move {
+            let (values, label) = (values.place(), row_exchange.label.clone());
             check_rows(&label, from.rows.end(), values.len())?;
-            let landed = courier.send(Trip { deed: &format!("sends {label}"), site, from, to }, values).await?;
-            Ok(Cargo { label, landed, to, element: PhantomData })
+            let received =
+                row_exchange.send(RowTransfer { action: &format!("sends {label}"), site, from, to }, values).await?;
+            Ok(Cargo { label, received, to, element: PhantomData })
         })
     }
 }
@@ -100,15 +103,15 @@ fn check_rows(label: &str, end: usize, length: usize) -> Result<()> {
 
 impl fmt::Debug for Shipment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.courier.label)
+        f.write_str(&self.row_exchange.label)
     }
 }
 
 /// The rows that a [`Shipment`] has brought: by source, and then as they were planned.
 pub struct Cargo<'a, T> {
     label: String,
-    landed: Landed<'a>,
-    to: &'a End,
+    received: ReceivedRows<'a>,
+    to: &'a RowsByRank,
     element: PhantomData<T>,
 }
 
@@ -125,7 +128,11 @@ impl<T: Element> Cargo<'_, T> {
 
     /// The ranks that have sent something, in order.
     pub fn sources(&self) -> impl ExactSizeIterator<Item = CargoSource> {
-        self.to.legs.iter().map(|&Leg { rank, count }| CargoSource { rank, count, bytes: count * size_of::<T>() })
+        self.to.peers.iter().map(|&PeerCount { rank, count }| CargoSource {
+            rank,
+            count,
+            bytes: count * size_of::<T>(),
+        })
     }
 
     /// Adds the rows at the end of a vector.
@@ -147,7 +154,7 @@ impl<T: Element> Cargo<'_, T> {
     /// Writes the rows over those from `start` on.
     pub async fn write_to(&self, mut values: impl RowDataMut<T>, start: usize) -> Result<()> {
         let rows = Rows::Run(start..start.saturating_add(self.len()));
-        self.landed.write(self.checked(values.place_mut(), rows.end())?, &rows).await
+        self.received.write(self.checked(values.place_mut(), rows.end())?, &rows).await
     }
 
     /// Merges each row into the one that `rows` has in its place. Many may go to one; they do so in their order.
@@ -164,10 +171,10 @@ impl<T: Element> Cargo<'_, T> {
         if end.max(count) > MOST_ROWS {
             return Err(error!(Limit, "{label} has more than {MOST_ROWS} rows"));
         }
-        self.landed.merge(values, &Rows::listing(rows.iter().map(|&row| row as u32)), &how).await
+        self.received.merge(values, &Rows::listing(rows.iter().map(|&row| row as u32)), &how).await
     }
 
-    fn checked<'v>(&self, values: PlaceMut<'v, T>, end: usize) -> Result<PlaceMut<'v, T>> {
+    fn checked<'v>(&self, values: RowTarget<'v, T>, end: usize) -> Result<RowTarget<'v, T>> {
         check_rows(&self.label, end, values.to_read().len()).map(|()| values)
     }
 }

@@ -2,17 +2,17 @@
 
 use crate::actors::device::{Buffer, Element};
 
-pub enum Place<'a, T> {
+pub enum RowSource<'a, T> {
     Host(&'a [T]),
     Device(Buffer<T>),
 }
 
-pub enum PlaceMut<'a, T> {
+pub enum RowTarget<'a, T> {
     Host(&'a mut [T]),
     Device(Buffer<T>),
 }
 
-impl<T: Element> Place<'_, T> {
+impl<T: Element> RowSource<'_, T> {
     pub fn len(&self) -> usize {
         match self {
             Self::Host(values) => values.len(),
@@ -21,21 +21,21 @@ impl<T: Element> Place<'_, T> {
     }
 }
 
-impl<T> PlaceMut<'_, T> {
-    pub fn to_read(&self) -> Place<'_, T> {
+impl<T> RowTarget<'_, T> {
+    pub fn to_read(&self) -> RowSource<'_, T> {
         match self {
-            Self::Host(values) => Place::Host(values),
-            Self::Device(buffer) => Place::Device(buffer.clone()),
+            Self::Host(values) => RowSource::Host(values),
+            Self::Device(buffer) => RowSource::Device(buffer.clone()),
         }
     }
 }
 
 pub trait Sealed<T> {
-    fn place(&self) -> Place<'_, T>;
+    fn place(&self) -> RowSource<'_, T>;
 }
 
 pub trait SealedMut<T> {
-    fn place_mut(&mut self) -> PlaceMut<'_, T>;
+    fn place_mut(&mut self) -> RowTarget<'_, T>;
 }
 
 /// What rows can be sent from: a reference to a slice, a `Vec`, or a [`Buffer`] on this rank's device.
@@ -50,14 +50,14 @@ macro_rules! on_host {
         impl<T> RowDataMut<T> for &mut $array {}
 
         impl<T> Sealed<T> for &$array {
-            fn place(&self) -> Place<'_, T> {
-                Place::Host(self)
+            fn place(&self) -> RowSource<'_, T> {
+                RowSource::Host(self)
             }
         }
 
         impl<T> SealedMut<T> for &mut $array {
-            fn place_mut(&mut self) -> PlaceMut<'_, T> {
-                PlaceMut::Host(self)
+            fn place_mut(&mut self) -> RowTarget<'_, T> {
+                RowTarget::Host(self)
             }
         }
     )+};
@@ -69,13 +69,13 @@ impl<T> RowData<T> for &Buffer<T> {}
 impl<T> RowDataMut<T> for &Buffer<T> {}
 
 impl<T> Sealed<T> for &Buffer<T> {
-    fn place(&self) -> Place<'_, T> {
-        Place::Device(Buffer::clone(self))
+    fn place(&self) -> RowSource<'_, T> {
+        RowSource::Device(Buffer::clone(self))
     }
 }
 
 impl<T> SealedMut<T> for &Buffer<T> {
-    fn place_mut(&mut self) -> PlaceMut<'_, T> {
-        PlaceMut::Device(Buffer::clone(self))
+    fn place_mut(&mut self) -> RowTarget<'_, T> {
+        RowTarget::Device(Buffer::clone(self))
     }
 }

@@ -1,15 +1,14 @@
 //! The box, and which rank owns which part of it: in `blocks`, or along a `curve`. It has no I/O.
 
 mod blocks;
-mod curve;
 
 use std::array::from_fn;
 
-pub(super) use blocks::Blocks;
-pub(super) use curve::{Curve, END, Key, Search};
+use crate::actors::geometry::Curve;
+pub(crate) use blocks::Blocks;
 
 /// The lowest and the highest value along each axis.
-pub(super) type Bounds<const D: usize> = [[f64; 2]; D];
+pub(crate) type Bounds<const D: usize> = [[f64; 2]; D];
 
 /// Of no positions, each axis runs backwards.
 pub(super) fn bounds_of<const D: usize>(positions: &[[f64; D]]) -> Bounds<D> {
@@ -25,7 +24,7 @@ pub(super) fn joined<const D: usize>(one: Bounds<D>, other: Bounds<D>) -> Bounds
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ends {
+pub(super) enum AxisKind {
     Walls,
     Periodic,
     Open,
@@ -39,7 +38,7 @@ pub(super) enum Split<const D: usize> {
 pub(super) struct Space<const D: usize> {
     /// The highest value is outside.
     pub bounds: Bounds<D>,
-    pub ends: [Ends; D],
+    pub ends: [AxisKind; D],
     pub split: Split<D>,
 }
 
@@ -59,7 +58,7 @@ impl<const D: usize> Space<D> {
 
     /// Open axes take the bounds of all positions.
     pub fn follow(&mut self, all: Bounds<D>) {
-        for axis in (0..D).filter(|&axis| self.ends[axis] == Ends::Open && all[axis][0] <= all[axis][1]) {
+        for axis in (0..D).filter(|&axis| self.ends[axis] == AxisKind::Open && all[axis][0] <= all[axis][1]) {
             self.bounds[axis] = [all[axis][0], all[axis][1].next_up()];
         }
     }
@@ -69,9 +68,9 @@ impl<const D: usize> Space<D> {
     pub fn settle(&self, position: &mut [f64; D]) -> bool {
         let mut is_inside = true;
         for ((x, [low, high]), ends) in position.iter_mut().zip(self.bounds).zip(self.ends) {
-            if !(low..high).contains(x) && ends != Ends::Open {
-                is_inside &= ends == Ends::Periodic;
-                *x = if ends == Ends::Periodic { wrapped(*x, low, high) } else { *x };
+            if !(low..high).contains(x) && ends != AxisKind::Open {
+                is_inside &= ends == AxisKind::Periodic;
+                *x = if ends == AxisKind::Periodic { wrapped(*x, low, high) } else { *x };
             }
         }
         is_inside
@@ -88,7 +87,7 @@ impl<const D: usize> Space<D> {
 
     /// How many images of a position can be within this distance of the box.
     pub fn images(&self, cutoff: f64) -> f64 {
-        let periodic = (0..D).filter(|&axis| self.ends[axis] == Ends::Periodic);
+        let periodic = (0..D).filter(|&axis| self.ends[axis] == AxisKind::Periodic);
         periodic.map(|axis| 1.0 + 2.0 * cutoff / self.lengths()[axis]).product()
     }
 
@@ -105,7 +104,9 @@ impl<const D: usize> Space<D> {
         let images: [_; D] = from_fn(|axis| {
             let (least, most) = (wanted[axis][0] - own[axis][1], wanted[axis][1] - own[axis][0]);
             match self.ends[axis] {
-                Ends::Periodic => (least / lengths[axis]).ceil() as i32..((most / lengths[axis]).floor() + 1.0) as i32,
+                AxisKind::Periodic => {
+                    (least / lengths[axis]).ceil() as i32..((most / lengths[axis]).floor() + 1.0) as i32
+                }
                 _ => 0..i32::from(least <= 0.0 && 0.0 <= most),
             }
         });
@@ -125,7 +126,7 @@ impl<const D: usize> Space<D> {
         from_fn(|axis| {
             let ([low, high], [least, most]) = (region[axis], everything[axis]);
             let size = [low, high].iter().chain(&self.bounds[axis]).fold(cutoff, |size, x| size.max(x.abs()));
-            let (rounding, has_ends) = (8.0 * f64::EPSILON * size, self.ends[axis] != Ends::Periodic);
+            let (rounding, has_ends) = (8.0 * f64::EPSILON * size, self.ends[axis] != AxisKind::Periodic);
             [
                 if has_ends && low - cutoff <= least { f64::NEG_INFINITY } else { low - rounding },
                 if has_ends && high + cutoff >= most { f64::INFINITY } else { high + rounding },
@@ -159,7 +160,7 @@ mod tests {
             low in -9.0..9.0_f64, length in 1e-3..20.0_f64, boxes in -5..6_i32, hairs in -3..4_i32, ranks in 1..30_usize, part in 0..30_usize,
         ) {
             let (bounds, blocks) = ([[low, low + length]], Blocks::even([length], ranks));
-            let space = Space { bounds, ends: [Ends::Periodic], split: Split::Blocks(blocks.clone()) };
+            let space = Space { bounds, ends: [AxisKind::Periodic], split: Split::Blocks(blocks.clone()) };
             let face = low + length * (f64::from(boxes) + (part % ranks) as f64 / ranks as f64);
             let start = (0..hairs.abs()).fold(face, |x, _| if hairs < 0 { x.next_down() } else { x.next_up() });
             let mut position = [start];

@@ -7,7 +7,7 @@ use serde::ser::{
 use serde::{Serialize, Serializer};
 
 use super::Disagreement;
-use super::schema::{Kind, Schema, Slot};
+use super::schema::{Schema, Slot, SlotKind};
 
 /// bincode's reader recurses on the thread's own stack. So a value with more options, sequences, maps and enums than
 /// this inside each other is left to the self-describing format.
@@ -17,7 +17,7 @@ type Outcome<T = ()> = Result<T, Disagreement>;
 
 /// After a disagreement `bytes` has part of the value.
 #[inline(always)]
-pub(super) fn write<T: Serialize + ?Sized>(value: &T, schema: Schema, bytes: &mut Vec<u8>) -> Outcome {
+pub(crate) fn write<T: Serialize + ?Sized>(value: &T, schema: Schema, bytes: &mut Vec<u8>) -> Outcome {
     let output = &mut Output { bytes, slots: schema.slots, levels_left: LEVELS };
     value.serialize(Checked { slot: &schema.slots[0], output })
 }
@@ -40,21 +40,21 @@ fn require(holds: bool) -> Outcome {
 
 impl<'a, 'b> Checked<'a, 'b> {
     #[inline(always)]
-    fn put(&mut self, kind: Kind, bytes: &[u8]) -> Outcome {
+    fn put(&mut self, kind: SlotKind, bytes: &[u8]) -> Outcome {
         require(self.slot.kind == kind)?;
         self.output.bytes.extend_from_slice(bytes);
         Ok(())
     }
 
     #[inline(always)]
-    fn put_with_length(mut self, kind: Kind, bytes: &[u8]) -> Outcome {
+    fn put_with_length(mut self, kind: SlotKind, bytes: &[u8]) -> Outcome {
         self.put(kind, &(bytes.len() as u64).to_le_bytes())?;
         self.output.bytes.extend_from_slice(bytes);
         Ok(())
     }
 
     #[inline(always)]
-    fn children(&self, kind: Kind) -> Outcome<&'a [Slot]> {
+    fn children(&self, kind: SlotKind) -> Outcome<&'a [Slot]> {
         let Slot { first, count, .. } = *self.slot;
         require(self.slot.kind == kind)?;
         self.output.slots.get(first..first + count).ok_or(Disagreement)
@@ -77,24 +77,24 @@ impl<'a, 'b> Checked<'a, 'b> {
     /// A skipped variant shifts the numbers that the reader has for those after it, so the names must match too.
     #[inline(always)]
     fn variant(self, number: u32, name: &str) -> Outcome<Self> {
-        let slot = self.children(Kind::Enum)?.get(number as usize).filter(|slot| slot.name == name);
+        let slot = self.children(SlotKind::Enum)?.get(number as usize).filter(|slot| slot.name == name);
         self.output.bytes.extend_from_slice(&number.to_le_bytes());
         Ok(Self { slot: slot.ok_or(Disagreement)?, ..self })
     }
 
     #[inline(always)]
-    fn fields(self, kind: Kind) -> Outcome<Fields<'a, 'b>> {
+    fn fields(self, kind: SlotKind) -> Outcome<Fields<'a, 'b>> {
         Ok(Fields { slots: self.children(kind)?, output: self.output })
     }
 
     #[inline(always)]
-    fn variant_fields(mut self, kind: Kind) -> Outcome<Fields<'a, 'b>> {
+    fn variant_fields(mut self, kind: SlotKind) -> Outcome<Fields<'a, 'b>> {
         self.descend()?;
         self.fields(kind)
     }
 
     #[inline(always)]
-    fn items(mut self, kind: Kind) -> Outcome<Items<'a, 'b>> {
+    fn items(mut self, kind: SlotKind) -> Outcome<Items<'a, 'b>> {
         let slots = self.children(kind)?;
         let start = self.output.bytes.len();
         self.descend()?;
@@ -108,7 +108,7 @@ macro_rules! numbers {
     ($($method:ident($number:ty): $kind:ident;)+) => {$(
         #[inline(always)]
         fn $method(mut self, number: $number) -> Outcome {
-            self.put(Kind::$kind, &number.to_le_bytes())
+            self.put(SlotKind::$kind, &number.to_le_bytes())
         }
     )+};
 }
@@ -141,39 +141,39 @@ impl<'a, 'b> Serializer for Checked<'a, 'b> {
 
     #[inline(always)]
     fn serialize_bool(mut self, value: bool) -> Outcome {
-        self.put(Kind::Bool, &[value.into()])
+        self.put(SlotKind::Bool, &[value.into()])
     }
 
     #[inline]
     fn serialize_char(mut self, value: char) -> Outcome {
-        self.put(Kind::Char, value.encode_utf8(&mut [0; 4]).as_bytes())
+        self.put(SlotKind::Char, value.encode_utf8(&mut [0; 4]).as_bytes())
     }
 
     #[inline]
     fn serialize_str(self, value: &str) -> Outcome {
-        self.put_with_length(Kind::Str, value.as_bytes())
+        self.put_with_length(SlotKind::Str, value.as_bytes())
     }
 
     #[inline]
     fn serialize_bytes(self, value: &[u8]) -> Outcome {
-        self.put_with_length(Kind::Bytes, value)
+        self.put_with_length(SlotKind::Bytes, value)
     }
 
     #[inline(always)]
     fn serialize_none(mut self) -> Outcome {
-        self.put(Kind::Option, &[0])
+        self.put(SlotKind::Option, &[0])
     }
 
     #[inline(always)]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Outcome {
-        let slot = self.children(Kind::Option)?.first().ok_or(Disagreement)?;
+        let slot = self.children(SlotKind::Option)?.first().ok_or(Disagreement)?;
         self.output.bytes.push(1);
         Self { slot, ..self }.nested(value)
     }
 
     #[inline(always)]
     fn serialize_unit(self) -> Outcome {
-        require(self.slot.kind == Kind::Unit)
+        require(self.slot.kind == SlotKind::Unit)
     }
 
     #[inline(always)]
@@ -198,37 +198,37 @@ impl<'a, 'b> Serializer for Checked<'a, 'b> {
 
     #[inline(always)]
     fn serialize_seq(self, _: Option<usize>) -> Outcome<Items<'a, 'b>> {
-        self.items(Kind::Seq)
+        self.items(SlotKind::Seq)
     }
 
     #[inline(always)]
     fn serialize_map(self, _: Option<usize>) -> Outcome<Items<'a, 'b>> {
-        self.items(Kind::Map)
+        self.items(SlotKind::Map)
     }
 
     #[inline(always)]
     fn serialize_tuple(self, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.fields(Kind::Tuple)
+        self.fields(SlotKind::Tuple)
     }
 
     #[inline(always)]
     fn serialize_tuple_struct(self, _: &str, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.fields(Kind::Tuple)
+        self.fields(SlotKind::Tuple)
     }
 
     #[inline(always)]
     fn serialize_tuple_variant(self, _: &str, number: u32, name: &str, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.variant(number, name)?.variant_fields(Kind::Tuple)
+        self.variant(number, name)?.variant_fields(SlotKind::Tuple)
     }
 
     #[inline(always)]
     fn serialize_struct(self, _: &str, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.fields(Kind::Struct)
+        self.fields(SlotKind::Struct)
     }
 
     #[inline(always)]
     fn serialize_struct_variant(self, _: &str, number: u32, name: &str, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.variant(number, name)?.variant_fields(Kind::Struct)
+        self.variant(number, name)?.variant_fields(SlotKind::Struct)
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@
 //! position. A user's value is therefore `checked` against the `schema` of its reader while it is written. At the first
 //! disagreement it is written again as `cbor`, and its header says so.
 
+mod attachments;
 mod cbor;
 mod checked;
 mod schema;
@@ -26,12 +27,14 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-pub(crate) use self::cbor::{from_cbor, to_cbor};
+use self::attachments::{collecting, offering};
+use self::cbor::start_of_cbor;
 use self::schema::Schema;
-use super::attachments::{Attachments, collecting, offering};
-use super::frame::{BATCH, RequestId};
-use crate::error::{Error, Result, error};
+use super::wire::{BATCH, RequestId};
+use crate::base::{Error, Result, error};
 use crate::remote::{Bulk, Raw};
+pub(crate) use attachments::{Attachments, attach, attachment, detach};
+pub(crate) use cbor::{from_cbor, to_cbor};
 
 /// The longest body.
 const BODY_LIMIT: usize = 2 << 30;
@@ -116,7 +119,7 @@ pub(crate) fn records(mut bytes: &[u8]) -> impl Iterator<Item = Header> {
 
 /// The numbers of such records and of their attachments. `None` if they do not end with the bytes.
 #[inline]
-pub(super) fn count_records(mut bytes: &[u8]) -> Option<(usize, usize)> {
+pub(crate) fn count_records(mut bytes: &[u8]) -> Option<(usize, usize)> {
     let (mut count, mut attachments) = (0, 0);
     while !bytes.is_empty() {
         let header = Header::of(bytes.get(..Header::SIZE)?);
@@ -259,7 +262,7 @@ impl Parcel {
             _ => &self.record[Header::SIZE..],
         };
         let first = match Header::of(&self.record).is_cbor() {
-            true => cbor::start_of_cbor(body).ok(),
+            true => start_of_cbor(body).ok(),
             false => bincode::serde::borrow_decode_from_slice(body, settings()).ok().map(|(first, _)| first),
         };
         first.expect("ranktor's own types can be deserialised")

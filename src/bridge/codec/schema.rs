@@ -2,7 +2,7 @@
 //!
 //! Each run follows one path into the type, notes the call that it meets at the end, and stops there with an error.
 //! Only the earlier elements of a tuple and the key of a map have to be built, from placeholders. Whatever cannot be
-//! reached stays [`Kind::Unknown`], and a value that writes anything there takes the self-describing format.
+//! reached stays [`SlotKind::Unknown`], and a value that writes anything there takes the self-describing format.
 
 use std::any::type_name;
 use std::cell::Cell;
@@ -15,9 +15,9 @@ use serde::de::value::{BorrowedStrDeserializer, U32Deserializer};
 use serde::de::{DeserializeOwned, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
 
 use super::Disagreement;
-use crate::bridge::fingerprint;
+use crate::base::lock;
+use crate::bridge::names::fingerprint;
 use crate::runtime::contain_silently;
-use crate::sync::lock;
 
 /// Tracing one type makes at most this many calls.
 const CALLS: usize = 1 << 22;
@@ -26,7 +26,7 @@ const DEPTH: usize = 64;
 
 /// A type of serde's data model. Those that bincode writes alike are one, and a newtype is what it holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(crate) enum SlotKind {
     Unknown,
     Bool,
     I8,
@@ -55,8 +55,8 @@ pub(super) enum Kind {
 
 /// What is read at one position.
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
-    pub kind: Kind,
+pub(crate) struct Slot {
+    pub kind: SlotKind,
     /// The name of the field or the variant that this slot is.
     pub name: &'static str,
     /// Its children are `count` consecutive slots. A recursive type leads back to earlier ones.
@@ -65,7 +65,7 @@ pub(super) struct Slot {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Schema {
+pub(crate) struct Schema {
     /// The address of the function that was traced. Types that share that code read alike.
     key: usize,
     /// The first is the whole value.
@@ -123,7 +123,7 @@ enum Step {
 /// The call at the end of a path. Equal ones read alike, which is how recursion is noticed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Call {
-    kind: Kind,
+    kind: SlotKind,
     visitor: &'static str,
     /// For the fields of a variant. serde gives the visitors of all an enum's variants one name.
     variant: Option<u64>,
@@ -148,7 +148,7 @@ impl Run {
 }
 
 fn trace(read: Read) -> Vec<Slot> {
-    let unknown = |name| Slot { kind: Kind::Unknown, name, first: 0, count: 0 };
+    let unknown = |name| Slot { kind: SlotKind::Unknown, name, first: 0, count: 0 };
     let mut run = Run { calls_left: CALLS, found: None, variant: 0, is_at_fields: false };
     let mut slots = vec![unknown("")];
     let mut firsts = FxHashMap::default();
@@ -172,13 +172,13 @@ fn children(run: &mut Run, read: Read, path: &[Step], parent: Call) -> Vec<(usiz
     let mut variants = FxHashSet::default();
     for child in (0..parent.count).take_while(|_| path.len() < DEPTH) {
         // The first field is asked for by position, as bincode would. A visitor may take only names.
-        let by_name = (parent.kind == Kind::Struct && child > 0).then(|| Step::Field(parent.names[child]));
+        let by_name = (parent.kind == SlotKind::Struct && child > 0).then(|| Step::Field(parent.names[child]));
         let found = by_name.into_iter().chain([Step::Position(child)]).find_map(|step| {
             let path = [path, &[step]].concat();
             run.follow(read, &path).map(|call| (child, path, call))
         });
         // With aliases there are more names than variants, and a name's place is not its variant's number.
-        if parent.kind == Kind::Enum && !(found.is_some() && variants.insert(run.variant)) {
+        if parent.kind == SlotKind::Enum && !(found.is_some() && variants.insert(run.variant)) {
             return Vec::new();
         }
         let Some(found) = found else { break };
@@ -204,7 +204,7 @@ impl<'a> Tracer<'a> {
     /// Fails at the end of the path. Otherwise gives the step to take, if any, and the tracer for what lies there.
     fn enter<V>(
         self,
-        kind: Kind,
+        kind: SlotKind,
         count: usize,
         names: &'static [&'static str],
     ) -> Result<(Option<Step>, Self), Disagreement> {
@@ -223,17 +223,17 @@ impl<'a> Tracer<'a> {
 
     fn container<'de, V: Visitor<'de>>(
         self,
-        kind: Kind,
+        kind: SlotKind,
         count: usize,
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Disagreement> {
         let (step, inner) = self.enter::<V>(kind, count, names)?;
-        let is_empty = step.is_none() && matches!(kind, Kind::Seq | Kind::Map);
+        let is_empty = step.is_none() && matches!(kind, SlotKind::Seq | SlotKind::Map);
         let children = Children { inner, step, next: 0, count: if is_empty { 0 } else { count } };
         match (kind, step) {
-            (Kind::Map, _) | (_, Some(Step::Field(_))) => visitor.visit_map(children),
-            (Kind::Enum, _) => visitor.visit_enum(children),
+            (SlotKind::Map, _) | (_, Some(Step::Field(_))) => visitor.visit_map(children),
+            (SlotKind::Enum, _) => visitor.visit_enum(children),
             _ => visitor.visit_seq(children),
         }
     }
@@ -242,7 +242,7 @@ impl<'a> Tracer<'a> {
 macro_rules! leaves {
     ($($method:ident: $kind:ident, $visit:ident($($placeholder:expr)?);)+) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Disagreement> {
-            self.enter::<V>(Kind::$kind, 0, &[])?;
+            self.enter::<V>(SlotKind::$kind, 0, &[])?;
             visitor.$visit($($placeholder)?)
         }
     )+};
@@ -285,22 +285,22 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Disagreement> {
-        match self.enter::<V>(Kind::Option, 1, &[])? {
+        match self.enter::<V>(SlotKind::Option, 1, &[])? {
             (Some(_), inner) => visitor.visit_some(inner),
             (None, _) => visitor.visit_none(),
         }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Disagreement> {
-        self.container(Kind::Seq, 1, &[], visitor)
+        self.container(SlotKind::Seq, 1, &[], visitor)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Disagreement> {
-        self.container(Kind::Map, 2, &[], visitor)
+        self.container(SlotKind::Map, 2, &[], visitor)
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, count: usize, visitor: V) -> Result<V::Value, Disagreement> {
-        self.container(Kind::Tuple, count, &[], visitor)
+        self.container(SlotKind::Tuple, count, &[], visitor)
     }
 
     fn deserialize_tuple_struct<V: Visitor<'de>>(
@@ -318,7 +318,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Disagreement> {
-        self.container(Kind::Struct, fields.len(), fields, visitor)
+        self.container(SlotKind::Struct, fields.len(), fields, visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -327,7 +327,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Disagreement> {
-        self.container(Kind::Enum, variants.len(), variants, visitor)
+        self.container(SlotKind::Enum, variants.len(), variants, visitor)
     }
 
     fn is_human_readable(&self) -> bool {
@@ -346,7 +346,7 @@ struct Children<'a> {
 /// Whether a type has any part from outside the standard library and ranktor. Its own code may then panic at a
 /// placeholder, which a build that aborts cannot catch.
 fn may_panic(type_name: &str) -> bool {
-    let paths = type_name.split(|letter: char| !letter.is_alphanumeric() && !"_:".contains(letter));
+    let paths = type_name.split(|parcel: char| !parcel.is_alphanumeric() && !"_:".contains(parcel));
     paths.filter_map(|path| path.split_once("::")).any(|(root, _)| !["core", "alloc", "std", "ranktor"].contains(&root))
 }
 
@@ -410,7 +410,7 @@ impl<'de> VariantAccess<'de> for Tracer<'_> {
     type Error = Disagreement;
 
     fn unit_variant(self) -> Result<(), Disagreement> {
-        self.enter::<()>(Kind::Unit, 0, &[]).map(drop)
+        self.enter::<()>(SlotKind::Unit, 0, &[]).map(drop)
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Disagreement> {

@@ -59,15 +59,15 @@ types! {
     #[serde(untagged)] enum Untagged { Nothing, Number(i64), Data { bulk: Bulk<u32>, wanted: bool }, Both(Bulk<u32>, Bulk<u8>), More(Vec<Untagged>) }
     #[serde(tag = "kind")] enum Internal { Open { owner: Option<String> }, Close }
     #[serde(tag = "kind", content = "value")] enum Adjacent { Number(u8), Nothing }
-    #[serde(try_from = "String")] struct Word(String);
+    #[serde(try_from = "String")] struct CreditMessage(String);
     #[serde(from = "Vec<u8>", into = "Vec<u8>")] struct Head(u8);
-    struct Validated { word: Word, after: u8 }
+    struct Validated { control: CreditMessage, after: u8 }
     enum Alike { Move(f64, f64), Resize(u32, u32), Text { value: String }, Json { value: serde_json::Value } }
     #[serde(untagged)] enum TextOrData { Text(String), Count(u8), Data(Bulk<u8>) }
     struct Link { value: u8, next: Option<Box<Link>> }
 }
 
-impl TryFrom<String> for Word {
+impl TryFrom<String> for CreditMessage {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, &'static str> {
@@ -94,7 +94,7 @@ fn ordinary_types_take_bincode() {
     assert!(takes_bincode(BTreeMap::from([((1_u8, 2_u8), Ok::<_, String>(NonZero::<u8>::MAX))])));
     assert!(takes_bincode((IpAddr::from(Ipv4Addr::LOCALHOST), std::time::Duration::MAX, 1..3)));
     assert!(takes_bincode(Page { offset: 7, rows: vec![1, 2] }));
-    assert!(takes_bincode(Validated { word: Word("a".into()), after: 1 }));
+    assert!(takes_bincode(Validated { control: CreditMessage("a".into()), after: 1 }));
     assert!(takes_bincode((Bulk::from(vec![1_u32; 5]), Bulk::from(vec![2_u8; 5000]))));
 }
 
@@ -128,14 +128,15 @@ fn a_value_that_bincode_would_misread_takes_cbor() {
 
 #[test]
 fn a_type_that_refuses_placeholders_or_panics_at_them_comes_back() {
-    takes_bincode((Word("a".into()), 1_u8));
+    takes_bincode((CreditMessage("a".into()), 1_u8));
     takes_bincode((Head(3), 1_u8));
 }
 
 #[test]
 fn large_bulks_stay_attachments_in_cbor() {
-    let (words, bytes) = (Bulk::from(vec![7_u32; 5000]), Bulk::from(vec![1_u8; 5001]));
-    let value = vec![Untagged::Both(words.clone(), bytes), Untagged::Data { bulk: words.slice(1..), wanted: true }];
+    let (controls, bytes) = (Bulk::from(vec![7_u32; 5000]), Bulk::from(vec![1_u8; 5001]));
+    let value =
+        vec![Untagged::Both(controls.clone(), bytes), Untagged::Data { bulk: controls.slice(1..), wanted: true }];
     assert_eq!(Parcel::of(&value).unwrap().attachments.len(), 3);
     assert!(!takes_bincode(value));
 }

@@ -3,21 +3,18 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::error::{Error, Result, error};
-use crate::observe::{Findings, Writer};
-use crate::rank::Rank;
-use crate::runtime::TransportKind;
-use crate::runtime::job::Job;
-use crate::runtime::launch::Plan;
+use crate::base::{Error, Rank, Result, error};
+use crate::observe::{RankReport, ReportWriter};
+use crate::rank::Job;
+use crate::runtime::launch::LaunchPlan;
 use crate::runtime::launcher::Launcher;
-use crate::runtime::settings::variable;
-use crate::transport::Transport;
-use crate::transport::mpi::Session;
+use crate::runtime::settings::{TransportKind, variable};
+use crate::transport::{Session, Transport};
 
 pub(crate) struct Process {
     session: Session,
     /// On rank 0.
-    writer: Option<Writer>,
+    writer: Option<ReportWriter>,
 }
 
 /// What rank 0 decides for all. A launcher may not pass its variables on to other hosts.
@@ -25,8 +22,8 @@ type Decision = (Option<PathBuf>, bool, SystemTime);
 
 impl Process {
     /// Collective. `on_another_thread` says where the rank will call MPI.
-    pub(in crate::runtime) fn join(plan: Plan, on_another_thread: bool) -> Result<(Self, Job)> {
-        let Plan { mut settings, launcher, signals, .. } = plan;
+    pub(crate) fn join(plan: LaunchPlan, on_another_thread: bool) -> Result<(Self, Job)> {
+        let LaunchPlan { mut settings, launcher, signals, .. } = plan;
         let mut session = Session::open(settings.communicator, on_another_thread)?;
         let (name, claim) = Launcher::claim(&variable, std::process::id());
         session.export(name, &claim);
@@ -84,13 +81,13 @@ impl Process {
             };
             writer.add(own);
             for rank in (1..self.session.size).map(Rank) {
-                let mut findings: Findings =
+                let mut findings: RankReport =
                     serde_json::from_slice(&self.session.receive(rank)).expect("all run one build");
                 findings.events = self.session.receive(rank);
                 writer.add(findings);
             }
         }
         self.session.close();
-        self.writer.map_or(Ok(()), Writer::finish)
+        self.writer.map_or(Ok(()), ReportWriter::finish)
     }
 }

@@ -1,15 +1,14 @@
 //! A build without MPI has no such process, and says so.
 
-use crate::error::{Error, Result, error};
-use crate::rank::Rank;
-use crate::runtime::job::Job;
-use crate::runtime::launch::Plan;
+use crate::base::{Error, Rank, Result, error};
+use crate::rank::Job;
+use crate::runtime::launch::LaunchPlan;
 use crate::transport::Transport;
 
 pub(crate) enum Process {}
 
 impl Process {
-    pub(in crate::runtime) fn join(plan: Plan, _: bool) -> Result<(Self, Job)> {
+    pub(crate) fn join(plan: LaunchPlan, _: bool) -> Result<(Self, Job)> {
         let asker = match plan.launcher {
             _ if plan.settings.communicator.is_some() => "it adopts a communicator".into(),
             Some(launcher) => format!("{launcher} started it"),

@@ -1,16 +1,16 @@
 //! One test, many seeds.
 
-use crate::error::{ErrorKind, Result, error};
-use crate::runtime::launch::{Stuck, launch};
-use crate::runtime::life::Main;
-use crate::runtime::settings::{Settings, variable};
-use crate::runtime::{RuntimeBuilder, TransportKind};
+use crate::base::{ErrorKind, Result, error};
+use crate::runtime::builder::RuntimeBuilder;
+use crate::runtime::launch::{OnStuckThread, launch};
+use crate::runtime::rank_thread::Main;
+use crate::runtime::settings::{Settings, TransportKind, variable};
 
-pub(in crate::runtime) fn sweep(builder: &RuntimeBuilder, seeds: u64, main: Main) -> Result<()> {
+pub(crate) fn sweep_seeds(builder: &RuntimeBuilder, seeds: u64, main: Main) -> Result<()> {
     let builder = RuntimeBuilder { is_sweep: true, ..builder.clone() }.transport(TransportKind::Sim);
     let last = seeds.checked_sub(1).ok_or_else(|| error!(Invalid, "a sweep of 0 seeds tests nothing"))?;
     for seed in Settings::resolve(&builder, &variable)?.sim.seed.map_or(0..=last, |only| only..=only) {
-        match launch(&builder.clone().seed(seed), Stuck::Wait, main.clone()) {
+        match launch(&builder.clone().seed(seed), OnStuckThread::Wait, main.clone()) {
             Ok(_) => {}
             Err(error) if error.kind() == ErrorKind::Launch => return Err(error),
             Err(error) => {

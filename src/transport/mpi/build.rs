@@ -7,10 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use crate::error::{Result, error};
+use crate::base::{Result, error};
 
 /// A hash of the file that ranktor is linked into.
-pub(super) fn fingerprint() -> Result<u64> {
+pub(crate) fn build_fingerprint() -> Result<u64> {
     static BUILD: LazyLock<io::Result<u64>> = LazyLock::new(hash);
     BUILD.as_ref().copied().map_err(|cause| error!(Launch, "cannot read this program's own file: {cause}"))
 }

@@ -10,14 +10,15 @@ use mpi::ffi;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use super::landing::{Landing, Landings};
-use super::near::Near;
-use super::pieces::Neighbours;
+use super::attachment_pool::{AttachmentBuffer, AttachmentPool};
+use super::pieces::PeerLocality;
+use super::posted_receives::PostedReceives;
 use super::requests::Requests;
-use super::ring::Ring;
+use super::shared_memory::SharedMemoryLinks;
 use super::{ATTACHMENT_TAG, FRAME_TAG, cuda_aware};
-use crate::rank::Rank;
-use crate::transport::{Notice, Region, Tag, TransferId, Transport};
+use crate::base::Rank;
+use crate::transport::memory::Region;
+use crate::transport::{Notice, Tag, TransferId, Transport};
 
 /// MPI may have work of its own, so it is called this often even if no frame can come through it.
 const LOOKS_A_CALL: u32 = 256;
@@ -28,7 +29,7 @@ const SPARE_FRAMES: usize = 64;
 /// What a transfer keeps alive.
 enum Owner {
     Sent { _bytes: Bytes },
-    Arriving { _landing: Rc<Landing> },
+    Arriving { _landing: Rc<AttachmentBuffer> },
     Region { _region: Region, id: TransferId },
 }
 
@@ -39,20 +40,20 @@ struct Transfer {
 }
 
 #[derive(Clone, Copy)]
-enum Way {
+enum TransferMethod {
     To(Rank),
     From(Rank),
 }
 
 pub(super) struct Endpoint {
     communicator: ffi::MPI_Comm,
-    neighbours: Neighbours,
-    near: Option<Near>,
+    neighbours: PeerLocality,
+    shared_memory: Option<SharedMemoryLinks>,
     /// Whether any frame comes through MPI.
     has_far: bool,
     looks: u32,
     /// `None` once closed.
-    ring: Option<Ring>,
+    ring: Option<PostedReceives>,
     frames: Requests<(Rank, Vec<u8>)>,
     unfinished_frames: FxHashMap<Rank, usize>,
     spare_frames: Vec<Vec<u8>>,
@@ -60,28 +61,33 @@ pub(super) struct Endpoint {
     /// Each with the key of its transfer.
     pieces: Requests<usize>,
     transfer_bytes: usize,
-    landings: Landings,
-    expected: FxHashMap<Rank, VecDeque<Rc<Landing>>>,
+    landings: AttachmentPool,
+    expected: FxHashMap<Rank, VecDeque<Rc<AttachmentBuffer>>>,
     /// Frames sent less frames received, and the same for the pieces of transfers.
     balance: [i64; 2],
 }
 
 impl Endpoint {
-    pub fn new(communicator: ffi::MPI_Comm, size: usize, neighbours: Neighbours, near: Option<Near>) -> Self {
+    pub fn new(
+        communicator: ffi::MPI_Comm,
+        size: usize,
+        neighbours: PeerLocality,
+        shared_memory: Option<SharedMemoryLinks>,
+    ) -> Self {
         Self {
             communicator,
-            has_far: near.is_none() || neighbours.ranks.len() < size,
-            near,
+            has_far: shared_memory.is_none() || neighbours.ranks.len() < size,
+            shared_memory,
             looks: 0,
             neighbours,
-            ring: Some(Ring::new(communicator)),
+            ring: Some(PostedReceives::new(communicator)),
             frames: Requests::new(),
             unfinished_frames: FxHashMap::default(),
             spare_frames: Vec::new(),
             transfers: Slab::new(),
             pieces: Requests::new(),
             transfer_bytes: 0,
-            landings: Landings::default(),
+            landings: AttachmentPool::default(),
             expected: FxHashMap::default(),
             balance: [0; 2],
         }
@@ -90,8 +96,8 @@ impl Endpoint {
     /// # Safety
     ///
     /// `owner` keeps the bytes valid, and fit for this use, while it lives.
-    unsafe fn transfer(&mut self, way: Way, tag: c_int, start: *const u8, length: usize, owner: Owner) {
-        let (Way::To(peer) | Way::From(peer)) = way;
+    unsafe fn transfer(&mut self, way: TransferMethod, tag: c_int, start: *const u8, length: usize, owner: Owner) {
+        let (TransferMethod::To(peer) | TransferMethod::From(peer)) = way;
         if self.ring.is_none() {
             return;
         }
@@ -103,7 +109,7 @@ impl Endpoint {
             unsafe {
                 let (start, byte, mut request) = (start.add(piece.start), ffi::RSMPI_UINT8_T, ffi::RSMPI_REQUEST_NULL);
                 match way {
-                    Way::To(Rank(peer)) => {
+                    TransferMethod::To(Rank(peer)) => {
                         call!(MPI_Isend(
                             start.cast(),
                             count,
@@ -115,7 +121,7 @@ impl Endpoint {
                         ));
                         self.balance[1] += 1;
                     }
-                    Way::From(Rank(peer)) => {
+                    TransferMethod::From(Rank(peer)) => {
                         let start = start.cast_mut().cast();
                         call!(MPI_Irecv(start, count, byte, peer as c_int, tag, self.communicator, &mut request));
                         self.balance[1] -= 1;
@@ -127,7 +133,7 @@ impl Endpoint {
         self.transfer_bytes += length;
     }
 
-    fn transfer_region(&mut self, way: Way, tag: Tag, region: Region, id: TransferId) {
+    fn transfer_region(&mut self, way: TransferMethod, tag: Tag, region: Region, id: TransferId) {
         let (start, length) = (region.start(), region.len());
         // SAFETY: this is the contract of `Region::new`.
         unsafe { self.transfer(way, tag.0.into(), start, length, Owner::Region { _region: region, id }) };
@@ -165,10 +171,10 @@ impl Transport for Endpoint {
             return;
         }
         self.balance[0] += 1;
-        if let Some(near) = &mut self.near
-            && let Some(place) = near.place(to)
+        if let Some(shared_memory) = &mut self.shared_memory
+            && let Some(place) = shared_memory.place(to)
         {
-            return near.send_frame(place, frame);
+            return shared_memory.send_frame(place, frame);
         }
         let mut copy = self.spare_frames.pop().unwrap_or_default();
         copy.clear();
@@ -189,21 +195,21 @@ impl Transport for Endpoint {
     }
 
     fn is_backed_up(&self, to: Rank) -> bool {
-        if let Some(near) = &self.near
-            && let Some(place) = near.place(to)
+        if let Some(shared_memory) = &self.shared_memory
+            && let Some(place) = shared_memory.place(to)
         {
-            return near.is_backed_up(place);
+            return shared_memory.is_backed_up(place);
         }
         !self.frames.is_empty() && self.unfinished_frames.get(&to).is_some_and(|&count| count >= BACKED_UP_FRAMES)
     }
 
     fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
         self.looks = self.looks.wrapping_add(1);
-        let (ring, near) = (self.ring.as_mut()?, &mut self.near);
+        let (ring, shared_memory) = (self.ring.as_mut()?, &mut self.shared_memory);
         // Neither kind of peer can keep the other waiting.
         let from = match self.looks.is_multiple_of(if self.has_far { 2 } else { LOOKS_A_CALL }) {
-            true => ring.receive(frame).or_else(|| near.as_mut()?.receive_frame(frame)),
-            false => (near.as_mut().and_then(|near| near.receive_frame(frame)))
+            true => ring.receive(frame).or_else(|| shared_memory.as_mut()?.receive_frame(frame)),
+            false => (shared_memory.as_mut().and_then(|shared_memory| shared_memory.receive_frame(frame)))
                 .or_else(|| self.has_far.then(|| ring.receive(frame))?),
         }?;
         self.balance[0] -= 1;
@@ -213,34 +219,43 @@ impl Transport for Endpoint {
     fn send_attachment(&mut self, to: Rank, bytes: Bytes) {
         let (start, length) = (bytes.as_ptr(), bytes.len());
         // SAFETY: `Bytes` is immutable, and owns its memory.
-        unsafe { self.transfer(Way::To(to), ATTACHMENT_TAG, start, length, Owner::Sent { _bytes: bytes }) };
+        unsafe { self.transfer(TransferMethod::To(to), ATTACHMENT_TAG, start, length, Owner::Sent { _bytes: bytes }) };
     }
 
     fn expect_attachment(&mut self, from: Rank, length: usize, skew: usize) {
-        let landing = Rc::new(self.landings.take(length, skew));
-        let owner = Owner::Arriving { _landing: landing.clone() };
+        let attachment_pool = Rc::new(self.landings.take(length, skew));
+        let owner = Owner::Arriving { _landing: attachment_pool.clone() };
         // SAFETY: a landing is this long, and is not read while a transfer shares it.
-        unsafe { self.transfer(Way::From(from), ATTACHMENT_TAG, landing.start(), length, owner) };
-        self.expected.entry(from).or_default().push_back(landing);
+        unsafe { self.transfer(TransferMethod::From(from), ATTACHMENT_TAG, attachment_pool.start(), length, owner) };
+        self.expected.entry(from).or_default().push_back(attachment_pool);
     }
 
     fn take_attachment(&mut self, from: Rank) -> Option<Bytes> {
-        let whole = self.expected.get_mut(&from)?.pop_front_if(|landing| Rc::strong_count(landing) == 1)?;
+        let whole =
+            self.expected.get_mut(&from)?.pop_front_if(|attachment_pool| Rc::strong_count(attachment_pool) == 1)?;
         // SAFETY: its transfer has ended, or it would still be shared.
-        Rc::into_inner(whole).map(|landing| unsafe { landing.freeze() })
+        Rc::into_inner(whole).map(|attachment_pool| unsafe { attachment_pool.freeze() })
     }
 
     fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId) {
-        match self.near.as_mut().and_then(|near| Some((near.place_for(to, &region)?, near))) {
-            Some((place, near)) => near.send_region(place, tag, region, id),
-            None => self.transfer_region(Way::To(to), tag, region, id),
+        match self
+            .shared_memory
+            .as_mut()
+            .and_then(|shared_memory| Some((shared_memory.place_for(to, &region)?, shared_memory)))
+        {
+            Some((place, shared_memory)) => shared_memory.send_region(place, tag, region, id),
+            None => self.transfer_region(TransferMethod::To(to), tag, region, id),
         }
     }
 
     fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId) {
-        match self.near.as_mut().and_then(|near| Some((near.place_for(from, &region)?, near))) {
-            Some((place, near)) => near.receive_region(place, tag, region, id),
-            None => self.transfer_region(Way::From(from), tag, region, id),
+        match self
+            .shared_memory
+            .as_mut()
+            .and_then(|shared_memory| Some((shared_memory.place_for(from, &region)?, shared_memory)))
+        {
+            Some((place, shared_memory)) => shared_memory.receive_region(place, tag, region, id),
+            None => self.transfer_region(TransferMethod::From(from), tag, region, id),
         }
     }
 
@@ -249,7 +264,7 @@ impl Transport for Endpoint {
     }
 
     fn progress(&mut self, finished: &mut Vec<TransferId>) {
-        self.near.iter_mut().for_each(|near| near.progress(finished));
+        self.shared_memory.iter_mut().for_each(|shared_memory| shared_memory.progress(finished));
         self.frames.reap(|(to, frame)| {
             self.unfinished_frames.entry(to).and_modify(|count| *count -= 1);
             if self.spare_frames.len() < SPARE_FRAMES {
@@ -269,20 +284,21 @@ impl Transport for Endpoint {
     }
 
     fn transferring(&self) -> Option<usize> {
-        (!self.transfers.is_empty() || self.near.as_ref().is_some_and(Near::is_busy)).then_some(self.transfer_bytes)
+        (!self.transfers.is_empty() || self.shared_memory.as_ref().is_some_and(SharedMemoryLinks::is_busy))
+            .then_some(self.transfer_bytes)
     }
 
     fn notify(&mut self, _: &Waker) -> Notice {
-        self.near.iter_mut().for_each(Near::rest);
+        self.shared_memory.iter_mut().for_each(SharedMemoryLinks::rest);
         self.looks = LOOKS_A_CALL - 1;
         Notice::Polled
     }
 
     fn push_through(&mut self, to: Rank) {
-        if let Some(near) = &mut self.near
-            && let Some(place) = near.place(to)
+        if let Some(shared_memory) = &mut self.shared_memory
+            && let Some(place) = shared_memory.place(to)
         {
-            near.push_through(place);
+            shared_memory.push_through(place);
         }
     }
 

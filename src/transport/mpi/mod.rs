@@ -10,23 +10,22 @@ macro_rules! call {
     };
 }
 
+mod attachment_pool;
 mod build;
 mod cuda_aware;
 mod endpoint;
-mod landing;
-mod near;
+mod mpi_lock;
 mod pieces;
+mod posted_receives;
 mod queues;
 mod requests;
-mod ring;
 mod session;
-mod turn;
+mod shared_memory;
 
 use std::ffi::c_int;
 
-pub(crate) use session::Session;
-
 use super::Tag;
+pub(crate) use session::Session;
 
 /// The tags after those of the channels.
 const FRAME_TAG: c_int = Tag::COUNT as c_int;

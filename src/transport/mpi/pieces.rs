@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::rank::Rank;
+use crate::base::Rank;
 
 /// MPI counts in 32 bits.
 const LONGEST: usize = 512 << 20;
@@ -22,14 +22,14 @@ pub(super) fn eager_pieces() -> u8 {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Neighbours {
+pub(super) struct PeerLocality {
     /// The ranks on this host, in order.
     pub ranks: Vec<Rank>,
     /// The least of their [`eager_pieces`], since an emulator may show one rank another processor.
     pub eager_pieces: u8,
 }
 
-impl Neighbours {
+impl PeerLocality {
     /// An empty transfer has one piece too.
     pub fn cut(&self, peer: Rank, length: usize) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
         let is_eager = length <= usize::from(self.eager_pieces) * EAGER && self.ranks.binary_search(&peer).is_ok();
@@ -44,7 +44,7 @@ mod tests {
 
     #[test]
     fn only_short_transfers_within_the_host_are_cut_into_eager_pieces() {
-        let neighbours = Neighbours { ranks: vec![Rank(2), Rank(3)], eager_pieces: 3 };
+        let neighbours = PeerLocality { ranks: vec![Rank(2), Rank(3)], eager_pieces: 3 };
         let bounds = |peer, length| Vec::from_iter(neighbours.cut(Rank(peer), length).map(|at| (at.start, at.end)));
         assert_eq!(bounds(3, 0), [(0, 0)]);
         assert_eq!(bounds(3, 4000), [(0, 4000)]);

@@ -9,42 +9,41 @@ use std::time::{Duration, Instant};
 use mpi::ffi;
 
 use super::endpoint::Endpoint;
-use super::near::Near;
-use super::pieces::{Neighbours, eager_pieces};
+use super::mpi_lock::MpiLock;
+use super::pieces::{PeerLocality, eager_pieces};
 use super::queues::Queues;
-use super::turn::Turn;
+use super::shared_memory::SharedMemoryLinks;
 use super::{FINDINGS_TAG, REPORTED_TAG, build, cuda_aware};
-use crate::error::{Error, Result, error};
-use crate::rank::Rank;
-use crate::sync::lock;
-use crate::transport::place::{Place, view_of_gpus};
-use crate::transport::{Host, Transport};
+use crate::base::{Error, Rank, Result, error, lock};
+use crate::transport::Transport;
+use crate::transport::host::Host;
+use crate::transport::position::{HostPosition, view_of_gpus};
 
 /// The longest that a failed rank waits to hear that another has reported.
 const REPORT_DELAY: Duration = Duration::from_millis(400);
 
 /// One job's use of MPI.
 pub(crate) struct Session {
-    communicator: Communicator,
+    communicator: MpiCommunicator,
     pub rank: Rank,
     pub size: usize,
     /// Known once the host is surveyed.
-    neighbours: Neighbours,
+    neighbours: PeerLocality,
     /// Until the transport takes it.
-    near: Mutex<Option<(Queues, bool)>>,
-    _turn: Turn,
+    shared_memory: Mutex<Option<(Queues, bool)>>,
+    _turn: MpiLock,
 }
 
 #[derive(Clone, Copy)]
-struct Communicator(ffi::MPI_Comm);
+struct MpiCommunicator(ffi::MPI_Comm);
 
-// SAFETY: a handle is valid on every thread, and the `Turn` with the launch order keeps calls from overlapping.
-unsafe impl Send for Communicator {}
+// SAFETY: a handle is valid on every thread, and the `MpiLock` with the launch order keeps calls from overlapping.
+unsafe impl Send for MpiCommunicator {}
 
 impl Session {
     /// Collective over the communicator with this Fortran handle, or else over all processes.
     pub fn open(adopted: Option<i32>, on_another_thread: bool) -> Result<Self> {
-        let turn = Turn::take();
+        let mpi_lock = MpiLock::take();
         let (mut rank, mut size, mut started) = (0, 0, 0);
         if is_finalized() {
             return Err(error!(Launch, "MPI has been finalised, and cannot start again"));
@@ -68,9 +67,9 @@ impl Session {
             communicator,
             rank: Rank(rank as usize),
             size: size as usize,
-            neighbours: Neighbours::default(),
-            near: Mutex::default(),
-            _turn: turn,
+            neighbours: PeerLocality::default(),
+            shared_memory: Mutex::default(),
+            _turn: mpi_lock,
         })
     }
 
@@ -89,7 +88,7 @@ impl Session {
 
     /// Collective. Messages carry no type information, so ranks of different builds would misread each other.
     pub fn check_builds(&self) -> Result<()> {
-        let own = build::fingerprint()?;
+        let own = build::build_fingerprint()?;
         let mut first = own;
         // SAFETY: the buffer is one u64.
         unsafe { call!(MPI_Bcast((&raw mut first).cast(), 1, ffi::RSMPI_UINT64_T, 0, self.communicator.0)) };
@@ -104,7 +103,7 @@ impl Session {
     }
 
     /// Collective. A launcher binds each rank to some cores, so the host's cores are the union of its ranks'.
-    pub fn survey_host(&mut self, shares_memory: bool) -> (Host, Place) {
+    pub fn survey_host(&mut self, shares_memory: bool) -> (Host, HostPosition) {
         let (own, mut host) = (affinity(), Host::detect());
         let (mut all, mut ranks, view) = (own, 0, view_of_gpus(self.rank));
         let mut members = Vec::new();
@@ -122,18 +121,18 @@ impl Session {
             self.neighbours.ranks = members.iter().map(|&[rank, _]| Rank(rank as usize)).collect();
             let (own_pieces, least) = (eager_pieces(), (&raw mut self.neighbours.eager_pieces).cast());
             call!(MPI_Allreduce((&raw const own_pieces).cast(), least, 1, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, local));
-            self.near = share_memory(local, self.place_on_host(), ranks as usize, shares_memory).into();
+            self.shared_memory = share_memory(local, self.position_on_host(), ranks as usize, shares_memory).into();
             call!(MPI_Comm_free(&mut local));
         }
         let cores = all.iter().map(|word| word.count_ones() as usize).sum::<usize>();
         host.cores = cores.max(host.cores).min(host.quota.unwrap_or(usize::MAX).max(1));
         host.ranks = ranks as usize;
         let sharers = members.iter().filter(|&&[_, theirs]| theirs == view).count();
-        (host, Place { first: self.neighbours.ranks[0], sharers, number: self.place_on_host() })
+        (host, HostPosition { first: self.neighbours.ranks[0], sharers, number: self.position_on_host() })
     }
 
     /// Once the host is surveyed.
-    fn place_on_host(&self) -> usize {
+    fn position_on_host(&self) -> usize {
         self.neighbours.ranks.partition_point(|&rank| rank < self.rank)
     }
 
@@ -177,11 +176,13 @@ impl Session {
     pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
         // SAFETY: the communicator is live.
         let (communicator, neighbours) = (unsafe { duplicate(self.communicator.0) }, self.neighbours.clone());
-        let (queues, size) = (lock(&self.near).take(), self.size);
+        let (queues, size) = (lock(&self.shared_memory).take(), self.size);
         move || {
-            let (whole, near) =
-                (communicator, queues.map(|(queues, regions)| Near::new(queues, neighbours.ranks.clone(), regions)));
-            Box::new(Endpoint::new(whole.0, size, neighbours, near))
+            let (whole, shared_memory) = (
+                communicator,
+                queues.map(|(queues, regions)| SharedMemoryLinks::new(queues, neighbours.ranks.clone(), regions)),
+            );
+            Box::new(Endpoint::new(whole.0, size, neighbours, shared_memory))
         }
     }
 
@@ -260,13 +261,13 @@ unsafe fn share_memory(host: ffi::MPI_Comm, own: usize, ranks: usize, is_wanted:
 /// # Safety
 ///
 /// The communicator is live.
-unsafe fn duplicate(original: ffi::MPI_Comm) -> Communicator {
+unsafe fn duplicate(original: ffi::MPI_Comm) -> MpiCommunicator {
     // SAFETY: by the contract; the copy is a local.
     unsafe {
         let mut copy = ffi::RSMPI_COMM_NULL;
         call!(MPI_Comm_dup(original, &mut copy));
         call!(MPI_Comm_set_errhandler(copy, ffi::RSMPI_ERRORS_RETURN));
-        Communicator(copy)
+        MpiCommunicator(copy)
     }
 }
 
@@ -316,7 +317,7 @@ fn is_finalized() -> bool {
 
 /// Finalising waits for all ranks, so a process that exits in the middle of a job leaves it to the launcher.
 extern "C" fn finalize() {
-    if !Turn::is_taken() && !is_finalized() {
+    if !MpiLock::is_taken() && !is_finalized() {
         // SAFETY: MPI has been started and no job is using it.
         unsafe { ffi::MPI_Finalize() };
     }

@@ -5,7 +5,7 @@ use std::any::type_name;
 use ndarray::ArrayViewMut1;
 use npyz::{DType, Endianness, TypeChar};
 
-use crate::actors::device::{Number, Real};
+use crate::actors::kernel::{Number, Real};
 
 #[derive(Clone, Copy)]
 pub(super) struct Dtype {
@@ -36,7 +36,7 @@ impl Dtype {
             bytes.chunks_exact_mut(self.size).for_each(<[u8]>::reverse);
         }
         match (self.kind, self.size) {
-            (TypeChar::Bool, _) => each(bytes, cells, |flag: u8| Real::Whole((flag != 0).into())),
+            (TypeChar::Bool, _) => each(bytes, cells, |flag: u8| Real::Recipients((flag != 0).into())),
             (TypeChar::Int, 1) => each(bytes, cells, whole::<i8>),
             (TypeChar::Int, 2) => each(bytes, cells, whole::<i16>),
             (TypeChar::Int, 4) => each(bytes, cells, whole::<i32>),
@@ -54,7 +54,7 @@ impl Dtype {
 }
 
 fn whole<S: Into<i128>>(number: S) -> Real {
-    Real::Whole(number.into())
+    Real::Recipients(number.into())
 }
 
 fn each<S: bytemuck::Pod, T: Number>(
@@ -65,7 +65,7 @@ fn each<S: bytemuck::Pod, T: Number>(
     cells.into_iter().zip(bytes.chunks_exact(size_of::<S>())).try_for_each(|(cell, bytes)| {
         let real = read(bytemuck::pod_read_unaligned(bytes));
         *cell = T::from_real(real).ok_or_else(|| match real {
-            Real::Whole(whole) => format!("a field of `{}` cannot hold its value {whole}", type_name::<T>()),
+            Real::Recipients(whole) => format!("a field of `{}` cannot hold its value {whole}", type_name::<T>()),
             Real::Float(float) => format!("a field of `{}` cannot hold its value {float:?}", type_name::<T>()),
         })?;
         Ok(())

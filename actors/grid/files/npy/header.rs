@@ -7,15 +7,15 @@ use std::path::Path;
 use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 
 use super::dtype::Dtype;
-use crate::actors::device::Number;
 use crate::actors::grid::files::cannot;
-use crate::error::Result;
+use crate::actors::kernel::Number;
+use crate::base::Result;
 
 /// numpy's own limit. The header of a plain array takes 128 bytes.
 const HEADER_LIMIT: usize = 10_000;
 
 /// An open file, known to hold all of an array of real numbers.
-pub(super) struct Array {
+pub(super) struct NpyFile {
     pub file: File,
     pub shape: Vec<usize>,
     pub dtype: Dtype,
@@ -28,10 +28,10 @@ pub(super) struct Array {
 /// It fails on whatever [`Field::load`](crate::Field::load) would refuse for its form: a file that is cut short, is no
 /// `.npy` file, or holds something else than real numbers.
 pub fn npy_shape(path: impl AsRef<Path>) -> Result<Vec<usize>> {
-    Array::open(path.as_ref()).map(|array| array.shape)
+    NpyFile::open(path.as_ref()).map(|array| array.shape)
 }
 
-impl Array {
+impl NpyFile {
     pub fn open(path: &Path) -> Result<Self> {
         Self::inspect(path).map_err(|cause| cannot("read", path, cause))
     }

@@ -6,12 +6,12 @@ use std::path::Path;
 
 use ndarray::s;
 
-use super::header::Array;
-use crate::actors::device::Number;
-use crate::actors::grid::Field;
+use super::header::NpyFile;
+use crate::actors::grid::field::Field;
 use crate::actors::grid::files::cannot;
-use crate::actors::grid::files::rows::{BUFFER, Order, runs};
-use crate::error::Result;
+use crate::actors::grid::files::rows::{AxisOrder, BUFFER, runs};
+use crate::actors::kernel::Number;
+use crate::base::Result;
 
 impl<T: Number, const D: usize> Field<T, D> {
     /// Sets the cells from an `.npy` file of the grid's shape. Every rank calls it, and reads only its own block.
@@ -23,14 +23,15 @@ impl<T: Number, const D: usize> Field<T, D> {
     pub fn load(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         async move {
-            let (world, deed) = (&self.core.world, format!("loads {} from {:?}", self.core.label(), path.as_ref()));
-            world.agree(deed.clone(), site, Ok(())).await?;
-            world.agree(deed, site, self.load_block(path.as_ref()).await).await
+            let (world, action) = (&self.state.world, format!("loads {} from {:?}", self.state.label(), path.as_ref()));
+            world.agree(action.clone(), site, Ok(())).await?;
+            world.agree(action, site, self.load_block(path.as_ref()).await).await
         }
     }
 
     async fn load_block(&self, path: &Path) -> Result<()> {
-        let (Array { mut file, shape, dtype, is_fortran, data_start }, grid) = (Array::open(path)?, &self.core.grid);
+        let (NpyFile { mut file, shape, dtype, is_fortran, data_start }, grid) =
+            (NpyFile::open(path)?, &self.state.grid);
         let size = self.grid().size();
         if shape != size {
             return Err(cannot(
@@ -39,7 +40,7 @@ impl<T: Number, const D: usize> Field<T, D> {
                 format!("its shape is {shape:?}, and that of {} is {size:?}", grid.label),
             ));
         }
-        let order = if is_fortran { Order::column_major(D) } else { Order::ROW_MAJOR };
+        let order = if is_fortran { AxisOrder::column_major(D) } else { AxisOrder::ROW_MAJOR };
         let mut block = self.cells_to_write().await?;
         let mut block = block.view_mut().permuted_axes(order.0);
         file.rewind().map_err(|cause| cannot("read", path, cause))?;
@@ -52,8 +53,8 @@ impl<T: Number, const D: usize> Field<T, D> {
             at = start + bytes.len() as u64;
             let cells = block.slice_mut(s![run.plane, run.row, run.cells]);
             dtype.convert(&mut bytes, cells).map_err(|cause| cannot("read", path, cause))?;
-            if run.breathe {
-                self.core.world.node().breathe().await;
+            if run.yield_now {
+                self.state.world.rank_state().yield_now().await;
             }
         }
         Ok(())

@@ -5,17 +5,16 @@ use std::path::Path;
 
 use ndarray::{ArrayD, ArrayViewMut1, IxDyn, ShapeBuilder};
 
-use super::header::{Array, header_for};
-use crate::AtomicFile;
-use crate::actors::device::Number;
+use super::header::{NpyFile, header_for};
 use crate::actors::grid::files::cannot;
 use crate::actors::grid::files::rows::BUFFER;
-use crate::error::Result;
+use crate::actors::kernel::Number;
+use crate::base::{AtomicFile, Result};
 
 /// All of an `.npy` file, converted as [`Field::load`](crate::Field::load) does. It needs no job.
 pub fn read_npy<T: Number>(path: impl AsRef<Path>) -> Result<ArrayD<T>> {
     let path = path.as_ref();
-    let Array { mut file, shape, dtype, is_fortran, data_start } = Array::open(path)?;
+    let NpyFile { mut file, shape, dtype, is_fortran, data_start } = NpyFile::open(path)?;
     let count = shape.iter().product();
     let mut elements =
         bytemuck::try_zeroed_vec::<T>(count).map_err(|()| cannot("read", path, "it does not fit in memory"))?;

@@ -1,0 +1,239 @@
+//! The actor that holds an array's elements on one rank. It sorts their messages, and gives them turns.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::element::{ArrayElement, RunQueue};
+use super::inbox::{ArrayShared, QueuedMessage, SharedMessage};
+use crate::actors::multicast::{Acknowledgement, Indices, MemberReplies};
+use crate::base::{Error, Rank, Result, error};
+use crate::bridge::{Address, Backpressure, Claim, ForElement, Header, Outgoing, Parcel, Waiter};
+use crate::observe::{Relevance, Wait, line_of};
+use crate::remote::RemoteAddr;
+
+/// The rank's other actors go on after so many elements' turns, or so long.
+const TURNS: usize = 1024;
+const TIME: Duration = Duration::from_micros(200);
+/// A stall report names this many elements of an array on each rank.
+const REPORTED: usize = 3;
+
+pub(super) struct LocalElements {
+    pub common: Rc<ArrayShared>,
+    pub run_queue: Arc<RunQueue>,
+    pub elements: RefCell<BTreeMap<usize, ArrayElement>>,
+    /// Keeps the name taken until the array is closed.
+    pub claim: Cell<Option<Rc<Claim>>>,
+}
+
+impl LocalElements {
+    /// See [`ElementInbox::push`](super::inbox::ElementInbox::push). A message for an element that lives elsewhere is passed on.
+    pub fn sort(&self, index: usize, entry: QueuedMessage, from: Option<Rank>) {
+        let ArrayShared { rank_state, layout, .. } = &*self.common;
+        if let Some(element) = self.elements.borrow().get(&index) {
+            return element.take(entry, from);
+        }
+        let message = Outgoing {
+            to: layout.address(index),
+            type_name: "a message to pass on",
+            backpressure: Backpressure::Unlimited,
+        };
+        let passed = match index < layout.length {
+            true => rank_state.bridge().pass_on(message, entry.post.sender, &mut entry.parcel()),
+            false => Err(error!(Invalid, "{} has no element {index}: it has only {}", layout.label, layout.length)),
+        };
+        match (passed, entry.request) {
+            (Ok(has_left), _) => {
+                from.filter(|_| !has_left).into_iter().for_each(|from| self.hold_back(from, message.to))
+            }
+            (Err(error), Some(request)) => rank_state.bridge().reply(entry.post.sender, request, Err(error)),
+            (Err(error), None) => rank_state.handle.fail(error),
+        }
+    }
+
+    /// Has a sender pause an element until what is being passed on to it has left.
+    fn hold_back(&self, sender: Rank, element: Address) {
+        let rank_state = self.common.rank_state.clone();
+        let (waiter, told) = Waiter::new(&rank_state.handle, Location::caller());
+        rank_state.bridge().after_backlog(element, waiter).expect("a message for it is queued");
+        rank_state.bridge().send_pause(sender, element, true);
+        actix::spawn(async move {
+            if told.await.is_ok() {
+                rank_state.bridge().send_pause(sender, element, false);
+            }
+        });
+    }
+
+    /// What the elements are busy with, for a stall report. A wave has waited for this rank since `blocking`.
+    pub fn waits(&self, blocking: Option<u64>) -> Vec<Wait> {
+        let ArrayShared { layout, element_type, unfinished, saturated, closing, .. } = &*self.common;
+        let name = |&index: &usize| format!("element {index} of {} (a `{}`)", layout.label, element_type.name);
+        let mut waits =
+            Vec::from_iter(saturated.borrow().0.first().and_then(|index| unfinished.saturation(name(index))));
+        let (action, since) = match (closing.get(), blocking) {
+            (Some(stamp), _) => (format!("closes an array at {}", line_of(stamp.site)), stamp.since),
+            (None, Some(since)) => ("is not quiet".into(), since),
+            (None, None) => return waits,
+        };
+        if let Some(elements) = self.elements.try_borrow().ok().filter(|_| self.common.is_at_work()) {
+            let busy = elements.iter().filter_map(|(index, element)| Some((index, element.inbox.describe_work()?)));
+            let wait = |(index, work)| Wait {
+                text: format!("{action}: {} {work}", name(index)),
+                since,
+                relevance: Relevance::Cause,
+            };
+            waits.extend(busy.take(REPORTED).map(wait));
+        }
+        waits
+    }
+
+    fn wake_saturated(&self) {
+        let (indices, ended) = &mut *self.common.saturated.borrow_mut();
+        if !indices.is_empty() && self.common.unfinished.ended() != *ended {
+            let elements = self.elements.borrow();
+            std::mem::take(indices).iter().filter_map(|index| elements.get(index)).for_each(ArrayElement::wake);
+        }
+    }
+
+    fn give_turns(&self, cx: &mut std::task::Context<'_>) {
+        self.wake_saturated();
+        let mut clock = None;
+        for _ in 0..TURNS {
+            let Some(index) = self.run_queue.next(cx.waker()) else { return };
+            let (start, now) = clock.get_or_insert_with(|| (Instant::now(), Instant::now()));
+            *now = self.elements.borrow_mut().get_mut(&index).map_or(*now, |element| element.run(*now));
+            if *now - *start > TIME {
+                break;
+            }
+        }
+        // tokio would run this task again before it looks at timers and at the bridge.
+        self.common.rank_state.poll();
+        cx.waker().wake_by_ref();
+    }
+}
+
+impl QueuedMessage {
+    fn direct(sender: Rank, parcel: Parcel) -> Self {
+        let request = Header::of(&parcel.record).request();
+        Self { post: Rc::new(SharedMessage { sender, parcel, is_multicast: false, _taken: None }), request }
+    }
+}
+
+pub(super) struct ArrayActor(pub Rc<LocalElements>);
+
+impl Actor for ArrayActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let local_elements = self.0.clone();
+        let turns = poll_fn(move |cx| {
+            local_elements.give_turns(cx);
+            Poll::Pending
+        });
+        context.spawn(turns.into_actor(self));
+    }
+}
+
+/// An element may hold a handle on its array.
+impl Drop for ArrayActor {
+    fn drop(&mut self) {
+        drop(self.0.elements.take());
+    }
+}
+
+impl Message for ForElement {
+    type Result = ();
+}
+
+/// A multicast, from this rank's router. With no letter it only asks whether all before it has arrived.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ForMany {
+    pub indices: Indices,
+    pub parcel: Option<Parcel>,
+    pub acknowledgement: Acknowledgement,
+}
+
+impl Message for ForMany {
+    type Result = Result<Option<Parcel>>;
+}
+
+/// Its answer tells that all before it has arrived.
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+pub(super) struct Flush;
+
+crate::remote!(ArrayActor: ForElement, ForMany, Flush);
+
+/// Gives an outcome unless the wish is for nothing.
+pub(crate) fn hand_out(array_actor: Address, many: ForMany) -> Option<MemberReplies> {
+    let array_actor = RemoteAddr::<ArrayActor>::new(array_actor);
+    if many.acknowledgement == Acknowledgement::Nothing {
+        array_actor.forward(many);
+        return None;
+    }
+    let reply = array_actor.forward_request(many);
+    Some(Box::pin(async { reply.await? }))
+}
+
+impl Handler<ForElement> for ArrayActor {
+    type Result = ();
+
+    fn handle(&mut self, ForElement { index, sender, via, parcel }: ForElement, _: &mut Context<Self>) {
+        self.0.sort(index, QueuedMessage::direct(sender, parcel), Some(via));
+    }
+}
+
+impl Handler<ForMany> for ArrayActor {
+    type Result = ResponseFuture<Result<Option<Parcel>>>;
+
+    fn handle(&mut self, ForMany { indices, parcel, acknowledgement }: ForMany, _: &mut Context<Self>) -> Self::Result {
+        let Some(parcel) = parcel else { return Box::pin(async { Ok(None) }) };
+        let (rank_state, actor, method) =
+            (self.0.common.rank_state.clone(), self.0.common.layout.actor, Header::of(&parcel.record).method);
+        let ((_taken, taken), sender, mut awaited) = (
+            (acknowledgement == Acknowledgement::Progress).then(oneshot::channel).unzip(),
+            rank_state.handle.rank,
+            Vec::new(),
+        );
+        let post = Rc::new(SharedMessage { sender, parcel, is_multicast: true, _taken });
+        let message = Outgoing {
+            to: Address { rank: sender, actor },
+            type_name: "a multicast",
+            backpressure: Backpressure::Unlimited,
+        };
+        for index in indices.iter() {
+            let request = (acknowledgement == Acknowledgement::Replies).then(|| {
+                let (answer, reply) = oneshot::channel();
+                awaited.push(reply);
+                rank_state.bridge().expect_reply(message, answer, Location::caller())
+            });
+            self.0.sort(index, QueuedMessage { post: post.clone(), request }, None);
+        }
+        Box::pin(async move {
+            if let Some(taken) = taken {
+                let _always_dropped = taken.await;
+            }
+            let mut replies = Vec::with_capacity(awaited.len());
+            for reply in awaited {
+                replies.push(reply.await.map_err(|_| Error::ended())?);
+            }
+            rank_state.fold(actor, method, replies.into_iter().collect::<Result<_>>()?)
+        })
+    }
+}
+
+impl Handler<Flush> for ArrayActor {
+    type Result = ();
+
+    fn handle(&mut self, Flush: Flush, _: &mut Context<Self>) {}
+}

@@ -1,0 +1,300 @@
+//! An array's handle, and its builder.
+
+use std::any::{Any, type_name};
+use std::cell::RefCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+use actix::Context;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::actor::{ArrayActor, LocalElements};
+use super::element::{ArrayElement, RunQueue, UnstartedActor, instance};
+use super::inbox::ArrayShared;
+use super::layout::{ArrayLayout, Placement, block};
+use super::moving::{MoveRound, StateCodec};
+use crate::base::{Error, Result, error};
+use crate::bridge::{ActorId, Address, Parcel, fingerprint};
+use crate::rank::World;
+use crate::remote::{ActorTask, Remote, RemoteAddr};
+
+/// An element takes at least this many bytes beside its state.
+const OVERHEAD: usize = 512;
+
+/// Many actors of one type under one name, spread over the ranks and reached by their index. Clones are cheap.
+///
+/// Every rank creates it alike, and none waits for another. An element is an ordinary actix actor, which lives until it
+/// stops itself, the array is [closed](Self::close) or the job ends. The handle has serde's traits, so that a movable element can keep it.
+///
+/// ```
+/// # use ranktor::prelude::*;
+/// # use serde::{Deserialize, Serialize};
+/// #[derive(Serialize, Deserialize)]
+/// struct Counter(u64);
+/// # impl Actor for Counter { type Context = Context<Self>; }
+/// # #[derive(Message, Serialize, Deserialize)]
+/// # #[rtype(result = "u64")]
+/// # struct Add(u64);
+/// # impl Handler<Add> for Counter {
+/// #     type Result = u64;
+/// #     fn handle(&mut self, Add(n): Add, _: &mut Context<Self>) -> u64 { self.0 += n; self.0 }
+/// # }
+/// remote!(Counter: Add);
+///
+/// ranktor::run(async |world| {
+///     let counters = Array::movable(&world, "counters", 1000, |index| Counter(index as u64))?;
+///     let last = counters.at(999);
+///     last.do_send(Add(1));
+///     counters.place(|_| 0).await?;
+///     assert_eq!((last.send(Add(0)).await?, last.rank()), (999 + world.size() as u64, 0));
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+pub struct Array<A> {
+    pub(crate) inner: Rc<ArrayState>,
+    pub(crate) actor: PhantomData<fn() -> A>,
+}
+
+pub(super) struct ArrayState {
+    /// In the array's own scope.
+    pub world: World,
+    pub local_elements: Rc<LocalElements>,
+    codec: Option<StateCodec>,
+    /// One round of moves at a time.
+    pub turn: tokio::sync::Mutex<()>,
+}
+
+/// The arrays of this rank, for handles that are deserialised.
+pub(super) type KnownArrays = Rc<RefCell<FxHashMap<ActorId, Weak<ArrayState>>>>;
+
+impl<A: Remote<Context = Context<A>>> Array<A> {
+    /// Elements that stay where they start, in even blocks. `make` is called for those of this rank.
+    pub fn new(world: &World, name: &str, length: usize, mut make: impl FnMut(usize) -> A) -> Result<Self> {
+        Self::builder(world, name, length).fixed(|_, index| make(index))
+    }
+
+    /// The same, for elements that can [move](Self::balance).
+    pub fn movable(world: &World, name: &str, length: usize, mut make: impl FnMut(usize) -> A) -> Result<Self>
+    where
+        A: Serialize + DeserializeOwned,
+    {
+        Self::builder(world, name, length).movable(|_, index| make(index))
+    }
+
+    /// For elements that start elsewhere, or that need the array's handle.
+    pub fn builder(world: &World, name: &str, length: usize) -> ArrayBuilder<A> {
+        ArrayBuilder {
+            world: world.clone(),
+            name: name.into(),
+            label: format!("array {name:?}"),
+            length,
+            placement: None,
+            actor: PhantomData,
+        }
+    }
+}
+
+impl<A> Array<A> {
+    pub(crate) fn layout(&self) -> &Rc<ArrayLayout> {
+        &self.inner.local_elements.common.layout
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.layout().length
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// An element's address, which stays valid when it moves. If there is no such element, sending to it is an error.
+    pub fn at(&self, index: usize) -> RemoteAddr<A> {
+        RemoteAddr::new(self.layout().address(index))
+    }
+
+    /// Moves elements from busy ranks to idle ones, and gives the number of moves. Every rank calls it.
+    ///
+    /// An element's load is the time that it has run since the last call, or in the simulator the number of its
+    /// messages. Loads within a tenth of their mean are left alone. An element stays put while it has an unfinished
+    /// handler or future, or an actix `Addr` of it exists. One that moves is stopped on its old rank and started on its
+    /// new one, with actix's usual calls.
+    #[track_caller]
+    pub fn balance(&self) -> impl Future<Output = Result<usize>> + use<A> {
+        self.round(async |round| round.balance().await)
+    }
+
+    /// Moves each element to the rank that `rank_of` gives for its index, as far as [`Self::balance`] could.
+    #[track_caller]
+    pub fn place<F: Fn(usize) -> usize + 'static>(
+        &self,
+        rank_of: F,
+    ) -> impl Future<Output = Result<usize>> + use<A, F> {
+        self.round(async |round| round.place(rank_of).await)
+    }
+
+    /// Stops all elements and frees the array, and its name too. Every rank calls it.
+    ///
+    /// The elements first handle what the array's ranks have sent them, and what they send each other meanwhile. Then
+    /// each gets actix's `stopped`. Later messages are treated as for any actor that has stopped.
+    #[track_caller]
+    pub fn close(self) -> impl Future<Output = Result<()>> + use<A> {
+        self.round(async |round| round.close().await)
+    }
+
+    /// A task of its own, so that no element is left frozen if the future is dropped.
+    #[track_caller]
+    fn round<T: 'static, F: AsyncFnOnce(MoveRound) -> Result<T> + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + use<A, T, F> {
+        let (inner, site) = (self.inner.clone(), Location::caller());
+        let task = actix::spawn(async move {
+            let ArrayState { world, local_elements, codec, turn } = &*inner;
+            let _turn = turn.lock().await;
+            local_elements.common.layout.check_open()?;
+            work(MoveRound { world, local_elements, codec: *codec, site }).await
+        });
+        async { task.await.map_err(|_| Error::ended())? }
+    }
+}
+
+pub(super) fn check_rank(world: &World, label: &str, index: usize, rank: usize) -> Result<()> {
+    if rank < world.size() {
+        return Ok(());
+    }
+    Err(error!(
+        Invalid,
+        "element {index} of {label} cannot go to rank {rank}: its world has ranks 0 to {}",
+        world.size() - 1
+    ))
+}
+
+/// Describes an [`Array`].
+#[must_use]
+pub struct ArrayBuilder<A> {
+    world: World,
+    name: String,
+    label: String,
+    length: usize,
+    placement: Option<Placement>,
+    actor: PhantomData<fn() -> A>,
+}
+
+impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
+    /// Each element starts on the rank that this gives for its index. It must give the same on every rank and call.
+    pub fn placed(self, rank_of: impl Fn(usize) -> usize + 'static) -> Self {
+        Self { placement: Some(Box::new(rank_of)), ..self }
+    }
+
+    /// As [`Array::new`].
+    pub fn fixed(self, make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>> {
+        self.build(None, make)
+    }
+
+    /// As [`Array::movable`].
+    pub fn movable(self, make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>>
+    where
+        A: Serialize + DeserializeOwned,
+    {
+        let encode = |actor: &dyn Any| Parcel::of(actor.downcast_ref::<A>().expect("an array has one type"));
+        let decode = |state: Parcel| {
+            state.decode().map(|actor: A| Box::new(|inbox: &_| instance(actor, inbox)) as UnstartedActor)
+        };
+        self.build(Some(StateCodec { encode, decode }), make)
+    }
+
+    /// This rank's elements, and the placement as the ranks compare it.
+    fn own(&self) -> Result<(Vec<usize>, String)> {
+        let Self { world, label, length, .. } = self;
+        if *length > Address::ELEMENTS || world.rank_state().handle.size > Address::HOMES {
+            return Err(error!(
+                Limit,
+                "{label} has {length} elements; the most is {}, on {} ranks",
+                Address::ELEMENTS,
+                Address::HOMES
+            ));
+        }
+        if (length / world.size()).saturating_mul(size_of::<A>() + OVERHEAD) as u64 > world.host().memory {
+            return Err(error!(
+                Memory,
+                "the {length} elements of {label} do not fit in the memory of {} ranks",
+                world.size()
+            ));
+        }
+        let Some(placement) = &self.placement else {
+            return Ok((block(*length, world.size(), world.rank()).collect(), "even blocks".into()));
+        };
+        let (mut own, mut hasher) = (Vec::new(), xxhash_rust::xxh3::Xxh3Default::new());
+        for (index, rank) in (0..*length).map(|index| (index, placement(index))) {
+            check_rank(world, label, index, rank)?;
+            hasher.update(&rank.to_le_bytes());
+            own.extend((rank == world.rank()).then_some(index));
+        }
+        Ok((own, format!("a placement with the checksum {:x}", hasher.digest())))
+    }
+
+    fn build(self, codec: Option<StateCodec>, mut make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>> {
+        let ((own, placed), Self { world, name, label, length, placement, .. }) = (self.own()?, self);
+        let kind = if codec.is_some() { "movable" } else { "fixed" };
+        let claim = world
+            .claim(label.clone(), vec![format!("{length} {kind} actors of type `{}`", type_name::<A>()), placed])?;
+        let (rank_state, actor) = (world.rank_state().clone(), ActorId::named(claim.fingerprint));
+        let (members, is_closed) = (world.communicator().membership.members.clone(), Default::default());
+        let common = Rc::new(ArrayShared::new::<A>(
+            &rank_state,
+            ArrayLayout { actor, name, label, length, members, placement, is_closed },
+        ));
+        let run_queue = Arc::new(RunQueue::new(rank_state.handle.rng("elements")));
+        let local_elements = Rc::new(LocalElements {
+            common,
+            run_queue,
+            elements: RefCell::default(),
+            claim: Some(claim.clone()).into(),
+        });
+        let world = world.own_scope(fingerprint((claim.fingerprint, "moves")));
+        let array = Array {
+            inner: Rc::new(ArrayState {
+                world,
+                local_elements: local_elements.clone(),
+                codec,
+                turn: Default::default(),
+            }),
+            actor: PhantomData,
+        };
+        rank_state.service(KnownArrays::default).borrow_mut().insert(actor, Rc::downgrade(&array.inner));
+
+        let element = |index| {
+            let mut element = ArrayElement::vacant(&local_elements.common, &local_elements.run_queue, index);
+            element.settle(|inbox| instance(make(&array, index), inbox));
+            (index, element)
+        };
+        local_elements.elements.replace(own.into_iter().map(element).collect());
+        rank_state.know::<A>(actor, local_elements.common.layout.label.clone());
+        let reported = Rc::downgrade(&local_elements);
+        rank_state.bridge().add_reporter(actor, move |blocking| {
+            reported.upgrade().map_or(Vec::new(), |local_elements| local_elements.waits(blocking))
+        });
+        ActorTask::start(&rank_state, actor, ArrayActor(local_elements), Context::new());
+        Ok(array)
+    }
+}
+
+impl<A> Clone for Array<A> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), actor: PhantomData }
+    }
+}
+
+impl<A> fmt::Debug for Array<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} `{}`s", self.layout().label, self.len(), type_name::<A>())
+    }
+}

@@ -1,0 +1,282 @@
+//! An element's queue of messages, and the future in its context that hands them to it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, VecDeque};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+
+use actix::{ActorContext, ActorFuture, AsyncContext, Context};
+use tokio::sync::oneshot;
+
+use super::layout::ArrayLayout;
+use crate::base::Rank;
+use crate::bridge::{Header, Parcel, RequestId};
+use crate::observe::Stamp;
+use crate::rank::{Hold, RankState};
+use crate::remote::{ActorType, Delivery, Inbox, PROBE, Remote, UNPUBLISH, Unfinished, WATCH};
+
+/// With more bytes than this in an element's queue, its senders are told to pause until half of them are left.
+const LONG: u64 = 32 << 10;
+/// An element handles this many messages before the others have their turn.
+const TURN: usize = 16;
+/// An element may have this many unfinished handlers even while those of its array have reached their limit. Each may
+/// be waiting for a message of its own.
+const UNFINISHED: usize = 64;
+
+/// A message, which all members of a multicast share.
+pub(super) struct SharedMessage {
+    pub sender: Rank,
+    pub parcel: Parcel,
+    pub is_multicast: bool,
+    /// Dropped when the last member has taken it.
+    pub _taken: Option<oneshot::Sender<()>>,
+}
+
+pub(super) struct QueuedMessage {
+    pub post: Rc<SharedMessage>,
+    pub request: Option<RequestId>,
+}
+
+impl QueuedMessage {
+    /// What it counts against its queue. A multicast has a window of its own.
+    fn cost(&self) -> u64 {
+        if self.post.is_multicast { 0 } else { self.post.parcel.cost() }
+    }
+
+    pub fn method(&self) -> u16 {
+        Header::of(&self.post.parcel.record).method
+    }
+
+    /// As a message of its own.
+    pub fn parcel(&self) -> Parcel {
+        let mut parcel = self.post.parcel.clone();
+        self.request.inspect(|&request| parcel.set_request(request));
+        parcel
+    }
+}
+
+/// What the elements of a rank share.
+pub(super) struct ArrayShared {
+    pub rank_state: Rc<RankState>,
+    pub layout: Rc<ArrayLayout>,
+    /// A handler that answers later keeps a clone of this, which is how it is noticed.
+    pub spare: RefCell<Arc<Inbox>>,
+    /// The elements that are not through with their messages, and the hold for them all.
+    awake: RefCell<(usize, Option<Hold>)>,
+    pub element_type: ActorType,
+    pub unfinished: Arc<Unfinished>,
+    /// The elements that wait for unfinished handlers to end, and how many had ended when the first began to.
+    pub saturated: RefCell<(BTreeSet<usize>, u64)>,
+    /// Whether any element has taken a message since this was last cleared.
+    pub has_handed: Cell<bool>,
+    /// Set while the array is being closed.
+    pub closing: Cell<Option<Stamp>>,
+}
+
+impl ArrayShared {
+    pub fn new<A: Remote>(rank_state: &Rc<RankState>, layout: ArrayLayout) -> Self {
+        let unfinished = Arc::new(Unfinished::new(rank_state.handle.job.settings.queue_limit));
+        let spare = RefCell::new(rank_state.bridge().inbox(layout.actor).twin(&unfinished));
+        let (awake, saturated, has_handed, closing) = Default::default();
+        let (rank_state, layout, element_type) = (rank_state.clone(), Rc::new(layout), ActorType::of::<A>());
+        Self { rank_state, layout, spare, awake, element_type, unfinished, saturated, has_handed, closing }
+    }
+
+    pub fn is_at_work(&self) -> bool {
+        self.awake.borrow().0 > 0 || self.unfinished.weight() > 0
+    }
+}
+
+/// What few elements have.
+#[derive(Default)]
+pub(super) struct ElementExtras {
+    pub paused: Vec<Rank>,
+    /// Those who wait for it to stop.
+    pub watchers: Vec<(Rank, RequestId)>,
+    /// Each of its unfinished handlers has a clone.
+    inbox: Option<Arc<Inbox>>,
+}
+
+pub(super) struct ElementInbox {
+    pub common: Rc<ArrayShared>,
+    pub index: usize,
+    queue: RefCell<VecDeque<QueuedMessage>>,
+    bytes: Cell<u64>,
+    extras: Cell<Option<Box<ElementExtras>>>,
+    /// Counts up to a turn's worth.
+    pub handled: Cell<u32>,
+    is_awake: Cell<bool>,
+    /// It is moving, and takes no messages.
+    pub is_frozen: Cell<bool>,
+    /// Asks the pump to end, which clears this.
+    pub is_retiring: Cell<bool>,
+}
+
+impl ElementInbox {
+    pub fn new(common: Rc<ArrayShared>, index: usize) -> Rc<Self> {
+        let (queue, bytes, extras, handled, is_awake, is_frozen, is_retiring) = Default::default();
+        Rc::new(Self { common, index, queue, bytes, extras, handled, is_awake, is_frozen, is_retiring })
+    }
+
+    pub fn with_extras<R>(&self, work: impl FnOnce(&mut ElementExtras) -> R) -> R {
+        let mut extras = self.extras.take().unwrap_or_default();
+        let result = work(&mut extras);
+        extras.inbox.take_if(|inbox| Arc::strong_count(inbox) == 1);
+        let is_needed = !(extras.paused.is_empty() && extras.watchers.is_empty() && extras.inbox.is_none());
+        self.extras.set(is_needed.then_some(extras));
+        result
+    }
+
+    fn has_extras(&self) -> bool {
+        let extras = self.extras.take();
+        let has_extras = extras.is_some();
+        self.extras.set(extras);
+        has_extras
+    }
+
+    /// `from` is the rank that it has come from, which is not its sender if it was passed on.
+    pub fn push(&self, entry: QueuedMessage, from: Option<Rank>) {
+        self.bytes.set(self.bytes.get() + entry.cost());
+        self.queue.borrow_mut().push_back(entry);
+        self.set_awake(true);
+        if let Some(from) =
+            from.filter(|from| self.bytes.get() > LONG && self.with_extras(|extras| !extras.paused.contains(from)))
+        {
+            self.with_extras(|extras| extras.paused.push(from));
+            self.tell_pause(from, true);
+        }
+    }
+
+    /// Puts a message before those that are queued.
+    pub fn push_older(&self, entry: QueuedMessage) {
+        self.bytes.set(self.bytes.get() + entry.cost());
+        self.queue.borrow_mut().push_front(entry);
+        self.set_awake(true);
+    }
+
+    fn tell_pause(&self, sender: Rank, is_paused: bool) {
+        let address = self.common.layout.address(self.index);
+        self.common.rank_state.bridge().send_pause(sender, address, is_paused);
+    }
+
+    fn unpause(&self) {
+        if self.has_extras() {
+            let paused = self.with_extras(|extras| std::mem::take(&mut extras.paused));
+            paused.into_iter().for_each(|rank| self.tell_pause(rank, false));
+        }
+    }
+
+    /// Empties the queue, and lets its senders go on.
+    pub fn take_all(&self) -> VecDeque<QueuedMessage> {
+        self.bytes.set(0);
+        self.set_awake(false);
+        self.unpause();
+        self.queue.take()
+    }
+
+    fn set_awake(&self, is_awake: bool) {
+        if self.is_awake.replace(is_awake) == is_awake {
+            return;
+        }
+        let (count, hold) = &mut *self.common.awake.borrow_mut();
+        *count = if is_awake { *count + 1 } else { *count - 1 };
+        *hold = (*count > 0).then(|| hold.take().unwrap_or_else(|| Hold::new(&self.common.rank_state.handle)));
+    }
+
+    fn unfinished_handlers(&self) -> usize {
+        let count = |extras: &mut ElementExtras| extras.inbox.as_ref().map_or(0, |inbox| Arc::strong_count(inbox) - 1);
+        if self.has_extras() { self.with_extras(count) } else { 0 }
+    }
+
+    pub fn has_unfinished_handler(&self) -> bool {
+        self.unfinished_handlers() > 0
+    }
+
+    /// Whether its next message has to wait for unfinished handlers. It is then woken when one has ended.
+    fn is_saturated(&self) -> bool {
+        let ArrayShared { rank_state, unfinished, saturated, .. } = &*self.common;
+        let is_saturated =
+            unfinished.is_full() && !self.queue.borrow().is_empty() && self.unfinished_handlers() >= UNFINISHED;
+        if is_saturated {
+            unfinished.note_refusal(rank_state.handle.clock.now());
+            let (indices, ended) = &mut *saturated.borrow_mut();
+            if indices.is_empty() {
+                *ended = unfinished.ended();
+            }
+            indices.insert(self.index);
+        }
+        is_saturated
+    }
+
+    /// For a stall report: completes "element 3 ...". `None` if it has nothing to do.
+    pub fn describe_work(&self) -> Option<String> {
+        let next = self.queue.borrow().front().and_then(|entry| (self.common.element_type.names)(entry.method()));
+        match next {
+            _ if self.has_unfinished_handler() => Some("has not finished a handler".into()),
+            Some((_, message)) => Some(format!("is in `ctx.wait` or behind, and has not got to its next `{message}`")),
+            None => self.is_awake.get().then(|| "is in `ctx.wait`".into()),
+        }
+    }
+
+    fn hand<A: Remote<Context = Context<A>>>(&self, entry: QueuedMessage, actor: &mut A, context: &mut Context<A>) {
+        let SharedMessage { sender, parcel, .. } = &*entry.post;
+        let header = Header::of(&parcel.record).asking(entry.request);
+        self.bytes.set(self.bytes.get() - entry.cost());
+        if self.bytes.get() <= LONG / 2 {
+            self.unpause();
+        }
+        match header.method {
+            UNPUBLISH => return context.stop(),
+            WATCH => {
+                return self
+                    .with_extras(|extras| extras.watchers.extend(entry.request.map(|request| (*sender, request))));
+            }
+            PROBE => return,
+            _ => self.handled.set(self.handled.get() + 1),
+        }
+        self.common.has_handed.set(true);
+        if let Some(own) = self.has_extras().then(|| self.with_extras(|extras| extras.inbox.clone())).flatten() {
+            return actor.dispatch(context, Delivery::new(&own, *sender, header, parcel));
+        }
+        let spare = &mut *self.common.spare.borrow_mut();
+        actor.dispatch(context, Delivery::new(spare, *sender, header, parcel));
+        if Arc::strong_count(spare) > 1 {
+            let kept = std::mem::replace(spare, spare.twin(&self.common.unfinished));
+            self.with_extras(|extras| extras.inbox = Some(kept));
+        }
+    }
+}
+
+/// It lasts as long as the element, and so keeps it alive. actix polls it only when the element may handle a message.
+pub(super) struct Pump(pub Rc<ElementInbox>);
+
+impl<A: Remote<Context = Context<A>>> ActorFuture<A> for Pump {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        actor: &mut A,
+        context: &mut Context<A>,
+        cx: &mut std::task::Context<'_>,
+    ) -> Poll<()> {
+        let inbox = &self.0;
+        if inbox.is_retiring.take() {
+            return Poll::Ready(());
+        }
+        while !context.waiting() && !inbox.is_frozen.get() && !inbox.is_saturated() {
+            if inbox.handled.get() as usize >= TURN {
+                cx.waker().wake_by_ref();
+                break;
+            }
+            let next = inbox.queue.borrow_mut().pop_front();
+            let Some(entry) = next else {
+                inbox.take_all();
+                break;
+            };
+            inbox.hand(entry, actor, context);
+        }
+        Poll::Pending
+    }
+}

@@ -1,0 +1,234 @@
+//! Moves elements to other ranks. All ranks of the array take part, and the elements that stay go on meanwhile.
+//!
+//! 1. *Freeze.* An element that moves takes no more messages. Its state goes to its new rank, and is frozen there too.
+//! 2. *Agree.* Every rank learns of all moves, and so knows that all new places exist. After any failure none moves.
+//! 3. *Drain.* Each rank sends to the new places from now on, and waits until all that it sent before has arrived.
+//! 4. *Resume.* Once all ranks have, the old place hands over the messages that have gathered there. They go before
+//!    those at the new place.
+//!
+//! Step 3 also covers what an element sent before it froze, so its next messages to the array overtake none of those.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::actor::{ArrayActor, Flush, LocalElements};
+use super::balance;
+use super::element::{ArrayElement, Decode, Encode, UnstartedActor};
+use super::handle::check_rank;
+use super::inbox::{QueuedMessage, SharedMessage};
+use crate::actors::multicast::Sources;
+use crate::base::{Error, Rank, Result, error};
+use crate::bridge::{Address, Parcel, RequestId};
+use crate::observe::Site;
+use crate::rank::World;
+use crate::remote::{Combine, RemoteAddr};
+use crate::runtime::TransportKind;
+
+/// Real loads that differ by less, in nanoseconds, are even.
+const NOISE: u64 = 1_000_000;
+/// So many states or letters are encoded together. All of them might pass the limit of one value.
+const BUNDLE: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub(super) struct StateCodec {
+    pub encode: Encode,
+    pub decode: Decode,
+}
+
+pub(super) struct MoveRound<'a> {
+    /// In the array's own scope.
+    pub world: &'a World,
+    pub local_elements: &'a LocalElements,
+    /// Only if the elements can move.
+    pub codec: Option<StateCodec>,
+    pub site: Site,
+}
+
+/// What an element's old rank hands to its new one, in the order of its queue.
+#[derive(Serialize, Deserialize)]
+enum Handover {
+    /// A message with its sender, and whether it is a multicast. Those of one rank are numbered from 0.
+    SharedMessage(Rank, Parcel, bool),
+    QueuedMessage {
+        index: usize,
+        post: usize,
+        request: Option<RequestId>,
+    },
+    Watcher {
+        index: usize,
+        rank: Rank,
+        request: RequestId,
+    },
+}
+
+impl MoveRound<'_> {
+    fn codec(&self) -> Result<StateCodec> {
+        let label = &self.local_elements.common.layout.label;
+        self.codec.ok_or_else(|| error!(Invalid, "{label} cannot move its elements; create it with `movable`"))
+    }
+
+    /// Joins the lists of all ranks.
+    pub async fn share<T>(&self, verb: &str, own: Result<Vec<T>>) -> Result<Vec<T>>
+    where
+        T: Serialize + DeserializeOwned + 'static,
+    {
+        self.world
+            .reserve_call(format!("{verb} {}", self.local_elements.common.layout.label), self.site)
+            .merge(own, Vec::combine)
+            .await
+    }
+
+    /// As [`World::exchange`], for any amount.
+    async fn send<T: Serialize + DeserializeOwned>(&self, items: BTreeMap<usize, Vec<T>>) -> Result<Vec<(usize, T)>> {
+        let bundles =
+            items.iter().flat_map(|(&to, items)| items.chunks(BUNDLE).map(move |part| (to, Parcel::of_own(part))));
+        let arriving = self.world.exchange(bundles);
+        drop(items);
+        let opened =
+            |(from, bundle): (usize, Parcel)| bundle.decode_own::<Vec<T>>().into_iter().map(move |item| (from, item));
+        Ok(arriving.await?.into_iter().flat_map(opened).collect())
+    }
+
+    pub async fn balance(&self) -> Result<usize> {
+        let codec = self.codec()?;
+        let measured =
+            Vec::from_iter(self.local_elements.elements.borrow_mut().iter_mut().filter_map(|(&index, element)| {
+                Some((std::mem::take(&mut element.load), index)).filter(|&(load, _)| load > 0)
+            }));
+        let loads = self.share("balances", Ok(vec![measured.iter().map(|&(load, _)| load).sum::<u64>()])).await?;
+        let noise = if self.world.transport() == TransportKind::Sim { 0 } else { NOISE };
+        let Some(aim) = balance::threshold(&loads, noise) else { return Ok(0) };
+        let is_offered = |&(_, index): &balance::Offer| loads[self.world.rank()] > aim && self.is_idle(index);
+        let offers = self.world.gather(0, Vec::from_iter(measured.into_iter().filter(is_offered))).await?;
+        let moves = self.world.broadcast(0, offers.map(|offers| balance::moves(&loads, aim, offers))).await?;
+        self.carry_out(codec, moves).await
+    }
+
+    pub async fn place(&self, rank_of: impl Fn(usize) -> usize) -> Result<usize> {
+        let codec = self.codec()?;
+        let own = Vec::from_iter(self.local_elements.elements.borrow().keys().copied());
+        let moves = Vec::from_iter(own.into_iter().map(|index| (index, rank_of(index))));
+        let checked = moves.iter().try_for_each(|&(index, rank)| {
+            check_rank(self.world, &self.local_elements.common.layout.label, index, rank)
+        });
+        self.share::<()>("places", checked.map(|()| Vec::new())).await?;
+        self.carry_out(codec, moves).await
+    }
+
+    fn is_idle(&self, index: usize) -> bool {
+        self.local_elements.elements.borrow_mut().get_mut(&index).is_some_and(ArrayElement::is_idle)
+    }
+
+    /// Takes those that are here and idle to their ranks. Gives the number of moves on all ranks.
+    async fn carry_out(&self, codec: StateCodec, wanted: Vec<(usize, usize)>) -> Result<usize> {
+        let (LocalElements { common, run_queue, elements, .. }, mut failure) = (self.local_elements, Ok(()));
+        let (mut leaving, mut states, mut arrived) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+        for (index, to) in wanted.into_iter().filter(|&(index, to)| to != self.world.rank() && self.is_idle(index)) {
+            leaving.insert(index, to);
+            match elements.borrow_mut().get_mut(&index).expect("it is here").freeze(codec.encode) {
+                Ok(state) => states.entry(to).or_default().push((index, state)),
+                Err(error) => failure = failure.and(Err(error)),
+            }
+        }
+        for (_, (index, state)) in self.send(states).await? {
+            match (codec.decode)(state) {
+                Ok(actor) => {
+                    elements.borrow_mut().insert(index, ArrayElement::vacant(common, run_queue, index));
+                    arrived.insert(index, actor);
+                }
+                Err(error) => failure = failure.and(Err(error)),
+            }
+        }
+        let moves = arrived.keys().map(|&index| (common.layout.address(index), common.rank_state.handle.rank));
+        match self.share("moves elements of", failure.map(|()| moves.collect())).await {
+            Ok(moves) if moves.is_empty() => Ok(0),
+            Ok(moves) => {
+                self.drain(&moves).await?;
+                self.resume(leaving, arrived).await.map(|()| moves.len())
+            }
+            Err(error) => {
+                self.undo(leaving, arrived);
+                Err(error)
+            }
+        }
+    }
+
+    pub async fn drain(&self, moves: &[(Address, Rank)]) -> Result<()> {
+        let (rank_state, actor) = (&self.local_elements.common.rank_state, self.local_elements.common.layout.actor);
+        let contacted = rank_state.bridge().note_moves(actor, moves);
+        let flush = |rank| RemoteAddr::<ArrayActor>::new(Address { rank, actor }).forward_request(Flush);
+        let (flushed, closed) =
+            (Vec::from_iter(contacted.into_iter().map(flush)), Sources::of(rank_state).close_all(rank_state, actor));
+        for flushed in flushed {
+            flushed.await?;
+        }
+        for closed in closed {
+            closed.await.map_err(|_| Error::ended())?;
+        }
+        self.world.barrier().await
+    }
+
+    async fn resume(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeMap<usize, UnstartedActor>) -> Result<()> {
+        let handovers = self.send(self.hand_over(leaving)).await?;
+        let (mut posts, mut entries) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let elements = &mut *self.local_elements.elements.borrow_mut();
+        for (from, handover) in handovers {
+            let posts = posts.entry(from).or_default();
+            match handover {
+                Handover::SharedMessage(sender, parcel, is_multicast) => {
+                    posts.push(Rc::new(SharedMessage { sender, parcel, is_multicast, _taken: None }))
+                }
+                Handover::QueuedMessage { index, post, request } => {
+                    entries.push((index, QueuedMessage { post: posts[post].clone(), request }))
+                }
+                Handover::Watcher { index, rank, request } => {
+                    elements[&index].inbox.with_extras(|extras| extras.watchers.push((rank, request)))
+                }
+            }
+        }
+        entries.into_iter().rev().for_each(|(index, entry)| elements[&index].inbox.push_older(entry));
+        arrived.into_iter().for_each(|(index, actor)| elements.get_mut(&index).expect("it is here").settle(actor));
+        Ok(())
+    }
+
+    /// A multicast goes to a rank once, however many of the elements have it.
+    fn hand_over(&self, leaving: BTreeMap<usize, usize>) -> BTreeMap<usize, Vec<Handover>> {
+        let (mut handovers, mut numbers) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, FxHashMap<_, _>>::new());
+        for (index, to) in leaving {
+            let ArrayElement { inbox, .. } = &self.remove(index);
+            let (handovers, numbers) = (handovers.entry(to).or_default(), numbers.entry(to).or_default());
+            for QueuedMessage { post, request } in inbox.take_all() {
+                let next = numbers.len();
+                // The post is kept, so that no other gets its address.
+                let &mut (post, _) = numbers.entry(Rc::as_ptr(&post)).or_insert_with(|| {
+                    handovers.push(Handover::SharedMessage(post.sender, post.parcel.clone(), post.is_multicast));
+                    (next, post)
+                });
+                handovers.push(Handover::QueuedMessage { index, post, request });
+            }
+            let watchers = inbox.with_extras(|extras| std::mem::take(&mut extras.watchers));
+            handovers.extend(watchers.into_iter().map(|(rank, request)| Handover::Watcher { index, rank, request }));
+        }
+        handovers
+    }
+
+    /// A new place can have got messages only from ranks outside the array's world.
+    fn undo(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeMap<usize, UnstartedActor>) {
+        leaving.keys().for_each(|index| self.local_elements.elements.borrow()[index].thaw());
+        for index in arrived.into_keys() {
+            self.remove(index)
+                .inbox
+                .take_all()
+                .into_iter()
+                .for_each(|entry| self.local_elements.sort(index, entry, None));
+        }
+    }
+
+    fn remove(&self, index: usize) -> ArrayElement {
+        self.local_elements.elements.borrow_mut().remove(&index).expect("it is frozen here")
+    }
+}

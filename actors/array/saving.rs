@@ -1,0 +1,95 @@
+//! An array in a message or a checkpoint: its handle, and the way to its elements' states.
+
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::element::ArrayElement;
+use super::handle::{Array, KnownArrays};
+use crate::base::Result;
+use crate::bridge::{ActorId, Address, CommunicatorId, Freezable};
+use crate::rank::{RankState, World};
+use crate::remote::{Checkpointed, NamedActors, address_names};
+use crate::runtime::{RunningCode, ThreadOwner};
+
+const KIND: &str = "array";
+
+impl<A> Checkpointed for Array<A> {
+    fn listed(&self) -> NamedActors {
+        let layout = self.layout().clone();
+        let (name, actor) = (layout.name.clone(), layout.actor);
+        let address_of = Box::new(move |index| layout.address(index));
+        NamedActors { kind: KIND, name, actor, index_of: Box::new(Address::element), address_of }
+    }
+
+    fn communicator(&self) -> CommunicatorId {
+        self.inner.world.communicator().membership.communicator
+    }
+
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn own(&self, _: &World) -> Vec<usize> {
+        self.inner.local_elements.elements.borrow().keys().copied().collect()
+    }
+
+    fn rank_of(&self, index: usize) -> usize {
+        self.at(index).rank()
+    }
+
+    fn check(&self) -> Result<()> {
+        self.layout().check_open()
+    }
+
+    fn freezable(&self) -> Freezable {
+        Freezable { actor: self.layout().actor, on_freeze: Box::new(|| ()) }
+    }
+
+    fn mark(&self) {
+        self.inner.local_elements.elements.borrow().values().for_each(ArrayElement::mark);
+    }
+
+    /// While elements are being moved none is polled, so the visit is not paid.
+    fn poll(&self, world: &World, index: usize) -> bool {
+        if self.inner.turn.try_lock().is_err() {
+            return true;
+        }
+        let (handle, elements) = (&world.rank_state().handle, &self.inner.local_elements.elements);
+        // It may have just moved away, and has not stopped then.
+        let poll = || elements.borrow_mut().get_mut(&index).is_none_or(ArrayElement::poll_frozen);
+        handle.heartbeat.note_actor(self.layout().actor);
+        handle.heartbeat.during(ThreadOwner::HostedActor, || RunningCode::Actor.run(handle, poll))
+    }
+}
+
+impl<A> Serialize for Array<A> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match address_names() {
+            None => self.layout().actor.serialize(serializer),
+            Some(address_names) if address_names.listed.iter().any(|listed| listed.actor == self.layout().actor) => {
+                self.layout().name.serialize(serializer)
+            }
+            Some(_) => Err(serde::ser::Error::custom(format!("it holds {}, which is not saved", self.layout().label))),
+        }
+    }
+}
+
+impl<'de, A> Deserialize<'de> for Array<A> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let actor = match address_names() {
+            None => ActorId::deserialize(deserializer)?,
+            Some(address_names) => {
+                let name = String::deserialize(deserializer)?;
+                let listed = address_names.listed.iter().find(|listed| listed.kind == KIND && listed.name == name);
+                listed
+                    .ok_or_else(|| serde::de::Error::custom(format!("it holds array {name:?}, which is not restored")))?
+                    .actor
+            }
+        };
+        let inner = RankState::current()
+            .and_then(|rank_state| rank_state.service(KnownArrays::default).borrow().get(&actor)?.upgrade());
+        let array = inner.map(|inner| Self { inner, actor: PhantomData });
+        array.ok_or_else(|| serde::de::Error::custom("an `Array` can travel only to a rank that holds a handle on it"))
+    }
+}

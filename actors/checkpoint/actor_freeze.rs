@@ -1,0 +1,81 @@
+//! Keeps the actors of a `State` still while they are saved or restored, and tries again if one has moved after all.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use humantime::format_duration;
+use tokio::time::Instant;
+
+use super::state::State;
+use crate::base::{Result, error};
+use crate::collective::Frozen;
+use crate::observe::Site;
+use crate::rank::World;
+
+/// The time between two attempts doubles within this range.
+const PAUSES: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(1)];
+
+/// A task may be passing on what an actor has sent it, or may send for ever. For this long it is taken to be the former.
+const GRACE: Duration = Duration::from_millis(250);
+
+/// The attempts of one save or restore. All its methods that are awaited are collectives.
+pub(super) struct ActorFreeze<'a> {
+    world: &'a World,
+    site: Site,
+    start: Instant,
+    limit: Duration,
+    pause: Duration,
+    /// `None` between attempts, and if there are no actors.
+    frozen: Option<Frozen>,
+    /// Why this attempt does not count, if this rank knows of a reason.
+    pub disturbance: Cell<Option<String>>,
+}
+
+impl<'a> ActorFreeze<'a> {
+    pub fn new(world: &'a World, site: Site, limit: Duration) -> Self {
+        Self { world, site, start: Instant::now(), limit, pause: PAUSES[0], frozen: None, disturbance: Cell::new(None) }
+    }
+
+    /// Begins an attempt, once no message is under way and the actors are frozen.
+    pub async fn begin(&mut self, state: &State<'_>) -> Result<()> {
+        while state.actors().next().is_some() {
+            let actors = state.actors().map(|actors| actors.freezable()).collect();
+            let frozen = self.world.freeze(actors, self.site, self.start, self.limit).await?;
+            state.actors().for_each(|actors| actors.mark());
+            let rank_state = self.world.rank_state();
+            let waits_for_task =
+                rank_state.bridge().has_held_task() && self.start.elapsed() < GRACE.min(self.limit / 2);
+            let was_disturbed = waits_for_task || rank_state.bridge().was_disturbed();
+            self.disturbance.set(was_disturbed.then(|| "messages keep arriving".into()));
+            self.frozen = Some(frozen);
+            if self.holds().await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends an attempt. False if it has to be made again.
+    pub async fn end(&mut self) -> Result<bool> {
+        let holds = self.frozen.is_none() || self.holds().await?;
+        self.frozen = None;
+        Ok(holds)
+    }
+
+    /// If any rank was disturbed, it lets the actors run for a while.
+    async fn holds(&mut self) -> Result<bool> {
+        let own = (self.disturbance.take(), self.start.elapsed() > self.limit);
+        let join =
+            |lower: (Option<String>, bool), higher: (Option<String>, bool)| (lower.0.or(higher.0), lower.1 | higher.1);
+        let reserved = self.world.reserve_call("confirms that its actors have stood still".into(), self.site);
+        let (Some(cause), is_late) = reserved.merge(Ok(own), join).await? else { return Ok(true) };
+        self.frozen = None;
+        if is_late {
+            let limit = format_duration(self.limit);
+            return Err(error!(Stall, "the actors have not stood still for a checkpoint in {limit}: {cause}"));
+        }
+        tokio::time::sleep(self.pause).await;
+        self.pause = (2 * self.pause).min(PAUSES[1]);
+        Ok(false)
+    }
+}

@@ -1,0 +1,92 @@
+//! Copies of strided boxes on a GPU: all directions of a halo in one launch.
+
+use std::sync::Arc;
+
+use super::expression::{binary, name};
+use super::gpu::Gpu;
+use super::interface::{Arguments, DriverHandle, Shape};
+use super::pool::Block;
+use super::stream::{CudaStream, Lane};
+use crate::actors::geometry::{BoxCopy, Cells, Strided};
+use crate::actors::kernel::{Binary, Type};
+use crate::base::Result;
+
+const THREADS: usize = 256;
+/// For each box. Most are edges and corners, where all but a few blocks have nothing to do.
+const MOST_BLOCKS: usize = 256;
+
+/// Copies of which none writes what another touches, with their table on the GPU.
+pub(crate) struct BoxCopies(Option<Table>);
+
+struct Table {
+    kernel: DriverHandle,
+    boxes: Arc<Block>,
+    count: usize,
+    words: usize,
+    shape: Shape,
+    /// How many bytes the source and the target must have.
+    ends: [usize; 2],
+}
+
+impl BoxCopies {
+    /// Each copy comes with the bytes, multiples of 8, from which it counts in the source and in the target.
+    pub async fn new(gpu: &Gpu, copies: &[(BoxCopy, [usize; 2])], cells: Cells) -> Result<Self> {
+        let Some(largest) = copies.iter().map(|(copy, _)| copy.shape.iter().product::<usize>()).max() else {
+            return Ok(Self(None));
+        };
+        let (word, merged) = match cells {
+            Cells::Copied(size) => (Type { kind: 'u', size: 1 << size.trailing_zeros().min(3) }, "b".into()),
+            Cells::Added(of) => (of, binary(of, Binary::Add, "a", "b")),
+        };
+        let (own, words) = (name(word), cells.size() / word.size);
+        let source = || {
+            let text = format!("typedef {own} Word;\n#define MERGED ({merged})\n{}", include_str!("boxes.cu"));
+            (text, "copy_boxes".into())
+        };
+        let place = |place: Strided, start: usize| {
+            let first = (start / word.size + place.first * words) as i64;
+            [first].into_iter().chain(place.strides.map(|stride| stride as i64 * words as i64))
+        };
+        let rows = copies.iter().flat_map(|&(copy, [from, to])| {
+            place(copy.from, from).chain(place(copy.to, to)).chain(copy.shape.map(|n| n as i64))
+        });
+        let end = |side: usize| {
+            let ends = copies
+                .iter()
+                .map(|(copy, starts)| starts[side] + [copy.from, copy.to][side].span(copy.shape).end * cells.size());
+            ends.max().unwrap_or(0)
+        };
+        let blocks = [(largest * words).div_ceil(THREADS).min(MOST_BLOCKS) as u32, copies.len().min(65_535) as u32, 1];
+        Ok(Self(Some(Table {
+            kernel: gpu.kernel((own, &merged), source).await?,
+            boxes: gpu.holding(bytemuck::cast_slice(&rows.collect::<Vec<_>>())).await?,
+            count: copies.len(),
+            words,
+            shape: Shape { blocks, threads: [THREADS as u32, 1, 1] },
+            ends: [end(0), end(1)],
+        })))
+    }
+
+    /// The two blocks may be the same.
+    pub fn run(&self, stream: &mut CudaStream, from: &Arc<Block>, to: &Arc<Block>) -> Result<()> {
+        let Some(table) = &self.0 else { return Ok(()) };
+        let mut arguments = Arguments::default();
+        for (block, end) in [(from, table.ends[0]), (to, table.ends[1]), (&table.boxes, 0)] {
+            stream.keep(block);
+            arguments.push(block.at(0..end) as u64);
+        }
+        [table.count, table.words].into_iter().for_each(|number| arguments.push(number as u64));
+        // SAFETY: the arguments are those of `boxes.cu`, and both blocks were just checked.
+        unsafe { stream.launch(table.kernel, table.shape, &arguments) }
+    }
+}
+
+impl Gpu {
+    /// A table that kernels read. It is there when this returns.
+    pub async fn holding(&self, bytes: &[u8]) -> Result<Arc<Block>> {
+        let (staged, block) = (self.pinned(bytes.len()).await?, self.scratch(bytes.len()).await?);
+        staged.on_host().write(0, bytes);
+        let (fence, outcome) = self.enqueue(Lane::Fresh, |stream| stream.copy(&staged, 0..bytes.len(), &block, 0))?;
+        outcome.and(fence.passed().await).map(|()| block)
+    }
+}

@@ -1,0 +1,103 @@
+//! A kernel's operations as expressions of CUDA C, with the meaning that they have on the host. Value n is `vn`.
+
+use crate::actors::kernel::{Binary, Comparison, Type, Unary};
+
+pub(super) fn name(of: Type) -> &'static str {
+    match (of.kind, of.size) {
+        ('f', 4) => "float",
+        ('f', _) => "double",
+        ('i', 1) => "signed char",
+        ('i', 2) => "short",
+        ('i', 4) => "int",
+        ('i', _) => "long long",
+        (_, 1) => "unsigned char",
+        (_, 2) => "unsigned short",
+        (_, 4) => "unsigned",
+        _ => "unsigned long long",
+    }
+}
+
+/// Integers are computed in an unsigned type that C does not promote, where they wrap.
+fn wrapping(of: Type, value: &str) -> String {
+    if of.kind == 'f' { value.into() } else { format!("({}){value}", name(Type { kind: 'u', size: of.size.max(4) })) }
+}
+
+fn call(of: Type, function: &str, arguments: &[&str]) -> String {
+    format!("{function}{}({})", if of.size == 4 { "f" } else { "" }, arguments.join(", "))
+}
+
+pub(super) fn unary(of: Type, operation: Unary, a: &str) -> String {
+    let function = match (operation, of.kind) {
+        (Unary::Neg, 'f') => return format!("-{a}"),
+        (Unary::Neg, _) => return format!("0 - {}", wrapping(of, a)),
+        (Unary::Abs, 'i') => return format!("{a} < 0 ? 0 - {0} : {0}", wrapping(of, a)),
+        (Unary::Abs, 'u') => return a.into(),
+        (Unary::Not, _) => return format!("~{a}"),
+        (Unary::Abs, _) => "fabs",
+        (Unary::Floor, _) => "floor",
+        (Unary::Ceil, _) => "ceil",
+        (Unary::Round, _) => "round",
+        (Unary::Sqrt, _) => "sqrt",
+        (Unary::Exp, _) => "exp",
+        (Unary::Ln, _) => "log",
+        (Unary::Sin, _) => "sin",
+        (Unary::Cos, _) => "cos",
+        (Unary::Tan, _) => "tan",
+        (Unary::Tanh, _) => "tanh",
+    };
+    call(of, function, &[a])
+}
+
+pub(super) fn binary(of: Type, operation: Binary, a: &str, b: &str) -> String {
+    let (left, right, last_bit) = (wrapping(of, a), wrapping(of, b), 8 * of.size - 1);
+    match (operation, of.kind) {
+        (Binary::Add, _) => format!("{left} + {right}"),
+        (Binary::Sub, _) => format!("{left} - {right}"),
+        (Binary::Mul, _) => format!("{left} * {right}"),
+        (Binary::Div, 'f') => format!("{a} / {b}"),
+        (Binary::Div, 'i') => format!("{b} == 0 ? 0 : {b} == -1 ? 0 - {left} : {a} / {b}"),
+        (Binary::Div, _) => format!("{b} == 0 ? 0 : {a} / {b}"),
+        (Binary::Rem, 'f') => call(of, "fmod", &[a, b]),
+        (Binary::Rem, 'i') => format!("{b} == 0 || {b} == -1 ? 0 : {a} % {b}"),
+        (Binary::Rem, _) => format!("{b} == 0 ? 0 : {a} % {b}"),
+        (Binary::Min, _) => format!("{b} < {a} ? {b} : {a}"),
+        (Binary::Max, _) => format!("{b} > {a} ? {b} : {a}"),
+        (Binary::Least, _) => format!("{b} < {a} || {b} != {b} ? {b} : {a}"),
+        (Binary::Greatest, _) => format!("{b} > {a} || {b} != {b} ? {b} : {a}"),
+        (Binary::Pow, _) => call(of, "pow", &[a, b]),
+        (Binary::Atan2, _) => call(of, "atan2", &[a, b]),
+        (Binary::BitAnd, _) => format!("{a} & {b}"),
+        (Binary::BitOr, _) => format!("{a} | {b}"),
+        (Binary::BitXor, _) => format!("{a} ^ {b}"),
+        (Binary::Shl, _) => format!("{left} << ({b} & {last_bit})"),
+        (Binary::Shr, _) => format!("{a} >> ({b} & {last_bit})"),
+    }
+}
+
+pub(super) fn fused(of: Type, [a, b, c]: [&str; 3]) -> String {
+    match of.kind {
+        'f' => call(of, "fma", &[a, b, c]),
+        _ => format!("{} + {}", binary(of, Binary::Mul, a, b), wrapping(of, c)),
+    }
+}
+
+pub(super) fn compare(comparison: Comparison, a: &str, b: &str) -> String {
+    let sign = match comparison {
+        Comparison::Less => "<",
+        Comparison::LessOrEqual => "<=",
+        Comparison::Equal => "==",
+        Comparison::Unequal => "!=",
+    };
+    format!("{a} {sign} {b}")
+}
+
+/// In C a float that an integer cannot hold has no defined value.
+pub(super) fn cast(from: Type, to: Type, a: &str) -> String {
+    if from.kind != 'f' || to.kind == 'f' {
+        return a.into();
+    }
+    let (own, end) = (name(to), 1_i128 << (8 * to.size - usize::from(to.kind == 'i')));
+    let start = if to.kind == 'i' { -end } else { 0 };
+    let [lowest, highest] = [start, end - 1].map(|limit| format!("({own}){}ULL", limit as u64));
+    format!("{a} != {a} ? ({own})0 : {a} <= {start}.0 ? {lowest} : {a} >= {end}.0 ? {highest} : ({own}){a}")
+}

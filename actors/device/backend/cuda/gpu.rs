@@ -1,0 +1,204 @@
+//! One rank's use of a GPU: its streams, its pools and its kernels.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use actix::WeakAddr;
+use rustc_hash::FxHashMap;
+
+use super::interface;
+use super::interface::{Binding, Driver, DriverHandle, MemoryKind, Unusable};
+use super::pool::{Block, Pool};
+use super::stream::{CudaStream, Fence, Lane};
+use crate::actors::device::actor::{DeviceActor, Holdings};
+use crate::actors::device::lease::Lease;
+use crate::base::{Error, Result, lock};
+use crate::observe::Activity;
+use crate::rank::{Poller, RankHandle, RankState};
+
+/// With more than this many fences in a lane, new work waits. The driver would block once its own queue is full.
+const BACKLOG: usize = 64;
+
+/// A rank keeps at most this part of its share of either memory spare.
+const SPARE_PART: u64 = 4;
+
+pub(crate) struct Gpu {
+    driver: &'static dyn Driver,
+    pub(crate) handle: Arc<RankHandle>,
+    /// It knows what holds the memory.
+    pub(crate) actor: OnceLock<WeakAddr<DeviceActor>>,
+    /// In the order of the lanes.
+    streams: Mutex<Vec<CudaStream>>,
+    doors: [tokio::sync::Mutex<()>; Lane::ALL.len()],
+    /// The fences that are not passed. While there is one, the rank is held.
+    pending: AtomicUsize,
+    has_begun: AtomicBool,
+    memory: Arc<Pool>,
+    pinned: Arc<Pool>,
+    kernels: Mutex<FxHashMap<u128, DriverHandle>>,
+    /// The GPU stays current for as long as the rank has its thread, since an MPI that takes its memory needs that.
+    binding: Mutex<Option<Binding>>,
+}
+
+impl Gpu {
+    /// The first in a process waits for the driver to start.
+    pub fn open(handle: &Arc<RankHandle>) -> Result<Arc<Self>, Unusable> {
+        let (driver, host) = (interface::open(handle.position_on_host().number)?, &handle.job.host);
+        let spare = |memory: u64| memory / host.ranks as u64 / SPARE_PART;
+        let streams = Lane::ALL.into_iter().map(|lane| CudaStream::open(driver, lane)).collect::<Result<_>>();
+        Ok(Arc::new(Self {
+            doors: Default::default(),
+            actor: OnceLock::new(),
+            driver,
+            handle: handle.clone(),
+            streams: Mutex::new(streams.map_err(|cause| Unusable::present(cause.to_string()))?),
+            pending: AtomicUsize::new(0),
+            has_begun: AtomicBool::new(false),
+            memory: Pool::new(driver, MemoryKind::Gpu, spare(driver.memory())),
+            pinned: Pool::new(driver, MemoryKind::Pinned, spare(host.memory)),
+            kernels: Mutex::default(),
+            binding: Mutex::default(),
+        }))
+    }
+
+    pub fn memory(&self) -> u64 {
+        self.driver.memory()
+    }
+
+    pub fn description(&self) -> String {
+        self.driver.description().into()
+    }
+
+    /// Enqueues work of an operation, after the operations before it and after these fences.
+    pub fn run(
+        &self,
+        lease: &Lease,
+        lane: Lane,
+        after: &[Fence],
+        work: impl FnOnce(&mut CudaStream) -> Result<()>,
+    ) -> Result<Fence> {
+        let (fence, outcome) = self.enqueue(lane, |stream| {
+            lease.earlier.iter().chain(after).try_for_each(|fence| stream.wait(fence))?;
+            work(stream)
+        })?;
+        lease.leave(fence.clone());
+        if let Some(start) = self.handle.start_span() {
+            let (handle, fence) = (self.handle.clone(), fence.clone());
+            actix::spawn(async move {
+                let _its_operation_reports_it = fence.passed().await;
+                handle.end_span(Some(start), Activity::Wait, format_args!("the GPU: {lane:?}"));
+            });
+        }
+        outcome.map(|()| fence)
+    }
+
+    /// Work that fails halfway gets a fence too, since some of it may be under way.
+    pub(crate) fn enqueue<R>(&self, lane: Lane, work: impl FnOnce(&mut CudaStream) -> R) -> Result<(Fence, R)> {
+        let mut binding = Some(self.driver.bind()?);
+        if RankState::current().is_some() {
+            lock(&self.binding).get_or_insert_with(|| binding.take().expect("it was just made"));
+        }
+        let stream = &mut lock(&self.streams)[lane as usize];
+        let (outcome, fence) = (work(stream), stream.fence()?);
+        self.has_begun.store(true, Ordering::Relaxed);
+        if self.pending.fetch_add(1, Ordering::SeqCst) == 0 {
+            self.handle.hold();
+            self.handle.wake_progress();
+        }
+        Ok((fence, outcome))
+    }
+
+    /// Waits, first come first served, until the lane can take more. Nobody else is let in while the result lives.
+    pub async fn room(&self, lane: Lane) -> Result<impl Sized> {
+        let alone = self.doors[lane as usize].lock().await;
+        while let Some(fence) = { lock(&self.streams)[lane as usize].earlier_fence(BACKLOG) } {
+            fence.passed().await?;
+        }
+        Ok(alone)
+    }
+
+    /// After an error for lack of memory, [`Self::free_spare`] may help.
+    pub fn zeroed(&self, bytes: usize) -> Result<(Arc<Block>, Fence)> {
+        let block = self.memory.reuse(bytes).map_or_else(|| self.memory.allocate(bytes), Ok)?;
+        let (fence, outcome) = self.enqueue(Lane::Fresh, |stream| stream.clear(&block, 0..bytes))?;
+        outcome.map(|()| (block, fence))
+    }
+
+    pub async fn free_spare(&self) {
+        let pool = self.memory.clone();
+        let _the_job_has_ended = tokio::task::spawn_blocking(move || pool.empty()).await;
+    }
+
+    /// A little memory for ranktor's own use.
+    pub async fn scratch(&self, bytes: usize) -> Result<Arc<Block>> {
+        match (take(&self.memory, bytes, "the GPU's memory for halos or tables").await, self.actor.get()) {
+            (Err(cause), Some(actor)) if let Some(actor) = actor.upgrade() => {
+                Err(cause.and(actor.send(Holdings).await.unwrap_or_default()))
+            }
+            (block, _) => block,
+        }
+    }
+
+    pub async fn pinned(&self, bytes: usize) -> Result<Arc<Block>> {
+        let holders = "; it is held by what `read` and `pinned` have given, by views, and by the plans of halos";
+        take(&self.pinned, bytes, "pinned memory").await.map_err(|cause| cause.and(holders))
+    }
+
+    /// It blocks unless one is spare.
+    pub(crate) fn pinned_now(&self, bytes: usize) -> Result<Arc<Block>> {
+        self.pinned.reuse(bytes).map_or_else(|| self.pinned.allocate(bytes), Ok)
+    }
+
+    /// `key` stands for the source and the name, which are made only the first time.
+    pub async fn kernel(
+        &self,
+        key: impl std::hash::Hash,
+        text: impl FnOnce() -> (String, String),
+    ) -> Result<DriverHandle> {
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        key.hash(&mut hasher);
+        if let Some(&kernel) = lock(&self.kernels).get(&hasher.digest128()) {
+            return Ok(kernel);
+        }
+        let (driver, (source, name)) = (self.driver, text());
+        let kernel = elsewhere(move || driver.load(&source, &name)).await?;
+        lock(&self.kernels).insert(hasher.digest128(), kernel);
+        Ok(kernel)
+    }
+}
+
+async fn take(pool: &Arc<Pool>, bytes: usize, what: &str) -> Result<Arc<Block>> {
+    if let Some(block) = pool.reuse(bytes) {
+        return Ok(block);
+    }
+    let pool = pool.clone();
+    let block = elsewhere(move || pool.allocate(bytes).inspect_err(|_| pool.empty()).or_else(|_| pool.allocate(bytes)));
+    block.await.map_err(|cause| cause.and(format_args!("; {} of {what} were needed", bytesize::ByteSize(bytes as u64))))
+}
+
+async fn elsewhere<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Error::ended())?
+}
+
+impl Poller for Gpu {
+    fn poll(&self) -> bool {
+        if !self.is_busy() {
+            return false;
+        }
+        // If this fails, the events say so too.
+        let _binding = self.driver.bind();
+        let passed: usize = lock(&self.streams).iter_mut().map(CudaStream::reap).sum();
+        if passed > 0 && self.pending.fetch_sub(passed, Ordering::SeqCst) == passed {
+            self.handle.release();
+        }
+        self.has_begun.swap(false, Ordering::Relaxed) || passed > 0
+    }
+
+    fn is_busy(&self) -> bool {
+        self.pending.load(Ordering::SeqCst) > 0
+    }
+
+    fn leave_thread(&self) {
+        lock(&self.binding).take();
+    }
+}

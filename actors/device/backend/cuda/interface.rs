@@ -1,0 +1,150 @@
+//! What the back end needs of a driver. Addresses and handles are plain numbers.
+
+#![cfg_attr(not(feature = "cuda"), allow(dead_code))]
+
+use crate::base::Result;
+
+/// Why there is no GPU to use.
+#[derive(Clone)]
+pub(crate) struct Unusable {
+    pub cause: String,
+    /// The host has one, so the user should hear why it is not used.
+    pub is_present: bool,
+}
+
+impl Unusable {
+    pub fn present(cause: String) -> Self {
+        Self { cause, is_present: true }
+    }
+
+    /// No driver has shown a GPU. The kernel may have one all the same, unless the user has hidden it.
+    pub(crate) fn absent(cause: &str) -> Self {
+        let is_hidden = std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|list| list.is_empty() || list == "-1");
+        Self { cause: cause.into(), is_present: !is_hidden && std::path::Path::new("/dev/nvidiactl").exists() }
+    }
+}
+
+/// While it lives, a GPU is the current one of its thread. It then puts back the one that was current before.
+#[must_use]
+pub(super) struct Binding(pub Option<Box<dyn FnOnce() + Send>>);
+
+impl Drop for Binding {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|restore| restore());
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct DriverHandle(pub usize);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum MemoryKind {
+    Gpu,
+    /// The host's memory, which a GPU can copy to and from by itself.
+    Pinned,
+}
+
+/// The blocks of a launch, and the threads of each.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+}
+
+impl Shape {
+    /// The number of threads in all.
+    pub fn count(self) -> usize {
+        self.blocks.into_iter().chain(self.threads).map(|count| count as usize).product()
+    }
+}
+
+/// The values of a kernel's parameters.
+#[derive(Default)]
+pub(crate) struct Arguments {
+    words: Vec<u64>,
+    starts: Vec<usize>,
+}
+
+impl Arguments {
+    pub fn push_bytes(&mut self, bytes: &[u8]) {
+        let start = self.words.len();
+        self.starts.push(start);
+        self.words.resize(start + bytes.len().div_ceil(8), 0);
+        bytemuck::cast_slice_mut(&mut self.words[start..])[..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// An address, a count or a plain number.
+    pub fn push(&mut self, word: u64) {
+        self.starts.push(self.words.len());
+        self.words.push(word);
+    }
+
+    pub(crate) fn pointers(&self) -> Vec<*const u64> {
+        self.starts.iter().map(|&start| self.words[start..].as_ptr()).collect()
+    }
+}
+
+/// One GPU, as all ranks of this process share it. Any thread may call it.
+pub(super) trait Driver: Send + Sync {
+    fn description(&self) -> &str;
+    fn memory(&self) -> u64;
+
+    /// Makes it the GPU of this thread, for other libraries.
+    fn bind(&self) -> Result<Binding>;
+
+    fn allocate(&self, location: MemoryKind, bytes: usize) -> Result<usize>;
+
+    /// It may wait for the GPU.
+    ///
+    /// # Safety
+    ///
+    /// The memory is from `allocate`, and is not used again.
+    unsafe fn free(&self, location: MemoryKind, address: usize);
+
+    fn open_stream(&self, is_urgent: bool) -> Result<DriverHandle>;
+
+    /// Waits for its work.
+    ///
+    /// # Safety
+    ///
+    /// For this and all below, handles are live ones of the right kind.
+    unsafe fn close_stream(&self, stream: DriverHandle);
+
+    /// An event that passes when the work now in the stream has ended.
+    unsafe fn record(&self, stream: DriverHandle) -> Result<DriverHandle>;
+    unsafe fn has_passed(&self, event: DriverHandle) -> Result<bool>;
+    unsafe fn wait(&self, stream: DriverHandle, event: DriverHandle) -> Result<()>;
+    unsafe fn recycle(&self, event: DriverHandle);
+
+    /// Compiles and loads a kernel, once in the process. It blocks meanwhile.
+    fn load(&self, source: &str, name: &str) -> Result<DriverHandle>;
+
+    /// # Safety
+    ///
+    /// For this and the next two, the memory is also on a GPU or pinned, and stays valid until the work has ended.
+    unsafe fn copy(&self, stream: DriverHandle, from: usize, to: usize, bytes: usize) -> Result<()>;
+    unsafe fn clear(&self, stream: DriverHandle, address: usize, bytes: usize) -> Result<()>;
+    unsafe fn launch(
+        &self,
+        stream: DriverHandle,
+        kernel: DriverHandle,
+        shape: Shape,
+        arguments: &[*const u64],
+    ) -> Result<()>;
+}
+
+/// How many GPUs this process sees. The first call waits for the driver to start.
+pub(crate) fn count_gpus() -> Result<usize, Unusable> {
+    #[cfg(feature = "cuda")]
+    return super::driver::count();
+    #[cfg(not(feature = "cuda"))]
+    Err(Unusable::absent("this program was built without ranktor's `cuda` feature"))
+}
+
+/// The GPU of the rank with this number on its host.
+pub(super) fn open(place: usize) -> Result<&'static dyn Driver, Unusable> {
+    #[cfg(feature = "cuda")]
+    return super::driver::open(place);
+    #[cfg(not(feature = "cuda"))]
+    count_gpus().map(|_| unreachable!("rank {place} of its host sees a GPU without the `cuda` feature"))
+}

@@ -1,0 +1,49 @@
+//! A reduction on a GPU: each thread of a sweep leaves a partial result, and these are folded in a fixed order.
+
+use std::sync::Arc;
+
+use super::expression::{binary, name};
+use super::gpu::Gpu;
+use super::interface::{Arguments, DriverHandle, Shape};
+use super::pool::Block;
+use super::stream::CudaStream;
+use crate::actors::kernel::Fold;
+use crate::base::Result;
+
+/// Each round leaves one of this many.
+const FAN_IN: usize = 64;
+const THREADS: usize = 64;
+
+pub(super) struct Partials {
+    pub fold: Fold,
+    pub block: Arc<Block>,
+    kernel: DriverHandle,
+}
+
+impl Partials {
+    pub async fn new(gpu: &Gpu, fold: Fold, most: usize) -> Result<Self> {
+        let source = || {
+            let (own, combined) = (name(fold.of), binary(fold.of, fold.operation, "a", "b"));
+            (format!("typedef {own} T;\n#define COMBINED ({combined})\n{}", include_str!("partials.cu")), "fold".into())
+        };
+        let kernel = gpu.kernel((fold.of, fold.operation), source).await?;
+        Ok(Self { fold, kernel, block: gpu.scratch(most.max(1) * fold.of.size).await? })
+    }
+
+    /// Folds so many into the first.
+    pub fn fold(&self, stream: &mut CudaStream, mut count: usize) -> Result<()> {
+        loop {
+            let (left, mut arguments) = (count.div_ceil(FAN_IN).max(1), Arguments::default());
+            let start = self.block.at(0..count.max(1) * self.fold.of.size) as u64;
+            [start, count as u64, left as u64, self.fold.neutral].into_iter().for_each(|word| arguments.push(word));
+            let shape = Shape { blocks: [left.div_ceil(THREADS) as u32, 1, 1], threads: [THREADS as u32, 1, 1] };
+            stream.keep(&self.block);
+            // SAFETY: the arguments are those of `partials.cu`, and the block was just checked.
+            unsafe { stream.launch(self.kernel, shape, &arguments) }?;
+            if left == 1 {
+                return Ok(());
+            }
+            count = left;
+        }
+    }
+}

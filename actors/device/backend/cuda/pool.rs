@@ -1,0 +1,143 @@
+//! Memory on the GPU, and pinned memory on the host. The driver is slow to give either, and waits for the GPU when it
+//! takes it back, so both are kept for the next use.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use super::interface::{Driver, MemoryKind};
+use crate::actors::device::backend::host::HostMemory;
+use crate::base::{Result, lock};
+
+/// The start and the end of all pinned memory. A `Bulk` of it may go to any rank of the process.
+static PINNED: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn is_pinned(bytes: &[u8]) -> bool {
+    let start = bytes.as_ptr() as usize;
+    lock(&PINNED).range(..=start).next_back().is_some_and(|(_, &end)| start + bytes.len() <= end)
+}
+
+/// Sizes are rounded up by a sixteenth at most, so that like ones can share.
+fn capacity_for(bytes: usize) -> usize {
+    bytes.max(1).checked_next_multiple_of((1 << (bytes | 1).ilog2() >> 4).max(256)).unwrap_or(bytes)
+}
+
+#[derive(Default)]
+struct Spare {
+    /// Addresses, by capacity.
+    kept: BTreeMap<usize, Vec<usize>>,
+    bytes: u64,
+    /// To be freed.
+    surplus: Vec<usize>,
+}
+
+impl Spare {
+    fn give_up(&mut self) {
+        self.surplus.extend(std::mem::take(&mut self.kept).into_values().flatten());
+        self.bytes = 0;
+    }
+}
+
+pub(super) struct Pool {
+    driver: &'static dyn Driver,
+    location: MemoryKind,
+    /// The most that is kept spare. Other ranks and libraries need memory too.
+    limit: u64,
+    spare: Mutex<Spare>,
+    /// Held while the surplus is being freed.
+    freeing: Mutex<()>,
+}
+
+impl Pool {
+    pub fn new(driver: &'static dyn Driver, location: MemoryKind, limit: u64) -> Arc<Self> {
+        Arc::new(Self { driver, location, limit, spare: Mutex::default(), freeing: Mutex::default() })
+    }
+
+    /// It never calls the driver.
+    pub fn reuse(self: &Arc<Self>, bytes: usize) -> Option<Arc<Block>> {
+        let mut spare = lock(&self.spare);
+        let address = spare.kept.get_mut(&capacity_for(bytes))?.pop()?;
+        spare.bytes -= capacity_for(bytes) as u64;
+        Some(Arc::new(Block { address, length: bytes, pool: self.clone() }))
+    }
+
+    pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Arc<Block>> {
+        let address = self.driver.allocate(self.location, capacity_for(bytes))?;
+        if self.location == MemoryKind::Pinned {
+            lock(&PINNED).insert(address, address + capacity_for(bytes));
+        }
+        Ok(Arc::new(Block { address, length: bytes, pool: self.clone() }))
+    }
+
+    /// Frees all that is spare, and waits for the GPU meanwhile.
+    pub fn empty(&self) {
+        lock(&self.spare).give_up();
+        self.free_surplus();
+    }
+
+    fn free_surplus(&self) {
+        let _until_it_is_free = lock(&self.freeing);
+        while let Some(address) = { lock(&self.spare).surplus.pop() } {
+            lock(&PINNED).remove(&address);
+            // SAFETY: no block has it, and work on the GPU keeps the blocks that it uses.
+            unsafe { self.driver.free(self.location, address) };
+        }
+    }
+
+    /// Past the limit, what came back earlier makes way.
+    fn take_back(self: &Arc<Self>, address: usize, capacity: usize) {
+        let mut spare = lock(&self.spare);
+        let is_full = spare.bytes + capacity as u64 > self.limit;
+        if capacity as u64 > self.limit {
+            spare.surplus.push(address);
+        } else {
+            if is_full {
+                spare.give_up();
+            }
+            spare.kept.entry(capacity).or_default().push(address);
+            spare.bytes += capacity as u64;
+        }
+        if is_full {
+            let pool = self.clone();
+            let _or_else_later = std::thread::Builder::new().spawn(move || pool.free_surplus());
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.empty();
+    }
+}
+
+/// Memory from a pool. It holds what its last user left there.
+pub(crate) struct Block {
+    address: usize,
+    length: usize,
+    pool: Arc<Pool>,
+}
+
+impl Block {
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// The address of these bytes, once they are checked to be inside.
+    pub(crate) fn at(&self, bytes: Range<usize>) -> usize {
+        assert!(bytes.start <= bytes.end && bytes.end <= self.length, "cells beyond the buffer");
+        self.address + bytes.start
+    }
+
+    /// For a pinned block.
+    pub fn on_host(self: &Arc<Self>) -> HostMemory {
+        assert!(self.pool.location == MemoryKind::Pinned, "the host cannot touch a GPU's memory");
+        // SAFETY: the driver gives whole pages of the host's, or aligned parts of them.
+        unsafe { HostMemory::owned_by(self.clone(), self.address, self.length) }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        self.pool.take_back(self.address, capacity_for(self.length));
+    }
+}

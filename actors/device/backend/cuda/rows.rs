@@ -1,0 +1,87 @@
+//! Packs and merges rows on a GPU.
+
+use std::sync::Arc;
+
+use super::expression::{binary, name};
+use super::gpu::Gpu;
+use super::interface::{Arguments, DriverHandle, Shape};
+use super::pool::Block;
+use super::stream::CudaStream;
+use crate::actors::device::merge::Merging;
+use crate::actors::device::rows::{List, MOST_ROWS, Rows, Slots};
+use crate::actors::kernel::Type;
+use crate::base::{Result, error};
+
+const THREADS: usize = 256;
+const MOST_BLOCKS: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Motion {
+    Pack,
+    /// With no merging, the last that goes to a row replaces it.
+    Unpack(Option<Merging>),
+}
+
+/// One launch, ready to be enqueued.
+pub(crate) struct RowMove {
+    kernel: DriverHandle,
+    table: Option<Arc<Block>>,
+    numbers: [usize; 7],
+    blocks: usize,
+    /// How many bytes the array and the cargo must have.
+    ends: [usize; 2],
+}
+
+fn sorted_with_places(list: &List) -> Vec<u32> {
+    let mut places = Vec::from_iter(0..list.rows.len() as u32);
+    places.sort_by_key(|&place| list.rows[place as usize]);
+    places.iter().map(|&place| list.rows[place as usize]).chain(places.iter().copied()).collect()
+}
+
+impl RowMove {
+    /// There is at least one row, of `size` bytes.
+    pub async fn new(gpu: &Gpu, rows: &Rows, size: usize, slots: Slots, motion: Motion) -> Result<Self> {
+        if rows.len() > MOST_ROWS {
+            return Err(error!(Limit, "a GPU moves at most {MOST_ROWS} rows at once, and these are {}", rows.len()));
+        }
+        let merged = match motion {
+            Motion::Unpack(Some(Merging { how, of, .. })) => how.operation().map(|it| (of, binary(of, it, "a", "b"))),
+            _ => None,
+        };
+        let widest = 1 << (size | slots.first | slots.stride).trailing_zeros().min(3);
+        let (word, merged) = merged.unwrap_or_else(|| (Type { kind: 'u', size: widest }, "b".into()));
+        let (own, unpacks, count) = (name(word), matches!(motion, Motion::Unpack(_)), rows.len());
+        let source = || {
+            let text = format!("typedef {own} Word;\n#define MERGED ({merged})\n{}", include_str!("rows.cu"));
+            (text, "move_rows".into())
+        };
+        let upload = async |list: &List| match unpacks {
+            true => gpu.holding(bytemuck::cast_slice(&sorted_with_places(list))).await,
+            false => gpu.holding(bytemuck::cast_slice(&list.rows)).await,
+        };
+        let table = match rows {
+            Rows::List(list) => Some(list.tables[usize::from(unpacks)].get_or_try_init(|| upload(list)).await?.clone()),
+            Rows::Run(_) => None,
+        };
+        let [words, first, stride] = [size, slots.first, slots.stride].map(|bytes| bytes / word.size);
+        Ok(Self {
+            kernel: gpu.kernel(("rows", own, &merged), source).await?,
+            numbers: [unpacks.into(), table.is_some().into(), rows.at(0), count, words, first, stride],
+            table,
+            blocks: (count * words).div_ceil(THREADS).min(MOST_BLOCKS),
+            ends: [rows.end() * size, slots.first + (count - 1) * slots.stride + size],
+        })
+    }
+
+    pub fn run(&self, stream: &mut CudaStream, values: &Arc<Block>, cargo: &Arc<Block>) -> Result<()> {
+        let mut arguments = Arguments::default();
+        for (block, end) in [(values, self.ends[0]), (cargo, self.ends[1]), (self.table.as_ref().unwrap_or(cargo), 0)] {
+            stream.keep(block);
+            arguments.push(block.at(0..end) as u64);
+        }
+        self.numbers.into_iter().for_each(|number| arguments.push(number as u64));
+        let shape = Shape { blocks: [self.blocks as u32, 1, 1], threads: [THREADS as u32, 1, 1] };
+        // SAFETY: the arguments are those of `rows.cu`, and both blocks were just checked.
+        unsafe { stream.launch(self.kernel, shape, &arguments) }
+    }
+}

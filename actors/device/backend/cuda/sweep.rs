@@ -1,0 +1,105 @@
+//! Runs a traced kernel over boxes of cells on a GPU.
+
+use std::sync::Arc;
+
+use super::gpu::Gpu;
+use super::interface::{Arguments, DriverHandle, Shape};
+use super::partials::Partials;
+use super::pool::Block;
+use super::source;
+use super::stream::CudaStream;
+use crate::actors::device::backend::host::{Placed, SweepOrigin};
+use crate::actors::geometry::CellBox;
+use crate::actors::kernel::Trace;
+use crate::base::Result;
+
+const THREADS: usize = 256;
+/// A block is no wider than this if it can have several rows, which share their neighbours in the cache.
+const WIDTH: usize = 64;
+/// Along each axis of a launch.
+const MOST_BLOCKS: [usize; 3] = [i32::MAX as usize, 65_535, 65_535];
+/// In all, for a kernel that reduces. That fills a GPU, and leaves few partial results.
+const MOST_REDUCING: usize = 2048;
+
+pub(crate) struct CudaSweep<'a> {
+    trace: &'a Trace,
+    kernel: DriverHandle,
+    partials: Vec<Partials>,
+    /// How many of each the step has left so far.
+    left: usize,
+    moment: SweepOrigin,
+}
+
+impl<'a> CudaSweep<'a> {
+    /// Compiles it, unless the same arithmetic has run before, with whatever operands and plain numbers. A step will
+    /// run over these boxes.
+    pub async fn new(gpu: &Gpu, trace: &'a Trace, boxes: impl IntoIterator<Item = &CellBox>) -> Result<Self> {
+        let kernel = gpu.kernel(&trace.program.instructions, || (source::of(trace), source::NAME.into())).await?;
+        let (most, mut partials) = (boxes.into_iter().map(|cells| shape_for(trace, cells).count()).sum(), Vec::new());
+        for reduced in &trace.reductions {
+            partials.push(Partials::new(gpu, reduced.fold, most).await?);
+        }
+        Ok(Self { trace, kernel, partials, left: 0, moment: SweepOrigin::default() })
+    }
+
+    pub fn begin(&mut self, moment: SweepOrigin) {
+        (self.moment, self.left) = (moment, 0);
+    }
+
+    /// `operands` are in the order of the trace.
+    pub fn run(&mut self, stream: &mut CudaStream, operands: &[Placed<Arc<Block>>], cells: &CellBox) -> Result<()> {
+        if cells.is_empty() {
+            return Ok(());
+        }
+        for &(index, step) in &self.trace.steps {
+            let (placed, size) = (&operands[index], self.trace.operands[index].element_size);
+            let elements = placed.origin.at(cells.start()).at(step.offset()).span(cells.shape());
+            if step.is_write() { placed.back } else { placed.front }.at(elements.start * size..elements.end * size);
+        }
+        let (mut arguments, shape) = (Arguments::default(), shape_for(self.trace, cells));
+        for (placed, traced) in operands.iter().zip(&self.trace.operands) {
+            let sides = [placed.front, placed.back].into_iter().take(1 + usize::from(traced.is_doubled()));
+            let first = placed.origin.at(cells.start()).first * traced.element_size;
+            for block in sides {
+                stream.keep(block);
+                arguments.push((block.address() + first) as u64);
+            }
+            placed.origin.strides[..2].iter().for_each(|&stride| arguments.push(stride as u64));
+        }
+        for Partials { fold, block, .. } in &self.partials {
+            stream.keep(block);
+            arguments.push(block.at(self.left * fold.of.size..(self.left + shape.count()) * fold.of.size) as u64);
+            arguments.push(fold.neutral);
+        }
+        self.left += shape.count();
+        self.trace.program.constants.iter().for_each(|&constant| arguments.push(constant));
+        cells.shape().into_iter().for_each(|length| arguments.push(length as u64));
+        let SweepOrigin { index, step } = self.moment.at(cells.start());
+        index.into_iter().chain([step]).for_each(|number| arguments.push(number as u64));
+        // SAFETY: the arguments are as `source::of` lists them, and every access was just checked.
+        unsafe { stream.launch(self.kernel, shape, &arguments) }
+    }
+
+    /// Ends a step: puts the result of each reduction into a block, at this byte.
+    pub fn finish<'b>(&self, stream: &mut CudaStream, to: impl Fn(usize) -> (&'b Arc<Block>, usize)) -> Result<()> {
+        self.partials.iter().enumerate().try_for_each(|(number, partials)| {
+            let (block, offset) = to(number);
+            partials.fold(stream, self.left)?;
+            stream.copy(&partials.block, 0..partials.fold.of.size, block, offset)
+        })
+    }
+}
+
+fn shape_for(trace: &Trace, cells: &CellBox) -> Shape {
+    let [planes, rows, columns] = cells.shape();
+    let width = columns.min(if rows == 1 { THREADS } else { WIDTH }).next_power_of_two();
+    let height = (THREADS / width).min(rows.next_power_of_two());
+    let wanted = [columns.div_ceil(width), rows.div_ceil(height), planes.div_ceil(source::PLANES)];
+    let mut most = if trace.reductions.is_empty() { usize::MAX } else { MOST_REDUCING };
+    let blocks = std::array::from_fn(|axis| {
+        let blocks = wanted[axis].min(MOST_BLOCKS[axis]).min(most);
+        most /= blocks.max(1);
+        blocks as u32
+    });
+    Shape { blocks, threads: [width as u32, height as u32, 1] }
+}

@@ -1,0 +1,123 @@
+//! Copies of strided boxes: packing, unpacking, wrapping, mirroring, filling and adding.
+
+use super::memory::HostMemory;
+use crate::actors::geometry::{BoxCopy, Cells};
+use crate::actors::kernel::{Binary, Number, Type};
+use crate::transport::ALIGNMENT;
+
+/// A box that spans more bytes is not in the nearest caches. The processor fetches ahead only within a page, so for
+/// shorter rows the copy does.
+const SCATTERED: usize = 2 << 20;
+const PAGE: usize = 4096;
+const ROWS_AHEAD: isize = 2;
+const CELLS_AHEAD: isize = 24;
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is only a hint, for any address, and every such processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
+/// The two memories may be the same. In each, the copy counts its elements from the byte beside it.
+pub(crate) fn copy(from: (&HostMemory, usize), to: (&HostMemory, usize), cells: Cells, copy: &BoxCopy) {
+    let [source, target] = [(from, copy.from), (to, copy.to)].map(|((memory, start), place)| {
+        memory.checked(0..start + place.span(copy.shape).end * cells.size(), 1).wrapping_add(start)
+    });
+    // SAFETY: both boxes were just checked. A size known to the compiler makes an element's copy one move.
+    unsafe {
+        match cells {
+            Cells::Copied(1) => copy_sized(source, target, 1, copy),
+            Cells::Copied(2) => copy_sized(source, target, 2, copy),
+            Cells::Copied(4) => copy_sized(source, target, 4, copy),
+            Cells::Copied(8) => copy_sized(source, target, 8, copy),
+            Cells::Copied(size) => copy_sized(source, target, size, copy),
+            Cells::Added(Type { kind: 'f', size: 4 }) => add::<f32>(source, target, copy),
+            Cells::Added(Type { kind: 'f', .. }) => add::<f64>(source, target, copy),
+            Cells::Added(Type { size: 1, .. }) => add::<u8>(source, target, copy),
+            Cells::Added(Type { size: 2, .. }) => add::<u16>(source, target, copy),
+            Cells::Added(Type { size: 4, .. }) => add::<u32>(source, target, copy),
+            Cells::Added(_) => add::<u64>(source, target, copy),
+        }
+    }
+}
+
+/// # Safety
+///
+/// Both boxes lie in their memory, and nothing else uses the target or writes the source.
+#[inline(always)]
+unsafe fn copy_sized(source: *const u8, target: *mut u8, size: usize, copy: &BoxCopy) {
+    let (from_step, to_step) = (copy.from.strides[2] * size as isize, copy.to.strides[2] * size as isize);
+    let elements = |source: *const u8, target: *mut u8, count: usize| {
+        for index in 0..count as isize {
+            // SAFETY: the element is in both boxes.
+            unsafe { source.offset(index * from_step).copy_to(target.offset(index * to_step), size) };
+        }
+    };
+    let (first, row) = ((source, target), copy.shape[2] * size);
+    let [from_ahead, to_ahead] =
+        [copy.from, copy.to].map(|place| place.strides[usize::from(copy.shape[1] > 1)] * size as isize);
+    let is_scattered = [copy.from, copy.to].iter().any(|place| place.span(copy.shape).len() * size > SCATTERED);
+    match copy.shape[2] {
+        length @ (1 | 2) if is_scattered => each_row(first, size, copy, |source, target| {
+            prefetch(source.wrapping_offset(CELLS_AHEAD * from_ahead));
+            prefetch(target.wrapping_offset(CELLS_AHEAD * to_ahead));
+            elements(source, target, 1);
+            if length == 2 {
+                elements(source.wrapping_offset(from_step), target.wrapping_offset(to_step), 1);
+            }
+        }),
+        // The halos of the last axis are many short rows, which a loop of their own keeps tight.
+        1 => each_row(first, size, copy, |source, target| elements(source, target, 1)),
+        2 => each_row(first, size, copy, |source, target| elements(source, target, 2)),
+        length if copy.from.strides[2] == 1 && copy.to.strides[2] == 1 => {
+            let fetched = if is_scattered && row <= PAGE { row as isize } else { 0 };
+            each_row(first, size, copy, |source, target| {
+                for byte in (0..fetched).step_by(ALIGNMENT) {
+                    prefetch(source.wrapping_offset(ROWS_AHEAD * from_ahead + byte));
+                    prefetch(target.wrapping_offset(ROWS_AHEAD * to_ahead + byte));
+                }
+                // SAFETY: the row is in both boxes.
+                unsafe { source.copy_to(target, length * size) }
+            });
+        }
+        length => each_row(first, size, copy, |source, target| elements(source, target, length)),
+    }
+}
+
+/// # Safety
+///
+/// That of [`copy_sized`].
+unsafe fn add<T: Number>(source: *const u8, target: *mut u8, copy: &BoxCopy) {
+    each_row((source, target), size_of::<T>(), copy, |source, target| {
+        for index in 0..copy.shape[2] as isize {
+            // SAFETY: the element is in both boxes.
+            unsafe {
+                let term = source.cast::<T>().offset(index * copy.from.strides[2]).read_unaligned();
+                let sum = target.cast::<T>().offset(index * copy.to.strides[2]);
+                sum.write_unaligned(T::binary(Binary::Add, sum.read_unaligned(), term));
+            }
+        }
+    });
+}
+
+#[inline(always)]
+fn each_row(
+    (source, target): (*const u8, *mut u8),
+    size: usize,
+    &BoxCopy { from, to, shape }: &BoxCopy,
+    each: impl Fn(*const u8, *mut u8),
+) {
+    let first = (source.wrapping_add(from.first * size), target.wrapping_add(to.first * size));
+    let [from, to] = [from.strides, to.strides].map(|strides| [strides[0] * size as isize, strides[1] * size as isize]);
+    for plane in 0..shape[0] as isize {
+        for row in 0..shape[1] as isize {
+            each(
+                first.0.wrapping_offset(plane * from[0] + row * from[1]),
+                first.1.wrapping_offset(plane * to[0] + row * to[1]),
+            );
+        }
+    }
+}

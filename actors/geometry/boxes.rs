@@ -1,0 +1,133 @@
+//! Boxes of elements in a buffer. Everything has three axes; with fewer, the first ones have length 1.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use crate::actors::kernel::Type;
+
+/// A box of cells.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct CellBox(pub [Range<isize>; 3]);
+
+impl CellBox {
+    pub fn of_shape(shape: [usize; 3]) -> Self {
+        Self(shape.map(|length| 0..length as isize))
+    }
+
+    pub fn start(&self) -> [isize; 3] {
+        from_fn(|axis| self.0[axis].start)
+    }
+
+    pub fn shape(&self) -> [usize; 3] {
+        from_fn(|axis| self.0[axis].len())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().any(Range::is_empty)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().map(Range::len).product()
+    }
+
+    /// The cells that are in both. Its ranges do not run backwards.
+    pub fn within(&self, other: &Self) -> Self {
+        Self(from_fn(|axis| {
+            let start = self.0[axis].start.max(other.0[axis].start);
+            start..self.0[axis].end.min(other.0[axis].end).max(start)
+        }))
+    }
+
+    /// With so many more cells below and above along each axis. An empty one stays as it is.
+    pub fn grown(&self, by: [[usize; 2]; 3]) -> Self {
+        let by = if self.is_empty() { [[0; 2]; 3] } else { by };
+        Self(from_fn(|axis| self.0[axis].start - by[axis][0] as isize..self.0[axis].end + by[axis][1] as isize))
+    }
+
+    /// The cells that are not in `other`, as boxes that are not empty.
+    pub fn without(&self, other: &Self) -> Vec<Self> {
+        let (hole, mut rest, mut sides) = (self.within(other), self.clone(), Vec::new());
+        if hole.is_empty() {
+            sides.push(rest);
+        } else {
+            for (axis, hole) in hole.0.into_iter().enumerate() {
+                let Range { start, end } = rest.0[axis];
+                sides.extend([rest.with(axis, start..hole.start), rest.with(axis, hole.end..end)]);
+                rest.0[axis] = hole;
+            }
+        }
+        sides.retain(|side| !side.is_empty());
+        sides
+    }
+
+    pub fn with(&self, axis: usize, range: Range<isize>) -> Self {
+        let mut changed = self.clone();
+        changed.0[axis] = range;
+        changed
+    }
+
+    /// Cuts it into boxes of this shape or less. The first axis varies fastest, so that a stencil finds the planes of
+    /// the last tile still in cache.
+    pub fn tiles(self, shape: [usize; 3]) -> impl Iterator<Item = Self> {
+        let counts: [usize; 3] = from_fn(|axis| self.0[axis].len().div_ceil(shape[axis]));
+        (0..counts.iter().product()).map(move |tile: usize| {
+            let index = [tile % counts[0], tile / counts[0] % counts[1], tile / counts[0] / counts[1]];
+            Self(from_fn(|axis| {
+                let start = self.0[axis].start + (index[axis] * shape[axis]) as isize;
+                start..self.0[axis].end.min(start + shape[axis] as isize)
+            }))
+        })
+    }
+}
+
+/// Where a box lies in a buffer, in elements. A stride may be negative, to mirror, or zero, to repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Strided {
+    pub first: usize,
+    pub strides: [isize; 3],
+}
+
+impl Strided {
+    /// Row-major with no gaps.
+    pub fn packed(first: usize, shape: [usize; 3]) -> Self {
+        Self { first, strides: [(shape[1] * shape[2]) as isize, shape[2] as isize, 1] }
+    }
+
+    /// The same strides, starting at another cell.
+    pub fn at(self, cell: [isize; 3]) -> Self {
+        let distance: isize = (0..3).map(|axis| cell[axis] * self.strides[axis]).sum();
+        Self { first: self.first.checked_add_signed(distance).expect("a cell before the buffer"), ..self }
+    }
+
+    /// From the lowest to the highest element of a box that is not empty.
+    pub fn span(self, shape: [usize; 3]) -> Range<usize> {
+        let corner = |far: fn(isize) -> bool| {
+            self.at(from_fn(|axis| if far(self.strides[axis]) { shape[axis] as isize - 1 } else { 0 })).first
+        };
+        corner(isize::is_negative)..corner(isize::is_positive) + 1
+    }
+}
+
+/// A copy of a box that is not empty, between two places that do not share an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BoxCopy {
+    pub from: Strided,
+    pub to: Strided,
+    pub shape: [usize; 3],
+}
+
+/// What a [`BoxCopy`] does with its elements.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Cells {
+    /// They have this size.
+    Copied(usize),
+    Added(Type),
+}
+
+impl Cells {
+    pub fn size(self) -> usize {
+        match self {
+            Self::Copied(size) | Self::Added(Type { size, .. }) => size,
+        }
+    }
+}

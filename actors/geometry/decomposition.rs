@@ -1,0 +1,128 @@
+//! Which rank owns which block of a grid.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use crate::base::Rank;
+
+/// What a halo cell costs beside an owned one, by axis. Planes travel as they lie; columns are gathered one by one,
+/// and cutting the last axis also shortens the vector loops.
+const HALO_COST: [f64; 3] = [1.0, 2.0, 6.0];
+
+/// A block's index along each axis.
+pub(crate) type Coordinates = [usize; 3];
+
+/// Blocks between planes, numbered row-major. Blocks may be empty, and ranks past the last block have none.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Decomposition {
+    /// For each axis, rising from 0 to its length.
+    bounds: [Vec<usize>; 3],
+}
+
+impl Decomposition {
+    /// `cuts` are the inner bounds.
+    pub fn new(size: [usize; 3], cuts: [Vec<usize>; 3]) -> Self {
+        Self { bounds: from_fn(|axis| [&[0], &cuts[axis][..], &[size[axis]]].concat()) }
+    }
+
+    /// The split that gives the busiest rank the least to do.
+    pub fn balanced(size: [usize; 3], ranks: usize) -> Self {
+        let divisors = |number: usize| {
+            (1..=number.isqrt()).filter(move |d| number.is_multiple_of(*d)).flat_map(move |d| [d, number / d])
+        };
+        let splits = divisors(ranks).flat_map(|a| divisors(ranks / a).map(move |b| [a, b, ranks / a / b]));
+        let usable = splits.map(|parts| from_fn::<usize, 3, _>(|axis| parts[axis].min(size[axis])));
+        let cost = |parts: &[usize; 3]| {
+            let block: [f64; 3] = from_fn(|axis| size[axis].div_ceil(parts[axis]) as f64);
+            let halos: f64 =
+                (0..3).filter(|&axis| parts[axis] > 1).map(|axis| 2.0 * HALO_COST[axis] / block[axis]).sum();
+            block.iter().product::<f64>() * (1.0 + halos)
+        };
+        let parts = usable.min_by(|one, other| cost(one).total_cmp(&cost(other))).unwrap_or([1; 3]);
+        let cut = |axis: usize, part: usize| part * (size[axis] / parts[axis]) + part.min(size[axis] % parts[axis]);
+        Self::new(size, from_fn(|axis| (1..parts[axis]).map(|part| cut(axis, part)).collect()))
+    }
+
+    pub fn size(&self) -> [usize; 3] {
+        from_fn(|axis| self.bounds[axis][self.parts(axis)])
+    }
+
+    pub fn cuts(&self) -> [Vec<usize>; 3] {
+        from_fn(|axis| self.bounds[axis][1..self.parts(axis)].to_vec())
+    }
+
+    fn parts(&self, axis: usize) -> usize {
+        self.bounds[axis].len() - 1
+    }
+
+    pub fn range(&self, axis: usize, part: usize) -> Range<usize> {
+        self.bounds[axis][part]..self.bounds[axis][part + 1]
+    }
+
+    /// The part that holds this cell.
+    pub fn owner(&self, axis: usize, cell: usize) -> usize {
+        self.bounds[axis].partition_point(|&bound| bound <= cell) - 1
+    }
+
+    /// Whether several parts of this axis have cells.
+    pub fn is_split(&self, axis: usize) -> bool {
+        self.owner(axis, 0) != self.owner(axis, self.size()[axis] - 1)
+    }
+
+    /// `None` for a rank with no cells.
+    pub fn coordinates(&self, Rank(rank): Rank) -> Option<Coordinates> {
+        let at = [rank / self.parts(2) / self.parts(1), rank / self.parts(2) % self.parts(1), rank % self.parts(2)];
+        (at[0] < self.parts(0) && (0..3).all(|axis| !self.range(axis, at[axis]).is_empty())).then_some(at)
+    }
+
+    pub fn rank(&self, at: Coordinates) -> Rank {
+        Rank((at[0] * self.parts(1) + at[1]) * self.parts(2) + at[2])
+    }
+
+    /// The rank that is so many blocks with cells away.
+    pub fn neighbour(&self, rank: Rank, distance: [isize; 3], periodic: [bool; 3]) -> Option<Rank> {
+        let mut at = self.coordinates(rank)?;
+        for axis in (0..3).filter(|&axis| distance[axis] != 0) {
+            let parts = Vec::from_iter((0..self.parts(axis)).filter(|&part| !self.range(axis, part).is_empty()));
+            let place = parts.partition_point(|&part| part < at[axis]) as i128 + distance[axis] as i128;
+            let place = if periodic[axis] { place.rem_euclid(parts.len() as i128) } else { place };
+            at[axis] = *parts.get(usize::try_from(place).ok()?)?;
+        }
+        Some(self.rank(at))
+    }
+
+    /// Empty along every axis for a rank with no cells.
+    pub fn block(&self, rank: Rank) -> [Range<usize>; 3] {
+        self.coordinates(rank).map_or([0..0, 0..0, 0..0], |at| from_fn(|axis| self.range(axis, at[axis])))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+        #[test]
+        fn every_cell_has_one_owner(size in [1..12_usize, 1..12_usize, 1..12_usize], ranks in 1..70_usize) {
+            let split = Decomposition::balanced(size, ranks);
+            let blocks: Vec<_> = (0..ranks).map(|rank| split.block(Rank(rank))).collect();
+            let cells: usize = blocks.iter().map(|block| block.iter().map(Range::len).product::<usize>()).sum();
+            prop_assert_eq!(cells, size.iter().product::<usize>());
+            for (x, y, z) in ndarray::indices(size) {
+                let Rank(owner) = split.rank(from_fn(|axis| split.owner(axis, [x, y, z][axis])));
+                prop_assert!((0..3).all(|axis| blocks[owner][axis].contains(&[x, y, z][axis])));
+            }
+        }
+    }
+
+    #[test]
+    fn few_ranks_get_slabs_and_many_get_boxes() {
+        let parts = |size, ranks| from_fn::<_, 3, _>(|axis| Decomposition::balanced(size, ranks).parts(axis));
+        assert_eq!(parts([384; 3], 2), [2, 1, 1]);
+        assert_eq!(parts([1, 1, 1000], 7), [1, 1, 7]);
+        assert!(parts([1024; 3], 4096).iter().all(|&count| count >= 4));
+    }
+}

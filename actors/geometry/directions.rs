@@ -1,0 +1,60 @@
+//! Sets of the 26 directions in which a block has a halo.
+
+use std::array::from_fn;
+use std::ops::BitOr;
+
+use crate::actors::device::Parts;
+
+/// Along each axis -1, 0 or 1.
+pub(crate) type Direction = [isize; 3];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Directions(u32);
+
+/// Each of the 27 has one, the centre too.
+pub(crate) fn number_of(direction: Direction) -> u32 {
+    direction.iter().fold(0, |number, &along| 3 * number + (along + 1) as u32)
+}
+
+impl Directions {
+    pub const ALL: Self = Self(((1 << 27) - 1) & !(1 << 13));
+
+    pub fn faces() -> Self {
+        Self::ALL.iter().filter(|direction| direction.iter().filter(|&&along| along != 0).count() == 1).collect()
+    }
+
+    /// Those in which a read at this offset, from any owned cell, can land.
+    pub fn reached_by(offset: [isize; 3]) -> Self {
+        let along = |axis: usize, choice: usize| offset[axis].signum() * (choice >> axis & 1) as isize;
+        (0..8).map(|choice| from_fn(|axis| along(axis, choice))).collect()
+    }
+
+    pub fn contains(self, direction: Direction) -> bool {
+        self.0 >> number_of(direction) & 1 == 1
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Direction> {
+        let numbers = (0..27).filter(move |number| self.0 >> number & 1 == 1);
+        numbers.map(|number: isize| [number / 9 - 1, number / 3 % 3 - 1, number % 3 - 1])
+    }
+
+    /// Those parts of a field's halo.
+    pub const fn parts(self) -> Parts {
+        Parts(self.0 as u64)
+    }
+}
+
+/// The centre is left out.
+impl FromIterator<Direction> for Directions {
+    fn from_iter<I: IntoIterator<Item = Direction>>(directions: I) -> Self {
+        Self(directions.into_iter().fold(0, |set, direction| set | 1 << number_of(direction)) & Self::ALL.0)
+    }
+}
+
+impl BitOr for Directions {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}

@@ -1,0 +1,161 @@
+//! Several steps while their cells are in cache. It is geometry with no I/O.
+//!
+//! A *wave* takes the steps together wherever that needs no halo: each on a box that is the kernel's reach smaller than
+//! that of the step before. The rims that it leaves follow step by step, each after its usual exchange. So no cell is
+//! computed twice, no halo has to be deeper, and ranks need not agree on whether they make waves.
+//!
+//! The wave runs along the first axis, in strips of the second, and each step trails the one before by the reach. Two
+//! copies of a field are then enough: a step overwrites the values of two steps before just when the one between is
+//! done with them. Rows that are too long for the cache are cut into pieces, which trail in the same way. A whole row
+//! that is not split among ranks has no rim: it gets its halo as it is written.
+
+use std::array::from_fn;
+use std::cmp::Reverse;
+
+use super::boxes::CellBox;
+
+/// More would spare little more traffic, and leave wider rims.
+const DEEPEST: usize = 12;
+/// A strip with fewer rows spends its time on those beside it.
+const FEWEST_ROWS: usize = 8;
+/// A smaller tile does not repay setting its loop up.
+const FEWEST_CELLS: usize = 4096;
+/// The lengths that rows may be cut to, each with the depth up to which that gains more than short pieces cost.
+const PIECES: [(usize, usize); 3] = [(4096, DEEPEST), (1024, DEEPEST), (256, 4)];
+/// Rows that are cut have rims at their ends, which cost a shorter one more than the wave gains.
+const SHORTEST_CUT: usize = 2048;
+
+/// What a block and a kernel ask of a wave.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BlockRequirements {
+    pub shape: [usize; 3],
+    /// How far the first step keeps from the faces, and how much further each next one. The first is no less.
+    pub margin: [usize; 3],
+    pub reach: [usize; 3],
+    /// Of all copies of all fields.
+    pub cell_bytes: usize,
+    /// The last axis is not split among ranks.
+    pub owns_rows: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TemporalBlock {
+    needs: BlockRequirements,
+    /// The most steps in one wave.
+    pub depth: usize,
+    tile: [usize; 3],
+}
+
+impl TemporalBlock {
+    /// `None` if no two steps fit in so many bytes of cache, or the rims would be most of the block.
+    pub fn new(needs: BlockRequirements, cache: usize) -> Option<Self> {
+        let (mut uncut, length) = (needs, needs.shape[2]);
+        if needs.owns_rows {
+            (uncut.margin[2], uncut.reach[2]) = (0, 0);
+        }
+        let cut = |&(piece, worth): &(usize, usize)| {
+            let wave = Self::with_rows(BlockRequirements { owns_rows: false, ..needs }, piece, cache)?;
+            Some((wave, wave.depth.min(worth)))
+        };
+        let whole = Self::with_rows(uncut, length, cache).map(|wave| (wave, wave.depth));
+        let pieces = PIECES.iter().filter(|(piece, _)| *piece < length && length >= SHORTEST_CUT);
+        whole.into_iter().chain(pieces.filter_map(cut)).min_by_key(|&(_, depth)| Reverse(depth)).map(|(wave, _)| wave)
+    }
+
+    /// The deepest whose tiles have rows of this length.
+    fn with_rows(needs: BlockRequirements, length: usize, cache: usize) -> Option<Self> {
+        let BlockRequirements { shape, margin, reach, cell_bytes, .. } = needs;
+        let fitting = cache / ((length + DEEPEST * reach[2]).min(shape[2]) * cell_bytes).max(1);
+        (2..=DEEPEST).rev().find_map(|depth| {
+            let has_room = (0..3).all(|axis| 4 * (margin[axis] + (depth - 1) * reach[axis]) <= shape[axis]);
+            // With a single plane all steps trail through the same rows.
+            let (planes, beside) = ((depth + 1) * reach[0] + 1, reach[1] * if reach[0] == 0 { depth + 1 } else { 3 });
+            let rows = (fitting / planes).checked_sub(beside).filter(|&rows| rows >= FEWEST_ROWS.min(shape[1]))?;
+            let rows = shape[1].div_ceil(shape[1].div_ceil(rows.max(1)).max(1)).max(1);
+            let spare = fitting / (rows + beside) - planes;
+            let thickness = FEWEST_CELLS.div_ceil((rows * length).max(1)).min(spare + 1);
+            has_room.then_some(Self { needs, depth, tile: [thickness, rows, length] })
+        })
+    }
+
+    /// Whether the rows of a tile need their halos as soon as they are written.
+    pub fn ends_rows(&self) -> bool {
+        self.needs.owns_rows
+    }
+
+    /// The cells that a wave computes in this step of it, counted from 0.
+    pub fn inside(&self, step: usize) -> CellBox {
+        let BlockRequirements { shape, margin, reach, .. } = self.needs;
+        CellBox(from_fn(|axis| {
+            let kept = (margin[axis] + step * reach[axis]) as isize;
+            kept..shape[axis] as isize - kept
+        }))
+    }
+
+    /// Those that it leaves.
+    pub fn boundary(&self, step: usize) -> Vec<CellBox> {
+        CellBox::of_shape(self.needs.shape).without(&self.inside(step))
+    }
+
+    /// The tiles of a wave of so many steps in their order, each with its step.
+    pub fn tiles(&self, steps: usize) -> impl Iterator<Item = (usize, CellBox)> {
+        let fronts = self.inside(0).tiles(self.tile);
+        let trailing = move |front: CellBox| {
+            (0..steps).map(move |step| {
+                let behind = self.needs.reach.map(|reach| (step * reach) as isize);
+                let tile = from_fn(|axis| front.0[axis].start - behind[axis]..front.0[axis].end - behind[axis]);
+                (step, CellBox(tile).within(&self.inside(step)))
+            })
+        };
+        fronts.flat_map(trailing).filter(|(_, tile)| !tile.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array3, s};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn rows_are_cut_only_where_they_are_too_long_for_the_cache() {
+        let chosen = |shape: [usize; 3]| {
+            let reach = shape.map(|length| usize::from(length > 1));
+            let needs = BlockRequirements { shape, margin: reach, reach, cell_bytes: 16, owns_rows: true };
+            TemporalBlock::new(needs, 768 << 10).map(|wave| (wave.depth, wave.tile[2], wave.ends_rows()))
+        };
+        assert_eq!(chosen([1, 1, 1 << 30]), Some((12, 4096, false)));
+        assert_eq!(chosen([1, 9000, 9000]), Some((12, 1024, false)));
+        assert_eq!(chosen([1, 9000, 2000]), Some((12, 2000, true)));
+        assert_eq!(chosen([192, 384, 384]), Some((9, 384, true)));
+        assert_eq!(chosen([200, 1000, 1000]), Some((2, 1000, true)));
+        assert_eq!(chosen([200, 200, 5000]), Some((12, 256, false)));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(150))]
+        #[test]
+        fn each_step_finds_the_values_of_the_one_before_in_two_copies(
+            shape in [1..30_usize, 1..40_usize, 1..18_usize], reach in [0..3_usize, 0..3_usize, 0..2_usize], more in 0..2_usize, rows in 8..400_usize,
+            (piece, owns_rows) in (1..24_usize, any::<bool>()),
+        ) {
+            let needs = BlockRequirements { shape, margin: reach.map(|reach| reach * (1 + more)), reach, cell_bytes: 1, owns_rows };
+            let cache = rows * shape[2];
+            let wave = if piece < shape[2] { TemporalBlock::with_rows(needs, piece, cache) } else { TemporalBlock::new(needs, cache) };
+            let Some(wave) = wave else { return Ok(()) };
+            // How many steps each cell of each copy has had.
+            let mut copies = [Array3::from_elem(shape, 0), Array3::from_elem(shape, usize::MAX)];
+            let rims = (0..wave.depth).flat_map(|step| wave.boundary(step).into_iter().map(move |side| (step, side)));
+            for (step, tile) in wave.tiles(wave.depth).chain(rims) {
+                let CellBox([x, y, z]) = tile.grown(reach.map(|reach| [reach; 2])).within(&CellBox::of_shape(shape));
+                prop_assert!(copies[step % 2].slice(s![x, y, z]).iter().all(|&had| had == step));
+                let CellBox([x, y, z]) = tile;
+                let mut written = copies[1 - step % 2].slice_mut(s![x, y, z]);
+                prop_assert!(written.iter().all(|&had| had != step + 1));
+                written.fill(step + 1);
+            }
+            prop_assert!(copies[wave.depth % 2].iter().all(|&had| had == wave.depth));
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! What a run of steps has to do, worked out from its kernel's trace. Both back ends follow it.
+
+use std::array::from_fn;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::tiling::Tiling;
+use crate::actors::device::{BufferId, Lease, Memory, Parts, Placed, SweepOrigin, Use};
+use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, Directions, HALO, OWNED, TemporalBlock};
+use crate::actors::grid::field::FieldState;
+use crate::actors::grid::field_info::FieldInfo;
+use crate::actors::grid::handle::GridState;
+use crate::actors::grid::pattern::{Member, Motion, Pattern};
+use crate::actors::kernel::{Total, Trace, Traced};
+use crate::base::{Result, error};
+use crate::observe::Site;
+
+/// What the user has asked for.
+pub(super) struct StepOptions {
+    pub kernel_name: &'static str,
+    pub axes: usize,
+    pub steps: usize,
+    pub first_step: usize,
+    pub region: Option<[Range<usize>; 3]>,
+    pub fresh: Vec<BufferId>,
+    pub site: Site,
+}
+
+pub(crate) struct StencilPlan {
+    pub trace: Trace,
+    /// In the order of the trace.
+    pub fields: Vec<Arc<FieldInfo>>,
+    /// Before the first step, and before each later one.
+    pub exchanges: [Option<Pattern>; 2],
+    /// The cells of this rank that are computed.
+    region: CellBox,
+    pub tiling: Tiling,
+    /// A doubled field gets its next values in a second copy. If the two then change places, the cells that no step
+    /// writes are carried over to the second once. If not, the region is carried back after every step.
+    pub flips: bool,
+    pub carries: Vec<(Arc<FieldInfo>, Vec<BoxCopy>)>,
+    pub steps: usize,
+    first: SweepOrigin,
+    pub site: Site,
+}
+
+impl StencilPlan {
+    pub fn new(grid: &Rc<GridState>, trace: Trace, options: &StepOptions) -> Result<Self> {
+        let (fields, region) = (fields_of(&trace, grid, options)?, region_of(grid, options)?);
+        let exchange = |is_wanted: &dyn Fn(&Traced) -> bool| {
+            let wanted = trace.operands.iter().enumerate().filter(|(_, traced)| is_wanted(traced));
+            let members = Vec::from_iter(wanted.map(|(operand, _)| {
+                let read =
+                    trace.offsets(operand).fold(Directions::default(), |read, at| read | Directions::reached_by(at));
+                Member::new(&fields[operand], Motion::AtLeast(read))
+            }));
+            (!members.is_empty()).then_some(Pattern(members))
+        };
+        let first = exchange(&|traced| traced.reads_neighbours() && !options.fresh.contains(&traced.buffer));
+        let exchanges = [first, exchange(&|traced| traced.is_doubled() && options.steps > 1)];
+
+        let block = CellBox::of_shape(grid.block.clone().map(|range| range.len()));
+        let flips = block.count() - region.count() <= region.count().saturating_mul(options.steps);
+        let doubled = fields.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_doubled());
+        let carries = doubled.filter_map(|(field, _)| {
+            let cells =
+                if flips { [block.without(&region), field.user_cells()].concat() } else { vec![region.clone()] };
+            let copies = Vec::from_iter(cells.iter().filter(|cells| !cells.is_empty()).map(|cells| BoxCopy {
+                from: field.layout.place(cells),
+                to: field.layout.place(cells),
+                shape: cells.shape(),
+            }));
+            (!copies.is_empty()).then(|| (field.clone(), copies))
+        });
+        Ok(Self {
+            carries: carries.collect(),
+            tiling: Tiling::new(grid, &trace, &region),
+            first: SweepOrigin {
+                index: from_fn(|axis| grid.block[axis].start as i64),
+                step: options.first_step as i64,
+            },
+            steps: options.steps,
+            site: options.site,
+            trace,
+            fields,
+            exchanges,
+            region,
+            flips,
+        })
+    }
+
+    /// How several steps can be taken in this much cache, if that is possible and worth it.
+    pub fn temporal_block(&self, grid: &GridState) -> Option<TemporalBlock> {
+        let (shape, cache) = (self.region.shape(), grid.world.rank_state().handle.job.settings.cache);
+        let copies = |traced: &Traced| traced.element_size << usize::from(traced.is_doubled());
+        let cell_bytes: usize = self.trace.operands.iter().map(copies).sum();
+        let is_whole = shape == grid.block.clone().map(|range| range.len());
+        if self.steps < 2
+            || !is_whole
+            || (self.region.count() * cell_bytes) as u64 <= cache.holds(grid.world.host().ranks)
+        {
+            return None;
+        }
+        let (mut margin, mut reach) = ([0; 3], [0; 3]);
+        for (field, traced) in self.fields.iter().zip(&self.trace.operands) {
+            for axis in 0..3 {
+                let [own, halo] = [traced.reach[axis], field.halo[axis]].map(|[below, above]| below.max(above));
+                reach[axis] = reach[axis].max(if traced.is_doubled() { own } else { 0 });
+                // What is being sent must not be written.
+                margin[axis] = margin[axis].max(if own > 0 && traced.is_doubled() { halo } else { own });
+            }
+        }
+        let owns_rows = !grid.decomposition.is_split(2);
+        TemporalBlock::new(BlockRequirements { shape, margin, reach, cell_bytes, owns_rows }, cache.for_tiles as usize)
+    }
+
+    /// It takes only the parts that it touches, so a region can be computed while other parts are exchanged.
+    pub fn uses(&self) -> Vec<Use> {
+        let usage = |(field, traced): (&Arc<FieldInfo>, &Traced)| {
+            let is_exchanged = self.exchanges[0]
+                .iter()
+                .flat_map(|pattern| &pattern.0)
+                .any(|member| member.to.store.id == traced.buffer);
+            let (reached, own) =
+                (field.layout.parts(&self.region.grown(traced.reach)), field.layout.parts(&self.region));
+            if !traced.is_read && self.steps > 0 && self.region == field.layout.owned() {
+                return field.replacement();
+            }
+            let (reads, writes) = match (traced.is_doubled(), is_exchanged) {
+                (true, _) => (Parts::NONE, Parts::ALL),
+                (false, true) => (OWNED, HALO),
+                (false, false) => (reached, if traced.is_written { own } else { Parts::NONE }),
+            };
+            Use { doubled: traced.is_doubled(), ..field.usage(reads, writes) }
+        };
+        self.fields.iter().zip(&self.trace.operands).map(usage).collect()
+    }
+
+    /// Completes "rank 3 ...".
+    pub fn reducing(&self, kernel: &str) -> String {
+        self.fields
+            .iter()
+            .fold(format!("reduces with `{kernel}`"), |action, field| action + ", over " + &field.store.label)
+    }
+
+    pub fn moment(&self, step: usize) -> SweepOrigin {
+        SweepOrigin { step: self.first.step.wrapping_add(step as i64), ..self.first }
+    }
+
+    /// Where they are until the next flip. `side` picks the back end's kind of memory.
+    pub fn operands<'a, M>(&self, lease: &'a Lease, side: fn(&Memory) -> &M) -> Vec<Placed<'a, M>> {
+        self.fields.iter().map(|field| lease.placed(field.store.id, field.layout.origin, side)).collect()
+    }
+
+    /// From where to where a field's cells are carried.
+    pub fn carried<'a>(&self, lease: &'a Lease, field: BufferId) -> [&'a Memory; 2] {
+        if self.flips { [lease.front(field), lease.back(field)] } else { [lease.back(field), lease.front(field)] }
+    }
+}
+
+/// The fields of a trace, once it is checked that the kernel can run on them.
+fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Result<Vec<Arc<FieldInfo>>> {
+    let kernel = options.kernel_name;
+    let fields = trace.operands.iter().map(|traced| {
+        let Some(field) = traced.owner.downcast_ref::<FieldState>() else {
+            return Err(error!(Invalid, "the kernel `{kernel}` uses a buffer; run it with `Device::launch`"));
+        };
+        let (label, halo) = (field.label(), field.description.halo);
+        if !Rc::ptr_eq(&field.grid, grid) {
+            return Err(error!(Invalid, "the kernel `{kernel}` runs on {}, but uses {label}", grid.label));
+        }
+        let mut ends = (0..3).flat_map(|axis| [(axis, 0), (axis, 1)]);
+        let Some((axis, side)) = ends.find(|&(axis, side)| traced.reach[axis][side] > halo[axis][side]) else {
+            return Ok(field.description.clone());
+        };
+        let (distance, most) = (traced.reach[axis][side], traced.reach.as_flattened().iter().max().unwrap_or(&0));
+        Err(error!(
+            Invalid,
+            "the kernel `{kernel}` reads {label} at {}{distance} along axis {}, where its halo is {}; build it with \
+             `.halo({most})`",
+            ["-", "+"][side],
+            axis + options.axes - 3,
+            halo[axis][side]
+        ))
+    });
+    let fields = fields.collect::<Result<Vec<_>>>()?;
+    trace.check(kernel, |operand| &fields[operand].store.label)?;
+    if trace.reductions.iter().any(|reduced| !reduced.owner.is::<Total>()) {
+        return Err(error!(Invalid, "the kernel `{kernel}` reduces into a buffer; on a grid, give it a `Reduction`"));
+    }
+    Ok(fields)
+}
+
+/// This rank's part of it, counted from its block's start.
+fn region_of(grid: &GridState, options: &StepOptions) -> Result<CellBox> {
+    let (cells, size) = (options.region.as_ref().unwrap_or(&grid.block), grid.decomposition.size());
+    if (0..3).any(|axis| cells[axis].start > cells[axis].end || cells[axis].end > size[axis]) {
+        let (cells, size) = (&cells[3 - options.axes..], &size[3 - options.axes..]);
+        return Err(error!(Invalid, "the region {cells:?} is not within the {size:?} cells of {}", grid.label));
+    }
+    Ok(CellBox(from_fn(|axis| {
+        let (Range { start, end }, Range { start: from, end: to }) = (grid.block[axis].clone(), cells[axis].clone());
+        (from.clamp(start, end) - start) as isize..(to.clamp(start, end) - start) as isize
+    })))
+}

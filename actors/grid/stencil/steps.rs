@@ -1,0 +1,111 @@
+//! Running a kernel over a grid: what users ask for.
+
+use std::any::type_name;
+use std::ops::Range;
+use std::panic::Location;
+use std::pin::Pin;
+
+use super::plan::{StencilPlan, StepOptions};
+use super::runner;
+use crate::actors::grid::field::Field;
+use crate::actors::grid::gpu::run_on_gpu;
+use crate::actors::grid::handle::Grid;
+use crate::actors::grid::three_axes;
+use crate::actors::kernel::{Kernel, SealedOperand, Total, Trace};
+use crate::base::{Error, Result};
+use crate::observe::Site;
+
+impl<const D: usize> Grid<D> {
+    /// Runs a kernel once over all cells, after exchanging the halos that it reads. Every rank awaits it.
+    #[track_caller]
+    pub fn apply<'a, K: Kernel<D>>(&self, kernel: &'a K) -> Steps<'a, K, D> {
+        Steps { is_checked: false, ..self.iterate(kernel, 1) }
+    }
+
+    /// Runs a kernel `steps` times over all cells. Every rank awaits it, with the same kernel and steps.
+    ///
+    /// Before each step the halos that the kernel reads are exchanged, while the cells that need none of them are
+    /// computed. The rank's actors go on meanwhile. With 0 steps it only checks the kernel and takes its memory.
+    #[track_caller]
+    pub fn iterate<'a, K: Kernel<D>>(&self, kernel: &'a K, steps: usize) -> Steps<'a, K, D> {
+        let (kernel_name, site) = (type_name::<K>(), Location::caller());
+        let options = StepOptions { kernel_name, axes: D, steps, first_step: 0, region: None, fresh: Vec::new(), site };
+        Steps { grid: self.clone(), kernel, options, is_checked: true }
+    }
+}
+
+/// Steps of a kernel that have not started, from [`Grid::apply`] or [`Grid::iterate`].
+#[must_use = "a kernel does nothing until this is awaited"]
+pub struct Steps<'a, K, const D: usize> {
+    grid: Grid<D>,
+    kernel: &'a K,
+    options: StepOptions,
+    /// The ranks compare their numbers of steps.
+    is_checked: bool,
+}
+
+impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
+    /// Only these cells of the grid; the others keep their values. Each rank computes those that it owns, and may name
+    /// a region of its own.
+    pub fn region(mut self, cells: [Range<usize>; D]) -> Self {
+        self.options.region = Some(three_axes(cells, 0..1));
+        self
+    }
+
+    /// This field's halo is up to date wherever the first step reads it, and is not exchanged for that step. Every
+    /// rank names the same fields.
+    pub fn fresh<T>(mut self, field: &Field<T, D>) -> Self {
+        self.options.fresh.push(field.buffer());
+        self
+    }
+
+    /// What [`Cell::step`](crate::Cell::step) tells in the first step; 0 by default.
+    pub fn first_step(mut self, step: usize) -> Self {
+        self.options.first_step = step;
+        self
+    }
+
+    pub(crate) fn called_at(mut self, site: Site) -> Self {
+        self.options.site = site;
+        self
+    }
+
+    async fn run(self) -> Result<()> {
+        let Self { grid: Grid(grid), kernel, options, is_checked } = self;
+        let StepOptions { kernel_name, steps, site, .. } = options;
+        if is_checked {
+            // Ranks that differ would wait for each other's halos for good.
+            grid.world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
+        }
+        let plan = StencilPlan::new(&grid, Trace::of(kernel), &options)?;
+        let reductions = &plan.trace.reductions;
+        let reserved =
+            (steps > 0 && !reductions.is_empty()).then(|| grid.world.reserve_call(plan.reducing(kernel_name), site));
+        let computed = async {
+            let lease = grid.local_device.operate(plan.uses(), None).await?;
+            match &grid.on_gpu {
+                Some(routes) => run_on_gpu(routes, &lease, &plan).await,
+                None => runner::run(&grid, &lease, &plan, kernel).await,
+            }
+        };
+        let own = async { computed.await.map_err(Error::awaited) };
+        let Some(reserved) = reserved else { return own.await.map(drop) };
+        let folds = Vec::from_iter(reductions.iter().map(|reduced| reduced.fold));
+        let combine = move |lower: Vec<u64>, higher: Vec<u64>| {
+            folds.iter().zip(lower).zip(higher).map(|((fold, a), b)| fold.combine(a, b)).collect()
+        };
+        for (reduced, word) in reductions.iter().zip(reserved.merge(own.await, combine).await?) {
+            reduced.owner.downcast_ref::<Total>().expect("the course has checked it").0.set(word);
+        }
+        Ok(())
+    }
+}
+
+impl<'a, K: Kernel<D>, const D: usize> IntoFuture for Steps<'a, K, D> {
+    type Output = Result<()>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.run())
+    }
+}

@@ -1,0 +1,90 @@
+//! Built-in kernels over whole fields: sums, dot products, extremes, and clearing.
+
+use crate::actors::grid::field::Field;
+use crate::actors::grid::pattern::{Member, Motion, Pattern};
+use crate::actors::grid::transfer::Transfer;
+use crate::actors::kernel::{Cell, Kernel, Number, Reduction};
+use crate::base::Result;
+use crate::remote::{Max, Min, Sum};
+
+/// Kernels that reduce one or two fields.
+macro_rules! kernels {
+    ($($name:ident: [$($field:ident),+] -> $result:ty = $term:expr;)+) => {$(
+        struct $name<T: Number, const D: usize> {
+            $($field: Field<T, D>,)+
+            total: Reduction<$result>,
+        }
+
+        impl<T: Number, const D: usize> Kernel<D> for $name<T, D> {
+            #[inline(always)]
+            fn apply(&self, c: &mut impl Cell<D>) {
+                $(let $field = c.get(&self.$field, [0; D]);)+
+                c.reduce(&self.total, $term);
+            }
+        }
+
+        impl<T: Number, const D: usize> $name<T, D> {
+            #[track_caller]
+            fn of($($field: &Field<T, D>),+) -> impl Future<Output = Result<$result>> + use<T, D> {
+                let (grid, site) = ([$($field),+][0].grid(), std::panic::Location::caller());
+                let kernel = Self { $($field: $field.clone(),)+ total: Reduction::new() };
+                async move { grid.apply(&kernel).called_at(site).await.map(|()| kernel.total.get()) }
+            }
+        }
+    )+};
+}
+
+kernels! {
+    FieldSum: [u] -> T::Wide = Sum(u.cast::<T::Wide>());
+    FieldDot: [u, v] -> T::Wide = Sum(u.cast::<T::Wide>() * v.cast::<T::Wide>());
+    FieldMin: [u] -> T = Min(u);
+    FieldMax: [u] -> T = Max(u);
+}
+
+struct FieldClear<T, const D: usize>(Field<T, D>);
+
+impl<T: Number, const D: usize> Kernel<D> for FieldClear<T, D> {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<D>) {
+        c.set(&self.0, T::zeroed());
+    }
+}
+
+/// Every rank awaits these, and gets the same result. They run where the field lives, as kernels.
+impl<T: Number, const D: usize> Field<T, D> {
+    /// Sets all cells to zero, and the halo too. Cells beyond an [`Edge::User`](crate::Edge::User) keep their values.
+    #[track_caller]
+    pub fn clear(&self) -> impl Future<Output = Result<()>> + use<T, D> {
+        let (kernel, site) = (FieldClear(self.clone()), std::panic::Location::caller());
+        let (grid, halo) =
+            (self.state.grid.clone(), Pattern(vec![Member::new(&self.state.description, Motion::Clear)]));
+        async move {
+            kernel.0.grid().apply(&kernel).called_at(site).await?;
+            Transfer { grid, pattern: Ok(halo), after: None, site }.whole().await
+        }
+    }
+
+    /// The sum of all cells, computed in `f64`, `i64` or `u64`.
+    #[track_caller]
+    pub fn sum(&self) -> impl Future<Output = Result<T::Wide>> + use<T, D> {
+        FieldSum::of(self)
+    }
+
+    /// The sum of the products with another field of the grid, computed as [`Self::sum`] is.
+    #[track_caller]
+    pub fn dot(&self, other: &Self) -> impl Future<Output = Result<T::Wide>> + use<T, D> {
+        FieldDot::of(self, other)
+    }
+
+    /// The smallest cell, or NaN if any is.
+    #[track_caller]
+    pub fn min(&self) -> impl Future<Output = Result<T>> + use<T, D> {
+        FieldMin::of(self)
+    }
+
+    /// The largest cell, or NaN if any is.
+    #[track_caller]
+    pub fn max(&self) -> impl Future<Output = Result<T>> + use<T, D> {
+        FieldMax::of(self)
+    }
+}

@@ -1,0 +1,111 @@
+//! The traits that a kernel is written against.
+
+use std::any::Any;
+use std::rc::Rc;
+
+use super::lanes::Lanes;
+use super::number::Number;
+use super::reduction::ReductionTerm;
+use super::value::Value;
+use crate::actors::device::BufferId;
+
+/// The update of one cell of a `D`-dimensional grid. [`Grid::iterate`](crate::Grid::iterate) runs it for all cells.
+/// With one axis it can also work on buffers, through [`Device::launch`](crate::Device::launch).
+///
+/// - Reads see the state before the step. A `get` after a `set` of the same field is an error.
+/// - A field that is read only at offset zero is updated in place. One that is read further away and also written
+///   gets a second copy.
+/// - `apply` is first called once to trace what it reads and writes, and must do the same on every call.
+/// - Mark it `#[inline(always)]`, and any function that it passes values to. Otherwise it is right but slow.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// struct Smooth {
+///     u: Field<f64, 1>,
+/// }
+///
+/// impl Kernel<1> for Smooth {
+///     #[inline(always)]
+///     fn apply(&self, c: &mut impl Cell<1>) {
+///         let u = |offset| c.get(&self.u, [offset]);
+///         c.set(&self.u, 0.25 * (u(-1) + u(1)) + 0.5 * u(0));
+///     }
+/// }
+///
+/// ranktor::run(async |world| {
+///     let grid = Grid::builder("ring", [100]).periodic([true]).build(&world)?;
+///     let u = grid.field::<f64>("u").build()?;
+///     u.fill(|[x]| if x == 0 { 64.0 } else { 0.0 }).await?;
+///     grid.iterate(&Smooth { u: u.clone() }, 3).await?;
+///     assert_eq!(world.sum(u.owned().await?.iter()).await?, 64.0);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel with {D} axes",
+    note = "a kernel is a struct that holds its fields, with `impl Kernel<{D}>`; a closure cannot be one"
+)]
+pub trait Kernel<const D: usize> {
+    /// Reads with [`Cell::get`], computes, and writes with [`Cell::set`].
+    fn apply(&self, cell: &mut impl Cell<D>);
+}
+
+pub trait SealedCell {}
+
+/// The cell that a [`Kernel`] is at. In truth it is several cells at once, or a tracer. Only ranktor implements it.
+pub trait Cell<const D: usize>: SealedCell {
+    /// How this cell holds its values.
+    type Lanes: Lanes;
+
+    /// The value this many cells away along each axis. The offset must be within the field's halo.
+    fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Self::Lanes>;
+
+    /// Gives this cell its next value, which may be a plain number.
+    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Self::Lanes>>);
+
+    /// Where this cell is in the whole grid, or in the buffers.
+    fn index(&self) -> [Value<i64, Self::Lanes>; D];
+
+    /// The number of this step. They count from 0 in each call, or from [`first_step`](crate::Steps::first_step).
+    fn step(&self) -> Value<i64, Self::Lanes>;
+
+    /// Feeds a sum, minimum or maximum over all cells of this step: `c.reduce(&self.norm, Sum(r * r))`.
+    ///
+    /// The result has the same bits on the same split and kind of device.
+    fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Self::Lanes>);
+}
+
+pub trait SealedOperand {
+    /// Stored in the handle itself, where the compiler can see that a kernel's writes do not change it.
+    fn buffer(&self) -> BufferId;
+
+    /// For whoever runs the kernel to find out what the operand is.
+    fn owner(&self) -> Rc<dyn Any>;
+}
+
+/// What a [`Kernel`] can read and write: a [`Field`](crate::Field) or a [`Buffer`](crate::Buffer).
+pub trait Operand<T, const D: usize>: SealedOperand {}
+
+/// What a [`Kernel`] can [reduce](Cell::reduce) into. On a grid it is a [`Reduction`](crate::Reduction). In a
+/// [launch](crate::Device::launch) it is a [`Buffer`](crate::Buffer) of one element, so the result stays on the device.
+pub trait ReductionTarget<T, const D: usize>: SealedOperand {}
+
+/// A loop in a [`Kernel`] that is written out once for each value.
+///
+/// A kernel is fastest when the compiler sees each `get` and `set` by itself. It unrolls a short `for` loop, but not one
+/// with a long body.
+///
+/// ```
+/// let mut sum = 0;
+/// ranktor::unrolled!(i in [1, 2, 3] { sum += i * i });
+/// assert_eq!(sum, 14);
+/// ```
+#[macro_export]
+macro_rules! unrolled {
+    ($name:pat in [$($value:expr),+ $(,)?] $body:block) => {{$({
+        let $name = $value;
+        $body
+    })+}};
+}

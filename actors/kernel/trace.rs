@@ -1,0 +1,213 @@
+//! Finds out what a kernel reads and writes, by running it once on a cell that computes nothing.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::cell::{Cell, Kernel, Operand, ReductionTarget, SealedCell, SealedOperand};
+use super::number::{Binary, Number};
+use super::program::{Instruction, Program, Symbolic, Type};
+use super::reduction::{Fold, ReductionTerm};
+use super::value::Value;
+use crate::actors::device::BufferId;
+use crate::base::{Result, error};
+
+/// A `get` with its offset, or a `set`.
+#[derive(Clone, Copy)]
+pub(crate) struct Step {
+    /// The offset plus [`BIAS`].
+    biased: [isize; 3],
+    write: bool,
+}
+
+/// The compiler joins comparisons with zero into one, forgets what that has proved, and repeats them in a kernel's loop.
+const BIAS: isize = 1 << 20 | 5;
+
+impl Step {
+    pub const WRITE: Self = Self { biased: [BIAS; 3], write: true };
+
+    #[inline(always)]
+    pub fn read<const D: usize>(offset: [isize; D]) -> Self {
+        let along = |axis: usize| if axis + D >= 3 { offset[axis + D - 3].wrapping_add(BIAS) } else { BIAS };
+        Self { biased: [along(0), along(1), along(2)], write: false }
+    }
+
+    #[inline(always)]
+    pub fn offset(self) -> [isize; 3] {
+        let [x, y, z] = self.biased;
+        [x.wrapping_sub(BIAS), y.wrapping_sub(BIAS), z.wrapping_sub(BIAS)]
+    }
+
+    pub fn is_write(self) -> bool {
+        self.write
+    }
+}
+
+/// By hand, since comparing arrays calls `memcmp`, which the compiler does not move out of a kernel's loop.
+impl PartialEq for Step {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        let ([a, b, c], [x, y, z]) = (self.biased, other.biased);
+        (a == x) & (b == y) & (c == z) & (self.write == other.write)
+    }
+}
+
+/// All that a kernel does with one operand.
+pub(crate) struct Traced {
+    pub buffer: BufferId,
+    pub owner: Rc<dyn Any>,
+    pub element_size: usize,
+    /// The farthest read along each axis, below and above.
+    pub reach: [[usize; 2]; 3],
+    pub is_read: bool,
+    pub is_written: bool,
+    pub is_read_after_write: bool,
+}
+
+impl Traced {
+    pub fn reads_neighbours(&self) -> bool {
+        self.reach != [[0; 2]; 3]
+    }
+
+    /// Its old values are needed after a neighbour's new one is known.
+    pub fn is_doubled(&self) -> bool {
+        self.is_written && self.reads_neighbours()
+    }
+}
+
+/// A reduction that a kernel feeds.
+pub(crate) struct Reduced {
+    pub buffer: BufferId,
+    pub owner: Rc<dyn Any>,
+    pub fold: Fold,
+}
+
+#[derive(Default)]
+pub(crate) struct Trace {
+    pub operands: Vec<Traced>,
+    /// In the kernel's order, each with the index of its operand.
+    pub steps: Vec<(usize, Step)>,
+    pub reductions: Vec<Reduced>,
+    /// The same for each `reduce`.
+    pub(crate) feeds: Vec<(usize, Binary)>,
+    pub program: Program,
+}
+
+impl Trace {
+    pub fn of<const D: usize>(kernel: &impl Kernel<D>) -> Self {
+        let mut tracer = Tracer(RefCell::default());
+        let program = Program::of(|| kernel.apply(&mut tracer));
+        let trace = Self { program, ..tracer.0.into_inner() };
+        assert!(trace.is_consistent(), "a kernel has caught a panic in the middle of its trace, or run another kernel");
+        trace
+    }
+
+    /// Bounds are checked by the steps, and a GPU runs the program.
+    fn is_consistent(&self) -> bool {
+        let (mut steps, mut feeds) = (self.steps.iter().copied(), self.feeds.iter().copied());
+        let mut is_next = |of: Type, operand: usize, step: Step| {
+            steps.next() == Some((operand, step)) && self.operands[operand].element_size == of.size
+        };
+        let agrees = self.program.instructions.iter().all(|&(of, instruction)| match instruction {
+            Instruction::Get { operand, offset } => is_next(of, operand, Step::read(offset)),
+            Instruction::Set { operand, .. } => is_next(of, operand, Step::WRITE),
+            Instruction::Reduce { reduction, operation, .. } => feeds.next() == Some((reduction, operation)),
+            _ => true,
+        });
+        agrees && steps.next().is_none() && feeds.next().is_none()
+    }
+
+    /// Whether running the kernel twice on a cell would give other cells than once.
+    pub fn updates_in_place(&self) -> bool {
+        self.operands.iter().any(|operand| operand.is_read && operand.is_written && !operand.is_doubled())
+    }
+
+    pub fn uses_index(&self) -> bool {
+        self.program.instructions.iter().any(|(_, instruction)| matches!(instruction, Instruction::Index(_)))
+    }
+
+    /// The offsets at which it uses an operand.
+    pub fn offsets(&self, operand: usize) -> impl Iterator<Item = [isize; 3]> {
+        self.steps.iter().filter(move |step| step.0 == operand).map(|step| step.1.offset())
+    }
+
+    /// What no kernel may do, whatever it runs on. `label` names an operand.
+    pub fn check<'a>(&self, kernel: &str, label: impl Fn(usize) -> &'a str) -> Result<()> {
+        if let Some(label) = self.operands.iter().position(|traced| traced.is_read_after_write).map(label) {
+            return Err(error!(
+                Invalid,
+                "the kernel `{kernel}` reads {label} after setting it; reads see the state before, so do them first"
+            ));
+        }
+        if self.feeds.iter().any(|&(index, operation)| self.reductions[index].fold.operation != operation) {
+            return Err(error!(Invalid, "the kernel `{kernel}` mixes `Sum`, `Min` and `Max` in one reduction"));
+        }
+        Ok(())
+    }
+
+    /// Gives the index of the operand.
+    fn record<T>(&mut self, operand: &impl SealedOperand, step: Step) -> usize {
+        let buffer = operand.buffer();
+        let index = self.operands.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
+            self.operands.push(Traced {
+                buffer,
+                owner: operand.owner(),
+                element_size: size_of::<T>(),
+                reach: [[0; 2]; 3],
+                is_read: false,
+                is_written: false,
+                is_read_after_write: false,
+            });
+            self.operands.len() - 1
+        });
+        let traced = &mut self.operands[index];
+        for (reach, distance) in traced.reach.iter_mut().zip(step.offset()) {
+            let side = &mut reach[usize::from(distance > 0)];
+            *side = distance.unsigned_abs().max(*side);
+        }
+        traced.is_read_after_write |= traced.is_written && !step.write;
+        traced.is_read |= !step.write;
+        traced.is_written |= step.write;
+        self.steps.push((index, step));
+        index
+    }
+}
+
+struct Tracer(RefCell<Trace>);
+
+impl SealedCell for Tracer {}
+
+impl<const D: usize> Cell<D> for Tracer {
+    type Lanes = Symbolic;
+
+    fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Symbolic> {
+        let step = Step::read(offset);
+        let operand = self.0.borrow_mut().record::<T>(from, step);
+        Value::new(Program::add::<T>(Instruction::Get { operand, offset: step.offset() }))
+    }
+
+    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Symbolic>>) {
+        let value = value.into().lanes();
+        let operand = self.0.get_mut().record::<T>(to, Step::WRITE);
+        Program::add::<T>(Instruction::Set { operand, value });
+    }
+
+    fn index(&self) -> [Value<i64, Symbolic>; D] {
+        std::array::from_fn(|axis| Value::new(Program::add::<i64>(Instruction::Index(axis + 3 - D))))
+    }
+
+    fn step(&self) -> Value<i64, Symbolic> {
+        Value::new(Program::add::<i64>(Instruction::Step))
+    }
+
+    fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Symbolic>) {
+        let (Trace { reductions, feeds, .. }, buffer) = (self.0.get_mut(), into.buffer());
+        let (operation, value) = term.split();
+        let reduction = reductions.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
+            reductions.push(Reduced { buffer, owner: into.owner(), fold: Fold::new::<T>(operation) });
+            reductions.len() - 1
+        });
+        feeds.push((reduction, operation));
+        Program::add::<T>(Instruction::Reduce { reduction, operation, value: value.lanes() });
+    }
+}

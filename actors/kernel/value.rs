@@ -1,0 +1,159 @@
+//! Values inside a kernel, and their functions.
+
+use super::lanes::Lanes;
+use super::mask::Mask;
+use super::number::{Binary, Comparison, Float, Number, Unary};
+
+/// A number inside a [`Kernel`](crate::Kernel).
+///
+/// It has `+ - * / %`, with other values or plain numbers on either side. Integers also have `! & | ^ << >>`, where a
+/// shift counts modulo the type's bits. Every operation rounds once, as written, so results have the same bits on any
+/// processor. A comparison gives a [`Mask`].
+pub struct Value<T: Number, L: Lanes>(L::Of<T>);
+
+impl<T: Number, L: Lanes> Value<T, L> {
+    #[inline(always)]
+    pub(crate) fn new(lanes: L::Of<T>) -> Self {
+        Self(lanes)
+    }
+
+    #[inline(always)]
+    pub(crate) fn lanes(self) -> L::Of<T> {
+        self.0
+    }
+
+    /// The smaller. If neither is, as with a NaN, this one.
+    #[inline(always)]
+    pub fn min(self, other: impl Into<Self>) -> Self {
+        Self(L::binary(Binary::Min, self.0, other.into().0))
+    }
+
+    /// The larger. If neither is, as with a NaN, this one.
+    #[inline(always)]
+    pub fn max(self, other: impl Into<Self>) -> Self {
+        Self(L::binary(Binary::Max, self.0, other.into().0))
+    }
+
+    /// Without its sign.
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        Self(L::unary(Unary::Abs, self.0))
+    }
+
+    /// `self * factor + term` with one rounding. Nothing else is ever fused.
+    #[inline(always)]
+    pub fn mul_add(self, factor: impl Into<Self>, term: impl Into<Self>) -> Self {
+        Self(L::fused(self.0, factor.into().0, term.into().0))
+    }
+
+    /// In another type, as Rust's `as` gives it: floats round or saturate, and integers wrap.
+    #[inline(always)]
+    pub fn cast<U: Number>(self) -> Value<U, L> {
+        Value(L::cast::<T, U>(self.0))
+    }
+
+    /// `self < other`.
+    #[inline(always)]
+    pub fn lt(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::Less, other.into())
+    }
+
+    /// `self <= other`.
+    #[inline(always)]
+    pub fn le(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::LessOrEqual, other.into())
+    }
+
+    /// `self > other`.
+    #[inline(always)]
+    pub fn gt(self, other: impl Into<Self>) -> Mask<L> {
+        other.into().lt(self)
+    }
+
+    /// `self >= other`.
+    #[inline(always)]
+    pub fn ge(self, other: impl Into<Self>) -> Mask<L> {
+        other.into().le(self)
+    }
+
+    /// `self == other`.
+    #[inline(always)]
+    pub fn eq(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::Equal, other.into())
+    }
+
+    /// `self != other`.
+    #[inline(always)]
+    pub fn ne(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::Unequal, other.into())
+    }
+
+    #[inline(always)]
+    fn compare(self, comparison: Comparison, other: Self) -> Mask<L> {
+        Mask(L::compare(comparison, self.0, other.0))
+    }
+}
+
+macro_rules! functions {
+    ($($(#[$doc:meta])+ $method:ident = $name:ident;)+) => {$(
+        $(#[$doc])+
+        #[inline(always)]
+        pub fn $method(self) -> Self {
+            Self(L::unary(Unary::$name, self.0))
+        }
+    )+};
+}
+
+/// The last bits of `exp` and of all that follow it depend on the device.
+impl<T: Float, L: Lanes> Value<T, L> {
+    functions! {
+        /// The next whole number below, or itself.
+        floor = Floor;
+        /// The next whole number above, or itself.
+        ceil = Ceil;
+        /// The nearest whole number. Halves go away from zero.
+        round = Round;
+        /// The square root.
+        sqrt = Sqrt;
+        /// The exponential.
+        exp = Exp;
+        /// The natural logarithm.
+        ln = Ln;
+        /// The sine, of radians.
+        sin = Sin;
+        /// The cosine, of radians.
+        cos = Cos;
+        /// The tangent, of radians.
+        tan = Tan;
+        /// The hyperbolic tangent.
+        tanh = Tanh;
+    }
+
+    /// To the power of `exponent`.
+    #[inline(always)]
+    pub fn powf(self, exponent: impl Into<Self>) -> Self {
+        Self(L::binary(Binary::Pow, self.0, exponent.into().0))
+    }
+
+    /// The angle of the point `(x, self)`, in radians.
+    #[inline(always)]
+    pub fn atan2(self, x: impl Into<Self>) -> Self {
+        Self(L::binary(Binary::Atan2, self.0, x.into().0))
+    }
+}
+
+impl<T: Number, L: Lanes> Clone for Value<T, L> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Number, L: Lanes> Copy for Value<T, L> {}
+
+impl<T: Number, L: Lanes> From<T> for Value<T, L> {
+    #[inline(always)]
+    fn from(number: T) -> Self {
+        Self(L::splat(number))
+    }
+}

@@ -1,0 +1,81 @@
+//! Ships some columns along one plan: a message to each rank for those on the host, and one for those on the device.
+
+use std::rc::Rc;
+
+use super::columns::{Encoded, ErasedColumn, OpenColumn};
+use super::shipping::{RowExchange, RowTransfer};
+use crate::actors::device::{Event, Slots};
+use crate::base::Result;
+use crate::bridge::Parcel;
+
+/// As the ranks compare them.
+pub(super) fn describe(columns: &[Rc<dyn ErasedColumn>]) -> String {
+    let each = columns.iter().map(|column| column.about());
+    Vec::from_iter(each.map(|about| format!("{:?} ({:?}, `{}`)", about.name, about.kind, about.type_name))).join(", ")
+}
+
+/// What is received is a run of rows, which the columns have.
+pub(super) async fn send_columns(
+    row_exchange: &mut RowExchange,
+    transfer: RowTransfer<'_>,
+    columns: &[Rc<dyn ErasedColumn>],
+) -> Result<()> {
+    let (mut plain, mut encoded, mut on_device) = (Vec::new(), Vec::new(), Vec::new());
+    for column in columns {
+        match column.open(transfer.site)? {
+            OpenColumn::Plain(values) => plain.push((values, column.about().size)),
+            OpenColumn::Serde(values) => encoded.push(values),
+            OpenColumn::Device(values) => on_device.push((values, column.about().size)),
+        }
+    }
+    if !encoded.is_empty() {
+        through_serde(row_exchange, transfer, &mut encoded).await?;
+    }
+    let slots = Slots::interleaved(plain.iter().map(|&(_, size)| size));
+    if let Some(Slots { stride, .. }) = slots.first() {
+        let pack = |cargo: &mut [u8]| {
+            plain
+                .iter()
+                .zip(&slots)
+                .for_each(|((values, size), &slots)| transfer.from.rows.pack(values, *size, cargo, slots))
+        };
+        let cargo = row_exchange.carry_on_host(transfer, *stride, pack).await?;
+        plain
+            .iter_mut()
+            .zip(slots)
+            .for_each(|((values, size), slots)| transfer.to.rows.unpack(values, *size, cargo, slots));
+    }
+    if !on_device.is_empty() {
+        let slots = Slots::interleaved(on_device.iter().map(|&(_, size)| size));
+        let arrays = Vec::from_iter(on_device.iter().map(|(values, _)| values).zip(slots));
+        let cargo = row_exchange.carry_on_device(transfer, &arrays).await?;
+        let unpacked =
+            arrays.iter().map(|&(values, slots)| values.unpack(&transfer.to.rows, &cargo.extent, slots, None));
+        Event::all(&Vec::from_iter(unpacked)).enqueued().await?;
+    }
+    Ok(())
+}
+
+/// A value that cannot travel is an error on all ranks.
+async fn through_serde(
+    row_exchange: &RowExchange,
+    transfer: RowTransfer<'_>,
+    columns: &mut [Box<dyn Encoded + '_>],
+) -> Result<()> {
+    let outgoing = transfer.from.spans().map(|(rank, places)| {
+        let each =
+            columns.iter().map(|values| values.encode(&mut places.clone().map(|place| transfer.from.rows.at(place))));
+        Ok((rank, each.collect::<Result<Vec<Parcel>>>()?))
+    });
+    let incoming = row_exchange
+        .world
+        .reserve_call(transfer.action.into(), transfer.site)
+        .exchange(outgoing.collect::<Result<Vec<_>>>());
+    let decoded = incoming.await.and_then(|incoming| {
+        incoming.into_iter().zip(transfer.to.spans()).try_for_each(|((_, parcels), (_, places))| {
+            let start = transfer.to.rows.at(places.start);
+            columns.iter_mut().zip(parcels).try_for_each(|(values, parcel)| values.decode(start, parcel))
+        })
+    });
+    row_exchange.world.agree(transfer.action.into(), transfer.site, decoded).await
+}

@@ -1,0 +1,210 @@
+//! The one error type of the crate.
+
+use std::fmt;
+use std::io::Write;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::rank::Failure;
+
+/// A result whose error is ranktor's own, unless another is named.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error. The closure of a job returns this, so that `?` works on everything.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What went wrong, as a [kind](Error::kind) for programs and a sentence for people.
+///
+/// `Debug` prints the sentence too, so `main` can return this error.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Details {
+    kind: ErrorKind,
+    rank: Option<usize>,
+    message: String,
+    /// A checkpoint is damaged, so the one before it may serve.
+    is_damage: bool,
+    #[serde(skip)]
+    failure: Option<Arc<AssertUnwindSafe<Failure>>>,
+}
+
+/// The classes of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The job could not start: a wrong setting, launcher or build.
+    Launch,
+    /// A rank panicked.
+    Panic,
+    /// The program's own error, from a closure or [`Error::application`].
+    Application,
+    /// The actor stopped before it answered, and may have begun with the request.
+    Stopped,
+    /// The actor had stopped, and never got the request. It is safe to send that elsewhere.
+    Undelivered,
+    /// The job has ended.
+    Ended,
+    /// A reply did not come within its [timeout](crate::Reply::timeout).
+    Timeout,
+    /// The job cannot go on, or has waited past a limit that was set. The error says who waits for what.
+    Stall,
+    /// The simulator has [lost](crate::RuntimeBuilder::lose) a rank.
+    Lost,
+    /// A value could not be serialised or deserialised.
+    Encoding,
+    /// Ranks disagree about a collective or a named thing.
+    Mismatch,
+    /// A stated limit was passed.
+    Limit,
+    /// There is not enough memory.
+    Memory,
+    /// An operation needs cells that a live view holds.
+    Conflict,
+    /// An argument makes no sense.
+    Invalid,
+    /// There is no usable GPU, a kernel does not compile, or the GPU has failed.
+    Device,
+    /// A file could not be read, understood or written.
+    File,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, rank: None, message: message.into(), is_damage: false, failure: None }))
+    }
+
+    /// What a wait gives when the job ends first.
+    pub(crate) fn ended() -> Self {
+        Self::new(ErrorKind::Ended, "the job has ended")
+    }
+
+    /// Names the rank where this happened. An error that came from another rank keeps that one.
+    pub(crate) fn on_rank(mut self, rank: usize) -> Self {
+        self.0.rank.get_or_insert(rank);
+        self
+    }
+
+    /// Adds to the sentence.
+    pub(crate) fn and(mut self, more: impl fmt::Display) -> Self {
+        self.0.message += &more.to_string();
+        self
+    }
+
+    /// Puts words before the sentence.
+    pub(crate) fn after(mut self, words: impl fmt::Display) -> Self {
+        self.0.message = format!("{words}{}", self.0.message);
+        self
+    }
+
+    pub(crate) fn of_operation(mut self, failure: Arc<AssertUnwindSafe<Failure>>) -> Self {
+        self.0.failure = Some(failure);
+        self
+    }
+
+    pub(crate) fn is_of_operation(&self) -> bool {
+        self.0.failure.is_some()
+    }
+
+    /// The error of an operation that fails for both causes. Whoever awaits it has heard of one, and that is enough.
+    pub(crate) fn beside(mut self, other: Self) -> Self {
+        match (&self.0.failure, other.0.failure) {
+            (Some(own), Some(other)) if own.is_pending() && !Arc::ptr_eq(own, &other) => other.was_awaited(),
+            (_, other) => self.0.failure = other.or(self.0.failure),
+        }
+        self
+    }
+
+    /// The program is given this error, so the job need not fail for the operation that it comes from.
+    pub(crate) fn awaited(mut self) -> Self {
+        self.0.failure.take().inspect(|failure| failure.was_awaited());
+        self
+    }
+
+    pub(crate) fn of_damage(mut self) -> Self {
+        self.0.is_damage = true;
+        self
+    }
+
+    pub(crate) fn is_damage(&self) -> bool {
+        self.0.is_damage
+    }
+
+    /// For a request to many: some member has not got it, and others may have.
+    pub(crate) fn of_one_member(mut self) -> Self {
+        if self.0.kind == ErrorKind::Undelivered {
+            self.0.kind = ErrorKind::Stopped;
+        }
+        self
+    }
+
+    /// An error of your own, or a text, with its chain of causes. One of ranktor's keeps its kind.
+    pub fn application(error: impl Into<BoxError>) -> Self {
+        match error.into().downcast::<Self>() {
+            Ok(own) => *own,
+            Err(other) => {
+                let first: &dyn std::error::Error = &*other;
+                let chain = std::iter::successors(Some(first), |error| error.source());
+                Self::new(ErrorKind::Application, chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+            }
+        }
+    }
+
+    /// Prints why the job ends.
+    pub(crate) fn report(&self) {
+        say(self);
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The rank where it happened. An error that ended a running job has one, unless it concerns all ranks.
+    pub fn rank(&self) -> Option<usize> {
+        self.0.rank
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(rank) = self.0.rank {
+            write!(f, "rank {rank}: ")?;
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// So that `?` works on a request to a plain actix address.
+impl From<actix::MailboxError> for Error {
+    fn from(error: actix::MailboxError) -> Self {
+        match error {
+            actix::MailboxError::Closed => Self::new(ErrorKind::Stopped, "a local actor stopped before it answered"),
+            actix::MailboxError::Timeout => Self::new(ErrorKind::Timeout, "a local actor did not answer in time"),
+        }
+    }
+}
+
+/// Prints in one write, so that a launcher cannot mix it with other output.
+pub(crate) fn say(text: impl fmt::Display) {
+    let _nowhere_else_to_say_it = std::io::stderr().write_all(format!("ranktor: {text}\n").as_bytes());
+}
+
+/// Builds an [`Error`] from a kind and a format string.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::base::Error::new($crate::base::ErrorKind::$kind, format!($($message)+))
+    };
+}
+pub(crate) use error;

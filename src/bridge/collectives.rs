@@ -1,0 +1,170 @@
+//! Letters between the ranks of a collective. They need no credit, and wait here for a rank that is behind.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+use tokio::sync::oneshot;
+
+use super::codec::Parcel;
+use super::state::Bridge;
+use super::wire::{CommunicatorId, Head, PieceKind};
+use crate::base::{Error, Rank, Result, error};
+use crate::observe::{Relevance, Stamp, Wait, line_of};
+
+/// A stage of a collective. In each, one rank sends another at most one letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Up,
+    Down,
+    /// Straight to a rank that may not expect it. The bridge there answers with a receipt.
+    Across,
+    Receipt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct CollectiveKey {
+    /// Stands for the scope and the number of the call within it.
+    pub call: u64,
+    pub phase: Phase,
+    pub peer: Rank,
+}
+
+/// A collective call on this rank, as errors and stall reports tell it.
+pub(crate) struct Caller {
+    /// Completes "rank 3 ...". All ranks must have the same.
+    pub action: String,
+    /// `None` for the closure's end.
+    pub stamp: Option<Stamp>,
+    /// The call fails if a rank leaves this team without joining it.
+    pub communicator: Option<CommunicatorId>,
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.action)?;
+        self.stamp.map_or(Ok(()), |stamp| write!(f, " at {}", line_of(stamp.site)))
+    }
+}
+
+enum Slot {
+    Arrived(Parcel),
+    Awaited(Rc<Caller>, oneshot::Sender<Result<Parcel>>),
+}
+
+#[derive(Default)]
+pub(crate) struct CollectiveMessages {
+    slots: BTreeMap<CollectiveKey, Slot>,
+    /// This rank's neighbours in the trees of its teams, once they have left them.
+    left: FxHashSet<(CommunicatorId, Rank)>,
+    /// How many teams this rank is in.
+    communicators: usize,
+}
+
+impl CollectiveMessages {
+    /// Without a `World`, a rank can neither join a collective nor create anything.
+    pub fn has_left_all_communicators(&self) -> bool {
+        self.communicators == 0
+    }
+
+    /// A bridge answers with a receipt by itself, whatever its rank has left.
+    fn is_deserted(left: &FxHashSet<(CommunicatorId, Rank)>, key: CollectiveKey, caller: &Caller) -> bool {
+        key.phase != Phase::Receipt
+            && caller.communicator.is_some_and(|communicator| left.contains(&(communicator, key.peer)))
+    }
+
+    pub fn waits(&self, latest: u64) -> impl Iterator<Item = Wait> {
+        self.slots.iter().filter_map(move |(key, slot)| {
+            let Slot::Awaited(caller, _) = slot else { return None };
+            let Some(stamp) = caller.stamp else {
+                return Some(Wait { text: caller.action.clone(), since: 0, relevance: Relevance::Expected });
+            };
+            (stamp.since <= latest).then(|| match key.phase {
+                Phase::Down => Wait::new(&caller.action, stamp, "the other ranks").with_relevance(Relevance::Following),
+                Phase::Up => {
+                    Wait::new(&caller.action, stamp, format_args!("rank {} or one that it waits for", key.peer))
+                }
+                Phase::Across | Phase::Receipt => Wait::new(&caller.action, stamp, format_args!("rank {}", key.peer)),
+            })
+        })
+    }
+}
+
+fn desertion(own: Rank, caller: &Caller, peer: Rank) -> Error {
+    let cause = match caller.communicator {
+        Some(CommunicatorId::JOB) => "has returned from its closure",
+        _ => "has dropped this split `World`, or returned from its closure",
+    };
+    error!(
+        Mismatch,
+        "collectives do not match: rank {own} {caller}, but rank {peer} {cause}; make the same calls in the same order \
+         on every rank"
+    )
+}
+
+impl Bridge {
+    pub fn post(&mut self, key: CollectiveKey, mut parcel: Parcel) {
+        self.send_piece(key.peer, Head::new(PieceKind::Collective, key.call).with_detail(key.phase as u8), &mut parcel);
+    }
+
+    pub fn expect_parcel(&mut self, key: CollectiveKey, caller: &Rc<Caller>) -> oneshot::Receiver<Result<Parcel>> {
+        let (sender, receiver) = oneshot::channel();
+        match self.mail.slots.remove(&key) {
+            Some(Slot::Arrived(parcel)) => drop(sender.send(Ok(parcel))),
+            _ if CollectiveMessages::is_deserted(&self.mail.left, key, caller) => {
+                drop(sender.send(Err(desertion(self.handle.rank, caller, key.peer))));
+            }
+            _ => drop(self.mail.slots.insert(key, Slot::Awaited(caller.clone(), sender))),
+        }
+        receiver
+    }
+
+    /// All that has come across in this call.
+    pub fn take_parcels(&mut self, call: u64) -> Vec<Parcel> {
+        let key = |peer| CollectiveKey { call, phase: Phase::Across, peer: Rank(peer) };
+        let slots = self.mail.slots.extract_if(key(0)..=key(usize::MAX), |_, _| true);
+        slots.filter_map(|(_, slot)| if let Slot::Arrived(parcel) = slot { Some(parcel) } else { None }).collect()
+    }
+
+    pub(crate) fn receive_parcel(&mut self, from: Rank, head: Head, parcel: Parcel) {
+        let phase = [Phase::Up, Phase::Down, Phase::Across, Phase::Receipt][usize::from(head.detail)];
+        let key = CollectiveKey { call: head.subject, phase, peer: from };
+        if phase == Phase::Across {
+            self.post(CollectiveKey { phase: Phase::Receipt, ..key }, Parcel::of_own(&()));
+        }
+        match self.mail.slots.remove(&key) {
+            Some(Slot::Awaited(_, waiter)) => drop(waiter.send(Ok(parcel))),
+            _ => drop(self.mail.slots.insert(key, Slot::Arrived(parcel))),
+        }
+    }
+
+    pub fn join_communicator(&mut self) {
+        self.mail.communicators += 1;
+    }
+
+    /// The word follows all letters that this rank has sent in the team. So one that has not come before it never will.
+    pub fn leave_communicator(&mut self, communicator: CommunicatorId, neighbours: Vec<Rank>) {
+        // A closure that ends with an error drops its `World` first, and that error is the one to report.
+        if self.handle.has_failed() {
+            return;
+        }
+        for rank in neighbours {
+            self.mail.left.remove(&(communicator, rank));
+            self.send_control(rank, PieceKind::Left, communicator.0, &());
+        }
+        self.mail.communicators -= 1;
+        self.handle.send_command(Box::new(|bridge| bridge.fail_if_held_for_good()));
+    }
+
+    pub(crate) fn receive_leaving(&mut self, from: Rank, communicator: CommunicatorId) {
+        let CollectiveMessages { slots, left, .. } = &mut self.mail;
+        left.insert((communicator, from));
+        let is_deserted = |key: &CollectiveKey, slot: &mut Slot| matches!(slot, Slot::Awaited(caller, _) if CollectiveMessages::is_deserted(left, *key, caller));
+        for (_, slot) in slots.extract_if(.., is_deserted) {
+            if let Slot::Awaited(caller, waiter) = slot {
+                let _may_have_left = waiter.send(Err(desertion(self.handle.rank, &caller, from)));
+            }
+        }
+    }
+}

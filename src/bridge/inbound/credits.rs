@@ -1,0 +1,231 @@
+//! The receiver's side of flow control.
+//!
+//! A *flow* is what one rank sends to one actor. Its *window* is the sender's credit, plus what is under way or
+//! unhandled, plus what has been handled and not yet granted back. Every window starts at [`FLOOR`], which needs no
+//! word from the receiver. A busy flow draws more from the rank's pool. When the pool runs low, flows that have been
+//! still are asked to release what they drew.
+//!
+//! A sender stops when its credit is spent. Once all that it sent is handled, at least a whole window is owed, and a
+//! quarter is enough for a grant. So no flow waits for good.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::base::Rank;
+use crate::bridge::wire::{ActorId, Address};
+
+pub(crate) const FLOOR: u64 = 32 << 10;
+const LARGEST: u64 = 1 << 20;
+pub(crate) const POOL: u64 = 64 << 20;
+
+/// A flow takes at most this part of what is left at a time, so that latecomers find some.
+const SHARE: u64 = 8;
+
+/// Still flows are looked for once in this many grants that the pool cut short.
+const SWEEP_EVERY: u32 = 64;
+
+struct Window {
+    size: u64,
+    owed: u64,
+}
+
+/// What follows for a flow.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum CreditMessage {
+    Grant(u64),
+    Recall,
+    /// It has got a window, which is kept until its actor is [closed](Credits::close).
+    Opened,
+}
+
+pub(crate) struct Credits {
+    windows: FxHashMap<Address, Window>,
+    senders: FxHashMap<ActorId, Vec<Rank>>,
+    /// The flows above the floor, and whether each has had a grant since the last sweep.
+    drawing: BTreeMap<Address, bool>,
+    free: u64,
+    cut_short: u32,
+}
+
+impl Credits {
+    pub fn new(pool: u64) -> Self {
+        let (windows, senders) = Default::default();
+        Self { windows, senders, drawing: BTreeMap::new(), free: pool, cut_short: 0 }
+    }
+
+    /// Messages of this cost have begun to be handled, or were refused.
+    #[inline]
+    pub fn handled(&mut self, flow: Address, cost: u64, controls: &mut Vec<(Address, CreditMessage)>) {
+        let Some(window) = self.windows.get_mut(&flow) else { return self.open(flow, cost, controls) };
+        window.owed += cost;
+        if window.owed < window.size / 4 {
+            return;
+        }
+        let wanted = window.size.min(LARGEST - window.size);
+        let drawn = wanted.min(self.free / SHARE);
+        self.free -= drawn;
+        window.size += drawn;
+        controls.push((flow, CreditMessage::Grant(std::mem::take(&mut window.owed) + drawn)));
+        if window.size > FLOOR {
+            self.drawing.insert(flow, true);
+        }
+        if drawn < wanted {
+            self.cut_short += 1;
+            if self.cut_short.is_multiple_of(SWEEP_EVERY) {
+                self.sweep(controls);
+            }
+        }
+    }
+
+    #[cold]
+    fn open(&mut self, flow: Address, cost: u64, controls: &mut Vec<(Address, CreditMessage)>) {
+        self.windows.insert(flow, Window { size: FLOOR, owed: 0 });
+        self.senders.entry(flow.actor).or_default().push(flow.rank);
+        self.handled(flow, cost, controls);
+        controls.push((flow, CreditMessage::Opened));
+    }
+
+    /// Forgets the flows to an actor that has stopped, and gives their senders.
+    pub fn close(&mut self, actor: ActorId) -> Vec<Rank> {
+        let senders = self.senders.remove(&actor).unwrap_or_default();
+        for flow in senders.iter().map(|&rank| Address { rank, actor }) {
+            self.free += self.windows.remove(&flow).map_or(0, |window| window.size - FLOOR);
+            self.drawing.remove(&flow);
+        }
+        senders
+    }
+
+    fn sweep(&mut self, controls: &mut Vec<(Address, CreditMessage)>) {
+        self.drawing.retain(|&flow, busy| {
+            if !*busy {
+                controls.push((flow, CreditMessage::Recall));
+            }
+            std::mem::take(busy)
+        });
+    }
+
+    /// The sender has given up this much credit, after a recall.
+    pub fn released(&mut self, flow: Address, amount: u64, controls: &mut Vec<(Address, CreditMessage)>) {
+        // A flow that was closed meanwhile has given back all.
+        let Some(window) = self.windows.get_mut(&flow) else { return };
+        window.size -= amount;
+        self.free += amount;
+        // What it has had handled is still part of its window.
+        let returned = window.owed.min(window.size - FLOOR);
+        window.owed -= returned;
+        window.size -= returned;
+        self.free += returned;
+        if window.size > FLOOR {
+            self.drawing.insert(flow, false);
+        }
+        self.handled(flow, 0, controls);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    enum Up {
+        Message(u64),
+        Release(u64),
+    }
+
+    /// A sender, the two directions of its link, and its messages in the inbox.
+    #[derive(Default)]
+    struct Sender {
+        spent: i64,
+        unsent: VecDeque<u64>,
+        up: VecDeque<Up>,
+        down: VecDeque<CreditMessage>,
+        inbox: VecDeque<u64>,
+    }
+
+    struct Model {
+        credits: Credits,
+        senders: Vec<Sender>,
+    }
+
+    fn flow(sender: usize) -> Address {
+        Address { rank: Rank(sender), actor: ActorId(0) }
+    }
+
+    impl Model {
+        fn new(pool: u64, senders: usize) -> Self {
+            Self { credits: Credits::new(pool), senders: (0..senders).map(|_| Sender::default()).collect() }
+        }
+
+        /// Does one of the four things that can happen to a flow, if it can.
+        fn step(&mut self, index: usize, action: u8) -> Option<()> {
+            let (sender, mut controls) = (&mut self.senders[index], Vec::new());
+            match action {
+                0 => {
+                    let cost = sender.unsent.pop_front_if(|_| sender.spent < FLOOR as i64)?;
+                    sender.spent += cost as i64;
+                    sender.up.push_back(Up::Message(cost));
+                }
+                1 => match sender.up.pop_front()? {
+                    Up::Message(cost) => sender.inbox.push_back(cost),
+                    Up::Release(amount) => self.credits.released(flow(index), amount, &mut controls),
+                },
+                2 => self.credits.handled(flow(index), sender.inbox.pop_front()?, &mut controls),
+                _ => match sender.down.pop_front()? {
+                    CreditMessage::Grant(amount) => sender.spent -= amount as i64,
+                    CreditMessage::Opened => {}
+                    CreditMessage::Recall => {
+                        let spare = (-sender.spent).max(0);
+                        sender.spent += spare;
+                        sender.up.push_back(Up::Release(spare as u64));
+                    }
+                },
+            }
+            controls.into_iter().for_each(|(flow, control)| self.senders[flow.rank.0].down.push_back(control));
+            Some(())
+        }
+
+        fn settle(&mut self) {
+            let count = self.senders.len();
+            while (0..4 * count).filter(|at| self.step(at / 4, (at % 4) as u8).is_some()).count() > 0 {}
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+        #[test]
+        fn every_message_gets_through_and_the_pool_is_never_overdrawn(
+            costs in prop::collection::vec((0..4_usize, prop_oneof![30..20_000_u64, 30..3_000_000_u64]), 0..1500),
+            steps in prop::collection::vec((0..4_usize, 0..4_u8), 0..6000),
+            pool in 0..2_000_000_u64,
+        ) {
+            let mut model = Model::new(pool, 4);
+            costs.iter().for_each(|&(index, cost)| model.senders[index].unsent.push_back(cost));
+            for (index, action) in steps {
+                model.step(index, action);
+                let drawn: u64 = model.credits.windows.values().map(|window| window.size - FLOOR).sum();
+                prop_assert_eq!(drawn + model.credits.free, pool);
+                let before_last: u64 = model.senders[index].inbox.iter().rev().skip(1).sum();
+                prop_assert!(before_last < LARGEST.min(FLOOR + pool));
+            }
+            model.settle();
+            prop_assert!(model.senders.iter().all(|sender| sender.unsent.is_empty() && sender.inbox.is_empty()));
+            model.credits.close(ActorId(0));
+            prop_assert!(model.credits.free == pool && model.credits.windows.is_empty());
+        }
+    }
+
+    #[test]
+    fn flows_that_fell_still_give_the_pool_back() {
+        let mut model = Model::new(8 * LARGEST, 41);
+        for index in 0..41 {
+            model.senders[index].unsent.extend([10_000; 3000]);
+            model.settle();
+        }
+        assert_eq!(model.credits.windows[&flow(40)].size, LARGEST);
+        assert_eq!(model.credits.windows[&flow(0)].size, FLOOR);
+    }
+}

@@ -1,0 +1,6 @@
+//! TODO
+
+mod credits;
+mod receiver;
+
+pub(crate) use credits::{Credits, FLOOR, POOL};

@@ -1,0 +1,60 @@
+//! Notices that other programs compete for this rank's core.
+//!
+//! A rank that spins then keeps the very peer that it waits for from running. Linux tells how long a thread has been
+//! ready to run and has had no core. Elsewhere only the job's own ranks are counted.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// The core is contended if the thread has waited for it for one part in `PART` of a window.
+const WINDOW: Duration = Duration::from_millis(4);
+const PART: u32 = 4;
+/// It counts as free again after this many windows in a row without that.
+const CALM_WINDOWS: u32 = 8;
+
+pub(crate) struct Contention {
+    statistics: Option<File>,
+    /// When it was last read, and the waiting up to then.
+    last: (Instant, Duration),
+    calm_windows: u32,
+}
+
+impl Contention {
+    /// On the rank's own thread. One that is not `is_wanted` never finds any.
+    pub fn new(is_wanted: bool) -> Self {
+        let statistics =
+            (is_wanted && cfg!(target_os = "linux")).then(|| File::open("/proc/thread-self/schedstat").ok());
+        let mut own = Self {
+            statistics: statistics.flatten(),
+            last: (Instant::now(), Duration::ZERO),
+            calm_windows: CALM_WINDOWS,
+        };
+        own.last.1 = own.waited().unwrap_or_default();
+        own
+    }
+
+    #[inline]
+    pub fn is_contended(&self) -> bool {
+        self.calm_windows < CALM_WINDOWS
+    }
+
+    pub fn update(&mut self, now: Instant) {
+        let elapsed = now - self.last.0;
+        if elapsed >= WINDOW
+            && let Some(waited) = self.waited()
+        {
+            let is_calm = waited.saturating_sub(self.last.1) * PART < elapsed;
+            self.calm_windows = if is_calm { self.calm_windows.saturating_add(1) } else { 0 };
+            self.last = (now, waited);
+        }
+    }
+
+    fn waited(&self) -> Option<Duration> {
+        let mut text = [0; 64];
+        let length = self.statistics.as_ref()?.read_at(&mut text, 0).ok()?;
+        str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok().map(Duration::from_nanos)
+    }
+}

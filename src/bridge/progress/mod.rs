@@ -1,0 +1,7 @@
+//! TODO
+
+mod backoff;
+mod contention;
+mod task;
+
+pub(crate) use task::{Due, Progress, on_park};

@@ -1,0 +1,362 @@
+//! The layout of a frame.
+//!
+//! ```text
+//! frame = piece*  length:u64*  count:u16      the attachments that travel beside it
+//! piece = head  record*                       messages for one actor, or one record of the bridge's own
+//! ```
+//!
+//! All ranks run one build, so numbers are in the machine's own byte order.
+
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
+use crate::base::Rank;
+use crate::bridge::codec::{Attachments, count_records};
+use crate::transport::{ALIGNMENT, FRAME_LIMIT};
+
+/// Records are gathered into frames of about this many bytes.
+pub(crate) const BATCH: usize = 16 << 10;
+
+/// The most attachments that one frame announces. Further ones go ahead in frames that hold nothing else.
+pub(crate) const ANNOUNCEMENTS: usize = 1024;
+
+const _: () = assert!(BATCH + 64 + 8 * ANNOUNCEMENTS <= FRAME_LIMIT);
+
+/// Names an actor on its rank. Built-in actors have the first few. A published one has a serial number and the place of
+/// its type, and a named one its fingerprint and the top bit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct ActorId(pub u64);
+
+impl ActorId {
+    /// The actor that starts what other ranks [spawn](crate::World::spawn_on) here.
+    pub const SPAWNER: Self = Self(0);
+    /// The actor through which other ranks use this one's device.
+    pub const DEVICE: Self = Self(1);
+    /// The actor that passes multicasts on.
+    pub const ROUTER: Self = Self(2);
+    const LAST_BUILT_IN: Self = Self::ROUTER;
+    const NAMED: u64 = 1 << 63;
+
+    pub fn named(fingerprint: u64) -> Self {
+        Self(fingerprint | Self::NAMED)
+    }
+
+    /// Serial numbers start at 1.
+    pub(crate) fn published(serial: u64, type_place: u16) -> Self {
+        Self(serial << u16::BITS | u64::from(type_place))
+    }
+
+    /// Only for a published actor.
+    pub fn type_place(self) -> Option<usize> {
+        (!self.may_come_late()).then_some(usize::from(self.0 as u16))
+    }
+
+    /// Whether it may come to life after messages for it have arrived.
+    pub(crate) fn may_come_late(self) -> bool {
+        self.is_named() || self <= Self::LAST_BUILT_IN
+    }
+
+    pub fn is_named(self) -> bool {
+        self.0 & Self::NAMED != 0
+    }
+}
+
+/// An actor and a rank. At a sender the rank is the actor's; at a receiver it is the sender's. Either names a flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Address {
+    pub rank: Rank,
+    pub actor: ActorId,
+}
+
+/// That of an array's element has the array's actor. In place of a rank it has a mark, the element's home and its index.
+impl Address {
+    pub const ELEMENTS: usize = (1 << 34) - 1;
+    pub const HOMES: usize = 1 << 22;
+    const MARK: usize = 0xa5;
+
+    pub fn of_element(actor: ActorId, home: Rank, index: usize) -> Self {
+        Self { rank: Rank(Self::MARK << 56 | (home.0 % Self::HOMES) << 34 | index.min(Self::ELEMENTS)), actor }
+    }
+
+    #[inline]
+    pub fn element(self) -> Option<usize> {
+        (self.rank.0 >> 56 == Self::MARK).then_some(self.rank.0 & Self::ELEMENTS)
+    }
+
+    /// For an element, the array's actor on its home. Any other stays as it is.
+    #[inline]
+    pub fn at_home(self) -> Self {
+        self.element().map_or(self, |_| Self { rank: Rank((self.rank.0 >> 34) % Self::HOMES), ..self })
+    }
+}
+
+/// Names the ranks of a `World`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct CommunicatorId(pub u64);
+
+impl CommunicatorId {
+    pub const JOB: Self = Self(0);
+}
+
+/// Names an unanswered request on the rank that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RequestId(pub u32);
+
+/// What a piece holds. Its `subject` is an actor's id, unless said otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PieceKind {
+    Messages,
+    /// The subject is the request.
+    Reply,
+    /// The subject is the request, and the record an error.
+    Refusal,
+    Grant,
+    Recall,
+    Release,
+    /// The subject is the channel's key, and the record its tag.
+    Channel,
+    /// The subject is the scope, and `detail` the leg.
+    Collective,
+    NameDeclaration,
+    Wave,
+    /// Asks for a `Gone` when the actor has stopped.
+    Watch,
+    /// The record is an actor or an element that has stopped. An actor's rank has forgotten the flow.
+    Gone,
+    /// The subject is a team, which the sender has left for good.
+    Left,
+    /// The job is asked to stop.
+    Stop,
+    /// The record is an element of an array, and whether it is to be paused.
+    Pause,
+    /// The record is a method, and how many such messages the sender has dropped because the actor had stopped.
+    Lost,
+    DrainWave,
+    /// Rank 0's word on a drain.
+    Gates,
+}
+
+impl PieceKind {
+    /// Whether quiescence counts it.
+    #[inline]
+    pub fn is_counted(self) -> bool {
+        !matches!(self, Self::Wave | Self::DrainWave)
+    }
+
+    const ALL: [Self; 18] = {
+        use PieceKind::*;
+        [
+            Messages,
+            Reply,
+            Refusal,
+            Grant,
+            Recall,
+            Release,
+            Channel,
+            Collective,
+            NameDeclaration,
+            Wave,
+            Watch,
+            Gone,
+            Left,
+            Stop,
+            Pause,
+            Lost,
+            DrainWave,
+            Gates,
+        ]
+    };
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Head {
+    pub subject: u64,
+    pub attachments: u32,
+    length: u16,
+    kind: u8,
+    pub detail: u8,
+}
+
+impl Head {
+    const SIZE: usize = size_of::<Self>();
+
+    #[inline]
+    pub fn new(kind: PieceKind, subject: u64) -> Self {
+        Self { subject, attachments: 0, length: 0, kind: kind as u8, detail: 0 }
+    }
+
+    pub fn with_detail(self, detail: u8) -> Self {
+        Self { detail, ..self }
+    }
+
+    #[inline]
+    pub fn kind(self) -> PieceKind {
+        PieceKind::ALL[usize::from(self.kind)]
+    }
+}
+
+/// A frame being filled.
+#[derive(Default)]
+pub(crate) struct FrameBuilder {
+    pub bytes: Vec<u8>,
+    pub attachments: Attachments,
+    /// The last piece and where it starts. Its head is written when it is closed.
+    open: Option<(Head, usize)>,
+}
+
+impl FrameBuilder {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    #[inline]
+    pub fn has_room_for(&self, records: &[u8]) -> bool {
+        self.is_empty() || self.bytes.len() + Head::SIZE + records.len() <= BATCH
+    }
+
+    /// Consecutive messages for one actor share a piece. False if these cannot.
+    #[inline(always)]
+    pub fn continue_piece(&mut self, head: Head, records: &[u8]) -> bool {
+        let is_alike =
+            |(open, _): &(Head, usize)| open.kind == PieceKind::Messages as u8 && open.subject == head.subject;
+        let continues = head.kind == PieceKind::Messages as u8
+            && self.open.as_ref().is_some_and(is_alike)
+            && self.bytes.len() + records.len() <= BATCH;
+        if continues {
+            self.bytes.extend_from_slice(records);
+        }
+        continues
+    }
+
+    #[inline]
+    pub fn push(&mut self, head: Head, records: &[u8], attachments: Attachments) {
+        if !self.continue_piece(head, records) {
+            self.close_piece();
+            self.open = Some((head, self.bytes.len()));
+            self.bytes.extend_from_slice(&[0; Head::SIZE]);
+            self.bytes.extend_from_slice(records);
+        }
+        if !attachments.is_empty()
+            && let Some((open, _)) = &mut self.open
+        {
+            open.attachments += attachments.len() as u32;
+            self.attachments.append(attachments);
+        }
+    }
+
+    #[inline]
+    pub fn close_piece(&mut self) {
+        if let Some((mut head, start)) = self.open.take() {
+            head.length = (self.bytes.len() - start - Head::SIZE) as u16;
+            self.bytes[start..start + Head::SIZE].copy_from_slice(bytemuck::bytes_of(&head));
+        }
+    }
+}
+
+/// Ends a frame with the lengths of its attachments. The top byte of each says where that starts in a line of cache.
+#[inline]
+pub(crate) fn announce(frame: &mut Vec<u8>, attachments: &Attachments) {
+    let count = attachments.len() as u16;
+    for bytes in attachments.iter() {
+        let skew = (bytes.as_ptr().addr() % ALIGNMENT) as u64;
+        frame.extend_from_slice(&(skew << 56 | bytes.len() as u64).to_ne_bytes());
+    }
+    frame.extend_from_slice(&count.to_ne_bytes());
+}
+
+/// Whether the lengths and counts in a frame from another rank add up. Nothing after this checks them.
+#[inline]
+pub(crate) fn is_whole(frame: &[u8]) -> bool {
+    let check = || {
+        let (rest, count) = frame.split_last_chunk()?;
+        let mut rest = rest.get(..rest.len().checked_sub(8 * usize::from(u16::from_ne_bytes(*count)))?)?;
+        while !rest.is_empty() {
+            let head: Head = bytemuck::pod_read_unaligned(rest.split_off(..Head::SIZE)?);
+            let (count, attachments) = count_records(rest.split_off(..usize::from(head.length))?)?;
+            let is_many = *PieceKind::ALL.get(usize::from(head.kind))? == PieceKind::Messages;
+            (attachments == head.attachments as usize && (count == 1 || count > 1 && is_many)).then_some(())?;
+        }
+        Some(())
+    };
+    check().is_some()
+}
+
+/// Cuts off what [`announce`] added, and says how many lengths it passed to `each`, with their skews.
+#[inline]
+pub(crate) fn strip_announcements(frame: &mut Vec<u8>, mut each: impl FnMut(usize, usize)) -> usize {
+    let end = frame.len() - 2;
+    let count = usize::from(bytemuck::pod_read_unaligned::<u16>(&frame[end..]));
+    let start = end - 8 * count;
+    for control in frame[start..end].chunks_exact(8).map(bytemuck::pod_read_unaligned::<u64>) {
+        each((control << 8 >> 8) as usize, (control >> 56) as usize % ALIGNMENT);
+    }
+    frame.truncate(start);
+    count
+}
+
+/// The pieces of a stripped frame, each with its records.
+#[inline]
+pub(crate) fn pieces(mut frame: &[u8]) -> impl Iterator<Item = (Head, &[u8])> {
+    std::iter::from_fn(move || {
+        let head: Head = bytemuck::pod_read_unaligned(frame.split_off(..Head::SIZE)?);
+        Some((head, frame.split_off(..usize::from(head.length))?))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::Bulk;
+    use crate::bridge::codec::{Parcel, decode, records};
+
+    type Rich = (String, Vec<Vec<u32>>, Option<Bulk<u16>>, BTreeMap<String, char>, Result<bool, i64>);
+
+    fn sample() -> Vec<u8> {
+        let value: Rich =
+            ("Zoë".into(), vec![vec![1, 2], vec![]], Some(vec![3; 5].into()), [("a".into(), 'ß')].into(), Err(-1));
+        let mut draft = FrameBuilder::default();
+        for kind in [PieceKind::Messages, PieceKind::Messages, PieceKind::Reply, PieceKind::Messages] {
+            draft.push(Head::new(kind, 7), &Parcel::of(&value).unwrap().record, Attachments::NONE);
+        }
+        draft.close_piece();
+        announce(&mut draft.bytes, &Attachments::NONE);
+        draft.bytes
+    }
+
+    /// How many of its records decode.
+    fn read(mut frame: Vec<u8>) -> Option<usize> {
+        is_whole(&frame).then_some(())?;
+        strip_announcements(&mut frame, |_, _| {});
+        let decoded = pieces(&frame).map(|(head, mut bytes)| {
+            assert!(PieceKind::ALL.contains(&head.kind()));
+            let each = records(bytes).map(|header| bytes.split_off(..header.record_length()).unwrap());
+            each.filter(|record| decode::<Rich>(record, Attachments::NONE).is_ok()).count()
+        });
+        Some(decoded.sum())
+    }
+
+    #[test]
+    fn a_mangled_frame_is_refused_or_read_within_its_bounds_and_in_little_memory() {
+        if std::env::var_os("RANKTOR_TEST_RERUN").is_none() {
+            let mut again = std::process::Command::new("timeout");
+            again.args(["120", "prlimit", "--data=100000000"]).arg(std::env::current_exe().unwrap());
+            let output = again.arg("a_mangled_frame").env("RANKTOR_TEST_RERUN", "1").output().unwrap();
+            return assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+        }
+        let whole = sample();
+        assert_eq!(read(whole.clone()), Some(4));
+        let harms = prop::collection::vec((0..whole.len(), any::<u8>()), 1..4);
+        proptest!(crate::seeded(20_000), |(harms in harms, end in 0..10 * whole.len())| {
+            let mut frame = whole.clone();
+            harms.into_iter().for_each(|(at, byte)| frame[at] = byte);
+            frame.truncate(end);
+            prop_assert!(read(frame).is_none_or(|decoded| decoded <= 4));
+        });
+    }
+}

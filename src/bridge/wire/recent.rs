@@ -1,0 +1,65 @@
+//! A map that remembers its last key. Messages come in runs to one peer, so most lookups need no hash.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) struct RecentMap<K, V> {
+    entries: Vec<(K, V)>,
+    places: FxHashMap<K, usize>,
+    last: usize,
+}
+
+impl<K, V> Default for RecentMap<K, V> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), places: FxHashMap::default(), last: 0 }
+    }
+}
+
+impl<K: Copy + Eq + Hash, V> RecentMap<K, V> {
+    #[inline(always)]
+    pub fn get(&mut self, key: K) -> Option<&mut V> {
+        self.find(key).then(|| &mut self.entries[self.last].1)
+    }
+
+    #[inline(always)]
+    pub fn get_or_default(&mut self, key: K) -> &mut V
+    where
+        V: Default,
+    {
+        if !self.find(key) {
+            self.insert(key, V::default());
+        }
+        &mut self.entries[self.last].1
+    }
+
+    pub fn remove(&mut self, key: K) -> Option<V> {
+        let place = self.places.remove(&key)?;
+        let (_, value) = self.entries.swap_remove(place);
+        if let Some(&(moved, _)) = self.entries.get(place) {
+            self.places.insert(moved, place);
+        }
+        Some(value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(K, V)> {
+        self.entries.iter()
+    }
+
+    #[inline(always)]
+    fn find(&mut self, key: K) -> bool {
+        self.entries.get(self.last).is_some_and(|entry| entry.0 == key) || self.look_up(key)
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, key: K) -> bool {
+        self.places.get(&key).map(|&place| self.last = place).is_some()
+    }
+
+    #[cold]
+    fn insert(&mut self, key: K, value: V) {
+        self.last = self.entries.len();
+        self.places.insert(key, self.last);
+        self.entries.push((key, value));
+    }
+}

@@ -1,0 +1,58 @@
+//! The processor's vector instructions.
+
+use std::fmt;
+
+/// An instruction set for the loops of kernels. All give the same bits.
+///
+/// In a build with debug assertions, kernels use the baseline whatever is chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Simd {
+    /// What the program was compiled for: SSE2 on x86-64, unless build flags say more.
+    Baseline,
+    /// AVX2, on x86-64.
+    Avx2,
+    /// AVX-512 (F, BW, DQ and VL), on x86-64.
+    Avx512,
+    /// NEON, on 64-bit Arm.
+    Neon,
+}
+
+impl Simd {
+    pub(crate) const ALL: [Self; 4] = [Self::Baseline, Self::Avx2, Self::Avx512, Self::Neon];
+
+    /// Those that this processor has. The last is the widest, and the default.
+    pub fn supported() -> Vec<Self> {
+        Self::ALL.into_iter().filter(|simd| simd.is_supported()).collect()
+    }
+
+    pub(crate) fn is_supported(self) -> bool {
+        match self {
+            Self::Baseline => true,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => {
+                is_x86_feature_detected!("avx512f")
+                    && is_x86_feature_detected!("avx512bw")
+                    && is_x86_feature_detected!("avx512dq")
+                    && is_x86_feature_detected!("avx512vl")
+            }
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => std::arch::is_aarch64_feature_detected!("neon"),
+            _ => false,
+        }
+    }
+}
+
+/// The value of `RANKTOR_SIMD` that chooses it.
+impl fmt::Display for Simd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Baseline => "baseline",
+            Self::Avx2 => "avx2",
+            Self::Avx512 => "avx512",
+            Self::Neon => "neon",
+        })
+    }
+}

@@ -1,0 +1,188 @@
+//! A rank's handle on its job.
+
+use std::fmt;
+use std::rc::Rc;
+
+use super::communicator::{Communicator, Membership};
+use super::hold::Hold;
+use super::simd::Simd;
+use super::state::{Calls, RankState};
+use crate::base::Result;
+use crate::bridge::{Claim, CommunicatorId, fingerprint};
+use crate::observe::Traffic;
+use crate::runtime::TransportKind;
+use crate::transport::Host;
+
+/// The scope of the `World` that a closure is given.
+pub(crate) const CLOSURE_SCOPE: u64 = CommunicatorId::JOB.0;
+
+/// A rank's handle on its job. Clones are cheap, and stay on the rank's thread.
+///
+/// # Collectives
+///
+/// [`barrier`](Self::barrier) and the methods after it are called by all ranks, and are matched by the order of the
+/// calls within a [scope](Self::scope). Each starts when it is called, and actors go on while it is awaited. If the
+/// ranks differ in the kind of call, its root or its type, all get an error that names two of the call sites.
+///
+/// ```
+/// ranktor::run(async |world| {
+///     let cells = 10 + world.rank();
+///     let end = world.scan(cells, |a, b| a + b).await?;
+///     let total = world.all_reduce(cells, |a, b| a + b).await?;
+///     println!("rank {} has cells {} to {end} of {total}", world.rank(), end - cells);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct World {
+    rank_state: Rc<RankState>,
+    communicator: Rc<Communicator>,
+    scope: u64,
+    /// A named thing counts its own collectives, so that nothing is left of them when it is dropped.
+    calls: Option<Rc<Calls>>,
+}
+
+impl World {
+    pub(crate) fn new(rank_state: Rc<RankState>, membership: Membership) -> Self {
+        Self {
+            scope: membership.communicator.0,
+            communicator: Communicator::join(&rank_state, membership),
+            rank_state,
+            calls: None,
+        }
+    }
+
+    pub(crate) fn of_whole_job(rank_state: &Rc<RankState>) -> Self {
+        Self::new(rank_state.clone(), Membership::in_whole_job(&rank_state.handle))
+    }
+
+    pub(crate) fn communicator(&self) -> &Rc<Communicator> {
+        &self.communicator
+    }
+
+    /// Takes a name on this rank. If another rank of this world gives it other traits, the job fails.
+    pub(crate) fn claim(&self, name: String, traits: Vec<String>) -> Result<Rc<Claim>> {
+        self.rank_state.bridge().claim(self.communicator.membership.communicator, name, traits)
+    }
+
+    pub(crate) fn has_ranks_of(&self, other: &Self) -> bool {
+        self.communicator.membership.communicator == other.communicator.membership.communicator
+    }
+
+    pub(crate) fn rank_state(&self) -> &Rc<RankState> {
+        &self.rank_state
+    }
+
+    pub(crate) fn scope_id(&self) -> u64 {
+        self.scope
+    }
+
+    /// Names the next collective in its scope.
+    pub(crate) fn next_call(&self) -> u64 {
+        self.calls.as_deref().unwrap_or(&self.rank_state.calls).next(self.scope)
+    }
+
+    /// A scope that no name that a user gives to [`Self::scope`] can be.
+    pub(crate) fn scope_of(&self, fingerprint: u64) -> Self {
+        Self { scope: fingerprint, ..self.clone() }
+    }
+
+    /// The same for a named thing, which asks for it once and keeps it.
+    pub(crate) fn own_scope(&self, fingerprint: u64) -> Self {
+        Self { calls: Some(Rc::default()), ..self.scope_of(fingerprint) }
+    }
+
+    /// This rank's number in this world, from 0.
+    pub fn rank(&self) -> usize {
+        self.communicator.membership.number.0
+    }
+
+    /// The number of ranks in this world.
+    pub fn size(&self) -> usize {
+        self.communicator.membership.members.len()
+    }
+
+    /// What carries the messages.
+    pub fn transport(&self) -> TransportKind {
+        self.rank_state.handle.job.transport
+    }
+
+    /// The machine that this rank runs on.
+    pub fn host(&self) -> &Host {
+        &self.rank_state.handle.job.host
+    }
+
+    /// The instructions that this rank's kernels use.
+    pub fn simd(&self) -> Simd {
+        self.rank_state.handle.job.settings.simd
+    }
+
+    /// The same ranks, with an order of collectives of its own. Give one to each actor or task that calls them.
+    pub fn scope(&self, name: &str) -> Self {
+        self.scope_of(fingerprint((self.scope, name)))
+    }
+
+    /// The [seed](crate::RuntimeBuilder::seed) that is set, or 0. A test can draw its input from it, and is replayed whole.
+    pub fn seed(&self) -> u64 {
+        self.rank_state.handle.job.settings.sim.seed.unwrap_or(0)
+    }
+
+    /// What this rank has sent to others so far.
+    pub fn traffic(&self) -> Traffic {
+        self.rank_state.bridge().traffic()
+    }
+
+    /// How many messages were lost because an actor of this rank had stopped. Requests do not count: they get an error.
+    pub fn lost_messages(&self) -> u64 {
+        self.rank_state.bridge().lost_messages()
+    }
+
+    /// Keeps the job from being [quiet](Self::quiet), for work that ranktor cannot see: timers, sockets and threads.
+    #[track_caller]
+    pub fn hold(&self) -> Hold {
+        Hold::by_user(&self.rank_state.handle)
+    }
+
+    /// Asks the whole job to stop. It interrupts nothing: the ranks hear of it through [`stopping`](Self::stopping)
+    /// and [`should_stop`](Self::should_stop), and the job ends as any other does.
+    pub fn stop(&self) {
+        self.handle().stop();
+    }
+
+    /// Waits until some rank, or a [signal](crate::RuntimeBuilder::stop_on_signals), has asked the job to stop.
+    ///
+    /// ```
+    /// ranktor::run(async |world| {
+    ///     if world.rank() == world.size() - 1 {
+    ///         world.stop();
+    ///     }
+    ///     world.stopping().await;
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.rank_state.handle.stopping()
+    }
+
+    /// Moves messages and transfers on, from a long computation that does not await. Handlers run at the next await.
+    pub fn poll(&self) {
+        self.rank_state.handle.rank_state().inspect(|running| running.poll());
+    }
+
+    /// For ranktor's own loops over rows.
+    #[inline(always)]
+    pub(crate) fn poll_at(&self, row: usize) {
+        if row as u16 == u16::MAX {
+            self.poll();
+        }
+    }
+}
+
+impl fmt::Debug for World {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "World: rank {} of {} on {}", self.rank(), self.size(), self.transport())
+    }
+}

@@ -1,0 +1,119 @@
+//! Values as checkpoints hold them.
+//!
+//! They are CBOR with the names of their fields, and in format 1 MessagePack. Unlike bincode, that can be read by a later
+//! build, and tells when it has another type. The numbers of an address mean something only in the job that made them,
+//! so a *ledger* turns them into names.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::send::Target;
+use crate::base::{Rank, Result, error, lock};
+use crate::bridge::{ActorId, Address, fingerprint, from_cbor, to_cbor};
+use crate::rank::RankState;
+
+/// A group or an array whose actors are being saved or restored.
+pub(crate) struct NamedActors {
+    pub kind: &'static str,
+    pub name: String,
+    pub actor: ActorId,
+    pub index_of: Box<dyn Fn(Address) -> Option<usize>>,
+    pub address_of: Box<dyn Fn(usize) -> Address>,
+}
+
+#[derive(Clone)]
+pub(crate) struct AddressNames {
+    pub listed: Rc<[NamedActors]>,
+    /// The records that are read are of format 1.
+    pub reads_message_pack: bool,
+}
+
+/// The kind and the name of its group or array, and its index there. Any other actor has empty ones, and a number that
+/// keeps it apart from the rest.
+type Saved = (String, String, usize);
+
+thread_local! {
+    static IN_USE: RefCell<Option<AddressNames>> = const { RefCell::new(None) };
+}
+
+/// How deeply a value of format 1 may nest.
+const DEEPEST: usize = 256;
+
+/// It is read back at once: what cannot be restored must not take the place of an older checkpoint.
+pub(crate) fn to_record<T: Serialize + DeserializeOwned>(value: &T, address_names: &AddressNames) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let encoded = with_address_names(address_names, || to_cbor(value, &mut bytes));
+    encoded.map_err(|cause| error!(Encoding, "cannot save a `{}`: {cause}", std::any::type_name::<T>()))?;
+    from_record::<T>(&bytes, &AddressNames { reads_message_pack: false, ..address_names.clone() }).map(|_| bytes)
+}
+
+pub(crate) fn from_record<T: DeserializeOwned>(bytes: &[u8], address_names: &AddressNames) -> Result<T> {
+    let read = || {
+        if !address_names.reads_message_pack {
+            return from_cbor(bytes).map_err(|cause| cause.to_string());
+        }
+        let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
+        deserializer.set_max_depth(DEEPEST);
+        T::deserialize(&mut deserializer).map_err(|cause| cause.to_string())
+    };
+    with_address_names(address_names, read)
+        .map_err(|cause| error!(Encoding, "cannot restore a `{}`: {cause}", std::any::type_name::<T>()))
+}
+
+/// The addresses that `work` serialises or deserialises are those of a checkpoint.
+fn with_address_names<R>(address_names: &AddressNames, work: impl FnOnce() -> R) -> R {
+    struct Before(Option<AddressNames>);
+
+    impl Drop for Before {
+        fn drop(&mut self) {
+            IN_USE.set(self.0.take());
+        }
+    }
+
+    let _before = Before(IN_USE.replace(Some(address_names.clone())));
+    work()
+}
+
+#[inline]
+pub(crate) fn address_names() -> Option<AddressNames> {
+    IN_USE.try_with(|address_names| address_names.borrow().clone()).ok().flatten()
+}
+
+#[inline]
+pub(crate) fn serialize<S: Serializer>(address: &Address, serializer: S) -> Result<S::Ok, S::Error> {
+    let Some(address_names) = address_names() else { return address.serialize(serializer) };
+    let listed = address_names.listed.iter().find(|listed| listed.actor == address.actor);
+    let named = listed.and_then(|listed| Some((listed.kind, &*listed.name, (listed.index_of)(*address)?)));
+    named.unwrap_or_else(|| ("", "", fingerprint(address) as usize)).serialize(serializer)
+}
+
+#[inline]
+pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Address, D::Error> {
+    let Some(address_names) = address_names() else { return Address::deserialize(deserializer) };
+    let (kind, name, index) = Saved::deserialize(deserializer)?;
+    Ok(match address_names.listed.iter().find(|listed| listed.kind == kind && listed.name == name) {
+        Some(listed) => (listed.address_of)(index),
+        None => Address { rank: Rank::NOT_RESTORED, actor: ActorId(fingerprint((kind, name, index)) >> 1) },
+    })
+}
+
+/// The build that restores a recipient of `M` may list the actor's messages in another order.
+#[inline]
+pub(crate) fn deserialize_target<'de, M, D: Deserializer<'de>>(deserializer: D) -> Result<Target, D::Error> {
+    let target = Target::deserialize(deserializer)?;
+    let is_restored = address_names()
+        .is_some_and(|address_names| address_names.listed.iter().any(|it| it.actor == target.address.actor));
+    let rank_state = is_restored.then(RankState::current).flatten();
+    let Some(actor) = rank_state.and_then(|rank_state| lock(&rank_state.handle.actor_types).of(target.address.actor))
+    else {
+        return Ok(target);
+    };
+    let method = actor.method_of::<M>(target.method).ok_or_else(|| {
+        let (actor, message) = (actor.name, std::any::type_name::<M>());
+        serde::de::Error::custom(format!("a recipient leads to a `{actor}`, whose `remote!` does not list `{message}`"))
+    });
+    method.map(|method| Target { method, ..target })
+}

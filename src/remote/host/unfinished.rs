@@ -1,0 +1,78 @@
+//! Backpressure for handlers that return a future.
+//!
+//! Credit returns when a handler begins, since the handler may be waiting for a later message. So such handlers are
+//! weighed apart, and their actor takes no further message while they reach the queue limit.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::observe::{Relevance, Wait};
+
+/// A handler weighs what its message costs, but such that from `FEWEST` to `MOST` of them reach the limit.
+const FEWEST: u64 = 16;
+const MOST: u64 = 1 << 17;
+
+const NEVER: u64 = u64::MAX;
+
+/// The unfinished handlers of an actor, or of an array's elements on one rank.
+pub(crate) struct Unfinished {
+    limit: u64,
+    weight: AtomicU64,
+    ended: AtomicU64,
+    /// When a message last had to wait for them, on the clock of waits.
+    refused: AtomicU64,
+}
+
+impl Unfinished {
+    pub fn new(queue_limit: u64) -> Self {
+        Self {
+            limit: queue_limit.max(MOST),
+            weight: AtomicU64::new(0),
+            ended: AtomicU64::new(0),
+            refused: AtomicU64::new(NEVER),
+        }
+    }
+
+    /// Gives the weight of the handler.
+    pub fn add(&self, cost: u64) -> u64 {
+        let weight = cost.clamp(self.limit / MOST, self.limit / FEWEST);
+        self.weight.fetch_add(weight, Ordering::SeqCst);
+        weight
+    }
+
+    /// True if the actor may be waiting for this.
+    pub fn remove(&self, weight: u64) -> bool {
+        self.ended.fetch_add(1, Ordering::Relaxed);
+        self.weight.fetch_sub(weight, Ordering::SeqCst) >= self.limit
+    }
+
+    /// How many have ended so far.
+    pub fn ended(&self) -> u64 {
+        self.ended.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn weight(&self) -> u64 {
+        self.weight.load(Ordering::SeqCst)
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.weight() >= self.limit
+    }
+
+    #[cold]
+    pub fn note_refusal(&self, now: u64) {
+        self.refused.store(now, Ordering::Relaxed);
+    }
+
+    /// For a stall report, if messages wait for these handlers.
+    pub fn saturation(&self, actor: impl Display) -> Option<Wait> {
+        let since = Some(self.refused.load(Ordering::Relaxed)).filter(|&since| since != NEVER && self.is_full())?;
+        let text = format!(
+            "gives {actor} no further message, since its unfinished handlers have reached RANKTOR_QUEUE_LIMIT; if they \
+             wait for a later message, raise that"
+        );
+        Some(Wait { text, since, relevance: Relevance::Cause })
+    }
+}

@@ -1,0 +1,275 @@
+//! Addresses that work on every rank.
+
+use std::any::type_name;
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
+
+use actix::prelude::SendError;
+use serde::{Deserialize, Serialize};
+
+use super::outbox::{Origin, Target};
+use super::reply::{Credit, Reply};
+use crate::base::{ErrorKind, Result};
+use crate::bridge::{Address, Backpressure, Bridge};
+use crate::rank::RankState;
+use crate::remote::host::WATCH;
+use crate::remote::traits::{Accepts, RemoteMessage};
+
+/// The address of an actor on any rank. It is `Copy`, and can travel inside messages.
+///
+/// Get one from [`Group::on`](crate::Group::on), [`World::publish`](crate::World::publish),
+/// [`World::spawn_on`](crate::World::spawn_on) or [`World::supervise`](crate::World::supervise); see
+/// [`remote!`](crate::remote!) for an example. Messages from one rank to one actor are handled in the order of the
+/// calls, whatever their size or way of sending.
+///
+/// # Panics
+///
+/// Sending panics on a thread that is neither a rank's nor one of its arbiters'. There, use a
+/// [`Handle`](crate::Handle).
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "", transparent)]
+pub struct RemoteAddr<A> {
+    #[serde(with = "crate::remote::address_names")]
+    pub(crate) address: Address,
+    #[serde(skip)]
+    actor: PhantomData<fn() -> A>,
+}
+
+impl<A> RemoteAddr<A> {
+    pub(crate) fn new(address: Address) -> Self {
+        Self { address, actor: PhantomData }
+    }
+
+    /// The rank of the job where the actor lives. For an element of an array, only the array's ranks know of its moves.
+    pub fn rank(&self) -> usize {
+        rank_of(self.address)
+    }
+
+    /// Sends without waiting. What finds no credit is queued, and past the
+    /// [queue limit](crate::RuntimeBuilder::queue_limit) the job fails. So it does if the message cannot be serialised.
+    ///
+    /// A message for an actor that has stopped is counted as [lost](crate::World::lost_messages), with a warning.
+    #[inline]
+    pub fn do_send<M: RemoteMessage>(&self, message: M)
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().do_send(message);
+    }
+
+    /// Sends if there is credit, and gives the message back otherwise: as `Closed` once this rank knows that the actor
+    /// has stopped.
+    pub fn try_send<M: RemoteMessage>(&self, message: M) -> Result<(), SendError<M>>
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().try_send(message)
+    }
+
+    /// Sends, and waits for the reply. An actor that has stopped gives an error.
+    #[track_caller]
+    pub fn send<M: RemoteMessage>(&self, message: M) -> Reply<M::Result>
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().send(message)
+    }
+
+    /// Sends, and waits until the message has left, but not for a reply. A loop of these runs at the actor's pace.
+    ///
+    /// It is an error once this rank knows that the actor has stopped.
+    #[inline]
+    #[track_caller]
+    pub fn feed<M: RemoteMessage>(&self, message: M) -> Credit
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().feed(message)
+    }
+
+    /// Waits until there is credit.
+    #[track_caller]
+    pub fn ready(&self) -> Credit {
+        Origin::Here.wait(self.address, Bridge::when_roomy)
+    }
+
+    /// Waits until the actor has stopped or is [unpublished](crate::World::unpublish). A restart is neither.
+    ///
+    /// The wait does not count against [`quiet`](crate::World::quiet), and is an error if the job ends first.
+    #[track_caller]
+    pub fn stopped(&self) -> impl Future<Output = Result<()>> + Send + use<A> {
+        stopped(Origin::Here, self.address)
+    }
+
+    /// This address for one type of message, with the actor's type forgotten.
+    #[inline]
+    pub fn recipient<M>(&self) -> RemoteRecipient<M>
+    where
+        A: Accepts<M>,
+    {
+        RemoteRecipient { target: Target { address: self.address, method: A::METHOD }, message: PhantomData }
+    }
+}
+
+/// For the built-in actors.
+impl<A> RemoteAddr<A> {
+    /// Sends without waiting, and may queue any amount.
+    pub(crate) fn send_unlimited<M: RemoteMessage>(&self, message: M)
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().target.do_send_or_fail(Origin::Here, &message, Backpressure::Unlimited);
+    }
+
+    /// The same for a part of something that has passed the gate already, and is not held back again.
+    pub(crate) fn forward<M: RemoteMessage>(&self, message: M)
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().target.do_send_or_fail(Origin::Runtime, &message, Backpressure::Unlimited);
+    }
+
+    /// As [`Self::forward`], with a reply.
+    #[track_caller]
+    pub(crate) fn forward_request<M: RemoteMessage>(&self, message: M) -> Reply<M::Result>
+    where
+        A: Accepts<M>,
+    {
+        self.recipient().target.send(Origin::Runtime, &message)
+    }
+}
+
+fn rank_of(address: Address) -> usize {
+    let rank_state = address.element().and_then(|_| RankState::current());
+    rank_state.map_or(address.at_home().rank, |rank_state| rank_state.bridge().locate(address)).0
+}
+
+#[track_caller]
+pub(crate) fn stopped(origin: Origin, address: Address) -> impl Future<Output = Result<()>> + Send + use<> {
+    let wait = match address.element() {
+        Some(_) => Ok(Target { address, method: WATCH }.send::<(), ()>(origin, &())),
+        None => Err(origin.wait(address, Bridge::when_stopped)),
+    };
+    async {
+        match wait {
+            Ok(reply) => {
+                reply.await.or_else(|error| if error.kind() == ErrorKind::Undelivered { Ok(()) } else { Err(error) })
+            }
+            Err(room) => room.await,
+        }
+    }
+}
+
+/// The address of any actor that takes `M`. Its methods are those of [`RemoteAddr`].
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "", transparent)]
+pub struct RemoteRecipient<M> {
+    #[serde(deserialize_with = "crate::remote::address_names::deserialize_target::<M, _>")]
+    pub(crate) target: Target,
+    #[serde(skip)]
+    message: PhantomData<fn(M)>,
+}
+
+impl<M> RemoteRecipient<M> {
+    /// See [`RemoteAddr::rank`].
+    pub fn rank(&self) -> usize {
+        rank_of(self.target.address)
+    }
+}
+
+impl<M: RemoteMessage> RemoteRecipient<M> {
+    /// See [`RemoteAddr::do_send`].
+    #[inline]
+    pub fn do_send(&self, message: M) {
+        self.target.do_send_or_fail(Origin::Here, &message, Backpressure::GoesOn);
+    }
+
+    /// See [`RemoteAddr::try_send`].
+    pub fn try_send(&self, message: M) -> Result<(), SendError<M>> {
+        self.target.try_send(Origin::Here, message)
+    }
+
+    /// See [`RemoteAddr::send`].
+    #[track_caller]
+    pub fn send(&self, message: M) -> Reply<M::Result> {
+        self.target.send(Origin::Here, &message)
+    }
+
+    /// See [`RemoteAddr::feed`].
+    #[inline]
+    #[track_caller]
+    pub fn feed(&self, message: M) -> Credit {
+        self.target.feed(Origin::Here, &message)
+    }
+
+    /// See [`RemoteAddr::ready`].
+    #[track_caller]
+    pub fn ready(&self) -> Credit {
+        Origin::Here.wait(self.target.address, Bridge::when_roomy)
+    }
+
+    /// See [`RemoteAddr::stopped`].
+    #[track_caller]
+    pub fn stopped(&self) -> impl Future<Output = Result<()>> + Send + use<M> {
+        stopped(Origin::Here, self.target.address)
+    }
+}
+
+impl<A: Accepts<M>, M> From<RemoteAddr<A>> for RemoteRecipient<M> {
+    fn from(addr: RemoteAddr<A>) -> Self {
+        addr.recipient()
+    }
+}
+
+/// `derive` would ask these traits of the type parameter too.
+macro_rules! plain_value {
+    ($name:ident, $field:ident) => {
+        impl<T> Clone for $name<T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T> Copy for $name<T> {}
+
+        impl<T> PartialEq for $name<T> {
+            fn eq(&self, other: &Self) -> bool {
+                self.$field == other.$field
+            }
+        }
+
+        impl<T> Eq for $name<T> {}
+
+        impl<T> PartialOrd for $name<T> {
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
+            }
+        }
+
+        /// An order for sorted maps, with no other meaning.
+        impl<T> Ord for $name<T> {
+            fn cmp(&self, other: &Self) -> Ordering {
+                self.$field.cmp(&other.$field)
+            }
+        }
+
+        impl<T> Hash for $name<T> {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                self.$field.hash(state);
+            }
+        }
+
+        impl<T> fmt::Debug for $name<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{}<{}> on rank {}", stringify!($name), type_name::<T>(), self.rank())
+            }
+        }
+
+        crate::remote::is_own_response!($name);
+    };
+}
+
+plain_value!(RemoteAddr, address);
+plain_value!(RemoteRecipient, target);

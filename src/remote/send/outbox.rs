@@ -1,0 +1,268 @@
+//! The ways of sending, from the rank's own thread and from any other.
+//!
+//! A message is encoded before the bridge is borrowed, since serialising runs the user's code.
+
+use std::any::type_name;
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::prelude::SendError;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
+
+use super::reply::{Credit, Reply};
+use crate::base::{Error, Rank, Result};
+use crate::bridge::{Address, Backpressure, Bridge, Outgoing, Parcel, Queue, Sender, Waiter};
+use crate::observe::Site;
+use crate::rank::{RankHandle, RankState};
+use crate::remote::traits::RemoteMessage;
+
+/// The rank that sends.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
+    /// The one that this thread belongs to.
+    Here,
+    /// The same, for what ranktor passes on itself.
+    Runtime,
+    Via(&'a Arc<RankHandle>),
+}
+
+type Enlist = fn(&mut Bridge, Address, Waiter) -> Result<()>;
+
+impl Origin<'_> {
+    /// `None` on any thread but the rank's own.
+    #[inline(always)]
+    fn rank_state(self) -> Option<Rc<RankState>> {
+        match self {
+            Self::Here | Self::Runtime => RankState::current(),
+            Self::Via(handle) => handle.rank_state(),
+        }
+    }
+
+    fn handle(self) -> Result<Arc<RankHandle>> {
+        let handle = match self {
+            Self::Here | Self::Runtime => RankHandle::current(),
+            Self::Via(handle) => Some(handle.clone()),
+        };
+        handle.filter(|handle| !handle.has_ended()).ok_or_else(Error::ended)
+    }
+
+    fn sender(self) -> Sender {
+        if let Self::Runtime = self { Sender::Runtime } else { Sender::current() }
+    }
+
+    /// Joins one of a flow's queues.
+    #[track_caller]
+    pub fn wait(self, address: Address, enlist: Enlist) -> Credit {
+        let site = Location::caller();
+        Credit::later(self.handle().and_then(|handle| {
+            Rank::checked(address.at_home().rank.0, handle.size)?;
+            let (waiter, told) = Waiter::new(&handle, site);
+            handle.with_bridge(move |bridge| {
+                bridge
+                    .after_held(address, move |bridge| enlist(bridge, address, waiter).expect("the rank was checked"));
+            });
+            Ok(told)
+        }))
+    }
+}
+
+/// An actor, and which of its messages is meant.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Target {
+    #[serde(with = "crate::remote::address_names")]
+    pub address: Address,
+    pub method: u16,
+}
+
+/// A message that could not be sent at the time of the call. It is boxed, to keep the usual result in registers.
+struct Unsent {
+    parcel: Parcel,
+    /// The gate holds it back. Otherwise the call was not made on the rank's thread.
+    is_held: bool,
+}
+
+type Submitted<R> = Result<R, Box<Unsent>>;
+
+impl Target {
+    #[inline(always)]
+    pub fn do_send<M: Serialize + DeserializeOwned>(
+        self,
+        origin: Origin,
+        message: &M,
+        backpressure: Backpressure,
+    ) -> Result<()> {
+        match self.submit(
+            origin,
+            message,
+            #[inline(always)]
+            move |bridge, parcel| bridge.send(self.outgoing::<M>(backpressure), parcel),
+        )? {
+            Ok(_) => Ok(()),
+            Err(unsent) => do_send_later(origin, self.outgoing::<M>(backpressure), unsent),
+        }
+    }
+
+    /// With no way to tell the caller, an error ends the job.
+    #[inline]
+    pub fn do_send_or_fail<M: Serialize + DeserializeOwned>(
+        self,
+        origin: Origin,
+        message: &M,
+        backpressure: Backpressure,
+    ) {
+        if let Err(error) = self.do_send(origin, message, backpressure) {
+            fail(origin, error);
+        }
+    }
+
+    pub fn try_send<M: RemoteMessage>(self, origin: Origin, message: M) -> Result<(), SendError<M>> {
+        let room = match origin.rank_state() {
+            Some(rank_state) => rank_state.bridge().has_room(self.address).ok(),
+            None => origin.handle().ok().and_then(|handle| handle.has_room(self.address)),
+        };
+        match room {
+            Some(true) => {
+                self.do_send_or_fail(origin, &message, Backpressure::GoesOn);
+                Ok(())
+            }
+            Some(false) => Err(SendError::Full(message)),
+            None => Err(SendError::Closed(message)),
+        }
+    }
+
+    #[track_caller]
+    pub fn send<M: Serialize + DeserializeOwned, R>(self, origin: Origin, message: &M) -> Reply<R> {
+        let backpressure = if let Origin::Runtime = origin { Backpressure::Unlimited } else { Backpressure::Waits };
+        let (outgoing, site) = (self.outgoing::<M>(backpressure), Location::caller());
+        let (answer, reply) = oneshot::channel();
+        let mut answer = Some(answer);
+        let mut request = move |bridge: &mut Bridge, parcel: &mut Parcel| {
+            bridge.request(outgoing, parcel, answer.take().expect("it is sent once"), site);
+            Ok(())
+        };
+        let sent = match self.submit(origin, message, &mut request) {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(unsent)) => send_later(origin, outgoing, *unsent, request),
+            Err(error) => Err(error),
+        };
+        Reply::new(sent.map(|()| reply), outgoing)
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn feed<M: RemoteMessage>(self, origin: Origin, message: &M) -> Credit {
+        match self.submit(
+            origin,
+            message,
+            #[inline(always)]
+            move |bridge, parcel| bridge.send(self.outgoing::<M>(Backpressure::Waits), parcel),
+        ) {
+            Ok(Ok(true)) => Credit::NOW,
+            Ok(Ok(false)) => origin.wait(self.address, Bridge::after_backlog),
+            Ok(Err(unsent)) => feed_later(origin, self.outgoing::<M>(Backpressure::Waits), unsent, Location::caller())
+                .unwrap_or_else(|error| Credit::later(Err(error))),
+            Err(error) => Credit::later(Err(error)),
+        }
+    }
+
+    #[inline]
+    pub fn outgoing<M>(self, backpressure: Backpressure) -> Outgoing {
+        Outgoing { to: self.address, type_name: type_name::<M>(), backpressure }
+    }
+
+    /// Encodes the message, and passes it to `send` if that can be done at once.
+    #[inline(always)]
+    fn submit<M: Serialize + DeserializeOwned, R>(
+        self,
+        origin: Origin,
+        message: &M,
+        send: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R>,
+    ) -> Result<Submitted<R>> {
+        // A message whose `Serialize` itself sends finds the scratch in use.
+        if let Some(rank_state) = &origin.rank_state()
+            && let Ok(mut parcel) = rank_state.scratch.try_borrow_mut()
+        {
+            parcel.encode(self.method, message)?;
+            let mut bridge = rank_state.bridge();
+            // What the rank's other threads sent before this goes first.
+            bridge.run_commands();
+            if bridge.must_hold(Queue::To(self.address), || origin.sender()) {
+                return Ok(Err(held(&mut parcel)));
+            }
+            return send(&mut bridge, &mut parcel).map(Ok);
+        }
+        self.encode_alone(message).map(Err)
+    }
+
+    #[inline(never)]
+    fn encode_alone<M: Serialize + DeserializeOwned>(self, message: &M) -> Result<Box<Unsent>> {
+        let mut parcel = Parcel::default();
+        parcel.encode(self.method, message).map(|()| Box::new(Unsent { parcel, is_held: false }))
+    }
+}
+
+#[cold]
+fn held(parcel: &mut Parcel) -> Box<Unsent> {
+    Box::new(Unsent { parcel: std::mem::take(parcel), is_held: true })
+}
+
+#[inline(never)]
+#[expect(clippy::boxed_local, reason = "its callers are inlined, and should only pass a pointer")]
+fn do_send_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>) -> Result<()> {
+    send_later(origin, message, *unsent, move |bridge, parcel| bridge.send(message, parcel).map(drop))
+}
+
+/// Has `send` run on the rank's thread, when the gate lets the message pass. An error of that fails the job.
+#[inline(never)]
+fn send_later(
+    origin: Origin,
+    message: Outgoing,
+    Unsent { mut parcel, is_held }: Unsent,
+    send: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let (handle, sender) = (origin.handle()?, origin.sender());
+    Rank::checked(message.to.at_home().rank.0, handle.size)?;
+    let cost = parcel.cost();
+    let release = move |bridge: &mut Bridge| send(bridge, &mut parcel).unwrap_or_else(|error| bridge.fail(error));
+    if let Some(rank_state) = handle.rank_state().filter(|_| is_held) {
+        return rank_state.bridge().hold_message(message, cost, Box::new(release));
+    }
+    let pass = move |bridge: &mut Bridge| match bridge.must_hold(Queue::To(message.to), || sender) {
+        true => bridge.hold_message(message, cost, Box::new(release)).unwrap_or_else(|error| bridge.fail(error)),
+        false => release(bridge),
+    };
+    handle.send_message(cost, pass)
+}
+
+#[inline(never)]
+fn feed_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>, site: Site) -> Result<Credit> {
+    let handle = origin.handle()?;
+    // Nobody waits for a held message that finds room, so nobody would hear that it was refused.
+    let goes_on = unsent.is_held
+        && handle
+            .rank_state()
+            .is_some_and(|rank_state| rank_state.bridge().has_room(message.to).is_ok_and(|has_room| has_room));
+    if goes_on {
+        return do_send_later(origin, Outgoing { backpressure: Backpressure::Unlimited, ..message }, unsent)
+            .map(|()| Credit::NOW);
+    }
+    let (waiter, told) = Waiter::new(&handle, site);
+    let feed = move |bridge: &mut Bridge, parcel: &mut Parcel| match bridge.send(message, parcel) {
+        Ok(false) => bridge.after_backlog(message.to, waiter),
+        outcome => {
+            waiter.tell(outcome.map(drop));
+            Ok(())
+        }
+    };
+    send_later(origin, message, *unsent, feed).map(|()| Credit::later(Ok(told)))
+}
+
+#[cold]
+fn fail(origin: Origin, error: Error) {
+    if let Ok(handle) = origin.handle() {
+        handle.fail(error);
+    }
+}

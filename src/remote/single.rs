@@ -1,0 +1,113 @@
+//! The ways in which a [`World`] gives a single actor an address, and takes it away.
+
+use actix::{Addr, Context};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::actor_types::ActorType;
+use super::handle::Handle;
+use super::host::{ActorTask, Supervisor, UNPUBLISH};
+use super::lodging::Tenant;
+use super::send::{Origin, RemoteAddr, Reply, Target};
+use super::spawner;
+use super::traits::Remote;
+use crate::bridge::Backpressure;
+use crate::rank::World;
+
+/// What [`World::unpublish`] sends.
+#[derive(Serialize, Deserialize)]
+struct Unpublish;
+
+/// Single actors.
+impl World {
+    /// An address that other ranks can use, for an actor that runs on this rank's thread or one of its arbiters.
+    /// The actor is kept alive until it stops itself, it is [unpublished](Self::unpublish) or the job ends.
+    pub fn publish<A: Remote>(&self, addr: Addr<A>) -> RemoteAddr<A> {
+        let mut bridge = self.rank_state().bridge();
+        let address = bridge.new_address(ActorType::of::<A>());
+        bridge.lodge(address.actor, Tenant::published(addr));
+        RemoteAddr::new(address)
+    }
+
+    /// Ends an address, from any rank. What this rank has sent to it before is handled first; later requests get an
+    /// error. The actor is no longer kept alive, so it stops if actix would have it stop.
+    pub fn unpublish<A>(&self, addr: RemoteAddr<A>) {
+        Target { address: addr.address, method: UNPUBLISH }.do_send_or_fail(
+            Origin::Here,
+            &Unpublish,
+            Backpressure::GoesOn,
+        );
+    }
+
+    /// Starts an actor on any rank of this world, and gives its address. It lives as a published one does.
+    ///
+    /// ```
+    /// # use ranktor::prelude::*;
+    /// # use serde::{Deserialize, Serialize};
+    /// #[derive(Serialize, Deserialize)]
+    /// struct Counter(u64);
+    /// # impl Actor for Counter { type Context = Context<Self>; }
+    /// # #[derive(Message, Serialize, Deserialize)]
+    /// # #[rtype(result = "u64")]
+    /// # struct Add(u64);
+    /// # impl Handler<Add> for Counter {
+    /// #     type Result = u64;
+    /// #     fn handle(&mut self, Add(n): Add, _: &mut Context<Self>) -> u64 { self.0 += n; self.0 }
+    /// # }
+    /// remote!(Counter: Add);
+    ///
+    /// ranktor::run(async |world| {
+    ///     let counter = world.spawn_on(world.size() - 1, Counter(40)).await?;
+    ///     assert_eq!(counter.send(Add(2)).await?, 42);
+    ///     world.unpublish(counter);
+    ///     Ok(counter.stopped().await?)
+    /// })?;
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn spawn_on<A>(&self, rank: usize, actor: A) -> Reply<RemoteAddr<A>>
+    where
+        A: Remote<Context = Context<A>> + Serialize + DeserializeOwned,
+    {
+        spawner::spawn(Origin::Here, self.communicator().membership.members.in_job(rank), &actor)
+    }
+
+    /// Starts an actor on this rank whose panic does not end the job.
+    ///
+    /// A panic fails the requests that the actor has begun, with an error of the kind
+    /// [`Panic`](crate::ErrorKind::Panic). Then `factory` makes a new actor, which has the same address and gets the
+    /// messages that were queued. An actor that stops itself is not restarted. If ten in a row panic as they start, or
+    /// `factory` panics, the job fails.
+    ///
+    /// ```
+    /// # use ranktor::prelude::*;
+    /// # struct Divider;
+    /// # impl Actor for Divider { type Context = Context<Self>; }
+    /// # #[derive(Message, serde::Serialize, serde::Deserialize)]
+    /// # #[rtype(result = "u64")]
+    /// # struct Divide(u64, u64);
+    /// # impl Handler<Divide> for Divider {
+    /// #     type Result = u64;
+    /// #     fn handle(&mut self, Divide(a, b): Divide, _: &mut Context<Self>) -> u64 { a / b }
+    /// # }
+    /// # remote!(Divider: Divide);
+    /// ranktor::run(async |world| {
+    ///     let divider = world.supervise(|| Divider);
+    ///     let (bad, good) = (divider.send(Divide(1, 0)), divider.send(Divide(6, 3)));
+    ///     assert_eq!(bad.await.unwrap_err().kind(), ranktor::ErrorKind::Panic);
+    ///     assert_eq!(good.await?, 2);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    pub fn supervise<A: Remote<Context = Context<A>>>(&self, factory: impl FnMut() -> A + 'static) -> RemoteAddr<A> {
+        let address = self.rank_state().bridge().new_address(ActorType::of::<A>());
+        ActorTask::supervised(self.rank_state(), address.actor, Supervisor::new(factory));
+        RemoteAddr::new(address)
+    }
+
+    /// This rank, for threads that are not its own.
+    pub fn handle(&self) -> Handle {
+        Handle(self.rank_state().handle.clone())
+    }
+}

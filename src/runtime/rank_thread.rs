@@ -1,0 +1,208 @@
+//! The life of one rank: an actix system with the rank's own tasks in it, and a closure to run there.
+
+use std::any::Any;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use actix::{System, SystemRunner};
+
+use super::failure::RunningCode;
+use super::heartbeat::ThreadOwner;
+use super::settings::TransportKind;
+use crate::base::{BoxError, Error, Rank, Result, error, lock};
+use crate::bridge::{Progress, on_park};
+use crate::collective::end_closure;
+use crate::rank::{Job, RankHandle, RankState, World};
+use crate::remote::start_spawner;
+use crate::transport::Transport;
+
+/// As much as a main thread usually has, since the closure stands in for `main`.
+const STACK: usize = 8 << 20;
+
+/// The user's closure with its types forgotten, so that a program does not compile the launch anew for each.
+pub(super) type Main = Arc<dyn Fn(World) -> Pin<Box<dyn Future<Output = Result<RankResult, BoxError>>>> + Send + Sync>;
+
+/// What the closure has returned on one rank.
+pub(super) type RankResult = Box<dyn Any + Send>;
+
+pub(super) fn erase<T: Send + 'static>(
+    main: impl AsyncFn(World) -> Result<T, BoxError> + Send + Sync + 'static,
+) -> Main {
+    let main = Arc::new(main);
+    Arc::new(move |world| {
+        let main = main.clone();
+        Box::pin(async move { main(world).await.map(|value| Box::new(value) as RankResult) })
+    })
+}
+
+pub(super) struct RankThread {
+    pub rank_state: Rc<RankState>,
+    runner: SystemRunner,
+    system: System,
+    /// Dropping it waits for its blocking tasks, which may be waiting for the rank to end.
+    runtime: Arc<tokio::runtime::Runtime>,
+}
+
+impl RankThread {
+    /// For a rank that has this thread to itself whenever it runs.
+    pub fn begin(job: Arc<Job>, rank: Rank, transport: Box<dyn Transport>) -> Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_all().on_thread_park(|| {
+            let _has_more = RankState::current().is_some_and(|rank_state| on_park(&rank_state));
+        });
+        let runtime =
+            builder.build().map_err(|cause| error!(Launch, "cannot start its runtime: {cause}; use fewer ranks"))?;
+        Ok(Self::begin_in(Arc::new(runtime), job, rank, transport))
+    }
+
+    pub fn begin_in(
+        runtime: Arc<tokio::runtime::Runtime>,
+        job: Arc<Job>,
+        rank: Rank,
+        transport: Box<dyn Transport>,
+    ) -> Self {
+        let runner = System::with_tokio_rt(|| runtime.clone());
+        let system = System::current();
+        let rank_state = runner.block_on(async { RankState::new(RankHandle::new(job, rank), transport) });
+        rank_state.handle.register(system.id());
+        let rank_thread = Self { rank_state, runner, system, runtime };
+        rank_thread.block_on(async { rank_thread.start_tasks() });
+        rank_thread
+    }
+
+    fn start_tasks(&self) {
+        let (rank_state, job) = (&self.rank_state, &self.rank_state.handle.job);
+        start_spawner(rank_state);
+        actix::spawn(Progress::new(rank_state.clone()));
+        if let Some(signals) = lock(&job.signals).take() {
+            actix::spawn(signals.stop(rank_state.handle.clone()));
+        }
+        // The simulator does this itself, since a timer that always runs would hide that nothing else does.
+        if let Some(period) = job.settings.watchdog.period().filter(|_| job.transport != TransportKind::Sim) {
+            let rank_state = rank_state.clone();
+            actix::spawn(async move {
+                loop {
+                    tokio::time::sleep(period).await;
+                    look_for_stalls(&rank_state, period);
+                }
+            });
+        }
+    }
+
+    /// Runs the rank until `future` is ready.
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        let _entered = self.rank_state.enter();
+        self.rank_state.handle.heartbeat.during(ThreadOwner::Task, || self.runner.block_on(future))
+    }
+
+    pub fn end(self) {
+        let Self { rank_state, runner, system, runtime } = self;
+        let (_entered, handle) = (rank_state.enter(), &rank_state.handle);
+        // Stopping the system stops its other arbiters, and meanwhile the actors let go here stop as actix would have them.
+        handle.failures.report();
+        rank_state.release_actors();
+        system.stop();
+        System::set_current(system.clone());
+        let _exit_code = runner.run_with_code();
+        handle.unregister(system.id());
+        if handle.job.failure().is_none() {
+            rank_state.bridge().close();
+        }
+        let unfinished = rank_state.bridge().abandon();
+        drop(unfinished);
+        lock(&handle.job.recordings)
+            .extend(handle.recorder().map(|recorder| recorder.take(rank_state.bridge().traffic())));
+        drop(runtime);
+    }
+}
+
+pub(super) fn look_for_stalls(rank_state: &RankState, elapsed: Duration) {
+    let handle = &rank_state.handle;
+    handle.heartbeat.beat();
+    if let Err(stall) =
+        handle.job.settings.watchdog.look(handle.rank, &handle.clock, elapsed, |by| rank_state.bridge().waits(by))
+    {
+        handle.fail(stall);
+    }
+}
+
+/// Runs a closure's future, and then waits until all ranks' have returned and the job is quiet.
+pub(super) async fn until_quiet<T>(
+    rank_state: Rc<RankState>,
+    main: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T> {
+    let (handle, mut main) = (&rank_state.handle, pin!(main));
+    let main = poll_fn(|cx| {
+        handle.heartbeat.during(ThreadOwner::Unwatched, || RunningCode::Closure.run(handle, || main.as_mut().poll(cx)))
+    });
+    let value = main.await.map_err(Error::application).inspect_err(|error| rank_state.handle.fail(error.clone()))?;
+    end_closure(rank_state).await.map(|()| value)
+}
+
+/// An error of `work` fails the job. `None` if the job has failed, here or elsewhere.
+pub(super) async fn unless_failed<T>(handle: &RankHandle, work: impl Future<Output = Result<T>>) -> Option<T> {
+    let (mut failed, mut work) = (pin!(handle.job.failed()), pin!(work));
+    let outcome = poll_fn(|cx| match failed.as_mut().poll(cx) {
+        Poll::Ready(()) => Poll::Ready(Err(Error::ended())),
+        Poll::Pending => work.as_mut().poll(cx),
+    });
+    outcome.await.map_err(|error| handle.fail(error)).ok()
+}
+
+/// A rank's part in a job of one closure. The `World` is made at once: a rank without one is taken to have finished.
+pub(super) fn serve(rank_state: &Rc<RankState>, main: Main) -> impl Future<Output = Option<RankResult>> + use<> {
+    serve_in(World::of_whole_job(rank_state), main)
+}
+
+async fn serve_in(world: World, main: Main) -> Option<RankResult> {
+    let (rank_state, handle) = (world.rank_state().clone(), world.rank_state().handle.clone());
+    // A task is woken at less cost than the future of `block_on`.
+    let mut task = actix::spawn(async move {
+        let value = until_quiet(rank_state.clone(), main(world)).await?;
+        rank_state.bridge().check_nothing_is_held().map(|()| value)
+    });
+    let joined = async { (&mut task).await.unwrap_or_else(|_| Err(error!(Panic, "its closure panicked"))) };
+    let result = unless_failed(&handle, joined).await;
+    task.abort();
+    result
+}
+
+/// Runs `work` on a fresh thread, since actix cannot start inside another runtime. If that or its result is `None`,
+/// the job has failed.
+pub(super) fn on_own_thread<T: Send + 'static>(
+    job: &Arc<Job>,
+    rank: Option<Rank>,
+    work: impl FnOnce(Arc<Job>) -> Result<Option<T>> + Send + 'static,
+) -> Option<JoinHandle<Option<T>>> {
+    let fail =
+        move |job: &Job, error: Error| job.fail(rank.into_iter().fold(error, |error, rank| error.on_rank(rank.0)));
+    let (running, own) = (job.enter(), job.clone());
+    let name = rank.map_or("simulator".into(), |rank| format!("rank {rank}"));
+    let thread = std::thread::Builder::new().name(name).stack_size(STACK).spawn(move || {
+        let _running = running;
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(own.clone())));
+        outcome.unwrap_or_else(|_| Err(error!(Panic, "its thread panicked"))).map_err(|error| fail(&own, error)).ok()?
+    });
+    thread.map_err(|cause| fail(job, error!(Launch, "cannot start its thread: {cause}; use fewer ranks"))).ok()
+}
+
+/// A whole life, on a thread of its own.
+pub(super) fn spawn(
+    job: &Arc<Job>,
+    rank: Rank,
+    connect: impl FnOnce() -> Box<dyn Transport> + Send + 'static,
+    main: Main,
+) -> Option<JoinHandle<Option<RankResult>>> {
+    on_own_thread(job, Some(rank), move |job| {
+        let rank_thread = RankThread::begin(job, rank, connect())?;
+        let result = rank_thread.block_on(serve(&rank_thread.rank_state, main));
+        rank_thread.end();
+        Ok(result)
+    })
+}

@@ -1,0 +1,71 @@
+//! Memory for arriving attachments. Fresh pages cost more to fault in than to fill, so recent ones are used again.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, Weak};
+
+use bytes::Bytes;
+
+use crate::base::lock;
+use crate::transport::memory::{ALIGNMENT, Pages};
+
+const SPARE_BYTES: usize = 64 << 20;
+const SPARE_COUNT: usize = 16;
+
+type Spares = Mutex<VecDeque<Pages>>;
+
+#[derive(Default)]
+pub(super) struct AttachmentPool(Arc<Spares>);
+
+impl AttachmentPool {
+    /// It starts where its source does in a line of cache, since the kernel copies such memory a tenth faster.
+    pub fn take(&self, length: usize, skew: usize) -> AttachmentBuffer {
+        let (mut spares, room) = (lock(&self.0), length + ALIGNMENT);
+        let fitting = spares.iter().position(|pages| (room..=room + room / 4).contains(&pages.len()));
+        let pages = fitting.and_then(|index| spares.remove(index)).unwrap_or_else(|| {
+            Pages::new(room).unwrap_or_else(|cause| panic!("no memory to receive {length} bytes: {cause}"))
+        });
+        AttachmentBuffer { pages: Some(pages), length, skew, handle: Arc::downgrade(&self.0) }
+    }
+}
+
+pub(super) struct AttachmentBuffer {
+    /// `None` only while dropping.
+    pages: Option<Pages>,
+    length: usize,
+    skew: usize,
+    handle: Weak<Spares>,
+}
+
+impl AttachmentBuffer {
+    pub fn start(&self) -> *mut u8 {
+        self.pages.as_ref().expect("present until dropped").start().wrapping_add(self.skew)
+    }
+
+    /// # Safety
+    ///
+    /// Nothing writes through [`Self::start`] any more.
+    pub unsafe fn freeze(self) -> Bytes {
+        Bytes::from_owner(Frozen(self))
+    }
+}
+
+impl Drop for AttachmentBuffer {
+    fn drop(&mut self) {
+        let Some(handle) = self.handle.upgrade() else { return };
+        let Some(pages) = self.pages.take().filter(|pages| pages.len() <= SPARE_BYTES) else { return };
+        let mut spares = lock(&handle);
+        spares.push_front(pages);
+        while spares.len() > SPARE_COUNT || spares.iter().map(Pages::len).sum::<usize>() > SPARE_BYTES {
+            spares.pop_back();
+        }
+    }
+}
+
+struct Frozen(AttachmentBuffer);
+
+impl AsRef<[u8]> for Frozen {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: the pages are initialised and long enough, and by `freeze` nothing writes them.
+        unsafe { std::slice::from_raw_parts(self.0.start(), self.0.length) }
+    }
+}

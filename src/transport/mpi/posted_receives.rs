@@ -1,0 +1,76 @@
+//! The standing receives for frames.
+
+use std::ffi::c_int;
+use std::mem::{ManuallyDrop, MaybeUninit};
+
+use mpi::ffi;
+
+use super::FRAME_TAG;
+use crate::base::Rank;
+use crate::transport::FRAME_LIMIT;
+use crate::transport::memory::Pages;
+
+const SLOTS: usize = 4;
+
+/// Persistent receives from any source. MPI matches them in the order in which they were started, so taking them in
+/// that order keeps each peer's frames in order.
+pub(super) struct PostedReceives {
+    /// Freed only by `close`: after a failure MPI may still write here.
+    memory: ManuallyDrop<Pages>,
+    requests: [ffi::MPI_Request; SLOTS],
+    next: usize,
+    /// The slot read last. Restarting it can wait until its frame has been handled.
+    idle: Option<usize>,
+}
+
+impl PostedReceives {
+    pub fn new(communicator: ffi::MPI_Comm) -> Self {
+        let memory = ManuallyDrop::new(Pages::new(SLOTS * FRAME_LIMIT).expect("no memory for frames"));
+        // SAFETY: each request gets a slot of its own, which lives until the request is freed.
+        let requests = std::array::from_fn(|slot| unsafe {
+            let (start, mut request) = (memory.start().add(slot * FRAME_LIMIT).cast(), ffi::RSMPI_REQUEST_NULL);
+            let (length, any) = (FRAME_LIMIT as c_int, ffi::RSMPI_ANY_SOURCE);
+            call!(MPI_Recv_init(start, length, ffi::RSMPI_UINT8_T, any, FRAME_TAG, communicator, &mut request));
+            call!(MPI_Start(&mut request));
+            request
+        });
+        Self { memory, requests, next: 0, idle: None }
+    }
+
+    #[inline]
+    pub fn receive(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
+        let (slot, mut done, mut length) = (self.next, 0, 0);
+        let mut status = MaybeUninit::<ffi::MPI_Status>::zeroed();
+        // SAFETY: the requests are live. A slot is read only while its request is complete, up to the length received.
+        unsafe {
+            if let Some(idle) = self.idle.take() {
+                call!(MPI_Start(&mut self.requests[idle]));
+            }
+            call!(MPI_Test(&mut self.requests[slot], &mut done, status.as_mut_ptr()));
+            if done == 0 {
+                return None;
+            }
+            call!(MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut length));
+            let start = self.memory.start().add(slot * FRAME_LIMIT);
+            frame.clear();
+            frame.extend_from_slice(std::slice::from_raw_parts(start, length as usize));
+            (self.idle, self.next) = (Some(slot), (slot + 1) % SLOTS);
+            Some(Rank(status.assume_init().MPI_SOURCE as usize))
+        }
+    }
+
+    /// No frame may be under way to this rank.
+    pub fn close(mut self) {
+        // SAFETY: the requests are live, and the memory is freed after the last of them has ended.
+        unsafe {
+            for (slot, request) in self.requests.iter_mut().enumerate() {
+                if self.idle != Some(slot) {
+                    call!(MPI_Cancel(request));
+                    call!(MPI_Wait(request, ffi::RSMPI_STATUS_IGNORE));
+                }
+                call!(MPI_Request_free(request));
+            }
+            ManuallyDrop::drop(&mut self.memory);
+        }
+    }
+}

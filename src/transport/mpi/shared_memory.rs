@@ -1,0 +1,260 @@
+//! Frames and short regions between the ranks of one host. They go through [`Queues`], and MPI sees none of them.
+//!
+//! A receiver has to empty its queue, also of regions that it has no receive for. So that those do not pile up, it
+//! sends *receipts* for the ones that have met their receive, and a send is not complete while it is too far ahead.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use rustc_hash::FxHashMap;
+
+use super::queues::Queues;
+use crate::base::Rank;
+use crate::transport::memory::Region;
+use crate::transport::{FRAME_LIMIT, Tag, TransferId};
+
+/// No channel has this tag.
+const FRAME: u16 = u16::MAX;
+
+/// Added to a channel's tag. One stands for so many regions, and a sender may be twice as many ahead.
+const RECEIPT: u16 = 1 << 15;
+const REGIONS_A_RECEIPT: usize = 16;
+
+/// A region whose receive is not posted yet stays in the queue for so many looks, before it is copied out of the way.
+const PATIENCE: u32 = 16;
+
+/// What has found its queue full.
+enum Waiting {
+    /// A frame or a receipt.
+    Bytes(u16, Vec<u8>),
+    Region(Tag, Region, TransferId),
+}
+
+/// The two sides of a channel that have not met yet. One of them is always empty.
+#[derive(Default)]
+struct Unmatched {
+    early: VecDeque<Vec<u8>>,
+    posted: VecDeque<(Region, TransferId)>,
+    matched: usize,
+}
+
+/// The sender's side of a channel.
+#[derive(Default)]
+struct Lead {
+    without_receipt: usize,
+    held: VecDeque<TransferId>,
+}
+
+pub(super) struct SharedMemoryLinks {
+    queues: Queues,
+    /// The ranks of this host, in order.
+    ranks: Vec<Rank>,
+    /// Not if one could lie in a GPU's memory.
+    takes_regions: bool,
+    waiting: BTreeMap<usize, VecDeque<Waiting>>,
+    channels: FxHashMap<(usize, Tag), Unmatched>,
+    leads: FxHashMap<(usize, Tag), Lead>,
+    finished: Vec<TransferId>,
+    regions_under_way: usize,
+    looks: u32,
+}
+
+fn bytes_of(region: &Region) -> &[u8] {
+    // SAFETY: by `Region::new` they are valid and nobody writes them. Those of this host's regions are the host's.
+    unsafe { std::slice::from_raw_parts(region.start(), region.len()) }
+}
+
+fn fill(region: &Region, bytes: &[u8]) {
+    assert_eq!(region.len(), bytes.len(), "the two ends of a channel differ in length");
+    // SAFETY: by `Region::new` they are ours alone.
+    unsafe { region.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+}
+
+impl SharedMemoryLinks {
+    pub fn new(queues: Queues, ranks: Vec<Rank>, takes_regions: bool) -> Self {
+        let (waiting, channels, leads, finished) = Default::default();
+        Self { queues, ranks, takes_regions, waiting, channels, leads, finished, regions_under_way: 0, looks: 0 }
+    }
+
+    /// Its place among the ranks of this host.
+    #[inline]
+    pub fn place(&self, rank: Rank) -> Option<usize> {
+        self.ranks.binary_search(&rank).ok()
+    }
+
+    /// The same, if this region goes here. Both ends know its length, so they agree.
+    pub fn place_for(&self, rank: Rank, region: &Region) -> Option<usize> {
+        self.place(rank).filter(|_| self.takes_regions && region.len() <= FRAME_LIMIT)
+    }
+
+    #[inline]
+    pub fn is_backed_up(&self, to: usize) -> bool {
+        !self.waiting.is_empty() && self.waiting.contains_key(&to)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.regions_under_way > 0 || !self.waiting.is_empty()
+    }
+
+    #[inline]
+    pub fn send_frame(&mut self, to: usize, frame: &[u8]) {
+        self.send_bytes(to, FRAME, frame);
+    }
+
+    #[inline]
+    fn send_bytes(&mut self, to: usize, tag: u16, bytes: &[u8]) {
+        if self.is_backed_up(to) || !self.queues.push(to, tag, bytes) {
+            self.waiting.entry(to).or_default().push_back(Waiting::Bytes(tag, bytes.into()));
+        }
+    }
+
+    pub fn push_through(&mut self, to: usize) {
+        while self.is_backed_up(to) {
+            std::thread::yield_now();
+            self.send_waiting();
+        }
+    }
+
+    #[inline]
+    pub fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
+        let (label, bytes) = self.queues.front().filter(|(label, _)| label.tag == FRAME)?;
+        frame.clear();
+        frame.extend_from_slice(bytes);
+        self.queues.pop(label);
+        Some(self.ranks[label.from as usize])
+    }
+
+    pub fn send_region(&mut self, to: usize, tag: Tag, region: Region, id: TransferId) {
+        self.regions_under_way += 1;
+        if self.is_backed_up(to) || !self.queues.push(to, tag.0, bytes_of(&region)) {
+            return self.waiting.entry(to).or_default().push_back(Waiting::Region(tag, region, id));
+        }
+        self.leads.entry((to, tag)).or_default().add(id, &mut self.finished);
+    }
+
+    pub fn receive_region(&mut self, from: usize, tag: Tag, region: Region, id: TransferId) {
+        self.regions_under_way += 1;
+        let channel = self.channels.entry((from, tag)).or_default();
+        let Some(bytes) = channel.early.pop_front() else { return channel.posted.push_back((region, id)) };
+        fill(&region, &bytes);
+        let is_due = channel.count_match();
+        self.finish_receive(from, tag, id, is_due);
+    }
+
+    fn finish_receive(&mut self, from: usize, tag: Tag, id: TransferId, is_receipt_due: bool) {
+        self.finished.push(id);
+        if is_receipt_due {
+            self.send_bytes(from, RECEIPT + tag.0, &[]);
+        }
+    }
+
+    #[inline]
+    pub fn progress(&mut self, finished: &mut Vec<TransferId>) {
+        if self.is_busy() || self.queues.front().is_some_and(|(label, _)| label.tag != FRAME) {
+            self.send_waiting();
+            self.take_regions(PATIENCE);
+            self.regions_under_way -= self.finished.len();
+            finished.append(&mut self.finished);
+        }
+    }
+
+    /// The next look may be long in coming, and must not find a region in the way of a frame.
+    pub fn rest(&mut self) {
+        self.take_regions(0);
+    }
+
+    fn send_waiting(&mut self) {
+        self.waiting.retain(|&to, waiting| {
+            let mut has_left = |next: &mut Waiting| match next {
+                Waiting::Bytes(tag, bytes) => self.queues.push(to, *tag, bytes),
+                Waiting::Region(tag, region, _) => self.queues.push(to, tag.0, bytes_of(region)),
+            };
+            while let Some(sent) = waiting.pop_front_if(&mut has_left) {
+                if let Waiting::Region(tag, _, id) = sent {
+                    self.leads.entry((to, tag)).or_default().add(id, &mut self.finished);
+                }
+            }
+            !waiting.is_empty()
+        });
+    }
+
+    fn take_regions(&mut self, backpressure: u32) {
+        while let Some((label, bytes)) = self.queues.front().filter(|(label, _)| label.tag != FRAME) {
+            let (from, tag) = (label.from as usize, Tag(label.tag % RECEIPT));
+            if label.tag >= RECEIPT {
+                self.leads.entry((from, tag)).or_default().take_receipt(&mut self.finished);
+            } else {
+                let channel = self.channels.entry((from, tag)).or_default();
+                match channel.posted.pop_front() {
+                    Some((region, id)) => {
+                        fill(&region, bytes);
+                        let is_due = channel.count_match();
+                        self.finish_receive(from, tag, id, is_due);
+                        self.looks = 0;
+                    }
+                    None if self.looks < backpressure => return self.looks += 1,
+                    None => channel.early.push_back(bytes.into()),
+                }
+            }
+            self.queues.pop(label);
+        }
+    }
+}
+
+impl Unmatched {
+    /// Whether a receipt is due.
+    fn count_match(&mut self) -> bool {
+        self.matched += 1;
+        self.matched.is_multiple_of(REGIONS_A_RECEIPT)
+    }
+}
+
+impl Lead {
+    /// This one is in the receiver's queue.
+    fn add(&mut self, id: TransferId, finished: &mut Vec<TransferId>) {
+        self.without_receipt += 1;
+        if self.without_receipt > 2 * REGIONS_A_RECEIPT { self.held.push_back(id) } else { finished.push(id) }
+    }
+
+    fn take_receipt(&mut self, finished: &mut Vec<TransferId>) {
+        self.without_receipt -= REGIONS_A_RECEIPT;
+        finished.extend(self.held.drain(..self.held.len().min(REGIONS_A_RECEIPT)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::transport::Pages;
+
+    #[test]
+    fn a_sender_gets_only_so_far_ahead_of_the_receives() {
+        let file = Queues::create(2).unwrap();
+        let [mut sender, mut receiver] = [0, 1].map(|own| {
+            SharedMemoryLinks::new(Queues::open(file.path(), own, 2).unwrap(), vec![Rank(0), Rank(1)], true)
+        });
+        let region = || {
+            let pages = Arc::new(Pages::new(20_000).unwrap());
+            let start = pages.start().expose_provenance();
+            // SAFETY: the pages are new, and only this region has them.
+            unsafe { Region::new(start..start + pages.len(), pages.clone(), pages) }
+        };
+        let (id, mut sent, mut received) = (TransferId { batch: 0, index: 0 }, Vec::new(), Vec::new());
+        let mut begun = 0;
+        for mpi_lock in 0..2000 {
+            if begun == sent.len() {
+                sender.send_region(1, Tag(7), region(), id);
+                begun += 1;
+            }
+            if mpi_lock % 10 == 0 {
+                receiver.receive_region(0, Tag(7), region(), id);
+            }
+            sender.progress(&mut sent);
+            receiver.rest();
+            receiver.progress(&mut received);
+            assert!(sent.len() <= received.len() + 2 * REGIONS_A_RECEIPT);
+        }
+        assert_eq!(received.len(), 200);
+    }
+}
