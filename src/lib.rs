@@ -37,12 +37,13 @@ pub use bytemuck;
 pub use collective::Collective;
 pub use ndarray;
 pub use observe::Traffic;
+pub use rank::{DeviceKind, TransportKind};
 pub use rank::{Hold, Simd, World};
 pub use remote::{
     Accepts, Bulk, Combine, Credit, Group, Handle, Max, Min, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply,
     Sum,
 };
-pub use runtime::{DeviceKind, Runtime, RuntimeBuilder, TransportKind, run};
+pub use runtime::{Runtime, RuntimeBuilder, run};
 pub use transport::Host;
 
 /// What [`remote!`] expands to. Not part of the API.
@@ -52,9 +53,8 @@ pub mod __private {
     pub use inventory::submit;
 
     pub use crate::actors::Registered;
-    pub use crate::remote::{
-        Candidate, Combiner, Delivery, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake,
-    };
+    pub use crate::bridge::Combiner;
+    pub use crate::remote::{Candidate, Delivery, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake};
 }
 
 /// Property tests draw the same cases on every run.

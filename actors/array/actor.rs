@@ -17,9 +17,9 @@ use tokio::time::Instant;
 use super::element::{ArrayElement, RunQueue};
 use super::inbox::{ArrayShared, QueuedMessage, SharedMessage};
 use crate::actors::multicast::{Acknowledgement, Indices, MemberReplies};
-use crate::base::{Error, Rank, Result, error};
+use crate::base::{Error, Rank, Result, error, line_of};
 use crate::bridge::{Address, Backpressure, Claim, ForElement, Header, Outgoing, Parcel, Waiter};
-use crate::observe::{Relevance, Wait, line_of};
+use crate::observe::{Relevance, Wait};
 use crate::remote::RemoteAddr;
 
 /// The rank's other actors go on after so many elements' turns, or so long.
@@ -28,7 +28,7 @@ const TIME: Duration = Duration::from_micros(200);
 /// A stall report names this many elements of an array on each rank.
 const REPORTED: usize = 3;
 
-pub(super) struct LocalElements {
+pub(crate) struct LocalElements {
     pub common: Rc<ArrayShared>,
     pub run_queue: Arc<RunQueue>,
     pub elements: RefCell<BTreeMap<usize, ArrayElement>>,
@@ -49,14 +49,14 @@ impl LocalElements {
             backpressure: Backpressure::Unlimited,
         };
         let passed = match index < layout.length {
-            true => rank_state.bridge().pass_on(message, entry.post.sender, &mut entry.parcel()),
+            true => rank_state.bridge().outbound.pass_on(message, entry.post.sender, &mut entry.parcel()),
             false => Err(error!(Invalid, "{} has no element {index}: it has only {}", layout.label, layout.length)),
         };
         match (passed, entry.request) {
             (Ok(has_left), _) => {
                 from.filter(|_| !has_left).into_iter().for_each(|from| self.hold_back(from, message.to))
             }
-            (Err(error), Some(request)) => rank_state.bridge().reply(entry.post.sender, request, Err(error)),
+            (Err(error), Some(request)) => rank_state.bridge().outbound.reply(entry.post.sender, request, Err(error)),
             (Err(error), None) => rank_state.handle.fail(error),
         }
     }
@@ -65,11 +65,11 @@ impl LocalElements {
     fn hold_back(&self, sender: Rank, element: Address) {
         let rank_state = self.common.rank_state.clone();
         let (waiter, told) = Waiter::new(&rank_state.handle, Location::caller());
-        rank_state.bridge().after_backlog(element, waiter).expect("a message for it is queued");
-        rank_state.bridge().send_pause(sender, element, true);
+        rank_state.bridge().outbound.after_backlog(element, waiter).expect("a message for it is queued");
+        rank_state.bridge().outbound.send_pause(sender, element, true);
         actix::spawn(async move {
             if told.await.is_ok() {
-                rank_state.bridge().send_pause(sender, element, false);
+                rank_state.bridge().outbound.send_pause(sender, element, false);
             }
         });
     }
@@ -86,7 +86,7 @@ impl LocalElements {
             (None, None) => return waits,
         };
         if let Some(elements) = self.elements.try_borrow().ok().filter(|_| self.common.is_at_work()) {
-            let busy = elements.iter().filter_map(|(index, element)| Some((index, element.inbox.describe_work()?)));
+            let busy = elements.iter().filter_map(|(index, element)| Some((index, element.inbox().describe_work()?)));
             let wait = |(index, work)| Wait {
                 text: format!("{action}: {} {work}", name(index)),
                 since,
@@ -111,7 +111,7 @@ impl LocalElements {
         for _ in 0..TURNS {
             let Some(index) = self.run_queue.next(cx.waker()) else { return };
             let (start, now) = clock.get_or_insert_with(|| (Instant::now(), Instant::now()));
-            *now = self.elements.borrow_mut().get_mut(&index).map_or(*now, |element| element.run(*now));
+            *now = self.elements.borrow_mut().get_mut(&index).map_or(*now, |element| element.run(&self.common, *now));
             if *now - *start > TIME {
                 break;
             }
@@ -129,7 +129,7 @@ impl QueuedMessage {
     }
 }
 
-pub(super) struct ArrayActor(pub Rc<LocalElements>);
+pub(crate) struct ArrayActor(pub Rc<LocalElements>);
 
 impl Actor for ArrayActor {
     type Context = Context<Self>;
@@ -170,7 +170,7 @@ impl Message for ForMany {
 /// Its answer tells that all before it has arrived.
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
-pub(super) struct Flush;
+pub(crate) struct Flush;
 
 crate::remote!(ArrayActor: ForElement, ForMany, Flush);
 
@@ -207,7 +207,7 @@ impl Handler<ForMany> for ArrayActor {
         );
         let post = Rc::new(SharedMessage { sender, parcel, is_multicast: true, _taken });
         let message = Outgoing {
-            to: Address { rank: sender, actor },
+            to: Address::new(sender, actor),
             type_name: "a multicast",
             backpressure: Backpressure::Unlimited,
         };
@@ -215,7 +215,7 @@ impl Handler<ForMany> for ArrayActor {
             let request = (acknowledgement == Acknowledgement::Replies).then(|| {
                 let (answer, reply) = oneshot::channel();
                 awaited.push(reply);
-                rank_state.bridge().expect_reply(message, answer, Location::caller())
+                rank_state.bridge().outbound.expect_reply(message, answer, Location::caller())
             });
             self.0.sort(index, QueuedMessage { post: post.clone(), request }, None);
         }

@@ -7,14 +7,14 @@ const OVERLOADED: u128 = 110;
 const AIM: u128 = 103;
 
 /// An element that could move: its load and its index.
-pub(super) type Offer = (u64, usize);
+pub(crate) type Offer = (u64, usize);
 
 fn of_mean(loads: &[u64], hundredths: u128) -> u64 {
     (loads.iter().map(|&load| u128::from(load)).sum::<u128>() * hundredths / 100).div_ceil(loads.len() as u128) as u64
 }
 
 /// The load above which a rank offers its elements, or `None` if the loads are even. A difference of `noise` is none.
-pub(super) fn threshold(loads: &[u64], noise: u64) -> Option<u64> {
+pub(crate) fn threshold(loads: &[u64], noise: u64) -> Option<u64> {
     let most = of_mean(loads, OVERLOADED).max(of_mean(loads, 100) + noise);
     loads.iter().any(|&load| load > most).then(|| of_mean(loads, AIM))
 }
@@ -23,7 +23,7 @@ pub(super) fn threshold(loads: &[u64], noise: u64) -> Option<u64> {
 ///
 /// The busiest rank gives the idlest the largest element that fits there, which takes the fewest moves. If none fits it
 /// gives its smallest, as long as that clearly lowers the larger of the two loads.
-pub(super) fn moves(loads: &[u64], aim: u64, offers: Vec<Vec<Offer>>) -> Vec<(usize, usize)> {
+pub(crate) fn moves(loads: &[u64], aim: u64, offers: Vec<Vec<Offer>>) -> Vec<(usize, usize)> {
     let mut offers = Vec::from_iter(offers.into_iter().map(BTreeSet::from_iter));
     let (mut ranks, mut moves) = (BTreeSet::from_iter(loads.iter().copied().zip(0..)), Vec::new());
     // A rank that can do no more is left out.

@@ -37,7 +37,7 @@ impl MoveRound<'_> {
         finished?;
 
         layout.is_closed.set(true);
-        rank_state.bridge().note_closed(layout.actor);
+        rank_state.bridge().outbound.note_closed(layout.actor);
         self.local_elements.elements.take().into_values().for_each(|mut element| element.stop());
         self.local_elements.claim.take();
         Sources::of(rank_state).forget(layout.actor);

@@ -1,88 +1,27 @@
 //! One element: its actor in a context, and the waker that gets it its turn.
 
-use std::any::Any;
-use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
-use actix::dev::ContextFut;
-use actix::{ActorFutureExt, AsyncContext, Context};
 use tokio::time::Instant;
 
-use super::inbox::{ArrayShared, ElementInbox, Pump, QueuedMessage};
-use crate::base::{Rank, Result, error, lock};
+use super::inbox::{ArrayShared, ElementInbox, QueuedMessage};
+use crate::base::{Rank, Result, SeededRng, error, lock};
 use crate::bridge::Parcel;
 use crate::observe::Activity;
-use crate::remote;
-use crate::remote::Remote;
-use crate::runtime::TransportKind;
-use crate::transport::SeededRng;
+use crate::rank::TransportKind;
+use crate::remote::{ActorHost, Encode, Instance, Intake};
 
-pub(super) type Encode = fn(&dyn Any) -> Result<Parcel>;
-pub(super) type Decode = fn(Parcel) -> Result<UnstartedActor>;
+pub(crate) type Decode = fn(Parcel) -> Result<UnstartedActor>;
 
 /// An actor that has no context yet. actix starts and stops one that is dropped in its context.
-pub(super) type UnstartedActor = Box<dyn FnOnce(&Rc<ElementInbox>) -> Box<dyn Instance>>;
-
-/// An actor in its context, with its type forgotten.
-pub(super) trait Instance {
-    /// True once the actor has stopped.
-    fn run(&mut self, waker: &Waker) -> bool;
-
-    /// Whether nothing but its pump keeps it alive: no future, and no `Addr`. `None` if it has stopped.
-    fn is_idle(&mut self, inbox: &Rc<ElementInbox>, waker: &Waker) -> Option<bool>;
-
-    /// It is idle and frozen.
-    fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel>;
-
-    /// Puts the marker of a visit in its mailbox.
-    fn mark(&self);
-}
-
-impl<A: Remote<Context = Context<A>>> Instance for ContextFut<A, Context<A>> {
-    fn run(&mut self, waker: &Waker) -> bool {
-        Pin::new(self).poll(&mut std::task::Context::from_waker(waker)).is_ready()
-    }
-
-    fn is_idle(&mut self, inbox: &Rc<ElementInbox>, waker: &Waker) -> Option<bool> {
-        // actix tells only whether anything at all keeps an actor alive. So an `Addr` stands in while the pump leaves.
-        let stand_in = self.address();
-        inbox.is_retiring.set(true);
-        let has_stopped = self.run(waker);
-        drop(stand_in);
-        if inbox.is_retiring.take() || has_stopped {
-            return (!has_stopped).then_some(false);
-        }
-        let is_idle = !self.alive();
-        self.ctx().spawn(Pump(inbox.clone()));
-        (!self.run(waker)).then_some(is_idle)
-    }
-
-    fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel> {
-        let saved = Rc::new(Cell::new(None));
-        let slot = saved.clone();
-        self.ctx().spawn(actix::fut::ready(()).map(move |(), actor: &mut A, _| slot.set(Some(encode(actor)))));
-        self.run(waker);
-        saved.take().expect("nothing comes before it in an idle context")
-    }
-
-    fn mark(&self) {
-        A::wake(&self.address(), remote::Wake::marker());
-    }
-}
-
-pub(super) fn instance<A: Remote<Context = Context<A>>>(actor: A, inbox: &Rc<ElementInbox>) -> Box<dyn Instance> {
-    let mut context = Context::new();
-    context.spawn(Pump(inbox.clone()));
-    Box::new(context.into_future(actor))
-}
+pub(crate) type UnstartedActor = Box<dyn FnOnce(&Rc<Intake<ElementInbox>>) -> Box<dyn Instance<ElementInbox>>>;
 
 /// The elements that are due to run. Their wakers may be called from any thread.
-pub(super) struct RunQueue(Mutex<Due>);
+pub(crate) struct RunQueue(Mutex<Due>);
 
 struct Due {
     indices: VecDeque<usize>,
@@ -127,29 +66,75 @@ impl Wake for ElementWaker {
     }
 }
 
-pub(super) struct ArrayElement {
-    /// `None` once the actor has stopped, and while a frozen one is expected.
-    instance: Option<Box<dyn Instance>>,
-    pub inbox: Rc<ElementInbox>,
+pub(crate) struct ArrayElement {
+    host: ActorHost<ElementInbox>,
+    /// The element is moving. It queues messages, and is not run.
+    is_frozen: bool,
     waker: Arc<ElementWaker>,
     /// Since the last balancing: nanoseconds, or in the simulator messages.
     pub load: u64,
 }
 
 impl ArrayElement {
-    /// A place that takes messages, and is frozen until its actor [settles](Self::settle).
+    /// An element that queues messages, and is frozen until its actor [starts](Self::start).
     pub fn vacant(common: &Rc<ArrayShared>, run_queue: &Arc<RunQueue>, index: usize) -> Self {
-        let (inbox, waker) = (
-            ElementInbox::new(common.clone(), index),
-            ElementWaker { index, is_due: false.into(), run_queue: run_queue.clone() },
-        );
-        inbox.is_frozen.set(true);
-        Self { instance: None, inbox, waker: Arc::new(waker), load: 0 }
+        let waker = Arc::new(ElementWaker { index, is_due: false.into(), run_queue: run_queue.clone() });
+        Self { host: ActorHost::vacant(ElementInbox::new(common.clone(), index)), is_frozen: true, waker, load: 0 }
     }
 
-    pub fn settle(&mut self, actor: impl FnOnce(&Rc<ElementInbox>) -> Box<dyn Instance>) {
-        self.instance = Some(actor(&self.inbox));
+    pub fn start(&mut self, actor: impl FnOnce(&Rc<Intake<ElementInbox>>) -> Box<dyn Instance<ElementInbox>>) {
+        self.host.start(actor);
         self.thaw();
+    }
+
+    pub fn inbox(&self) -> &ElementInbox {
+        &self.host.intake().source
+    }
+
+    fn poll(&mut self, common: &ArrayShared, takes_messages: bool) {
+        let handle = &common.rank_state.handle;
+        handle.heartbeat.note_element(self.waker.index);
+        if self.host.poll(handle, &self.waker.clone().into(), takes_messages) {
+            self.turn_away();
+        }
+    }
+
+    /// Whether the element could move now.
+    pub fn is_idle(&mut self) -> bool {
+        if !self.host.is_alive() {
+            return false;
+        }
+        let is_idle = self.host.is_idle(&self.waker.clone().into());
+        self.wake();
+        if is_idle.is_none() {
+            self.stop();
+        }
+        is_idle == Some(true) && !self.inbox().has_unfinished_handler()
+    }
+
+    /// Encodes an idle element, which takes no message from now on.
+    pub fn freeze(&mut self, encode: Encode) -> Result<Parcel> {
+        self.is_frozen = true;
+        self.host.save(encode, &self.waker.clone().into())
+    }
+
+    pub fn mark(&self) {
+        self.host.mark();
+    }
+
+    /// Polls the element for a checkpoint, with no message from its queue. Returns false if it had stopped.
+    pub fn poll_frozen(&mut self, common: &ArrayShared) -> bool {
+        let is_alive = self.host.is_alive();
+        if is_alive && !self.is_frozen {
+            self.poll(common, false);
+            self.wake();
+        }
+        is_alive || self.is_frozen
+    }
+
+    pub fn stop(&mut self) {
+        self.host.stop();
+        self.turn_away();
     }
 
     pub fn wake(&self) {
@@ -158,23 +143,19 @@ impl ArrayElement {
 
     /// See [`ElementInbox::push`].
     pub fn take(&self, entry: QueuedMessage, from: Option<Rank>) {
-        self.inbox.push(entry, from);
-        if self.instance.is_some() || self.inbox.is_frozen.get() { self.wake() } else { self.turn_away() }
+        self.inbox().push(entry, from);
+        if self.host.is_alive() || self.is_frozen { self.wake() } else { self.turn_away() }
     }
 
     /// Gives it a turn. `start` is when that begins, and the result when it has ended.
-    pub fn run(&mut self, start: Instant) -> Instant {
+    pub fn run(&mut self, common: &ArrayShared, start: Instant) -> Instant {
         self.waker.is_due.store(false, Ordering::SeqCst);
-        if self.inbox.is_frozen.get() {
+        if self.is_frozen {
             return start;
         }
-        let waker = Waker::from(self.waker.clone());
-        self.inbox.common.rank_state.handle.heartbeat.note_element(self.inbox.index);
-        if self.instance.take_if(|instance| instance.run(&waker)).is_some() {
-            self.turn_away();
-        }
+        self.poll(common, true);
         let (ArrayShared { rank_state, layout, .. }, end, handled) =
-            (&*self.inbox.common, Instant::now(), self.inbox.handled.take());
+            (common, Instant::now(), self.inbox().handled.take());
         let is_simulated = rank_state.handle.job.transport == TransportKind::Sim;
         self.load += if is_simulated { handled.into() } else { (end - start).as_nanos() as u64 };
         rank_state.handle.end_span(
@@ -185,73 +166,28 @@ impl ArrayElement {
         end
     }
 
-    /// Whether it could move now.
-    pub fn is_idle(&mut self) -> bool {
-        let Some(instance) = &mut self.instance else { return false };
-        self.inbox.is_frozen.set(true);
-        let is_idle = instance.is_idle(&self.inbox, &self.waker.clone().into());
-        self.inbox.is_frozen.set(false);
-        self.wake();
-        if is_idle.is_none() {
-            self.stop();
-        }
-        is_idle == Some(true) && !self.inbox.has_unfinished_handler()
-    }
-
-    /// It is idle. From now on it takes no message.
-    pub fn freeze(&mut self, encode: Encode) -> Result<Parcel> {
-        self.inbox.is_frozen.set(true);
-        self.instance.as_mut().expect("it is idle").save(encode, &self.waker.clone().into())
-    }
-
-    pub fn mark(&self) {
-        self.instance.iter().for_each(|instance| instance.mark());
-    }
-
-    /// Polls it for a visit, with no message from its queue. False if it had stopped.
-    pub fn poll_frozen(&mut self) -> bool {
-        if self.inbox.is_frozen.get() {
-            return true;
-        }
-        let Some(instance) = &mut self.instance else { return false };
-        self.inbox.common.rank_state.handle.heartbeat.note_element(self.inbox.index);
-        self.inbox.is_frozen.set(true);
-        let has_stopped = instance.run(&self.waker.clone().into());
-        self.thaw();
-        if has_stopped {
-            self.stop();
-        }
-        true
-    }
-
-    /// Dropping its context has actix stop the actor.
-    pub fn stop(&mut self) {
-        self.instance = None;
-        self.turn_away();
-    }
-
-    pub fn thaw(&self) {
-        self.inbox.is_frozen.set(false);
+    pub fn thaw(&mut self) {
+        self.is_frozen = false;
         self.wake();
     }
 
     /// The actor has stopped. Each rank hears of that before it gets any answer.
     fn turn_away(&self) {
-        let (ArrayShared { rank_state, layout, .. }, index) = (&*self.inbox.common, self.inbox.index);
+        let (ArrayShared { rank_state, layout, .. }, index) = (&*self.inbox().common, self.inbox().index);
         let (entries, watchers) =
-            (self.inbox.take_all(), self.inbox.with_extras(|extras| std::mem::take(&mut extras.watchers)));
+            (self.inbox().take_all(), self.inbox().with_extras(|extras| std::mem::take(&mut extras.watchers)));
         let senders = entries.iter().map(|entry| entry.post.sender).chain(watchers.iter().map(|&(rank, _)| rank));
         let address = layout.address(index);
         let bridge = &mut *rank_state.bridge();
-        BTreeSet::from_iter(senders).into_iter().for_each(|sender| bridge.send_gone(sender, address));
+        BTreeSet::from_iter(senders).into_iter().for_each(|sender| bridge.outbound.send_gone(sender, address));
         for entry in entries {
             let undelivered =
                 || error!(Undelivered, "element {index} of {} stopped before it got the message", layout.label);
             match entry.request {
-                Some(request) => bridge.reply(entry.post.sender, request, Err(undelivered())),
-                None => bridge.count_lost(layout.actor, entry.method(), 1),
+                Some(request) => bridge.outbound.reply(entry.post.sender, request, Err(undelivered())),
+                None => bridge.inbound.count_lost(layout.actor, entry.method(), 1),
             }
         }
-        watchers.into_iter().for_each(|(rank, request)| bridge.reply(rank, request, Ok(Parcel::of_own(&()))));
+        watchers.into_iter().for_each(|(rank, request)| bridge.outbound.reply(rank, request, Ok(Parcel::of_own(&()))));
     }
 }

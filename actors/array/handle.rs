@@ -14,14 +14,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::actor::{ArrayActor, LocalElements};
-use super::element::{ArrayElement, RunQueue, UnstartedActor, instance};
+use super::element::{ArrayElement, RunQueue, UnstartedActor};
 use super::inbox::ArrayShared;
 use super::layout::{ArrayLayout, Placement, block};
 use super::moving::{MoveRound, StateCodec};
-use crate::base::{Error, Result, error};
-use crate::bridge::{ActorId, Address, Parcel, fingerprint};
+use crate::base::{Error, Place, Result, error, fingerprint};
+use crate::bridge::{ActorId, Parcel};
 use crate::rank::World;
-use crate::remote::{ActorTask, Remote, RemoteAddr};
+use crate::remote::{ActorTask, Remote, RemoteAddr, instance, register_named};
 
 /// An element takes at least this many bytes beside its state.
 const OVERHEAD: usize = 512;
@@ -61,7 +61,7 @@ pub struct Array<A> {
     pub(crate) actor: PhantomData<fn() -> A>,
 }
 
-pub(super) struct ArrayState {
+pub(crate) struct ArrayState {
     /// In the array's own scope.
     pub world: World,
     pub local_elements: Rc<LocalElements>,
@@ -71,7 +71,7 @@ pub(super) struct ArrayState {
 }
 
 /// The arrays of this rank, for handles that are deserialised.
-pub(super) type KnownArrays = Rc<RefCell<FxHashMap<ActorId, Weak<ArrayState>>>>;
+pub(crate) type KnownArrays = Rc<RefCell<FxHashMap<ActorId, Weak<ArrayState>>>>;
 
 impl<A: Remote<Context = Context<A>>> Array<A> {
     /// Elements that stay where they start, in even blocks. `make` is called for those of this rank.
@@ -166,7 +166,7 @@ impl<A> Array<A> {
     }
 }
 
-pub(super) fn check_rank(world: &World, label: &str, index: usize, rank: usize) -> Result<()> {
+pub(crate) fn check_rank(world: &World, label: &str, index: usize, rank: usize) -> Result<()> {
     if rank < world.size() {
         return Ok(());
     }
@@ -206,7 +206,9 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
     {
         let encode = |actor: &dyn Any| Parcel::of(actor.downcast_ref::<A>().expect("an array has one type"));
         let decode = |state: Parcel| {
-            state.decode().map(|actor: A| Box::new(|inbox: &_| instance(actor, inbox)) as UnstartedActor)
+            state
+                .decode()
+                .map(|actor: A| Box::new(|inbox: &_| instance(actor, Context::new(), inbox)) as UnstartedActor)
         };
         self.build(Some(StateCodec { encode, decode }), make)
     }
@@ -214,12 +216,12 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
     /// This rank's elements, and the placement as the ranks compare it.
     fn own(&self) -> Result<(Vec<usize>, String)> {
         let Self { world, label, length, .. } = self;
-        if *length > Address::ELEMENTS || world.rank_state().handle.size > Address::HOMES {
+        if *length > Place::MAX_ELEMENTS || world.rank_state().handle.size > Place::MAX_HOME_RANKS {
             return Err(error!(
                 Limit,
                 "{label} has {length} elements; the most is {}, on {} ranks",
-                Address::ELEMENTS,
-                Address::HOMES
+                Place::MAX_ELEMENTS,
+                Place::MAX_HOME_RANKS
             ));
         }
         if (length / world.size()).saturating_mul(size_of::<A>() + OVERHEAD) as u64 > world.host().memory {
@@ -273,16 +275,16 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
 
         let element = |index| {
             let mut element = ArrayElement::vacant(&local_elements.common, &local_elements.run_queue, index);
-            element.settle(|inbox| instance(make(&array, index), inbox));
+            element.start(|inbox| instance(make(&array, index), Context::new(), inbox));
             (index, element)
         };
         local_elements.elements.replace(own.into_iter().map(element).collect());
-        rank_state.know::<A>(actor, local_elements.common.layout.label.clone());
+        register_named::<A>(&rank_state, actor, local_elements.common.layout.label.clone());
         let reported = Rc::downgrade(&local_elements);
-        rank_state.bridge().add_reporter(actor, move |blocking| {
+        rank_state.bridge().inbound.add_reporter(actor, move |blocking| {
             reported.upgrade().map_or(Vec::new(), |local_elements| local_elements.waits(blocking))
         });
-        ActorTask::start(&rank_state, actor, ArrayActor(local_elements), Context::new());
+        ActorTask::start(&rank_state, actor, ArrayActor(local_elements));
         Ok(array)
     }
 }

@@ -2,20 +2,18 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Poll;
 
-use actix::{ActorContext, ActorFuture, AsyncContext, Context};
+use actix::{ActorContext, AsyncContext, Context};
 use tokio::sync::oneshot;
 
 use super::layout::ArrayLayout;
 use crate::base::Rank;
-use crate::bridge::{Header, Parcel, RequestId};
+use crate::bridge::{ActorId, ActorType, Header, PROBE, Parcel, RequestId, UNPUBLISH, WATCH};
 use crate::observe::Stamp;
 use crate::rank::{Hold, RankState};
-use crate::remote::{ActorType, Delivery, Inbox, PROBE, Remote, UNPUBLISH, Unfinished, WATCH};
+use crate::remote::{Delivery, Drained, MessageSource, Remote, Responder, Unfinished, actor_type};
 
 /// With more bytes than this in an element's queue, its senders are told to pause until half of them are left.
 const LONG: u64 = 32 << 10;
@@ -26,7 +24,7 @@ const TURN: usize = 16;
 const UNFINISHED: usize = 64;
 
 /// A message, which all members of a multicast share.
-pub(super) struct SharedMessage {
+pub(crate) struct SharedMessage {
     pub sender: Rank,
     pub parcel: Parcel,
     pub is_multicast: bool,
@@ -34,7 +32,7 @@ pub(super) struct SharedMessage {
     pub _taken: Option<oneshot::Sender<()>>,
 }
 
-pub(super) struct QueuedMessage {
+pub(crate) struct QueuedMessage {
     pub post: Rc<SharedMessage>,
     pub request: Option<RequestId>,
 }
@@ -58,11 +56,11 @@ impl QueuedMessage {
 }
 
 /// What the elements of a rank share.
-pub(super) struct ArrayShared {
+pub(crate) struct ArrayShared {
     pub rank_state: Rc<RankState>,
     pub layout: Rc<ArrayLayout>,
     /// A handler that answers later keeps a clone of this, which is how it is noticed.
-    pub spare: RefCell<Arc<Inbox>>,
+    pub spare: RefCell<Arc<Responder>>,
     /// The elements that are not through with their messages, and the hold for them all.
     awake: RefCell<(usize, Option<Hold>)>,
     pub element_type: ActorType,
@@ -78,9 +76,9 @@ pub(super) struct ArrayShared {
 impl ArrayShared {
     pub fn new<A: Remote>(rank_state: &Rc<RankState>, layout: ArrayLayout) -> Self {
         let unfinished = Arc::new(Unfinished::new(rank_state.handle.job.settings.queue_limit));
-        let spare = RefCell::new(rank_state.bridge().inbox(layout.actor).twin(&unfinished));
+        let spare = RefCell::new(responder(rank_state, layout.actor, &unfinished));
         let (awake, saturated, has_handed, closing) = Default::default();
-        let (rank_state, layout, element_type) = (rank_state.clone(), Rc::new(layout), ActorType::of::<A>());
+        let (rank_state, layout, element_type) = (rank_state.clone(), Rc::new(layout), actor_type::<A>());
         Self { rank_state, layout, spare, awake, element_type, unfinished, saturated, has_handed, closing }
     }
 
@@ -91,15 +89,15 @@ impl ArrayShared {
 
 /// What few elements have.
 #[derive(Default)]
-pub(super) struct ElementExtras {
+pub(crate) struct ElementExtras {
     pub paused: Vec<Rank>,
     /// Those who wait for it to stop.
     pub watchers: Vec<(Rank, RequestId)>,
     /// Each of its unfinished handlers has a clone.
-    inbox: Option<Arc<Inbox>>,
+    responder: Option<Arc<Responder>>,
 }
 
-pub(super) struct ElementInbox {
+pub(crate) struct ElementInbox {
     pub common: Rc<ArrayShared>,
     pub index: usize,
     queue: RefCell<VecDeque<QueuedMessage>>,
@@ -108,23 +106,26 @@ pub(super) struct ElementInbox {
     /// Counts up to a turn's worth.
     pub handled: Cell<u32>,
     is_awake: Cell<bool>,
-    /// It is moving, and takes no messages.
-    pub is_frozen: Cell<bool>,
-    /// Asks the pump to end, which clears this.
-    pub is_retiring: Cell<bool>,
 }
 
 impl ElementInbox {
-    pub fn new(common: Rc<ArrayShared>, index: usize) -> Rc<Self> {
-        let (queue, bytes, extras, handled, is_awake, is_frozen, is_retiring) = Default::default();
-        Rc::new(Self { common, index, queue, bytes, extras, handled, is_awake, is_frozen, is_retiring })
+    pub fn new(common: Rc<ArrayShared>, index: usize) -> Self {
+        Self {
+            common,
+            index,
+            queue: RefCell::default(),
+            bytes: 0.into(),
+            extras: None.into(),
+            handled: 0.into(),
+            is_awake: false.into(),
+        }
     }
 
     pub fn with_extras<R>(&self, work: impl FnOnce(&mut ElementExtras) -> R) -> R {
         let mut extras = self.extras.take().unwrap_or_default();
         let result = work(&mut extras);
-        extras.inbox.take_if(|inbox| Arc::strong_count(inbox) == 1);
-        let is_needed = !(extras.paused.is_empty() && extras.watchers.is_empty() && extras.inbox.is_none());
+        extras.responder.take_if(|responder| Arc::strong_count(responder) == 1);
+        let is_needed = !(extras.paused.is_empty() && extras.watchers.is_empty() && extras.responder.is_none());
         self.extras.set(is_needed.then_some(extras));
         result
     }
@@ -158,7 +159,7 @@ impl ElementInbox {
 
     fn tell_pause(&self, sender: Rank, is_paused: bool) {
         let address = self.common.layout.address(self.index);
-        self.common.rank_state.bridge().send_pause(sender, address, is_paused);
+        self.common.rank_state.bridge().outbound.send_pause(sender, address, is_paused);
     }
 
     fn unpause(&self) {
@@ -186,7 +187,9 @@ impl ElementInbox {
     }
 
     fn unfinished_handlers(&self) -> usize {
-        let count = |extras: &mut ElementExtras| extras.inbox.as_ref().map_or(0, |inbox| Arc::strong_count(inbox) - 1);
+        let count = |extras: &mut ElementExtras| {
+            extras.responder.as_ref().map_or(0, |responder| Arc::strong_count(responder) - 1)
+        };
         if self.has_extras() { self.with_extras(count) } else { 0 }
     }
 
@@ -237,46 +240,37 @@ impl ElementInbox {
             _ => self.handled.set(self.handled.get() + 1),
         }
         self.common.has_handed.set(true);
-        if let Some(own) = self.has_extras().then(|| self.with_extras(|extras| extras.inbox.clone())).flatten() {
+        if let Some(own) = self.has_extras().then(|| self.with_extras(|extras| extras.responder.clone())).flatten() {
             return actor.dispatch(context, Delivery::new(&own, *sender, header, parcel));
         }
         let spare = &mut *self.common.spare.borrow_mut();
         actor.dispatch(context, Delivery::new(spare, *sender, header, parcel));
         if Arc::strong_count(spare) > 1 {
-            let kept = std::mem::replace(spare, spare.twin(&self.common.unfinished));
-            self.with_extras(|extras| extras.inbox = Some(kept));
+            let fresh = responder(&self.common.rank_state, spare.actor, &self.common.unfinished);
+            let kept = std::mem::replace(spare, fresh);
+            self.with_extras(|extras| extras.responder = Some(kept));
         }
     }
 }
 
-/// It lasts as long as the element, and so keeps it alive. actix polls it only when the element may handle a message.
-pub(super) struct Pump(pub Rc<ElementInbox>);
+/// A trace has the elements' time slices, and not their single handlers.
+fn responder(rank_state: &RankState, actor: ActorId, unfinished: &Arc<Unfinished>) -> Arc<Responder> {
+    Arc::new(Responder { handle: rank_state.handle.clone(), actor, unfinished: unfinished.clone(), trace_suffix: None })
+}
 
-impl<A: Remote<Context = Context<A>>> ActorFuture<A> for Pump {
-    type Output = ();
-
-    fn poll(
-        self: Pin<&mut Self>,
-        actor: &mut A,
-        context: &mut Context<A>,
-        cx: &mut std::task::Context<'_>,
-    ) -> Poll<()> {
-        let inbox = &self.0;
-        if inbox.is_retiring.take() {
-            return Poll::Ready(());
-        }
-        while !context.waiting() && !inbox.is_frozen.get() && !inbox.is_saturated() {
-            if inbox.handled.get() as usize >= TURN {
-                cx.waker().wake_by_ref();
-                break;
+impl MessageSource for ElementInbox {
+    fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
+        while !context.waiting() && !self.is_saturated() {
+            if self.handled.get() as usize >= TURN {
+                return Drained::Some;
             }
-            let next = inbox.queue.borrow_mut().pop_front();
+            let next = self.queue.borrow_mut().pop_front();
             let Some(entry) = next else {
-                inbox.take_all();
-                break;
+                self.take_all();
+                return Drained::All;
             };
-            inbox.hand(entry, actor, context);
+            self.hand(entry, actor, context);
         }
-        Poll::Pending
+        Drained::Saturated
     }
 }

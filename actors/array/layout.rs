@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use crate::base::{Members, Rank, Result, error};
+use crate::base::{Members, Place, Rank, Result, error};
 use crate::bridge::{ActorId, Address};
 
-pub(super) type Placement = Box<dyn Fn(usize) -> usize>;
+pub(crate) type Placement = Box<dyn Fn(usize) -> usize>;
 
 pub(crate) struct ArrayLayout {
     pub(crate) actor: ActorId,
@@ -20,7 +20,7 @@ pub(crate) struct ArrayLayout {
     pub(crate) is_closed: Cell<bool>,
 }
 
-pub(super) fn block(length: usize, ranks: usize, rank: usize) -> Range<usize> {
+pub(crate) fn block(length: usize, ranks: usize, rank: usize) -> Range<usize> {
     (rank * length).div_ceil(ranks)..((rank + 1) * length).div_ceil(ranks)
 }
 
@@ -39,7 +39,7 @@ impl ArrayLayout {
 
     /// It runs the user's placement.
     pub(crate) fn address(&self, index: usize) -> Address {
-        Address::of_element(self.actor, self.home(index), index)
+        Address::new(Place::of_element(self.home(index), index), self.actor)
     }
 }
 

@@ -17,16 +17,14 @@ use serde::{Deserialize, Serialize};
 
 use super::actor::{ArrayActor, Flush, LocalElements};
 use super::balance;
-use super::element::{ArrayElement, Decode, Encode, UnstartedActor};
+use super::element::{ArrayElement, Decode, UnstartedActor};
 use super::handle::check_rank;
 use super::inbox::{QueuedMessage, SharedMessage};
 use crate::actors::multicast::Sources;
-use crate::base::{Error, Rank, Result, error};
-use crate::bridge::{Address, Parcel, RequestId};
-use crate::observe::Site;
-use crate::rank::World;
-use crate::remote::{Combine, RemoteAddr};
-use crate::runtime::TransportKind;
+use crate::base::{Error, Rank, Result, Site, error};
+use crate::bridge::{Address, Bridge, OrderedQueue, Parcel, RequestId};
+use crate::rank::{TransportKind, World};
+use crate::remote::{Combine, Encode, RemoteAddr};
 
 /// Real loads that differ by less, in nanoseconds, are even.
 const NOISE: u64 = 1_000_000;
@@ -34,12 +32,12 @@ const NOISE: u64 = 1_000_000;
 const BUNDLE: usize = 1024;
 
 #[derive(Clone, Copy)]
-pub(super) struct StateCodec {
+pub(crate) struct StateCodec {
     pub encode: Encode,
     pub decode: Decode,
 }
 
-pub(super) struct MoveRound<'a> {
+pub(crate) struct MoveRound<'a> {
     /// In the array's own scope.
     pub world: &'a World,
     pub local_elements: &'a LocalElements,
@@ -159,8 +157,12 @@ impl MoveRound<'_> {
 
     pub async fn drain(&self, moves: &[(Address, Rank)]) -> Result<()> {
         let (rank_state, actor) = (&self.local_elements.common.rank_state, self.local_elements.common.layout.actor);
-        let contacted = rank_state.bridge().note_moves(actor, moves);
-        let flush = |rank| RemoteAddr::<ArrayActor>::new(Address { rank, actor }).forward_request(Flush);
+        let contacted = {
+            let Bridge { drain, outbound, .. } = &mut *rank_state.bridge();
+            drain.gate.release_where(outbound, |queue| matches!(queue, OrderedQueue::To(to) if to.actor == actor));
+            outbound.note_moves(actor, moves)
+        };
+        let flush = |rank| RemoteAddr::<ArrayActor>::new(Address::new(rank, actor)).forward_request(Flush);
         let (flushed, closed) =
             (Vec::from_iter(contacted.into_iter().map(flush)), Sources::of(rank_state).close_all(rank_state, actor));
         for flushed in flushed {
@@ -186,12 +188,12 @@ impl MoveRound<'_> {
                     entries.push((index, QueuedMessage { post: posts[post].clone(), request }))
                 }
                 Handover::Watcher { index, rank, request } => {
-                    elements[&index].inbox.with_extras(|extras| extras.watchers.push((rank, request)))
+                    elements[&index].inbox().with_extras(|extras| extras.watchers.push((rank, request)))
                 }
             }
         }
-        entries.into_iter().rev().for_each(|(index, entry)| elements[&index].inbox.push_older(entry));
-        arrived.into_iter().for_each(|(index, actor)| elements.get_mut(&index).expect("it is here").settle(actor));
+        entries.into_iter().rev().for_each(|(index, entry)| elements[&index].inbox().push_older(entry));
+        arrived.into_iter().for_each(|(index, actor)| elements.get_mut(&index).expect("it is here").start(actor));
         Ok(())
     }
 
@@ -199,7 +201,8 @@ impl MoveRound<'_> {
     fn hand_over(&self, leaving: BTreeMap<usize, usize>) -> BTreeMap<usize, Vec<Handover>> {
         let (mut handovers, mut numbers) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, FxHashMap<_, _>>::new());
         for (index, to) in leaving {
-            let ArrayElement { inbox, .. } = &self.remove(index);
+            let element = self.remove(index);
+            let inbox = element.inbox();
             let (handovers, numbers) = (handovers.entry(to).or_default(), numbers.entry(to).or_default());
             for QueuedMessage { post, request } in inbox.take_all() {
                 let next = numbers.len();
@@ -218,10 +221,12 @@ impl MoveRound<'_> {
 
     /// A new place can have got messages only from ranks outside the array's world.
     fn undo(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeMap<usize, UnstartedActor>) {
-        leaving.keys().for_each(|index| self.local_elements.elements.borrow()[index].thaw());
+        for index in leaving.keys() {
+            self.local_elements.elements.borrow_mut().get_mut(index).expect("it is frozen here").thaw();
+        }
         for index in arrived.into_keys() {
             self.remove(index)
-                .inbox
+                .inbox()
                 .take_all()
                 .into_iter()
                 .for_each(|entry| self.local_elements.sort(index, entry, None));

@@ -8,9 +8,9 @@ use super::element::ArrayElement;
 use super::handle::{Array, KnownArrays};
 use crate::base::Result;
 use crate::bridge::{ActorId, Address, CommunicatorId, Freezable};
+use crate::observe::ThreadOwner;
 use crate::rank::{RankState, World};
 use crate::remote::{Checkpointed, NamedActors, address_names};
-use crate::runtime::{RunningCode, ThreadOwner};
 
 const KIND: &str = "array";
 
@@ -57,9 +57,14 @@ impl<A> Checkpointed for Array<A> {
         }
         let (handle, elements) = (&world.rank_state().handle, &self.inner.local_elements.elements);
         // It may have just moved away, and has not stopped then.
-        let poll = || elements.borrow_mut().get_mut(&index).is_none_or(ArrayElement::poll_frozen);
-        handle.heartbeat.note_actor(self.layout().actor);
-        handle.heartbeat.during(ThreadOwner::HostedActor, || RunningCode::Actor.run(handle, poll))
+        let poll = || {
+            elements
+                .borrow_mut()
+                .get_mut(&index)
+                .is_none_or(|element| element.poll_frozen(&self.inner.local_elements.common))
+        };
+        handle.heartbeat.note_actor(self.layout().actor.0);
+        handle.heartbeat.during(ThreadOwner::HostedActor, poll)
     }
 }
 

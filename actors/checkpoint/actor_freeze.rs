@@ -7,9 +7,8 @@ use humantime::format_duration;
 use tokio::time::Instant;
 
 use super::state::State;
-use crate::base::{Result, error};
+use crate::base::{Result, Site, error};
 use crate::collective::Frozen;
-use crate::observe::Site;
 use crate::rank::World;
 
 /// The time between two attempts doubles within this range.
@@ -44,8 +43,8 @@ impl<'a> ActorFreeze<'a> {
             state.actors().for_each(|actors| actors.mark());
             let rank_state = self.world.rank_state();
             let waits_for_task =
-                rank_state.bridge().has_held_task() && self.start.elapsed() < GRACE.min(self.limit / 2);
-            let was_disturbed = waits_for_task || rank_state.bridge().was_disturbed();
+                rank_state.bridge().drain.has_held_task() && self.start.elapsed() < GRACE.min(self.limit / 2);
+            let was_disturbed = waits_for_task || rank_state.bridge().drain.was_disturbed();
             self.disturbance.set(was_disturbed.then(|| "messages keep arriving".into()));
             self.frozen = Some(frozen);
             if self.holds().await? {

@@ -5,8 +5,7 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::{PIECE, damaged, followed, manifest};
-use crate::base::{Result, error};
-use crate::observe::Site;
+use crate::base::{Result, Site, error};
 use crate::rank::World;
 
 /// Files are shared out among the ranks in parts of this size.

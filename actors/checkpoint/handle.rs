@@ -10,9 +10,7 @@ use super::manifest::{Contents, Manifest, ManifestEntry, VERSION};
 use super::parts::PartContext;
 use super::state::State;
 use super::written::CheckedWriter;
-use crate::base::{Error, Result, error};
-use crate::bridge::fingerprint;
-use crate::observe::Site;
+use crate::base::{Error, Result, Site, error, fingerprint};
 use crate::rank::World;
 
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);

@@ -11,8 +11,7 @@ use super::handle::Checkpoints;
 use super::manifest::{Contents, Manifest};
 use super::parts::PartContext;
 use super::state::State;
-use crate::base::{Error, ErrorKind, Result, error, say};
-use crate::observe::Site;
+use crate::base::{Error, ErrorKind, Result, Site, error, say};
 
 /// Another job may remove the checkpoint that is being read. The folder is then listed again, this often at most.
 const LISTINGS: usize = 8;

@@ -10,8 +10,7 @@ use super::backend::{Fence, Gpu, HostMemory, passed};
 use super::lease::{Grant, Lease, Memory};
 use super::schedule::{Access, OperationId, Parts, Schedule};
 use super::store::{BufferId, Use};
-use crate::base::{Error, ErrorKind, Result, error};
-use crate::observe::Site;
+use crate::base::{Error, ErrorKind, Result, Site, error};
 use crate::rank::Hold;
 
 /// An out-of-memory error lists this many of the largest buffers.

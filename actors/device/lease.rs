@@ -10,8 +10,8 @@ use super::backend::{Block, Fence, HostMemory, Placed, passed};
 use super::schedule::OperationId;
 use super::store::{BufferId, Use};
 use crate::actors::geometry::Strided;
-use crate::base::{Error, Result, lock};
-use crate::rank::{Hold, SourceLine};
+use crate::base::{Error, Result, SourceLine, lock};
+use crate::rank::Hold;
 
 /// One copy of a store's bytes.
 #[derive(Clone)]

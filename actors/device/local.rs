@@ -13,10 +13,8 @@ use super::lease::Lease;
 use super::schedule::Parts;
 use super::store::{BufferId, Store, Use};
 use crate::actors::geometry::{BoxCopy, Cells, Strided};
-use crate::base::{Error, Result};
-use crate::observe::Site;
-use crate::rank::{Hold, RankHandle, RankState};
-use crate::runtime::DeviceKind;
+use crate::base::{Error, Result, Site};
+use crate::rank::{DeviceKind, Hold, RankHandle, RankState};
 
 /// What a device is, from [`Device::info`](crate::Device::info).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,10 +54,11 @@ impl LocalDevice {
             Err(cause) => (DeviceKind::Host, cause.clone(), job.host.memory / job.host.ranks as u64),
         };
         let (gpu, memory) = (gpu.ok(), job.settings.memory_limit.unwrap_or(share));
-        gpu.iter().for_each(|gpu| drop(rank_state.poller.set(gpu.clone())));
+        gpu.iter().for_each(|gpu| drop(rank_state.progress.poller.set(gpu.clone())));
         let direct = job.settings.gpu_direct;
-        let is_direct =
-            gpu.is_some() && direct != Some(false) && rank_state.bridge().takes_gpu_memory(direct.is_some());
+        let is_direct = gpu.is_some()
+            && direct != Some(false)
+            && rank_state.bridge().port().links.transport().takes_gpu_memory(direct.is_some());
         let info = Arc::new(DeviceInfo { kind, description, memory, is_direct });
         Ok(Self { actor: Arc::new(DeviceActor::new(gpu.clone(), memory).start()), handle, gpu, info })
     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::store::BufferId;
-use crate::observe::Site;
+use crate::base::Site;
 
 /// A set of the parts of a buffer. Their meaning is its owner's; different parts share no element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,11 +11,10 @@ use super::pattern::Pattern;
 use super::route::Route;
 use super::wiring::ByPattern;
 use crate::actors::device::{BufferId, Fence, Lease, LocalDevice};
-use crate::base::Result;
-use crate::observe::Site;
+use crate::base::{Result, Site};
 use crate::rank::RankState;
 
-pub(super) struct GridActor {
+pub(crate) struct GridActor {
     rank_state: Rc<RankState>,
     routes: ByPattern<Rc<Route>>,
     on_gpu: Option<Rc<GpuRoutes>>,
@@ -39,7 +38,7 @@ impl GridActor {
 }
 
 /// The turn of an exchange.
-pub(super) struct Leases {
+pub(crate) struct Leases {
     /// It keeps two exchanges of one pattern apart.
     pub target: Arc<Lease>,
     /// Given up once all is packed. Without it `target` allows the reading too, and a face may be sent as it lies.
@@ -61,7 +60,7 @@ impl Leases {
 /// Moves the cells of the fields' fronts.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Start {
+pub(crate) struct Start {
     pub pattern: Pattern,
     pub site: Site,
     pub leases: Result<Leases>,
@@ -71,12 +70,12 @@ pub(super) struct Start {
 }
 
 /// Told what a GPU still has to pass.
-pub(super) type Arrived = oneshot::Sender<Result<Vec<Fence>>>;
+pub(crate) type Arrived = oneshot::Sender<Result<Vec<Fence>>>;
 
 /// A field is gone.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Forget(pub BufferId);
+pub(crate) struct Forget(pub BufferId);
 
 impl Handler<Start> for GridActor {
     type Result = ();

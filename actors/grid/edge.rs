@@ -16,7 +16,7 @@ pub enum Edge<T> {
 
 /// An [`Edge`] without its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum BoundaryKind {
+pub(crate) enum BoundaryKind {
     Fixed,
     Mirror,
     User,
@@ -34,7 +34,7 @@ pub enum Side {
 
 /// The two ends of one axis, without the values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum AxisBoundary {
+pub(crate) enum AxisBoundary {
     Periodic,
     Walls([BoundaryKind; 2]),
 }

@@ -11,8 +11,7 @@ use super::transfer::{Arrival, Transfer};
 use crate::actors::device::{Element, Event};
 use crate::actors::geometry::Directions;
 use crate::actors::kernel::{Number, Type};
-use crate::base::{Error, Result, error};
-use crate::observe::Site;
+use crate::base::{Error, Result, Site, error};
 
 /// An exchange that has not started, from [`Field::exchange`] or, with `ADDS`, from [`Field::accumulate`]. Awaiting it
 /// does all of it.

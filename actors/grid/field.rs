@@ -18,13 +18,12 @@ use super::own_axes;
 use crate::actors::device::{BufferId, Element, HostCells, Parts, Use, View, ViewMut};
 use crate::actors::geometry::{CellBox, OWNED};
 use crate::actors::kernel::{Number, Operand, SealedOperand};
-use crate::base::Result;
+use crate::base::{Result, Site};
 use crate::bridge::Claim;
-use crate::observe::Site;
 use crate::rank::World;
 
 /// ranktor's own loops over cells let the rank's actors run after about this many.
-pub(super) const CELLS_BETWEEN_YIELDS: usize = 1 << 17;
+pub(crate) const CELLS_BETWEEN_YIELDS: usize = 1 << 17;
 
 /// One `T` for every cell of a [`Grid`]. Clones are cheap, and share the cells.
 ///
@@ -53,7 +52,7 @@ pub struct Field<T, const D: usize> {
 }
 
 /// A field with its type forgotten.
-pub(super) struct FieldState {
+pub(crate) struct FieldState {
     pub grid: Rc<GridState>,
     pub name: String,
     pub description: Arc<FieldInfo>,

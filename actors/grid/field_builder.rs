@@ -12,9 +12,7 @@ use super::handle::GridState;
 use super::{own_axes, three_axes};
 use crate::actors::device::Element;
 use crate::actors::geometry::{FieldLayout, Widths};
-use crate::base::{Result, error};
-use crate::bridge::fingerprint;
-use crate::transport::ALIGNMENT;
+use crate::base::{ALIGNMENT, Result, error, fingerprint};
 
 /// A plan looks at each cell across a halo.
 const WIDEST: usize = 1 << 20;

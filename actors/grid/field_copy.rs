@@ -11,8 +11,7 @@ use super::plan::Sublattice;
 use super::transfer::Transfer;
 use super::{own_axes, three_axes};
 use crate::actors::device::Element;
-use crate::base::{Result, error};
-use crate::observe::Site;
+use crate::base::{Result, Site, error};
 
 impl<T: Element, const D: usize> Field<T, D> {
     /// Sets the cells to those of a field whose grid may have another split. Every rank awaits it.

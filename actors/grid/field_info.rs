@@ -12,7 +12,7 @@ use crate::actors::device::{Access, Parts, Store, Use};
 use crate::actors::geometry::{CellBox, Decomposition, Directions, FieldLayout, OWNED, Widths};
 use crate::rank::Membership;
 
-pub(super) struct FieldInfo {
+pub(crate) struct FieldInfo {
     /// Each exchange clones it, and the clone of an `Addr` allocates twice.
     pub actor: Arc<Addr<GridActor>>,
     pub store: Arc<Store>,

@@ -34,9 +34,9 @@ use crate::rank::World;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Grid<const D: usize>(pub(super) Rc<GridState>);
+pub struct Grid<const D: usize>(pub(crate) Rc<GridState>);
 
-pub(super) struct GridState {
+pub(crate) struct GridState {
     pub name: String,
     /// As errors show it: `grid "box"`.
     pub label: String,

@@ -6,10 +6,8 @@ use std::pin::Pin;
 
 use super::handle::Grid;
 use crate::actors::device::{Download, Element, Event};
-use crate::base::{Result, error};
-use crate::bridge::fingerprint;
+use crate::base::{Result, Site, error, fingerprint};
 use crate::collective::Collective;
-use crate::observe::Site;
 use crate::remote::Bulk;
 
 /// What a rank can [pass](Grid::pass): a `Vec`, a slice, a [`Bulk`], or what it [reads](crate::Buffer::read) from a

@@ -7,10 +7,10 @@ use super::plan::{BoxPlan, HaloGeometry, LatticeSide, Sublattice, resplit};
 use crate::actors::device::{Parts, Use};
 use crate::actors::geometry::{Cells, Directions, HALO, OWNED};
 use crate::actors::kernel::Type;
-use crate::bridge::fingerprint;
+use crate::base::fingerprint;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Motion {
+pub(crate) enum Motion {
     /// Fills these parts of the halo. The others may then hold anything.
     AtLeast(Directions),
     /// Fills these parts, and touches no others.
@@ -24,7 +24,7 @@ pub(super) enum Motion {
 }
 
 #[derive(Clone)]
-pub(super) struct Member {
+pub(crate) struct Member {
     pub from: Arc<FieldInfo>,
     pub to: Arc<FieldInfo>,
     pub motion: Motion,
@@ -94,7 +94,7 @@ impl Member {
 
 /// It has at least one member, and all are of one `World`.
 #[derive(Clone)]
-pub(super) struct Pattern(pub Vec<Member>);
+pub(crate) struct Pattern(pub Vec<Member>);
 
 impl Pattern {
     /// The same on every rank.

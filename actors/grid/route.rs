@@ -9,12 +9,12 @@ use super::plan::{Message, Packed};
 use super::wiring::{Share, Wiring};
 use crate::actors::device::{HostMemory, Lease, copy};
 use crate::actors::geometry::Cells;
-use crate::base::{Result, error};
-use crate::observe::{Activity, Site};
+use crate::base::{Result, Site, error};
+use crate::observe::Activity;
 use crate::rank::{RankHandle, RankState};
 
 /// A pattern's plans with their channels and memory.
-pub(super) struct Route {
+pub(crate) struct Route {
     handle: Arc<RankHandle>,
     label: String,
     /// Each with its fixed values.

@@ -10,13 +10,12 @@ use super::actor::{Leases, Start};
 use super::handle::GridState;
 use super::pattern::{Member, Pattern};
 use crate::actors::device::{Event, Fence, passed};
-use crate::base::{Error, Result};
-use crate::observe::{Site, Stopwatch};
-use crate::rank::SourceLine;
+use crate::base::{Error, Result, Site, SourceLine};
+use crate::observe::Stopwatch;
 
 type Ending = Pin<Box<dyn Future<Output = Result<()>>>>;
 
-pub(super) struct Transfer {
+pub(crate) struct Transfer {
     pub grid: Rc<GridState>,
     pub pattern: Result<Pattern>,
     pub after: Option<Event>,
@@ -81,7 +80,7 @@ async fn start(pattern: Pattern, leases: Leases, site: Site) -> Result<Pending> 
 }
 
 /// The same on the host, as part of a longer operation whose lease allows it. The inner future is its arrival.
-pub(super) async fn start_under(
+pub(crate) async fn start_under(
     grid: &GridState,
     leases: Leases,
     pattern: &Pattern,
@@ -96,7 +95,10 @@ async fn outcome(arrival: Pending) -> Result<Vec<Fence>> {
 }
 
 fn stopwatch(grid: &GridState, pattern: &Pattern) -> Stopwatch {
-    Stopwatch::new(&grid.world.rank_state().handle, std::fmt::from_fn(|f| write!(f, "the halo of {}", pattern.label())))
+    Stopwatch::new(
+        grid.world.rank_state().handle.recorder(),
+        std::fmt::from_fn(|f| write!(f, "the halo of {}", pattern.label())),
+    )
 }
 
 async fn timed(mut stopwatch: Stopwatch, work: impl Future<Output = Result<()>>) -> Result<()> {

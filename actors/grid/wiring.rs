@@ -9,14 +9,13 @@ use super::pattern::Pattern;
 use super::plan::{BoxPlan, Message, Packing};
 use crate::actors::device::BufferId;
 use crate::actors::geometry::Cells;
-use crate::base::Result;
-use crate::bridge::{Inlet, Outlet, TransferLabel, fingerprint, transfer};
-use crate::observe::Site;
-use crate::rank::RankState;
+use crate::base::{Result, Site, fingerprint};
+use crate::bridge::TransferLabel;
+use crate::rank::{Inlet, Outlet, RankState, label_transfer, transfer};
 use crate::transport::Region;
 
 /// One member's part.
-pub(super) struct Share {
+pub(crate) struct Share {
     pub from: BufferId,
     pub to: BufferId,
     pub cells: Cells,
@@ -36,7 +35,7 @@ impl Pattern {
     }
 }
 
-pub(super) struct Wiring {
+pub(crate) struct Wiring {
     pub packing: Packing,
     purpose: Rc<TransferLabel>,
     inlets: Vec<Inlet>,
@@ -53,7 +52,7 @@ impl Wiring {
         let inlets = inlets.collect::<Result<Vec<_>>>()?;
         let outlets: Vec<_> =
             packing.sends.iter().map(|message| Outlet::open(rank_state, peer(message), key(message))).collect();
-        Ok(Self { purpose: TransferLabel::new(pattern.action(), &outlets, &inlets), packing, inlets, outlets })
+        Ok(Self { purpose: label_transfer(pattern.action(), &outlets, &inlets), packing, inlets, outlets })
     }
 
     /// Starts all messages. `done` keeps this alive, and is called when the last has ended.
@@ -71,7 +70,7 @@ impl Wiring {
 }
 
 /// Something for each pattern that has been used, until one of its fields is gone.
-pub(super) struct ByPattern<T> {
+pub(crate) struct ByPattern<T> {
     known: FxHashMap<u64, T>,
     keys: FxHashMap<BufferId, Vec<u64>>,
 }

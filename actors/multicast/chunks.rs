@@ -3,20 +3,20 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::base::ALIGNMENT;
 use crate::bridge::Attachments;
 use crate::remote::Bulk;
-use crate::transport::ALIGNMENT;
 
-pub(super) const CHUNK: usize = 128 << 10;
+pub(crate) const CHUNK: usize = 128 << 10;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     /// How many bytes of its attachment follow it.
     rest: usize,
     bytes: Bulk<u8>,
 }
 
-pub(super) fn split(attachments: &Attachments) -> impl Iterator<Item = Chunk> {
+pub(crate) fn split(attachments: &Attachments) -> impl Iterator<Item = Chunk> {
     attachments.iter().flat_map(|bytes| {
         (0..bytes.len()).step_by(CHUNK).map(|start| {
             let end = bytes.len().min(start + CHUNK);
@@ -27,7 +27,7 @@ pub(super) fn split(attachments: &Attachments) -> impl Iterator<Item = Chunk> {
 
 /// The chunks of one payload, which come in their order.
 #[derive(Default)]
-pub(super) struct Assembly {
+pub(crate) struct Assembly {
     pub whole: Attachments,
     /// With the bytes that are skipped at its start, to align it for any `Bulk`.
     growing: Option<(Vec<u8>, usize)>,

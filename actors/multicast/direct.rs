@@ -11,9 +11,9 @@ use crate::base::{Error, Members, Rank, Result};
 use crate::bridge::{ActorId, Address, Backpressure, Outgoing, Parcel, Waiter};
 use crate::rank::RankState;
 
-pub(super) type Awaited = oneshot::Receiver<Result<Parcel>>;
+pub(crate) type Awaited = oneshot::Receiver<Result<Parcel>>;
 
-pub(super) struct DirectRoute {
+pub(crate) struct DirectRoute {
     actor: ActorId,
     /// In the order of their replies, which starts at this rank.
     ranks: Vec<Rank>,
@@ -31,7 +31,7 @@ impl DirectRoute {
     /// This rank's own member comes last, since the others are further away.
     fn each(&self, parcel: Parcel, mut send: impl FnMut(Outgoing, &mut Parcel)) {
         let message = |rank| Outgoing {
-            to: Address { rank, actor: self.actor },
+            to: Address::new(rank, self.actor),
             type_name: "a multicast",
             backpressure: Backpressure::Unlimited,
         };
@@ -42,7 +42,7 @@ impl DirectRoute {
 
     pub fn send(&self, rank_state: &RankState, parcel: Parcel) {
         self.each(parcel, |message, parcel| {
-            rank_state.bridge().send(message, parcel).expect("its members exist");
+            rank_state.bridge().outbound.send(message, parcel).expect("its members exist");
         });
     }
 
@@ -51,7 +51,7 @@ impl DirectRoute {
         let mut awaited = Vec::with_capacity(self.ranks.len());
         self.each(parcel, |message, parcel| {
             let (answer, reply) = oneshot::channel();
-            rank_state.bridge().request(message, parcel, answer, Location::caller());
+            rank_state.bridge().outbound.request(message, parcel, answer, Location::caller());
             awaited.push(reply);
         });
         awaited.rotate_right(self.ranks.len().min(1));
@@ -59,14 +59,18 @@ impl DirectRoute {
     }
 
     pub fn has_backlog(&self, rank_state: &RankState) -> bool {
-        self.ranks.iter().any(|&rank| rank_state.bridge().has_backlog(Address { rank, actor: self.actor }))
+        self.ranks.iter().any(|&rank| rank_state.bridge().outbound.has_backlog(Address::new(rank, self.actor)))
     }
 
     /// Waits until the members have given credit for all that was sent.
     pub fn left(&self, rank_state: &RankState) -> MemberReplies {
         let told = Vec::from_iter(self.ranks.iter().map(|&rank| {
             let (waiter, told) = Waiter::new(&rank_state.handle, Location::caller());
-            rank_state.bridge().after_backlog(Address { rank, actor: self.actor }, waiter).expect("its members exist");
+            rank_state
+                .bridge()
+                .outbound
+                .after_backlog(Address::new(rank, self.actor), waiter)
+                .expect("its members exist");
             told
         }));
         Box::pin(async {

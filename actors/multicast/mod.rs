@@ -14,8 +14,6 @@ mod section;
 mod sources;
 mod stream;
 
-use std::pin::Pin;
-
 pub(crate) use members::Indices;
 pub(crate) use replies::{Acknowledgement, MemberReplies};
 pub use route::Route;

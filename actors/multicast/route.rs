@@ -47,7 +47,7 @@ impl Route {
 }
 
 /// The rank to which `at` passes a ring's multicast. The members are in rising order.
-pub(super) fn ring_next(members: &[Rank], source: Rank, at: Rank) -> Option<Rank> {
+pub(crate) fn ring_next(members: &[Rank], source: Rank, at: Rank) -> Option<Rank> {
     let above = members.get(members.partition_point(|&member| member <= at));
     let next = *above.or(members.first())?;
     // Counted from the source, which is first, the way must go on rising.
@@ -57,7 +57,7 @@ pub(super) fn ring_next(members: &[Rank], source: Rank, at: Rank) -> Option<Rank
 
 /// The ranks to which one passes a multicast, on each route.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Hops {
+pub(crate) struct Hops {
     direct: Vec<Rank>,
     tree: Vec<Rank>,
     ring: Option<Rank>,

@@ -24,16 +24,16 @@ use super::replies::{Acknowledgement, MemberReplies};
 use super::route::{Hops, Route};
 use crate::actors::array::{ForMany, hand_out};
 use crate::base::{Error, Rank, Result};
-use crate::bridge::{ActorId, Address, Backpressure, Header, Outgoing, Parcel, RequestId, Waiter};
+use crate::bridge::{ActorId, Address, Backpressure, Header, Outgoing, PROBE, Parcel, RequestId, Waiter};
 use crate::rank::RankState;
-use crate::remote::{ActorTask, BuiltIn, PROBE, RemoteAddr};
+use crate::remote::{ActorTask, BuiltIn, RemoteAddr};
 
 /// Its source, and its number there.
-pub(super) type StreamId = (Rank, u64);
+pub(crate) type StreamId = (Rank, u64);
 
 /// The members of a section on one rank.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum LocalMembers {
+pub(crate) enum LocalMembers {
     None,
     OfGroup,
     Elements(Indices),
@@ -41,7 +41,7 @@ pub(super) enum LocalMembers {
 
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
-pub(super) struct OpenStream {
+pub(crate) struct OpenStream {
     pub stream: StreamId,
     /// The group or the array.
     pub actor: ActorId,
@@ -51,7 +51,7 @@ pub(super) struct OpenStream {
 
 #[derive(Clone, Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
-pub(super) struct Multicast {
+pub(crate) struct Multicast {
     pub stream: StreamId,
     pub number: u64,
     pub route: Route,
@@ -60,7 +60,7 @@ pub(super) struct Multicast {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Body {
+pub(crate) enum Body {
     Chunk(Chunk),
     /// Without its attachments, if those have gone ahead in chunks.
     Payload(Parcel),
@@ -97,7 +97,7 @@ struct Streams {
 
 /// The actor, and the way to its streams for their sources.
 #[derive(Clone)]
-pub(super) struct Router {
+pub(crate) struct Router {
     rank_state: Rc<RankState>,
     streams: Rc<RefCell<Streams>>,
 }
@@ -109,14 +109,14 @@ impl Actor for Router {
 crate::remote!(Router: OpenStream, Multicast, RelayRequest, Ping);
 
 inventory::submit! {
-    BuiltIn { actor: ActorId::ROUTER, start: |rank_state| ActorTask::start(rank_state, ActorId::ROUTER, Router::of(rank_state), Context::new()) }
+    BuiltIn { actor: ActorId::ROUTER, start: |rank_state| ActorTask::start(rank_state, ActorId::ROUTER, Router::of(rank_state)) }
 }
 
 fn router_on(rank: Rank) -> RemoteAddr<Router> {
-    RemoteAddr::new(Address { rank, actor: ActorId::ROUTER })
+    RemoteAddr::new(Address::new(rank, ActorId::ROUTER))
 }
 
-pub(super) fn probe() -> Parcel {
+pub(crate) fn probe() -> Parcel {
     let mut parcel = Parcel::default();
     parcel.encode(PROBE, &()).expect("`()` can be serialised");
     parcel
@@ -203,10 +203,10 @@ impl Router {
     }
 
     fn call(&self, next: RemoteAddr<Self>, cast: Multicast) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
-        let to = Address { rank: Rank(next.rank()), actor: ActorId::ROUTER };
+        let to = Address::new(Rank(next.rank()), ActorId::ROUTER);
         let (message, (answer, reply)) =
             (Outgoing { to, type_name: "a multicast", backpressure: Backpressure::Unlimited }, oneshot::channel());
-        let request = self.rank_state.bridge().expect_reply(message, answer, Location::caller());
+        let request = self.rank_state.bridge().outbound.expect_reply(message, answer, Location::caller());
         next.forward(RelayRequest(cast, self.rank_state.handle.rank, request));
         async {
             Ok(Some(reply.await.map_err(|_| Error::ended())??)
@@ -219,7 +219,7 @@ impl Router {
         let mut has_ended = false;
         while let Some((parcel, acknowledgement, tell)) = relay.early.remove(&relay.due) {
             (relay.due, has_ended) = (relay.due + 1, parcel.is_none());
-            let to = Address { rank: self.rank_state.handle.rank, actor: relay.open.actor };
+            let to = Address::new(self.rank_state.handle.rank, relay.open.actor);
             let outcome = match (&relay.open.locals, parcel) {
                 (LocalMembers::Elements(indices), parcel) => {
                     hand_out(to, ForMany { indices: indices.clone(), parcel, acknowledgement })
@@ -244,17 +244,17 @@ impl Router {
         let bridge = &mut *self.rank_state.bridge();
         if acknowledgement == Acknowledgement::Replies {
             let (answer, reply) = oneshot::channel();
-            bridge.request(message, &mut parcel, answer, site);
+            bridge.outbound.request(message, &mut parcel, answer, site);
             return Some(Box::pin(async { reply.await.map_err(|_| Error::ended())?.map(Some) }));
         }
         let is_probe = Header::of(&parcel.record).method == PROBE;
-        if !is_probe && bridge.send(message, &mut parcel).expect("this rank exists")
+        if !is_probe && bridge.outbound.send(message, &mut parcel).expect("this rank exists")
             || acknowledgement != Acknowledgement::Progress
         {
             return None;
         }
         let (waiter, told) = Waiter::new(&self.rank_state.handle, site);
-        bridge.after_backlog(to, waiter).expect("this rank exists");
+        bridge.outbound.after_backlog(to, waiter).expect("this rank exists");
         Some(Box::pin(async { told.await.map(|_may_have_stopped| None).map_err(|_| Error::ended()) }))
     }
 }
@@ -282,7 +282,7 @@ impl Handler<RelayRequest> for Router {
         let (outcome, rank_state) = (self.relay(cast, false).expect("a call has a wish"), self.rank_state.clone());
         actix::spawn(async move {
             let answer = outcome.await.map(|reply| reply.unwrap_or_else(probe));
-            rank_state.bridge().reply(asker, request, answer);
+            rank_state.bridge().outbound.reply(asker, request, answer);
         });
     }
 }

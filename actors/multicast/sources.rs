@@ -8,7 +8,8 @@ use tokio::sync::oneshot;
 
 use super::members::Indices;
 use super::stream::{MulticastStream, Recipients};
-use crate::bridge::{ActorId, fingerprint};
+use crate::base::fingerprint;
+use crate::bridge::ActorId;
 use crate::rank::RankState;
 
 /// With more streams than this, those that no section holds are closed.
@@ -16,7 +17,7 @@ const KEPT: usize = 1024;
 
 /// The sums over a rank's streams.
 #[derive(Default)]
-pub(super) struct WindowPool {
+pub(crate) struct WindowPool {
     pub unconfirmed: u64,
     pub unasked: u64,
     /// The bytes in their queues that nobody waits for.

@@ -22,10 +22,9 @@ use super::route::{Hops, Route};
 use super::router::{Body, LocalMembers, Multicast, OpenStream, Router, StreamId, probe};
 use super::sources::{Sources, WindowPool};
 use crate::actors::array::ArrayLayout;
-use crate::base::{Members, Rank, Result, error};
-use crate::bridge::{ActorId, Parcel, Queue, Sender, fingerprint};
-use crate::rank::RankState;
-use crate::runtime::TransportKind;
+use crate::base::{Members, Rank, Result, error, fingerprint};
+use crate::bridge::{ActorId, OrderedQueue, Parcel, SenderKind};
+use crate::rank::{RankState, TransportKind};
 
 const WINDOW: u64 = 2 << 20;
 const SHARED_WINDOW: u64 = 64 * WINDOW;
@@ -58,7 +57,7 @@ impl Recipients {
 }
 
 /// Who waits for a multicast.
-pub(super) enum Waiting {
+pub(crate) enum Waiting {
     Nobody,
     ToLeave(oneshot::Sender<()>),
     ForReplies(oneshot::Sender<ReplySource>),
@@ -79,7 +78,7 @@ fn awaited_bytes(parcel: &Parcel) -> u64 {
     parcel.cost() + 256
 }
 
-pub(super) enum ReplySource {
+pub(crate) enum ReplySource {
     Combined(MemberReplies),
     Each(Vec<Awaited>),
 }
@@ -150,10 +149,10 @@ impl State {
     }
 }
 
-pub(super) struct MulticastStream {
+pub(crate) struct MulticastStream {
     whole: Recipients,
     pub members: Indices,
-    queue: Queue,
+    queue: OrderedQueue,
     pool: Rc<RefCell<WindowPool>>,
     state: RefCell<State>,
 }
@@ -164,7 +163,7 @@ impl MulticastStream {
             Recipients::Group(actor, group) => Some(DirectRoute::new(own, (*actor, group), &members)),
             Recipients::Array(_) => None,
         };
-        let queue = Queue::Section(whole.actor(), fingerprint(&members));
+        let queue = OrderedQueue::Section(whole.actor(), fingerprint(&members));
         Rc::new(Self { whole, members, queue, pool, state: RefCell::new(State { plain, ..State::default() }) })
     }
 
@@ -174,14 +173,14 @@ impl MulticastStream {
             layout.check_open()?;
         }
         let mut bridge = rank_state.bridge();
-        if bridge.must_hold(self.queue, Sender::current) {
+        if bridge.must_hold(self.queue, SenderKind::current) {
             let (stream, rank_state, is_open) = (self.clone(), rank_state.clone(), Rc::new(Cell::new(false)));
             self.state.borrow_mut().queue.push_back(Item::Gate(is_open.clone()));
-            bridge.hold(
+            bridge.drain.gate.hold(
                 self.queue,
-                Box::new(move |bridge| {
+                Box::new(move |outbound| {
                     is_open.set(true);
-                    bridge.when_free(Box::new(move || stream.go_on(&rank_state)));
+                    outbound.port.defer(Box::new(move || stream.go_on(&rank_state)));
                 }),
             );
         }
@@ -437,7 +436,7 @@ impl MulticastStream {
                 Recipients::Group(_, members) => members.in_job(index),
                 Recipients::Array(layout) => {
                     let address = layout.address(index);
-                    rank_state.bridge().locate(address)
+                    rank_state.bridge().outbound.directories.locate(address)
                 }
             };
             by_rank.entry(rank).or_default().push(index);

@@ -11,8 +11,7 @@ use super::set::Particles;
 use super::shipping::{PeerCount, RowTarget, RowTransfer, RowsByRank};
 use super::space::{Bounds, Split, Zone, bounds_of, joined};
 use crate::actors::device::{Buffer, Element, Merger};
-use crate::base::{Result, error};
-use crate::observe::Site;
+use crate::base::{Result, Site, error};
 use crate::remote::{Bulk, Combine};
 
 /// The most images of one particle that a cutoff may take in.

@@ -12,8 +12,7 @@ use super::shipping::{PeerCount, RowTransfer, RowsByRank};
 use super::space::{AxisKind, Bounds, Split, bounds_of, joined};
 use crate::actors::device::Rows;
 use crate::actors::geometry::{Curve, CurveKey, CutSearch, END};
-use crate::base::{ErrorKind, Result, error};
-use crate::observe::Site;
+use crate::base::{ErrorKind, Result, Site, error};
 use crate::remote::Bulk;
 
 /// The plan of a migration, whose memory is kept for the next.

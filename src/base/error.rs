@@ -2,12 +2,11 @@
 
 use std::fmt;
 use std::io::Write;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rank::Failure;
+use super::unawaited::UnawaitedFailure;
 
 /// A result whose error is ranktor's own, unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,7 +28,7 @@ struct Details {
     /// A checkpoint is damaged, so the one before it may serve.
     is_damage: bool,
     #[serde(skip)]
-    failure: Option<Arc<AssertUnwindSafe<Failure>>>,
+    failure: Option<Arc<UnawaitedFailure>>,
 }
 
 /// The classes of [`Error`].
@@ -100,7 +99,7 @@ impl Error {
         self
     }
 
-    pub(crate) fn of_operation(mut self, failure: Arc<AssertUnwindSafe<Failure>>) -> Self {
+    pub(crate) fn of_operation(mut self, failure: Arc<UnawaitedFailure>) -> Self {
         self.0.failure = Some(failure);
         self
     }

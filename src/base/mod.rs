@@ -2,12 +2,32 @@
 
 mod atomic_file;
 mod error;
+mod fingerprint;
+mod job_status;
+mod members;
+mod pages;
+mod panic;
+mod place;
 mod rank;
+mod rng;
+mod site;
 mod sync;
+mod unawaited;
 
 pub use atomic_file::AtomicFile;
 pub(crate) use atomic_file::{open_shared, sync_folder};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub(crate) use error::{error, say};
-pub(crate) use rank::{Members, Rank};
+pub(crate) use fingerprint::fingerprint;
+pub(crate) use job_status::JobStatus;
+pub(crate) use members::Members;
+pub(crate) use pages::{ALIGNMENT, Pages};
+pub(crate) use panic::{
+    HandlerNames, RunningCode, as_handler, contain, contain_silently, contained_panic, record_panic,
+};
+pub(crate) use place::Place;
+pub(crate) use rank::Rank;
+pub(crate) use rng::SeededRng;
+pub(crate) use site::{Site, SourceLine, line_of};
 pub(crate) use sync::lock;
+pub(crate) use unawaited::UnawaitedFailures;

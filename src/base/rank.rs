@@ -1,11 +1,8 @@
 //! Rank numbers, and the tree along which the ranks agree on things.
 
 use std::fmt;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-
-use super::error::{Result, error};
 
 /// A rank's number, in the job unless said otherwise. The public API uses `usize`, since users compute with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -13,24 +10,6 @@ pub(crate) struct Rank(pub usize);
 
 impl Rank {
     pub const ROOT: Self = Self(0);
-
-    /// Marks a number that is past the end of a split world, where it might otherwise name a rank of the job.
-    const OUTSIDER: usize = 1 << 62;
-
-    /// Stands in an address from a checkpoint, whose actor was not restored.
-    pub const NOT_RESTORED: Self = Self(1 << 61);
-
-    pub fn checked(number: usize, size: usize) -> Result<Self> {
-        if number < size {
-            Ok(Self(number))
-        } else if number == Self::NOT_RESTORED.0 {
-            Err(error!(Undelivered, "this address is from a checkpoint, and its actor was not restored with it"))
-        } else if number & !(Self::OUTSIDER - 1) == Self::OUTSIDER {
-            Err(error!(Invalid, "there is no rank {} in this split `World`", number - Self::OUTSIDER))
-        } else {
-            Err(error!(Invalid, "there is no rank {number}: this job has ranks 0 to {}", size - 1))
-        }
-    }
 
     /// The rank above this one in the binomial tree.
     pub fn parent(self) -> Option<Self> {
@@ -47,32 +26,6 @@ impl Rank {
     /// The parent and the children.
     pub fn neighbours(self, size: usize) -> impl Iterator<Item = Self> {
         self.parent().into_iter().chain(self.children(size))
-    }
-}
-
-/// The ranks of a `World`, in its order.
-#[derive(Clone, Debug)]
-pub(crate) enum Members {
-    /// A job of this size.
-    All(usize),
-    Some(Arc<[Rank]>),
-}
-
-impl Members {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::All(size) => *size,
-            Self::Some(list) => list.len(),
-        }
-    }
-
-    /// The job's number for a member. For a number past the end, [`Rank::checked`] refuses it.
-    #[inline]
-    pub fn in_job(&self, member: usize) -> Rank {
-        match self {
-            Self::All(_) => Rank(member),
-            Self::Some(list) => list.get(member).copied().unwrap_or(Rank(member | Rank::OUTSIDER)),
-        }
     }
 }
 

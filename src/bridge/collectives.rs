@@ -7,11 +7,11 @@ use std::rc::Rc;
 use rustc_hash::FxHashSet;
 use tokio::sync::oneshot;
 
+use super::address::CommunicatorId;
 use super::codec::Parcel;
-use super::state::Bridge;
-use super::wire::{CommunicatorId, Head, PieceKind};
-use crate::base::{Error, Rank, Result, error};
-use crate::observe::{Relevance, Stamp, Wait, line_of};
+use super::wire::{Head, PieceKind, Port};
+use crate::base::{Error, Rank, Result, error, line_of};
+use crate::observe::{Relevance, Stamp, Wait};
 
 /// A stage of a collective. In each, one rank sends another at most one letter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,19 +103,24 @@ fn desertion(own: Rank, caller: &Caller, peer: Rank) -> Error {
     )
 }
 
-impl Bridge {
-    pub fn post(&mut self, key: CollectiveKey, mut parcel: Parcel) {
-        self.send_piece(key.peer, Head::new(PieceKind::Collective, key.call).with_detail(key.phase as u8), &mut parcel);
+impl CollectiveMessages {
+    pub fn post(port: &mut Port, key: CollectiveKey, mut parcel: Parcel) {
+        port.send_piece(key.peer, Head::new(PieceKind::Collective, key.call).with_detail(key.phase as u8), &mut parcel);
     }
 
-    pub fn expect_parcel(&mut self, key: CollectiveKey, caller: &Rc<Caller>) -> oneshot::Receiver<Result<Parcel>> {
+    pub fn expect_parcel(
+        &mut self,
+        port: &mut Port,
+        key: CollectiveKey,
+        caller: &Rc<Caller>,
+    ) -> oneshot::Receiver<Result<Parcel>> {
         let (sender, receiver) = oneshot::channel();
-        match self.mail.slots.remove(&key) {
+        match self.slots.remove(&key) {
             Some(Slot::Arrived(parcel)) => drop(sender.send(Ok(parcel))),
-            _ if CollectiveMessages::is_deserted(&self.mail.left, key, caller) => {
-                drop(sender.send(Err(desertion(self.handle.rank, caller, key.peer))));
+            _ if Self::is_deserted(&self.left, key, caller) => {
+                drop(sender.send(Err(desertion(port.status.rank, caller, key.peer))));
             }
-            _ => drop(self.mail.slots.insert(key, Slot::Awaited(caller.clone(), sender))),
+            _ => drop(self.slots.insert(key, Slot::Awaited(caller.clone(), sender))),
         }
         receiver
     }
@@ -123,47 +128,42 @@ impl Bridge {
     /// All that has come across in this call.
     pub fn take_parcels(&mut self, call: u64) -> Vec<Parcel> {
         let key = |peer| CollectiveKey { call, phase: Phase::Across, peer: Rank(peer) };
-        let slots = self.mail.slots.extract_if(key(0)..=key(usize::MAX), |_, _| true);
+        let slots = self.slots.extract_if(key(0)..=key(usize::MAX), |_, _| true);
         slots.filter_map(|(_, slot)| if let Slot::Arrived(parcel) = slot { Some(parcel) } else { None }).collect()
     }
 
-    pub(crate) fn receive_parcel(&mut self, from: Rank, head: Head, parcel: Parcel) {
+    pub fn receive_parcel(&mut self, port: &mut Port, from: Rank, head: Head, parcel: Parcel) {
         let phase = [Phase::Up, Phase::Down, Phase::Across, Phase::Receipt][usize::from(head.detail)];
         let key = CollectiveKey { call: head.subject, phase, peer: from };
         if phase == Phase::Across {
-            self.post(CollectiveKey { phase: Phase::Receipt, ..key }, Parcel::of_own(&()));
+            Self::post(port, CollectiveKey { phase: Phase::Receipt, ..key }, Parcel::of_own(&()));
         }
-        match self.mail.slots.remove(&key) {
+        match self.slots.remove(&key) {
             Some(Slot::Awaited(_, waiter)) => drop(waiter.send(Ok(parcel))),
-            _ => drop(self.mail.slots.insert(key, Slot::Arrived(parcel))),
+            _ => drop(self.slots.insert(key, Slot::Arrived(parcel))),
         }
     }
 
     pub fn join_communicator(&mut self) {
-        self.mail.communicators += 1;
+        self.communicators += 1;
     }
 
     /// The word follows all letters that this rank has sent in the team. So one that has not come before it never will.
-    pub fn leave_communicator(&mut self, communicator: CommunicatorId, neighbours: Vec<Rank>) {
-        // A closure that ends with an error drops its `World` first, and that error is the one to report.
-        if self.handle.has_failed() {
-            return;
-        }
+    pub fn leave_communicator(&mut self, port: &mut Port, communicator: CommunicatorId, neighbours: Vec<Rank>) {
         for rank in neighbours {
-            self.mail.left.remove(&(communicator, rank));
-            self.send_control(rank, PieceKind::Left, communicator.0, &());
+            self.left.remove(&(communicator, rank));
+            port.send_control(rank, PieceKind::Left, communicator.0, &());
         }
-        self.mail.communicators -= 1;
-        self.handle.send_command(Box::new(|bridge| bridge.fail_if_held_for_good()));
+        self.communicators -= 1;
     }
 
-    pub(crate) fn receive_leaving(&mut self, from: Rank, communicator: CommunicatorId) {
-        let CollectiveMessages { slots, left, .. } = &mut self.mail;
+    pub fn receive_leaving(&mut self, port: &mut Port, from: Rank, communicator: CommunicatorId) {
+        let Self { slots, left, .. } = self;
         left.insert((communicator, from));
-        let is_deserted = |key: &CollectiveKey, slot: &mut Slot| matches!(slot, Slot::Awaited(caller, _) if CollectiveMessages::is_deserted(left, *key, caller));
+        let is_deserted = |key: &CollectiveKey, slot: &mut Slot| matches!(slot, Slot::Awaited(caller, _) if Self::is_deserted(left, *key, caller));
         for (_, slot) in slots.extract_if(.., is_deserted) {
             if let Slot::Awaited(caller, waiter) = slot {
-                let _may_have_left = waiter.send(Err(desertion(self.handle.rank, &caller, from)));
+                let _may_have_left = waiter.send(Err(desertion(port.status.rank, &caller, from)));
             }
         }
     }

@@ -19,13 +19,13 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::outbound::{Queue, Sender};
-use super::quiescence::{Wave, Waves};
-use super::state::Bridge;
-use super::wire::{ActorId, PieceKind};
+use super::address::ActorId;
+use super::inbound::{Inbound, Receiver};
+use super::outbound::{Gate, OrderedQueue, Outbound, SenderKind};
+use super::waves::{Wave, Waves};
+use super::wire::{PieceKind, Port};
 use crate::base::{Rank, Result, error};
 use crate::observe::{Stamp, Wait};
-use crate::remote::ActorTask;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Gates {
@@ -43,19 +43,19 @@ pub(crate) struct Freezable {
 }
 
 struct Active {
-    residents: Vec<Rc<ActorTask>>,
+    receivers: Vec<Rc<dyn Receiver>>,
     actors: Vec<Freezable>,
     stamp: Stamp,
     /// Told whether the actors have drained. `None` after the verdict.
     verdict: Option<oneshot::Sender<bool>>,
     is_frozen: bool,
     is_disturbed: bool,
-    /// A message of a [task](Sender::Task) has been held.
+    /// A message of a [task](SenderKind::Task) has been held.
     has_held_task: bool,
     /// Counts all sends, held or not.
     sends: u64,
     /// Where an actor has last sent something.
-    last_queue: Option<Queue>,
+    last_queue: Option<OrderedQueue>,
 }
 
 pub(crate) struct Drain {
@@ -64,11 +64,15 @@ pub(crate) struct Drain {
     gates: Gates,
     is_reserved: bool,
     active: Option<Box<Active>>,
+    pub gate: Gate,
+    /// Whether the gate may hold anything back.
+    is_gated: bool,
 }
 
 impl Drain {
-    pub fn new(rank: Rank, size: usize) -> Self {
-        Self { waves: Waves::new(rank, size), gates: Gates::Closed, is_reserved: false, active: None }
+    pub fn new(rank: Rank, size: usize, gate: Gate) -> Self {
+        let waves = Waves::new(rank, size);
+        Self { waves, gates: Gates::Closed, is_reserved: false, active: None, is_gated: gate.reorders(), gate }
     }
 
     #[inline]
@@ -76,16 +80,31 @@ impl Drain {
         self.active.is_some()
     }
 
-    /// Whether a message is held. `None` if there is no drain.
-    pub fn holds(&mut self, queue: Queue, sender: Sender) -> Option<bool> {
-        let active = self.active.as_mut()?;
-        active.sends += 1;
-        let is_held = self.gates == Gates::Closed && (active.is_frozen || sender != Sender::Actor);
-        active.has_held_task |= is_held && sender == Sender::Task;
-        if !is_held && sender == Sender::Actor {
-            active.last_queue = Some(queue);
+    /// Whether the next message of this queue has to be [held](Gate::hold), for a drain or by the simulator.
+    #[inline(always)]
+    pub fn must_hold(
+        &mut self,
+        outbound: &mut Outbound,
+        queue: OrderedQueue,
+        sender: impl FnOnce() -> SenderKind,
+    ) -> bool {
+        self.is_gated && self.decide(outbound, queue, sender())
+    }
+
+    #[inline(never)]
+    fn decide(&mut self, outbound: &mut Outbound, queue: OrderedQueue, sender: SenderKind) -> bool {
+        if sender == SenderKind::Runtime {
+            return false;
         }
-        Some(is_held)
+        let Some(active) = &mut self.active else { return self.gate.postpones(outbound, queue) };
+        active.sends += 1;
+        let is_held = self.gates == Gates::Closed && (active.is_frozen || sender != SenderKind::Actor);
+        active.has_held_task |= is_held && sender == SenderKind::Task;
+        if !is_held {
+            active.last_queue = (sender == SenderKind::Actor).then_some(queue).or(active.last_queue);
+            self.gate.release(outbound, queue);
+        }
+        is_held
     }
 
     /// Whether the rank has something to do the next time that it is idle.
@@ -102,25 +121,33 @@ impl Drain {
     pub fn blocking(&self) -> Option<u64> {
         self.active.as_ref().filter(|_| self.waves.is_due()).map(|active| active.stamp.since)
     }
-}
 
-impl Bridge {
-    /// There is one drain at a time. It lasts until [`Self::end_drain`].
-    pub fn reserve_drain(&mut self) -> Result<()> {
-        match std::mem::replace(&mut self.drain.is_reserved, true) {
+    pub fn receive(&mut self, port: &mut Port, wave: Wave) {
+        self.drive(port, |waves, out| waves.receive(wave, out));
+    }
+
+    /// There is one drain at a time. It lasts until [`Self::end`].
+    pub fn reserve(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.is_reserved, true) {
             true => Err(error!(Conflict, "another checkpoint of actors is being saved or restored; await that first")),
             false => Ok(()),
         }
     }
 
     /// All ranks do so equally often. The result is false if rank 0 has given up.
-    pub fn begin_drain(&mut self, actors: Vec<Freezable>, stamp: Stamp) -> oneshot::Receiver<bool> {
+    pub fn begin(
+        &mut self,
+        outbound: &mut Outbound,
+        inbound: &Inbound,
+        actors: Vec<Freezable>,
+        stamp: Stamp,
+    ) -> oneshot::Receiver<bool> {
         // What the simulator has postponed may be an actor's.
-        self.release_all();
+        self.gate.release_where(outbound, |_| true);
         let (verdict, told) = oneshot::channel();
-        let residents = actors.iter().filter_map(|freezable| self.resident(freezable.actor)).collect();
-        self.drain.active = Some(Box::new(Active {
-            residents,
+        let receivers = actors.iter().filter_map(|freezable| inbound.receiver(freezable.actor)).collect();
+        self.active = Some(Box::new(Active {
+            receivers,
             actors,
             stamp,
             verdict: Some(verdict),
@@ -131,105 +158,107 @@ impl Bridge {
             last_queue: None,
         }));
         self.is_gated = true;
-        self.drain.waves.ask();
-        self.drive_drain(|_, _| false);
+        self.waves.ask();
+        self.drive(&mut outbound.port, |_, _| false);
         told
     }
 
     /// The result must be dropped when the bridge is free.
-    pub fn end_drain(&mut self) -> impl Sized + use<> {
+    pub fn end(&mut self, outbound: &mut Outbound) -> impl Sized + use<> {
         self.set_frozen(false);
-        self.drain.is_reserved = false;
+        self.is_reserved = false;
         self.is_gated = self.gate.reorders();
-        let ended = self.drain.active.take();
-        self.release_all();
-        self.wake();
+        let ended = self.active.take();
+        self.gate.release_where(outbound, |_| true);
+        outbound.port.wake();
         ended
     }
 
     /// On rank 0, and on the others when they hear of it.
-    pub fn set_gates(&mut self, gates: Gates) {
-        self.drain.gates = gates;
-        self.handle
+    pub fn set_gates(&mut self, outbound: &mut Outbound, gates: Gates) {
+        let port = &mut outbound.port;
+        self.gates = gates;
+        port.status
             .rank
-            .children(self.handle.size)
-            .for_each(|child| self.send_control(child, PieceKind::Gates, 0, &gates));
+            .children(port.status.size)
+            .for_each(|child| port.send_control(child, PieceKind::Gates, 0, &gates));
         match gates {
             Gates::Closed => {}
             Gates::Open => {
                 self.set_frozen(false);
-                self.release_all();
+                self.gate.release_where(outbound, |_| true);
             }
-            Gates::Abandoned => self.drain.waves.give_up(),
+            Gates::Abandoned => self.waves.give_up(),
         }
-        self.drive_drain(|_, _| false);
+        self.drive(&mut outbound.port, |_, _| false);
     }
 
     fn set_frozen(&mut self, is_frozen: bool) {
-        let Some(active) = self.drain.active.as_mut().filter(|active| active.is_frozen != is_frozen) else { return };
+        let Some(active) = self.active.as_mut().filter(|active| active.is_frozen != is_frozen) else { return };
         active.is_frozen = is_frozen;
         active.is_disturbed |= !is_frozen;
-        active.residents.iter().for_each(|resident| resident.set_frozen(is_frozen));
+        active.receivers.iter().for_each(|receiver| receiver.set_frozen(is_frozen));
         active.actors.iter().filter(|_| is_frozen).for_each(|freezable| (freezable.on_freeze)());
     }
 
     /// A message or a reply has arrived.
     #[cold]
-    pub(crate) fn thaw(&mut self) {
-        if self.drain.active.as_ref().is_some_and(|active| active.verdict.is_some()) {
+    pub fn thaw(&mut self) {
+        if self.active.as_ref().is_some_and(|active| active.verdict.is_some()) {
             self.set_frozen(false);
         }
     }
 
     /// The rank is idle, and its drain [wants](Drain::wants_idleness) that.
-    pub(crate) fn freeze_and_report(&mut self) {
+    pub fn freeze_and_report(&mut self, port: &mut Port) {
         self.set_frozen(true);
-        if let Some(active) = self.drain.active.as_mut().filter(|_| self.drain.waves.is_due()) {
+        if let Some(active) = self.active.as_mut().filter(|_| self.waves.is_due()) {
             active.is_disturbed = false;
-            let counts = self.counts;
-            self.drive_drain(|waves, out| waves.report(counts, out));
+            let counts = port.counts;
+            self.drive(port, |waves, out| waves.report(counts, out));
         }
     }
 
-    pub(crate) fn drive_drain(&mut self, step: impl FnOnce(&mut Waves, &mut Vec<(Rank, Wave)>) -> bool) {
-        let Drain { waves, gates, active, .. } = &mut self.drain;
+    fn drive(&mut self, port: &mut Port, step: impl FnOnce(&mut Waves, &mut Vec<(Rank, Wave)>) -> bool) {
+        let Self { waves, gates, active, .. } = self;
         let mut out = Vec::new();
         let mut has_ended = step(waves, &mut out);
         if *gates == Gates::Abandoned && waves.is_due() {
-            has_ended = waves.report(self.counts, &mut out);
+            has_ended = waves.report(port.counts, &mut out);
         }
         if let Some(verdict) = active.as_mut().and_then(|active| active.verdict.take_if(|_| has_ended)) {
             let _may_have_left = verdict.send(std::mem::replace(gates, Gates::Closed) != Gates::Abandoned);
         }
-        out.into_iter().for_each(|(to, wave)| self.send_control(to, PieceKind::DrainWave, 0, &wave));
-        self.wake();
+        out.into_iter().for_each(|(to, wave)| port.send_control(to, PieceKind::DrainWave, 0, &wave));
+        port.wake();
     }
 
     /// After the verdict: whether the actors have run since this rank's last report.
     pub fn was_disturbed(&self) -> bool {
-        self.drain.active.as_ref().is_some_and(|active| active.is_disturbed)
+        self.active.as_ref().is_some_and(|active| active.is_disturbed)
     }
 
     pub fn has_held_task(&self) -> bool {
-        self.drain.active.as_ref().is_some_and(|active| active.has_held_task)
+        self.active.as_ref().is_some_and(|active| active.has_held_task)
     }
 
     /// How many messages this rank has been asked to send during the drain.
     pub fn sends_during_drain(&self) -> u64 {
-        self.drain.active.as_ref().map_or(0, |active| active.sends)
+        self.active.as_ref().map_or(0, |active| active.sends)
     }
 
-    pub(crate) fn drain_waiting(&self) -> Option<Wait> {
-        let active = self.drain.active.as_ref().filter(|active| active.verdict.is_some())?;
-        let awaited = format!("the actors to finish with their messages{}", self.last_sent().unwrap_or_default());
+    pub fn waiting(&self, outbound: &Outbound) -> Option<Wait> {
+        let active = self.active.as_ref().filter(|active| active.verdict.is_some())?;
+        let awaited =
+            format!("the actors to finish with their messages{}", self.last_sent(outbound).unwrap_or_default());
         Some(Wait::new("takes or restores a checkpoint", active.stamp, awaited))
     }
 
     /// Completes a sentence.
-    pub(crate) fn last_sent(&self) -> Option<String> {
-        let receiver = match self.drain.active.as_ref()?.last_queue? {
-            Queue::To(to) => self.describe(to),
-            Queue::Section(actor, _) => format!("a section of {}", self.names.of_actor(actor)?.name),
+    pub fn last_sent(&self, outbound: &Outbound) -> Option<String> {
+        let receiver = match self.active.as_ref()?.last_queue? {
+            OrderedQueue::To(to) => outbound.describe(to),
+            OrderedQueue::Section(actor, _) => format!("a section of {}", outbound.names.of_actor(actor)?.name),
         };
         Some(format!("; the last that one of them sent went to {receiver}"))
     }

@@ -3,9 +3,10 @@
 //! All of it runs on the rank's own thread and calls no code of the user's. `credits`, `flow`, `names` and
 //! `quiescence` are state machines with no I/O; [`Bridge`] wires them to the `links`.
 
+mod address;
 mod codec;
 mod collectives;
-mod dead_letters;
+mod commands;
 mod drain;
 mod inbound;
 mod names;
@@ -13,15 +14,24 @@ mod outbound;
 mod progress;
 mod quiescence;
 mod state;
+mod status;
+mod stop;
 mod waits;
+mod waves;
 mod wire;
 
-pub(crate) use codec::{Attachments, Header, Parcel, attach, attachment, decode, detach, from_cbor, to_cbor};
-pub(crate) use collectives::{Caller, CollectiveKey, Phase};
-pub(crate) use dead_letters::Stopped;
+pub(crate) use address::{ActorId, Address, CommunicatorId, FlowId, RequestId};
+pub(crate) use codec::{AttachedBytes, Attachments, Header, Parcel, bytes_of_vec, decode, from_cbor, to_cbor};
+pub(crate) use collectives::{Caller, CollectiveKey, CollectiveMessages, Phase};
+pub(crate) use commands::{Command, CommandQueue};
 pub(crate) use drain::{Freezable, Gates};
-pub(crate) use names::{Claim, fingerprint};
-pub(crate) use outbound::{Backpressure, ForElement, Outgoing, Queue, Sender, WaitOutcome, Waiter};
-pub(crate) use progress::{Progress, on_park};
+pub use inbound::Combiner;
+pub(crate) use inbound::{ActorType, Inbox, PROBE, Receiver, UNPUBLISH, WATCH};
+pub(crate) use names::Claim;
+pub(crate) use outbound::{
+    Backpressure, ForElement, OrderedQueue, Outbound, Outgoing, SenderKind, WaitOutcome, Waiter,
+};
+pub(crate) use progress::{Poller, Progress, ProgressState};
 pub(crate) use state::Bridge;
-pub(crate) use wire::{ActorId, Address, CommunicatorId, Inlet, Outlet, RequestId, TransferLabel, transfer};
+pub(crate) use status::{BridgeSettings, RankStatus};
+pub(crate) use wire::{Callback, Port, TransferLabel};

@@ -7,24 +7,17 @@
 //! Until it is found no harm is done: actors and channels are addressed by a fingerprint of the description, so
 //! ranks that differ never exchange data.
 
-use std::hash::Hash;
 use std::rc::{Rc, Weak};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::wire::{ActorId, CommunicatorId};
-use crate::base::{Rank, Result, error};
+use super::address::{ActorId, CommunicatorId};
+use super::wire::{PieceKind, Port};
+use crate::base::{Rank, Result, error, fingerprint};
 
 /// So many uses of a name are remembered. Ranks that need each other's thing are never as far apart.
 const GENERATIONS: u64 = 64;
-
-/// The same on every rank, since all run one build.
-pub(crate) fn fingerprint(value: impl Hash) -> u64 {
-    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-    value.hash(&mut hasher);
-    std::hash::Hasher::finish(&hasher)
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct NameDeclaration {
@@ -103,6 +96,15 @@ impl NameRegistry {
                 low.author,
                 high.author
             )),
+        }
+    }
+
+    /// Compares a declaration with the first one of its name, and passes it to the parent if it is that first one.
+    pub fn receive(&mut self, port: &mut Port, declaration: &NameDeclaration) {
+        match (self.learn(declaration), port.status.rank.parent()) {
+            (Ok(true), Some(parent)) => port.send_control(parent, PieceKind::NameDeclaration, 0, declaration),
+            (Ok(_), _) => {}
+            (Err(mismatch), _) => port.status.fail(mismatch),
         }
     }
 

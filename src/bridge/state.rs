@@ -1,269 +1,235 @@
-//! The bridge's state, and one turn of its work.
+//! The bridge: its parts, and the dispatch of incoming frames to them.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Waker;
 
-use rustc_hash::FxHashMap;
-use serde::Serialize;
-use slab::Slab;
-use tokio::sync::oneshot;
-
+use super::address::{ActorId, Address, CommunicatorId, FlowId, RequestId};
 use super::codec::Parcel;
-use super::collectives::{Caller, CollectiveMessages};
-use super::dead_letters::DeadLetters;
+use super::collectives::CollectiveMessages;
+use super::commands::CommandQueue;
 use super::drain::Drain;
-use super::inbound::{Credits, POOL};
-use super::names::{Claim, NameDeclaration, NameRegistry};
-use super::outbound::{Directory, Flow, Gate, Request};
-use super::progress::Due;
-use super::quiescence::{Counts, Wave, Waves};
-use super::waits::Reporter;
-use super::wire::{
-    ActorId, Address, Channels, CommunicatorId, Completion, Head, Links, PieceKind, ReceivedFrame, RecentMap,
-};
-use crate::base::{Error, Rank, Result};
-use crate::observe::Traffic;
-use crate::rank::RankHandle;
-use crate::remote::Lodging;
-use crate::transport::Transport;
+use super::inbound::Inbound;
+use super::names::Claim;
+use super::outbound::{Gate, OrderedQueue, Outbound, SenderKind};
+use super::quiescence::Quiescence;
+use super::status::RankStatus;
+use super::wire::{Channels, Head, PieceKind, Port, ReceivedFrame, pieces};
+use crate::base::{Rank, Result, SeededRng};
 
-/// Frames taken in one turn, so that a flood cannot keep the actors from running.
-const FRAMES_A_TURN: usize = 32;
+/// The most frames that one iteration takes, so that a flood cannot keep the actors from running.
+const FRAMES_AN_ITERATION: usize = 32;
 
+/// Each part owns its state, and is given the other parts that a call needs.
 pub(crate) struct Bridge {
-    pub(crate) handle: Arc<RankHandle>,
-    pub(crate) links: Links,
-    pub(crate) flows: RecentMap<Address, Flow>,
-    pub(crate) requests: Slab<Request>,
-    pub(crate) credits: Credits,
-    pub(crate) directories: FxHashMap<ActorId, Directory>,
-    pub(crate) lodgings: FxHashMap<ActorId, Lodging>,
-    pub(crate) has_released_actors: bool,
-    /// Actors that have had their share, and go on in the next turn.
-    pub(crate) yielded: Vec<ActorId>,
-    pub(crate) due: Due,
-    pub(crate) published: u64,
-    pub(crate) names: NameRegistry,
-    pub(crate) mail: CollectiveMessages,
-    pub(crate) channels: Channels,
-    pub(crate) counts: Counts,
-    pub(crate) waves: Waves,
-    pub(crate) awaiting_quiet: VecDeque<(Rc<Caller>, oneshot::Sender<()>)>,
-    /// When the waves last moved here, on the clock of waits.
-    pub(crate) wave_moved: u64,
-    pub(crate) is_recorded: bool,
-    pub(crate) gate: Gate,
-    /// Whether the gate may hold anything back.
-    pub(crate) is_gated: bool,
-    pub(crate) drain: Drain,
-    pub(crate) dead_letters: DeadLetters,
-    pub(crate) reporters: BTreeMap<ActorId, Reporter>,
-    /// The progress loop, while it rests.
-    pub(crate) sleeper: Option<Waker>,
-    /// Whether the rank has asked for anything since the last turn.
-    is_woken: bool,
-    /// Whether the last turn found a frame.
-    streaming: bool,
-    arrival: ReceivedFrame,
+    pub outbound: Outbound,
+    pub inbound: Inbound,
+    pub channels: Channels,
+    pub collectives: CollectiveMessages,
+    pub quiescence: Quiescence,
+    pub drain: Drain,
+    commands: Arc<CommandQueue<Self>>,
+    /// Whether the last poll found a frame.
+    is_streaming: bool,
+    frame: ReceivedFrame,
 }
 
 impl Bridge {
-    pub fn new(handle: Arc<RankHandle>, transport: Box<dyn Transport>) -> Self {
-        let gate = Gate::new(handle.rng("messages"));
+    /// With `rng`, the bridge holds back messages now and then, so that others overtake them.
+    pub fn new(
+        port: Port,
+        commands: Arc<CommandQueue<Self>>,
+        rng: Option<SeededRng>,
+        start_built_in: fn(ActorId),
+    ) -> Self {
+        let RankStatus { rank, size, .. } = *port.status;
         Self {
-            is_gated: gate.reorders(),
-            gate,
-            drain: Drain::new(handle.rank, handle.size),
-            dead_letters: DeadLetters::default(),
-            reporters: BTreeMap::new(),
-            links: Links::new(handle.rank, transport),
-            flows: RecentMap::default(),
-            requests: Slab::new(),
-            credits: Credits::new(POOL),
-            directories: FxHashMap::default(),
-            lodgings: FxHashMap::default(),
-            has_released_actors: false,
-            yielded: Vec::new(),
-            due: Due::default(),
-            published: 0,
-            names: NameRegistry::default(),
-            mail: CollectiveMessages::default(),
+            inbound: Inbound::new(port.status.clone(), start_built_in),
+            outbound: Outbound::new(port),
             channels: Channels::default(),
-            counts: Counts::default(),
-            waves: Waves::new(handle.rank, handle.size),
-            awaiting_quiet: VecDeque::new(),
-            wave_moved: 0,
-            is_recorded: handle.recorder().is_some(),
-            sleeper: None,
-            is_woken: false,
-            streaming: false,
-            arrival: ReceivedFrame::default(),
-            handle,
+            collectives: CollectiveMessages::default(),
+            quiescence: Quiescence::new(rank, size),
+            drain: Drain::new(rank, size, Gate::new(rng)),
+            commands,
+            is_streaming: false,
+            frame: ReceivedFrame::default(),
         }
     }
 
-    /// Moves what can be moved. True if anything has happened since the last turn.
-    pub fn turn(&mut self) -> bool {
-        self.catch_up() | self.listen()
+    #[inline]
+    pub fn port(&mut self) -> &mut Port {
+        &mut self.outbound.port
     }
 
-    /// The part of a turn that does what the rank has asked for. True if it had asked for anything.
-    pub(crate) fn catch_up(&mut self) -> bool {
+    /// Moves what can be moved. Returns true if anything has happened since the last call.
+    pub fn poll(&mut self) -> bool {
+        self.poll_local() | self.poll_transport()
+    }
+
+    /// Does what the rank has asked for. Returns true if it had asked for anything.
+    pub fn poll_local(&mut self) -> bool {
         self.run_commands();
-        self.report_unsent();
-        self.links.flush();
-        if !std::mem::take(&mut self.is_woken) && !self.links.has_own() {
+        self.outbound.report_unsent();
+        self.port().links.flush();
+        if !self.port().take_wake() && !self.port().links.has_own() {
             return false;
         }
-        while let Some(actor) = self.yielded.pop() {
-            self.lodgings.get(&actor).into_iter().for_each(|lodging| lodging.wake(&mut self.due.residents));
-        }
-        while let Some(mut arrival) = self.links.receive_own() {
-            self.receive(self.handle.rank, &mut arrival);
+        self.inbound.wake_yielded();
+        while let Some(mut frame) = self.port().links.receive_own() {
+            self.receive(self.outbound.port.status.rank, &mut frame);
         }
         true
     }
 
-    /// Does what the rank's other threads have asked for. An errand must not call this.
+    /// Does what the rank's other threads have asked for. A command must not call this.
     #[inline(always)]
     pub fn run_commands(&mut self) {
-        if self.handle.has_commands() {
-            self.handle.take_commands().into_iter().for_each(|command| command(self));
-            self.wake();
+        if self.commands.has_any() {
+            self.commands.take().into_iter().for_each(|command| command(self));
+            self.port().wake();
         }
     }
 
-    /// The part of a turn that looks at the transport. True if it had news.
+    /// A thread sends its commands before it releases its hold, so they are looked at in the other order.
+    pub fn is_held(&self) -> bool {
+        self.outbound.port.status.is_held() || self.commands.has_any()
+    }
+
+    /// Returns true if the transport had news.
     #[inline(always)]
-    pub(crate) fn listen(&mut self) -> bool {
-        let finished = self.finish_transfers();
-        let was_streaming = std::mem::take(&mut self.streaming);
-        if let Some(from) = self.links.receive(&mut self.arrival) {
-            // A frame out of the blue is probably alone, and looking for a second would delay its handler.
-            self.receive_frames(from, if was_streaming { FRAMES_A_TURN } else { 1 });
+    pub fn poll_transport(&mut self) -> bool {
+        let has_finished = self.channels.poll(&mut self.outbound.port);
+        let was_streaming = std::mem::take(&mut self.is_streaming);
+        if let Some(from) = self.outbound.port.links.receive(&mut self.frame) {
+            // A frame after a pause is probably alone, and looking for a second would delay its handler.
+            self.receive_frames(from, if was_streaming { FRAMES_AN_ITERATION } else { 1 });
         }
-        finished || self.streaming
+        has_finished || self.is_streaming
     }
 
     fn receive_frames(&mut self, first: Rank, most: usize) {
-        let mut arrival = std::mem::take(&mut self.arrival);
-        self.receive(first, &mut arrival);
+        let mut frame = std::mem::take(&mut self.frame);
+        self.receive(first, &mut frame);
         for _ in 1..most {
-            let Some(from) = self.links.receive(&mut arrival) else { break };
-            self.receive(from, &mut arrival);
+            let Some(from) = self.port().links.receive(&mut frame) else { break };
+            self.receive(from, &mut frame);
         }
-        (self.arrival, self.streaming) = (arrival, true);
+        self.frame = frame;
+        self.is_streaming = true;
     }
 
-    /// Has the progress loop take another turn soon.
-    #[inline]
-    pub fn wake(&mut self) {
-        self.is_woken = true;
-        if let Some(sleeper) = self.sleeper.take() {
-            sleeper.wake();
+    fn receive(&mut self, from: Rank, frame: &mut ReceivedFrame) {
+        for (head, records) in pieces(&frame.bytes) {
+            let attachments = frame.attachments.take_first(head.attachments as usize);
+            if head.kind().is_counted() {
+                self.port().counts.received += records.len() as u64;
+            }
+            if self.drain.is_active()
+                && matches!(head.kind(), PieceKind::Messages | PieceKind::Reply | PieceKind::Refusal)
+            {
+                self.drain.thaw();
+            }
+            let flow = FlowId { sender: from, actor: ActorId(head.subject) };
+            if head.kind() != PieceKind::Messages {
+                self.receive_control(flow, head, Parcel { record: records.to_vec(), attachments });
+            } else if self.inbound.receive(&mut self.outbound, flow, records, attachments) {
+                self.fail_if_held_for_good();
+            }
         }
     }
 
-    #[inline]
-    pub(crate) fn send_piece(&mut self, to: Rank, head: Head, parcel: &mut Parcel) {
-        if head.kind().is_counted() {
-            self.counts.sent += parcel.record.len() as u64;
+    fn receive_control(&mut self, flow: FlowId, head: Head, body: Parcel) {
+        let Self { outbound, inbound, channels, collectives, quiescence, drain, .. } = self;
+        let FlowId { sender, actor } = flow;
+        let port = &mut outbound.port;
+        match head.kind() {
+            PieceKind::Messages => unreachable!("messages go to inboxes"),
+            PieceKind::Reply => outbound.answer(RequestId(head.subject as u32), Ok(body)),
+            PieceKind::Refusal => outbound.answer(RequestId(head.subject as u32), Err(body.decode_own())),
+            PieceKind::Grant => outbound.receive_grant(Address::new(sender, actor), body.decode_own()),
+            PieceKind::Recall => outbound.receive_recall(Address::new(sender, actor)),
+            PieceKind::Gone => outbound.receive_gone(body.decode_own()),
+            PieceKind::Pause => outbound.receive_pause(body.decode_own()),
+            PieceKind::Release => inbound.receive_release(outbound, flow, body.decode_own()),
+            PieceKind::Watch => inbound.handled(outbound, flow, 0),
+            PieceKind::Lost => {
+                let (method, count) = body.decode_own();
+                inbound.count_lost(actor, method, count);
+            }
+            PieceKind::Channel => channels.receive_tag(port, sender, head.subject, body.decode_own()),
+            PieceKind::Collective => collectives.receive_parcel(port, sender, head, body),
+            PieceKind::Left => collectives.receive_leaving(port, sender, CommunicatorId(head.subject)),
+            PieceKind::NameDeclaration => outbound.names.receive(port, &body.decode_own()),
+            PieceKind::Wave => quiescence.receive(port, body.decode_own()),
+            PieceKind::DrainWave => drain.receive(port, body.decode_own()),
+            PieceKind::Gates => drain.set_gates(outbound, body.decode_own()),
+            PieceKind::Stop => self.stop(Some(sender)),
         }
-        self.links.send(to, head, &parcel.record, parcel.attachments.take());
-        self.wake();
     }
 
-    /// Sends a piece of the bridge's own.
-    pub(crate) fn send_control(&mut self, to: Rank, kind: PieceKind, subject: u64, control: &impl Serialize) {
-        self.send_piece(to, Head::new(kind, subject), &mut Parcel::of_own(control));
+    /// See [`Drain::must_hold`].
+    #[inline(always)]
+    pub fn must_hold(&mut self, queue: OrderedQueue, sender: impl FnOnce() -> SenderKind) -> bool {
+        self.drain.must_hold(&mut self.outbound, queue, sender)
     }
 
+    /// Fails if the actor does not exist, or is known to have stopped.
+    pub fn has_room(&mut self, to: Address) -> Result<bool> {
+        Ok(self.outbound.has_room(to)? && !self.drain.gate.is_full(to))
+    }
+
+    /// Takes a name on this rank. If another rank of the communicator gives it other traits, the job fails.
     pub fn claim(&mut self, communicator: CommunicatorId, name: String, traits: Vec<String>) -> Result<Rc<Claim>> {
-        let (claim, description) = self.names.claim(communicator, name, traits, self.handle.rank)?;
-        self.learn(&description);
+        let Outbound { names, port, .. } = &mut self.outbound;
+        let (claim, declaration) = names.claim(communicator, name, traits, port.status.rank)?;
+        names.receive(port, &declaration);
         Ok(claim)
     }
 
-    pub(crate) fn learn(&mut self, description: &NameDeclaration) {
-        match (self.names.learn(description), self.handle.rank.parent()) {
-            (Ok(true), Some(parent)) => self.send_control(parent, PieceKind::NameDeclaration, 0, description),
-            (Ok(_), _) => {}
-            (Err(mismatch), _) => self.handle.fail(mismatch),
+    pub fn leave_communicator(&mut self, communicator: CommunicatorId, neighbours: Vec<Rank>) {
+        // A closure that ends with an error drops its `World` first, and that error is the one to report.
+        if !self.port().status.has_failed() {
+            self.collectives.leave_communicator(&mut self.outbound.port, communicator, neighbours);
+            self.commands.push(Box::new(|bridge| bridge.fail_if_held_for_good()));
         }
     }
 
-    /// Asks the job to stop. The word spreads along the tree, and crosses each of its links once or twice.
+    /// The senders of such messages may be waiting, and would keep the job from ever ending.
+    fn fail_if_held_for_good(&self) {
+        if self.collectives.has_left_all_communicators()
+            && let Err(error) = self.check_nothing_is_held()
+        {
+            self.outbound.port.status.fail(error);
+        }
+    }
+
+    pub fn check_nothing_is_held(&self) -> Result<()> {
+        self.inbound.check_nothing_is_held(&self.outbound.names)
+    }
+
+    /// Asks the job to stop. The request spreads along the tree, and crosses each of its links once or twice.
     pub fn stop(&mut self, from: Option<Rank>) {
-        if self.handle.stop.raise() {
-            let others = self.handle.rank.neighbours(self.handle.size).filter(|&rank| Some(rank) != from);
-            others.for_each(|rank| self.send_control(rank, PieceKind::Stop, 0, &()));
+        let port = self.port();
+        if port.status.stop.raise() {
+            let others = port.status.rank.neighbours(port.status.size).filter(|&rank| Some(rank) != from);
+            others.for_each(|rank| port.send_control(rank, PieceKind::Stop, 0, &()));
         }
     }
 
-    /// Has the progress loop do this once the bridge is no longer in use.
-    pub fn when_free(&mut self, work: Completion) {
-        self.due.completions.push(work);
-        self.wake();
-    }
-
-    /// Ends the job.
-    pub fn fail(&self, error: Error) {
-        self.handle.fail(error);
-    }
-
-    /// See `Transport::takes_gpu_memory`.
-    pub fn takes_gpu_memory(&mut self, is_asked_for: bool) -> bool {
-        self.links.transport().takes_gpu_memory(is_asked_for)
-    }
-
-    pub fn traffic(&self) -> Traffic {
-        self.links.traffic()
-    }
-
-    /// Joins the next round of waves. All ranks do so equally often.
-    pub fn when_quiet(&mut self, caller: Rc<Caller>) -> oneshot::Receiver<()> {
-        let (sender, receiver) = oneshot::channel();
-        self.awaiting_quiet.push_back((caller, sender));
-        self.wave_moved = self.handle.clock.now();
-        self.waves.ask();
-        self.wake();
-        receiver
-    }
-
-    pub(crate) fn drive_waves(&mut self, step: impl FnOnce(&mut Waves, &mut Vec<(Rank, Wave)>) -> bool) {
-        let mut out = Vec::new();
-        let quiet = step(&mut self.waves, &mut out);
-        out.into_iter().for_each(|(to, wave)| self.send_control(to, PieceKind::Wave, 0, &wave));
-        // A borrowed thread goes back to its program now, and the ranks below poll until they have the verdict.
-        if quiet && self.handle.job.borrowed_thread.is_some() {
-            self.links.flush_all();
-            self.handle.rank.children(self.handle.size).for_each(|child| self.links.transport().push_through(child));
-        }
-        self.wave_moved = self.handle.clock.now();
-        if let Some((_, waiter)) = self.awaiting_quiet.pop_front_if(|_| quiet) {
-            let _may_have_left = waiter.send(());
-        }
-        self.wake();
-    }
-
-    /// What a job leaves under way. Some of it refers to the rank, and dropping it uses the bridge. Dropping the rest
-    /// tells other threads that their waits are in vain.
+    /// Takes what a job leaves under way. Some of it refers to the rank, and dropping that borrows the bridge.
     pub fn abandon(&mut self) -> impl Sized + use<> {
-        use std::mem::take;
-        let held = std::mem::replace(&mut self.gate, Gate::new(None));
-        (self.channels.abandon(), take(&mut self.due), take(&mut self.requests), take(&mut self.flows), held)
+        let held = std::mem::replace(&mut self.drain.gate, Gate::new(None));
+        let due = (std::mem::take(&mut self.inbound.due), std::mem::take(&mut self.port().callbacks));
+        (self.channels.abandon(), due, self.outbound.abandon(), held)
     }
 
-    /// After a quiet, if the loop may not turn again: sends what is left, which the ranks below still wait for.
+    /// Sends all that is batched. The ranks below may wait for it after a quiescence, when the loop may not run again.
     pub fn flush(&mut self) {
-        self.links.flush_all();
+        self.port().links.flush_all();
     }
 
-    /// After the last quiet.
+    /// Called after the last quiescence.
     pub fn close(&mut self) {
         self.flush();
-        self.links.transport().close();
+        self.port().links.transport().close();
     }
 }

@@ -5,9 +5,8 @@ use serde::de::DeserializeOwned;
 
 use super::call::{Call, Collective};
 use super::operations::{by_rank, exchange};
-use crate::base::{Rank, Result};
+use crate::base::{Rank, Result, Site};
 use crate::bridge::{Parcel, Phase};
-use crate::observe::Site;
 use crate::rank::World;
 
 /// A place in a scope's order, for a value that is not known yet.

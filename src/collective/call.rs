@@ -14,9 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
-use crate::base::{Error, Rank, Result, error};
-use crate::bridge::{Caller, CollectiveKey, CommunicatorId, Parcel, Phase};
-use crate::observe::{Site, Stopwatch};
+use crate::base::{Error, Rank, Result, Site, error};
+use crate::bridge::{Caller, CollectiveKey, CollectiveMessages, CommunicatorId, Parcel, Phase};
+use crate::observe::Stopwatch;
 use crate::rank::{CLOSURE_SCOPE, Communicator, Membership, RankState, World};
 
 /// A value that can cross between ranks.
@@ -113,7 +113,7 @@ impl Call {
     /// A task of its own, so that the other ranks are not left waiting if this one drops the future.
     pub fn start<T: 'static>(self, steps: impl AsyncFnOnce(&Self) -> Result<T> + 'static) -> Collective<T> {
         let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.action);
-        let stopwatch = Stopwatch::new(&self.rank_state.handle, name.trim_start_matches("calls "));
+        let stopwatch = Stopwatch::new(self.rank_state.handle.recorder(), name.trim_start_matches("calls "));
         Collective { task: actix::spawn(async move { steps(&self).await }), stopwatch }
     }
 
@@ -135,7 +135,7 @@ impl Call {
     }
 
     pub fn check_rank(&self, rank: usize) -> Result<Rank> {
-        Rank::checked(self.in_job(Rank(rank)).0, self.rank_state.handle.size).map(|_| Rank(rank))
+        self.membership.members.place(rank).checked(self.rank_state.handle.size).map(|_| Rank(rank))
     }
 
     fn in_job(&self, rank: Rank) -> Rank {
@@ -154,22 +154,30 @@ impl Call {
     }
 
     pub fn post(&self, phase: Phase, peer: Rank, parcel: Parcel) {
-        self.rank_state.bridge().post(CollectiveKey { call: self.id, phase, peer: self.in_job(peer) }, parcel);
+        CollectiveMessages::post(
+            self.rank_state.bridge().port(),
+            CollectiveKey { call: self.id, phase, peer: self.in_job(peer) },
+            parcel,
+        );
     }
 
     /// An error if the peer will never send it.
     pub async fn parcel(&self, phase: Phase, peer: Rank) -> Result<Parcel> {
         let key = CollectiveKey { call: self.id, phase, peer: self.in_job(peer) };
-        let parcel = self.rank_state.bridge().expect_parcel(key, &self.caller);
+        let parcel = self
+            .rank_state
+            .with_bridge(|bridge| bridge.collectives.expect_parcel(&mut bridge.outbound.port, key, &self.caller));
         parcel.await.map_err(|_| Error::ended())?
     }
 
     pub fn take_parcels(&self) -> Vec<Parcel> {
-        self.rank_state.bridge().take_parcels(self.id)
+        self.rank_state.bridge().collectives.take_parcels(self.id)
     }
 
     pub async fn when_quiet(&self) -> Result<()> {
-        let quiet = self.rank_state.bridge().when_quiet(self.caller.clone());
+        let quiet = self
+            .rank_state
+            .with_bridge(|bridge| bridge.quiescence.join(&mut bridge.outbound.port, self.caller.clone()));
         quiet.await.map_err(|_| Error::ended())
     }
 

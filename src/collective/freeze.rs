@@ -8,9 +8,8 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use super::call::{Call, Collective};
-use crate::base::{Error, Rank, Result, error};
-use crate::bridge::{Freezable, Gates};
-use crate::observe::Site;
+use crate::base::{Error, Rank, Result, Site, error};
+use crate::bridge::{Bridge, Freezable, Gates};
 use crate::rank::{RankState, World};
 
 /// The gates stay closed for this long at first, and then twice as long each time.
@@ -25,7 +24,7 @@ pub(crate) struct Frozen(Rc<RankState>);
 
 impl Drop for Frozen {
     fn drop(&mut self) {
-        let ended = self.0.bridge().end_drain();
+        let ended = self.0.with_bridge(|bridge| bridge.drain.end(&mut bridge.outbound));
         drop(ended);
     }
 }
@@ -48,9 +47,9 @@ impl World {
                 ));
             }
             let rank_state = call.rank_state();
-            let frozen = rank_state.bridge().reserve_drain().map(|()| Frozen(rank_state.clone()));
+            let frozen = rank_state.bridge().drain.reserve().map(|()| Frozen(rank_state.clone()));
             call.meet(frozen.as_ref().map(drop).map_err(Clone::clone)).await?;
-            let mut verdict = rank_state.bridge().begin_drain(actors, rank_state.handle.clock.stamp(site));
+            let mut verdict = rank_state.with_bridge(|Bridge { drain, outbound, inbound, .. }| drain.begin(outbound, inbound, actors, rank_state.handle.clock.stamp(site)));
             let early = match call.rank() {
                 Rank::ROOT => work_gates(rank_state, &mut verdict, limit.saturating_sub(start.elapsed())).await,
                 _ => None,
@@ -66,6 +65,7 @@ impl World {
 
 /// On rank 0. Gives the verdict, or `None` after giving up.
 async fn work_gates(rank_state: &RankState, verdict: &mut oneshot::Receiver<bool>, mut left: Duration) -> Option<bool> {
+    let set_gates = |gates| rank_state.with_bridge(|bridge| bridge.drain.set_gates(&mut bridge.outbound, gates));
     let mut closed = FIRST_PERIOD;
     loop {
         // The timeout looks at the verdict first, so no word follows that.
@@ -75,12 +75,12 @@ async fn work_gates(rank_state: &RankState, verdict: &mut oneshot::Receiver<bool
         let open = closed / OPEN_PART;
         left = left.saturating_sub(closed + open);
         if left.is_zero() {
-            rank_state.bridge().set_gates(Gates::Abandoned);
+            set_gates(Gates::Abandoned);
             return None;
         }
-        rank_state.bridge().set_gates(Gates::Open);
+        set_gates(Gates::Open);
         tokio::time::sleep(open).await;
-        rank_state.bridge().set_gates(Gates::Closed);
+        set_gates(Gates::Closed);
         closed = closed.saturating_mul(2);
     }
 }

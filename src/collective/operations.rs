@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 
 use super::call::{Call, Collective, Portable, calls, seal};
 use super::exact_sum::ExactSum;
-use crate::base::{Members, Rank, Result, error};
-use crate::bridge::{CommunicatorId, Parcel, Phase, fingerprint};
+use crate::base::{Members, Rank, Result, error, fingerprint};
+use crate::bridge::{CommunicatorId, Parcel, Phase};
 use crate::rank::{Membership, RankState, World};
 
 fn concatenate<T>(mut lower: Vec<T>, mut higher: Vec<T>) -> Vec<T> {

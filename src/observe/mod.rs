@@ -1,5 +1,6 @@
 //! Seeing what a job does: counters, traces and stall reports. The rest of the core tells it what happens.
 
+mod heartbeat;
 mod notes;
 mod recorder;
 mod stall;
@@ -10,10 +11,11 @@ mod traffic;
 mod wait;
 mod writer;
 
+pub(crate) use heartbeat::{Heartbeat, ThreadOwner};
 pub(crate) use notes::{Note, Notes};
 pub(crate) use recorder::{Activity, Recorder, Recording};
 pub(crate) use stall::{Watchdog, describe_job, milestone};
 pub(crate) use stopwatch::Stopwatch;
 pub use traffic::Traffic;
-pub(crate) use wait::{Relevance, Site, Stamp, Wait, WaitClock, line_of, list_ranks};
+pub(crate) use wait::{Relevance, Stamp, Wait, WaitClock, list_ranks};
 pub(crate) use writer::{RankReport, ReportWriter};

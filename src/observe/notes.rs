@@ -4,9 +4,8 @@ use std::sync::Mutex;
 
 use slab::Slab;
 
-use super::wait::{Relevance, Site, Wait, line_of};
-use crate::base::lock;
-use crate::remote::HandlerNames;
+use super::wait::{Relevance, Wait};
+use crate::base::{HandlerNames, Site, line_of, lock};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Note {

@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::traffic::Traffic;
-use crate::base::{Rank, lock};
-use crate::bridge::{ActorId, fingerprint};
+use crate::base::{Rank, fingerprint, lock};
 
 /// The most spans in one rank's trace. Statistics go on after it.
 pub(super) const SPAN_LIMIT: usize = 500_000;
@@ -72,7 +71,7 @@ pub(crate) struct Recording {
 }
 
 /// Those who send, those who are sent to, and the actor.
-type Flow = (Rank, Rank, ActorId);
+type Flow = (Rank, Rank, u64);
 
 struct State {
     recording: Recording,

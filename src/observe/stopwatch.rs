@@ -6,8 +6,7 @@ use std::task::Poll;
 
 use tokio::time::Instant;
 
-use super::recorder::Activity;
-use crate::rank::RankHandle;
+use super::recorder::{Activity, Recorder};
 
 /// Records the time from a future's first poll to its last, so work that overlaps with it is not counted. Unless the
 /// rank is recorded it is one empty word.
@@ -15,18 +14,17 @@ use crate::rank::RankHandle;
 pub(crate) struct Stopwatch(Option<Box<Running>>);
 
 struct Running {
-    handle: Arc<RankHandle>,
+    recorder: Arc<Recorder>,
     name: String,
     start: Option<Instant>,
 }
 
 impl Stopwatch {
     #[inline]
-    pub fn new(handle: &Arc<RankHandle>, name: impl Display) -> Self {
+    pub fn new(recorder: Option<&Arc<Recorder>>, name: impl Display) -> Self {
         Self(
-            handle
-                .recorder()
-                .map(|_| Box::new(Running { handle: handle.clone(), name: name.to_string(), start: None })),
+            recorder
+                .map(|recorder| Box::new(Running { recorder: recorder.clone(), name: name.to_string(), start: None })),
         )
     }
 
@@ -35,7 +33,7 @@ impl Stopwatch {
         if let Some(running) = &mut self.0 {
             let start = *running.start.get_or_insert_with(Instant::now);
             if poll.is_ready() {
-                running.handle.end_span(Some(start), Activity::Wait, &running.name);
+                running.recorder.span(Activity::Wait, &running.name, start);
             }
         }
         poll

@@ -3,22 +3,13 @@
 //! A wait costs no more than a [`Stamp`] in the table where it stands anyway. Words are found only for a report.
 
 use std::fmt;
-use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use crate::base::Rank;
+use crate::base::{Rank, Site, line_of};
 
 /// A list of ranks names this many.
 const NAMED_RANKS: usize = 6;
-
-/// A line of the user's.
-pub(crate) type Site = &'static Location<'static>;
-
-/// A site as reports name it: the file and the line, with no column.
-pub(crate) fn line_of(site: Site) -> String {
-    format!("{}:{}", site.file(), site.line())
-}
 
 /// The time as the watchdog counts it. Reading it is one load.
 #[derive(Default)]

@@ -32,7 +32,7 @@ pub(crate) struct Communicator {
 
 impl Communicator {
     pub fn join(rank_state: &RankState, membership: Membership) -> Rc<Self> {
-        rank_state.bridge().join_communicator();
+        rank_state.bridge().collectives.join_communicator();
         Rc::new(Self { membership, handle: rank_state.handle.clone() })
     }
 }

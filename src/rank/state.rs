@@ -1,36 +1,20 @@
 //! The part of a rank that only its own thread touches.
 
 use std::any::{Any, TypeId};
-use std::cell::{Cell, OnceCell, RefCell, RefMut};
+use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::handle::RankHandle;
-use crate::base::{Result, lock};
-use crate::bridge::{ActorId, Bridge, Claim, Parcel, fingerprint};
-use crate::remote::{ActorType, Combiner, Remote};
+use crate::base::{Result, fingerprint, lock};
+use crate::bridge::{ActorId, Bridge, Claim, Combiner, Parcel, Port, ProgressState, RankStatus};
 use crate::transport::Transport;
 
 thread_local! {
     static CURRENT: RefCell<Option<Rc<RankState>>> = const { RefCell::new(None) };
 }
-
-/// Work outside the bridge whose end has to be looked for, as a GPU's has. The progress loop does that in every turn.
-pub(crate) trait Poller {
-    /// True if anything has begun or ended since the last call.
-    fn poll(&self) -> bool;
-
-    fn is_busy(&self) -> bool;
-
-    /// The rank stops running for now. The thread may be its host program's, which has a current GPU of its own.
-    fn leave_thread(&self);
-}
-
-/// By the method of a message.
-type Combiners = fn(u16) -> Option<Combiner>;
 
 /// The number of collectives called so far in each scope.
 #[derive(Default)]
@@ -48,32 +32,47 @@ impl Calls {
 
 pub(crate) struct RankState {
     pub handle: Arc<RankHandle>,
-    /// How long the thread should sleep the next time that it has nothing to run.
-    pub nap: Cell<Option<Duration>>,
+    pub progress: Rc<ProgressState>,
     /// Where a message is encoded before it goes to the bridge.
     pub scratch: RefCell<Parcel>,
-    pub poller: OnceCell<Arc<dyn Poller>>,
-    bridge: RefCell<Bridge>,
+
     pub calls: Calls,
     services: RefCell<FxHashMap<TypeId, Box<dyn Any>>>,
-    /// How the replies of each group and array combine.
-    combiners: RefCell<FxHashMap<ActorId, Combiners>>,
+
     names: RefCell<Vec<Rc<Claim>>>,
 }
 
 impl RankState {
-    pub(crate) fn new(handle: Arc<RankHandle>, transport: Box<dyn Transport>) -> Rc<Self> {
+    /// `start_built_in` is called when the first message for a built-in actor arrives.
+    pub fn new(handle: Arc<RankHandle>, transport: Box<dyn Transport>, start_built_in: fn(ActorId)) -> Rc<Self> {
+        let port = Port::new(handle.status.clone(), transport);
+        let bridge = Bridge::new(port, handle.commands.clone(), handle.rng("messages"), start_built_in);
         Rc::new(Self {
-            bridge: RefCell::new(Bridge::new(handle.clone(), transport)),
             handle,
-            nap: Cell::new(None),
+            progress: Rc::new(ProgressState::new(bridge)),
             scratch: RefCell::default(),
-            poller: OnceCell::new(),
             calls: Calls::default(),
             services: RefCell::default(),
-            combiners: RefCell::default(),
             names: RefCell::default(),
         })
+    }
+
+    /// Stops the actor of an array that was closed long ago, and drops all that is kept for it.
+    pub fn forget(&self, array: ActorId) {
+        let receiver = self.bridge().inbound.receiver(array);
+        self.with_bridge(|bridge| bridge.inbound.forget(&mut bridge.outbound, array));
+        receiver.inspect(|receiver| receiver.stop());
+    }
+
+    /// Combines the replies of a group or an array that this rank has created.
+    pub fn fold(&self, actor: ActorId, method: u16, mut replies: Vec<Parcel>) -> Result<Option<Parcel>> {
+        if replies.len() < 2 {
+            return Ok(replies.pop());
+        }
+        let actor_type = lock(&self.handle.actor_types).of(actor);
+        let Combiner(combine) =
+            actor_type.and_then(|of| (of.combiner)(method)).expect("only such replies are asked for");
+        combine(replies).map(Some)
     }
 
     /// The rank that runs on this thread. Addresses are `Copy`, so this is how they find it.
@@ -88,36 +87,38 @@ impl RankState {
 
         impl Drop for Entered {
             fn drop(&mut self) {
+                RankStatus::set_current(self.0.as_ref().map(|outer| &*outer.handle.status));
                 let rank_state = CURRENT.replace(self.0.take());
                 rank_state
                     .iter()
-                    .filter_map(|rank_state| rank_state.poller.get())
+                    .filter_map(|rank_state| rank_state.progress.poller.get())
                     .for_each(|poller| poller.leave_thread());
             }
         }
 
+        RankStatus::set_current(Some(&self.handle.status));
         Entered(CURRENT.replace(Some(self.clone())))
     }
 
     /// Never held across an await or a call to the user's code.
     #[inline]
     pub fn bridge(&self) -> RefMut<'_, Bridge> {
-        self.bridge.borrow_mut()
+        self.progress.bridge.borrow_mut()
     }
 
-    /// True if it had news.
+    /// Borrows the bridge for a call that needs several of its parts.
     #[inline]
-    pub fn poll_device(&self) -> bool {
-        self.poller.get().is_some_and(|poller| poller.poll())
+    pub fn with_bridge<R>(&self, work: impl FnOnce(&mut Bridge) -> R) -> R {
+        work(&mut self.bridge())
     }
 
     /// See [`World::poll`](super::World::poll).
     pub fn poll(&self) {
         self.handle.heartbeat.beat();
-        self.poll_device();
+        self.progress.poll_device();
         let mut bridge = self.bridge();
-        while bridge.turn() {}
-        bridge.wake();
+        while bridge.poll() {}
+        bridge.port().wake();
     }
 
     /// Between two parts of a long job of ranktor's own: moves messages, and lets the rank's actors run.
@@ -145,29 +146,6 @@ impl RankState {
         })
     }
 
-    /// A group or an array of `A`s has been created here.
-    pub fn know<A: Remote>(&self, actor: ActorId, label: String) {
-        self.combiners.borrow_mut().insert(actor, A::combiner);
-        lock(&self.handle.actor_types).add_named(actor, ActorType::of::<A>(), label);
-    }
-
-    /// Stops the actor of an array that was closed long ago, and drops all that is kept for it.
-    pub fn forget(&self, array: ActorId) {
-        let resident = self.bridge().resident(array);
-        self.bridge().forget(array);
-        resident.inspect(|resident| resident.stop());
-        self.combiners.borrow_mut().remove(&array);
-    }
-
-    /// Combines replies of a group or an array that this rank has created.
-    pub fn fold(&self, actor: ActorId, method: u16, mut replies: Vec<Parcel>) -> Result<Option<Parcel>> {
-        if replies.len() < 2 {
-            return Ok(replies.pop());
-        }
-        let Combiner(fold) = self.combiners.borrow()[&actor](method).expect("only such replies are asked for");
-        fold(replies).map(Some)
-    }
-
     /// Keeps a name taken until the job ends.
     pub fn keep(&self, claim: Rc<Claim>) {
         self.names.borrow_mut().push(claim);
@@ -175,7 +153,7 @@ impl RankState {
 
     /// Lets go of every actor.
     pub(crate) fn release_actors(&self) {
-        self.bridge().release_actors();
+        self.bridge().inbound.release_actors();
         drop(self.services.take());
     }
 }

@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use super::communicator::{Communicator, Membership};
 use super::hold::Hold;
+use super::settings::TransportKind;
 use super::simd::Simd;
 use super::state::{Calls, RankState};
-use crate::base::Result;
-use crate::bridge::{Claim, CommunicatorId, fingerprint};
+use crate::base::{Result, fingerprint};
+use crate::bridge::{Claim, CommunicatorId};
 use crate::observe::Traffic;
-use crate::runtime::TransportKind;
 use crate::transport::Host;
 
 /// The scope of the `World` that a closure is given.
@@ -130,12 +130,12 @@ impl World {
 
     /// What this rank has sent to others so far.
     pub fn traffic(&self) -> Traffic {
-        self.rank_state.bridge().traffic()
+        self.rank_state.bridge().port().links.traffic()
     }
 
     /// How many messages were lost because an actor of this rank had stopped. Requests do not count: they get an error.
     pub fn lost_messages(&self) -> u64 {
-        self.rank_state.bridge().lost_messages()
+        self.rank_state.bridge().inbound.lost_messages()
     }
 
     /// Keeps the job from being [quiet](Self::quiet), for work that ranktor cannot see: timers, sockets and threads.
@@ -147,7 +147,7 @@ impl World {
     /// Asks the whole job to stop. It interrupts nothing: the ranks hear of it through [`stopping`](Self::stopping)
     /// and [`should_stop`](Self::should_stop), and the job ends as any other does.
     pub fn stop(&self) {
-        self.handle().stop();
+        self.rank_state.handle.with_bridge(|bridge| bridge.stop(None));
     }
 
     /// Waits until some rank, or a [signal](crate::RuntimeBuilder::stop_on_signals), has asked the job to stop.

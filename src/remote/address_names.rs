@@ -10,10 +10,8 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::send::Target;
-use crate::base::{Rank, Result, error, lock};
-use crate::bridge::{ActorId, Address, fingerprint, from_cbor, to_cbor};
-use crate::rank::RankState;
+use crate::base::{Place, Result, error, fingerprint};
+use crate::bridge::{ActorId, Address, from_cbor, to_cbor};
 
 /// A group or an array whose actors are being saved or restored.
 pub(crate) struct NamedActors {
@@ -96,24 +94,6 @@ pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
     let (kind, name, index) = Saved::deserialize(deserializer)?;
     Ok(match address_names.listed.iter().find(|listed| listed.kind == kind && listed.name == name) {
         Some(listed) => (listed.address_of)(index),
-        None => Address { rank: Rank::NOT_RESTORED, actor: ActorId(fingerprint((kind, name, index)) >> 1) },
+        None => Address::new(Place::NOT_RESTORED, ActorId(fingerprint((kind, name, index)) >> 1)),
     })
-}
-
-/// The build that restores a recipient of `M` may list the actor's messages in another order.
-#[inline]
-pub(crate) fn deserialize_target<'de, M, D: Deserializer<'de>>(deserializer: D) -> Result<Target, D::Error> {
-    let target = Target::deserialize(deserializer)?;
-    let is_restored = address_names()
-        .is_some_and(|address_names| address_names.listed.iter().any(|it| it.actor == target.address.actor));
-    let rank_state = is_restored.then(RankState::current).flatten();
-    let Some(actor) = rank_state.and_then(|rank_state| lock(&rank_state.handle.actor_types).of(target.address.actor))
-    else {
-        return Ok(target);
-    };
-    let method = actor.method_of::<M>(target.method).ok_or_else(|| {
-        let (actor, message) = (actor.name, std::any::type_name::<M>());
-        serde::de::Error::custom(format!("a recipient leads to a `{actor}`, whose `remote!` does not list `{message}`"))
-    });
-    method.map(|method| Target { method, ..target })
 }

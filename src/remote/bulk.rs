@@ -6,15 +6,10 @@ use std::ops::{Bound, Deref, RangeBounds};
 
 use bytemuck::Pod;
 use bytes::Bytes;
-use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::bridge::{attach, attachment, detach};
-use crate::runtime::RunningCode;
-use crate::transport::ALIGNMENT;
-
-/// Up to this many bytes, a copy into the frame is faster than a transfer of their own.
-const INLINE: usize = 2 << 10;
+use crate::base::ALIGNMENT;
+use crate::bridge::{AttachedBytes, bytes_of_vec};
 
 /// An owned, immutable slice of plain data ([`bytemuck::Pod`]), which is cheap to clone and to send. Other types go in
 /// a `Vec`.
@@ -37,14 +32,6 @@ pub struct Bulk<T> {
     /// Aligned for `T` unless empty, and a whole number of them.
     bytes: Bytes,
     element: PhantomData<T>,
-}
-
-struct Owner<T>(Vec<T>);
-
-impl<T: Pod> AsRef<[u8]> for Owner<T> {
-    fn as_ref(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0)
-    }
 }
 
 impl<T: Pod> Bulk<T> {
@@ -86,7 +73,7 @@ impl<T: Pod> Bulk<T> {
 
 impl<T: Pod + Send> From<Vec<T>> for Bulk<T> {
     fn from(elements: Vec<T>) -> Self {
-        Self::new(Bytes::from_owner(Owner(elements)))
+        Self::new(bytes_of_vec(elements))
     }
 }
 
@@ -152,79 +139,14 @@ impl<T: Pod> fmt::Debug for Bulk<T> {
 
 crate::remote::is_own_response!(Bulk);
 
-/// In CBOR an attachment is named by these bytes and its number. That has the form of the data
-/// itself, so an untagged enum finds the same variant for a large `Bulk` as for a small one.
-const REFERENCE: &[u8] = b"\xffranktor bulk\xff";
-
-/// In bincode `None` stands for the next attachment. Other serialisers than ranktor's always get the bytes.
 impl<T> Serialize for Bulk<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match (self.bytes.len() > INLINE || self.bytes.starts_with(REFERENCE)).then(|| attach(&self.bytes)).flatten() {
-            Some(number) if serializer.is_human_readable() => {
-                serializer.serialize_some(&Raw(&[REFERENCE, &number.to_le_bytes()].concat()))
-            }
-            Some(_) => serializer.serialize_none(),
-            None => serializer.serialize_some(&Raw(&self.bytes)),
-        }
-    }
-}
-
-pub(crate) struct Raw<'a>(pub &'a [u8]);
-
-impl Serialize for Raw<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0)
+        AttachedBytes(self.bytes.clone(), self.element).serialize(serializer)
     }
 }
 
 impl<'de, T: Pod + Send> Deserialize<'de> for Bulk<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_option(Elements(PhantomData))
-    }
-}
-
-struct Elements<T>(PhantomData<T>);
-
-impl<T: Pod> Elements<T> {
-    fn attached<E: serde::de::Error>(bytes: Option<Bytes>) -> Result<Bulk<T>, E> {
-        let bytes = bytes.filter(|bytes| bytemuck::try_cast_slice::<u8, T>(bytes).is_ok());
-        bytes.map(Bulk::new).ok_or_else(|| E::custom("the data of a `Bulk` is missing"))
-    }
-}
-
-impl<'de, T: Pod + Send> Visitor<'de> for Elements<T> {
-    type Value = Bulk<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the bytes of a slice of `{}`", std::any::type_name::<T>())
-    }
-
-    fn visit_none<E: serde::de::Error>(self) -> Result<Bulk<T>, E> {
-        // Tracing needs a placeholder, to reach what follows a `Bulk` in a tuple.
-        if RunningCode::current() == RunningCode::Traced {
-            Ok(Bulk::new(Bytes::new()))
-        } else {
-            Self::attached(detach())
-        }
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Bulk<T>, D::Error> {
-        deserializer.deserialize_bytes(self)
-    }
-
-    fn visit_bytes<E: serde::de::Error>(self, bytes: &[u8]) -> Result<Bulk<T>, E> {
-        let number = bytes.strip_prefix(REFERENCE).and_then(|number| number.try_into().ok()).map(usize::from_le_bytes);
-        if let Some(attached) = number.and_then(attachment) {
-            return Self::attached(Some(attached));
-        }
-        if !bytes.len().is_multiple_of(size_of::<T>()) {
-            return Err(E::invalid_length(bytes.len(), &self));
-        }
-        Ok(bytemuck::pod_collect_to_vec::<u8, T>(bytes).into())
-    }
-
-    fn visit_seq<S: SeqAccess<'de>>(self, mut sequence: S) -> Result<Bulk<T>, S::Error> {
-        let bytes = std::iter::from_fn(|| sequence.next_element().transpose()).collect::<Result<Vec<u8>, _>>()?;
-        self.visit_bytes(&bytes)
+        AttachedBytes::<T>::deserialize(deserializer).map(|attached| Self::new(attached.0))
     }
 }

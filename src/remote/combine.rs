@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::base::Result;
-use crate::bridge::Parcel;
+use crate::bridge::{Combiner, Parcel};
 
 /// A term of a sum.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,11 +82,6 @@ impl<T: Combine, E> Combine for Result<T, E> {
         Ok(self?.combine(later?))
     }
 }
-
-/// Combines encoded replies, of which there is at least one, from the first to the last.
-#[doc(hidden)]
-#[derive(Clone, Copy)]
-pub struct Combiner(pub(crate) fn(Vec<Parcel>) -> Result<Parcel>);
 
 /// Lets [`remote!`](crate::remote!) find out whether a reply can be combined: the inherent function wins if it exists.
 #[doc(hidden)]

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use actix::{Addr, Context};
 
 use super::address_names::NamedActors;
-use super::host::{ActorTask, Checkpointed, Wake};
+use super::host::{ActorTask, Checkpointed, Mailbox, Wake};
 use super::send::RemoteAddr;
-use super::traits::Remote;
+use super::traits::{Remote, register_named};
 use crate::base::{Members, Rank, Result};
 use crate::bridge::{ActorId, Address, CommunicatorId, Freezable};
 use crate::rank::World;
@@ -68,9 +68,9 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
             communicator: membership.communicator,
             local,
         };
-        world.rank_state().bridge().inbox(actor).suffix.get_or_init(|| format!(", in group {name:?}"));
-        world.rank_state().know::<A>(group.actor, format!("group {name:?}"));
-        ActorTask::start(world.rank_state(), group.actor, make(&group), context);
+        let mailbox = Mailbox::new(world.rank_state(), actor, format_args!(", in group {name:?}"));
+        register_named::<A>(world.rank_state(), group.actor, format!("group {name:?}"));
+        ActorTask::start_in(world.rank_state(), mailbox, make(&group), context);
         world.rank_state().keep(claim);
         Ok(group)
     }
@@ -80,7 +80,7 @@ impl<A: Remote> Group<A> {
     /// The member on this rank of the group's world. If there is no such rank, sending to it is an error.
     #[inline]
     pub fn on(&self, rank: usize) -> RemoteAddr<A> {
-        RemoteAddr::new(Address { rank: self.members.in_job(rank), actor: self.actor })
+        RemoteAddr::new(Address::new(self.members.place(rank), self.actor))
     }
 
     /// All members, in rank order.
@@ -102,8 +102,8 @@ impl<A: Remote> Checkpointed for Group<A> {
             kind: "group",
             name: self.name.to_string(),
             actor,
-            index_of: Box::new(move |address| Some(address.rank.0).filter(|&rank| rank < count)),
-            address_of: Box::new(move |rank| Address { rank: Rank(rank.min(count)), actor }),
+            index_of: Box::new(move |address| Some(address.rank().0).filter(|&rank| rank < count)),
+            address_of: Box::new(move |rank| Address::new(Rank(rank.min(count)), actor)),
         }
     }
 
@@ -130,8 +130,8 @@ impl<A: Remote> Checkpointed for Group<A> {
     }
 
     fn poll(&self, world: &World, _: usize) -> bool {
-        let resident = world.rank_state().bridge().resident(self.actor);
-        resident.is_some_and(|resident| resident.poll_frozen())
+        let receiver = world.rank_state().bridge().inbound.receiver(self.actor);
+        receiver.is_some_and(|receiver| receiver.run_frozen())
     }
 }
 

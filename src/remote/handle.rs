@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use actix::prelude::SendError;
 
+use super::message::RemoteMessage;
 use super::send::{Credit, Origin, RemoteAddr, RemoteRecipient, Reply, stopped};
 use super::spawner;
-use super::traits::{Remote, RemoteMessage};
+use super::traits::Remote;
 use crate::base::{Rank, Result};
 use crate::bridge::Backpressure;
 use crate::rank::{Hold, RankHandle};
@@ -71,7 +72,7 @@ impl Handle {
     where
         A: Remote<Context = actix::Context<A>> + serde::Serialize + serde::de::DeserializeOwned,
     {
-        spawner::spawn(Origin::Via(&self.0), Rank(rank), &actor)
+        spawner::spawn(Origin::Via(&self.0), Rank(rank).into(), &actor)
     }
 
     /// Sends without waiting. An error if the message cannot be serialised, or the job has ended.

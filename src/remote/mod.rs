@@ -1,6 +1,5 @@
 //! Actors as other ranks see them: addresses, inboxes, groups, supervision and bulk data. It uses the bridge and the rank's node.
 
-mod actor_types;
 mod address_names;
 mod built_in;
 mod bulk;
@@ -8,30 +7,29 @@ mod combine;
 mod group;
 mod handle;
 mod host;
-mod lodging;
+mod message;
 mod send;
 mod single;
 mod spawner;
 mod traits;
 
-pub(crate) use actor_types::{ActorType, ActorTypes};
 pub(crate) use address_names::{AddressNames, NamedActors, address_names, from_record, to_record};
 pub(crate) use built_in::BuiltIn;
 pub use bulk::Bulk;
-pub(crate) use bulk::Raw;
-pub use combine::{Combine, Combiner, Max, Min, NotCombined, Replies, Sum};
+pub use combine::{Combine, Max, Min, NotCombined, Replies, Sum};
 pub use group::Group;
 pub use handle::Handle;
 pub(crate) use host::{
-    ActorTask, Checkpointed, HandlerNames, Inbox, PROBE, StateAccess, UNPUBLISH, Unfinished, WATCH, current_handler,
-    take_current_handler,
+    ActorHost, ActorTask, Checkpointed, Drained, Encode, Instance, Intake, MessageSource, Responder, StateAccess,
+    Unfinished, instance,
 };
 pub use host::{Delivery, Pausing, Wake};
-pub(crate) use lodging::{Lodging, Tenant};
+pub use message::RemoteMessage;
 pub use send::{Credit, RemoteAddr, RemoteRecipient, Reply};
 pub(crate) use spawner::start_spawner;
 pub use spawner::{Candidate, NotSpawnable, Spawnable};
-pub use traits::{Accepts, Remote, RemoteMessage};
+pub use traits::{Accepts, Remote};
+pub(crate) use traits::{actor_type, register_named};
 
 /// Lets a handler return a `$name<T>` as it is.
 macro_rules! is_own_response {

@@ -1,17 +1,18 @@
 //! The ways in which a [`World`] gives a single actor an address, and takes it away.
 
+use std::any::type_name;
+use std::rc::Rc;
+
 use actix::{Addr, Context};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::actor_types::ActorType;
 use super::handle::Handle;
-use super::host::{ActorTask, Supervisor, UNPUBLISH};
-use super::lodging::Tenant;
+use super::host::{ActorTask, Mailbox, Published};
 use super::send::{Origin, RemoteAddr, Reply, Target};
 use super::spawner;
-use super::traits::Remote;
-use crate::bridge::Backpressure;
+use super::traits::{Remote, actor_type};
+use crate::bridge::{Backpressure, UNPUBLISH};
 use crate::rank::World;
 
 /// What [`World::unpublish`] sends.
@@ -23,9 +24,11 @@ impl World {
     /// An address that other ranks can use, for an actor that runs on this rank's thread or one of its arbiters.
     /// The actor is kept alive until it stops itself, it is [unpublished](Self::unpublish) or the job ends.
     pub fn publish<A: Remote>(&self, addr: Addr<A>) -> RemoteAddr<A> {
-        let mut bridge = self.rank_state().bridge();
-        let address = bridge.new_address(ActorType::of::<A>());
-        bridge.lodge(address.actor, Tenant::published(addr));
+        let rank_state = self.rank_state();
+        let address = rank_state.bridge().inbound.new_address(actor_type::<A>());
+        let mailbox = Mailbox::new(rank_state, address.actor, "");
+        let published = Rc::new(Published::new(type_name::<A>(), mailbox, move |wake| A::wake(&addr, wake)));
+        rank_state.with_bridge(|bridge| bridge.inbound.attach(&mut bridge.outbound.port, address.actor, published));
         RemoteAddr::new(address)
     }
 
@@ -69,7 +72,7 @@ impl World {
     where
         A: Remote<Context = Context<A>> + Serialize + DeserializeOwned,
     {
-        spawner::spawn(Origin::Here, self.communicator().membership.members.in_job(rank), &actor)
+        spawner::spawn(Origin::Here, self.communicator().membership.members.place(rank), &actor)
     }
 
     /// Starts an actor on this rank whose panic does not end the job.
@@ -101,8 +104,8 @@ impl World {
     /// # Ok::<(), ranktor::Error>(())
     /// ```
     pub fn supervise<A: Remote<Context = Context<A>>>(&self, factory: impl FnMut() -> A + 'static) -> RemoteAddr<A> {
-        let address = self.rank_state().bridge().new_address(ActorType::of::<A>());
-        ActorTask::supervised(self.rank_state(), address.actor, Supervisor::new(factory));
+        let address = self.rank_state().bridge().inbound.new_address(actor_type::<A>());
+        ActorTask::supervise(self.rank_state(), address.actor, factory);
         RemoteAddr::new(address)
     }
 

@@ -13,11 +13,10 @@ use actix::{Actor, Addr, Context, Handler, Message};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::actor_types::ActorType;
-use super::host::{ActorTask, Delivery, HandlerNames, Wake};
+use super::host::{ActorTask, Delivery, Wake};
 use super::send::{Origin, RemoteAddr, Reply, Target};
-use super::traits::Remote;
-use crate::base::{Rank, error};
+use super::traits::{Remote, actor_type};
+use crate::base::{HandlerNames, Place, error};
 use crate::bridge::{ActorId, Address, Backpressure};
 use crate::rank::RankState;
 
@@ -81,8 +80,8 @@ impl<A: Remote<Context = Context<A>>> Handler<Spawn<A>> for Spawner {
     type Result = RemoteAddr<A>;
 
     fn handle(&mut self, Spawn(actor): Spawn<A>, _: &mut Context<Self>) -> RemoteAddr<A> {
-        let address = self.0.bridge().new_address(ActorType::of::<A>());
-        ActorTask::start(&self.0, address.actor, actor, Context::new());
+        let address = self.0.bridge().inbound.new_address(actor_type::<A>());
+        ActorTask::start(&self.0, address.actor, actor);
         RemoteAddr::new(address)
     }
 }
@@ -99,18 +98,18 @@ impl Remote for Spawner {
 }
 
 pub(crate) fn start_spawner(rank_state: &Rc<RankState>) {
-    ActorTask::start(rank_state, ActorId::SPAWNER, Spawner(rank_state.clone()), Context::new());
+    ActorTask::start(rank_state, ActorId::SPAWNER, Spawner(rank_state.clone()));
 }
 
 #[track_caller]
 pub(crate) fn spawn<A: Serialize + DeserializeOwned + 'static>(
     origin: Origin,
-    rank: Rank,
+    place: Place,
     actor: &A,
 ) -> Reply<RemoteAddr<A>> {
-    let place = TABLE.binary_search_by_key(&TypeId::of::<A>(), |entry| entry.actor);
-    let target = Target { address: Address { rank, actor: ActorId::SPAWNER }, method: place.unwrap_or(0) as u16 };
-    if place.is_ok() {
+    let entry = TABLE.binary_search_by_key(&TypeId::of::<A>(), |entry| entry.actor);
+    let target = Target { address: Address::new(place, ActorId::SPAWNER), method: entry.unwrap_or(0) as u16 };
+    if entry.is_ok() {
         return target.send(origin, actor);
     }
     let error = error!(

@@ -1,11 +1,13 @@
 //! [`remote!`](crate::remote!) and the traits that it implements.
 
-use actix::{Actor, Addr, Message};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use std::any::type_name;
 
-use super::combine::Combiner;
+use actix::{Actor, Addr};
+
 use super::host::{Delivery, Wake};
+use crate::base::lock;
+use crate::bridge::{ActorId, ActorType, Combiner};
+use crate::rank::RankState;
 
 /// An actor that other ranks can send to. [`remote!`](crate::remote!) implements it; do not do so by hand.
 #[diagnostic::on_unimplemented(
@@ -45,22 +47,6 @@ pub trait Remote: Actor {
 pub trait Accepts<M>: Remote {
     #[doc(hidden)]
     const METHOD: u16;
-}
-
-/// An actix message that serde can carry, and whose reply it can carry too. Every such type has this trait.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` or its reply cannot travel between ranks",
-    note = "derive `Message`, `Serialize` and `Deserialize` for it, and the last two for the type in its `rtype`"
-)]
-pub trait RemoteMessage:
-    Message<Result: Serialize + DeserializeOwned + Send> + Serialize + DeserializeOwned + 'static
-{
-}
-
-#[diagnostic::do_not_recommend]
-impl<M> RemoteMessage for M where
-    M: Message<Result: Serialize + DeserializeOwned + Send> + Serialize + DeserializeOwned + 'static
-{
 }
 
 /// Lists the messages that an actor takes from other ranks.
@@ -151,7 +137,7 @@ macro_rules! remote {
             type Result = ();
 
             fn handle(&mut self, wake: $crate::__private::Wake, context: &mut Self::Context) {
-                wake.deliver(self, context);
+                wake.deliver(self, context, <Self as $crate::Remote>::dispatch);
             }
         }
 
@@ -178,4 +164,13 @@ macro_rules! __accepts {
         $crate::__accepts!($actor, <$actor as $crate::Accepts<$message>>::METHOD + 1 $(, $rest)*);
     };
     ($actor:ty, $method:expr) => {};
+}
+
+pub(crate) fn actor_type<A: Remote>() -> ActorType {
+    ActorType { name: type_name::<A>(), names: A::names, message_type: A::message_type, combiner: A::combiner }
+}
+
+/// Records the type of a group or an array that has been created on this rank.
+pub(crate) fn register_named<A: Remote>(rank_state: &RankState, actor: ActorId, label: String) {
+    lock(&rank_state.handle.actor_types).add_named(actor, actor_type::<A>(), label);
 }

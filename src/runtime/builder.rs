@@ -1,36 +1,10 @@
-//! The ways to start a job, and its settings as a program gives them.
+//! A job's settings, as a program gives them.
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::embedded::Runtime;
-use super::launch::{OnStuckThread, launch};
-use super::rank_thread::erase;
-use super::settings::{DeviceKind, TransportKind};
-use super::simulator::sweep_seeds;
-use crate::base::{BoxError, Result};
-use crate::rank::{Simd, World};
-
-/// Runs `main` once on every rank, and returns when every rank's has returned and the job is quiet.
-///
-/// Under `mpirun` or `srun` the ranks are MPI's. Otherwise they are threads, one for each core.
-/// [`Runtime::builder`] has the settings, and gives back the ranks' results.
-///
-/// A panic or an error on any rank ends the whole job. Under a launcher it is printed and the job is aborted. On
-/// threads it is returned; if a rank is still stuck a second later, it is printed and the process exits with status 1.
-///
-/// ```
-/// ranktor::run(async |world| {
-///     let total = world.all_reduce(1, |a, b| a + b).await?;
-///     assert_eq!(total, world.size());
-///     Ok(())
-/// })?;
-/// # Ok::<(), ranktor::Error>(())
-/// ```
-pub fn run(main: impl AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'static) -> Result<()> {
-    launch(&Runtime::builder(), OnStuckThread::Exit, erase(main)).map(drop)
-}
+use crate::rank::{DeviceKind, Simd, TransportKind};
 
 /// The settings of a job, from [`Runtime::builder`]. What is not set here is read from the variable named.
 #[derive(Clone, Debug)]
@@ -202,43 +176,5 @@ impl RuntimeBuilder {
     /// timer keeps running. By default a day in a [`sweep`](Self::sweep), and otherwise none.
     pub fn time_limit(self, limit: impl Into<Option<Duration>>) -> Self {
         Self { time_limit: Some(limit.into()), ..self }
-    }
-
-    /// Like [`run`], but gives the results of the ranks in this process, in order. It can be called many times.
-    ///
-    /// After a failure on threads it waits for every rank to stop, and never exits the process.
-    pub fn run<T: Send + 'static>(
-        &self,
-        main: impl AsyncFn(World) -> Result<T, BoxError> + Send + Sync + 'static,
-    ) -> Result<Vec<T>> {
-        let outcomes = launch(self, OnStuckThread::Wait, erase(main))?;
-        Ok(outcomes.into_iter().map(|outcome| *outcome.downcast().expect("the closure returned it")).collect())
-    }
-
-    /// Runs `main` in the simulator with the seeds `0..seeds`, or only with the [seed](Self::seed) that is set.
-    ///
-    /// At the first failure it prints the seed and how to replay it, and returns the error, which says the same. There
-    /// are no stall warnings unless they are asked for.
-    ///
-    /// ```
-    /// ranktor::Runtime::builder().ranks(5).sweep(20, async |world| {
-    ///     assert_eq!(world.all_gather(world.rank()).await?, [0, 1, 2, 3, 4]);
-    ///     Ok(())
-    /// })?;
-    /// # Ok::<(), ranktor::Error>(())
-    /// ```
-    pub fn sweep(
-        &self,
-        seeds: u64,
-        main: impl AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'static,
-    ) -> Result<()> {
-        sweep_seeds(self, seeds, erase(main))
-    }
-
-    /// Makes this thread a rank, for a program that has a main loop of its own. Every rank calls it.
-    ///
-    /// The ranks are those of the [adopted](Self::adopt) communicator, or the launcher's. With neither there is one.
-    pub fn start(&self) -> Result<Runtime> {
-        Runtime::start(self)
     }
 }

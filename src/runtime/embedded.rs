@@ -6,13 +6,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::builder::RuntimeBuilder;
-use super::launch::LaunchPlan;
+use super::plan::LaunchPlan;
 use super::process::Process;
 use super::rank_thread::{RankThread, unless_failed, until_quiet};
-use super::settings::TransportKind;
 use crate::base::{BoxError, Error, Rank, Result, error, say};
 use crate::observe::ReportWriter;
-use crate::rank::{Job, World};
+use crate::rank::{Job, TransportKind, World};
 use crate::transport::{Threads, Transport};
 
 /// One rank of a job, on the caller's own thread, for a program that has a main loop already. It comes from
@@ -104,7 +103,7 @@ impl Runtime {
         check_thread("block_on")?;
         let result = self.running.borrow().as_ref().and_then(|Running { world, rank_thread, company }| {
             if let Err(error) = company.check() {
-                self.job.fail(error);
+                self.job.status.fail(error);
                 return None;
             }
             let work = unless_failed(
@@ -150,7 +149,7 @@ impl Runtime {
             }
             None => {}
         }
-        self.job.failure().map_or(Ok(()), Err)
+        self.job.status.failure().map_or(Ok(()), Err)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::settings::Environment;
-use crate::bridge::fingerprint;
+use crate::base::fingerprint;
 
 /// Set by a process that has joined an MPI job, to its id and the fingerprint of its [`IDENTITY`].
 const JOINED: &str = "RANKTOR_JOINED";

@@ -12,14 +12,12 @@ use std::time::Duration;
 
 use actix::{System, SystemRunner};
 
-use super::failure::RunningCode;
-use super::heartbeat::ThreadOwner;
-use super::settings::TransportKind;
-use crate::base::{BoxError, Error, Rank, Result, error, lock};
-use crate::bridge::{Progress, on_park};
+use crate::base::{BoxError, Error, Rank, Result, RunningCode, error, lock};
+use crate::bridge::Progress;
 use crate::collective::end_closure;
-use crate::rank::{Job, RankHandle, RankState, World};
-use crate::remote::start_spawner;
+use crate::observe::ThreadOwner;
+use crate::rank::{Job, RankHandle, RankState, TransportKind, World};
+use crate::remote::{BuiltIn, start_spawner};
 use crate::transport::Transport;
 
 /// As much as a main thread usually has, since the closure stands in for `main`.
@@ -54,7 +52,7 @@ impl RankThread {
     pub fn begin(job: Arc<Job>, rank: Rank, transport: Box<dyn Transport>) -> Result<Self> {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         builder.enable_all().on_thread_park(|| {
-            let _has_more = RankState::current().is_some_and(|rank_state| on_park(&rank_state));
+            let _has_more = RankState::current().is_some_and(|rank_state| rank_state.progress.on_park());
         });
         let runtime =
             builder.build().map_err(|cause| error!(Launch, "cannot start its runtime: {cause}; use fewer ranks"))?;
@@ -69,7 +67,8 @@ impl RankThread {
     ) -> Self {
         let runner = System::with_tokio_rt(|| runtime.clone());
         let system = System::current();
-        let rank_state = runner.block_on(async { RankState::new(RankHandle::new(job, rank), transport) });
+        let rank_state =
+            runner.block_on(async { RankState::new(RankHandle::new(job, rank), transport, BuiltIn::start) });
         rank_state.handle.register(system.id());
         let rank_thread = Self { rank_state, runner, system, runtime };
         rank_thread.block_on(async { rank_thread.start_tasks() });
@@ -79,9 +78,10 @@ impl RankThread {
     fn start_tasks(&self) {
         let (rank_state, job) = (&self.rank_state, &self.rank_state.handle.job);
         start_spawner(rank_state);
-        actix::spawn(Progress::new(rank_state.clone()));
+        actix::spawn(Progress::new(rank_state.progress.clone()));
         if let Some(signals) = lock(&job.signals).take() {
-            actix::spawn(signals.stop(rank_state.handle.clone()));
+            let handle = rank_state.handle.clone();
+            actix::spawn(signals.forward(move || handle.with_bridge(|bridge| bridge.stop(None))));
         }
         // The simulator does this itself, since a timer that always runs would hide that nothing else does.
         if let Some(period) = job.settings.watchdog.period().filter(|_| job.transport != TransportKind::Sim) {
@@ -111,13 +111,13 @@ impl RankThread {
         System::set_current(system.clone());
         let _exit_code = runner.run_with_code();
         handle.unregister(system.id());
-        if handle.job.failure().is_none() {
+        if handle.job.status.failure().is_none() {
             rank_state.bridge().close();
         }
         let unfinished = rank_state.bridge().abandon();
         drop(unfinished);
         lock(&handle.job.recordings)
-            .extend(handle.recorder().map(|recorder| recorder.take(rank_state.bridge().traffic())));
+            .extend(handle.recorder().map(|recorder| recorder.take(rank_state.bridge().port().links.traffic())));
         drop(runtime);
     }
 }
@@ -139,7 +139,9 @@ pub(super) async fn until_quiet<T>(
 ) -> Result<T> {
     let (handle, mut main) = (&rank_state.handle, pin!(main));
     let main = poll_fn(|cx| {
-        handle.heartbeat.during(ThreadOwner::Unwatched, || RunningCode::Closure.run(handle, || main.as_mut().poll(cx)))
+        handle
+            .heartbeat
+            .during(ThreadOwner::Unwatched, || handle.run_as(RunningCode::Closure, || main.as_mut().poll(cx)))
     });
     let value = main.await.map_err(Error::application).inspect_err(|error| rank_state.handle.fail(error.clone()))?;
     end_closure(rank_state).await.map(|()| value)
@@ -147,7 +149,7 @@ pub(super) async fn until_quiet<T>(
 
 /// An error of `work` fails the job. `None` if the job has failed, here or elsewhere.
 pub(super) async fn unless_failed<T>(handle: &RankHandle, work: impl Future<Output = Result<T>>) -> Option<T> {
-    let (mut failed, mut work) = (pin!(handle.job.failed()), pin!(work));
+    let (mut failed, mut work) = (pin!(handle.job.status.failed()), pin!(work));
     let outcome = poll_fn(|cx| match failed.as_mut().poll(cx) {
         Poll::Ready(()) => Poll::Ready(Err(Error::ended())),
         Poll::Pending => work.as_mut().poll(cx),
@@ -180,9 +182,10 @@ pub(super) fn on_own_thread<T: Send + 'static>(
     rank: Option<Rank>,
     work: impl FnOnce(Arc<Job>) -> Result<Option<T>> + Send + 'static,
 ) -> Option<JoinHandle<Option<T>>> {
-    let fail =
-        move |job: &Job, error: Error| job.fail(rank.into_iter().fold(error, |error, rank| error.on_rank(rank.0)));
-    let (running, own) = (job.enter(), job.clone());
+    let fail = move |job: &Job, error: Error| {
+        job.status.fail(rank.into_iter().fold(error, |error, rank| error.on_rank(rank.0)))
+    };
+    let (running, own) = (job.status.enter(), job.clone());
     let name = rank.map_or("simulator".into(), |rank| format!("rank {rank}"));
     let thread = std::thread::Builder::new().name(name).stack_size(STACK).spawn(move || {
         let _running = running;

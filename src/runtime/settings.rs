@@ -1,6 +1,6 @@
 //! Settings: what the builder says, else what the environment says, else the default.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,8 +9,8 @@ use bytesize::ByteSize;
 
 use super::builder::RuntimeBuilder;
 use crate::base::{Result, error};
-use crate::observe::{ReportWriter, Watchdog};
-use crate::rank::{Cache, Simd};
+use crate::observe::Watchdog;
+use crate::rank::{Cache, DeviceKind, Settings, SimSettings, Simd, TransportKind};
 
 /// The most ranks that can be threads.
 const THREAD_LIMIT: usize = 4096;
@@ -21,86 +21,12 @@ const STALL_WARNING: Duration = Duration::from_secs(30);
 const DELAY: RangeInclusive<Duration> = Duration::from_micros(1)..=Duration::from_millis(1);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// What carries the messages between ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum TransportKind {
-    /// Ranks are threads of this process.
-    Threads,
-    /// Ranks are the processes of an MPI job. This needs the `mpi` feature.
-    Mpi,
-    /// Ranks take turns on one thread, in an order and on a clock that the [seed](RuntimeBuilder::seed) decides.
-    Sim,
-}
-
-/// The value of `RANKTOR_TRANSPORT` that chooses it.
-impl Display for TransportKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Threads => "threads",
-            Self::Mpi => "mpi",
-            Self::Sim => "sim",
-        })
-    }
-}
-
-/// Where fields and buffers live.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub enum DeviceKind {
-    /// In the host's memory, with kernels in the processor's vector instructions.
-    Host,
-    /// On an NVIDIA GPU.
-    Cuda,
-}
-
-/// The value of `RANKTOR_DEVICE` that chooses it.
-impl Display for DeviceKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Host => "host",
-            Self::Cuda => "cuda",
-        })
-    }
-}
-
 /// Reads a variable; an empty one is as good as none.
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(super) fn variable(name: &str) -> Option<String> {
     let value = std::env::var_os(name)?;
     Some(value.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub ranks: Option<usize>,
-    pub transport: Option<TransportKind>,
-    pub queue_limit: u64,
-    pub memory_limit: Option<u64>,
-    pub simd: Simd,
-    pub device: Option<DeviceKind>,
-    pub gpu_direct: Option<bool>,
-    #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
-    pub shared_memory: bool,
-    pub cache: Cache,
-    /// The Fortran handle of the one to adopt.
-    pub communicator: Option<i32>,
-    pub trace: Option<PathBuf>,
-    pub stats: bool,
-    pub watchdog: Watchdog,
-    pub is_sweep: bool,
-    pub sim: SimSettings,
-}
-
-/// What only the simulator heeds.
-#[derive(Clone, Debug)]
-pub(crate) struct SimSettings {
-    pub seed: Option<u64>,
-    pub delay: RangeInclusive<Duration>,
-    pub send_time: Option<Duration>,
-    pub loss: Option<(usize, RangeInclusive<Duration>)>,
-    pub time_limit: Option<Duration>,
 }
 
 impl SimSettings {
@@ -171,14 +97,6 @@ impl Settings {
             is_sweep: builder.is_sweep,
             sim: SimSettings::resolve(builder, &source)?,
         })
-    }
-
-    pub fn is_recorded(&self) -> bool {
-        self.stats || self.trace.is_some()
-    }
-
-    pub fn writer(&self) -> Result<ReportWriter> {
-        ReportWriter::new(self.trace.as_deref(), self.stats)
     }
 }
 

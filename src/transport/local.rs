@@ -6,7 +6,7 @@ use std::task::Waker;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::memory::Region;
+use super::region::Region;
 use super::{Notice, Tag, TransferId, Transport};
 use crate::base::Rank;
 

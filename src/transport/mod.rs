@@ -7,10 +7,10 @@
 
 mod host;
 mod local;
-mod memory;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod position;
+mod region;
 mod sim;
 mod threads;
 
@@ -20,10 +20,10 @@ use bytes::Bytes;
 
 use crate::base::Rank;
 pub use host::Host;
-pub(crate) use memory::{ALIGNMENT, DeviceCopier, Pages, Pointer, Region};
 pub(crate) use mpi::Session;
 pub(crate) use position::HostPosition;
-pub(crate) use sim::{Network, SeededRng};
+pub(crate) use region::{DeviceCopier, Pointer, Region};
+pub(crate) use sim::Network;
 pub(crate) use threads::Threads;
 
 /// No frame is longer than this.

@@ -1,7 +1,6 @@
 //! Where a rank stands among those of its host.
 
-use crate::base::Rank;
-use crate::bridge::fingerprint;
+use crate::base::{Rank, fingerprint};
 
 #[derive(Clone, Copy)]
 pub(crate) struct HostPosition {

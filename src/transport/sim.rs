@@ -7,46 +7,14 @@ use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
 
-use rand_xoshiro::Xoshiro256PlusPlus;
-use rand_xoshiro::rand_core::{RngCore, SeedableRng};
 use rustc_hash::FxHashMap;
 
 use super::Tag;
 use super::local::{Carrier, Local, Packet};
-use crate::base::Rank;
+use crate::base::{Rank, SeededRng};
 
 /// 10 GB/s.
 const BYTES_A_NANOSECOND: u64 = 10;
-
-/// The seed's choices. It uses integers only, so a seed means the same on every machine.
-pub(crate) struct SeededRng(Xoshiro256PlusPlus);
-
-impl SeededRng {
-    pub fn new(seed: u64) -> Self {
-        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
-    }
-
-    pub fn among(&mut self, choices: RangeInclusive<u64>) -> u64 {
-        let count = u128::from(choices.end() - choices.start()) + 1;
-        choices.start() + ((u128::from(self.0.next_u64()) * count) >> 64) as u64
-    }
-
-    pub fn within(&mut self, times: &RangeInclusive<Duration>) -> Duration {
-        Duration::from_nanos(self.among(nanoseconds(*times.start())..=nanoseconds(*times.end())))
-    }
-
-    /// Each doubling within the range is about as likely as any other. So most times are short, and now and then a
-    /// whole conversation overtakes one packet.
-    fn mostly_short(&mut self, times: &RangeInclusive<Duration>) -> Duration {
-        let (least, most) = (nanoseconds(*times.start()), nanoseconds(*times.end()));
-        let doubling = 1_u64 << self.among(least.max(1).ilog2().into()..=most.max(1).ilog2().into());
-        Duration::from_nanos(self.among(doubling.clamp(least, most)..=(doubling | (doubling - 1)).min(most)))
-    }
-}
-
-fn nanoseconds(time: Duration) -> u64 {
-    time.as_nanos().try_into().unwrap_or(u64::MAX)
-}
 
 #[derive(Default)]
 struct Door {

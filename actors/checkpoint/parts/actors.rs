@@ -41,10 +41,10 @@ impl<C: Checkpointed, A: 'static, T: 'static> Actors<C, A, T> {
             context.world.rank_state().yield_now().await;
         }
         let (part, rank_state, paid) = (self.part, context.world.rank_state().clone(), Rc::new(Cell::new(None)));
-        let (result, sends) = (paid.clone(), rank_state.bridge().sends_during_drain());
+        let (result, sends) = (paid.clone(), rank_state.bridge().drain.sends_during_drain());
         let visit = move |actor: &mut dyn Any| {
             // What it has sent since it was frozen is held, and would be missing from the checkpoint.
-            let has_sent = rank_state.bridge().sends_during_drain() != sends;
+            let has_sent = rank_state.bridge().drain.sends_during_drain() != sends;
             result.set((!has_sent).then(|| work(part(actor.downcast_mut().expect("its actors have one type")))));
             goes_on
         };

@@ -14,8 +14,7 @@ use std::pin::Pin;
 
 use super::manifest::{Contents, EntryKey, File};
 use super::{damaged, manifest};
-use crate::base::{Error, Result};
-use crate::observe::Site;
+use crate::base::{Error, Result, Site};
 use crate::rank::World;
 use crate::remote::{AddressNames, Checkpointed, Combine};
 pub(crate) use actors::Actors;

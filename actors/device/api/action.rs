@@ -15,12 +15,12 @@ use super::server::DeviceCommand;
 use crate::actors::device::backend::HostMemory;
 use crate::actors::device::local::LocalDevice;
 use crate::actors::device::store::Use;
-use crate::base::{Error, Result, error};
-use crate::rank::{RankState, SourceLine};
+use crate::base::{Error, Result, SourceLine, error};
+use crate::rank::RankState;
 use crate::remote::Bulk;
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum BufferOperation {
+pub(crate) enum BufferOperation {
     Write {
         to: RawBuffer,
         offset: usize,
@@ -112,12 +112,12 @@ fn moved(range: Range<usize>, by: usize) -> Range<usize> {
     range.start + by..range.end + by
 }
 
-pub(super) async fn copy_on_host(turn: &Turn, from: &HostMemory, bytes: Range<usize>, to: &HostMemory, offset: usize) {
+pub(crate) async fn copy_on_host(turn: &Turn, from: &HostMemory, bytes: Range<usize>, to: &HostMemory, offset: usize) {
     turn.in_stretches(bytes.len(), |part| to.copy_from(offset + part.start, from, moved(part, bytes.start))).await;
 }
 
 /// Takes its place in the order now.
-pub(super) fn read(
+pub(crate) fn read(
     rank_state: &Rc<RankState>,
     local_device: &LocalDevice,
     from: RawBuffer,

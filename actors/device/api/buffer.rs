@@ -24,12 +24,8 @@ use crate::actors::device::schedule::Access;
 use crate::actors::device::store::{BufferId, Element, Store, Use};
 use crate::actors::geometry::Strided;
 use crate::actors::kernel::{Operand, ReductionTarget, SealedOperand};
-use crate::base::{Error, Result, error};
-use crate::bridge::fingerprint;
-use crate::observe::Site;
-use crate::rank::SourceLine;
+use crate::base::{ALIGNMENT, Error, Result, Site, SourceLine, error, fingerprint};
 use crate::remote::{Bulk, RemoteAddr};
-use crate::transport::ALIGNMENT;
 
 /// What a buffer is, on whichever rank it is spoken of.
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,7 +43,7 @@ enum Backing {
     Nowhere,
 }
 
-pub(super) struct BufferState {
+pub(crate) struct BufferState {
     id: BufferId,
     device: Device,
     description: BufferInfo,
@@ -229,7 +225,7 @@ impl RawBuffer {
 }
 
 /// The event of an operation that cannot be made. What it would have written is spoilt.
-pub(super) fn poison<'a>(
+pub(crate) fn poison<'a>(
     device: &Device,
     written: impl IntoIterator<Item = &'a RawBuffer>,
     cause: Error,
@@ -255,7 +251,7 @@ fn type_of<T: 'static>() -> u64 {
 }
 
 /// `whole` ends a range that has no end.
-pub(super) fn span(range: impl RangeBounds<usize>, whole: usize) -> Range<usize> {
+pub(crate) fn span(range: impl RangeBounds<usize>, whole: usize) -> Range<usize> {
     let start = match range.start_bound() {
         End::Included(&start) => start,
         End::Excluded(before) => before.saturating_add(1),

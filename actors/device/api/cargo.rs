@@ -13,8 +13,7 @@ use crate::actors::device::local::LocalDevice;
 use crate::actors::device::merge::Merging;
 use crate::actors::device::rows::{Rows, Slots};
 use crate::actors::geometry::Strided;
-use crate::base::{Result, error};
-use crate::rank::SourceLine;
+use crate::base::{Result, SourceLine, error};
 use crate::transport::Region;
 
 impl RawBuffer {

@@ -13,10 +13,9 @@ use crate::actors::device::backend::HostMemory;
 use crate::actors::device::local::{DeviceInfo, LocalDevice};
 use crate::actors::device::store::Element;
 use crate::actors::kernel::Kernel;
-use crate::base::{Rank, Result, error};
+use crate::base::{Place, Result, SourceLine, error, line_of};
 use crate::bridge::{ActorId, Address};
-use crate::observe::line_of;
-use crate::rank::{RankState, SourceLine, World};
+use crate::rank::{RankState, World};
 use crate::remote::{Bulk, RemoteAddr};
 
 /// The device of a rank: its GPU if it has one that can be used, and otherwise its host's memory and processor.
@@ -53,11 +52,11 @@ use crate::remote::{Bulk, RemoteAddr};
 #[derive(Clone)]
 pub struct Device {
     pub(crate) rank_state: Rc<RankState>,
-    rank: Rank,
+    place: Place,
 }
 
 /// The way to a device.
-pub(super) enum DeviceLocation {
+pub(crate) enum DeviceLocation {
     Here(LocalDevice),
     There(RemoteAddr<DeviceServer>),
 }
@@ -70,24 +69,24 @@ impl Device {
 
     /// That of any rank of this world, which need do nothing for it. If there is no such rank, every operation fails.
     pub fn on(world: &World, rank: usize) -> Self {
-        Self { rank_state: world.rank_state().clone(), rank: world.communicator().membership.members.in_job(rank) }
+        Self { rank_state: world.rank_state().clone(), place: world.communicator().membership.members.place(rank) }
     }
 
     pub(crate) fn of(rank_state: &Rc<RankState>) -> Self {
-        Self { rank_state: rank_state.clone(), rank: rank_state.handle.rank }
+        Self { rank_state: rank_state.clone(), place: rank_state.handle.rank.into() }
     }
 
     /// The rank of the job that has it.
     pub fn rank(&self) -> usize {
-        self.rank.0
+        self.place.rank().0
     }
 
     pub(crate) fn location(&self) -> Result<DeviceLocation> {
-        if self.rank == self.rank_state.handle.rank {
+        if self.place.rank() == self.rank_state.handle.rank {
             return LocalDevice::of(&self.rank_state).map(DeviceLocation::Here);
         }
-        let rank = Rank::checked(self.rank.0, self.rank_state.handle.size)?;
-        Ok(DeviceLocation::There(RemoteAddr::new(Address { rank, actor: ActorId::DEVICE })))
+        let rank = self.place.checked(self.rank_state.handle.size)?;
+        Ok(DeviceLocation::There(RemoteAddr::new(Address::new(rank, ActorId::DEVICE))))
     }
 
     /// Sends an order whose outcome is an event there.
@@ -135,7 +134,7 @@ impl Device {
         let no_memory = |cause: &dyn fmt::Display| error!(Memory, "no memory for {length} elements: {cause}");
         let bytes = length.checked_mul(size_of::<T>()).ok_or_else(|| no_memory(&"their size overflows"))?;
         let mut memory =
-            match LocalDevice::of(&self.rank_state)?.gpu.filter(|_| self.rank == self.rank_state.handle.rank) {
+            match LocalDevice::of(&self.rank_state)?.gpu.filter(|_| self.place.rank() == self.rank_state.handle.rank) {
                 Some(gpu) => gpu.pinned(bytes).await?.on_host(),
                 None => HostMemory::new(bytes).map_err(|cause| no_memory(&cause))?,
             };
@@ -147,6 +146,6 @@ impl Device {
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the device of rank {}", self.rank)
+        write!(f, "the device of rank {}", self.rank())
     }
 }

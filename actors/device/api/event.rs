@@ -9,8 +9,8 @@ use tokio::sync::SetOnce;
 use super::device::Device;
 use super::server::{Await, DeviceCommand, DeviceServer, RemoteId};
 use crate::actors::device::backend::{Fence, passed};
-use crate::base::{Error, Result};
-use crate::rank::{RankState, SourceLine};
+use crate::base::{Error, Result, SourceLine};
+use crate::rank::RankState;
 use crate::remote::RemoteAddr;
 
 /// An operation on a [`Device`](crate::Device). Clones are cheap, and the operation goes on if all are dropped. If it

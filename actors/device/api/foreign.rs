@@ -13,8 +13,8 @@ use super::workspace::Workspace;
 use crate::actors::device::backend::{Arguments, CudaStream, Shape};
 use crate::actors::device::lease::Memory;
 use crate::actors::device::store::{BufferId, Element, Use};
-use crate::base::{BoxError, Error, Result, error};
-use crate::rank::{RankState, SourceLine};
+use crate::base::{BoxError, Error, Result, SourceLine, error};
+use crate::rank::RankState;
 
 enum Argument {
     Value(Vec<u8>),

@@ -16,9 +16,8 @@ use crate::actors::device::lease::Memory;
 use crate::actors::device::store::Use;
 use crate::actors::geometry::{CellBox, Strided};
 use crate::actors::kernel::{Kernel, Trace, Traced};
-use crate::base::{Result, error};
+use crate::base::{Result, SourceLine, error};
 use crate::observe::Activity;
-use crate::rank::SourceLine;
 
 /// The host computes this many elements before it lets the rank's actors run.
 const ELEMENTS_A_BREATH: usize = 1 << 16;

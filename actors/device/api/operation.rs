@@ -8,14 +8,14 @@ use crate::actors::device::backend::{CudaStream, Fence, Gpu, Lane};
 use crate::actors::device::lease::Lease;
 use crate::actors::device::local::LocalDevice;
 use crate::actors::device::store::Use;
-use crate::base::Result;
-use crate::rank::{RankState, SourceLine};
+use crate::base::{Result, SourceLine};
+use crate::rank::RankState;
 
 /// The host copies this many bytes before it lets the rank's actors run.
-pub(super) const BYTES_A_BREATH: usize = 1 << 20;
+pub(crate) const BYTES_A_BREATH: usize = 1 << 20;
 
 /// An operation whose turn has come, and whose events are over or in a GPU's queue.
-pub(super) struct Turn {
+pub(crate) struct Turn {
     pub rank_state: Rc<RankState>,
     pub gpu: Option<Arc<Gpu>>,
     pub lease: Arc<Lease>,
@@ -40,7 +40,7 @@ impl Turn {
 }
 
 /// Takes the next place in the device's order now. `work` does the operation, or enqueues it on a GPU.
-pub(super) fn submit(
+pub(crate) fn submit(
     rank_state: &Rc<RankState>,
     local_device: &LocalDevice,
     uses: Vec<Use>,

@@ -12,9 +12,8 @@ use super::device::Device;
 use super::event::Event;
 use super::launch::Launch;
 use crate::actors::kernel::Kernel;
-use crate::base::{Result, error};
-use crate::bridge::{Parcel, fingerprint};
-use crate::rank::SourceLine;
+use crate::base::{Result, SourceLine, error, fingerprint};
+use crate::bridge::Parcel;
 use crate::remote::Bulk;
 
 /// Lists kernels that [`Device::launch`](crate::Device::launch) can send to another rank's device. They need serde's
@@ -75,13 +74,13 @@ static TABLE: LazyLock<FxHashMap<u64, &Registered>> =
 
 /// A kernel on its way. It is encoded by itself, so that a failure to decode it is that of its event.
 #[derive(Serialize, Deserialize)]
-pub(super) struct EncodedKernel {
+pub(crate) struct EncodedKernel {
     kernel: u64,
     record: Bulk<u8>,
     attachments: Vec<Bulk<u8>>,
 }
 
-pub(super) fn encode<K: 'static>(own: &K) -> Result<EncodedKernel> {
+pub(crate) fn encode<K: 'static>(own: &K) -> Result<EncodedKernel> {
     let (kernel, name) = (fingerprint(TypeId::of::<K>()), type_name::<K>());
     let unlisted =
         || error!(Invalid, "the kernel `{name}` cannot go to another rank's device; list it in `remote_kernel!`");

@@ -17,14 +17,14 @@ use super::device::Device;
 use super::event::{Enqueued, Event};
 use super::registry::EncodedKernel;
 use crate::actors::device::local::{DeviceInfo, LocalDevice};
-use crate::base::{Rank, Result, say};
+use crate::base::{Rank, Result, SourceLine, say};
 use crate::bridge::{ActorId, Address};
-use crate::rank::{RankHandle, RankState, SourceLine};
+use crate::rank::{RankHandle, RankState};
 use crate::remote::{ActorTask, BuiltIn, Bulk, RemoteAddr};
 
 /// A client's name for a buffer or an event.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct RemoteId(Rank, u64);
+pub(crate) struct RemoteId(Rank, u64);
 
 impl RemoteId {
     pub fn new(rank_state: &RankState) -> Self {
@@ -38,7 +38,7 @@ impl RemoteId {
 
 /// The clients' buffers. They are not in the agent, since deserialising has to find them.
 #[derive(Clone, Default)]
-pub(super) struct ClientBuffers(Rc<RefCell<FxHashMap<RemoteId, Rc<BufferState>>>>);
+pub(crate) struct ClientBuffers(Rc<RefCell<FxHashMap<RemoteId, Rc<BufferState>>>>);
 
 impl ClientBuffers {
     pub fn buffer(key: RemoteId) -> Option<Rc<BufferState>> {
@@ -46,7 +46,7 @@ impl ClientBuffers {
     }
 }
 
-pub(super) struct DeviceServer {
+pub(crate) struct DeviceServer {
     device: Device,
     buffers: ClientBuffers,
     events: FxHashMap<RemoteId, Event>,
@@ -64,14 +64,14 @@ inventory::submit! {
         start: |rank_state| {
             let (events, gates, warnings) = Default::default();
             let agent = DeviceServer { device: Device::of(rank_state), buffers: rank_state.service(ClientBuffers::default), events, gates, warnings };
-            ActorTask::start(rank_state, ActorId::DEVICE, agent, Context::new());
+            ActorTask::start(rank_state, ActorId::DEVICE, agent);
         },
     }
 }
 
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
-pub(super) enum DeviceCommand {
+pub(crate) enum DeviceCommand {
     Alloc(RemoteId, BufferInfo),
     Act {
         event: RemoteId,
@@ -106,8 +106,7 @@ impl DeviceCommand {
 
 /// The first rank of the host prints it, whichever ranks have cause to.
 pub(crate) fn warn_once_on_host(handle: &RankHandle, warning: String) {
-    DeviceCommand::Warn(warning)
-        .send(RemoteAddr::new(Address { rank: handle.position_on_host().first, actor: ActorId::DEVICE }));
+    DeviceCommand::Warn(warning).send(RemoteAddr::new(Address::new(handle.position_on_host().first, ActorId::DEVICE)));
 }
 
 impl Handler<DeviceCommand> for DeviceServer {
@@ -151,7 +150,7 @@ impl Handler<DeviceCommand> for DeviceServer {
 
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "Result<Bulk<u8>>")]
-pub(super) struct Read {
+pub(crate) struct Read {
     pub from: RawBuffer,
     pub bytes: Range<usize>,
 }
@@ -167,7 +166,7 @@ impl Handler<Read> for DeviceServer {
 
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "Result<()>")]
-pub(super) struct Await {
+pub(crate) struct Await {
     pub event: RemoteId,
     pub finished: bool,
 }
@@ -183,7 +182,7 @@ impl Handler<Await> for DeviceServer {
 
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "Result<DeviceInfo>")]
-pub(super) struct Describe;
+pub(crate) struct Describe;
 
 impl Handler<Describe> for DeviceServer {
     type Result = MessageResult<Describe>;

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use super::cuda::{Gpu, Unusable, count_gpus};
 use crate::actors::device::api::warn_once_on_host;
 use crate::base::{Result, error};
-use crate::rank::{RankHandle, RankState};
-use crate::runtime::{DeviceKind, GpuCount, TransportKind};
+use crate::rank::{DeviceKind, GpuCount, RankHandle, RankState, TransportKind};
 
 inventory::submit! { GpuCount(|| count_gpus().unwrap_or(0)) }
 

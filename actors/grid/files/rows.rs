@@ -8,11 +8,11 @@ use crate::actors::grid::field::CELLS_BETWEEN_YIELDS;
 use crate::actors::grid::handle::GridState;
 
 /// The buffer between a rank and its file.
-pub(super) const BUFFER: usize = 256 << 10;
+pub(crate) const BUFFER: usize = 256 << 10;
 
 /// The grid's axes, from the one that varies slowest in a file to the fastest.
 #[derive(Clone, Copy)]
-pub(super) struct AxisOrder(pub [usize; 3]);
+pub(crate) struct AxisOrder(pub [usize; 3]);
 
 impl AxisOrder {
     pub const ROW_MAJOR: Self = Self([0, 1, 2]);
@@ -26,7 +26,7 @@ impl AxisOrder {
 }
 
 /// Cells of a block that are consecutive in the file.
-pub(super) struct FileRun {
+pub(crate) struct FileRun {
     /// In the block, with its axes in the order of the file.
     pub plane: usize,
     pub row: usize,
@@ -38,7 +38,7 @@ pub(super) struct FileRun {
 }
 
 /// The runs of this rank's block, in the file's order.
-pub(super) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterator<Item = FileRun> {
+pub(crate) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterator<Item = FileRun> {
     let size = axes.map(|axis| grid.decomposition.size()[axis]);
     let [planes, rows, cells] = axes.map(|axis| grid.block[axis].clone());
     let (length, mut since_yield) = (cells.len(), 0);
@@ -54,7 +54,7 @@ pub(super) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterato
 }
 
 /// Has `write` write each run, where an array of cells of this size that starts at this byte has it.
-pub(super) async fn write_runs(
+pub(crate) async fn write_runs(
     file: &File,
     grid: &GridState,
     order: AxisOrder,

@@ -6,13 +6,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::cannot;
-use crate::base::{AtomicFile, Result, open_shared};
-use crate::observe::Site;
+use crate::base::{AtomicFile, Result, Site, open_shared};
 use crate::rank::World;
 
 /// A collective. Rank 0 starts a draft with the header, and every rank writes its `part` there. All get the same error,
 /// also if they name different files.
-pub(super) async fn write_together<P>(
+pub(crate) async fn write_together<P>(
     world: &World,
     (action, site): (String, Site),
     (path, header): (&Path, &[u8]),

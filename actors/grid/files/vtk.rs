@@ -16,8 +16,7 @@ use super::together::write_together;
 use crate::actors::grid::field::Field;
 use crate::actors::grid::handle::Grid;
 use crate::actors::kernel::{Number, Type};
-use crate::base::{Result, error};
-use crate::observe::Site;
+use crate::base::{Result, Site, error};
 
 const END: &str = "\n  </AppendedData>\n</VTKFile>\n";
 

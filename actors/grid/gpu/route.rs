@@ -15,8 +15,7 @@ use crate::actors::grid::actor::Leases;
 use crate::actors::grid::pattern::Pattern;
 use crate::actors::grid::plan::Message;
 use crate::actors::grid::wiring::{ByPattern, Wiring};
-use crate::base::{Error, Result};
-use crate::observe::Site;
+use crate::base::{Error, Result, Site};
 use crate::rank::RankState;
 
 /// A rank's routes, each made on first use.
@@ -49,7 +48,7 @@ struct Launches {
 }
 
 /// The blocks that each field's launches read and write.
-pub(super) type Fronts = Vec<[Arc<Block>; 2]>;
+pub(crate) type Fronts = Vec<[Arc<Block>; 2]>;
 
 /// Each copy comes with its layer.
 async fn in_layers(gpu: &Gpu, mut copies: Vec<(usize, (BoxCopy, [usize; 2]))>, cells: Cells) -> Result<Vec<BoxCopies>> {

@@ -11,8 +11,7 @@ use super::route::{GpuRoutes, Route};
 use crate::actors::device::{BoxCopies, CudaStream, CudaSweep, Fence, Lane, Lease, Memory, passed};
 use crate::actors::geometry::Cells;
 use crate::actors::grid::stencil::StencilPlan;
-use crate::base::{Error, Result};
-use crate::observe::Site;
+use crate::base::{Error, Result, Site};
 
 /// Returns when the last step has ended, with this rank's part of each reduction.
 pub(crate) async fn run_on_gpu(routes: &GpuRoutes, lease: &Arc<Lease>, plan: &StencilPlan) -> Result<Vec<u64>> {

@@ -20,7 +20,7 @@ pub(crate) use resplit::{LatticeSide, Sublattice, resplit};
 
 /// All in elements. The wraps, then the fills, then the own pieces come before the messages.
 #[derive(Default)]
-pub(super) struct BoxPlan {
+pub(crate) struct BoxPlan {
     /// Within the field.
     pub wraps: Vec<BoxCopy>,
     /// So many of the first are along the last axis.
@@ -36,7 +36,7 @@ pub(super) struct BoxPlan {
 
 /// A box that goes from one block to another.
 #[derive(Clone)]
-pub(super) struct Piece {
+pub(crate) struct Piece {
     /// From the sender's field to the receiver's.
     pub copy: BoxCopy,
     /// The cells that it reads there.
@@ -77,7 +77,7 @@ fn stack<'a>(pieces: impl Iterator<Item = &'a mut Piece>) {
     }
 }
 
-pub(super) fn product<T: Clone>([first, second, third]: [Vec<T>; 3]) -> Vec<[T; 3]> {
+pub(crate) fn product<T: Clone>([first, second, third]: [Vec<T>; 3]) -> Vec<[T; 3]> {
     let indices = ndarray::indices((first.len(), second.len(), third.len())).into_iter();
     indices.map(|(a, b, c)| [first[a].clone(), second[b].clone(), third[c].clone()]).collect()
 }

@@ -13,11 +13,10 @@ use crate::actors::grid::field_info::FieldInfo;
 use crate::actors::grid::handle::GridState;
 use crate::actors::grid::pattern::{Member, Motion, Pattern};
 use crate::actors::kernel::{Total, Trace, Traced};
-use crate::base::{Result, error};
-use crate::observe::Site;
+use crate::base::{Result, Site, error};
 
 /// What the user has asked for.
-pub(super) struct StepOptions {
+pub(crate) struct StepOptions {
     pub kernel_name: &'static str,
     pub axes: usize,
     pub steps: usize,

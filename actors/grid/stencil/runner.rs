@@ -15,7 +15,7 @@ use crate::base::{Result, error};
 use crate::observe::Activity;
 
 /// Gives this rank's part of each reduction.
-pub(super) async fn run<K: Kernel<D>, const D: usize>(
+pub(crate) async fn run<K: Kernel<D>, const D: usize>(
     grid: &GridState,
     lease: &Arc<Lease>,
     plan: &StencilPlan,

@@ -12,8 +12,7 @@ use crate::actors::grid::gpu::run_on_gpu;
 use crate::actors::grid::handle::Grid;
 use crate::actors::grid::three_axes;
 use crate::actors::kernel::{Kernel, SealedOperand, Total, Trace};
-use crate::base::{Error, Result};
-use crate::observe::Site;
+use crate::base::{Error, Result, Site};
 
 impl<const D: usize> Grid<D> {
     /// Runs a kernel once over all cells, after exchanging the halos that it reads. Every rank awaits it.

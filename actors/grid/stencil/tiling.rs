@@ -14,7 +14,7 @@ const NARROWEST_RIM: usize = 16;
 /// About those of a 7-point stencil. A kernel with far fewer computes more cells between two breaths.
 const USUAL_INSTRUCTIONS: usize = 24;
 
-pub(super) struct Tiling {
+pub(crate) struct Tiling {
     pub interior: CellBox,
     pub boundary: Vec<CellBox>,
     pub tile: [usize; 3],

@@ -9,8 +9,7 @@ use super::{
     AnyColumn, ColumnInfo, ColumnKind, ColumnOf, ErasedColumn, OpenColumn, RowOrder, SealedColumn, TakenValues, Typed,
 };
 use crate::actors::device::{Buffer, Device, Element, RawBuffer, Rows, Slots, Workspace};
-use crate::base::Result;
-use crate::observe::Site;
+use crate::base::{Result, Site};
 
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on its device. Clones are cheap, and share the values.
 ///

@@ -14,9 +14,8 @@ use super::{
     TakenValues, Typed,
 };
 use crate::actors::device::{Element, Rows};
-use crate::base::{Error, Result, error};
+use crate::base::{Error, Result, Site, error};
 use crate::bridge::Parcel;
-use crate::observe::Site;
 use crate::remote::{AddressNames, from_record, to_record};
 
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on the host. Clones are cheap, and share the values.

@@ -9,9 +9,8 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use crate::actors::device::{RawBuffer, Rows};
-use crate::base::{Error, Result, error};
+use crate::base::{Error, Result, Site, error, line_of};
 use crate::bridge::Parcel;
-use crate::observe::{Site, line_of};
 use crate::remote::AddressNames;
 pub use device::DeviceColumn;
 pub use host::{Column, ColumnView, ColumnViewMut};

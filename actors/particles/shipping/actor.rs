@@ -7,10 +7,8 @@ use actix::{Actor, Addr, Context, Handler, Message};
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 
-use crate::base::{Rank, Result};
-use crate::bridge::{Inlet, Outlet, TransferLabel, transfer};
-use crate::observe::Site;
-use crate::rank::RankState;
+use crate::base::{Rank, Result, Site};
+use crate::rank::{Inlet, Outlet, RankState, label_transfer, transfer};
 use crate::transport::Region;
 
 /// Those of one courier, by their key and peer. Each is opened on first use.
@@ -74,7 +72,7 @@ impl Handler<Carry> for ParticleActor {
         let outlets = Vec::from_iter(sends.iter().map(|&(to, _)| {
             outlets.entry((key, to)).or_insert_with(|| Rc::new(Outlet::open(rank_state, to, key))).clone()
         }));
-        let (purpose, kept) = (TransferLabel::new(action, &outlets, &inlets), (inlets.clone(), outlets.clone()));
+        let (purpose, kept) = (label_transfer(action, &outlets, &inlets), (inlets.clone(), outlets.clone()));
         transfer(
             rank_state,
             (purpose, site),

@@ -12,9 +12,7 @@ use super::plan::RowsByRank;
 use super::row_exchange::{RowExchange, RowTransfer};
 use super::values::{RowDataMut, RowTarget};
 use crate::actors::device::{Element, MOST_ROWS, Merger};
-use crate::base::{Result, error};
-use crate::bridge::fingerprint;
-use crate::observe::Site;
+use crate::base::{Result, Site, error, fingerprint};
 use crate::rank::World;
 use crate::remote::Bulk;
 

@@ -18,9 +18,9 @@ use super::values::{RowSource, RowTarget};
 use crate::actors::device::{
     Buffer, Device, Element, Event, HostMemory, Merger, RawBuffer, Rows, Slots, View, ViewMut, Workspace,
 };
-use crate::base::{Error, Result, error};
-use crate::bridge::{Claim, fingerprint};
-use crate::observe::{Activity, Site};
+use crate::base::{Error, Result, Site, error, fingerprint};
+use crate::bridge::Claim;
+use crate::observe::Activity;
 use crate::rank::{Hold, World};
 use crate::transport::Region;
 

@@ -6,7 +6,7 @@ use serde::ser::{
 };
 use serde::{Serialize, Serializer};
 
-use super::Disagreement;
+use super::disagreement::Disagreement;
 use super::schema::{Schema, Slot, SlotKind};
 
 /// bincode's reader recurses on the thread's own stack. So a value with more options, sequences, maps and enums than

@@ -14,10 +14,8 @@ use serde::Deserializer;
 use serde::de::value::{BorrowedStrDeserializer, U32Deserializer};
 use serde::de::{DeserializeOwned, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
 
-use super::Disagreement;
-use crate::base::lock;
-use crate::bridge::names::fingerprint;
-use crate::runtime::contain_silently;
+use super::disagreement::Disagreement;
+use crate::base::{contain_silently, fingerprint, lock};
 
 /// Tracing one type makes at most this many calls.
 const CALLS: usize = 1 << 22;

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::base::Rank;
-use crate::bridge::wire::{ActorId, Address};
+use crate::bridge::address::{ActorId, FlowId};
 
 pub(crate) const FLOOR: u64 = 32 << 10;
 const LARGEST: u64 = 1 << 20;
@@ -40,10 +40,10 @@ pub(crate) enum CreditMessage {
 }
 
 pub(crate) struct Credits {
-    windows: FxHashMap<Address, Window>,
+    windows: FxHashMap<FlowId, Window>,
     senders: FxHashMap<ActorId, Vec<Rank>>,
     /// The flows above the floor, and whether each has had a grant since the last sweep.
-    drawing: BTreeMap<Address, bool>,
+    drawing: BTreeMap<FlowId, bool>,
     free: u64,
     cut_short: u32,
 }
@@ -56,7 +56,7 @@ impl Credits {
 
     /// Messages of this cost have begun to be handled, or were refused.
     #[inline]
-    pub fn handled(&mut self, flow: Address, cost: u64, controls: &mut Vec<(Address, CreditMessage)>) {
+    pub fn handled(&mut self, flow: FlowId, cost: u64, controls: &mut Vec<(FlowId, CreditMessage)>) {
         let Some(window) = self.windows.get_mut(&flow) else { return self.open(flow, cost, controls) };
         window.owed += cost;
         if window.owed < window.size / 4 {
@@ -79,9 +79,9 @@ impl Credits {
     }
 
     #[cold]
-    fn open(&mut self, flow: Address, cost: u64, controls: &mut Vec<(Address, CreditMessage)>) {
+    fn open(&mut self, flow: FlowId, cost: u64, controls: &mut Vec<(FlowId, CreditMessage)>) {
         self.windows.insert(flow, Window { size: FLOOR, owed: 0 });
-        self.senders.entry(flow.actor).or_default().push(flow.rank);
+        self.senders.entry(flow.actor).or_default().push(flow.sender);
         self.handled(flow, cost, controls);
         controls.push((flow, CreditMessage::Opened));
     }
@@ -89,14 +89,14 @@ impl Credits {
     /// Forgets the flows to an actor that has stopped, and gives their senders.
     pub fn close(&mut self, actor: ActorId) -> Vec<Rank> {
         let senders = self.senders.remove(&actor).unwrap_or_default();
-        for flow in senders.iter().map(|&rank| Address { rank, actor }) {
+        for flow in senders.iter().map(|&sender| FlowId { sender, actor }) {
             self.free += self.windows.remove(&flow).map_or(0, |window| window.size - FLOOR);
             self.drawing.remove(&flow);
         }
         senders
     }
 
-    fn sweep(&mut self, controls: &mut Vec<(Address, CreditMessage)>) {
+    fn sweep(&mut self, controls: &mut Vec<(FlowId, CreditMessage)>) {
         self.drawing.retain(|&flow, busy| {
             if !*busy {
                 controls.push((flow, CreditMessage::Recall));
@@ -106,7 +106,7 @@ impl Credits {
     }
 
     /// The sender has given up this much credit, after a recall.
-    pub fn released(&mut self, flow: Address, amount: u64, controls: &mut Vec<(Address, CreditMessage)>) {
+    pub fn released(&mut self, flow: FlowId, amount: u64, controls: &mut Vec<(FlowId, CreditMessage)>) {
         // A flow that was closed meanwhile has given back all.
         let Some(window) = self.windows.get_mut(&flow) else { return };
         window.size -= amount;
@@ -151,8 +151,8 @@ mod tests {
         senders: Vec<Sender>,
     }
 
-    fn flow(sender: usize) -> Address {
-        Address { rank: Rank(sender), actor: ActorId(0) }
+    fn flow(sender: usize) -> FlowId {
+        FlowId { sender: Rank(sender), actor: ActorId(0) }
     }
 
     impl Model {
@@ -184,7 +184,7 @@ mod tests {
                     }
                 },
             }
-            controls.into_iter().for_each(|(flow, control)| self.senders[flow.rank.0].down.push_back(control));
+            controls.into_iter().for_each(|(flow, control)| self.senders[flow.sender.0].down.push_back(control));
             Some(())
         }
 

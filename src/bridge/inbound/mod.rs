@@ -1,6 +1,12 @@
 //! TODO
 
+mod actor_types;
 mod credits;
+mod inbox;
 mod receiver;
 
-pub(crate) use credits::{Credits, FLOOR, POOL};
+pub use actor_types::Combiner;
+pub(crate) use actor_types::{ActorType, ActorTypes};
+pub(crate) use credits::FLOOR;
+pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
+pub(crate) use receiver::{Inbound, Receiver};

@@ -1,219 +1,270 @@
-//! Frames on their way in: sorting the pieces, the inboxes, and what goes back to senders.
+//! The receiving side: it sorts messages into inboxes, wakes their actors, and returns credit to the senders.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::credits::CreditMessage;
-use crate::base::{Error, Rank, Result, error, lock};
-use crate::bridge::codec::{Attachments, Parcel, records};
-use crate::bridge::state::Bridge;
-use crate::bridge::wire::{ActorId, Address, CommunicatorId, Head, PieceKind, ReceivedFrame, RequestId, pieces};
-use crate::remote::{ActorTask, ActorType, BuiltIn, Inbox, Lodging, Tenant};
+use rustc_hash::FxHashMap;
 
-impl Bridge {
-    pub(crate) fn receive(&mut self, from: Rank, arrival: &mut ReceivedFrame) {
-        for (head, records) in pieces(&arrival.bytes) {
-            let attachments = arrival.attachments.take_first(head.attachments as usize);
-            if head.kind().is_counted() {
-                self.counts.received += records.len() as u64;
-            }
-            if self.drain.is_active()
-                && matches!(head.kind(), PieceKind::Messages | PieceKind::Reply | PieceKind::Refusal)
-            {
-                self.thaw();
-            }
-            if head.kind() != PieceKind::Messages {
-                self.receive_control(from, head, Parcel { record: records.to_vec(), attachments });
-                continue;
-            }
-            let actor = ActorId(head.subject);
-            match self.lodgings.get(&actor) {
-                None if self.has_released_actors => {}
-                None if actor.is_named() => {
-                    self.inbox(actor).push(from, records, attachments);
-                    self.fail_if_held_for_good();
-                }
-                None if actor.may_come_late() => {
-                    self.inbox(actor).push(from, records, attachments);
-                    self.due.completions.push(Box::new(move || BuiltIn::start(actor)));
-                }
-                None | Some(Lodging { tenant: Tenant::Gone, .. }) => {
-                    self.turn_away(Address { rank: from, actor }, records, &attachments);
-                }
-                Some(lodging) => {
-                    if lodging.inbox.push(from, records, attachments) {
-                        lodging.wake(&mut self.due.residents);
-                    }
-                }
-            }
+use super::actor_types::ActorType;
+use super::credits::{CreditMessage, Credits, POOL};
+use super::inbox::Inbox;
+use crate::base::{Error, HandlerNames, Result, error, lock, say};
+use crate::bridge::address::{ActorId, Address, FlowId};
+use crate::bridge::codec::{Attachments, records};
+use crate::bridge::names::NameRegistry;
+use crate::bridge::outbound::Outbound;
+use crate::bridge::status::RankStatus;
+use crate::bridge::wire::{PieceKind, Port};
+use crate::observe::{Relevance, Wait};
+
+/// Whatever reads an inbox. The bridge is borrowed during all calls but those that run or stop the actor.
+pub(crate) trait Receiver {
+    fn type_name(&self) -> &'static str;
+
+    /// Messages have arrived. Returns true if the progress loop is to call [`Self::run`].
+    fn wake(&self) -> bool;
+
+    fn run(&self) {}
+
+    /// Polls a frozen actor, which takes no remote message. Returns false if it had stopped.
+    fn run_frozen(&self) -> bool {
+        false
+    }
+
+    /// A frozen actor is not run.
+    fn set_frozen(&self, _: bool) {}
+
+    fn stop(&self) {}
+
+    /// Makes sure that the bridge hears of it when the actor stops.
+    fn watch(&self) {}
+
+    /// The panic that ended the last instance of a supervised actor.
+    fn last_panic(&self) -> Option<Error> {
+        None
+    }
+
+    /// Returns a wait if messages are held up by the actor's unfinished handlers.
+    fn saturation(&self) -> Option<Wait>;
+}
+
+/// Lists what an array's elements are busy with. It is given the time since which a wave has waited for this rank, if
+/// one does, and must not use the bridge.
+type Reporter = Box<dyn Fn(Option<u64>) -> Vec<Wait>>;
+
+struct Destination {
+    inbox: Arc<Inbox>,
+    /// `None` before the actor is created, and after it has stopped.
+    receiver: Option<Rc<dyn Receiver>>,
+    /// A named actor keeps its destination, so that it is not taken for one that is still to be created.
+    has_stopped: bool,
+}
+
+impl Destination {
+    #[inline]
+    fn wake(&self, due: &mut Vec<Rc<dyn Receiver>>) {
+        due.extend(self.receiver.as_ref().filter(|receiver| receiver.wake()).cloned());
+    }
+}
+
+pub(crate) struct Inbound {
+    status: Arc<RankStatus>,
+    destinations: FxHashMap<ActorId, Destination>,
+    credits: Credits,
+    /// The actors that the progress loop runs once the bridge is no longer borrowed.
+    pub due: Vec<Rc<dyn Receiver>>,
+    /// The actors that have had their time slice, and go on in the next iteration of the loop.
+    yielded: Vec<ActorId>,
+    published: u64,
+    has_released_actors: bool,
+    lost: BTreeMap<HandlerNames, u64>,
+    reporters: BTreeMap<ActorId, Reporter>,
+    start_built_in: fn(ActorId),
+}
+
+impl Inbound {
+    pub fn new(status: Arc<RankStatus>, start_built_in: fn(ActorId)) -> Self {
+        Self {
+            status,
+            destinations: FxHashMap::default(),
+            credits: Credits::new(POOL),
+            due: Vec::new(),
+            yielded: Vec::new(),
+            published: 0,
+            has_released_actors: false,
+            lost: BTreeMap::new(),
+            reporters: BTreeMap::new(),
+            start_built_in,
         }
     }
 
-    fn receive_control(&mut self, from: Rank, head: Head, control: Parcel) {
-        let flow = Address { rank: from, actor: ActorId(head.subject) };
-        match head.kind() {
-            PieceKind::Messages => unreachable!("messages go to inboxes"),
-            PieceKind::Reply => self.answer(RequestId(head.subject as u32), Ok(control)),
-            PieceKind::Refusal => self.answer(RequestId(head.subject as u32), Err(control.decode_own())),
-            PieceKind::Grant => self.receive_grant(flow, control.decode_own()),
-            PieceKind::Recall => self.receive_recall(flow),
-            PieceKind::Release => {
-                let mut controls = Vec::new();
-                self.credits.released(flow, control.decode_own(), &mut controls);
-                self.send_credit_messages(controls);
+    /// Returns true if the messages now wait for a name that this rank has not created yet.
+    #[inline]
+    pub fn receive(&mut self, outbound: &mut Outbound, flow: FlowId, records: &[u8], attachments: Attachments) -> bool {
+        let FlowId { sender, actor } = flow;
+        match self.destinations.get(&actor) {
+            None if self.has_released_actors => {}
+            None if actor.may_come_late() => {
+                self.inbox(actor).push(sender, records, attachments);
+                if actor.is_named() {
+                    return true;
+                }
+                let start = self.start_built_in;
+                outbound.port.callbacks.push(Box::new(move || start(actor)));
             }
-            PieceKind::Channel => self.receive_tag(from, head.subject, control.decode_own()),
-            PieceKind::Collective => self.receive_parcel(from, head, control),
-            PieceKind::NameDeclaration => self.learn(&control.decode_own()),
-            PieceKind::Wave => self.drive_waves(|waves, out| waves.receive(control.decode_own(), out)),
-            PieceKind::Watch => self.handled(flow, 0),
-            PieceKind::Gone => self.receive_gone(control.decode_own()),
-            PieceKind::Lost => {
-                let (method, count) = control.decode_own();
-                self.count_lost(flow.actor, method, count);
+            None | Some(Destination { has_stopped: true, .. }) => self.refuse(outbound, flow, records, &attachments),
+            Some(destination) => {
+                if destination.inbox.push(sender, records, attachments) {
+                    destination.wake(&mut self.due);
+                }
             }
-            PieceKind::DrainWave => self.drive_drain(|waves, out| waves.receive(control.decode_own(), out)),
-            PieceKind::Gates => self.set_gates(control.decode_own()),
-            PieceKind::Left => self.receive_leaving(from, CommunicatorId(head.subject)),
-            PieceKind::Pause => self.receive_pause(control.decode_own()),
-            PieceKind::Stop => self.stop(Some(from)),
         }
+        false
     }
 
-    /// A named actor finds there what has come early.
+    /// A named actor finds in its inbox what has come early.
     pub fn inbox(&mut self, actor: ActorId) -> &Arc<Inbox> {
-        let vacant = || Lodging { inbox: Inbox::new(self.handle.clone(), actor), tenant: Tenant::Expected };
-        &self.lodgings.entry(actor).or_insert_with(vacant).inbox
+        let vacant = || Destination { inbox: Inbox::new(self.status.clone()), receiver: None, has_stopped: false };
+        &self.destinations.entry(actor).or_insert_with(vacant).inbox
     }
 
-    /// An address that no actor has had.
+    /// Returns an address that no actor has had.
     pub fn new_address(&mut self, of: ActorType) -> Address {
         self.published += 1;
-        let place = lock(&self.handle.actor_types).place_of(of);
-        Address { rank: self.handle.rank, actor: ActorId::published(self.published, place) }
+        let place = lock(&self.status.actor_types).place_of(of);
+        Address::new(self.status.rank, ActorId::published(self.published, place))
     }
 
-    /// `None` if it has stopped, or is not one that ranktor hosts.
-    pub fn resident(&self, actor: ActorId) -> Option<Rc<ActorTask>> {
-        let Tenant::ActorTask(resident) = &self.lodgings.get(&actor)?.tenant else { return None };
-        Some(resident.clone())
-    }
-
-    /// Drops all that is kept for an array that has been closed.
-    pub fn forget(&mut self, array: ActorId) {
-        self.evict(array);
-        self.lodgings.remove(&array);
-        self.reporters.remove(&array);
-        self.forget_directory(array);
-        lock(&self.handle.actor_types).forget(array);
-    }
-
-    pub fn lodge(&mut self, actor: ActorId, tenant: Tenant) {
+    pub fn attach(&mut self, port: &mut Port, actor: ActorId, receiver: Rc<dyn Receiver>) {
         let inbox = self.inbox(actor).clone();
         if inbox.open() {
-            self.resume_later(actor);
+            self.resume_later(port, actor);
         }
-        self.lodgings.insert(actor, Lodging { inbox, tenant });
-        self.watch_tenant(actor);
+        receiver.watch();
+        self.destinations.insert(actor, Destination { inbox, receiver: Some(receiver), has_stopped: false });
     }
 
-    /// Has a published actor tell when it stops.
-    pub fn watch_tenant(&mut self, actor: ActorId) {
-        self.lodgings.get_mut(&actor).into_iter().for_each(Lodging::watch);
+    /// Returns `None` if the actor has stopped.
+    pub fn receiver(&self, actor: ActorId) -> Option<Rc<dyn Receiver>> {
+        self.destinations.get(&actor)?.receiver.clone()
     }
 
-    /// The inbox has messages left, and its actor is to go on after the others have had their turn.
-    pub fn resume_later(&mut self, actor: ActorId) {
+    /// The inbox has messages left, and its actor goes on after the others have run.
+    pub fn resume_later(&mut self, port: &mut Port, actor: ActorId) {
         self.yielded.push(actor);
-        self.wake();
+        port.wake();
+    }
+
+    #[inline]
+    pub fn wake_yielded(&mut self) {
+        while let Some(actor) = self.yielded.pop() {
+            self.destinations.get(&actor).into_iter().for_each(|destination| destination.wake(&mut self.due));
+        }
     }
 
     /// The actor has stopped, or is unpublished.
-    pub fn evict(&mut self, actor: ActorId) {
-        let Some(Lodging { inbox, .. }) = self.lodgings.remove(&actor) else { return };
-        inbox.shut(|rank, records, attachments| self.turn_away(Address { rank, actor }, records, &attachments));
+    pub fn detach(&mut self, outbound: &mut Outbound, actor: ActorId) {
+        let Some(Destination { inbox, .. }) = self.destinations.remove(&actor) else { return };
+        inbox.shut(|sender, records, attachments| {
+            self.refuse(outbound, FlowId { sender, actor }, records, &attachments)
+        });
         if actor.is_named() {
-            self.lodgings.insert(actor, Lodging { inbox, tenant: Tenant::Gone });
+            self.destinations.insert(actor, Destination { inbox, receiver: None, has_stopped: true });
         }
-        self.close_flows(actor);
+        self.close_flows(outbound, actor);
     }
 
-    fn close_flows(&mut self, actor: ActorId) {
-        let address = Address { rank: self.handle.rank, actor };
-        self.credits.close(actor).into_iter().for_each(|sender| self.send_gone(sender, address));
+    /// Drops all that is kept for an array that has been closed.
+    pub fn forget(&mut self, outbound: &mut Outbound, array: ActorId) {
+        self.detach(outbound, array);
+        self.destinations.remove(&array);
+        self.reporters.remove(&array);
+        outbound.directories.forget(array);
+        lock(&self.status.actor_types).forget(array);
     }
 
-    fn is_gone(&self, actor: ActorId) -> bool {
-        self.lodgings.get(&actor).map_or(!actor.may_come_late(), |lodging| matches!(lodging.tenant, Tenant::Gone))
+    fn close_flows(&mut self, outbound: &mut Outbound, actor: ActorId) {
+        let address = Address::new(self.status.rank, actor);
+        self.credits.close(actor).into_iter().for_each(|sender| outbound.send_gone(sender, address));
+    }
+
+    fn has_stopped(&self, actor: ActorId) -> bool {
+        self.destinations.get(&actor).map_or(!actor.may_come_late(), |destination| destination.has_stopped)
     }
 
     /// Refuses the requests among these records, counts the others as lost, and returns their credit.
-    fn turn_away(&mut self, flow: Address, bytes: &[u8], attachments: &Attachments) {
-        let (address, mut cost) = (Address { rank: self.handle.rank, ..flow }, attachments.size());
+    fn refuse(&mut self, outbound: &mut Outbound, flow: FlowId, bytes: &[u8], attachments: &Attachments) {
+        let address = Address::new(self.status.rank, flow.actor);
+        let mut cost = attachments.size();
         // A sender that has had a refusal knows that the actor has stopped.
         if records(bytes).any(|header| header.request().is_some()) {
-            self.send_gone(flow.rank, address);
+            outbound.send_gone(flow.sender, address);
         }
         for header in records(bytes) {
             cost += header.cost();
             match header.request() {
-                Some(request) => self.reply(flow.rank, request, Err(self.undelivered(address))),
+                Some(request) => outbound.reply(flow.sender, request, Err(outbound.undelivered(address))),
                 None => self.count_lost(flow.actor, header.method, 1),
             }
         }
-        self.handled(flow, cost);
-    }
-
-    /// Why an actor of this rank has not answered.
-    pub fn unanswered(&self, actor: ActorId) -> Error {
-        let panic = self.lodgings.get(&actor).and_then(Lodging::last_panic);
-        panic.unwrap_or_else(|| self.stopped(Address { rank: self.handle.rank, actor }))
-    }
-
-    pub fn reply(&mut self, to: Rank, request: RequestId, reply: Result<Parcel>) {
-        match reply {
-            _ if to == self.handle.rank => self.answer(request, reply),
-            Ok(mut parcel) => self.send_piece(to, Head::new(PieceKind::Reply, request.0.into()), &mut parcel),
-            Err(error) => self.send_control(to, PieceKind::Refusal, request.0.into(), &error),
-        }
+        self.handled(outbound, flow, cost);
     }
 
     /// Messages of this flow have begun to be handled.
     #[inline]
-    pub fn handled(&mut self, flow: Address, cost: u64) {
-        let mut controls = Vec::new();
-        self.credits.handled(flow, cost, &mut controls);
-        if !controls.is_empty() {
-            self.send_credit_messages(controls);
+    pub fn handled(&mut self, outbound: &mut Outbound, flow: FlowId, cost: u64) {
+        let mut messages = Vec::new();
+        self.credits.handled(flow, cost, &mut messages);
+        if !messages.is_empty() {
+            self.send_credit_messages(outbound, messages);
         }
     }
 
-    fn send_credit_messages(&mut self, controls: Vec<(Address, CreditMessage)>) {
-        for (flow, control) in controls {
-            match control {
-                CreditMessage::Grant(amount) => self.send_control(flow.rank, PieceKind::Grant, flow.actor.0, &amount),
-                CreditMessage::Recall => self.send_control(flow.rank, PieceKind::Recall, flow.actor.0, &()),
-                CreditMessage::Opened if self.is_gone(flow.actor) => self.close_flows(flow.actor),
+    pub fn receive_release(&mut self, outbound: &mut Outbound, flow: FlowId, amount: u64) {
+        let mut messages = Vec::new();
+        self.credits.released(flow, amount, &mut messages);
+        self.send_credit_messages(outbound, messages);
+    }
+
+    fn send_credit_messages(&mut self, outbound: &mut Outbound, messages: Vec<(FlowId, CreditMessage)>) {
+        for (FlowId { sender, actor }, message) in messages {
+            match message {
+                CreditMessage::Grant(amount) => outbound.port.send_control(sender, PieceKind::Grant, actor.0, &amount),
+                CreditMessage::Recall => outbound.port.send_control(sender, PieceKind::Recall, actor.0, &()),
+                CreditMessage::Opened if self.has_stopped(actor) => self.close_flows(outbound, actor),
                 CreditMessage::Opened => {}
             }
         }
     }
 
-    /// Their senders may be waiting, and would keep the job from ever ending.
-    pub(crate) fn fail_if_held_for_good(&self) {
-        if self.mail.has_left_all_communicators()
-            && let Err(error) = self.check_nothing_is_held()
-        {
-            self.handle.fail(error);
+    /// For an actor of this rank. ranktor's own messages have no names, and do not count.
+    pub fn count_lost(&mut self, actor: ActorId, method: u16, count: u64) {
+        let names = match lock(&self.status.actor_types).of(actor) {
+            Some(of) => (of.names)(method),
+            None => actor.is_named().then_some(&("element of an array that was closed long ago", "message")),
+        };
+        let Some(names) = names else { return };
+        let total = self.lost.entry(names).or_default();
+        if *total == 0 {
+            let (rank, (actor, message)) = (self.status.rank, names);
+            say(format_args!(
+                "warning: rank {rank} has lost a `{message}` for a `{actor}` that had stopped; later ones are only \
+                 counted, in `World::lost_messages`"
+            ));
         }
+        *total += count;
     }
 
-    /// At the end of the job: fails if messages still wait for a name.
-    pub fn check_nothing_is_held(&self) -> Result<()> {
-        let held =
-            self.lodgings.iter().filter_map(|(&actor, lodging)| Some((actor, lodging.inbox.first_held()?))).min();
+    pub fn lost_messages(&self) -> u64 {
+        self.lost.values().sum()
+    }
+
+    /// Fails if messages wait for a name that this rank has not created.
+    pub fn check_nothing_is_held(&self, names: &NameRegistry) -> Result<()> {
+        let held = self.destinations.iter().filter_map(|(&actor, it)| Some((actor, it.inbox.first_held()?))).min();
         let Some((actor, sender)) = held else { return Ok(()) };
-        let name = self.names.of_actor(actor).map_or("a group".into(), |description| description.name.clone());
+        let name = names.of_actor(actor).map_or("a group".into(), |declaration| declaration.name.clone());
         Err(error!(Mismatch, "rank {sender} sent messages to {name}, which this rank never created"))
     }
 
@@ -221,7 +272,25 @@ impl Bridge {
     /// message is dropped: its name is not one still to come, and a refusal could fail a job that has succeeded.
     pub fn release_actors(&mut self) {
         self.has_released_actors = true;
-        self.lodgings.clear();
+        self.destinations.clear();
         self.reporters.clear();
+    }
+
+    pub fn add_reporter(&mut self, array: ActorId, reporter: impl Fn(Option<u64>) -> Vec<Wait> + 'static) {
+        self.reporters.insert(array, Box::new(reporter));
+    }
+
+    /// Lists what keeps the rank from being idle. Most of that is worth a warning only while a wave waits for this
+    /// rank, as it has since `blocking`.
+    pub fn waits(&self, blocking: Option<u64>) -> Vec<Wait> {
+        let mut waits = Vec::from_iter(self.status.notes.waits(blocking));
+        waits.extend(self.reporters.values().flat_map(|reporter| reporter(blocking)));
+        for receiver in self.destinations.values().filter(|it| it.inbox.is_awake()).flat_map(|it| &it.receiver) {
+            waits.extend(receiver.saturation().or_else(|| {
+                let text = format!("is not quiet: `{}` is in `ctx.wait`, or has messages left", receiver.type_name());
+                Some(Wait { text, since: blocking?, relevance: Relevance::Cause })
+            }));
+        }
+        waits
     }
 }

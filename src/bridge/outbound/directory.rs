@@ -12,15 +12,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::flow::{Backpressure, Flow};
-use super::sender::Outgoing;
-use crate::base::{Rank, Result};
-use crate::bridge::codec::{Header, Parcel};
-use crate::bridge::state::Bridge;
-use crate::bridge::wire::{ActorId, Address, PieceKind};
+use crate::base::Rank;
+use crate::bridge::address::{ActorId, Address};
+use crate::bridge::codec::Parcel;
 
 #[derive(Default)]
-pub(crate) struct Directory {
+struct Directory {
     moved: FxHashMap<usize, Rank>,
     /// Since the last move.
     contacted: BTreeSet<Rank>,
@@ -39,89 +36,48 @@ pub(crate) struct ForElement<P = Parcel> {
     pub parcel: P,
 }
 
-impl Bridge {
+#[derive(Default)]
+pub(crate) struct Directories(FxHashMap<ActorId, Directory>);
+
+impl Directories {
     /// The rank of any actor, as far as this rank knows.
     pub fn locate(&self, address: Address) -> Rank {
-        let moved = address.element().and_then(|index| self.directories.get(&address.actor)?.moved.get(&index));
-        moved.copied().unwrap_or(address.at_home().rank)
+        let moved = address.element().and_then(|index| self.0.get(&address.actor)?.moved.get(&index));
+        moved.copied().unwrap_or(address.rank())
     }
 
-    /// Names the flow that a message to this actor takes.
-    #[inline]
-    pub(crate) fn flow_to(&mut self, to: Address) -> Address {
-        if to.element().is_none() || self.flows.get(to).is_some() { to } else { self.shared_flow(to) }
-    }
-
-    fn shared_flow(&mut self, element: Address) -> Address {
+    /// Names the flow to the array's actor on an element's rank.
+    pub fn shared_flow(&mut self, element: Address) -> Address {
         let rank = self.locate(element);
-        self.directories.entry(element.actor).or_default().contacted.insert(rank);
-        Address { rank, ..element }
+        self.0.entry(element.actor).or_default().contacted.insert(rank);
+        Address::new(rank, element.actor)
     }
 
-    /// Sends on a message that has reached the home of an element that lives elsewhere.
-    pub fn pass_on(&mut self, message: Outgoing, sender: Rank, parcel: &mut Parcel) -> Result<bool> {
-        if self.has_stopped(message.to) {
-            self.send_gone(sender, message.to);
-            return self.send_to_stopped(message, parcel);
-        }
-        self.send_to_element(message, sender, parcel)
-    }
-
-    pub(crate) fn send_to_element(&mut self, message: Outgoing, sender: Rank, parcel: &Parcel) -> Result<bool> {
-        let request = Header::of(&parcel.record).request().filter(|_| message.backpressure == Backpressure::Waits);
-        let index = message.to.element().expect("the address of an element");
-        let (mut wrapped, to) =
-            (Parcel::of_own(&ForElement { index, sender, via: self.handle.rank, parcel }), self.flow_to(message.to));
-        self.send_or_queue(Outgoing { to, ..message }, &mut wrapped, request)
-    }
-
-    /// The array has been closed. Its last words on pauses may still be under way.
-    pub(crate) fn forget_directory(&mut self, array: ActorId) {
-        if self.directories.get(&array).is_some_and(|directory| directory.paused.is_empty()) {
-            self.directories.remove(&array);
+    /// The array has been closed. Its last messages about pauses may still be under way.
+    pub fn forget(&mut self, array: ActorId) {
+        if self.0.get(&array).is_some_and(|directory| directory.paused.is_empty()) {
+            self.0.remove(&array);
         }
     }
 
-    /// Tells a sender to pause an element, or to go on.
-    pub fn send_pause(&mut self, sender: Rank, element: Address, is_paused: bool) {
-        self.send_control(sender, PieceKind::Pause, 0, &(element, is_paused));
-    }
-
-    pub(crate) fn receive_pause(&mut self, (element, is_paused): (Address, bool)) {
-        let paused = &mut self.directories.entry(element.actor).or_default().paused;
+    /// Returns true if this pauses an element that was not paused, or ends its last pause.
+    pub fn count_pause(&mut self, element: Address, is_paused: bool) -> bool {
+        let paused = &mut self.0.entry(element.actor).or_default().paused;
         let count = paused.entry(element).or_default();
         *count = if is_paused { *count + 1 } else { *count - 1 };
-        match (*count, is_paused) {
-            (1, true) => *self.flows.get_or_default(element) = Flow::paused(),
-            (0, _) => {
-                paused.remove(&element);
-                self.resume(element, Flow::take_all);
-                self.flows.remove(element);
-            }
-            _ => return,
-        }
-        self.handle.note_room(element, !is_paused);
+        if *count == 0 { paused.remove(&element).is_some() } else { is_paused && *count == 1 }
     }
 
-    /// Moves what `take` gives of a paused flow to the end of the shared one.
-    fn resume(&mut self, element: Address, take: fn(&mut Flow) -> Flow) {
-        let (held, shared) = (take(self.flows.get_or_default(element)), self.shared_flow(element));
-        self.flows.get_or_default(shared).adopt(held);
-        self.receive_grant(shared, 0);
-        self.wake();
+    pub fn paused(&self, array: ActorId) -> Vec<Address> {
+        self.0.get(&array).into_iter().flat_map(|directory| directory.paused.keys().copied()).collect()
     }
 
-    /// From now on these elements are sent to at their new ranks. Gives the ranks to which earlier messages for the
-    /// array may be under way. None is held back any longer.
+    /// Returns the ranks to which earlier messages for the array may be under way.
     pub fn note_moves(&mut self, array: ActorId, moves: &[(Address, Rank)]) -> BTreeSet<Rank> {
-        self.release_for(array);
-        for element in self.directories.entry(array).or_default().paused.clone().into_keys() {
-            self.resume(element, Flow::take_backlog);
-        }
-        let directory = self.directories.entry(array).or_default();
+        let directory = self.0.entry(array).or_default();
         for &(element, rank) in moves {
             let index = element.element().expect("the address of an element");
-            if rank == element.at_home().rank {
+            if rank == element.rank() {
                 directory.moved.remove(&index)
             } else {
                 directory.moved.insert(index, rank)

@@ -7,12 +7,12 @@ use std::collections::VecDeque;
 
 use tokio::sync::oneshot;
 
-use crate::base::{Error, Result};
-use crate::bridge::codec::Parcel;
+use crate::base::{Error, Result, Site};
+use crate::bridge::address::RequestId;
+use crate::bridge::codec::{BATCH, Parcel};
 use crate::bridge::inbound::FLOOR;
-use crate::bridge::wire::{BATCH, RequestId};
-use crate::observe::{Site, Stamp};
-use crate::rank::RankHandle;
+use crate::bridge::status::RankStatus;
+use crate::observe::Stamp;
 
 /// What the bridge keeps for a caller that waits, beside its message.
 const BYTES_A_CALLER: u64 = 256;
@@ -37,9 +37,9 @@ pub(crate) struct Waiter {
 pub(crate) type WaitOutcome = oneshot::Receiver<Result<()>>;
 
 impl Waiter {
-    pub fn new(handle: &RankHandle, site: Site) -> (Self, WaitOutcome) {
+    pub fn new(status: &RankStatus, site: Site) -> (Self, WaitOutcome) {
         let (tell, told) = oneshot::channel();
-        (Self { tell, stamp: handle.clock.stamp(site) }, told)
+        (Self { tell, stamp: status.clock.stamp(site) }, told)
     }
 
     pub fn tell(self, outcome: Result<()>) {

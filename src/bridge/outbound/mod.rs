@@ -3,9 +3,13 @@
 mod directory;
 mod flow;
 mod gate;
+mod requests;
 mod sender;
+mod stopped;
 
-pub(crate) use directory::{Directory, ForElement};
-pub(crate) use flow::{Backpressure, Flow, WaitOutcome, Waiter};
-pub(crate) use gate::{Gate, Queue, Sender};
-pub(crate) use sender::{Outgoing, Request};
+pub(crate) use directory::ForElement;
+pub(crate) use flow::{Backpressure, WaitOutcome, Waiter};
+pub(crate) use gate::{Gate, OrderedQueue, SenderKind};
+pub(crate) use requests::Outgoing;
+pub(crate) use sender::Outbound;
+pub(crate) use stopped::StoppedActors;

@@ -1,37 +1,46 @@
 //! Messages on their way out: flows, requests and their answers.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use bytesize::ByteSize;
-use tokio::sync::oneshot;
-use tokio::time::Instant;
 
+use super::directory::{Directories, ForElement};
 use super::flow::{Backpressure, Flow, Waiter};
-use crate::base::{Error, Rank, Result, error};
-use crate::bridge::codec::{Header, Parcel};
-use crate::bridge::state::Bridge;
-use crate::bridge::wire::{ActorId, Address, Head, PieceKind, RequestId};
-use crate::observe::{Activity, Site, Stamp};
+use super::requests::{Answer, Outgoing, Requests};
+use crate::base::{Error, Rank, Result, Site, error, lock};
+use crate::bridge::address::{ActorId, Address, RequestId};
+use crate::bridge::codec::{Header, Parcel, records};
+use crate::bridge::names::NameRegistry;
+use crate::bridge::wire::{Head, PieceKind, Port, RecentMap};
+use crate::observe::{Relevance, Stamp, Wait};
 
-/// Where the reply to a request goes.
-pub(crate) type Answer = oneshot::Sender<Result<Parcel>>;
-
-/// A request that has no answer yet.
-pub(crate) struct Request {
-    pub answer: Answer,
-    pub message: Outgoing,
-    pub stamp: Stamp,
-    /// Only if the rank is recorded.
-    start: Option<Instant>,
+pub(crate) struct Outbound {
+    pub port: Port,
+    pub names: NameRegistry,
+    pub directories: Directories,
+    flows: RecentMap<Address, Flow>,
+    requests: Requests,
+    is_recorded: bool,
+    /// Until some actor is known to have stopped, no send has to look.
+    knows_stopped: bool,
+    /// Counts the messages that were dropped since the last iteration of the progress loop, by actor and method.
+    unsent: BTreeMap<(Address, u16), u64>,
 }
 
-/// What the bridge needs to know of a message, beside its bytes.
-#[derive(Clone, Copy)]
-pub(crate) struct Outgoing {
-    pub to: Address,
-    pub type_name: &'static str,
-    pub backpressure: Backpressure,
-}
+impl Outbound {
+    pub fn new(port: Port) -> Self {
+        Self {
+            is_recorded: port.status.recorder().is_some(),
+            port,
+            names: NameRegistry::default(),
+            directories: Directories::default(),
+            flows: RecentMap::default(),
+            requests: Requests::default(),
+            knows_stopped: false,
+            unsent: BTreeMap::new(),
+        }
+    }
 
-impl Bridge {
     /// Puts a message in its flow. True if it has left; otherwise it is queued.
     #[inline(always)]
     pub fn send(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
@@ -40,7 +49,7 @@ impl Bridge {
         } else if self.has_stopped(message.to) {
             self.send_to_stopped(message, parcel)
         } else if message.to.element().is_some() {
-            self.send_to_element(message, self.handle.rank, parcel)
+            self.send_to_element(message, self.port.status.rank, parcel)
         } else {
             self.send_or_queue(message, parcel, Header::of(&parcel.record).request())
         }
@@ -51,44 +60,45 @@ impl Bridge {
     fn join_burst(&mut self, to: Address, parcel: &Parcel) -> bool {
         let cost = Header::cost_of(parcel.record.len());
         let Some(flow) = self.flows.get(to).filter(|flow| flow.has_room_after(cost)) else { return false };
-        let joined = parcel.attachments.is_empty() && self.links.join_burst(to, &parcel.record);
+        let joined = parcel.attachments.is_empty() && self.port.links.join_burst(to, &parcel.record);
         if joined {
             flow.spend(cost);
-            self.counts.sent += parcel.record.len() as u64;
+            self.port.counts.sent += parcel.record.len() as u64;
         }
         joined
     }
 
     /// `request` is this rank's, if the message has one.
-    pub(crate) fn send_or_queue(
+    pub fn send_or_queue(
         &mut self,
         message: Outgoing,
         parcel: &mut Parcel,
         request: Option<RequestId>,
     ) -> Result<bool> {
-        if let Some(recorder) = self.handle.recorder() {
-            recorder.sent(&message.type_name, (self.handle.rank, self.locate(message.to), message.to.actor));
+        if let Some(recorder) = self.port.status.recorder() {
+            recorder.sent(
+                &message.type_name,
+                (self.port.status.rank, self.directories.locate(message.to), message.to.actor.0),
+            );
         }
         let flow = self.flow(message.to)?;
         if flow.has_room() {
             flow.spend(parcel.cost());
             if !flow.has_room() {
-                self.handle.note_room(message.to, false);
+                self.port.status.note_room(message.to, false);
             }
-            self.send_piece(message.to.rank, Head::new(PieceKind::Messages, message.to.actor.0), parcel);
+            self.port.send_piece(message.to.rank(), Head::new(PieceKind::Messages, message.to.actor.0), parcel);
             return Ok(true);
         }
         self.queue(message, parcel, request).map(|()| false)
     }
 
     fn queue(&mut self, message: Outgoing, parcel: &mut Parcel, request: Option<RequestId>) -> Result<()> {
-        let limit = self.handle.job.settings.queue_limit;
+        let limit = self.port.status.bridge_settings.queue_limit;
         let flow = self.flows.get_or_default(message.to);
         let is_over = match message.backpressure {
             Backpressure::GoesOn => flow.excess() > limit,
-            Backpressure::Waits => {
-                flow.is_abandoned(limit, |request| self.requests[request.0 as usize].answer.is_closed())
-            }
+            Backpressure::Waits => flow.is_abandoned(limit, |request| self.requests.is_abandoned(request)),
             Backpressure::Unlimited => false,
         };
         if is_over {
@@ -98,8 +108,8 @@ impl Bridge {
         Ok(())
     }
 
-    pub(crate) fn overflow(&self, Outgoing { to, type_name, backpressure }: Outgoing) -> Error {
-        let (limit, receiver) = (ByteSize(self.handle.job.settings.queue_limit), self.describe(to));
+    pub fn overflow(&self, Outgoing { to, type_name, backpressure }: Outgoing) -> Error {
+        let (limit, receiver) = (ByteSize(self.port.status.bridge_settings.queue_limit), self.describe(to));
         match backpressure {
             Backpressure::GoesOn => error!(
                 Limit,
@@ -114,6 +124,22 @@ impl Bridge {
         }
     }
 
+    pub fn expect_reply(&mut self, message: Outgoing, answer: Answer, site: Site) -> RequestId {
+        self.requests.add(&self.port.status, message, answer, site)
+    }
+
+    pub fn answer(&mut self, request: RequestId, reply: Result<Parcel>) {
+        self.requests.answer(&self.port.status, request, reply);
+    }
+
+    pub fn reply(&mut self, to: Rank, request: RequestId, reply: Result<Parcel>) {
+        match reply {
+            _ if to == self.port.status.rank => self.answer(request, reply),
+            Ok(mut parcel) => self.port.send_piece(to, Head::new(PieceKind::Reply, request.0.into()), &mut parcel),
+            Err(error) => self.port.send_control(to, PieceKind::Refusal, request.0.into(), &error),
+        }
+    }
+
     pub fn request(&mut self, message: Outgoing, parcel: &mut Parcel, answer: Answer, site: Site) {
         let request = self.expect_reply(message, answer, site);
         parcel.set_request(request);
@@ -122,23 +148,12 @@ impl Bridge {
         }
     }
 
-    pub fn expect_reply(&mut self, message: Outgoing, answer: Answer, site: Site) -> RequestId {
-        let (stamp, start) = (self.handle.clock.stamp(site), self.handle.start_span());
-        RequestId(self.requests.insert(Request { answer, message, stamp, start }) as u32)
-    }
-
-    pub(crate) fn answer(&mut self, request: RequestId, reply: Result<Parcel>) {
-        let Request { answer, message, start, .. } = self.requests.remove(request.0 as usize);
-        self.handle.end_span(start, Activity::Wait, format_args!("the reply to {}", message.type_name));
-        let _may_have_left = answer.send(reply);
-    }
-
     /// An error if the actor does not exist, or is known to have stopped.
     pub fn has_room(&mut self, to: Address) -> Result<bool> {
         if self.has_stopped(to) {
             return Err(self.undelivered(to));
         }
-        Ok(self.flow(to)?.has_room() && !self.gate.is_full(to))
+        Ok(self.flow(to)?.has_room())
     }
 
     /// Tells `waiter` when all that is now queued for this actor has left.
@@ -169,7 +184,7 @@ impl Bridge {
         if self.has_stopped(to) {
             waiter.tell(Ok(()));
         } else if self.flow(to)?.when_closed(waiter) {
-            self.send_control(to.rank, PieceKind::Watch, to.actor.0, &());
+            self.port.send_control(to.rank(), PieceKind::Watch, to.actor.0, &());
         }
         Ok(())
     }
@@ -178,56 +193,229 @@ impl Bridge {
     fn flow(&mut self, to: Address) -> Result<&mut Flow> {
         let to = self.flow_to(to);
         if self.flows.get(to).is_none() {
-            Rank::checked(to.rank.0, self.handle.size)?;
+            to.place.checked(self.port.status.size)?;
             // If the receiver never creates the thing, this is how it can say which.
             if let Some(description) = self.names.of_actor(to.actor) {
-                self.send_control(to.rank, PieceKind::NameDeclaration, 0, &*description);
+                self.port.send_control(to.rank(), PieceKind::NameDeclaration, 0, &*description);
             }
         }
         Ok(self.flows.get_or_default(to))
     }
 
-    pub(crate) fn receive_grant(&mut self, from: Address, amount: u64) {
+    pub fn receive_grant(&mut self, from: Address, amount: u64) {
         if self.has_stopped(from) {
             return;
         }
         let flow = self.flows.get_or_default(from);
         let was_full = !flow.has_room();
         flow.grant(amount, |messages| {
-            self.counts.sent += messages.record.len() as u64;
+            self.port.counts.sent += messages.record.len() as u64;
             let head = Head::new(PieceKind::Messages, from.actor.0);
-            self.links.send(from.rank, head, &messages.record, messages.attachments.take());
+            self.port.links.send(from.rank(), head, &messages.record, messages.attachments.take());
         });
         if was_full == flow.has_room() {
-            self.handle.note_room(from, was_full);
+            self.port.status.note_room(from, was_full);
         }
     }
 
-    pub(crate) fn receive_recall(&mut self, from: Address) {
+    pub fn receive_recall(&mut self, from: Address) {
         let spare = self.flows.get(from).map_or(0, Flow::release);
-        self.send_control(from.rank, PieceKind::Release, from.actor.0, &spare);
+        self.port.send_control(from.rank(), PieceKind::Release, from.actor.0, &spare);
     }
 
-    pub(crate) fn stopped(&self, address: Address) -> Error {
+    /// Whether the flow with exactly this name has credit, or has not been used yet.
+    pub fn is_flow_open(&mut self, to: Address) -> bool {
+        self.flows.get(to).is_none_or(|flow| flow.has_room())
+    }
+
+    /// Takes what a job leaves under way, so that dropping it ends the waits of other threads.
+    pub fn abandon(&mut self) -> impl Sized + use<> {
+        (std::mem::take(&mut self.requests), std::mem::take(&mut self.flows))
+    }
+
+    pub fn stopped(&self, address: Address) -> Error {
         error!(Stopped, "{} stopped before it answered", self.describe(address))
     }
 
-    pub(crate) fn undelivered(&self, address: Address) -> Error {
+    pub fn undelivered(&self, address: Address) -> Error {
         error!(Undelivered, "{} stopped before it got the message", self.describe(address))
     }
 
-    pub(crate) fn describe(&self, address: Address) -> String {
+    pub fn describe(&self, address: Address) -> String {
         if let Some(index) = address.element() {
-            return format!("element {index} of {}", self.describe(Address { rank: self.locate(address), ..address }));
+            return format!(
+                "element {index} of {}",
+                self.describe(Address::new(self.directories.locate(address), address.actor))
+            );
         }
         match self.names.of_actor(address.actor) {
             None if address.actor == ActorId::ROUTER => {
-                format!("the members of a section on or behind rank {}", address.rank)
+                format!("the members of a section on or behind rank {}", address.rank())
             }
-            None if address.actor == ActorId::DEVICE => format!("the device of rank {}", address.rank),
-            None if address.actor == ActorId::SPAWNER => format!("rank {}", address.rank),
-            Some(description) => format!("{} on rank {}", description.name, address.rank),
-            None => format!("an actor on rank {}", address.rank),
+            None if address.actor == ActorId::DEVICE => format!("the device of rank {}", address.rank()),
+            None if address.actor == ActorId::SPAWNER => format!("rank {}", address.rank()),
+            Some(description) => format!("{} on rank {}", description.name, address.rank()),
+            None => format!("an actor on rank {}", address.rank()),
         }
     }
+}
+
+/// Messages to the elements of arrays. `directory` explains them.
+impl Outbound {
+    #[inline]
+    fn flow_to(&mut self, to: Address) -> Address {
+        if to.element().is_none() || self.flows.get(to).is_some() { to } else { self.directories.shared_flow(to) }
+    }
+
+    /// Sends on a message that has reached the home of an element that lives elsewhere.
+    pub fn pass_on(&mut self, message: Outgoing, sender: Rank, parcel: &mut Parcel) -> Result<bool> {
+        if self.has_stopped(message.to) {
+            self.send_gone(sender, message.to);
+            return self.send_to_stopped(message, parcel);
+        }
+        self.send_to_element(message, sender, parcel)
+    }
+
+    fn send_to_element(&mut self, message: Outgoing, sender: Rank, parcel: &Parcel) -> Result<bool> {
+        let request = Header::of(&parcel.record).request().filter(|_| message.backpressure == Backpressure::Waits);
+        let index = message.to.element().expect("the address of an element");
+        let (mut wrapped, to) = (
+            Parcel::of_own(&ForElement { index, sender, via: self.port.status.rank, parcel }),
+            self.flow_to(message.to),
+        );
+        self.send_or_queue(Outgoing { to, ..message }, &mut wrapped, request)
+    }
+
+    /// Tells a sender to pause an element, or to go on.
+    pub fn send_pause(&mut self, sender: Rank, element: Address, is_paused: bool) {
+        self.port.send_control(sender, PieceKind::Pause, 0, &(element, is_paused));
+    }
+
+    pub fn receive_pause(&mut self, (element, is_paused): (Address, bool)) {
+        if !self.directories.count_pause(element, is_paused) {
+            return;
+        }
+        if is_paused {
+            *self.flows.get_or_default(element) = Flow::paused();
+        } else {
+            self.resume(element, Flow::take_all);
+            self.flows.remove(element);
+        }
+        self.port.status.note_room(element, !is_paused);
+    }
+
+    /// Moves what `take` returns of a paused flow to the end of the shared flow.
+    fn resume(&mut self, element: Address, take: fn(&mut Flow) -> Flow) {
+        let held = take(self.flows.get_or_default(element));
+        let shared = self.directories.shared_flow(element);
+        self.flows.get_or_default(shared).adopt(held);
+        self.receive_grant(shared, 0);
+        self.port.wake();
+    }
+
+    /// Sends on what is queued for paused elements, and then acts as [`Directories::note_moves`].
+    pub fn note_moves(&mut self, array: ActorId, moves: &[(Address, Rank)]) -> BTreeSet<Rank> {
+        for element in self.directories.paused(array) {
+            self.resume(element, Flow::take_backlog);
+        }
+        self.directories.note_moves(array, moves)
+    }
+}
+
+/// Messages to actors that have stopped. An actor's rank tells each sender so, and from then on the calls that can
+/// fail do. A message that has nobody to tell is *lost*, and the actor's rank counts it.
+impl Outbound {
+    #[inline]
+    pub fn has_stopped(&self, address: Address) -> bool {
+        self.knows_stopped && lock(&self.port.status.stopped).contains(address)
+    }
+
+    pub fn note_stopped(&mut self, address: Address) {
+        self.knows_stopped = true;
+        lock(&self.port.status.stopped).insert(address);
+    }
+
+    pub fn note_closed(&mut self, array: ActorId) {
+        self.knows_stopped = true;
+        lock(&self.port.status.stopped).insert_closed(array);
+    }
+
+    /// Tells a sender that an actor or an element of this rank has stopped.
+    pub fn send_gone(&mut self, sender: Rank, address: Address) {
+        if sender == self.port.status.rank {
+            self.note_stopped(address);
+        }
+        self.port.send_control(sender, PieceKind::Gone, 0, &address);
+    }
+
+    /// What has left already is refused or counted by the receiver.
+    pub fn receive_gone(&mut self, address: Address) {
+        self.note_stopped(address);
+        if address.element().is_some() {
+            return;
+        }
+        self.directories.forget(address.actor);
+        let Some(flow) = self.flows.remove(address) else { return };
+        self.port.status.note_room(address, true);
+        let error = self.undelivered(address);
+        flow.close(&error, |unsent| {
+            for header in records(&unsent.record) {
+                match header.request() {
+                    Some(request) => self.answer(request, Err(error.clone())),
+                    None => self.note_unsent(address, header.method),
+                }
+            }
+        });
+    }
+
+    /// Stands in for sending, to an actor that is known to have stopped.
+    #[cold]
+    pub fn send_to_stopped(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
+        let header = Header::of(&parcel.record);
+        drop(parcel.attachments.take());
+        if message.backpressure == Backpressure::Waits || header.request().is_some() {
+            return Err(self.undelivered(message.to));
+        }
+        self.note_unsent(Address::new(self.directories.locate(message.to), message.to.actor), header.method);
+        Ok(true)
+    }
+
+    fn note_unsent(&mut self, to: Address, method: u16) {
+        *self.unsent.entry((to, method)).or_default() += 1;
+        self.port.wake();
+    }
+
+    #[inline]
+    pub fn report_unsent(&mut self) {
+        while !self.unsent.is_empty() {
+            let ((to, method), count) = self.unsent.pop_first().expect("it is not empty");
+            self.port.send_control(to.rank(), PieceKind::Lost, to.actor.0, &(method, count));
+        }
+    }
+}
+
+/// What stall reports list.
+impl Outbound {
+    pub fn waits(&self, latest: u64) -> impl Iterator<Item = Wait> {
+        self.requests.waits(latest, |to| self.describe(to)).chain(self.wanting_credit(latest))
+    }
+
+    fn wanting_credit(&self, latest: u64) -> impl Iterator<Item = Wait> {
+        self.flows.iter().filter_map(move |&(to, ref flow)| {
+            let stamp = first_waiting(flow.wanting_credit()).filter(|stamp| stamp.since <= latest)?;
+            Some(Wait::new("has more to send", stamp, format_args!("credit from {}", self.describe(to))))
+        })
+    }
+
+    pub fn watching(&self) -> impl Iterator<Item = Wait> {
+        self.flows.iter().filter_map(|&(to, ref flow)| {
+            let stamp = first_waiting(flow.watchers())?;
+            Some(Wait::new("calls `stopped`", stamp, self.describe(to)).with_relevance(Relevance::Expected))
+        })
+    }
+}
+
+/// Of those who have not given up.
+fn first_waiting<'a>(mut waiters: impl Iterator<Item = &'a Waiter>) -> Option<Stamp> {
+    waiters.find(|waiter| !waiter.has_left()).map(|waiter| waiter.stamp)
 }

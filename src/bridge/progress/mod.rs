@@ -4,4 +4,4 @@ mod backoff;
 mod contention;
 mod task;
 
-pub(crate) use task::{Due, Progress, on_park};
+pub(crate) use task::{Poller, Progress, ProgressState};

@@ -4,8 +4,10 @@
 //! resting and no other task can run. That is the one moment at which a rank knows that it is idle, and at which it
 //! can sleep for less than tokio's millisecond without keeping a task waiting.
 
+use std::cell::{OnceCell, RefCell};
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -14,64 +16,119 @@ use tokio::time::{Instant, Sleep};
 use super::backoff::{Situation, polls_after, should_rest, sleep_after};
 use super::contention::Contention;
 use crate::bridge::state::Bridge;
-use crate::bridge::wire::Completion;
-use crate::rank::RankState;
-use crate::remote::ActorTask;
+use crate::bridge::status::RankStatus;
 use crate::transport::Notice;
 
 const TIMER_STEP: Duration = Duration::from_millis(1);
 
 /// Idle turns before the clock is read. Most waits in a conversation are shorter.
-const UNTIMED_TURNS: u32 = 8;
+const UNTIMED_ITERATIONS: u32 = 8;
 
-/// What a turn has made ready. It uses the bridge itself, so it runs after the turn.
-#[derive(Default)]
-pub(crate) struct Due {
-    pub residents: Vec<Rc<ActorTask>>,
-    pub completions: Vec<Completion>,
+/// Work outside the bridge whose end has to be looked for, as a GPU's has. The progress loop does that in every turn.
+pub(crate) trait Poller {
+    /// True if anything has begun or ended since the last call.
+    fn poll(&self) -> bool;
+
+    fn is_busy(&self) -> bool;
+
+    /// The rank stops running for now. The thread may be its host program's, which has a current GPU of its own.
+    fn leave_thread(&self);
 }
 
-impl Due {
-    fn is_empty(&self) -> bool {
-        self.residents.is_empty() && self.completions.is_empty()
+/// What the progress loop shares with the other tasks of its thread.
+pub(crate) struct ProgressState {
+    status: Arc<RankStatus>,
+    pub bridge: RefCell<Bridge>,
+    pub poller: OnceCell<Arc<dyn Poller>>,
+    /// How long the thread should sleep the next time that it has nothing to run.
+    nap: std::cell::Cell<Option<Duration>>,
+}
+
+impl ProgressState {
+    pub fn new(bridge: Bridge) -> Self {
+        let status = bridge.outbound.port.status.clone();
+        Self { status, bridge: RefCell::new(bridge), poller: OnceCell::new(), nap: None.into() }
+    }
+
+    /// Returns true if the device had news.
+    #[inline]
+    pub fn poll_device(&self) -> bool {
+        self.poller.get().is_some_and(|poller| poller.poll())
+    }
+
+    /// Runs what the bridge has made ready, which borrows the bridge itself. Returns true if that included an actor.
+    #[inline]
+    fn run_due(&self) -> bool {
+        let count = self.bridge.borrow().inbound.due.len();
+        for _ in 0..count {
+            let receiver = self.bridge.borrow_mut().inbound.due.pop();
+            receiver.inspect(|receiver| receiver.run());
+        }
+        while let Some(callback) = { self.bridge.borrow_mut().port().callbacks.pop() } {
+            callback();
+        }
+        count > 0
+    }
+
+    /// The rank has nothing to run. Returns true if it has reported that to a wave, which gives it more to do.
+    pub fn on_park(&self) -> bool {
+        let bridge = &mut *self.bridge.borrow_mut();
+        let nap = self.nap.take();
+        if can_freeze(bridge) {
+            bridge.drain.freeze_and_report(&mut bridge.outbound.port);
+            return true;
+        }
+        if can_report(bridge) {
+            bridge.quiescence.report(&mut bridge.outbound.port);
+            return true;
+        }
+        if let Some(nap) = nap
+            && let Some(sleeper) = bridge.port().sleeper.take()
+        {
+            std::thread::sleep(nap);
+            sleeper.wake();
+        }
+        false
     }
 }
 
-/// True if an actor was among them.
-#[inline]
-fn run_due(rank_state: &RankState) -> bool {
-    let count = rank_state.bridge().due.residents.len();
-    for _ in 0..count {
-        let resident = rank_state.bridge().due.residents.pop();
-        resident.inspect(|resident| resident.run());
+fn can_report(bridge: &Bridge) -> bool {
+    bridge.quiescence.waves.is_due() && !bridge.is_held() && bridge.drain.gate.is_empty() && !bridge.drain.is_active()
+}
+
+fn can_freeze(bridge: &Bridge) -> bool {
+    bridge.drain.wants_idleness() && !bridge.is_held()
+}
+
+/// See [`Situation::wave`].
+fn awaited_wave(bridge: &Bridge) -> Option<bool> {
+    if can_freeze(bridge) {
+        return Some(bridge.drain.is_early());
     }
-    while let Some(completion) = { rank_state.bridge().due.completions.pop() } {
-        completion();
-    }
-    count > 0
+    can_report(bridge).then(|| bridge.quiescence.waves.is_early())
 }
 
 pub(crate) struct Progress {
-    rank_state: Rc<RankState>,
+    state: Rc<ProgressState>,
     /// A handler has just sent something, so an answer is likely.
     conversing: bool,
     /// Transfers have just ended. The tasks that they woke pass the next ones from actor to actor, and a look at the
     /// transport would only delay them. So the next turn only sends.
     gives_way: bool,
-    idle_turns: u32,
+    idle_iterations: u32,
     idle_since: Option<Instant>,
     timer: Pin<Box<Sleep>>,
     contention: Contention,
 }
 
 impl Progress {
-    pub fn new(rank_state: Rc<RankState>) -> Self {
+    pub fn new(state: Rc<ProgressState>) -> Self {
         Self {
-            contention: Contention::new(!rank_state.handle.job.is_crowded),
-            rank_state,
+            contention: Contention::new(!state.status.bridge_settings.is_crowded),
+            state,
             conversing: false,
             gives_way: false,
-            idle_turns: 0,
+            idle_iterations: 0,
             idle_since: None,
             timer: Box::pin(tokio::time::sleep(Duration::ZERO)),
         }
@@ -80,18 +137,18 @@ impl Progress {
     /// Whether spinning would take the core from a thread that has work.
     #[inline]
     fn is_crowded(&self) -> bool {
-        self.rank_state.handle.job.is_crowded || self.contention.is_contended()
+        self.state.status.bridge_settings.is_crowded || self.contention.is_contended()
     }
 
     /// True if the loop can rest, having arranged to be woken.
     fn try_rest(&mut self, bridge: &mut Bridge, cx: &mut Context<'_>) -> bool {
-        let is_computing = self.rank_state.poller.get().is_some_and(|poller| poller.is_busy());
+        let is_computing = self.state.poller.get().is_some_and(|poller| poller.is_busy());
         let situation = Situation {
             crowded: self.is_crowded(),
-            transferring: bridge.links.transport().transferring().or(is_computing.then_some(0)),
-            wave: bridge.awaited_wave(),
+            transferring: bridge.port().links.transport().transferring().or(is_computing.then_some(0)),
+            wave: awaited_wave(bridge),
         };
-        if self.idle_turns < UNTIMED_TURNS && !should_rest(Duration::ZERO, situation) {
+        if self.idle_iterations < UNTIMED_ITERATIONS && !should_rest(Duration::ZERO, situation) {
             return false;
         }
         let now = Instant::now();
@@ -100,9 +157,9 @@ impl Progress {
         if !should_rest(idle, situation) {
             return false;
         }
-        if bridge.links.transport().notify(cx.waker()) == Notice::Polled || is_computing {
+        if bridge.port().links.transport().notify(cx.waker()) == Notice::Polled || is_computing {
             let sleep = sleep_after(idle, situation);
-            self.rank_state.nap.set((sleep < TIMER_STEP).then_some(sleep));
+            self.state.nap.set((sleep < TIMER_STEP).then_some(sleep));
             if self.timer.is_elapsed() || self.timer.deadline() > now + sleep + TIMER_STEP {
                 self.timer.as_mut().reset(now + sleep);
             }
@@ -110,7 +167,7 @@ impl Progress {
                 return false;
             }
         }
-        bridge.sleeper = Some(cx.waker().clone());
+        bridge.port().sleeper = Some(cx.waker().clone());
         true
     }
 }
@@ -120,25 +177,27 @@ impl Future for Progress {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         if std::mem::take(&mut self.gives_way) {
-            self.rank_state.bridge().catch_up();
+            self.state.bridge.borrow_mut().poll_local();
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let rank_state = self.rank_state.clone();
-        rank_state.handle.register_progress(cx.waker());
-        rank_state.handle.heartbeat.beat();
-        let device_had_news = rank_state.poll_device();
-        let mut bridge = rank_state.bridge();
-        bridge.sleeper = None;
+        let state = self.state.clone();
+        state.status.register_progress(cx.waker());
+        state.status.heartbeat.beat();
+        let device_had_news = state.poll_device();
+        let mut bridge = state.bridge.borrow_mut();
+        bridge.port().sleeper = None;
         let crowded = self.is_crowded();
-        let polls = if crowded { 1 } else { polls_after(self.idle_turns, std::mem::take(&mut self.conversing)) };
-        if bridge.turn() || device_had_news || !bridge.due.is_empty() || (1..polls).any(|_| bridge.listen()) {
-            (self.idle_turns, self.idle_since) = (0, None);
-            self.gives_way = bridge.due.residents.is_empty() && !bridge.due.completions.is_empty();
+        let polls = if crowded { 1 } else { polls_after(self.idle_iterations, std::mem::take(&mut self.conversing)) };
+        let has_due = |bridge: &Bridge| !bridge.inbound.due.is_empty() || !bridge.outbound.port.callbacks.is_empty();
+        if bridge.poll() || device_had_news || has_due(&bridge) || (1..polls).any(|_| bridge.poll_transport()) {
+            self.idle_iterations = 0;
+            self.idle_since = None;
+            self.gives_way = bridge.inbound.due.is_empty() && has_due(&bridge);
             drop(bridge);
-            self.conversing = run_due(&rank_state) && rank_state.bridge().catch_up();
+            self.conversing = state.run_due() && state.bridge.borrow_mut().poll_local();
         } else {
-            self.idle_turns = self.idle_turns.saturating_add(1);
+            self.idle_iterations = self.idle_iterations.saturating_add(1);
             if self.try_rest(&mut bridge, cx) {
                 return Poll::Pending;
             }
@@ -146,41 +205,4 @@ impl Future for Progress {
         cx.waker().wake_by_ref();
         Poll::Pending
     }
-}
-
-impl Bridge {
-    fn can_report(&self) -> bool {
-        self.waves.is_due() && !self.handle.is_held() && self.gate.is_empty() && !self.drain.is_active()
-    }
-
-    fn can_freeze(&self) -> bool {
-        self.drain.wants_idleness() && !self.handle.is_held()
-    }
-
-    /// See [`Situation::wave`].
-    fn awaited_wave(&self) -> Option<bool> {
-        if self.can_freeze() { Some(self.drain.is_early()) } else { self.can_report().then(|| self.waves.is_early()) }
-    }
-}
-
-/// The rank has nothing to run. True if it has reported that to a wave, which gives it more to do.
-pub(crate) fn on_park(rank_state: &RankState) -> bool {
-    let bridge = &mut *rank_state.bridge();
-    let nap = rank_state.nap.take();
-    if bridge.can_freeze() {
-        bridge.freeze_and_report();
-        return true;
-    }
-    if bridge.can_report() {
-        let counts = bridge.counts;
-        bridge.drive_waves(|waves, out| waves.report(counts, out));
-        return true;
-    }
-    if let Some(nap) = nap
-        && let Some(sleeper) = bridge.sleeper.take()
-    {
-        std::thread::sleep(nap);
-        sleeper.wake();
-    }
-    false
 }

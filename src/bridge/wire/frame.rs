@@ -8,99 +8,15 @@
 //! All ranks run one build, so numbers are in the machine's own byte order.
 
 use bytemuck::{Pod, Zeroable};
-use serde::{Deserialize, Serialize};
 
-use crate::base::Rank;
-use crate::bridge::codec::{Attachments, count_records};
-use crate::transport::{ALIGNMENT, FRAME_LIMIT};
-
-/// Records are gathered into frames of about this many bytes.
-pub(crate) const BATCH: usize = 16 << 10;
+use crate::base::ALIGNMENT;
+use crate::bridge::codec::{Attachments, BATCH, count_records};
+use crate::transport::FRAME_LIMIT;
 
 /// The most attachments that one frame announces. Further ones go ahead in frames that hold nothing else.
 pub(crate) const ANNOUNCEMENTS: usize = 1024;
 
 const _: () = assert!(BATCH + 64 + 8 * ANNOUNCEMENTS <= FRAME_LIMIT);
-
-/// Names an actor on its rank. Built-in actors have the first few. A published one has a serial number and the place of
-/// its type, and a named one its fingerprint and the top bit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct ActorId(pub u64);
-
-impl ActorId {
-    /// The actor that starts what other ranks [spawn](crate::World::spawn_on) here.
-    pub const SPAWNER: Self = Self(0);
-    /// The actor through which other ranks use this one's device.
-    pub const DEVICE: Self = Self(1);
-    /// The actor that passes multicasts on.
-    pub const ROUTER: Self = Self(2);
-    const LAST_BUILT_IN: Self = Self::ROUTER;
-    const NAMED: u64 = 1 << 63;
-
-    pub fn named(fingerprint: u64) -> Self {
-        Self(fingerprint | Self::NAMED)
-    }
-
-    /// Serial numbers start at 1.
-    pub(crate) fn published(serial: u64, type_place: u16) -> Self {
-        Self(serial << u16::BITS | u64::from(type_place))
-    }
-
-    /// Only for a published actor.
-    pub fn type_place(self) -> Option<usize> {
-        (!self.may_come_late()).then_some(usize::from(self.0 as u16))
-    }
-
-    /// Whether it may come to life after messages for it have arrived.
-    pub(crate) fn may_come_late(self) -> bool {
-        self.is_named() || self <= Self::LAST_BUILT_IN
-    }
-
-    pub fn is_named(self) -> bool {
-        self.0 & Self::NAMED != 0
-    }
-}
-
-/// An actor and a rank. At a sender the rank is the actor's; at a receiver it is the sender's. Either names a flow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Address {
-    pub rank: Rank,
-    pub actor: ActorId,
-}
-
-/// That of an array's element has the array's actor. In place of a rank it has a mark, the element's home and its index.
-impl Address {
-    pub const ELEMENTS: usize = (1 << 34) - 1;
-    pub const HOMES: usize = 1 << 22;
-    const MARK: usize = 0xa5;
-
-    pub fn of_element(actor: ActorId, home: Rank, index: usize) -> Self {
-        Self { rank: Rank(Self::MARK << 56 | (home.0 % Self::HOMES) << 34 | index.min(Self::ELEMENTS)), actor }
-    }
-
-    #[inline]
-    pub fn element(self) -> Option<usize> {
-        (self.rank.0 >> 56 == Self::MARK).then_some(self.rank.0 & Self::ELEMENTS)
-    }
-
-    /// For an element, the array's actor on its home. Any other stays as it is.
-    #[inline]
-    pub fn at_home(self) -> Self {
-        self.element().map_or(self, |_| Self { rank: Rank((self.rank.0 >> 34) % Self::HOMES), ..self })
-    }
-}
-
-/// Names the ranks of a `World`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct CommunicatorId(pub u64);
-
-impl CommunicatorId {
-    pub const JOB: Self = Self(0);
-}
-
-/// Names an unanswered request on the rank that made it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct RequestId(pub u32);
 
 /// What a piece holds. Its `subject` is an actor's id, unless said otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,9 +6,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::frame::{ANNOUNCEMENTS, Address, FrameBuilder, Head, PieceKind, announce, is_whole, strip_announcements};
+use super::frame::{ANNOUNCEMENTS, FrameBuilder, Head, PieceKind, announce, is_whole, strip_announcements};
 use super::recent::RecentMap;
 use crate::base::Rank;
+use crate::bridge::address::Address;
 use crate::bridge::codec::Attachments;
 use crate::observe::Traffic;
 use crate::transport::{Region, Tag, TransferId, Transport};
@@ -118,7 +119,7 @@ impl Links {
     #[inline(always)]
     pub fn join_burst(&mut self, to: Address, record: &[u8]) -> bool {
         self.outgoing
-            .get(to.rank)
+            .get(to.rank())
             .is_some_and(|link| link.draft.continue_piece(Head::new(PieceKind::Messages, to.actor.0), record))
     }
 

@@ -3,9 +3,11 @@
 mod channel;
 mod frame;
 mod links;
+mod port;
 mod recent;
 
-pub(crate) use channel::{Channels, Completion, Inlet, Outlet, TransferLabel, transfer};
-pub(crate) use frame::{ActorId, Address, BATCH, CommunicatorId, Head, PieceKind, RequestId, pieces};
-pub(crate) use links::{Links, ReceivedFrame};
+pub(crate) use channel::{Channels, TransferLabel};
+pub(crate) use frame::{Head, PieceKind, pieces};
+pub(crate) use links::ReceivedFrame;
+pub(crate) use port::{Callback, Port};
 pub(crate) use recent::RecentMap;

@@ -1,7 +1,6 @@
 //! One message from the inbox to its handler, and the reply back.
 
 use std::any::{Any, type_name};
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
@@ -14,31 +13,12 @@ use actix::{
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::inbox::Inbox;
-use super::published::StopWatcher;
-use crate::base::{Error, Rank, Result, error};
-use crate::bridge::{Attachments, Header, Parcel, RequestId, decode};
+use super::unfinished::Unfinished;
+use crate::base::{Error, HandlerNames, Rank, Result, RunningCode, as_handler, contain, error};
+use crate::bridge::{ActorId, Address, Attachments, Bridge, Header, Parcel, RequestId, decode};
 use crate::observe::{Activity, Note};
 use crate::rank::{Hold, RankHandle};
-use crate::remote::traits::RemoteMessage;
-use crate::runtime::{RunningCode, contain};
-
-/// An actor's type and its message's.
-pub(crate) type HandlerNames = &'static (&'static str, &'static str);
-
-thread_local! {
-    static CURRENT_HANDLER: Cell<Option<HandlerNames>> = const { Cell::new(None) };
-}
-
-/// The remote message whose handler runs on this thread.
-pub(crate) fn current_handler() -> Option<HandlerNames> {
-    CURRENT_HANDLER.get()
-}
-
-/// The same, after a panic has ended that handler.
-pub(crate) fn take_current_handler() -> Option<HandlerNames> {
-    CURRENT_HANDLER.take()
-}
+use crate::remote::message::RemoteMessage;
 
 /// An actix context, which may want no further message for now.
 #[doc(hidden)]
@@ -48,7 +28,7 @@ pub trait Pausing {
 
     fn is_pausing(&self) -> bool;
 
-    fn post_sentinel(&mut self, sentinel: impl FnOnce() -> StopWatcher);
+    fn watch_for_stop<F: Future<Output = ()> + 'static>(&mut self, watcher: impl FnOnce() -> F);
 }
 
 impl<A: Actor<Context = Self>> Pausing for Context<A> {
@@ -59,8 +39,8 @@ impl<A: Actor<Context = Self>> Pausing for Context<A> {
         self.waiting()
     }
 
-    fn post_sentinel(&mut self, sentinel: impl FnOnce() -> StopWatcher) {
-        self.spawn(actix::fut::wrap_future(sentinel()));
+    fn watch_for_stop<F: Future<Output = ()> + 'static>(&mut self, watcher: impl FnOnce() -> F) {
+        self.spawn(actix::fut::wrap_future(watcher()));
     }
 }
 
@@ -72,13 +52,45 @@ impl<A: Actor<Context = Self>> Pausing for SyncContext<A> {
     }
 
     /// actix replaces such an actor when it stops, so its address lasts.
-    fn post_sentinel(&mut self, _: impl FnOnce() -> StopWatcher) {}
+    fn watch_for_stop<F: Future<Output = ()> + 'static>(&mut self, _: impl FnOnce() -> F) {}
+}
+
+/// What the handlers of an actor need in order to reply.
+pub(crate) struct Responder {
+    pub handle: Arc<RankHandle>,
+    pub actor: ActorId,
+    pub unfinished: Arc<Unfinished>,
+    /// What a trace adds to the names of the handlers. `None` if they are not recorded.
+    pub trace_suffix: Option<String>,
+}
+
+impl Responder {
+    #[inline]
+    pub fn reply(&self, to: Rank, request: RequestId, reply: Result<Parcel>) {
+        self.handle.with_bridge(move |bridge| bridge.outbound.reply(to, request, reply));
+    }
+
+    /// Replies with the reason why the actor has ended in the middle of a request.
+    #[cold]
+    fn reply_stopped(&self, to: Rank, request: RequestId) {
+        let address = Address::new(self.handle.rank, self.actor);
+        self.handle.with_bridge(move |Bridge { inbound, outbound, .. }| {
+            let panic = inbound.receiver(address.actor).and_then(|receiver| receiver.last_panic());
+            outbound.reply(to, request, Err(panic.unwrap_or_else(|| outbound.stopped(address))));
+        });
+    }
+
+    /// Has the actor read its inbox again, after the other actors have run.
+    pub fn resume_later(&self) -> impl FnOnce(&mut Bridge) + Send + use<> {
+        let actor = self.actor;
+        move |bridge| bridge.inbound.resume_later(&mut bridge.outbound.port, actor)
+    }
 }
 
 /// An encoded message that is due.
 #[doc(hidden)]
 pub struct Delivery<'a> {
-    pub(crate) inbox: &'a Arc<Inbox>,
+    pub(crate) responder: &'a Arc<Responder>,
     pub(crate) sender: Rank,
     pub(crate) header: Header,
     pub(crate) record: &'a [u8],
@@ -86,8 +98,8 @@ pub struct Delivery<'a> {
 }
 
 impl<'a> Delivery<'a> {
-    pub(crate) fn new(inbox: &'a Arc<Inbox>, sender: Rank, header: Header, letter: &'a Parcel) -> Self {
-        Self { inbox, sender, header, record: &letter.record, attachments: letter.attachments.clone() }
+    pub(crate) fn new(responder: &'a Arc<Responder>, sender: Rank, header: Header, letter: &'a Parcel) -> Self {
+        Self { responder, sender, header, record: &letter.record, attachments: letter.attachments.clone() }
     }
 
     #[inline]
@@ -101,21 +113,26 @@ impl<'a> Delivery<'a> {
         A: Handler<M, Result: 'static>,
         M: RemoteMessage,
     {
-        CURRENT_HANDLER.with(|current_handler| current_handler.set(Some(names)));
-        let timing = self.inbox.is_recorded.then(|| Timing {
-            inbox: self.inbox,
-            sender: self.sender,
+        as_handler(
             names,
-            start: Instant::now(),
-        });
-        let cost = self.header.cost() + self.attachments.size();
-        let response = decode::<M>(self.record, self.attachments.take()).map(|message| actor.handle(message, context));
-        drop(timing);
-        match response {
-            Ok(response) => self.respond::<A, M>(response, context, names, cost),
-            Err(error) => self.refuse(error),
-        }
-        CURRENT_HANDLER.with(|current_handler| current_handler.set(None));
+            #[inline(always)]
+            || {
+                let timing = self.responder.trace_suffix.is_some().then(|| Timing {
+                    responder: self.responder,
+                    sender: self.sender,
+                    names,
+                    start: Instant::now(),
+                });
+                let cost = self.header.cost() + self.attachments.size();
+                let response =
+                    decode::<M>(self.record, self.attachments.take()).map(|message| actor.handle(message, context));
+                drop(timing);
+                match response {
+                    Ok(response) => self.respond::<A, M>(response, context, names, cost),
+                    Err(error) => self.refuse(error),
+                }
+            },
+        );
     }
 
     /// Only an address that was deserialised as another type leads here.
@@ -128,10 +145,9 @@ impl<'a> Delivery<'a> {
 
     #[cold]
     fn refuse(self, error: Error) {
-        let (handle, sender) = (&self.inbox.handle, self.sender);
         match self.header.request() {
-            Some(request) => handle.with_bridge(move |bridge| bridge.reply(sender, request, Err(error))),
-            None => handle.fail(error),
+            Some(request) => self.responder.reply(self.sender, request, Err(error)),
+            None => self.responder.handle.fail(error),
         }
     }
 
@@ -151,20 +167,20 @@ impl<'a> Delivery<'a> {
         {
             let reply = encode(reply);
             drop(response);
-            return answer(self.inbox, asker, reply);
+            return answer(self.responder, asker, reply);
         }
         // actix would give this a task of its own, where its panic could be neither named nor contained.
         let mut response = Some(response);
         let any: &mut dyn Any = &mut response;
         if let Some(future) = any.downcast_mut::<Option<ResponseFuture<M::Result>>>().and_then(Option::take) {
-            let reply = as_handler(future, names, self.inbox.handle.clone());
+            let reply = run_future_as_handler(future, names, self.responder.handle.clone());
             let later = async move { reply.await.map_or_else(|panic| Some(Err(panic)), |reply| encode(&reply)) };
             return drop(actix::spawn(self.answer_later(names, cost, later)));
         }
         let (sender, mut receiver) = oneshot::channel();
         response.expect("not a future").handle(context, Some(sender));
         if let Ok(reply) = receiver.try_recv().map(|reply| encode(&reply)) {
-            return answer(self.inbox, asker, reply);
+            return answer(self.responder, asker, reply);
         }
         let later = self.answer_later(names, cost, async move {
             // `try_recv` has used up a channel that was closed already.
@@ -180,13 +196,17 @@ impl<'a> Delivery<'a> {
     where
         F: Future<Output = Option<Result<Parcel>>>,
     {
-        let (inbox, _hold) = (self.inbox.clone(), Hold::noted(&self.inbox.handle, Note::Unanswered(names)));
-        let weight = inbox.unfinished.add(cost);
-        let mut owed =
-            PendingReply { inbox, weight, asker: self.header.request().map(|request| (self.sender, request)), _hold };
+        let (responder, _hold) = (self.responder.clone(), Hold::noted(&self.responder.handle, Note::Unanswered(names)));
+        let weight = responder.unfinished.add(cost);
+        let mut owed = PendingReply {
+            responder,
+            weight,
+            asker: self.header.request().map(|request| (self.sender, request)),
+            _hold,
+        };
         async move {
-            let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(owed.inbox.handle.rank.0)));
-            answer(&owed.inbox, owed.asker.take(), reply);
+            let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(owed.responder.handle.rank.0)));
+            answer(&owed.responder, owed.asker.take(), reply);
             drop(owed);
         }
     }
@@ -194,7 +214,7 @@ impl<'a> Delivery<'a> {
 
 /// Records a handler when it ends, also by a panic. Otherwise every later arrow of its flow would be one off.
 struct Timing<'a> {
-    inbox: &'a Inbox,
+    responder: &'a Responder,
     sender: Rank,
     names: HandlerNames,
     start: Instant,
@@ -203,17 +223,17 @@ struct Timing<'a> {
 impl Drop for Timing<'_> {
     #[cold]
     fn drop(&mut self) {
-        let (Inbox { handle, actor: id, .. }, (actor, message)) = (self.inbox, self.names);
+        let (Responder { handle, actor: id, .. }, (actor, message)) = (self.responder, self.names);
         if let Some(recorder) = handle.recorder() {
-            let suffix = self.inbox.suffix.get().map_or("", |suffix| suffix);
-            recorder.handled(&format_args!("{actor}, {message}{suffix}"), self.start, (self.sender, handle.rank, *id));
+            let suffix = self.responder.trace_suffix.as_deref().unwrap_or("");
+            recorder.handled(&format_args!("{actor}, {message}{suffix}"), self.start, (self.sender, handle.rank, id.0));
         }
     }
 }
 
 /// An answer that is still to come. If its task is dropped with its arbiter, the asker gets an error.
 struct PendingReply {
-    inbox: Arc<Inbox>,
+    responder: Arc<Responder>,
     /// Among the actor's unfinished handlers.
     weight: u64,
     asker: Option<(Rank, RequestId)>,
@@ -222,42 +242,39 @@ struct PendingReply {
 
 impl Drop for PendingReply {
     fn drop(&mut self) {
-        if self.inbox.unfinished.remove(self.weight) {
-            let actor = self.inbox.actor;
-            self.inbox.handle.send_command(Box::new(move |bridge| bridge.resume_later(actor)));
+        if self.responder.unfinished.remove(self.weight) {
+            self.responder.handle.send_command(Box::new(self.responder.resume_later()));
         }
         // After a failure, the asker's error might be reported in its place.
-        if self.asker.is_some() && !self.inbox.handle.has_failed() {
-            answer(&self.inbox, self.asker, None);
+        if self.asker.is_some() && !self.responder.handle.has_failed() {
+            answer(&self.responder, self.asker, None);
         }
     }
 }
 
 /// Runs a handler's future as the handler itself ran.
-fn as_handler<T>(
+fn run_future_as_handler<T>(
     mut future: ResponseFuture<T>,
     names: HandlerNames,
     handle: Arc<RankHandle>,
 ) -> impl Future<Output = Result<T>> {
     let contained = RunningCode::current() == RunningCode::SupervisedActor;
     poll_fn(move |cx| {
-        CURRENT_HANDLER.set(Some(names));
         let (start, poll) = (handle.start_span(), || future.as_mut().poll(cx));
-        let polled = if contained { contain(poll) } else { Ok(RunningCode::Actor.run(&handle, poll)) };
+        let polled =
+            as_handler(names, || if contained { contain(poll) } else { Ok(handle.run_as(RunningCode::Actor, poll)) });
         handle.end_span(start, Activity::Handler, format_args!("{}, {}, its future", names.0, names.1));
-        CURRENT_HANDLER.set(None);
+
         polled.map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
     })
 }
 
 /// With no reply, the actor has ended in the middle of the request.
 #[inline]
-fn answer(inbox: &Inbox, asker: Option<(Rank, RequestId)>, reply: Option<Result<Parcel>>) {
-    if let Some((rank, request)) = asker {
-        let actor = inbox.actor;
-        inbox.handle.with_bridge(move |bridge| {
-            let reply = reply.unwrap_or_else(|| Err(bridge.unanswered(actor)));
-            bridge.reply(rank, request, reply);
-        });
+fn answer(responder: &Responder, asker: Option<(Rank, RequestId)>, reply: Option<Result<Parcel>>) {
+    match (asker, reply) {
+        (Some((rank, request)), Some(reply)) => responder.reply(rank, request, reply),
+        (Some((rank, request)), None) => responder.reply_stopped(rank, request),
+        (None, _) => {}
     }
 }

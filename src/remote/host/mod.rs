@@ -1,18 +1,22 @@
 //! TODO
 
+mod actor_host;
 mod delivery;
-mod inbox;
+mod instance;
+mod mailbox;
 mod published;
 mod state_access;
 mod supervisor;
 mod task;
 mod unfinished;
 
+pub(crate) use actor_host::ActorHost;
+pub(crate) use delivery::Responder;
 pub use delivery::{Delivery, Pausing};
-pub(crate) use delivery::{HandlerNames, current_handler, take_current_handler};
-pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
+pub(crate) use instance::{Encode, Instance, Intake, MessageSource, instance};
+pub(crate) use mailbox::{Drained, Mailbox};
+pub(crate) use published::Published;
 pub use published::Wake;
 pub(crate) use state_access::{Checkpointed, StateAccess};
-pub(crate) use supervisor::Supervisor;
 pub(crate) use task::ActorTask;
 pub(crate) use unfinished::Unfinished;

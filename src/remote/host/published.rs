@@ -4,22 +4,23 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use actix::Message;
+use actix::{Actor, Message};
 use tokio::sync::oneshot;
 
-use super::delivery::Pausing;
-use super::inbox::{Drained, Inbox};
+use super::delivery::{Pausing, Responder};
+use super::mailbox::{Dispatch, Drained, Mailbox};
 use super::state_access::at_marker;
-use crate::remote::traits::Remote;
-use crate::runtime::RunningCode;
+use crate::base::RunningCode;
+use crate::bridge::Receiver;
+use crate::observe::Wait;
 
 /// Has an actor drain its inbox, take in a [`StopWatcher`], or meet the marker of a visit.
 ///
 /// actix drops the envelopes of a stopped actor, so one that is dropped unhandled means that the actor is gone.
 #[doc(hidden)]
 pub struct Wake {
-    inbox: Option<Arc<Inbox>>,
-    leash: Option<oneshot::Receiver<()>>,
+    mailbox: Option<Arc<Mailbox>>,
+    cancel: Option<oneshot::Receiver<()>>,
 }
 
 impl Message for Wake {
@@ -27,64 +28,97 @@ impl Message for Wake {
 }
 
 impl Wake {
-    pub(crate) fn to_drain(inbox: Arc<Inbox>) -> Self {
-        Self { inbox: Some(inbox), leash: None }
-    }
-
-    pub(crate) fn to_watch(inbox: Arc<Inbox>, leash: oneshot::Receiver<()>) -> Self {
-        Self { inbox: Some(inbox), leash: Some(leash) }
-    }
-
     pub(crate) fn marker() -> Self {
-        Self { inbox: None, leash: None }
+        Self { mailbox: None, cancel: None }
     }
 
-    pub fn deliver<A: Remote<Context: Pausing>>(mut self, actor: &mut A, context: &mut A::Context) {
-        let Some(inbox) = self.inbox.take() else { return at_marker(actor, context) };
-        if let Some(leash) = self.leash.take() {
-            return context.post_sentinel(|| StopWatcher { inbox, leash });
+    pub fn deliver<A: Actor<Context: Pausing>>(
+        mut self,
+        actor: &mut A,
+        context: &mut A::Context,
+        dispatch: impl Dispatch<A>,
+    ) {
+        let Some(mailbox) = self.mailbox.take() else { return at_marker(actor, context) };
+        if let Some(cancel) = self.cancel.take() {
+            return context.watch_for_stop(|| StopWatcher { mailbox, cancel });
         }
-        let (handle, id) = (&inbox.handle, inbox.actor);
+        let handle = &mailbox.responder.handle;
         if A::Context::IS_POOL {
-            return RunningCode::Actor.run(handle, || inbox.drain_shared(actor, context));
+            return handle.run_as(RunningCode::Actor, || mailbox.drain_shared(actor, context, dispatch));
         }
-        if handle.rank_state().is_some() {
-            handle.heartbeat.note_actor(id);
+        if handle.is_current() {
+            handle.heartbeat.note_actor(mailbox.responder.actor.0);
         }
-        if RunningCode::Actor.run(handle, || inbox.drain(actor, context)) == Drained::Some {
+        if handle.run_as(RunningCode::Actor, || mailbox.drain(actor, context, dispatch)) == Drained::Some {
             // Posted from here, the next envelope would be handled before any other task has run.
-            handle.with_bridge(move |bridge| bridge.resume_later(id));
+            handle.with_bridge(mailbox.responder.resume_later());
         }
     }
 }
 
 impl Drop for Wake {
     fn drop(&mut self) {
-        if let Some(inbox) = self.inbox.take() {
-            inbox.actor_stopped();
+        if let Some(mailbox) = self.mailbox.take() {
+            mailbox.actor_stopped();
         }
     }
 }
 
 /// A future in the actor's context, which is dropped with it. That is how an actor that stops while idle is noticed.
-#[doc(hidden)]
-pub struct StopWatcher {
-    inbox: Arc<Inbox>,
-    leash: oneshot::Receiver<()>,
+struct StopWatcher {
+    mailbox: Arc<Mailbox>,
+    cancel: oneshot::Receiver<()>,
 }
 
 impl Future for StopWatcher {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        Pin::new(&mut self.leash).poll(cx).map(drop)
+        Pin::new(&mut self.cancel).poll(cx).map(drop)
     }
 }
 
 /// actix's own `Supervisor` drops it too, and the actor goes on. Sending another tells the two apart.
 impl Drop for StopWatcher {
     fn drop(&mut self) {
-        let actor = self.inbox.actor;
-        self.inbox.handle.send_command(Box::new(move |bridge| bridge.watch_tenant(actor)));
+        let Responder { handle, actor, .. } = &*self.mailbox.responder;
+        let actor = *actor;
+        handle.send_command(Box::new(move |bridge| bridge.inbound.receiver(actor).iter().for_each(|it| it.watch())));
+    }
+}
+
+pub(crate) struct Published {
+    type_name: &'static str,
+    mailbox: Arc<Mailbox>,
+    /// Holds a strong `Addr`, which keeps the actor alive.
+    post: Box<dyn Fn(Wake)>,
+    /// Dropping this ends the actor's [`StopWatcher`].
+    cancel: std::cell::Cell<Option<oneshot::Sender<()>>>,
+}
+
+impl Published {
+    pub fn new(type_name: &'static str, mailbox: Mailbox, post: impl Fn(Wake) + 'static) -> Self {
+        Self { type_name, mailbox: Arc::new(mailbox), post: Box::new(post), cancel: None.into() }
+    }
+}
+
+impl Receiver for Published {
+    fn type_name(&self) -> &'static str {
+        self.type_name
+    }
+
+    fn wake(&self) -> bool {
+        (self.post)(Wake { mailbox: Some(self.mailbox.clone()), cancel: None });
+        false
+    }
+
+    fn watch(&self) {
+        let (sender, receiver) = oneshot::channel();
+        self.cancel.set(Some(sender));
+        (self.post)(Wake { mailbox: Some(self.mailbox.clone()), cancel: Some(receiver) });
+    }
+
+    fn saturation(&self) -> Option<Wait> {
+        self.mailbox.responder.unfinished.saturation(format_args!("`{}`", self.type_name))
     }
 }

@@ -7,15 +7,16 @@ use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
 use actix::prelude::SendError;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::outbox::{Origin, Target};
 use super::reply::{Credit, Reply};
-use crate::base::{ErrorKind, Result};
-use crate::bridge::{Address, Backpressure, Bridge};
+use crate::base::{ErrorKind, Result, lock};
+use crate::bridge::{Address, Backpressure, Outbound, WATCH};
 use crate::rank::RankState;
-use crate::remote::host::WATCH;
-use crate::remote::traits::{Accepts, RemoteMessage};
+use crate::remote::address_names::address_names;
+use crate::remote::message::RemoteMessage;
+use crate::remote::traits::Accepts;
 
 /// The address of an actor on any rank. It is `Copy`, and can travel inside messages.
 ///
@@ -92,7 +93,7 @@ impl<A> RemoteAddr<A> {
     /// Waits until there is credit.
     #[track_caller]
     pub fn ready(&self) -> Credit {
-        Origin::Here.wait(self.address, Bridge::when_roomy)
+        Origin::Here.wait(self.address, Outbound::when_roomy)
     }
 
     /// Waits until the actor has stopped or is [unpublished](crate::World::unpublish). A restart is neither.
@@ -143,14 +144,14 @@ impl<A> RemoteAddr<A> {
 
 fn rank_of(address: Address) -> usize {
     let rank_state = address.element().and_then(|_| RankState::current());
-    rank_state.map_or(address.at_home().rank, |rank_state| rank_state.bridge().locate(address)).0
+    rank_state.map_or(address.rank(), |rank_state| rank_state.bridge().outbound.directories.locate(address)).0
 }
 
 #[track_caller]
 pub(crate) fn stopped(origin: Origin, address: Address) -> impl Future<Output = Result<()>> + Send + use<> {
     let wait = match address.element() {
         Some(_) => Ok(Target { address, method: WATCH }.send::<(), ()>(origin, &())),
-        None => Err(origin.wait(address, Bridge::when_stopped)),
+        None => Err(origin.wait(address, Outbound::when_stopped)),
     };
     async {
         match wait {
@@ -166,7 +167,7 @@ pub(crate) fn stopped(origin: Origin, address: Address) -> impl Future<Output = 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "", transparent)]
 pub struct RemoteRecipient<M> {
-    #[serde(deserialize_with = "crate::remote::address_names::deserialize_target::<M, _>")]
+    #[serde(deserialize_with = "deserialize_target::<M, _>")]
     pub(crate) target: Target,
     #[serde(skip)]
     message: PhantomData<fn(M)>,
@@ -207,7 +208,7 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// See [`RemoteAddr::ready`].
     #[track_caller]
     pub fn ready(&self) -> Credit {
-        Origin::Here.wait(self.target.address, Bridge::when_roomy)
+        Origin::Here.wait(self.target.address, Outbound::when_roomy)
     }
 
     /// See [`RemoteAddr::stopped`].
@@ -273,3 +274,21 @@ macro_rules! plain_value {
 
 plain_value!(RemoteAddr, address);
 plain_value!(RemoteRecipient, target);
+
+/// The build that restores a recipient of `M` may list the actor's messages in another order.
+#[inline]
+fn deserialize_target<'de, M, D: Deserializer<'de>>(deserializer: D) -> Result<Target, D::Error> {
+    let target = Target::deserialize(deserializer)?;
+    let is_restored = address_names()
+        .is_some_and(|address_names| address_names.listed.iter().any(|it| it.actor == target.address.actor));
+    let rank_state = is_restored.then(RankState::current).flatten();
+    let Some(actor) = rank_state.and_then(|rank_state| lock(&rank_state.handle.actor_types).of(target.address.actor))
+    else {
+        return Ok(target);
+    };
+    let method = actor.method_of::<M>(target.method).ok_or_else(|| {
+        let (actor, message) = (actor.name, std::any::type_name::<M>());
+        serde::de::Error::custom(format!("a recipient leads to a `{actor}`, whose `remote!` does not list `{message}`"))
+    });
+    method.map(|method| Target { method, ..target })
+}

@@ -13,11 +13,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::reply::{Credit, Reply};
-use crate::base::{Error, Rank, Result};
-use crate::bridge::{Address, Backpressure, Bridge, Outgoing, Parcel, Queue, Sender, Waiter};
-use crate::observe::Site;
+use crate::base::{Error, Result, Site};
+use crate::bridge::{Address, Backpressure, Bridge, OrderedQueue, Outbound, Outgoing, Parcel, SenderKind, Waiter};
 use crate::rank::{RankHandle, RankState};
-use crate::remote::traits::RemoteMessage;
+use crate::remote::message::RemoteMessage;
 
 /// The rank that sends.
 #[derive(Clone, Copy)]
@@ -29,7 +28,7 @@ pub(crate) enum Origin<'a> {
     Via(&'a Arc<RankHandle>),
 }
 
-type Enlist = fn(&mut Bridge, Address, Waiter) -> Result<()>;
+type Enlist = fn(&mut Outbound, Address, Waiter) -> Result<()>;
 
 impl Origin<'_> {
     /// `None` on any thread but the rank's own.
@@ -49,8 +48,8 @@ impl Origin<'_> {
         handle.filter(|handle| !handle.has_ended()).ok_or_else(Error::ended)
     }
 
-    fn sender(self) -> Sender {
-        if let Self::Runtime = self { Sender::Runtime } else { Sender::current() }
+    fn sender(self) -> SenderKind {
+        if let Self::Runtime = self { SenderKind::Runtime } else { SenderKind::current() }
     }
 
     /// Joins one of a flow's queues.
@@ -58,11 +57,13 @@ impl Origin<'_> {
     pub fn wait(self, address: Address, enlist: Enlist) -> Credit {
         let site = Location::caller();
         Credit::later(self.handle().and_then(|handle| {
-            Rank::checked(address.at_home().rank.0, handle.size)?;
+            address.place.checked(handle.size)?;
             let (waiter, told) = Waiter::new(&handle, site);
-            handle.with_bridge(move |bridge| {
-                bridge
-                    .after_held(address, move |bridge| enlist(bridge, address, waiter).expect("the rank was checked"));
+            let enlist =
+                move |outbound: &mut Outbound| enlist(outbound, address, waiter).expect("the rank was checked");
+            handle.with_bridge(move |bridge| match bridge.drain.gate.is_full(address) {
+                true => bridge.drain.gate.hold(OrderedQueue::To(address), Box::new(enlist)),
+                false => enlist(&mut bridge.outbound),
             });
             Ok(told)
         }))
@@ -98,7 +99,7 @@ impl Target {
             origin,
             message,
             #[inline(always)]
-            move |bridge, parcel| bridge.send(self.outgoing::<M>(backpressure), parcel),
+            move |outbound, parcel| outbound.send(self.outgoing::<M>(backpressure), parcel),
         )? {
             Ok(_) => Ok(()),
             Err(unsent) => do_send_later(origin, self.outgoing::<M>(backpressure), unsent),
@@ -139,8 +140,8 @@ impl Target {
         let (outgoing, site) = (self.outgoing::<M>(backpressure), Location::caller());
         let (answer, reply) = oneshot::channel();
         let mut answer = Some(answer);
-        let mut request = move |bridge: &mut Bridge, parcel: &mut Parcel| {
-            bridge.request(outgoing, parcel, answer.take().expect("it is sent once"), site);
+        let mut request = move |outbound: &mut Outbound, parcel: &mut Parcel| {
+            outbound.request(outgoing, parcel, answer.take().expect("it is sent once"), site);
             Ok(())
         };
         let sent = match self.submit(origin, message, &mut request) {
@@ -158,10 +159,10 @@ impl Target {
             origin,
             message,
             #[inline(always)]
-            move |bridge, parcel| bridge.send(self.outgoing::<M>(Backpressure::Waits), parcel),
+            move |outbound, parcel| outbound.send(self.outgoing::<M>(Backpressure::Waits), parcel),
         ) {
             Ok(Ok(true)) => Credit::NOW,
-            Ok(Ok(false)) => origin.wait(self.address, Bridge::after_backlog),
+            Ok(Ok(false)) => origin.wait(self.address, Outbound::after_backlog),
             Ok(Err(unsent)) => feed_later(origin, self.outgoing::<M>(Backpressure::Waits), unsent, Location::caller())
                 .unwrap_or_else(|error| Credit::later(Err(error))),
             Err(error) => Credit::later(Err(error)),
@@ -179,7 +180,7 @@ impl Target {
         self,
         origin: Origin,
         message: &M,
-        send: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<R>,
+        send: impl FnOnce(&mut Outbound, &mut Parcel) -> Result<R>,
     ) -> Result<Submitted<R>> {
         // A message whose `Serialize` itself sends finds the scratch in use.
         if let Some(rank_state) = &origin.rank_state()
@@ -189,10 +190,10 @@ impl Target {
             let mut bridge = rank_state.bridge();
             // What the rank's other threads sent before this goes first.
             bridge.run_commands();
-            if bridge.must_hold(Queue::To(self.address), || origin.sender()) {
+            if bridge.must_hold(OrderedQueue::To(self.address), || origin.sender()) {
                 return Ok(Err(held(&mut parcel)));
             }
-            return send(&mut bridge, &mut parcel).map(Ok);
+            return send(&mut bridge.outbound, &mut parcel).map(Ok);
         }
         self.encode_alone(message).map(Err)
     }
@@ -212,7 +213,7 @@ fn held(parcel: &mut Parcel) -> Box<Unsent> {
 #[inline(never)]
 #[expect(clippy::boxed_local, reason = "its callers are inlined, and should only pass a pointer")]
 fn do_send_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>) -> Result<()> {
-    send_later(origin, message, *unsent, move |bridge, parcel| bridge.send(message, parcel).map(drop))
+    send_later(origin, message, *unsent, move |outbound, parcel| outbound.send(message, parcel).map(drop))
 }
 
 /// Has `send` run on the rank's thread, when the gate lets the message pass. An error of that fails the job.
@@ -221,20 +222,24 @@ fn send_later(
     origin: Origin,
     message: Outgoing,
     Unsent { mut parcel, is_held }: Unsent,
-    send: impl FnOnce(&mut Bridge, &mut Parcel) -> Result<()> + Send + 'static,
+    send: impl FnOnce(&mut Outbound, &mut Parcel) -> Result<()> + Send + 'static,
 ) -> Result<()> {
     let (handle, sender) = (origin.handle()?, origin.sender());
-    Rank::checked(message.to.at_home().rank.0, handle.size)?;
+    message.to.place.checked(handle.size)?;
     let cost = parcel.cost();
-    let release = move |bridge: &mut Bridge| send(bridge, &mut parcel).unwrap_or_else(|error| bridge.fail(error));
-    if let Some(rank_state) = handle.rank_state().filter(|_| is_held) {
-        return rank_state.bridge().hold_message(message, cost, Box::new(release));
-    }
-    let pass = move |bridge: &mut Bridge| match bridge.must_hold(Queue::To(message.to), || sender) {
-        true => bridge.hold_message(message, cost, Box::new(release)).unwrap_or_else(|error| bridge.fail(error)),
-        false => release(bridge),
+    let release = move |outbound: &mut Outbound| {
+        send(outbound, &mut parcel).unwrap_or_else(|error| outbound.port.status.fail(error));
     };
-    handle.send_message(cost, pass)
+    let hold = move |bridge: &mut Bridge, release| {
+        bridge.drain.gate.hold_message(&bridge.outbound, message, cost, Box::new(release))
+    };
+    if let Some(rank_state) = handle.rank_state().filter(|_| is_held) {
+        return hold(&mut rank_state.bridge(), release);
+    }
+    handle.send_message(cost, move |bridge| match bridge.must_hold(OrderedQueue::To(message.to), || sender) {
+        true => hold(bridge, release).unwrap_or_else(|error| bridge.port().status.fail(error)),
+        false => release(&mut bridge.outbound),
+    })
 }
 
 #[inline(never)]
@@ -250,8 +255,8 @@ fn feed_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>, site: Site
             .map(|()| Credit::NOW);
     }
     let (waiter, told) = Waiter::new(&handle, site);
-    let feed = move |bridge: &mut Bridge, parcel: &mut Parcel| match bridge.send(message, parcel) {
-        Ok(false) => bridge.after_backlog(message.to, waiter),
+    let feed = move |outbound: &mut Outbound, parcel: &mut Parcel| match outbound.send(message, parcel) {
+        Ok(false) => outbound.after_backlog(message.to, waiter),
         outcome => {
             waiter.tell(outcome.map(drop));
             Ok(())

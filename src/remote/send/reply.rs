@@ -51,7 +51,7 @@ impl<T> Reply<T> {
         timer
             .as_mut()
             .poll(cx)
-            .map(|()| error!(Timeout, "no reply to `{type_name}` from rank {} in {length:?}", to.at_home().rank))
+            .map(|()| error!(Timeout, "no reply to `{type_name}` from rank {} in {length:?}", to.rank()))
     }
 }
 

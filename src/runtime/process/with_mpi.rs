@@ -5,10 +5,10 @@ use std::time::SystemTime;
 
 use crate::base::{Error, Rank, Result, error};
 use crate::observe::{RankReport, ReportWriter};
-use crate::rank::Job;
-use crate::runtime::launch::LaunchPlan;
+use crate::rank::{Job, TransportKind};
 use crate::runtime::launcher::Launcher;
-use crate::runtime::settings::{TransportKind, variable};
+use crate::runtime::plan::LaunchPlan;
+use crate::runtime::settings::variable;
 use crate::transport::{Session, Transport};
 
 pub(crate) struct Process {
@@ -69,7 +69,7 @@ impl Process {
 
     /// The rank has ended. If the job has failed this aborts it, and otherwise it is collective.
     pub fn conclude(mut self, job: &Job) -> Result<()> {
-        if let Some(error) = job.failure() {
+        if let Some(error) = job.status.failure() {
             // The other ranks are about to be killed, so only this one's recording can be kept.
             self.session.abort(&error, || drop(job.settings.writer().and_then(|writer| job.conclude(writer))));
         }

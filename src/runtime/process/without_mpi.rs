@@ -2,7 +2,7 @@
 
 use crate::base::{Error, Rank, Result, error};
 use crate::rank::Job;
-use crate::runtime::launch::LaunchPlan;
+use crate::runtime::plan::LaunchPlan;
 use crate::transport::Transport;
 
 pub(crate) enum Process {}

@@ -17,7 +17,6 @@ use tokio::runtime::Runtime;
 use tokio::time::Instant;
 
 use crate::base::{Result, error, lock};
-use crate::bridge::on_park;
 use crate::rank::RankState;
 use crate::runtime::rank_thread::RankThread;
 
@@ -45,7 +44,9 @@ impl ParkHook {
     fn on_park(&self) {
         let state = &mut *lock(&self.state);
         let (waker, has_more) = match state {
-            ExecutorState::Turn(waker) => (waker, RankState::current().is_some_and(|rank_state| on_park(&rank_state))),
+            ExecutorState::Turn(waker) => {
+                (waker, RankState::current().is_some_and(|rank_state| rank_state.progress.on_park()))
+            }
             ExecutorState::Interval(waker, Some(end)) if Instant::now() >= *end => (waker, false),
             _ => return,
         };

@@ -15,8 +15,8 @@ use humantime::format_duration;
 use tokio::task::JoinHandle;
 
 use super::executor::{Executor, ParkHook};
-use crate::base::{Rank, Result, error};
-use crate::bridge::{Queue, fingerprint};
+use crate::base::{Place, Rank, Result, error, fingerprint};
+use crate::bridge::OrderedQueue;
 use crate::observe::describe_job;
 use crate::rank::Job;
 use crate::runtime::rank_thread::{Main, RankResult, RankThread, look_for_stalls, on_own_thread, serve};
@@ -41,7 +41,7 @@ pub(crate) fn simulate(job: &Arc<Job>, main: Main) -> Vec<RankResult> {
         Scheduler::new(job, Executor::new(own)?, main).map(Scheduler::run_to_end)
     });
     while ended.recv_timeout(NUDGE) == Err(RecvTimeoutError::Timeout) {
-        if job.is_abandoned() {
+        if job.status.is_abandoned() {
             return Vec::new();
         }
         park_hook.nudge();
@@ -61,7 +61,7 @@ struct SimulatedRank {
 enum Event {
     Turn(Rank),
     /// Messages that were postponed at their sender go on.
-    Release(Rank, Queue),
+    Release(Rank, OrderedQueue),
     Loss(Rank),
     Notice(Rank),
 }
@@ -103,7 +103,9 @@ impl Scheduler {
         network.borrow_mut().send_time = sim.send_time;
         let mut agenda = BTreeSet::new();
         if let Some((rank, times)) = &sim.loss {
-            let rank = Rank::checked(*rank, job.size).map_err(|cause| error!(Launch, "cannot lose a rank: {cause}"))?;
+            let rank = Place::from(Rank(*rank))
+                .checked(job.size)
+                .map_err(|cause| error!(Launch, "cannot lose a rank: {cause}"))?;
             agenda.insert((network.borrow_mut().rng.within(times), Event::Loss(rank)));
         }
         let start = |rank| {
@@ -134,8 +136,8 @@ impl Scheduler {
     }
 
     fn run_to_end(mut self) -> Option<Vec<RankResult>> {
-        while self.running > 0 && self.job.failure().is_none() {
-            self.advance().unwrap_or_else(|error| self.job.fail(error));
+        while self.running > 0 && self.job.status.failure().is_none() {
+            self.advance().unwrap_or_else(|error| self.job.status.fail(error));
         }
         self.ranks.into_iter().chain([self.lost]).flatten().for_each(|simulated| simulated.rank_thread.end());
         self.results.into_iter().collect()
@@ -197,7 +199,7 @@ impl Scheduler {
         let turn = self.executor.turn(&simulated.rank_thread, rounds);
         simulated.busy = if turn.has_more { simulated.busy.saturating_add(1) } else { 0 };
         self.may_be_woken |= turn.may_have_woken;
-        for queue in simulated.rank_thread.rank_state.bridge().take_postponed() {
+        for queue in simulated.rank_thread.rank_state.bridge().drain.gate.take_postponed() {
             let network = &mut *self.network.borrow_mut();
             self.agenda.insert((network.now + network.postponement(), Event::Release(rank, queue)));
         }
@@ -213,13 +215,16 @@ impl Scheduler {
         }
     }
 
-    fn release(&mut self, rank: Rank, queue: Queue) {
+    fn release(&mut self, rank: Rank, queue: OrderedQueue) {
         self.executor.advance_to(self.now());
         let Some(SimulatedRank { rank_thread, .. }) = &self.ranks[rank.0] else { return };
         rank_thread.block_on(async {
             self.network.borrow_mut().is_prompt = true;
-            rank_thread.rank_state.bridge().end_postponement(queue);
-            rank_thread.rank_state.bridge().flush();
+            let bridge = &mut *rank_thread.rank_state.bridge();
+            if !bridge.drain.is_active() {
+                bridge.drain.gate.release(&mut bridge.outbound, queue);
+            }
+            bridge.flush();
             self.network.borrow_mut().is_prompt = false;
         });
     }
@@ -230,7 +235,7 @@ impl Scheduler {
         let order = fingerprint((self.job.settings.sim.seed.unwrap_or(0), self.now()));
         ranks.sort_by_cached_key(|&rank| fingerprint((order, rank)));
         for rank in ranks {
-            if self.job.failure().is_none() {
+            if self.job.status.failure().is_none() {
                 self.run_rank(Rank(rank), ROUNDS);
             }
         }

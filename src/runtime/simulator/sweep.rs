@@ -1,10 +1,11 @@
 //! One test, many seeds.
 
 use crate::base::{ErrorKind, Result, error};
+use crate::rank::{Settings, TransportKind};
 use crate::runtime::builder::RuntimeBuilder;
 use crate::runtime::launch::{OnStuckThread, launch};
 use crate::runtime::rank_thread::Main;
-use crate::runtime::settings::{Settings, TransportKind, variable};
+use crate::runtime::settings::variable;
 
 pub(crate) fn sweep_seeds(builder: &RuntimeBuilder, seeds: u64, main: Main) -> Result<()> {
     let builder = RuntimeBuilder { is_sweep: true, ..builder.clone() }.transport(TransportKind::Sim);

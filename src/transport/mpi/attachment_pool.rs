@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 
-use crate::base::lock;
-use crate::transport::memory::{ALIGNMENT, Pages};
+use crate::base::{ALIGNMENT, Pages, lock};
 
 const SPARE_BYTES: usize = 64 << 20;
 const SPARE_COUNT: usize = 16;

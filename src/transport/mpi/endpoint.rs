@@ -17,7 +17,7 @@ use super::requests::Requests;
 use super::shared_memory::SharedMemoryLinks;
 use super::{ATTACHMENT_TAG, FRAME_TAG, cuda_aware};
 use crate::base::Rank;
-use crate::transport::memory::Region;
+use crate::transport::region::Region;
 use crate::transport::{Notice, Tag, TransferId, Transport};
 
 /// MPI may have work of its own, so it is called this often even if no frame can come through it.

@@ -6,9 +6,8 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use mpi::ffi;
 
 use super::FRAME_TAG;
-use crate::base::Rank;
+use crate::base::{Pages, Rank};
 use crate::transport::FRAME_LIMIT;
-use crate::transport::memory::Pages;
 
 const SLOTS: usize = 4;
 

@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use memmap2::MmapRaw;
 use tempfile::NamedTempFile;
 
+use crate::base::ALIGNMENT;
 use crate::transport::FRAME_LIMIT;
-use crate::transport::memory::ALIGNMENT;
 
 const FOLDER: &str = "/dev/shm";
 const SLOTS: u32 = 256;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::queues::Queues;
 use crate::base::Rank;
-use crate::transport::memory::Region;
+use crate::transport::region::Region;
 use crate::transport::{FRAME_LIMIT, Tag, TransferId};
 
 /// No channel has this tag.
@@ -226,7 +226,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::transport::Pages;
+    use crate::base::Pages;
 
     #[test]
     fn a_sender_gets_only_so_far_ahead_of_the_receives() {

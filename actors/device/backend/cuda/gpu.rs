@@ -13,8 +13,9 @@ use super::stream::{CudaStream, Fence, Lane};
 use crate::actors::device::actor::{DeviceActor, Holdings};
 use crate::actors::device::lease::Lease;
 use crate::base::{Error, Result, lock};
+use crate::bridge::Poller;
 use crate::observe::Activity;
-use crate::rank::{Poller, RankHandle, RankState};
+use crate::rank::{RankHandle, RankState};
 
 /// With more than this many fences in a lane, new work waits. The driver would block once its own queue is full.
 const BACKLOG: usize = 64;

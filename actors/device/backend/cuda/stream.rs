@@ -10,8 +10,8 @@ use tokio::sync::SetOnce;
 
 use super::interface::{Arguments, Driver, DriverHandle, Shape};
 use super::pool::Block;
-use crate::base::{Error, Result};
-use crate::rank::{RankState, SourceLine};
+use crate::base::{Error, Result, SourceLine};
+use crate::rank::RankState;
 
 /// Work in different lanes overlaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use super::memory::HostMemory;
 use crate::actors::geometry::{BoxCopy, Cells};
 use crate::actors::kernel::{Binary, Number, Type};
-use crate::transport::ALIGNMENT;
+use crate::base::ALIGNMENT;
 
 /// A box that spans more bytes is not in the nearest caches. The processor fetches ahead only within a page, so for
 /// shorter rows the copy does.

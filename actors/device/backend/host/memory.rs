@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::transport::{ALIGNMENT, Pages, Region};
+use crate::base::{ALIGNMENT, Pages};
+use crate::transport::Region;
 
 const PAGE: usize = 4096;
 

@@ -8,7 +8,7 @@ use npyz::{DType, Endianness, TypeChar};
 use crate::actors::kernel::{Number, Real};
 
 #[derive(Clone, Copy)]
-pub(super) struct Dtype {
+pub(crate) struct Dtype {
     kind: TypeChar,
     pub size: usize,
     swapped: bool,

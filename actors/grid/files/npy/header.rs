@@ -15,7 +15,7 @@ use crate::base::Result;
 const HEADER_LIMIT: usize = 10_000;
 
 /// An open file, known to hold all of an array of real numbers.
-pub(super) struct NpyFile {
+pub(crate) struct NpyFile {
     pub file: File,
     pub shape: Vec<usize>,
     pub dtype: Dtype,
@@ -92,7 +92,7 @@ fn screen(start: &[u8]) -> Result<usize, &'static str> {
 }
 
 /// The header of a row-major array of `T`.
-pub(super) fn header_for<T: Number>(shape: &[usize]) -> io::Result<Vec<u8>> {
+pub(crate) fn header_for<T: Number>(shape: &[usize]) -> io::Result<Vec<u8>> {
     let order = if size_of::<T>() == 1 { Endianness::Irrelevant } else { Endianness::of_machine() };
     let dtype = format!("{}{}{}", order.to_str(), T::KIND, size_of::<T>()).parse().map_err(io::Error::other)?;
     let shape: Vec<u64> = shape.iter().map(|&length| length as u64).collect();

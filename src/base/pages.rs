@@ -1,10 +1,10 @@
-//! Memory that transfers read and write behind the compiler's back.
+//! Aligned memory.
+
+#![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
 use std::io;
-use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 use memmap2::MmapMut;
 
@@ -28,6 +28,7 @@ enum Source {
 
 // SAFETY: the allocation belongs to no thread, and `Pages` itself never touches the bytes.
 unsafe impl Send for Pages {}
+
 // SAFETY: as above.
 unsafe impl Sync for Pages {}
 
@@ -68,57 +69,5 @@ impl Drop for Pages {
             // SAFETY: `on_heap` allocated it with this layout.
             unsafe { alloc::dealloc(self.start.as_ptr(), layout) }
         }
-    }
-}
-
-/// One end of a [`DeviceCopier`]'s copy.
-#[derive(Clone, Copy)]
-pub(crate) struct Pointer {
-    pub address: usize,
-    pub is_on_host: bool,
-}
-
-/// Copies into or out of memory that the host cannot touch.
-pub(crate) trait DeviceCopier: Send + Sync {
-    /// Starts the copy, and gives a test for its end, which is not called again once it is true.
-    ///
-    /// # Safety
-    ///
-    /// Both stretches stay valid, and are left alone, until then.
-    unsafe fn start(&self, from: Pointer, to: Pointer, length: usize) -> Box<dyn Fn() -> bool + Send>;
-}
-
-/// Bytes that one transfer may use. It co-owns them, so no dropped or forgotten future can free them early.
-pub(crate) struct Region {
-    addresses: Range<usize>,
-    _owners: [Arc<dyn Send + Sync>; 2],
-    /// Only if the bytes are on a GPU.
-    pub(super) mover: Option<Arc<dyn DeviceCopier>>,
-}
-
-impl Region {
-    /// # Safety
-    ///
-    /// `memory` keeps the bytes valid. While `turn` lives nothing else writes them, and if the region is received
-    /// into, nothing else reads them.
-    pub unsafe fn new(addresses: Range<usize>, memory: Arc<dyn Send + Sync>, turn: Arc<dyn Send + Sync>) -> Self {
-        Self { addresses, _owners: [memory, turn], mover: None }
-    }
-
-    /// For a transport that [takes](super::Transport::takes_gpu_memory) such.
-    pub fn on_gpu(self, mover: Arc<dyn DeviceCopier>) -> Self {
-        Self { mover: Some(mover), ..self }
-    }
-
-    pub(super) fn spot(&self) -> Pointer {
-        Pointer { address: self.addresses.start, is_on_host: self.mover.is_none() }
-    }
-
-    pub(super) fn start(&self) -> *mut u8 {
-        std::ptr::with_exposed_provenance_mut(self.addresses.start)
-    }
-
-    pub fn len(&self) -> usize {
-        self.addresses.len()
     }
 }

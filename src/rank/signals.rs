@@ -1,59 +1,13 @@
-//! Asking a job to stop: each rank's flag, and the signals that raise it.
+//! The signals that ask a job to stop.
 
 use std::io;
-use std::panic::Location;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
 
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
 use crate::base::{Result, error};
-use crate::observe::Note;
-use crate::rank::RankHandle;
-
-/// Unlike a `watch` channel, it wakes its waiters in an order that is the same on every run.
-#[derive(Default)]
-pub(crate) struct StopFlag {
-    raised: AtomicBool,
-    waiters: Notify,
-}
-
-impl StopFlag {
-    /// True the first time.
-    pub fn raise(&self) -> bool {
-        let is_news = !self.raised.swap(true, Ordering::SeqCst);
-        self.waiters.notify_waiters();
-        is_news
-    }
-
-    pub fn is_raised(&self) -> bool {
-        self.raised.load(Ordering::SeqCst)
-    }
-}
-
-/// A wait for the flag, which stall reports know of.
-struct Waiting(Arc<RankHandle>, usize);
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        self.0.notes.remove(self.1);
-    }
-}
-
-impl RankHandle {
-    #[track_caller]
-    pub fn stopping(self: &Arc<Self>) -> impl Future<Output = ()> + Send + use<> {
-        let waiting = Waiting(self.clone(), self.notes.add(Note::AwaitsStop(Location::caller())));
-        async move {
-            let waiting = waiting;
-            let raised = waiting.0.stop.waiters.notified();
-            if !waiting.0.stop.is_raised() {
-                raised.await;
-            }
-        }
-    }
-}
 
 /// A job's ear for signals. One that comes before the ranks have started is kept for them.
 pub(crate) struct Signals(watch::Receiver<()>);
@@ -69,9 +23,9 @@ impl Signals {
         Ok(Self(heard.subscribe()))
     }
 
-    pub async fn stop(mut self, handle: Arc<RankHandle>) {
+    pub async fn forward(mut self, on_signal: impl Fn()) {
         while self.0.changed().await.is_ok() {
-            handle.with_bridge(|bridge| bridge.stop(None));
+            on_signal();
         }
     }
 }

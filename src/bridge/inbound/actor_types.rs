@@ -4,23 +4,20 @@ use std::any::type_name;
 
 use rustc_hash::FxHashMap;
 
-use super::host::HandlerNames;
-use super::traits::Remote;
-use crate::bridge::ActorId;
+use crate::base::{HandlerNames, Result};
+use crate::bridge::address::ActorId;
+use crate::bridge::codec::Parcel;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ActorType {
     pub name: &'static str,
     /// By the method of a message.
     pub names: fn(u16) -> Option<HandlerNames>,
-    message_type: fn(u16) -> Option<&'static str>,
+    pub message_type: fn(u16) -> Option<&'static str>,
+    pub combiner: fn(u16) -> Option<Combiner>,
 }
 
 impl ActorType {
-    pub fn of<A: Remote>() -> Self {
-        Self { name: type_name::<A>(), names: A::names, message_type: A::message_type }
-    }
-
     /// The method that takes `M`. `likely` decides between types that have the same name.
     pub fn method_of<M>(self, likely: u16) -> Option<u16> {
         let all = (0..u16::MAX).take_while(|&method| (self.message_type)(method).is_some());
@@ -71,3 +68,8 @@ impl ActorTypes {
         })
     }
 }
+
+/// Combines encoded replies, of which there is at least one, from the first to the last.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Combiner(pub(crate) fn(Vec<Parcel>) -> Result<Parcel>);

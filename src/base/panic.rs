@@ -6,11 +6,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
-use std::sync::Once;
 
-use crate::base::{Error, Result, error};
-use crate::rank::{RankHandle, RankState};
-use crate::remote::{current_handler, take_current_handler};
+use super::error::{Error, Result, error};
 
 /// Whose code runs on this thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +24,7 @@ pub(crate) enum RunningCode {
 
 thread_local! {
     static RUNNING: Cell<RunningCode> = const { Cell::new(RunningCode::Other) };
+    static CURRENT_HANDLER: Cell<Option<HandlerNames>> = const { Cell::new(None) };
     static LAST_PANIC: RefCell<Option<Error>> = const { RefCell::new(None) };
 }
 
@@ -38,19 +36,18 @@ impl RunningCode {
 
     /// Runs the closure or an actor. A panic that comes out of `work` fails the job, and goes on unwinding.
     #[inline(always)]
-    pub fn run<R>(self, handle: &RankHandle, work: impl FnOnce() -> R) -> R {
-        struct Unwinding<'a>(&'a RankHandle, RunningCode);
-
-        impl Drop for Unwinding<'_> {
+    pub fn run<R>(self, fail_job: impl Fn(Error), work: impl FnOnce() -> R) -> R {
+        struct Unwinding<F: Fn(Error)>(F, RunningCode);
+        impl<F: Fn(Error)> Drop for Unwinding<F> {
             fn drop(&mut self) {
                 RUNNING.set(self.1);
-                take_current_handler();
-                self.0.fail(last_panic());
+                CURRENT_HANDLER.take();
+                self.0(last_panic());
             }
         }
 
         let outer = RUNNING.replace(self);
-        let unwinding = Unwinding(handle, outer);
+        let unwinding = Unwinding(fail_job, outer);
         let result = work();
         std::mem::forget(unwinding);
         RUNNING.set(outer);
@@ -67,31 +64,9 @@ impl RunningCode {
     }
 }
 
-pub(crate) fn watch_panics() {
-    static INSTALLED: Once = Once::new();
-    INSTALLED.call_once(|| {
-        let previous = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |info| {
-            let code = RunningCode::current();
-            if code == RunningCode::Traced && cfg!(panic = "unwind") {
-                return;
-            }
-            previous(info);
-            if code != RunningCode::Other {
-                LAST_PANIC.set(Some(describe(info)));
-            } else if let Some(handle) = RankHandle::find().flatten().filter(|handle| !is_in_host_program(handle)) {
-                handle.fail(describe(info));
-            }
-        }));
-    });
-}
-
-fn is_in_host_program(handle: &RankHandle) -> bool {
-    RankState::current().is_none() && handle.job.borrowed_thread == Some(std::thread::current().id())
-}
-
 fn describe(info: &PanicHookInfo) -> Error {
-    let who = current_handler().map_or(String::new(), |(actor, message)| format!("`{actor}`, handling `{message}`, "));
+    let who =
+        CURRENT_HANDLER.get().map_or(String::new(), |(actor, message)| format!("`{actor}`, handling `{message}`, "));
     let place = info.location().map_or(String::new(), |location| format!(" at {location}"));
     error!(Panic, "{who}panicked{place}: {}", info.payload_as_str().unwrap_or("(no message)"))
 }
@@ -99,7 +74,7 @@ fn describe(info: &PanicHookInfo) -> Error {
 /// Gives a supervised actor's panic as an error, and lets the job go on.
 pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R> {
     RunningCode::SupervisedActor.catch(work).inspect_err(|_| {
-        take_current_handler();
+        CURRENT_HANDLER.take();
     })
 }
 
@@ -116,4 +91,25 @@ pub(crate) fn contained_panic() -> Option<Error> {
 /// `resume_unwind` calls no hook.
 fn last_panic() -> Error {
     LAST_PANIC.with_borrow(Clone::clone).unwrap_or_else(|| error!(Panic, "its closure or one of its actors panicked"))
+}
+
+/// An actor's type and its message's.
+pub(crate) type HandlerNames = &'static (&'static str, &'static str);
+
+/// Runs a handler, so that a panic in it is reported with these names.
+#[inline(always)]
+pub(crate) fn as_handler<R>(names: HandlerNames, work: impl FnOnce() -> R) -> R {
+    CURRENT_HANDLER.with(|current| current.set(Some(names)));
+    let result = work();
+    CURRENT_HANDLER.with(|current| current.set(None));
+    result
+}
+
+/// Called by the panic hook. Returns the error if no call of ranktor's will see this panic unwind.
+pub(crate) fn record_panic(info: &PanicHookInfo) -> Option<Error> {
+    if RunningCode::current() == RunningCode::Other {
+        return Some(describe(info));
+    }
+    LAST_PANIC.set(Some(describe(info)));
+    None
 }

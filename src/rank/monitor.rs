@@ -2,8 +2,6 @@
 //!
 //! Such a rank can report nothing itself. So it counts its turns, and another thread looks whether the count moves.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -12,9 +10,8 @@ use humantime::format_duration;
 
 use super::settings::Settings;
 use crate::base::{Result, error, lock, say};
-use crate::bridge::ActorId;
+use crate::bridge::{ActorId, RankStatus};
 use crate::observe::milestone;
-use crate::rank::RankHandle;
 
 const PERIOD: Duration = Duration::from_millis(250);
 /// A busy machine may keep a healthy thread waiting for nearly this long, so shorter limits are raised to it.
@@ -22,62 +19,12 @@ const SHORTEST: Duration = Duration::from_secs(2);
 /// In a sweep, which has no stall timeout unless one is set.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// What has the rank's thread.
-#[derive(Clone, Copy)]
-#[repr(u8)]
-pub(crate) enum ThreadOwner {
-    /// The closure may compute for as long as it likes, and so may the host of an embedded rank.
-    Unwatched,
-    HostedActor,
-    Task,
-}
-
-/// Only the rank's own thread writes it.
-#[derive(Default)]
-pub(crate) struct Heartbeat {
-    beats: AtomicU64,
-    occupant: AtomicU8,
-    /// The last actor that ranktor has run.
-    actor: AtomicU64,
-    /// If that is an array: one more than the index of the element.
-    element: AtomicUsize,
-}
-
-impl Heartbeat {
-    #[inline]
-    pub fn beat(&self) {
-        self.beats.store(self.beats.load(Relaxed) + 1, Relaxed);
-    }
-
-    #[inline(always)]
-    pub fn during<R>(&self, occupant: ThreadOwner, work: impl FnOnce() -> R) -> R {
-        let outer = self.occupant.load(Relaxed);
-        self.beat();
-        self.occupant.store(occupant as u8, Relaxed);
-        let result = work();
-        self.occupant.store(outer, Relaxed);
-        result
-    }
-
-    #[inline]
-    pub fn note_actor(&self, actor: ActorId) {
-        self.actor.store(actor.0, Relaxed);
-        self.element.store(0, Relaxed);
-    }
-
-    #[inline]
-    pub fn note_element(&self, index: usize) {
-        self.beat();
-        self.element.store(index + 1, Relaxed);
-    }
-}
-
 /// Completes "rank 3 ...".
-fn describe(handle: &RankHandle, time: Duration) -> String {
-    let Heartbeat { occupant, actor, element, .. } = &handle.heartbeat;
-    let name = lock(&handle.actor_types).describe(ActorId(actor.load(Relaxed)), element.load(Relaxed).checked_sub(1));
+fn describe(status: &RankStatus, time: Duration) -> String {
+    let (actor, element) = status.heartbeat.last_actor();
+    let name = lock(&status.actor_types).describe(ActorId(actor), element);
     let culprit = match name {
-        Some(name) if occupant.load(Relaxed) == ThreadOwner::HostedActor as u8 => name,
+        Some(name) if status.heartbeat.is_in_hosted_actor() => name,
         Some(name) => format!("a task or a plain actix actor (the last remote message went to {name})"),
         None => "a task or a plain actix actor".into(),
     };
@@ -95,8 +42,8 @@ pub(crate) struct Monitor {
 }
 
 struct Watched {
-    handle: Weak<RankHandle>,
-    beats: u64,
+    status: Weak<RankStatus>,
+    beats: Option<u64>,
     blocked: Duration,
 }
 
@@ -119,26 +66,25 @@ impl Monitor {
         Ok(monitor)
     }
 
-    pub fn watch(&self, handle: &Arc<RankHandle>) {
-        lock(&self.ranks).push(Watched { handle: Arc::downgrade(handle), beats: 0, blocked: Duration::ZERO });
+    pub fn watch(&self, status: &Arc<RankStatus>) {
+        lock(&self.ranks).push(Watched { status: Arc::downgrade(status), beats: None, blocked: Duration::ZERO });
     }
 }
 
 impl Watched {
     /// False once there is nothing more to see.
     fn look(&mut self, warning: Option<Duration>, timeout: Option<Duration>) -> bool {
-        let Some(handle) = self.handle.upgrade() else { return false };
-        let beats = handle.heartbeat.beats.load(Relaxed);
-        let is_unwatched = handle.heartbeat.occupant.load(Relaxed) == ThreadOwner::Unwatched as u8;
+        let Some(status) = self.status.upgrade() else { return false };
+        let beats = status.heartbeat.beats();
         let has_moved = std::mem::replace(&mut self.beats, beats) != beats;
-        self.blocked = if has_moved || is_unwatched { Duration::ZERO } else { self.blocked + PERIOD };
+        self.blocked = if has_moved || beats.is_none() { Duration::ZERO } else { self.blocked + PERIOD };
         if let Some(timeout) = timeout.filter(|&timeout| self.blocked >= timeout) {
-            handle.job.abandon(error!(Stall, "this rank {}", describe(&handle, timeout)).on_rank(handle.rank.0));
+            status.abandon(error!(Stall, "this rank {}", describe(&status, timeout)).on_rank(status.rank.0));
             return false;
         }
         let reached = warning.and_then(|first| milestone(first, self.blocked));
         if let Some(time) = reached.filter(|&time| time + PERIOD > self.blocked) {
-            say(format_args!("warning: rank {} {}", handle.rank, describe(&handle, time)));
+            say(format_args!("warning: rank {} {}", status.rank, describe(&status, time)));
         }
         true
     }

@@ -1,0 +1,75 @@
+//! Whether a job has failed, and how many of its threads in this process still run.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::error::{Error, Result};
+use super::sync::lock;
+
+#[derive(Default)]
+pub(crate) struct JobStatus {
+    failure: watch::Sender<Option<Error>>,
+    /// Set when some rank's thread will never end.
+    is_abandoned: AtomicBool,
+    running: Mutex<usize>,
+    changed: Condvar,
+}
+
+/// Counts a rank's thread as running.
+pub(crate) struct RunningThread(Arc<JobStatus>);
+
+impl Drop for RunningThread {
+    fn drop(&mut self) {
+        *lock(&self.0.running) -= 1;
+        self.0.changed.notify_all();
+    }
+}
+
+impl JobStatus {
+    pub(crate) fn enter(self: &Arc<Self>) -> RunningThread {
+        *lock(&self.running) += 1;
+        RunningThread(self.clone())
+    }
+
+    /// Later failures are consequences of the first, and are dropped.
+    pub(crate) fn fail(&self, error: Error) {
+        if self.failure.send_if_modified(|first| first.is_none() && first.replace(error).is_none()) {
+            let _no_waiter_between_check_and_sleep = lock(&self.running);
+            self.changed.notify_all();
+        }
+    }
+
+    /// Fails the job for a rank whose thread is blocked for good. Nobody waits for that thread any longer.
+    pub(crate) fn abandon(&self, error: Error) {
+        self.fail(error);
+        self.is_abandoned.store(true, Ordering::SeqCst);
+        let _no_waiter_between_check_and_sleep = lock(&self.running);
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn failure(&self) -> Option<Error> {
+        self.failure.borrow().clone()
+    }
+
+    pub(crate) async fn failed(&self) {
+        let _sender_lives = self.failure.subscribe().wait_for(Option::is_some).await.is_ok();
+    }
+
+    /// Waits for the ranks' threads. Gives the failure if one of them still runs `grace` after it, or is
+    /// [abandoned](Self::abandon).
+    pub(crate) fn wait(&self, grace: Option<Duration>) -> Result<()> {
+        let going_on =
+            |running: &mut usize| *running > 0 && !self.is_abandoned() && (grace.is_none() || self.failure().is_none());
+        let running = self.changed.wait_while(lock(&self.running), going_on).unwrap_or_else(PoisonError::into_inner);
+        let waited = self.changed.wait_timeout_while(running, grace.unwrap_or_default(), |running| *running > 0);
+        let running = *waited.unwrap_or_else(PoisonError::into_inner).0;
+        self.failure().filter(|_| running > 0).map_or(Ok(()), Err)
+    }
+}

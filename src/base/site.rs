@@ -1,0 +1,36 @@
+//! Lines of the user's program, as errors and reports name them.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::panic::Location;
+
+use serde::{Deserialize, Serialize};
+
+/// A line of the user's.
+pub(crate) type Site = &'static Location<'static>;
+
+/// A site as reports name it: the file and the line, with no column.
+pub(crate) fn line_of(site: Site) -> String {
+    format!("{}:{}", site.file(), site.line())
+}
+
+/// Where an operation was made, in a form that can go to another rank.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SourceLine(Cow<'static, str>, u32);
+
+impl SourceLine {
+    #[track_caller]
+    pub fn caller() -> Self {
+        Self::of(Location::caller())
+    }
+
+    pub fn of(site: Site) -> Self {
+        Self(site.file().into(), site.line())
+    }
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.0, self.1)
+    }
+}

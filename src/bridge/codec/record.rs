@@ -1,0 +1,319 @@
+//! Records, and the parcels that hold them with their attachments.
+
+use std::any::type_name;
+use std::fmt;
+use std::marker::PhantomData;
+
+use bincode::BorrowDecode;
+use bincode::config::{self, Config};
+use bincode::de::read::{Reader, SliceReader};
+use bincode::de::{Decoder, DecoderImpl};
+use bincode::serde::BorrowCompat;
+use bytemuck::{Pod, Zeroable};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::attached::{AttachedBytes, Raw};
+use super::attachments::{Attachments, collecting, offering};
+use super::cbor::{from_cbor, start_of_cbor, to_cbor};
+use super::checked;
+use super::disagreement::Disagreement;
+use super::schema::Schema;
+use crate::base::{Error, Result, error};
+use crate::bridge::address::RequestId;
+
+/// The longest body.
+const BODY_LIMIT: usize = 2 << 30;
+
+/// What a message costs in credit beyond its bytes, so that a flood of empty ones is bounded too.
+const OVERHEAD: u64 = 16;
+
+/// Without a limit, a misread length would abort the process.
+fn settings() -> impl Config {
+    config::standard().with_fixed_int_encoding().with_limit::<{ 2 * BODY_LIMIT }>()
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Header {
+    /// Of the body, or [`Self::ATTACHED`].
+    length: u16,
+    /// Which of the actor's message types this is.
+    pub method: u16,
+    /// 0 if no reply is wanted.
+    request: u32,
+    /// Their number, and [`Self::CBOR`].
+    attachments: u32,
+}
+
+impl Header {
+    const SIZE: usize = size_of::<Self>();
+    /// The body is the last attachment.
+    const ATTACHED: u16 = u16::MAX;
+    /// The body is CBOR, and not bincode.
+    const CBOR: u32 = 1 << 31;
+
+    #[inline]
+    pub fn of(record: &[u8]) -> Self {
+        bytemuck::pod_read_unaligned(&record[..Self::SIZE])
+    }
+
+    #[inline]
+    pub fn record_length(self) -> usize {
+        Self::SIZE + if self.length == Self::ATTACHED { 0 } else { usize::from(self.length) }
+    }
+
+    #[inline]
+    pub fn request(self) -> Option<RequestId> {
+        self.request.checked_sub(1).map(RequestId)
+    }
+
+    pub fn asking(self, request: Option<RequestId>) -> Self {
+        Self { request: request.map_or(0, |request| request.0 + 1), ..self }
+    }
+
+    #[inline]
+    pub fn attachments(self) -> usize {
+        (self.attachments & !Self::CBOR) as usize
+    }
+
+    #[inline]
+    fn is_cbor(self) -> bool {
+        self.attachments & Self::CBOR != 0
+    }
+
+    /// What the message counts against its flow's credit, beside the size of its attachments.
+    #[inline]
+    pub fn cost(self) -> u64 {
+        Self::cost_of(self.record_length())
+    }
+
+    #[inline]
+    pub fn cost_of(record_length: usize) -> u64 {
+        OVERHEAD + record_length as u64
+    }
+}
+
+/// The headers of records that lie end to end.
+pub(crate) fn records(mut bytes: &[u8]) -> impl Iterator<Item = Header> {
+    std::iter::from_fn(move || {
+        let header = (!bytes.is_empty()).then(|| Header::of(bytes))?;
+        bytes = &bytes[header.record_length()..];
+        Some(header)
+    })
+}
+
+/// The numbers of such records and of their attachments. `None` if they do not end with the bytes.
+#[inline]
+pub(crate) fn count_records(mut bytes: &[u8]) -> Option<(usize, usize)> {
+    let (mut count, mut attachments) = (0, 0);
+    while !bytes.is_empty() {
+        let header = Header::of(bytes.get(..Header::SIZE)?);
+        bytes = bytes.get(header.record_length()..)?;
+        (count, attachments) = (count + 1, attachments + header.attachments());
+    }
+    Some((count, attachments))
+}
+
+/// Unlike `io::Write`, this is inlined, so that a number is one store.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl bincode::enc::write::Writer for Append<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), bincode::error::EncodeError> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+/// One encoded value.
+#[derive(Clone, Default)]
+pub(crate) struct Parcel {
+    pub record: Vec<u8>,
+    pub attachments: Attachments,
+}
+
+impl Parcel {
+    /// An empty one, which takes a small value without growing.
+    pub fn roomy() -> Self {
+        Self { record: Vec::with_capacity(64), attachments: Attachments::NONE }
+    }
+
+    pub fn of<T: Serialize + DeserializeOwned>(value: &T) -> Result<Self> {
+        Self::read_as::<T>(value)
+    }
+
+    /// For a value that borrows what its reader `R` will own.
+    pub fn read_as<R: DeserializeOwned>(value: &(impl Serialize + ?Sized)) -> Result<Self> {
+        let mut parcel = Self::roomy();
+        parcel.encode_as::<R>(0, value)?;
+        Ok(parcel)
+    }
+
+    /// For ranktor's own types, which always encode and need no check.
+    pub fn of_own<T: Serialize + ?Sized>(value: &T) -> Self {
+        let mut parcel = Self::roomy();
+        parcel.begin();
+        let (written, attachments) =
+            collecting(|| bincode::serde::encode_into_writer(value, Append(&mut parcel.record), settings()));
+        written.expect("ranktor's own types can be serialised");
+        parcel.finish(0, 0, attachments, type_name::<T>()).expect("ranktor's own values are small");
+        parcel
+    }
+
+    /// Replaces the contents, keeping the allocation.
+    #[inline(always)]
+    pub fn encode<T: Serialize + DeserializeOwned>(&mut self, method: u16, value: &T) -> Result<()> {
+        self.encode_as::<T>(method, value)
+    }
+
+    #[inline(always)]
+    fn encode_as<R: DeserializeOwned>(&mut self, method: u16, value: &(impl Serialize + ?Sized)) -> Result<()> {
+        let schema = Schema::of::<R>();
+        self.begin();
+        match collecting(
+            #[inline(always)]
+            || checked::write(value, schema, &mut self.record),
+        ) {
+            (Ok(()), attachments) => self.finish(method, 0, attachments, type_name::<R>()),
+            (Err(Disagreement), _) => self.encode_as_cbor::<R>(method, value),
+        }
+    }
+
+    #[cold]
+    fn encode_as_cbor<R>(&mut self, method: u16, value: &(impl Serialize + ?Sized)) -> Result<()> {
+        self.begin();
+        let (written, attachments) = collecting(|| to_cbor(value, &mut self.record));
+        written.map_err(|cause| unfit::<R>("serialise", &cause))?;
+        self.finish(method, Header::CBOR, attachments, type_name::<R>())
+    }
+
+    #[inline(always)]
+    fn begin(&mut self) {
+        self.record.clear();
+        self.record.extend_from_slice(&[0; Header::SIZE]);
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, method: u16, format: u32, attachments: Attachments, name: &str) -> Result<()> {
+        self.attachments = attachments;
+        let length = match self.record.len() - Header::SIZE {
+            length @ ..=BATCH => length as u16,
+            _ => self.attach_body(name)?,
+        };
+        self.set_header(Header { length, method, request: 0, attachments: self.attachments.len() as u32 | format });
+        Ok(())
+    }
+
+    #[cold]
+    fn attach_body(&mut self, name: &str) -> Result<u16> {
+        let record = std::mem::replace(&mut self.record, vec![0; Header::SIZE]);
+        if record.len() > BODY_LIMIT {
+            let length = record.len();
+            return Err(error!(
+                Limit,
+                "a `{name}` takes {length} bytes and the limit is 2 GiB; put its data in a `Bulk`"
+            ));
+        }
+        self.attachments.push(Bytes::from(record).slice(Header::SIZE..));
+        Ok(Header::ATTACHED)
+    }
+
+    #[inline]
+    fn set_header(&mut self, header: Header) {
+        self.record[..Header::SIZE].copy_from_slice(bytemuck::bytes_of(&header));
+    }
+
+    pub fn set_request(&mut self, request: RequestId) {
+        self.set_header(Header::of(&self.record).asking(Some(request)));
+    }
+
+    #[inline]
+    pub fn cost(&self) -> u64 {
+        Header::of(&self.record).cost() + self.attachments.size()
+    }
+
+    pub fn decode<T: DeserializeOwned>(self) -> Result<T> {
+        decode(&self.record, self.attachments)
+    }
+
+    pub fn decode_own<T: DeserializeOwned>(self) -> T {
+        self.decode().expect("ranktor's own types can be deserialised")
+    }
+
+    /// Reads only the first part of a tuple, which holds no `Bulk`.
+    pub fn peek<'a, T: Deserialize<'a>>(&'a self) -> T {
+        let body = match self.attachments.iter().last() {
+            Some(body) if Header::of(&self.record).length == Header::ATTACHED => body,
+            _ => &self.record[Header::SIZE..],
+        };
+        let first = match Header::of(&self.record).is_cbor() {
+            true => start_of_cbor(body).ok(),
+            false => bincode::serde::borrow_decode_from_slice(body, settings()).ok().map(|(first, _)| first),
+        };
+        first.expect("ranktor's own types can be deserialised")
+    }
+}
+
+/// One value inside another. Its attachments stay attachments.
+impl Serialize for Parcel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let attachments =
+            Vec::from_iter(self.attachments.iter().map(|bytes| AttachedBytes(bytes.clone(), PhantomData::<u8>)));
+        (Raw(&self.record), attachments).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Parcel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (record, attached) = <(&[u8], Vec<AttachedBytes<u8>>)>::deserialize(deserializer)?;
+        let mut attachments = Attachments::NONE;
+        attached.into_iter().for_each(|bytes| attachments.push(bytes.0));
+        Ok(Self { record: record.into(), attachments })
+    }
+}
+
+/// Decodes one whole record.
+#[inline(always)]
+pub(crate) fn decode<T: DeserializeOwned>(record: &[u8], attachments: Attachments) -> Result<T> {
+    let is_plain = attachments.is_empty() && !Header::of(record).is_cbor();
+    if is_plain { decode_body(&record[Header::SIZE..]) } else { decode_any(record, attachments) }
+}
+
+#[inline(never)]
+fn decode_any<T: DeserializeOwned>(record: &[u8], mut attachments: Attachments) -> Result<T> {
+    let header = Header::of(record);
+    let attached = if header.length == Header::ATTACHED { attachments.pop_last() } else { None };
+    let body = attached.as_deref().unwrap_or(&record[Header::SIZE..]);
+    offering(attachments, || match header.is_cbor() {
+        true => from_cbor(body).map_err(|cause| unfit::<T>("deserialise", &cause)),
+        false => decode_body(body),
+    })
+}
+
+#[inline(always)]
+fn decode_body<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    let mut decoder = DecoderImpl::new(SliceReader::new(body), settings(), ());
+    // What is left of the limit is about the body's length, so a misread length allocates no more than that.
+    let limited = decoder.claim_bytes_read((2 * BODY_LIMIT).saturating_sub(2 * body.len() + 64));
+    let value = limited.and_then(|()| BorrowCompat::<T>::borrow_decode(&mut decoder));
+    match value.map_err(|cause| unfit::<T>("deserialise", &cause))? {
+        BorrowCompat(value) if decoder.reader().peek_read(1).is_none() => Ok(value),
+        _ => Err(left_over::<T>(decoder.reader(), body.len())),
+    }
+}
+
+#[cold]
+fn left_over<T>(reader: &mut SliceReader<'_>, length: usize) -> Error {
+    let left = (1..).take_while(|&count| reader.peek_read(count).is_some()).count();
+    unfit::<T>("deserialise", &format!("it read {} of {length} bytes", length - left))
+}
+
+#[cold]
+fn unfit<T: ?Sized>(verb: &str, cause: &dyn fmt::Display) -> Error {
+    error!(Encoding, "cannot {verb} a `{}`: {cause}", type_name::<T>())
+}
+
+/// Records are gathered into frames of about this many bytes.
+pub(crate) const BATCH: usize = 16 << 10;

@@ -1,0 +1,201 @@
+//! An actor's queue of remote messages, outside its actix mailbox.
+//!
+//! actix's mailbox is slow for one message at a time, and cannot keep the order when a batch is interrupted. So
+//! messages stay here, encoded, and the actor is woken to read some. The actor may live on another arbiter, so the
+//! queue has locks. Each is taken once for a batch.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crate::base::{Rank, lock};
+use crate::bridge::codec::{Attachments, Header};
+use crate::bridge::status::RankStatus;
+
+/// An idle inbox keeps no more memory than this, twice.
+const KEPT_BYTES: usize = 64 << 10;
+
+/// The method of the message that ends an address. No actor lists so many.
+pub(crate) const UNPUBLISH: u16 = u16::MAX;
+
+/// That of a request which an element of an array answers when it stops.
+pub(crate) const WATCH: u16 = u16::MAX - 1;
+
+/// That of a multicast which no handler sees. It only tells how far the members have got.
+pub(crate) const PROBE: u16 = u16::MAX - 2;
+
+/// Records end to end, in runs from one sender each.
+#[derive(Default)]
+struct RecordQueue {
+    bytes: Vec<u8>,
+    /// The sender of each run, and where it ends.
+    runs: VecDeque<(Rank, usize)>,
+    attachments: Attachments,
+    read: usize,
+    /// A pool has taken the message that ends its address.
+    is_unpublished: bool,
+}
+
+impl RecordQueue {
+    #[inline(always)]
+    fn pop(&mut self) -> Option<(Rank, Header, &[u8], Attachments)> {
+        let &(sender, end) = self.runs.front()?;
+        let (start, header) = (self.read, Header::of(&self.bytes[self.read..]));
+        self.read += header.record_length();
+        if self.read == end {
+            self.runs.pop_front();
+        }
+        Some((sender, header, &self.bytes[start..self.read], self.attachments.take_first(header.attachments())))
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum InboxState {
+    /// There is no actor, yet or any more.
+    #[default]
+    Shut,
+    Idle,
+    /// The actor has been woken, and the rank is not quiet.
+    Awake,
+}
+
+#[derive(Default)]
+struct Front {
+    arriving: RecordQueue,
+    phase: InboxState,
+}
+
+pub(crate) struct Inbox {
+    status: Arc<RankStatus>,
+    front: Mutex<Front>,
+    /// The older messages. A reader keeps this locked, while the bridge goes on adding to the front.
+    back: Mutex<RecordQueue>,
+}
+
+impl Inbox {
+    pub fn new(status: Arc<RankStatus>) -> Arc<Self> {
+        Arc::new(Self { status, front: Mutex::default(), back: Mutex::default() })
+    }
+
+    #[inline]
+    pub fn reader(&self) -> InboxReader<'_> {
+        InboxReader { inbox: self, back: lock(&self.back), has_fallen_idle: false }
+    }
+
+    /// True if the actor has to be woken.
+    pub fn open(&self) -> bool {
+        let mut front = lock(&self.front);
+        front.phase = InboxState::Idle;
+        !front.arriving.runs.is_empty() && self.wake(&mut front)
+    }
+
+    /// True if the actor has to be woken.
+    #[inline]
+    pub fn push(&self, sender: Rank, records: &[u8], attachments: Attachments) -> bool {
+        let mut front = lock(&self.front);
+        let pile = &mut front.arriving;
+        pile.bytes.extend_from_slice(records);
+        pile.runs.push_back((sender, pile.bytes.len()));
+        pile.attachments.append(attachments);
+        self.wake(&mut front)
+    }
+
+    #[inline]
+    fn wake(&self, front: &mut Front) -> bool {
+        let was_idle = front.phase == InboxState::Idle;
+        if was_idle {
+            front.phase = InboxState::Awake;
+            self.status.hold();
+        }
+        was_idle
+    }
+
+    /// The sender of the first message that waits for this name to be created.
+    pub fn first_held(&self) -> Option<Rank> {
+        let front = lock(&self.front);
+        front.arriving.runs.front().filter(|_| front.phase == InboxState::Shut).map(|&(sender, _)| sender)
+    }
+
+    pub fn is_awake(&self) -> bool {
+        lock(&self.front).phase == InboxState::Awake
+    }
+
+    /// Passes each unhandled record to `each`. The actor has stopped.
+    pub fn shut(&self, mut each: impl FnMut(Rank, &[u8], Attachments)) {
+        let Front { arriving, phase } = std::mem::take(&mut *lock(&self.front));
+        let older = std::mem::take(&mut *lock(&self.back));
+        for mut pile in [older, arriving] {
+            while let Some((sender, _, record, attachments)) = pile.pop() {
+                each(sender, record, attachments);
+            }
+        }
+        if phase == InboxState::Awake {
+            self.status.release();
+        }
+    }
+
+    /// Swaps the empty `back` for what has arrived. If nothing has, gives the phase that has just ended.
+    #[inline]
+    fn refill(&self, back: &mut RecordQueue) -> Result<(), InboxState> {
+        back.bytes.clear();
+        back.read = 0;
+        let mut front = lock(&self.front);
+        if front.arriving.runs.is_empty() {
+            front.arriving.bytes.shrink_to(KEPT_BYTES);
+            back.bytes.shrink_to(KEPT_BYTES);
+            let next = if front.phase == InboxState::Shut { InboxState::Shut } else { InboxState::Idle };
+            return Err(std::mem::replace(&mut front.phase, next));
+        }
+        std::mem::swap(back, &mut front.arriving);
+        Ok(())
+    }
+
+    /// Copies the next message to `record`. Only the thread that has the envelope lets the inbox fall idle.
+    pub fn take_one(&self, has_envelope: bool, record: &mut Vec<u8>) -> Option<(Rank, Header, Attachments)> {
+        let back = &mut *lock(&self.back);
+        if back.is_unpublished || back.runs.is_empty() && !has_envelope {
+            return None;
+        }
+        if back.runs.is_empty()
+            && let Err(phase) = self.refill(back)
+        {
+            if phase == InboxState::Awake {
+                self.status.release();
+            }
+            return None;
+        }
+        let (sender, header, bytes, attachments) = back.pop()?;
+        bytes.clone_into(record);
+        back.is_unpublished = header.method == UNPUBLISH;
+        Some((sender, header, attachments))
+    }
+}
+
+pub(crate) struct InboxReader<'a> {
+    inbox: &'a Inbox,
+    back: MutexGuard<'a, RecordQueue>,
+    has_fallen_idle: bool,
+}
+
+impl InboxReader<'_> {
+    /// If there is no message, the inbox falls idle, and the next one wakes the actor again.
+    #[inline]
+    pub fn has_next(&mut self) -> bool {
+        !self.back.runs.is_empty()
+            || self.inbox.refill(&mut self.back).map_err(|was| self.has_fallen_idle = was == InboxState::Awake).is_ok()
+    }
+
+    /// Returns the next record, with its sender.
+    #[inline(always)]
+    pub fn pop(&mut self) -> Option<(Rank, Header, &[u8], Attachments)> {
+        self.back.pop()
+    }
+}
+
+impl Drop for InboxReader<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.has_fallen_idle {
+            self.inbox.status.release();
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The actors that a sender knows to have stopped.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashSet;
+
+use crate::bridge::address::{ActorId, Address};
+
+/// A rank remembers this many stopped actors. It hears of an older one again after its next message to that.
+const REMEMBERED: usize = 4096;
+
+/// The actors that a sender knows to have stopped.
+#[derive(Default)]
+pub(crate) struct StoppedActors {
+    addresses: FxHashSet<Address>,
+    oldest_first: VecDeque<Address>,
+    /// The arrays that this rank has closed. No rank could tell it of those again.
+    closed: FxHashSet<ActorId>,
+}
+
+impl StoppedActors {
+    pub fn insert_closed(&mut self, array: ActorId) {
+        self.closed.insert(array);
+    }
+
+    pub fn insert(&mut self, address: Address) {
+        if self.addresses.insert(address) {
+            self.oldest_first.push_back(address);
+        }
+        if self.oldest_first.len() > REMEMBERED {
+            self.oldest_first.pop_front().inspect(|oldest| _ = self.addresses.remove(oldest));
+        }
+    }
+
+    pub fn contains(&self, address: Address) -> bool {
+        self.addresses.contains(&address) || address.element().is_some() && self.closed.contains(&address.actor)
+    }
+}

@@ -1,0 +1,180 @@
+//! The part of a bridge that all threads of its rank can read and change.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
+
+use rustc_hash::FxHashSet;
+use tokio::time::Instant;
+
+use super::address::Address;
+use super::inbound::ActorTypes;
+use super::outbound::StoppedActors;
+use super::stop::StopFlag;
+use crate::base::{Error, JobStatus, Rank, RunningCode, lock};
+use crate::observe::{Activity, Heartbeat, Notes, Recorder, WaitClock};
+
+thread_local! {
+    /// The status of the rank that runs on this thread. The pointer is only compared.
+    static CURRENT: Cell<*const RankStatus> = const { Cell::new(std::ptr::null()) };
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct BridgeSettings {
+    pub queue_limit: u64,
+    /// The host has more ranks than cores, so a rank that spins delays one that has work.
+    pub is_crowded: bool,
+    /// The rank runs on a thread of the user's program, and only inside `block_on`.
+    pub is_embedded: bool,
+}
+
+pub(crate) struct RankStatus {
+    pub rank: Rank,
+    pub size: usize,
+    pub bridge_settings: BridgeSettings,
+    pub clock: WaitClock,
+    pub notes: Notes,
+    pub stop: StopFlag,
+    pub heartbeat: Heartbeat,
+    pub actor_types: Mutex<ActorTypes>,
+    pub stopped: Mutex<StoppedActors>,
+    job: Arc<JobStatus>,
+    recorder: Option<Arc<Recorder>>,
+    /// Counts the reasons why the rank is not quiescent, although its thread may have nothing to run.
+    holds: AtomicUsize,
+    full_flows: Mutex<FxHashSet<Address>>,
+    progress: OnceLock<Waker>,
+}
+
+impl RankStatus {
+    pub fn new(
+        rank: Rank,
+        size: usize,
+        job: Arc<JobStatus>,
+        settings: BridgeSettings,
+        recorder: Option<Recorder>,
+    ) -> Self {
+        Self {
+            rank,
+            size,
+            bridge_settings: settings,
+            clock: WaitClock::default(),
+            notes: Notes::default(),
+            stop: StopFlag::default(),
+            heartbeat: Heartbeat::default(),
+            actor_types: Mutex::default(),
+            stopped: Mutex::default(),
+            job,
+            recorder: recorder.map(Arc::new),
+            holds: AtomicUsize::new(0),
+            full_flows: Mutex::default(),
+            progress: OnceLock::new(),
+        }
+    }
+
+    /// Says which rank runs on this thread from now on.
+    pub fn set_current(status: Option<&Self>) {
+        CURRENT.set(status.map_or(std::ptr::null(), std::ptr::from_ref));
+    }
+
+    /// Whether this rank runs on the calling thread.
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        std::ptr::eq(CURRENT.get(), self)
+    }
+
+    pub fn is_any_current() -> bool {
+        !CURRENT.get().is_null()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.job.failure().is_some()
+    }
+
+    /// Ends the job.
+    pub fn fail(&self, error: Error) {
+        self.job.fail(error.on_rank(self.rank.0));
+    }
+
+    /// Ends the job, because this rank's thread is blocked for good.
+    pub fn abandon(&self, error: Error) {
+        // The blocked thread is the caller's own, so nothing could return the error.
+        if self.bridge_settings.is_embedded {
+            error.report();
+            std::process::exit(1);
+        }
+        self.job.abandon(error);
+    }
+
+    /// See [`RunningCode::run`].
+    #[inline(always)]
+    pub fn run_as<R>(&self, code: RunningCode, work: impl FnOnce() -> R) -> R {
+        code.run(|panic| self.fail(panic), work)
+    }
+
+    #[inline]
+    pub fn recorder(&self) -> Option<&Arc<Recorder>> {
+        self.recorder.as_ref()
+    }
+
+    /// `None`, at next to no cost, unless the rank is recorded.
+    #[inline]
+    pub fn start_span(&self) -> Option<Instant> {
+        self.recorder().map(|_| Instant::now())
+    }
+
+    #[inline]
+    pub fn end_span(&self, start: Option<Instant>, activity: Activity, name: impl Display) {
+        if let Some((start, recorder)) = start.zip(self.recorder()) {
+            recorder.span(activity, &name, start);
+        }
+    }
+
+    /// The bridge tells other threads which flows are full.
+    pub fn note_room(&self, flow: Address, has_room: bool) {
+        let mut full = lock(&self.full_flows);
+        if has_room {
+            full.remove(&flow)
+        } else {
+            full.insert(flow)
+        };
+    }
+
+    #[inline]
+    pub fn register_progress(&self, waker: &Waker) {
+        self.progress.get_or_init(|| waker.clone());
+    }
+
+    pub fn wake_progress(&self) {
+        if let Some(waker) = self.progress.get() {
+            waker.wake_by_ref();
+        }
+    }
+
+    #[inline]
+    pub fn hold(&self) {
+        self.holds.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// The rank's own thread looks at the holds before it parks. Any other thread has to wake it.
+    #[inline]
+    pub fn release(&self) {
+        if self.holds.fetch_sub(1, Ordering::SeqCst) == 1 && !self.is_current() {
+            self.wake_progress();
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.holds.load(Ordering::SeqCst) > 0
+    }
+
+    /// What another thread can know of a flow's credit. Returns `None` if the actor has stopped or has no such rank.
+    pub fn has_credit(&self, to: Address) -> Option<bool> {
+        // Only the bridge knows where an element lives, so any full flow to its array counts.
+        let is_shared = |full: &Address| to.element().is_some() && full.element().is_none() && full.actor == to.actor;
+        let is_full = lock(&self.full_flows).iter().any(|full| *full == to || is_shared(full));
+        (to.rank().0 < self.size && !lock(&self.stopped).contains(to)).then_some(!is_full)
+    }
+}

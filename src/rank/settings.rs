@@ -1,0 +1,96 @@
+//! A job's settings, once they are resolved.
+
+use std::fmt;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::cache::Cache;
+use super::simd::Simd;
+use crate::base::Result;
+use crate::observe::{ReportWriter, Watchdog};
+
+/// What carries the messages between ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TransportKind {
+    /// Ranks are threads of this process.
+    Threads,
+    /// Ranks are the processes of an MPI job. This needs the `mpi` feature.
+    Mpi,
+    /// Ranks take turns on one thread, in an order and on a clock that the [seed](RuntimeBuilder::seed) decides.
+    Sim,
+}
+
+/// The value of `RANKTOR_TRANSPORT` that chooses it.
+impl Display for TransportKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Threads => "threads",
+            Self::Mpi => "mpi",
+            Self::Sim => "sim",
+        })
+    }
+}
+
+/// Where fields and buffers live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// In the host's memory, with kernels in the processor's vector instructions.
+    Host,
+    /// On an NVIDIA GPU.
+    Cuda,
+}
+
+/// The value of `RANKTOR_DEVICE` that chooses it.
+impl Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Host => "host",
+            Self::Cuda => "cuda",
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub ranks: Option<usize>,
+    pub transport: Option<TransportKind>,
+    pub queue_limit: u64,
+    pub memory_limit: Option<u64>,
+    pub simd: Simd,
+    pub device: Option<DeviceKind>,
+    pub gpu_direct: Option<bool>,
+    #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
+    pub shared_memory: bool,
+    pub cache: Cache,
+    /// The Fortran handle of the one to adopt.
+    pub communicator: Option<i32>,
+    pub trace: Option<PathBuf>,
+    pub stats: bool,
+    pub watchdog: Watchdog,
+    pub is_sweep: bool,
+    pub sim: SimSettings,
+}
+
+/// What only the simulator heeds.
+#[derive(Clone, Debug)]
+pub(crate) struct SimSettings {
+    pub seed: Option<u64>,
+    pub delay: RangeInclusive<Duration>,
+    pub send_time: Option<Duration>,
+    pub loss: Option<(usize, RangeInclusive<Duration>)>,
+    pub time_limit: Option<Duration>,
+}
+
+impl Settings {
+    pub fn is_recorded(&self) -> bool {
+        self.stats || self.trace.is_some()
+    }
+
+    pub fn writer(&self) -> Result<ReportWriter> {
+        ReportWriter::new(self.trace.as_deref(), self.stats)
+    }
+}

@@ -1,0 +1,135 @@
+//! An actor in its actix context, and the future in that context which hands it its remote messages.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+
+use actix::dev::ContextFut;
+use actix::{ActorFuture, ActorFutureExt, AsyncContext, Context};
+
+use super::mailbox::Drained;
+use super::published::Wake;
+use crate::base::Result;
+use crate::bridge::Parcel;
+use crate::remote::traits::Remote;
+
+/// Where a hosted actor's remote messages are queued.
+pub(crate) trait MessageSource: 'static {
+    /// Handles messages for one time slice.
+    fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained;
+}
+
+/// What a host shares with the [`Pump`] in its actor's context.
+pub(crate) struct Intake<S> {
+    pub source: S,
+    /// Whether messages may still be taken in this poll. actix would otherwise poll the pump again and again.
+    pub(super) is_open: Cell<bool>,
+    /// Whether this instance has got as far as taking messages.
+    pub(super) has_served: Cell<bool>,
+    pub(super) is_unpublished: Cell<bool>,
+    /// Asks the pump to end, which clears this.
+    is_retiring: Cell<bool>,
+}
+
+impl<S> Intake<S> {
+    pub(super) fn new(source: S) -> Rc<Self> {
+        let (is_open, has_served, is_unpublished, is_retiring) = Default::default();
+        Rc::new(Self { source, is_open, has_served, is_unpublished, is_retiring })
+    }
+}
+
+/// Encodes an actor, which is passed with its type erased.
+pub(crate) type Encode = fn(&dyn Any) -> Result<Parcel>;
+
+/// An actor in its context, with its type erased.
+pub(crate) trait Instance<S> {
+    /// Returns true once the actor has stopped.
+    fn run(&mut self, waker: &Waker) -> bool;
+
+    /// Whether only its pump keeps the actor alive: no future, and no `Addr`. Returns `None` if it has stopped.
+    fn is_idle(&mut self, intake: &Rc<Intake<S>>, waker: &Waker) -> Option<bool>;
+
+    /// The actor is idle, and takes no messages.
+    fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel>;
+
+    /// Puts the marker of a [`StateAccess`](super::StateAccess) in the actor's mailbox.
+    fn mark(&self);
+}
+
+pub(crate) fn instance<A: Remote<Context = Context<A>>, S: MessageSource>(
+    actor: A,
+    mut context: Context<A>,
+    intake: &Rc<Intake<S>>,
+) -> Box<dyn Instance<S>> {
+    context.spawn(Pump(intake.clone()));
+    Box::new(context.into_future(actor))
+}
+
+impl<A: Remote<Context = Context<A>>, S: MessageSource> Instance<S> for ContextFut<A, Context<A>> {
+    fn run(&mut self, waker: &Waker) -> bool {
+        Pin::new(self).poll(&mut std::task::Context::from_waker(waker)).is_ready()
+    }
+
+    fn is_idle(&mut self, intake: &Rc<Intake<S>>, waker: &Waker) -> Option<bool> {
+        // actix tells only whether anything at all keeps an actor alive. So an `Addr` stands in while the pump leaves.
+        let stand_in = self.address();
+        intake.is_retiring.set(true);
+        let has_stopped = Instance::<S>::run(self, waker);
+        drop(stand_in);
+        if intake.is_retiring.take() || has_stopped {
+            return (!has_stopped).then_some(false);
+        }
+        let is_idle = !self.alive();
+        self.ctx().spawn(Pump(intake.clone()));
+        (!Instance::<S>::run(self, waker)).then_some(is_idle)
+    }
+
+    fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel> {
+        let saved = Rc::new(Cell::new(None));
+        let slot = saved.clone();
+        self.ctx().spawn(actix::fut::ready(()).map(move |(), actor: &mut A, _| slot.set(Some(encode(actor)))));
+        Instance::<S>::run(self, waker);
+        saved.take().expect("nothing comes before it in an idle context")
+    }
+
+    fn mark(&self) {
+        A::wake(&self.address(), Wake::marker());
+    }
+}
+
+/// The pump lasts as long as the actor's address, and so keeps the actor alive. actix polls it only when the actor may
+/// handle a message.
+struct Pump<S>(Rc<Intake<S>>);
+
+impl<A: Remote<Context = Context<A>>, S: MessageSource> ActorFuture<A> for Pump<S> {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        actor: &mut A,
+        context: &mut Context<A>,
+        cx: &mut std::task::Context<'_>,
+    ) -> Poll<()> {
+        let intake = &self.0;
+        if intake.is_retiring.take() {
+            return Poll::Ready(());
+        }
+        if intake.is_open.get() {
+            intake.has_served.set(true);
+            match intake.source.drain(actor, context) {
+                Drained::All | Drained::Saturated => {}
+                Drained::Some => {
+                    intake.is_open.set(false);
+                    cx.waker().wake_by_ref();
+                }
+                Drained::Unpublished => {
+                    intake.is_unpublished.set(true);
+                    return Poll::Ready(());
+                }
+            }
+        }
+        Poll::Pending
+    }
+}

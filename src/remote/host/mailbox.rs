@@ -1,0 +1,185 @@
+//! Hands the messages of an inbox to their actor, and returns their credit.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Actor;
+use tokio::time::Instant;
+
+use super::delivery::{Delivery, Pausing, Responder};
+use super::unfinished::Unfinished;
+use crate::base::{Rank, contained_panic};
+use crate::bridge::{ActorId, FlowId, Inbox, RequestId, UNPUBLISH};
+use crate::rank::{Hold, RankState};
+
+/// One drain ends after this many messages or this long, so that other actors get their turn.
+const DRAIN_MESSAGES: u32 = 4096;
+
+const DRAIN_TIME: Duration = Duration::from_micros(200);
+
+/// How far a drain has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Drained {
+    /// No message is left, and the actor is not waiting either.
+    All,
+    /// It has to be drained again.
+    Some,
+    /// The actor has too many unfinished handlers, and is woken when one ends.
+    Saturated,
+    /// It must never be drained again.
+    Unpublished,
+}
+
+/// Calls the handler of a message. [`remote!`](crate::remote!) writes this function for each actor.
+pub trait Dispatch<A: Actor>: Fn(&mut A, &mut A::Context, Delivery<'_>) {}
+impl<A: Actor, F: Fn(&mut A, &mut A::Context, Delivery<'_>)> Dispatch<A> for F {}
+
+pub(crate) struct Mailbox {
+    inbox: Arc<Inbox>,
+    pub responder: Arc<Responder>,
+}
+
+impl Mailbox {
+    /// A trace adds `suffix` to the names of the actor's handlers.
+    pub fn new(rank_state: &RankState, actor: ActorId, suffix: impl Display) -> Self {
+        let handle = rank_state.handle.clone();
+        let unfinished = Arc::new(Unfinished::new(handle.job.settings.queue_limit));
+        let trace_suffix = handle.recorder().map(|_| suffix.to_string());
+        let inbox = rank_state.bridge().inbound.inbox(actor).clone();
+        Self { inbox, responder: Arc::new(Responder { handle, actor, unfinished, trace_suffix }) }
+    }
+
+    /// This is called from a `Drop`, which may run while the bridge is borrowed.
+    pub fn actor_stopped(&self) {
+        let actor = self.responder.actor;
+        self.responder.handle.send_command(Box::new(move |bridge| bridge.inbound.detach(&mut bridge.outbound, actor)));
+    }
+
+    /// Handles messages for one time slice.
+    #[inline]
+    pub fn drain<A: Actor<Context: Pausing>>(
+        &self,
+        actor: &mut A,
+        context: &mut A::Context,
+        dispatch: impl Dispatch<A>,
+    ) -> Drained {
+        let responder = &self.responder;
+        // The credit is returned before the reader lets the rank fall idle.
+        let mut reader = self.inbox.reader();
+        let mut pending = PendingCredit::new(responder);
+        let mut count = 0_u32;
+        let mut start = None;
+        loop {
+            if context.is_pausing() {
+                return Drained::Some;
+            }
+            if !reader.has_next() {
+                return Drained::All;
+            }
+            if responder.unfinished.is_full() {
+                responder.unfinished.note_refusal(responder.handle.clock.now());
+                return Drained::Saturated;
+            }
+            // The clock is read ever more rarely, and never for a lone message.
+            if count.is_power_of_two() {
+                let now = Instant::now();
+                if count == DRAIN_MESSAGES || now - *start.get_or_insert(now) > DRAIN_TIME {
+                    return Drained::Some;
+                }
+            }
+            count += 1;
+            let (sender, header, record, attachments) = reader.pop().expect("the inbox has a message");
+            pending.add(sender, header.cost() + attachments.size());
+            if header.method == UNPUBLISH {
+                // The inbox stays awake until it is shut, so nothing wakes the actor for what is left.
+                self.actor_stopped();
+                return Drained::Unpublished;
+            }
+            pending.reply = header.request();
+            dispatch(actor, context, Delivery { responder, sender, header, record, attachments });
+            pending.reply = None;
+        }
+    }
+
+    /// Like [`Self::drain`], for one thread of a pool. No lock is held while a handler runs.
+    ///
+    /// An inbox that is awake has exactly one envelope under way. A thread that gets the envelope and finds a message
+    /// has the next envelope posted before it begins, so that an idle thread can take the next message meanwhile.
+    pub fn drain_shared<A: Actor<Context: Pausing>>(
+        &self,
+        actor: &mut A,
+        context: &mut A::Context,
+        dispatch: impl Dispatch<A>,
+    ) {
+        let responder = &self.responder;
+        let _hold = Hold::new(&responder.handle);
+        let mut pending = PendingCredit::new(responder);
+        let start = Instant::now();
+        let mut record = Vec::new();
+        for has_envelope in std::iter::once(true).chain(std::iter::repeat(false)) {
+            let Some((sender, header, attachments)) = self.inbox.take_one(has_envelope, &mut record) else { break };
+            pending.add(sender, header.cost() + attachments.size());
+            if header.method == UNPUBLISH {
+                return self.actor_stopped();
+            }
+            if has_envelope {
+                responder.handle.with_bridge(responder.resume_later());
+            }
+            dispatch(actor, context, Delivery { responder, sender, header, record: &record, attachments });
+            if context.is_pausing() || start.elapsed() > DRAIN_TIME {
+                break;
+            }
+        }
+    }
+}
+
+/// What a drain owes the sender of its last messages. It is paid also if a handler panics.
+struct PendingCredit<'a> {
+    responder: &'a Responder,
+    sender: Rank,
+    credit: u64,
+    reply: Option<RequestId>,
+}
+
+impl<'a> PendingCredit<'a> {
+    #[inline]
+    fn new(responder: &'a Responder) -> Self {
+        Self { responder, sender: Rank::ROOT, credit: 0, reply: None }
+    }
+
+    #[inline]
+    fn add(&mut self, sender: Rank, cost: u64) {
+        if sender != self.sender {
+            self.return_credit();
+            self.sender = sender;
+        }
+        self.credit += cost;
+    }
+
+    #[inline]
+    fn return_credit(&mut self) {
+        if let cost @ 1.. = std::mem::take(&mut self.credit) {
+            let flow = FlowId { sender: self.sender, actor: self.responder.actor };
+            self.responder.handle.with_bridge(move |bridge| bridge.inbound.handled(&mut bridge.outbound, flow, cost));
+        }
+    }
+
+    /// A panic that is not contained ends the job, and an answer would only be reported in its place.
+    #[cold]
+    fn refuse(&self, request: RequestId) {
+        if let Some(panic) = contained_panic() {
+            self.responder.reply(self.sender, request, Err(panic.on_rank(self.responder.handle.rank.0)));
+        }
+    }
+}
+
+impl Drop for PendingCredit<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(request) = self.reply {
+            self.refuse(request);
+        }
+        self.return_credit();
+    }
+}

@@ -1,0 +1,40 @@
+//! Decides how a job will run.
+
+use super::builder::RuntimeBuilder;
+use super::launcher::Launcher;
+use super::panic_hook::install_panic_hook;
+use super::settings::variable;
+use crate::base::Result;
+use crate::observe::ReportWriter;
+use crate::rank::{Job, Settings, Signals, TransportKind};
+use crate::transport::Host;
+
+/// A job that is decided on, and has not begun.
+pub(super) struct LaunchPlan {
+    pub settings: Settings,
+    pub transport: TransportKind,
+    pub launcher: Option<Launcher>,
+    pub signals: Option<Signals>,
+}
+
+impl LaunchPlan {
+    pub fn new(builder: &RuntimeBuilder) -> Result<Self> {
+        install_panic_hook();
+        let is_child = Launcher::is_parents(&variable, std::process::id());
+        let launcher = Launcher::detect(&variable).filter(|_| !is_child);
+        // The ranks of the parent's job may have been told to use MPI, which its child cannot join.
+        let is_parents =
+            |name: &str, value: &str| is_child && name == "RANKTOR_TRANSPORT" && value.eq_ignore_ascii_case("mpi");
+        let settings = Settings::resolve(builder, &|name| variable(name).filter(|value| !is_parents(name, value)))?;
+        let usual = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
+        let signals = builder.stops_on_signals.then(Signals::listen).transpose()?;
+        Ok(Self { transport: settings.transport.unwrap_or(usual), settings, launcher, signals })
+    }
+
+    /// For a job whose ranks are all in this process. `usual` gives their number if the settings do not.
+    pub fn in_this_process(self, usual: impl FnOnce(&Host) -> usize) -> Result<(Job, ReportWriter)> {
+        let (writer, mut host) = (self.settings.writer()?, Host::detect());
+        host.ranks = self.settings.ranks.unwrap_or(usual(&host));
+        Ok((Job::new(self.settings, self.transport, host.ranks, host, self.signals)?, writer))
+    }
+}
