@@ -3,6 +3,7 @@
 mod array;
 mod checkpoint;
 mod device;
+mod exchange;
 mod geometry;
 mod grid;
 mod kernel;
@@ -12,7 +13,7 @@ mod particles;
 pub use array::{Array, ArrayBuilder};
 pub use checkpoint::{Checkpoints, State};
 pub use device::{
-    Buffer, CudaC, Device, DeviceInfo, Download, Element, Event, Foreign, Launch, Merge, Mergeable, Merger, RawAccess,
+    Buffer, CudaC, Device, DeviceInfo, Download, Event, Foreign, Launch, Merge, Mergeable, Merger, RawAccess,
     Registered, View, ViewMut, Workspace,
 };
 pub use grid::{
@@ -20,7 +21,8 @@ pub use grid::{
     npy_shape, read_npy, write_npy,
 };
 pub use kernel::{
-    Cell, Float, Integer, Kernel, Lanes, Mask, Number, Operand, Reduction, ReductionTarget, ReductionTerm, Value,
+    Cell, Element, Float, Integer, Kernel, Lanes, Mask, Number, Operand, Reduction, ReductionTarget, ReductionTerm,
+    Value,
 };
 pub use multicast::{Collection, Route, Section};
 pub use particles::{

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::parts::{Actors, Keyed, Part, Unchanged, ValuePart};
 use crate::actors::array::Array;
-use crate::actors::device::Element;
 use crate::actors::grid::Field;
+use crate::actors::kernel::Element;
 use crate::actors::particles::{Particles, RowDataMut};
 use crate::base::{Result, error};
 use crate::rank::World;

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture};
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
 use bytesize::ByteSize;
 use rustc_hash::FxHashMap;
 
-use super::backend::{Fence, Gpu, HostMemory, passed};
-use super::lease::{Grant, Lease, Memory};
-use super::schedule::{Access, OperationId, Parts, Schedule};
-use super::store::{BufferId, Use};
+use super::backend::{Backend, Fence, Memory, passed};
+use super::checked::{DeviceContext, Grant, Operation, Release};
+use super::schedule::{Access, OperationId, Schedule};
+use super::store::Use;
+use crate::actors::geometry::Parts;
+use crate::actors::kernel::BufferId;
 use crate::base::{Error, ErrorKind, Result, Site, error};
 use crate::rank::Hold;
 
@@ -42,23 +44,14 @@ struct Leaving {
 }
 
 pub(super) struct DeviceActor {
-    gpu: Option<Arc<Gpu>>,
+    backend: Arc<dyn Backend>,
     schedule: Schedule,
-    waiting: FxHashMap<usize, Acquire>,
+    waiting: FxHashMap<usize, Submit>,
     allocations: FxHashMap<BufferId, Allocation>,
     /// Those that are freed, and that work on a GPU may still use. They count as held.
     leaving: Vec<Leaving>,
     held: u64,
     limit: u64,
-    made: usize,
-}
-
-impl Actor for DeviceActor {
-    type Context = Context<Self>;
-
-    fn started(&mut self, context: &mut Context<Self>) {
-        self.gpu.iter().for_each(|gpu| drop(gpu.actor.set(context.address().downgrade())));
-    }
 }
 
 /// Asks for the end of an error's sentence.
@@ -76,72 +69,72 @@ impl Handler<Holdings> for DeviceActor {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Acquire {
+pub(super) struct Free(pub BufferId);
+
+impl Actor for DeviceActor {
+    type Context = Context<Self>;
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Submit {
     pub uses: Vec<Use>,
     pub view: Option<Site>,
     pub hold: Option<Hold>,
-    /// Where the lease is given back.
-    pub actor: Arc<Addr<DeviceActor>>,
-    /// Called when it is this operation's turn, or a view is in its way.
-    pub then: Box<dyn FnOnce(Result<Arc<Lease>>) + Send>,
+    pub device: Arc<DeviceContext>,
+    /// Called when the operation starts, or when a view is in its way.
+    pub work: Box<dyn FnOnce(Result<Operation>) + Send>,
 }
 
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(super) struct Release {
-    pub id: OperationId,
-    /// Each with whether its two copies have changed places. Those for which nothing has changed may be missing.
-    pub uses: Vec<(BufferId, Access, bool)>,
-    pub fences: Vec<Fence>,
+impl Message for Release {
+    type Result = ();
 }
-
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(super) struct Free(pub BufferId);
 
 impl DeviceActor {
-    pub fn new(gpu: Option<Arc<Gpu>>, limit: u64) -> Self {
+    pub fn new(backend: Arc<dyn Backend>, limit: u64) -> Self {
         let (waiting, allocations, leaving) = Default::default();
-        Self { gpu, schedule: Schedule::default(), waiting, allocations, leaving, held: 0, limit, made: 0 }
+        Self { backend, schedule: Schedule::default(), waiting, allocations, leaving, held: 0, limit }
     }
 
-    /// A GPU's memory may be only on its way back. So an operation that finds none waits for that, and tries once more.
-    fn start(&mut self, id: OperationId, acquire: Acquire, context: &mut Context<Self>) {
-        let allocated = self.allocate_all(&acquire);
-        match self.gpu.clone().filter(|_| allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory)) {
-            None => self.grant(id, acquire, allocated),
-            Some(gpu) => {
-                let fences =
-                    self.leaving.iter().flat_map(|gone| gone.fences.iter().map(|(fence, _)| fence.clone())).collect();
-                let returned = async move {
-                    let _the_operation_meets_a_fault_too = passed(fences).await;
-                    gpu.free_spare().await;
-                };
-                context.spawn(returned.into_actor(self).map(move |(), actor, _| {
-                    let allocated = actor.allocate_all(&acquire);
-                    actor.grant(id, acquire, allocated);
-                }));
-            }
+    /// Freed memory may still be on its way back. So an operation that finds none waits for that, and tries once more.
+    fn start(&mut self, id: OperationId, submit: Submit, context: &mut Context<Self>) {
+        let allocated = self.allocate_all(&submit);
+        let is_short = allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory);
+        if !is_short || self.backend.free_spare().is_none() {
+            return self.grant(id, submit, allocated);
         }
+        let fences = Vec::from_iter(self.leaving.iter().flat_map(|gone| &gone.fences).map(|(fence, _)| fence.clone()));
+        let backend = self.backend.clone();
+        let returned = async move {
+            let _the_operation_meets_a_fault_too = passed(fences).await;
+            if let Some(freed) = backend.free_spare() {
+                let _the_job_has_ended = freed.await;
+            }
+        };
+        context.spawn(returned.into_actor(self).map(move |(), actor, _| {
+            let allocated = actor.allocate_all(&submit);
+            actor.grant(id, submit, allocated);
+        }));
     }
 
-    fn allocate_all(&mut self, acquire: &Acquire) -> Result<()> {
-        acquire.uses.iter().try_for_each(|used| self.allocate(used))
-    }
-
-    fn grant(&self, id: OperationId, acquire: Acquire, granted: Result<()>) {
-        let (mut grants, mut earlier) = (Vec::new(), Vec::new());
+    #[allow(unsafe_code)]
+    fn grant(&self, id: OperationId, submit: Submit, allocated: Result<()>) {
         // An earlier operation on these stores has probably failed for the same cause, and is awaited through this one.
-        let granted = granted.or_else(|refusal| Use::check_inputs(&acquire.uses).and(Err(refusal)));
-        for used in acquire.uses.into_iter().filter(|_| granted.is_ok()) {
+        let allocated = allocated.or_else(|refusal| Use::check_inputs(&submit.uses).and(Err(refusal)));
+        let mut earlier = Vec::new();
+        let grant = |used: Use| {
             let Allocation { copies, fences, .. } = &self.allocations[&used.store.id];
             let conflicting = fences.iter().filter(|(_, theirs)| theirs.conflicts(used.access));
             earlier.extend(conflicting.map(|(fence, _)| fence.clone()));
-            grants.push(Grant { first: copies[0].clone(), second: used.doubled.then(|| copies[1].clone()), used });
-        }
-        let ((own, flipped), actor) = (Default::default(), acquire.actor);
-        let lease = Lease { id, grants, refusal: granted.err(), earlier, own, flipped, actor, _hold: acquire.hold };
-        (acquire.then)(Ok(Arc::new(lease)));
+            Grant { first: copies[0].clone(), second: used.doubled.then(|| copies[1].clone()), used }
+        };
+        let grants = allocated.map(|()| submit.uses.into_iter().map(grant).collect());
+        // SAFETY: the schedule holds back what conflicts with the uses, and `earlier` has the fences that conflict.
+        (submit.work)(Ok(unsafe { Operation::new(id, submit.device, grants, earlier, submit.hold) }));
+    }
+
+    fn allocate_all(&mut self, submit: &Submit) -> Result<()> {
+        submit.uses.iter().try_for_each(|used| self.allocate(used))
     }
 
     fn allocate(&mut self, Use { store, doubled, .. }: &Use) -> Result<()> {
@@ -157,7 +150,7 @@ impl DeviceActor {
             return Err(self.out_of_memory(&store.label, bytes, &cause));
         }
         for _ in 0..missing {
-            let (memory, cleared) = self.zeroed(store.bytes).map_err(|cause| match cause.kind() {
+            let (memory, cleared) = self.backend.allocate(store.bytes).map_err(|cause| match cause.kind() {
                 ErrorKind::Memory => self.out_of_memory(&store.label, bytes, &cause.to_string()),
                 _ => cause,
             })?;
@@ -173,17 +166,6 @@ impl DeviceActor {
     fn count_returned(&mut self) {
         let returned = self.leaving.extract_if(.., |gone| gone.fences.iter().all(|(fence, _)| fence.has_passed()));
         self.held -= returned.map(|gone| gone.bytes).sum::<u64>();
-    }
-
-    fn zeroed(&mut self, bytes: usize) -> Result<(Memory, Option<Fence>)> {
-        self.made += 1;
-        match &self.gpu {
-            Some(gpu) => gpu.zeroed(bytes).map(|(block, fence)| (Memory::Gpu(block), Some(fence))),
-            None => match HostMemory::resident(bytes, self.made) {
-                Ok(memory) => Ok((Memory::Host(memory), None)),
-                Err(cause) => Err(error!(Memory, "the system says: {cause}")),
-            },
-        }
     }
 
     fn out_of_memory(&self, label: &str, bytes: u64, cause: &str) -> Error {
@@ -204,19 +186,19 @@ impl DeviceActor {
     }
 }
 
-impl Handler<Acquire> for DeviceActor {
+impl Handler<Submit> for DeviceActor {
     type Result = ();
 
-    fn handle(&mut self, acquire: Acquire, context: &mut Context<Self>) {
-        let uses = acquire.uses.iter().map(|used| (used.store.id, used.access)).collect();
-        match self.schedule.submit(uses, acquire.view) {
-            Ok((id, true)) => self.start(id, acquire, context),
-            Ok((id, false)) => drop(self.waiting.insert(id.0, acquire)),
+    fn handle(&mut self, submit: Submit, context: &mut Context<Self>) {
+        let uses = submit.uses.iter().map(|used| (used.store.id, used.access)).collect();
+        match self.schedule.submit(uses, submit.view) {
+            Ok((id, true)) => self.start(id, submit, context),
+            Ok((id, false)) => drop(self.waiting.insert(id.0, submit)),
             Err((buffer, site)) => {
                 let label =
-                    acquire.uses.iter().find(|used| used.store.id == buffer).map_or("", |used| &used.store.label);
+                    submit.uses.iter().find(|used| used.store.id == buffer).map_or("", |used| &used.store.label);
                 let error = error!(Conflict, "{label} is in use by the view taken at {site}; drop that view first");
-                (acquire.then)(Err(error));
+                (submit.work)(Err(error));
             }
         }
     }
@@ -233,8 +215,8 @@ impl Handler<Release> for DeviceActor {
             });
         }
         for next in self.schedule.finish(id) {
-            let acquire = self.waiting.remove(&next.0).expect("an operation that waited");
-            self.start(next, acquire, context);
+            let submit = self.waiting.remove(&next.0).expect("an operation that waited");
+            self.start(next, submit, context);
         }
     }
 }

@@ -1,158 +1,129 @@
-//! This rank's device: its back end, and the way to its actor.
+//! This rank's device: its back end, and the one way to its actor.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use actix::{Actor, Addr};
-use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::actor::{Acquire, DeviceActor};
-use super::backend::{Block, BoxCopies, Gpu, HostCells, Lane, choose, passed};
-use super::lease::Lease;
-use super::schedule::Parts;
-use super::store::{BufferId, Store, Use};
-use crate::actors::geometry::{BoxCopy, Cells, Strided};
-use crate::base::{Error, Result, Site};
-use crate::rank::{DeviceKind, Hold, RankHandle, RankState};
-
-/// What a device is, from [`Device::info`](crate::Device::info).
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct DeviceInfo {
-    /// Its back end.
-    pub kind: DeviceKind,
-    /// For a GPU its number, its model and the versions of CUDA. For the host, why no GPU is used.
-    pub description: String,
-    /// How many bytes its rank may hold there.
-    pub memory: u64,
-    /// Whether halos go straight from this GPU to the transport.
-    pub is_direct: bool,
-}
+use super::actor::{DeviceActor, Free, Holdings, Submit};
+use super::api::{Event, warn_once_on_host};
+use super::backend::{Backend, DeviceInfo, choose_backend};
+use super::checked::{DeviceContext, HostCells, Operation, Release, Scratch, Selection};
+use super::store::{FieldShape, Store, Use};
+use crate::actors::geometry::Parts;
+use crate::base::{Error, ErrorKind, Result, Site, SourceLine};
+use crate::rank::{Hold, RankState};
 
 #[derive(Clone)]
 pub(crate) struct LocalDevice {
-    /// Each lease has a clone, and that of an `Addr` allocates twice.
+    /// The clone of an `Addr` allocates twice.
     actor: Arc<Addr<DeviceActor>>,
-    handle: Arc<RankHandle>,
-    pub gpu: Option<Arc<Gpu>>,
+    context: Arc<DeviceContext>,
     pub info: Arc<DeviceInfo>,
 }
 
 impl LocalDevice {
-    /// Starts it on first use.
+    /// Starts the device on first use.
     pub fn of(rank_state: &RankState) -> Result<Self> {
-        rank_state.service(|| Self::start(rank_state))
+        rank_state.service(|| {
+            let handle = rank_state.handle.clone();
+            let (backend, info) = choose_backend(rank_state, |warning| warn_once_on_host(&handle, warning))?;
+            let actor = Arc::new(Actor::start(DeviceActor::new(backend.clone(), info.memory)));
+            let receiver = actor.clone();
+            let release = Box::new(move |release: Release| receiver.do_send(release));
+            Ok(Self { actor, context: Arc::new(DeviceContext { handle, backend, release }), info: Arc::new(info) })
+        })
     }
 
-    fn start(rank_state: &RankState) -> Result<Self> {
-        let (handle, job) = (rank_state.handle.clone(), &rank_state.handle.job);
-        let gpu = choose(rank_state)?;
-        // Who else uses a GPU cannot be known: a launcher may show each rank another one under the same number.
-        let (kind, description, share) = match &gpu {
-            Ok(gpu) => (DeviceKind::Cuda, gpu.description(), gpu.memory()),
-            Err(cause) => (DeviceKind::Host, cause.clone(), job.host.memory / job.host.ranks as u64),
-        };
-        let (gpu, memory) = (gpu.ok(), job.settings.memory_limit.unwrap_or(share));
-        gpu.iter().for_each(|gpu| drop(rank_state.progress.poller.set(gpu.clone())));
-        let direct = job.settings.gpu_direct;
-        let is_direct = gpu.is_some()
-            && direct != Some(false)
-            && rank_state.bridge().port().links.transport().takes_gpu_memory(direct.is_some());
-        let info = Arc::new(DeviceInfo { kind, description, memory, is_direct });
-        Ok(Self { actor: Arc::new(DeviceActor::new(gpu.clone(), memory).start()), handle, gpu, info })
+    pub fn backend(&self) -> &Arc<dyn Backend> {
+        &self.context.backend
     }
 
-    pub fn store(&self, label: String, bytes: usize) -> Arc<Store> {
-        Store::new(label, bytes, Addr::clone(&self.actor))
+    pub fn store(&self, label: String, bytes: usize, shape: Option<FieldShape>) -> Arc<Store> {
+        let actor = self.actor.clone();
+        Store::new(label, bytes, shape, Box::new(move |buffer| actor.do_send(Free(buffer))))
     }
 
-    /// Takes the next place in the order, and calls `then` in its turn. The rank is not quiet until the lease is
-    /// dropped.
-    pub fn enqueue(&self, uses: Vec<Use>, then: impl FnOnce(Result<Arc<Lease>>) + Send + 'static) {
-        self.acquire(uses, None, |lease| then(checked(lease)));
+    pub async fn staging(&self, bytes: usize) -> Result<Arc<Scratch>> {
+        self.naming_holders(Scratch::staging(self.backend(), bytes, self.info.is_direct)).await
     }
 
-    fn acquire(&self, uses: Vec<Use>, view: Option<Site>, then: impl FnOnce(Result<Arc<Lease>>) + Send + 'static) {
-        let hold = view.is_none().then(|| Hold::new(&self.handle));
-        // actix's `send` could be overtaken by a later `do_send`.
-        self.actor.do_send(Acquire { uses, view, hold, actor: self.actor.clone(), then: Box::new(then) });
-    }
-
-    /// The same for an operation that the caller carries out. Later operations do not wait for a `view`: they fail,
-    /// and name its line.
-    pub fn operate(&self, uses: Vec<Use>, view: Option<Site>) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
-        let turn = self.turn(uses, view);
-        async { checked(turn.await) }
-    }
-
-    /// The lease may lack its memory, and is a turn all the same.
-    pub(crate) fn turn(&self, uses: Vec<Use>, view: Option<Site>) -> impl Future<Output = Result<Arc<Lease>>> + use<> {
-        let (grant, lease) = oneshot::channel();
-        self.acquire(uses, view, |lease| drop(grant.send(lease)));
-        async { lease.await.map_err(|_| Error::ended())? }
-    }
-
-    /// Gives the host a box of the store's elements. From a GPU it is a copy, which goes back if it may be written.
-    pub async fn show(
-        &self,
-        used: Use,
-        view: Option<Site>,
-        cells: (Strided, [usize; 3]),
-        element_size: usize,
-    ) -> Result<HostCells> {
-        let ((place, shape), buffer, writes) = (cells, used.store.id, used.access.writes != Parts::NONE);
-        let lease = self.operate(vec![used], view).await.map_err(Error::awaited)?;
-        let Some(gpu) = &self.gpu else {
-            return Ok(HostCells { memory: lease.front(buffer).host().clone(), place, shape, turn: lease });
-        };
-        let elements = if shape.contains(&0) { 0..0 } else { place.span(shape) };
-        let bytes = elements.start * element_size..elements.end * element_size;
-        let copy = gpu.download(&lease, lease.front(buffer).gpu(), bytes.clone()).await.map_err(Error::awaited)?;
-        passed(lease.fences()).await.map_err(Error::awaited)?;
-        let (memory, own) = (copy.on_host(), Strided { first: place.first - elements.start, ..place });
-        // What lies between the rows belongs to others, who may write it meanwhile.
-        let rows = (writes && elements.len() > shape.iter().product())
-            .then_some((BoxCopy { from: own, to: place, shape }, [0; 2]));
-        let rows = match rows {
-            Some(rows) => Some(BoxCopies::new(gpu, &[rows], Cells::Copied(element_size)).await?),
-            None => None,
-        };
-        let back = writes.then(|| (gpu.clone(), self.handle.clone()));
-        Ok(HostCells { memory, place: own, shape, turn: Arc::new(Mirror { lease, buffer, bytes, copy, rows, back }) })
-    }
-}
-
-/// Fails unless the operation has its memory and sound inputs. What it writes without reading is sound from now on.
-fn checked(lease: Result<Arc<Lease>>) -> Result<Arc<Lease>> {
-    let lease = lease?;
-    let uses = || lease.grants.iter().map(|grant| &grant.used);
-    lease.check().and_then(|()| Use::check_inputs(uses()))?;
-    uses().filter(|used| used.access.reads == Parts::NONE).for_each(|used| used.record(None));
-    Ok(lease)
-}
-
-/// The host's copy of some of a GPU's bytes.
-struct Mirror {
-    lease: Arc<Lease>,
-    buffer: BufferId,
-    bytes: Range<usize>,
-    copy: Arc<Block>,
-    /// If there are gaps, a kernel reads the pinned copy in place.
-    rows: Option<BoxCopies>,
-    back: Option<(Arc<Gpu>, Arc<RankHandle>)>,
-}
-
-impl Drop for Mirror {
-    fn drop(&mut self) {
-        let Some((gpu, handle)) = &self.back else { return };
-        let cells = self.lease.front(self.buffer).gpu();
-        let sent = gpu.run(&self.lease, Lane::Upload, &[], |stream| match &self.rows {
-            Some(rows) => rows.run(stream, &self.copy, cells),
-            None => stream.copy(&self.copy, 0..self.bytes.len(), cells, self.bytes.start),
-        });
-        if let Err(lost) = sent {
-            handle.fail(lost);
+    /// If `work` fails for lack of memory, adds to its error which buffers hold the memory.
+    pub async fn naming_holders<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        match work.await {
+            Err(cause) if cause.kind() == ErrorKind::Memory => {
+                Err(cause.and(self.actor.send(Holdings).await.unwrap_or_default()))
+            }
+            outcome => outcome,
         }
+    }
+
+    /// Takes the next place in the device's order. The actor calls `work` when no earlier operation conflicts with the
+    /// uses, and the operation can reach only those. `work` has to [admit](Operation::admit) it first.
+    ///
+    /// The rank is not quiescent until the operation ends, unless it is a `view`. Later operations do not wait for a
+    /// view: they fail, and name its line.
+    pub fn submit(&self, uses: Vec<Use>, view: Option<Site>, work: impl FnOnce(Result<Operation>) + Send + 'static) {
+        let hold = view.is_none().then(|| Hold::new(&self.context.handle));
+        // actix's `send` could be overtaken by a later `do_send`.
+        self.actor.do_send(Submit { uses, view, hold, device: self.context.clone(), work: Box::new(work) });
+    }
+
+    fn started(&self, uses: Vec<Use>, view: Option<Site>) -> impl Future<Output = Result<Operation>> + use<> {
+        let (sender, receiver) = oneshot::channel();
+        self.submit(uses, view, |operation| drop(sender.send(operation)));
+        async { receiver.await.map_err(|_| Error::ended())? }
+    }
+
+    /// [Submits](Self::submit) an operation whose work the caller does, and which also waits for `after`.
+    pub fn acquire(&self, uses: Vec<Use>, after: Option<Event>) -> impl Future<Output = Result<Operation>> + use<> {
+        let started = self.started(uses, None);
+        async move {
+            let mut operation = started.await?;
+            let after = if let Some(after) = after { after.fences().await } else { Ok(Vec::new()) };
+            operation.admit(after).map(|()| operation)
+        }
+    }
+
+    /// [Submits](Self::submit) an operation whose work is a task of its own. If that fails, what it should have written
+    /// is poisoned, and the job fails unless the event or something that depends on it is awaited.
+    pub fn spawn(
+        &self,
+        uses: Vec<Use>,
+        after: Event,
+        line: SourceLine,
+        work: impl AsyncFnOnce(&Operation) -> Result<()> + 'static,
+    ) -> Event {
+        let started = self.started(uses.clone(), None);
+        let (event, enqueued) = Event::pending();
+        let device = self.clone();
+        actix::spawn(async move {
+            let handle = &device.context.handle;
+            let outcome = async {
+                let mut operation = started.await?;
+                let outcome = match operation.admit(after.fences().await) {
+                    Ok(()) => work(&operation).await,
+                    refused => refused,
+                };
+                let outcome = outcome.map_err(|error| handle.must_be_awaited(error.on_rank(handle.rank.0), &line));
+                operation.set_line(&line);
+                uses.iter().for_each(|used| used.record(outcome.as_ref().err()));
+                outcome.map(|()| operation.fences())
+            };
+            let _set_only_here = enqueued.set(outcome.await.map_err(|error| handle.must_be_awaited(error, &line)));
+        });
+        event
+    }
+
+    /// [Submits](Self::submit) an operation that gives the host some elements of a store.
+    pub async fn host_cells(&self, used: Use, view: Option<Site>, selection: Selection) -> Result<HostCells> {
+        let buffer = used.store.id;
+        let is_writable = used.access.writes != Parts::NONE;
+        let cells = async {
+            let mut operation = self.started(vec![used], view).await?;
+            operation.admit(Ok(Vec::new()))?;
+            operation.into_host_cells(buffer, selection, is_writable).await
+        };
+        cells.await.map_err(Error::awaited)
     }
 }

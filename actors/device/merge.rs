@@ -1,8 +1,7 @@
 //! The ways to merge a value that arrives into one that is there.
 
 use super::rows::{Rows, Slots};
-use super::store::Element;
-use crate::actors::kernel::{Binary, Number, Type};
+use crate::actors::kernel::{Binary, Element, Number, Type};
 
 /// How a value that arrives joins the one that is there. Arrays are merged number by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -92,8 +91,14 @@ impl<T: Mergeable> Sealed<T> for Merge {
     }
 
     fn on_device(&self) -> Option<Merging> {
-        let on_host = |how, values: &mut [u8], rows: &Rows, cargo: &[u8], slots| {
-            rows.merge::<T>(bytemuck::cast_slice_mut(values), cargo, slots, &how)
+        let on_host = |how: Self, values: &mut [u8], rows: &Rows, cargo: &[u8], slots| {
+            rows.merge::<T>(
+                bytemuck::cast_slice_mut(values),
+                cargo,
+                slots,
+                #[inline(always)]
+                |old, new| how.merge(old, new),
+            )
         };
         Some(Merging { how: *self, of: Type::of::<T::Number>(), on_host })
     }

@@ -8,7 +8,7 @@
 mod actor;
 mod api;
 mod backend;
-mod lease;
+mod checked;
 mod local;
 mod merge;
 mod rows;
@@ -17,16 +17,14 @@ mod store;
 
 pub(crate) use api::RawBuffer;
 pub use api::{Buffer, CudaC, Device, Download, Event, Foreign, Launch, RawAccess, Registered, Workspace};
-pub(crate) use backend::{
-    Block, BoxCopies, CudaStream, CudaSweep, Fence, Gpu, HostCells, HostMemory, HostSweep, Lane, Placed, SweepOrigin,
-    copy, passed,
+pub use backend::DeviceInfo;
+pub(crate) use backend::{Cells, Compiled, Fence, KernelCode, Properties, Queue, RowDirection, SweepOrigin, passed};
+pub(crate) use checked::{
+    CheckedSweep, Encoder, Endpoint, HostCells, Moves, Operation, PreparedCopy, Scratch, Selection,
 };
-pub use backend::{View, ViewMut};
-pub(crate) use lease::{Lease, Memory};
-pub use local::DeviceInfo;
+pub use checked::{View, ViewMut};
 pub(crate) use local::LocalDevice;
 pub use merge::{Merge, Mergeable, Merger};
 pub(crate) use rows::{MOST_ROWS, Rows, Slots};
-pub(crate) use schedule::{Access, Parts};
-pub use store::Element;
-pub(crate) use store::{BufferId, Store, Use};
+pub(crate) use schedule::Access;
+pub(crate) use store::{FieldShape, Store, Use};

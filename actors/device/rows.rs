@@ -1,14 +1,12 @@
 //! Some rows of an array, and the host's loops that move them to and from a *cargo*, where they lie one after another.
 
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::backend::Block;
-use super::merge::Merger;
-use super::store::Element;
+use super::backend::Memory;
+use crate::actors::kernel::Element;
 
 /// Rows are numbered in 32 bits.
 pub(crate) const MOST_ROWS: usize = u32::MAX as usize;
@@ -43,15 +41,15 @@ impl Slots {
 pub struct List {
     pub rows: Vec<u32>,
     end: usize,
-    /// A GPU's tables for packing and for unpacking.
-    pub(crate) tables: [OnceCell<Arc<Block>>; 2],
+    /// A back end's tables for packing and for unpacking.
+    pub(crate) tables: [OnceCell<Memory>; 2],
 }
 
 /// In the order of a cargo. A list may have a row many times. Clones are cheap.
 #[derive(Clone)]
 pub enum Rows {
     Run(Range<usize>),
-    List(Rc<List>),
+    List(Arc<List>),
 }
 
 impl Default for Rows {
@@ -83,13 +81,13 @@ impl Rows {
     /// It keeps its memory, unless an operation still has the old list.
     pub fn refill(&mut self, new: impl IntoIterator<Item = u32>) {
         let mut rows = match std::mem::take(self) {
-            Self::List(list) => Rc::into_inner(list).unwrap_or_default().rows,
+            Self::List(list) => Arc::into_inner(list).unwrap_or_default().rows,
             Self::Run(_) => Vec::new(),
         };
         rows.clear();
         rows.extend(new);
         let end = rows.iter().max().map_or(0, |&last| last as usize + 1);
-        *self = Self::List(Rc::new(List { rows, end, tables: Default::default() }));
+        *self = Self::List(Arc::new(List { rows, end, tables: Default::default() }));
     }
 
     pub fn len(&self) -> usize {
@@ -128,31 +126,33 @@ impl Rows {
         }
     }
 
-    pub fn pack(&self, values: &[u8], size: usize, cargo: &mut [u8], slots: Slots) {
+    pub fn pack(&self, values: &[u8], size: usize, packed: &mut [u8], slots: Slots) {
         if let (Self::Run(run), true) = (self, slots.stride == size) {
-            return cargo[slots.first..][..run.len() * size].copy_from_slice(&values[run.start * size..run.end * size]);
+            return packed[slots.first..][..run.len() * size]
+                .copy_from_slice(&values[run.start * size..run.end * size]);
         }
         #[inline(always)]
-        fn pack(rows: &Rows, values: &[u8], size: usize, cargo: &mut [u8], slots: Slots) {
-            rows.each(slots, |row, slot| cargo[slot..][..size].copy_from_slice(&values[row * size..][..size]));
+        fn pack(rows: &Rows, values: &[u8], size: usize, packed: &mut [u8], slots: Slots) {
+            rows.each(slots, |row, slot| packed[slot..][..size].copy_from_slice(&values[row * size..][..size]));
         }
-        sized!(size, |size| pack(self, values, size, cargo, slots))
+        sized!(size, |size| pack(self, values, size, packed, slots))
     }
 
-    pub fn unpack(&self, values: &mut [u8], size: usize, cargo: &[u8], slots: Slots) {
+    pub fn unpack(&self, values: &mut [u8], size: usize, packed: &[u8], slots: Slots) {
         if let (Self::Run(run), true) = (self, slots.stride == size) {
-            return values[run.start * size..run.end * size].copy_from_slice(&cargo[slots.first..][..run.len() * size]);
+            return values[run.start * size..run.end * size]
+                .copy_from_slice(&packed[slots.first..][..run.len() * size]);
         }
         #[inline(always)]
-        fn unpack(rows: &Rows, values: &mut [u8], size: usize, cargo: &[u8], slots: Slots) {
-            rows.each(slots, |row, slot| values[row * size..][..size].copy_from_slice(&cargo[slot..][..size]));
+        fn unpack(rows: &Rows, values: &mut [u8], size: usize, packed: &[u8], slots: Slots) {
+            rows.each(slots, |row, slot| values[row * size..][..size].copy_from_slice(&packed[slot..][..size]));
         }
-        sized!(size, |size| unpack(self, values, size, cargo, slots))
+        sized!(size, |size| unpack(self, values, size, packed, slots))
     }
 
-    pub fn merge<T: Element>(&self, values: &mut [T], cargo: &[u8], slots: Slots, how: &impl Merger<T>) {
+    pub fn merge<T: Element>(&self, values: &mut [T], packed: &[u8], slots: Slots, how: impl Fn(&mut T, T)) {
         self.each(slots, |row, slot| {
-            how.merge(&mut values[row], bytemuck::pod_read_unaligned(&cargo[slot..][..size_of::<T>()]))
+            how(&mut values[row], bytemuck::pod_read_unaligned(&packed[slot..][..size_of::<T>()]))
         });
     }
 }

@@ -5,30 +5,14 @@
 //! refused instead.
 
 use std::collections::BTreeMap;
-use std::ops::{BitOr, Range};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use super::store::BufferId;
+use crate::actors::geometry::Parts;
+use crate::actors::kernel::BufferId;
 use crate::base::Site;
-
-/// A set of the parts of a buffer. Their meaning is its owner's; different parts share no element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Parts(pub u64);
-
-impl Parts {
-    pub const NONE: Self = Self(0);
-    pub const ALL: Self = Self(!0);
-}
-
-impl BitOr for Parts {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Access {
@@ -64,7 +48,7 @@ impl Access {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct OperationId(pub usize);
+pub(crate) struct OperationId(pub usize);
 
 struct Operation {
     uses: Vec<(BufferId, Access)>,

@@ -1,35 +1,47 @@
 //! The bytes behind a buffer or a field, as the device actor's clients name them.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use actix::Addr;
-use bytemuck::Pod;
-
-use super::actor::{DeviceActor, Free};
-use super::schedule::{Access, Parts};
+use super::schedule::Access;
+use crate::actors::geometry::{CellBox, FieldLayout, Parts, Strided};
+use crate::actors::kernel::BufferId;
 use crate::base::{Error, Result, lock};
 
-/// What a field or a buffer can hold: any plain data, in the sense of [`bytemuck::Pod`]. Kernels and files need a
-/// [`Number`](crate::Number).
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not plain data",
-    note = "use numbers, arrays of them, or a struct with `#[repr(C)]` and \
-            `#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]`"
-)]
-pub trait Element: Pod + Send + Sync {}
+/// Tells to which [`Parts`] the cells of a field belong.
+pub(crate) struct FieldShape {
+    pub layout: FieldLayout,
+    pub element_size: usize,
+    /// The halo cells that the user sets. Only an operation on the whole field may write them, so any may read them.
+    pub user_cells: Vec<CellBox>,
+}
 
-#[diagnostic::do_not_recommend]
-impl<T: Pod + Send + Sync> Element for T {}
+impl FieldShape {
+    /// Like [`Self::parts`], for a strided box.
+    pub fn parts_of_strided(&self, place: Strided, shape: [usize; 3], writes: bool) -> Parts {
+        let boxes = self.layout.cells_of(place, shape);
+        boxes.map_or(Parts::ALL, |boxes| {
+            boxes.iter().fold(Parts::NONE, |parts, cells| parts | self.parts(cells, writes))
+        })
+    }
 
-/// Unique in the process, so that equal ids mean the same memory and the same element type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BufferId(pub(super) u64);
+    /// Like [`Self::parts`], for consecutive bytes.
+    pub fn parts_of_range(&self, bytes: &Range<usize>, writes: bool) -> Parts {
+        let elements = bytes.start / self.element_size..bytes.end.div_ceil(self.element_size);
+        self.layout.cells_between(elements).map_or(Parts::ALL, |cells| self.parts(&cells, writes))
+    }
 
-impl BufferId {
-    pub(crate) fn new() -> Self {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        Self(MADE.fetch_add(1, Ordering::Relaxed))
+    /// The parts that an operation must have in order to read or to write these cells.
+    pub fn parts(&self, cells: &CellBox, writes: bool) -> Parts {
+        if self.user_cells.iter().all(|user| user.within(cells).is_empty()) {
+            return self.layout.parts(cells);
+        }
+        if writes {
+            return Parts::ALL;
+        }
+        let without = |rest: Vec<CellBox>, user| rest.iter().flat_map(|cells| cells.without(user)).collect();
+        let rest = self.user_cells.iter().fold(vec![cells.clone()], without);
+        rest.iter().fold(Parts::NONE, |parts, cells| parts | self.layout.parts(cells))
     }
 }
 
@@ -40,18 +52,25 @@ pub(crate) struct Store {
     pub bytes: usize,
     /// The bytes whose last writer failed, and why. No two overlap.
     poisoned: Mutex<Vec<(Access, Error)>>,
-    actor: Addr<DeviceActor>,
+    /// Only for a field.
+    pub shape: Option<FieldShape>,
+    free: Box<dyn Fn(BufferId) + Send + Sync>,
 }
 
 impl Store {
-    pub(crate) fn new(label: String, bytes: usize, actor: Addr<DeviceActor>) -> Arc<Self> {
-        Arc::new(Self { id: BufferId::new(), label, bytes, poisoned: Mutex::default(), actor })
+    pub fn new(
+        label: String,
+        bytes: usize,
+        shape: Option<FieldShape>,
+        free: Box<dyn Fn(BufferId) + Send + Sync>,
+    ) -> Arc<Self> {
+        Arc::new(Self { id: BufferId::new(), label, bytes, poisoned: Mutex::default(), shape, free })
     }
 }
 
 impl Drop for Store {
     fn drop(&mut self) {
-        self.actor.do_send(Free(self.id));
+        (self.free)(self.id);
     }
 }
 
@@ -60,7 +79,7 @@ impl Drop for Store {
 pub(crate) struct Use {
     pub store: Arc<Store>,
     pub access: Access,
-    /// The operation builds the next contents in a second copy; see [`Lease::flip`](super::Lease::flip).
+    /// The operation builds the next contents in a second copy; see `Operation::flip`.
     pub doubled: bool,
     /// Why the operation may not read these bytes, if that was known when it was made.
     pub refusal: Option<Error>,

@@ -3,8 +3,6 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use crate::actors::kernel::Type;
-
 /// A box of cells.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct CellBox(pub [Range<isize>; 3]);
@@ -114,20 +112,4 @@ pub(crate) struct BoxCopy {
     pub from: Strided,
     pub to: Strided,
     pub shape: [usize; 3],
-}
-
-/// What a [`BoxCopy`] does with its elements.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Cells {
-    /// They have this size.
-    Copied(usize),
-    Added(Type),
-}
-
-impl Cells {
-    pub fn size(self) -> usize {
-        match self {
-            Self::Copied(size) | Self::Added(Type { size, .. }) => size,
-        }
-    }
 }

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::ops::BitOr;
 
-use crate::actors::device::Parts;
+use super::parts::Parts;
 
 /// Along each axis -1, 0 or 1.
 pub(crate) type Direction = [isize; 3];
@@ -12,7 +12,7 @@ pub(crate) type Direction = [isize; 3];
 pub(crate) struct Directions(u32);
 
 /// Each of the 27 has one, the centre too.
-pub(crate) fn number_of(direction: Direction) -> u32 {
+fn number_of(direction: Direction) -> u32 {
     direction.iter().fold(0, |number, &along| 3 * number + (along + 1) as u32)
 }
 

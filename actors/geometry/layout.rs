@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::boxes::{CellBox, Strided};
 use super::decomposition::{Coordinates, Decomposition};
-use super::directions::{Directions, number_of};
-use crate::actors::device::Parts;
+use super::directions::Directions;
+use super::parts::Parts;
 
 /// Of a halo, below and above along each axis.
 pub(crate) type Widths = [[usize; 2]; 3];
@@ -57,25 +57,71 @@ impl FieldLayout {
         self.owned().grown(self.halo)
     }
 
-    /// Those that have any of these cells.
+    /// The parts that have any of these cells.
     pub fn parts(&self, cells: &CellBox) -> Parts {
-        // Along an axis, which of the stretches before, between and after two bounds have some.
-        let touched = |cells: &CellBox, axis: usize, [low, high]: [isize; 2]| {
-            let Range { start, end } = cells.0[axis];
-            [start < end.min(low), start.max(low) < end.min(high), start.max(high) < end]
+        // Along each axis, two bounds make three intervals. The result has a bit for each of the 27 products of those
+        // that the cells touch, numbered as the directions are.
+        let touched = |cells: &CellBox, bounds: [[isize; 2]; 3]| {
+            (0..3).fold(1, |bits: u64, axis| {
+                let Range { start, end } = cells.0[axis];
+                let [low, high] = bounds[axis];
+                let shift = [9, 3, 1][axis];
+                let below = u64::from(start < end.min(low));
+                let between = u64::from(start.max(low) < end.min(high));
+                let above = u64::from(start.max(high) < end);
+                bits * (below | between << shift | above << (2 * shift))
+            })
         };
-        let combined = |along: [[bool; 3]; 3]| {
-            let bits = |axis: usize| (-1..=1).filter(move |&side: &isize| along[axis][(side + 1) as usize]);
-            let all = bits(0).flat_map(|x| bits(1).flat_map(move |y| bits(2).map(move |z| [x, y, z])));
-            all.fold(0, |parts, direction| parts | 1 << number_of(direction))
-        };
-        let (own, lengths) = (cells.within(&self.owned()), self.shape.map(|length| length as isize));
-        let rims = |axis: usize| {
+        let lengths = self.shape.map(|length| length as isize);
+        let copied_by_neighbours = from_fn(|axis| {
             let [below, above] = self.halo[axis].map(|width| width as isize);
             [above, above.max(lengths[axis] - below)]
-        };
-        let halo: u64 = combined(from_fn(|axis| touched(cells, axis, [0, lengths[axis]])));
-        Parts(halo & HALO.0 | combined(from_fn(|axis| touched(&own, axis, rims(axis)))) << 32)
+        });
+        let halo = touched(cells, lengths.map(|length| [0, length])) & HALO.0;
+        Parts(halo | touched(&cells.within(&self.owned()), copied_by_neighbours) << 32)
+    }
+
+    /// Returns boxes that contain all elements of a strided box, or `None` if it runs over the ends of rows or planes.
+    pub fn cells_of(&self, place: Strided, shape: [usize; 3]) -> Option<Vec<CellBox>> {
+        // Two columns may lie at opposite ends of their rows.
+        if let [planes, rows, 2] = shape {
+            let [first, second] = [0, 1].map(|column| self.cells_of(place.at([0, 0, column]), [planes, rows, 1]));
+            return Some([first?, second?].concat());
+        }
+
+        let first = self.cell_of(place.first)?;
+        let mut cells = CellBox(first.map(|index| index..index + 1));
+        for along in (0..3).filter(|&along| shape[along] > 1) {
+            let second = self.cell_of(place.first.checked_add_signed(place.strides[along])?)?;
+            for axis in 0..3 {
+                let distance = (second[axis] - first[axis]) * (shape[along] as isize - 1);
+                cells.0[axis] = cells.0[axis].start + distance.min(0)..cells.0[axis].end + distance.max(0);
+            }
+        }
+        (cells.within(&self.padded()) == cells).then(|| vec![cells])
+    }
+
+    /// Returns a box that contains these consecutive elements.
+    pub fn cells_between(&self, elements: Range<usize>) -> Option<CellBox> {
+        let first = self.cell_of(elements.start)?;
+        let last = self.cell_of(elements.end.checked_sub(1)?)?;
+        let is_whole = |axis: usize| first[..axis] != last[..axis];
+        Some(CellBox(from_fn(
+            |axis| if is_whole(axis) { self.padded().0[axis].clone() } else { first[axis]..last[axis] + 1 },
+        )))
+    }
+
+    /// The cells with their halo, and with the gap after each row, which counts as halo.
+    fn padded(&self) -> CellBox {
+        let cells = self.with_halo();
+        cells.with(2, cells.0[2].start..cells.0[2].start + self.origin.strides[1])
+    }
+
+    fn cell_of(&self, element: usize) -> Option<[isize; 3]> {
+        let [plane, row, _] = self.origin.strides;
+        let corner = self.with_halo().start();
+        let offset = element.checked_sub(self.origin.at(corner).first)? as isize;
+        Some([corner[0] + offset.checked_div(plane)?, corner[1] + offset % plane / row, corner[2] + offset % row])
     }
 
     pub fn place(&self, cells: &CellBox) -> Strided {
@@ -87,4 +133,33 @@ impl FieldLayout {
 /// gap, the end of one row and the start of the next share a line.
 fn pitch(length: usize) -> Option<usize> {
     length.checked_next_multiple_of(LINE).map(|whole| if whole - length <= length / 64 { whole } else { length })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn the_boxes_of_any_strided_box_have_all_its_elements(
+            block in [1..6_usize, 1..6_usize, 1..6_usize], width in 0..3_usize, first in 0..400_usize,
+            steps in prop::array::uniform3([-1..2_isize, -1..2_isize, -2..3_isize]), shape in [1..4_usize, 1..4_usize, 1..4_usize],
+        ) {
+            let layout = FieldLayout::new(block, [[width; 2]; 3]).unwrap();
+            let strides = steps.map(|step| (0..3).map(|axis| step[axis] * layout.origin.strides[axis]).sum());
+            let place = Strided { first: first % layout.elements, strides };
+            let elements = |place: Strided, shape: [usize; 3]| {
+                let offset = move |(x, y, z): (usize, usize, usize)| -> isize { (0..3).map(|axis| [x, y, z][axis] as isize * place.strides[axis]).sum() };
+                Vec::from_iter(ndarray::indices(shape).into_iter().map(|index| place.first as isize + offset(index)))
+            };
+            let wanted = elements(place, shape);
+            let Some(boxes) = wanted.iter().all(|&at| at >= 0).then(|| layout.cells_of(place, shape)).flatten() else { return Ok(()) };
+            let covered = Vec::from_iter(boxes.iter().flat_map(|cells| elements(layout.place(cells), cells.shape())));
+            prop_assert!(wanted.iter().all(|element| covered.contains(element)));
+        }
+    }
 }

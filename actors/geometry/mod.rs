@@ -1,15 +1,19 @@
 //! TODO
 
+mod axes;
 mod boxes;
 mod curve;
 mod decomposition;
 mod directions;
 mod layout;
+mod parts;
 mod temporal_block;
 
-pub(crate) use boxes::{BoxCopy, CellBox, Cells, Strided};
+pub(crate) use axes::{own_axes, three_axes};
+pub(crate) use boxes::{BoxCopy, CellBox, Strided};
 pub(crate) use curve::{Curve, CurveKey, CutSearch, END};
 pub(crate) use decomposition::{Coordinates, Decomposition};
 pub(crate) use directions::{Direction, Directions};
 pub(crate) use layout::{FieldLayout, HALO, OWNED, Widths};
+pub(crate) use parts::Parts;
 pub(crate) use temporal_block::{BlockRequirements, TemporalBlock};

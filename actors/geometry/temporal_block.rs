@@ -54,12 +54,12 @@ impl TemporalBlock {
             (uncut.margin[2], uncut.reach[2]) = (0, 0);
         }
         let cut = |&(piece, worth): &(usize, usize)| {
-            let wave = Self::with_rows(BlockRequirements { owns_rows: false, ..needs }, piece, cache)?;
-            Some((wave, wave.depth.min(worth)))
+            let block = Self::with_rows(BlockRequirements { owns_rows: false, ..needs }, piece, cache)?;
+            Some((block, block.depth.min(worth)))
         };
-        let whole = Self::with_rows(uncut, length, cache).map(|wave| (wave, wave.depth));
+        let whole = Self::with_rows(uncut, length, cache).map(|block| (block, block.depth));
         let pieces = PIECES.iter().filter(|(piece, _)| *piece < length && length >= SHORTEST_CUT);
-        whole.into_iter().chain(pieces.filter_map(cut)).min_by_key(|&(_, depth)| Reverse(depth)).map(|(wave, _)| wave)
+        whole.into_iter().chain(pieces.filter_map(cut)).min_by_key(|&(_, depth)| Reverse(depth)).map(|(block, _)| block)
     }
 
     /// The deepest whose tiles have rows of this length.
@@ -123,7 +123,7 @@ mod tests {
         let chosen = |shape: [usize; 3]| {
             let reach = shape.map(|length| usize::from(length > 1));
             let needs = BlockRequirements { shape, margin: reach, reach, cell_bytes: 16, owns_rows: true };
-            TemporalBlock::new(needs, 768 << 10).map(|wave| (wave.depth, wave.tile[2], wave.ends_rows()))
+            TemporalBlock::new(needs, 768 << 10).map(|block| (block.depth, block.tile[2], block.ends_rows()))
         };
         assert_eq!(chosen([1, 1, 1 << 30]), Some((12, 4096, false)));
         assert_eq!(chosen([1, 9000, 9000]), Some((12, 1024, false)));
@@ -142,12 +142,12 @@ mod tests {
         ) {
             let needs = BlockRequirements { shape, margin: reach.map(|reach| reach * (1 + more)), reach, cell_bytes: 1, owns_rows };
             let cache = rows * shape[2];
-            let wave = if piece < shape[2] { TemporalBlock::with_rows(needs, piece, cache) } else { TemporalBlock::new(needs, cache) };
-            let Some(wave) = wave else { return Ok(()) };
+            let block = if piece < shape[2] { TemporalBlock::with_rows(needs, piece, cache) } else { TemporalBlock::new(needs, cache) };
+            let Some(block) = block else { return Ok(()) };
             // How many steps each cell of each copy has had.
             let mut copies = [Array3::from_elem(shape, 0), Array3::from_elem(shape, usize::MAX)];
-            let rims = (0..wave.depth).flat_map(|step| wave.boundary(step).into_iter().map(move |side| (step, side)));
-            for (step, tile) in wave.tiles(wave.depth).chain(rims) {
+            let boundaries = (0..block.depth).flat_map(|step| block.boundary(step).into_iter().map(move |side| (step, side)));
+            for (step, tile) in block.tiles(block.depth).chain(boundaries) {
                 let CellBox([x, y, z]) = tile.grown(reach.map(|reach| [reach; 2])).within(&CellBox::of_shape(shape));
                 prop_assert!(copies[step % 2].slice(s![x, y, z]).iter().all(|&had| had == step));
                 let CellBox([x, y, z]) = tile;
@@ -155,7 +155,7 @@ mod tests {
                 prop_assert!(written.iter().all(|&had| had != step + 1));
                 written.fill(step + 1);
             }
-            prop_assert!(copies[wave.depth % 2].iter().all(|&had| had == wave.depth));
+            prop_assert!(copies[block.depth % 2].iter().all(|&had| had == block.depth));
         }
     }
 }

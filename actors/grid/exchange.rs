@@ -1,16 +1,16 @@
 //! Exchanging halos by hand, and adding them back into their owners.
 
+use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 
 use super::field::Field;
 use super::handle::GridState;
 use super::pattern::{Member, Motion, Pattern};
-use super::three_axes;
 use super::transfer::{Arrival, Transfer};
-use crate::actors::device::{Element, Event};
-use crate::actors::geometry::Directions;
-use crate::actors::kernel::{Number, Type};
+use crate::actors::device::Event;
+use crate::actors::geometry::{Directions, three_axes};
+use crate::actors::kernel::{Element, Number, Type};
 use crate::base::{Error, Result, Site, error};
 
 /// An exchange that has not started, from [`Field::exchange`] or, with `ADDS`, from [`Field::accumulate`]. Awaiting it
@@ -148,5 +148,25 @@ impl<const D: usize, const ADDS: bool> IntoFuture for Exchange<D, ADDS> {
 
     fn into_future(self) -> Self::IntoFuture {
         self.transfer().whole()
+    }
+}
+
+impl<T: Element, const D: usize> Field<T, D> {
+    /// Fills the halo from the neighbours and the edges, in all directions.
+    #[track_caller]
+    pub fn exchange(&self) -> Exchange<D> {
+        Exchange::<D>::new(self, Location::caller())
+    }
+
+    /// The reverse of an exchange: adds each halo cell into the cell that it stands for, on whichever rank. Cells
+    /// beyond a fixed edge or the user's stand for none. The halo itself stays as it is, until [`Self::clear`].
+    ///
+    /// The order of the additions depends only on the split.
+    #[track_caller]
+    pub fn accumulate(&self) -> Exchange<D, true>
+    where
+        T: Number,
+    {
+        Exchange::<D, true>::new(self, Location::caller())
     }
 }

@@ -11,13 +11,11 @@ use std::sync::Arc;
 use ndarray::{Dim, Dimension, s};
 
 use super::edge::{AxisBoundary, BoundaryKind, Side};
-use super::exchange::Exchange;
 use super::field_info::FieldInfo;
 use super::handle::{Grid, GridState};
-use super::own_axes;
-use crate::actors::device::{BufferId, Element, HostCells, Parts, Use, View, ViewMut};
-use crate::actors::geometry::{CellBox, OWNED};
-use crate::actors::kernel::{Number, Operand, SealedOperand};
+use crate::actors::device::{HostCells, Selection, Use, View, ViewMut};
+use crate::actors::geometry::{CellBox, OWNED, Parts, own_axes};
+use crate::actors::kernel::{BufferId, Element, Operand, SealedOperand};
 use crate::base::{Result, Site};
 use crate::bridge::Claim;
 use crate::rank::World;
@@ -72,9 +70,8 @@ impl FieldState {
         used: Use,
         view: Option<Site>,
     ) -> impl Future<Output = Result<HostCells>> + use<> {
-        let (local_device, size) = (self.grid.local_device.clone(), self.description.element_size);
-        let cells = (self.description.layout.place(&cells), cells.shape());
-        async move { local_device.show(used, view, cells, size).await }
+        let device = self.grid.local_device.clone();
+        async move { device.host_cells(used, view, Selection::Cells(cells)).await }
     }
 }
 
@@ -140,24 +137,6 @@ impl<T: Element, const D: usize> Field<T, D> {
             }
         }
         Ok(())
-    }
-
-    /// Fills the halo from the neighbours and the edges, in all directions.
-    #[track_caller]
-    pub fn exchange(&self) -> Exchange<D> {
-        Exchange::<D>::new(self, Location::caller())
-    }
-
-    /// The reverse of an exchange: adds each halo cell into the cell that it stands for, on whichever rank. Cells
-    /// beyond a fixed edge or the user's stand for none. The halo itself stays as it is, until [`Self::clear`].
-    ///
-    /// The order of the additions depends only on the split.
-    #[track_caller]
-    pub fn accumulate(&self) -> Exchange<D, true>
-    where
-        T: Number,
-    {
-        Exchange::<D, true>::new(self, Location::caller())
     }
 
     /// The owned cells, for an operation of ranktor's own that sets them all. Unlike a view, others wait for it.
@@ -243,6 +222,8 @@ impl<T, const D: usize> fmt::Debug for Field<T, D> {
 impl<T, const D: usize> Operand<T, D> for Field<T, D> {}
 
 impl<T, const D: usize> SealedOperand for Field<T, D> {
+    type Element = T;
+
     #[inline(always)]
     fn buffer(&self) -> BufferId {
         self.buffer

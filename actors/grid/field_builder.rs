@@ -8,11 +8,13 @@ use std::sync::Arc;
 use super::edge::{AxisBoundary, BoundaryKind, Edge, Side};
 use super::field::{Field, FieldState};
 use super::field_info::FieldInfo;
-use super::handle::GridState;
-use super::{own_axes, three_axes};
-use crate::actors::device::Element;
-use crate::actors::geometry::{FieldLayout, Widths};
-use crate::base::{ALIGNMENT, Result, error, fingerprint};
+use super::handle::{Grid, GridState};
+use super::plan::HaloGeometry;
+use crate::actors::device::FieldShape;
+use crate::actors::exchange::ExchangeHandle;
+use crate::actors::geometry::{Directions, FieldLayout, Widths, own_axes, three_axes};
+use crate::actors::kernel::Element;
+use crate::base::{ALIGNMENT, Rank, Result, error, fingerprint};
 
 /// A plan looks at each cell across a halo.
 const WIDEST: usize = 1 << 20;
@@ -103,9 +105,15 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         };
         let walls = |axis: usize| AxisBoundary::Walls(edges[axis].map(wall));
         let fingerprint = fingerprint((grid.claim.fingerprint, claim.fingerprint));
+        let ends = from_fn(|axis| if grid.periodic[axis] { AxisBoundary::Periodic } else { walls(axis) });
+        let geometry =
+            HaloGeometry { decomposition: &grid.decomposition, halo, ends, directions: Directions::ALL, is_flat: true };
+        let has_user_edge = ends.iter().any(|ends| ends.has(BoundaryKind::User));
+        let user_cells = if has_user_edge { geometry.own_user_cells(Rank(grid.world.rank())) } else { Vec::new() };
+        let shape = FieldShape { layout, element_size: size_of::<T>(), user_cells };
         let description = Arc::new(FieldInfo {
-            actor: Arc::new(grid.actor.clone()),
-            store: grid.local_device.store(label, layout.elements * size_of::<T>()),
+            exchange: ExchangeHandle::of(grid.world.rank_state()),
+            store: grid.local_device.store(label, layout.elements * size_of::<T>(), Some(shape)),
             fingerprint,
             membership: grid.world.communicator().membership.clone(),
             decomposition: grid.decomposition.clone(),
@@ -113,7 +121,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             axes: D,
             halo,
             layout,
-            ends: from_fn(|axis| if grid.periodic[axis] { AxisBoundary::Periodic } else { walls(axis) }),
+            ends,
             fixed: [bytemuck::bytes_of(&edges.map(|sides| sides.map(value))), bytemuck::bytes_of(&T::zeroed())]
                 .concat(),
         });
@@ -155,5 +163,12 @@ fn describe<T: Element>(edge: Edge<T>, axis: usize, side: Side) -> String {
         }
         Edge::Mirror => format!("a mirror at the {side:?} end of axis {axis}"),
         Edge::User => format!("the user's cells at the {side:?} end of axis {axis}"),
+    }
+}
+
+impl<const D: usize> Grid<D> {
+    /// A field with one `T` in every cell, all zero at first.
+    pub fn field<T: Element>(&self, name: &str) -> FieldBuilder<T, D> {
+        FieldBuilder::new(self.0.clone(), name)
     }
 }

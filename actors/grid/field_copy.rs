@@ -9,8 +9,8 @@ use super::field::{Field, FieldState};
 use super::pattern::{Member, Motion, Pattern};
 use super::plan::Sublattice;
 use super::transfer::Transfer;
-use super::{own_axes, three_axes};
-use crate::actors::device::Element;
+use crate::actors::geometry::{own_axes, three_axes};
+use crate::actors::kernel::Element;
 use crate::base::{Result, Site, error};
 
 impl<T: Element, const D: usize> Field<T, D> {

@@ -1,20 +1,17 @@
-//! What the grid actor needs to know of a field.
+//! What planners need to know of a field.
 
 use std::array::from_fn;
 use std::sync::Arc;
 
-use actix::Addr;
-
-use super::actor::{Forget, GridActor};
 use super::edge::{AxisBoundary, BoundaryKind, Side};
 use super::plan::{HaloGeometry, product};
-use crate::actors::device::{Access, Parts, Store, Use};
-use crate::actors::geometry::{CellBox, Decomposition, Directions, FieldLayout, OWNED, Widths};
+use crate::actors::device::{Access, Store, Use};
+use crate::actors::exchange::ExchangeHandle;
+use crate::actors::geometry::{CellBox, Decomposition, Directions, FieldLayout, OWNED, Parts, Widths};
 use crate::rank::Membership;
 
 pub(crate) struct FieldInfo {
-    /// Each exchange clones it, and the clone of an `Addr` allocates twice.
-    pub actor: Arc<Addr<GridActor>>,
+    pub exchange: ExchangeHandle,
     pub store: Arc<Store>,
     /// Stands for the field and its grid, on every rank that describes them alike.
     pub fingerprint: u64,
@@ -40,6 +37,11 @@ impl FieldInfo {
     /// For an operation that sets all owned cells, whatever they held.
     pub fn replacement(&self) -> Use {
         Use { store: self.store.clone(), access: Access::to_parts(Parts::NONE, OWNED), doubled: false, refusal: None }
+    }
+
+    /// The fixed value beyond one end of an axis.
+    pub fn boundary_value(&self, axis: usize, side: Side) -> &[u8] {
+        self.fixed.chunks(self.element_size).nth(2 * axis + side as usize).expect("there are three axes")
     }
 
     pub fn has_user_edge(&self) -> bool {
@@ -77,9 +79,9 @@ impl FieldInfo {
     }
 }
 
-/// A queued exchange shares the description, so the grid actor forgets nothing that one still needs.
+/// A queued exchange shares the description, so the exchange actor forgets nothing that one still needs.
 impl Drop for FieldInfo {
     fn drop(&mut self) {
-        self.actor.do_send(Forget(self.store.id));
+        self.exchange.forget(self.fingerprint);
     }
 }

@@ -1,9 +1,9 @@
 //! Fields in operations of foreign code.
 
 use super::field::Field;
-use super::own_axes;
-use crate::actors::device::{Element, Foreign, Parts, RawAccess};
-use crate::actors::kernel::SealedOperand;
+use crate::actors::device::{Foreign, RawAccess};
+use crate::actors::geometry::{Parts, own_axes};
+use crate::actors::kernel::{Element, SealedOperand};
 
 /// Fields. The pointer is to this rank's first owned cell, and the others and the halo follow [`Field::strides`].
 impl Foreign {

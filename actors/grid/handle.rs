@@ -5,14 +5,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use actix::Addr;
-
-use super::actor::GridActor;
-use super::field_builder::FieldBuilder;
-use super::gpu::GpuRoutes;
-use super::{own_axes, three_axes};
-use crate::actors::device::{Element, LocalDevice};
-use crate::actors::geometry::Decomposition;
+use crate::actors::device::LocalDevice;
+use crate::actors::geometry::{Decomposition, own_axes, three_axes};
 use crate::base::{Rank, Result, error};
 use crate::bridge::Claim;
 use crate::rank::World;
@@ -46,9 +40,7 @@ pub(crate) struct GridState {
     /// In the grid's own scope of collectives.
     pub world: World,
     pub local_device: LocalDevice,
-    pub actor: Addr<GridActor>,
-    /// Only if its fields live on one.
-    pub on_gpu: Option<Rc<GpuRoutes>>,
+
     pub claim: Rc<Claim>,
 }
 
@@ -89,11 +81,6 @@ impl<const D: usize> Grid<D> {
         let GridState { decomposition, periodic, world, .. } = &*self.0;
         decomposition.neighbour(Rank(world.rank()), three_axes(direction, 0), *periodic).map(|rank| rank.0)
     }
-
-    /// A field with one `T` in every cell, all zero at first.
-    pub fn field<T: Element>(&self, name: &str) -> FieldBuilder<T, D> {
-        FieldBuilder::new(self.0.clone(), name)
-    }
 }
 
 impl<const D: usize> fmt::Debug for Grid<D> {
@@ -132,12 +119,12 @@ impl<const D: usize> GridBuilder<D> {
         let decomposition = self.decompose(world.size())?;
         let Self { name, label, size, periodic, cuts } = self;
         let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
-        // The two back ends cut a halo into different messages.
+        // Different back ends cut a halo into different messages.
         let local_device = LocalDevice::of(world.rank_state())?;
         let device = format!("the device `{}` (RANKTOR_DEVICE)", local_device.info.kind);
         let traits = vec![format!("a size of {size:?}"), format!("the periodic axes {periodic:?}"), split, device];
         let claim = world.claim(label.clone(), traits)?;
-        let (actor, on_gpu) = GridActor::local(world.rank_state(), &local_device);
+
         Ok(Grid(Rc::new(GridState {
             name,
             label,
@@ -146,8 +133,7 @@ impl<const D: usize> GridBuilder<D> {
             periodic: three_axes(periodic, true),
             world: world.own_scope(claim.fingerprint),
             local_device,
-            actor,
-            on_gpu,
+
             claim,
         })))
     }

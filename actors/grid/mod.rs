@@ -6,8 +6,6 @@
 //! Whatever moves cells between ranks is a `pattern`. `transfer` gets it its turn, and the `actor` runs its `route`.
 //! A kernel's `steps` follow a `plan`, in `host_steps` or `gpu`.
 
-mod actor;
-
 mod edge;
 mod exchange;
 mod field;
@@ -15,17 +13,14 @@ mod field_builder;
 mod field_copy;
 mod files;
 mod foreign;
-mod gpu;
 mod handle;
 mod pass;
 mod pattern;
 
 mod field_info;
 mod plan;
-mod route;
 mod stencil;
 mod transfer;
-mod wiring;
 
 pub use edge::{Edge, Side};
 pub use exchange::Exchange;
@@ -37,14 +32,3 @@ pub use handle::{Grid, GridBuilder};
 pub use pass::{Pass, Payload};
 pub use stencil::Steps;
 pub use transfer::Arrival;
-
-/// Puts `leading` in front of the user's axes.
-fn three_axes<T: Clone, const D: usize>(axes: [T; D], leading: T) -> [T; 3] {
-    const { assert!(1 <= D && D <= 3, "a grid has 1 to 3 axes") };
-    std::array::from_fn(|axis| (axis + D).checked_sub(3).map_or(&leading, |own| &axes[own]).clone())
-}
-
-/// The user's axes of the three.
-fn own_axes<T: Clone, const D: usize>(axes: &[T; 3]) -> [T; D] {
-    std::array::from_fn(|axis| axes[3 - D + axis].clone())
-}

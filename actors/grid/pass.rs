@@ -1,13 +1,20 @@
 //! Payloads for a neighbour, whose length only the sender knows.
 
 use std::any::type_name;
+use std::ops::Range;
 use std::panic::Location;
 use std::pin::Pin;
+use std::rc::Rc;
+
+use bytes::Bytes;
 
 use super::handle::Grid;
-use crate::actors::device::{Download, Element, Event};
-use crate::base::{Result, Site, error, fingerprint};
+use crate::actors::device::{Download, Event, Scratch};
+use crate::actors::exchange::{CommPlan, ExchangeHandle, PlanSource, PlannedMessage};
+use crate::actors::kernel::Element;
+use crate::base::{ALIGNMENT, Rank, Result, Site, error, fingerprint};
 use crate::collective::Collective;
+use crate::rank::RankState;
 use crate::remote::Bulk;
 
 /// What a rank can [pass](Grid::pass): a `Vec`, a slice, a [`Bulk`], or what it [reads](crate::Buffer::read) from a
@@ -91,14 +98,18 @@ impl<T: Element, const D: usize> Pass<T, D> {
                 let count = elements.len();
                 return Err(error!(Invalid, "{label}: no neighbour towards {direction:?} can take {count} elements"));
             }
-            Ok(elements)
+            let bytes = elements.into_bytes();
+            let length = bytes.len();
+            Ok((bytes, length))
         };
-        state.world.scope_of(fingerprint((state.claim.fingerprint, direction))).relay(
-            action,
-            site,
-            (from, to),
-            outgoing,
-        )
+        let world = state.world.scope_of(fingerprint((state.claim.fingerprint, direction)));
+        let peers = [from, to].map(|peer| peer.map(|peer| world.communicator().membership.members.in_job(peer)));
+        let rank_state = world.rank_state().clone();
+        world.relay(action.clone(), site, [from, to], outgoing, async move |key, sent: Option<Bytes>, length| {
+            pass_bytes(&rank_state, key, (action, site), peers, sent.unwrap_or_default(), length)
+                .await
+                .map(Bulk::from_bytes)
+        })
     }
 }
 
@@ -109,4 +120,41 @@ impl<T: Element, const D: usize> IntoFuture for Pass<T, D> {
     fn into_future(self) -> Self::IntoFuture {
         self.enqueue()
     }
+}
+
+/// Sends bytes to one rank of the job, and returns so many from another.
+async fn pass_bytes(
+    rank_state: &Rc<RankState>,
+    key: u64,
+    (action, site): (String, Site),
+    [from, to]: [Option<Rank>; 2],
+    sent: Bytes,
+    length: usize,
+) -> Result<Bytes> {
+    if to == Some(rank_state.handle.rank) {
+        return Ok(sent);
+    }
+    let received = sent.len().next_multiple_of(ALIGNMENT)..sent.len().next_multiple_of(ALIGNMENT) + length;
+    let mut staging =
+        Scratch::on_host(received.end).map_err(|cause| error!(Memory, "out of memory for a payload: {cause}"))?;
+    staging.as_mut_slice()[..sent.len()].copy_from_slice(&sent);
+    let message = |peer: Option<Rank>, staged: Range<usize>| {
+        Vec::from_iter(peer.filter(|_| !staged.is_empty()).map(|peer| PlannedMessage {
+            peer,
+            number: 0,
+            staged,
+            in_place: None,
+        }))
+    };
+    let plan = CommPlan {
+        action,
+        sends: message(to, 0..sent.len()),
+        receives: message(from, received.clone()),
+        ..CommPlan::default()
+    };
+    let exchange = ExchangeHandle::of(rank_state);
+    let source = PlanSource::Once { key, owner: key, plan: Box::new(plan), staging: staging.clone() };
+    let outcome = exchange.run_and_wait(source, None, site).await;
+    exchange.forget(key);
+    outcome.map(|()| staging.freeze().slice(received))
 }

@@ -1,11 +1,13 @@
 //! What an exchange moves: which fields, and how. Ranks that name the same pattern use the same channels.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::field_info::FieldInfo;
-use super::plan::{BoxPlan, HaloGeometry, LatticeSide, Sublattice, resplit};
-use crate::actors::device::{Parts, Use};
-use crate::actors::geometry::{Cells, Directions, HALO, OWNED};
+use super::plan::{BoxPlan, HaloGeometry, LatticeSide, PackedMessage, Packing, Sublattice, resplit};
+use crate::actors::device::{Cells, Moves, Properties, Use};
+use crate::actors::exchange::{CommPlan, PlanMemory, PlannedCopy, PlannedMessage, Planner};
+use crate::actors::geometry::{BoxCopy, Directions, HALO, OWNED, Parts};
 use crate::actors::kernel::Type;
 use crate::base::fingerprint;
 
@@ -97,13 +99,6 @@ impl Member {
 pub(crate) struct Pattern(pub Vec<Member>);
 
 impl Pattern {
-    /// The same on every rank.
-    pub fn key(&self) -> u64 {
-        self.0
-            .iter()
-            .fold(0, |key, Member { from, to, motion }| fingerprint((key, from.fingerprint, to.fingerprint, motion)))
-    }
-
     pub fn first(&self) -> &FieldInfo {
         &self.0[0].to
     }
@@ -133,4 +128,79 @@ impl Pattern {
             Motion::Clear => format!("clears the halo of {}", self.label()),
         }
     }
+}
+
+impl Planner for Pattern {
+    fn key(&self) -> u64 {
+        self.0
+            .iter()
+            .fold(0, |key, Member { from, to, motion }| fingerprint((key, from.fingerprint, to.fingerprint, motion)))
+    }
+
+    fn owners(&self) -> Vec<u64> {
+        self.0.iter().flat_map(|member| [member.from.fingerprint, member.to.fingerprint]).collect()
+    }
+
+    fn plan(&self, properties: Properties) -> CommPlan {
+        let plans = Vec::from_iter(self.0.iter().map(|member| member.plan(properties.reorders_copies)));
+        let packing = Packing::new(&Vec::from_iter(
+            plans.iter().zip(&self.0).map(|(plan, member)| (plan, member.cells().size())),
+        ));
+        let message = |message: PackedMessage| PlannedMessage {
+            peer: self.first().membership.members.in_job(message.peer.0),
+            number: message.number,
+            staged: message.staged,
+            in_place: message.direct.map(|bytes| (self.first().store.id, bytes)),
+        };
+        let mut all = CommPlan {
+            label: self.label(),
+            action: self.action(),
+            sends: packing.sends.into_iter().map(message).collect(),
+            receives: packing.receives.into_iter().map(message).collect(),
+            sent_bytes: packing.sent,
+            staging_bytes: packing.staging,
+            ..CommPlan::default()
+        };
+        for (field, (member, plan)) in self.0.iter().zip(plans).enumerate() {
+            let [from, to] = [&member.from, &member.to].map(|field| PlanMemory::Store(field.store.id));
+            let copied = Cells::Copied(member.cells().size());
+            let constants = all.constants.len().next_multiple_of(8);
+            all.constants.resize(constants, 0);
+            all.constants.extend(&member.to.fixed);
+
+            let (row_wraps, wraps) = plan.wraps.split_at(plan.row_wraps);
+            let plain = |&copy: &BoxCopy| (0, copy, [0; 2]);
+            all.row_ends.extend(in_layers(to, to, copied, row_wraps.iter().map(plain)));
+            all.local.extend(in_layers(to, to, copied, wraps.iter().map(plain)));
+            all.local.extend(in_layers(
+                PlanMemory::Constants,
+                to,
+                copied,
+                plan.fills.iter().map(|&fill| (0, fill, [constants, 0])),
+            ));
+            all.local.extend(in_layers(
+                from,
+                to,
+                member.cells(),
+                plan.own_pieces.iter().map(|it| (it.layer, it.copy, [0; 2])),
+            ));
+            let packs = packing.packs[field].iter().map(|it| (0, it.copy, [0, it.start]));
+            all.pack.extend(in_layers(from, PlanMemory::Staging, copied, packs));
+            let unpacks = packing.unpacks[field].iter().map(|it| (it.layer, it.copy, [it.start, 0]));
+            all.unpack.extend(in_layers(PlanMemory::Staging, to, member.cells(), unpacks));
+        }
+        all
+    }
+}
+
+/// Makes one copy of the boxes of each layer. Each box comes after its layer, and before the bytes that it counts from.
+fn in_layers(
+    from: PlanMemory,
+    to: PlanMemory,
+    cells: Cells,
+    boxes: impl Iterator<Item = (usize, BoxCopy, [usize; 2])>,
+) -> impl Iterator<Item = PlannedCopy> {
+    let mut layers = BTreeMap::<usize, Vec<_>>::new();
+    boxes.for_each(|(layer, copy, starts)| layers.entry(layer).or_default().push((copy, starts)));
+    layers.into_values().map(move |copies| PlannedCopy { from, to, moves: Moves::Boxes(copies, cells) })
 }

@@ -1,15 +1,16 @@
-//! Gets a pattern its turn from the device, and hands it to the grid actor.
+//! Gets a pattern its turn from the device, and hands it to the exchange actor.
 
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tokio::sync::oneshot;
 
-use super::actor::{Leases, Start};
 use super::handle::GridState;
 use super::pattern::{Member, Pattern};
 use crate::actors::device::{Event, Fence, passed};
+use crate::actors::exchange::{Permission, PlanSource, RunPlan};
 use crate::base::{Error, Result, Site, SourceLine};
 use crate::observe::Stopwatch;
 
@@ -23,15 +24,19 @@ pub(crate) struct Transfer {
 }
 
 impl Transfer {
-    /// Takes its place now, and keeps its source to the end. The device passes the lease straight to the grid actor.
+    /// Takes its place now, and keeps its source to the end. The device passes the lease straight to the exchange actor.
     pub fn whole(self) -> Ending {
         let Self { grid, pattern: Ok(pattern), after: None, site } = self else { return Box::pin(self.enqueue()) };
-        let (stopwatch, actor) = (stopwatch(&grid, &pattern), pattern.first().actor.clone());
+        let (stopwatch, actor) = (stopwatch(&grid, &pattern), pattern.first().exchange.clone());
         let mut uses = Vec::new();
         pattern.0.iter().for_each(|member| member.add_uses(&mut uses));
         let (arrived, arrival) = oneshot::channel();
-        grid.local_device.enqueue(uses, move |lease| {
-            actor.do_send(Start { pattern, site, leases: lease.map(Leases::one), posted: None, arrived });
+        grid.local_device.submit(uses, None, move |operation| {
+            let permission = operation.and_then(|mut operation| {
+                operation.admit(Ok(Vec::new()))?;
+                Ok(Some(Permission { target: Arc::new(operation), source: None, stencil: None }))
+            });
+            actor.run(RunPlan { plan: PlanSource::Kept(Box::new(pattern)), site, permission, started: None, arrived });
         });
         let ended = async { passed(outcome(arrival).await?).await };
         Box::pin(timed(stopwatch, async { ended.await.map_err(Error::awaited) }))
@@ -48,14 +53,15 @@ impl Transfer {
                 return Arrival::new(failed.clone(), failed, Stopwatch::default());
             }
         };
-        let turn = |usage: fn(&Member) -> _| grid.local_device.operate(pattern.0.iter().map(usage).collect(), None);
-        let (source, target, stopwatch) = (turn(Member::source), turn(Member::target), stopwatch(&grid, &pattern));
+        let source = grid.local_device.acquire(pattern.0.iter().map(Member::source).collect(), None);
+        let target = grid.local_device.acquire(pattern.0.iter().map(Member::target).collect(), after);
+        let stopwatch = stopwatch(&grid, &pattern);
         let ((source_free, freed), (delivered, ended)) = (Event::pending(), Event::pending());
         actix::spawn(async move {
             let started = async {
-                let leases = Leases { source: Some(source.await?), target: target.await?, has_row_ends: false };
-                Event::all(&after).outcome().await?;
-                start(pattern, leases, site).await
+                let permission =
+                    Permission { source: Some(source.await?), target: Arc::new(target.await?), stencil: None };
+                start(pattern, permission, site).await
             };
             let failure = |error| handle.must_be_awaited(error, &line);
             let started = started.await.map_err(failure);
@@ -66,31 +72,37 @@ impl Transfer {
     }
 }
 
-type Pending = oneshot::Receiver<Result<Vec<Fence>>>;
+type PendingArrival = oneshot::Receiver<Result<Vec<Fence>>>;
 
 /// Returns when all is packed and posted.
-async fn start(pattern: Pattern, leases: Leases, site: Site) -> Result<Pending> {
+async fn start(pattern: Pattern, permission: Permission, site: Site) -> Result<PendingArrival> {
     let ((posted, posting), (arrived, arrival)) = (oneshot::channel(), oneshot::channel());
-    let actor = pattern.first().actor.clone();
-    actor.do_send(Start { pattern, site, leases: Ok(leases), posted: Some(posted), arrived });
+    let actor = pattern.first().exchange.clone();
+    actor.run(RunPlan {
+        plan: PlanSource::Kept(Box::new(pattern)),
+        site,
+        permission: Ok(Some(permission)),
+        started: Some(posted),
+        arrived,
+    });
     match posting.await {
         Ok(()) => Ok(arrival),
         Err(_) => outcome(arrival).await.and(Err(Error::ended())),
     }
 }
 
-/// The same on the host, as part of a longer operation whose lease allows it. The inner future is its arrival.
+/// Starts an exchange as part of a longer operation whose uses allow it. The inner future is its arrival.
 pub(crate) async fn start_under(
     grid: &GridState,
-    leases: Leases,
+    permission: Permission,
     pattern: &Pattern,
     site: Site,
-) -> Result<impl Future<Output = Result<()>> + use<>> {
-    let arrival = start(pattern.clone(), leases, site).await?;
-    Ok(timed(stopwatch(grid, pattern), async { outcome(arrival).await.map(drop) }))
+) -> Result<impl Future<Output = Result<Vec<Fence>>> + use<>> {
+    let arrival = start(pattern.clone(), permission, site).await?;
+    Ok(timed(stopwatch(grid, pattern), outcome(arrival)))
 }
 
-async fn outcome(arrival: Pending) -> Result<Vec<Fence>> {
+async fn outcome(arrival: PendingArrival) -> Result<Vec<Fence>> {
     arrival.await.map_err(|_| Error::ended())?
 }
 
@@ -101,7 +113,7 @@ fn stopwatch(grid: &GridState, pattern: &Pattern) -> Stopwatch {
     )
 }
 
-async fn timed(mut stopwatch: Stopwatch, work: impl Future<Output = Result<()>>) -> Result<()> {
+async fn timed<T>(mut stopwatch: Stopwatch, work: impl Future<Output = T>) -> T {
     let mut work = std::pin::pin!(work);
     std::future::poll_fn(|cx| stopwatch.time(work.as_mut().poll(cx))).await
 }

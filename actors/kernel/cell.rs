@@ -1,13 +1,10 @@
 //! The traits that a kernel is written against.
 
-use std::any::Any;
-use std::rc::Rc;
-
 use super::lanes::Lanes;
 use super::number::Number;
+use super::operand::{Operand, ReductionTarget};
 use super::reduction::ReductionTerm;
 use super::value::Value;
-use crate::actors::device::BufferId;
 
 /// The update of one cell of a `D`-dimensional grid. [`Grid::iterate`](crate::Grid::iterate) runs it for all cells.
 /// With one axis it can also work on buffers, through [`Device::launch`](crate::Device::launch).
@@ -76,21 +73,6 @@ pub trait Cell<const D: usize>: SealedCell {
     /// The result has the same bits on the same split and kind of device.
     fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Self::Lanes>);
 }
-
-pub trait SealedOperand {
-    /// Stored in the handle itself, where the compiler can see that a kernel's writes do not change it.
-    fn buffer(&self) -> BufferId;
-
-    /// For whoever runs the kernel to find out what the operand is.
-    fn owner(&self) -> Rc<dyn Any>;
-}
-
-/// What a [`Kernel`] can read and write: a [`Field`](crate::Field) or a [`Buffer`](crate::Buffer).
-pub trait Operand<T, const D: usize>: SealedOperand {}
-
-/// What a [`Kernel`] can [reduce](Cell::reduce) into. On a grid it is a [`Reduction`](crate::Reduction). In a
-/// [launch](crate::Device::launch) it is a [`Buffer`](crate::Buffer) of one element, so the result stays on the device.
-pub trait ReductionTarget<T, const D: usize>: SealedOperand {}
 
 /// A loop in a [`Kernel`] that is written out once for each value.
 ///

@@ -1,22 +1,29 @@
 //! Kernels: one description of a cell's update, which a tracer reads and a back end runs.
 
+mod buffer_id;
 mod cell;
+mod element;
 mod lanes;
 mod mask;
 mod number;
+mod operand;
 mod operators;
 mod program;
 mod reduction;
 mod trace;
 mod value;
 
-pub use cell::{Cell, Kernel, Operand, ReductionTarget};
-pub(crate) use cell::{SealedCell, SealedOperand};
+pub(crate) use buffer_id::BufferId;
+pub(crate) use cell::SealedCell;
+pub use cell::{Cell, Kernel};
+pub use element::Element;
 pub use lanes::Lanes;
 pub(crate) use lanes::Operations;
 pub use mask::Mask;
 pub(crate) use number::{Binary, Comparison, Real, Unary};
 pub use number::{Float, Integer, Number};
+pub(crate) use operand::SealedOperand;
+pub use operand::{Operand, ReductionTarget};
 pub(crate) use program::{Instruction, Type, number_of, word_of};
 pub(crate) use reduction::{Fold, Total};
 pub use reduction::{Reduction, ReductionTerm};

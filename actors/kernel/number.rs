@@ -1,6 +1,6 @@
 //! The types that kernels compute with, and what each operation means for one lane.
 
-use crate::actors::device::Element;
+use super::element::Element;
 
 /// Operations have names, and are not closures, so that a tracer can write them down.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -5,12 +5,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::cell::{ReductionTarget, SealedOperand};
+use super::buffer_id::BufferId;
 use super::lanes::Lanes;
 use super::number::{Binary, Number};
+use super::operand::{ReductionTarget, SealedOperand};
 use super::program::{Type, number_of, word_of};
 use super::value::Value;
-use crate::actors::device::BufferId;
 use crate::remote::{Max, Min, Sum};
 
 pub trait Wrapped<T: Number, L: Lanes> {
@@ -128,6 +128,8 @@ impl<T: Number + fmt::Debug> fmt::Debug for Reduction<T> {
 impl<T, const D: usize> ReductionTarget<T, D> for Reduction<T> {}
 
 impl<T> SealedOperand for Reduction<T> {
+    type Element = T;
+
     #[inline(always)]
     fn buffer(&self) -> BufferId {
         self.id

@@ -4,12 +4,13 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::cell::{Cell, Kernel, Operand, ReductionTarget, SealedCell, SealedOperand};
+use super::buffer_id::BufferId;
+use super::cell::{Cell, Kernel, SealedCell};
 use super::number::{Binary, Number};
+use super::operand::{Operand, ReductionTarget, SealedOperand};
 use super::program::{Instruction, Program, Symbolic, Type};
 use super::reduction::{Fold, ReductionTerm};
 use super::value::Value;
-use crate::actors::device::BufferId;
 use crate::base::{Result, error};
 
 /// A `get` with its offset, or a `set`.

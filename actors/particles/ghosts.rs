@@ -10,7 +10,8 @@ use super::send_columns::{describe, send_columns};
 use super::set::Particles;
 use super::shipping::{PeerCount, RowTarget, RowTransfer, RowsByRank};
 use super::space::{Bounds, Split, Zone, bounds_of, joined};
-use crate::actors::device::{Buffer, Element, Merger};
+use crate::actors::device::{Buffer, Merger};
+use crate::actors::kernel::Element;
 use crate::base::{Result, Site, error};
 use crate::remote::{Bulk, Combine};
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::columns::{Encoded, ErasedColumn, OpenColumn};
 use super::shipping::{RowExchange, RowTransfer};
-use crate::actors::device::{Event, Slots};
+use crate::actors::device::Slots;
 use crate::base::Result;
 use crate::bridge::Parcel;
 
@@ -39,7 +39,7 @@ pub(super) async fn send_columns(
                 .zip(&slots)
                 .for_each(|((values, size), &slots)| transfer.from.rows.pack(values, *size, cargo, slots))
         };
-        let cargo = row_exchange.carry_on_host(transfer, *stride, pack).await?;
+        let cargo = row_exchange.exchange_on_host(transfer, *stride, pack).await?;
         plain
             .iter_mut()
             .zip(slots)
@@ -48,10 +48,7 @@ pub(super) async fn send_columns(
     if !on_device.is_empty() {
         let slots = Slots::interleaved(on_device.iter().map(|&(_, size)| size));
         let arrays = Vec::from_iter(on_device.iter().map(|(values, _)| values).zip(slots));
-        let cargo = row_exchange.carry_on_device(transfer, &arrays).await?;
-        let unpacked =
-            arrays.iter().map(|&(values, slots)| values.unpack(&transfer.to.rows, &cargo.extent, slots, None));
-        Event::all(&Vec::from_iter(unpacked)).enqueued().await?;
+        row_exchange.exchange_on_device(transfer, &arrays, None).await?;
     }
     Ok(())
 }

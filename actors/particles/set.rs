@@ -14,7 +14,8 @@ use super::migration::Migration;
 use super::neighbours::Sorter;
 use super::shipping::RowExchange;
 use super::space::Space;
-use crate::actors::device::{Device, Element, MOST_ROWS};
+use crate::actors::device::{Device, MOST_ROWS};
+use crate::actors::kernel::Element;
 use crate::base::{Result, error};
 
 /// The ids that [`Particles::push`] gives start here.

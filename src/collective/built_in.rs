@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::call::{Call, Collective};
 use super::operations::{by_rank, exchange};
 use crate::base::{Rank, Result, Site};
-use crate::bridge::{Parcel, Phase};
+use crate::bridge::Phase;
 use crate::rank::World;
 
 /// A place in a scope's order, for a value that is not known yet.
@@ -52,33 +52,35 @@ impl World {
         self.reserve_call(action, site).merge(own, |first, _| first)
     }
 
-    /// Sends a value, or its error, to one rank and takes that of another. With no source the result is the default.
+    /// Agrees on a transfer to one rank and from another, whose lengths only the senders know. `transfer` is then given
+    /// a key that is the same on those ranks, this rank's value if it is to be sent, and the length of what arrives.
     ///
-    /// It ends only once the receiver has made its call, so no rank piles values up at a slower one.
-    pub(crate) fn relay<T>(
+    /// The call ends only once the receiver has made its own, so no rank piles values up at a slower one.
+    pub(crate) fn relay<V: 'static, R: 'static>(
         &self,
         action: String,
         site: Site,
-        (from, to): (Option<usize>, Option<usize>),
-        value: impl Future<Output = Result<T>> + 'static,
-    ) -> Collective<T>
-    where
-        T: Serialize + DeserializeOwned + Default + 'static,
-    {
-        let (from, to) = (from.map(Rank), to.map(Rank));
+        [from, to]: [Option<usize>; 2],
+        value: impl Future<Output = Result<(V, usize)>> + 'static,
+        transfer: impl AsyncFnOnce(u64, Option<V>, usize) -> Result<R> + 'static,
+    ) -> Collective<R> {
+        let [from, to] = [from, to].map(|rank| rank.map(Rank));
         Call::at(self, action, site).start(async move |call| {
-            from.inspect(|&from| call.post(Phase::Up, from, Parcel::of_own(&())));
+            from.inspect(|&from| call.post(Phase::Up, from, call.signed(&Ok(0_usize))));
             let own = value.await;
-            to.inspect(|&to| call.post(Phase::Across, to, call.signed(&own)));
-            let theirs = match from {
-                Some(from) => call.parcel(Phase::Across, from).await.and_then(|parcel| call.open(from, parcel)),
-                None => Ok(T::default()),
+            let length = own.as_ref().map(|&(_, length)| length).map_err(Clone::clone);
+            to.inspect(|&to| call.post(Phase::Down, to, call.signed(&length)));
+            let hear = async |phase, peer: Option<Rank>| match peer {
+                Some(peer) => call.parcel(phase, peer).await.and_then(|parcel| call.open::<usize>(peer, parcel)),
+                None => Ok(0),
             };
-            if let Some(to) = to {
-                call.parcel(Phase::Receipt, to).await?;
-                call.parcel(Phase::Up, to).await?;
-            }
-            own.and(theirs)
+            let incoming = hear(Phase::Down, from).await;
+            let accepted = hear(Phase::Up, to).await;
+            let outgoing = own.and_then(|(value, _)| accepted.map(|_| value));
+            // Either transfer takes place even if the other cannot, since its peer counts on it.
+            let failure = outgoing.as_ref().err().or(incoming.as_ref().err()).cloned();
+            let result = transfer(call.id(), outgoing.ok(), incoming.unwrap_or(0)).await;
+            failure.map_or(result, Err)
         })
     }
 }

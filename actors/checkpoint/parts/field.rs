@@ -3,8 +3,8 @@
 use super::{Part, PartContext, Pending, files_of, key};
 use crate::actors::checkpoint::array::{ArrayForm, ArrayReader, ArrayWriter, check_form};
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
-use crate::actors::device::Element;
 use crate::actors::grid::Field;
+use crate::actors::kernel::Element;
 use crate::base::Result;
 use crate::rank::World;
 

@@ -7,7 +7,8 @@ use bytemuck::bytes_of;
 use super::{Part, PartContext, Pending, files_of, key};
 use crate::actors::checkpoint::array::{ArrayForm, ArrayReader, ArrayWriter, check_form};
 use crate::actors::checkpoint::manifest::{Contents, EntryKey, File};
-use crate::actors::device::{Element, View, ViewMut};
+use crate::actors::device::{View, ViewMut};
+use crate::actors::kernel::Element;
 use crate::actors::particles::{Halo, RowDataMut, RowTarget};
 use crate::base::{Result, error};
 

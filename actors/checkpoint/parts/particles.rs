@@ -47,9 +47,9 @@ impl<const D: usize> Part for &mut Particles<D> {
                 let names = [self.name(), &about.name];
                 let bytes = match &open {
                     OpenColumn::Plain(bytes) => bytes,
-                    OpenColumn::Device(values) => {
-                        view.insert(View::new(values.with_length(self.len()).show_bytes(false).await?)).as_row()
-                    }
+                    OpenColumn::Device(values) => view
+                        .insert(View::new(values.with_length(self.len()).host_cells(1, false, None).await?))
+                        .as_row(),
                     OpenColumn::Serde(values) => {
                         let mut writer = RecordWriter::new(context.records_path(Some(number), &names));
                         (0..self.len())
@@ -118,7 +118,7 @@ impl<const D: usize> Part for &mut Particles<D> {
                 let bytes = match &mut open {
                     OpenColumn::Plain(bytes) => bytes,
                     OpenColumn::Device(values) => {
-                        view.insert(ViewMut::new(values.show_bytes(true).await?)).as_row_mut()
+                        view.insert(ViewMut::new(values.host_cells(1, true, None).await?)).as_row_mut()
                     }
                     OpenColumn::Serde(values) => {
                         let each =

@@ -1,22 +1,25 @@
 //! The operations on buffers that are not kernels. They count in bytes, which the caller has checked.
 
-use std::ops::Range;
-use std::rc::Rc;
+use std::ops::{Range, RangeBounds};
+use std::pin::Pin;
 
+use actix::Message;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::buffer::RawBuffer;
+use super::client::{RemoteId, ServerMessage};
 use super::device::{Device, DeviceLocation};
 use super::event::Event;
-use super::operation::{Turn, submit};
-use super::server::DeviceCommand;
-use crate::actors::device::backend::HostMemory;
+use super::raw_buffer::RawBuffer;
+use crate::actors::device::backend::{Queue, RowCopy, RowDirection};
+use crate::actors::device::checked::{
+    Encoder, Endpoint, HostCells, Moves, Operation, PreparedCopy, Scratch, Selection,
+};
 use crate::actors::device::local::LocalDevice;
+use crate::actors::device::rows::{Rows, Slots};
 use crate::actors::device::store::Use;
-use crate::base::{Error, Result, SourceLine, error};
-use crate::rank::RankState;
+use crate::base::{Error, Result, Site, SourceLine, error};
 use crate::remote::Bulk;
 
 #[derive(Serialize, Deserialize)]
@@ -45,17 +48,39 @@ pub(crate) enum BufferOperation {
     },
 }
 
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+pub(crate) struct Act {
+    pub event: RemoteId,
+    pub after: Vec<RemoteId>,
+    pub action: BufferOperation,
+    pub line: SourceLine,
+}
+
+impl ServerMessage for Act {
+    const METHOD: u16 = 4;
+}
+
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "Result<Bulk<u8>>")]
+pub(crate) struct Read {
+    pub from: RawBuffer,
+    pub bytes: Range<usize>,
+}
+
+impl ServerMessage for Read {
+    const METHOD: u16 = 5;
+}
+
 impl BufferOperation {
     pub fn enqueue(self, device: &Device, after: &Event, line: SourceLine) -> Event {
         match device.location() {
-            Ok(DeviceLocation::Here(local_device)) => {
-                submit(&device.rank_state, &local_device, self.uses(), (after.clone(), line), async |turn| {
-                    self.run(turn).await
-                })
+            Ok(DeviceLocation::Here(local)) => {
+                local.spawn(self.uses(), after.clone(), line, async |operation| self.run(operation).await)
             }
-            Ok(DeviceLocation::There(agent)) => {
-                let (after, _kept) = after.keys(device, agent);
-                device.order(agent, |event| DeviceCommand::Act { event, after, action: self, line })
+            Ok(DeviceLocation::There(server)) => {
+                let (after, _kept) = after.keys(&device.rank_state, server);
+                device.order(server, |event| Act { event, after, action: self, line })
             }
             Err(error) => Event::failed(&device.rank_state, error, &line),
         }
@@ -73,74 +98,138 @@ impl BufferOperation {
         }
     }
 
-    async fn run(self, turn: &Turn) -> Result<()> {
-        let memory = |extent: &RawBuffer| turn.lease.front(extent.id());
-        match (self, &turn.gpu) {
-            (Self::Write { to, offset, bytes }, Some(gpu)) => {
-                gpu.upload(&turn.rank_state, &turn.lease, &bytes.into_bytes(), memory(&to).gpu(), offset).await?;
+    async fn run(self, operation: &Operation) -> Result<()> {
+        match self {
+            Self::Write { to, offset, bytes } => operation.upload(bytes.into_bytes(), to.id(), offset).await,
+            Self::Copy { to, offset, from, bytes } => {
+                let [from, to] = [from.id(), to.id()].map(Endpoint::Front);
+                let start = bytes.start;
+                let copy = |encoder: &mut Encoder, piece: Range<usize>| {
+                    encoder.copy(&from, piece.clone(), &to, offset + piece.start - start)
+                };
+                operation.in_pieces(Queue::Compute, bytes, copy).await
             }
-            (Self::Write { to, offset, bytes }, None) => {
-                turn.in_stretches(bytes.len(), |part| memory(&to).host().write(offset + part.start, &bytes[part]))
-                    .await;
+            Self::Clear { to, bytes } => {
+                operation.in_pieces(Queue::Compute, bytes, |encoder, piece| encoder.clear(to.id(), piece)).await
             }
-            (Self::Copy { to, offset, from, bytes }, Some(gpu)) => {
-                turn.compute(gpu, |stream| stream.copy(memory(&from).gpu(), bytes, memory(&to).gpu(), offset)).await?;
+            Self::Touch(_) => {
+                operation.pass_fences_on();
+                Ok(())
             }
-            (Self::Copy { to, offset, from, bytes }, None) => {
-                copy_on_host(turn, memory(&from).host(), bytes, memory(&to).host(), offset).await;
-            }
-            (Self::Clear { to, bytes }, Some(gpu)) => {
-                turn.compute(gpu, |stream| stream.clear(memory(&to).gpu(), bytes)).await?
-            }
-            (Self::Clear { to, bytes }, None) => {
-                turn.in_stretches(bytes.len(), |part| memory(&to).host().clear(moved(part, bytes.start))).await;
-            }
-            (Self::Touch(_), _) => {
-                turn.lease
-                    .fences()
-                    .into_iter()
-                    .chain(turn.after.iter().cloned())
-                    .for_each(|fence| turn.lease.leave(fence));
-            }
-            (Self::Poison { cause, .. }, _) => return Err(cause),
+            Self::Poison { cause, .. } => Err(cause),
         }
-        Ok(())
     }
 }
 
-fn moved(range: Range<usize>, by: usize) -> Range<usize> {
-    range.start + by..range.end + by
+impl RawBuffer {
+    /// An operation that writes to it. One that cannot be made spoils it.
+    #[track_caller]
+    pub(crate) fn act(&self, action: Result<BufferOperation>) -> Event {
+        let action = action.unwrap_or_else(|cause| BufferOperation::Poison { to: vec![self.clone()], cause });
+        action.enqueue(self.device(), &Event::all([]), SourceLine::caller())
+    }
+
+    #[track_caller]
+    pub fn clear(&self, elements: impl RangeBounds<usize>) -> Event {
+        self.act(self.locate(elements).map(|bytes| BufferOperation::Clear { to: self.clone(), bytes }))
+    }
+
+    #[track_caller]
+    pub fn copy_from(&self, offset: usize, from: &Self, elements: impl RangeBounds<usize>) -> Event {
+        self.act(from.check_device(self.device()).and_then(|()| from.locate(elements)).and_then(|bytes| {
+            let target = self.locate(offset..offset.saturating_add(bytes.len() / self.description().element_size))?;
+            if from.id() == self.id() && target.start.max(bytes.start) < target.end.min(bytes.end) {
+                return Err(error!(Invalid, "a copy within {} overlaps itself", self.description().label));
+            }
+            Ok(BufferOperation::Copy { to: self.clone(), offset: target.start, from: from.clone(), bytes })
+        }))
+    }
+
+    /// Takes its place in the order now.
+    #[track_caller]
+    pub fn read(&self, bytes: Result<Range<usize>>) -> Pin<Box<dyn Future<Output = Result<Bytes>>>> {
+        match self.device().location().and_then(|location| Ok((location, bytes?))) {
+            Ok((DeviceLocation::Here(local_device), bytes)) => {
+                Box::pin(read(&local_device, self.clone(), bytes, SourceLine::caller()))
+            }
+            Ok((DeviceLocation::There(server), bytes)) => {
+                let reply = server.request(Read { from: self.clone(), bytes });
+                Box::pin(async { reply.await?.map(Bulk::into_bytes) })
+            }
+            Err(error) => Box::pin(std::future::ready(Err(error))),
+        }
+    }
+
+    /// Gives the host the elements, each of this size. Later operations wait for them, unless they are for a `view`.
+    pub async fn host_cells(&self, size: usize, writes: bool, view: Option<Site>) -> Result<HostCells> {
+        let selection = Selection::Elements { count: self.bytes() / size, size };
+        let cells = self.local_device()?.host_cells(self.usage(0..self.bytes(), true, writes), view, selection).await?;
+        self.views().extend(view.map(|site| (cells.watch(), site)));
+        Ok(cells)
+    }
+
+    /// Describes a copy between rows of this buffer and packed memory, with its use of this buffer.
+    pub fn row_copy(&self, rows: &Rows, slots: Slots, direction: RowDirection) -> (RowCopy, Use) {
+        let size = self.description().element_size;
+        let writes = matches!(direction, RowDirection::Unpack(_));
+        (RowCopy { rows: rows.clone(), size, slots, direction }, self.usage(0..rows.end() * size, true, writes))
+    }
+
+    /// Packs these rows into another buffer of this rank, or unpacks them from it. Both buffers are long enough.
+    pub fn move_rows(&self, rows: &Rows, packed: &Self, slots: Slots, direction: RowDirection) -> Event {
+        let device = match self.local_device() {
+            Ok(_) if rows.len() == 0 => return Event::all([]),
+            Ok(device) => device,
+            Err(error) => return Event::failed(&self.device().rank_state, error, &SourceLine::caller()),
+        };
+        let packs = matches!(direction, RowDirection::Pack);
+        let (copy, own) = self.row_copy(rows, slots, direction);
+        let uses = vec![own, packed.usage(0..copy.ends()[usize::from(packs)], !packs, packs)];
+        let [from, to] = if packs { [self.id(), packed.id()] } else { [packed.id(), self.id()] }.map(Endpoint::Front);
+        device.spawn(uses, Event::all([]), SourceLine::caller(), async move |operation| {
+            let copy = PreparedCopy::new(operation.backend(), from, to, Moves::Rows(copy)).await?;
+            operation.compute(&[], |encoder| encoder.run(&copy)).await
+        })
+    }
 }
 
-pub(crate) async fn copy_on_host(turn: &Turn, from: &HostMemory, bytes: Range<usize>, to: &HostMemory, offset: usize) {
-    turn.in_stretches(bytes.len(), |part| to.copy_from(offset + part.start, from, moved(part, bytes.start))).await;
+/// The event of an operation that cannot be made. What it would have written is spoilt.
+pub(crate) fn poison<'a>(
+    device: &Device,
+    written: impl IntoIterator<Item = &'a RawBuffer>,
+    cause: Error,
+    line: &SourceLine,
+) -> Event {
+    let mut written = Vec::from_iter(written.into_iter().cloned());
+    if written.is_empty() {
+        return Event::failed(&device.rank_state, cause, line);
+    }
+    written.sort_by_key(|extent| extent.device().rank());
+    let events = written.chunk_by(|one, other| one.device().rank() == other.device().rank()).map(|to| {
+        BufferOperation::Poison { to: to.into(), cause: cause.clone() }.enqueue(
+            to[0].device(),
+            &Event::all([]),
+            line.clone(),
+        )
+    });
+    Event::all(&Vec::from_iter(events))
 }
 
 /// Takes its place in the order now.
-pub(crate) fn read(
-    rank_state: &Rc<RankState>,
-    local_device: &LocalDevice,
+fn read(
+    device: &LocalDevice,
     from: RawBuffer,
     bytes: Range<usize>,
     line: SourceLine,
 ) -> impl Future<Output = Result<Bytes>> + use<> {
-    let ((tell, copy), uses) = (oneshot::channel(), vec![from.usage(bytes.clone(), true, false)]);
-    let event = submit(rank_state, local_device, uses, (Event::all([]), line), async move |turn| {
-        let memory = turn.lease.front(from.id());
-        let copy = match &turn.gpu {
-            Some(gpu) => gpu.download(&turn.lease, memory.gpu(), bytes).await?.on_host(),
-            None => {
-                let copy =
-                    HostMemory::new(bytes.len()).map_err(|cause| error!(Memory, "no memory to read into: {cause}"))?;
-                copy_on_host(turn, memory.host(), bytes, &copy, 0).await;
-                copy
-            }
-        };
-        let _may_have_left = tell.send(copy);
-        Ok(())
-    });
+    let (sender, copy) = oneshot::channel();
+    let event =
+        device.spawn(vec![from.usage(bytes.clone(), true, false)], Event::all([]), line, async move |operation| {
+            let _may_have_left = sender.send(operation.download(from.id(), bytes).await?);
+            Ok(())
+        });
     async move {
         event.finished().await?;
-        copy.await.map(HostMemory::freeze).map_err(|_| Error::ended())
+        copy.await.map(Scratch::freeze).map_err(|_| Error::ended())
     }
 }

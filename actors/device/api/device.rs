@@ -1,22 +1,17 @@
 //! A handle on any rank's device.
 
 use std::fmt;
-use std::panic::Location;
 use std::rc::Rc;
 
-use super::buffer::{Buffer, RawBuffer};
+use actix::Message;
+use serde::{Deserialize, Serialize};
+
+use super::client::{RemoteDevice, RemoteId, ServerMessage};
 use super::event::Event;
-use super::foreign::Foreign;
-use super::launch::Launch;
-use super::server::{Describe, DeviceCommand, DeviceServer, RemoteId};
-use crate::actors::device::backend::HostMemory;
-use crate::actors::device::local::{DeviceInfo, LocalDevice};
-use crate::actors::device::store::Element;
-use crate::actors::kernel::Kernel;
-use crate::base::{Place, Result, SourceLine, error, line_of};
-use crate::bridge::{ActorId, Address};
+use crate::actors::device::backend::DeviceInfo;
+use crate::actors::device::local::LocalDevice;
+use crate::base::{Place, Result};
 use crate::rank::{RankState, World};
-use crate::remote::{Bulk, RemoteAddr};
 
 /// The device of a rank: its GPU if it has one that can be used, and otherwise its host's memory and processor.
 ///
@@ -58,7 +53,7 @@ pub struct Device {
 /// The way to a device.
 pub(crate) enum DeviceLocation {
     Here(LocalDevice),
-    There(RemoteAddr<DeviceServer>),
+    There(RemoteDevice),
 }
 
 impl Device {
@@ -86,61 +81,22 @@ impl Device {
             return LocalDevice::of(&self.rank_state).map(DeviceLocation::Here);
         }
         let rank = self.place.checked(self.rank_state.handle.size)?;
-        Ok(DeviceLocation::There(RemoteAddr::new(Address::new(rank, ActorId::DEVICE))))
+        Ok(DeviceLocation::There(RemoteDevice(rank)))
     }
 
     /// Sends an order whose outcome is an event there.
-    pub(crate) fn order(
-        &self,
-        agent: RemoteAddr<DeviceServer>,
-        order: impl FnOnce(RemoteId) -> DeviceCommand,
-    ) -> Event {
+    pub(crate) fn order<M: ServerMessage>(&self, server: RemoteDevice, order: impl FnOnce(RemoteId) -> M) -> Event {
         let key = RemoteId::new(&self.rank_state);
-        order(key).send(agent);
-        Event::on_agent(agent, key)
+        server.send(order(key));
+        Event::on_server(server, key)
     }
 
     /// What it is.
     pub async fn info(&self) -> Result<DeviceInfo> {
         match self.location()? {
             DeviceLocation::Here(local_device) => Ok(DeviceInfo::clone(&local_device.info)),
-            DeviceLocation::There(agent) => agent.send(Describe).await?,
+            DeviceLocation::There(server) => server.request(Describe).await?,
         }
-    }
-
-    /// A buffer of zeros. Its first operation takes the memory, and fails if there is none.
-    #[track_caller]
-    pub fn alloc<T: Element>(&self, length: usize) -> Buffer<T> {
-        Buffer::new(RawBuffer::new::<T>(self, length, &format_args!("from {}", line_of(Location::caller()))))
-    }
-
-    /// A kernel to run over buffers of this device. For another rank's, list it in
-    /// [`remote_kernel!`](crate::remote_kernel!).
-    #[track_caller]
-    pub fn launch<K: Kernel<1> + 'static>(&self, kernel: K) -> Launch<K> {
-        Launch::new(self.clone(), kernel, SourceLine::caller())
-    }
-
-    /// An operation in CUDA C, or of another library, on this rank's own device.
-    #[track_caller]
-    pub fn foreign(&self) -> Foreign {
-        Foreign::new(self.clone(), SourceLine::caller())
-    }
-
-    /// Data that this rank's GPU can take at full speed, since it lies in pinned memory. `fill` is given zeros.
-    ///
-    /// Any other data is first copied there in pieces. What [`Buffer::read`] gives is pinned too.
-    pub async fn pinned<T: Element>(&self, length: usize, fill: impl FnOnce(&mut [T])) -> Result<Bulk<T>> {
-        let no_memory = |cause: &dyn fmt::Display| error!(Memory, "no memory for {length} elements: {cause}");
-        let bytes = length.checked_mul(size_of::<T>()).ok_or_else(|| no_memory(&"their size overflows"))?;
-        let mut memory =
-            match LocalDevice::of(&self.rank_state)?.gpu.filter(|_| self.place.rank() == self.rank_state.handle.rank) {
-                Some(gpu) => gpu.pinned(bytes).await?.on_host(),
-                None => HostMemory::new(bytes).map_err(|cause| no_memory(&cause))?,
-            };
-        memory.clear(0..bytes);
-        fill(bytemuck::cast_slice_mut(memory.as_mut_slice()));
-        Ok(Bulk::from_bytes(memory.freeze()))
     }
 }
 
@@ -148,4 +104,12 @@ impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the device of rank {}", self.rank())
     }
+}
+
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "Result<DeviceInfo>")]
+pub(crate) struct Describe;
+
+impl ServerMessage for Describe {
+    const METHOD: u16 = 2;
 }

@@ -4,14 +4,14 @@ use std::fmt;
 use std::pin::Pin;
 use std::rc::Rc;
 
+use actix::Message;
+use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
 
-use super::device::Device;
-use super::server::{Await, DeviceCommand, DeviceServer, RemoteId};
+use super::client::{Control, RemoteDevice, RemoteId, ServerMessage};
 use crate::actors::device::backend::{Fence, passed};
 use crate::base::{Error, Result, SourceLine};
 use crate::rank::RankState;
-use crate::remote::RemoteAddr;
 
 /// An operation on a [`Device`](crate::Device). Clones are cheap, and the operation goes on if all are dropped. If it
 /// fails, and neither it nor anything that depends on it is awaited, the job fails.
@@ -25,13 +25,13 @@ pub(crate) type Enqueued = SetOnce<Result<Vec<Fence>>>;
 
 enum Single {
     Here(Rc<Enqueued>),
-    There(RemoteAddr<DeviceServer>, RemoteId),
+    There(RemoteDevice, RemoteId),
 }
 
 impl Drop for Single {
     fn drop(&mut self) {
-        if let Self::There(agent, key) = *self {
-            DeviceCommand::Forget(key).send(agent);
+        if let Self::There(server, key) = *self {
+            server.send(Control::Forget(key));
         }
     }
 }
@@ -40,8 +40,8 @@ impl Single {
     async fn enqueued(&self) -> Result<Vec<Fence>> {
         match self {
             Self::Here(enqueued) => enqueued.wait().await.clone(),
-            Self::There(agent, event) => {
-                agent.send(Await { event: *event, finished: false }).await?.map(|()| Vec::new())
+            Self::There(server, event) => {
+                server.request(Await { event: *event, finished: false }).await?.map(|()| Vec::new())
             }
         }
     }
@@ -49,7 +49,7 @@ impl Single {
     async fn finished(&self) -> Result<()> {
         match self {
             Self::Here(_) => passed(self.enqueued().await?).await,
-            Self::There(agent, event) => agent.send(Await { event: *event, finished: true }).await?,
+            Self::There(server, event) => server.request(Await { event: *event, finished: true }).await?,
         }
     }
 }
@@ -79,11 +79,6 @@ impl Event {
         Ok(())
     }
 
-    /// The same for an operation that depends on this one, and so takes over its failure.
-    pub(crate) async fn outcome(&self) -> Result<()> {
-        passed(self.fences().await?).await
-    }
-
     /// The program gets the first error, and has then awaited the other operations too.
     fn hand_over(&self, error: Error) -> Error {
         if self.0.len() > 1 && RankState::current().is_some() {
@@ -108,8 +103,8 @@ impl Event {
         Self(Rc::new([Rc::new(Single::Here(Rc::new(SetOnce::new_with(Some(Err(error))))))]))
     }
 
-    pub(crate) fn on_agent(agent: RemoteAddr<DeviceServer>, key: RemoteId) -> Self {
-        Self(Rc::new([Rc::new(Single::There(agent, key))]))
+    pub(crate) fn on_server(server: RemoteDevice, key: RemoteId) -> Self {
+        Self(Rc::new([Rc::new(Single::There(server, key))]))
     }
 
     /// For an operation of this rank's device: waits until only these fences are left of the event.
@@ -127,16 +122,16 @@ impl Event {
 
     /// For an operation of another rank's: the event as that rank's agent knows it. What is not its own gets a gate
     /// there, which this rank opens. The keys are valid while the second result lives.
-    pub(crate) fn keys(&self, device: &Device, agent: RemoteAddr<DeviceServer>) -> (Vec<RemoteId>, Self) {
+    pub(crate) fn keys(&self, rank_state: &RankState, server: RemoteDevice) -> (Vec<RemoteId>, Self) {
         let as_known = |single: &Rc<Single>| match **single {
-            Single::There(theirs, key) if theirs == agent => (key, single.clone()),
+            Single::There(theirs, key) if theirs == server => (key, single.clone()),
             _ => {
-                let (key, single) = (RemoteId::new(&device.rank_state), single.clone());
-                let gate = Rc::new(Single::There(agent, key));
+                let (key, single) = (RemoteId::new(rank_state), single.clone());
+                let gate = Rc::new(Single::There(server, key));
                 let kept = gate.clone();
-                DeviceCommand::Gate(key).send(agent);
+                server.send(Control::Gate(key));
                 actix::spawn(async move {
-                    DeviceCommand::Open(key, single.finished().await.map_err(Error::awaited)).send(agent);
+                    server.send(Control::Open(key, single.finished().await.map_err(Error::awaited)));
                     drop(kept);
                 });
                 (key, gate)
@@ -160,4 +155,15 @@ impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Event of {} operations", self.0.len())
     }
+}
+
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "Result<()>")]
+pub(crate) struct Await {
+    pub event: RemoteId,
+    pub finished: bool,
+}
+
+impl ServerMessage for Await {
+    const METHOD: u16 = 1;
 }

@@ -5,14 +5,16 @@
 use std::ffi::c_void;
 use std::rc::Rc;
 
-use super::buffer::{Buffer, RawBuffer, poison};
+use super::action::poison;
+use super::buffer::Buffer;
 use super::device::{Device, DeviceLocation};
 use super::event::Event;
-use super::operation::{Turn, submit};
+use super::raw_buffer::RawBuffer;
 use super::workspace::Workspace;
-use crate::actors::device::backend::{Arguments, CudaStream, Shape};
-use crate::actors::device::lease::Memory;
-use crate::actors::device::store::{BufferId, Element, Use};
+use crate::actors::device::backend::{Arguments, Shape};
+use crate::actors::device::checked::{Encoder, Operation, Scratch};
+use crate::actors::device::store::Use;
+use crate::actors::kernel::{BufferId, Element};
 use crate::base::{BoxError, Error, Result, SourceLine, error};
 use crate::rank::RankState;
 
@@ -132,39 +134,38 @@ impl Foreign {
     /// buffers and fields listed, and write only those listed as written.
     pub unsafe fn launch(self, kernel: CudaC) -> Event {
         let CudaC { source, name, shape, twin } = kernel;
-        self.submit(async move |turn, arguments| {
-            let Some(gpu) = &turn.gpu else {
+        self.submit(async move |operation, arguments| {
+            let Some(compiled) = operation.backend().compile(&source, &name) else {
                 let twin = twin
                     .ok_or_else(|| error!(Device, "the CUDA C kernel `{name}` needs a GPU, or a twin for the host"))?;
-                twin(&RawAccess::new(turn, arguments, None));
+                twin(&RawAccess::new(operation, arguments, None));
                 return Ok(());
             };
             let shape = shape.ok_or_else(|| {
                 error!(Invalid, "the CUDA C kernel `{name}` needs a number of `threads` that a GPU can launch")
             })?;
-            let kernel = gpu.kernel((&source, &name), || (source.clone(), name.clone())).await?;
-            let (address, mut values, mut tables) =
-                (|extent: &RawBuffer| address(turn, extent.id()) as u64, Arguments::default(), Vec::new());
+            let kernel = compiled.await?;
+            let address = |extent: &RawBuffer| operation.address(extent.id()) as u64;
+            let mut values = Arguments::default();
+            let mut tables = Vec::new();
             for argument in arguments {
                 match argument {
                     Argument::Value(bytes) => values.push_bytes(bytes),
                     Argument::Reads(extent) | Argument::Writes(extent) => values.push(address(extent)),
-                    Argument::Cells(used, offset) => values.push((self::address(turn, used.store.id) + offset) as u64),
+                    Argument::Cells(used, offset) => values.push((operation.address(used.store.id) + offset) as u64),
                     Argument::Table(extents) => {
-                        let table =
-                            gpu.holding(bytemuck::cast_slice(&Vec::from_iter(extents.iter().map(address)))).await?;
+                        let addresses = Vec::from_iter(extents.iter().map(address));
+                        let table = Scratch::constants(operation.backend(), bytemuck::cast_slice(&addresses)).await?;
                         values.push(table.address() as u64);
                         tables.push(table);
                     }
                 }
             }
-            let enqueue = |stream: &mut CudaStream| {
-                keep_all(stream, turn, arguments);
-                tables.iter().for_each(|table| stream.keep(table));
+            let launch = |encoder: &mut Encoder| {
                 // SAFETY: the caller's promise.
-                unsafe { stream.launch(kernel, shape, &values) }
+                unsafe { kernel.launch(encoder.for_foreign_code(buffers(arguments), &tables), shape, &values) }
             };
-            turn.compute(gpu, enqueue).await
+            operation.compute(&[], launch).await
         })
     }
 
@@ -176,18 +177,16 @@ impl Foreign {
     /// `work` touches the listed memory only as they are listed: on the host before it returns, and on a GPU through
     /// work that it puts in the stream. It calls nothing of ranktor's.
     pub unsafe fn call(self, work: impl FnOnce(&RawAccess) -> Result<(), BoxError> + 'static) -> Event {
-        self.submit(async move |turn, arguments| {
-            let work = |stream| work(&RawAccess::new(turn, arguments, stream)).map_err(Error::application);
-            let Some(gpu) = &turn.gpu else { return work(None) };
-            let enqueue = |stream: &mut CudaStream| {
-                keep_all(stream, turn, arguments);
-                work(Some(stream.raw()))
+        self.submit(async move |operation, arguments| {
+            let call = |encoder: &mut Encoder| {
+                let stream = encoder.for_foreign_code(buffers(arguments), &[]).raw();
+                work(&RawAccess::new(operation, arguments, stream)).map_err(Error::application)
             };
-            turn.compute(gpu, enqueue).await
+            operation.compute(&[], call).await
         })
     }
 
-    fn submit(self, work: impl AsyncFnOnce(&Turn, &[Argument]) -> Result<()> + 'static) -> Event {
+    fn submit(self, work: impl AsyncFnOnce(&Operation, &[Argument]) -> Result<()> + 'static) -> Event {
         let Self { device, arguments, after, line } = self;
         let extents = || arguments.iter().flat_map(Argument::extents);
         let local_device =
@@ -207,9 +206,7 @@ impl Foreign {
                     _ => None,
                 });
                 let uses = buffers.chain(fields).collect();
-                submit(&device.rank_state, &local_device, uses, (after, line), async move |turn| {
-                    work(turn, &arguments).await
-                })
+                local_device.spawn(uses, after, line, async move |operation| work(operation, &arguments).await)
             }
             Err(cause) => {
                 poison(&device, extents().filter_map(|(extent, writes)| writes.then_some(extent)), cause, &line)
@@ -218,15 +215,8 @@ impl Foreign {
     }
 }
 
-fn address(turn: &Turn, store: BufferId) -> usize {
-    match turn.lease.front(store) {
-        Memory::Host(memory) => memory.address(),
-        Memory::Gpu(block) => block.address(),
-    }
-}
-
-fn keep_all(stream: &mut CudaStream, turn: &Turn, arguments: &[Argument]) {
-    arguments.iter().flat_map(Argument::stores).for_each(|(store, _)| stream.keep(turn.lease.front(store).gpu()));
+fn buffers(arguments: &[Argument]) -> impl Iterator<Item = BufferId> {
+    arguments.iter().flat_map(Argument::stores).map(|(buffer, _)| buffer)
 }
 
 /// The memory and the stream of a [`Foreign`] operation.
@@ -236,9 +226,9 @@ pub struct RawAccess {
 }
 
 impl RawAccess {
-    fn new(turn: &Turn, arguments: &[Argument], stream: Option<usize>) -> Self {
+    fn new(operation: &Operation, arguments: &[Argument], stream: Option<usize>) -> Self {
         let stores = arguments.iter().flat_map(Argument::stores);
-        Self { addresses: stores.map(|(store, offset)| (store, address(turn, store) + offset)).collect(), stream }
+        Self { addresses: stores.map(|(store, offset)| (store, operation.address(store) + offset)).collect(), stream }
     }
 
     /// The buffer's first element, in the device's memory. It may be elsewhere in another operation.
@@ -294,5 +284,13 @@ impl CudaC {
     /// What runs in its place on a rank with no GPU.
     pub fn or_on_host(self, twin: impl FnOnce(&RawAccess) + 'static) -> Self {
         Self { twin: Some(Box::new(twin)), ..self }
+    }
+}
+
+impl Device {
+    /// An operation in CUDA C, or of another library, on this rank's own device.
+    #[track_caller]
+    pub fn foreign(&self) -> Foreign {
+        Foreign::new(self.clone(), SourceLine::caller())
     }
 }

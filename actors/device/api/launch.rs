@@ -1,26 +1,29 @@
 //! Kernels over buffers.
 
-use std::any::type_name;
+use std::any::{TypeId, type_name};
 use std::ops::{Bound, Range, RangeBounds};
 use std::rc::Rc;
 
-use super::action::copy_on_host;
-use super::buffer::{RawBuffer, poison, span};
+use actix::Message;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::action::poison;
+use super::client::{RemoteId, ServerMessage};
 use super::device::{Device, DeviceLocation};
 use super::event::Event;
-use super::operation::{Turn, submit};
-use super::registry;
-use super::server::DeviceCommand;
-use crate::actors::device::backend::{CudaStream, CudaSweep, HostSweep, Placed, SweepOrigin};
-use crate::actors::device::lease::Memory;
+use super::raw_buffer::{RawBuffer, span};
+use super::registry::{EncodedKernel, Registered, encode_kernel};
+use crate::actors::device::backend::{Compiled, KernelCode, Queue, SweepOrigin};
+use crate::actors::device::checked::{Encoder, Endpoint, Operation};
 use crate::actors::device::store::Use;
-use crate::actors::geometry::{CellBox, Strided};
+use crate::actors::geometry::CellBox;
 use crate::actors::kernel::{Kernel, Trace, Traced};
 use crate::base::{Result, SourceLine, error};
-use crate::observe::Activity;
+use crate::bridge::Parcel;
 
-/// The host computes this many elements before it lets the rank's actors run.
-const ELEMENTS_A_BREATH: usize = 1 << 16;
+/// A back end that blocks the thread computes this many elements before it lets the rank's actors run.
+const ELEMENTS_BETWEEN_YIELDS: usize = 1 << 16;
 
 /// A kernel that is not enqueued yet, from [`Device::launch`].
 #[must_use = "a kernel does nothing until it is enqueued"]
@@ -76,9 +79,9 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         let (location, (range, touched)) = (self.device.location()?, self.check(&trace, extents)?);
         let Self { device, kernel, after, line, .. } = self;
         match location {
-            DeviceLocation::There(agent) => {
-                let (kernel, (after, _kept)) = (registry::encode(&kernel)?, after.keys(&device, agent));
-                Ok(device.order(agent, |event| DeviceCommand::Launch {
+            DeviceLocation::There(server) => {
+                let (kernel, (after, _kept)) = (encode_kernel(&kernel)?, after.keys(&device.rank_state, server));
+                Ok(device.order(server, |event| LaunchKernel {
                     event,
                     after,
                     kernel,
@@ -95,8 +98,9 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                 let mut uses: Vec<_> = extents.iter().zip(&trace.operands).zip(touched).map(usage).collect();
                 uses.extend(targets.iter().map(|target| target.usage(0..target.bytes(), false, true)));
                 let doubled: Vec<_> = uses.iter().filter(|used| used.doubled).cloned().collect();
-                Ok(submit(&device.rank_state, &local_device, uses, (after, line), async move |turn| {
-                    run(turn, &kernel, &trace, range, &doubled).await
+                Ok(local_device.spawn(uses, after, line, async move |operation| {
+                    let native = &Compiled::<K, 1>(&kernel);
+                    run(operation, KernelCode { name: type_name::<K>(), trace: &trace, native }, range, &doubled).await
                 }))
             }
         }
@@ -150,42 +154,64 @@ impl<K: Kernel<1> + 'static> Launch<K> {
     }
 }
 
-async fn run<K: Kernel<1>>(turn: &Turn, kernel: &K, trace: &Trace, range: Range<usize>, doubled: &[Use]) -> Result<()> {
-    let (lease, handle, cells) =
-        (&turn.lease, &turn.rank_state.handle, CellBox([0..1, 0..1, range.start as isize..range.end as isize]));
-    let sides = doubled.iter().map(|used| (lease.front(used.store.id), lease.back(used.store.id), 0..used.store.bytes));
-    if let Some(gpu) = &turn.gpu {
-        let mut sweep = CudaSweep::new(gpu, trace, [&cells]).await?;
-        let enqueue = |stream: &mut CudaStream| {
-            sides.clone().try_for_each(|(front, back, bytes)| stream.copy(front.gpu(), bytes, back.gpu(), 0))?;
-            sweep.run(stream, &placed(turn, trace, Memory::gpu), &cells)?;
-            sweep.finish(stream, |number| (lease.front(trace.reductions[number].buffer).gpu(), 0))
-        };
-        turn.compute(gpu, enqueue).await?;
-    } else {
-        for (front, back, bytes) in sides {
-            copy_on_host(turn, front.host(), bytes, back.host(), 0).await;
-        }
-        let (mut sweep, operands) =
-            (HostSweep::new(kernel, trace, handle.job.settings.simd), placed(turn, trace, Memory::host));
-        sweep.begin(SweepOrigin::default());
-        for (number, tile) in cells.tiles([1, 1, ELEMENTS_A_BREATH]).enumerate() {
-            if number > 0 {
-                turn.rank_state.yield_now().await;
-            }
-            let start = handle.start_span();
-            sweep.run(&operands, tile);
-            handle.end_span(start, Activity::Kernel, type_name::<K>());
-        }
-        for (reduced, total) in trace.reductions.iter().zip(sweep.totals) {
-            lease.front(reduced.buffer).host().write(0, &total.to_le_bytes()[..reduced.fold.of.size]);
-        }
+async fn run(operation: &Operation, kernel: KernelCode<'_>, range: Range<usize>, doubled: &[Use]) -> Result<()> {
+    let cells = CellBox([0..1, 0..1, range.start as isize..range.end as isize]);
+    let mut sweep = operation.prepare_sweep(kernel, cells.clone(), vec![cells.clone()]).await?;
+    for Use { store, .. } in doubled {
+        let [front, back] = [Endpoint::Front(store.id), Endpoint::Back(store.id)];
+        let copy = |encoder: &mut Encoder, piece: Range<usize>| encoder.copy(&front, piece.clone(), &back, piece.start);
+        operation.in_pieces(Queue::Compute, 0..store.bytes, copy).await?;
     }
-    lease.flip();
+    sweep.begin_step();
+    let length =
+        if operation.backend().properties().blocks_thread { ELEMENTS_BETWEEN_YIELDS } else { range.len().max(1) };
+    for (number, tile) in cells.tiles([1, 1, length]).enumerate() {
+        if number > 0 {
+            operation.yield_now().await;
+        }
+        operation.compute(&[], |encoder| sweep.run(encoder, &tile, SweepOrigin::default(), 0)).await?;
+    }
+    for (number, reduced) in kernel.trace.reductions.iter().enumerate() {
+        operation
+            .compute(&[], |encoder| sweep.store_reduction(encoder, number, &Endpoint::Front(reduced.buffer), 0))
+            .await?;
+    }
+    operation.flip();
     Ok(())
 }
 
-fn placed<'a, M>(turn: &'a Turn, trace: &Trace, side: fn(&Memory) -> &M) -> Vec<Placed<'a, M>> {
-    let origin = Strided { first: 0, strides: [0, 0, 1] };
-    trace.operands.iter().map(|traced| turn.lease.placed(traced.buffer, origin, side)).collect()
+impl Device {
+    /// A kernel to run over buffers of this device. For another rank's, list it in
+    /// [`remote_kernel!`](crate::remote_kernel!).
+    #[track_caller]
+    pub fn launch<K: Kernel<1> + 'static>(&self, kernel: K) -> Launch<K> {
+        Launch::new(self.clone(), kernel, SourceLine::caller())
+    }
+}
+
+impl Registered {
+    pub const fn of<K: Kernel<1> + Serialize + DeserializeOwned + 'static>() -> Self {
+        Self {
+            kernel: TypeId::of::<K>,
+            encode: |kernel| Parcel::of(kernel.downcast_ref::<K>().expect("it was found by its type")),
+            launch: |kernel, device, range, after, line| {
+                Ok(Launch::new(device.clone(), kernel.decode::<K>()?, line).range(range).after(after).enqueue())
+            },
+        }
+    }
+}
+
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+pub(crate) struct LaunchKernel {
+    pub event: RemoteId,
+    pub after: Vec<RemoteId>,
+    pub kernel: EncodedKernel,
+    pub range: Range<usize>,
+    pub written: Vec<RawBuffer>,
+    pub line: SourceLine,
+}
+
+impl ServerMessage for LaunchKernel {
+    const METHOD: u16 = 6;
 }

@@ -5,13 +5,10 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::device::Device;
 use super::event::Event;
-use super::launch::Launch;
-use crate::actors::kernel::Kernel;
 use crate::base::{Result, SourceLine, error, fingerprint};
 use crate::bridge::Parcel;
 use crate::remote::Bulk;
@@ -50,21 +47,9 @@ macro_rules! remote_kernel {
 
 #[doc(hidden)]
 pub struct Registered {
-    kernel: fn() -> TypeId,
-    encode: fn(&dyn Any) -> Result<Parcel>,
-    launch: fn(Parcel, &Device, Range<usize>, &Event, SourceLine) -> Result<Event>,
-}
-
-impl Registered {
-    pub const fn of<K: Kernel<1> + Serialize + DeserializeOwned + 'static>() -> Self {
-        Self {
-            kernel: TypeId::of::<K>,
-            encode: |kernel| Parcel::of(kernel.downcast_ref::<K>().expect("it was found by its type")),
-            launch: |kernel, device, range, after, line| {
-                Ok(Launch::new(device.clone(), kernel.decode::<K>()?, line).range(range).after(after).enqueue())
-            },
-        }
-    }
+    pub(super) kernel: fn() -> TypeId,
+    pub(super) encode: fn(&dyn Any) -> Result<Parcel>,
+    pub(super) launch: fn(Parcel, &Device, Range<usize>, &Event, SourceLine) -> Result<Event>,
 }
 
 inventory::collect!(Registered);
@@ -80,7 +65,7 @@ pub(crate) struct EncodedKernel {
     attachments: Vec<Bulk<u8>>,
 }
 
-pub(crate) fn encode<K: 'static>(own: &K) -> Result<EncodedKernel> {
+pub(crate) fn encode_kernel<K: 'static>(own: &K) -> Result<EncodedKernel> {
     let (kernel, name) = (fingerprint(TypeId::of::<K>()), type_name::<K>());
     let unlisted =
         || error!(Invalid, "the kernel `{name}` cannot go to another rank's device; list it in `remote_kernel!`");

@@ -1,50 +1,21 @@
-//! The actor through which other ranks use this one's device.
-//!
-//! A client names its buffers and events itself, so it never waits for an answer. Its orders keep their order, as all
-//! messages do, and the agent makes of each the call that the client made.
+//! The actor through which other ranks use this one's device. `client` explains the protocol.
 
-use std::cell::{Cell, RefCell};
-use std::ops::Range;
 use std::rc::Rc;
 
-use actix::{Actor, Context, Handler, Message, MessageResult, ResponseFuture};
+use actix::{Actor, Context, Handler, MessageResult, ResponseFuture};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
 
-use super::action::BufferOperation;
-use super::buffer::{BufferInfo, BufferState, RawBuffer, poison};
-use super::device::Device;
-use super::event::{Enqueued, Event};
-use super::registry::EncodedKernel;
-use crate::actors::device::local::{DeviceInfo, LocalDevice};
-use crate::base::{Rank, Result, SourceLine, say};
-use crate::bridge::{ActorId, Address};
-use crate::rank::{RankHandle, RankState};
-use crate::remote::{ActorTask, BuiltIn, Bulk, RemoteAddr};
-
-/// A client's name for a buffer or an event.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct RemoteId(Rank, u64);
-
-impl RemoteId {
-    pub fn new(rank_state: &RankState) -> Self {
-        #[derive(Clone, Default)]
-        struct Made(Rc<Cell<u64>>);
-
-        let Made(made) = rank_state.service(Made::default);
-        Self(rank_state.handle.rank, made.replace(made.get() + 1))
-    }
-}
-
-/// The clients' buffers. They are not in the agent, since deserialising has to find them.
-#[derive(Clone, Default)]
-pub(crate) struct ClientBuffers(Rc<RefCell<FxHashMap<RemoteId, Rc<BufferState>>>>);
-
-impl ClientBuffers {
-    pub fn buffer(key: RemoteId) -> Option<Rc<BufferState>> {
-        RankState::current()?.service(Self::default).0.borrow().get(&key).cloned()
-    }
-}
+use super::action::{Act, Read, poison};
+use super::client::{Control, RemoteId, ServerMessage};
+use super::device::{Describe, Device};
+use super::event::{Await, Enqueued, Event};
+use super::launch::LaunchKernel;
+use super::raw_buffer::{Allocate, BufferState, ClientBuffers};
+use crate::actors::device::backend::DeviceInfo;
+use crate::actors::device::local::LocalDevice;
+use crate::base::{Result, say};
+use crate::bridge::ActorId;
+use crate::remote::{ActorTask, BuiltIn, Bulk};
 
 pub(crate) struct DeviceServer {
     device: Device,
@@ -63,96 +34,62 @@ inventory::submit! {
         actor: ActorId::DEVICE,
         start: |rank_state| {
             let (events, gates, warnings) = Default::default();
-            let agent = DeviceServer { device: Device::of(rank_state), buffers: rank_state.service(ClientBuffers::default), events, gates, warnings };
-            ActorTask::start(rank_state, ActorId::DEVICE, agent);
+            let server = DeviceServer { device: Device::of(rank_state), buffers: rank_state.service(ClientBuffers::default), events, gates, warnings };
+            ActorTask::start(rank_state, ActorId::DEVICE, server);
         },
     }
 }
 
-#[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "()")]
-pub(crate) enum DeviceCommand {
-    Alloc(RemoteId, BufferInfo),
-    Act {
-        event: RemoteId,
-        after: Vec<RemoteId>,
-        action: BufferOperation,
-        line: SourceLine,
-    },
-    Launch {
-        event: RemoteId,
-        after: Vec<RemoteId>,
-        kernel: EncodedKernel,
-        range: Range<usize>,
-        written: Vec<RawBuffer>,
-        line: SourceLine,
-    },
-    /// An event that stands for one of another device, until it is opened.
-    Gate(RemoteId),
-    Open(RemoteId, Result<()>),
-    Forget(RemoteId),
-    /// It is printed unless it has been before.
-    Warn(String),
+impl DeviceServer {
+    fn all(&self, events: &[RemoteId]) -> Event {
+        Event::all(events.iter().map(|id| &self.events[id]))
+    }
 }
 
-impl DeviceCommand {
-    /// It may queue without limit, as an operation on the client's own device does.
-    pub fn send(self, agent: RemoteAddr<DeviceServer>) {
-        if RankState::current().is_some() {
-            agent.send_unlimited(self);
+impl Handler<Control> for DeviceServer {
+    type Result = ();
+
+    fn handle(&mut self, control: Control, _: &mut Context<Self>) {
+        match control {
+            Control::Gate(id) => {
+                let (event, gate) = Event::pending();
+                self.gates.insert(id, gate);
+                self.events.insert(id, event);
+            }
+            Control::Open(id, outcome) => {
+                drop(self.gates.remove(&id).map(|gate| gate.set(outcome.map(|()| Vec::new()))))
+            }
+            Control::Forget(id) => drop((self.events.remove(&id), self.buffers.0.borrow_mut().remove(&id))),
+            Control::Warn(warning) if self.warnings.insert(warning.clone()) => say(format_args!("warning: {warning}")),
+            Control::Warn(_) => {}
         }
     }
 }
 
-/// The first rank of the host prints it, whichever ranks have cause to.
-pub(crate) fn warn_once_on_host(handle: &RankHandle, warning: String) {
-    DeviceCommand::Warn(warning).send(RemoteAddr::new(Address::new(handle.position_on_host().first, ActorId::DEVICE)));
-}
-
-impl Handler<DeviceCommand> for DeviceServer {
+impl Handler<Allocate> for DeviceServer {
     type Result = ();
 
-    fn handle(&mut self, order: DeviceCommand, _: &mut Context<Self>) {
-        let all = |keys: &[RemoteId]| Event::all(keys.iter().map(|key| &self.events[key]));
-        let (key, event) = match order {
-            DeviceCommand::Alloc(key, description) => {
-                let core = BufferState::new(&self.device, description);
-                return drop(self.buffers.0.borrow_mut().insert(key, core));
-            }
-            DeviceCommand::Act { event, after, action, line } => {
-                (event, action.enqueue(&self.device, &all(&after), line))
-            }
-            DeviceCommand::Launch { event, after, kernel, range, written, line } => {
-                let launched = kernel.launch(&self.device, range, &all(&after), line.clone());
-                (event, launched.unwrap_or_else(|cause| poison(&self.device, &written, cause, &line)))
-            }
-            DeviceCommand::Gate(key) => {
-                let (event, gate) = Event::pending();
-                self.gates.insert(key, gate);
-                (key, event)
-            }
-            DeviceCommand::Open(key, outcome) => {
-                return drop(self.gates.remove(&key).map(|gate| gate.set(outcome.map(|()| Vec::new()))));
-            }
-            DeviceCommand::Warn(warning) => {
-                if self.warnings.insert(warning.clone()) {
-                    say(format_args!("warning: {warning}"));
-                }
-                return;
-            }
-            DeviceCommand::Forget(key) => {
-                return drop((self.events.remove(&key), self.buffers.0.borrow_mut().remove(&key)));
-            }
-        };
-        self.events.insert(key, event);
+    fn handle(&mut self, Allocate(id, info): Allocate, _: &mut Context<Self>) {
+        self.buffers.0.borrow_mut().insert(id, BufferState::new(&self.device, info));
     }
 }
 
-#[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "Result<Bulk<u8>>")]
-pub(crate) struct Read {
-    pub from: RawBuffer,
-    pub bytes: Range<usize>,
+impl Handler<Act> for DeviceServer {
+    type Result = ();
+
+    fn handle(&mut self, Act { event, after, action, line }: Act, _: &mut Context<Self>) {
+        self.events.insert(event, action.enqueue(&self.device, &self.all(&after), line));
+    }
+}
+
+impl Handler<LaunchKernel> for DeviceServer {
+    type Result = ();
+
+    fn handle(&mut self, launch: LaunchKernel, _: &mut Context<Self>) {
+        let LaunchKernel { event, after, kernel, range, written, line } = launch;
+        let launched = kernel.launch(&self.device, range, &self.all(&after), line.clone());
+        self.events.insert(event, launched.unwrap_or_else(|cause| poison(&self.device, &written, cause, &line)));
+    }
 }
 
 impl Handler<Read> for DeviceServer {
@@ -164,13 +101,6 @@ impl Handler<Read> for DeviceServer {
     }
 }
 
-#[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "Result<()>")]
-pub(crate) struct Await {
-    pub event: RemoteId,
-    pub finished: bool,
-}
-
 impl Handler<Await> for DeviceServer {
     type Result = ResponseFuture<Result<()>>;
 
@@ -179,10 +109,6 @@ impl Handler<Await> for DeviceServer {
         Box::pin(async move { if finished { event.finished().await } else { event.enqueued().await } })
     }
 }
-
-#[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "Result<DeviceInfo>")]
-pub(crate) struct Describe;
 
 impl Handler<Describe> for DeviceServer {
     type Result = MessageResult<Describe>;
@@ -194,4 +120,11 @@ impl Handler<Describe> for DeviceServer {
     }
 }
 
-crate::remote!(DeviceServer: DeviceCommand, Read, Await, Describe);
+macro_rules! serve {
+    ($($message:ty),+) => {
+        crate::remote!(DeviceServer: $($message),+);
+        const _: () = { $(assert!(<DeviceServer as crate::Accepts<$message>>::METHOD == <$message as ServerMessage>::METHOD);)+ };
+    };
+}
+
+serve!(Control, Await, Describe, Allocate, Act, Read, LaunchKernel);

@@ -3,10 +3,11 @@
 use std::any::type_name;
 use std::fmt;
 
-use super::buffer::{Buffer, RawBuffer};
+use super::buffer::Buffer;
 use super::device::Device;
 use super::event::Event;
-use crate::actors::device::store::Element;
+use super::raw_buffer::RawBuffer;
+use crate::actors::kernel::Element;
 use crate::base::{Result, error};
 
 /// Named scratch buffers and scalars on one device, each of its own type and length.

@@ -3,29 +3,47 @@
 use std::sync::Arc;
 
 use super::cuda::{Gpu, Unusable, count_gpus};
-use crate::actors::device::api::warn_once_on_host;
+use super::host::HostBackend;
+use super::info::DeviceInfo;
+use super::interface::Backend;
 use crate::base::{Result, error};
-use crate::rank::{DeviceKind, GpuCount, RankHandle, RankState, TransportKind};
+use crate::rank::{DeviceKind, GpuCount, Job, RankHandle, RankState, TransportKind};
 
 inventory::submit! { GpuCount(|| count_gpus().unwrap_or(0)) }
 
-/// The inner error says why the rank uses its host.
-pub(crate) fn choose(rank_state: &RankState) -> Result<Result<Arc<Gpu>, String>> {
-    let (handle, job) = (&rank_state.handle, &rank_state.handle.job);
-    Ok(match job.settings.device {
-        Some(DeviceKind::Host) => Err("it was chosen".to_owned()),
-        None if job.transport == TransportKind::Sim => Err("the simulator takes no GPU unless told to".to_owned()),
-        None => gpu_of_its_own(handle).map_err(|Unusable { cause, is_present }| {
-            if is_present {
-                let host = &job.host.name;
-                let warning = format!("a GPU of host {host} is not used: {cause}; RANKTOR_DEVICE=host silences this");
-                warn_once_on_host(handle, warning);
-            }
-            cause
-        }),
-        Some(DeviceKind::Cuda) => Ok(Gpu::open(handle).map_err(|Unusable { cause, .. }| {
+/// `warn` is called if the host has a GPU that the rank leaves unused.
+pub(crate) fn choose_backend(
+    rank_state: &RankState,
+    warn: impl FnOnce(String),
+) -> Result<(Arc<dyn Backend>, DeviceInfo)> {
+    let handle = &rank_state.handle;
+    let Job { settings, host, transport, .. } = &*handle.job;
+    let on_host = |cause: String| {
+        let memory = settings.memory_limit.unwrap_or(host.memory / host.ranks as u64);
+        let info = DeviceInfo { kind: DeviceKind::Host, description: cause, memory, is_direct: false };
+        (Arc::new(HostBackend::new(handle.clone())) as _, info)
+    };
+    // Who else uses a GPU cannot be known: a launcher may show each rank another one under the same number.
+    let on_gpu = |gpu: Arc<Gpu>| {
+        let memory = settings.memory_limit.unwrap_or(gpu.memory());
+        let is_direct = settings.gpu_direct != Some(false)
+            && rank_state.bridge().port().links.transport().takes_gpu_memory(settings.gpu_direct.is_some());
+        let info = DeviceInfo { kind: DeviceKind::Cuda, description: gpu.description(), memory, is_direct };
+        rank_state.progress.poller.get_or_init(|| gpu.clone());
+        (gpu as _, info)
+    };
+    Ok(match settings.device {
+        Some(DeviceKind::Host) => on_host("it was chosen".into()),
+        Some(DeviceKind::Cuda) => on_gpu(Gpu::open(handle).map_err(|Unusable { cause, .. }| {
             error!(Device, "the device `cuda` was chosen (RANKTOR_DEVICE), but {cause}").on_rank(handle.rank.0)
         })?),
+        None if *transport == TransportKind::Sim => on_host("the simulator takes no GPU unless told to".into()),
+        None => gpu_of_its_own(handle).map(on_gpu).unwrap_or_else(|Unusable { cause, is_present }| {
+            if is_present {
+                warn(format!("a GPU of host {} is not used: {cause}; RANKTOR_DEVICE=host silences this", host.name));
+            }
+            on_host(cause)
+        }),
     })
 }
 

@@ -3,8 +3,8 @@
 use ndarray::s;
 
 use super::rows::{AxisOrder, runs};
-use crate::actors::device::Element;
 use crate::actors::grid::field::Field;
+use crate::actors::kernel::Element;
 use crate::base::Result;
 
 impl<T: Element, const D: usize> Field<T, D> {

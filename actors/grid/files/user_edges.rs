@@ -6,11 +6,11 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use crate::actors::device::{Element, Parts, View, ViewMut};
-use crate::actors::geometry::CellBox;
+use crate::actors::device::{View, ViewMut};
+use crate::actors::geometry::{CellBox, Parts, own_axes};
 use crate::actors::grid::edge::{AxisBoundary, BoundaryKind, Side};
 use crate::actors::grid::field::Field;
-use crate::actors::grid::own_axes;
+use crate::actors::kernel::Element;
 use crate::base::Result;
 
 pub(crate) struct Slab {

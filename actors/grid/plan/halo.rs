@@ -13,7 +13,7 @@ use std::array::from_fn;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::{BoxPlan, Piece, product};
+use super::pieces::{BoxPlan, Piece, product};
 use crate::actors::geometry::{
     BoxCopy, CellBox, Coordinates, Decomposition, Direction, Directions, FieldLayout, Strided, Widths,
 };
@@ -92,6 +92,18 @@ impl HaloGeometry<'_> {
     pub fn user_cells(&self, rank: Rank) -> Vec<CellBox> {
         let boxes = self.decomposition.coordinates(rank).map(|own| self.boxes(own)).unwrap_or_default();
         boxes.iter().filter(|segments| self.is_users(segments)).map(cells_of).collect()
+    }
+
+    /// Those of [`Self::user_cells`] that are next to this block. An exchange reads them, and never writes them.
+    pub fn own_user_cells(&self, rank: Rank) -> Vec<CellBox> {
+        let Some(own) = self.decomposition.coordinates(rank) else { return Vec::new() };
+        let is_own = |segments: &[Segment; 3]| {
+            (0..3).all(|axis| {
+                let source = self.users_source(axis, own[axis], &segments[axis]);
+                source.part == own[axis] && source.first == segments[axis].cells.start
+            })
+        };
+        self.boxes(own).iter().filter(|segments| self.is_users(segments) && is_own(segments)).map(cells_of).collect()
     }
 
     fn is_users(&self, segments: &[Segment; 3]) -> bool {

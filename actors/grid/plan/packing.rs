@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{BoxPlan, Piece};
+use super::pieces::{BoxPlan, Piece};
 use crate::actors::geometry::{BoxCopy, Strided};
 use crate::base::Rank;
 
@@ -13,8 +13,8 @@ const ALIGNED: usize = 8;
 /// All in bytes.
 #[derive(Default)]
 pub(crate) struct Packing {
-    pub sends: Vec<Message>,
-    pub receives: Vec<Message>,
+    pub sends: Vec<PackedMessage>,
+    pub receives: Vec<PackedMessage>,
     /// For each field, between it and the staging memory.
     pub packs: Vec<Vec<Packed>>,
     pub unpacks: Vec<Vec<Packed>>,
@@ -24,7 +24,7 @@ pub(crate) struct Packing {
     pub sent: usize,
 }
 
-pub(crate) struct Message {
+pub(crate) struct PackedMessage {
     pub peer: Rank,
     /// Counts the messages between two ranks in one direction.
     pub number: usize,
@@ -58,7 +58,7 @@ impl Packing {
     }
 
     /// Both ends cut the same pieces into the same messages: the direct ones of a lone field, then one for all the rest.
-    fn lay_out(&mut self, plans: &[(&BoxPlan, usize)], way: Way) -> (Vec<Message>, Vec<Vec<Packed>>) {
+    fn lay_out(&mut self, plans: &[(&BoxPlan, usize)], way: Way) -> (Vec<PackedMessage>, Vec<Vec<Packed>>) {
         let pieces: Vec<&BTreeMap<Rank, Vec<Piece>>> =
             plans.iter().map(|(plan, _)| if way == Way::Out { &plan.sends } else { &plan.receives }).collect();
         let is_direct = |piece: &&Piece| piece.is_direct && plans.len() == 1;
@@ -69,7 +69,7 @@ impl Packing {
                 let (elements, size) = (if way == Way::Out { copy.from } else { copy.to }.span(copy.shape), plans[0].1);
                 let staged = self.take(if way == Way::Out { elements.len() * size } else { 0 });
                 let direct = Some(elements.start * size..elements.end * size);
-                messages.push(Message { peer, number: messages.len() - first, staged, direct });
+                messages.push(PackedMessage { peer, number: messages.len() - first, staged, direct });
             }
             let start = self.staging;
             for (field, &(_, size)) in plans.iter().enumerate() {
@@ -84,7 +84,7 @@ impl Packing {
                 self.take(elements * size);
             }
             if self.staging > start {
-                messages.push(Message {
+                messages.push(PackedMessage {
                     peer,
                     number: messages.len() - first,
                     staged: start..self.staging,

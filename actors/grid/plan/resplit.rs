@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::{BoxPlan, Piece, product};
+use super::pieces::{BoxPlan, Piece, product};
 use crate::actors::geometry::{BoxCopy, CellBox, Coordinates, Decomposition, FieldLayout, Strided, Widths};
 use crate::base::Rank;
 

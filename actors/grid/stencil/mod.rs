@@ -6,5 +6,4 @@ mod steps;
 mod tiling;
 mod totals;
 
-pub(crate) use plan::StencilPlan;
 pub use steps::Steps;

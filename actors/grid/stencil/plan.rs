@@ -1,4 +1,4 @@
-//! What a run of steps has to do, worked out from its kernel's trace. Both back ends follow it.
+//! What a run of time steps has to do, worked out from its kernel's trace.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -6,13 +6,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::tiling::Tiling;
-use crate::actors::device::{BufferId, Lease, Memory, Parts, Placed, SweepOrigin, Use};
-use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, Directions, HALO, OWNED, TemporalBlock};
+use crate::actors::device::{SweepOrigin, Use};
+use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, Directions, HALO, OWNED, Parts, TemporalBlock};
 use crate::actors::grid::field::FieldState;
 use crate::actors::grid::field_info::FieldInfo;
 use crate::actors::grid::handle::GridState;
 use crate::actors::grid::pattern::{Member, Motion, Pattern};
-use crate::actors::kernel::{Total, Trace, Traced};
+use crate::actors::kernel::{BufferId, Total, Trace, Traced};
 use crate::base::{Result, Site, error};
 
 /// What the user has asked for.
@@ -33,7 +33,7 @@ pub(crate) struct StencilPlan {
     /// Before the first step, and before each later one.
     pub exchanges: [Option<Pattern>; 2],
     /// The cells of this rank that are computed.
-    region: CellBox,
+    pub region: CellBox,
     pub tiling: Tiling,
     /// A doubled field gets its next values in a second copy. If the two then change places, the cells that no step
     /// writes are carried over to the second once. If not, the region is carried back after every step.
@@ -91,7 +91,8 @@ impl StencilPlan {
 
     /// How several steps can be taken in this much cache, if that is possible and worth it.
     pub fn temporal_block(&self, grid: &GridState) -> Option<TemporalBlock> {
-        let (shape, cache) = (self.region.shape(), grid.world.rank_state().handle.job.settings.cache);
+        let shape = self.region.shape();
+        let cache = grid.local_device.backend().properties().cache?;
         let copies = |traced: &Traced| traced.element_size << usize::from(traced.is_doubled());
         let cell_bytes: usize = self.trace.operands.iter().map(copies).sum();
         let is_whole = shape == grid.block.clone().map(|range| range.len());
@@ -143,18 +144,8 @@ impl StencilPlan {
             .fold(format!("reduces with `{kernel}`"), |action, field| action + ", over " + &field.store.label)
     }
 
-    pub fn moment(&self, step: usize) -> SweepOrigin {
+    pub fn origin(&self, step: usize) -> SweepOrigin {
         SweepOrigin { step: self.first.step.wrapping_add(step as i64), ..self.first }
-    }
-
-    /// Where they are until the next flip. `side` picks the back end's kind of memory.
-    pub fn operands<'a, M>(&self, lease: &'a Lease, side: fn(&Memory) -> &M) -> Vec<Placed<'a, M>> {
-        self.fields.iter().map(|field| lease.placed(field.store.id, field.layout.origin, side)).collect()
-    }
-
-    /// From where to where a field's cells are carried.
-    pub fn carried<'a>(&self, lease: &'a Lease, field: BufferId) -> [&'a Memory; 2] {
-        if self.flips { [lease.front(field), lease.back(field)] } else { [lease.back(field), lease.front(field)] }
     }
 }
 

@@ -1,180 +1,209 @@
-//! Steps of a kernel on the host: exchange, interior, rim, and again. The interiors of several steps may be one wave.
+//! Runs the time steps of a stencil, on any back end.
+//!
+//! Each step starts its halo exchange, computes the interior meanwhile, and computes the boundary layers once the halos
+//! have arrived. With temporal blocking the interior advances several steps at once.
 
-use std::any::type_name;
 use std::sync::Arc;
 
 use super::plan::StencilPlan;
-use crate::actors::device::{HostMemory, HostSweep, Lease, Memory, Placed, copy};
-use crate::actors::geometry::{BoxCopy, CellBox, Cells, Strided, TemporalBlock};
-use crate::actors::grid::actor::Leases;
+use super::tiling::Tiling;
+use crate::actors::device::{
+    Cells, CheckedSweep, Encoder, Endpoint, Fence, KernelCode, Moves, Operation, PreparedCopy, Queue, Scratch, passed,
+};
+use crate::actors::exchange::{Permission, StencilStep};
+use crate::actors::geometry::{BoxCopy, CellBox, Strided, TemporalBlock};
 use crate::actors::grid::edge::BoundaryKind;
+use crate::actors::grid::field_info::FieldInfo;
 use crate::actors::grid::handle::GridState;
-use crate::actors::grid::transfer;
-use crate::actors::kernel::Kernel;
-use crate::base::{Result, error};
-use crate::observe::Activity;
+use crate::actors::grid::transfer::start_under;
+use crate::base::Result;
 
-/// Gives this rank's part of each reduction.
-pub(crate) async fn run<K: Kernel<D>, const D: usize>(
+/// Returns when the last step has ended, with this rank's part of each reduction.
+pub(crate) async fn run_steps(
     grid: &GridState,
-    lease: &Arc<Lease>,
+    operation: &Arc<Operation>,
     plan: &StencilPlan,
-    kernel: &K,
+    kernel: KernelCode<'_>,
 ) -> Result<Vec<u64>> {
-    let sweep = HostSweep::new(kernel, &plan.trace, grid.world.simd());
-    let (mut run, mut step) = (Run { grid, lease, plan, sweep, ends: Vec::new(), since_yield: 0 }, 0);
-    if let Some(wave) = plan.temporal_block(grid) {
-        // The step whose reductions count goes by itself, so that their bits do not depend on the cache.
-        let steps = plan.steps - usize::from(!plan.trace.reductions.is_empty());
-        run.ends = if wave.ends_rows() { row_ends(grid, plan)? } else { Vec::new() };
-        while steps - step > 1 {
-            let depth = (steps - step).div_ceil((steps - step).div_ceil(wave.depth));
-            run.wave(&wave, step, depth).await?;
-            step += depth;
-        }
-        run.ends.clear();
-    }
-    for step in step..plan.steps {
-        let (operands, arrival) = (plan.operands(lease, Memory::host), run.begin(step).await?);
-        run.compute(&operands, &plan.tiling.interior).await;
-        run.end(step, arrival, &plan.tiling.boundary).await?;
-    }
-    Ok(run.sweep.totals)
-}
-
-fn carry(lease: &Lease, plan: &StencilPlan) {
+    let Tiling { interior, boundary, .. } = &plan.tiling;
+    let boxes = boundary.iter().chain([interior]).cloned().collect();
+    let sweep = grid.local_device.naming_holders(operation.prepare_sweep(kernel, plan.region.clone(), boxes)).await?;
+    let mut carries = Vec::new();
     for (field, copies) in &plan.carries {
-        let [from, to] = plan.carried(lease, field.store.id).map(|memory| (memory.host(), 0));
-        copies.iter().for_each(|cells| copy(from, to, Cells::Copied(field.element_size), cells));
+        let [front, back] = [Endpoint::Front(field.store.id), Endpoint::Back(field.store.id)];
+        let [from, to] = if plan.flips { [front, back] } else { [back, front] };
+        let moves =
+            Moves::Boxes(copies.iter().map(|&copy| (copy, [0; 2])).collect(), Cells::Copied(field.element_size));
+        carries.push(PreparedCopy::new(operation.backend(), from, to, moves).await?);
     }
+    let mut runner = Runner { grid, operation, plan, sweep, carries, row_ends: Vec::new(), since_yield: 0 };
+    if plan.flips && plan.steps > 0 {
+        runner.carry()?;
+    }
+    let mut next = 0;
+    if let Some(block) = plan.temporal_block(grid) {
+        // The step whose reductions count runs by itself, so that their bits do not depend on the cache.
+        let steps = plan.steps - usize::from(!plan.trace.reductions.is_empty());
+        if block.ends_rows() {
+            runner.row_ends = row_ends(grid, plan).await?;
+        }
+        while steps - next > 1 {
+            let depth = (steps - next).div_ceil((steps - next).div_ceil(block.depth));
+            runner.run_block(&block, next, depth).await?;
+            next += depth;
+        }
+        runner.row_ends.clear();
+    }
+    for step in next..plan.steps {
+        let arrival = runner.begin_step(step).await?;
+        runner.compute(step, &[], interior.clone().tiles(plan.tiling.tile).map(|tile| (0, tile))).await?;
+        runner.end_step(step, arrival, boundary).await?;
+    }
+    runner.finish().await
 }
 
 /// A halo cell of each row of a doubled field, along a last axis that is not split.
-struct RowEnd {
-    operand: usize,
+struct RowEnd<'a> {
+    field: &'a FieldInfo,
     cell: isize,
-    /// A cell of that row, or a fixed value.
-    source: Result<isize, HostMemory>,
+    /// A cell of the same row, or a fixed value.
+    source: Result<isize, Endpoint>,
 }
 
-fn row_ends(grid: &GridState, plan: &StencilPlan) -> Result<Vec<RowEnd>> {
-    let (length, mut ends) = (grid.block[2].len() as isize, Vec::new());
-    let operands = plan.fields.iter().zip(&plan.trace.operands).enumerate();
-    for (operand, (field, traced)) in operands.filter(|(_, (_, traced))| traced.is_doubled()) {
+async fn row_ends<'a>(grid: &GridState, plan: &'a StencilPlan) -> Result<Vec<RowEnd<'a>>> {
+    let length = grid.block[2].len() as isize;
+    let mut ends = Vec::new();
+    for (field, traced) in plan.fields.iter().zip(&plan.trace.operands).filter(|(_, traced)| traced.is_doubled()) {
         let [below, above] = traced.reach[2].map(|reach| reach as isize);
         for cell in (-below..0).chain(length..length + above) {
             let source = match field.ends[2].resolve(cell, length as usize) {
                 Ok(source) => Ok(source as isize),
                 Err(side) if field.ends[2].is(BoundaryKind::User, side) => continue,
                 Err(side) => {
-                    let value = &field.fixed[(4 + side as usize) * field.element_size..][..field.element_size];
-                    Err(HostMemory::holding(value).map_err(|cause| error!(Memory, "out of memory: {cause}"))?)
+                    let value =
+                        Scratch::constants(&**grid.local_device.backend(), field.boundary_value(2, side)).await?;
+                    Err(Endpoint::Scratch(value))
                 }
             };
-            ends.push(RowEnd { operand, cell, source });
+            ends.push(RowEnd { field, cell, source });
         }
     }
     Ok(ends)
 }
 
-impl RowEnd {
-    /// In these rows, which have just been written.
-    fn fill(&self, plan: &StencilPlan, operands: &[Placed], rows: &CellBox) {
-        let (&Placed { back, origin, .. }, [x, y, _], [planes, rows, _]) =
-            (&operands[self.operand], rows.start(), rows.shape());
-        let (memory, from) = match &self.source {
-            Ok(source) => (back, origin.at([x, y, *source])),
+impl RowEnd<'_> {
+    /// Fills the rows of a tile that has just been computed, `ahead` steps after the operation's present one.
+    fn fill(&self, encoder: &mut Encoder, tile: &CellBox, ahead: usize) -> Result<()> {
+        let FieldInfo { store, layout, element_size, .. } = self.field;
+        let written = if ahead.is_multiple_of(2) { Endpoint::Back(store.id) } else { Endpoint::Front(store.id) };
+        let [x, y, _] = tile.start();
+        let [planes, rows, _] = tile.shape();
+        let (source, from) = match &self.source {
+            Ok(cell) => (&written, layout.origin.at([x, y, *cell])),
             Err(fixed) => (fixed, Strided { first: 0, strides: [0; 3] }),
         };
-        let column = BoxCopy { from, to: origin.at([x, y, self.cell]), shape: [planes, rows, 1] };
-        copy((memory, 0), (back, 0), Cells::Copied(plan.fields[self.operand].element_size), &column);
+        let column = BoxCopy { from, to: layout.origin.at([x, y, self.cell]), shape: [planes, rows, 1] };
+        encoder.copy_box(source, &written, *element_size, &column)
     }
 }
 
-struct Run<'a, K, const D: usize> {
+struct Runner<'a> {
     grid: &'a GridState,
-    lease: &'a Arc<Lease>,
+    operation: &'a Arc<Operation>,
     plan: &'a StencilPlan,
-    sweep: HostSweep<'a, K, D>,
+    sweep: CheckedSweep<'a>,
+    carries: Vec<PreparedCopy>,
     /// While there are any, each tile fills them. That spares the next exchange a pass over the whole block.
-    ends: Vec<RowEnd>,
-    /// Cells computed since the rank's actors last ran.
+    row_ends: Vec<RowEnd<'a>>,
+    /// The cells that have been computed since the rank's actors last ran.
     since_yield: usize,
 }
 
-impl<K: Kernel<D>, const D: usize> Run<'_, K, D> {
-    /// Starts a step's exchange, and gives its arrival.
-    async fn begin(&mut self, step: usize) -> Result<Option<impl Future<Output = Result<()>> + use<K, D>>> {
-        let (Self { grid, lease, plan, .. }, mut arrival) = (&*self, None);
-        if let Some(pattern) = &plan.exchanges[step.min(1)] {
-            let has_row_ends = step > 0 && !self.ends.is_empty();
-            let leases = Leases { has_row_ends, ..Leases::one(Arc::clone(lease)) };
-            arrival = Some(transfer::start_under(grid, leases, pattern, plan.site).await?);
+impl Runner<'_> {
+    fn carry(&self) -> Result<()> {
+        if !self.carries.is_empty() {
+            self.operation
+                .enqueue(Queue::Compute, &[], |encoder| self.carries.iter().try_for_each(|copy| encoder.run(copy)))?;
         }
-        if step == 0 && plan.flips {
-            carry(lease, plan);
-        }
-        self.sweep.begin(self.plan.moment(step));
-        Ok(arrival)
+        Ok(())
     }
 
-    async fn end(
+    /// Starts a step's exchange, and returns its arrival.
+    async fn begin_step(&mut self, step: usize) -> Result<Option<impl Future<Output = Result<Vec<Fence>>> + use<>>> {
+        self.sweep.begin_step();
+        let Some(pattern) = &self.plan.exchanges[step.min(1)] else { return Ok(None) };
+        let stencil = Some(StencilStep { has_row_ends: step > 0 && !self.row_ends.is_empty() });
+        let permission = Permission { target: self.operation.clone(), source: None, stencil };
+        start_under(self.grid, permission, pattern, self.plan.site).await.map(Some)
+    }
+
+    async fn end_step(
         &mut self,
         step: usize,
-        arrival: Option<impl Future<Output = Result<()>>>,
+        arrival: Option<impl Future<Output = Result<Vec<Fence>>>>,
         boundary: &[CellBox],
     ) -> Result<()> {
-        if let Some(arrival) = arrival {
-            arrival.await?;
+        let halos = if let Some(arrival) = arrival { arrival.await? } else { Vec::new() };
+        let shape = self.plan.tiling.tile;
+        self.compute(step, &halos, boundary.iter().flat_map(|side| side.clone().tiles(shape)).map(|tile| (0, tile)))
+            .await?;
+        if !self.plan.flips {
+            return self.carry();
         }
-        let operands = self.plan.operands(self.lease, Memory::host);
-        self.sweep.go_to(self.plan.moment(step));
-        for side in boundary {
-            self.compute(&operands, side).await;
-        }
-        if self.plan.flips {
-            self.lease.flip()
-        } else {
-            carry(self.lease, self.plan)
+        self.operation.flip();
+        Ok(())
+    }
+
+    async fn run_block(&mut self, block: &TemporalBlock, first: usize, depth: usize) -> Result<()> {
+        let mut arrival = self.begin_step(first).await?;
+        self.compute(first, &[], block.tiles(depth)).await?;
+        for ahead in 0..depth {
+            let arrival = if ahead == 0 { arrival.take() } else { self.begin_step(first + ahead).await? };
+            self.end_step(first + ahead, arrival, &block.boundary(ahead)).await?;
         }
         Ok(())
     }
 
-    async fn wave(&mut self, wave: &TemporalBlock, first: usize, depth: usize) -> Result<()> {
-        let (plan, lease, mut arrival) = (self.plan, self.lease, self.begin(first).await?);
-        let sides = [(); 2].map(|()| (plan.operands(lease, Memory::host), lease.flip()).0);
-        for (step, tile) in wave.tiles(depth) {
-            self.rest().await;
-            self.sweep.go_to(plan.moment(first + step));
-            self.tile(&sides[step % 2], tile);
-        }
-        for step in 0..depth {
-            let arrival = if step == 0 { arrival.take() } else { self.begin(first + step).await? };
-            self.end(first + step, arrival, &wave.boundary(step)).await?;
+    /// Computes tiles after these fences. Each tile comes with the number of steps by which it is ahead of `step`.
+    async fn compute(
+        &mut self,
+        step: usize,
+        after: &[Fence],
+        tiles: impl Iterator<Item = (usize, CellBox)>,
+    ) -> Result<()> {
+        let Self { operation, plan, sweep, row_ends, since_yield, .. } = self;
+        let mut tiles = tiles.peekable();
+        // Later steps must come after the fences too, so those are waited for even with no tiles.
+        let mut must_wait = !after.is_empty();
+        while std::mem::take(&mut must_wait) | tiles.peek().is_some() {
+            if *since_yield >= plan.tiling.cells_between_yields {
+                *since_yield = 0;
+                operation.yield_now().await;
+            }
+            let work = |encoder: &mut Encoder| {
+                while let Some((ahead, tile)) = tiles.next_if(|_| *since_yield < plan.tiling.cells_between_yields) {
+                    *since_yield += tile.count();
+                    sweep.run(encoder, &tile, plan.origin(step + ahead), ahead)?;
+                    row_ends.iter().try_for_each(|end| end.fill(encoder, &tile, ahead))?;
+                }
+                Ok(())
+            };
+            operation.compute(after, work).await?;
         }
         Ok(())
     }
 
-    async fn compute(&mut self, operands: &[Placed<'_>], cells: &CellBox) {
-        for tile in cells.clone().tiles(self.plan.tiling.tile) {
-            self.rest().await;
-            self.tile(operands, tile);
+    async fn finish(mut self) -> Result<Vec<u64>> {
+        let count = if self.plan.steps == 0 { 0 } else { self.plan.trace.reductions.len() };
+        if count == 0 {
+            return passed(self.operation.fences()).await.map(|()| Vec::new());
         }
-    }
-
-    async fn rest(&mut self) {
-        if self.since_yield >= self.plan.tiling.cells_between_yields {
-            self.since_yield = 0;
-            self.grid.world.rank_state().yield_now().await;
-        }
-    }
-
-    fn tile(&mut self, operands: &[Placed<'_>], tile: CellBox) {
-        let handle = &self.grid.world.rank_state().handle;
-        let start = handle.start_span();
-        self.since_yield += tile.count();
-        self.sweep.run(operands, tile.clone());
-        self.ends.iter().for_each(|end| end.fill(self.plan, operands, &tile));
-        handle.end_span(start, Activity::Kernel, type_name::<K>());
+        let totals = Scratch::shared_with_host(self.operation.backend(), size_of::<u64>() * count).await?;
+        self.operation.enqueue(Queue::Compute, &[], |encoder| {
+            let totals = Endpoint::Scratch(totals.clone());
+            (0..count)
+                .try_for_each(|number| self.sweep.store_reduction(encoder, number, &totals, size_of::<u64>() * number))
+        })?;
+        passed(self.operation.fences()).await.map(|()| bytemuck::pod_collect_to_vec(&totals.freeze()))
     }
 }

@@ -4,13 +4,14 @@ use std::any::type_name;
 use std::ops::Range;
 use std::panic::Location;
 use std::pin::Pin;
+use std::sync::Arc;
 
 use super::plan::{StencilPlan, StepOptions};
-use super::runner;
+use super::runner::run_steps;
+use crate::actors::device::{Compiled, KernelCode};
+use crate::actors::geometry::three_axes;
 use crate::actors::grid::field::Field;
-use crate::actors::grid::gpu::run_on_gpu;
 use crate::actors::grid::handle::Grid;
-use crate::actors::grid::three_axes;
 use crate::actors::kernel::{Kernel, SealedOperand, Total, Trace};
 use crate::base::{Error, Result, Site};
 
@@ -81,11 +82,9 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
         let reserved =
             (steps > 0 && !reductions.is_empty()).then(|| grid.world.reserve_call(plan.reducing(kernel_name), site));
         let computed = async {
-            let lease = grid.local_device.operate(plan.uses(), None).await?;
-            match &grid.on_gpu {
-                Some(routes) => run_on_gpu(routes, &lease, &plan).await,
-                None => runner::run(&grid, &lease, &plan, kernel).await,
-            }
+            let operation = Arc::new(grid.local_device.acquire(plan.uses(), None).await?);
+            let code = KernelCode { name: kernel_name, trace: &plan.trace, native: &Compiled::<K, D>(kernel) };
+            run_steps(&grid, &operation, &plan, code).await
         };
         let own = async { computed.await.map_err(Error::awaited) };
         let Some(reserved) = reserved else { return own.await.map(drop) };

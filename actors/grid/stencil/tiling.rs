@@ -31,6 +31,16 @@ impl Tiling {
             let width = if axis == 2 && reach > 0 { reach.max(NARROWEST_RIM) } else { reach } as isize;
             inner.0[axis] = width..shape[axis] as isize - width;
         }
+        let interior = region.within(&inner);
+        let boundary = region.without(&inner);
+        if !grid.local_device.backend().properties().blocks_thread {
+            return Self {
+                interior,
+                boundary,
+                tile: shape.map(|length| length.max(1)),
+                cells_between_yields: usize::MAX,
+            };
+        }
         let planes = |traced: &Traced| traced.reach[0].iter().sum::<usize>() + 1 + usize::from(traced.is_doubled());
         let column_bytes: usize = trace.operands.iter().map(|traced| planes(traced) * traced.element_size).sum();
         let cells_between_yields =
@@ -41,6 +51,6 @@ impl Tiling {
         let most = if is_deep { (CACHE_BYTES / (length * column_bytes)).max(8) } else { cells_between_yields / length };
         let rows = shape[1].clamp(1, most);
         let tile = [(cells_between_yields / length / rows).max(1), rows, length];
-        Self { interior: region.within(&inner), boundary: region.without(&inner), tile, cells_between_yields }
+        Self { interior, boundary, tile, cells_between_yields }
     }
 }

@@ -8,7 +8,8 @@ use super::host::Column;
 use super::{
     AnyColumn, ColumnInfo, ColumnKind, ColumnOf, ErasedColumn, OpenColumn, RowOrder, SealedColumn, TakenValues, Typed,
 };
-use crate::actors::device::{Buffer, Device, Element, RawBuffer, Rows, Slots, Workspace};
+use crate::actors::device::{Buffer, Device, RawBuffer, RowDirection, Rows, Slots, Workspace};
+use crate::actors::kernel::Element;
 use crate::base::{Result, Site};
 
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on its device. Clones are cheap, and share the values.
@@ -109,13 +110,13 @@ impl<T: Element> ErasedColumn for DeviceValues<T> {
         let (old, rows) = (self.extent(), order.len());
         let state = &mut *self.state.borrow_mut();
         (state.side, state.valid, state.owned, state.all) = (!state.side, rows, rows, rows);
-        old.pack(&order.rows, &state.buffer::<T>().extent, Slots::packed(size_of::<T>()));
+        old.move_rows(&order.rows, &state.buffer::<T>().extent, Slots::packed(size_of::<T>()), RowDirection::Pack);
     }
 
     fn take(&self, rows: &Rows) -> TakenValues {
         let values = self.extent();
         let taken = values.device().alloc::<T>(rows.len());
-        values.pack(rows, &taken.extent, Slots::packed(size_of::<T>()));
+        values.move_rows(rows, &taken.extent, Slots::packed(size_of::<T>()), RowDirection::Pack);
         let read = taken.read(..);
         Box::pin(async { Ok(Box::new(read.await?.to_vec()) as _) })
     }

@@ -13,7 +13,8 @@ use super::{
     AnyColumn, ColumnInfo, ColumnKind, ColumnOf, Encoded, ErasedColumn, OpenColumn, RowOrder, SealedColumn,
     TakenValues, Typed,
 };
-use crate::actors::device::{Element, Rows};
+use crate::actors::device::Rows;
+use crate::actors::kernel::Element;
 use crate::base::{Error, Result, Site, error};
 use crate::bridge::Parcel;
 use crate::remote::{AddressNames, from_record, to_record};

@@ -3,7 +3,6 @@
 //! A `plan` says which rows go where. A `row_exchange` packs them into a cargo, and has the `actor` send its parts along
 //! channels. `shipment` and `halo` are the public ways to make a plan.
 
-mod actor;
 mod cancel_guard;
 mod halo;
 mod plan;

@@ -1,28 +1,26 @@
-//! Carries a cargo along a plan, in memory that is kept from one trip to the next.
+//! Exchanges rows of arrays, in staging memory that is kept from one transfer to the next.
 //!
-//! That memory has what is received first, and then what is sent. It is the host's for arrays on the host, and a buffer
-//! for those on the device. The bytes are alike, so ranks may differ in where they keep an array.
+//! The messages are alike for arrays on the host and on the device, so ranks may differ in where they keep an array.
 
 use std::any::type_name;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use actix::Addr;
-use tokio::sync::oneshot;
-
-use super::actor::{Carry, Forget, ParticleActor};
 use super::cancel_guard::CancelGuard;
 use super::plan::RowsByRank;
 use super::values::{RowSource, RowTarget};
 use crate::actors::device::{
-    Buffer, Device, Element, Event, HostMemory, Merger, RawBuffer, Rows, Slots, View, ViewMut, Workspace,
+    Buffer, Device, Merger, Moves, RawBuffer, RowDirection, Rows, Scratch, Slots, View, ViewMut, Workspace,
 };
+use crate::actors::exchange::{
+    CommPlan, ExchangeHandle, Permission, PlanMemory, PlanSource, PlannedCopy, PlannedMessage,
+};
+use crate::actors::kernel::Element;
 use crate::base::{Error, Result, Site, error, fingerprint};
 use crate::bridge::Claim;
 use crate::observe::Activity;
-use crate::rank::{Hold, World};
-use crate::transport::Region;
+use crate::rank::World;
 
 #[derive(Clone, Copy)]
 pub(crate) struct RowTransfer<'a> {
@@ -40,9 +38,11 @@ pub(crate) struct RowExchange {
     pub label: String,
     pub cancel_guard: CancelGuard,
     claim: Rc<Claim>,
-    actor: Addr<ParticleActor>,
-    /// It is away during a trip. So if that is dropped, its transfers end in memory that nobody looks at.
-    on_host: Option<HostMemory>,
+    exchange: ExchangeHandle,
+    /// Staging memory is taken out during a transfer. So if that is dropped, it ends in memory that nobody looks at.
+    host_staging: Option<Arc<Scratch>>,
+    device_staging: Option<Arc<Scratch>>,
+    /// Holds what has arrived for an array on the device.
     on_device: Workspace,
 }
 
@@ -61,8 +61,9 @@ impl RowExchange {
             cancel_guard: CancelGuard::new(&label),
             label,
             claim,
-            actor: ParticleActor::local(world.rank_state()),
-            on_host: None,
+            exchange: ExchangeHandle::of(world.rank_state()),
+            host_staging: None,
+            device_staging: None,
         })
     }
 
@@ -79,86 +80,138 @@ impl RowExchange {
         match values {
             RowSource::Host(values) => {
                 let pack = |cargo: &mut [u8]| rows.pack(bytemuck::cast_slice(values), size, cargo, slots);
-                self.carry_on_host(transfer, size, pack).await.map(ReceivedRows::Host)
+                self.exchange_on_host(transfer, size, pack).await.map(ReceivedRows::Host)
             }
             RowSource::Device(values) => {
-                self.carry_on_device(transfer, &[(&values.extent, slots)]).await.map(ReceivedRows::Device)
+                let received = self.on_device.buffer::<u8>("cargo", transfer.to.rows.len() * size)?;
+                self.exchange_on_device(transfer, &[(&values.extent, slots)], Some(&received.extent)).await?;
+                Ok(ReceivedRows::Device(received))
             }
         }
     }
 
-    pub async fn carry_on_host(
+    /// Plans the messages of rows of this many bytes. Also returns the bytes that the rank sends to itself, and where
+    /// they go.
+    fn plan(
+        &self,
+        RowTransfer { action, from, to, .. }: RowTransfer<'_>,
+        stride: usize,
+    ) -> (CommPlan, Range<usize>, usize) {
+        let members = &self.world.communicator().membership.members;
+        let messages = |end: &RowsByRank, start: usize| {
+            let mut own = 0..0;
+            let mut messages = Vec::new();
+            for (rank, rows) in end.spans() {
+                let staged = (start + rows.start) * stride..(start + rows.end) * stride;
+                if rank == self.world.rank() {
+                    own = staged;
+                } else {
+                    messages.push(PlannedMessage { peer: members.in_job(rank), number: 0, staged, in_place: None });
+                }
+            }
+            (messages, own)
+        };
+        let (sends, sent_to_self) = messages(from, 0);
+        let (receives, received_from_self) = messages(to, from.rows.len());
+        let plan = CommPlan {
+            label: self.label.clone(),
+            action: action.into(),
+            sends,
+            receives,
+            sent_bytes: from.rows.len() * stride,
+            staging_bytes: (from.rows.len() + to.rows.len()) * stride,
+            ..CommPlan::default()
+        };
+        (plan, sent_to_self, received_from_self.start)
+    }
+
+    /// Ranks whose actions differ use different channels, and so never exchange bytes.
+    async fn run(
+        &self,
+        plan: CommPlan,
+        staging: &Arc<Scratch>,
+        permission: Option<Permission>,
+        site: Site,
+    ) -> Result<()> {
+        let owner = self.claim.fingerprint;
+        let key = fingerprint((owner, &plan.action));
+        let plan = PlanSource::Once { key, owner, plan: Box::new(plan), staging: staging.clone() };
+        self.exchange.run_and_wait(plan, permission, site).await
+    }
+
+    /// For arrays on the host: `pack` fills what is sent, and the result is what has arrived.
+    pub async fn exchange_on_host(
         &mut self,
         transfer: RowTransfer<'_>,
         stride: usize,
         pack: impl FnOnce(&mut [u8]),
     ) -> Result<&[u8]> {
-        let (received, handle) = (transfer.to.rows.len() * stride, &self.world.rank_state().handle);
-        let bytes = received + transfer.from.rows.len() * stride;
-        let mut memory = match self.on_host.take().filter(|kept| kept.len() >= bytes) {
+        let (plan, own, own_target) = self.plan(transfer, stride);
+        let received = plan.sent_bytes..plan.staging_bytes;
+        let mut staging = match self.host_staging.take().filter(|kept| kept.len() >= received.end) {
             Some(kept) => kept,
-            None => HostMemory::new(bytes + bytes / 2)
+            None => Scratch::on_host(received.end + received.end / 2)
                 .map_err(|cause| error!(Memory, "out of memory for the messages of {}: {cause}", self.label))?,
         };
+        let handle = &self.world.rank_state().handle;
         let start = handle.start_span();
-        pack(&mut memory.as_mut_slice()[received..bytes]);
+        pack(&mut staging.as_mut_slice()[..received.start]);
+        staging.as_mut_slice().copy_within(own, own_target);
         handle.end_span(start, Activity::Pack, &self.label);
-        let hold = Arc::new(Hold::new(handle));
-        let (own, to) = self.transfer(transfer, stride, |bytes| memory.region(bytes, hold.clone())).await?;
-        memory.copy_from(to, &memory, own);
-        Ok(&self.on_host.insert(memory).as_mut_slice()[..received])
+        if !plan.sends.is_empty() || !plan.receives.is_empty() {
+            self.run(plan, &staging, None, transfer.site).await?;
+        }
+        Ok(&self.host_staging.insert(staging).as_mut_slice()[received])
     }
 
-    /// There is at least one array.
-    pub async fn carry_on_device(
+    /// For one or more arrays on the device. What arrives goes to `received` as it is, or else to the arrays' rows.
+    pub async fn exchange_on_device(
         &mut self,
         transfer: RowTransfer<'_>,
         arrays: &[(&RawBuffer, Slots)],
-    ) -> Result<Buffer<u8>> {
-        let stride = arrays[0].1.stride;
-        let received = transfer.to.rows.len() * stride;
-        let cargo = self.on_device.buffer::<u8>("cargo", received + transfer.from.rows.len() * stride)?;
-        let packed = Vec::from_iter(arrays.iter().map(|&(array, slots)| {
-            array.pack(&transfer.from.rows, &cargo.extent, Slots { first: received + slots.first, stride })
-        }));
-        Event::all(&packed).enqueued().await?;
-        let loan = cargo.extent.lend(received).await?;
-        let own = self.transfer(transfer, stride, |bytes| loan.region(bytes)).await?;
-        loan.end(own).map(|()| Buffer::new(cargo.extent.with_length(received)))
-    }
-
-    /// Gives the bytes that the rank sends to itself, and where they go.
-    async fn transfer(
-        &self,
-        RowTransfer { action, site, from, to }: RowTransfer<'_>,
-        stride: usize,
-        region: impl Fn(Range<usize>) -> Region,
-    ) -> Result<(Range<usize>, usize)> {
-        let (members, mut own) = (&self.world.communicator().membership.members, [0..0, 0..0]);
-        let mut regions = |end: &RowsByRank, start: usize, side: usize| {
-            Vec::from_iter(end.spans().filter_map(|(rank, rows)| {
-                let bytes = (start + rows.start) * stride..(start + rows.end) * stride;
-                if rank == self.world.rank() {
-                    own[side] = bytes;
-                    return None;
-                }
-                Some((members.in_job(rank), region(bytes)))
-            }))
-        };
-        let (sends, receives) = (regions(from, to.rows.len(), 0), regions(to, 0, 1));
-        if !sends.is_empty() || !receives.is_empty() {
-            let (row_exchange, (done, ended)) = (self.claim.fingerprint, oneshot::channel());
-            let key = fingerprint((row_exchange, action));
-            self.actor.do_send(Carry { row_exchange, key, action: action.into(), site, sends, receives, done });
-            ended.await.map_err(|_| Error::ended())??;
+        received: Option<&RawBuffer>,
+    ) -> Result<()> {
+        let (mut plan, own, own_target) = self.plan(transfer, arrays[0].1.stride);
+        let device = arrays[0].0.local_device()?;
+        let mut uses = Vec::new();
+        for &(array, slots) in arrays.iter().filter(|_| transfer.from.rows.len() > 0) {
+            let (copy, used) = array.row_copy(&transfer.from.rows, slots, RowDirection::Pack);
+            plan.pack.push(PlannedCopy {
+                from: PlanMemory::Store(array.id()),
+                to: PlanMemory::Staging,
+                moves: Moves::Rows(copy),
+            });
+            uses.push(used);
         }
-        Ok((own[0].clone(), own[1].start))
+        let mut unpack = |to, moves| plan.unpack.push(PlannedCopy { from: PlanMemory::Staging, to, moves });
+        unpack(PlanMemory::Staging, Moves::Bytes(own, own_target));
+        if let Some(received) = received {
+            unpack(PlanMemory::Store(received.id()), Moves::Bytes(plan.sent_bytes..plan.staging_bytes, 0));
+            uses.push(received.usage(0..received.bytes(), false, true));
+        }
+        for &(array, slots) in arrays.iter().filter(|_| received.is_none() && transfer.to.rows.len() > 0) {
+            let slots = Slots { first: plan.sent_bytes + slots.first, ..slots };
+            let (copy, used) = array.row_copy(&transfer.to.rows, slots, RowDirection::Unpack(None));
+            unpack(PlanMemory::Store(array.id()), Moves::Rows(copy));
+            uses.push(used);
+        }
+        let operation = device.acquire(uses, None);
+        let staging = match self.device_staging.take().filter(|kept| kept.len() >= plan.staging_bytes) {
+            Some(kept) => kept,
+            // Sizes change from step to step, and few different ones keep the back end's pool small.
+            None => device.staging(plan.staging_bytes.next_power_of_two()).await?,
+        };
+        let target = Arc::new(operation.await.map_err(Error::awaited)?);
+        let permission = Permission { target, source: None, stencil: None };
+        self.run(plan, &staging, Some(permission), transfer.site).await.map_err(Error::awaited)?;
+        self.device_staging = Some(staging);
+        Ok(())
     }
 }
 
 impl Drop for RowExchange {
     fn drop(&mut self) {
-        self.actor.do_send(Forget(self.claim.fingerprint));
+        self.exchange.forget(self.claim.fingerprint);
     }
 }
 
@@ -176,7 +229,11 @@ impl ReceivedRows<'_> {
                 Ok(())
             }
             (_, RowTarget::Device(values)) => {
-                values.extent.unpack(rows, &self.beside(&values).extent, slots, None).enqueued().await
+                values
+                    .extent
+                    .move_rows(rows, &self.beside(&values).extent, slots, RowDirection::Unpack(None))
+                    .enqueued()
+                    .await
             }
             (_, values) => self.merge(values, rows, &replace).await,
         }
@@ -189,14 +246,24 @@ impl ReceivedRows<'_> {
             (RowTarget::Host(values), _) => values,
             (RowTarget::Device(values), None) => view.insert(ViewMut::new(values.show(true, None).await?)).as_row_mut(),
             (RowTarget::Device(values), merging) => {
-                return values.extent.unpack(rows, &self.beside(&values).extent, slots, merging).enqueued().await;
+                return values
+                    .extent
+                    .move_rows(rows, &self.beside(&values).extent, slots, RowDirection::Unpack(merging))
+                    .enqueued()
+                    .await;
             }
         };
         let cargo = match self {
             Self::Host(cargo) => cargo,
             Self::Device(cargo) => shown.insert(View::new(cargo.show(false, None).await?)).as_row(),
         };
-        rows.merge(values, cargo, slots, how);
+        rows.merge(
+            values,
+            cargo,
+            slots,
+            #[inline(always)]
+            |old, new| how.merge(old, new),
+        );
         Ok(())
     }
 

@@ -7,7 +7,8 @@ use std::panic::Location;
 use super::plan::{PeerCount, RowsByRank};
 use super::row_exchange::{ReceivedRows, RowExchange, RowTransfer};
 use super::values::{RowData, RowDataMut, RowTarget};
-use crate::actors::device::{Buffer, Element, MOST_ROWS, Merger, Rows};
+use crate::actors::device::{Buffer, MOST_ROWS, Merger, Rows};
+use crate::actors::kernel::Element;
 use crate::base::{Result, error};
 use crate::rank::World;
 

@@ -1,6 +1,7 @@
 //! The arrays whose rows can be shipped.
 
-use crate::actors::device::{Buffer, Element};
+use crate::actors::device::Buffer;
+use crate::actors::kernel::Element;
 
 pub enum RowSource<'a, T> {
     Host(&'a [T]),

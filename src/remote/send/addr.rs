@@ -116,14 +116,6 @@ impl<A> RemoteAddr<A> {
 
 /// For the built-in actors.
 impl<A> RemoteAddr<A> {
-    /// Sends without waiting, and may queue any amount.
-    pub(crate) fn send_unlimited<M: RemoteMessage>(&self, message: M)
-    where
-        A: Accepts<M>,
-    {
-        self.recipient().target.do_send_or_fail(Origin::Here, &message, Backpressure::Unlimited);
-    }
-
     /// The same for a part of something that has passed the gate already, and is not held back again.
     pub(crate) fn forward<M: RemoteMessage>(&self, message: M)
     where
@@ -174,6 +166,11 @@ pub struct RemoteRecipient<M> {
 }
 
 impl<M> RemoteRecipient<M> {
+    /// For a built-in actor whose type the sender cannot name.
+    pub(crate) fn new(address: Address, method: u16) -> Self {
+        Self { target: Target { address, method }, message: PhantomData }
+    }
+
     /// See [`RemoteAddr::rank`].
     pub fn rank(&self) -> usize {
         rank_of(self.target.address)
@@ -181,6 +178,11 @@ impl<M> RemoteRecipient<M> {
 }
 
 impl<M: RemoteMessage> RemoteRecipient<M> {
+    /// Sends without waiting, and may queue any amount.
+    pub(crate) fn send_unlimited(&self, message: M) {
+        self.target.do_send_or_fail(Origin::Here, &message, Backpressure::Unlimited);
+    }
+
     /// See [`RemoteAddr::do_send`].
     #[inline]
     pub fn do_send(&self, message: M) {

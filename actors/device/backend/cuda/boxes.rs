@@ -1,13 +1,14 @@
 //! Copies of strided boxes on a GPU: all directions of a halo in one launch.
 
-use std::sync::Arc;
-
 use super::expression::{binary, name};
 use super::gpu::Gpu;
-use super::interface::{Arguments, DriverHandle, Shape};
-use super::pool::Block;
-use super::stream::{CudaStream, Lane};
-use crate::actors::geometry::{BoxCopy, Cells, Strided};
+use super::interface::DriverHandle;
+use super::stream::CudaStream;
+use crate::actors::device::backend::arguments::{Arguments, Shape};
+use crate::actors::device::backend::cells::Cells;
+use crate::actors::device::backend::interface::{CopyKernel, Stream};
+use crate::actors::device::backend::memory::Memory;
+use crate::actors::geometry::{BoxCopy, Strided};
 use crate::actors::kernel::{Binary, Type};
 use crate::base::Result;
 
@@ -20,7 +21,7 @@ pub(crate) struct BoxCopies(Option<Table>);
 
 struct Table {
     kernel: DriverHandle,
-    boxes: Arc<Block>,
+    boxes: Memory,
     count: usize,
     words: usize,
     shape: Shape,
@@ -66,9 +67,10 @@ impl BoxCopies {
             ends: [end(0), end(1)],
         })))
     }
+}
 
-    /// The two blocks may be the same.
-    pub fn run(&self, stream: &mut CudaStream, from: &Arc<Block>, to: &Arc<Block>) -> Result<()> {
+impl CopyKernel for BoxCopies {
+    unsafe fn run(&self, stream: &mut dyn Stream, from: &Memory, to: &Memory) -> Result<()> {
         let Some(table) = &self.0 else { return Ok(()) };
         let mut arguments = Arguments::default();
         for (block, end) in [(from, table.ends[0]), (to, table.ends[1]), (&table.boxes, 0)] {
@@ -77,16 +79,6 @@ impl BoxCopies {
         }
         [table.count, table.words].into_iter().for_each(|number| arguments.push(number as u64));
         // SAFETY: the arguments are those of `boxes.cu`, and both blocks were just checked.
-        unsafe { stream.launch(table.kernel, table.shape, &arguments) }
-    }
-}
-
-impl Gpu {
-    /// A table that kernels read. It is there when this returns.
-    pub async fn holding(&self, bytes: &[u8]) -> Result<Arc<Block>> {
-        let (staged, block) = (self.pinned(bytes.len()).await?, self.scratch(bytes.len()).await?);
-        staged.on_host().write(0, bytes);
-        let (fence, outcome) = self.enqueue(Lane::Fresh, |stream| stream.copy(&staged, 0..bytes.len(), &block, 0))?;
-        outcome.and(fence.passed().await).map(|()| block)
+        unsafe { CudaStream::of(stream).launch(table.kernel, table.shape, &arguments) }
     }
 }

@@ -6,11 +6,12 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::interface::{Binding, Driver, DriverHandle, MemoryKind, Shape, Unusable};
+use super::interface::{Binding, Driver, DriverHandle, MemoryKind, Unusable};
 use super::library;
 use super::library::Functions;
 use super::library::{NO_DEVICE, NOT_READY};
 use super::nvrtc::Nvrtc;
+use crate::actors::device::backend::arguments::Shape;
 use crate::base::{Result, error, lock};
 
 const OLDEST_CUDA: i32 = 12;

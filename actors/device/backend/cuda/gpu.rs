@@ -1,20 +1,19 @@
 //! One rank's use of a GPU: its streams, its pools and its kernels.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use actix::WeakAddr;
 use rustc_hash::FxHashMap;
 
-use super::interface;
 use super::interface::{Binding, Driver, DriverHandle, MemoryKind, Unusable};
-use super::pool::{Block, Pool};
-use super::stream::{CudaStream, Fence, Lane};
-use crate::actors::device::actor::{DeviceActor, Holdings};
-use crate::actors::device::lease::Lease;
+use super::open::open_driver;
+use super::pool::Pool;
+use super::stream::CudaStream;
+use crate::actors::device::backend::fence::Fence;
+use crate::actors::device::backend::interface::{Queue, Stream};
+use crate::actors::device::backend::memory::Memory;
 use crate::base::{Error, Result, lock};
 use crate::bridge::Poller;
-use crate::observe::Activity;
 use crate::rank::{RankHandle, RankState};
 
 /// With more than this many fences in a lane, new work waits. The driver would block once its own queue is full.
@@ -26,11 +25,10 @@ const SPARE_PART: u64 = 4;
 pub(crate) struct Gpu {
     driver: &'static dyn Driver,
     pub(crate) handle: Arc<RankHandle>,
-    /// It knows what holds the memory.
-    pub(crate) actor: OnceLock<WeakAddr<DeviceActor>>,
+
     /// In the order of the lanes.
     streams: Mutex<Vec<CudaStream>>,
-    doors: [tokio::sync::Mutex<()>; Lane::ALL.len()],
+    admission: [tokio::sync::Mutex<()>; Queue::ALL.len()],
     /// The fences that are not passed. While there is one, the rank is held.
     pending: AtomicUsize,
     has_begun: AtomicBool,
@@ -44,12 +42,12 @@ pub(crate) struct Gpu {
 impl Gpu {
     /// The first in a process waits for the driver to start.
     pub fn open(handle: &Arc<RankHandle>) -> Result<Arc<Self>, Unusable> {
-        let (driver, host) = (interface::open(handle.position_on_host().number)?, &handle.job.host);
+        let (driver, host) = (open_driver(handle.position_on_host().number)?, &handle.job.host);
         let spare = |memory: u64| memory / host.ranks as u64 / SPARE_PART;
-        let streams = Lane::ALL.into_iter().map(|lane| CudaStream::open(driver, lane)).collect::<Result<_>>();
+        let streams = Queue::ALL.into_iter().map(|queue| CudaStream::open(driver, queue)).collect::<Result<_>>();
         Ok(Arc::new(Self {
-            doors: Default::default(),
-            actor: OnceLock::new(),
+            admission: Default::default(),
+
             driver,
             handle: handle.clone(),
             streams: Mutex::new(streams.map_err(|cause| Unusable::present(cause.to_string()))?),
@@ -70,36 +68,13 @@ impl Gpu {
         self.driver.description().into()
     }
 
-    /// Enqueues work of an operation, after the operations before it and after these fences.
-    pub fn run(
-        &self,
-        lease: &Lease,
-        lane: Lane,
-        after: &[Fence],
-        work: impl FnOnce(&mut CudaStream) -> Result<()>,
-    ) -> Result<Fence> {
-        let (fence, outcome) = self.enqueue(lane, |stream| {
-            lease.earlier.iter().chain(after).try_for_each(|fence| stream.wait(fence))?;
-            work(stream)
-        })?;
-        lease.leave(fence.clone());
-        if let Some(start) = self.handle.start_span() {
-            let (handle, fence) = (self.handle.clone(), fence.clone());
-            actix::spawn(async move {
-                let _its_operation_reports_it = fence.passed().await;
-                handle.end_span(Some(start), Activity::Wait, format_args!("the GPU: {lane:?}"));
-            });
-        }
-        outcome.map(|()| fence)
-    }
-
     /// Work that fails halfway gets a fence too, since some of it may be under way.
-    pub(crate) fn enqueue<R>(&self, lane: Lane, work: impl FnOnce(&mut CudaStream) -> R) -> Result<(Fence, R)> {
+    pub(crate) fn with_stream<R>(&self, queue: Queue, work: impl FnOnce(&mut CudaStream) -> R) -> Result<(Fence, R)> {
         let mut binding = Some(self.driver.bind()?);
         if RankState::current().is_some() {
             lock(&self.binding).get_or_insert_with(|| binding.take().expect("it was just made"));
         }
-        let stream = &mut lock(&self.streams)[lane as usize];
+        let stream = &mut lock(&self.streams)[queue as usize];
         let (outcome, fence) = (work(stream), stream.fence()?);
         self.has_begun.store(true, Ordering::Relaxed);
         if self.pending.fetch_add(1, Ordering::SeqCst) == 0 {
@@ -110,43 +85,49 @@ impl Gpu {
     }
 
     /// Waits, first come first served, until the lane can take more. Nobody else is let in while the result lives.
-    pub async fn room(&self, lane: Lane) -> Result<impl Sized> {
-        let alone = self.doors[lane as usize].lock().await;
-        while let Some(fence) = { lock(&self.streams)[lane as usize].earlier_fence(BACKLOG) } {
+    pub async fn wait_for_room(&self, queue: Queue) -> Result<tokio::sync::MutexGuard<'_, ()>> {
+        let alone = self.admission[queue as usize].lock().await;
+        while let Some(fence) = { lock(&self.streams)[queue as usize].earlier_fence(BACKLOG) } {
             fence.passed().await?;
         }
         Ok(alone)
     }
 
-    /// After an error for lack of memory, [`Self::free_spare`] may help.
-    pub fn zeroed(&self, bytes: usize) -> Result<(Arc<Block>, Fence)> {
+    pub fn zeroed(&self, bytes: usize) -> Result<(Memory, Fence)> {
         let block = self.memory.reuse(bytes).map_or_else(|| self.memory.allocate(bytes), Ok)?;
-        let (fence, outcome) = self.enqueue(Lane::Fresh, |stream| stream.clear(&block, 0..bytes))?;
+        // SAFETY: nobody else has the block yet, and its users wait for the fence.
+        let (fence, outcome) = self.with_stream(Queue::Fresh, |stream| unsafe { stream.clear(&block, 0..bytes) })?;
         outcome.map(|()| (block, fence))
     }
 
-    pub async fn free_spare(&self) {
+    pub async fn empty_pool(&self) -> Result<()> {
         let pool = self.memory.clone();
-        let _the_job_has_ended = tokio::task::spawn_blocking(move || pool.empty()).await;
+        tokio::task::spawn_blocking(move || pool.empty()).await.map_err(|_| Error::ended())
     }
 
-    /// A little memory for ranktor's own use.
-    pub async fn scratch(&self, bytes: usize) -> Result<Arc<Block>> {
-        match (take(&self.memory, bytes, "the GPU's memory for halos or tables").await, self.actor.get()) {
-            (Err(cause), Some(actor)) if let Some(actor) = actor.upgrade() => {
-                Err(cause.and(actor.send(Holdings).await.unwrap_or_default()))
-            }
-            (block, _) => block,
-        }
+    pub async fn block(&self, bytes: usize) -> Result<Memory> {
+        take(&self.memory, bytes, "the GPU's memory for halos or tables").await
     }
 
-    pub async fn pinned(&self, bytes: usize) -> Result<Arc<Block>> {
+    /// Uploads a table that kernels read, and waits until it is there.
+    pub async fn holding(&self, bytes: &[u8]) -> Result<Memory> {
+        let staged = self.pinned(bytes.len()).await?;
+        let block = self.block(bytes.len()).await?;
+        // SAFETY: nobody else has either block before the fence is passed.
+        let (fence, outcome) = self.with_stream(Queue::Fresh, |stream| unsafe {
+            staged.slice_mut(0..bytes.len()).copy_from_slice(bytes);
+            stream.copy(&staged, 0..bytes.len(), &block, 0)
+        })?;
+        outcome.and(fence.passed().await).map(|()| block)
+    }
+
+    pub async fn pinned(&self, bytes: usize) -> Result<Memory> {
         let holders = "; it is held by what `read` and `pinned` have given, by views, and by the plans of halos";
         take(&self.pinned, bytes, "pinned memory").await.map_err(|cause| cause.and(holders))
     }
 
     /// It blocks unless one is spare.
-    pub(crate) fn pinned_now(&self, bytes: usize) -> Result<Arc<Block>> {
+    pub(crate) fn pinned_now(&self, bytes: usize) -> Result<Memory> {
         self.pinned.reuse(bytes).map_or_else(|| self.pinned.allocate(bytes), Ok)
     }
 
@@ -168,7 +149,7 @@ impl Gpu {
     }
 }
 
-async fn take(pool: &Arc<Pool>, bytes: usize, what: &str) -> Result<Arc<Block>> {
+async fn take(pool: &Arc<Pool>, bytes: usize, what: &str) -> Result<Memory> {
     if let Some(block) = pool.reuse(bytes) {
         return Ok(block);
     }

@@ -2,6 +2,7 @@
 
 #![cfg_attr(not(feature = "cuda"), allow(dead_code))]
 
+use crate::actors::device::backend::arguments::Shape;
 use crate::base::Result;
 
 /// Why there is no GPU to use.
@@ -42,46 +43,6 @@ pub(super) enum MemoryKind {
     Gpu,
     /// The host's memory, which a GPU can copy to and from by itself.
     Pinned,
-}
-
-/// The blocks of a launch, and the threads of each.
-#[derive(Clone, Copy)]
-pub(crate) struct Shape {
-    pub blocks: [u32; 3],
-    pub threads: [u32; 3],
-}
-
-impl Shape {
-    /// The number of threads in all.
-    pub fn count(self) -> usize {
-        self.blocks.into_iter().chain(self.threads).map(|count| count as usize).product()
-    }
-}
-
-/// The values of a kernel's parameters.
-#[derive(Default)]
-pub(crate) struct Arguments {
-    words: Vec<u64>,
-    starts: Vec<usize>,
-}
-
-impl Arguments {
-    pub fn push_bytes(&mut self, bytes: &[u8]) {
-        let start = self.words.len();
-        self.starts.push(start);
-        self.words.resize(start + bytes.len().div_ceil(8), 0);
-        bytemuck::cast_slice_mut(&mut self.words[start..])[..bytes.len()].copy_from_slice(bytes);
-    }
-
-    /// An address, a count or a plain number.
-    pub fn push(&mut self, word: u64) {
-        self.starts.push(self.words.len());
-        self.words.push(word);
-    }
-
-    pub(crate) fn pointers(&self) -> Vec<*const u64> {
-        self.starts.iter().map(|&start| self.words[start..].as_ptr()).collect()
-    }
 }
 
 /// One GPU, as all ranks of this process share it. Any thread may call it.
@@ -131,20 +92,4 @@ pub(super) trait Driver: Send + Sync {
         shape: Shape,
         arguments: &[*const u64],
     ) -> Result<()>;
-}
-
-/// How many GPUs this process sees. The first call waits for the driver to start.
-pub(crate) fn count_gpus() -> Result<usize, Unusable> {
-    #[cfg(feature = "cuda")]
-    return super::driver::count();
-    #[cfg(not(feature = "cuda"))]
-    Err(Unusable::absent("this program was built without ranktor's `cuda` feature"))
-}
-
-/// The GPU of the rank with this number on its host.
-pub(super) fn open(place: usize) -> Result<&'static dyn Driver, Unusable> {
-    #[cfg(feature = "cuda")]
-    return super::driver::open(place);
-    #[cfg(not(feature = "cuda"))]
-    count_gpus().map(|_| unreachable!("rank {place} of its host sees a GPU without the `cuda` feature"))
 }

@@ -4,9 +4,9 @@
 //! block (compiling, pinning and freeing) runs on other threads. Only `library`, `driver` and `nvrtc`
 //! call NVIDIA's libraries, and only they are left out without the `cuda` feature.
 
-#![allow(unsafe_code)]
-
+mod backend;
 mod boxes;
+mod copier;
 #[cfg(feature = "cuda")]
 mod driver;
 mod expression;
@@ -16,18 +16,14 @@ mod interface;
 mod library;
 #[cfg(feature = "cuda")]
 mod nvrtc;
+mod open;
 mod partials;
 mod pool;
 mod rows;
 mod source;
 mod stream;
 mod sweep;
-mod transfers;
 
-pub(crate) use boxes::BoxCopies;
 pub(crate) use gpu::Gpu;
-pub(crate) use interface::{Arguments, Shape, Unusable, count_gpus};
-pub(crate) use pool::Block;
-pub(crate) use rows::{Motion, RowMove};
-pub(crate) use stream::{CudaStream, Fence, Lane, passed};
-pub(crate) use sweep::CudaSweep;
+pub(crate) use interface::Unusable;
+pub(crate) use open::count_gpus;

@@ -1,12 +1,12 @@
 //! A reduction on a GPU: each thread of a sweep leaves a partial result, and these are folded in a fixed order.
 
-use std::sync::Arc;
-
 use super::expression::{binary, name};
 use super::gpu::Gpu;
-use super::interface::{Arguments, DriverHandle, Shape};
-use super::pool::Block;
+use super::interface::DriverHandle;
 use super::stream::CudaStream;
+use crate::actors::device::backend::arguments::{Arguments, Shape};
+use crate::actors::device::backend::interface::Stream;
+use crate::actors::device::backend::memory::Memory;
 use crate::actors::kernel::Fold;
 use crate::base::Result;
 
@@ -14,20 +14,20 @@ use crate::base::Result;
 const FAN_IN: usize = 64;
 const THREADS: usize = 64;
 
-pub(super) struct Partials {
+pub(crate) struct ThreadPartials {
     pub fold: Fold,
-    pub block: Arc<Block>,
+    pub block: Memory,
     kernel: DriverHandle,
 }
 
-impl Partials {
+impl ThreadPartials {
     pub async fn new(gpu: &Gpu, fold: Fold, most: usize) -> Result<Self> {
         let source = || {
             let (own, combined) = (name(fold.of), binary(fold.of, fold.operation, "a", "b"));
             (format!("typedef {own} T;\n#define COMBINED ({combined})\n{}", include_str!("partials.cu")), "fold".into())
         };
         let kernel = gpu.kernel((fold.of, fold.operation), source).await?;
-        Ok(Self { fold, kernel, block: gpu.scratch(most.max(1) * fold.of.size).await? })
+        Ok(Self { fold, kernel, block: gpu.block(most.max(1) * fold.of.size).await? })
     }
 
     /// Folds so many into the first.

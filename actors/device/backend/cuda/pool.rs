@@ -2,11 +2,10 @@
 //! takes it back, so both are kept for the next use.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::interface::{Driver, MemoryKind};
-use crate::actors::device::backend::host::HostMemory;
+use crate::actors::device::backend::memory::Memory;
 use crate::base::{Result, lock};
 
 /// The start and the end of all pinned memory. A `Bulk` of it may go to any rank of the process.
@@ -54,19 +53,25 @@ impl Pool {
     }
 
     /// It never calls the driver.
-    pub fn reuse(self: &Arc<Self>, bytes: usize) -> Option<Arc<Block>> {
+    pub fn reuse(self: &Arc<Self>, bytes: usize) -> Option<Memory> {
         let mut spare = lock(&self.spare);
         let address = spare.kept.get_mut(&capacity_for(bytes))?.pop()?;
         spare.bytes -= capacity_for(bytes) as u64;
-        Some(Arc::new(Block { address, length: bytes, pool: self.clone() }))
+        Some(self.lend(address, bytes))
     }
 
-    pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Arc<Block>> {
+    pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Memory> {
         let address = self.driver.allocate(self.location, capacity_for(bytes))?;
         if self.location == MemoryKind::Pinned {
             lock(&PINNED).insert(address, address + capacity_for(bytes));
         }
-        Ok(Arc::new(Block { address, length: bytes, pool: self.clone() }))
+        Ok(self.lend(address, bytes))
+    }
+
+    fn lend(self: &Arc<Self>, address: usize, length: usize) -> Memory {
+        let block = Arc::new(Block { address, length, pool: self.clone() });
+        // SAFETY: the block keeps the memory from the pool and the driver, and the host can touch pinned memory.
+        unsafe { Memory::new(block, address, length, self.location == MemoryKind::Pinned) }
     }
 
     /// Frees all that is spare, and waits for the GPU meanwhile.
@@ -111,29 +116,10 @@ impl Drop for Pool {
 }
 
 /// Memory from a pool. It holds what its last user left there.
-pub(crate) struct Block {
+struct Block {
     address: usize,
     length: usize,
     pool: Arc<Pool>,
-}
-
-impl Block {
-    pub fn address(&self) -> usize {
-        self.address
-    }
-
-    /// The address of these bytes, once they are checked to be inside.
-    pub(crate) fn at(&self, bytes: Range<usize>) -> usize {
-        assert!(bytes.start <= bytes.end && bytes.end <= self.length, "cells beyond the buffer");
-        self.address + bytes.start
-    }
-
-    /// For a pinned block.
-    pub fn on_host(self: &Arc<Self>) -> HostMemory {
-        assert!(self.pool.location == MemoryKind::Pinned, "the host cannot touch a GPU's memory");
-        // SAFETY: the driver gives whole pages of the host's, or aligned parts of them.
-        unsafe { HostMemory::owned_by(self.clone(), self.address, self.length) }
-    }
 }
 
 impl Drop for Block {

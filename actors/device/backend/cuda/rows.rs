@@ -1,35 +1,30 @@
 //! Packs and merges rows on a GPU.
 
-use std::sync::Arc;
-
 use super::expression::{binary, name};
 use super::gpu::Gpu;
-use super::interface::{Arguments, DriverHandle, Shape};
-use super::pool::Block;
+use super::interface::DriverHandle;
 use super::stream::CudaStream;
+use crate::actors::device::backend::arguments::{Arguments, Shape};
+use crate::actors::device::backend::interface::{CopyKernel, Stream};
+use crate::actors::device::backend::memory::Memory;
+use crate::actors::device::backend::row_copy::{RowCopy, RowDirection};
 use crate::actors::device::merge::Merging;
-use crate::actors::device::rows::{List, MOST_ROWS, Rows, Slots};
+use crate::actors::device::rows::{List, MOST_ROWS, Rows};
 use crate::actors::kernel::Type;
 use crate::base::{Result, error};
 
 const THREADS: usize = 256;
 const MOST_BLOCKS: usize = 4096;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Motion {
-    Pack,
-    /// With no merging, the last that goes to a row replaces it.
-    Unpack(Option<Merging>),
-}
-
 /// One launch, ready to be enqueued.
 pub(crate) struct RowMove {
     kernel: DriverHandle,
-    table: Option<Arc<Block>>,
+    table: Option<Memory>,
     numbers: [usize; 7],
     blocks: usize,
-    /// How many bytes the array and the cargo must have.
+    /// How many bytes the source and the target must have.
     ends: [usize; 2],
+    unpacks: bool,
 }
 
 fn sorted_with_places(list: &List) -> Vec<u32> {
@@ -39,18 +34,20 @@ fn sorted_with_places(list: &List) -> Vec<u32> {
 }
 
 impl RowMove {
-    /// There is at least one row, of `size` bytes.
-    pub async fn new(gpu: &Gpu, rows: &Rows, size: usize, slots: Slots, motion: Motion) -> Result<Self> {
+    pub async fn new(gpu: &Gpu, copy: &RowCopy) -> Result<Self> {
+        let RowCopy { ref rows, size, slots, direction } = *copy;
         if rows.len() > MOST_ROWS {
             return Err(error!(Limit, "a GPU moves at most {MOST_ROWS} rows at once, and these are {}", rows.len()));
         }
-        let merged = match motion {
-            Motion::Unpack(Some(Merging { how, of, .. })) => how.operation().map(|it| (of, binary(of, it, "a", "b"))),
+        let merged = match direction {
+            RowDirection::Unpack(Some(Merging { how, of, .. })) => {
+                how.operation().map(|it| (of, binary(of, it, "a", "b")))
+            }
             _ => None,
         };
         let widest = 1 << (size | slots.first | slots.stride).trailing_zeros().min(3);
         let (word, merged) = merged.unwrap_or_else(|| (Type { kind: 'u', size: widest }, "b".into()));
-        let (own, unpacks, count) = (name(word), matches!(motion, Motion::Unpack(_)), rows.len());
+        let (own, unpacks, count) = (name(word), matches!(direction, RowDirection::Unpack(_)), rows.len());
         let source = || {
             let text = format!("typedef {own} Word;\n#define MERGED ({merged})\n{}", include_str!("rows.cu"));
             (text, "move_rows".into())
@@ -69,19 +66,24 @@ impl RowMove {
             numbers: [unpacks.into(), table.is_some().into(), rows.at(0), count, words, first, stride],
             table,
             blocks: (count * words).div_ceil(THREADS).min(MOST_BLOCKS),
-            ends: [rows.end() * size, slots.first + (count - 1) * slots.stride + size],
+            ends: copy.ends(),
+            unpacks,
         })
     }
+}
 
-    pub fn run(&self, stream: &mut CudaStream, values: &Arc<Block>, cargo: &Arc<Block>) -> Result<()> {
+impl CopyKernel for RowMove {
+    unsafe fn run(&self, stream: &mut dyn Stream, from: &Memory, to: &Memory) -> Result<()> {
+        let sides = [(from, self.ends[0]), (to, self.ends[1])];
+        let [array, packed] = if self.unpacks { [sides[1], sides[0]] } else { sides };
         let mut arguments = Arguments::default();
-        for (block, end) in [(values, self.ends[0]), (cargo, self.ends[1]), (self.table.as_ref().unwrap_or(cargo), 0)] {
+        for (block, end) in [array, packed, (self.table.as_ref().unwrap_or(from), 0)] {
             stream.keep(block);
             arguments.push(block.at(0..end) as u64);
         }
         self.numbers.into_iter().for_each(|number| arguments.push(number as u64));
         let shape = Shape { blocks: [self.blocks as u32, 1, 1], threads: [THREADS as u32, 1, 1] };
         // SAFETY: the arguments are those of `rows.cu`, and both blocks were just checked.
-        unsafe { stream.launch(self.kernel, shape, &arguments) }
+        unsafe { CudaStream::of(stream).launch(self.kernel, shape, &arguments) }
     }
 }

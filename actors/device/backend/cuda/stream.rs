@@ -1,82 +1,17 @@
-//! The streams of a rank, and the fences that tell how far each has got.
+//! One CUDA stream, with the fences that tell how far it has got.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
-use tokio::sync::SetOnce;
-
-use super::interface::{Arguments, Driver, DriverHandle, Shape};
-use super::pool::Block;
-use crate::base::{Error, Result, SourceLine};
-use crate::rank::RankState;
-
-/// Work in different lanes overlaps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lane {
-    Upload,
-    Download,
-    Compute,
-    /// It goes before the others.
-    Halo,
-    /// Zeroes new memory, which should not wait for other buffers' work.
-    Fresh,
-}
-
-impl Lane {
-    pub(crate) const ALL: [Self; 5] = [Self::Upload, Self::Download, Self::Compute, Self::Halo, Self::Fresh];
-}
-
-/// A point in a lane, which is passed when the work before it has ended.
-#[derive(Clone)]
-pub(crate) struct Fence(Arc<Point>);
-
-struct Point {
-    stream: u64,
-    number: u64,
-    /// Live until there is an outcome.
-    event: DriverHandle,
-    outcome: SetOnce<Result<()>>,
-    /// Of an operation that may never be awaited.
-    line: OnceLock<SourceLine>,
-}
-
-impl Point {
-    fn failure(&self, fault: Error) -> Error {
-        match (RankState::current(), self.line.get()) {
-            (Some(rank_state), Some(line)) => rank_state.handle.must_be_awaited(fault, line),
-            _ => fault,
-        }
-    }
-}
-
-impl Fence {
-    pub fn has_passed(&self) -> bool {
-        self.0.outcome.initialized()
-    }
-
-    /// Whether passing this means that `other` is passed too.
-    pub fn follows(&self, other: &Self) -> bool {
-        self.0.stream == other.0.stream && self.0.number >= other.0.number
-    }
-
-    pub fn name(&self, line: &SourceLine) {
-        self.0.line.get_or_init(|| line.clone());
-    }
-
-    pub async fn passed(&self) -> Result<()> {
-        self.0.outcome.wait().await.clone()
-    }
-}
-
-pub(crate) async fn passed(fences: Vec<Fence>) -> Result<()> {
-    for fence in fences {
-        fence.passed().await?;
-    }
-    Ok(())
-}
+use super::interface::{Driver, DriverHandle};
+use crate::actors::device::backend::arguments::{Arguments, Shape};
+use crate::actors::device::backend::fence::Fence;
+use crate::actors::device::backend::interface::{Queue, Stream};
+use crate::actors::device::backend::memory::Memory;
+use crate::base::{Error, Result};
 
 /// Memory that enqueued work uses.
 type Kept = Vec<Arc<dyn Send + Sync>>;
@@ -95,46 +30,25 @@ pub(crate) struct CudaStream {
 }
 
 impl CudaStream {
-    pub(crate) fn open(driver: &'static dyn Driver, lane: Lane) -> Result<Self> {
-        let handle = driver.open_stream(lane == Lane::Halo)?;
+    pub fn of(stream: &mut dyn Stream) -> &mut Self {
+        (stream as &mut dyn Any).downcast_mut().expect("a rank has one back end")
+    }
+
+    pub(super) fn open(driver: &'static dyn Driver, queue: Queue) -> Result<Self> {
+        let handle = driver.open_stream(queue == Queue::Halo)?;
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let id = OPENED.fetch_add(1, Ordering::Relaxed);
         Ok(Self { driver, id, handle, kept: Vec::new(), pending: VecDeque::new(), fences: 0, fault: None })
     }
 
-    /// The `CUstream`.
-    pub fn raw(&self) -> usize {
-        self.handle.0
-    }
-
     /// No stream may be reaped meanwhile.
     pub(crate) fn wait(&mut self, fence: &Fence) -> Result<()> {
-        match fence.0.outcome.get() {
+        match fence.outcome() {
             Some(outcome) => outcome.clone(),
-            None if fence.0.stream == self.id => Ok(()),
+            None if fence.stream() == self.id => Ok(()),
             // SAFETY: the event is live, since its fence has no outcome.
-            None => unsafe { self.driver.wait(self.handle, fence.0.event) },
+            None => unsafe { self.driver.wait(self.handle, DriverHandle(fence.token())) },
         }
-    }
-
-    /// The block lives until the next fence is passed.
-    pub fn keep(&mut self, block: &Arc<Block>) {
-        self.kept.push(block.clone());
-    }
-
-    pub fn copy(&mut self, from: &Arc<Block>, bytes: Range<usize>, to: &Arc<Block>, offset: usize) -> Result<()> {
-        self.keep(from);
-        self.keep(to);
-        // SAFETY: both are checked and kept.
-        unsafe { self.copy_raw(from.at(bytes.clone()), to.at(offset..offset + bytes.len()), bytes.len()) }
-    }
-
-    /// The bytes are pinned.
-    pub(crate) fn upload(&mut self, bytes: &Bytes, to: &Arc<Block>, offset: usize) -> Result<()> {
-        self.kept.push(Arc::new(bytes.clone()));
-        self.keep(to);
-        // SAFETY: both are checked and kept.
-        unsafe { self.copy_raw(bytes.as_ptr().expose_provenance(), to.at(offset..offset + bytes.len()), bytes.len()) }
     }
 
     /// # Safety
@@ -145,16 +59,9 @@ impl CudaStream {
         if length == 0 { Ok(()) } else { unsafe { self.driver.copy(self.handle, from, to, length) } }
     }
 
-    pub fn clear(&mut self, block: &Arc<Block>, bytes: Range<usize>) -> Result<()> {
-        self.keep(block);
-        let length = bytes.len();
-        // SAFETY: it is checked and kept.
-        if length == 0 { Ok(()) } else { unsafe { self.driver.clear(self.handle, block.at(bytes), length) } }
-    }
-
     /// # Safety
     ///
-    /// The arguments are those of the kernel, which touches only memory that is [kept](Self::keep).
+    /// The arguments are those of the kernel, which touches only memory that is [kept](Stream::keep).
     pub unsafe fn launch(&mut self, kernel: DriverHandle, shape: Shape, arguments: &Arguments) -> Result<()> {
         if shape.blocks.contains(&0) {
             return Ok(());
@@ -167,8 +74,7 @@ impl CudaStream {
         // SAFETY: the stream is live.
         let event = unsafe { self.driver.record(self.handle) }?;
         self.fences += 1;
-        let (outcome, line) = (SetOnce::new(), OnceLock::new());
-        let fence = Fence(Arc::new(Point { stream: self.id, number: self.fences, event, outcome, line }));
+        let fence = Fence::new(self.id, self.fences, event.0);
         self.pending.push_back((fence.clone(), std::mem::take(&mut self.kept)));
         Ok(fence)
     }
@@ -181,15 +87,16 @@ impl CudaStream {
     /// Settles the fences that are passed, and gives their number.
     pub(crate) fn reap(&mut self) -> usize {
         let before = self.pending.len();
-        while let Some((Fence(point), _)) = self.pending.front() {
+        while let Some((fence, _)) = self.pending.front() {
+            let event = DriverHandle(fence.token());
             // SAFETY: the event is live until it is recycled here.
             unsafe {
-                let Some(outcome) = self.driver.has_passed(point.event).map(|is| is.then_some(())).transpose() else {
+                let Some(outcome) = self.driver.has_passed(event).map(|is| is.then_some(())).transpose() else {
                     break;
                 };
-                let outcome = outcome.map_err(|fault| self.fault.get_or_insert_with(|| point.failure(fault)).clone());
-                let _set_only_here = point.outcome.set(outcome);
-                self.driver.recycle(point.event);
+                let outcome = outcome.map_err(|fault| self.fault.get_or_insert_with(|| fence.failure(fault)).clone());
+                fence.signal(outcome);
+                self.driver.recycle(event);
             }
             self.pending.pop_front();
         }
@@ -204,5 +111,29 @@ impl Drop for CudaStream {
         // SAFETY: the stream is live, and is not used again.
         unsafe { self.driver.close_stream(self.handle) };
         self.reap();
+    }
+}
+
+impl Stream for CudaStream {
+    unsafe fn copy(&mut self, from: &Memory, bytes: Range<usize>, to: &Memory, offset: usize) -> Result<()> {
+        self.keep(from);
+        self.keep(to);
+        // SAFETY: both are checked and kept.
+        unsafe { self.copy_raw(from.at(bytes.clone()), to.at(offset..offset + bytes.len()), bytes.len()) }
+    }
+
+    unsafe fn clear(&mut self, memory: &Memory, bytes: Range<usize>) -> Result<()> {
+        self.keep(memory);
+        let length = bytes.len();
+        // SAFETY: the memory is checked and kept.
+        if length == 0 { Ok(()) } else { unsafe { self.driver.clear(self.handle, memory.at(bytes), length) } }
+    }
+
+    fn keep(&mut self, memory: &Memory) {
+        self.kept.push(memory.owner().clone());
+    }
+
+    fn raw(&self) -> Option<usize> {
+        Some(self.handle.0)
     }
 }

@@ -1,14 +1,14 @@
 //! Runs a traced kernel over boxes of cells on a GPU.
 
-use std::sync::Arc;
-
 use super::gpu::Gpu;
-use super::interface::{Arguments, DriverHandle, Shape};
-use super::partials::Partials;
-use super::pool::Block;
+use super::interface::DriverHandle;
+use super::partials::ThreadPartials;
 use super::source;
 use super::stream::CudaStream;
-use crate::actors::device::backend::host::{Placed, SweepOrigin};
+use crate::actors::device::backend::arguments::{Arguments, Shape};
+use crate::actors::device::backend::interface::{Placed, Stream, Sweep};
+use crate::actors::device::backend::memory::Memory;
+use crate::actors::device::backend::native::SweepOrigin;
 use crate::actors::geometry::CellBox;
 use crate::actors::kernel::Trace;
 use crate::base::Result;
@@ -24,10 +24,9 @@ const MOST_REDUCING: usize = 2048;
 pub(crate) struct CudaSweep<'a> {
     trace: &'a Trace,
     kernel: DriverHandle,
-    partials: Vec<Partials>,
+    partials: Vec<ThreadPartials>,
     /// How many of each the step has left so far.
     left: usize,
-    moment: SweepOrigin,
 }
 
 impl<'a> CudaSweep<'a> {
@@ -37,20 +36,37 @@ impl<'a> CudaSweep<'a> {
         let kernel = gpu.kernel(&trace.program.instructions, || (source::of(trace), source::NAME.into())).await?;
         let (most, mut partials) = (boxes.into_iter().map(|cells| shape_for(trace, cells).count()).sum(), Vec::new());
         for reduced in &trace.reductions {
-            partials.push(Partials::new(gpu, reduced.fold, most).await?);
+            partials.push(ThreadPartials::new(gpu, reduced.fold, most).await?);
         }
-        Ok(Self { trace, kernel, partials, left: 0, moment: SweepOrigin::default() })
+        Ok(Self { trace, kernel, partials, left: 0 })
+    }
+}
+
+impl Sweep for CudaSweep<'_> {
+    fn begin_step(&mut self) {
+        self.left = 0;
     }
 
-    pub fn begin(&mut self, moment: SweepOrigin) {
-        (self.moment, self.left) = (moment, 0);
+    unsafe fn store_reduction(
+        &mut self,
+        stream: &mut dyn Stream,
+        number: usize,
+        to: &Memory,
+        offset: usize,
+    ) -> Result<()> {
+        let partials = &self.partials[number];
+        partials.fold(CudaStream::of(stream), self.left)?;
+        // SAFETY: the partial results are this sweep's own, and the rest is the caller's promise.
+        unsafe { stream.copy(&partials.block, 0..partials.fold.of.size, to, offset) }
     }
 
-    /// `operands` are in the order of the trace.
-    pub fn run(&mut self, stream: &mut CudaStream, operands: &[Placed<Arc<Block>>], cells: &CellBox) -> Result<()> {
-        if cells.is_empty() {
-            return Ok(());
-        }
+    unsafe fn run(
+        &mut self,
+        stream: &mut dyn Stream,
+        operands: &[Placed],
+        cells: &CellBox,
+        origin: SweepOrigin,
+    ) -> Result<()> {
         for &(index, step) in &self.trace.steps {
             let (placed, size) = (&operands[index], self.trace.operands[index].element_size);
             let elements = placed.origin.at(cells.start()).at(step.offset()).span(cells.shape());
@@ -66,7 +82,7 @@ impl<'a> CudaSweep<'a> {
             }
             placed.origin.strides[..2].iter().for_each(|&stride| arguments.push(stride as u64));
         }
-        for Partials { fold, block, .. } in &self.partials {
+        for ThreadPartials { fold, block, .. } in &self.partials {
             stream.keep(block);
             arguments.push(block.at(self.left * fold.of.size..(self.left + shape.count()) * fold.of.size) as u64);
             arguments.push(fold.neutral);
@@ -74,19 +90,10 @@ impl<'a> CudaSweep<'a> {
         self.left += shape.count();
         self.trace.program.constants.iter().for_each(|&constant| arguments.push(constant));
         cells.shape().into_iter().for_each(|length| arguments.push(length as u64));
-        let SweepOrigin { index, step } = self.moment.at(cells.start());
+        let SweepOrigin { index, step } = origin.at(cells.start());
         index.into_iter().chain([step]).for_each(|number| arguments.push(number as u64));
         // SAFETY: the arguments are as `source::of` lists them, and every access was just checked.
-        unsafe { stream.launch(self.kernel, shape, &arguments) }
-    }
-
-    /// Ends a step: puts the result of each reduction into a block, at this byte.
-    pub fn finish<'b>(&self, stream: &mut CudaStream, to: impl Fn(usize) -> (&'b Arc<Block>, usize)) -> Result<()> {
-        self.partials.iter().enumerate().try_for_each(|(number, partials)| {
-            let (block, offset) = to(number);
-            partials.fold(stream, self.left)?;
-            stream.copy(&partials.block, 0..partials.fold.of.size, block, offset)
-        })
+        unsafe { CudaStream::of(stream).launch(self.kernel, shape, &arguments) }
     }
 }
 

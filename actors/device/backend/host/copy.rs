@@ -1,7 +1,8 @@
 //! Copies of strided boxes: packing, unpacking, wrapping, mirroring, filling and adding.
 
-use super::memory::HostMemory;
-use crate::actors::geometry::{BoxCopy, Cells};
+use crate::actors::device::backend::cells::Cells;
+use crate::actors::device::backend::memory::Memory;
+use crate::actors::geometry::BoxCopy;
 use crate::actors::kernel::{Binary, Number, Type};
 use crate::base::ALIGNMENT;
 
@@ -22,9 +23,13 @@ fn prefetch(_address: *const u8) {
 }
 
 /// The two memories may be the same. In each, the copy counts its elements from the byte beside it.
-pub(crate) fn copy(from: (&HostMemory, usize), to: (&HostMemory, usize), cells: Cells, copy: &BoxCopy) {
+///
+/// # Safety
+///
+/// Nothing else uses the target box, or writes the source box.
+pub(super) unsafe fn copy_box(from: (&Memory, usize), to: (&Memory, usize), cells: Cells, copy: &BoxCopy) {
     let [source, target] = [(from, copy.from), (to, copy.to)].map(|((memory, start), place)| {
-        memory.checked(0..start + place.span(copy.shape).end * cells.size(), 1).wrapping_add(start)
+        memory.pointer(0..start + place.span(copy.shape).end * cells.size()).wrapping_add(start)
     });
     // SAFETY: both boxes were just checked. A size known to the compiler makes an element's copy one move.
     unsafe {

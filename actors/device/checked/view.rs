@@ -6,19 +6,8 @@ use std::sync::Arc;
 
 use ndarray::{ArrayRef, ArrayView, ArrayViewMut, Dim, Dimension, ShapeBuilder, StrideShape};
 
-use super::memory::HostMemory;
-use crate::actors::device::store::Element;
-use crate::actors::geometry::Strided;
-
-/// A box of cells that the host can touch.
-pub(crate) struct HostCells {
-    pub memory: HostMemory,
-    /// With positive strides.
-    pub place: Strided,
-    pub shape: [usize; 3],
-    /// Keeps the memory alive, and others from the cells.
-    pub turn: Arc<dyn Send + Sync>,
-}
+use super::host_access::HostCells;
+use crate::actors::kernel::Element;
 
 /// Cells on the host, to read. It dereferences to an [`ndarray::ArrayRef`].
 ///
@@ -26,7 +15,7 @@ pub(crate) struct HostCells {
 pub struct View<T: 'static, const D: usize> {
     /// `'static` never escapes: every borrow of this is tied to the guard.
     array: ArrayView<'static, T, Dim<[usize; D]>>,
-    _turn: Arc<dyn Send + Sync>,
+    _guard: Arc<dyn Send + Sync>,
 }
 
 /// Cells on the host, to read and write. It dereferences to an [`ndarray::ArrayRef`].
@@ -34,16 +23,17 @@ pub struct View<T: 'static, const D: usize> {
 /// While it lives, any other use of these cells fails, and names the line that took the view.
 pub struct ViewMut<T: 'static, const D: usize> {
     array: ArrayViewMut<'static, T, Dim<[usize; D]>>,
-    _turn: Arc<dyn Send + Sync>,
+    _guard: Arc<dyn Send + Sync>,
 }
 
 /// The last `D` axes of a box, checked against its buffer.
 fn locate<T: Element, const D: usize>(
-    &HostCells { ref memory, place, shape, .. }: &HostCells,
+    &HostCells { ref memory, place, shape, element_size, .. }: &HostCells,
 ) -> (StrideShape<Dim<[usize; D]>>, *mut T)
 where
     Dim<[usize; D]>: Dimension,
 {
+    assert!(size_of::<T>() == element_size && shape[..3 - D].iter().all(|&length| length <= 1) || shape.contains(&0));
     let (mut lengths, mut strides) = (Dim::<[usize; D]>::zeros(D), Dim::<[usize; D]>::zeros(D));
     for axis in 0..D {
         (lengths[axis], strides[axis]) = (shape[3 - D + axis], place.strides[3 - D + axis] as usize);
@@ -51,7 +41,7 @@ where
     if shape.contains(&0) {
         return (lengths.into(), std::ptr::dangling_mut());
     }
-    let start = memory.checked(place.span(shape), size_of::<T>()).cast::<T>();
+    let start = memory.elements(place.span(shape).end, size_of::<T>()).cast::<T>();
     assert!(start.is_aligned(), "an element aligned to more than a cache line");
     (lengths.strides(strides), start.wrapping_add(place.first))
 }
@@ -60,11 +50,10 @@ impl<T: Element, const D: usize> View<T, D>
 where
     Dim<[usize; D]>: Dimension,
 {
-    /// Their turn allows reading these cells.
     pub(crate) fn new(cells: HostCells) -> Self {
         let (shape, start) = locate::<T, D>(&cells);
-        // SAFETY: the cells are in bounds, any bytes are a valid `T`, and the turn keeps them alive and unwritten.
-        Self { array: unsafe { ArrayView::from_shape_ptr(shape, start) }, _turn: cells.turn }
+        // SAFETY: the cells are in bounds, any bytes are a valid `T`, and the guard keeps them alive and unwritten.
+        Self { array: unsafe { ArrayView::from_shape_ptr(shape, start) }, _guard: cells.guard }
     }
 }
 
@@ -72,11 +61,11 @@ impl<T: Element, const D: usize> ViewMut<T, D>
 where
     Dim<[usize; D]>: Dimension,
 {
-    /// Their turn allows writing these cells, and has no other user.
     pub(crate) fn new(cells: HostCells) -> Self {
+        assert!(cells.is_writable, "these cells may only be read");
         let (shape, start) = locate::<T, D>(&cells);
-        // SAFETY: the cells are in bounds, any bytes are a valid `T`, and the turn keeps them alive and ours alone.
-        Self { array: unsafe { ArrayViewMut::from_shape_ptr(shape, start) }, _turn: cells.turn }
+        // SAFETY: the cells are in bounds, any bytes are a valid `T`, and the guard keeps them alive and ours alone.
+        Self { array: unsafe { ArrayViewMut::from_shape_ptr(shape, start) }, _guard: cells.guard }
     }
 }
 

@@ -7,20 +7,21 @@
 //! For a kernel's first few `reduce`s, those of the groups are in registers. A vector of cells feeds the first of them,
 //! which then move to the end, so that no register is chosen at run time.
 
-use super::cursor::ReductionPointer;
-use super::vector::{HostLanes, Vector, vector};
+use super::lanes::HostLanes;
+use super::pointers::ReductionPointer;
+use super::vector::{Vector, vector};
 use crate::actors::kernel::{Binary, Number, Operations, number_of, word_of};
 
-pub(super) const COUNT: usize = 16;
+pub(crate) const COUNT: usize = 16;
 pub(super) const IN_REGISTERS: usize = 4;
 
 /// Each is in the low bits of a word.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(super) struct Partials(pub [u64; COUNT]);
+pub(crate) struct Partials(pub [u64; COUNT]);
 
 /// What a feed points at: those of the groups, and those of the ends.
-pub(super) type Both = [Partials; 2];
+pub(crate) type Both = [Partials; 2];
 
 #[inline(always)]
 pub(super) fn merged<T: Number, const N: usize, const B: usize>(

@@ -12,25 +12,17 @@
 use std::any::type_name;
 use std::marker::PhantomData;
 
+use super::lanes::HostLanes;
 use super::partials::{COUNT, IN_REGISTERS, Registers, merged};
-use super::vector::{HostLanes, Vector, vector};
-use crate::actors::device::store::BufferId;
+use super::pointers::{OperandPointer, ReductionPointer};
+use super::vector::{Vector, vector};
 use crate::actors::kernel::{
-    Binary, Cell, Kernel, Number, Operand, ReductionTarget, ReductionTerm, SealedCell, Step, Value,
+    BufferId, Cell, Kernel, Number, Operand, ReductionTarget, ReductionTerm, SealedCell, Step, Value,
 };
-
-/// A `get` or a `set` has a [`Step`], and a `reduce` its operation.
-pub(super) struct OperandPointer<U = Step> {
-    pub start: *mut u8,
-    pub buffer: BufferId,
-    pub usage: U,
-}
-
-pub(super) type ReductionPointer = OperandPointer<Binary>;
 
 /// What is the same for all cells of a row.
 #[derive(Clone, Copy)]
-pub(super) struct Row<'a> {
+pub(crate) struct Row<'a> {
     pub taps: &'a [OperandPointer],
     /// One for each `reduce`. They point at the partial results.
     pub feeds: &'a [ReductionPointer],

@@ -1,0 +1,76 @@
+//! How a rank reaches the device of another.
+//!
+//! A client names its buffers and events itself, so it never waits for an answer. Its messages keep their order, and
+//! the other rank's server makes of each the call that the client made. Each message is defined beside that call.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use actix::Message;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Rank, Result};
+use crate::bridge::{ActorId, Address};
+use crate::rank::{RankHandle, RankState};
+use crate::remote::{RemoteMessage, RemoteRecipient, Reply};
+
+/// A client's name for a buffer or an event.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct RemoteId(Rank, u64);
+
+impl RemoteId {
+    pub fn new(rank_state: &RankState) -> Self {
+        #[derive(Clone, Default)]
+        struct Made(Rc<Cell<u64>>);
+
+        let Made(made) = rank_state.service(Made::default);
+        Self(rank_state.handle.rank, made.replace(made.get() + 1))
+    }
+}
+
+/// A message for the server. `METHOD` is its place in the server's `remote!`, which checks that.
+pub(crate) trait ServerMessage: RemoteMessage {
+    const METHOD: u16;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct RemoteDevice(pub Rank);
+
+impl RemoteDevice {
+    fn recipient<M: ServerMessage>(self) -> RemoteRecipient<M> {
+        RemoteRecipient::new(Address::new(self.0, ActorId::DEVICE), M::METHOD)
+    }
+
+    /// The message may queue without limit, as an operation on the client's own device does.
+    pub fn send(self, message: impl ServerMessage) {
+        if RankState::current().is_some() {
+            self.recipient().send_unlimited(message);
+        }
+    }
+
+    #[track_caller]
+    pub fn request<M: ServerMessage>(self, message: M) -> Reply<M::Result> {
+        self.recipient().send(message)
+    }
+}
+
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+pub(crate) enum Control {
+    /// Creates an event that stands for one of another device, until it is opened.
+    Gate(RemoteId),
+    Open(RemoteId, Result<()>),
+    /// Drops an event or a buffer.
+    Forget(RemoteId),
+    /// Prints a warning, unless it has been printed before.
+    Warn(String),
+}
+
+impl ServerMessage for Control {
+    const METHOD: u16 = 0;
+}
+
+/// The first rank of the host prints the warning, whichever ranks have cause to.
+pub(crate) fn warn_once_on_host(handle: &RankHandle, warning: String) {
+    RemoteDevice(handle.position_on_host().first).send(Control::Warn(warning));
+}

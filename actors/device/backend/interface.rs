@@ -1,0 +1,189 @@
+//! What a back end has to provide.
+//!
+//! Every method checks the bounds of the memory that it is given. The `unsafe` ones share this contract: until the work
+//! has ended, nothing else uses the bytes that it writes, and nothing writes those that it reads.
+
+use std::any::Any;
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use tokio::sync::MutexGuard;
+
+use super::arguments::{Arguments, Shape};
+use super::cells::Cells;
+use super::fence::Fence;
+use super::memory::Memory;
+use super::native::{NativeLoop, SweepOrigin};
+use super::row_copy::RowCopy;
+use crate::actors::geometry::{BoxCopy, CellBox, Strided};
+use crate::actors::kernel::Trace;
+use crate::base::Result;
+use crate::rank::Cache;
+use crate::transport::DeviceCopier;
+
+pub(crate) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
+
+/// Work in one queue runs in order, and work in different queues may overlap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Queue {
+    Upload,
+    Download,
+    Compute,
+    /// Has priority over the others.
+    Halo,
+    /// Zeroes new memory, which should not wait for the work on other buffers.
+    Fresh,
+}
+
+impl Queue {
+    pub const ALL: [Self; 5] = [Self::Upload, Self::Download, Self::Compute, Self::Halo, Self::Fresh];
+}
+
+/// What planners have to know in order to make good use of a back end.
+#[derive(Clone, Copy)]
+pub(crate) struct Properties {
+    /// Work occupies the rank's thread, so long work has to be cut into pieces between which the actors run.
+    pub blocks_thread: bool,
+    /// The boxes of one copy may be copied in any order, so none may depend on another.
+    pub reorders_copies: bool,
+    /// The cache that temporal blocking can use.
+    pub cache: Option<Cache>,
+}
+
+pub(crate) trait Backend: Send + Sync {
+    fn properties(&self) -> Properties;
+
+    /// Allocates memory for a buffer, which is zero once the fence is passed.
+    fn allocate(&self, bytes: usize) -> Result<(Memory, Option<Fence>)>;
+
+    /// Frees the memory that is kept for reuse. Returns `None` if the back end keeps none.
+    fn free_spare(&self) -> Option<Pending<'_, ()>> {
+        None
+    }
+
+    /// Allocates memory with any contents, for ranktor's own use.
+    fn scratch(&self, bytes: usize) -> Pending<'_, Memory>;
+
+    /// Like [`Self::scratch`], for memory that both the host and the device can touch.
+    fn host_scratch(&self, bytes: usize) -> Pending<'_, Memory>;
+
+    /// Returns memory that holds these bytes.
+    fn constants<'a>(&'a self, bytes: &'a [u8]) -> Pending<'a, Memory>;
+
+    /// Whether a stream can copy from these bytes where they are.
+    fn can_read(&self, bytes: &[u8]) -> bool;
+
+    /// What a transport needs in order to send from memory that is not on the host.
+    fn copier(self: Arc<Self>) -> Option<Arc<dyn DeviceCopier>> {
+        None
+    }
+
+    /// Each copy comes with the bytes, multiples of 8, from which it counts in the source and in the target.
+    fn prepare_boxes<'a>(
+        &'a self,
+        copies: &'a [(BoxCopy, [usize; 2])],
+        cells: Cells,
+    ) -> Pending<'a, Box<dyn CopyKernel>>;
+
+    fn prepare_rows<'a>(&'a self, rows: &'a RowCopy) -> Pending<'a, Box<dyn CopyKernel>>;
+
+    /// In one step, the kernel runs at most once on each of these boxes, or in smaller tiles if work blocks the thread.
+    fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: Vec<CellBox>) -> Pending<'a, Box<dyn Sweep + 'a>>;
+
+    /// Compiles a kernel that the user has written as source. Returns `None` if the back end has no compiler.
+    fn compile<'a>(&'a self, _source: &'a str, _name: &'a str) -> Option<Pending<'a, Box<dyn SourceKernel>>> {
+        None
+    }
+
+    /// Waits until a queue can take more work. Later callers wait while the guard lives. Returns `None` if the back end
+    /// has no queues that can fill.
+    fn room(&self, _: Queue) -> Option<Pending<'_, MutexGuard<'_, ()>>> {
+        None
+    }
+
+    /// Calls `work` once, with a stream whose work begins after the fences. Returns the fence that ends that work, or
+    /// `None` if it has ended already.
+    fn enqueue(
+        &self,
+        queue: Queue,
+        after: [&[Fence]; 2],
+        work: &mut dyn FnMut(&mut dyn Stream),
+    ) -> Result<Option<Fence>>;
+}
+
+/// A stream keeps the memory that it is given alive until its work has ended.
+pub(crate) trait Stream: Any {
+    unsafe fn copy(&mut self, from: &Memory, bytes: Range<usize>, to: &Memory, offset: usize) -> Result<()>;
+
+    unsafe fn clear(&mut self, memory: &Memory, bytes: Range<usize>) -> Result<()>;
+
+    /// Copies one box of elements of this size with no preparation, as temporal blocking does after each tile.
+    unsafe fn copy_box(&mut self, from: &Memory, to: &Memory, size: usize, copy: &BoxCopy) -> Result<()> {
+        ndarray::indices(copy.shape).into_iter().try_for_each(|(x, y, z)| {
+            let [source, target] =
+                [copy.from, copy.to].map(|side| side.at([x, y, z].map(|at| at as isize)).first * size);
+            // SAFETY: the caller's promise.
+            unsafe { self.copy(from, source..source + size, to, target) }
+        })
+    }
+
+    fn keep(&mut self, _: &Memory) {}
+
+    /// The handle that other libraries take.
+    fn raw(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// A prepared copy, pack, unpack or merge.
+pub(crate) trait CopyKernel: Send + Sync {
+    unsafe fn run(&self, stream: &mut dyn Stream, from: &Memory, to: &Memory) -> Result<()>;
+}
+
+pub(crate) trait SourceKernel {
+    /// # Safety
+    ///
+    /// The arguments are those of the kernel, which touches only memory that the stream [keeps](Stream::keep).
+    unsafe fn launch(&self, stream: &mut dyn Stream, shape: Shape, arguments: &Arguments) -> Result<()>;
+}
+
+/// A user's kernel, in both forms that a back end can run.
+#[derive(Clone, Copy)]
+pub(crate) struct KernelCode<'a> {
+    pub name: &'static str,
+    pub trace: &'a Trace,
+    pub native: &'a dyn NativeLoop,
+}
+
+/// Where an operand of a kernel is.
+pub(crate) struct Placed<'a> {
+    pub front: &'a Memory,
+    pub back: &'a Memory,
+    /// The place of cell `[0, 0, 0]`. The last stride is 1.
+    pub origin: Strided,
+}
+
+/// A user's kernel, prepared to run over boxes of cells.
+pub(crate) trait Sweep {
+    /// Resets the reductions.
+    fn begin_step(&mut self);
+
+    /// `operands` are in the order of the trace, and `cells` is not empty.
+    unsafe fn run(
+        &mut self,
+        stream: &mut dyn Stream,
+        operands: &[Placed],
+        cells: &CellBox,
+        origin: SweepOrigin,
+    ) -> Result<()>;
+
+    /// Writes the result of a reduction over the cells since the step began.
+    unsafe fn store_reduction(
+        &mut self,
+        stream: &mut dyn Stream,
+        number: usize,
+        to: &Memory,
+        offset: usize,
+    ) -> Result<()>;
+}

@@ -1,0 +1,113 @@
+//! Memory of any back end.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::base::Pages;
+
+const PAGE: usize = 4096;
+
+/// Initialised bytes, which clones share. Whoever reads or writes them keeps readers and writers apart.
+#[derive(Clone)]
+pub(crate) struct Memory {
+    address: usize,
+    length: usize,
+    is_on_host: bool,
+    owner: Arc<dyn Send + Sync>,
+}
+
+impl Memory {
+    /// # Safety
+    ///
+    /// The bytes are valid for as long as `owner` lives, and the host can touch them if `is_on_host`.
+    pub unsafe fn new(owner: Arc<dyn Send + Sync>, address: usize, length: usize, is_on_host: bool) -> Self {
+        Self { address, length, is_on_host, owner }
+    }
+
+    /// Zeroed memory of the host, which starts on a cache line.
+    pub fn on_host(bytes: usize) -> io::Result<Self> {
+        let pages = Pages::new(bytes)?;
+        Ok(Self { address: pages.start().expose_provenance(), length: bytes, is_on_host: true, owner: Arc::new(pages) })
+    }
+
+    /// Like [`Self::on_host`], but the memory starts at this byte of a page, and its pages are touched now.
+    pub fn resident(bytes: usize, page_offset: usize) -> io::Result<Self> {
+        if bytes < PAGE {
+            return Self::on_host(bytes);
+        }
+        let wider = Self::on_host(bytes.saturating_add(PAGE))?;
+        let memory =
+            Self { address: wider.address + page_offset.wrapping_sub(wider.address) % PAGE, length: bytes, ..wider };
+        for offset in (0..bytes).step_by(PAGE) {
+            // SAFETY: the byte is inside the memory, which nobody else has yet.
+            unsafe { memory.pointer(offset..bytes).write_volatile(0) };
+        }
+        Ok(memory)
+    }
+
+    /// The result must only be read.
+    pub fn of_bytes(bytes: Bytes) -> Self {
+        Self {
+            address: bytes.as_ptr().expose_provenance(),
+            length: bytes.len(),
+            is_on_host: true,
+            owner: Arc::new(bytes),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        self.is_on_host
+    }
+
+    pub fn owner(&self) -> &Arc<dyn Send + Sync> {
+        &self.owner
+    }
+
+    /// Checks that the memory has these bytes, and returns their address.
+    #[inline]
+    pub fn at(&self, bytes: Range<usize>) -> usize {
+        assert!(bytes.start <= bytes.end && bytes.end <= self.length, "cells beyond the buffer");
+        self.address + bytes.start
+    }
+
+    /// Like [`Self::at`], for memory that the host can touch.
+    #[inline]
+    pub fn pointer(&self, bytes: Range<usize>) -> *mut u8 {
+        assert!(self.is_on_host, "the host cannot touch a device's memory");
+        std::ptr::with_exposed_provenance_mut(self.at(bytes))
+    }
+
+    /// Checks that the memory has all elements before `end`, and returns its start.
+    #[inline]
+    pub fn elements(&self, end: usize, element_size: usize) -> *mut u8 {
+        self.pointer(0..end.saturating_mul(element_size))
+    }
+
+    /// # Safety
+    ///
+    /// Nothing writes these bytes while the result lives.
+    pub unsafe fn slice(&self, bytes: Range<usize>) -> &[u8] {
+        // SAFETY: the bounds are checked, and the rest is the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.pointer(bytes.clone()), bytes.len()) }
+    }
+
+    /// # Safety
+    ///
+    /// Nothing else uses these bytes while the result lives.
+    #[expect(clippy::mut_from_ref, reason = "the caller promises exclusive access")]
+    pub unsafe fn slice_mut(&self, bytes: Range<usize>) -> &mut [u8] {
+        // SAFETY: the bounds are checked, and the rest is the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.pointer(bytes.clone()), bytes.len()) }
+    }
+}

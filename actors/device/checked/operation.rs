@@ -1,0 +1,255 @@
+//! An operation that has started: the memory that it may touch, and the fences that order its work.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use crate::actors::device::backend::{Backend, Fence, Memory, Queue, Stream, passed};
+use crate::actors::device::schedule::{Access, OperationId};
+use crate::actors::device::store::{FieldShape, Store, Use};
+use crate::actors::geometry::{HALO, OWNED, Parts};
+use crate::actors::kernel::BufferId;
+use crate::base::{Error, Result, SourceLine, lock};
+use crate::rank::{Hold, RankHandle};
+use crate::transport::Region;
+
+/// One use of an operation, with its memory.
+pub(crate) struct Grant {
+    pub used: Use,
+    pub first: Memory,
+    pub second: Option<Memory>,
+}
+
+/// What the device actor has to know when an operation ends.
+pub(crate) struct Release {
+    pub id: OperationId,
+    /// Each use, with whether its two copies have changed places. Those for which nothing has changed may be missing.
+    pub uses: Vec<(BufferId, Access, bool)>,
+    pub fences: Vec<Fence>,
+}
+
+/// What the operations of one device share.
+pub(crate) struct DeviceContext {
+    pub handle: Arc<RankHandle>,
+    pub backend: Arc<dyn Backend>,
+    pub release: Box<dyn Fn(Release) + Send + Sync>,
+}
+
+/// Addresses that a transport has, until the last clone of `batch` is dropped.
+struct Loan {
+    addresses: Range<usize>,
+    is_received: bool,
+    batch: Weak<LoanBatch>,
+}
+
+struct LoanBatch {
+    _operation: Arc<Operation>,
+}
+
+/// The operation ends when this is dropped. A transfer keeps it alive, so it outlasts a future that is dropped while
+/// bytes still move.
+///
+/// A back end with fences only enqueues work before that end. The work waits for the fences that earlier operations
+/// have left, and leaves its own.
+pub(crate) struct Operation {
+    id: OperationId,
+    pub(super) device: Arc<DeviceContext>,
+    grants: Vec<Grant>,
+    /// Why some memory could not be granted.
+    refusal: Option<Error>,
+    earlier: Vec<Fence>,
+    own: Mutex<Vec<Fence>>,
+    loans: Mutex<Vec<Loan>>,
+    has_lent: AtomicBool,
+    is_flipped: AtomicBool,
+    _hold: Option<Hold>,
+}
+
+impl Operation {
+    /// # Safety
+    ///
+    /// No operation that conflicts with the grants starts before this one is released. The work of earlier ones that
+    /// conflict has ended once the fences are passed.
+    pub unsafe fn new(
+        id: OperationId,
+        device: Arc<DeviceContext>,
+        grants: Result<Vec<Grant>>,
+        earlier: Vec<Fence>,
+        hold: Option<Hold>,
+    ) -> Self {
+        Self {
+            id,
+            device,
+            refusal: grants.as_ref().err().cloned(),
+            grants: grants.unwrap_or_default(),
+            earlier,
+            own: Mutex::default(),
+            loans: Mutex::default(),
+            has_lent: AtomicBool::new(false),
+            is_flipped: AtomicBool::new(false),
+            _hold: hold,
+        }
+    }
+
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.device.backend
+    }
+
+    /// Fails unless the operation has its memory, and what it waits for and reads is sound. `after` has the fences of
+    /// the events that it waits for. What the operation writes without reading is sound from now on.
+    pub fn admit(&mut self, after: Result<Vec<Fence>>) -> Result<()> {
+        let uses = || self.grants.iter().map(|grant| &grant.used);
+        match (after, self.refusal.clone().map_or_else(|| Use::check_inputs(uses()), Err)) {
+            (Err(of_events), Err(of_inputs)) => return Err(of_events.beside(of_inputs)),
+            (after, inputs) => self.earlier.extend(inputs.and(after)?),
+        }
+        uses().filter(|used| used.access.reads == Parts::NONE).for_each(|used| used.record(None));
+        Ok(())
+    }
+
+    /// Swaps the front and the back of every doubled store.
+    pub fn flip(&self) {
+        self.is_flipped.fetch_not(Ordering::Relaxed);
+    }
+
+    pub(super) fn is_flipped(&self) -> bool {
+        self.is_flipped.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn grant(&self, buffer: BufferId) -> Option<&Grant> {
+        self.grants.iter().find(|grant| grant.used.store.id == buffer)
+    }
+
+    pub(super) fn store(&self, buffer: BufferId) -> &Store {
+        &self.grant(buffer).expect("a buffer outside the operation").used.store
+    }
+
+    /// The front has a store's present contents. The back is the second copy of a doubled store, and otherwise the front.
+    pub(super) fn memory(&self, buffer: BufferId, is_back: bool) -> &Memory {
+        let grant = self.grant(buffer).expect("a buffer outside the operation");
+        grant.second.as_ref().filter(|_| is_back != self.is_flipped()).unwrap_or(&grant.first)
+    }
+
+    /// For code that is not checked.
+    pub fn address(&self, buffer: BufferId) -> usize {
+        self.memory(buffer, false).address()
+    }
+
+    /// The parts in which the operation may read, or write, these bytes.
+    pub(super) fn allowed(&self, buffer: BufferId, bytes: &Range<usize>, writes: bool) -> Parts {
+        let accesses = self.grants.iter().filter(|grant| grant.used.store.id == buffer).map(|grant| grant.used.access);
+        let covering = accesses.filter(|access| access.start <= bytes.start && bytes.end <= access.end);
+        covering
+            .fold(Parts::NONE, |parts, access| parts | access.writes | if writes { Parts::NONE } else { access.reads })
+    }
+
+    pub(super) fn has_loans(&self) -> bool {
+        self.has_lent.load(Ordering::Relaxed)
+    }
+
+    /// Panics if a transfer conflicts with an access. `touches` says whether the access has any of some addresses.
+    pub(super) fn check_loans(&self, writes: bool, touches: impl Fn(&Range<usize>) -> bool) {
+        let conflicts =
+            |loan: &Loan| (writes || loan.is_received) && loan.batch.strong_count() > 0 && touches(&loan.addresses);
+        assert!(
+            !self.has_loans() || !lock(&self.loans).iter().any(conflicts),
+            "an operation touches cells that it is transferring"
+        );
+    }
+
+    /// Lends ranges of the stores' fronts to transfers, which receive into them or send from them. Only a back end whose
+    /// work has no fences can do so.
+    pub fn lend(self: &Arc<Self>) -> impl FnMut(BufferId, Range<usize>, bool) -> Region {
+        assert!(self.device.handle.is_current() && self.earlier.is_empty() && lock(&self.own).is_empty());
+        lock(&self.loans).retain(|loan| loan.batch.strong_count() > 0);
+        self.has_lent.store(true, Ordering::Relaxed);
+        let batch = Arc::new(LoanBatch { _operation: self.clone() });
+        move |buffer, bytes, is_received| {
+            check_parts(self.store(buffer), self.allowed(buffer, &bytes, is_received), |shape| {
+                shape.parts_of_range(&bytes, is_received)
+            });
+            let memory = self.memory(buffer, false);
+            let start = memory.pointer(bytes.clone()).expose_provenance();
+            let addresses = start..start + bytes.len();
+            self.check_loans(is_received, |other| overlap(other, &addresses));
+            lock(&self.loans).push(Loan { addresses: addresses.clone(), is_received, batch: Arc::downgrade(&batch) });
+            // SAFETY: the batch keeps other operations from these bytes, and the loan keeps this one from them.
+            unsafe { Region::new(addresses, memory.owner().clone(), batch.clone()) }
+        }
+    }
+
+    /// Enqueues work after that of the earlier operations, and after these fences.
+    pub(super) fn with_stream(
+        &self,
+        queue: Queue,
+        after: &[Fence],
+        work: impl FnOnce(&mut dyn Stream) -> Result<()>,
+    ) -> Result<Option<Fence>> {
+        let mut work = Some(work);
+        let mut outcome = Ok(());
+        let fence = self.backend().enqueue(queue, [&self.earlier, after], &mut |stream| {
+            outcome = work.take().expect("a back end calls the work once")(stream);
+        })?;
+        // Work that fails halfway leaves its fence too, since some of it may be under way.
+        fence.iter().for_each(|fence| self.leave(fence.clone()));
+        outcome.map(|()| fence)
+    }
+
+    /// See [`Backend::room`].
+    pub async fn room(&self, queue: Queue) -> Result<Option<impl Sized>> {
+        match self.backend().room(queue) {
+            Some(room) => room.await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Waits on the host for the earlier operations. A wait in a queue would hold up all that comes after it there.
+    pub async fn settled(&self) -> Result<()> {
+        passed(self.earlier.clone()).await
+    }
+
+    fn leave(&self, fence: Fence) {
+        let mut own = lock(&self.own);
+        own.retain(|other| !fence.follows(other));
+        own.push(fence);
+    }
+
+    /// Makes later operations wait for all that this one waits for, although it enqueues nothing.
+    pub fn pass_fences_on(&self) {
+        self.earlier.iter().for_each(|fence| self.leave(fence.clone()));
+    }
+
+    pub fn set_line(&self, line: &SourceLine) {
+        lock(&self.own).iter().for_each(|fence| fence.set_line(line));
+    }
+
+    /// The fences that end the work so far. An operation that has enqueued nothing ends with those before it.
+    pub fn fences(&self) -> Vec<Fence> {
+        let own = lock(&self.own);
+        if own.is_empty() { &self.earlier } else { &*own }.clone()
+    }
+}
+
+impl Drop for Operation {
+    fn drop(&mut self) {
+        let fences = std::mem::take(&mut *lock(&self.own));
+        let has_flipped = |grant: &Grant| self.is_flipped() && grant.second.is_some();
+        let changed = self.grants.iter().filter(|grant| !fences.is_empty() || has_flipped(grant));
+        let uses = changed.map(|grant| (grant.used.store.id, grant.used.access, has_flipped(grant))).collect();
+        (self.device.release)(Release { id: self.id, uses, fences });
+    }
+}
+
+pub(super) fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
+    one.start.max(other.start) < one.end.min(other.end)
+}
+
+/// Panics unless an access is within the `allowed` parts. `needed` is called only if that depends on the cells.
+#[inline]
+pub(super) fn check_parts(store: &Store, allowed: Parts, needed: impl FnOnce(&FieldShape) -> Parts) {
+    let is_allowed = allowed.contains(HALO | OWNED)
+        && store.shape.as_ref().is_some_and(|shape| shape.user_cells.is_empty())
+        || allowed == Parts::ALL
+        || allowed != Parts::NONE && store.shape.as_ref().is_some_and(|shape| allowed.contains(needed(shape)));
+    assert!(is_allowed, "an operation touches cells of {} that it has not declared", store.label);
+}

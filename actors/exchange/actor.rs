@@ -1,0 +1,187 @@
+//! The exchange actor. It keeps the rank's plans and channels, and runs every exchange.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+
+use actix::{Actor, Addr, Context, Handler, Message};
+use rustc_hash::FxHashMap;
+use tokio::sync::{OnceCell, oneshot};
+
+use super::plan::{CommPlan, Planner};
+use super::prepared::{Permission, PlanChannels, PreparedPlan};
+use crate::actors::device::{Fence, LocalDevice, Scratch};
+use crate::base::{Error, Result, Site};
+use crate::rank::{Hold, RankState};
+
+pub(crate) enum PlanSource {
+    /// The plan is made on first use, and kept with its staging memory.
+    Kept(Box<dyn Planner>),
+    /// The plan serves one run. The channels of its key are kept until the owner is forgotten.
+    Once { key: u64, owner: u64, plan: Box<CommPlan>, staging: Arc<Scratch> },
+}
+
+/// Runs a plan. The run goes on if nobody listens.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct RunPlan {
+    pub plan: PlanSource,
+    pub site: Site,
+    /// `None` if the plan has no copies, because its caller packs and unpacks on the host.
+    pub permission: Result<Option<Permission>>,
+    /// Told when the messages are posted, or for a stencil as soon as the packing is enqueued. After a failure it is
+    /// only dropped.
+    pub started: Option<oneshot::Sender<()>>,
+    /// Told the fences that end the run.
+    pub arrived: oneshot::Sender<Result<Vec<Fence>>>,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Forget(u64);
+
+#[derive(Default)]
+struct PlanEntry {
+    channels: RefCell<PlanChannels>,
+    prepared: OnceCell<Rc<PreparedPlan>>,
+}
+
+struct ExchangeActor {
+    rank_state: Rc<RankState>,
+    entries: FxHashMap<u64, Rc<PlanEntry>>,
+    keys_by_owner: FxHashMap<u64, Vec<u64>>,
+}
+
+impl Actor for ExchangeActor {
+    type Context = Context<Self>;
+}
+
+/// The address of this rank's exchange actor. The clone of a bare `Addr` would allocate twice.
+#[derive(Clone)]
+pub(crate) struct ExchangeHandle(Arc<Addr<ExchangeActor>>);
+
+impl ExchangeHandle {
+    pub fn of(rank_state: &Rc<RankState>) -> Self {
+        rank_state.service(|| {
+            let actor = ExchangeActor {
+                rank_state: rank_state.clone(),
+                entries: FxHashMap::default(),
+                keys_by_owner: FxHashMap::default(),
+            };
+            Self(Arc::new(actor.start()))
+        })
+    }
+
+    pub fn run(&self, run: RunPlan) {
+        self.0.do_send(run);
+    }
+
+    /// Runs a plan, and waits until its unpacking is enqueued.
+    pub async fn run_and_wait(&self, plan: PlanSource, permission: Option<Permission>, site: Site) -> Result<()> {
+        let (arrived, arrival) = oneshot::channel();
+        self.run(RunPlan { plan, site, permission: Ok(permission), started: None, arrived });
+        arrival.await.map_err(|_| Error::ended())?.map(drop)
+    }
+
+    /// Drops the plans and channels of a field or another owner, once their runs have ended.
+    pub fn forget(&self, owner: u64) {
+        self.0.do_send(Forget(owner));
+    }
+}
+
+impl Handler<RunPlan> for ExchangeActor {
+    type Result = ();
+
+    fn handle(&mut self, run: RunPlan, _: &mut Context<Self>) {
+        let key = match &run.plan {
+            PlanSource::Kept(planner) => planner.key(),
+            PlanSource::Once { key, .. } => *key,
+        };
+        let entry = self.entries.entry(key).or_insert_with(|| {
+            let owners = match &run.plan {
+                PlanSource::Kept(planner) => planner.owners(),
+                PlanSource::Once { owner, .. } => vec![*owner],
+            };
+            owners.into_iter().for_each(|owner| self.keys_by_owner.entry(owner).or_default().push(key));
+            Rc::default()
+        });
+        // Unless the back end has to compile or to wait, the messages are posted before this handler returns.
+        let mut started = Box::pin(start(self.rank_state.clone(), key, entry.clone(), run));
+        if started.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())).is_pending() {
+            actix::spawn(started);
+        }
+    }
+}
+
+impl Handler<Forget> for ExchangeActor {
+    type Result = ();
+
+    fn handle(&mut self, Forget(owner): Forget, _: &mut Context<Self>) {
+        self.keys_by_owner.remove(&owner).into_iter().flatten().for_each(|key| drop(self.entries.remove(&key)));
+    }
+}
+
+async fn prepare(
+    rank_state: &Rc<RankState>,
+    key: u64,
+    entry: &PlanEntry,
+    source: PlanSource,
+) -> Result<Rc<PreparedPlan>> {
+    let planner = match source {
+        PlanSource::Kept(planner) => planner,
+        PlanSource::Once { plan, staging, .. } => {
+            return PreparedPlan::new(rank_state, key, *plan, staging, &entry.channels).await;
+        }
+    };
+    let first = async || {
+        let device = LocalDevice::of(rank_state)?;
+        let plan = planner.plan(device.backend().properties());
+        let staging = device.staging(plan.staging_bytes).await?;
+        PreparedPlan::new(rank_state, key, plan, staging, &entry.channels).await
+    };
+    entry.prepared.get_or_try_init(first).await.cloned()
+}
+
+async fn start(rank_state: Rc<RankState>, key: u64, entry: Rc<PlanEntry>, run: RunPlan) {
+    let RunPlan { plan, site, permission, mut started, arrived } = run;
+    let packed = async {
+        let permission = permission?;
+        let prepared = match entry.prepared.get() {
+            Some(prepared) => prepared.clone(),
+            None => Box::pin(prepare(&rank_state, key, &entry, plan)).await?,
+        };
+        let Some(permission) = permission else { return Ok((prepared, None, false)) };
+        if let Some(source) = &permission.source {
+            source.settled().await?;
+        }
+        permission.target.settled().await?;
+        let fence = prepared.pack(&permission)?;
+        if let Some(fence) = fence.filter(|_| prepared.has_messages() || permission.source.is_some()) {
+            let _may_have_left = started.take_if(|_| permission.stencil.is_some()).map(|started| started.send(()));
+            fence.passed().await?;
+        }
+        Ok((prepared, Some(permission.target), permission.source.is_none()))
+    };
+    let (prepared, operation, sends_in_place) = match packed.await {
+        Ok(packed) => packed,
+        Err(error) => return drop(arrived.send(Err(error))),
+    };
+    let finish = {
+        let prepared = prepared.clone();
+        let operation = operation.clone();
+        let hold = operation.is_none().then(|| Hold::new(&rank_state.handle));
+        // The waiting task runs only after the operation is released here. Waking it first lets the device take that
+        // release and the task's next request in one go.
+        move || {
+            let _may_have_left = arrived.send(operation.as_ref().map_or(Ok(Vec::new()), |it| prepared.unpack(it)));
+            drop(hold);
+        }
+    };
+    if prepared.has_messages() {
+        prepared.post(operation.as_ref(), sends_in_place, site, Box::new(finish));
+    } else {
+        finish();
+    }
+    let _may_have_left = started.map(|started| started.send(()));
+}

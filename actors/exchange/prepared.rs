@@ -1,0 +1,192 @@
+//! A plan with its kernels, memory and channels, and the steps of running it.
+
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::plan::{CommPlan, PlanMemory, PlannedCopy, PlannedMessage};
+use crate::actors::device::{Endpoint, Fence, LocalDevice, Operation, PreparedCopy, Queue, Scratch};
+use crate::base::{Error, Rank, Result, Site, fingerprint};
+use crate::bridge::{Callback, TransferLabel};
+use crate::observe::Activity;
+use crate::rank::{Inlet, Outlet, RankState, label_transfer, transfer};
+
+/// The channels of one key, by peer and message number. Each is opened on first use.
+#[derive(Default)]
+pub(super) struct PlanChannels {
+    inlets: FxHashMap<(Rank, usize), Rc<Inlet>>,
+    outlets: FxHashMap<(Rank, usize), Rc<Outlet>>,
+}
+
+/// What allows a run to touch its stores.
+pub(crate) struct Permission {
+    /// Also keeps two runs of one plan apart.
+    pub target: Arc<Operation>,
+    /// Ends as soon as all is packed. Without it `target` allows the reading too, and messages can be sent in place.
+    pub source: Option<Operation>,
+    /// Set if the run is part of a stencil. Its local copies then go in order with the kernels.
+    pub stencil: Option<StencilStep>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct StencilStep {
+    /// See [`CommPlan::row_ends`].
+    pub has_row_ends: bool,
+}
+
+pub(super) struct PreparedPlan {
+    rank_state: Rc<RankState>,
+    /// The copies have been taken out of it.
+    plan: CommPlan,
+    row_ends: Vec<PreparedCopy>,
+    local: Vec<PreparedCopy>,
+    pack: Vec<PreparedCopy>,
+    unpack: Vec<PreparedCopy>,
+    staging: Arc<Scratch>,
+    inlets: Vec<Rc<Inlet>>,
+    outlets: Vec<Rc<Outlet>>,
+    label: Rc<TransferLabel>,
+}
+
+impl PreparedPlan {
+    /// A plan with no copies needs no device, and does not start it.
+    pub async fn new(
+        rank_state: &Rc<RankState>,
+        key: u64,
+        mut plan: CommPlan,
+        staging: Arc<Scratch>,
+        channels: &RefCell<PlanChannels>,
+    ) -> Result<Rc<Self>> {
+        let mut constants = None;
+        if !plan.constants.is_empty() {
+            constants = Some(Scratch::constants(&**LocalDevice::of(rank_state)?.backend(), &plan.constants).await?);
+        }
+        let endpoint = |memory| match memory {
+            PlanMemory::Store(buffer) => Endpoint::Front(buffer),
+            PlanMemory::Staging => Endpoint::Scratch(staging.clone()),
+            PlanMemory::Constants => Endpoint::Scratch(constants.clone().expect("the plan has constants")),
+        };
+        let prepare = async |copies: &mut Vec<PlannedCopy>| {
+            let mut prepared = Vec::new();
+            for PlannedCopy { from, to, moves } in copies.drain(..) {
+                let device = LocalDevice::of(rank_state)?;
+                prepared.push(
+                    device
+                        .naming_holders(PreparedCopy::new(&**device.backend(), endpoint(from), endpoint(to), moves))
+                        .await?,
+                );
+            }
+            Ok::<_, Error>(prepared)
+        };
+        let row_ends = prepare(&mut plan.row_ends).await?;
+        let local = prepare(&mut plan.local).await?;
+        let pack = prepare(&mut plan.pack).await?;
+        let unpack = prepare(&mut plan.unpack).await?;
+
+        // The peers hear of a channel once, so whatever else can fail or be dropped comes first.
+        let channels = &mut *channels.borrow_mut();
+        let inlet = |&PlannedMessage { peer, number, .. }: &_| match channels.inlets.entry((peer, number)) {
+            Entry::Occupied(open) => Ok(open.get().clone()),
+            Entry::Vacant(new) => {
+                Ok(new.insert(Rc::new(Inlet::open(rank_state, peer, fingerprint((key, number)))?)).clone())
+            }
+        };
+        let inlets = plan.receives.iter().map(inlet).collect::<Result<Vec<_>>>()?;
+        let outlets = Vec::from_iter(plan.sends.iter().map(|&PlannedMessage { peer, number, .. }| {
+            let open = || Rc::new(Outlet::open(rank_state, peer, fingerprint((key, number))));
+            channels.outlets.entry((peer, number)).or_insert_with(open).clone()
+        }));
+        let label = label_transfer(std::mem::take(&mut plan.action), &outlets, &inlets);
+        Ok(Rc::new(Self {
+            rank_state: rank_state.clone(),
+            plan,
+            row_ends,
+            local,
+            pack,
+            unpack,
+            staging,
+            inlets,
+            outlets,
+            label,
+        }))
+    }
+
+    pub fn has_messages(&self) -> bool {
+        !(self.inlets.is_empty() && self.outlets.is_empty())
+    }
+
+    /// Enqueues the local copies and the packing. Returns the fence after which the messages can be posted, and the
+    /// source can end.
+    pub fn pack(&self, Permission { target, source, stencil }: &Permission) -> Result<Option<Fence>> {
+        let handle = &self.rank_state.handle;
+        let start = handle.start_span();
+        // A stencil's last step has to end before its results are packed. The local copies need not.
+        let after = target.fences();
+        let queue = if stencil.is_some() { Queue::Compute } else { Queue::Halo };
+        let row_ends = self.row_ends.iter().filter(|_| !stencil.is_some_and(|step| step.has_row_ends));
+        let mut fence = target.enqueue_reading(source.as_ref(), queue, &[], |encoder| {
+            row_ends.chain(&self.local).try_for_each(|copy| encoder.run(copy))
+        })?;
+        if self.has_messages() || !self.pack.is_empty() {
+            // The last unpacking is earlier in this queue, so after this fence the receives' memory is free too.
+            fence = target.enqueue_reading(source.as_ref(), Queue::Halo, &after, |encoder| {
+                self.pack.iter().try_for_each(|copy| encoder.run(copy))?;
+                for PlannedMessage { staged, in_place, .. } in self.plan.sends.iter().filter(|_| source.is_some()) {
+                    if let Some((buffer, bytes)) = in_place {
+                        encoder.copy(
+                            &Endpoint::Front(*buffer),
+                            bytes.clone(),
+                            &Endpoint::Scratch(self.staging.clone()),
+                            staged.start,
+                        )?;
+                    }
+                }
+                encoder.mirror(&self.staging, 0..self.plan.sent_bytes, true)
+            })?;
+        }
+        handle.end_span(start, Activity::Pack, &self.plan.label);
+        Ok(fence)
+    }
+
+    /// Starts all messages, and calls `done` when the last has ended. Sends are in place only if `sends_in_place`.
+    pub fn post(&self, operation: Option<&Arc<Operation>>, sends_in_place: bool, site: Site, done: Callback) {
+        let mut staged = self.staging.lend(&self.rank_state);
+        let mut in_place = None;
+        let region = RefCell::new(|message: &PlannedMessage, is_received: bool| {
+            match message.in_place.clone().filter(|_| is_received || sends_in_place).zip(operation) {
+                Some(((buffer, bytes), operation)) => {
+                    in_place.get_or_insert_with(|| operation.lend())(buffer, bytes, is_received)
+                }
+                None => staged(message.staged.clone()),
+            }
+        });
+        let sends = self
+            .outlets
+            .iter()
+            .zip(&self.plan.sends)
+            .map(|(outlet, message)| (&**outlet, region.borrow_mut()(message, false)));
+        let receives = self
+            .inlets
+            .iter()
+            .zip(&self.plan.receives)
+            .map(|(inlet, message)| (&**inlet, region.borrow_mut()(message, true)));
+        transfer(&self.rank_state, (self.label.clone(), site), receives, sends, done);
+    }
+
+    /// Enqueues the unpacking, and returns the fences that end the run.
+    pub fn unpack(&self, operation: &Operation) -> Result<Vec<Fence>> {
+        let handle = &self.rank_state.handle;
+        let start = handle.start_span();
+        if !self.unpack.is_empty() {
+            operation.enqueue(Queue::Halo, &[], |encoder| {
+                encoder.mirror(&self.staging, self.plan.sent_bytes..self.plan.staging_bytes, false)?;
+                self.unpack.iter().try_for_each(|copy| encoder.run(copy))
+            })?;
+        }
+        handle.end_span(start, Activity::Unpack, &self.plan.label);
+        Ok(operation.fences())
+    }
+}

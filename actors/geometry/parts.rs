@@ -1,0 +1,24 @@
+//! Sets of the parts of a buffer, by which operations are ordered.
+
+use std::ops::BitOr;
+
+/// A set of the parts of a buffer. Their meaning is its owner's; different parts share no element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Parts(pub u64);
+
+impl Parts {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(!0);
+
+    pub fn contains(self, other: Self) -> bool {
+        other.0 & !self.0 == 0
+    }
+}
+
+impl BitOr for Parts {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}

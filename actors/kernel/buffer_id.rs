@@ -1,0 +1,14 @@
+//! Names the memory behind an operand.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Unique in the process, so that equal ids mean the same memory and the same element type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BufferId(pub(super) u64);
+
+impl BufferId {
+    pub(crate) fn new() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self(MADE.fetch_add(1, Ordering::Relaxed))
+    }
+}
