@@ -6,6 +6,7 @@ mod device;
 mod exchange;
 mod geometry;
 mod grid;
+mod io;
 mod kernel;
 mod multicast;
 mod particles;
@@ -18,8 +19,8 @@ pub use device::{
 };
 pub use grid::{
     Arrival, Edge, Exchange, Field, FieldBuilder, FieldCopy, Grid, GridBuilder, Pass, Payload, Side, Steps, Vtk,
-    npy_shape, read_npy, write_npy,
 };
+pub use io::{npy_shape, read_npy, write_npy};
 pub use kernel::{
     Cell, Element, Float, Integer, Kernel, Lanes, Mask, Number, Operand, Reduction, ReductionTarget, ReductionTerm,
     Value,

@@ -18,8 +18,10 @@ ARG EXAMPLES=heat
 ARG CRATE=
 # One command for ranktor's programs, so that they share one build.
 RUN cd /source && export CARGO_TARGET_DIR=/tmp/target \
-    && cargo install --locked --root /out --features mpi --path "$RANKTOR" --bin ranktor \
+    && cargo build --locked --release --features mpi --manifest-path "$RANKTOR/Cargo.toml" --bin ranktor \
         $(for example in $EXAMPLES; do echo "--example $example"; done) \
+    && install -D -t /out/bin /tmp/target/release/ranktor \
+        $(for example in $EXAMPLES; do echo "/tmp/target/release/examples/$example"; done) \
     && if [ -n "$CRATE" ]; then cargo install --root /out --features mpi --path "$CRATE"; fi \
     && cp -r "$RANKTOR/deploy/image" /image && rm -r /tmp/target
 

@@ -16,11 +16,10 @@ use tokio::time::Instant;
 
 use super::element::{ArrayElement, RunQueue};
 use super::inbox::{ArrayShared, QueuedMessage, SharedMessage};
-use crate::actors::multicast::{Acknowledgement, Indices, MemberReplies};
+use crate::actors::multicast::{Acknowledgement, ElementAddresses, ForMany, multicast_to};
 use crate::base::{Error, Rank, Result, error, line_of};
 use crate::bridge::{Address, Backpressure, Claim, ForElement, Header, Outgoing, Parcel, Waiter};
 use crate::observe::{Relevance, Wait};
-use crate::remote::RemoteAddr;
 
 /// The rank's other actors go on after so many elements' turns, or so long.
 const TURNS: usize = 1024;
@@ -155,35 +154,13 @@ impl Message for ForElement {
     type Result = ();
 }
 
-/// A multicast, from this rank's router. With no letter it only asks whether all before it has arrived.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct ForMany {
-    pub indices: Indices,
-    pub parcel: Option<Parcel>,
-    pub acknowledgement: Acknowledgement,
-}
-
-impl Message for ForMany {
-    type Result = Result<Option<Parcel>>;
-}
-
 /// Its answer tells that all before it has arrived.
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
 pub(crate) struct Flush;
 
 crate::remote!(ArrayActor: ForElement, ForMany, Flush);
-
-/// Gives an outcome unless the wish is for nothing.
-pub(crate) fn hand_out(array_actor: Address, many: ForMany) -> Option<MemberReplies> {
-    let array_actor = RemoteAddr::<ArrayActor>::new(array_actor);
-    if many.acknowledgement == Acknowledgement::Nothing {
-        array_actor.forward(many);
-        return None;
-    }
-    let reply = array_actor.forward_request(many);
-    Some(Box::pin(async { reply.await? }))
-}
+const _: () = assert!(<ArrayActor as crate::Accepts<ForMany>>::METHOD == ForMany::METHOD);
 
 impl Handler<ForElement> for ArrayActor {
     type Result = ();
@@ -206,11 +183,7 @@ impl Handler<ForMany> for ArrayActor {
             Vec::new(),
         );
         let post = Rc::new(SharedMessage { sender, parcel, is_multicast: true, _taken });
-        let message = Outgoing {
-            to: Address::new(sender, actor),
-            type_name: "a multicast",
-            backpressure: Backpressure::Unlimited,
-        };
+        let message = multicast_to(Address::new(sender, actor));
         for index in indices.iter() {
             let request = (acknowledgement == Acknowledgement::Replies).then(|| {
                 let (answer, reply) = oneshot::channel();

@@ -9,6 +9,7 @@ use std::task::{Wake, Waker};
 use tokio::time::Instant;
 
 use super::inbox::{ArrayShared, ElementInbox, QueuedMessage};
+use crate::actors::multicast::ElementAddresses;
 use crate::base::{Rank, Result, SeededRng, error, lock};
 use crate::bridge::Parcel;
 use crate::observe::Activity;

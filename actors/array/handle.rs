@@ -16,8 +16,9 @@ use serde::de::DeserializeOwned;
 use super::actor::{ArrayActor, LocalElements};
 use super::element::{ArrayElement, RunQueue, UnstartedActor};
 use super::inbox::ArrayShared;
-use super::layout::{ArrayLayout, Placement, block};
+use super::layout::{ArrayLayout, Placement, block, check_rank};
 use super::moving::{MoveRound, StateCodec};
+use crate::actors::multicast::{Collection, ElementAddresses, Recipients, SealedCollection, SealedRecipients};
 use crate::base::{Error, Place, Result, error, fingerprint};
 use crate::bridge::{ActorId, Parcel};
 use crate::rank::World;
@@ -166,17 +167,6 @@ impl<A> Array<A> {
     }
 }
 
-pub(crate) fn check_rank(world: &World, label: &str, index: usize, rank: usize) -> Result<()> {
-    if rank < world.size() {
-        return Ok(());
-    }
-    Err(error!(
-        Invalid,
-        "element {index} of {label} cannot go to rank {rank}: its world has ranks 0 to {}",
-        world.size() - 1
-    ))
-}
-
 /// Describes an [`Array`].
 #[must_use]
 pub struct ArrayBuilder<A> {
@@ -298,5 +288,13 @@ impl<A> Clone for Array<A> {
 impl<A> fmt::Debug for Array<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} `{}`s", self.layout().label, self.len(), type_name::<A>())
+    }
+}
+
+impl<A> Collection<A> for Array<A> {}
+
+impl<A> SealedCollection for Array<A> {
+    fn whole(&self) -> SealedRecipients {
+        SealedRecipients(Recipients::Array(self.layout().clone()))
     }
 }

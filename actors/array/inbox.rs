@@ -9,6 +9,7 @@ use actix::{ActorContext, AsyncContext, Context};
 use tokio::sync::oneshot;
 
 use super::layout::ArrayLayout;
+use crate::actors::multicast::ElementAddresses;
 use crate::base::Rank;
 use crate::bridge::{ActorId, ActorType, Header, PROBE, Parcel, RequestId, UNPUBLISH, WATCH};
 use crate::observe::Stamp;

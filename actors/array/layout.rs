@@ -3,8 +3,10 @@
 use std::cell::Cell;
 use std::ops::Range;
 
+use crate::actors::multicast::ElementAddresses;
 use crate::base::{Members, Place, Rank, Result, error};
 use crate::bridge::{ActorId, Address};
+use crate::rank::World;
 
 pub(crate) type Placement = Box<dyn Fn(usize) -> usize>;
 
@@ -25,10 +27,6 @@ pub(crate) fn block(length: usize, ranks: usize, rank: usize) -> Range<usize> {
 }
 
 impl ArrayLayout {
-    pub(crate) fn check_open(&self) -> Result<()> {
-        if self.is_closed.get() { Err(error!(Undelivered, "{} has been closed", self.label)) } else { Ok(()) }
-    }
-
     fn home(&self, index: usize) -> Rank {
         self.members.in_job(match &self.placement {
             _ if index >= self.length => 0,
@@ -36,11 +34,36 @@ impl ArrayLayout {
             None => index * self.members.len() / self.length,
         })
     }
+}
+
+impl ElementAddresses for ArrayLayout {
+    fn actor(&self) -> ActorId {
+        self.actor
+    }
+
+    fn len(&self) -> usize {
+        self.length
+    }
 
     /// It runs the user's placement.
-    pub(crate) fn address(&self, index: usize) -> Address {
+    fn address(&self, index: usize) -> Address {
         Address::new(Place::of_element(self.home(index), index), self.actor)
     }
+
+    fn check_open(&self) -> Result<()> {
+        if self.is_closed.get() { Err(error!(Undelivered, "{} has been closed", self.label)) } else { Ok(()) }
+    }
+}
+
+pub(crate) fn check_rank(world: &World, label: &str, index: usize, rank: usize) -> Result<()> {
+    if rank < world.size() {
+        return Ok(());
+    }
+    Err(error!(
+        Invalid,
+        "element {index} of {label} cannot go to rank {rank}: its world has ranks 0 to {}",
+        world.size() - 1
+    ))
 }
 
 #[cfg(test)]

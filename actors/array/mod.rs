@@ -14,6 +14,4 @@ mod layout;
 mod moving;
 mod saving;
 
-pub(crate) use actor::{ForMany, hand_out};
 pub use handle::{Array, ArrayBuilder};
-pub(crate) use layout::ArrayLayout;

@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize};
 use super::actor::{ArrayActor, Flush, LocalElements};
 use super::balance;
 use super::element::{ArrayElement, Decode, UnstartedActor};
-use super::handle::check_rank;
 use super::inbox::{QueuedMessage, SharedMessage};
-use crate::actors::multicast::Sources;
+use super::layout::check_rank;
+use crate::actors::multicast::{ElementAddresses, Sources};
 use crate::base::{Error, Rank, Result, Site, error};
 use crate::bridge::{Address, Bridge, OrderedQueue, Parcel, RequestId};
 use crate::rank::{TransportKind, World};
@@ -162,7 +162,7 @@ impl MoveRound<'_> {
             drain.gate.release_where(outbound, |queue| matches!(queue, OrderedQueue::To(to) if to.actor == actor));
             outbound.note_moves(actor, moves)
         };
-        let flush = |rank| RemoteAddr::<ArrayActor>::new(Address::new(rank, actor)).forward_request(Flush);
+        let flush = |rank| RemoteAddr::<ArrayActor>::new(Address::new(rank, actor)).recipient().forward_request(Flush);
         let (flushed, closed) =
             (Vec::from_iter(contacted.into_iter().map(flush)), Sources::of(rank_state).close_all(rank_state, actor));
         for flushed in flushed {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::element::ArrayElement;
 use super::handle::{Array, KnownArrays};
+use crate::actors::multicast::ElementAddresses;
 use crate::base::Result;
 use crate::bridge::{ActorId, Address, CommunicatorId, Freezable};
 use crate::observe::ThreadOwner;

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use npyz::{DType, Endianness, WriteOptions, WriterBuilder};
 
 use super::checked::CheckedReader;
-use super::written::{CheckedWriter, cannot_write};
+use super::writer::{CheckedWriter, cannot_write};
 use super::{damaged, manifest};
+use crate::actors::io::ParallelFile;
 use crate::base::{Result, error};
 
 /// What numpy is told of an array.
@@ -69,13 +70,18 @@ impl ArrayWriter {
     pub fn open(path: PathBuf, form: ArrayForm, writes_header: bool) -> Result<Self> {
         let header = form.header().map_err(|cause| cannot_write(&path, cause))?;
         let mut written = CheckedWriter::open(path)?;
-        written.write_at(0, if writes_header { &header } else { &[] })?;
+        written.file.write_at(0, if writes_header { &header } else { &[] })?;
         Ok(Self { written, form, start: header.len() as u64 })
+    }
+
+    /// The file, and the byte at which its data starts.
+    pub fn data(&mut self) -> (&mut ParallelFile, u64) {
+        (&mut self.written.file, self.start)
     }
 
     /// `position` is a byte of the data.
     pub fn write_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
-        self.written.write_at(self.start + position, bytes)
+        self.written.file.write_at(self.start + position, bytes)
     }
 
     pub fn finish(self, column: Option<&str>) -> Result<manifest::File> {

@@ -4,24 +4,14 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use super::{PIECE, damaged, followed, manifest};
-use crate::base::{Result, Site, error};
+use super::manifest::open_listed;
+use super::{damaged, manifest};
+use crate::actors::io::{FILE_PIECE, followed};
+use crate::base::{Result, Site};
 use crate::rank::World;
 
 /// Files are shared out among the ranks in parts of this size.
 const PART: u64 = 16 << 20;
-
-pub(super) fn open(path: &Path) -> Result<File> {
-    // Opening a pipe would wait for a writer.
-    match path.metadata().and_then(|metadata| metadata.is_file().then(|| File::open(path)).transpose()) {
-        Ok(Some(file)) => Ok(file),
-        Ok(None) => Err(damaged(path, "it is not a regular file")),
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound && path.parent().is_some_and(Path::exists) => {
-            Err(damaged(path, "it is missing"))
-        }
-        Err(cause) => Err(error!(File, "cannot read {}: {cause}; all ranks must be able to", path.display())),
-    }
-}
 
 /// Reads stretches in rising order.
 pub(super) struct CheckedReader {
@@ -33,10 +23,10 @@ pub(super) struct CheckedReader {
 impl CheckedReader {
     pub fn open(checkpoint: &Path, file: &manifest::File) -> Result<Self> {
         let path = checkpoint.join(&file.name);
-        let opened = open(&path)?;
+        let opened = open_listed(&path)?;
         match opened.metadata().map_err(|cause| damaged(&path, cause))?.len() {
             bytes if bytes == file.bytes => {
-                Ok(Self { reader: BufReader::with_capacity(PIECE, opened), path, position: 0 })
+                Ok(Self { reader: BufReader::with_capacity(FILE_PIECE, opened), path, position: 0 })
             }
             bytes => Err(damaged(&path, format_args!("it has {bytes} bytes, and was saved with {}", file.bytes))),
         }
@@ -51,7 +41,7 @@ impl CheckedReader {
 
 /// What this rank's parts add to each file's CRC.
 async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -> Result<Vec<u32>> {
-    let (mut sums, mut piece, mut turn) = (vec![0; files.len()], vec![0; PIECE], 0);
+    let (mut sums, mut piece, mut turn) = (vec![0; files.len()], vec![0; FILE_PIECE], 0);
     for (file, sum) in files.iter().zip(&mut sums) {
         let (parts, ranks) = (file.bytes.div_ceil(PART).max(1), world.size() as u64);
         let first = (world.rank() as u64 + ranks - turn) % ranks;
@@ -61,8 +51,8 @@ async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -
         };
         for part in (first..parts).step_by(world.size()) {
             let (mut hasher, end) = (crc32fast::Hasher::new(), file.bytes.min((part + 1) * PART));
-            for start in (part * PART..end).step_by(PIECE) {
-                let piece = &mut piece[..PIECE.min((end - start) as usize)];
+            for start in (part * PART..end).step_by(FILE_PIECE) {
+                let piece = &mut piece[..FILE_PIECE.min((end - start) as usize)];
                 source.read_at(start, piece)?;
                 hasher.update(piece);
             }

@@ -9,7 +9,7 @@ use super::folder::DraftFolder;
 use super::manifest::{Contents, Manifest, ManifestEntry, VERSION};
 use super::parts::PartContext;
 use super::state::State;
-use super::written::CheckedWriter;
+use super::writer::CheckedWriter;
 use crate::base::{Error, Result, Site, error, fingerprint};
 use crate::rank::World;
 

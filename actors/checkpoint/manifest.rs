@@ -128,7 +128,7 @@ impl Manifest {
     pub fn read(checkpoint: &Path) -> Result<String> {
         let (path, read) = (checkpoint.join(NAME), |path: &Path| {
             let mut text = String::new();
-            let read = super::checked::open(path)?.take(LONGEST).read_to_string(&mut text);
+            let read = open_listed(path)?.take(LONGEST).read_to_string(&mut text);
             read.map(|_| text).map_err(|cause| damaged(path, cause))
         });
         let text = read(&path)?;
@@ -159,5 +159,17 @@ impl Manifest {
             Some(file) => Err(damaged(&path, format_args!("{:?} is not in its folder", file.name))),
             None => Ok(manifest),
         }
+    }
+}
+
+pub(super) fn open_listed(path: &Path) -> Result<std::fs::File> {
+    // Opening a pipe would wait for a writer.
+    match path.metadata().and_then(|metadata| metadata.is_file().then(|| std::fs::File::open(path)).transpose()) {
+        Ok(Some(file)) => Ok(file),
+        Ok(None) => Err(damaged(path, "it is not a regular file")),
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound && path.parent().is_some_and(Path::exists) => {
+            Err(damaged(path, "it is missing"))
+        }
+        Err(cause) => Err(error!(File, "cannot read {}: {cause}; all ranks must be able to", path.display())),
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::checked::CheckedReader;
-use super::written::CheckedWriter;
+use super::writer::CheckedWriter;
 use super::{damaged, manifest};
 use crate::base::Result;
 
@@ -26,12 +26,14 @@ impl RecordWriter {
         };
         *last = index;
         let head = [index, bytes.len()].map(|number| (number as u64).to_le_bytes());
-        [head.as_flattened(), bytes].into_iter().try_for_each(|bytes| written.write_at(written.position(), bytes))
+        [head.as_flattened(), bytes]
+            .into_iter()
+            .try_for_each(|bytes| written.file.write_at(written.file.position(), bytes))
     }
 
     pub fn finish(self, column: Option<&str>) -> Result<Option<manifest::File>> {
         let Some((written, indices)) = self.begun else { return Ok(None) };
-        let (bytes, column) = (written.position(), column.map(String::from));
+        let (bytes, column) = (written.file.position(), column.map(String::from));
         Ok(Some(manifest::File { column, indices: Some(indices), ..written.finish(bytes)? }))
     }
 }

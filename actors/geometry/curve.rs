@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use crate::actors::particles::Bounds;
+use super::bounds::Bounds;
 
 /// A place along the curve, as one long number. Its words are a cell of the box, a finer cell within that, and the bits
 /// of each coordinate. So two positions have different keys, however close they are and however wide the box is.

@@ -43,6 +43,7 @@ impl Decomposition {
         Self::new(size, from_fn(|axis| (1..parts[axis]).map(|part| cut(axis, part)).collect()))
     }
 
+    #[inline]
     pub fn size(&self) -> [usize; 3] {
         from_fn(|axis| self.bounds[axis][self.parts(axis)])
     }
@@ -51,7 +52,8 @@ impl Decomposition {
         from_fn(|axis| self.bounds[axis][1..self.parts(axis)].to_vec())
     }
 
-    fn parts(&self, axis: usize) -> usize {
+    #[inline]
+    pub fn parts(&self, axis: usize) -> usize {
         self.bounds[axis].len() - 1
     }
 
@@ -60,6 +62,7 @@ impl Decomposition {
     }
 
     /// The part that holds this cell.
+    #[inline]
     pub fn owner(&self, axis: usize, cell: usize) -> usize {
         self.bounds[axis].partition_point(|&bound| bound <= cell) - 1
     }
@@ -75,6 +78,7 @@ impl Decomposition {
         (at[0] < self.parts(0) && (0..3).all(|axis| !self.range(axis, at[axis]).is_empty())).then_some(at)
     }
 
+    #[inline]
     pub fn rank(&self, at: Coordinates) -> Rank {
         Rank((at[0] * self.parts(1) + at[1]) * self.parts(2) + at[2])
     }

@@ -1,6 +1,7 @@
-//! TODO
+//! Boxes, decompositions, layouts, curves and temporal blocks. It has no I/O.
 
 mod axes;
+mod bounds;
 mod boxes;
 mod curve;
 mod decomposition;
@@ -10,6 +11,7 @@ mod parts;
 mod temporal_block;
 
 pub(crate) use axes::{own_axes, three_axes};
+pub(crate) use bounds::{Bounds, bounds_of, joined};
 pub(crate) use boxes::{BoxCopy, CellBox, Strided};
 pub(crate) use curve::{Curve, CurveKey, CutSearch, END};
 pub(crate) use decomposition::{Coordinates, Decomposition};

@@ -27,7 +27,7 @@ pub use exchange::Exchange;
 pub use field::Field;
 pub use field_builder::FieldBuilder;
 pub use field_copy::FieldCopy;
-pub use files::{Vtk, npy_shape, read_npy, write_npy};
+pub use files::Vtk;
 pub use handle::{Grid, GridBuilder};
 pub use pass::{Pass, Payload};
 pub use stencil::Steps;

@@ -3,7 +3,7 @@
 use std::ops::{BitAnd, BitOr, BitXor, Not};
 
 use super::lanes::Lanes;
-use super::number::{Binary, Number};
+use super::number::{Binary, Comparison, Number};
 use super::value::Value;
 
 /// Whether a comparison of [`Value`]s holds at this cell. It has `! & | ^`.
@@ -51,3 +51,47 @@ macro_rules! operators {
 }
 
 operators!(BitAnd, bitand; BitOr, bitor; BitXor, bitxor);
+
+/// Comparisons.
+impl<T: Number, L: Lanes> Value<T, L> {
+    /// `self < other`.
+    #[inline(always)]
+    pub fn lt(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::Less, other.into())
+    }
+
+    /// `self <= other`.
+    #[inline(always)]
+    pub fn le(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::LessOrEqual, other.into())
+    }
+
+    /// `self > other`.
+    #[inline(always)]
+    pub fn gt(self, other: impl Into<Self>) -> Mask<L> {
+        other.into().lt(self)
+    }
+
+    /// `self >= other`.
+    #[inline(always)]
+    pub fn ge(self, other: impl Into<Self>) -> Mask<L> {
+        other.into().le(self)
+    }
+
+    /// `self == other`.
+    #[inline(always)]
+    pub fn eq(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::Equal, other.into())
+    }
+
+    /// `self != other`.
+    #[inline(always)]
+    pub fn ne(self, other: impl Into<Self>) -> Mask<L> {
+        self.compare(Comparison::Unequal, other.into())
+    }
+
+    #[inline(always)]
+    fn compare(self, comparison: Comparison, other: Self) -> Mask<L> {
+        Mask(L::compare(comparison, self.lanes(), other.lanes()))
+    }
+}

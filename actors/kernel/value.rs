@@ -1,14 +1,13 @@
 //! Values inside a kernel, and their functions.
 
 use super::lanes::Lanes;
-use super::mask::Mask;
-use super::number::{Binary, Comparison, Float, Number, Unary};
+use super::number::{Binary, Float, Number, Unary};
 
 /// A number inside a [`Kernel`](crate::Kernel).
 ///
 /// It has `+ - * / %`, with other values or plain numbers on either side. Integers also have `! & | ^ << >>`, where a
 /// shift counts modulo the type's bits. Every operation rounds once, as written, so results have the same bits on any
-/// processor. A comparison gives a [`Mask`].
+/// processor. A comparison gives a [`Mask`](crate::Mask).
 pub struct Value<T: Number, L: Lanes>(L::Of<T>);
 
 impl<T: Number, L: Lanes> Value<T, L> {
@@ -50,47 +49,6 @@ impl<T: Number, L: Lanes> Value<T, L> {
     #[inline(always)]
     pub fn cast<U: Number>(self) -> Value<U, L> {
         Value(L::cast::<T, U>(self.0))
-    }
-
-    /// `self < other`.
-    #[inline(always)]
-    pub fn lt(self, other: impl Into<Self>) -> Mask<L> {
-        self.compare(Comparison::Less, other.into())
-    }
-
-    /// `self <= other`.
-    #[inline(always)]
-    pub fn le(self, other: impl Into<Self>) -> Mask<L> {
-        self.compare(Comparison::LessOrEqual, other.into())
-    }
-
-    /// `self > other`.
-    #[inline(always)]
-    pub fn gt(self, other: impl Into<Self>) -> Mask<L> {
-        other.into().lt(self)
-    }
-
-    /// `self >= other`.
-    #[inline(always)]
-    pub fn ge(self, other: impl Into<Self>) -> Mask<L> {
-        other.into().le(self)
-    }
-
-    /// `self == other`.
-    #[inline(always)]
-    pub fn eq(self, other: impl Into<Self>) -> Mask<L> {
-        self.compare(Comparison::Equal, other.into())
-    }
-
-    /// `self != other`.
-    #[inline(always)]
-    pub fn ne(self, other: impl Into<Self>) -> Mask<L> {
-        self.compare(Comparison::Unequal, other.into())
-    }
-
-    #[inline(always)]
-    fn compare(self, comparison: Comparison, other: Self) -> Mask<L> {
-        Mask(L::compare(comparison, self.0, other.0))
     }
 }
 

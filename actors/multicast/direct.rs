@@ -1,17 +1,13 @@
-//! Multicasts to a group that need no relay. They go as ordinary messages, and no router sees them.
+//! Multicasts to a group that need no relay. The source's router sends them straight to the members.
 
-use std::panic::Location;
-
-use tokio::sync::oneshot;
+use std::rc::Rc;
 
 use super::members::Indices;
-use super::replies::MemberReplies;
+use super::replies::{Awaited, MemberReplies};
 use super::router::Router;
-use crate::base::{Error, Members, Rank, Result};
-use crate::bridge::{ActorId, Address, Backpressure, Outgoing, Parcel, Waiter};
+use crate::base::{Error, Members, Rank};
+use crate::bridge::{ActorId, Address, Parcel};
 use crate::rank::RankState;
-
-pub(crate) type Awaited = oneshot::Receiver<Result<Parcel>>;
 
 pub(crate) struct DirectRoute {
     actor: ActorId,
@@ -29,50 +25,35 @@ impl DirectRoute {
     }
 
     /// This rank's own member comes last, since the others are further away.
-    fn each(&self, parcel: Parcel, mut send: impl FnMut(Outgoing, &mut Parcel)) {
-        let message = |rank| Outgoing {
-            to: Address::new(rank, self.actor),
-            type_name: "a multicast",
-            backpressure: Backpressure::Unlimited,
-        };
+    fn each(&self, parcel: Parcel, mut send: impl FnMut(Address, &mut Parcel)) {
+        let member = |rank| Address::new(rank, self.actor);
         let Some((&last, others)) = self.ranks.split_first() else { return };
-        others.iter().for_each(|&rank| send(message(rank), &mut parcel.clone()));
-        send(message(last), &mut { parcel });
+        others.iter().for_each(|&rank| send(member(rank), &mut parcel.clone()));
+        send(member(last), &mut { parcel });
     }
 
-    pub fn send(&self, rank_state: &RankState, parcel: Parcel) {
-        self.each(parcel, |message, parcel| {
-            rank_state.bridge().outbound.send(message, parcel).expect("its members exist");
-        });
+    pub fn send(&self, rank_state: &Rc<RankState>, parcel: Parcel) {
+        let router = Router::of(rank_state);
+        self.each(parcel, |member, parcel| _ = router.send_to_member(member, parcel));
     }
 
     /// In the order in which the replies combine.
-    pub fn ask(&self, rank_state: &RankState, parcel: Parcel) -> Vec<Awaited> {
+    pub fn ask(&self, rank_state: &Rc<RankState>, parcel: Parcel) -> Vec<Awaited> {
         let mut awaited = Vec::with_capacity(self.ranks.len());
-        self.each(parcel, |message, parcel| {
-            let (answer, reply) = oneshot::channel();
-            rank_state.bridge().outbound.request(message, parcel, answer, Location::caller());
-            awaited.push(reply);
-        });
+        let router = Router::of(rank_state);
+        self.each(parcel, |member, parcel| awaited.push(router.ask_member(member, parcel)));
         awaited.rotate_right(self.ranks.len().min(1));
         awaited
     }
 
-    pub fn has_backlog(&self, rank_state: &RankState) -> bool {
+    pub fn has_backlog(&self, rank_state: &Rc<RankState>) -> bool {
         self.ranks.iter().any(|&rank| rank_state.bridge().outbound.has_backlog(Address::new(rank, self.actor)))
     }
 
     /// Waits until the members have given credit for all that was sent.
-    pub fn left(&self, rank_state: &RankState) -> MemberReplies {
-        let told = Vec::from_iter(self.ranks.iter().map(|&rank| {
-            let (waiter, told) = Waiter::new(&rank_state.handle, Location::caller());
-            rank_state
-                .bridge()
-                .outbound
-                .after_backlog(Address::new(rank, self.actor), waiter)
-                .expect("its members exist");
-            told
-        }));
+    pub fn left(&self, rank_state: &Rc<RankState>) -> MemberReplies {
+        let router = Router::of(rank_state);
+        let told = Vec::from_iter(self.ranks.iter().map(|&rank| router.after_backlog(Address::new(rank, self.actor))));
         Box::pin(async {
             for told in told {
                 let _a_member_may_have_stopped = told.await.map_err(|_| Error::ended())?;
@@ -82,7 +63,7 @@ impl DirectRoute {
     }
 
     /// Waits until all that was sent is in the members' queues, so that no relay can overtake it.
-    pub fn arrived(&self, rank_state: &RankState) -> MemberReplies {
+    pub fn arrived(&self, rank_state: &Rc<RankState>) -> MemberReplies {
         let (left, ranks) = (self.left(rank_state), self.ranks.clone());
         Box::pin(async {
             left.await?;

@@ -6,16 +6,21 @@
 
 mod chunks;
 mod direct;
+mod elements;
 mod members;
+mod recipients;
 mod replies;
 mod route;
 mod router;
 mod section;
 mod sources;
 mod stream;
+mod window_pool;
 
-pub(crate) use members::Indices;
-pub(crate) use replies::{Acknowledgement, MemberReplies};
+pub(crate) use elements::{ElementAddresses, ForMany};
+pub(crate) use recipients::Recipients;
+pub(crate) use replies::{Acknowledgement, multicast_to};
 pub use route::Route;
 pub use section::{Collection, Section};
+pub(crate) use section::{SealedCollection, SealedRecipients};
 pub(crate) use sources::Sources;

@@ -2,8 +2,10 @@
 
 use std::pin::Pin;
 
+use tokio::sync::oneshot;
+
 use crate::base::Result;
-use crate::bridge::Parcel;
+use crate::bridge::{Address, Backpressure, Outgoing, Parcel};
 
 /// What the members under some rank have answered: their combined replies, if any were asked for.
 pub(crate) type MemberReplies = Pin<Box<dyn Future<Output = Result<Option<Parcel>>>>>;
@@ -17,4 +19,10 @@ pub(crate) enum Acknowledgement {
     /// That the members have caught up with it.
     Progress,
     Replies,
+}
+
+pub(crate) type Awaited = oneshot::Receiver<Result<Parcel>>;
+
+pub(crate) fn multicast_to(to: Address) -> Outgoing {
+    Outgoing { to, type_name: "a multicast", backpressure: Backpressure::Unlimited }
 }

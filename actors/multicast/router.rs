@@ -19,12 +19,12 @@ use tokio::sync::oneshot;
 
 use super::chunks;
 use super::chunks::{Assembly, Chunk};
+use super::elements::ForMany;
 use super::members::Indices;
-use super::replies::{Acknowledgement, MemberReplies};
+use super::replies::{Acknowledgement, Awaited, MemberReplies, multicast_to};
 use super::route::{Hops, Route};
-use crate::actors::array::{ForMany, hand_out};
 use crate::base::{Error, Rank, Result};
-use crate::bridge::{ActorId, Address, Backpressure, Header, Outgoing, PROBE, Parcel, RequestId, Waiter};
+use crate::bridge::{ActorId, Address, Header, PROBE, Parcel, RequestId, WaitOutcome, Waiter};
 use crate::rank::RankState;
 use crate::remote::{ActorTask, BuiltIn, RemoteAddr};
 
@@ -133,13 +133,13 @@ impl Router {
     }
 
     pub fn ping(rank: Rank) -> crate::Reply<()> {
-        router_on(rank).forward_request(Ping)
+        router_on(rank).recipient().forward_request(Ping)
     }
 
     /// Opens a stream on any rank.
     pub fn open(&self, rank: Rank, open: OpenStream) {
         if rank != self.rank_state.handle.rank {
-            return router_on(rank).forward(open);
+            return router_on(rank).recipient().forward(open);
         }
         let (stream, (assemblies, early)) = (open.stream, Default::default());
         self.streams.borrow_mut().open.insert(stream, Relay { open, assemblies, due: 0, early });
@@ -165,12 +165,12 @@ impl Router {
             let whole = parcel.attachments.take();
             for chunk in chunks::split(&whole) {
                 let piece = Multicast { acknowledgement: Acknowledgement::Nothing, body: Body::Chunk(chunk), ..cast };
-                hops.clone().for_each(|next| next.forward(piece.clone()));
+                hops.clone().for_each(|next| next.recipient().forward(piece.clone()));
             }
             relay.assemblies.entry(cast.number).or_default().whole = whole;
         }
         for next in hops {
-            if is_asked { replies.push(self.call(next, cast.clone())) } else { next.forward(cast.clone()) }
+            if is_asked { replies.push(self.call(next, cast.clone())) } else { next.recipient().forward(cast.clone()) }
         }
         let parcel = match cast.body {
             Body::Chunk(chunk) => {
@@ -204,10 +204,9 @@ impl Router {
 
     fn call(&self, next: RemoteAddr<Self>, cast: Multicast) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
         let to = Address::new(Rank(next.rank()), ActorId::ROUTER);
-        let (message, (answer, reply)) =
-            (Outgoing { to, type_name: "a multicast", backpressure: Backpressure::Unlimited }, oneshot::channel());
+        let (message, (answer, reply)) = (multicast_to(to), oneshot::channel());
         let request = self.rank_state.bridge().outbound.expect_reply(message, answer, Location::caller());
-        next.forward(RelayRequest(cast, self.rank_state.handle.rank, request));
+        next.recipient().forward(RelayRequest(cast, self.rank_state.handle.rank, request));
         async {
             Ok(Some(reply.await.map_err(|_| Error::ended())??)
                 .filter(|reply| Header::of(&reply.record).method != PROBE))
@@ -222,7 +221,7 @@ impl Router {
             let to = Address::new(self.rank_state.handle.rank, relay.open.actor);
             let outcome = match (&relay.open.locals, parcel) {
                 (LocalMembers::Elements(indices), parcel) => {
-                    hand_out(to, ForMany { indices: indices.clone(), parcel, acknowledgement })
+                    ForMany { indices: indices.clone(), parcel, acknowledgement }.send_to(to)
                 }
                 (LocalMembers::OfGroup, Some(parcel)) => self.hand_to_member(to, parcel, acknowledgement),
                 _ => None,
@@ -232,30 +231,42 @@ impl Router {
         has_ended
     }
 
-    /// It goes as any message of this rank's would, so the member's credit tells how far it has got.
     fn hand_to_member(
         &self,
         to: Address,
         mut parcel: Parcel,
         acknowledgement: Acknowledgement,
     ) -> Option<MemberReplies> {
-        let (message, site) =
-            (Outgoing { to, type_name: "a multicast", backpressure: Backpressure::Unlimited }, Location::caller());
-        let bridge = &mut *self.rank_state.bridge();
         if acknowledgement == Acknowledgement::Replies {
-            let (answer, reply) = oneshot::channel();
-            bridge.outbound.request(message, &mut parcel, answer, site);
+            let reply = self.ask_member(to, &mut parcel);
             return Some(Box::pin(async { reply.await.map_err(|_| Error::ended())?.map(Some) }));
         }
         let is_probe = Header::of(&parcel.record).method == PROBE;
-        if !is_probe && bridge.outbound.send(message, &mut parcel).expect("this rank exists")
-            || acknowledgement != Acknowledgement::Progress
-        {
+        if !is_probe && self.send_to_member(to, &mut parcel) || acknowledgement != Acknowledgement::Progress {
             return None;
         }
-        let (waiter, told) = Waiter::new(&self.rank_state.handle, site);
-        bridge.outbound.after_backlog(to, waiter).expect("this rank exists");
-        Some(Box::pin(async { told.await.map(|_may_have_stopped| None).map_err(|_| Error::ended()) }))
+        let left = self.after_backlog(to);
+        Some(Box::pin(async { left.await.map(|_may_have_stopped| None).map_err(|_| Error::ended()) }))
+    }
+
+    /// Every multicast reaches a group's member through this or [`Self::ask_member`], from the member's own router or
+    /// directly from the source's. It goes as any message would, so the member's credit tells how far that has got.
+    /// Returns false if the message waits for credit.
+    pub fn send_to_member(&self, to: Address, parcel: &mut Parcel) -> bool {
+        self.rank_state.bridge().outbound.send(multicast_to(to), parcel).expect("the member's rank exists")
+    }
+
+    pub fn ask_member(&self, to: Address, parcel: &mut Parcel) -> Awaited {
+        let (answer, reply) = oneshot::channel();
+        self.rank_state.bridge().outbound.request(multicast_to(to), parcel, answer, Location::caller());
+        reply
+    }
+
+    /// Ends when a member has given credit for all that was sent to it.
+    pub fn after_backlog(&self, to: Address) -> WaitOutcome {
+        let (waiter, outcome) = Waiter::new(&self.rank_state.handle, Location::caller());
+        self.rank_state.bridge().outbound.after_backlog(to, waiter).expect("the member's rank exists");
+        outcome
     }
 }
 

@@ -7,36 +7,29 @@ use std::rc::Rc;
 
 use tokio::sync::oneshot;
 
+use super::recipients::Recipients;
 use super::route::Route;
 use super::sources::Sources;
-use super::stream::{MulticastStream, Recipients, ReplySource, Waiting};
-use crate::actors::array::Array;
+use super::stream::{MulticastStream, ReplySource, Waiting};
 use crate::base::{Error, Result, error};
 use crate::bridge::Parcel;
 use crate::rank::RankState;
 use crate::remote::{Accepts, Combine, Group, Remote, RemoteMessage};
 
-pub struct Opaque(Recipients);
+pub struct SealedRecipients(pub(crate) Recipients);
 
-pub trait Sealed {
-    fn whole(&self) -> Opaque;
+pub trait SealedCollection {
+    fn whole(&self) -> SealedRecipients;
 }
 
-/// What a [`Section`] can be taken of: a [`Group`], whose members are numbered by their ranks, or an [`Array`].
-pub trait Collection<A>: Sealed {}
+/// What a [`Section`] can be taken of: a [`Group`], whose members are numbered by their ranks, or an [`Array`](crate::Array).
+pub trait Collection<A>: SealedCollection {}
 
 impl<A: Remote> Collection<A> for Group<A> {}
-impl<A> Collection<A> for Array<A> {}
 
-impl<A: Remote> Sealed for Group<A> {
-    fn whole(&self) -> Opaque {
-        Opaque(Recipients::Group(self.actor, self.members.clone()))
-    }
-}
-
-impl<A> Sealed for Array<A> {
-    fn whole(&self) -> Opaque {
-        Opaque(Recipients::Array(self.layout().clone()))
+impl<A: Remote> SealedCollection for Group<A> {
+    fn whole(&self) -> SealedRecipients {
+        SealedRecipients(Recipients::Group(self.actor, self.members.clone()))
     }
 }
 
@@ -88,7 +81,7 @@ impl<A> Section<A> {
     ///
     /// It needs no other rank, and this one need have no member.
     pub fn of(collection: &impl Collection<A>, members: impl IntoIterator<Item = usize>) -> Self {
-        let (Opaque(whole), rank_state) =
+        let (SealedRecipients(whole), rank_state) =
             (collection.whole(), RankState::current().expect("a group or an array is on its rank's thread"));
         let checked = members.into_iter().map(|member| match whole.len() {
             length if member < length => Ok(member),

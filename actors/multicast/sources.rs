@@ -1,13 +1,15 @@
 //! All streams whose source is this rank.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, VecDeque};
-use std::rc::{Rc, Weak};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use tokio::sync::oneshot;
 
 use super::members::Indices;
-use super::stream::{MulticastStream, Recipients};
+use super::recipients::Recipients;
+use super::stream::MulticastStream;
+use super::window_pool::WindowPool;
 use crate::base::fingerprint;
 use crate::bridge::ActorId;
 use crate::rank::RankState;
@@ -15,42 +17,18 @@ use crate::rank::RankState;
 /// With more streams than this, those that no section holds are closed.
 const KEPT: usize = 1024;
 
-/// The sums over a rank's streams.
-#[derive(Default)]
-pub(crate) struct WindowPool {
-    pub unconfirmed: u64,
-    pub unasked: u64,
-    /// The bytes in their queues that nobody waits for.
-    pub unwatched: u64,
-    /// Those whose callers began to wait.
-    pub awaited: u64,
-    pub waiting: VecDeque<Weak<MulticastStream>>,
-}
-
-impl WindowPool {
-    /// Whether the callers of the streams that wait for the pool have given up. One from the middle stands for them.
-    pub fn has_abandoned_stream(&self) -> bool {
-        self.waiting.get(self.waiting.len() / 2).and_then(Weak::upgrade).is_some_and(|stream| stream.is_abandoned())
-    }
-}
-
 /// This rank's streams. Sections with the same members share one, and so its order.
-#[derive(Default)]
 pub(crate) struct Sources {
     streams: RefCell<BTreeMap<(ActorId, u64), Rc<MulticastStream>>>,
-    pool: Rc<RefCell<WindowPool>>,
-    opened: Cell<u64>,
+    pool: Rc<RefCell<WindowPool<MulticastStream>>>,
+
     made: Cell<usize>,
 }
 
 impl Sources {
     pub fn of(rank_state: &RankState) -> Rc<Self> {
-        rank_state.service(Rc::default)
-    }
-
-    /// For a stream that is being opened.
-    pub fn next_number(&self) -> u64 {
-        self.opened.replace(self.opened.get() + 1)
+        let pool = || Rc::new(RefCell::new(WindowPool::new(|rank_state| Self::of(rank_state).ask_all(rank_state))));
+        rank_state.service(|| Rc::new(Self { streams: RefCell::default(), pool: pool(), made: Cell::new(0) }))
     }
 
     pub fn stream(&self, rank_state: &Rc<RankState>, whole: Recipients, members: Indices) -> Rc<MulticastStream> {

@@ -15,15 +15,15 @@ use bytesize::ByteSize;
 use tokio::sync::oneshot;
 
 use super::chunks::CHUNK;
-use super::direct::{Awaited, DirectRoute};
+use super::direct::DirectRoute;
 use super::members::Indices;
-use super::replies::{Acknowledgement, MemberReplies};
+use super::recipients::Recipients;
+use super::replies::{Acknowledgement, Awaited, MemberReplies};
 use super::route::{Hops, Route};
 use super::router::{Body, LocalMembers, Multicast, OpenStream, Router, StreamId, probe};
-use super::sources::{Sources, WindowPool};
-use crate::actors::array::ArrayLayout;
-use crate::base::{Members, Rank, Result, error, fingerprint};
-use crate::bridge::{ActorId, OrderedQueue, Parcel, SenderKind};
+use super::window_pool::WindowPool;
+use crate::base::{Rank, Result, error, fingerprint};
+use crate::bridge::{OrderedQueue, Parcel, SenderKind};
 use crate::rank::{RankState, TransportKind};
 
 const WINDOW: u64 = 2 << 20;
@@ -32,29 +32,6 @@ const SHARED_WINDOW: u64 = 64 * WINDOW;
 const COST_A_RANK: u64 = 4 << 10;
 /// What a multicast costs beside its bytes, for each member on the rank that has the most.
 const COST_A_MEMBER: u64 = 64;
-
-/// A group or an array.
-#[derive(Clone)]
-pub(crate) enum Recipients {
-    Group(ActorId, Members),
-    Array(Rc<ArrayLayout>),
-}
-
-impl Recipients {
-    pub(crate) fn actor(&self) -> ActorId {
-        match self {
-            Self::Group(actor, _) => *actor,
-            Self::Array(layout) => layout.actor,
-        }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        match self {
-            Self::Group(_, members) => members.len(),
-            Self::Array(layout) => layout.length,
-        }
-    }
-}
 
 /// Who waits for a multicast.
 pub(crate) enum Waiting {
@@ -138,7 +115,7 @@ struct State {
 
 impl State {
     /// Only while it is plain. Turning waits for the members' credit, so it is put off while the window has room.
-    fn turns_to_relays(&self, rank_state: &RankState, route: Route, parcel: &Parcel) -> bool {
+    fn turns_to_relays(&self, rank_state: &Rc<RankState>, route: Route, parcel: &Parcel) -> bool {
         self.plain.as_ref().is_some_and(|plain| {
             plain.others > 1
                 && route.resolve(plain.others, parcel.cost() as usize) != Route::Direct
@@ -153,12 +130,17 @@ pub(crate) struct MulticastStream {
     whole: Recipients,
     pub members: Indices,
     queue: OrderedQueue,
-    pool: Rc<RefCell<WindowPool>>,
+    pool: Rc<RefCell<WindowPool<MulticastStream>>>,
     state: RefCell<State>,
 }
 
 impl MulticastStream {
-    pub fn new(own: Rank, whole: Recipients, members: Indices, pool: Rc<RefCell<WindowPool>>) -> Rc<Self> {
+    pub fn new(
+        own: Rank,
+        whole: Recipients,
+        members: Indices,
+        pool: Rc<RefCell<WindowPool<MulticastStream>>>,
+    ) -> Rc<Self> {
         let plain = match &whole {
             Recipients::Group(actor, group) => Some(DirectRoute::new(own, (*actor, group), &members)),
             Recipients::Array(_) => None,
@@ -226,7 +208,9 @@ impl MulticastStream {
                 ));
             }
             pool.unwatched += parcel.cost();
-        } else if pool.awaited > limit && (self.is_abandoned() || !self.has_queue() && pool.has_abandoned_stream()) {
+        } else if pool.awaited > limit
+            && (self.is_abandoned() || !self.has_queue() && pool.sample().is_some_and(|it| it.is_abandoned()))
+        {
             return Err(error!(
                 Limit,
                 "this `{type_name}` was not sent: more than {} is queued for sections whose members do not keep up, by \
@@ -295,7 +279,8 @@ impl MulticastStream {
     fn go_on(self: &Rc<Self>, rank_state: &Rc<RankState>) {
         self.pump(rank_state);
         if self.pool.borrow().unasked >= SHARED_WINDOW / 4 {
-            Sources::of(rank_state).ask_all(rank_state);
+            let ask_all = self.pool.borrow().ask_all;
+            ask_all(rank_state);
         }
     }
 
@@ -441,7 +426,9 @@ impl MulticastStream {
             };
             by_rank.entry(rank).or_default().push(index);
         }
-        let (id, router) = ((rank_state.handle.rank, Sources::of(rank_state).next_number()), Router::of(rank_state));
+        self.pool.borrow_mut().opened += 1;
+        let id = (rank_state.handle.rank, self.pool.borrow().opened);
+        let router = Router::of(rank_state);
         let all = Hops::of_all(&Vec::from_iter(by_rank.keys().copied()), rank_state.handle.rank);
         let opened =
             Opened { id, next: 0, others: all.len() - 1, most: by_rank.values().map(Indices::len).max().unwrap_or(0) };

@@ -6,7 +6,8 @@ use std::panic::Location;
 use ndarray::{Axis, Dim, Dimension, Slice};
 
 use super::set::Particles;
-use super::space::{Blocks, Bounds, Split};
+use super::space::{Blocks, Split};
+use crate::actors::geometry::Bounds;
 use crate::actors::grid::Field;
 use crate::actors::kernel::Float;
 use crate::base::{Result, error};

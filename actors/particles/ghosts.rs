@@ -1,16 +1,17 @@
 //! Ghosts: copies of the particles near a rank's own, shifted across periodic faces.
 
 use std::array::from_fn;
-use std::ops::Range;
 use std::panic::Location;
 use std::rc::Rc;
 
 use super::columns::{AnyColumn, ColumnOf, ErasedColumn, OpenColumn, SealedColumn};
+use super::plans::{GhostRun, Ghosts};
 use super::send_columns::{describe, send_columns};
 use super::set::Particles;
-use super::shipping::{PeerCount, RowTarget, RowTransfer, RowsByRank};
-use super::space::{Bounds, Split, Zone, bounds_of, joined};
+use super::shipping::{PeerCount, RowTarget, RowTransfer};
+use super::space::{Split, Zone};
 use crate::actors::device::{Buffer, Merger};
+use crate::actors::geometry::{Bounds, bounds_of, joined};
 use crate::actors::kernel::Element;
 use crate::base::{Result, Site, error};
 use crate::remote::{Bulk, Combine};
@@ -20,32 +21,8 @@ const MOST_IMAGES: f64 = 1e6;
 /// A ghost takes at least this many bytes, with its part of the plan and the messages.
 const BYTES_A_GHOST: f64 = 64.0;
 
-/// Ghosts that have come from one rank, with one shift.
-pub(super) struct GhostRun<const D: usize> {
-    pub rows: Range<usize>,
-    shift: [f64; D],
-    /// Two ranks see a pair of a particle and a ghost, or one rank sees it twice. The ghost is ahead in just one view.
-    pub is_ahead: bool,
-}
-
 /// A run's rank, with its image and its length.
 type Count = (usize, ([i32; 3], usize));
-
-#[derive(Default)]
-pub(super) struct Ghosts<const D: usize> {
-    /// Of the table for which they were built.
-    version: u64,
-    pub cutoff: f64,
-    /// This rank has every particle within the cutoff of these bounds. They are infinite where none lies further.
-    pub region: Option<Bounds<D>>,
-    /// The particles may have moved since the ghosts were chosen.
-    pub is_refreshed: bool,
-    pub runs: Vec<GhostRun<D>>,
-    zones: Vec<Zone<D>>,
-    chosen: Vec<(usize, u32)>,
-    from: RowsByRank,
-    to: RowsByRank,
-}
 
 impl<const D: usize> Particles<D> {
     /// Gives this rank a ghost of every particle, or periodic image of one, within `cutoff` of its own, and of some

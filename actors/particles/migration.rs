@@ -6,25 +6,15 @@ use std::panic::Location;
 use std::rc::Rc;
 
 use super::columns::{Column, ColumnOf, ErasedColumn};
+use super::plans::Migration;
 use super::send_columns::{describe, send_columns};
 use super::set::Particles;
-use super::shipping::{PeerCount, RowTransfer, RowsByRank};
-use super::space::{AxisKind, Bounds, Split, bounds_of, joined};
+use super::shipping::{PeerCount, RowTransfer};
+use super::space::{AxisKind, Split};
 use crate::actors::device::Rows;
-use crate::actors::geometry::{Curve, CurveKey, CutSearch, END};
+use crate::actors::geometry::{Bounds, Curve, CurveKey, CutSearch, END, bounds_of, joined};
 use crate::base::{ErrorKind, Result, Site, error};
 use crate::remote::Bulk;
-
-/// The plan of a migration, whose memory is kept for the next.
-#[derive(Default)]
-pub(super) struct Migration {
-    /// Each row with its new rank.
-    leaving: Vec<(usize, u32)>,
-    staying: Vec<u32>,
-    departing: Vec<u32>,
-    from: RowsByRank,
-    to: RowsByRank,
-}
 
 /// The particles that have crossed a wall on this rank, and are no longer in their set.
 pub struct Departed<const D: usize> {

@@ -9,9 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::columns::{AnyColumn, Column, DeviceColumn, ErasedColumn, RowOrder, SealedColumn};
-use super::ghosts::Ghosts;
-use super::migration::Migration;
 use super::neighbours::Sorter;
+use super::plans::{Ghosts, Migration};
 use super::shipping::RowExchange;
 use super::space::Space;
 use crate::actors::device::{Device, MOST_ROWS};

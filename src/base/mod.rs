@@ -1,4 +1,4 @@
-//! TODO
+//! Ranks, errors, panics, memory and atomic files. It uses no other layer.
 
 mod atomic_file;
 mod error;

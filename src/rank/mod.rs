@@ -1,4 +1,4 @@
-//! TODO
+//! One rank's state, and [`World`]. It uses the bridge. Later layers add their own `impl World`.
 
 mod cache;
 mod channel;

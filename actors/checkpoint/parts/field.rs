@@ -21,9 +21,14 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
             let (path, form) = (context.path(None, &self.names(), "npy"), ArrayForm::of::<T>(&self.grid().size()));
-            let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0)?;
-            self.read_runs(|position, bytes| writer.write_at(position, bytes)).await?;
-            let mut files = vec![writer.finish(None)?];
+            let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0);
+            self.write_to(
+                context.world,
+                context.site,
+                writer.as_mut().map(ArrayWriter::data).map_err(|error| error.clone()),
+            )
+            .await?;
+            let mut files = vec![writer?.finish(None)?];
             for (number, slab) in self.user_slabs().iter().enumerate() {
                 let path = context.path(Some(number), &[self.names()[1], &slab.name], "npy");
                 let mut writer = ArrayWriter::open(path, ArrayForm::of::<T>(&slab.shape), context.world.rank() == 0)?;

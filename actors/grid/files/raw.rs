@@ -2,10 +2,12 @@
 
 use ndarray::s;
 
-use super::rows::{AxisOrder, runs};
+use super::rows::{AxisOrder, array_range, byte_runs, runs};
 use crate::actors::grid::field::Field;
+use crate::actors::io::{ParallelFile, write_array};
 use crate::actors::kernel::Element;
-use crate::base::Result;
+use crate::base::{Result, Site};
+use crate::rank::World;
 
 impl<T: Element, const D: usize> Field<T, D> {
     /// Its grid's and its own.
@@ -13,21 +15,22 @@ impl<T: Element, const D: usize> Field<T, D> {
         [&self.state.grid.name, &self.state.name]
     }
 
-    /// Gives `each` the runs of this rank's cells in order, with the byte at which the whole field has them.
-    pub(crate) async fn read_runs(&self, mut each: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-        let block = self.cells_to_read().await?;
-        for run in runs(&self.state.grid, AxisOrder::ROW_MAJOR) {
-            let cells = block.slice(s![run.plane, run.row, run.cells]);
-            let cells = cells.as_slice().expect("the cells of a row are consecutive");
-            each(run.position * size_of::<T>() as u64, bytemuck::cast_slice(cells))?;
-            if run.yield_now {
-                self.state.world.rank_state().yield_now().await;
-            }
-        }
-        Ok(())
+    /// Writes the cells in row-major order, from this byte of a file on. Every rank of `world` calls this.
+    pub(crate) async fn write_to(
+        &self,
+        world: &World,
+        site: Site,
+        file: Result<(&mut ParallelFile, u64)>,
+    ) -> Result<()> {
+        let block = self.cells_to_read().await;
+        let grid = &self.state.grid;
+        let array =
+            array_range(grid, AxisOrder::ROW_MAJOR, file.as_ref().map_or(0, |&(_, start)| start), size_of::<T>());
+        let runs = block.as_ref().map(|block| byte_runs(grid, block)).map_err(Clone::clone);
+        write_array(world, site, array, file.and_then(|(file, _)| Ok((file, runs?)))).await
     }
 
-    /// The same, for `each` to fill.
+    /// Gives `each` the runs of this rank's cells to fill, in order, with the byte at which the whole field has them.
     pub(crate) async fn write_runs(&self, mut each: impl FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
         let mut block = self.cells_to_write().await?;
         for run in runs(&self.state.grid, AxisOrder::ROW_MAJOR) {

@@ -1,14 +1,15 @@
 //! Where a rank's block lies in a file.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
 
+use crate::actors::device::View;
 use crate::actors::grid::field::CELLS_BETWEEN_YIELDS;
 use crate::actors::grid::handle::GridState;
+use crate::actors::io::{ArrayRange, ByteRun};
+use crate::actors::kernel::Element;
 
-/// The buffer between a rank and its file.
-pub(crate) const BUFFER: usize = 256 << 10;
+/// A rank whose runs have fewer cells than this does not write them itself.
+const SHORT_RUN: usize = 1 << 15;
 
 /// The grid's axes, from the one that varies slowest in a file to the fastest.
 #[derive(Clone, Copy)]
@@ -53,24 +54,26 @@ pub(crate) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterato
     })
 }
 
-/// Has `write` write each run, where an array of cells of this size that starts at this byte has it.
-pub(crate) async fn write_runs(
-    file: &File,
-    grid: &GridState,
-    order: AxisOrder,
-    (data_start, cell_size): (u64, usize),
-    write: impl Fn(FileRun, &mut BufWriter<&File>) -> io::Result<()>,
-) -> io::Result<()> {
-    let (mut writer, mut at) = (BufWriter::with_capacity(BUFFER, file), None);
-    for run in runs(grid, order) {
-        let (start, yield_now) = (data_start + run.position * cell_size as u64, run.yield_now);
-        if at.replace(start + (run.cells.len() * cell_size) as u64) != Some(start) {
-            writer.seek(SeekFrom::Start(start))?;
-        }
-        write(run, &mut writer)?;
-        if yield_now {
-            grid.world.rank_state().yield_now().await;
-        }
-    }
-    writer.flush()
+/// Where a field of cells of this size lies in a file, if it starts at this byte.
+pub(super) fn array_range(grid: &GridState, AxisOrder(axes): AxisOrder, start: u64, cell_size: usize) -> ArrayRange {
+    let size = axes.map(|axis| grid.decomposition.size()[axis]);
+    let is_interleaved = axes.iter().rposition(|&axis| grid.decomposition.is_split(axis)).is_some_and(|split| {
+        let run = size[split..].iter().product::<usize>() / grid.decomposition.parts(axes[split]);
+        size[..split].iter().any(|&length| length > 1) && run < SHORT_RUN
+    });
+    ArrayRange { start, bytes: (size.iter().product::<usize>() * cell_size) as u64, is_interleaved }
+}
+
+/// The runs of a block in row-major order, as bytes.
+pub(super) fn byte_runs<'a, T: Element>(
+    grid: &'a GridState,
+    block: &'a View<T, 3>,
+) -> impl Iterator<Item = ByteRun<'a>> {
+    runs(grid, AxisOrder::ROW_MAJOR).map(|run| {
+        let cells = block
+            .slice(ndarray::s![run.plane, run.row, run.cells])
+            .to_slice()
+            .expect("the cells of a row are consecutive");
+        (run.position * size_of::<T>() as u64, bytemuck::cast_slice::<T, u8>(cells).into())
+    })
 }

@@ -1,8 +1,5 @@
-//! Fields as VTK image data, for ParaView: an XML header, and then the raw bytes of each array after their number.
+//! Saves fields for ParaView.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::FileExt;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
@@ -10,23 +7,18 @@ use std::rc::Rc;
 
 use ndarray::s;
 
-use super::cannot;
-use super::rows::{AxisOrder, FileRun, write_runs};
-use super::together::write_together;
+use super::rows::{AxisOrder, FileRun, array_range, runs};
 use crate::actors::grid::field::Field;
 use crate::actors::grid::handle::Grid;
+use crate::actors::io::{ParallelFile, VTK_END, VtkArray, cannot, vtk_header, write_array, write_together};
 use crate::actors::kernel::{Number, Type};
 use crate::base::{Result, Site, error};
 
-const END: &str = "\n  </AppendedData>\n</VTKFile>\n";
-
 type Later<T> = Pin<Box<dyn Future<Output = Result<T>>>>;
-type RunWriter = Box<dyn Fn(FileRun, &mut BufWriter<&File>) -> io::Result<()>>;
+type RunWriter = Box<dyn Fn(FileRun) -> Vec<u8>>;
 
 struct DataArray {
-    name: String,
-    of: Type,
-    components: usize,
+    format: VtkArray,
     /// Takes the views.
     writer: Later<RunWriter>,
 }
@@ -97,7 +89,7 @@ impl<const D: usize> Vtk<D> {
             for field in fields {
                 blocks.push(field.cells_to_read().await?);
             }
-            Ok(Box::new(move |run: FileRun, writer: &mut BufWriter<&File>| {
+            Ok(Box::new(move |run: FileRun| {
                 let mut numbers = vec![T::zeroed(); run.cells.len() * components];
                 for (component, block) in blocks.iter().enumerate() {
                     let block = block.view().permuted_axes(AxisOrder::column_major(D).0);
@@ -106,15 +98,18 @@ impl<const D: usize> Vtk<D> {
                         .zip(block.slice(s![run.plane, run.row, run.cells.clone()]))
                         .for_each(|(to, from)| *to = *from);
                 }
-                writer.write_all(bytemuck::cast_slice(&numbers))
+                bytemuck::cast_slice(&numbers).to_vec()
             }) as RunWriter)
         };
-        self.arrays.push(DataArray { name: name.into(), of: Type::of::<T>(), components, writer: Box::pin(writer) });
+        self.arrays.push(DataArray {
+            format: VtkArray { name: name.into(), of: Type::of::<T>(), components },
+            writer: Box::pin(writer),
+        });
         self
     }
 
     fn check(&self) -> Result<(), String> {
-        let names = || self.arrays.iter().map(|array| &array.name);
+        let names = || self.arrays.iter().map(|array| &array.format.name);
         let is_unfit =
             |name: &&String| name.is_empty() || name.chars().any(|c| c.is_control() || "\u{fffe}\u{ffff}".contains(c));
         if self.path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("vti")) {
@@ -141,75 +136,40 @@ impl<const D: usize> Vtk<D> {
         }
     }
 
-    /// With the place of each array after it, and that of their end.
-    fn header(&self) -> (String, Vec<u64>) {
-        let size = self.grid.size();
-        let three = |own: &dyn Fn(usize) -> String, other: &str| {
-            Vec::from_iter((0..3).map(|axis| if axis < D { own(axis) } else { other.into() })).join(" ")
-        };
-        let extent = three(&|axis| format!("0 {}", size[axis]), "0 0");
-        let origin = three(&|axis| format!("{:?}", self.origin[axis]), "0");
-        let spacing = three(&|axis| format!("{:?}", self.spacing[axis]), "1");
-        let (mut arrays, mut offsets, mut offset) = (String::new(), vec![0], 0);
-        for DataArray { name, of, components, .. } in &self.arrays {
-            let kind = if of.kind == 'f' {
-                "Float"
-            } else if of.kind == 'i' {
-                "Int"
-            } else {
-                "UInt"
-            };
-            let (bits, name) = (8 * of.size, quick_xml::escape::escape(name));
-            arrays += &format!(
-                r#"
-        <DataArray type="{kind}{bits}" Name="{name}" NumberOfComponents="{components}" format="appended" offset="{offset}"/>"#
-            );
-            offset += 8 + size.iter().product::<usize>() as u64 * (of.size * components) as u64;
-            offsets.push(offset);
-        }
-        let order = if cfg!(target_endian = "little") { "LittleEndian" } else { "BigEndian" };
-        let header = format!(
-            r#"<?xml version="1.0"?>
-<VTKFile type="ImageData" version="1.0" byte_order="{order}" header_type="UInt64">
-  <ImageData WholeExtent="{extent}" Origin="{origin}" Spacing="{spacing}">
-    <Piece Extent="{extent}">
-      <CellData>{arrays}
-      </CellData>
-    </Piece>
-  </ImageData>
-  <AppendedData encoding="raw">
-   _"#
-        );
-        (header, offsets)
-    }
-
     async fn save(mut self) -> Result<()> {
         let checked = self.check().map_err(|cause| error!(Invalid, "{}", cannot("write", &self.path, cause)));
-        let ((header, offsets), grid) = (self.header(), self.grid.0.clone());
-        let names = Vec::from_iter(self.arrays.iter().map(|array| (&array.name, array.components, array.of.size)));
+        let formats = || self.arrays.iter().map(|array| &array.format);
+        let (header, offsets) = vtk_header(self.grid.size(), self.origin, self.spacing, formats());
+        let grid = self.grid.0.clone();
+        let site = self.site;
+        let names = Vec::from_iter(formats().map(|array| (&array.name, array.components, array.of.size)));
         let action =
             (format!("saves {names:?} of {} at {:?}, spaced {:?}", grid.label, self.origin, self.spacing), self.site);
         let writers = async {
             checked?;
             let mut writers = Vec::new();
-            for DataArray { of, components, writer, .. } in self.arrays.drain(..) {
+            for DataArray { format: VtkArray { of, components, .. }, writer } in self.arrays.drain(..) {
                 writers.push((of.size * components, writer.await?));
             }
             Ok(writers)
         };
         let writers = writers.await;
-        let write = async |file: &File, writers: Vec<(usize, RunWriter)>| {
-            let start = header.len() as u64;
-            for ((size, writer), bounds) in writers.into_iter().zip(offsets.windows(2)) {
-                if grid.world.rank() == 0 {
-                    file.write_all_at(&(bounds[1] - bounds[0] - 8).to_ne_bytes(), start + bounds[0])?;
-                }
-                write_runs(file, &grid, AxisOrder::column_major(D), (start + bounds[0] + 8, size), writer).await?;
+        let write = async |file: &mut ParallelFile, writers: Vec<(usize, RunWriter)>| {
+            let order = AxisOrder::column_major(D);
+            let is_first = grid.world.rank() == 0;
+            let mut before = header.as_bytes().to_vec();
+            for ((size, writer), offset) in writers.into_iter().zip(&offsets) {
+                let array = array_range(&grid, order, header.len() as u64 + offset + 8, size);
+                before.extend(array.bytes.to_ne_bytes());
+                let started = if is_first { file.write_at(array.start - before.len() as u64, &before) } else { Ok(()) };
+                before.clear();
+                let runs = runs(&grid, order).map(|run| (run.position * size as u64, writer(run).into()));
+                write_array(&grid.world, site, array, started.map(|()| (&mut *file, runs))).await?;
             }
-            let end = offsets.last().filter(|_| grid.world.rank() == 0);
-            end.map_or(Ok(()), |end| file.write_all_at(END.as_bytes(), start + end))
+            let end = offsets.last().filter(|_| is_first);
+            end.map_or(Ok(()), |end| file.write_at(header.len() as u64 + end, VTK_END.as_bytes()))
         };
-        write_together(&grid.world, action, (&self.path, header.as_bytes()), writers, write).await
+        write_together(&grid.world, action, &self.path, writers, write).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! TODO
+//! Runs kernels over a grid: the plan of a run of time steps, its tiles, and the loop that overlaps it with exchanges.
 
 mod plan;
 mod runner;

@@ -7,7 +7,7 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use super::three_axes;
-use crate::actors::particles::space::bounds_of;
+use crate::actors::geometry::bounds_of;
 use crate::rank::Simd;
 
 /// A position's neighbours are at most so many cells away along each axis.

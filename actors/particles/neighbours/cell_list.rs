@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::bins::{Bins, CellLattice, REACH};
 use super::{Pair, three_axes};
+use crate::actors::geometry::Bounds;
 use crate::actors::particles::set::Particles;
-use crate::actors::particles::space::Bounds;
 use crate::base::{Result, error};
 
 /// Cells are this much wider than they need be, so that rounding cannot put neighbours further apart.

@@ -2,15 +2,16 @@
 
 use std::array::from_fn;
 
-use super::Bounds;
+use crate::actors::geometry::{Bounds, Decomposition, own_axes, three_axes};
+use crate::base::Rank;
 
-/// For each axis the cells at which blocks start, and then the number of cells. Blocks go to ranks in row-major order.
+/// A [`Decomposition`] whose cells fill a box of space.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Blocks<const D: usize>([Vec<usize>; D]);
+pub(crate) struct Blocks<const D: usize>(Decomposition);
 
 impl<const D: usize> Blocks<D> {
     pub fn of_cells(size: [usize; D], cuts: [Vec<usize>; D]) -> Self {
-        Self(from_fn(|axis| [&[0], &cuts[axis][..], &[size[axis]]].concat()))
+        Self(Decomposition::new(three_axes(size, 1), three_axes(cuts, Vec::new())))
     }
 
     /// One block for each rank, with the least surface.
@@ -27,11 +28,12 @@ impl<const D: usize> Blocks<D> {
             splits.min_by(|one, other| one.0.total_cmp(&other.0)).expect("1 divides any number")
         }
         let (_, parts) = best(&lengths, ranks);
-        Self(from_fn(|axis| (0..=parts[axis]).collect()))
+        Self::of_cells(from_fn(|axis| parts[axis]), from_fn(|axis| (1..parts[axis]).collect()))
     }
 
+    #[inline]
     pub fn cells(&self) -> [usize; D] {
-        from_fn(|axis| self.0[axis][self.0[axis].len() - 1])
+        own_axes(&self.0.size())
     }
 
     /// How many cells there are to a unit of length.
@@ -43,25 +45,23 @@ impl<const D: usize> Blocks<D> {
     /// Positions outside belong to the nearest block that has cells.
     #[inline]
     pub fn owner(&self, bounds: &Bounds<D>, position: [f64; D]) -> usize {
-        (0..D).filter(|&axis| self.0[axis].len() > 2).fold(0, |rank, axis| {
+        let mut block = [0; 3];
+        for axis in (0..D).filter(|&axis| self.0.parts(3 - D + axis) > 1) {
             let cell = ((position[axis] - bounds[axis][0]) * self.scale(bounds)[axis]) as usize;
-            let (starts, cell) = (&self.0[axis], cell.min(self.cells()[axis] - 1));
-            rank * (starts.len() - 1) + starts.partition_point(|&start| start <= cell) - 1
-        })
+            block[3 - D + axis] = self.0.owner(3 - D + axis, cell.min(self.cells()[axis] - 1));
+        }
+        self.0.rank(block).0
     }
 
     /// Up to rounding. `None` for a rank with no cells.
-    pub fn region(&self, bounds: &Bounds<D>, mut rank: usize) -> Option<Bounds<D>> {
-        let mut region = *bounds;
-        for axis in (0..D).rev() {
-            let (starts, [low, high]) = (&self.0[axis], bounds[axis]);
-            let part = rank % (starts.len() - 1);
-            let cells = Some([starts[part], starts[part + 1]]).filter(|[start, end]| start < end)?;
+    pub fn region(&self, bounds: &Bounds<D>, rank: usize) -> Option<Bounds<D>> {
+        self.0.coordinates(Rank(rank))?;
+        let block: [_; D] = own_axes(&self.0.block(Rank(rank)));
+        Some(from_fn(|axis| {
+            let [low, high] = bounds[axis];
             let at = |fraction: f64| low * (1.0 - fraction) + high * fraction;
-            region[axis] = cells.map(|cell| at(cell as f64 / self.cells()[axis] as f64));
-            rank /= starts.len() - 1;
-        }
-        (rank == 0).then_some(region)
+            [block[axis].start, block[axis].end].map(|cell| at(cell as f64 / self.cells()[axis] as f64))
+        }))
     }
 }
 

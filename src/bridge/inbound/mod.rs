@@ -1,4 +1,4 @@
-//! TODO
+//! The receiving side: inboxes, and the credit that goes back to senders.
 
 mod actor_types;
 mod credits;

@@ -1,4 +1,4 @@
-//! TODO
+//! The sending side: flows and their credit, requests, and where elements live.
 
 mod directory;
 mod flow;

@@ -1,4 +1,4 @@
-//! TODO
+//! The progress loop, and when it spins or sleeps.
 
 mod backoff;
 mod contention;

@@ -1,4 +1,4 @@
-//! TODO
+//! Frames and channels, directly above the transport.
 
 mod channel;
 mod frame;

@@ -1,4 +1,4 @@
-//! TODO
+//! Runs actors on their remote messages: one host for all whose context ranktor owns, and envelopes for the others.
 
 mod actor_host;
 mod delivery;

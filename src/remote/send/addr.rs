@@ -114,26 +114,6 @@ impl<A> RemoteAddr<A> {
     }
 }
 
-/// For the built-in actors.
-impl<A> RemoteAddr<A> {
-    /// The same for a part of something that has passed the gate already, and is not held back again.
-    pub(crate) fn forward<M: RemoteMessage>(&self, message: M)
-    where
-        A: Accepts<M>,
-    {
-        self.recipient().target.do_send_or_fail(Origin::Runtime, &message, Backpressure::Unlimited);
-    }
-
-    /// As [`Self::forward`], with a reply.
-    #[track_caller]
-    pub(crate) fn forward_request<M: RemoteMessage>(&self, message: M) -> Reply<M::Result>
-    where
-        A: Accepts<M>,
-    {
-        self.recipient().target.send(Origin::Runtime, &message)
-    }
-}
-
 fn rank_of(address: Address) -> usize {
     let rank_state = address.element().and_then(|_| RankState::current());
     rank_state.map_or(address.rank(), |rank_state| rank_state.bridge().outbound.directories.locate(address)).0
@@ -181,6 +161,17 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// Sends without waiting, and may queue any amount.
     pub(crate) fn send_unlimited(&self, message: M) {
         self.target.do_send_or_fail(Origin::Here, &message, Backpressure::Unlimited);
+    }
+
+    /// Like [`Self::send_unlimited`], for a part of something that has passed the gate already.
+    pub(crate) fn forward(&self, message: M) {
+        self.target.do_send_or_fail(Origin::Runtime, &message, Backpressure::Unlimited);
+    }
+
+    /// Like [`Self::forward`], with a reply.
+    #[track_caller]
+    pub(crate) fn forward_request(&self, message: M) -> Reply<M::Result> {
+        self.target.send(Origin::Runtime, &message)
     }
 
     /// See [`RemoteAddr::do_send`].

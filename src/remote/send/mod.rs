@@ -1,4 +1,4 @@
-//! TODO
+//! Addresses, and the ways to send to them.
 
 mod addr;
 mod outbox;

@@ -6,8 +6,8 @@ use std::path::Path;
 use ndarray::{ArrayD, ArrayViewMut1, IxDyn, ShapeBuilder};
 
 use super::header::{NpyFile, header_for};
-use crate::actors::grid::files::cannot;
-use crate::actors::grid::files::rows::BUFFER;
+use crate::actors::io::failure::cannot;
+use crate::actors::io::parallel_file::FILE_PIECE;
 use crate::actors::kernel::Number;
 use crate::base::{AtomicFile, Result};
 
@@ -20,7 +20,7 @@ pub fn read_npy<T: Number>(path: impl AsRef<Path>) -> Result<ArrayD<T>> {
         bytemuck::try_zeroed_vec::<T>(count).map_err(|()| cannot("read", path, "it does not fit in memory"))?;
     file.seek(SeekFrom::Start(data_start)).map_err(|cause| cannot("read", path, cause))?;
     let mut bytes = Vec::new();
-    for stretch in elements.chunks_mut(BUFFER / dtype.size) {
+    for stretch in elements.chunks_mut(FILE_PIECE / dtype.size) {
         bytes.resize(stretch.len() * dtype.size, 0);
         file.read_exact(&mut bytes).map_err(|cause| cannot("read", path, cause))?;
         dtype.convert(&mut bytes, ArrayViewMut1::from(stretch)).map_err(|cause| cannot("read", path, cause))?;

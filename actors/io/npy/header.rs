@@ -7,7 +7,7 @@ use std::path::Path;
 use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 
 use super::dtype::Dtype;
-use crate::actors::grid::files::cannot;
+use crate::actors::io::failure::cannot;
 use crate::actors::kernel::Number;
 use crate::base::Result;
 

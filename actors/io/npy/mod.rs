@@ -2,9 +2,8 @@
 
 mod dtype;
 mod header;
-mod load;
-mod save;
 mod whole;
 
 pub use header::npy_shape;
+pub(crate) use header::{NpyFile, header_for};
 pub use whole::{read_npy, write_npy};

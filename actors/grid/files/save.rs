@@ -1,17 +1,12 @@
 //! Saving a field.
 
-use std::io::Write;
 use std::panic::Location;
 use std::path::Path;
 
-use ndarray::s;
-
-use super::header::header_for;
+use super::rows::{AxisOrder, array_range, byte_runs};
 use crate::actors::device::View;
 use crate::actors::grid::field::Field;
-use crate::actors::grid::files::cannot;
-use crate::actors::grid::files::rows::{AxisOrder, write_runs};
-use crate::actors::grid::files::together::write_together;
+use crate::actors::io::{ParallelFile, cannot, header_for, write_array, write_together};
 use crate::actors::kernel::Number;
 use crate::base::Result;
 
@@ -26,23 +21,13 @@ impl<T: Number, const D: usize> Field<T, D> {
         async move {
             let (path, state) = (path.as_ref(), &self.state);
             let header = header_for::<T>(&self.grid().size()).map_err(|cause| cannot("write", path, cause))?;
-            let write = async |file: &_, block: View<T, 3>| {
-                write_runs(
-                    file,
-                    &state.grid,
-                    AxisOrder::ROW_MAJOR,
-                    (header.len() as u64, size_of::<T>()),
-                    |run, writer| {
-                        let cells = block.slice(s![run.plane, run.row, run.cells]);
-                        writer.write_all(bytemuck::cast_slice(
-                            cells.as_slice().expect("the cells of a row are consecutive"),
-                        ))
-                    },
-                )
-                .await
+            let write = async |file: &mut ParallelFile, block: View<T, 3>| {
+                let started = if state.world.rank() == 0 { file.write_at(0, &header) } else { Ok(()) };
+                let array = array_range(&state.grid, AxisOrder::ROW_MAJOR, header.len() as u64, size_of::<T>());
+                write_array(&state.world, site, array, started.map(|()| (file, byte_runs(&state.grid, &block)))).await
             };
             let action = (format!("saves {}", state.label()), site);
-            write_together(&state.world, action, (path, &header), self.cells_to_read().await, write).await
+            write_together(&state.world, action, path, self.cells_to_read().await, write).await
         }
     }
 }

@@ -6,10 +6,9 @@ use std::path::Path;
 
 use ndarray::s;
 
-use super::header::NpyFile;
+use super::rows::{AxisOrder, runs};
 use crate::actors::grid::field::Field;
-use crate::actors::grid::files::cannot;
-use crate::actors::grid::files::rows::{AxisOrder, BUFFER, runs};
+use crate::actors::io::{FILE_PIECE, NpyFile, cannot};
 use crate::actors::kernel::Number;
 use crate::base::Result;
 
@@ -44,7 +43,7 @@ impl<T: Number, const D: usize> Field<T, D> {
         let mut block = self.cells_to_write().await?;
         let mut block = block.view_mut().permuted_axes(order.0);
         file.rewind().map_err(|cause| cannot("read", path, cause))?;
-        let (mut reader, mut at, mut bytes) = (BufReader::with_capacity(BUFFER, file), 0, Vec::new());
+        let (mut reader, mut at, mut bytes) = (BufReader::with_capacity(FILE_PIECE, file), 0, Vec::new());
         for run in runs(grid, order) {
             let start = data_start + run.position * dtype.size as u64;
             bytes.resize(run.cells.len() * dtype.size, 0);

@@ -1,0 +1,19 @@
+//! Boxes in continuous space.
+
+use std::array::from_fn;
+
+/// The lowest and the highest value along each axis.
+pub(crate) type Bounds<const D: usize> = [[f64; 2]; D];
+
+/// Of no positions, each axis runs backwards.
+pub(crate) fn bounds_of<const D: usize>(positions: &[[f64; D]]) -> Bounds<D> {
+    positions.iter().fold([[f64::INFINITY, f64::NEG_INFINITY]; D], |bounds, at| joined(bounds, at.map(|x| [x, x])))
+}
+
+#[inline]
+pub(crate) fn joined<const D: usize>(one: Bounds<D>, other: Bounds<D>) -> Bounds<D> {
+    from_fn(|axis| {
+        let ([low, high], [lower, higher]) = (one[axis], other[axis]);
+        [if lower < low { lower } else { low }, if higher > high { higher } else { high }]
+    })
+}

@@ -1,0 +1,199 @@
+//! One rank's share of a file that all ranks write. Checkpoints, `.npy` and VTK files all go through this.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::crc::followed;
+use crate::base::{Error, Result, Site, open_shared};
+use crate::rank::World;
+use crate::remote::Bulk;
+
+/// Files are read and written in pieces of this size, which stay in cache between the checksum and the system call.
+pub(crate) const FILE_PIECE: usize = 256 << 10;
+
+/// In two-phase I/O, each rank writes one stripe of this size in a round.
+const STRIPE: u64 = 1 << 20;
+
+/// Where an array lies in a file.
+#[derive(Clone, Copy)]
+pub(crate) struct ArrayRange {
+    pub start: u64,
+    pub bytes: u64,
+    /// The ranks' runs are short and interleaved. All ranks have the same value.
+    pub is_interleaved: bool,
+}
+
+/// Consecutive bytes of an array, after their position in it.
+pub(crate) type ByteRun<'a> = (u64, Cow<'a, [u8]>);
+
+/// Takes ranges in rising order, joins adjacent ones, and keeps what they add to the file's CRC.
+pub(crate) struct ParallelFile {
+    file: File,
+    describe: Box<dyn Fn(io::Error) -> Error>,
+    /// The bytes from `start` on that are not written yet.
+    pending: Vec<u8>,
+    start: u64,
+    /// The CRC of what is written, as if the file ended there.
+    crc: u32,
+    end: u64,
+}
+
+impl ParallelFile {
+    /// `describe` makes the user's error from that of the system.
+    pub fn open(path: &Path, creates: bool, describe: impl Fn(io::Error) -> Error + 'static) -> Result<Self> {
+        let file = open_shared(path, creates).map_err(&describe)?;
+        Ok(Self { file, describe: Box::new(describe), pending: Vec::new(), start: 0, crc: 0, end: 0 })
+    }
+
+    /// Where the last range ends.
+    pub fn position(&self) -> u64 {
+        self.start + self.pending.len() as u64
+    }
+
+    pub fn write_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
+        if position != self.position() || self.pending.len() + bytes.len() > FILE_PIECE {
+            self.flush()?;
+            self.start = position;
+        }
+        if bytes.len() < FILE_PIECE {
+            self.pending.extend_from_slice(bytes);
+            return Ok(());
+        }
+        bytes.chunks(FILE_PIECE).try_for_each(|piece| self.put(piece))
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let mut pending = std::mem::take(&mut self.pending);
+        self.put(&pending)?;
+        pending.clear();
+        self.pending = pending;
+        Ok(())
+    }
+
+    fn put(&mut self, bytes: &[u8]) -> Result<()> {
+        let end = self.start + bytes.len() as u64;
+        self.crc = followed(self.crc, end - self.end) ^ crc32fast::hash(bytes);
+        self.file.write_all_at(bytes, self.start).map_err(&self.describe)?;
+        self.start = end;
+        self.end = end;
+        Ok(())
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.flush()?;
+        self.file.sync_data().map_err(&self.describe)
+    }
+
+    /// This rank's share of the CRC of a file of this length, once it is [synced](Self::sync).
+    pub fn crc(&self, length: u64) -> u32 {
+        followed(self.crc, length - self.end)
+    }
+}
+
+/// Writes an array of which each rank has some runs, in rising order. Every rank calls this, also one that has failed.
+///
+/// Interleaved runs are written by two-phase I/O: the ranks first exchange them, so that each writes whole stripes.
+pub(crate) async fn write_array<'a>(
+    world: &World,
+    site: Site,
+    array: ArrayRange,
+    own: Result<(&mut ParallelFile, impl Iterator<Item = ByteRun<'a>>)>,
+) -> Result<()> {
+    if !array.is_interleaved {
+        let (file, runs) = own?;
+        let mut since_yield = 0;
+        for (position, bytes) in runs {
+            file.write_at(array.start + position, &bytes)?;
+            since_yield += bytes.len() as u64;
+            if since_yield >= STRIPE {
+                since_yield = 0;
+                world.rank_state().yield_now().await;
+            }
+        }
+        return Ok(());
+    }
+    let action = || "writes an array to a file".to_owned();
+    let mut own = own.map(|(file, runs)| (file, runs.peekable()));
+    let round_bytes = STRIPE * world.size() as u64;
+    for round in (0..array.bytes).step_by(round_bytes as usize) {
+        let outgoing =
+            own.as_mut().map(|(_, runs)| by_stripe(runs, round..round + round_bytes)).map_err(|error| error.clone());
+        let incoming = world.reserve_call(action(), site).exchange(outgoing).await?;
+        let start = round + STRIPE * world.rank() as u64;
+        let mut stripe = vec![0; array.bytes.saturating_sub(start).min(STRIPE) as usize];
+        for (_, (ranges, bytes)) in incoming {
+            let mut bytes = &bytes[..];
+            for &[offset, length] in &ranges {
+                stripe[offset as usize..][..length as usize]
+                    .copy_from_slice(bytes.split_off(..length as usize).expect("all run one build"));
+            }
+        }
+        if !stripe.is_empty() {
+            own = own.and_then(|(file, runs)| file.write_at(array.start + start, &stripe).map(|()| (file, runs)));
+        }
+    }
+    world.agree(action(), site, own.map(drop)).await
+}
+
+/// Some bytes of a stripe, after the offset and the length of each of their ranges.
+type StripePart = (Bulk<[u32; 2]>, Bulk<u8>);
+
+/// Takes the runs' bytes within `round`, and sorts them by the rank whose stripe has them.
+fn by_stripe<'a>(
+    runs: &mut std::iter::Peekable<impl Iterator<Item = ByteRun<'a>>>,
+    round: Range<u64>,
+) -> Vec<(usize, StripePart)> {
+    let mut parts = BTreeMap::<usize, (Vec<[u32; 2]>, Vec<u8>)>::new();
+    while let Some((position, bytes)) = runs.peek().filter(|(position, _)| *position < round.end) {
+        let end = position + bytes.len() as u64;
+        let mut next = round.start.max(*position);
+        while next < end.min(round.end) {
+            let offset = (next - round.start) % STRIPE;
+            let length = (end - next).min(STRIPE - offset);
+            let (ranges, data) = parts.entry(((next - round.start) / STRIPE) as usize).or_default();
+            ranges.push([offset as u32, length as u32]);
+            data.extend_from_slice(&bytes[(next - position) as usize..][..length as usize]);
+            next += length;
+        }
+        if end > round.end {
+            break;
+        }
+        runs.next();
+    }
+    parts.into_iter().map(|(rank, (ranges, bytes))| (rank, (ranges.into(), bytes.into()))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(12))]
+
+        #[test]
+        fn the_stripes_of_all_rounds_have_every_byte_of_the_runs_once(lengths in prop::collection::vec(1..1_500_000_usize, 0..6), ranks in 1..4_u64) {
+            let whole = Vec::from_iter((0..lengths.iter().sum()).map(|at: usize| (at % 251) as u8));
+            let runs = lengths.iter().scan(0, |start, &length| {
+                *start += length;
+                Some(((*start - length) as u64, Cow::from(&whole[*start - length..*start])))
+            });
+            let mut runs = runs.peekable();
+            let mut joined = Vec::<u8>::new();
+            for round in (0..whole.len() as u64).step_by((STRIPE * ranks) as usize) {
+                for (rank, (ranges, bytes)) in by_stripe(&mut runs, round..round + STRIPE * ranks) {
+                    prop_assert_eq!(round + STRIPE * rank as u64 + u64::from(ranges[0][0]), joined.len() as u64);
+                    prop_assert_eq!(ranges.iter().map(|range| range[1] as usize).sum::<usize>(), bytes.len());
+                    joined.extend_from_slice(&bytes);
+                }
+            }
+            prop_assert!(joined == whole);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! VTK image data, for ParaView: an XML header, and then the raw bytes of each array after their number.
+
+use crate::actors::kernel::Type;
+
+pub(crate) const VTK_END: &str = "\n  </AppendedData>\n</VTKFile>\n";
+
+pub(crate) struct VtkArray {
+    pub name: String,
+    pub of: Type,
+    pub components: usize,
+}
+
+/// Returns the header, and the offset after it of each array and of their end.
+pub(crate) fn vtk_header<'a, const D: usize>(
+    size: [usize; D],
+    origin: [f64; D],
+    spacing: [f64; D],
+    data: impl Iterator<Item = &'a VtkArray>,
+) -> (String, Vec<u64>) {
+    let three = |own: &dyn Fn(usize) -> String, other: &str| {
+        Vec::from_iter((0..3).map(|axis| if axis < D { own(axis) } else { other.into() })).join(" ")
+    };
+    let extent = three(&|axis| format!("0 {}", size[axis]), "0 0");
+    let origin = three(&|axis| format!("{:?}", origin[axis]), "0");
+    let spacing = three(&|axis| format!("{:?}", spacing[axis]), "1");
+    let (mut arrays, mut offsets, mut offset) = (String::new(), vec![0], 0);
+    for VtkArray { name, of, components } in data {
+        let kind = if of.kind == 'f' {
+            "Float"
+        } else if of.kind == 'i' {
+            "Int"
+        } else {
+            "UInt"
+        };
+        let (bits, name) = (8 * of.size, quick_xml::escape::escape(name));
+        arrays += &format!(
+            r#"
+        <DataArray type="{kind}{bits}" Name="{name}" NumberOfComponents="{components}" format="appended" offset="{offset}"/>"#
+        );
+        offset += 8 + size.iter().product::<usize>() as u64 * (of.size * components) as u64;
+        offsets.push(offset);
+    }
+    let order = if cfg!(target_endian = "little") { "LittleEndian" } else { "BigEndian" };
+    let header = format!(
+        r#"<?xml version="1.0"?>
+<VTKFile type="ImageData" version="1.0" byte_order="{order}" header_type="UInt64">
+  <ImageData WholeExtent="{extent}" Origin="{origin}" Spacing="{spacing}">
+    <Piece Extent="{extent}">
+      <CellData>{arrays}
+      </CellData>
+    </Piece>
+  </ImageData>
+  <AppendedData encoding="raw">
+   _"#
+    );
+    (header, offsets)
+}

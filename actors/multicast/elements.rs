@@ -1,0 +1,49 @@
+//! What a multicast needs of an array. The arrays themselves are in a later layer.
+
+use actix::Message;
+use serde::{Deserialize, Serialize};
+
+use super::members::Indices;
+use super::replies::{Acknowledgement, MemberReplies};
+use crate::base::Result;
+use crate::bridge::{ActorId, Address, Parcel};
+use crate::remote::RemoteRecipient;
+
+pub(crate) trait ElementAddresses {
+    fn actor(&self) -> ActorId;
+
+    fn len(&self) -> usize;
+
+    fn address(&self, index: usize) -> Address;
+
+    /// Fails if the array has been closed.
+    fn check_open(&self) -> Result<()>;
+}
+
+/// A multicast, from this rank's router. With no letter it only asks whether all before it has arrived.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ForMany {
+    pub indices: Indices,
+    pub parcel: Option<Parcel>,
+    pub acknowledgement: Acknowledgement,
+}
+
+impl Message for ForMany {
+    type Result = Result<Option<Parcel>>;
+}
+
+impl ForMany {
+    /// This message's place in the `remote!` of an array's actor, which checks it.
+    pub const METHOD: u16 = 1;
+
+    /// Returns the replies, unless no acknowledgement is wanted.
+    pub fn send_to(self, array: Address) -> Option<MemberReplies> {
+        let array = RemoteRecipient::new(array, Self::METHOD);
+        if self.acknowledgement == Acknowledgement::Nothing {
+            array.forward(self);
+            return None;
+        }
+        let reply = array.forward_request(self);
+        Some(Box::pin(async { reply.await? }))
+    }
+}

@@ -1,0 +1,30 @@
+//! The group or the array that a section is of.
+
+use std::rc::Rc;
+
+use super::elements::ElementAddresses;
+use crate::base::Members;
+use crate::bridge::ActorId;
+
+/// A group or an array.
+#[derive(Clone)]
+pub(crate) enum Recipients {
+    Group(ActorId, Members),
+    Array(Rc<dyn ElementAddresses>),
+}
+
+impl Recipients {
+    pub(crate) fn actor(&self) -> ActorId {
+        match self {
+            Self::Group(actor, _) => *actor,
+            Self::Array(layout) => layout.actor(),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Group(_, members) => members.len(),
+            Self::Array(layout) => layout.len(),
+        }
+    }
+}

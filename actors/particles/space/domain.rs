@@ -1,0 +1,157 @@
+//! The box, its boundaries, and the periodic images that a rank needs.
+
+use std::array::from_fn;
+
+use super::blocks::Blocks;
+use crate::actors::geometry::{Bounds, Curve};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AxisKind {
+    Walls,
+    Periodic,
+    Open,
+}
+
+pub(crate) enum Split<const D: usize> {
+    Blocks(Blocks<D>),
+    Curve(Curve<D>),
+}
+
+pub(crate) struct Space<const D: usize> {
+    /// The highest value is outside.
+    pub bounds: Bounds<D>,
+    pub ends: [AxisKind; D],
+    pub split: Split<D>,
+}
+
+/// A position's images that some rank needs, or that it has got.
+pub(crate) struct Zone<const D: usize> {
+    pub rank: usize,
+    /// By how many lengths of the box they are shifted.
+    pub image: [i32; D],
+    /// Where the positions are before that.
+    pub bounds: Bounds<D>,
+}
+
+impl<const D: usize> Space<D> {
+    pub fn lengths(&self) -> [f64; D] {
+        self.bounds.map(|[low, high]| high - low)
+    }
+
+    /// Open axes take the bounds of all positions.
+    pub fn follow(&mut self, all: Bounds<D>) {
+        for axis in (0..D).filter(|&axis| self.ends[axis] == AxisKind::Open && all[axis][0] <= all[axis][1]) {
+            self.bounds[axis] = [all[axis][0], all[axis][1].next_up()];
+        }
+    }
+
+    /// Wraps a finite position into the box. False if it is beyond a wall.
+    #[inline]
+    pub fn settle(&self, position: &mut [f64; D]) -> bool {
+        let mut is_inside = true;
+        for ((x, [low, high]), ends) in position.iter_mut().zip(self.bounds).zip(self.ends) {
+            if !(low..high).contains(x) && ends != AxisKind::Open {
+                is_inside &= ends == AxisKind::Periodic;
+                *x = if ends == AxisKind::Periodic { wrapped(*x, low, high) } else { *x };
+            }
+        }
+        is_inside
+    }
+
+    /// For a position that is settled.
+    #[inline]
+    pub fn owner(&self, position: [f64; D]) -> usize {
+        match &self.split {
+            Split::Blocks(blocks) => blocks.owner(&self.bounds, position),
+            Split::Curve(curve) => curve.owner(position),
+        }
+    }
+
+    /// How many images of a position can be within this distance of the box.
+    pub fn images(&self, cutoff: f64) -> f64 {
+        let periodic = (0..D).filter(|&axis| self.ends[axis] == AxisKind::Periodic);
+        periodic.map(|axis| 1.0 + 2.0 * cutoff / self.lengths()[axis]).product()
+    }
+
+    /// Which of the positions within `own` have images within `cutoff` of `theirs`, which are those of this rank.
+    pub fn zones(&self, own: &Bounds<D>, (rank, theirs): (usize, Bounds<D>), cutoff: f64, zones: &mut Vec<Zone<D>>) {
+        let lengths = self.lengths();
+        // Rounding may add a ghost, and loses none.
+        let wanted: Bounds<D> = from_fn(|axis| {
+            let [low, high] = theirs[axis];
+            let size = [low, high].iter().chain(&self.bounds[axis]).fold(cutoff, |size, x| size.max(x.abs()));
+            let reach = cutoff + 16.0 * f64::EPSILON * size;
+            [low - reach, high + reach]
+        });
+        let images: [_; D] = from_fn(|axis| {
+            let (least, most) = (wanted[axis][0] - own[axis][1], wanted[axis][1] - own[axis][0]);
+            match self.ends[axis] {
+                AxisKind::Periodic => {
+                    (least / lengths[axis]).ceil() as i32..((most / lengths[axis]).floor() + 1.0) as i32
+                }
+                _ => 0..i32::from(least <= 0.0 && 0.0 <= most),
+            }
+        });
+        for mut number in 0..images.iter().map(ExactSizeIterator::len).product() {
+            let image: [i32; D] = from_fn(|axis| {
+                let step = number % images[axis].len();
+                number /= images[axis].len();
+                images[axis].start + step as i32
+            });
+            let shift = self.shift(image);
+            zones.push(Zone { rank, image, bounds: from_fn(|axis| wanted[axis].map(|x| x - shift[axis])) });
+        }
+    }
+
+    /// A rank's region, without those ends beyond whose ghosts there is no particle. All lie within `everything`.
+    pub fn covered(&self, region: &Bounds<D>, everything: &Bounds<D>, cutoff: f64) -> Bounds<D> {
+        from_fn(|axis| {
+            let ([low, high], [least, most]) = (region[axis], everything[axis]);
+            let size = [low, high].iter().chain(&self.bounds[axis]).fold(cutoff, |size, x| size.max(x.abs()));
+            let (rounding, has_ends) = (8.0 * f64::EPSILON * size, self.ends[axis] != AxisKind::Periodic);
+            [
+                if has_ends && low - cutoff <= least { f64::NEG_INFINITY } else { low - rounding },
+                if has_ends && high + cutoff >= most { f64::INFINITY } else { high + rounding },
+            ]
+        })
+    }
+
+    pub fn shift(&self, image: [i32; D]) -> [f64; D] {
+        from_fn(|axis| if image[axis] == 0 { 0.0 } else { f64::from(image[axis]) * self.lengths()[axis] })
+    }
+}
+
+fn wrapped(x: f64, low: f64, high: f64) -> f64 {
+    let length = high - low;
+    let near = if x < low { x + length } else { x - length };
+    let inside = if (low..=high).contains(&near) { near } else { low + (x - low).rem_euclid(length) };
+    // What rounds to the upper face is on the lower.
+    if inside < high { inside } else { low }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+        #[test]
+        fn a_wrapped_position_is_inside_and_its_owner_s_block_has_it(
+            low in -9.0..9.0_f64, length in 1e-3..20.0_f64, boxes in -5..6_i32, hairs in -3..4_i32, ranks in 1..30_usize, part in 0..30_usize,
+        ) {
+            let (bounds, blocks) = ([[low, low + length]], Blocks::even([length], ranks));
+            let space = Space { bounds, ends: [AxisKind::Periodic], split: Split::Blocks(blocks.clone()) };
+            let face = low + length * (f64::from(boxes) + (part % ranks) as f64 / ranks as f64);
+            let start = (0..hairs.abs()).fold(face, |x, _| if hairs < 0 { x.next_down() } else { x.next_up() });
+            let mut position = [start];
+            prop_assert!(space.settle(&mut position) && (low..low + length).contains(&position[0]));
+            let turns = (position[0] - start) / length;
+            prop_assert!((turns - turns.round()).abs() < 1e-9);
+            let (owner, mut zones) = (space.owner(position), Vec::new());
+            space.zones(&bounds_of(&[position]), (owner, blocks.region(&bounds, owner).unwrap()), 0.0, &mut zones);
+            prop_assert!(zones.iter().any(|zone| zone.image == [0]));
+        }
+    }
+}
