@@ -21,14 +21,16 @@ const MOST_GROWTH: f64 = 0.02;
 async fn race(world: &World, folder: &Path) -> Result<(Vec<f64>, f64, f64), BoxError> {
     let u = Grid::builder("box", [EDGE; 3]).build(world)?.field::<f64>("u").build()?;
     u.fill(|[x, y, z]| (x * y + z) as f64).await?;
-    let (plain, checkpoints) = (Vec::from_iter(u.owned().await?.iter().copied()), Checkpoints::new(world, folder));
-    let (mut ratios, mut fastest) = (Vec::new(), f64::MAX);
+    let plain = Vec::from_iter(u.owned().await?.iter().copied());
+    let checkpoints = Checkpoints::new(world, folder);
+    let mut ratios = Vec::new();
+    let mut fastest = f64::MAX;
     world.barrier().await?;
     let growth = resident::growth();
     for round in 0..ROUNDS + 2 {
         // It keeps the last two as well.
-        let (path, start) =
-            (|round: usize| folder.join(format!("plain-{}-{}", world.rank(), round % 3)), Instant::now());
+        let path = |round: usize| folder.join(format!("plain-{}-{}", world.rank(), round % 3));
+        let start = Instant::now();
         let mut file = std::fs::File::create(path(round))?;
         file.write_all(bytemuck::cast_slice(&plain)).and_then(|()| file.sync_all())?;
         (round >= 2).then(|| std::fs::remove_file(path(round + 1))).transpose()?;
@@ -47,7 +49,8 @@ fn main() -> Result<ExitCode, BoxError> {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let (ratios, rate, growth) =
         Runtime::builder().ranks(2).run(async move |world| race(&world, folder.path()).await)?.remove(0);
-    let (ratio, holds) = (ratios[ROUNDS / 2], ratios[ROUNDS / 2] >= FLOOR && growth <= MOST_GROWTH);
+    let ratio = ratios[ROUNDS / 2];
+    let holds = ratios[ROUNDS / 2] >= FLOOR && growth <= MOST_GROWTH;
     println!(
         "{} saving {EDGE}^3 cells: {ratio:.2}x ({:.2} to {:.2}), floor {FLOOR}x; at best {:.2} GB/s; memory grows by {:.1}% of the field",
         if holds { "ok  " } else { "MISS" },

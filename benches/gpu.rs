@@ -48,7 +48,10 @@ struct Plain {
 impl Plain {
     fn new(field_bytes: usize) -> Self {
         let mut plain = Self { stream: null_mut(), kernel: null_mut(), on_gpu: [0; 2], pinned: 0, field_bytes };
-        let (mut device, mut context, mut module, mut pinned) = (0, null_mut(), null_mut(), null_mut());
+        let mut device = 0;
+        let mut context = null_mut();
+        let mut module = null_mut();
+        let mut pinned = null_mut();
         // SAFETY: every pointer is to a local or a field of the right type, or to text that ends in a zero.
         unsafe {
             call!(cuInit(0));
@@ -83,7 +86,8 @@ impl Plain {
 
     /// In the order of `TARGETS`. A copy on the GPU counts what it reads and what it writes, as heat does.
     fn figures(&self) -> [f64; 5] {
-        let ([one, other], moved) = (self.on_gpu, self.field_bytes / 4);
+        let [one, other] = self.on_gpu;
+        let moved = self.field_bytes / 4;
         let mut arguments = [(&raw const one).cast_mut().cast()];
         let arguments = arguments.as_mut_ptr();
         // SAFETY: the kernel takes one address, and touches 1024 bytes there.
@@ -123,13 +127,15 @@ fn main() -> ExitCode {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         (serde_json::from_slice::<serde_json::Value>(&output.stdout).expect("one object"), plain.figures())
     };
-    let (rounds, mut all_hold) = (Vec::from_iter((0..ROUNDS).map(round)), true);
+    let rounds = Vec::from_iter((0..ROUNDS).map(round));
+    let mut all_hold = true;
     for (index, (key, baseline, wanted)) in TARGETS.into_iter().enumerate() {
         let mut pairs =
             Vec::from_iter(rounds.iter().map(|(ours, theirs)| (ours[key].as_f64().expect("a figure"), theirs[index])));
         pairs.sort_by(|one, other| (one.0 / one.1).total_cmp(&(other.0 / other.1)));
         let (ours, theirs) = pairs[ROUNDS / 2];
-        let (ratio, holds) = (ours / theirs, wanted.contains(&(ours / theirs)));
+        let ratio = ours / theirs;
+        let holds = wanted.contains(&(ours / theirs));
         println!(
             "{} {key}: {ours:.2}, {ratio:.2}x {baseline} ({theirs:.2}); the target is {wanted:?}",
             if holds { "ok  " } else { "MISS" }

@@ -29,7 +29,8 @@ const SMALL: usize = 4096;
 fn melt(edge: usize, warming: usize) -> ranktor::Result<[f64; 3]> {
     let growth = resident::growth();
     let job = Runtime::builder().ranks(2).run(async move |world| {
-        let (mut fluid, mut start) = (lattice::crystal(&world, edge, 2.5).await?, Instant::now());
+        let mut fluid = lattice::crystal(&world, edge, 2.5).await?;
+        let mut start = Instant::now();
         fluid.find_forces(Some(true)).await?;
         for step in 1..=warming + 60 {
             if step == warming + 1 {
@@ -59,7 +60,8 @@ fn main() -> Result<ExitCode, BoxError> {
         ratios.sort_by(f64::total_cmp);
         ratios[ROUNDS / 2]
     });
-    let (largest, each) = (melt(12, 400)?[2] as usize, pairs[0][1][1] / (4 * EDGES[1].pow(3)) as f64);
+    let largest = melt(12, 400)?[2] as usize;
+    let each = pairs[0][1][1] / (4 * EDGES[1].pow(3)) as f64;
     let verdicts = [
         (
             time.max(memory) <= 12.0,

@@ -37,10 +37,12 @@ remote!(Member: Weigh);
 
 /// Rank 0 gives the microseconds of each route's second round, by which its flows have their windows.
 async fn measure(world: World, bytes: usize) -> Result<Vec<f64>, BoxError> {
-    let (all, mut times) = (Section::of(&Group::new(&world, "members", Member)?, 0..world.size()), Vec::new());
+    let all = Section::of(&Group::new(&world, "members", Member)?, 0..world.size());
+    let mut times = Vec::new();
     world.barrier().await?;
     for route in ROUTES.into_iter().filter(|_| world.rank() == 0) {
-        let (section, payload) = (all.clone().route(route), Bulk::from(vec![1; bytes]));
+        let section = all.clone().route(route);
+        let payload = Bulk::from(vec![1; bytes]);
         section.reduce(Weigh(payload.clone())).await?;
         let start = actix::clock::Instant::now();
         assert_eq!(section.reduce(Weigh(payload)).await?, Sum(bytes * world.size()));
@@ -51,7 +53,8 @@ async fn measure(world: World, bytes: usize) -> Result<Vec<f64>, BoxError> {
 
 fn main() -> ranktor::Result<ExitCode> {
     println!("| Ranks | Bytes | Direct | Tree | Ring | `Auto` |\n|---|---|---|---|---|---|");
-    let (latency, mut worst) = (Duration::from_micros(2), 1_f64);
+    let latency = Duration::from_micros(2);
+    let mut worst = 1_f64;
     for (ranks, bytes) in RANKS.into_iter().flat_map(|ranks| SIZES.map(|bytes| (ranks, bytes))) {
         if ranks * bytes <= MOST_BYTES {
             let job = Runtime::builder().transport(TransportKind::Sim).ranks(ranks).delay(latency..=latency);

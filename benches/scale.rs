@@ -35,7 +35,8 @@ impl Kernel<3> for Corners {
 
 /// For each phase, the messages that this rank has sent. Rank 0 also gives the peak of the whole heap.
 async fn measure(world: World, parts: [usize; 3]) -> Result<Vec<(u64, usize)>, BoxError> {
-    let (mut phases, mut sent) = (Vec::new(), 0);
+    let mut phases = Vec::new();
+    let mut sent = 0;
     // A simulated second is long enough for all ranks to finish a phase, and unlike a barrier it sends nothing.
     let mut end_phase = async || {
         actix::clock::sleep(Duration::from_secs(1)).await;
@@ -85,7 +86,8 @@ remote!(Counter: Visit);
 async fn many_elements(world: World) -> Result<(usize, u64), BoxError> {
     let before = LIVE.load(Relaxed);
     world.barrier().await?;
-    let (counters, mut sent) = (Array::new(&world, "counters", ELEMENTS, |_| Counter(0))?, 0);
+    let counters = Array::new(&world, "counters", ELEMENTS, |_| Counter(0))?;
+    let mut sent = 0;
     if world.rank() == 0 {
         for index in 0..ELEMENTS {
             counters.at(index).feed(Visit).await?;
@@ -105,13 +107,15 @@ fn main() -> ranktor::Result<ExitCode> {
     println!("| Phase | Ranks | Messages, mean | Messages, most | Memory, mean |\n|---|---|---|---|---|");
     let mut rows = Vec::new();
     for parts in JOBS {
-        let (size, before) = (parts.iter().product::<usize>(), LIVE.load(Relaxed));
+        let size = parts.iter().product::<usize>();
+        let before = LIVE.load(Relaxed);
         PEAK.store(before, Relaxed);
         let job = Runtime::builder().transport(TransportKind::Sim).ranks(size);
         let ranks = job.run(async move |world| measure(world, parts).await)?;
         for (phase, name) in PHASES.into_iter().enumerate() {
             let messages = || ranks.iter().map(|phases| phases[phase].0);
-            let (mean, most) = (messages().sum::<u64>() as f64 / size as f64, messages().max().unwrap_or(0));
+            let mean = messages().sum::<u64>() as f64 / size as f64;
+            let most = messages().max().unwrap_or(0);
             let kilobytes = (ranks[0][phase].1 - before) as f64 / size as f64 / 1e3;
             rows.push((phase, format!("| {name} | {size} | {mean:.1} | {most} | {kilobytes:.0} kB |")));
         }

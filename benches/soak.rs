@@ -33,7 +33,8 @@ impl Kernel<3> for Shift {
 }
 
 async fn messages(world: &World, group: &Group<Member>, array: &Array<Member>, round: u64) -> Result<(), BoxError> {
-    let (rank, turn) = (world.rank(), round as usize);
+    let rank = world.rank();
+    let turn = round as usize;
     group.on((rank + 1) % world.size()).feed(note(0, round, [0, 200, 40_000][turn % 3])).await?;
     let spawned = world.spawn_on((rank + turn) % world.size(), member(7)).await?;
     (0..100).for_each(|number| spawned.do_send(note(0, number, 1)));
@@ -97,7 +98,8 @@ async fn simulation(world: &World, folder: &Path, round: u64) -> Result<(), BoxE
 }
 
 fn resident_bytes() -> Option<u64> {
-    let (mut system, own) = (sysinfo::System::new(), sysinfo::get_current_pid().ok()?);
+    let mut system = sysinfo::System::new();
+    let own = sysinfo::get_current_pid().ok()?;
     system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
     Some(system.process(own)?.memory())
 }
@@ -107,8 +109,11 @@ fn main() -> Result<(), BoxError> {
     Ok(ranktor::run(async move |world| {
         let kept = (world.rank() == 0).then(tempfile::tempdir).transpose()?;
         let folder = world.broadcast(0, kept.as_ref().map(|folder| folder.path().to_owned())).await?;
-        let (group, array) = (Group::new(&world, "group", member(0))?, Array::movable(&world, "array", 32, member)?);
-        let (start, mut round, mut sizes) = (Instant::now(), 0, Vec::new());
+        let group = Group::new(&world, "group", member(0))?;
+        let array = Array::movable(&world, "array", 32, member)?;
+        let start = Instant::now();
+        let mut round = 0;
+        let mut sizes = Vec::new();
         for third in 1..=3 {
             while world.all_reduce(start.elapsed() < length * third / 3, |a, b| a || b).await? {
                 messages(&world, &group, &array, round).await?;

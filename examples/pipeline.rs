@@ -68,7 +68,8 @@ fn load(paths: &[PathBuf]) -> Result<Vec<Bulk<f32>>, BoxError> {
     }
     let mut arrays: Vec<Bulk<f32>> = Vec::new();
     for path in paths {
-        let (array, name) = (ranktor::read_npy(path)?, path.display());
+        let array = ranktor::read_npy(path)?;
+        let name = path.display();
         let &[length] = array.shape() else {
             return Err(format!("{name} has the shape {:?}; it needs one axis", array.shape()).into());
         };
@@ -85,7 +86,8 @@ async fn drive(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let info = device.info().await?;
     flags.out.iter().try_for_each(|path| common::flags::check_writable(path))?;
     let inputs = load(&flags.inputs)?;
-    let (length, start) = (inputs[0].len(), Instant::now());
+    let length = inputs[0].len();
+    let start = Instant::now();
 
     // Each stage overwrites one of its inputs, so three buffers are enough.
     let [a, b, c] = [(); 3].map(|()| device.alloc::<f32>(length));
@@ -103,7 +105,8 @@ async fn drive(world: &World, flags: &Flags) -> Result<(), BoxError> {
 
     let issued = start.elapsed();
     let enqueued = done.enqueued().await.map(|()| start.elapsed())?;
-    let (z, finished) = (z.await?, start.elapsed());
+    let z = z.await?;
+    let finished = start.elapsed();
     flags.out.iter().try_for_each(|path| ranktor::write_npy(path, &[length], &z))?;
 
     let [issue_s, enqueue_s, finish_s] = [issued, enqueued, finished].map(|time| time.as_secs_f64());

@@ -65,7 +65,8 @@ fn libraries() -> Vec<String> {
 
 #[test]
 fn each_mistake_is_named_with_its_remedy() {
-    let (folder, libraries) = (tempfile::tempdir().unwrap(), libraries());
+    let folder = tempfile::tempdir().unwrap();
+    let libraries = libraries();
     let compile = |source: &str| {
         std::fs::write(folder.path().join("user.rs"), source).unwrap();
         let mut rustc = limited("rustc");

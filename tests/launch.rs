@@ -48,7 +48,8 @@ fn with_no_launcher_there_is_a_rank_for_each_core_that_is_allowed() {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let allowed = status.split_once("Cpus_allowed_list:").unwrap().1.trim_start();
     let first = allowed.split([',', '-', '\n']).next().unwrap();
-    let (one, all) = (finish(limited("taskset").args(["-c", first, PROGRAM])), finish(&mut limited(PROGRAM)));
+    let one = finish(limited("taskset").args(["-c", first, PROGRAM]));
+    let all = finish(&mut limited(PROGRAM));
     assert_says(&one.stdout, &["transport: threads, ranks: 1\n"]);
     assert_says(&all.stdout, &[&format!("ranks: {}\n", std::thread::available_parallelism().unwrap())]);
 }

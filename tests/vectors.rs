@@ -25,7 +25,9 @@ struct Everything {
 /// The same text on values and on plain numbers. A fused `a * b + c` would change the last bits.
 macro_rules! formula {
     ($left:expr, $right:expr, $up:expr) => {{
-        let (left, right, up) = ($left, $right, $up);
+        let left = $left;
+        let right = $right;
+        let up = $up;
         let mixed = (0.3 * left + right * up - 1.0 / up).abs().sqrt();
         (-mixed).mul_add(0.7, left).min(right + 9.0).max(-3.0)
     }};
@@ -36,7 +38,8 @@ impl Kernel<2> for Everything {
     fn apply(&self, c: &mut impl Cell<2>) {
         let double = formula!(c.get(&self.double, [0, -1]), c.get(&self.double, [0, 1]), c.get(&self.double, [1, 0]));
         let single = formula!(c.get(&self.single, [0, -1]), c.get(&self.single, [0, 1]), c.get(&self.single, [1, 0]));
-        let (left, up) = (c.get(&self.whole, [0, -1]), c.get(&self.whole, [1, 0]));
+        let left = c.get(&self.whole, [0, -1]);
+        let up = c.get(&self.whole, [1, 0]);
         c.set(&self.whole, (left * 31_000 - up.abs()) / (up / 9000));
         let [row, column] = c.index();
         c.set(&self.chosen, (left.lt(up) & (column % 3).ne(0)).select(double, (row - column).cast()));
@@ -78,8 +81,11 @@ async fn compare(world: World, simd: Simd) -> Result<Vec<f64>, BoxError> {
     // Rows of every length up to a few vectors, so that each way of ending one is taken.
     for size in (1..=50).map(|length| [3, length]) {
         let grid = Grid::builder("sheet", size).periodic([true; 2]).build(&world)?;
-        let (double, single) = (grid.field("double").build()?, grid.field("single").build()?);
-        let (chosen, (sums, short_sum)) = (grid.field("chosen").build()?, Default::default());
+        let double = grid.field("double").build()?;
+        let single = grid.field("single").build()?;
+        let chosen = grid.field("chosen").build()?;
+        let sums = Default::default();
+        let short_sum = Default::default();
         let kernel = Everything { double, single, whole: grid.field("whole").build()?, chosen, sums, short_sum };
         let double: fn([usize; 2]) -> f64 = |cell| f64::from(number(cell)).sin() * 5.0;
         let single: fn([usize; 2]) -> f32 = |cell| f64::from(number(cell)).cos() as f32;
@@ -93,8 +99,8 @@ async fn compare(world: World, simd: Simd) -> Result<Vec<f64>, BoxError> {
             0 => 0,
             divisor => left.wrapping_mul(31_000).wrapping_sub(up.wrapping_abs()).wrapping_div(divisor),
         };
-        let (doubles, lower) =
-            (step(size, double, |a, b, c| formula!(a, b, c)), step(size, integer, |a, _, c| (a < c).into()));
+        let doubles = step(size, double, |a, b, c| formula!(a, b, c));
+        let lower = step(size, integer, |a, _, c| (a < c).into());
         let chosen =
             |[y, x]: [usize; 2]| if lower[[y, x]] == 1 && x % 3 != 0 { doubles[[y, x]] } else { y as f64 - x as f64 };
         assert_holds(&kernel.chosen, &whole(size, chosen), simd).await?;

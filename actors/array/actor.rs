@@ -175,13 +175,12 @@ impl Handler<ForMany> for ArrayActor {
 
     fn handle(&mut self, ForMany { indices, parcel, acknowledgement }: ForMany, _: &mut Context<Self>) -> Self::Result {
         let Some(parcel) = parcel else { return Box::pin(async { Ok(None) }) };
-        let (rank_state, actor, method) =
-            (self.0.common.rank_state.clone(), self.0.common.layout.actor, Header::of(&parcel.record).method);
-        let ((_taken, taken), sender, mut awaited) = (
-            (acknowledgement == Acknowledgement::Progress).then(oneshot::channel).unzip(),
-            rank_state.handle.rank,
-            Vec::new(),
-        );
+        let rank_state = self.0.common.rank_state.clone();
+        let actor = self.0.common.layout.actor;
+        let method = Header::of(&parcel.record).method;
+        let (_taken, taken) = (acknowledgement == Acknowledgement::Progress).then(oneshot::channel).unzip();
+        let sender = rank_state.handle.rank;
+        let mut awaited = Vec::new();
         let post = Rc::new(SharedMessage { sender, parcel, is_multicast: true, _taken });
         let message = multicast_to(Address::new(sender, actor));
         for index in indices.iter() {

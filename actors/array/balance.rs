@@ -25,7 +25,8 @@ pub(crate) fn threshold(loads: &[u64], noise: u64) -> Option<u64> {
 /// gives its smallest, as long as that clearly lowers the larger of the two loads.
 pub(crate) fn moves(loads: &[u64], aim: u64, offers: Vec<Vec<Offer>>) -> Vec<(usize, usize)> {
     let mut offers = Vec::from_iter(offers.into_iter().map(BTreeSet::from_iter));
-    let (mut ranks, mut moves) = (BTreeSet::from_iter(loads.iter().copied().zip(0..)), Vec::new());
+    let mut ranks = BTreeSet::from_iter(loads.iter().copied().zip(0..));
+    let mut moves = Vec::new();
     // A rank that can do no more is left out.
     while let Some((busiest, from)) = ranks.pop_last().filter(|&(load, _)| load > aim) {
         let Some(&(idlest, to)) = ranks.first() else { break };
@@ -83,8 +84,10 @@ mod tests {
         fn the_busiest_rank_gets_no_busier_and_ends_within_one_element_of_the_aim(
             ranks in prop::collection::vec(prop::collection::vec(1..100_u64, 0..40), 1..9),
         ) {
-            let (before, (after, _)) = (Vec::from_iter(ranks.iter().map(|elements| elements.iter().sum::<u64>())), balance(&ranks));
-            let (most, largest) = (*after.iter().max().unwrap(), ranks.iter().flatten().copied().max().unwrap_or(0));
+            let before = Vec::from_iter(ranks.iter().map(|elements| elements.iter().sum::<u64>()));
+            let (after, _) = balance(&ranks);
+            let most = *after.iter().max().unwrap();
+            let largest = ranks.iter().flatten().copied().max().unwrap_or(0);
             prop_assert!(Some(&most) <= before.iter().max() && most <= of_mean(&before, OVERLOADED) + largest);
         }
     }

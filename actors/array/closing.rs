@@ -30,7 +30,8 @@ struct Closed(RefCell<VecDeque<ActorId>>);
 impl MoveRound<'_> {
     pub async fn close(&self) -> Result<()> {
         let common = &self.local_elements.common;
-        let (rank_state, layout) = (&common.rank_state, &common.layout);
+        let rank_state = &common.rank_state;
+        let layout = &common.layout;
         common.closing.set(Some(rank_state.handle.clock.stamp(self.site)));
         let finished = self.finish_messages().await;
         common.closing.set(None);

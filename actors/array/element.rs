@@ -155,8 +155,9 @@ impl ArrayElement {
             return start;
         }
         self.poll(common, true);
-        let (ArrayShared { rank_state, layout, .. }, end, handled) =
-            (common, Instant::now(), self.inbox().handled.take());
+        let ArrayShared { rank_state, layout, .. } = common;
+        let end = Instant::now();
+        let handled = self.inbox().handled.take();
         let is_simulated = rank_state.handle.job.transport == TransportKind::Sim;
         self.load += if is_simulated { handled.into() } else { (end - start).as_nanos() as u64 };
         rank_state.handle.end_span(
@@ -174,9 +175,10 @@ impl ArrayElement {
 
     /// The actor has stopped. Each rank hears of that before it gets any answer.
     fn turn_away(&self) {
-        let (ArrayShared { rank_state, layout, .. }, index) = (&*self.inbox().common, self.inbox().index);
-        let (entries, watchers) =
-            (self.inbox().take_all(), self.inbox().with_extras(|extras| std::mem::take(&mut extras.watchers)));
+        let ArrayShared { rank_state, layout, .. } = &*self.inbox().common;
+        let index = self.inbox().index;
+        let entries = self.inbox().take_all();
+        let watchers = self.inbox().with_extras(|extras| std::mem::take(&mut extras.watchers));
         let senders = entries.iter().map(|entry| entry.post.sender).chain(watchers.iter().map(|&(rank, _)| rank));
         let address = layout.address(index);
         let bridge = &mut *rank_state.bridge();

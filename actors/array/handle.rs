@@ -156,7 +156,8 @@ impl<A> Array<A> {
         &self,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<A, T, F> {
-        let (inner, site) = (self.inner.clone(), Location::caller());
+        let inner = self.inner.clone();
+        let site = Location::caller();
         let task = actix::spawn(async move {
             let ArrayState { world, local_elements, codec, turn } = &*inner;
             let _turn = turn.lock().await;
@@ -224,7 +225,8 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         let Some(placement) = &self.placement else {
             return Ok((block(*length, world.size(), world.rank()).collect(), "even blocks".into()));
         };
-        let (mut own, mut hasher) = (Vec::new(), xxhash_rust::xxh3::Xxh3Default::new());
+        let mut own = Vec::new();
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         for (index, rank) in (0..*length).map(|index| (index, placement(index))) {
             check_rank(world, label, index, rank)?;
             hasher.update(&rank.to_le_bytes());
@@ -234,12 +236,15 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
     }
 
     fn build(self, codec: Option<StateCodec>, mut make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>> {
-        let ((own, placed), Self { world, name, label, length, placement, .. }) = (self.own()?, self);
+        let (own, placed) = self.own()?;
+        let Self { world, name, label, length, placement, .. } = self;
         let kind = if codec.is_some() { "movable" } else { "fixed" };
         let claim = world
             .claim(label.clone(), vec![format!("{length} {kind} actors of type `{}`", type_name::<A>()), placed])?;
-        let (rank_state, actor) = (world.rank_state().clone(), ActorId::named(claim.fingerprint));
-        let (members, is_closed) = (world.communicator().membership.members.clone(), Default::default());
+        let rank_state = world.rank_state().clone();
+        let actor = ActorId::named(claim.fingerprint);
+        let members = world.communicator().membership.members.clone();
+        let is_closed = Default::default();
         let common = Rc::new(ArrayShared::new::<A>(
             &rank_state,
             ArrayLayout { actor, name, label, length, members, placement, is_closed },

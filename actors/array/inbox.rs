@@ -78,9 +78,20 @@ impl ArrayShared {
     pub fn new<A: Remote>(rank_state: &Rc<RankState>, layout: ArrayLayout) -> Self {
         let unfinished = Arc::new(Unfinished::new(rank_state.handle.job.settings.queue_limit));
         let spare = RefCell::new(responder(rank_state, layout.actor, &unfinished));
-        let (awake, saturated, has_handed, closing) = Default::default();
-        let (rank_state, layout, element_type) = (rank_state.clone(), Rc::new(layout), actor_type::<A>());
-        Self { rank_state, layout, spare, awake, element_type, unfinished, saturated, has_handed, closing }
+        let rank_state = rank_state.clone();
+        let layout = Rc::new(layout);
+        let element_type = actor_type::<A>();
+        Self {
+            rank_state,
+            layout,
+            spare,
+            awake: Default::default(),
+            element_type,
+            unfinished,
+            saturated: Default::default(),
+            has_handed: Default::default(),
+            closing: Default::default(),
+        }
     }
 
     pub fn is_at_work(&self) -> bool {

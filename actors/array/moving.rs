@@ -123,8 +123,11 @@ impl MoveRound<'_> {
 
     /// Takes those that are here and idle to their ranks. Gives the number of moves on all ranks.
     async fn carry_out(&self, codec: StateCodec, wanted: Vec<(usize, usize)>) -> Result<usize> {
-        let (LocalElements { common, run_queue, elements, .. }, mut failure) = (self.local_elements, Ok(()));
-        let (mut leaving, mut states, mut arrived) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+        let LocalElements { common, run_queue, elements, .. } = self.local_elements;
+        let mut failure = Ok(());
+        let mut leaving = BTreeMap::new();
+        let mut states = BTreeMap::<_, Vec<_>>::new();
+        let mut arrived = BTreeMap::new();
         for (index, to) in wanted.into_iter().filter(|&(index, to)| to != self.world.rank() && self.is_idle(index)) {
             leaving.insert(index, to);
             match elements.borrow_mut().get_mut(&index).expect("it is here").freeze(codec.encode) {
@@ -156,15 +159,16 @@ impl MoveRound<'_> {
     }
 
     pub async fn drain(&self, moves: &[(Address, Rank)]) -> Result<()> {
-        let (rank_state, actor) = (&self.local_elements.common.rank_state, self.local_elements.common.layout.actor);
+        let rank_state = &self.local_elements.common.rank_state;
+        let actor = self.local_elements.common.layout.actor;
         let contacted = {
             let Bridge { drain, outbound, .. } = &mut *rank_state.bridge();
             drain.gate.release_where(outbound, |queue| matches!(queue, OrderedQueue::To(to) if to.actor == actor));
             outbound.note_moves(actor, moves)
         };
         let flush = |rank| RemoteAddr::<ArrayActor>::new(Address::new(rank, actor)).recipient().forward_request(Flush);
-        let (flushed, closed) =
-            (Vec::from_iter(contacted.into_iter().map(flush)), Sources::of(rank_state).close_all(rank_state, actor));
+        let flushed = Vec::from_iter(contacted.into_iter().map(flush));
+        let closed = Sources::of(rank_state).close_all(rank_state, actor);
         for flushed in flushed {
             flushed.await?;
         }
@@ -176,7 +180,8 @@ impl MoveRound<'_> {
 
     async fn resume(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeMap<usize, UnstartedActor>) -> Result<()> {
         let handovers = self.send(self.hand_over(leaving)).await?;
-        let (mut posts, mut entries) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut posts = BTreeMap::<_, Vec<_>>::new();
+        let mut entries = Vec::new();
         let elements = &mut *self.local_elements.elements.borrow_mut();
         for (from, handover) in handovers {
             let posts = posts.entry(from).or_default();
@@ -199,11 +204,13 @@ impl MoveRound<'_> {
 
     /// A multicast goes to a rank once, however many of the elements have it.
     fn hand_over(&self, leaving: BTreeMap<usize, usize>) -> BTreeMap<usize, Vec<Handover>> {
-        let (mut handovers, mut numbers) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, FxHashMap<_, _>>::new());
+        let mut handovers = BTreeMap::<_, Vec<_>>::new();
+        let mut numbers = BTreeMap::<_, FxHashMap<_, _>>::new();
         for (index, to) in leaving {
             let element = self.remove(index);
             let inbox = element.inbox();
-            let (handovers, numbers) = (handovers.entry(to).or_default(), numbers.entry(to).or_default());
+            let handovers = handovers.entry(to).or_default();
+            let numbers = numbers.entry(to).or_default();
             for QueuedMessage { post, request } in inbox.take_all() {
                 let next = numbers.len();
                 // The post is kept, so that no other gets its address.

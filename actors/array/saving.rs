@@ -18,7 +18,8 @@ const KIND: &str = "array";
 impl<A> Checkpointed for Array<A> {
     fn listed(&self) -> NamedActors {
         let layout = self.layout().clone();
-        let (name, actor) = (layout.name.clone(), layout.actor);
+        let name = layout.name.clone();
+        let actor = layout.actor;
         let address_of = Box::new(move |index| layout.address(index));
         NamedActors { kind: KIND, name, actor, index_of: Box::new(Address::element), address_of }
     }
@@ -56,7 +57,8 @@ impl<A> Checkpointed for Array<A> {
         if self.inner.turn.try_lock().is_err() {
             return true;
         }
-        let (handle, elements) = (&world.rank_state().handle, &self.inner.local_elements.elements);
+        let handle = &world.rank_state().handle;
+        let elements = &self.inner.local_elements.elements;
         // It may have just moved away, and has not stopped then.
         let poll = || {
             elements

@@ -27,7 +27,8 @@ fn numbers(type_name: &str) -> Option<(char, usize, Vec<u64>)> {
         let (letter, size, lengths) = numbers(inner)?;
         return Some((letter, size, [vec![length.parse().ok()?], lengths].concat()));
     }
-    let (letter, bits) = (type_name.chars().next()?, type_name.get(1..)?);
+    let letter = type_name.chars().next()?;
+    let bits = type_name.get(1..)?;
     let bits = if bits == "size" { usize::BITS as usize } else { bits.parse().ok()? };
     ("fiu".contains(letter) && bits <= 64).then_some((letter, bits / 8, Vec::new()))
 }
@@ -85,7 +86,8 @@ impl ArrayWriter {
     }
 
     pub fn finish(self, column: Option<&str>) -> Result<manifest::File> {
-        let (ArrayForm { dtype, shape, bytes, element }, column) = (self.form, column.map(String::from));
+        let ArrayForm { dtype, shape, bytes, element } = self.form;
+        let column = column.map(String::from);
         Ok(manifest::File {
             column,
             dtype: Some(dtype),
@@ -108,7 +110,8 @@ pub(super) fn check_form(
     form: &ArrayForm,
     what: &dyn std::fmt::Display,
 ) -> Result<()> {
-    let (path, ArrayForm { dtype, shape, .. }) = (checkpoint.join(&file.name), form);
+    let path = checkpoint.join(&file.name);
+    let ArrayForm { dtype, shape, .. } = form;
     let (Some(saved_dtype), Some(saved_shape)) = (&file.dtype, &file.shape) else {
         return Err(error!(Mismatch, "{what} is plain data, and {} has it through serde", path.display()));
     };

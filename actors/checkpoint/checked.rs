@@ -41,16 +41,20 @@ impl CheckedReader {
 
 /// What this rank's parts add to each file's CRC.
 async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -> Result<Vec<u32>> {
-    let (mut sums, mut piece, mut turn) = (vec![0; files.len()], vec![0; FILE_PIECE], 0);
+    let mut sums = vec![0; files.len()];
+    let mut piece = vec![0; FILE_PIECE];
+    let mut turn = 0;
     for (file, sum) in files.iter().zip(&mut sums) {
-        let (parts, ranks) = (file.bytes.div_ceil(PART).max(1), world.size() as u64);
+        let parts = file.bytes.div_ceil(PART).max(1);
+        let ranks = world.size() as u64;
         let first = (world.rank() as u64 + ranks - turn) % ranks;
         turn = (turn + parts) % ranks;
         let Some(mut source) = (first < parts).then(|| CheckedReader::open(checkpoint, file)).transpose()? else {
             continue;
         };
         for part in (first..parts).step_by(world.size()) {
-            let (mut hasher, end) = (crc32fast::Hasher::new(), file.bytes.min((part + 1) * PART));
+            let mut hasher = crc32fast::Hasher::new();
+            let end = file.bytes.min((part + 1) * PART);
             for start in (part * PART..end).step_by(FILE_PIECE) {
                 let piece = &mut piece[..FILE_PIECE.min((end - start) as usize)];
                 source.read_at(start, piece)?;

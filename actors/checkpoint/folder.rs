@@ -53,7 +53,8 @@ pub(super) fn list(folder: &Path) -> io::Result<Vec<String>> {
 /// Renames a damaged checkpoint so that no save removes it, and gives its new path. One with no trace of a manifest may
 /// be somebody else's, and stays: no save removes that either.
 pub(super) fn set_aside(rank_state: &RankState, folder: &Path, name: &str) -> io::Result<PathBuf> {
-    let (old, _lock) = (folder.join(name), FolderLock::borrow(rank_state, folder)?);
+    let old = folder.join(name);
+    let _lock = FolderLock::borrow(rank_state, folder)?;
     if ![manifest::NAME, manifest::CHECKSUM_NAME].iter().any(|file| old.join(file).exists()) {
         return Ok(old);
     }

@@ -69,7 +69,8 @@ impl Checkpoints {
     /// From this call or the first save until the job ends, no other job can save in the folder.
     #[track_caller]
     pub fn prepare(&self) -> impl Future<Output = Result<()>> {
-        let (site, action) = (Location::caller(), format!("prepares for checkpoints in {:?}", self.folder));
+        let site = Location::caller();
+        let action = format!("prepares for checkpoints in {:?}", self.folder);
         async move {
             let (draft, path) = self.begin(&action, site, Ok(())).await?;
             self.world.agree(action, site, CheckedWriter::open(path.join("trial")).map(drop)).await?;
@@ -84,10 +85,12 @@ impl Checkpoints {
     /// running while it writes. What closures, tasks and other threads send meanwhile is delivered afterwards.
     #[track_caller]
     pub fn save(&self, mut state: State<'_>) -> impl Future<Output = Result<()>> {
-        let (world, site, action) = (&self.world, Location::caller(), format!("saves {state:?} in {:?}", self.folder));
+        let world = &self.world;
+        let site = Location::caller();
+        let action = format!("saves {state:?} in {:?}", self.folder);
         async move {
-            let (address_names, mut actor_freeze) =
-                (state.address_names(VERSION), ActorFreeze::new(world, site, self.timeout));
+            let address_names = state.address_names(VERSION);
+            let mut actor_freeze = ActorFreeze::new(world, site, self.timeout);
             loop {
                 let (draft, checkpoint) = self.begin(&action, site, state.check(world)).await?;
                 actor_freeze.begin(&state).await?;

@@ -126,11 +126,12 @@ impl Manifest {
 
     /// Its text, once that is known to be whole and of no later version.
     pub fn read(checkpoint: &Path) -> Result<String> {
-        let (path, read) = (checkpoint.join(NAME), |path: &Path| {
+        let path = checkpoint.join(NAME);
+        let read = |path: &Path| {
             let mut text = String::new();
             let read = open_listed(path)?.take(LONGEST).read_to_string(&mut text);
             read.map(|_| text).map_err(|cause| damaged(path, cause))
-        });
+        };
         let text = read(&path)?;
         let value: Value = serde_json::from_str(&text).map_err(|cause| damaged(&path, cause))?;
         if let Some(version) =

@@ -33,7 +33,8 @@ impl RecordWriter {
 
     pub fn finish(self, column: Option<&str>) -> Result<Option<manifest::File>> {
         let Some((written, indices)) = self.begun else { return Ok(None) };
-        let (bytes, column) = (written.file.position(), column.map(String::from));
+        let bytes = written.file.position();
+        let column = column.map(String::from);
         Ok(Some(manifest::File { column, indices: Some(indices), ..written.finish(bytes)? }))
     }
 }
@@ -48,10 +49,13 @@ pub(super) fn read<'a>(
     let has_some =
         |file: &&manifest::File| file.indices.is_some_and(|[first, last]| first < wanted.end && wanted.start <= last);
     for file in files.into_iter().filter(has_some) {
-        let (mut source, mut position, mut head) = (CheckedReader::open(checkpoint, file)?, 0, [[0; 8]; 2]);
+        let mut source = CheckedReader::open(checkpoint, file)?;
+        let mut position = 0;
+        let mut head = [[0; 8]; 2];
         while position < file.bytes {
             source.read_at(position, head.as_flattened_mut())?;
-            let ([index, length], start) = (head.map(u64::from_le_bytes), source.position);
+            let [index, length] = head.map(u64::from_le_bytes);
+            let start = source.position;
             if length > file.bytes - start {
                 return Err(damaged(&source.path, "a record runs past its end"));
             }

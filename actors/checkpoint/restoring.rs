@@ -31,7 +31,8 @@ impl Checkpoints {
     /// then renamed. If none is whole, the error names the damage of the newest.
     #[track_caller]
     pub fn restore(&self, mut state: State<'_>) -> impl Future<Output = Result<bool>> {
-        let (site, action) = (Location::caller(), format!("restores {state:?} from {:?}", self.folder));
+        let site = Location::caller();
+        let action = format!("restores {state:?} from {:?}", self.folder);
         async move {
             let call = Call { action: &action, site };
             self.world.agree(action.clone(), site, state.check(&self.world)).await?;
@@ -104,7 +105,8 @@ impl Checkpoints {
 
     /// All that can be checked without changing anything.
     async fn verify(&self, state: &mut State<'_>, checkpoint: &Path, call: Call<'_>) -> Result<Manifest> {
-        let (world, Call { action, site }) = (&self.world, call);
+        let world = &self.world;
+        let Call { action, site } = call;
         let manifest = Manifest::parse(checkpoint, &self.ask_root(call, || Manifest::read(checkpoint)).await?)?;
         let address_names = state.address_names(manifest.version);
         let context = PartContext::new(world, site, checkpoint, &address_names);
@@ -127,9 +129,10 @@ impl Checkpoints {
     }
 
     async fn load(&self, state: &mut State<'_>, checkpoint: &Path, manifest: &Manifest, call: Call<'_>) -> Result<()> {
-        let (world, Call { action, site }) = (&self.world, call);
-        let (address_names, mut actor_freeze) =
-            (state.address_names(manifest.version), ActorFreeze::new(world, site, self.timeout));
+        let world = &self.world;
+        let Call { action, site } = call;
+        let address_names = state.address_names(manifest.version);
+        let mut actor_freeze = ActorFreeze::new(world, site, self.timeout);
         let mut entries = entries(state, manifest, checkpoint)?;
         entries.retain(|&(number, _)| !state.0[number].is_condition());
         loop {
@@ -139,7 +142,8 @@ impl Checkpoints {
                 ..PartContext::new(world, site, checkpoint, &address_names)
             };
             for &(number, contents) in &entries {
-                let (key, restored) = (state.0[number].key(), state.0[number].restore(context, contents).await);
+                let key = state.0[number].key();
+                let restored = state.0[number].restore(context, contents).await;
                 let named = |error: Error| error.and(format_args!(" (restoring {key} from {})", checkpoint.display()));
                 world.agree(action.into(), site, restored.map_err(named)).await?;
             }
@@ -153,7 +157,8 @@ impl Checkpoints {
 /// The number of each part with what the checkpoint has for it, in the order of restoring.
 fn entries<'m>(state: &State<'_>, manifest: &'m Manifest, checkpoint: &Path) -> Result<Vec<(usize, &'m Contents)>> {
     let find = |number: usize| {
-        let (key, all) = (state.0[number].key(), &manifest.entries);
+        let key = state.0[number].key();
+        let all = &manifest.entries;
         match all.iter().find(|entry| entry.key == key) {
             Some(entry) => Some(Ok((number, &entry.contents))),
             None if state.0[number].is_condition() => None,

@@ -92,8 +92,15 @@ impl Message for Release {
 
 impl DeviceActor {
     pub fn new(backend: Arc<dyn Backend>, limit: u64) -> Self {
-        let (waiting, allocations, leaving) = Default::default();
-        Self { backend, schedule: Schedule::default(), waiting, allocations, leaving, held: 0, limit }
+        Self {
+            backend,
+            schedule: Schedule::default(),
+            waiting: Default::default(),
+            allocations: Default::default(),
+            leaving: Default::default(),
+            held: 0,
+            limit,
+        }
     }
 
     /// Freed memory may still be on its way back. So an operation that finds none waits for that, and tries once more.
@@ -155,7 +162,10 @@ impl DeviceActor {
                 _ => cause,
             })?;
             self.held += store.bytes as u64;
-            let (label, bytes, (copies, fences)) = (store.label.clone(), store.bytes as u64, Default::default());
+            let label = store.label.clone();
+            let bytes = store.bytes as u64;
+            let copies = Default::default();
+            let fences = Default::default();
             let allocation = self.allocations.entry(store.id).or_insert(Allocation { label, bytes, copies, fences });
             allocation.copies.push(memory);
             cleared.inspect(|fence| allocation.note(fence, Access::to_parts(Parts::NONE, Parts::ALL)));

@@ -81,7 +81,8 @@ impl<T: Mergeable> Sealed<T> for Merge {
                 "this type is not made of its `Number`"
             )
         };
-        let (old, new) = (bytemuck::cast_slice_mut::<T, T::Number>(std::slice::from_mut(into)), [value]);
+        let old = bytemuck::cast_slice_mut::<T, T::Number>(std::slice::from_mut(into));
+        let new = [value];
         match self {
             Self::Add => each(Binary::Add, old, bytemuck::cast_slice(&new)),
             Self::Min => each(Binary::Least, old, bytemuck::cast_slice(&new)),

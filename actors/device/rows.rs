@@ -25,11 +25,13 @@ impl Slots {
 
     /// For arrays with values of these sizes. Each value is aligned as far as its size allows, up to 8 bytes.
     pub fn interleaved(sizes: impl Iterator<Item = usize>) -> Vec<Self> {
-        let (mut end, mut widest) = (0_usize, 1);
+        let mut end = 0_usize;
+        let mut widest = 1;
         let mut all = Vec::from_iter(sizes.map(|size| {
             let word = 1 << size.trailing_zeros().min(3);
             let first = end.next_multiple_of(word);
-            (end, widest) = (first + size, word.max(widest));
+            end = first + size;
+            widest = word.max(widest);
             Self { first, stride: 0 }
         }));
         all.iter_mut().for_each(|slots| slots.stride = end.next_multiple_of(widest));

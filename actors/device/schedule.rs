@@ -70,7 +70,8 @@ struct Users {
 
 impl Users {
     fn conflicting(&self, access: Access) -> Vec<OperationId> {
-        let (mut found, mut since) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut since = 0;
         if access.end <= self.hull.start || self.hull.end <= access.start {
             return found;
         }
@@ -121,7 +122,8 @@ impl Schedule {
                 }
             }
         }
-        let (id, first_use) = (OperationId(self.operations.vacant_key()), self.uses);
+        let id = OperationId(self.operations.vacant_key());
+        let first_use = self.uses;
         for &(buffer, access) in &uses {
             self.unfinished.entry(buffer).or_default().add(self.uses, id, access);
             self.uses += 1;

@@ -89,7 +89,8 @@ impl Use {
     /// In the operation's turn: the failures of those that should have written what it reads.
     pub(crate) fn check_inputs<'a>(uses: impl IntoIterator<Item = &'a Self>) -> Result<()> {
         let failures = uses.into_iter().filter_map(|used| {
-            let (poisoned, reads) = (lock(&used.store.poisoned), Access { writes: Parts::NONE, ..used.access });
+            let poisoned = lock(&used.store.poisoned);
+            let reads = Access { writes: Parts::NONE, ..used.access };
             let earlier = poisoned.iter().filter(|(bytes, _)| bytes.conflicts(reads)).map(|(_, cause)| cause);
             used.refusal.iter().chain(earlier).cloned().reduce(Error::beside)
         });
@@ -98,7 +99,8 @@ impl Use {
 
     /// At the end of that turn. A field is spoilt or sound as a whole.
     pub(crate) fn record(&self, failure: Option<&Error>) {
-        let (poisoned, own) = (&mut *lock(&self.store.poisoned), self.access);
+        let poisoned = &mut *lock(&self.store.poisoned);
+        let own = self.access;
         if own.writes == Parts::NONE {
             return;
         }

@@ -13,7 +13,8 @@ pub(crate) fn bounds_of<const D: usize>(positions: &[[f64; D]]) -> Bounds<D> {
 #[inline]
 pub(crate) fn joined<const D: usize>(one: Bounds<D>, other: Bounds<D>) -> Bounds<D> {
     from_fn(|axis| {
-        let ([low, high], [lower, higher]) = (one[axis], other[axis]);
+        let [low, high] = one[axis];
+        let [lower, higher] = other[axis];
         [if lower < low { lower } else { low }, if higher > high { higher } else { high }]
     })
 }

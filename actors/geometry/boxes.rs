@@ -44,7 +44,9 @@ impl CellBox {
 
     /// The cells that are not in `other`, as boxes that are not empty.
     pub fn without(&self, other: &Self) -> Vec<Self> {
-        let (hole, mut rest, mut sides) = (self.within(other), self.clone(), Vec::new());
+        let hole = self.within(other);
+        let mut rest = self.clone();
+        let mut sides = Vec::new();
         if hole.is_empty() {
             sides.push(rest);
         } else {

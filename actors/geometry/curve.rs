@@ -107,8 +107,8 @@ impl Span {
 
 impl CutSearch {
     pub fn new(total: Before, ranks: usize) -> Self {
-        let (measure, whole) =
-            (usize::from(total[0] == 0.0), Span { ends: [Default::default(), (END, total)], depth: 1 });
+        let measure = usize::from(total[0] == 0.0);
+        let whole = Span { ends: [Default::default(), (END, total)], depth: 1 };
         Self { measure, share: total[measure] / ranks as f64, spans: vec![whole; ranks - 1] }
     }
 
@@ -120,7 +120,8 @@ impl CutSearch {
     pub fn narrow(&mut self, answers: &[Before]) {
         let open = self.spans.iter_mut().zip(1..).filter(|(span, _)| span.is_open());
         for ((span, cut), &before) in open.zip(answers) {
-            let (middle, excess) = (span.middle(), before[self.measure] - self.share * f64::from(cut));
+            let middle = span.middle();
+            let excess = before[self.measure] - self.share * f64::from(cut);
             match excess.abs() <= TOLERANCE * self.share {
                 true => span.ends = [(middle, before); 2],
                 false => span.ends[usize::from(excess > 0.0)] = (middle, before),

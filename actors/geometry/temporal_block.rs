@@ -49,9 +49,11 @@ pub(crate) struct TemporalBlock {
 impl TemporalBlock {
     /// `None` if no two steps fit in so many bytes of cache, or the rims would be most of the block.
     pub fn new(needs: BlockRequirements, cache: usize) -> Option<Self> {
-        let (mut uncut, length) = (needs, needs.shape[2]);
+        let mut uncut = needs;
+        let length = needs.shape[2];
         if needs.owns_rows {
-            (uncut.margin[2], uncut.reach[2]) = (0, 0);
+            uncut.margin[2] = 0;
+            uncut.reach[2] = 0;
         }
         let cut = |&(piece, worth): &(usize, usize)| {
             let block = Self::with_rows(BlockRequirements { owns_rows: false, ..needs }, piece, cache)?;
@@ -69,7 +71,8 @@ impl TemporalBlock {
         (2..=DEEPEST).rev().find_map(|depth| {
             let has_room = (0..3).all(|axis| 4 * (margin[axis] + (depth - 1) * reach[axis]) <= shape[axis]);
             // With a single plane all steps trail through the same rows.
-            let (planes, beside) = ((depth + 1) * reach[0] + 1, reach[1] * if reach[0] == 0 { depth + 1 } else { 3 });
+            let planes = (depth + 1) * reach[0] + 1;
+            let beside = reach[1] * if reach[0] == 0 { depth + 1 } else { 3 };
             let rows = (fitting / planes).checked_sub(beside).filter(|&rows| rows >= FEWEST_ROWS.min(shape[1]))?;
             let rows = shape[1].div_ceil(shape[1].div_ceil(rows.max(1)).max(1)).max(1);
             let spare = fitting / (rows + beside) - planes;

@@ -103,7 +103,8 @@ impl<T: Element, const D: usize> Field<T, D> {
 
     /// Sets each of this rank's cells to what `value` gives for its index in the whole grid.
     pub async fn fill(&self, mut value: impl FnMut([usize; D]) -> T) -> Result<()> {
-        let (mut cells, block) = (self.cells_to_write().await?, &self.state.grid.block);
+        let mut cells = self.cells_to_write().await?;
+        let block = &self.state.grid.block;
         let length = block[2].len().clamp(1, CELLS_BETWEEN_YIELDS);
         let rows = block[1].len().clamp(1, CELLS_BETWEEN_YIELDS / length);
         for CellBox([x, y, z]) in
@@ -122,13 +123,15 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// Sets each of this rank's halo cells beyond an [`Edge::User`](crate::Edge::User) to what `value` gives for its
     /// index. That is negative below the grid. Along a periodic axis it is wrapped.
     pub async fn fill_edges(&self, mut value: impl FnMut([isize; D]) -> T) -> Result<()> {
-        let (block, field) = (&self.state.grid.block, &self.state.description);
+        let block = &self.state.grid.block;
+        let field = &self.state.description;
         let wrapped = |axis: usize, index: isize| match field.ends[axis] {
             AxisBoundary::Periodic => index.rem_euclid(field.decomposition.size()[axis] as isize),
             AxisBoundary::Walls(_) => index,
         };
         for cells in self.state.description.user_cells() {
-            let (first, used) = (cells.start(), self.state.description.usage(Parts::NONE, Parts::ALL));
+            let first = cells.start();
+            let used = self.state.description.usage(Parts::NONE, Parts::ALL);
             for (index, cell) in ViewMut::<T, 3>::new(self.state.show(cells, used, None).await?).indexed_iter_mut() {
                 let index: [usize; 3] = index.into();
                 *cell = value(own_axes(&from_fn(|axis| {

@@ -75,8 +75,10 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
 
     /// Does not wait for the other ranks. The memory is taken by the first operation, which fails if there is none.
     pub fn build(self) -> Result<Field<T, D>> {
-        let (edges, halo) = (self.all_edges()?, self.all_widths()?);
-        let (Self { grid, name, label, .. }, own) = (self, own_axes::<_, D>(&halo));
+        let edges = self.all_edges()?;
+        let halo = self.all_widths()?;
+        let Self { grid, name, label, .. } = self;
+        let own = own_axes::<_, D>(&halo);
         let width = if own == [[own[0][0]; 2]; D] { own[0][0].to_string() } else { format!("{own:?}") };
         let size = grid.decomposition.size();
         // Checking the whole grid makes all ranks agree, and covers every block.

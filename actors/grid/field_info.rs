@@ -60,9 +60,11 @@ impl FieldInfo {
         if directions == Directions::ALL && self.halo.as_flattened().iter().any(|&width| width > 0) {
             return OWNED;
         }
-        let (owned, block) = (self.layout.owned(), self.decomposition.block(self.membership.number));
+        let owned = self.layout.owned();
+        let block = self.decomposition.block(self.membership.number);
         let strips = |axis: usize, side: isize| {
-            let (length, [below, above]) = (owned.0[axis].end, self.halo[axis]);
+            let length = owned.0[axis].end;
+            let [below, above] = self.halo[axis];
             let beyond = self.decomposition.size()[axis] - block[axis].end;
             let (width, to_end, end) =
                 if side < 0 { (below, block[axis].start, Side::Low) } else { (above, beyond, Side::High) };

@@ -18,7 +18,8 @@ impl Foreign {
     }
 
     fn field<T, const D: usize>(self, field: &Field<T, D>, writes: Parts) -> Self {
-        let (rank_state, description) = (field.state.world.rank_state(), &field.state.description);
+        let rank_state = field.state.world.rank_state();
+        let description = &field.state.description;
         self.cells(
             (rank_state, description.usage(Parts::ALL, writes)),
             description.layout.origin.first * size_of::<T>(),

@@ -139,7 +139,8 @@ impl<const D: usize> GridBuilder<D> {
     }
 
     fn decompose(&self, ranks: usize) -> Result<Decomposition> {
-        let (label, size) = (&self.label, self.size);
+        let label = &self.label;
+        let size = self.size;
         if size.contains(&0) {
             return Err(error!(Invalid, "{label}: a size of {size:?} has no cells; every axis needs at least one"));
         }

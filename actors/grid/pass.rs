@@ -88,8 +88,10 @@ impl<T: Element, const D: usize> Pass<T, D> {
     /// Starts it, and returns at once.
     pub fn enqueue(self) -> Collective<Bulk<T>> {
         let Self { grid, direction, payload, after, site } = self;
-        let (to, from) = (grid.neighbour(direction), grid.neighbour(direction.map(isize::saturating_neg)));
-        let (label, state) = (grid.0.label.clone(), &grid.0);
+        let to = grid.neighbour(direction);
+        let from = grid.neighbour(direction.map(isize::saturating_neg));
+        let label = grid.0.label.clone();
+        let state = &grid.0;
         let action = format!("passes `{}`s towards {direction:?} on {label}", type_name::<T>());
         let outgoing = async move {
             after.finished().await?;

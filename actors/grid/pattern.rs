@@ -43,7 +43,8 @@ impl Member {
 
     /// See [`HaloGeometry`] for `is_flat`.
     pub fn plan(&self, is_flat: bool) -> BoxPlan {
-        let (&FieldInfo { ref decomposition, halo, ends, .. }, rank) = (&*self.from, self.from.membership.number);
+        let &FieldInfo { ref decomposition, halo, ends, .. } = &*self.from;
+        let rank = self.from.membership.number;
         let geometry = |directions, is_flat| HaloGeometry { decomposition, halo, ends, directions, is_flat };
         let exchange = |directions, is_flat| geometry(directions, is_flat).plan(rank);
         match self.motion {

@@ -27,7 +27,8 @@ impl Transfer {
     /// Takes its place now, and keeps its source to the end. The device passes the lease straight to the exchange actor.
     pub fn whole(self) -> Ending {
         let Self { grid, pattern: Ok(pattern), after: None, site } = self else { return Box::pin(self.enqueue()) };
-        let (stopwatch, actor) = (stopwatch(&grid, &pattern), pattern.first().exchange.clone());
+        let stopwatch = stopwatch(&grid, &pattern);
+        let actor = pattern.first().exchange.clone();
         let mut uses = Vec::new();
         pattern.0.iter().for_each(|member| member.add_uses(&mut uses));
         let (arrived, arrival) = oneshot::channel();
@@ -45,7 +46,8 @@ impl Transfer {
     /// Takes two places now: one to read, which ends early, and one to write.
     pub fn enqueue(self) -> Arrival {
         let Self { grid, pattern, after, site } = self;
-        let (line, handle) = (SourceLine::of(site), grid.world.rank_state().handle.clone());
+        let line = SourceLine::of(site);
+        let handle = grid.world.rank_state().handle.clone();
         let pattern = match pattern {
             Ok(pattern) => pattern,
             Err(error) => {
@@ -56,7 +58,8 @@ impl Transfer {
         let source = grid.local_device.acquire(pattern.0.iter().map(Member::source).collect(), None);
         let target = grid.local_device.acquire(pattern.0.iter().map(Member::target).collect(), after);
         let stopwatch = stopwatch(&grid, &pattern);
-        let ((source_free, freed), (delivered, ended)) = (Event::pending(), Event::pending());
+        let (source_free, freed) = Event::pending();
+        let (delivered, ended) = Event::pending();
         actix::spawn(async move {
             let started = async {
                 let permission =
@@ -76,7 +79,8 @@ type PendingArrival = oneshot::Receiver<Result<Vec<Fence>>>;
 
 /// Returns when all is packed and posted.
 async fn start(pattern: Pattern, permission: Permission, site: Site) -> Result<PendingArrival> {
-    let ((posted, posting), (arrived, arrival)) = (oneshot::channel(), oneshot::channel());
+    let (posted, posting) = oneshot::channel();
+    let (arrived, arrival) = oneshot::channel();
     let actor = pattern.first().exchange.clone();
     actor.run(RunPlan {
         plan: PlanSource::Kept(Box::new(pattern)),

@@ -17,7 +17,8 @@ mod tests {
         #![proptest_config(crate::seeded(100))]
         #[test]
         fn the_stretches_of_a_file_give_its_crc(stretches in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..70), 0..9)) {
-            let (whole, mut end) = (stretches.concat(), 0);
+            let whole = stretches.concat();
+            let mut end = 0;
             let crc = stretches.iter().fold(0, |crc, stretch| {
                 end += stretch.len();
                 crc ^ followed(crc32fast::hash(stretch), (whole.len() - end) as u64)

@@ -23,7 +23,9 @@ pub(crate) fn vtk_header<'a, const D: usize>(
     let extent = three(&|axis| format!("0 {}", size[axis]), "0 0");
     let origin = three(&|axis| format!("{:?}", origin[axis]), "0");
     let spacing = three(&|axis| format!("{:?}", spacing[axis]), "1");
-    let (mut arrays, mut offsets, mut offset) = (String::new(), vec![0], 0);
+    let mut arrays = String::new();
+    let mut offsets = vec![0];
+    let mut offset = 0;
     for VtkArray { name, of, components } in data {
         let kind = if of.kind == 'f' {
             "Float"
@@ -32,7 +34,8 @@ pub(crate) fn vtk_header<'a, const D: usize>(
         } else {
             "UInt"
         };
-        let (bits, name) = (8 * of.size, quick_xml::escape::escape(name));
+        let bits = 8 * of.size;
+        let name = quick_xml::escape::escape(name);
         arrays += &format!(
             r#"
         <DataArray type="{kind}{bits}" Name="{name}" NumberOfComponents="{components}" format="appended" offset="{offset}"/>"#

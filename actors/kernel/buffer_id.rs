@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Unique in the process, so that equal ids mean the same memory and the same element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BufferId(pub(super) u64);
+pub struct BufferId(pub(crate) u64);
 
 impl BufferId {
     pub(crate) fn new() -> Self {

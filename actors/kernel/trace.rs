@@ -48,7 +48,8 @@ impl Step {
 impl PartialEq for Step {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        let ([a, b, c], [x, y, z]) = (self.biased, other.biased);
+        let [a, b, c] = self.biased;
+        let [x, y, z] = other.biased;
         (a == x) & (b == y) & (c == z) & (self.write == other.write)
     }
 }
@@ -105,7 +106,8 @@ impl Trace {
 
     /// Bounds are checked by the steps, and a GPU runs the program.
     fn is_consistent(&self) -> bool {
-        let (mut steps, mut feeds) = (self.steps.iter().copied(), self.feeds.iter().copied());
+        let mut steps = self.steps.iter().copied();
+        let mut feeds = self.feeds.iter().copied();
         let mut is_next = |of: Type, operand: usize, step: Step| {
             steps.next() == Some((operand, step)) && self.operands[operand].element_size == of.size
         };
@@ -202,7 +204,8 @@ impl<const D: usize> Cell<D> for Tracer {
     }
 
     fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Symbolic>) {
-        let (Trace { reductions, feeds, .. }, buffer) = (self.0.get_mut(), into.buffer());
+        let Trace { reductions, feeds, .. } = self.0.get_mut();
+        let buffer = into.buffer();
         let (operation, value) = term.split();
         let reduction = reductions.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
             reductions.push(Reduced { buffer, owner: into.owner(), fold: Fold::new::<T>(operation) });

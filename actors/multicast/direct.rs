@@ -64,7 +64,8 @@ impl DirectRoute {
 
     /// Waits until all that was sent is in the members' queues, so that no relay can overtake it.
     pub fn arrived(&self, rank_state: &Rc<RankState>) -> MemberReplies {
-        let (left, ranks) = (self.left(rank_state), self.ranks.clone());
+        let left = self.left(rank_state);
+        let ranks = self.ranks.clone();
         Box::pin(async {
             left.await?;
             for answer in Vec::from_iter(ranks.into_iter().map(Router::ping)) {

@@ -39,7 +39,8 @@ impl Indices {
 
 impl FromIterator<usize> for Indices {
     fn from_iter<I: IntoIterator<Item = usize>>(indices: I) -> Self {
-        let (mut indices, mut set) = (Vec::from_iter(indices), Self::default());
+        let mut indices = Vec::from_iter(indices);
+        let mut set = Self::default();
         indices.sort_unstable();
         indices.dedup();
         indices.into_iter().for_each(|index| set.push(index));
@@ -59,7 +60,8 @@ mod tests {
         #![proptest_config(crate::seeded(300))]
         #[test]
         fn a_set_gives_back_its_indices(indices in prop::collection::vec(0..40_usize, 0..60)) {
-            let (set, due) = (Indices::from_iter(indices.clone()), BTreeSet::from_iter(indices));
+            let set = Indices::from_iter(indices.clone());
+            let due = BTreeSet::from_iter(indices);
             prop_assert!(set.len() == due.len() && set.iter().eq(due));
         }
     }

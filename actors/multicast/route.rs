@@ -34,8 +34,10 @@ impl Route {
         if self != Self::Auto {
             return self;
         }
-        let (whole, chunk) = (SENDING + bytes / BYTES_A_NANOSECOND, SENDING + bytes.min(CHUNK) / BYTES_A_NANOSECOND);
-        let (levels, hop) = ((others + 1).next_power_of_two().ilog2() as usize, 2 * LATENCY + SENDING);
+        let whole = SENDING + bytes / BYTES_A_NANOSECOND;
+        let chunk = SENDING + bytes.min(CHUNK) / BYTES_A_NANOSECOND;
+        let levels = (others + 1).next_power_of_two().ilog2() as usize;
+        let hop = 2 * LATENCY + SENDING;
         let depth = (others + 1).ilog2() as usize;
         let times = [
             (others.saturating_mul(whole) + hop, Self::Direct),
@@ -98,7 +100,8 @@ mod tests {
     }
 
     fn reached(members: &[usize], source: usize, route: Route) -> Vec<usize> {
-        let (members, mut reached) = (Vec::from_iter(members.iter().copied().map(Rank)), Vec::new());
+        let members = Vec::from_iter(members.iter().copied().map(Rank));
+        let mut reached = Vec::new();
         walk(&Hops::of_all(&members, Rank(source)).into_iter().collect(), route, Rank(source), &mut reached);
         reached
     }

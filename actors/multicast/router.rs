@@ -141,8 +141,11 @@ impl Router {
         if rank != self.rank_state.handle.rank {
             return router_on(rank).recipient().forward(open);
         }
-        let (stream, (assemblies, early)) = (open.stream, Default::default());
-        self.streams.borrow_mut().open.insert(stream, Relay { open, assemblies, due: 0, early });
+        let stream = open.stream;
+        self.streams
+            .borrow_mut()
+            .open
+            .insert(stream, Relay { open, assemblies: Default::default(), due: 0, early: Default::default() });
         let held = self.streams.borrow_mut().unopened.remove(&stream);
         for (cast, later) in held.into_iter().flatten() {
             let _may_have_left = later.zip(self.relay(cast, false)).map(|(later, outcome)| later.send(outcome));
@@ -151,16 +154,16 @@ impl Router {
 
     /// Gives an outcome unless the wish is for nothing. Only its source has a cast split into chunks.
     pub fn relay(&self, mut cast: Multicast, in_chunks: bool) -> Option<MemberReplies> {
-        let (Streams { open, unopened }, is_asked) =
-            (&mut *self.streams.borrow_mut(), cast.acknowledgement != Acknowledgement::Nothing);
+        let Streams { open, unopened } = &mut *self.streams.borrow_mut();
+        let is_asked = cast.acknowledgement != Acknowledgement::Nothing;
         let Some(relay) = open.get_mut(&cast.stream) else {
             let (tell, outcome) = is_asked.then(later).unzip();
             unopened.entry(cast.stream).or_default().push((cast, tell));
             return outcome;
         };
         // The last has the most ranks behind it.
-        let (hops, mut replies) =
-            (relay.open.hops.on(cast.route).iter().rev().map(|&rank| router_on(rank)), Vec::new());
+        let hops = relay.open.hops.on(cast.route).iter().rev().map(|&rank| router_on(rank));
+        let mut replies = Vec::new();
         if let (Body::Payload(parcel), true) = (&mut cast.body, in_chunks) {
             let whole = parcel.attachments.take();
             for chunk in chunks::split(&whole) {
@@ -184,8 +187,9 @@ impl Router {
             Body::Close => None,
         };
         let method = parcel.as_ref().map(|parcel| Header::of(&parcel.record).method);
-        let ((tell, own), (rank_state, actor)) =
-            (is_asked.then(later).unzip(), (self.rank_state.clone(), relay.open.actor));
+        let (tell, own) = is_asked.then(later).unzip();
+        let rank_state = self.rank_state.clone();
+        let actor = relay.open.actor;
         relay.early.insert(cast.number, (parcel, cast.acknowledgement, tell));
         if self.hand_out(relay) {
             open.remove(&cast.stream);
@@ -204,7 +208,8 @@ impl Router {
 
     fn call(&self, next: RemoteAddr<Self>, cast: Multicast) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
         let to = Address::new(Rank(next.rank()), ActorId::ROUTER);
-        let (message, (answer, reply)) = (multicast_to(to), oneshot::channel());
+        let message = multicast_to(to);
+        let (answer, reply) = oneshot::channel();
         let request = self.rank_state.bridge().outbound.expect_reply(message, answer, Location::caller());
         next.recipient().forward(RelayRequest(cast, self.rank_state.handle.rank, request));
         async {
@@ -217,7 +222,8 @@ impl Router {
     fn hand_out(&self, relay: &mut Relay) -> bool {
         let mut has_ended = false;
         while let Some((parcel, acknowledgement, tell)) = relay.early.remove(&relay.due) {
-            (relay.due, has_ended) = (relay.due + 1, parcel.is_none());
+            relay.due += 1;
+            has_ended = parcel.is_none();
             let to = Address::new(self.rank_state.handle.rank, relay.open.actor);
             let outcome = match (&relay.open.locals, parcel) {
                 (LocalMembers::Elements(indices), parcel) => {
@@ -290,7 +296,8 @@ impl Handler<RelayRequest> for Router {
     type Result = ();
 
     fn handle(&mut self, RelayRequest(cast, asker, request): RelayRequest, _: &mut Context<Self>) {
-        let (outcome, rank_state) = (self.relay(cast, false).expect("a call has a wish"), self.rank_state.clone());
+        let outcome = self.relay(cast, false).expect("a call has a wish");
+        let rank_state = self.rank_state.clone();
         actix::spawn(async move {
             let answer = outcome.await.map(|reply| reply.unwrap_or_else(probe));
             rank_state.bridge().outbound.reply(asker, request, answer);

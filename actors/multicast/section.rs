@@ -81,8 +81,8 @@ impl<A> Section<A> {
     ///
     /// It needs no other rank, and this one need have no member.
     pub fn of(collection: &impl Collection<A>, members: impl IntoIterator<Item = usize>) -> Self {
-        let (SealedRecipients(whole), rank_state) =
-            (collection.whole(), RankState::current().expect("a group or an array is on its rank's thread"));
+        let SealedRecipients(whole) = collection.whole();
+        let rank_state = RankState::current().expect("a group or an array is on its rank's thread");
         let checked = members.into_iter().map(|member| match whole.len() {
             length if member < length => Ok(member),
             length => {
@@ -186,7 +186,8 @@ impl<A> Section<A> {
     where
         A: Accepts<M>,
     {
-        let (stream, mut parcel) = (self.stream.as_ref().map_err(Clone::clone)?, Parcel::roomy());
+        let stream = self.stream.as_ref().map_err(Clone::clone)?;
+        let mut parcel = Parcel::roomy();
         parcel.encode(A::METHOD, message)?;
         stream.pass_gate(&self.rank_state).map(|()| (stream, parcel))
     }

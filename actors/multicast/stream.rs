@@ -156,7 +156,9 @@ impl MulticastStream {
         }
         let mut bridge = rank_state.bridge();
         if bridge.must_hold(self.queue, SenderKind::current) {
-            let (stream, rank_state, is_open) = (self.clone(), rank_state.clone(), Rc::new(Cell::new(false)));
+            let stream = self.clone();
+            let rank_state = rank_state.clone();
+            let is_open = Rc::new(Cell::new(false));
             self.state.borrow_mut().queue.push_back(Item::Gate(is_open.clone()));
             bridge.drain.gate.hold(
                 self.queue,
@@ -196,7 +198,8 @@ impl MulticastStream {
         waiting: Waiting,
         type_name: &str,
     ) -> Result<()> {
-        let (mut pool, limit) = (self.pool.borrow_mut(), rank_state.handle.job.settings.queue_limit);
+        let mut pool = self.pool.borrow_mut();
+        let limit = rank_state.handle.job.settings.queue_limit;
         if let Waiting::Nobody = waiting {
             // A section that keeps up is not refused for another's sake.
             if pool.unwatched > limit && (pool.unconfirmed >= SHARED_WINDOW || self.has_queue()) {
@@ -256,16 +259,20 @@ impl MulticastStream {
     /// Whether it is time to ask for progress.
     fn spend(&self, state: &mut State, cost: u64) -> bool {
         // A member may be waiting for a later multicast to another section, so no one multicast fills the pool.
-        let (cost, mut pool) = (cost.min(SHARED_WINDOW / 2), self.pool.borrow_mut());
-        (state.unconfirmed, state.unasked) = (state.unconfirmed + cost, state.unasked + cost);
-        (pool.unconfirmed, pool.unasked) = (pool.unconfirmed + cost, pool.unasked + cost);
+        let cost = cost.min(SHARED_WINDOW / 2);
+        let mut pool = self.pool.borrow_mut();
+        state.unconfirmed += cost;
+        state.unasked += cost;
+        pool.unconfirmed += cost;
+        pool.unasked += cost;
         state.has_gone_plain = state.plain.is_some();
         state.unasked >= WINDOW / 4
     }
 
     /// `None` if it is closed already.
     pub fn close(self: &Rc<Self>, rank_state: &Rc<RankState>) -> Option<oneshot::Receiver<()>> {
-        let (mut state, (tell, told)) = (self.state.borrow_mut(), oneshot::channel());
+        let mut state = self.state.borrow_mut();
+        let (tell, told) = oneshot::channel();
         if state.opened.is_none() && !state.has_gone_plain && !state.is_closing && state.queue.is_empty() {
             return None;
         }
@@ -328,7 +335,8 @@ impl MulticastStream {
         };
         let opening = if is_new { COST_A_RANK * (1 + others as u64) + self.members.bytes() } else { 0 };
         let cost = parcel.cost() + COST_A_MEMBER * most as u64 + opening.min(WINDOW / 2);
-        let (mut asker, is_time_to_ask) = (None, self.spend(state, cost));
+        let mut asker = None;
+        let is_time_to_ask = self.spend(state, cost);
         if !matches!(waiting, Waiting::Nobody) {
             self.pool.borrow_mut().awaited -= awaited_bytes(&parcel);
         }
@@ -372,7 +380,9 @@ impl MulticastStream {
 
     /// All that has left so far is confirmed when the members have made this progress.
     fn confirm(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State, progress: MemberReplies) {
-        let (stream, rank_state, confirmed) = (self.clone(), rank_state.clone(), std::mem::take(&mut state.unasked));
+        let stream = self.clone();
+        let rank_state = rank_state.clone();
+        let confirmed = std::mem::take(&mut state.unasked);
         self.pool.borrow_mut().unasked -= confirmed;
         actix::spawn(async move {
             let _the_job_has_ended = progress.await;
@@ -403,7 +413,8 @@ impl MulticastStream {
             let _may_have_left = tell.map(|tell| tell.send(()));
             return;
         };
-        let (stream, rank_state) = (self.clone(), rank_state.clone());
+        let stream = self.clone();
+        let rank_state = rank_state.clone();
         state.is_closing = true;
         actix::spawn(async move {
             let _the_job_has_ended = outcome.await;

@@ -34,7 +34,8 @@ where
     #[inline]
     fn place(&self, position: [f64; D]) -> [f64; D] {
         from_fn(|axis| {
-            let ([low, high], x) = (self.bounds[axis], position[axis]);
+            let [low, high] = self.bounds[axis];
+            let x = position[axis];
             let cell = (x - low) * self.scale[axis];
             // Rounding must not take what is inside past the last face.
             let at = (if cell > self.cells[axis] && x < high { self.cells[axis] } else { cell }) - self.first[axis];
@@ -60,7 +61,8 @@ where
         if self.mirrors[axis] == [None; 2] {
             return weights;
         }
-        let ([low, high], [first, last]) = (self.mirrors[axis], self.inside[axis]);
+        let [low, high] = self.mirrors[axis];
+        let [first, last] = self.inside[axis];
         for (weight, point) in weights.iter_mut().zip([below as f64, below as f64 + 1.0]) {
             let of_image = |mirror: f64| (1.0 - (2.0 * mirror - at - point).abs()).max(0.0);
             let is_beyond = low.is_some() && point < first || high.is_some() && point > last;
@@ -76,7 +78,8 @@ where
         let below: [usize; D] = from_fn(|axis| (place[axis] as usize).min(self.shape[axis] - 2));
         let weights: [_; D] = from_fn(|axis| self.weights(axis, place[axis], below[axis]));
         (0..1 << D).map(move |corner| {
-            let (mut index, mut weight) = (Dim::<[usize; D]>::zeros(D), 1.0);
+            let mut index = Dim::<[usize; D]>::zeros(D);
+            let mut weight = 1.0;
             for axis in 0..D {
                 let step = corner >> axis & 1;
                 index[axis] = below[axis] + step;
@@ -104,9 +107,11 @@ where
         within: [f64; D],
         mut amount: impl FnMut(usize) -> T,
     ) -> impl Future<Output = Result<()>> {
-        let (site, accumulate) = (Location::caller(), field.accumulate());
+        let site = Location::caller();
+        let accumulate = field.accumulate();
         async move {
-            let (frame, mut cells) = (self.frame(field, within, field.mirrors())?, field.write_all().await?);
+            let frame = self.frame(field, within, field.mirrors())?;
+            let mut cells = field.write_all().await?;
             for (axis, [below, above]) in field.halo().into_iter().enumerate().filter(|_| !frame.shape.contains(&0)) {
                 for rim in [0..below, frame.shape[axis] - above..frame.shape[axis]] {
                     cells.slice_axis_mut(Axis(axis), Slice::from(rim)).fill(T::ZERO);
@@ -133,10 +138,12 @@ where
         within: [f64; D],
         mut each: impl FnMut(usize, T),
     ) -> impl Future<Output = Result<()>> {
-        let (site, exchange) = (Location::caller(), field.exchange());
+        let site = Location::caller();
+        let exchange = field.exchange();
         async move {
             exchange.await?;
-            let (cells, frame) = (field.read().await?, self.frame(field, within, [[false; 2]; D])?);
+            let cells = field.read().await?;
+            let frame = self.frame(field, within, [[false; 2]; D])?;
             for (row, &position) in self.positions.owned_at(site)?.iter().enumerate() {
                 self.row_exchange.world.poll_at(row);
                 let terms = frame.points(position).map(|(index, weight)| weight * cells[index].convert::<f64>());
@@ -147,8 +154,11 @@ where
     }
 
     fn frame<T: Float>(&self, field: &Field<T, D>, within: [f64; D], mirrors: [[bool; 2]; D]) -> Result<Frame<D>> {
-        let (grid, label, halo) = (field.grid(), &self.row_exchange.label, field.halo());
-        let (blocks, block) = (Blocks::of_cells(grid.size(), grid.cuts()), grid.block());
+        let grid = field.grid();
+        let label = &self.row_exchange.label;
+        let halo = field.halo();
+        let blocks = Blocks::of_cells(grid.size(), grid.cuts());
+        let block = grid.block();
         let is_alike = matches!(&self.space.split, Split::Blocks(own) if *own == blocks);
         if !(self.is_on_grid && grid.is_of(&self.row_exchange.world) && is_alike) {
             return Err(error!(Invalid, "{label} are not on the grid of {field:?}; build them with `grid`"));

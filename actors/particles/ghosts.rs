@@ -31,7 +31,8 @@ impl<const D: usize> Particles<D> {
     /// Only their positions, their ids and these columns travel. Reading the ghosts of another column is an error.
     #[track_caller]
     pub fn build_ghosts(&mut self, cutoff: f64, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
-        let (site, columns) = (Location::caller(), self.travelling(&[columns, &[&self.ids]].concat()));
+        let site = Location::caller();
+        let columns = self.travelling(&[columns, &[&self.ids]].concat());
         self.together(async move |set| {
             let action = format!("builds ghosts of {} within {cutoff:?}", set.row_exchange.label);
             let own = columns.as_ref().map_err(Clone::clone).and_then(|_| set.check_for_ghosts(cutoff));
@@ -52,7 +53,8 @@ impl<const D: usize> Particles<D> {
     /// Overwrites the same ghosts' positions, and these columns, with those of their particles.
     #[track_caller]
     pub fn refresh_ghosts(&mut self, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
-        let (site, columns) = (Location::caller(), self.check_ghosts().and_then(|()| self.travelling(columns)));
+        let site = Location::caller();
+        let columns = self.check_ghosts().and_then(|()| self.travelling(columns));
         self.ghosts.is_refreshed = true;
         self.together(async move |set| set.copy_to_ghosts(site, &columns?).await)
     }
@@ -67,7 +69,8 @@ impl<const D: usize> Particles<D> {
     ) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         self.together(async move |set| {
-            let (stored, mut view) = (set.check_ghosts().and_then(|()| set.check_own(column))?, None);
+            let stored = set.check_ghosts().and_then(|()| set.check_own(column))?;
+            let mut view = None;
             let values = match column.on_host() {
                 Some(column) => {
                     RowTarget::Host(view.insert(column.check_has_ghosts().and_then(|()| column.write_at(site))?))
@@ -77,7 +80,8 @@ impl<const D: usize> Particles<D> {
                     _ => unreachable!("it is not on the host"),
                 },
             };
-            let (action, Ghosts { from: to, to: from, .. }) = (format!("merges {}", stored.about().label), &set.ghosts);
+            let action = format!("merges {}", stored.about().label);
+            let Ghosts { from: to, to: from, .. } = &set.ghosts;
             let received =
                 set.row_exchange.send(RowTransfer { action: &action, site, from, to }, values.to_read()).await?;
             received.merge(values, &to.rows, &how).await
@@ -105,7 +109,9 @@ impl<const D: usize> Particles<D> {
 
     /// Gives the bounds of this rank's particles.
     fn check_for_ghosts(&self, cutoff: f64) -> Result<Bounds<D>> {
-        let (world, label, images) = (&self.row_exchange.world, &self.row_exchange.label, self.space.images(cutoff));
+        let world = &self.row_exchange.world;
+        let label = &self.row_exchange.label;
+        let images = self.space.images(cutoff);
         self.check_length("cutoff", cutoff)
             .and_then(|()| self.table.check_free())
             .and_then(|()| self.check_finite())?;
@@ -130,7 +136,9 @@ impl<const D: usize> Particles<D> {
     }
 
     async fn find_zones(&mut self, action: &str, site: Site, own: Result<Bounds<D>>, cutoff: f64) -> Result<()> {
-        let (world, space, zones) = (&self.row_exchange.world, &self.space, &mut self.ghosts.zones);
+        let world = &self.row_exchange.world;
+        let space = &self.space;
+        let zones = &mut self.ghosts.zones;
         let mut gathered = Vec::new();
         if let Split::Curve(_) = space.split {
             let own = own.clone().map(|own| vec![Bulk::from(vec![own])]);
@@ -152,7 +160,8 @@ impl<const D: usize> Particles<D> {
     }
 
     fn choose_ghosts(&mut self) -> Result<Vec<Count>> {
-        let (Ghosts { zones, chosen, from, version, .. }, positions) = (&mut self.ghosts, self.positions.owned()?);
+        let Ghosts { zones, chosen, from, version, .. } = &mut self.ghosts;
+        let positions = self.positions.owned()?;
         let mut counts = Vec::new();
         chosen.clear();
         for &Zone { rank, image, bounds } in &*zones {
@@ -171,7 +180,9 @@ impl<const D: usize> Particles<D> {
     }
 
     fn expect_ghosts(&mut self, cutoff: f64, counts: &[Count]) -> Result<()> {
-        let (ghosts, own, mut end) = (&mut self.ghosts, self.row_exchange.world.rank(), self.table.owned);
+        let ghosts = &mut self.ghosts;
+        let own = self.row_exchange.world.rank();
+        let mut end = self.table.owned;
         ghosts.runs.clear();
         ghosts.runs.extend(counts.iter().map(|&(rank, (image, count))| {
             end += count;
@@ -181,7 +192,9 @@ impl<const D: usize> Particles<D> {
         let peer = |runs: &[Count]| PeerCount { rank: runs[0].0, count: runs.iter().map(|run| run.1.1).sum() };
         ghosts.to.receive(counts.chunk_by(|one, other| one.0 == other.0).map(peer), self.table.owned);
         self.table.resize(self.table.owned, end)?;
-        (ghosts.version, ghosts.cutoff, ghosts.is_refreshed) = (self.table.version, cutoff, false);
+        ghosts.version = self.table.version;
+        ghosts.cutoff = cutoff;
+        ghosts.is_refreshed = false;
         Ok(())
     }
 

@@ -103,7 +103,8 @@ impl<const D: usize> Particles<D> {
     }
 
     async fn cut_curve(&mut self, site: Site, checked: Result<()>, weight: impl FnMut(usize) -> f64) -> Result<()> {
-        let (world, label) = (&self.row_exchange.world, &self.row_exchange.label);
+        let world = &self.row_exchange.world;
+        let label = &self.row_exchange.label;
         let sum = |own: Result<Vec<[f64; 2]>>| {
             let add = |one: Vec<[f64; 2]>, other: Vec<[f64; 2]>| {
                 one.iter().zip(other).map(|(one, other)| [one[0] + other[0], one[1] + other[1]]).collect()
@@ -120,7 +121,8 @@ impl<const D: usize> Particles<D> {
         if !total[0].is_finite() {
             return Err(error!(Invalid, "{label}: the sum of the weights overflows"));
         }
-        let (keys, mut search) = (keys?, CutSearch::new(total, world.size()));
+        let keys = keys?;
+        let mut search = CutSearch::new(total, world.size());
         while let probes @ [_, ..] = &search.probes()[..] {
             search.narrow(&sum(Ok(probes.iter().map(|&key| before(&keys, key)).collect())).await?);
         }
@@ -135,7 +137,8 @@ impl<const D: usize> Particles<D> {
         if self.is_on_grid {
             return Err(error!(Invalid, "{label} are split as their grid is, and cannot be balanced"));
         }
-        let (weights, mut keys) = (Vec::from_iter((0..self.len()).map(weight)), Vec::new());
+        let weights = Vec::from_iter((0..self.len()).map(weight));
+        let mut keys = Vec::new();
         for ((&(mut position), id), weight) in self.positions.owned()?.iter().zip(&*self.ids.owned()?).zip(weights) {
             if !(0.0..f64::INFINITY).contains(&weight) {
                 return Err(error!(Invalid, "{label}: the particle with id {id} has a weight of {weight:?}"));
@@ -149,8 +152,8 @@ impl<const D: usize> Particles<D> {
 
     fn choose(&mut self) -> Result<impl Iterator<Item = (usize, usize)>> {
         self.table.resize(self.len(), self.len())?;
-        let (Migration { leaving, staying, departing, from, .. }, rank) =
-            (&mut self.moves, self.row_exchange.world.rank());
+        let Migration { leaving, staying, departing, from, .. } = &mut self.moves;
+        let rank = self.row_exchange.world.rank();
         leaving.clear();
         staying.clear();
         departing.clear();
@@ -173,7 +176,8 @@ impl<const D: usize> Particles<D> {
         let reserved = self.row_exchange.world.reserve_call(action.clone(), site);
         let counts = reserved.exchange(checked.and_then(|()| self.choose())).await?;
 
-        let (Migration { leaving, staying, departing, from, to }, table) = (&mut self.moves, &mut self.table);
+        let Migration { leaving, staying, departing, from, to } = &mut self.moves;
+        let table = &mut self.table;
         to.receive(counts.into_iter().map(|(rank, count)| PeerCount { rank, count }), table.owned);
         let hauled = match table.resize(table.owned, to.rows.end()) {
             Ok(()) => {
@@ -190,7 +194,8 @@ impl<const D: usize> Particles<D> {
             return table.resize(table.owned, table.owned).and(Err(error));
         }
 
-        let (gone, mut values) = (Rows::listing(departing.iter().copied()), Vec::new());
+        let gone = Rows::listing(departing.iter().copied());
+        let mut values = Vec::new();
         let taken = table.columns.iter().filter(|_| gone.len() > 0).map(|column| (column.clone(), column.take(&gone)));
         let taken = Vec::from_iter(taken);
         if table.all > table.owned || leaving.len() + departing.len() > 0 {

@@ -20,7 +20,9 @@ pub(super) async fn send_columns(
     transfer: RowTransfer<'_>,
     columns: &[Rc<dyn ErasedColumn>],
 ) -> Result<()> {
-    let (mut plain, mut encoded, mut on_device) = (Vec::new(), Vec::new(), Vec::new());
+    let mut plain = Vec::new();
+    let mut encoded = Vec::new();
+    let mut on_device = Vec::new();
     for column in columns {
         match column.open(transfer.site)? {
             OpenColumn::Plain(values) => plain.push((values, column.about().size)),

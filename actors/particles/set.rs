@@ -82,7 +82,9 @@ impl ColumnTable {
         if self.version.is_multiple_of(1 << 32) {
             self.version = VERSIONS.fetch_add(1, Ordering::Relaxed) << 32;
         }
-        (self.owned, self.all, self.version) = (owned, all, self.version + 1);
+        self.owned = owned;
+        self.all = all;
+        self.version += 1;
     }
 
     /// Drops the ghosts, and adds blank rows.
@@ -111,13 +113,24 @@ impl ColumnTable {
 
 impl<const D: usize> Particles<D> {
     pub(super) fn new(name: String, row_exchange: RowExchange, space: Space<D>, is_on_grid: bool) -> Self {
-        let (positions, ids) =
-            (Column::plain(&row_exchange.label, "position", false), Column::plain(&row_exchange.label, "id", true));
+        let positions = Column::plain(&row_exchange.label, "position", false);
+        let ids = Column::plain(&row_exchange.label, "id", true);
         let mut table = ColumnTable { columns: vec![ids.stored(), positions.stored()], ..ColumnTable::default() };
         table.changed(0, 0);
-        let (next_id, (ghosts, moves, sorter)) =
-            (FIRST_GIVEN_ID + row_exchange.world.rank() as u64, Default::default());
-        Self { name, row_exchange, space, is_on_grid, table, positions, ids, next_id, ghosts, moves, sorter }
+        let next_id = FIRST_GIVEN_ID + row_exchange.world.rank() as u64;
+        Self {
+            name,
+            row_exchange,
+            space,
+            is_on_grid,
+            table,
+            positions,
+            ids,
+            next_id,
+            ghosts: Default::default(),
+            moves: Default::default(),
+            sorter: Default::default(),
+        }
     }
 
     /// Adds a column of plain data, which travels as it is: numbers, arrays, or structs of your own. Every rank adds
@@ -141,7 +154,8 @@ impl<const D: usize> Particles<D> {
 
     fn add<C: AnyColumn>(&mut self, column: C) -> Result<C> {
         let has_ghosts = self.check_ghosts().is_ok();
-        let (stored, columns) = (column.stored(), &mut self.table.columns);
+        let stored = column.stored();
+        let columns = &mut self.table.columns;
         let Err(place) = columns.binary_search_by(|known| known.about().name.cmp(&stored.about().name)) else {
             return Err(error!(
                 Invalid,
@@ -247,7 +261,9 @@ impl<const D: usize> Particles<D> {
     pub(super) fn check_positions(&self, good: impl Fn([f64; D]) -> bool, fault: &str) -> Result<()> {
         let positions = self.positions.owned()?;
         let Some(row) = positions.iter().position(|&position| !good(position)) else { return Ok(()) };
-        let (label, id, position) = (&self.row_exchange.label, self.ids.owned()?[row], positions[row]);
+        let label = &self.row_exchange.label;
+        let id = self.ids.owned()?[row];
+        let position = positions[row];
         let error = error!(Invalid, "{label}: the particle with id {id} is at {position:?}, {fault}");
         Err(error.on_rank(self.row_exchange.world.rank_state().handle.rank.0))
     }

@@ -48,7 +48,8 @@ pub fn be_idle() {
     };
     let job = ranktor::Runtime::builder().ranks(2).run(async move |world| {
         world.barrier().await?;
-        let (start, before) = (Instant::now(), busy());
+        let start = Instant::now();
+        let before = busy();
         if world.rank() == 1 {
             actix::clock::sleep(IDLE).await;
         }

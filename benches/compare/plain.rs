@@ -37,7 +37,9 @@ fn timed(rounds: usize, mut round: impl FnMut()) -> f64 {
 }
 
 fn ping_pong(world: &SimpleCommunicator, bytes: usize) -> f64 {
-    let (serves, other, mut ball) = (world.rank() == 0, world.process_at_rank(1 - world.rank()), vec![1_u8; bytes]);
+    let serves = world.rank() == 0;
+    let other = world.process_at_rank(1 - world.rank());
+    let mut ball = vec![1_u8; bytes];
     let round = || {
         if serves {
             other.send(&ball[..]);
@@ -52,7 +54,9 @@ fn ping_pong(world: &SimpleCommunicator, bytes: usize) -> f64 {
 
 /// A broadcast from rank 0, and a sum back to it.
 fn multicast(world: &SimpleCommunicator, bytes: usize) -> f64 {
-    let (root, mut data, mut sum) = (world.process_at_rank(0), vec![1_u8; bytes], 0_u64);
+    let root = world.process_at_rank(0);
+    let mut data = vec![1_u8; bytes];
+    let mut sum = 0_u64;
     timed(((1 << 30) / bytes).clamp(20, 100_000), || {
         root.broadcast_into(&mut data[..]);
         match world.rank() {
@@ -84,7 +88,8 @@ enum Transfer<'a, T> {
 fn all_at_once<'a, T: 'a, const N: usize>(other: c_int, transfers: [Transfer<'a, T>; N]) {
     // SAFETY: every slice stays borrowed until its request has been waited for.
     unsafe {
-        let (byte, world) = (ffi::RSMPI_UINT8_T, ffi::RSMPI_COMM_WORLD);
+        let byte = ffi::RSMPI_UINT8_T;
+        let world = ffi::RSMPI_COMM_WORLD;
         let mut requests = transfers.map(|transfer| {
             let mut request = ffi::RSMPI_REQUEST_NULL;
             match transfer {
@@ -110,7 +115,8 @@ fn all_at_once<'a, T: 'a, const N: usize>(other: c_int, transfers: [Transfer<'a,
 
 /// Windows of 64 messages, each answered by an empty one.
 fn rate(world: &SimpleCommunicator, bytes: usize) -> f64 {
-    let (rank, other) = (world.rank(), world.process_at_rank(1 - world.rank()));
+    let rank = world.rank();
+    let other = world.process_at_rank(1 - world.rank());
     let mut window: [Vec<u8>; 64] = std::array::from_fn(|_| vec![1; bytes]);
     let round = || {
         if rank == 0 {
@@ -138,7 +144,8 @@ impl Slab {
 
     /// Rows and columns wrap locally, and then whole planes travel as they lie.
     fn exchange(&mut self, other: c_int) {
-        let (row, plane) = (self.row, self.row * self.row);
+        let row = self.row;
+        let plane = self.row * self.row;
         let (below, rest) = self.cells.split_at_mut(plane);
         let (owned, above) = rest.split_at_mut(rest.len() - plane);
         for cells in owned.chunks_exact_mut(plane) {
@@ -148,20 +155,27 @@ impl Slab {
             cells.copy_within(plane - 2 * row..plane - row, 0);
             cells.copy_within(row..2 * row, plane - row);
         }
-        let (first, last) = (&owned[..plane], &owned[owned.len() - plane..]);
+        let first = &owned[..plane];
+        let last = &owned[owned.len() - plane..];
         use Transfer::{Receive, Send};
         all_at_once(other, [Receive(below, 0), Receive(above, 1), Send(last, 0), Send(first, 1)]);
     }
 
     #[inline(always)]
     fn diffuse(&self, next: &mut Self) {
-        let (row, plane, edge) = (self.row, self.row * self.row, self.row - 2);
+        let row = self.row;
+        let plane = self.row * self.row;
+        let edge = self.row - 2;
         for z in 1..self.cells.len() / plane - 1 {
             for first in (1..=edge).map(|y| z * plane + y * row + 1) {
                 let from = |start: usize| &self.cells[start..][..edge];
-                let (here, left, right) = (from(first), from(first - 1), from(first + 1));
-                let (front, back) = (from(first - row), from(first + row));
-                let (below, above) = (from(first - plane), from(first + plane));
+                let here = from(first);
+                let left = from(first - 1);
+                let right = from(first + 1);
+                let front = from(first - row);
+                let back = from(first + row);
+                let below = from(first - plane);
+                let above = from(first + plane);
                 let out = &mut next.cells[first..][..edge];
                 for x in 0..edge {
                     let around = left[x] + right[x] + front[x] + back[x] + below[x] + above[x];
@@ -202,7 +216,8 @@ fn halo(world: &SimpleCommunicator, edge: usize) -> f64 {
 
 fn heat(world: &SimpleCommunicator, edge: usize, steps: usize) -> f64 {
     let planes = (edge + world.rank() as usize) / 2;
-    let (mut u, mut next) = (Slab::new(edge, planes), Slab::new(edge, planes));
+    let mut u = Slab::new(edge, planes);
+    let mut next = Slab::new(edge, planes);
     world.barrier();
     let start = Instant::now();
     for _ in 0..steps {

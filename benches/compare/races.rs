@@ -119,9 +119,11 @@ impl Race {
             values
         };
         let ratios = sorted(&|[ours, theirs]| if self.key.contains("_per_") { ours / theirs } else { theirs / ours });
-        let ([ours, theirs], Self { name, key, .. }) =
-            ([0, 1].map(|side| sorted(&|pair| pair[side])[rounds / 2]), self);
-        let (ratio, low, high) = (ratios[rounds / 2], ratios[0], ratios[rounds - 1]);
+        let [ours, theirs] = [0, 1].map(|side| sorted(&|pair| pair[side])[rounds / 2]);
+        let Self { name, key, .. } = self;
+        let ratio = ratios[rounds / 2];
+        let low = ratios[0];
+        let high = ratios[rounds - 1];
         let figures = format!("{key} {ours:.3e} against {theirs:.3e}");
         verdicts.add(
             ratio >= least,

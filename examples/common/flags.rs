@@ -53,7 +53,8 @@ pub fn number_in(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, Str
 
 /// Refuses a run whose particles take more than the hosts have.
 pub fn check_memory(world: &World, particles: f64, bytes_each: f64) -> Result<(), BoxError> {
-    let (host, share) = (world.host(), particles * bytes_each / world.size() as f64);
+    let host = world.host();
+    let share = particles * bytes_each / world.size() as f64;
     if share * host.ranks as f64 > host.memory as f64 {
         return Err(format!("{particles:.3e} particles do not fit in the memory of {} ranks", world.size()).into());
     }

@@ -6,7 +6,8 @@ use std::path::Path;
 
 /// All of a file of at most so many MiB, less a byte order mark.
 pub fn read(path: &Path, mebibytes: u64) -> Result<String, String> {
-    let (mut bytes, most) = (Vec::new(), mebibytes << 20);
+    let mut bytes = Vec::new();
+    let most = mebibytes << 20;
     let read = File::open(path).and_then(|file| match file.metadata()?.len() {
         length if length > most => Ok(length),
         _ => file.take(most + 1).read_to_end(&mut bytes).map(|length| length as u64),

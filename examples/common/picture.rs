@@ -31,8 +31,10 @@ pub async fn draw<T: Element + Into<f64>, const D: usize>(
 where
     Dim<[usize; D]>: Dimension,
 {
-    let (size, block) = (field.grid().size(), field.grid().block());
-    let (rows, columns) = (if D > 1 { size[D - 2] } else { 1 }, size[D - 1]);
+    let size = field.grid().size();
+    let block = field.grid().block();
+    let rows = if D > 1 { size[D - 2] } else { 1 };
+    let columns = size[D - 1];
     let [height, width] = [rows, columns].map(|cells| (cells * SIDE / rows.max(columns)).max(THINNEST));
     let covered = |pixel: usize, pixels: usize, cells: usize| -> Range<usize> {
         pixel * cells / pixels..((pixel + 1) * cells / pixels).max(pixel * cells / pixels + 1)
@@ -42,7 +44,8 @@ where
     let own = ranktor::ndarray::indices((height, width)).into_iter().filter_map(|(y, x)| {
         let area = [size[0] / 2..size[0] / 2 + 1, covered(y, height, rows), covered(x, width, columns)];
         let part = cells.slice_each_axis(|axis| {
-            let (Range { start, end }, area) = (block[axis.axis.0].clone(), &area[3 - D + axis.axis.0]);
+            let Range { start, end } = block[axis.axis.0].clone();
+            let area = &area[3 - D + axis.axis.0];
             Slice::from(area.start.clamp(start, end) - start..area.end.clamp(start, end) - start)
         });
         let share = 1.0 / (area[1].len() * area[2].len()) as f64;

@@ -38,7 +38,8 @@ impl Input {
 }
 
 fn checksum(path: &Path) -> io::Result<u32> {
-    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 20, File::open(path)?), crc32fast::Hasher::new());
+    let mut reader = BufReader::with_capacity(1 << 20, File::open(path)?);
+    let mut hasher = crc32fast::Hasher::new();
     while !reader.fill_buf()?.is_empty() {
         hasher.update(reader.buffer());
         reader.consume(reader.buffer().len());
@@ -80,7 +81,8 @@ pub struct Course {
 impl Course {
     /// Collective. Restores the state, if there is a checkpoint.
     pub async fn begin(world: &World, flags: &SavingFlags, last: usize, state: State<'_>) -> Result<Self, BoxError> {
-        let (checkpoints, mut step) = (flags.checkpoint.as_ref().map(|folder| Checkpoints::new(world, folder)), 0);
+        let checkpoints = flags.checkpoint.as_ref().map(|folder| Checkpoints::new(world, folder));
+        let mut step = 0;
         let mut resumed_from = None;
         if let Some((checkpoints, folder)) = checkpoints.as_ref().zip(flags.checkpoint.as_ref()) {
             checkpoints.prepare().await?;

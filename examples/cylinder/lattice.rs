@@ -17,7 +17,9 @@ pub type Populations = [Field<f64, 2>; 9];
 /// The density less 1, and the velocity across and along.
 #[inline(always)]
 fn moments<L: Lanes>(f: [Value<f64, L>; 9]) -> [Value<f64, L>; 3] {
-    let (down, level, up) = (f[0] + f[1] + f[2], f[3] + f[4] + f[5], f[6] + f[7] + f[8]);
+    let down = f[0] + f[1] + f[2];
+    let level = f[3] + f[4] + f[5];
+    let up = f[6] + f[7] + f[8];
     [down + level + up, up - down, (f[2] + f[5] + f[8]) - (f[0] + f[3] + f[6])]
 }
 
@@ -37,19 +39,22 @@ impl Kernel<2> for Step {
     #[inline(always)]
     fn apply(&self, c: &mut impl Cell<2>) {
         let time = (c.step().cast::<f64>() / self.ramp).min(1.0);
-        let (row, mean) = (c.index()[0].cast::<f64>(), self.speed * time * time * (3.0 - 2.0 * time));
+        let row = c.index()[0].cast::<f64>();
+        let mean = self.speed * time * time * (3.0 - 2.0 * time);
         let mut f = [Value::from(0.0); 9];
         unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
             // What would come out of a wall is what went in. The inlet is a wall that moves, fastest in its middle.
             let [across, along] = VELOCITIES[i];
-            let (source, mut bounced) = (c.get(&self.mask, [-across, -along]), c.get(&self.f[8 - i], [0, 0]));
+            let source = c.get(&self.mask, [-across, -along]);
+            let mut bounced = c.get(&self.f[8 - i], [0, 0]);
             if along == 1 {
                 let y = (row + (0.5 - 0.5 * across as f64)) / self.height;
                 bounced += source.eq(INFLOW).select(36.0 * WEIGHTS[i] * mean * y * (1.0 - y), 0.0);
             }
             f[i] = (source.eq(SOLID) | source.eq(INFLOW)).select(bounced, c.get(&self.f[i], [-across, -along]));
         });
-        let (kind, [density, v, u]) = (c.get(&self.mask, [0, 0]), moments(f));
+        let kind = c.get(&self.mask, [0, 0]);
+        let [density, v, u] = moments(f);
         let base = kind.eq(OUTFLOW).select(0.0, density) - 1.5 * (u * u + v * v);
         unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
             let cu = VELOCITIES[i][0] as f64 * v + VELOCITIES[i][1] as f64 * u;

@@ -33,8 +33,10 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let mask = mask.edge(1, Side::Low, Edge::Fixed(INFLOW)).edge(1, Side::High, Edge::Mirror).build()?;
 
     let scale = if diameter > 0.0 { diameter } else { height as f64 };
-    let (speed, viscosity) = (flags.speed, flags.speed * scale / flags.reynolds);
-    let (ramp, omega) = (3.5 * length as f64, 1.0 / (3.0 * viscosity + 0.5));
+    let speed = flags.speed;
+    let viscosity = flags.speed * scale / flags.reynolds;
+    let ramp = 3.5 * length as f64;
+    let omega = 1.0 / (3.0 * viscosity + 0.5);
     let step = Step { f: f.clone(), mask: mask.clone(), height: height as f64, speed, ramp, omega };
     grid.iterate(&step, 0).await?;
     // A little off the middle, so that the wake need not wait for rounding errors to tip it.
@@ -46,14 +48,17 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     };
     mask.fill(kind).await?;
 
-    let (progress, start, mut done) = (Progress::new(world, flags.steps, !flags.common.json).await?, Instant::now(), 0);
+    let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
+    let start = Instant::now();
+    let mut done = 0;
     for steps in progress.strides() {
         grid.iterate(&step, steps).first_step(done).await?;
         done += steps;
     }
     let velocity = Velocity { f, v: field("v")?, u: field("u")?, fastest: Reduction::new() };
     grid.apply(&velocity).await?;
-    let (seconds, Velocity { v, u, fastest, .. }) = (start.elapsed().as_secs_f64(), velocity);
+    let seconds = start.elapsed().as_secs_f64();
+    let Velocity { v, u, fastest, .. } = velocity;
     drop(progress);
     if !(0.0..0.5).contains(&fastest.get()) {
         return Err(

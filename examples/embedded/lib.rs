@@ -49,7 +49,8 @@ pub extern "C" fn drift_step() -> f64 {
         runtime.block_on(async |world| {
             let grid = drift.0.grid();
             grid.apply(drift).await?;
-            let ([block], cells) = (grid.block(), drift.0.owned().await?);
+            let [block] = grid.block();
+            let cells = drift.0.owned().await?;
             Ok(world.sum(block.zip(cells.iter()).map(|(x, value)| x as f64 * value)).await?)
         })
     };

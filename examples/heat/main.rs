@@ -78,8 +78,8 @@ where
         None => u.fill(|cell| hot_balls(cell, size)).await?,
     }
 
-    let (progress, cells) =
-        (Progress::new(world, flags.steps, !flags.common.json).await?, size.iter().product::<usize>());
+    let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
+    let cells = size.iter().product::<usize>();
     // A request to stop is heard between two strides.
     let longest =
         if course.is_saving() { (UPDATES_A_STRIDE / cells.div_ceil(world.size())).clamp(1, 1000) } else { usize::MAX };
@@ -105,7 +105,10 @@ where
     }
     let mean = world.sum(u.owned().await?.iter()).await? / cells as f64;
     let rate = cells as f64 * course.taken() as f64 / seconds;
-    let (steps, ranks, transport, simd) = (course.step, world.size(), world.transport(), world.simd());
+    let steps = course.step;
+    let ranks = world.size();
+    let transport = world.transport();
+    let simd = world.simd();
     let summary = format!(
         "cells: {size:?}, steps: {steps}, ranks: {ranks} ({transport}, {simd})\n\
          {seconds:.2} s, {:.1} million cell updates a second; mean temperature {:?}",

@@ -41,8 +41,11 @@ impl Kernel<2> for Generation {
 
 /// Each rank sets the cells of its own block. The pattern goes in the middle.
 async fn place(pattern: &Pattern<'_>, alive: &Field<u8, 2>) -> Result<(), BoxError> {
-    let ([height, width], [rows, columns]) = (alive.grid().size(), alive.grid().block());
-    let (top, left, mut cells) = ((height - pattern.size[1]) / 2, (width - pattern.size[0]) / 2, alive.write().await?);
+    let [height, width] = alive.grid().size();
+    let [rows, columns] = alive.grid().block();
+    let top = (height - pattern.size[1]) / 2;
+    let left = (width - pattern.size[0]) / 2;
+    let mut cells = alive.write().await?;
     let own = |column: usize| (left + column).clamp(columns.start, columns.end) - columns.start;
     Ok(pattern.runs(|row, run| {
         if rows.contains(&(top + row)) {
@@ -59,7 +62,8 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let text = world.broadcast(0, text).await?.map_err(cannot)?;
     let pattern = Pattern::parse(&text).map_err(cannot)?;
 
-    let ([across, down], torus) = (pattern.size, pattern.rule.torus);
+    let [across, down] = pattern.size;
+    let torus = pattern.rule.torus;
     let [width, height] = flags.size.or(torus).unwrap_or(pattern.size.map(|length| length.saturating_add(300)));
     if across > width || down > height {
         return Err(format!("{name} takes {across}x{down} cells, and the torus has only {width}x{height}").into());
@@ -72,11 +76,13 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     grid.iterate(&generation, 0).await?;
     place(&pattern, &generation.alive).await?;
 
-    let (progress, start) = (Progress::new(world, flags.generations, !flags.common.json).await?, Instant::now());
+    let progress = Progress::new(world, flags.generations, !flags.common.json).await?;
+    let start = Instant::now();
     for generations in progress.strides() {
         grid.iterate(&generation, generations).await?;
     }
-    let (population, seconds) = (generation.alive.sum().await?, start.elapsed().as_secs_f64());
+    let population = generation.alive.sum().await?;
+    let seconds = start.elapsed().as_secs_f64();
     drop(progress);
 
     if let Some(path) = &flags.out {

@@ -67,7 +67,9 @@ impl<'a> Pattern<'a> {
 
     /// Calls `alive` with the row and the columns of each run of live cells.
     pub fn runs(&self, mut alive: impl FnMut(usize, Range<usize>)) -> Result<(), String> {
-        let (mut row, mut column, mut count) = (0_usize, 0_usize, None::<usize>);
+        let mut row = 0_usize;
+        let mut column = 0_usize;
+        let mut count = None::<usize>;
         for (number, line) in lines(self.text).skip(self.header).filter(|(_, line)| !line.starts_with('#')) {
             for tag in line.chars().filter(|tag| !tag.is_whitespace()) {
                 if let Some(digit) = tag.to_digit(10) {

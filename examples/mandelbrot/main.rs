@@ -41,7 +41,9 @@ struct Compute {
 }
 
 fn iterations(re: f64, im: f64, limit: u32) -> u32 {
-    let (mut x, mut y, mut count) = (0.0, 0.0, 0);
+    let mut x = 0.0;
+    let mut y = 0.0;
+    let mut count = 0;
     while count < limit && x * x + y * y <= 4.0 {
         (x, y, count) = (x * x - y * y + re, 2.0 * x * y + im, count + 1);
     }
@@ -80,7 +82,8 @@ impl Handler<Show> for Tile {
 remote!(Tile: Compute, Show);
 
 async fn render(world: &World, flags: &Flags) -> Result<(), BoxError> {
-    let (size @ [width, height], limit) = (flags.size, flags.limit);
+    let size @ [width, height] = flags.size;
+    let limit = flags.limit;
     if width.max(EDGE).saturating_mul(height.max(EDGE)).saturating_mul(32) as u64 > world.host().memory {
         return Err(format!("a picture of {width}x{height} does not fit in memory").into());
     }
@@ -92,9 +95,11 @@ async fn render(world: &World, flags: &Flags) -> Result<(), BoxError> {
         counts: Bulk::default(),
     })?;
 
-    let (all, progress) =
-        (Section::of(&tiles, 0..tiles.len()), common::progress::Progress::in_percent(world, !flags.common.json)?);
-    let (mut moves, mut seconds, mut work) = (0, Vec::new(), Sum(0));
+    let all = Section::of(&tiles, 0..tiles.len());
+    let progress = common::progress::Progress::in_percent(world, !flags.common.json)?;
+    let mut moves = 0;
+    let mut seconds = Vec::new();
+    let mut work = Sum(0);
     for frame in 0..flags.frames {
         if flags.balance && frame > 0 {
             moves += tiles.balance().await?;
@@ -126,7 +131,8 @@ async fn render(world: &World, flags: &Flags) -> Result<(), BoxError> {
         let shade = |count: u32| if count == limit { 0.0 } else { f64::from(count).ln() };
         write_png(&image.slice(s![..;-1, ..]).mapv(shade), Shades::Heat, path)?;
     }
-    let (first, last) = (seconds[0], seconds[seconds.len() - 1]);
+    let first = seconds[0];
+    let last = seconds[seconds.len() - 1];
     let summary = format!(
         "pixels: {width}x{height}, tiles: {}, ranks: {} ({})\n\
          the first frame took {first:.3} s, and after {moves} moves the last took {last:.3} s",

@@ -38,7 +38,9 @@ fn read(path: &Option<PathBuf>) -> Result<Array2<f64>, BoxError> {
 }
 
 async fn multiply(world: &World, flags: &Flags) -> Result<(), BoxError> {
-    let ((m, inner), (other, n), edge) = (shape(&flags.left)?, shape(&flags.right)?, flags.tile);
+    let (m, inner) = shape(&flags.left)?;
+    let (other, n) = shape(&flags.right)?;
+    let edge = flags.tile;
     let [left, right] = [&flags.left, &flags.right].map(|path| path.clone().unwrap_or_default().display().to_string());
     if inner != other {
         return Err(format!("{left} has {inner} columns, and {right} has {other} rows").into());
@@ -53,9 +55,11 @@ async fn multiply(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let span = |number: usize, length: usize| -> Range<usize> { number * edge..length.min((number + 1) * edge) };
 
     // Making a section takes as long as it has members, so the tiles of a row or a column share theirs.
-    let (mut of_row, mut of_column) = (vec![None; rows], vec![None; columns]);
+    let mut of_row = vec![None; rows];
+    let mut of_column = vec![None; columns];
     let tiles = Array::builder(world, "tiles", rows * columns).fixed(|tiles, index| {
-        let (i, j) = (index / columns, index % columns);
+        let i = index / columns;
+        let j = index % columns;
         let row = of_row[i].get_or_insert_with(|| Section::of(tiles, i * columns..(i + 1) * columns));
         let column = of_column[j].get_or_insert_with(|| Section::of(tiles, (j..rows * columns).step_by(columns)));
         Tile {
@@ -67,9 +71,11 @@ async fn multiply(world: &World, flags: &Flags) -> Result<(), BoxError> {
             next: 0,
         }
     })?;
-    let (is_driver, steps) = (world.rank() == 0, if tiles.is_empty() { 0 } else { steps });
+    let is_driver = world.rank() == 0;
+    let steps = if tiles.is_empty() { 0 } else { steps };
     if is_driver {
-        let (a, b) = (read(&flags.left)?, read(&flags.right)?);
+        let a = read(&flags.left)?;
+        let b = read(&flags.right)?;
         let keep = |is_of_a, k, part: ArrayView2<f64>| {
             Keep(Panel { is_of_a, k, shape: part.dim(), numbers: part.iter().copied().collect() })
         };
@@ -82,7 +88,8 @@ async fn multiply(world: &World, flags: &Flags) -> Result<(), BoxError> {
     }
     world.quiet().await?;
 
-    let (start, all) = (Instant::now(), Section::of(&tiles, 0..tiles.len()));
+    let start = Instant::now();
+    let all = Section::of(&tiles, 0..tiles.len());
     let progress = common::progress::Progress::in_percent(world, !flags.common.json)?;
     for k in (0..steps).filter(|_| is_driver) {
         all.reduce(Step(k)).await??;
@@ -97,7 +104,9 @@ async fn multiply(world: &World, flags: &Flags) -> Result<(), BoxError> {
 
     let mut product = Array2::zeros((m, n));
     for (i, j) in indices((rows, columns)) {
-        let (numbers, down, across) = (tiles.at(i * columns + j).send(Take).await?, span(i, m), span(j, n));
+        let numbers = tiles.at(i * columns + j).send(Take).await?;
+        let down = span(i, m);
+        let across = span(j, n);
         let part = ArrayView2::from_shape((down.len(), across.len()), &numbers)?;
         product.slice_mut(s![down, across]).assign(&part);
     }

@@ -24,7 +24,8 @@ fn advance(values: &mut [[f64; 3]], rates: &[[f64; 3]], time: f64) {
 
 /// Of the potential and the kinetic energy. A cut potential lets their sum drift, but not by their own size.
 pub fn check_conservation(first: [f64; 2], now: [f64; 2], atoms: usize) -> Result<(), BoxError> {
-    let (before, after) = (first[0] + first[1], now[0] + now[1]);
+    let before = first[0] + first[1];
+    let after = now[0] + now[1];
     if after - before < first[0].abs() + first[1] + atoms as f64 {
         return Ok(());
     }
@@ -36,7 +37,8 @@ impl Fluid {
     /// With no atoms yet.
     pub fn new(world: &World, bounds: [Range<f64>; 3], cutoff: f64) -> Result<Self> {
         let mut atoms = Particles::builder("atoms", bounds).periodic([true; 3]).build(world)?;
-        let (velocity, force) = (atoms.column("velocity")?, atoms.column("force")?);
+        let velocity = atoms.column("velocity")?;
+        let force = atoms.column("force")?;
         Ok(Self { atoms, velocity, force, pairs: VerletList::new(cutoff, SKIN) })
     }
 

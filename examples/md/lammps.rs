@@ -150,7 +150,8 @@ impl Reader {
     }
 
     fn finish(self) -> Result<Data, String> {
-        let (count, listed) = (self.count.ok_or("it has no line such as \"100 atoms\"")?, self.positions.len());
+        let count = self.count.ok_or("it has no line such as \"100 atoms\"")?;
+        let listed = self.positions.len();
         let [Some(x), Some(y), Some(z)] = self.bounds else {
             return Err("it needs the lines \"xlo xhi\", \"ylo yhi\" and \"zlo zhi\"".into());
         };
@@ -170,8 +171,15 @@ impl Reader {
 }
 
 pub fn parse(text: &str, cutoff: f64) -> Result<Data, String> {
-    let (count, bounds, positions, velocities, columns) = Default::default();
-    let mut reader = Reader { cutoff, section: Section::Header, count, bounds, positions, velocities, columns };
+    let mut reader = Reader {
+        cutoff,
+        section: Section::Header,
+        count: Default::default(),
+        bounds: Default::default(),
+        positions: Default::default(),
+        velocities: Default::default(),
+        columns: Default::default(),
+    };
     let mut has_begun = false;
     for (number, line) in lines(text) {
         let line = line.to_lowercase();

@@ -15,11 +15,12 @@ const CORNERS: [[f64; 3]; 4] = [[0.0, 0.0, 0.0], [0.5, 0.5, 0.0], [0.5, 0.0, 0.5
 
 pub async fn crystal(world: &World, cells: usize, cutoff: f64) -> Result<Fluid, BoxError> {
     check_memory(world, 4.0 * (cells as f64).powi(3), 600.0)?;
-    let (count, edge) = (4 * cells.pow(3), (4.0 / DENSITY).cbrt());
+    let count = 4 * cells.pow(3);
+    let edge = (4.0 / DENSITY).cbrt();
     let mut fluid = Fluid::new(world, from_fn(|_| 0.0..cells as f64 * edge), cutoff)?;
     for id in count * world.rank() / world.size()..count * (world.rank() + 1) / world.size() {
-        let (cell, mut random) =
-            ([id / 4 / cells / cells, id / 4 / cells % cells, id / 4 % cells], SplitMix64::seed_from_u64(id as u64));
+        let cell = [id / 4 / cells / cells, id / 4 / cells % cells, id / 4 % cells];
+        let mut random = SplitMix64::seed_from_u64(id as u64);
         let position = from_fn(|axis| (cell[axis] as f64 + CORNERS[id % 4][axis]) * edge);
         fluid.add(id as u64, position, from_fn(|_| f64::from(random.next_u32())))?;
     }

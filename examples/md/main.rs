@@ -36,8 +36,10 @@ async fn load(world: &World, path: &Path, cutoff: f64) -> Result<Fluid, BoxError
 }
 
 async fn draw(world: &World, fluid: &Fluid, path: &Path) -> Result<(), BoxError> {
-    let ([x, y, z], positions) = (fluid.atoms.bounds(), fluid.atoms.positions().owned()?);
-    let (middle, side) = (z.start.midpoint(z.end), (x.end - x.start).max(y.end - y.start));
+    let [x, y, z] = fluid.atoms.bounds();
+    let positions = fluid.atoms.positions().owned()?;
+    let middle = z.start.midpoint(z.end);
+    let side = (x.end - x.start).max(y.end - y.start);
     let slice = positions.iter().filter(|at| (at[2] - middle).abs() < 0.5).map(|at| [at[0], at[1]]);
     let window = [x.start..x.start + side, y.start..y.start + side];
     common::picture::scatter(world, slice, (window, (320.0 / side).clamp(1.0, 100.0)), path).await
@@ -61,7 +63,8 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         return Err(format!("some atoms of {} overlap", path.display()).into());
     }
 
-    let (progress, start) = (Progress::new(world, flags.steps, !flags.common.json).await?, Instant::now());
+    let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
+    let start = Instant::now();
     course.advance(0, state(&mut fluid, flags, &input)).await?;
     while course.room() > 0 {
         fluid.step(flags.rebuild_every.map(|every| (course.step + 1) % every == 0)).await?;

@@ -35,7 +35,8 @@ impl Level {
     }
 
     async fn new(grid: &Grid<2>, coefficient: fn(f64, f64) -> f64) -> ranktor::Result<Self> {
-        let (spacing, k) = (1.0 / (grid.size()[0] + 1) as f64, grid.field("k").edges(Edge::User).build()?);
+        let spacing = 1.0 / (grid.size()[0] + 1) as f64;
+        let k = grid.field("k").edges(Edge::User).build()?;
         let at = |[i, j]: [isize; 2]| coefficient((i + 1) as f64 * spacing, (j + 1) as f64 * spacing);
         k.fill(|index| at(index.map(usize::cast_signed))).await?;
         k.fill_edges(at).await?;
@@ -47,8 +48,10 @@ impl Level {
     /// This point's residual, and its entry on the matrix's diagonal.
     #[inline(always)]
     fn defect<C: Cell<2>>(&self, c: &C) -> [Value<f64, C::Lanes>; 2] {
-        let (u, k) = (c.get(&self.u, [0, 0]), c.get(&self.k, [0, 0]));
-        let (mut residual, mut diagonal) = (c.get(&self.f, [0, 0]), Value::from(0.0));
+        let u = c.get(&self.u, [0, 0]);
+        let k = c.get(&self.k, [0, 0]);
+        let mut residual = c.get(&self.f, [0, 0]);
+        let mut diagonal = Value::from(0.0);
         unrolled!(side in [[-1, 0], [1, 0], [0, -1], [0, 1]] {
             let face = (k + c.get(&self.k, side)) * (0.5 / (self.spacing * self.spacing));
             residual += face * (c.get(&self.u, side) - u);
@@ -79,7 +82,9 @@ struct Relax(Level);
 impl Kernel<2> for Relax {
     #[inline(always)]
     fn apply(&self, c: &mut impl Cell<2>) {
-        let ([i, j], u, [residual, diagonal]) = (c.index(), c.get(&self.0.u, [0, 0]), self.0.defect(c));
+        let [i, j] = c.index();
+        let u = c.get(&self.0.u, [0, 0]);
+        let [residual, diagonal] = self.0.defect(c);
         c.set(&self.0.u, ((i + j + c.step()) & 1).eq(0).select(u + residual / diagonal, u));
     }
 }
@@ -113,7 +118,8 @@ impl Kernel<2> for Correct {
 
 /// One sweep solves the coarsest level.
 pub async fn v_cycle(levels: &[Level]) -> ranktor::Result<()> {
-    let (fine, grid) = (&levels[0], levels[0].u.grid());
+    let fine = &levels[0];
+    let grid = levels[0].u.grid();
     grid.iterate(&Relax(fine.clone()), 2).await?;
     let Some(coarse) = levels.get(1) else { return Ok(()) };
     grid.apply(&Residual(fine.clone())).await?;

@@ -29,23 +29,27 @@ fn solution(x: f64, y: f64) -> f64 {
 
 /// The f that gives [`solution`].
 fn source(x: f64, y: f64) -> f64 {
-    let (along_x, along_y) = (PI * (PI * x).cos() * (PI * y).sin(), PI * (PI * x).sin() * (PI * y).cos());
+    let along_x = PI * (PI * x).cos() * (PI * y).sin();
+    let along_y = PI * (PI * x).sin() * (PI * y).cos();
     conductivity(x, y) * (2.0 * PI * PI * solution(x, y) - 2.0 * along_x - along_y)
 }
 
 async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let levels = Level::all(world, flags.levels, conductivity).await?;
-    let (finest, place) = (&levels[0], |index: usize| (index + 1) as f64 * levels[0].spacing);
+    let finest = &levels[0];
+    let place = |index: usize| (index + 1) as f64 * levels[0].spacing;
     finest.f.fill(|[i, j]| source(place(i), place(j))).await?;
 
-    let (progress, first) = (Progress::in_percent(world, !flags.common.json)?, finest.residual_norm().await?);
+    let progress = Progress::in_percent(world, !flags.common.json)?;
+    let first = finest.residual_norm().await?;
     for cycle in 1..=flags.cycles {
         v_cycle(&levels).await?;
         progress.reach(cycle as f64 / flags.cycles as f64);
     }
     drop(progress);
 
-    let (residual, [rows, columns]) = (finest.residual_norm().await? / first, finest.u.grid().block());
+    let residual = finest.residual_norm().await? / first;
+    let [rows, columns] = finest.u.grid().block();
     let miss = |((i, j), u): (_, &f64)| (u - solution(place(rows.start + i), place(columns.start + j))).abs();
     let error = finest.u.owned().await?.indexed_iter().map(miss).fold(0.0, f64::max);
     let error = world.all_reduce(error, f64::max).await?;

@@ -30,13 +30,18 @@ impl Gravity {
     /// The ids are the numbers of the rows.
     pub fn new(world: &World, rows: &[Body], theta: f64, softening: f64) -> Result<Self> {
         let mut bodies = Particles::builder("bodies", from_fn(|_| 0.0..1.0)).open([true; 3]).build(world)?;
-        let (mass, velocity) = (bodies.column("mass")?, bodies.column("velocity")?);
+        let mass = bodies.column("mass")?;
+        let velocity = bodies.column("velocity")?;
         for (&[weight, x, y, z, vx, vy, vz], id) in rows.iter().zip(0..) {
             let row = bodies.push_with_id(id, [x, y, z])?;
-            (mass.write()?[row], velocity.write()?[row]) = (weight, [vx, vy, vz]);
+            mass.write()?[row] = weight;
+            velocity.write()?[row] = [vx, vy, vz];
         }
-        let (pull, work, shipment) = (bodies.column("pull")?, bodies.column("work")?, Shipment::new(world, "nodes")?);
-        let (world, scratch) = (world.clone(), Workspace::new(&Device::local(world), "trees"));
+        let pull = bodies.column("pull")?;
+        let work = bodies.column("work")?;
+        let shipment = Shipment::new(world, "nodes")?;
+        let world = world.clone();
+        let scratch = Workspace::new(&Device::local(&world), "trees");
         Ok(Self { world, bodies, mass, velocity, pull, work, scratch, shipment, theta, softening })
     }
 
@@ -63,15 +68,19 @@ impl Gravity {
     }
 
     pub async fn find_pulls(&mut self) -> Result<()> {
-        let (trees, mut pulls, mut work) = (self.trees().await?, self.pull.write()?, self.work.write()?);
+        let trees = self.trees().await?;
+        let mut pulls = self.pull.write()?;
+        let mut work = self.work.write()?;
         for ((&at, pull), work) in self.bodies.positions().owned()?.iter().zip(&mut *pulls).zip(&mut *work) {
-            (*pull, *work) = ([0.0; 3], 0);
+            *pull = [0.0; 3];
+            *work = 0;
             trees.iter().flat_map(|tree| tree.seen_from([at, at])).for_each(|(_, node)| {
                 let offset: [f64; 3] = from_fn(|axis| node.at[axis] - at[axis]);
                 let squared = offset.iter().map(|x| x * x).sum::<f64>();
                 let softened = squared + self.softening * self.softening;
                 let strength = if squared > 0.0 { node.mass / (softened * softened.sqrt()) } else { 0.0 };
-                (*pull, *work) = (from_fn(|axis| pull[axis] + strength * offset[axis]), *work + 1);
+                *pull = from_fn(|axis| pull[axis] + strength * offset[axis]);
+                *work = *work + 1;
             });
         }
         Ok(())
@@ -92,8 +101,10 @@ impl Gravity {
 
     /// This rank's, each with its id.
     pub fn rows(&self) -> Result<Vec<(u64, Body)>> {
-        let (ids, at) = (self.bodies.ids().owned()?, self.bodies.positions().owned()?);
-        let (mass, velocity) = (self.mass.owned()?, self.velocity.owned()?);
+        let ids = self.bodies.ids().owned()?;
+        let at = self.bodies.positions().owned()?;
+        let mass = self.mass.owned()?;
+        let velocity = self.velocity.owned()?;
         let body = |row: usize| from_fn(|column| [&[mass[row]][..], &at[row], &velocity[row]].concat()[column]);
         Ok((0..ids.len()).map(|row| (ids[row], body(row))).collect())
     }

@@ -28,8 +28,10 @@ const STEPS_A_BALANCE: usize = 10;
 fn galaxies() -> Vec<Body> {
     let galaxy = |side: f64| {
         let star = move |number: u32| {
-            let (radius, angle) = (0.15 + 0.85 * (f64::from(number) / 3000.0).sqrt(), 2.399_963 * f64::from(number));
-            let ((sin, cos), speed) = (angle.sin_cos(), radius.powf(-0.5));
+            let radius = 0.15 + 0.85 * (f64::from(number) / 3000.0).sqrt();
+            let angle = 2.399_963 * f64::from(number);
+            let (sin, cos) = angle.sin_cos();
+            let speed = radius.powf(-0.5);
             [1e-5, radius * cos, radius * sin, 0.0, -speed * sin, speed * cos, 0.0]
         };
         let moved = move |[mass, x, y, z, vx, vy, vz]: Body| {
@@ -62,7 +64,8 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     gravity.balance().await?;
     gravity.find_pulls().await?;
 
-    let (progress, start) = (Progress::new(world, flags.steps, !flags.common.json).await?, Instant::now());
+    let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
+    let start = Instant::now();
     for step in 0..flags.steps {
         gravity.step(flags.dt, step % STEPS_A_BALANCE == 0).await?;
         progress.reach(step as f64 / flags.steps as f64);
@@ -84,7 +87,8 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         let radius = (100.0 / all.len() as f64).clamp(1.5, 8.0);
         common::picture::scatter(world, all.iter().map(|(_, body)| [body[1], body[2]]), (window, radius), path).await?;
     }
-    let (count, steps) = (all.len(), flags.steps);
+    let count = all.len();
+    let steps = flags.steps;
     let summary =
         format!("bodies: {count}, steps: {steps}, ranks: {} ({})\n{seconds:.2} s", world.size(), world.transport());
     Ok(flags.common.report(world, json!({ "bodies": count, "steps": steps, "loop_s": seconds }), &summary)?)

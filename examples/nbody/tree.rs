@@ -38,18 +38,21 @@ pub struct Tree {
 
 /// Halves at the median, so bodies that coincide do not make it deep.
 fn grow(bodies: &mut [Mass], theta: f64, first: usize, nodes: &mut [Mass], links: &mut [Link]) {
-    let (count, [low, high]) = (bodies.len(), around(bodies));
+    let count = bodies.len();
+    let [low, high] = around(bodies);
     if count == 1 {
         return (nodes[first], links[first]) = (bodies[0], Link { squared: -1.0, next: first + 1 });
     }
     let side = |axis: usize| high[axis] - low[axis];
     let longest = (0..3).max_by(|&one, &other| side(one).total_cmp(&side(other))).unwrap_or(0);
     bodies.select_nth_unstable_by(count / 2, |one, other| one.at[longest].total_cmp(&other.at[longest]));
-    let ((lower, upper), second) = (bodies.split_at_mut(count / 2), first + count / 2 * 2);
+    let (lower, upper) = bodies.split_at_mut(count / 2);
+    let second = first + count / 2 * 2;
     grow(lower, theta, first + 1, nodes, links);
     grow(upper, theta, second, nodes, links);
 
-    let (one, other) = (nodes[first + 1], nodes[second]);
+    let one = nodes[first + 1];
+    let other = nodes[second];
     let part = if other.mass > 0.0 { other.mass / (one.mass + other.mass) } else { 0.0 };
     let at: [f64; 3] = from_fn(|axis| one.at[axis] + part * (other.at[axis] - one.at[axis]));
     let size: f64 = (0..3).map(|axis| side(axis).powi(2)).sum();
@@ -66,8 +69,8 @@ impl Tree {
     /// Its memory is the workspace's, under this name.
     pub async fn grow(scratch: &mut Workspace, name: &str, bodies: &mut [Mass], theta: f64) -> Result<Self> {
         let count = (2 * bodies.len()).saturating_sub(1);
-        let (nodes, links) =
-            (scratch.buffer(&format!("{name} nodes"), count)?, scratch.buffer(&format!("{name} links"), count)?);
+        let nodes = scratch.buffer(&format!("{name} nodes"), count)?;
+        let links = scratch.buffer(&format!("{name} links"), count)?;
         if count > 0 {
             grow(bodies, theta, 0, nodes.view_mut().await?.as_row_mut(), links.view_mut().await?.as_row_mut());
         }
@@ -76,10 +79,13 @@ impl Tree {
 
     /// The fewest nodes that stand for all its bodies, from anywhere in the cuboid.
     pub fn seen_from(&self, [low, high]: Cuboid) -> impl Iterator<Item = (usize, Mass)> {
-        let (nodes, links, mut next) = (self.nodes.as_row(), self.links.as_row(), 0);
+        let nodes = self.nodes.as_row();
+        let links = self.links.as_row();
+        let mut next = 0;
         std::iter::from_fn(move || {
             loop {
-                let (number, node) = (next, *nodes.get(next)?);
+                let number = next;
+                let node = *nodes.get(next)?;
                 let gap = |axis: usize| node.at[axis] - node.at[axis].clamp(low[axis], high[axis]);
                 let is_far = gap(0) * gap(0) + gap(1) * gap(1) + gap(2) * gap(2) > links[number].squared;
                 next = if is_far { links[number].next } else { number + 1 };

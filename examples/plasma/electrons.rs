@@ -48,7 +48,8 @@ impl Electrons {
     pub fn in_two_beams(world: &World, grid: &Grid<2>, drift: f64) -> Result<Self> {
         let mut set =
             Particles::builder("electrons", grid.size().map(|cells| 0.0..cells as f64)).grid(grid).build(world)?;
-        let (momentum, [across, up]) = (set.column("momentum")?, grid.block());
+        let momentum = set.column("momentum")?;
+        let [across, up] = grid.block();
         for (i, j, beam) in indices((2 * across.len(), 2 * up.len(), 2)) {
             let [x, y] =
                 [(across.start, i), (up.start, j)].map(|(first, half)| first as f64 + 0.25 + 0.5 * half as f64);
@@ -61,7 +62,8 @@ impl Electrons {
 
     /// Moves them by a step, and sets the fields' current.
     pub async fn step(&mut self, fields: &Fields) -> Result<()> {
-        let (Self { set, momentum, felt }, Fields { e: [ex, ey], b, current: [jx, jy], dx, dt }) = (self, fields);
+        let Self { set, momentum, felt } = self;
+        let Fields { e: [ex, ey], b, current: [jx, jy], dx, dt } = fields;
         felt.resize(set.len(), [0.0; 3]);
         for (number, field) in [ex, ey, b].into_iter().enumerate() {
             set.gather(field, WITHIN[number], |row, value| felt[row][number] = value).await?;
@@ -74,11 +76,10 @@ impl Electrons {
             let next = from_fn(|axis| at[axis] + momentum[axis] / gamma(*momentum) * dt / dx);
             for (cell, [from, to]) in zigzag(std::mem::replace(at, next), next) {
                 for (along, current) in currents.iter_mut().enumerate() {
-                    let (flux, side) = (-(to[along] - from[along]) * dx / dt / PER_CELL as f64, 1 - along);
-                    let (beyond, mut index) = (
-                        from[side].midpoint(to[side]) - cell[side],
-                        [0, 1].map(|axis| (cell[axis] - origin[axis]) as usize),
-                    );
+                    let flux = -(to[along] - from[along]) * dx / dt / PER_CELL as f64;
+                    let side = 1 - along;
+                    let beyond = from[side].midpoint(to[side]) - cell[side];
+                    let mut index = [0, 1].map(|axis| (cell[axis] - origin[axis]) as usize);
                     current[index] += flux * (1.0 - beyond);
                     index[side] += 1;
                     current[index] += flux * beyond;

@@ -32,12 +32,16 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     common::flags::check_memory(world, across as f64 * up as f64 * electrons::PER_CELL as f64, 120.0)?;
     let grid = Grid::builder("box", flags.size).periodic([true; 2]).build(world)?;
     let fields = Fields::new(&grid, flags.length / across as f64)?;
-    let (dx, dt, steps) = (fields.dx, fields.dt, (flags.time / fields.dt).ceil());
+    let dx = fields.dx;
+    let dt = fields.dt;
+    let steps = (flags.time / fields.dt).ceil();
     if dt >= 1.0 || steps > MOST_STEPS {
-        let (length, time) = (flags.length, flags.time);
+        let length = flags.length;
+        let time = flags.time;
         return Err(format!("a length of {length} makes steps of {dt:.2e}; they have to be below 1, and {MOST_STEPS:e} of them reach {time}").into());
     }
-    let (mut electrons, steps) = (Electrons::in_two_beams(world, &grid, flags.drift)?, steps as usize);
+    let mut electrons = Electrons::in_two_beams(world, &grid, flags.drift)?;
+    let steps = steps as usize;
 
     let mut history = None;
     if let Some(path) = flags.history.as_ref().filter(|_| world.rank() == 0) {
@@ -45,7 +49,8 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         let (writer, _) = history.insert((csv::Writer::from_writer(file), path));
         writer.write_record(["time", "field_energy", "kinetic_energy"])?;
     }
-    let (progress, start) = (Progress::new(world, steps, !flags.common.json).await?, Instant::now());
+    let progress = Progress::new(world, steps, !flags.common.json).await?;
+    let start = Instant::now();
     for step in 1..=steps {
         electrons.step(&fields).await?;
         fields.step().await?;
@@ -68,7 +73,8 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
 
     let error = fields.gauss_error(&electrons.charge(&grid).await?).await?;
     if let Some(path) = &flags.picture {
-        let (positions, momenta) = (electrons.set.positions().owned()?, electrons.momentum.owned()?);
+        let positions = electrons.set.positions().owned()?;
+        let momenta = electrons.momentum.owned()?;
         let most =
             1.1 * world.all_reduce(momenta.iter().fold(1e-9, |most, own| own[0].abs().max(most)), f64::max).await?;
         let points = positions.iter().zip(&*momenta).map(|(at, momentum)| [at[0], momentum[0]]);

@@ -54,12 +54,14 @@ impl Fields {
     /// All zero. An electron's current reaches two cells beyond the one that it starts in.
     pub fn new(grid: &Grid<2>, dx: f64) -> Result<Self> {
         let field = |name| grid.field(name).halo(2).build();
-        let (e, current) = ([field("ex")?, field("ey")?], [field("jx")?, field("jy")?]);
+        let e = [field("ex")?, field("ey")?];
+        let current = [field("jx")?, field("jy")?];
         Ok(Self { e, b: field("bz")?, current, dx, dt: 0.95 * dx / 2_f64.sqrt() })
     }
 
     pub async fn step(&self) -> Result<()> {
-        let (grid, faraday) = (self.b.grid(), Faraday(self.clone()));
+        let grid = self.b.grid();
+        let faraday = Faraday(self.clone());
         grid.apply(&faraday).await?;
         grid.apply(&Ampere(self.clone())).await?;
         grid.apply(&faraday).await

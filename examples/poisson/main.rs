@@ -47,13 +47,15 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         fields.wall.load(path).await?;
     }
 
-    let (progress, start) = (Progress::in_percent(world, !flags.common.json)?, Instant::now());
+    let progress = Progress::in_percent(world, !flags.common.json)?;
+    let start = Instant::now();
     let solved = solver::solve(&fields, flags.tolerance, |left| progress.reach(left.log(flags.tolerance))).await?;
     let (iterations, residual) = solved.ok_or(format!("{name} holds a NaN or an infinity that is not on a wall"))?;
     let seconds = start.elapsed().as_secs_f64();
     drop(progress);
 
-    let (low, high) = (fields.u.min().await?, fields.u.max().await?);
+    let low = fields.u.min().await?;
+    let high = fields.u.max().await?;
     if !(low.is_finite() && high.is_finite()) {
         return Err(format!("the solution for {name} is too large for an f64; scale the source down").into());
     }

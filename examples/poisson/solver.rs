@@ -62,8 +62,8 @@ impl Kernel<3> for Laplace {
     #[inline(always)]
     fn apply(&self, c: &mut impl Cell<3>) {
         let p = |offset| c.get(&self.p, offset);
-        let (here, around) =
-            (p(HERE), p([-1, 0, 0]) + p([1, 0, 0]) + p([0, -1, 0]) + p([0, 1, 0]) + p([0, 0, -1]) + p([0, 0, 1]));
+        let here = p(HERE);
+        let around = p([-1, 0, 0]) + p([1, 0, 0]) + p([0, -1, 0]) + p([0, 1, 0]) + p([0, 0, -1]) + p([0, 0, 1]);
         let q = c.get(&self.wall, HERE).eq(0).select(6.0 * here - around, 0.0);
         c.set(&self.q, q);
         c.reduce(&self.pq, Sum(here * q));
@@ -93,7 +93,8 @@ impl Kernel<3> for Advance {
 /// Solves for the source in `r`, and tells `watch` each relative residual. Gives the iterations and the last of those,
 /// or `None` if the source is not finite.
 pub async fn solve(fields: &Fields, tolerance: f64, watch: impl Fn(f64)) -> ranktor::Result<Option<(usize, f64)>> {
-    let (Fields { wall, u, r, p, q }, grid) = (fields, fields.u.grid());
+    let Fields { wall, u, r, p, q } = fields;
+    let grid = fields.u.grid();
     // With a source of at most 1, no square overflows or vanishes.
     let prepare = Prepare { wall: wall.clone(), r: r.clone(), scale: 1.0, largest: Reduction::new() };
     grid.apply(&prepare).await?;
@@ -105,16 +106,21 @@ pub async fn solve(fields: &Fields, tolerance: f64, watch: impl Fn(f64)) -> rank
 
     let mut turn = Turn { r: r.clone(), p: p.clone(), beta: 0.0 };
     let laplace = Laplace { wall: wall.clone(), p: p.clone(), q: q.clone(), pq: Reduction::new() };
-    let (u, r, p, q) = (u.clone(), r.clone(), p.clone(), q.clone());
+    let u = u.clone();
+    let r = r.clone();
+    let p = p.clone();
+    let q = q.clone();
     let mut advance = Advance { u, r, p, q, alpha: 0.0, scale, rr: Reduction::new() };
     let first = turn.r.dot(&turn.r).await?;
-    let (mut rr, mut iterations) = (first, 0);
+    let mut rr = first;
+    let mut iterations = 0;
     while (rr / first).sqrt() > tolerance {
         grid.apply(&turn).await?;
         grid.apply(&laplace).await?;
         advance.alpha = rr / laplace.pq.get();
         grid.apply(&advance).await?;
-        (turn.beta, rr) = (advance.rr.get() / rr, advance.rr.get());
+        turn.beta = advance.rr.get() / rr;
+        rr = advance.rr.get();
         iterations += 1;
         watch((rr / first).sqrt());
     }

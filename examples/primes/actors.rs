@@ -91,7 +91,8 @@ impl Handler<Count> for Master {
 
     fn handle(&mut self, Count { below }: Count, _: &mut Context<Self>) -> Self::Result {
         self.begun += 1;
-        let (chunks, panic_on) = (self.chunks, self.panic_on.take());
+        let chunks = self.chunks;
+        let panic_on = self.panic_on.take();
         let tasks = (0..chunks).map(move |chunk| CountPrimes {
             numbers: chunk * below / chunks..(chunk + 1) * below / chunks,
             panics: panic_on == Some(chunk),
@@ -118,7 +119,8 @@ async fn keep_busy(
     worker: RemoteAddr<Worker>,
     tasks: Rc<RefCell<impl Iterator<Item = CountPrimes>>>,
 ) -> ranktor::Result<u64> {
-    let (next, mut primes) = (|| tasks.borrow_mut().next(), 0);
+    let next = || tasks.borrow_mut().next();
+    let mut primes = 0;
     while let Some(task) = next() {
         let numbers = task.numbers.clone();
         let mut reply = worker.send(task).await;
@@ -149,7 +151,8 @@ impl Handler<Status> for Master {
 
     fn handle(&mut self, _: Status, _: &mut Context<Self>) -> Self::Result {
         let asked: Vec<_> = self.workers.iter().map(|worker| worker.send(Restarts)).collect();
-        let (counts_running, counts_finished) = (self.begun - self.finished, self.finished);
+        let counts_running = self.begun - self.finished;
+        let counts_finished = self.finished;
         Box::pin(async move {
             let mut report = Report { workers: asked.len(), restarts: 0, counts_running, counts_finished };
             for restarts in asked {

@@ -48,7 +48,9 @@ impl Server {
     /// Once closed, it takes the clients that have connected already, and returns when all have their answers. Gives
     /// their number.
     pub fn serve(self, answer: impl Fn(&str) -> Answer + Sync) -> io::Result<u64> {
-        let (answer, busy, answered) = (&answer, &AtomicUsize::new(0), &AtomicU64::new(0));
+        let answer = &answer;
+        let busy = &AtomicUsize::new(0);
+        let answered = &AtomicU64::new(0);
         std::thread::scope(move |threads| {
             let start = |stream: TcpStream| {
                 busy.fetch_add(1, Ordering::Relaxed);
@@ -98,7 +100,9 @@ fn read_by(mut stream: &TcpStream, deadline: Instant, bytes: &mut [u8]) -> io::R
 
 /// The path and the query of a GET, or the answer to anything else.
 fn read_target(stream: &TcpStream) -> io::Result<Result<String, Answer>> {
-    let (mut head, mut length, deadline) = (vec![0; LONGEST_HEAD], 0, Instant::now() + PATIENCE);
+    let mut head = vec![0; LONGEST_HEAD];
+    let mut length = 0;
+    let deadline = Instant::now() + PATIENCE;
     while length < LONGEST_HEAD {
         length += match read_by(stream, deadline, &mut head[length..]) {
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => {

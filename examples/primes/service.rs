@@ -11,7 +11,8 @@ use crate::http::{Answer, Server};
 pub async fn run(world: &World, master: RemoteAddr<Master>, address: &str) -> Result<u64, BoxError> {
     let server = Server::bind(address).map_err(|cause| format!("cannot listen at {address}: {cause}"))?;
     eprintln!("listening at http://{}", server.address);
-    let (handle, closer) = (world.handle(), server.closer());
+    let handle = world.handle();
+    let closer = server.closer();
     let answer = move |target: &str| pollster::block_on(route(&handle, master, target));
     let served = tokio::task::spawn_blocking(move || server.serve(answer));
 

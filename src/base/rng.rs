@@ -26,7 +26,8 @@ impl SeededRng {
     /// Each doubling within the range is about as likely as any other. So most times are short, and now and then a
     /// whole conversation overtakes one packet.
     pub fn mostly_short(&mut self, times: &RangeInclusive<Duration>) -> Duration {
-        let (least, most) = (nanoseconds(*times.start()), nanoseconds(*times.end()));
+        let least = nanoseconds(*times.start());
+        let most = nanoseconds(*times.end());
         let doubling = 1_u64 << self.among(least.max(1).ilog2().into()..=most.max(1).ilog2().into());
         Duration::from_nanos(self.among(doubling.clamp(least, most)..=(doubling | (doubling - 1)).min(most)))
     }

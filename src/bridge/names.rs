@@ -69,7 +69,8 @@ impl NameRegistry {
         }
         let description = NameDeclaration { name, communicator, generation: *uses, traits, author };
         let claim = Rc::new(Claim { fingerprint: description.fingerprint() });
-        (*uses, *last) = (*uses + 1, Rc::downgrade(&claim));
+        *uses += 1;
+        *last = Rc::downgrade(&claim);
         Ok((claim, description))
     }
 

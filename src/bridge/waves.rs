@@ -90,7 +90,8 @@ impl Waves {
     pub fn report(&mut self, own: Counts, out: &mut Vec<(Rank, Wave)>) -> bool {
         let mut total = std::mem::take(&mut self.below);
         total += own;
-        (self.reported, self.missing) = (true, self.rank.children(self.size).count());
+        self.reported = true;
+        self.missing = self.rank.children(self.size).count();
         match self.rank.parent() {
             Some(parent) => {
                 out.push((parent, Wave::Report(total)));
@@ -142,7 +143,8 @@ mod tests {
 
     impl Model {
         fn step(&mut self, rank: usize, action: u8, other: usize) {
-            let (mut out, mut ended) = (Vec::new(), false);
+            let mut out = Vec::new();
+            let mut ended = false;
             match action {
                 0 | 1 if self.busy[rank] => {
                     self.counts[rank].sent += 1;

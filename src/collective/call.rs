@@ -84,7 +84,9 @@ impl Call {
     }
 
     pub fn at(world: &World, action: String, site: Site) -> Self {
-        let (rank_state, scope, communicator) = (world.rank_state().clone(), world.scope_id(), world.communicator());
+        let rank_state = world.rank_state().clone();
+        let scope = world.scope_id();
+        let communicator = world.communicator();
         // In the closure's scope a rank that leaves makes a last call, which meets this one.
         let needed = (scope != CLOSURE_SCOPE).then_some(communicator.membership.communicator);
         let caller = Rc::new(Caller { action, stamp: Some(rank_state.handle.clock.stamp(site)), communicator: needed });
@@ -202,7 +204,8 @@ impl Call {
 
     /// An error if its writer has made another call than this rank.
     pub fn open<U: Portable>(&self, writer: Rank, parcel: Parcel) -> Result<U> {
-        let (ours, theirs) = (self.signature(), parcel.peek::<Signature>());
+        let ours = self.signature();
+        let theirs = parcel.peek::<Signature>();
         if ours.action == theirs.action {
             return parcel.decode::<(Checked, Result<U>)>()?.1;
         }

@@ -52,7 +52,8 @@ pub(super) async fn exchange<T: Portable>(
         call.parcel(Phase::Receipt, rank).await?;
     }
     // Past this meeting every rank has all its receipts, so every letter has arrived.
-    let (met, parcels) = (call.meet(posted).await, call.take_parcels());
+    let met = call.meet(posted).await;
+    let parcels = call.take_parcels();
     met?;
     let mut incoming = Vec::new();
     for parcel in parcels {

@@ -112,7 +112,8 @@ mod tests {
 
     #[test]
     fn the_rank_that_differs_comes_first_in_a_short_report() {
-        let (many, one) = (wait("follows", Relevance::Cause), wait("leads", Relevance::Cause));
+        let many = wait("follows", Relevance::Cause);
+        let one = wait("leads", Relevance::Cause);
         let report = describe_job((0..1000).map(|rank| (Rank(rank), if rank == 700 { &one } else { &many })));
         assert_eq!(report, "\n  rank 700 leads\n  each of ranks 0, 1, 2, 3, 4, 5 and 993 more follows");
     }

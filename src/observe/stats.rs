@@ -25,7 +25,8 @@ impl Spread {
     fn add(&mut self, rank: Rank, value: u64) {
         self.sum += value;
         if value > self.most || self.rank.is_none() {
-            (self.most, self.rank) = (value, Some(rank.0));
+            self.most = value;
+            self.rank = Some(rank.0);
         }
     }
 }
@@ -78,7 +79,8 @@ impl fmt::Display for Stats {
                 line(f, [&activity.word(), &"", &"", &"", &"", &format_args!("and {} more", rows.len() - ROWS)])?;
             }
         }
-        let (Self { messages, bytes, .. }, size) = (self, |bytes| ByteSize(bytes).to_string());
+        let Self { messages, bytes, .. } = self;
+        let size = |bytes| ByteSize(bytes).to_string();
         line(
             f,
             [&"traffic", &"", &messages.sum, &messages.most, &messages.rank.unwrap_or(0), &"messages between ranks"],

@@ -55,21 +55,24 @@ impl Tracks {
 impl Recording {
     /// The events, with commas between them.
     pub(super) fn events(&mut self) -> Vec<u8> {
-        let (mut text, mut lanes) = (Vec::new(), Tracks::default());
+        let mut text = Vec::new();
+        let mut lanes = Tracks::default();
         let mut write = |event: Event| {
             text.extend_from_slice(if text.is_empty() { b"" } else { b",\n" });
             serde_json::to_writer(&mut text, &event).expect("an event is plain data");
         };
-        let (pid, threads) = (self.rank.0, self.threads.len());
+        let pid = self.rank.0;
+        let threads = self.threads.len();
         // Viewers take a thread's number to be unique in the whole trace, and 0 to be the kernel's.
         let tid = |track: usize| 1 + pid * TRACKS + track.min(TRACKS - 1);
         self.spans.sort_by_key(|span| (span.start, Reverse(span.end)));
         for span in &self.spans {
             let total = &self.totals[span.name];
             let track = if total.activity == Activity::Wait { threads + lanes.take(span) } else { span.thread };
-            let (cat, ts) =
-                (total.activity.word(), (span.start - self.origin.0 + self.origin.1).as_nanos() as f64 / 1e3);
-            let (name, dur) = (format!("{cat}: {}", total.name), (span.end - span.start).as_nanos() as f64 / 1e3);
+            let cat = total.activity.word();
+            let ts = (span.start - self.origin.0 + self.origin.1).as_nanos() as f64 / 1e3;
+            let name = format!("{cat}: {}", total.name);
+            let dur = (span.end - span.start).as_nanos() as f64 / 1e3;
             let place = Event { pid, tid: tid(track), ts, ..Event::default() };
             write(Event { ph: "X", name: &name, cat, dur: Some(dur), ..place });
             if let Some(arrow) = span.arrow {

@@ -25,7 +25,8 @@ pub(crate) struct RankReport {
 
 impl From<Recording> for RankReport {
     fn from(mut recording: Recording) -> Self {
-        let (events, is_cut_short) = (recording.events(), recording.spans.len() == SPAN_LIMIT);
+        let events = recording.events();
+        let is_cut_short = recording.spans.len() == SPAN_LIMIT;
         Self { rank: recording.rank, totals: recording.totals, traffic: recording.traffic, is_cut_short, events }
     }
 }

@@ -32,8 +32,8 @@ impl Signals {
 
 /// A handler cannot be taken back. So where no job listens, this does what the signal would have done.
 fn start_listener() -> io::Result<watch::Sender<()>> {
-    let (mut signals, heard) =
-        (signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGUSR1])?, watch::Sender::new(()));
+    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGUSR1])?;
+    let heard = watch::Sender::new(());
     let tell = heard.clone();
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         for signal in signals.forever() {

@@ -60,7 +60,8 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let claim = world.claim(format!("group {name:?}"), vec![format!("actors of type `{}`", type_name::<A>())])?;
         let context = Context::new();
         let local = actix::AsyncContext::address(&context);
-        let (actor, membership) = (ActorId::named(claim.fingerprint), &world.communicator().membership);
+        let actor = ActorId::named(claim.fingerprint);
+        let membership = &world.communicator().membership;
         let group = Self {
             actor,
             members: membership.members.clone(),
@@ -97,7 +98,8 @@ impl<A: Remote> Group<A> {
 
 impl<A: Remote> Checkpointed for Group<A> {
     fn listed(&self) -> NamedActors {
-        let (actor, count) = (self.actor, self.count());
+        let actor = self.actor;
+        let count = self.count();
         NamedActors {
             kind: "group",
             name: self.name.to_string(),

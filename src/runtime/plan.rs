@@ -33,7 +33,8 @@ impl LaunchPlan {
 
     /// For a job whose ranks are all in this process. `usual` gives their number if the settings do not.
     pub fn in_this_process(self, usual: impl FnOnce(&Host) -> usize) -> Result<(Job, ReportWriter)> {
-        let (writer, mut host) = (self.settings.writer()?, Host::detect());
+        let writer = self.settings.writer()?;
+        let mut host = Host::detect();
         host.ranks = self.settings.ranks.unwrap_or(usual(&host));
         Ok((Job::new(self.settings, self.transport, host.ranks, host, self.signals)?, writer))
     }

@@ -76,7 +76,8 @@ impl RankThread {
     }
 
     fn start_tasks(&self) {
-        let (rank_state, job) = (&self.rank_state, &self.rank_state.handle.job);
+        let rank_state = &self.rank_state;
+        let job = &self.rank_state.handle.job;
         start_spawner(rank_state);
         actix::spawn(Progress::new(rank_state.progress.clone()));
         if let Some(signals) = lock(&job.signals).take() {
@@ -103,7 +104,8 @@ impl RankThread {
 
     pub fn end(self) {
         let Self { rank_state, runner, system, runtime } = self;
-        let (_entered, handle) = (rank_state.enter(), &rank_state.handle);
+        let _entered = rank_state.enter();
+        let handle = &rank_state.handle;
         // Stopping the system stops its other arbiters, and meanwhile the actors let go here stop as actix would have them.
         handle.failures.report();
         rank_state.release_actors();
@@ -137,7 +139,8 @@ pub(super) async fn until_quiet<T>(
     rank_state: Rc<RankState>,
     main: impl Future<Output = Result<T, BoxError>>,
 ) -> Result<T> {
-    let (handle, mut main) = (&rank_state.handle, pin!(main));
+    let handle = &rank_state.handle;
+    let mut main = pin!(main);
     let main = poll_fn(|cx| {
         handle
             .heartbeat
@@ -149,7 +152,8 @@ pub(super) async fn until_quiet<T>(
 
 /// An error of `work` fails the job. `None` if the job has failed, here or elsewhere.
 pub(super) async fn unless_failed<T>(handle: &RankHandle, work: impl Future<Output = Result<T>>) -> Option<T> {
-    let (mut failed, mut work) = (pin!(handle.job.status.failed()), pin!(work));
+    let mut failed = pin!(handle.job.status.failed());
+    let mut work = pin!(work);
     let outcome = poll_fn(|cx| match failed.as_mut().poll(cx) {
         Poll::Ready(()) => Poll::Ready(Err(Error::ended())),
         Poll::Pending => work.as_mut().poll(cx),
@@ -163,7 +167,8 @@ pub(super) fn serve(rank_state: &Rc<RankState>, main: Main) -> impl Future<Outpu
 }
 
 async fn serve_in(world: World, main: Main) -> Option<RankResult> {
-    let (rank_state, handle) = (world.rank_state().clone(), world.rank_state().handle.clone());
+    let rank_state = world.rank_state().clone();
+    let handle = world.rank_state().handle.clone();
     // A task is woken at less cost than the future of `block_on`.
     let mut task = actix::spawn(async move {
         let value = until_quiet(rank_state.clone(), main(world)).await?;
@@ -185,7 +190,8 @@ pub(super) fn on_own_thread<T: Send + 'static>(
     let fail = move |job: &Job, error: Error| {
         job.status.fail(rank.into_iter().fold(error, |error, rank| error.on_rank(rank.0)))
     };
-    let (running, own) = (job.status.enter(), job.clone());
+    let running = job.status.enter();
+    let own = job.clone();
     let name = rank.map_or("simulator".into(), |rank| format!("rank {rank}"));
     let thread = std::thread::Builder::new().name(name).stack_size(STACK).spawn(move || {
         let _running = running;

@@ -71,8 +71,16 @@ pub(crate) struct Local<C> {
 
 impl<C: Carrier> Local<C> {
     pub fn new(carrier: C) -> Self {
-        let (unsorted, frames, attachments, channels, moving, finished) = Default::default();
-        Self { carrier, unsorted, frames, attachments, channels, moving, finished, regions_under_way: 0 }
+        Self {
+            carrier,
+            unsorted: Default::default(),
+            frames: Default::default(),
+            attachments: Default::default(),
+            channels: Default::default(),
+            moving: Default::default(),
+            finished: Default::default(),
+            regions_under_way: 0,
+        }
     }
 
     fn sort_packets(&mut self) {
@@ -100,7 +108,9 @@ impl<C: Carrier> Local<C> {
 
     fn copy(&mut self, from: Rank, offer: Posted, receive: Posted) {
         assert_eq!(offer.region.len(), receive.region.len(), "the two ends of a channel differ in length");
-        let (source, target, length) = (offer.region.start(), receive.region.start(), offer.region.len());
+        let source = offer.region.start();
+        let target = receive.region.start();
+        let length = offer.region.len();
         if let Some(mover) = receive.region.mover.as_ref().or(offer.region.mover.as_ref()) {
             // SAFETY: the regions are kept until the copy has ended.
             let has_ended = unsafe { mover.start(offer.region.spot(), receive.region.spot(), length) };

@@ -39,7 +39,8 @@ pub(crate) struct Network {
 
 impl Network {
     pub fn new(ranks: usize, seed: u64, delay: RangeInclusive<Duration>) -> Rc<RefCell<Self>> {
-        let (rng, doors) = (SeededRng::new(seed), (0..ranks).map(|_| Door::default()).collect());
+        let rng = SeededRng::new(seed);
+        let doors = (0..ranks).map(|_| Door::default()).collect();
         Rc::new(RefCell::new(Self {
             now: Duration::ZERO,
             rng,

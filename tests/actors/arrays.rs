@@ -18,9 +18,14 @@ fn messages_requests_and_multicasts_are_handled_once_and_in_order_while_elements
     const ROUNDS: u64 = 4;
     const CHAIN: u64 = 12;
     on(&[4]).seeds(1000).passes(async |world| {
-        let (array, rank, seed) = (linked(&world, 64)?, world.rank(), world.seed());
-        let (some, mut replies, mut totals) = (Section::of(&array, (rank..64).step_by(7)), Vec::new(), Vec::new());
-        let (chosen, mut moves) = ([3, 20, 41].map(|index| array.at(index + rank % 2)), 0);
+        let array = linked(&world, 64)?;
+        let rank = world.rank();
+        let seed = world.seed();
+        let some = Section::of(&array, (rank..64).step_by(7));
+        let mut replies = Vec::new();
+        let mut totals = Vec::new();
+        let chosen = [3, 20, 41].map(|index| array.at(index + rank % 2));
+        let mut moves = 0;
         for round in 0..ROUNDS {
             let chain = (0..CHAIN).map(|step| draw([seed, round + 10 * rank as u64, step]) % 8 * 9);
             array.at(9 * rank).do_send(Do::Chain(chain.collect()));
@@ -92,7 +97,8 @@ fn after_a_thousand_moves_a_message_takes_one_hop_and_from_outside_the_array_s_w
 #[test]
 fn balancing_follows_the_load_moves_few_and_then_leaves_it_alone() {
     let job = async |world: World| {
-        let (array, mut moves) = (Array::movable(&world, "members", 40, member)?, Vec::new());
+        let array = Array::movable(&world, "members", 40, member)?;
+        let mut moves = Vec::new();
         for _ in 0..2 {
             for index in (0..40).filter(|_| world.rank() == 0) {
                 (0..if index < 4 { 30 } else { 1 }).for_each(|_| array.at(index).do_send(Report));
@@ -109,8 +115,10 @@ fn balancing_follows_the_load_moves_few_and_then_leaves_it_alone() {
 #[test]
 fn an_element_with_an_unfinished_handler_or_future_stays_put_and_a_watcher_follows_one_that_moves() {
     on(&[2]).seeds(20).passes(async |world| {
-        let (array, time) = (linked(&world, 10)?, scaled(&world, 500, 1000));
-        let (late, stopped) = (array.at(0).send(Late(time, vec![2.5])), array.at(3).stopped());
+        let array = linked(&world, 10)?;
+        let time = scaled(&world, 500, 1000);
+        let late = array.at(0).send(Late(time, vec![2.5]));
+        let stopped = array.at(3).stopped();
         if world.rank() == 0 {
             for (index, task) in [(1, Do::Timer(time)), (2, Do::Wait(time)), (4, Do::Stop)] {
                 array.at(index).send(task).await?;
@@ -132,8 +140,10 @@ fn an_element_with_an_unfinished_handler_or_future_stays_put_and_a_watcher_follo
 #[test]
 fn a_slow_element_slows_its_senders_and_neither_its_neighbours_nor_their_moves() {
     on(&[2]).seeds(20).passes(async |world| {
-        let (array, pause) = (linked(&world, 6)?, scaled(&world, 300, 5000));
-        let (slow, start) = (array.at(3), actix::clock::Instant::now());
+        let array = linked(&world, 6)?;
+        let pause = scaled(&world, 300, 5000);
+        let slow = array.at(3);
+        let start = actix::clock::Instant::now();
         if world.rank() == 1 {
             return Ok(array.place(|index| usize::from(index == 3)).await.map(drop)?);
         }
@@ -179,10 +189,8 @@ fn what_an_array_cannot_do_is_named_and_then_nothing_moves() {
     remote!(Unfit: Report);
 
     on(&[2]).seeds(10).passes(async |world| {
-        let (fixed, unfit) = (
-            Array::new(&world, "fixed", 3, member)?,
-            Array::movable(&world, "unfit", 4, |index| Unfit((index > 0).then_some(1), 7))?,
-        );
+        let fixed = Array::new(&world, "fixed", 3, member)?;
+        let unfit = Array::movable(&world, "unfit", 4, |index| Unfit((index > 0).then_some(1), 7))?;
         assert_fails(fixed.balance().await, ErrorKind::Invalid, &["\"fixed\"", "`movable`"]);
         assert_fails(fixed.at(3).send(Report).await, ErrorKind::Invalid, &["no element 3"]);
         assert_fails(unfit.place(|index| index).await, ErrorKind::Invalid, &["element 2", "rank 2"]);
@@ -232,7 +240,8 @@ fn a_slow_element_slows_senders_outside_its_world_and_on_other_threads_after_a_m
 #[test]
 fn paused_senders_go_on_while_their_element_moves() {
     on(&[3]).seeds(20).passes(async |world| {
-        let (array, rank) = (linked(&world, 3)?, world.rank());
+        let array = linked(&world, 3)?;
+        let rank = world.rank();
         let element = array.at(0);
         let feeding = actix::spawn(async move {
             for number in 0..100 {
@@ -255,7 +264,8 @@ fn paused_senders_go_on_while_their_element_moves() {
 fn a_multicast_that_waits_for_moving_elements_is_handed_over_once() {
     let job = async |world: World| {
         let array = Array::movable(&world, "members", 2000, member)?;
-        let (all, before) = (Section::of(&array, 0..1000), world.traffic().bytes);
+        let all = Section::of(&array, 0..1000);
+        let before = world.traffic().bytes;
         let mut placed = std::pin::pin!(array.place(|_| 1));
         let mut sent = 0;
         while actix::clock::timeout(Duration::from_millis(1), &mut placed).await.is_err() {

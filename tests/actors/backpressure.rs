@@ -18,9 +18,11 @@ fn late(milliseconds: u64) -> Late {
 #[test]
 fn feed_slows_the_sender_of_handlers_that_return_futures() {
     let job = async |world: World| {
-        let (group, array) = (Group::new(&world, "crew", member(0))?, Array::new(&world, "tiles", 2, member)?);
+        let group = Group::new(&world, "crew", member(0))?;
+        let array = Array::new(&world, "tiles", 2, member)?;
         for target in [group.on(1), array.at(1)].into_iter().filter(|_| world.rank() == 0) {
-            let (start, mut at_once) = (Instant::now(), 0);
+            let start = Instant::now();
+            let mut at_once = 0;
             for _ in 0..1000 {
                 target.feed(late(60_000)).await?;
                 at_once += usize::from(start.elapsed() < Duration::from_secs(60));
@@ -36,7 +38,8 @@ fn feed_slows_the_sender_of_handlers_that_return_futures() {
 #[test]
 fn many_handlers_may_wait_at_once_by_default() {
     let job = async |world: World| {
-        let (target, start) = (Group::new(&world, "crew", member(0))?.on(1), Instant::now());
+        let target = Group::new(&world, "crew", member(0))?.on(1);
+        let start = Instant::now();
         for _ in (0..20_000).filter(|_| world.rank() == 0) {
             target.feed(Late(3_600_000, vec![1.0])).await?;
         }
@@ -66,7 +69,8 @@ fn requests_that_have_timed_out_do_not_queue_past_the_limit() {
         let target = Group::new(&world, "crew", member(0))?.on(1);
         if world.rank() == 0 {
             target.send(Do::Wait(1500)).await?;
-            let (mut number, mut outcome) = (0, Ok(Sum(0)));
+            let mut number = 0;
+            let mut outcome = Ok(Sum(0));
             while number < 100
                 && !outcome.as_ref().is_err_and(|error: &ranktor::Error| error.kind() == ErrorKind::Limit)
             {
@@ -82,7 +86,9 @@ fn requests_that_have_timed_out_do_not_queue_past_the_limit() {
 #[test]
 fn large_multicasts_to_fresh_sections_stop_at_the_pool() {
     let job = async |world: World| {
-        let (array, start, mut at_once) = (Array::new(&world, "tiles", 200, member)?, Instant::now(), 0);
+        let array = Array::new(&world, "tiles", 200, member)?;
+        let start = Instant::now();
+        let mut at_once = 0;
         if world.rank() == 0 {
             let load = note(0, 0, 1 << 20).load;
             array.at(199).send(Do::Wait(60_000)).await?;

@@ -47,7 +47,8 @@ fn the_elements_finish_their_messages_and_are_freed_with_their_name() {
         for _ in 0..3 {
             let handled = Rc::default();
             let ring = ring(&world, &handled)?;
-            let (first, all) = (ring.at(0), Section::of(&ring, 0..7));
+            let first = ring.at(0);
+            let all = Section::of(&ring, 0..7);
             first.do_send(Countdown(20));
             all.multicast(Countdown(2))?;
             ring.close().await?;
@@ -71,7 +72,8 @@ fn an_address_of_an_array_that_was_closed_long_ago_reaches_no_later_one() {
         for _ in 0..100 {
             ring(&world, &handled)?.close().await?;
         }
-        let (newest, many) = (ring(&world, &handled)?, Array::new(&world, "many", 5000, member)?);
+        let newest = ring(&world, &handled)?;
+        let many = Array::new(&world, "many", 5000, member)?;
         for other in (0..5000).map(|index| many.at(index)) {
             other.do_send(Do::Stop);
             other.do_send(Report);

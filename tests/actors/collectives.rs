@@ -8,9 +8,11 @@ use crate::probe::{Probe, Total};
 #[test]
 fn every_collective_agrees_with_a_serial_answer() {
     on(&[1, 2, 3, 7]).passes(async |world| {
-        let (rank, size) = (world.rank(), world.size());
+        let rank = world.rank();
+        let size = world.size();
         // Joining text is not commutative, so this shows the order too.
-        let (own, join) = (format!("{rank},"), |lower: String, higher: String| lower + &higher);
+        let own = format!("{rank},");
+        let join = |lower: String, higher: String| lower + &higher;
         let up_to = |end: usize| (0..end).map(|rank| format!("{rank},")).collect::<Vec<_>>();
         world.barrier().await?;
         assert_eq!(world.all_reduce(own.clone(), join).await?, up_to(size).concat());
@@ -58,7 +60,8 @@ fn a_sum_is_exact_on_any_number_of_ranks() {
 #[test]
 fn scopes_have_their_own_order() {
     on(&[3]).passes(async |world| {
-        let (left, right) = (world.scope("left"), world.scope("right"));
+        let left = world.scope("left");
+        let right = world.scope("right");
         let (most, all) = if world.rank() == 1 {
             (left.all_reduce(world.rank(), usize::max), right.all_gather(true))
         } else {
@@ -89,7 +92,8 @@ fn actors_go_on_while_a_collective_waits_and_a_dropped_one_still_takes_part() {
 fn a_mismatch_of_kind_root_or_type_names_both_call_sites_on_every_rank() {
     on(&[2, 6]).passes(async |world| {
         let odd = world.rank() == world.size() - 1;
-        let (one, other) = (format!("collectives.rs:{}", line!() + 1), format!("collectives.rs:{}", line!() + 2));
+        let one = format!("collectives.rs:{}", line!() + 1);
+        let other = format!("collectives.rs:{}", line!() + 2);
         let usual = || world.barrier();
         let kind = if odd { world.quiet().await } else { usual().await };
         assert_fails(kind, ErrorKind::Mismatch, &["`barrier`", &one, "`quiet`", &other]);

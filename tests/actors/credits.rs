@@ -48,7 +48,8 @@ fn ten_million_feeds_to_a_slow_actor_leave_memory_flat_and_its_neighbour_answeri
         let handled = Rc::new(Cell::new(0));
         let slow = Group::new(&world, "slow", Slow { handled: handled.clone(), every: 5000 })?.on(1);
         let neighbour = Group::new(&world, "neighbours", Probe::default())?.on(1);
-        let (before, mut most) = (resident_bytes(), 0);
+        let before = resident_bytes();
+        let mut most = 0;
         for number in (0..CRUMBS).filter(|_| world.rank() == 0) {
             slow.feed(Crumb([number; 4])).await?;
             if number % 500_000 == 0 {
@@ -102,7 +103,8 @@ impl Handler<Depth> for Link {
     type Result = AtomicResponse<Self, u32>;
 
     fn handle(&mut self, _: Depth, _: &mut Context<Self>) -> Self::Result {
-        let (next, gate) = (self.next, self.gate.take());
+        let next = self.next;
+        let gate = self.gate.take();
         AtomicResponse::new(Box::pin(fut::wrap_future(async move {
             if let Some(gate) = gate {
                 gate.await.unwrap();
@@ -137,7 +139,8 @@ fn a_chain_of_waits_between_two_ranks_finishes_while_a_flow_is_full() {
         let d = link("d", Some(a), None)?.on(1);
         if world.rank() == 0 {
             // D waits for A, which asks B only once the flow from its own rank to D is full.
-            let (depth, mut sent) = (d.send(Depth), 0);
+            let depth = d.send(Depth);
+            let mut sent = 0;
             for _ in 0..5 {
                 while d.try_send(Ballast(vec![0; 1000])).is_ok() {
                     sent += 1;
@@ -213,8 +216,8 @@ fn large_messages_from_another_thread_count_against_the_limit() {
 fn credit_returns_when_a_handler_starts_and_not_when_its_future_ends() {
     on(&[2]).seeds(3).passes(async |world| {
         let other = Group::new(&world, "members", member(0))?.on(1 - world.rank());
-        let (start, wait) =
-            (actix::clock::Instant::now(), if world.transport() == TransportKind::Sim { 100_000 } else { 0 });
+        let start = actix::clock::Instant::now();
+        let wait = if world.transport() == TransportKind::Sim { 100_000 } else { 0 };
         for _ in 0..300 {
             other.feed(Late(wait, vec![0.0; 1000])).await?;
         }

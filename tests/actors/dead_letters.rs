@@ -9,7 +9,8 @@ use crate::member::{Do, Report, member, note};
 
 async fn lose_some(world: World) -> Result<(), BoxError> {
     let last = world.size() - 1;
-    let (group, array) = (Group::new(&world, "crew", member(0))?, Array::new(&world, "tiles", world.size(), member)?);
+    let group = Group::new(&world, "crew", member(0))?;
+    let array = Array::new(&world, "tiles", world.size(), member)?;
     if world.rank() == 0 {
         for target in [group.on(last), array.at(last), world.spawn_on(last, member(0)).await?] {
             target.do_send(Do::Stop);

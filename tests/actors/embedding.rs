@@ -16,9 +16,11 @@ fn here_and_under_mpirun(test: fn()) -> Vec<common::process::Finished> {
 #[test]
 fn actors_are_kept_between_calls_and_each_call_leaves_the_job_quiet() {
     let jobs = here_and_under_mpirun(|| {
-        let (runtime, other) = (Runtime::builder().start().unwrap(), Runtime::builder().start().unwrap());
+        let runtime = Runtime::builder().start().unwrap();
+        let other = Runtime::builder().start().unwrap();
         let create = async |world: World| Ok((Group::new(&world, "probes", Probe::default())?, world.size() as u64));
-        let ((probes, size), (others, _)) = (runtime.block_on(create).unwrap(), other.block_on(create).unwrap());
+        let (probes, size) = runtime.block_on(create).unwrap();
+        let (others, _) = other.block_on(create).unwrap();
         for step in 0..100 {
             let sent = runtime.block_on(async |world| {
                 probes.iter().for_each(|probe| probe.do_send(Numbered::new(world.rank(), step).with_words(0, 5000)));
@@ -84,7 +86,8 @@ fn a_runtime_that_is_dropped_where_it_cannot_finish_does_not_abort_the_program()
 #[cfg(feature = "mpi")]
 fn run_takes_its_ranks_from_an_adopted_communicator() {
     if !common::is_rerun() {
-        let (_turn, job) = (common::alone(), common::again_under_mpirun(2));
+        let _turn = common::alone();
+        let job = common::again_under_mpirun(2);
         return assert_eq!((job.status, job.stdout.matches("1 passed").count()), (0, 2), "{job}");
     }
     // Open MPI's and MPICH's Fortran handles of `MPI_COMM_SELF`.

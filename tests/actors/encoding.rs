@@ -152,7 +152,8 @@ fn echo_on(world: &World, rank: usize) -> ranktor::Result<RemoteAddr<Echo>> {
 #[test]
 fn any_serde_type_arrives_as_it_was_sent_in_messages_replies_collectives_and_moves() {
     on(&[1, 3]).seeds(10).passes(async |world| {
-        let (all, next) = (samples(), (world.rank() + 1) % world.size());
+        let all = samples();
+        let next = (world.rank() + 1) % world.size();
         let echo = echo_on(&world, next)?;
         for sample in &all {
             assert_eq!(echo.send(sample.clone()).await?[1], *sample);
@@ -162,8 +163,8 @@ fn any_serde_type_arrives_as_it_was_sent_in_messages_replies_collectives_and_mov
         assert_eq!(world.broadcast(0, Some(all.clone())).await?, all);
         assert_eq!(world.exchange([(next, all.clone())]).await?[0].1, all);
 
-        let (array, size) =
-            (Array::movable(&world, "array", all.len(), |at| Echo(samples().remove(at)))?, world.size());
+        let array = Array::movable(&world, "array", all.len(), |at| Echo(samples().remove(at)))?;
+        let size = world.size();
         array.place(move |index| size - 1 - index % size).await?;
         let large = Sample::Untagged(Untagged::Data((0..5000).collect()));
         for (index, sample) in all.iter().enumerate() {
@@ -178,7 +179,8 @@ fn any_serde_type_arrives_as_it_was_sent_in_messages_replies_collectives_and_mov
 fn a_serde_column_migrates_as_it_is() {
     on(&[2]).seeds(2).passes(async |world| {
         let mut dust = Particles::builder("dust", [0.0..2.0]).build(&world)?;
-        let (pages, page) = (dust.serde_column::<Page>("page")?, Page { offset: 0, rows: vec![1, 2] });
+        let pages = dust.serde_column::<Page>("page")?;
+        let page = Page { offset: 0, rows: vec![1, 2] };
         dust.push([1.5 - world.rank() as f64])?;
         pages.write()?[0] = page.clone();
         dust.migrate().await?;
@@ -201,7 +203,8 @@ fn a_long_list_passes_and_one_past_the_limit_is_refused_by_name() {
 fn a_request_that_cannot_be_carried_is_an_error_and_spoils_no_other() {
     on(&[2]).passes(async |world| {
         let echo = echo_on(&world, 1 - world.rank())?;
-        let (unwritable, unreadable) = (echo.send(Unwritable), echo.send(Unreadable));
+        let unwritable = echo.send(Unwritable);
+        let unreadable = echo.send(Unreadable);
         assert_eq!(echo.send(List::of(2)).await?, 2);
         assert_fails(unwritable.await, ErrorKind::Encoding, &["Unwritable", "it is secret"]);
         assert_fails(unreadable.await, ErrorKind::Encoding, &["Unreadable", "it is invalid"]);

@@ -164,7 +164,8 @@ fn a_panic_that_the_closure_or_a_handler_catches_does_not_end_the_job() {
 
     on(&[2]).seeds(2).passes(async |world| {
         assert!(std::panic::catch_unwind(|| panic!("in the closure")).is_err());
-        let (group, array) = (Group::new(&world, "group", Careful)?, Array::new(&world, "array", 2, |_| Careful)?);
+        let group = Group::new(&world, "group", Careful)?;
+        let array = Array::new(&world, "array", 2, |_| Careful)?;
         for careful in [group.on(1), array.at(1), world.publish(Careful.start())] {
             assert_eq!(careful.send(crate::probe::Total).await?, 7);
         }

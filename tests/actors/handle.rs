@@ -38,7 +38,8 @@ fn a_foreign_tokio_runtime_sends_in_order_and_stops_the_job() {
 
     on(&[1, 2]).seeds(0).passes(async |world| {
         let probe = Group::new(&world, "probes", Probe::default())?.on(world.size() - 1);
-        let (handle, hold) = (world.handle(), world.handle().hold());
+        let handle = world.handle();
+        let hold = world.handle().hold();
         let thread = (world.rank() == 0).then(|| {
             std::thread::spawn(move || {
                 let _hold = hold;
@@ -57,7 +58,8 @@ fn after_the_job_a_handle_gives_errors_and_no_wait_hangs() {
     let _turn = alone();
     in_time(|| {
         let mut kept = Runtime::builder().ranks(2).run(async |world| {
-            let (probe, handle) = (Group::new(&world, "probes", Probe::default())?.on(1), world.handle());
+            let probe = Group::new(&world, "probes", Probe::default())?.on(1);
+            let handle = world.handle();
             Ok((probe, handle.stopped(probe), handle.stopping(), handle))
         });
         let (probe, watch, stopping, handle) = kept.as_mut().unwrap().swap_remove(0);
@@ -94,7 +96,8 @@ fn a_handle_speaks_for_its_own_rank_on_another_rank_s_thread() {
 #[test]
 fn a_blocking_task_gets_its_replies_and_does_not_keep_the_job_from_ending() {
     on(&[2]).seeds(3).passes(async |world| {
-        let (probe, handle) = (Group::new(&world, "probes", Probe::default())?.on(1 - world.rank()), world.handle());
+        let probe = Group::new(&world, "probes", Probe::default())?.on(1 - world.rank());
+        let handle = world.handle();
         let ended = handle.stopping();
         tokio::task::spawn_blocking(|| pollster::block_on(ended));
         let asks = move || pollster::block_on(handle.send(probe, Linger(Duration::from_millis(3))));
@@ -105,7 +108,8 @@ fn a_blocking_task_gets_its_replies_and_does_not_keep_the_job_from_ending() {
 #[test]
 fn a_blocking_task_that_waits_for_a_reply_does_not_keep_a_failed_job_alive() {
     on(&[2]).seeds(3).fails(ErrorKind::Application, &["enough"], async |world| {
-        let (probe, handle) = (Group::new(&world, "probes", Probe::default())?.on(1), world.handle());
+        let probe = Group::new(&world, "probes", Probe::default())?.on(1);
+        let handle = world.handle();
         tokio::task::spawn_blocking(move || pollster::block_on(handle.send(probe, Linger(Duration::from_secs(1000)))));
         sleep_ms(20).await;
         Err("enough".into())

@@ -94,7 +94,8 @@ impl Handler<Do> for Member {
             Do::Chain(others) => {
                 let (array, Some(&next)) = (self.array.clone().unwrap(), others.first()) else { return };
                 let mut number = |to| std::mem::replace(self.sent.entry(to).or_default(), 0);
-                let (direct, many) = (number(next), number(MULTICAST));
+                let direct = number(next);
+                let many = number(MULTICAST);
                 self.sent.extend([(next, direct + 1), (MULTICAST, many + 1)]);
                 array.at(next).do_send(note(DIRECT + self.index, direct, 0));
                 let pair = [1, 17].map(|step| (self.index + step) % array.len());
@@ -131,7 +132,8 @@ impl Handler<Spread> for Member {
     type Result = ResponseFuture<()>;
 
     fn handle(&mut self, Spread(notes, _): Spread, _: &mut Context<Self>) -> Self::Result {
-        let (array, notes) = (self.array.clone().unwrap(), if self.index == 0 { notes } else { 0 });
+        let array = self.array.clone().unwrap();
+        let notes = if self.index == 0 { notes } else { 0 };
         Box::pin(async move {
             for number in 0..notes {
                 Section::of(&array, 0..array.len()).feed(note(0, number, 0)).await.unwrap();

@@ -10,7 +10,8 @@ const COUNT: u64 = 1500;
 
 /// Sizes on both sides of every threshold: inline, a frame, and with the full count the largest window.
 async fn send_mixed(probe: RemoteAddr<Probe>, sender: usize, count: u64) -> ranktor::Result<()> {
-    let (mut replies, mut random) = (Vec::new(), sender as u64 + 1);
+    let mut replies = Vec::new();
+    let mut random = sender as u64 + 1;
     let mut draw = |choices: u64| {
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (random >> 33) % choices
@@ -57,8 +58,10 @@ fn mixed_messages_arrive_once_and_in_order_also_across_waits() {
 #[test]
 fn a_second_arbiter_sends_in_order_too() {
     on(&[2]).seeds(3).passes(async |world| {
-        let (probe, rank) = (probes(&world).await?[0], world.rank());
-        let ((done, sent), count) = (tokio::sync::oneshot::channel(), scaled(&world, COUNT, 40));
+        let probe = probes(&world).await?[0];
+        let rank = world.rank();
+        let (done, sent) = tokio::sync::oneshot::channel();
+        let count = scaled(&world, COUNT, 40);
         Arbiter::new().spawn(async move { done.send(send_mixed(probe, rank, count).await).unwrap() });
         sent.await??;
         world.quiet().await?;
@@ -158,7 +161,8 @@ fn a_backlog_drains_with_nothing_else_going_on() {
 #[test]
 fn the_threads_of_one_rank_share_its_order() {
     on(&[2]).seeds(3).passes(async |world| {
-        let (probe, arbiter) = (Group::new(&world, "probes", Probe::default())?.on(1 - world.rank()), Arbiter::new());
+        let probe = Group::new(&world, "probes", Probe::default())?.on(1 - world.rank());
+        let arbiter = Arbiter::new();
         for number in (0..200).step_by(2) {
             let (done, sent) = std::sync::mpsc::channel();
             arbiter.spawn_fn(move || {

@@ -43,7 +43,8 @@ impl Handler<Token> for Relay {
 
     fn handle(&mut self, Token { left, .. }: Token, _: &mut Context<Self>) -> Response<()> {
         self.hops.fetch_add(1, Ordering::SeqCst);
-        let (next, token) = (self.next, Token { left: left - 1, load: Bulk::default() });
+        let next = self.next;
+        let token = Token { left: left - 1, load: Bulk::default() };
         match left % 4 {
             _ if left == 1 => {}
             0 => {
@@ -77,7 +78,8 @@ fn start_token(world: &World, left: u64, hops: &Arc<AtomicU64>) -> ranktor::Resu
 #[test]
 fn quiet_returns_only_after_the_last_of_ten_thousand_hops() {
     on(&[5]).passes(async |world| {
-        let (hops, count) = (Arc::default(), scaled(&world, 10_000, 30));
+        let hops = Arc::default();
+        let count = scaled(&world, 10_000, 30);
         start_token(&world, count, &hops)?;
         world.quiet().await?;
         assert_eq!(hops.load(Ordering::SeqCst), count / 5);
@@ -87,7 +89,8 @@ fn quiet_returns_only_after_the_last_of_ten_thousand_hops() {
 
 #[test]
 fn the_job_goes_on_after_its_closures_until_it_is_quiet() {
-    let (_turn, hops) = (alone(), Arc::new(AtomicU64::new(0)));
+    let _turn = alone();
+    let hops = Arc::new(AtomicU64::new(0));
     let counter = hops.clone();
     in_time(|| Runtime::builder().ranks(3).run(async move |world| Ok(start_token(&world, 500, &counter)?))).unwrap();
     assert_eq!(hops.load(Ordering::SeqCst), 500);
@@ -98,7 +101,8 @@ fn quiet_waits_for_a_hold_on_another_thread() {
     on(&[1, 3]).seeds(3).passes(async |world| {
         let finished = Arc::new(AtomicBool::new(world.rank() != world.size() - 1));
         if !finished.load(Ordering::SeqCst) {
-            let (hold, finished) = (world.hold(), finished.clone());
+            let hold = world.hold();
+            let finished = finished.clone();
             std::thread::spawn(move || {
                 std::thread::sleep(Duration::from_millis(100));
                 finished.store(true, Ordering::SeqCst);
@@ -115,7 +119,8 @@ fn quiet_waits_for_a_hold_on_another_thread() {
 fn quiet_waits_for_a_task_that_can_still_run() {
     on(&[2]).passes(async |world| {
         let turns = Rc::new(Cell::new(0));
-        let (counter, count) = (turns.clone(), scaled(&world, 20_000, 200));
+        let counter = turns.clone();
+        let count = scaled(&world, 20_000, 200);
         actix::spawn(async move {
             for turn in 1..=count {
                 tokio::task::yield_now().await;
@@ -165,7 +170,8 @@ fn quiet_waits_for_a_handler_on_another_arbiter() {
 #[test]
 fn a_timer_that_keeps_sending_does_not_keep_the_job_from_ending() {
     on(&[3]).passes(async |world| {
-        let (probes, rank) = (Group::new(&world, "probes", Probe::default())?, world.rank());
+        let probes = Group::new(&world, "probes", Probe::default())?;
+        let rank = world.rank();
         actix::spawn(async move {
             for number in 0.. {
                 probes.iter().for_each(|probe| probe.do_send(Numbered::new(rank, number).with_words(0, 50_000)));

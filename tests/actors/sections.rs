@@ -12,11 +12,12 @@ const ROUTES: [Route; 4] = [Route::Ring, Route::Direct, Route::Tree, Route::Auto
 #[test]
 fn a_small_multicast_never_overtakes_a_large_one_whatever_their_routes() {
     on(&[1, 6]).seeds(60).passes(async |world| {
-        let (ranks, rank) = (world.size(), world.rank());
+        let ranks = world.size();
+        let rank = world.rank();
         // The last rank is late, and the first has no member of the array's section.
         sleep_ms(if rank == ranks - 1 { 3 } else { 0 }).await;
-        let (group, array) =
-            (Group::new(&world, "group", member(rank))?, Array::new(&world, "array", 3 * ranks, member)?);
+        let group = Group::new(&world, "group", member(rank))?;
+        let array = Array::new(&world, "array", 3 * ranks, member)?;
         for (section, count) in [
             (Section::of(&group, 0..ranks), ranks),
             (Section::of(&array, (2 + ranks / 2..3 * ranks).rev()), 3 * ranks - 2 - ranks / 2),
@@ -55,8 +56,8 @@ fn replies_combine_from_the_source_s_rank_upwards_however_late_they_are() {
 #[test]
 fn a_member_that_has_stopped_fails_a_reduction_by_name_and_does_not_cut_the_ring() {
     on(&[4]).seeds(40).passes(async |world| {
-        let (group, array) =
-            (Group::new(&world, "crew", member(world.rank()))?, Array::new(&world, "tiles", 4, member)?);
+        let group = Group::new(&world, "crew", member(world.rank()))?;
+        let array = Array::new(&world, "tiles", 4, member)?;
         if world.rank() != 0 {
             return Ok(());
         }
@@ -81,8 +82,8 @@ fn a_member_that_has_stopped_fails_a_reduction_by_name_and_does_not_cut_the_ring
 #[test]
 fn a_slow_member_slows_its_sender_and_no_other_section() {
     on(&[4]).seeds(6).with(|job| job.queue_limit(1 << 20)).passes(async |world| {
-        let (group, array) =
-            (Group::new(&world, "crew", member(world.rank()))?, Array::new(&world, "tiles", 4, member)?);
+        let group = Group::new(&world, "crew", member(world.rank()))?;
+        let array = Array::new(&world, "tiles", 4, member)?;
         if world.rank() != 0 {
             return Ok(());
         }
@@ -91,7 +92,8 @@ fn a_slow_member_slows_its_sender_and_no_other_section() {
             (Section::of(&group, 1..4), Section::of(&group, 1..3)),
             (Section::of(&array, 1..4), Section::of(&array, 1..3)),
         ] {
-            let (ring, start) = (slow.route(Route::Ring), actix::clock::Instant::now());
+            let ring = slow.route(Route::Ring);
+            let start = actix::clock::Instant::now();
             others.reduce(Report).await?;
             group.on(3).send(Do::Wait(pause)).await?;
             array.at(3).send(Do::Wait(pause)).await?;
@@ -119,7 +121,8 @@ fn a_slow_member_slows_its_sender_and_no_other_section() {
 #[test]
 fn the_cost_on_the_wire_follows_ranks_and_not_elements() {
     let job = async |world: World| {
-        let (array, mut costs) = (Array::new(&world, "array", 20_000, member)?, Vec::new());
+        let array = Array::new(&world, "array", 20_000, member)?;
+        let mut costs = Vec::new();
         for (stream, step) in [(0, 5000), (1, 1)] {
             world.quiet().await?;
             let before = world.traffic();
@@ -178,7 +181,9 @@ fn a_reply_may_wait_for_later_multicasts_to_the_same_members() {
 fn a_slow_member_slows_a_sender_that_makes_a_new_section_each_time() {
     let job = async |world: World| {
         let array = Array::new(&world, "array", 2000, member)?;
-        let (payload, start, mut at_once) = (note(0, 0, 50_000).load, actix::clock::Instant::now(), 0);
+        let payload = note(0, 0, 50_000).load;
+        let start = actix::clock::Instant::now();
+        let mut at_once = 0;
         if world.rank() == 0 {
             array.at(1999).send(Do::Wait(60_000)).await?;
             for other in 1000..1999 {
@@ -213,7 +218,8 @@ fn a_reduction_over_a_name_that_is_not_created_yet_does_not_count_against_quiet(
 #[test]
 fn the_first_multicast_that_needs_relays_overtakes_none_that_went_straight_to_a_group() {
     on(&[4]).passes(async |world| {
-        let (group, source) = (Group::new(&world, "group", member(world.rank()))?, world.seed() as usize % 4);
+        let group = Group::new(&world, "group", member(world.rank()))?;
+        let source = world.seed() as usize % 4;
         if world.rank() == source {
             let all = Section::of(&group, 0..4);
             group.on(2).send(Do::Wait(world.seed() % 3)).await?;

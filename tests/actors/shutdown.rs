@@ -27,7 +27,8 @@ fn a_stop_from_any_rank_reaches_all_and_ends_nothing_by_itself() {
 #[test]
 fn should_stop_is_true_on_all_ranks_at_the_same_call() {
     on(&[5]).passes(async |world| {
-        let (own, mut steps) = (world.clone(), 0);
+        let own = world.clone();
+        let mut steps = 0;
         if world.rank() == 3 {
             actix::spawn(async move {
                 sleep_ms(3).await;

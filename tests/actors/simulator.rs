@@ -96,10 +96,13 @@ fn a_sweep_runs_only_the_seed_that_the_environment_names() {
 
 /// Who does what at which simulated time, with requests, timers, collectives, yields and a channel between ranks.
 fn history(seed: u64, dawdles: bool) -> Vec<(usize, u64, Duration)> {
-    let (log, gate) = (Arc::new(Mutex::new(Vec::new())), Arc::new(tokio::sync::Barrier::new(5)));
-    let (shared, start) = (log.clone(), std::sync::OnceLock::new());
+    let log = Arc::new(Mutex::new(Vec::new()));
+    let gate = Arc::new(tokio::sync::Barrier::new(5));
+    let shared = log.clone();
+    let start = std::sync::OnceLock::new();
     let job = simulator(5).seed(seed).run(async move |world| {
-        let (probe, start) = (Group::new(&world, "probes", Probe::default())?.on(0), *start.get_or_init(Instant::now));
+        let probe = Group::new(&world, "probes", Probe::default())?.on(0);
+        let start = *start.get_or_init(Instant::now);
         for number in 0..6 {
             probe.do_send(Numbered::new(world.rank(), number).with_words(0, 1000));
             let total = probe.send(Total).await?;
@@ -134,7 +137,8 @@ fn a_seed_gives_the_same_run_at_any_real_speed_and_other_seeds_give_others() {
 fn timers_and_delays_run_on_the_simulated_clock() {
     let job = async |world: World| {
         let probe = Group::new(&world, "probes", Probe::default())?.on(1 - world.rank());
-        let (start, year) = (Instant::now(), Duration::from_secs(365 * 86_400));
+        let start = Instant::now();
+        let year = Duration::from_secs(365 * 86_400);
         actix::clock::sleep(year).await;
         assert!((year..year + Duration::from_millis(2)).contains(&start.elapsed()), "{:?}", start.elapsed());
         let start = Instant::now();
@@ -213,7 +217,8 @@ fn each_rank_has_an_actix_system_of_its_own() {
 fn a_lost_rank_answers_nothing_more_and_then_ends_the_job() {
     let second = Duration::from_secs(1);
     let answered = move |seed| {
-        let (count, job) = (Arc::new(Mutex::new(None)), simulator(3).seed(seed).lose(2, second..=2 * second));
+        let count = Arc::new(Mutex::new(None));
+        let job = simulator(3).seed(seed).lose(2, second..=2 * second);
         let shared = count.clone();
         let outcome = job.run(async move |world| {
             let probe = Group::new(&world, "probes", Probe::default())?.on(2);
@@ -256,7 +261,8 @@ fn a_sweep_tries_both_orders_of_what_goes_to_two_receivers_of_one_rank() {
         let seen = std::rc::Rc::<std::cell::RefCell<_>>::default();
         let array = Array::builder(&world, "array", 4).placed(|_| 1).fixed(|_, index| Witness(seen.clone(), index))?;
         let [one, other] = [4, 5].map(|number| Group::new(&world, &number.to_string(), Witness(seen.clone(), number)));
-        let (one, other) = (one?, other?);
+        let one = one?;
+        let other = other?;
         world.barrier().await?;
         if world.rank() == 0 {
             [array.at(0), array.at(1), one.on(1), other.on(1)].iter().for_each(|target| target.do_send(Total));

@@ -55,8 +55,10 @@ remote!(Candle: Total);
 fn actors_of_several_types_start_on_any_rank_with_their_state() {
     on(&[1, 3]).passes(async |world| {
         for rank in 0..world.size() {
-            let (candle, probe) = (world.spawn_on(rank, Candle::new(0)), world.spawn_on(rank, Probe::default()));
-            let (candle, probe) = (candle.await?, probe.await?);
+            let candle = world.spawn_on(rank, Candle::new(0));
+            let probe = world.spawn_on(rank, Probe::default());
+            let candle = candle.await?;
+            let probe = probe.await?;
             assert_eq!((candle.rank(), probe.rank()), (rank, rank));
             assert_eq!((candle.send(Total).await?, probe.send(Total).await?), (499_500, 0));
         }
@@ -75,7 +77,8 @@ fn an_actor_that_stops_while_idle_is_seen_from_every_rank() {
             world.supervise(|| Candle::new(5)),
         ];
         for candle in world.broadcast(0, Some(own)).await?.into_iter().chain([member]) {
-            let (first, second) = (candle.stopped(), candle.recipient::<Total>().stopped());
+            let first = candle.stopped();
+            let second = candle.recipient::<Total>().stopped();
             first.await.and(second.await)?;
             assert_fails(candle.send(Total).await, ErrorKind::Undelivered, &["stopped"]);
             candle.stopped().await?;
@@ -136,7 +139,8 @@ fn an_unpublished_actor_stops_with_its_last_addr() {
     on(&[1]).passes(async |world| {
         let stops = Arc::new(AtomicUsize::new(0));
         let candle = || Candle { stops: stops.clone(), ..Candle::new(0) };
-        let (kept, member) = (candle().start(), Group::new(&world, "candles", candle())?.on(0));
+        let kept = candle().start();
+        let member = Group::new(&world, "candles", candle())?.on(0);
         for addr in [world.publish(kept.clone()), world.publish(candle().start()), member] {
             world.unpublish(addr);
         }
@@ -177,8 +181,10 @@ fn actors_that_come_and_go_leave_no_memory_behind() {
 fn a_timeout_names_the_message_which_is_still_handled() {
     on(&[2]).passes(async |world| {
         let probe = Group::new(&world, "probes", Probe::default())?.on(1 - world.rank());
-        let (long, short) = (scaled(&world, 300, 3_600_000), scaled(&world, 10, 3_000_000));
-        let (start, late) = (actix::clock::Instant::now(), probe.send(Linger(Duration::from_millis(long))));
+        let long = scaled(&world, 300, 3_600_000);
+        let short = scaled(&world, 10, 3_000_000);
+        let start = actix::clock::Instant::now();
+        let late = probe.send(Linger(Duration::from_millis(long)));
         let rank = format!("rank {}", probe.rank());
         assert_fails(late.timeout(Duration::from_millis(short)).await, ErrorKind::Timeout, &["Linger", &rank]);
         assert!(start.elapsed() >= Duration::from_millis(short));

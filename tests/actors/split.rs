@@ -8,7 +8,8 @@ use crate::probe::{Numbered, Probe, Total};
 #[test]
 fn a_split_world_has_its_own_numbers_and_collectives() {
     on(&[1, 7]).passes(async |world| {
-        let (rank, size) = (world.rank(), world.size());
+        let rank = world.rank();
+        let size = world.size();
         let part = world.split(rank % 3, size - rank).await?;
         let members: Vec<_> = (0..size).rev().filter(|other| other % 3 == rank % 3).collect();
         assert_eq!((part.size(), members[part.rank()]), (members.len(), rank));
@@ -36,8 +37,8 @@ fn a_split_world_has_its_own_numbers_and_collectives() {
 fn a_split_world_has_its_own_names_and_its_addresses_are_the_job_s() {
     on(&[4]).passes(async |world| {
         let half = world.split(world.rank() % 2, 0).await?;
-        let (all, some) =
-            (Group::new(&world, "probes", Probe::default())?, Group::new(&half, "probes", Probe::default())?);
+        let all = Group::new(&world, "probes", Probe::default())?;
+        let some = Group::new(&half, "probes", Probe::default())?;
         assert_eq!(Vec::from_iter(some.iter().map(|probe| probe.rank())), [world.rank() % 2, world.rank() % 2 + 2]);
         assert_eq!(half.spawn_on(1, Probe::default()).await?.rank(), some.on(1).rank());
         assert_fails(some.on(2).send(Total).await, ErrorKind::Invalid, &["no rank 2", "split"]);

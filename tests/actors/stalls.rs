@@ -152,7 +152,8 @@ fn a_long_wait_gives_a_warning_and_goes_on() {
         });
         return job.unwrap();
     }
-    let (_turn, settings) = (common::alone(), [("RANKTOR_STALL_WARNING", "100ms"), ("RANKTOR_RANKS", "2")]);
+    let _turn = common::alone();
+    let settings = [("RANKTOR_STALL_WARNING", "100ms"), ("RANKTOR_RANKS", "2")];
     let mut commands = vec![common::again(limited), common::again(limited)];
     commands[1].env("RANKTOR_TRANSPORT", "sim");
     commands.extend(cfg!(feature = "mpi").then(|| common::again(|program| common::process::mpirun(2, program))));
@@ -168,10 +169,8 @@ fn a_long_wait_gives_a_warning_and_goes_on() {
 
 /// Each rank is stuck in another way.
 async fn get_stuck(world: World) -> Result<(), BoxError> {
-    let (alarm, late) = (
-        Group::new(&world, "alarms", Alarm)?.on(6),
-        Group::new(&world, &format!("for {}", world.rank()), Probe::default())?.on(0),
-    );
+    let alarm = Group::new(&world, "alarms", Alarm)?.on(6);
+    let late = Group::new(&world, &format!("for {}", world.rank()), Probe::default())?.on(0);
     match world.rank() {
         0 => world.barrier().await?,
         1 => std::future::pending().await,

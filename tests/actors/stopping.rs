@@ -86,7 +86,8 @@ fn an_actor_that_stops_by_itself_refuses_requests_and_its_address_is_not_reused(
 
 #[test]
 fn actors_are_stopped_when_the_job_ends() {
-    let (_turn, stops) = (alone(), Arc::new(AtomicUsize::new(0)));
+    let _turn = alone();
+    let stops = Arc::new(AtomicUsize::new(0));
     let counter = stops.clone();
     let job = async move |world: World| {
         let mayfly = || Mayfly { stops: counter.clone(), at_once: false };

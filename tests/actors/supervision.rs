@@ -96,7 +96,8 @@ remote!(Phoenix: Now, Later, Apart, Retire);
 
 /// On the last rank. `make` is given the number of the life.
 async fn phoenix(world: &World, make: fn(u32) -> Phoenix) -> ranktor::Result<RemoteAddr<Phoenix>> {
-    let (last, mut lives) = (world.size() - 1, 0..);
+    let last = world.size() - 1;
+    let mut lives = 0..;
     let factory = move || lives.next().map(|life| Phoenix { life, ..make(life) }).unwrap();
     world.broadcast(last, (world.rank() == last).then(|| world.supervise(factory))).await
 }
@@ -110,7 +111,8 @@ fn a_panic_fails_the_request_in_hand_and_the_queue_goes_to_the_next_instance() {
             // Panics in a row, which together have far more than the flow's credit.
             let replies: Vec<_> = (0..30).map(|number| phoenix.send(now((5..17).contains(&number)))).collect();
             for (number, reply) in (0..).zip(replies) {
-                let (place, cause) = (format!("rank {}: ", phoenix.rank()), format!("in life {}", number - 5));
+                let place = format!("rank {}: ", phoenix.rank());
+                let cause = format!("in life {}", number - 5);
                 match number {
                     ..5 => assert_eq!(reply.await?, 0),
                     5..17 => assert_fails(reply.await, ErrorKind::Panic, &[&place, "`Phoenix`", "`Now`", &cause]),

@@ -25,7 +25,8 @@ fn every_message_has_an_arrow_from_its_sender_to_its_handler() {
     if common::is_rerun() {
         return ranktor::run(chatter).unwrap();
     }
-    let (_turn, folder) = (common::alone(), tempfile::tempdir().unwrap());
+    let _turn = common::alone();
+    let folder = tempfile::tempdir().unwrap();
     let ways = [("threads", "on"), ("sim", "on"), ("mpi", "on"), ("mpi", "off")];
     for (transport, shared) in ways.into_iter().filter(|way| way.0 != "mpi" || cfg!(feature = "mpi")) {
         let file = folder.path().join(format!("{transport}-{shared}"));
@@ -48,7 +49,8 @@ fn every_message_has_an_arrow_from_its_sender_to_its_handler() {
         let ends = |phase| {
             BTreeMap::from_iter(events.iter().filter(|event| event.ph == phase).map(|event| (&event.id, event)))
         };
-        let (starts, ends) = (ends("s"), ends("f"));
+        let starts = ends("s");
+        let ends = ends("f");
         assert!(starts.len() >= 468 && starts.keys().eq(ends.keys()), "{} arrows, {} ends", starts.len(), ends.len());
         // The ranks of an MPI job read the wall clock once each, which may be a moment off.
         let slack = if transport == "mpi" { 50_000.0 } else { 0.0 };
@@ -63,7 +65,8 @@ fn every_message_has_an_arrow_from_its_sender_to_its_handler() {
 fn a_failed_job_leaves_its_trace_and_a_seed_gives_the_same_one() {
     let folder = tempfile::tempdir().unwrap();
     let traced = |name| {
-        let (job, file) = (simulator(2).seed(5), folder.path().join(name));
+        let job = simulator(2).seed(5);
+        let file = folder.path().join(name);
         let job = job.trace(&file);
         let outcome = simulated(move || {
             job.run(async |world| Ok(probes(&world).await?[0].send(Numbered::new(0, 0).then(Then::Panic)).await?))
@@ -93,7 +96,8 @@ fn rank_0_decides_whether_an_mpi_job_is_traced() {
     if common::is_rerun() {
         return ranktor::run(chatter).unwrap();
     }
-    let (_turn, file) = (common::alone(), tempfile::NamedTempFile::new().unwrap());
+    let _turn = common::alone();
+    let file = tempfile::NamedTempFile::new().unwrap();
     let only_there = r#"[ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" = 0 ] || unset RANKTOR_TRACE RANKTOR_STATS; exec "$@""#;
     let mut command = common::again(|program| {
         let mut command = mpirun(2, "sh");

@@ -33,7 +33,8 @@ fn a_lone_message_leaves_at_once_and_a_burst_is_batched() {
 fn cost(route: Route) -> (u64, f64) {
     let job = async move |world: World| {
         let all = Section::of(&Group::new(&world, "group", member(world.rank()))?, 0..8).route(route);
-        let (before, start) = (world.traffic(), actix::clock::Instant::now());
+        let before = world.traffic();
+        let start = actix::clock::Instant::now();
         if world.rank() == 0 {
             all.reduce(note(0, 0, 1 << 20)).await?;
         }
@@ -55,7 +56,8 @@ fn a_multicast_takes_the_route_that_is_set_and_a_ring_passes_chunks_on_as_they_c
 #[test]
 fn a_section_of_the_same_members_finds_its_route_open() {
     let job = async |world: World| {
-        let (array, mut bytes) = (Array::new(&world, "array", 4000, member)?, Vec::new());
+        let array = Array::new(&world, "array", 4000, member)?;
+        let mut bytes = Vec::new();
         for number in (0..2).filter(|_| world.rank() == 0) {
             let before = world.traffic();
             Section::of(&array, (0..4000).filter(|index| index * index % 101 < 50)).reduce(note(0, number, 0)).await?;

@@ -65,9 +65,12 @@ pub async fn save(world: &World, folder: &Path) -> Result<(), BoxError> {
 }
 
 pub async fn assert_restored(world: &World, folder: &Path, savers: usize) -> Result<(), BoxError> {
-    let (checkpoints, mut addresses, size) = (Checkpoints::new(world, folder), Addresses::new(), world.size());
+    let checkpoints = Checkpoints::new(world, folder);
+    let mut addresses = Addresses::new();
+    let size = world.size();
     // Both get the numbers that the saved ones had.
-    let (group, other) = (Group::new(world, "group", Node::default())?, world.publish(Node::default().start()));
+    let group = Group::new(world, "group", Node::default())?;
+    let other = world.publish(Node::default().start());
     let ring =
         Array::builder(world, "ring", LENGTH).placed(move |index| (index + 1) % size).fixed(|_, _| Node::default())?;
     let members = || State::new().group(&group, |node| &mut node.total);
@@ -103,7 +106,9 @@ fn actors_come_back_on_any_ranks_and_an_address_reaches_its_own_actor_or_none() 
     simulated(|| {
         for seed in 0..40 {
             let folder = std::sync::Arc::new(tempfile::tempdir_in("/dev/shm").unwrap());
-            let (saved, savers, job) = (folder.clone(), 2 + seed % 3, |ranks| simulator(ranks).seed(seed as u64));
+            let saved = folder.clone();
+            let savers = 2 + seed % 3;
+            let job = |ranks| simulator(ranks).seed(seed as u64);
             job(savers).run(async move |world| save(&world, saved.path()).await).unwrap();
             job(1 + seed % 5).run(async move |world| assert_restored(&world, folder.path(), savers).await).unwrap();
         }
@@ -114,7 +119,8 @@ fn actors_come_back_on_any_ranks_and_an_address_reaches_its_own_actor_or_none() 
 fn a_running_job_can_go_back_to_its_checkpoint() {
     on(&[3]).seeds(20).passes(async |world| {
         let (_kept, folder) = shared_folder(&world).await?;
-        let (checkpoints, group) = (Checkpoints::new(&world, folder), Group::new(&world, "group", Node::default())?);
+        let checkpoints = Checkpoints::new(&world, folder);
+        let group = Group::new(&world, "group", Node::default())?;
         let array = Array::movable(&world, "array", 5, |_| Node::default())?;
         let state = || State::new().array(&array, |node| node).group(&group, |node| node);
         let add = || group.iter().chain((0..5).map(|index| array.at(index))).for_each(|node| node.do_send(Add(1)));
@@ -142,7 +148,8 @@ fn a_running_job_can_go_back_to_its_checkpoint() {
 fn sending_blindly_to_an_actor_that_was_not_restored_ends_the_job() {
     on(&[2]).seeds(2).fails(ErrorKind::Undelivered, &["not restored"], async |world| {
         let (_kept, folder) = shared_folder(&world).await?;
-        let (checkpoints, mut address) = (Checkpoints::new(&world, folder), world.publish(Node::default().start()));
+        let checkpoints = Checkpoints::new(&world, folder);
+        let mut address = world.publish(Node::default().start());
         checkpoints.save(State::new().value("address", &mut address)).await?;
         checkpoints.restore(State::new().value("address", &mut address)).await?;
         drop(_kept);
@@ -184,8 +191,8 @@ fn an_actor_that_could_not_be_restored_is_not_saved() {
     remote!(Forgetful: Add);
 
     on(&[2]).seeds(1).passes(async |world| {
-        let ((_kept, folder), group) =
-            (shared_folder(&world).await?, Group::new(&world, "group", Forgetful::default())?);
+        let (_kept, folder) = shared_folder(&world).await?;
+        let group = Group::new(&world, "group", Forgetful::default())?;
         let saved = Checkpoints::new(&world, folder).save(State::new().group(&group, |actor| actor)).await;
         assert_fails(saved, ErrorKind::Encoding, &["Forgetful", "notes"]);
         Ok(())

@@ -81,7 +81,8 @@ impl Handler<Order> for Account {
             Order::Circulate => {}
             Order::AwaitPayment => {
                 let (waiting, paid) = tokio::sync::oneshot::channel();
-                (self.balance, self.waiting) = (self.balance - 500, Some(waiting));
+                self.balance = self.balance - 500;
+                self.waiting = Some(waiting);
                 return Box::pin(paid.into_actor(self).map(|_, account, _| {
                     account.balance += 500;
                     Sum(account.balance)
@@ -118,10 +119,15 @@ async fn assert_balanced(world: &World, bank: &Array<Account>, checkpoints: &Che
 #[test]
 fn no_money_is_lost_or_gained_under_timers_tasks_and_handles() {
     on(&[1, 3]).seeds(100).passes(async |world| {
-        let ((_kept, folder), is_open) = (shared_folder(&world).await?, Rc::new(Cell::new(true)));
-        let (bank, rounds) = (bank(&world, &is_open)?, scaled(&world, 4, 2));
-        let (account, handle, is_done) = (bank.at(world.rank()), world.handle(), Arc::new(AtomicBool::new(false)));
-        let (open, done) = (is_open.clone(), is_done.clone());
+        let (_kept, folder) = shared_folder(&world).await?;
+        let is_open = Rc::new(Cell::new(true));
+        let bank = bank(&world, &is_open)?;
+        let rounds = scaled(&world, 4, 2);
+        let account = bank.at(world.rank());
+        let handle = world.handle();
+        let is_done = Arc::new(AtomicBool::new(false));
+        let open = is_open.clone();
+        let done = is_done.clone();
         let task = actix::spawn(async move {
             while open.get() {
                 account.send(Order::Pay(3)).await.unwrap();
@@ -157,7 +163,8 @@ fn no_money_is_lost_or_gained_under_timers_tasks_and_handles() {
 #[test]
 fn what_actors_pass_on_through_tasks_lands_first() {
     on(&[3]).seeds(30).passes(async |world| {
-        let ((_kept, folder), bank) = (shared_folder(&world).await?, bank(&world, &Rc::default())?);
+        let (_kept, folder) = shared_folder(&world).await?;
+        let bank = bank(&world, &Rc::default())?;
         let checkpoints = Checkpoints::new(&world, folder);
         bank.at(world.rank()).do_send(Order::PayThroughTask(20));
         checkpoints.save(balances(&bank)).await?;
@@ -168,8 +175,10 @@ fn what_actors_pass_on_through_tasks_lands_first() {
 #[test]
 fn a_handler_that_waits_for_a_held_message_gets_it() {
     on(&[2]).seeds(20).passes(async |world| {
-        let ((_kept, folder), bank) = (shared_folder(&world).await?, bank(&world, &Rc::default())?);
-        let (checkpoints, last) = (Checkpoints::new(&world, folder), bank.at(ACCOUNTS - 1));
+        let (_kept, folder) = shared_folder(&world).await?;
+        let bank = bank(&world, &Rc::default())?;
+        let checkpoints = Checkpoints::new(&world, folder);
+        let last = bank.at(ACCOUNTS - 1);
         if world.rank() == 0 {
             last.do_send(Order::AwaitPayment);
             actix::spawn(async move {
@@ -185,8 +194,10 @@ fn a_handler_that_waits_for_a_held_message_gets_it() {
 #[test]
 fn actors_that_never_finish_fail_the_save_by_name_and_go_on() {
     on(&[2]).seeds(5).passes(async |world| {
-        let ((_kept, folder), is_open) = (shared_folder(&world).await?, Rc::new(Cell::new(false)));
-        let (bank, checkpoints) = (bank(&world, &is_open)?, Checkpoints::new(&world, folder));
+        let (_kept, folder) = shared_folder(&world).await?;
+        let is_open = Rc::new(Cell::new(false));
+        let bank = bank(&world, &is_open)?;
+        let checkpoints = Checkpoints::new(&world, folder);
         let hasty = checkpoints.clone().timeout(Duration::from_millis(200));
         let waiting = (world.rank() == 0).then(|| bank.at(4).send(Order::AwaitPayment));
         assert_fails(hasty.save(balances(&bank)).await, ErrorKind::Stall, &["200ms", "element 4 of array \"bank\""]);

@@ -61,11 +61,13 @@ impl Things {
         let u = Grid::builder("../box", [3, 4, 5]).cuts(cuts).build(world)?.field("u").halo(world.size()).build()?;
         let odd = Grid::builder("rod", [2]).build(world)?.field("u").build()?;
         let mut dust = Particles::builder("dust", [0.0..0.1 + 2.9, 0.0..1.0]).open([false, true]).build(world)?;
-        let (tag, spin) = (dust.serde_column("tag")?, dust.device_column("spin")?);
+        let tag = dust.serde_column("tag")?;
+        let spin = dust.device_column("spin")?;
         let ids = Vec::from_iter(
             (world.rank() as u64..9).step_by(world.size()).chain([world.rank() as u64 + 1]).map(|id| id << 40),
         );
-        let (on_host, on_device) = (vec![0.0; ids.len()], Device::local(world).alloc(ids.len() + 1));
+        let on_host = vec![0.0; ids.len()];
+        let on_device = Device::local(world).alloc(ids.len() + 1);
         Ok(Self { u, odd, dust, tag, spin, ids, on_host, on_device, notes: Notes::default() })
     }
 
@@ -97,7 +99,8 @@ impl Things {
         let mut things = Self::blank(world)?;
         things.dust.push([1.0, 1.0])?;
         assert!(Checkpoints::new(world, folder).restore(things.state()).await?);
-        let ([_, _, block], [first]) = (things.u.grid().block(), things.odd.grid().block());
+        let [_, _, block] = things.u.grid().block();
+        let [first] = things.odd.grid().block();
         assert!(
             things.u.owned().await?.indexed_iter().all(|((x, y, z), &value)| value == cell([x, y, block.start + z]))
         );
@@ -123,7 +126,8 @@ impl Things {
 #[test]
 fn all_data_comes_back_on_other_ranks_and_on_the_same() {
     on(&[7]).seeds(30).passes(async |world| {
-        let ((_kept, folder), savers) = (shared_folder(&world).await?, 1 + (world.seed() as usize + 3) % 7);
+        let (_kept, folder) = shared_folder(&world).await?;
+        let savers = 1 + (world.seed() as usize + 3) % 7;
         for (ranks, saves) in [(savers, true), (savers, false), (7, false), (2, false)] {
             let part = world.split(usize::from(world.rank() < ranks), 0).await?;
             match (world.rank() < ranks, saves) {
@@ -140,8 +144,8 @@ fn all_data_comes_back_on_other_ranks_and_on_the_same() {
 fn the_last_two_are_kept_and_the_latest_is_restored() {
     on(&[2]).seeds(5).passes(async |world| {
         let (_kept, folder) = shared_folder(&world).await?;
-        let (checkpoints, mut empty) =
-            (Checkpoints::new(&world, &folder), Particles::builder("none", [0.0..1.0]).build(&world)?);
+        let checkpoints = Checkpoints::new(&world, &folder);
+        let mut empty = Particles::builder("none", [0.0..1.0]).build(&world)?;
         empty.serde_column::<String>("tag")?;
         assert!(!checkpoints.restore(State::new().value("step", &mut 0)).await? && !folder.exists());
         world.barrier().await?;

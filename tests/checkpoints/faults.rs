@@ -17,8 +17,8 @@ fn flipped(mut bytes: Vec<u8>, at: usize) -> Option<Vec<u8>> {
 fn any_damage_to_any_file_is_named_and_nothing_is_changed() {
     on(&[3]).seeds(1).passes(async |world| {
         let (_kept, folder) = shared_folder(&world).await?;
-        let (checkpoints, u) =
-            (Checkpoints::new(&world, &folder), Grid::builder("box", [9, 9]).build(&world)?.field::<u16>("u").build()?);
+        let checkpoints = Checkpoints::new(&world, &folder);
+        let u = Grid::builder("box", [9, 9]).build(&world)?.field::<u16>("u").build()?;
         checkpoints.save(State::new().field(&u).value("step", &mut 5)).await?;
         u.fill(|_| 1).await?;
         let harms: [Harm; 6] = [
@@ -51,7 +51,8 @@ fn any_damage_to_any_file_is_named_and_nothing_is_changed() {
 fn a_newer_version_another_shape_and_what_was_never_saved_are_named() {
     on(&[2]).seeds(2).passes(async |world| {
         let (_kept, folder) = shared_folder(&world).await?;
-        let (checkpoints, grid) = (Checkpoints::new(&world, &folder), |size| Grid::builder("box", size).build(&world));
+        let checkpoints = Checkpoints::new(&world, &folder);
+        let grid = |size| Grid::builder("box", size).build(&world);
         let dust = |length: f64| Particles::builder("dust", [0.0..length]).build(&world);
         let mismatch = async |state: State<'_>, words: &[&str]| {
             assert_fails(checkpoints.restore(state).await, ErrorKind::Mismatch, words)
@@ -101,7 +102,8 @@ fn a_newer_version_another_shape_and_what_was_never_saved_are_named() {
 fn a_save_that_fails_on_one_rank_fails_on_all_and_leaves_the_last_checkpoint() {
     on(&[3]).seeds(10).passes(async |world| {
         let (_kept, folder) = shared_folder(&world).await?;
-        let (checkpoints, mut step) = (Checkpoints::new(&world, &folder), 1);
+        let checkpoints = Checkpoints::new(&world, &folder);
+        let mut step = 1;
         checkpoints.save(State::new().value("step", &mut step)).await?;
         let mut values = vec![0_u8; usize::from(world.rank() != 2)];
         let saved = checkpoints.save(State::new().value("step", &mut 2).keyed("t", &[7], &mut values)).await;

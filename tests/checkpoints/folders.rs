@@ -53,7 +53,8 @@ fn a_second_job_may_read_the_folder_and_is_refused_before_it_saves() {
         assert_eq!(restore(&checkpoints).await?, 1);
         Ok([checkpoints.prepare().await, save(&checkpoints, 2).await])
     };
-    let (path, beside) = (folder.path().to_owned(), second.clone());
+    let path = folder.path().to_owned();
+    let beside = second.clone();
     let first = async move |world: World| {
         save(&Checkpoints::new(&world, &path), 1).await?;
         let beside = beside.clone();

@@ -33,11 +33,14 @@ fn a_mangled_manifest_is_restored_or_named_on_all_ranks() {
         return assert!(job.status == 0 && job.stdout.contains("1 passed"), "{job}");
     }
     let folder = std::sync::Arc::new(tempfile::tempdir().unwrap());
-    let (saved, path) = (folder.clone(), folder.path().join("checkpoint-000001/manifest.json"));
+    let saved = folder.clone();
+    let path = folder.path().join("checkpoint-000001/manifest.json");
     simulated(move || simulator(2).run(async move |world| Things::save(&world, saved.path()).await)).unwrap();
-    let (whole, mut refused) = (serde_json::from_slice::<Value>(&std::fs::read(&path).unwrap()).unwrap(), 0);
+    let whole = serde_json::from_slice::<Value>(&std::fs::read(&path).unwrap()).unwrap();
+    let mut refused = 0;
     for seed in 0..1000 {
-        let (mut manifest, folder) = (whole.clone(), folder.clone());
+        let mut manifest = whole.clone();
+        let folder = folder.clone();
         mangle(&mut manifest, &mut Dice::new(seed));
         let text = manifest.to_string();
         std::fs::write(path.with_extension("crc32"), format!("{}\n", crc32fast::hash(text.as_bytes()))).unwrap();

@@ -33,7 +33,9 @@ pub async fn save(world: &World, folder: &Path) -> Result<(), BoxError> {
 }
 
 pub async fn assert_restored(world: &World, folder: &Path) -> Result<(), BoxError> {
-    let (checkpoints, u, mut restored) = (Checkpoints::new(world, folder), strip(world)?, Options::new());
+    let checkpoints = Checkpoints::new(world, folder);
+    let u = strip(world)?;
+    let mut restored = Options::new();
     let other = State::new().value("options", &mut restored).unchanged("the viscosity", 0.2);
     assert_fails(checkpoints.restore(other).await, ErrorKind::Mismatch, &["the viscosity is 0.2", "was 0.1"]);
     assert!(restored.is_empty());

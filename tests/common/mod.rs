@@ -146,7 +146,8 @@ impl Job {
 
     /// The job ends with one report, which has all these words.
     pub fn fails(self, kind: ErrorKind, words: &[&str], body: impl Body) {
-        let (body, owned) = (shared(body), Vec::from_iter(words.iter().map(ToString::to_string)));
+        let body = shared(body);
+        let owned = Vec::from_iter(words.iter().map(ToString::to_string));
         self.simulate(&body, move |builder, seeds, body| {
             for seed in 0..seeds {
                 let body = body.clone();
@@ -175,8 +176,9 @@ impl Job {
         let several = self.ranks.iter().filter(|&&ranks| ranks > 1).count() as u64;
         for &ranks in self.ranks.iter().filter(|_| self.seeds > 0 && !is_rerun() && !is_on_gpu()) {
             let builder = self.builder.clone().transport(TransportKind::Sim).ranks(ranks);
-            let (seeds, body, check) =
-                (self.seeds.div_ceil(if ranks > 1 { several } else { 10 }), body.clone(), check.clone());
+            let seeds = self.seeds.div_ceil(if ranks > 1 { several } else { 10 });
+            let body = body.clone();
+            let check = check.clone();
             simulated(move || check(builder, seeds, body));
         }
     }
@@ -187,7 +189,8 @@ impl Job {
             for is_shared in
                 [true, false].into_iter().filter(|&is_shared| is_shared || std::env::var_os(SHARED).is_none())
             {
-                let (builder, body) = (self.builder.clone().transport(TransportKind::Mpi), body.clone());
+                let builder = self.builder.clone().transport(TransportKind::Mpi);
+                let body = body.clone();
                 let builder = if is_shared { builder } else { builder.shared_memory(false) };
                 builder.run(async move |world| body(world).await).unwrap();
             }
@@ -195,7 +198,8 @@ impl Job {
         }
         let _turn = alone();
         for &ranks in &self.ranks {
-            let (builder, body) = (self.builder.clone().transport(TransportKind::Threads).ranks(ranks), body.clone());
+            let builder = self.builder.clone().transport(TransportKind::Threads).ranks(ranks);
+            let body = body.clone();
             on_threads(in_time(move || builder.run(async move |world| body(world).await).map(drop)));
             if uses_mpi() {
                 let job = again_under_mpirun(ranks);
@@ -239,7 +243,8 @@ pub async fn sleep_ms(milliseconds: u64) {
 }
 
 pub fn resident_bytes() -> u64 {
-    let (mut system, own) = (sysinfo::System::new(), sysinfo::get_current_pid().unwrap());
+    let mut system = sysinfo::System::new();
+    let own = sysinfo::get_current_pid().unwrap();
     system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
     system.process(own).unwrap().memory()
 }

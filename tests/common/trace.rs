@@ -21,9 +21,11 @@ pub struct Event {
 /// Also checks that the spans of each track nest, since viewers drop those that do not.
 pub fn read(file: &Path) -> Vec<Event> {
     let mut whole: BTreeMap<String, Vec<Event>> = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-    let (events, mut open) = (whole.remove("traceEvents").unwrap(), BTreeMap::<_, Vec<f64>>::new());
+    let events = whole.remove("traceEvents").unwrap();
+    let mut open = BTreeMap::<_, Vec<f64>>::new();
     for span in events.iter().filter(|event| event.ph == "X") {
-        let (ends, end) = (open.entry((span.pid, span.tid)).or_default(), span.ts + span.dur);
+        let ends = open.entry((span.pid, span.tid)).or_default();
+        let end = span.ts + span.dur;
         ends.retain(|&end| end > span.ts + 1e-4);
         assert!(ends.last().is_none_or(|&outer| end <= outer + 1e-4), "{span:?} overlaps another");
         ends.push(end);

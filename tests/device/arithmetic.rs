@@ -96,7 +96,9 @@ fn arithmetic_has_the_same_bits_on_every_device() {
             ($($type:ty),+) => {$(
                 check::<$type, OfIntegers>(&device, &[99, 0, 1, !0, !6, <$type>::MIN, <$type>::MAX], |a, b, c| {
                     let (quotient, rest) = if b == 0 { (0, 0) } else { (a.wrapping_div(b), a.wrapping_rem(b)) };
-                    let (negated, absolute, fused) = (a.wrapping_neg(), a.abs_diff(0) as $type, a.wrapping_mul(b).wrapping_add(c));
+                    let negated = a.wrapping_neg();
+                    let absolute = a.abs_diff(0) as $type;
+                    let fused = a.wrapping_mul(b).wrapping_add(c);
                     let basic = [a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), quotient, rest, a.min(b), a.max(b)];
                     let bits = [a & b, a | b, a ^ b, !a, a.wrapping_shl(b as u32), a.wrapping_shr(b as u32)];
                     [&basic[..], &[negated, absolute, fused, fused], &selected(a, b, c), &bits, &[a as f32 as $type, a as i16 as $type]].concat()

@@ -9,8 +9,11 @@ use crate::kernels::{Affine, add, devices, holding};
 fn running_out_of_memory_fails_every_dependent_and_lists_what_holds_it() {
     on(&[1, 2]).with(|job| job.memory_limit(1 << 20)).passes(async |world| {
         let Some(device) = devices(&world).pop().filter(|_| world.rank() == 0) else { return Ok(()) };
-        let (large, holder) = (device.alloc::<u32>(150_000), line_after(0));
-        let (small, other, more) = (holding(&device, &[1; 4]), holding(&device, &[1]), device.alloc::<u32>(150_000));
+        let large = device.alloc::<u32>(150_000);
+        let holder = line_after(0);
+        let small = holding(&device, &[1; 4]);
+        let other = holding(&device, &[1]);
+        let more = device.alloc::<u32>(150_000);
         large.clear();
         let failed = more.write(0, vec![1; 4]);
         let through_a_buffer = add(&more, &small, 1).launch().range(0..2).enqueue();
@@ -38,7 +41,8 @@ fn running_out_of_memory_fails_every_dependent_and_lists_what_holds_it() {
 fn an_operation_that_makes_no_sense_is_named_and_spoils_what_it_would_write() {
     on(&[2]).passes(async |world| {
         for device in devices(&world) {
-            let (four, five) = (device.alloc::<u32>(4), device.alloc::<u32>(5));
+            let four = device.alloc::<u32>(4);
+            let five = device.alloc::<u32>(5);
             let shifted = |offset| Affine { offset, ..add(&five, &four, 0) }.launch().range(0..4);
             let cases: [(&dyn Fn() -> Event, &str); 8] = [
                 (&|| four.write(2, vec![1; 3]), "2..5 is not within the 4"),
@@ -73,7 +77,8 @@ fn fields_and_buffers_do_not_mix_in_a_kernel() {
     }
 
     on(&[1]).passes(async |world| {
-        let (grid, device) = (Grid::builder("line", [4]).build(&world)?, Device::local(&world));
+        let grid = Grid::builder("line", [4]).build(&world)?;
+        let device = Device::local(&world);
         let both = Both(grid.field("u").build()?, device.alloc(4));
         assert_fails(grid.apply(&both).await, ErrorKind::Invalid, &["Both", "uses a buffer"]);
         assert_fails(device.launch(both).enqueue().await, ErrorKind::Invalid, &["Both", "uses a field"]);
@@ -112,7 +117,8 @@ fn a_failure_that_nobody_awaits_fails_the_job_and_names_its_line() {
 #[test]
 fn so_does_one_whose_event_is_still_held_when_the_job_ends() {
     on(&[1]).seeds(1).fails(ErrorKind::Invalid, &["failures.rs", "not awaited", "5 and 4 elements"], async |world| {
-        let (device, [four, five]) = (Device::local(&world), [4, 5]);
+        let device = Device::local(&world);
+        let [four, five] = [4, 5];
         std::mem::forget(device.launch(add(&device.alloc(five), &device.alloc(four), 0)).enqueue());
         Ok(())
     });
@@ -122,14 +128,16 @@ fn so_does_one_whose_event_is_still_held_when_the_job_ends() {
 fn a_failure_is_awaited_through_any_dependent_or_among_several() {
     on(&[2]).seeds(10).passes(async |world| {
         for device in devices(&world) {
-            let (short, sum) = (device.alloc::<u32>(4), device.alloc::<u32>(4));
+            let short = device.alloc::<u32>(4);
+            let sum = device.alloc::<u32>(4);
             short.write(2, vec![1; 4]);
             add(&short, &sum, 1).enqueue();
             assert_fails(sum.read(..).await, ErrorKind::Invalid, &["2..6"]);
             let both = Event::all(&[short.write(3, vec![1; 4]), sum.write(4, vec![1; 4])]);
             assert_fails(both.await, ErrorKind::Invalid, &["3..7"]);
 
-            let (other, total) = (device.alloc::<u32>(4), device.alloc::<u32>(4));
+            let other = device.alloc::<u32>(4);
+            let total = device.alloc::<u32>(4);
             let awaited = Event::all(&[short.write(5, vec![1]), other.write(6, vec![1])]);
             sum.write(7, vec![1]);
             add(&sum, &total, 1).launch().after(&awaited).enqueue();

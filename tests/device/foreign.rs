@@ -21,8 +21,10 @@ extern "C" __global__ void scale(const unsigned* from, Line line, void** table) 
 fn cuda_c_or_its_twin_runs_in_order_with_values_buffers_and_a_workspace() {
     on(&[1]).passes(async |world| {
         let device = Device::local(&world);
-        let (from, mut scratch) = (holding(&device, &Vec::from_iter(0..300)), Workspace::new(&device, "scratch"));
-        let (half, to) = (scratch.scalar::<f64>("half")?, scratch.buffer::<u32>("to", 300)?);
+        let from = holding(&device, &Vec::from_iter(0..300));
+        let mut scratch = Workspace::new(&device, "scratch");
+        let half = scratch.scalar::<f64>("half")?;
+        let to = scratch.buffer::<u32>("to", 300)?;
         let own = (from.clone(), half.clone(), to.clone());
         // SAFETY: all three are listed below, and have these lengths.
         let kernel = CudaC::new(SCALE, "scale").threads(300).or_on_host(move |raw| unsafe {
@@ -62,7 +64,8 @@ fn a_library_s_work_on_the_raw_stream_is_in_order_with_the_rest() {
         let numbers = Device::local(&world).alloc::<u32>(4);
         for round in 0..20 {
             numbers.write(0, vec![round; 4]);
-            let (own, call) = (numbers.clone(), numbers.device().foreign().writes(&numbers));
+            let own = numbers.clone();
+            let call = numbers.device().foreign().writes(&numbers);
             // SAFETY: it writes half of the buffer that is listed.
             unsafe {
                 call.call(move |raw| {
@@ -79,8 +82,10 @@ fn a_library_s_work_on_the_raw_stream_is_in_order_with_the_rest() {
 #[test]
 fn foreign_code_that_cannot_run_is_named() {
     on(&[2]).seeds(5).passes(async |world| {
-        let (device, far) = (Device::local(&world), Device::on(&world, 1 - world.rank()));
-        let (numbers, is_gpu) = (device.alloc::<u32>(1), device.info().await?.kind == DeviceKind::Cuda);
+        let device = Device::local(&world);
+        let far = Device::on(&world, 1 - world.rank());
+        let numbers = device.alloc::<u32>(1);
+        let is_gpu = device.info().await?.kind == DeviceKind::Cuda;
         for (source, name, on_gpu) in [("no C at all", "lost", "does not compile"), (SCALE, "absent", "function named")]
         {
             // SAFETY: nothing runs.
@@ -107,9 +112,12 @@ fn foreign_code_reaches_a_field_s_cells_and_halo_in_its_turn() {
         r#"extern "C" __global__ void corner(const int* u, int* v, long row) { v[row] = u[-row - 1]; }"#;
     on(&[1]).seeds(10).passes(async |world| {
         let grid = Grid::builder("plate", [3, 5]).periodic([true; 2]).build(&world)?;
-        let (u, v) = (grid.field::<i32>("u").build()?, grid.field::<i32>("v").build()?);
+        let u = grid.field::<i32>("u").build()?;
+        let v = grid.field::<i32>("v").build()?;
         u.fill(|[x, y]| (10 * x + y) as i32).await?;
-        let (_arrival, row, own) = (u.exchange().enqueue(), u.strides()[0], (u.clone(), v.clone()));
+        let _arrival = u.exchange().enqueue();
+        let row = u.strides()[0];
+        let own = (u.clone(), v.clone());
         // SAFETY: both cells exist, and their fields are listed below.
         let kernel = CudaC::new(SOURCE, "corner").blocks([1; 3], [1; 3]).or_on_host(move |raw| unsafe {
             *raw.cells(&own.1).add(row) = *raw.cells(&own.0).sub(row + 1);

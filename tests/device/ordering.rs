@@ -18,11 +18,15 @@ const LENGTH: usize = 40;
 pub async fn check_random_operations(device: &Device, seed: u64, count: u32) -> Result<(), BoxError> {
     let mut dice = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
     let mut below = |end: usize| dice.next_u32() as usize % end;
-    let (buffers, mut model, mut reads) =
-        ([(); 3].map(|()| device.alloc::<u32>(LENGTH)), [[0_u32; LENGTH]; 3], Vec::new());
+    let buffers = [(); 3].map(|()| device.alloc::<u32>(LENGTH));
+    let mut model = [[0_u32; LENGTH]; 3];
+    let mut reads = Vec::new();
     for number in 1..=count {
-        let (to, from, start) = (below(3), below(3), 1 + below(LENGTH / 2));
-        let (range, before) = (start..start + below(LENGTH - start), model[from]);
+        let to = below(3);
+        let from = below(3);
+        let start = 1 + below(LENGTH / 2);
+        let range = start..start + below(LENGTH - start);
+        let before = model[from];
         match below(7) {
             0 | 1 => {
                 buffers[to].write(start, vec![number; range.len()]);
@@ -67,7 +71,8 @@ fn an_operation_waits_for_its_events_and_one_on_another_range_overtakes_it() {
             world.poll();
         }
         if world.rank() == 0 {
-            let (numbers, others) = (holding(&Device::local(&world), &[1; 4]), holding(&Device::local(&world), &[1]));
+            let numbers = holding(&Device::local(&world), &[1; 4]);
+            let others = holding(&Device::local(&world), &[1]);
             let late = Device::on(&world, 1).alloc::<u8>(1).clear();
             let held =
                 actix::spawn(add(&numbers, &numbers, 1).launch().range(..2).after(&late).enqueue().into_future());
@@ -112,7 +117,8 @@ fn pinned_data_and_downloads_can_be_uploaded_in_parts() {
     on(&[1, 2]).passes(async |world| {
         for device in devices(&world) {
             let pinned = device.pinned(1000, |numbers: &mut [u64]| numbers[500..].fill(9)).await?;
-            let (buffer, empty) = (device.alloc(1000), device.alloc::<[u8; 3]>(0));
+            let buffer = device.alloc(1000);
+            let empty = device.alloc::<[u8; 3]>(0);
             buffer.write(0, pinned.slice(499..));
             buffer.write(600, buffer.read(..2).await?);
             assert_eq!(*buffer.read(599..=602).await?, [0, 0, 9, 0]);
@@ -164,8 +170,11 @@ fn a_rank_answers_pings_during_a_long_kernel_and_a_large_upload() {
             }
             return Ok(());
         }
-        let (device, length) = (Device::local(&world), 32 << 20);
-        let (large, data, info) = (device.alloc::<f64>(length), Bulk::from(vec![0.5; length]), device.info().await?);
+        let device = Device::local(&world);
+        let length = 32 << 20;
+        let large = device.alloc::<f64>(length);
+        let data = Bulk::from(vec![0.5; length]);
+        let info = device.info().await?;
         let is_fast = info.kind == DeviceKind::Cuda && !info.description.contains("stand-in");
         let (elements, sines) = if is_fast { (length, 100) } else { (2 << 20, 8) };
         let kernel = |elements| device.launch(Sines(large.clone(), sines)).range(..elements).enqueue();
@@ -173,7 +182,8 @@ fn a_rank_answers_pings_during_a_long_kernel_and_a_large_upload() {
 
         let before = pings.get();
         large.write(0, data).await?;
-        let (between, computing) = (pings.get(), kernel(elements));
+        let between = pings.get();
+        let computing = kernel(elements);
         // On a GPU only its own work is left after this.
         if is_on_gpu() {
             computing.enqueued().await?;

@@ -15,7 +15,8 @@ struct Weigh {
 
 impl Kernel<1> for Weigh {
     fn apply(&self, c: &mut impl Cell<1>) {
-        let (number, [index]) = (c.get(&self.numbers, [0]), c.index());
+        let number = c.get(&self.numbers, [0]);
+        let [index] = c.index();
         c.reduce(&self.moment, Sum(number.cast() * index));
         c.reduce(&self.least, Min(number));
         c.reduce(&self.moment, Sum(c.step() - 1));

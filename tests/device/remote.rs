@@ -45,7 +45,8 @@ fn what_another_rank_cannot_do_is_named() {
     }
 
     on(&[2]).passes(async |world| {
-        let (own, far) = (Device::local(&world).alloc(1), Device::on(&world, 1 - world.rank()).alloc(1));
+        let own = Device::local(&world).alloc(1);
+        let far = Device::on(&world, 1 - world.rank()).alloc(1);
         assert_fails(
             far.device().launch(Unlisted(far.clone())).enqueue().await,
             ErrorKind::Invalid,

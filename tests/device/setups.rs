@@ -35,7 +35,8 @@ fn doctor(libraries: &[&str], device: &str, variables: &[(&str, &str)]) -> Finis
 
 /// `auto` takes the host and says why, and `cuda` is an error.
 fn assert_unusable(libraries: &[&str], variables: &[(&str, &str)], cause: &str, warnings: usize) {
-    let (auto, cuda) = (doctor(libraries, "auto", variables), doctor(libraries, "cuda", variables));
+    let auto = doctor(libraries, "auto", variables);
+    let cuda = doctor(libraries, "cuda", variables);
     assert_eq!((auto.status, auto.stderr.matches(cause).count()), (0, warnings), "{auto}");
     assert_says(&auto.stdout, &["the host, since", cause]);
     assert!(cuda.status == 1 && !cuda.stderr.contains("panicked"), "{cuda}");
@@ -200,7 +201,8 @@ fn when_the_driver_runs_out_spare_memory_is_given_back_and_then_the_holders_are_
 #[ignore = "needs the stand-in"]
 fn steady_work_compiles_and_allocates_nothing_new_and_is_traced() {
     let folder = tempfile::tempdir().unwrap();
-    let (kernels, trace) = (folder.path().to_str().unwrap(), folder.path().join("trace.json"));
+    let kernels = folder.path().to_str().unwrap();
+    let trace = folder.path().join("trace.json");
     let variables =
         [("STAND_IN_KERNELS", kernels), ("STAND_IN_ALLOCATIONS", "20"), ("RANKTOR_TRACE", trace.to_str().unwrap())];
     let job = alone_with(WHOLE, &variables, async |world| {
@@ -264,7 +266,8 @@ fn the_host_cannot_touch_the_stand_in_s_memory_unnoticed() {
 #[ignore = "needs the stand-in"]
 fn the_real_nvrtc_of_cuda_12_and_13_compiles_every_kernel_that_has_run() {
     let compile_all = async |world: World| {
-        let (device, mut events) = (Device::local(&world), Vec::new());
+        let device = Device::local(&world);
+        let mut events = Vec::new();
         for file in std::fs::read_dir(stand_in("kernels"))? {
             let file = file?.path();
             if file.extension().is_some_and(|extension| extension == "cu") {

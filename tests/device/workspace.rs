@@ -9,7 +9,9 @@ use crate::kernels::devices;
 fn reset_clears_each_buffer_by_its_own_length_and_nothing_around_it() {
     on(&[2]).seeds(20).passes(async |world| {
         for device in devices(&world) {
-            let (mut scratch, mut guards, mut buffers) = (Workspace::new(&device, "scratch"), Vec::new(), Vec::new());
+            let mut scratch = Workspace::new(&device, "scratch");
+            let mut guards = Vec::new();
+            let mut buffers = Vec::new();
             let mut guard = |length| {
                 guards.push(device.alloc::<u8>(length));
                 guards[guards.len() - 1].write(0, vec![0xee; length]);
@@ -20,7 +22,8 @@ fn reset_clears_each_buffer_by_its_own_length_and_nothing_around_it() {
                 buffers[buffers.len() - 1].write(0, vec![0xff; length]);
                 guard(length);
             }
-            let (wide, count) = (scratch.buffer::<[f64; 3]>("wide", 11)?, scratch.scalar::<u64>("count")?);
+            let wide = scratch.buffer::<[f64; 3]>("wide", 11)?;
+            let count = scratch.scalar::<u64>("count")?;
             wide.write(0, vec![[1.0; 3]; 11]);
             count.write(0, vec![u64::MAX]);
             scratch.reset().await?;

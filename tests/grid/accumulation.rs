@@ -13,16 +13,22 @@ where
     Dim<[usize; D]>: Dimension,
 {
     let case = Case::<D>::random(dice, world, 0..=3);
-    let (grid, chosen) = (case.grid(world)?, dice.toss().then(|| some_directions::<D>(dice)));
-    let (u, bytes) = (case.field(&grid, "u", f32::from).await?, case.field(&grid, "bytes", |edge| edge as i8).await?);
-    let (block, mut own) = (grid.block(), Vec::new());
+    let grid = case.grid(world)?;
+    let chosen = dice.toss().then(|| some_directions::<D>(dice));
+    let u = case.field(&grid, "u", f32::from).await?;
+    let bytes = case.field(&grid, "bytes", |edge| edge as i8).await?;
+    let block = grid.block();
+    let mut own = Vec::new();
     {
-        let (mut cells, mut small) = (u.write_all().await?, bytes.write_all().await?);
+        let mut cells = u.write_all().await?;
+        let mut small = bytes.write_all().await?;
         for (number, ((index, cell), byte)) in
             cells.view_mut().into_dyn().indexed_iter_mut().zip(&mut *small).enumerate()
         {
-            let ((position, direction), term) = (case.locate(&block, &index), (number * 7 + world.rank()) % 101);
-            (*cell, *byte) = (term as f32, term as i8);
+            let (position, direction) = case.locate(&block, &index);
+            let term = (number * 7 + world.rank()) % 101;
+            *cell = term as f32;
+            *byte = term as i8;
             let counts = direction == [0; D] || chosen.as_ref().is_none_or(|chosen| chosen.contains(&direction));
             own.extend(case.resolve(position).ok().filter(|_| counts).map(|cell| (cell.to_vec(), term)));
         }
@@ -54,7 +60,8 @@ fn accumulated_halos_equal_a_serial_sum() {
 fn terms_that_meet_in_a_corner_are_added_in_the_order_of_their_ranks_whenever_they_arrive() {
     on(&[8]).passes(async |world| {
         let grid = Grid::builder("cube", [4; 3]).cuts(from_fn(|_| vec![2])).build(&world)?;
-        let (u, block) = (grid.field::<f64>("u").build()?, grid.block());
+        let u = grid.field::<f64>("u").build()?;
+        let block = grid.block();
         // Any other order gives 0 in place of 1, or 1 in place of 0.
         for (terms, sum) in [([1e16, 1.0, -1e16], 0.0), ([1e16, -1e16, 1.0], 1.0), ([1.0, -1e16, 1e16], 0.0)] {
             let mut cells = u.write_all().await?;

@@ -90,7 +90,9 @@ fn running_out_of_memory_lists_what_holds_it_and_dropping_a_field_returns_it() {
     on(&[1]).with(|job| job.memory_limit(5 << 20)).passes(async |world| {
         let grid = Grid::builder("line", [2 << 20]).build(&world)?;
         let field = |name| grid.field::<u8>(name).build();
-        let (first, second, third) = (field("first")?, field("second")?, field("third")?);
+        let first = field("first")?;
+        let second = field("second")?;
+        let third = field("third")?;
         first.fill(|_| 1).await?;
         second.fill(|_| 2).await?;
         let words =

@@ -27,7 +27,8 @@ fn corners_beyond_a_user_s_edge_come_from_the_rank_next_to_them() {
     on(&[1, 3]).seeds(10).passes(async |world| {
         let cuts = [vec![], Vec::from_iter((1..world.size()).map(|rank| 2 * rank))];
         let grid = Grid::builder("strip", [2, 6]).periodic([false, true]).cuts(cuts).build(&world)?;
-        let (u, [_, own]) = (grid.field::<usize>("u").edges(Edge::User).build()?, grid.block());
+        let u = grid.field::<usize>("u").edges(Edge::User).build()?;
+        let [_, own] = grid.block();
         for (round, only) in [None, Some([[-1, -1], [-1, 1]])].into_iter().enumerate() {
             let mut cells = u.write_all().await?;
             own.clone().for_each(|y| cells[[0, 1 + y - own.start]] = 10 * round + y);
@@ -57,7 +58,8 @@ impl Kernel<1> for Double {
 fn a_failed_foreign_write_fails_every_use_until_all_cells_are_set() {
     on(&[1, 2]).seeds(4).passes(async |world| {
         let grid = Grid::builder("rod", [8]).cuts([Vec::from_iter(1..world.size())]).build(&world)?;
-        let (u, v) = (grid.field::<u32>("u").build()?, grid.field::<u32>("v").build()?);
+        let u = grid.field::<u32>("u").build()?;
+        let v = grid.field::<u32>("v").build()?;
         for cure in 0..4 {
             // SAFETY: it touches nothing.
             unsafe { Device::local(&world).foreign().writes_field(&u).call(|_| Err("no luck".into())) };

@@ -52,8 +52,9 @@ fn a_grid_s_cuts_give_another_the_same_blocks_and_a_copy_that_cannot_be_is_named
         let grid = Grid::builder("first", [40, 60]).build(&world)?;
         assert_eq!(Grid::builder("second", [40, 60]).cuts(grid.cuts()).build(&world)?.block(), grid.block());
         let field = |world: &World, size| Grid::builder("other", size).build(world)?.field::<u8>("v").build();
-        let (u, v, apart) =
-            (grid.field::<u8>("u").build()?, field(&world, [20, 30])?, field(&world.split(0, 0).await?, [40, 60])?);
+        let u = grid.field::<u8>("u").build()?;
+        let v = field(&world, [20, 30])?;
+        let apart = field(&world.split(0, 0).await?, [40, 60])?;
         assert_fails(u.copy_from(&v).await, ErrorKind::Invalid, &["\"v\"", "[20, 30]", "[40, 60]"]);
         assert_fails(v.copy_from(&u).taking([0; 2], [2, 0]).await, ErrorKind::Invalid, &["`every`"]);
         assert_fails(u.copy_from(&u).await, ErrorKind::Invalid, &["same field"]);

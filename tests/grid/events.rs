@@ -66,7 +66,9 @@ fn a_field_that_is_overwritten_once_its_source_is_free_still_delivers_the_old_va
 fn a_delayed_direction_holds_up_no_other_direction_field_or_cell() {
     on(&[3]).passes(async |world| {
         let grid = sheet(&world)?;
-        let (u, v, [rows, columns]) = (grid.field::<u32>("u").build()?, grid.field::<u32>("v").build()?, grid.block());
+        let u = grid.field::<u32>("u").build()?;
+        let v = grid.field::<u32>("v").build()?;
+        let [rows, columns] = grid.block();
         let (gate, opened) = Gate::new(&grid, &world)?;
         u.fill(|[x, _]| 1 + x as u32).await?;
         let late = u.exchange().directions([[1, 0]]).after(&opened).enqueue();
@@ -93,13 +95,16 @@ fn a_delayed_direction_holds_up_no_other_direction_field_or_cell() {
 #[test]
 fn an_exchange_takes_the_values_of_its_place_in_the_order_and_others_wait_for_its_events() {
     on(&[2]).seeds(50).passes(async |world| {
-        let (grid, device) = (sheet(&world)?, Device::local(&world));
-        let (u, flag, (gate, opened)) =
-            (grid.field::<u32>("u").build()?, device.alloc::<u8>(1), Gate::new(&grid, &world)?);
+        let grid = sheet(&world)?;
+        let device = Device::local(&world);
+        let u = grid.field::<u32>("u").build()?;
+        let flag = device.alloc::<u8>(1);
+        let (gate, opened) = Gate::new(&grid, &world)?;
         u.fill(|_| 1).await?;
         let arrival = u.exchange().after(&opened).enqueue();
         flag.wait_for(arrival.delivered());
-        let (read, writer) = (flag.read(..), u.clone());
+        let read = flag.read(..);
+        let writer = u.clone();
         let overwritten = actix::spawn(async move { writer.fill(|_| 2).await });
         world.barrier().await?;
         gate.open().await?;
@@ -141,8 +146,8 @@ fn several_fields_go_in_one_message_for_each_neighbour() {
 
     let job = async |world: World| {
         let grid = sheet(&world)?;
-        let (blur, bytes) =
-            (Blur([grid.field("u").build()?, grid.field("v").build()?]), grid.field::<u8>("bytes").build()?);
+        let blur = Blur([grid.field("u").build()?, grid.field("v").build()?]);
+        let bytes = grid.field::<u8>("bytes").build()?;
         let mut counts = Vec::new();
         for is_kernel in [false, false, true, true] {
             world.quiet().await?;
@@ -166,7 +171,8 @@ fn a_halo_that_arrives_while_the_cells_are_being_written_stays() {
         let u = grid.field::<u32>("u").build()?;
         u.fill(|_| 7).await?;
         if world.rank() == 0 {
-            let (arrival, mut cells) = (u.exchange().start().await?, u.write().await?);
+            let arrival = u.exchange().start().await?;
+            let mut cells = u.write().await?;
             world.barrier().await?;
             arrival.await?;
             cells.fill(0);
@@ -183,7 +189,8 @@ fn a_halo_that_arrives_while_the_cells_are_being_written_stays() {
 fn a_mirror_does_not_tie_a_delayed_direction_to_the_middle_of_the_block() {
     on(&[2]).seeds(20).passes(async |world| {
         let grid = Grid::builder("plate", [12, 3]).cuts([vec![6], vec![]]).build(&world)?;
-        let (u, [rows, columns]) = (grid.field::<u32>("u").edges(Edge::Mirror).build()?, grid.block());
+        let u = grid.field::<u32>("u").edges(Edge::Mirror).build()?;
+        let [rows, columns] = grid.block();
         let (gate, opened) = Gate::new(&grid, &world)?;
         let late = u.exchange().directions([[1, 0], [-1, 0]]).after(&opened).enqueue();
         grid.apply(&Set(u.clone(), 5)).region([rows.start + 1..rows.end - 1, columns]).await?;

@@ -38,7 +38,8 @@ where
     Dim<[usize; D]>: Dimension,
 {
     let case = Case::<D>::random(dice, &folder.world, 0..=2);
-    let (u, due) = (case.field(&case.grid(&folder.world)?, "u", u32::from).await?, whole(case.size, number));
+    let u = case.field(&case.grid(&folder.world)?, "u", u32::from).await?;
+    let due = whole(case.size, number);
     let fortran = dice.toss();
     let data: Vec<u32> = if fortran { due.t() } else { due.view() }.iter().copied().collect();
     let path = folder.put("u.npy", &npy::file("<u4", fortran, &case.size, bytemuck::cast_slice(&data))).await?;
@@ -53,7 +54,8 @@ where
 #[test]
 fn fields_load_and_save_on_any_split_in_either_order() {
     on(&[1, 2, 6]).passes(async |world| {
-        let (folder, dice) = (Folder::new(&world).await?, &mut Dice::of(&world));
+        let folder = Folder::new(&world).await?;
+        let dice = &mut Dice::of(&world);
         for _ in 0..scaled(&world, 8, 1) {
             round_trip::<1>(&folder, dice).await?;
             round_trip::<2>(&folder, dice).await?;
@@ -146,13 +148,16 @@ fn a_bad_file_is_named_with_its_fault_on_every_rank() {
 
 #[test]
 fn a_mangled_header_never_panics() {
-    let (folder, mut dice) = (tempfile::tempdir().unwrap(), Dice::new(9));
-    let (path, good) = (folder.path().join("u.npy"), npy::file("<f8", false, &[3, 2], &[0; 48]));
+    let folder = tempfile::tempdir().unwrap();
+    let mut dice = Dice::new(9);
+    let path = folder.path().join("u.npy");
+    let good = npy::file("<f8", false, &[3, 2], &[0; 48]);
     let refused = crate::common::in_time(move || {
         let mangled = (0..3000).map(|_| {
             let mut bytes = good.clone();
             for _ in 0..1 + dice.below(3) {
-                let (at, telling) = (dice.below(good.len() - 48), b"09-.,'()[]{}ejL\\\0\xff");
+                let at = dice.below(good.len() - 48);
+                let telling = b"09-.,'()[]{}ejL\\\0\xff";
                 bytes[at] = if dice.toss() { telling[dice.below(telling.len())] } else { dice.below(256) as u8 };
             }
             std::fs::write(&path, bytes).unwrap();
@@ -192,8 +197,8 @@ fn a_failed_save_leaves_the_old_file_and_a_link_stays_a_link() {
 #[test]
 fn ranks_that_give_different_paths_get_an_error_and_change_nothing() {
     on(&[2]).seeds(3).passes(async |world| {
-        let (folder, u) =
-            (Folder::new(&world).await?, Grid::builder("rod", [4]).build(&world)?.field::<u8>("u").build()?);
+        let folder = Folder::new(&world).await?;
+        let u = Grid::builder("rod", [4]).build(&world)?.field::<u8>("u").build()?;
         let file = npy::file("|u1", false, &[4], &[1; 4]);
         let own = [folder.put("0.npy", &file).await?, folder.put("1.npy", &file).await?][world.rank()].clone();
         assert_fails(u.load(&own).await, ErrorKind::Mismatch, &["0.npy", "1.npy"]);
@@ -208,8 +213,8 @@ fn a_shape_from_python_2_loads_and_a_save_keeps_the_mode_and_removes_stale_draft
     use std::os::unix::fs::PermissionsExt;
 
     on(&[2]).seeds(1).passes(async |world| {
-        let (folder, u) =
-            (Folder::new(&world).await?, Grid::builder("box", [3, 2]).build(&world)?.field::<u8>("u").build()?);
+        let folder = Folder::new(&world).await?;
+        let u = Grid::builder("box", [3, 2]).build(&world)?.field::<u8>("u").build()?;
         let header = format!("{:<69}\n", "{'descr': '|u1', 'fortran_order': False, 'shape': (3L, 2L), }");
         let path = folder.put("u.npy", &[b"\x93NUMPY\x01\x00\x46\x00", header.as_bytes(), &[1; 6]].concat()).await?;
         let stale = folder.put(".ranktor-draft-killed", b"half").await?;

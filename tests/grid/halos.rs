@@ -35,7 +35,9 @@ where
 {
     let case = Case::<D>::random(dice, world, 0..=6);
     let grid = case.grid(world)?;
-    let (u, block, chosen) = (case.field(&grid, "u", fixed).await?, grid.block(), some_directions::<D>(dice));
+    let u = case.field(&grid, "u", fixed).await?;
+    let block = grid.block();
+    let chosen = some_directions::<D>(dice);
     let companion = case.field(&grid, "companion", |edge| [edge; 3]).await?;
     for round in 0..4 {
         u.fill(|cell| from(number(cell) + round)).await?;
@@ -50,7 +52,8 @@ where
         let companions = companion.read().await?.view().into_dyn().to_owned();
         for (index, cell) in u.read().await?.view().into_dyn().indexed_iter() {
             let (position, direction) = case.locate(&block, &index);
-            let (source, outside) = (case.resolve(position), direction.iter().filter(|&&side| side != 0).count());
+            let source = case.resolve(position);
+            let outside = direction.iter().filter(|&&side| side != 0).count();
             let due = match round {
                 1 if outside > 1 => *cell,
                 2 if !chosen.contains(&direction) => before[&index],
@@ -175,7 +178,8 @@ fn an_exchange_outlives_the_last_handle_of_its_field() {
     on(&[2]).passes(async |world| {
         let u = sheet(&world, "sheet")?;
         u.exchange().await?;
-        let (second, _kept) = (u.exchange(), (world.rank() == 1).then(|| u.clone()));
+        let second = u.exchange();
+        let _kept = (world.rank() == 1).then(|| u.clone());
         drop(u);
         Ok(second.await?)
     });
@@ -203,7 +207,9 @@ fn a_job_that_fails_in_an_exchange_frees_its_fields() {
         world.barrier().await?;
         Err::<(), BoxError>("in the middle".into())
     };
-    let (_measuring, _turn, before) = (common::without_simulations(), common::alone(), common::resident_bytes());
+    let _measuring = common::without_simulations();
+    let _turn = common::alone();
+    let before = common::resident_bytes();
     for _ in 0..5 {
         common::in_time(move || Runtime::builder().ranks(2).run(job)).unwrap_err();
     }

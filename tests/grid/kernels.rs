@@ -46,7 +46,8 @@ where
         None => Case::random(dice, world, 1..=3),
     };
     let grid = case.grid(world)?;
-    let (steps, along_axes) = (if size.is_some() { 4 + dice.below(6) } else { 1 + dice.below(4) }, dice.toss());
+    let steps = if size.is_some() { 4 + dice.below(6) } else { 1 + dice.below(4) };
+    let along_axes = dice.toss();
     let offsets = (0..4).map(|_| {
         let only = dice.below(D);
         let distances: [isize; D] =
@@ -62,7 +63,8 @@ where
         age: grid.field("age").halo([0, case.halo[0][0]][dice.below(2)]).build()?,
         old: grid.field("old").halo([4, case.halo[0][0]][dice.below(2)]).build()?,
     };
-    let (first_u, first_k) = (|cell| f64::from(number(cell)).sqrt(), |cell| 1.0 / f64::from(number(cell)));
+    let first_u = |cell| f64::from(number(cell)).sqrt();
+    let first_k = |cell| 1.0 / f64::from(number(cell));
     kernel.u.fill(first_u).await?;
     kernel.k.fill(first_k).await?;
     let is_whole = dice.toss() || size.is_some();
@@ -78,7 +80,9 @@ where
     let read = |array: &ArrayD<f64>, cell: [usize; D], offset: [isize; D]| {
         case.resolve(from_fn(|axis| cell[axis] as isize + offset[axis])).map_or_else(f64::from, |cell| array[&cell[..]])
     };
-    let (mut u, k, mut age) = (whole(case.size, first_u), whole(case.size, first_k), 0_u8);
+    let mut u = whole(case.size, first_u);
+    let k = whole(case.size, first_k);
+    let mut age = 0_u8;
     let mut old = u.clone();
     for step in 0..steps {
         let next = whole(case.size, |cell| {
@@ -86,7 +90,8 @@ where
             let first = u[&cell[..]] / 3.0 + ((3 * cell[0] + step) as f64 - cell[D - 1] as f64);
             if is_inside(cell) { terms.fold(first, |next, term| next + term) } else { u[&cell[..]] }
         });
-        (old, age) = (std::mem::replace(&mut u, next), age.wrapping_mul(3).wrapping_add(101));
+        old = std::mem::replace(&mut u, next);
+        age = age.wrapping_mul(3).wrapping_add(101);
     }
     let inside = u.slice_each_axis(|axis| region[axis.axis.0].clone().into());
     let context = (&case, &kernel.offsets, &region, steps);
@@ -117,10 +122,8 @@ fn steps_that_are_taken_together_in_cache_have_those_bits_too() {
     on(&[1, 3]).seeds(12).with(|job| job.cache_size(20_000)).passes(async |world| {
         let dice = &mut Dice::of(&world);
         for _ in 0..scaled(&world, 3, 1) {
-            let (flat, deep) = (
-                [40 + dice.below(60), 1 + dice.below(70)],
-                [40 + dice.below(9), 18 + dice.below(9), 1 + dice.below(6)],
-            );
+            let flat = [40 + dice.below(60), 1 + dice.below(70)];
+            let deep = [40 + dice.below(9), 18 + dice.below(9), 1 + dice.below(6)];
             check_random(&world, dice, Some(flat)).await?;
             check_random(&world, dice, Some(deep)).await?;
         }
@@ -132,7 +135,8 @@ fn steps_that_are_taken_together_in_cache_have_those_bits_too() {
 fn so_have_those_over_rows_that_are_too_long_for_the_cache() {
     on(&[1, 2]).seeds(4).with(|job| job.cache_size(150_000)).passes(async |world| {
         let dice = &mut Dice::of(&world);
-        let (line, flat) = ([16_000 + dice.below(3000)], [16 + dice.below(9), 2100 + dice.below(90)]);
+        let line = [16_000 + dice.below(3000)];
+        let flat = [16 + dice.below(9), 2100 + dice.below(90)];
         check_random(&world, dice, Some(line)).await?;
         check_random(&world, dice, Some(flat)).await
     });
@@ -200,7 +204,8 @@ fn a_kernel_that_cannot_run_is_refused_by_name() {
     }
 
     on(&[2]).passes(async |world| {
-        let (u, elsewhere) = (torus(&world, "here", [4; 3])?, torus(&world, "there", [4; 3])?);
+        let u = torus(&world, "here", [4; 3])?;
+        let elsewhere = torus(&world, "there", [4; 3])?;
         let grid = u.grid();
         assert_fails(grid.apply(&Shift::new(&u, 2)).await, ErrorKind::Invalid, &["Shift", "field \"u\"", "halo(2)"]);
         let lopsided = grid.field("lopsided").halo_at(0, Side::Low, 0).build()?;
@@ -236,7 +241,8 @@ fn ranks_that_iterate_differently_end_the_job_instead_of_hanging() {
 #[test]
 fn the_rim_is_exchanged_only_once_it_is_computed_over_many_steps() {
     on(&[3]).passes(async |world| {
-        let (size, steps) = ([9, 2, 3], 40);
+        let size = [9, 2, 3];
+        let steps = 40;
         let u = torus(&world, "small", size)?;
         u.fill(number).await?;
         u.grid().iterate(&Shift::new(&u, 1), steps).await?;
@@ -249,7 +255,8 @@ fn a_first_step_that_is_dropped_while_it_prepares_spoils_no_later_one() {
     on(&[2]).seeds(20).passes(async |world| {
         for polls in [1, 4, 16, 64, 256] {
             let u = torus(&world, "small", [4; 3])?;
-            let (grid, shift) = (u.grid(), Shift::new(&u, 1));
+            let grid = u.grid();
+            let shift = Shift::new(&u, 1);
             u.fill(number).await?;
             if world.rank() == 0 {
                 let mut preparing = std::pin::pin!(grid.iterate(&shift, 0).into_future());
@@ -282,7 +289,8 @@ fn a_fresh_halo_is_not_exchanged_and_a_region_is_computed_while_other_parts_are_
     on(&[2]).seeds(40).passes(async |world| {
         let grid =
             Grid::builder("pair", [8, 2, 2]).cuts([vec![4], vec![], vec![]]).periodic([true; 3]).build(&world)?;
-        let (look, [rows, ..]) = (Look(grid.field("u").build()?, grid.field("seen").build()?), grid.block());
+        let look = Look(grid.field("u").build()?, grid.field("seen").build()?);
+        let [rows, ..] = grid.block();
         look.0.fill(number).await?;
         // Rank 0's exchange cannot end before the barrier.
         let early = (world.rank() == 0).then(|| look.0.exchange().enqueue());
@@ -326,9 +334,11 @@ fn what_is_read_only_at_offset_zero_needs_no_second_copy() {
 fn the_interior_is_computed_while_a_neighbour_is_late() {
     let job = async |world: World| {
         let u = Grid::builder("rod", [2000]).cuts([vec![1000]]).build(&world)?.field("u").build()?;
-        let (kernel, grid) = (std::rc::Rc::new(Count(u.clone(), 1, 0.into())), u.grid());
+        let kernel = std::rc::Rc::new(Count(u.clone(), 1, 0.into()));
+        let grid = u.grid();
         sleep_ms(100 * world.rank() as u64).await;
-        let (own, step) = (kernel.clone(), async move |kernel: std::rc::Rc<Count>| grid.apply(&*kernel).await);
+        let own = kernel.clone();
+        let step = async move |kernel: std::rc::Rc<Count>| grid.apply(&*kernel).await;
         let step = actix::spawn(async move { step(own).await });
         sleep_ms(50).await;
         assert!(kernel.2.get() > 20 && step.is_finished() == (world.rank() == 1));

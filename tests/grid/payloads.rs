@@ -13,7 +13,8 @@ fn payloads_go_from_empty_to_far_larger_than_the_last_in_every_direction() {
     on(&[1, 5]).seeds(50).passes(async |world| {
         let cuts = if world.size() == 1 { [vec![], vec![]] } else { [vec![2], vec![3]] };
         let grid = Grid::builder("sheet", [4, 6]).cuts(cuts).periodic([true, false]).build(&world)?;
-        let (rank, device) = (world.rank(), Device::local(&world));
+        let rank = world.rank();
+        let device = Device::local(&world);
         if world.size() == 5 {
             let due = [
                 [Some(2), Some(1), Some(3)],

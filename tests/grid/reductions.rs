@@ -12,15 +12,17 @@ fn totals_equal_serial_ones_on_any_split_and_leave_the_halo_out() {
         for _ in 0..scaled(&world, 10, 1) {
             let case = Case::<3>::random(dice, &world, 0..=2);
             let grid = case.grid(&world)?;
-            let (u, v) = (case.field(&grid, "u", f32::from).await?, grid.field::<f32>("v").halo(0).build()?);
+            let u = case.field(&grid, "u", f32::from).await?;
+            let v = grid.field::<f32>("v").halo(0).build()?;
             let bytes = case.field(&grid, "bytes", |edge| edge as i8).await?;
-            let (of_u, of_v) =
-                (|cell| (number(cell) % 1000) as f32 + 300.0, |cell| -((number(cell) % 77) as f32) - 1.0);
+            let of_u = |cell| (number(cell) % 1000) as f32 + 300.0;
+            let of_v = |cell| -((number(cell) % 77) as f32) - 1.0;
             u.fill(of_u).await?;
             v.fill(of_v).await?;
             bytes.fill(|cell| of_v(cell) as i8).await?;
             u.exchange().and(&bytes).await?;
-            let (us, vs) = (whole(case.size, of_u).mapv(f64::from), whole(case.size, of_v).mapv(f64::from));
+            let us = whole(case.size, of_u).mapv(f64::from);
+            let vs = whole(case.size, of_v).mapv(f64::from);
             assert_eq!((u.sum().await?, u.dot(&v).await?), (us.sum(), (&us * &vs).sum()), "{case:?}");
             assert_eq!(f64::from(u.min().await?), us.fold(f64::MAX, |least, &cell| least.min(cell)), "{case:?}");
             let most = vs.fold(f64::MIN, |most, &cell| most.max(cell));
@@ -80,7 +82,8 @@ fn a_reduction_that_cannot_be_is_named_and_one_rank_s_failure_reaches_all() {
     }
 
     on(&[2]).seeds(20).passes(async |world| {
-        let (grid, device) = (Grid::builder("line", [10]).cuts([vec![5]]).build(&world)?, Device::local(&world));
+        let grid = Grid::builder("line", [10]).cuts([vec![5]]).build(&world)?;
+        let device = Device::local(&world);
         assert_fails(grid.apply(&Confused(Reduction::new())).await, ErrorKind::Invalid, &["Confused", "mixes"]);
         assert_fails(grid.apply(&IntoBuffer(device.alloc(1))).await, ErrorKind::Invalid, &["`Reduction`"]);
         assert_fails(device.launch(Confused(Reduction::new())).enqueue().await, ErrorKind::Invalid, &["`Reduction`"]);

@@ -79,7 +79,8 @@ impl<const D: usize> Case<D> {
 
     /// The cell that a position stands for, or its edge's number. It folds back one end at a time.
     pub fn resolve(&self, position: [isize; D]) -> Result<[usize; D], u8> {
-        let (mut cell, mut fixed) = (position, None);
+        let mut cell = position;
+        let mut fixed = None;
         for (axis, at) in cell.iter_mut().enumerate() {
             let length = self.size[axis] as isize;
             while !(0..length).contains(at) {
@@ -142,7 +143,8 @@ pub async fn assert_holds<T: Element + std::fmt::Debug, const D: usize>(
 where
     Dim<[usize; D]>: Dimension,
 {
-    let (block, cells) = (field.grid().block(), field.owned().await?);
+    let block = field.grid().block();
+    let cells = field.owned().await?;
     assert_eq!(cells.shape(), block.clone().map(|range| range.len()));
     for (index, cell) in cells.view().into_dyn().indexed_iter() {
         let global: [usize; D] = from_fn(|axis| block[axis].start + index[axis]);

@@ -10,17 +10,20 @@ use crate::reference::{assert_holds, number, whole};
 fn an_operation_that_conflicts_with_a_view_names_its_line() {
     on(&[2]).passes(async |world| {
         let u = Grid::builder("line", [10]).build(&world)?.field::<u8>("u").build()?;
-        let (owned, line) = (u.owned().await?, format!("views.rs:{}", line!()));
+        let owned = u.owned().await?;
+        let line = format!("views.rs:{}", line!());
         assert_fails(u.fill(|_| 1).await, ErrorKind::Conflict, &["field \"u\"", &line]);
         assert_fails(u.write().await, ErrorKind::Conflict, &[&line]);
         // The halo is not part of that view, and readers do not conflict.
         u.exchange().await?;
-        let (with_halo, line) = (u.read().await?, format!("views.rs:{}", line!()));
+        let with_halo = u.read().await?;
+        let line = format!("views.rs:{}", line!());
         assert_fails(u.exchange().await, ErrorKind::Conflict, &[&line]);
         assert_fails(u.exchange().start().await, ErrorKind::Conflict, &[&line]);
         drop((owned, with_halo));
 
-        let (writing, line) = (u.write().await?, format!("views.rs:{}", line!()));
+        let writing = u.write().await?;
+        let line = format!("views.rs:{}", line!());
         assert_fails(u.owned().await, ErrorKind::Conflict, &[&line]);
         drop(writing);
         Ok(u.fill(|_| 1).await?)
@@ -44,12 +47,14 @@ fn a_view_outlives_its_field_and_does_not_count_against_quiet() {
 fn a_step_by_hand_overlaps_its_interior_with_the_exchange() {
     on(&[1, 3]).passes(async |world| {
         let grid = Grid::builder("ring", [30]).periodic([true]).build(&world)?;
-        let (u, next) = (grid.field::<u32>("u").build()?, grid.field::<u32>("next").halo(0).build()?);
+        let u = grid.field::<u32>("u").build()?;
+        let next = grid.field::<u32>("next").halo(0).build()?;
         let length = grid.block()[0].len();
         u.fill(number).await?;
 
         let arrival = u.exchange().start().await?;
-        let (from, mut to) = (u.owned().await?, next.write().await?);
+        let from = u.owned().await?;
+        let mut to = next.write().await?;
         to.slice_mut(s![1..length - 1]).assign(&(&from.slice(s![..-2]) + &from.slice(s![2..])));
         drop(from);
         arrival.await?;

@@ -23,7 +23,8 @@ async fn check<const D: usize>(world: &World, size: [usize; D]) -> Result<(), Bo
     let folder = tempfile::tempdir()?;
     let path = world.broadcast(0, Some(folder.path().join("fields.vti"))).await?;
     let grid = Case::of_size(size, &mut Dice::of(world), world, 1..=1).grid(world)?;
-    let (u, bytes) = (grid.field::<f64>(NAME).build()?, grid.field::<u8>("bytes").halo(0).build()?);
+    let u = grid.field::<f64>(NAME).build()?;
+    let bytes = grid.field::<u8>("bytes").halo(0).build()?;
     let along: [_; D] = from_fn(|axis| grid.field::<i32>(&format!("v{axis}")).build().unwrap());
     u.fill(|cell| 1.0 / f64::from(number(cell))).await?;
     bytes.fill(|cell| number(cell) as u8).await?;
@@ -64,7 +65,8 @@ fn vtk_s_own_reader_finds_every_value_at_its_place() {
 #[test]
 fn a_file_that_paraview_could_not_use_is_refused() {
     on(&[2]).seeds(2).passes(async |world| {
-        let (grid, other) = (Grid::builder("line", [9]).build(&world)?, Grid::builder("other", [9]).build(&world)?);
+        let grid = Grid::builder("line", [9]).build(&world)?;
+        let other = Grid::builder("other", [9]).build(&world)?;
         let (u, stranger) = (grid.field::<f32>("u").build()?, other.field::<f32>("u").build()?);
         let file = || grid.save_vtk("absent/u.vti");
         let mistakes = [

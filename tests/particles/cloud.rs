@@ -36,19 +36,23 @@ impl<const D: usize> Cloud<D> {
     pub async fn random(world: &World, dice: &mut Dice, count: usize) -> Result<Self, BoxError> {
         let bounds: [_; D] = from_fn(|_| dice.between(-9.0, 9.0)).map(|low| low..low + dice.between(1.0, 4.0));
         let kinds: [_; D] = from_fn(|_| dice.below(4));
-        let (periodic, open) = (kinds.map(|kind| kind < 2), kinds.map(|kind| kind == 2));
+        let periodic = kinds.map(|kind| kind < 2);
+        let open = kinds.map(|kind| kind == 2);
         let mut set = Particles::builder("cloud", bounds.clone()).periodic(periodic).open(open).build(world)?;
-        let (all, crowded) =
-            (Vec::from_iter((0..count).map(|_| bounds.clone().map(|it| dice.between(it.start, it.end)))), dice.toss());
+        let all = Vec::from_iter((0..count).map(|_| bounds.clone().map(|it| dice.between(it.start, it.end))));
+        let crowded = dice.toss();
         // Half the ranks add their columns in another order.
         let early = (world.rank() % 2 == 1).then(|| set.serde_column("words")).transpose()?;
-        let (odd_ones, small, wide) = (set.column("odd")?, set.device_column("small")?, set.device_column("wide")?);
+        let odd_ones = set.column("odd")?;
+        let small = set.device_column("small")?;
+        let wide = set.device_column("wide")?;
         let texts = early.map_or_else(|| set.serde_column("words"), Ok)?;
         for (id, &position) in
             (0..).zip(&all).filter(|_| if crowded { 0 } else { dice.below(world.size()) } == world.rank())
         {
             let row = set.push_with_id(id, position)?;
-            (odd_ones.write()?[row], texts.write()?[row]) = (odd(id), words(id));
+            odd_ones.write()?[row] = odd(id);
+            texts.write()?[row] = words(id);
         }
         small.owned().write(0, &odd_ones.owned()?[..]);
         wide.owned().write(0, Vec::from_iter(set.ids().owned()?.iter().map(|&id| [id as f64, -0.5])));
@@ -61,8 +65,11 @@ impl<const D: usize> Cloud<D> {
 
     /// Every row, ghosts included, has the values of its id.
     pub async fn assert_whole(&self) -> Result<(), BoxError> {
-        let (small, wide) = (self.small.all().read(..).await?, self.wide.all().read(..).await?);
-        let (ids, odd_ones, texts) = (self.set.ids().read()?, self.odd.read()?, self.words.read()?);
+        let small = self.small.all().read(..).await?;
+        let wide = self.wide.all().read(..).await?;
+        let ids = self.set.ids().read()?;
+        let odd_ones = self.odd.read()?;
+        let texts = self.words.read()?;
         assert_eq!([small.len(), wide.len(), odd_ones.len(), texts.len()], [ids.len(); 4]);
         for (row, &id) in ids.iter().enumerate() {
             assert_eq!(

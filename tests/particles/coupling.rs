@@ -16,12 +16,11 @@ use crate::common::{assert_fails, on};
 fn deposit_and_gather_equal_serial_linear_weights() {
     on(&[1, 6]).seeds(40).passes(async |world| {
         let dice = &mut Dice::of(&world);
-        let (size, within) = ([1 + dice.below(7), 1 + dice.below(7)], [0, 1].map(|_| dice.below(3) as f64 / 2.0));
+        let size = [1 + dice.below(7), 1 + dice.below(7)];
+        let within = [0, 1].map(|_| dice.below(3) as f64 / 2.0);
         let grid = Grid::builder("torus", size).periodic([true; 2]).build(&world)?;
-        let (field, mut set) = (
-            grid.field::<f64>("u").build()?,
-            Particles::builder("dust", [-1.0..2.0, 0.0..0.7]).grid(&grid).build(&world)?,
-        );
+        let field = grid.field::<f64>("u").build()?;
+        let mut set = Particles::builder("dust", [-1.0..2.0, 0.0..0.7]).grid(&grid).build(&world)?;
         let mut all = Vec::from_iter((0..30).map(|_| [dice.between(-1.0, 2.0), dice.between(0.0, 0.7)]));
         all.extend([[-1.0, 0.0], [2.0, 0.7].map(f64::next_down)]);
         for (id, &position) in (0..).zip(&all).filter(|_| world.rank() == 0) {
@@ -37,7 +36,8 @@ fn deposit_and_gather_equal_serial_linear_weights() {
             [[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]]
                 .map(|[i, j]| ([along(0, i).0, along(1, j).0], along(0, i).1 * along(1, j).1))
         };
-        let (mut due, ids) = (Array2::<f64>::zeros(size), set.ids().owned()?.to_vec());
+        let mut due = Array2::<f64>::zeros(size);
+        let ids = set.ids().owned()?.to_vec();
         // The second adds to the first, whatever a gather has left in the halo.
         for _ in 0..2 {
             (0..).zip(&all).for_each(|(id, &at)| {
@@ -66,7 +66,8 @@ fn deposit_and_gather_equal_serial_linear_weights() {
 fn a_field_of_another_grid_or_a_particle_beyond_the_halo_is_named() {
     on(&[1]).seeds(1).passes(async |world| {
         let [grid, other] = [8, 9].map(|cells| Grid::builder(&cells.to_string(), [cells]).build(&world).unwrap());
-        let (u, v) = (grid.field::<f32>("u").build()?, other.field::<f32>("v").build()?);
+        let u = grid.field::<f32>("u").build()?;
+        let v = other.field::<f32>("v").build()?;
         let mut set = Particles::builder("dust", [0.0..8.0]).grid(&grid).build(&world)?;
         set.push_with_id(7, [8.5])?;
         assert_fails(set.deposit(&v, [0.5], |_| 1.0).await, ErrorKind::Invalid, &["not on the grid", "\"v\""]);
@@ -76,8 +77,8 @@ fn a_field_of_another_grid_or_a_particle_beyond_the_halo_is_named() {
 
         // Its cell's number rounds to more than there are.
         let grid = Grid::builder("fine", [50]).build(&world)?;
-        let (u, mut set) =
-            (grid.field::<f64>("u").build()?, Particles::builder("hair", [-5.5..5.5]).grid(&grid).build(&world)?);
+        let u = grid.field::<f64>("u").build()?;
+        let mut set = Particles::builder("hair", [-5.5..5.5]).grid(&grid).build(&world)?;
         set.push([5.5_f64.next_down()])?;
         set.deposit(&u, [0.0], |_| 1.0).await?;
         assert_eq!(u.read().await?[51], 1.0);
@@ -88,7 +89,10 @@ fn a_field_of_another_grid_or_a_particle_beyond_the_halo_is_named() {
 #[test]
 fn a_light_wave_in_vacuum_follows_the_yee_dispersion() {
     on(&[3]).seeds(2).passes(async |world| {
-        let (size, modes, dx, steps) = ([12, 9], [3.0, 1.0], 0.1, 40);
+        let size = [12, 9];
+        let modes = [3.0, 1.0];
+        let dx = 0.1;
+        let steps = 40;
         let fields = yee::Fields::new(&Grid::builder("box", size).periodic([true; 2]).build(&world)?, dx)?;
         let turns = [0, 1].map(|axis| TAU * modes[axis] / size[axis] as f64);
         let wave = |[i, j]: [usize; 2]| (turns[0] * i as f64 + turns[1] * j as f64).cos();
@@ -98,7 +102,8 @@ fn a_light_wave_in_vacuum_follows_the_yee_dispersion() {
         }
         // The phase of one step. That of true light would be 0.07 radians more, and 2.8 more in all.
         let phase = 2.0 * (fields.dt / dx * (turns[0] / 2.0).sin().hypot((turns[1] / 2.0).sin())).asin();
-        let ([rows, columns], amplitude) = (fields.b.grid().block(), (phase * f64::from(steps)).cos());
+        let [rows, columns] = fields.b.grid().block();
+        let amplitude = (phase * f64::from(steps)).cos();
         let errors = fields.b.owned().await?;
         assert!(
             errors

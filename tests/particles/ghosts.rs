@@ -12,9 +12,11 @@ async fn check<const D: usize>(world: &World, dice: &mut Dice) -> Result<(), Box
     let count = dice.below(30);
     let mut cloud = Cloud::<D>::random(world, dice, count).await?;
     // Up to wider than the box.
-    let (cutoff, set) = (dice.between(0.2, if D == 3 { 2.0 } else { 6.0 }), &mut cloud.set);
-    let (count, counted, ids) =
-        (set.column::<u32>("count")?, set.device_column::<[i16; 3]>("counted")?, set.ids().clone());
+    let cutoff = dice.between(0.2, if D == 3 { 2.0 } else { 6.0 });
+    let set = &mut cloud.set;
+    let count = set.column::<u32>("count")?;
+    let counted = set.device_column::<[i16; 3]>("counted")?;
+    let ids = set.ids().clone();
     drop(if dice.toss() { set.balance(|_| 1.0).await? } else { set.migrate().await? });
 
     set.build_ghosts(cutoff, &[&ids]).await?;
@@ -49,7 +51,8 @@ async fn check<const D: usize>(world: &World, dice: &mut Dice) -> Result<(), Box
     counted.all().write(0, vec![from_fn(|number| number as i16 - 1); before.len()]);
     set.merge_ghosts(&count, Merge::Add).await?;
     set.merge_ghosts(&counted, Merge::Add).await?;
-    let (copies, counted) = (world.all_gather(ids.read()?.to_vec()).await?.concat(), counted.owned().read(..).await?);
+    let copies = world.all_gather(ids.read()?.to_vec()).await?.concat();
+    let counted = counted.owned().read(..).await?;
     for (row, id) in ids.owned()?.iter().enumerate() {
         let due = copies.iter().filter(|&copy| copy == id).count();
         assert_eq!((count.owned()?[row], counted[row]), (due as u32, [-(due as i16), 0, due as i16]));
@@ -73,7 +76,8 @@ fn ghosts_are_every_image_within_the_cutoff_and_merge_back_into_their_particles(
 fn only_the_columns_named_are_on_the_wire() {
     on(&[2]).seeds(2).passes(async |world| {
         let mut set = Particles::builder("rod", [0.0..2.0]).build(&world)?;
-        let (_heavy, light) = (set.column::<[f64; 100]>("heavy")?, set.column::<f64>("light")?);
+        let _heavy = set.column::<[f64; 100]>("heavy")?;
+        let light = set.column::<f64>("light")?;
         for _ in 0..1000 {
             set.push([0.5 + world.rank() as f64])?;
         }

@@ -10,7 +10,8 @@ type Serial = fn(f32, f32) -> f32;
 #[test]
 fn a_halo_of_a_random_graph_equals_a_serial_reference_on_the_host_and_the_device() {
     on(&[1, 5]).passes(async |world| {
-        let (dice, count) = (&mut Dice::of(&world), scaled(&world, 3000, 40));
+        let dice = &mut Dice::of(&world);
+        let count = scaled(&world, 3000, 40);
         // Sparse ids in no order, and a rank that owns none.
         let ids = Vec::from_iter((0..count as u64).map(|node| node.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
         let owners = Vec::from_iter((0..count).map(|_| dice.below((world.size() - 1).max(1))));
@@ -24,7 +25,8 @@ fn a_halo_of_a_random_graph_equals_a_serial_reference_on_the_host_and_the_device
 
         // Their sum depends on their order.
         let term = |number: usize| [[1e16, 1.0, -1e16][number % 3] as f32 * (1 + number % 7) as f32, number as f32];
-        let (mut values, buffer) = (vec![[0.0; 2]; rows.len()], Device::local(&world).alloc::<[f32; 2]>(rows.len()));
+        let mut values = vec![[0.0; 2]; rows.len()];
+        let buffer = Device::local(&world).alloc::<[f32; 2]>(rows.len());
         owned.iter().enumerate().for_each(|(row, &node)| values[row] = term(node));
         buffer.write(0, &values[..]);
         halo.update(&mut values).await?;
@@ -86,10 +88,12 @@ fn an_id_with_no_owner_or_with_two_is_named_on_all_ranks() {
 #[test]
 fn operations_that_are_awaited_together_do_not_mix_and_none_follows_one_that_was_dropped() {
     on(&[3]).seeds(50).passes(async |world| {
-        let (rank, next) = (world.rank() as u64, (world.rank() as u64 + 1) % 3);
+        let rank = world.rank() as u64;
+        let next = (world.rank() as u64 + 1) % 3;
         let halo = std::rc::Rc::new(Halo::new(&world, "ring", &[rank], &[next]).await?);
         let tasks = Vec::from_iter((0..5).map(|round| {
-            let (halo, mut values) = (halo.clone(), vec![10 * round + rank, 0]);
+            let halo = halo.clone();
+            let mut values = vec![10 * round + rank, 0];
             actix::spawn(async move { halo.update(&mut values).await.map(|()| values[1] - 10 * round) })
         }));
         for task in tasks {

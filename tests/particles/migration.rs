@@ -42,7 +42,8 @@ async fn wander<const D: usize>(world: &World, dice: &mut Dice) -> Result<(), Bo
                     .all(|(turns, wraps)| (turns - if wraps { turns.round() } else { 0.0 }).abs() < 1e-9)
             );
         }
-        let (ids, doomed) = (cloud.set.ids().clone(), dice.below(60) as u64);
+        let ids = cloud.set.ids().clone();
+        let doomed = dice.below(60) as u64;
         cloud.set.retain(|row| ids.owned().unwrap()[row] != doomed)?;
         alive.retain(|&id| id != doomed);
         cloud.set.sort_by_cell(0.4)?;
@@ -70,7 +71,8 @@ fn a_hair_below_the_box_and_its_upper_face_are_inside_unless_there_is_a_wall() {
             for x in [-1e-300, -f64::EPSILON / 4.0, 0.3, 0.3_f64.next_down(), 0.0, 0.1, 0.2, 1e300, -0.9] {
                 set.push([x])?;
             }
-            let (departed, mut ids) = (set.migrate().await?, settled_ids(&world, &set).await?);
+            let departed = set.migrate().await?;
+            let mut ids = settled_ids(&world, &set).await?;
             ids.dedup();
             assert_eq!((departed.len(), ids.len()), if wraps { (0, 27) } else { (5, 12) });
         }
@@ -122,8 +124,8 @@ fn a_position_that_is_no_number_names_its_particle_on_all_ranks_and_nothing_move
 #[test]
 fn a_curve_gives_each_rank_an_even_share_of_the_weight_in_one_region() {
     on(&[4]).seeds(5).passes(async |world| {
-        let (mut set, dice) =
-            (Particles::builder("stars", [0.0..1.0, 0.0..1.0]).open([true; 2]).build(&world)?, &mut Dice::of(&world));
+        let mut set = Particles::builder("stars", [0.0..1.0, 0.0..1.0]).open([true; 2]).build(&world)?;
+        let dice = &mut Dice::of(&world);
         let weight = set.column::<f64>("weight")?;
         for _ in (0..4000).filter(|_| world.rank() == 3) {
             let position = from_fn(|_| dice.between(-9.0, 9.0).powi(3));
@@ -151,7 +153,8 @@ fn a_curve_gives_each_rank_an_even_share_of_the_weight_in_one_region() {
 fn a_rank_with_six_neighbours_sends_those_and_a_barrier_s_messages_among_4096() {
     let job = async |world: World| {
         let mut set = Particles::builder("box", from_fn(|_| 0.0..16.0)).periodic([true; 3]).build(&world)?;
-        let (centre, mut messages) = ([256, 16, 1].map(|ranks| (world.rank() / ranks % 16) as f64 + 0.5), 0);
+        let centre = [256, 16, 1].map(|ranks| (world.rank() / ranks % 16) as f64 + 0.5);
+        let mut messages = 0;
         for _ in 0..2 {
             for face in 0..6 {
                 set.push(from_fn(|axis| centre[axis] + if axis == face / 2 { [-1.0, 1.0][face % 2] } else { 0.0 }))?;
@@ -172,7 +175,8 @@ fn a_rank_with_six_neighbours_sends_those_and_a_barrier_s_messages_among_4096() 
 #[test]
 fn sorting_puts_rows_in_the_order_of_their_cells() {
     on(&[1]).seeds(10).passes(async |world| {
-        let (mut line, dice) = (Particles::builder("line", [0.0..50.0]).build(&world)?, &mut Dice::of(&world));
+        let mut line = Particles::builder("line", [0.0..50.0]).build(&world)?;
+        let dice = &mut Dice::of(&world);
         (0..300).try_for_each(|_| line.push([dice.between(0.0, 50.0)]).map(drop))?;
         line.sort_by_cell(1.0)?;
         let mut highest = 0.0_f64;

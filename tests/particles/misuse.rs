@@ -13,8 +13,8 @@ fn a_wrong_box_column_or_cutoff_is_named() {
             assert_fails(rod(bounds).build(&world), ErrorKind::Invalid, &["\"rod\"", "finite length"]);
         }
         assert_fails(rod(0.0..1.0).periodic([true]).open([true]).build(&world), ErrorKind::Invalid, &["open"]);
-        let (mut set, mut other) =
-            (rod(0.0..1.0).periodic([true]).build(&world)?, Particles::builder("other", [0.0..1.0]).build(&world)?);
+        let mut set = rod(0.0..1.0).periodic([true]).build(&world)?;
+        let mut other = Particles::builder("other", [0.0..1.0]).build(&world)?;
         assert_fails(set.column::<u8>("id"), ErrorKind::Invalid, &["\"id\"", "exists already"]);
         assert_fails(set.ids().write(), ErrorKind::Invalid, &["push_with_id"]);
         assert_fails(set.push_with_id(u64::MAX, [0.5]), ErrorKind::Invalid, &["not below"]);
@@ -34,7 +34,8 @@ fn a_wrong_box_column_or_cutoff_is_named() {
 fn ghosts_and_lists_that_are_out_of_date_are_refused() {
     on(&[2]).seeds(5).passes(async |world| {
         let mut set = Particles::builder("rod", [0.0..2.0]).build(&world)?;
-        let (force, mut pairs) = (set.column("force")?, VerletList::new(0.2, 0.1));
+        let force = set.column("force")?;
+        let mut pairs = VerletList::new(0.2, 0.1);
         set.push_with_id(world.rank() as u64, [0.5])?;
         assert_fails(set.build_ghosts(0.3, &[]).await, ErrorKind::Invalid, &["id 1", "`migrate` first"]);
         set.migrate().await?;
@@ -54,14 +55,16 @@ fn ghosts_and_lists_that_are_out_of_date_are_refused() {
 fn a_live_view_or_a_dropped_operation_is_named_and_nothing_is_lost() {
     on(&[2]).seeds(5).passes(async |world| {
         let mut set = Particles::builder("rod", [0.0..2.0]).build(&world)?;
-        let (mass, _) = (set.column::<f64>("mass")?, set.push([0.5])?);
+        let mass = set.column::<f64>("mass")?;
+        let _ = set.push([0.5])?;
         let line = line_after(1);
         let view = mass.owned()?;
         assert_fails(set.push([0.5]), ErrorKind::Conflict, &["column \"mass\"", &line]);
         assert_fails(mass.write(), ErrorKind::Conflict, &[&line]);
         assert_fails(set.migrate().await, ErrorKind::Conflict, &[&line]);
         drop(view);
-        let (charge, line) = (set.device_column::<f64>("charge")?, line_after(1));
+        let charge = set.device_column::<f64>("charge")?;
+        let line = line_after(1);
         let view = charge.owned().view().await?;
         assert_fails(set.retain(|row| view[row] > 0.0), ErrorKind::Conflict, &["column \"charge\"", &line]);
         assert_fails(set.migrate().await, ErrorKind::Conflict, &[&line]);

@@ -12,9 +12,11 @@ use crate::common::{on, scaled};
 async fn check<const D: usize>(world: &World, dice: &mut Dice) -> Result<(), BoxError> {
     let count = dice.below(50);
     let mut cloud = Cloud::<D>::random(world, dice, count).await?;
-    let (cutoff, ids, force) =
-        (dice.between(0.05, 1.6), cloud.set.ids().clone(), cloud.set.column::<[f64; D]>("force")?);
-    let (mut cells, mut pairs) = (CellList::new(cutoff), VerletList::new(cutoff, 0.2));
+    let cutoff = dice.between(0.05, 1.6);
+    let ids = cloud.set.ids().clone();
+    let force = cloud.set.column::<[f64; D]>("force")?;
+    let mut cells = CellList::new(cutoff);
+    let mut pairs = VerletList::new(cutoff, 0.2);
     drop(if dice.toss() { cloud.set.balance(|_| 1.0).await? } else { cloud.set.migrate().await? });
     assert!(pairs.is_stale(&cloud.set).await?);
     cloud.set.build_ghosts(pairs.reach(), &[&ids]).await?;
@@ -55,7 +57,8 @@ async fn check<const D: usize>(world: &World, dice: &mut Dice) -> Result<(), Box
     pairs.for_each_pair(&cloud.set, |pair| found.push((pair.first, pair.second)))?;
     assert_pairs(&cloud, found).await?;
 
-    let (strength, all) = (|squared: f64, a: u64, b: u64| (a + b) as f64 / (1.0 + squared), ids.read()?.to_vec());
+    let strength = |squared: f64, a: u64, b: u64| (a + b) as f64 / (1.0 + squared);
+    let all = ids.read()?.to_vec();
     force.write()?.fill([1.0; D]);
     pairs.add_forces(&cloud.set, &force, |pair| strength(pair.squared, all[pair.first], all[pair.second]))?;
     cloud.set.merge_ghosts(&force, Merge::Add).await?;
@@ -98,7 +101,8 @@ fn a_few_particles_far_away_make_a_list_neither_large_nor_slow() {
         set.migrate().await?;
         set.sort_by_cell(1.0)?;
         set.build_ghosts(1.1, &[]).await?;
-        let (mut cells, mut pairs) = (CellList::new(1.1), 0);
+        let mut cells = CellList::new(1.1);
+        let mut pairs = 0;
         cells.build(&set)?;
         cells.for_each_pair(&set, |_| pairs += 1)?;
         assert_eq!(pairs, 3 * 59 * 60 * 60);

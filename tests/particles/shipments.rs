@@ -9,8 +9,9 @@ use crate::common::{assert_fails, on, scaled};
 #[test]
 fn back_to_back_shipments_never_mix_and_are_appended_written_or_merged() {
     on(&[1, 5]).passes(async |world| {
-        let (dice, device, mut shipment) =
-            (&mut Dice::of(&world), Device::local(&world), Shipment::new(&world, "rows")?);
+        let dice = &mut Dice::of(&world);
+        let device = Device::local(&world);
+        let mut shipment = Shipment::new(&world, "rows")?;
         for round in 0..scaled(&world, 20, 3) {
             // From nothing to far more than the last time.
             let most = [1, 9, scaled(&world, 20_000, 200)][dice.below(3)];
@@ -25,7 +26,8 @@ fn back_to_back_shipments_never_mix_and_are_appended_written_or_merged() {
             let due = Vec::from_iter((0..world.size()).flat_map(from));
             assert_eq!(shipment.plan(plans[world.rank()].iter().copied()).await?, due.len());
 
-            let (own, buffer) = (Vec::from_iter((0..50).map(|row| value(world.rank(), row))), device.alloc(50));
+            let own = Vec::from_iter((0..50).map(|row| value(world.rank(), row)));
+            let buffer = device.alloc(50);
             buffer.write(0, &own[..]);
             // Ranks may differ in where they keep the array.
             let is_on_device = (round + world.rank()) % 2 == 0;
@@ -33,14 +35,16 @@ fn back_to_back_shipments_never_mix_and_are_appended_written_or_merged() {
             let counts = (0..world.size()).map(|rank| (rank, from(rank).count(), 6 * from(rank).count()));
             assert!(cargo.sources().map(|it| (it.rank, it.count, it.bytes)).eq(counts.filter(|count| count.1 > 0)));
 
-            let (mut longer, whole) = (own.clone(), [&own[..], &due].concat());
+            let mut longer = own.clone();
+            let whole = [&own[..], &due].concat();
             cargo.append_to(&mut longer).await?;
             let appended = cargo.appended_to(&buffer).await?;
             assert!(longer == whole && *appended.read(..).await? == whole);
             cargo.write_to(&appended, 1).await?;
             assert!(*appended.read(1..=due.len()).await? == due && appended.read(..1).await?[0] == own[0]);
 
-            let (rows, mut sums) = (Vec::from_iter((0..due.len()).map(|place| place * place % 7)), own.clone());
+            let rows = Vec::from_iter((0..due.len()).map(|place| place * place % 7));
+            let mut sums = own.clone();
             cargo.merge_into(&mut sums, &rows, Merge::Add).await?;
             cargo.merge_into(&buffer, &rows, Merge::Add).await?;
             let mut serial = own.clone();
@@ -65,7 +69,8 @@ fn a_rank_or_a_row_that_does_not_exist_is_named() {
             ErrorKind::Invalid,
             &["shipment \"rows\"", "row 3", "only 3"],
         );
-        let (cargo, mut values) = (shipment.send(&[5_u8; 4][..]).await?, vec![0; 2]);
+        let cargo = shipment.send(&[5_u8; 4][..]).await?;
+        let mut values = vec![0; 2];
         assert_fails(cargo.write_to(&mut values, 2).await, ErrorKind::Invalid, &["row 2"]);
         assert_fails(cargo.merge_into(&mut values, &[2], Merge::Max).await, ErrorKind::Invalid, &["row 2"]);
         assert_fails(

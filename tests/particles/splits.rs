@@ -18,7 +18,8 @@ async fn beads(world: &World) -> ranktor::Result<Particles<1>> {
 fn ghosts_have_their_ids_and_a_column_that_did_not_travel_cannot_be_read() {
     on(&[1, 3]).seeds(5).passes(async |world| {
         let mut beads = beads(&world).await?;
-        let (mass, spin) = (beads.column::<f64>("mass")?, beads.device_column::<u8>("spin")?);
+        let mass = beads.column::<f64>("mass")?;
+        let spin = beads.device_column::<u8>("spin")?;
         mass.write()?.fill(2.0);
         spin.owned().write(0, vec![3; beads.len()]);
         beads.build_ghosts(1.0, &[]).await?;
@@ -44,7 +45,8 @@ fn ghosts_have_their_ids_and_a_column_that_did_not_travel_cannot_be_read() {
 #[test]
 fn a_point_has_all_its_neighbours_or_gets_an_error() {
     on(&[1, 3]).seeds(2).passes(async |world| {
-        let (mut beads, mut cells) = (beads(&world).await?, CellList::new(1.2));
+        let mut beads = beads(&world).await?;
+        let mut cells = CellList::new(1.2);
         assert_fails(cells.for_each_near([1.0], |_| ()), ErrorKind::Invalid, &["not built"]);
         for is_balanced in [false, true] {
             if is_balanced {

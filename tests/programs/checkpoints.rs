@@ -46,7 +46,8 @@ fn start(desk: &Desk, command: &mut Command) -> Child {
 
 #[test]
 fn heat_and_md_end_as_if_they_had_never_stopped() {
-    let (desk, (text, due)) = (Desk::new(), fluid(40));
+    let desk = Desk::new();
+    let (text, due) = fluid(40);
     desk.put("in.data", text);
     for layout in layouts(&[2]) {
         drop(std::fs::remove_dir_all(desk.path("saved")));
@@ -62,7 +63,8 @@ fn heat_and_md_end_as_if_they_had_never_stopped() {
 
 #[test]
 fn md_saves_every_so_many_steps_and_at_a_signal() {
-    let (desk, turn) = (Desk::new(), alone());
+    let desk = Desk::new();
+    let turn = alone();
     let options = "--lattice 4 --checkpoint saved --steps 200000 --every 20 --ranks 2 --json";
     let job = start(&desk, Command::new(examples().join("md")).args(options.split(' ')));
     // The first is of step 0.
@@ -77,7 +79,8 @@ fn md_saves_every_so_many_steps_and_at_a_signal() {
 
 #[test]
 fn a_kill_at_any_moment_or_a_full_disk_leaves_the_last_checkpoint() {
-    let (desk, mut step) = (Desk::new(), 1);
+    let desk = Desk::new();
+    let mut step = 1;
     let arguments = || HEAT.split(' ').skip(1).chain(["--ranks", "2", "--steps", "5000", "--every", "1"]);
     for delay in 0..6 {
         let turn = alone();
@@ -110,7 +113,8 @@ fn the_slurm_script_has_a_job_saved_at_its_signal_and_requeues_only_that() {
         std::fs::set_permissions(desk.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     }
     let batch = |options: &str| {
-        let (mut command, path) = (Command::new("bash"), std::env::var("PATH").unwrap());
+        let mut command = Command::new("bash");
+        let path = std::env::var("PATH").unwrap();
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/slurm.sh")).arg(examples().join("heat"));
         command.args(HEAT.split(' ').skip(1)).args(options.split(' ')).current_dir(desk.path(""));
         command.env("PATH", format!("{}:{path}", desk.path("").display())).env("SLURM_JOB_ID", "17");

@@ -5,7 +5,10 @@ use crate::program::{Desk, Layout, layouts};
 
 #[test]
 fn the_flow_in_an_empty_channel_is_parabolic_to_one_percent() {
-    let (desk, (length, height, speed)) = (Desk::new(), (64, 21, 0.04));
+    let desk = Desk::new();
+    let length = 64;
+    let height = 21;
+    let speed = 0.04;
     desk.json(
         Layout::Threads(1),
         &format!(
@@ -23,8 +26,8 @@ fn the_flow_in_an_empty_channel_is_parabolic_to_one_percent() {
 
 #[test]
 fn the_wake_has_the_same_bits_on_any_ranks() {
-    let (desk, line) =
-        (Desk::new(), "cylinder --size 50x24 --reynolds 20 --steps 150 --out u.npy --picture u.png --vtk u.vti");
+    let desk = Desk::new();
+    let line = "cylinder --size 50x24 --reynolds 20 --steps 150 --out u.npy --picture u.png --vtk u.vti";
     desk.json(Layout::Threads(1), line);
     let (_, alone) = npy::read::<f64>(&desk.path("u.npy"));
     assert!(alone[11 * 50 + 12] == 0.0 && alone[5 * 50 + 12] > 0.01, "the fluid goes round the cylinder");

@@ -7,7 +7,8 @@ use crate::program::{Desk, examples};
 const HOST: &str = include_str!("../../examples/embedded/host.c");
 
 fn build_and_run(source: &str, ranks: usize, shared: &str) -> Finished {
-    let (desk, _turn) = (Desk::new(), alone());
+    let desk = Desk::new();
+    let _turn = alone();
     desk.put("host.c", source);
     let mut compiler = limited("mpicc");
     compiler.args(["-Wall", "-Werror", "-o"]).args([desk.path("host"), desk.path("host.c")]);

@@ -27,7 +27,8 @@ fn mangled(whole: &[u8], dice: &mut Dice) -> Vec<u8> {
 
 /// Each file is taken, or refused by its name.
 fn check(program: &str, arguments: &str, whole: &[u8]) {
-    let (desk, mut refused) = (Desk::new(), 0);
+    let desk = Desk::new();
+    let mut refused = 0;
     for seed in 0..=CASES {
         let bytes = if seed == 0 { whole.into() } else { mangled(whole, &mut Dice::new(seed)) };
         desk.put("input", &bytes);

@@ -10,7 +10,8 @@ const SIDES: [f64; 3] = [5.5, 5.5, 6.6];
 
 /// A data file, and the energies of each atom after so many serial steps.
 pub fn fluid(steps: usize) -> (String, [f64; 2]) {
-    let (dice, cells) = (&mut Dice::new(1), ranktor::ndarray::indices((5, 5, 6)).into_iter());
+    let dice = &mut Dice::new(1);
+    let cells = ranktor::ndarray::indices((5, 5, 6)).into_iter();
     let mut x =
         Vec::from_iter(cells.map(|cell| <[usize; 3]>::from(cell).map(|at| 1.1 * at as f64 + dice.between(0.0, 0.05))));
     let mut v = Vec::from_iter(x.iter().map(|_| [0.0, 0.0, 5.0].map(|drift| drift + dice.between(-2.0, 2.0))));
@@ -48,7 +49,8 @@ pub fn assert_energies(report: &serde_json::Value, due: [f64; 2]) {
 
 #[test]
 fn a_fluid_follows_its_serial_trajectory_however_it_was_saved() {
-    let (desk, (text, due)) = (Desk::new(), fluid(40));
+    let desk = Desk::new();
+    let (text, due) = fluid(40);
     desk.put("in.data", &text);
     for layout in layouts(&[3]).into_iter().chain([Layout::Threads(1), Layout::Sim(27)]) {
         assert_energies(&desk.json(layout, "md --data in.data --steps 40"), due);
@@ -78,7 +80,8 @@ fn a_crystal_has_its_known_energy_and_is_drawn() {
 
 #[test]
 fn what_it_cannot_honour_is_named() {
-    let (desk, (text, _)) = (Desk::new(), fluid(0));
+    let desk = Desk::new();
+    let (text, _) = fluid(0);
     for (text, word) in [
         (text.replace("1 atom types", "3 bonds"), "3 bonds"),
         (text.replace("1 atom types", "0.5 0 0 xy xz yz"), "tilted"),

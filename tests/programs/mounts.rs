@@ -9,7 +9,8 @@ use crate::program::{Desk, Layout};
 const HEAT: &str = "heat --size 9x9 --steps 2";
 
 fn run_on(mount: &str, desk: &Desk, line: &str) -> Finished {
-    let (source, library) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/mounts.c"), desk.path("mounts.so"));
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/mounts.c");
+    let library = desk.path("mounts.so");
     let built = finish(limited("cc").args(["-shared", "-fPIC", source, "-ldl", "-o"]).arg(&library));
     assert_eq!(built.status, 0, "{built}");
     finish(desk.command(Layout::Threads(2), line).env("LD_PRELOAD", library).env("MOUNT", mount))

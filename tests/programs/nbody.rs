@@ -15,7 +15,8 @@ fn result(desk: &Desk, layout: Layout, options: &str) -> Vec<[f64; 7]> {
 
 #[test]
 fn its_forces_are_those_of_direct_summation_exactly_or_nearly() {
-    let (desk, dice) = (Desk::new(), &mut Dice::new(2));
+    let desk = Desk::new();
+    let dice = &mut Dice::new(2);
     let mut bodies = Vec::from_iter(
         (0..300).map(|_| from_fn::<_, 4, _>(|at| dice.between(if at == 0 { 0.0 } else { -2.0 }, 2.0).powi(3))),
     );

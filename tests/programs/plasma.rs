@@ -11,7 +11,8 @@ fn two_beams_grow_a_field_at_the_rate_of_theory_and_conserve_charge() {
         assert!(report["gauss_error"].as_f64().unwrap() < 1e-12 && desk.path("p.png").exists(), "{report}");
         let rows: Vec<[f64; 3]> =
             csv::Reader::from_path(desk.path("h.csv")).unwrap().deserialize().map(Result::unwrap).collect();
-        let ([early, weak, first], [late, strong, last]) = (rows[rows.len() * 2 / 3], rows[rows.len() - 1]);
+        let [early, weak, first] = rows[rows.len() * 2 / 3];
+        let [late, strong, last] = rows[rows.len() - 1];
         let frequency = (1.0 - 0.25_f64.powi(2)).powf(0.75);
         let k = std::f64::consts::TAU / 2.6 * 0.25 / frequency;
         let due = frequency * (((1.0 + 8.0 * k * k).sqrt() - 1.0) / 2.0 - k * k).sqrt();

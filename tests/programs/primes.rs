@@ -40,7 +40,8 @@ fn without_supervision_the_panic_ends_the_job() {
 
 #[test]
 fn bad_values_are_named() {
-    let (desk, taken) = (Desk::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let desk = Desk::new();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let taken = taken.local_addr().unwrap().to_string();
     desk.refuses("primes --chunks 8 --panic-on 8", &["--panic-on 8", "0 to 7"]);
     desk.refuses("primes --below 10000000000000", &["10000000000000"]);
@@ -134,7 +135,8 @@ fn the_service_answers_every_accepted_request_before_it_ends() {
 
 #[test]
 fn a_bad_request_is_told_why_and_the_service_goes_on() {
-    let (_turn, service) = (alone(), Service::start(Layout::Threads(2)));
+    let _turn = alone();
+    let service = Service::start(Layout::Threads(2));
     let endless = format!("GET /{} HTTP/1.1\r\n\r\n", "x".repeat(20_000));
     for (stream, status, word) in [
         (service.ask("/count"), 400, "`below`"),

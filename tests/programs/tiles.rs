@@ -32,7 +32,8 @@ fn the_product_is_right_on_every_route_at_any_sizes() {
 
 #[test]
 fn tiles_move_and_the_picture_stays() {
-    let (desk, line) = (Desk::new(), "mandelbrot --size 200x130 --limit 2000 --frames 2 --out m.npy --picture m.png");
+    let desk = Desk::new();
+    let line = "mandelbrot --size 200x130 --limit 2000 --frames 2 --out m.npy --picture m.png";
     assert_eq!(desk.json(Layout::Threads(2), &format!("{line} --balance off"))["moves"], 0);
     let (shape, still) = npy::read::<u32>(&desk.path("m.npy"));
     // Just above 0 the orbit is bound. At -2 + 1.5i it leaves at once, and at 1 in its third step.

@@ -40,8 +40,11 @@ impl<C: Checkpointed, A: 'static, T: 'static> Actors<C, A, T> {
         if index % VISITS_A_BREATH == VISITS_A_BREATH - 1 {
             context.world.rank_state().yield_now().await;
         }
-        let (part, rank_state, paid) = (self.part, context.world.rank_state().clone(), Rc::new(Cell::new(None)));
-        let (result, sends) = (paid.clone(), rank_state.bridge().drain.sends_during_drain());
+        let part = self.part;
+        let rank_state = context.world.rank_state().clone();
+        let paid = Rc::new(Cell::new(None));
+        let result = paid.clone();
+        let sends = rank_state.bridge().drain.sends_during_drain();
         let visit = move |actor: &mut dyn Any| {
             // What it has sent since it was frozen is held, and would be missing from the checkpoint.
             let has_sent = rank_state.bridge().drain.sends_during_drain() != sends;
@@ -105,7 +108,9 @@ impl<C: Checkpointed, A: 'static, T: Serialize + DeserializeOwned + 'static> Par
     }
 
     fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
-        let (key, checkpoint, own) = (self.key(), context.checkpoint.display(), self.all.count());
+        let key = self.key();
+        let checkpoint = context.checkpoint.display();
+        let own = self.all.count();
         match contents.length.ok_or_else(|| context.incomplete(&key))? {
             saved if saved == own => Ok(()),
             saved if key.kind == "group" => Err(error!(
@@ -118,7 +123,8 @@ impl<C: Checkpointed, A: 'static, T: Serialize + DeserializeOwned + 'static> Par
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
-            let (world, mut read) = (context.world, Vec::new());
+            let world = context.world;
+            let mut read = Vec::new();
             let files = contents.files.iter().skip(world.rank()).step_by(world.size());
             let outcome = records::read(context.checkpoint, files, 0..self.all.count(), |index, bytes| {
                 read.push((self.all.rank_of(index), (index, Bulk::from(bytes))));

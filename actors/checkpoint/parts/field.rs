@@ -20,7 +20,8 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
 
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let (path, form) = (context.path(None, &self.names(), "npy"), ArrayForm::of::<T>(&self.grid().size()));
+            let path = context.path(None, &self.names(), "npy");
+            let form = ArrayForm::of::<T>(&self.grid().size());
             let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0);
             self.write_to(
                 context.world,

@@ -59,10 +59,12 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
         let (rows, [(id_file, id_form), (file, form)]) =
             self.check_length().and_then(|()| self.files(context, contents))?;
         let share = context.share(rows);
-        let (mut ids, mut values) = (vec![0; share.len()], vec![T::zeroed(); share.len()]);
+        let mut ids = vec![0; share.len()];
+        let mut values = vec![T::zeroed(); share.len()];
         ArrayReader::open(context.checkpoint, id_file, &id_form)?
             .read_at(8 * share.start as u64, bytemuck::cast_slice_mut(&mut ids))?;
-        let (position, bytes) = ((size_of::<T>() * share.start) as u64, bytemuck::cast_slice_mut(&mut values));
+        let position = (size_of::<T>() * share.start) as u64;
+        let bytes = bytemuck::cast_slice_mut(&mut values);
         ArrayReader::open(context.checkpoint, file, &form)?.read_at(position, bytes).map(|()| (ids, values))
     }
 }
@@ -98,9 +100,11 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
 
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let ((counts, first), own) = (context.count(self.ids.len()).await?, self.own_values().await);
+            let (counts, first) = context.count(self.ids.len()).await?;
+            let own = self.own_values().await;
             let values = look_up(context, self.key(), own.map(|values| (self.ids, values)), &[]).await?;
-            let (rows, values) = ([counts.iter().sum()], &values[..self.ids.len()]);
+            let rows = [counts.iter().sum()];
+            let values = &values[..self.ids.len()];
             let write = |number, column, form, size: usize, bytes: &[u8]| {
                 let path = context.path(Some(number), &[&self.name, column], "npy");
                 let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0)?;
@@ -125,7 +129,8 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
                 .read_share(context, contents)
                 .map_or_else(|error| (Vec::new(), Err(error)), |(ids, values)| (ids, Ok(values)));
             let values = look_up(context, self.key(), share.map(|values| (&ids[..], values)), self.ids).await?;
-            let (found, mut view) = (&values[ids.len()..], None::<ViewMut<T, 1>>);
+            let found = &values[ids.len()..];
+            let mut view = None::<ViewMut<T, 1>>;
             let rows = match self.values.place_mut() {
                 RowTarget::Host(rows) => rows,
                 RowTarget::Device(buffer) => view.insert(ViewMut::new(buffer.show(true, None).await?)).as_row_mut(),

@@ -24,7 +24,8 @@ fn form(about: &ColumnInfo, rows: usize) -> ArrayForm {
 
 /// The number of rows, and those of this rank. On as many ranks as before, each gets its own back.
 fn rows(context: PartContext<'_>, contents: &Contents) -> Option<(usize, Range<usize>)> {
-    let (counts, rank) = (contents.counts.as_ref()?, context.world.rank());
+    let counts = contents.counts.as_ref()?;
+    let rank = context.world.rank();
     let total = counts.iter().try_fold(0_usize, |total, &count| total.checked_add(count))?;
     let own = || counts[..rank].iter().sum()..counts[..=rank].iter().sum();
     Some((total, if counts.len() == context.world.size() { own() } else { context.share(total) }))
@@ -41,9 +42,13 @@ impl<const D: usize> Part for &mut Particles<D> {
 
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let ((counts, first), mut arrays, mut own) = (context.count(self.len()).await?, Vec::new(), Vec::new());
+            let (counts, first) = context.count(self.len()).await?;
+            let mut arrays = Vec::new();
+            let mut own = Vec::new();
             for (number, column) in self.columns()?.iter().enumerate() {
-                let (about, open, mut view) = (column.about(), column.open(context.site)?, None::<View<u8, 1>>);
+                let about = column.about();
+                let open = column.open(context.site)?;
+                let mut view = None::<View<u8, 1>>;
                 let names = [self.name(), &about.name];
                 let bytes = match &open {
                     OpenColumn::Plain(bytes) => bytes,
@@ -58,12 +63,14 @@ impl<const D: usize> Part for &mut Particles<D> {
                         continue;
                     }
                 };
-                let (path, form) = (context.path(Some(number), &names, "npy"), form(about, counts.iter().sum()));
+                let path = context.path(Some(number), &names, "npy");
+                let form = form(about, counts.iter().sum());
                 let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0)?;
                 writer.write_at((first * about.size) as u64, &bytes[..self.len() * about.size])?;
                 arrays.push(writer.finish(Some(&about.name))?);
             }
-            let (bounds, next_id) = (Some(self.fixed_bounds()), Some(self.next_id()));
+            let bounds = Some(self.fixed_bounds());
+            let next_id = Some(self.next_id());
             Ok(Contents {
                 bounds,
                 periodic: Some(self.periodic_axes()),
@@ -75,7 +82,9 @@ impl<const D: usize> Part for &mut Particles<D> {
     }
 
     fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
-        let (key, checkpoint, columns) = (self.key(), context.checkpoint.display(), self.columns()?);
+        let key = self.key();
+        let checkpoint = context.checkpoint.display();
+        let columns = self.columns()?;
         let ((total, _), saved) =
             rows(context, contents).zip(contents.bounds.as_ref()).ok_or_else(|| context.incomplete(&key))?;
         if *saved != self.fixed_bounds() {
@@ -113,8 +122,10 @@ impl<const D: usize> Part for &mut Particles<D> {
             let (total, own) = rows(context, contents).expect("it is checked");
             self.replace_rows(own.len(), contents.next_id.unwrap_or(0))?;
             for column in self.columns()? {
-                let (about, mut view) = (column.about(), None::<ViewMut<u8, 1>>);
-                let (mut open, mut files) = (column.open(context.site)?, files_of(contents, &about.name));
+                let about = column.about();
+                let mut view = None::<ViewMut<u8, 1>>;
+                let mut open = column.open(context.site)?;
+                let mut files = files_of(contents, &about.name);
                 let bytes = match &mut open {
                     OpenColumn::Plain(bytes) => bytes,
                     OpenColumn::Device(values) => {

@@ -43,7 +43,9 @@ impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> 
                 Ok(saved) => format!("{saved:?}"),
                 Err(_) => "of another type".into(),
             };
-            let (name, now, checkpoint) = (&self.name, format!("{:?}", self.value), context.checkpoint.display());
+            let name = &self.name;
+            let now = format!("{:?}", self.value);
+            let checkpoint = context.checkpoint.display();
             Err(error!(
                 Mismatch,
                 "{name} is {now:.SHOWN$}, and was {saved:.SHOWN$} when {checkpoint} was saved; change it back, or use \

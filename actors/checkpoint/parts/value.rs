@@ -46,7 +46,8 @@ pub(super) fn write_record<T: Serialize + DeserializeOwned>(
 
 /// A collective, which gives every rank the record.
 pub(super) async fn read_record(context: PartContext<'_>, contents: &Contents, key: &EntryKey) -> Result<Bulk<u8>> {
-    let (mut saved, wanted) = (None, 0..usize::from(context.world.rank() == 0));
+    let mut saved = None;
+    let wanted = 0..usize::from(context.world.rank() == 0);
     let read = records::read(context.checkpoint, &contents.files, wanted, |_, bytes| {
         saved = Some(Bulk::from(bytes));
         Ok(())

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound as End, RangeBounds};
+use std::ops::RangeBounds;
 use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -58,7 +58,8 @@ impl<T: Element> Buffer<T> {
     /// Sets the elements from `offset` on.
     #[track_caller]
     pub fn write(&self, offset: usize, data: impl Into<Bulk<T>>) -> Event {
-        let (data, to) = (data.into(), RawBuffer::clone(&self.extent));
+        let data = data.into();
+        let to = RawBuffer::clone(&self.extent);
         let target = to.locate(offset..offset.saturating_add(data.len()));
         self.extent.act(target.map(|target| BufferOperation::Write {
             to,

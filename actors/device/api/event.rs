@@ -109,7 +109,8 @@ impl Event {
 
     /// For an operation of this rank's device: waits until only these fences are left of the event.
     pub(crate) async fn fences(&self) -> Result<Vec<Fence>> {
-        let (mut fences, mut failures) = (Vec::new(), Vec::new());
+        let mut fences = Vec::new();
+        let mut failures = Vec::new();
         for single in self.0.iter() {
             let outcome = match **single {
                 Single::Here(_) => single.enqueued().await.map(|own| fences.extend(own)),
@@ -126,7 +127,8 @@ impl Event {
         let as_known = |single: &Rc<Single>| match **single {
             Single::There(theirs, key) if theirs == server => (key, single.clone()),
             _ => {
-                let (key, single) = (RemoteId::new(rank_state), single.clone());
+                let key = RemoteId::new(rank_state);
+                let single = single.clone();
                 let gate = Rc::new(Single::There(server, key));
                 let kept = gate.clone();
                 server.send(Control::Gate(key));

@@ -67,7 +67,8 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                 type_name::<K>()
             )
         });
-        let (device, line) = (self.device.clone(), self.line.clone());
+        let device = self.device.clone();
+        let line = self.line.clone();
         let started = extents.and_then(|extents| self.start(trace, &extents, &written));
         started.unwrap_or_else(|cause| poison(&device, &written, cause, &line))
     }
@@ -76,11 +77,13 @@ impl<K: Kernel<1> + 'static> Launch<K> {
     fn start(self, trace: Trace, extents: &[Rc<RawBuffer>], written: &[RawBuffer]) -> Result<Event> {
         let (extents, targets) = extents.split_at(trace.operands.len());
         self.check_targets(extents, targets)?;
-        let (location, (range, touched)) = (self.device.location()?, self.check(&trace, extents)?);
+        let location = self.device.location()?;
+        let (range, touched) = self.check(&trace, extents)?;
         let Self { device, kernel, after, line, .. } = self;
         match location {
             DeviceLocation::There(server) => {
-                let (kernel, (after, _kept)) = (encode_kernel(&kernel)?, after.keys(&device.rank_state, server));
+                let kernel = encode_kernel(&kernel)?;
+                let (after, _kept) = after.keys(&device.rank_state, server);
                 Ok(device.order(server, |event| LaunchKernel {
                     event,
                     after,
@@ -123,7 +126,8 @@ impl<K: Kernel<1> + 'static> Launch<K> {
 
     /// Gives the elements to run for, and the bytes that this touches of each operand.
     fn check(&self, trace: &Trace, extents: &[Rc<RawBuffer>]) -> Result<(Range<usize>, Vec<Range<usize>>)> {
-        let (kernel, whole) = (type_name::<K>(), extents.first().map_or(0, |extent| extent.length));
+        let kernel = type_name::<K>();
+        let whole = extents.first().map_or(0, |extent| extent.length);
         if let Some(other) =
             extents.iter().find(|extent| extent.length != whole).filter(|_| self.range.1 == Bound::Unbounded)
         {

@@ -96,7 +96,8 @@ impl RawBuffer {
                 "an element takes 1 byte or more, aligned to 64 at most"
             )
         };
-        let (label, element) = (format!("the buffer of {length} `{}` {origin}", type_name::<T>()), type_of::<T>());
+        let label = format!("the buffer of {length} `{}` {origin}", type_name::<T>());
+        let element = type_of::<T>();
         let description = BufferInfo { label, capacity: length, element_size: size_of::<T>(), element };
         Self { core: BufferState::new(device, description), length }
     }
@@ -129,7 +130,8 @@ impl RawBuffer {
     /// For one on this rank.
     pub fn usage(&self, bytes: Range<usize>, reads: bool, writes: bool) -> Use {
         let Backing::Here(store) = &self.core.backing else { unreachable!("the buffer's device was checked") };
-        let (unset, mut refusal) = (&mut *self.core.unset.borrow_mut(), None);
+        let unset = &mut *self.core.unset.borrow_mut();
+        let mut refusal = None;
         if unset.as_ref().is_some_and(|&(first, _)| bytes.end > first) {
             refusal = if writes { unset.take().and(None) } else { unset.clone().map(|(_, cause)| cause) };
         }
@@ -152,7 +154,8 @@ impl RawBuffer {
         match self.device().location()? {
             DeviceLocation::Here(local_device) => Ok(local_device),
             DeviceLocation::There(_) => {
-                let (label, own) = (&self.description().label, Device::of(&self.device().rank_state));
+                let label = &self.description().label;
+                let own = Device::of(&self.device().rank_state);
                 Err(error!(Invalid, "{label} is on {:?}, and only one on {own:?} can be used here", self.device()))
             }
         }

@@ -66,7 +66,8 @@ pub(crate) struct EncodedKernel {
 }
 
 pub(crate) fn encode_kernel<K: 'static>(own: &K) -> Result<EncodedKernel> {
-    let (kernel, name) = (fingerprint(TypeId::of::<K>()), type_name::<K>());
+    let kernel = fingerprint(TypeId::of::<K>());
+    let name = type_name::<K>();
     let unlisted =
         || error!(Invalid, "the kernel `{name}` cannot go to another rank's device; list it in `remote_kernel!`");
     let Parcel { record, attachments } = (TABLE.get(&kernel).ok_or_else(unlisted)?.encode)(own)?;

@@ -33,8 +33,7 @@ inventory::submit! {
     BuiltIn {
         actor: ActorId::DEVICE,
         start: |rank_state| {
-            let (events, gates, warnings) = Default::default();
-            let server = DeviceServer { device: Device::of(rank_state), buffers: rank_state.service(ClientBuffers::default), events, gates, warnings };
+            let server = DeviceServer { device: Device::of(rank_state), buffers: rank_state.service(ClientBuffers::default), events: Default::default(), gates: Default::default(), warnings: Default::default() };
             ActorTask::start(rank_state, ActorId::DEVICE, server);
         },
     }

@@ -49,7 +49,8 @@ pub(crate) fn choose_backend(
 
 /// Ranks that share a GPU take turns on it, and are then often slower than on their own cores.
 fn gpu_of_its_own(handle: &Arc<RankHandle>) -> Result<Arc<Gpu>, Unusable> {
-    let (gpus, ranks) = (count_gpus()?, handle.position_on_host().sharers);
+    let gpus = count_gpus()?;
+    let ranks = handle.position_on_host().sharers;
     if gpus < ranks {
         return Err(Unusable::present(format!(
             "the host has more ranks ({ranks}) than GPUs ({gpus}); run one rank for each GPU, or set RANKTOR_DEVICE=cuda"

@@ -34,9 +34,11 @@ where
     Dim<[usize; D]>: Dimension,
 {
     assert!(size_of::<T>() == element_size && shape[..3 - D].iter().all(|&length| length <= 1) || shape.contains(&0));
-    let (mut lengths, mut strides) = (Dim::<[usize; D]>::zeros(D), Dim::<[usize; D]>::zeros(D));
+    let mut lengths = Dim::<[usize; D]>::zeros(D);
+    let mut strides = Dim::<[usize; D]>::zeros(D);
     for axis in 0..D {
-        (lengths[axis], strides[axis]) = (shape[3 - D + axis], place.strides[3 - D + axis] as usize);
+        lengths[axis] = shape[3 - D + axis];
+        strides[axis] = place.strides[3 - D + axis] as usize;
     }
     if shape.contains(&0) {
         return (lengths.into(), std::ptr::dangling_mut());

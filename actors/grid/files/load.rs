@@ -22,15 +22,16 @@ impl<T: Number, const D: usize> Field<T, D> {
     pub fn load(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         async move {
-            let (world, action) = (&self.state.world, format!("loads {} from {:?}", self.state.label(), path.as_ref()));
+            let world = &self.state.world;
+            let action = format!("loads {} from {:?}", self.state.label(), path.as_ref());
             world.agree(action.clone(), site, Ok(())).await?;
             world.agree(action, site, self.load_block(path.as_ref()).await).await
         }
     }
 
     async fn load_block(&self, path: &Path) -> Result<()> {
-        let (NpyFile { mut file, shape, dtype, is_fortran, data_start }, grid) =
-            (NpyFile::open(path)?, &self.state.grid);
+        let NpyFile { mut file, shape, dtype, is_fortran, data_start } = NpyFile::open(path)?;
+        let grid = &self.state.grid;
         let size = self.grid().size();
         if shape != size {
             return Err(cannot(
@@ -43,7 +44,9 @@ impl<T: Number, const D: usize> Field<T, D> {
         let mut block = self.cells_to_write().await?;
         let mut block = block.view_mut().permuted_axes(order.0);
         file.rewind().map_err(|cause| cannot("read", path, cause))?;
-        let (mut reader, mut at, mut bytes) = (BufReader::with_capacity(FILE_PIECE, file), 0, Vec::new());
+        let mut reader = BufReader::with_capacity(FILE_PIECE, file);
+        let mut at = 0;
+        let mut bytes = Vec::new();
         for run in runs(grid, order) {
             let start = data_start + run.position * dtype.size as u64;
             bytes.resize(run.cells.len() * dtype.size, 0);

@@ -42,7 +42,8 @@ pub(crate) struct FileRun {
 pub(crate) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterator<Item = FileRun> {
     let size = axes.map(|axis| grid.decomposition.size()[axis]);
     let [planes, rows, cells] = axes.map(|axis| grid.block[axis].clone());
-    let (length, mut since_yield) = (cells.len(), 0);
+    let length = cells.len();
+    let mut since_yield = 0;
     let starts = ndarray::indices((planes.len(), rows.len(), length.div_ceil(CELLS_BETWEEN_YIELDS))).into_iter();
     starts.map(move |(plane, row, part)| {
         let own = part * CELLS_BETWEEN_YIELDS..length.min((part + 1) * CELLS_BETWEEN_YIELDS);

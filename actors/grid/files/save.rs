@@ -19,7 +19,8 @@ impl<T: Number, const D: usize> Field<T, D> {
     pub fn save(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         async move {
-            let (path, state) = (path.as_ref(), &self.state);
+            let path = path.as_ref();
+            let state = &self.state;
             let header = header_for::<T>(&self.grid().size()).map_err(|cause| cannot("write", path, cause))?;
             let write = async |file: &mut ParallelFile, block: View<T, 3>| {
                 let started = if state.world.rank() == 0 { file.write_at(0, &header) } else { Ok(()) };

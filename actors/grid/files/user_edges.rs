@@ -35,7 +35,8 @@ impl Slab {
 impl<T: Element, const D: usize> Field<T, D> {
     /// The same ones on every rank.
     pub(crate) fn user_slabs(&self) -> Vec<Slab> {
-        let (field, block) = (&self.state.description, &self.state.grid.block);
+        let field = &self.state.description;
+        let block = &self.state.grid.block;
         let size = field.decomposition.size();
         let with_ends = |axis: usize, cells: &Range<usize>| {
             let [below, above] = if field.ends[axis] == AxisBoundary::Periodic { [0; 2] } else { field.halo[axis] };
@@ -56,7 +57,8 @@ impl<T: Element, const D: usize> Field<T, D> {
                 .resolve(outermost, size[axis])
                 .is_err_and(|end| field.ends[axis].is(BoundaryKind::User, end));
             let all = whole.with(axis, beyond);
-            let (name, shape) = (format!("{name}-edge-{}", axis + D - 3), own_axes::<_, D>(&all.shape()).to_vec());
+            let name = format!("{name}-edge-{}", axis + D - 3);
+            let shape = own_axes::<_, D>(&all.shape()).to_vec();
             is_users.then(|| Slab { name, shape, own: own.within(&all), all })
         };
         let ends = (3 - D..3).flat_map(|axis| [(axis, Side::Low), (axis, Side::High)]);

@@ -41,7 +41,9 @@ impl<const D: usize> Grid<D> {
     /// ```
     #[track_caller]
     pub fn save_vtk(&self, path: impl AsRef<Path>) -> Vtk<D> {
-        let (grid, path, site) = (self.clone(), path.as_ref().into(), Location::caller());
+        let grid = self.clone();
+        let path = path.as_ref().into();
+        let site = Location::caller();
         Vtk { grid, path, origin: [0.0; D], spacing: [1.0; D], arrays: Vec::new(), stranger: None, site }
     }
 }

@@ -65,7 +65,9 @@ impl HaloGeometry<'_> {
         let projected = |direction: Direction| from_fn(|axis| direction[axis] * isize::from(self.is_split(axis)));
         let wanted = self.directions.iter().map(projected).collect();
         let wraps = self.wraps(own);
-        (plan.row_wraps, plan.wraps, plan.own_pieces) = (wraps[0].len(), wraps.concat(), self.pieces(own, own, wanted));
+        plan.row_wraps = wraps[0].len();
+        plan.wraps = wraps.concat();
+        plan.own_pieces = self.pieces(own, own, wanted);
         plan.fills = if self.is_flat { self.flat_fills(own) } else { self.fills(own) };
         // Being within the wider side's width of each other is mutual, so this has the ranks to send to as well.
         let widest = Self { halo: self.halo.map(|[below, above]| [below.max(above); 2]), ..*self };
@@ -82,7 +84,8 @@ impl HaloGeometry<'_> {
     /// Zeros for the whole halo, but for the user's cells.
     pub fn clearing(&self, rank: Rank) -> BoxPlan {
         let Some(own) = self.decomposition.coordinates(rank) else { return BoxPlan::default() };
-        let (layout, zero) = (self.layout(own), Strided { first: 6, strides: [0; 3] });
+        let layout = self.layout(own);
+        let zero = Strided { first: 6, strides: [0; 3] };
         let halo = self.boxes(own).into_iter().filter(|of| direction_of(of) != [0; 3] && !self.is_users(of));
         let fill = |cells: CellBox| BoxCopy { from: zero, to: layout.place(&cells), shape: cells.shape() };
         BoxPlan { fills: halo.map(|segments| fill(cells_of(&segments))).collect(), ..BoxPlan::default() }
@@ -117,7 +120,8 @@ impl HaloGeometry<'_> {
     /// Where a segment of the user's cells comes from. Beyond a wall, that is the halo of the part at that end.
     fn users_source(&self, axis: usize, part: usize, segment: &Segment) -> Source {
         let start = |part| self.decomposition.range(axis, part).start as isize;
-        let (position, size) = (start(part) + segment.cells.start, self.decomposition.size()[axis] as isize);
+        let position = start(part) + segment.cells.start;
+        let size = self.decomposition.size()[axis] as isize;
         if let (AxisBoundary::Periodic, Ok(source)) = (self.ends[axis], segment.source) {
             return source;
         }
@@ -131,9 +135,10 @@ impl HaloGeometry<'_> {
 
     /// The owned cells, the halo below and the halo above of one part.
     fn segments(&self, axis: usize, part: usize) -> Vec<Segment> {
-        let (range, [below, above]) =
-            (self.decomposition.range(axis, part), self.halo[axis].map(|width| width as isize));
-        let (length, size) = (range.len() as isize, self.decomposition.size()[axis]);
+        let range = self.decomposition.range(axis, part);
+        let [below, above] = self.halo[axis].map(|width| width as isize);
+        let length = range.len() as isize;
+        let size = self.decomposition.size()[axis];
         let mut segments = vec![Segment { cells: 0..length, source: Ok(Source { part, first: 0, step: 1 }), side: 0 }];
         for cell in (-below..0).chain(length..length + above) {
             let source = self.ends[axis].resolve(range.start as isize + cell, size).map(|global| {
@@ -161,7 +166,8 @@ impl HaloGeometry<'_> {
     /// The halos of the axes that are not split, last axis first. Each takes along the halos already made.
     fn wraps(&self, own: Coordinates) -> [Vec<BoxCopy>; 3] {
         let layout = self.layout(own);
-        let (mut done, mut copies) = (layout.owned(), <[_; 3]>::default());
+        let mut done = layout.owned();
+        let mut copies = <[_; 3]>::default();
         for axis in (0..3).rev().filter(|&axis| !self.is_split(axis)) {
             let mut along_axis = Vec::new();
             for segment in self.wanted_segments(axis, own[axis]) {
@@ -192,7 +198,8 @@ impl HaloGeometry<'_> {
     fn flat_fills(&self, own: Coordinates) -> Vec<BoxCopy> {
         let is_wanted =
             |segments: &[Segment; 3]| self.directions.contains(direction_of(segments)) && !self.is_users(segments);
-        let (layout, boxes) = (self.layout(own), self.boxes(own).into_iter().filter(is_wanted));
+        let layout = self.layout(own);
+        let boxes = self.boxes(own).into_iter().filter(is_wanted);
         let last_edge =
             |segments: &[Segment; 3]| (0..3).rev().find_map(|axis| Some((axis, segments[axis].source.err()?)));
         boxes
@@ -204,7 +211,8 @@ impl HaloGeometry<'_> {
 
     /// What one block's halo gets from another block. Along an axis that is not split, `wanted` has only zeros.
     fn pieces(&self, sender: Coordinates, receiver: Coordinates, wanted: Directions) -> Vec<Piece> {
-        let (from_layout, to_layout) = (self.layout(sender), self.layout(receiver));
+        let from_layout = self.layout(sender);
+        let to_layout = self.layout(receiver);
         let is_wanted = |segments: &[Segment; 3]| wanted.contains(direction_of(segments));
         let choices = from_fn(|axis| {
             if !self.is_split(axis) {
@@ -220,7 +228,8 @@ impl HaloGeometry<'_> {
             from.strides = from_fn(|axis| from.strides[axis] * sources[axis].step);
             let copy = BoxCopy { from, to: to_layout.place(&cells), shape: cells.shape() };
             let source = CellBox(from_fn(|axis| {
-                let (Source { first, step, .. }, length) = (sources[axis], copy.shape[axis] as isize);
+                let Source { first, step, .. } = sources[axis];
+                let length = copy.shape[axis] as isize;
                 if step > 0 { first..first + length } else { first + 1 - length..first + 1 }
             }));
             Piece { copy, source, is_direct: self.is_direct(&copy), is_users, layer: 0 }

@@ -62,11 +62,14 @@ impl Packing {
         let pieces: Vec<&BTreeMap<Rank, Vec<Piece>>> =
             plans.iter().map(|(plan, _)| if way == Way::Out { &plan.sends } else { &plan.receives }).collect();
         let is_direct = |piece: &&Piece| piece.is_direct && plans.len() == 1;
-        let (mut messages, mut copies) = (Vec::new(), Vec::from_iter(plans.iter().map(|_| Vec::new())));
+        let mut messages = Vec::new();
+        let mut copies = Vec::from_iter(plans.iter().map(|_| Vec::new()));
         for peer in BTreeSet::from_iter(pieces.iter().flat_map(|pieces| pieces.keys().copied())) {
-            let (first, of) = (messages.len(), |field: usize| pieces[field].get(&peer).into_iter().flatten());
+            let first = messages.len();
+            let of = |field: usize| pieces[field].get(&peer).into_iter().flatten();
             for Piece { copy, .. } in of(0).filter(is_direct) {
-                let (elements, size) = (if way == Way::Out { copy.from } else { copy.to }.span(copy.shape), plans[0].1);
+                let elements = if way == Way::Out { copy.from } else { copy.to }.span(copy.shape);
+                let size = plans[0].1;
                 let staged = self.take(if way == Way::Out { elements.len() * size } else { 0 });
                 let direct = Some(elements.start * size..elements.end * size);
                 messages.push(PackedMessage { peer, number: messages.len() - first, staged, direct });

@@ -41,7 +41,9 @@ impl BoxPlan {
     ///
     /// Several pieces then meet in one cell. Their order is that of the plan: its own, and then the others by rank.
     pub fn reversed(self) -> Self {
-        let (mut own_pieces, mut sends, mut receives) = (self.own_pieces, self.receives, self.sends);
+        let mut own_pieces = self.own_pieces;
+        let mut sends = self.receives;
+        let mut receives = self.sends;
         for pieces in sends.values_mut().chain(receives.values_mut()).chain([&mut own_pieces]) {
             pieces.retain(|piece| !piece.is_users);
         }

@@ -1,16 +1,15 @@
 //! Carries out all ranks' plans on plain vectors, and compares every halo cell with a walk over the whole grid.
 
+use super::pieces::Piece;
+use crate::actors::geometry::{BoxCopy, CellBox, Decomposition, Directions, FieldLayout, Strided};
+use crate::base::Rank;
 use std::array::from_fn;
 use std::collections::HashMap;
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::actors::device::Strided;
-use crate::actors::grid::decomposition::Decomposition;
-use crate::actors::grid::directions::Directions;
 use crate::actors::grid::edge::{AxisBoundary, BoundaryKind};
-use crate::actors::grid::layout::FieldLayout;
 
 const UNSET: i64 = i64::MIN;
 const FIXED: [i64; 6] = [-1, -2, -3, -4, -5, -6];
@@ -74,7 +73,8 @@ impl Block {
         let blocks = (0..28).map(Rank).filter_map(|rank| {
             let split = geometry.decomposition;
             let layout = FieldLayout::of_block(split, split.coordinates(rank)?, geometry.halo);
-            let (start, field) = (split.block(rank).map(|range| range.start as isize), vec![UNSET; layout.elements]);
+            let start = split.block(rank).map(|range| range.start as isize);
+            let field = vec![UNSET; layout.elements];
             Some(Self { rank, layout, start, plan: geometry.plan(rank), field })
         });
         blocks.collect()
@@ -92,7 +92,8 @@ impl Block {
 }
 
 fn carry_out(blocks: &mut [Block], merge: fn(i64, i64) -> i64) {
-    let (mut in_flight, words) = (HashMap::new(), |bytes: &std::ops::Range<usize>| bytes.start / 8..bytes.end / 8);
+    let mut in_flight = HashMap::new();
+    let words = |bytes: &std::ops::Range<usize>| bytes.start / 8..bytes.end / 8;
     for Block { rank, plan, field, .. } in &mut *blocks {
         plan.wraps.iter().for_each(|copy| apply(copy, &field.clone(), field, merge));
         plan.fills.iter().for_each(|copy| apply(copy, &FIXED, field, merge));
@@ -127,7 +128,8 @@ fn users_number(geometry: &HaloGeometry, position: [isize; 3]) -> i64 {
 }
 
 fn check_exchange(geometry: &HaloGeometry) {
-    let (mut blocks, mut given) = (Block::all(geometry), std::collections::HashSet::new());
+    let mut blocks = Block::all(geometry);
+    let mut given = std::collections::HashSet::new();
     for block in &mut blocks {
         for (at, position, _) in block.cells().into_iter().filter(|&(.., direction)| direction == [0; 3]) {
             block.field[at] = number(position);
@@ -135,8 +137,8 @@ fn check_exchange(geometry: &HaloGeometry) {
         for (at, position, direction) in block.cells() {
             // A block has the user's cells next to it: along each axis within its own, or beyond a wall that it touches.
             let is_own = |axis: usize| {
-                let (size, end) =
-                    (geometry.decomposition.size()[axis], block.start[axis] as usize + block.layout.shape[axis]);
+                let size = geometry.decomposition.size()[axis];
+                let end = block.start[axis] as usize + block.layout.shape[axis];
                 let is_at_end = if direction[axis] < 0 { block.start[axis] == 0 } else { end == size };
                 direction[axis] == 0 || is_at_end && geometry.ends[axis] != AxisBoundary::Periodic
             };
@@ -174,7 +176,8 @@ fn check_exchange(geometry: &HaloGeometry) {
 }
 
 fn check_reverse(geometry: &HaloGeometry) {
-    let (mut blocks, mut sums) = (Block::all(geometry), HashMap::<_, i64>::new());
+    let mut blocks = Block::all(geometry);
+    let mut sums = HashMap::<_, i64>::new();
     for block in &mut blocks {
         block.plan = std::mem::take(&mut block.plan).reversed();
         for pieces in [block.plan.own_pieces.clone(), block.plan.receives.values().flatten().cloned().collect()] {
@@ -232,14 +235,16 @@ proptest! {
         directions in directions(),
         is_flat in any::<bool>(),
     ) {
-        let (halo, ends) = (from_fn(|axis| axes[axis].2), from_fn(|axis| axes[axis].3));
+        let halo = from_fn(|axis| axes[axis].2);
+        let ends = from_fn(|axis| axes[axis].3);
         let is_flat = is_flat || ends.iter().any(|ends: &AxisBoundary| ends.has(BoundaryKind::User));
         check_exchange(&HaloGeometry { decomposition: &split(&axes), halo, ends, directions, is_flat });
     }
 
     #[test]
     fn a_reversed_plan_adds_each_halo_cell_once(axes in [axis(4, 3), axis(4, 3), axis(9, 5)], directions in directions()) {
-        let (halo, ends) = (from_fn(|axis| axes[axis].2), from_fn(|axis| axes[axis].3));
+        let halo = from_fn(|axis| axes[axis].2);
+        let ends = from_fn(|axis| axes[axis].3);
         check_reverse(&HaloGeometry { decomposition: &split(&axes), halo, ends, directions, is_flat: true });
     }
 
@@ -265,7 +270,8 @@ fn periodic_plan(decomposition: &Decomposition, directions: Directions, rank: us
 #[test]
 fn slabs_exchange_without_packing_and_several_fields_in_one_message() {
     let plan = periodic_plan(&Decomposition::balanced([64; 3], 4), Directions::ALL, 1);
-    let (alone, together) = (Packing::new(&[(&plan, 8)]), Packing::new(&[(&plan, 8), (&plan, 1), (&plan, 6)]));
+    let alone = Packing::new(&[(&plan, 8)]);
+    let together = Packing::new(&[(&plan, 8), (&plan, 1), (&plan, 6)]);
     assert_eq!((alone.sends.len(), alone.receives.len(), alone.packs[0].len()), (2, 2, 0));
     assert_eq!((together.sends.len(), together.receives.len()), (2, 2));
 }

@@ -46,7 +46,8 @@ pub(crate) struct StencilPlan {
 
 impl StencilPlan {
     pub fn new(grid: &Rc<GridState>, trace: Trace, options: &StepOptions) -> Result<Self> {
-        let (fields, region) = (fields_of(&trace, grid, options)?, region_of(grid, options)?);
+        let fields = fields_of(&trace, grid, options)?;
+        let region = region_of(grid, options)?;
         let exchange = |is_wanted: &dyn Fn(&Traced) -> bool| {
             let wanted = trace.operands.iter().enumerate().filter(|(_, traced)| is_wanted(traced));
             let members = Vec::from_iter(wanted.map(|(operand, _)| {
@@ -102,7 +103,8 @@ impl StencilPlan {
         {
             return None;
         }
-        let (mut margin, mut reach) = ([0; 3], [0; 3]);
+        let mut margin = [0; 3];
+        let mut reach = [0; 3];
         for (field, traced) in self.fields.iter().zip(&self.trace.operands) {
             for axis in 0..3 {
                 let [own, halo] = [traced.reach[axis], field.halo[axis]].map(|[below, above]| below.max(above));
@@ -122,8 +124,8 @@ impl StencilPlan {
                 .iter()
                 .flat_map(|pattern| &pattern.0)
                 .any(|member| member.to.store.id == traced.buffer);
-            let (reached, own) =
-                (field.layout.parts(&self.region.grown(traced.reach)), field.layout.parts(&self.region));
+            let reached = field.layout.parts(&self.region.grown(traced.reach));
+            let own = field.layout.parts(&self.region);
             if !traced.is_read && self.steps > 0 && self.region == field.layout.owned() {
                 return field.replacement();
             }
@@ -156,7 +158,8 @@ fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Resu
         let Some(field) = traced.owner.downcast_ref::<FieldState>() else {
             return Err(error!(Invalid, "the kernel `{kernel}` uses a buffer; run it with `Device::launch`"));
         };
-        let (label, halo) = (field.label(), field.description.halo);
+        let label = field.label();
+        let halo = field.description.halo;
         if !Rc::ptr_eq(&field.grid, grid) {
             return Err(error!(Invalid, "the kernel `{kernel}` runs on {}, but uses {label}", grid.label));
         }
@@ -164,7 +167,8 @@ fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Resu
         let Some((axis, side)) = ends.find(|&(axis, side)| traced.reach[axis][side] > halo[axis][side]) else {
             return Ok(field.description.clone());
         };
-        let (distance, most) = (traced.reach[axis][side], traced.reach.as_flattened().iter().max().unwrap_or(&0));
+        let distance = traced.reach[axis][side];
+        let most = traced.reach.as_flattened().iter().max().unwrap_or(&0);
         Err(error!(
             Invalid,
             "the kernel `{kernel}` reads {label} at {}{distance} along axis {}, where its halo is {}; build it with \
@@ -184,13 +188,16 @@ fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Resu
 
 /// This rank's part of it, counted from its block's start.
 fn region_of(grid: &GridState, options: &StepOptions) -> Result<CellBox> {
-    let (cells, size) = (options.region.as_ref().unwrap_or(&grid.block), grid.decomposition.size());
+    let cells = options.region.as_ref().unwrap_or(&grid.block);
+    let size = grid.decomposition.size();
     if (0..3).any(|axis| cells[axis].start > cells[axis].end || cells[axis].end > size[axis]) {
-        let (cells, size) = (&cells[3 - options.axes..], &size[3 - options.axes..]);
+        let cells = &cells[3 - options.axes..];
+        let size = &size[3 - options.axes..];
         return Err(error!(Invalid, "the region {cells:?} is not within the {size:?} cells of {}", grid.label));
     }
     Ok(CellBox(from_fn(|axis| {
-        let (Range { start, end }, Range { start: from, end: to }) = (grid.block[axis].clone(), cells[axis].clone());
+        let Range { start, end } = grid.block[axis].clone();
+        let Range { start: from, end: to } = cells[axis].clone();
         (from.clamp(start, end) - start) as isize..(to.clamp(start, end) - start) as isize
     })))
 }

@@ -28,7 +28,8 @@ impl<const D: usize> Grid<D> {
     /// computed. The rank's actors go on meanwhile. With 0 steps it only checks the kernel and takes its memory.
     #[track_caller]
     pub fn iterate<'a, K: Kernel<D>>(&self, kernel: &'a K, steps: usize) -> Steps<'a, K, D> {
-        let (kernel_name, site) = (type_name::<K>(), Location::caller());
+        let kernel_name = type_name::<K>();
+        let site = Location::caller();
         let options = StepOptions { kernel_name, axes: D, steps, first_step: 0, region: None, fresh: Vec::new(), site };
         Steps { grid: self.clone(), kernel, options, is_checked: true }
     }

@@ -26,7 +26,8 @@ macro_rules! kernels {
         impl<T: Number, const D: usize> $name<T, D> {
             #[track_caller]
             fn of($($field: &Field<T, D>),+) -> impl Future<Output = Result<$result>> + use<T, D> {
-                let (grid, site) = ([$($field),+][0].grid(), std::panic::Location::caller());
+                let grid = [$($field),+][0].grid();
+                let site = std::panic::Location::caller();
                 let kernel = Self { $($field: $field.clone(),)+ total: Reduction::new() };
                 async move { grid.apply(&kernel).called_at(site).await.map(|()| kernel.total.get()) }
             }
@@ -55,9 +56,10 @@ impl<T: Number, const D: usize> Field<T, D> {
     /// Sets all cells to zero, and the halo too. Cells beyond an [`Edge::User`](crate::Edge::User) keep their values.
     #[track_caller]
     pub fn clear(&self) -> impl Future<Output = Result<()>> + use<T, D> {
-        let (kernel, site) = (FieldClear(self.clone()), std::panic::Location::caller());
-        let (grid, halo) =
-            (self.state.grid.clone(), Pattern(vec![Member::new(&self.state.description, Motion::Clear)]));
+        let kernel = FieldClear(self.clone());
+        let site = std::panic::Location::caller();
+        let grid = self.state.grid.clone();
+        let halo = Pattern(vec![Member::new(&self.state.description, Motion::Clear)]);
         async move {
             kernel.0.grid().apply(&kernel).called_at(site).await?;
             Transfer { grid, pattern: Ok(halo), after: None, site }.whole().await

@@ -18,7 +18,8 @@ impl Dtype {
     pub fn new(dtype: &DType) -> Result<Self, String> {
         let refuse = || format!("it holds {}, and a field takes real numbers", dtype.descr());
         let DType::Plain(plain) = dtype else { return Err(refuse()) };
-        let (kind, size) = (plain.type_char(), plain.size_field() as usize);
+        let kind = plain.type_char();
+        let size = plain.size_field() as usize;
         let swapped = ![Endianness::of_machine(), Endianness::Irrelevant].contains(&plain.endianness());
         match (kind, size) {
             (TypeChar::Bool, 1) | (TypeChar::Int | TypeChar::Uint, 1 | 2 | 4 | 8) | (TypeChar::Float, 2 | 4 | 8) => {}
@@ -74,7 +75,8 @@ fn each<S: bytemuck::Pod, T: Number>(
 
 /// 64 bits of digits with the leading one spelt out, 15 of exponent, and the sign.
 fn from_x87(bits: u128) -> f64 {
-    let (digits, exponent) = (bits as u64, (bits >> 64) as i32 & 0x7fff);
+    let digits = bits as u64;
+    let exponent = (bits >> 64) as i32 & 0x7fff;
     let magnitude = match exponent {
         0x7fff if digits << 1 == 0 => f64::INFINITY,
         0x7fff => f64::NAN,

@@ -42,7 +42,8 @@ impl NpyFile {
         if !metadata.is_file() {
             return Err("it is not a regular file".into());
         }
-        let (file, mut start) = (File::open(path)?, Vec::new());
+        let file = File::open(path)?;
+        let mut start = Vec::new();
         (&file).take(HEADER_LIMIT as u64).read_to_end(&mut start)?;
         let data_start = screen(&start)?;
         // Python 2 writes a long integer as `12L`. Up to 12 bytes come before the text.
@@ -54,7 +55,8 @@ impl NpyFile {
         let header =
             NpyHeader::from_reader(&start[..data_start]).map_err(|cause| format!("its header is damaged: {cause}"))?;
         let dtype = Dtype::new(&header.dtype())?;
-        let (needed, length) = (data_start as u64 + header.len() * dtype.size as u64, metadata.len());
+        let needed = data_start as u64 + header.len() * dtype.size as u64;
+        let length = metadata.len();
         if length < needed {
             return Err(format!(
                 "it is cut short: an array of {:?} needs {needed} bytes, and it has {length}",

@@ -92,7 +92,9 @@ impl<T: Element> ErasedColumn for DeviceValues<T> {
     fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()> {
         self.set_has_ghosts(true);
         let state = &mut *self.state.borrow_mut();
-        (state.valid, state.owned, state.all) = (state.valid.min(kept).min(all), owned, all);
+        state.valid = state.valid.min(kept).min(all);
+        state.owned = owned;
+        state.all = all;
         Ok(())
     }
 
@@ -107,9 +109,13 @@ impl<T: Element> ErasedColumn for DeviceValues<T> {
 
     fn rearrange(&self, order: &RowOrder) {
         self.set_has_ghosts(true);
-        let (old, rows) = (self.extent(), order.len());
+        let old = self.extent();
+        let rows = order.len();
         let state = &mut *self.state.borrow_mut();
-        (state.side, state.valid, state.owned, state.all) = (!state.side, rows, rows, rows);
+        state.side = !state.side;
+        state.valid = rows;
+        state.owned = rows;
+        state.all = rows;
         old.move_rows(&order.rows, &state.buffer::<T>().extent, Slots::packed(size_of::<T>()), RowDirection::Pack);
     }
 

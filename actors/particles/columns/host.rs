@@ -65,7 +65,9 @@ impl<T: 'static> Column<T> {
         blank: fn() -> T,
         open: for<'a> fn(RefMut<'a, [T]>) -> OpenColumn<'a>,
     ) -> Self {
-        let (values, owned, user) = (RefCell::default(), Cell::new(0), Cell::new(Location::caller()));
+        let values = RefCell::default();
+        let owned = Cell::new(0);
+        let user = Cell::new(Location::caller());
         Self(Rc::new(HostValues { about, values, owned, has_ghosts: Cell::new(true), user, is_read_only, blank, open }))
     }
 

@@ -54,7 +54,8 @@ impl ColumnInfo {
     }
 
     fn conflict(&self, site: Site) -> Error {
-        let (label, line) = (&self.label, line_of(site));
+        let label = &self.label;
+        let line = line_of(site);
         error!(Conflict, "{label} is in use by the view or the operation at {line}; drop or await that first")
     }
 }
@@ -80,8 +81,10 @@ impl RowOrder {
             list.extend(0..kept.end() as u32);
         }
         for place in 0..kept.len() {
-            let (from, displaced) = (places[kept.at(place)], swaps[place]);
-            (swaps[from as usize], places[displaced as usize]) = (displaced, from);
+            let from = places[kept.at(place)];
+            let displaced = swaps[place];
+            swaps[from as usize] = displaced;
+            places[displaced as usize] = from;
             swaps[place] = from;
         }
         swaps.truncate(kept.len());
@@ -160,7 +163,8 @@ mod tests {
         #![proptest_config(crate::seeded(300))]
         #[test]
         fn the_swaps_give_the_order(rows in Just(Vec::from_iter(0..40_u32)).prop_shuffle(), kept in 0..=40_usize) {
-            let (mut order, mut values) = (RowOrder::default(), Vec::from_iter(0..40));
+            let mut order = RowOrder::default();
+            let mut values = Vec::from_iter(0..40);
             order.refill(rows[..kept].iter().copied());
             order.swaps.iter().enumerate().for_each(|(place, &row)| values.swap(place, row as usize));
             prop_assert_eq!(&values[..kept], &rows[..kept]);

@@ -23,10 +23,12 @@ pub(super) struct CellLattice {
 
 impl CellLattice {
     pub fn over<const D: usize>(positions: &[[f64; D]], edge: f64) -> Self {
-        let (bounds, scale) = (bounds_of(positions), 1.0 / edge);
+        let bounds = bounds_of(positions);
+        let scale = 1.0 / edge;
         let [first, last] =
             [0, 1].map(|end| three_axes(bounds.map(|ends| ends[end])).map(|x| (x * scale).floor() as i64));
-        let (least, room) = (2 * REACH + 1, 4 * positions.len() as u128 + 1000);
+        let least = 2 * REACH + 1;
+        let room = 4 * positions.len() as u128 + 1000;
         let cells = |axis: usize| last[axis].saturating_sub(first[axis]).clamp(0, 1 << 32) as usize + 1;
         let mut shape: [usize; 3] = from_fn(|axis| if axis + D < 3 { 1 } else { (cells(axis) + REACH).max(least) });
         while shape.iter().map(|&bins| bins as u128).product::<u128>() > room {
@@ -70,7 +72,8 @@ impl CellLattice {
         for x in if after { 0 } else { -reach[0] }..reach[0] + 1 {
             for y in if after && x == 0 { 0 } else { -reach[1] }..reach[1] + 1 {
                 let row = self.bin([moved(0, x), moved(1, y), 0]);
-                let (low, high) = (moved(2, if after && x == 0 && y == 0 { 1 } else { -reach[2] }), moved(2, reach[2]));
+                let low = moved(2, if after && x == 0 && y == 0 { 1 } else { -reach[2] });
+                let high = moved(2, reach[2]);
                 if low <= high {
                     each(row + low..row + high + 1);
                 } else {

@@ -90,7 +90,9 @@ impl<const D: usize> CellList<D> {
 
     #[track_caller]
     pub(super) fn build_layers(&mut self, particles: &Particles<D>, count: usize) -> Result<()> {
-        let (label, cutoff, ghosts) = (&particles.row_exchange.label, self.cutoff, &particles.ghosts);
+        let label = &particles.row_exchange.label;
+        let cutoff = self.cutoff;
+        let ghosts = &particles.ghosts;
         particles
             .check_length("cutoff", cutoff)
             .and(particles.check_ghosts())
@@ -101,7 +103,8 @@ impl<const D: usize> CellList<D> {
                 "{label} have ghosts within {:?}, and this list needs {cutoff:?}", ghosts.cutoff
             ));
         }
-        let (positions, simd) = (particles.positions.read()?, particles.row_exchange.world.simd());
+        let positions = particles.positions.read()?;
+        let simd = particles.row_exchange.world.simd();
         self.lattice = CellLattice::over(&positions, cutoff * MARGIN / REACH as f64);
         for (number, Layer { bins, coordinates }) in self.layers[..count].iter_mut().enumerate() {
             let runs = ghosts.runs.iter().filter(|run| number == if run.is_ahead { 1 } else { 2 });
@@ -141,7 +144,8 @@ impl<const D: usize> CellList<D> {
         if self.version == 0 {
             return Err(error!(Invalid, "this neighbour list is not built; `build` it"));
         }
-        let (centre, squared) = (three_axes(point), self.cutoff * self.cutoff);
+        let centre = three_axes(point);
+        let squared = self.cutoff * self.cutoff;
         for layer in self.layers.iter().filter(|layer| !layer.bins.rows.is_empty()) {
             self.lattice.around(self.lattice.cell(centre), false, |bins| {
                 let near = layer
@@ -176,8 +180,11 @@ impl<const D: usize> CellList<D> {
     /// Gives `each` every own row, with the rows that it is the first to.
     #[inline(always)]
     pub(super) fn for_each_list(&self, particles: &Particles<D>, mut each: impl FnMut(u32, &[u32])) {
-        let ([own, ahead, _], squared) = (&self.layers, self.cutoff * self.cutoff);
-        let (mut runs, mut found, mut place) = (Vec::new(), Vec::new(), 0);
+        let [own, ahead, _] = &self.layers;
+        let squared = self.cutoff * self.cutoff;
+        let mut runs = Vec::new();
+        let mut found = Vec::new();
+        let mut place = 0;
         while place < own.bins.rows.len() {
             let cell = self.lattice.cell(own.point(place));
             let end = own.bins.places(self.lattice.bin(cell)..self.lattice.bin(cell) + 1).end;

@@ -74,8 +74,14 @@ pub struct VerletList<const D: usize> {
 impl<const D: usize> VerletList<D> {
     /// One that is not built yet.
     pub fn new(cutoff: f64, skin: f64) -> Self {
-        let (bundles, anchors, rows) = Default::default();
-        Self { cutoff, skin, cells: CellList::new(cutoff + skin), bundles, anchors, rows }
+        Self {
+            cutoff,
+            skin,
+            cells: CellList::new(cutoff + skin),
+            bundles: Default::default(),
+            anchors: Default::default(),
+            rows: Default::default(),
+        }
     }
 
     /// The cutoff and the skin together, within which it needs [ghosts](Particles::build_ghosts).
@@ -86,7 +92,8 @@ impl<const D: usize> VerletList<D> {
     /// Lists the pairs anew, in the memory that it has.
     #[track_caller]
     pub fn build(&mut self, particles: &Particles<D>) -> Result<()> {
-        let (world, label) = (&particles.row_exchange.world, &particles.row_exchange.label);
+        let world = &particles.row_exchange.world;
+        let label = &particles.row_exchange.label;
         particles.check_length("cutoff", self.cutoff)?;
         if self.skin < 0.0 {
             return Err(error!(Invalid, "{label}: a skin of {:?} is below zero", self.skin));
@@ -154,8 +161,10 @@ impl<const D: usize> VerletList<D> {
         strength: impl Fn(Pair<D>) -> f64,
     ) -> Result<()> {
         self.cells.check(particles).and(particles.check_own(forces))?;
-        let (positions, mut forces) = (particles.positions.read()?, forces.write_all()?);
-        let (world, squared) = (&particles.row_exchange.world, self.cutoff * self.cutoff);
+        let positions = particles.positions.read()?;
+        let mut forces = forces.write_all()?;
+        let world = &particles.row_exchange.world;
+        let squared = self.cutoff * self.cutoff;
         let start = world.rank_state().handle.start_span();
         let wide = |values: &[f64; D]| Wide(from_fn(|axis| values.get(axis).copied().unwrap_or(0.0)));
         self.rows.clear();
@@ -185,7 +194,8 @@ fn add_forces<const D: usize>(
     cutoff: f64,
     strength: &impl Fn(Pair<D>) -> f64,
 ) {
-    let (mut offsets, mut numbers) = ([[Wide::default(); WIDTH]; BATCH], [[0.0; WIDTH]; BATCH]);
+    let mut offsets = [[Wide::default(); WIDTH]; BATCH];
+    let mut numbers = [[0.0; WIDTH]; BATCH];
     for batch in bundles.chunks(BATCH) {
         for ((bundle, offsets), squares) in batch.iter().zip(&mut offsets).zip(&mut numbers) {
             let first = rows[bundle.first as usize][0].0;
@@ -199,7 +209,9 @@ fn add_forces<const D: usize>(
         }
         for (place, number) in numbers.as_flattened_mut().iter_mut().enumerate() {
             let Bundle { first, seconds } = batch[(place / WIDTH).min(batch.len() - 1)];
-            let (first, second, squared) = (first as usize, seconds[place % WIDTH] as usize, *number);
+            let first = first as usize;
+            let second = seconds[place % WIDTH] as usize;
+            let squared = *number;
             let offset = from_fn(|axis| offsets.as_flattened()[place].0[axis]);
             let strength = strength(Pair { first, second, offset, squared });
             *number = if (squared < cutoff) & (squared > 0.0) { strength } else { 0.0 };
@@ -207,8 +219,8 @@ fn add_forces<const D: usize>(
         for ((bundle, offsets), strengths) in batch.iter().zip(&offsets).zip(&numbers) {
             let mut total = [0.0; 4];
             for lane in 0..WIDTH {
-                let (force, second) =
-                    (offsets[lane].0.map(|x| x * strengths[lane]), &mut rows[bundle.seconds[lane] as usize][1].0);
+                let force = offsets[lane].0.map(|x| x * strengths[lane]);
+                let second = &mut rows[bundle.seconds[lane] as usize][1].0;
                 *second = from_fn(|axis| second[axis] - force[axis]);
                 total = from_fn(|axis| total[axis] + force[axis]);
             }

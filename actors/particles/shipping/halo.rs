@@ -76,7 +76,8 @@ fn link(
     let all = |side: usize| {
         entries.iter().flat_map(move |(rank, lists)| lists.0[side].iter().map(|&[id, row]| (id, *rank, row as u32)))
     };
-    let (mut owners, mut links) = (FxHashMap::default(), FxHashMap::<_, [Vec<Link>; 2]>::default());
+    let mut owners = FxHashMap::default();
+    let mut links = FxHashMap::<_, [Vec<Link>; 2]>::default();
     for (id, rank, row) in all(0) {
         let (other, its_row) = *owners.entry(id).or_insert((rank, row));
         if (other, its_row) != (rank, row) && purpose == Purpose::Halo {
@@ -110,7 +111,8 @@ impl Halo {
     }
 
     async fn create(world: &World, site: Site, label: String, ids: [&[u64]; 2], purpose: Purpose) -> Result<Self> {
-        let (row_exchange, lengths) = (RowExchange::new(world, label.clone(), Vec::new())?, ids.map(<[_]>::len));
+        let row_exchange = RowExchange::new(world, label.clone(), Vec::new())?;
+        let lengths = ids.map(<[_]>::len);
         let mut entries = FxHashMap::<_, [Vec<[u64; 2]>; 2]>::default();
         for (side, first) in [(0, 0), (1, lengths[0] as u64)] {
             for (&id, row) in ids[side].iter().zip(first..) {
@@ -146,7 +148,8 @@ impl Halo {
     pub fn update<T: Element>(&self, mut values: impl RowDataMut<T>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         self.cancel_guard.clone().over(async move {
-            let (values, action) = (self.checked(values.place_mut())?, format!("updates {}", self.label));
+            let values = self.checked(values.place_mut())?;
+            let action = format!("updates {}", self.label);
             let row_exchange = &mut *self.row_exchange.lock().await;
             let received =
                 row_exchange.send(transfer(&action, site, [&self.owned, &self.ghosts]), values.to_read()).await?;
@@ -164,7 +167,8 @@ impl Halo {
     ) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         self.cancel_guard.clone().over(async move {
-            let (values, action) = (self.checked(values.place_mut())?, format!("merges {}", self.label));
+            let values = self.checked(values.place_mut())?;
+            let action = format!("merges {}", self.label);
             let row_exchange = &mut *self.row_exchange.lock().await;
             let received =
                 row_exchange.send(transfer(&action, site, [&self.ghosts, &self.owned]), values.to_read()).await?;

@@ -74,9 +74,11 @@ impl RowExchange {
         values: RowSource<'_, T>,
     ) -> Result<ReceivedRows<'_>> {
         self.cancel_guard.check()?;
-        let (action, size) = (format!("{} with values of `{}`", transfer.action, type_name::<T>()), size_of::<T>());
-        let (transfer, rows, slots) =
-            (RowTransfer { action: &action, ..transfer }, &transfer.from.rows, Slots::packed(size));
+        let action = format!("{} with values of `{}`", transfer.action, type_name::<T>());
+        let size = size_of::<T>();
+        let transfer = RowTransfer { action: &action, ..transfer };
+        let rows = &transfer.from.rows;
+        let slots = Slots::packed(size);
         match values {
             RowSource::Host(values) => {
                 let pack = |cargo: &mut [u8]| rows.pack(bytemuck::cast_slice(values), size, cargo, slots);
@@ -222,7 +224,8 @@ fn replace<T>(old: &mut T, new: T) {
 impl ReceivedRows<'_> {
     /// Writes one array's values over these rows.
     pub async fn write<T: Element>(&self, values: RowTarget<'_, T>, rows: &Rows) -> Result<()> {
-        let (size, slots) = (size_of::<T>(), Slots::packed(size_of::<T>()));
+        let size = size_of::<T>();
+        let slots = Slots::packed(size_of::<T>());
         match (self, values) {
             (Self::Host(cargo), RowTarget::Host(values)) => {
                 rows.unpack(bytemuck::cast_slice_mut(values), size, cargo, slots);
@@ -241,7 +244,9 @@ impl ReceivedRows<'_> {
 
     /// Merges one array's values into these rows, in the order of the cargo.
     pub async fn merge<T: Element>(&self, values: RowTarget<'_, T>, rows: &Rows, how: &impl Merger<T>) -> Result<()> {
-        let (slots, mut shown, mut view) = (Slots::packed(size_of::<T>()), None::<View<u8, 1>>, None);
+        let slots = Slots::packed(size_of::<T>());
+        let mut shown = None::<View<u8, 1>>;
+        let mut view = None;
         let values = match (values, how.on_device()) {
             (RowTarget::Host(values), _) => values,
             (RowTarget::Device(values), None) => view.insert(ViewMut::new(values.show(true, None).await?)).as_row_mut(),

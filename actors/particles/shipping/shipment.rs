@@ -84,9 +84,11 @@ impl Shipment {
     /// Sends the planned rows of an array, and gives what this rank gets. Every rank calls it, with the same type.
     #[track_caller]
     pub fn send<T: Element>(&mut self, values: impl RowData<T>) -> impl Future<Output = Result<Cargo<'_, T>>> {
-        let (Self { row_exchange, from, to, .. }, site) = (self, Location::caller());
+        let Self { row_exchange, from, to, .. } = self;
+        let site = Location::caller();
         row_exchange.cancel_guard.clone().over(async move {
-            let (values, label) = (values.place(), row_exchange.label.clone());
+            let values = values.place();
+            let label = row_exchange.label.clone();
             check_rows(&label, from.rows.end(), values.len())?;
             let received =
                 row_exchange.send(RowTransfer { action: &format!("sends {label}"), site, from, to }, values).await?;
@@ -147,7 +149,8 @@ impl<T: Element> Cargo<'_, T> {
     /// [`write_to`](Self::write_to) do the same in memory that is kept.
     #[track_caller]
     pub fn appended_to(&self, values: &Buffer<T>) -> impl Future<Output = Result<Buffer<T>>> {
-        let (start, longer) = (values.len(), values.device().alloc(values.len() + self.len()));
+        let start = values.len();
+        let longer = values.device().alloc(values.len() + self.len());
         longer.copy_from(0, values, ..);
         async move { self.write_to(&longer, start).await.map(|()| longer) }
     }
@@ -160,7 +163,9 @@ impl<T: Element> Cargo<'_, T> {
 
     /// Merges each row into the one that `rows` has in its place. Many may go to one; they do so in their order.
     pub async fn merge_into(&self, mut values: impl RowDataMut<T>, rows: &[usize], how: impl Merger<T>) -> Result<()> {
-        let (label, count, end) = (&self.label, self.len(), rows.iter().max().map_or(0, |row| row.saturating_add(1)));
+        let label = &self.label;
+        let count = self.len();
+        let end = rows.iter().max().map_or(0, |row| row.saturating_add(1));
         if rows.len() != count {
             return Err(error!(
                 Invalid,

@@ -84,7 +84,8 @@ impl<const D: usize> Space<D> {
             [low - reach, high + reach]
         });
         let images: [_; D] = from_fn(|axis| {
-            let (least, most) = (wanted[axis][0] - own[axis][1], wanted[axis][1] - own[axis][0]);
+            let least = wanted[axis][0] - own[axis][1];
+            let most = wanted[axis][1] - own[axis][0];
             match self.ends[axis] {
                 AxisKind::Periodic => {
                     (least / lengths[axis]).ceil() as i32..((most / lengths[axis]).floor() + 1.0) as i32
@@ -106,9 +107,11 @@ impl<const D: usize> Space<D> {
     /// A rank's region, without those ends beyond whose ghosts there is no particle. All lie within `everything`.
     pub fn covered(&self, region: &Bounds<D>, everything: &Bounds<D>, cutoff: f64) -> Bounds<D> {
         from_fn(|axis| {
-            let ([low, high], [least, most]) = (region[axis], everything[axis]);
+            let [low, high] = region[axis];
+            let [least, most] = everything[axis];
             let size = [low, high].iter().chain(&self.bounds[axis]).fold(cutoff, |size, x| size.max(x.abs()));
-            let (rounding, has_ends) = (8.0 * f64::EPSILON * size, self.ends[axis] != AxisKind::Periodic);
+            let rounding = 8.0 * f64::EPSILON * size;
+            let has_ends = self.ends[axis] != AxisKind::Periodic;
             [
                 if has_ends && low - cutoff <= least { f64::NEG_INFINITY } else { low - rounding },
                 if has_ends && high + cutoff >= most { f64::INFINITY } else { high + rounding },
@@ -134,6 +137,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::actors::geometry::bounds_of;
 
     proptest! {
         #![proptest_config(crate::seeded(2000))]
@@ -141,7 +145,8 @@ mod tests {
         fn a_wrapped_position_is_inside_and_its_owner_s_block_has_it(
             low in -9.0..9.0_f64, length in 1e-3..20.0_f64, boxes in -5..6_i32, hairs in -3..4_i32, ranks in 1..30_usize, part in 0..30_usize,
         ) {
-            let (bounds, blocks) = ([[low, low + length]], Blocks::even([length], ranks));
+            let bounds = [[low, low + length]];
+            let blocks = Blocks::even([length], ranks);
             let space = Space { bounds, ends: [AxisKind::Periodic], split: Split::Blocks(blocks.clone()) };
             let face = low + length * (f64::from(boxes) + (part % ranks) as f64 / ranks as f64);
             let start = (0..hairs.abs()).fold(face, |x, _| if hairs < 0 { x.next_down() } else { x.next_up() });
@@ -149,7 +154,8 @@ mod tests {
             prop_assert!(space.settle(&mut position) && (low..low + length).contains(&position[0]));
             let turns = (position[0] - start) / length;
             prop_assert!((turns - turns.round()).abs() < 1e-9);
-            let (owner, mut zones) = (space.owner(position), Vec::new());
+            let owner = space.owner(position);
+            let mut zones = Vec::new();
             space.zones(&bounds_of(&[position]), (owner, blocks.region(&bounds, owner).unwrap()), 0.0, &mut zones);
             prop_assert!(zones.iter().any(|zone| zone.image == [0]));
         }

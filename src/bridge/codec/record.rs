@@ -79,7 +79,7 @@ impl Header {
     }
 
     #[inline]
-    fn is_cbor(self) -> bool {
+    pub(super) fn is_cbor(self) -> bool {
         self.attachments & Self::CBOR != 0
     }
 
@@ -107,11 +107,13 @@ pub(crate) fn records(mut bytes: &[u8]) -> impl Iterator<Item = Header> {
 /// The numbers of such records and of their attachments. `None` if they do not end with the bytes.
 #[inline]
 pub(crate) fn count_records(mut bytes: &[u8]) -> Option<(usize, usize)> {
-    let (mut count, mut attachments) = (0, 0);
+    let mut count = 0;
+    let mut attachments = 0;
     while !bytes.is_empty() {
         let header = Header::of(bytes.get(..Header::SIZE)?);
         bytes = bytes.get(header.record_length()..)?;
-        (count, attachments) = (count + 1, attachments + header.attachments());
+        count += 1;
+        attachments += header.attachments();
     }
     Some((count, attachments))
 }

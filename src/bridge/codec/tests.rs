@@ -1,3 +1,6 @@
+use crate::Bulk;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::net::{IpAddr, Ipv4Addr};
@@ -134,7 +137,8 @@ fn a_type_that_refuses_placeholders_or_panics_at_them_comes_back() {
 
 #[test]
 fn large_bulks_stay_attachments_in_cbor() {
-    let (controls, bytes) = (Bulk::from(vec![7_u32; 5000]), Bulk::from(vec![1_u8; 5001]));
+    let controls = Bulk::from(vec![7_u32; 5000]);
+    let bytes = Bulk::from(vec![1_u8; 5001]);
     let value =
         vec![Untagged::Both(controls.clone(), bytes), Untagged::Data { bulk: controls.slice(1..), wanted: true }];
     assert_eq!(Parcel::of(&value).unwrap().attachments.len(), 3);
@@ -153,7 +157,8 @@ fn a_deep_value_comes_back_on_a_small_stack_and_a_deeper_one_is_refused_by_name(
         })
     };
     let work = move || {
-        let (long, endless) = (chain(NESTING_LIMIT / 2), chain(1_000_000));
+        let long = chain(NESTING_LIMIT / 2);
+        let endless = chain(1_000_000);
         let copy: Link = Parcel::of(&long).unwrap().decode().unwrap();
         assert_eq!(std::iter::successors(Some(&copy), |link| link.next.as_deref()).count(), NESTING_LIMIT / 2);
         let error = Parcel::of(&endless).err().unwrap().to_string();

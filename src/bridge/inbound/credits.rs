@@ -50,8 +50,13 @@ pub(crate) struct Credits {
 
 impl Credits {
     pub fn new(pool: u64) -> Self {
-        let (windows, senders) = Default::default();
-        Self { windows, senders, drawing: BTreeMap::new(), free: pool, cut_short: 0 }
+        Self {
+            windows: Default::default(),
+            senders: Default::default(),
+            drawing: BTreeMap::new(),
+            free: pool,
+            cut_short: 0,
+        }
     }
 
     /// Messages of this cost have begun to be handled, or were refused.
@@ -162,7 +167,8 @@ mod tests {
 
         /// Does one of the four things that can happen to a flow, if it can.
         fn step(&mut self, index: usize, action: u8) -> Option<()> {
-            let (sender, mut controls) = (&mut self.senders[index], Vec::new());
+            let sender = &mut self.senders[index];
+            let mut controls = Vec::new();
             match action {
                 0 => {
                     let cost = sender.unsent.pop_front_if(|_| sender.spent < FLOOR as i64)?;

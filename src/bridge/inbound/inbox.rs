@@ -39,7 +39,8 @@ impl RecordQueue {
     #[inline(always)]
     fn pop(&mut self) -> Option<(Rank, Header, &[u8], Attachments)> {
         let &(sender, end) = self.runs.front()?;
-        let (start, header) = (self.read, Header::of(&self.bytes[self.read..]));
+        let start = self.read;
+        let header = Header::of(&self.bytes[self.read..]);
         self.read += header.record_length();
         if self.read == end {
             self.runs.pop_front();

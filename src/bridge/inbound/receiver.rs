@@ -247,7 +247,8 @@ impl Inbound {
         let Some(names) = names else { return };
         let total = self.lost.entry(names).or_default();
         if *total == 0 {
-            let (rank, (actor, message)) = (self.status.rank, names);
+            let rank = self.status.rank;
+            let (actor, message) = names;
             say(format_args!(
                 "warning: rank {rank} has lost a `{message}` for a `{actor}` that had stopped; later ones are only \
                  counted, in `World::lost_messages`"

@@ -82,15 +82,14 @@ pub(crate) struct Flow {
 
 impl Default for Flow {
     fn default() -> Self {
-        let (backlog, wanting_room, watchers) = Default::default();
         Self {
             credit: FLOOR as i64,
-            backlog,
+            backlog: Default::default(),
             unwatched: 0,
             largest: 0,
             awaited: 0,
-            wanting_room,
-            watchers,
+            wanting_room: Default::default(),
+            watchers: Default::default(),
             is_watched: false,
         }
     }
@@ -118,7 +117,8 @@ impl Flow {
         self.backlog.append(&mut paused.backlog);
         self.wanting_room.append(&mut paused.wanting_room);
         self.awaited += paused.awaited;
-        (self.unwatched, self.largest) = (self.unwatched + paused.unwatched, self.largest.max(paused.largest));
+        self.unwatched += paused.unwatched;
+        self.largest = self.largest.max(paused.largest);
     }
 
     /// Chunks leave as soon as there is credit, so with credit there is no backlog.
@@ -144,7 +144,8 @@ impl Flow {
         if !self.backlog.back().is_some_and(fits) {
             self.backlog.push_back(QueuedBatch::default());
         }
-        let (chunk, cost) = (self.backlog.back_mut().expect("just made sure"), parcel.cost());
+        let chunk = self.backlog.back_mut().expect("just made sure");
+        let cost = parcel.cost();
         chunk.messages.record.extend_from_slice(&parcel.record);
         chunk.messages.attachments.append(parcel.attachments.take());
         chunk.cost += cost;

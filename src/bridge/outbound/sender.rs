@@ -109,7 +109,8 @@ impl Outbound {
     }
 
     pub fn overflow(&self, Outgoing { to, type_name, backpressure }: Outgoing) -> Error {
-        let (limit, receiver) = (ByteSize(self.port.status.bridge_settings.queue_limit), self.describe(to));
+        let limit = ByteSize(self.port.status.bridge_settings.queue_limit);
+        let receiver = self.describe(to);
         match backpressure {
             Backpressure::GoesOn => error!(
                 Limit,
@@ -279,10 +280,8 @@ impl Outbound {
     fn send_to_element(&mut self, message: Outgoing, sender: Rank, parcel: &Parcel) -> Result<bool> {
         let request = Header::of(&parcel.record).request().filter(|_| message.backpressure == Backpressure::Waits);
         let index = message.to.element().expect("the address of an element");
-        let (mut wrapped, to) = (
-            Parcel::of_own(&ForElement { index, sender, via: self.port.status.rank, parcel }),
-            self.flow_to(message.to),
-        );
+        let mut wrapped = Parcel::of_own(&ForElement { index, sender, via: self.port.status.rank, parcel });
+        let to = self.flow_to(message.to);
         self.send_or_queue(Outgoing { to, ..message }, &mut wrapped, request)
     }
 

@@ -58,8 +58,8 @@ mod tests {
 
     #[test]
     fn a_long_transfer_is_polled_closely_and_a_long_wait_is_not() {
-        let (second, waiting) =
-            (Duration::from_secs(1), Situation { crowded: false, transferring: Some(1000), wave: None });
+        let second = Duration::from_secs(1);
+        let waiting = Situation { crowded: false, transferring: Some(1000), wave: None };
         assert_eq!((should_rest(second, waiting), sleep_after(second, waiting)), (true, LONGEST_SLEEP));
         let moving = Situation { transferring: Some(1 << 30), ..waiting };
         assert!(!should_rest(second, moving));

@@ -196,7 +196,8 @@ impl<'a> Delivery<'a> {
     where
         F: Future<Output = Option<Result<Parcel>>>,
     {
-        let (responder, _hold) = (self.responder.clone(), Hold::noted(&self.responder.handle, Note::Unanswered(names)));
+        let responder = self.responder.clone();
+        let _hold = Hold::noted(&self.responder.handle, Note::Unanswered(names));
         let weight = responder.unfinished.add(cost);
         let mut owed = PendingReply {
             responder,
@@ -223,7 +224,8 @@ struct Timing<'a> {
 impl Drop for Timing<'_> {
     #[cold]
     fn drop(&mut self) {
-        let (Responder { handle, actor: id, .. }, (actor, message)) = (self.responder, self.names);
+        let Responder { handle, actor: id, .. } = self.responder;
+        let (actor, message) = self.names;
         if let Some(recorder) = handle.recorder() {
             let suffix = self.responder.trace_suffix.as_deref().unwrap_or("");
             recorder.handled(&format_args!("{actor}, {message}{suffix}"), self.start, (self.sender, handle.rank, id.0));
@@ -260,7 +262,8 @@ fn run_future_as_handler<T>(
 ) -> impl Future<Output = Result<T>> {
     let contained = RunningCode::current() == RunningCode::SupervisedActor;
     poll_fn(move |cx| {
-        let (start, poll) = (handle.start_span(), || future.as_mut().poll(cx));
+        let start = handle.start_span();
+        let poll = || future.as_mut().poll(cx);
         let polled =
             as_handler(names, || if contained { contain(poll) } else { Ok(handle.run_as(RunningCode::Actor, poll)) });
         handle.end_span(start, Activity::Handler, format_args!("{}, {}, its future", names.0, names.1));

@@ -35,8 +35,13 @@ pub(crate) struct Intake<S> {
 
 impl<S> Intake<S> {
     pub(super) fn new(source: S) -> Rc<Self> {
-        let (is_open, has_served, is_unpublished, is_retiring) = Default::default();
-        Rc::new(Self { source, is_open, has_served, is_unpublished, is_retiring })
+        Rc::new(Self {
+            source,
+            is_open: Default::default(),
+            has_served: Default::default(),
+            is_unpublished: Default::default(),
+            is_retiring: Default::default(),
+        })
     }
 }
 

@@ -280,7 +280,8 @@ fn deserialize_target<'de, M, D: Deserializer<'de>>(deserializer: D) -> Result<T
         return Ok(target);
     };
     let method = actor.method_of::<M>(target.method).ok_or_else(|| {
-        let (actor, message) = (actor.name, std::any::type_name::<M>());
+        let actor = actor.name;
+        let message = std::any::type_name::<M>();
         serde::de::Error::custom(format!("a recipient leads to a `{actor}`, whose `remote!` does not list `{message}`"))
     });
     method.map(|method| Target { method, ..target })

@@ -137,7 +137,8 @@ impl Target {
     #[track_caller]
     pub fn send<M: Serialize + DeserializeOwned, R>(self, origin: Origin, message: &M) -> Reply<R> {
         let backpressure = if let Origin::Runtime = origin { Backpressure::Unlimited } else { Backpressure::Waits };
-        let (outgoing, site) = (self.outgoing::<M>(backpressure), Location::caller());
+        let outgoing = self.outgoing::<M>(backpressure);
+        let site = Location::caller();
         let (answer, reply) = oneshot::channel();
         let mut answer = Some(answer);
         let mut request = move |outbound: &mut Outbound, parcel: &mut Parcel| {
@@ -224,7 +225,8 @@ fn send_later(
     Unsent { mut parcel, is_held }: Unsent,
     send: impl FnOnce(&mut Outbound, &mut Parcel) -> Result<()> + Send + 'static,
 ) -> Result<()> {
-    let (handle, sender) = (origin.handle()?, origin.sender());
+    let handle = origin.handle()?;
+    let sender = origin.sender();
     message.to.place.checked(handle.size)?;
     let cost = parcel.cost();
     let release = move |outbound: &mut Outbound| {

@@ -40,11 +40,13 @@ impl Process {
         let writer = writer.unwrap_or_else(|error| session.abort(&error.on_rank(session.rank.0), || ()));
         let own = serde_json::to_vec(&(&settings.trace, settings.stats, SystemTime::now())).expect("the path is text");
         let decision: Decision = serde_json::from_slice(&session.broadcast(own)).expect("all run one build");
-        (settings.trace, settings.stats) = (decision.0, decision.1);
+        settings.trace = decision.0;
+        settings.stats = decision.1;
         let (host, place) = session.survey_host(settings.shared_memory);
         let job = Job::new(settings, TransportKind::Mpi, session.size, host, signals);
         let mut job = job.unwrap_or_else(|error| session.abort(&error.on_rank(session.rank.0), || ()));
-        (job.start, job.place) = (decision.2, Some(place));
+        job.start = decision.2;
+        job.place = Some(place);
         Ok((Self { session, writer }, job))
     }
 

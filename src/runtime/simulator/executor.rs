@@ -82,7 +82,8 @@ pub(super) struct Executor {
 
 impl Executor {
     pub fn new(park_hook: Arc<ParkHook>) -> Result<Self> {
-        let (mut builder, hook) = (tokio::runtime::Builder::new_current_thread(), park_hook.clone());
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let hook = park_hook.clone();
         builder.enable_all().start_paused(true).on_thread_park(move || hook.on_park());
         let runtime = builder.build().map_err(|cause| error!(Launch, "cannot start the simulator: {cause}"))?;
         Ok(Self { start: runtime.block_on(async { Instant::now() }), runtime: Arc::new(runtime), park_hook })
@@ -117,7 +118,8 @@ impl Executor {
                 ExecutorState::Over { has_more } => Poll::Ready(Turn { has_more, may_have_woken: begun > 1 }),
                 _ if begun == rounds => Poll::Ready(Turn { has_more: true, may_have_woken: true }),
                 _ => {
-                    (*state, begun) = (ExecutorState::Turn(cx.waker().clone()), begun + 1);
+                    *state = ExecutorState::Turn(cx.waker().clone());
+                    begun += 1;
                     Poll::Pending
                 }
             }

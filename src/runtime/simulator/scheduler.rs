@@ -34,7 +34,8 @@ const ROUNDS: u64 = 4;
 
 /// The results, unless the job has failed.
 pub(crate) fn simulate(job: &Arc<Job>, main: Main) -> Vec<RankResult> {
-    let (park_hook, (alive, ended)) = (Arc::new(ParkHook::default()), mpsc::channel::<()>());
+    let park_hook = Arc::new(ParkHook::default());
+    let (alive, ended) = mpsc::channel::<()>();
     let own = park_hook.clone();
     let thread = on_own_thread(job, None, move |job| {
         let _alive = alive;
@@ -148,7 +149,8 @@ impl Scheduler {
     }
 
     fn advance(&mut self) -> Result<()> {
-        let (arrival, event) = (self.network.borrow().next_arrival(), self.agenda.first().copied());
+        let arrival = self.network.borrow().next_arrival();
+        let event = self.agenda.first().copied();
         let next = arrival.into_iter().chain(event.map(|(time, _)| time)).min();
         let millisecond = next.map(|time| Duration::from_millis(time.as_millis() as u64));
         let Some(next) = next.filter(|_| millisecond <= Some(self.now())) else { return self.pass_time(millisecond) };
@@ -172,7 +174,8 @@ impl Scheduler {
                 self.agenda.extend(self.lost.as_ref().map(|_| (next + NOTICED_AFTER, Event::Notice(rank))));
             }
             Some((_, Event::Notice(rank))) => {
-                let (time, waits) = (next - NOTICED_AFTER, self.describe_waits());
+                let time = next - NOTICED_AFTER;
+                let waits = self.describe_waits();
                 return Err(error!(Lost, "the simulator lost it {time:?} after the start{waits}").on_rank(rank.0));
             }
         }
@@ -247,8 +250,10 @@ impl Scheduler {
             self.run_all();
             return Ok(());
         }
-        let (missed, before) = (self.executor.park_hook.take_nudge(), self.executor.now());
-        let (woken, nudged) = (self.executor.interval(end), self.executor.park_hook.take_nudge());
+        let missed = self.executor.park_hook.take_nudge();
+        let before = self.executor.now();
+        let woken = self.executor.interval(end);
+        let nudged = self.executor.park_hook.take_nudge();
         self.may_be_woken = woken || missed || nudged;
         if nudged && self.executor.now() == before {
             // tokio holds its clock while a blocking task lives, and that task may be waiting for a message.
@@ -260,7 +265,8 @@ impl Scheduler {
         let now = self.executor.now().max(self.now());
         self.network.borrow_mut().now = now;
         if let Some(limit) = self.job.settings.sim.time_limit.filter(|&limit| now > limit) {
-            let (limit, waits) = (format_duration(limit), self.describe_waits());
+            let limit = format_duration(limit);
+            let waits = self.describe_waits();
             return Err(error!(
                 Stall,
                 "the job has not ended in {limit} of simulated time (RANKTOR_TIME_LIMIT){waits}"

@@ -18,7 +18,8 @@ pub(super) struct AttachmentPool(Arc<Spares>);
 impl AttachmentPool {
     /// It starts where its source does in a line of cache, since the kernel copies such memory a tenth faster.
     pub fn take(&self, length: usize, skew: usize) -> AttachmentBuffer {
-        let (mut spares, room) = (lock(&self.0), length + ALIGNMENT);
+        let mut spares = lock(&self.0);
+        let room = length + ALIGNMENT;
         let fitting = spares.iter().position(|pages| (room..=room + room / 4).contains(&pages.len()));
         let pages = fitting.and_then(|index| spares.remove(index)).unwrap_or_else(|| {
             Pages::new(room).unwrap_or_else(|cause| panic!("no memory to receive {length} bytes: {cause}"))

@@ -17,7 +17,8 @@ pub(crate) fn build_fingerprint() -> Result<u64> {
 
 fn hash() -> io::Result<u64> {
     let mut file = std::fs::File::open(shared_library().map_or_else(std::env::current_exe, Ok)?)?;
-    let (mut hasher, mut chunk) = (xxhash_rust::xxh3::Xxh3::new(), vec![0; 1 << 18]);
+    let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+    let mut chunk = vec![0; 1 << 18];
     while let length @ 1.. = file.read(&mut chunk)? {
         hasher.update(&chunk[..length]);
     }

@@ -107,7 +107,9 @@ impl Endpoint {
             let count = piece.len() as c_int;
             // SAFETY: the piece lies inside the bytes, whose owner is kept until all pieces have ended.
             unsafe {
-                let (start, byte, mut request) = (start.add(piece.start), ffi::RSMPI_UINT8_T, ffi::RSMPI_REQUEST_NULL);
+                let start = start.add(piece.start);
+                let byte = ffi::RSMPI_UINT8_T;
+                let mut request = ffi::RSMPI_REQUEST_NULL;
                 match way {
                     TransferMethod::To(Rank(peer)) => {
                         call!(MPI_Isend(
@@ -134,17 +136,23 @@ impl Endpoint {
     }
 
     fn transfer_region(&mut self, way: TransferMethod, tag: Tag, region: Region, id: TransferId) {
-        let (start, length) = (region.start(), region.len());
+        let start = region.start();
+        let length = region.len();
         // SAFETY: this is the contract of `Region::new`.
         unsafe { self.transfer(way, tag.0.into(), start, length, Owner::Region { _region: region, id }) };
     }
 
     /// The job's balance. Late frames are discarded meanwhile, so that their senders can finish.
     fn total_balance(&mut self) -> [i64; 2] {
-        let (own, mut total, mut done, mut frame) = (self.balance, [0_i64; 2], 0, Vec::new());
+        let own = self.balance;
+        let mut total = [0_i64; 2];
+        let mut done = 0;
+        let mut frame = Vec::new();
         // SAFETY: both arrays outlive the request, which is tested until it has ended.
         unsafe {
-            let (from, to, mut request) = (own.as_ptr().cast(), total.as_mut_ptr().cast(), ffi::RSMPI_REQUEST_NULL);
+            let from = own.as_ptr().cast();
+            let to = total.as_mut_ptr().cast();
+            let mut request = ffi::RSMPI_REQUEST_NULL;
             call!(MPI_Iallreduce(from, to, 2, ffi::RSMPI_INT64_T, ffi::RSMPI_SUM, self.communicator, &mut request));
             while done == 0 {
                 self.receive_frame(&mut frame);
@@ -179,7 +187,10 @@ impl Transport for Endpoint {
         let mut copy = self.spare_frames.pop().unwrap_or_default();
         copy.clear();
         copy.extend_from_slice(frame);
-        let (start, length, peer, mut done) = (copy.as_ptr().cast(), copy.len() as c_int, to.0 as c_int, 0);
+        let start = copy.as_ptr().cast();
+        let length = copy.len() as c_int;
+        let peer = to.0 as c_int;
+        let mut done = 0;
         // SAFETY: the copy is not touched again until its request has ended.
         unsafe {
             let mut request = ffi::RSMPI_REQUEST_NULL;
@@ -205,7 +216,8 @@ impl Transport for Endpoint {
 
     fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
         self.looks = self.looks.wrapping_add(1);
-        let (ring, shared_memory) = (self.ring.as_mut()?, &mut self.shared_memory);
+        let ring = self.ring.as_mut()?;
+        let shared_memory = &mut self.shared_memory;
         // Neither kind of peer can keep the other waiting.
         let from = match self.looks.is_multiple_of(if self.has_far { 2 } else { LOOKS_A_CALL }) {
             true => ring.receive(frame).or_else(|| shared_memory.as_mut()?.receive_frame(frame)),
@@ -217,7 +229,8 @@ impl Transport for Endpoint {
     }
 
     fn send_attachment(&mut self, to: Rank, bytes: Bytes) {
-        let (start, length) = (bytes.as_ptr(), bytes.len());
+        let start = bytes.as_ptr();
+        let length = bytes.len();
         // SAFETY: `Bytes` is immutable, and owns its memory.
         unsafe { self.transfer(TransferMethod::To(to), ATTACHMENT_TAG, start, length, Owner::Sent { _bytes: bytes }) };
     }

@@ -27,8 +27,10 @@ impl PostedReceives {
         let memory = ManuallyDrop::new(Pages::new(SLOTS * FRAME_LIMIT).expect("no memory for frames"));
         // SAFETY: each request gets a slot of its own, which lives until the request is freed.
         let requests = std::array::from_fn(|slot| unsafe {
-            let (start, mut request) = (memory.start().add(slot * FRAME_LIMIT).cast(), ffi::RSMPI_REQUEST_NULL);
-            let (length, any) = (FRAME_LIMIT as c_int, ffi::RSMPI_ANY_SOURCE);
+            let start = memory.start().add(slot * FRAME_LIMIT).cast();
+            let mut request = ffi::RSMPI_REQUEST_NULL;
+            let length = FRAME_LIMIT as c_int;
+            let any = ffi::RSMPI_ANY_SOURCE;
             call!(MPI_Recv_init(start, length, ffi::RSMPI_UINT8_T, any, FRAME_TAG, communicator, &mut request));
             call!(MPI_Start(&mut request));
             request
@@ -38,7 +40,9 @@ impl PostedReceives {
 
     #[inline]
     pub fn receive(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
-        let (slot, mut done, mut length) = (self.next, 0, 0);
+        let slot = self.next;
+        let mut done = 0;
+        let mut length = 0;
         let mut status = MaybeUninit::<ffi::MPI_Status>::zeroed();
         // SAFETY: the requests are live. A slot is read only while its request is complete, up to the length received.
         unsafe {
@@ -53,7 +57,8 @@ impl PostedReceives {
             let start = self.memory.start().add(slot * FRAME_LIMIT);
             frame.clear();
             frame.extend_from_slice(std::slice::from_raw_parts(start, length as usize));
-            (self.idle, self.next) = (Some(slot), (slot + 1) % SLOTS);
+            self.idle = Some(slot);
+            self.next = (slot + 1) % SLOTS;
             Some(Rank(status.assume_init().MPI_SOURCE as usize))
         }
     }

@@ -87,7 +87,8 @@ fn room_for(length: usize) -> u32 {
 impl Queues {
     /// The file for so many. It leaves most of the room to MPI.
     pub fn create(ranks: usize) -> io::Result<NamedTempFile> {
-        let (stats, bytes) = (nix::sys::statvfs::statvfs(FOLDER)?, (ranks * size_of::<Queue>()) as u64);
+        let stats = nix::sys::statvfs::statvfs(FOLDER)?;
+        let bytes = (ranks * size_of::<Queue>()) as u64;
         if stats.blocks_available() as f64 * (stats.fragment_size() as f64) < 4.0 * bytes as f64 {
             return Err(io::ErrorKind::StorageFull.into());
         }
@@ -118,7 +119,8 @@ impl Queues {
     /// A slot, and where the bytes of its message lie.
     #[inline(always)]
     fn locate(&self, place: usize, number: u32, end: u32, length: usize) -> (*mut Slot, *mut u8) {
-        let (queue, start) = (self.queue(place), end.wrapping_sub(room_for(length)) % BYTES);
+        let queue = self.queue(place);
+        let start = end.wrapping_sub(room_for(length)) % BYTES;
         // SAFETY: the queue is in the mapping, and only addresses are taken.
         unsafe {
             let slot = &raw mut (*queue).slots[(number % SLOTS) as usize];
@@ -137,7 +139,8 @@ impl Queues {
     #[inline]
     pub fn push(&mut self, to: usize, tag: u16, bytes: &[u8]) -> bool {
         assert!(bytes.len() <= FRAME_LIMIT);
-        let (queue, room) = (self.queue(to), room_for(bytes.len()));
+        let queue = self.queue(to);
+        let room = room_for(bytes.len());
         // SAFETY: the counters are in the mapping, and all ranks use them only as atomics.
         let (taken, freed) = unsafe { (&(*queue).taken.0, &(*queue).freed.0) };
         let mut start = Position::of(taken.load(Ordering::Relaxed));
@@ -212,8 +215,8 @@ mod tests {
         const EACH: usize = 3000;
         let file = Queues::create(4).unwrap();
         let mut all = Vec::from_iter((0..4).map(|own| Queues::open(file.path(), own, 4).unwrap()));
-        let (mut reader, late) =
-            (all.remove(0), Position { slots: u32::MAX - 700, bytes: 0_u32.wrapping_sub(3 * BYTES) });
+        let mut reader = all.remove(0);
+        let late = Position { slots: u32::MAX - 700, bytes: 0_u32.wrapping_sub(3 * BYTES) };
         reader.read = late;
         // SAFETY: no other thread runs yet.
         unsafe { [&(*reader.queue(0)).taken, &(*reader.queue(0)).freed] }
@@ -228,14 +231,16 @@ mod tests {
                 }
             });
         }
-        let (mut counts, deadline) = ([EACH, 0, 0, 0], std::time::Instant::now() + std::time::Duration::from_secs(60));
+        let mut counts = [EACH, 0, 0, 0];
+        let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
         while counts != [EACH; 4] {
             let Some((label, bytes)) = reader.front() else {
                 assert!(std::time::Instant::now() < deadline);
                 std::thread::yield_now();
                 continue;
             };
-            let (from, count) = (label.from as usize, &mut counts[label.from as usize]);
+            let from = label.from as usize;
+            let count = &mut counts[label.from as usize];
             assert!(usize::from(label.tag) == *count && bytes == message(from, *count));
             *count += 1;
             reader.pop(label);

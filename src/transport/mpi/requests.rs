@@ -41,8 +41,10 @@ impl<Owner> Requests<Owner> {
     #[inline(never)]
     fn test(&mut self, mut ended: impl FnMut(Owner)) {
         self.indices.resize(self.handles.len(), 0);
-        let (length, mut count) = (self.handles.len() as c_int, 0);
-        let (handles, indices) = (self.handles.as_mut_ptr(), self.indices.as_mut_ptr());
+        let length = self.handles.len() as c_int;
+        let mut count = 0;
+        let handles = self.handles.as_mut_ptr();
+        let indices = self.indices.as_mut_ptr();
         // SAFETY: both arrays are this long, and every request is live.
         unsafe { call!(MPI_Testsome(length, handles, &mut count, indices, ffi::RSMPI_STATUSES_IGNORE)) };
         let indices = &mut self.indices[..count as usize];

@@ -44,7 +44,9 @@ impl Session {
     /// Collective over the communicator with this Fortran handle, or else over all processes.
     pub fn open(adopted: Option<i32>, on_another_thread: bool) -> Result<Self> {
         let mpi_lock = MpiLock::take();
-        let (mut rank, mut size, mut started) = (0, 0, 0);
+        let mut rank = 0;
+        let mut size = 0;
+        let mut started = 0;
         if is_finalized() {
             return Err(error!(Launch, "MPI has been finalised, and cannot start again"));
         }
@@ -104,22 +106,29 @@ impl Session {
 
     /// Collective. A launcher binds each rank to some cores, so the host's cores are the union of its ranks'.
     pub fn survey_host(&mut self, shares_memory: bool) -> (Host, HostPosition) {
-        let (own, mut host) = (affinity(), Host::detect());
-        let (mut all, mut ranks, view) = (own, 0, view_of_gpus(self.rank));
+        let own = affinity();
+        let mut host = Host::detect();
+        let mut all = own;
+        let mut ranks = 0;
+        let view = view_of_gpus(self.rank);
         let mut members = Vec::new();
         // SAFETY: all arrays have the lengths given, and the communicator is freed after its last use.
         unsafe {
-            let (mut local, shared) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_COMM_TYPE_SHARED);
+            let mut local = ffi::RSMPI_COMM_NULL;
+            let shared = ffi::RSMPI_COMM_TYPE_SHARED;
             call!(MPI_Comm_split_type(self.communicator.0, shared, 0, ffi::RSMPI_INFO_NULL, &mut local));
             call!(MPI_Comm_size(local, &mut ranks));
-            let (from, to) = (own.as_ptr().cast(), all.as_mut_ptr().cast());
+            let from = own.as_ptr().cast();
+            let to = all.as_mut_ptr().cast();
             call!(MPI_Allreduce(from, to, own.len() as c_int, ffi::RSMPI_UINT64_T, ffi::RSMPI_BOR, local));
             members.resize(ranks as usize, [0_u64; 2]);
             let member = [self.rank.0 as u64, view];
-            let (from, to) = (member.as_ptr().cast(), members.as_mut_ptr().cast());
+            let from = member.as_ptr().cast();
+            let to = members.as_mut_ptr().cast();
             call!(MPI_Allgather(from, 2, ffi::RSMPI_UINT64_T, to, 2, ffi::RSMPI_UINT64_T, local));
             self.neighbours.ranks = members.iter().map(|&[rank, _]| Rank(rank as usize)).collect();
-            let (own_pieces, least) = (eager_pieces(), (&raw mut self.neighbours.eager_pieces).cast());
+            let own_pieces = eager_pieces();
+            let least = (&raw mut self.neighbours.eager_pieces).cast();
             call!(MPI_Allreduce((&raw const own_pieces).cast(), least, 1, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, local));
             self.shared_memory = share_memory(local, self.position_on_host(), ranks as usize, shares_memory).into();
             call!(MPI_Comm_free(&mut local));
@@ -158,14 +167,17 @@ impl Session {
     }
 
     pub fn receive(&self, from: Rank) -> Vec<u8> {
-        let (from, communicator, mut length) = (from.0 as c_int, self.communicator.0, 0);
+        let from = from.0 as c_int;
+        let communicator = self.communicator.0;
+        let mut length = 0;
         let mut status = std::mem::MaybeUninit::<ffi::MPI_Status>::zeroed();
         // SAFETY: the buffer has the length of the message, which nothing else receives.
         unsafe {
             call!(MPI_Probe(from, FINDINGS_TAG, communicator, status.as_mut_ptr()));
             call!(MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut length));
             let mut bytes = vec![0_u8; length as usize];
-            let (start, byte) = (bytes.as_mut_ptr().cast(), ffi::RSMPI_UINT8_T);
+            let start = bytes.as_mut_ptr().cast();
+            let byte = ffi::RSMPI_UINT8_T;
             call!(MPI_Recv(start, length, byte, from, FINDINGS_TAG, communicator, status.as_mut_ptr()));
             bytes
         }
@@ -175,13 +187,14 @@ impl Session {
     /// one is done.
     pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
         // SAFETY: the communicator is live.
-        let (communicator, neighbours) = (unsafe { duplicate(self.communicator.0) }, self.neighbours.clone());
-        let (queues, size) = (lock(&self.shared_memory).take(), self.size);
+        let communicator = unsafe { duplicate(self.communicator.0) };
+        let neighbours = self.neighbours.clone();
+        let queues = lock(&self.shared_memory).take();
+        let size = self.size;
         move || {
-            let (whole, shared_memory) = (
-                communicator,
-                queues.map(|(queues, regions)| SharedMemoryLinks::new(queues, neighbours.ranks.clone(), regions)),
-            );
+            let whole = communicator;
+            let shared_memory =
+                queues.map(|(queues, regions)| SharedMemoryLinks::new(queues, neighbours.ranks.clone(), regions));
             Box::new(Endpoint::new(whole.0, size, neighbours, shared_memory))
         }
     }
@@ -196,10 +209,12 @@ impl Session {
     /// tells the others not to. That rank runs `last_words`.
     pub fn abort(&self, error: &Error, last_words: impl FnOnce()) -> ! {
         let deadline = Instant::now() + REPORT_DELAY.mul_f64(self.rank.0 as f64 / (self.rank.0 + 4) as f64);
-        let (communicator, mut heard) = (self.communicator.0, 0);
+        let communicator = self.communicator.0;
+        let mut heard = 0;
         // SAFETY: the messages are empty, and the process ends before their requests matter.
         unsafe {
-            let (any, ignore) = (ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_STATUS_IGNORE);
+            let any = ffi::RSMPI_ANY_SOURCE;
+            let ignore = ffi::RSMPI_STATUS_IGNORE;
             loop {
                 // The first probe may only move the word in from the network.
                 for _ in 0..2 {
@@ -242,8 +257,8 @@ impl Session {
 ///
 /// The communicator is live.
 unsafe fn share_memory(host: ffi::MPI_Comm, own: usize, ranks: usize, is_wanted: bool) -> Option<(Queues, bool)> {
-    let (file, mut name) =
-        ((own == 0 && ranks > 1 && is_wanted).then(|| Queues::create(ranks).ok()).flatten(), [0_u8; 64]);
+    let file = (own == 0 && ranks > 1 && is_wanted).then(|| Queues::create(ranks).ok()).flatten();
+    let mut name = [0_u8; 64];
     let path = file.as_ref().map_or(&[][..], |file| file.path().as_os_str().as_bytes());
     name[..path.len()].copy_from_slice(path);
     // SAFETY: each buffer has the length given.
@@ -251,7 +266,8 @@ unsafe fn share_memory(host: ffi::MPI_Comm, own: usize, ranks: usize, is_wanted:
         call!(MPI_Bcast(name.as_mut_ptr().cast(), name.len() as c_int, ffi::RSMPI_UINT8_T, 0, host));
         let path = OsStr::from_bytes(name.split(|&byte| byte == 0).next().unwrap_or_default());
         let queues = is_wanted.then(|| Queues::open(path.as_ref(), own, ranks).ok()).flatten();
-        let (own, mut all) = ([queues.is_some(), !cuda_aware::says_so()].map(u8::from), [0_u8; 2]);
+        let own = [queues.is_some(), !cuda_aware::says_so()].map(u8::from);
+        let mut all = [0_u8; 2];
         call!(MPI_Allreduce(own.as_ptr().cast(), all.as_mut_ptr().cast(), 2, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, host));
         // The file loses its name here, and its memory with the last rank.
         queues.filter(|_| all[0] == 1).map(|queues| (queues, all[1] == 1))
@@ -292,7 +308,8 @@ unsafe fn from_fortran(handle: i32) -> Result<ffi::MPI_Comm> {
 ///
 /// MPI has been started.
 unsafe fn check_thread(on_another_thread: bool) -> Result<()> {
-    let (mut level, mut is_main) = (0, 0);
+    let mut level = 0;
+    let mut is_main = 0;
     // SAFETY: any thread may ask these.
     let is_allowed = unsafe {
         call!(MPI_Query_thread(&mut level));

@@ -71,8 +71,17 @@ fn fill(region: &Region, bytes: &[u8]) {
 
 impl SharedMemoryLinks {
     pub fn new(queues: Queues, ranks: Vec<Rank>, takes_regions: bool) -> Self {
-        let (waiting, channels, leads, finished) = Default::default();
-        Self { queues, ranks, takes_regions, waiting, channels, leads, finished, regions_under_way: 0, looks: 0 }
+        Self {
+            queues,
+            ranks,
+            takes_regions,
+            waiting: Default::default(),
+            channels: Default::default(),
+            leads: Default::default(),
+            finished: Default::default(),
+            regions_under_way: 0,
+            looks: 0,
+        }
     }
 
     /// Its place among the ranks of this host.
@@ -179,7 +188,8 @@ impl SharedMemoryLinks {
 
     fn take_regions(&mut self, backpressure: u32) {
         while let Some((label, bytes)) = self.queues.front().filter(|(label, _)| label.tag != FRAME) {
-            let (from, tag) = (label.from as usize, Tag(label.tag % RECEIPT));
+            let from = label.from as usize;
+            let tag = Tag(label.tag % RECEIPT);
             if label.tag >= RECEIPT {
                 self.leads.entry((from, tag)).or_default().take_receipt(&mut self.finished);
             } else {
@@ -240,7 +250,9 @@ mod tests {
             // SAFETY: the pages are new, and only this region has them.
             unsafe { Region::new(start..start + pages.len(), pages.clone(), pages) }
         };
-        let (id, mut sent, mut received) = (TransferId { batch: 0, index: 0 }, Vec::new(), Vec::new());
+        let id = TransferId { batch: 0, index: 0 };
+        let mut sent = Vec::new();
+        let mut received = Vec::new();
         let mut begun = 0;
         for mpi_lock in 0..2000 {
             if begun == sent.len() {

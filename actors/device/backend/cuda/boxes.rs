@@ -39,7 +39,8 @@ impl BoxCopies {
             Cells::Copied(size) => (Type { kind: 'u', size: 1 << size.trailing_zeros().min(3) }, "b".into()),
             Cells::Added(of) => (of, binary(of, Binary::Add, "a", "b")),
         };
-        let (own, words) = (name(word), cells.size() / word.size);
+        let own = name(word);
+        let words = cells.size() / word.size;
         let source = || {
             let text = format!("typedef {own} Word;\n#define MERGED ({merged})\n{}", include_str!("boxes.cu"));
             (text, "copy_boxes".into())

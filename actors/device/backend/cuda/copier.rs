@@ -16,7 +16,8 @@ impl Gpu {
         let [source, target] = [from, to]
             .map(|end| staged.as_ref().filter(|_| end.is_on_host).map_or(end.address, |block| block.address()));
         let on_host = move |from: usize, to: usize| {
-            let (from, to) = (std::ptr::with_exposed_provenance::<u8>(from), std::ptr::with_exposed_provenance_mut(to));
+            let from = std::ptr::with_exposed_provenance::<u8>(from);
+            let to = std::ptr::with_exposed_provenance_mut(to);
             // SAFETY: one is the caller's stretch on the host, and the other the block, which the GPU is not using.
             unsafe { std::ptr::copy_nonoverlapping(from, to, length) }
         };

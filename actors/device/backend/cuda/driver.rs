@@ -31,7 +31,9 @@ struct Started {
 }
 
 static DRIVER: LazyLock<Result<Started, Unusable>> = LazyLock::new(|| {
-    let (library, mut version, mut count) = (Functions::load()?, 0, 0);
+    let library = Functions::load()?;
+    let mut version = 0;
+    let mut count = 0;
     // SAFETY: both pointers are to locals.
     let started = unsafe {
         match (library.cuInit)(0) {
@@ -91,7 +93,11 @@ impl DriverHandle {
 
 impl Cuda {
     fn open(library: &'static Functions, number: usize, version: i32) -> Result<Self> {
-        let (mut device, mut major, mut minor, mut memory, mut name) = (0, 0, 0, 0, [0_u8; 256]);
+        let mut device = 0;
+        let mut major = 0;
+        let mut minor = 0;
+        let mut memory = 0;
+        let mut name = [0_u8; 256];
         // SAFETY: every pointer is to a local of the right type and size.
         unsafe {
             call!(library, cuDeviceGet(&mut device, number as i32))?;
@@ -105,8 +111,15 @@ impl Cuda {
         let description = format!("GPU {number}, {name}, CUDA {}.{}, {nvrtc}", version / 1000, version % 1000 / 10);
         // SAFETY: the device is one of the driver's.
         let context = DriverHandle::of(|context| unsafe { call!(library, cuDevicePrimaryCtxRetain(context, device)) })?;
-        let (spare_events, kernels) = Default::default();
-        Ok(Self { library, context, description, memory: memory as u64, nvrtc, spare_events, kernels })
+        Ok(Self {
+            library,
+            context,
+            description,
+            memory: memory as u64,
+            nvrtc,
+            spare_events: Default::default(),
+            kernels: Default::default(),
+        })
     }
 
     fn compile_and_load(&self, source: &str, name: &str) -> Result<DriverHandle> {
@@ -177,7 +190,8 @@ impl Driver for Cuda {
 
     fn open_stream(&self, is_urgent: bool) -> Result<DriverHandle> {
         let _binding = self.bind()?;
-        let (mut usual, mut urgent) = (0, 0);
+        let mut usual = 0;
+        let mut urgent = 0;
         // SAFETY: every pointer is to a local.
         unsafe {
             call!(self.library, cuCtxGetStreamPriorityRange(&mut usual, &mut urgent))?;
@@ -260,8 +274,8 @@ impl Driver for Cuda {
         shape: Shape,
         arguments: &[*const u64],
     ) -> Result<()> {
-        let (Shape { blocks: [a, b, c], threads: [x, y, z] }, arguments) =
-            (shape, arguments.as_ptr().cast_mut().cast());
+        let Shape { blocks: [a, b, c], threads: [x, y, z] } = shape;
+        let arguments = arguments.as_ptr().cast_mut().cast();
         // SAFETY: the caller's promise. The driver only reads the arguments, before it returns.
         unsafe {
             call!(

@@ -49,7 +49,9 @@ pub(super) fn unary(of: Type, operation: Unary, a: &str) -> String {
 }
 
 pub(super) fn binary(of: Type, operation: Binary, a: &str, b: &str) -> String {
-    let (left, right, last_bit) = (wrapping(of, a), wrapping(of, b), 8 * of.size - 1);
+    let left = wrapping(of, a);
+    let right = wrapping(of, b);
+    let last_bit = 8 * of.size - 1;
     match (operation, of.kind) {
         (Binary::Add, _) => format!("{left} + {right}"),
         (Binary::Sub, _) => format!("{left} - {right}"),
@@ -96,7 +98,8 @@ pub(super) fn cast(from: Type, to: Type, a: &str) -> String {
     if from.kind != 'f' || to.kind == 'f' {
         return a.into();
     }
-    let (own, end) = (name(to), 1_i128 << (8 * to.size - usize::from(to.kind == 'i')));
+    let own = name(to);
+    let end = 1_i128 << (8 * to.size - usize::from(to.kind == 'i'));
     let start = if to.kind == 'i' { -end } else { 0 };
     let [lowest, highest] = [start, end - 1].map(|limit| format!("({own}){}ULL", limit as u64));
     format!("{a} != {a} ? ({own})0 : {a} <= {start}.0 ? {lowest} : {a} >= {end}.0 ? {highest} : ({own}){a}")

@@ -42,7 +42,8 @@ pub(crate) struct Gpu {
 impl Gpu {
     /// The first in a process waits for the driver to start.
     pub fn open(handle: &Arc<RankHandle>) -> Result<Arc<Self>, Unusable> {
-        let (driver, host) = (open_driver(handle.position_on_host().number)?, &handle.job.host);
+        let driver = open_driver(handle.position_on_host().number)?;
+        let host = &handle.job.host;
         let spare = |memory: u64| memory / host.ranks as u64 / SPARE_PART;
         let streams = Queue::ALL.into_iter().map(|queue| CudaStream::open(driver, queue)).collect::<Result<_>>();
         Ok(Arc::new(Self {
@@ -75,7 +76,8 @@ impl Gpu {
             lock(&self.binding).get_or_insert_with(|| binding.take().expect("it was just made"));
         }
         let stream = &mut lock(&self.streams)[queue as usize];
-        let (outcome, fence) = (work(stream), stream.fence()?);
+        let outcome = work(stream);
+        let fence = stream.fence()?;
         self.has_begun.store(true, Ordering::Relaxed);
         if self.pending.fetch_add(1, Ordering::SeqCst) == 0 {
             self.handle.hold();
@@ -142,7 +144,8 @@ impl Gpu {
         if let Some(&kernel) = lock(&self.kernels).get(&hasher.digest128()) {
             return Ok(kernel);
         }
-        let (driver, (source, name)) = (self.driver, text());
+        let driver = self.driver;
+        let (source, name) = text();
         let kernel = elsewhere(move || driver.load(&source, &name)).await?;
         lock(&self.kernels).insert(hasher.digest128(), kernel);
         Ok(kernel)

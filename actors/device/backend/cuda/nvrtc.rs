@@ -58,7 +58,9 @@ impl Nvrtc {
             let version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int = function!("nvrtcVersion");
             let [count, list]: [unsafe extern "C" fn(*mut c_int) -> c_int; 2] =
                 [function!("nvrtcGetNumSupportedArchs"), function!("nvrtcGetSupportedArchs")];
-            let (mut major, mut minor, mut length) = (0, 0, 0);
+            let mut major = 0;
+            let mut minor = 0;
+            let mut length = 0;
             version(&mut major, &mut minor);
             count(&mut length);
             let mut known = vec![0; length as usize];
@@ -85,14 +87,16 @@ impl Nvrtc {
         let source = CString::new(source).map_err(|_| error!(Invalid, "the source of `{name}` holds a zero byte"))?;
         let architecture = format!("--gpu-architecture=sm_{}\0", self.architecture);
         // Fusing would change the last bits.
-        let (options, mut program) = ([architecture.as_ptr().cast(), c"--fmad=false".as_ptr()], null_mut());
+        let options = [architecture.as_ptr().cast(), c"--fmad=false".as_ptr()];
+        let mut program = null_mut();
         // SAFETY: every text ends in a zero, and each buffer has the size that NVRTC asks for.
         unsafe {
             if (self.create)(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null()) != 0 {
                 return Err(error!(Device, "{self} cannot take in the kernel `{name}`"));
             }
             let is_compiled = (self.compile)(program, options.len() as c_int, options.as_ptr()) == 0;
-            let ((size, fetch), mut length) = (if is_compiled { self.image } else { self.log }, 0);
+            let (size, fetch) = if is_compiled { self.image } else { self.log };
+            let mut length = 0;
             size(program, &mut length);
             let mut bytes = vec![0_u8; length];
             fetch(program, bytes.as_mut_ptr().cast());

@@ -23,7 +23,8 @@ pub(crate) struct ThreadPartials {
 impl ThreadPartials {
     pub async fn new(gpu: &Gpu, fold: Fold, most: usize) -> Result<Self> {
         let source = || {
-            let (own, combined) = (name(fold.of), binary(fold.of, fold.operation, "a", "b"));
+            let own = name(fold.of);
+            let combined = binary(fold.of, fold.operation, "a", "b");
             (format!("typedef {own} T;\n#define COMBINED ({combined})\n{}", include_str!("partials.cu")), "fold".into())
         };
         let kernel = gpu.kernel((fold.of, fold.operation), source).await?;
@@ -33,7 +34,8 @@ impl ThreadPartials {
     /// Folds so many into the first.
     pub fn fold(&self, stream: &mut CudaStream, mut count: usize) -> Result<()> {
         loop {
-            let (left, mut arguments) = (count.div_ceil(FAN_IN).max(1), Arguments::default());
+            let left = count.div_ceil(FAN_IN).max(1);
+            let mut arguments = Arguments::default();
             let start = self.block.at(0..count.max(1) * self.fold.of.size) as u64;
             [start, count as u64, left as u64, self.fold.neutral].into_iter().for_each(|word| arguments.push(word));
             let shape = Shape { blocks: [left.div_ceil(THREADS) as u32, 1, 1], threads: [THREADS as u32, 1, 1] };

@@ -47,7 +47,9 @@ impl RowMove {
         };
         let widest = 1 << (size | slots.first | slots.stride).trailing_zeros().min(3);
         let (word, merged) = merged.unwrap_or_else(|| (Type { kind: 'u', size: widest }, "b".into()));
-        let (own, unpacks, count) = (name(word), matches!(direction, RowDirection::Unpack(_)), rows.len());
+        let own = name(word);
+        let unpacks = matches!(direction, RowDirection::Unpack(_));
+        let count = rows.len();
         let source = || {
             let text = format!("typedef {own} Word;\n#define MERGED ({merged})\n{}", include_str!("rows.cu"));
             (text, "move_rows".into())

@@ -17,9 +17,11 @@ const UNROLLED: usize = 150;
 /// planes and rows; for each reduction its partial results and its neutral value; the plain numbers; the planes, rows
 /// and columns of the box; the index of its first cell; and the step.
 pub(super) fn of(trace: &Trace) -> String {
-    let (mut operands, mut constants, mut cell) =
-        (vec![String::new(); trace.operands.len()], String::new(), String::new());
-    let (instructions, v) = (&trace.program.instructions, |place: usize| format!("v{place}"));
+    let mut operands = vec![String::new(); trace.operands.len()];
+    let mut constants = String::new();
+    let mut cell = String::new();
+    let instructions = &trace.program.instructions;
+    let v = |place: usize| format!("v{place}");
     for (place, &(of, instruction)) in instructions.iter().enumerate() {
         let own = name(of);
         let mut element = |operand: usize, [x, y, z]: [isize; 3], is_written: bool| {
@@ -66,12 +68,14 @@ pub(super) fn of(trace: &Trace) -> String {
             }}"
         )
     });
-    let (mut reductions, mut stores) = (String::new(), String::new());
+    let mut reductions = String::new();
+    let mut stores = String::new();
     for (number, own) in trace.reductions.iter().map(|reduced| name(reduced.fold.of)).enumerate() {
         reductions += &format!("\n    {own}* __restrict__ partials{number}, {own} partial{number},");
         stores += &format!("\n    partials{number}[THREAD] = partial{number};");
     }
-    let (operands, unrolled) = (operands.concat(), unrolled.unwrap_or_default());
+    let operands = operands.concat();
+    let unrolled = unrolled.unwrap_or_default();
     format!(
         r#"#define CELL {{{cell} }}
 #define THREAD (((((long long)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x)

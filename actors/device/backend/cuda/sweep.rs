@@ -34,7 +34,8 @@ impl<'a> CudaSweep<'a> {
     /// run over these boxes.
     pub async fn new(gpu: &Gpu, trace: &'a Trace, boxes: impl IntoIterator<Item = &CellBox>) -> Result<Self> {
         let kernel = gpu.kernel(&trace.program.instructions, || (source::of(trace), source::NAME.into())).await?;
-        let (most, mut partials) = (boxes.into_iter().map(|cells| shape_for(trace, cells).count()).sum(), Vec::new());
+        let most = boxes.into_iter().map(|cells| shape_for(trace, cells).count()).sum();
+        let mut partials = Vec::new();
         for reduced in &trace.reductions {
             partials.push(ThreadPartials::new(gpu, reduced.fold, most).await?);
         }
@@ -68,11 +69,13 @@ impl Sweep for CudaSweep<'_> {
         origin: SweepOrigin,
     ) -> Result<()> {
         for &(index, step) in &self.trace.steps {
-            let (placed, size) = (&operands[index], self.trace.operands[index].element_size);
+            let placed = &operands[index];
+            let size = self.trace.operands[index].element_size;
             let elements = placed.origin.at(cells.start()).at(step.offset()).span(cells.shape());
             if step.is_write() { placed.back } else { placed.front }.at(elements.start * size..elements.end * size);
         }
-        let (mut arguments, shape) = (Arguments::default(), shape_for(self.trace, cells));
+        let mut arguments = Arguments::default();
+        let shape = shape_for(self.trace, cells);
         for (placed, traced) in operands.iter().zip(&self.trace.operands) {
             let sides = [placed.front, placed.back].into_iter().take(1 + usize::from(traced.is_doubled()));
             let first = placed.origin.at(cells.start()).first * traced.element_size;

@@ -54,14 +54,16 @@ pub(super) unsafe fn copy_box(from: (&Memory, usize), to: (&Memory, usize), cell
 /// Both boxes lie in their memory, and nothing else uses the target or writes the source.
 #[inline(always)]
 unsafe fn copy_sized(source: *const u8, target: *mut u8, size: usize, copy: &BoxCopy) {
-    let (from_step, to_step) = (copy.from.strides[2] * size as isize, copy.to.strides[2] * size as isize);
+    let from_step = copy.from.strides[2] * size as isize;
+    let to_step = copy.to.strides[2] * size as isize;
     let elements = |source: *const u8, target: *mut u8, count: usize| {
         for index in 0..count as isize {
             // SAFETY: the element is in both boxes.
             unsafe { source.offset(index * from_step).copy_to(target.offset(index * to_step), size) };
         }
     };
-    let (first, row) = ((source, target), copy.shape[2] * size);
+    let first = (source, target);
+    let row = copy.shape[2] * size;
     let [from_ahead, to_ahead] =
         [copy.from, copy.to].map(|place| place.strides[usize::from(copy.shape[1] > 1)] * size as isize);
     let is_scattered = [copy.from, copy.to].iter().any(|place| place.span(copy.shape).len() * size > SCATTERED);

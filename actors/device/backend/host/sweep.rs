@@ -47,7 +47,8 @@ impl<'a> HostSweep<'a> {
     unsafe fn row_by_row(&mut self, operands: &[Placed], extent: SweepBox) {
         let [planes, rows, length] = extent.shape;
         let moves = Vec::from_iter(self.trace.steps.iter().map(|&(index, _)| {
-            let ([plane, row, _], size) = (operands[index].origin.strides, self.trace.operands[index].element_size);
+            let [plane, row, _] = operands[index].origin.strides;
+            let size = self.trace.operands[index].element_size;
             [row, plane - (rows as isize - 1) * row].map(|elements| elements * size as isize)
         }));
         for (plane, row) in ndarray::indices((planes, rows)) {
@@ -63,7 +64,8 @@ impl<'a> HostSweep<'a> {
     fn aim(&mut self, operands: &[Placed], cells: &CellBox) {
         self.taps.clear();
         self.taps.extend(self.trace.steps.iter().map(|&(index, step)| {
-            let (traced, placed) = (&self.trace.operands[index], &operands[index]);
+            let traced = &self.trace.operands[index];
+            let placed = &operands[index];
             let memory = if step.is_write() { placed.back } else { placed.front };
             let place = placed.origin.at(cells.start()).at(step.offset());
             let start = memory.elements(place.span(cells.shape()).end, traced.element_size);

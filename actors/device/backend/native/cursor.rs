@@ -124,8 +124,11 @@ impl<K, const N: usize, const B: usize, const D: usize> Cell<D> for Cursor<'_, K
 
     #[inline(always)]
     fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, HostLanes<N, B>> {
-        let (buffer, step) = (from.buffer(), Step::read(offset));
-        let (own, [x, y, z], handle) = (self.next(buffer, step), step.offset(), std::ptr::from_ref(from).cast());
+        let buffer = from.buffer();
+        let step = Step::read(offset);
+        let own = self.next(buffer, step);
+        let [x, y, z] = step.offset();
+        let handle = std::ptr::from_ref(from).cast();
         let tap = match self.last.get() {
             Some(last)
                 if (last.handle == handle) & (last.buffer == buffer) & (last.row[0] == x) & (last.row[1] == y) =>
@@ -166,7 +169,8 @@ impl<K, const N: usize, const B: usize, const D: usize> Cell<D> for Cursor<'_, K
 
     #[inline(always)]
     fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, HostLanes<N, B>>) {
-        let ((operation, value), number) = (term.split(), self.fed);
+        let (operation, value) = term.split();
+        let number = self.fed;
         let feed = Self::follow(self.row.feeds.get(number), into.buffer(), operation);
         self.fed += 1;
         match &mut self.registers {

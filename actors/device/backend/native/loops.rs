@@ -107,8 +107,8 @@ unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(
     start: Row,
     extent: SweepBox,
 ) {
-    let (SweepBox { shape: [planes, rows, length], strides, repeatable, .. }, Row { feeds, index: [x, y, z], .. }) =
-        (extent, start);
+    let SweepBox { shape: [planes, rows, length], strides, repeatable, .. } = extent;
+    let Row { feeds, index: [x, y, z], .. } = start;
     // The last vector of a row overlaps the one before it, if it may. Otherwise the rest goes cell by cell.
     let vectored = match feeds {
         [] if repeatable && length >= N => length,
@@ -120,8 +120,10 @@ unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(
         let mut registers = Registers::load(feeds);
         for plane in 0..planes as isize {
             for row in 0..rows as isize {
-                let (first, index) = (plane * strides[0] + row * strides[1], [x + plane as i64, y + row as i64, z]);
-                let (row, mut done) = (Row { first: first as usize, index, ..start }, 0);
+                let first = plane * strides[0] + row * strides[1];
+                let index = [x + plane as i64, y + row as i64, z];
+                let row = Row { first: first as usize, index, ..start };
+                let mut done = 0;
                 while done < vectored {
                     let column = if feeds.is_empty() { done.min(vectored - N) } else { done };
                     Cursor::<K, N, B>::visit(kernel, row, column, Some(&mut registers));

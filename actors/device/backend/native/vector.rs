@@ -21,7 +21,8 @@ pub struct PaddedLane<T>(pub T);
 macro_rules! vector {
     ($blank:expr, $lane:ident => $value:expr) => {{
         use $crate::actors::device::backend::native::vector::{PaddedLane, Vector};
-        let (mut vector, mut $lane) = (Vector([PaddedLane($blank); N]), 0);
+        let mut vector = Vector([PaddedLane($blank); N]);
+        let mut $lane = 0;
         while $lane < N {
             vector.0[$lane].0 = $value;
             $lane += 1;

@@ -33,8 +33,10 @@ pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, f6
     diffuse.0.fill(|[x, y, z]| (x ^ y ^ z) as f64).await?;
     let heat = (16 * edge.pow(3) * STEPS) as f64 / 1e9 / seconds(async || grid.iterate(&diffuse, STEPS).await).await?;
 
-    let (device, length) = (Device::local(alone), edge.pow(3).div_ceil(2));
-    let (data, moved) = (device.pinned(length, |numbers: &mut [u32]| numbers.fill(7)).await?, device.alloc(length));
+    let device = Device::local(alone);
+    let length = edge.pow(3).div_ceil(2);
+    let data = device.pinned(length, |numbers: &mut [u32]| numbers.fill(7)).await?;
+    let moved = device.alloc(length);
     let upload = || Event::all(&Vec::from_iter((0..COPIES).map(|_| moved.write(0, data.clone()))));
     let uploads = seconds(async || upload().await).await?;
     let downloads = seconds(async || {
@@ -44,7 +46,8 @@ pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, f6
         Ok(())
     });
     let rate = |seconds: f64| (4 * length * COPIES) as f64 / 1e9 / seconds;
-    let (up, down) = (rate(uploads), rate(downloads.await?));
+    let up = rate(uploads);
+    let down = rate(downloads.await?);
 
     let chain = |numbers: &Buffer<u32>, count| {
         (0..count).fold(Event::all([]), |_, _| device.launch(Count(numbers.clone())).enqueue())

@@ -6,7 +6,8 @@ use ranktor::prelude::*;
 
 /// The ranks' cubes stand in a row. A tenth as many rounds as are timed go first, to warm up.
 pub async fn seconds(world: &World, edge: usize) -> Result<f64, BoxError> {
-    let (size, cuts) = ([edge * world.size(), edge, edge], (1..world.size()).map(|rank| rank * edge).collect());
+    let size = [edge * world.size(), edge, edge];
+    let cuts = (1..world.size()).map(|rank| rank * edge).collect();
     let grid = Grid::builder("cubes", size).periodic([true; 3]).cuts([cuts, vec![], vec![]]).build(world)?;
     let u = grid.field::<f64>("u").halo(1).build()?;
     let number = |[x, y, z]: [usize; 3]| ((x * edge + y) * edge + z) as f64;

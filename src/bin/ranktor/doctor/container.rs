@@ -14,7 +14,8 @@ static KNOWN: u8 = 1;
 
 fn small_shared_memory(ranks: usize) -> Option<String> {
     let stats = nix::sys::statvfs::statvfs("/dev/shm").ok()?;
-    let (free, wanted) = (stats.blocks_available() as u64 * stats.fragment_size() as u64, SHARED_MEMORY * ranks as u64);
+    let free = stats.blocks_available() as u64 * stats.fragment_size() as u64;
+    let wanted = SHARED_MEMORY * ranks as u64;
     (free < wanted).then(|| {
         format!(
             "/dev/shm has {} free, and {ranks} MPI ranks want {}; set `--shm-size 1g` in Docker, `shm_size` in Compose, \
@@ -30,7 +31,8 @@ fn forbidden_copies(process: u32, address: usize) -> Option<String> {
     use nix::errno::Errno;
     use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 
-    let (process, from) = (nix::unistd::Pid::from_raw(process as i32), [RemoteIoVec { base: address, len: 1 }]);
+    let process = nix::unistd::Pid::from_raw(process as i32);
+    let from = [RemoteIoVec { base: address, len: 1 }];
     let cause = process_vm_readv(process, &mut [std::io::IoSliceMut::new(&mut [0])], &from).err()?;
     [Errno::EPERM, Errno::ENOSYS, Errno::EACCES].contains(&cause).then(|| {
         format!(

@@ -95,7 +95,8 @@ async fn try_halo(world: &World, is_direct: bool) -> Result<(), BoxError> {
 /// Runs a kernel there, and says what it is.
 async fn try_device(world: &World) -> Result<String, BoxError> {
     let device = Device::local(world);
-    let (info, numbers) = (device.info().await?, device.alloc(2));
+    let info = device.info().await?;
+    let numbers = device.alloc(2);
     numbers.write(0, vec![1, 2]);
     device.launch(Double(numbers.clone())).enqueue();
     if *numbers.read(..).await? != [2, 4] {
@@ -133,7 +134,8 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
     }
 
     let echoes = Group::new(world, "echoes", Echo)?;
-    let (from, to) = (world.rank(), (world.rank() + 1) % world.size());
+    let from = world.rank();
+    let to = (world.rank() + 1) % world.size();
     let small_us = round_trip(world, echoes.on(to), SMALL).await?;
     let large_us = round_trip(world, echoes.on(to), LARGE).await?;
     let own = (world.host().clone(), world.simd().to_string(), Link { from, to, small_us, large_us });
@@ -146,7 +148,8 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
     }
     let mut listed = Vec::new();
     for (name, (host, simd, members)) in hosts {
-        let (cores, memory) = (host.cores, ByteSize(host.memory));
+        let cores = host.cores;
+        let memory = ByteSize(host.memory);
         report.lines.push(format!("host {name}: ranks {}; cores: {cores}, {simd}; memory: {memory}", spans(&members)));
         if host.ranks > cores {
             report.lines.push(format!(
@@ -172,7 +175,8 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
         let time = |link: &Link| if bytes == SMALL { link.small_us } else { link.large_us };
         let slowest =
             links.iter().max_by(|one, other| time(one).total_cmp(&time(other))).ok_or("a job with no ranks")?;
-        let (size, Link { from, to, .. }) = (ByteSize(bytes as u64), slowest);
+        let size = ByteSize(bytes as u64);
+        let Link { from, to, .. } = slowest;
         report.lines.push(format!("  slowest round trip of {size}: {:.1} us, rank {from} to {to}", time(slowest)));
     }
     report.figures.extend([("hosts".into(), json!(listed)), ("links".into(), json!(links))]);

@@ -47,8 +47,11 @@ impl Kernel<2> for Lattice {
             let from = VELOCITIES[8 - i];
             f[i] = c.get(&self.mask, from).eq(0).select(c.get(&self.f[i], from), c.get(&self.f[8 - i], [0, 0]));
         });
-        let (down, level, up) = (f[0] + f[1] + f[2], f[3] + f[4] + f[5], f[6] + f[7] + f[8]);
-        let (v, u) = (up - down, (f[2] + f[5] + f[8]) - (f[0] + f[3] + f[6]));
+        let down = f[0] + f[1] + f[2];
+        let level = f[3] + f[4] + f[5];
+        let up = f[6] + f[7] + f[8];
+        let v = up - down;
+        let u = (f[2] + f[5] + f[8]) - (f[0] + f[3] + f[6]);
         let base = (down + level + up) - 1.5 * (u * u + v * v);
         unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
             let cu = VELOCITIES[i][0] as f64 * v + VELOCITIES[i][1] as f64 * u;

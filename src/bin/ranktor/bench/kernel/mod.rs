@@ -97,7 +97,8 @@ async fn stencil<K: Kernel<3>>(
     loops: [plain::Stencil; 2],
 ) -> Result<Json, BoxError> {
     let (u, padded) = pair(grid, "u", noise).await?;
-    let (kernel, mut arrays) = (kernel(u.clone()), from_fn::<_, 2, _>(|_| [padded.clone(), padded.clone()]));
+    let kernel = kernel(u.clone());
+    let mut arrays = from_fn::<_, 2, _>(|_| [padded.clone(), padded.clone()]);
     let steps = |form: usize, [from, to]: &mut [Padded<f64>; 2]| {
         for _ in 0..race.steps {
             loops[form](simd, from, to);
@@ -111,7 +112,8 @@ async fn stencil<K: Kernel<3>>(
 }
 
 async fn lattice(race: &Race, grid: &Grid<2>, simd: Simd) -> Result<Json, BoxError> {
-    let ((mask, plain_mask), mut pairs) = (pair(grid, "mask", |cell| u8::from(noise(cell) < 0.1)).await?, Vec::new());
+    let (mask, plain_mask) = pair(grid, "mask", |cell| u8::from(noise(cell) < 0.1)).await?;
+    let mut pairs = Vec::new();
     for i in 0..9 {
         pairs.push(pair(grid, &format!("f{i}"), |[y, x]| 0.001 * noise([y, x, i])).await?);
     }
@@ -158,18 +160,21 @@ pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, Js
         return Err("this measures the processor; set RANKTOR_DEVICE=host".into());
     }
     let race = |cells: usize, weight: usize| Race { cells, steps: (CELLS / cells / weight).clamp(2, MOST_STEPS) };
-    let (cube, side, simd) =
-        (Grid::builder("cube", [edge; 3]).build(alone)?, edge.pow(3).div_ceil(9).isqrt(), alone.simd());
+    let cube = Grid::builder("cube", [edge; 3]).build(alone)?;
+    let side = edge.pow(3).div_ceil(9).isqrt();
+    let simd = alone.simd();
     let setting = (&race(edge.pow(3), 1), &cube, simd);
     let seven = stencil(setting, kernels::Seven, [plain::seven::<false>, plain::seven::<true>]).await?;
     let all =
         stencil(setting, kernels::TwentySeven, [plain::twenty_seven::<false>, plain::twenty_seven::<true>]).await?;
     let masked = lattice(&race(side * side, 9), &Grid::builder("square", [side; 2]).build(alone)?, simd).await?;
 
-    let (u, v) = (cube.field("u").halo(0).build()?, cube.field("v").halo(0).build()?);
+    let u = cube.field("u").halo(0).build()?;
+    let v = cube.field("v").halo(0).build()?;
     u.fill(noise).await?;
     v.fill(|[x, y, z]| noise([z, x, y])).await?;
-    let (a, b) = (Vec::from_iter(u.owned().await?.iter().copied()), Vec::from_iter(v.owned().await?.iter().copied()));
+    let a = Vec::from_iter(u.owned().await?.iter().copied());
+    let b = Vec::from_iter(v.owned().await?.iter().copied());
     let sum = reduction(
         setting.0,
         async || u.sum().await,

@@ -140,7 +140,9 @@ fn lattice_row<const SCALAR: bool>(
 ) {
     let mut results = [r0, r1, r2, r3, r4, r5, r6, r7, r8];
     unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
-        (masks[i], streamed[i], own[i]) = (&masks[i][..length], &streamed[i][..length], &own[i][..length]);
+        masks[i] = &masks[i][..length];
+        streamed[i] = &streamed[i][..length];
+        own[i] = &own[i][..length];
         results[i] = &mut std::mem::take(&mut results[i])[..length];
     });
     for x in 0..length {
@@ -148,8 +150,11 @@ fn lattice_row<const SCALAR: bool>(
         unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
             f[i] = select_unpredictable(masks[i][x] == 0, streamed[i][x], own[8 - i][x]);
         });
-        let (down, level, up) = (f[0] + f[1] + f[2], f[3] + f[4] + f[5], f[6] + f[7] + f[8]);
-        let (v, u) = (up - down, (f[2] + f[5] + f[8]) - (f[0] + f[3] + f[6]));
+        let down = f[0] + f[1] + f[2];
+        let level = f[3] + f[4] + f[5];
+        let up = f[6] + f[7] + f[8];
+        let v = up - down;
+        let u = (f[2] + f[5] + f[8]) - (f[0] + f[3] + f[6]);
         let base = (down + level + up) - 1.5 * (u * u + v * v);
         unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
             let cu = VELOCITIES[i][0] as f64 * v + VELOCITIES[i][1] as f64 * u;
@@ -170,7 +175,8 @@ pub fn fold<const N: usize>(
     simd.run(
         #[inline(always)]
         || {
-            let (length, mut partials) = (arrays[0].len(), [0.0; 32]);
+            let length = arrays[0].len();
+            let mut partials = [0.0; 32];
             let chunks = arrays.map(|array| &array.as_chunks::<32>().0[..if is_scalar { 0 } else { length / 32 }]);
             for chunk in 0..chunks[0].len() {
                 for (lane, partial) in partials.iter_mut().enumerate() {
