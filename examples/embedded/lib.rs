@@ -29,9 +29,15 @@ fn status(outcome: ranktor::Result<()>) -> i32 {
 }
 
 /// Makes a ring of cells on the ranks of a communicator, with a 1 in the first.
+///
+/// # Safety
+///
+/// `communicator` is the Fortran handle of a live communicator.
 #[unsafe(no_mangle)]
-pub extern "C" fn drift_start(communicator: i32, cells: usize) -> i32 {
-    status(Runtime::builder().adopt(communicator).start().and_then(|runtime| {
+pub unsafe extern "C" fn drift_start(communicator: i32, cells: usize) -> i32 {
+    // SAFETY: the caller's promise.
+    let builder = unsafe { Runtime::builder().adopt(communicator) };
+    status(builder.start().and_then(|runtime| {
         let u = runtime.block_on(async |world| {
             let u = Grid::builder("ring", [cells]).periodic([true]).build(&world)?.field("u").build()?;
             u.fill(|[x]| f64::from(x == 0)).await?;

@@ -80,7 +80,7 @@ impl Gravity {
                 let softened = squared + self.softening * self.softening;
                 let strength = if squared > 0.0 { node.mass / (softened * softened.sqrt()) } else { 0.0 };
                 *pull = from_fn(|axis| pull[axis] + strength * offset[axis]);
-                *work = *work + 1;
+                *work += 1;
             });
         }
         Ok(())

@@ -118,7 +118,12 @@ impl RuntimeBuilder {
     /// (`MPI_Comm_c2f`). ranktor works on a duplicate, and never finalises MPI.
     ///
     /// [`start`](Self::start) works at any thread level. [`run`](Self::run) needs `MPI_THREAD_SERIALIZED`.
-    pub fn adopt(self, communicator: i32) -> Self {
+    ///
+    /// # Safety
+    ///
+    /// The integer is the handle of a communicator that is not freed before the job has started.
+    #[allow(unsafe_code)]
+    pub unsafe fn adopt(self, communicator: i32) -> Self {
         Self { communicator: Some(communicator), transport: Some(TransportKind::Mpi), ..self }
     }
 

@@ -1,5 +1,7 @@
 //! A rank on the caller's own thread. `tests/programs` has one inside a C program.
 
+#![allow(unsafe_code)]
+
 use ranktor::TransportKind;
 use ranktor::prelude::*;
 
@@ -58,7 +60,8 @@ fn what_start_cannot_do_is_refused() {
         assert_fails(Runtime::builder().ranks(2).start(), ErrorKind::Launch, &["one rank"]);
         assert_fails(Runtime::builder().transport(TransportKind::Sim).start(), ErrorKind::Launch, &["simulator"]);
         let cause = if cfg!(feature = "mpi") { "before `MPI_Init`" } else { "built without MPI" };
-        assert_fails(Runtime::builder().adopt(0).start(), ErrorKind::Launch, &[cause]);
+        // SAFETY: MPI has not started, so the handle is never used.
+        assert_fails(unsafe { Runtime::builder().adopt(0) }.start(), ErrorKind::Launch, &[cause]);
 
         let runtime = Runtime::builder().start().unwrap();
         let inner =
@@ -94,5 +97,7 @@ fn run_takes_its_ranks_from_an_adopted_communicator() {
     let own = if std::env::var_os("OMPI_COMM_WORLD_SIZE").is_some() { 1 } else { 0x4400_0001 };
     let size =
         |job: ranktor::RuntimeBuilder| job.run(async |world| Ok(world.all_reduce(1, |a, b| a + b).await?)).unwrap();
-    assert_eq!([Runtime::builder(), Runtime::builder().adopt(own), Runtime::builder()].map(size), [[2], [1], [2]]);
+    // SAFETY: `MPI_COMM_SELF` is never freed.
+    let adopted = unsafe { Runtime::builder().adopt(own) };
+    assert_eq!([Runtime::builder(), adopted, Runtime::builder()].map(size), [[2], [1], [2]]);
 }

@@ -81,7 +81,7 @@ impl Handler<Order> for Account {
             Order::Circulate => {}
             Order::AwaitPayment => {
                 let (waiting, paid) = tokio::sync::oneshot::channel();
-                self.balance = self.balance - 500;
+                self.balance -= 500;
                 self.waiting = Some(waiting);
                 return Box::pin(paid.into_actor(self).map(|_, account, _| {
                     account.balance += 500;
