@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Place, Rank};
 
-/// Names an actor on its rank. Built-in actors have the first few. A published one has a serial number and the place of
-/// its type, and a named one its fingerprint and the top bit.
+/// Identifies an actor on its rank. Built-in actors have the lowest ids. A published actor's id holds a serial number
+/// and the index of its type. A named actor's id is the fingerprint of its declaration, with the top bit set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ActorId(pub u64);
 
@@ -14,7 +14,7 @@ impl ActorId {
     pub const SPAWNER: Self = Self(0);
     /// The actor through which other ranks use this one's device.
     pub const DEVICE: Self = Self(1);
-    /// The actor that passes multicasts on.
+    /// The actor that forwards multicasts.
     pub const ROUTER: Self = Self(2);
     const LAST_BUILT_IN: Self = Self::ROUTER;
     const NAMED: u64 = 1 << 63;
@@ -28,12 +28,12 @@ impl ActorId {
         Self(serial << u16::BITS | u64::from(type_place))
     }
 
-    /// Only for a published actor.
+    /// Returns the index of a published actor's type in `ActorTypes`, and `None` for any other actor.
     pub fn type_place(self) -> Option<usize> {
         (!self.may_come_late()).then_some(usize::from(self.0 as u16))
     }
 
-    /// Whether it may come to life after messages for it have arrived.
+    /// Whether the actor may be created after messages for it have arrived.
     pub(crate) fn may_come_late(self) -> bool {
         self.is_named() || self <= Self::LAST_BUILT_IN
     }
@@ -43,7 +43,7 @@ impl ActorId {
     }
 }
 
-/// Names the ranks of a `World`.
+/// Identifies the set of ranks of a `World`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct CommunicatorId(pub u64);
 
@@ -51,7 +51,7 @@ impl CommunicatorId {
     pub const JOB: Self = Self(0);
 }
 
-/// Names an unanswered request on the rank that made it.
+/// Identifies an unanswered request on the rank that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RequestId(pub u32);
 
@@ -80,7 +80,7 @@ impl Address {
     }
 }
 
-/// What one rank sends to one actor, as the actor's rank names it.
+/// Identifies a flow, the messages from one rank to one actor, on the actor's rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FlowId {
     pub sender: Rank,

@@ -1,4 +1,4 @@
-//! Letters between the ranks of a collective. They need no credit, and wait here for a rank that is behind.
+//! The messages of collectives. They need no credit, and are buffered here until the receiving rank makes the call.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,31 +13,31 @@ use super::wire::{Head, PieceKind, Port};
 use crate::base::{Error, Rank, Result, error, line_of};
 use crate::observe::{Relevance, Stamp, Wait};
 
-/// A stage of a collective. In each, one rank sends another at most one letter.
+/// A phase of a collective. In each phase, one rank sends another at most one message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
     Up,
     Down,
-    /// Straight to a rank that may not expect it. The bridge there answers with a receipt.
+    /// A direct message to a rank that may not expect it. The bridge there acknowledges it with a `Receipt`.
     Across,
     Receipt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct CollectiveKey {
-    /// Stands for the scope and the number of the call within it.
+    /// The fingerprint of the scope and of the call's number within it.
     pub call: u64,
     pub phase: Phase,
     pub peer: Rank,
 }
 
-/// A collective call on this rank, as errors and stall reports tell it.
+/// A collective call on this rank, as errors and stall reports describe it.
 pub(crate) struct Caller {
-    /// Completes "rank 3 ...". All ranks must have the same.
+    /// Completes the sentence "rank 3 ...". The text must be the same on all ranks.
     pub action: String,
-    /// `None` for the closure's end.
+    /// `None` for the implicit call at the end of the rank's closure.
     pub stamp: Option<Stamp>,
-    /// The call fails if a rank leaves this team without joining it.
+    /// The call fails if a rank leaves this communicator without making the call.
     pub communicator: Option<CommunicatorId>,
 }
 
@@ -56,9 +56,9 @@ enum Slot {
 #[derive(Default)]
 pub(crate) struct CollectiveMessages {
     slots: BTreeMap<CollectiveKey, Slot>,
-    /// This rank's neighbours in the trees of its teams, once they have left them.
+    /// The neighbours in each communicator's tree that have left that communicator.
     left: FxHashSet<(CommunicatorId, Rank)>,
-    /// How many teams this rank is in.
+    /// How many communicators this rank is in.
     communicators: usize,
 }
 
@@ -68,7 +68,8 @@ impl CollectiveMessages {
         self.communicators == 0
     }
 
-    /// A bridge answers with a receipt by itself, whatever its rank has left.
+    /// Whether the awaited peer has left the caller's communicator. A receipt still comes in that case, because the
+    /// peer's bridge sends it by itself.
     fn is_deserted(left: &FxHashSet<(CommunicatorId, Rank)>, key: CollectiveKey, caller: &Caller) -> bool {
         key.phase != Phase::Receipt
             && caller.communicator.is_some_and(|communicator| left.contains(&(communicator, key.peer)))
@@ -125,7 +126,7 @@ impl CollectiveMessages {
         receiver
     }
 
-    /// All that has come across in this call.
+    /// Takes all messages that have arrived in this call's `Across` phase.
     pub fn take_parcels(&mut self, call: u64) -> Vec<Parcel> {
         let key = |peer| CollectiveKey { call, phase: Phase::Across, peer: Rank(peer) };
         let slots = self.slots.extract_if(key(0)..=key(usize::MAX), |_, _| true);
@@ -148,7 +149,8 @@ impl CollectiveMessages {
         self.communicators += 1;
     }
 
-    /// The word follows all letters that this rank has sent in the team. So one that has not come before it never will.
+    /// Tells the neighbours that this rank has left. The control message follows all that this rank has sent in the
+    /// communicator, so a message that has not arrived before it never will.
     pub fn leave_communicator(&mut self, port: &mut Port, communicator: CommunicatorId, neighbours: Vec<Rank>) {
         for rank in neighbours {
             self.left.remove(&(communicator, rank));

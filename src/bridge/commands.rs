@@ -38,8 +38,8 @@ impl<T> CommandQueue<T> {
 
     /// Drops the commands that have not run, and all later ones.
     pub fn close(&self) {
-        let unrun = lock(&self.commands).take();
-        drop(unrun);
+        let pending = lock(&self.commands).take();
+        drop(pending);
     }
 
     pub fn is_closed(&self) -> bool {

@@ -1,18 +1,19 @@
-//! Brings some actors of the whole job to a standstill with no message under way, for a checkpoint.
+//! The drain before a checkpoint: brings chosen actors on all ranks to a standstill, with no message in flight.
 //!
 //! [Quiescence](super::quiescence) assumes that only a message can wake an idle rank. Timers and other threads break
 //! that, so a drain makes it true:
 //!
-//! - What outsiders send is held at the [gate](super::gate).
+//! - Messages from any sender but a hosted actor or ranktor itself are held at the [gate](Gate).
 //! - Whenever a rank is idle it *freezes* the actors: their contexts are not polled, so their timers wait. All that a
 //!   frozen rank sends is held too. A message or a reply that arrives thaws it.
 //! - A rank reports to a wave only while it is frozen. After the verdict it stays so, whatever arrives.
 //!
-//! ranktor's own traffic is not held, and may thaw a rank between its last report and the verdict. The rank then says
-//! that it was *disturbed*, and the checkpoint is tried again.
+//! ranktor's own traffic is not held, and may thaw a rank between its last report and the verdict. The rank then
+//! reports that it was *disturbed*, and the checkpoint is tried again.
 //!
-//! A handler may be waiting for a held message. So rank 0 has all gates opened now and then, and in the end gives up.
-//! Its word is counted like any message, which keeps the wave that it crosses from being the last.
+//! A handler may be waiting for a held message, which would deadlock the drain. So rank 0 periodically tells all ranks
+//! to open their gates, and eventually gives up. The waves count that control message like any other, so a wave that it
+//! crosses cannot be the last.
 
 use std::rc::Rc;
 
@@ -27,6 +28,7 @@ use super::wire::{PieceKind, Port};
 use crate::base::{Rank, Result, error};
 use crate::observe::{Stamp, Wait};
 
+/// The state of the gates during a drain. Rank 0 decides it, and it spreads down the tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Gates {
     Closed,
@@ -38,7 +40,7 @@ pub(crate) enum Gates {
 /// A group's member, or an array's elements on this rank.
 pub(crate) struct Freezable {
     pub actor: ActorId,
-    /// Called each time that it is frozen.
+    /// Called each time that the actor is frozen.
     pub on_freeze: Box<dyn Fn()>,
 }
 
@@ -46,21 +48,21 @@ struct Active {
     receivers: Vec<Rc<dyn Receiver>>,
     actors: Vec<Freezable>,
     stamp: Stamp,
-    /// Told whether the actors have drained. `None` after the verdict.
+    /// Receives the verdict: whether the actors have drained. `None` once that is sent.
     verdict: Option<oneshot::Sender<bool>>,
     is_frozen: bool,
     is_disturbed: bool,
-    /// A message of a [task](SenderKind::Task) has been held.
+    /// Whether the gate has held a message from a [task](SenderKind::Task).
     has_held_task: bool,
     /// Counts all sends, held or not.
     sends: u64,
-    /// Where an actor has last sent something.
+    /// The destination of the last message that an actor sent, for stall reports.
     last_queue: Option<OrderedQueue>,
 }
 
 pub(crate) struct Drain {
     waves: Waves,
-    /// Rank 0's word may come before this rank has begun.
+    /// Kept outside `active`, because rank 0's control message may arrive before this rank has begun the drain.
     gates: Gates,
     is_reserved: bool,
     active: Option<Box<Active>>,
@@ -117,7 +119,7 @@ impl Drain {
         self.waves.is_early()
     }
 
-    /// Since when the drain has waited for this rank alone.
+    /// Returns the start time of the drain, if its current wave waits for this rank alone.
     pub fn blocking(&self) -> Option<u64> {
         self.active.as_ref().filter(|_| self.waves.is_due()).map(|active| active.stamp.since)
     }
@@ -126,7 +128,7 @@ impl Drain {
         self.drive(port, |waves, out| waves.receive(wave, out));
     }
 
-    /// There is one drain at a time. It lasts until [`Self::end`].
+    /// Fails if another drain is in progress. The reservation lasts until [`Self::end`].
     pub fn reserve(&mut self) -> Result<()> {
         match std::mem::replace(&mut self.is_reserved, true) {
             true => Err(error!(Conflict, "another checkpoint of actors is being saved or restored; await that first")),
@@ -134,7 +136,7 @@ impl Drain {
         }
     }
 
-    /// All ranks do so equally often. The result is false if rank 0 has given up.
+    /// Begins a drain. All ranks must call this equally often. The result resolves to false if rank 0 has given up.
     pub fn begin(
         &mut self,
         outbound: &mut Outbound,
@@ -142,9 +144,9 @@ impl Drain {
         actors: Vec<Freezable>,
         stamp: Stamp,
     ) -> oneshot::Receiver<bool> {
-        // What the simulator has postponed may be an actor's.
+        // The messages that the simulator has postponed may be an actor's, which the drain must not hold.
         self.gate.release_where(outbound, |_| true);
-        let (verdict, told) = oneshot::channel();
+        let (verdict, outcome) = oneshot::channel();
         let receivers = actors.iter().filter_map(|freezable| inbound.receiver(freezable.actor)).collect();
         self.active = Some(Box::new(Active {
             receivers,
@@ -160,10 +162,10 @@ impl Drain {
         self.is_gated = true;
         self.waves.ask();
         self.drive(&mut outbound.port, |_, _| false);
-        told
+        outcome
     }
 
-    /// The result must be dropped when the bridge is free.
+    /// Thaws the actors and releases all held messages. Drop the result only when the bridge is no longer borrowed.
     pub fn end(&mut self, outbound: &mut Outbound) -> impl Sized + use<> {
         self.set_frozen(false);
         self.is_reserved = false;
@@ -174,7 +176,7 @@ impl Drain {
         ended
     }
 
-    /// On rank 0, and on the others when they hear of it.
+    /// Applies a new state and forwards it down the tree. Rank 0 calls this first, and the others on receiving it.
     pub fn set_gates(&mut self, outbound: &mut Outbound, gates: Gates) {
         let port = &mut outbound.port;
         self.gates = gates;
@@ -201,7 +203,7 @@ impl Drain {
         active.actors.iter().filter(|_| is_frozen).for_each(|freezable| (freezable.on_freeze)());
     }
 
-    /// A message or a reply has arrived.
+    /// Thaws the actors because a message or a reply has arrived, unless the verdict is in.
     #[cold]
     pub fn thaw(&mut self) {
         if self.active.as_ref().is_some_and(|active| active.verdict.is_some()) {
@@ -209,7 +211,8 @@ impl Drain {
         }
     }
 
-    /// The rank is idle, and its drain [wants](Drain::wants_idleness) that.
+    /// Freezes the actors, and reports to the wave if that is due. The rank must be idle, and [`Self::wants_idleness`]
+    /// must hold.
     pub fn freeze_and_report(&mut self, port: &mut Port) {
         self.set_frozen(true);
         if let Some(active) = self.active.as_mut().filter(|_| self.waves.is_due()) {
@@ -233,7 +236,7 @@ impl Drain {
         port.wake();
     }
 
-    /// After the verdict: whether the actors have run since this rank's last report.
+    /// Whether the actors have been thawed since this rank's last report. This is meaningful only after the verdict.
     pub fn was_disturbed(&self) -> bool {
         self.active.as_ref().is_some_and(|active| active.is_disturbed)
     }
@@ -254,7 +257,7 @@ impl Drain {
         Some(Wait::new("takes or restores a checkpoint", active.stamp, awaited))
     }
 
-    /// Completes a sentence.
+    /// Returns a clause for the end of a stall report's sentence, which says where an actor last sent a message.
     pub fn last_sent(&self, outbound: &Outbound) -> Option<String> {
         let receiver = match self.active.as_ref()?.last_queue? {
             OrderedQueue::To(to) => outbound.describe(to),

@@ -1,7 +1,11 @@
 //! Joins a rank's actors to its transport: frames, batching, credits, channels, quiescence and the progress loop.
 //!
-//! All of it runs on the rank's own thread and calls no code of the user's. `credits`, `flow`, `names` and
-//! `quiescence` are state machines with no I/O; [`Bridge`] wires them to the `links`.
+//! The bridge runs on the rank's own thread and never calls the user's code while it is borrowed. Other threads reach
+//! it through `commands` and `status`. It uses `transport`, `observe` and `base`.
+//!
+//! [`Bridge`] owns the sending side (`outbound`), the receiving side (`inbound`), and the protocols for collectives,
+//! quiescence and the drain. All of these send through the [`Port`] in `wire`. `inbound::credits`, `outbound::flow` and
+//! `waves` are state machines with no I/O. The top of `inbound/credits.rs` explains backpressure.
 
 mod address;
 mod codec;

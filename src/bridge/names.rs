@@ -1,11 +1,11 @@
-//! Matches shared things across ranks by name, without making any rank wait.
+//! Matches named objects, such as groups and fields, across ranks without making any rank wait.
 //!
-//! A rank that first learns how a name is described, by creating the thing or from another rank, passes that up the
-//! tree. Every later description is compared with the first. Any two ranks have an ancestor in common, so a
-//! difference is found, at a cost of one message for each rank and name.
+//! When a rank first learns a name's declaration, by creating the object or from another rank, it passes the
+//! declaration up the tree. Every later declaration is compared with the first. Any two ranks have an ancestor in
+//! common, so a mismatch is found, at a cost of one message for each rank and name.
 //!
-//! Until it is found no harm is done: actors and channels are addressed by a fingerprint of the description, so
-//! ranks that differ never exchange data.
+//! A mismatch does no harm before it is found: actors and channels are addressed by a fingerprint of the declaration,
+//! so ranks that differ never exchange data.
 
 use std::rc::{Rc, Weak};
 
@@ -16,18 +16,18 @@ use super::address::{ActorId, CommunicatorId};
 use super::wire::{PieceKind, Port};
 use crate::base::{Rank, Result, error, fingerprint};
 
-/// So many uses of a name are remembered. Ranks that need each other's thing are never as far apart.
+/// This many generations of a name are remembered. Ranks that need each other's object are never that far apart.
 const GENERATIONS: u64 = 64;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct NameDeclaration {
-    /// As errors show it: `field "u"`.
+    /// The name as errors show it, such as `field "u"`.
     pub name: String,
     /// Each `World` has names of its own.
     communicator: CommunicatorId,
-    /// A name can be used again once its thing is dropped. This counts the earlier uses.
+    /// A name can be used again once its object is dropped. This counts the earlier uses.
     generation: u64,
-    /// Each completes "rank 3 asks for ...".
+    /// The properties on which ranks must agree. Each completes the sentence "rank 3 asks for ...".
     traits: Vec<String>,
     author: Rank,
 }
@@ -47,7 +47,7 @@ pub(crate) struct Claim {
 pub(crate) struct NameRegistry {
     /// How often this rank has used each name, and the last claim.
     claims: FxHashMap<(CommunicatorId, String), (u64, Weak<Claim>)>,
-    /// The first description heard of each name and generation.
+    /// The first declaration seen for each name and generation.
     known: FxHashMap<u64, Rc<NameDeclaration>>,
     by_actor: FxHashMap<ActorId, Rc<NameDeclaration>>,
 }
@@ -67,14 +67,15 @@ impl NameRegistry {
                 "{name} exists already on this rank; clone its handle, or choose another name"
             ));
         }
-        let description = NameDeclaration { name, communicator, generation: *uses, traits, author };
-        let claim = Rc::new(Claim { fingerprint: description.fingerprint() });
+        let declaration = NameDeclaration { name, communicator, generation: *uses, traits, author };
+        let claim = Rc::new(Claim { fingerprint: declaration.fingerprint() });
         *uses += 1;
         *last = Rc::downgrade(&claim);
-        Ok((claim, description))
+        Ok((claim, declaration))
     }
 
-    /// True if this is news, which the parent has to hear.
+    /// Returns true if this is the first declaration of its name and generation, which the parent must be sent. Fails
+    /// if its traits differ from those of the first.
     pub fn learn(&mut self, new: &NameDeclaration) -> Result<bool> {
         let key_of = |generation: u64| fingerprint((new.communicator, &new.name, generation));
         if let Some(old) = new.generation.checked_sub(GENERATIONS).and_then(|old| self.known.remove(&key_of(old))) {

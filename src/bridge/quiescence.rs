@@ -14,7 +14,7 @@ use crate::observe::{Relevance, Wait};
 pub(crate) struct Quiescence {
     pub waves: Waves,
     callers: VecDeque<(Rc<Caller>, oneshot::Sender<()>)>,
-    /// When a wave last moved on this rank, on the clock of waits.
+    /// When a wave last advanced on this rank, by its `WaitClock`.
     last_moved: u64,
 }
 
@@ -23,7 +23,7 @@ impl Quiescence {
         Self { waves: Waves::new(rank, size), callers: VecDeque::new(), last_moved: 0 }
     }
 
-    /// Joins the next round of waves. All ranks do so equally often.
+    /// Joins the next round of waves. All ranks must call this equally often.
     pub fn join(&mut self, port: &mut Port, caller: Rc<Caller>) -> oneshot::Receiver<()> {
         let (sender, receiver) = oneshot::channel();
         self.callers.push_back((caller, sender));
@@ -33,7 +33,7 @@ impl Quiescence {
         receiver
     }
 
-    /// The wave is due, and this rank is idle.
+    /// Reports this rank's counts. The wave must be due, and the rank idle.
     pub fn report(&mut self, port: &mut Port) {
         let counts = port.counts;
         self.drive(port, |waves, out| waves.report(counts, out));
@@ -47,7 +47,7 @@ impl Quiescence {
         let mut out = Vec::new();
         let is_quiet = step(&mut self.waves, &mut out);
         out.into_iter().for_each(|(to, wave)| port.send_control(to, PieceKind::Wave, 0, &wave));
-        // An embedded rank returns to its program now, and the ranks below it poll until they have the verdict.
+        // An embedded rank returns to its program now, and its children poll until they have the verdict.
         if is_quiet && port.status.bridge_settings.is_embedded {
             port.links.flush_all();
             port.status.rank.children(port.status.size).for_each(|child| port.links.transport().push_through(child));
@@ -59,12 +59,13 @@ impl Quiescence {
         port.wake();
     }
 
-    /// Since when a wave has waited for this rank alone.
+    /// Returns the time since which a wave has waited for this rank alone, if one does.
     pub fn blocking(&self) -> Option<u64> {
         self.waves.is_due().then_some(self.last_moved)
     }
 
-    /// A busy job may take any time to become quiet. Only the rank where a wave stands still has something to tell.
+    /// Returns the oldest caller's wait. It is marked as expected, because a busy job may take any time to become
+    /// quiescent. Only the rank that blocks a wave has a cause to report.
     pub fn waiting(&self) -> Option<Wait> {
         self.callers.front().map(|(caller, _)| Wait {
             text: format!("{caller}, and waits until the job is quiet"),

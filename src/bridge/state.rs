@@ -16,7 +16,7 @@ use super::status::RankStatus;
 use super::wire::{Channels, Head, PieceKind, Port, ReceivedFrame, pieces};
 use crate::base::{Rank, Result, SeededRng};
 
-/// The most frames that one iteration takes, so that a flood cannot keep the actors from running.
+/// One iteration of the progress loop receives at most this many frames, so that a flood cannot starve the actors.
 const FRAMES_AN_ITERATION: usize = 32;
 
 /// Each part owns its state, and is given the other parts that a call needs.
@@ -60,12 +60,13 @@ impl Bridge {
         &mut self.outbound.port
     }
 
-    /// Moves what can be moved. Returns true if anything has happened since the last call.
+    /// Sends and receives all that is ready. Returns true if anything has happened since the last call.
     pub fn poll(&mut self) -> bool {
         self.poll_local() | self.poll_transport()
     }
 
-    /// Does what the rank has asked for. Returns true if it had asked for anything.
+    /// Does the work that originates on this rank: runs commands, sends batched frames, wakes the actors that yielded,
+    /// and delivers the rank's messages to itself. Returns true if there was any such work.
     pub fn poll_local(&mut self) -> bool {
         self.run_commands();
         self.outbound.report_unsent();
@@ -80,7 +81,7 @@ impl Bridge {
         true
     }
 
-    /// Does what the rank's other threads have asked for. A command must not call this.
+    /// Runs the commands that other threads and destructors have queued. A command must not call this.
     #[inline(always)]
     pub fn run_commands(&mut self) {
         if self.commands.has_any() {
@@ -89,12 +90,13 @@ impl Bridge {
         }
     }
 
-    /// A thread sends its commands before it releases its hold, so they are looked at in the other order.
+    /// Whether a hold or a queued command keeps the rank from being idle. A thread queues its commands before it
+    /// releases its hold, so the holds must be read first.
     pub fn is_held(&self) -> bool {
         self.outbound.port.status.is_held() || self.commands.has_any()
     }
 
-    /// Returns true if the transport had news.
+    /// Returns true if a transfer has ended or a frame has arrived.
     #[inline(always)]
     pub fn poll_transport(&mut self) -> bool {
         let has_finished = self.channels.poll(&mut self.outbound.port);
@@ -106,10 +108,10 @@ impl Bridge {
         has_finished || self.is_streaming
     }
 
-    fn receive_frames(&mut self, first: Rank, most: usize) {
+    fn receive_frames(&mut self, first: Rank, limit: usize) {
         let mut frame = std::mem::take(&mut self.frame);
         self.receive(first, &mut frame);
-        for _ in 1..most {
+        for _ in 1..limit {
             let Some(from) = self.port().links.receive(&mut frame) else { break };
             self.receive(from, &mut frame);
         }
@@ -172,12 +174,13 @@ impl Bridge {
         self.drain.must_hold(&mut self.outbound, queue, sender)
     }
 
-    /// Fails if the actor does not exist, or is known to have stopped.
+    /// Whether the flow has credit and its queue at the gate is not full. Fails if the rank does not exist, or the
+    /// actor is known to have stopped.
     pub fn has_room(&mut self, to: Address) -> Result<bool> {
         Ok(self.outbound.has_room(to)? && !self.drain.gate.is_full(to))
     }
 
-    /// Takes a name on this rank. If another rank of the communicator gives it other traits, the job fails.
+    /// Claims a name on this rank. If another rank of the communicator declares it with other traits, the job fails.
     pub fn claim(&mut self, communicator: CommunicatorId, name: String, traits: Vec<String>) -> Result<Rc<Claim>> {
         let Outbound { names, port, .. } = &mut self.outbound;
         let (claim, declaration) = names.claim(communicator, name, traits, port.status.rank)?;
@@ -193,7 +196,8 @@ impl Bridge {
         }
     }
 
-    /// The senders of such messages may be waiting, and would keep the job from ever ending.
+    /// Fails the job if messages wait for a name that this rank can no longer create. Their senders may be waiting, and
+    /// would keep the job from ever ending.
     fn fail_if_held_for_good(&self) {
         if self.collectives.has_left_all_communicators()
             && let Err(error) = self.check_nothing_is_held()
@@ -215,19 +219,21 @@ impl Bridge {
         }
     }
 
-    /// Takes what a job leaves under way. Some of it refers to the rank, and dropping that borrows the bridge.
+    /// Takes the work that is unfinished at the end of a job. Dropping some of it borrows the bridge, so the caller
+    /// must release the bridge first.
     pub fn abandon(&mut self) -> impl Sized + use<> {
         let held = std::mem::replace(&mut self.drain.gate, Gate::new(None));
         let due = (std::mem::take(&mut self.inbound.due), std::mem::take(&mut self.port().callbacks));
         (self.channels.abandon(), due, self.outbound.abandon(), held)
     }
 
-    /// Sends all that is batched. The ranks below may wait for it after a quiescence, when the loop may not run again.
+    /// Sends all batched frames. After quiescence the progress loop may not run again, while this rank's children in
+    /// the tree still wait for those frames.
     pub fn flush(&mut self) {
         self.port().links.flush_all();
     }
 
-    /// Called after the last quiescence.
+    /// Flushes and closes the transport, after the job's final quiescence.
     pub fn close(&mut self) {
         self.flush();
         self.port().links.transport().close();

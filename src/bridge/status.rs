@@ -24,9 +24,9 @@ thread_local! {
 #[derive(Clone, Copy)]
 pub(crate) struct BridgeSettings {
     pub queue_limit: u64,
-    /// The host has more ranks than cores, so a rank that spins delays one that has work.
+    /// Whether the host has more ranks than cores, so that a rank that spins delays one that has work.
     pub is_crowded: bool,
-    /// The rank runs on a thread of the user's program, and only inside `block_on`.
+    /// Whether the rank runs on a thread of the user's program, and only inside `block_on`.
     pub is_embedded: bool,
 }
 
@@ -74,7 +74,7 @@ impl RankStatus {
         }
     }
 
-    /// Says which rank runs on this thread from now on.
+    /// Records which rank runs on this thread from now on.
     pub fn set_current(status: Option<&Self>) {
         CURRENT.set(status.map_or(std::ptr::null(), std::ptr::from_ref));
     }
@@ -93,12 +93,12 @@ impl RankStatus {
         self.job.failure().is_some()
     }
 
-    /// Ends the job.
+    /// Fails the job with this error.
     pub fn fail(&self, error: Error) {
         self.job.fail(error.on_rank(self.rank.0));
     }
 
-    /// Ends the job, because this rank's thread is blocked for good.
+    /// Fails the job because this rank's thread is permanently blocked.
     pub fn abandon(&self, error: Error) {
         // The blocked thread is the caller's own, so nothing could return the error.
         if self.bridge_settings.is_embedded {
@@ -119,7 +119,7 @@ impl RankStatus {
         self.recorder.as_ref()
     }
 
-    /// `None`, at next to no cost, unless the rank is recorded.
+    /// Returns the start time of a span if the rank is recorded, and otherwise `None` at almost no cost.
     #[inline]
     pub fn start_span(&self) -> Option<Instant> {
         self.recorder().map(|_| Instant::now())
@@ -132,7 +132,7 @@ impl RankStatus {
         }
     }
 
-    /// The bridge tells other threads which flows are full.
+    /// Records whether a flow can take a message, for [`Self::has_credit`] on other threads.
     pub fn note_room(&self, flow: Address, has_room: bool) {
         let mut full = lock(&self.full_flows);
         if has_room {
@@ -158,7 +158,7 @@ impl RankStatus {
         self.holds.fetch_add(1, Ordering::SeqCst);
     }
 
-    /// The rank's own thread looks at the holds before it parks. Any other thread has to wake it.
+    /// Releases a hold. The rank's own thread checks the holds before it parks, but any other thread has to wake it.
     #[inline]
     pub fn release(&self) {
         if self.holds.fetch_sub(1, Ordering::SeqCst) == 1 && !self.is_current() {
@@ -170,7 +170,8 @@ impl RankStatus {
         self.holds.load(Ordering::SeqCst) > 0
     }
 
-    /// What another thread can know of a flow's credit. Returns `None` if the actor has stopped or has no such rank.
+    /// Whether a flow has credit, as far as another thread can know. Returns `None` if the actor has stopped or its
+    /// rank does not exist.
     pub fn has_credit(&self, to: Address) -> Option<bool> {
         // Only the bridge knows where an element lives, so any full flow to its array counts.
         let is_shared = |full: &Address| to.element().is_some() && full.element().is_none() && full.actor == to.actor;

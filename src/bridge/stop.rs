@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Notify;
 
-/// Unlike a `watch` channel, it wakes its waiters in an order that is the same on every run.
+/// Unlike a `watch` channel, this flag wakes its waiters in a deterministic order.
 #[derive(Default)]
 pub(crate) struct StopFlag {
     raised: AtomicBool,
@@ -12,11 +12,11 @@ pub(crate) struct StopFlag {
 }
 
 impl StopFlag {
-    /// True the first time.
+    /// Returns true if the flag was not raised before.
     pub fn raise(&self) -> bool {
-        let is_news = !self.raised.swap(true, Ordering::SeqCst);
+        let is_first = !self.raised.swap(true, Ordering::SeqCst);
         self.waiters.notify_waiters();
-        is_news
+        is_first
     }
 
     pub async fn raised(&self) {

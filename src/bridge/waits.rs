@@ -4,7 +4,7 @@ use super::state::Bridge;
 use crate::observe::{Relevance, Wait};
 
 impl Bridge {
-    /// The waits that began by `latest`, on the clock of waits.
+    /// Returns the waits that began no later than `latest`, a time on the rank's `WaitClock`.
     pub fn waits(&self, latest: u64) -> Vec<Wait> {
         let mut waits: Vec<_> = self.collectives.waits(latest).chain(self.channels.waits(latest)).collect();
         waits.extend(self.outbound.waits(latest));
@@ -15,14 +15,14 @@ impl Bridge {
         waits
     }
 
-    /// Why a drain has not ended here. Each completes "rank 3 ...".
+    /// Returns the reasons why a drain has not ended on this rank. Each completes the sentence "rank 3 ...".
     pub fn drain_obstacles(&self) -> Vec<String> {
         let work = self.inbound.waits(Some(0)).into_iter().filter(|wait| wait.relevance == Relevance::Cause);
         let traffic = self.drain.last_sent(&self.outbound).map(|last| format!("has actors that go on sending{last}"));
         work.map(|wait| wait.text).chain(traffic).collect()
     }
 
-    /// For a rank that is known to be stuck.
+    /// Returns every wait, however recent or expected, for a rank that is known to be stuck.
     pub fn all_waits(&self) -> Vec<Wait> {
         let mut waits = self.waits(u64::MAX);
         waits.extend(self.outbound.watching());

@@ -1,13 +1,13 @@
-//! Finds the moment when the whole job has nothing to do, by Mattern's four counters.
+//! Quiescence detection by Mattern's four-counter method.
 //!
-//! Each rank counts the bytes that it has sent and received, the waves' own aside. In a *wave*, a rank adds its
-//! counts to its children's and passes them up, but only at a moment when it is idle. Ranks report at different
-//! moments, so one balanced wave proves nothing: a rank that has reported may be woken by a message, and send one
-//! that a later reporter counts as received, while the two errors cancel.
+//! Each rank counts the bytes that it has sent and received, except those of the waves themselves. In a *wave*, a rank
+//! adds its counts to its children's and passes them up the tree, but only at a moment when it is idle. Ranks report at
+//! different moments, so one balanced wave proves nothing: a rank that has reported may be woken by a message, and send
+//! one that a later reporter counts as received, and the two errors cancel.
 //!
 //! Hence the root compares what one wave *received* with what the next wave *sent*. Counts only grow, and nothing is
-//! received before it is sent. So if the two are equal, no rank received anything after its first report, and
-//! nothing was under way between the waves. Every rank was idle at that report, and only a message can wake one.
+//! received before it is sent. So if the two are equal, no rank received anything after its first report, and nothing
+//! was in flight between the waves. Every rank was idle at that report, and only a message can wake one.
 
 use std::ops::AddAssign;
 
@@ -38,16 +38,17 @@ pub(crate) enum Wave {
 pub(crate) struct Waves {
     rank: Rank,
     size: usize,
-    /// Calls that wait for quiet. Each has a round of waves of its own.
+    /// The number of calls that wait for quiescence. Each has a round of waves of its own.
     wanted: usize,
-    /// Waves so far in this round.
+    /// The number of waves so far in this round.
     number: u32,
     reported: bool,
-    below: Counts,
+    from_children: Counts,
+    /// The number of children that have not reported in this wave.
     missing: usize,
-    /// At the root: what the last wave received.
+    /// The total that the last wave counted as received. Only the root uses it.
     previous: Option<u64>,
-    /// At the root: the next wave ends the round, whatever it counts.
+    /// Whether the next wave ends the round, whatever it counts. Only the root uses it.
     has_given_up: bool,
 }
 
@@ -60,7 +61,7 @@ impl Waves {
             wanted: 0,
             number: 0,
             reported: false,
-            below: Counts::default(),
+            from_children: Counts::default(),
             missing,
             previous: None,
             has_given_up: false,
@@ -81,14 +82,15 @@ impl Waves {
         self.wanted > 0 && !self.reported && self.missing == 0
     }
 
-    /// A quiet job needs two waves. More mean that it is busy, and waves should keep out of its way.
+    /// Whether the round is in its first three waves. A quiescent job needs two. More mean that the job is busy, and
+    /// then waves should not slow it down.
     pub fn is_early(&self) -> bool {
         self.number < 3
     }
 
-    /// The wave is due and this rank is idle. True if that ends the round.
+    /// Adds this rank's counts to the wave, which must be due while the rank is idle. Returns true if the round ends.
     pub fn report(&mut self, own: Counts, out: &mut Vec<(Rank, Wave)>) -> bool {
-        let mut total = std::mem::take(&mut self.below);
+        let mut total = std::mem::take(&mut self.from_children);
         total += own;
         self.reported = true;
         self.missing = self.rank.children(self.size).count();
@@ -104,11 +106,11 @@ impl Waves {
         }
     }
 
-    /// True if this ends the round.
+    /// Returns true if this message ends the round.
     pub fn receive(&mut self, wave: Wave, out: &mut Vec<(Rank, Wave)>) -> bool {
         match wave {
             Wave::Report(counts) => {
-                self.below += counts;
+                self.from_children += counts;
                 self.missing -= 1;
                 return false;
             }
@@ -136,8 +138,8 @@ mod tests {
         waves: Vec<Waves>,
         counts: Vec<Counts>,
         busy: Vec<bool>,
-        work_under_way: Vec<usize>,
-        waves_under_way: Vec<VecDeque<Wave>>,
+        work_in_flight: Vec<usize>,
+        waves_in_flight: Vec<VecDeque<Wave>>,
         quiet: usize,
     }
 
@@ -148,11 +150,11 @@ mod tests {
             match action {
                 0 | 1 if self.busy[rank] => {
                     self.counts[rank].sent += 1;
-                    self.work_under_way[other] += 1;
+                    self.work_in_flight[other] += 1;
                 }
                 2 | 3 => self.busy[rank] = false,
-                4 if self.work_under_way[rank] > 0 => {
-                    self.work_under_way[rank] -= 1;
+                4 if self.work_in_flight[rank] > 0 => {
+                    self.work_in_flight[rank] -= 1;
                     self.counts[rank].received += 1;
                     self.busy[rank] = true;
                 }
@@ -160,15 +162,15 @@ mod tests {
                     ended = self.waves[rank].report(self.counts[rank], &mut out);
                 }
                 7 | 8 => {
-                    if let Some(wave) = self.waves_under_way[rank].pop_front() {
+                    if let Some(wave) = self.waves_in_flight[rank].pop_front() {
                         ended = self.waves[rank].receive(wave, &mut out);
                     }
                 }
                 _ => {}
             }
-            out.into_iter().for_each(|(to, wave)| self.waves_under_way[to.0].push_back(wave));
+            out.into_iter().for_each(|(to, wave)| self.waves_in_flight[to.0].push_back(wave));
             self.quiet += usize::from(ended);
-            let active = self.busy.contains(&true) || self.work_under_way.iter().any(|&count| count > 0);
+            let active = self.busy.contains(&true) || self.work_in_flight.iter().any(|&count| count > 0);
             assert!(!(ended && active), "quiet came early");
         }
     }
@@ -184,8 +186,8 @@ mod tests {
                 waves: (0..size).map(|rank| Waves::new(Rank(rank), size)).collect(),
                 counts: vec![Counts::default(); size],
                 busy: vec![true; size],
-                work_under_way: vec![0; size],
-                waves_under_way: vec![VecDeque::new(); size],
+                work_in_flight: vec![0; size],
+                waves_in_flight: vec![VecDeque::new(); size],
                 quiet: 0,
             };
             model.waves.iter_mut().for_each(Waves::ask);

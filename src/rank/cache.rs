@@ -8,14 +8,15 @@ const MIB: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cache {
-    /// The bytes that the tiles of several steps may fill.
+    /// The bytes that the tiles of temporal blocking may fill.
     pub for_tiles: u64,
-    /// What a rank has in any case, and what those of a host have together.
+    /// The bytes that a rank can use however many ranks its host has.
     own: u64,
+    /// The bytes that the ranks of a host divide among themselves.
     shared: u64,
 }
 
-/// Of the second and the third level. Where Linux does not tell, they are the usual ones.
+/// The sizes of the L2 and L3 caches. Typical sizes stand in where Linux does not report them.
 static LEVELS: LazyLock<[u64; 2]> = LazyLock::new(|| {
     let read =
         |index, file| std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{file}")).ok();
@@ -27,7 +28,8 @@ static LEVELS: LazyLock<[u64; 2]> = LazyLock::new(|| {
 });
 
 impl Cache {
-    /// The second level is the core's own. A small one comes with a fast third, which others share.
+    /// Uses the `chosen` size if there is one, or else the core's private L2 cache. A processor with less than 1 MiB of
+    /// L2 has a fast L3, so a share of that is used instead.
     pub(crate) fn new(chosen: Option<u64>) -> Self {
         match (chosen, *LEVELS) {
             (Some(bytes), _) => Self { for_tiles: bytes, own: bytes, shared: 0 },
@@ -36,7 +38,7 @@ impl Cache {
         }
     }
 
-    /// Fields of up to so many bytes stay in cache by themselves.
+    /// Returns the total size up to which a rank's fields stay in cache without temporal blocking.
     pub fn holds(self, ranks_of_host: usize) -> u64 {
         self.own.max(self.shared / ranks_of_host as u64)
     }

@@ -8,11 +8,11 @@ use super::state::RankState;
 use crate::base::{Members, Rank};
 use crate::bridge::CommunicatorId;
 
-/// A rank's place among some ranks.
+/// A rank's membership of a communicator.
 #[derive(Clone)]
 pub(crate) struct Membership {
     pub communicator: CommunicatorId,
-    /// In the team's own numbers.
+    /// This rank's number within the communicator.
     pub number: Rank,
     pub members: Members,
 }
@@ -23,8 +23,8 @@ impl Membership {
     }
 }
 
-/// Whatever can call a collective or create a named thing holds this. So once it is dropped, this rank is known never
-/// to do either again among these ranks.
+/// Everything that can call a collective or create a named object holds this value. So once it is dropped, this rank is
+/// known never to do either again in this communicator.
 pub(crate) struct Communicator {
     pub membership: Membership,
     handle: Arc<RankHandle>,
@@ -41,7 +41,7 @@ impl Drop for Communicator {
     fn drop(&mut self) {
         let Membership { communicator, number, ref members } = self.membership;
         let neighbours: Vec<_> = number.neighbours(members.len()).map(|member| members.in_job(member.0)).collect();
-        // The bridge may be in use.
+        // The bridge may be borrowed during a drop, so this goes through a command.
         self.handle.send_command(Box::new(move |bridge| bridge.leave_communicator(communicator, neighbours)));
     }
 }

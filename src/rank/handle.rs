@@ -14,8 +14,8 @@ use crate::bridge::{Address, Bridge, BridgeSettings, Command, CommandQueue, Rank
 use crate::observe::{Note, Recorder};
 use crate::transport::HostPosition;
 
-/// With more than this many bytes waiting for the rank's thread, `try_send` from another thread finds no room.
-const COMMAND_ROOM: u64 = 64 << 10;
+/// Once this many bytes wait for the rank's thread, `try_send` from another thread reports `Full`.
+const COMMAND_BYTES_LIMIT: u64 = 64 << 10;
 
 /// Dereferences to the rank's [`RankStatus`].
 pub(crate) struct RankHandle {
@@ -36,7 +36,7 @@ impl Deref for RankHandle {
 }
 
 impl RankHandle {
-    /// Called on the rank's own thread, inside its tokio runtime.
+    /// Must be called on the rank's own thread, inside its tokio runtime.
     pub fn new(job: Arc<Job>, rank: Rank) -> Arc<Self> {
         let start = (job.transport != TransportKind::Sim).then_some(job.start);
         let recorder = job.settings.is_recorded().then(|| Recorder::new(rank, job.settings.trace.is_some(), start));
@@ -68,16 +68,17 @@ impl RankHandle {
         self.job.place.unwrap_or(HostPosition { first: Rank::ROOT, sharers: self.size, number: self.rank.0 })
     }
 
-    /// Only in a simulator whose delays vary: seeded choices of an order that ranktor does not promise.
+    /// Returns a seeded generator for choosing among orders that ranktor does not promise. Returns `None` except in a
+    /// simulator whose delays vary.
     pub fn rng(&self, purpose: &str) -> Option<SeededRng> {
         let sim = &self.job.settings.sim;
         let varies = self.job.transport == TransportKind::Sim && sim.delay.start() != sim.delay.end();
         varies.then(|| SeededRng::new(fingerprint((sim.seed.unwrap_or(0), self.rank, purpose))))
     }
 
-    /// Has the rank's thread send a message that another has encoded.
+    /// Queues a message that another thread has encoded, for the rank's thread to send. Fails above the queue limit.
     pub fn send_message(self: Arc<Self>, cost: u64, send: impl FnOnce(&mut Bridge) + Send + 'static) -> Result<()> {
-        // No one message reaches the limit by itself.
+        // The cost is capped so that no single message reaches the limit by itself.
         let limit = self.job.settings.queue_limit;
         let length = cost.min(limit / 2);
         if self.command_bytes.fetch_add(length, Ordering::Relaxed) > limit {
@@ -96,9 +97,9 @@ impl RankHandle {
         Ok(())
     }
 
-    /// See [`RankStatus::has_credit`].
+    /// Like [`RankStatus::has_credit`], but also requires fewer than [`COMMAND_BYTES_LIMIT`] bytes of queued commands.
     pub fn has_room(&self, to: Address) -> Option<bool> {
-        Some(self.has_credit(to)? && self.command_bytes.load(Ordering::Relaxed) < COMMAND_ROOM)
+        Some(self.has_credit(to)? && self.command_bytes.load(Ordering::Relaxed) < COMMAND_BYTES_LIMIT)
     }
 
     /// Makes this the error of the operation at `line`, which fails the job unless the program receives it. An error
@@ -112,7 +113,7 @@ impl RankHandle {
         error.of_operation(self.failures.add(Box::new(move || status.fail(report))))
     }
 
-    /// Waits until the job is asked to stop. Stall reports know of this wait.
+    /// Waits until the job is asked to stop. Stall reports list this wait.
     #[track_caller]
     pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
         let waiting = StopWait(self.status.clone(), self.notes.add(Note::AwaitsStop(Location::caller())));

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::handle::RankHandle;
 use crate::observe::Note;
 
-/// While this lives the job is not [quiet](crate::World::quiet), and does not end. It can go to any thread.
+/// A guard that keeps the job from being [quiet](crate::World::quiet), and so from ending. A hold can be sent to any
+/// thread.
 #[must_use = "a hold ends when it is dropped"]
 pub struct Hold {
     handle: Arc<RankHandle>,
@@ -15,7 +16,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    /// For work that stall reports know of in another way.
+    /// Creates a hold that stall reports do not list, for work that they report in another way.
     pub(crate) fn new(handle: &Arc<RankHandle>) -> Self {
         handle.hold();
         Self { handle: handle.clone(), note: None }

@@ -16,13 +16,13 @@ pub(crate) struct Job {
     pub transport: TransportKind,
     pub size: usize,
     pub host: Host,
-    /// A rank that spins takes a core from one that has work.
+    /// Whether a rank that spins would take a core from one that has work.
     pub is_crowded: bool,
-    /// That of the process's one rank, under MPI.
+    /// Under MPI, the position of the process's one rank on its host.
     pub(crate) place: Option<HostPosition>,
-    /// When rank 0's process began it.
+    /// When rank 0's process began the job.
     pub(crate) start: SystemTime,
-    /// The caller's thread, where the job runs only inside `block_on`.
+    /// The caller's thread, if the job is embedded and so runs only inside `block_on`.
     pub borrowed_thread: Option<ThreadId>,
     /// The first rank to start takes this.
     pub(crate) signals: Mutex<Option<Signals>>,
@@ -56,16 +56,16 @@ impl Job {
         })
     }
 
-    /// Of the ranks that have ended, in order.
+    /// Takes the reports of the ranks that have ended, in rank order.
     pub(crate) fn take_findings(&self) -> impl Iterator<Item = RankReport> + use<> {
         let mut recordings = std::mem::take(&mut *lock(&self.recordings));
         recordings.sort_by_key(|recording| recording.rank);
         recordings.into_iter().map(RankReport::from)
     }
 
-    /// For a job whose ranks are all in this process. A failed one is written out too.
+    /// Writes the reports of a job whose ranks are all in this process, even if it failed, and returns its outcome.
     pub(crate) fn conclude(&self, mut writer: ReportWriter) -> Result<()> {
-        self.take_findings().for_each(|findings| writer.add(findings));
+        self.take_findings().for_each(|report| writer.add(report));
         let written = writer.finish();
         self.status.failure().map_or(written, Err)
     }

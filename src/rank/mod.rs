@@ -1,4 +1,5 @@
-//! One rank's state, and [`World`]. It uses the bridge. Later layers add their own `impl World`.
+//! One rank's state, its settings, and [`World`]. This layer uses the bridge and the layers below it. Later layers add
+//! their own `impl World`.
 
 mod cache;
 mod channel;

@@ -1,6 +1,7 @@
-//! Notices an actor or a task that never gives its rank's thread back.
+//! Detects an actor or a task that blocks its rank's thread and never yields.
 //!
-//! Such a rank can report nothing itself. So it counts its turns, and another thread looks whether the count moves.
+//! A blocked rank cannot report anything itself. So each rank increments a heartbeat, and another thread checks that
+//! the count advances.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, Weak};
@@ -16,10 +17,10 @@ use crate::observe::milestone;
 const PERIOD: Duration = Duration::from_millis(250);
 /// A busy machine may keep a healthy thread waiting for nearly this long, so shorter limits are raised to it.
 const SHORTEST: Duration = Duration::from_secs(2);
-/// In a sweep, which has no stall timeout unless one is set.
+/// The timeout in a sweep of seeds, which has no stall timeout unless one is set.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Completes "rank 3 ...".
+/// Returns text that completes the sentence "rank 3 ...".
 fn describe(status: &RankStatus, time: Duration) -> String {
     let (actor, element) = status.heartbeat.last_actor();
     let name = lock(&status.actor_types).describe(ActorId(actor), element);
@@ -35,7 +36,7 @@ fn describe(status: &RankStatus, time: Duration) -> String {
     )
 }
 
-/// The thread that watches the ranks of one job in this process. It ends when this is dropped.
+/// The thread that watches the ranks of one job in this process. The thread ends when the monitor is dropped.
 pub(crate) struct Monitor {
     ranks: Arc<Mutex<Vec<Watched>>>,
     _alive: mpsc::Sender<()>,
@@ -56,7 +57,7 @@ impl Monitor {
         let ranks = monitor.ranks.clone();
         let watch = move || {
             while ended.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                lock(&ranks).retain_mut(|rank| rank.look(warning, timeout));
+                lock(&ranks).retain_mut(|rank| rank.check(warning, timeout));
             }
         };
         if warning.or(timeout).is_some() {
@@ -72,8 +73,8 @@ impl Monitor {
 }
 
 impl Watched {
-    /// False once there is nothing more to see.
-    fn look(&mut self, warning: Option<Duration>, timeout: Option<Duration>) -> bool {
+    /// Returns false once the rank needs no more watching, because it has ended or timed out.
+    fn check(&mut self, warning: Option<Duration>, timeout: Option<Duration>) -> bool {
         let Some(status) = self.status.upgrade() else { return false };
         let beats = status.heartbeat.beats();
         let has_moved = std::mem::replace(&mut self.beats, beats) != beats;

@@ -11,7 +11,7 @@ use super::simd::Simd;
 use crate::base::Result;
 use crate::observe::{ReportWriter, Watchdog};
 
-/// What carries the messages between ranks.
+/// The transport that carries messages between ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TransportKind {
@@ -19,11 +19,12 @@ pub enum TransportKind {
     Threads,
     /// Ranks are the processes of an MPI job. This needs the `mpi` feature.
     Mpi,
-    /// Ranks take turns on one thread, in an order and on a clock that the [seed](RuntimeBuilder::seed) decides.
+    /// Ranks are interleaved on one thread, in an order and on a clock that the [seed](crate::RuntimeBuilder::seed)
+    /// determines.
     Sim,
 }
 
-/// The value of `RANKTOR_TRANSPORT` that chooses it.
+/// Writes the value of `RANKTOR_TRANSPORT` that selects this transport.
 impl Display for TransportKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -44,7 +45,7 @@ pub enum DeviceKind {
     Cuda,
 }
 
-/// The value of `RANKTOR_DEVICE` that chooses it.
+/// Writes the value of `RANKTOR_DEVICE` that selects this device.
 impl Display for DeviceKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -66,7 +67,7 @@ pub(crate) struct Settings {
     #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
     pub shared_memory: bool,
     pub cache: Cache,
-    /// The Fortran handle of the one to adopt.
+    /// The Fortran handle of the MPI communicator to adopt.
     pub communicator: Option<i32>,
     pub trace: Option<PathBuf>,
     pub stats: bool,
@@ -75,7 +76,7 @@ pub(crate) struct Settings {
     pub sim: SimSettings,
 }
 
-/// What only the simulator heeds.
+/// The settings that only the simulator uses.
 #[derive(Clone, Debug)]
 pub(crate) struct SimSettings {
     pub seed: Option<u64>,

@@ -9,18 +9,18 @@ use tokio::sync::watch;
 
 use crate::base::{Result, error};
 
-/// A job's ear for signals. One that comes before the ranks have started is kept for them.
+/// A job's subscription to signals. A signal that arrives before the ranks have started is kept for them.
 pub(crate) struct Signals(watch::Receiver<()>);
 
-/// Whether SIGINT has come since a job last began to listen.
+/// Whether SIGINT has arrived since a job last began to listen.
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 impl Signals {
     pub fn listen() -> Result<Self> {
-        static HEARD: LazyLock<io::Result<watch::Sender<()>>> = LazyLock::new(start_listener);
+        static LISTENER: LazyLock<io::Result<watch::Sender<()>>> = LazyLock::new(start_listener);
         INTERRUPTED.store(false, Ordering::SeqCst);
-        let heard = HEARD.as_ref().map_err(|cause| error!(Launch, "cannot listen for signals: {cause}"))?;
-        Ok(Self(heard.subscribe()))
+        let listener = LISTENER.as_ref().map_err(|cause| error!(Launch, "cannot listen for signals: {cause}"))?;
+        Ok(Self(listener.subscribe()))
     }
 
     pub async fn forward(mut self, on_signal: impl Fn()) {
@@ -30,18 +30,19 @@ impl Signals {
     }
 }
 
-/// A handler cannot be taken back. So where no job listens, this does what the signal would have done.
+/// Starts the thread that receives signals. A signal handler cannot be uninstalled, so the thread emulates the signal's
+/// default action when no job listens. It does so for a second SIGINT too.
 fn start_listener() -> io::Result<watch::Sender<()>> {
     let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGUSR1])?;
-    let heard = watch::Sender::new(());
-    let tell = heard.clone();
+    let listener = watch::Sender::new(());
+    let sender = listener.clone();
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         for signal in signals.forever() {
-            let insists = signal == SIGINT && INTERRUPTED.swap(true, Ordering::SeqCst);
-            if insists || tell.send(()).is_err() {
+            let is_second_interrupt = signal == SIGINT && INTERRUPTED.swap(true, Ordering::SeqCst);
+            if is_second_interrupt || sender.send(()).is_err() {
                 let _ends_the_process = signal_hook::low_level::emulate_default_handler(signal);
             }
         }
     })?;
-    Ok(heard)
+    Ok(listener)
 }

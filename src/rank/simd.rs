@@ -2,15 +2,15 @@
 
 use std::fmt;
 
-/// An instruction set for the loops of kernels. All give the same bits.
+/// An instruction set for the loops of kernels. All sets produce bit-identical results.
 ///
 /// In a build with debug assertions, kernels use the baseline whatever is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Simd {
-    /// What the program was compiled for: SSE2 on x86-64, unless build flags say more.
+    /// The instructions that the program was compiled for: SSE2 on x86-64, unless build flags enable more.
     Baseline,
-    /// AVX2, on x86-64.
+    /// AVX2 with FMA, on x86-64.
     Avx2,
     /// AVX-512 (F, BW, DQ and VL), on x86-64.
     Avx512,
@@ -21,7 +21,7 @@ pub enum Simd {
 impl Simd {
     pub(crate) const ALL: [Self; 4] = [Self::Baseline, Self::Avx2, Self::Avx512, Self::Neon];
 
-    /// Those that this processor has. The last is the widest, and the default.
+    /// Returns the instruction sets that this processor supports. The last is the widest, and the default.
     pub fn supported() -> Vec<Self> {
         Self::ALL.into_iter().filter(|simd| simd.is_supported()).collect()
     }
@@ -45,7 +45,7 @@ impl Simd {
     }
 }
 
-/// The value of `RANKTOR_SIMD` that chooses it.
+/// Writes the value of `RANKTOR_SIMD` that selects this instruction set.
 impl fmt::Display for Simd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

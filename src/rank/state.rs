@@ -21,7 +21,7 @@ thread_local! {
 pub(crate) struct Calls(RefCell<FxHashMap<u64, u64>>);
 
 impl Calls {
-    /// Names the next one.
+    /// Returns the id of the next collective in this scope.
     pub fn next(&self, scope: u64) -> u64 {
         let mut calls = self.0.borrow_mut();
         let count = calls.entry(scope).or_default();
@@ -33,7 +33,7 @@ impl Calls {
 pub(crate) struct RankState {
     pub handle: Arc<RankHandle>,
     pub progress: Rc<ProgressState>,
-    /// Where a message is encoded before it goes to the bridge.
+    /// The buffer in which a message is encoded before it goes to the bridge.
     pub scratch: RefCell<Parcel>,
 
     pub calls: Calls,
@@ -75,7 +75,7 @@ impl RankState {
         combine(replies).map(Some)
     }
 
-    /// The rank that runs on this thread. Addresses are `Copy`, so this is how they find it.
+    /// Returns the rank that runs on this thread. Addresses are `Copy` and hold no reference, so they find it here.
     #[inline]
     pub fn current() -> Option<Rc<Self>> {
         CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
@@ -100,7 +100,7 @@ impl RankState {
         Entered(CURRENT.replace(Some(self.clone())))
     }
 
-    /// Never held across an await or a call to the user's code.
+    /// Borrows the bridge. The borrow must never be held across an await or a call to the user's code.
     #[inline]
     pub fn bridge(&self) -> RefMut<'_, Bridge> {
         self.progress.bridge.borrow_mut()
@@ -121,10 +121,10 @@ impl RankState {
         bridge.port().wake();
     }
 
-    /// Between two parts of a long job of ranktor's own: moves messages, and lets the rank's actors run.
+    /// Polls the bridge and lets the rank's actors run, between two parts of a long computation of ranktor's own.
     pub async fn yield_now(&self) {
         self.poll();
-        // `yield_now` would wait for a turn of tokio's driver, which a spinning bridge delays.
+        // tokio's `yield_now` would wait until its driver next runs, which a spinning progress loop delays.
         let mut yielded = false;
         std::future::poll_fn(|cx| {
             if std::mem::replace(&mut yielded, true) {
@@ -136,7 +136,7 @@ impl RankState {
         .await;
     }
 
-    /// This rank's one `T`, made on first use. The built-in actors keep their addresses here.
+    /// Returns this rank's single `T`, which is created on first use. The built-in actors keep their addresses here.
     pub fn service<T: Clone + 'static>(&self, start: impl FnOnce() -> T) -> T {
         let known = self.services.borrow().get(&TypeId::of::<T>()).and_then(|any| any.downcast_ref().cloned());
         known.unwrap_or_else(|| {
@@ -146,12 +146,12 @@ impl RankState {
         })
     }
 
-    /// Keeps a name taken until the job ends.
+    /// Keeps a name claimed until the job ends.
     pub fn keep(&self, claim: Rc<Claim>) {
         self.names.borrow_mut().push(claim);
     }
 
-    /// Lets go of every actor.
+    /// Drops the rank's references to all its actors.
     pub(crate) fn release_actors(&self) {
         self.bridge().inbound.release_actors();
         drop(self.services.take());

@@ -26,7 +26,7 @@ impl RankHandle {
         self.stop.raise();
     }
 
-    /// The rank that this thread belongs to; `Some(None)` if that has ended.
+    /// Returns the rank that this thread belongs to: `None` if there is none, and `Some(None)` if it has ended.
     pub fn find() -> Option<Option<Arc<Self>>> {
         match RankState::current() {
             Some(rank_state) => Some(Some(rank_state.handle.clone())),
@@ -34,18 +34,19 @@ impl RankHandle {
         }
     }
 
-    /// `None` if the rank has ended.
+    /// Returns this thread's rank, or `None` if that has ended. Panics on a thread that belongs to no rank.
     pub fn current() -> Option<Arc<Self>> {
         Self::find().expect("a remote address was used on a thread that is no rank's or arbiter's; use `World::handle`")
     }
 
-    /// `None` on any thread but the rank's own.
+    /// Returns `None` on any thread but the rank's own.
     #[inline]
     pub fn rank_state(&self) -> Option<Rc<RankState>> {
         RankState::current().filter(|rank_state| std::ptr::eq(&*rank_state.handle, self))
     }
 
-    /// Does this at once on the rank's thread, and in the bridge's next turn from any other.
+    /// Runs `act` at once on the rank's own thread. From any other thread, queues it for the progress loop's next
+    /// iteration.
     #[inline]
     pub fn with_bridge(&self, act: impl FnOnce(&mut Bridge) + Send + 'static) {
         match self.rank_state() {

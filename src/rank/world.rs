@@ -20,8 +20,8 @@ pub(crate) const CLOSURE_SCOPE: u64 = CommunicatorId::JOB.0;
 ///
 /// # Collectives
 ///
-/// [`barrier`](Self::barrier) and the methods after it are called by all ranks, and are matched by the order of the
-/// calls within a [scope](Self::scope). Each starts when it is called, and actors go on while it is awaited. If the
+/// All ranks call [`barrier`](Self::barrier) and the other collectives, which are matched by the order of the calls
+/// within a [scope](Self::scope). Each starts when it is called, and actors keep running while it is awaited. If the
 /// ranks differ in the kind of call, its root or its type, all get an error that names two of the call sites.
 ///
 /// ```
@@ -39,7 +39,7 @@ pub struct World {
     rank_state: Rc<RankState>,
     communicator: Rc<Communicator>,
     scope: u64,
-    /// A named thing counts its own collectives, so that nothing is left of them when it is dropped.
+    /// A named object counts its own collectives, so that the counter is freed when the object is dropped.
     calls: Option<Rc<Calls>>,
 }
 
@@ -61,7 +61,7 @@ impl World {
         &self.communicator
     }
 
-    /// Takes a name on this rank. If another rank of this world gives it other traits, the job fails.
+    /// Claims a name on this rank. If another rank of this world declares it with other traits, the job fails.
     pub(crate) fn claim(&self, name: String, traits: Vec<String>) -> Result<Rc<Claim>> {
         self.rank_state.bridge().claim(self.communicator.membership.communicator, name, traits)
     }
@@ -78,17 +78,17 @@ impl World {
         self.scope
     }
 
-    /// Names the next collective in its scope.
+    /// Returns the id of the next collective in this scope.
     pub(crate) fn next_call(&self) -> u64 {
         self.calls.as_deref().unwrap_or(&self.rank_state.calls).next(self.scope)
     }
 
-    /// A scope that no name that a user gives to [`Self::scope`] can be.
+    /// Returns a world with an internal scope, which cannot collide with a name that a user passes to [`Self::scope`].
     pub(crate) fn scope_of(&self, fingerprint: u64) -> Self {
         Self { scope: fingerprint, ..self.clone() }
     }
 
-    /// The same for a named thing, which asks for it once and keeps it.
+    /// Like [`Self::scope_of`], with a call counter of its own. A named object calls this once and keeps the result.
     pub(crate) fn own_scope(&self, fingerprint: u64) -> Self {
         Self { calls: Some(Rc::default()), ..self.scope_of(fingerprint) }
     }
@@ -103,7 +103,7 @@ impl World {
         self.communicator.membership.members.len()
     }
 
-    /// What carries the messages.
+    /// The transport that carries messages between ranks.
     pub fn transport(&self) -> TransportKind {
         self.rank_state.handle.job.transport
     }
@@ -113,17 +113,19 @@ impl World {
         &self.rank_state.handle.job.host
     }
 
-    /// The instructions that this rank's kernels use.
+    /// The instruction set that this rank's kernels use.
     pub fn simd(&self) -> Simd {
         self.rank_state.handle.job.settings.simd
     }
 
-    /// The same ranks, with an order of collectives of its own. Give one to each actor or task that calls them.
+    /// Returns a world of the same ranks with a separate sequence of collectives. Give one to each actor or task that
+    /// calls collectives.
     pub fn scope(&self, name: &str) -> Self {
         self.scope_of(fingerprint((self.scope, name)))
     }
 
-    /// The [seed](crate::RuntimeBuilder::seed) that is set, or 0. A test can draw its input from it, and is replayed whole.
+    /// The configured [seed](crate::RuntimeBuilder::seed), or 0. A test that derives its input from the seed can be
+    /// replayed exactly.
     pub fn seed(&self) -> u64 {
         self.rank_state.handle.job.settings.sim.seed.unwrap_or(0)
     }
@@ -133,7 +135,8 @@ impl World {
         self.rank_state.bridge().port().links.traffic()
     }
 
-    /// How many messages were lost because an actor of this rank had stopped. Requests do not count: they get an error.
+    /// The number of messages that were lost because an actor of this rank had stopped. Requests do not count, because
+    /// their callers get an error.
     pub fn lost_messages(&self) -> u64 {
         self.rank_state.bridge().inbound.lost_messages()
     }
@@ -144,8 +147,8 @@ impl World {
         Hold::by_user(&self.rank_state.handle)
     }
 
-    /// Asks the whole job to stop. It interrupts nothing: the ranks hear of it through [`stopping`](Self::stopping)
-    /// and [`should_stop`](Self::should_stop), and the job ends as any other does.
+    /// Asks the whole job to stop. Nothing is interrupted: the ranks learn of the request through
+    /// [`stopping`](Self::stopping) and [`should_stop`](Self::should_stop), and the job ends normally.
     pub fn stop(&self) {
         self.rank_state.handle.with_bridge(|bridge| bridge.stop(None));
     }
@@ -167,12 +170,13 @@ impl World {
         self.rank_state.handle.stopping()
     }
 
-    /// Moves messages and transfers on, from a long computation that does not await. Handlers run at the next await.
+    /// Makes progress on messages and transfers during a long computation that does not await. Handlers run at the next
+    /// await.
     pub fn poll(&self) {
         self.rank_state.handle.rank_state().inspect(|running| running.poll());
     }
 
-    /// For ranktor's own loops over rows.
+    /// Polls once in 65,536 rows, for ranktor's own loops.
     #[inline(always)]
     pub(crate) fn poll_at(&self, row: usize) {
         if row as u16 == u16::MAX {

@@ -11,11 +11,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::attachments::{attach, attachment, detach};
 use crate::base::RunningCode;
 
-/// Up to this many bytes, a copy into the frame is faster than a transfer of their own.
+/// Up to this many bytes, a copy into the frame is faster than a separate transfer.
 const INLINE: usize = 2 << 10;
 
-/// In CBOR an attachment is named by these bytes and its number. That has the form of the data
-/// itself, so an untagged enum finds the same variant for a large `Bulk` as for a small one.
+/// In CBOR, a reference to an attachment is these bytes and its number. A reference is a byte string like inline data,
+/// so an untagged enum selects the same variant for a large `Bulk` as for a small one.
 const REFERENCE: &[u8] = b"\xffranktor bulk\xff";
 
 struct Owner<T>(Vec<T>);
@@ -26,15 +26,15 @@ impl<T: Pod> AsRef<[u8]> for Owner<T> {
     }
 }
 
-/// Keeps the elements' alignment.
+/// Converts without copying, so the bytes keep the elements' alignment.
 pub(crate) fn bytes_of_vec<T: Pod + Send>(elements: Vec<T>) -> Bytes {
     Bytes::from_owner(Owner(elements))
 }
 
-/// A whole number of `T`s, which are aligned unless there are none.
+/// The bytes of a whole number of `T`s, aligned for `T` unless they are empty.
 pub(crate) struct AttachedBytes<T>(pub Bytes, pub PhantomData<T>);
 
-/// In bincode `None` stands for the next attachment. Other serialisers than ranktor's always get the bytes.
+/// In bincode, `None` stands for the next attachment. Serialisers other than ranktor's always get the bytes.
 impl<T> Serialize for AttachedBytes<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match (self.0.len() > INLINE || self.0.starts_with(REFERENCE)).then(|| attach(&self.0)).flatten() {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-/// A queue that is nearly always empty, and is then one word that costs nothing to move or drop.
+/// A queue of attachments. The queue is nearly always empty, and is then a null pointer that is free to move or drop.
 #[derive(Clone, Default)]
 #[expect(clippy::box_collection)]
 pub(crate) struct Attachments(Option<Box<VecDeque<Bytes>>>);
@@ -27,7 +27,7 @@ impl Attachments {
         self.0.iter().flat_map(|queue| queue.iter())
     }
 
-    /// Their bytes, added up.
+    /// Returns the total size in bytes.
     #[inline]
     pub fn size(&self) -> u64 {
         self.0.as_ref().map_or(0, |queue| queue.iter().map(|bytes| bytes.len() as u64).sum())
@@ -67,19 +67,19 @@ impl Attachments {
     }
 }
 
-// serde has no other way to pass anything to a part of the value in hand. A value with no `Bulk` touches only the first.
+// serde has no other way to pass state to a part of a value. A value with no `Bulk` touches only `ATTACHED`.
 thread_local! {
-    /// While a value is being encoded: one more than the attachments that it has so far. Otherwise 0.
+    /// One more than the number of attachments of the value that is being encoded, or 0 if no value is.
     static ATTACHED: Cell<usize> = const { Cell::new(0) };
     /// A stack, since encoding one value may encode another.
     static OUTGOING: RefCell<Vec<Bytes>> = const { RefCell::new(Vec::new()) };
     static INCOMING: RefCell<Attachments> = const { RefCell::new(Attachments::NONE) };
 }
 
-/// Runs an encoder, and gives what it attached.
+/// Runs an encoder, and returns its result and what it attached.
 #[inline(always)]
 pub(crate) fn collecting<R>(encode: impl FnOnce() -> R) -> (R, Attachments) {
-    /// The program may catch a panic of its `Serialize`, and go on.
+    /// Restores the outer state on a panic, because the program may catch a panic of its `Serialize` and continue.
     struct Unwinding(usize);
 
     impl Drop for Unwinding {
@@ -103,7 +103,7 @@ fn collect(count: usize) -> Attachments {
     OUTGOING.with_borrow_mut(|stack| Attachments(Some(Box::new(stack.split_off(stack.len() - count).into()))))
 }
 
-/// Adds an attachment to the value being encoded, and gives its number. `None` under any serialiser but ranktor's.
+/// Adds an attachment to the value being encoded, and returns its number, or `None` under any serialiser but ranktor's.
 pub(crate) fn attach(bytes: &Bytes) -> Option<usize> {
     let number = ATTACHED.get().checked_sub(1)?;
     ATTACHED.set(number + 2);
@@ -130,7 +130,8 @@ pub(crate) fn detach() -> Option<Bytes> {
     INCOMING.with_borrow_mut(Attachments::pop_first)
 }
 
-/// An attachment of the value being decoded. serde may read a self-describing value twice, and in any order.
+/// Returns an attachment of the value being decoded, without removing it: serde may read a self-describing value twice,
+/// and in any order.
 pub(crate) fn attachment(number: usize) -> Option<Bytes> {
     INCOMING.with_borrow(|incoming| incoming.0.as_ref()?.get(number).cloned())
 }

@@ -15,7 +15,7 @@ const LEVELS: u32 = 64;
 
 type Outcome<T = ()> = Result<T, Disagreement>;
 
-/// After a disagreement `bytes` has part of the value.
+/// After a disagreement, `bytes` holds part of the value.
 #[inline(always)]
 pub(crate) fn write<T: Serialize + ?Sized>(value: &T, schema: Schema, bytes: &mut Vec<u8>) -> Outcome {
     let output = &mut Output { bytes, slots: schema.slots, levels_left: LEVELS };
@@ -237,10 +237,10 @@ impl<'a, 'b> Serializer for Checked<'a, 'b> {
     }
 }
 
-/// A sequence or a map. Its length is written at the end, at `start`.
+/// A sequence or a map. When it ends, its length is written at the offset `start`.
 struct Items<'a, 'b> {
     output: &'b mut Output<'a>,
-    /// A map's key and its value. For a sequence both are the element.
+    /// The slots of a map's key and value. For a sequence, both are the element's slot.
     first: &'a Slot,
     last: &'a Slot,
     start: usize,

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-/// Ends a run of a type's `Serialize` or `Deserialize` that bincode cannot follow. It needs no words: the other format
-/// is tried next, and reports what is really wrong.
+/// Ends a run of a type's `Serialize` or `Deserialize` that bincode cannot follow. This error carries no details,
+/// because CBOR is tried next and reports what is really wrong.
 #[derive(Debug)]
 pub(super) struct Disagreement;
 

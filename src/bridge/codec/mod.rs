@@ -1,11 +1,11 @@
-//! Values to bytes and back. The only file that names bincode.
+//! Encodes values as bytes, and decodes them. Only this module uses bincode.
 //!
 //! A *record* is a [`Header`] and a body. The large [`Bulk`](crate::Bulk)s of a value travel beside its record as
 //! attachments, and so does a body that is too long for a frame.
 //!
 //! bincode writes no names and no types, so it misreads a value whose `Serialize` and `Deserialize` disagree on a
-//! position. A user's value is therefore `checked` against the `schema` of its reader while it is written. At the first
-//! disagreement it is written again as `cbor`, and its header says so.
+//! position. So while `checked` writes a user's value, it compares each call with the `schema` of the type that will
+//! read it. At the first disagreement the value is written again as CBOR, and its header says so.
 
 mod attached;
 mod attachments;

@@ -23,7 +23,7 @@ use super::schema::Schema;
 use crate::base::{Error, Result, error};
 use crate::bridge::address::RequestId;
 
-/// The longest body.
+/// The largest size of a body, in bytes.
 const BODY_LIMIT: usize = 2 << 30;
 
 /// What a message costs in credit beyond its bytes, so that a flood of empty ones is bounded too.
@@ -37,13 +37,13 @@ fn settings() -> impl Config {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Header {
-    /// Of the body, or [`Self::ATTACHED`].
+    /// The length of the body, or [`Self::ATTACHED`].
     length: u16,
     /// Which of the actor's message types this is.
     pub method: u16,
-    /// 0 if no reply is wanted.
+    /// One more than the request's id, or 0 if no reply is wanted.
     request: u32,
-    /// Their number, and [`Self::CBOR`].
+    /// The number of attachments, combined with the flag [`Self::CBOR`].
     attachments: u32,
 }
 
@@ -83,7 +83,7 @@ impl Header {
         self.attachments & Self::CBOR != 0
     }
 
-    /// What the message counts against its flow's credit, beside the size of its attachments.
+    /// Returns the credit that the message costs, not counting its attachments.
     #[inline]
     pub fn cost(self) -> u64 {
         Self::cost_of(self.record_length())
@@ -95,7 +95,7 @@ impl Header {
     }
 }
 
-/// The headers of records that lie end to end.
+/// Returns the headers of records that lie end to end.
 pub(crate) fn records(mut bytes: &[u8]) -> impl Iterator<Item = Header> {
     std::iter::from_fn(move || {
         let header = (!bytes.is_empty()).then(|| Header::of(bytes))?;
@@ -104,7 +104,7 @@ pub(crate) fn records(mut bytes: &[u8]) -> impl Iterator<Item = Header> {
     })
 }
 
-/// The numbers of such records and of their attachments. `None` if they do not end with the bytes.
+/// Counts consecutive records and their attachments. Returns `None` if the last record is truncated.
 #[inline]
 pub(crate) fn count_records(mut bytes: &[u8]) -> Option<(usize, usize)> {
     let mut count = 0;
@@ -118,7 +118,7 @@ pub(crate) fn count_records(mut bytes: &[u8]) -> Option<(usize, usize)> {
     Some((count, attachments))
 }
 
-/// Unlike `io::Write`, this is inlined, so that a number is one store.
+/// Unlike `io::Write`, this writer is inlined, so that writing a number is one store.
 struct Append<'a>(&'a mut Vec<u8>);
 
 impl bincode::enc::write::Writer for Append<'_> {
@@ -137,7 +137,7 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
-    /// An empty one, which takes a small value without growing.
+    /// Returns an empty parcel that can take a small value without growing.
     pub fn roomy() -> Self {
         Self { record: Vec::with_capacity(64), attachments: Attachments::NONE }
     }
@@ -146,14 +146,14 @@ impl Parcel {
         Self::read_as::<T>(value)
     }
 
-    /// For a value that borrows what its reader `R` will own.
+    /// Encodes a value that borrows what its reader `R` will own.
     pub fn read_as<R: DeserializeOwned>(value: &(impl Serialize + ?Sized)) -> Result<Self> {
         let mut parcel = Self::roomy();
         parcel.encode_as::<R>(0, value)?;
         Ok(parcel)
     }
 
-    /// For ranktor's own types, which always encode and need no check.
+    /// Encodes one of ranktor's own types, which always encode and need no schema check.
     pub fn of_own<T: Serialize + ?Sized>(value: &T) -> Self {
         let mut parcel = Self::roomy();
         parcel.begin();
@@ -187,7 +187,7 @@ impl Parcel {
     fn encode_as_cbor<R>(&mut self, method: u16, value: &(impl Serialize + ?Sized)) -> Result<()> {
         self.begin();
         let (written, attachments) = collecting(|| to_cbor(value, &mut self.record));
-        written.map_err(|cause| unfit::<R>("serialise", &cause))?;
+        written.map_err(|cause| encoding_error::<R>("serialise", &cause))?;
         self.finish(method, Header::CBOR, attachments, type_name::<R>())
     }
 
@@ -258,7 +258,7 @@ impl Parcel {
     }
 }
 
-/// One value inside another. Its attachments stay attachments.
+/// A parcel can be nested in another value. Its attachments remain attachments.
 impl Serialize for Parcel {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let attachments =
@@ -289,7 +289,7 @@ fn decode_any<T: DeserializeOwned>(record: &[u8], mut attachments: Attachments) 
     let attached = if header.length == Header::ATTACHED { attachments.pop_last() } else { None };
     let body = attached.as_deref().unwrap_or(&record[Header::SIZE..]);
     offering(attachments, || match header.is_cbor() {
-        true => from_cbor(body).map_err(|cause| unfit::<T>("deserialise", &cause)),
+        true => from_cbor(body).map_err(|cause| encoding_error::<T>("deserialise", &cause)),
         false => decode_body(body),
     })
 }
@@ -300,7 +300,7 @@ fn decode_body<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     // What is left of the limit is about the body's length, so a misread length allocates no more than that.
     let limited = decoder.claim_bytes_read((2 * BODY_LIMIT).saturating_sub(2 * body.len() + 64));
     let value = limited.and_then(|()| BorrowCompat::<T>::borrow_decode(&mut decoder));
-    match value.map_err(|cause| unfit::<T>("deserialise", &cause))? {
+    match value.map_err(|cause| encoding_error::<T>("deserialise", &cause))? {
         BorrowCompat(value) if decoder.reader().peek_read(1).is_none() => Ok(value),
         _ => Err(left_over::<T>(decoder.reader(), body.len())),
     }
@@ -309,13 +309,13 @@ fn decode_body<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 #[cold]
 fn left_over<T>(reader: &mut SliceReader<'_>, length: usize) -> Error {
     let left = (1..).take_while(|&count| reader.peek_read(count).is_some()).count();
-    unfit::<T>("deserialise", &format!("it read {} of {length} bytes", length - left))
+    encoding_error::<T>("deserialise", &format!("it read {} of {length} bytes", length - left))
 }
 
 #[cold]
-fn unfit<T: ?Sized>(verb: &str, cause: &dyn fmt::Display) -> Error {
+fn encoding_error<T: ?Sized>(verb: &str, cause: &dyn fmt::Display) -> Error {
     error!(Encoding, "cannot {verb} a `{}`: {cause}", type_name::<T>())
 }
 
-/// Records are gathered into frames of about this many bytes.
+/// Records are batched into frames of about this many bytes.
 pub(crate) const BATCH: usize = 16 << 10;

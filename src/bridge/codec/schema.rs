@@ -1,4 +1,4 @@
-//! Finds out what a type's `Deserialize` will read, by running it once with no data.
+//! Finds out what a type's `Deserialize` will read, by tracing it with no data. Each type is traced once.
 //!
 //! Each run follows one path into the type, notes the call that it meets at the end, and stops there with an error.
 //! Only the earlier elements of a tuple and the key of a map have to be built, from placeholders. Whatever cannot be
@@ -22,7 +22,7 @@ const CALLS: usize = 1 << 22;
 /// Paths and placeholders nest this deep at most.
 const DEPTH: usize = 64;
 
-/// A type of serde's data model. Those that bincode writes alike are one, and a newtype is what it holds.
+/// A type of serde's data model. Types that bincode writes alike share a kind, and a newtype has its content's kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum SlotKind {
     Unknown,
@@ -57,7 +57,7 @@ pub(crate) struct Slot {
     pub kind: SlotKind,
     /// The name of the field or the variant that this slot is.
     pub name: &'static str,
-    /// Its children are `count` consecutive slots. A recursive type leads back to earlier ones.
+    /// The index of the first of `count` consecutive children. A recursive type refers back to earlier slots.
     pub first: usize,
     pub count: usize,
 }
@@ -66,14 +66,14 @@ pub(crate) struct Slot {
 pub(crate) struct Schema {
     /// The address of the function that was traced. Types that share that code read alike.
     key: usize,
-    /// The first is the whole value.
+    /// The first slot is the whole value.
     pub slots: &'static [Slot],
 }
 
 type Read = fn(Tracer<'_>);
 
 fn read<T: DeserializeOwned>(tracer: Tracer<'_>) {
-    let _it_is_stopped = T::deserialize(tracer);
+    let _ends_in_an_error = T::deserialize(tracer);
 }
 
 const RECENT_SCHEMAS: usize = 64;
@@ -87,12 +87,12 @@ impl Schema {
     pub fn of<T: DeserializeOwned>() -> Self {
         let read: Read = read::<T>;
         let key = read as usize;
-        let recent = RECENT.with(|recent| recent[Self::place_of(key)].get());
+        let recent = RECENT.with(|recent| recent[Self::cache_index(key)].get());
         recent.filter(|schema| schema.key == key).unwrap_or_else(|| Self::look_up(read))
     }
 
     #[inline(always)]
-    fn place_of(key: usize) -> usize {
+    fn cache_index(key: usize) -> usize {
         (key / 16) % RECENT_SCHEMAS
     }
 
@@ -105,7 +105,7 @@ impl Schema {
             let slots = trace(read);
             *lock(&ALL).entry(key).or_insert_with(|| Self { key, slots: slots.leak() })
         });
-        RECENT.with(|recent| recent[Self::place_of(key)].set(Some(schema)));
+        RECENT.with(|recent| recent[Self::cache_index(key)].set(Some(schema)));
         schema
     }
 }
@@ -118,12 +118,12 @@ enum Step {
     Field(&'static str),
 }
 
-/// The call at the end of a path. Equal ones read alike, which is how recursion is noticed.
+/// The call at the end of a path. Equal calls read alike, which is how recursion is detected.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Call {
     kind: SlotKind,
     visitor: &'static str,
-    /// For the fields of a variant. serde gives the visitors of all an enum's variants one name.
+    /// Set for the fields of a variant, because serde's visitors for all variants of an enum have the same name.
     variant: Option<u64>,
     count: usize,
     names: &'static [&'static str],
@@ -132,15 +132,15 @@ struct Call {
 struct Run {
     calls_left: usize,
     found: Option<Call>,
-    /// Stands for the variant that the last enum on the path took its number for.
+    /// The fingerprint of the variant that the last enum on the path selected.
     variant: u64,
-    /// The next call is for the fields of that variant.
+    /// Whether the next call is for the fields of that variant.
     is_at_fields: bool,
 }
 
 impl Run {
     fn follow(&mut self, read: Read, path: &[Step]) -> Option<Call> {
-        let _a_placeholder_was_unfit = contain_silently(|| read(Tracer { run: self, goal: Goal::Find(path) }));
+        let _may_reject_a_placeholder = contain_silently(|| read(Tracer { run: self, goal: Goal::Find(path) }));
         self.found.take()
     }
 }
@@ -164,7 +164,7 @@ fn trace(read: Read) -> Vec<Slot> {
     slots
 }
 
-/// The children of a container that can be reached, each with its number and its path.
+/// Returns the reachable children of a container, each with its number and its path.
 fn children(run: &mut Run, read: Read, path: &[Step], parent: Call) -> Vec<(usize, Vec<Step>, Call)> {
     let mut children = Vec::new();
     let mut variants = FxHashSet::default();
@@ -175,7 +175,7 @@ fn children(run: &mut Run, read: Read, path: &[Step], parent: Call) -> Vec<(usiz
             let path = [path, &[step]].concat();
             run.follow(read, &path).map(|call| (child, path, call))
         });
-        // With aliases there are more names than variants, and a name's place is not its variant's number.
+        // With aliases there are more names than variants, and a name's index is not its variant's number.
         if parent.kind == SlotKind::Enum && !(found.is_some() && variants.insert(run.variant)) {
             return Vec::new();
         }
@@ -189,7 +189,7 @@ fn children(run: &mut Run, read: Read, path: &[Step], parent: Call) -> Vec<(usiz
 enum Goal<'a> {
     /// Notes the call at the end of this path.
     Find(&'a [Step]),
-    /// Builds a small value, within so many others.
+    /// Builds a small value, nested this many levels deep.
     Placeholder(usize),
 }
 
@@ -199,7 +199,7 @@ struct Tracer<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    /// Fails at the end of the path. Otherwise gives the step to take, if any, and the tracer for what lies there.
+    /// Fails at the end of the path. Otherwise returns the step to take, if any, and the tracer for what lies there.
     fn enter<V>(
         self,
         kind: SlotKind,
@@ -344,7 +344,7 @@ struct Children<'a> {
 /// Whether a type has any part from outside the standard library and ranktor. Its own code may then panic at a
 /// placeholder, which a build that aborts cannot catch.
 fn may_panic(type_name: &str) -> bool {
-    let paths = type_name.split(|parcel: char| !parcel.is_alphanumeric() && !"_:".contains(parcel));
+    let paths = type_name.split(|character: char| !character.is_alphanumeric() && !"_:".contains(character));
     paths.filter_map(|path| path.split_once("::")).any(|(root, _)| !["core", "alloc", "std", "ranktor"].contains(&root))
 }
 

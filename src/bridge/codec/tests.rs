@@ -12,7 +12,7 @@ use super::cbor::NESTING_LIMIT;
 use super::*;
 use crate::ErrorKind;
 
-/// Checks that the value comes back from both formats, and tells whether a message took bincode.
+/// Checks that the value survives a round trip in both formats. Returns true if a message would use bincode.
 #[track_caller]
 fn takes_bincode<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: T) -> bool {
     let parcel = Parcel::of(&value).unwrap();
@@ -62,15 +62,15 @@ types! {
     #[serde(untagged)] enum Untagged { Nothing, Number(i64), Data { bulk: Bulk<u32>, wanted: bool }, Both(Bulk<u32>, Bulk<u8>), More(Vec<Untagged>) }
     #[serde(tag = "kind")] enum Internal { Open { owner: Option<String> }, Close }
     #[serde(tag = "kind", content = "value")] enum Adjacent { Number(u8), Nothing }
-    #[serde(try_from = "String")] struct CreditMessage(String);
+    #[serde(try_from = "String")] struct NonEmpty(String);
     #[serde(from = "Vec<u8>", into = "Vec<u8>")] struct Head(u8);
-    struct Validated { control: CreditMessage, after: u8 }
+    struct Validated { control: NonEmpty, after: u8 }
     enum Alike { Move(f64, f64), Resize(u32, u32), Text { value: String }, Json { value: serde_json::Value } }
     #[serde(untagged)] enum TextOrData { Text(String), Count(u8), Data(Bulk<u8>) }
     struct Link { value: u8, next: Option<Box<Link>> }
 }
 
-impl TryFrom<String> for CreditMessage {
+impl TryFrom<String> for NonEmpty {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, &'static str> {
@@ -97,7 +97,7 @@ fn ordinary_types_take_bincode() {
     assert!(takes_bincode(BTreeMap::from([((1_u8, 2_u8), Ok::<_, String>(NonZero::<u8>::MAX))])));
     assert!(takes_bincode((IpAddr::from(Ipv4Addr::LOCALHOST), std::time::Duration::MAX, 1..3)));
     assert!(takes_bincode(Page { offset: 7, rows: vec![1, 2] }));
-    assert!(takes_bincode(Validated { control: CreditMessage("a".into()), after: 1 }));
+    assert!(takes_bincode(Validated { control: NonEmpty("a".into()), after: 1 }));
     assert!(takes_bincode((Bulk::from(vec![1_u32; 5]), Bulk::from(vec![2_u8; 5000]))));
 }
 
@@ -131,16 +131,16 @@ fn a_value_that_bincode_would_misread_takes_cbor() {
 
 #[test]
 fn a_type_that_refuses_placeholders_or_panics_at_them_comes_back() {
-    takes_bincode((CreditMessage("a".into()), 1_u8));
+    takes_bincode((NonEmpty("a".into()), 1_u8));
     takes_bincode((Head(3), 1_u8));
 }
 
 #[test]
 fn large_bulks_stay_attachments_in_cbor() {
-    let controls = Bulk::from(vec![7_u32; 5000]);
+    let numbers = Bulk::from(vec![7_u32; 5000]);
     let bytes = Bulk::from(vec![1_u8; 5001]);
     let value =
-        vec![Untagged::Both(controls.clone(), bytes), Untagged::Data { bulk: controls.slice(1..), wanted: true }];
+        vec![Untagged::Both(numbers.clone(), bytes), Untagged::Data { bulk: numbers.slice(1..), wanted: true }];
     assert_eq!(Parcel::of(&value).unwrap().attachments.len(), 3);
     assert!(!takes_bincode(value));
 }

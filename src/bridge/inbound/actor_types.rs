@@ -1,4 +1,4 @@
-//! The type of each actor of a rank, for reports. It is still known after the actor has stopped.
+//! The type of each actor of a rank, for reports. The type is still known after the actor has stopped.
 
 use std::any::type_name;
 
@@ -11,14 +11,14 @@ use crate::bridge::codec::Parcel;
 #[derive(Clone, Copy)]
 pub(crate) struct ActorType {
     pub name: &'static str,
-    /// By the method of a message.
+    /// Each of these functions takes a *method*: the index of a message type among those that the actor lists.
     pub names: fn(u16) -> Option<HandlerNames>,
     pub message_type: fn(u16) -> Option<&'static str>,
     pub combiner: fn(u16) -> Option<Combiner>,
 }
 
 impl ActorType {
-    /// The method that takes `M`. `likely` decides between types that have the same name.
+    /// Returns the method that takes `M`. `likely` decides between types that have the same name.
     pub fn method_of<M>(self, likely: u16) -> Option<u16> {
         let all = (0..u16::MAX).take_while(|&method| (self.message_type)(method).is_some());
         [likely].into_iter().chain(all).find(|&method| (self.message_type)(method) == Some(type_name::<M>()))
@@ -27,14 +27,14 @@ impl ActorType {
 
 #[derive(Default)]
 pub(crate) struct ActorTypes {
-    /// The id of a published actor has its place here, so nothing is kept for each of them.
+    /// A published actor's id holds an index into this list, so nothing is stored for each actor.
     published: Vec<ActorType>,
     /// Groups and arrays, with their labels.
     named: FxHashMap<ActorId, (ActorType, String)>,
 }
 
 impl ActorTypes {
-    /// Its place among the types of published actors.
+    /// Returns the type's index among the types of published actors, and adds the type if it is new.
     pub fn place_of(&mut self, wanted: ActorType) -> u16 {
         let known = self.published.iter().position(|known| known.name == wanted.name);
         known.unwrap_or_else(|| {
@@ -51,7 +51,7 @@ impl ActorTypes {
         self.named.remove(&actor);
     }
 
-    /// For an array, that of its elements. A built-in actor has none.
+    /// Returns an actor's type, which for an array is the type of its elements. A built-in actor has none.
     pub fn of(&self, actor: ActorId) -> Option<ActorType> {
         match actor.type_place() {
             Some(place) => self.published.get(place).copied(),

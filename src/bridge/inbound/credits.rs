@@ -1,12 +1,13 @@
-//! The receiver's side of flow control.
+//! The receiver's side of credit-based backpressure. `outbound/flow.rs` has the sender's side.
 //!
-//! A *flow* is what one rank sends to one actor. Its *window* is the sender's credit, plus what is under way or
-//! unhandled, plus what has been handled and not yet granted back. Every window starts at [`FLOOR`], which needs no
-//! word from the receiver. A busy flow draws more from the rank's pool. When the pool runs low, flows that have been
-//! still are asked to release what they drew.
+//! A *flow* is the messages from one rank to one actor. Its *window* is the sender's credit, plus the bytes that are in
+//! flight or unhandled, plus those that are *owed*: handled, but not yet granted back. Every window starts at
+//! [`FLOOR`], which needs no control message from the receiver. Once a quarter of the window is owed, the receiver
+//! *grants* it back. Each grant also doubles the window, up to [`LARGEST`], as far as the rank's pool allows. When the
+//! pool runs low, the receiver sends idle flows a *recall*, and their senders *release* their credit above the floor.
 //!
 //! A sender stops when its credit is spent. Once all that it sent is handled, at least a whole window is owed, and a
-//! quarter is enough for a grant. So no flow waits for good.
+//! quarter is enough for a grant. So a flow never stalls as long as its actor handles messages.
 
 use std::collections::BTreeMap;
 
@@ -15,34 +16,37 @@ use rustc_hash::FxHashMap;
 use crate::base::Rank;
 use crate::bridge::address::{ActorId, FlowId};
 
+/// The initial and smallest window of a flow, in bytes.
 pub(crate) const FLOOR: u64 = 32 << 10;
 const LARGEST: u64 = 1 << 20;
+/// The bytes that all windows of a rank together may have above their floors.
 pub(crate) const POOL: u64 = 64 << 20;
 
-/// A flow takes at most this part of what is left at a time, so that latecomers find some.
+/// One grant draws at most `1 / SHARE` of what is left in the pool, so that later flows find some.
 const SHARE: u64 = 8;
 
-/// Still flows are looked for once in this many grants that the pool cut short.
-const SWEEP_EVERY: u32 = 64;
+/// Idle flows are recalled once in this many grants that the pool has cut short.
+const RECALL_EVERY: u32 = 64;
 
 struct Window {
     size: u64,
     owed: u64,
 }
 
-/// What follows for a flow.
+/// An action that the caller must take for a flow.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum CreditMessage {
     Grant(u64),
     Recall,
-    /// It has got a window, which is kept until its actor is [closed](Credits::close).
+    /// The flow now has a window, which is kept until its actor is [closed](Credits::close). Unlike the other variants,
+    /// this one is not sent.
     Opened,
 }
 
 pub(crate) struct Credits {
     windows: FxHashMap<FlowId, Window>,
     senders: FxHashMap<ActorId, Vec<Rank>>,
-    /// The flows above the floor, and whether each has had a grant since the last sweep.
+    /// The flows above the floor, and whether each has had a grant since the last round of recalls.
     drawing: BTreeMap<FlowId, bool>,
     free: u64,
     cut_short: u32,
@@ -59,7 +63,7 @@ impl Credits {
         }
     }
 
-    /// Messages of this cost have begun to be handled, or were refused.
+    /// Records that handlers have begun on messages of this total cost, or that the messages were refused.
     #[inline]
     pub fn handled(&mut self, flow: FlowId, cost: u64, controls: &mut Vec<(FlowId, CreditMessage)>) {
         let Some(window) = self.windows.get_mut(&flow) else { return self.open(flow, cost, controls) };
@@ -77,8 +81,8 @@ impl Credits {
         }
         if drawn < wanted {
             self.cut_short += 1;
-            if self.cut_short.is_multiple_of(SWEEP_EVERY) {
-                self.sweep(controls);
+            if self.cut_short.is_multiple_of(RECALL_EVERY) {
+                self.recall_idle(controls);
             }
         }
     }
@@ -91,7 +95,7 @@ impl Credits {
         controls.push((flow, CreditMessage::Opened));
     }
 
-    /// Forgets the flows to an actor that has stopped, and gives their senders.
+    /// Forgets the flows to an actor that has stopped, and returns their senders.
     pub fn close(&mut self, actor: ActorId) -> Vec<Rank> {
         let senders = self.senders.remove(&actor).unwrap_or_default();
         for flow in senders.iter().map(|&sender| FlowId { sender, actor }) {
@@ -101,7 +105,7 @@ impl Credits {
         senders
     }
 
-    fn sweep(&mut self, controls: &mut Vec<(FlowId, CreditMessage)>) {
+    fn recall_idle(&mut self, controls: &mut Vec<(FlowId, CreditMessage)>) {
         self.drawing.retain(|&flow, busy| {
             if !*busy {
                 controls.push((flow, CreditMessage::Recall));
@@ -110,13 +114,13 @@ impl Credits {
         });
     }
 
-    /// The sender has given up this much credit, after a recall.
+    /// Returns to the pool the credit that a sender has released after a recall.
     pub fn released(&mut self, flow: FlowId, amount: u64, controls: &mut Vec<(FlowId, CreditMessage)>) {
-        // A flow that was closed meanwhile has given back all.
+        // A flow that was closed meanwhile has already returned all that it drew.
         let Some(window) = self.windows.get_mut(&flow) else { return };
         window.size -= amount;
         self.free += amount;
-        // What it has had handled is still part of its window.
+        // The bytes that are owed are still part of the window, so they return to the pool too.
         let returned = window.owed.min(window.size - FLOOR);
         window.owed -= returned;
         window.size -= returned;
@@ -225,7 +229,7 @@ mod tests {
     }
 
     #[test]
-    fn flows_that_fell_still_give_the_pool_back() {
+    fn idle_flows_return_their_credit_to_the_pool() {
         let mut model = Model::new(8 * LARGEST, 41);
         for index in 0..41 {
             model.senders[index].unsent.extend([10_000; 3000]);

@@ -2,7 +2,7 @@
 //!
 //! actix's mailbox is slow for one message at a time, and cannot keep the order when a batch is interrupted. So
 //! messages stay here, encoded, and the actor is woken to read some. The actor may live on another arbiter, so the
-//! queue has locks. Each is taken once for a batch.
+//! queue is double-buffered behind two locks. Each lock is taken once for a batch.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,16 +11,16 @@ use crate::base::{Rank, lock};
 use crate::bridge::codec::{Attachments, Header};
 use crate::bridge::status::RankStatus;
 
-/// An idle inbox keeps no more memory than this, twice.
+/// An idle inbox keeps at most this much capacity in each of its two buffers.
 const KEPT_BYTES: usize = 64 << 10;
 
-/// The method of the message that ends an address. No actor lists so many.
+/// The method of the message that unpublishes an address. No actor lists this many message types.
 pub(crate) const UNPUBLISH: u16 = u16::MAX;
 
-/// That of a request which an element of an array answers when it stops.
+/// The method of a request that an element of an array answers when it stops.
 pub(crate) const WATCH: u16 = u16::MAX - 1;
 
-/// That of a multicast which no handler sees. It only tells how far the members have got.
+/// The method of a multicast that no handler sees. Its replies only show how far the members have got.
 pub(crate) const PROBE: u16 = u16::MAX - 2;
 
 /// Records end to end, in runs from one sender each.
@@ -31,7 +31,7 @@ struct RecordQueue {
     runs: VecDeque<(Rank, usize)>,
     attachments: Attachments,
     read: usize,
-    /// A pool has taken the message that ends its address.
+    /// Whether a thread of a pool has taken the [`UNPUBLISH`] message.
     is_unpublished: bool,
 }
 
@@ -51,18 +51,18 @@ impl RecordQueue {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum InboxState {
-    /// There is no actor, yet or any more.
+    /// The actor has not been created yet, or has stopped.
     #[default]
     Shut,
     Idle,
-    /// The actor has been woken, and the rank is not quiet.
+    /// The actor has been woken, and the inbox holds the rank so that it is not quiescent.
     Awake,
 }
 
 #[derive(Default)]
 struct Front {
     arriving: RecordQueue,
-    phase: InboxState,
+    state: InboxState,
 }
 
 pub(crate) struct Inbox {
@@ -79,62 +79,63 @@ impl Inbox {
 
     #[inline]
     pub fn reader(&self) -> InboxReader<'_> {
-        InboxReader { inbox: self, back: lock(&self.back), has_fallen_idle: false }
+        InboxReader { inbox: self, back: lock(&self.back), has_become_idle: false }
     }
 
-    /// True if the actor has to be woken.
+    /// Returns true if the actor has to be woken.
     pub fn open(&self) -> bool {
         let mut front = lock(&self.front);
-        front.phase = InboxState::Idle;
+        front.state = InboxState::Idle;
         !front.arriving.runs.is_empty() && self.wake(&mut front)
     }
 
-    /// True if the actor has to be woken.
+    /// Returns true if the actor has to be woken.
     #[inline]
     pub fn push(&self, sender: Rank, records: &[u8], attachments: Attachments) -> bool {
         let mut front = lock(&self.front);
-        let pile = &mut front.arriving;
-        pile.bytes.extend_from_slice(records);
-        pile.runs.push_back((sender, pile.bytes.len()));
-        pile.attachments.append(attachments);
+        let queue = &mut front.arriving;
+        queue.bytes.extend_from_slice(records);
+        queue.runs.push_back((sender, queue.bytes.len()));
+        queue.attachments.append(attachments);
         self.wake(&mut front)
     }
 
     #[inline]
     fn wake(&self, front: &mut Front) -> bool {
-        let was_idle = front.phase == InboxState::Idle;
+        let was_idle = front.state == InboxState::Idle;
         if was_idle {
-            front.phase = InboxState::Awake;
+            front.state = InboxState::Awake;
             self.status.hold();
         }
         was_idle
     }
 
-    /// The sender of the first message that waits for this name to be created.
+    /// Returns the sender of the first message that waits for its actor to be created.
     pub fn first_held(&self) -> Option<Rank> {
         let front = lock(&self.front);
-        front.arriving.runs.front().filter(|_| front.phase == InboxState::Shut).map(|&(sender, _)| sender)
+        front.arriving.runs.front().filter(|_| front.state == InboxState::Shut).map(|&(sender, _)| sender)
     }
 
     pub fn is_awake(&self) -> bool {
-        lock(&self.front).phase == InboxState::Awake
+        lock(&self.front).state == InboxState::Awake
     }
 
-    /// Passes each unhandled record to `each`. The actor has stopped.
+    /// Shuts the inbox of an actor that has stopped, and passes each unhandled record to `each`.
     pub fn shut(&self, mut each: impl FnMut(Rank, &[u8], Attachments)) {
-        let Front { arriving, phase } = std::mem::take(&mut *lock(&self.front));
+        let Front { arriving, state } = std::mem::take(&mut *lock(&self.front));
         let older = std::mem::take(&mut *lock(&self.back));
-        for mut pile in [older, arriving] {
-            while let Some((sender, _, record, attachments)) = pile.pop() {
+        for mut queue in [older, arriving] {
+            while let Some((sender, _, record, attachments)) = queue.pop() {
                 each(sender, record, attachments);
             }
         }
-        if phase == InboxState::Awake {
+        if state == InboxState::Awake {
             self.status.release();
         }
     }
 
-    /// Swaps the empty `back` for what has arrived. If nothing has, gives the phase that has just ended.
+    /// Swaps the empty `back` for what has arrived. If nothing has, an open inbox becomes idle, and the error holds its
+    /// previous state.
     #[inline]
     fn refill(&self, back: &mut RecordQueue) -> Result<(), InboxState> {
         back.bytes.clear();
@@ -143,23 +144,24 @@ impl Inbox {
         if front.arriving.runs.is_empty() {
             front.arriving.bytes.shrink_to(KEPT_BYTES);
             back.bytes.shrink_to(KEPT_BYTES);
-            let next = if front.phase == InboxState::Shut { InboxState::Shut } else { InboxState::Idle };
-            return Err(std::mem::replace(&mut front.phase, next));
+            let next = if front.state == InboxState::Shut { InboxState::Shut } else { InboxState::Idle };
+            return Err(std::mem::replace(&mut front.state, next));
         }
         std::mem::swap(back, &mut front.arriving);
         Ok(())
     }
 
-    /// Copies the next message to `record`. Only the thread that has the envelope lets the inbox fall idle.
+    /// Copies the next message to `record`, for one thread of a pool. Only the thread that received the actix envelope
+    /// may refill the back buffer or let the inbox become idle.
     pub fn take_one(&self, has_envelope: bool, record: &mut Vec<u8>) -> Option<(Rank, Header, Attachments)> {
         let back = &mut *lock(&self.back);
         if back.is_unpublished || back.runs.is_empty() && !has_envelope {
             return None;
         }
         if back.runs.is_empty()
-            && let Err(phase) = self.refill(back)
+            && let Err(state) = self.refill(back)
         {
-            if phase == InboxState::Awake {
+            if state == InboxState::Awake {
                 self.status.release();
             }
             return None;
@@ -174,15 +176,15 @@ impl Inbox {
 pub(crate) struct InboxReader<'a> {
     inbox: &'a Inbox,
     back: MutexGuard<'a, RecordQueue>,
-    has_fallen_idle: bool,
+    has_become_idle: bool,
 }
 
 impl InboxReader<'_> {
-    /// If there is no message, the inbox falls idle, and the next one wakes the actor again.
+    /// If there is no message, the inbox becomes idle, and the next message wakes the actor again.
     #[inline]
     pub fn has_next(&mut self) -> bool {
         !self.back.runs.is_empty()
-            || self.inbox.refill(&mut self.back).map_err(|was| self.has_fallen_idle = was == InboxState::Awake).is_ok()
+            || self.inbox.refill(&mut self.back).map_err(|was| self.has_become_idle = was == InboxState::Awake).is_ok()
     }
 
     /// Returns the next record, with its sender.
@@ -195,7 +197,7 @@ impl InboxReader<'_> {
 impl Drop for InboxReader<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.has_fallen_idle {
+        if self.has_become_idle {
             self.inbox.status.release();
         }
     }

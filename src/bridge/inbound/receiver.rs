@@ -18,11 +18,11 @@ use crate::bridge::status::RankStatus;
 use crate::bridge::wire::{PieceKind, Port};
 use crate::observe::{Relevance, Wait};
 
-/// Whatever reads an inbox. The bridge is borrowed during all calls but those that run or stop the actor.
+/// The reader of an inbox. The bridge is borrowed during all calls except those that run or stop the actor.
 pub(crate) trait Receiver {
     fn type_name(&self) -> &'static str;
 
-    /// Messages have arrived. Returns true if the progress loop is to call [`Self::run`].
+    /// Called when messages have arrived. Returns true if the progress loop must call [`Self::run`].
     fn wake(&self) -> bool;
 
     fn run(&self) {}
@@ -37,10 +37,10 @@ pub(crate) trait Receiver {
 
     fn stop(&self) {}
 
-    /// Makes sure that the bridge hears of it when the actor stops.
+    /// Makes sure that the bridge is notified when the actor stops.
     fn watch(&self) {}
 
-    /// The panic that ended the last instance of a supervised actor.
+    /// Returns the panic that ended the last instance of a supervised actor.
     fn last_panic(&self) -> Option<Error> {
         None
     }
@@ -49,15 +49,15 @@ pub(crate) trait Receiver {
     fn saturation(&self) -> Option<Wait>;
 }
 
-/// Lists what an array's elements are busy with. It is given the time since which a wave has waited for this rank, if
-/// one does, and must not use the bridge.
+/// Lists what an array's elements are busy with. The argument is the time since which a wave has waited for this rank,
+/// if one does. A reporter must not use the bridge.
 type Reporter = Box<dyn Fn(Option<u64>) -> Vec<Wait>>;
 
 struct Destination {
     inbox: Arc<Inbox>,
     /// `None` before the actor is created, and after it has stopped.
     receiver: Option<Rc<dyn Receiver>>,
-    /// A named actor keeps its destination, so that it is not taken for one that is still to be created.
+    /// A named actor keeps its destination after it stops, so that it is not mistaken for one still to be created.
     has_stopped: bool,
 }
 
@@ -74,7 +74,7 @@ pub(crate) struct Inbound {
     credits: Credits,
     /// The actors that the progress loop runs once the bridge is no longer borrowed.
     pub due: Vec<Rc<dyn Receiver>>,
-    /// The actors that have had their time slice, and go on in the next iteration of the loop.
+    /// The actors that have used up their time slice, and continue in the next iteration of the loop.
     yielded: Vec<ActorId>,
     published: u64,
     has_released_actors: bool,
@@ -123,7 +123,7 @@ impl Inbound {
         false
     }
 
-    /// A named actor finds in its inbox what has come early.
+    /// Returns an actor's inbox, and creates it if needed. A named actor finds there the messages that arrived early.
     pub fn inbox(&mut self, actor: ActorId) -> &Arc<Inbox> {
         let vacant = || Destination { inbox: Inbox::new(self.status.clone()), receiver: None, has_stopped: false };
         &self.destinations.entry(actor).or_insert_with(vacant).inbox
@@ -150,7 +150,7 @@ impl Inbound {
         self.destinations.get(&actor)?.receiver.clone()
     }
 
-    /// The inbox has messages left, and its actor goes on after the others have run.
+    /// Schedules an actor whose inbox has messages left, to continue after the other actors have run.
     pub fn resume_later(&mut self, port: &mut Port, actor: ActorId) {
         self.yielded.push(actor);
         port.wake();
@@ -163,7 +163,7 @@ impl Inbound {
         }
     }
 
-    /// The actor has stopped, or is unpublished.
+    /// Removes an actor that has stopped or is unpublished, refuses its unhandled messages, and notifies its senders.
     pub fn detach(&mut self, outbound: &mut Outbound, actor: ActorId) {
         let Some(Destination { inbox, .. }) = self.destinations.remove(&actor) else { return };
         inbox.shut(|sender, records, attachments| {
@@ -197,7 +197,7 @@ impl Inbound {
     fn refuse(&mut self, outbound: &mut Outbound, flow: FlowId, bytes: &[u8], attachments: &Attachments) {
         let address = Address::new(self.status.rank, flow.actor);
         let mut cost = attachments.size();
-        // A sender that has had a refusal knows that the actor has stopped.
+        // `Gone` goes first, so that a sender that gets a refusal already knows that the actor has stopped.
         if records(bytes).any(|header| header.request().is_some()) {
             outbound.send_gone(flow.sender, address);
         }
@@ -211,7 +211,7 @@ impl Inbound {
         self.handled(outbound, flow, cost);
     }
 
-    /// Messages of this flow have begun to be handled.
+    /// Records that handlers have begun on messages of this total cost, and sends any grant or recall that is due.
     #[inline]
     pub fn handled(&mut self, outbound: &mut Outbound, flow: FlowId, cost: u64) {
         let mut messages = Vec::new();
@@ -238,7 +238,7 @@ impl Inbound {
         }
     }
 
-    /// For an actor of this rank. ranktor's own messages have no names, and do not count.
+    /// Counts lost messages for an actor of this rank. ranktor's own messages have no names, and do not count.
     pub fn count_lost(&mut self, actor: ActorId, method: u16, count: u64) {
         let names = match lock(&self.status.actor_types).of(actor) {
             Some(of) => (of.names)(method),
@@ -269,8 +269,9 @@ impl Inbound {
         Err(error!(Mismatch, "rank {sender} sent messages to {name}, which this rank never created"))
     }
 
-    /// Lets go of every actor, so that those which nobody else holds stop. They and timers may still send, and such a
-    /// message is dropped: its name is not one still to come, and a refusal could fail a job that has succeeded.
+    /// Drops the references to all actors, so that those which nobody else holds stop. Actors and timers may still
+    /// send. Such a message is dropped, because its actor will never be created, and a refusal could fail a job that
+    /// has succeeded.
     pub fn release_actors(&mut self) {
         self.has_released_actors = true;
         self.destinations.clear();

@@ -1,11 +1,11 @@
 //! Messages to the elements of arrays, at their sender.
 //!
-//! An element's address names its index and its *home*, the rank where it started. The directory knows which elements
-//! live elsewhere now. A rank that has no directory for an array sends to the home, which passes the message on.
+//! An element's address names its index and its *home rank*, where it started. The directory knows which elements live
+//! elsewhere now. A rank that has no directory for an array sends to the home rank, which forwards the message.
 //!
-//! All elements of a rank share one flow, to the array's actor there. So that a slow one does not fill it, that actor
-//! takes every message at once, and tells a sender to *pause* an element whose queue is long. Messages for that element
-//! then gather in a flow of their own, which has no credit.
+//! The messages for all of an array's elements on one rank share one flow, to the array's actor there. So that a slow
+//! element does not block that flow, the actor takes every message at once, and tells a sender to *pause* an element
+//! whose queue is long. Messages for that element then queue in a flow of their own, which has no credit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,19 +19,20 @@ use crate::bridge::codec::Parcel;
 #[derive(Default)]
 struct Directory {
     moved: FxHashMap<usize, Rank>,
-    /// Since the last move.
+    /// The ranks that this rank has sent to since elements last moved.
     contacted: BTreeSet<Rank>,
-    /// Counted, since the words of an element's old rank and of its new one may come in either order.
+    /// The number of pauses in force for each element. A flag would not do, because the control messages from an
+    /// element's old rank and from its new one may arrive in either order.
     paused: BTreeMap<Address, usize>,
 }
 
-/// The first message that an array's actor lists.
+/// Wraps a message for one element. An array's actor lists this type first, so its method is 0.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ForElement<P = Parcel> {
     pub index: usize,
-    /// It gets the reply.
+    /// The original sender, which gets the reply.
     pub sender: Rank,
-    /// The sender, or the element's home if that has passed it on.
+    /// The sender, or the element's home rank if that has forwarded the message.
     pub via: Rank,
     pub parcel: P,
 }
@@ -40,20 +41,21 @@ pub(crate) struct ForElement<P = Parcel> {
 pub(crate) struct Directories(FxHashMap<ActorId, Directory>);
 
 impl Directories {
-    /// The rank of any actor, as far as this rank knows.
+    /// Returns the current rank of an actor or an element, as far as this rank knows.
     pub fn locate(&self, address: Address) -> Rank {
         let moved = address.element().and_then(|index| self.0.get(&address.actor)?.moved.get(&index));
         moved.copied().unwrap_or(address.rank())
     }
 
-    /// Names the flow to the array's actor on an element's rank.
+    /// Returns the address of the array's actor on an element's rank, and records that rank as contacted.
     pub fn shared_flow(&mut self, element: Address) -> Address {
         let rank = self.locate(element);
         self.0.entry(element.actor).or_default().contacted.insert(rank);
         Address::new(rank, element.actor)
     }
 
-    /// The array has been closed. Its last messages about pauses may still be under way.
+    /// Drops a closed array's directory, unless an element is still paused: the message that resumes it may be in
+    /// flight.
     pub fn forget(&mut self, array: ActorId) {
         if self.0.get(&array).is_some_and(|directory| directory.paused.is_empty()) {
             self.0.remove(&array);
@@ -72,7 +74,7 @@ impl Directories {
         self.0.get(&array).into_iter().flat_map(|directory| directory.paused.keys().copied()).collect()
     }
 
-    /// Returns the ranks to which earlier messages for the array may be under way.
+    /// Records the elements' new ranks. Returns the ranks to which earlier messages for the array may be in flight.
     pub fn note_moves(&mut self, array: ActorId, moves: &[(Address, Rank)]) -> BTreeSet<Rank> {
         let directory = self.0.entry(array).or_default();
         for &(element, rank) in moves {

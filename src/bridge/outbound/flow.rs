@@ -1,7 +1,7 @@
-//! The sender's side of flow control. `credits` has the protocol.
+//! The sender's side of backpressure. `inbound/credits.rs` explains the protocol.
 //!
-//! Every way of sending takes its place in the flow when it is called, so the order of the calls is the order of
-//! delivery. The ways differ only in whether somebody waits.
+//! Every send method takes its place in the flow when it is called, so messages are delivered in the order of the
+//! calls. The methods differ only in whether the caller waits.
 
 use std::collections::VecDeque;
 
@@ -14,32 +14,33 @@ use crate::bridge::inbound::FLOOR;
 use crate::bridge::status::RankStatus;
 use crate::observe::Stamp;
 
-/// What the bridge keeps for a caller that waits, beside its message.
-const BYTES_A_CALLER: u64 = 256;
+/// The bytes that a waiting caller counts against the queue limit, in addition to its message.
+const WAITER_BYTES: u64 = 256;
 
 /// Whether the caller waits for a message that finds no credit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Backpressure {
+    /// The caller waits. The queue limit applies only once callers have given up waiting.
     Waits,
-    /// Nothing slows such a caller, so its queue has a limit.
+    /// The caller does not wait. Nothing slows it, so the queue limit applies.
     GoesOn,
-    /// ranktor's own message, which is bounded in some other way and must not be refused.
+    /// The message is ranktor's own, is bounded in some other way, and must not be refused.
     Unlimited,
 }
 
-/// Somebody who waits for a flow.
+/// A caller that waits for a flow to send its backlog, get credit, or close.
 pub(crate) struct Waiter {
     tell: oneshot::Sender<Result<()>>,
     pub stamp: Stamp,
 }
 
-/// Gives an error if the actor has stopped first, and is closed if the job has ended.
+/// Resolves to an error if the actor has stopped first. The channel is closed if the job has ended.
 pub(crate) type WaitOutcome = oneshot::Receiver<Result<()>>;
 
 impl Waiter {
     pub fn new(status: &RankStatus, site: Site) -> (Self, WaitOutcome) {
-        let (tell, told) = oneshot::channel();
-        (Self { tell, stamp: status.clock.stamp(site) }, told)
+        let (tell, outcome) = oneshot::channel();
+        (Self { tell, stamp: status.clock.stamp(site) }, outcome)
     }
 
     pub fn tell(self, outcome: Result<()>) {
@@ -51,31 +52,32 @@ impl Waiter {
     }
 }
 
-/// Queued messages that leave together.
+/// Queued messages that are sent together.
 #[derive(Default)]
 pub(crate) struct QueuedBatch {
-    /// Its `record` holds all of theirs.
+    /// The records of all the messages, end to end, and their attachments.
     pub messages: Parcel,
     cost: u64,
-    unwatched: u64,
-    /// The bytes of the messages whose callers began to wait, with what is kept for those.
+    unawaited: u64,
+    /// The cost of the messages whose callers began to wait, plus [`WAITER_BYTES`] for each.
     awaited: u64,
     waiters: Vec<Waiter>,
-    /// The last request among them.
+    /// The last request in the batch.
     request: Option<RequestId>,
 }
 
 pub(crate) struct Flow {
-    /// A message goes while any is left, whatever its size, so this may be negative.
+    /// A message of any size is sent while this is positive, so it may become negative.
     credit: i64,
     backlog: VecDeque<QueuedBatch>,
-    /// The cost of the queued messages that nobody waits for, and the largest of them since the queue was empty.
-    unwatched: u64,
+    /// The total cost of the queued messages that nobody waits for.
+    unawaited: u64,
+    /// The largest cost of such a message since the queue was last empty.
     largest: u64,
-    /// The sum over the chunks.
+    /// The sum of `awaited` over the backlog.
     awaited: u64,
     wanting_room: Vec<Waiter>,
-    /// Those who wait for the actor to stop.
+    /// The callers that wait for the actor to stop.
     watchers: Vec<Waiter>,
     is_watched: bool,
 }
@@ -85,7 +87,7 @@ impl Default for Flow {
         Self {
             credit: FLOOR as i64,
             backlog: Default::default(),
-            unwatched: 0,
+            unawaited: 0,
             largest: 0,
             awaited: 0,
             wanting_room: Default::default(),
@@ -96,7 +98,7 @@ impl Default for Flow {
 }
 
 impl Flow {
-    /// One that never has credit.
+    /// Returns the flow of a paused element, which never has credit.
     pub fn paused() -> Self {
         Self { credit: 0, ..Self::default() }
     }
@@ -105,23 +107,23 @@ impl Flow {
         std::mem::replace(self, Self::paused())
     }
 
-    /// Those who wait for room go on waiting.
+    /// Like [`Self::take_all`], but the callers that wait for credit stay with this flow.
     pub fn take_backlog(&mut self) -> Self {
         let mut taken = self.take_all();
         self.wanting_room = std::mem::take(&mut taken.wanting_room);
         taken
     }
 
-    /// Queues what a paused flow has gathered. It leaves at the next grant.
+    /// Appends the backlog and the waiters of a paused flow. The next grant sends those messages.
     pub fn adopt(&mut self, mut paused: Self) {
         self.backlog.append(&mut paused.backlog);
         self.wanting_room.append(&mut paused.wanting_room);
         self.awaited += paused.awaited;
-        self.unwatched += paused.unwatched;
+        self.unawaited += paused.unawaited;
         self.largest = self.largest.max(paused.largest);
     }
 
-    /// Chunks leave as soon as there is credit, so with credit there is no backlog.
+    /// Whether the flow has credit. Batches are sent as soon as there is credit, so a flow with credit has no backlog.
     #[inline]
     pub fn has_room(&self) -> bool {
         self.credit > 0
@@ -138,49 +140,50 @@ impl Flow {
     }
 
     pub fn queue(&mut self, parcel: &mut Parcel, backpressure: Backpressure, request: Option<RequestId>) {
-        let fits = |chunk: &QueuedBatch| {
-            chunk.messages.attachments.is_empty() && chunk.messages.record.len() + parcel.record.len() <= BATCH
+        let fits = |batch: &QueuedBatch| {
+            batch.messages.attachments.is_empty() && batch.messages.record.len() + parcel.record.len() <= BATCH
         };
         if !self.backlog.back().is_some_and(fits) {
             self.backlog.push_back(QueuedBatch::default());
         }
-        let chunk = self.backlog.back_mut().expect("just made sure");
+        let batch = self.backlog.back_mut().expect("just made sure");
         let cost = parcel.cost();
-        chunk.messages.record.extend_from_slice(&parcel.record);
-        chunk.messages.attachments.append(parcel.attachments.take());
-        chunk.cost += cost;
+        batch.messages.record.extend_from_slice(&parcel.record);
+        batch.messages.attachments.append(parcel.attachments.take());
+        batch.cost += cost;
         if backpressure == Backpressure::GoesOn {
-            chunk.unwatched += cost;
-            self.unwatched += cost;
+            batch.unawaited += cost;
+            self.unawaited += cost;
             self.largest = self.largest.max(cost);
         } else if backpressure == Backpressure::Waits {
-            chunk.awaited += cost + BYTES_A_CALLER;
-            self.awaited += cost + BYTES_A_CALLER;
-            chunk.request = request.or(chunk.request);
+            batch.awaited += cost + WAITER_BYTES;
+            self.awaited += cost + WAITER_BYTES;
+            batch.request = request.or(batch.request);
         }
     }
 
     /// Whether more than `limit` is queued by callers that began to wait, and those have given up.
     ///
-    /// Callers give up in about the order of their calls, so one from the middle of the queue stands for the older half.
+    /// Callers give up in roughly the order of their calls, so one batch from the middle of the queue stands for the
+    /// older half.
     pub fn is_abandoned(&self, limit: u64, has_left: impl Fn(RequestId) -> bool) -> bool {
-        let mut sample = self.backlog.range(self.backlog.len() / 2..).filter(|chunk| chunk.awaited > 0);
+        let mut sample = self.backlog.range(self.backlog.len() / 2..).filter(|batch| batch.awaited > 0);
         self.awaited > limit
             && self.backlog.len() > 2
-            && sample.next().is_some_and(|chunk| {
-                chunk.request.is_some_and(has_left) || chunk.waiters.last().is_some_and(Waiter::has_left)
+            && sample.next().is_some_and(|batch| {
+                batch.request.is_some_and(has_left) || batch.waiters.last().is_some_and(Waiter::has_left)
             })
     }
 
-    /// What counts against the queue's limit. One message of any size is free.
+    /// Returns the bytes that count against the queue limit. The largest message is exempt, so one of any size fits.
     pub fn excess(&self) -> u64 {
-        self.unwatched.saturating_sub(self.largest)
+        self.unawaited.saturating_sub(self.largest)
     }
 
-    /// Tells `waiter` when all that is queued now has left.
+    /// Notifies `waiter` when all that is queued now has been sent.
     pub fn after_backlog(&mut self, waiter: Waiter) {
         match self.backlog.back_mut() {
-            Some(chunk) => chunk.waiters.push(waiter),
+            Some(batch) => batch.waiters.push(waiter),
             None => waiter.tell(Ok(())),
         }
     }
@@ -189,30 +192,31 @@ impl Flow {
         !self.backlog.is_empty()
     }
 
-    /// Tells `waiter` when a message would leave at once.
+    /// Notifies `waiter` when the flow has credit.
     pub fn when_roomy(&mut self, waiter: Waiter) {
         enlist(&mut self.wanting_room, waiter);
         self.grant(0, |_| {});
     }
 
-    /// Tells `waiter` when the flow is closed. True for the first, of whom the receiver has to hear.
+    /// Notifies `waiter` when the flow is closed. Returns true for the first waiter, for which the receiver must be
+    /// sent a `Watch`.
     pub fn when_closed(&mut self, waiter: Waiter) -> bool {
         enlist(&mut self.watchers, waiter);
         !std::mem::replace(&mut self.is_watched, true)
     }
 
-    /// The actor has stopped. Passes on what was queued for it, and ends every wait.
+    /// Closes the flow to an actor that has stopped: passes its backlog to `unsent`, and ends every wait.
     pub fn close(mut self, error: &Error, mut unsent: impl FnMut(&Parcel)) {
-        for mut chunk in self.backlog {
-            unsent(&chunk.messages);
-            self.wanting_room.append(&mut chunk.waiters);
+        for mut batch in self.backlog {
+            unsent(&batch.messages);
+            self.wanting_room.append(&mut batch.waiters);
         }
         self.wanting_room.into_iter().for_each(|waiter| waiter.tell(Err(error.clone())));
         tell(&mut self.watchers);
     }
 
     pub fn wanting_credit(&self) -> impl Iterator<Item = &Waiter> {
-        self.backlog.iter().flat_map(|chunk| &chunk.waiters).chain(&self.wanting_room)
+        self.backlog.iter().flat_map(|batch| &batch.waiters).chain(&self.wanting_room)
     }
 
     pub fn watchers(&self) -> impl Iterator<Item = &Waiter> {
@@ -222,19 +226,19 @@ impl Flow {
     pub fn grant(&mut self, amount: u64, mut send: impl FnMut(&mut Parcel)) {
         self.credit += amount as i64;
         while self.has_room() {
-            let Some(mut chunk) = self.backlog.pop_front() else {
+            let Some(mut batch) = self.backlog.pop_front() else {
                 self.largest = 0;
                 return tell(&mut self.wanting_room);
             };
-            self.spend(chunk.cost);
-            self.unwatched -= chunk.unwatched;
-            self.awaited -= chunk.awaited;
-            send(&mut chunk.messages);
-            tell(&mut chunk.waiters);
+            self.spend(batch.cost);
+            self.unawaited -= batch.unawaited;
+            self.awaited -= batch.awaited;
+            send(&mut batch.messages);
+            tell(&mut batch.waiters);
         }
     }
 
-    /// Gives up the credit above the floor.
+    /// Gives up the credit above [`FLOOR`], and returns that amount.
     pub fn release(&mut self) -> u64 {
         let spare = (self.credit - FLOOR as i64).max(0) as u64;
         self.spend(spare);
@@ -242,7 +246,8 @@ impl Flow {
     }
 }
 
-/// A loop with a `select!` or a timeout leaves a waiter behind in every round. They go before the list grows.
+/// Adds a waiter. A loop with a `select!` or a timeout abandons one in every iteration, so abandoned waiters are
+/// removed before the list grows.
 fn enlist(waiters: &mut Vec<Waiter>, waiter: Waiter) {
     if waiters.len() == waiters.capacity() {
         waiters.retain(|waiter| !waiter.has_left());

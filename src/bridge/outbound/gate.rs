@@ -1,8 +1,8 @@
 //! Holds messages back at their sender, before they enter a flow. Each receiver's messages keep their order.
 //!
-//! A checkpoint holds back what outsiders send while the actors [drain](super::drain). The simulator holds back a
-//! message now and then, so that it is overtaken by whatever is not promised to come after it. Without that, all that
-//! one rank sends to another would arrive in order, since it shares a link.
+//! A checkpoint holds back messages while the actors [drain](crate::bridge::drain). The simulator holds back a message
+//! at random, so that any message that is not ordered after it may overtake it. Without that, all that one rank sends
+//! to another would arrive in order, since it shares a link.
 
 use std::collections::BTreeMap;
 
@@ -30,11 +30,11 @@ pub(crate) enum OrderedQueue {
 pub(crate) enum SenderKind {
     /// A handler, or a timer or a future in the context of an actor that ranktor hosts.
     Actor,
-    /// Any other task of the rank's thread, or a plain actix actor. It may be carrying on what an actor began.
+    /// Any other task of the rank's thread, or a plain actix actor. Such a task may continue work that an actor began.
     Task,
-    /// A closure or another thread.
+    /// A rank's closure, or another thread.
     Outsider,
-    /// ranktor itself, passing on what has been through the gate already.
+    /// ranktor itself, forwarding a message that has already passed a gate.
     Runtime,
 }
 
@@ -49,7 +49,7 @@ impl SenderKind {
     }
 }
 
-/// Sends a held message, or joins a queue of its flow.
+/// Sends a held message, or adds a held waiter to its flow.
 pub(crate) type Release = Box<dyn FnOnce(&mut Outbound)>;
 
 #[derive(Default)]
@@ -60,9 +60,9 @@ struct Held {
 
 pub(crate) struct Gate {
     held: BTreeMap<OrderedQueue, Held>,
-    /// Only in the simulator.
+    /// `Some` only in the simulator.
     rng: Option<SeededRng>,
-    /// What the simulator has not yet chosen a time for.
+    /// The held queues for which the simulator has not yet chosen a release time.
     postponed: Vec<OrderedQueue>,
 }
 
@@ -79,7 +79,8 @@ impl Gate {
         self.rng.is_some()
     }
 
-    /// A sender that can wait does so now, as it would for credit.
+    /// Whether at least [`FLOOR`] bytes are held for this actor. A sender that can wait then does, as it would for
+    /// credit.
     pub fn is_full(&self, to: Address) -> bool {
         self.held.get(&OrderedQueue::To(to)).is_some_and(|held| held.bytes >= FLOOR)
     }
@@ -98,7 +99,7 @@ impl Gate {
         is_postponed
     }
 
-    /// The simulator releases each of these at a time of its choice.
+    /// Takes the newly postponed queues. The simulator releases each at a time of its choice.
     pub fn take_postponed(&mut self) -> Vec<OrderedQueue> {
         std::mem::take(&mut self.postponed)
     }
@@ -132,8 +133,8 @@ impl Gate {
         outbound.port.wake();
     }
 
-    pub fn release_where(&mut self, outbound: &mut Outbound, is_meant: impl Fn(&OrderedQueue) -> bool) {
-        for queue in Vec::from_iter(self.held.keys().copied().filter(is_meant)) {
+    pub fn release_where(&mut self, outbound: &mut Outbound, is_selected: impl Fn(&OrderedQueue) -> bool) {
+        for queue in Vec::from_iter(self.held.keys().copied().filter(is_selected)) {
             self.release(outbound, queue);
         }
     }

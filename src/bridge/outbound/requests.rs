@@ -16,16 +16,15 @@ use crate::observe::{Activity, Stamp, Wait};
 /// Where the reply to a request goes.
 pub(crate) type Answer = oneshot::Sender<Result<Parcel>>;
 
-/// A request that has no answer yet.
 struct Request {
     answer: Answer,
     message: Outgoing,
     stamp: Stamp,
-    /// Only if the rank is recorded.
+    /// The start of the request's span, if the rank is recorded.
     start: Option<Instant>,
 }
 
-/// What the bridge needs to know of a message, beside its bytes.
+/// What the bridge needs to know about a message besides its bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Outgoing {
     pub to: Address,
@@ -52,7 +51,7 @@ impl Requests {
         self.0[request.0 as usize].answer.is_closed()
     }
 
-    /// There may be millions of requests, so those alike are reported once.
+    /// There may be millions of requests, so those with the same destination, type and call site are reported once.
     pub fn waits(&self, latest: u64, describe: impl Fn(Address) -> String) -> impl Iterator<Item = Wait> {
         let mut alike = BTreeMap::new();
         for (_, request) in self.0.iter().filter(|(_, request)| request.stamp.since <= latest) {

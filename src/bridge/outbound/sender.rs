@@ -1,4 +1,4 @@
-//! Messages on their way out: flows, requests and their answers.
+//! Outgoing messages: flows, requests and their replies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ pub(crate) struct Outbound {
     flows: RecentMap<Address, Flow>,
     requests: Requests,
     is_recorded: bool,
-    /// Until some actor is known to have stopped, no send has to look.
+    /// Whether any actor is known to have stopped. Until then, a send skips the locked lookup.
     knows_stopped: bool,
     /// Counts the messages that were dropped since the last iteration of the progress loop, by actor and method.
     unsent: BTreeMap<(Address, u16), u64>,
@@ -41,7 +41,7 @@ impl Outbound {
         }
     }
 
-    /// Puts a message in its flow. True if it has left; otherwise it is queued.
+    /// Sends a message on its flow. Returns false if the message was queued because the flow has no credit.
     #[inline(always)]
     pub fn send(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
         if !self.is_recorded && self.join_burst(message.to, parcel) {
@@ -55,7 +55,8 @@ impl Outbound {
         }
     }
 
-    /// Most messages of a burst need nothing but to be put after the one before.
+    /// The fast path for a burst: appends a message to the previous one in the peer's frame. Returns false if it
+    /// cannot.
     #[inline(always)]
     fn join_burst(&mut self, to: Address, parcel: &Parcel) -> bool {
         let cost = Header::cost_of(parcel.record.len());
@@ -68,7 +69,8 @@ impl Outbound {
         joined
     }
 
-    /// `request` is this rank's, if the message has one.
+    /// Sends a message if its flow has credit, and returns true. Otherwise queues it, subject to the queue limit.
+    /// `request` is the message's request, if this rank made one.
     pub fn send_or_queue(
         &mut self,
         message: Outgoing,
@@ -149,7 +151,7 @@ impl Outbound {
         }
     }
 
-    /// An error if the actor does not exist, or is known to have stopped.
+    /// Whether the flow has credit. Fails if the rank does not exist, or the actor is known to have stopped.
     pub fn has_room(&mut self, to: Address) -> Result<bool> {
         if self.has_stopped(to) {
             return Err(self.undelivered(to));
@@ -157,7 +159,7 @@ impl Outbound {
         Ok(self.flow(to)?.has_room())
     }
 
-    /// Tells `waiter` when all that is now queued for this actor has left.
+    /// Notifies `waiter` when all that is now queued for this actor has been sent.
     pub fn after_backlog(&mut self, to: Address, waiter: Waiter) -> Result<()> {
         self.enlist(to, waiter, Flow::after_backlog)
     }
@@ -167,7 +169,7 @@ impl Outbound {
         !self.has_stopped(to) && self.flow(to).is_ok_and(|flow| flow.has_backlog())
     }
 
-    /// Tells `waiter` when a message to this actor would leave at once.
+    /// Notifies `waiter` when the flow to this actor has credit.
     pub fn when_roomy(&mut self, to: Address, waiter: Waiter) -> Result<()> {
         self.enlist(to, waiter, Flow::when_roomy)
     }
@@ -180,7 +182,7 @@ impl Outbound {
         Ok(())
     }
 
-    /// Tells `waiter` when this actor has stopped.
+    /// Notifies `waiter` when this actor has stopped.
     pub fn when_stopped(&mut self, to: Address, waiter: Waiter) -> Result<()> {
         if self.has_stopped(to) {
             waiter.tell(Ok(()));
@@ -195,9 +197,9 @@ impl Outbound {
         let to = self.flow_to(to);
         if self.flows.get(to).is_none() {
             to.place.checked(self.port.status.size)?;
-            // If the receiver never creates the thing, this is how it can say which.
-            if let Some(description) = self.names.of_actor(to.actor) {
-                self.port.send_control(to.rank(), PieceKind::NameDeclaration, 0, &*description);
+            // If the receiving rank never creates the actor, this declaration lets its error name it.
+            if let Some(declaration) = self.names.of_actor(to.actor) {
+                self.port.send_control(to.rank(), PieceKind::NameDeclaration, 0, &*declaration);
             }
         }
         Ok(self.flows.get_or_default(to))
@@ -224,12 +226,12 @@ impl Outbound {
         self.port.send_control(from.rank(), PieceKind::Release, from.actor.0, &spare);
     }
 
-    /// Whether the flow with exactly this name has credit, or has not been used yet.
+    /// Whether the flow has credit, or has not been used yet. An element's address is not mapped to its shared flow.
     pub fn is_flow_open(&mut self, to: Address) -> bool {
         self.flows.get(to).is_none_or(|flow| flow.has_room())
     }
 
-    /// Takes what a job leaves under way, so that dropping it ends the waits of other threads.
+    /// Takes the requests and flows that remain at the end of a job. Dropping them ends the waits of other threads.
     pub fn abandon(&mut self) -> impl Sized + use<> {
         (std::mem::take(&mut self.requests), std::mem::take(&mut self.flows))
     }
@@ -255,20 +257,20 @@ impl Outbound {
             }
             None if address.actor == ActorId::DEVICE => format!("the device of rank {}", address.rank()),
             None if address.actor == ActorId::SPAWNER => format!("rank {}", address.rank()),
-            Some(description) => format!("{} on rank {}", description.name, address.rank()),
+            Some(declaration) => format!("{} on rank {}", declaration.name, address.rank()),
             None => format!("an actor on rank {}", address.rank()),
         }
     }
 }
 
-/// Messages to the elements of arrays. `directory` explains them.
+/// Messages to the elements of arrays. The module `directory` explains the protocol.
 impl Outbound {
     #[inline]
     fn flow_to(&mut self, to: Address) -> Address {
         if to.element().is_none() || self.flows.get(to).is_some() { to } else { self.directories.shared_flow(to) }
     }
 
-    /// Sends on a message that has reached the home of an element that lives elsewhere.
+    /// Forwards a message that has reached the home rank of an element that lives elsewhere.
     pub fn pass_on(&mut self, message: Outgoing, sender: Rank, parcel: &mut Parcel) -> Result<bool> {
         if self.has_stopped(message.to) {
             self.send_gone(sender, message.to);
@@ -285,7 +287,7 @@ impl Outbound {
         self.send_or_queue(Outgoing { to, ..message }, &mut wrapped, request)
     }
 
-    /// Tells a sender to pause an element, or to go on.
+    /// Tells a sender to pause or resume its messages to an element.
     pub fn send_pause(&mut self, sender: Rank, element: Address, is_paused: bool) {
         self.port.send_control(sender, PieceKind::Pause, 0, &(element, is_paused));
     }
@@ -312,7 +314,7 @@ impl Outbound {
         self.port.wake();
     }
 
-    /// Sends on what is queued for paused elements, and then acts as [`Directories::note_moves`].
+    /// Moves the backlogs of paused elements to their shared flows, and then calls [`Directories::note_moves`].
     pub fn note_moves(&mut self, array: ActorId, moves: &[(Address, Rank)]) -> BTreeSet<Rank> {
         for element in self.directories.paused(array) {
             self.resume(element, Flow::take_backlog);
@@ -321,8 +323,8 @@ impl Outbound {
     }
 }
 
-/// Messages to actors that have stopped. An actor's rank tells each sender so, and from then on the calls that can
-/// fail do. A message that has nobody to tell is *lost*, and the actor's rank counts it.
+/// Messages to actors that have stopped. An actor's rank tells each sender so, and from then on every call that can
+/// return an error does. A message whose caller cannot get an error is *lost*, and the actor's rank counts it.
 impl Outbound {
     #[inline]
     pub fn has_stopped(&self, address: Address) -> bool {
@@ -347,7 +349,8 @@ impl Outbound {
         self.port.send_control(sender, PieceKind::Gone, 0, &address);
     }
 
-    /// What has left already is refused or counted by the receiver.
+    /// Closes the flow to an actor that has stopped. The receiver refuses or counts the messages that were already
+    /// sent.
     pub fn receive_gone(&mut self, address: Address) {
         self.note_stopped(address);
         if address.element().is_some() {
@@ -367,7 +370,7 @@ impl Outbound {
         });
     }
 
-    /// Stands in for sending, to an actor that is known to have stopped.
+    /// Fails a message to an actor that is known to have stopped, or counts it as lost if no caller waits for it.
     #[cold]
     pub fn send_to_stopped(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
         let header = Header::of(&parcel.record);
@@ -393,7 +396,7 @@ impl Outbound {
     }
 }
 
-/// What stall reports list.
+/// The waits that stall reports list.
 impl Outbound {
     pub fn waits(&self, latest: u64) -> impl Iterator<Item = Wait> {
         self.requests.waits(latest, |to| self.describe(to)).chain(self.wanting_credit(latest))
@@ -414,7 +417,7 @@ impl Outbound {
     }
 }
 
-/// Of those who have not given up.
+/// Returns the stamp of the first waiter that has not given up.
 fn first_waiting<'a>(mut waiters: impl Iterator<Item = &'a Waiter>) -> Option<Stamp> {
     waiters.find(|waiter| !waiter.has_left()).map(|waiter| waiter.stamp)
 }

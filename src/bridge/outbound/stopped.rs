@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::bridge::address::{ActorId, Address};
 
-/// A rank remembers this many stopped actors. It hears of an older one again after its next message to that.
+/// A rank remembers this many stopped actors. If it sends to one that it has forgotten, it is told again.
 const REMEMBERED: usize = 4096;
 
 /// The actors that a sender knows to have stopped.
@@ -14,7 +14,7 @@ const REMEMBERED: usize = 4096;
 pub(crate) struct StoppedActors {
     addresses: FxHashSet<Address>,
     oldest_first: VecDeque<Address>,
-    /// The arrays that this rank has closed. No rank could tell it of those again.
+    /// The arrays that this rank has closed. They are never forgotten, because no rank could report them again.
     closed: FxHashSet<ActorId>,
 }
 

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-/// Spinning keeps latency low between the messages of a conversation.
+/// An idle rank spins for this long, which keeps latency low while ranks send messages back and forth.
 const SPIN: Duration = Duration::from_millis(2);
-/// While a transfer is under way its end is usually near.
+/// A rank spins for longer while a transfer is in flight, because its end is usually near.
 const SPIN_FOR_TRANSFER: Duration = Duration::from_millis(50);
-/// On some networks a transfer moves only when polled, and tells nothing until it ends. So the rank does not count as
-/// idle for as long as the transfer would take at this many bytes a second.
+/// On some networks a transfer advances only when polled, and shows no progress until it ends. So the rank does not
+/// count as idle for as long as the transfer would take at this many bytes a second.
 const SLOW_NETWORK: f64 = 20e6;
-/// In a busy job a wave waits for a lull of this length.
+/// In a busy job, a rank reports to a quiescence wave only after it has been idle for this long.
 const LULL: Duration = Duration::from_micros(50);
 
-/// A sleep is this part of the time already spent idle, so it lengthens a wait by that part at most.
-const SLEEP_PART: u32 = 16;
+/// A sleep lasts the time already spent idle divided by this, so it lengthens a wait by at most that fraction.
+const SLEEP_DIVISOR: u32 = 16;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(10);
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
@@ -22,34 +22,36 @@ pub(crate) struct Situation {
     pub crowded: bool,
     /// See `Transport::transferring`.
     pub transferring: Option<usize>,
-    /// A wave waits for this rank, which can tell that it is idle only by resting. `true` if it is an early wave.
+    /// `Some` if a wave waits for this rank, which can tell that it is idle only by resting. The value says whether the
+    /// wave is one of the first in its round.
     pub wave: Option<bool>,
 }
 
 impl Situation {
-    fn truly(self, idle: Duration) -> Duration {
+    fn effective_idle(self, idle: Duration) -> Duration {
         idle.saturating_sub(Duration::from_secs_f64(self.transferring.unwrap_or(0) as f64 / SLOW_NETWORK))
     }
 }
 
+/// Whether the progress loop should stop spinning, and let the thread park.
 pub(crate) fn should_rest(idle: Duration, situation: Situation) -> bool {
     match situation {
         Situation { crowded: true, .. } | Situation { wave: Some(true), .. } => true,
         Situation { wave: Some(false), .. } => idle >= LULL,
-        Situation { transferring: Some(_), .. } => situation.truly(idle) >= SPIN_FOR_TRANSFER,
+        Situation { transferring: Some(_), .. } => situation.effective_idle(idle) >= SPIN_FOR_TRANSFER,
         Situation { .. } => idle >= SPIN,
     }
 }
 
-/// For a transport that cannot wake the rank.
+/// Returns how long to sleep before the next poll, when the transport or the device cannot wake the rank.
 pub(crate) fn sleep_after(idle: Duration, situation: Situation) -> Duration {
-    (situation.truly(idle) / SLEEP_PART).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
+    (situation.effective_idle(idle) / SLEEP_DIVISOR).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
 }
 
-/// How often to poll before letting other tasks run. The bridge cannot see whether any wants to, but that is unlikely
-/// in a conversation between handlers, and after some time in which nothing has happened.
-pub(crate) fn polls_after(idle_turns: u32, conversing: bool) -> u32 {
-    if conversing { 48 } else { 1 << idle_turns.saturating_sub(2).min(4) }
+/// Returns how many times to poll before letting other tasks run. The bridge cannot see whether any is ready. That is
+/// unlikely while handlers send messages back and forth (`conversing`), and after several idle iterations.
+pub(crate) fn polls_after(idle_iterations: u32, conversing: bool) -> u32 {
+    if conversing { 48 } else { 1 << idle_iterations.saturating_sub(2).min(4) }
 }
 
 #[cfg(test)]

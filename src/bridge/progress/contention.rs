@@ -1,7 +1,7 @@
 //! Notices that other programs compete for this rank's core.
 //!
-//! A rank that spins then keeps the very peer that it waits for from running. Linux tells how long a thread has been
-//! ready to run and has had no core. Elsewhere only the job's own ranks are counted.
+//! A rank that spins on a contended core may keep the peer that it waits for from running. Linux reports how long a
+//! thread has been runnable without a core. On other systems only the job's own ranks are counted.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -9,21 +9,21 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// The core is contended if the thread has waited for it for one part in `PART` of a window.
+/// The core is contended if the thread has waited for it during at least `1 / PART` of a window.
 const WINDOW: Duration = Duration::from_millis(4);
 const PART: u32 = 4;
-/// It counts as free again after this many windows in a row without that.
+/// The core counts as free again after this many consecutive windows without contention.
 const CALM_WINDOWS: u32 = 8;
 
 pub(crate) struct Contention {
     statistics: Option<File>,
-    /// When it was last read, and the waiting up to then.
+    /// When the statistics were last read, and the thread's total waiting time up to then.
     last: (Instant, Duration),
     calm_windows: u32,
 }
 
 impl Contention {
-    /// On the rank's own thread. One that is not `is_wanted` never finds any.
+    /// Must be called on the rank's own thread. Unless `is_wanted` is set, the result never reports contention.
     pub fn new(is_wanted: bool) -> Self {
         let statistics =
             (is_wanted && cfg!(target_os = "linux")).then(|| File::open("/proc/thread-self/schedstat").ok());

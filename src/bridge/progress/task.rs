@@ -1,8 +1,8 @@
-//! The progress loop: a task on the rank's thread that turns the bridge, and rests when there is nothing to do.
+//! The progress loop: a task on the rank's thread that polls the bridge, and *rests* (stops waking itself) when idle.
 //!
-//! While it spins it wakes itself, and the thread never parks. So when tokio is about to park the thread, the loop is
-//! resting and no other task can run. That is the one moment at which a rank knows that it is idle, and at which it
-//! can sleep for less than tokio's millisecond without keeping a task waiting.
+//! While the loop spins it wakes itself, and the thread never parks. So when tokio is about to park the thread, the
+//! loop is resting and no other task can run. That is the one moment at which a rank knows that it is idle, and at
+//! which it can sleep for less than tokio's timer resolution of 1 ms without keeping a task waiting.
 
 use std::cell::{OnceCell, RefCell};
 use std::pin::Pin;
@@ -21,17 +21,19 @@ use crate::transport::Notice;
 
 const TIMER_STEP: Duration = Duration::from_millis(1);
 
-/// Idle turns before the clock is read. Most waits in a conversation are shorter.
+/// The clock is read only after this many idle iterations. Most waits for an answer are shorter.
 const UNTIMED_ITERATIONS: u32 = 8;
 
-/// Work outside the bridge whose end has to be looked for, as a GPU's has. The progress loop does that in every turn.
+/// Work outside the bridge, such as a GPU's, that must be polled for completion. The progress loop does so in every
+/// iteration that polls the transport.
 pub(crate) trait Poller {
-    /// True if anything has begun or ended since the last call.
+    /// Returns true if any work has begun or ended since the last call.
     fn poll(&self) -> bool;
 
     fn is_busy(&self) -> bool;
 
-    /// The rank stops running for now. The thread may be its host program's, which has a current GPU of its own.
+    /// Called when the rank stops running on this thread for now. The thread may belong to an embedding program, which
+    /// has a current GPU of its own.
     fn leave_thread(&self);
 }
 
@@ -50,13 +52,13 @@ impl ProgressState {
         Self { status, bridge: RefCell::new(bridge), poller: OnceCell::new(), nap: None.into() }
     }
 
-    /// Returns true if the device had news.
+    /// Returns true if any work on the device has begun or ended.
     #[inline]
     pub fn poll_device(&self) -> bool {
         self.poller.get().is_some_and(|poller| poller.poll())
     }
 
-    /// Runs what the bridge has made ready, which borrows the bridge itself. Returns true if that included an actor.
+    /// Runs the actors and callbacks that are ready, which borrow the bridge themselves. Returns true if an actor ran.
     #[inline]
     fn run_due(&self) -> bool {
         let count = self.bridge.borrow().inbound.due.len();
@@ -70,7 +72,8 @@ impl ProgressState {
         count > 0
     }
 
-    /// The rank has nothing to run. Returns true if it has reported that to a wave, which gives it more to do.
+    /// Called when the thread has nothing to run. Returns true if the rank has frozen its actors or reported to a wave,
+    /// which gives it more to do.
     pub fn on_park(&self) -> bool {
         let bridge = &mut *self.bridge.borrow_mut();
         let nap = self.nap.take();
@@ -110,11 +113,11 @@ fn awaited_wave(bridge: &Bridge) -> Option<bool> {
 
 pub(crate) struct Progress {
     state: Rc<ProgressState>,
-    /// A handler has just sent something, so an answer is likely.
+    /// Whether a handler has just sent something, so that an answer is likely.
     conversing: bool,
-    /// Transfers have just ended. The tasks that they woke pass the next ones from actor to actor, and a look at the
-    /// transport would only delay them. So the next turn only sends.
-    gives_way: bool,
+    /// Set when transfers have just ended. The tasks that they woke pass the next ones from actor to actor, and polling
+    /// the transport would only delay them. So the next iteration only calls `poll_local`.
+    skips_transport: bool,
     idle_iterations: u32,
     idle_since: Option<Instant>,
     timer: Pin<Box<Sleep>>,
@@ -127,7 +130,7 @@ impl Progress {
             contention: Contention::new(!state.status.bridge_settings.is_crowded),
             state,
             conversing: false,
-            gives_way: false,
+            skips_transport: false,
             idle_iterations: 0,
             idle_since: None,
             timer: Box::pin(tokio::time::sleep(Duration::ZERO)),
@@ -140,7 +143,7 @@ impl Progress {
         self.state.status.bridge_settings.is_crowded || self.contention.is_contended()
     }
 
-    /// True if the loop can rest, having arranged to be woken.
+    /// Returns true if the loop can rest, in which case it has arranged to be woken.
     fn try_rest(&mut self, bridge: &mut Bridge, cx: &mut Context<'_>) -> bool {
         let is_computing = self.state.poller.get().is_some_and(|poller| poller.is_busy());
         let situation = Situation {
@@ -176,7 +179,7 @@ impl Future for Progress {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if std::mem::take(&mut self.gives_way) {
+        if std::mem::take(&mut self.skips_transport) {
             self.state.bridge.borrow_mut().poll_local();
             cx.waker().wake_by_ref();
             return Poll::Pending;
@@ -193,7 +196,7 @@ impl Future for Progress {
         if bridge.poll() || device_had_news || has_due(&bridge) || (1..polls).any(|_| bridge.poll_transport()) {
             self.idle_iterations = 0;
             self.idle_since = None;
-            self.gives_way = bridge.inbound.due.is_empty() && has_due(&bridge);
+            self.skips_transport = bridge.inbound.due.is_empty() && has_due(&bridge);
             drop(bridge);
             self.conversing = state.run_due() && state.bridge.borrow_mut().poll_local();
         } else {

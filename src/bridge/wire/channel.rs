@@ -1,7 +1,8 @@
-//! Channels: standing links to one peer, whose data lands where it belongs. The lower door, for the built-in actors.
+//! Channels: persistent links to one peer, whose data is received straight into its destination. Built-in actors use
+//! them to bypass encoding, frames and credit.
 //!
-//! Both ends name a channel by the same key. The receiving end picks the tag and tells the sender, whose first
-//! transfers wait for that word. Neither end waits when it is opened.
+//! Both ends name a channel by the same key. The receiving end (the *inlet*) picks the tag and sends it to the sending
+//! end (the *outlet*), whose first transfers wait for that control message. Opening either end never waits.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -26,18 +27,18 @@ enum OutletState {
     Tagged(Tag),
 }
 
-/// What some transfers are for, as a stall report tells it.
+/// Describes a batch of transfers for stall reports.
 pub(crate) struct TransferLabel {
-    /// Completes "rank 3 ...".
+    /// Completes the sentence "rank 3 ...".
     pub action: String,
-    /// Of each send, and then of each receive.
+    /// The peer of each send, and then of each receive.
     pub peers: Vec<Rank>,
 }
 
-/// Transfers that end together.
+/// Transfers that share one completion callback.
 struct Batch {
     remaining: usize,
-    /// Which of the first transfers have ended.
+    /// A bit for each of the first 128 transfers that has ended, for stall reports.
     ended: u128,
     label: Rc<TransferLabel>,
     stamp: Stamp,

@@ -13,7 +13,7 @@ use crate::base::ALIGNMENT;
 use crate::bridge::codec::{Attachments, BATCH, count_records};
 use crate::transport::FRAME_LIMIT;
 
-/// The most attachments that one frame announces. Further ones go ahead in frames that hold nothing else.
+/// One frame announces at most this many attachments. Further ones go ahead in frames that hold nothing else.
 pub(crate) const ANNOUNCEMENTS: usize = 1024;
 
 const _: () = assert!(BATCH + 64 + 8 * ANNOUNCEMENTS <= FRAME_LIMIT);
@@ -31,15 +31,15 @@ pub(crate) enum PieceKind {
     Release,
     /// The subject is the channel's key, and the record its tag.
     Channel,
-    /// The subject is the scope, and `detail` the leg.
+    /// The subject is the call, and `detail` the phase.
     Collective,
     NameDeclaration,
     Wave,
     /// Asks for a `Gone` when the actor has stopped.
     Watch,
-    /// The record is an actor or an element that has stopped. An actor's rank has forgotten the flow.
+    /// The record is an actor or an element that has stopped. For an actor, its rank has also forgotten the flow.
     Gone,
-    /// The subject is a team, which the sender has left for good.
+    /// The subject is a communicator, which the sender has left permanently.
     Left,
     /// The job is asked to stop.
     Stop,
@@ -48,12 +48,12 @@ pub(crate) enum PieceKind {
     /// The record is a method, and how many such messages the sender has dropped because the actor had stopped.
     Lost,
     DrainWave,
-    /// Rank 0's word on a drain.
+    /// The record is the state that rank 0 has chosen for the gates during a drain.
     Gates,
 }
 
 impl PieceKind {
-    /// Whether quiescence counts it.
+    /// Whether quiescence detection counts pieces of this kind.
     #[inline]
     pub fn is_counted(self) -> bool {
         !matches!(self, Self::Wave | Self::DrainWave)
@@ -132,7 +132,7 @@ impl FrameBuilder {
         self.is_empty() || self.bytes.len() + Head::SIZE + records.len() <= BATCH
     }
 
-    /// Consecutive messages for one actor share a piece. False if these cannot.
+    /// Appends messages to the open piece. Returns false if that piece is not for the same actor, or they do not fit.
     #[inline(always)]
     pub fn continue_piece(&mut self, head: Head, records: &[u8]) -> bool {
         let is_alike =
@@ -171,7 +171,8 @@ impl FrameBuilder {
     }
 }
 
-/// Ends a frame with the lengths of its attachments. The top byte of each says where that starts in a line of cache.
+/// Ends a frame with the lengths of its attachments. The top byte of each length is the attachment's *skew*: the offset
+/// of its start within a cache line.
 #[inline]
 pub(crate) fn announce(frame: &mut Vec<u8>, attachments: &Attachments) {
     let count = attachments.len() as u16;
@@ -182,7 +183,7 @@ pub(crate) fn announce(frame: &mut Vec<u8>, attachments: &Attachments) {
     frame.extend_from_slice(&count.to_ne_bytes());
 }
 
-/// Whether the lengths and counts in a frame from another rank add up. Nothing after this checks them.
+/// Whether the lengths and counts in a frame from another rank are consistent. No later code checks them.
 #[inline]
 pub(crate) fn is_whole(frame: &[u8]) -> bool {
     let check = || {
@@ -199,20 +200,20 @@ pub(crate) fn is_whole(frame: &[u8]) -> bool {
     check().is_some()
 }
 
-/// Cuts off what [`announce`] added, and says how many lengths it passed to `each`, with their skews.
+/// Removes what [`announce`] added, and passes each length and skew to `each`. Returns the number of attachments.
 #[inline]
 pub(crate) fn strip_announcements(frame: &mut Vec<u8>, mut each: impl FnMut(usize, usize)) -> usize {
     let end = frame.len() - 2;
     let count = usize::from(bytemuck::pod_read_unaligned::<u16>(&frame[end..]));
     let start = end - 8 * count;
-    for control in frame[start..end].chunks_exact(8).map(bytemuck::pod_read_unaligned::<u64>) {
-        each((control << 8 >> 8) as usize, (control >> 56) as usize % ALIGNMENT);
+    for entry in frame[start..end].chunks_exact(8).map(bytemuck::pod_read_unaligned::<u64>) {
+        each((entry << 8 >> 8) as usize, (entry >> 56) as usize % ALIGNMENT);
     }
     frame.truncate(start);
     count
 }
 
-/// The pieces of a stripped frame, each with its records.
+/// Returns the pieces of a stripped frame, each with its records.
 #[inline]
 pub(crate) fn pieces(mut frame: &[u8]) -> impl Iterator<Item = (Head, &[u8])> {
     std::iter::from_fn(move || {
@@ -236,16 +237,16 @@ mod tests {
     fn sample() -> Vec<u8> {
         let value: Rich =
             ("Zoë".into(), vec![vec![1, 2], vec![]], Some(vec![3; 5].into()), [("a".into(), 'ß')].into(), Err(-1));
-        let mut draft = FrameBuilder::default();
+        let mut builder = FrameBuilder::default();
         for kind in [PieceKind::Messages, PieceKind::Messages, PieceKind::Reply, PieceKind::Messages] {
-            draft.push(Head::new(kind, 7), &Parcel::of(&value).unwrap().record, Attachments::NONE);
+            builder.push(Head::new(kind, 7), &Parcel::of(&value).unwrap().record, Attachments::NONE);
         }
-        draft.close_piece();
-        announce(&mut draft.bytes, &Attachments::NONE);
-        draft.bytes
+        builder.close_piece();
+        announce(&mut builder.bytes, &Attachments::NONE);
+        builder.bytes
     }
 
-    /// How many of its records decode.
+    /// Returns how many of the frame's records decode, or `None` if the frame is refused.
     fn read(mut frame: Vec<u8>) -> Option<usize> {
         is_whole(&frame).then_some(())?;
         strip_announcements(&mut frame, |_, _| {});
@@ -267,10 +268,10 @@ mod tests {
         }
         let whole = sample();
         assert_eq!(read(whole.clone()), Some(4));
-        let harms = prop::collection::vec((0..whole.len(), any::<u8>()), 1..4);
-        proptest!(crate::seeded(20_000), |(harms in harms, end in 0..10 * whole.len())| {
+        let mutations = prop::collection::vec((0..whole.len(), any::<u8>()), 1..4);
+        proptest!(crate::seeded(20_000), |(mutations in mutations, end in 0..10 * whole.len())| {
             let mut frame = whole.clone();
-            harms.into_iter().for_each(|(at, byte)| frame[at] = byte);
+            mutations.into_iter().for_each(|(at, byte)| frame[at] = byte);
             frame.truncate(end);
             prop_assert!(read(frame).is_none_or(|decoded| decoded <= 4));
         });

@@ -1,8 +1,9 @@
 //! One ordered stream of pieces to and from each rank, this one included.
 //!
-//! The first piece for a peer in a turn of the progress loop leaves at once. Those after it are gathered until the
-//! frame is full or the next turn comes. A frame is handed on only when its attachments are whole, and later frames
-//! of that peer wait behind it.
+//! The first piece for a peer in an iteration of the progress loop is sent at once, unless the transport to that peer
+//! is backed up. Later pieces are batched until the frame is full, has an attachment, or the next iteration begins. A
+//! received frame is delivered only when all its attachments have arrived, and later frames from that peer wait behind
+//! it.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -23,29 +24,31 @@ pub(crate) struct ReceivedFrame {
 
 #[derive(Default)]
 struct Link {
-    draft: FrameBuilder,
-    /// The last turn in which something was sent.
-    turn: u64,
+    builder: FrameBuilder,
+    /// The last iteration in which something was sent.
+    iteration: u64,
+    /// Whether the peer is in `Links::unflushed`.
     listed: bool,
 }
 
+/// The frames from one peer that wait for attachments, or behind a frame that does.
 #[derive(Default)]
 struct Stalled {
-    /// Each with the number of attachments that it still lacks.
+    /// Each frame comes with the number of attachments that it still lacks.
     frames: VecDeque<(Vec<u8>, usize)>,
-    whole: Attachments,
+    arrived: Attachments,
 }
 
 pub(crate) struct Links {
     wire: Wire,
     outgoing: RecentMap<Rank, Link>,
-    /// The peers whose draft may hold something.
-    drafted: Vec<Rank>,
+    /// The peers whose frame builder may hold something.
+    unflushed: Vec<Rank>,
     stalled: BTreeMap<Rank, Stalled>,
-    turn: u64,
+    iteration: u64,
 }
 
-/// The transport, and a short cut from this rank to itself.
+/// The transport, and a loopback queue from this rank to itself.
 struct Wire {
     rank: Rank,
     transport: Box<dyn Transport>,
@@ -54,18 +57,18 @@ struct Wire {
 }
 
 impl Wire {
-    fn send(&mut self, to: Rank, draft: &mut FrameBuilder) {
-        draft.close_piece();
+    fn send(&mut self, to: Rank, builder: &mut FrameBuilder) {
+        builder.close_piece();
         if to == self.rank {
-            let attachments = draft.attachments.take();
-            self.loopback.push_back(ReceivedFrame { bytes: draft.bytes.clone(), attachments });
+            let attachments = builder.attachments.take();
+            self.loopback.push_back(ReceivedFrame { bytes: builder.bytes.clone(), attachments });
         } else {
-            while draft.attachments.len() > ANNOUNCEMENTS {
-                self.send_with(to, &mut Vec::new(), draft.attachments.take_first(ANNOUNCEMENTS));
+            while builder.attachments.len() > ANNOUNCEMENTS {
+                self.send_with(to, &mut Vec::new(), builder.attachments.take_first(ANNOUNCEMENTS));
             }
-            self.send_with(to, &mut draft.bytes, draft.attachments.take());
+            self.send_with(to, &mut builder.bytes, builder.attachments.take());
         }
-        draft.bytes.clear();
+        builder.bytes.clear();
     }
 
     fn send_with(&mut self, to: Rank, frame: &mut Vec<u8>, mut attachments: Attachments) {
@@ -82,7 +85,7 @@ impl Wire {
 impl Links {
     pub fn new(rank: Rank, transport: Box<dyn Transport>) -> Self {
         let wire = Wire { rank, transport, loopback: VecDeque::new(), traffic: Traffic::default() };
-        Self { wire, outgoing: RecentMap::default(), drafted: Vec::new(), stalled: BTreeMap::new(), turn: 1 }
+        Self { wire, outgoing: RecentMap::default(), unflushed: Vec::new(), stalled: BTreeMap::new(), iteration: 1 }
     }
 
     pub fn transport(&mut self) -> &mut dyn Transport {
@@ -101,61 +104,61 @@ impl Links {
     #[inline]
     pub fn send(&mut self, to: Rank, head: Head, records: &[u8], attachments: Attachments) {
         let link = self.outgoing.get_or_default(to);
-        if !link.draft.has_room_for(records) {
-            self.wire.send(to, &mut link.draft);
+        if !link.builder.has_room_for(records) {
+            self.wire.send(to, &mut link.builder);
         }
-        link.draft.push(head, records, attachments);
-        let alone = link.turn != self.turn && to != self.wire.rank && !self.wire.transport.is_backed_up(to);
-        link.turn = self.turn;
-        if alone || !link.draft.attachments.is_empty() {
-            self.wire.send(to, &mut link.draft);
+        link.builder.push(head, records, attachments);
+        let alone = link.iteration != self.iteration && to != self.wire.rank && !self.wire.transport.is_backed_up(to);
+        link.iteration = self.iteration;
+        if alone || !link.builder.attachments.is_empty() {
+            self.wire.send(to, &mut link.builder);
         } else if !link.listed {
             link.listed = true;
-            self.drafted.push(to);
+            self.unflushed.push(to);
         }
     }
 
-    /// Adds a message to the one before it, if that is for the same actor and waits for the next turn.
+    /// Appends a message to the previous one, if that is for the same actor and has not been sent. Returns true if so.
     #[inline(always)]
     pub fn join_burst(&mut self, to: Address, record: &[u8]) -> bool {
         self.outgoing
             .get(to.rank())
-            .is_some_and(|link| link.draft.continue_piece(Head::new(PieceKind::Messages, to.actor.0), record))
+            .is_some_and(|link| link.builder.continue_piece(Head::new(PieceKind::Messages, to.actor.0), record))
     }
 
-    /// Sends what has been gathered, and starts a new turn.
+    /// Sends the batched frames, except to peers that are backed up, and starts a new iteration.
     #[inline]
     pub fn flush(&mut self) {
-        self.turn += 1;
+        self.iteration += 1;
         if !self.is_flushed() {
-            self.send_drafts();
+            self.send_batched();
         }
     }
 
-    fn send_drafts(&mut self) {
-        self.drafted.retain(|&to| {
+    fn send_batched(&mut self) {
+        self.unflushed.retain(|&to| {
             let link = self.outgoing.get_or_default(to);
-            link.listed = !link.draft.is_empty() && self.wire.transport.is_backed_up(to);
-            if !link.listed && !link.draft.is_empty() {
-                self.wire.send(to, &mut link.draft);
+            link.listed = !link.builder.is_empty() && self.wire.transport.is_backed_up(to);
+            if !link.listed && !link.builder.is_empty() {
+                self.wire.send(to, &mut link.builder);
             }
             link.listed
         });
     }
 
-    /// Sends all that has been gathered, also to peers that are backed up.
+    /// Sends all batched frames, even to peers that are backed up.
     pub fn flush_all(&mut self) {
-        for to in std::mem::take(&mut self.drafted) {
+        for to in std::mem::take(&mut self.unflushed) {
             let link = self.outgoing.get_or_default(to);
             link.listed = false;
-            if !link.draft.is_empty() {
-                self.wire.send(to, &mut link.draft);
+            if !link.builder.is_empty() {
+                self.wire.send(to, &mut link.builder);
             }
         }
     }
 
     fn is_flushed(&self) -> bool {
-        self.drafted.is_empty()
+        self.unflushed.is_empty()
     }
 
     /// Whether this rank has sent itself something that it has not received.
@@ -167,34 +170,34 @@ impl Links {
         self.wire.loopback.pop_front()
     }
 
-    /// Replaces `arrival` with the next whole frame from another rank.
+    /// Replaces `incoming` with the next complete frame from another rank, and returns that rank.
     #[inline]
-    pub fn receive(&mut self, arrival: &mut ReceivedFrame) -> Option<Rank> {
+    pub fn receive(&mut self, incoming: &mut ReceivedFrame) -> Option<Rank> {
         loop {
             if !self.stalled.is_empty()
-                && let Some(from) = self.resume(arrival)
+                && let Some(from) = self.resume(incoming)
             {
                 return Some(from);
             }
             let transport = &mut self.wire.transport;
-            let from = transport.receive_frame(&mut arrival.bytes)?;
-            assert!(is_whole(&arrival.bytes), "a frame from rank {from} was damaged on its way");
+            let from = transport.receive_frame(&mut incoming.bytes)?;
+            assert!(is_whole(&incoming.bytes), "a frame from rank {from} was damaged on its way");
             let lacking =
-                strip_announcements(&mut arrival.bytes, |length, skew| transport.expect_attachment(from, length, skew));
+                strip_announcements(&mut incoming.bytes, |size, skew| transport.expect_attachment(from, size, skew));
             if lacking == 0 && !self.stalled.contains_key(&from) {
                 return Some(from);
             }
-            self.stalled.entry(from).or_default().frames.push_back((std::mem::take(&mut arrival.bytes), lacking));
+            self.stalled.entry(from).or_default().frames.push_back((std::mem::take(&mut incoming.bytes), lacking));
         }
     }
 
-    fn resume(&mut self, arrival: &mut ReceivedFrame) -> Option<Rank> {
+    fn resume(&mut self, incoming: &mut ReceivedFrame) -> Option<Rank> {
         let transport = &mut self.wire.transport;
         let (from, stalled) = self.stalled.iter_mut().find_map(|(&from, stalled)| {
             loop {
                 let (frame, lacking) = stalled.frames.front_mut()?;
                 if *lacking > 0 {
-                    stalled.whole.push(transport.take_attachment(from)?);
+                    stalled.arrived.push(transport.take_attachment(from)?);
                     *lacking -= 1;
                 } else if frame.is_empty() {
                     stalled.frames.pop_front();
@@ -203,8 +206,8 @@ impl Links {
                 }
             }
         })?;
-        arrival.bytes = stalled.frames.pop_front()?.0;
-        arrival.attachments = stalled.whole.take();
+        incoming.bytes = stalled.frames.pop_front()?.0;
+        incoming.attachments = stalled.arrived.take();
         if stalled.frames.is_empty() {
             self.stalled.remove(&from);
         }

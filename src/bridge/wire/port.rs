@@ -1,4 +1,4 @@
-//! The bridge's only way out: it sends pieces, counts them for quiescence, and wakes the progress loop.
+//! The bridge's access to the transport: it sends pieces, counts them for quiescence, and wakes the progress loop.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -21,9 +21,9 @@ pub(crate) struct Port {
     pub links: Links,
     pub counts: Counts,
     pub callbacks: Vec<Callback>,
-    /// The progress loop, while it sleeps.
+    /// The waker of the progress loop, while the loop rests.
     pub sleeper: Option<Waker>,
-    /// Whether the rank has asked for anything since the loop last looked.
+    /// Whether [`Self::wake`] has been called since the loop last checked.
     is_woken: bool,
 }
 
@@ -61,7 +61,7 @@ impl Port {
         self.wake();
     }
 
-    /// Sends a message of one of the bridge's own protocols.
+    /// Sends a control message, which needs no credit.
     pub fn send_control(&mut self, to: Rank, kind: PieceKind, subject: u64, message: &impl Serialize) {
         self.send_piece(to, Head::new(kind, subject), &mut Parcel::of_own(message));
     }

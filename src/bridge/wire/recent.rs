@@ -6,13 +6,13 @@ use rustc_hash::FxHashMap;
 
 pub(crate) struct RecentMap<K, V> {
     entries: Vec<(K, V)>,
-    places: FxHashMap<K, usize>,
+    indices: FxHashMap<K, usize>,
     last: usize,
 }
 
 impl<K, V> Default for RecentMap<K, V> {
     fn default() -> Self {
-        Self { entries: Vec::new(), places: FxHashMap::default(), last: 0 }
+        Self { entries: Vec::new(), indices: FxHashMap::default(), last: 0 }
     }
 }
 
@@ -34,10 +34,10 @@ impl<K: Copy + Eq + Hash, V> RecentMap<K, V> {
     }
 
     pub fn remove(&mut self, key: K) -> Option<V> {
-        let place = self.places.remove(&key)?;
-        let (_, value) = self.entries.swap_remove(place);
-        if let Some(&(moved, _)) = self.entries.get(place) {
-            self.places.insert(moved, place);
+        let index = self.indices.remove(&key)?;
+        let (_, value) = self.entries.swap_remove(index);
+        if let Some(&(moved, _)) = self.entries.get(index) {
+            self.indices.insert(moved, index);
         }
         Some(value)
     }
@@ -53,13 +53,13 @@ impl<K: Copy + Eq + Hash, V> RecentMap<K, V> {
 
     #[inline(never)]
     fn look_up(&mut self, key: K) -> bool {
-        self.places.get(&key).map(|&place| self.last = place).is_some()
+        self.indices.get(&key).map(|&index| self.last = index).is_some()
     }
 
     #[cold]
     fn insert(&mut self, key: K, value: V) {
         self.last = self.entries.len();
-        self.places.insert(key, self.last);
+        self.indices.insert(key, self.last);
         self.entries.push((key, value));
     }
 }

@@ -1,8 +1,9 @@
 //! The self-describing format, for checkpoints and for the messages that bincode would misread.
 //!
-//! It is CBOR (RFC 8949), laid out as serde_json lays out JSON: a struct is a map of its fields' names, a unit variant
-//! is its name, and any other variant is a map with one entry. Types are told that it is human-readable, as JSON is.
-//! The CBOR and MessagePack crates cannot tell `Some(None)` from `None`, and recurse on the thread's own stack.
+//! The format is CBOR (RFC 8949), laid out as serde_json lays out JSON: a struct is a map of its fields' names, a unit
+//! variant is its name, and any other variant is a map with one entry. Types are told that it is human-readable, as
+//! JSON is. The existing CBOR and MessagePack crates do not fit: they cannot tell `Some(None)` from `None`, and they
+//! recurse on the thread's own stack.
 
 mod read;
 mod write;
@@ -33,7 +34,7 @@ const FLOAT: u8 = 0xfa;
 const DOUBLE: u8 = 0xfb;
 const BREAK: u8 = 0xff;
 
-/// Tag 50,000. It marks a `Some` whose content would otherwise be taken for `None`.
+/// Tag 50,000, which marks a `Some` whose content would otherwise be taken for `None`.
 const SOME: [u8; 3] = [0xd9, 0xc3, 0x50];
 
 fn too_deep() -> Fault {

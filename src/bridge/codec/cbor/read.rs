@@ -1,4 +1,4 @@
-//! CBOR to values. It reads the part of the format that `write` makes.
+//! Decodes the subset of CBOR that `write` produces.
 
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, SeqDeserializer};
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
@@ -9,14 +9,14 @@ use super::{
     SOME, TEXT, TRUE, UNSIGNED, too_deep, with_stack,
 };
 
-/// serde reads an untagged or flattened value a second time from a buffer of its own, where the stack cannot be made
-/// to grow. So a deep value starts with this much for each level.
-const STACK_A_LEVEL: usize = 32 << 10;
+/// serde reads an untagged or flattened value a second time from a buffer of its own, where the stack cannot be made to
+/// grow. So decoding starts with this much stack for each level beyond [`SHALLOW`].
+const STACK_PER_LEVEL: usize = 32 << 10;
 const SHALLOW: usize = 32;
 
 /// Reads a value that takes all of the bytes.
 pub(crate) fn from_cbor<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T, Fault> {
-    let stack = depth_of(bytes)?.saturating_sub(SHALLOW) * STACK_A_LEVEL;
+    let stack = depth_of(bytes)?.saturating_sub(SHALLOW) * STACK_PER_LEVEL;
     let mut reader = Reader { bytes, depth: 0 };
     let value = stacker::maybe_grow(stack, 2 * stack, || T::deserialize(&mut reader))?;
     if reader.bytes.is_empty() { Ok(value) } else { Err(Fault::custom("it has bytes left over")) }
@@ -95,7 +95,7 @@ impl<'de> Reader<'de> {
         self.take(length as usize)
     }
 
-    /// True if these bytes were next.
+    /// Consumes these bytes if they are next, and returns whether they were.
     fn skip(&mut self, bytes: &[u8]) -> bool {
         self.bytes.strip_prefix(bytes).map(|rest| self.bytes = rest).is_some()
     }
@@ -123,7 +123,7 @@ impl<'de> Reader<'de> {
         })
     }
 
-    /// An option reads no byte, so a recursive type that does not fit the data would go round for ever.
+    /// Limits the depth. An option may consume no byte, so a recursive type that does not fit the data would never end.
     fn nested<R>(&mut self, read: impl FnOnce(&mut Self) -> Result<R, Fault>) -> Result<R, Fault> {
         self.depth += 1;
         let value = if self.depth > 2 * NESTING_LIMIT { Err(too_deep()) } else { with_stack(|| read(self)) };

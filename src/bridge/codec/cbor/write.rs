@@ -1,4 +1,4 @@
-//! Values to CBOR.
+//! Encodes values as CBOR.
 
 use serde::ser::{
     SerializeMap, SerializeSeq, SerializeStruct, SerializeStructVariant, SerializeTuple, SerializeTupleStruct,
