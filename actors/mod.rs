@@ -1,4 +1,4 @@
-//! The actors that every rank hosts. Each starts on first use. They use the core, which uses nothing here.
+//! The built-in actors of every rank. Each starts on first use. They depend on the core in `src/`, never the reverse.
 
 mod array;
 mod checkpoint;

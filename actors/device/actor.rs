@@ -1,4 +1,4 @@
-//! The device actor: it allocates buffers within the rank's limit, and grants leases as the schedule allows.
+//! The device actor, which allocates buffers within the rank's limit and starts operations as the schedule allows.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ struct Allocation {
     bytes: u64,
     /// The front, and the back once an operation has needed one.
     copies: Vec<Memory>,
-    /// The work on it that a GPU has been given, and may not have finished.
+    /// The fences of GPU work on this allocation that may not have finished.
     fences: Vec<(Fence, Access)>,
 }
 
@@ -38,7 +38,7 @@ impl Allocation {
     }
 }
 
-struct Leaving {
+struct Freed {
     bytes: u64,
     fences: Vec<(Fence, Access)>,
 }
@@ -48,13 +48,13 @@ pub(super) struct DeviceActor {
     schedule: Schedule,
     waiting: FxHashMap<usize, Submit>,
     allocations: FxHashMap<BufferId, Allocation>,
-    /// Those that are freed, and that work on a GPU may still use. They count as held.
-    leaving: Vec<Leaving>,
+    /// Allocations that are freed, but that work on a GPU may still use. They count towards `held`.
+    freed: Vec<Freed>,
     held: u64,
     limit: u64,
 }
 
-/// Asks for the end of an error's sentence.
+/// Asks which buffers hold the memory, as a clause to append to an out-of-memory error.
 #[derive(Message)]
 #[rtype(result = "String")]
 pub(super) struct Holdings;
@@ -82,7 +82,7 @@ pub(super) struct Submit {
     pub view: Option<Site>,
     pub hold: Option<Hold>,
     pub device: Arc<DeviceContext>,
-    /// Called when the operation starts, or when a view is in its way.
+    /// Is called when the operation starts, or with an error if it conflicts with a view.
     pub work: Box<dyn FnOnce(Result<Operation>) + Send>,
 }
 
@@ -97,25 +97,26 @@ impl DeviceActor {
             schedule: Schedule::default(),
             waiting: Default::default(),
             allocations: Default::default(),
-            leaving: Default::default(),
+            freed: Default::default(),
             held: 0,
             limit,
         }
     }
 
-    /// Freed memory may still be on its way back. So an operation that finds none waits for that, and tries once more.
+    /// Freed memory may still be in use on a GPU, or in the back end's pool. An operation that runs out of memory
+    /// therefore waits until that is returned, and tries once more.
     fn start(&mut self, id: OperationId, submit: Submit, context: &mut Context<Self>) {
         let allocated = self.allocate_all(&submit);
         let is_short = allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory);
         if !is_short || self.backend.free_spare().is_none() {
             return self.grant(id, submit, allocated);
         }
-        let fences = Vec::from_iter(self.leaving.iter().flat_map(|gone| &gone.fences).map(|(fence, _)| fence.clone()));
+        let fences = Vec::from_iter(self.freed.iter().flat_map(|gone| &gone.fences).map(|(fence, _)| fence.clone()));
         let backend = self.backend.clone();
         let returned = async move {
             let _the_operation_meets_a_fault_too = passed(fences).await;
-            if let Some(freed) = backend.free_spare() {
-                let _the_job_has_ended = freed.await;
+            if let Some(emptied) = backend.free_spare() {
+                let _the_job_has_ended = emptied.await;
             }
         };
         context.spawn(returned.into_actor(self).map(move |(), actor, _| {
@@ -126,7 +127,8 @@ impl DeviceActor {
 
     #[allow(unsafe_code)]
     fn grant(&self, id: OperationId, submit: Submit, allocated: Result<()>) {
-        // An earlier operation on these stores has probably failed for the same cause, and is awaited through this one.
+        // An earlier operation on these stores has probably failed for the same cause. Reporting its error here counts
+        // as awaiting it.
         let allocated = allocated.or_else(|refusal| Use::check_inputs(&submit.uses).and(Err(refusal)));
         let mut earlier = Vec::new();
         let grant = |used: Use| {
@@ -174,7 +176,7 @@ impl DeviceActor {
     }
 
     fn count_returned(&mut self) {
-        let returned = self.leaving.extract_if(.., |gone| gone.fences.iter().all(|(fence, _)| fence.has_passed()));
+        let returned = self.freed.extract_if(.., |gone| gone.fences.iter().all(|(fence, _)| fence.has_passed()));
         self.held -= returned.map(|gone| gone.bytes).sum::<u64>();
     }
 
@@ -236,8 +238,8 @@ impl Handler<Free> for DeviceActor {
 
     fn handle(&mut self, Free(buffer): Free, _: &mut Context<Self>) {
         self.schedule.forget(buffer);
-        self.leaving
-            .extend(self.allocations.remove(&buffer).map(|gone| Leaving { bytes: gone.bytes(), fences: gone.fences }));
+        self.freed
+            .extend(self.allocations.remove(&buffer).map(|gone| Freed { bytes: gone.bytes(), fences: gone.fences }));
         self.count_returned();
     }
 }

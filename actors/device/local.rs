@@ -1,4 +1,4 @@
-//! This rank's device: its back end, and the one way to its actor.
+//! This rank's device: its back end, and the only way to reach its actor.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::rank::{Hold, RankState};
 
 #[derive(Clone)]
 pub(crate) struct LocalDevice {
-    /// The clone of an `Addr` allocates twice.
+    /// Cloning a bare `Addr` would allocate twice.
     actor: Arc<Addr<DeviceActor>>,
     context: Arc<DeviceContext>,
     pub info: Arc<DeviceInfo>,
@@ -58,11 +58,11 @@ impl LocalDevice {
         }
     }
 
-    /// Takes the next place in the device's order. The actor calls `work` when no earlier operation conflicts with the
-    /// uses, and the operation can reach only those. `work` has to [admit](Operation::admit) it first.
+    /// Appends an operation to the device's order. The actor calls `work` when no earlier operation conflicts with the
+    /// uses, and the operation can access only what they declare. `work` has to [admit](Operation::admit) it first.
     ///
-    /// The rank is not quiescent until the operation ends, unless it is a `view`. Later operations do not wait for a
-    /// view: they fail, and name its line.
+    /// The rank is not quiescent until the operation ends, unless it is a `view`. Later operations that conflict with a
+    /// view do not wait for it: they fail, and name its source line.
     pub fn submit(&self, uses: Vec<Use>, view: Option<Site>, work: impl FnOnce(Result<Operation>) + Send + 'static) {
         let hold = view.is_none().then(|| Hold::new(&self.context.handle));
         // actix's `send` could be overtaken by a later `do_send`.
@@ -115,7 +115,7 @@ impl LocalDevice {
         event
     }
 
-    /// [Submits](Self::submit) an operation that gives the host some elements of a store.
+    /// [Submits](Self::submit) an operation that lets the host access some elements of a store.
     pub async fn host_cells(&self, used: Use, view: Option<Site>, selection: Selection) -> Result<HostCells> {
         let buffer = used.store.id;
         let is_writable = used.access.writes != Parts::NONE;

@@ -1,9 +1,9 @@
-//! The ways to merge a value that arrives into one that is there.
+//! The ways to merge an incoming value into an existing one.
 
 use super::rows::{Rows, Slots};
 use crate::actors::kernel::{Binary, Element, Number, Type};
 
-/// How a value that arrives joins the one that is there. Arrays are merged number by number.
+/// How an incoming value is combined with the existing one. Arrays are merged number by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Merge {
@@ -13,7 +13,7 @@ pub enum Merge {
     Min,
     /// The larger, or a NaN if either is one.
     Max,
-    /// The one that arrives.
+    /// The incoming value.
     Replace,
 }
 
@@ -30,7 +30,7 @@ impl Merge {
 
 /// Plain data that is made of one type of number: a number, or an array of such.
 ///
-/// Implement it for a struct of your own, and [`Merge`] works on that.
+/// Implement this trait for a struct of your own to use [`Merge`] on it.
 pub trait Mergeable: Element {
     /// The type of all its fields.
     type Number: Number;
@@ -44,7 +44,7 @@ impl<T: Mergeable, const N: usize> Mergeable for [T; N] {
     type Number = T::Number;
 }
 
-/// A [`Merge`] of some [`Mergeable`], with their type forgotten.
+/// A [`Merge`] of some [`Mergeable`], with the type erased.
 #[derive(Clone, Copy)]
 pub struct Merging {
     pub(crate) how: Merge,
@@ -55,7 +55,7 @@ pub struct Merging {
 pub trait Sealed<T> {
     fn merge(&self, into: &mut T, value: T);
 
-    /// `None` if only the host can do it.
+    /// Returns `None` if only the host can run this merge.
     fn on_device(&self) -> Option<Merging>;
 }
 
@@ -92,10 +92,10 @@ impl<T: Mergeable> Sealed<T> for Merge {
     }
 
     fn on_device(&self) -> Option<Merging> {
-        let on_host = |how: Self, values: &mut [u8], rows: &Rows, cargo: &[u8], slots| {
+        let on_host = |how: Self, values: &mut [u8], rows: &Rows, packed: &[u8], slots| {
             rows.merge::<T>(
                 bytemuck::cast_slice_mut(values),
-                cargo,
+                packed,
                 slots,
                 #[inline(always)]
                 |old, new| how.merge(old, new),

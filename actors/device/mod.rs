@@ -1,9 +1,10 @@
 //! The device actor, which owns a rank's memory and orders the work on it, and the kernels that run there.
 //!
-//! Nothing reaches memory without a [`Lease`], which is asked for and awaited. So no caller can tell whether the work
-//! before its own ran on this thread or was queued on a GPU.
+//! All access to memory goes through an [`Operation`], which is submitted and awaited. No caller can therefore tell
+//! whether the work before its own ran on this thread or was queued on a GPU.
 //!
-//! `api` has what users hold. It works through the [`LocalDevice`], which has one of the back ends `host` and `cuda`.
+//! `api` has the public handles. They work through the [`LocalDevice`], which has one of the back ends in `backend`.
+//! `checked` validates an operation's accesses before they reach that back end.
 
 mod actor;
 mod api;

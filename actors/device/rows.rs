@@ -1,4 +1,4 @@
-//! Some rows of an array, and the host's loops that move them to and from a *cargo*, where they lie one after another.
+//! Selections of an array's rows, and the host's loops that pack them into contiguous memory and unpack them again.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::actors::kernel::Element;
 /// Rows are numbered in 32 bits.
 pub(crate) const MOST_ROWS: usize = u32::MAX as usize;
 
-/// Where the values of one array lie in a cargo, in bytes. Those of others may lie between them.
+/// Where the values of one array lie in packed memory, in bytes. Values of other arrays may lie between them.
 #[derive(Clone, Copy)]
 pub struct Slots {
     pub first: usize,
@@ -23,7 +23,7 @@ impl Slots {
         Self { first: 0, stride: size }
     }
 
-    /// For arrays with values of these sizes. Each value is aligned as far as its size allows, up to 8 bytes.
+    /// Interleaves arrays with values of these sizes. Each value is aligned as far as its size allows, up to 8 bytes.
     pub fn interleaved(sizes: impl Iterator<Item = usize>) -> Vec<Self> {
         let mut end = 0_usize;
         let mut widest = 1;
@@ -47,7 +47,7 @@ pub struct List {
     pub(crate) tables: [OnceCell<Memory>; 2],
 }
 
-/// In the order of a cargo. A list may have a row many times. Clones are cheap.
+/// Rows in the order in which they are packed. A list may repeat a row. Clones are cheap.
 #[derive(Clone)]
 pub enum Rows {
     Run(Range<usize>),
@@ -80,7 +80,7 @@ impl Rows {
         list
     }
 
-    /// It keeps its memory, unless an operation still has the old list.
+    /// Replaces the rows. The list's memory is reused, unless an operation still has the old list.
     pub fn refill(&mut self, new: impl IntoIterator<Item = u32>) {
         let mut rows = match std::mem::take(self) {
             Self::List(list) => Arc::into_inner(list).unwrap_or_default().rows,
@@ -99,7 +99,7 @@ impl Rows {
         }
     }
 
-    /// How long an array must be to have them.
+    /// The length that an array needs in order to have all these rows.
     pub fn end(&self) -> usize {
         match self {
             Self::Run(run) => run.end,
@@ -114,7 +114,7 @@ impl Rows {
         }
     }
 
-    /// Each row with its first byte in a cargo.
+    /// Calls `work` with each row and its byte offset in packed memory.
     #[inline(always)]
     fn each(&self, slots: Slots, mut work: impl FnMut(usize, usize)) {
         let mut slot = slots.first;

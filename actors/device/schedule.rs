@@ -1,8 +1,8 @@
 //! The order of operations on buffers: a state machine with no I/O.
 //!
 //! An operation waits for every earlier one that writes what it touches, or touches what it writes. A view lasts as
-//! long as its holder likes, and that holder is usually the task that would wait. So what would wait for a view is
-//! refused instead.
+//! long as its holder likes, and that holder is usually the task that would wait. To avoid that deadlock, an operation
+//! that would wait for a view is refused instead.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,7 +18,7 @@ use crate::base::Site;
 pub(crate) struct Access {
     pub reads: Parts,
     pub writes: Parts,
-    /// Only the bytes from `start` to `end` are meant.
+    /// The access is limited to the bytes from `start` to `end`.
     pub start: usize,
     pub end: usize,
 }
@@ -38,7 +38,8 @@ impl Access {
             && self.start.max(other.start) < self.end.min(other.end)
     }
 
-    /// Whether it conflicts with all that `other` does. It has then waited for whatever before it `other` would.
+    /// Whether `self` conflicts with everything that `other` conflicts with. If so, waiting for `self` also waits for
+    /// all earlier accesses that `other` would wait for.
     pub fn covers(self, other: Self) -> bool {
         other.writes.0 & !self.writes.0 == 0
             && other.reads.0 & !(self.reads.0 | self.writes.0) == 0
@@ -53,18 +54,18 @@ pub(crate) struct OperationId(pub usize);
 struct Operation {
     uses: Vec<(BufferId, Access)>,
     first_use: u64,
-    /// Where the user took it, if it is a view.
+    /// The source line that took the view, if the operation is one.
     view: Option<Site>,
     waiting_for: usize,
     dependents: Vec<OperationId>,
 }
 
-/// The unfinished uses of one buffer, each with its number in the order of all.
+/// The unfinished uses of one buffer, each with its sequence number.
 #[derive(Default)]
 struct Users {
-    /// Those that only read, and those that write. A reader need not look at the first.
+    /// The uses that only read, and then those that write. A reader need not search the first list.
     lists: [BTreeMap<u64, (OperationId, Access)>; 2],
-    /// All lie within this. So parts that are used one after another need not look at each other.
+    /// A byte range that contains all uses. An access outside it skips the search, so consecutive ranges are cheap.
     hull: Range<usize>,
 }
 
@@ -107,7 +108,7 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// Gives the new operation and whether it may start now, or the view that is in its way.
+    /// Returns the new operation and whether it may start now, or else the view that it conflicts with.
     pub fn submit(
         &mut self,
         uses: Vec<(BufferId, Access)>,
@@ -133,7 +134,7 @@ impl Schedule {
         Ok((id, earlier.is_empty()))
     }
 
-    /// Gives the operations that may start now.
+    /// Returns the operations that may start now.
     pub fn finish(&mut self, id: OperationId) -> Vec<OperationId> {
         let Operation { uses, first_use, mut dependents, .. } = self.operations.remove(id.0);
         for (number, (buffer, access)) in (first_use..).zip(uses) {

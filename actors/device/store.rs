@@ -1,4 +1,4 @@
-//! The bytes behind a buffer or a field, as the device actor's clients name them.
+//! Stores, which identify the memory behind a buffer or a field, and an operation's uses of them.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -8,7 +8,7 @@ use crate::actors::geometry::{CellBox, FieldLayout, Parts, Strided};
 use crate::actors::kernel::BufferId;
 use crate::base::{Error, Result, lock};
 
-/// Tells to which [`Parts`] the cells of a field belong.
+/// Maps the cells of a field to their [`Parts`].
 pub(crate) struct FieldShape {
     pub layout: FieldLayout,
     pub element_size: usize,
@@ -45,14 +45,14 @@ impl FieldShape {
     }
 }
 
-/// Zeroed memory on the device. It is allocated for its first lease, and freed after its last.
+/// Zeroed memory on the device. It is allocated for its first operation, and freed when the store is dropped.
 pub(crate) struct Store {
     pub id: BufferId,
     pub label: String,
     pub bytes: usize,
-    /// The bytes whose last writer failed, and why. No two overlap.
+    /// The byte ranges whose last writer failed, each with its error. No two overlap.
     poisoned: Mutex<Vec<(Access, Error)>>,
-    /// Only for a field.
+    /// `None` unless the store is a field's.
     pub shape: Option<FieldShape>,
     free: Box<dyn Fn(BufferId) + Send + Sync>,
 }
@@ -86,7 +86,7 @@ pub(crate) struct Use {
 }
 
 impl Use {
-    /// In the operation's turn: the failures of those that should have written what it reads.
+    /// Fails if the last writer of anything that these uses read has failed. Call this once the operation has started.
     pub(crate) fn check_inputs<'a>(uses: impl IntoIterator<Item = &'a Self>) -> Result<()> {
         let failures = uses.into_iter().filter_map(|used| {
             let poisoned = lock(&used.store.poisoned);
@@ -97,7 +97,7 @@ impl Use {
         failures.reduce(Error::beside).map_or(Ok(()), Err)
     }
 
-    /// At the end of that turn. A field is spoilt or sound as a whole.
+    /// Poisons the written bytes after a failure, and clears their poison otherwise. A field is poisoned as a whole.
     pub(crate) fn record(&self, failure: Option<&Error>) {
         let poisoned = &mut *lock(&self.store.poisoned);
         let own = self.access;

@@ -1,8 +1,8 @@
-//! Names the memory behind an operand.
+//! Identifies the memory behind an operand.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Unique in the process, so that equal ids mean the same memory and the same element type.
+/// An id is unique in the process, so equal ids mean the same memory and the same element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BufferId(pub(crate) u64);
 

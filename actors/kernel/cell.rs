@@ -6,14 +6,14 @@ use super::operand::{Operand, ReductionTarget};
 use super::reduction::ReductionTerm;
 use super::value::Value;
 
-/// The update of one cell of a `D`-dimensional grid. [`Grid::iterate`](crate::Grid::iterate) runs it for all cells.
-/// With one axis it can also work on buffers, through [`Device::launch`](crate::Device::launch).
+/// The update of one cell of a `D`-dimensional grid, such as a stencil. [`Grid::iterate`](crate::Grid::iterate) runs it
+/// for all cells. A kernel with one axis can also work on buffers, through [`Device::launch`](crate::Device::launch).
 ///
 /// - Reads see the state before the step. A `get` after a `set` of the same field is an error.
 /// - A field that is read only at offset zero is updated in place. One that is read further away and also written
 ///   gets a second copy.
 /// - `apply` is first called once to trace what it reads and writes, and must do the same on every call.
-/// - Mark it `#[inline(always)]`, and any function that it passes values to. Otherwise it is right but slow.
+/// - Mark `apply`, and any function that it passes values to, `#[inline(always)]`. Without that it is correct but slow.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -51,33 +51,35 @@ pub trait Kernel<const D: usize> {
 
 pub trait SealedCell {}
 
-/// The cell that a [`Kernel`] is at. In truth it is several cells at once, or a tracer. Only ranktor implements it.
+/// The cell that a [`Kernel`] is updating. An implementation stands for several cells at once, or traces the kernel.
+/// Only ranktor implements this trait.
 pub trait Cell<const D: usize>: SealedCell {
     /// How this cell holds its values.
     type Lanes: Lanes;
 
-    /// The value this many cells away along each axis. The offset must be within the field's halo.
+    /// Reads the value at `offset` cells from this one. The offset must be within the field's halo.
     fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Self::Lanes>;
 
-    /// Gives this cell its next value, which may be a plain number.
+    /// Sets this cell's next value, which may be a plain number.
     fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Self::Lanes>>);
 
-    /// Where this cell is in the whole grid, or in the buffers.
+    /// Returns this cell's index in the whole grid, or in the buffers.
     fn index(&self) -> [Value<i64, Self::Lanes>; D];
 
-    /// The number of this step. They count from 0 in each call, or from [`first_step`](crate::Steps::first_step).
+    /// Returns the number of this time step. Steps count from 0 in each call, or from
+    /// [`first_step`](crate::Steps::first_step).
     fn step(&self) -> Value<i64, Self::Lanes>;
 
-    /// Feeds a sum, minimum or maximum over all cells of this step: `c.reduce(&self.norm, Sum(r * r))`.
+    /// Contributes to a sum, minimum or maximum over all cells of this step: `c.reduce(&self.norm, Sum(r * r))`.
     ///
-    /// The result has the same bits on the same split and kind of device.
+    /// The result is bitwise reproducible for the same domain decomposition and kind of device.
     fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Self::Lanes>);
 }
 
 /// A loop in a [`Kernel`] that is written out once for each value.
 ///
-/// A kernel is fastest when the compiler sees each `get` and `set` by itself. It unrolls a short `for` loop, but not one
-/// with a long body.
+/// A kernel is fastest when the compiler sees each `get` and `set` by itself. The compiler unrolls a short `for` loop,
+/// but not one with a long body.
 ///
 /// ```
 /// let mut sum = 0;

@@ -1,4 +1,4 @@
-//! What a cell's values can do.
+//! The operations that each representation of a kernel's values provides.
 
 use super::number::{Binary, Comparison, Number, Unary};
 
@@ -12,11 +12,11 @@ pub trait Operations {
     fn fused<T: Number>(a: Self::Of<T>, b: Self::Of<T>, c: Self::Of<T>) -> Self::Of<T>;
     fn cast<T: Number, U: Number>(a: Self::Of<T>) -> Self::Of<U>;
     fn compare<T: Number>(comparison: Comparison, a: Self::Of<T>, b: Self::Of<T>) -> Self::Mask;
-    /// One of the three operations on bits.
+    /// `operation` is `BitAnd`, `BitOr` or `BitXor`.
     fn logic(operation: Binary, a: Self::Mask, b: Self::Mask) -> Self::Mask;
     fn not(a: Self::Mask) -> Self::Mask;
     fn select<T: Number>(mask: Self::Mask, a: Self::Of<T>, b: Self::Of<T>) -> Self::Of<T>;
 }
 
-/// How a [`Cell`](crate::Cell) holds its values. A function that helps a kernel is generic over this.
+/// How a [`Cell`](crate::Cell) holds its values. A helper function of a kernel is generic over this trait.
 pub trait Lanes: Operations {}

@@ -6,13 +6,13 @@ use super::lanes::Lanes;
 use super::number::{Binary, Comparison, Number};
 use super::value::Value;
 
-/// Whether a comparison of [`Value`]s holds at this cell. It has `! & | ^`.
+/// Whether a comparison of [`Value`]s holds at this cell. Masks have the operators `! & | ^`.
 ///
-/// A kernel cannot branch on it. It computes both outcomes, and [selects](Self::select) one.
+/// A kernel cannot branch on a mask. Instead it computes both outcomes, and [selects](Self::select) one.
 pub struct Mask<L: Lanes>(pub(super) L::Mask);
 
 impl<L: Lanes> Mask<L> {
-    /// `then` where it holds, and `otherwise` elsewhere. A NaN in the one that is not chosen does no harm.
+    /// Returns `then` where the mask holds, and `otherwise` elsewhere. A NaN in the other value does no harm.
     #[inline(always)]
     pub fn select<T: Number>(self, then: impl Into<Value<T, L>>, otherwise: impl Into<Value<T, L>>) -> Value<T, L> {
         Value::new(L::select(self.0, then.into().lanes(), otherwise.into().lanes()))

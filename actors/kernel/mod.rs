@@ -1,4 +1,4 @@
-//! Kernels: one description of a cell's update, which a tracer reads and a back end runs.
+//! Kernels: one description of a cell's update, which a tracer records and a back end runs. This folder does no I/O.
 
 mod buffer_id;
 mod cell;

@@ -2,7 +2,7 @@
 
 use super::element::Element;
 
-/// Operations have names, and are not closures, so that a tracer can write them down.
+/// Operations are enum variants, and not closures, so that the tracer can record them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Binary {
     Add,
@@ -12,10 +12,10 @@ pub enum Binary {
     Rem,
     Min,
     Max,
-    /// As `Min` and `Max`, but a NaN wins.
+    /// `Least` and `Greatest` are like `Min` and `Max`, but return a NaN if either operand is one.
     Least,
     Greatest,
-    /// These two are for floats only.
+    /// `Pow` and `Atan2` are for floats only.
     Pow,
     Atan2,
     /// The rest are for integers only.
@@ -65,7 +65,7 @@ pub enum Unary {
     Tanh,
 }
 
-/// A number from a file, before it has a type.
+/// A number from a file, before it is converted to the element type.
 #[derive(Clone, Copy, Debug)]
 pub enum Real {
     Recipients(i128),
@@ -73,20 +73,20 @@ pub enum Real {
 }
 
 pub trait Arithmetic: Sized + PartialOrd {
-    /// numpy's letter for the kind of type.
+    /// numpy's character code for the kind of type: `f`, `i` or `u`.
     const KIND: char;
     const ZERO: Self;
-    /// For floats, the infinities.
+    /// For floats, `LOWEST` and `HIGHEST` are the infinities.
     const LOWEST: Self;
     const HIGHEST: Self;
 
     fn binary(operation: Binary, a: Self, b: Self) -> Self;
     fn unary(operation: Unary, a: Self) -> Self;
     fn fused(a: Self, b: Self, c: Self) -> Self;
-    /// Floats round. Otherwise `None` if the type cannot hold the number.
+    /// Returns `None` if the type cannot hold the number. Rounding to a float is allowed, but overflow is not.
     fn from_real(real: Real) -> Option<Self>;
 
-    /// Rust's `as`. It goes through the widest type of its kind, which changes no result.
+    /// Converts as Rust's `as` does. Going through the widest type of the same kind changes no result.
     fn convert<U: Arithmetic>(self) -> U;
     fn of_f64(number: f64) -> Self;
     fn of_i64(number: i64) -> Self;
@@ -97,7 +97,7 @@ pub trait Arithmetic: Sized + PartialOrd {
 ///
 /// Integers wrap on overflow, and their `/` and `%` by zero give 0: a kernel has no way to fail in one cell.
 pub trait Number: Element + Arithmetic {
-    /// The widest type of its kind: `f64`, `i64` or `u64`. The [sum](crate::Field::sum) of a field has it.
+    /// The widest type of the same kind: `f64`, `i64` or `u64`. The [sum](crate::Field::sum) of a field has this type.
     type Wide: Number;
 }
 
@@ -142,7 +142,7 @@ macro_rules! floats {
 
             #[inline(always)]
             fn binary(operation: Binary, a: Self, b: Self) -> Self {
-                // All bits set are a NaN. That is one instruction fewer than choosing `b`.
+                // A float with all bits set is a NaN. Setting them takes one instruction fewer than choosing `b`.
                 let or_nan = |extreme: Self| Self::from_bits(extreme.to_bits() | if b.is_nan() { !0 } else { 0 });
                 match operation {
                     Binary::Add => a + b,

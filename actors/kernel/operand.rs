@@ -9,16 +9,17 @@ pub trait SealedOperand {
     /// The type of the elements in its memory, which bounds checks rely on.
     type Element;
 
-    /// Stored in the handle itself, where the compiler can see that a kernel's writes do not change it.
+    /// The id is stored in the handle itself, where the compiler can see that a kernel's writes do not change it.
     fn buffer(&self) -> BufferId;
 
-    /// For whoever runs the kernel to find out what the operand is.
+    /// Returns the state behind the handle, which the code that runs the kernel downcasts to identify the operand.
     fn owner(&self) -> Rc<dyn Any>;
 }
 
-/// What a [`Kernel`] can read and write: a [`Field`](crate::Field) or a [`Buffer`](crate::Buffer).
+/// What a [`Kernel`](crate::Kernel) can read and write: a [`Field`](crate::Field) or a [`Buffer`](crate::Buffer).
 pub trait Operand<T, const D: usize>: SealedOperand<Element = T> {}
 
-/// What a [`Kernel`] can [reduce](Cell::reduce) into. On a grid it is a [`Reduction`](crate::Reduction). In a
-/// [launch](crate::Device::launch) it is a [`Buffer`](crate::Buffer) of one element, so the result stays on the device.
+/// What a [`Kernel`](crate::Kernel) can [reduce](crate::Cell::reduce) into. On a grid the target is a
+/// [`Reduction`](crate::Reduction). In a [launch](crate::Device::launch) it is a [`Buffer`](crate::Buffer) of one
+/// element, so the result stays on the device.
 pub trait ReductionTarget<T, const D: usize>: SealedOperand<Element = T> {}

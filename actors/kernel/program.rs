@@ -1,4 +1,4 @@
-//! A kernel's arithmetic, written down, for a back end that compiles it.
+//! A kernel's arithmetic as a list of instructions, for a back end that compiles it.
 
 use std::cell::RefCell;
 
@@ -8,7 +8,7 @@ use super::number::{Binary, Comparison, Number, Unary};
 /// A type of number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Type {
-    /// numpy's letter.
+    /// numpy's character code: `f`, `i` or `u`.
     pub kind: char,
     pub size: usize,
 }
@@ -19,7 +19,8 @@ impl Type {
     }
 }
 
-/// A word that has the number in its low bits. Every machine with a GPU stores those first.
+/// Returns a 64-bit word with the number in its low bits. Every machine with a GPU is little-endian, so the number is
+/// in the word's first bytes.
 #[inline(always)]
 pub(crate) fn word_of<T: Number>(number: T) -> u64 {
     match size_of::<T>() {
@@ -40,12 +41,12 @@ pub(crate) fn number_of<T: Number>(word: u64) -> T {
     }
 }
 
-/// The place of the instruction that made a value.
+/// The index of the instruction that computed a value.
 pub(crate) type ValueId = usize;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Instruction {
-    /// The next of the plain numbers.
+    /// The next entry of [`Program::constants`].
     Constant,
     Get {
         operand: usize,
@@ -60,7 +61,7 @@ pub(crate) enum Instruction {
         operation: Binary,
         value: ValueId,
     },
-    /// Along one of the three axes.
+    /// The cell's index along one of the three axes.
     Index(usize),
     Step,
     Unary(Unary, ValueId),
@@ -75,25 +76,26 @@ pub(crate) enum Instruction {
 #[derive(Default)]
 pub(crate) struct Program {
     pub instructions: Vec<(Type, Instruction)>,
-    /// Each has its bytes at its start. They are kept apart, so that another value is the same program.
+    /// The plain numbers, each in the low bits of a word. They are kept apart from the instructions, so that changing
+    /// one needs no new compilation.
     pub constants: Vec<u64>,
 }
 
 thread_local! {
-    /// Operators have nothing at hand but their values.
-    static WRITING: RefCell<Program> = RefCell::default();
+    /// The program being recorded. It is thread-local because an operator receives nothing but its operands.
+    static RECORDING: RefCell<Program> = RefCell::default();
 }
 
 impl Program {
-    /// What `run` does with [`Symbolic`] values.
+    /// Records what `run` does with [`Symbolic`] values.
     pub(crate) fn of(run: impl FnOnce()) -> Self {
-        let outer = WRITING.take();
+        let outer = RECORDING.take();
         run();
-        WRITING.replace(outer)
+        RECORDING.replace(outer)
     }
 
     pub(crate) fn add<T: Number>(instruction: Instruction) -> ValueId {
-        WRITING.with_borrow_mut(|program| {
+        RECORDING.with_borrow_mut(|program| {
             program.instructions.push((Type::of::<T>(), instruction));
             program.instructions.len() - 1
         })
@@ -110,7 +112,7 @@ impl Operations for Symbolic {
     type Mask = usize;
 
     fn splat<T: Number>(number: T) -> ValueId {
-        WRITING.with_borrow_mut(|program| program.constants.push(word_of(number)));
+        RECORDING.with_borrow_mut(|program| program.constants.push(word_of(number)));
         Program::add::<T>(Instruction::Constant)
     }
 

@@ -35,7 +35,7 @@ macro_rules! terms {
 
 terms!(Sum = Add, Min = Least, Max = Greatest);
 
-/// How a reduction combines numbers, with their type forgotten. Each is in the low bits of a word.
+/// How a reduction combines numbers, with their type erased. Each number is in the low bits of a 64-bit word.
 #[derive(Clone, Copy)]
 pub(crate) struct Fold {
     pub of: Type,
@@ -61,7 +61,7 @@ impl Fold {
     }
 }
 
-/// The word that a [`Reduction`] holds.
+/// The result that a [`Reduction`] holds, in the low bits of a 64-bit word.
 #[derive(Default)]
 pub(crate) struct Total(pub std::cell::Cell<u64>);
 
@@ -102,12 +102,13 @@ pub struct Reduction<T> {
 }
 
 impl<T: Number> Reduction<T> {
-    /// It holds 0 until a kernel has run.
+    /// Creates a reduction, which holds 0 until a kernel has run.
     pub fn new() -> Self {
         Self { id: BufferId::new(), total: Rc::default(), number: PhantomData }
     }
 
-    /// The result of the last step that fed it, over the cells of all ranks. Every rank has the same.
+    /// Returns the result of the last step that reduced into it, over the cells of all ranks. Every rank gets the same
+    /// value.
     pub fn get(&self) -> T {
         number_of(self.total.0.get())
     }

@@ -21,7 +21,8 @@ pub(crate) struct Step {
     write: bool,
 }
 
-/// The compiler joins comparisons with zero into one, forgets what that has proved, and repeats them in a kernel's loop.
+/// Keeps the stored offsets from being zero. The compiler merges comparisons with zero into one, forgets what they have
+/// proved, and then repeats them in a kernel's loop.
 const BIAS: isize = 1 << 20 | 5;
 
 impl Step {
@@ -44,7 +45,8 @@ impl Step {
     }
 }
 
-/// By hand, since comparing arrays calls `memcmp`, which the compiler does not move out of a kernel's loop.
+/// This is not derived, since comparing arrays calls `memcmp`, which the compiler does not hoist out of a kernel's
+/// loop.
 impl PartialEq for Step {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
@@ -71,13 +73,13 @@ impl Traced {
         self.reach != [[0; 2]; 3]
     }
 
-    /// Its old values are needed after a neighbour's new one is known.
+    /// Whether the operand needs double buffering: a cell's old value is still read after its new one is known.
     pub fn is_doubled(&self) -> bool {
         self.is_written && self.reads_neighbours()
     }
 }
 
-/// A reduction that a kernel feeds.
+/// A reduction that a kernel contributes to.
 pub(crate) struct Reduced {
     pub buffer: BufferId,
     pub owner: Rc<dyn Any>,
@@ -87,10 +89,10 @@ pub(crate) struct Reduced {
 #[derive(Default)]
 pub(crate) struct Trace {
     pub operands: Vec<Traced>,
-    /// In the kernel's order, each with the index of its operand.
+    /// Every `get` and `set` in the kernel's order, each with the index of its operand.
     pub steps: Vec<(usize, Step)>,
     pub reductions: Vec<Reduced>,
-    /// The same for each `reduce`.
+    /// Every `reduce` in the kernel's order, each with the index of its reduction.
     pub(crate) feeds: Vec<(usize, Binary)>,
     pub program: Program,
 }
@@ -104,7 +106,7 @@ impl Trace {
         trace
     }
 
-    /// Bounds are checked by the steps, and a GPU runs the program.
+    /// Bounds are checked against `steps`, but a GPU runs `program`, so the two have to agree.
     fn is_consistent(&self) -> bool {
         let mut steps = self.steps.iter().copied();
         let mut feeds = self.feeds.iter().copied();
@@ -120,7 +122,7 @@ impl Trace {
         agrees && steps.next().is_none() && feeds.next().is_none()
     }
 
-    /// Whether running the kernel twice on a cell would give other cells than once.
+    /// Whether running the kernel twice on a cell could change the result.
     pub fn updates_in_place(&self) -> bool {
         self.operands.iter().any(|operand| operand.is_read && operand.is_written && !operand.is_doubled())
     }
@@ -129,12 +131,12 @@ impl Trace {
         self.program.instructions.iter().any(|(_, instruction)| matches!(instruction, Instruction::Index(_)))
     }
 
-    /// The offsets at which it uses an operand.
+    /// The offsets at which the kernel accesses an operand.
     pub fn offsets(&self, operand: usize) -> impl Iterator<Item = [isize; 3]> {
         self.steps.iter().filter(move |step| step.0 == operand).map(|step| step.1.offset())
     }
 
-    /// What no kernel may do, whatever it runs on. `label` names an operand.
+    /// Checks the rules that hold for kernels on both grids and buffers. `label` names an operand.
     pub fn check<'a>(&self, kernel: &str, label: impl Fn(usize) -> &'a str) -> Result<()> {
         if let Some(label) = self.operands.iter().position(|traced| traced.is_read_after_write).map(label) {
             return Err(error!(
@@ -148,7 +150,7 @@ impl Trace {
         Ok(())
     }
 
-    /// Gives the index of the operand.
+    /// Returns the index of the operand.
     fn record<T>(&mut self, operand: &impl SealedOperand, step: Step) -> usize {
         let buffer = operand.buffer();
         let index = self.operands.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {

@@ -5,9 +5,9 @@ use super::number::{Binary, Float, Number, Unary};
 
 /// A number inside a [`Kernel`](crate::Kernel).
 ///
-/// It has `+ - * / %`, with other values or plain numbers on either side. Integers also have `! & | ^ << >>`, where a
-/// shift counts modulo the type's bits. Every operation rounds once, as written, so results have the same bits on any
-/// processor. A comparison gives a [`Mask`](crate::Mask).
+/// Values have `+ - * / %`, with other values or plain numbers on either side. Integers also have `! & | ^ << >>`,
+/// where a shift counts modulo the type's bits. Every operation rounds once, as written, so results have the same bits
+/// on any processor. A comparison returns a [`Mask`](crate::Mask).
 pub struct Value<T: Number, L: Lanes>(L::Of<T>);
 
 impl<T: Number, L: Lanes> Value<T, L> {
@@ -21,19 +21,19 @@ impl<T: Number, L: Lanes> Value<T, L> {
         self.0
     }
 
-    /// The smaller. If neither is, as with a NaN, this one.
+    /// Returns the smaller value, or `self` if neither is smaller, as with a NaN.
     #[inline(always)]
     pub fn min(self, other: impl Into<Self>) -> Self {
         Self(L::binary(Binary::Min, self.0, other.into().0))
     }
 
-    /// The larger. If neither is, as with a NaN, this one.
+    /// Returns the larger value, or `self` if neither is larger, as with a NaN.
     #[inline(always)]
     pub fn max(self, other: impl Into<Self>) -> Self {
         Self(L::binary(Binary::Max, self.0, other.into().0))
     }
 
-    /// Without its sign.
+    /// The absolute value.
     #[inline(always)]
     pub fn abs(self) -> Self {
         Self(L::unary(Unary::Abs, self.0))
@@ -45,7 +45,7 @@ impl<T: Number, L: Lanes> Value<T, L> {
         Self(L::fused(self.0, factor.into().0, term.into().0))
     }
 
-    /// In another type, as Rust's `as` gives it: floats round or saturate, and integers wrap.
+    /// Converts to another type, as Rust's `as` does: floats round or saturate, and integers wrap.
     #[inline(always)]
     pub fn cast<U: Number>(self) -> Value<U, L> {
         Value(L::cast::<T, U>(self.0))
@@ -62,14 +62,14 @@ macro_rules! functions {
     )+};
 }
 
-/// The last bits of `exp` and of all that follow it depend on the device.
+/// The last bits of `exp` and of all functions listed after it depend on the device.
 impl<T: Float, L: Lanes> Value<T, L> {
     functions! {
-        /// The next whole number below, or itself.
+        /// Rounds down to a whole number.
         floor = Floor;
-        /// The next whole number above, or itself.
+        /// Rounds up to a whole number.
         ceil = Ceil;
-        /// The nearest whole number. Halves go away from zero.
+        /// Rounds to the nearest whole number, and halves away from zero.
         round = Round;
         /// The square root.
         sqrt = Sqrt;
@@ -77,17 +77,17 @@ impl<T: Float, L: Lanes> Value<T, L> {
         exp = Exp;
         /// The natural logarithm.
         ln = Ln;
-        /// The sine, of radians.
+        /// The sine of an angle in radians.
         sin = Sin;
-        /// The cosine, of radians.
+        /// The cosine of an angle in radians.
         cos = Cos;
-        /// The tangent, of radians.
+        /// The tangent of an angle in radians.
         tan = Tan;
         /// The hyperbolic tangent.
         tanh = Tanh;
     }
 
-    /// To the power of `exponent`.
+    /// Raises the value to the power of `exponent`.
     #[inline(always)]
     pub fn powf(self, exponent: impl Into<Self>) -> Self {
         Self(L::binary(Binary::Pow, self.0, exponent.into().0))

@@ -1,4 +1,4 @@
-//! The operations on buffers that are not kernels. They count in bytes, which the caller has checked.
+//! The operations on buffers that are not kernels. Their offsets and ranges are in bytes, and the caller checks them.
 
 use std::ops::{Range, RangeBounds};
 use std::pin::Pin;
@@ -39,7 +39,7 @@ pub(crate) enum BufferOperation {
         to: RawBuffer,
         bytes: Range<usize>,
     },
-    /// Changes nothing, and counts as writing all of it.
+    /// Changes nothing, but is ordered as a write of the whole buffer.
     Touch(RawBuffer),
     /// Stands for an operation that could not be made, so that what depends on it fails.
     Poison {
@@ -122,7 +122,7 @@ impl BufferOperation {
 }
 
 impl RawBuffer {
-    /// An operation that writes to it. One that cannot be made spoils it.
+    /// Enqueues an operation that writes to this buffer. If `action` is an error, the buffer is poisoned instead.
     #[track_caller]
     pub(crate) fn act(&self, action: Result<BufferOperation>) -> Event {
         let action = action.unwrap_or_else(|cause| BufferOperation::Poison { to: vec![self.clone()], cause });
@@ -145,7 +145,7 @@ impl RawBuffer {
         }))
     }
 
-    /// Takes its place in the order now.
+    /// The read is submitted by this call, and not when the future is first polled.
     #[track_caller]
     pub fn read(&self, bytes: Result<Range<usize>>) -> Pin<Box<dyn Future<Output = Result<Bytes>>>> {
         match self.device().location().and_then(|location| Ok((location, bytes?))) {
@@ -160,7 +160,8 @@ impl RawBuffer {
         }
     }
 
-    /// Gives the host the elements, each of this size. Later operations wait for them, unless they are for a `view`.
+    /// Lets the host access the buffer as elements of this size. Conflicting operations wait until the result is
+    /// dropped, or fail if it is for a `view`.
     pub async fn host_cells(&self, size: usize, writes: bool, view: Option<Site>) -> Result<HostCells> {
         let selection = Selection::Elements { count: self.bytes() / size, size };
         let cells = self.local_device()?.host_cells(self.usage(0..self.bytes(), true, writes), view, selection).await?;
@@ -193,7 +194,7 @@ impl RawBuffer {
     }
 }
 
-/// The event of an operation that cannot be made. What it would have written is spoilt.
+/// Returns the event of an operation that cannot be made, and poisons what it would have written.
 pub(crate) fn poison<'a>(
     device: &Device,
     written: impl IntoIterator<Item = &'a RawBuffer>,
@@ -204,7 +205,7 @@ pub(crate) fn poison<'a>(
     if written.is_empty() {
         return Event::failed(&device.rank_state, cause, line);
     }
-    written.sort_by_key(|extent| extent.device().rank());
+    written.sort_by_key(|buffer| buffer.device().rank());
     let events = written.chunk_by(|one, other| one.device().rank() == other.device().rank()).map(|to| {
         BufferOperation::Poison { to: to.into(), cause: cause.clone() }.enqueue(
             to[0].device(),
@@ -215,7 +216,7 @@ pub(crate) fn poison<'a>(
     Event::all(&Vec::from_iter(events))
 }
 
-/// Takes its place in the order now.
+/// The read is submitted by this call, and not when the future is first polled.
 fn read(
     device: &LocalDevice,
     from: RawBuffer,

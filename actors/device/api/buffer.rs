@@ -1,4 +1,4 @@
-//! Buffers: elements in a row on some rank's device.
+//! Buffers: linear arrays on some rank's device.
 
 use std::any::Any;
 use std::fmt;
@@ -22,13 +22,13 @@ use crate::actors::kernel::{BufferId, Element, Operand, ReductionTarget, SealedO
 use crate::base::{Result, Site, SourceLine, error, line_of};
 use crate::remote::Bulk;
 
-/// Elements in a row on a [`Device`], from [`Device::alloc`]. Clones are cheap, and share them. The memory is freed
-/// when the last clone and the last operation are gone.
+/// A linear array on a [`Device`], from [`Device::alloc`]. Clones are cheap, and share the elements. The memory is
+/// freed when the last clone and the last operation are gone.
 ///
 /// Operations on ranges that do not overlap do not wait for each other. If one fails, so does every later one that
 /// reads what it should have written, until that is written anew.
 ///
-/// It has serde's traits only so that a [kernel](crate::remote_kernel!) can take it to its device.
+/// A buffer implements serde's traits only so that a [kernel](crate::remote_kernel!) can be sent to its device.
 pub struct Buffer<T> {
     id: BufferId,
     pub(crate) extent: Rc<RawBuffer>,
@@ -45,17 +45,17 @@ impl<T: Element> Buffer<T> {
         self.extent.length
     }
 
-    /// Whether it has none.
+    /// Whether the buffer has no elements.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// Where it lives.
+    /// The device that holds the buffer.
     pub fn device(&self) -> &Device {
         self.extent.device()
     }
 
-    /// Sets the elements from `offset` on.
+    /// Writes `data` to the elements from `offset` on.
     #[track_caller]
     pub fn write(&self, offset: usize, data: impl Into<Bulk<T>>) -> Event {
         let data = data.into();
@@ -68,7 +68,7 @@ impl<T: Element> Buffer<T> {
         }))
     }
 
-    /// Sets the elements from `offset` on to some of a buffer on the same device.
+    /// Copies some `elements` of a buffer on the same device to the elements from `offset` on.
     #[track_caller]
     pub fn copy_from(&self, offset: usize, from: &Self, elements: impl RangeBounds<usize>) -> Event {
         self.extent.copy_from(offset, &from.extent, elements)
@@ -80,26 +80,27 @@ impl<T: Element> Buffer<T> {
         self.extent.clear(..)
     }
 
-    /// Has all later operations on this buffer wait for an event, of any device.
+    /// Makes all later operations on this buffer wait for an event, of any device.
     #[track_caller]
     pub fn wait_for(&self, event: &Event) -> Event {
         BufferOperation::Touch(RawBuffer::clone(&self.extent)).enqueue(self.device(), event, SourceLine::caller())
     }
 
-    /// These elements, as they are after the operations before this call.
+    /// Reads these elements, as they are after the operations before this call.
     #[track_caller]
     pub fn read(&self, elements: impl RangeBounds<usize>) -> Download<T> {
         Download { bytes: self.extent.read(self.extent.locate(elements)), element: PhantomData }
     }
 
-    /// Its elements, for a loop of your own on the host. It is on this rank's device; from a GPU they are a copy.
+    /// Returns a view of the elements, for a loop of your own on the host. The buffer has to be on this rank's device.
+    /// On a GPU the view shows a copy.
     #[track_caller]
     pub fn view(&self) -> impl Future<Output = Result<View<T, 1>>> + use<T> {
         let shown = self.show(false, Some(Location::caller()));
         async { shown.await.map(View::new) }
     }
 
-    /// The same, to change. A GPU's copy goes back when the view is dropped.
+    /// Like [`Self::view`], but writable. On a GPU the copy is written back when the view is dropped.
     #[track_caller]
     pub fn view_mut(&self) -> impl Future<Output = Result<ViewMut<T, 1>>> + use<T> {
         let shown = self.show(true, Some(Location::caller()));
@@ -170,15 +171,15 @@ impl<T: Element> Future for Download<T> {
 }
 
 impl Device {
-    /// A buffer of zeros. Its first operation takes the memory, and fails if there is none.
+    /// Creates a buffer of zeros. Its first operation allocates the memory, and fails if there is not enough.
     #[track_caller]
     pub fn alloc<T: Element>(&self, length: usize) -> Buffer<T> {
         Buffer::new(RawBuffer::new::<T>(self, length, &format_args!("from {}", line_of(Location::caller()))))
     }
 
-    /// Data that this rank's GPU can take at full speed, since it lies in pinned memory. `fill` is given zeros.
+    /// Creates data in pinned memory, which this rank's GPU can upload at full speed. `fill` starts from zeros.
     ///
-    /// Any other data is first copied there in pieces. What [`Buffer::read`] gives is pinned too.
+    /// Any other data is first copied to pinned memory in pieces. What [`Buffer::read`] returns is pinned too.
     pub async fn pinned<T: Element>(&self, length: usize, fill: impl FnOnce(&mut [T])) -> Result<Bulk<T>> {
         let no_memory = |cause: &dyn fmt::Display| error!(Memory, "no memory for {length} elements: {cause}");
         let bytes = length.checked_mul(size_of::<T>()).ok_or_else(|| no_memory(&"their size overflows"))?;

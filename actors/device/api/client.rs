@@ -1,7 +1,8 @@
 //! How a rank reaches the device of another.
 //!
-//! A client names its buffers and events itself, so it never waits for an answer. Its messages keep their order, and
-//! the other rank's server makes of each the call that the client made. Each message is defined beside that call.
+//! A client chooses the ids of its buffers and events itself, so it never waits for a reply. Its messages keep their
+//! order, and for each one the other rank's server repeats the client's call on its own device. Each message is defined
+//! beside that call.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -14,7 +15,7 @@ use crate::bridge::{ActorId, Address};
 use crate::rank::{RankHandle, RankState};
 use crate::remote::{RemoteMessage, RemoteRecipient, Reply};
 
-/// A client's name for a buffer or an event.
+/// A client's id for a buffer or an event.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct RemoteId(Rank, u64);
 
@@ -28,7 +29,7 @@ impl RemoteId {
     }
 }
 
-/// A message for the server. `METHOD` is its place in the server's `remote!`, which checks that.
+/// A message for the server. `METHOD` is its position in the server's `remote!`, and `serve!` checks that.
 pub(crate) trait ServerMessage: RemoteMessage {
     const METHOD: u16;
 }
@@ -57,7 +58,8 @@ impl RemoteDevice {
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
 pub(crate) enum Control {
-    /// Creates an event that stands for one of another device, until it is opened.
+    /// Creates a *gate*: an event that stands for one of another device, and is pending until `Open` brings its
+    /// outcome.
     Gate(RemoteId),
     Open(RemoteId, Result<()>),
     /// Drops an event or a buffer.
@@ -70,7 +72,7 @@ impl ServerMessage for Control {
     const METHOD: u16 = 0;
 }
 
-/// The first rank of the host prints the warning, whichever ranks have cause to.
+/// Has the first rank of the host print the warning, so that it appears once however many ranks raise it.
 pub(crate) fn warn_once_on_host(handle: &RankHandle, warning: String) {
     RemoteDevice(handle.position_on_host().first).send(Control::Warn(warning));
 }

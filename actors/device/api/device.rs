@@ -16,8 +16,8 @@ use crate::rank::{RankState, World};
 /// The device of a rank: its GPU if it has one that can be used, and otherwise its host's memory and processor.
 ///
 /// Every call returns at once. An operation waits for the last one that wrote what it reads, for all earlier users of
-/// what it writes, and for the events that it is told to. Others overlap. A failure reaches every event that depends
-/// on it, and fails the job if none of those is awaited.
+/// what it writes, and for the events that it is told to wait for. Other operations may overlap. A failure reaches
+/// every event that depends on it, and fails the job if none of those is awaited.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -50,19 +50,20 @@ pub struct Device {
     place: Place,
 }
 
-/// The way to a device.
+/// How to reach a device from this rank.
 pub(crate) enum DeviceLocation {
     Here(LocalDevice),
     There(RemoteDevice),
 }
 
 impl Device {
-    /// This rank's.
+    /// Returns this rank's device.
     pub fn local(world: &World) -> Self {
         Self::of(world.rank_state())
     }
 
-    /// That of any rank of this world, which need do nothing for it. If there is no such rank, every operation fails.
+    /// Returns the device of any rank of this world. That rank's program need not take part. If there is no such rank,
+    /// every operation fails.
     pub fn on(world: &World, rank: usize) -> Self {
         Self { rank_state: world.rank_state().clone(), place: world.communicator().membership.members.place(rank) }
     }
@@ -71,7 +72,7 @@ impl Device {
         Self { rank_state: rank_state.clone(), place: rank_state.handle.rank.into() }
     }
 
-    /// The rank of the job that has it.
+    /// The rank that has this device, as numbered in the whole job.
     pub fn rank(&self) -> usize {
         self.place.rank().0
     }
@@ -84,14 +85,14 @@ impl Device {
         Ok(DeviceLocation::There(RemoteDevice(rank)))
     }
 
-    /// Sends an order whose outcome is an event there.
+    /// Sends an operation to another rank's device, and returns its event there.
     pub(crate) fn order<M: ServerMessage>(&self, server: RemoteDevice, order: impl FnOnce(RemoteId) -> M) -> Event {
         let key = RemoteId::new(&self.rank_state);
         server.send(order(key));
         Event::on_server(server, key)
     }
 
-    /// What it is.
+    /// Describes the device.
     pub async fn info(&self) -> Result<DeviceInfo> {
         match self.location()? {
             DeviceLocation::Here(local_device) => Ok(DeviceInfo::clone(&local_device.info)),

@@ -13,14 +13,14 @@ use crate::actors::device::backend::{Fence, passed};
 use crate::base::{Error, Result, SourceLine};
 use crate::rank::RankState;
 
-/// An operation on a [`Device`](crate::Device). Clones are cheap, and the operation goes on if all are dropped. If it
-/// fails, and neither it nor anything that depends on it is awaited, the job fails.
+/// The completion of an operation on a [`Device`](crate::Device). Clones are cheap, and the operation goes on if all
+/// are dropped. If the operation fails, and neither it nor anything that depends on it is awaited, the job fails.
 ///
 /// Awaiting the event waits until it is [finished](Self::finished).
 #[derive(Clone)]
 pub struct Event(Rc<[Rc<Single>]>);
 
-/// Set once it is enqueued, to the fences that end it.
+/// Is set once the operation is enqueued, to the fences that end it.
 pub(crate) type Enqueued = SetOnce<Result<Vec<Fence>>>;
 
 enum Single {
@@ -55,7 +55,7 @@ impl Single {
 }
 
 impl Event {
-    /// One event for all of these, which may be of several devices. It fails as the first of them does that fails.
+    /// Joins events, which may be of several devices. The result has the error of the first of them that fails.
     pub fn all<'a>(events: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut seen = rustc_hash::FxHashSet::default();
         let singles = events.into_iter().flat_map(|event| event.0.iter());
@@ -63,7 +63,7 @@ impl Event {
     }
 
     /// Waits until the device has the operation in its queue, so that only the device's own work is left. On the host
-    /// that is when it is finished.
+    /// the operation has then finished.
     pub async fn enqueued(&self) -> Result<()> {
         for single in self.0.iter() {
             single.enqueued().await.map_err(|error| self.hand_over(error))?;
@@ -79,7 +79,7 @@ impl Event {
         Ok(())
     }
 
-    /// The program gets the first error, and has then awaited the other operations too.
+    /// Hands the first error to the program. The other operations of the event then count as awaited too.
     fn hand_over(&self, error: Error) -> Error {
         if self.0.len() > 1 && RankState::current().is_some() {
             let singles = self.0.clone();
@@ -97,7 +97,7 @@ impl Event {
         (Self(Rc::new([Rc::new(Single::Here(enqueued.clone()))])), enqueued)
     }
 
-    /// That of an operation which could not be made.
+    /// Returns the event of an operation that could not be made.
     pub(crate) fn failed(rank_state: &RankState, error: Error, line: &SourceLine) -> Self {
         let error = rank_state.handle.must_be_awaited(error, line);
         Self(Rc::new([Rc::new(Single::Here(Rc::new(SetOnce::new_with(Some(Err(error))))))]))
@@ -107,7 +107,7 @@ impl Event {
         Self(Rc::new([Rc::new(Single::There(server, key))]))
     }
 
-    /// For an operation of this rank's device: waits until only these fences are left of the event.
+    /// Waits until a local operation can follow this event by waiting for fences alone, and returns those fences.
     pub(crate) async fn fences(&self) -> Result<Vec<Fence>> {
         let mut fences = Vec::new();
         let mut failures = Vec::new();
@@ -121,8 +121,8 @@ impl Event {
         failures.into_iter().reduce(Error::beside).map_or(Ok(fences), Err)
     }
 
-    /// For an operation of another rank's: the event as that rank's agent knows it. What is not its own gets a gate
-    /// there, which this rank opens. The keys are valid while the second result lives.
+    /// Returns the ids by which another rank's server knows this event. Each part that is not that server's own gets a
+    /// gate there, which this rank opens. The ids are valid while the returned event lives.
     pub(crate) fn keys(&self, rank_state: &RankState, server: RemoteDevice) -> (Vec<RemoteId>, Self) {
         let as_known = |single: &Rc<Single>| match **single {
             Single::There(theirs, key) if theirs == server => (key, single.clone()),

@@ -1,4 +1,4 @@
-//! The two doors for code that ranktor cannot check: CUDA C, and libraries that take pointers and a stream.
+//! The two entry points for code that ranktor cannot check: CUDA C, and libraries that take pointers and a stream.
 
 #![allow(unsafe_code)]
 
@@ -28,26 +28,26 @@ enum Argument {
 }
 
 impl Argument {
-    /// Each with whether it is written.
+    /// Returns the argument's buffers, each with whether it is written.
     fn extents(&self) -> impl Iterator<Item = (&RawBuffer, bool)> {
         let extents = match self {
             Self::Value(_) | Self::Cells(..) => &[],
-            Self::Reads(extent) | Self::Writes(extent) => std::slice::from_ref(extent),
+            Self::Reads(buffer) | Self::Writes(buffer) => std::slice::from_ref(buffer),
             Self::Table(extents) => &extents[..],
         };
-        extents.iter().map(|extent| (extent, !matches!(self, Self::Reads(_))))
+        extents.iter().map(|buffer| (buffer, !matches!(self, Self::Reads(_))))
     }
 
-    /// Each with the offset of its pointer.
+    /// Returns the argument's stores, each with the byte offset of its pointer.
     fn stores(&self) -> impl Iterator<Item = (BufferId, usize)> {
         let field = if let Self::Cells(used, offset) = self { Some((used.store.id, *offset)) } else { None };
-        self.extents().map(|(extent, _)| (extent.id(), 0)).chain(field)
+        self.extents().map(|(buffer, _)| (buffer.id(), 0)).chain(field)
     }
 }
 
-/// An operation of your own on raw memory, in order with the device's others. It comes from [`Device::foreign`].
+/// An operation of your own on raw memory, from [`Device::foreign`]. It is ordered with the device's other operations.
 ///
-/// What is added here says which buffers it touches, and is also a CUDA C kernel's list of arguments.
+/// The arguments that you add declare which buffers it touches, and are also passed to a CUDA C kernel in that order.
 ///
 /// ```
 /// use ranktor::CudaC;
@@ -90,48 +90,49 @@ impl Foreign {
         self
     }
 
-    /// A `T` that is passed by value.
+    /// Adds a `T` that is passed by value.
     pub fn value<T: Element>(self, value: T) -> Self {
         self.with(Argument::Value(bytemuck::bytes_of(&value).into()))
     }
 
-    /// A `const T*`.
+    /// Adds a buffer that is only read, as a `const T*`.
     pub fn reads<T: Element>(self, buffer: &Buffer<T>) -> Self {
         self.with(Argument::Reads(RawBuffer::clone(&buffer.extent)))
     }
 
-    /// A `T*`, to read and write.
+    /// Adds a buffer that is read and written, as a `T*`.
     pub fn writes<T: Element>(self, buffer: &Buffer<T>) -> Self {
         self.with(Argument::Writes(RawBuffer::clone(&buffer.extent)))
     }
 
-    /// A `void**`: a table of all its buffers, to read and write, in the order in which they were first asked for.
+    /// Adds all buffers of a workspace, to read and write, as a `void**`. The table lists them in the order in which
+    /// they were first asked for.
     pub fn workspace(self, workspace: &Workspace) -> Self {
         self.with(Argument::Table(workspace.extents().cloned().collect()))
     }
 
     pub(crate) fn cells(self, field: (&Rc<RankState>, Use), offset: usize) -> Self {
-        let stranger = error!(Invalid, "{} is of another job", field.1.store.label);
+        let wrong_job = error!(Invalid, "{} is of another job", field.1.store.label);
         match Rc::ptr_eq(field.0, &self.device.rank_state) {
             true => self.with(Argument::Cells(field.1, offset)),
             false => {
-                let refused = Event::failed(&self.device.rank_state, stranger, &self.line);
+                let refused = Event::failed(&self.device.rank_state, wrong_job, &self.line);
                 self.after(&refused)
             }
         }
     }
 
-    /// It also waits for this event, and fails if that does.
+    /// Makes the operation also wait for this event, and fail if the event does.
     pub fn after(self, event: &Event) -> Self {
         Self { after: Event::all([&self.after, event]), ..self }
     }
 
-    /// Runs a CUDA C kernel, or on the host its twin.
+    /// Runs a CUDA C kernel, or its [fallback](CudaC::or_on_host) on a rank with no GPU.
     ///
     /// # Safety
     ///
-    /// The arguments have the types of the kernel's parameters. It and its twin touch no memory but that of the
-    /// buffers and fields listed, and write only those listed as written.
+    /// The arguments have the types of the kernel's parameters. The kernel and its fallback touch no memory but that of
+    /// the buffers and fields listed, and write only those listed as written.
     pub unsafe fn launch(self, kernel: CudaC) -> Event {
         let CudaC { source, name, shape, twin } = kernel;
         self.submit(async move |operation, arguments| {
@@ -145,13 +146,13 @@ impl Foreign {
                 error!(Invalid, "the CUDA C kernel `{name}` needs a number of `threads` that a GPU can launch")
             })?;
             let kernel = compiled.await?;
-            let address = |extent: &RawBuffer| operation.address(extent.id()) as u64;
+            let address = |buffer: &RawBuffer| operation.address(buffer.id()) as u64;
             let mut values = Arguments::default();
             let mut tables = Vec::new();
             for argument in arguments {
                 match argument {
                     Argument::Value(bytes) => values.push_bytes(bytes),
-                    Argument::Reads(extent) | Argument::Writes(extent) => values.push(address(extent)),
+                    Argument::Reads(buffer) | Argument::Writes(buffer) => values.push(address(buffer)),
                     Argument::Cells(used, offset) => values.push((operation.address(used.store.id) + offset) as u64),
                     Argument::Table(extents) => {
                         let addresses = Vec::from_iter(extents.iter().map(address));
@@ -169,13 +170,13 @@ impl Foreign {
         })
     }
 
-    /// Calls `work` in the operation's turn, with the buffers' pointers and the stream, as cuBLAS and cuFFT want them.
-    /// The GPU's primary context is current. An error of `work` is the event's.
+    /// Calls `work` when the operation starts, with the buffers' pointers and the stream, as cuBLAS and cuFFT want
+    /// them. The GPU's primary context is current. An error of `work` becomes the event's error.
     ///
     /// # Safety
     ///
-    /// `work` touches the listed memory only as they are listed: on the host before it returns, and on a GPU through
-    /// work that it puts in the stream. It calls nothing of ranktor's.
+    /// `work` reads and writes the listed memory only as declared: on the host before it returns, and on a GPU through
+    /// work that it puts in the stream. `work` calls nothing of ranktor's.
     pub unsafe fn call(self, work: impl FnOnce(&RawAccess) -> Result<(), BoxError> + 'static) -> Event {
         self.submit(async move |operation, arguments| {
             let call = |encoder: &mut Encoder| {
@@ -190,7 +191,7 @@ impl Foreign {
         let Self { device, arguments, after, line } = self;
         let extents = || arguments.iter().flat_map(Argument::extents);
         let local_device =
-            extents().try_for_each(|(extent, _)| extent.check_device(&device)).and_then(|()| {
+            extents().try_for_each(|(buffer, _)| buffer.check_device(&device)).and_then(|()| {
                 match device.location()? {
                     DeviceLocation::Here(local_device) => Ok(local_device),
                     DeviceLocation::There(_) => {
@@ -200,7 +201,7 @@ impl Foreign {
             });
         match local_device {
             Ok(local_device) => {
-                let buffers = extents().map(|(extent, writes)| extent.usage(0..extent.bytes(), true, writes));
+                let buffers = extents().map(|(buffer, writes)| buffer.usage(0..buffer.bytes(), true, writes));
                 let fields = arguments.iter().filter_map(|argument| match argument {
                     Argument::Cells(used, _) => Some(used.clone()),
                     _ => None,
@@ -209,7 +210,7 @@ impl Foreign {
                 local_device.spawn(uses, after, line, async move |operation| work(operation, &arguments).await)
             }
             Err(cause) => {
-                poison(&device, extents().filter_map(|(extent, writes)| writes.then_some(extent)), cause, &line)
+                poison(&device, extents().filter_map(|(buffer, writes)| writes.then_some(buffer)), cause, &line)
             }
         }
     }
@@ -231,7 +232,7 @@ impl RawAccess {
         Self { addresses: stores.map(|(store, offset)| (store, operation.address(store) + offset)).collect(), stream }
     }
 
-    /// The buffer's first element, in the device's memory. It may be elsewhere in another operation.
+    /// Returns the address of the buffer's first element on the device. The address may differ in another operation.
     ///
     /// # Panics
     ///
@@ -247,7 +248,7 @@ impl RawAccess {
         )
     }
 
-    /// The `CUstream`, which is also a `cudaStream_t`. `None` on the host.
+    /// Returns the `CUstream`, which is also a `cudaStream_t`, or `None` on the host.
     pub fn stream(&self) -> Option<*mut c_void> {
         self.stream.map(std::ptr::with_exposed_provenance_mut)
     }
@@ -255,7 +256,7 @@ impl RawAccess {
 
 type Twin = Box<dyn FnOnce(&RawAccess)>;
 
-/// A kernel in CUDA C, for [`Foreign::launch`]. It is compiled on first use, with no headers and no fusing.
+/// A kernel in CUDA C, for [`Foreign::launch`]. It is compiled on first use, with no headers and with `--fmad=false`.
 #[must_use]
 pub struct CudaC {
     source: String,
@@ -265,7 +266,7 @@ pub struct CudaC {
 }
 
 impl CudaC {
-    /// `name` is that of an `extern "C" __global__` function in `source`.
+    /// Creates a kernel from the `extern "C" __global__` function `name` in `source`.
     pub fn new(source: &str, name: &str) -> Self {
         Self { source: source.into(), name: name.into(), shape: None, twin: None }
     }
@@ -276,19 +277,19 @@ impl CudaC {
         Self { shape: blocks.map(|blocks| Shape { blocks: [blocks as u32, 1, 1], threads: [256, 1, 1] }), ..self }
     }
 
-    /// Runs so many blocks of so many threads, along x, y and z.
+    /// Sets the number of blocks, and of threads in each block, along x, y and z.
     pub fn blocks(self, blocks: [u32; 3], threads: [u32; 3]) -> Self {
         Self { shape: Some(Shape { blocks, threads }), ..self }
     }
 
-    /// What runs in its place on a rank with no GPU.
+    /// Sets the fallback that runs in place of the kernel on a rank with no GPU.
     pub fn or_on_host(self, twin: impl FnOnce(&RawAccess) + 'static) -> Self {
         Self { twin: Some(Box::new(twin)), ..self }
     }
 }
 
 impl Device {
-    /// An operation in CUDA C, or of another library, on this rank's own device.
+    /// Begins an operation in CUDA C, or of another library, on this rank's own device.
     #[track_caller]
     pub fn foreign(&self) -> Foreign {
         Foreign::new(self.clone(), SourceLine::caller())

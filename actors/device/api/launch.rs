@@ -40,27 +40,27 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         Self { device, kernel, range: (Bound::Unbounded, Bound::Unbounded), after: Event::all([]), line }
     }
 
-    /// The elements to run it for. What it reads at an offset from them must exist too. By default it runs for all, and
-    /// then its buffers must be equally long.
+    /// Sets the elements to run the kernel for. What it reads at an offset from them must exist too. By default the
+    /// kernel runs for all elements, and then its buffers must be equally long.
     pub fn range(self, elements: impl RangeBounds<usize>) -> Self {
         Self { range: (elements.start_bound().cloned(), elements.end_bound().cloned()), ..self }
     }
 
-    /// It also waits for this event, of any device, and fails if that does.
+    /// Makes the kernel also wait for this event, of any device, and fail if the event does.
     pub fn after(self, event: &Event) -> Self {
         Self { after: Event::all([&self.after, event]), ..self }
     }
 
-    /// Takes its place in the device's order.
+    /// Submits the kernel to the device, after the operations submitted so far.
     pub fn enqueue(self) -> Event {
         let trace = Trace::of(&self.kernel);
         let operands = trace.operands.iter().map(|traced| (&traced.owner, traced.is_written));
         let owners = operands.chain(trace.reductions.iter().map(|reduced| (&reduced.owner, true)));
-        let extents =
+        let buffers =
             Vec::from_iter(owners.map(|(owner, is_written)| (owner.clone().downcast::<RawBuffer>().ok(), is_written)));
-        let written = extents.iter().filter(|(_, is_written)| *is_written);
-        let written: Vec<_> = written.filter_map(|(extent, _)| extent.as_deref().cloned()).collect();
-        let extents = extents.into_iter().map(|(extent, _)| extent).collect::<Option<Vec<_>>>().ok_or_else(|| {
+        let written = buffers.iter().filter(|(_, is_written)| *is_written);
+        let written: Vec<_> = written.filter_map(|(buffer, _)| buffer.as_deref().cloned()).collect();
+        let buffers = buffers.into_iter().map(|(buffer, _)| buffer).collect::<Option<Vec<_>>>().ok_or_else(|| {
             error!(
                 Invalid,
                 "the kernel `{}` uses a field or a `Reduction`; run it with `Grid::apply`, or give it buffers",
@@ -69,16 +69,16 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         });
         let device = self.device.clone();
         let line = self.line.clone();
-        let started = extents.and_then(|extents| self.start(trace, &extents, &written));
+        let started = buffers.and_then(|buffers| self.start(trace, &buffers, &written));
         started.unwrap_or_else(|cause| poison(&device, &written, cause, &line))
     }
 
-    /// `extents` are those of the operands, and then those of the reductions.
-    fn start(self, trace: Trace, extents: &[Rc<RawBuffer>], written: &[RawBuffer]) -> Result<Event> {
-        let (extents, targets) = extents.split_at(trace.operands.len());
-        self.check_targets(extents, targets)?;
+    /// `buffers` has the operands first, and then the targets of the reductions.
+    fn start(self, trace: Trace, buffers: &[Rc<RawBuffer>], written: &[RawBuffer]) -> Result<Event> {
+        let (buffers, targets) = buffers.split_at(trace.operands.len());
+        self.check_targets(buffers, targets)?;
         let location = self.device.location()?;
-        let (range, touched) = self.check(&trace, extents)?;
+        let (range, touched) = self.check(&trace, buffers)?;
         let Self { device, kernel, after, line, .. } = self;
         match location {
             DeviceLocation::There(server) => {
@@ -94,11 +94,11 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                 }))
             }
             DeviceLocation::Here(local_device) => {
-                let usage = |((extent, traced), bytes): ((&Rc<RawBuffer>, &Traced), _)| Use {
+                let usage = |((buffer, traced), bytes): ((&Rc<RawBuffer>, &Traced), _)| Use {
                     doubled: traced.is_doubled(),
-                    ..extent.usage(bytes, traced.is_read, traced.is_written)
+                    ..buffer.usage(bytes, traced.is_read, traced.is_written)
                 };
-                let mut uses: Vec<_> = extents.iter().zip(&trace.operands).zip(touched).map(usage).collect();
+                let mut uses: Vec<_> = buffers.iter().zip(&trace.operands).zip(touched).map(usage).collect();
                 uses.extend(targets.iter().map(|target| target.usage(0..target.bytes(), false, true)));
                 let doubled: Vec<_> = uses.iter().filter(|used| used.doubled).cloned().collect();
                 Ok(local_device.spawn(uses, after, line, async move |operation| {
@@ -124,12 +124,12 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         Ok(())
     }
 
-    /// Gives the elements to run for, and the bytes that this touches of each operand.
-    fn check(&self, trace: &Trace, extents: &[Rc<RawBuffer>]) -> Result<(Range<usize>, Vec<Range<usize>>)> {
+    /// Returns the elements to run for, and the bytes that the kernel then touches in each operand.
+    fn check(&self, trace: &Trace, buffers: &[Rc<RawBuffer>]) -> Result<(Range<usize>, Vec<Range<usize>>)> {
         let kernel = type_name::<K>();
-        let whole = extents.first().map_or(0, |extent| extent.length);
+        let whole = buffers.first().map_or(0, |buffer| buffer.length);
         if let Some(other) =
-            extents.iter().find(|extent| extent.length != whole).filter(|_| self.range.1 == Bound::Unbounded)
+            buffers.iter().find(|buffer| buffer.length != whole).filter(|_| self.range.1 == Bound::Unbounded)
         {
             let length = other.length;
             return Err(error!(
@@ -137,11 +137,11 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                 "the kernel `{kernel}` has buffers of {whole} and {length} elements; give it a `range`"
             ));
         }
-        trace.check(kernel, |operand| &extents[operand].description().label)?;
+        trace.check(kernel, |operand| &buffers[operand].description().label)?;
         let range = span(self.range, whole);
-        let touched = extents.iter().zip(&trace.operands).map(|(extent, traced)| {
-            extent.check_device(&self.device)?;
-            let label = &extent.description().label;
+        let touched = buffers.iter().zip(&trace.operands).map(|(buffer, traced)| {
+            buffer.check_device(&self.device)?;
+            let label = &buffer.description().label;
             let [low, high] = if range.is_empty() { [0; 2] } else { traced.reach[2] };
             let Some(start) = range.start.checked_sub(low) else {
                 return Err(error!(
@@ -149,10 +149,10 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                     "the kernel `{kernel}` reads before the start of {label}; give it a `range`"
                 ));
             };
-            let bytes = extent.locate(start..range.end.saturating_add(high));
+            let bytes = buffer.locate(start..range.end.saturating_add(high));
             let bytes = bytes.map_err(|cause| cause.and(format_args!(", where the kernel `{kernel}` would go")))?;
-            // The two copies change places as wholes.
-            Ok(if traced.is_doubled() { 0..extent.with_length(extent.description().capacity).bytes() } else { bytes })
+            // The two copies are swapped whole.
+            Ok(if traced.is_doubled() { 0..buffer.with_length(buffer.description().capacity).bytes() } else { bytes })
         });
         touched.collect::<Result<_>>().map(|touched| (range, touched))
     }
@@ -185,7 +185,7 @@ async fn run(operation: &Operation, kernel: KernelCode<'_>, range: Range<usize>,
 }
 
 impl Device {
-    /// A kernel to run over buffers of this device. For another rank's, list it in
+    /// Prepares a kernel to run over buffers of this device. For another rank's device, list the kernel in
     /// [`remote_kernel!`](crate::remote_kernel!).
     #[track_caller]
     pub fn launch<K: Kernel<1> + 'static>(&self, kernel: K) -> Launch<K> {

@@ -1,7 +1,7 @@
-//! What users hold of a device: buffers, events, launches and workspaces, on this rank or on another.
+//! The public handles of a device: buffers, events, launches and workspaces, on this rank or on another.
 //!
-//! A call becomes an `BufferOperation`. On this rank `operation` carries it out; for another it is sent to that rank's `server`,
-//! which does the same there.
+//! A call becomes a `BufferOperation` or a launch. On this rank it is submitted to the `LocalDevice`. For another rank
+//! it is sent to that rank's `server`, which submits it there.
 
 mod action;
 mod buffer;

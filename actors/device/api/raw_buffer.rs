@@ -20,7 +20,7 @@ use crate::actors::kernel::{BufferId, Element};
 use crate::base::{ALIGNMENT, Error, Result, Site, error, fingerprint};
 use crate::rank::RankState;
 
-/// What a buffer is, on whichever rank it is spoken of.
+/// The description of a buffer, which a client and its server share.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct BufferInfo {
     pub label: String,
@@ -32,7 +32,7 @@ pub(crate) struct BufferInfo {
 enum Backing {
     Here(Arc<Store>),
     There(RemoteDevice, RemoteId),
-    /// Its device cannot be used, so every operation fails before it looks here.
+    /// The device cannot be used, so every operation fails before it needs the backing.
     Nowhere,
 }
 
@@ -41,9 +41,9 @@ pub(crate) struct BufferState {
     device: Device,
     description: BufferInfo,
     backing: Backing,
-    /// The turns of views that may still live.
+    /// The guards of views that may still be alive, each with the line that took the view.
     views: RefCell<Vec<(Weak<dyn Send + Sync>, Site)>>,
-    /// The bytes from here on hold no values yet, and why.
+    /// The offset from which the bytes hold no values yet, and the error for reading them.
     unset: RefCell<Option<(usize, Error)>>,
 }
 
@@ -81,10 +81,10 @@ impl Drop for BufferState {
     }
 }
 
-/// The first elements of some memory: a buffer with its type forgotten.
+/// A buffer with its element type erased. It covers the first `length` elements of its memory.
 #[derive(Clone)]
 pub(crate) struct RawBuffer {
-    core: Rc<BufferState>,
+    state: Rc<BufferState>,
     pub length: usize,
 }
 
@@ -99,38 +99,38 @@ impl RawBuffer {
         let label = format!("the buffer of {length} `{}` {origin}", type_name::<T>());
         let element = type_of::<T>();
         let description = BufferInfo { label, capacity: length, element_size: size_of::<T>(), element };
-        Self { core: BufferState::new(device, description), length }
+        Self { state: BufferState::new(device, description), length }
     }
 
     pub fn id(&self) -> BufferId {
-        self.core.id
+        self.state.id
     }
 
     pub fn device(&self) -> &Device {
-        &self.core.device
+        &self.state.device
     }
 
     pub fn description(&self) -> &BufferInfo {
-        &self.core.description
+        &self.state.description
     }
 
     pub fn holds<T: Element>(&self) -> bool {
         self.description().element == type_of::<T>()
     }
 
-    /// Another length of the same memory, within its capacity.
+    /// Returns a handle on the same memory with another length, which has to be within the capacity.
     pub fn with_length(&self, length: usize) -> Self {
-        Self { core: self.core.clone(), length }
+        Self { state: self.state.clone(), length }
     }
 
     pub fn bytes(&self) -> usize {
         self.length.saturating_mul(self.description().element_size)
     }
 
-    /// For one on this rank.
+    /// Describes a use of these bytes. The buffer has to be on this rank.
     pub fn usage(&self, bytes: Range<usize>, reads: bool, writes: bool) -> Use {
-        let Backing::Here(store) = &self.core.backing else { unreachable!("the buffer's device was checked") };
-        let unset = &mut *self.core.unset.borrow_mut();
+        let Backing::Here(store) = &self.state.backing else { unreachable!("the buffer's device was checked") };
+        let unset = &mut *self.state.unset.borrow_mut();
         let mut refusal = None;
         if unset.as_ref().is_some_and(|&(first, _)| bytes.end > first) {
             refusal = if writes { unset.take().and(None) } else { unset.clone().map(|(_, cause)| cause) };
@@ -138,18 +138,18 @@ impl RawBuffer {
         Use { store: store.clone(), access: Access::to_bytes(bytes, reads, writes), doubled: false, refusal }
     }
 
-    /// Until an operation writes to the elements from this one on, one that only reads them fails with the error.
+    /// Makes reads of the elements from this index on fail with the error, until an operation writes to any of them.
     pub fn refuse_reading(&self, from: Option<(usize, Error)>) {
-        self.core.unset.replace(from.map(|(first, cause)| (first * self.description().element_size, cause)));
+        self.state.unset.replace(from.map(|(first, cause)| (first * self.description().element_size, cause)));
     }
 
     pub fn views(&self) -> RefMut<'_, Vec<(Weak<dyn Send + Sync>, Site)>> {
-        let mut views = self.core.views.borrow_mut();
-        views.retain(|(turn, _)| turn.strong_count() > 0);
+        let mut views = self.state.views.borrow_mut();
+        views.retain(|(guard, _)| guard.strong_count() > 0);
         views
     }
 
-    /// An error unless it is on this rank's device.
+    /// Fails unless the buffer is on this rank's device.
     pub fn local_device(&self) -> Result<LocalDevice> {
         match self.device().location()? {
             DeviceLocation::Here(local_device) => Ok(local_device),
@@ -161,7 +161,7 @@ impl RawBuffer {
         }
     }
 
-    /// Where a view that lives was taken.
+    /// Returns the line that took a view that is still alive, if there is one.
     pub fn viewed_at(&self) -> Option<Site> {
         self.views().first().map(|&(_, site)| site)
     }
@@ -173,7 +173,7 @@ impl RawBuffer {
         Err(error!(Invalid, "{} is on {:?}, and the operation on {device:?}", self.description().label, self.device()))
     }
 
-    /// The bytes of these elements.
+    /// Checks a range of elements, and returns its bytes.
     pub fn locate(&self, elements: impl RangeBounds<usize>) -> Result<Range<usize>> {
         let Range { start, end } = span(elements, self.length);
         if start > end || end > self.length {
@@ -193,7 +193,7 @@ fn type_of<T: 'static>() -> u64 {
     fingerprint(TypeId::of::<T>())
 }
 
-/// `whole` ends a range that has no end.
+/// Resolves the bounds of a range. An open range ends at `whole`.
 pub(crate) fn span(range: impl RangeBounds<usize>, whole: usize) -> Range<usize> {
     let start = match range.start_bound() {
         End::Included(&start) => start,
@@ -209,7 +209,7 @@ pub(crate) fn span(range: impl RangeBounds<usize>, whole: usize) -> Range<usize>
 
 impl Serialize for RawBuffer {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.core.backing {
+        match self.state.backing {
             Backing::There(_, key) => (key, self.length).serialize(serializer),
             _ => {
                 Err(serde::ser::Error::custom(format!("{} is not on another rank's device", self.description().label)))
@@ -221,13 +221,13 @@ impl Serialize for RawBuffer {
 impl<'de> Deserialize<'de> for RawBuffer {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (key, length) = Deserialize::deserialize(deserializer)?;
-        let core = ClientBuffers::buffer(key).filter(|core| length <= core.description.capacity);
-        core.map(|core| Self { core, length })
+        let state = ClientBuffers::buffer(key).filter(|state| length <= state.description.capacity);
+        state.map(|state| Self { state, length })
             .ok_or_else(|| serde::de::Error::custom("a `Buffer` can travel only to its own device"))
     }
 }
 
-/// The clients' buffers. They are not in the agent, since deserialising has to find them.
+/// The clients' buffers. They are kept outside the server actor, since deserialising has to find them.
 #[derive(Clone, Default)]
 pub(crate) struct ClientBuffers(pub Rc<RefCell<FxHashMap<RemoteId, Rc<BufferState>>>>);
 

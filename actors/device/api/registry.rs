@@ -1,4 +1,4 @@
-//! The kernels that can go to another rank's device.
+//! The kernels that can be sent to another rank's device.
 
 use std::any::{Any, TypeId, type_name};
 use std::ops::Range;
@@ -57,7 +57,7 @@ inventory::collect!(Registered);
 static TABLE: LazyLock<FxHashMap<u64, &Registered>> =
     LazyLock::new(|| inventory::iter::<Registered>().map(|entry| (fingerprint((entry.kernel)()), entry)).collect());
 
-/// A kernel on its way. It is encoded by itself, so that a failure to decode it is that of its event.
+/// A kernel in a message. It is encoded separately, so that a failure to decode it fails only its event.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct EncodedKernel {
     kernel: u64,

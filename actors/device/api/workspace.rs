@@ -31,20 +31,21 @@ use crate::base::{Result, error};
 pub struct Workspace {
     device: Device,
     name: String,
-    /// In the order in which they were first asked for, each at its whole capacity.
+    /// The buffers in the order in which they were first asked for, each at its whole capacity.
     entries: Vec<(String, RawBuffer)>,
 }
 
 impl Workspace {
-    /// An empty one. Its name appears in errors.
+    /// Creates an empty workspace. Its name appears in errors.
     pub fn new(device: &Device, name: &str) -> Self {
         Self { device: device.clone(), name: name.into(), entries: Vec::new() }
     }
 
-    /// The buffer of this name, with this length. A new one is zero, and any other holds what was left in it.
+    /// Returns the buffer of this name, with this length. A new buffer is zero, and any other holds what was left in
+    /// it.
     ///
-    /// One that has to grow moves to new memory, by half at least, and takes its contents along. Handles from before
-    /// that still name the old memory.
+    /// A buffer that has to grow is copied to new memory, which is at least half as large again. Earlier handles still
+    /// refer to the old memory.
     pub fn buffer<T: Element>(&mut self, name: &str, length: usize) -> Result<Buffer<T>> {
         let make = |capacity| RawBuffer::new::<T>(&self.device, capacity, &format_args!("named {name:?} in {self:?}"));
         let place = match self.entries.iter().position(|(known, _)| known == name) {
@@ -73,18 +74,18 @@ impl Workspace {
         Ok(Buffer::new(self.entries[place].1.with_length(length)))
     }
 
-    /// A buffer of one element.
+    /// Returns the buffer of this name, with one element.
     pub fn scalar<T: Element>(&mut self, name: &str) -> Result<Buffer<T>> {
         self.buffer(name, 1)
     }
 
-    /// Sets all of every buffer to zero, and keeps their memory.
+    /// Sets every buffer to zero over its whole capacity, and keeps the memory.
     pub fn reset(&self) -> Event {
-        Event::all(&self.extents().map(|extent| extent.clear(..)).collect::<Vec<_>>())
+        Event::all(&self.extents().map(|buffer| buffer.clear(..)).collect::<Vec<_>>())
     }
 
     pub(crate) fn extents(&self) -> impl Iterator<Item = &RawBuffer> {
-        self.entries.iter().map(|(_, extent)| extent)
+        self.entries.iter().map(|(_, buffer)| buffer)
     }
 }
 

@@ -31,7 +31,7 @@ impl Arguments {
         bytemuck::cast_slice_mut(&mut self.words[start..])[..bytes.len()].copy_from_slice(bytes);
     }
 
-    /// An address, a count or a plain number.
+    /// Appends an address, a count or a plain number.
     pub fn push(&mut self, word: u64) {
         self.starts.push(self.words.len());
         self.words.push(word);

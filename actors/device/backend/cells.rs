@@ -2,10 +2,10 @@
 
 use crate::actors::kernel::Type;
 
-/// What a [`BoxCopy`] does with its elements.
+/// What a [`BoxCopy`](crate::actors::geometry::BoxCopy) does with its elements.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Cells {
-    /// They have this size.
+    /// Elements of this size overwrite the target.
     Copied(usize),
     Added(Type),
 }

@@ -1,4 +1,4 @@
-//! Whether a rank takes a GPU, and what it says if it leaves one unused.
+//! Chooses a rank's back end, and warns if that leaves a GPU unused.
 
 use std::sync::Arc;
 
@@ -23,7 +23,8 @@ pub(crate) fn choose_backend(
         let info = DeviceInfo { kind: DeviceKind::Host, description: cause, memory, is_direct: false };
         (Arc::new(HostBackend::new(handle.clone())) as _, info)
     };
-    // Who else uses a GPU cannot be known: a launcher may show each rank another one under the same number.
+    // The limit is the GPU's whole memory, since a rank cannot know who shares it: a launcher may show each rank a
+    // different GPU under the same number.
     let on_gpu = |gpu: Arc<Gpu>| {
         let memory = settings.memory_limit.unwrap_or(gpu.memory());
         let is_direct = settings.gpu_direct != Some(false)
@@ -47,7 +48,7 @@ pub(crate) fn choose_backend(
     })
 }
 
-/// Ranks that share a GPU take turns on it, and are then often slower than on their own cores.
+/// Ranks that share a GPU get time slices of it, and are then often slower than on their own cores.
 fn gpu_of_its_own(handle: &Arc<RankHandle>) -> Result<Arc<Gpu>, Unusable> {
     let gpus = count_gpus()?;
     let ranks = handle.position_on_host().sharers;

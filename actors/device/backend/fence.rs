@@ -17,12 +17,12 @@ struct Point {
     /// The back end's own handle, which is valid until the fence is passed.
     token: usize,
     outcome: SetOnce<Result<()>>,
-    /// Where an operation was made that may never be awaited.
+    /// The source line of the operation, for reporting a failure that nobody awaits.
     line: OnceLock<SourceLine>,
 }
 
 impl Fence {
-    /// `stream` is unique in the process, and `number` rises within a stream.
+    /// `stream` is unique in the process, and `number` increases within a stream.
     pub fn new(stream: u64, number: u64, token: usize) -> Self {
         Self(Arc::new(Point { stream, number, token, outcome: SetOnce::new(), line: OnceLock::new() }))
     }

@@ -30,9 +30,9 @@ pub(crate) enum Queue {
     Upload,
     Download,
     Compute,
-    /// Has priority over the others.
+    /// This queue has priority over the others.
     Halo,
-    /// Zeroes new memory, which should not wait for the work on other buffers.
+    /// This queue initialises new memory, which should not wait for the work on other buffers.
     Fresh,
 }
 
@@ -71,7 +71,7 @@ pub(crate) trait Backend: Send + Sync {
     /// Returns memory that holds these bytes.
     fn constants<'a>(&'a self, bytes: &'a [u8]) -> Pending<'a, Memory>;
 
-    /// Whether a stream can copy from these bytes where they are.
+    /// Whether a stream can copy from these bytes in place, with no staging buffer.
     fn can_read(&self, bytes: &[u8]) -> bool;
 
     /// What a transport needs in order to send from memory that is not on the host.
@@ -79,7 +79,7 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    /// Each copy comes with the bytes, multiples of 8, from which it counts in the source and in the target.
+    /// Each copy comes with its base offsets in the source and in the target, in bytes. They are multiples of 8.
     fn prepare_boxes<'a>(
         &'a self,
         copies: &'a [(BoxCopy, [usize; 2])],
@@ -88,7 +88,7 @@ pub(crate) trait Backend: Send + Sync {
 
     fn prepare_rows<'a>(&'a self, rows: &'a RowCopy) -> Pending<'a, Box<dyn CopyKernel>>;
 
-    /// In one step, the kernel runs at most once on each of these boxes, or in smaller tiles if work blocks the thread.
+    /// In one step the kernel runs at most once on each of `boxes`, or on their tiles if work blocks the thread.
     fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: Vec<CellBox>) -> Pending<'a, Box<dyn Sweep + 'a>>;
 
     /// Compiles a kernel that the user has written as source. Returns `None` if the back end has no compiler.
@@ -160,7 +160,7 @@ pub(crate) struct KernelCode<'a> {
 pub(crate) struct Placed<'a> {
     pub front: &'a Memory,
     pub back: &'a Memory,
-    /// The place of cell `[0, 0, 0]`. The last stride is 1.
+    /// The offset of cell `[0, 0, 0]`, and the strides. The last stride is 1.
     pub origin: Strided,
 }
 

@@ -10,7 +10,7 @@ use crate::base::Pages;
 
 const PAGE: usize = 4096;
 
-/// Initialised bytes, which clones share. Whoever reads or writes them keeps readers and writers apart.
+/// Initialised bytes, which clones share. This type does not synchronise access to them: its users have to.
 #[derive(Clone)]
 pub(crate) struct Memory {
     address: usize,
@@ -27,7 +27,7 @@ impl Memory {
         Self { address, length, is_on_host, owner }
     }
 
-    /// Zeroed memory of the host, which starts on a cache line.
+    /// Allocates zeroed memory of the host, which starts on a cache line.
     pub fn on_host(bytes: usize) -> io::Result<Self> {
         let pages = Pages::new(bytes)?;
         Ok(Self { address: pages.start().expose_provenance(), length: bytes, is_on_host: true, owner: Arc::new(pages) })

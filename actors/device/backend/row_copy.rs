@@ -6,11 +6,11 @@ use crate::actors::device::rows::{Rows, Slots};
 #[derive(Clone, Copy)]
 pub(crate) enum RowDirection {
     Pack,
-    /// Without a merging, the last value that goes to a row replaces it.
+    /// With no merge, the last value that goes to a row replaces it.
     Unpack(Option<Merging>),
 }
 
-/// Has at least one row.
+/// A pack or an unpack of at least one row.
 #[derive(Clone)]
 pub(crate) struct RowCopy {
     pub rows: Rows,

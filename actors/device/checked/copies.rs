@@ -23,7 +23,7 @@ pub(crate) enum Endpoint {
 /// What a copy moves.
 #[derive(Clone)]
 pub(crate) enum Moves {
-    /// These bytes, to this offset.
+    /// A byte range of the source, and its offset in the target.
     Bytes(Range<usize>, usize),
     /// See [`Backend::prepare_boxes`].
     Boxes(Vec<(BoxCopy, [usize; 2])>, Cells),
@@ -31,7 +31,7 @@ pub(crate) enum Moves {
 }
 
 pub(crate) struct PreparedCopy {
-    /// These three arrays have the source first, and then the target.
+    /// `endpoints`, `spans` and `parts` each have the source first, and then the target.
     pub(super) endpoints: [Endpoint; 2],
     pub(super) spans: [Range<usize>; 2],
     parts: [OnceLock<Parts>; 2],

@@ -1,4 +1,4 @@
-//! Puts an operation's work into a stream, once it is checked.
+//! Checks an operation's work, and enqueues it on a stream.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const BYTES_BETWEEN_YIELDS: usize = 1 << 20;
 
 pub(crate) struct Encoder<'a> {
     pub(super) operation: &'a Operation,
-    /// A second operation whose uses count too. Its holder keeps it until the work has ended.
+    /// A second operation whose uses also permit reads. Its holder has to keep it until the work has ended.
     source: Option<&'a Operation>,
     pub(super) stream: &'a mut dyn Stream,
 }
@@ -35,7 +35,8 @@ impl Operation {
         self.enqueue_reading(None, queue, after, work)
     }
 
-    /// Like [`Self::enqueue`], for work that also reads what `source` may. That operation is [settled](Self::settled).
+    /// Like [`Self::enqueue`], for work that also reads what `source` may read. The caller has to await
+    /// [`Self::settled`] on `source` first, and to keep `source` until the returned fence is passed.
     pub fn enqueue_reading(
         &self,
         source: Option<&Self>,
@@ -47,7 +48,7 @@ impl Operation {
         self.with_stream(queue, after, |stream| work(&mut Encoder { operation: self, source, stream }))
     }
 
-    /// Like [`Self::enqueue`] for the compute queue, once that has room.
+    /// Like [`Self::enqueue`] for the compute queue, but first waits until that queue has room.
     pub async fn compute(&self, after: &[Fence], work: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<()> {
         let _room = self.room(Queue::Compute).await?;
         self.enqueue(Queue::Compute, after, work).map(drop)
@@ -120,7 +121,8 @@ impl<'a> Encoder<'a> {
         unsafe { self.stream.copy(from, bytes, to, offset) }
     }
 
-    /// The back end [can read](crate::actors::device::backend::Backend::can_read) these bytes.
+    /// Copies bytes of the host to a store. The back end has to be [able to
+    /// read](crate::actors::device::backend::Backend::can_read) them in place.
     pub(super) fn write(&mut self, bytes: Bytes, to: BufferId, offset: usize) -> Result<()> {
         let to = Endpoint::Front(to);
         let to = self.checked_bytes(&to, &(offset..offset + bytes.len()), true);
@@ -186,7 +188,8 @@ pub(super) fn in_bytes(elements: Range<usize>, size: usize) -> Range<usize> {
     elements.start * size..elements.end * size
 }
 
-/// Whether an access within `bytes` of a memory has any of the loaned addresses. `touches` counts from the memory's start.
+/// Whether an access within `bytes` of `memory` touches the addresses of a loan. `touches` refines the test, and takes
+/// offsets from the start of the memory.
 pub(super) fn touches_loan(
     memory: &Memory,
     bytes: &Range<usize>,

@@ -1,4 +1,4 @@
-//! Moves bytes between a store and the host, and gives the host cells to view.
+//! Copies bytes between a store and the host, and lets the host view a store's cells.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -16,7 +16,7 @@ use crate::actors::geometry::{BoxCopy, CellBox, Parts, Strided};
 use crate::actors::kernel::BufferId;
 use crate::base::Result;
 
-/// Bytes that a back end cannot read where they are go through pieces of this size, so many of them at once.
+/// Bytes that a back end cannot read in place go through staging buffers of this size, with `PIECES` of them in flight.
 const PIECE: usize = 2 << 20;
 const PIECES: usize = 4;
 
@@ -36,12 +36,12 @@ pub(crate) struct HostCells {
     pub(super) shape: [usize; 3],
     pub(super) element_size: usize,
     pub(super) is_writable: bool,
-    /// Keeps the memory alive, and everything else from the cells.
+    /// Keeps the memory alive, and keeps conflicting operations from starting.
     pub(super) guard: Arc<dyn Send + Sync>,
 }
 
 impl HostCells {
-    /// Tells whether the cells, or a view of them, still live.
+    /// Returns a reference that is alive as long as the cells, or a view of them, are.
     pub fn watch(&self) -> std::sync::Weak<dyn Send + Sync> {
         Arc::downgrade(&self.guard)
     }
@@ -87,8 +87,8 @@ impl Operation {
         Ok(copy)
     }
 
-    /// Ends the operation's other work, and gives the host these cells. If it cannot touch the memory it gets a copy,
-    /// which goes back when it is dropped if it is writable.
+    /// Waits for the operation's fences, and returns these cells for the host to access. If the host cannot address the
+    /// memory it gets a copy. A writable copy is written back when it is dropped.
     pub async fn into_host_cells(self, buffer: BufferId, selection: Selection, is_writable: bool) -> Result<HostCells> {
         let store = self.store(buffer);
         let (place, shape, element_size) = match (&selection, &store.shape) {
@@ -137,7 +137,7 @@ struct Mirror {
     memory: Memory,
     bytes: Range<usize>,
     copy: Memory,
-    /// Copies the rows back, if there are gaps between them.
+    /// Writes the rows back. Without gaps between them this is `None`, and one plain copy does it.
     rows: Option<Box<dyn CopyKernel>>,
     is_writable: bool,
 }

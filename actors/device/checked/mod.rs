@@ -1,9 +1,9 @@
 //! The only way to a buffer's memory.
 //!
 //! The device actor starts an operation when no earlier one conflicts with its *uses*. The types here check every read
-//! and write of the operation against those uses, and against the transfers that it has under way. Then they call the
-//! back end. So code outside this folder cannot cause a data race, whatever it plans. A failed check is a fault of
-//! ranktor's, and panics.
+//! and write of the operation against those uses, and against its *loans*, which are the bytes that its transfers are
+//! using. Only then do they call the back end. So code outside this folder cannot cause a data race, whatever it plans.
+//! A failed check is a bug in ranktor, and panics.
 
 #![allow(unsafe_code)]
 

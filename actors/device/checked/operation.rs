@@ -23,7 +23,7 @@ pub(crate) struct Grant {
 /// What the device actor has to know when an operation ends.
 pub(crate) struct Release {
     pub id: OperationId,
-    /// Each use, with whether its two copies have changed places. Those for which nothing has changed may be missing.
+    /// Each use, with whether its two copies were swapped. Uses with no swap are left out if there are no fences.
     pub uses: Vec<(BufferId, Access, bool)>,
     pub fences: Vec<Fence>,
 }
@@ -35,7 +35,7 @@ pub(crate) struct DeviceContext {
     pub release: Box<dyn Fn(Release) + Send + Sync>,
 }
 
-/// Addresses that a transport has, until the last clone of `batch` is dropped.
+/// Addresses that a transport is using, until the last clone of `batch` is dropped.
 struct Loan {
     addresses: Range<usize>,
     is_received: bool,
@@ -46,10 +46,10 @@ struct LoanBatch {
     _operation: Arc<Operation>,
 }
 
-/// The operation ends when this is dropped. A transfer keeps it alive, so it outlasts a future that is dropped while
-/// bytes still move.
+/// A started operation, which ends when this value is dropped. A transfer keeps the operation alive, so it outlasts a
+/// future that is dropped while bytes are still in flight.
 ///
-/// A back end with fences only enqueues work before that end. The work waits for the fences that earlier operations
+/// On a back end with fences, the work is only enqueued by then. That work waits for the fences that earlier operations
 /// have left, and leaves its own.
 pub(crate) struct Operation {
     id: OperationId,
@@ -95,8 +95,8 @@ impl Operation {
         &*self.device.backend
     }
 
-    /// Fails unless the operation has its memory, and what it waits for and reads is sound. `after` has the fences of
-    /// the events that it waits for. What the operation writes without reading is sound from now on.
+    /// Fails if the operation got no memory, if an event that it waits for has failed, or if it reads poisoned bytes.
+    /// `after` has the fences of those events. On success, what it writes without reading is no longer poisoned.
     pub fn admit(&mut self, after: Result<Vec<Fence>>) -> Result<()> {
         let uses = || self.grants.iter().map(|grant| &grant.used);
         match (after, self.refusal.clone().map_or_else(|| Use::check_inputs(uses()), Err)) {
@@ -124,13 +124,14 @@ impl Operation {
         &self.grant(buffer).expect("a buffer outside the operation").used.store
     }
 
-    /// The front has a store's present contents. The back is the second copy of a doubled store, and otherwise the front.
+    /// Returns the front, which has a store's present contents, or the back. The back is the second copy of a doubled
+    /// store, and otherwise the same as the front.
     pub(super) fn memory(&self, buffer: BufferId, is_back: bool) -> &Memory {
         let grant = self.grant(buffer).expect("a buffer outside the operation");
         grant.second.as_ref().filter(|_| is_back != self.is_flipped()).unwrap_or(&grant.first)
     }
 
-    /// For code that is not checked.
+    /// Returns the address of a store's front, for foreign code.
     pub fn address(&self, buffer: BufferId) -> usize {
         self.memory(buffer, false).address()
     }
@@ -147,7 +148,7 @@ impl Operation {
         self.has_lent.load(Ordering::Relaxed)
     }
 
-    /// Panics if a transfer conflicts with an access. `touches` says whether the access has any of some addresses.
+    /// Panics if a transfer conflicts with an access. `touches` says whether the access overlaps a range of addresses.
     pub(super) fn check_loans(&self, writes: bool, touches: impl Fn(&Range<usize>) -> bool) {
         let conflicts =
             |loan: &Loan| (writes || loan.is_received) && loan.batch.strong_count() > 0 && touches(&loan.addresses);
@@ -173,7 +174,7 @@ impl Operation {
             let addresses = start..start + bytes.len();
             self.check_loans(is_received, |other| overlap(other, &addresses));
             lock(&self.loans).push(Loan { addresses: addresses.clone(), is_received, batch: Arc::downgrade(&batch) });
-            // SAFETY: the batch keeps other operations from these bytes, and the loan keeps this one from them.
+            // SAFETY: the batch excludes other operations from these bytes, and the loan excludes this one.
             unsafe { Region::new(addresses, memory.owner().clone(), batch.clone()) }
         }
     }
@@ -203,7 +204,7 @@ impl Operation {
         }
     }
 
-    /// Waits on the host for the earlier operations. A wait in a queue would hold up all that comes after it there.
+    /// Waits on the host for the earlier operations. Waiting in a queue would delay all later work in that queue.
     pub async fn settled(&self) -> Result<()> {
         passed(self.earlier.clone()).await
     }

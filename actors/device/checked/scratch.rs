@@ -1,4 +1,4 @@
-//! Memory for ranktor's own use: messages, tables and copies on the host.
+//! Memory for ranktor's own use: staging buffers, tables and copies on the host.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::transport::{DeviceCopier, Region};
 
 pub(crate) struct Scratch {
     memory: Memory,
-    /// Stands in for a device's memory that the transport cannot reach.
+    /// A copy on the host, for device memory that the transport cannot reach.
     mirror: Option<Memory>,
     copier: Option<Arc<dyn DeviceCopier>>,
     /// Each region that a transport has holds a clone.
@@ -25,7 +25,7 @@ impl Scratch {
         Arc::new(Self { memory, mirror: None, copier: None, loans: Arc::default() })
     }
 
-    /// Memory of the host that no back end uses.
+    /// Allocates memory of the host that no back end uses.
     pub fn on_host(bytes: usize) -> std::io::Result<Arc<Self>> {
         Memory::on_host(bytes).map(Self::new)
     }
@@ -39,7 +39,7 @@ impl Scratch {
         backend.constants(bytes).await.map(Self::new)
     }
 
-    /// Memory of the device for messages. Unless transfers are direct, they pass through a mirror on the host.
+    /// Allocates a staging buffer on the device. Unless transfers are direct, messages go through a mirror on the host.
     pub async fn staging(backend: &Arc<dyn Backend>, bytes: usize, is_direct: bool) -> Result<Arc<Self>> {
         let memory = backend.scratch(bytes).await?;
         let (mirror, copier) = match (memory.is_on_host(), is_direct) {
@@ -64,7 +64,7 @@ impl Scratch {
         (&self.memory, self.mirror.as_ref())
     }
 
-    /// Streams and regions hold a clone of the owner for as long as they use the memory.
+    /// Panics if the memory is in use. Streams and regions hold a clone of its owner for as long as they use it.
     fn idle(memory: &Memory) -> &Memory {
         assert!(Arc::strong_count(memory.owner()) == 1, "scratch memory is still in use");
         std::sync::atomic::fence(Ordering::Acquire);
@@ -82,7 +82,7 @@ impl Scratch {
         Bytes::from_owner(FrozenScratch(self))
     }
 
-    /// Lends ranges to transfers. The ranges rise and do not overlap, and all work on the memory has ended.
+    /// Lends ranges to transfers. The ranges have to ascend without overlap, and all work on the memory has to be over.
     pub fn lend(&self, rank_state: &RankState) -> impl FnMut(Range<usize>) -> Region {
         assert!(rank_state.handle.is_current());
         let memory = Self::idle(self.mirror.as_ref().unwrap_or(&self.memory));

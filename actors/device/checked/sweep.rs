@@ -18,8 +18,8 @@ pub(crate) struct CheckedSweep<'a> {
 }
 
 impl Operation {
-    /// Checks that the kernel may run over `region`. See [`Backend::prepare_sweep`](crate::actors::device::backend::Backend::prepare_sweep)
-    /// for `boxes`.
+    /// Checks that the kernel may run over `region`. For `boxes`, see
+    /// [`Backend::prepare_sweep`](crate::actors::device::backend::Backend::prepare_sweep).
     pub async fn prepare_sweep<'a>(
         &'a self,
         kernel: KernelCode<'a>,
@@ -55,7 +55,7 @@ impl Operation {
     }
 }
 
-/// The cells of an operand that a kernel reads and writes when it runs over a box, each with whether they are written.
+/// Returns the cells of an operand that a kernel accesses when it runs over a box, each with whether it writes them.
 fn accesses(traced: &Traced, cells: &CellBox) -> impl Iterator<Item = (CellBox, bool)> {
     let read = traced.is_read.then(|| (cells.grown(traced.reach), false));
     read.into_iter().chain(traced.is_written.then(|| (cells.clone(), true)))

@@ -9,24 +9,24 @@ use ndarray::{ArrayRef, ArrayView, ArrayViewMut, Dim, Dimension, ShapeBuilder, S
 use super::host_access::HostCells;
 use crate::actors::kernel::Element;
 
-/// Cells on the host, to read. It dereferences to an [`ndarray::ArrayRef`].
+/// Read access to cells on the host. A view dereferences to an [`ndarray::ArrayRef`].
 ///
-/// While it lives, an operation that would write these cells fails, and names the line that took the view.
+/// While the view lives, an operation that would write these cells fails, and names the line that took the view.
 pub struct View<T: 'static, const D: usize> {
     /// `'static` never escapes: every borrow of this is tied to the guard.
     array: ArrayView<'static, T, Dim<[usize; D]>>,
     _guard: Arc<dyn Send + Sync>,
 }
 
-/// Cells on the host, to read and write. It dereferences to an [`ndarray::ArrayRef`].
+/// Read and write access to cells on the host. A view dereferences to an [`ndarray::ArrayRef`].
 ///
-/// While it lives, any other use of these cells fails, and names the line that took the view.
+/// While the view lives, any other use of these cells fails, and names the line that took the view.
 pub struct ViewMut<T: 'static, const D: usize> {
     array: ArrayViewMut<'static, T, Dim<[usize; D]>>,
     _guard: Arc<dyn Send + Sync>,
 }
 
-/// The last `D` axes of a box, checked against its buffer.
+/// Returns the shape and the first element of the last `D` axes of a box, after checking it against its memory.
 fn locate<T: Element, const D: usize>(
     &HostCells { ref memory, place, shape, element_size, .. }: &HostCells,
 ) -> (StrideShape<Dim<[usize; D]>>, *mut T)
@@ -107,14 +107,14 @@ where
 }
 
 impl<T> View<T, 1> {
-    /// The same as a slice.
+    /// Returns the cells as a slice.
     pub fn as_row(&self) -> &[T] {
         self.array.as_slice().expect("the cells of a row are consecutive")
     }
 }
 
 impl<T> ViewMut<T, 1> {
-    /// The same as a slice.
+    /// Returns the cells as a slice.
     pub fn as_row_mut(&mut self) -> &mut [T] {
         self.array.as_slice_mut().expect("the cells of a row are consecutive")
     }

@@ -1,5 +1,6 @@
-// Copies or adds many strided boxes in one launch. `Word`, and `MERGED` in terms of the old a and the new b, are defined
-// before this. An element is `words` of them, and the table counts in them.
+// Copies or adds many strided boxes in one launch. The caller prepends definitions of `Word`, and of `MERGED` in terms
+// of the old value a and the new value b. An element has `words` words, and the table's offsets and strides count
+// words.
 
 struct Box {
     long long from, from_strides[3], to, to_strides[3], shape[3];

@@ -13,7 +13,7 @@ use crate::actors::kernel::{Binary, Type};
 use crate::base::Result;
 
 const THREADS: usize = 256;
-/// For each box. Most are edges and corners, where all but a few blocks have nothing to do.
+/// The limit for each box. Most boxes are edges and corners, where all but a few blocks have nothing to do.
 const MOST_BLOCKS: usize = 256;
 
 /// Copies of which none writes what another touches, with their table on the GPU.
@@ -30,7 +30,7 @@ struct Table {
 }
 
 impl BoxCopies {
-    /// Each copy comes with the bytes, multiples of 8, from which it counts in the source and in the target.
+    /// Each copy comes with its base offsets in the source and in the target, in bytes. They are multiples of 8.
     pub async fn new(gpu: &Gpu, copies: &[(BoxCopy, [usize; 2])], cells: Cells) -> Result<Self> {
         let Some(largest) = copies.iter().map(|(copy, _)| copy.shape.iter().product::<usize>()).max() else {
             return Ok(Self(None));

@@ -6,11 +6,11 @@ use crate::base::Result;
 use crate::transport::{DeviceCopier, Pointer};
 
 impl Gpu {
-    /// The host's end is not pinned, so it passes through a block that is.
+    /// An end on the host is not pinned, so the bytes go through a pinned staging buffer.
     ///
     /// # Safety
     ///
-    /// That of [`DeviceCopier::start`].
+    /// The contract of [`DeviceCopier::start`] applies.
     unsafe fn start_copy(&self, from: Pointer, to: Pointer, length: usize) -> Result<Box<dyn Fn() -> bool + Send>> {
         let staged = (from.is_on_host || to.is_on_host).then(|| self.pinned_now(length)).transpose()?;
         let [source, target] = [from, to]
@@ -18,7 +18,7 @@ impl Gpu {
         let on_host = move |from: usize, to: usize| {
             let from = std::ptr::with_exposed_provenance::<u8>(from);
             let to = std::ptr::with_exposed_provenance_mut(to);
-            // SAFETY: one is the caller's stretch on the host, and the other the block, which the GPU is not using.
+            // SAFETY: one is the caller's range on the host, and the other the block, which the GPU is not using.
             unsafe { std::ptr::copy_nonoverlapping(from, to, length) }
         };
         if from.is_on_host {

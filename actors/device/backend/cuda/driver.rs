@@ -25,7 +25,7 @@ macro_rules! call {
 /// The driver of this process.
 struct Started {
     library: Functions,
-    /// Of the CUDA that it serves.
+    /// The CUDA version that the driver supports, as 1000 * major + 10 * minor.
     version: i32,
     gpus: Vec<OnceLock<Result<Cuda, String>>>,
 }
@@ -67,7 +67,8 @@ pub(super) fn open(place: usize) -> Result<&'static dyn Driver, Unusable> {
 
 type Loaded = Arc<OnceLock<Result<DriverHandle>>>;
 
-/// Its context is the primary one, which other libraries use too. It and the kernels last as long as the process.
+/// One GPU. Its context is the primary one, which other libraries use too. The context and the kernels last as long as
+/// the process.
 struct Cuda {
     library: &'static Functions,
     context: DriverHandle,
@@ -75,7 +76,7 @@ struct Cuda {
     memory: u64,
     nvrtc: Nvrtc,
     spare_events: Mutex<Vec<DriverHandle>>,
-    /// By source and name.
+    /// The loaded kernels, by source and name.
     kernels: Mutex<FxHashMap<(String, String), Loaded>>,
 }
 
@@ -84,7 +85,7 @@ impl DriverHandle {
         std::ptr::with_exposed_provenance_mut(self.0)
     }
 
-    /// Of what `create` writes.
+    /// Returns the handle that `create` writes.
     fn of<T>(create: impl FnOnce(*mut *mut T) -> Result<()>) -> Result<Self> {
         let mut pointer = null_mut();
         create(&mut pointer).map(|()| Self(pointer.expose_provenance()))
@@ -162,7 +163,8 @@ impl Driver for Cuda {
         }
     }
 
-    /// Not in stream order, which CUDA-aware MPI may refuse; and not write-combined, which the host reads slowly.
+    /// The memory is not stream-ordered, which CUDA-aware MPI may refuse, and not write-combined, which the host reads
+    /// slowly.
     fn allocate(&self, location: MemoryKind, bytes: usize) -> Result<usize> {
         let _binding = self.bind()?;
         let mut address = 0;
@@ -250,7 +252,7 @@ impl Driver for Cuda {
     fn load(&self, source: &str, name: &str) -> Result<DriverHandle> {
         let key = (source.to_owned(), name.to_owned());
         let loaded = lock(&self.kernels).entry(key.clone()).or_default().clone();
-        // The cause may pass, as a lack of memory does.
+        // A failure is not cached, since its cause may be temporary, as a lack of memory is.
         loaded
             .get_or_init(|| self.compile_and_load(source, name))
             .clone()

@@ -93,7 +93,7 @@ pub(super) fn compare(comparison: Comparison, a: &str, b: &str) -> String {
     format!("{a} {sign} {b}")
 }
 
-/// In C a float that an integer cannot hold has no defined value.
+/// Saturates explicitly, since C leaves the conversion of a float undefined if the integer cannot hold it.
 pub(super) fn cast(from: Type, to: Type, a: &str) -> String {
     if from.kind != 'f' || to.kind == 'f' {
         return a.into();

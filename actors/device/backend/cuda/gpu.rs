@@ -16,20 +16,20 @@ use crate::base::{Error, Result, lock};
 use crate::bridge::Poller;
 use crate::rank::{RankHandle, RankState};
 
-/// With more than this many fences in a lane, new work waits. The driver would block once its own queue is full.
+/// With more than this many fences in a queue, new work waits. The driver would block once its own queue is full.
 const BACKLOG: usize = 64;
 
-/// A rank keeps at most this part of its share of either memory spare.
+/// A rank's pools keep at most its share of the GPU's or the host's memory, divided by this.
 const SPARE_PART: u64 = 4;
 
 pub(crate) struct Gpu {
     driver: &'static dyn Driver,
     pub(crate) handle: Arc<RankHandle>,
 
-    /// In the order of the lanes.
+    /// One stream for each queue, in the order of [`Queue::ALL`].
     streams: Mutex<Vec<CudaStream>>,
     admission: [tokio::sync::Mutex<()>; Queue::ALL.len()],
-    /// The fences that are not passed. While there is one, the rank is held.
+    /// The number of fences that are not passed. While there is one, the rank is not quiescent.
     pending: AtomicUsize,
     has_begun: AtomicBool,
     memory: Arc<Pool>,
@@ -40,7 +40,7 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    /// The first in a process waits for the driver to start.
+    /// The first call in a process waits for the driver to start.
     pub fn open(handle: &Arc<RankHandle>) -> Result<Arc<Self>, Unusable> {
         let driver = open_driver(handle.position_on_host().number)?;
         let host = &handle.job.host;
@@ -86,13 +86,13 @@ impl Gpu {
         Ok((fence, outcome))
     }
 
-    /// Waits, first come first served, until the lane can take more. Nobody else is let in while the result lives.
+    /// Waits, first come first served, until the queue can take more work. Later callers wait while the guard lives.
     pub async fn wait_for_room(&self, queue: Queue) -> Result<tokio::sync::MutexGuard<'_, ()>> {
-        let alone = self.admission[queue as usize].lock().await;
+        let guard = self.admission[queue as usize].lock().await;
         while let Some(fence) = { lock(&self.streams)[queue as usize].earlier_fence(BACKLOG) } {
             fence.passed().await?;
         }
-        Ok(alone)
+        Ok(guard)
     }
 
     pub fn zeroed(&self, bytes: usize) -> Result<(Memory, Fence)> {
@@ -128,12 +128,12 @@ impl Gpu {
         take(&self.pinned, bytes, "pinned memory").await.map_err(|cause| cause.and(holders))
     }
 
-    /// It blocks unless one is spare.
+    /// Returns pinned memory, and blocks the thread unless the pool has a spare block.
     pub(crate) fn pinned_now(&self, bytes: usize) -> Result<Memory> {
         self.pinned.reuse(bytes).map_or_else(|| self.pinned.allocate(bytes), Ok)
     }
 
-    /// `key` stands for the source and the name, which are made only the first time.
+    /// Returns a compiled kernel. `key` identifies its source and name, so `text` is called only the first time.
     pub async fn kernel(
         &self,
         key: impl std::hash::Hash,
@@ -146,7 +146,7 @@ impl Gpu {
         }
         let driver = self.driver;
         let (source, name) = text();
-        let kernel = elsewhere(move || driver.load(&source, &name)).await?;
+        let kernel = offload(move || driver.load(&source, &name)).await?;
         lock(&self.kernels).insert(hasher.digest128(), kernel);
         Ok(kernel)
     }
@@ -157,11 +157,11 @@ async fn take(pool: &Arc<Pool>, bytes: usize, what: &str) -> Result<Memory> {
         return Ok(block);
     }
     let pool = pool.clone();
-    let block = elsewhere(move || pool.allocate(bytes).inspect_err(|_| pool.empty()).or_else(|_| pool.allocate(bytes)));
+    let block = offload(move || pool.allocate(bytes).inspect_err(|_| pool.empty()).or_else(|_| pool.allocate(bytes)));
     block.await.map_err(|cause| cause.and(format_args!("; {} of {what} were needed", bytesize::ByteSize(bytes as u64))))
 }
 
-async fn elsewhere<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn offload<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|_| Error::ended())?
 }
 
@@ -170,7 +170,7 @@ impl Poller for Gpu {
         if !self.is_busy() {
             return false;
         }
-        // If this fails, the events say so too.
+        // If binding fails, querying the events reports that too.
         let _binding = self.driver.bind();
         let passed: usize = lock(&self.streams).iter_mut().map(CudaStream::reap).sum();
         if passed > 0 && self.pending.fetch_sub(passed, Ordering::SeqCst) == passed {

@@ -9,7 +9,7 @@ use crate::base::Result;
 #[derive(Clone)]
 pub(crate) struct Unusable {
     pub cause: String,
-    /// The host has one, so the user should hear why it is not used.
+    /// The host has a GPU, so the user should be told why it is not used.
     pub is_present: bool,
 }
 
@@ -18,14 +18,15 @@ impl Unusable {
         Self { cause, is_present: true }
     }
 
-    /// No driver has shown a GPU. The kernel may have one all the same, unless the user has hidden it.
+    /// The driver reports no GPU, or is missing. A GPU still counts as present if the operating system has one and the
+    /// user has not hidden it.
     pub(crate) fn absent(cause: &str) -> Self {
         let is_hidden = std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|list| list.is_empty() || list == "-1");
         Self { cause: cause.into(), is_present: !is_hidden && std::path::Path::new("/dev/nvidiactl").exists() }
     }
 }
 
-/// While it lives, a GPU is the current one of its thread. It then puts back the one that was current before.
+/// A guard that keeps a GPU current on its thread. Dropping it restores the context that was current before.
 #[must_use]
 pub(super) struct Binding(pub Option<Box<dyn FnOnce() + Send>>);
 
@@ -50,12 +51,12 @@ pub(super) trait Driver: Send + Sync {
     fn description(&self) -> &str;
     fn memory(&self) -> u64;
 
-    /// Makes it the GPU of this thread, for other libraries.
+    /// Makes this GPU current on this thread, also for other libraries.
     fn bind(&self) -> Result<Binding>;
 
     fn allocate(&self, location: MemoryKind, bytes: usize) -> Result<usize>;
 
-    /// It may wait for the GPU.
+    /// Frees memory, and may wait for the GPU to do so.
     ///
     /// # Safety
     ///
@@ -64,25 +65,26 @@ pub(super) trait Driver: Send + Sync {
 
     fn open_stream(&self, is_urgent: bool) -> Result<DriverHandle>;
 
-    /// Waits for its work.
+    /// Waits for the stream's work, and destroys the stream.
     ///
     /// # Safety
     ///
-    /// For this and all below, handles are live ones of the right kind.
+    /// For this method and all below, handles are live and of the right kind.
     unsafe fn close_stream(&self, stream: DriverHandle);
 
-    /// An event that passes when the work now in the stream has ended.
+    /// Records an event that passes when the work now in the stream has ended.
     unsafe fn record(&self, stream: DriverHandle) -> Result<DriverHandle>;
     unsafe fn has_passed(&self, event: DriverHandle) -> Result<bool>;
     unsafe fn wait(&self, stream: DriverHandle, event: DriverHandle) -> Result<()>;
     unsafe fn recycle(&self, event: DriverHandle);
 
-    /// Compiles and loads a kernel, once in the process. It blocks meanwhile.
+    /// Compiles and loads a kernel, once in the process. The call blocks the thread.
     fn load(&self, source: &str, name: &str) -> Result<DriverHandle>;
 
     /// # Safety
     ///
-    /// For this and the next two, the memory is also on a GPU or pinned, and stays valid until the work has ended.
+    /// For this method and the next two, the memory is also on a GPU or pinned, and stays valid until the work has
+    /// ended.
     unsafe fn copy(&self, stream: DriverHandle, from: usize, to: usize, bytes: usize) -> Result<()>;
     unsafe fn clear(&self, stream: DriverHandle, address: usize, bytes: usize) -> Result<()>;
     unsafe fn launch(

@@ -101,7 +101,7 @@ impl Functions {
 
     pub fn name_of(&self, code: c_uint) -> String {
         let mut name = std::ptr::null();
-        // SAFETY: where the function succeeds, it gives text that lasts.
+        // SAFETY: where the function succeeds, it returns a static string.
         unsafe {
             match (self.cuGetErrorName)(code, &mut name) {
                 0 => CStr::from_ptr(name).to_string_lossy().into(),

@@ -1,8 +1,8 @@
 //! The back end whose memory is an NVIDIA GPU's, and whose kernels NVRTC compiles at run time.
 //!
-//! No call here waits for the GPU. Work is enqueued on streams, and the progress loop looks for its end. What does
-//! block (compiling, pinning and freeing) runs on other threads. Only `library`, `driver` and `nvrtc`
-//! call NVIDIA's libraries, and only they are left out without the `cuda` feature.
+//! No call here waits for the GPU. Work is enqueued on streams, and the progress loop polls for its completion. What
+//! does block (compiling, pinning and freeing) runs on other threads. Only `library`, `driver` and `nvrtc` call
+//! NVIDIA's libraries, and only they are left out without the `cuda` feature.
 
 mod backend;
 mod boxes;

@@ -1,4 +1,4 @@
-//! NVRTC, which turns CUDA C into a GPU's own code. An older driver would refuse newer PTX.
+//! NVRTC, which compiles CUDA C to a GPU's machine code. PTX is not used, since an older driver would refuse newer PTX.
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::fmt;
@@ -17,7 +17,7 @@ type Fetch = unsafe extern "C" fn(Program, *mut c_char) -> c_int;
 
 pub(super) struct Nvrtc {
     version: [c_int; 2],
-    /// As in `sm_90`.
+    /// The compute capability, such as 90 for `sm_90`.
     architecture: c_int,
     create: unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int,
     compile: unsafe extern "C" fn(Program, c_int, Texts) -> c_int,
@@ -28,7 +28,7 @@ pub(super) struct Nvrtc {
 }
 
 impl Nvrtc {
-    /// The newest whose code this driver takes, and that knows this GPU.
+    /// Loads the newest NVRTC that knows this GPU, and whose code this driver accepts.
     pub fn find(driver_major: c_int, architecture: c_int) -> Result<Self> {
         let mut refused = None;
         for name in LIBRARIES {
@@ -53,7 +53,7 @@ impl Nvrtc {
                 *library.get($name).map_err(|_| format!("lacks {}", $name))?
             };
         }
-        // SAFETY: the types are those of nvrtc.h, and the list of architectures has the length that NVRTC gives.
+        // SAFETY: the types are those of nvrtc.h, and the list of architectures has the length that NVRTC reports.
         unsafe {
             let version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int = function!("nvrtcVersion");
             let [count, list]: [unsafe extern "C" fn(*mut c_int) -> c_int; 2] =
@@ -86,7 +86,7 @@ impl Nvrtc {
     pub fn compile(&self, source: &str, name: &str) -> Result<Vec<u8>> {
         let source = CString::new(source).map_err(|_| error!(Invalid, "the source of `{name}` holds a zero byte"))?;
         let architecture = format!("--gpu-architecture=sm_{}\0", self.architecture);
-        // Fusing would change the last bits.
+        // Fused multiply-adds would change the last bits of results.
         let options = [architecture.as_ptr().cast(), c"--fmad=false".as_ptr()];
         let mut program = null_mut();
         // SAFETY: every text ends in a zero, and each buffer has the size that NVRTC asks for.

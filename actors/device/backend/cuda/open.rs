@@ -1,4 +1,4 @@
-//! Reaches the driver, in a build that has it.
+//! Opens the driver, or fails in a build without the `cuda` feature.
 
 use super::interface::{Driver, Unusable};
 use crate::base::Result;
@@ -11,7 +11,7 @@ pub(crate) fn count_gpus() -> Result<usize, Unusable> {
     Err(Unusable::absent("this program was built without ranktor's `cuda` feature"))
 }
 
-/// The GPU of the rank with this number on its host.
+/// Opens the GPU for the rank with this number on its host.
 pub(super) fn open_driver(place: usize) -> Result<&'static dyn Driver, Unusable> {
     #[cfg(feature = "cuda")]
     return super::driver::open(place);

@@ -1,4 +1,5 @@
-// Folds `count` values into the first `left`. `T`, and `COMBINED` in terms of a and b, are defined before this.
+// Folds `count` values into the first `left`. The caller prepends definitions of `T`, and of `COMBINED` in terms of a
+// and b.
 
 extern "C" __global__ void fold(T* values, long long count, long long left, T a)
 {

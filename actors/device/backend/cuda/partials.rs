@@ -10,7 +10,7 @@ use crate::actors::device::backend::memory::Memory;
 use crate::actors::kernel::Fold;
 use crate::base::Result;
 
-/// Each round leaves one of this many.
+/// Each round folds this many partial results into one.
 const FAN_IN: usize = 64;
 const THREADS: usize = 64;
 
@@ -31,7 +31,7 @@ impl ThreadPartials {
         Ok(Self { fold, kernel, block: gpu.block(most.max(1) * fold.of.size).await? })
     }
 
-    /// Folds so many into the first.
+    /// Folds `count` partial results into the first.
     pub fn fold(&self, stream: &mut CudaStream, mut count: usize) -> Result<()> {
         loop {
             let left = count.div_ceil(FAN_IN).max(1);

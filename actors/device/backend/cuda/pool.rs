@@ -1,5 +1,5 @@
-//! Memory on the GPU, and pinned memory on the host. The driver is slow to give either, and waits for the GPU when it
-//! takes it back, so both are kept for the next use.
+//! Pools of memory on the GPU, and of pinned memory on the host. The driver is slow to allocate either, and waits for
+//! the GPU when it frees them, so both are kept for reuse.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -8,7 +8,8 @@ use super::interface::{Driver, MemoryKind};
 use crate::actors::device::backend::memory::Memory;
 use crate::base::{Result, lock};
 
-/// The start and the end of all pinned memory. A `Bulk` of it may go to any rank of the process.
+/// The start and the end of each pinned allocation. The map is global, since a `Bulk` in pinned memory may go to any
+/// rank of the process.
 static PINNED: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn is_pinned(bytes: &[u8]) -> bool {
@@ -16,7 +17,7 @@ pub(super) fn is_pinned(bytes: &[u8]) -> bool {
     lock(&PINNED).range(..=start).next_back().is_some_and(|(_, &end)| start + bytes.len() <= end)
 }
 
-/// Sizes are rounded up by a sixteenth at most, so that like ones can share.
+/// Rounds a size up by a sixteenth at most, or to 256 bytes, so that requests of similar sizes can reuse a block.
 fn capacity_for(bytes: usize) -> usize {
     bytes.max(1).checked_next_multiple_of((1 << (bytes | 1).ilog2() >> 4).max(256)).unwrap_or(bytes)
 }
@@ -26,7 +27,7 @@ struct Spare {
     /// Addresses, by capacity.
     kept: BTreeMap<usize, Vec<usize>>,
     bytes: u64,
-    /// To be freed.
+    /// The addresses that are waiting to be freed.
     surplus: Vec<usize>,
 }
 
@@ -52,7 +53,7 @@ impl Pool {
         Arc::new(Self { driver, location, limit, spare: Mutex::default(), freeing: Mutex::default() })
     }
 
-    /// It never calls the driver.
+    /// Returns a spare block if there is one, and never calls the driver.
     pub fn reuse(self: &Arc<Self>, bytes: usize) -> Option<Memory> {
         let mut spare = lock(&self.spare);
         let address = spare.kept.get_mut(&capacity_for(bytes))?.pop()?;
@@ -89,7 +90,8 @@ impl Pool {
         }
     }
 
-    /// Past the limit, what came back earlier makes way.
+    /// If the block would take the pool past its limit, the blocks that came back earlier are freed. A block that is
+    /// larger than the limit is freed itself.
     fn take_back(self: &Arc<Self>, address: usize, capacity: usize) {
         let mut spare = lock(&self.spare);
         let is_full = spare.bytes + capacity as u64 > self.limit;

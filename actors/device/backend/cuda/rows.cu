@@ -1,5 +1,5 @@
-// Moves rows between an array and a cargo. `Word`, and `MERGED` in terms of the old a and the new b, are defined before
-// this. A value is `words` of them, and `first` and `stride` count in them.
+// Moves rows between an array and packed memory (`cargo`). The caller prepends definitions of `Word`, and of `MERGED`
+// in terms of the old value a and the new value b. A value has `words` words, and `first` and `stride` count words.
 
 extern "C" __global__ void move_rows(Word* values, Word* cargo, const unsigned* __restrict__ table, long long unpacks, long long is_listed,
                                      long long start, long long count, long long words, long long first, long long stride)
@@ -10,7 +10,8 @@ extern "C" __global__ void move_rows(Word* values, Word* cargo, const unsigned* 
         if (!unpacks) {
             cargo[first + place * stride + word] = value;
         } else if (!is_listed || place == 0 || table[place - 1] != row) {
-            // The table is sorted, and its second half has the places. One thread takes all that go to a row, in order.
+            // The table has the sorted rows, and then their packed positions. One thread merges all values of a row, in
+            // order.
             Word a = value;
             long long next = place;
             do {

@@ -1,8 +1,8 @@
 //! Writes a traced kernel as CUDA C.
 //!
 //! Neighbouring threads take neighbouring cells of a row, so every access is coalesced. Each thread then goes through a
-//! few planes in an unrolled loop, where the compiler keeps in registers what the next plane reads again. It keeps a
-//! partial result of each reduction, and stores that at its end.
+//! few planes in an unrolled loop, where the compiler keeps in registers what the next plane reads again. A thread also
+//! keeps a partial result of each reduction, and stores it at the end.
 
 use super::expression::{binary, cast, compare, fused, name, unary};
 use crate::actors::kernel::{Instruction, Trace};
@@ -10,7 +10,7 @@ use crate::actors::kernel::{Instruction, Trace};
 pub(super) const NAME: &str = "sweep";
 pub(super) const PLANES: usize = 8;
 
-/// A kernel of more instructions would take long to compile, and run out of registers.
+/// A kernel with more instructions is not unrolled, since it would take long to compile, and run out of registers.
 const UNROLLED: usize = 150;
 
 /// The parameters are: for each operand its first cell, where that is written if it is doubled, and the strides of its

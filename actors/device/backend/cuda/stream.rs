@@ -18,10 +18,10 @@ type Kept = Vec<Arc<dyn Send + Sync>>;
 
 pub(crate) struct CudaStream {
     driver: &'static dyn Driver,
-    /// Unique in the process, since an event may outlive its job.
+    /// The id is unique in the process, since an event may outlive its job.
     id: u64,
     handle: DriverHandle,
-    /// By the work since the last fence.
+    /// The memory used by the work since the last fence.
     kept: Kept,
     pending: VecDeque<(Fence, Kept)>,
     fences: u64,
@@ -41,7 +41,7 @@ impl CudaStream {
         Ok(Self { driver, id, handle, kept: Vec::new(), pending: VecDeque::new(), fences: 0, fault: None })
     }
 
-    /// No stream may be reaped meanwhile.
+    /// Makes later work wait for a fence. No stream may be reaped during the call, since that recycles events.
     pub(crate) fn wait(&mut self, fence: &Fence) -> Result<()> {
         match fence.outcome() {
             Some(outcome) => outcome.clone(),
@@ -53,7 +53,7 @@ impl CudaStream {
 
     /// # Safety
     ///
-    /// That of [`Driver::copy`].
+    /// The contract of [`Driver::copy`] applies.
     pub(crate) unsafe fn copy_raw(&mut self, from: usize, to: usize, length: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         if length == 0 { Ok(()) } else { unsafe { self.driver.copy(self.handle, from, to, length) } }
@@ -79,12 +79,12 @@ impl CudaStream {
         Ok(fence)
     }
 
-    /// The fence that is this many before the last, unless it is passed.
+    /// Returns the fence that is `distance` before the last, unless it is passed.
     pub(crate) fn earlier_fence(&self, distance: usize) -> Option<Fence> {
         self.pending.iter().rev().nth(distance).map(|(fence, _)| fence.clone())
     }
 
-    /// Settles the fences that are passed, and gives their number.
+    /// Signals the fences that are passed, releases their memory, and returns their number.
     pub(crate) fn reap(&mut self) -> usize {
         let before = self.pending.len();
         while let Some((fence, _)) = self.pending.front() {

@@ -16,22 +16,22 @@ use crate::base::Result;
 const THREADS: usize = 256;
 /// A block is no wider than this if it can have several rows, which share their neighbours in the cache.
 const WIDTH: usize = 64;
-/// Along each axis of a launch.
+/// The limit along each axis of a launch.
 const MOST_BLOCKS: [usize; 3] = [i32::MAX as usize, 65_535, 65_535];
-/// In all, for a kernel that reduces. That fills a GPU, and leaves few partial results.
+/// The limit on all blocks of a kernel that reduces. This many fill a GPU, and leave few partial results.
 const MOST_REDUCING: usize = 2048;
 
 pub(crate) struct CudaSweep<'a> {
     trace: &'a Trace,
     kernel: DriverHandle,
     partials: Vec<ThreadPartials>,
-    /// How many of each the step has left so far.
+    /// How many partial results this step has written so far, for each reduction.
     left: usize,
 }
 
 impl<'a> CudaSweep<'a> {
-    /// Compiles it, unless the same arithmetic has run before, with whatever operands and plain numbers. A step will
-    /// run over these boxes.
+    /// Compiles the kernel, unless the same instructions have run before, with whatever operands and constants. Each
+    /// time step will run over `boxes`.
     pub async fn new(gpu: &Gpu, trace: &'a Trace, boxes: impl IntoIterator<Item = &CellBox>) -> Result<Self> {
         let kernel = gpu.kernel(&trace.program.instructions, || (source::of(trace), source::NAME.into())).await?;
         let most = boxes.into_iter().map(|cells| shape_for(trace, cells).count()).sum();

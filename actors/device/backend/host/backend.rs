@@ -39,8 +39,8 @@ impl Backend for HostBackend {
         Properties { blocks_thread: true, reorders_copies: false, cache: Some(self.handle.job.settings.cache) }
     }
 
-    /// Each buffer starts at another place in a page, so that the same cell of two fields does not fall in the same
-    /// set of the cache.
+    /// Each buffer starts at a different offset in a page, so that the same cell of two fields does not fall in the
+    /// same cache set.
     fn allocate(&self, bytes: usize) -> Result<(Memory, Option<Fence>)> {
         let number = self.allocations.fetch_add(1, Ordering::Relaxed) + 1;
         Ok((Memory::resident(bytes, number * 23 * ALIGNMENT).map_err(no_memory)?, None))

@@ -6,8 +6,8 @@ use crate::actors::geometry::BoxCopy;
 use crate::actors::kernel::{Binary, Number, Type};
 use crate::base::ALIGNMENT;
 
-/// A box that spans more bytes is not in the nearest caches. The processor fetches ahead only within a page, so for
-/// shorter rows the copy does.
+/// A box that spans more bytes is not in the nearest caches. The processor prefetches only within a page, so the copy
+/// prefetches shorter rows itself.
 const SCATTERED: usize = 2 << 20;
 const PAGE: usize = 4096;
 const ROWS_AHEAD: isize = 2;
@@ -22,7 +22,7 @@ fn prefetch(_address: *const u8) {
     }
 }
 
-/// The two memories may be the same. In each, the copy counts its elements from the byte beside it.
+/// The two memories may be the same. Each comes with the byte offset from which the copy counts its elements.
 ///
 /// # Safety
 ///
@@ -96,7 +96,7 @@ unsafe fn copy_sized(source: *const u8, target: *mut u8, size: usize, copy: &Box
 
 /// # Safety
 ///
-/// That of [`copy_sized`].
+/// The contract of [`copy_sized`] applies.
 unsafe fn add<T: Number>(source: *const u8, target: *mut u8, copy: &BoxCopy) {
     each_row((source, target), size_of::<T>(), copy, |source, target| {
         for index in 0..copy.shape[2] as isize {

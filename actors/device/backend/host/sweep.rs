@@ -15,11 +15,11 @@ pub(super) struct HostSweep<'a> {
     handle: &'a RankHandle,
     kernel: KernelCode<'a>,
     trace: &'a Trace,
-    taps: Vec<OperandPointer>,
+    pointers: Vec<OperandPointer>,
     feeds: Vec<ReductionPointer>,
     partials: Vec<Both>,
 
-    /// Of each reduction, over the cells since the step began.
+    /// The result of each reduction, over the cells since the step began.
     totals: Vec<u64>,
 }
 
@@ -28,22 +28,23 @@ impl<'a> HostSweep<'a> {
         assert!(handle.job.settings.simd.is_supported(), "this processor has no {}", handle.job.settings.simd);
         let trace = kernel.trace;
         let partials = vec![[Partials([0; COUNT]); 2]; trace.feeds.len()];
-        Self { handle, kernel, trace, taps: Vec::new(), feeds: Vec::new(), partials, totals: Vec::new() }
+        Self { handle, kernel, trace, pointers: Vec::new(), feeds: Vec::new(), partials, totals: Vec::new() }
     }
 
     /// # Safety
     ///
-    /// That of [`NativeLoop::run`](crate::actors::device::backend::NativeLoop::run), but for the instructions.
+    /// The contract of [`NativeLoop::run`](crate::actors::device::backend::native::NativeLoop::run) applies, except
+    /// that `new` has checked the instruction set.
     unsafe fn dispatch(&self, extent: SweepBox) {
         // SAFETY: the caller's promise, and `new` checked the instructions.
-        unsafe { self.kernel.native.run(self.handle.job.settings.simd, &self.taps, &self.feeds, extent) }
+        unsafe { self.kernel.native.run(self.handle.job.settings.simd, &self.pointers, &self.feeds, extent) }
     }
 
-    /// Fields with different halos share only the stride within a row, so each tap moves on by itself.
+    /// Fields with different halos share only the stride within a row, so each pointer advances by its own strides.
     ///
     /// # Safety
     ///
-    /// That of [`Sweep::run`], and the pointers are aimed at this box.
+    /// The contract of [`Sweep::run`] applies, and `set_pointers` was called for this box.
     unsafe fn row_by_row(&mut self, operands: &[Placed], extent: SweepBox) {
         let [planes, rows, length] = extent.shape;
         let moves = Vec::from_iter(self.trace.steps.iter().map(|&(index, _)| {
@@ -53,17 +54,17 @@ impl<'a> HostSweep<'a> {
         }));
         for (plane, row) in ndarray::indices((planes, rows)) {
             let first = extent.first.at([plane as isize, row as isize, 0]);
-            // SAFETY: `aim` checked every tap for the box, and they have moved to this row of it.
+            // SAFETY: `set_pointers` checked every pointer for the box, and they have moved to this row of it.
             unsafe { self.dispatch(SweepBox { shape: [1, 1, length], first, ..extent }) };
-            for (tap, moves) in self.taps.iter_mut().zip(&moves) {
-                tap.start = tap.start.wrapping_offset(moves[usize::from(row + 1 == rows)]);
+            for (pointer, moves) in self.pointers.iter_mut().zip(&moves) {
+                pointer.start = pointer.start.wrapping_offset(moves[usize::from(row + 1 == rows)]);
             }
         }
     }
 
-    fn aim(&mut self, operands: &[Placed], cells: &CellBox) {
-        self.taps.clear();
-        self.taps.extend(self.trace.steps.iter().map(|&(index, step)| {
+    fn set_pointers(&mut self, operands: &[Placed], cells: &CellBox) {
+        self.pointers.clear();
+        self.pointers.extend(self.trace.steps.iter().map(|&(index, step)| {
             let traced = &self.trace.operands[index];
             let placed = &operands[index];
             let memory = if step.is_write() { placed.back } else { placed.front };
@@ -95,7 +96,7 @@ impl Sweep for HostSweep<'_> {
         origin: SweepOrigin,
     ) -> Result<()> {
         let start = self.handle.start_span();
-        self.aim(operands, cells);
+        self.set_pointers(operands, cells);
         let strides = operands.first().map_or([0, 0, 1], |first| first.origin.strides);
         let extent = SweepBox {
             shape: cells.shape(),
@@ -106,7 +107,7 @@ impl Sweep for HostSweep<'_> {
         if operands.iter().all(|operand| operand.origin.strides == strides) {
             let is_one_row = !self.trace.uses_index() && Strided::packed(0, extent.shape).strides == strides;
             let shape = if is_one_row { [1, 1, cells.count()] } else { extent.shape };
-            // SAFETY: `aim` checked every tap for this box.
+            // SAFETY: `set_pointers` checked every pointer for this box.
             unsafe { self.dispatch(SweepBox { shape, ..extent }) };
         } else {
             // SAFETY: as above.

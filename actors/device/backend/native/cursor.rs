@@ -1,13 +1,13 @@
 //! The cell that a kernel sees on the host.
 //!
-//! A kernel names fields by their handles, and finding a handle's memory in the inner loop would be slow. But a
-//! kernel cannot branch on values, so it makes the same `get`s and `set`s for every cell, in the order of its trace.
-//! The n-th of them takes the n-th *tap*: a pointer to the row at its offset. Once the kernel is inlined n is a
-//! constant, and the taps sit in registers.
+//! A kernel names fields by their handles, and finding a handle's memory in the inner loop would be slow. But a kernel
+//! cannot branch on values, so it makes the same `get`s and `set`s for every cell, in the order of its trace. The n-th
+//! of them uses the n-th [`OperandPointer`], which points to the row at its offset. Once the kernel is inlined n is a
+//! constant, and the pointers stay in registers.
 //!
-//! Each use is compared with its tap, so a kernel that strays from its trace panics before it touches memory. Both
-//! sides of that comparison are the same for every cell. So after a first visit with no lanes, the compiler knows the
-//! outcome, and leaves it out of the loop.
+//! Each access is compared with its pointer's buffer and offset, so a kernel that diverges from its trace panics before
+//! it touches memory. Both sides of that comparison are the same for every cell. After a first call with no lanes, the
+//! compiler therefore knows the outcome, and leaves the comparison out of the loop.
 
 use std::any::type_name;
 use std::marker::PhantomData;
@@ -24,11 +24,11 @@ use crate::actors::kernel::{
 #[derive(Clone, Copy)]
 pub(crate) struct Row<'a> {
     pub taps: &'a [OperandPointer],
-    /// One for each `reduce`. They point at the partial results.
+    /// One pointer for each `reduce`, to its partial results.
     pub feeds: &'a [ReductionPointer],
-    /// From the taps to its first cell, in elements.
+    /// The distance from the operand pointers to the row's first cell, in elements.
     pub first: usize,
-    /// Of its first cell, in the whole grid.
+    /// The index of the row's first cell in the whole grid.
     pub index: [i64; 3],
     pub step: i64,
     /// The stride within a row. If the compiler knew that it is 1, it would load each cell once for all its neighbours,
@@ -36,14 +36,14 @@ pub(crate) struct Row<'a> {
     pub unit: isize,
 }
 
-/// A `get`. The next one shares its register if it is in the same row.
+/// The last `get`. The next one reuses its pointer, and so its register, if it reads the same row.
 #[derive(Clone, Copy)]
 struct Read {
-    /// The address of the handle. Unlike buffers, the compiler can tell two of these apart.
+    /// The address of the handle. The compiler can tell two such addresses apart, unlike two buffer ids.
     handle: *const (),
     buffer: BufferId,
     row: [isize; 2],
-    tap: *mut u8,
+    pointer: *mut u8,
 }
 
 /// `N` cells of a row.
@@ -59,14 +59,14 @@ pub(super) struct Cursor<'a, K, const N: usize, const B: usize> {
 }
 
 impl<'a, K, const N: usize, const B: usize> Cursor<'a, K, N, B> {
-    /// Gives the kernel's *weight*, which tells how many registers it needs: the bytes that it writes for each cell, and
-    /// a quarter of those that it reads in 64-bit numbers.
+    /// Applies the kernel to `N` cells. Returns its *weight*, which estimates how many registers it needs: the bytes
+    /// that it writes for each cell, and a quarter of those that it reads in 64-bit numbers.
     ///
     /// # Safety
     ///
-    /// From each tap, these cells at its offset along the row are elements of that tap's buffer, which is ours to read
-    /// or write. Each feed points at its [partial results](super::partials::Both), and if there is one, `N` divides
-    /// `column`.
+    /// From each operand pointer, these cells at its offset along the row are elements of that operand's buffer, which
+    /// the caller may read or write. Each reduction pointer points at its [partial results](super::partials::Both), and
+    /// if there is one, `N` divides `column`.
     #[inline(always)]
     pub unsafe fn visit<const D: usize>(
         kernel: &K,
@@ -89,17 +89,17 @@ impl<'a, K, const N: usize, const B: usize> Cursor<'a, K, N, B> {
         };
         kernel.apply(&mut cursor);
         if cursor.used.get() != row.taps.len() || cursor.fed != row.feeds.len() {
-            strayed(type_name::<K>());
+            diverged(type_name::<K>());
         }
         cursor.weight.get()
     }
 
-    /// A buffer has one element type, so a tap for the same buffer was checked for the caller's `T`.
+    /// A buffer has one element type, so a pointer into the same buffer was checked for the caller's `T`.
     #[inline(always)]
-    fn follow<U: PartialEq>(tap: Option<&OperandPointer<U>>, buffer: BufferId, usage: U) -> *mut u8 {
-        match tap {
-            Some(tap) if tap.buffer == buffer && tap.usage == usage => tap.start,
-            _ => strayed(type_name::<K>()),
+    fn follow<U: PartialEq>(pointer: Option<&OperandPointer<U>>, buffer: BufferId, usage: U) -> *mut u8 {
+        match pointer {
+            Some(pointer) if pointer.buffer == buffer && pointer.usage == usage => pointer.start,
+            _ => diverged(type_name::<K>()),
         }
     }
 
@@ -111,7 +111,7 @@ impl<'a, K, const N: usize, const B: usize> Cursor<'a, K, N, B> {
 
 #[cold]
 #[inline(never)]
-fn strayed(kernel: &str) -> ! {
+fn diverged(kernel: &str) -> ! {
     panic!(
         "the kernel `{kernel}` does not read and write what it did when it was traced; it must do the same for every cell"
     )
@@ -129,27 +129,27 @@ impl<K, const N: usize, const B: usize, const D: usize> Cell<D> for Cursor<'_, K
         let own = self.next(buffer, step);
         let [x, y, z] = step.offset();
         let handle = std::ptr::from_ref(from).cast();
-        let tap = match self.last.get() {
+        let pointer = match self.last.get() {
             Some(last)
                 if (last.handle == handle) & (last.buffer == buffer) & (last.row[0] == x) & (last.row[1] == y) =>
             {
-                last.tap
+                last.pointer
             }
             _ => own,
         };
         self.weight.update(|weight| weight + size_of::<T>() / 8 * 2);
-        self.last.set(Some(Read { handle, buffer, row: [x, y], tap }));
+        self.last.set(Some(Read { handle, buffer, row: [x, y], pointer }));
         let first = (self.row.first + self.column).wrapping_add_signed(z * self.row.unit);
-        // SAFETY: by the contract of `visit` the tap covers these cells.
-        Value::new(unsafe { Vector::load::<B>(tap.cast::<T>().wrapping_add(first)) })
+        // SAFETY: by the contract of `visit` the pointer covers these cells.
+        Value::new(unsafe { Vector::load::<B>(pointer.cast::<T>().wrapping_add(first)) })
     }
 
     #[inline(always)]
     fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, HostLanes<N, B>>>) {
-        let tap = self.next(to.buffer(), Step::WRITE).cast::<T>();
+        let pointer = self.next(to.buffer(), Step::WRITE).cast::<T>();
         *self.weight.get_mut() += size_of::<T>();
-        // SAFETY: as in `get`, and the tap is one for writing.
-        unsafe { value.into().lanes().store::<B>(tap.wrapping_add(self.row.first + self.column)) }
+        // SAFETY: as in `get`, and the pointer is one for writing.
+        unsafe { value.into().lanes().store::<B>(pointer.wrapping_add(self.row.first + self.column)) }
     }
 
     #[inline(always)]

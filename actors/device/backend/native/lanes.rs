@@ -71,7 +71,7 @@ impl<const N: usize, const B: usize> Operations for HostLanes<N, B> {
 impl<T: Number, const N: usize> Vector<T, N> {
     /// # Safety
     ///
-    /// `N` elements from there may be read.
+    /// `N` elements from `start` on may be read.
     #[inline(always)]
     pub(crate) unsafe fn load<const B: usize>(start: *const T) -> Self {
         #[cfg(target_arch = "x86_64")]
@@ -88,7 +88,7 @@ impl<T: Number, const N: usize> Vector<T, N> {
 
     /// # Safety
     ///
-    /// `N` elements from there may be written.
+    /// `N` elements from `start` on may be written.
     #[inline(always)]
     pub(crate) unsafe fn store<const B: usize>(self, start: *mut T) {
         #[cfg(target_arch = "x86_64")]

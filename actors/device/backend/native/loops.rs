@@ -6,10 +6,10 @@ use super::pointers::{OperandPointer, ReductionPointer};
 use crate::actors::kernel::Kernel;
 use crate::rank::Simd;
 
-/// What a kernel's `index` and `step` tell.
+/// The values behind a kernel's `index` and `step`.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SweepOrigin {
-    /// Of cell `[0, 0, 0]`.
+    /// The index of cell `[0, 0, 0]` in the whole grid.
     pub index: [i64; 3],
     pub step: i64,
 }
@@ -20,7 +20,7 @@ impl SweepOrigin {
     }
 }
 
-/// A box, and the strides that all taps share within it.
+/// A box, and the strides that all operands share within it.
 #[derive(Clone, Copy)]
 pub(crate) struct SweepBox {
     pub shape: [usize; 3],
@@ -72,13 +72,13 @@ macro_rules! instruction_set {
     ($(#[$attribute:meta])* fn $name:ident, bytes = $bytes:literal, lanes = $lanes:literal $(or $fewer:literal)?) => {
         /// # Safety
         ///
-        /// That of [`sweep`], and the processor has these instructions.
+        /// The contract of [`sweep`] applies, and the processor has these instructions.
         $(#[$attribute])*
         #[inline(never)]
         unsafe fn $name<K: Kernel<D>, const D: usize>(kernel: &K, taps: &[OperandPointer], feeds: &[ReductionPointer], extent: SweepBox) {
             let SweepBox { first: SweepOrigin { index, step }, strides, .. } = extent;
             let start = Row { taps, feeds, first: 0, index, step, unit: strides[2] };
-            // SAFETY: with no lanes a visit touches nothing. The rest is the caller's promise.
+            // SAFETY: with no lanes the kernel touches no memory. The rest is the caller's promise.
             unsafe {
                 match Cursor::<K, 0, $bytes>::visit(kernel, start, 0, None) {
                     $(CROWDED.. => sweep::<K, $fewer, $bytes, D>(kernel, start, extent),)?
@@ -99,8 +99,8 @@ instruction_set!(#[target_feature(enable = "neon")] fn with_neon, bytes = 16, la
 
 /// # Safety
 ///
-/// From each tap, every cell of the extent is an element of that tap's buffer, which is ours to read or write. Each
-/// feed points at [`Both`].
+/// From each operand pointer, every cell of the extent is an element of that operand's buffer, which the caller may
+/// read or write. Each reduction pointer points at a [`Both`](super::partials::Both).
 #[inline(always)]
 unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(
     kernel: &K,
@@ -131,7 +131,7 @@ unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(
                 }
                 for column in vectored..length {
                     Cursor::<K, 1, B>::visit(kernel, row, column, None);
-                    // Or the compiler would make a second vector loop, for these few cells.
+                    // Without this the compiler would make a second vector loop for these few cells.
                     std::hint::black_box(());
                 }
             }

@@ -3,7 +3,7 @@
 use crate::rank::Simd;
 
 impl Simd {
-    /// Runs a loop of your own with these instructions. Mark the closure `#[inline(always)]`, and what it calls.
+    /// Runs a loop of your own with this instruction set. Mark the closure, and what it calls, `#[inline(always)]`.
     ///
     /// ```
     /// ranktor::run(async |world| {
@@ -17,7 +17,7 @@ impl Simd {
     ///
     /// # Panics
     ///
-    /// If this processor [lacks them](Self::supported).
+    /// If this processor [lacks the instruction set](Self::supported).
     #[inline]
     pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
         assert!(self.is_supported(), "this processor has no {self}");

@@ -1,11 +1,11 @@
 //! The partial results of reductions on the host.
 //!
-//! The cells of a row go in groups of [`COUNT`], and the n-th of a group feeds the n-th partial result. That hides the
-//! latency of an addition, and gives one order of additions for every width of vector. Those that are left at the
-//! row's end have partial results of their own.
+//! The cells of a row go in groups of [`COUNT`], and the n-th cell of a group contributes to the n-th partial result.
+//! That hides the latency of an addition, and keeps the order of additions the same for every vector width. The cells
+//! that remain at the end of a row have partial results of their own.
 //!
-//! For a kernel's first few `reduce`s, those of the groups are in registers. A vector of cells feeds the first of them,
-//! which then move to the end, so that no register is chosen at run time.
+//! For a kernel's first few `reduce`s, the groups' partial results are in registers. A vector of cells is combined with
+//! the first of them, which are then rotated to the end, so that no register is chosen at run time.
 
 use super::lanes::HostLanes;
 use super::pointers::ReductionPointer;
@@ -15,12 +15,12 @@ use crate::actors::kernel::{Binary, Number, Operations, number_of, word_of};
 pub(crate) const COUNT: usize = 16;
 pub(super) const IN_REGISTERS: usize = 4;
 
-/// Each is in the low bits of a word.
+/// Partial results, each in the low bits of a 64-bit word.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub(crate) struct Partials(pub [u64; COUNT]);
 
-/// What a feed points at: those of the groups, and those of the ends.
+/// What a [`ReductionPointer`] points at: the partial results of the groups, and those of the remaining cells.
 pub(crate) type Both = [Partials; 2];
 
 #[inline(always)]
@@ -33,16 +33,16 @@ pub(super) fn merged<T: Number, const N: usize, const B: usize>(
     vector!(0, lane => word_of(new.at(lane)))
 }
 
-/// For vectors of `N` lanes, which divides [`COUNT`] and is 4 or more.
+/// The partial results that stay in registers, for vectors of `N` lanes. `N` divides [`COUNT`] and is 4 or more.
 pub(super) struct Registers<const N: usize, const B: usize>([Partials; IN_REGISTERS]);
 
-/// Moves the partial results, and turns them so that the first becomes this one.
+/// Copies the partial results, rotated so that the first one lands at index `first`.
 ///
 /// # Safety
 ///
 /// Both point at [`Partials`], and `N` divides `first`.
 #[inline(always)]
-unsafe fn turn<const N: usize, const B: usize>(from: *const Partials, to: *mut Partials, first: usize) {
+unsafe fn rotate<const N: usize, const B: usize>(from: *const Partials, to: *mut Partials, first: usize) {
     crate::unrolled!(start in [0, N, 2 * N, 3 * N] {
         if start < COUNT {
             // SAFETY: the caller's promise.
@@ -54,14 +54,14 @@ unsafe fn turn<const N: usize, const B: usize>(from: *const Partials, to: *mut P
 impl<const N: usize, const B: usize> Registers<N, B> {
     /// # Safety
     ///
-    /// Each feed points at [`Both`].
+    /// Each reduction pointer points at a [`Both`].
     #[inline(always)]
     pub unsafe fn load(feeds: &[ReductionPointer]) -> Self {
         let mut registers = Self([Partials([0; COUNT]); IN_REGISTERS]);
         crate::unrolled!(number in [0, 1, 2, 3] {
             if let Some(feed) = feeds.get(number) {
                 // SAFETY: the caller's promise.
-                unsafe { turn::<N, B>(feed.start.cast(), &raw mut registers.0[number], 0) };
+                unsafe { rotate::<N, B>(feed.start.cast(), &raw mut registers.0[number], 0) };
             }
         });
         registers
@@ -73,21 +73,21 @@ impl<const N: usize, const B: usize> Registers<N, B> {
         // SAFETY: the first vector is within them.
         unsafe {
             merged::<T, N, B>(operation, Vector::load::<B>(before.0.as_ptr()), terms).store::<B>(before.0.as_mut_ptr());
-            turn::<N, B>(&raw const before, &raw mut self.0[number], COUNT - N);
+            rotate::<N, B>(&raw const before, &raw mut self.0[number], COUNT - N);
         }
     }
 
-    /// Puts them back, after whole groups.
+    /// Writes the partial results back. After whole groups they are in their original order again.
     ///
     /// # Safety
     ///
-    /// That of [`Self::load`].
+    /// The contract of [`Self::load`] applies.
     #[inline(always)]
     pub unsafe fn store(&self, feeds: &[ReductionPointer]) {
         crate::unrolled!(number in [0, 1, 2, 3] {
             if let Some(feed) = feeds.get(number) {
                 // SAFETY: the caller's promise.
-                unsafe { turn::<N, B>(&raw const self.0[number], feed.start.cast(), 0) };
+                unsafe { rotate::<N, B>(&raw const self.0[number], feed.start.cast(), 0) };
             }
         });
     }

@@ -2,7 +2,7 @@
 
 use crate::actors::kernel::{Binary, BufferId, Step};
 
-/// A `get` or a `set` has a [`Step`], and a `reduce` its operation.
+/// The pointer for one access of a kernel. `usage` is the [`Step`] of a `get` or `set`, or the operation of a `reduce`.
 pub(crate) struct OperandPointer<U = Step> {
     pub start: *mut u8,
     pub buffer: BufferId,

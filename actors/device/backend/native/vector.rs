@@ -12,7 +12,7 @@ impl<T: Copy, const N: usize> Vector<T, N> {
     }
 }
 
-/// It takes a whole word. The compiler would treat an array of bytes as one integer, and vectorise that badly.
+/// A lane padded to 8 bytes. The compiler would treat an array of bytes as one integer, and vectorise that badly.
 #[derive(Clone, Copy)]
 #[repr(align(8))]
 pub struct PaddedLane<T>(pub T);
@@ -33,7 +33,7 @@ macro_rules! vector {
 pub(super) use vector;
 
 impl<T: Number, const N: usize> Vector<T, N> {
-    /// With no gaps between its lanes.
+    /// Returns the lanes without their padding.
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     pub(crate) fn packed(self) -> [T; N] {

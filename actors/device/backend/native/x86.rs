@@ -11,7 +11,8 @@ use std::mem::transmute_copy;
 use super::vector::{Vector, vector};
 use crate::actors::kernel::{Binary, Number};
 
-/// Calls a macro with the register for `N` lanes of `T`, the numbers of those that it takes, and their operations.
+/// Calls a macro with the register type for `N` lanes of `T`, the indices of the registers needed, and their
+/// intrinsics.
 macro_rules! in_registers {
     ($then:ident, else $otherwise:expr) => {
         match const { (size_of::<T>(), N, B) } {
@@ -27,7 +28,7 @@ macro_rules! in_registers {
     };
 }
 
-/// Moves the lanes as whole registers, if they fill any.
+/// Copies the lanes as whole registers. Returns `false`, and copies nothing, if no register type fits them.
 ///
 /// # Safety
 ///
@@ -46,7 +47,7 @@ pub(crate) unsafe fn copy_registers<T, const N: usize, const B: usize>(from: *co
     unsafe { in_registers!(copy_registers, else false) }
 }
 
-/// `None` for any other operation or type.
+/// Adds, subtracts, multiplies or divides floats. Returns `None` for any other operation or type.
 #[inline(always)]
 pub(super) fn arithmetic<T: Number, const N: usize, const B: usize>(
     operation: Binary,
