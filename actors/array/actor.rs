@@ -1,4 +1,5 @@
-//! The actor that holds an array's elements on one rank. It sorts their messages, and gives them turns.
+//! The actor that holds an array's elements on one rank. It sorts their messages into their inboxes, and schedules
+//! them.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -21,10 +22,10 @@ use crate::base::{Error, Rank, Result, error, line_of};
 use crate::bridge::{Address, Backpressure, Claim, ForElement, Header, Outgoing, Parcel, Waiter};
 use crate::observe::{Relevance, Wait};
 
-/// The rank's other actors go on after so many elements' turns, or so long.
-const TURNS: usize = 1024;
-const TIME: Duration = Duration::from_micros(200);
-/// A stall report names this many elements of an array on each rank.
+/// The array yields to the rank's other actors after this many time slices of elements, or after `MAX_TIME`.
+const MAX_SLICES: usize = 1024;
+const MAX_TIME: Duration = Duration::from_micros(200);
+/// A stall report names at most this many elements of an array on each rank.
 const REPORTED: usize = 3;
 
 pub(crate) struct LocalElements {
@@ -36,7 +37,8 @@ pub(crate) struct LocalElements {
 }
 
 impl LocalElements {
-    /// See [`ElementInbox::push`](super::inbox::ElementInbox::push). A message for an element that lives elsewhere is passed on.
+    /// Queues a message for its element, or forwards it if the element lives elsewhere. For `from`, see
+    /// [`ElementInbox::push`](super::inbox::ElementInbox::push).
     pub fn sort(&self, index: usize, entry: QueuedMessage, from: Option<Rank>) {
         let ArrayShared { rank_state, layout, .. } = &*self.common;
         if let Some(element) = self.elements.borrow().get(&index) {
@@ -53,27 +55,28 @@ impl LocalElements {
         };
         match (passed, entry.request) {
             (Ok(has_left), _) => {
-                from.filter(|_| !has_left).into_iter().for_each(|from| self.hold_back(from, message.to))
+                from.filter(|_| !has_left).into_iter().for_each(|from| self.pause_sender(from, message.to))
             }
             (Err(error), Some(request)) => rank_state.bridge().outbound.reply(entry.post.sender, request, Err(error)),
             (Err(error), None) => rank_state.handle.fail(error),
         }
     }
 
-    /// Has a sender pause an element until what is being passed on to it has left.
-    fn hold_back(&self, sender: Rank, element: Address) {
+    /// Makes `sender` pause its messages to an element, until those that this rank is forwarding to it have left.
+    fn pause_sender(&self, sender: Rank, element: Address) {
         let rank_state = self.common.rank_state.clone();
-        let (waiter, told) = Waiter::new(&rank_state.handle, Location::caller());
+        let (waiter, forwarded) = Waiter::new(&rank_state.handle, Location::caller());
         rank_state.bridge().outbound.after_backlog(element, waiter).expect("a message for it is queued");
         rank_state.bridge().outbound.send_pause(sender, element, true);
         actix::spawn(async move {
-            if told.await.is_ok() {
+            if forwarded.await.is_ok() {
                 rank_state.bridge().outbound.send_pause(sender, element, false);
             }
         });
     }
 
-    /// What the elements are busy with, for a stall report. A wave has waited for this rank since `blocking`.
+    /// Lists what the elements are busy with, for a stall report. `blocking` is the time since which a quiescence wave
+    /// has waited for this rank, if one does.
     pub fn waits(&self, blocking: Option<u64>) -> Vec<Wait> {
         let ArrayShared { layout, element_type, unfinished, saturated, closing, .. } = &*self.common;
         let name = |&index: &usize| format!("element {index} of {} (a `{}`)", layout.label, element_type.name);
@@ -104,18 +107,18 @@ impl LocalElements {
         }
     }
 
-    fn give_turns(&self, cx: &mut std::task::Context<'_>) {
+    fn run_elements(&self, cx: &mut std::task::Context<'_>) {
         self.wake_saturated();
         let mut clock = None;
-        for _ in 0..TURNS {
+        for _ in 0..MAX_SLICES {
             let Some(index) = self.run_queue.next(cx.waker()) else { return };
             let (start, now) = clock.get_or_insert_with(|| (Instant::now(), Instant::now()));
             *now = self.elements.borrow_mut().get_mut(&index).map_or(*now, |element| element.run(&self.common, *now));
-            if *now - *start > TIME {
+            if *now - *start > MAX_TIME {
                 break;
             }
         }
-        // tokio would run this task again before it looks at timers and at the bridge.
+        // Without this, tokio would run this task again before it polls timers and the bridge.
         self.common.rank_state.poll();
         cx.waker().wake_by_ref();
     }
@@ -135,15 +138,15 @@ impl Actor for ArrayActor {
 
     fn started(&mut self, context: &mut Context<Self>) {
         let local_elements = self.0.clone();
-        let turns = poll_fn(move |cx| {
-            local_elements.give_turns(cx);
+        let scheduler = poll_fn(move |cx| {
+            local_elements.run_elements(cx);
             Poll::Pending
         });
-        context.spawn(turns.into_actor(self));
+        context.spawn(scheduler.into_actor(self));
     }
 }
 
-/// An element may hold a handle on its array.
+/// Breaks a reference cycle, since an element may hold a handle on its array.
 impl Drop for ArrayActor {
     fn drop(&mut self) {
         drop(self.0.elements.take());
@@ -154,7 +157,7 @@ impl Message for ForElement {
     type Result = ();
 }
 
-/// Its answer tells that all before it has arrived.
+/// A request whose reply proves that all earlier messages of its flow have arrived.
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
 pub(crate) struct Flush;

@@ -1,8 +1,8 @@
-//! Chooses the elements that move, from their loads. It has no I/O.
+//! Load balancing: chooses the elements that migrate, from their loads. This module has no I/O.
 
 use std::collections::BTreeSet;
 
-/// A rank is overloaded above this many hundredths of the mean. It is then brought down to the second number.
+/// A rank is overloaded above this percentage of the mean load. Balancing then aims for `AIM` percent.
 const OVERLOADED: u128 = 110;
 const AIM: u128 = 103;
 
@@ -13,21 +13,23 @@ fn of_mean(loads: &[u64], hundredths: u128) -> u64 {
     (loads.iter().map(|&load| u128::from(load)).sum::<u128>() * hundredths / 100).div_ceil(loads.len() as u128) as u64
 }
 
-/// The load above which a rank offers its elements, or `None` if the loads are even. A difference of `noise` is none.
+/// Returns the load above which a rank offers its elements, or `None` if the loads are even. A load within `noise` of
+/// the mean counts as even.
 pub(crate) fn threshold(loads: &[u64], noise: u64) -> Option<u64> {
     let most = of_mean(loads, OVERLOADED).max(of_mean(loads, 100) + noise);
     loads.iter().any(|&load| load > most).then(|| of_mean(loads, AIM))
 }
 
-/// Gives each element that moves, with its new rank.
+/// Returns the index of each element that migrates, with its new rank.
 ///
-/// The busiest rank gives the idlest the largest element that fits there, which takes the fewest moves. If none fits it
-/// gives its smallest, as long as that clearly lowers the larger of the two loads.
+/// The busiest rank repeatedly passes one element to the idlest. Among those that fit there, it picks the smallest that
+/// removes its whole excess, or else the largest, to keep the moves few. If none fits it passes its smallest, as long
+/// as that clearly lowers the larger of the two loads.
 pub(crate) fn moves(loads: &[u64], aim: u64, offers: Vec<Vec<Offer>>) -> Vec<(usize, usize)> {
     let mut offers = Vec::from_iter(offers.into_iter().map(BTreeSet::from_iter));
     let mut ranks = BTreeSet::from_iter(loads.iter().copied().zip(0..));
     let mut moves = Vec::new();
-    // A rank that can do no more is left out.
+    // A rank that has no useful move is not put back in `ranks`.
     while let Some((busiest, from)) = ranks.pop_last().filter(|&(load, _)| load > aim) {
         let Some(&(idlest, to)) = ranks.first() else { break };
         let offers: &mut BTreeSet<Offer> = &mut offers[from];
@@ -50,7 +52,7 @@ mod tests {
 
     use super::*;
 
-    /// Gives the loads afterwards, and the number of moves.
+    /// Returns the loads afterwards, and the number of moves.
     fn balance(ranks: &[Vec<u64>]) -> (Vec<u64>, usize) {
         let mut loads = Vec::from_iter(ranks.iter().map(|elements| elements.iter().sum()));
         let Some(aim) = threshold(&loads, 0) else { return (loads, 0) };

@@ -1,10 +1,11 @@
 //! Ends an array and frees it. All its ranks take part.
 //!
-//! The ranks go through rounds. In each, all that they have sent to the array arrives, and they add up the messages that
-//! their elements have taken since the round before. When there are none, and no element is at work, all stop.
+//! The ranks work in rounds. In each round they wait until all that they have sent to the array has arrived, and then
+//! find out whether any element has taken a message since the previous round. When none has, and no element is busy,
+//! all elements stop.
 //!
-//! An address may outlive its array. The array's ranks remember that it is closed. For senders on other ranks, its empty
-//! actor stays to refuse such messages, until many more arrays have been closed.
+//! An address may outlive its array. The array's ranks remember that it is closed. For senders on other ranks, the
+//! empty `ArrayActor` stays to refuse their messages, until `KEPT` more arrays have been closed.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -20,10 +21,10 @@ use crate::bridge::ActorId;
 /// A rank keeps the empty actors of this many closed arrays.
 const KEPT: usize = 64;
 
-/// While an element is at work, the time between two rounds doubles within this range.
+/// While an element is busy, the time between two rounds doubles within this range.
 const PAUSES: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(1)];
 
-/// From the oldest.
+/// The closed arrays whose empty actors this rank keeps, oldest first.
 #[derive(Default)]
 struct Closed(RefCell<VecDeque<ActorId>>);
 

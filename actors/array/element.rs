@@ -1,4 +1,4 @@
-//! One element: its actor in a context, and the waker that gets it its turn.
+//! One element of an array, and the run queue that schedules the elements of a rank.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
@@ -18,7 +18,8 @@ use crate::remote::{ActorHost, Encode, Instance, Intake};
 
 pub(crate) type Decode = fn(Parcel) -> Result<UnstartedActor>;
 
-/// An actor that has no context yet. actix starts and stops one that is dropped in its context.
+/// A decoded actor that has no context yet. If the migration is undone it can be dropped silently, whereas actix would
+/// start and stop an actor that is dropped inside a context.
 pub(crate) type UnstartedActor = Box<dyn FnOnce(&Rc<Intake<ElementInbox>>) -> Box<dyn Instance<ElementInbox>>>;
 
 /// The elements that are due to run. Their wakers may be called from any thread.
@@ -26,23 +27,23 @@ pub(crate) struct RunQueue(Mutex<Due>);
 
 struct Due {
     indices: VecDeque<usize>,
-    sleeper: Option<Waker>,
-    /// The simulator runs them in any order.
+    scheduler: Option<Waker>,
+    /// In the simulator, this picks the next element at random.
     rng: Option<SeededRng>,
 }
 
 impl RunQueue {
     pub fn new(rng: Option<SeededRng>) -> Self {
-        Self(Mutex::new(Due { indices: VecDeque::new(), sleeper: None, rng }))
+        Self(Mutex::new(Due { indices: VecDeque::new(), scheduler: None, rng }))
     }
 
-    /// With none, the waker is called when one is due.
+    /// Takes the index of the next element to run. If there is none, `waker` is woken when an element becomes due.
     pub fn next(&self, waker: &Waker) -> Option<usize> {
-        let Due { indices, sleeper, rng } = &mut *lock(&self.0);
+        let Due { indices, scheduler, rng } = &mut *lock(&self.0);
         match (indices.len(), rng) {
             (0, _) => {
                 indices.shrink_to(1024);
-                *sleeper = Some(waker.clone());
+                *scheduler = Some(waker.clone());
                 None
             }
             (count, Some(rng)) => indices.swap_remove_front(rng.among(0..=count as u64 - 1) as usize),
@@ -60,24 +61,24 @@ struct ElementWaker {
 impl Wake for ElementWaker {
     fn wake(self: Arc<Self>) {
         if !self.is_due.swap(true, Ordering::SeqCst) {
-            let Due { indices: due, sleeper, .. } = &mut *lock(&self.run_queue.0);
+            let Due { indices: due, scheduler, .. } = &mut *lock(&self.run_queue.0);
             due.push_back(self.index);
-            sleeper.take().into_iter().for_each(Waker::wake);
+            scheduler.take().into_iter().for_each(Waker::wake);
         }
     }
 }
 
 pub(crate) struct ArrayElement {
     host: ActorHost<ElementInbox>,
-    /// The element is moving. It queues messages, and is not run.
+    /// Whether the element is migrating. A frozen element queues messages, and is not run.
     is_frozen: bool,
     waker: Arc<ElementWaker>,
-    /// Since the last balancing: nanoseconds, or in the simulator messages.
+    /// The load since the last balancing: nanoseconds of run time, or in the simulator the number of messages.
     pub load: u64,
 }
 
 impl ArrayElement {
-    /// An element that queues messages, and is frozen until its actor [starts](Self::start).
+    /// Creates an element that queues messages, and is frozen until its actor [starts](Self::start).
     pub fn vacant(common: &Rc<ArrayShared>, run_queue: &Arc<RunQueue>, index: usize) -> Self {
         let waker = Arc::new(ElementWaker { index, is_due: false.into(), run_queue: run_queue.clone() });
         Self { host: ActorHost::vacant(ElementInbox::new(common.clone(), index)), is_frozen: true, waker, load: 0 }
@@ -96,11 +97,11 @@ impl ArrayElement {
         let handle = &common.rank_state.handle;
         handle.heartbeat.note_element(self.waker.index);
         if self.host.poll(handle, &self.waker.clone().into(), takes_messages) {
-            self.turn_away();
+            self.reject_queued();
         }
     }
 
-    /// Whether the element could move now.
+    /// Whether the element could migrate now.
     pub fn is_idle(&mut self) -> bool {
         if !self.host.is_alive() {
             return false;
@@ -135,7 +136,7 @@ impl ArrayElement {
 
     pub fn stop(&mut self) {
         self.host.stop();
-        self.turn_away();
+        self.reject_queued();
     }
 
     pub fn wake(&self) {
@@ -145,10 +146,10 @@ impl ArrayElement {
     /// See [`ElementInbox::push`].
     pub fn take(&self, entry: QueuedMessage, from: Option<Rank>) {
         self.inbox().push(entry, from);
-        if self.host.is_alive() || self.is_frozen { self.wake() } else { self.turn_away() }
+        if self.host.is_alive() || self.is_frozen { self.wake() } else { self.reject_queued() }
     }
 
-    /// Gives it a turn. `start` is when that begins, and the result when it has ended.
+    /// Runs the element for one time slice, which begins at `start`. Returns the time at which it ended.
     pub fn run(&mut self, common: &ArrayShared, start: Instant) -> Instant {
         self.waker.is_due.store(false, Ordering::SeqCst);
         if self.is_frozen {
@@ -173,8 +174,9 @@ impl ArrayElement {
         self.wake();
     }
 
-    /// The actor has stopped. Each rank hears of that before it gets any answer.
-    fn turn_away(&self) {
+    /// Fails the queued messages of an actor that has stopped, and notifies its watchers. Each rank learns of the stop
+    /// before it gets any reply.
+    fn reject_queued(&self) {
         let ArrayShared { rank_state, layout, .. } = &*self.inbox().common;
         let index = self.inbox().index;
         let entries = self.inbox().take_all();

@@ -29,8 +29,9 @@ const OVERHEAD: usize = 512;
 
 /// Many actors of one type under one name, spread over the ranks and reached by their index. Clones are cheap.
 ///
-/// Every rank creates it alike, and none waits for another. An element is an ordinary actix actor, which lives until it
-/// stops itself, the array is [closed](Self::close) or the job ends. The handle has serde's traits, so that a movable element can keep it.
+/// Every rank creates the array with the same arguments, and none waits for another. An element is an ordinary actix
+/// actor, which lives until it stops itself, the array is [closed](Self::close) or the job ends. The handle implements
+/// serde's traits, so that a movable element can keep it.
 ///
 /// ```
 /// # use ranktor::prelude::*;
@@ -63,11 +64,11 @@ pub struct Array<A> {
 }
 
 pub(crate) struct ArrayState {
-    /// In the array's own scope.
+    /// The array's world, in the array's own scope.
     pub world: World,
     pub local_elements: Rc<LocalElements>,
     codec: Option<StateCodec>,
-    /// One round of moves at a time.
+    /// Allows only one `MoveRound` at a time.
     pub turn: tokio::sync::Mutex<()>,
 }
 
@@ -75,12 +76,13 @@ pub(crate) struct ArrayState {
 pub(crate) type KnownArrays = Rc<RefCell<FxHashMap<ActorId, Weak<ArrayState>>>>;
 
 impl<A: Remote<Context = Context<A>>> Array<A> {
-    /// Elements that stay where they start, in even blocks. `make` is called for those of this rank.
+    /// Creates an array whose elements are distributed in even blocks, and never migrate. `make` is called with the
+    /// index of each element of this rank.
     pub fn new(world: &World, name: &str, length: usize, mut make: impl FnMut(usize) -> A) -> Result<Self> {
         Self::builder(world, name, length).fixed(|_, index| make(index))
     }
 
-    /// The same, for elements that can [move](Self::balance).
+    /// Like [`Self::new`], for elements that can [migrate](Self::balance).
     pub fn movable(world: &World, name: &str, length: usize, mut make: impl FnMut(usize) -> A) -> Result<Self>
     where
         A: Serialize + DeserializeOwned,
@@ -88,7 +90,7 @@ impl<A: Remote<Context = Context<A>>> Array<A> {
         Self::builder(world, name, length).movable(|_, index| make(index))
     }
 
-    /// For elements that start elsewhere, or that need the array's handle.
+    /// Returns a builder, for elements that need another initial placement or the array's handle.
     pub fn builder(world: &World, name: &str, length: usize) -> ArrayBuilder<A> {
         ArrayBuilder {
             world: world.clone(),
@@ -111,28 +113,30 @@ impl<A> Array<A> {
         self.layout().length
     }
 
-    /// Whether it has none.
+    /// Whether the array has no elements.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// An element's address, which stays valid when it moves. If there is no such element, sending to it is an error.
+    /// Returns an element's address, which stays valid when the element migrates. If there is no such element, sending
+    /// to it is an error.
     pub fn at(&self, index: usize) -> RemoteAddr<A> {
         RemoteAddr::new(self.layout().address(index))
     }
 
-    /// Moves elements from busy ranks to idle ones, and gives the number of moves. Every rank calls it.
+    /// Migrates elements from busy ranks to idle ones, and returns the number of moves. Every rank must call it.
     ///
     /// An element's load is the time that it has run since the last call, or in the simulator the number of its
-    /// messages. Loads within a tenth of their mean are left alone. An element stays put while it has an unfinished
-    /// handler or future, or an actix `Addr` of it exists. One that moves is stopped on its old rank and started on its
-    /// new one, with actix's usual calls.
+    /// messages. Nothing moves unless a rank's load exceeds the mean by more than a tenth. An element does not migrate
+    /// while it has an unfinished handler or future, or while an actix `Addr` of it exists. A migrating element is
+    /// stopped on its old rank and started on its new one, with actix's usual calls.
     #[track_caller]
     pub fn balance(&self) -> impl Future<Output = Result<usize>> + use<A> {
         self.round(async |round| round.balance().await)
     }
 
-    /// Moves each element to the rank that `rank_of` gives for its index, as far as [`Self::balance`] could.
+    /// Migrates each element to the rank that `rank_of` returns for its index, and returns the number of moves. Every
+    /// rank must call it. Elements that [`Self::balance`] could not migrate stay where they are.
     #[track_caller]
     pub fn place<F: Fn(usize) -> usize + 'static>(
         &self,
@@ -141,7 +145,7 @@ impl<A> Array<A> {
         self.round(async |round| round.place(rank_of).await)
     }
 
-    /// Stops all elements and frees the array, and its name too. Every rank calls it.
+    /// Stops all elements, and frees the array and its name. Every rank must call it.
     ///
     /// The elements first handle what the array's ranks have sent them, and what they send each other meanwhile. Then
     /// each gets actix's `stopped`. Later messages are treated as for any actor that has stopped.
@@ -150,7 +154,7 @@ impl<A> Array<A> {
         self.round(async |round| round.close().await)
     }
 
-    /// A task of its own, so that no element is left frozen if the future is dropped.
+    /// Runs `work` in a task of its own, so that no element is left frozen if the future is dropped.
     #[track_caller]
     fn round<T: 'static, F: AsyncFnOnce(MoveRound) -> Result<T> + 'static>(
         &self,
@@ -160,7 +164,7 @@ impl<A> Array<A> {
         let site = Location::caller();
         let task = actix::spawn(async move {
             let ArrayState { world, local_elements, codec, turn } = &*inner;
-            let _turn = turn.lock().await;
+            let _guard = turn.lock().await;
             local_elements.common.layout.check_open()?;
             work(MoveRound { world, local_elements, codec: *codec, site }).await
         });
@@ -180,17 +184,18 @@ pub struct ArrayBuilder<A> {
 }
 
 impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
-    /// Each element starts on the rank that this gives for its index. It must give the same on every rank and call.
+    /// Starts each element on its home rank, which `rank_of` returns for its index. The function must return the same
+    /// result on every rank and in every call.
     pub fn placed(self, rank_of: impl Fn(usize) -> usize + 'static) -> Self {
         Self { placement: Some(Box::new(rank_of)), ..self }
     }
 
-    /// As [`Array::new`].
+    /// Creates the array as [`Array::new`] does, and also passes its handle to `make`.
     pub fn fixed(self, make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>> {
         self.build(None, make)
     }
 
-    /// As [`Array::movable`].
+    /// Creates the array as [`Array::movable`] does, and also passes its handle to `make`.
     pub fn movable(self, make: impl FnMut(&Array<A>, usize) -> A) -> Result<Array<A>>
     where
         A: Serialize + DeserializeOwned,
@@ -204,7 +209,7 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         self.build(Some(StateCodec { encode, decode }), make)
     }
 
-    /// This rank's elements, and the placement as the ranks compare it.
+    /// Returns the indices of this rank's elements, and a description of the placement for the ranks to compare.
     fn own(&self) -> Result<(Vec<usize>, String)> {
         let Self { world, label, length, .. } = self;
         if *length > Place::MAX_ELEMENTS || world.rank_state().handle.size > Place::MAX_HOME_RANKS {

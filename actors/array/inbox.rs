@@ -1,4 +1,4 @@
-//! An element's queue of messages, and the future in its context that hands them to it.
+//! An element's queue of messages, and the state that the elements of an array share on one rank.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
@@ -16,20 +16,21 @@ use crate::observe::Stamp;
 use crate::rank::{Hold, RankState};
 use crate::remote::{Delivery, Drained, MessageSource, Remote, Responder, Unfinished, actor_type};
 
-/// With more bytes than this in an element's queue, its senders are told to pause until half of them are left.
-const LONG: u64 = 32 << 10;
-/// An element handles this many messages before the others have their turn.
-const TURN: usize = 16;
+/// Backpressure is per element: its senders are told to pause once more than this many bytes are queued for it, and to
+/// resume at half of that.
+const PAUSE_AT: u64 = 32 << 10;
+/// An element handles at most this many messages in one time slice.
+const SLICE_MESSAGES: usize = 16;
 /// An element may have this many unfinished handlers even while those of its array have reached their limit. Each may
 /// be waiting for a message of its own.
 const UNFINISHED: usize = 64;
 
-/// A message, which all members of a multicast share.
+/// A message's payload. All local members of a multicast share one.
 pub(crate) struct SharedMessage {
     pub sender: Rank,
     pub parcel: Parcel,
     pub is_multicast: bool,
-    /// Dropped when the last member has taken it.
+    /// This sender is dropped when the last member has taken the message, which signals progress.
     pub _taken: Option<oneshot::Sender<()>>,
 }
 
@@ -39,7 +40,8 @@ pub(crate) struct QueuedMessage {
 }
 
 impl QueuedMessage {
-    /// What it counts against its queue. A multicast has a window of its own.
+    /// Returns the bytes that count for the element's backpressure. A multicast counts against its stream's window
+    /// instead.
     fn cost(&self) -> u64 {
         if self.post.is_multicast { 0 } else { self.post.parcel.cost() }
     }
@@ -48,7 +50,7 @@ impl QueuedMessage {
         Header::of(&self.post.parcel.record).method
     }
 
-    /// As a message of its own.
+    /// Returns a copy that can be forwarded to this element alone.
     pub fn parcel(&self) -> Parcel {
         let mut parcel = self.post.parcel.clone();
         self.request.inspect(|&request| parcel.set_request(request));
@@ -56,17 +58,19 @@ impl QueuedMessage {
     }
 }
 
-/// What the elements of a rank share.
+/// The state that the elements of an array share on one rank.
 pub(crate) struct ArrayShared {
     pub rank_state: Rc<RankState>,
     pub layout: Rc<ArrayLayout>,
-    /// A handler that answers later keeps a clone of this, which is how it is noticed.
+    /// The responder for elements that have no unfinished handler. A handler that replies later keeps a clone, so the
+    /// reference count reveals it. Its element then keeps that responder, and a new spare is made.
     pub spare: RefCell<Arc<Responder>>,
-    /// The elements that are not through with their messages, and the hold for them all.
+    /// The number of elements that have messages left or are in a handler's `ctx.wait`, and one hold for them all.
     awake: RefCell<(usize, Option<Hold>)>,
     pub element_type: ActorType,
     pub unfinished: Arc<Unfinished>,
-    /// The elements that wait for unfinished handlers to end, and how many had ended when the first began to.
+    /// The elements that wait for unfinished handlers to end, and how many handlers had ended when the first of those
+    /// elements began to wait.
     pub saturated: RefCell<(BTreeSet<usize>, u64)>,
     /// Whether any element has taken a message since this was last cleared.
     pub has_handed: Cell<bool>,
@@ -99,13 +103,14 @@ impl ArrayShared {
     }
 }
 
-/// What few elements have.
+/// State that few elements need, which is boxed to keep the others small.
 #[derive(Default)]
 pub(crate) struct ElementExtras {
+    /// The ranks that have been told to pause.
     pub paused: Vec<Rank>,
-    /// Those who wait for it to stop.
+    /// The requests that wait for the element to stop.
     pub watchers: Vec<(Rank, RequestId)>,
-    /// Each of its unfinished handlers has a clone.
+    /// Each of the element's unfinished handlers has a clone of this.
     responder: Option<Arc<Responder>>,
 }
 
@@ -115,7 +120,7 @@ pub(crate) struct ElementInbox {
     queue: RefCell<VecDeque<QueuedMessage>>,
     bytes: Cell<u64>,
     extras: Cell<Option<Box<ElementExtras>>>,
-    /// Counts up to a turn's worth.
+    /// The number of messages handled in the current time slice.
     pub handled: Cell<u32>,
     is_awake: Cell<bool>,
 }
@@ -149,16 +154,17 @@ impl ElementInbox {
         has_extras
     }
 
-    /// `from` is the rank that it has come from, which is not its sender if it was passed on.
+    /// Queues a message, and pauses `from` if the queue is too long. `from` is the rank that the message last came
+    /// from, which differs from its sender if it was forwarded.
     pub fn push(&self, entry: QueuedMessage, from: Option<Rank>) {
         self.bytes.set(self.bytes.get() + entry.cost());
         self.queue.borrow_mut().push_back(entry);
         self.set_awake(true);
         if let Some(from) =
-            from.filter(|from| self.bytes.get() > LONG && self.with_extras(|extras| !extras.paused.contains(from)))
+            from.filter(|from| self.bytes.get() > PAUSE_AT && self.with_extras(|extras| !extras.paused.contains(from)))
         {
             self.with_extras(|extras| extras.paused.push(from));
-            self.tell_pause(from, true);
+            self.notify_sender(from, true);
         }
     }
 
@@ -169,7 +175,7 @@ impl ElementInbox {
         self.set_awake(true);
     }
 
-    fn tell_pause(&self, sender: Rank, is_paused: bool) {
+    fn notify_sender(&self, sender: Rank, is_paused: bool) {
         let address = self.common.layout.address(self.index);
         self.common.rank_state.bridge().outbound.send_pause(sender, address, is_paused);
     }
@@ -177,11 +183,11 @@ impl ElementInbox {
     fn unpause(&self) {
         if self.has_extras() {
             let paused = self.with_extras(|extras| std::mem::take(&mut extras.paused));
-            paused.into_iter().for_each(|rank| self.tell_pause(rank, false));
+            paused.into_iter().for_each(|rank| self.notify_sender(rank, false));
         }
     }
 
-    /// Empties the queue, and lets its senders go on.
+    /// Empties the queue, and lets its paused senders resume.
     pub fn take_all(&self) -> VecDeque<QueuedMessage> {
         self.bytes.set(0);
         self.set_awake(false);
@@ -209,7 +215,7 @@ impl ElementInbox {
         self.unfinished_handlers() > 0
     }
 
-    /// Whether its next message has to wait for unfinished handlers. It is then woken when one has ended.
+    /// Whether the next message has to wait for unfinished handlers. If so, the element is woken when one has ended.
     fn is_saturated(&self) -> bool {
         let ArrayShared { rank_state, unfinished, saturated, .. } = &*self.common;
         let is_saturated =
@@ -225,7 +231,7 @@ impl ElementInbox {
         is_saturated
     }
 
-    /// For a stall report: completes "element 3 ...". `None` if it has nothing to do.
+    /// Describes the element for a stall report, completing "element 3 ...". Returns `None` if it has nothing to do.
     pub fn describe_work(&self) -> Option<String> {
         let next = self.queue.borrow().front().and_then(|entry| (self.common.element_type.names)(entry.method()));
         match next {
@@ -235,11 +241,11 @@ impl ElementInbox {
         }
     }
 
-    fn hand<A: Remote<Context = Context<A>>>(&self, entry: QueuedMessage, actor: &mut A, context: &mut Context<A>) {
+    fn deliver<A: Remote<Context = Context<A>>>(&self, entry: QueuedMessage, actor: &mut A, context: &mut Context<A>) {
         let SharedMessage { sender, parcel, .. } = &*entry.post;
         let header = Header::of(&parcel.record).asking(entry.request);
         self.bytes.set(self.bytes.get() - entry.cost());
-        if self.bytes.get() <= LONG / 2 {
+        if self.bytes.get() <= PAUSE_AT / 2 {
             self.unpause();
         }
         match header.method {
@@ -265,7 +271,7 @@ impl ElementInbox {
     }
 }
 
-/// A trace has the elements' time slices, and not their single handlers.
+/// Makes a responder with no trace suffix, since a trace records the elements' time slices and not each handler.
 fn responder(rank_state: &RankState, actor: ActorId, unfinished: &Arc<Unfinished>) -> Arc<Responder> {
     Arc::new(Responder { handle: rank_state.handle.clone(), actor, unfinished: unfinished.clone(), trace_suffix: None })
 }
@@ -273,7 +279,7 @@ fn responder(rank_state: &RankState, actor: ActorId, unfinished: &Arc<Unfinished
 impl MessageSource for ElementInbox {
     fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
         while !context.waiting() && !self.is_saturated() {
-            if self.handled.get() as usize >= TURN {
+            if self.handled.get() as usize >= SLICE_MESSAGES {
                 return Drained::Some;
             }
             let next = self.queue.borrow_mut().pop_front();
@@ -281,7 +287,7 @@ impl MessageSource for ElementInbox {
                 self.take_all();
                 return Drained::All;
             };
-            self.hand(entry, actor, context);
+            self.deliver(entry, actor, context);
         }
         Drained::Saturated
     }

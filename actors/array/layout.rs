@@ -1,4 +1,4 @@
-//! Where the elements of an array start.
+//! The home ranks of an array's elements, which are the ranks on which they start.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -13,11 +13,11 @@ pub(crate) type Placement = Box<dyn Fn(usize) -> usize>;
 pub(crate) struct ArrayLayout {
     pub(crate) actor: ActorId,
     pub(crate) name: String,
-    /// As errors show it: `array "tiles"`.
+    /// The array as errors name it: `array "tiles"`.
     pub(crate) label: String,
     pub(crate) length: usize,
     pub(crate) members: Members,
-    /// Without one, the elements are in even blocks.
+    /// Without a placement, the elements are distributed in even blocks.
     pub(crate) placement: Option<Placement>,
     pub(crate) is_closed: Cell<bool>,
 }
@@ -45,7 +45,7 @@ impl ElementAddresses for ArrayLayout {
         self.length
     }
 
-    /// It runs the user's placement.
+    /// This method calls the user's placement function, so the bridge must not be borrowed.
     fn address(&self, index: usize) -> Address {
         Address::new(Place::of_element(self.home(index), index), self.actor)
     }

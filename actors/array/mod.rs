@@ -1,8 +1,11 @@
 //! Arrays of actors.
 //!
-//! Each rank has one actor for an array, its `array_actor`. That takes the messages for the rank's elements into their
-//! `inbox`, and runs each `element` in an actix context that has no task of its own. `moving` has the protocol that
-//! takes elements to other ranks, and `balance` chooses them. `closing` ends the array.
+//! Each rank has one `ArrayActor` for an array. That actor sorts the messages for the rank's elements into their
+//! `inbox`es, and runs each `element` in an actix context that has no task of its own. `moving` has the protocol that
+//! migrates elements to other ranks, and `balance` chooses them. `layout` computes home ranks, `saving` serves
+//! checkpoints, and `closing` ends the array.
+//!
+//! This layer uses `multicast` and the layers in `src`.
 
 mod actor;
 mod balance;

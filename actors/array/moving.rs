@@ -1,12 +1,14 @@
-//! Moves elements to other ranks. All ranks of the array take part, and the elements that stay go on meanwhile.
+//! Migrates elements to other ranks. All ranks of the array take part, and the elements that stay keep running.
 //!
 //! 1. *Freeze.* An element that moves takes no more messages. Its state goes to its new rank, and is frozen there too.
-//! 2. *Agree.* Every rank learns of all moves, and so knows that all new places exist. After any failure none moves.
-//! 3. *Drain.* Each rank sends to the new places from now on, and waits until all that it sent before has arrived.
-//! 4. *Resume.* Once all ranks have, the old place hands over the messages that have gathered there. They go before
-//!    those at the new place.
+//! 2. *Agree.* Every rank learns of all moves, and so knows that each element has an inbox on its new rank. If any
+//!    rank has failed to encode or decode a state, no element moves.
+//! 3. *Drain.* Each rank sends to the new ranks from now on, and waits until all that it sent before has arrived.
+//! 4. *Resume.* Once all ranks have drained, the old rank hands over the messages that have queued there. They are
+//!    handled before those queued on the new rank.
 //!
-//! Step 3 also covers what an element sent before it froze, so its next messages to the array overtake none of those.
+//! Step 3 also covers the messages that an element sent before it froze, so its later messages to the array cannot
+//! overtake them.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -26,9 +28,9 @@ use crate::bridge::{Address, Bridge, OrderedQueue, Parcel, RequestId};
 use crate::rank::{TransportKind, World};
 use crate::remote::{Combine, Encode, RemoteAddr};
 
-/// Real loads that differ by less, in nanoseconds, are even.
+/// Measured loads that differ by less than this many nanoseconds count as equal.
 const NOISE: u64 = 1_000_000;
-/// So many states or letters are encoded together. All of them might pass the limit of one value.
+/// This many states or messages are encoded together. All of them at once might exceed the size limit of one value.
 const BUNDLE: usize = 1024;
 
 #[derive(Clone, Copy)]
@@ -37,11 +39,12 @@ pub(crate) struct StateCodec {
     pub decode: Decode,
 }
 
+/// One collective operation on an array: balancing, placing or closing.
 pub(crate) struct MoveRound<'a> {
-    /// In the array's own scope.
+    /// The array's world, in the array's own scope.
     pub world: &'a World,
     pub local_elements: &'a LocalElements,
-    /// Only if the elements can move.
+    /// `None` unless the array is movable.
     pub codec: Option<StateCodec>,
     pub site: Site,
 }
@@ -49,7 +52,8 @@ pub(crate) struct MoveRound<'a> {
 /// What an element's old rank hands to its new one, in the order of its queue.
 #[derive(Serialize, Deserialize)]
 enum Handover {
-    /// A message with its sender, and whether it is a multicast. Those of one rank are numbered from 0.
+    /// A message with its sender, and whether it is a multicast. The messages from one old rank are numbered from 0,
+    /// and `QueuedMessage::post` holds that number.
     SharedMessage(Rank, Parcel, bool),
     QueuedMessage {
         index: usize,
@@ -69,7 +73,7 @@ impl MoveRound<'_> {
         self.codec.ok_or_else(|| error!(Invalid, "{label} cannot move its elements; create it with `movable`"))
     }
 
-    /// Joins the lists of all ranks.
+    /// Concatenates the lists of all ranks, or returns the first error of any rank.
     pub async fn share<T>(&self, verb: &str, own: Result<Vec<T>>) -> Result<Vec<T>>
     where
         T: Serialize + DeserializeOwned + 'static,
@@ -80,7 +84,7 @@ impl MoveRound<'_> {
             .await
     }
 
-    /// As [`World::exchange`], for any amount.
+    /// Like [`World::exchange`], for any amount of data.
     async fn send<T: Serialize + DeserializeOwned>(&self, items: BTreeMap<usize, Vec<T>>) -> Result<Vec<(usize, T)>> {
         let bundles =
             items.iter().flat_map(|(&to, items)| items.chunks(BUNDLE).map(move |part| (to, Parcel::of_own(part))));
@@ -103,7 +107,7 @@ impl MoveRound<'_> {
         let is_offered = |&(_, index): &balance::Offer| loads[self.world.rank()] > aim && self.is_idle(index);
         let offers = self.world.gather(0, Vec::from_iter(measured.into_iter().filter(is_offered))).await?;
         let moves = self.world.broadcast(0, offers.map(|offers| balance::moves(&loads, aim, offers))).await?;
-        self.carry_out(codec, moves).await
+        self.migrate(codec, moves).await
     }
 
     pub async fn place(&self, rank_of: impl Fn(usize) -> usize) -> Result<usize> {
@@ -114,15 +118,15 @@ impl MoveRound<'_> {
             check_rank(self.world, &self.local_elements.common.layout.label, index, rank)
         });
         self.share::<()>("places", checked.map(|()| Vec::new())).await?;
-        self.carry_out(codec, moves).await
+        self.migrate(codec, moves).await
     }
 
     fn is_idle(&self, index: usize) -> bool {
         self.local_elements.elements.borrow_mut().get_mut(&index).is_some_and(ArrayElement::is_idle)
     }
 
-    /// Takes those that are here and idle to their ranks. Gives the number of moves on all ranks.
-    async fn carry_out(&self, codec: StateCodec, wanted: Vec<(usize, usize)>) -> Result<usize> {
+    /// Migrates the wanted elements that are on this rank and idle. Returns the number of moves on all ranks.
+    async fn migrate(&self, codec: StateCodec, wanted: Vec<(usize, usize)>) -> Result<usize> {
         let LocalElements { common, run_queue, elements, .. } = self.local_elements;
         let mut failure = Ok(());
         let mut leaving = BTreeMap::new();
@@ -158,6 +162,7 @@ impl MoveRound<'_> {
         }
     }
 
+    /// Performs step 3 of the protocol. `moves` lists each migrating element with its new rank.
     pub async fn drain(&self, moves: &[(Address, Rank)]) -> Result<()> {
         let rank_state = &self.local_elements.common.rank_state;
         let actor = self.local_elements.common.layout.actor;
@@ -180,17 +185,17 @@ impl MoveRound<'_> {
 
     async fn resume(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeMap<usize, UnstartedActor>) -> Result<()> {
         let handovers = self.send(self.hand_over(leaving)).await?;
-        let mut posts = BTreeMap::<_, Vec<_>>::new();
+        let mut shared_messages = BTreeMap::<_, Vec<_>>::new();
         let mut entries = Vec::new();
         let elements = &mut *self.local_elements.elements.borrow_mut();
         for (from, handover) in handovers {
-            let posts = posts.entry(from).or_default();
+            let shared_messages = shared_messages.entry(from).or_default();
             match handover {
                 Handover::SharedMessage(sender, parcel, is_multicast) => {
-                    posts.push(Rc::new(SharedMessage { sender, parcel, is_multicast, _taken: None }))
+                    shared_messages.push(Rc::new(SharedMessage { sender, parcel, is_multicast, _taken: None }))
                 }
                 Handover::QueuedMessage { index, post, request } => {
-                    entries.push((index, QueuedMessage { post: posts[post].clone(), request }))
+                    entries.push((index, QueuedMessage { post: shared_messages[post].clone(), request }))
                 }
                 Handover::Watcher { index, rank, request } => {
                     elements[&index].inbox().with_extras(|extras| extras.watchers.push((rank, request)))
@@ -202,7 +207,8 @@ impl MoveRound<'_> {
         Ok(())
     }
 
-    /// A multicast goes to a rank once, however many of the elements have it.
+    /// Removes the leaving elements, and returns their queues by new rank. A multicast goes to a rank only once,
+    /// however many of the elements have it queued.
     fn hand_over(&self, leaving: BTreeMap<usize, usize>) -> BTreeMap<usize, Vec<Handover>> {
         let mut handovers = BTreeMap::<_, Vec<_>>::new();
         let mut numbers = BTreeMap::<_, FxHashMap<_, _>>::new();
@@ -213,7 +219,7 @@ impl MoveRound<'_> {
             let numbers = numbers.entry(to).or_default();
             for QueuedMessage { post, request } in inbox.take_all() {
                 let next = numbers.len();
-                // The post is kept, so that no other gets its address.
+                // The map keeps the message alive, so that no other allocation reuses the pointer that is its key.
                 let &mut (post, _) = numbers.entry(Rc::as_ptr(&post)).or_insert_with(|| {
                     handovers.push(Handover::SharedMessage(post.sender, post.parcel.clone(), post.is_multicast));
                     (next, post)
@@ -226,7 +232,7 @@ impl MoveRound<'_> {
         handovers
     }
 
-    /// A new place can have got messages only from ranks outside the array's world.
+    /// Cancels a failed migration. Only ranks outside the array's world can have sent messages to the new inboxes.
     fn undo(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeMap<usize, UnstartedActor>) {
         for index in leaving.keys() {
             self.local_elements.elements.borrow_mut().get_mut(index).expect("it is frozen here").thaw();

@@ -1,4 +1,4 @@
-//! An array in a message or a checkpoint: its handle, and the way to its elements' states.
+//! Serialises an array's handle, and lets a checkpoint reach the states of its elements.
 
 use std::marker::PhantomData;
 
@@ -52,14 +52,14 @@ impl<A> Checkpointed for Array<A> {
         self.inner.local_elements.elements.borrow().values().for_each(ArrayElement::mark);
     }
 
-    /// While elements are being moved none is polled, so the visit is not paid.
+    /// No element is polled during a round of migration, so the pending `StateAccess` does not run then.
     fn poll(&self, world: &World, index: usize) -> bool {
         if self.inner.turn.try_lock().is_err() {
             return true;
         }
         let handle = &world.rank_state().handle;
         let elements = &self.inner.local_elements.elements;
-        // It may have just moved away, and has not stopped then.
+        // A missing element has just migrated, and must not be reported as stopped.
         let poll = || {
             elements
                 .borrow_mut()

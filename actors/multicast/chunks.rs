@@ -1,4 +1,4 @@
-//! A large payload in pieces, which a relay passes on while the next ones are still coming.
+//! Pipelining: a large payload is split into chunks, which a relay forwards while the next ones are still arriving.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ pub(crate) const CHUNK: usize = 128 << 10;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Chunk {
-    /// How many bytes of its attachment follow it.
+    /// How many bytes of the attachment follow this chunk.
     rest: usize,
     bytes: Bulk<u8>,
 }
@@ -25,21 +25,21 @@ pub(crate) fn split(attachments: &Attachments) -> impl Iterator<Item = Chunk> {
     })
 }
 
-/// The chunks of one payload, which come in their order.
+/// Reassembles the attachments of one payload from its chunks, which arrive in order.
 #[derive(Default)]
 pub(crate) struct Assembly {
     pub whole: Attachments,
-    /// With the bytes that are skipped at its start, to align it for any `Bulk`.
+    /// The incomplete attachment, and the number of padding bytes at its start that align it for any `Bulk`.
     growing: Option<(Vec<u8>, usize)>,
 }
 
 impl Assembly {
     pub fn add(&mut self, Chunk { rest, bytes }: Chunk) {
         let (growing, _) = self.growing.get_or_insert_with(|| {
-            let mut room = Vec::<u8>::with_capacity(ALIGNMENT + bytes.len() + rest);
-            let skipped = room.as_ptr().align_offset(ALIGNMENT);
-            room.resize(skipped, 0);
-            (room, skipped)
+            let mut buffer = Vec::<u8>::with_capacity(ALIGNMENT + bytes.len() + rest);
+            let skipped = buffer.as_ptr().align_offset(ALIGNMENT);
+            buffer.resize(skipped, 0);
+            (buffer, skipped)
         });
         growing.extend_from_slice(&bytes);
         if let Some((whole, skipped)) = self.growing.take_if(|_| rest == 0) {

@@ -11,9 +11,9 @@ use crate::rank::RankState;
 
 pub(crate) struct DirectRoute {
     actor: ActorId,
-    /// In the order of their replies, which starts at this rank.
+    /// The member ranks in the order of their replies, which starts at this rank.
     ranks: Vec<Rank>,
-    /// How many are not this rank.
+    /// The number of member ranks other than this one.
     pub others: usize,
 }
 
@@ -24,7 +24,7 @@ impl DirectRoute {
         Self { actor, others: ranks.len() - usize::from(ranks.first() == Some(&own)), ranks }
     }
 
-    /// This rank's own member comes last, since the others are further away.
+    /// Sends to the first of `ranks` last: if that is this rank, the others have further to go.
     fn each(&self, parcel: Parcel, mut send: impl FnMut(Address, &mut Parcel)) {
         let member = |rank| Address::new(rank, self.actor);
         let Some((&last, others)) = self.ranks.split_first() else { return };
@@ -37,7 +37,7 @@ impl DirectRoute {
         self.each(parcel, |member, parcel| _ = router.send_to_member(member, parcel));
     }
 
-    /// In the order in which the replies combine.
+    /// Sends a request to each member, and returns the replies in the order in which they combine.
     pub fn ask(&self, rank_state: &Rc<RankState>, parcel: Parcel) -> Vec<Awaited> {
         let mut awaited = Vec::with_capacity(self.ranks.len());
         let router = Router::of(rank_state);
@@ -50,13 +50,14 @@ impl DirectRoute {
         self.ranks.iter().any(|&rank| rank_state.bridge().outbound.has_backlog(Address::new(rank, self.actor)))
     }
 
-    /// Waits until the members have given credit for all that was sent.
+    /// Waits until no message that was sent to the members so far still waits for credit.
     pub fn left(&self, rank_state: &Rc<RankState>) -> MemberReplies {
         let router = Router::of(rank_state);
-        let told = Vec::from_iter(self.ranks.iter().map(|&rank| router.after_backlog(Address::new(rank, self.actor))));
+        let outcomes =
+            Vec::from_iter(self.ranks.iter().map(|&rank| router.after_backlog(Address::new(rank, self.actor))));
         Box::pin(async {
-            for told in told {
-                let _a_member_may_have_stopped = told.await.map_err(|_| Error::ended())?;
+            for outcome in outcomes {
+                let _a_member_may_have_stopped = outcome.await.map_err(|_| Error::ended())?;
             }
             Ok(None)
         })

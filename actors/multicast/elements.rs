@@ -20,7 +20,8 @@ pub(crate) trait ElementAddresses {
     fn check_open(&self) -> Result<()>;
 }
 
-/// A multicast, from this rank's router. With no letter it only asks whether all before it has arrived.
+/// A multicast from this rank's router to an array's local elements. With no parcel, it only asks for confirmation that
+/// all earlier ones have arrived.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ForMany {
     pub indices: Indices,
@@ -33,7 +34,7 @@ impl Message for ForMany {
 }
 
 impl ForMany {
-    /// This message's place in the `remote!` of an array's actor, which checks it.
+    /// This message's index in the `remote!` of `ArrayActor`, where an assertion checks it.
     pub const METHOD: u16 = 1;
 
     /// Returns the replies, unless no acknowledgement is wanted.

@@ -1,4 +1,4 @@
-//! Sets of indices. Rows, columns and blocks of any size take three words.
+//! Sets of indices, stored as strided runs. A row, a column or a contiguous range of any size takes three integers.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,12 +9,12 @@ struct IndexRun {
     count: usize,
 }
 
-/// In rising order.
+/// A set of indices, in ascending order.
 #[derive(Clone, Default, Hash, Serialize, Deserialize)]
 pub(crate) struct Indices(Vec<IndexRun>);
 
 impl Indices {
-    /// It is above all others.
+    /// Appends an index, which must be greater than all others.
     pub fn push(&mut self, index: usize) {
         match self.0.last_mut() {
             Some(run) if run.count == 1 => (run.stride, run.count) = (index - run.first, 2),
@@ -27,7 +27,7 @@ impl Indices {
         self.0.iter().map(|run| run.count).sum()
     }
 
-    /// The memory that it takes.
+    /// Returns the memory that the runs occupy.
     pub fn bytes(&self) -> u64 {
         size_of_val(&*self.0) as u64
     }
@@ -61,8 +61,8 @@ mod tests {
         #[test]
         fn a_set_gives_back_its_indices(indices in prop::collection::vec(0..40_usize, 0..60)) {
             let set = Indices::from_iter(indices.clone());
-            let due = BTreeSet::from_iter(indices);
-            prop_assert!(set.len() == due.len() && set.iter().eq(due));
+            let expected = BTreeSet::from_iter(indices);
+            prop_assert!(set.len() == expected.len() && set.iter().eq(expected));
         }
     }
 

@@ -1,8 +1,9 @@
-//! The router actor, with sections and their routes; and arrays of actors, which can move.
+//! Multicasts and reductions over sections of groups and arrays. This layer uses those in `src`, and reaches arrays
+//! only through `elements`.
 //!
-//! A `section` is a set of `members`. What one rank sends to it is a `stream`, which the `router` of each member rank
-//! passes on along a `route`, in `chunks` if it is large, unless it is `plain`.
-//! `route` and `members` are plain functions with no I/O.
+//! A `section` is a set of `members`. The multicasts from one rank to one section form a `stream`, and that rank is its
+//! *source*. The `router` of each member rank forwards them along a `route`, in `chunks` if they are large. A stream to
+//! a group bypasses the other routers for as long as it is `direct`. `route` and `members` have no I/O.
 
 mod chunks;
 mod direct;

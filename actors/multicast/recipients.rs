@@ -1,4 +1,4 @@
-//! The group or the array that a section is of.
+//! The group or the array from which a section is taken.
 
 use std::rc::Rc;
 
@@ -6,7 +6,6 @@ use super::elements::ElementAddresses;
 use crate::base::Members;
 use crate::bridge::ActorId;
 
-/// A group or an array.
 #[derive(Clone)]
 pub(crate) enum Recipients {
     Group(ActorId, Members),

@@ -1,4 +1,4 @@
-//! What the sender of a multicast hears back.
+//! The acknowledgements and replies that return to the sender of a multicast.
 
 use std::pin::Pin;
 
@@ -7,16 +7,16 @@ use tokio::sync::oneshot;
 use crate::base::Result;
 use crate::bridge::{Address, Backpressure, Outgoing, Parcel};
 
-/// What the members under some rank have answered: their combined replies, if any were asked for.
+/// The future response of the members in one rank's subtree: their combined replies, if any were asked for.
 pub(crate) type MemberReplies = Pin<Box<dyn Future<Output = Result<Option<Parcel>>>>>;
 
-/// What the sender of a multicast wants to hear back.
+/// The response that the sender of a multicast asks for.
 #[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Acknowledgement {
     Nothing,
-    /// That it is in every member's queue.
+    /// A notice that the multicast is in every member's queue.
     Arrival,
-    /// That the members have caught up with it.
+    /// A notice that the members have caught up with the multicast.
     Progress,
     Replies,
 }

@@ -1,35 +1,36 @@
-//! Who passes a multicast to whom.
+//! The routes of a multicast: which rank forwards it to which.
 //!
-//! Every route visits the member ranks in one order: the source, those above it, and then those from the lowest up. A
-//! rank and those behind it are a run of that order, so replies combine in it.
+//! Every route reaches the member ranks in one order: the source, the ranks above it, and then those from the lowest
+//! up. Each rank's subtree is a contiguous range of that order, so replies combine in that order on every route.
 
 use serde::{Deserialize, Serialize};
 
 use super::chunks::CHUNK;
 use crate::base::Rank;
 
-/// The way of a multicast from its source to the ranks of its members. Each gets it once on any.
+/// The algorithm that carries a multicast from its source to the ranks of its members. On every route each of those
+/// ranks receives it once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Route {
-    /// Whichever of the others a model of the network finds fastest, for each multicast's size.
+    /// The route that a model of the network predicts to be fastest for each multicast's size.
     #[default]
     Auto,
     /// The source sends to each rank itself.
     Direct,
     /// A binomial tree.
     Tree,
-    /// Each rank passes it to the next higher, and the highest to the lowest. No rank sends it twice.
+    /// Each rank forwards the multicast to the next higher one, and the highest to the lowest. No rank sends it twice.
     Ring,
 }
 
-/// The model, in nanoseconds: how long a message keeps its sender busy, and how long it then travels.
+/// The network model, in nanoseconds: how long a message keeps its sender busy, and how long it then travels.
 const SENDING: usize = 500;
 const LATENCY: usize = 2000;
 const BYTES_A_NANOSECOND: usize = 10;
 
 impl Route {
-    /// For a payload to so many ranks beside its source.
+    /// Replaces `Auto` by the fastest route for a payload of `bytes` to `others` ranks besides its source.
     pub(crate) fn resolve(self, others: usize, bytes: usize) -> Self {
         if self != Self::Auto {
             return self;
@@ -48,16 +49,16 @@ impl Route {
     }
 }
 
-/// The rank to which `at` passes a ring's multicast. The members are in rising order.
+/// Returns the rank to which `at` forwards a multicast on the ring. `members` is in ascending order.
 pub(crate) fn ring_next(members: &[Rank], source: Rank, at: Rank) -> Option<Rank> {
     let above = members.get(members.partition_point(|&member| member <= at));
     let next = *above.or(members.first())?;
-    // Counted from the source, which is first, the way must go on rising.
+    // The ring ends where the next rank would come earlier in the order that starts at the source.
     let place = |rank: Rank| (rank < source, rank);
     (place(next) > place(at)).then_some(next)
 }
 
-/// The ranks to which one passes a multicast, on each route.
+/// The ranks to which one rank forwards a multicast, on each route.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Hops {
     direct: Vec<Rank>,
@@ -66,7 +67,7 @@ pub(crate) struct Hops {
 }
 
 impl Hops {
-    /// Those of the source, and then of each other member rank. The members are in rising order.
+    /// Returns the hops of the source, and then those of each other member rank. `members` is in ascending order.
     pub fn of_all(members: &[Rank], source: Rank) -> Vec<(Rank, Self)> {
         let order = Vec::from_iter(std::iter::successors(Some(source), |&at| ring_next(members, source, at)));
         let hops = |(place, &rank): (usize, &Rank)| {
@@ -110,9 +111,9 @@ mod tests {
     fn every_route_reaches_each_other_member_once_and_in_one_order() {
         for (set, source) in (0..256_u32).flat_map(|set| (0..8).map(move |source| (set, source))) {
             let members = Vec::from_iter((0..8).filter(|rank| set >> rank & 1 == 1));
-            let due = Vec::from_iter((1..8).map(|step| (source + step) % 8).filter(|rank| members.contains(rank)));
+            let expected = Vec::from_iter((1..8).map(|step| (source + step) % 8).filter(|rank| members.contains(rank)));
             for route in [Route::Ring, Route::Tree, Route::Direct] {
-                assert_eq!(reached(&members, source, route), due, "{members:?} from {source} by {route:?}");
+                assert_eq!(reached(&members, source, route), expected, "{members:?} from {source} by {route:?}");
             }
         }
     }

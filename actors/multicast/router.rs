@@ -1,11 +1,12 @@
-//! The router actor. It passes each multicast on at once, and hands it to this rank's members in its turn.
+//! The router actor. It forwards each multicast at once, and delivers multicasts to this rank's members in the order of
+//! their stream.
 //!
-//! A stream's source tells each member rank once who its members are and where it passes multicasts on. These are
-//! numbered, so one that a faster route has brought early waits here. The router never waits for a member: what bounds
-//! its memory is the source's window.
+//! A stream's source tells each member rank once which members it has, and to which ranks it forwards. Multicasts are
+//! numbered, so one that arrives early by a faster route waits here. The router never waits for a member: the source's
+//! window bounds its memory.
 //!
-//! The answers to a multicast come back along its route. The router has no hold on the rank while it waits for them:
-//! a member that is at work has its own, and one that is not created yet must not count against `quiet`.
+//! The replies to a multicast come back along its route. The router takes no hold while it waits for them: a busy
+//! member has its own, and a member that is not created yet must not delay `quiet`.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -28,7 +29,7 @@ use crate::bridge::{ActorId, Address, Header, PROBE, Parcel, RequestId, WaitOutc
 use crate::rank::RankState;
 use crate::remote::{ActorTask, BuiltIn, RemoteAddr};
 
-/// Its source, and its number there.
+/// The source of a stream, and the stream's number on that rank.
 pub(crate) type StreamId = (Rank, u64);
 
 /// The members of a section on one rank.
@@ -62,40 +63,42 @@ pub(crate) struct Multicast {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Body {
     Chunk(Chunk),
-    /// Without its attachments, if those have gone ahead in chunks.
+    /// The message, without its attachments if those have gone ahead in chunks.
     Payload(Parcel),
     Close,
 }
 
-/// A cast whose wish is not for nothing, and where its answer goes. That is a probe if nobody had a reply.
+/// A multicast that wants an acknowledgement, with the rank and the request to reply to. The reply is a probe if no
+/// member had a reply.
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
 struct RelayRequest(Multicast, Rank, RequestId);
 
-/// Its answer tells that all before it on its link has arrived.
+/// A request whose reply proves that all earlier messages on its link have arrived.
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
 struct Ping;
 
-/// Told what becomes of a cast, once its turn has come.
-type Later = oneshot::Sender<MemberReplies>;
+/// Receives the future of the local members' replies, once the multicast has been delivered to them.
+type RepliesSender = oneshot::Sender<MemberReplies>;
 
 struct Relay {
     open: OpenStream,
     assemblies: BTreeMap<u64, Assembly>,
-    /// The number whose turn it is, and those that have come before theirs. `None` closes the stream.
+    /// The number of the next multicast to deliver.
     due: u64,
-    early: BTreeMap<u64, (Option<Parcel>, Acknowledgement, Option<Later>)>,
+    /// The multicasts that have arrived out of order. One with no parcel closes the stream.
+    early: BTreeMap<u64, (Option<Parcel>, Acknowledgement, Option<RepliesSender>)>,
 }
 
 #[derive(Default)]
 struct Streams {
     open: FxHashMap<StreamId, Relay>,
-    /// What a relay has passed on before the source's word was here.
-    unopened: FxHashMap<StreamId, Vec<(Multicast, Option<Later>)>>,
+    /// The multicasts that another relay has forwarded here before the source's `OpenStream` arrived.
+    unopened: FxHashMap<StreamId, Vec<(Multicast, Option<RepliesSender>)>>,
 }
 
-/// The actor, and the way to its streams for their sources.
+/// The router actor. A stream's source calls a clone of it directly, which shares the same streams.
 #[derive(Clone)]
 pub(crate) struct Router {
     rank_state: Rc<RankState>,
@@ -109,7 +112,10 @@ impl Actor for Router {
 crate::remote!(Router: OpenStream, Multicast, RelayRequest, Ping);
 
 inventory::submit! {
-    BuiltIn { actor: ActorId::ROUTER, start: |rank_state| ActorTask::start(rank_state, ActorId::ROUTER, Router::of(rank_state)) }
+    BuiltIn {
+        actor: ActorId::ROUTER,
+        start: |rank_state| ActorTask::start(rank_state, ActorId::ROUTER, Router::of(rank_state)),
+    }
 }
 
 fn router_on(rank: Rank) -> RemoteAddr<Router> {
@@ -122,9 +128,9 @@ pub(crate) fn probe() -> Parcel {
     parcel
 }
 
-fn later() -> (Later, MemberReplies) {
-    let (tell, told) = oneshot::channel::<MemberReplies>();
-    (tell, Box::pin(async { told.await.map_err(|_| Error::ended())?.await }))
+fn deferred_replies() -> (RepliesSender, MemberReplies) {
+    let (sender, receiver) = oneshot::channel::<MemberReplies>();
+    (sender, Box::pin(async { receiver.await.map_err(|_| Error::ended())?.await }))
 }
 
 impl Router {
@@ -147,52 +153,58 @@ impl Router {
             .open
             .insert(stream, Relay { open, assemblies: Default::default(), due: 0, early: Default::default() });
         let held = self.streams.borrow_mut().unopened.remove(&stream);
-        for (cast, later) in held.into_iter().flatten() {
-            let _may_have_left = later.zip(self.relay(cast, false)).map(|(later, outcome)| later.send(outcome));
+        for (multicast, sender) in held.into_iter().flatten() {
+            let _may_have_left = sender.zip(self.relay(multicast, false)).map(|(sender, outcome)| sender.send(outcome));
         }
     }
 
-    /// Gives an outcome unless the wish is for nothing. Only its source has a cast split into chunks.
-    pub fn relay(&self, mut cast: Multicast, in_chunks: bool) -> Option<MemberReplies> {
+    /// Forwards a multicast, and delivers it locally when it is due. Returns the future of the replies, unless no
+    /// acknowledgement is wanted. Only the source sets `in_chunks`.
+    pub fn relay(&self, mut multicast: Multicast, in_chunks: bool) -> Option<MemberReplies> {
         let Streams { open, unopened } = &mut *self.streams.borrow_mut();
-        let is_asked = cast.acknowledgement != Acknowledgement::Nothing;
-        let Some(relay) = open.get_mut(&cast.stream) else {
-            let (tell, outcome) = is_asked.then(later).unzip();
-            unopened.entry(cast.stream).or_default().push((cast, tell));
+        let is_asked = multicast.acknowledgement != Acknowledgement::Nothing;
+        let Some(relay) = open.get_mut(&multicast.stream) else {
+            let (sender, outcome) = is_asked.then(deferred_replies).unzip();
+            unopened.entry(multicast.stream).or_default().push((multicast, sender));
             return outcome;
         };
-        // The last has the most ranks behind it.
-        let hops = relay.open.hops.on(cast.route).iter().rev().map(|&rank| router_on(rank));
+        // The last hop has the largest subtree, so it is served first.
+        let hops = relay.open.hops.on(multicast.route).iter().rev().map(|&rank| router_on(rank));
         let mut replies = Vec::new();
-        if let (Body::Payload(parcel), true) = (&mut cast.body, in_chunks) {
+        if let (Body::Payload(parcel), true) = (&mut multicast.body, in_chunks) {
             let whole = parcel.attachments.take();
             for chunk in chunks::split(&whole) {
-                let piece = Multicast { acknowledgement: Acknowledgement::Nothing, body: Body::Chunk(chunk), ..cast };
+                let piece =
+                    Multicast { acknowledgement: Acknowledgement::Nothing, body: Body::Chunk(chunk), ..multicast };
                 hops.clone().for_each(|next| next.recipient().forward(piece.clone()));
             }
-            relay.assemblies.entry(cast.number).or_default().whole = whole;
+            relay.assemblies.entry(multicast.number).or_default().whole = whole;
         }
         for next in hops {
-            if is_asked { replies.push(self.call(next, cast.clone())) } else { next.recipient().forward(cast.clone()) }
+            if is_asked {
+                replies.push(self.call(next, multicast.clone()))
+            } else {
+                next.recipient().forward(multicast.clone())
+            }
         }
-        let parcel = match cast.body {
+        let parcel = match multicast.body {
             Body::Chunk(chunk) => {
-                relay.assemblies.entry(cast.number).or_default().add(chunk);
+                relay.assemblies.entry(multicast.number).or_default().add(chunk);
                 return None;
             }
             Body::Payload(mut parcel) => {
-                parcel.attachments.append(relay.assemblies.remove(&cast.number).unwrap_or_default().whole);
+                parcel.attachments.append(relay.assemblies.remove(&multicast.number).unwrap_or_default().whole);
                 Some(parcel)
             }
             Body::Close => None,
         };
         let method = parcel.as_ref().map(|parcel| Header::of(&parcel.record).method);
-        let (tell, own) = is_asked.then(later).unzip();
+        let (sender, own) = is_asked.then(deferred_replies).unzip();
         let rank_state = self.rank_state.clone();
         let actor = relay.open.actor;
-        relay.early.insert(cast.number, (parcel, cast.acknowledgement, tell));
-        if self.hand_out(relay) {
-            open.remove(&cast.stream);
+        relay.early.insert(multicast.number, (parcel, multicast.acknowledgement, sender));
+        if self.deliver_due(relay) {
+            open.remove(&multicast.stream);
         }
         own.map(|own| -> MemberReplies {
             Box::pin(async move {
@@ -206,22 +218,26 @@ impl Router {
         })
     }
 
-    fn call(&self, next: RemoteAddr<Self>, cast: Multicast) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
+    fn call(
+        &self,
+        next: RemoteAddr<Self>,
+        multicast: Multicast,
+    ) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
         let to = Address::new(Rank(next.rank()), ActorId::ROUTER);
         let message = multicast_to(to);
         let (answer, reply) = oneshot::channel();
         let request = self.rank_state.bridge().outbound.expect_reply(message, answer, Location::caller());
-        next.recipient().forward(RelayRequest(cast, self.rank_state.handle.rank, request));
+        next.recipient().forward(RelayRequest(multicast, self.rank_state.handle.rank, request));
         async {
             Ok(Some(reply.await.map_err(|_| Error::ended())??)
                 .filter(|reply| Header::of(&reply.record).method != PROBE))
         }
     }
 
-    /// Hands the members what is due. True if the stream has ended.
-    fn hand_out(&self, relay: &mut Relay) -> bool {
+    /// Delivers the multicasts that are next in order to the local members. Returns true if the stream has ended.
+    fn deliver_due(&self, relay: &mut Relay) -> bool {
         let mut has_ended = false;
-        while let Some((parcel, acknowledgement, tell)) = relay.early.remove(&relay.due) {
+        while let Some((parcel, acknowledgement, sender)) = relay.early.remove(&relay.due) {
             relay.due += 1;
             has_ended = parcel.is_none();
             let to = Address::new(self.rank_state.handle.rank, relay.open.actor);
@@ -229,15 +245,16 @@ impl Router {
                 (LocalMembers::Elements(indices), parcel) => {
                     ForMany { indices: indices.clone(), parcel, acknowledgement }.send_to(to)
                 }
-                (LocalMembers::OfGroup, Some(parcel)) => self.hand_to_member(to, parcel, acknowledgement),
+                (LocalMembers::OfGroup, Some(parcel)) => self.deliver_to_member(to, parcel, acknowledgement),
                 _ => None,
             };
-            let _may_have_left = tell.map(|tell| tell.send(outcome.unwrap_or_else(|| Box::pin(async { Ok(None) }))));
+            let _may_have_left =
+                sender.map(|sender| sender.send(outcome.unwrap_or_else(|| Box::pin(async { Ok(None) }))));
         }
         has_ended
     }
 
-    fn hand_to_member(
+    fn deliver_to_member(
         &self,
         to: Address,
         mut parcel: Parcel,
@@ -255,9 +272,9 @@ impl Router {
         Some(Box::pin(async { left.await.map(|_may_have_stopped| None).map_err(|_| Error::ended()) }))
     }
 
-    /// Every multicast reaches a group's member through this or [`Self::ask_member`], from the member's own router or
-    /// directly from the source's. It goes as any message would, so the member's credit tells how far that has got.
-    /// Returns false if the message waits for credit.
+    /// Every multicast reaches a group's member through this method or [`Self::ask_member`], from the member's own
+    /// router or directly from the source's. The multicast travels as an ordinary message, so the flow's credit shows
+    /// how far the member has got. Returns false if the message waits for credit.
     pub fn send_to_member(&self, to: Address, parcel: &mut Parcel) -> bool {
         self.rank_state.bridge().outbound.send(multicast_to(to), parcel).expect("the member's rank exists")
     }
@@ -268,7 +285,7 @@ impl Router {
         reply
     }
 
-    /// Ends when a member has given credit for all that was sent to it.
+    /// Completes when no message that was sent to the member so far still waits for credit.
     pub fn after_backlog(&self, to: Address) -> WaitOutcome {
         let (waiter, outcome) = Waiter::new(&self.rank_state.handle, Location::caller());
         self.rank_state.bridge().outbound.after_backlog(to, waiter).expect("the member's rank exists");
@@ -287,20 +304,20 @@ impl Handler<OpenStream> for Router {
 impl Handler<Multicast> for Router {
     type Result = ();
 
-    fn handle(&mut self, cast: Multicast, _: &mut Context<Self>) {
-        self.relay(cast, false);
+    fn handle(&mut self, multicast: Multicast, _: &mut Context<Self>) {
+        self.relay(multicast, false);
     }
 }
 
 impl Handler<RelayRequest> for Router {
     type Result = ();
 
-    fn handle(&mut self, RelayRequest(cast, asker, request): RelayRequest, _: &mut Context<Self>) {
-        let outcome = self.relay(cast, false).expect("a call has a wish");
+    fn handle(&mut self, RelayRequest(multicast, requester, request): RelayRequest, _: &mut Context<Self>) {
+        let outcome = self.relay(multicast, false).expect("a call has a wish");
         let rank_state = self.rank_state.clone();
         actix::spawn(async move {
             let answer = outcome.await.map(|reply| reply.unwrap_or_else(probe));
-            rank_state.bridge().outbound.reply(asker, request, answer);
+            rank_state.bridge().outbound.reply(requester, request, answer);
         });
     }
 }

@@ -22,7 +22,8 @@ pub trait SealedCollection {
     fn whole(&self) -> SealedRecipients;
 }
 
-/// What a [`Section`] can be taken of: a [`Group`], whose members are numbered by their ranks, or an [`Array`](crate::Array).
+/// A set of actors from which a [`Section`] can be taken: a [`Group`], whose members are numbered by their ranks, or an
+/// [`Array`](crate::Array).
 pub trait Collection<A>: SealedCollection {}
 
 impl<A: Remote> Collection<A> for Group<A> {}
@@ -33,10 +34,11 @@ impl<A: Remote> SealedCollection for Group<A> {
     }
 }
 
-/// Some members of a group or an array, to which one message goes at once. Clones are cheap.
+/// A subset of a group or an array, as the target of multicasts and reductions. Clones are cheap.
 ///
-/// A payload crosses to each rank once, however many members live there. Each member handles the multicasts of one rank
-/// to one set of members once, and in their order. There is no order between sections, or against direct messages.
+/// A payload is sent to each rank once, however many members live there. Each member handles the multicasts from one
+/// rank to one set of members exactly once, and in the order of sending. There is no order between different sections,
+/// or between multicasts and point-to-point messages.
 ///
 /// ```
 /// # use ranktor::prelude::*;
@@ -77,9 +79,10 @@ pub struct Section<A> {
 }
 
 impl<A> Section<A> {
-    /// These members, in any order. One that is named twice counts once. If one does not exist, sending is an error.
+    /// Creates a section of these members, which may be in any order. A member that is named twice counts once. If a
+    /// member does not exist, sending is an error.
     ///
-    /// It needs no other rank, and this one need have no member.
+    /// The call is not collective, and the calling rank does not need to have a member.
     pub fn of(collection: &impl Collection<A>, members: impl IntoIterator<Item = usize>) -> Self {
         let SealedRecipients(whole) = collection.whole();
         let rank_state = RankState::current().expect("a group or an array is on its rank's thread");
@@ -94,7 +97,7 @@ impl<A> Section<A> {
         Self { rank_state, stream, route: Route::Auto, actor: PhantomData }
     }
 
-    /// The way that multicasts take; [`Route::Auto`] by default. It changes nothing of their order.
+    /// Sets the route of multicasts, which is [`Route::Auto`] by default. The route does not affect their order.
     pub fn route(self, route: Route) -> Self {
         Self { route, ..self }
     }
@@ -104,13 +107,13 @@ impl<A> Section<A> {
         self.stream.as_ref().map_or(0, |stream| stream.members.len())
     }
 
-    /// Whether it has none.
+    /// Whether the section has no members.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// Sends to all members, without waiting. While they are far behind it is queued, and past the
-    /// [queue limit](crate::RuntimeBuilder::queue_limit) it is refused.
+    /// Sends to all members, without waiting. The message is queued while the members are far behind, and refused once
+    /// the queue exceeds the [queue limit](crate::RuntimeBuilder::queue_limit).
     pub fn multicast<M: RemoteMessage>(&self, message: M) -> Result<()>
     where
         A: Accepts<M>,
@@ -118,17 +121,18 @@ impl<A> Section<A> {
         self.send(&message, Waiting::Nobody)
     }
 
-    /// Sends to all members, and waits until it has left. A loop of these runs at the pace of the slowest.
+    /// Sends to all members, and waits until the message has left. A loop of these runs at the slowest member's pace.
     pub fn feed<M: RemoteMessage>(&self, message: M) -> impl Future<Output = Result<()>> + use<A, M>
     where
         A: Accepts<M>,
     {
-        let (tell, told) = oneshot::channel();
-        let sent = self.send(&message, Waiting::ToLeave(tell));
-        answer(sent, told)
+        let (sender, receiver) = oneshot::channel();
+        let sent = self.send(&message, Waiting::ToLeave(sender));
+        answer(sent, receiver)
     }
 
-    /// Sends to all members, and combines their replies on the way back. It is sent whether or not this is awaited.
+    /// Sends to all members, and combines their replies on the way back. The message is sent whether or not the future
+    /// is awaited.
     ///
     /// The replies combine in a fixed order: this rank's, those of the ranks above it, and those from the lowest rank
     /// up; within a rank by index. If a member has stopped, the error names it. An empty section is an error too.
@@ -141,10 +145,10 @@ impl<A> Section<A> {
             match stream.ask_at_once(&self.rank_state, parcel, self.route) {
                 Ok(each) => Ok(Ok(each)),
                 Err(parcel) => {
-                    let (tell, told) = oneshot::channel();
+                    let (sender, receiver) = oneshot::channel();
                     stream
-                        .send(&self.rank_state, parcel, self.route, Waiting::ForReplies(tell), type_name::<M>())
-                        .map(|()| Err(told))
+                        .send(&self.rank_state, parcel, self.route, Waiting::ForReplies(sender), type_name::<M>())
+                        .map(|()| Err(receiver))
                 }
             }
         });
@@ -152,7 +156,7 @@ impl<A> Section<A> {
         async move {
             let replies = match asked? {
                 Ok(each) => ReplySource::Each(each),
-                Err(told) => answer(Ok(()), told).await?,
+                Err(receiver) => answer(Ok(()), receiver).await?,
             };
             let mut each = match replies {
                 ReplySource::Combined(reply) => {
@@ -160,7 +164,8 @@ impl<A> Section<A> {
                 }
                 ReplySource::Each(each) => each,
             };
-            // The first is this rank's, and would wake the task for nothing. After an error too, all are waited for.
+            // The last reply is awaited first, since this rank's comes early and would wake the task for nothing. All
+            // replies are awaited, even after an error.
             let mut last = Some(each.pop().ok_or_else(empty)?.await);
             let mut total: Result<Option<M::Result>> = Ok(None);
             for reply in each.into_iter().map(Some).chain([None]) {
@@ -193,9 +198,9 @@ impl<A> Section<A> {
     }
 }
 
-async fn answer<T>(sent: Result<()>, told: oneshot::Receiver<T>) -> Result<T> {
+async fn answer<T>(sent: Result<()>, receiver: oneshot::Receiver<T>) -> Result<T> {
     sent?;
-    told.await.map_err(|_| Error::ended())
+    receiver.await.map_err(|_| Error::ended())
 }
 
 impl<A> Clone for Section<A> {

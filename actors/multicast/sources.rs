@@ -14,7 +14,7 @@ use crate::base::fingerprint;
 use crate::bridge::ActorId;
 use crate::rank::RankState;
 
-/// With more streams than this, those that no section holds are closed.
+/// Streams that no section holds are closed whenever the number of new streams exceeds both this and half of all.
 const KEPT: usize = 1024;
 
 /// This rank's streams. Sections with the same members share one, and so its order.
@@ -22,6 +22,7 @@ pub(crate) struct Sources {
     streams: RefCell<BTreeMap<(ActorId, u64), Rc<MulticastStream>>>,
     pool: Rc<RefCell<WindowPool<MulticastStream>>>,
 
+    /// How many streams have been created since unused ones were last closed.
     made: Cell<usize>,
 }
 
@@ -35,7 +36,7 @@ impl Sources {
         let streams = &mut *self.streams.borrow_mut();
         if self.made.get() > KEPT.max(streams.len() / 2) {
             self.made.set(0);
-            // The order of a closed stream is settled, so a new one can take its place.
+            // All multicasts of a closed stream have arrived, so a new stream for its members cannot overtake them.
             streams.retain(|_, stream| {
                 Rc::strong_count(stream) > 1 || stream.has_queue() || stream.close(rank_state).is_some()
             });
@@ -47,17 +48,19 @@ impl Sources {
         streams.entry((whole.actor(), fingerprint(&members))).or_insert_with(new).clone()
     }
 
-    /// The array has been closed, and all its streams with it.
+    /// Drops the streams to an array that has been closed.
     pub fn forget(&self, array: ActorId) {
         self.streams.borrow_mut().extract_if((array, 0)..=(array, u64::MAX), |_, _| true).for_each(drop);
     }
 
-    /// What idle streams have sent would otherwise stay in the pool.
+    /// Makes every stream ask for confirmation. Otherwise the bytes that idle streams have sent would occupy the pool
+    /// for good.
     pub fn ask_all(&self, rank_state: &Rc<RankState>) {
         self.streams.borrow().values().for_each(|stream| stream.ask(rank_state));
     }
 
-    /// Has all multicasts so far arrive at an array. Later ones find its elements anew.
+    /// Closes all streams to an array, and returns receivers that complete once their multicasts have arrived. Later
+    /// multicasts look up the ranks of the elements again.
     pub fn close_all(&self, rank_state: &Rc<RankState>, array: ActorId) -> Vec<oneshot::Receiver<()>> {
         let streams = Vec::from_iter(
             self.streams.borrow().range((array, 0)..=(array, u64::MAX)).map(|(_, stream)| stream.clone()),

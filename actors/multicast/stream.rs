@@ -1,11 +1,12 @@
-//! What one rank sends to one section: its queue, its window, and the routes that it has opened.
+//! The multicasts from one rank to one section: their queue, their window, and the routes opened for them.
 //!
-//! Credit goes from end to end. Now and then a multicast asks to be told when all members have caught up with it, and
-//! the source stops while a window's worth is unconfirmed. A reduction does not ask, since its replies may wait for
-//! later multicasts: a probe follows it. All streams of a rank also share a pool, or each new one would bring a window.
+//! Flow control is end to end. Periodically a multicast asks for confirmation that all members have caught up with it,
+//! and the source stops while a whole window is unconfirmed. A reduction does not ask, since its replies may wait for
+//! later multicasts. Instead a *probe* follows it, which is a multicast that no handler sees. All streams of a rank
+//! also share one larger window, since otherwise memory would grow with the number of streams.
 //!
-//! A stream to a group is plain until a multicast needs a relay. That one waits for all before it to arrive, and from
-//! then on the stream goes through the routers.
+//! A stream to a group is *direct* until a multicast needs a relay. That multicast waits for all earlier ones to
+//! arrive, and from then on the stream goes through the routers.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
@@ -28,9 +29,9 @@ use crate::rank::{RankState, TransportKind};
 
 const WINDOW: u64 = 2 << 20;
 const SHARED_WINDOW: u64 = 64 * WINDOW;
-/// What a stream costs while it is open, beside its members: on its source, and on each rank that it reaches.
+/// The cost of an open stream apart from its member list, on its source and on each rank that it reaches.
 const COST_A_RANK: u64 = 4 << 10;
-/// What a multicast costs beside its bytes, for each member on the rank that has the most.
+/// The cost of a multicast apart from its bytes, for each member on the rank that has the most members.
 const COST_A_MEMBER: u64 = 64;
 
 /// Who waits for a multicast.
@@ -44,13 +45,13 @@ impl Waiting {
     fn has_left(&self) -> bool {
         match self {
             Self::Nobody => false,
-            Self::ToLeave(tell) => tell.is_closed(),
-            Self::ForReplies(tell) => tell.is_closed(),
+            Self::ToLeave(sender) => sender.is_closed(),
+            Self::ForReplies(sender) => sender.is_closed(),
         }
     }
 }
 
-/// What a queued multicast takes whose caller waits.
+/// Returns the memory of a queued multicast whose caller waits.
 fn awaited_bytes(parcel: &Parcel) -> u64 {
     parcel.cost() + 256
 }
@@ -62,17 +63,18 @@ pub(crate) enum ReplySource {
 
 enum Item {
     Payload(Parcel, Route, Waiting),
-    /// What is before it leaves whatever the window says. Told when all that has arrived.
+    /// Flushes the earlier items regardless of the window. The sender is notified when they have all arrived.
     Close(oneshot::Sender<()>),
-    /// The bridge's gate holds back what follows, until this is true.
+    /// The bridge's gate holds back the later items until this flag is set.
     Gate(Rc<Cell<bool>>),
 }
 
 struct Opened {
     id: StreamId,
     next: u64,
-    /// How many ranks beside this one have members, and the most members of one.
+    /// The number of other ranks that have members.
     others: usize,
+    /// The largest number of members on one rank.
     most: usize,
 }
 
@@ -90,7 +92,7 @@ impl Opened {
         acknowledgement: Acknowledgement,
     ) -> Option<MemberReplies> {
         let route = route.resolve(self.others, parcel.cost() as usize);
-        // Between threads a payload only changes hands.
+        // Threads share a payload's memory, so chunks would gain nothing.
         let has_relays =
             route != Route::Direct && self.others > 1 && rank_state.handle.job.transport != TransportKind::Threads;
         let in_chunks = has_relays && parcel.attachments.size() > CHUNK as u64;
@@ -102,26 +104,28 @@ impl Opened {
 struct State {
     queue: VecDeque<Item>,
     closes: usize,
-    plain: Option<DirectRoute>,
-    /// Whether anything that was sent so may still be under way.
-    has_gone_plain: bool,
+    direct: Option<DirectRoute>,
+    /// Whether a multicast that was sent directly may still be in flight.
+    has_sent_direct: bool,
     opened: Option<Opened>,
     is_closing: bool,
     is_waiting_for_pool: bool,
-    /// The cost of what has left and is not confirmed, and the part of it since the last multicast that asked.
+    /// The cost of the multicasts that have left and are not confirmed.
     unconfirmed: u64,
+    /// The part of `unconfirmed` for which no confirmation has been requested yet.
     unasked: u64,
 }
 
 impl State {
-    /// Only while it is plain. Turning waits for the members' credit, so it is put off while the window has room.
-    fn turns_to_relays(&self, rank_state: &Rc<RankState>, route: Route, parcel: &Parcel) -> bool {
-        self.plain.as_ref().is_some_and(|plain| {
-            plain.others > 1
-                && route.resolve(plain.others, parcel.cost() as usize) != Route::Direct
-                && (!self.has_gone_plain
+    /// Whether a direct stream should switch to relays for this multicast. Switching waits for the members' credit, so
+    /// while they have a backlog it is postponed until the window is full.
+    fn switches_to_relays(&self, rank_state: &Rc<RankState>, route: Route, parcel: &Parcel) -> bool {
+        self.direct.as_ref().is_some_and(|direct| {
+            direct.others > 1
+                && route.resolve(direct.others, parcel.cost() as usize) != Route::Direct
+                && (!self.has_sent_direct
                     || self.unconfirmed + parcel.cost() >= WINDOW
-                    || !plain.has_backlog(rank_state))
+                    || !direct.has_backlog(rank_state))
         })
     }
 }
@@ -141,15 +145,15 @@ impl MulticastStream {
         members: Indices,
         pool: Rc<RefCell<WindowPool<MulticastStream>>>,
     ) -> Rc<Self> {
-        let plain = match &whole {
+        let direct = match &whole {
             Recipients::Group(actor, group) => Some(DirectRoute::new(own, (*actor, group), &members)),
             Recipients::Array(_) => None,
         };
         let queue = OrderedQueue::Section(whole.actor(), fingerprint(&members));
-        Rc::new(Self { whole, members, queue, pool, state: RefCell::new(State { plain, ..State::default() }) })
+        Rc::new(Self { whole, members, queue, pool, state: RefCell::new(State { direct, ..State::default() }) })
     }
 
-    /// Comes before each multicast. It is an error if the array has been closed.
+    /// Must be called before each multicast, so that the gate can hold it back. Fails if the array has been closed.
     pub fn pass_gate(self: &Rc<Self>, rank_state: &Rc<RankState>) -> Result<()> {
         if let Recipients::Array(layout) = &self.whole {
             layout.check_open()?;
@@ -164,14 +168,14 @@ impl MulticastStream {
                 self.queue,
                 Box::new(move |outbound| {
                     is_open.set(true);
-                    outbound.port.defer(Box::new(move || stream.go_on(&rank_state)));
+                    outbound.port.defer(Box::new(move || stream.advance(&rank_state)));
                 }),
             );
         }
         Ok(())
     }
 
-    /// As `Flow::is_abandoned`.
+    /// Whether the callers of queued multicasts have given up, judged by one sample as in `Flow::is_abandoned`.
     pub fn is_abandoned(&self) -> bool {
         let queue = &self.state.borrow().queue;
         let mut sample = queue.range(queue.len() / 2..).filter_map(|item| match item {
@@ -185,7 +189,7 @@ impl MulticastStream {
         !self.state.borrow().queue.is_empty()
     }
 
-    /// Has all that it has sent confirmed.
+    /// Requests confirmation of all that the stream has sent.
     pub fn ask(self: &Rc<Self>, rank_state: &Rc<RankState>) {
         self.probe(rank_state, &mut self.state.borrow_mut());
     }
@@ -225,11 +229,11 @@ impl MulticastStream {
         }
         drop(pool);
         self.state.borrow_mut().queue.push_back(Item::Payload(parcel, route, waiting));
-        self.go_on(rank_state);
+        self.advance(rank_state);
         Ok(())
     }
 
-    /// Most reductions over a group find nothing before them, and need not pass the queue. Any other comes back.
+    /// Sends a reduction over a group without queueing it, which is usually possible. Otherwise returns the parcel.
     pub fn ask_at_once(
         self: &Rc<Self>,
         rank_state: &Rc<RankState>,
@@ -238,25 +242,25 @@ impl MulticastStream {
     ) -> Result<Vec<Awaited>, Parcel> {
         let mut state = self.state.borrow_mut();
         let has_room = state.unconfirmed < WINDOW && self.pool.borrow().unconfirmed < SHARED_WINDOW;
-        if state.plain.is_none()
+        if state.direct.is_none()
             || !state.queue.is_empty()
             || state.is_closing
             || !has_room
-            || state.turns_to_relays(rank_state, route, &parcel)
+            || state.switches_to_relays(rank_state, route, &parcel)
         {
             return Err(parcel);
         }
         let is_time_to_ask = self.spend(&mut state, parcel.cost() + COST_A_MEMBER);
-        let awaited = state.plain.as_ref().expect("it is plain").ask(rank_state, parcel);
+        let awaited = state.direct.as_ref().expect("it is plain").ask(rank_state, parcel);
         if is_time_to_ask {
             self.probe(rank_state, &mut state);
         }
         drop(state);
-        self.go_on(rank_state);
+        self.advance(rank_state);
         Ok(awaited)
     }
 
-    /// Whether it is time to ask for progress.
+    /// Charges a multicast to both windows. Returns true if it is time to ask for progress.
     fn spend(&self, state: &mut State, cost: u64) -> bool {
         // A member may be waiting for a later multicast to another section, so no one multicast fills the pool.
         let cost = cost.min(SHARED_WINDOW / 2);
@@ -265,25 +269,26 @@ impl MulticastStream {
         state.unasked += cost;
         pool.unconfirmed += cost;
         pool.unasked += cost;
-        state.has_gone_plain = state.plain.is_some();
+        state.has_sent_direct = state.direct.is_some();
         state.unasked >= WINDOW / 4
     }
 
-    /// `None` if it is closed already.
+    /// Closes the stream, and returns a receiver that completes when all its multicasts have arrived. Returns `None` if
+    /// the stream is closed already. A later multicast reopens it.
     pub fn close(self: &Rc<Self>, rank_state: &Rc<RankState>) -> Option<oneshot::Receiver<()>> {
         let mut state = self.state.borrow_mut();
-        let (tell, told) = oneshot::channel();
-        if state.opened.is_none() && !state.has_gone_plain && !state.is_closing && state.queue.is_empty() {
+        let (sender, receiver) = oneshot::channel();
+        if state.opened.is_none() && !state.has_sent_direct && !state.is_closing && state.queue.is_empty() {
             return None;
         }
-        state.queue.push_back(Item::Close(tell));
+        state.queue.push_back(Item::Close(sender));
         state.closes += 1;
         drop(state);
         self.pump(rank_state);
-        Some(told)
+        Some(receiver)
     }
 
-    fn go_on(self: &Rc<Self>, rank_state: &Rc<RankState>) {
+    fn advance(self: &Rc<Self>, rank_state: &Rc<RankState>) {
         self.pump(rank_state);
         if self.pool.borrow().unasked >= SHARED_WINDOW / 4 {
             let ask_all = self.pool.borrow().ask_all;
@@ -301,23 +306,23 @@ impl MulticastStream {
                 return;
             }
             match state.queue.pop_front().expect("it is not empty") {
-                Item::Payload(parcel, route, waiting) if state.turns_to_relays(rank_state, route, &parcel) => {
+                Item::Payload(parcel, route, waiting) if state.switches_to_relays(rank_state, route, &parcel) => {
                     state.queue.push_front(Item::Payload(parcel, route, waiting));
-                    self.settle(rank_state, state, None);
-                    state.plain = None;
+                    self.flush(rank_state, state, None);
+                    state.direct = None;
                 }
-                Item::Payload(parcel, route, waiting) => self.cast(rank_state, state, parcel, route, waiting),
+                Item::Payload(parcel, route, waiting) => self.transmit(rank_state, state, parcel, route, waiting),
                 Item::Gate(is_open) if !is_open.get() => return state.queue.push_front(Item::Gate(is_open)),
                 Item::Gate(_) => {}
-                Item::Close(tell) => {
+                Item::Close(sender) => {
                     state.closes -= 1;
-                    self.settle(rank_state, state, Some(tell));
+                    self.flush(rank_state, state, Some(sender));
                 }
             }
         }
     }
 
-    fn cast(
+    fn transmit(
         self: &Rc<Self>,
         rank_state: &Rc<RankState>,
         state: &mut State,
@@ -325,8 +330,8 @@ impl MulticastStream {
         route: Route,
         waiting: Waiting,
     ) {
-        let is_new = !state.has_gone_plain && state.opened.is_none();
-        let (most, others) = match &state.plain {
+        let is_new = !state.has_sent_direct && state.opened.is_none();
+        let (most, others) = match &state.direct {
             Some(_) => (1, 0),
             None => {
                 let opened = state.opened.get_or_insert_with(|| self.open(rank_state));
@@ -335,29 +340,29 @@ impl MulticastStream {
         };
         let opening = if is_new { COST_A_RANK * (1 + others as u64) + self.members.bytes() } else { 0 };
         let cost = parcel.cost() + COST_A_MEMBER * most as u64 + opening.min(WINDOW / 2);
-        let mut asker = None;
+        let mut requester = None;
         let is_time_to_ask = self.spend(state, cost);
         if !matches!(waiting, Waiting::Nobody) {
             self.pool.borrow_mut().awaited -= awaited_bytes(&parcel);
         }
         match waiting {
             Waiting::Nobody => self.pool.borrow_mut().unwatched -= parcel.cost(),
-            Waiting::ToLeave(tell) => drop(tell.send(())),
-            Waiting::ForReplies(tell) => asker = Some(tell),
+            Waiting::ToLeave(sender) => drop(sender.send(())),
+            Waiting::ForReplies(sender) => requester = Some(sender),
         }
-        let acknowledgement = match asker {
+        let acknowledgement = match requester {
             Some(_) => Acknowledgement::Replies,
             None if is_time_to_ask => Acknowledgement::Progress,
             None => Acknowledgement::Nothing,
         };
-        match (&state.plain, asker) {
-            (Some(plain), Some(tell)) => drop(tell.send(ReplySource::Each(plain.ask(rank_state, parcel)))),
-            (Some(plain), None) => plain.send(rank_state, parcel),
-            (None, asker) => match (
+        match (&state.direct, requester) {
+            (Some(direct), Some(sender)) => drop(sender.send(ReplySource::Each(direct.ask(rank_state, parcel)))),
+            (Some(direct), None) => direct.send(rank_state, parcel),
+            (None, requester) => match (
                 state.opened.as_mut().expect("it is open").relay(rank_state, parcel, route, acknowledgement),
-                asker,
+                requester,
             ) {
-                (Some(replies), Some(tell)) => drop(tell.send(ReplySource::Combined(replies))),
+                (Some(replies), Some(sender)) => drop(sender.send(ReplySource::Combined(replies))),
                 (Some(progress), None) => self.confirm(rank_state, state, progress),
                 (None, _) => {}
             },
@@ -368,9 +373,9 @@ impl MulticastStream {
     }
 
     fn probe(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State) {
-        let progress = match (&state.plain, &mut state.opened) {
+        let progress = match (&state.direct, &mut state.opened) {
             _ if state.unasked == 0 => None,
-            (Some(plain), _) => Some(plain.left(rank_state)),
+            (Some(direct), _) => Some(direct.left(rank_state)),
             (None, opened) => opened
                 .as_mut()
                 .and_then(|opened| opened.relay(rank_state, probe(), Route::Auto, Acknowledgement::Progress)),
@@ -378,7 +383,7 @@ impl MulticastStream {
         progress.into_iter().for_each(|progress| self.confirm(rank_state, state, progress));
     }
 
-    /// All that has left so far is confirmed when the members have made this progress.
+    /// Counts all that has left so far as confirmed, once `progress` completes.
     fn confirm(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State, progress: MemberReplies) {
         let stream = self.clone();
         let rank_state = rank_state.clone();
@@ -394,23 +399,24 @@ impl MulticastStream {
             };
             for waiting in std::iter::from_fn(next).filter_map(|waiting| waiting.upgrade()) {
                 waiting.state.borrow_mut().is_waiting_for_pool = false;
-                waiting.go_on(&rank_state);
+                waiting.advance(&rank_state);
             }
-            stream.go_on(&rank_state);
+            stream.advance(&rank_state);
         });
     }
 
-    /// Nothing more leaves until the members have all that was sent, since what follows has an order of its own.
-    fn settle(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State, tell: Option<oneshot::Sender<()>>) {
+    /// Stops the stream until the members have all that was sent, since later multicasts take another path and could
+    /// overtake it.
+    fn flush(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State, sender: Option<oneshot::Sender<()>>) {
         self.probe(rank_state, state);
-        let arrival = match state.plain.as_ref().filter(|_| std::mem::take(&mut state.has_gone_plain)) {
-            Some(plain) => Some(plain.arrived(rank_state)),
+        let arrival = match state.direct.as_ref().filter(|_| std::mem::take(&mut state.has_sent_direct)) {
+            Some(direct) => Some(direct.arrived(rank_state)),
             None => (state.opened.take()).and_then(|mut opened| {
                 Router::of(rank_state).relay(opened.number(Route::Tree, Acknowledgement::Arrival, Body::Close), false)
             }),
         };
         let Some(outcome) = arrival else {
-            let _may_have_left = tell.map(|tell| tell.send(()));
+            let _may_have_left = sender.map(|sender| sender.send(()));
             return;
         };
         let stream = self.clone();
@@ -419,12 +425,12 @@ impl MulticastStream {
         actix::spawn(async move {
             let _the_job_has_ended = outcome.await;
             stream.state.borrow_mut().is_closing = false;
-            let _may_have_left = tell.map(|tell| tell.send(()));
-            stream.go_on(&rank_state);
+            let _may_have_left = sender.map(|sender| sender.send(()));
+            stream.advance(&rank_state);
         });
     }
 
-    /// Tells each member rank its part.
+    /// Sends each member rank its members and its hops.
     fn open(&self, rank_state: &Rc<RankState>) -> Opened {
         let mut by_rank = BTreeMap::<Rank, Indices>::new();
         for index in self.members.iter() {

@@ -9,11 +9,11 @@ use crate::base::{Rank, Result, Site};
 use crate::bridge::Phase;
 use crate::rank::World;
 
-/// A place in a scope's order, for a value that is not known yet.
+/// A call that has taken its position in a scope's order, before its value is known.
 pub(crate) struct ReservedCall(Call);
 
 impl ReservedCall {
-    /// Every rank gets the first error of any, or else the values combined in rank order.
+    /// Returns on every rank the values combined in rank order, or the first error of any rank.
     pub fn merge<T>(self, own: Result<T>, combine: impl FnMut(T, T) -> T + 'static) -> Collective<T>
     where
         T: Serialize + DeserializeOwned + 'static,
@@ -21,7 +21,7 @@ impl ReservedCall {
         self.0.start(async |call| call.merge(own, combine).await)
     }
 
-    /// As [`World::exchange`]. Every rank gets the first error of any.
+    /// Like [`World::exchange`], but every rank gets the first error of any rank.
     pub fn exchange<T>(self, outgoing: Result<impl IntoIterator<Item = (usize, T)>>) -> Collective<Vec<(usize, T)>>
     where
         T: Serialize + DeserializeOwned + 'static,
@@ -36,7 +36,7 @@ impl World {
         ReservedCall(Call::at(self, action, site))
     }
 
-    /// Ends the job if the ranks differ in this deed. Nobody waits for the check.
+    /// Fails the job if the ranks pass different values of `action`. The caller does not wait for the check.
     pub(crate) fn assert_same_call(&self, action: String, site: Site) {
         let check = async |call: &Call| {
             call.meet(Ok(())).await.inspect_err(|error| call.rank_state().handle.fail(error.clone()))
@@ -44,7 +44,7 @@ impl World {
         drop(Call::at(self, action, site).start(check));
     }
 
-    /// Every rank gets the first error of any, or else the first value.
+    /// Returns on every rank the value of rank 0, or the first error of any rank.
     pub(crate) fn agree<T>(&self, action: String, site: Site, own: Result<T>) -> Collective<T>
     where
         T: Serialize + DeserializeOwned + 'static,
@@ -52,10 +52,10 @@ impl World {
         self.reserve_call(action, site).merge(own, |first, _| first)
     }
 
-    /// Agrees on a transfer to one rank and from another, whose lengths only the senders know. `transfer` is then given
-    /// a key that is the same on those ranks, this rank's value if it is to be sent, and the length of what arrives.
+    /// Sets up a transfer to one rank and from another, whose lengths only the senders know. `transfer` is then called
+    /// with a key that is the same on those ranks, this rank's value if it is to be sent, and the incoming length.
     ///
-    /// The call ends only once the receiver has made its own, so no rank piles values up at a slower one.
+    /// The call ends only once the receiver has made its own call, so values cannot pile up at a slower rank.
     pub(crate) fn relay<V: 'static, R: 'static>(
         &self,
         action: String,
@@ -70,14 +70,14 @@ impl World {
             let own = value.await;
             let length = own.as_ref().map(|&(_, length)| length).map_err(Clone::clone);
             to.inspect(|&to| call.post(Phase::Down, to, call.signed(&length)));
-            let hear = async |phase, peer: Option<Rank>| match peer {
+            let receive = async |phase, peer: Option<Rank>| match peer {
                 Some(peer) => call.parcel(phase, peer).await.and_then(|parcel| call.open::<usize>(peer, parcel)),
                 None => Ok(0),
             };
-            let incoming = hear(Phase::Down, from).await;
-            let accepted = hear(Phase::Up, to).await;
+            let incoming = receive(Phase::Down, from).await;
+            let accepted = receive(Phase::Up, to).await;
             let outgoing = own.and_then(|(value, _)| accepted.map(|_| value));
-            // Either transfer takes place even if the other cannot, since its peer counts on it.
+            // Each direction goes ahead even if the other has failed, since its peer is waiting for it.
             let failure = outgoing.as_ref().err().or(incoming.as_ref().err()).cloned();
             let result = transfer(call.id(), outgoing.ok(), incoming.unwrap_or(0)).await;
             failure.map_or(result, Err)

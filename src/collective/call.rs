@@ -1,8 +1,8 @@
 //! One collective call: a sweep up the tree of ranks, and one down.
 //!
-//! Every kind of collective takes the same path, whatever its root. So ranks that disagree still meet: a parent sees
-//! that its child's signature differs, and the error travels in place of the value, up and then down to all. The
-//! ranks stay in step, and can go on.
+//! Every kind of collective takes the same path, whatever its root. So ranks that make different calls do not deadlock:
+//! a parent sees that its child's signature differs, and the error travels in place of the value, up and then down to
+//! all ranks. The ranks stay in step, and can continue.
 
 use std::any::type_name;
 use std::panic::Location;
@@ -23,7 +23,7 @@ use crate::rank::{CLOSURE_SCOPE, Communicator, Membership, RankState, World};
 pub(super) trait Portable: Serialize + DeserializeOwned {}
 impl<T: Serialize + DeserializeOwned> Portable for T {}
 
-/// The result of a collective. It is under way whether or not this is awaited.
+/// The future result of a collective. The collective proceeds whether or not this is awaited.
 #[must_use = "await it to learn the result"]
 pub struct Collective<T> {
     task: JoinHandle<Result<T>>,
@@ -41,7 +41,7 @@ impl<T> Future for Collective<T> {
 
 #[derive(Serialize, Deserialize)]
 struct Signature<'a> {
-    /// Completes "rank 3 ...". All ranks must have the same.
+    /// A description of the call that completes "rank 3 ...". The text must be equal on all ranks.
     action: &'a str,
     site: Option<(&'a str, u32)>,
 }
@@ -61,23 +61,24 @@ struct Checked {
     site: Option<(String, u32)>,
 }
 
-/// Ranks are numbered within the team here, and in the job when they meet the bridge or an error.
+/// One rank's part in a collective. Its methods take ranks of the communicator, and translate them to ranks of the job
+/// for the bridge and for errors.
 pub(super) struct Call {
     rank_state: Rc<RankState>,
     id: u64,
     membership: Membership,
     caller: Rc<Caller>,
-    /// The rank does not leave its team in the middle of a call.
-    _team: Option<Rc<Communicator>>,
+    /// Keeps the rank from leaving its communicator in the middle of the call.
+    _communicator: Option<Rc<Communicator>>,
 }
 
-/// The deed of a collective over values of type `T`.
+/// Returns the `action` of a collective over values of type `T`.
 pub(super) fn calls<T>(name: impl std::fmt::Display) -> String {
     format!("calls `{name}` on a `{}`", type_name::<T>())
 }
 
 impl Call {
-    /// Takes the next place in the scope's order.
+    /// Takes the next position in the scope's order of calls.
     #[track_caller]
     pub fn new(world: &World, action: String) -> Self {
         Self::at(world, action, Location::caller())
@@ -87,7 +88,7 @@ impl Call {
         let rank_state = world.rank_state().clone();
         let scope = world.scope_id();
         let communicator = world.communicator();
-        // In the closure's scope a rank that leaves makes a last call, which meets this one.
+        // In the closure's scope a rank that leaves makes a last call, which is matched against this one.
         let needed = (scope != CLOSURE_SCOPE).then_some(communicator.membership.communicator);
         let caller = Rc::new(Caller { action, stamp: Some(rank_state.handle.clock.stamp(site)), communicator: needed });
         Self {
@@ -95,7 +96,7 @@ impl Call {
             rank_state,
             membership: communicator.membership.clone(),
             caller,
-            _team: Some(communicator.clone()),
+            _communicator: Some(communicator.clone()),
         }
     }
 
@@ -108,18 +109,18 @@ impl Call {
             membership: Membership::in_whole_job(&rank_state.handle),
             rank_state,
             caller,
-            _team: None,
+            _communicator: None,
         }
     }
 
-    /// A task of its own, so that the other ranks are not left waiting if this one drops the future.
+    /// Runs the call in a task of its own, so that the other ranks are not left waiting if this one drops the future.
     pub fn start<T: 'static>(self, steps: impl AsyncFnOnce(&Self) -> Result<T> + 'static) -> Collective<T> {
         let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.action);
         let stopwatch = Stopwatch::new(self.rank_state.handle.recorder(), name.trim_start_matches("calls "));
         Collective { task: actix::spawn(async move { steps(&self).await }), stopwatch }
     }
 
-    /// The same on all its ranks, and for no other call.
+    /// Returns an identifier that is equal on all ranks of this call, and differs from that of any other call.
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -163,7 +164,7 @@ impl Call {
         );
     }
 
-    /// An error if the peer will never send it.
+    /// Receives the peer's message of this phase. Fails if the peer will never send it.
     pub async fn parcel(&self, phase: Phase, peer: Rank) -> Result<Parcel> {
         let key = CollectiveKey { call: self.id, phase, peer: self.in_job(peer) };
         let parcel = self
@@ -183,7 +184,8 @@ impl Call {
         quiet.await.map_err(|_| Error::ended())
     }
 
-    /// Merges the values of this rank's subtree in rank order, and passes that on. At the root it is the total.
+    /// Merges the values of this rank's subtree in rank order, and sends the result to the parent. At the root the
+    /// result is the total.
     pub async fn up<U: Portable>(&self, own: Result<U>, mut merge: impl FnMut(U, U) -> U) -> Result<U> {
         let mut total = own;
         for child in self.children() {
@@ -196,13 +198,13 @@ impl Call {
         total
     }
 
-    /// A letter for [`Self::open`].
+    /// Encodes a value with this call's signature, for [`Self::open`].
     pub fn signed<U: Portable>(&self, value: &Result<U>) -> Parcel {
         let failed = |error| Parcel::of_own(&(self.signature(), Err::<(), _>(error)));
         Parcel::read_as::<(Checked, Result<U>)>(&(self.signature(), value)).unwrap_or_else(failed)
     }
 
-    /// An error if its writer has made another call than this rank.
+    /// Decodes a signed value. Fails if `writer` has made a different call from this rank's.
     pub fn open<U: Portable>(&self, writer: Rank, parcel: Parcel) -> Result<U> {
         let ours = self.signature();
         let theirs = parcel.peek::<Signature>();
@@ -218,7 +220,7 @@ impl Call {
         ))
     }
 
-    /// Gives every rank the root's value.
+    /// Returns the root's value on every rank.
     pub async fn down<D: Portable>(&self, at_root: Result<D>) -> Result<D> {
         let parcel = match self.rank().parent() {
             Some(parent) => self.parcel(Phase::Down, parent).await.unwrap_or_else(|error| seal::<()>(&Err(error))),
@@ -229,7 +231,7 @@ impl Call {
         parcel.decode()?
     }
 
-    /// Like [`Self::down`], but each rank works out what its children get. They are numbered from 0.
+    /// Like [`Self::down`], but each rank computes its children's values with `share`. Children are numbered from 0.
     pub async fn down_each<D: Portable>(&self, at_root: Result<D>, mut share: impl FnMut(&D, usize) -> D) -> Result<D> {
         let own = match self.rank().parent() {
             Some(parent) => self.parcel(Phase::Down, parent).await.and_then(Parcel::decode).flatten(),
@@ -241,18 +243,19 @@ impl Call {
         own
     }
 
-    /// Both sweeps: every rank gets the merged value, or the first error in rank order.
+    /// Runs both sweeps: every rank gets the merged value, or the first error in rank order.
     pub async fn merge<T: Portable>(&self, own: Result<T>, merge: impl FnMut(T, T) -> T) -> Result<T> {
         let total = self.up(own, merge).await;
         self.down(total).await
     }
 
+    /// Runs a barrier, after which every rank has the first error of any rank.
     pub async fn meet(&self, own: Result<()>) -> Result<()> {
         self.merge(own, |(), ()| ()).await
     }
 }
 
-/// Encodes a result. If its value cannot be encoded, that becomes the result.
+/// Encodes a result. If its value cannot be encoded, the encoding error is sent instead.
 pub(super) fn seal<T: Portable>(result: &Result<T>) -> Parcel {
     Parcel::of(result).unwrap_or_else(|error| Parcel::of_own(&Err::<(), _>(error)))
 }

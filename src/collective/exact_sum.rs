@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A finite f64 is a whole multiple of 2^-1074, below 2^2098 of them. The rest is room for 2^64 terms.
+/// A finite f64 is an integer multiple of 2^-1074, and that integer is below 2^2098. The remaining bits leave room for
+/// 2^64 terms.
 const LIMBS: usize = 69;
 const LIMB_BITS: usize = 32;
 const FRACTION_BITS: usize = 52;
@@ -12,7 +13,8 @@ const TERMS_BETWEEN_CARRIES: usize = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct ExactSum {
-    /// Least significant first. After `carry` all but the last are in `0..2^32`, and the last has the sign.
+    /// The least significant limb comes first. After `carry` all but the last are in `0..2^32`, and the last has the
+    /// sign.
     limbs: Vec<i64>,
     /// The sum of the infinities and NaNs.
     unbounded: f64,
@@ -63,7 +65,7 @@ impl ExactSum {
         self
     }
 
-    /// To the nearest float, ties to even.
+    /// Rounds to the nearest float, with ties to even.
     pub fn round(mut self) -> f64 {
         if self.unbounded != 0.0 {
             return if self.unbounded.is_nan() { f64::NAN } else { self.unbounded };
@@ -131,7 +133,8 @@ mod tests {
         ) {
             let whole: Vec<i128> = terms.iter().map(|&(digits, shift)| i128::from(digits) << shift).collect();
             let negated = noise.iter().map(|term| -term);
-            let all: Vec<f64> = noise.iter().copied().chain(whole.iter().map(|&term| term as f64)).chain(negated).collect();
+            let all: Vec<f64> =
+                noise.iter().copied().chain(whole.iter().map(|&term| term as f64)).chain(negated).collect();
             let (left, right) = all.split_at(cut.index(all.len() + 1));
             let merged = ExactSum::merge(right.iter().copied().collect(), left.iter().copied().collect());
             prop_assert_eq!(merged.round(), whole.iter().sum::<i128>() as f64);

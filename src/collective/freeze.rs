@@ -1,4 +1,4 @@
-//! The collective that brings actors to a standstill for a checkpoint. `bridge/drain.rs` has the protocol.
+//! The collective that freezes actors for a checkpoint. `bridge/drain.rs` explains the protocol.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,12 +14,12 @@ use crate::rank::{RankState, World};
 
 /// The gates stay closed for this long at first, and then twice as long each time.
 const FIRST_PERIOD: Duration = Duration::from_millis(50);
-/// They are open for this part of the time that they were closed.
-const OPEN_PART: u32 = 4;
-/// An error lists this many causes.
-const CAUSES: usize = 8;
+/// Between closed periods the gates are open for the last period divided by this.
+const OPEN_DIVISOR: u32 = 4;
+/// An error lists at most this many causes.
+const MAX_CAUSES: usize = 8;
 
-/// While this lives the actors are not run, and what is sent on their rank is held.
+/// A guard during whose life the frozen actors are not run, and messages sent on their rank are held.
 pub(crate) struct Frozen(Rc<RankState>);
 
 impl Drop for Frozen {
@@ -30,8 +30,8 @@ impl Drop for Frozen {
 }
 
 impl World {
-    /// Ends when no message is under way in the whole job, with these actors frozen. It fails once `limit` has passed
-    /// since `start`.
+    /// Completes when these actors are frozen and no message is in flight in the whole job. Fails once `limit` has
+    /// passed since `start`.
     pub(crate) fn freeze(
         &self,
         actors: Vec<Freezable>,
@@ -49,9 +49,11 @@ impl World {
             let rank_state = call.rank_state();
             let frozen = rank_state.bridge().drain.reserve().map(|()| Frozen(rank_state.clone()));
             call.meet(frozen.as_ref().map(drop).map_err(Clone::clone)).await?;
-            let mut verdict = rank_state.with_bridge(|Bridge { drain, outbound, inbound, .. }| drain.begin(outbound, inbound, actors, rank_state.handle.clock.stamp(site)));
+            let mut verdict = rank_state.with_bridge(|Bridge { drain, outbound, inbound, .. }| {
+                drain.begin(outbound, inbound, actors, rank_state.handle.clock.stamp(site))
+            });
             let early = match call.rank() {
-                Rank::ROOT => work_gates(rank_state, &mut verdict, limit.saturating_sub(start.elapsed())).await,
+                Rank::ROOT => cycle_gates(rank_state, &mut verdict, limit.saturating_sub(start.elapsed())).await,
                 _ => None,
             };
             let has_drained = match early {
@@ -63,16 +65,20 @@ impl World {
     }
 }
 
-/// On rank 0. Gives the verdict, or `None` after giving up.
-async fn work_gates(rank_state: &RankState, verdict: &mut oneshot::Receiver<bool>, mut left: Duration) -> Option<bool> {
+/// Opens and closes the gates from rank 0 until the verdict arrives. Returns the verdict, or `None` after giving up.
+async fn cycle_gates(
+    rank_state: &RankState,
+    verdict: &mut oneshot::Receiver<bool>,
+    mut left: Duration,
+) -> Option<bool> {
     let set_gates = |gates| rank_state.with_bridge(|bridge| bridge.drain.set_gates(&mut bridge.outbound, gates));
     let mut closed = FIRST_PERIOD;
     loop {
-        // The timeout looks at the verdict first, so no word follows that.
+        // `timeout` polls the verdict first, so no control message is sent after the verdict.
         if let Ok(verdict) = timeout(closed.min(left), &mut *verdict).await {
             return Some(verdict.unwrap_or(false));
         }
-        let open = closed / OPEN_PART;
+        let open = closed / OPEN_DIVISOR;
         left = left.saturating_sub(closed + open);
         if left.is_zero() {
             set_gates(Gates::Abandoned);
@@ -88,8 +94,8 @@ async fn work_gates(rank_state: &RankState, verdict: &mut oneshot::Receiver<bool
 async fn explain(call: &Call, limit: Duration) -> Result<Error> {
     let rank = call.rank_state().handle.rank;
     let own = call.rank_state().bridge().drain_obstacles().into_iter().map(|cause| format!("\n  rank {rank} {cause}"));
-    let join = |lower: Vec<String>, higher| lower.into_iter().chain(higher).take(CAUSES).collect();
-    let causes = call.merge(Ok(own.take(CAUSES).collect()), join).await?.concat();
+    let join = |lower: Vec<String>, higher| lower.into_iter().chain(higher).take(MAX_CAUSES).collect();
+    let causes = call.merge(Ok(own.take(MAX_CAUSES).collect()), join).await?.concat();
     Ok(error!(
         Stall,
         "the actors have not finished with their messages in {}, so no checkpoint of them is consistent; await `quiet` \

@@ -1,4 +1,5 @@
-//! Calls that all ranks make together. They are methods of [`World`](crate::World), and use the bridge's mail.
+//! Collectives: calls that all ranks of a communicator make together. They are methods of [`World`](crate::World), and
+//! use the rank's state and the bridge's collective messages.
 
 mod built_in;
 mod call;

@@ -1,4 +1,4 @@
-//! The collectives themselves.
+//! The public collectives of [`World`].
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
@@ -35,7 +35,7 @@ pub(super) fn by_rank<T>(outgoing: impl IntoIterator<Item = (usize, T)>) -> BTre
     by_rank
 }
 
-/// Every rank gets the first error of any.
+/// Performs a sparse all-to-all exchange. Every rank gets the first error of any rank.
 pub(super) async fn exchange<T: Portable>(
     call: &Call,
     outgoing: Result<BTreeMap<usize, Vec<T>>>,
@@ -51,7 +51,7 @@ pub(super) async fn exchange<T: Portable>(
     for rank in sent {
         call.parcel(Phase::Receipt, rank).await?;
     }
-    // Past this meeting every rank has all its receipts, so every letter has arrived.
+    // After this barrier every rank has all its receipts, so every message has arrived.
     let met = call.meet(posted).await;
     let parcels = call.take_parcels();
     met?;
@@ -64,20 +64,20 @@ pub(super) async fn exchange<T: Portable>(
     Ok(incoming)
 }
 
-/// A closure's last collective, which tells the others that it will join no more.
+/// Makes the last collective of a rank's closure, which tells the other ranks that it will join no more.
 pub(crate) fn end_closure(rank_state: Rc<RankState>) -> Collective<()> {
     Call::last(rank_state).start(quiet)
 }
 
 /// The [collectives](Self#collectives).
 impl World {
-    /// Returns once every rank has called it. Messages sent before may still be under way; see [`Self::quiet`].
+    /// Returns once every rank has called it. Earlier messages may still be in flight; see [`Self::quiet`].
     #[track_caller]
     pub fn barrier(&self) -> Collective<()> {
         Call::new(self, "calls `barrier`".into()).start(async |call| call.meet(Ok(())).await)
     }
 
-    /// Gives every rank the `value` of `root`. What the others pass is ignored, so they can pass `None`.
+    /// Returns the `value` of `root` on every rank. The values of the other ranks are ignored, so they can pass `None`.
     #[track_caller]
     pub fn broadcast<T: Serialize + DeserializeOwned + 'static>(&self, root: usize, value: Option<T>) -> Collective<T> {
         Call::new(self, calls::<T>(format_args!("broadcast({root}, ..)"))).start(async move |call| {
@@ -88,7 +88,7 @@ impl World {
         })
     }
 
-    /// Combines the values of all ranks, and gives each the result.
+    /// Combines the values of all ranks, and returns the result on every rank.
     ///
     /// `combine` must be associative, and need not be commutative: its first argument comes from lower ranks. The
     /// grouping depends only on the number of ranks. For floats see [`Self::sum`].
@@ -100,7 +100,7 @@ impl World {
         Call::new(self, calls::<T>("all_reduce")).start(async |call| call.merge(Ok(value), combine).await)
     }
 
-    /// Gives `root` the values of all ranks, in order, and the others `None`.
+    /// Returns the values of all ranks on `root`, in rank order, and `None` on the other ranks.
     #[track_caller]
     pub fn gather<T: Serialize + DeserializeOwned + 'static>(
         &self,
@@ -124,20 +124,21 @@ impl World {
         })
     }
 
-    /// Gives every rank the values of all ranks, in order.
+    /// Returns the values of all ranks on every rank, in rank order.
     #[track_caller]
     pub fn all_gather<T: Serialize + DeserializeOwned + 'static>(&self, value: T) -> Collective<Vec<T>> {
         Call::new(self, calls::<T>("all_gather")).start(async |call| call.merge(Ok(vec![value]), concatenate).await)
     }
 
-    /// Gives each rank the values of ranks 0 to itself, combined as in [`Self::all_reduce`].
+    /// Computes an inclusive prefix scan: each rank gets the values of ranks 0 to itself, combined as in
+    /// [`Self::all_reduce`].
     #[track_caller]
     pub fn scan<T>(&self, value: T, mut combine: impl FnMut(T, T) -> T + 'static) -> Collective<T>
     where
         T: Clone + Serialize + DeserializeOwned + 'static,
     {
         Call::new(self, calls::<T>("scan")).start(async move |call| {
-            // For each child: the ranks from this one up to just before it.
+            // For each child, this holds the combined values from this rank up to the one before that child.
             let mut between = Vec::new();
             let record = |lower: T, higher| {
                 between.push(lower.clone());
@@ -154,10 +155,11 @@ impl World {
         })
     }
 
-    /// Sends each value to the rank beside it, and gives what was sent to this rank, with its source.
+    /// Performs a sparse all-to-all exchange: sends each value to the rank paired with it, and returns the values sent
+    /// to this rank, each with its source.
     ///
-    /// The result is ordered by source, and then as sent. No rank needs to know who sends to it, and the cost is that
-    /// of its own partners plus a barrier.
+    /// The result is ordered by source, and then in the order of sending. No rank needs to know who sends to it. A
+    /// rank's cost is that of the messages to and from its own peers, plus a barrier.
     #[track_caller]
     pub fn exchange<T>(&self, outgoing: impl IntoIterator<Item = (usize, T)>) -> Collective<Vec<(usize, T)>>
     where
@@ -167,8 +169,8 @@ impl World {
         Call::new(self, calls::<T>("exchange")).start(async |call| exchange(call, Ok(by_rank)).await)
     }
 
-    /// The sum of all ranks' values. It is exact until its one rounding, so it has the same bits however the values
-    /// are spread over the ranks.
+    /// Returns the sum of all ranks' values. The sum is exact until one final rounding, so it has the same bits however
+    /// the values are distributed over the ranks.
     #[track_caller]
     pub fn sum(&self, values: impl IntoIterator<Item: Borrow<f64>>) -> Collective<f64> {
         let own: ExactSum = values.into_iter().map(|value| *value.borrow()).collect();
@@ -178,21 +180,21 @@ impl World {
         })
     }
 
-    /// Returns when the whole job has nothing left to do: no rank's thread has anything to run, no message is under
-    /// way or unanswered, no operation on a field is pending, and no [`hold`](Self::hold) lives.
+    /// Waits for quiescence of the whole job: no rank's thread has anything to run, no message is in flight or
+    /// unanswered, no operation on a field is pending, and no [`hold`](Self::hold) exists.
     ///
-    /// It returns on some ranks before others. What those send next may be handled here before it has returned here,
-    /// so put a [`barrier`](Self::barrier) between reading an actor's state and sending again.
+    /// The call returns on some ranks before others. A slower rank may handle the next messages of a faster one before
+    /// its own call returns, so put a [`barrier`](Self::barrier) between reading an actor's state and sending again.
     ///
     /// Timers, sockets and other threads count only through a hold. A handler's own message is unanswered while it
-    /// runs, so a handler that awaits this waits for good. On a [split](Self::split) world it is an error.
+    /// runs, so a handler that awaits `quiet` deadlocks. On a [split](Self::split) world the call is an error.
     #[track_caller]
     pub fn quiet(&self) -> Collective<()> {
         Call::new(self, "calls `quiet`".into()).start(quiet)
     }
 
-    /// Whether the job has been asked to [stop](Self::stop). It is true on all ranks at the same call, so a loop that
-    /// asks once a step ends at the same step everywhere.
+    /// Returns whether the job has been asked to [stop](Self::stop). All ranks get the same result from the same call,
+    /// so a loop that asks once per step ends at the same step everywhere.
     ///
     /// ```
     /// ranktor::run(async |world| {
@@ -210,15 +212,17 @@ impl World {
     /// ```
     #[track_caller]
     pub fn should_stop(&self) -> Collective<bool> {
-        // Word of a stop that a faster rank asks for in its next step cannot be here before this call has ended.
+        // The flag is read now, since a stop that a faster rank requests in its next step must not count in this call.
         let asked = self.rank_state().handle.stop.is_raised();
         Call::new(self, "calls `should_stop`".into()).start(async move |call| call.merge(Ok(asked), |a, b| a | b).await)
     }
 
-    /// A `World` of the ranks that pass the same `color`, numbered by `key` and then by their number here.
+    /// Returns a `World` of the ranks that pass the same `color`, ordered by `key` and then by their rank in this
+    /// world.
     ///
-    /// It has its own names and collectives. Addresses are the job's, and so are the ranks that errors name. A
-    /// collective there fails if one of its ranks drops its last clone without joining.
+    /// The new world has its own names and collectives. Addresses stay valid in the whole job, and errors name ranks by
+    /// their number in the job. A collective of the new world fails if one of its ranks drops its last clone of that
+    /// world without joining.
     ///
     /// ```
     /// ranktor::run(async |world| {

@@ -1,8 +1,8 @@
-//! Values as checkpoints hold them.
+//! Encodes values for checkpoints, with their addresses replaced by names.
 //!
-//! They are CBOR with the names of their fields, and in format 1 MessagePack. Unlike bincode, that can be read by a later
-//! build, and tells when it has another type. The numbers of an address mean something only in the job that made them,
-//! so a *ledger* turns them into names.
+//! A record is CBOR with field names, or MessagePack in checkpoint format 1. Unlike bincode, these can be read by a
+//! later build, and reveal a mismatch of types. The numbers in an address are valid only in the job that made them, so
+//! [`AddressNames`] translates them to and from the name of a group or an array and an index.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -22,15 +22,16 @@ pub(crate) struct NamedActors {
     pub address_of: Box<dyn Fn(usize) -> Address>,
 }
 
+/// The groups and arrays of a checkpoint, whose addresses can be saved and restored.
 #[derive(Clone)]
 pub(crate) struct AddressNames {
     pub listed: Rc<[NamedActors]>,
-    /// The records that are read are of format 1.
+    /// Whether the records being read are of format 1.
     pub reads_message_pack: bool,
 }
 
-/// The kind and the name of its group or array, and its index there. Any other actor has empty ones, and a number that
-/// keeps it apart from the rest.
+/// A saved address: the kind and the name of the actor's group or array, and its index there. Any other actor has two
+/// empty strings, and a fingerprint that keeps its address distinct.
 type Saved = (String, String, usize);
 
 thread_local! {
@@ -38,9 +39,9 @@ thread_local! {
 }
 
 /// How deeply a value of format 1 may nest.
-const DEEPEST: usize = 256;
+const MAX_DEPTH: usize = 256;
 
-/// It is read back at once: what cannot be restored must not take the place of an older checkpoint.
+/// Encodes a value and decodes it again, since a checkpoint that cannot be restored must not replace an older one.
 pub(crate) fn to_record<T: Serialize + DeserializeOwned>(value: &T, address_names: &AddressNames) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let encoded = with_address_names(address_names, || to_cbor(value, &mut bytes));
@@ -54,27 +55,28 @@ pub(crate) fn from_record<T: DeserializeOwned>(bytes: &[u8], address_names: &Add
             return from_cbor(bytes).map_err(|cause| cause.to_string());
         }
         let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
-        deserializer.set_max_depth(DEEPEST);
+        deserializer.set_max_depth(MAX_DEPTH);
         T::deserialize(&mut deserializer).map_err(|cause| cause.to_string())
     };
     with_address_names(address_names, read)
         .map_err(|cause| error!(Encoding, "cannot restore a `{}`: {cause}", std::any::type_name::<T>()))
 }
 
-/// The addresses that `work` serialises or deserialises are those of a checkpoint.
+/// Runs `work`, during which serde on this thread translates addresses with `address_names`.
 fn with_address_names<R>(address_names: &AddressNames, work: impl FnOnce() -> R) -> R {
-    struct Before(Option<AddressNames>);
+    struct Previous(Option<AddressNames>);
 
-    impl Drop for Before {
+    impl Drop for Previous {
         fn drop(&mut self) {
             IN_USE.set(self.0.take());
         }
     }
 
-    let _before = Before(IN_USE.replace(Some(address_names.clone())));
+    let _previous = Previous(IN_USE.replace(Some(address_names.clone())));
     work()
 }
 
+/// Returns the names in use, if this thread is saving or restoring a value.
 #[inline]
 pub(crate) fn address_names() -> Option<AddressNames> {
     IN_USE.try_with(|address_names| address_names.borrow().clone()).ok().flatten()

@@ -1,11 +1,11 @@
-//! Actors that every rank has at a fixed address, and starts when the first message for one comes.
+//! Actors that have a fixed address on every rank, and start when their first message arrives.
 
 use std::rc::Rc;
 
 use crate::bridge::ActorId;
 use crate::rank::RankState;
 
-/// They register themselves, since the core knows nothing of them.
+/// A built-in actor registers itself through `inventory`, since this layer cannot name the layers above it.
 pub(crate) struct BuiltIn {
     pub actor: ActorId,
     pub start: fn(&Rc<RankState>),

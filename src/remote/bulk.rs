@@ -14,8 +14,8 @@ use crate::bridge::{AttachedBytes, bytes_of_vec};
 /// An owned, immutable slice of plain data ([`bytemuck::Pod`]), which is cheap to clone and to send. Other types go in
 /// a `Vec`.
 ///
-/// Inside a message, a reply or a collective's value, one of over 2 KiB is neither serialised nor copied: it travels
-/// beside the message, at any size. Between threads it only changes hands.
+/// Inside a message, a reply or a collective's value, a `Bulk` of over 2 KiB is neither serialised nor copied: it
+/// travels beside the message, however large it is. Ranks that are threads of one process share its memory.
 ///
 /// ```
 /// use ranktor::Bulk;
@@ -29,7 +29,7 @@ use crate::bridge::{AttachedBytes, bytes_of_vec};
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 pub struct Bulk<T> {
-    /// Aligned for `T` unless empty, and a whole number of them.
+    /// The bytes hold a whole number of elements, and are aligned for `T` unless empty.
     bytes: Bytes,
     element: PhantomData<T>,
 }
@@ -45,7 +45,7 @@ impl<T: Pod> Bulk<T> {
         Self { bytes, element: PhantomData }
     }
 
-    /// A whole number of elements. They are copied if they are not aligned.
+    /// `bytes` must hold a whole number of elements, and is copied if it is not aligned.
     pub(crate) fn from_bytes(bytes: Bytes) -> Self
     where
         T: Send,
@@ -60,11 +60,11 @@ impl<T: Pod> Bulk<T> {
         self.bytes
     }
 
-    /// A part of this, sharing its memory.
+    /// Returns a range of the elements, which shares their memory.
     ///
     /// # Panics
     ///
-    /// If the range is out of bounds.
+    /// Panics if the range is out of bounds.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
         let bounds: (Bound<usize>, Bound<usize>) = (range.start_bound().cloned(), range.end_bound().cloned());
         Self::new(self.bytes.slice_ref(bytemuck::cast_slice(&self[bounds])))

@@ -13,11 +13,11 @@ use crate::bridge::{Combiner, Parcel};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sum<T>(pub T);
 
-/// A candidate for a minimum. A NaN wins.
+/// A candidate for a minimum. If any candidate is NaN, so is the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Min<T>(pub T);
 
-/// A candidate for a maximum. A NaN wins.
+/// A candidate for a maximum. If any candidate is NaN, so is the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Max<T>(pub T);
 
@@ -27,14 +27,14 @@ crate::remote::is_own_response!(Max);
 
 /// A reply that [`Section::reduce`](crate::Section::reduce) can combine with those of other members.
 ///
-/// [`Sum`], [`Min`] and [`Max`] have it. `Vec`s are joined, pairs are combined part by part, and of `Result`s the first
-/// error wins.
+/// [`Sum`], [`Min`] and [`Max`] implement this trait. `Vec`s are concatenated, pairs are combined component by
+/// component, and `Result`s yield the first error if there is one.
 #[diagnostic::on_unimplemented(
     message = "replies of the type `{Self}` cannot be combined",
     note = "wrap the reply in `Sum`, `Min`, `Max` or a `Vec`, or implement `Combine` for it"
 )]
 pub trait Combine: Sized {
-    /// It must be associative, and need not be commutative.
+    /// Combines two replies. The operation must be associative, and need not be commutative.
     fn combine(self, later: Self) -> Self;
 }
 
@@ -83,7 +83,8 @@ impl<T: Combine, E> Combine for Result<T, E> {
     }
 }
 
-/// Lets [`remote!`](crate::remote!) find out whether a reply can be combined: the inherent function wins if it exists.
+/// Lets [`remote!`](crate::remote!) find out whether a reply can be combined. Rust picks the inherent `combiner` where
+/// its bounds hold, and that of [`NotCombined`] elsewhere.
 #[doc(hidden)]
 pub struct Replies<R>(PhantomData<R>);
 

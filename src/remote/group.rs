@@ -16,8 +16,8 @@ use crate::rank::World;
 
 /// One actor on every rank, under one name.
 ///
-/// Each rank starts its own member, and none waits for another: a message that comes early is held. A member lives
-/// until it stops itself or the job ends, with or without this handle.
+/// Each rank starts its own member without waiting for the others: a message that arrives early is queued. A member
+/// lives until it stops itself or the job ends, even if this handle is dropped.
 ///
 /// ```
 /// # use ranktor::prelude::*;
@@ -78,19 +78,19 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
 }
 
 impl<A: Remote> Group<A> {
-    /// The member on this rank of the group's world. If there is no such rank, sending to it is an error.
+    /// Returns the member on the given rank of the group's world. If there is no such rank, sending to it is an error.
     #[inline]
     pub fn on(&self, rank: usize) -> RemoteAddr<A> {
         RemoteAddr::new(Address::new(self.members.place(rank), self.actor))
     }
 
-    /// All members, in rank order.
+    /// Returns all members, in rank order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = RemoteAddr<A>> + DoubleEndedIterator {
         (0..self.members.len()).map(|rank| self.on(rank))
     }
 
-    /// This rank's member as a plain actix address, for messages that need not be serialisable. There is no order
-    /// between these and what is sent through [`Self::on`].
+    /// Returns this rank's member as a plain actix address, for messages that need not be serialisable. Such messages
+    /// are not ordered with respect to those sent through [`Self::on`].
     pub fn local(&self) -> &Addr<A> {
         &self.local
     }
@@ -125,7 +125,7 @@ impl<A: Remote> Checkpointed for Group<A> {
         index
     }
 
-    /// What outsiders put in its mailbox from then on comes after the marker.
+    /// The marker is posted as the member freezes, so whatever is sent to its actix address later comes after it.
     fn freezable(&self) -> Freezable {
         let local = self.local.clone();
         Freezable { actor: self.actor, on_freeze: Box::new(move || A::wake(&local, Wake::marker())) }

@@ -1,4 +1,4 @@
-//! A rank, for threads that are not its own.
+//! The handle through which other threads use a rank.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,12 +13,12 @@ use crate::base::{Rank, Result};
 use crate::bridge::Backpressure;
 use crate::rank::{Hold, RankHandle};
 
-/// Sends on behalf of a rank, from any thread and any async runtime. It comes from
+/// Sends on behalf of a rank, from any thread and any async runtime. Get one from
 /// [`World::handle`](crate::World::handle).
 ///
-/// Its messages share the rank's order and credit. Each method takes a [`RemoteAddr`] or a
-/// [`RemoteRecipient`], and does what the address's own does. A handle does not keep the job from ending, though a
-/// [`hold`](Self::hold) does; after the end, sending gives an error.
+/// A handle's messages share the rank's order and credit. Each sending method takes a [`RemoteAddr`] or a
+/// [`RemoteRecipient`], and behaves like the address's method of that name. A handle does not keep the job from ending,
+/// though a [`hold`](Self::hold) does. Once the job has ended, sending fails.
 ///
 /// ```
 /// # use ranktor::prelude::*;
@@ -50,13 +50,13 @@ use crate::rank::{Hold, RankHandle};
 pub struct Handle(pub(super) Arc<RankHandle>);
 
 impl Handle {
-    /// That of the rank whose thread or arbiter this is. It serves an actor that has no `World`, as one that was
-    /// [spawned](crate::World::spawn_on).
+    /// Returns the handle of the rank that owns the current thread or arbiter. This serves an actor that has no
+    /// `World`, such as one that was [spawned](crate::World::spawn_on).
     pub fn current() -> Option<Self> {
         RankHandle::find().flatten().map(Self)
     }
 
-    /// Its rank's number in the whole job.
+    /// The rank's number in the whole job.
     pub fn rank(&self) -> usize {
         self.0.rank.0
     }
@@ -66,7 +66,7 @@ impl Handle {
         self.0.size
     }
 
-    /// See [`World::spawn_on`](crate::World::spawn_on). The rank is one of the whole job.
+    /// See [`World::spawn_on`](crate::World::spawn_on). `rank` is a number in the whole job.
     #[track_caller]
     pub fn spawn_on<A>(&self, rank: usize, actor: A) -> Reply<RemoteAddr<A>>
     where
@@ -75,12 +75,12 @@ impl Handle {
         spawner::spawn(Origin::Via(&self.0), Rank(rank).into(), &actor)
     }
 
-    /// Sends without waiting. An error if the message cannot be serialised, or the job has ended.
+    /// Sends without waiting. Fails if the message cannot be serialised, or the job has ended.
     pub fn do_send<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Result<()> {
         to.into().target.do_send(Origin::Via(&self.0), &message, Backpressure::GoesOn)
     }
 
-    /// Sends if there is credit, and gives the message back otherwise.
+    /// Sends if there is credit, and returns the message otherwise.
     pub fn try_send<M: RemoteMessage>(
         &self,
         to: impl Into<RemoteRecipient<M>>,
@@ -118,7 +118,7 @@ impl Handle {
         self.0.with_bridge(|bridge| bridge.stop(None));
     }
 
-    /// See [`World::stopping`](crate::World::stopping). It also returns when the job has ended.
+    /// See [`World::stopping`](crate::World::stopping). The future also completes when the job has ended.
     #[track_caller]
     pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
         self.0.stopping()

@@ -4,7 +4,7 @@ use actix::Message;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// An actix message that serde can carry, and whose reply it can carry too. Every such type has this trait.
+/// An actix message that serde can serialise and deserialise, as it can the reply. Every such type has this trait.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` or its reply cannot travel between ranks",
     note = "derive `Message`, `Serialize` and `Deserialize` for it, and the last two for the type in its `rtype`"

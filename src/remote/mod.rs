@@ -1,4 +1,7 @@
-//! Actors as other ranks see them: addresses, inboxes, groups, supervision and bulk data. It uses the bridge and the rank's node.
+//! Actors as other ranks see them: addresses, the actor host, groups, spawning, supervision and bulk data. This layer
+//! uses the bridge and the rank's state.
+//!
+//! `send` is the sending side of a message, and `host` is the receiving side.
 
 mod address_names;
 mod built_in;
@@ -31,7 +34,7 @@ pub use spawner::{Candidate, NotSpawnable, Spawnable};
 pub use traits::{Accepts, Remote};
 pub(crate) use traits::{actor_type, register_named};
 
-/// Lets a handler return a `$name<T>` as it is.
+/// Lets a handler return a `$name<T>` directly, with no `MessageResult` around it.
 macro_rules! is_own_response {
     ($name:ident) => {
         impl<T: 'static, A: actix::Actor, M: actix::Message<Result = Self>> actix::dev::MessageResponse<A, M>

@@ -1,4 +1,4 @@
-//! The ways in which a [`World`] gives a single actor an address, and takes it away.
+//! The methods of [`World`] that create and end the address of a single actor.
 
 use std::any::type_name;
 use std::rc::Rc;
@@ -15,14 +15,14 @@ use super::traits::{Remote, actor_type};
 use crate::bridge::{Backpressure, UNPUBLISH};
 use crate::rank::World;
 
-/// What [`World::unpublish`] sends.
+/// The payload of the control message that [`World::unpublish`] sends.
 #[derive(Serialize, Deserialize)]
 struct Unpublish;
 
 /// Single actors.
 impl World {
-    /// An address that other ranks can use, for an actor that runs on this rank's thread or one of its arbiters.
-    /// The actor is kept alive until it stops itself, it is [unpublished](Self::unpublish) or the job ends.
+    /// Returns an address that other ranks can use, for an actor that runs on this rank's thread or one of its
+    /// arbiters. The actor is kept alive until it stops itself, it is [unpublished](Self::unpublish) or the job ends.
     pub fn publish<A: Remote>(&self, addr: Addr<A>) -> RemoteAddr<A> {
         let rank_state = self.rank_state();
         let address = rank_state.bridge().inbound.new_address(actor_type::<A>());
@@ -32,8 +32,8 @@ impl World {
         RemoteAddr::new(address)
     }
 
-    /// Ends an address, from any rank. What this rank has sent to it before is handled first; later requests get an
-    /// error. The actor is no longer kept alive, so it stops if actix would have it stop.
+    /// Ends an address, from any rank. The messages that this rank has already sent to it are handled first, and later
+    /// requests fail. ranktor no longer keeps the actor alive, so actix's usual rules decide when it stops.
     pub fn unpublish<A>(&self, addr: RemoteAddr<A>) {
         Target { address: addr.address, method: UNPUBLISH }.do_send_or_fail(
             Origin::Here,
@@ -42,7 +42,8 @@ impl World {
         );
     }
 
-    /// Starts an actor on any rank of this world, and gives its address. It lives as a published one does.
+    /// Starts an actor on any rank of this world, and returns its address. The actor lives until it stops itself, it is
+    /// [unpublished](Self::unpublish) or the job ends.
     ///
     /// ```
     /// # use ranktor::prelude::*;
@@ -75,12 +76,12 @@ impl World {
         spawner::spawn(Origin::Here, self.communicator().membership.members.place(rank), &actor)
     }
 
-    /// Starts an actor on this rank whose panic does not end the job.
+    /// Starts an actor on this rank, and restarts it after a panic instead of ending the job.
     ///
     /// A panic fails the requests that the actor has begun, with an error of the kind
-    /// [`Panic`](crate::ErrorKind::Panic). Then `factory` makes a new actor, which has the same address and gets the
-    /// messages that were queued. An actor that stops itself is not restarted. If ten in a row panic as they start, or
-    /// `factory` panics, the job fails.
+    /// [`Panic`](crate::ErrorKind::Panic). Then `factory` makes a new actor, which has the same address and receives
+    /// the queued messages. An actor that stops itself is not restarted. The job fails if ten actors in a row panic as
+    /// they start, or if `factory` panics.
     ///
     /// ```
     /// # use ranktor::prelude::*;
@@ -109,7 +110,7 @@ impl World {
         RemoteAddr::new(address)
     }
 
-    /// This rank, for threads that are not its own.
+    /// Returns a handle through which other threads can send on behalf of this rank.
     pub fn handle(&self) -> Handle {
         Handle(self.rank_state().handle.clone())
     }

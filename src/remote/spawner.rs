@@ -1,8 +1,8 @@
-//! Starts actors that other ranks send.
+//! The spawner: an actor on every rank that starts the actors sent to it by `spawn_on`.
 //!
-//! [`remote!`](crate::remote!) enters each actor that serde can carry in a table, which is the same on all ranks. To
-//! the spawner such an actor is a message, whose method is its place there. So it needs credit, and counts against
-//! `quiet`, as any other.
+//! [`remote!`](crate::remote!) enters each serialisable actor type in a table, which is the same on all ranks. The
+//! spawner receives an actor as a message whose method is its index in that table. So a spawn needs credit and delays
+//! `quiet`, like any other message.
 
 use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
@@ -33,7 +33,8 @@ pub struct Spawnable(pub fn() -> Option<SpawnEntry>);
 
 inventory::collect!(Spawnable);
 
-/// Tells whether `A` can be spawned. Rust takes its own `entry` where the bounds hold, and [`NotSpawnable`]'s elsewhere.
+/// Finds out whether `A` can be spawned. Rust picks the inherent `entry` where its bounds hold, and that of
+/// [`NotSpawnable`] elsewhere.
 #[doc(hidden)]
 pub struct Candidate<A>(PhantomData<A>);
 
@@ -55,7 +56,7 @@ pub trait NotSpawnable {
 
 impl<A> NotSpawnable for Candidate<A> {}
 
-/// The order of registration is unspecified.
+/// The table is sorted so that all ranks agree on it, since the order of registration is unspecified.
 static TABLE: LazyLock<Vec<SpawnEntry>> = LazyLock::new(|| {
     let mut table: Vec<_> = inventory::iter::<Spawnable>().filter_map(|spawnable| spawnable.0()).collect();
     table.sort_by_key(|entry| entry.actor);

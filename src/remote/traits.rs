@@ -26,13 +26,13 @@ pub trait Remote: Actor {
         None
     }
 
-    /// The actor's type and the message's.
+    /// Returns the names of the actor's type and of the message's, as `remote!` spells them.
     #[doc(hidden)]
     fn names(_method: u16) -> Option<&'static (&'static str, &'static str)> {
         None
     }
 
-    /// The `type_name` of the message.
+    /// Returns the `type_name` of the message.
     #[doc(hidden)]
     fn message_type(_method: u16) -> Option<&'static str> {
         None
@@ -49,10 +49,10 @@ pub trait Accepts<M>: Remote {
     const METHOD: u16;
 }
 
-/// Lists the messages that an actor takes from other ranks.
+/// Lists the messages that an actor accepts from other ranks.
 ///
-/// Write it once for each actor, in the crate that defines the actor. Each message needs a `Handler`, and it and its
-/// reply need serde's `Serialize` and `Deserialize`.
+/// Invoke the macro once for each actor, in the crate that defines the actor. Each message needs a `Handler`, and both
+/// the message and its reply need serde's `Serialize` and `Deserialize`.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -89,7 +89,7 @@ macro_rules! remote {
     ($actor:ty : $($message:ty),+ $(,)?) => {
         $crate::__accepts!($actor, 0, $($message),+);
 
-        // With only one message accepted, the compiler would blame the type of any other, and not this list.
+        // If only one message were accepted, the compiler would blame the type of any other, and not this list.
         #[diagnostic::do_not_recommend]
         impl $crate::Accepts<$crate::__private::Wake> for $actor {
             const METHOD: u16 = u16::MAX;
@@ -153,7 +153,7 @@ macro_rules! remote {
     };
 }
 
-/// Numbers the messages of [`remote!`].
+/// Numbers the messages of [`remote!`] from 0. A message's number is called its *method*.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __accepts {

@@ -1,6 +1,6 @@
 //! Hosts one actor whose context ranktor owns: a group's member, a spawned or supervised actor, or an array's element.
 //!
-//! These differ only in where their messages are queued, and in what schedules them.
+//! Hosted actors differ only in where their messages are queued, and in what schedules them.
 
 use std::rc::Rc;
 use std::task::Waker;
@@ -18,6 +18,7 @@ pub(crate) struct ActorHost<S> {
 }
 
 impl<S: MessageSource> ActorHost<S> {
+    /// Creates a host whose actor has not started yet. Its source can already queue messages.
     pub fn vacant(source: S) -> Self {
         Self { intake: Intake::new(source), instance: None, supervisor: None }
     }
@@ -66,11 +67,13 @@ impl<S: MessageSource> ActorHost<S> {
         self.instance.as_mut().expect("the actor is idle").save(encode, waker)
     }
 
+    /// See [`Instance::mark`].
     pub fn mark(&self) {
         self.instance.iter().for_each(|instance| instance.mark());
     }
 
-    /// Drops the context, which makes actix stop the actor. That runs the user's code, so the bridge must be free.
+    /// Drops the context, which makes actix stop the actor. That runs the user's code, so the bridge must not be
+    /// borrowed.
     pub fn stop(&mut self) {
         self.intake.is_open.set(false);
         self.instance = None;

@@ -1,4 +1,4 @@
-//! One message from the inbox to its handler, and the reply back.
+//! Decodes one message, calls its handler, and sends the reply.
 
 use std::any::{Any, type_name};
 use std::future::poll_fn;
@@ -60,7 +60,7 @@ pub(crate) struct Responder {
     pub handle: Arc<RankHandle>,
     pub actor: ActorId,
     pub unfinished: Arc<Unfinished>,
-    /// What a trace adds to the names of the handlers. `None` if they are not recorded.
+    /// The text that a trace appends to the names of the handlers, or `None` if they are not recorded.
     pub trace_suffix: Option<String>,
 }
 
@@ -80,14 +80,14 @@ impl Responder {
         });
     }
 
-    /// Has the actor read its inbox again, after the other actors have run.
+    /// Returns a command that makes the actor read its inbox again, after the other actors have run.
     pub fn resume_later(&self) -> impl FnOnce(&mut Bridge) + Send + use<> {
         let actor = self.actor;
         move |bridge| bridge.inbound.resume_later(&mut bridge.outbound.port, actor)
     }
 }
 
-/// An encoded message that is due.
+/// An encoded message that is about to be handled.
 #[doc(hidden)]
 pub struct Delivery<'a> {
     pub(crate) responder: &'a Arc<Responder>,
@@ -98,8 +98,8 @@ pub struct Delivery<'a> {
 }
 
 impl<'a> Delivery<'a> {
-    pub(crate) fn new(responder: &'a Arc<Responder>, sender: Rank, header: Header, letter: &'a Parcel) -> Self {
-        Self { responder, sender, header, record: &letter.record, attachments: letter.attachments.clone() }
+    pub(crate) fn new(responder: &'a Arc<Responder>, sender: Rank, header: Header, parcel: &'a Parcel) -> Self {
+        Self { responder, sender, header, record: &parcel.record, attachments: parcel.attachments.clone() }
     }
 
     #[inline]
@@ -135,7 +135,8 @@ impl<'a> Delivery<'a> {
         );
     }
 
-    /// Only an address that was deserialised as another type leads here.
+    /// Refuses a method that the actor does not list. Only an address that was deserialised as another type causes
+    /// this.
     #[cold]
     pub fn reject<A>(self) {
         let error =
@@ -151,25 +152,25 @@ impl<'a> Delivery<'a> {
         }
     }
 
-    /// Nothing of the user's runs once the answer is given, so a request whose handler panics has none.
+    /// No user code runs after the reply is sent, so a handler that panics cannot have replied already.
     #[inline]
     fn respond<A, M>(self, response: A::Result, context: &mut A::Context, names: HandlerNames, cost: u64)
     where
         A: Handler<M, Result: 'static>,
         M: RemoteMessage,
     {
-        let asker = self.header.request().map(|request| (self.sender, request));
-        let encode = move |reply: &M::Result| asker.map(|_| Parcel::of(reply));
-        // Most handlers return the reply itself. These tests of type are settled by the compiler, and save a channel.
+        let requester = self.header.request().map(|request| (self.sender, request));
+        let encode = move |reply: &M::Result| requester.map(|_| Parcel::of(reply));
+        // Most handlers return the reply itself. The compiler resolves these type tests, which save a channel.
         let any: &dyn Any = &response;
         if let Some(reply) =
             any.downcast_ref::<M::Result>().or_else(|| Some(&any.downcast_ref::<MessageResult<M>>()?.0))
         {
             let reply = encode(reply);
             drop(response);
-            return answer(self.responder, asker, reply);
+            return answer(self.responder, requester, reply);
         }
-        // actix would give this a task of its own, where its panic could be neither named nor contained.
+        // actix would spawn a `ResponseFuture` itself, and its panic could then be neither attributed nor contained.
         let mut response = Some(response);
         let any: &mut dyn Any = &mut response;
         if let Some(future) = any.downcast_mut::<Option<ResponseFuture<M::Result>>>().and_then(Option::take) {
@@ -180,7 +181,7 @@ impl<'a> Delivery<'a> {
         let (sender, mut receiver) = oneshot::channel();
         response.expect("not a future").handle(context, Some(sender));
         if let Ok(reply) = receiver.try_recv().map(|reply| encode(&reply)) {
-            return answer(self.responder, asker, reply);
+            return answer(self.responder, requester, reply);
         }
         let later = self.answer_later(names, cost, async move {
             // `try_recv` has used up a channel that was closed already.
@@ -199,21 +200,22 @@ impl<'a> Delivery<'a> {
         let responder = self.responder.clone();
         let _hold = Hold::noted(&self.responder.handle, Note::Unanswered(names));
         let weight = responder.unfinished.add(cost);
-        let mut owed = PendingReply {
+        let mut pending = PendingReply {
             responder,
             weight,
-            asker: self.header.request().map(|request| (self.sender, request)),
+            requester: self.header.request().map(|request| (self.sender, request)),
             _hold,
         };
         async move {
-            let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(owed.responder.handle.rank.0)));
-            answer(&owed.responder, owed.asker.take(), reply);
-            drop(owed);
+            let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(pending.responder.handle.rank.0)));
+            answer(&pending.responder, pending.requester.take(), reply);
+            drop(pending);
         }
     }
 }
 
-/// Records a handler when it ends, also by a panic. Otherwise every later arrow of its flow would be one off.
+/// Records a handler in the trace when it ends, even by a panic. Otherwise every later arrow of its flow would be off
+/// by one.
 struct Timing<'a> {
     responder: &'a Responder,
     sender: Rank,
@@ -233,12 +235,12 @@ impl Drop for Timing<'_> {
     }
 }
 
-/// An answer that is still to come. If its task is dropped with its arbiter, the asker gets an error.
+/// A reply that is still to come. If its task is dropped with its arbiter, the requester gets an error.
 struct PendingReply {
     responder: Arc<Responder>,
-    /// Among the actor's unfinished handlers.
+    /// The handler's share of the weight in [`Unfinished`].
     weight: u64,
-    asker: Option<(Rank, RequestId)>,
+    requester: Option<(Rank, RequestId)>,
     _hold: Hold,
 }
 
@@ -247,14 +249,14 @@ impl Drop for PendingReply {
         if self.responder.unfinished.remove(self.weight) {
             self.responder.handle.send_command(Box::new(self.responder.resume_later()));
         }
-        // After a failure, the asker's error might be reported in its place.
-        if self.asker.is_some() && !self.responder.handle.has_failed() {
-            answer(&self.responder, self.asker, None);
+        // Once the job has failed, an error reply might be reported instead of the real cause.
+        if self.requester.is_some() && !self.responder.handle.has_failed() {
+            answer(&self.responder, self.requester, None);
         }
     }
 }
 
-/// Runs a handler's future as the handler itself ran.
+/// Polls a handler's future under the same name and panic containment as the handler itself.
 fn run_future_as_handler<T>(
     mut future: ResponseFuture<T>,
     names: HandlerNames,
@@ -272,10 +274,10 @@ fn run_future_as_handler<T>(
     })
 }
 
-/// With no reply, the actor has ended in the middle of the request.
+/// Sends the reply, if one was requested. A `reply` of `None` means that the actor ended in the middle of the request.
 #[inline]
-fn answer(responder: &Responder, asker: Option<(Rank, RequestId)>, reply: Option<Result<Parcel>>) {
-    match (asker, reply) {
+fn answer(responder: &Responder, requester: Option<(Rank, RequestId)>, reply: Option<Result<Parcel>>) {
+    match (requester, reply) {
         (Some((rank, request)), Some(reply)) => responder.reply(rank, request, reply),
         (Some((rank, request)), None) => responder.reply_stopped(rank, request),
         (None, _) => {}

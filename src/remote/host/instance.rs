@@ -1,4 +1,4 @@
-//! An actor in its actix context, and the future in that context which hands it its remote messages.
+//! An actor in its actix context, and the *pump*: the future in that context that delivers its remote messages.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -21,15 +21,16 @@ pub(crate) trait MessageSource: 'static {
     fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained;
 }
 
-/// What a host shares with the [`Pump`] in its actor's context.
+/// The state that a host shares with the [`Pump`] in its actor's context.
 pub(crate) struct Intake<S> {
     pub source: S,
-    /// Whether messages may still be taken in this poll. actix would otherwise poll the pump again and again.
+    /// Whether messages may still be taken in this poll. actix may poll the pump repeatedly within one poll of the
+    /// context, which would otherwise extend the time slice without bound.
     pub(super) is_open: Cell<bool>,
     /// Whether this instance has got as far as taking messages.
     pub(super) has_served: Cell<bool>,
     pub(super) is_unpublished: Cell<bool>,
-    /// Asks the pump to end, which clears this.
+    /// Asks the pump to end. The pump clears the flag as it does so.
     is_retiring: Cell<bool>,
 }
 
@@ -56,10 +57,10 @@ pub(crate) trait Instance<S> {
     /// Whether only its pump keeps the actor alive: no future, and no `Addr`. Returns `None` if it has stopped.
     fn is_idle(&mut self, intake: &Rc<Intake<S>>, waker: &Waker) -> Option<bool>;
 
-    /// The actor is idle, and takes no messages.
+    /// Encodes the actor, which must be idle and take no messages.
     fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel>;
 
-    /// Puts the marker of a [`StateAccess`](super::StateAccess) in the actor's mailbox.
+    /// Puts the marker of a [`StateAccess`](super::StateAccess) in the actor's actix mailbox.
     fn mark(&self);
 }
 
@@ -78,7 +79,8 @@ impl<A: Remote<Context = Context<A>>, S: MessageSource> Instance<S> for ContextF
     }
 
     fn is_idle(&mut self, intake: &Rc<Intake<S>>, waker: &Waker) -> Option<bool> {
-        // actix tells only whether anything at all keeps an actor alive. So an `Addr` stands in while the pump leaves.
+        // actix reveals only whether anything at all keeps an actor alive, and the pump always does. So the pump is
+        // removed for the test, and a temporary `Addr` keeps the actor from stopping meanwhile.
         let stand_in = self.address();
         intake.is_retiring.set(true);
         let has_stopped = Instance::<S>::run(self, waker);

@@ -1,4 +1,4 @@
-//! Hands the messages of an inbox to their actor, and returns their credit.
+//! Delivers the messages of an inbox to their actor, and returns their credit.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -13,21 +13,22 @@ use crate::base::{Rank, contained_panic};
 use crate::bridge::{ActorId, FlowId, Inbox, RequestId, UNPUBLISH};
 use crate::rank::{Hold, RankState};
 
-/// One drain ends after this many messages or this long, so that other actors get their turn.
+/// A time slice ends after this many messages or after `DRAIN_TIME`, so that other actors can run.
 const DRAIN_MESSAGES: u32 = 4096;
 
 const DRAIN_TIME: Duration = Duration::from_micros(200);
 
-/// How far a drain has got.
+/// Why a drain has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Drained {
-    /// No message is left, and the actor is not waiting either.
+    /// No message is left, and the actor is not in `ctx.wait`.
     All,
-    /// It has to be drained again.
+    /// The time slice is over or the actor has paused, so it must be drained again.
     Some,
-    /// The actor has too many unfinished handlers, and is woken when one ends.
+    /// The actor has too many unfinished handlers, and is woken when one ends. An array's element also reports this
+    /// while it is in `ctx.wait`.
     Saturated,
-    /// It must never be drained again.
+    /// The address has ended, and the inbox must never be drained again.
     Unpublished,
 }
 
@@ -35,6 +36,7 @@ pub(crate) enum Drained {
 pub trait Dispatch<A: Actor>: Fn(&mut A, &mut A::Context, Delivery<'_>) {}
 impl<A: Actor, F: Fn(&mut A, &mut A::Context, Delivery<'_>)> Dispatch<A> for F {}
 
+/// The reading side of an actor's [`Inbox`]. This is separate from the actix mailbox, which holds local messages.
 pub(crate) struct Mailbox {
     inbox: Arc<Inbox>,
     pub responder: Arc<Responder>,
@@ -50,7 +52,8 @@ impl Mailbox {
         Self { inbox, responder: Arc::new(Responder { handle, actor, unfinished, trace_suffix }) }
     }
 
-    /// This is called from a `Drop`, which may run while the bridge is borrowed.
+    /// Tells the bridge that the actor has stopped. A command does so, since the caller may be a `Drop` that runs while
+    /// the bridge is borrowed.
     pub fn actor_stopped(&self) {
         let actor = self.responder.actor;
         self.responder.handle.send_command(Box::new(move |bridge| bridge.inbound.detach(&mut bridge.outbound, actor)));
@@ -81,7 +84,7 @@ impl Mailbox {
                 responder.unfinished.note_refusal(responder.handle.clock.now());
                 return Drained::Saturated;
             }
-            // The clock is read ever more rarely, and never for a lone message.
+            // The clock is read at doubling intervals, and never for a lone message.
             if count.is_power_of_two() {
                 let now = Instant::now();
                 if count == DRAIN_MESSAGES || now - *start.get_or_insert(now) > DRAIN_TIME {
@@ -104,8 +107,9 @@ impl Mailbox {
 
     /// Like [`Self::drain`], for one thread of a pool. No lock is held while a handler runs.
     ///
-    /// An inbox that is awake has exactly one envelope under way. A thread that gets the envelope and finds a message
-    /// has the next envelope posted before it begins, so that an idle thread can take the next message meanwhile.
+    /// An inbox that is awake has exactly one envelope in flight. A thread that gets the envelope and finds a message
+    /// requests the next envelope before it runs the handler, so that an idle thread can take the next message
+    /// meanwhile.
     pub fn drain_shared<A: Actor<Context: Pausing>>(
         &self,
         actor: &mut A,
@@ -134,7 +138,8 @@ impl Mailbox {
     }
 }
 
-/// What a drain owes the sender of its last messages. It is paid also if a handler panics.
+/// The credit that a drain has yet to return to the sender of its latest messages. Dropping this returns the credit,
+/// and fails the request of a handler that has panicked.
 struct PendingCredit<'a> {
     responder: &'a Responder,
     sender: Rank,
@@ -165,7 +170,8 @@ impl<'a> PendingCredit<'a> {
         }
     }
 
-    /// A panic that is not contained ends the job, and an answer would only be reported in its place.
+    /// Replies only if the panic is contained. Any other panic ends the job, and an error reply might be reported as
+    /// the cause instead.
     #[cold]
     fn refuse(&self, request: RequestId) {
         if let Some(panic) = contained_panic() {

@@ -1,4 +1,10 @@
-//! Runs actors on their remote messages: one host for all whose context ranktor owns, and envelopes for the others.
+//! Delivers remote messages to actors.
+//!
+//! A *hosted* actor is one whose actix context ranktor owns. Its [`ActorHost`] holds the actor and the context as an
+//! [`Instance`], and is polled by an [`ActorTask`] or by an array's run queue. A future in the context, the *pump*,
+//! drains a [`MessageSource`], and each message reaches its handler as a [`Delivery`].
+//!
+//! A *published* actor's context belongs to the user, so an actix envelope, [`Wake`], makes it drain its messages.
 
 mod actor_host;
 mod delivery;

@@ -1,4 +1,5 @@
-//! Actors that the user has started. All that ranktor has is an `Addr`, so an envelope wakes them to drain their inbox.
+//! Actors that the user has started. ranktor holds only their `Addr`, so it sends them an actix envelope to make them
+//! drain their inbox.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use crate::base::RunningCode;
 use crate::bridge::Receiver;
 use crate::observe::Wait;
 
-/// Has an actor drain its inbox, take in a [`StopWatcher`], or meet the marker of a visit.
+/// The envelope by which ranktor runs code in an actor's context. With a mailbox alone it drains the inbox, with
+/// `cancel` too it installs a [`StopWatcher`], and with neither it is the marker of a `StateAccess`.
 ///
 /// actix drops the envelopes of a stopped actor, so one that is dropped unhandled means that the actor is gone.
 #[doc(hidden)]
@@ -50,7 +52,8 @@ impl Wake {
             handle.heartbeat.note_actor(mailbox.responder.actor.0);
         }
         if handle.run_as(RunningCode::Actor, || mailbox.drain(actor, context, dispatch)) == Drained::Some {
-            // Posted from here, the next envelope would be handled before any other task has run.
+            // An envelope posted from here would be handled before any other task had run, so the bridge posts it
+            // later.
             handle.with_bridge(mailbox.responder.resume_later());
         }
     }
@@ -64,7 +67,7 @@ impl Drop for Wake {
     }
 }
 
-/// A future in the actor's context, which is dropped with it. That is how an actor that stops while idle is noticed.
+/// A future that lives in the actor's context and is dropped with it. The drop reveals that an idle actor has stopped.
 struct StopWatcher {
     mailbox: Arc<Mailbox>,
     cancel: oneshot::Receiver<()>,
@@ -78,7 +81,8 @@ impl Future for StopWatcher {
     }
 }
 
-/// actix's own `Supervisor` drops it too, and the actor goes on. Sending another tells the two apart.
+/// actix's own `Supervisor` also drops the watcher, when it restarts the actor. Sending a new watcher tells the two
+/// cases apart, since only a stopped actor drops the envelope.
 impl Drop for StopWatcher {
     fn drop(&mut self) {
         let Responder { handle, actor, .. } = &*self.mailbox.responder;

@@ -1,7 +1,7 @@
 //! Runs ranktor's own code on a frozen actor of this thread, ahead of its timers.
 //!
-//! actix gives access to an actor only while its context is polled, and a poll runs its mailbox before its timers and
-//! futures. So a *marker* is put in the mailbox, and the visit takes place when that is handled.
+//! actix allows access to an actor only while its context is polled, and a poll handles the actix mailbox before timers
+//! and futures. So a *marker* message is put in that mailbox, and the code runs as the marker's handler.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -13,41 +13,41 @@ use crate::bridge::{CommunicatorId, Freezable};
 use crate::rank::World;
 use crate::remote::address_names::NamedActors;
 
-/// A group or an array.
+/// A group or an array, as a checkpoint sees it.
 pub(crate) trait Checkpointed {
     fn listed(&self) -> NamedActors;
     fn communicator(&self) -> CommunicatorId;
     fn count(&self) -> usize;
 
-    /// The indices of those on this rank, in order. The world is the whole job's.
+    /// Returns the indices of the actors on this rank, in order. `world` spans the whole job.
     fn own(&self, world: &World) -> Vec<usize>;
     fn rank_of(&self, index: usize) -> usize;
 
-    /// An error if the actors cannot be saved or restored any more.
+    /// Fails if the actors can no longer be saved or restored.
     fn check(&self) -> Result<()> {
         Ok(())
     }
 
     fn freezable(&self) -> Freezable;
 
-    /// Gives a marker to each actor of this rank that did not get one as it was frozen.
+    /// Posts a marker to each actor of this rank that did not get one when it was frozen.
     fn mark(&self) {}
 
-    /// Polls the context of one on this rank, frozen as it is. False if it has stopped.
+    /// Polls the context of a frozen actor on this rank. Returns false if the actor had stopped.
     fn poll(&self, world: &World, index: usize) -> bool;
 }
 
-/// It is given the actor, which stops if it gives false.
-pub(crate) struct StateAccess(pub Box<Visitor>);
+/// A function to run on an actor's state. The actor is terminated if the function returns false.
+pub(crate) struct StateAccess(pub Box<AccessFn>);
 
-type Visitor = dyn FnOnce(&mut dyn Any) -> bool;
+type AccessFn = dyn FnOnce(&mut dyn Any) -> bool;
 
 thread_local! {
     static PENDING: Cell<Option<StateAccess>> = const { Cell::new(None) };
 }
 
 impl StateAccess {
-    /// Has the first marker that `poll` handles pay this visit.
+    /// Calls `poll`, and runs this access at the first marker that is handled meanwhile.
     pub fn during<R>(self, poll: impl FnOnce() -> R) -> R {
         PENDING.set(Some(self));
         let result = poll();
@@ -56,9 +56,9 @@ impl StateAccess {
     }
 }
 
-/// A marker is being handled. One that is left from an earlier freeze finds no visit.
+/// Handles a marker. A marker left over from an earlier freeze does nothing if no access is pending.
 pub(crate) fn at_marker<A: Actor>(actor: &mut A, context: &mut A::Context) {
-    if PENDING.take().is_some_and(|StateAccess(visit)| !visit(actor)) {
+    if PENDING.take().is_some_and(|StateAccess(access)| !access(actor)) {
         context.terminate();
     }
 }

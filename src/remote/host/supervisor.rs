@@ -13,7 +13,7 @@ use crate::bridge::RankStatus;
 use crate::remote::traits::Remote;
 
 /// The job fails when this many instances in a row have panicked as they started.
-const FALSE_STARTS: u32 = 10;
+const MAX_START_PANICS: u32 = 10;
 
 type Factory<S> = Box<dyn FnMut(&Rc<Intake<S>>) -> Box<dyn Instance<S>>>;
 
@@ -21,16 +21,17 @@ pub(crate) struct Supervisor<S> {
     type_name: &'static str,
     factory: Factory<S>,
     is_unpolled: bool,
-    /// How many instances in a row have panicked before they took messages.
-    false_starts: u32,
-    /// What ended the instance before the one that runs. Replies read it while the actor is being polled.
+    /// How many instances in a row have panicked before they could take messages.
+    start_panics: u32,
+    /// The panic that ended the previous instance. The cell is shared because failed replies read it while the host is
+    /// borrowed.
     pub last_panic: Rc<RefCell<Option<Error>>>,
 }
 
 impl<S: MessageSource> Supervisor<S> {
     pub fn new<A: Remote<Context = Context<A>>>(mut factory: impl FnMut() -> A + 'static) -> Self {
         let factory: Factory<S> = Box::new(move |intake| instance(factory(), Context::new(), intake));
-        Self { type_name: type_name::<A>(), factory, is_unpolled: true, false_starts: 0, last_panic: Rc::default() }
+        Self { type_name: type_name::<A>(), factory, is_unpolled: true, start_panics: 0, last_panic: Rc::default() }
     }
 
     pub fn make(&mut self, intake: &Rc<Intake<S>>) -> Box<dyn Instance<S>> {
@@ -39,7 +40,8 @@ impl<S: MessageSource> Supervisor<S> {
         (self.factory)(intake)
     }
 
-    /// Leaves `slot` empty once the actor has stopped for good.
+    /// Polls the instance in `slot`, and replaces it if it panics. Leaves `slot` empty once the actor has stopped for
+    /// good.
     #[inline(never)]
     pub fn poll(
         &mut self,
@@ -48,7 +50,7 @@ impl<S: MessageSource> Supervisor<S> {
         intake: &Rc<Intake<S>>,
         waker: &Waker,
     ) {
-        // The first poll takes no message, so that a panic in it is known to be the actor's own.
+        // The first poll takes no message, so that a panic in it is known to come from the actor's start.
         if std::mem::take(&mut self.is_unpolled) {
             intake.is_open.set(false);
             waker.wake_by_ref();
@@ -61,10 +63,10 @@ impl<S: MessageSource> Supervisor<S> {
         // Dropping a context runs `stopping` and `stopped`, on an actor that may be broken.
         intake.is_open.set(false);
         let _second_panic = contain(|| drop(slot.take()));
-        self.false_starts = if intake.has_served.get() { 0 } else { self.false_starts + 1 };
+        self.start_panics = if intake.has_served.get() { 0 } else { self.start_panics + 1 };
         let name = self.type_name;
-        if self.false_starts == FALSE_STARTS {
-            status.fail(panic.and(format_args!("; `{name}` did so {FALSE_STARTS} times in a row as it started")));
+        if self.start_panics == MAX_START_PANICS {
+            status.fail(panic.and(format_args!("; `{name}` did so {MAX_START_PANICS} times in a row as it started")));
         } else if !intake.is_unpublished.get() {
             say(format_args!("warning: {panic}; a new `{name}` takes its place"));
             self.last_panic.replace(Some(panic));

@@ -1,7 +1,7 @@
 //! Schedules a hosted actor that has an address of its own.
 //!
-//! The actor has a tokio task for its timers and futures. The progress loop polls it too, the moment that a message is
-//! in, which saves an envelope and a switch of task. Both run on one thread, and never nest.
+//! The actor has a tokio task for its timers and futures. The progress loop also polls the actor as soon as a message
+//! arrives, which saves an envelope and a task switch. Both run on one thread, and their polls never nest.
 
 use std::any::type_name;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -34,9 +34,9 @@ pub(crate) struct ActorTask {
     host: RefCell<ActorHost<Mailbox>>,
     intake: Rc<Intake<Mailbox>>,
     last_panic: Option<Rc<RefCell<Option<Error>>>>,
-    /// Set when the task first runs. Until then the actor need not be polled.
+    /// The task's waker, which is set when the task first runs. Until then the actor need not be polled.
     waker: OnceCell<Waker>,
-    /// A checkpoint keeps the actor from running.
+    /// Whether a checkpoint is keeping the actor from running.
     is_frozen: Cell<bool>,
 }
 
@@ -145,7 +145,7 @@ impl Receiver for ActorTask {
     }
 }
 
-/// The actor ends with its task, as any actix actor does.
+/// Stops the actor when its task is dropped, as happens to any actix actor.
 struct Owner(Rc<ActorTask>);
 
 impl Drop for Owner {

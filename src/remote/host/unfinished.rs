@@ -1,14 +1,16 @@
 //! Backpressure for handlers that return a future.
 //!
-//! Credit returns when a handler begins, since the handler may be waiting for a later message. So such handlers are
-//! weighed apart, and their actor takes no further message while they reach the queue limit.
+//! Credit is returned when a handler begins, since the handler may be waiting for a later message. So credit does not
+//! bound the unfinished handlers. Each is given a *weight* instead, and their actor takes no further message while the
+//! total weight is at the queue limit or above.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::observe::{Relevance, Wait};
 
-/// A handler weighs what its message costs, but such that from `FEWEST` to `MOST` of them reach the limit.
+/// A handler's weight is its message's cost, clamped so that it takes between `FEWEST` and `MOST` handlers to reach the
+/// limit.
 const FEWEST: u64 = 16;
 const MOST: u64 = 1 << 17;
 
@@ -19,7 +21,7 @@ pub(crate) struct Unfinished {
     limit: u64,
     weight: AtomicU64,
     ended: AtomicU64,
-    /// When a message last had to wait for them, on the clock of waits.
+    /// When a message last had to wait for these handlers, on the clock of stall reports.
     refused: AtomicU64,
 }
 
@@ -33,20 +35,20 @@ impl Unfinished {
         }
     }
 
-    /// Gives the weight of the handler.
+    /// Counts a new handler, and returns its weight.
     pub fn add(&self, cost: u64) -> u64 {
         let weight = cost.clamp(self.limit / MOST, self.limit / FEWEST);
         self.weight.fetch_add(weight, Ordering::SeqCst);
         weight
     }
 
-    /// True if the actor may be waiting for this.
+    /// Counts a handler as ended. Returns true if the limit had been reached, so that the actor may need waking.
     pub fn remove(&self, weight: u64) -> bool {
         self.ended.fetch_add(1, Ordering::Relaxed);
         self.weight.fetch_sub(weight, Ordering::SeqCst) >= self.limit
     }
 
-    /// How many have ended so far.
+    /// How many handlers have ended so far.
     pub fn ended(&self) -> u64 {
         self.ended.load(Ordering::Relaxed)
     }
@@ -66,7 +68,7 @@ impl Unfinished {
         self.refused.store(now, Ordering::Relaxed);
     }
 
-    /// For a stall report, if messages wait for these handlers.
+    /// Returns an entry for a stall report, if messages are waiting for these handlers.
     pub fn saturation(&self, actor: impl Display) -> Option<Wait> {
         let since = Some(self.refused.load(Ordering::Relaxed)).filter(|&since| since != NEVER && self.is_full())?;
         let text = format!(

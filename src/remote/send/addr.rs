@@ -18,7 +18,7 @@ use crate::remote::address_names::address_names;
 use crate::remote::message::RemoteMessage;
 use crate::remote::traits::Accepts;
 
-/// The address of an actor on any rank. It is `Copy`, and can travel inside messages.
+/// The address of an actor on any rank. An address is `Copy`, and can travel inside messages.
 ///
 /// Get one from [`Group::on`](crate::Group::on), [`World::publish`](crate::World::publish),
 /// [`World::spawn_on`](crate::World::spawn_on) or [`World::supervise`](crate::World::supervise); see
@@ -43,13 +43,14 @@ impl<A> RemoteAddr<A> {
         Self { address, actor: PhantomData }
     }
 
-    /// The rank of the job where the actor lives. For an element of an array, only the array's ranks know of its moves.
+    /// The rank on which the actor lives, numbered in the whole job. If the actor is an element of an array, only the
+    /// array's ranks learn of its migrations.
     pub fn rank(&self) -> usize {
         rank_of(self.address)
     }
 
-    /// Sends without waiting. What finds no credit is queued, and past the
-    /// [queue limit](crate::RuntimeBuilder::queue_limit) the job fails. So it does if the message cannot be serialised.
+    /// Sends without waiting. A message that finds no credit is queued. The job fails if the queue exceeds the [queue
+    /// limit](crate::RuntimeBuilder::queue_limit), or if the message cannot be serialised.
     ///
     /// A message for an actor that has stopped is counted as [lost](crate::World::lost_messages), with a warning.
     #[inline]
@@ -60,8 +61,8 @@ impl<A> RemoteAddr<A> {
         self.recipient().do_send(message);
     }
 
-    /// Sends if there is credit, and gives the message back otherwise: as `Closed` once this rank knows that the actor
-    /// has stopped.
+    /// Sends if there is credit, and returns the message otherwise. The error is `Closed` once this rank knows that the
+    /// actor has stopped, and `Full` while there is no credit.
     pub fn try_send<M: RemoteMessage>(&self, message: M) -> Result<(), SendError<M>>
     where
         A: Accepts<M>,
@@ -69,7 +70,7 @@ impl<A> RemoteAddr<A> {
         self.recipient().try_send(message)
     }
 
-    /// Sends, and waits for the reply. An actor that has stopped gives an error.
+    /// Sends, and waits for the reply. The request fails if the actor has stopped.
     #[track_caller]
     pub fn send<M: RemoteMessage>(&self, message: M) -> Reply<M::Result>
     where
@@ -80,7 +81,7 @@ impl<A> RemoteAddr<A> {
 
     /// Sends, and waits until the message has left, but not for a reply. A loop of these runs at the actor's pace.
     ///
-    /// It is an error once this rank knows that the actor has stopped.
+    /// The call fails once this rank knows that the actor has stopped.
     #[inline]
     #[track_caller]
     pub fn feed<M: RemoteMessage>(&self, message: M) -> Credit
@@ -98,13 +99,13 @@ impl<A> RemoteAddr<A> {
 
     /// Waits until the actor has stopped or is [unpublished](crate::World::unpublish). A restart is neither.
     ///
-    /// The wait does not count against [`quiet`](crate::World::quiet), and is an error if the job ends first.
+    /// The wait does not delay [`quiet`](crate::World::quiet), and fails if the job ends first.
     #[track_caller]
     pub fn stopped(&self) -> impl Future<Output = Result<()>> + Send + use<A> {
         stopped(Origin::Here, self.address)
     }
 
-    /// This address for one type of message, with the actor's type forgotten.
+    /// Returns this address for one type of message, with the actor's type erased.
     #[inline]
     pub fn recipient<M>(&self) -> RemoteRecipient<M>
     where
@@ -130,12 +131,12 @@ pub(crate) fn stopped(origin: Origin, address: Address) -> impl Future<Output = 
             Ok(reply) => {
                 reply.await.or_else(|error| if error.kind() == ErrorKind::Undelivered { Ok(()) } else { Err(error) })
             }
-            Err(room) => room.await,
+            Err(notice) => notice.await,
         }
     }
 }
 
-/// The address of any actor that takes `M`. Its methods are those of [`RemoteAddr`].
+/// The address of any actor that accepts `M`. Its methods are those of [`RemoteAddr`].
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "", transparent)]
 pub struct RemoteRecipient<M> {
@@ -146,7 +147,7 @@ pub struct RemoteRecipient<M> {
 }
 
 impl<M> RemoteRecipient<M> {
-    /// For a built-in actor whose type the sender cannot name.
+    /// Creates a recipient for a built-in actor whose type the sender cannot name.
     pub(crate) fn new(address: Address, method: u16) -> Self {
         Self { target: Target { address, method }, message: PhantomData }
     }
@@ -163,7 +164,8 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
         self.target.do_send_or_fail(Origin::Here, &message, Backpressure::Unlimited);
     }
 
-    /// Like [`Self::send_unlimited`], for a part of something that has passed the gate already.
+    /// Like [`Self::send_unlimited`], for ranktor's own traffic on behalf of a message that has already passed the
+    /// gate.
     pub(crate) fn forward(&self, message: M) {
         self.target.do_send_or_fail(Origin::Runtime, &message, Backpressure::Unlimited);
     }
@@ -217,7 +219,7 @@ impl<A: Accepts<M>, M> From<RemoteAddr<A>> for RemoteRecipient<M> {
     }
 }
 
-/// `derive` would ask these traits of the type parameter too.
+/// Implements the traits of a plain value. `derive` would require them of the type parameter too.
 macro_rules! plain_value {
     ($name:ident, $field:ident) => {
         impl<T> Clone for $name<T> {
@@ -242,7 +244,7 @@ macro_rules! plain_value {
             }
         }
 
-        /// An order for sorted maps, with no other meaning.
+        /// The order serves sorted maps, and has no other meaning.
         impl<T> Ord for $name<T> {
             fn cmp(&self, other: &Self) -> Ordering {
                 self.$field.cmp(&other.$field)
@@ -268,7 +270,7 @@ macro_rules! plain_value {
 plain_value!(RemoteAddr, address);
 plain_value!(RemoteRecipient, target);
 
-/// The build that restores a recipient of `M` may list the actor's messages in another order.
+/// Looks up the method of a restored recipient again, since this build may list the actor's messages in another order.
 #[inline]
 fn deserialize_target<'de, M, D: Deserializer<'de>>(deserializer: D) -> Result<Target, D::Error> {
     let target = Target::deserialize(deserializer)?;

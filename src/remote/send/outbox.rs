@@ -21,17 +21,18 @@ use crate::remote::message::RemoteMessage;
 /// The rank that sends.
 #[derive(Clone, Copy)]
 pub(crate) enum Origin<'a> {
-    /// The one that this thread belongs to.
+    /// The rank that owns the current thread.
     Here,
-    /// The same, for what ranktor passes on itself.
+    /// Like `Here`, for messages that ranktor itself forwards.
     Runtime,
+    /// The rank of a `Handle`, from any thread.
     Via(&'a Arc<RankHandle>),
 }
 
 type Enlist = fn(&mut Outbound, Address, Waiter) -> Result<()>;
 
 impl Origin<'_> {
-    /// `None` on any thread but the rank's own.
+    /// Returns `None` on any thread but the rank's own.
     #[inline(always)]
     fn rank_state(self) -> Option<Rc<RankState>> {
         match self {
@@ -52,25 +53,25 @@ impl Origin<'_> {
         if let Self::Runtime = self { SenderKind::Runtime } else { SenderKind::current() }
     }
 
-    /// Joins one of a flow's queues.
+    /// Waits on the flow to `address`, for the condition that `enlist` registers.
     #[track_caller]
     pub fn wait(self, address: Address, enlist: Enlist) -> Credit {
         let site = Location::caller();
         Credit::later(self.handle().and_then(|handle| {
             address.place.checked(handle.size)?;
-            let (waiter, told) = Waiter::new(&handle, site);
+            let (waiter, notified) = Waiter::new(&handle, site);
             let enlist =
                 move |outbound: &mut Outbound| enlist(outbound, address, waiter).expect("the rank was checked");
             handle.with_bridge(move |bridge| match bridge.drain.gate.is_full(address) {
                 true => bridge.drain.gate.hold(OrderedQueue::To(address), Box::new(enlist)),
                 false => enlist(&mut bridge.outbound),
             });
-            Ok(told)
+            Ok(notified)
         }))
     }
 }
 
-/// An actor, and which of its messages is meant.
+/// An actor's address, and the method that identifies one of its message types.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Target {
     #[serde(with = "crate::remote::address_names")]
@@ -78,10 +79,11 @@ pub(crate) struct Target {
     pub method: u16,
 }
 
-/// A message that could not be sent at the time of the call. It is boxed, to keep the usual result in registers.
+/// A message that could not be sent at the time of the call. It is passed in a box, to keep the usual result in
+/// registers.
 struct Unsent {
     parcel: Parcel,
-    /// The gate holds it back. Otherwise the call was not made on the rank's thread.
+    /// Whether the gate holds the message back. If not, the call was made on another thread or inside another send.
     is_held: bool,
 }
 
@@ -106,7 +108,7 @@ impl Target {
         }
     }
 
-    /// With no way to tell the caller, an error ends the job.
+    /// Like [`Self::do_send`], but an error ends the job, since the caller cannot be told.
     #[inline]
     pub fn do_send_or_fail<M: Serialize + DeserializeOwned>(
         self,
@@ -183,7 +185,7 @@ impl Target {
         message: &M,
         send: impl FnOnce(&mut Outbound, &mut Parcel) -> Result<R>,
     ) -> Result<Submitted<R>> {
-        // A message whose `Serialize` itself sends finds the scratch in use.
+        // The scratch buffer is in use if this send comes from the `Serialize` of another message.
         if let Some(rank_state) = &origin.rank_state()
             && let Ok(mut parcel) = rank_state.scratch.try_borrow_mut()
         {
@@ -217,7 +219,7 @@ fn do_send_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>) -> Resu
     send_later(origin, message, *unsent, move |outbound, parcel| outbound.send(message, parcel).map(drop))
 }
 
-/// Has `send` run on the rank's thread, when the gate lets the message pass. An error of that fails the job.
+/// Runs `send` on the rank's thread, once the gate lets the message pass. An error from `send` fails the job.
 #[inline(never)]
 fn send_later(
     origin: Origin,
@@ -247,7 +249,8 @@ fn send_later(
 #[inline(never)]
 fn feed_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>, site: Site) -> Result<Credit> {
     let handle = origin.handle()?;
-    // Nobody waits for a held message that finds room, so nobody would hear that it was refused.
+    // The caller does not wait for a held message whose flow has room. It could not learn of a refusal, so the message
+    // is exempt from the queue limit.
     let goes_on = unsent.is_held
         && handle
             .rank_state()
@@ -256,7 +259,7 @@ fn feed_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>, site: Site
         return do_send_later(origin, Outgoing { backpressure: Backpressure::Unlimited, ..message }, unsent)
             .map(|()| Credit::NOW);
     }
-    let (waiter, told) = Waiter::new(&handle, site);
+    let (waiter, notified) = Waiter::new(&handle, site);
     let feed = move |outbound: &mut Outbound, parcel: &mut Parcel| match outbound.send(message, parcel) {
         Ok(false) => outbound.after_backlog(message.to, waiter),
         outcome => {
@@ -264,7 +267,7 @@ fn feed_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>, site: Site
             Ok(())
         }
     };
-    send_later(origin, message, *unsent, feed).map(|()| Credit::later(Ok(told)))
+    send_later(origin, message, *unsent, feed).map(|()| Credit::later(Ok(notified)))
 }
 
 #[cold]

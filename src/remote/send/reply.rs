@@ -1,4 +1,4 @@
-//! The futures of sending.
+//! The futures that the sending methods return.
 
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -26,7 +26,7 @@ pub struct Reply<T> {
 struct Deadline {
     length: Duration,
     moment: Instant,
-    /// Made at the first wait, on the runtime that waits.
+    /// The timer is created at the first poll that has to wait, on the runtime that polls.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
@@ -35,10 +35,11 @@ impl<T> Reply<T> {
         Self { state, message, deadline: None, reply: PhantomData }
     }
 
-    /// Gives up this long from now, with an error of the kind [`Timeout`](crate::ErrorKind::Timeout). The message is
-    /// still handled.
+    /// Makes the wait fail after `length` from now, with an error of the kind [`Timeout`](crate::ErrorKind::Timeout).
+    /// The message is still handled.
     ///
-    /// It uses the timers of the tokio runtime that awaits it, so under the simulator the time is simulated.
+    /// The timeout uses the timers of the tokio runtime that awaits the reply, so in the simulator it is simulated
+    /// time.
     pub fn timeout(self, length: Duration) -> Self {
         let deadline = Instant::now().checked_add(length).map(|moment| Deadline { length, moment, timer: None });
         Self { deadline, ..self }
@@ -72,7 +73,7 @@ impl<T: DeserializeOwned> Future for Reply<T> {
 #[must_use = "`.await` it, or the sender is not slowed down"]
 pub struct Credit(Option<Box<Wait>>);
 
-/// Boxed, so that the usual answer is one word.
+/// A `Credit` boxes this, so that the usual case of no wait fits in one register.
 type Wait = Result<WaitOutcome>;
 
 impl Credit {
@@ -100,7 +101,7 @@ fn poll_wait(wait: &mut Wait, cx: &mut Context<'_>) -> Poll<Result<()>> {
     }
 }
 
-/// The compiler's own code for this is too long to be inlined, and would cost every `feed` a call.
+/// The compiler's drop glue is too long to be inlined, and would cost every `feed` a call.
 impl Drop for Credit {
     #[inline(always)]
     fn drop(&mut self) {
