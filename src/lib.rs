@@ -1,4 +1,5 @@
-//! ranktor runs ordinary [actix] actors across the ranks of an MPI job, and gives every rank what simulations need.
+//! ranktor runs ordinary [actix] actors across the ranks of an MPI job, and provides distributed grids, particles and
+//! checkpoints for simulations.
 //!
 //! A program is written once. On a laptop its ranks are threads; built with the `mpi` feature it runs under `mpirun`.
 //!
@@ -57,7 +58,7 @@ pub mod __private {
     pub use crate::remote::{Candidate, Delivery, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake};
 }
 
-/// Property tests draw the same cases on every run.
+/// Makes property tests draw the same cases on every run.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);

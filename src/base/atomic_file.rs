@@ -17,9 +17,9 @@ const DRAFT: &str = ".ranktor-draft-";
 
 /// A file that replaces its target only when it is [committed](Self::commit).
 ///
-/// Until then it is a hidden draft in the same folder, so a failure, a full disk or a kill leaves an older file
-/// untouched. Dropping it removes the draft. The draft of a killed process is removed by the next process that writes
-/// to that folder.
+/// Until then the data goes to a hidden draft in the same folder, so a failure, a full disk or a kill leaves an older
+/// file untouched. Dropping an `AtomicFile` removes its draft. The draft of a killed process is removed by the next
+/// process that writes to that folder.
 ///
 /// ```
 /// use std::io::Write;
@@ -40,7 +40,8 @@ pub struct AtomicFile {
 }
 
 impl AtomicFile {
-    /// Fails if `path` could not be written. A link stays a link, and an older file's mode and group are kept.
+    /// Creates the draft, and fails if `path` could not be written. A symbolic link stays a link, and an older file's
+    /// mode and group are kept.
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref();
         let (target, old) = match path.metadata() {
@@ -63,14 +64,14 @@ impl AtomicFile {
         Ok(Self { draft, target })
     }
 
-    /// Syncs the file, and puts it in the target's place.
+    /// Syncs the draft to disk, and renames it to the target.
     pub fn commit(self) -> io::Result<()> {
         self.draft.as_file().sync_data()?;
         self.draft.persist(&self.target).map_err(|cause| cause.error)?;
         self.target.parent().map_or(Ok(()), sync_folder)
     }
 
-    /// For other ranks that write a part of it.
+    /// Returns the draft's path, so that other ranks can write their parts of the file.
     pub(crate) fn draft_path(&self) -> &Path {
         self.draft.path()
     }
@@ -87,13 +88,14 @@ impl Write for AtomicFile {
     }
 }
 
-/// Its lock tells other processes that it is in use.
+/// Creates a draft and locks it, which tells other processes that the draft is in use.
 fn create_draft(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
     loop {
         let created =
             tempfile::Builder::new().prefix(DRAFT).permissions(Permissions::from_mode(mode)).tempfile_in(folder);
         let draft = created.map_err(|cause| io::Error::from(cause.kind()))?;
-        // Another process may have taken it for a stale one just before the lock. Without locks none would.
+        // Another process may have judged the draft stale just before it was locked. That cannot happen on a file
+        // system without locks.
         let is_taken =
             matches!(lock_first_byte(draft.as_file(), libc::F_RDLCK as _), Err(Errno::EAGAIN | Errno::EACCES));
         if !is_taken && draft.path().exists() {
@@ -102,7 +104,8 @@ fn create_draft(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
     }
 }
 
-/// Looks once in a process, before that has any draft there: its own locks would not keep it away.
+/// Removes the drafts that no process has locked. A process does this once for each folder, before it has a draft
+/// there, because POSIX locks do not protect a file from the process that holds them.
 fn remove_stale_drafts(folder: &Path) {
     static CLEANED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     let mut cleaned = lock(&CLEANED);
@@ -140,7 +143,8 @@ pub(crate) fn open_shared(path: &Path, creates: bool) -> io::Result<File> {
     }
 }
 
-/// Makes a folder's names last. Some file systems cannot be asked to, and nor can a folder that may not be read.
+/// Makes a folder's entries durable. Some file systems do not support this, and an unreadable folder cannot be synced.
+/// Neither case is an error.
 pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
     match File::open(folder).and_then(|folder| folder.sync_all()) {

@@ -1,4 +1,4 @@
-//! The one error type of the crate.
+//! The crate's error type.
 
 use std::fmt;
 use std::io::Write;
@@ -25,7 +25,7 @@ struct Details {
     kind: ErrorKind,
     rank: Option<usize>,
     message: String,
-    /// A checkpoint is damaged, so the one before it may serve.
+    /// Set if a checkpoint is damaged, so that a restart can fall back to the previous one.
     is_damage: bool,
     #[serde(skip)]
     failure: Option<Arc<UnawaitedFailure>>,
@@ -41,15 +41,15 @@ pub enum ErrorKind {
     Panic,
     /// The program's own error, from a closure or [`Error::application`].
     Application,
-    /// The actor stopped before it answered, and may have begun with the request.
+    /// The actor stopped before it answered, and may have begun to handle the request.
     Stopped,
-    /// The actor had stopped, and never got the request. It is safe to send that elsewhere.
+    /// The actor had already stopped, and never received the request. Sending the request elsewhere is safe.
     Undelivered,
     /// The job has ended.
     Ended,
     /// A reply did not come within its [timeout](crate::Reply::timeout).
     Timeout,
-    /// The job cannot go on, or has waited past a limit that was set. The error says who waits for what.
+    /// The job is deadlocked, or has waited past a limit that was set. The error says who waits for what.
     Stall,
     /// The simulator has [lost](crate::RuntimeBuilder::lose) a rank.
     Lost,
@@ -57,13 +57,13 @@ pub enum ErrorKind {
     Encoding,
     /// Ranks disagree about a collective or a named thing.
     Mismatch,
-    /// A stated limit was passed.
+    /// A documented limit was exceeded.
     Limit,
     /// There is not enough memory.
     Memory,
     /// An operation needs cells that a live view holds.
     Conflict,
-    /// An argument makes no sense.
+    /// An argument is not valid.
     Invalid,
     /// There is no usable GPU, a kernel does not compile, or the GPU has failed.
     Device,
@@ -76,24 +76,24 @@ impl Error {
         Self(Box::new(Details { kind, rank: None, message: message.into(), is_damage: false, failure: None }))
     }
 
-    /// What a wait gives when the job ends first.
+    /// Returns the error of a wait that the end of the job cuts short.
     pub(crate) fn ended() -> Self {
         Self::new(ErrorKind::Ended, "the job has ended")
     }
 
-    /// Names the rank where this happened. An error that came from another rank keeps that one.
+    /// Records the rank where the error happened. An error that came from another rank keeps that rank.
     pub(crate) fn on_rank(mut self, rank: usize) -> Self {
         self.0.rank.get_or_insert(rank);
         self
     }
 
-    /// Adds to the sentence.
+    /// Appends text to the message.
     pub(crate) fn and(mut self, more: impl fmt::Display) -> Self {
         self.0.message += &more.to_string();
         self
     }
 
-    /// Puts words before the sentence.
+    /// Prepends text to the message.
     pub(crate) fn after(mut self, words: impl fmt::Display) -> Self {
         self.0.message = format!("{words}{}", self.0.message);
         self
@@ -108,7 +108,8 @@ impl Error {
         self.0.failure.is_some()
     }
 
-    /// The error of an operation that fails for both causes. Whoever awaits it has heard of one, and that is enough.
+    /// Combines two causes of one operation's failure, and keeps the first one's message. Awaiting the result counts as
+    /// having received both.
     pub(crate) fn beside(mut self, other: Self) -> Self {
         match (&self.0.failure, other.0.failure) {
             (Some(own), Some(other)) if own.is_pending() && !Arc::ptr_eq(own, &other) => other.was_awaited(),
@@ -117,7 +118,7 @@ impl Error {
         self
     }
 
-    /// The program is given this error, so the job need not fail for the operation that it comes from.
+    /// Records that the program has received this error, so the job need not fail for the operation that caused it.
     pub(crate) fn awaited(mut self) -> Self {
         self.0.failure.take().inspect(|failure| failure.was_awaited());
         self
@@ -132,7 +133,8 @@ impl Error {
         self.0.is_damage
     }
 
-    /// For a request to many: some member has not got it, and others may have.
+    /// Adapts one member's error for a multicast. Other members may have received the request, so it is not safe to
+    /// send it again.
     pub(crate) fn of_one_member(mut self) -> Self {
         if self.0.kind == ErrorKind::Undelivered {
             self.0.kind = ErrorKind::Stopped;
@@ -140,7 +142,7 @@ impl Error {
         self
     }
 
-    /// An error of your own, or a text, with its chain of causes. One of ranktor's keeps its kind.
+    /// Wraps an error of your own, or a text, with its chain of causes. A ranktor error keeps its kind.
     pub fn application(error: impl Into<BoxError>) -> Self {
         match error.into().downcast::<Self>() {
             Ok(own) => *own,
@@ -157,12 +159,13 @@ impl Error {
         say(self);
     }
 
-    /// The class of this error.
+    /// Returns the class of this error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// The rank where it happened. An error that ended a running job has one, unless it concerns all ranks.
+    /// Returns the rank where the error happened. An error that ended a running job has one, unless it concerns all
+    /// ranks.
     pub fn rank(&self) -> Option<usize> {
         self.0.rank
     }
@@ -185,7 +188,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-/// So that `?` works on a request to a plain actix address.
+/// This conversion lets `?` work on a request to a plain actix address.
 impl From<actix::MailboxError> for Error {
     fn from(error: actix::MailboxError) -> Self {
         match error {
@@ -195,7 +198,7 @@ impl From<actix::MailboxError> for Error {
     }
 }
 
-/// Prints in one write, so that a launcher cannot mix it with other output.
+/// Prints a line to standard error in one write, so that a launcher cannot interleave it with other output.
 pub(crate) fn say(text: impl fmt::Display) {
     let _nowhere_else_to_say_it = std::io::stderr().write_all(format!("ranktor: {text}\n").as_bytes());
 }

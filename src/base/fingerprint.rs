@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-/// The same on every rank, since all run one build.
+/// Returns a hash that is equal on every rank, since all ranks run one build.
 pub(crate) fn fingerprint(value: impl Hash) -> u64 {
     let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
     value.hash(&mut hasher);

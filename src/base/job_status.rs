@@ -18,7 +18,7 @@ pub(crate) struct JobStatus {
     changed: Condvar,
 }
 
-/// Counts a rank's thread as running.
+/// A guard that counts a rank's thread as running.
 pub(crate) struct RunningThread(Arc<JobStatus>);
 
 impl Drop for RunningThread {
@@ -42,7 +42,7 @@ impl JobStatus {
         }
     }
 
-    /// Fails the job for a rank whose thread is blocked for good. Nobody waits for that thread any longer.
+    /// Fails the job for a rank whose thread is blocked forever. Nobody waits for that thread any longer.
     pub(crate) fn abandon(&self, error: Error) {
         self.fail(error);
         self.is_abandoned.store(true, Ordering::SeqCst);
@@ -62,8 +62,8 @@ impl JobStatus {
         let _sender_lives = self.failure.subscribe().wait_for(Option::is_some).await.is_ok();
     }
 
-    /// Waits for the ranks' threads. Gives the failure if one of them still runs `grace` after it, or is
-    /// [abandoned](Self::abandon).
+    /// Waits for the ranks' threads. Returns the job's failure if a thread still runs `grace` after that failure, or
+    /// has been [abandoned](Self::abandon).
     pub(crate) fn wait(&self, grace: Option<Duration>) -> Result<()> {
         let going_on =
             |running: &mut usize| *running > 0 && !self.is_abandoned() && (grace.is_none() || self.failure().is_none());

@@ -8,7 +8,7 @@ use super::rank::Rank;
 /// The ranks of a `World`, in its order.
 #[derive(Clone, Debug)]
 pub(crate) enum Members {
-    /// A job of this size.
+    /// All ranks of a job of this size.
     All(usize),
     Some(Arc<[Rank]>),
 }
@@ -21,7 +21,7 @@ impl Members {
         }
     }
 
-    /// The job's number for a member that exists.
+    /// Returns a member's rank in the job. The member must exist.
     #[inline]
     pub fn in_job(&self, member: usize) -> Rank {
         match self {

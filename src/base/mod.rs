@@ -1,4 +1,4 @@
-//! Ranks, errors, panics, memory and atomic files. It uses no other layer.
+//! Ranks, errors, panics, aligned memory and atomic files. This layer uses no other.
 
 mod atomic_file;
 mod error;

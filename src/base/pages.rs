@@ -13,8 +13,7 @@ pub(crate) const ALIGNMENT: usize = 64;
 
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Zeroed, aligned bytes, reached only through a raw pointer. Whoever uses that pointer keeps readers and writers
-/// apart.
+/// Zeroed, aligned bytes, reached only through a raw pointer. The user of that pointer must prevent data races.
 pub(crate) struct Pages {
     start: NonNull<u8>,
     length: usize,

@@ -1,8 +1,8 @@
 //! Panics: which of them end the job, and the ways to contain one instead.
 //!
-//! tokio swallows the panic of a task, and its actor would look cleanly stopped. So a hook fails the job at once,
-//! unless the code that panics was called by ranktor. There the job fails only if the panic unwinds into that call,
-//! which lets the program catch its own.
+//! tokio swallows the panic of a task, and the task's actor would seem to have stopped cleanly. A panic hook therefore
+//! fails the job at once, unless ranktor called the code that panics. In that case the job fails only if the panic
+//! unwinds into ranktor's call, so the program can still catch its own panics.
 
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
@@ -18,7 +18,7 @@ pub(crate) enum RunningCode {
     /// A handler, or anything in the context of an actor that ranktor hosts.
     Actor,
     SupervisedActor,
-    /// A `Deserialize` that is given placeholders. Its panic means nothing.
+    /// A `Deserialize` implementation that is being traced with placeholder values. Its panics are harmless.
     Traced,
 }
 
@@ -34,7 +34,7 @@ impl RunningCode {
         RUNNING.get()
     }
 
-    /// Runs the closure or an actor. A panic that comes out of `work` fails the job, and goes on unwinding.
+    /// Runs the job's closure or an actor. A panic that escapes from `work` fails the job, and continues to unwind.
     #[inline(always)]
     pub fn run<R>(self, fail_job: impl Fn(Error), work: impl FnOnce() -> R) -> R {
         struct Unwinding<F: Fn(Error)>(F, RunningCode);
@@ -71,29 +71,29 @@ fn describe(info: &PanicHookInfo) -> Error {
     error!(Panic, "{who}panicked{place}: {}", info.payload_as_str().unwrap_or("(no message)"))
 }
 
-/// Gives a supervised actor's panic as an error, and lets the job go on.
+/// Runs a supervised actor's code. A panic is returned as an error, and the job continues.
 pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R> {
     RunningCode::SupervisedActor.catch(work).inspect_err(|_| {
         CURRENT_HANDLER.take();
     })
 }
 
-/// The same for a `Deserialize` that is being traced, whose panic is not printed either.
+/// Like [`contain`], for a `Deserialize` implementation that is being traced. The panic is not printed.
 pub(crate) fn contain_silently<R>(work: impl FnOnce() -> R) -> Result<R> {
     RunningCode::Traced.catch(work)
 }
 
-/// While unwinding towards [`contain`]: the error that it will give.
+/// Returns the error that [`contain`] will return. Call this while a panic unwinds towards it.
 pub(crate) fn contained_panic() -> Option<Error> {
     (RunningCode::current() == RunningCode::SupervisedActor).then(last_panic)
 }
 
-/// `resume_unwind` calls no hook.
+/// Returns the panic that the hook recorded, or a general error, since `resume_unwind` calls no hook.
 fn last_panic() -> Error {
     LAST_PANIC.with_borrow(Clone::clone).unwrap_or_else(|| error!(Panic, "its closure or one of its actors panicked"))
 }
 
-/// An actor's type and its message's.
+/// The type names of an actor and of its message.
 pub(crate) type HandlerNames = &'static (&'static str, &'static str);
 
 /// Runs a handler, so that a panic in it is reported with these names.
@@ -105,7 +105,7 @@ pub(crate) fn as_handler<R>(names: HandlerNames, work: impl FnOnce() -> R) -> R 
     result
 }
 
-/// Called by the panic hook. Returns the error if no call of ranktor's will see this panic unwind.
+/// Records a panic for the hook. Returns the error if the panic will not unwind into any call of ranktor's.
 pub(crate) fn record_panic(info: &PanicHookInfo) -> Option<Error> {
     if RunningCode::current() == RunningCode::Other {
         return Some(describe(info));

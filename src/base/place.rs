@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Result, error};
 use super::rank::Rank;
 
-/// An actor's place, packed into one word to keep addresses small. The high bits tell the cases apart.
+/// An actor's location, packed into one `usize` to keep addresses small. The high bits tell the cases apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Place(usize);
 
@@ -25,7 +25,7 @@ impl Place {
         Self(Self::ELEMENT_TAG | (home.0 % Self::MAX_HOME_RANKS) << Self::INDEX_BITS | index.min(Self::MAX_ELEMENTS))
     }
 
-    /// A number past the end of a split world, which might otherwise name a rank of the job.
+    /// Marks a rank number past the end of a split `World`, which might otherwise be taken for a rank of the job.
     pub fn outside_split_world(number: usize) -> Self {
         Self(number | Self::OUTSIDE_TAG)
     }
@@ -35,7 +35,8 @@ impl Place {
         (self.0 & Self::TAG_MASK == Self::ELEMENT_TAG).then_some(self.0 & Self::MAX_ELEMENTS)
     }
 
-    /// The rank, or an element's home. The rank exists only if the place has been [checked](Self::checked).
+    /// Returns the rank, or an element's home rank. The rank may not exist unless the place has been
+    /// [checked](Self::checked).
     #[inline]
     pub fn rank(self) -> Rank {
         Rank(if self.element().is_some() { (self.0 >> Self::INDEX_BITS) % Self::MAX_HOME_RANKS } else { self.0 })

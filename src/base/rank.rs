@@ -1,4 +1,4 @@
-//! Rank numbers, and the tree along which the ranks agree on things.
+//! Rank numbers, and the binomial tree of ranks that collectives and quiescence detection use.
 
 use std::fmt;
 
@@ -11,19 +11,19 @@ pub(crate) struct Rank(pub usize);
 impl Rank {
     pub const ROOT: Self = Self(0);
 
-    /// The rank above this one in the binomial tree.
+    /// Returns the rank above this one in the binomial tree.
     pub fn parent(self) -> Option<Self> {
         self.0.checked_sub(1).map(|below| Self(self.0 & below))
     }
 
-    /// The ranks below this one. A rank followed by its children's subtrees is a run of consecutive ranks, so a
-    /// reduction up the tree combines in rank order.
+    /// Returns the ranks directly below this one. A rank followed by its children's subtrees is a range of consecutive
+    /// ranks, so a reduction up the tree combines in rank order.
     pub fn children(self, size: usize) -> impl DoubleEndedIterator<Item = Self> {
         let room = (size - self.0).next_power_of_two().trailing_zeros();
         (0..self.0.trailing_zeros().min(room)).map(move |bit| Self(self.0 + (1 << bit)))
     }
 
-    /// The parent and the children.
+    /// Returns the parent and the children.
     pub fn neighbours(self, size: usize) -> impl Iterator<Item = Self> {
         self.parent().into_iter().chain(self.children(size))
     }

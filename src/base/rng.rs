@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{RngCore, SeedableRng};
 
-/// The seed's choices. It uses integers only, so a seed means the same on every machine.
+/// A deterministic generator. Only integer arithmetic is used, so a seed means the same on every machine.
 pub(crate) struct SeededRng(Xoshiro256PlusPlus);
 
 impl SeededRng {
@@ -23,8 +23,8 @@ impl SeededRng {
         Duration::from_nanos(self.among(nanoseconds(*times.start())..=nanoseconds(*times.end())))
     }
 
-    /// Each doubling within the range is about as likely as any other. So most times are short, and now and then a
-    /// whole conversation overtakes one packet.
+    /// Draws a time from a roughly log-uniform distribution: each doubling within the range is about equally likely.
+    /// Most times are therefore short, and occasionally a whole exchange of messages overtakes one packet.
     pub fn mostly_short(&mut self, times: &RangeInclusive<Duration>) -> Duration {
         let least = nanoseconds(*times.start());
         let most = nanoseconds(*times.end());

@@ -6,15 +6,15 @@ use std::panic::Location;
 
 use serde::{Deserialize, Serialize};
 
-/// A line of the user's.
+/// A call site in the user's program.
 pub(crate) type Site = &'static Location<'static>;
 
-/// A site as reports name it: the file and the line, with no column.
+/// Formats a site for reports: the file and the line, with no column.
 pub(crate) fn line_of(site: Site) -> String {
     format!("{}:{}", site.file(), site.line())
 }
 
-/// Where an operation was made, in a form that can go to another rank.
+/// The call site of an operation, in a form that can be sent to another rank.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SourceLine(Cow<'static, str>, u32);
 

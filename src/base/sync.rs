@@ -1,8 +1,8 @@
-//! Locking without poison.
+//! Locking that ignores poisoning.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// A panic ends the job by itself, and what is torn down after it must not panic again.
+/// Locks even a poisoned mutex. A panic already ends the job, and the clean-up after it must not panic again.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

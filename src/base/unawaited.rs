@@ -10,7 +10,7 @@ use super::sync::lock;
 
 type Report = Box<dyn FnOnce() + Send>;
 
-/// Holds the call that fails the job, until the program has received the error.
+/// Holds the callback that fails the job, until the program has received the error.
 pub(crate) struct UnawaitedFailure(Mutex<Option<Report>>);
 
 impl UnawaitedFailure {
@@ -50,7 +50,7 @@ impl UnawaitedFailures {
         failure
     }
 
-    /// Called at the end of the job, when nothing will await them any more.
+    /// Reports the remaining failures at the end of the job, when nothing can await them any more.
     pub fn report(&self) {
         let failures = std::mem::take(&mut *lock(&self.0));
         failures.iter().filter_map(Weak::upgrade).for_each(|failure| failure.report());

@@ -3,29 +3,29 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
-/// What has the rank's thread.
+/// The kind of code that occupies the rank's thread.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(crate) enum ThreadOwner {
-    /// The closure may compute for as long as it likes, and so may the host of an embedded rank.
+    /// The job's closure, or the host program of an embedded rank. Either may compute for any length of time.
     Unwatched,
     HostedActor,
     Task,
 }
 
-/// Only the rank's own thread writes it.
+/// A progress counter that only the rank's own thread writes.
 #[derive(Default)]
 pub(crate) struct Heartbeat {
     beats: AtomicU64,
     owner: AtomicU8,
     /// The last actor that ranktor has run.
     actor: AtomicU64,
-    /// If that is an array: one more than the index of the element.
+    /// If `actor` is an array, one more than the element's index. Otherwise 0.
     element: AtomicUsize,
 }
 
 impl Heartbeat {
-    /// Returns `None` while the thread's owner may keep it for any time.
+    /// Returns the counter, or `None` while the thread's owner is [`ThreadOwner::Unwatched`].
     pub fn beats(&self) -> Option<u64> {
         (self.owner.load(Relaxed) != ThreadOwner::Unwatched as u8).then(|| self.beats.load(Relaxed))
     }
@@ -34,7 +34,7 @@ impl Heartbeat {
         self.owner.load(Relaxed) == ThreadOwner::HostedActor as u8
     }
 
-    /// The last actor that ranktor has run, and the element's index if that is an array.
+    /// Returns the last actor that ranktor has run, and the element's index if that actor is an array.
     pub fn last_actor(&self) -> (u64, Option<usize>) {
         (self.actor.load(Relaxed), self.element.load(Relaxed).checked_sub(1))
     }

@@ -1,4 +1,5 @@
-//! Seeing what a job does: counters, traces and stall reports. The rest of the core tells it what happens.
+//! Observing a job: counters, traces and stall reports. The layers above report their events here. This layer uses only
+//! `base`.
 
 mod heartbeat;
 mod notes;

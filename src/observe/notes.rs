@@ -1,4 +1,4 @@
-//! What stall reports must know, and no table of the bridge's holds. Any thread can leave a note.
+//! Facts that stall reports need and that the bridge's own tables do not hold. Any thread can add a note.
 
 use std::sync::Mutex;
 
@@ -9,9 +9,9 @@ use crate::base::{HandlerNames, Site, line_of, lock};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Note {
-    /// The user holds the job.
+    /// The user has taken a `Hold` at this site.
     Guard(Site),
-    /// A handler has returned a future.
+    /// A handler has returned a future, which has not completed yet.
     Unanswered(HandlerNames),
     AwaitsStop(Site),
 }
@@ -28,7 +28,8 @@ impl Notes {
         lock(&self.0).remove(key);
     }
 
-    /// A hold is worth a warning only while a wave waits for this rank, as it has since `blocking`.
+    /// Returns a wait for each distinct note. Unfinished work deserves a warning only while a quiescence wave or a
+    /// drain waits for this rank. `blocking` is the time at which that began.
     pub fn waits(&self, blocking: Option<u64>) -> impl Iterator<Item = Wait> + use<> {
         let distinct: std::collections::BTreeSet<_> = lock(&self.0).iter().map(|(_, &note)| note).collect();
         distinct.into_iter().map(move |note| {

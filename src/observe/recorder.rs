@@ -1,4 +1,4 @@
-//! Notes what a rank does, on any of its threads. A rank has one only if a trace or statistics are wanted.
+//! Records what a rank does, on any of its threads. A rank has a recorder only if a trace or statistics are wanted.
 
 use std::fmt::{Display, Write};
 use std::sync::Mutex;
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::traffic::Traffic;
 use crate::base::{Rank, fingerprint, lock};
 
-/// The most spans in one rank's trace. Statistics go on after it.
+/// The maximum number of spans in one rank's trace. Statistics also count the spans beyond it.
 pub(super) const SPAN_LIMIT: usize = 500_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub(crate) enum Activity {
     Kernel,
     Pack,
     Unpack,
-    /// The only one that is not work on a thread, so the only one that overlaps others freely.
+    /// Waiting is the only activity that occupies no thread, so only its spans may overlap without nesting.
     Wait,
     Send,
 }
@@ -39,7 +39,7 @@ impl Activity {
     }
 }
 
-/// All spans of one name.
+/// The count and total time of all spans with one name.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SpanTotal {
     pub activity: Activity,
@@ -49,13 +49,13 @@ pub(super) struct SpanTotal {
 }
 
 pub(super) struct Span {
-    /// Its place in the totals.
+    /// The index of the span's name in the totals.
     pub name: usize,
     /// The rank's own thread is 0.
     pub thread: usize,
     pub start: Instant,
     pub end: Instant,
-    /// Joins a message's sending to its handler.
+    /// The id of the trace viewer's arrow from a message's sending to its handler.
     pub arrow: Option<u64>,
 }
 
@@ -70,14 +70,14 @@ pub(crate) struct Recording {
     pub(super) traffic: Traffic,
 }
 
-/// Those who send, those who are sent to, and the actor.
+/// The sending rank, the receiving rank, and the receiving actor.
 type Flow = (Rank, Rank, u64);
 
 struct State {
     recording: Recording,
-    places: FxHashMap<Activity, FxHashMap<String, usize>>,
+    indices: FxHashMap<Activity, FxHashMap<String, usize>>,
     name: String,
-    /// Each end of a flow numbers its messages, which keep their order. So an arrow needs nothing on the wire.
+    /// Both ends of a flow number its messages, which stay in order. An arrow's id therefore need not be sent.
     numbers: FxHashMap<(Activity, Flow), u64>,
 }
 
@@ -87,17 +87,19 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    /// Made on the rank's own thread. `start` is when the job began, unless that is now on a simulated clock.
+    /// Call this on the rank's own thread. `start` is when the job began, or `None` if it begins now on a simulated
+    /// clock.
     pub fn new(rank: Rank, keeps_spans: bool, start: Option<SystemTime>) -> Self {
         let origin = (Instant::now(), start.and_then(|start| start.elapsed().ok()).unwrap_or_default());
         let threads = vec![std::thread::current().id()];
         let recording =
             Recording { rank, totals: Vec::new(), spans: Vec::new(), threads, origin, traffic: Traffic::default() };
-        let state = State { recording, places: FxHashMap::default(), name: String::new(), numbers: Default::default() };
+        let state =
+            State { recording, indices: FxHashMap::default(), name: String::new(), numbers: Default::default() };
         Self { keeps_spans, state: Mutex::new(state) }
     }
 
-    /// Something that began at `start` has just ended.
+    /// Records a span from `start` until now.
     #[cold]
     pub fn span(&self, activity: Activity, name: &dyn Display, start: Instant) {
         self.add(activity, name, start, None);
@@ -115,13 +117,13 @@ impl Recorder {
 
     fn add(&self, activity: Activity, name: &dyn Display, start: Instant, flow: Option<Flow>) {
         let end = if activity == Activity::Send { start } else { Instant::now() };
-        let State { recording, places, name: text, numbers } = &mut *lock(&self.state);
+        let State { recording, indices, name: text, numbers } = &mut *lock(&self.state);
         text.clear();
         let _a_string_takes_all = write!(text, "{name}");
-        let places = places.entry(activity).or_default();
-        let name = places.get(text).copied().unwrap_or_else(|| {
+        let indices = indices.entry(activity).or_default();
+        let name = indices.get(text).copied().unwrap_or_else(|| {
             recording.totals.push(SpanTotal { activity, name: text.clone(), count: 0, time: Duration::ZERO });
-            *places.entry(text.clone()).or_insert(recording.totals.len() - 1)
+            *indices.entry(text.clone()).or_insert(recording.totals.len() - 1)
         });
         recording.totals[name].count += 1;
         recording.totals[name].time += end - start;
@@ -139,7 +141,7 @@ impl Recorder {
         }
     }
 
-    /// Hands over the spans so far, with the totals.
+    /// Takes the spans recorded so far, with a copy of the totals.
     pub fn take(&self, traffic: Traffic) -> Recording {
         let own = &mut lock(&self.state).recording;
         let spans = std::mem::take(&mut own.spans);

@@ -1,4 +1,4 @@
-//! Stall reports: one rank's, when it has waited long, and a whole simulated job's.
+//! Stall reports, for one rank that has waited a long time and for a whole simulated job.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,11 +8,11 @@ use humantime::format_duration;
 use super::wait::{Relevance, Wait, WaitClock, list_ranks};
 use crate::base::{Rank, Result, error, say};
 
-/// A report lists this many waits.
+/// A report lists at most this many waits.
 const LINES: usize = 20;
 
-/// Decides when waits are too long. It counts only time in which it is asked, so a rank that computes without an
-/// await is not taken to have waited.
+/// Decides when a wait has lasted too long. The watchdog counts only the time during which it is called regularly, so a
+/// rank that computes without awaiting does not appear to have waited.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Watchdog {
     pub warning: Option<Duration>,
@@ -24,12 +24,13 @@ impl Watchdog {
         self.warning.into_iter().chain(self.timeout).min()
     }
 
-    /// How often to [look](Self::look), in whole milliseconds.
+    /// Returns how often to call [`look`](Self::look), in whole milliseconds.
     pub fn period(self) -> Option<Duration> {
         Some(Duration::from_millis((self.shortest()?.as_millis() / 8).clamp(1, 1000) as u64))
     }
 
-    /// `elapsed` has passed since the last look. `waits` gives those that began by the time that it is given.
+    /// Checks for stalls, `elapsed` after the previous check. `waits` returns the waits that began no later than its
+    /// argument.
     pub fn look(
         self,
         rank: Rank,
@@ -39,7 +40,7 @@ impl Watchdog {
     ) -> Result<()> {
         clock.advance(elapsed);
         let (Some(shortest), Some(period)) = (self.shortest(), self.period()) else { return Ok(()) };
-        // A stamp is the time of the look before it, so up to one period early.
+        // A stamp holds the time of the preceding check, so it is up to one period early.
         let now = Duration::from_millis(clock.now()).saturating_sub(period);
         let Some(latest) = now.checked_sub(shortest) else { return Ok(()) };
         let mut waits = waits(latest.as_millis() as u64);
@@ -60,13 +61,14 @@ impl Watchdog {
     }
 }
 
-/// The last of `first`, twice that, four times that and so on, that `age` has reached.
+/// Returns the last of `first`, twice `first`, four times `first` and so on that `age` has reached.
 pub(crate) fn milestone(first: Duration, age: Duration) -> Option<Duration> {
     let times = u32::try_from(age.as_nanos().checked_div(first.as_nanos())?).ok()?;
     Some(first * (1 << times.checked_ilog2()?))
 }
 
-/// A line for each wait. Ranks that wait alike share one, and the rarest come first.
+/// Returns a line for each wait. Ranks with the same wait share a line. Lines are ordered by relevance, and then the
+/// rarest come first.
 pub(crate) fn describe_job<'a>(waits: impl Iterator<Item = (Rank, &'a Wait)>) -> String {
     let mut alike = BTreeMap::<(Relevance, &str), Vec<Rank>>::new();
     for (rank, wait) in waits {

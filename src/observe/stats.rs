@@ -10,10 +10,10 @@ use super::recorder::{Activity, SpanTotal};
 use super::traffic::Traffic;
 use crate::base::Rank;
 
-/// The table lists this many rows of each activity.
+/// The table lists at most this many rows for each activity.
 const ROWS: usize = 12;
 
-/// A sum over the ranks, and the largest part.
+/// A sum over the ranks, with the largest contribution and its rank.
 #[derive(Clone, Copy, Default)]
 struct Spread {
     sum: u64,

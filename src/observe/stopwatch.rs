@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::recorder::{Activity, Recorder};
 
-/// Records the time from a future's first poll to its last, so work that overlaps with it is not counted. Unless the
-/// rank is recorded it is one empty word.
+/// Records the time from a future's first poll to its last, so work done before the future is awaited is not counted.
+/// On a rank without a recorder, a stopwatch is just a null pointer.
 #[derive(Default)]
 pub(crate) struct Stopwatch(Option<Box<Running>>);
 

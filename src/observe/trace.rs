@@ -28,7 +28,7 @@ struct Event<'a> {
     args: Option<&'a Value>,
 }
 
-/// Spans on one track have to nest, and waits do not. So each takes the first track that is free.
+/// Assigns waits to tracks. Spans on one track have to nest, and waits do not, so each wait takes the first free track.
 #[derive(Default)]
 struct Tracks {
     busy: BinaryHeap<Reverse<(Instant, usize)>>,
@@ -40,23 +40,23 @@ impl Tracks {
         self.busy.len() + self.free.len()
     }
 
-    /// Spans come in the order of their starts.
+    /// Returns the span's track. Spans must be passed in order of their start times.
     fn take(&mut self, span: &Span) -> usize {
-        while let Some(&Reverse((_, lane))) = self.busy.peek().filter(|Reverse((end, _))| *end <= span.start) {
+        while let Some(&Reverse((_, track))) = self.busy.peek().filter(|Reverse((end, _))| *end <= span.start) {
             self.busy.pop();
-            self.free.insert(lane);
+            self.free.insert(track);
         }
-        let lane = self.free.pop_first().unwrap_or(self.busy.len());
-        self.busy.push(Reverse((span.end, lane)));
-        lane
+        let track = self.free.pop_first().unwrap_or(self.busy.len());
+        self.busy.push(Reverse((span.end, track)));
+        track
     }
 }
 
 impl Recording {
-    /// The events, with commas between them.
+    /// Returns the events as JSON objects, with commas between them.
     pub(super) fn events(&mut self) -> Vec<u8> {
         let mut text = Vec::new();
-        let mut lanes = Tracks::default();
+        let mut wait_tracks = Tracks::default();
         let mut write = |event: Event| {
             text.extend_from_slice(if text.is_empty() { b"" } else { b",\n" });
             serde_json::to_writer(&mut text, &event).expect("an event is plain data");
@@ -68,16 +68,16 @@ impl Recording {
         self.spans.sort_by_key(|span| (span.start, Reverse(span.end)));
         for span in &self.spans {
             let total = &self.totals[span.name];
-            let track = if total.activity == Activity::Wait { threads + lanes.take(span) } else { span.thread };
+            let track = if total.activity == Activity::Wait { threads + wait_tracks.take(span) } else { span.thread };
             let cat = total.activity.word();
             let ts = (span.start - self.origin.0 + self.origin.1).as_nanos() as f64 / 1e3;
             let name = format!("{cat}: {}", total.name);
             let dur = (span.end - span.start).as_nanos() as f64 / 1e3;
-            let place = Event { pid, tid: tid(track), ts, ..Event::default() };
-            write(Event { ph: "X", name: &name, cat, dur: Some(dur), ..place });
+            let common = Event { pid, tid: tid(track), ts, ..Event::default() };
+            write(Event { ph: "X", name: &name, cat, dur: Some(dur), ..common });
             if let Some(arrow) = span.arrow {
                 let (ph, bp) = if total.activity == Activity::Send { ("s", None) } else { ("f", Some("e")) };
-                write(Event { ph, name: "message", cat: "message", id: Some(&format!("{arrow:#x}")), bp, ..place });
+                write(Event { ph, name: "message", cat: "message", id: Some(&format!("{arrow:#x}")), bp, ..common });
             }
         }
         let mut label = |name, track, args: Value| {
@@ -93,7 +93,7 @@ impl Recording {
         };
         label("process_name", 0, json!({ "name": format!("rank {pid}") }));
         label("process_sort_index", 0, json!({ "sort_index": pid }));
-        for track in 0..TRACKS.min(threads + lanes.count()) {
+        for track in 0..TRACKS.min(threads + wait_tracks.count()) {
             let name =
                 [("main", 1), ("arbiter", threads), ("waiting", TRACKS)].into_iter().find(|&(_, end)| track < end);
             label("thread_name", track, json!({ "name": name.map(|(name, _)| name) }));

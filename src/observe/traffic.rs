@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 
 /// What a rank has sent to other ranks, from [`World::traffic`](crate::World::traffic).
 ///
-/// It counts what the transport carries, ranktor's own traffic included. So a batch of small messages is one, and so
-/// is each large [`Bulk`](crate::Bulk) and each message of a halo.
+/// The counters cover what the transport carries, ranktor's control messages included. A batch of small messages
+/// therefore counts as one message, as does each large [`Bulk`](crate::Bulk) and each message of a halo exchange.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// How many messages.
+    /// The number of messages.
     pub messages: u64,
-    /// Their bytes, headers included.
+    /// The size of those messages in bytes, headers included.
     pub bytes: u64,
 }
 
@@ -23,7 +23,7 @@ impl Traffic {
     }
 }
 
-/// What was sent between two readings.
+/// Subtraction returns what was sent between two readings.
 impl std::ops::Sub for Traffic {
     type Output = Self;
 

@@ -1,6 +1,7 @@
 //! What a rank waits for.
 //!
-//! A wait costs no more than a [`Stamp`] in the table where it stands anyway. Words are found only for a report.
+//! Tracking a wait costs only a [`Stamp`] in a table entry that exists anyway. Its description is built only for a
+//! report.
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,15 +9,15 @@ use std::time::Duration;
 
 use crate::base::{Rank, Site, line_of};
 
-/// A list of ranks names this many.
+/// A list of ranks names at most this many.
 const NAMED_RANKS: usize = 6;
 
-/// The time as the watchdog counts it. Reading it is one load.
+/// The time as the watchdog counts it. Reading this clock costs one load.
 #[derive(Default)]
 pub(crate) struct WaitClock(AtomicU64);
 
 impl WaitClock {
-    /// In milliseconds.
+    /// Returns the time in milliseconds.
     #[inline]
     pub fn now(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
@@ -39,19 +40,19 @@ pub(crate) struct Stamp {
     pub since: u64,
 }
 
-/// How much a wait says about a stall. Reports list the most telling first.
+/// How much a wait says about a stall. Reports list the most relevant waits first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Relevance {
-    /// It names the rank or the actor that is late.
+    /// The wait names the rank or the actor that is late.
     Cause,
     /// The rank has done its part of a collective.
     Following,
-    /// It may last as long as a healthy job, so it gives no warning.
+    /// The wait may last as long as a healthy job, so it causes no warning.
     Expected,
 }
 
 pub(crate) struct Wait {
-    /// Completes "rank 3 ...".
+    /// The text completes the sentence "rank 3 ...".
     pub text: String,
     pub since: u64,
     pub relevance: Relevance,
@@ -68,7 +69,7 @@ impl Wait {
     }
 }
 
-/// "rank 3", or "ranks 1, 2, 3, 4, 5, 6 and 994 more".
+/// Returns "rank 3", or "ranks 1, 2, 3, 4, 5, 6 and 994 more".
 pub(crate) fn list_ranks(ranks: &[Rank]) -> String {
     let named: Vec<_> = ranks.iter().take(NAMED_RANKS).map(Rank::to_string).collect();
     match ranks.len() {

@@ -1,4 +1,4 @@
-//! Puts the ranks' findings together, one rank at a time, into the trace file and the table.
+//! Merges the ranks' reports, one at a time, into the trace file and the summary table.
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -11,14 +11,14 @@ use super::traffic::Traffic;
 use super::wait::list_ranks;
 use crate::base::{AtomicFile, Error, Rank, Result, error, say};
 
-/// A recording that can leave its process.
+/// A rank's recording, in a form that can be sent to another process.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RankReport {
     rank: Rank,
     totals: Vec<SpanTotal>,
     traffic: Traffic,
     is_cut_short: bool,
-    /// Text already, so it travels by itself.
+    /// The events are already JSON text, so they are sent separately.
     #[serde(skip)]
     pub events: Vec<u8>,
 }
@@ -43,7 +43,7 @@ fn cannot_write(path: &Path, cause: io::Error) -> Error {
 }
 
 impl ReportWriter {
-    /// Made before the job, so that a file that cannot be written is noticed then.
+    /// Call this before the job starts, so that an unwritable trace file is noticed early.
     pub fn new(trace: Option<&Path>, stats: bool) -> Result<Self> {
         let create = |path: &Path| {
             let file = AtomicFile::create(path).map_err(|cause| cannot_write(path, cause))?;
@@ -55,7 +55,7 @@ impl ReportWriter {
         Ok(writer)
     }
 
-    /// The first failure is kept for the end, since other ranks may be waiting to hand in theirs.
+    /// Keeps the first failure for `finish`, since other ranks may still be waiting to send their reports.
     fn write(&mut self, text: &[u8]) {
         if let Some((_, outcome)) = &mut self.trace
             && let Ok(file) = outcome
@@ -65,14 +65,14 @@ impl ReportWriter {
         }
     }
 
-    pub fn add(&mut self, findings: RankReport) {
+    pub fn add(&mut self, report: RankReport) {
         if !std::mem::take(&mut self.is_first) {
             self.write(b",\n");
         }
-        self.write(&findings.events);
-        self.cut_short.extend(findings.is_cut_short.then_some(findings.rank));
+        self.write(&report.events);
+        self.cut_short.extend(report.is_cut_short.then_some(report.rank));
         if let Some(stats) = &mut self.stats {
-            stats.add(findings.rank, findings.totals, findings.traffic);
+            stats.add(report.rank, report.totals, report.traffic);
         }
     }
 

@@ -1,4 +1,4 @@
-//! A job's settings, as a program gives them.
+//! A job's settings, as a program specifies them.
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use crate::rank::{DeviceKind, Simd, TransportKind};
 
-/// The settings of a job, from [`Runtime::builder`]. What is not set here is read from the variable named.
+/// The settings of a job, from [`Runtime::builder`](crate::Runtime::builder). A setting that is not made here is read
+/// from the environment variable that its method names.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RuntimeBuilder {
@@ -73,8 +74,8 @@ impl RuntimeBuilder {
         Self { transport: Some(transport), ..self }
     }
 
-    /// `RANKTOR_QUEUE_LIMIT`: how many bytes `do_send` may queue for one actor, beside the largest message, before
-    /// the job fails. By default 1 GiB.
+    /// `RANKTOR_QUEUE_LIMIT`: how many bytes `do_send` may queue for one actor, not counting the largest message,
+    /// before the job fails. By default 1 GiB.
     pub fn queue_limit(self, bytes: u64) -> Self {
         Self { queue_limit: Some(bytes), ..self }
     }
@@ -96,20 +97,21 @@ impl RuntimeBuilder {
         Self { device: Some(device), ..self }
     }
 
-    /// `RANKTOR_GPU_DIRECT`: whether halos go straight from GPU to GPU where the transport says that it can do that.
-    /// Otherwise they pass through the host. By default only thread ranks go straight, since an MPI may say so wrongly.
+    /// `RANKTOR_GPU_DIRECT`: whether halos go directly from GPU to GPU if the transport reports that it supports this.
+    /// Otherwise they are staged through the host. By default only ranks that are threads send directly, since an MPI
+    /// library may wrongly report that it is CUDA-aware.
     pub fn gpu_direct(self, is_allowed: bool) -> Self {
         Self { gpu_direct: Some(is_allowed), ..self }
     }
 
-    /// `RANKTOR_SHARED_MEMORY`: whether the MPI ranks of one host pass messages and small halos through memory that
-    /// they share, and not through MPI. By default they do, if `/dev/shm` has room.
+    /// `RANKTOR_SHARED_MEMORY`: whether the MPI ranks of one host pass messages and small halos through shared memory
+    /// instead of MPI. By default they do, if `/dev/shm` has room.
     pub fn shared_memory(self, is_allowed: bool) -> Self {
         Self { shared_memory: Some(is_allowed), ..self }
     }
 
-    /// `RANKTOR_CACHE_SIZE`: how many bytes of cache [`iterate`](crate::Grid::iterate) may fill to take several steps
-    /// at once. With 0 it takes one at a time. By default it follows the processor's second level.
+    /// `RANKTOR_CACHE_SIZE`: how many bytes of cache [`iterate`](crate::Grid::iterate) may fill for temporal blocking.
+    /// With 0 it takes one time step at a time. By default the size follows the processor's L2 cache.
     pub fn cache_size(self, bytes: u64) -> Self {
         Self { cache_size: Some(bytes), ..self }
     }
@@ -127,8 +129,8 @@ impl RuntimeBuilder {
         Self { communicator: Some(communicator), transport: Some(TransportKind::Mpi), ..self }
     }
 
-    /// Whether SIGTERM, SIGINT and SIGUSR1 ask the job to [stop](World::stop), in place of ending the process. A second
-    /// SIGINT still ends it. By default they do not.
+    /// Sets whether SIGTERM, SIGINT and SIGUSR1 ask the job to [stop](crate::World::stop) instead of ending the
+    /// process. A second SIGINT still ends the process. By default this is off.
     pub fn stop_on_signals(self, stops_on_signals: bool) -> Self {
         Self { stops_on_signals, ..self }
     }
@@ -143,12 +145,14 @@ impl RuntimeBuilder {
         Self { stats: Some(stats), ..self }
     }
 
-    /// `RANKTOR_STALL_WARNING`: after how long a rank prints what it waits for, and goes on. By default 30 s.
+    /// `RANKTOR_STALL_WARNING`: how long a rank waits before it prints what it is waiting for. The rank then keeps
+    /// waiting. By default 30 s.
     pub fn stall_warning(self, after: impl Into<Option<Duration>>) -> Self {
         Self { stall_warning: Some(after.into()), ..self }
     }
 
-    /// `RANKTOR_STALL_TIMEOUT`: after how long such a wait fails the job. By default it never does.
+    /// `RANKTOR_STALL_TIMEOUT`: how long a rank may wait before the job fails with a stall report. By default there is
+    /// no limit.
     pub fn stall_timeout(self, after: impl Into<Option<Duration>>) -> Self {
         Self { stall_timeout: Some(after.into()), ..self }
     }
@@ -158,27 +162,27 @@ impl RuntimeBuilder {
         Self { seed: Some(seed), ..self }
     }
 
-    /// `RANKTOR_DELAY`: how long a message takes in the simulator, beside 1 ns for every 10 bytes. Each doubling within
-    /// the range is about equally likely. By default from 1 us to 1 ms.
+    /// `RANKTOR_DELAY`: the latency of a message in the simulator, to which 1 ns is added for every 10 bytes. Each
+    /// doubling within the range is about equally likely. By default from 1 us to 1 ms.
     pub fn delay(self, range: RangeInclusive<Duration>) -> Self {
         Self { delay: Some(range), ..self }
     }
 
-    /// `RANKTOR_SEND_TIME`: in the simulator a rank then sends one message at a time, and is busy with each for this long
-    /// and for its bytes. By default it sends any number at once.
+    /// `RANKTOR_SEND_TIME`: makes a simulated rank send one message at a time. Each message occupies the rank for this
+    /// long, plus the transfer time of its bytes. By default a rank sends any number at once.
     pub fn send_time(self, time: Duration) -> Self {
         Self { send_time: Some(time), ..self }
     }
 
-    /// `RANKTOR_LOSE`: the simulator loses this rank, at a time within the range, as if its node had gone. The others
-    /// go on for 10 s, as until a launcher notices. Then the job fails, with an error of the kind
+    /// `RANKTOR_LOSE`: the simulator loses this rank at a time within the range, as if its host had crashed. The other
+    /// ranks continue for 10 s, as they would until a launcher notices. Then the job fails with an error of the kind
     /// [`Lost`](crate::ErrorKind::Lost).
     pub fn lose(self, rank: usize, range: RangeInclusive<Duration>) -> Self {
         Self { loss: Some((rank, range)), ..self }
     }
 
-    /// `RANKTOR_TIME_LIMIT`: a simulated job fails when its clock passes this. It catches a job that is stuck while a
-    /// timer keeps running. By default a day in a [`sweep`](Self::sweep), and otherwise none.
+    /// `RANKTOR_TIME_LIMIT`: a simulated job fails when its clock passes this limit, which catches a job that is
+    /// deadlocked while a timer keeps running. By default a day in a [`sweep`](Self::sweep), and otherwise none.
     pub fn time_limit(self, limit: impl Into<Option<Duration>>) -> Self {
         Self { time_limit: Some(limit.into()), ..self }
     }

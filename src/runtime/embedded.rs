@@ -1,4 +1,4 @@
-//! A rank that lives inside another program, and runs only when that calls it.
+//! A rank that is embedded in a host program, and runs only when that program calls it.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -14,8 +14,8 @@ use crate::observe::ReportWriter;
 use crate::rank::{Job, TransportKind, World};
 use crate::transport::{Threads, Transport};
 
-/// One rank of a job, on the caller's own thread, for a program that has a main loop already. It comes from
-/// [`RuntimeBuilder::start`], and [`Runtime::builder`] is also the way to every other setting.
+/// One rank of a job, on the caller's own thread, for a program that already has a main loop. [`RuntimeBuilder::start`]
+/// creates it. [`Runtime::builder`] also leads to the settings of every other kind of job.
 ///
 /// Actors, names and fields are kept between the calls of [`block_on`](Self::block_on), and nothing runs between them.
 ///
@@ -36,14 +36,14 @@ use crate::transport::{Threads, Transport};
 /// ```
 pub struct Runtime {
     job: Arc<Job>,
-    /// `None` once it has ended.
+    /// `None` once the job has ended.
     running: RefCell<Option<Running>>,
 }
 
 struct Running {
     world: World,
     rank_thread: RankThread,
-    company: JobKind,
+    kind: JobKind,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a runtime has one, and without MPI a `Process` is empty")]
@@ -53,7 +53,7 @@ enum JobKind {
 }
 
 impl Runtime {
-    /// Settings at their defaults.
+    /// Returns a builder with every setting at its default.
     ///
     /// ```
     /// use ranktor::{Runtime, TransportKind};
@@ -70,7 +70,7 @@ impl Runtime {
     pub(super) fn start(builder: &RuntimeBuilder) -> Result<Self> {
         check_thread("start")?;
         let plan = LaunchPlan::new(builder)?;
-        let (mut job, rank, transport, company): (_, _, Box<dyn Transport>, _) = match plan.transport {
+        let (mut job, rank, transport, kind): (_, _, Box<dyn Transport>, _) = match plan.transport {
             TransportKind::Mpi => {
                 let (process, job) = Process::join(plan, false)?;
                 (job, process.rank(), process.connector()(), JobKind::Mpi(process))
@@ -90,19 +90,20 @@ impl Runtime {
         job.borrowed_thread = Some(std::thread::current().id());
         let job = Arc::new(job);
         let rank_thread = RankThread::begin(job.clone(), rank, transport)?;
-        let running = Running { world: World::of_whole_job(&rank_thread.rank_state), rank_thread, company };
+        let running = Running { world: World::of_whole_job(&rank_thread.rank_state), rank_thread, kind };
         Ok(Self { job, running: Some(running).into() })
     }
 
-    /// Runs `step` on this rank. Every rank calls it, and it returns when all their closures have returned and the job
-    /// is [quiet](World::quiet). So no rank needs this one until the next call, and the program is free to use MPI.
+    /// Runs `step` on this rank. Every rank calls this method, and it returns when all their closures have returned and
+    /// the job is [quiet](World::quiet). No rank therefore needs this one until the next call, and the program is free
+    /// to use MPI.
     ///
     /// A failure ends the job as it does in [`run`](crate::run): under MPI it aborts. Otherwise it is returned, by this
     /// call and by all later ones.
     pub fn block_on<T>(&self, step: impl AsyncFnOnce(World) -> Result<T, BoxError>) -> Result<T> {
         check_thread("block_on")?;
-        let result = self.running.borrow().as_ref().and_then(|Running { world, rank_thread, company }| {
-            if let Err(error) = company.check() {
+        let result = self.running.borrow().as_ref().and_then(|Running { world, rank_thread, kind }| {
+            if let Err(error) = kind.check() {
                 self.job.status.fail(error);
                 return None;
             }
@@ -117,13 +118,13 @@ impl Runtime {
         result.ok_or_else(|| self.end().err().unwrap_or_else(Error::ended))
     }
 
-    /// Ends the job. Every rank calls it, before the program finalises MPI and before this thread ends. Dropping the
-    /// runtime does the same, and can only print an error.
+    /// Ends the job. Every rank calls this before the program finalises MPI and before this thread ends. Dropping the
+    /// runtime does the same, but can only print an error.
     pub fn finish(self) -> Result<()> {
-        self.wind_up()
+        self.shut_down()
     }
 
-    fn wind_up(&self) -> Result<()> {
+    fn shut_down(&self) -> Result<()> {
         self.block_on(async |_| Ok(()))?;
         if let Some(Running { rank_thread, .. }) = &*self.running.borrow() {
             rank_thread
@@ -137,12 +138,12 @@ impl Runtime {
 
     fn end(&self) -> Result<()> {
         match self.running.take() {
-            // Nothing can be freed in an MPI that has ended.
-            Some(running) if running.company.check().is_err() => std::mem::forget(running),
-            Some(Running { world, rank_thread, company }) => {
+            // Nothing can be freed once MPI has been finalised.
+            Some(running) if running.kind.check().is_err() => std::mem::forget(running),
+            Some(Running { world, rank_thread, kind }) => {
                 rank_thread.end();
                 drop(world);
-                return match company {
+                return match kind {
                     JobKind::Alone(writer) => self.job.conclude(writer),
                     JobKind::Mpi(process) => process.conclude(&self.job),
                 };
@@ -173,9 +174,9 @@ fn check_thread(call: &str) -> Result<()> {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        let Some(Running { rank_thread, company, .. }) = self.running.get_mut() else { return };
-        // The other ranks would wait for this one for good.
-        if let JobKind::Mpi(process) = company
+        let Some(Running { rank_thread, kind, .. }) = self.running.get_mut() else { return };
+        // Without an abort, the other ranks would wait for this one forever.
+        if let JobKind::Mpi(process) = kind
             && std::thread::panicking()
             && process.is_alive()
         {
@@ -188,7 +189,7 @@ impl Drop for Runtime {
             say("warning: a `Runtime` was dropped in async code or as its thread ended; call `finish` before that");
             return std::mem::forget(self.running.take());
         }
-        self.wind_up().unwrap_or_else(|error| error.report());
+        self.shut_down().unwrap_or_else(|error| error.report());
     }
 }
 

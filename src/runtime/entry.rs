@@ -8,10 +8,10 @@ use super::simulator::sweep_seeds;
 use crate::base::{BoxError, Result};
 use crate::rank::World;
 
-/// Runs `main` once on every rank, and returns when every rank's has returned and the job is quiet.
+/// Runs `main` once on every rank, and returns when it has returned on all ranks and the job is quiet.
 ///
-/// Under `mpirun` or `srun` the ranks are MPI's. Otherwise they are threads, one for each core.
-/// [`Runtime::builder`] has the settings, and gives back the ranks' results.
+/// Under `mpirun` or `srun` the ranks are MPI processes. Otherwise they are threads, one for each core. Use
+/// [`Runtime::builder`] to change settings or to get the ranks' results.
 ///
 /// A panic or an error on any rank ends the whole job. Under a launcher it is printed and the job is aborted. On
 /// threads it is returned; if a rank is still stuck a second later, it is printed and the process exits with status 1.
@@ -29,9 +29,10 @@ pub fn run(main: impl AsyncFn(World) -> Result<(), BoxError> + Send + Sync + 'st
 }
 
 impl RuntimeBuilder {
-    /// Like [`run`], but gives the results of the ranks in this process, in order. It can be called many times.
+    /// Like [`run`], but returns the results of the ranks in this process, in rank order. A program can call this many
+    /// times.
     ///
-    /// After a failure on threads it waits for every rank to stop, and never exits the process.
+    /// After a failure on threads, this method waits for every rank to stop, and never exits the process.
     pub fn run<T: Send + 'static>(
         &self,
         main: impl AsyncFn(World) -> Result<T, BoxError> + Send + Sync + 'static,
@@ -42,8 +43,8 @@ impl RuntimeBuilder {
 
     /// Runs `main` in the simulator with the seeds `0..seeds`, or only with the [seed](Self::seed) that is set.
     ///
-    /// At the first failure it prints the seed and how to replay it, and returns the error, which says the same. There
-    /// are no stall warnings unless they are asked for.
+    /// At the first failure the sweep prints the seed and how to replay it, and returns an error that says the same.
+    /// Stall warnings are off by default in a sweep.
     ///
     /// ```
     /// ranktor::Runtime::builder().ranks(5).sweep(20, async |world| {

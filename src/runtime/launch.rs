@@ -16,7 +16,7 @@ use crate::transport::{Threads, Transport};
 /// How long the ranks of a failed job get to stop.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// The same on every machine, so that a seed is too.
+/// The default number of simulated ranks is fixed, so that a seed means the same on every machine.
 const SIMULATED_RANKS: usize = 4;
 
 /// What to do about a thread that does not stop after a failure.
@@ -64,7 +64,7 @@ fn on_mpi(plan: LaunchPlan, main: Main) -> Result<Vec<RankResult>> {
     let (process, job) = Process::join(plan, true)?;
     let job = Arc::new(job);
     let thread = rank_thread::spawn(&job, process.rank(), process.connector(), main);
-    // The launcher needs some of the two seconds to end the other processes.
+    // A failed job should end within two seconds, and the launcher needs part of that time to end the other processes.
     if let Err(error) = job.status.wait(Some(GRACE / 2)) {
         process.abort_now(&error);
     }

@@ -5,11 +5,11 @@ use std::fmt;
 use super::settings::Environment;
 use crate::base::fingerprint;
 
-/// Set by a process that has joined an MPI job, to its id and the fingerprint of its [`IDENTITY`].
+/// A process that has joined an MPI job sets this variable to its id and the fingerprint of its [`IDENTITY`].
 const JOINED: &str = "RANKTOR_JOINED";
 
-/// A launcher gives each process a place of its own in these. A program that a rank starts inherits them unchanged, and
-/// would die in `MPI_Init` for claiming that place again.
+/// A launcher identifies each process by these variables. A program that a rank starts inherits them unchanged, and
+/// would die in `MPI_Init` for claiming the same identity.
 const IDENTITY: [&str; 8] = [
     "PMIX_NAMESPACE",
     "PMIX_RANK",
@@ -24,17 +24,17 @@ const IDENTITY: [&str; 8] = [
 pub(super) struct Launcher {
     variable: &'static str,
     value: String,
-    /// How many processes it started, if it says.
+    /// How many processes the launcher started, if it says.
     pub size: Option<usize>,
 }
 
 impl Launcher {
-    /// The variable and its value, for this process to set when it has joined its job.
+    /// Returns the variable and the value that this process sets when it has joined its job.
     pub fn claim(environment: Environment, process: u32) -> (&'static str, String) {
         (JOINED, format!("{process}:{:x}", fingerprint(IDENTITY.map(environment))))
     }
 
-    /// Whether the launcher's variables are those of a rank that has started this process.
+    /// Returns whether this process has merely inherited the launcher's variables from a rank that started it.
     pub fn is_parents(environment: Environment, process: u32) -> bool {
         let Some(claim) = environment(JOINED) else { return false };
         let claimant = claim.split(':').next().and_then(|id| id.parse().ok());
@@ -47,7 +47,7 @@ impl Launcher {
         };
         let counted = |variable| found(variable, |value| value.parse().ok());
         let by_mpirun = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"].into_iter().find_map(counted);
-        // A step of one task is how people get a shell on a node, where threads are what they want.
+        // A Slurm step of one task is how people get a shell on a compute node, and there they want threads as ranks.
         let by_srun = || counted("SLURM_STEP_NUM_TASKS").filter(|launcher| launcher.size != Some(1));
         by_mpirun.or_else(by_srun).or_else(|| found("PMIX_RANK", |_| None))
     }

@@ -1,4 +1,5 @@
-//! A job from start to end: settings, launch, each rank's state, [`World`], stopping and failure.
+//! A job from start to end: reading settings, launch, embedding, and the simulator. This layer may use every other
+//! layer in `src/`.
 
 mod builder;
 mod embedded;

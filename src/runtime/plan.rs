@@ -9,7 +9,7 @@ use crate::observe::ReportWriter;
 use crate::rank::{Job, Settings, Signals, TransportKind};
 use crate::transport::Host;
 
-/// A job that is decided on, and has not begun.
+/// A job whose settings and transport are decided, and which has not started yet.
 pub(super) struct LaunchPlan {
     pub settings: Settings,
     pub transport: TransportKind,
@@ -22,20 +22,20 @@ impl LaunchPlan {
         install_panic_hook();
         let is_child = Launcher::is_parents(&variable, std::process::id());
         let launcher = Launcher::detect(&variable).filter(|_| !is_child);
-        // The ranks of the parent's job may have been told to use MPI, which its child cannot join.
-        let is_parents =
+        // The parent's job may have been told to use MPI, but a child process cannot join that job.
+        let is_inherited =
             |name: &str, value: &str| is_child && name == "RANKTOR_TRANSPORT" && value.eq_ignore_ascii_case("mpi");
-        let settings = Settings::resolve(builder, &|name| variable(name).filter(|value| !is_parents(name, value)))?;
-        let usual = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
+        let settings = Settings::resolve(builder, &|name| variable(name).filter(|value| !is_inherited(name, value)))?;
+        let default = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
         let signals = builder.stops_on_signals.then(Signals::listen).transpose()?;
-        Ok(Self { transport: settings.transport.unwrap_or(usual), settings, launcher, signals })
+        Ok(Self { transport: settings.transport.unwrap_or(default), settings, launcher, signals })
     }
 
-    /// For a job whose ranks are all in this process. `usual` gives their number if the settings do not.
-    pub fn in_this_process(self, usual: impl FnOnce(&Host) -> usize) -> Result<(Job, ReportWriter)> {
+    /// Creates a job whose ranks are all in this process. `default` returns their number if the settings have none.
+    pub fn in_this_process(self, default: impl FnOnce(&Host) -> usize) -> Result<(Job, ReportWriter)> {
         let writer = self.settings.writer()?;
         let mut host = Host::detect();
-        host.ranks = self.settings.ranks.unwrap_or(usual(&host));
+        host.ranks = self.settings.ranks.unwrap_or(default(&host));
         Ok((Job::new(self.settings, self.transport, host.ranks, host, self.signals)?, writer))
     }
 }

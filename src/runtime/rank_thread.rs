@@ -1,4 +1,4 @@
-//! The life of one rank: an actix system with the rank's own tasks in it, and a closure to run there.
+//! One rank's thread: an actix system that runs the rank's own tasks and the job's closure.
 
 use std::any::Any;
 use std::future::poll_fn;
@@ -20,10 +20,10 @@ use crate::rank::{Job, RankHandle, RankState, TransportKind, World};
 use crate::remote::{BuiltIn, start_spawner};
 use crate::transport::Transport;
 
-/// As much as a main thread usually has, since the closure stands in for `main`.
+/// A rank gets as much stack as a main thread usually has, since the closure stands in for `main`.
 const STACK: usize = 8 << 20;
 
-/// The user's closure with its types forgotten, so that a program does not compile the launch anew for each.
+/// The user's closure with its types erased, so that the launch code is not compiled again for each closure.
 pub(super) type Main = Arc<dyn Fn(World) -> Pin<Box<dyn Future<Output = Result<RankResult, BoxError>>>> + Send + Sync>;
 
 /// What the closure has returned on one rank.
@@ -43,12 +43,12 @@ pub(super) struct RankThread {
     pub rank_state: Rc<RankState>,
     runner: SystemRunner,
     system: System,
-    /// Dropping it waits for its blocking tasks, which may be waiting for the rank to end.
+    /// Dropping the runtime waits for its blocking tasks, which may themselves be waiting for the rank to end.
     runtime: Arc<tokio::runtime::Runtime>,
 }
 
 impl RankThread {
-    /// For a rank that has this thread to itself whenever it runs.
+    /// Starts a rank with a tokio runtime of its own. The rank has this thread to itself whenever it runs.
     pub fn begin(job: Arc<Job>, rank: Rank, transport: Box<dyn Transport>) -> Result<Self> {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         builder.enable_all().on_thread_park(|| {
@@ -84,7 +84,7 @@ impl RankThread {
             let handle = rank_state.handle.clone();
             actix::spawn(signals.forward(move || handle.with_bridge(|bridge| bridge.stop(None))));
         }
-        // The simulator does this itself, since a timer that always runs would hide that nothing else does.
+        // The simulator checks for stalls itself, since a periodic timer would hide the fact that nothing else can run.
         if let Some(period) = job.settings.watchdog.period().filter(|_| job.transport != TransportKind::Sim) {
             let rank_state = rank_state.clone();
             actix::spawn(async move {
@@ -106,8 +106,8 @@ impl RankThread {
         let Self { rank_state, runner, system, runtime } = self;
         let _entered = rank_state.enter();
         let handle = &rank_state.handle;
-        // Stopping the system stops its other arbiters, and meanwhile the actors let go here stop as actix would have them.
         handle.failures.report();
+        // Stopping the system stops its other arbiters. Meanwhile the released actors stop in actix's usual way.
         rank_state.release_actors();
         system.stop();
         System::set_current(system.clone());
@@ -134,7 +134,7 @@ pub(super) fn look_for_stalls(rank_state: &RankState, elapsed: Duration) {
     }
 }
 
-/// Runs a closure's future, and then waits until all ranks' have returned and the job is quiet.
+/// Runs a closure's future, and then waits until the closures of all ranks have returned and the job is quiet.
 pub(super) async fn until_quiet<T>(
     rank_state: Rc<RankState>,
     main: impl Future<Output = Result<T, BoxError>>,
@@ -150,7 +150,7 @@ pub(super) async fn until_quiet<T>(
     end_closure(rank_state).await.map(|()| value)
 }
 
-/// An error of `work` fails the job. `None` if the job has failed, here or elsewhere.
+/// Runs `work`, whose error fails the job. Returns `None` if the job has failed, on this rank or another.
 pub(super) async fn unless_failed<T>(handle: &RankHandle, work: impl Future<Output = Result<T>>) -> Option<T> {
     let mut failed = pin!(handle.job.status.failed());
     let mut work = pin!(work);
@@ -161,7 +161,8 @@ pub(super) async fn unless_failed<T>(handle: &RankHandle, work: impl Future<Outp
     outcome.await.map_err(|error| handle.fail(error)).ok()
 }
 
-/// A rank's part in a job of one closure. The `World` is made at once: a rank without one is taken to have finished.
+/// Runs a rank's part in a job of one closure. The `World` is created before the first poll, because a rank without one
+/// counts as finished.
 pub(super) fn serve(rank_state: &Rc<RankState>, main: Main) -> impl Future<Output = Option<RankResult>> + use<> {
     serve_in(World::of_whole_job(rank_state), main)
 }
@@ -169,7 +170,7 @@ pub(super) fn serve(rank_state: &Rc<RankState>, main: Main) -> impl Future<Outpu
 async fn serve_in(world: World, main: Main) -> Option<RankResult> {
     let rank_state = world.rank_state().clone();
     let handle = world.rank_state().handle.clone();
-    // A task is woken at less cost than the future of `block_on`.
+    // Waking a task costs less than waking the future of `block_on`.
     let mut task = actix::spawn(async move {
         let value = until_quiet(rank_state.clone(), main(world)).await?;
         rank_state.bridge().check_nothing_is_held().map(|()| value)
@@ -180,8 +181,8 @@ async fn serve_in(world: World, main: Main) -> Option<RankResult> {
     result
 }
 
-/// Runs `work` on a fresh thread, since actix cannot start inside another runtime. If that or its result is `None`,
-/// the job has failed.
+/// Runs `work` on a fresh thread, since actix cannot start inside another runtime. If there is no thread or its result
+/// is `None`, the job has failed.
 pub(super) fn on_own_thread<T: Send + 'static>(
     job: &Arc<Job>,
     rank: Option<Rank>,
@@ -201,7 +202,7 @@ pub(super) fn on_own_thread<T: Send + 'static>(
     thread.map_err(|cause| fail(job, error!(Launch, "cannot start its thread: {cause}; use fewer ranks"))).ok()
 }
 
-/// A whole life, on a thread of its own.
+/// Runs a rank from start to end on a thread of its own.
 pub(super) fn spawn(
     job: &Arc<Job>,
     rank: Rank,

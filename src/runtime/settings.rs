@@ -1,4 +1,4 @@
-//! Settings: what the builder says, else what the environment says, else the default.
+//! Resolves the settings. The builder takes precedence over the environment, and the environment over the default.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -12,7 +12,7 @@ use crate::base::{Result, error};
 use crate::observe::Watchdog;
 use crate::rank::{Cache, DeviceKind, Settings, SimSettings, Simd, TransportKind};
 
-/// The most ranks that can be threads.
+/// The maximum number of ranks that run as threads.
 const THREAD_LIMIT: usize = 4096;
 const SIMULATED_LIMIT: usize = 100_000;
 
@@ -21,7 +21,7 @@ const STALL_WARNING: Duration = Duration::from_secs(30);
 const DELAY: RangeInclusive<Duration> = Duration::from_micros(1)..=Duration::from_millis(1);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Reads a variable; an empty one is as good as none.
+/// Reads an environment variable. An empty variable counts as unset.
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(super) fn variable(name: &str) -> Option<String> {
@@ -108,12 +108,12 @@ fn switch(text: &str) -> Option<bool> {
     }
 }
 
-/// Nobody wants a file named `1` or `off`.
+/// Parses a file name. A value such as `1` or `off` is refused, since it was meant as a switch.
 fn file(text: &str) -> Option<PathBuf> {
     switch(text).is_none().then(|| text.into())
 }
 
-/// A bare number is seconds. Letter case is ignored, or `5M` would be months.
+/// Parses a duration. A bare number is seconds. Case is ignored, or `5M` would mean months.
 fn time(text: &str) -> Option<Duration> {
     match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
@@ -121,7 +121,7 @@ fn time(text: &str) -> Option<Duration> {
     }
 }
 
-/// `1us..1ms`, or one time.
+/// Parses a range such as `1us..1ms`, or a single duration.
 fn times(text: &str) -> Option<RangeInclusive<Duration>> {
     let (least, most) = text.split_once("..").unwrap_or((text, text));
     Some(time(least)?..=time(most.trim_start_matches('='))?)
@@ -143,11 +143,11 @@ impl Source<'_> {
         }
     }
 
-    /// A time that can be switched off, also by making it 0.
-    fn limit(&self, set: Option<Option<Duration>>, name: &str, usual: Option<Duration>) -> Result<Option<Duration>> {
+    /// Reads a time limit, which `off` or 0 disables.
+    fn limit(&self, set: Option<Option<Duration>>, name: &str, default: Option<Duration>) -> Result<Option<Duration>> {
         let parse = |text: &str| time(text).map(Some).or((switch(text) == Some(false)).then_some(None));
         let limit = self.read(set, name, "a time such as 30s or 5min, or off", parse)?;
-        Ok(limit.unwrap_or(usual).filter(|time| !time.is_zero()))
+        Ok(limit.unwrap_or(default).filter(|time| !time.is_zero()))
     }
 
     fn choose<T: Copy + Display>(&self, set: Option<T>, name: &str, choices: &[T]) -> Result<Option<T>> {

@@ -10,20 +10,20 @@ use sysinfo::System;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Host {
-    /// Its host name.
+    /// The host name.
     pub name: String,
-    /// How many ranks of this job it runs.
+    /// How many ranks of this job run on the host.
     pub ranks: usize,
     /// How many cores those ranks may use between them, by affinity and the container's quota.
     pub cores: usize,
     /// How many whole cores the container's quota is worth, if it has one.
     pub quota: Option<usize>,
-    /// Its memory in bytes, or the container's limit if that is lower.
+    /// The host's memory in bytes, or the container's limit if that is lower.
     pub memory: u64,
 }
 
 impl Host {
-    /// This machine as this process sees it, with one rank on each core.
+    /// Describes this machine as this process sees it, assuming one rank on each core.
     pub(crate) fn detect() -> Self {
         let mut system = System::new();
         system.refresh_memory();
@@ -38,7 +38,8 @@ impl Host {
     }
 }
 
-/// The least quota of this process's control group and those above it, in either version of them.
+/// Returns the lowest CPU quota, in whole cores, of this process's cgroup and its ancestors. Both cgroup v1 and v2 are
+/// read.
 fn quota() -> Option<usize> {
     let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
     let quotas =

@@ -1,4 +1,5 @@
-//! Ranks in one process. Attachments change hands without a copy, and a region is copied once, by the receiver.
+//! The transport between ranks of one process. An attachment is passed without a copy, and a region is copied once, by
+//! the receiver.
 
 use std::collections::VecDeque;
 use std::task::Waker;
@@ -22,39 +23,39 @@ pub(crate) struct Posted {
     id: TransferId,
 }
 
-/// Takes one rank's packets to the others, in the orders that [`Transport`] promises.
+/// Carries one rank's packets to the others, with the ordering that [`Transport`] promises.
 pub(crate) trait Carrier {
     fn post(&mut self, to: Rank, packet: Packet);
 
-    /// A cheap hint.
+    /// Returns a cheap hint of whether packets have arrived.
     fn has_packets(&self) -> bool;
 
     /// Swaps the empty `packets` for those that have arrived, each with its sender.
     fn collect(&mut self, packets: &mut Vec<(Rank, Packet)>);
 
-    /// Calls `waker` when there are packets, which may be now.
+    /// Wakes `waker` when there are packets, which may be at once.
     fn notify(&mut self, waker: &Waker);
 }
 
-/// The two sides of a channel that have not met yet. One of the queues is always empty.
+/// A channel's sends and receives that have not been matched yet. One of the queues is always empty.
 #[derive(Default)]
 struct Unmatched {
     offers: VecDeque<Posted>,
     receives: VecDeque<Posted>,
 }
 
-/// A copy that a GPU is making.
-struct Moving {
+/// A copy that is in progress on a GPU.
+struct GpuCopy {
     from: Rank,
     offer: Posted,
     receive: Posted,
     has_ended: Box<dyn Fn() -> bool + Send>,
 }
 
-/// If a job fails meanwhile, the GPU may still use the memory, so that is never freed.
+/// If a job fails during a copy, the GPU may still use the memory, so that memory is leaked.
 impl<C> Drop for Local<C> {
     fn drop(&mut self) {
-        self.moving.drain(..).filter(|moving| !(moving.has_ended)()).for_each(std::mem::forget);
+        self.copying.drain(..).filter(|copying| !(copying.has_ended)()).for_each(std::mem::forget);
     }
 }
 
@@ -64,9 +65,9 @@ pub(crate) struct Local<C> {
     frames: VecDeque<(Rank, Vec<u8>)>,
     attachments: FxHashMap<Rank, VecDeque<Bytes>>,
     channels: FxHashMap<(Rank, Tag), Unmatched>,
-    moving: Vec<Moving>,
+    copying: Vec<GpuCopy>,
     finished: Vec<TransferId>,
-    regions_under_way: usize,
+    regions_in_flight: usize,
 }
 
 impl<C: Carrier> Local<C> {
@@ -77,9 +78,9 @@ impl<C: Carrier> Local<C> {
             frames: Default::default(),
             attachments: Default::default(),
             channels: Default::default(),
-            moving: Default::default(),
+            copying: Default::default(),
             finished: Default::default(),
-            regions_under_way: 0,
+            regions_in_flight: 0,
         }
     }
 
@@ -114,9 +115,10 @@ impl<C: Carrier> Local<C> {
         if let Some(mover) = receive.region.mover.as_ref().or(offer.region.mover.as_ref()) {
             // SAFETY: the regions are kept until the copy has ended.
             let has_ended = unsafe { mover.start(offer.region.spot(), receive.region.spot(), length) };
-            return self.moving.push(Moving { from, offer, receive, has_ended });
+            return self.copying.push(GpuCopy { from, offer, receive, has_ended });
         }
-        // SAFETY: both regions are this long, and by `Region::new` the target is ours alone and nobody writes the source.
+        // SAFETY: both regions have this length. By `Region::new`, we have exclusive access to the target and nobody
+        // writes the source.
         unsafe { std::ptr::copy_nonoverlapping(source, target, length) };
         self.copied(from, offer, receive);
     }
@@ -158,12 +160,12 @@ impl<C: Carrier> Transport for Local<C> {
     }
 
     fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId) {
-        self.regions_under_way += 1;
+        self.regions_in_flight += 1;
         self.carrier.post(to, Packet::Offer(tag, Posted { region, id }));
     }
 
     fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId) {
-        self.regions_under_way += 1;
+        self.regions_in_flight += 1;
         let channel = self.channels.entry((from, tag)).or_default();
         match channel.offers.pop_front() {
             Some(offer) => self.copy(from, offer, Posted { region, id }),
@@ -176,20 +178,20 @@ impl<C: Carrier> Transport for Local<C> {
     }
 
     fn progress(&mut self, finished: &mut Vec<TransferId>) {
-        if self.regions_under_way > 0 {
+        if self.regions_in_flight > 0 {
             self.sort_packets();
-            while let Some(Moving { from, offer, receive, .. }) =
-                { self.moving.extract_if(.., |moving| (moving.has_ended)()).next() }
+            while let Some(GpuCopy { from, offer, receive, .. }) =
+                { self.copying.extract_if(.., |copying| (copying.has_ended)()).next() }
             {
                 self.copied(from, offer, receive);
             }
-            self.regions_under_way -= self.finished.len();
+            self.regions_in_flight -= self.finished.len();
             finished.append(&mut self.finished);
         }
     }
 
     fn transferring(&self) -> Option<usize> {
-        (self.regions_under_way > 0).then_some(0)
+        (self.regions_in_flight > 0).then_some(0)
     }
 
     fn notify(&mut self, waker: &Waker) -> Notice {
@@ -198,6 +200,6 @@ impl<C: Carrier> Transport for Local<C> {
         } else {
             waker.wake_by_ref();
         }
-        if self.moving.is_empty() { Notice::Wakes } else { Notice::Polled }
+        if self.copying.is_empty() { Notice::Wakes } else { Notice::Polled }
     }
 }

@@ -1,7 +1,7 @@
-//! Moves bytes between ranks. It knows nothing of actors, and uses only `error` and `rank`.
+//! Moves bytes between ranks. This layer knows nothing of actors, and uses only `base`.
 //!
-//! But for the last two, no method of [`Transport`] blocks or reads a clock, so one thread can drive many of them,
-//! as the simulator does.
+//! Except for `push_through` and `close`, no method of [`Transport`] blocks or reads a clock, so one thread can drive
+//! many transports, as the simulator does.
 
 #![allow(unsafe_code)]
 
@@ -29,7 +29,7 @@ pub(crate) use threads::Threads;
 /// No frame is longer than this.
 pub(crate) const FRAME_LIMIT: usize = 32 << 10;
 
-/// Tells the channels from one rank to another apart.
+/// Distinguishes the channels from one rank to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Tag(pub u16);
 
@@ -38,26 +38,26 @@ impl Tag {
     pub const COUNT: usize = 32_000;
 }
 
-/// The caller's name for a transfer, given back when it is complete.
+/// The caller's id for a transfer, which is returned when the transfer is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TransferId {
     pub batch: usize,
     pub index: usize,
 }
 
-/// When the bridge has to look at a transport again.
+/// How the bridge learns that a transport needs attention again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Notice {
-    /// The waker is called when there is news.
+    /// The transport wakes the waker when something arrives or completes.
     Wakes,
-    /// It has to be polled.
+    /// The transport has to be polled.
     Polled,
 }
 
 /// One rank's end of the links to all other ranks. A rank never names itself as the peer.
 ///
-/// There are three kinds of traffic. Each keeps its order between two ranks (regions: for each tag), and there is no
-/// order between the kinds.
+/// There are three kinds of traffic. Each kind stays in order between two ranks (regions do so for each tag), and there
+/// is no order between the kinds.
 ///
 /// - A *frame* is small, is copied, and needs no receive to be posted.
 /// - An *attachment* is immutable and of any size. The transport finds memory for it.
@@ -65,7 +65,7 @@ pub(crate) enum Notice {
 pub(crate) trait Transport {
     fn send_frame(&mut self, to: Rank, frame: &[u8]);
 
-    /// Whether so many frames to this peer are unfinished that a half-empty one had better wait.
+    /// Returns whether enough frames to this peer are unfinished that a partly filled frame should wait.
     fn is_backed_up(&self, to: Rank) -> bool;
 
     /// Replaces `frame` with the next one from any peer.
@@ -73,34 +73,36 @@ pub(crate) trait Transport {
 
     fn send_attachment(&mut self, to: Rank, bytes: Bytes);
 
-    /// Says how long the next attachment from this peer is, and how far past a multiple of [`ALIGNMENT`] it starts.
+    /// Announces the length of the next attachment from this peer. `skew` is how far past a multiple of
+    /// [`ALIGNMENT`](crate::base::ALIGNMENT) it starts at the sender.
     fn expect_attachment(&mut self, from: Rank, length: usize, skew: usize);
 
-    /// The oldest expected attachment from this peer, once it is whole. It is aligned as it was at the sender, up to
-    /// [`ALIGNMENT`].
+    /// Returns the oldest expected attachment from this peer, once all of it has arrived. The attachment is aligned as
+    /// it was at the sender, up to [`ALIGNMENT`](crate::base::ALIGNMENT).
     fn take_attachment(&mut self, from: Rank) -> Option<Bytes>;
 
     fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId);
 
-    /// The region has the length of the one sent.
+    /// The region must have the same length as the one that is sent.
     fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId);
 
-    /// Whether a region may lie in a GPU's memory. Between processes that is only if the user has asked for it.
+    /// Returns whether a region may lie in a GPU's memory. Between processes, the user has to ask for that.
     fn takes_gpu_memory(&self, is_asked_for: bool) -> bool;
 
-    /// Moves transfers on, and adds the regions that are complete and released to `finished`.
+    /// Advances the transfers, and adds to `finished` those whose regions are complete and released.
     fn progress(&mut self, finished: &mut Vec<TransferId>);
 
-    /// `None` unless an attachment or a region is under way. Then, how many of their bytes may move only when polled.
+    /// Returns `None` unless an attachment or a region is in flight. Otherwise returns how many of their bytes may move
+    /// only while the transport is polled.
     fn transferring(&self) -> Option<usize>;
 
-    /// The bridge is about to rest.
+    /// Tells the transport that the progress loop is about to sleep.
     fn notify(&mut self, waker: &Waker) -> Notice;
 
-    /// Sees to it that the frames to this peer arrive even if this rank polls no more. The peer has to be polling, and
-    /// may be waited for.
+    /// Ensures that the frames to this peer arrive even if this rank stops polling. The call may block, and the peer
+    /// has to be polling.
     fn push_through(&mut self, _to: Rank) {}
 
-    /// Called on every rank once the job has ended well. It may wait for the peers.
+    /// Every rank calls this once the job has ended successfully. The call may wait for the peers.
     fn close(&mut self) {}
 }

@@ -1,4 +1,4 @@
-//! Memory that transfers read and write behind the compiler's back.
+//! Memory that transfers read and write through raw pointers, unseen by the borrow checker.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,32 +12,33 @@ pub(crate) struct Pointer {
 
 /// Copies into or out of memory that the host cannot touch.
 pub(crate) trait DeviceCopier: Send + Sync {
-    /// Starts the copy, and gives a test for its end, which is not called again once it is true.
+    /// Starts the copy, and returns a function that tests whether it has ended. That function is not called again once
+    /// it has returned true.
     ///
     /// # Safety
     ///
-    /// Both stretches stay valid, and are left alone, until then.
+    /// Both ranges of memory stay valid, and nothing else uses them, until the copy has ended.
     unsafe fn start(&self, from: Pointer, to: Pointer, length: usize) -> Box<dyn Fn() -> bool + Send>;
 }
 
-/// Bytes that one transfer may use. It co-owns them, so no dropped or forgotten future can free them early.
+/// Bytes that one transfer may use. The region co-owns them, so no dropped or forgotten future can free them early.
 pub(crate) struct Region {
     addresses: Range<usize>,
     _owners: [Arc<dyn Send + Sync>; 2],
-    /// Only if the bytes are on a GPU.
+    /// `Some` if the bytes are on a GPU.
     pub(super) mover: Option<Arc<dyn DeviceCopier>>,
 }
 
 impl Region {
     /// # Safety
     ///
-    /// `memory` keeps the bytes valid. While `turn` lives nothing else writes them, and if the region is received
+    /// `memory` keeps the bytes valid. While `access` lives nothing else writes them, and if the region is received
     /// into, nothing else reads them.
-    pub unsafe fn new(addresses: Range<usize>, memory: Arc<dyn Send + Sync>, turn: Arc<dyn Send + Sync>) -> Self {
-        Self { addresses, _owners: [memory, turn], mover: None }
+    pub unsafe fn new(addresses: Range<usize>, memory: Arc<dyn Send + Sync>, access: Arc<dyn Send + Sync>) -> Self {
+        Self { addresses, _owners: [memory, access], mover: None }
     }
 
-    /// For a transport that [takes](super::Transport::takes_gpu_memory) such.
+    /// Marks the bytes as GPU memory, for a transport that [accepts](super::Transport::takes_gpu_memory) it.
     pub fn on_gpu(self, mover: Arc<dyn DeviceCopier>) -> Self {
         Self { mover: Some(mover), ..self }
     }

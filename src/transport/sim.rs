@@ -1,4 +1,4 @@
-//! The simulator's network: packets take a time that the seed decides, and arrive when the simulator says.
+//! The simulator's network. The seed decides each packet's delay, and the scheduler delivers the packet when it is due.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -14,42 +14,42 @@ use super::local::{Carrier, Local, Packet};
 use crate::base::{Rank, SeededRng};
 
 /// 10 GB/s.
-const BYTES_A_NANOSECOND: u64 = 10;
+const BYTES_PER_NANOSECOND: u64 = 10;
 
 #[derive(Default)]
-struct Door {
+struct Mailbox {
     packets: Vec<(Rank, Packet)>,
     sleeper: Option<Waker>,
 }
 
 pub(crate) struct Network {
-    /// Since the start of the job.
+    /// The simulated time since the start of the job.
     pub now: Duration,
     pub rng: SeededRng,
     delay: RangeInclusive<Duration>,
-    /// Packets take the shortest delay.
+    /// While this is set, packets take the shortest delay.
     pub is_prompt: bool,
-    /// With this, a rank sends one packet at a time.
+    /// If this is set, a rank sends one packet at a time, and each occupies it for this long plus its transfer time.
     pub send_time: Option<Duration>,
-    /// By arrival, and then as posted: the sender, the receiver and the packet.
-    under_way: BTreeMap<(Duration, u64), (Rank, Rank, Packet)>,
+    /// The sender, the receiver and the packet, ordered by arrival time and then by order of posting.
+    in_flight: BTreeMap<(Duration, u64), (Rank, Rank, Packet)>,
     posted: u64,
-    doors: Vec<Door>,
+    mailboxes: Vec<Mailbox>,
 }
 
 impl Network {
     pub fn new(ranks: usize, seed: u64, delay: RangeInclusive<Duration>) -> Rc<RefCell<Self>> {
         let rng = SeededRng::new(seed);
-        let doors = (0..ranks).map(|_| Door::default()).collect();
+        let mailboxes = (0..ranks).map(|_| Mailbox::default()).collect();
         Rc::new(RefCell::new(Self {
             now: Duration::ZERO,
             rng,
             delay,
             is_prompt: false,
             send_time: None,
-            under_way: BTreeMap::new(),
+            in_flight: BTreeMap::new(),
             posted: 0,
-            doors,
+            mailboxes,
         }))
     }
 
@@ -66,28 +66,29 @@ impl Network {
         if self.is_prompt { *self.delay.start() } else { self.rng.mostly_short(&self.delay) }
     }
 
-    /// How long a message waits at its sender. It then leaves [promptly](Self::is_prompt), so its time is a usual one.
+    /// Draws how long a message waits at its sender. The message then travels with the [shortest
+    /// delay](Self::is_prompt), so its total time has the usual distribution.
     pub fn postponement(&mut self) -> Duration {
         self.rng.mostly_short(&self.delay) - *self.delay.start()
     }
 
     pub fn next_arrival(&self) -> Option<Duration> {
-        self.under_way.first_key_value().map(|(&(time, _), _)| time)
+        self.in_flight.first_key_value().map(|(&(time, _), _)| time)
     }
 
-    /// Hands over the next packet, and gives its receiver.
+    /// Delivers the next packet, and returns its receiver.
     pub fn deliver(&mut self) -> Option<Rank> {
-        let (_, (from, to, packet)) = self.under_way.pop_first()?;
-        let door = &mut self.doors[to.0];
-        door.packets.push((from, packet));
-        door.sleeper.take().into_iter().for_each(Waker::wake);
+        let (_, (from, to, packet)) = self.in_flight.pop_first()?;
+        let mailbox = &mut self.mailboxes[to.0];
+        mailbox.packets.push((from, packet));
+        mailbox.sleeper.take().into_iter().for_each(Waker::wake);
         Some(to)
     }
 }
 
-/// Packets keep their order within a lane, and no other.
+/// Packets between two ranks stay in order within a class, and there is no order between classes.
 #[derive(PartialEq, Eq, Hash)]
-enum Lane {
+enum TrafficClass {
     Frames,
     Attachments,
     Regions(Tag),
@@ -98,20 +99,20 @@ pub(crate) struct Sim {
     rank: Rank,
     network: Rc<RefCell<Network>>,
     busy_until: Duration,
-    last_arrivals: FxHashMap<(Rank, Lane), Duration>,
+    last_arrivals: FxHashMap<(Rank, TrafficClass), Duration>,
 }
 
 impl Carrier for Sim {
     fn post(&mut self, to: Rank, packet: Packet) {
-        let (lane, bytes) = match &packet {
-            Packet::Frame(frame) => (Lane::Frames, frame.len()),
-            Packet::Attachment(bytes) => (Lane::Attachments, bytes.len()),
-            Packet::Offer(tag, offer) => (Lane::Regions(*tag), offer.region.len()),
-            Packet::Copied(_) => (Lane::Receipts, 0),
+        let (class, bytes) = match &packet {
+            Packet::Frame(frame) => (TrafficClass::Frames, frame.len()),
+            Packet::Attachment(bytes) => (TrafficClass::Attachments, bytes.len()),
+            Packet::Offer(tag, offer) => (TrafficClass::Regions(*tag), offer.region.len()),
+            Packet::Copied(_) => (TrafficClass::Receipts, 0),
         };
         let network = &mut *self.network.borrow_mut();
-        let last = self.last_arrivals.entry((to, lane)).or_default();
-        let transfer = Duration::from_nanos(bytes as u64 / BYTES_A_NANOSECOND);
+        let last = self.last_arrivals.entry((to, class)).or_default();
+        let transfer = Duration::from_nanos(bytes as u64 / BYTES_PER_NANOSECOND);
         *last = match network.send_time {
             Some(send_time) => {
                 self.busy_until = self.busy_until.max(network.now) + send_time + transfer;
@@ -120,22 +121,22 @@ impl Carrier for Sim {
             None => (network.now + network.delay()).max(*last) + transfer,
         };
         network.posted += 1;
-        network.under_way.insert((*last, network.posted), (self.rank, to, packet));
+        network.in_flight.insert((*last, network.posted), (self.rank, to, packet));
     }
 
     fn has_packets(&self) -> bool {
-        !self.network.borrow().doors[self.rank.0].packets.is_empty()
+        !self.network.borrow().mailboxes[self.rank.0].packets.is_empty()
     }
 
     fn collect(&mut self, packets: &mut Vec<(Rank, Packet)>) {
-        std::mem::swap(packets, &mut self.network.borrow_mut().doors[self.rank.0].packets);
+        std::mem::swap(packets, &mut self.network.borrow_mut().mailboxes[self.rank.0].packets);
     }
 
     fn notify(&mut self, waker: &Waker) {
         if self.has_packets() {
             waker.wake_by_ref();
         } else {
-            self.network.borrow_mut().doors[self.rank.0].sleeper = Some(waker.clone());
+            self.network.borrow_mut().mailboxes[self.rank.0].sleeper = Some(waker.clone());
         }
     }
 }

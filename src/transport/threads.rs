@@ -1,4 +1,4 @@
-//! Ranks as threads: each has a door where the others leave packets.
+//! Ranks as threads. Each rank has a mailbox, in which the others leave packets.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -7,63 +7,63 @@ use std::task::Waker;
 use super::local::{Carrier, Local, Packet};
 use crate::base::{Rank, lock};
 
-/// Aligned so that spinning on one door does not disturb the next.
+/// A mailbox is aligned to avoid false sharing while a rank spins on its flag.
 #[derive(Default)]
 #[repr(align(128))]
-struct Door {
-    knocked: AtomicBool,
-    behind: Mutex<Behind>,
+struct Mailbox {
+    has_packets: AtomicBool,
+    contents: Mutex<Contents>,
 }
 
 #[derive(Default)]
-struct Behind {
+struct Contents {
     packets: Vec<(Rank, Packet)>,
     sleeper: Option<Waker>,
 }
 
 pub(crate) struct Threads {
     rank: Rank,
-    doors: Arc<[Door]>,
+    mailboxes: Arc<[Mailbox]>,
 }
 
 impl Threads {
-    /// One transport for each rank, in order.
+    /// Returns one transport for each rank, in rank order.
     pub fn connect(ranks: usize) -> impl Iterator<Item = Local<Self>> {
-        let doors: Arc<[Door]> = (0..ranks).map(|_| Door::default()).collect();
-        (0..ranks).map(move |rank| Local::new(Self { rank: Rank(rank), doors: doors.clone() }))
+        let mailboxes: Arc<[Mailbox]> = (0..ranks).map(|_| Mailbox::default()).collect();
+        (0..ranks).map(move |rank| Local::new(Self { rank: Rank(rank), mailboxes: mailboxes.clone() }))
     }
 
-    fn own_door(&self) -> &Door {
-        &self.doors[self.rank.0]
+    fn own_mailbox(&self) -> &Mailbox {
+        &self.mailboxes[self.rank.0]
     }
 }
 
 impl Carrier for Threads {
     fn post(&mut self, to: Rank, packet: Packet) {
-        let door = &self.doors[to.0];
-        let mut behind = lock(&door.behind);
-        behind.packets.push((self.rank, packet));
-        let sleeper = behind.sleeper.take();
-        drop(behind);
-        door.knocked.store(true, Ordering::Release);
+        let mailbox = &self.mailboxes[to.0];
+        let mut contents = lock(&mailbox.contents);
+        contents.packets.push((self.rank, packet));
+        let sleeper = contents.sleeper.take();
+        drop(contents);
+        mailbox.has_packets.store(true, Ordering::Release);
         if let Some(sleeper) = sleeper {
             sleeper.wake();
         }
     }
 
     fn has_packets(&self) -> bool {
-        self.own_door().knocked.load(Ordering::Relaxed)
+        self.own_mailbox().has_packets.load(Ordering::Relaxed)
     }
 
     fn collect(&mut self, packets: &mut Vec<(Rank, Packet)>) {
-        self.own_door().knocked.swap(false, Ordering::Acquire);
-        std::mem::swap(packets, &mut lock(&self.own_door().behind).packets);
+        self.own_mailbox().has_packets.swap(false, Ordering::Acquire);
+        std::mem::swap(packets, &mut lock(&self.own_mailbox().contents).packets);
     }
 
     fn notify(&mut self, waker: &Waker) {
-        let mut behind = lock(&self.own_door().behind);
-        if behind.packets.is_empty() {
-            behind.sleeper = Some(waker.clone());
+        let mut contents = lock(&self.own_mailbox().contents);
+        if contents.packets.is_empty() {
+            contents.sleeper = Some(waker.clone());
         } else {
             waker.wake_by_ref();
         }

@@ -38,7 +38,7 @@ enum Command {
     },
 }
 
-/// What a command found, for programs and for people. Only rank 0's counts.
+/// A command's results, as JSON figures and as lines of text. Only rank 0's report is printed.
 #[derive(Default)]
 struct Report {
     figures: Map<String, Value>,

@@ -1,4 +1,4 @@
-//! The real one.
+//! The MPI process, in a build with the `mpi` feature.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -13,22 +13,24 @@ use crate::transport::{Session, Transport};
 
 pub(crate) struct Process {
     session: Session,
-    /// On rank 0.
+    /// Only rank 0 has a writer.
     writer: Option<ReportWriter>,
 }
 
-/// What rank 0 decides for all. A launcher may not pass its variables on to other hosts.
+/// The trace file, whether statistics are wanted, and the job's start time. Rank 0 decides these for all ranks, since a
+/// launcher may not pass its environment variables on to other hosts.
 type Decision = (Option<PathBuf>, bool, SystemTime);
 
 impl Process {
-    /// Collective. `on_another_thread` says where the rank will call MPI.
+    /// Joins the job collectively. `on_another_thread` says whether the rank will call MPI from a thread other than
+    /// this one.
     pub(crate) fn join(plan: LaunchPlan, on_another_thread: bool) -> Result<(Self, Job)> {
         let LaunchPlan { mut settings, launcher, signals, .. } = plan;
         let mut session = Session::open(settings.communicator, on_another_thread)?;
         let (name, claim) = Launcher::claim(&variable, std::process::id());
         session.export(name, &claim);
-        let is_unseen = session.size == 1 && settings.communicator.is_none();
-        if let Some(launcher) = launcher.filter(|launcher| is_unseen && launcher.size.is_some_and(|size| size > 1)) {
+        let is_singleton = session.size == 1 && settings.communicator.is_none();
+        if let Some(launcher) = launcher.filter(|launcher| is_singleton && launcher.size.is_some_and(|size| size > 1)) {
             return Err(error!(
                 Launch,
                 "{launcher} started several processes, but MPI sees only this one; use the launcher of the MPI library \
@@ -54,22 +56,23 @@ impl Process {
         self.session.rank
     }
 
-    /// Collective. See [`Session::connector`].
+    /// This call is collective. See [`Session::connector`].
     pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
         self.session.connector()
     }
 
-    /// False once the host program has finalised MPI.
+    /// Returns false once the host program has finalised MPI.
     pub fn is_alive(&self) -> bool {
         self.session.is_alive()
     }
 
-    /// For a rank that may be stuck inside MPI.
+    /// Aborts the job without any other MPI call, for a rank that may be stuck inside MPI.
     pub fn abort_now(&self, error: &Error) -> ! {
         self.session.abort_now(error)
     }
 
-    /// The rank has ended. If the job has failed this aborts it, and otherwise it is collective.
+    /// Ends this process's part once its rank has ended. A failed job is aborted. Otherwise the call is collective, and
+    /// gathers the ranks' reports on rank 0.
     pub fn conclude(mut self, job: &Job) -> Result<()> {
         if let Some(error) = job.status.failure() {
             // The other ranks are about to be killed, so only this one's recording can be kept.
@@ -83,10 +86,10 @@ impl Process {
             };
             writer.add(own);
             for rank in (1..self.session.size).map(Rank) {
-                let mut findings: RankReport =
+                let mut report: RankReport =
                     serde_json::from_slice(&self.session.receive(rank)).expect("all run one build");
-                findings.events = self.session.receive(rank);
-                writer.add(findings);
+                report.events = self.session.receive(rank);
+                writer.add(report);
             }
         }
         self.session.close();

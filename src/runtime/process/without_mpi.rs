@@ -1,4 +1,4 @@
-//! A build without MPI has no such process, and says so.
+//! The stub for a build without MPI, in which joining an MPI job returns an error.
 
 use crate::base::{Error, Rank, Result, error};
 use crate::rank::Job;
@@ -9,7 +9,7 @@ pub(crate) enum Process {}
 
 impl Process {
     pub(crate) fn join(plan: LaunchPlan, _: bool) -> Result<(Self, Job)> {
-        let asker = match plan.launcher {
+        let reason = match plan.launcher {
             _ if plan.settings.communicator.is_some() => "it adopts a communicator".into(),
             Some(launcher) => format!("{launcher} started it"),
             None => "the `mpi` transport was chosen".into(),

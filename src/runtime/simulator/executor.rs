@@ -1,11 +1,11 @@
-//! One tokio runtime with a paused clock, on which the ranks take turns.
+//! One tokio runtime with a paused clock, on which the ranks run in time slices.
 //!
-//! Each rank has an actix system of its own there, whose tasks run only during its turn. tokio's park hook tells when
-//! the rank has nothing left to run, and ends the turn before tokio would move the clock.
+//! Each rank has its own actix system on that runtime, whose tasks run only during the rank's slices. tokio's park hook
+//! reports when the rank has nothing left to run, and ends the slice before tokio would advance the clock.
 //!
-//! A task that is woken outside its rank's turn (by a timer, by another thread, or by another rank through a shared
-//! channel) wakes the future of `block_on`, whichever that is. So the stage can tell that *some* rank was *stirred*,
-//! but not which.
+//! A task that is woken outside its rank's slice (by a timer, by another thread, or by another rank through a shared
+//! channel) wakes whichever future is in `block_on` at the time. The executor can therefore tell that *some* rank was
+//! woken, but not which.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -24,16 +24,17 @@ use crate::runtime::rank_thread::RankThread;
 enum ExecutorState {
     #[default]
     Empty,
-    Turn(Waker),
-    /// No rank runs, and tokio moves the clock from timer to timer, up to this moment.
+    /// A rank is running.
+    Slice(Waker),
+    /// No rank runs, and tokio advances the clock from timer to timer, up to the given instant.
     Interval(Waker, Option<Instant>),
-    /// The hook has ended the scene.
+    /// The park hook has ended the slice or the interval.
     Over {
         has_more: bool,
     },
 }
 
-/// What the park hook shares with the stage, and with the thread that waits for the job.
+/// The state that the park hook shares with the executor, and with the thread that waits for the job.
 #[derive(Default)]
 pub(super) struct ParkHook {
     state: Mutex<ExecutorState>,
@@ -44,7 +45,7 @@ impl ParkHook {
     fn on_park(&self) {
         let state = &mut *lock(&self.state);
         let (waker, has_more) = match state {
-            ExecutorState::Turn(waker) => {
+            ExecutorState::Slice(waker) => {
                 (waker, RankState::current().is_some_and(|rank_state| rank_state.progress.on_park()))
             }
             ExecutorState::Interval(waker, Some(end)) if Instant::now() >= *end => (waker, false),
@@ -54,8 +55,9 @@ impl ParkHook {
         *state = ExecutorState::Over { has_more };
     }
 
-    /// Ends an interval, as a stirred rank would. It never disturbs a turn, so it changes nothing in a job that has no
-    /// other threads. One that has may have missed a wake, and one that is stuck would never come back.
+    /// Ends the current interval, as a woken rank would. A nudge never interrupts a slice, so it changes nothing in a
+    /// job that has no other threads. Nudges are needed because a job with other threads may miss a wake-up, and a
+    /// deadlocked job would never leave its interval.
     pub fn nudge(&self) {
         *lock(&self.nudged) = true;
         if let ExecutorState::Interval(waker, _) = &*lock(&self.state) {
@@ -68,9 +70,10 @@ impl ParkHook {
     }
 }
 
-pub(super) struct Turn {
+pub(super) struct SliceEnd {
     /// The rank has more to run.
     pub has_more: bool,
+    /// Another rank may have been woken during the slice.
     pub may_have_woken: bool,
 }
 
@@ -94,7 +97,8 @@ impl Executor {
         self.start.elapsed()
     }
 
-    /// Moves the clock within one millisecond. tokio's timers end only on whole ones, so none does.
+    /// Advances the clock within the current millisecond. tokio's timers fire only on whole milliseconds, so none
+    /// fires.
     pub fn advance_to(&self, time: Duration) {
         let _entered = self.runtime.enter();
         if let Some(step) = time.checked_sub(self.start.elapsed()).filter(|step| !step.is_zero()) {
@@ -103,22 +107,23 @@ impl Executor {
         }
     }
 
-    /// Moves the clock to the next whole millisecond, and ends its timers.
+    /// Advances the clock to the next whole millisecond, and fires the timers that are due.
     pub fn tick(&self) {
         let next = Duration::from_millis(self.now().as_millis() as u64 + 1);
         self.runtime.block_on(tokio::time::advance(next - self.now()));
     }
 
-    /// Runs a rank until it has nothing to run, or for this many of tokio's rounds of 61 tasks.
-    pub fn turn(&self, rank_thread: &RankThread, rounds: u64) -> Turn {
+    /// Gives a rank one time slice, which lasts until it has nothing to run, or for `rounds` of tokio's rounds of 61
+    /// tasks.
+    pub fn turn(&self, rank_thread: &RankThread, rounds: u64) -> SliceEnd {
         let mut begun = 0;
         rank_thread.block_on(poll_fn(|cx| {
             let state = &mut *lock(&self.park_hook.state);
             match std::mem::take(state) {
-                ExecutorState::Over { has_more } => Poll::Ready(Turn { has_more, may_have_woken: begun > 1 }),
-                _ if begun == rounds => Poll::Ready(Turn { has_more: true, may_have_woken: true }),
+                ExecutorState::Over { has_more } => Poll::Ready(SliceEnd { has_more, may_have_woken: begun > 1 }),
+                _ if begun == rounds => Poll::Ready(SliceEnd { has_more: true, may_have_woken: true }),
                 _ => {
-                    *state = ExecutorState::Turn(cx.waker().clone());
+                    *state = ExecutorState::Slice(cx.waker().clone());
                     begun += 1;
                     Poll::Pending
                 }
@@ -126,11 +131,12 @@ impl Executor {
         }))
     }
 
-    /// Lets the clock run to `end`, a whole millisecond. True if a rank may have been stirred, which ends it early.
+    /// Lets the clock run to `end`, a whole millisecond. Returns true if a rank may have been woken, which ends the
+    /// interval early.
     pub fn interval(&self, end: Option<Duration>) -> bool {
         let end = end.map(|end| self.start + end);
         self.runtime.block_on(async {
-            // It wakes nobody, and only keeps tokio from moving the clock any further.
+            // This timer wakes nobody. It only keeps tokio from advancing the clock past `end`.
             let mut stop = pin!(end.map(tokio::time::sleep_until));
             let _ = stop.as_mut().as_pin_mut().map(|stop| stop.poll(&mut Context::from_waker(Waker::noop())));
             poll_fn(|cx| {

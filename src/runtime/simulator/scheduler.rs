@@ -1,8 +1,8 @@
 //! Decides what happens next in a simulated job: a packet arrives, a rank runs, a rank is lost, or time passes.
 //!
-//! A rank gets a turn soon after a packet for it. When one may have been stirred in some other way, *all* that have no
-//! turn coming get one. That changes nothing for a rank with nothing to run, and draws nothing from the dice, so the
-//! run does not depend on how often it happens.
+//! A rank gets a time slice soon after a packet arrives for it. When some rank may have been woken in another way,
+//! *every* rank that has no slice scheduled gets one. That changes nothing for a rank with nothing to run, and draws no
+//! random numbers, so the run does not depend on how often it happens.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -23,16 +23,16 @@ use crate::runtime::rank_thread::{Main, RankResult, RankThread, look_for_stalls,
 use crate::transport::Network;
 
 /// How long the other ranks go on after one is lost.
-const NOTICED_AFTER: Duration = Duration::from_secs(10);
+const DETECTION_DELAY: Duration = Duration::from_secs(10);
 
 /// In real time: how often the simulator is nudged, and how long it waits for other threads before it gives up.
 const NUDGE: Duration = Duration::from_millis(2);
-const PATIENCE: Duration = Duration::from_secs(1);
+const IDLE_LIMIT: Duration = Duration::from_secs(1);
 
-/// The most rounds in a turn. A rank that spins cannot keep the others from running.
+/// The maximum number of tokio's rounds in a slice, so that a rank that spins cannot starve the others.
 const ROUNDS: u64 = 4;
 
-/// The results, unless the job has failed.
+/// Simulates the job, and returns the ranks' results. A failed job may return none.
 pub(crate) fn simulate(job: &Arc<Job>, main: Main) -> Vec<RankResult> {
     let park_hook = Arc::new(ParkHook::default());
     let (alive, ended) = mpsc::channel::<()>();
@@ -53,34 +53,35 @@ pub(crate) fn simulate(job: &Arc<Job>, main: Main) -> Vec<RankResult> {
 struct SimulatedRank {
     rank_thread: RankThread,
     result: JoinHandle<Option<RankResult>>,
-    has_turn_coming: bool,
-    /// Turns in a row that were too short for it.
+    is_scheduled: bool,
+    /// How many consecutive slices have ended with work left to run.
     busy: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
-    Turn(Rank),
-    /// Messages that were postponed at their sender go on.
+    Slice(Rank),
+    /// Messages that were postponed at their sender are sent.
     Release(Rank, OrderedQueue),
     Loss(Rank),
-    Notice(Rank),
+    /// The loss of this rank is detected, which fails the job.
+    LossDetected(Rank),
 }
 
 struct Scheduler {
     job: Arc<Job>,
     executor: Executor,
     network: Rc<RefCell<Network>>,
-    /// `None` once it has ended, or is lost.
+    /// An entry is `None` once its rank has ended or is lost.
     ranks: Vec<Option<SimulatedRank>>,
     lost: Option<SimulatedRank>,
     results: Vec<Option<RankResult>>,
     running: usize,
-    agenda: BTreeSet<(Duration, Event)>,
+    events: BTreeSet<(Duration, Event)>,
     may_be_woken: bool,
-    /// The simulated time of the last look for stalls.
-    looked: Duration,
-    still: IdleTime,
+    /// The simulated time of the last check for stalls.
+    last_stall_check: Duration,
+    idle: IdleTime,
 }
 
 /// The real time for which nothing has happened.
@@ -91,7 +92,7 @@ struct IdleTime {
 }
 
 impl IdleTime {
-    /// A long gap is a rank's own computing.
+    /// Adds the time since the previous call. A long gap is capped, since it means that a rank was computing.
     fn add(&mut self) {
         self.total += self.last.replace(Instant::now()).map_or(Duration::ZERO, |last| last.elapsed().min(10 * NUDGE));
     }
@@ -102,12 +103,12 @@ impl Scheduler {
         let sim = &job.settings.sim;
         let network = Network::new(job.size, sim.seed.unwrap_or(0), sim.delay.clone());
         network.borrow_mut().send_time = sim.send_time;
-        let mut agenda = BTreeSet::new();
+        let mut events = BTreeSet::new();
         if let Some((rank, times)) = &sim.loss {
             let rank = Place::from(Rank(*rank))
                 .checked(job.size)
                 .map_err(|cause| error!(Launch, "cannot lose a rank: {cause}"))?;
-            agenda.insert((network.borrow_mut().rng.within(times), Event::Loss(rank)));
+            events.insert((network.borrow_mut().rng.within(times), Event::Loss(rank)));
         }
         let start = |rank| {
             let rank_thread = RankThread::begin_in(
@@ -118,18 +119,18 @@ impl Scheduler {
             );
             let (result,) =
                 rank_thread.block_on(async { (actix::spawn(serve(&rank_thread.rank_state, main.clone())),) });
-            agenda.insert((network.borrow_mut().delay(), Event::Turn(rank)));
-            Some(SimulatedRank { rank_thread, result, has_turn_coming: true, busy: 0 })
+            events.insert((network.borrow_mut().delay(), Event::Slice(rank)));
+            Some(SimulatedRank { rank_thread, result, is_scheduled: true, busy: 0 })
         };
         Ok(Self {
             ranks: (0..job.size).map(Rank).map(start).collect(),
             lost: None,
             results: (0..job.size).map(|_| None).collect(),
             running: job.size,
-            agenda,
+            events,
             may_be_woken: false,
-            looked: Duration::ZERO,
-            still: IdleTime::default(),
+            last_stall_check: Duration::ZERO,
+            idle: IdleTime::default(),
             job,
             executor,
             network,
@@ -150,31 +151,31 @@ impl Scheduler {
 
     fn advance(&mut self) -> Result<()> {
         let arrival = self.network.borrow().next_arrival();
-        let event = self.agenda.first().copied();
+        let event = self.events.first().copied();
         let next = arrival.into_iter().chain(event.map(|(time, _)| time)).min();
         let millisecond = next.map(|time| Duration::from_millis(time.as_millis() as u64));
         let Some(next) = next.filter(|_| millisecond <= Some(self.now())) else { return self.pass_time(millisecond) };
-        self.still = IdleTime::default();
+        self.idle = IdleTime::default();
         self.network.borrow_mut().now = next;
-        match event.filter(|_| arrival != Some(next)).and_then(|_| self.agenda.pop_first()) {
+        match event.filter(|_| arrival != Some(next)).and_then(|_| self.events.pop_first()) {
             None => {
                 let receiver = self.network.borrow_mut().deliver();
-                receiver.into_iter().for_each(|rank| self.call(rank));
+                receiver.into_iter().for_each(|rank| self.schedule(rank));
             }
-            Some((_, Event::Turn(rank))) => {
+            Some((_, Event::Slice(rank))) => {
                 let rounds = self.network.borrow_mut().rng.among(1..=ROUNDS);
                 self.run_rank(rank, rounds);
             }
             Some((_, Event::Release(rank, queue))) => {
                 self.release(rank, queue);
-                self.call(rank);
+                self.schedule(rank);
             }
             Some((_, Event::Loss(rank))) => {
                 self.lost = self.ranks[rank.0].take();
-                self.agenda.extend(self.lost.as_ref().map(|_| (next + NOTICED_AFTER, Event::Notice(rank))));
+                self.events.extend(self.lost.as_ref().map(|_| (next + DETECTION_DELAY, Event::LossDetected(rank))));
             }
-            Some((_, Event::Notice(rank))) => {
-                let time = next - NOTICED_AFTER;
+            Some((_, Event::LossDetected(rank))) => {
+                let time = next - DETECTION_DELAY;
                 let waits = self.describe_waits();
                 return Err(error!(Lost, "the simulator lost it {time:?} after the start{waits}").on_rank(rank.0));
             }
@@ -182,29 +183,29 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Gives a rank a turn soon. Work takes no simulated time, so one that is always busy is given ever fewer, or a
-    /// loop that yields until a timer ends would take very long.
-    fn call(&mut self, rank: Rank) {
-        let Some(simulated) = self.ranks[rank.0].as_mut().filter(|simulated| !simulated.has_turn_coming) else {
+    /// Schedules a slice for a rank soon. Work takes no simulated time, so a rank that is always busy gets its slices
+    /// ever further apart. Otherwise a loop that yields until a timer fires would take a very long time.
+    fn schedule(&mut self, rank: Rank) {
+        let Some(simulated) = self.ranks[rank.0].as_mut().filter(|simulated| !simulated.is_scheduled) else {
             return;
         };
-        simulated.has_turn_coming = true;
+        simulated.is_scheduled = true;
         let network = &mut *self.network.borrow_mut();
         let soonest = 100 << (simulated.busy / 16).min(12);
         let wait = Duration::from_nanos(network.rng.among(soonest..=2 * soonest));
-        self.agenda.insert((network.now + wait, Event::Turn(rank)));
+        self.events.insert((network.now + wait, Event::Slice(rank)));
     }
 
     fn run_rank(&mut self, rank: Rank, rounds: u64) {
         self.executor.advance_to(self.now());
         let Some(simulated) = &mut self.ranks[rank.0] else { return };
-        simulated.has_turn_coming = false;
-        let turn = self.executor.turn(&simulated.rank_thread, rounds);
-        simulated.busy = if turn.has_more { simulated.busy.saturating_add(1) } else { 0 };
-        self.may_be_woken |= turn.may_have_woken;
+        simulated.is_scheduled = false;
+        let slice = self.executor.turn(&simulated.rank_thread, rounds);
+        simulated.busy = if slice.has_more { simulated.busy.saturating_add(1) } else { 0 };
+        self.may_be_woken |= slice.may_have_woken;
         for queue in simulated.rank_thread.rank_state.bridge().drain.gate.take_postponed() {
             let network = &mut *self.network.borrow_mut();
-            self.agenda.insert((network.now + network.postponement(), Event::Release(rank, queue)));
+            self.events.insert((network.now + network.postponement(), Event::Release(rank, queue)));
         }
         if let Some(SimulatedRank { rank_thread, result, .. }) =
             self.ranks[rank.0].take_if(|simulated| simulated.result.is_finished())
@@ -213,8 +214,8 @@ impl Scheduler {
             self.running -= 1;
             rank_thread.end();
             self.may_be_woken = true;
-        } else if turn.has_more {
-            self.call(rank);
+        } else if slice.has_more {
+            self.schedule(rank);
         }
     }
 
@@ -233,7 +234,7 @@ impl Scheduler {
     }
 
     fn run_all(&mut self) {
-        let is_waiting = |rank: &usize| self.ranks[*rank].as_ref().is_some_and(|simulated| !simulated.has_turn_coming);
+        let is_waiting = |rank: &usize| self.ranks[*rank].as_ref().is_some_and(|simulated| !simulated.is_scheduled);
         let mut ranks: Vec<_> = (0..self.job.size).filter(is_waiting).collect();
         let order = fingerprint((self.job.settings.sim.seed.unwrap_or(0), self.now()));
         ranks.sort_by_cached_key(|&rank| fingerprint((order, rank)));
@@ -244,7 +245,7 @@ impl Scheduler {
         }
     }
 
-    /// Nothing is on the agenda before `end`, a whole millisecond.
+    /// Advances the clock when no event is due before `end`, a whole millisecond.
     fn pass_time(&mut self, end: Option<Duration>) -> Result<()> {
         if std::mem::take(&mut self.may_be_woken) {
             self.run_all();
@@ -258,9 +259,9 @@ impl Scheduler {
         if nudged && self.executor.now() == before {
             // tokio holds its clock while a blocking task lives, and that task may be waiting for a message.
             self.executor.tick();
-            self.still.add();
+            self.idle.add();
         } else {
-            self.still = IdleTime::default();
+            self.idle = IdleTime::default();
         }
         let now = self.executor.now().max(self.now());
         self.network.borrow_mut().now = now;
@@ -272,7 +273,7 @@ impl Scheduler {
                 "the job has not ended in {limit} of simulated time (RANKTOR_TIME_LIMIT){waits}"
             ));
         }
-        if end.is_none() && self.still.total > PATIENCE {
+        if end.is_none() && self.idle.total > IDLE_LIMIT {
             return Err(error!(Stall, "the simulated job is stuck, with nothing left to run{}", self.describe_waits()));
         }
         self.look_for_stalls();
@@ -281,10 +282,10 @@ impl Scheduler {
 
     fn look_for_stalls(&mut self) {
         let Some(period) = self.job.settings.watchdog.period() else { return };
-        let overdue = (self.now() - self.looked).as_millis();
+        let overdue = (self.now() - self.last_stall_check).as_millis();
         let elapsed = Duration::from_millis((overdue - overdue % period.as_millis()) as u64);
         if !elapsed.is_zero() {
-            self.looked += elapsed;
+            self.last_stall_check += elapsed;
             self.ranks
                 .iter()
                 .flatten()
@@ -292,10 +293,10 @@ impl Scheduler {
         }
     }
 
-    /// A colon and a list.
+    /// Returns a colon and a list of all ranks' waits, or an empty string if there are none.
     fn describe_waits(&self) -> String {
-        let nodes = self.ranks.iter().flatten().map(|simulated| &simulated.rank_thread.rank_state);
-        let waits: Vec<_> = nodes.map(|rank_state| (rank_state.handle.rank, rank_state.bridge().all_waits())).collect();
+        let ranks = self.ranks.iter().flatten().map(|simulated| &simulated.rank_thread.rank_state);
+        let waits: Vec<_> = ranks.map(|rank_state| (rank_state.handle.rank, rank_state.bridge().all_waits())).collect();
         let lines = describe_job(waits.iter().flat_map(|(rank, waits)| waits.iter().map(|wait| (*rank, wait))));
         if lines.is_empty() { lines } else { format!(":{lines}") }
     }

@@ -1,4 +1,4 @@
-//! One test, many seeds.
+//! Runs one test in the simulator with many seeds.
 
 use crate::base::{ErrorKind, Result, error};
 use crate::rank::{Settings, TransportKind};
@@ -16,7 +16,7 @@ pub(crate) fn sweep_seeds(builder: &RuntimeBuilder, seeds: u64, main: Main) -> R
             Err(error) if error.kind() == ErrorKind::Launch => return Err(error),
             Err(error) => {
                 let error = error.and(format_args!("\nseed {seed} failed; to replay it, {}", replay(seed)));
-                // Unlike a write to the stream, this is shown with the test that failed.
+                // Unlike a direct write to standard error, `eprintln!` is captured and shown with the test that failed.
                 eprintln!("ranktor: {error}");
                 return Err(error);
             }
@@ -25,9 +25,9 @@ pub(crate) fn sweep_seeds(builder: &RuntimeBuilder, seeds: u64, main: Main) -> R
     Ok(())
 }
 
-/// Rust's test harness names a test's thread after it.
+/// Returns instructions for replaying a seed. Rust's test harness names a test's thread after the test.
 fn replay(seed: u64) -> String {
-    let is_path = |name: &&str| name.chars().all(|letter| letter.is_alphanumeric() || "_:".contains(letter));
+    let is_path = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "_:".contains(c));
     match std::thread::current().name().filter(is_path).filter(|&name| name != "main") {
         Some(test) => format!("run: RANKTOR_SEED={seed} cargo test {test}"),
         None => format!("run this again with RANKTOR_SEED={seed}"),

@@ -1,4 +1,4 @@
-//! Memory for arriving attachments. Fresh pages cost more to fault in than to fill, so recent ones are used again.
+//! Memory for arriving attachments. Fresh pages cost more to fault in than to fill, so recently freed ones are reused.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
@@ -16,15 +16,16 @@ type Spares = Mutex<VecDeque<Pages>>;
 pub(super) struct AttachmentPool(Arc<Spares>);
 
 impl AttachmentPool {
-    /// It starts where its source does in a line of cache, since the kernel copies such memory a tenth faster.
+    /// Returns a buffer that starts at the same offset in a cache line as its source, since the operating system copies
+    /// such memory about 10% faster.
     pub fn take(&self, length: usize, skew: usize) -> AttachmentBuffer {
         let mut spares = lock(&self.0);
-        let room = length + ALIGNMENT;
-        let fitting = spares.iter().position(|pages| (room..=room + room / 4).contains(&pages.len()));
+        let capacity = length + ALIGNMENT;
+        let fitting = spares.iter().position(|pages| (capacity..=capacity + capacity / 4).contains(&pages.len()));
         let pages = fitting.and_then(|index| spares.remove(index)).unwrap_or_else(|| {
-            Pages::new(room).unwrap_or_else(|cause| panic!("no memory to receive {length} bytes: {cause}"))
+            Pages::new(capacity).unwrap_or_else(|cause| panic!("no memory to receive {length} bytes: {cause}"))
         });
-        AttachmentBuffer { pages: Some(pages), length, skew, handle: Arc::downgrade(&self.0) }
+        AttachmentBuffer { pages: Some(pages), length, skew, pool: Arc::downgrade(&self.0) }
     }
 }
 
@@ -33,7 +34,7 @@ pub(super) struct AttachmentBuffer {
     pages: Option<Pages>,
     length: usize,
     skew: usize,
-    handle: Weak<Spares>,
+    pool: Weak<Spares>,
 }
 
 impl AttachmentBuffer {
@@ -51,9 +52,9 @@ impl AttachmentBuffer {
 
 impl Drop for AttachmentBuffer {
     fn drop(&mut self) {
-        let Some(handle) = self.handle.upgrade() else { return };
+        let Some(pool) = self.pool.upgrade() else { return };
         let Some(pages) = self.pages.take().filter(|pages| pages.len() <= SPARE_BYTES) else { return };
-        let mut spares = lock(&handle);
+        let mut spares = lock(&pool);
         spares.push_front(pages);
         while spares.len() > SPARE_COUNT || spares.iter().map(Pages::len).sum::<usize>() > SPARE_BYTES {
             spares.pop_back();

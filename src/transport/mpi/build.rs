@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use crate::base::{Result, error};
 
-/// A hash of the file that ranktor is linked into.
+/// Returns a hash of the file that ranktor is linked into.
 pub(crate) fn build_fingerprint() -> Result<u64> {
     static BUILD: LazyLock<io::Result<u64>> = LazyLock::new(hash);
     BUILD.as_ref().copied().map_err(|cause| error!(Launch, "cannot read this program's own file: {cause}"))
@@ -25,7 +25,8 @@ fn hash() -> io::Result<u64> {
     Ok(hasher.digest())
 }
 
-/// Its hosts may be different programs. For an executable the loader knows only the name that it was started by.
+/// Returns the shared library that ranktor is linked into, if any, since the ranks may load one library from different
+/// programs. This does not work for an executable, of which the loader knows only the name that it was started by.
 fn shared_library() -> Option<PathBuf> {
     let mut found = MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: on success the loader fills in the name of a file that stays loaded while this code runs.

@@ -1,11 +1,11 @@
-//! Whether this MPI takes addresses on a GPU.
+//! Whether this MPI library is CUDA-aware, and so accepts addresses in a GPU's memory.
 
 use std::ffi::{c_int, c_void};
 
-/// Open MPI and MPICH both have this extension, and other libraries lack the symbol. A yes is no proof: Open MPI
-/// gives it when it was built with CUDA, also where its UCX was not, and then crashes on the first such address.
+/// Asks `MPIX_Query_cuda_support`, which Open MPI and MPICH have and other libraries lack. A yes is no proof: Open MPI
+/// says yes if it was built with CUDA, even if its UCX was not, and then crashes on the first GPU address.
 pub(super) fn says_so() -> bool {
-    // SAFETY: where the function exists, it takes nothing and gives an int.
+    // SAFETY: where the function exists, it takes no arguments and returns an int.
     unsafe {
         let query = libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr());
         !query.is_null() && std::mem::transmute::<*mut c_void, extern "C" fn() -> c_int>(query)() == 1

@@ -20,8 +20,9 @@ use crate::base::Rank;
 use crate::transport::region::Region;
 use crate::transport::{Notice, Tag, TransferId, Transport};
 
-/// MPI may have work of its own, so it is called this often even if no frame can come through it.
-const LOOKS_A_CALL: u32 = 256;
+/// MPI may have progress of its own to make, so it is called once in this many polls even if no frame can come through
+/// it.
+const POLLS_PER_MPI_CALL: u32 = 256;
 
 const BACKED_UP_FRAMES: usize = 16;
 const SPARE_FRAMES: usize = 64;
@@ -29,7 +30,7 @@ const SPARE_FRAMES: usize = 64;
 /// What a transfer keeps alive.
 enum Owner {
     Sent { _bytes: Bytes },
-    Arriving { _landing: Rc<AttachmentBuffer> },
+    Arriving { _buffer: Rc<AttachmentBuffer> },
     Region { _region: Region, id: TransferId },
 }
 
@@ -40,30 +41,30 @@ struct Transfer {
 }
 
 #[derive(Clone, Copy)]
-enum TransferMethod {
+enum Direction {
     To(Rank),
     From(Rank),
 }
 
 pub(super) struct Endpoint {
     communicator: ffi::MPI_Comm,
-    neighbours: PeerLocality,
+    locality: PeerLocality,
     shared_memory: Option<SharedMemoryLinks>,
     /// Whether any frame comes through MPI.
-    has_far: bool,
-    looks: u32,
+    has_mpi_peers: bool,
+    polls: u32,
     /// `None` once closed.
-    ring: Option<PostedReceives>,
+    receives: Option<PostedReceives>,
     frames: Requests<(Rank, Vec<u8>)>,
     unfinished_frames: FxHashMap<Rank, usize>,
     spare_frames: Vec<Vec<u8>>,
     transfers: Slab<Transfer>,
-    /// Each with the key of its transfer.
+    /// The request of each piece, with the key of its transfer.
     pieces: Requests<usize>,
     transfer_bytes: usize,
-    landings: AttachmentPool,
+    attachment_pool: AttachmentPool,
     expected: FxHashMap<Rank, VecDeque<Rc<AttachmentBuffer>>>,
-    /// Frames sent less frames received, and the same for the pieces of transfers.
+    /// Frames sent minus frames received, and the same difference for the pieces of transfers.
     balance: [i64; 2],
 }
 
@@ -71,23 +72,23 @@ impl Endpoint {
     pub fn new(
         communicator: ffi::MPI_Comm,
         size: usize,
-        neighbours: PeerLocality,
+        locality: PeerLocality,
         shared_memory: Option<SharedMemoryLinks>,
     ) -> Self {
         Self {
             communicator,
-            has_far: shared_memory.is_none() || neighbours.ranks.len() < size,
+            has_mpi_peers: shared_memory.is_none() || locality.ranks.len() < size,
             shared_memory,
-            looks: 0,
-            neighbours,
-            ring: Some(PostedReceives::new(communicator)),
+            polls: 0,
+            locality,
+            receives: Some(PostedReceives::new(communicator)),
             frames: Requests::new(),
             unfinished_frames: FxHashMap::default(),
             spare_frames: Vec::new(),
             transfers: Slab::new(),
             pieces: Requests::new(),
             transfer_bytes: 0,
-            landings: AttachmentPool::default(),
+            attachment_pool: AttachmentPool::default(),
             expected: FxHashMap::default(),
             balance: [0; 2],
         }
@@ -96,12 +97,12 @@ impl Endpoint {
     /// # Safety
     ///
     /// `owner` keeps the bytes valid, and fit for this use, while it lives.
-    unsafe fn transfer(&mut self, way: TransferMethod, tag: c_int, start: *const u8, length: usize, owner: Owner) {
-        let (TransferMethod::To(peer) | TransferMethod::From(peer)) = way;
-        if self.ring.is_none() {
+    unsafe fn transfer(&mut self, direction: Direction, tag: c_int, start: *const u8, length: usize, owner: Owner) {
+        let (Direction::To(peer) | Direction::From(peer)) = direction;
+        if self.receives.is_none() {
             return;
         }
-        let pieces = self.neighbours.cut(peer, length);
+        let pieces = self.locality.cut(peer, length);
         let key = self.transfers.insert(Transfer { owner, length, unfinished_pieces: pieces.len() });
         for piece in pieces {
             let count = piece.len() as c_int;
@@ -110,8 +111,8 @@ impl Endpoint {
                 let start = start.add(piece.start);
                 let byte = ffi::RSMPI_UINT8_T;
                 let mut request = ffi::RSMPI_REQUEST_NULL;
-                match way {
-                    TransferMethod::To(Rank(peer)) => {
+                match direction {
+                    Direction::To(Rank(peer)) => {
                         call!(MPI_Isend(
                             start.cast(),
                             count,
@@ -123,7 +124,7 @@ impl Endpoint {
                         ));
                         self.balance[1] += 1;
                     }
-                    TransferMethod::From(Rank(peer)) => {
+                    Direction::From(Rank(peer)) => {
                         let start = start.cast_mut().cast();
                         call!(MPI_Irecv(start, count, byte, peer as c_int, tag, self.communicator, &mut request));
                         self.balance[1] -= 1;
@@ -135,14 +136,14 @@ impl Endpoint {
         self.transfer_bytes += length;
     }
 
-    fn transfer_region(&mut self, way: TransferMethod, tag: Tag, region: Region, id: TransferId) {
+    fn transfer_region(&mut self, direction: Direction, tag: Tag, region: Region, id: TransferId) {
         let start = region.start();
         let length = region.len();
         // SAFETY: this is the contract of `Region::new`.
-        unsafe { self.transfer(way, tag.0.into(), start, length, Owner::Region { _region: region, id }) };
+        unsafe { self.transfer(direction, tag.0.into(), start, length, Owner::Region { _region: region, id }) };
     }
 
-    /// The job's balance. Late frames are discarded meanwhile, so that their senders can finish.
+    /// Sums `balance` over all ranks. Late frames are discarded meanwhile, so that their senders can finish.
     fn total_balance(&mut self) -> [i64; 2] {
         let own = self.balance;
         let mut total = [0_i64; 2];
@@ -166,7 +167,7 @@ impl Endpoint {
 }
 
 impl Drop for Endpoint {
-    /// MPI may use the memory of an unfinished transfer at any time, so that memory is never freed.
+    /// MPI may use the memory of an unfinished transfer at any time, so that memory is leaked.
     fn drop(&mut self) {
         self.transfers.drain().for_each(std::mem::forget);
     }
@@ -175,7 +176,7 @@ impl Drop for Endpoint {
 impl Transport for Endpoint {
     fn send_frame(&mut self, to: Rank, frame: &[u8]) {
         // A `World` can outlive its job.
-        if self.ring.is_none() {
+        if self.receives.is_none() {
             return;
         }
         self.balance[0] += 1;
@@ -215,14 +216,14 @@ impl Transport for Endpoint {
     }
 
     fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
-        self.looks = self.looks.wrapping_add(1);
-        let ring = self.ring.as_mut()?;
+        self.polls = self.polls.wrapping_add(1);
+        let receives = self.receives.as_mut()?;
         let shared_memory = &mut self.shared_memory;
-        // Neither kind of peer can keep the other waiting.
-        let from = match self.looks.is_multiple_of(if self.has_far { 2 } else { LOOKS_A_CALL }) {
-            true => ring.receive(frame).or_else(|| shared_memory.as_mut()?.receive_frame(frame)),
+        // MPI and shared memory alternate in being polled first, so that neither can starve the other.
+        let from = match self.polls.is_multiple_of(if self.has_mpi_peers { 2 } else { POLLS_PER_MPI_CALL }) {
+            true => receives.receive(frame).or_else(|| shared_memory.as_mut()?.receive_frame(frame)),
             false => (shared_memory.as_mut().and_then(|shared_memory| shared_memory.receive_frame(frame)))
-                .or_else(|| self.has_far.then(|| ring.receive(frame))?),
+                .or_else(|| self.has_mpi_peers.then(|| receives.receive(frame))?),
         }?;
         self.balance[0] -= 1;
         Some(from)
@@ -232,22 +233,21 @@ impl Transport for Endpoint {
         let start = bytes.as_ptr();
         let length = bytes.len();
         // SAFETY: `Bytes` is immutable, and owns its memory.
-        unsafe { self.transfer(TransferMethod::To(to), ATTACHMENT_TAG, start, length, Owner::Sent { _bytes: bytes }) };
+        unsafe { self.transfer(Direction::To(to), ATTACHMENT_TAG, start, length, Owner::Sent { _bytes: bytes }) };
     }
 
     fn expect_attachment(&mut self, from: Rank, length: usize, skew: usize) {
-        let attachment_pool = Rc::new(self.landings.take(length, skew));
-        let owner = Owner::Arriving { _landing: attachment_pool.clone() };
-        // SAFETY: a landing is this long, and is not read while a transfer shares it.
-        unsafe { self.transfer(TransferMethod::From(from), ATTACHMENT_TAG, attachment_pool.start(), length, owner) };
-        self.expected.entry(from).or_default().push_back(attachment_pool);
+        let buffer = Rc::new(self.attachment_pool.take(length, skew));
+        let owner = Owner::Arriving { _buffer: buffer.clone() };
+        // SAFETY: the buffer has this length, and is not read while a transfer shares it.
+        unsafe { self.transfer(Direction::From(from), ATTACHMENT_TAG, buffer.start(), length, owner) };
+        self.expected.entry(from).or_default().push_back(buffer);
     }
 
     fn take_attachment(&mut self, from: Rank) -> Option<Bytes> {
-        let whole =
-            self.expected.get_mut(&from)?.pop_front_if(|attachment_pool| Rc::strong_count(attachment_pool) == 1)?;
-        // SAFETY: its transfer has ended, or it would still be shared.
-        Rc::into_inner(whole).map(|attachment_pool| unsafe { attachment_pool.freeze() })
+        let whole = self.expected.get_mut(&from)?.pop_front_if(|buffer| Rc::strong_count(buffer) == 1)?;
+        // SAFETY: the buffer's transfer has ended, or the buffer would still be shared.
+        Rc::into_inner(whole).map(|buffer| unsafe { buffer.freeze() })
     }
 
     fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId) {
@@ -257,7 +257,7 @@ impl Transport for Endpoint {
             .and_then(|shared_memory| Some((shared_memory.place_for(to, &region)?, shared_memory)))
         {
             Some((place, shared_memory)) => shared_memory.send_region(place, tag, region, id),
-            None => self.transfer_region(TransferMethod::To(to), tag, region, id),
+            None => self.transfer_region(Direction::To(to), tag, region, id),
         }
     }
 
@@ -268,7 +268,7 @@ impl Transport for Endpoint {
             .and_then(|shared_memory| Some((shared_memory.place_for(from, &region)?, shared_memory)))
         {
             Some((place, shared_memory)) => shared_memory.receive_region(place, tag, region, id),
-            None => self.transfer_region(TransferMethod::From(from), tag, region, id),
+            None => self.transfer_region(Direction::From(from), tag, region, id),
         }
     }
 
@@ -303,7 +303,7 @@ impl Transport for Endpoint {
 
     fn notify(&mut self, _: &Waker) -> Notice {
         self.shared_memory.iter_mut().for_each(SharedMemoryLinks::rest);
-        self.looks = LOOKS_A_CALL - 1;
+        self.polls = POLLS_PER_MPI_CALL - 1;
         Notice::Polled
     }
 
@@ -315,8 +315,9 @@ impl Transport for Endpoint {
         }
     }
 
-    /// Timers do not count against the end of the job, so one may have sent something since. Such frames are drained.
-    /// An attachment that nobody will receive keeps its communicator for good, lest a later job be given the same one.
+    /// Timers do not delay the end of the job, so a timer may have sent something since. Such frames are drained. If an
+    /// attachment will never be received, the communicator is leaked, so that a later job cannot be given the same one
+    /// and receive that attachment.
     fn close(&mut self) {
         let mut balance = self.total_balance();
         while balance[0] != 0 {
@@ -325,8 +326,8 @@ impl Transport for Endpoint {
         while !self.frames.is_empty() {
             self.progress(&mut Vec::new());
         }
-        if let Some(ring) = self.ring.take() {
-            ring.close();
+        if let Some(receives) = self.receives.take() {
+            receives.close();
         }
         if balance[1] == 0 {
             // SAFETY: the communicator is this job's own, and is not used again.

@@ -1,6 +1,6 @@
 //! Ranks as the processes of an MPI job. Nothing outside this folder names the mpi crate.
 //!
-//! It calls `mpi::ffi`, since the crate's safe layer ignores return codes, cannot count past 2^31 and has no
+//! This module calls `mpi::ffi`, since the crate's safe layer ignores return codes, cannot count past 2^31 and has no
 //! persistent requests. One thread calls MPI at a time (`MPI_THREAD_SERIALIZED`).
 
 /// Calls an MPI function. A failure panics, which ends the job with a report.
@@ -27,7 +27,7 @@ use std::ffi::c_int;
 use super::Tag;
 pub(crate) use session::Session;
 
-/// The tags after those of the channels.
+/// The transport's own tags follow those of the channels.
 const FRAME_TAG: c_int = Tag::COUNT as c_int;
 const ATTACHMENT_TAG: c_int = FRAME_TAG + 1;
 const REPORTED_TAG: c_int = FRAME_TAG + 2;

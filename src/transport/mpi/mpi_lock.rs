@@ -1,11 +1,12 @@
-//! Only one thread of a process calls MPI at a time, so its jobs take turns. Those of one thread need not.
+//! Only one thread of a process may call MPI at a time, so jobs that different threads start run one after another.
+//! Jobs that one thread starts may overlap.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread::ThreadId;
 
 use crate::base::lock;
 
-/// The thread that began them, once for each job.
+/// The thread that started the running jobs, listed once for each job.
 static JOBS: Mutex<Vec<ThreadId>> = Mutex::new(Vec::new());
 static ENDED: Condvar = Condvar::new();
 
@@ -14,8 +15,8 @@ pub(super) struct MpiLock(());
 impl MpiLock {
     pub fn take() -> Self {
         let own = std::thread::current().id();
-        let is_another_s = |jobs: &mut Vec<_>| jobs.first().is_some_and(|&thread| thread != own);
-        ENDED.wait_while(lock(&JOBS), is_another_s).unwrap_or_else(PoisonError::into_inner).push(own);
+        let is_held_elsewhere = |jobs: &mut Vec<_>| jobs.first().is_some_and(|&thread| thread != own);
+        ENDED.wait_while(lock(&JOBS), is_held_elsewhere).unwrap_or_else(PoisonError::into_inner).push(own);
         Self(())
     }
 

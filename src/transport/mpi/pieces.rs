@@ -1,4 +1,4 @@
-//! How a transfer is cut into MPI messages. Both of its ends cut it alike.
+//! How a transfer is split into MPI messages. The sender and the receiver split it in the same way.
 
 use std::ops::Range;
 
@@ -7,13 +7,14 @@ use crate::base::Rank;
 /// MPI counts in 32 bits.
 const LONGEST: usize = 512 << 20;
 
-/// Within a host, MPI copies a message of under 4 KiB through shared memory at once. A longer one costs a handshake
+/// Within a host, MPI sends a message of under 4 KiB eagerly, through shared memory. A longer one costs a rendezvous
 /// and a system call.
 const EAGER: usize = 4000;
 
-/// So many eager messages are faster than one long one. An EPYC gains with up to five, and a Xeon loses with three.
+/// Returns the largest number of eager messages to send in place of one long message. An EPYC gains with up to five,
+/// and a Xeon already loses with three.
 pub(super) fn eager_pieces() -> u8 {
-    // AMD's processors call their maker "AuthenticAMD".
+    // The vendor string of AMD's processors is "AuthenticAMD".
     #[cfg(target_arch = "x86_64")]
     if std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth" {
         return 4;
@@ -25,12 +26,12 @@ pub(super) fn eager_pieces() -> u8 {
 pub(super) struct PeerLocality {
     /// The ranks on this host, in order.
     pub ranks: Vec<Rank>,
-    /// The least of their [`eager_pieces`], since an emulator may show one rank another processor.
+    /// The minimum of those ranks' [`eager_pieces`], since an emulator may show one rank a different processor.
     pub eager_pieces: u8,
 }
 
 impl PeerLocality {
-    /// An empty transfer has one piece too.
+    /// Returns the byte range of each piece. An empty transfer also has one piece.
     pub fn cut(&self, peer: Rank, length: usize) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
         let is_eager = length <= usize::from(self.eager_pieces) * EAGER && self.ranks.binary_search(&peer).is_ok();
         let piece = if is_eager { EAGER } else { LONGEST };

@@ -1,4 +1,4 @@
-//! The standing receives for frames.
+//! The persistent receives for frames.
 
 use std::ffi::c_int;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -14,11 +14,11 @@ const SLOTS: usize = 4;
 /// Persistent receives from any source. MPI matches them in the order in which they were started, so taking them in
 /// that order keeps each peer's frames in order.
 pub(super) struct PostedReceives {
-    /// Freed only by `close`: after a failure MPI may still write here.
+    /// Only `close` frees this memory, since after a failure MPI may still write to it.
     memory: ManuallyDrop<Pages>,
     requests: [ffi::MPI_Request; SLOTS],
     next: usize,
-    /// The slot read last. Restarting it can wait until its frame has been handled.
+    /// The slot that was read last. Its receive is restarted only after its frame has been handled.
     idle: Option<usize>,
 }
 
@@ -63,7 +63,7 @@ impl PostedReceives {
         }
     }
 
-    /// No frame may be under way to this rank.
+    /// Cancels the receives. No frame may be in flight to this rank.
     pub fn close(mut self) {
         // SAFETY: the requests are live, and the memory is freed after the last of them has ended.
         unsafe {

@@ -1,8 +1,9 @@
-//! A queue for each rank of a host, in memory that they share. Any of them writes to it, and its rank reads.
+//! A queue for each rank of a host, in shared memory. Every rank of the host may write to a queue, and only its owner
+//! reads it.
 //!
-//! A queue is a ring of *slots*, and a ring of bytes for what does not fit in a slot. A writer takes its place in both
-//! with one compare-and-swap, fills it, and then stamps the slot with its number. The reader watches only the next
-//! slot, so a short message costs one line of cache, however many ranks there are.
+//! A queue is a ring of *slots*, and a ring of bytes for messages that do not fit in a slot. A writer reserves space in
+//! both rings with one compare-and-swap, fills that space, and then stamps the slot with its sequence number. The
+//! reader polls only the next slot, so a short message costs one cache line, however many ranks there are.
 
 use std::fs::File;
 use std::io;
@@ -36,21 +37,21 @@ impl Position {
         u64::from(self.slots) << 32 | u64::from(self.bytes)
     }
 
-    fn is_within_a_round_of(self, freed: Self) -> bool {
+    fn fits_after(self, freed: Self) -> bool {
         self.slots.wrapping_sub(freed.slots) <= SLOTS && self.bytes.wrapping_sub(freed.bytes) <= BYTES
     }
 }
 
-/// Processors fetch lines in pairs.
+/// A counter is aligned to two cache lines, since processors fetch lines in pairs.
 #[repr(C, align(128))]
 struct Counter(AtomicU64);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Label {
-    /// The writer's place among the ranks of the host.
+    /// The writer's index among the ranks of the host.
     pub from: u32,
-    /// The position of the bytes once these are taken.
+    /// The position in the ring of bytes just after this message.
     end: u32,
     pub tag: u16,
     length: u16,
@@ -75,17 +76,18 @@ pub(super) struct Queues {
     memory: MmapRaw,
     own: usize,
     read: Position,
-    /// Where this rank has left each queue, and what its reader had freed when this rank last looked.
+    /// For each queue, the value of `taken` after this rank's last write, and the value of `freed` that it last read.
     seen: Vec<(u64, Position)>,
 }
 
-/// The bytes of the ring that a message takes.
+/// Returns how much of the ring of bytes a message takes.
 fn room_for(length: usize) -> u32 {
     if length <= INLINE { 0 } else { length.next_multiple_of(ALIGNMENT) as u32 }
 }
 
 impl Queues {
-    /// The file for so many. It leaves most of the room to MPI.
+    /// Creates the file for this many ranks. This fails if the file would take over a quarter of the free space, which
+    /// MPI also needs.
     pub fn create(ranks: usize) -> io::Result<NamedTempFile> {
         let stats = nix::sys::statvfs::statvfs(FOLDER)?;
         let bytes = (ranks * size_of::<Queue>()) as u64;
@@ -96,10 +98,11 @@ impl Queues {
         file.as_file().set_len(bytes).map(|()| file)
     }
 
-    /// No rank writes until all have opened it.
+    /// Maps the file. No rank may push until all ranks have opened it.
     pub fn open(path: &Path, own: usize, ranks: usize) -> io::Result<Self> {
         let file = File::options().read(true).write(true).open(path)?;
-        // The pages are taken now, and near their reader. Later a full folder would be a crash.
+        // Writing allocates the pages now, on the reader's NUMA node. A later page fault in a full `/dev/shm` would be
+        // a crash.
         std::os::unix::fs::FileExt::write_all_at(
             &file,
             &vec![0; size_of::<Queue>()],
@@ -116,7 +119,7 @@ impl Queues {
         self.memory.as_mut_ptr().cast::<Queue>().wrapping_add(place)
     }
 
-    /// A slot, and where the bytes of its message lie.
+    /// Returns the addresses of a slot and of its message's bytes.
     #[inline(always)]
     fn locate(&self, place: usize, number: u32, end: u32, length: usize) -> (*mut Slot, *mut u8) {
         let queue = self.queue(place);
@@ -135,7 +138,7 @@ impl Queues {
         }
     }
 
-    /// False if that queue is full.
+    /// Appends a message to the queue of `to`. Returns false if that queue is full.
     #[inline]
     pub fn push(&mut self, to: usize, tag: u16, bytes: &[u8]) -> bool {
         assert!(bytes.len() <= FRAME_LIMIT);
@@ -150,12 +153,12 @@ impl Queues {
             let left = BYTES - start.bytes % BYTES;
             let bytes = start.bytes.wrapping_add(if room > left { left + room } else { room });
             let end = Position { slots: start.slots.wrapping_add(1), bytes };
-            // After others have written, what this rank saw may be so old that it has wrapped round.
-            if start.word() != *left_at || !end.is_within_a_round_of(*known) {
+            // If other ranks have written since, the cached `freed` may be so old that the counter has wrapped round.
+            if start.word() != *left_at || !end.fits_after(*known) {
                 *known = Position::of(freed.load(Ordering::Acquire));
             }
-            if !end.is_within_a_round_of(*known) {
-                // Unless it is full, others have written and the reader has passed `start`.
+            if !end.fits_after(*known) {
+                // Either the queue is full, or other ranks have written and the reader has passed `start`.
                 let now = taken.load(Ordering::Relaxed);
                 if now == start.word() {
                     return false;
@@ -170,7 +173,7 @@ impl Queues {
         };
         *left_at = end.word();
         let (slot, target) = self.locate(to, start.slots, end.bytes, bytes.len());
-        // SAFETY: the slot and the bytes are ours: the reader has freed them, and looks at neither before the stamp.
+        // SAFETY: we own the slot and the bytes: the reader has freed them, and reads neither before the stamp.
         unsafe {
             target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
             (*slot).label = Label { from: self.own as u32, end: end.bytes, tag, length: bytes.len() as u16 };
@@ -179,7 +182,7 @@ impl Queues {
         true
     }
 
-    /// The oldest message in this rank's queue.
+    /// Returns the oldest message in this rank's queue.
     #[inline(always)]
     pub fn front(&self) -> Option<(Label, &[u8])> {
         let (slot, _) = self.locate(self.own, self.read.slots, 0, 0);
@@ -192,7 +195,7 @@ impl Queues {
         }
     }
 
-    /// The label is that of the front.
+    /// Frees the oldest message. `label` must be the one that [`Self::front`] returned.
     #[inline(always)]
     pub fn pop(&mut self, label: Label) {
         self.read = Position { slots: self.read.slots.wrapping_add(1), bytes: label.end };

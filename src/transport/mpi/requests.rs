@@ -21,14 +21,14 @@ impl<Owner> Requests<Owner> {
 
     /// # Safety
     ///
-    /// The request is live, and its memory is valid until `owner` is handed over.
+    /// The request is live, and its memory stays valid for as long as `owner` is held here.
     pub unsafe fn push(&mut self, handle: ffi::MPI_Request, owner: Owner) {
         self.handles.push(handle);
         self.owners.push(owner);
     }
 
-    /// Hands over the owner of each request that has ended. Open MPI looks at them first and moves messages afterwards,
-    /// so only a second call tells what the first has done.
+    /// Passes the owner of each completed request to `ended`. Open MPI tests the requests first and makes progress
+    /// afterwards, so only a second test reports what the first has completed.
     #[inline]
     pub fn reap(&mut self, mut ended: impl FnMut(Owner)) {
         for _ in 0..2 {
@@ -57,7 +57,7 @@ impl<Owner> Requests<Owner> {
 }
 
 impl<Owner> Drop for Requests<Owner> {
-    /// MPI may use the memory of an unfinished request at any time, so that memory is never freed.
+    /// MPI may use the memory of an unfinished request at any time, so that memory is leaked.
     fn drop(&mut self) {
         self.owners.drain(..).for_each(std::mem::forget);
     }

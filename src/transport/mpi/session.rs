@@ -27,11 +27,11 @@ pub(crate) struct Session {
     communicator: MpiCommunicator,
     pub rank: Rank,
     pub size: usize,
-    /// Known once the host is surveyed.
-    neighbours: PeerLocality,
-    /// Until the transport takes it.
+    /// `survey_host` fills this in.
+    locality: PeerLocality,
+    /// The queues, and whether they may carry regions. `connector` takes them for the transport.
     shared_memory: Mutex<Option<(Queues, bool)>>,
-    _turn: MpiLock,
+    _mpi_lock: MpiLock,
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +41,8 @@ struct MpiCommunicator(ffi::MPI_Comm);
 unsafe impl Send for MpiCommunicator {}
 
 impl Session {
-    /// Collective over the communicator with this Fortran handle, or else over all processes.
+    /// Opens a session. The call is collective over the communicator with the Fortran handle `adopted`, or else over
+    /// `MPI_COMM_WORLD`.
     pub fn open(adopted: Option<i32>, on_another_thread: bool) -> Result<Self> {
         let mpi_lock = MpiLock::take();
         let mut rank = 0;
@@ -69,13 +70,13 @@ impl Session {
             communicator,
             rank: Rank(rank as usize),
             size: size as usize,
-            neighbours: PeerLocality::default(),
+            locality: PeerLocality::default(),
             shared_memory: Mutex::default(),
-            _turn: mpi_lock,
+            _mpi_lock: mpi_lock,
         })
     }
 
-    /// Sets a variable for the programs that this process starts.
+    /// Sets an environment variable for the programs that this process starts.
     pub fn export(&self, name: &str, value: &str) {
         if std::env::var_os(name).is_none_or(|old| old != value) {
             // SAFETY: Rust's own readers take a lock. C code on another thread does not, and could not have run beside
@@ -88,7 +89,8 @@ impl Session {
         !is_finalized()
     }
 
-    /// Collective. Messages carry no type information, so ranks of different builds would misread each other.
+    /// Checks collectively that all ranks run one build. Messages carry no type information, so ranks of different
+    /// builds would misread each other.
     pub fn check_builds(&self) -> Result<()> {
         let own = build::build_fingerprint()?;
         let mut first = own;
@@ -104,7 +106,8 @@ impl Session {
         }
     }
 
-    /// Collective. A launcher binds each rank to some cores, so the host's cores are the union of its ranks'.
+    /// Finds out collectively which ranks share this host, and sets up their queues. A launcher binds each rank to some
+    /// cores, so the host's cores are the union of its ranks' cores.
     pub fn survey_host(&mut self, shares_memory: bool) -> (Host, HostPosition) {
         let own = affinity();
         let mut host = Host::detect();
@@ -126,9 +129,9 @@ impl Session {
             let from = member.as_ptr().cast();
             let to = members.as_mut_ptr().cast();
             call!(MPI_Allgather(from, 2, ffi::RSMPI_UINT64_T, to, 2, ffi::RSMPI_UINT64_T, local));
-            self.neighbours.ranks = members.iter().map(|&[rank, _]| Rank(rank as usize)).collect();
+            self.locality.ranks = members.iter().map(|&[rank, _]| Rank(rank as usize)).collect();
             let own_pieces = eager_pieces();
-            let least = (&raw mut self.neighbours.eager_pieces).cast();
+            let least = (&raw mut self.locality.eager_pieces).cast();
             call!(MPI_Allreduce((&raw const own_pieces).cast(), least, 1, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, local));
             self.shared_memory = share_memory(local, self.position_on_host(), ranks as usize, shares_memory).into();
             call!(MPI_Comm_free(&mut local));
@@ -137,15 +140,15 @@ impl Session {
         host.cores = cores.max(host.cores).min(host.quota.unwrap_or(usize::MAX).max(1));
         host.ranks = ranks as usize;
         let sharers = members.iter().filter(|&&[_, theirs]| theirs == view).count();
-        (host, HostPosition { first: self.neighbours.ranks[0], sharers, number: self.position_on_host() })
+        (host, HostPosition { first: self.locality.ranks[0], sharers, number: self.position_on_host() })
     }
 
-    /// Once the host is surveyed.
+    /// The result is valid once `survey_host` has found the host's ranks.
     fn position_on_host(&self) -> usize {
-        self.neighbours.ranks.partition_point(|&rank| rank < self.rank)
+        self.locality.ranks.partition_point(|&rank| rank < self.rank)
     }
 
-    /// Collective: gives every rank the bytes of rank 0, which are few.
+    /// Returns rank 0's bytes on every rank. The call is collective, and is meant for short data.
     pub fn broadcast(&self, mut bytes: Vec<u8>) -> Vec<u8> {
         let mut length = bytes.len() as i32;
         // SAFETY: each buffer has the length given.
@@ -157,7 +160,7 @@ impl Session {
         bytes
     }
 
-    /// Waits until rank 0 takes them, so that it never holds more than one rank's.
+    /// Sends synchronously, so that rank 0 never holds more than one rank's report.
     pub fn send_to_root(&self, bytes: &[u8]) {
         let length = c_int::try_from(bytes.len()).expect("a rank's findings are limited");
         // SAFETY: the buffer has the length given.
@@ -183,31 +186,31 @@ impl Session {
         }
     }
 
-    /// Collective. The result makes the transport, on the thread that calls it. This thread leaves MPI alone until that
-    /// one is done.
+    /// Returns a function that creates the transport on the thread that calls it. This call is collective. The current
+    /// thread must not call MPI again until that thread is done.
     pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
         // SAFETY: the communicator is live.
         let communicator = unsafe { duplicate(self.communicator.0) };
-        let neighbours = self.neighbours.clone();
+        let locality = self.locality.clone();
         let queues = lock(&self.shared_memory).take();
         let size = self.size;
         move || {
             let whole = communicator;
             let shared_memory =
-                queues.map(|(queues, regions)| SharedMemoryLinks::new(queues, neighbours.ranks.clone(), regions));
-            Box::new(Endpoint::new(whole.0, size, neighbours, shared_memory))
+                queues.map(|(queues, regions)| SharedMemoryLinks::new(queues, locality.ranks.clone(), regions));
+            Box::new(Endpoint::new(whole.0, size, locality, shared_memory))
         }
     }
 
-    /// Collective, after a job that has ended well.
+    /// Ends the session collectively, after a successful job.
     pub fn close(mut self) {
         // SAFETY: the communicator is this session's own, and is not used again.
         unsafe { call!(MPI_Comm_free(&mut self.communicator.0)) };
     }
 
-    /// Ends the job with one report, even if all ranks fail alike: higher ranks wait longer, and whoever reports
-    /// tells the others not to. That rank runs `last_words`.
-    pub fn abort(&self, error: &Error, last_words: impl FnOnce()) -> ! {
+    /// Aborts the job with one report, even if all ranks fail in the same way: higher ranks wait longer, and the rank
+    /// that reports tells the others not to. Only that rank runs `before_abort`.
+    pub fn abort(&self, error: &Error, before_abort: impl FnOnce()) -> ! {
         let deadline = Instant::now() + REPORT_DELAY.mul_f64(self.rank.0 as f64 / (self.rank.0 + 4) as f64);
         let communicator = self.communicator.0;
         let mut heard = 0;
@@ -216,7 +219,7 @@ impl Session {
             let any = ffi::RSMPI_ANY_SOURCE;
             let ignore = ffi::RSMPI_STATUS_IGNORE;
             loop {
-                // The first probe may only move the word in from the network.
+                // The first probe may only make progress, without reporting the message that it has fetched.
                 for _ in 0..2 {
                     ffi::MPI_Iprobe(any, REPORTED_TAG, communicator, &mut heard, ignore);
                 }
@@ -226,7 +229,7 @@ impl Session {
                 std::thread::sleep(Duration::from_millis(1));
             }
             if heard != 0 {
-                // The reporter's abort ends this process. Another would only add to the launcher's noise.
+                // The reporting rank's abort ends this process. A second abort would only add to the launcher's output.
                 std::thread::sleep(Duration::from_secs(5));
                 self.abort_now(error);
             }
@@ -235,7 +238,7 @@ impl Session {
                 ffi::MPI_Isend(null(), 0, ffi::RSMPI_UINT8_T, peer as c_int, REPORTED_TAG, communicator, &mut request);
             }
         }
-        last_words();
+        before_abort();
         self.abort_now(error)
     }
 
@@ -244,14 +247,14 @@ impl Session {
         error.report();
         // MPICH's launcher drops the output that it has not passed on by the abort.
         std::thread::sleep(Duration::from_millis(100));
-        // SAFETY: MPI has been started, and this call does not come back.
+        // SAFETY: MPI has been started, and this call does not return.
         unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
         std::process::exit(1)
     }
 }
 
-/// Collective over the ranks of a host. They get queues only if all want them and can open them; beside those is
-/// whether regions may go there.
+/// Sets up the queues in shared memory, collectively over the ranks of a host. The ranks get queues only if all of them
+/// want them and can open them. The flag in the result says whether the queues may carry regions.
 ///
 /// # Safety
 ///
@@ -269,7 +272,7 @@ unsafe fn share_memory(host: ffi::MPI_Comm, own: usize, ranks: usize, is_wanted:
         let own = [queues.is_some(), !cuda_aware::says_so()].map(u8::from);
         let mut all = [0_u8; 2];
         call!(MPI_Allreduce(own.as_ptr().cast(), all.as_mut_ptr().cast(), 2, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, host));
-        // The file loses its name here, and its memory with the last rank.
+        // The file is unlinked here, and its memory is freed when the last rank unmaps it.
         queues.filter(|_| all[0] == 1).map(|queues| (queues, all[1] == 1))
     }
 }
@@ -292,7 +295,7 @@ unsafe fn duplicate(original: ffi::MPI_Comm) -> MpiCommunicator {
 /// MPI has been started.
 unsafe fn from_fortran(handle: i32) -> Result<ffi::MPI_Comm> {
     let mut is_inter = 0;
-    // SAFETY: any integer may be converted. For one that names nothing, Open MPI gives a null pointer, and MPICH a
+    // SAFETY: any integer may be converted. For one that names nothing, Open MPI returns a null pointer, and MPICH a
     // handle that it checks itself. Both are valid values of the type.
     unsafe {
         let communicator = ffi::RSMPI_Comm_f2c(handle);
@@ -332,7 +335,8 @@ fn is_finalized() -> bool {
     finalized != 0
 }
 
-/// Finalising waits for all ranks, so a process that exits in the middle of a job leaves it to the launcher.
+/// Finalising waits for all ranks, so a process that exits in the middle of a job skips it, and the launcher ends the
+/// others.
 extern "C" fn finalize() {
     if !MpiLock::is_taken() && !is_finalized() {
         // SAFETY: MPI has been started and no job is using it.
@@ -340,7 +344,7 @@ extern "C" fn finalize() {
     }
 }
 
-/// One bit for each core that this process may run on; none where the system does not say.
+/// Returns one bit for each core that this process may run on, or no bits if the system does not say.
 fn affinity() -> [u64; 16] {
     #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
     let mut mask = [0; 16];

@@ -1,7 +1,8 @@
 //! Frames and short regions between the ranks of one host. They go through [`Queues`], and MPI sees none of them.
 //!
-//! A receiver has to empty its queue, also of regions that it has no receive for. So that those do not pile up, it
-//! sends *receipts* for the ones that have met their receive, and a send is not complete while it is too far ahead.
+//! A receiver has to empty its queue, even of regions for which no receive is posted yet. Backpressure keeps those from
+//! piling up: the receiver sends *receipts* for the regions that it has matched with a receive, and a send does not
+//! complete while the sender is too far ahead of the receipts.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -12,24 +13,28 @@ use crate::base::Rank;
 use crate::transport::region::Region;
 use crate::transport::{FRAME_LIMIT, Tag, TransferId};
 
-/// No channel has this tag.
+/// The tag of frames, which no channel has.
 const FRAME: u16 = u16::MAX;
 
-/// Added to a channel's tag. One stands for so many regions, and a sender may be twice as many ahead.
+/// A receipt's tag is its channel's tag plus this.
 const RECEIPT: u16 = 1 << 15;
-const REGIONS_A_RECEIPT: usize = 16;
 
-/// A region whose receive is not posted yet stays in the queue for so many looks, before it is copied out of the way.
-const PATIENCE: u32 = 16;
+/// One receipt acknowledges this many regions, and a sender may be twice as many ahead.
+const REGIONS_PER_RECEIPT: usize = 16;
 
-/// What has found its queue full.
+/// A region whose receive is not posted yet stays in the queue for this many polls. Then it is copied out, so that it
+/// does not block the messages behind it.
+const UNMATCHED_POLLS: u32 = 16;
+
+/// A message that waits because the receiver's queue was full.
 enum Waiting {
     /// A frame or a receipt.
     Bytes(u16, Vec<u8>),
     Region(Tag, Region, TransferId),
 }
 
-/// The two sides of a channel that have not met yet. One of them is always empty.
+/// The receiver's side of a channel: the regions and receives that have not been matched yet. One of the queues is
+/// always empty.
 #[derive(Default)]
 struct Unmatched {
     early: VecDeque<Vec<u8>>,
@@ -39,7 +44,7 @@ struct Unmatched {
 
 /// The sender's side of a channel.
 #[derive(Default)]
-struct Lead {
+struct SendWindow {
     without_receipt: usize,
     held: VecDeque<TransferId>,
 }
@@ -48,24 +53,24 @@ pub(super) struct SharedMemoryLinks {
     queues: Queues,
     /// The ranks of this host, in order.
     ranks: Vec<Rank>,
-    /// Not if one could lie in a GPU's memory.
+    /// False if a region could lie in a GPU's memory.
     takes_regions: bool,
     waiting: BTreeMap<usize, VecDeque<Waiting>>,
     channels: FxHashMap<(usize, Tag), Unmatched>,
-    leads: FxHashMap<(usize, Tag), Lead>,
+    windows: FxHashMap<(usize, Tag), SendWindow>,
     finished: Vec<TransferId>,
-    regions_under_way: usize,
-    looks: u32,
+    regions_in_flight: usize,
+    polls: u32,
 }
 
 fn bytes_of(region: &Region) -> &[u8] {
-    // SAFETY: by `Region::new` they are valid and nobody writes them. Those of this host's regions are the host's.
+    // SAFETY: by `Region::new` the bytes are valid and nobody writes them. By `takes_regions` they are not on a GPU.
     unsafe { std::slice::from_raw_parts(region.start(), region.len()) }
 }
 
 fn fill(region: &Region, bytes: &[u8]) {
     assert_eq!(region.len(), bytes.len(), "the two ends of a channel differ in length");
-    // SAFETY: by `Region::new` they are ours alone.
+    // SAFETY: by `Region::new` we have exclusive access to the bytes.
     unsafe { region.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
 }
 
@@ -77,20 +82,21 @@ impl SharedMemoryLinks {
             takes_regions,
             waiting: Default::default(),
             channels: Default::default(),
-            leads: Default::default(),
+            windows: Default::default(),
             finished: Default::default(),
-            regions_under_way: 0,
-            looks: 0,
+            regions_in_flight: 0,
+            polls: 0,
         }
     }
 
-    /// Its place among the ranks of this host.
+    /// Returns the rank's index among the ranks of this host.
     #[inline]
     pub fn place(&self, rank: Rank) -> Option<usize> {
         self.ranks.binary_search(&rank).ok()
     }
 
-    /// The same, if this region goes here. Both ends know its length, so they agree.
+    /// Like [`Self::place`], but only if this region goes through shared memory. Both ends know its length, so they
+    /// agree.
     pub fn place_for(&self, rank: Rank, region: &Region) -> Option<usize> {
         self.place(rank).filter(|_| self.takes_regions && region.len() <= FRAME_LIMIT)
     }
@@ -101,7 +107,7 @@ impl SharedMemoryLinks {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.regions_under_way > 0 || !self.waiting.is_empty()
+        self.regions_in_flight > 0 || !self.waiting.is_empty()
     }
 
     #[inline]
@@ -133,15 +139,15 @@ impl SharedMemoryLinks {
     }
 
     pub fn send_region(&mut self, to: usize, tag: Tag, region: Region, id: TransferId) {
-        self.regions_under_way += 1;
+        self.regions_in_flight += 1;
         if self.is_backed_up(to) || !self.queues.push(to, tag.0, bytes_of(&region)) {
             return self.waiting.entry(to).or_default().push_back(Waiting::Region(tag, region, id));
         }
-        self.leads.entry((to, tag)).or_default().add(id, &mut self.finished);
+        self.windows.entry((to, tag)).or_default().add(id, &mut self.finished);
     }
 
     pub fn receive_region(&mut self, from: usize, tag: Tag, region: Region, id: TransferId) {
-        self.regions_under_way += 1;
+        self.regions_in_flight += 1;
         let channel = self.channels.entry((from, tag)).or_default();
         let Some(bytes) = channel.early.pop_front() else { return channel.posted.push_back((region, id)) };
         fill(&region, &bytes);
@@ -160,13 +166,13 @@ impl SharedMemoryLinks {
     pub fn progress(&mut self, finished: &mut Vec<TransferId>) {
         if self.is_busy() || self.queues.front().is_some_and(|(label, _)| label.tag != FRAME) {
             self.send_waiting();
-            self.take_regions(PATIENCE);
-            self.regions_under_way -= self.finished.len();
+            self.take_regions(UNMATCHED_POLLS);
+            self.regions_in_flight -= self.finished.len();
             finished.append(&mut self.finished);
         }
     }
 
-    /// The next look may be long in coming, and must not find a region in the way of a frame.
+    /// Prepares for a sleep. The next poll may be a long time away, and must not find a frame blocked behind a region.
     pub fn rest(&mut self) {
         self.take_regions(0);
     }
@@ -179,19 +185,19 @@ impl SharedMemoryLinks {
             };
             while let Some(sent) = waiting.pop_front_if(&mut has_left) {
                 if let Waiting::Region(tag, _, id) = sent {
-                    self.leads.entry((to, tag)).or_default().add(id, &mut self.finished);
+                    self.windows.entry((to, tag)).or_default().add(id, &mut self.finished);
                 }
             }
             !waiting.is_empty()
         });
     }
 
-    fn take_regions(&mut self, backpressure: u32) {
+    fn take_regions(&mut self, max_polls: u32) {
         while let Some((label, bytes)) = self.queues.front().filter(|(label, _)| label.tag != FRAME) {
             let from = label.from as usize;
             let tag = Tag(label.tag % RECEIPT);
             if label.tag >= RECEIPT {
-                self.leads.entry((from, tag)).or_default().take_receipt(&mut self.finished);
+                self.windows.entry((from, tag)).or_default().take_receipt(&mut self.finished);
             } else {
                 let channel = self.channels.entry((from, tag)).or_default();
                 match channel.posted.pop_front() {
@@ -199,9 +205,9 @@ impl SharedMemoryLinks {
                         fill(&region, bytes);
                         let is_due = channel.count_match();
                         self.finish_receive(from, tag, id, is_due);
-                        self.looks = 0;
+                        self.polls = 0;
                     }
-                    None if self.looks < backpressure => return self.looks += 1,
+                    None if self.polls < max_polls => return self.polls += 1,
                     None => channel.early.push_back(bytes.into()),
                 }
             }
@@ -211,23 +217,23 @@ impl SharedMemoryLinks {
 }
 
 impl Unmatched {
-    /// Whether a receipt is due.
+    /// Counts a matched region, and returns whether a receipt is due.
     fn count_match(&mut self) -> bool {
         self.matched += 1;
-        self.matched.is_multiple_of(REGIONS_A_RECEIPT)
+        self.matched.is_multiple_of(REGIONS_PER_RECEIPT)
     }
 }
 
-impl Lead {
-    /// This one is in the receiver's queue.
+impl SendWindow {
+    /// Records a region that has entered the receiver's queue. Its send completes at once unless the window is full.
     fn add(&mut self, id: TransferId, finished: &mut Vec<TransferId>) {
         self.without_receipt += 1;
-        if self.without_receipt > 2 * REGIONS_A_RECEIPT { self.held.push_back(id) } else { finished.push(id) }
+        if self.without_receipt > 2 * REGIONS_PER_RECEIPT { self.held.push_back(id) } else { finished.push(id) }
     }
 
     fn take_receipt(&mut self, finished: &mut Vec<TransferId>) {
-        self.without_receipt -= REGIONS_A_RECEIPT;
-        finished.extend(self.held.drain(..self.held.len().min(REGIONS_A_RECEIPT)));
+        self.without_receipt -= REGIONS_PER_RECEIPT;
+        finished.extend(self.held.drain(..self.held.len().min(REGIONS_PER_RECEIPT)));
     }
 }
 
@@ -254,18 +260,18 @@ mod tests {
         let mut sent = Vec::new();
         let mut received = Vec::new();
         let mut begun = 0;
-        for mpi_lock in 0..2000 {
+        for step in 0..2000 {
             if begun == sent.len() {
                 sender.send_region(1, Tag(7), region(), id);
                 begun += 1;
             }
-            if mpi_lock % 10 == 0 {
+            if step % 10 == 0 {
                 receiver.receive_region(0, Tag(7), region(), id);
             }
             sender.progress(&mut sent);
             receiver.rest();
             receiver.progress(&mut received);
-            assert!(sent.len() <= received.len() + 2 * REGIONS_A_RECEIPT);
+            assert!(sent.len() <= received.len() + 2 * REGIONS_PER_RECEIPT);
         }
         assert_eq!(received.len(), 200);
     }

@@ -19,14 +19,14 @@ impl Kernel<1> for Count {
     }
 }
 
-/// The second run is timed. The first compiles, and fills the pools.
+/// Runs `work` twice, and times the second run. The first compiles kernels and fills the memory pools.
 async fn seconds(mut work: impl AsyncFnMut() -> ranktor::Result<()>) -> ranktor::Result<f64> {
     work().await?;
     let start = Instant::now();
     work().await.map(|()| start.elapsed().as_secs_f64())
 }
 
-/// Each figure with its key and its line. The copies move a quarter of the cube's bytes.
+/// Returns each figure with its JSON key and its line of text. Each copy moves a quarter of the cube's bytes.
 pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, f64, String)>, BoxError> {
     let grid = Grid::builder("cube", [edge; 3]).periodic([true; 3]).build(alone)?;
     let diffuse = Seven(grid.field("u").build()?);

@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use ranktor::prelude::*;
 
-/// The ranks' cubes stand in a row. A tenth as many rounds as are timed go first, to warm up.
+/// Returns the seconds for one exchange, with the ranks' cubes in a row. A warm-up of a tenth as many rounds precedes
+/// the timed ones.
 pub async fn seconds(world: &World, edge: usize) -> Result<f64, BoxError> {
     let size = [edge * world.size(), edge, edge];
     let cuts = (1..world.size()).map(|rank| rank * edge).collect();

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-/// As in a real program, a few words are fields of the message, and anything else is a `Bulk`.
+/// Chooses the payload's type as a real program would: 8, 16 or 32 bytes are fields of the message, and any other size
+/// is a `Bulk`.
 macro_rules! with_payload {
     ($bytes:expr, $run:ident($($argument:expr),*)) => {
         match $bytes {
@@ -38,12 +39,12 @@ fn need_two_ranks(world: &World) -> Result<(), BoxError> {
 /// Sends back each ball that it gets.
 struct Player {
     other: RemoteAddr<Self>,
-    /// On rank 0.
-    umpire: Option<Umpire>,
+    /// Only rank 0 times the rounds.
+    timing: Option<Timing>,
 }
 
-struct Umpire {
-    /// Negative while warming up.
+struct Timing {
+    /// The round is negative during the warm-up.
     round: i64,
     rounds: i64,
     start: Instant,
@@ -61,15 +62,15 @@ where
     type Result = ();
 
     fn handle(&mut self, ball: Ball<P>, _: &mut Context<Self>) {
-        if let Some(umpire) = self.umpire.take_if(|umpire| umpire.round == umpire.rounds) {
-            let _may_have_left = umpire.one_way.send(umpire.start.elapsed().as_secs_f64() / (2 * umpire.rounds) as f64);
+        if let Some(timing) = self.timing.take_if(|timing| timing.round == timing.rounds) {
+            let _may_have_left = timing.one_way.send(timing.start.elapsed().as_secs_f64() / (2 * timing.rounds) as f64);
             return;
         }
-        if let Some(umpire) = &mut self.umpire {
-            if umpire.round == 0 {
-                umpire.start = Instant::now();
+        if let Some(timing) = &mut self.timing {
+            if timing.round == 0 {
+                timing.start = Instant::now();
             }
-            umpire.round += 1;
+            timing.round += 1;
         }
         self.other.do_send(ball);
     }
@@ -77,7 +78,7 @@ where
 
 remote!(Player: Ball<[u64; 1]>, Ball<[u64; 2]>, Ball<[u64; 4]>, Ball<Bulk<u8>>);
 
-/// Seconds for one way of a ping-pong. A tenth as many rounds as are timed go first, to warm up.
+/// Returns the one-way time of a ping-pong in seconds. A warm-up of a tenth as many rounds precedes the timed ones.
 pub async fn one_way(world: &World, name: &str, bytes: usize) -> Result<f64, BoxError> {
     need_two_ranks(world)?;
     let rounds = ((1 << 30) / bytes).clamp(20, 100_000) as i64;
@@ -89,8 +90,8 @@ where
     Player: Accepts<Ball<P>>,
 {
     let (one_way, result) = oneshot::channel();
-    let umpire = (world.rank() == 0).then(|| Umpire { round: -rounds / 10, rounds, start: Instant::now(), one_way });
-    let players = Group::create(world, name, |players| Player { other: players.on(world.rank() ^ 1), umpire })?;
+    let timing = (world.rank() == 0).then(|| Timing { round: -rounds / 10, rounds, start: Instant::now(), one_way });
+    let players = Group::create(world, name, |players| Player { other: players.on(world.rank() ^ 1), timing })?;
     let mut seconds = None;
     if world.rank() == 0 {
         players.on(0).do_send(Ball(payload));
@@ -129,7 +130,7 @@ impl Handler<HowMany> for Basket {
 
 remote!(Basket: Ball<[u64; 1]>, Ball<[u64; 2]>, Ball<[u64; 4]>, Ball<Bulk<u8>>, HowMany);
 
-/// Timed from the first message sent to the word that the last was handled.
+/// Returns the message rate, timed from the first send to the reply that confirms that the last message was handled.
 pub async fn per_second(world: &World, bytes: usize) -> Result<f64, BoxError> {
     need_two_ranks(world)?;
     with_payload!(bytes, stream(world, ((1 << 32) / bytes).clamp(20, 1_920_000)))

@@ -49,7 +49,7 @@ pub enum Bench {
         /// The size of a message, up to 1 GiB
         #[arg(default_value_t = LATENCY_BYTES, value_parser = up_to(LARGEST))]
         bytes: usize,
-        /// The way that it takes
+        /// The route of the multicast
         #[arg(long, value_enum, ignore_case = true, default_value_t = multicast::Way::Auto)]
         route: multicast::Way,
     },
@@ -109,7 +109,7 @@ pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -
             Bench::Kernel { edge } => {
                 let alone = world.split(world.rank(), 0).await?;
                 if world.rank() == 0 {
-                    kernel::measure(&alone, edge).await?.into_iter().for_each(|(key, race, line)| add(key, race, line));
+                    kernel::measure(&alone, edge).await?.into_iter().for_each(|(key, json, line)| add(key, json, line));
                 }
                 continue;
             }

@@ -40,14 +40,14 @@ impl<P: Payload> Handler<Roll<P>> for Member {
 
 remote!(Member: Roll<[u64; 1]>, Roll<[u64; 2]>, Roll<[u64; 4]>, Roll<Bulk<u8>>);
 
-/// Seconds for a round. A tenth as many as are timed go first, to warm up.
+/// Returns the seconds for one round. A warm-up of a tenth as many rounds precedes the timed ones.
 pub async fn seconds(world: &World, bytes: usize, way: Way) -> Result<f64, BoxError> {
     let rounds = ((1 << 30) / bytes).clamp(20, 100_000) / if world.size() > 2 { 10 } else { 1 };
     let route = [Route::Auto, Route::Ring, Route::Tree, Route::Direct][way as usize];
-    with_payload!(bytes, call_rolls(world, route, rounds))
+    with_payload!(bytes, time_rounds(world, route, rounds))
 }
 
-async fn call_rolls<P: Payload>(world: &World, route: Route, rounds: usize, payload: P) -> Result<f64, BoxError>
+async fn time_rounds<P: Payload>(world: &World, route: Route, rounds: usize, payload: P) -> Result<f64, BoxError>
 where
     Member: Accepts<Roll<P>>,
 {
@@ -57,9 +57,9 @@ where
         if round == rounds / 10 {
             start = Instant::now();
         }
-        let Sum(present) = all.reduce(Roll(payload.clone())).await?;
-        if present != world.size() {
-            return Err(format!("{present} of {} members have answered", world.size()).into());
+        let Sum(answered) = all.reduce(Roll(payload.clone())).await?;
+        if answered != world.size() {
+            return Err(format!("{answered} of {} members have answered", world.size()).into());
         }
     }
     Ok(world.broadcast(0, Some(start.elapsed().as_secs_f64() / rounds as f64)).await?)

@@ -1,16 +1,17 @@
-//! What a container may have taken from a job, each with what to set.
+//! Detects container limits that harm a job, and says which setting lifts each.
 
 use bytesize::ByteSize;
 use ranktor::{BoxError, TransportKind, World};
 
-/// Of `/dev/shm`, for each rank of a host. Open MPI 5 takes 16 MiB.
+/// The space in `/dev/shm` that each rank of a host needs. Open MPI 5 takes 16 MiB.
 const SHARED_MEMORY: u64 = 24 << 20;
 
-/// Open MPI 4 and 5 copy large messages in another way where one of these is so set.
+/// With one of these settings, Open MPI 4 or 5 copies large messages without `process_vm_readv`.
 const WITHOUT_COPIES: [(&str, &[&str]); 2] =
     [("OMPI_MCA_btl_vader_single_copy_mechanism", &["none", "emulated"]), ("OMPI_MCA_smsc", &["^cma"])];
 
-static KNOWN: u8 = 1;
+/// A byte that another rank tries to read from this process.
+static PROBE_BYTE: u8 = 1;
 
 fn small_shared_memory(ranks: usize) -> Option<String> {
     let stats = nix::sys::statvfs::statvfs("/dev/shm").ok()?;
@@ -50,10 +51,10 @@ fn forbidden_copies(_: u32, _: usize) -> Option<String> {
     None
 }
 
-/// Collective. Rank 0 gets the findings of all hosts, and the number of those.
+/// Returns the findings of all hosts, and the number of hosts. The call is collective.
 pub async fn findings(world: &World) -> Result<(Vec<String>, usize), BoxError> {
     let host = world.host();
-    let all = world.all_gather((host.name.clone(), std::process::id(), &raw const KNOWN as usize)).await?;
+    let all = world.all_gather((host.name.clone(), std::process::id(), &raw const PROBE_BYTE as usize)).await?;
     let here = Vec::from_iter((0..world.size()).filter(|&rank| all[rank].0 == host.name));
     let mut found = Vec::new();
     if here[0] == world.rank() && world.transport() != TransportKind::Sim {

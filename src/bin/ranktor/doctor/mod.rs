@@ -13,11 +13,11 @@ use serde_json::json;
 
 use crate::Report;
 
-/// MPI sends these two in different ways, and a container or a firewall may allow only the first.
+/// MPI sends these two sizes by different protocols, and a container or a firewall may allow only the first.
 const SMALL: usize = 8;
 const LARGE: usize = 8 << 20;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Echo;
 
@@ -38,7 +38,7 @@ impl Handler<Probe> for Echo {
 
 remote!(Echo: Probe);
 
-/// Round trips of one link.
+/// The round-trip times of one link.
 #[derive(Serialize, Deserialize)]
 struct Link {
     from: usize,
@@ -47,16 +47,16 @@ struct Link {
     large_us: f64,
 }
 
-/// The best of three, since the first also sets the link up.
+/// Returns the best of three round trips in microseconds, since the first also sets up the link.
 async fn round_trip(world: &World, echo: RemoteAddr<Echo>, bytes: usize) -> Result<f64, BoxError> {
     let pattern = |index: usize| ((index + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ world.rank() as u64;
     let (sent, mut best): (Bulk<u64>, _) = ((0..bytes / 8).map(pattern).collect(), Duration::MAX);
     let message = format!("a message of {} to rank {}", ByteSize(bytes as u64), echo.rank());
     for _ in 0..3 {
         let start = Instant::now();
-        let reply = actix::clock::timeout(PATIENCE, echo.send(Probe(sent.clone()))).await;
+        let reply = actix::clock::timeout(TIMEOUT, echo.send(Probe(sent.clone()))).await;
         let back = reply
-            .map_err(|_| format!("{message} got no answer in {PATIENCE:?}; check the network between their hosts"))??;
+            .map_err(|_| format!("{message} got no answer in {TIMEOUT:?}; check the network between their hosts"))??;
         best = best.min(start.elapsed());
         if back != sent {
             return Err(format!("{message} came back changed").into());
@@ -92,7 +92,7 @@ async fn try_halo(world: &World, is_direct: bool) -> Result<(), BoxError> {
     Ok(())
 }
 
-/// Runs a kernel there, and says what it is.
+/// Runs a kernel on this rank's device, and returns a description of the device.
 async fn try_device(world: &World) -> Result<String, BoxError> {
     let device = Device::local(world);
     let info = device.info().await?;
@@ -119,7 +119,7 @@ async fn try_device(world: &World) -> Result<String, BoxError> {
 }
 
 pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut Report) -> Result<(), BoxError> {
-    // These are said at once, since they may be why the ring fails.
+    // The findings are printed at once, since they may explain why the ring fails.
     let (findings, hosts) = container::findings(world).await?;
     findings.iter().filter(|_| world.rank() == 0).for_each(|finding| eprintln!("warning: {finding}"));
     report.figures.insert("findings".into(), json!(findings));
@@ -183,7 +183,7 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
     Ok(())
 }
 
-/// `0-3, 8`.
+/// Formats sorted ranks as ranges, such as `0-3, 8`.
 fn spans(ranks: &[usize]) -> String {
     let span = |run: &[usize]| match run {
         [first, .., last] => format!("{first}-{last}"),

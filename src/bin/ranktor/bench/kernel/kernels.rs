@@ -1,4 +1,4 @@
-//! The kernels that are raced.
+//! The kernels that are compared with plain loops.
 
 use ranktor::prelude::*;
 

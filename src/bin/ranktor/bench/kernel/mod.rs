@@ -1,7 +1,7 @@
 //! Kernels and reductions against plain loops, on one rank's processor and the same instruction set.
 //!
-//! Neither side exchanges or refills a halo. Both take the same steps from the same values, and must end alike. To show
-//! that a plain loop is vectorised, it is also timed in a form that cannot be.
+//! Neither side exchanges or refills a halo. Both take the same steps from the same values, and must reach the same
+//! result. To show that a plain loop is vectorised, it is also timed in a form that cannot be.
 
 mod kernels;
 mod plain;
@@ -22,7 +22,7 @@ const ROUNDS: usize = 15;
 const CELLS: usize = 1 << 23;
 const MOST_STEPS: usize = 64;
 
-struct Race {
+struct Case {
     cells: usize,
     steps: usize,
 }
@@ -33,8 +33,9 @@ fn time(work: impl FnOnce()) -> Duration {
     start.elapsed()
 }
 
-impl Race {
-    /// The three take turns. Before it is timed, each side runs once to get its arrays back into the cache.
+impl Case {
+    /// Times the three forms, interleaved. The kernel and the plain loop each run once untimed first, to bring their
+    /// arrays back into the cache.
     async fn run(
         &self,
         mut ours: impl AsyncFnMut() -> ranktor::Result<()>,
@@ -68,7 +69,7 @@ fn noise<const D: usize>(cell: [usize; D]) -> f64 {
     (cell.iter().fold(7, |hash: usize, at| (hash + at).wrapping_mul(2_654_435_761) >> 7) % 1024) as f64 / 1024.0
 }
 
-/// A field and a plain array with the same values, and zeros round them.
+/// Returns a field and a plain array with the same values, surrounded by zeros.
 async fn pair<T: Element, const D: usize>(
     grid: &Grid<D>,
     name: &str,
@@ -92,7 +93,7 @@ where
 }
 
 async fn stencil<K: Kernel<3>>(
-    (race, grid, simd): (&Race, &Grid<3>, Simd),
+    (case, grid, simd): (&Case, &Grid<3>, Simd),
     kernel: fn(Field<f64, 3>) -> K,
     loops: [plain::Stencil; 2],
 ) -> Result<Json, BoxError> {
@@ -100,18 +101,18 @@ async fn stencil<K: Kernel<3>>(
     let kernel = kernel(u.clone());
     let mut arrays = from_fn::<_, 2, _>(|_| [padded.clone(), padded.clone()]);
     let steps = |form: usize, [from, to]: &mut [Padded<f64>; 2]| {
-        for _ in 0..race.steps {
+        for _ in 0..case.steps {
             loops[form](simd, from, to);
             std::mem::swap(from, to);
         }
     };
     let [plain, scalar] = &mut arrays;
     let figures =
-        race.run(async || grid.iterate(&kernel, race.steps).await, || steps(0, plain), || steps(1, scalar)).await?;
+        case.run(async || grid.iterate(&kernel, case.steps).await, || steps(0, plain), || steps(1, scalar)).await?;
     compare(&u, &plain[0]).await.map(|()| figures)
 }
 
-async fn lattice(race: &Race, grid: &Grid<2>, simd: Simd) -> Result<Json, BoxError> {
+async fn lattice(case: &Case, grid: &Grid<2>, simd: Simd) -> Result<Json, BoxError> {
     let (mask, plain_mask) = pair(grid, "mask", |cell| u8::from(noise(cell) < 0.1)).await?;
     let mut pairs = Vec::new();
     for i in 0..9 {
@@ -120,14 +121,14 @@ async fn lattice(race: &Race, grid: &Grid<2>, simd: Simd) -> Result<Json, BoxErr
     let kernel = kernels::Lattice { f: from_fn(|i| pairs[i].0.clone()), mask };
     let [mut plain, mut scalar] = from_fn(|_| from_fn::<_, 2, _>(|_| from_fn(|i| pairs[i].1.clone())));
     let steps = |form: fn(Simd, &Padded<u8>, &plain::Nine, &mut plain::Nine), [from, to]: &mut [plain::Nine; 2]| {
-        for _ in 0..race.steps {
+        for _ in 0..case.steps {
             form(simd, &plain_mask, from, to);
             std::mem::swap(from, to);
         }
     };
-    let ours = async || grid.iterate(&kernel, race.steps).await;
+    let ours = async || grid.iterate(&kernel, case.steps).await;
     let figures =
-        race.run(ours, || steps(plain::lattice::<false>, &mut plain), || steps(plain::lattice::<true>, &mut scalar));
+        case.run(ours, || steps(plain::lattice::<false>, &mut plain), || steps(plain::lattice::<true>, &mut scalar));
     let figures = figures.await?;
     for (field, plain) in kernel.f.iter().zip(&plain[0]) {
         compare(field, plain).await?;
@@ -135,39 +136,40 @@ async fn lattice(race: &Race, grid: &Grid<2>, simd: Simd) -> Result<Json, BoxErr
     Ok(figures)
 }
 
-/// The values are multiples of 2^-10, so any order of additions gives the same. Neither side has a halo.
+/// The values are multiples of 2^-10, so every order of additions has the same result. Neither side has a halo.
 async fn reduction(
-    race: &Race,
+    case: &Case,
     mut ours: impl AsyncFnMut() -> ranktor::Result<f64>,
     plain: impl Fn(bool) -> f64,
 ) -> Result<Json, BoxError> {
     let mut result = 0.0;
     let ours = async || {
-        for _ in 0..race.steps {
+        for _ in 0..case.steps {
             result = ours().await?;
         }
         Ok(())
     };
     let steps =
-        |is_scalar| (0..race.steps).for_each(|_| _ = std::hint::black_box(plain(std::hint::black_box(is_scalar))));
-    let figures = race.run(ours, || steps(false), || steps(true)).await?;
+        |is_scalar| (0..case.steps).for_each(|_| _ = std::hint::black_box(plain(std::hint::black_box(is_scalar))));
+    let figures = case.run(ours, || steps(false), || steps(true)).await?;
     if result == plain(false) { Ok(figures) } else { Err("a reduction differs from the plain loop's".into()) }
 }
 
-/// Each race with its key and its line. The lattice is a square with as many bytes as the cube.
+/// Returns each comparison with its JSON key and its line of text. The lattice is a square with as many bytes as the
+/// cube.
 pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, Json, String)>, BoxError> {
     if Device::local(alone).info().await?.kind != DeviceKind::Host {
         return Err("this measures the processor; set RANKTOR_DEVICE=host".into());
     }
-    let race = |cells: usize, weight: usize| Race { cells, steps: (CELLS / cells / weight).clamp(2, MOST_STEPS) };
+    let case = |cells: usize, weight: usize| Case { cells, steps: (CELLS / cells / weight).clamp(2, MOST_STEPS) };
     let cube = Grid::builder("cube", [edge; 3]).build(alone)?;
     let side = edge.pow(3).div_ceil(9).isqrt();
     let simd = alone.simd();
-    let setting = (&race(edge.pow(3), 1), &cube, simd);
+    let setting = (&case(edge.pow(3), 1), &cube, simd);
     let seven = stencil(setting, kernels::Seven, [plain::seven::<false>, plain::seven::<true>]).await?;
     let all =
         stencil(setting, kernels::TwentySeven, [plain::twenty_seven::<false>, plain::twenty_seven::<true>]).await?;
-    let masked = lattice(&race(side * side, 9), &Grid::builder("square", [side; 2]).build(alone)?, simd).await?;
+    let masked = lattice(&case(side * side, 9), &Grid::builder("square", [side; 2]).build(alone)?, simd).await?;
 
     let u = cube.field("u").halo(0).build()?;
     let v = cube.field("v").halo(0).build()?;
@@ -186,7 +188,7 @@ pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, Js
     let max = |scalar| plain::fold(simd, scalar, [&a], |most, [a]| if a > most { a } else { most }, f64::max);
     let max = reduction(setting.0, async || u.max().await, max).await?;
 
-    let races = [("7_point", seven), ("27_point", all), ("masked", masked), ("sum", sum), ("dot", dot), ("max", max)];
+    let cases = [("7_point", seven), ("27_point", all), ("masked", masked), ("sum", sum), ("dot", dot), ("max", max)];
     let describe = |(key, figures): (&'static str, Json)| {
         let [ratio, rate, gain] =
             ["ratio", "cells_per_s", "plain_over_scalar"].map(|key| figures[key].as_f64().unwrap_or(0.0));
@@ -196,5 +198,5 @@ pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, Js
         );
         (key, figures, line)
     };
-    Ok(races.map(describe).into())
+    Ok(cases.map(describe).into())
 }

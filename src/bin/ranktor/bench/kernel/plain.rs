@@ -1,5 +1,5 @@
-//! The same work as plain loops over slices, for the compiler to vectorise. With `SCALAR`, a barrier in each loop keeps
-//! it from that.
+//! The kernels' work as plain loops over slices, for the compiler to vectorise. With `SCALAR`, an optimisation barrier
+//! in each loop prevents that.
 
 #![expect(clippy::needless_range_loop, reason = "one index for many slices")]
 
@@ -10,7 +10,7 @@ use ranktor::{Simd, unrolled};
 
 use super::kernels::{VELOCITIES, WEIGHTS};
 
-/// A square or a cube with one cell round it.
+/// A square or a cube with a halo of one cell.
 #[derive(Clone)]
 pub struct Padded<T> {
     pub cells: Vec<T>,
@@ -25,13 +25,13 @@ impl<T> Padded<T> {
         Self { cells: cells.collect(), edge }
     }
 
-    /// With the cells at its two ends.
+    /// Returns a row with the halo cells at its two ends.
     #[inline(always)]
     fn row(&self, plane: usize, row: usize) -> &[T] {
         &self.cells[(plane * (self.edge + 2) + row) * (self.edge + 2)..][..self.edge + 2]
     }
 
-    /// Without them.
+    /// Returns a row without its halo cells.
     #[inline(always)]
     fn row_mut(&mut self, plane: usize, row: usize) -> &mut [T] {
         &mut self.cells[(plane * (self.edge + 2) + row) * (self.edge + 2) + 1..][..self.edge]
@@ -120,7 +120,7 @@ pub fn lattice<const SCALAR: bool>(simd: Simd, mask: &Padded<u8>, from: &Nine, t
     }
 }
 
-/// Each result is a parameter of its own, which tells the compiler that nothing else points at it.
+/// Each output row is a separate parameter, which tells the compiler that nothing aliases it.
 #[expect(clippy::too_many_arguments)]
 #[inline(always)]
 fn lattice_row<const SCALAR: bool>(
@@ -164,7 +164,7 @@ fn lattice_row<const SCALAR: bool>(
     }
 }
 
-/// Folds arrays of numbers that are not negative, in 32 partial results or in one.
+/// Folds arrays of non-negative numbers, with 32 partial results, or with one if `is_scalar` is set.
 pub fn fold<const N: usize>(
     simd: Simd,
     is_scalar: bool,
