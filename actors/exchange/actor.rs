@@ -1,4 +1,7 @@
-//! The exchange actor. It keeps the rank's plans and channels, and runs every exchange.
+//! The exchange actor, which keeps the rank's plans and channels and runs every exchange.
+//!
+//! A run waits for earlier operations on its memory, enqueues the local copies and the packing, and posts its messages
+//! once those are complete. When the last send and receive have ended, a callback enqueues the unpacking.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,24 +19,25 @@ use crate::base::{Error, Result, Site};
 use crate::rank::{Hold, RankState};
 
 pub(crate) enum PlanSource {
-    /// The plan is made on first use, and kept with its staging memory.
+    /// The plan is made on first use, and kept with its staging buffer.
     Kept(Box<dyn Planner>),
     /// The plan serves one run. The channels of its key are kept until the owner is forgotten.
     Once { key: u64, owner: u64, plan: Box<CommPlan>, staging: Arc<Scratch> },
 }
 
-/// Runs a plan. The run goes on if nobody listens.
+/// Asks the actor to run a plan. The run continues even if the receivers of `started` and `arrived` are dropped.
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(crate) struct RunPlan {
     pub plan: PlanSource,
     pub site: Site,
-    /// `None` if the plan has no copies, because its caller packs and unpacks on the host.
+    /// The operations under which the plan runs, or the reason why they could not start. `None` means that the plan has
+    /// no copies, because the caller packs and unpacks on the host.
     pub permission: Result<Option<Permission>>,
-    /// Told when the messages are posted, or for a stencil as soon as the packing is enqueued. After a failure it is
-    /// only dropped.
+    /// Signalled when the messages are posted, or for a stencil as soon as the packing is enqueued. After a failure the
+    /// sender is dropped without a signal, and `arrived` carries the error.
     pub started: Option<oneshot::Sender<()>>,
-    /// Told the fences that end the run.
+    /// Receives the fences that end the run, once the unpacking is enqueued.
     pub arrived: oneshot::Sender<Result<Vec<Fence>>>,
 }
 
@@ -57,7 +61,7 @@ impl Actor for ExchangeActor {
     type Context = Context<Self>;
 }
 
-/// The address of this rank's exchange actor. The clone of a bare `Addr` would allocate twice.
+/// The address of this rank's exchange actor. Cloning a bare `Addr` would allocate twice, hence the `Arc`.
 #[derive(Clone)]
 pub(crate) struct ExchangeHandle(Arc<Addr<ExchangeActor>>);
 
@@ -171,8 +175,8 @@ async fn start(rank_state: Rc<RankState>, key: u64, entry: Rc<PlanEntry>, run: R
         let prepared = prepared.clone();
         let operation = operation.clone();
         let hold = operation.is_none().then(|| Hold::new(&rank_state.handle));
-        // The waiting task runs only after the operation is released here. Waking it first lets the device take that
-        // release and the task's next request in one go.
+        // The waiting task runs only after the operation is released here. Waking it first lets the device actor handle
+        // that release and the task's next request in one batch.
         move || {
             let _may_have_left = arrived.send(operation.as_ref().map_or(Ok(Vec::new()), |it| prepared.unpack(it)));
             drop(hold);

@@ -1,7 +1,7 @@
-//! Moves data between ranks. It uses the device.
+//! Moves data between ranks, by running communication plans. This folder uses the device.
 //!
-//! Halos, accumulation, copies between grids, payloads, mesh halos, ghosts and migration each make a [`CommPlan`], with
-//! no I/O. The one exchange actor of each rank runs them all.
+//! Halos, accumulation, copies between grids, payloads, mesh halos, ghosts and migration each make a [`CommPlan`]
+//! without any I/O. Each rank has one exchange actor, which runs all of its plans.
 
 mod actor;
 mod plan;

@@ -23,15 +23,17 @@ pub(crate) struct PlannedCopy {
 pub(crate) struct PlannedMessage {
     /// A rank of the job, other than this one.
     pub peer: Rank,
-    /// Counts the messages between two ranks in one direction.
+    /// The index of this message among those that the plan sends from the same sender to the same receiver.
     pub number: usize,
-    /// The message's bytes in the staging memory. These ranges rise, through the sends and then through the receives.
+    /// The message's bytes in the staging buffer. These ranges rise, through the sends and then through the receives.
     pub staged: Range<usize>,
-    /// The message's bytes in a store, if it needs no packing. A send may be staged all the same.
+    /// The message's bytes in a store, if it needs no packing. A send is staged even so if the run has to release its
+    /// source early.
     pub in_place: Option<(BufferId, Range<usize>)>,
 }
 
-/// The copies of each list run in its order, so the result of a merge depends only on the plan.
+/// One rank's part in an exchange. The copies of each list run in order, so the result of a merge depends only on the
+/// plan.
 #[derive(Default)]
 pub(crate) struct CommPlan {
     /// Names the data in a trace.
@@ -39,22 +41,23 @@ pub(crate) struct CommPlan {
     /// Completes "rank 3 ..." in a stall report.
     pub action: String,
     pub constants: Vec<u8>,
-    /// The first local copies. A stencil that fills the ends of its rows itself leaves these out.
+    /// The local copies that fill the halo at the ends of rows. They run before `local`, unless a stencil has already
+    /// filled those cells.
     pub row_ends: Vec<PlannedCopy>,
     pub local: Vec<PlannedCopy>,
     pub pack: Vec<PlannedCopy>,
     pub sends: Vec<PlannedMessage>,
     pub receives: Vec<PlannedMessage>,
-    /// These run once all messages have arrived.
+    /// The copies that run once all messages have arrived.
     pub unpack: Vec<PlannedCopy>,
-    /// The staging memory has what is sent first, and then what is received.
+    /// The staging buffer holds this many bytes to send, followed by the bytes that are received.
     pub sent_bytes: usize,
     pub staging_bytes: usize,
 }
 
 /// Makes a plan that is kept, and run many times.
 pub(crate) trait Planner: Send {
-    /// Stands for the plan, and is the same on all ranks.
+    /// Identifies the plan. The key is the same on all ranks.
     fn key(&self) -> u64;
 
     /// The plan is dropped when any of these is [forgotten](super::ExchangeHandle::forget).

@@ -21,25 +21,26 @@ pub(super) struct PlanChannels {
     outlets: FxHashMap<(Rank, usize), Rc<Outlet>>,
 }
 
-/// What allows a run to touch its stores.
+/// The device operations that allow a run to access its stores.
 pub(crate) struct Permission {
-    /// Also keeps two runs of one plan apart.
+    /// Allows the writes, and keeps two runs of one plan from overlapping.
     pub target: Arc<Operation>,
-    /// Ends as soon as all is packed. Without it `target` allows the reading too, and messages can be sent in place.
+    /// Allows the reads, and ends as soon as everything is packed. If this is `None`, `target` allows the reads too,
+    /// and messages can be sent in place.
     pub source: Option<Operation>,
-    /// Set if the run is part of a stencil. Its local copies then go in order with the kernels.
+    /// Set if the run is part of a stencil. The local copies then go into the same queue as the kernels.
     pub stencil: Option<StencilStep>,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct StencilStep {
-    /// See [`CommPlan::row_ends`].
+    /// The previous step has filled the ends of the rows, so the run skips [`CommPlan::row_ends`].
     pub has_row_ends: bool,
 }
 
 pub(super) struct PreparedPlan {
     rank_state: Rc<RankState>,
-    /// The copies have been taken out of it.
+    /// The plan without its copies, which have moved to the four lists below.
     plan: CommPlan,
     row_ends: Vec<PreparedCopy>,
     local: Vec<PreparedCopy>,
@@ -86,7 +87,7 @@ impl PreparedPlan {
         let pack = prepare(&mut plan.pack).await?;
         let unpack = prepare(&mut plan.unpack).await?;
 
-        // The peers hear of a channel once, so whatever else can fail or be dropped comes first.
+        // A peer is told of a channel only once, so everything else that can fail or be cancelled comes first.
         let channels = &mut *channels.borrow_mut();
         let inlet = |&PlannedMessage { peer, number, .. }: &_| match channels.inlets.entry((peer, number)) {
             Entry::Occupied(open) => Ok(open.get().clone()),
@@ -118,12 +119,12 @@ impl PreparedPlan {
         !(self.inlets.is_empty() && self.outlets.is_empty())
     }
 
-    /// Enqueues the local copies and the packing. Returns the fence after which the messages can be posted, and the
-    /// source can end.
+    /// Enqueues the local copies and the packing. Returns the fence after which the messages can be posted and the
+    /// source operation can end.
     pub fn pack(&self, Permission { target, source, stencil }: &Permission) -> Result<Option<Fence>> {
         let handle = &self.rank_state.handle;
         let start = handle.start_span();
-        // A stencil's last step has to end before its results are packed. The local copies need not.
+        // The packing has to wait for a stencil's previous step, but not for the local copies enqueued below.
         let after = target.fences();
         let queue = if stencil.is_some() { Queue::Compute } else { Queue::Halo };
         let row_ends = self.row_ends.iter().filter(|_| !stencil.is_some_and(|step| step.has_row_ends));
@@ -131,7 +132,8 @@ impl PreparedPlan {
             row_ends.chain(&self.local).try_for_each(|copy| encoder.run(copy))
         })?;
         if self.has_messages() || !self.pack.is_empty() {
-            // The last unpacking is earlier in this queue, so after this fence the receives' memory is free too.
+            // The previous run's unpacking is earlier in this queue, so after this fence the receives may reuse the
+            // staging buffer too.
             fence = target.enqueue_reading(source.as_ref(), Queue::Halo, &after, |encoder| {
                 self.pack.iter().try_for_each(|copy| encoder.run(copy))?;
                 for PlannedMessage { staged, in_place, .. } in self.plan.sends.iter().filter(|_| source.is_some()) {

@@ -1,4 +1,4 @@
-//! Inside ranktor a grid always has three axes. One with fewer gets leading axes of length 1.
+//! Internally a grid always has three axes. A grid with fewer gets leading axes of length 1.
 
 /// Puts `leading` in front of the user's axes.
 pub(crate) fn three_axes<T: Clone, const D: usize>(axes: [T; D], leading: T) -> [T; 3] {
@@ -6,7 +6,7 @@ pub(crate) fn three_axes<T: Clone, const D: usize>(axes: [T; D], leading: T) -> 
     std::array::from_fn(|axis| (axis + D).checked_sub(3).map_or(&leading, |own| &axes[own]).clone())
 }
 
-/// The user's axes of the three.
+/// Returns the user's axes, which are the last `D` of the three.
 pub(crate) fn own_axes<T: Clone, const D: usize>(axes: &[T; 3]) -> [T; D] {
     std::array::from_fn(|axis| axes[3 - D + axis].clone())
 }

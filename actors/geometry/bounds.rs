@@ -5,7 +5,7 @@ use std::array::from_fn;
 /// The lowest and the highest value along each axis.
 pub(crate) type Bounds<const D: usize> = [[f64; 2]; D];
 
-/// Of no positions, each axis runs backwards.
+/// Returns the bounding box. If there are no positions, each axis runs from infinity to minus infinity.
 pub(crate) fn bounds_of<const D: usize>(positions: &[[f64; D]]) -> Bounds<D> {
     positions.iter().fold([[f64::INFINITY, f64::NEG_INFINITY]; D], |bounds, at| joined(bounds, at.map(|x| [x, x])))
 }

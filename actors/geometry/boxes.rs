@@ -1,9 +1,9 @@
-//! Boxes of elements in a buffer. Everything has three axes; with fewer, the first ones have length 1.
+//! Boxes of cells, and where they lie in a buffer. Every box has three axes; unused leading axes have length 1.
 
 use std::array::from_fn;
 use std::ops::Range;
 
-/// A box of cells.
+/// A box of cells, as a range of indices along each axis.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct CellBox(pub [Range<isize>; 3]);
 
@@ -28,7 +28,7 @@ impl CellBox {
         self.0.iter().map(Range::len).product()
     }
 
-    /// The cells that are in both. Its ranges do not run backwards.
+    /// Returns the intersection. No range of the result runs backwards, even if it is empty.
     pub fn within(&self, other: &Self) -> Self {
         Self(from_fn(|axis| {
             let start = self.0[axis].start.max(other.0[axis].start);
@@ -36,13 +36,13 @@ impl CellBox {
         }))
     }
 
-    /// With so many more cells below and above along each axis. An empty one stays as it is.
+    /// Returns the box extended by this many cells below and above along each axis. An empty box stays as it is.
     pub fn grown(&self, by: [[usize; 2]; 3]) -> Self {
         let by = if self.is_empty() { [[0; 2]; 3] } else { by };
         Self(from_fn(|axis| self.0[axis].start - by[axis][0] as isize..self.0[axis].end + by[axis][1] as isize))
     }
 
-    /// The cells that are not in `other`, as boxes that are not empty.
+    /// Returns the cells that are not in `other`, as disjoint boxes that are not empty.
     pub fn without(&self, other: &Self) -> Vec<Self> {
         let hole = self.within(other);
         let mut rest = self.clone();
@@ -66,8 +66,8 @@ impl CellBox {
         changed
     }
 
-    /// Cuts it into boxes of this shape or less. The first axis varies fastest, so that a stencil finds the planes of
-    /// the last tile still in cache.
+    /// Cuts the box into tiles of at most this shape. The first axis varies fastest, so that a stencil finds the planes
+    /// of the previous tile still in cache.
     pub fn tiles(self, shape: [usize; 3]) -> impl Iterator<Item = Self> {
         let counts: [usize; 3] = from_fn(|axis| self.0[axis].len().div_ceil(shape[axis]));
         (0..counts.iter().product()).map(move |tile: usize| {
@@ -88,18 +88,18 @@ pub(crate) struct Strided {
 }
 
 impl Strided {
-    /// Row-major with no gaps.
+    /// Returns a row-major placement with no gaps.
     pub fn packed(first: usize, shape: [usize; 3]) -> Self {
         Self { first, strides: [(shape[1] * shape[2]) as isize, shape[2] as isize, 1] }
     }
 
-    /// The same strides, starting at another cell.
+    /// Moves the start to another cell, and keeps the strides.
     pub fn at(self, cell: [isize; 3]) -> Self {
         let distance: isize = (0..3).map(|axis| cell[axis] * self.strides[axis]).sum();
         Self { first: self.first.checked_add_signed(distance).expect("a cell before the buffer"), ..self }
     }
 
-    /// From the lowest to the highest element of a box that is not empty.
+    /// Returns the range from the lowest to the highest element of a box, which must not be empty.
     pub fn span(self, shape: [usize; 3]) -> Range<usize> {
         let corner = |far: fn(isize) -> bool| {
             self.at(from_fn(|axis| if far(self.strides[axis]) { shape[axis] as isize - 1 } else { 0 })).first

@@ -1,29 +1,30 @@
-//! A Hilbert curve through the box, cut into one stretch for each rank.
+//! A Hilbert curve through the domain, cut into one range for each rank.
 
 use std::array::from_fn;
 
 use super::bounds::Bounds;
 
-/// A place along the curve, as one long number. Its words are a cell of the box, a finer cell within that, and the bits
-/// of each coordinate. So two positions have different keys, however close they are and however wide the box is.
+/// A position along the curve, as one long number. Its five digits are a cell of the domain, a finer cell within that
+/// one, and the bits of each coordinate. Distinct positions therefore have distinct keys, however close they are and
+/// however wide the domain is.
 pub(crate) type CurveKey = [u64; 5];
 
 /// All keys are below this.
 pub(crate) const END: CurveKey = [1 << 63, 0, 0, 0, 0];
 
 pub(crate) struct Curve<const D: usize> {
-    /// Positions outside count as on its faces.
+    /// The box that the curve fills. A position outside counts as lying on its faces.
     pub frame: Bounds<D>,
     /// The first key of each rank but rank 0.
     pub starts: Vec<CurveKey>,
 }
 
 impl<const D: usize> Curve<D> {
-    /// Along each axis.
+    /// The bits of a cell's index along each axis.
     const BITS: usize = 63 / D;
     const CELLS: u64 = 1 << Self::BITS;
 
-    /// In cells from the low corner.
+    /// Converts a position to units of cells, measured from the low corner.
     fn place(&self, position: [f64; D]) -> [f64; D] {
         from_fn(|axis| {
             let [low, high] = self.frame[axis];
@@ -43,7 +44,7 @@ impl<const D: usize> Curve<D> {
     }
 
     pub fn owner(&self, position: [f64; D]) -> usize {
-        // The first word nearly always decides.
+        // The first digit of the key nearly always decides.
         let cell = Self::number(self.place(position));
         let before = self.starts.partition_point(|start| start[0] < cell);
         if self.starts.get(before).is_none_or(|start| start[0] > cell) {
@@ -54,7 +55,8 @@ impl<const D: usize> Curve<D> {
     }
 }
 
-/// A cell's number, by Skilling's method: each level turns or mirrors the finer ones, and what is left is a Gray code.
+/// Returns a cell's index along the curve, by Skilling's method: each level rotates or mirrors the finer ones, and what
+/// is left is a Gray code.
 fn along_curve<const D: usize>(mut cell: [u64; D], bits: usize) -> u64 {
     let mut code = 0;
     for level in (0..bits).rev() {
@@ -73,12 +75,12 @@ fn along_curve<const D: usize>(mut cell: [u64; D], bits: usize) -> u64 {
 /// The weight and the number of the particles before some key.
 pub(crate) type Before = [f64; 2];
 
-/// A cut is good enough within this part of a rank's share.
+/// A cut is accepted once its error is within this fraction of a rank's share.
 const TOLERANCE: f64 = 0.005;
 
-/// Finds all cuts at once, by halving. Every rank runs it alike, on sums over all ranks.
+/// Finds all cuts at once, by bisection. Every rank runs the same search, on sums over all ranks.
 pub(crate) struct CutSearch {
-    /// 0 for the weights, or 1 for the numbers if all weights are zero.
+    /// The entry of [`Before`] to balance: 0 for the weights, or 1 for the particle counts if all weights are zero.
     measure: usize,
     share: f64,
     spans: Vec<Span>,
@@ -88,7 +90,8 @@ pub(crate) struct CutSearch {
 #[derive(Clone)]
 struct Span {
     ends: [(CurveKey, Before); 2],
-    /// They differ by a one in the bit before this, counted from the highest.
+    /// The bit that the next bisection decides, counted from the highest. The two keys are one unit of the previous bit
+    /// apart.
     depth: usize,
 }
 
@@ -112,7 +115,7 @@ impl CutSearch {
         Self { measure, share: total[measure] / ranks as f64, spans: vec![whole; ranks - 1] }
     }
 
-    /// The keys to ask about next. There are none at the end.
+    /// Returns the keys whose sums the search needs next, or none once it has finished.
     pub fn probes(&self) -> Vec<CurveKey> {
         self.spans.iter().filter(|span| span.is_open()).map(Span::middle).collect()
     }
@@ -163,7 +166,7 @@ mod tests {
         assert_unbroken::<3>(4);
     }
 
-    /// Many share their first words.
+    /// Many of these keys share their leading digits.
     fn key() -> impl Strategy<Value = CurveKey> {
         prop::array::uniform5(prop_oneof![3 => Just(7), 1 => 0..1_u64 << 63])
     }
@@ -174,14 +177,19 @@ mod tests {
         fn each_rank_gets_its_share_to_within_one_particle(
             weights in prop::collection::btree_map(key(), 0.0..9.0_f64, 0..200), ranks in 1..20_usize,
         ) {
-            let before = |key: CurveKey| [weights.range(..key).map(|(_, weight)| weight).sum(), weights.range(..key).count() as f64];
+            let before = |key: CurveKey| {
+                [weights.range(..key).map(|(_, weight)| weight).sum(), weights.range(..key).count() as f64]
+            };
             let mut search = CutSearch::new(before(END), ranks);
             while !search.probes().is_empty() {
                 search.narrow(&Vec::from_iter(search.probes().into_iter().map(before)));
             }
             let cuts = [vec![[0; 5]], search.starts(), vec![END]].concat();
             let share = before(END)[0] / ranks as f64;
-            prop_assert!(cuts.is_sorted() && cuts.windows(2).all(|cut| before(cut[1])[0] - before(cut[0])[0] <= 1.01 * share + 9.0));
+            prop_assert!(
+                cuts.is_sorted()
+                    && cuts.windows(2).all(|cut| before(cut[1])[0] - before(cut[0])[0] <= 1.01 * share + 9.0)
+            );
         }
     }
 }

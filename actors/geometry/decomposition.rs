@@ -1,21 +1,22 @@
-//! Which rank owns which block of a grid.
+//! The domain decomposition: which rank owns which block of a grid.
 
 use std::array::from_fn;
 use std::ops::Range;
 
 use crate::base::Rank;
 
-/// What a halo cell costs beside an owned one, by axis. Planes travel as they lie; columns are gathered one by one,
-/// and cutting the last axis also shortens the vector loops.
+/// The cost of a halo cell relative to an owned cell, by axis. Planes are sent without packing, whereas columns are
+/// gathered cell by cell. Cutting the last axis also shortens the vector loops.
 const HALO_COST: [f64; 3] = [1.0, 2.0, 6.0];
 
 /// A block's index along each axis.
 pub(crate) type Coordinates = [usize; 3];
 
-/// Blocks between planes, numbered row-major. Blocks may be empty, and ranks past the last block have none.
+/// A grid cut by planes into blocks, which are numbered row-major. The intervals between the cuts of one axis are its
+/// *parts*. Blocks may be empty, and ranks past the last block have none.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Decomposition {
-    /// For each axis, rising from 0 to its length.
+    /// The bounds of the parts of each axis, rising from 0 to the length of the axis.
     bounds: [Vec<usize>; 3],
 }
 
@@ -25,7 +26,7 @@ impl Decomposition {
         Self { bounds: from_fn(|axis| [&[0], &cuts[axis][..], &[size[axis]]].concat()) }
     }
 
-    /// The split that gives the busiest rank the least to do.
+    /// Returns the decomposition that gives the busiest rank the least work.
     pub fn balanced(size: [usize; 3], ranks: usize) -> Self {
         let divisors = |number: usize| {
             (1..=number.isqrt()).filter(move |d| number.is_multiple_of(*d)).flat_map(move |d| [d, number / d])
@@ -61,7 +62,7 @@ impl Decomposition {
         self.bounds[axis][part]..self.bounds[axis][part + 1]
     }
 
-    /// The part that holds this cell.
+    /// Returns the part of an axis that holds this cell.
     #[inline]
     pub fn owner(&self, axis: usize, cell: usize) -> usize {
         self.bounds[axis].partition_point(|&bound| bound <= cell) - 1
@@ -72,7 +73,7 @@ impl Decomposition {
         self.owner(axis, 0) != self.owner(axis, self.size()[axis] - 1)
     }
 
-    /// `None` for a rank with no cells.
+    /// Returns `None` for a rank with no cells.
     pub fn coordinates(&self, Rank(rank): Rank) -> Option<Coordinates> {
         let at = [rank / self.parts(2) / self.parts(1), rank / self.parts(2) % self.parts(1), rank % self.parts(2)];
         (at[0] < self.parts(0) && (0..3).all(|axis| !self.range(axis, at[axis]).is_empty())).then_some(at)
@@ -83,7 +84,7 @@ impl Decomposition {
         Rank((at[0] * self.parts(1) + at[1]) * self.parts(2) + at[2])
     }
 
-    /// The rank that is so many blocks with cells away.
+    /// Returns the rank whose block is `distance` blocks away. Empty blocks are not counted.
     pub fn neighbour(&self, rank: Rank, distance: [isize; 3], periodic: [bool; 3]) -> Option<Rank> {
         let mut at = self.coordinates(rank)?;
         for axis in (0..3).filter(|&axis| distance[axis] != 0) {
@@ -95,7 +96,7 @@ impl Decomposition {
         Some(self.rank(at))
     }
 
-    /// Empty along every axis for a rank with no cells.
+    /// Returns a rank's cells. For a rank with none, every range is empty.
     pub fn block(&self, rank: Rank) -> [Range<usize>; 3] {
         self.coordinates(rank).map_or([0..0, 0..0, 0..0], |at| from_fn(|axis| self.range(axis, at[axis])))
     }

@@ -5,13 +5,13 @@ use std::ops::BitOr;
 
 use super::parts::Parts;
 
-/// Along each axis -1, 0 or 1.
+/// An offset of -1, 0 or 1 along each axis.
 pub(crate) type Direction = [isize; 3];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Directions(u32);
 
-/// Each of the 27 has one, the centre too.
+/// Numbers the 27 directions row-major. The centre is number 13.
 fn number_of(direction: Direction) -> u32 {
     direction.iter().fold(0, |number, &along| 3 * number + (along + 1) as u32)
 }
@@ -23,7 +23,7 @@ impl Directions {
         Self::ALL.iter().filter(|direction| direction.iter().filter(|&&along| along != 0).count() == 1).collect()
     }
 
-    /// Those in which a read at this offset, from any owned cell, can land.
+    /// Returns the directions of the halo that a read at this offset, from any owned cell, can reach.
     pub fn reached_by(offset: [isize; 3]) -> Self {
         let along = |axis: usize, choice: usize| offset[axis].signum() * (choice >> axis & 1) as isize;
         (0..8).map(|choice| from_fn(|axis| along(axis, choice))).collect()
@@ -38,7 +38,7 @@ impl Directions {
         numbers.map(|number: isize| [number / 9 - 1, number / 3 % 3 - 1, number % 3 - 1])
     }
 
-    /// Those parts of a field's halo.
+    /// Returns the parts of a field's buffer that hold its halo in these directions.
     pub const fn parts(self) -> Parts {
         Parts(self.0 as u64)
     }

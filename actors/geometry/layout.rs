@@ -8,30 +8,31 @@ use super::decomposition::{Coordinates, Decomposition};
 use super::directions::Directions;
 use super::parts::Parts;
 
-/// Of a halo, below and above along each axis.
+/// The widths of a halo, below and above along each axis.
 pub(crate) type Widths = [[usize; 2]; 3];
 
-/// A field's buffer has a part for each direction of its halo. The owned cells are 27 more: along each axis, those
-/// that the halos of other blocks copy at either end, and the middle.
+/// A field's buffer has one part for each direction of its halo. The owned cells form 27 more parts, because each axis
+/// has three intervals: the cells at either end that other blocks copy into their halos, and the middle.
 pub(crate) const HALO: Parts = Directions::ALL.parts();
 pub(crate) const OWNED: Parts = Parts(((1 << 27) - 1) << 32);
 
-/// The first owned cell is this many elements from a cache line, or a multiple.
+/// The index of the first owned cell is a multiple of this. Eight `f64`s fill a cache line.
 const LINE: usize = 8;
 
-/// Row-major. Cells are counted from the first owned one, so the halo below has negative indices.
+/// The row-major layout of a block and its halo. Cells are counted from the first owned one, so the halo below has
+/// negative indices.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FieldLayout {
     pub shape: [usize; 3],
     pub halo: Widths,
-    /// Of cell `[0, 0, 0]`.
+    /// Where cell `[0, 0, 0]` lies.
     pub origin: Strided,
     pub elements: usize,
 }
 
 impl FieldLayout {
-    /// `None` if its size does not fit in a number. It does not depend on the element type, so that all fields with one
-    /// halo share their strides.
+    /// Returns `None` if the number of elements is too large to index. The layout does not depend on the element type,
+    /// so that all fields with the same halo have the same strides.
     pub fn new(shape: [usize; 3], halo: Widths) -> Option<Self> {
         let halo = if shape.contains(&0) { [[0; 2]; 3] } else { halo };
         let padded = |axis: usize| halo[axis][0].checked_add(halo[axis][1])?.checked_add(shape[axis]);
@@ -57,7 +58,7 @@ impl FieldLayout {
         self.owned().grown(self.halo)
     }
 
-    /// The parts that have any of these cells.
+    /// Returns the parts that contain any of these cells.
     pub fn parts(&self, cells: &CellBox) -> Parts {
         // Along each axis, two bounds make three intervals. The result has a bit for each of the 27 products of those
         // that the cells touch, numbered as the directions are.
@@ -111,7 +112,7 @@ impl FieldLayout {
         )))
     }
 
-    /// The cells with their halo, and with the gap after each row, which counts as halo.
+    /// Returns the cells with their halo and with the padding after each row, which counts as halo.
     fn padded(&self) -> CellBox {
         let cells = self.with_halo();
         cells.with(2, cells.0[2].start..cells.0[2].start + self.origin.strides[1])
@@ -129,8 +130,9 @@ impl FieldLayout {
     }
 }
 
-/// Long rows start on a cache line. That gains a kernel a few percent, and costs the halo of short rows more: with no
-/// gap, the end of one row and the start of the next share a line.
+/// Returns the distance between rows. Long rows are padded to start on a cache line, which gains a kernel a few
+/// percent. For short rows the halo would lose more than that: without padding, the end of one row and the start of the
+/// next share a line.
 fn pitch(length: usize) -> Option<usize> {
     length.checked_next_multiple_of(LINE).map(|whole| if whole - length <= length / 64 { whole } else { length })
 }
@@ -147,17 +149,22 @@ mod tests {
         #[test]
         fn the_boxes_of_any_strided_box_have_all_its_elements(
             block in [1..6_usize, 1..6_usize, 1..6_usize], width in 0..3_usize, first in 0..400_usize,
-            steps in prop::array::uniform3([-1..2_isize, -1..2_isize, -2..3_isize]), shape in [1..4_usize, 1..4_usize, 1..4_usize],
+            steps in prop::array::uniform3([-1..2_isize, -1..2_isize, -2..3_isize]),
+            shape in [1..4_usize, 1..4_usize, 1..4_usize],
         ) {
             let layout = FieldLayout::new(block, [[width; 2]; 3]).unwrap();
             let strides = steps.map(|step| (0..3).map(|axis| step[axis] * layout.origin.strides[axis]).sum());
             let place = Strided { first: first % layout.elements, strides };
             let elements = |place: Strided, shape: [usize; 3]| {
-                let offset = move |(x, y, z): (usize, usize, usize)| -> isize { (0..3).map(|axis| [x, y, z][axis] as isize * place.strides[axis]).sum() };
+                let offset = move |(x, y, z): (usize, usize, usize)| -> isize {
+                    (0..3).map(|axis| [x, y, z][axis] as isize * place.strides[axis]).sum()
+                };
                 Vec::from_iter(ndarray::indices(shape).into_iter().map(|index| place.first as isize + offset(index)))
             };
             let wanted = elements(place, shape);
-            let Some(boxes) = wanted.iter().all(|&at| at >= 0).then(|| layout.cells_of(place, shape)).flatten() else { return Ok(()) };
+            let Some(boxes) = wanted.iter().all(|&at| at >= 0).then(|| layout.cells_of(place, shape)).flatten() else {
+                return Ok(());
+            };
             let covered = Vec::from_iter(boxes.iter().flat_map(|cells| elements(layout.place(cells), cells.shape())));
             prop_assert!(wanted.iter().all(|element| covered.contains(element)));
         }

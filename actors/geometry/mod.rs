@@ -1,4 +1,4 @@
-//! Boxes, decompositions, layouts, curves and temporal blocks. It has no I/O.
+//! Boxes, the domain decomposition, field layouts, the Hilbert curve and temporal blocks. This folder does no I/O.
 
 mod axes;
 mod bounds;

@@ -1,8 +1,8 @@
-//! Sets of the parts of a buffer, by which operations are ordered.
+//! Sets of the parts of a buffer. The device actor orders operations by the parts that they read and write.
 
 use std::ops::BitOr;
 
-/// A set of the parts of a buffer. Their meaning is its owner's; different parts share no element.
+/// A bit set of the parts of a buffer. The buffer's owner defines the parts, and no two of them share an element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Parts(pub u64);
 

@@ -1,38 +1,40 @@
-//! Several steps while their cells are in cache. It is geometry with no I/O.
+//! Temporal blocking: the interior of a rank's block advances several time steps while it is in cache.
 //!
-//! A *wave* takes the steps together wherever that needs no halo: each on a box that is the kernel's reach smaller than
-//! that of the step before. The rims that it leaves follow step by step, each after its usual exchange. So no cell is
-//! computed twice, no halo has to be deeper, and ranks need not agree on whether they make waves.
+//! A *temporal block* takes its steps together wherever they need no halo. Each step covers a box that is smaller than
+//! the previous step's by the kernel's reach. The remaining boundary layers follow one step at a time, each after its
+//! usual exchange. So no cell is computed twice, no halo has to be wider, and ranks need not agree on whether they use
+//! temporal blocking.
 //!
-//! The wave runs along the first axis, in strips of the second, and each step trails the one before by the reach. Two
-//! copies of a field are then enough: a step overwrites the values of two steps before just when the one between is
-//! done with them. Rows that are too long for the cache are cut into pieces, which trail in the same way. A whole row
-//! that is not split among ranks has no rim: it gets its halo as it is written.
+//! The tiles advance along the first axis, in strips of the second, and each step trails the previous one by the reach.
+//! Two copies of a field are then enough: step n overwrites the results of step n - 2 just when step n - 1 has finished
+//! reading them. Rows that are too long for the cache are cut into pieces, which trail in the same way. A whole row
+//! that is not split among ranks has no boundary layer: its halo cells are filled as it is written.
 
 use std::array::from_fn;
 use std::cmp::Reverse;
 
 use super::boxes::CellBox;
 
-/// More would spare little more traffic, and leave wider rims.
+/// The most steps in a temporal block. More would save little memory traffic, and leave wider boundary layers.
 const DEEPEST: usize = 12;
-/// A strip with fewer rows spends its time on those beside it.
+/// A strip with fewer rows spends its time on loading the rows beside it.
 const FEWEST_ROWS: usize = 8;
-/// A smaller tile does not repay setting its loop up.
+/// A tile with fewer cells does not repay the set-up of its loop.
 const FEWEST_CELLS: usize = 4096;
-/// The lengths that rows may be cut to, each with the depth up to which that gains more than short pieces cost.
+/// The lengths that rows may be cut to, each with the depth up to which cutting gains more than the short pieces cost.
 const PIECES: [(usize, usize); 3] = [(4096, DEEPEST), (1024, DEEPEST), (256, 4)];
-/// Rows that are cut have rims at their ends, which cost a shorter one more than the wave gains.
+/// Shorter rows are never cut, because the boundary layers at their ends would cost more than temporal blocking gains.
 const SHORTEST_CUT: usize = 2048;
 
-/// What a block and a kernel ask of a wave.
+/// What a rank's block and a kernel require of a temporal block.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BlockRequirements {
     pub shape: [usize; 3],
-    /// How far the first step keeps from the faces, and how much further each next one. The first is no less.
+    /// The distance that the first step keeps from the block's faces. Each later step keeps `reach` more. The margin is
+    /// at least the reach.
     pub margin: [usize; 3],
     pub reach: [usize; 3],
-    /// Of all copies of all fields.
+    /// The bytes of one cell, summed over all copies of all fields.
     pub cell_bytes: usize,
     /// The last axis is not split among ranks.
     pub owns_rows: bool,
@@ -41,13 +43,13 @@ pub(crate) struct BlockRequirements {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TemporalBlock {
     needs: BlockRequirements,
-    /// The most steps in one wave.
+    /// The most steps that can be taken together.
     pub depth: usize,
     tile: [usize; 3],
 }
 
 impl TemporalBlock {
-    /// `None` if no two steps fit in so many bytes of cache, or the rims would be most of the block.
+    /// Returns `None` if not even two steps fit in `cache` bytes, or if the boundary layers would be most of the block.
     pub fn new(needs: BlockRequirements, cache: usize) -> Option<Self> {
         let mut uncut = needs;
         let length = needs.shape[2];
@@ -64,7 +66,7 @@ impl TemporalBlock {
         whole.into_iter().chain(pieces.filter_map(cut)).min_by_key(|&(_, depth)| Reverse(depth)).map(|(block, _)| block)
     }
 
-    /// The deepest whose tiles have rows of this length.
+    /// Returns the deepest temporal block whose tiles have rows of this length.
     fn with_rows(needs: BlockRequirements, length: usize, cache: usize) -> Option<Self> {
         let BlockRequirements { shape, margin, reach, cell_bytes, .. } = needs;
         let fitting = cache / ((length + DEEPEST * reach[2]).min(shape[2]) * cell_bytes).max(1);
@@ -81,12 +83,12 @@ impl TemporalBlock {
         })
     }
 
-    /// Whether the rows of a tile need their halos as soon as they are written.
+    /// Whether the halo cells at the ends of a tile's rows must be filled as soon as the tile is written.
     pub fn ends_rows(&self) -> bool {
         self.needs.owns_rows
     }
 
-    /// The cells that a wave computes in this step of it, counted from 0.
+    /// Returns the interior that the tiles cover in this step, counted from 0.
     pub fn inside(&self, step: usize) -> CellBox {
         let BlockRequirements { shape, margin, reach, .. } = self.needs;
         CellBox(from_fn(|axis| {
@@ -95,12 +97,12 @@ impl TemporalBlock {
         }))
     }
 
-    /// Those that it leaves.
+    /// Returns the boundary layers, which the tiles leave out in this step.
     pub fn boundary(&self, step: usize) -> Vec<CellBox> {
         CellBox::of_shape(self.needs.shape).without(&self.inside(step))
     }
 
-    /// The tiles of a wave of so many steps in their order, each with its step.
+    /// Returns the tiles of this many steps in the order in which they must run, each with its step.
     pub fn tiles(&self, steps: usize) -> impl Iterator<Item = (usize, CellBox)> {
         let fronts = self.inside(0).tiles(self.tile);
         let trailing = move |front: CellBox| {
@@ -140,16 +142,23 @@ mod tests {
         #![proptest_config(crate::seeded(150))]
         #[test]
         fn each_step_finds_the_values_of_the_one_before_in_two_copies(
-            shape in [1..30_usize, 1..40_usize, 1..18_usize], reach in [0..3_usize, 0..3_usize, 0..2_usize], more in 0..2_usize, rows in 8..400_usize,
+            shape in [1..30_usize, 1..40_usize, 1..18_usize], reach in [0..3_usize, 0..3_usize, 0..2_usize],
+            more in 0..2_usize, rows in 8..400_usize,
             (piece, owns_rows) in (1..24_usize, any::<bool>()),
         ) {
-            let needs = BlockRequirements { shape, margin: reach.map(|reach| reach * (1 + more)), reach, cell_bytes: 1, owns_rows };
+            let margin = reach.map(|reach| reach * (1 + more));
+            let needs = BlockRequirements { shape, margin, reach, cell_bytes: 1, owns_rows };
             let cache = rows * shape[2];
-            let block = if piece < shape[2] { TemporalBlock::with_rows(needs, piece, cache) } else { TemporalBlock::new(needs, cache) };
+            let block = if piece < shape[2] {
+                TemporalBlock::with_rows(needs, piece, cache)
+            } else {
+                TemporalBlock::new(needs, cache)
+            };
             let Some(block) = block else { return Ok(()) };
             // How many steps each cell of each copy has had.
             let mut copies = [Array3::from_elem(shape, 0), Array3::from_elem(shape, usize::MAX)];
-            let boundaries = (0..block.depth).flat_map(|step| block.boundary(step).into_iter().map(move |side| (step, side)));
+            let boundaries =
+                (0..block.depth).flat_map(|step| block.boundary(step).into_iter().map(move |side| (step, side)));
             for (step, tile) in block.tiles(block.depth).chain(boundaries) {
                 let CellBox([x, y, z]) = tile.grown(reach.map(|reach| [reach; 2])).within(&CellBox::of_shape(shape));
                 prop_assert!(copies[step % 2].slice(s![x, y, z]).iter().all(|&had| had == step));

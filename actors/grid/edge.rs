@@ -1,16 +1,16 @@
-//! What lies beyond the ends of an axis.
+//! Boundary conditions.
 
-/// What a field's halo holds beyond one end of an axis that is not periodic.
+/// A boundary condition: what a field's halo holds beyond one end of an axis that is not periodic.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Edge<T> {
-    /// This value. Where the fixed edges of two axes meet, the later axis wins.
+    /// The halo holds this value. Where the fixed edges of two axes meet, the later axis wins.
     Fixed(T),
-    /// The cells inside, in reverse: the first cell outside equals the last inside.
+    /// The halo holds the cells inside, in reverse order: the first cell outside equals the last one inside.
     Mirror,
-    /// What you put there, with [`Field::fill_edges`](crate::Field::fill_edges) or a view. It starts as zero, and
-    /// kernels leave it alone. Each rank sets the cells next to its own. An exchange copies them to the corners of the
-    /// neighbours' halos, also round a periodic axis.
+    /// The halo holds what you put there, with [`Field::fill_edges`](crate::Field::fill_edges) or a view. These cells
+    /// start as zero, and kernels leave them alone. Each rank sets those next to its own block. An exchange copies them
+    /// to the corners of the neighbours' halos, also across a periodic boundary.
     User,
 }
 
@@ -32,7 +32,7 @@ pub enum Side {
     High,
 }
 
-/// The two ends of one axis, without the values.
+/// The boundary conditions of one axis, without their values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum AxisBoundary {
     Periodic,
@@ -48,7 +48,8 @@ impl AxisBoundary {
         matches!(self, Self::Walls(walls) if walls[side as usize] == wall)
     }
 
-    /// The cell whose value a position has, or the side beyond which it lies. It may be any distance outside.
+    /// Returns the cell whose value a position takes, or else the side whose fixed or user edge supplies it. The
+    /// position may be any distance outside the grid.
     pub fn resolve(self, position: isize, length: usize) -> Result<usize, Side> {
         let length = length as isize;
         match self {

@@ -1,4 +1,4 @@
-//! Exchanging halos by hand, and adding them back into their owners.
+//! Explicit halo exchanges, and accumulation, which adds halo cells back into their owners.
 
 use std::panic::Location;
 use std::pin::Pin;
@@ -14,10 +14,10 @@ use crate::actors::kernel::{Element, Number, Type};
 use crate::base::{Error, Result, Site, error};
 
 /// An exchange that has not started, from [`Field::exchange`] or, with `ADDS`, from [`Field::accumulate`]. Awaiting it
-/// does all of it.
+/// runs the whole exchange.
 ///
-/// Every rank makes the same exchanges, with the same fields and directions. Two that write different cells may start in
-/// any order; others need the same order on all ranks.
+/// Every rank makes the same exchanges, with the same fields and directions. Two exchanges that write different cells
+/// may start in any order; others need the same order on all ranks.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -53,13 +53,13 @@ impl<const D: usize> Exchange<D> {
         Self::of(field, Motion::AtLeast(Directions::ALL), site)
     }
 
-    /// Takes another field of the grid along. Each neighbour gets one message for all of them.
+    /// Adds another field of the same grid. Each neighbour gets one message for all the fields.
     pub fn and<T: Element>(self, field: &Field<T, D>) -> Self {
         let motion = self.pattern.0[0].motion;
         self.with(field, motion)
     }
 
-    /// Only the faces are wanted. Halo cells that are outside along two or three axes may then hold anything.
+    /// Requires only the faces. Halo cells that lie outside the block along two or three axes may then hold anything.
     pub fn faces(self) -> Self {
         self.moving(|_| Motion::AtLeast(Directions::faces()))
     }
@@ -70,7 +70,7 @@ impl<const D: usize> Exchange<D, true> {
         Self::of(field, Motion::Back(Directions::ALL, Type::of::<T>()), site)
     }
 
-    /// Takes another field of the grid along. Each neighbour gets one message for all of them.
+    /// Adds another field of the same grid. Each neighbour gets one message for all the fields.
     pub fn and<T: Number>(self, field: &Field<T, D>) -> Self {
         let Motion::Back(directions, _) = self.pattern.0[0].motion else { unreachable!("it adds") };
         self.with(field, Motion::Back(directions, Type::of::<T>()))
@@ -98,7 +98,8 @@ impl<const D: usize, const ADDS: bool> Exchange<D, ADDS> {
         self
     }
 
-    /// Only these parts of the halo. The others are not touched, and an exchange of them is independent of this one.
+    /// Restricts the exchange to these parts of the halo. The other parts are not touched, so an exchange of those is
+    /// independent of this one.
     ///
     /// A direction has -1, 0 or 1 along each axis: `[1, 0]` is the face beyond the high end of axis 0, and `[1, -1]` a
     /// corner.
@@ -118,19 +119,20 @@ impl<const D: usize, const ADDS: bool> Exchange<D, ADDS> {
         })
     }
 
-    /// It also waits for this event, of any device, and fails if that does.
+    /// Makes the exchange wait for an event of any device. The exchange fails if the event does.
     pub fn after(self, event: &Event) -> Self {
         Self { after: Some(Event::all(self.after.iter().chain([event]))), ..self }
     }
 
-    /// Takes its place in the device's order, and returns at once.
+    /// Submits the exchange to the device, which fixes its order among the operations, and returns at once.
     pub fn enqueue(self) -> Arrival {
         self.transfer().enqueue()
     }
 
-    /// Waits until the [source is free](Arrival::source_free): all is packed and posted.
+    /// Starts the exchange, and waits until the [source is free](Arrival::source_free): everything is packed and
+    /// posted.
     ///
-    /// Until it is delivered, only what touches the cells that it writes has to wait.
+    /// While the exchange is in flight, only operations on the cells that it writes have to wait.
     pub async fn start(self) -> Result<Arrival> {
         let arrival = self.enqueue();
         arrival.source_free().finished().await.map(|()| arrival)
@@ -158,10 +160,10 @@ impl<T: Element, const D: usize> Field<T, D> {
         Exchange::<D>::new(self, Location::caller())
     }
 
-    /// The reverse of an exchange: adds each halo cell into the cell that it stands for, on whichever rank. Cells
-    /// beyond a fixed edge or the user's stand for none. The halo itself stays as it is, until [`Self::clear`].
+    /// Reverses an exchange: adds each halo cell into the cell that it is a copy of, on whichever rank. Cells beyond a
+    /// fixed or user edge are not added anywhere. The halo itself stays as it is, until [`Self::clear`].
     ///
-    /// The order of the additions depends only on the split.
+    /// The order of the additions depends only on the domain decomposition.
     #[track_caller]
     pub fn accumulate(&self) -> Exchange<D, true>
     where

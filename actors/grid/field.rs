@@ -20,7 +20,7 @@ use crate::base::{Result, Site};
 use crate::bridge::Claim;
 use crate::rank::World;
 
-/// ranktor's own loops over cells let the rank's actors run after about this many.
+/// ranktor's own loops yield to the rank's actors after about this many cells.
 pub(crate) const CELLS_BETWEEN_YIELDS: usize = 1 << 17;
 
 /// One `T` for every cell of a [`Grid`]. Clones are cheap, and share the cells.
@@ -49,12 +49,12 @@ pub struct Field<T, const D: usize> {
     element: PhantomData<T>,
 }
 
-/// A field with its type forgotten.
+/// The state of a field, with its element type erased.
 pub(crate) struct FieldState {
     pub grid: Rc<GridState>,
     pub name: String,
     pub description: Arc<FieldInfo>,
-    /// In the field's own scope of collectives.
+    /// A `World` with the field's own scope of collectives.
     pub world: World,
     pub _claim: Rc<Claim>,
 }
@@ -80,12 +80,12 @@ impl<T: Element, const D: usize> Field<T, D> {
         Self { buffer: state.description.store.id, state: Rc::new(state), element: PhantomData }
     }
 
-    /// The grid that it is on.
+    /// Returns the grid that the field is on.
     pub fn grid(&self) -> Grid<D> {
         Grid(self.state.grid.clone())
     }
 
-    /// The widths of its halo, below and above along each axis.
+    /// Returns the widths of the halo, below and above along each axis.
     pub fn halo(&self) -> [[usize; 2]; D] {
         own_axes(&self.state.description.halo)
     }
@@ -101,7 +101,7 @@ impl<T: Element, const D: usize> Field<T, D> {
         )
     }
 
-    /// Sets each of this rank's cells to what `value` gives for its index in the whole grid.
+    /// Sets each of this rank's cells to what `value` returns for the cell's index in the whole grid.
     pub async fn fill(&self, mut value: impl FnMut([usize; D]) -> T) -> Result<()> {
         let mut cells = self.cells_to_write().await?;
         let block = &self.state.grid.block;
@@ -120,8 +120,8 @@ impl<T: Element, const D: usize> Field<T, D> {
         Ok(())
     }
 
-    /// Sets each of this rank's halo cells beyond an [`Edge::User`](crate::Edge::User) to what `value` gives for its
-    /// index. That is negative below the grid. Along a periodic axis it is wrapped.
+    /// Sets each of this rank's halo cells beyond an [`Edge::User`](crate::Edge::User) to what `value` returns for the
+    /// cell's index in the whole grid. The index is negative below the grid, and is wrapped along a periodic axis.
     pub async fn fill_edges(&self, mut value: impl FnMut([isize; D]) -> T) -> Result<()> {
         let block = &self.state.grid.block;
         let field = &self.state.description;
@@ -142,7 +142,8 @@ impl<T: Element, const D: usize> Field<T, D> {
         Ok(())
     }
 
-    /// The owned cells, for an operation of ranktor's own that sets them all. Unlike a view, others wait for it.
+    /// Returns the owned cells, for an internal operation that sets them all. Conflicting operations wait for this
+    /// guard, whereas a conflict with a user's view is an error.
     pub(crate) async fn cells_to_write(&self) -> Result<ViewMut<T, 3>> {
         self.state
             .show(self.state.description.layout.owned(), self.state.description.replacement(), None)
@@ -150,7 +151,7 @@ impl<T: Element, const D: usize> Field<T, D> {
             .map(ViewMut::new)
     }
 
-    /// As [`Self::cells_to_write`].
+    /// Returns the owned cells, for an internal operation that reads them. See [`Self::cells_to_write`].
     pub(crate) async fn cells_to_read(&self) -> Result<View<T, 3>> {
         self.state
             .show(self.state.description.layout.owned(), self.state.description.usage(OWNED, Parts::NONE), None)
@@ -170,20 +171,22 @@ impl<T: Element, const D: usize> Field<T, D> {
     }
 }
 
-/// Views, for loops of your own. On a GPU a view is a copy, which goes back when it is dropped, if it may be written.
+/// Views, for loops of your own. On a GPU a view is a copy on the host, and a mutable view is copied back when it is
+/// dropped.
 ///
 /// The bound holds for every `D` that a grid can have.
 impl<T: Element, const D: usize> Field<T, D>
 where
     Dim<[usize; D]>: Dimension,
 {
-    /// This rank's own cells. Index 0 is the start of [`Grid::block`].
+    /// Returns a view of this rank's own cells. Index 0 is the start of [`Grid::block`].
     #[track_caller]
     pub fn owned(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
         self.view(self.state.description.layout.owned(), self.state.description.usage(OWNED, Parts::NONE), View::new)
     }
 
-    /// This rank's own cells with their halo. [`Grid::block`] starts after the lower [widths](Self::halo).
+    /// Returns a view of this rank's own cells with their halo. [`Grid::block`] starts after the lower
+    /// [widths](Self::halo).
     #[track_caller]
     pub fn read(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
         self.view(
@@ -193,13 +196,14 @@ where
         )
     }
 
-    /// This rank's own cells, to change. Index 0 is the start of [`Grid::block`].
+    /// Returns a mutable view of this rank's own cells. Index 0 is the start of [`Grid::block`].
     #[track_caller]
     pub fn write(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
         self.view(self.state.description.layout.owned(), self.state.description.usage(Parts::NONE, OWNED), ViewMut::new)
     }
 
-    /// The cells of [`Self::read`], to change: for what is [accumulated](Self::accumulate), and for edges of your own.
+    /// Returns a mutable view of the same cells as [`Self::read`]. Use it to write halo cells that are then
+    /// [accumulated](Self::accumulate), or to set boundary conditions of your own.
     #[track_caller]
     pub fn write_all(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
         self.view(

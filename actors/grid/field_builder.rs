@@ -1,4 +1,4 @@
-//! Describing a field.
+//! The builder of a field.
 
 use std::any::type_name;
 use std::array::from_fn;
@@ -16,7 +16,7 @@ use crate::actors::geometry::{Directions, FieldLayout, Widths, own_axes, three_a
 use crate::actors::kernel::Element;
 use crate::base::{ALIGNMENT, Rank, Result, error, fingerprint};
 
-/// A plan looks at each cell across a halo.
+/// The widest halo allowed. Planning takes time for each cell of a halo's width.
 const WIDEST: usize = 1 << 20;
 
 /// Describes a [`Field`]. Every rank builds it alike; if they differ, the job fails and says how.
@@ -51,29 +51,30 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         }
     }
 
-    /// How many cells round its block each rank keeps a copy of; 1 by default. It may be wider than a block.
+    /// Sets the halo's width in cells; 1 by default. The halo may be wider than a block.
     pub fn halo(self, width: usize) -> Self {
         Self { halo: width, ..self }
     }
 
-    /// The halo's width at one end of an axis, whatever [`Self::halo`] says.
+    /// Sets the halo's width at one end of an axis, overriding [`Self::halo`].
     pub fn halo_at(mut self, axis: usize, side: Side, width: usize) -> Self {
         self.widths.push((axis, side, width));
         self
     }
 
-    /// What lies beyond every end that is not periodic. By default, fixed zeros.
+    /// Sets the boundary condition at every end that is not periodic. The default is a fixed zero.
     pub fn edges(self, edge: Edge<T>) -> Self {
         Self { everywhere: edge, ..self }
     }
 
-    /// What lies beyond one end, whatever [`Self::edges`] says.
+    /// Sets the boundary condition at one end of an axis, overriding [`Self::edges`].
     pub fn edge(mut self, axis: usize, side: Side, edge: Edge<T>) -> Self {
         self.single.push((axis, side, edge));
         self
     }
 
-    /// Does not wait for the other ranks. The memory is taken by the first operation, which fails if there is none.
+    /// Builds the field, without waiting for the other ranks. The first operation on the field allocates its memory,
+    /// and fails if there is not enough.
     pub fn build(self) -> Result<Field<T, D>> {
         let edges = self.all_edges()?;
         let halo = self.all_widths()?;
@@ -130,7 +131,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         Ok(Field::new(FieldState { world: grid.world.own_scope(fingerprint), grid, name, description, _claim: claim }))
     }
 
-    /// Its number among the three.
+    /// Converts the user's number of an axis to its number among the three internal axes.
     fn inner_axis(&self, axis: usize) -> Result<usize> {
         if axis >= D {
             return Err(error!(Invalid, "{}: there is no axis {axis}; the axes are 0 to {}", self.label, D - 1));
@@ -169,7 +170,7 @@ fn describe<T: Element>(edge: Edge<T>, axis: usize, side: Side) -> String {
 }
 
 impl<const D: usize> Grid<D> {
-    /// A field with one `T` in every cell, all zero at first.
+    /// Returns a builder for a field with one `T` in every cell, all zero at first.
     pub fn field<T: Element>(&self, name: &str) -> FieldBuilder<T, D> {
         FieldBuilder::new(self.0.clone(), name)
     }

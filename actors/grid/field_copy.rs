@@ -14,10 +14,10 @@ use crate::actors::kernel::Element;
 use crate::base::{Result, Site, error};
 
 impl<T: Element, const D: usize> Field<T, D> {
-    /// Sets the cells to those of a field whose grid may have another split. Every rank awaits it.
+    /// Copies the cells of another field, whose grid may have a different decomposition. Every rank awaits the copy.
     ///
-    /// The two grids are of one [`World`](crate::World), and of one size unless only some cells are
-    /// [taken](FieldCopy::taking) or [set](FieldCopy::placing).
+    /// The two grids must belong to one [`World`](crate::World). They must have the same size, unless only some cells
+    /// are [taken](FieldCopy::taking) or [set](FieldCopy::placing).
     ///
     /// ```
     /// use ranktor::prelude::*;

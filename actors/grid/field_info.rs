@@ -13,18 +13,18 @@ use crate::rank::Membership;
 pub(crate) struct FieldInfo {
     pub exchange: ExchangeHandle,
     pub store: Arc<Store>,
-    /// Stands for the field and its grid, on every rank that describes them alike.
+    /// Identifies the field and its grid. Ranks that describe them alike have the same fingerprint.
     pub fingerprint: u64,
     pub membership: Membership,
     pub decomposition: Arc<Decomposition>,
-    /// How many the user's grid has.
+    /// The number of axes that the user's grid has.
     pub axes: usize,
     pub element_size: usize,
     pub halo: Widths,
-    /// Of this rank's block.
+    /// The layout of this rank's block.
     pub layout: FieldLayout,
     pub ends: [AxisBoundary; 3],
-    /// The fixed value of each of the six edges, and then a zero.
+    /// The bytes of the fixed value of each of the six edges, followed by those of a zero.
     pub fixed: Vec<u8>,
 }
 
@@ -34,7 +34,7 @@ impl FieldInfo {
         Use { access: Access::to_parts(reads | writes, writes), ..self.replacement() }
     }
 
-    /// For an operation that sets all owned cells, whatever they held.
+    /// Returns the use for an operation that sets all owned cells, whatever they held.
     pub fn replacement(&self) -> Use {
         Use { store: self.store.clone(), access: Access::to_parts(Parts::NONE, OWNED), doubled: false, refusal: None }
     }
@@ -48,14 +48,14 @@ impl FieldInfo {
         self.ends.iter().any(|ends| ends.has(BoundaryKind::User))
     }
 
-    /// This rank's halo cells beyond the user's edges.
+    /// Returns this rank's halo cells beyond user edges.
     pub fn user_cells(&self) -> Vec<CellBox> {
         let Self { ref decomposition, halo, ends, .. } = *self;
         let geometry = HaloGeometry { decomposition, halo, ends, directions: Directions::ALL, is_flat: true };
         if self.has_user_edge() { geometry.user_cells(self.membership.number) } else { Vec::new() }
     }
 
-    /// The owned parts from which any rank's halo in these directions can come.
+    /// Returns the owned parts that can be the source of any rank's halo in these directions.
     pub fn sources_of(&self, directions: Directions) -> Parts {
         if directions == Directions::ALL && self.halo.as_flattened().iter().any(|&width| width > 0) {
             return OWNED;
@@ -81,7 +81,8 @@ impl FieldInfo {
     }
 }
 
-/// A queued exchange shares the description, so the exchange actor forgets nothing that one still needs.
+/// A queued exchange holds a reference to this `FieldInfo`, so the exchange actor never forgets a plan that is still
+/// needed.
 impl Drop for FieldInfo {
     fn drop(&mut self) {
         self.exchange.forget(self.fingerprint);

@@ -5,14 +5,15 @@ use crate::actors::device::{Foreign, RawAccess};
 use crate::actors::geometry::{Parts, own_axes};
 use crate::actors::kernel::{Element, SealedOperand};
 
-/// Fields. The pointer is to this rank's first owned cell, and the others and the halo follow [`Field::strides`].
+/// Fields as arguments. The pointer is to this rank's first owned cell, and [`Field::strides`] locates the other cells
+/// and the halo.
 impl Foreign {
-    /// A `const T*`.
+    /// Passes the field as a `const T*`.
     pub fn reads_field<T: Element, const D: usize>(self, field: &Field<T, D>) -> Self {
         self.field(field, Parts::NONE)
     }
 
-    /// A `T*`, to read and write.
+    /// Passes the field as a `T*`, to read and write.
     pub fn writes_field<T: Element, const D: usize>(self, field: &Field<T, D>) -> Self {
         self.field(field, Parts::ALL)
     }
@@ -28,19 +29,20 @@ impl Foreign {
 }
 
 impl RawAccess {
-    /// The field's first owned cell, in the device's memory. It may be elsewhere in another operation.
+    /// Returns a pointer to the field's first owned cell, in the device's memory. The address may differ in another
+    /// operation.
     ///
     /// # Panics
     ///
-    /// If the field is not listed for this operation.
+    /// Panics if the field is not listed for this operation.
     pub fn cells<T: Element, const D: usize>(&self, field: &Field<T, D>) -> *mut T {
         self.find(field.buffer(), field)
     }
 }
 
 impl<T: Element, const D: usize> Field<T, D> {
-    /// How many elements apart this rank's cells lie along each axis, for [foreign code](Foreign::reads_field). The
-    /// last is 1.
+    /// Returns how many elements apart this rank's cells lie along each axis, for [foreign code](Foreign::reads_field).
+    /// The last stride is 1.
     pub fn strides(&self) -> [usize; D] {
         own_axes(&self.state.description.layout.origin.strides.map(|stride| stride as usize))
     }

@@ -32,20 +32,20 @@ pub struct Grid<const D: usize>(pub(crate) Rc<GridState>);
 
 pub(crate) struct GridState {
     pub name: String,
-    /// As errors show it: `grid "box"`.
+    /// The grid's name as errors show it: `grid "box"`.
     pub label: String,
     pub decomposition: Arc<Decomposition>,
     pub periodic: [bool; 3],
     pub block: [Range<usize>; 3],
-    /// In the grid's own scope of collectives.
+    /// A `World` with the grid's own scope of collectives.
     pub world: World,
     pub local_device: LocalDevice,
-
     pub claim: Rc<Claim>,
 }
 
 impl<const D: usize> Grid<D> {
-    /// A grid with this many cells along each axis. Cells are stored row-major, so the last axis varies fastest.
+    /// Returns a builder for a grid with this many cells along each axis. Cells are stored row-major, so the last axis
+    /// varies fastest.
     pub fn builder(name: &str, size: [usize; D]) -> GridBuilder<D> {
         GridBuilder { name: name.into(), label: format!("grid {name:?}"), size, periodic: [false; D], cuts: None }
     }
@@ -59,7 +59,7 @@ impl<const D: usize> Grid<D> {
         self.0.world.has_ranks_of(world)
     }
 
-    /// Which axes wrap round.
+    /// Returns which axes are periodic.
     pub fn periodic(&self) -> [bool; D] {
         own_axes(&self.0.periodic)
     }
@@ -69,14 +69,14 @@ impl<const D: usize> Grid<D> {
         own_axes(&self.0.block)
     }
 
-    /// The split, as [`GridBuilder::cuts`] takes it.
+    /// Returns the domain decomposition, in the form that [`GridBuilder::cuts`] takes.
     pub fn cuts(&self) -> [Vec<usize>; D] {
         own_axes(&self.0.decomposition.cuts())
     }
 
     /// The rank whose block is this many blocks from this rank's along each axis; blocks with no cells do not count.
     ///
-    /// It is `None` beyond an end that is not periodic, and on a rank with no cells.
+    /// The result is `None` beyond an end that is not periodic, and on a rank with no cells.
     pub fn neighbour(&self, direction: [isize; D]) -> Option<usize> {
         let GridState { decomposition, periodic, world, .. } = &*self.0;
         decomposition.neighbour(Rank(world.rank()), three_axes(direction, 0), *periodic).map(|rank| rank.0)
@@ -101,25 +101,26 @@ pub struct GridBuilder<const D: usize> {
 }
 
 impl<const D: usize> GridBuilder<D> {
-    /// Which axes wrap round. By default none does, and each field says what lies beyond its [edges](crate::Edge).
+    /// Sets which axes are periodic. By default none is, and each field sets its own [boundary
+    /// conditions](crate::Edge).
     pub fn periodic(self, periodic: [bool; D]) -> Self {
         Self { periodic, ..self }
     }
 
-    /// Sets the split: for each axis, the cells before which it is cut, in rising order.
+    /// Sets the domain decomposition: for each axis, the cells before which it is cut, in rising order.
     ///
-    /// The blocks go to the ranks in row-major order, and ranks past the last block get no cells. Without this the
-    /// split is ranktor's choice, and may change between versions.
+    /// The blocks go to the ranks in row-major order, and ranks past the last block get no cells. Without this call
+    /// ranktor chooses the decomposition, and its choice may change between versions.
     pub fn cuts(self, cuts: [Vec<usize>; D]) -> Self {
         Self { cuts: Some(cuts), ..self }
     }
 
-    /// Does not wait for the other ranks.
+    /// Builds the grid, without waiting for the other ranks.
     pub fn build(self, world: &World) -> Result<Grid<D>> {
         let decomposition = self.decompose(world.size())?;
         let Self { name, label, size, periodic, cuts } = self;
         let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
-        // Different back ends cut a halo into different messages.
+        // The ranks must agree on the back end too, because different back ends cut a halo into different messages.
         let local_device = LocalDevice::of(world.rank_state())?;
         let device = format!("the device `{}` (RANKTOR_DEVICE)", local_device.info.kind);
         let traits = vec![format!("a size of {size:?}"), format!("the periodic axes {periodic:?}"), split, device];
@@ -133,7 +134,6 @@ impl<const D: usize> GridBuilder<D> {
             periodic: three_axes(periodic, true),
             world: world.own_scope(claim.fingerprint),
             local_device,
-
             claim,
         })))
     }

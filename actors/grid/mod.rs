@@ -1,23 +1,23 @@
-//! The grid actor: decomposition, fields, halo exchange and files. It uses the device.
+//! Grids and fields, the planners of halo exchanges and copies, the stencil loop, and fields in files. This folder uses
+//! the geometry, the kernels, the device, the exchange actor and the file writer.
 //!
-//! Inside, a grid always has three axes. One with fewer gets leading axes of length 1, which have no halo.
-//! `decomposition`, `directions`, `layout`, `edge`, `tiling`, `temporal_block` and `plan` are geometry with no I/O.
+//! Internally a grid always has three axes. A grid with fewer gets leading axes of length 1, which have no halo.
 //!
-//! Whatever moves cells between ranks is a `pattern`. `transfer` gets it its turn, and the `actor` runs its `route`.
-//! A kernel's `steps` follow a `plan`, in `host_steps` or `gpu`.
+//! A `pattern` describes any movement of cells between ranks, and `plan` works out its boxes without any I/O.
+//! `transfer` submits the operation to the device actor, and hands the pattern to the exchange actor. `stencil` runs a
+//! kernel's time steps, and overlaps them with these exchanges.
 
 mod edge;
 mod exchange;
 mod field;
 mod field_builder;
 mod field_copy;
+mod field_info;
 mod files;
 mod foreign;
 mod handle;
 mod pass;
 mod pattern;
-
-mod field_info;
 mod plan;
 mod stencil;
 mod transfer;

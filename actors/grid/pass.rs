@@ -46,11 +46,11 @@ impl<T: Element> From<&[T]> for Payload<T> {
 }
 
 impl<const D: usize> Grid<D> {
-    /// Sends a payload of any length to the [neighbour](Self::neighbour) in this direction, and gives the one that the
-    /// neighbour opposite has sent here. Every rank calls it.
+    /// Sends a payload of any length to the [neighbour](Self::neighbour) in this direction, and returns the payload
+    /// from the opposite neighbour. Every rank calls this.
     ///
-    /// Calls are matched by their order within one direction. Where there is no neighbour opposite, the result is
-    /// empty. A payload with no neighbour to take it is an error, unless it is empty.
+    /// Calls are matched by their order within one direction. If there is no opposite neighbour, the result is empty. A
+    /// payload with no neighbour to receive it is an error, unless the payload is empty.
     ///
     /// ```
     /// use ranktor::prelude::*;
@@ -69,7 +69,7 @@ impl<const D: usize> Grid<D> {
     }
 }
 
-/// A payload that has not been sent, from [`Grid::pass`]. Awaiting it gives the one that arrives.
+/// A payload that has not been sent, from [`Grid::pass`]. Awaiting it returns the payload that arrives.
 #[must_use = "nothing is passed until this is enqueued or awaited"]
 pub struct Pass<T, const D: usize> {
     grid: Grid<D>,
@@ -80,12 +80,12 @@ pub struct Pass<T, const D: usize> {
 }
 
 impl<T: Element, const D: usize> Pass<T, D> {
-    /// It waits for this event, of any device, and fails if that does.
+    /// Makes the pass wait for an event of any device. The pass fails if the event does.
     pub fn after(self, event: &Event) -> Self {
         Self { after: Event::all([&self.after, event]), ..self }
     }
 
-    /// Starts it, and returns at once.
+    /// Starts the pass, and returns at once.
     pub fn enqueue(self) -> Collective<Bulk<T>> {
         let Self { grid, direction, payload, after, site } = self;
         let to = grid.neighbour(direction);
@@ -124,7 +124,7 @@ impl<T: Element, const D: usize> IntoFuture for Pass<T, D> {
     }
 }
 
-/// Sends bytes to one rank of the job, and returns so many from another.
+/// Sends bytes to one rank of the job, and receives `length` bytes from another.
 async fn pass_bytes(
     rank_state: &Rc<RankState>,
     key: u64,

@@ -15,16 +15,17 @@ use crate::base::fingerprint;
 pub(crate) enum Motion {
     /// Fills these parts of the halo. The others may then hold anything.
     AtLeast(Directions),
-    /// Fills these parts, and touches no others.
+    /// Fills these parts of the halo, and touches no others.
     Exactly(Directions),
-    /// Adds these parts into their owners.
+    /// Adds these parts of the halo into their owners.
     Back(Directions, Type),
-    /// From the first lattice of one field to the second of another.
+    /// Copies the first sublattice of one field to the second sublattice of another.
     Resplit([Sublattice; 2]),
-    /// Sets the halo to zero, but for the cells beyond the user's edges.
+    /// Sets the halo to zero, except for the cells beyond user edges.
     Clear,
 }
 
+/// One field's part in a pattern. `from` and `to` differ only in a copy between fields.
 #[derive(Clone)]
 pub(crate) struct Member {
     pub from: Arc<FieldInfo>,
@@ -60,8 +61,8 @@ impl Member {
         }
     }
 
-    /// What it reads, and what it writes. The user's cells that it copies are left out: whatever writes those takes
-    /// the whole field.
+    /// Returns the parts that the motion reads, and those that it writes. The cells beyond user edges are not listed as
+    /// read, because any operation that writes them uses the whole field.
     fn parts(&self) -> (Parts, Parts) {
         match self.motion {
             Motion::AtLeast(_) => (OWNED, HALO),
@@ -76,7 +77,7 @@ impl Member {
         self.from.usage(self.parts().0, Parts::NONE)
     }
 
-    /// Whoever holds this also has the pattern's staging memory.
+    /// The operation that holds this use also has exclusive use of the pattern's staging buffer.
     pub fn target(&self) -> Use {
         match self.motion {
             Motion::Resplit([_, Sublattice::WHOLE]) => self.to.replacement(),
@@ -84,7 +85,7 @@ impl Member {
         }
     }
 
-    /// The source and the target, which within one field are one use.
+    /// Adds the uses of the source and the target. If both are the same field, they form one use.
     pub fn add_uses(&self, uses: &mut Vec<Use>) {
         if self.from.store.id == self.to.store.id {
             let (reads, writes) = self.parts();
@@ -95,7 +96,7 @@ impl Member {
     }
 }
 
-/// It has at least one member, and all are of one `World`.
+/// The fields of one exchange. A pattern has at least one member, and all members belong to one `World`.
 #[derive(Clone)]
 pub(crate) struct Pattern(pub Vec<Member>);
 
@@ -111,7 +112,7 @@ impl Pattern {
         }
     }
 
-    /// Completes "rank 3 ...".
+    /// Returns the text that completes "rank 3 ..." in a stall report.
     pub fn action(&self) -> String {
         let listed = |directions: Directions| {
             let own = directions.iter().map(|direction| direction[3 - self.first().axes..].to_vec());
@@ -194,7 +195,8 @@ impl Planner for Pattern {
     }
 }
 
-/// Makes one copy of the boxes of each layer. Each box comes after its layer, and before the bytes that it counts from.
+/// Groups boxes into one copy for each layer. Each item is a layer, a box, and the byte offsets from which the box's
+/// source and target are counted.
 fn in_layers(
     from: PlanMemory,
     to: PlanMemory,

@@ -1,4 +1,4 @@
-//! Gets a pattern its turn from the device, and hands it to the exchange actor.
+//! Submits a pattern's operations to the device actor, and hands the pattern to the exchange actor once they start.
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -24,7 +24,8 @@ pub(crate) struct Transfer {
 }
 
 impl Transfer {
-    /// Takes its place now, and keeps its source to the end. The device passes the lease straight to the exchange actor.
+    /// Submits one operation now, which holds the source until the exchange ends. The device actor passes the operation
+    /// straight to the exchange actor. A transfer that waits for an event, or is invalid, uses [`Self::enqueue`].
     pub fn whole(self) -> Ending {
         let Self { grid, pattern: Ok(pattern), after: None, site } = self else { return Box::pin(self.enqueue()) };
         let stopwatch = stopwatch(&grid, &pattern);
@@ -43,7 +44,7 @@ impl Transfer {
         Box::pin(timed(stopwatch, async { ended.await.map_err(Error::awaited) }))
     }
 
-    /// Takes two places now: one to read, which ends early, and one to write.
+    /// Submits two operations now: one that reads the source and ends early, and one that writes the target.
     pub fn enqueue(self) -> Arrival {
         let Self { grid, pattern, after, site } = self;
         let line = SourceLine::of(site);
@@ -77,7 +78,7 @@ impl Transfer {
 
 type PendingArrival = oneshot::Receiver<Result<Vec<Fence>>>;
 
-/// Returns when all is packed and posted.
+/// Returns once everything is packed and posted, or for a stencil as soon as the packing is enqueued.
 async fn start(pattern: Pattern, permission: Permission, site: Site) -> Result<PendingArrival> {
     let (posted, posting) = oneshot::channel();
     let (arrived, arrival) = oneshot::channel();
@@ -95,7 +96,8 @@ async fn start(pattern: Pattern, permission: Permission, site: Site) -> Result<P
     }
 }
 
-/// Starts an exchange as part of a longer operation whose uses allow it. The inner future is its arrival.
+/// Starts an exchange within a longer operation whose uses allow it. The inner future returns the fences after which
+/// the halos are in place.
 pub(crate) async fn start_under(
     grid: &GridState,
     permission: Permission,
@@ -122,8 +124,8 @@ async fn timed<T>(mut stopwatch: Stopwatch, work: impl Future<Output = T>) -> T 
     std::future::poll_fn(|cx| stopwatch.time(work.as_mut().poll(cx))).await
 }
 
-/// An [`Exchange`](crate::Exchange) that is under way, and goes on if this is dropped. Awaiting it waits until it is
-/// [delivered](Self::delivered).
+/// An [`Exchange`](crate::Exchange) that is in flight. The exchange continues if this handle is dropped. Awaiting the
+/// handle waits until the exchange is [delivered](Self::delivered).
 pub struct Arrival {
     source_free: Event,
     delivered: Event,
@@ -135,13 +137,13 @@ impl Arrival {
         Self { source_free, ending: Box::pin(timed(stopwatch, delivered.clone().into_future())), delivered }
     }
 
-    /// All that this rank sends is packed, so those cells may be written again. It needs no other rank, unless an
-    /// earlier exchange into the same cells is still under way.
+    /// Returns the event that everything this rank sends is packed, so those cells may be written again. The event
+    /// depends on no other rank, unless an earlier exchange into the same cells is still in flight.
     pub fn source_free(&self) -> &Event {
         &self.source_free
     }
 
-    /// All that this rank receives is in its place, and all that it sends is on its way.
+    /// Returns the event that everything this rank receives is in place, and everything it sends is on its way.
     pub fn delivered(&self) -> &Event {
         &self.delivered
     }

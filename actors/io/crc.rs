@@ -1,6 +1,7 @@
 //! The CRC of a file whose ranges are written by different ranks.
 
-/// What a stretch with this CRC adds to that of a file, if so many bytes follow it. Those of all stretches are XORed.
+/// Returns what a range with this CRC contributes to the CRC of a file, if `bytes` bytes follow the range. The file's
+/// CRC is the XOR of the contributions of all its ranges.
 pub(crate) fn followed(crc: u32, bytes: u64) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(crc);
     hasher.combine(&crc32fast::Hasher::new_with_initial_len(0, bytes));
@@ -16,12 +17,14 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded(100))]
         #[test]
-        fn the_stretches_of_a_file_give_its_crc(stretches in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..70), 0..9)) {
-            let whole = stretches.concat();
+        fn the_ranges_of_a_file_give_its_crc(
+            ranges in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..70), 0..9),
+        ) {
+            let whole = ranges.concat();
             let mut end = 0;
-            let crc = stretches.iter().fold(0, |crc, stretch| {
-                end += stretch.len();
-                crc ^ followed(crc32fast::hash(stretch), (whole.len() - end) as u64)
+            let crc = ranges.iter().fold(0, |crc, range| {
+                end += range.len();
+                crc ^ followed(crc32fast::hash(range), (whole.len() - end) as u64)
             });
             prop_assert_eq!(crc, crc32fast::hash(&whole));
         }

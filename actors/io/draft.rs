@@ -9,8 +9,8 @@ use super::parallel_file::ParallelFile;
 use crate::base::{AtomicFile, Result, Site};
 use crate::rank::World;
 
-/// A collective. Rank 0 creates a draft, and every rank writes its `part` there. All ranks get the same error, also if
-/// they name different files.
+/// Writes a file collectively. Rank 0 creates a temporary file, every rank writes its `part` there, and rank 0 then
+/// commits the file. All ranks get the same error, also if they name different files.
 pub(crate) async fn write_together<P>(
     world: &World,
     (action, site): (String, Site),

@@ -1,4 +1,5 @@
-//! Files: the one writer that all ranks share a file through, and the formats `.npy` and VTK. It uses the collectives.
+//! The parallel file writer, through which all ranks write a shared file, and the formats `.npy` and VTK. This folder
+//! uses the collectives.
 
 mod crc;
 mod draft;

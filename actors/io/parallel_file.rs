@@ -28,10 +28,11 @@ pub(crate) struct ArrayRange {
     pub is_interleaved: bool,
 }
 
-/// Consecutive bytes of an array, after their position in it.
+/// A position in an array, and the consecutive bytes that start there.
 pub(crate) type ByteRun<'a> = (u64, Cow<'a, [u8]>);
 
-/// Takes ranges in rising order, joins adjacent ones, and keeps what they add to the file's CRC.
+/// One rank's writer. The ranges must come in rising order. The writer joins adjacent ones, and tracks their
+/// contribution to the file's CRC.
 pub(crate) struct ParallelFile {
     file: File,
     describe: Box<dyn Fn(io::Error) -> Error>,
@@ -44,13 +45,13 @@ pub(crate) struct ParallelFile {
 }
 
 impl ParallelFile {
-    /// `describe` makes the user's error from that of the system.
+    /// `describe` converts an error of the operating system into the error that the user sees.
     pub fn open(path: &Path, creates: bool, describe: impl Fn(io::Error) -> Error + 'static) -> Result<Self> {
         let file = open_shared(path, creates).map_err(&describe)?;
         Ok(Self { file, describe: Box::new(describe), pending: Vec::new(), start: 0, crc: 0, end: 0 })
     }
 
-    /// Where the last range ends.
+    /// Returns the position at which the last range ends.
     pub fn position(&self) -> u64 {
         self.start + self.pending.len() as u64
     }
@@ -89,13 +90,13 @@ impl ParallelFile {
         self.file.sync_data().map_err(&self.describe)
     }
 
-    /// This rank's share of the CRC of a file of this length, once it is [synced](Self::sync).
+    /// Returns this rank's contribution to the CRC of a file of this length. Call [`Self::sync`] first.
     pub fn crc(&self, length: u64) -> u32 {
         followed(self.crc, length - self.end)
     }
 }
 
-/// Writes an array of which each rank has some runs, in rising order. Every rank calls this, also one that has failed.
+/// Writes an array of which each rank has some runs, in rising order. Every rank calls this, even one that has failed.
 ///
 /// Interleaved runs are written by two-phase I/O: the ranks first exchange them, so that each writes whole stripes.
 pub(crate) async fn write_array<'a>(
@@ -140,10 +141,10 @@ pub(crate) async fn write_array<'a>(
     world.agree(action(), site, own.map(drop)).await
 }
 
-/// Some bytes of a stripe, after the offset and the length of each of their ranges.
+/// One rank's part of a stripe: the offset and length of each range, and the bytes of all those ranges.
 type StripePart = (Bulk<[u32; 2]>, Bulk<u8>);
 
-/// Takes the runs' bytes within `round`, and sorts them by the rank whose stripe has them.
+/// Consumes the runs' bytes within `round`, and groups them by the rank that writes their stripe.
 fn by_stripe<'a>(
     runs: &mut std::iter::Peekable<impl Iterator<Item = ByteRun<'a>>>,
     round: Range<u64>,
@@ -178,7 +179,9 @@ mod tests {
         #![proptest_config(crate::seeded(12))]
 
         #[test]
-        fn the_stripes_of_all_rounds_have_every_byte_of_the_runs_once(lengths in prop::collection::vec(1..1_500_000_usize, 0..6), ranks in 1..4_u64) {
+        fn the_stripes_of_all_rounds_have_every_byte_of_the_runs_once(
+            lengths in prop::collection::vec(1..1_500_000_usize, 0..6), ranks in 1..4_u64,
+        ) {
             let whole = Vec::from_iter((0..lengths.iter().sum()).map(|at: usize| (at % 251) as u8));
             let runs = lengths.iter().scan(0, |start, &length| {
                 *start += length;

@@ -1,4 +1,4 @@
-//! VTK image data, for ParaView: an XML header, and then the raw bytes of each array after their number.
+//! VTK image data, for ParaView: an XML header, and then each array as a byte count followed by its raw bytes.
 
 use crate::actors::kernel::Type;
 
@@ -10,7 +10,7 @@ pub(crate) struct VtkArray {
     pub components: usize,
 }
 
-/// Returns the header, and the offset after it of each array and of their end.
+/// Returns the header, and the offsets of each array and of the end of the last one, counted from the header's end.
 pub(crate) fn vtk_header<'a, const D: usize>(
     size: [usize; D],
     origin: [f64; D],

@@ -16,8 +16,8 @@ impl<T: Number, const D: usize> Field<T, D> {
     /// Sets the cells from an `.npy` file of the grid's shape. Every rank calls it, and reads only its own block.
     ///
     /// The file may hold booleans, integers or floats of any width and byte order, in C or Fortran order. Numbers are
-    /// rounded to a float field's type; one that the field cannot hold is an error. All ranks get the same error, and
-    /// after one that came in the middle of the file the field is partly loaded.
+    /// rounded to a float field's type, and a number that the field cannot hold is an error. All ranks get the same
+    /// error. After an error in the middle of the file, the field is partly loaded.
     #[track_caller]
     pub fn load(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();

@@ -1,4 +1,5 @@
-//! Fields in files. Each rank reads and writes its own block, through a small buffer.
+//! Fields in files. Each rank reads and writes its own block through a small buffer, except that short runs are written
+//! by two-phase I/O.
 
 mod load;
 mod raw;

@@ -10,12 +10,12 @@ use crate::base::{Result, Site};
 use crate::rank::World;
 
 impl<T: Element, const D: usize> Field<T, D> {
-    /// Its grid's and its own.
+    /// Returns the name of the grid and the name of the field.
     pub(crate) fn names(&self) -> [&str; 2] {
         [&self.state.grid.name, &self.state.name]
     }
 
-    /// Writes the cells in row-major order, from this byte of a file on. Every rank of `world` calls this.
+    /// Writes the cells in row-major order, starting at the given byte of a file. Every rank of `world` calls this.
     pub(crate) async fn write_to(
         &self,
         world: &World,
@@ -30,7 +30,8 @@ impl<T: Element, const D: usize> Field<T, D> {
         write_array(world, site, array, file.and_then(|(file, _)| Ok((file, runs?)))).await
     }
 
-    /// Gives `each` the runs of this rank's cells to fill, in order, with the byte at which the whole field has them.
+    /// Calls `each` to fill the runs of this rank's cells, in order. Each run comes with its byte offset in the whole
+    /// field.
     pub(crate) async fn write_runs(&self, mut each: impl FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
         let mut block = self.cells_to_write().await?;
         for run in runs(&self.state.grid, AxisOrder::ROW_MAJOR) {

@@ -8,7 +8,7 @@ use crate::actors::grid::handle::GridState;
 use crate::actors::io::{ArrayRange, ByteRun};
 use crate::actors::kernel::Element;
 
-/// A rank whose runs have fewer cells than this does not write them itself.
+/// Interleaved runs with fewer cells than this, on average, are written by two-phase I/O.
 const SHORT_RUN: usize = 1 << 15;
 
 /// The grid's axes, from the one that varies slowest in a file to the fastest.
@@ -18,7 +18,7 @@ pub(crate) struct AxisOrder(pub [usize; 3]);
 impl AxisOrder {
     pub const ROW_MAJOR: Self = Self([0, 1, 2]);
 
-    /// For a grid with so many axes.
+    /// Returns the column-major order for a grid with this many axes.
     pub fn column_major(axes: usize) -> Self {
         let mut order = Self::ROW_MAJOR;
         order.0[3 - axes..].reverse();
@@ -28,17 +28,17 @@ impl AxisOrder {
 
 /// Cells of a block that are consecutive in the file.
 pub(crate) struct FileRun {
-    /// In the block, with its axes in the order of the file.
+    /// `plane`, `row` and `cells` index the block, with its axes in the order of the file.
     pub plane: usize,
     pub row: usize,
     pub cells: Range<usize>,
-    /// The number of the first in the file.
+    /// The index of the run's first cell in the file's array.
     pub position: u64,
-    /// Enough has been done to let the rank's actors run after it.
+    /// Whether the caller should yield to the rank's actors after this run.
     pub yield_now: bool,
 }
 
-/// The runs of this rank's block, in the file's order.
+/// Returns the runs of this rank's block, in the file's order.
 pub(crate) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterator<Item = FileRun> {
     let size = axes.map(|axis| grid.decomposition.size()[axis]);
     let [planes, rows, cells] = axes.map(|axis| grid.block[axis].clone());
@@ -55,7 +55,7 @@ pub(crate) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterato
     })
 }
 
-/// Where a field of cells of this size lies in a file, if it starts at this byte.
+/// Returns where a field lies in a file, given its first byte and the size of a cell.
 pub(super) fn array_range(grid: &GridState, AxisOrder(axes): AxisOrder, start: u64, cell_size: usize) -> ArrayRange {
     let size = axes.map(|axis| grid.decomposition.size()[axis]);
     let is_interleaved = axes.iter().rposition(|&axis| grid.decomposition.is_split(axis)).is_some_and(|split| {
@@ -65,7 +65,7 @@ pub(super) fn array_range(grid: &GridState, AxisOrder(axes): AxisOrder, start: u
     ArrayRange { start, bytes: (size.iter().product::<usize>() * cell_size) as u64, is_interleaved }
 }
 
-/// The runs of a block in row-major order, as bytes.
+/// Returns the runs of a block in row-major order, as bytes.
 pub(super) fn byte_runs<'a, T: Element>(
     grid: &'a GridState,
     block: &'a View<T, 3>,

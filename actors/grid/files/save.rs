@@ -11,10 +11,10 @@ use crate::actors::kernel::Number;
 use crate::base::Result;
 
 impl<T: Number, const D: usize> Field<T, D> {
-    /// Writes the cells to an `.npy` file. Every rank calls it, and writes only its own block, so all must see the
-    /// same folder.
+    /// Writes the cells to an `.npy` file. Every rank calls this and writes a part of the file, so all ranks must see
+    /// the same folder.
     ///
-    /// The file appears whole or not at all: after a failure, an older one is untouched. All ranks get the same error.
+    /// The file appears whole or not at all: after a failure, an older file is untouched. All ranks get the same error.
     #[track_caller]
     pub fn save(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();

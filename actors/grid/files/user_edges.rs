@@ -1,7 +1,8 @@
-//! The cells beyond the user's edges as bytes, for checkpoints.
+//! The cells beyond user edges as bytes, for checkpoints.
 //!
-//! Those beyond one end of an axis are a *slab*. Along the other axes it also covers the halo beyond each end that is
-//! not periodic, which belongs to the block at that end. So each cell of a slab has one owner on any split.
+//! The cells beyond one end of an axis form a *slab*. Along the other axes a slab also covers the halo beyond each end
+//! that is not periodic, which belongs to the block at that end. So each cell of a slab has one owner in any
+//! decomposition.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -14,16 +15,16 @@ use crate::actors::kernel::Element;
 use crate::base::Result;
 
 pub(crate) struct Slab {
-    /// Such as `low-edge-0`.
+    /// A name such as `low-edge-0`.
     pub name: String,
     pub shape: Vec<usize>,
-    /// In the grid's indices.
+    /// The whole slab, in the grid's indices. `own` is this rank's part of it.
     all: CellBox,
     own: CellBox,
 }
 
 impl Slab {
-    /// The element at which each row of this rank's part starts, in order.
+    /// Returns the element of the slab at which each row of this rank's part starts, in order.
     fn row_starts(&self) -> impl Iterator<Item = usize> + use<> {
         let [_, rows, cells] = self.all.shape();
         let [x, y, z] = from_fn(|axis| (self.own.0[axis].start - self.all.0[axis].start) as usize);
@@ -33,7 +34,7 @@ impl Slab {
 }
 
 impl<T: Element, const D: usize> Field<T, D> {
-    /// The same ones on every rank.
+    /// Returns the field's slabs. Every rank gets the same names and shapes.
     pub(crate) fn user_slabs(&self) -> Vec<Slab> {
         let field = &self.state.description;
         let block = &self.state.grid.block;
@@ -52,7 +53,7 @@ impl<T: Element, const D: usize> Field<T, D> {
                 Side::Low => ("low", start..0, start),
                 Side::High => ("high", size[axis] as isize..end, end - 1),
             };
-            // A wide halo may reach the user's end through a mirror.
+            // A wide halo may reach the user edge at the other end through a mirror.
             let is_users = field.ends[axis]
                 .resolve(outermost, size[axis])
                 .is_err_and(|end| field.ends[axis].is(BoundaryKind::User, end));
@@ -65,13 +66,13 @@ impl<T: Element, const D: usize> Field<T, D> {
         ends.filter(|_| !size.contains(&0)).filter_map(|(axis, side)| slab(axis, side)).collect()
     }
 
-    /// Counted from the block's start.
+    /// Returns this rank's part of a slab, counted from the start of its block.
     fn own_cells(&self, slab: &Slab) -> CellBox {
         let first = |axis: usize| self.state.grid.block[axis].start as isize;
         CellBox(from_fn(|axis| slab.own.0[axis].start - first(axis)..slab.own.0[axis].end - first(axis)))
     }
 
-    /// Gives `each` the rows of this rank's part in order, with the byte at which the whole slab has them.
+    /// Calls `each` with the rows of this rank's part, in order. Each row comes with its byte offset in the whole slab.
     pub(crate) async fn read_slab(&self, slab: &Slab, mut each: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
         if slab.own.is_empty() {
             return Ok(());
@@ -84,7 +85,7 @@ impl<T: Element, const D: usize> Field<T, D> {
         })
     }
 
-    /// The same, for `each` to fill.
+    /// Like [`Self::read_slab`], but `each` fills the rows.
     pub(crate) async fn write_slab(
         &self,
         slab: &Slab,

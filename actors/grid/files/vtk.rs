@@ -19,7 +19,7 @@ type RunWriter = Box<dyn Fn(FileRun) -> Vec<u8>>;
 
 struct DataArray {
     format: VtkArray,
-    /// Takes the views.
+    /// A future that acquires the cells of the array's fields, and returns the function that encodes a run of them.
     writer: Later<RunWriter>,
 }
 
@@ -44,7 +44,7 @@ impl<const D: usize> Grid<D> {
         let grid = self.clone();
         let path = path.as_ref().into();
         let site = Location::caller();
-        Vtk { grid, path, origin: [0.0; D], spacing: [1.0; D], arrays: Vec::new(), stranger: None, site }
+        Vtk { grid, path, origin: [0.0; D], spacing: [1.0; D], arrays: Vec::new(), mismatched: None, site }
     }
 }
 
@@ -56,8 +56,8 @@ pub struct Vtk<const D: usize> {
     origin: [f64; D],
     spacing: [f64; D],
     arrays: Vec<DataArray>,
-    /// A field of another grid.
-    stranger: Option<String>,
+    /// The label of the first field that belongs to another grid, which is an error.
+    mismatched: Option<String>,
     site: Site,
 }
 
@@ -69,23 +69,23 @@ impl<const D: usize> Vtk<D> {
 
     /// Adds a vector, from its component along each axis.
     pub fn vector<T: Number>(self, name: &str, components: [&Field<T, D>; D]) -> Self {
-        // ParaView draws arrows and streamlines only for three.
+        // ParaView draws arrows and streamlines only for vectors of three components.
         self.with(name, components.map(Field::clone).into(), 3)
     }
 
-    /// Where the low corner of the first cell lies; at 0 by default.
+    /// Sets the position of the first cell's low corner; 0 by default.
     pub fn origin(self, origin: [f64; D]) -> Self {
         Self { origin, ..self }
     }
 
-    /// The edges of a cell; 1 by default.
+    /// Sets the size of a cell along each axis; 1 by default.
     pub fn spacing(self, spacing: [f64; D]) -> Self {
         Self { spacing, ..self }
     }
 
     fn with<T: Number>(mut self, name: &str, fields: Vec<Field<T, D>>, components: usize) -> Self {
-        let stranger = fields.iter().find(|field| !Rc::ptr_eq(&field.state.grid, &self.grid.0));
-        self.stranger = self.stranger.or(stranger.map(|field| field.state.label().into()));
+        let mismatched = fields.iter().find(|field| !Rc::ptr_eq(&field.state.grid, &self.grid.0));
+        self.mismatched = self.mismatched.or(mismatched.map(|field| field.state.label().into()));
         let writer = async move {
             let mut blocks = Vec::new();
             for field in fields {
@@ -118,7 +118,7 @@ impl<const D: usize> Vtk<D> {
             Err("its name must end in .vti, by which ParaView knows the format".into())
         } else if self.arrays.is_empty() {
             Err("no field was named; add one with `.field(&u)`".into())
-        } else if let Some(label) = &self.stranger {
+        } else if let Some(label) = &self.mismatched {
             Err(format!("it is for {}, and cannot take {label}", self.grid.0.label))
         } else if let Some(name) = names().find(is_unfit) {
             Err(format!("the name {name:?} is empty or has characters that XML cannot hold"))

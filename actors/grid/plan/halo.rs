@@ -1,13 +1,14 @@
 //! Plans a halo exchange.
 //!
-//! Every halo cell has the value of one owned cell somewhere, or a fixed value. Along each axis the halo falls into
-//! *segments* with one source, and a *piece* is a product of three. So one round of messages serves corners, mirrors
-//! and halos wider than a neighbour alike.
+//! Every halo cell has the value of one owned cell somewhere, or a fixed value. Along each axis the halo divides into
+//! *segments* that have one source each, and a *piece* is the product of three segments. So one round of messages
+//! serves corners, mirrors and halos wider than a neighbour's block alike.
 //!
-//! A cell beyond an edge of the user's belongs to the block next to it, and other blocks' halos copy it from there.
+//! A cell beyond a user edge belongs to the block next to it, and other blocks' halos copy it from there.
 //!
-//! An axis that is not split is wrapped or mirrored locally first, and then travels with its halo. That makes the
-//! faces of a slab contiguous at both ends, and they go from field to field without packing.
+//! Unless the plan is flat, the halo of an axis that is not split is first filled by local copies, called *wraps*, and
+//! the pieces then include that halo. The faces of a slab are therefore contiguous on both the sender and the receiver,
+//! and go from field to field without packing.
 
 use std::array::from_fn;
 use std::collections::BTreeSet;
@@ -20,7 +21,7 @@ use crate::actors::geometry::{
 use crate::actors::grid::edge::{AxisBoundary, BoundaryKind, Side};
 use crate::base::Rank;
 
-/// A contiguous piece of this many elements is worth a message of its own.
+/// A contiguous piece of at least this many elements is worth a message of its own.
 const DIRECT: usize = 256;
 
 /// Consecutive cells of a receiver along one axis.
@@ -35,7 +36,7 @@ struct Segment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Source {
     part: usize,
-    /// In that part's own cells.
+    /// The source of the segment's first cell, counted from the start of that part.
     first: isize,
     /// 1, or -1 in a mirror.
     step: isize,
@@ -47,14 +48,14 @@ pub(crate) struct HaloGeometry<'a> {
     pub halo: Widths,
     pub ends: [AxisBoundary; 3],
     pub directions: Directions,
-    /// No copy depends on another, every message is packed, and no other cells than those wanted are written. So a GPU
-    /// can make many copies in one launch, and can pack before the cells far from the neighbours are known. Only such
-    /// a plan knows the user's edges.
+    /// In a *flat* plan no copy depends on another, every message is packed, and only the requested cells are written.
+    /// So a GPU can make many copies in one launch, and can pack before the cells far from the neighbours are computed.
+    /// Only a flat plan handles user edges.
     pub is_flat: bool,
 }
 
 impl HaloGeometry<'_> {
-    /// Whether the halo along this axis comes in pieces, and is not wrapped first.
+    /// Whether the halo along this axis is filled by pieces rather than by wraps.
     fn is_split(&self, axis: usize) -> bool {
         self.is_flat || self.decomposition.is_split(axis)
     }
@@ -69,7 +70,8 @@ impl HaloGeometry<'_> {
         plan.wraps = wraps.concat();
         plan.own_pieces = self.pieces(own, own, wanted);
         plan.fills = if self.is_flat { self.flat_fills(own) } else { self.fills(own) };
-        // Being within the wider side's width of each other is mutual, so this has the ranks to send to as well.
+        // With the wider side's width on both sides, being neighbours is symmetric. So `near` covers the ranks to send
+        // to as well as those to receive from.
         let widest = Self { halo: self.halo.map(|[below, above]| [below.max(above); 2]), ..*self };
         let near: [BTreeSet<usize>; 3] = from_fn(|axis| {
             widest.segments(axis, own[axis]).iter().filter_map(|segment| Some(segment.source.ok()?.part)).collect()
@@ -81,7 +83,7 @@ impl HaloGeometry<'_> {
         plan
     }
 
-    /// Zeros for the whole halo, but for the user's cells.
+    /// Plans to set the whole halo to zero, except for the cells beyond user edges.
     pub fn clearing(&self, rank: Rank) -> BoxPlan {
         let Some(own) = self.decomposition.coordinates(rank) else { return BoxPlan::default() };
         let layout = self.layout(own);
@@ -91,13 +93,14 @@ impl HaloGeometry<'_> {
         BoxPlan { fills: halo.map(|segments| fill(cells_of(&segments))).collect(), ..BoxPlan::default() }
     }
 
-    /// The halo cells beyond an edge that is left to the user. The boxes do not overlap.
+    /// Returns the halo cells beyond user edges, as disjoint boxes.
     pub fn user_cells(&self, rank: Rank) -> Vec<CellBox> {
         let boxes = self.decomposition.coordinates(rank).map(|own| self.boxes(own)).unwrap_or_default();
         boxes.iter().filter(|segments| self.is_users(segments)).map(cells_of).collect()
     }
 
-    /// Those of [`Self::user_cells`] that are next to this block. An exchange reads them, and never writes them.
+    /// Returns the boxes of [`Self::user_cells`] that belong to this block. An exchange reads them, and never writes
+    /// them.
     pub fn own_user_cells(&self, rank: Rank) -> Vec<CellBox> {
         let Some(own) = self.decomposition.coordinates(rank) else { return Vec::new() };
         let is_own = |segments: &[Segment; 3]| {
@@ -117,7 +120,8 @@ impl HaloGeometry<'_> {
         segment.source.is_err_and(|side| self.ends[axis].is(BoundaryKind::User, side))
     }
 
-    /// Where a segment of the user's cells comes from. Beyond a wall, that is the halo of the part at that end.
+    /// Returns the source of a segment of user cells. Beyond the end of an axis that is not periodic, the source is the
+    /// halo of the part at that end.
     fn users_source(&self, axis: usize, part: usize, segment: &Segment) -> Source {
         let start = |part| self.decomposition.range(axis, part).start as isize;
         let position = start(part) + segment.cells.start;
@@ -133,7 +137,7 @@ impl HaloGeometry<'_> {
         FieldLayout::of_block(self.decomposition, at, self.halo)
     }
 
-    /// The owned cells, the halo below and the halo above of one part.
+    /// Returns the segments of one part: its owned cells, the halo below, and the halo above.
     fn segments(&self, axis: usize, part: usize) -> Vec<Segment> {
         let range = self.decomposition.range(axis, part);
         let [below, above] = self.halo[axis].map(|width| width as isize);
@@ -152,18 +156,19 @@ impl HaloGeometry<'_> {
         segments
     }
 
-    /// A block and its halo, in boxes that have one source each.
+    /// Divides a block and its halo into boxes that have one source each.
     fn boxes(&self, own: Coordinates) -> Vec<[Segment; 3]> {
         product(from_fn(|axis| self.segments(axis, own[axis])))
     }
 
-    /// The halo's segments along an axis, on the sides where any is wanted.
+    /// Returns the halo's segments along an axis, on the sides that any requested direction points to.
     fn wanted_segments(&self, axis: usize, part: usize) -> impl Iterator<Item = Segment> {
         let is_wanted = move |side| side != 0 && self.directions.iter().any(|direction| direction[axis] == side);
         self.segments(axis, part).into_iter().filter(move |segment| is_wanted(segment.side))
     }
 
-    /// The halos of the axes that are not split, last axis first. Each takes along the halos already made.
+    /// Returns the copies that fill the halos of the axes that are not split, last axis first. Each copy includes the
+    /// halos that earlier ones have filled.
     fn wraps(&self, own: Coordinates) -> [Vec<BoxCopy>; 3] {
         let layout = self.layout(own);
         let mut done = layout.owned();
@@ -183,7 +188,7 @@ impl HaloGeometry<'_> {
         copies
     }
 
-    /// Where fixed edges meet, the later axis wins by coming later.
+    /// Returns the copies of fixed values. Where fixed edges meet, the later axis wins because its copy runs later.
     fn fills(&self, own: Coordinates) -> Vec<BoxCopy> {
         let layout = self.layout(own);
         let along = |axis: usize| {
@@ -209,7 +214,8 @@ impl HaloGeometry<'_> {
             .collect()
     }
 
-    /// What one block's halo gets from another block. Along an axis that is not split, `wanted` has only zeros.
+    /// Returns the pieces that one block's halo gets from another block. Along an axis that is not split, the
+    /// directions in `wanted` are all zero.
     fn pieces(&self, sender: Coordinates, receiver: Coordinates, wanted: Directions) -> Vec<Piece> {
         let from_layout = self.layout(sender);
         let to_layout = self.layout(receiver);
@@ -248,7 +254,8 @@ impl HaloGeometry<'_> {
         of_owned_cells.chain(of_users_cells).collect()
     }
 
-    /// Whether a piece is one run of memory at both ends, but for the padding of its rows.
+    /// Whether a piece is large enough for its own message, and contiguous on both ranks apart from the padding of its
+    /// rows.
     fn is_direct(&self, piece: &BoxCopy) -> bool {
         let last_split = (0..3).rfind(|&axis| self.decomposition.is_split(axis)).unwrap_or(0);
         !self.is_flat
@@ -259,7 +266,7 @@ impl HaloGeometry<'_> {
 }
 
 impl Segment {
-    /// Adds the cell, if it and its source continue this segment.
+    /// Appends the cell if both it and its source continue this segment, and returns whether they do.
     fn extend(&mut self, cell: isize, next: Result<Source, Side>) -> bool {
         let length = self.cells.len() as isize;
         let continues = self.side != 0

@@ -1,8 +1,8 @@
 //! What one rank does to move a field's cells: the copies that it makes itself, and the pieces that it sends and
-//! receives. All of it is geometry with no I/O.
+//! receives. This folder does no I/O.
 //!
-//! `halo` plans an exchange and `resplit` a copy between two splits. `packing` turns the plans of several fields into
-//! messages.
+//! `halo` plans an exchange, and `resplit` a copy between two decompositions. Both return a `BoxPlan`, which `pieces`
+//! defines. `packing` turns the plans of several fields into messages.
 
 mod halo;
 mod packing;

@@ -1,4 +1,5 @@
-//! Lays the pieces of several fields out in messages: one for each neighbour.
+//! Lays out the pieces of several fields in messages. Each neighbour gets one packed message, apart from the direct
+//! pieces of a single field.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -10,33 +11,33 @@ use crate::base::Rank;
 /// Each field's part of a message starts at a multiple of this many bytes.
 const ALIGNED: usize = 8;
 
-/// All in bytes.
+/// The messages of an exchange, with positions and sizes in bytes.
 #[derive(Default)]
 pub(crate) struct Packing {
     pub sends: Vec<PackedMessage>,
     pub receives: Vec<PackedMessage>,
-    /// For each field, between it and the staging memory.
+    /// For each field, the copies between the field and the staging buffer.
     pub packs: Vec<Vec<Packed>>,
     pub unpacks: Vec<Vec<Packed>>,
-    /// How much room the messages need.
+    /// The size of the staging buffer.
     pub staging: usize,
-    /// Those that are sent lie before this, and those that are received after it.
+    /// The messages to send lie before this offset, and the messages to receive after it.
     pub sent: usize,
 }
 
 pub(crate) struct PackedMessage {
     pub peer: Rank,
-    /// Counts the messages between two ranks in one direction.
+    /// The index of this message among those from the same sender to the same receiver.
     pub number: usize,
-    /// Its place in the staging memory.
+    /// The message's bytes in the staging buffer.
     pub staged: Range<usize>,
-    /// Its place in the only field, if it needs no packing. One that is sent may be staged all the same.
+    /// The message's bytes in the exchange's only field, if it needs no packing. A send may be staged even so.
     pub direct: Option<Range<usize>>,
 }
 
 pub(crate) struct Packed {
     pub copy: BoxCopy,
-    /// The byte of the staging memory from which the copy counts.
+    /// The offset in the staging buffer from which the copy's elements are counted.
     pub start: usize,
     pub layer: usize,
 }
@@ -57,7 +58,8 @@ impl Packing {
         packing
     }
 
-    /// Both ends cut the same pieces into the same messages: the direct ones of a lone field, then one for all the rest.
+    /// The sender and the receiver group the same pieces into the same messages: one for each direct piece if there is
+    /// only one field, and then one for all the rest.
     fn lay_out(&mut self, plans: &[(&BoxPlan, usize)], way: Way) -> (Vec<PackedMessage>, Vec<Vec<Packed>>) {
         let pieces: Vec<&BTreeMap<Rank, Vec<Piece>>> =
             plans.iter().map(|(plan, _)| if way == Way::Out { &plan.sends } else { &plan.receives }).collect();

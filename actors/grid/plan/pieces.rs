@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use crate::actors::geometry::{BoxCopy, CellBox};
 use crate::base::Rank;
 
-/// All in elements. The wraps, then the fills, then the own pieces come before the messages.
+/// One rank's plan for one field, with positions in elements. The wraps run first, then the fills, then the own pieces,
+/// and then the messages.
 #[derive(Default)]
 pub(crate) struct BoxPlan {
-    /// Within the field.
+    /// Copies within the field, which fill the periodic or mirrored halos of the axes that are not split.
     pub wraps: Vec<BoxCopy>,
-    /// So many of the first are along the last axis.
+    /// The number of wraps, at the start of the list, that fill the halo of the last axis.
     pub row_wraps: usize,
-    /// From a table of the fixed values, where an edge is number `2 * axis + side` and a zero is number 6.
+    /// Copies from the table of fixed values, in which an edge is entry `2 * axis + side` and entry 6 is a zero.
     pub fills: Vec<BoxCopy>,
-    /// Those for which this rank is its own neighbour.
+    /// The pieces for which this rank is its own neighbour.
     pub own_pieces: Vec<Piece>,
-    /// Both ends list the pieces between them in the same order.
+    /// The sender and the receiver list the pieces between them in the same order.
     pub sends: BTreeMap<Rank, Vec<Piece>>,
     pub receives: BTreeMap<Rank, Vec<Piece>>,
 }
@@ -24,22 +25,23 @@ pub(crate) struct BoxPlan {
 /// A box that goes from one block to another.
 #[derive(Clone)]
 pub(crate) struct Piece {
-    /// From the sender's field to the receiver's.
+    /// The copy from the sender's field to the receiver's.
     pub copy: BoxCopy,
-    /// The cells that it reads there.
+    /// The cells of the sender that the piece reads. In a reversed plan, the piece adds into these cells.
     pub source: CellBox,
-    /// It is one run of memory at both ends, and worth a message of its own.
+    /// The piece is contiguous on both ranks, and large enough for a message of its own.
     pub is_direct: bool,
-    /// It lies beyond an edge that is left to the user.
+    /// The piece lies beyond a user edge.
     pub is_users: bool,
     /// Pieces of one layer write different cells. Those that write the same cell do so in the order of their layers.
     pub layer: usize,
 }
 
 impl BoxPlan {
-    /// A flat plan of an exchange, run backwards: from halos to their owners.
+    /// Reverses the flat plan of an exchange, so that it goes from the halos to their owners.
     ///
-    /// Several pieces then meet in one cell. Their order is that of the plan: its own, and then the others by rank.
+    /// Several pieces may then add into one cell. The plan fixes their order: this rank's own pieces first, and then
+    /// the others by rank.
     pub fn reversed(self) -> Self {
         let mut own_pieces = self.own_pieces;
         let mut sends = self.receives;

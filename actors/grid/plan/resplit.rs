@@ -1,4 +1,4 @@
-//! Plans a copy between two fields whose grids are split differently.
+//! Plans a copy between two fields whose grids have different decompositions.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -7,7 +7,8 @@ use super::pieces::{BoxPlan, Piece, product};
 use crate::actors::geometry::{BoxCopy, CellBox, Coordinates, Decomposition, FieldLayout, Strided, Widths};
 use crate::base::Rank;
 
-/// The cells `first + n * every`, for all n that the grid has. The n-th of the source goes to the n-th of the target.
+/// The cells `first + n * every`, for all n within the grid. A copy takes cell n of the source to cell n of the target,
+/// and n is called the cell's *number*.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sublattice {
     pub first: [usize; 3],
@@ -17,7 +18,7 @@ pub(crate) struct Sublattice {
 impl Sublattice {
     pub const WHOLE: Self = Self { first: [0; 3], every: [1; 3] };
 
-    /// How many of its cells lie before this one.
+    /// Returns how many cells of the sublattice lie before this cell of the grid.
     pub fn before(&self, axis: usize, cell: usize) -> usize {
         cell.saturating_sub(self.first[axis]).div_ceil(self.every[axis])
     }
@@ -27,7 +28,7 @@ impl Sublattice {
     }
 }
 
-/// The source or the target.
+/// The source or the target of a copy.
 pub(crate) struct LatticeSide<'a> {
     pub decomposition: &'a Decomposition,
     pub halo: Widths,
@@ -35,7 +36,7 @@ pub(crate) struct LatticeSide<'a> {
 }
 
 impl LatticeSide<'_> {
-    /// The numbers of the lattice's cells in a block.
+    /// Returns the numbers of the sublattice's cells in a block.
     fn numbers(&self, at: Coordinates) -> CellBox {
         CellBox(from_fn(|axis| {
             let Range { start, end } = self.decomposition.range(axis, at[axis]);
@@ -43,7 +44,7 @@ impl LatticeSide<'_> {
         }))
     }
 
-    /// The blocks that have some of these numbers, each with those that it has.
+    /// Returns the blocks that hold some of these numbers, each with the numbers that it holds.
     fn holders(&self, numbers: &CellBox) -> Vec<(Coordinates, CellBox)> {
         if numbers.is_empty() {
             return Vec::new();
@@ -65,7 +66,7 @@ impl LatticeSide<'_> {
     }
 }
 
-/// The two lattices have the same number of cells along each axis.
+/// The two sublattices must have the same number of cells along each axis.
 pub(crate) fn resplit(from: &LatticeSide, to: &LatticeSide, rank: Rank) -> BoxPlan {
     let piece = |sender, receiver, numbers: CellBox| {
         let copy =

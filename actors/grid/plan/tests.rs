@@ -21,7 +21,8 @@ fn apply(copy: &BoxCopy, from: &[i64], to: &mut [i64], merge: fn(i64, i64) -> i6
     }
 }
 
-/// The cell that a position stands for, or what an edge gives it. It folds back one end at a time.
+/// Returns the cell that a position is a copy of, or the value that an edge gives it. This reference folds the position
+/// back across one end at a time.
 fn resolve(geometry: &HaloGeometry, mut position: [isize; 3]) -> Result<[isize; 3], i64> {
     let mut edge = None;
     for (axis, at) in position.iter_mut().enumerate() {
@@ -80,7 +81,7 @@ impl Block {
         blocks.collect()
     }
 
-    /// Each with its place in the field, its position in the grid and its direction.
+    /// Returns each cell's element in the field, its position in the grid and its direction.
     fn cells(&self) -> Vec<(usize, [isize; 3], [isize; 3])> {
         let side = |axis: usize, at: isize| isize::from(at >= self.layout.shape[axis] as isize) - isize::from(at < 0);
         let describe = |cell: [isize; 3]| {
@@ -135,7 +136,8 @@ fn check_exchange(geometry: &HaloGeometry) {
             block.field[at] = number(position);
         }
         for (at, position, direction) in block.cells() {
-            // A block has the user's cells next to it: along each axis within its own, or beyond a wall that it touches.
+            // A block holds the user cells next to it: along each axis they are within its own range, or beyond an end
+            // of the grid that it touches.
             let is_own = |axis: usize| {
                 let size = geometry.decomposition.size()[axis];
                 let end = block.start[axis] as usize + block.layout.shape[axis];
@@ -242,7 +244,10 @@ proptest! {
     }
 
     #[test]
-    fn a_reversed_plan_adds_each_halo_cell_once(axes in [axis(4, 3), axis(4, 3), axis(9, 5)], directions in directions()) {
+    fn a_reversed_plan_adds_each_halo_cell_once(
+        axes in [axis(4, 3), axis(4, 3), axis(9, 5)],
+        directions in directions(),
+    ) {
         let halo = from_fn(|axis| axes[axis].2);
         let ends = from_fn(|axis| axes[axis].3);
         check_reverse(&HaloGeometry { decomposition: &split(&axes), halo, ends, directions, is_flat: true });

@@ -1,4 +1,5 @@
-//! Runs kernels over a grid: the plan of a run of time steps, its tiles, and the loop that overlaps it with exchanges.
+//! Runs kernels over a grid: the plan of a run of time steps, its tiles, and the loop that overlaps computation with
+//! halo exchanges.
 
 mod plan;
 mod runner;

@@ -28,15 +28,18 @@ pub(crate) struct StepOptions {
 
 pub(crate) struct StencilPlan {
     pub trace: Trace,
-    /// In the order of the trace.
+    /// The kernel's fields, in the order of the trace's operands.
     pub fields: Vec<Arc<FieldInfo>>,
-    /// Before the first step, and before each later one.
+    /// The exchange before the first step, and the one before each later step. The later one has only the doubled
+    /// fields, since no other field that is read at an offset changes.
     pub exchanges: [Option<Pattern>; 2],
     /// The cells of this rank that are computed.
     pub region: CellBox,
     pub tiling: Tiling,
-    /// A doubled field gets its next values in a second copy. If the two then change places, the cells that no step
-    /// writes are carried over to the second once. If not, the region is carried back after every step.
+    /// A *doubled* field is one that the kernel both writes and reads at an offset, so its next values go to a second
+    /// copy. If this is set, the two copies swap after each step, and the cells that no step writes are copied to the
+    /// second once. Otherwise the region is copied back after every step. `carries` has the boxes to copy in either
+    /// case.
     pub flips: bool,
     pub carries: Vec<(Arc<FieldInfo>, Vec<BoxCopy>)>,
     pub steps: usize,
@@ -90,7 +93,7 @@ impl StencilPlan {
         })
     }
 
-    /// How several steps can be taken in this much cache, if that is possible and worth it.
+    /// Returns a temporal block that fits the device's cache, if temporal blocking is possible and worthwhile.
     pub fn temporal_block(&self, grid: &GridState) -> Option<TemporalBlock> {
         let shape = self.region.shape();
         let cache = grid.local_device.backend().properties().cache?;
@@ -109,7 +112,7 @@ impl StencilPlan {
             for axis in 0..3 {
                 let [own, halo] = [traced.reach[axis], field.halo[axis]].map(|[below, above]| below.max(above));
                 reach[axis] = reach[axis].max(if traced.is_doubled() { own } else { 0 });
-                // What is being sent must not be written.
+                // Later steps must not overwrite cells that are being sent, which span the halo's whole width.
                 margin[axis] = margin[axis].max(if own > 0 && traced.is_doubled() { halo } else { own });
             }
         }
@@ -117,7 +120,8 @@ impl StencilPlan {
         TemporalBlock::new(BlockRequirements { shape, margin, reach, cell_bytes, owns_rows }, cache.for_tiles as usize)
     }
 
-    /// It takes only the parts that it touches, so a region can be computed while other parts are exchanged.
+    /// Returns the uses of the stencil's operation. They cover only the parts that it touches, so that a region can be
+    /// computed while other parts are exchanged.
     pub fn uses(&self) -> Vec<Use> {
         let usage = |(field, traced): (&Arc<FieldInfo>, &Traced)| {
             let is_exchanged = self.exchanges[0]
@@ -139,7 +143,7 @@ impl StencilPlan {
         self.fields.iter().zip(&self.trace.operands).map(usage).collect()
     }
 
-    /// Completes "rank 3 ...".
+    /// Returns the text that completes "rank 3 ..." in a stall report.
     pub fn reducing(&self, kernel: &str) -> String {
         self.fields
             .iter()
@@ -151,7 +155,7 @@ impl StencilPlan {
     }
 }
 
-/// The fields of a trace, once it is checked that the kernel can run on them.
+/// Checks that the kernel can run on the fields of its trace, and returns them.
 fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Result<Vec<Arc<FieldInfo>>> {
     let kernel = options.kernel_name;
     let fields = trace.operands.iter().map(|traced| {
@@ -186,7 +190,7 @@ fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Resu
     Ok(fields)
 }
 
-/// This rank's part of it, counted from its block's start.
+/// Returns this rank's part of the requested region, counted from the start of its block.
 fn region_of(grid: &GridState, options: &StepOptions) -> Result<CellBox> {
     let cells = options.region.as_ref().unwrap_or(&grid.block);
     let size = grid.decomposition.size();

@@ -2,6 +2,8 @@
 //!
 //! Each step starts its halo exchange, computes the interior meanwhile, and computes the boundary layers once the halos
 //! have arrived. With temporal blocking the interior advances several steps at once.
+//!
+//! All steps run within one device operation, which their exchanges share. They submit no operations of their own.
 
 use std::sync::Arc;
 
@@ -42,7 +44,8 @@ pub(crate) async fn run_steps(
     }
     let mut next = 0;
     if let Some(block) = plan.temporal_block(grid) {
-        // The step whose reductions count runs by itself, so that their bits do not depend on the cache.
+        // Only the last step's reductions count. That step runs outside any temporal block, so that their rounding does
+        // not depend on the cache size.
         let steps = plan.steps - usize::from(!plan.trace.reductions.is_empty());
         if block.ends_rows() {
             runner.row_ends = row_ends(grid, plan).await?;
@@ -66,7 +69,7 @@ pub(crate) async fn run_steps(
 struct RowEnd<'a> {
     field: &'a FieldInfo,
     cell: isize,
-    /// A cell of the same row, or a fixed value.
+    /// The source of the halo cell: a cell of the same row, or a fixed value.
     source: Result<isize, Endpoint>,
 }
 
@@ -92,7 +95,8 @@ async fn row_ends<'a>(grid: &GridState, plan: &'a StencilPlan) -> Result<Vec<Row
 }
 
 impl RowEnd<'_> {
-    /// Fills the rows of a tile that has just been computed, `ahead` steps after the operation's present one.
+    /// Fills this halo cell in each row of a tile that has just been computed, `ahead` steps after the operation's
+    /// current step.
     fn fill(&self, encoder: &mut Encoder, tile: &CellBox, ahead: usize) -> Result<()> {
         let FieldInfo { store, layout, element_size, .. } = self.field;
         let written = if ahead.is_multiple_of(2) { Endpoint::Back(store.id) } else { Endpoint::Front(store.id) };
@@ -113,13 +117,15 @@ struct Runner<'a> {
     plan: &'a StencilPlan,
     sweep: CheckedSweep<'a>,
     carries: Vec<PreparedCopy>,
-    /// While there are any, each tile fills them. That spares the next exchange a pass over the whole block.
+    /// The halo cells that each tile fills in its own rows, during temporal blocking only. That saves the next exchange
+    /// a pass over the whole block.
     row_ends: Vec<RowEnd<'a>>,
-    /// The cells that have been computed since the rank's actors last ran.
+    /// The number of cells computed since the last yield to the rank's actors.
     since_yield: usize,
 }
 
 impl Runner<'_> {
+    /// Copies cells between the front and the back of each doubled field; see [`StencilPlan::flips`].
     fn carry(&self) -> Result<()> {
         if !self.carries.is_empty() {
             self.operation
@@ -128,7 +134,8 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Starts a step's exchange, and returns its arrival.
+    /// Resets the reductions and starts the step's exchange, if it has one. Returns a future for the arrival of the
+    /// halos.
     async fn begin_step(&mut self, step: usize) -> Result<Option<impl Future<Output = Result<Vec<Fence>>> + use<>>> {
         self.sweep.begin_step();
         let Some(pattern) = &self.plan.exchanges[step.min(1)] else { return Ok(None) };
@@ -137,6 +144,7 @@ impl Runner<'_> {
         start_under(self.grid, permission, pattern, self.plan.site).await.map(Some)
     }
 
+    /// Waits for the halos, computes the boundary layers, and makes the new values the current ones.
     async fn end_step(
         &mut self,
         step: usize,
@@ -154,6 +162,7 @@ impl Runner<'_> {
         Ok(())
     }
 
+    /// Advances the interior by `depth` steps during the first exchange, and then the boundary layers step by step.
     async fn run_block(&mut self, block: &TemporalBlock, first: usize, depth: usize) -> Result<()> {
         let mut arrival = self.begin_step(first).await?;
         self.compute(first, &[], block.tiles(depth)).await?;

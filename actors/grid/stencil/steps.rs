@@ -1,4 +1,4 @@
-//! Running a kernel over a grid: what users ask for.
+//! The public API for running a kernel over a grid.
 
 use std::any::type_name;
 use std::ops::Range;
@@ -25,7 +25,8 @@ impl<const D: usize> Grid<D> {
     /// Runs a kernel `steps` times over all cells. Every rank awaits it, with the same kernel and steps.
     ///
     /// Before each step the halos that the kernel reads are exchanged, while the cells that need none of them are
-    /// computed. The rank's actors go on meanwhile. With 0 steps it only checks the kernel and takes its memory.
+    /// computed. The rank's actors keep running meanwhile. With 0 steps the call only checks the kernel and allocates
+    /// the memory of its fields.
     #[track_caller]
     pub fn iterate<'a, K: Kernel<D>>(&self, kernel: &'a K, steps: usize) -> Steps<'a, K, D> {
         let kernel_name = type_name::<K>();
@@ -41,26 +42,26 @@ pub struct Steps<'a, K, const D: usize> {
     grid: Grid<D>,
     kernel: &'a K,
     options: StepOptions,
-    /// The ranks compare their numbers of steps.
+    /// Whether the ranks check that they all run the same number of steps.
     is_checked: bool,
 }
 
 impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
-    /// Only these cells of the grid; the others keep their values. Each rank computes those that it owns, and may name
-    /// a region of its own.
+    /// Restricts the kernel to these cells of the grid; the others keep their values. Each rank computes the cells that
+    /// it owns, and may name a region of its own.
     pub fn region(mut self, cells: [Range<usize>; D]) -> Self {
         self.options.region = Some(three_axes(cells, 0..1));
         self
     }
 
-    /// This field's halo is up to date wherever the first step reads it, and is not exchanged for that step. Every
-    /// rank names the same fields.
+    /// Declares that this field's halo is up to date wherever the first step reads it, so that step does not exchange
+    /// it. Every rank names the same fields.
     pub fn fresh<T>(mut self, field: &Field<T, D>) -> Self {
         self.options.fresh.push(field.buffer());
         self
     }
 
-    /// What [`Cell::step`](crate::Cell::step) tells in the first step; 0 by default.
+    /// Sets what [`Cell::step`](crate::Cell::step) returns in the first step; 0 by default.
     pub fn first_step(mut self, step: usize) -> Self {
         self.options.first_step = step;
         self
@@ -75,7 +76,7 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
         let Self { grid: Grid(grid), kernel, options, is_checked } = self;
         let StepOptions { kernel_name, steps, site, .. } = options;
         if is_checked {
-            // Ranks that differ would wait for each other's halos for good.
+            // Ranks that differ would deadlock, waiting for each other's halos.
             grid.world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
         }
         let plan = StencilPlan::new(&grid, Trace::of(kernel), &options)?;
@@ -93,8 +94,8 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
         let combine = move |lower: Vec<u64>, higher: Vec<u64>| {
             folds.iter().zip(lower).zip(higher).map(|((fold, a), b)| fold.combine(a, b)).collect()
         };
-        for (reduced, word) in reductions.iter().zip(reserved.merge(own.await, combine).await?) {
-            reduced.owner.downcast_ref::<Total>().expect("the course has checked it").0.set(word);
+        for (reduced, bits) in reductions.iter().zip(reserved.merge(own.await, combine).await?) {
+            reduced.owner.downcast_ref::<Total>().expect("the course has checked it").0.set(bits);
         }
         Ok(())
     }

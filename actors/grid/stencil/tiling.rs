@@ -1,4 +1,5 @@
-//! Cuts the cells of a step into those that need no other rank's halo and the rest, and those into tiles.
+//! Divides the cells of a step into the interior, which needs no halo from another rank, and the boundary layers. Also
+//! chooses the shape of the tiles in which both are computed.
 
 use crate::actors::geometry::CellBox;
 use crate::actors::grid::field::CELLS_BETWEEN_YIELDS;
@@ -8,17 +9,17 @@ use crate::actors::kernel::{Trace, Traced};
 /// The rows that a tile reads at once should fit in this much cache.
 const CACHE_BYTES: usize = 256 << 10;
 
-/// A rim across the last axis is at least this wide, so that it too is computed in vectors.
-const NARROWEST_RIM: usize = 16;
+/// A boundary layer at an end of the last axis is at least this wide, so that it too is computed in vectors.
+const NARROWEST_LAYER: usize = 16;
 
-/// About those of a 7-point stencil. A kernel with far fewer computes more cells between two breaths.
+/// The approximate instruction count of a 7-point stencil. A kernel with far fewer computes more cells between yields.
 const USUAL_INSTRUCTIONS: usize = 24;
 
 pub(crate) struct Tiling {
     pub interior: CellBox,
     pub boundary: Vec<CellBox>,
     pub tile: [usize; 3],
-    /// The rank's actors run after about this many cells.
+    /// The stencil yields to the rank's actors after about this many cells.
     pub cells_between_yields: usize,
 }
 
@@ -28,7 +29,7 @@ impl Tiling {
         let mut inner = CellBox::of_shape(shape);
         for axis in (0..3).filter(|&axis| grid.decomposition.is_split(axis)) {
             let reach = trace.operands.iter().flat_map(|traced| traced.reach[axis]).max().unwrap_or(0);
-            let width = if axis == 2 && reach > 0 { reach.max(NARROWEST_RIM) } else { reach } as isize;
+            let width = if axis == 2 && reach > 0 { reach.max(NARROWEST_LAYER) } else { reach } as isize;
             inner.0[axis] = width..shape[axis] as isize - width;
         }
         let interior = region.within(&inner);
@@ -46,7 +47,7 @@ impl Tiling {
         let cells_between_yields =
             CELLS_BETWEEN_YIELDS * (USUAL_INSTRUCTIONS / trace.program.instructions.len().max(1)).clamp(1, 8);
         let length = shape[2].clamp(1, cells_between_yields);
-        // Only a kernel that reads other planes comes back to what it has read.
+        // Only a kernel that reads other planes reuses them, and so needs tiles that fit the cache.
         let is_deep = trace.operands.iter().any(|traced| traced.reach[0] != [0; 2]);
         let most = if is_deep { (CACHE_BYTES / (length * column_bytes)).max(8) } else { cells_between_yields / length };
         let rows = shape[1].clamp(1, most);

@@ -7,7 +7,7 @@ use crate::actors::kernel::{Cell, Kernel, Number, Reduction};
 use crate::base::Result;
 use crate::remote::{Max, Min, Sum};
 
-/// Kernels that reduce one or two fields.
+/// Defines kernels that reduce one or two fields.
 macro_rules! kernels {
     ($($name:ident: [$($field:ident),+] -> $result:ty = $term:expr;)+) => {$(
         struct $name<T: Number, const D: usize> {
@@ -51,7 +51,7 @@ impl<T: Number, const D: usize> Kernel<D> for FieldClear<T, D> {
     }
 }
 
-/// Every rank awaits these, and gets the same result. They run where the field lives, as kernels.
+/// Every rank awaits these methods, and gets the same result. They run as kernels on the field's device.
 impl<T: Number, const D: usize> Field<T, D> {
     /// Sets all cells to zero, and the halo too. Cells beyond an [`Edge::User`](crate::Edge::User) keep their values.
     #[track_caller]
@@ -66,25 +66,25 @@ impl<T: Number, const D: usize> Field<T, D> {
         }
     }
 
-    /// The sum of all cells, computed in `f64`, `i64` or `u64`.
+    /// Returns the sum of all cells, computed in `f64`, `i64` or `u64`.
     #[track_caller]
     pub fn sum(&self) -> impl Future<Output = Result<T::Wide>> + use<T, D> {
         FieldSum::of(self)
     }
 
-    /// The sum of the products with another field of the grid, computed as [`Self::sum`] is.
+    /// Returns the dot product with another field of the same grid, computed in the same type as [`Self::sum`].
     #[track_caller]
     pub fn dot(&self, other: &Self) -> impl Future<Output = Result<T::Wide>> + use<T, D> {
         FieldDot::of(self, other)
     }
 
-    /// The smallest cell, or NaN if any is.
+    /// Returns the smallest value, or NaN if any cell is NaN.
     #[track_caller]
     pub fn min(&self) -> impl Future<Output = Result<T>> + use<T, D> {
         FieldMin::of(self)
     }
 
-    /// The largest cell, or NaN if any is.
+    /// Returns the largest value, or NaN if any cell is NaN.
     #[track_caller]
     pub fn max(&self) -> impl Future<Output = Result<T>> + use<T, D> {
         FieldMax::of(self)

@@ -1,4 +1,4 @@
-//! numpy's real number types, and turning them into a field's.
+//! numpy's real number types, and their conversion to a field's element type.
 
 use std::any::type_name;
 
@@ -23,7 +23,8 @@ impl Dtype {
         let swapped = ![Endianness::of_machine(), Endianness::Irrelevant].contains(&plain.endianness());
         match (kind, size) {
             (TypeChar::Bool, 1) | (TypeChar::Int | TypeChar::Uint, 1 | 2 | 4 | 8) | (TypeChar::Float, 2 | 4 | 8) => {}
-            // A long double is whatever the machine has, and the file does not say. Like numpy, take it for this one's.
+            // The format of a long double depends on the machine, and the file does not record it. Like numpy, assume
+            // this machine's format.
             (TypeChar::Float, 16) if cfg!(target_arch = "x86_64") => {}
             (TypeChar::Float, _) => return Err("it holds long doubles; save it with `.astype(float)`".into()),
             _ => return Err(refuse()),
@@ -73,14 +74,14 @@ fn each<S: bytemuck::Pod, T: Number>(
     })
 }
 
-/// 64 bits of digits with the leading one spelt out, 15 of exponent, and the sign.
+/// Converts an x87 extended float: a 64-bit significand with an explicit leading one, a 15-bit exponent, and the sign.
 fn from_x87(bits: u128) -> f64 {
     let digits = bits as u64;
     let exponent = (bits >> 64) as i32 & 0x7fff;
     let magnitude = match exponent {
         0x7fff if digits << 1 == 0 => f64::INFINITY,
         0x7fff => f64::NAN,
-        // In two steps, since the whole power of two may be out of range where the result is not.
+        // The scaling takes two steps, since the whole power of two may be out of range where the result is not.
         _ => {
             [0, 1].iter().fold(digits as f64, |value, half| value * 2_f64.powi((exponent - 16446 + half).div_euclid(2)))
         }

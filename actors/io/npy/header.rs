@@ -1,4 +1,4 @@
-//! Reading and writing the start of an `.npy` file.
+//! Reading and writing the header of an `.npy` file.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -23,10 +23,10 @@ pub(crate) struct NpyFile {
     pub data_start: u64,
 }
 
-/// The shape of the array in an `.npy` file, to build a grid for it.
+/// Returns the shape of the array in an `.npy` file, so that you can build a grid for it.
 ///
-/// It fails on whatever [`Field::load`](crate::Field::load) would refuse for its form: a file that is cut short, is no
-/// `.npy` file, or holds something else than real numbers.
+/// The call fails on any file whose format [`Field::load`](crate::Field::load) would refuse: one that is truncated, is
+/// not an `.npy` file, or holds anything other than real numbers.
 pub fn npy_shape(path: impl AsRef<Path>) -> Result<Vec<usize>> {
     NpyFile::open(path.as_ref()).map(|array| array.shape)
 }
@@ -69,7 +69,7 @@ impl NpyFile {
     }
 }
 
-/// Gives the header's length, having refused what would make its parser recurse deeply or overflow.
+/// Returns the header's length. Refuses a header that would make the parser recurse deeply or overflow.
 fn screen(start: &[u8]) -> Result<usize, &'static str> {
     let (length, text) = match *start {
         [0x93, b'N', b'U', b'M', b'P', b'Y', 1, _, a, b, ref text @ ..] => (u32::from_le_bytes([a, b, 0, 0]), text),
@@ -93,7 +93,7 @@ fn screen(start: &[u8]) -> Result<usize, &'static str> {
     Ok(start.len() - text.len() + header.len())
 }
 
-/// The header of a row-major array of `T`.
+/// Returns the header of a row-major array of `T`.
 pub(crate) fn header_for<T: Number>(shape: &[usize]) -> io::Result<Vec<u8>> {
     let order = if size_of::<T>() == 1 { Endianness::Irrelevant } else { Endianness::of_machine() };
     let dtype = format!("{}{}{}", order.to_str(), T::KIND, size_of::<T>()).parse().map_err(io::Error::other)?;

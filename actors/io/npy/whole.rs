@@ -11,7 +11,7 @@ use crate::actors::io::parallel_file::FILE_PIECE;
 use crate::actors::kernel::Number;
 use crate::base::{AtomicFile, Result};
 
-/// All of an `.npy` file, converted as [`Field::load`](crate::Field::load) does. It needs no job.
+/// Reads a whole `.npy` file, and converts its numbers as [`Field::load`](crate::Field::load) does. No job is needed.
 pub fn read_npy<T: Number>(path: impl AsRef<Path>) -> Result<ArrayD<T>> {
     let path = path.as_ref();
     let NpyFile { mut file, shape, dtype, is_fortran, data_start } = NpyFile::open(path)?;
@@ -20,10 +20,10 @@ pub fn read_npy<T: Number>(path: impl AsRef<Path>) -> Result<ArrayD<T>> {
         bytemuck::try_zeroed_vec::<T>(count).map_err(|()| cannot("read", path, "it does not fit in memory"))?;
     file.seek(SeekFrom::Start(data_start)).map_err(|cause| cannot("read", path, cause))?;
     let mut bytes = Vec::new();
-    for stretch in elements.chunks_mut(FILE_PIECE / dtype.size) {
-        bytes.resize(stretch.len() * dtype.size, 0);
+    for chunk in elements.chunks_mut(FILE_PIECE / dtype.size) {
+        bytes.resize(chunk.len() * dtype.size, 0);
         file.read_exact(&mut bytes).map_err(|cause| cannot("read", path, cause))?;
-        dtype.convert(&mut bytes, ArrayViewMut1::from(stretch)).map_err(|cause| cannot("read", path, cause))?;
+        dtype.convert(&mut bytes, ArrayViewMut1::from(chunk)).map_err(|cause| cannot("read", path, cause))?;
     }
     ArrayD::from_shape_vec(IxDyn(&shape).set_f(is_fortran), elements).map_err(|cause| cannot("read", path, cause))
 }
