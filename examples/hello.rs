@@ -1,6 +1,6 @@
 //! The smallest program: one actor on every rank, and a request from every rank to the first.
 //!
-//! Each rank learns its place in the queue, which differs from run to run.
+//! Each rank prints its place in the order of arrival, which differs from run to run.
 
 use ranktor::prelude::*;
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! Five kernels on any rank's device, joined by events: z = ln((a + exp(b)) * (2 * c)).
 //!
-//! It shows a device as a queue of work. Rank 0 issues all copies and kernels without waiting for any, and the device
-//! runs each when its inputs are there. The rank that has the device needs no code for it.
+//! The example shows a device as a queue of work. Rank 0 issues all copies and kernels without waiting for any, and the
+//! device runs each when its inputs are ready. The rank that has the device needs no code for it.
 
 #[path = "common/mod.rs"]
 mod common;
@@ -92,7 +92,7 @@ async fn drive(world: &World, flags: &Flags) -> Result<(), BoxError> {
     // Each stage overwrites one of its inputs, so three buffers are enough.
     let [a, b, c] = [(); 3].map(|()| device.alloc::<f32>(length));
     let has = [&a, &b, &c].into_iter().zip(inputs).map(|(buffer, data)| buffer.write(0, data)).collect::<Vec<_>>();
-    // The buffers alone would give this order too. Events can also join what shares none.
+    // The buffers' dependencies alone would impose this order too. Events can also order work that shares no buffer.
     let stage = |to: &Buffer<f32>, formula, after: &[&Event]| {
         device.launch(Stage(to.clone(), formula)).after(&Event::all(after.iter().copied())).enqueue()
     };

@@ -1,4 +1,4 @@
-//! Keeps the actors of a `State` still while they are saved or restored, and tries again if one has moved after all.
+//! Freezes the actors of a `State` while they are saved or restored, and retries if one was active after all.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -11,13 +11,14 @@ use crate::base::{Result, Site, error};
 use crate::collective::Frozen;
 use crate::rank::World;
 
-/// The time between two attempts doubles within this range.
+/// The pause between two attempts starts at the first of these durations, and doubles up to the second.
 const PAUSES: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(1)];
 
-/// A task may be passing on what an actor has sent it, or may send for ever. For this long it is taken to be the former.
+/// A task whose message is held may be forwarding what an actor sent it, or may go on sending for ever. For this long
+/// the freeze assumes the former, and retries.
 const GRACE: Duration = Duration::from_millis(250);
 
-/// The attempts of one save or restore. All its methods that are awaited are collectives.
+/// The attempts of one save or restore. All its async methods are collectives.
 pub(super) struct ActorFreeze<'a> {
     world: &'a World,
     site: Site,
@@ -26,7 +27,7 @@ pub(super) struct ActorFreeze<'a> {
     pause: Duration,
     /// `None` between attempts, and if there are no actors.
     frozen: Option<Frozen>,
-    /// Why this attempt does not count, if this rank knows of a reason.
+    /// The reason why this attempt is invalid, if this rank knows of one.
     pub disturbance: Cell<Option<String>>,
 }
 
@@ -35,7 +36,7 @@ impl<'a> ActorFreeze<'a> {
         Self { world, site, start: Instant::now(), limit, pause: PAUSES[0], frozen: None, disturbance: Cell::new(None) }
     }
 
-    /// Begins an attempt, once no message is under way and the actors are frozen.
+    /// Begins an attempt, once no message is in flight and the actors are frozen.
     pub async fn begin(&mut self, state: &State<'_>) -> Result<()> {
         while state.actors().next().is_some() {
             let actors = state.actors().map(|actors| actors.freezable()).collect();
@@ -54,14 +55,14 @@ impl<'a> ActorFreeze<'a> {
         Ok(())
     }
 
-    /// Ends an attempt. False if it has to be made again.
+    /// Ends an attempt. Returns false if it has to be repeated.
     pub async fn end(&mut self) -> Result<bool> {
         let holds = self.frozen.is_none() || self.holds().await?;
         self.frozen = None;
         Ok(holds)
     }
 
-    /// If any rank was disturbed, it lets the actors run for a while.
+    /// Returns whether the freeze has held on all ranks. If not, the actors first get to run for a pause.
     async fn holds(&mut self) -> Result<bool> {
         let own = (self.disturbance.take(), self.start.elapsed() > self.limit);
         let join =

@@ -11,7 +11,7 @@ use super::{damaged, manifest};
 use crate::actors::io::ParallelFile;
 use crate::base::{Result, error};
 
-/// What numpy is told of an array.
+/// The type and the shape of an array, as its `.npy` header and the manifest describe them.
 pub(super) struct ArrayForm {
     dtype: String,
     shape: Vec<u64>,
@@ -19,7 +19,7 @@ pub(super) struct ArrayForm {
     element: Option<manifest::Opaque>,
 }
 
-/// numpy's letter and size for a number's type, and the lengths of the arrays round it.
+/// For a number or nested arrays of numbers, returns numpy's type code, the number's size and the arrays' lengths.
 fn numbers(type_name: &str) -> Option<(char, usize, Vec<u64>)> {
     if let Some((inner, length)) =
         type_name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')?.rsplit_once("; "))
@@ -33,14 +33,15 @@ fn numbers(type_name: &str) -> Option<(char, usize, Vec<u64>)> {
     ("fiu".contains(letter) && bits <= 64).then_some((letter, bits / 8, Vec::new()))
 }
 
-/// `[app::Spin<core::primitive::f32>; 2]` is `[Spin<f32>; 2]`.
+/// Strips module paths: `[app::Spin<core::primitive::f32>; 2]` becomes `[Spin<f32>; 2]`.
 fn without_paths(type_name: &str) -> String {
-    let words = type_name.split_inclusive(|letter: char| !(letter.is_alphanumeric() || "_:{}".contains(letter)));
+    let words = type_name.split_inclusive(|symbol: char| !(symbol.is_alphanumeric() || "_:{}".contains(symbol)));
     words.map(|word| word.rsplit("::").next().unwrap_or(word)).collect()
 }
 
 impl ArrayForm {
-    /// Of so many values of this type. What is neither a number nor an array of them is only bytes.
+    /// Describes an array of this shape and element type. A type that is neither a number nor an array of numbers is
+    /// stored as opaque bytes.
     pub fn new(shape: &[usize], type_name: &str, layout: Layout) -> Self {
         let (letter, each, lengths) = numbers(type_name).unwrap_or(('V', layout.size(), Vec::new()));
         let element =
@@ -62,7 +63,7 @@ impl ArrayForm {
 }
 
 pub(super) struct ArrayWriter {
-    written: CheckedWriter,
+    writer: CheckedWriter,
     form: ArrayForm,
     start: u64,
 }
@@ -70,19 +71,19 @@ pub(super) struct ArrayWriter {
 impl ArrayWriter {
     pub fn open(path: PathBuf, form: ArrayForm, writes_header: bool) -> Result<Self> {
         let header = form.header().map_err(|cause| cannot_write(&path, cause))?;
-        let mut written = CheckedWriter::open(path)?;
-        written.file.write_at(0, if writes_header { &header } else { &[] })?;
-        Ok(Self { written, form, start: header.len() as u64 })
+        let mut writer = CheckedWriter::open(path)?;
+        writer.file.write_at(0, if writes_header { &header } else { &[] })?;
+        Ok(Self { writer, form, start: header.len() as u64 })
     }
 
-    /// The file, and the byte at which its data starts.
+    /// Returns the file, and the offset at which its data starts.
     pub fn data(&mut self) -> (&mut ParallelFile, u64) {
-        (&mut self.written.file, self.start)
+        (&mut self.writer.file, self.start)
     }
 
-    /// `position` is a byte of the data.
+    /// `position` counts bytes from the start of the data.
     pub fn write_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
-        self.written.file.write_at(self.start + position, bytes)
+        self.writer.file.write_at(self.start + position, bytes)
     }
 
     pub fn finish(self, column: Option<&str>) -> Result<manifest::File> {
@@ -93,7 +94,7 @@ impl ArrayWriter {
             dtype: Some(dtype),
             shape: Some(shape),
             element,
-            ..self.written.finish(self.start + bytes)?
+            ..self.writer.finish(self.start + bytes)?
         })
     }
 }
@@ -103,7 +104,7 @@ pub(super) struct ArrayReader {
     start: u64,
 }
 
-/// An error unless the file has this form. `what` is that which wants it.
+/// Fails unless the file has this form. `what` names the thing being restored, for the error.
 pub(super) fn check_form(
     checkpoint: &Path,
     file: &manifest::File,
@@ -137,7 +138,7 @@ pub(super) fn check_form(
 }
 
 impl ArrayReader {
-    /// The form is [checked](check_form).
+    /// The form must have been [checked](check_form).
     pub fn open(checkpoint: &Path, file: &manifest::File, form: &ArrayForm) -> Result<Self> {
         Ok(Self { source: CheckedReader::open(checkpoint, file)?, start: file.bytes - form.bytes })
     }

@@ -10,10 +10,10 @@ use crate::actors::io::{FILE_PIECE, followed};
 use crate::base::{Result, Site};
 use crate::rank::World;
 
-/// Files are shared out among the ranks in parts of this size.
+/// The ranks share the checksum work in parts of this many bytes, which are assigned round-robin.
 const PART: u64 = 16 << 20;
 
-/// Reads stretches in rising order.
+/// Reads ranges of a file, in ascending order.
 pub(super) struct CheckedReader {
     reader: BufReader<File>,
     pub path: PathBuf,
@@ -39,16 +39,16 @@ impl CheckedReader {
     }
 }
 
-/// What this rank's parts add to each file's CRC.
+/// Returns the contribution of this rank's parts to each file's CRC.
 async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -> Result<Vec<u32>> {
     let mut sums = vec![0; files.len()];
     let mut piece = vec![0; FILE_PIECE];
-    let mut turn = 0;
+    let mut next_rank = 0;
     for (file, sum) in files.iter().zip(&mut sums) {
         let parts = file.bytes.div_ceil(PART).max(1);
         let ranks = world.size() as u64;
-        let first = (world.rank() as u64 + ranks - turn) % ranks;
-        turn = (turn + parts) % ranks;
+        let first = (world.rank() as u64 + ranks - next_rank) % ranks;
+        next_rank = (next_rank + parts) % ranks;
         let Some(mut source) = (first < parts).then(|| CheckedReader::open(checkpoint, file)).transpose()? else {
             continue;
         };
@@ -67,7 +67,7 @@ async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -
     Ok(sums)
 }
 
-/// A collective. Every rank gets the same error.
+/// Verifies the files' checksums. This is a collective, and every rank gets the same error.
 pub(super) async fn check(world: &World, site: Site, checkpoint: &Path, files: &[&manifest::File]) -> Result<()> {
     let join = |one: Vec<u32>, other: Vec<u32>| one.into_iter().zip(other).map(|(one, other)| one ^ other).collect();
     let own = own_sums(world, checkpoint, files).await;

@@ -1,6 +1,6 @@
-//! The folder of checkpoints. One is written under a hidden name, and gets its own by a rename.
+//! The folder of checkpoints. A checkpoint is written under a hidden name, and then published by a rename.
 //!
-//! The folder may hold other people's files. Only a checkpoint whose manifest lists all that is in it is ever removed.
+//! The folder may hold other programs' files. A checkpoint is removed only if its manifest lists everything in it.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -17,7 +17,7 @@ use crate::base::sync_folder;
 use crate::rank::RankState;
 
 const PREFIX: &str = "checkpoint-";
-/// What is being written or removed.
+/// The prefix of a checkpoint that is being written or removed.
 const HIDDEN: &str = ".ranktor-unfinished-";
 const DAMAGED: &str = "damaged-";
 const KEPT: usize = 2;
@@ -30,7 +30,7 @@ fn name_of(number: u64) -> String {
     format!("{PREFIX}{number:06}")
 }
 
-/// Whatever is named like a checkpoint, from the highest number down.
+/// Lists the entries that are named like checkpoints, from the highest number down.
 fn numbered(folder: &Path) -> io::Result<Vec<(u64, String)>> {
     let numbered = |name: String| Some((name.strip_prefix(PREFIX)?.parse::<u32>().ok()?.into(), name));
     let mut all = Vec::from_iter(names(folder)?.into_iter().filter_map(numbered));
@@ -38,8 +38,8 @@ fn numbered(folder: &Path) -> io::Result<Vec<(u64, String)>> {
     Ok(all)
 }
 
-/// The names of the checkpoints, from the newest. Other programs' folders with such names have no checksum, and write
-/// their numbers in other ways.
+/// Lists the names of the checkpoints, newest first. A similarly named folder is taken to be another program's if it
+/// has no checksum file and its number is formatted differently.
 pub(super) fn list(folder: &Path) -> io::Result<Vec<String>> {
     let is_checkpoint = |(number, name): &(u64, String)| {
         *name == name_of(*number) || folder.join(name).join(manifest::CHECKSUM_NAME).exists()
@@ -50,8 +50,8 @@ pub(super) fn list(folder: &Path) -> io::Result<Vec<String>> {
     }
 }
 
-/// Renames a damaged checkpoint so that no save removes it, and gives its new path. One with no trace of a manifest may
-/// be somebody else's, and stays: no save removes that either.
+/// Renames a damaged checkpoint so that no save removes it, and returns its new path. A folder with neither a manifest
+/// nor its checksum may be another program's, and keeps its name: no save removes that either.
 pub(super) fn set_aside(rank_state: &RankState, folder: &Path, name: &str) -> io::Result<PathBuf> {
     let old = folder.join(name);
     let _lock = FolderLock::borrow(rank_state, folder)?;
@@ -65,14 +65,14 @@ pub(super) fn set_aside(rank_state: &RankState, folder: &Path, name: &str) -> io
     sync_folder(folder).map(|()| new)
 }
 
-/// The files that ranktor has written there. `None` if its manifest is not whole.
+/// Returns the files that ranktor has written in a checkpoint, or `None` if its manifest is damaged.
 fn own_files(checkpoint: &Path) -> Option<BTreeSet<String>> {
     let manifest = Manifest::parse(checkpoint, &Manifest::read(checkpoint).ok()?).ok()?;
     let files = manifest.entries.into_iter().flat_map(|entry| entry.contents.files).map(|file| file.name);
     Some(files.chain([manifest::NAME, manifest::CHECKSUM_NAME].map(String::from)).collect())
 }
 
-/// Frees the room of old checkpoints, and of what jobs that were killed have left.
+/// Removes the hidden folders: old checkpoints, and the drafts that killed jobs have left.
 fn sweep(folder: &Path) -> io::Result<()> {
     for name in names(folder)?.iter().filter(|name| name.starts_with(HIDDEN)) {
         let _the_next_save_tries_again = fs::remove_dir_all(folder.join(name));
@@ -80,7 +80,7 @@ fn sweep(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Removed if it is dropped.
+/// A checkpoint that is being written. Dropping it unpublished removes its folder.
 pub(super) struct DraftFolder {
     draft: TempDir,
     folder: PathBuf,
@@ -110,7 +110,7 @@ impl DraftFolder {
         self.draft.path().file_name().unwrap_or_default().to_string_lossy().into()
     }
 
-    /// All files are synced.
+    /// Writes the manifest, renames the draft, and removes old checkpoints. All data files must already be synced.
     pub fn publish(mut self, manifest: &Manifest) -> io::Result<()> {
         let text = manifest.text();
         for (name, text) in [(manifest::CHECKSUM_NAME, manifest::checksum(text.as_bytes())), (manifest::NAME, text)] {
@@ -129,7 +129,7 @@ impl DraftFolder {
         let whole = older.iter().filter_map(|(_, name)| Some((name, own_files(&self.folder.join(name))?)));
         for (name, own) in whole.skip(KEPT - 1) {
             let checkpoint = self.folder.join(name);
-            // Half a checkpoint must not keep its name.
+            // The rename comes first, so that a half-removed checkpoint never has a checkpoint's name.
             if names(&checkpoint).is_ok_and(|files| files.iter().all(|file| own.contains(file))) {
                 let _the_next_save_tries_again = fs::rename(checkpoint, self.folder.join(format!("{HIDDEN}{name}")));
             }

@@ -13,26 +13,26 @@ use crate::rank::RankState;
 
 const NAME: &str = ".lock";
 
-/// A rank holds the folders that it has used last, up to this many. Each takes an open file.
+/// A rank keeps the locks of this many most recently used folders. Each lock takes a file descriptor.
 const HELD: usize = 64;
 
-/// A job that only reads takes the lock for a moment, so a refusal is believed only after this many tries.
+/// A job that only reads takes the lock briefly, so a folder counts as locked only after this many tries.
 const TRIES: u32 = 20;
 const PAUSE: Duration = Duration::from_millis(5);
 
 pub(super) struct FolderLock {
     file: File,
-    /// The file's device and inode. A folder that was removed and made again has others.
+    /// The lock file's device and inode, which change if the folder is removed and created again.
     identity: (u64, u64),
     pub has_draft: Cell<bool>,
 }
 
-/// From the one that was used longest ago.
+/// The locks that this rank keeps, least recently used first.
 #[derive(Default)]
 struct Held(RefCell<VecDeque<Rc<FolderLock>>>);
 
 impl FolderLock {
-    /// The job keeps it.
+    /// Locks the folder, and keeps the lock for the job even after the result is dropped.
     pub fn take(rank_state: &RankState, folder: &Path) -> io::Result<Rc<Self>> {
         let lock = Self::borrow(rank_state, folder)?;
         let held = rank_state.service(Rc::<Held>::default);
@@ -45,7 +45,8 @@ impl FolderLock {
         Ok(lock)
     }
 
-    /// Unless the job has it already, it ends with the result. The error is `WouldBlock` if another job has it.
+    /// Locks the folder until the result is dropped, unless the job already keeps the lock. The error is `WouldBlock`
+    /// if another job has it.
     pub fn borrow(rank_state: &RankState, folder: &Path) -> io::Result<Rc<Self>> {
         let path = folder.join(NAME);
         let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
@@ -75,14 +76,14 @@ impl FolderLock {
         Err(io::Error::new(io::ErrorKind::WouldBlock, "another job is saving there"))
     }
 
-    /// It changes nothing in the folder.
+    /// Whether another job has locked the folder. The check changes nothing in the folder.
     pub fn is_another_jobs(rank_state: &RankState, folder: &Path) -> bool {
         folder.join(NAME).exists()
             && Self::borrow(rank_state, folder).is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
     }
 }
 
-/// A child process that is just being started shares the open file, and would keep the lock.
+/// Unlocks explicitly, because a child process that is just being started shares the open file and would keep the lock.
 impl Drop for FolderLock {
     fn drop(&mut self) {
         let _closing_ends_it_too = self.file.unlock();

@@ -1,4 +1,4 @@
-//! The handle on a folder of checkpoints, and saving, as all ranks do it together.
+//! The handle on a folder of checkpoints, and the collective save.
 
 use std::panic::Location;
 use std::path::{Path, PathBuf};
@@ -15,10 +15,10 @@ use crate::rank::World;
 
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
-/// A folder of checkpoints, which all ranks can reach. It keeps the last two.
+/// A folder of checkpoints, which all ranks must be able to reach. The last two checkpoints are kept.
 ///
-/// A checkpoint appears whole or not at all, whenever the job is killed or the disk is full. The methods that are
-/// awaited are called by every rank, and all get the same error.
+/// A checkpoint appears whole or not at all, even if the job is killed or the disk is full. The methods that return
+/// futures are collectives: every rank calls them, and all get the same error.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -51,20 +51,20 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    /// It touches nothing yet. Every rank names the same folder.
+    /// Creates the handle without touching the file system. Every rank must name the same folder.
     pub fn new(world: &World, folder: impl AsRef<Path>) -> Self {
         let world = world.scope_of(fingerprint(("checkpoints", world.scope_id())));
         Self { world, folder: folder.as_ref().into(), timeout: TIMEOUT }
     }
 
-    /// How long a save or a restore of actors waits for them to finish with their messages; 10 minutes by default.
-    /// After that it fails, and names what they are doing.
+    /// Sets how long a save or a restore of actors waits for them to finish handling their messages; the default is 10
+    /// minutes. After that the call fails, and its error says what the actors are doing.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
-    /// Makes the folder, and fails now if some rank could not save there later, or another job saves there.
+    /// Creates the folder, and fails now if some rank could not save there later, or if another job saves there.
     ///
     /// From this call or the first save until the job ends, no other job can save in the folder.
     #[track_caller]
@@ -79,10 +79,11 @@ impl Checkpoints {
         }
     }
 
-    /// Saves these things as the next checkpoint.
+    /// Saves `state` as the next checkpoint.
     ///
-    /// With an array or a group it first waits until all that actors have sent is handled, and keeps those actors from
-    /// running while it writes. What closures, tasks and other threads send meanwhile is delivered afterwards.
+    /// If the state has an array or a group, the save first waits until all messages that actors have sent are handled,
+    /// and freezes the listed actors while it writes. What closures, tasks and other threads send meanwhile is
+    /// delivered afterwards.
     #[track_caller]
     pub fn save(&self, mut state: State<'_>) -> impl Future<Output = Result<()>> {
         let world = &self.world;
@@ -118,7 +119,7 @@ impl Checkpoints {
         error!(File, "cannot {verb} checkpoints in {}: {cause}", self.folder.display())
     }
 
-    /// Rank 0 gets the draft, and all its path.
+    /// Creates a draft on rank 0. Only that rank gets the `DraftFolder`; all ranks get its path.
     async fn begin(&self, action: &str, site: Site, checked: Result<()>) -> Result<(Option<DraftFolder>, PathBuf)> {
         let create =
             || DraftFolder::create(self.world.rank_state(), &self.folder).map_err(|cause| self.cannot("write", cause));

@@ -22,12 +22,12 @@ pub(super) struct Manifest {
     pub entries: Vec<ManifestEntry>,
 }
 
-/// What tells the entries apart.
+/// The identity of an entry, which is unique within a manifest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct EntryKey {
     pub kind: String,
     pub name: String,
-    /// A field's.
+    /// The grid's name, if the entry is a field.
     pub grid: Option<String>,
 }
 
@@ -49,13 +49,15 @@ pub(super) struct ManifestEntry {
 /// One rank's share of an entry, or all of it.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Contents {
-    /// Of an array or a group.
+    /// The number of actors in an array or a group.
     pub length: Option<usize>,
-    /// Of particles: the ends of each axis that is not open, how many each rank had, and an id above all given ones.
+    /// For particles: the bounds of each axis, or `None` for an open axis.
     pub bounds: Option<Vec<Option<[f64; 2]>>>,
-    /// Since version 2.
+    /// For particles, since version 2: which axes are periodic.
     pub periodic: Option<Vec<bool>>,
+    /// For particles: how many each rank had.
     pub counts: Option<Vec<usize>>,
+    /// For particles: an id above all that have been assigned.
     pub next_id: Option<u64>,
     pub files: Vec<File>,
 }
@@ -65,7 +67,7 @@ impl Contents {
         Self { files: files.into_iter().collect(), ..Self::default() }
     }
 
-    /// With the share of higher ranks. Every rank lists the files that all write first, and in one order.
+    /// Merges in the share of higher ranks. Every rank must list the shared files first, and in the same order.
     pub fn join(mut self, other: Self) -> Self {
         let shared = self.files.iter().zip(&other.files).take_while(|(own, other)| own.name == other.name).count();
         self.files.iter_mut().zip(&other.files[..shared]).for_each(|(own, other)| own.crc32 ^= other.crc32);
@@ -79,21 +81,21 @@ pub(super) struct File {
     pub name: String,
     pub bytes: u64,
     pub crc32: u32,
-    /// Which of its entry's arrays it has.
+    /// Which of its entry's arrays the file holds.
     pub column: Option<String>,
-    /// Of an `.npy` file.
+    /// The element type of an `.npy` file, as numpy names it.
     pub dtype: Option<String>,
     pub shape: Option<Vec<u64>>,
-    /// Of one whose elements are only bytes to numpy, since version 2.
+    /// Since version 2, the element type of an `.npy` file that numpy sees as opaque bytes.
     pub element: Option<Opaque>,
-    /// Of a file of records: the first index and the last.
+    /// The first and the last index in a file of records.
     pub indices: Option<[usize; 2]>,
 }
 
-/// What can be known of a struct, beside its size.
+/// The properties of a struct that a restore can compare, besides its size.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Opaque {
-    /// Without the paths of modules, which change when code is moved.
+    /// The type's name without module paths, which change when code is moved.
     pub name: String,
     pub alignment: usize,
 }
@@ -124,7 +126,7 @@ impl Manifest {
         format!("{value:#}\n")
     }
 
-    /// Its text, once that is known to be whole and of no later version.
+    /// Returns the manifest's text, after checking its checksum and that its version is not too new.
     pub fn read(checkpoint: &Path) -> Result<String> {
         let path = checkpoint.join(NAME);
         let read = |path: &Path| {

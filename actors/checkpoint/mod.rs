@@ -1,8 +1,8 @@
-//! Checkpoints of what the other actors hold. `docs/checkpoints.md` has the format.
+//! Checkpoint and restart of fields, particles, actors and values. `docs/checkpoints.md` describes the format.
 //!
-//! A `state` lists `parts`, and each of those knows how it is saved and restored: as an `array` file that all ranks
-//! write, or as `records`. The `manifest` lists the files, which are `written` and `checked` with a CRC. Only rank 0
-//! touches the `folder` itself. Actors are at a `actor_freeze` meanwhile.
+//! A `state` lists `parts`, and each part knows how it is saved and restored: as an `array` file that all ranks write,
+//! or as `records`. The `manifest` lists the files with their CRCs, which `writer` computes and `checked` verifies.
+//! Only rank 0 manages the `folder` itself. `actor_freeze` keeps actors from running meanwhile.
 
 mod actor_freeze;
 mod array;

@@ -1,4 +1,4 @@
-//! Values through serde, each with an index. Every rank that has any writes a file of its own.
+//! Records are values encoded with serde, each with an index. Every rank that has any writes a file of its own.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use super::writer::CheckedWriter;
 use super::{damaged, manifest};
 use crate::base::Result;
 
-/// It makes its file for the first record.
+/// Writes one rank's records. The file is created with the first record.
 pub(super) struct RecordWriter {
     path: PathBuf,
     begun: Option<(CheckedWriter, [usize; 2])>,
@@ -18,9 +18,9 @@ impl RecordWriter {
         Self { path, begun: None }
     }
 
-    /// The indices rise.
+    /// Appends a record. Indices must be writer in ascending order.
     pub fn write(&mut self, index: usize, bytes: &[u8]) -> Result<()> {
-        let (written, [_, last]) = match &mut self.begun {
+        let (writer, [_, last]) = match &mut self.begun {
             Some(begun) => begun,
             none => none.insert((CheckedWriter::open(self.path.clone())?, [index; 2])),
         };
@@ -28,18 +28,18 @@ impl RecordWriter {
         let head = [index, bytes.len()].map(|number| (number as u64).to_le_bytes());
         [head.as_flattened(), bytes]
             .into_iter()
-            .try_for_each(|bytes| written.file.write_at(written.file.position(), bytes))
+            .try_for_each(|bytes| writer.file.write_at(writer.file.position(), bytes))
     }
 
     pub fn finish(self, column: Option<&str>) -> Result<Option<manifest::File>> {
-        let Some((written, indices)) = self.begun else { return Ok(None) };
-        let bytes = written.file.position();
+        let Some((writer, indices)) = self.begun else { return Ok(None) };
+        let bytes = writer.file.position();
         let column = column.map(String::from);
-        Ok(Some(manifest::File { column, indices: Some(indices), ..written.finish(bytes)? }))
+        Ok(Some(manifest::File { column, indices: Some(indices), ..writer.finish(bytes)? }))
     }
 }
 
-/// Gives `each` the records of these files whose indices it wants.
+/// Calls `each` with every record in these files whose index is in `wanted`.
 pub(super) fn read<'a>(
     checkpoint: &Path,
     files: impl IntoIterator<Item = &'a manifest::File>,

@@ -1,4 +1,4 @@
-//! Restoring, as all ranks do it together: from the newest checkpoint that is whole.
+//! The collective restore, from the newest undamaged checkpoint.
 
 use std::panic::Location;
 use std::path::Path;
@@ -13,10 +13,11 @@ use super::parts::PartContext;
 use super::state::State;
 use crate::base::{Error, ErrorKind, Result, Site, error, say};
 
-/// Another job may remove the checkpoint that is being read. The folder is then listed again, this often at most.
+/// Another job may remove the checkpoint that is being read. The folder is then listed again, up to this many times in
+/// all.
 const LISTINGS: usize = 8;
 
-/// A restore's call, as the ranks compare it.
+/// The description and the call site of a restore, by which the ranks match their collectives.
 #[derive(Clone, Copy)]
 struct Call<'a> {
     action: &'a str,
@@ -24,11 +25,12 @@ struct Call<'a> {
 }
 
 impl Checkpoints {
-    /// Sets these things from the latest checkpoint. It gives false, and changes nothing, if there is none.
+    /// Restores `state` from the latest checkpoint. Returns false, and changes nothing, if there is none.
     ///
-    /// The shapes, the checksums and what must be [unchanged](State::unchanged) are checked first, and nothing has
-    /// changed after an error of theirs. A damaged checkpoint gives way to the one before it, with a warning, and is
-    /// then renamed. If none is whole, the error names the damage of the newest.
+    /// The shapes, the checksums and the values that must be [unchanged](State::unchanged) are checked first, so
+    /// nothing has changed if one of those checks fails. If a checkpoint is damaged, the restore falls back to the one
+    /// before it, prints a warning, and renames the damaged one. If all are damaged, the error names the damage of the
+    /// newest.
     #[track_caller]
     pub fn restore(&self, mut state: State<'_>) -> impl Future<Output = Result<bool>> {
         let site = Location::caller();
@@ -58,7 +60,7 @@ impl Checkpoints {
         }
     }
 
-    /// Every rank gets what rank 0 finds.
+    /// Runs `find` on rank 0, and returns its result on every rank.
     async fn ask_root<T>(&self, Call { action, site }: Call<'_>, find: impl FnOnce() -> Result<T>) -> Result<T>
     where
         T: serde::Serialize + serde::de::DeserializeOwned + Default + 'static,
@@ -103,7 +105,7 @@ impl Checkpoints {
         say(format_args!("warning: {damage}; the job goes on from {}, and the damaged one {fate}", restored.display()));
     }
 
-    /// All that can be checked without changing anything.
+    /// Checks everything that can be checked without changing the state.
     async fn verify(&self, state: &mut State<'_>, checkpoint: &Path, call: Call<'_>) -> Result<Manifest> {
         let world = &self.world;
         let Call { action, site } = call;
@@ -111,7 +113,7 @@ impl Checkpoints {
         let address_names = state.address_names(manifest.version);
         let context = PartContext::new(world, site, checkpoint, &address_names);
         let entries = entries(state, &manifest, checkpoint)?;
-        // What must be unchanged has the best explanation for any other difference, so its error comes first.
+        // A changed parameter is the best explanation for any other mismatch, so its error comes first.
         let (conditions, others): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|&(number, _)| state.0[number].is_condition());
         for entries in [conditions, others] {
@@ -154,7 +156,7 @@ impl Checkpoints {
     }
 }
 
-/// The number of each part with what the checkpoint has for it, in the order of restoring.
+/// Returns each part's index with its contents in the checkpoint, in the order of restoring.
 fn entries<'m>(state: &State<'_>, manifest: &'m Manifest, checkpoint: &Path) -> Result<Vec<(usize, &'m Contents)>> {
     let find = |number: usize| {
         let key = state.0[number].key();

@@ -14,9 +14,10 @@ use crate::base::{Result, error};
 use crate::rank::World;
 use crate::remote::{AddressNames, Checkpointed, Group, Remote};
 
-/// What [`Checkpoints`](crate::Checkpoints) save or restore. Every rank lists the same things, in the same order.
+/// The list of things that [`Checkpoints`](crate::Checkpoints) saves or restores. Every rank lists the same things, in
+/// the same order.
 ///
-/// Each is found again by its name, so a restore may list fewer than were saved.
+/// A restore finds each thing by its name, so it may list fewer than were saved.
 #[derive(Default)]
 #[must_use]
 pub struct State<'a>(pub(super) Vec<Box<dyn Part + 'a>>);
@@ -32,26 +33,27 @@ impl<'a> State<'a> {
         self
     }
 
-    /// A field's cells, and those beyond its [`Edge::User`](crate::Edge::User)s. They restore on any split of a grid with
-    /// the same name and size.
+    /// Adds a field's cells, and the values beyond its [`Edge::User`](crate::Edge::User)s. They can be restored on any
+    /// domain decomposition of a grid with the same name and size.
     pub fn field<T: Element, const D: usize>(self, field: &Field<T, D>) -> Self {
         self.with(field.clone())
     }
 
-    /// A set's particles, with their ids and all columns. They restore into a set with the same box and columns, in
-    /// place of those that it has. [Migrate](Particles::migrate) or [balance](Particles::balance) it next.
+    /// Adds a set's particles, with their ids and all columns. A restore needs a set with the same box and columns, and
+    /// replaces its particles. [Migrate](Particles::migrate) or [balance](Particles::balance) the set afterwards.
     pub fn particles<const D: usize>(self, particles: &'a mut Particles<D>) -> Self {
         self.with(particles)
     }
 
-    /// The first rows of a slice or a buffer, each under its id. A restore may ask for any saved ids on any rank. An id
-    /// may be saved several times, as a ghost's is; if its values differ, the save is an error.
+    /// Adds the first `ids.len()` rows of a slice or a buffer, each under its id. A restore may ask for any saved ids
+    /// on any rank. An id may be saved several times, as a ghost's is; if its values differ, the save fails.
     pub fn keyed<T: Element>(self, name: &str, ids: &'a [u64], values: impl RowDataMut<T> + 'a) -> Self {
         self.with(Keyed::new(name, ids, values))
     }
 
-    /// What `part` gives of each element, which may be all of it: `|element| element`. The elements of an array with
-    /// the same name and length get that back, wherever they live. One that had stopped is stopped.
+    /// Adds what `part` returns for each element, which may be the whole element: `|element| element`. The elements of
+    /// an array with the same name and length get that back, on whichever rank they live. A restore stops any element
+    /// that had stopped before the save.
     pub fn array<A: 'static, T: Serialize + DeserializeOwned + 'static>(
         self,
         array: &Array<A>,
@@ -60,7 +62,8 @@ impl<'a> State<'a> {
         self.with(Actors::new(array.clone(), part))
     }
 
-    /// The same for a group's members. They restore only on the same number of ranks.
+    /// Adds what `part` returns for each member of a group, as [`array`](Self::array) does for elements. A group can be
+    /// restored only on the same number of ranks.
     pub fn group<A: Remote, T: Serialize + DeserializeOwned + 'static>(
         self,
         group: &Group<A>,
@@ -69,13 +72,13 @@ impl<'a> State<'a> {
         self.with(Actors::new(group.clone(), part))
     }
 
-    /// A value of your own, such as the number of the step. That of rank 0 is saved, and all ranks get it back.
+    /// Adds a value of your own, such as the step number. Rank 0's value is saved, and all ranks get it back.
     pub fn value<T: Serialize + DeserializeOwned>(self, name: &str, value: &'a mut T) -> Self {
         self.with(ValuePart { name: name.into(), value })
     }
 
-    /// A value that a restore only compares, such as a parameter of the physics or a checksum of the input. If the saved
-    /// one differs, the restore changes nothing, and its error shows `name` and both values. A checkpoint that was
+    /// Adds a value that a restore only compares, such as a physical parameter or a checksum of the input. If the saved
+    /// value differs, the restore changes nothing, and its error shows `name` and both values. A checkpoint that was
     /// saved without this entry passes.
     pub fn unchanged<T: Serialize + DeserializeOwned + PartialEq + fmt::Debug + 'a>(
         self,
@@ -89,12 +92,13 @@ impl<'a> State<'a> {
         self.0.iter().filter_map(|part| part.actors())
     }
 
-    /// For the records of a checkpoint of this version.
+    /// Returns the names under which addresses are stored in the records of a checkpoint of this version.
     pub(super) fn address_names(&self, version: u64) -> AddressNames {
         AddressNames { listed: self.actors().map(Checkpointed::listed).collect(), reads_message_pack: version == 1 }
     }
 
-    /// The numbers of the parts. Actors come last: their timers run after each visit, and may write to a field.
+    /// Returns the parts' indices in the order of saving and restoring. Actors come last, because their timers run
+    /// after each access to their state, and may write to a field.
     pub(super) fn order(&self) -> Vec<usize> {
         let mut numbers = Vec::from_iter(0..self.0.len());
         numbers.sort_by_key(|&number| self.0[number].actors().is_some());
@@ -103,11 +107,11 @@ impl<'a> State<'a> {
 
     pub(super) fn check(&self, world: &World) -> Result<()> {
         let keys = Vec::from_iter(self.0.iter().map(|part| part.key()));
-        if let Some(twice) = (0..keys.len()).find(|&context| keys[..context].contains(&keys[context])) {
+        if let Some(twice) = (0..keys.len()).find(|&index| keys[..index].contains(&keys[index])) {
             return Err(error!(Invalid, "{} is listed twice for a checkpoint", keys[twice]));
         }
-        if let Some(stranger) = self.0.iter().position(|part| !part.is_of(world)) {
-            return Err(error!(Invalid, "{} is of another `World` than its checkpoints", keys[stranger]));
+        if let Some(foreign) = self.0.iter().position(|part| !part.is_of(world)) {
+            return Err(error!(Invalid, "{} is of another `World` than its checkpoints", keys[foreign]));
         }
         self.actors().try_for_each(Checkpointed::check)
     }

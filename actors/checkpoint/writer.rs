@@ -27,7 +27,7 @@ impl CheckedWriter {
         Ok(Self { file: file?, name })
     }
 
-    /// `bytes` is the length of the whole file.
+    /// Syncs the file, and returns its entry for the manifest. `bytes` is the length of the whole file.
     pub fn finish(mut self, bytes: u64) -> Result<manifest::File> {
         self.file.sync()?;
         Ok(manifest::File { name: self.name, bytes, crc32: self.file.crc(bytes), ..Default::default() })

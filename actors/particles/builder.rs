@@ -1,4 +1,4 @@
-//! Describing a set of particles.
+//! The builder of a set of particles.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use crate::actors::grid::Grid;
 use crate::base::{Result, error};
 use crate::rank::World;
 
-/// Describes [`Particles`]. Every rank builds them alike; if they differ, the job fails and says how.
+/// Describes [`Particles`]. Every rank must build them alike; if the ranks differ, the job fails and says how.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ParticlesBuilder<const D: usize> {
@@ -22,7 +22,8 @@ pub struct ParticlesBuilder<const D: usize> {
 }
 
 impl<const D: usize> Particles<D> {
-    /// Particles in this box, whose upper faces are outside it. Each axis has walls, unless the builder is told more.
+    /// Describes a set of particles in the box `bounds`, which excludes its upper faces. By default each axis has walls
+    /// at both ends.
     pub fn builder(name: &str, bounds: [Range<f64>; D]) -> ParticlesBuilder<D> {
         const { assert!(1 <= D && D <= 3, "particles have 1 to 3 axes") };
         ParticlesBuilder { name: name.into(), bounds, periodic: None, open: [false; D], grid: None }
@@ -30,23 +31,24 @@ impl<const D: usize> Particles<D> {
 }
 
 impl<const D: usize> ParticlesBuilder<D> {
-    /// Which axes wrap round.
+    /// Sets which axes are periodic.
     pub fn periodic(self, periodic: [bool; D]) -> Self {
         Self { periodic: Some(periodic), ..self }
     }
 
-    /// Which axes have no ends. Their bounds follow the particles at each [`migrate`](Particles::migrate).
+    /// Sets which axes are open, that is, unbounded. Their bounds follow the particles at each
+    /// [`migrate`](Particles::migrate).
     pub fn open(self, open: [bool; D]) -> Self {
         Self { open, ..self }
     }
 
-    /// The grid's cells fill the box, and a particle belongs to the rank that owns its cell. The axes are periodic
-    /// where the grid's are, unless [`Self::periodic`] says otherwise.
+    /// Uses the domain decomposition of a grid: its cells fill the box, and a particle belongs to the rank that owns
+    /// its cell. The axes are periodic where the grid's are, unless [`Self::periodic`] says otherwise.
     pub fn grid(self, grid: &Grid<D>) -> Self {
         Self { grid: Some(grid.clone()), ..self }
     }
 
-    /// Does not wait for the other ranks. The set is empty at first.
+    /// Creates the set, which is empty at first. The call does not wait for the other ranks.
     pub fn build(self, world: &World) -> Result<Particles<D>> {
         let Self { name, bounds, periodic, open, grid } = self;
         let label = format!("particles {name:?}");

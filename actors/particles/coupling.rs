@@ -1,4 +1,4 @@
-//! Between particles and the fields of their grid, with linear weights.
+//! Particle-mesh coupling with linear (cloud-in-cell) weights: deposit to and gather from the fields of the grid.
 
 use std::array::from_fn;
 use std::panic::Location;
@@ -12,18 +12,19 @@ use crate::actors::grid::Field;
 use crate::actors::kernel::Float;
 use crate::base::{Result, error};
 
-/// Finds the points of a field round a position, among a rank's cells and their halo.
+/// Maps a position to the surrounding points of a field, among a rank's cells and their halo.
 struct Frame<const D: usize> {
     bounds: Bounds<D>,
     cells: [f64; D],
     scale: [f64; D],
-    /// Where the first point is, in cells from the low corner of the box.
+    /// The position of the first point, in cells from the low corner of the box.
     first: [f64; D],
     shape: [usize; D],
-    /// Along each axis, where the mirrors are among the points. One is listed only where points that are not at the
-    /// cells' centres take a deposit: their images are not the halo's points, so accumulating cannot fold them back.
+    /// The positions of the mirror boundaries along each axis, in point coordinates. They are listed only for a deposit
+    /// to points that are not cell-centred: the images of such points are not the halo's points, so accumulation cannot
+    /// fold them back.
     mirrors: [[Option<f64>; 2]; D],
-    /// The first and the last point that are of the grid's cells.
+    /// Along each axis, the first and the last point that belong to the grid's cells.
     inside: [[f64; 2]; D],
 }
 
@@ -37,7 +38,7 @@ where
             let [low, high] = self.bounds[axis];
             let x = position[axis];
             let cell = (x - low) * self.scale[axis];
-            // Rounding must not take what is inside past the last face.
+            // Rounding must not move a position inside the box past the last face.
             let at = (if cell > self.cells[axis] && x < high { self.cells[axis] } else { cell }) - self.first[axis];
             match self.mirrors[axis] {
                 [Some(mirror), _] if at < mirror => 2.0 * mirror - at,
@@ -54,7 +55,8 @@ where
             .all(|(at, points)| points > 1 && (0.0..=(points - 1) as f64).contains(at))
     }
 
-    /// Those of the point `below` and the next along an axis. Near a mirror, the particle's image adds its own.
+    /// Returns the weights of the point `below` and the next one along an axis. Near a mirror they include the weights
+    /// of the particle's image.
     #[inline]
     fn weights(&self, axis: usize, at: f64, below: usize) -> [f64; 2] {
         let mut weights = [1.0 - (at - below as f64), at - below as f64];
@@ -71,7 +73,7 @@ where
         weights
     }
 
-    /// Each with its weight.
+    /// Returns the points around a position, each with its weight.
     #[inline]
     fn points(&self, position: [f64; D]) -> impl Iterator<Item = (Dim<[usize; D]>, f64)> {
         let place = self.place(position);
@@ -90,16 +92,17 @@ where
     }
 }
 
-/// For particles on a [grid](crate::ParticlesBuilder::grid), and fields of it with a halo of 1 or more.
+/// These methods need particles on a [grid](crate::ParticlesBuilder::grid), and a field of that grid with a halo of 1
+/// or more.
 ///
 /// `within` says where in its cell a field's value lies, along each axis: 0 at the lower face, and 0.5 at the centre.
-/// The bound holds for every `D` that a grid can have.
+/// The `Dimension` bound holds for every `D` that a grid can have.
 impl<const D: usize> Particles<D>
 where
     Dim<[usize; D]>: Dimension,
 {
-    /// Adds each row's `amount` to the cells round its particle, and [accumulates](Field::accumulate) the field.
-    /// A particle near a mirror adds the share of its image too, so an even load gives an even density.
+    /// Adds each row's `amount` to the cells around its particle, and [accumulates](Field::accumulate) the field. A
+    /// particle near a mirror also adds its image's share, so uniformly spread particles yield a uniform density.
     #[track_caller]
     pub fn deposit<T: Float>(
         &self,
@@ -113,8 +116,8 @@ where
             let frame = self.frame(field, within, field.mirrors())?;
             let mut cells = field.write_all().await?;
             for (axis, [below, above]) in field.halo().into_iter().enumerate().filter(|_| !frame.shape.contains(&0)) {
-                for rim in [0..below, frame.shape[axis] - above..frame.shape[axis]] {
-                    cells.slice_axis_mut(Axis(axis), Slice::from(rim)).fill(T::ZERO);
+                for layer in [0..below, frame.shape[axis] - above..frame.shape[axis]] {
+                    cells.slice_axis_mut(Axis(axis), Slice::from(layer)).fill(T::ZERO);
                 }
             }
             for (row, &position) in self.positions.owned_at(site)?.iter().enumerate() {
@@ -130,7 +133,8 @@ where
         }
     }
 
-    /// [Exchanges](Field::exchange) the field, and gives `each` every row with the field's value at its particle.
+    /// [Exchanges](Field::exchange) the field's halo, and calls `each` with every row and the field's value at that
+    /// particle.
     #[track_caller]
     pub fn gather<T: Float>(
         &self,

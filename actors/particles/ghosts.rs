@@ -16,23 +16,24 @@ use crate::actors::kernel::Element;
 use crate::base::{Result, Site, error};
 use crate::remote::{Bulk, Combine};
 
-/// The most images of one particle that a cutoff may take in.
+/// The most periodic images of one particle that a cutoff may include.
 const MOST_IMAGES: f64 = 1e6;
 /// A ghost takes at least this many bytes, with its part of the plan and the messages.
 const BYTES_A_GHOST: f64 = 64.0;
 
-/// A run's rank, with its image and its length.
+/// A run of ghosts as it is announced: the peer's rank, the periodic image, and the number of ghosts.
 type Count = (usize, ([i32; 3], usize));
 
 impl<const D: usize> Particles<D> {
-    /// Gives this rank a ghost of every particle, or periodic image of one, within `cutoff` of its own, and of some
-    /// further away. The cutoff may be wider than a block or the box. [`Migrate`](Self::migrate) first.
+    /// Creates on this rank a ghost of every particle, or periodic image of one, within `cutoff` of the rank's own
+    /// particles, and of some further away. The cutoff may be wider than a block or the box. [`Migrate`](Self::migrate)
+    /// first.
     ///
-    /// Only their positions, their ids and these columns travel. Reading the ghosts of another column is an error.
+    /// Only the positions, the ids and `columns` are sent. Reading the ghosts of another column is an error.
     #[track_caller]
     pub fn build_ghosts(&mut self, cutoff: f64, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        let columns = self.travelling(&[columns, &[&self.ids]].concat());
+        let columns = self.columns_to_send(&[columns, &[&self.ids]].concat());
         self.together(async move |set| {
             let action = format!("builds ghosts of {} within {cutoff:?}", set.row_exchange.label);
             let own = columns.as_ref().map_err(Clone::clone).and_then(|_| set.check_for_ghosts(cutoff));
@@ -50,17 +51,17 @@ impl<const D: usize> Particles<D> {
         })
     }
 
-    /// Overwrites the same ghosts' positions, and these columns, with those of their particles.
+    /// Updates the existing ghosts' positions, and their values in `columns`, from their particles.
     #[track_caller]
     pub fn refresh_ghosts(&mut self, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        let columns = self.check_ghosts().and_then(|()| self.travelling(columns));
+        let columns = self.check_ghosts().and_then(|()| self.columns_to_send(columns));
         self.ghosts.is_refreshed = true;
         self.together(async move |set| set.copy_to_ghosts(site, &columns?).await)
     }
 
-    /// Merges each ghost's value in a column into its particle's, in an order that depends only on the ghosts. Those
-    /// stay as they are.
+    /// Merges each ghost's value in a column into its particle's, in an order that depends only on the ghosts. The
+    /// ghosts' values stay unchanged.
     #[track_caller]
     pub fn merge_ghosts<T: Element>(
         &mut self,
@@ -98,8 +99,8 @@ impl<const D: usize> Particles<D> {
         ))
     }
 
-    /// The positions and these, by name.
-    fn travelling(&self, named: &[&dyn AnyColumn]) -> Result<Vec<Rc<dyn ErasedColumn>>> {
+    /// Returns the named columns and the positions, sorted by name so that all ranks pack them in the same order.
+    fn columns_to_send(&self, named: &[&dyn AnyColumn]) -> Result<Vec<Rc<dyn ErasedColumn>>> {
         let mut columns = named.iter().map(|&column| self.check_own(column)).collect::<Result<Vec<_>>>()?;
         columns.push(self.positions.stored());
         columns.sort_by(|one, other| one.about().name.cmp(&other.about().name));
@@ -107,7 +108,7 @@ impl<const D: usize> Particles<D> {
         Ok(columns)
     }
 
-    /// Gives the bounds of this rank's particles.
+    /// Checks that ghosts can be built, and returns the bounding box of this rank's particles.
     fn check_for_ghosts(&self, cutoff: f64) -> Result<Bounds<D>> {
         let world = &self.row_exchange.world;
         let label = &self.row_exchange.label;

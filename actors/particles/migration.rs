@@ -1,4 +1,4 @@
-//! Takes particles to their owners, and chooses those by weight.
+//! Migration of particles to their owners, and load balancing, which chooses the owners by weight.
 
 use std::any::Any;
 use std::fmt;
@@ -20,32 +20,32 @@ use crate::remote::Bulk;
 pub struct Departed<const D: usize> {
     ids: Column<u64>,
     positions: Column<[f64; D]>,
-    /// Each column with a `Vec` of its type.
+    /// Each column, with a `Vec` of the departed particles' values.
     values: Vec<(Rc<dyn ErasedColumn>, Box<dyn Any>)>,
 }
 
 impl<const D: usize> Departed<D> {
-    /// How many there are.
+    /// The number of departed particles.
     pub fn len(&self) -> usize {
         self.ids().len()
     }
 
-    /// Whether there are none.
+    /// Whether no particle has departed.
     pub fn is_empty(&self) -> bool {
         self.values.is_empty()
     }
 
-    /// Their ids.
+    /// The ids of the departed particles.
     pub fn ids(&self) -> &[u64] {
         self.values(&self.ids)
     }
 
-    /// Where they were, which is outside the box.
+    /// The last positions of the departed particles, which are outside the box.
     pub fn positions(&self) -> &[[f64; D]] {
         self.values(&self.positions)
     }
 
-    /// Their values in a column. For one that their set did not have, there are none.
+    /// The departed particles' values in a column. The slice is empty for a column that their set did not have.
     pub fn values<T: 'static>(&self, column: &impl ColumnOf<T>) -> &[T] {
         let found = self.values.iter().find(|(own, _)| Rc::ptr_eq(own, &column.stored()));
         found.and_then(|(_, values)| values.downcast_ref::<Vec<T>>()).map_or(&[], Vec::as_slice)
@@ -59,11 +59,11 @@ impl<const D: usize> fmt::Debug for Departed<D> {
 }
 
 impl<const D: usize> Particles<D> {
-    /// Wraps positions into the box, and takes each particle to its owner with all its columns, however far that is.
-    /// Those that stay keep their order, and the others come after them.
+    /// Wraps positions into the box, and moves each particle to its owner with all its columns, however far that is.
+    /// The particles that stay keep their order, and the arrivals follow them.
     ///
-    /// It gives those that are beyond a wall. A position that is not finite is an error on all ranks, which names the
-    /// particle; each is still on its old rank then.
+    /// The result holds the particles that are beyond a wall. A position that is not finite is an error on all ranks,
+    /// which names the particle; every particle is then still on its old rank.
     #[track_caller]
     pub fn migrate(&mut self) -> impl Future<Output = Result<Departed<D>>> {
         let site = Location::caller();
@@ -73,9 +73,11 @@ impl<const D: usize> Particles<D> {
         })
     }
 
-    /// Splits space along a Hilbert curve from now on, with an even share of the weight for each rank, and migrates.
+    /// Decomposes the domain along a Hilbert curve from now on, with an even share of the weight for each rank, and
+    /// migrates.
     ///
-    /// `weight` is called for each row. Particles on a grid keep its split, so for them this is an error.
+    /// `weight` is called for each row. Particles on a grid keep the grid's decomposition, so for them this is an
+    /// error.
     #[track_caller]
     pub fn balance(&mut self, weight: impl FnMut(usize) -> f64) -> impl Future<Output = Result<Departed<D>>> {
         let site = Location::caller();
@@ -86,7 +88,7 @@ impl<const D: usize> Particles<D> {
         })
     }
 
-    /// Checks the positions, and has open axes follow them. The error may be this rank's alone.
+    /// Checks the positions, and fits the bounds of open axes to them. An error may occur on this rank alone.
     async fn follow(&mut self, site: Site) -> Result<()> {
         let checked = self.table.check_free().and_then(|()| self.check_finite());
         if !self.space.ends.contains(&AxisKind::Open) {
@@ -131,7 +133,7 @@ impl<const D: usize> Particles<D> {
         Ok(())
     }
 
-    /// The keys of those inside in order, each with the weight up to and with it.
+    /// Returns the sorted curve keys of the particles inside the box, each with the inclusive prefix sum of weights.
     fn weigh(&self, curve: &Curve<D>, weight: impl FnMut(usize) -> f64) -> Result<Vec<(CurveKey, f64)>> {
         let label = &self.row_exchange.label;
         if self.is_on_grid {
@@ -170,7 +172,7 @@ impl<const D: usize> Particles<D> {
         Ok(from.peers.iter().map(|peer| (peer.rank, peer.count)))
     }
 
-    /// Until the last step every particle is still on its old rank.
+    /// Moves the particles to their owners. Senders drop their rows last, so an earlier failure loses no particle.
     async fn move_all(&mut self, site: Site, checked: Result<()>) -> Result<Departed<D>> {
         let action = format!("migrates {} with the columns {}", self.row_exchange.label, describe(&self.table.columns));
         let reserved = self.row_exchange.world.reserve_call(action.clone(), site);
@@ -179,15 +181,16 @@ impl<const D: usize> Particles<D> {
         let Migration { leaving, staying, departing, from, to } = &mut self.moves;
         let table = &mut self.table;
         to.receive(counts.into_iter().map(|(rank, count)| PeerCount { rank, count }), table.owned);
-        let hauled = match table.resize(table.owned, to.rows.end()) {
+        let sent = match table.resize(table.owned, to.rows.end()) {
             Ok(()) => {
                 send_columns(&mut self.row_exchange, RowTransfer { action: &action, site, from, to }, &table.columns)
                     .await
             }
             failed => failed,
         };
-        if let Err(error) = hauled {
-            // All ranks know of a value that cannot travel. After any other failure they would go on without this one.
+        if let Err(error) = sent {
+            // All ranks learn of an encoding error. After any other failure they would continue without this rank, so
+            // the job has to end.
             if error.kind() != ErrorKind::Encoding {
                 self.row_exchange.world.rank_state().handle.fail(error.clone());
             }

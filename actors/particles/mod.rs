@@ -1,7 +1,8 @@
-//! The particle actor: shipments of rows, index halos, and particles. It uses the device and the grid.
+//! Particles, and the exchange of rows of arrays between ranks. This module uses `device`, `exchange` and `grid`.
 //!
-//! `shipping` moves rows of arrays between ranks. A `set` of particles is some `columns` in a `space`; `migration` and
-//! `ghosts` work out which rows go where, and `send_columns` ships them. `space` and `neighbours/bins` are geometry with no I/O.
+//! `shipping` moves rows of arrays between ranks. A `set` of particles consists of `columns` and a `space`. `migration`
+//! and `ghosts` compute which rows go where, and `send_columns` sends them. `space` and `neighbours/bins` are geometry
+//! with no I/O.
 
 mod builder;
 mod columns;

@@ -1,4 +1,4 @@
-//! What checkpoints need of a set.
+//! The access that checkpoints need to a set of particles.
 
 use std::rc::Rc;
 
@@ -17,12 +17,13 @@ impl<const D: usize> Particles<D> {
         &self.row_exchange.world
     }
 
-    /// By name. It is an error if they could not be opened, or their particles may be on two ranks.
+    /// Returns the columns, sorted by name. Fails if one is in use, or if a cancelled operation may have left particles
+    /// on two ranks.
     pub(crate) fn columns(&self) -> Result<&[Rc<dyn ErasedColumn>]> {
         self.row_exchange.cancel_guard.check().and_then(|()| self.table.check_free()).map(|()| &self.table.columns[..])
     }
 
-    /// `None` for an open axis.
+    /// Returns the bounds of each axis, or `None` for an open axis.
     pub(crate) fn fixed_bounds(&self) -> Vec<Option<[f64; 2]>> {
         self.space
             .bounds
@@ -40,7 +41,7 @@ impl<const D: usize> Particles<D> {
         self.next_id
     }
 
-    /// With so many blank ones. No rank gives an id below `next_id` from now on.
+    /// Replaces the rows with `rows` blank ones. No rank assigns an id below `next_id` from now on.
     pub(crate) fn replace_rows(&mut self, rows: usize, next_id: u64) -> Result<()> {
         self.retain(|_| false)?;
         self.next_id = next_id.clamp(FIRST_GIVEN_ID, u64::MAX / 4 * 3) + self.row_exchange.world.rank() as u64;

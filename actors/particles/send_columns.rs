@@ -1,4 +1,5 @@
-//! Ships some columns along one plan: a message to each rank for those on the host, and one for those on the device.
+//! Sends columns along one plan. Each peer gets one message for the plain columns on the host, and one for those on the
+//! device. Serde columns go through a collective.
 
 use std::rc::Rc;
 
@@ -8,13 +9,13 @@ use crate::actors::device::Slots;
 use crate::base::Result;
 use crate::bridge::Parcel;
 
-/// As the ranks compare them.
+/// Describes the columns, so that the ranks can check that they send the same ones.
 pub(super) fn describe(columns: &[Rc<dyn ErasedColumn>]) -> String {
     let each = columns.iter().map(|column| column.about());
     Vec::from_iter(each.map(|about| format!("{:?} ({:?}, `{}`)", about.name, about.kind, about.type_name))).join(", ")
 }
 
-/// What is received is a run of rows, which the columns have.
+/// `transfer.to` must be one contiguous range of rows, which the columns already have.
 pub(super) async fn send_columns(
     row_exchange: &mut RowExchange,
     transfer: RowTransfer<'_>,
@@ -35,17 +36,17 @@ pub(super) async fn send_columns(
     }
     let slots = Slots::interleaved(plain.iter().map(|&(_, size)| size));
     if let Some(Slots { stride, .. }) = slots.first() {
-        let pack = |cargo: &mut [u8]| {
+        let pack = |bytes: &mut [u8]| {
             plain
                 .iter()
                 .zip(&slots)
-                .for_each(|((values, size), &slots)| transfer.from.rows.pack(values, *size, cargo, slots))
+                .for_each(|((values, size), &slots)| transfer.from.rows.pack(values, *size, bytes, slots))
         };
-        let cargo = row_exchange.exchange_on_host(transfer, *stride, pack).await?;
+        let bytes = row_exchange.exchange_on_host(transfer, *stride, pack).await?;
         plain
             .iter_mut()
             .zip(slots)
-            .for_each(|((values, size), slots)| transfer.to.rows.unpack(values, *size, cargo, slots));
+            .for_each(|((values, size), slots)| transfer.to.rows.unpack(values, *size, bytes, slots));
     }
     if !on_device.is_empty() {
         let slots = Slots::interleaved(on_device.iter().map(|&(_, size)| size));
@@ -55,7 +56,7 @@ pub(super) async fn send_columns(
     Ok(())
 }
 
-/// A value that cannot travel is an error on all ranks.
+/// A value that cannot be encoded or decoded is an error on all ranks.
 async fn through_serde(
     row_exchange: &RowExchange,
     transfer: RowTransfer<'_>,

@@ -1,4 +1,4 @@
-//! A set of particles, and what a rank does with its own alone.
+//! A set of particles, and the operations on it that need no communication.
 
 use std::fmt;
 use std::ops::Range;
@@ -17,14 +17,14 @@ use crate::actors::device::{Device, MOST_ROWS};
 use crate::actors::kernel::Element;
 use crate::base::{Result, error};
 
-/// The ids that [`Particles::push`] gives start here.
+/// The ids that [`Particles::push`] assigns start here.
 pub(super) const FIRST_GIVEN_ID: u64 = 1 << 62;
 
 /// Particles in a box with 1 to 3 axes. Each rank holds those in its own part of the box.
 ///
 /// A particle is a *row*: a position, an id, and a value in each [`Column`]. Rows change with [`push`](Self::push),
 /// [`retain`](Self::retain), [`sort_by_cell`](Self::sort_by_cell) and [`migrate`](Self::migrate), which also drop the
-/// [ghosts](Self::build_ghosts). The methods that are awaited are called by every rank.
+/// [ghosts](Self::build_ghosts). The methods that return futures are collectives: every rank calls them.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -60,14 +60,14 @@ pub struct Particles<const D: usize> {
     sorter: Sorter,
 }
 
-/// All columns, which have the same rows.
+/// All columns of a set. They have the same rows: first the owned ones, and then the ghosts.
 #[derive(Default)]
 pub(super) struct ColumnTable {
-    /// By name.
+    /// The columns, sorted by name.
     pub columns: Vec<Rc<dyn ErasedColumn>>,
     pub owned: usize,
     pub all: usize,
-    /// Stands for these rows: it changes with them, and no other table has the same.
+    /// Identifies the current rows. The version changes whenever they do, and no two tables ever share one.
     pub version: u64,
     pub order: RowOrder,
 }
@@ -104,7 +104,7 @@ impl ColumnTable {
         grown
     }
 
-    /// Keeps the rows of `order`. The columns are free.
+    /// Keeps only the rows of `order`. No view of a column may be alive.
     pub fn rearrange(&mut self) {
         self.columns.iter().for_each(|column| column.rearrange(&self.order));
         self.changed(self.order.len(), self.order.len());
@@ -133,13 +133,13 @@ impl<const D: usize> Particles<D> {
         }
     }
 
-    /// Adds a column of plain data, which travels as it is: numbers, arrays, or structs of your own. Every rank adds
-    /// the same columns.
+    /// Adds a column of plain data, which is sent without encoding: numbers, arrays, or structs of your own. Every rank
+    /// must add the same columns.
     pub fn column<T: Element>(&mut self, name: &str) -> Result<Column<T>> {
         self.add(Column::plain(&self.row_exchange.label, name, false))
     }
 
-    /// The same for any other type, which travels through serde.
+    /// Adds a column of any type that serde can encode. Every rank must add the same columns.
     pub fn serde_column<T: Serialize + DeserializeOwned + Default + 'static>(
         &mut self,
         name: &str,
@@ -147,7 +147,7 @@ impl<const D: usize> Particles<D> {
         self.add(Column::encoded(&self.row_exchange.label, name))
     }
 
-    /// The same for plain data that lives on this rank's device.
+    /// Adds a column of plain data that lives on this rank's device. Every rank must add the same columns.
     pub fn device_column<T: Element>(&mut self, name: &str) -> Result<DeviceColumn<T>> {
         self.add(DeviceColumn::new(&Device::local(&self.row_exchange.world), &self.row_exchange.label, name))
     }
@@ -192,29 +192,30 @@ impl<const D: usize> Particles<D> {
         self.table.owned
     }
 
-    /// Whether it owns none.
+    /// Whether this rank owns no particles.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The box.
+    /// The bounds of the box.
     pub fn bounds(&self) -> [Range<f64>; D] {
         self.space.bounds.map(|[low, high]| low..high)
     }
 
-    /// The rank that a particle at this position belongs to. `None` beyond a wall, and for what is not finite.
+    /// The rank that owns a particle at this position, or `None` if the position is beyond a wall or not finite.
     pub fn owner(&self, mut position: [f64; D]) -> Option<usize> {
         (position.iter().all(|x| x.is_finite()) && self.space.settle(&mut position)).then(|| self.space.owner(position))
     }
 
-    /// Adds a particle anywhere, and gives its row. Its id is one that no other has, from 2⁶² up.
+    /// Adds a particle at any position, and returns its row. The particle gets a globally unique id, from 2⁶² up.
     pub fn push(&mut self, position: [f64; D]) -> Result<usize> {
         let id = self.next_id;
         self.next_id += self.row_exchange.world.size() as u64;
         self.push_row(id, position)
     }
 
-    /// The same with an id of your own, which is below 2⁶². Keeping these apart is up to you.
+    /// Adds a particle as [`push`](Self::push) does, but with an id of your own, which must be below 2⁶². Keeping such
+    /// ids unique is up to you.
     pub fn push_with_id(&mut self, id: u64, position: [f64; D]) -> Result<usize> {
         if id >= FIRST_GIVEN_ID {
             return Err(error!(Invalid, "{}: the id {id} is not below {FIRST_GIVEN_ID}", self.row_exchange.label));
@@ -230,14 +231,14 @@ impl<const D: usize> Particles<D> {
         Ok(row)
     }
 
-    /// Keeps the rows for which `keep` holds, in their order. It may read columns, with views of its own.
+    /// Keeps the rows for which `keep` returns true, in their order. `keep` may read columns through views of its own.
     pub fn retain(&mut self, mut keep: impl FnMut(usize) -> bool) -> Result<()> {
         self.table.order.refill((0..self.table.owned as u32).filter(|&row| keep(row as usize)));
         drop(keep);
         self.table.check_free().map(|()| self.table.rearrange())
     }
 
-    /// Orders the rows by cubic cells of this edge, so that neighbours in space are near in memory.
+    /// Sorts the rows by cubic cells of this edge length, so that neighbours in space are close in memory.
     #[track_caller]
     pub fn sort_by_cell(&mut self, edge: f64) -> Result<()> {
         self.check_length("cell edge", edge)?;
@@ -257,7 +258,7 @@ impl<const D: usize> Particles<D> {
         }
     }
 
-    /// An error that names the first of this rank's particles whose position is not `good`.
+    /// Fails with an error that names the first of this rank's particles whose position is not `good`.
     pub(super) fn check_positions(&self, good: impl Fn([f64; D]) -> bool, fault: &str) -> Result<()> {
         let positions = self.positions.owned()?;
         let Some(row) = positions.iter().position(|&position| !good(position)) else { return Ok(()) };
@@ -272,7 +273,7 @@ impl<const D: usize> Particles<D> {
         self.check_positions(|position| position.iter().all(|x| x.is_finite()), "which is no place")
     }
 
-    /// Runs an operation that the ranks make together.
+    /// Runs a collective operation under the cancel guard.
     pub(super) async fn together<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.row_exchange.cancel_guard.clone().over(work(self)).await
     }

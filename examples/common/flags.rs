@@ -1,4 +1,4 @@
-//! The flags of every example, and its output.
+//! The flags that all examples share, and the checks and reports that go with them.
 
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
@@ -22,7 +22,7 @@ impl Common {
         Runtime::builder().ranks(self.ranks)
     }
 
-    /// Rank 0 prints the figures or the summary.
+    /// Rank 0 prints the figures as JSON with `--json`, and otherwise the summary.
     pub fn report(&self, world: &World, mut figures: Value, summary: &str) -> io::Result<()> {
         if world.rank() != 0 {
             return Ok(());
@@ -51,7 +51,7 @@ pub fn number_in(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, Str
     }
 }
 
-/// Refuses a run whose particles take more than the hosts have.
+/// Refuses a run whose particles need more memory than the hosts have.
 pub fn check_memory(world: &World, particles: f64, bytes_each: f64) -> Result<(), BoxError> {
     let host = world.host();
     let share = particles * bytes_each / world.size() as f64;
@@ -61,8 +61,8 @@ pub fn check_memory(world: &World, particles: f64, bytes_each: f64) -> Result<()
     Ok(())
 }
 
-/// Rank 0 fails now if an output could not be written after the work, or would replace another file of the run. Only
-/// the first, which is an array, may replace an `.npy` file that was read.
+/// Fails on rank 0, before the work, if an output cannot be written or would replace another file of the run. Only the
+/// first output, which is an array, may replace an `.npy` input.
 pub fn check_outputs(world: &World, inputs: &[&Option<PathBuf>], outputs: &[&Option<PathBuf>]) -> Result<(), BoxError> {
     let whole = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     for (number, path) in outputs.iter().enumerate().filter(|_| world.rank() == 0) {
@@ -77,7 +77,7 @@ pub fn check_outputs(world: &World, inputs: &[&Option<PathBuf>], outputs: &[&Opt
     Ok(())
 }
 
-/// Fails now if `path` could not be written after the work. It changes nothing.
+/// Fails before the work if `path` cannot be written. The check changes no file.
 pub fn check_writable(path: &Path) -> Result<(), BoxError> {
     AtomicFile::create(path).map(drop).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
 }

@@ -1,10 +1,10 @@
-//! Text files.
+//! Reading text files.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-/// All of a file of at most so many MiB, less a byte order mark.
+/// Reads a whole file of at most `mebibytes` MiB, and drops any byte order mark.
 pub fn read(path: &Path, mebibytes: u64) -> Result<String, String> {
     let mut bytes = Vec::new();
     let most = mebibytes << 20;
@@ -18,12 +18,12 @@ pub fn read(path: &Path, mebibytes: u64) -> Result<String, String> {
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
 }
 
-/// Each trimmed, and with its number.
+/// Returns the trimmed lines, each with its line number.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.lines().flat_map(|line| line.split('\r').map(str::trim)))
 }
 
-/// The start of some text, for a message.
+/// Quotes the start of some text, for an error message.
 pub fn quoted(text: &str) -> String {
     format!("{:?}", String::from_iter(text.chars().take(60)))
 }

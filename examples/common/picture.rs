@@ -9,19 +9,19 @@ use ranktor::{AtomicFile, BoxError, Bulk, Element, Field, World};
 
 /// Pixels along the longer side.
 const SIDE: usize = 640;
-/// A line, or a very thin plane, is stretched to this.
+/// A line, or a very thin plane, is widened to this many pixels.
 const THINNEST: usize = 64;
 
 #[derive(Clone, Copy)]
 pub enum Shades {
     /// From the lowest value in black to the highest in yellow. A NaN is white.
     Heat,
-    /// From minus this in blue, through white, to this in red. A NaN is black.
+    /// From minus this value in blue, through white, to this value in red. A NaN is black.
     Signed(f64),
 }
 
-/// Collective. Draws a plane, the middle plane of a box or a line. A pixel is the mean of its cells, and only pixels
-/// travel to rank 0.
+/// Collective. Draws a 1D or 2D field, or the middle plane of a 3D one. A pixel is the mean of its cells, and only
+/// pixels are sent to rank 0.
 pub async fn draw<T: Element + Into<f64>, const D: usize>(
     world: &World,
     field: &Field<T, D>,
@@ -82,7 +82,7 @@ pub async fn scatter(
     write_png(&Array2::from_shape_vec((SIDE, SIDE), total.iter().map(|sum| sum.ln_1p()).collect())?, Shades::Heat, path)
 }
 
-/// One pixel for each value.
+/// Writes a picture with one pixel for each value.
 pub fn write_png(values: &Array2<f64>, shades: Shades, path: &Path) -> Result<(), BoxError> {
     let finite = values.iter().filter(|value| value.is_finite());
     let (low, high) = finite.fold((f64::MAX, f64::MIN), |(low, high), &value| (low.min(value), high.max(value)));

@@ -22,7 +22,7 @@ impl Progress {
         Ok(Self { bar, steps, stride: if drawn { steps.div_ceil(100).min(100) } else { steps }.max(1) })
     }
 
-    /// For work that has no steps to count.
+    /// Creates a bar for work that has no steps to count.
     pub fn in_percent(world: &World, wanted: bool) -> Result<Self, BoxError> {
         Ok(Self { bar: bar(wanted && world.rank() == 0, 100, "{wide_bar} {pos}%")?, steps: 100, stride: 100 })
     }
@@ -31,12 +31,12 @@ impl Progress {
         self.bar.set_position((fraction.min(1.0) * self.steps as f64) as u64);
     }
 
-    /// The most steps to take before the bar moves. It is the same on every rank.
+    /// The most steps to take between two updates of the bar. The number is the same on every rank.
     pub fn stride(&self) -> usize {
         self.stride
     }
 
-    /// The steps in strides, which are the same on every rank. The bar moves between them.
+    /// Splits the steps into strides, which are the same on every rank, and updates the bar between them.
     pub fn strides(&self) -> impl Iterator<Item = usize> {
         (0..self.steps).step_by(self.stride).map(|done| {
             self.bar.set_position(done as u64);

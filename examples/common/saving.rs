@@ -20,7 +20,7 @@ pub struct SavingFlags {
     pub every: Option<NonZeroUsize>,
 }
 
-/// What a run has started from. A file is the same input under another name, and another with other contents.
+/// Identifies a run's input. Files are compared by their contents, not by their names.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Input {
     BuiltIn(String),
@@ -66,7 +66,7 @@ impl fmt::Debug for Input {
     }
 }
 
-/// Counts the steps of a run, from step 0 of the first.
+/// Counts the steps of a run across restarts, and saves checkpoints when they are due.
 pub struct Course {
     world: World,
     checkpoints: Option<Checkpoints>,
@@ -98,7 +98,7 @@ impl Course {
         Ok(Self { world: world.clone(), checkpoints, every, step, last, resumed_from, saved: resumed_from })
     }
 
-    /// Whether [`Self::advance`] may save after so many more steps, other than for a request to stop.
+    /// Whether [`Self::advance`] will save after `steps` more steps, even with no request to stop.
     pub fn saves_after(&self, steps: usize) -> bool {
         self.is_saving() && steps == self.room()
     }
@@ -107,12 +107,13 @@ impl Course {
         self.checkpoints.is_some()
     }
 
-    /// How many steps may be taken before the next call of [`Self::advance`]. It is 0 at the end.
+    /// The most steps that may be taken before the next call of [`Self::advance`], or 0 at the end of the run.
     pub fn room(&self) -> usize {
         (self.last - self.step).min(self.every - self.step % self.every)
     }
 
-    /// Collective. So many steps have been taken. It saves if that is due, and ends the run if the job is asked to stop.
+    /// Collective. Counts `steps` more steps, saves a checkpoint if one is due, and ends the run if the job is asked to
+    /// stop.
     pub async fn advance(&mut self, steps: usize, state: State<'_>) -> ranktor::Result<()> {
         self.step += steps;
         let Some(checkpoints) = &self.checkpoints else { return Ok(()) };
@@ -127,7 +128,7 @@ impl Course {
         Ok(())
     }
 
-    /// How many steps this run has taken.
+    /// The number of steps taken since this run started or resumed.
     pub fn taken(&self) -> usize {
         self.step - self.resumed_from.unwrap_or(0)
     }

@@ -11,10 +11,10 @@ pub const OUTFLOW: u8 = 3;
 const VELOCITIES: [[isize; 2]; 9] = [[-1, -1], [-1, 0], [-1, 1], [0, -1], [0, 0], [0, 1], [1, -1], [1, 0], [1, 1]];
 const WEIGHTS: [f64; 9] = [1. / 36., 1. / 9., 1. / 36., 1. / 9., 4. / 9., 1. / 9., 1. / 36., 1. / 9., 1. / 36.];
 
-/// A field holds a population less its weight, so zeros are fluid at rest.
+/// Each field holds a population minus its weight, so zeros are fluid at rest.
 pub type Populations = [Field<f64, 2>; 9];
 
-/// The density less 1, and the velocity across and along.
+/// Returns the density minus 1, and the velocities across and along the channel.
 #[inline(always)]
 fn moments<L: Lanes>(f: [Value<f64, L>; 9]) -> [Value<f64, L>; 3] {
     let down = f[0] + f[1] + f[2];
@@ -29,9 +29,9 @@ pub struct Step {
     pub mask: Field<u8, 2>,
     pub height: f64,
     pub speed: f64,
-    /// The inflow sets in over this many steps, which spares the channel a loud bang.
+    /// The inflow ramps up over this many steps, which avoids a strong pressure wave.
     pub ramp: f64,
-    /// The rate of relaxation.
+    /// The relaxation rate.
     pub omega: f64,
 }
 
@@ -43,7 +43,7 @@ impl Kernel<2> for Step {
         let mean = self.speed * time * time * (3.0 - 2.0 * time);
         let mut f = [Value::from(0.0); 9];
         unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
-            // What would come out of a wall is what went in. The inlet is a wall that moves, fastest in its middle.
+            // Walls are bounce-back boundaries. The inlet is a moving wall with a parabolic velocity profile.
             let [across, along] = VELOCITIES[i];
             let source = c.get(&self.mask, [-across, -along]);
             let mut bounced = c.get(&self.f[8 - i], [0, 0]);
@@ -80,7 +80,7 @@ impl Kernel<2> for Velocity {
     }
 }
 
-/// It is NaN in the cylinder.
+/// Computes the vorticity, which is NaN inside the cylinder.
 pub struct Vorticity {
     pub v: Field<f64, 2>,
     pub u: Field<f64, 2>,

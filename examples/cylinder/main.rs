@@ -1,8 +1,8 @@
-//! A street of vortices behind a cylinder, by the lattice-Boltzmann method.
+//! A Kármán vortex street behind a cylinder, by the lattice-Boltzmann method.
 //!
-//! It shows one kernel over ten fields. A `u8` mask says what each cell is, and its edges say what lies round the
-//! channel. The inflow depends on `index` and `step`. Each population is read in one direction, so only that part of
-//! its halo travels, and all go in one message. The physics is in `lattice.rs`.
+//! The example shows one kernel over ten fields. A `u8` mask holds each cell's type, and its edges hold the channel's
+//! boundary conditions. The inflow depends on `index` and `step`. Each population is read in one direction, so only
+//! that part of its halo is exchanged, and all populations share one message. The physics is in `lattice.rs`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -39,7 +39,7 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let omega = 1.0 / (3.0 * viscosity + 0.5);
     let step = Step { f: f.clone(), mask: mask.clone(), height: height as f64, speed, ramp, omega };
     grid.iterate(&step, 0).await?;
-    // A little off the middle, so that the wake need not wait for rounding errors to tip it.
+    // The cylinder is slightly off centre, so that vortex shedding need not wait for rounding errors to start it.
     let distance = |y: usize, x: usize| (y as f64 + 0.5 - 0.48 * height as f64).hypot(x as f64 + 0.5 - 3.0 * diameter);
     let kind = |[y, x]: [usize; 2]| match distance(y, x) < diameter / 2.0 {
         true => SOLID,

@@ -23,7 +23,7 @@ int main(int argc, char **argv) {
     const int drifts = rank % 2;
     if (drifts && drift_start(MPI_Comm_c2f(half), 10)) MPI_Abort(MPI_COMM_WORLD, 1);
 
-    /* The library works on a duplicate, so this receive catches nothing of its. */
+    /* The library works on a duplicate communicator, so this receive matches none of its messages. */
     int word = -1, own;
     MPI_Request pending;
     MPI_Comm_rank(half, &own);

@@ -1,7 +1,8 @@
 //! A library that a C program calls once a step, on some of its ranks.
 //!
-//! It shows ranktor inside a program that has its own `main` and its own use of MPI. The runtime adopts the host's
-//! communicator and runs only during a call; the field stays between the calls. `host.c` is such a program.
+//! The example shows ranktor inside a program that has its own `main` and its own use of MPI. The runtime adopts the
+//! host program's communicator and runs only during a call; the field persists between calls. `host.c` is such a
+//! program.
 
 #![expect(unsafe_code, reason = "C finds these functions by their names")]
 
@@ -9,7 +10,7 @@ use std::cell::RefCell;
 
 use ranktor::prelude::*;
 
-/// Each cell hands what it holds to the next.
+/// Shifts every value to the next cell.
 struct Drift(Field<f64, 1>);
 
 impl Kernel<1> for Drift {
@@ -23,7 +24,7 @@ thread_local! {
     static STATE: RefCell<Option<(Runtime, Drift)>> = const { RefCell::new(None) };
 }
 
-/// 0, or 1 after printing the error.
+/// Returns 0 on success, or 1 after printing the error.
 fn status(outcome: ranktor::Result<()>) -> i32 {
     outcome.inspect_err(|error| eprintln!("drift: {error}")).is_err().into()
 }
@@ -48,7 +49,7 @@ pub unsafe extern "C" fn drift_start(communicator: i32, cells: usize) -> i32 {
     }))
 }
 
-/// Takes a step, and gives the place of the 1. NaN unless [`drift_start`] has succeeded.
+/// Takes a step, and returns the index of the cell that holds the 1, or NaN unless [`drift_start`] has succeeded.
 #[unsafe(no_mangle)]
 pub extern "C" fn drift_step() -> f64 {
     let step = |(runtime, drift): &(Runtime, Drift)| {
@@ -63,7 +64,7 @@ pub extern "C" fn drift_step() -> f64 {
     STATE.with_borrow(|state| state.as_ref().and_then(|state| step(state).ok())).unwrap_or(f64::NAN)
 }
 
-/// To be called before `MPI_Finalize`.
+/// Shuts the runtime down. Call this before `MPI_Finalize`.
 #[unsafe(no_mangle)]
 pub extern "C" fn drift_finish() -> i32 {
     status(STATE.take().map_or(Ok(()), |(runtime, _)| runtime.finish()))

@@ -1,8 +1,8 @@
 //! Heat spreading through a line, a plate or a box.
 //!
-//! It shows a whole simulation: a grid split among the ranks, a field on it, and a kernel that says what happens to
-//! one cell. `iterate` does the rest: it exchanges halos, overlaps that with computing, and runs vector code. The
-//! result has the same bits on any number of ranks.
+//! The example shows a whole simulation: a grid decomposed among the ranks, a field on it, and a stencil kernel that
+//! updates one cell. `iterate` does the rest: it exchanges halos, overlaps that with computation, and runs vectorised
+//! code. The result is bitwise identical on any number of ranks.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -64,7 +64,7 @@ where
     let outside = if flags.boundary == Boundary::Mirror { Edge::Mirror } else { Edge::Fixed(0.0) };
     let u = grid.field::<f64>("u").halo(1).edges(outside).build()?;
     let diffuse = Diffuse { u: u.clone(), alpha: flags.alpha };
-    grid.iterate(&diffuse, 0).await?; // takes all the memory now, so that a grid too large is refused at once
+    grid.iterate(&diffuse, 0).await?; // allocates all memory now, so that a grid too large is refused at once
 
     let input = Input::new(world, &flags.saving, flags.init.as_deref(), format!("--size {size:?}")).await?;
     let state = || {
@@ -80,7 +80,7 @@ where
 
     let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
     let cells = size.iter().product::<usize>();
-    // A request to stop is heard between two strides.
+    // A request to stop is noticed only between strides, so their length is limited.
     let longest =
         if course.is_saving() { (UPDATES_A_STRIDE / cells.div_ceil(world.size())).clamp(1, 1000) } else { usize::MAX };
     let start = Instant::now();

@@ -1,7 +1,7 @@
 //! The Game of Life on a torus.
 //!
-//! It shows a kernel on integers: one byte a cell, casts, and a table in the bits of a number. Reading a corner is all
-//! it takes to have corners exchanged.
+//! The example shows a kernel on integers: one byte a cell, casts, and a lookup table in the bits of a number. Because
+//! the kernel reads diagonal neighbours, the corners of the halo are exchanged too.
 
 #[path = "../common/mod.rs"]
 mod common;

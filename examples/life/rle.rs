@@ -10,7 +10,7 @@ pub struct Pattern<'a> {
     /// The runs come after this line.
     header: usize,
     pub rule: Rule,
-    /// Width and height: of the header, or of the live cells if that is more.
+    /// The width and height in the header, or those of the live cells if they are larger.
     pub size: [usize; 2],
 }
 
@@ -19,7 +19,7 @@ fn is_header(line: &str) -> bool {
     key.is_some_and(|key| ["x", "y", "rule"].contains(&&*key))
 }
 
-/// A title has other letters before its first `$` or `!`.
+/// Tells a line of runs from a title, which has other characters before its first `$` or `!`.
 fn has_runs(line: &str) -> bool {
     let is_tag = |tag: char| tag.is_numeric() || tag.is_whitespace() || "bo.xyzaBOXYZA".contains(tag);
     line.trim_start_matches(is_tag).starts_with(['$', '!'])
@@ -30,7 +30,7 @@ impl<'a> Pattern<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
         let mut pattern = Self { text, header: 0, rule: Rule::CONWAY, size: [0; 2] };
         for (number, line) in lines(text).take_while(|&(_, line)| !has_runs(line)) {
-            // Some programs give a position there, in place of a rule.
+            // Some programs write a position after `#r`, in place of a rule.
             let is_position = |rest: &&str| rest.split_whitespace().all(|word| word.parse::<i64>().is_ok());
             if let Some(rule) =
                 line.strip_prefix("#r").filter(|rest| !is_position(rest) && rest.contains(char::is_numeric))

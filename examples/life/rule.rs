@@ -11,7 +11,7 @@ pub struct Rule {
 impl Rule {
     pub const CONWAY: Self = Self { table: 1 << 3 | 0b1100 << 9, torus: None };
 
-    /// `B3/S23`, `S23/B3`, `B3S23`, `23/3` or `Life`, in any case, with or without a torus such as `:T64,48`.
+    /// Parses `B3/S23`, `S23/B3`, `B3S23`, `23/3` or `Life`, in any case, with or without a torus such as `:T64,48`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let plain = text.to_lowercase().replace(char::is_whitespace, "");
         let (counts, shape) = plain.split_once(':').map_or((&*plain, None), |(counts, shape)| (counts, Some(shape)));

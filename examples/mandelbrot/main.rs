@@ -1,7 +1,8 @@
 //! The Mandelbrot set, in tiles whose cost differs a thousandfold.
 //!
-//! It shows actors that move. The tiles start in even blocks, which leaves nearly all the work to the first ranks.
-//! `balance` has measured each tile's time, and moves a few. Nothing else in the program knows where a tile is.
+//! The example shows load balancing by the migration of actors. The tiles start in even blocks, which leaves nearly all
+//! the work to the first ranks. `balance` uses each tile's measured time to migrate a few. Nothing else in the program
+//! knows where a tile is.
 
 #[path = "../common/mod.rs"]
 mod common;

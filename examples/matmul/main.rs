@@ -1,8 +1,8 @@
 //! A product of matrices, by SUMMA.
 //!
-//! It shows an array of actors with sections. Each actor has one tile of the product. In step k, column k of A's tiles
-//! is multicast along the rows and row k of B's along the columns, and every actor adds the product of the two that it
-//! gets. A panel crosses to each rank once, however many of its tiles need it.
+//! The example shows an array of actors with sections. Each actor has one tile of the product. In step k, column k of
+//! A's tiles is multicast along the rows and row k of B's along the columns, and every actor adds the product of the
+//! two panels that it gets. A panel is sent to each rank once, however many of the rank's tiles need it.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -54,7 +54,7 @@ async fn multiply(world: &World, flags: &Flags) -> Result<(), BoxError> {
     }
     let span = |number: usize, length: usize| -> Range<usize> { number * edge..length.min((number + 1) * edge) };
 
-    // Making a section takes as long as it has members, so the tiles of a row or a column share theirs.
+    // Creating a section takes time in proportion to its size, so the tiles of a row or a column share one.
     let mut of_row = vec![None; rows];
     let mut of_column = vec![None; columns];
     let tiles = Array::builder(world, "tiles", rows * columns).fixed(|tiles, index| {

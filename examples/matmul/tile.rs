@@ -40,7 +40,7 @@ pub struct Tile {
     pub row: Section<Self>,
     pub column: Section<Self>,
     pub product: Array2<f64>,
-    /// Both by step, and by whether they are of A.
+    /// Both maps are keyed by the step, and by whether the panel is of A.
     pub kept: BTreeMap<(usize, bool), Panel>,
     pub arrived: BTreeMap<(usize, bool), Panel>,
     pub next: usize,
@@ -74,7 +74,7 @@ impl Handler<Step> for Tile {
     }
 }
 
-/// Panels come from different senders in any order. Adding them in that of the steps gives the same bits every time.
+/// Panels come from different senders in any order. Adding them in step order makes the result deterministic.
 impl Handler<Panel> for Tile {
     type Result = ();
 

@@ -22,7 +22,8 @@ fn advance(values: &mut [[f64; 3]], rates: &[[f64; 3]], time: f64) {
     values.iter_mut().zip(rates).for_each(|(value, rate)| *value = from_fn(|axis| value[axis] + time * rate[axis]));
 }
 
-/// Of the potential and the kinetic energy. A cut potential lets their sum drift, but not by their own size.
+/// Compares two pairs of potential and kinetic energy. A truncated potential lets their sum drift, but not by as much
+/// as the energies themselves.
 pub fn check_conservation(first: [f64; 2], now: [f64; 2], atoms: usize) -> Result<(), BoxError> {
     let before = first[0] + first[1];
     let after = now[0] + now[1];
@@ -34,7 +35,7 @@ pub fn check_conservation(first: [f64; 2], now: [f64; 2], atoms: usize) -> Resul
 }
 
 impl Fluid {
-    /// With no atoms yet.
+    /// Creates a fluid with no atoms yet.
     pub fn new(world: &World, bounds: [Range<f64>; 3], cutoff: f64) -> Result<Self> {
         let mut atoms = Particles::builder("atoms", bounds).periodic([true; 3]).build(world)?;
         let velocity = atoms.column("velocity")?;
@@ -48,7 +49,7 @@ impl Fluid {
         Ok(())
     }
 
-    /// `relists` says whether the pairs are listed anew. Without it they are when they have to be.
+    /// `relists` says whether to rebuild the Verlet list. With `None` the list is rebuilt when it is stale.
     pub async fn find_forces(&mut self, relists: Option<bool>) -> Result<()> {
         let Self { atoms, force, pairs, .. } = self;
         if relists == Some(true) || relists.is_none() && pairs.is_stale(atoms).await? {
@@ -91,7 +92,7 @@ impl Fluid {
         .into())
     }
 
-    /// Potential and kinetic, of all atoms.
+    /// Returns the total potential and kinetic energies of all atoms.
     pub async fn energies(&self, world: &World) -> Result<[f64; 2]> {
         let mut potential = 0.0;
         self.pairs.for_each_pair(&self.atoms, |pair| {

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use crate::common::input::{finite, lines, quoted};
 
-/// What the header may count, as long as there are none.
+/// The things that the header may count, provided that the count is zero.
 const UNSUPPORTED: [&str; 8] =
     ["bonds", "angles", "dihedrals", "impropers", "ellipsoids", "lines", "triangles", "bodies"];
 
 pub struct Data {
     pub bounds: [Range<f64>; 3],
-    /// By id: the position and the velocity.
+    /// Each atom's id, position and velocity, sorted by id.
     pub atoms: Vec<(u64, [[f64; 3]; 2])>,
 }
 
@@ -21,7 +21,7 @@ enum Section {
     Atoms,
     Velocities,
     Masses,
-    /// With so many types before the coefficients.
+    /// Each line has this many atom types before the coefficients.
     Coefficients(usize),
     Labels,
 }
@@ -33,7 +33,7 @@ struct Reader {
     bounds: [Option<Range<f64>>; 3],
     positions: BTreeMap<u64, [f64; 3]>,
     velocities: Option<BTreeMap<u64, [f64; 3]>>,
-    /// Of the lines under `Atoms`.
+    /// The number of columns in the lines under `Atoms`.
     columns: Option<usize>,
 }
 
@@ -110,7 +110,7 @@ impl Reader {
     fn entry(&mut self, words: &[&str]) -> Result<(), String> {
         match (self.section, words) {
             (Section::Header, _) => self.header(words),
-            // The images that the last three count are wrapped into the box anyway.
+            // The last three values are image flags, which do not matter: positions are wrapped into the box anyway.
             (Section::Atoms, &[id, kind, x, y, z, ref images @ ..]) if [0, 3].contains(&images.len()) => {
                 let is_alike = *self.columns.get_or_insert(words.len()) == words.len();
                 is_alike.then_some(()).ok_or("some atoms have image flags, and some have none")?;

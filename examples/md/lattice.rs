@@ -1,4 +1,4 @@
-//! A hot crystal to start from. It is the same on any number of ranks.
+//! The initial state: a hot fcc crystal, which is the same on any number of ranks.
 
 use std::array::from_fn;
 

@@ -1,7 +1,7 @@
 //! Molecular dynamics of a Lennard-Jones fluid.
 //!
-//! It shows particles with short-range forces: migration, ghosts, a Verlet list, and forces merged back into their
-//! atoms. `fluid.rs` has all of that.
+//! The example shows particles with short-range forces: migration, ghosts, a Verlet list, and forces merged from ghosts
+//! back into their atoms. `fluid.rs` has all of that.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -22,7 +22,7 @@ use common::saving::{Course, Input};
 use flags::Flags;
 use fluid::{Fluid, check_conservation};
 
-/// Rank 0 gets all atoms. The first migration takes them to their owners.
+/// Rank 0 reads all atoms. The first migration moves them to their owners.
 async fn load(world: &World, path: &Path, cutoff: f64) -> Result<Fluid, BoxError> {
     let read = || common::input::read(path, 2048).and_then(|text| lammps::parse(&text, cutoff));
     let data = (world.rank() == 0).then(read).transpose();

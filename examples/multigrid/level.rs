@@ -15,17 +15,17 @@ pub struct Level {
     k: Plane,
     residual: Plane,
     blurred: Plane,
-    /// From the coarser level, at the odd points. The others stay zero.
+    /// The coarser level's correction, at the odd points. The other points stay zero.
     correction: Plane,
 }
 
 impl Level {
-    /// From the finest to the one with a single point.
+    /// Builds the levels, from the finest to the one with a single point.
     pub async fn all(world: &World, depth: u32, k: fn(f64, f64) -> f64) -> ranktor::Result<Vec<Self>> {
         let mut levels: Vec<Self> = Vec::new();
         for n in (1..=depth).rev().map(|level| (1 << level) - 1) {
             let mut grid = Grid::builder(&format!("level {n}"), [n, n]);
-            // With the finer level's cuts halved, nothing travels between the two.
+            // With the finer level's cuts halved, copies between the two levels need no communication.
             if let Some(finer) = levels.last() {
                 grid = grid.cuts(finer.u.grid().cuts().map(|cuts| cuts.iter().map(|cut| cut / 2).collect()));
             }
@@ -66,7 +66,7 @@ impl Level {
     }
 }
 
-/// The weights [1 2 1] x [1 2 1] / 16, which restrict, and times 4 interpolate.
+/// Applies the weights [1 2 1] x [1 2 1] / 16. That is full-weighting restriction, and times 4 bilinear interpolation.
 #[inline(always)]
 fn blur<C: Cell<2>>(c: &C, field: &Plane) -> Value<f64, C::Lanes> {
     let mut sum = Value::from(0.0);
@@ -116,7 +116,7 @@ impl Kernel<2> for Correct {
     }
 }
 
-/// One sweep solves the coarsest level.
+/// Runs one V-cycle. A single sweep solves the coarsest level.
 pub async fn v_cycle(levels: &[Level]) -> ranktor::Result<()> {
     let fine = &levels[0];
     let grid = levels[0].u.grid();

@@ -1,7 +1,7 @@
 //! Geometric multigrid for diffusion with a variable coefficient.
 //!
-//! It shows many grids at once, copies between them that thin the cells out, edges of your own, and helpers that
-//! kernels share. The method is in `level.rs`.
+//! The example shows many grids at once, strided copies between them, user-defined boundary conditions, and helper
+//! functions that kernels share. The method is in `level.rs`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -27,7 +27,7 @@ fn solution(x: f64, y: f64) -> f64 {
     (PI * x).sin() * (PI * y).sin()
 }
 
-/// The f that gives [`solution`].
+/// The right-hand side f for which [`solution`] is exact.
 fn source(x: f64, y: f64) -> f64 {
     let along_x = PI * (PI * x).cos() * (PI * y).sin();
     let along_y = PI * (PI * x).sin() * (PI * y).cos();

@@ -14,7 +14,7 @@ pub struct Gravity {
     mass: Column<f64>,
     velocity: Column<[f64; 3]>,
     pull: Column<[f64; 3]>,
-    /// How many nodes each body's last force took, which is its weight when the ranks are balanced.
+    /// The number of tree nodes in each body's last force evaluation, which is its weight for load balancing.
     work: Column<u32>,
     scratch: Workspace,
     shipment: Shipment,
@@ -49,7 +49,7 @@ impl Gravity {
         self.bodies.balance(|row| self.work.owned().map_or(1.0, |work| f64::from(work[row] + 1))).await.map(drop)
     }
 
-    /// This rank's tree, and one of the nodes that it needs of the others'.
+    /// Returns this rank's tree, and a tree built from the nodes that it needs of the other ranks' trees.
     async fn trees(&mut self) -> Result<[Tree; 2]> {
         let Self { world, bodies, mass, scratch, shipment, theta, .. } = self;
         let mut own = scratch.buffer::<Mass>("own", bodies.len())?.view_mut().await?;
@@ -99,7 +99,7 @@ impl Gravity {
         Ok(())
     }
 
-    /// This rank's, each with its id.
+    /// Returns this rank's bodies, each with its id.
     pub fn rows(&self) -> Result<Vec<(u64, Body)>> {
         let ids = self.bodies.ids().owned()?;
         let at = self.bodies.positions().owned()?;

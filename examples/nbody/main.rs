@@ -1,8 +1,8 @@
 //! Bodies under their own gravity, in open space.
 //!
-//! It shows particles with long-range forces. Space is split along a curve, by the work that each body takes. Every
-//! rank grows a tree of its own bodies in a `Workspace`, and through a `Shipment` gets only those nodes of the other
-//! trees that it needs: a few from far ranks, and many from near ones.
+//! The example shows particles with long-range forces. The domain is decomposed along a Hilbert curve, weighted by each
+//! body's work. Every rank builds a tree of its own bodies in a `Workspace`, and through a `Shipment` gets only those
+//! nodes of the other trees that it needs: a few from far ranks, and many from near ones.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -42,7 +42,7 @@ fn galaxies() -> Vec<Body> {
     galaxy(-1.0).chain(galaxy(1.0)).collect()
 }
 
-/// A square round the middle nine tenths of the bodies.
+/// Returns a square around the middle nine tenths of the bodies.
 fn window(bodies: &[(u64, Body)]) -> [std::ops::Range<f64>; 2] {
     let [x, y] = [1, 2].map(|column| {
         let mut values = Vec::from_iter(bodies.iter().map(|(_, body)| body[column]));

@@ -8,7 +8,7 @@ use crate::common::input::{finite, quoted};
 
 const COLUMNS: [&str; 7] = ["mass", "x", "y", "z", "vx", "vy", "vz"];
 
-/// What spreadsheets call the rows that they add below a table, in the form that [`name`] gives.
+/// The labels of the summary rows that spreadsheets add below a table, in the form that [`name`] returns.
 const SUMMARIES: [&str; 16] = [
     "total",
     "totals",
@@ -31,7 +31,7 @@ const SUMMARIES: [&str; 16] = [
 /// A value for each of the columns.
 pub type Body = [f64; 7];
 
-/// Each with the byte at which it starts.
+/// Returns the records, each with the byte offset at which it starts.
 fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, csv::StringRecord)> {
     let mut builder = csv::ReaderBuilder::new();
     let reader = builder
@@ -44,7 +44,7 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, csv::Strin
     records.map(|record| (record.position().map_or(0, |position| position.byte() as usize), record))
 }
 
-/// `# V_x (km/s)` is `vx`.
+/// Normalises a heading: `# V_x (km/s)` becomes `vx`.
 fn name(heading: &str) -> String {
     let before_unit = heading.split(['(', '[']).next().unwrap_or_default();
     String::from_iter(before_unit.chars().filter(|letter| letter.is_alphanumeric())).to_lowercase()
@@ -83,7 +83,7 @@ pub fn parse(text: &str) -> Result<Vec<Body>, String> {
     };
     let places = COLUMNS.iter().map(place).collect::<Result<Vec<_>, _>>()?;
 
-    // With semicolons a comma is the decimal mark, unless a point is that too.
+    // With semicolons as separators a comma may be the decimal mark. A file that uses both marks is refused.
     let mut marks = [None, None];
     let mut number = |cell: &str| {
         for (seen, mark) in

@@ -1,4 +1,4 @@
-//! A binary tree of point masses, in the order of a walk from its root.
+//! A binary tree of point masses, stored in depth-first order.
 
 use std::array::from_fn;
 
@@ -15,9 +15,9 @@ pub struct Mass {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Link {
-    /// Beyond the root of this, the node stands for its bodies. It is below zero if they are in one place.
+    /// The square of the distance beyond which the node stands for its bodies. It is negative if they coincide.
     squared: f64,
-    /// The next node that is not below this one.
+    /// The next node outside this node's subtree.
     next: usize,
 }
 
@@ -31,12 +31,12 @@ pub fn around(masses: &[Mass]) -> Cuboid {
 }
 
 pub struct Tree {
-    /// For each node, its bodies as one.
+    /// The total mass and the centre of mass of each node's bodies.
     pub nodes: View<Mass, 1>,
     links: View<Link, 1>,
 }
 
-/// Halves at the median, so bodies that coincide do not make it deep.
+/// Splits at the median, so bodies that coincide do not make the tree deep.
 fn grow(bodies: &mut [Mass], theta: f64, first: usize, nodes: &mut [Mass], links: &mut [Link]) {
     let count = bodies.len();
     let [low, high] = around(bodies);
@@ -56,7 +56,7 @@ fn grow(bodies: &mut [Mass], theta: f64, first: usize, nodes: &mut [Mass], links
     let part = if other.mass > 0.0 { other.mass / (one.mass + other.mass) } else { 0.0 };
     let at: [f64; 3] = from_fn(|axis| one.at[axis] + part * (other.at[axis] - one.at[axis]));
     let size: f64 = (0..3).map(|axis| side(axis).powi(2)).sum();
-    // Whatever theta is, a node does not stand for its bodies among them.
+    // Whatever theta is, a node must not stand for its bodies at a point within their bounding box.
     let to_corner: f64 = (0..3).map(|axis| (at[axis] - low[axis]).max(high[axis] - at[axis]).powi(2)).sum();
     nodes[first] = Mass { at, mass: one.mass + other.mass };
     links[first] = Link {
@@ -66,7 +66,7 @@ fn grow(bodies: &mut [Mass], theta: f64, first: usize, nodes: &mut [Mass], links
 }
 
 impl Tree {
-    /// Its memory is the workspace's, under this name.
+    /// Builds the tree in the workspace's memory, under this name.
     pub async fn grow(scratch: &mut Workspace, name: &str, bodies: &mut [Mass], theta: f64) -> Result<Self> {
         let count = (2 * bodies.len()).saturating_sub(1);
         let nodes = scratch.buffer(&format!("{name} nodes"), count)?;
@@ -77,7 +77,7 @@ impl Tree {
         Ok(Self { nodes: nodes.view().await?, links: links.view().await? })
     }
 
-    /// The fewest nodes that stand for all its bodies, from anywhere in the cuboid.
+    /// Returns the fewest nodes that stand for all the tree's bodies, as seen from anywhere in the cuboid.
     pub fn seen_from(&self, [low, high]: Cuboid) -> impl Iterator<Item = (usize, Mass)> {
         let nodes = self.nodes.as_row();
         let links = self.links.as_row();

@@ -9,7 +9,7 @@ use ranktor::prelude::*;
 
 use crate::yee::{Fields, WITHIN};
 
-/// In each cell. Together they have a density of 1.
+/// The number of electrons in each cell. Together they have a density of 1.
 pub const PER_CELL: usize = 8;
 
 /// Positions are counted in cells.
@@ -17,7 +17,7 @@ pub struct Electrons {
     pub set: Particles<2>,
     /// Gamma times the velocity, half a step behind the position.
     pub momentum: Column<[f64; 2]>,
-    /// Ex, Ey and Bz at each.
+    /// Ex, Ey and Bz at each electron.
     felt: Vec<[f64; 3]>,
 }
 
@@ -25,7 +25,7 @@ fn gamma([x, y]: [f64; 2]) -> f64 {
     (1.0 + x * x + y * y).sqrt()
 }
 
-/// Half a kick, a turn round the magnetic field, and half a kick.
+/// Half an electric kick, a rotation about the magnetic field, and another half kick.
 fn boris(momentum: [f64; 2], [ex, ey, bz]: [f64; 3], dt: f64) -> [f64; 2] {
     let kicked = |[x, y]: [f64; 2]| [x - ex * dt / 2.0, y - ey * dt / 2.0];
     let [x, y] = kicked(momentum);
@@ -34,7 +34,8 @@ fn boris(momentum: [f64; 2], [ex, ey, bz]: [f64; 3], dt: f64) -> [f64; 2] {
     kicked([x + sine * (y - tangent * x), y - sine * (x + tangent * y)])
 }
 
-/// Umeda's zigzag: a move of less than a cell, as one within the cell that it starts in and one within the next.
+/// Umeda's zigzag scheme: splits a move of less than a cell into one segment in the cell where it starts and one in the
+/// cell where it ends.
 fn zigzag(from: [f64; 2], to: [f64; 2]) -> [([f64; 2], [[f64; 2]; 2]); 2] {
     let [first, second] = [from, to].map(|at| at.map(f64::floor));
     let turn = from_fn(|axis| {
@@ -60,7 +61,7 @@ impl Electrons {
         Ok(Self { set, momentum, felt: Vec::new() })
     }
 
-    /// Moves them by a step, and sets the fields' current.
+    /// Advances the electrons by a step, and deposits their current in the fields.
     pub async fn step(&mut self, fields: &Fields) -> Result<()> {
         let Self { set, momentum, felt } = self;
         let Fields { e: [ex, ey], b, current: [jx, jy], dx, dt } = fields;
@@ -91,14 +92,14 @@ impl Electrons {
         set.migrate().await.map(drop)
     }
 
-    /// With that of the background.
+    /// Returns the charge density, including that of the background.
     pub async fn charge(&self, grid: &Grid<2>) -> Result<Field<f64, 2>> {
         let charge = grid.field("rho").halo(2).build()?;
         charge.fill(|_| 1.0).await?;
         self.set.deposit(&charge, [0.0; 2], |_| -1.0 / PER_CELL as f64).await.map(|()| charge)
     }
 
-    /// Of this rank's electrons, less their rest mass.
+    /// Returns the kinetic energy of this rank's electrons.
     pub fn own_energy(&self, dx: f64) -> Result<f64> {
         let each = |&[x, y]: &[f64; 2]| (x * x + y * y) / (gamma([x, y]) + 1.0);
         Ok(self.momentum.owned()?.iter().map(each).sum::<f64>() * dx * dx / PER_CELL as f64)

@@ -1,7 +1,7 @@
 //! The two-stream instability, by the particle-in-cell method.
 //!
-//! It shows a grid and particles together. They share one split, so each electron finds its fields on its own rank.
-//! Its current lands partly in the halo, which `accumulate` adds into the neighbours' cells.
+//! The example shows a grid and particles together. They share one domain decomposition, so each electron finds its
+//! fields on its own rank. Its current falls partly in the halo, which `accumulate` adds into the neighbours' cells.
 
 #[path = "../common/mod.rs"]
 mod common;

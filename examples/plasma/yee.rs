@@ -3,7 +3,8 @@
 use ranktor::Result;
 use ranktor::prelude::*;
 
-/// Where each lies within its cell. A current lies where its electric field does, and the charge at the corner.
+/// The positions of Ex, Ey and Bz within a cell. A current lies where its electric field does, and the charge at the
+/// corner.
 pub const WITHIN: [[f64; 2]; 3] = [[0.5, 0.0], [0.0, 0.5], [0.5, 0.5]];
 
 #[derive(Clone)]
@@ -15,7 +16,7 @@ pub struct Fields {
     pub dt: f64,
 }
 
-/// Half a step.
+/// Advances the magnetic field by half a step.
 struct Faraday(Fields);
 
 impl Kernel<2> for Faraday {
@@ -51,7 +52,8 @@ impl Kernel<2> for Gauss<'_> {
 }
 
 impl Fields {
-    /// All zero. An electron's current reaches two cells beyond the one that it starts in.
+    /// Creates fields of zeros. The halo is 2 wide, because an electron's current reaches two cells beyond the one that
+    /// it starts in.
     pub fn new(grid: &Grid<2>, dx: f64) -> Result<Self> {
         let field = |name| grid.field(name).halo(2).build();
         let e = [field("ex")?, field("ey")?];
@@ -67,7 +69,7 @@ impl Fields {
         grid.apply(&faraday).await
     }
 
-    /// Of this rank's cells.
+    /// Returns the field energy in this rank's cells.
     pub async fn own_energy(&self) -> Result<f64> {
         let mut squares = 0.0;
         for field in self.e.iter().chain([&self.b]) {

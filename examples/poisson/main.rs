@@ -1,6 +1,6 @@
 //! The potential of some charges among earthed walls.
 //!
-//! It shows an implicit solver: kernels over several fields, a `u8` mask with `select`, updates in place, and
+//! The example shows an implicit solver: kernels over several fields, a `u8` mask with `select`, updates in place, and
 //! reductions. The method is in `solver.rs`.
 
 #[path = "../common/mod.rs"]

@@ -12,7 +12,7 @@ pub struct Fields {
 }
 
 impl Fields {
-    /// Edges are fixed zeros by default, which is what lies outside here.
+    /// The default boundary condition, a fixed value of zero, is the one that this problem needs.
     pub fn new(grid: &Grid<3>) -> ranktor::Result<Self> {
         let field = |name| grid.field(name).build();
         Ok(Self { wall: grid.field("wall").build()?, u: field("u")?, r: field("r")?, p: field("p")?, q: field("q")? })
@@ -38,6 +38,7 @@ impl Kernel<3> for Prepare {
     }
 }
 
+/// Updates the search direction.
 struct Turn {
     r: Field<f64, 3>,
     p: Field<f64, 3>,
@@ -90,12 +91,12 @@ impl Kernel<3> for Advance {
     }
 }
 
-/// Solves for the source in `r`, and tells `watch` each relative residual. Gives the iterations and the last of those,
-/// or `None` if the source is not finite.
+/// Solves for the source in `r`, and calls `watch` with each relative residual. Returns the number of iterations and
+/// the last residual, or `None` if the source is not finite.
 pub async fn solve(fields: &Fields, tolerance: f64, watch: impl Fn(f64)) -> ranktor::Result<Option<(usize, f64)>> {
     let Fields { wall, u, r, p, q } = fields;
     let grid = fields.u.grid();
-    // With a source of at most 1, no square overflows or vanishes.
+    // With the source scaled to at most 1, no square overflows or underflows.
     let prepare = Prepare { wall: wall.clone(), r: r.clone(), scale: 1.0, largest: Reduction::new() };
     grid.apply(&prepare).await?;
     let scale = prepare.largest.get();

@@ -12,11 +12,11 @@ use crate::sieve::Sieve;
 pub const MOST_BELOW: u64 = 1_000_000_000_000;
 pub const MOST_CHUNKS: u64 = 1_000_000;
 
-/// A chunk that panics this often would do so for good.
+/// A chunk that panics this many times is assumed to panic always.
 const ATTEMPTS: u32 = 3;
 
 pub struct Worker {
-    /// How many came before it at this address.
+    /// The number of earlier workers at this address.
     pub restarts: u64,
 }
 

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-/// Further clients wait in the system's queue.
+/// The most connections served at once. Further clients wait in the listen backlog.
 const CONNECTIONS: usize = 256;
 const LONGEST_QUEUE: usize = 1 << 16;
 const LONGEST_HEAD: usize = 16 << 10;
-/// For a client to send its request.
+/// How long a client may take to send its request.
 const PATIENCE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(2);
 
@@ -40,13 +40,13 @@ impl Server {
         Ok(Self { address: listener.local_addr()?, listener, open: Arc::new(()) })
     }
 
-    /// The server is open until this is dropped.
+    /// Returns a guard whose drop closes the server.
     pub fn closer(&self) -> impl Sized + use<> {
         self.open.clone()
     }
 
-    /// Once closed, it takes the clients that have connected already, and returns when all have their answers. Gives
-    /// their number.
+    /// Serves until the server is closed, and then answers the clients that have already connected. Returns the number
+    /// of requests answered.
     pub fn serve(self, answer: impl Fn(&str) -> Answer + Sync) -> io::Result<u64> {
         let answer = &answer;
         let busy = &AtomicUsize::new(0);
@@ -65,8 +65,8 @@ impl Server {
                     _ => std::thread::sleep(POLL),
                 }
             }
-            // The system has accepted these in our name. All are taken before any is answered, or a client that comes
-            // back at once could keep the door open.
+            // The operating system has already accepted these connections. All are taken before any is answered, or a
+            // client that reconnects at once could keep the server from closing.
             let is_more =
                 |next: &io::Result<_>| !next.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock);
             let waiting: Vec<_> = self.listener.incoming().take_while(is_more).take(LONGEST_QUEUE).flatten().collect();
@@ -98,7 +98,7 @@ fn read_by(mut stream: &TcpStream, deadline: Instant, bytes: &mut [u8]) -> io::R
     Some(stream.read(bytes)?).filter(|&length| length > 0).ok_or(ErrorKind::UnexpectedEof.into())
 }
 
-/// The path and the query of a GET, or the answer to anything else.
+/// Returns the path and the query of a GET, or the error response to any other request.
 fn read_target(stream: &TcpStream) -> io::Result<Result<String, Answer>> {
     let mut head = vec![0; LONGEST_HEAD];
     let mut length = 0;

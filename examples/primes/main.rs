@@ -1,8 +1,8 @@
 //! Counts primes with a master and workers that may panic, once or as a service.
 //!
-//! It shows actors that live on. Every rank supervises a worker, so a panic costs one request and not the job, and the
-//! master simply asks again. With `--serve`, threads outside the job reach the master through a `Handle`, and a signal
-//! lets them finish what they have accepted.
+//! The example shows long-lived, supervised actors. Every rank supervises a worker, so a panic costs one request and
+//! not the job, and the master simply retries. With `--serve`, threads outside the job reach the master through a
+//! `Handle`, and after a signal they finish the requests that they have accepted.
 
 mod actors;
 #[path = "../common/mod.rs"]

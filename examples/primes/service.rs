@@ -1,4 +1,4 @@
-//! The service: what its two addresses answer, and how it ends.
+//! The service: what its two endpoints answer, and how it ends.
 
 use ranktor::Handle;
 use ranktor::prelude::*;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::actors::{Count, MOST_BELOW, Master, Status};
 use crate::http::{Answer, Server};
 
-/// Serves until the job is asked to stop. Gives the number of requests answered.
+/// Serves until the job is asked to stop. Returns the number of requests answered.
 pub async fn run(world: &World, master: RemoteAddr<Master>, address: &str) -> Result<u64, BoxError> {
     let server = Server::bind(address).map_err(|cause| format!("cannot listen at {address}: {cause}"))?;
     eprintln!("listening at http://{}", server.address);

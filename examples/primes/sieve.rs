@@ -1,14 +1,14 @@
-//! The sieve of Eratosthenes, on the odd numbers of one stretch at a time.
+//! The sieve of Eratosthenes, on the odd numbers of one segment at a time.
 
 use std::ops::Range;
 
-/// Its odd numbers fit in the cache.
+/// The length of a segment, chosen so that its odd numbers fit in the cache.
 const STRETCH: u64 = 1 << 19;
 
-/// Gives the number of primes in each stretch of a range.
+/// Yields the number of primes in each segment of a range.
 pub struct Sieve {
     numbers: Range<u64>,
-    /// The odd primes up to the root of its end.
+    /// The odd primes up to the square root of the range's end.
     factors: Vec<u64>,
 }
 

@@ -1,7 +1,7 @@
 //! Counts the words of text files.
 //!
-//! It shows a group of actors that share a table. Every rank reads some of the text, and feeds each word to the one
-//! actor that owns it. `feed` slows a reader down to the pace of the actors, and `quiet` tells when all is counted.
+//! The example shows a group of actors that share a table. Every rank reads some of the text, and feeds each word to
+//! the one actor that owns it. `feed` applies backpressure to the reader, and `quiet` waits until all is counted.
 
 #[path = "../common/mod.rs"]
 mod common;

@@ -8,7 +8,7 @@ use ranktor::BoxError;
 
 const PIECE: u64 = 256 << 10;
 
-/// The longest stretch with no ASCII white space.
+/// The most consecutive bytes with no ASCII white space.
 const STRETCH_LIMIT: u64 = 64 << 20;
 
 /// The words that start after the first ASCII white space from `start` on, and up to the first from `start + PIECE` on.
@@ -18,7 +18,7 @@ pub struct Piece<'a> {
     start: u64,
 }
 
-/// The same list on every rank.
+/// Lists the pieces of these files. Every rank gets the same list.
 pub fn pieces(paths: &[PathBuf]) -> Result<impl Iterator<Item = Piece<'_>>, BoxError> {
     let length = |path: &PathBuf| match path.metadata() {
         Ok(metadata) if metadata.is_file() => Ok(metadata.len().max(1)),

@@ -1,4 +1,4 @@
-//! The actors of an array or a group are records, under their indices. One that has stopped has none.
+//! The actors of an array or a group are saved as records, under their indices. A stopped actor has no record.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -16,8 +16,8 @@ use crate::base::{Result, error};
 use crate::rank::World;
 use crate::remote::{Bulk, Checkpointed, NamedActors, StateAccess, from_record, to_record};
 
-/// The rank moves messages on after about this many actors.
-const VISITS_A_BREATH: usize = 1024;
+/// The rank yields to the progress loop after about this many actors.
+const ACTORS_PER_YIELD: usize = 1024;
 
 pub(crate) struct Actors<C, A, T> {
     all: C,
@@ -29,31 +29,31 @@ impl<C: Checkpointed, A: 'static, T: 'static> Actors<C, A, T> {
         Self { all, part }
     }
 
-    /// Unless the actor `goes_on`, it stops after the visit.
-    async fn visit<R: 'static>(
+    /// Runs `work` on a frozen actor's state. The actor is then stopped unless `keep_alive` is set.
+    async fn access<R: 'static>(
         &self,
         context: PartContext<'_>,
         index: usize,
-        goes_on: bool,
+        keep_alive: bool,
         work: impl FnOnce(&mut T) -> R + 'static,
     ) -> Outcome<R> {
-        if index % VISITS_A_BREATH == VISITS_A_BREATH - 1 {
+        if index % ACTORS_PER_YIELD == ACTORS_PER_YIELD - 1 {
             context.world.rank_state().yield_now().await;
         }
         let part = self.part;
         let rank_state = context.world.rank_state().clone();
-        let paid = Rc::new(Cell::new(None));
-        let result = paid.clone();
+        let output = Rc::new(Cell::new(None));
+        let result = output.clone();
         let sends = rank_state.bridge().drain.sends_during_drain();
-        let visit = move |actor: &mut dyn Any| {
-            // What it has sent since it was frozen is held, and would be missing from the checkpoint.
+        let access = move |actor: &mut dyn Any| {
+            // Messages that the actor has sent since the freeze are held, and would be missing from the checkpoint.
             let has_sent = rank_state.bridge().drain.sends_during_drain() != sends;
             result.set((!has_sent).then(|| work(part(actor.downcast_mut().expect("its actors have one type")))));
-            goes_on
+            keep_alive
         };
-        let is_alive = StateAccess(Box::new(visit)).during(|| self.all.poll(context.world, index));
-        match paid.take() {
-            Some(result) => Outcome::Paid(result),
+        let is_alive = StateAccess(Box::new(access)).during(|| self.all.poll(context.world, index));
+        match output.take() {
+            Some(result) => Outcome::Done(result),
             None if is_alive => {
                 let NamedActors { kind, name, .. } = self.all.listed();
                 context.disturb(format!(
@@ -67,9 +67,9 @@ impl<C: Checkpointed, A: 'static, T: 'static> Actors<C, A, T> {
 }
 
 enum Outcome<R> {
-    Paid(R),
+    Done(R),
     Stopped,
-    /// The whole attempt will be made again.
+    /// The actor's state could not be accessed, so the whole attempt will be repeated.
     Busy,
 }
 
@@ -93,13 +93,13 @@ impl<C: Checkpointed, A: 'static, T: Serialize + DeserializeOwned + 'static> Par
             let own = self.all.own(context.world);
             for &index in &own {
                 let address_names = context.address_names.clone();
-                if let Outcome::Paid(bytes) =
-                    self.visit(context, index, true, move |part| to_record(part, &address_names)).await
+                if let Outcome::Done(bytes) =
+                    self.access(context, index, true, move |part| to_record(part, &address_names)).await
                 {
                     writer.write(index, &bytes?)?;
                 }
             }
-            // One that has left would be taken for one that has stopped.
+            // An element that has migrated away would be mistaken for one that has stopped.
             if self.all.own(context.world) != own {
                 context.disturb(format!("the elements of {} are moving", self.key()));
             }
@@ -136,11 +136,11 @@ impl<C: Checkpointed, A: 'static, T: Serialize + DeserializeOwned + 'static> Par
             let mut states = BTreeMap::from_iter(states.await?.into_iter().map(|(_, state)| state));
             for index in self.all.own(world) {
                 let Some(bytes) = states.remove(&index) else {
-                    self.visit(context, index, false, |_| ()).await;
+                    self.access(context, index, false, |_| ()).await;
                     continue;
                 };
                 let state = from_record::<T>(&bytes, context.address_names)?;
-                if let Outcome::Stopped = self.visit(context, index, true, |part| *part = state).await {
+                if let Outcome::Stopped = self.access(context, index, true, |part| *part = state).await {
                     return Err(error!(Stopped, "actor {index} has stopped"));
                 }
             }

@@ -1,4 +1,4 @@
-//! A field is one array, of which each rank has its block, and one more for each end that the user fills.
+//! A field is saved as one array, of which each rank writes its block, plus one array for each `Edge::User` boundary.
 
 use super::{Part, PartContext, Pending, files_of, key};
 use crate::actors::checkpoint::array::{ArrayForm, ArrayReader, ArrayWriter, check_form};

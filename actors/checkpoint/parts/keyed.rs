@@ -1,4 +1,4 @@
-//! Values under ids are two arrays, with the ranks' rows one after another.
+//! Keyed values are saved as two arrays, of ids and of values, with the rows in rank order.
 
 use std::marker::PhantomData;
 
@@ -41,7 +41,7 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
         })
     }
 
-    /// The number of rows, and the files of the ids and the values with their forms.
+    /// Returns the number of rows, and the files of the ids and the values with their forms.
     fn files<'c>(
         &self,
         context: PartContext<'_>,
@@ -54,7 +54,7 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
         Ok((rows, [(ids, ArrayForm::of::<u64>(&[rows])), (values, ArrayForm::of::<T>(&[rows]))]))
     }
 
-    /// This rank's share of the saved ids, and their values.
+    /// Reads this rank's share of the saved ids, and their values.
     fn read_share(&mut self, context: PartContext<'_>, contents: &Contents) -> Result<(Vec<u64>, Vec<T>)> {
         let (rows, [(id_file, id_form), (file, form)]) =
             self.check_length().and_then(|()| self.files(context, contents))?;
@@ -69,8 +69,8 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
     }
 }
 
-/// A collective over some ids and their values. It gives those values and then the ones for `wanted`, from any rank.
-/// An id with two values is an error.
+/// A collective lookup. Returns this rank's `own` values, followed by the values of the `wanted` ids from whichever
+/// rank has them. An id with two different values is an error.
 async fn look_up<T: Element>(
     context: PartContext<'_>,
     key: EntryKey,
@@ -81,7 +81,7 @@ async fn look_up<T: Element>(
     let own = own.map_err(|error| error.on_rank(world.rank_state().handle.rank.0));
     world.agree("reads keyed values".into(), site, own.as_ref().map(drop).map_err(Clone::clone)).await?;
     let (ids, mut values) = own?;
-    // Each row is looked up too, which shows whether its id has another value elsewhere.
+    // The rank's own ids are looked up too, which shows whether one has another value elsewhere.
     let all = [wanted, ids].concat();
     let lookup = Halo::lookup(world, site, key.to_string(), [ids, &all]).await?;
     values.resize(ids.len() + all.len(), T::zeroed());

@@ -24,7 +24,8 @@ pub(crate) use value::ValuePart;
 
 pub(super) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
 
-/// A part makes its collectives before anything that could fail on one rank alone, or passes that failure through them.
+/// One item of a `State`. To avoid deadlock, a part calls its collectives before anything that could fail on one rank
+/// alone, or passes that failure through them.
 pub(super) trait Part {
     fn key(&self) -> EntryKey;
 
@@ -32,12 +33,12 @@ pub(super) trait Part {
         true
     }
 
-    /// Only if it is actors.
+    /// Returns the array or the group, if the part saves one.
     fn actors(&self) -> Option<&dyn Checkpointed> {
         None
     }
 
-    /// Whether restoring it only compares, and so comes before anything is changed.
+    /// Whether restoring the part only compares. Such parts are restored before anything is changed.
     fn is_condition(&self) -> bool {
         false
     }
@@ -45,7 +46,7 @@ pub(super) trait Part {
     /// Writes this rank's share.
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents>;
 
-    /// An error unless these contents fit it.
+    /// Fails unless the saved contents fit this part.
     fn check(&self, _: PartContext<'_>, _: &Contents) -> Result<()> {
         Ok(())
     }
@@ -57,16 +58,16 @@ fn key(kind: &str, name: &str) -> EntryKey {
     EntryKey { kind: kind.into(), name: name.into(), grid: None }
 }
 
-/// Where a part is saved or restored.
+/// The context in which a part is saved or restored.
 #[derive(Clone, Copy)]
 pub(super) struct PartContext<'a> {
     pub world: &'a World,
     pub site: Site,
     pub checkpoint: &'a Path,
     pub address_names: &'a AddressNames,
-    /// In its list.
+    /// The part's index in its `State`.
     pub number: usize,
-    /// While actors are frozen: where to say that one has not stood still.
+    /// While actors are frozen, the place to report that one was active after all.
     pub disturbance: Option<&'a Cell<Option<String>>>,
 }
 
@@ -79,7 +80,8 @@ impl<'a> PartContext<'a> {
         self.disturbance.inspect(|disturbance| disturbance.set(Some(cause)));
     }
 
-    /// The numbers keep the files apart. The names only help people, so little of them need be left.
+    /// Returns the path of one of the part's files. The numbers make it unique. The names are only for people, so they
+    /// can be shortened and sanitised.
     fn path(&self, column: Option<usize>, names: &[&str], ending: &str) -> PathBuf {
         let safe = |name: &str| {
             String::from_iter(
@@ -90,12 +92,12 @@ impl<'a> PartContext<'a> {
         self.checkpoint.join(format!("{number}-{}.{ending}", Vec::from_iter(names.iter().copied().map(safe)).join("-")))
     }
 
-    /// Of this rank's own file.
+    /// Returns the path of this rank's own file of records.
     fn records_path(&self, column: Option<usize>, names: &[&str]) -> PathBuf {
         self.path(column, names, &format!("{}.records", self.world.rank()))
     }
 
-    /// A collective: the rows of each rank, and the first of this one's.
+    /// A collective that returns each rank's number of rows, and the global index of this rank's first row.
     async fn count(&self, own: usize) -> Result<(Vec<usize>, usize)> {
         let counts = self
             .world
@@ -106,7 +108,7 @@ impl<'a> PartContext<'a> {
         Ok((counts, first))
     }
 
-    /// This rank's even share of so many rows.
+    /// Returns this rank's even share of `rows` rows.
     fn share(&self, rows: usize) -> Range<usize> {
         let start = |rank: usize| (rows as u128 * rank as u128 / self.world.size() as u128) as usize;
         start(self.world.rank())..start(self.world.rank() + 1)

@@ -1,4 +1,5 @@
-//! Each plain column of particles is an array, with the ranks' rows one after another. Any other is records.
+//! Each plain or device column of particles is saved as an array, with the rows in rank order. A serde column is saved
+//! as records.
 
 use std::alloc::Layout;
 use std::collections::BTreeSet;
@@ -22,7 +23,8 @@ fn form(about: &ColumnInfo, rows: usize) -> ArrayForm {
     )
 }
 
-/// The number of rows, and those of this rank. On as many ranks as before, each gets its own back.
+/// Returns the total number of rows, and the range that this rank restores. With the same number of ranks as at the
+/// save, each rank gets its own rows back.
 fn rows(context: PartContext<'_>, contents: &Contents) -> Option<(usize, Range<usize>)> {
     let counts = contents.counts.as_ref()?;
     let rank = context.world.rank();

@@ -1,4 +1,4 @@
-//! A value that must be unchanged is saved as any other. Restoring it only compares.
+//! A value that must not change is saved like any other value. Restoring it only compares.
 
 use std::fmt::Debug;
 
@@ -11,7 +11,7 @@ use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::base::error;
 use crate::remote::{from_record, to_record};
 
-/// An error shows this many letters of a value.
+/// An error shows at most this many characters of a value.
 const SHOWN: usize = 200;
 
 pub(crate) struct Unchanged<T> {
@@ -36,7 +36,7 @@ impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> 
         Box::pin(async move {
             let record = read_record(context, contents, &self.key()).await?;
             let saved = match from_record::<T>(&record, context.address_names) {
-                // A NaN equals nothing, and has the same bytes.
+                // A NaN is not equal to itself, so the encoded bytes are compared too.
                 Ok(saved) if saved == self.value || *record == *to_record(&self.value, context.address_names)? => {
                     return Ok(());
                 }

@@ -1,4 +1,4 @@
-//! A value is one record, from rank 0.
+//! A value is saved as one record, from rank 0.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -44,7 +44,7 @@ pub(super) fn write_record<T: Serialize + DeserializeOwned>(
     Ok(Contents::of(writer.finish(None)?))
 }
 
-/// A collective, which gives every rank the record.
+/// A collective in which rank 0 reads the record, and every rank gets it.
 pub(super) async fn read_record(context: PartContext<'_>, contents: &Contents, key: &EntryKey) -> Result<Bulk<u8>> {
     let mut saved = None;
     let wanted = 0..usize::from(context.world.rank() == 0);

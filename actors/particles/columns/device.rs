@@ -14,7 +14,7 @@ use crate::base::{Result, Site};
 
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on its device. Clones are cheap, and share the values.
 ///
-/// It is packed, sorted and merged there. A new row is zero.
+/// The column is packed, sorted and merged on the device. A new row is zero.
 pub struct DeviceColumn<T>(Rc<DeviceValues<T>>);
 
 struct DeviceValues<T> {
@@ -24,10 +24,11 @@ struct DeviceValues<T> {
 }
 
 struct DeviceBuffers {
-    /// Rearranging takes the values from one of two buffers to the other.
+    /// Two buffers. Rearranging the rows copies the values from the current one, which `side` selects, to the other.
     buffers: Workspace,
     side: bool,
-    /// The rows from here on are cleared when the buffer is next used, so that a `push` is no operation on the device.
+    /// The rows from here on are cleared when the buffer is next used, so that a `push` needs no operation on the
+    /// device.
     valid: usize,
     owned: usize,
     all: usize,
@@ -53,13 +54,13 @@ impl<T: Element> DeviceColumn<T> {
 
     /// The values of this rank's own particles, for kernels, copies and views.
     ///
-    /// The buffer is the column's only until its rows next change, so ask again after that.
+    /// The buffer belongs to the column only until the rows next change, so call this again after that.
     pub fn owned(&self) -> Buffer<T> {
         Buffer::new(self.0.extent().with_length(self.0.state.borrow().owned))
     }
 
-    /// The same, with the values of its ghosts after them. An operation that only reads those fails, if they have
-    /// neither travelled nor been written.
+    /// The values of this rank's own particles, followed by those of its ghosts. An operation that only reads the
+    /// ghosts' values fails if they have been neither received nor written.
     pub fn all(&self) -> Buffer<T> {
         Buffer::new(self.0.extent())
     }

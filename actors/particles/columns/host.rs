@@ -21,17 +21,17 @@ use crate::remote::{AddressNames, from_record, to_record};
 
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on the host. Clones are cheap, and share the values.
 ///
-/// The rank's own particles come first, and then its ghosts. A new row is zero, or the default. While a view lives,
-/// whatever would conflict with it fails, and names its line.
+/// The rank's own particles come first, and then its ghosts. A new row is zero, or the default. While a view is alive,
+/// any conflicting access fails with an error that names the line where the view was taken.
 pub struct Column<T>(Rc<HostValues<T>>);
 
 struct HostValues<T> {
     about: ColumnInfo,
     values: RefCell<Vec<T>>,
     owned: Cell<usize>,
-    /// False while the set has ghosts whose values have not travelled, and have not been written.
+    /// False while the set has ghosts whose values in this column have been neither received nor written.
     has_ghosts: Cell<bool>,
-    /// Of the view or the operation that has the values.
+    /// The call site of the view or the operation that has borrowed the values.
     user: Cell<Site>,
     is_read_only: bool,
     blank: fn() -> T,
@@ -81,8 +81,8 @@ impl<T: 'static> Column<T> {
         self.0.share(site).map(|all| ColumnView(Ref::map(all, |all| &all[..self.0.owned.get()])))
     }
 
-    /// Those, and then the values of its ghosts. It is an error if they have neither travelled nor been
-    /// [written](Self::write_all).
+    /// The values of this rank's own particles, followed by those of its ghosts. The call fails if the ghosts' values
+    /// have been neither received nor [written](Self::write_all).
     #[track_caller]
     pub fn read(&self) -> Result<ColumnView<'_, T>> {
         self.check_has_ghosts()?;
@@ -93,15 +93,16 @@ impl<T: 'static> Column<T> {
         if self.0.has_ghosts.get() { Ok(()) } else { Err(self.0.about.lacks_ghosts()) }
     }
 
-    /// The values of this rank's own particles, to change.
+    /// A mutable view of the values of this rank's own particles.
     #[track_caller]
     pub fn write(&self) -> Result<ColumnViewMut<'_, T>> {
         self.write_at(Location::caller())
             .map(|all| ColumnViewMut(RefMut::map(all.0, |all| &mut all[..self.0.owned.get()])))
     }
 
-    /// The values of [`Self::read`], to change: for what is [merged](crate::Particles::merge_ghosts). Ghosts
-    /// whose values have not travelled start as zero, or the default.
+    /// A mutable view of the values of this rank's particles and ghosts, for contributions that will be
+    /// [merged](crate::Particles::merge_ghosts). Ghost values that have not been received start as zero, or the
+    /// default.
     #[track_caller]
     pub fn write_all(&self) -> Result<ColumnViewMut<'_, T>> {
         self.write_at(Location::caller()).inspect(|_| self.0.has_ghosts.set(true))
@@ -114,7 +115,7 @@ impl<T: 'static> Column<T> {
         self.0.lock(site).map(ColumnViewMut)
     }
 
-    /// For a row that was just added.
+    /// Sets the value of a row that was just added, even in a read-only column.
     pub(crate) fn set(&self, row: usize, value: T) {
         self.0.values.borrow_mut()[row] = value;
     }
@@ -126,7 +127,7 @@ impl<T> HostValues<T> {
     }
 
     fn share(&self, site: Site) -> Result<Ref<'_, [T]>> {
-        // The first of several readers is the likeliest to be in the way later.
+        // Of several readers, the first is the most likely to cause a later conflict, so its site is kept.
         if self.values.try_borrow_mut().is_ok() {
             self.user.set(site);
         }
@@ -229,11 +230,11 @@ impl<T> fmt::Debug for Column<T> {
     }
 }
 
-/// The values of a [`Column`], to read. It dereferences to a slice.
+/// A read-only view of the values of a [`Column`], which dereferences to a slice.
 #[derive(Debug)]
 pub struct ColumnView<'a, T>(Ref<'a, [T]>);
 
-/// The values of a [`Column`], to read and write. It dereferences to a slice.
+/// A mutable view of the values of a [`Column`], which dereferences to a slice.
 #[derive(Debug)]
 pub struct ColumnViewMut<'a, T>(RefMut<'a, [T]>);
 

@@ -1,4 +1,5 @@
-//! One value for each particle, on the `host` or the `device`, and what a set does with all its columns alike.
+//! Columns hold one value for each particle, on the `host` or the `device`. A set handles all its columns alike,
+//! through `ErasedColumn`.
 
 mod device;
 mod host;
@@ -17,7 +18,7 @@ pub use host::{Column, ColumnView, ColumnViewMut};
 
 pub(crate) struct ColumnInfo {
     pub name: String,
-    /// As errors show it: `column "velocity" of particles "atoms"`.
+    /// The column as errors name it: `column "velocity" of particles "atoms"`.
     pub label: String,
     pub type_name: &'static str,
     pub size: usize,
@@ -64,18 +65,18 @@ impl ColumnInfo {
 #[derive(Default)]
 pub(crate) struct RowOrder {
     rows: Rows,
-    /// The same in place: row n changes places with this one, for each n in turn.
+    /// Applies the order in place: for each n from 0 up, row n is swapped with row `swaps[n]`.
     swaps: Vec<u32>,
-    /// Where each row lies while the swaps are worked out.
+    /// The current position of each row while the swaps are computed.
     places: Vec<u32>,
 }
 
 impl RowOrder {
-    /// No row is listed twice.
+    /// Sets the order. No row may be listed twice.
     pub fn refill(&mut self, rows: impl IntoIterator<Item = u32>) {
         let Self { rows: kept, swaps, places } = self;
         kept.refill(rows);
-        // From the place that is being filled on, `swaps` has the row that lies at each.
+        // From index `place` on, `swaps` holds the row that is currently at each position.
         for list in [&mut *swaps, &mut *places] {
             list.clear();
             list.extend(0..kept.end() as u32);
@@ -95,7 +96,7 @@ impl RowOrder {
     }
 }
 
-/// A column that nobody else can use meanwhile.
+/// The values of a column, opened for exclusive access.
 pub(crate) enum OpenColumn<'a> {
     Plain(RefMut<'a, [u8]>),
     Serde(Box<dyn Encoded + 'a>),
@@ -105,36 +106,36 @@ pub(crate) enum OpenColumn<'a> {
 pub(crate) trait Encoded {
     fn encode(&self, rows: &mut dyn Iterator<Item = usize>) -> Result<Parcel>;
 
-    /// Writes over the rows from `start` on.
+    /// Overwrites the rows from `start` on.
     fn decode(&mut self, start: usize, values: Parcel) -> Result<()>;
 
-    /// One row's record in a checkpoint.
+    /// Encodes one row as a record of a checkpoint.
     fn save(&self, row: usize, address_names: &AddressNames) -> Result<Vec<u8>>;
     fn restore(&mut self, row: usize, record: &[u8], address_names: &AddressNames) -> Result<()>;
 }
 
-/// A `Vec` of a column's type.
+/// A future that returns a `Vec` of a column's value type.
 pub(crate) type TakenValues = Pin<Box<dyn Future<Output = Result<Box<dyn Any>>>>>;
 
-/// A column with its type forgotten. Those methods that give no result need it to be free.
+/// A column with its value type erased. Methods that return no `Result` require that no view of the column is alive.
 pub(crate) trait ErasedColumn {
     fn about(&self) -> &ColumnInfo;
 
-    /// An error if a view of it lives.
+    /// Fails if a view of the column is alive.
     fn check_free(&self) -> Result<()>;
 
     fn open(&self, site: Site) -> Result<OpenColumn<'_>>;
 
-    /// The rows past `kept` are blank afterwards. It fails only for lack of memory.
+    /// Resizes the column to `all` rows, of which those from `kept` on are blank. The only failure is lack of memory.
     fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()>;
 
-    /// Whether the ghosts' rows hold values. If not, reading them is an error until they are written or resized.
+    /// Sets whether the ghosts' rows hold values. If not, reading them is an error until they are written or resized.
     fn set_has_ghosts(&self, has_ghosts: bool);
 
-    /// All are owned afterwards.
+    /// Keeps only the rows of `order`, which are all owned afterwards.
     fn rearrange(&self, order: &RowOrder);
 
-    /// What it leaves in these rows is not used again.
+    /// Moves the values out of these rows, which must not be used again.
     fn take(&self, rows: &Rows) -> TakenValues;
 }
 
@@ -142,7 +143,7 @@ pub(crate) trait SealedColumn {
     fn stored(&self) -> Rc<dyn ErasedColumn>;
 }
 
-/// A [`Column`] or a [`DeviceColumn`] of any type, as a list of columns has them.
+/// A [`Column`] or a [`DeviceColumn`] of any value type, for use in lists of columns.
 #[expect(private_bounds, reason = "it is sealed")]
 pub trait AnyColumn: SealedColumn {}
 

@@ -1,7 +1,8 @@
-//! Sorts positions into cubic cells. It has no I/O.
+//! Sorts positions into cubic cells. This file has no I/O.
 //!
-//! A few positions far from the rest would make for countless empty cells. So the cells fold over onto a table about
-//! as long as the list of positions, and a bin may also have strangers, which their distance rules out.
+//! A few positions far from the rest would cause a huge number of empty cells. So the cells wrap around onto a table of
+//! bins about as long as the list of positions. A bin may then also hold distant particles, which the distance test
+//! rejects.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -10,14 +11,14 @@ use super::three_axes;
 use crate::actors::geometry::bounds_of;
 use crate::rank::Simd;
 
-/// A position's neighbours are at most so many cells away along each axis.
+/// A position's neighbours are at most this many cells away along each axis.
 pub(super) const REACH: usize = 2;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct CellLattice {
     scale: f64,
     first: [i64; 3],
-    /// Along each axis 1, or enough for the cells round any one to be different bins.
+    /// The number of bins along each axis: 1, or enough that the cells around any cell map to different bins.
     shape: [usize; 3],
 }
 
@@ -28,14 +29,14 @@ impl CellLattice {
         let [first, last] =
             [0, 1].map(|end| three_axes(bounds.map(|ends| ends[end])).map(|x| (x * scale).floor() as i64));
         let least = 2 * REACH + 1;
-        let room = 4 * positions.len() as u128 + 1000;
+        let most_bins = 4 * positions.len() as u128 + 1000;
         let cells = |axis: usize| last[axis].saturating_sub(first[axis]).clamp(0, 1 << 32) as usize + 1;
         let mut shape: [usize; 3] = from_fn(|axis| if axis + D < 3 { 1 } else { (cells(axis) + REACH).max(least) });
-        while shape.iter().map(|&bins| bins as u128).product::<u128>() > room {
+        while shape.iter().map(|&bins| bins as u128).product::<u128>() > most_bins {
             let longest = shape.iter_mut().max().expect("there are three");
             *longest = longest.div_ceil(2);
         }
-        // Further out, the count from it would wrap round among the other positions.
+        // The clamp keeps cell numbers, which are counted from `first`, from wrapping around among the positions.
         Self { scale, first: first.map(|cell| cell.clamp(-1 << 62, 1 << 62)), shape }
     }
 
@@ -60,7 +61,8 @@ impl CellLattice {
         (x * self.shape[1] + y) * self.shape[2] + z
     }
 
-    /// Gives `each` the bins round a cell, in runs. With `after`, only those whose offset comes after zero.
+    /// Calls `each` with the bins around a cell, in contiguous ranges. With `after`, it takes only the half shell: the
+    /// bins whose offset is lexicographically above zero.
     #[inline(always)]
     pub fn around(&self, cell: [usize; 3], after: bool, mut each: impl FnMut(Range<usize>)) {
         let reach = self.shape.map(|bins| if bins == 1 { 0 } else { REACH as isize });
@@ -85,12 +87,12 @@ impl CellLattice {
     }
 }
 
-/// Some rows by their bins, and within one in their own order.
+/// Rows sorted by bin. Within a bin they keep their order.
 #[derive(Default)]
 pub(super) struct Bins {
     starts: Vec<u32>,
     pub rows: Vec<u32>,
-    /// Of each row as it was given.
+    /// The bin of each row, in input order.
     bins: Vec<usize>,
 }
 
@@ -123,14 +125,14 @@ impl Bins {
         }
     }
 
-    /// The places among the rows of those in these bins.
+    /// Returns the range of `rows` that these bins hold.
     #[inline(always)]
     pub fn places(&self, bins: Range<usize>) -> Range<usize> {
         self.starts[bins.start] as usize..self.starts[bins.end] as usize
     }
 }
 
-/// Its memory is kept for the next sorting.
+/// Sorts rows by cell, and keeps its memory for the next sort.
 #[derive(Default)]
 pub(crate) struct Sorter(Bins);
 

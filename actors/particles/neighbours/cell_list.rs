@@ -1,4 +1,4 @@
-//! Neighbours through cells.
+//! Neighbour search with a cell list.
 
 use std::fmt;
 use std::ops::Range;
@@ -9,9 +9,9 @@ use crate::actors::geometry::Bounds;
 use crate::actors::particles::set::Particles;
 use crate::base::{Result, error};
 
-/// Cells are this much wider than they need be, so that rounding cannot put neighbours further apart.
+/// Cells are this much wider than necessary, so that rounding cannot put neighbours more than `REACH` cells apart.
 const MARGIN: f64 = 1.0 + 1e-6;
-/// Messages are moved on after so many particles.
+/// The rank polls for messages after about this many particles.
 const ROWS_A_POLL: usize = 1 << 13;
 
 /// Some of a rank's particles in bins, with their positions in that order.
@@ -22,7 +22,7 @@ struct Layer {
 }
 
 impl Layer {
-    /// Writes the rows within the cutoff to `found`, which is long enough, and gives their number.
+    /// Writes the rows within the cutoff to `found`, which must be long enough, and returns their number.
     #[inline(always)]
     fn sift(&self, places: Range<usize>, centre: [f64; 3], squared: f64, found: &mut [u32]) -> usize {
         let [x, y, z] = self.coordinates.each_ref().map(|along| &along[places.clone()]);
@@ -41,9 +41,9 @@ impl Layer {
     }
 }
 
-/// Finds the particles closer than a cutoff to each other, or to a point, as they were when it was built.
+/// Finds the particles closer than a cutoff to each other, or to a point, by their positions when the list was built.
 ///
-/// Building it is cheap, and keeps its memory. To use the same pairs for many steps, take a
+/// Building the list is cheap, and reuses its memory. To use the same pairs for many steps, take a
 /// [`VerletList`](crate::VerletList).
 ///
 /// ```
@@ -67,22 +67,23 @@ impl Layer {
 /// ```
 pub struct CellList<const D: usize> {
     cutoff: f64,
-    /// Of the rows that it was built for.
+    /// The version of the column table that the list was built for, or 0 before the first build.
     version: u64,
-    /// The points whose neighbours this rank has.
+    /// The region in which this rank has all neighbours of any point.
     covered: Option<Bounds<D>>,
     lattice: CellLattice,
-    /// The rank's own, the ghosts that are ahead, and the other ghosts.
+    /// The rank's own particles, the ghosts that are ahead (see `GhostRun::is_ahead`), and the other ghosts.
     layers: [Layer; 3],
 }
 
 impl<const D: usize> CellList<D> {
-    /// One that is not built yet.
+    /// Creates a list that is not built yet.
     pub fn new(cutoff: f64) -> Self {
         Self { cutoff, version: 0, covered: None, lattice: CellLattice::default(), layers: Default::default() }
     }
 
-    /// Takes in a rank's particles and their ghosts, which were [built](Particles::build_ghosts) for this cutoff at least.
+    /// Bins a rank's particles and their ghosts, which must have been [built](Particles::build_ghosts) for at least
+    /// this cutoff.
     #[track_caller]
     pub fn build(&mut self, particles: &Particles<D>) -> Result<()> {
         self.build_layers(particles, 3)
@@ -135,11 +136,12 @@ impl<const D: usize> CellList<D> {
         ))
     }
 
-    /// Gives `each` the rows near a point, ghosts included.
+    /// Calls `each` with every row within the cutoff of a point, ghosts included.
     ///
-    /// It then fails unless this rank is sure to have all the point's neighbours. It has those of any point in its
-    /// block, or after [`balance`](Particles::balance) within the bounds of its own particles. Ghosts that were built
-    /// for a longer cutoff than the list's widen that region by the difference, or by half of it once they are refreshed.
+    /// The call then fails unless this rank is sure to have all the point's neighbours. That holds for any point in the
+    /// rank's block, or after [`balance`](Particles::balance) within the bounds of its own particles. Ghosts that were
+    /// built for a longer cutoff than the list's widen that region by the difference, or by half of it once they are
+    /// refreshed.
     pub fn for_each_near(&self, point: [f64; D], mut each: impl FnMut(usize)) -> Result<()> {
         if self.version == 0 {
             return Err(error!(Invalid, "this neighbour list is not built; `build` it"));
@@ -166,7 +168,7 @@ impl<const D: usize> CellList<D> {
         }
     }
 
-    /// Gives `each` every pair once, on one of the ranks. What it adds to a ghost has to be
+    /// Calls `each` once for every pair, on one of the ranks. Whatever `each` adds to a ghost has to be
     /// [merged](Particles::merge_ghosts).
     #[track_caller]
     pub fn for_each_pair(&self, particles: &Particles<D>, mut each: impl FnMut(Pair<D>)) -> Result<()> {
@@ -177,7 +179,7 @@ impl<const D: usize> CellList<D> {
         Ok(())
     }
 
-    /// Gives `each` every own row, with the rows that it is the first to.
+    /// Calls `each` with every owned row and its half neighbour list: the second rows of the pairs where it is first.
     #[inline(always)]
     pub(super) fn for_each_list(&self, particles: &Particles<D>, mut each: impl FnMut(u32, &[u32])) {
         let [own, ahead, _] = &self.layers;

@@ -1,4 +1,4 @@
-//! Finds the particles near each other. Inside, a position always has three axes; with fewer, the first ones are zero.
+//! Neighbour lists. Internally a position always has three axes; with fewer dimensions, the leading ones are zero.
 
 mod bins;
 mod cell_list;
@@ -8,15 +8,15 @@ pub(crate) use bins::Sorter;
 pub use cell_list::CellList;
 pub use verlet::VerletList;
 
-/// Two particles of a rank. The first is its own, and the second is its own or a ghost.
+/// Two particles on one rank. The rank owns the first; the second is owned too, or is a ghost.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Pair<const D: usize> {
-    /// The row of one.
+    /// The row of the first particle.
     pub first: usize,
-    /// The row of the other.
+    /// The row of the second particle.
     pub second: usize,
-    /// The first position less the second.
+    /// The first position minus the second.
     pub offset: [f64; D],
     /// The square of their distance.
     pub squared: f64,

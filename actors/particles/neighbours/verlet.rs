@@ -1,4 +1,4 @@
-//! Lists of pairs that serve for many steps, and the forces between those.
+//! Verlet lists, whose pairs stay valid for many steps, and the forces between those pairs.
 
 use std::array::from_fn;
 use std::fmt;
@@ -11,7 +11,7 @@ use crate::actors::particles::set::Particles;
 use crate::base::{Result, error};
 use crate::observe::Activity;
 
-/// A row and some that it is the first to. It fills any spare places itself.
+/// A row and up to `WIDTH` of its neighbours. Unused entries of `seconds` are padded with `first`.
 #[derive(Clone, Copy)]
 struct Bundle {
     first: u32,
@@ -19,19 +19,19 @@ struct Bundle {
 }
 
 const WIDTH: usize = 4;
-/// The bundles that pass through each stage of the forces together.
+/// The number of bundles that pass through each stage of `add_forces` together.
 const BATCH: usize = 32;
-/// Messages are moved on after so many bundles.
+/// The rank polls for messages after this many bundles.
 const BUNDLES_A_POLL: usize = 1 << 16;
 
-/// A position or a force, as one vector of the processor's.
+/// A position or a force, padded to one SIMD vector.
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
 struct Wide([f64; 4]);
 
-/// The pairs of particles that are closer than a cutoff, for as long as none has moved by half the *skin*.
+/// Lists the pairs of particles closer than a cutoff, and stays valid until a particle has moved by half the *skin*.
 ///
-/// Each pair is listed once, on one of the ranks. The example `md` is a whole simulation with one.
+/// Each pair is listed once, on one of the ranks. The example `md` is a whole simulation that uses a Verlet list.
 ///
 /// ```
 /// use ranktor::VerletList;
@@ -65,14 +65,14 @@ pub struct VerletList<const D: usize> {
     skin: f64,
     cells: CellList<D>,
     bundles: Vec<Bundle>,
-    /// The rank's own positions when it was built.
+    /// The positions of the rank's own particles when the list was built.
     anchors: Vec<[f64; D]>,
-    /// Of each row, its position and its force.
+    /// The position and the force of each row.
     rows: Vec<[Wide; 2]>,
 }
 
 impl<const D: usize> VerletList<D> {
-    /// One that is not built yet.
+    /// Creates a list that is not built yet.
     pub fn new(cutoff: f64, skin: f64) -> Self {
         Self {
             cutoff,
@@ -84,12 +84,12 @@ impl<const D: usize> VerletList<D> {
         }
     }
 
-    /// The cutoff and the skin together, within which it needs [ghosts](Particles::build_ghosts).
+    /// The cutoff plus the skin, which is the distance within which the list needs [ghosts](Particles::build_ghosts).
     pub fn reach(&self) -> f64 {
         self.cutoff + self.skin
     }
 
-    /// Lists the pairs anew, in the memory that it has.
+    /// Rebuilds the list, reusing its memory.
     #[track_caller]
     pub fn build(&mut self, particles: &Particles<D>) -> Result<()> {
         let world = &particles.row_exchange.world;
@@ -119,8 +119,8 @@ impl<const D: usize> VerletList<D> {
         Ok(())
     }
 
-    /// Whether it could miss a pair, and has to be built: on some rank the rows have changed, or a particle has moved
-    /// by half the skin. Every rank calls it, and gets the same answer.
+    /// Whether the list could miss a pair, and has to be rebuilt: on some rank the rows have changed, or a particle has
+    /// moved by half the skin. Every rank calls this method, and gets the same answer.
     #[track_caller]
     pub fn is_stale(&self, particles: &Particles<D>) -> impl Future<Output = Result<bool>> + use<D> {
         let most = 0.25 * self.skin * self.skin;
@@ -133,7 +133,7 @@ impl<const D: usize> VerletList<D> {
         particles.row_exchange.world.reserve_call(action, Location::caller()).merge(own, |one, other| one | other)
     }
 
-    /// Gives `each` every listed pair that is now closer than the cutoff.
+    /// Calls `each` with every listed pair that is now closer than the cutoff.
     #[track_caller]
     pub fn for_each_pair(&self, particles: &Particles<D>, mut each: impl FnMut(Pair<D>)) -> Result<()> {
         let positions = self.cells.check(particles).and(particles.positions.read())?;
@@ -148,11 +148,11 @@ impl<const D: usize> VerletList<D> {
         Ok(())
     }
 
-    /// Adds a central force to both particles of each such pair, in vector code. Then
-    /// [merge](Particles::merge_ghosts) the column.
+    /// Adds a central force to both particles of each pair within the cutoff, in vectorised code.
+    /// [Merge](Particles::merge_ghosts) the column afterwards.
     ///
-    /// `strength` gives the repulsion divided by the distance, which is -U'(r) / r. It is also called for pairs beyond
-    /// the cutoff and at no distance, and what it gives for those is not used.
+    /// `strength` returns the repulsion divided by the distance, which is -U'(r) / r. It is also called for pairs
+    /// beyond the cutoff and at zero distance, and those results are ignored.
     #[track_caller]
     pub fn add_forces(
         &mut self,
@@ -186,7 +186,8 @@ impl<const D: usize> VerletList<D> {
     }
 }
 
-/// In three stages, so that the user's function is a plain loop over consecutive numbers.
+/// Works in three stages (offsets, strengths, forces), so that the user's function runs in a plain loop over
+/// consecutive numbers, which the compiler can vectorise.
 #[inline(always)]
 fn add_forces<const D: usize>(
     bundles: &[Bundle],

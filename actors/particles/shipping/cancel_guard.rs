@@ -1,11 +1,12 @@
-//! Notices an operation that is dropped before its end.
+//! Detects a collective operation whose future is dropped before it completes.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::base::{Result, error};
 
-/// Other ranks may have made a dropped operation in full, so the next one here would be paired with theirs.
+/// Refuses all operations after one was cancelled. Other ranks may have completed the cancelled operation, so this
+/// rank's next one would be matched with the wrong one of theirs.
 #[derive(Clone)]
 pub(crate) struct CancelGuard(Rc<(String, Cell<bool>)>);
 

@@ -17,7 +17,7 @@ use crate::base::{Result, Site, error, fingerprint};
 use crate::rank::World;
 use crate::remote::Bulk;
 
-/// Ids that differ only in so many low bits are looked up on one rank, so consecutive ones take few messages.
+/// Ids that differ only in this many low bits are looked up on one rank, so consecutive ids take few messages.
 const RUN_BITS: u32 = 10;
 
 /// Keeps copies of other ranks' values up to date, for any mesh or graph.
@@ -40,7 +40,7 @@ const RUN_BITS: u32 = 10;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
 pub struct Halo {
-    /// Operations take turns, in the order in which they are first polled.
+    /// Operations run one at a time, in the order in which they are first polled.
     row_exchange: Mutex<RowExchange>,
     cancel_guard: CancelGuard,
     label: String,
@@ -50,7 +50,7 @@ pub struct Halo {
     ghosts: RowsByRank,
 }
 
-/// What a rank and the one that looks ids up tell each other, of owned rows and of ghosts.
+/// A message between a rank and a rank that looks up its ids: one list for owned rows, and one for ghosts.
 #[derive(Serialize, Deserialize)]
 struct Lists<T: Element>(#[serde(bound = "")] [Bulk<T>; 2]);
 
@@ -64,10 +64,10 @@ enum Purpose {
     Lookup,
 }
 
-/// The other rank, the ghost's row on the rank that has it, and this rank's row.
+/// The peer's rank, the ghost's row on the rank that holds the ghost, and the row on this rank.
 type Link = [u32; 3];
 
-/// Joins ghosts to their owners. Each entry is an id and its row.
+/// Matches ghosts with their owners. Each entry is an id and its row.
 fn link(
     label: &str,
     entries: &[(usize, Lists<[u64; 2]>)],
@@ -98,14 +98,15 @@ fn link(
 }
 
 impl Halo {
-    /// Finds the owner of each ghost. Every rank calls it. An id with no owner, or with two, is an error on all.
+    /// Finds the owner of each ghost. Every rank calls this function. An id with no owner, or with two, is an error on
+    /// all ranks.
     #[track_caller]
     pub fn new(world: &World, name: &str, owned: &[u64], ghosts: &[u64]) -> impl Future<Output = Result<Self>> {
         let site = Location::caller();
         async move { Self::create(world, site, format!("halo {name:?}"), [owned, ghosts], Purpose::Halo).await }
     }
 
-    /// One whose ghosts are what a rank asks for, of ids that may be in many places.
+    /// Creates a halo whose ghosts are the ids that a rank asks for. An id may have several owners; the first counts.
     pub(crate) async fn lookup(world: &World, site: Site, label: String, ids: [&[u64]; 2]) -> Result<Self> {
         Self::create(world, site, label, ids, Purpose::Lookup).await
     }
@@ -143,7 +144,7 @@ impl Halo {
         })
     }
 
-    /// Sets each ghost to its owner's value. Every rank calls it, with the same type.
+    /// Sets each ghost to its owner's value. Every rank calls this method, with the same type.
     #[track_caller]
     pub fn update<T: Element>(&self, mut values: impl RowDataMut<T>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
@@ -157,8 +158,8 @@ impl Halo {
         })
     }
 
-    /// Merges each ghost into its owner's value: by the ghosts' ranks, and then by their rows. The ghosts stay as they
-    /// are. Every rank calls it, with the same type.
+    /// Merges each ghost into its owner's value, in the order of the ghosts' ranks and then of their rows. The ghosts
+    /// stay unchanged. Every rank calls this method, with the same type.
     #[track_caller]
     pub fn merge<T: Element>(
         &self,

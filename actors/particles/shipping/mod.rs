@@ -1,7 +1,7 @@
 //! Moves rows of arrays between ranks.
 //!
-//! A `plan` says which rows go where. A `row_exchange` packs them into a cargo, and has the `actor` send its parts along
-//! channels. `shipment` and `halo` are the public ways to make a plan.
+//! A `plan` says which rows go where. A `row_exchange` turns it into a `CommPlan` over a staging buffer, which the
+//! exchange actor runs. `shipment` and `halo` are the public ways to make a plan.
 
 mod cancel_guard;
 mod halo;

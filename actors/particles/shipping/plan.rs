@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use crate::actors::device::Rows;
 
-/// So many rows to or from one rank of the world. It has at least one.
+/// The number of rows to or from one rank of the world, which is at least 1.
 #[derive(Clone, Copy)]
 pub(crate) struct PeerCount {
     pub rank: usize,
     pub count: usize,
 }
 
-/// What a rank sends, or what it receives. The legs are in the order of their ranks, and so are the rows.
+/// The rows that a rank sends, or those that it receives. Peers are sorted by rank, and the rows are grouped by peer.
 #[derive(Default)]
 pub(crate) struct RowsByRank {
     pub peers: Vec<PeerCount>,
@@ -19,7 +19,7 @@ pub(crate) struct RowsByRank {
 }
 
 impl RowsByRank {
-    /// Each row with its rank, in the order of the ranks.
+    /// Sets the rows from pairs of a rank and a row, which must be sorted by rank.
     pub fn refill(&mut self, rows: impl IntoIterator<Item = (usize, u32)>) {
         self.peers.clear();
         self.rows.refill(rows.into_iter().map(|(rank, row)| {
@@ -31,14 +31,14 @@ impl RowsByRank {
         }));
     }
 
-    /// The rows of these legs lie one after another, from `start` on.
+    /// Plans to receive the rows of these peers contiguously, from row `start` on.
     pub fn receive(&mut self, peers: impl IntoIterator<Item = PeerCount>, start: usize) {
         self.peers.clear();
         self.peers.extend(peers);
         self.rows = Rows::Run(start..start + self.peers.iter().map(|peer| peer.count).sum::<usize>());
     }
 
-    /// Each leg's rank, with its places among the rows.
+    /// Returns each peer's rank, with its range of indices into `rows`.
     pub fn spans(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
         self.peers
             .iter()

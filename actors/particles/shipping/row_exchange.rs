@@ -1,6 +1,7 @@
-//! Exchanges rows of arrays, in staging memory that is kept from one transfer to the next.
+//! Exchanges rows of arrays through a staging buffer that is kept from one transfer to the next.
 //!
-//! The messages are alike for arrays on the host and on the device, so ranks may differ in where they keep an array.
+//! The staging buffer holds the rows to send, followed by the rows received. Messages have the same format for arrays
+//! on the host and on the device, so ranks may differ in where they keep an array.
 
 use std::any::type_name;
 use std::ops::Range;
@@ -24,7 +25,7 @@ use crate::rank::World;
 
 #[derive(Clone, Copy)]
 pub(crate) struct RowTransfer<'a> {
-    /// Completes "rank 3 ...", and says what is carried. All ranks have the same.
+    /// Completes the sentence "rank 3 ...", and says what is sent. All ranks must pass the same text.
     pub action: &'a str,
     pub site: Site,
     pub from: &'a RowsByRank,
@@ -32,21 +33,22 @@ pub(crate) struct RowTransfer<'a> {
 }
 
 pub(crate) struct RowExchange {
-    /// In a scope of its own.
+    /// The world, in a scope of its own.
     pub world: World,
-    /// As errors show it: `halo "mesh"`.
+    /// The owner as errors name it: `halo "mesh"`.
     pub label: String,
     pub cancel_guard: CancelGuard,
     claim: Rc<Claim>,
     exchange: ExchangeHandle,
-    /// Staging memory is taken out during a transfer. So if that is dropped, it ends in memory that nobody looks at.
+    /// A staging buffer is taken out during a transfer. So if the transfer is cancelled, its remaining messages arrive
+    /// in memory that is never read again.
     host_staging: Option<Arc<Scratch>>,
     device_staging: Option<Arc<Scratch>>,
     /// Holds what has arrived for an array on the device.
     on_device: Workspace,
 }
 
-/// What has arrived.
+/// The rows that a transfer has received, packed in the order of their source ranks.
 pub(crate) enum ReceivedRows<'a> {
     Host(&'a [u8]),
     Device(Buffer<u8>),
@@ -67,7 +69,7 @@ impl RowExchange {
         })
     }
 
-    /// One array's rows.
+    /// Exchanges the rows of one array.
     pub async fn send<T: Element>(
         &mut self,
         transfer: RowTransfer<'_>,
@@ -81,7 +83,7 @@ impl RowExchange {
         let slots = Slots::packed(size);
         match values {
             RowSource::Host(values) => {
-                let pack = |cargo: &mut [u8]| rows.pack(bytemuck::cast_slice(values), size, cargo, slots);
+                let pack = |packed: &mut [u8]| rows.pack(bytemuck::cast_slice(values), size, packed, slots);
                 self.exchange_on_host(transfer, size, pack).await.map(ReceivedRows::Host)
             }
             RowSource::Device(values) => {
@@ -92,8 +94,8 @@ impl RowExchange {
         }
     }
 
-    /// Plans the messages of rows of this many bytes. Also returns the bytes that the rank sends to itself, and where
-    /// they go.
+    /// Plans the messages for rows of `stride` bytes. Also returns the range of the staging buffer that the rank sends
+    /// to itself, and the offset to copy it to.
     fn plan(
         &self,
         RowTransfer { action, from, to, .. }: RowTransfer<'_>,
@@ -141,7 +143,7 @@ impl RowExchange {
         self.exchange.run_and_wait(plan, permission, site).await
     }
 
-    /// For arrays on the host: `pack` fills what is sent, and the result is what has arrived.
+    /// Exchanges arrays on the host. `pack` fills the bytes to send, and the result is the bytes received.
     pub async fn exchange_on_host(
         &mut self,
         transfer: RowTransfer<'_>,
@@ -166,7 +168,8 @@ impl RowExchange {
         Ok(&self.host_staging.insert(staging).as_mut_slice()[received])
     }
 
-    /// For one or more arrays on the device. What arrives goes to `received` as it is, or else to the arrays' rows.
+    /// Exchanges one or more arrays on the device. The received bytes are copied to `received` if that is given, and
+    /// are otherwise unpacked into the arrays' rows.
     pub async fn exchange_on_device(
         &mut self,
         transfer: RowTransfer<'_>,
@@ -200,7 +203,7 @@ impl RowExchange {
         let operation = device.acquire(uses, None);
         let staging = match self.device_staging.take().filter(|kept| kept.len() >= plan.staging_bytes) {
             Some(kept) => kept,
-            // Sizes change from step to step, and few different ones keep the back end's pool small.
+            // Sizes change from step to step. Rounding them up keeps the back end's pool small.
             None => device.staging(plan.staging_bytes.next_power_of_two()).await?,
         };
         let target = Arc::new(operation.await.map_err(Error::awaited)?);
@@ -222,19 +225,19 @@ fn replace<T>(old: &mut T, new: T) {
 }
 
 impl ReceivedRows<'_> {
-    /// Writes one array's values over these rows.
+    /// Overwrites these rows of an array with the received values.
     pub async fn write<T: Element>(&self, values: RowTarget<'_, T>, rows: &Rows) -> Result<()> {
         let size = size_of::<T>();
         let slots = Slots::packed(size_of::<T>());
         match (self, values) {
-            (Self::Host(cargo), RowTarget::Host(values)) => {
-                rows.unpack(bytemuck::cast_slice_mut(values), size, cargo, slots);
+            (Self::Host(packed), RowTarget::Host(values)) => {
+                rows.unpack(bytemuck::cast_slice_mut(values), size, packed, slots);
                 Ok(())
             }
             (_, RowTarget::Device(values)) => {
                 values
                     .extent
-                    .move_rows(rows, &self.beside(&values).extent, slots, RowDirection::Unpack(None))
+                    .move_rows(rows, &self.upload(&values).extent, slots, RowDirection::Unpack(None))
                     .enqueued()
                     .await
             }
@@ -242,7 +245,7 @@ impl ReceivedRows<'_> {
         }
     }
 
-    /// Merges one array's values into these rows, in the order of the cargo.
+    /// Merges the received values into these rows of an array, in the order of the received rows.
     pub async fn merge<T: Element>(&self, values: RowTarget<'_, T>, rows: &Rows, how: &impl Merger<T>) -> Result<()> {
         let slots = Slots::packed(size_of::<T>());
         let mut shown = None::<View<u8, 1>>;
@@ -253,18 +256,18 @@ impl ReceivedRows<'_> {
             (RowTarget::Device(values), merging) => {
                 return values
                     .extent
-                    .move_rows(rows, &self.beside(&values).extent, slots, RowDirection::Unpack(merging))
+                    .move_rows(rows, &self.upload(&values).extent, slots, RowDirection::Unpack(merging))
                     .enqueued()
                     .await;
             }
         };
-        let cargo = match self {
-            Self::Host(cargo) => cargo,
-            Self::Device(cargo) => shown.insert(View::new(cargo.show(false, None).await?)).as_row(),
+        let packed = match self {
+            Self::Host(packed) => packed,
+            Self::Device(packed) => shown.insert(View::new(packed.show(false, None).await?)).as_row(),
         };
         rows.merge(
             values,
-            cargo,
+            packed,
             slots,
             #[inline(always)]
             |old, new| how.merge(old, new),
@@ -272,14 +275,14 @@ impl ReceivedRows<'_> {
         Ok(())
     }
 
-    /// On the device of this buffer.
-    fn beside<T: Element>(&self, values: &Buffer<T>) -> Buffer<u8> {
+    /// Returns the received bytes in a buffer on the same device as `values`.
+    fn upload<T: Element>(&self, values: &Buffer<T>) -> Buffer<u8> {
         match self {
-            Self::Device(cargo) => cargo.clone(),
+            Self::Device(packed) => packed.clone(),
             Self::Host(bytes) => {
-                let cargo = values.device().alloc(bytes.len());
-                cargo.write(0, *bytes);
-                cargo
+                let packed = values.device().alloc(bytes.len());
+                packed.write(0, *bytes);
+                packed
             }
         }
     }

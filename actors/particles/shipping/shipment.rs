@@ -14,8 +14,8 @@ use crate::rank::World;
 
 /// Sends chosen rows of arrays to chosen ranks. One plan serves any number of arrays, on the host or the device.
 ///
-/// No rank needs to know who sends to it, or how much. Planning costs a rank its own partners plus a barrier, and
-/// sending only the partners. For values that need serde, there is [`World::exchange`].
+/// No rank needs to know who sends to it, or how much. Planning costs a rank messages to and from its own peers plus a
+/// barrier, and sending costs only the messages. For values that need serde, use [`World::exchange`].
 ///
 /// ```
 /// use ranktor::Shipment;
@@ -39,27 +39,27 @@ pub struct Shipment {
     to: RowsByRank,
 }
 
-/// What has come from one rank.
+/// The part of a [`Cargo`] that has come from one rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CargoSource {
-    /// Its number in the shipment's world.
+    /// The sender's rank in the shipment's world.
     pub rank: usize,
-    /// How many rows it has sent.
+    /// The number of rows that the rank has sent.
     pub count: usize,
-    /// How many bytes those take.
+    /// The size of those rows in bytes.
     pub bytes: usize,
 }
 
 impl Shipment {
-    /// One that sends nothing yet. Every rank makes it, and none waits for another.
+    /// Creates a shipment with an empty plan. Every rank calls this function, and none waits for another.
     pub fn new(world: &World, name: &str) -> Result<Self> {
         let row_exchange = RowExchange::new(world, format!("shipment {name:?}"), Vec::new())?;
         Ok(Self { row_exchange, chosen: Vec::new(), from: RowsByRank::default(), to: RowsByRank::default() })
     }
 
-    /// Says which rows go where from now on, as pairs of a rank and a row. A row may go to many ranks, this one
-    /// included. Every rank calls it; the result is the number of rows that this one gets.
+    /// Sets which rows go where from now on, as pairs of a rank and a row. A row may go to many ranks, this one
+    /// included. Every rank calls this method; the result is the number of rows that this rank will receive.
     #[track_caller]
     pub fn plan(&mut self, rows: impl IntoIterator<Item = (usize, usize)>) -> impl Future<Output = Result<usize>> {
         let Self { row_exchange: RowExchange { world, label, cancel_guard, .. }, chosen, from, to } = self;
@@ -81,7 +81,8 @@ impl Shipment {
         })
     }
 
-    /// Sends the planned rows of an array, and gives what this rank gets. Every rank calls it, with the same type.
+    /// Sends the planned rows of an array, and returns the rows that this rank receives. Every rank calls this method,
+    /// with the same type.
     #[track_caller]
     pub fn send<T: Element>(&mut self, values: impl RowData<T>) -> impl Future<Output = Result<Cargo<'_, T>>> {
         let Self { row_exchange, from, to, .. } = self;
@@ -110,7 +111,7 @@ impl fmt::Debug for Shipment {
     }
 }
 
-/// The rows that a [`Shipment`] has brought: by source, and then as they were planned.
+/// The rows that a [`Shipment`] has delivered, ordered by source rank and then as the source planned them.
 pub struct Cargo<'a, T> {
     label: String,
     received: ReceivedRows<'a>,
@@ -124,7 +125,7 @@ impl<T: Element> Cargo<'_, T> {
         self.to.rows.len()
     }
 
-    /// Whether nothing has come.
+    /// Whether no rows have arrived.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -145,8 +146,8 @@ impl<T: Element> Cargo<'_, T> {
         self.write_to(values, start).await
     }
 
-    /// A new buffer, with the rows after those of this one. A [`Workspace`](crate::Workspace) and
-    /// [`write_to`](Self::write_to) do the same in memory that is kept.
+    /// Returns a new buffer that holds `values` followed by the rows. To reuse memory instead, use a
+    /// [`Workspace`](crate::Workspace) and [`write_to`](Self::write_to).
     #[track_caller]
     pub fn appended_to(&self, values: &Buffer<T>) -> impl Future<Output = Result<Buffer<T>>> {
         let start = values.len();
@@ -155,13 +156,14 @@ impl<T: Element> Cargo<'_, T> {
         async move { self.write_to(&longer, start).await.map(|()| longer) }
     }
 
-    /// Writes the rows over those from `start` on.
+    /// Writes the rows into `values`, from row `start` on.
     pub async fn write_to(&self, mut values: impl RowDataMut<T>, start: usize) -> Result<()> {
         let rows = Rows::Run(start..start.saturating_add(self.len()));
         self.received.write(self.checked(values.place_mut(), rows.end())?, &rows).await
     }
 
-    /// Merges each row into the one that `rows` has in its place. Many may go to one; they do so in their order.
+    /// Merges received row `i` into row `rows[i]` of `values`. Several rows may have the same target, and are then
+    /// merged in order.
     pub async fn merge_into(&self, mut values: impl RowDataMut<T>, rows: &[usize], how: impl Merger<T>) -> Result<()> {
         let label = &self.label;
         let count = self.len();

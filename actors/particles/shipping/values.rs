@@ -1,4 +1,4 @@
-//! The arrays whose rows can be shipped.
+//! The arrays whose rows can be sent and received.
 
 use crate::actors::device::Buffer;
 use crate::actors::kernel::Element;
@@ -39,10 +39,11 @@ pub trait SealedMut<T> {
     fn place_mut(&mut self) -> RowTarget<'_, T>;
 }
 
-/// What rows can be sent from: a reference to a slice, a `Vec`, or a [`Buffer`] on this rank's device.
+/// An array that rows can be sent from: a reference to a slice, a `Vec`, or a [`Buffer`] on this rank's device.
 pub trait RowData<T>: Sealed<T> {}
 
-/// What rows can arrive in: a mutable reference to a slice or a `Vec`, or a reference to such a [`Buffer`].
+/// An array that can receive rows: a mutable reference to a slice or a `Vec`, or a reference to a [`Buffer`] on this
+/// rank's device.
 pub trait RowDataMut<T>: SealedMut<T> {}
 
 macro_rules! on_host {

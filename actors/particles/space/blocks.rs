@@ -1,4 +1,4 @@
-//! A box cut into blocks, along the faces of equal cells.
+//! The block decomposition of a box, along the faces of equal cells.
 
 use std::array::from_fn;
 
@@ -14,7 +14,7 @@ impl<const D: usize> Blocks<D> {
         Self(Decomposition::new(three_axes(size, 1), three_axes(cuts, Vec::new())))
     }
 
-    /// One block for each rank, with the least surface.
+    /// Makes one equal block for each rank, with the least total surface.
     pub fn even(lengths: [f64; D], ranks: usize) -> Self {
         fn best(lengths: &[f64], ranks: usize) -> (f64, Vec<usize>) {
             let Some((last, others)) = lengths.split_last().filter(|(_, others)| !others.is_empty()) else {
@@ -36,13 +36,13 @@ impl<const D: usize> Blocks<D> {
         own_axes(&self.0.size())
     }
 
-    /// How many cells there are to a unit of length.
+    /// The number of cells per unit of length, along each axis.
     #[inline]
     pub fn scale(&self, bounds: &Bounds<D>) -> [f64; D] {
         from_fn(|axis| self.cells()[axis] as f64 / (bounds[axis][1] - bounds[axis][0]))
     }
 
-    /// Positions outside belong to the nearest block that has cells.
+    /// A position outside the box belongs to the nearest block that has cells.
     #[inline]
     pub fn owner(&self, bounds: &Bounds<D>, position: [f64; D]) -> usize {
         let mut block = [0; 3];
@@ -53,7 +53,7 @@ impl<const D: usize> Blocks<D> {
         self.0.rank(block).0
     }
 
-    /// Up to rounding. `None` for a rank with no cells.
+    /// Returns the bounds of a rank's block, up to rounding, or `None` for a rank with no cells.
     pub fn region(&self, bounds: &Bounds<D>, rank: usize) -> Option<Bounds<D>> {
         self.0.coordinates(Rank(rank))?;
         let block: [_; D] = own_axes(&self.0.block(Rank(rank)));

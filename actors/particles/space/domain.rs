@@ -18,18 +18,18 @@ pub(crate) enum Split<const D: usize> {
 }
 
 pub(crate) struct Space<const D: usize> {
-    /// The highest value is outside.
+    /// The upper bounds are exclusive.
     pub bounds: Bounds<D>,
     pub ends: [AxisKind; D],
     pub split: Split<D>,
 }
 
-/// A position's images that some rank needs, or that it has got.
+/// A region of this rank's positions whose periodic images `rank` needs as ghosts.
 pub(crate) struct Zone<const D: usize> {
     pub rank: usize,
-    /// By how many lengths of the box they are shifted.
+    /// The shift of the images, in lengths of the box.
     pub image: [i32; D],
-    /// Where the positions are before that.
+    /// The region before the shift.
     pub bounds: Bounds<D>,
 }
 
@@ -38,14 +38,14 @@ impl<const D: usize> Space<D> {
         self.bounds.map(|[low, high]| high - low)
     }
 
-    /// Open axes take the bounds of all positions.
+    /// Sets the bounds of open axes from `all`, the bounding box of all positions.
     pub fn follow(&mut self, all: Bounds<D>) {
         for axis in (0..D).filter(|&axis| self.ends[axis] == AxisKind::Open && all[axis][0] <= all[axis][1]) {
             self.bounds[axis] = [all[axis][0], all[axis][1].next_up()];
         }
     }
 
-    /// Wraps a finite position into the box. False if it is beyond a wall.
+    /// Wraps a finite position into the box. Returns false if it is beyond a wall.
     #[inline]
     pub fn settle(&self, position: &mut [f64; D]) -> bool {
         let mut is_inside = true;
@@ -58,7 +58,7 @@ impl<const D: usize> Space<D> {
         is_inside
     }
 
-    /// For a position that is settled.
+    /// The position must have been wrapped by [`Self::settle`].
     #[inline]
     pub fn owner(&self, position: [f64; D]) -> usize {
         match &self.split {
@@ -67,16 +67,17 @@ impl<const D: usize> Space<D> {
         }
     }
 
-    /// How many images of a position can be within this distance of the box.
+    /// Estimates how many images of a position can be within `cutoff` of the box.
     pub fn images(&self, cutoff: f64) -> f64 {
         let periodic = (0..D).filter(|&axis| self.ends[axis] == AxisKind::Periodic);
         periodic.map(|axis| 1.0 + 2.0 * cutoff / self.lengths()[axis]).product()
     }
 
-    /// Which of the positions within `own` have images within `cutoff` of `theirs`, which are those of this rank.
+    /// Appends the zones of the positions within `own` that have images within `cutoff` of `theirs`, the region of
+    /// `rank`.
     pub fn zones(&self, own: &Bounds<D>, (rank, theirs): (usize, Bounds<D>), cutoff: f64, zones: &mut Vec<Zone<D>>) {
         let lengths = self.lengths();
-        // Rounding may add a ghost, and loses none.
+        // The margin ensures that rounding may add a ghost, but never loses one.
         let wanted: Bounds<D> = from_fn(|axis| {
             let [low, high] = theirs[axis];
             let size = [low, high].iter().chain(&self.bounds[axis]).fold(cutoff, |size, x| size.max(x.abs()));
@@ -104,7 +105,8 @@ impl<const D: usize> Space<D> {
         }
     }
 
-    /// A rank's region, without those ends beyond whose ghosts there is no particle. All lie within `everything`.
+    /// Returns a rank's region, extended to infinity at each end where no particle lies beyond the ghosts. All
+    /// particles lie within `everything`.
     pub fn covered(&self, region: &Bounds<D>, everything: &Bounds<D>, cutoff: f64) -> Bounds<D> {
         from_fn(|axis| {
             let [low, high] = region[axis];
@@ -128,7 +130,7 @@ fn wrapped(x: f64, low: f64, high: f64) -> f64 {
     let length = high - low;
     let near = if x < low { x + length } else { x - length };
     let inside = if (low..=high).contains(&near) { near } else { low + (x - low).rem_euclid(length) };
-    // What rounds to the upper face is on the lower.
+    // A position that rounds to the upper face belongs on the lower one.
     if inside < high { inside } else { low }
 }
 
@@ -143,17 +145,18 @@ mod tests {
         #![proptest_config(crate::seeded(2000))]
         #[test]
         fn a_wrapped_position_is_inside_and_its_owner_s_block_has_it(
-            low in -9.0..9.0_f64, length in 1e-3..20.0_f64, boxes in -5..6_i32, hairs in -3..4_i32, ranks in 1..30_usize, part in 0..30_usize,
+            low in -9.0..9.0_f64, length in 1e-3..20.0_f64, boxes in -5..6_i32, ulps in -3..4_i32,
+            ranks in 1..30_usize, part in 0..30_usize,
         ) {
             let bounds = [[low, low + length]];
             let blocks = Blocks::even([length], ranks);
             let space = Space { bounds, ends: [AxisKind::Periodic], split: Split::Blocks(blocks.clone()) };
             let face = low + length * (f64::from(boxes) + (part % ranks) as f64 / ranks as f64);
-            let start = (0..hairs.abs()).fold(face, |x, _| if hairs < 0 { x.next_down() } else { x.next_up() });
+            let start = (0..ulps.abs()).fold(face, |x, _| if ulps < 0 { x.next_down() } else { x.next_up() });
             let mut position = [start];
             prop_assert!(space.settle(&mut position) && (low..low + length).contains(&position[0]));
-            let turns = (position[0] - start) / length;
-            prop_assert!((turns - turns.round()).abs() < 1e-9);
+            let periods = (position[0] - start) / length;
+            prop_assert!((periods - periods.round()).abs() < 1e-9);
             let owner = space.owner(position);
             let mut zones = Vec::new();
             space.zones(&bounds_of(&[position]), (owner, blocks.region(&bounds, owner).unwrap()), 0.0, &mut zones);

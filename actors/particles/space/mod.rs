@@ -1,4 +1,4 @@
-//! The box, and which rank owns which part of it: in `blocks`, or along a `curve`. It has no I/O.
+//! The box and its domain decomposition, into `blocks` or along a Hilbert curve. This module has no I/O.
 
 mod blocks;
 mod domain;
