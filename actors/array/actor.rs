@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use super::element::{ArrayElement, RunQueue};
 use super::inbox::{ArrayShared, QueuedMessage, SharedMessage};
-use crate::actors::multicast::{Acknowledgement, ElementAddresses, ForMany, multicast_to};
+use crate::actors::multicast::{Acknowledgement, ElementAddresses, ElementMulticast, multicast_to};
 use crate::base::{Error, Rank, Result, error, line_of};
 use crate::bridge::{Address, Backpressure, Claim, ForElement, Header, Outgoing, Parcel, Waiter};
 use crate::observe::{Relevance, Wait};
@@ -162,8 +162,8 @@ impl Message for ForElement {
 #[rtype(result = "()")]
 pub(crate) struct Flush;
 
-crate::remote!(ArrayActor: ForElement, ForMany, Flush);
-const _: () = assert!(<ArrayActor as crate::Accepts<ForMany>>::METHOD == ForMany::METHOD);
+crate::remote!(ArrayActor: ForElement, ElementMulticast, Flush);
+const _: () = assert!(<ArrayActor as crate::Accepts<ElementMulticast>>::METHOD == ElementMulticast::METHOD);
 
 impl Handler<ForElement> for ArrayActor {
     type Result = ();
@@ -173,10 +173,14 @@ impl Handler<ForElement> for ArrayActor {
     }
 }
 
-impl Handler<ForMany> for ArrayActor {
+impl Handler<ElementMulticast> for ArrayActor {
     type Result = ResponseFuture<Result<Option<Parcel>>>;
 
-    fn handle(&mut self, ForMany { indices, parcel, acknowledgement }: ForMany, _: &mut Context<Self>) -> Self::Result {
+    fn handle(
+        &mut self,
+        ElementMulticast { indices, parcel, acknowledgement }: ElementMulticast,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
         let Some(parcel) = parcel else { return Box::pin(async { Ok(None) }) };
         let rank_state = self.0.common.rank_state.clone();
         let actor = self.0.common.layout.actor;

@@ -69,7 +69,7 @@ pub(crate) struct ArrayState {
     pub local_elements: Rc<LocalElements>,
     codec: Option<StateCodec>,
     /// Allows only one `MoveRound` at a time.
-    pub turn: tokio::sync::Mutex<()>,
+    pub round_lock: tokio::sync::Mutex<()>,
 }
 
 /// The arrays of this rank, for handles that are deserialised.
@@ -163,8 +163,8 @@ impl<A> Array<A> {
         let inner = self.inner.clone();
         let site = Location::caller();
         let task = actix::spawn(async move {
-            let ArrayState { world, local_elements, codec, turn } = &*inner;
-            let _guard = turn.lock().await;
+            let ArrayState { world, local_elements, codec, round_lock } = &*inner;
+            let _guard = round_lock.lock().await;
             local_elements.common.layout.check_open()?;
             work(MoveRound { world, local_elements, codec: *codec, site }).await
         });
@@ -267,7 +267,7 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
                 world,
                 local_elements: local_elements.clone(),
                 codec,
-                turn: Default::default(),
+                round_lock: Default::default(),
             }),
             actor: PhantomData,
         };
@@ -304,7 +304,7 @@ impl<A> fmt::Debug for Array<A> {
 impl<A> Collection<A> for Array<A> {}
 
 impl<A> SealedCollection for Array<A> {
-    fn whole(&self) -> SealedRecipients {
+    fn recipients(&self) -> SealedRecipients {
         SealedRecipients(Recipients::Array(self.layout().clone()))
     }
 }

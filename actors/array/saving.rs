@@ -54,7 +54,7 @@ impl<A> Checkpointed for Array<A> {
 
     /// No element is polled during a round of migration, so the pending `StateAccess` does not run then.
     fn poll(&self, world: &World, index: usize) -> bool {
-        if self.inner.turn.try_lock().is_err() {
+        if self.inner.round_lock.try_lock().is_err() {
             return true;
         }
         let handle = &world.rank_state().handle;

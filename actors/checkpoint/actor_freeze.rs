@@ -67,12 +67,12 @@ impl<'a> ActorFreeze<'a> {
         let own = (self.disturbance.take(), self.start.elapsed() > self.limit);
         let join =
             |lower: (Option<String>, bool), higher: (Option<String>, bool)| (lower.0.or(higher.0), lower.1 | higher.1);
-        let reserved = self.world.reserve_call("confirms that its actors have stood still".into(), self.site);
+        let reserved = self.world.reserve_call("confirms that its actors have not changed".into(), self.site);
         let (Some(cause), is_late) = reserved.merge(Ok(own), join).await? else { return Ok(true) };
         self.frozen = None;
         if is_late {
             let limit = format_duration(self.limit);
-            return Err(error!(Stall, "the actors have not stood still for a checkpoint in {limit}: {cause}"));
+            return Err(error!(Stall, "the actors have not become idle for a checkpoint in {limit}: {cause}"));
         }
         tokio::time::sleep(self.pause).await;
         self.pause = (2 * self.pause).min(PAUSES[1]);

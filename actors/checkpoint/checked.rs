@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::manifest::open_listed;
 use super::{damaged, manifest};
-use crate::actors::io::{FILE_PIECE, followed};
+use crate::actors::io::{FILE_PIECE, crc_contribution};
 use crate::base::{Result, Site};
 use crate::rank::World;
 
@@ -60,7 +60,7 @@ async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -
                 source.read_at(start, piece)?;
                 hasher.update(piece);
             }
-            *sum ^= followed(hasher.finalize(), file.bytes - end);
+            *sum ^= crc_contribution(hasher.finalize(), file.bytes - end);
             world.rank_state().yield_now().await;
         }
     }

@@ -11,7 +11,7 @@ use super::handle::Checkpoints;
 use super::manifest::{Contents, Manifest};
 use super::parts::PartContext;
 use super::state::State;
-use crate::base::{Error, ErrorKind, Result, Site, error, say};
+use crate::base::{Error, ErrorKind, Result, Site, error, print_diagnostic};
 
 /// Another job may remove the checkpoint that is being read. The folder is then listed again, up to this many times in
 /// all.
@@ -39,7 +39,7 @@ impl Checkpoints {
             let call = Call { action: &action, site };
             self.world.agree(action.clone(), site, state.check(&self.world)).await?;
             if self.world.rank() == 0 && FolderLock::is_another_jobs(self.world.rank_state(), &self.folder) {
-                say(format_args!(
+                print_diagnostic(format_args!(
                     "warning: another job is saving in {}, so this one can only read there",
                     self.folder.display()
                 ));
@@ -102,7 +102,10 @@ impl Checkpoints {
             Ok(path) => format!("is kept as {}", path.display()),
             Err(cause) => format!("could not be set aside: {cause}"),
         };
-        say(format_args!("warning: {damage}; the job goes on from {}, and the damaged one {fate}", restored.display()));
+        print_diagnostic(format_args!(
+            "warning: {damage}; the job goes on from {}, and the damaged one {fate}",
+            restored.display()
+        ));
     }
 
     /// Checks everything that can be checked without changing the state.
@@ -115,14 +118,14 @@ impl Checkpoints {
         let entries = entries(state, &manifest, checkpoint)?;
         // A changed parameter is the best explanation for any other mismatch, so its error comes first.
         let (conditions, others): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|&(number, _)| state.0[number].is_condition());
+            entries.into_iter().partition(|&(number, _)| state.0[number].only_compares());
         for entries in [conditions, others] {
             let fits = entries.iter().try_for_each(|&(number, contents)| state.0[number].check(context, contents));
             world.agree(action.into(), site, fits).await?;
             check(world, site, checkpoint, &Vec::from_iter(entries.iter().flat_map(|(_, contents)| &contents.files)))
                 .await?;
             for (number, contents) in entries {
-                if state.0[number].is_condition() {
+                if state.0[number].only_compares() {
                     world.agree(action.into(), site, state.0[number].restore(context, contents).await).await?;
                 }
             }
@@ -136,7 +139,7 @@ impl Checkpoints {
         let address_names = state.address_names(manifest.version);
         let mut actor_freeze = ActorFreeze::new(world, site, self.timeout);
         let mut entries = entries(state, manifest, checkpoint)?;
-        entries.retain(|&(number, _)| !state.0[number].is_condition());
+        entries.retain(|&(number, _)| !state.0[number].only_compares());
         loop {
             actor_freeze.begin(state).await?;
             let context = PartContext {
@@ -163,7 +166,7 @@ fn entries<'m>(state: &State<'_>, manifest: &'m Manifest, checkpoint: &Path) -> 
         let all = &manifest.entries;
         match all.iter().find(|entry| entry.key == key) {
             Some(entry) => Some(Ok((number, &entry.contents))),
-            None if state.0[number].is_condition() => None,
+            None if state.0[number].only_compares() => None,
             None => {
                 let others = Vec::from_iter(all.iter().map(|entry| entry.key.to_string())).join(", ");
                 Some(Err(error!(Mismatch, "{} has no {key}; it has {others}", checkpoint.display())))

@@ -33,7 +33,7 @@ impl FieldShape {
 
     /// The parts that an operation must have in order to read or to write these cells.
     pub fn parts(&self, cells: &CellBox, writes: bool) -> Parts {
-        if self.user_cells.iter().all(|user| user.within(cells).is_empty()) {
+        if self.user_cells.iter().all(|user| user.intersection(cells).is_empty()) {
             return self.layout.parts(cells);
         }
         if writes {
@@ -92,9 +92,9 @@ impl Use {
             let poisoned = lock(&used.store.poisoned);
             let reads = Access { writes: Parts::NONE, ..used.access };
             let earlier = poisoned.iter().filter(|(bytes, _)| bytes.conflicts(reads)).map(|(_, cause)| cause);
-            used.refusal.iter().chain(earlier).cloned().reduce(Error::beside)
+            used.refusal.iter().chain(earlier).cloned().reduce(Error::combine)
         });
-        failures.reduce(Error::beside).map_or(Ok(()), Err)
+        failures.reduce(Error::combine).map_or(Ok(()), Err)
     }
 
     /// Poisons the written bytes after a failure, and clears their poison otherwise. A field is poisoned as a whole.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use actix::{Actor, Addr, Context, Handler, Message};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::{OnceCell, oneshot};
 
 use super::plan::{CommPlan, Planner};
@@ -49,12 +49,13 @@ struct Forget(u64);
 struct PlanEntry {
     channels: RefCell<PlanChannels>,
     prepared: OnceCell<Rc<PreparedPlan>>,
+    owners: Vec<u64>,
 }
 
 struct ExchangeActor {
     rank_state: Rc<RankState>,
     entries: FxHashMap<u64, Rc<PlanEntry>>,
-    keys_by_owner: FxHashMap<u64, Vec<u64>>,
+    keys_by_owner: FxHashMap<u64, FxHashSet<u64>>,
 }
 
 impl Actor for ExchangeActor {
@@ -107,8 +108,10 @@ impl Handler<RunPlan> for ExchangeActor {
                 PlanSource::Kept(planner) => planner.owners(),
                 PlanSource::Once { owner, .. } => vec![*owner],
             };
-            owners.into_iter().for_each(|owner| self.keys_by_owner.entry(owner).or_default().push(key));
-            Rc::default()
+            for &owner in &owners {
+                self.keys_by_owner.entry(owner).or_default().insert(key);
+            }
+            Rc::new(PlanEntry { owners, ..PlanEntry::default() })
         });
         // Unless the back end has to compile or to wait, the messages are posted before this handler returns.
         let mut started = Box::pin(start(self.rank_state.clone(), key, entry.clone(), run));
@@ -122,7 +125,11 @@ impl Handler<Forget> for ExchangeActor {
     type Result = ();
 
     fn handle(&mut self, Forget(owner): Forget, _: &mut Context<Self>) {
-        self.keys_by_owner.remove(&owner).into_iter().flatten().for_each(|key| drop(self.entries.remove(&key)));
+        for key in self.keys_by_owner.remove(&owner).into_iter().flatten() {
+            for other in self.entries.remove(&key).iter().flat_map(|entry| &entry.owners) {
+                self.keys_by_owner.get_mut(other).map(|keys| keys.remove(&key));
+            }
+        }
     }
 }
 

@@ -7,6 +7,6 @@ pub(crate) fn three_axes<T: Clone, const D: usize>(axes: [T; D], leading: T) -> 
 }
 
 /// Returns the user's axes, which are the last `D` of the three.
-pub(crate) fn own_axes<T: Clone, const D: usize>(axes: &[T; 3]) -> [T; D] {
+pub(crate) fn user_axes<T: Clone, const D: usize>(axes: &[T; 3]) -> [T; D] {
     std::array::from_fn(|axis| axes[3 - D + axis].clone())
 }

@@ -29,7 +29,7 @@ impl CellBox {
     }
 
     /// Returns the intersection. No range of the result runs backwards, even if it is empty.
-    pub fn within(&self, other: &Self) -> Self {
+    pub fn intersection(&self, other: &Self) -> Self {
         Self(from_fn(|axis| {
             let start = self.0[axis].start.max(other.0[axis].start);
             start..self.0[axis].end.min(other.0[axis].end).max(start)
@@ -44,7 +44,7 @@ impl CellBox {
 
     /// Returns the cells that are not in `other`, as disjoint boxes that are not empty.
     pub fn without(&self, other: &Self) -> Vec<Self> {
-        let hole = self.within(other);
+        let hole = self.intersection(other);
         let mut rest = self.clone();
         let mut sides = Vec::new();
         if hole.is_empty() {

@@ -79,7 +79,7 @@ impl FieldLayout {
             [above, above.max(lengths[axis] - below)]
         });
         let halo = touched(cells, lengths.map(|length| [0, length])) & HALO.0;
-        Parts(halo | touched(&cells.within(&self.owned()), copied_by_neighbours) << 32)
+        Parts(halo | touched(&cells.intersection(&self.owned()), copied_by_neighbours) << 32)
     }
 
     /// Returns boxes that contain all elements of a strided box, or `None` if it runs over the ends of rows or planes.
@@ -99,7 +99,7 @@ impl FieldLayout {
                 cells.0[axis] = cells.0[axis].start + distance.min(0)..cells.0[axis].end + distance.max(0);
             }
         }
-        (cells.within(&self.padded()) == cells).then(|| vec![cells])
+        (cells.intersection(&self.padded()) == cells).then(|| vec![cells])
     }
 
     /// Returns a box that contains these consecutive elements.

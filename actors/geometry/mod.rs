@@ -10,8 +10,8 @@ mod layout;
 mod parts;
 mod temporal_block;
 
-pub(crate) use axes::{own_axes, three_axes};
-pub(crate) use bounds::{Bounds, bounds_of, joined};
+pub(crate) use axes::{three_axes, user_axes};
+pub(crate) use bounds::{Bounds, bounds_of, union_of};
 pub(crate) use boxes::{BoxCopy, CellBox, Strided};
 pub(crate) use curve::{Curve, CurveKey, CutSearch, END};
 pub(crate) use decomposition::{Coordinates, Decomposition};

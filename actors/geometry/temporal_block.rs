@@ -84,7 +84,7 @@ impl TemporalBlock {
     }
 
     /// Whether the halo cells at the ends of a tile's rows must be filled as soon as the tile is written.
-    pub fn ends_rows(&self) -> bool {
+    pub fn fills_row_ends(&self) -> bool {
         self.needs.owns_rows
     }
 
@@ -109,7 +109,7 @@ impl TemporalBlock {
             (0..steps).map(move |step| {
                 let behind = self.needs.reach.map(|reach| (step * reach) as isize);
                 let tile = from_fn(|axis| front.0[axis].start - behind[axis]..front.0[axis].end - behind[axis]);
-                (step, CellBox(tile).within(&self.inside(step)))
+                (step, CellBox(tile).intersection(&self.inside(step)))
             })
         };
         fronts.flat_map(trailing).filter(|(_, tile)| !tile.is_empty())
@@ -128,7 +128,7 @@ mod tests {
         let chosen = |shape: [usize; 3]| {
             let reach = shape.map(|length| usize::from(length > 1));
             let needs = BlockRequirements { shape, margin: reach, reach, cell_bytes: 16, owns_rows: true };
-            TemporalBlock::new(needs, 768 << 10).map(|block| (block.depth, block.tile[2], block.ends_rows()))
+            TemporalBlock::new(needs, 768 << 10).map(|block| (block.depth, block.tile[2], block.fills_row_ends()))
         };
         assert_eq!(chosen([1, 1, 1 << 30]), Some((12, 4096, false)));
         assert_eq!(chosen([1, 9000, 9000]), Some((12, 1024, false)));
@@ -160,7 +160,7 @@ mod tests {
             let boundaries =
                 (0..block.depth).flat_map(|step| block.boundary(step).into_iter().map(move |side| (step, side)));
             for (step, tile) in block.tiles(block.depth).chain(boundaries) {
-                let CellBox([x, y, z]) = tile.grown(reach.map(|reach| [reach; 2])).within(&CellBox::of_shape(shape));
+                let CellBox([x, y, z]) = tile.grown(reach.map(|reach| [reach; 2])).intersection(&CellBox::of_shape(shape));
                 prop_assert!(copies[step % 2].slice(s![x, y, z]).iter().all(|&had| had == step));
                 let CellBox([x, y, z]) = tile;
                 let mut written = copies[1 - step % 2].slice_mut(s![x, y, z]);

@@ -36,16 +36,16 @@ pub enum Side {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum AxisBoundary {
     Periodic,
-    Walls([BoundaryKind; 2]),
+    NonPeriodic([BoundaryKind; 2]),
 }
 
 impl AxisBoundary {
     pub fn has(self, wall: BoundaryKind) -> bool {
-        matches!(self, Self::Walls(walls) if walls.contains(&wall))
+        matches!(self, Self::NonPeriodic(walls) if walls.contains(&wall))
     }
 
     pub fn is(self, wall: BoundaryKind, side: Side) -> bool {
-        matches!(self, Self::Walls(walls) if walls[side as usize] == wall)
+        matches!(self, Self::NonPeriodic(walls) if walls[side as usize] == wall)
     }
 
     /// Returns the cell whose value a position takes, or else the side whose fixed or user edge supplies it. The
@@ -54,17 +54,19 @@ impl AxisBoundary {
         let length = length as isize;
         match self {
             Self::Periodic => Ok(position.rem_euclid(length) as usize),
-            Self::Walls([BoundaryKind::Mirror, BoundaryKind::Mirror]) => {
+            Self::NonPeriodic([BoundaryKind::Mirror, BoundaryKind::Mirror]) => {
                 let folded = position.rem_euclid(2 * length);
                 Ok(folded.min(2 * length - 1 - folded) as usize)
             }
-            Self::Walls([BoundaryKind::Mirror, _]) if position < 0 => self.resolve(-1 - position, length as usize),
-            Self::Walls([_, BoundaryKind::Mirror]) if position >= length => {
+            Self::NonPeriodic([BoundaryKind::Mirror, _]) if position < 0 => {
+                self.resolve(-1 - position, length as usize)
+            }
+            Self::NonPeriodic([_, BoundaryKind::Mirror]) if position >= length => {
                 self.resolve(2 * length - 1 - position, length as usize)
             }
-            Self::Walls(_) if position < 0 => Err(Side::Low),
-            Self::Walls(_) if position >= length => Err(Side::High),
-            Self::Walls(_) => Ok(position as usize),
+            Self::NonPeriodic(_) if position < 0 => Err(Side::Low),
+            Self::NonPeriodic(_) if position >= length => Err(Side::High),
+            Self::NonPeriodic(_) => Ok(position as usize),
         }
     }
 }

@@ -14,7 +14,7 @@ use super::edge::{AxisBoundary, BoundaryKind, Side};
 use super::field_info::FieldInfo;
 use super::handle::{Grid, GridState};
 use crate::actors::device::{HostCells, Selection, Use, View, ViewMut};
-use crate::actors::geometry::{CellBox, OWNED, Parts, own_axes};
+use crate::actors::geometry::{CellBox, OWNED, Parts, user_axes};
 use crate::actors::kernel::{BufferId, Element, Operand, SealedOperand};
 use crate::base::{Result, Site};
 use crate::bridge::Claim;
@@ -64,7 +64,7 @@ impl FieldState {
         &self.description.store.label
     }
 
-    pub fn show(
+    pub fn host_cells(
         &self,
         cells: CellBox,
         used: Use,
@@ -87,12 +87,12 @@ impl<T: Element, const D: usize> Field<T, D> {
 
     /// Returns the widths of the halo, below and above along each axis.
     pub fn halo(&self) -> [[usize; 2]; D] {
-        own_axes(&self.state.description.halo)
+        user_axes(&self.state.description.halo)
     }
 
     /// Which ends of each axis are mirrors.
     pub(crate) fn mirrors(&self) -> [[bool; 2]; D] {
-        own_axes(
+        user_axes(
             &self
                 .state
                 .description
@@ -113,7 +113,7 @@ impl<T: Element, const D: usize> Field<T, D> {
             let first = [x.start, y.start, z.start];
             for (index, cell) in cells.slice_mut(s![x, y, z]).indexed_iter_mut() {
                 let index: [usize; 3] = index.into();
-                *cell = value(own_axes(&from_fn(|axis| block[axis].start + first[axis] as usize + index[axis])));
+                *cell = value(user_axes(&from_fn(|axis| block[axis].start + first[axis] as usize + index[axis])));
             }
             self.state.world.rank_state().yield_now().await;
         }
@@ -127,14 +127,16 @@ impl<T: Element, const D: usize> Field<T, D> {
         let field = &self.state.description;
         let wrapped = |axis: usize, index: isize| match field.ends[axis] {
             AxisBoundary::Periodic => index.rem_euclid(field.decomposition.size()[axis] as isize),
-            AxisBoundary::Walls(_) => index,
+            AxisBoundary::NonPeriodic(_) => index,
         };
         for cells in self.state.description.user_cells() {
             let first = cells.start();
             let used = self.state.description.usage(Parts::NONE, Parts::ALL);
-            for (index, cell) in ViewMut::<T, 3>::new(self.state.show(cells, used, None).await?).indexed_iter_mut() {
+            for (index, cell) in
+                ViewMut::<T, 3>::new(self.state.host_cells(cells, used, None).await?).indexed_iter_mut()
+            {
                 let index: [usize; 3] = index.into();
-                *cell = value(own_axes(&from_fn(|axis| {
+                *cell = value(user_axes(&from_fn(|axis| {
                     wrapped(axis, first[axis] + (block[axis].start + index[axis]) as isize)
                 })));
             }
@@ -146,7 +148,7 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// guard, whereas a conflict with a user's view is an error.
     pub(crate) async fn cells_to_write(&self) -> Result<ViewMut<T, 3>> {
         self.state
-            .show(self.state.description.layout.owned(), self.state.description.replacement(), None)
+            .host_cells(self.state.description.layout.owned(), self.state.description.replacement(), None)
             .await
             .map(ViewMut::new)
     }
@@ -154,7 +156,7 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// Returns the owned cells, for an internal operation that reads them. See [`Self::cells_to_write`].
     pub(crate) async fn cells_to_read(&self) -> Result<View<T, 3>> {
         self.state
-            .show(self.state.description.layout.owned(), self.state.description.usage(OWNED, Parts::NONE), None)
+            .host_cells(self.state.description.layout.owned(), self.state.description.usage(OWNED, Parts::NONE), None)
             .await
             .map(View::new)
     }
@@ -166,7 +168,7 @@ impl<T: Element, const D: usize> Field<T, D> {
         used: Use,
         guard: fn(HostCells) -> G,
     ) -> impl Future<Output = Result<G>> + use<G, T, D> {
-        let shown = self.state.show(cells, used, Some(Location::caller()));
+        let shown = self.state.host_cells(cells, used, Some(Location::caller()));
         async move { shown.await.map(guard) }
     }
 }

@@ -12,7 +12,7 @@ use super::handle::{Grid, GridState};
 use super::plan::HaloGeometry;
 use crate::actors::device::FieldShape;
 use crate::actors::exchange::ExchangeHandle;
-use crate::actors::geometry::{Directions, FieldLayout, Widths, own_axes, three_axes};
+use crate::actors::geometry::{Directions, FieldLayout, Widths, three_axes, user_axes};
 use crate::actors::kernel::Element;
 use crate::base::{ALIGNMENT, Rank, Result, error, fingerprint};
 
@@ -79,7 +79,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         let edges = self.all_edges()?;
         let halo = self.all_widths()?;
         let Self { grid, name, label, .. } = self;
-        let own = own_axes::<_, D>(&halo);
+        let own = user_axes::<_, D>(&halo);
         let width = if own == [[own[0][0]; 2]; D] { own[0][0].to_string() } else { format!("{own:?}") };
         let size = grid.decomposition.size();
         // Checking the whole grid makes all ranks agree, and covers every block.
@@ -87,7 +87,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             .filter(|whole| whole.elements.checked_mul(2 * size_of::<T>()).is_some())
             .and_then(|_| FieldLayout::new(grid.block.clone().map(|range| range.len()), halo))
             .ok_or_else(|| {
-                error!(Memory, "{label}: {:?} cells with a halo of {width} fit in no memory", own_axes::<_, D>(&size))
+                error!(Memory, "{label}: {:?} cells with a halo of {width} fit in no memory", user_axes::<_, D>(&size))
             })?;
 
         if halo.as_flattened().iter().any(|&width| width > WIDEST) {
@@ -106,7 +106,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             Edge::Mirror => BoundaryKind::Mirror,
             Edge::User => BoundaryKind::User,
         };
-        let walls = |axis: usize| AxisBoundary::Walls(edges[axis].map(wall));
+        let walls = |axis: usize| AxisBoundary::NonPeriodic(edges[axis].map(wall));
         let fingerprint = fingerprint((grid.claim.fingerprint, claim.fingerprint));
         let ends = from_fn(|axis| if grid.periodic[axis] { AxisBoundary::Periodic } else { walls(axis) });
         let geometry =

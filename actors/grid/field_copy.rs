@@ -9,7 +9,7 @@ use super::field::{Field, FieldState};
 use super::pattern::{Member, Motion, Pattern};
 use super::plan::Sublattice;
 use super::transfer::Transfer;
-use crate::actors::geometry::{own_axes, three_axes};
+use crate::actors::geometry::{three_axes, user_axes};
 use crate::actors::kernel::Element;
 use crate::base::{Result, Site, error};
 
@@ -75,12 +75,12 @@ impl<const D: usize> FieldCopy<D> {
             return refuse("`every` must be 1 or more along each axis");
         }
         let [taken, placed] = [(&from, self.lattices[0]), (&to, self.lattices[1])].map(|(field, lattice)| {
-            own_axes::<_, D>(&from_fn(|axis| lattice.before(axis, field.decomposition.size()[axis])))
+            user_axes::<_, D>(&from_fn(|axis| lattice.before(axis, field.decomposition.size()[axis])))
         });
         if taken != placed {
             return refuse(&format!("the source gives {taken:?} cells, and the target takes {placed:?}"));
         }
-        Ok(Pattern(vec![Member { from, to, motion: Motion::Resplit(self.lattices) }]))
+        Ok(Pattern(vec![Member { from, to, motion: Motion::Redistribute(self.lattices) }]))
     }
 }
 

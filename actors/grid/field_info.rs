@@ -77,7 +77,7 @@ impl FieldInfo {
             }
         };
         let sources = directions.iter().flat_map(|direction| product(from_fn(|axis| strips(axis, direction[axis]))));
-        sources.fold(Parts::NONE, |parts, cells| parts | self.layout.parts(&CellBox(cells).within(&owned)))
+        sources.fold(Parts::NONE, |parts, cells| parts | self.layout.parts(&CellBox(cells).intersection(&owned)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::field::Field;
 use crate::actors::device::{Foreign, RawAccess};
-use crate::actors::geometry::{Parts, own_axes};
+use crate::actors::geometry::{Parts, user_axes};
 use crate::actors::kernel::{Element, SealedOperand};
 
 /// Fields as arguments. The pointer is to this rank's first owned cell, and [`Field::strides`] locates the other cells
@@ -44,6 +44,6 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// Returns how many elements apart this rank's cells lie along each axis, for [foreign code](Foreign::reads_field).
     /// The last stride is 1.
     pub fn strides(&self) -> [usize; D] {
-        own_axes(&self.state.description.layout.origin.strides.map(|stride| stride as usize))
+        user_axes(&self.state.description.layout.origin.strides.map(|stride| stride as usize))
     }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::actors::device::LocalDevice;
-use crate::actors::geometry::{Decomposition, own_axes, three_axes};
+use crate::actors::geometry::{Decomposition, three_axes, user_axes};
 use crate::base::{Rank, Result, error};
 use crate::bridge::Claim;
 use crate::rank::World;
@@ -52,7 +52,7 @@ impl<const D: usize> Grid<D> {
 
     /// The number of cells along each axis.
     pub fn size(&self) -> [usize; D] {
-        own_axes(&self.0.decomposition.size())
+        user_axes(&self.0.decomposition.size())
     }
 
     pub(crate) fn is_of(&self, world: &World) -> bool {
@@ -61,17 +61,17 @@ impl<const D: usize> Grid<D> {
 
     /// Returns which axes are periodic.
     pub fn periodic(&self) -> [bool; D] {
-        own_axes(&self.0.periodic)
+        user_axes(&self.0.periodic)
     }
 
     /// The cells that this rank owns. On a rank with none, every range is empty.
     pub fn block(&self) -> [Range<usize>; D] {
-        own_axes(&self.0.block)
+        user_axes(&self.0.block)
     }
 
     /// Returns the domain decomposition, in the form that [`GridBuilder::cuts`] takes.
     pub fn cuts(&self) -> [Vec<usize>; D] {
-        own_axes(&self.0.decomposition.cuts())
+        user_axes(&self.0.decomposition.cuts())
     }
 
     /// The rank whose block is this many blocks from this rank's along each axis; blocks with no cells do not count.

@@ -137,8 +137,10 @@ async fn pass_bytes(
         return Ok(sent);
     }
     let received = sent.len().next_multiple_of(ALIGNMENT)..sent.len().next_multiple_of(ALIGNMENT) + length;
-    let mut staging =
-        Scratch::on_host(received.end).map_err(|cause| error!(Memory, "out of memory for a payload: {cause}"))?;
+    // The neighbours have agreed on the lengths and are waiting, so a failure here has to end the job.
+    let mut staging = Scratch::on_host(received.end)
+        .map_err(|cause| error!(Memory, "out of memory for a payload: {cause}"))
+        .inspect_err(|error| rank_state.handle.fail(error.clone()))?;
     staging.as_mut_slice()[..sent.len()].copy_from_slice(&sent);
     let message = |peer: Option<Rank>, staged: Range<usize>| {
         Vec::from_iter(peer.filter(|_| !staged.is_empty()).map(|peer| PlannedMessage {

@@ -20,7 +20,7 @@ pub(crate) enum Motion {
     /// Adds these parts of the halo into their owners.
     Back(Directions, Type),
     /// Copies the first sublattice of one field to the second sublattice of another.
-    Resplit([Sublattice; 2]),
+    Redistribute([Sublattice; 2]),
     /// Sets the halo to zero, except for the cells beyond user edges.
     Clear,
 }
@@ -52,7 +52,7 @@ impl Member {
             Motion::AtLeast(directions) => exchange(directions, is_flat || self.from.has_user_edge()),
             Motion::Exactly(directions) => exchange(directions, true),
             Motion::Back(directions, _) => exchange(directions, true).reversed(),
-            Motion::Resplit([taken, placed]) => resplit(
+            Motion::Redistribute([taken, placed]) => resplit(
                 &LatticeSide { decomposition, halo, lattice: taken },
                 &LatticeSide { decomposition: &self.to.decomposition, halo: self.to.halo, lattice: placed },
                 rank,
@@ -68,7 +68,7 @@ impl Member {
             Motion::AtLeast(_) => (OWNED, HALO),
             Motion::Exactly(directions) => (self.from.sources_of(directions), directions.parts()),
             Motion::Back(directions, _) => (directions.parts(), self.from.sources_of(directions)),
-            Motion::Resplit(_) => (OWNED, OWNED),
+            Motion::Redistribute(_) => (OWNED, OWNED),
             Motion::Clear => (Parts::NONE, HALO),
         }
     }
@@ -80,7 +80,7 @@ impl Member {
     /// The operation that holds this use also has exclusive use of the pattern's staging buffer.
     pub fn target(&self) -> Use {
         match self.motion {
-            Motion::Resplit([_, Sublattice::WHOLE]) => self.to.replacement(),
+            Motion::Redistribute([_, Sublattice::WHOLE]) => self.to.replacement(),
             _ => self.to.usage(Parts::NONE, self.parts().1),
         }
     }
@@ -126,7 +126,7 @@ impl Pattern {
             Motion::AtLeast(_) => format!("exchanges {}", self.label()),
             Motion::Exactly(directions) => format!("exchanges {}{}", self.label(), listed(directions)),
             Motion::Back(directions, _) => format!("accumulates {}{}", self.label(), listed(directions)),
-            Motion::Resplit(_) => format!("copies {} to {}", self.0[0].from.store.label, self.label()),
+            Motion::Redistribute(_) => format!("copies {} to {}", self.0[0].from.store.label, self.label()),
             Motion::Clear => format!("clears the halo of {}", self.label()),
         }
     }

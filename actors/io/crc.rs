@@ -2,7 +2,7 @@
 
 /// Returns what a range with this CRC contributes to the CRC of a file, if `bytes` bytes follow the range. The file's
 /// CRC is the XOR of the contributions of all its ranges.
-pub(crate) fn followed(crc: u32, bytes: u64) -> u32 {
+pub(crate) fn crc_contribution(crc: u32, bytes: u64) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(crc);
     hasher.combine(&crc32fast::Hasher::new_with_initial_len(0, bytes));
     hasher.finalize()
@@ -24,7 +24,7 @@ mod tests {
             let mut end = 0;
             let crc = ranges.iter().fold(0, |crc, range| {
                 end += range.len();
-                crc ^ followed(crc32fast::hash(range), (whole.len() - end) as u64)
+                crc ^ crc_contribution(crc32fast::hash(range), (whole.len() - end) as u64)
             });
             prop_assert_eq!(crc, crc32fast::hash(&whole));
         }

@@ -8,7 +8,7 @@ mod npy;
 mod parallel_file;
 mod vtk;
 
-pub(crate) use crc::followed;
+pub(crate) use crc::crc_contribution;
 pub(crate) use draft::write_together;
 pub(crate) use failure::cannot;
 pub(crate) use npy::{NpyFile, header_for};

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::crc::followed;
+use super::crc::crc_contribution;
 use crate::base::{Error, Result, Site, open_shared};
 use crate::rank::World;
 use crate::remote::Bulk;
@@ -78,7 +78,7 @@ impl ParallelFile {
 
     fn put(&mut self, bytes: &[u8]) -> Result<()> {
         let end = self.start + bytes.len() as u64;
-        self.crc = followed(self.crc, end - self.end) ^ crc32fast::hash(bytes);
+        self.crc = crc_contribution(self.crc, end - self.end) ^ crc32fast::hash(bytes);
         self.file.write_all_at(bytes, self.start).map_err(&self.describe)?;
         self.start = end;
         self.end = end;
@@ -92,7 +92,7 @@ impl ParallelFile {
 
     /// Returns this rank's contribution to the CRC of a file of this length. Call [`Self::sync`] first.
     pub fn crc(&self, length: u64) -> u32 {
-        followed(self.crc, length - self.end)
+        crc_contribution(self.crc, length - self.end)
     }
 }
 
@@ -131,7 +131,7 @@ pub(crate) async fn write_array<'a>(
             let mut bytes = &bytes[..];
             for &[offset, length] in &ranges {
                 stripe[offset as usize..][..length as usize]
-                    .copy_from_slice(bytes.split_off(..length as usize).expect("all run one build"));
+                    .copy_from_slice(bytes.split_off(..length as usize).expect("all ranks run the same build"));
             }
         }
         if !stripe.is_empty() {

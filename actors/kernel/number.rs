@@ -68,7 +68,7 @@ pub enum Unary {
 /// A number from a file, before it is converted to the element type.
 #[derive(Clone, Copy, Debug)]
 pub enum Real {
-    Recipients(i128),
+    Integer(i128),
     Float(f64),
 }
 
@@ -188,7 +188,7 @@ macro_rules! floats {
             #[inline(always)]
             fn from_real(real: Real) -> Option<Self> {
                 match real {
-                    Real::Recipients(whole) => Some(i64::try_from(whole).map_or(whole as Self, |small| small as Self)),
+                    Real::Integer(integer) => Some(i64::try_from(integer).map_or(integer as Self, |small| small as Self)),
                     Real::Float(float) => Some(float as Self).filter(|own| own.is_finite() == float.is_finite()),
                 }
             }
@@ -249,7 +249,7 @@ macro_rules! integers {
             #[inline(always)]
             fn from_real(real: Real) -> Option<Self> {
                 match real {
-                    Real::Recipients(whole) => whole.try_into().ok(),
+                    Real::Integer(integer) => integer.try_into().ok(),
                     Real::Float(float) => (float as i128).try_into().ok().filter(|_| float.fract() == 0.0),
                 }
             }

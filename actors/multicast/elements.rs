@@ -23,17 +23,17 @@ pub(crate) trait ElementAddresses {
 /// A multicast from this rank's router to an array's local elements. With no parcel, it only asks for confirmation that
 /// all earlier ones have arrived.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct ForMany {
+pub(crate) struct ElementMulticast {
     pub indices: Indices,
     pub parcel: Option<Parcel>,
     pub acknowledgement: Acknowledgement,
 }
 
-impl Message for ForMany {
+impl Message for ElementMulticast {
     type Result = Result<Option<Parcel>>;
 }
 
-impl ForMany {
+impl ElementMulticast {
     /// This message's index in the `remote!` of `ArrayActor`, where an assertion checks it.
     pub const METHOD: u16 = 1;
 

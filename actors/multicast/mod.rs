@@ -18,7 +18,7 @@ mod sources;
 mod stream;
 mod window_pool;
 
-pub(crate) use elements::{ElementAddresses, ForMany};
+pub(crate) use elements::{ElementAddresses, ElementMulticast};
 pub(crate) use recipients::Recipients;
 pub(crate) use replies::{Acknowledgement, multicast_to};
 pub use route::Route;

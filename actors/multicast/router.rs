@@ -20,7 +20,7 @@ use tokio::sync::oneshot;
 
 use super::chunks;
 use super::chunks::{Assembly, Chunk};
-use super::elements::ForMany;
+use super::elements::ElementMulticast;
 use super::members::Indices;
 use super::replies::{Acknowledgement, Awaited, MemberReplies, multicast_to};
 use super::route::{Hops, Route};
@@ -243,7 +243,7 @@ impl Router {
             let to = Address::new(self.rank_state.handle.rank, relay.open.actor);
             let outcome = match (&relay.open.locals, parcel) {
                 (LocalMembers::Elements(indices), parcel) => {
-                    ForMany { indices: indices.clone(), parcel, acknowledgement }.send_to(to)
+                    ElementMulticast { indices: indices.clone(), parcel, acknowledgement }.send_to(to)
                 }
                 (LocalMembers::OfGroup, Some(parcel)) => self.deliver_to_member(to, parcel, acknowledgement),
                 _ => None,
@@ -313,7 +313,7 @@ impl Handler<RelayRequest> for Router {
     type Result = ();
 
     fn handle(&mut self, RelayRequest(multicast, requester, request): RelayRequest, _: &mut Context<Self>) {
-        let outcome = self.relay(multicast, false).expect("a call has a wish");
+        let outcome = self.relay(multicast, false).expect("a call collects replies");
         let rank_state = self.rank_state.clone();
         actix::spawn(async move {
             let answer = outcome.await.map(|reply| reply.unwrap_or_else(probe));

@@ -19,7 +19,7 @@ use crate::remote::{Accepts, Combine, Group, Remote, RemoteMessage};
 pub struct SealedRecipients(pub(crate) Recipients);
 
 pub trait SealedCollection {
-    fn whole(&self) -> SealedRecipients;
+    fn recipients(&self) -> SealedRecipients;
 }
 
 /// A set of actors from which a [`Section`] can be taken: a [`Group`], whose members are numbered by their ranks, or an
@@ -29,7 +29,7 @@ pub trait Collection<A>: SealedCollection {}
 impl<A: Remote> Collection<A> for Group<A> {}
 
 impl<A: Remote> SealedCollection for Group<A> {
-    fn whole(&self) -> SealedRecipients {
+    fn recipients(&self) -> SealedRecipients {
         SealedRecipients(Recipients::Group(self.actor, self.members.clone()))
     }
 }
@@ -84,7 +84,7 @@ impl<A> Section<A> {
     ///
     /// The call is not collective, and the calling rank does not need to have a member.
     pub fn of(collection: &impl Collection<A>, members: impl IntoIterator<Item = usize>) -> Self {
-        let SealedRecipients(whole) = collection.whole();
+        let SealedRecipients(whole) = collection.recipients();
         let rank_state = RankState::current().expect("a group or an array is on its rank's thread");
         let checked = members.into_iter().map(|member| match whole.len() {
             length if member < length => Ok(member),

@@ -251,7 +251,7 @@ impl MulticastStream {
             return Err(parcel);
         }
         let is_time_to_ask = self.spend(&mut state, parcel.cost() + COST_A_MEMBER);
-        let awaited = state.direct.as_ref().expect("it is plain").ask(rank_state, parcel);
+        let awaited = state.direct.as_ref().expect("the stream has a direct route").ask(rank_state, parcel);
         if is_time_to_ask {
             self.probe(rank_state, &mut state);
         }

@@ -74,7 +74,7 @@ impl<const D: usize> ParticlesBuilder<D> {
         let ends = from_fn(|axis| match (periodic[axis], open[axis]) {
             (true, _) => AxisKind::Periodic,
             (_, true) => AxisKind::Open,
-            _ => AxisKind::Walls,
+            _ => AxisKind::NonPeriodic,
         });
         let blocks = match &grid {
             Some(grid) => Blocks::of_cells(grid.size(), grid.cuts()),

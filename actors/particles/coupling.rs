@@ -13,7 +13,7 @@ use crate::actors::kernel::Float;
 use crate::base::{Result, error};
 
 /// Maps a position to the surrounding points of a field, among a rank's cells and their halo.
-struct Frame<const D: usize> {
+struct Interpolator<const D: usize> {
     bounds: Bounds<D>,
     cells: [f64; D],
     scale: [f64; D],
@@ -28,7 +28,7 @@ struct Frame<const D: usize> {
     inside: [[f64; 2]; D],
 }
 
-impl<const D: usize> Frame<D>
+impl<const D: usize> Interpolator<D>
 where
     Dim<[usize; D]>: Dimension,
 {
@@ -157,7 +157,12 @@ where
         }
     }
 
-    fn frame<T: Float>(&self, field: &Field<T, D>, within: [f64; D], mirrors: [[bool; 2]; D]) -> Result<Frame<D>> {
+    fn frame<T: Float>(
+        &self,
+        field: &Field<T, D>,
+        within: [f64; D],
+        mirrors: [[bool; 2]; D],
+    ) -> Result<Interpolator<D>> {
         let grid = field.grid();
         let label = &self.row_exchange.label;
         let halo = field.halo();
@@ -173,7 +178,7 @@ where
         let has_cells = !block[0].is_empty();
         let first: [f64; D] = from_fn(|axis| block[axis].start as f64 - halo[axis][0] as f64 + within[axis]);
         let ends = |axis: usize| [-first[axis], blocks.cells()[axis] as f64 - first[axis]];
-        let frame = Frame {
+        let frame = Interpolator {
             bounds: self.space.bounds,
             cells: blocks.cells().map(|cells| cells as f64),
             scale: blocks.scale(&self.space.bounds),

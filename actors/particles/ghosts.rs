@@ -11,7 +11,7 @@ use super::set::Particles;
 use super::shipping::{PeerCount, RowTarget, RowTransfer};
 use super::space::{Split, Zone};
 use crate::actors::device::{Buffer, Merger};
-use crate::actors::geometry::{Bounds, bounds_of, joined};
+use crate::actors::geometry::{Bounds, bounds_of, union_of};
 use crate::actors::kernel::Element;
 use crate::base::{Result, Site, error};
 use crate::remote::{Bulk, Combine};
@@ -34,7 +34,7 @@ impl<const D: usize> Particles<D> {
     pub fn build_ghosts(&mut self, cutoff: f64, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
         let columns = self.columns_to_send(&[columns, &[&self.ids]].concat());
-        self.together(async move |set| {
+        self.guarded(async move |set| {
             let action = format!("builds ghosts of {} within {cutoff:?}", set.row_exchange.label);
             let own = columns.as_ref().map_err(Clone::clone).and_then(|_| set.check_for_ghosts(cutoff));
             let counts = set.find_zones(&action, site, own, cutoff).await.and_then(|()| set.choose_ghosts());
@@ -57,7 +57,7 @@ impl<const D: usize> Particles<D> {
         let site = Location::caller();
         let columns = self.check_ghosts().and_then(|()| self.columns_to_send(columns));
         self.ghosts.is_refreshed = true;
-        self.together(async move |set| set.copy_to_ghosts(site, &columns?).await)
+        self.guarded(async move |set| set.copy_to_ghosts(site, &columns?).await)
     }
 
     /// Merges each ghost's value in a column into its particle's, in an order that depends only on the ghosts. The
@@ -69,7 +69,7 @@ impl<const D: usize> Particles<D> {
         how: impl Merger<T>,
     ) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        self.together(async move |set| {
+        self.guarded(async move |set| {
             let stored = set.check_ghosts().and_then(|()| set.check_own(column))?;
             let mut view = None;
             let values = match column.on_host() {
@@ -77,7 +77,7 @@ impl<const D: usize> Particles<D> {
                     RowTarget::Host(view.insert(column.check_has_ghosts().and_then(|()| column.write_at(site))?))
                 }
                 None => match stored.open(site)? {
-                    OpenColumn::Device(extent) => RowTarget::Device(Buffer::new(extent)),
+                    OpenColumn::Device(raw) => RowTarget::Device(Buffer::new(raw)),
                     _ => unreachable!("it is not on the host"),
                 },
             };
@@ -150,7 +150,7 @@ impl<const D: usize> Particles<D> {
             Split::Curve(_) => Some(gathered[rank][0]).filter(|bounds: &Bounds<D>| bounds[0][0] <= bounds[0][1]),
         };
         let own = own?;
-        let everything = gathered.iter().map(|bounds| bounds[0]).reduce(joined).unwrap_or(space.bounds);
+        let everything = gathered.iter().map(|bounds| bounds[0]).reduce(union_of).unwrap_or(space.bounds);
         self.ghosts.region = region(world.rank()).map(|region| space.covered(&region, &everything, cutoff));
         zones.clear();
         for rank in (0..world.size()).filter(|_| self.table.owned > 0) {

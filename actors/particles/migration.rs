@@ -12,7 +12,7 @@ use super::set::Particles;
 use super::shipping::{PeerCount, RowTransfer};
 use super::space::{AxisKind, Split};
 use crate::actors::device::Rows;
-use crate::actors::geometry::{Bounds, Curve, CurveKey, CutSearch, END, bounds_of, joined};
+use crate::actors::geometry::{Bounds, Curve, CurveKey, CutSearch, END, bounds_of, union_of};
 use crate::base::{ErrorKind, Result, Site, error};
 use crate::remote::Bulk;
 
@@ -67,7 +67,7 @@ impl<const D: usize> Particles<D> {
     #[track_caller]
     pub fn migrate(&mut self) -> impl Future<Output = Result<Departed<D>>> {
         let site = Location::caller();
-        self.together(async move |set| {
+        self.guarded(async move |set| {
             let checked = set.follow(site).await;
             set.move_all(site, checked).await
         })
@@ -81,7 +81,7 @@ impl<const D: usize> Particles<D> {
     #[track_caller]
     pub fn balance(&mut self, weight: impl FnMut(usize) -> f64) -> impl Future<Output = Result<Departed<D>>> {
         let site = Location::caller();
-        self.together(async move |set| {
+        self.guarded(async move |set| {
             let checked = set.follow(site).await;
             set.cut_curve(site, checked, weight).await?;
             set.move_all(site, Ok(())).await
@@ -95,7 +95,7 @@ impl<const D: usize> Particles<D> {
             return checked;
         }
         let own = checked.and_then(|()| Ok(Bulk::from(vec![bounds_of(&self.positions.owned()?)])));
-        let join = |one: Bulk<Bounds<D>>, other: Bulk<_>| vec![joined(one[0], other[0])].into();
+        let join = |one: Bulk<Bounds<D>>, other: Bulk<_>| vec![union_of(one[0], other[0])].into();
         let all = self
             .row_exchange
             .world
@@ -145,7 +145,7 @@ impl<const D: usize> Particles<D> {
             if !(0.0..f64::INFINITY).contains(&weight) {
                 return Err(error!(Invalid, "{label}: the particle with id {id} has a weight of {weight:?}"));
             }
-            keys.extend(self.space.settle(&mut position).then(|| (curve.key(position), weight)));
+            keys.extend(self.space.wrap(&mut position).then(|| (curve.key(position), weight)));
         }
         keys.sort_unstable_by_key(|&(key, _)| key);
         (1..keys.len()).for_each(|place| keys[place].1 += keys[place - 1].1);
@@ -161,7 +161,7 @@ impl<const D: usize> Particles<D> {
         departing.clear();
         for (position, row) in self.positions.write()?.iter_mut().zip(0..) {
             self.row_exchange.world.poll_at(row as usize);
-            match self.space.settle(position).then(|| self.space.owner(*position)) {
+            match self.space.wrap(position).then(|| self.space.owner(*position)) {
                 Some(owner) if owner == rank => staying.push(row),
                 Some(owner) => leaving.push((owner, row)),
                 None => departing.push(row),

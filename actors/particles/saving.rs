@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::columns::ErasedColumn;
-use super::set::{FIRST_GIVEN_ID, Particles};
+use super::set::{FIRST_ASSIGNED_ID, Particles};
 use super::space::AxisKind;
 use crate::base::Result;
 use crate::rank::World;
@@ -44,7 +44,7 @@ impl<const D: usize> Particles<D> {
     /// Replaces the rows with `rows` blank ones. No rank assigns an id below `next_id` from now on.
     pub(crate) fn replace_rows(&mut self, rows: usize, next_id: u64) -> Result<()> {
         self.retain(|_| false)?;
-        self.next_id = next_id.clamp(FIRST_GIVEN_ID, u64::MAX / 4 * 3) + self.row_exchange.world.rank() as u64;
+        self.next_id = next_id.clamp(FIRST_ASSIGNED_ID, u64::MAX / 4 * 3) + self.row_exchange.world.rank() as u64;
         self.table.resize(rows, rows)
     }
 }

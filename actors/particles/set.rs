@@ -18,7 +18,7 @@ use crate::actors::kernel::Element;
 use crate::base::{Result, error};
 
 /// The ids that [`Particles::push`] assigns start here.
-pub(super) const FIRST_GIVEN_ID: u64 = 1 << 62;
+pub(super) const FIRST_ASSIGNED_ID: u64 = 1 << 62;
 
 /// Particles in a box with 1 to 3 axes. Each rank holds those in its own part of the box.
 ///
@@ -117,7 +117,7 @@ impl<const D: usize> Particles<D> {
         let ids = Column::plain(&row_exchange.label, "id", true);
         let mut table = ColumnTable { columns: vec![ids.stored(), positions.stored()], ..ColumnTable::default() };
         table.changed(0, 0);
-        let next_id = FIRST_GIVEN_ID + row_exchange.world.rank() as u64;
+        let next_id = FIRST_ASSIGNED_ID + row_exchange.world.rank() as u64;
         Self {
             name,
             row_exchange,
@@ -204,7 +204,7 @@ impl<const D: usize> Particles<D> {
 
     /// The rank that owns a particle at this position, or `None` if the position is beyond a wall or not finite.
     pub fn owner(&self, mut position: [f64; D]) -> Option<usize> {
-        (position.iter().all(|x| x.is_finite()) && self.space.settle(&mut position)).then(|| self.space.owner(position))
+        (position.iter().all(|x| x.is_finite()) && self.space.wrap(&mut position)).then(|| self.space.owner(position))
     }
 
     /// Adds a particle at any position, and returns its row. The particle gets a globally unique id, from 2⁶² up.
@@ -217,8 +217,8 @@ impl<const D: usize> Particles<D> {
     /// Adds a particle as [`push`](Self::push) does, but with an id of your own, which must be below 2⁶². Keeping such
     /// ids unique is up to you.
     pub fn push_with_id(&mut self, id: u64, position: [f64; D]) -> Result<usize> {
-        if id >= FIRST_GIVEN_ID {
-            return Err(error!(Invalid, "{}: the id {id} is not below {FIRST_GIVEN_ID}", self.row_exchange.label));
+        if id >= FIRST_ASSIGNED_ID {
+            return Err(error!(Invalid, "{}: the id {id} is not below {FIRST_ASSIGNED_ID}", self.row_exchange.label));
         }
         self.push_row(id, position)
     }
@@ -270,11 +270,11 @@ impl<const D: usize> Particles<D> {
     }
 
     pub(super) fn check_finite(&self) -> Result<()> {
-        self.check_positions(|position| position.iter().all(|x| x.is_finite()), "which is no place")
+        self.check_positions(|position| position.iter().all(|x| x.is_finite()), "which is not finite")
     }
 
     /// Runs a collective operation under the cancel guard.
-    pub(super) async fn together<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) async fn guarded<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.row_exchange.cancel_guard.clone().over(work(self)).await
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, clap::Args)]
 pub struct SavingFlags {
     /// Go on from the checkpoint in this folder if it has one, and save one at the end. SIGUSR1, SIGTERM and SIGINT
-    /// then end the run early and well
+    /// then end the run early, without an error
     #[arg(long, value_name = "DIR")]
     pub checkpoint: Option<PathBuf>,
     /// Also save one every N steps
@@ -67,7 +67,7 @@ impl fmt::Debug for Input {
 }
 
 /// Counts the steps of a run across restarts, and saves checkpoints when they are due.
-pub struct Course {
+pub struct StepCounter {
     world: World,
     checkpoints: Option<Checkpoints>,
     every: usize,
@@ -78,7 +78,7 @@ pub struct Course {
     saved: Option<usize>,
 }
 
-impl Course {
+impl StepCounter {
     /// Collective. Restores the state, if there is a checkpoint.
     pub async fn begin(world: &World, flags: &SavingFlags, last: usize, state: State<'_>) -> Result<Self, BoxError> {
         let checkpoints = flags.checkpoint.as_ref().map(|folder| Checkpoints::new(world, folder));

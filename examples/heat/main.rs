@@ -18,7 +18,7 @@ use serde_json::json;
 
 use common::picture::{self, Shades};
 use common::progress::Progress;
-use common::saving::{Course, Input};
+use common::saving::{Input, StepCounter};
 use flags::{Boundary, Flags};
 
 const UPDATES_A_STRIDE: usize = 1 << 28;
@@ -71,9 +71,9 @@ where
         let physics = State::new().field(&u).unchanged("--alpha", flags.alpha).unchanged("--boundary", flags.boundary);
         physics.unchanged("the input", input.clone())
     };
-    let mut course = Course::begin(world, &flags.saving, flags.steps, state()).await?;
+    let mut counter = StepCounter::begin(world, &flags.saving, flags.steps, state()).await?;
     match &flags.init {
-        _ if course.resumed_from.is_some() => {}
+        _ if counter.resumed_from.is_some() => {}
         Some(path) => u.load(path).await?,
         None => u.fill(|cell| hot_balls(cell, size)).await?,
     }
@@ -82,14 +82,14 @@ where
     let cells = size.iter().product::<usize>();
     // A request to stop is noticed only between strides, so their length is limited.
     let longest =
-        if course.is_saving() { (UPDATES_A_STRIDE / cells.div_ceil(world.size())).clamp(1, 1000) } else { usize::MAX };
+        if counter.is_saving() { (UPDATES_A_STRIDE / cells.div_ceil(world.size())).clamp(1, 1000) } else { usize::MAX };
     let start = Instant::now();
     loop {
-        let steps = course.room().min(progress.stride()).min(longest);
+        let steps = counter.room().min(progress.stride()).min(longest);
         grid.iterate(&diffuse, steps).await?;
-        course.advance(steps, state()).await?;
-        progress.reach(course.step as f64 / flags.steps as f64);
-        if course.room() == 0 {
+        counter.advance(steps, state()).await?;
+        progress.reach(counter.step as f64 / flags.steps as f64);
+        if counter.room() == 0 {
             break;
         }
     }
@@ -104,8 +104,8 @@ where
         picture::draw(world, &u, Shades::Heat, path).await?;
     }
     let mean = world.sum(u.owned().await?.iter()).await? / cells as f64;
-    let rate = cells as f64 * course.taken() as f64 / seconds;
-    let steps = course.step;
+    let rate = cells as f64 * counter.taken() as f64 / seconds;
+    let steps = counter.step;
     let ranks = world.size();
     let transport = world.transport();
     let simd = world.simd();
@@ -117,7 +117,7 @@ where
     );
     Ok(flags.common.report(
         world,
-        json!({ "steps": steps, "resumed_from": course.resumed_from, "cell_updates_per_s": rate, "mean": mean }),
+        json!({ "steps": steps, "resumed_from": counter.resumed_from, "cell_updates_per_s": rate, "mean": mean }),
         &summary,
     )?)
 }

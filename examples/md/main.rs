@@ -18,7 +18,7 @@ use ranktor::{BoxError, State, World};
 use serde_json::json;
 
 use common::progress::Progress;
-use common::saving::{Course, Input};
+use common::saving::{Input, StepCounter};
 use flags::Flags;
 use fluid::{Fluid, check_conservation};
 
@@ -55,7 +55,7 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         None => lattice::crystal(world, flags.lattice.get(), flags.cutoff).await?,
     };
     let input = Input::new(world, &flags.saving, flags.data.as_deref(), format!("--lattice {}", flags.lattice)).await?;
-    let mut course = Course::begin(world, &flags.saving, flags.steps, state(&mut fluid, flags, &input)).await?;
+    let mut counter = StepCounter::begin(world, &flags.saving, flags.steps, state(&mut fluid, flags, &input)).await?;
     fluid.find_forces(Some(true)).await?;
     let atoms = world.all_reduce(fluid.atoms.len(), |a, b| a + b).await?;
     let first_energies = fluid.energies(world).await?;
@@ -65,14 +65,14 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
 
     let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
     let start = Instant::now();
-    course.advance(0, state(&mut fluid, flags, &input)).await?;
-    while course.room() > 0 {
-        fluid.step(flags.rebuild_every.map(|every| (course.step + 1) % every == 0)).await?;
-        if course.saves_after(1) {
+    counter.advance(0, state(&mut fluid, flags, &input)).await?;
+    while counter.room() > 0 {
+        fluid.step(flags.rebuild_every.map(|every| (counter.step + 1) % every == 0)).await?;
+        if counter.saves_after(1) {
             check_conservation(first_energies, fluid.energies(world).await?, atoms)?;
         }
-        course.advance(1, state(&mut fluid, flags, &input)).await?;
-        progress.reach(course.step as f64 / flags.steps as f64);
+        counter.advance(1, state(&mut fluid, flags, &input)).await?;
+        progress.reach(counter.step as f64 / flags.steps as f64);
     }
     world.barrier().await?;
     let seconds = start.elapsed().as_secs_f64();
@@ -86,12 +86,12 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     }
     let summary = format!(
         "atoms: {atoms}, steps: {}, ranks: {} ({}, {})\n{seconds:.2} s; for each atom {pe:.5} of potential and {ke:.5} of kinetic energy",
-        course.step,
+        counter.step,
         world.size(),
         world.transport(),
         world.simd()
     );
-    let figures = json!({ "atoms": atoms, "steps": course.step, "resumed_from": course.resumed_from, "pe": pe, "ke": ke, "loop_s": seconds });
+    let figures = json!({ "atoms": atoms, "steps": counter.step, "resumed_from": counter.resumed_from, "pe": pe, "ke": ke, "loop_s": seconds });
     Ok(flags.common.report(world, figures, &summary)?)
 }
 

@@ -39,13 +39,13 @@ impl Kernel<3> for Prepare {
 }
 
 /// Updates the search direction.
-struct Turn {
+struct UpdateDirection {
     r: Field<f64, 3>,
     p: Field<f64, 3>,
     beta: f64,
 }
 
-impl Kernel<3> for Turn {
+impl Kernel<3> for UpdateDirection {
     #[inline(always)]
     fn apply(&self, c: &mut impl Cell<3>) {
         c.set(&self.p, c.get(&self.r, HERE) + self.beta * c.get(&self.p, HERE));
@@ -105,7 +105,7 @@ pub async fn solve(fields: &Fields, tolerance: f64, watch: impl Fn(f64)) -> rank
     }
     grid.apply(&Prepare { scale, ..prepare }).await?;
 
-    let mut turn = Turn { r: r.clone(), p: p.clone(), beta: 0.0 };
+    let mut turn = UpdateDirection { r: r.clone(), p: p.clone(), beta: 0.0 };
     let laplace = Laplace { wall: wall.clone(), p: p.clone(), q: q.clone(), pq: Reduction::new() };
     let u = u.clone();
     let r = r.clone();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// The length of a segment, chosen so that its odd numbers fit in the cache.
-const STRETCH: u64 = 1 << 19;
+const SEGMENT: u64 = 1 << 19;
 
 /// Yields the number of primes in each segment of a range.
 pub struct Sieve {
@@ -22,7 +22,7 @@ impl Iterator for Sieve {
     type Item = u64;
 
     fn next(&mut self) -> Option<u64> {
-        let stretch = self.numbers.start..self.numbers.end.min(self.numbers.start + STRETCH);
+        let stretch = self.numbers.start..self.numbers.end.min(self.numbers.start + SEGMENT);
         self.numbers.start = stretch.end;
         let two = u64::from(stretch.contains(&2));
         (!stretch.is_empty()).then(|| two + odd_primes(stretch, &self.factors).count() as u64)

@@ -9,7 +9,7 @@ use ranktor::BoxError;
 const PIECE: u64 = 256 << 10;
 
 /// The most consecutive bytes with no ASCII white space.
-const STRETCH_LIMIT: u64 = 64 << 20;
+const LONGEST_WORD: u64 = 64 << 20;
 
 /// The words that start after the first ASCII white space from `start` on, and up to the first from `start + PIECE` on.
 /// Such a byte is never part of a longer character, so neighbouring pieces agree on where they meet.
@@ -51,7 +51,7 @@ impl Piece<'_> {
             }
             bytes.extend_from_slice(&ahead[..length]);
             file.consume(length);
-            if bytes.len() as u64 > PIECE + STRETCH_LIMIT {
+            if bytes.len() as u64 > PIECE + LONGEST_WORD {
                 return Err(
                     format!("it has more than 64 MiB with no space or line break, near byte {}", self.start).into()
                 );

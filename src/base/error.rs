@@ -110,7 +110,7 @@ impl Error {
 
     /// Combines two causes of one operation's failure, and keeps the first one's message. Awaiting the result counts as
     /// having received both.
-    pub(crate) fn beside(mut self, other: Self) -> Self {
+    pub(crate) fn combine(mut self, other: Self) -> Self {
         match (&self.0.failure, other.0.failure) {
             (Some(own), Some(other)) if own.is_pending() && !Arc::ptr_eq(own, &other) => other.was_awaited(),
             (_, other) => self.0.failure = other.or(self.0.failure),
@@ -156,7 +156,7 @@ impl Error {
 
     /// Prints why the job ends.
     pub(crate) fn report(&self) {
-        say(self);
+        print_diagnostic(self);
     }
 
     /// Returns the class of this error.
@@ -199,7 +199,7 @@ impl From<actix::MailboxError> for Error {
 }
 
 /// Prints a line to standard error in one write, so that a launcher cannot interleave it with other output.
-pub(crate) fn say(text: impl fmt::Display) {
+pub(crate) fn print_diagnostic(text: impl fmt::Display) {
     let _nowhere_else_to_say_it = std::io::stderr().write_all(format!("ranktor: {text}\n").as_bytes());
 }
 

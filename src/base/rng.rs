@@ -25,7 +25,7 @@ impl SeededRng {
 
     /// Draws a time from a roughly log-uniform distribution: each doubling within the range is about equally likely.
     /// Most times are therefore short, and occasionally a whole exchange of messages overtakes one packet.
-    pub fn mostly_short(&mut self, times: &RangeInclusive<Duration>) -> Duration {
+    pub fn log_uniform(&mut self, times: &RangeInclusive<Duration>) -> Duration {
         let least = nanoseconds(*times.start());
         let most = nanoseconds(*times.end());
         let doubling = 1_u64 << self.among(least.max(1).ilog2().into()..=most.max(1).ilog2().into());

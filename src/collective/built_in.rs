@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::call::{Call, Collective};
 use super::operations::{by_rank, exchange};
-use crate::base::{Rank, Result, Site};
+use crate::base::{ErrorKind, Rank, Result, Site};
 use crate::bridge::Phase;
 use crate::rank::World;
 
@@ -39,7 +39,7 @@ impl World {
     /// Fails the job if the ranks pass different values of `action`. The caller does not wait for the check.
     pub(crate) fn assert_same_call(&self, action: String, site: Site) {
         let check = async |call: &Call| {
-            call.meet(Ok(())).await.inspect_err(|error| call.rank_state().handle.fail(error.clone()))
+            call.barrier(Ok(())).await.inspect_err(|error| call.rank_state().handle.fail(error.clone()))
         };
         drop(Call::at(self, action, site).start(check));
     }
@@ -76,10 +76,12 @@ impl World {
             };
             let incoming = receive(Phase::Down, from).await;
             let accepted = receive(Phase::Up, to).await;
-            let outgoing = own.and_then(|(value, _)| accepted.map(|_| value));
-            // Each direction goes ahead even if the other has failed, since its peer is waiting for it.
-            let failure = outgoing.as_ref().err().or(incoming.as_ref().err()).cloned();
-            let result = transfer(call.id(), outgoing.ok(), incoming.unwrap_or(0)).await;
+            // Each direction goes ahead even if the other has failed, since its peer is waiting for it. A receiver that
+            // has made a different call gets no value, and reports the mismatch itself.
+            let refusal = accepted.as_ref().err().filter(|error| error.kind() != ErrorKind::Mismatch);
+            let failure = own.as_ref().err().or(incoming.as_ref().err()).or(refusal).cloned();
+            let outgoing = own.ok().filter(|_| accepted.is_ok()).map(|(value, _)| value);
+            let result = transfer(call.id(), outgoing, incoming.unwrap_or(0)).await;
             failure.map_or(result, Err)
         })
     }

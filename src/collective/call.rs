@@ -250,7 +250,7 @@ impl Call {
     }
 
     /// Runs a barrier, after which every rank has the first error of any rank.
-    pub async fn meet(&self, own: Result<()>) -> Result<()> {
+    pub async fn barrier(&self, own: Result<()>) -> Result<()> {
         self.merge(own, |(), ()| ()).await
     }
 }

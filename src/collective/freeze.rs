@@ -48,7 +48,7 @@ impl World {
             }
             let rank_state = call.rank_state();
             let frozen = rank_state.bridge().drain.reserve().map(|()| Frozen(rank_state.clone()));
-            call.meet(frozen.as_ref().map(drop).map_err(Clone::clone)).await?;
+            call.barrier(frozen.as_ref().map(drop).map_err(Clone::clone)).await?;
             let mut verdict = rank_state.with_bridge(|Bridge { drain, outbound, inbound, .. }| {
                 drain.begin(outbound, inbound, actors, rank_state.handle.clock.stamp(site))
             });

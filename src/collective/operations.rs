@@ -25,7 +25,7 @@ async fn quiet(call: &Call) -> Result<()> {
             "`quiet` concerns the whole job; call it on every rank, on a `World` that is not split"
         ));
     }
-    call.meet(Ok(())).await?;
+    call.barrier(Ok(())).await?;
     call.when_quiet().await
 }
 
@@ -52,7 +52,7 @@ pub(super) async fn exchange<T: Portable>(
         call.parcel(Phase::Receipt, rank).await?;
     }
     // After this barrier every rank has all its receipts, so every message has arrived.
-    let met = call.meet(posted).await;
+    let met = call.barrier(posted).await;
     let parcels = call.take_parcels();
     met?;
     let mut incoming = Vec::new();
@@ -74,7 +74,7 @@ impl World {
     /// Returns once every rank has called it. Earlier messages may still be in flight; see [`Self::quiet`].
     #[track_caller]
     pub fn barrier(&self) -> Collective<()> {
-        Call::new(self, "calls `barrier`".into()).start(async |call| call.meet(Ok(())).await)
+        Call::new(self, "calls `barrier`".into()).start(async |call| call.barrier(Ok(())).await)
     }
 
     /// Returns the `value` of `root` on every rank. The values of the other ranks are ignored, so they can pass `None`.

@@ -27,7 +27,7 @@ pub(crate) enum Activity {
 }
 
 impl Activity {
-    pub fn word(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         match self {
             Self::Handler => "handler",
             Self::Kernel => "kernel",

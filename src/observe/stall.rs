@@ -6,7 +6,7 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use super::wait::{Relevance, Wait, WaitClock, list_ranks};
-use crate::base::{Rank, Result, error, say};
+use crate::base::{Rank, Result, error, print_diagnostic};
 
 /// A report lists at most this many waits.
 const LINES: usize = 20;
@@ -31,7 +31,7 @@ impl Watchdog {
 
     /// Checks for stalls, `elapsed` after the previous check. `waits` returns the waits that began no later than its
     /// argument.
-    pub fn look(
+    pub fn check(
         self,
         rank: Rank,
         clock: &WaitClock,
@@ -55,7 +55,7 @@ impl Watchdog {
         }
         let due = |wait| milestone(self.warning?, age(wait)).filter(|&time| time + elapsed > age(wait));
         if let Some(time) = waits.iter().filter_map(due).min() {
-            say(format_args!("warning: rank {rank} {}", lines(time)));
+            print_diagnostic(format_args!("warning: rank {rank} {}", lines(time)));
         }
         Ok(())
     }
@@ -107,7 +107,7 @@ mod tests {
         let watchdog = Watchdog { warning: None, timeout: Some(10 * SECOND) };
         let failing_look = |relevance| {
             let clock = WaitClock::default();
-            (1..100).find(|_| watchdog.look(Rank(0), &clock, SECOND, |_| vec![wait("waits", relevance)]).is_err())
+            (1..100).find(|_| watchdog.check(Rank(0), &clock, SECOND, |_| vec![wait("waits", relevance)]).is_err())
         };
         assert_eq!((failing_look(Relevance::Following), failing_look(Relevance::Expected)), (Some(11), None));
     }

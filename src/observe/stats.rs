@@ -71,12 +71,12 @@ impl fmt::Display for Stats {
             rows.sort_by_key(|(_, row)| std::cmp::Reverse((row.nanoseconds.sum, row.count)));
             for (name, Row { count, nanoseconds: Spread { sum, most, rank } }) in rows.iter().take(ROWS) {
                 match activity {
-                    Activity::Send => line(f, [&activity.word(), count, &"", &"", &"", name])?,
-                    _ => line(f, [&activity.word(), count, &time(*sum), &time(*most), &rank.unwrap_or(0), name])?,
+                    Activity::Send => line(f, [&activity.label(), count, &"", &"", &"", name])?,
+                    _ => line(f, [&activity.label(), count, &time(*sum), &time(*most), &rank.unwrap_or(0), name])?,
                 }
             }
             if rows.len() > ROWS {
-                line(f, [&activity.word(), &"", &"", &"", &"", &format_args!("and {} more", rows.len() - ROWS)])?;
+                line(f, [&activity.label(), &"", &"", &"", &"", &format_args!("and {} more", rows.len() - ROWS)])?;
             }
         }
         let Self { messages, bytes, .. } = self;

@@ -69,7 +69,7 @@ impl Recording {
         for span in &self.spans {
             let total = &self.totals[span.name];
             let track = if total.activity == Activity::Wait { threads + wait_tracks.take(span) } else { span.thread };
-            let cat = total.activity.word();
+            let cat = total.activity.label();
             let ts = (span.start - self.origin.0 + self.origin.1).as_nanos() as f64 / 1e3;
             let name = format!("{cat}: {}", total.name);
             let dur = (span.end - span.start).as_nanos() as f64 / 1e3;

@@ -9,7 +9,7 @@ use super::recorder::{Recording, SPAN_LIMIT, SpanTotal};
 use super::stats::Stats;
 use super::traffic::Traffic;
 use super::wait::list_ranks;
-use crate::base::{AtomicFile, Error, Rank, Result, error, say};
+use crate::base::{AtomicFile, Error, Rank, Result, error, print_diagnostic};
 
 /// A rank's recording, in a form that can be sent to another process.
 #[derive(Serialize, Deserialize)]
@@ -78,10 +78,10 @@ impl ReportWriter {
 
     pub fn finish(mut self) -> Result<()> {
         self.write(b"\n]}\n");
-        self.stats.into_iter().for_each(say);
+        self.stats.into_iter().for_each(print_diagnostic);
         if !self.cut_short.is_empty() {
             let ranks = list_ranks(&self.cut_short);
-            say(format_args!(
+            print_diagnostic(format_args!(
                 "warning: the trace has only the first {SPAN_LIMIT} spans of {ranks}; trace a shorter run"
             ));
         }

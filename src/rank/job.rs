@@ -57,7 +57,7 @@ impl Job {
     }
 
     /// Takes the reports of the ranks that have ended, in rank order.
-    pub(crate) fn take_findings(&self) -> impl Iterator<Item = RankReport> + use<> {
+    pub(crate) fn take_reports(&self) -> impl Iterator<Item = RankReport> + use<> {
         let mut recordings = std::mem::take(&mut *lock(&self.recordings));
         recordings.sort_by_key(|recording| recording.rank);
         recordings.into_iter().map(RankReport::from)
@@ -65,7 +65,7 @@ impl Job {
 
     /// Writes the reports of a job whose ranks are all in this process, even if it failed, and returns its outcome.
     pub(crate) fn conclude(&self, mut writer: ReportWriter) -> Result<()> {
-        self.take_findings().for_each(|report| writer.add(report));
+        self.take_reports().for_each(|report| writer.add(report));
         let written = writer.finish();
         self.status.failure().map_or(written, Err)
     }

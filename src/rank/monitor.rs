@@ -10,7 +10,7 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use super::settings::Settings;
-use crate::base::{Result, error, lock, say};
+use crate::base::{Result, error, lock, print_diagnostic};
 use crate::bridge::{ActorId, RankStatus};
 use crate::observe::milestone;
 
@@ -85,7 +85,7 @@ impl Watched {
         }
         let reached = warning.and_then(|first| milestone(first, self.blocked));
         if let Some(time) = reached.filter(|&time| time + PERIOD > self.blocked) {
-            say(format_args!("warning: rank {} {}", status.rank, describe(&status, time)));
+            print_diagnostic(format_args!("warning: rank {} {}", status.rank, describe(&status, time)));
         }
         true
     }

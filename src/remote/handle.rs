@@ -77,7 +77,7 @@ impl Handle {
 
     /// Sends without waiting. Fails if the message cannot be serialised, or the job has ended.
     pub fn do_send<M: RemoteMessage>(&self, to: impl Into<RemoteRecipient<M>>, message: M) -> Result<()> {
-        to.into().target.do_send(Origin::Via(&self.0), &message, Backpressure::GoesOn)
+        to.into().target.do_send(Origin::Via(&self.0), &message, Backpressure::DoesNotWait)
     }
 
     /// Sends if there is credit, and returns the message otherwise.

@@ -38,7 +38,7 @@ impl World {
         Target { address: addr.address, method: UNPUBLISH }.do_send_or_fail(
             Origin::Here,
             &Unpublish,
-            Backpressure::GoesOn,
+            Backpressure::DoesNotWait,
         );
     }
 

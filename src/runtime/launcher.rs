@@ -35,7 +35,7 @@ impl Launcher {
     }
 
     /// Returns whether this process has merely inherited the launcher's variables from a rank that started it.
-    pub fn is_parents(environment: Environment, process: u32) -> bool {
+    pub fn is_inherited(environment: Environment, process: u32) -> bool {
         let Some(claim) = environment(JOINED) else { return false };
         let claimant = claim.split(':').next().and_then(|id| id.parse().ok());
         claimant.is_some_and(|id| id != process && claim == Self::claim(environment, id).1)
@@ -75,9 +75,9 @@ mod tests {
             }
         };
         let claim = Some(Launcher::claim(&environment("first", None), 7).1);
-        assert!(Launcher::is_parents(&environment("first", claim.clone()), 8));
-        assert!(!Launcher::is_parents(&environment("first", claim.clone()), 7));
-        assert!(!Launcher::is_parents(&environment("second", claim), 8));
+        assert!(Launcher::is_inherited(&environment("first", claim.clone()), 8));
+        assert!(!Launcher::is_inherited(&environment("first", claim.clone()), 7));
+        assert!(!Launcher::is_inherited(&environment("second", claim), 8));
     }
 
     #[test]

@@ -20,7 +20,7 @@ pub(super) struct LaunchPlan {
 impl LaunchPlan {
     pub fn new(builder: &RuntimeBuilder) -> Result<Self> {
         install_panic_hook();
-        let is_child = Launcher::is_parents(&variable, std::process::id());
+        let is_child = Launcher::is_inherited(&variable, std::process::id());
         let launcher = Launcher::detect(&variable).filter(|_| !is_child);
         // The parent's job may have been told to use MPI, but a child process cannot join that job.
         let is_inherited =

@@ -90,7 +90,7 @@ impl RankThread {
             actix::spawn(async move {
                 loop {
                     tokio::time::sleep(period).await;
-                    look_for_stalls(&rank_state, period);
+                    check_for_stalls(&rank_state, period);
                 }
             });
         }
@@ -124,11 +124,11 @@ impl RankThread {
     }
 }
 
-pub(super) fn look_for_stalls(rank_state: &RankState, elapsed: Duration) {
+pub(super) fn check_for_stalls(rank_state: &RankState, elapsed: Duration) {
     let handle = &rank_state.handle;
     handle.heartbeat.beat();
     if let Err(stall) =
-        handle.job.settings.watchdog.look(handle.rank, &handle.clock, elapsed, |by| rank_state.bridge().waits(by))
+        handle.job.settings.watchdog.check(handle.rank, &handle.clock, elapsed, |by| rank_state.bridge().waits(by))
     {
         handle.fail(stall);
     }

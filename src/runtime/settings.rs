@@ -36,9 +36,7 @@ impl SimSettings {
         let loss = source.read(builder.loss.clone(), "RANKTOR_LOSE", "a rank and times, such as 3@0ms..20ms", loss)?;
         let delay =
             source.read(builder.delay.clone(), "RANKTOR_DELAY", "times, such as 1us..1ms", times)?.unwrap_or(DELAY);
-        let send_time = source.read(builder.send_time, "RANKTOR_SEND_TIME", "a time, such as 500ns", |text| {
-            humantime::parse_duration(text).ok()
-        })?;
+        let send_time = source.read(builder.send_time, "RANKTOR_SEND_TIME", "a time, such as 500ns", time)?;
         let sending = send_time.map(|time| time..=time);
         let ranges = [Some(&delay), sending.as_ref(), loss.as_ref().map(|(_, times)| times)];
         if let Some(range) = ranges.into_iter().flatten().find(|range| range.is_empty() || *range.end() > 365 * DAY) {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::region::Region;
-use super::{Notice, Tag, TransferId, Transport};
+use super::{Tag, TransferId, Transport, WakeMode};
 use crate::base::Rank;
 
 pub(crate) enum Packet {
@@ -112,9 +112,9 @@ impl<C: Carrier> Local<C> {
         let source = offer.region.start();
         let target = receive.region.start();
         let length = offer.region.len();
-        if let Some(mover) = receive.region.mover.as_ref().or(offer.region.mover.as_ref()) {
+        if let Some(copier) = receive.region.copier.as_ref().or(offer.region.copier.as_ref()) {
             // SAFETY: the regions are kept until the copy has ended.
-            let has_ended = unsafe { mover.start(offer.region.spot(), receive.region.spot(), length) };
+            let has_ended = unsafe { copier.start(offer.region.pointer(), receive.region.pointer(), length) };
             return self.copying.push(GpuCopy { from, offer, receive, has_ended });
         }
         // SAFETY: both regions have this length. By `Region::new`, we have exclusive access to the target and nobody
@@ -194,12 +194,12 @@ impl<C: Carrier> Transport for Local<C> {
         (self.regions_in_flight > 0).then_some(0)
     }
 
-    fn notify(&mut self, waker: &Waker) -> Notice {
+    fn notify(&mut self, waker: &Waker) -> WakeMode {
         if self.frames.is_empty() && self.finished.is_empty() {
             self.carrier.notify(waker);
         } else {
             waker.wake_by_ref();
         }
-        if self.copying.is_empty() { Notice::Wakes } else { Notice::Polled }
+        if self.copying.is_empty() { WakeMode::Wakes } else { WakeMode::Polled }
     }
 }

@@ -1,6 +1,6 @@
 //! Moves bytes between ranks. This layer knows nothing of actors, and uses only `base`.
 //!
-//! Except for `push_through` and `close`, no method of [`Transport`] blocks or reads a clock, so one thread can drive
+//! Except for `flush_blocking` and `close`, no method of [`Transport`] blocks or reads a clock, so one thread can drive
 //! many transports, as the simulator does.
 
 #![allow(unsafe_code)]
@@ -20,6 +20,7 @@ use bytes::Bytes;
 
 use crate::base::Rank;
 pub use host::Host;
+#[cfg(feature = "mpi")]
 pub(crate) use mpi::Session;
 pub(crate) use position::HostPosition;
 pub(crate) use region::{DeviceCopier, Pointer, Region};
@@ -47,7 +48,7 @@ pub(crate) struct TransferId {
 
 /// How the bridge learns that a transport needs attention again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Notice {
+pub(crate) enum WakeMode {
     /// The transport wakes the waker when something arrives or completes.
     Wakes,
     /// The transport has to be polled.
@@ -97,11 +98,11 @@ pub(crate) trait Transport {
     fn transferring(&self) -> Option<usize>;
 
     /// Tells the transport that the progress loop is about to sleep.
-    fn notify(&mut self, waker: &Waker) -> Notice;
+    fn notify(&mut self, waker: &Waker) -> WakeMode;
 
     /// Ensures that the frames to this peer arrive even if this rank stops polling. The call may block, and the peer
     /// has to be polling.
-    fn push_through(&mut self, _to: Rank) {}
+    fn flush_blocking(&mut self, _to: Rank) {}
 
     /// Every rank calls this once the job has ended successfully. The call may wait for the peers.
     fn close(&mut self) {}

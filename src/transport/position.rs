@@ -1,6 +1,6 @@
 //! A rank's position among the ranks of its host.
 
-use crate::base::{Rank, fingerprint};
+use crate::base::Rank;
 
 #[derive(Clone, Copy)]
 pub(crate) struct HostPosition {
@@ -20,5 +20,5 @@ pub(super) fn view_of_gpus(rank: Rank) -> u64 {
     // With GPUs per task, Slurm may hide the other GPUs, so that every rank sees its own as number 0.
     let has_its_own = variable("SLURM_GPUS_PER_TASK").is_some()
         || variable("SLURM_TRES_PER_TASK").is_some_and(|resources| resources.contains("gpu"));
-    fingerprint((variable("CUDA_VISIBLE_DEVICES"), has_its_own.then_some(rank)))
+    crate::base::fingerprint((variable("CUDA_VISIBLE_DEVICES"), has_its_own.then_some(rank)))
 }

@@ -26,7 +26,7 @@ pub(crate) struct Region {
     addresses: Range<usize>,
     _owners: [Arc<dyn Send + Sync>; 2],
     /// `Some` if the bytes are on a GPU.
-    pub(super) mover: Option<Arc<dyn DeviceCopier>>,
+    pub(super) copier: Option<Arc<dyn DeviceCopier>>,
 }
 
 impl Region {
@@ -35,16 +35,16 @@ impl Region {
     /// `memory` keeps the bytes valid. While `access` lives nothing else writes them, and if the region is received
     /// into, nothing else reads them.
     pub unsafe fn new(addresses: Range<usize>, memory: Arc<dyn Send + Sync>, access: Arc<dyn Send + Sync>) -> Self {
-        Self { addresses, _owners: [memory, access], mover: None }
+        Self { addresses, _owners: [memory, access], copier: None }
     }
 
     /// Marks the bytes as GPU memory, for a transport that [accepts](super::Transport::takes_gpu_memory) it.
-    pub fn on_gpu(self, mover: Arc<dyn DeviceCopier>) -> Self {
-        Self { mover: Some(mover), ..self }
+    pub fn on_gpu(self, copier: Arc<dyn DeviceCopier>) -> Self {
+        Self { copier: Some(copier), ..self }
     }
 
-    pub(super) fn spot(&self) -> Pointer {
-        Pointer { address: self.addresses.start, is_on_host: self.mover.is_none() }
+    pub(super) fn pointer(&self) -> Pointer {
+        Pointer { address: self.addresses.start, is_on_host: self.copier.is_none() }
     }
 
     pub(super) fn start(&self) -> *mut u8 {

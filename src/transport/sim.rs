@@ -28,7 +28,7 @@ pub(crate) struct Network {
     pub rng: SeededRng,
     delay: RangeInclusive<Duration>,
     /// While this is set, packets take the shortest delay.
-    pub is_prompt: bool,
+    pub uses_min_delay: bool,
     /// If this is set, a rank sends one packet at a time, and each occupies it for this long plus its transfer time.
     pub send_time: Option<Duration>,
     /// The sender, the receiver and the packet, ordered by arrival time and then by order of posting.
@@ -45,7 +45,7 @@ impl Network {
             now: Duration::ZERO,
             rng,
             delay,
-            is_prompt: false,
+            uses_min_delay: false,
             send_time: None,
             in_flight: BTreeMap::new(),
             posted: 0,
@@ -63,13 +63,13 @@ impl Network {
     }
 
     pub fn delay(&mut self) -> Duration {
-        if self.is_prompt { *self.delay.start() } else { self.rng.mostly_short(&self.delay) }
+        if self.uses_min_delay { *self.delay.start() } else { self.rng.log_uniform(&self.delay) }
     }
 
     /// Draws how long a message waits at its sender. The message then travels with the [shortest
-    /// delay](Self::is_prompt), so its total time has the usual distribution.
+    /// delay](Self::uses_min_delay), so its total time has the usual distribution.
     pub fn postponement(&mut self) -> Duration {
-        self.rng.mostly_short(&self.delay) - *self.delay.start()
+        self.rng.log_uniform(&self.delay) - *self.delay.start()
     }
 
     pub fn next_arrival(&self) -> Option<Duration> {
@@ -152,7 +152,7 @@ mod tests {
         #[test]
         fn a_delay_stays_in_its_range(seed: u64, one in prop_oneof![0..4_u64, any::<u64>()], other in 0..50_u64) {
             let range = Duration::from_nanos(one.min(other))..=Duration::from_nanos(one.max(other));
-            prop_assert!(range.contains(&SeededRng::new(seed).mostly_short(&range)));
+            prop_assert!(range.contains(&SeededRng::new(seed).log_uniform(&range)));
         }
     }
 }

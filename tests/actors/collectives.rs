@@ -92,7 +92,7 @@ fn actors_go_on_while_a_collective_waits_and_a_dropped_one_still_takes_part() {
 fn a_mismatch_of_kind_root_or_type_names_both_call_sites_on_every_rank() {
     on(&[2, 6]).passes(async |world| {
         let odd = world.rank() == world.size() - 1;
-        let one = format!("collectives.rs:{}", line!() + 1);
+        let one = format!("collectives.rs:{}", line!() + 2);
         let other = format!("collectives.rs:{}", line!() + 2);
         let usual = || world.barrier();
         let kind = if odd { world.quiet().await } else { usual().await };

@@ -9,8 +9,8 @@ use crate::kernels::{Affine, add, devices, holding};
 fn running_out_of_memory_fails_every_dependent_and_lists_what_holds_it() {
     on(&[1, 2]).with(|job| job.memory_limit(1 << 20)).passes(async |world| {
         let Some(device) = devices(&world).pop().filter(|_| world.rank() == 0) else { return Ok(()) };
+        let holder = line_after(1);
         let large = device.alloc::<u32>(150_000);
-        let holder = line_after(0);
         let small = holding(&device, &[1; 4]);
         let other = holding(&device, &[1]);
         let more = device.alloc::<u32>(150_000);

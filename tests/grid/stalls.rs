@@ -12,7 +12,7 @@ fn line(world: &World, name: &str) -> ranktor::Result<Field<u8, 1>> {
 
 #[test]
 fn a_save_on_some_ranks_ends_the_job_when_the_others_have_returned() {
-    let words = ["saves field \"u\"", &line_after(4), "rank 1 has returned"];
+    let words = ["saves field \"u\"", &line_after(5), "rank 1 has returned"];
     on(&[2]).fails(ErrorKind::Mismatch, &words, async |world| {
         let u = line(&world, "line")?;
         let folder = tempfile::tempdir()?;

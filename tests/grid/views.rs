@@ -11,19 +11,19 @@ fn an_operation_that_conflicts_with_a_view_names_its_line() {
     on(&[2]).passes(async |world| {
         let u = Grid::builder("line", [10]).build(&world)?.field::<u8>("u").build()?;
         let owned = u.owned().await?;
-        let line = format!("views.rs:{}", line!());
+        let line = format!("views.rs:{}", line!() - 1);
         assert_fails(u.fill(|_| 1).await, ErrorKind::Conflict, &["field \"u\"", &line]);
         assert_fails(u.write().await, ErrorKind::Conflict, &[&line]);
         // The halo is not part of that view, and readers do not conflict.
         u.exchange().await?;
         let with_halo = u.read().await?;
-        let line = format!("views.rs:{}", line!());
+        let line = format!("views.rs:{}", line!() - 1);
         assert_fails(u.exchange().await, ErrorKind::Conflict, &[&line]);
         assert_fails(u.exchange().start().await, ErrorKind::Conflict, &[&line]);
         drop((owned, with_halo));
 
         let writing = u.write().await?;
-        let line = format!("views.rs:{}", line!());
+        let line = format!("views.rs:{}", line!() - 1);
         assert_fails(u.owned().await, ErrorKind::Conflict, &[&line]);
         drop(writing);
         Ok(u.fill(|_| 1).await?)

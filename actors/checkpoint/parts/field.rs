@@ -54,11 +54,11 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
         Box::pin(async move {
             let mut reader =
                 ArrayReader::open(context.checkpoint, &contents.files[0], &ArrayForm::of::<T>(&self.grid().size()))?;
-            self.write_runs(|position, bytes| reader.read_at(position, bytes)).await?;
+            self.fill_runs(|position, bytes| reader.read_at(position, bytes)).await?;
             for slab in self.user_slabs() {
                 let Some(file) = files_of(contents, &slab.name).next() else { continue };
                 let mut reader = ArrayReader::open(context.checkpoint, file, &ArrayForm::of::<T>(&slab.shape))?;
-                self.write_slab(&slab, |position, bytes| reader.read_at(position, bytes)).await?;
+                self.fill_slab(&slab, |position, bytes| reader.read_at(position, bytes)).await?;
             }
             Ok(())
         })

@@ -36,7 +36,7 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
         Ok(match self.values.place_mut() {
             RowTarget::Host(values) => values[..self.ids.len()].to_vec(),
             RowTarget::Device(buffer) => {
-                View::<T, 1>::new(buffer.show(false, None).await?).as_row()[..self.ids.len()].to_vec()
+                View::<T, 1>::new(buffer.host_cells(false, None).await?).as_row()[..self.ids.len()].to_vec()
             }
         })
     }
@@ -133,7 +133,9 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
             let mut view = None::<ViewMut<T, 1>>;
             let rows = match self.values.place_mut() {
                 RowTarget::Host(rows) => rows,
-                RowTarget::Device(buffer) => view.insert(ViewMut::new(buffer.show(true, None).await?)).as_row_mut(),
+                RowTarget::Device(buffer) => {
+                    view.insert(ViewMut::new(buffer.host_cells(true, None).await?)).as_row_mut()
+                }
             };
             rows[..found.len()].copy_from_slice(found);
             Ok(())

@@ -39,7 +39,7 @@ pub(super) trait Part {
     }
 
     /// Whether restoring the part only compares. Such parts are restored before anything is changed.
-    fn is_condition(&self) -> bool {
+    fn only_compares(&self) -> bool {
         false
     }
 

@@ -24,7 +24,7 @@ impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> 
         key("unchanged", &self.name)
     }
 
-    fn is_condition(&self) -> bool {
+    fn only_compares(&self) -> bool {
         true
     }
 

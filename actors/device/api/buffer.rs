@@ -31,18 +31,18 @@ use crate::remote::Bulk;
 /// A buffer implements serde's traits only so that a [kernel](crate::remote_kernel!) can be sent to its device.
 pub struct Buffer<T> {
     id: BufferId,
-    pub(crate) extent: Rc<RawBuffer>,
+    pub(crate) raw: Rc<RawBuffer>,
     element: PhantomData<T>,
 }
 
 impl<T: Element> Buffer<T> {
-    pub(crate) fn new(extent: RawBuffer) -> Self {
-        Self { id: extent.id(), extent: Rc::new(extent), element: PhantomData }
+    pub(crate) fn new(raw: RawBuffer) -> Self {
+        Self { id: raw.id(), raw: Rc::new(raw), element: PhantomData }
     }
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.extent.length
+        self.raw.length
     }
 
     /// Whether the buffer has no elements.
@@ -52,16 +52,16 @@ impl<T: Element> Buffer<T> {
 
     /// The device that holds the buffer.
     pub fn device(&self) -> &Device {
-        self.extent.device()
+        self.raw.device()
     }
 
     /// Writes `data` to the elements from `offset` on.
     #[track_caller]
     pub fn write(&self, offset: usize, data: impl Into<Bulk<T>>) -> Event {
         let data = data.into();
-        let to = RawBuffer::clone(&self.extent);
+        let to = RawBuffer::clone(&self.raw);
         let target = to.locate(offset..offset.saturating_add(data.len()));
-        self.extent.act(target.map(|target| BufferOperation::Write {
+        self.raw.act(target.map(|target| BufferOperation::Write {
             to,
             offset: target.start,
             bytes: Bulk::from_bytes(data.into_bytes()),
@@ -71,71 +71,75 @@ impl<T: Element> Buffer<T> {
     /// Copies some `elements` of a buffer on the same device to the elements from `offset` on.
     #[track_caller]
     pub fn copy_from(&self, offset: usize, from: &Self, elements: impl RangeBounds<usize>) -> Event {
-        self.extent.copy_from(offset, &from.extent, elements)
+        self.raw.copy_from(offset, &from.raw, elements)
     }
 
     /// Sets all elements to zero.
     #[track_caller]
     pub fn clear(&self) -> Event {
-        self.extent.clear(..)
+        self.raw.clear(..)
     }
 
     /// Makes all later operations on this buffer wait for an event, of any device.
     #[track_caller]
     pub fn wait_for(&self, event: &Event) -> Event {
-        BufferOperation::Touch(RawBuffer::clone(&self.extent)).enqueue(self.device(), event, SourceLine::caller())
+        BufferOperation::Touch(RawBuffer::clone(&self.raw)).enqueue(self.device(), event, SourceLine::caller())
     }
 
     /// Reads these elements, as they are after the operations before this call.
     #[track_caller]
     pub fn read(&self, elements: impl RangeBounds<usize>) -> Download<T> {
-        Download { bytes: self.extent.read(self.extent.locate(elements)), element: PhantomData }
+        Download { bytes: self.raw.read(self.raw.locate(elements)), element: PhantomData }
     }
 
     /// Returns a view of the elements, for a loop of your own on the host. The buffer has to be on this rank's device.
     /// On a GPU the view shows a copy.
     #[track_caller]
     pub fn view(&self) -> impl Future<Output = Result<View<T, 1>>> + use<T> {
-        let shown = self.show(false, Some(Location::caller()));
+        let shown = self.host_cells(false, Some(Location::caller()));
         async { shown.await.map(View::new) }
     }
 
     /// Like [`Self::view`], but writable. On a GPU the copy is written back when the view is dropped.
     #[track_caller]
     pub fn view_mut(&self) -> impl Future<Output = Result<ViewMut<T, 1>>> + use<T> {
-        let shown = self.show(true, Some(Location::caller()));
+        let shown = self.host_cells(true, Some(Location::caller()));
         async { shown.await.map(ViewMut::new) }
     }
 
     /// See [`RawBuffer::host_cells`].
-    pub(crate) fn show(&self, writes: bool, view: Option<Site>) -> impl Future<Output = Result<HostCells>> + use<T> {
-        let extent = self.extent.clone();
-        async move { extent.host_cells(size_of::<T>(), writes, view).await }
+    pub(crate) fn host_cells(
+        &self,
+        writes: bool,
+        view: Option<Site>,
+    ) -> impl Future<Output = Result<HostCells>> + use<T> {
+        let raw = self.raw.clone();
+        async move { raw.host_cells(size_of::<T>(), writes, view).await }
     }
 }
 
 impl<T> Clone for Buffer<T> {
     fn clone(&self) -> Self {
-        Self { id: self.id, extent: self.extent.clone(), element: PhantomData }
+        Self { id: self.id, raw: self.raw.clone(), element: PhantomData }
     }
 }
 
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.extent.description().label)
+        f.write_str(&self.raw.description().label)
     }
 }
 
 impl<T> Serialize for Buffer<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.extent.serialize(serializer)
+        self.raw.serialize(serializer)
     }
 }
 
 impl<'de, T: Element> Deserialize<'de> for Buffer<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let extent = Some(RawBuffer::deserialize(deserializer)?).filter(RawBuffer::holds::<T>);
-        extent.map(Self::new).ok_or_else(|| serde::de::Error::custom("the `Buffer` has another type"))
+        let raw = Some(RawBuffer::deserialize(deserializer)?).filter(RawBuffer::holds::<T>);
+        raw.map(Self::new).ok_or_else(|| serde::de::Error::custom("the `Buffer` has another type"))
     }
 }
 
@@ -151,7 +155,7 @@ impl<T> SealedOperand for Buffer<T> {
     }
 
     fn owner(&self) -> Rc<dyn Any> {
-        self.extent.clone()
+        self.raw.clone()
     }
 }
 

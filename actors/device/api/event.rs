@@ -118,7 +118,7 @@ impl Event {
             };
             failures.extend(outcome.err());
         }
-        failures.into_iter().reduce(Error::beside).map_or(Ok(fences), Err)
+        failures.into_iter().reduce(Error::combine).map_or(Ok(fences), Err)
     }
 
     /// Returns the ids by which another rank's server knows this event. Each part that is not that server's own gets a

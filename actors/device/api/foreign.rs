@@ -97,12 +97,12 @@ impl Foreign {
 
     /// Adds a buffer that is only read, as a `const T*`.
     pub fn reads<T: Element>(self, buffer: &Buffer<T>) -> Self {
-        self.with(Argument::Reads(RawBuffer::clone(&buffer.extent)))
+        self.with(Argument::Reads(RawBuffer::clone(&buffer.raw)))
     }
 
     /// Adds a buffer that is read and written, as a `T*`.
     pub fn writes<T: Element>(self, buffer: &Buffer<T>) -> Self {
-        self.with(Argument::Writes(RawBuffer::clone(&buffer.extent)))
+        self.with(Argument::Writes(RawBuffer::clone(&buffer.raw)))
     }
 
     /// Adds all buffers of a workspace, to read and write, as a `void**`. The table lists them in the order in which
@@ -238,7 +238,7 @@ impl RawAccess {
     ///
     /// If the buffer is not listed for this operation.
     pub fn pointer<T: Element>(&self, buffer: &Buffer<T>) -> *mut T {
-        self.find(buffer.extent.id(), buffer)
+        self.find(buffer.raw.id(), buffer)
     }
 
     pub(crate) fn find<T>(&self, store: BufferId, name: &dyn std::fmt::Debug) -> *mut T {

@@ -222,7 +222,8 @@ impl<'de> Deserialize<'de> for RawBuffer {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (key, length) = Deserialize::deserialize(deserializer)?;
         let state = ClientBuffers::buffer(key).filter(|state| length <= state.description.capacity);
-        state.map(|state| Self { state, length })
+        state
+            .map(|state| Self { state, length })
             .ok_or_else(|| serde::de::Error::custom("a `Buffer` can travel only to its own device"))
     }
 }

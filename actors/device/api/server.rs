@@ -13,7 +13,7 @@ use super::launch::LaunchKernel;
 use super::raw_buffer::{Allocate, BufferState, ClientBuffers};
 use crate::actors::device::backend::DeviceInfo;
 use crate::actors::device::local::LocalDevice;
-use crate::base::{Result, say};
+use crate::base::{Result, print_diagnostic};
 use crate::bridge::ActorId;
 use crate::remote::{ActorTask, BuiltIn, Bulk};
 
@@ -59,7 +59,9 @@ impl Handler<Control> for DeviceServer {
                 drop(self.gates.remove(&id).map(|gate| gate.set(outcome.map(|()| Vec::new()))))
             }
             Control::Forget(id) => drop((self.events.remove(&id), self.buffers.0.borrow_mut().remove(&id))),
-            Control::Warn(warning) if self.warnings.insert(warning.clone()) => say(format_args!("warning: {warning}")),
+            Control::Warn(warning) if self.warnings.insert(warning.clone()) => {
+                print_diagnostic(format_args!("warning: {warning}"))
+            }
             Control::Warn(_) => {}
         }
     }

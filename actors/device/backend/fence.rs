@@ -23,7 +23,7 @@ struct Point {
 
 impl Fence {
     /// `stream` is unique in the process, and `number` increases within a stream.
-    pub fn new(stream: u64, number: u64, token: usize) -> Self {
+    pub(super) fn new(stream: u64, number: u64, token: usize) -> Self {
         Self(Arc::new(Point { stream, number, token, outcome: SetOnce::new(), line: OnceLock::new() }))
     }
 
@@ -60,7 +60,7 @@ impl Fence {
         }
     }
 
-    pub fn signal(&self, outcome: Result<()>) {
+    pub(super) fn signal(&self, outcome: Result<()>) {
         let _set_only_here = self.0.outcome.set(outcome);
     }
 

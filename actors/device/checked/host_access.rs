@@ -93,7 +93,10 @@ impl Operation {
         let store = self.store(buffer);
         let (place, shape, element_size) = match (&selection, &store.shape) {
             (Selection::Cells(cells), Some(FieldShape { layout, element_size, .. })) => {
-                assert!(cells.is_empty() || cells.within(&layout.with_halo()) == *cells, "cells beyond the field");
+                assert!(
+                    cells.is_empty() || cells.intersection(&layout.with_halo()) == *cells,
+                    "cells beyond the field"
+                );
                 (layout.place(cells), cells.shape(), *element_size)
             }
             (&Selection::Elements { count, size }, None) => (Strided::packed(0, [1, 1, count]), [1, 1, count], size),

@@ -100,7 +100,7 @@ impl Operation {
     pub fn admit(&mut self, after: Result<Vec<Fence>>) -> Result<()> {
         let uses = || self.grants.iter().map(|grant| &grant.used);
         match (after, self.refusal.clone().map_or_else(|| Use::check_inputs(uses()), Err)) {
-            (Err(of_events), Err(of_inputs)) => return Err(of_events.beside(of_inputs)),
+            (Err(of_events), Err(of_inputs)) => return Err(of_events.combine(of_inputs)),
             (after, inputs) => self.earlier.extend(inputs.and(after)?),
         }
         uses().filter(|used| used.access.reads == Parts::NONE).for_each(|used| used.record(None));

@@ -86,12 +86,13 @@ impl Scratch {
     pub fn lend(&self, rank_state: &RankState) -> impl FnMut(Range<usize>) -> Region {
         assert!(rank_state.handle.is_current());
         let memory = Self::idle(self.mirror.as_ref().unwrap_or(&self.memory));
+        let loans = self.loans.clone();
         let mut end = 0;
         move |bytes| {
             assert!(std::mem::replace(&mut end, bytes.end) <= bytes.start, "messages overlap");
             let start = memory.at(bytes.clone());
             // SAFETY: no other region has these bytes, and no stream is given the memory while `loans` is shared.
-            let region = unsafe { Region::new(start..start + bytes.len(), memory.owner().clone(), self.loans.clone()) };
+            let region = unsafe { Region::new(start..start + bytes.len(), memory.owner().clone(), loans.clone()) };
             self.copier.iter().fold(region, |region, copier| region.on_gpu(copier.clone()))
         }
     }

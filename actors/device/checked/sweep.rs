@@ -34,7 +34,7 @@ impl Operation {
             for (cells, writes) in accesses(traced, &region) {
                 let bytes = in_bytes(origin(traced).at(cells.start()).span(cells.shape()), traced.element_size);
                 check_parts(self.store(traced.buffer), self.allowed(traced.buffer, &bytes, writes), |shape| {
-                    let is_inside = cells.within(&shape.layout.with_halo()) == cells;
+                    let is_inside = cells.intersection(&shape.layout.with_halo()) == cells;
                     if is_inside && shape.element_size == traced.element_size {
                         shape.parts(&cells, writes)
                     } else {
@@ -71,7 +71,7 @@ impl CheckedSweep<'_> {
         if cells.is_empty() {
             return Ok(());
         }
-        assert!(std::ptr::eq(encoder.operation, self.operation) && cells.within(&self.region) == *cells);
+        assert!(std::ptr::eq(encoder.operation, self.operation) && cells.intersection(&self.region) == *cells);
         let operands = &self.operands[(usize::from(self.operation.is_flipped()) + flips) % 2];
         for (traced, placed) in self.trace.operands.iter().zip(operands).filter(|_| self.operation.has_loans()) {
             for (cells, writes) in accesses(traced, cells) {

@@ -32,7 +32,7 @@ impl<T: Element, const D: usize> Field<T, D> {
 
     /// Calls `each` to fill the runs of this rank's cells, in order. Each run comes with its byte offset in the whole
     /// field.
-    pub(crate) async fn write_runs(&self, mut each: impl FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
+    pub(crate) async fn fill_runs(&self, mut each: impl FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
         let mut block = self.cells_to_write().await?;
         for run in runs(&self.state.grid, AxisOrder::ROW_MAJOR) {
             let mut cells = block.slice_mut(s![run.plane, run.row, run.cells]);

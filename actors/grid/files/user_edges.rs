@@ -8,7 +8,7 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use crate::actors::device::{View, ViewMut};
-use crate::actors::geometry::{CellBox, Parts, own_axes};
+use crate::actors::geometry::{CellBox, Parts, user_axes};
 use crate::actors::grid::edge::{AxisBoundary, BoundaryKind, Side};
 use crate::actors::grid::field::Field;
 use crate::actors::kernel::Element;
@@ -54,13 +54,13 @@ impl<T: Element, const D: usize> Field<T, D> {
                 Side::High => ("high", size[axis] as isize..end, end - 1),
             };
             // A wide halo may reach the user edge at the other end through a mirror.
-            let is_users = field.ends[axis]
+            let is_user_edge = field.ends[axis]
                 .resolve(outermost, size[axis])
                 .is_err_and(|end| field.ends[axis].is(BoundaryKind::User, end));
             let all = whole.with(axis, beyond);
             let name = format!("{name}-edge-{}", axis + D - 3);
-            let shape = own_axes::<_, D>(&all.shape()).to_vec();
-            is_users.then(|| Slab { name, shape, own: own.within(&all), all })
+            let shape = user_axes::<_, D>(&all.shape()).to_vec();
+            is_user_edge.then(|| Slab { name, shape, own: own.intersection(&all), all })
         };
         let ends = (3 - D..3).flat_map(|axis| [(axis, Side::Low), (axis, Side::High)]);
         ends.filter(|_| !size.contains(&0)).filter_map(|(axis, side)| slab(axis, side)).collect()
@@ -78,7 +78,7 @@ impl<T: Element, const D: usize> Field<T, D> {
             return Ok(());
         }
         let used = self.state.description.usage(Parts::ALL, Parts::NONE);
-        let cells = View::<T, 3>::new(self.state.show(self.own_cells(slab), used, None).await?);
+        let cells = View::<T, 3>::new(self.state.host_cells(self.own_cells(slab), used, None).await?);
         slab.row_starts().zip(cells.rows()).try_for_each(|(start, row)| {
             let row = row.as_slice().expect("the cells of a row are consecutive");
             each((start * size_of::<T>()) as u64, bytemuck::cast_slice(row))
@@ -86,7 +86,7 @@ impl<T: Element, const D: usize> Field<T, D> {
     }
 
     /// Like [`Self::read_slab`], but `each` fills the rows.
-    pub(crate) async fn write_slab(
+    pub(crate) async fn fill_slab(
         &self,
         slab: &Slab,
         mut each: impl FnMut(u64, &mut [u8]) -> Result<()>,
@@ -95,7 +95,7 @@ impl<T: Element, const D: usize> Field<T, D> {
             return Ok(());
         }
         let used = self.state.description.usage(Parts::NONE, Parts::ALL);
-        let mut cells = ViewMut::<T, 3>::new(self.state.show(self.own_cells(slab), used, None).await?);
+        let mut cells = ViewMut::<T, 3>::new(self.state.host_cells(self.own_cells(slab), used, None).await?);
         slab.row_starts().zip(cells.rows_mut()).try_for_each(|(start, mut row)| {
             let row = row.as_slice_mut().expect("the cells of a row are consecutive");
             each((start * size_of::<T>()) as u64, bytemuck::cast_slice_mut(row))

@@ -88,7 +88,7 @@ impl HaloGeometry<'_> {
         let Some(own) = self.decomposition.coordinates(rank) else { return BoxPlan::default() };
         let layout = self.layout(own);
         let zero = Strided { first: 6, strides: [0; 3] };
-        let halo = self.boxes(own).into_iter().filter(|of| direction_of(of) != [0; 3] && !self.is_users(of));
+        let halo = self.boxes(own).into_iter().filter(|of| direction_of(of) != [0; 3] && !self.is_user_edge(of));
         let fill = |cells: CellBox| BoxCopy { from: zero, to: layout.place(&cells), shape: cells.shape() };
         BoxPlan { fills: halo.map(|segments| fill(cells_of(&segments))).collect(), ..BoxPlan::default() }
     }
@@ -96,7 +96,7 @@ impl HaloGeometry<'_> {
     /// Returns the halo cells beyond user edges, as disjoint boxes.
     pub fn user_cells(&self, rank: Rank) -> Vec<CellBox> {
         let boxes = self.decomposition.coordinates(rank).map(|own| self.boxes(own)).unwrap_or_default();
-        boxes.iter().filter(|segments| self.is_users(segments)).map(cells_of).collect()
+        boxes.iter().filter(|segments| self.is_user_edge(segments)).map(cells_of).collect()
     }
 
     /// Returns the boxes of [`Self::user_cells`] that belong to this block. An exchange reads them, and never writes
@@ -109,10 +109,14 @@ impl HaloGeometry<'_> {
                 source.part == own[axis] && source.first == segments[axis].cells.start
             })
         };
-        self.boxes(own).iter().filter(|segments| self.is_users(segments) && is_own(segments)).map(cells_of).collect()
+        self.boxes(own)
+            .iter()
+            .filter(|segments| self.is_user_edge(segments) && is_own(segments))
+            .map(cells_of)
+            .collect()
     }
 
-    fn is_users(&self, segments: &[Segment; 3]) -> bool {
+    fn is_user_edge(&self, segments: &[Segment; 3]) -> bool {
         (0..3).any(|axis| self.is_beyond_users(axis, &segments[axis]))
     }
 
@@ -202,7 +206,7 @@ impl HaloGeometry<'_> {
 
     fn flat_fills(&self, own: Coordinates) -> Vec<BoxCopy> {
         let is_wanted =
-            |segments: &[Segment; 3]| self.directions.contains(direction_of(segments)) && !self.is_users(segments);
+            |segments: &[Segment; 3]| self.directions.contains(direction_of(segments)) && !self.is_user_edge(segments);
         let layout = self.layout(own);
         let boxes = self.boxes(own).into_iter().filter(is_wanted);
         let last_edge =
@@ -229,7 +233,7 @@ impl HaloGeometry<'_> {
             let segments = self.segments(axis, receiver[axis]).into_iter();
             segments.filter(|segment| segment.source.is_ok_and(|source| source.part == sender[axis])).collect()
         });
-        let piece = |cells: CellBox, sources: [Source; 3], is_users| {
+        let piece = |cells: CellBox, sources: [Source; 3], is_user_edge| {
             let mut from = from_layout.origin.at(sources.map(|source| source.first));
             from.strides = from_fn(|axis| from.strides[axis] * sources[axis].step);
             let copy = BoxCopy { from, to: to_layout.place(&cells), shape: cells.shape() };
@@ -238,19 +242,20 @@ impl HaloGeometry<'_> {
                 let length = copy.shape[axis] as isize;
                 if step > 0 { first..first + length } else { first + 1 - length..first + 1 }
             }));
-            Piece { copy, source, is_direct: self.is_direct(&copy), is_users, layer: 0 }
+            Piece { copy, source, is_direct: self.is_direct(&copy), is_user_edge, layer: 0 }
         };
         let of_owned_cells = product(choices).into_iter().filter(is_wanted).map(|segments| {
             piece(cells_of(&segments), segments.map(|segment| segment.source.expect("it was chosen so")), false)
         });
         let has_user_edge = self.ends.iter().any(|ends| ends.has(BoundaryKind::User));
         let boxes = if has_user_edge { self.boxes(receiver) } else { Vec::new() };
-        let of_users_cells = boxes.into_iter().filter(|of| is_wanted(of) && self.is_users(of)).filter_map(|segments| {
-            let sources = from_fn(|axis| self.users_source(axis, receiver[axis], &segments[axis]));
-            let cells = cells_of(&segments);
-            let is_in_place = sender == receiver && sources.map(|source| source.first) == cells.start();
-            (sources.map(|source| source.part) == sender && !is_in_place).then(|| piece(cells, sources, true))
-        });
+        let of_users_cells =
+            boxes.into_iter().filter(|of| is_wanted(of) && self.is_user_edge(of)).filter_map(|segments| {
+                let sources = from_fn(|axis| self.users_source(axis, receiver[axis], &segments[axis]));
+                let cells = cells_of(&segments);
+                let is_in_place = sender == receiver && sources.map(|source| source.first) == cells.start();
+                (sources.map(|source| source.part) == sender && !is_in_place).then(|| piece(cells, sources, true))
+            });
         of_owned_cells.chain(of_users_cells).collect()
     }
 

@@ -32,7 +32,7 @@ pub(crate) struct Piece {
     /// The piece is contiguous on both ranks, and large enough for a message of its own.
     pub is_direct: bool,
     /// The piece lies beyond a user edge.
-    pub is_users: bool,
+    pub is_user_edge: bool,
     /// Pieces of one layer write different cells. Those that write the same cell do so in the order of their layers.
     pub layer: usize,
 }
@@ -47,7 +47,7 @@ impl BoxPlan {
         let mut sends = self.receives;
         let mut receives = self.sends;
         for pieces in sends.values_mut().chain(receives.values_mut()).chain([&mut own_pieces]) {
-            pieces.retain(|piece| !piece.is_users);
+            pieces.retain(|piece| !piece.is_user_edge);
         }
         for piece in own_pieces.iter_mut().chain(sends.values_mut().chain(receives.values_mut()).flatten()) {
             std::mem::swap(&mut piece.copy.from, &mut piece.copy.to);
@@ -62,7 +62,7 @@ impl BoxPlan {
 fn stack<'a>(pieces: impl Iterator<Item = &'a mut Piece>) {
     let mut earlier: Vec<&Piece> = Vec::new();
     for piece in pieces {
-        let below = earlier.iter().filter(|other| !other.source.within(&piece.source).is_empty());
+        let below = earlier.iter().filter(|other| !other.source.intersection(&piece.source).is_empty());
         piece.layer = below.map(|other| other.layer + 1).max().unwrap_or(0);
         earlier.push(piece);
     }

@@ -52,7 +52,7 @@ impl LatticeSide<'_> {
         let owner = |axis, number: isize| self.decomposition.owner(axis, self.lattice.cell(axis, number as usize));
         let parts =
             from_fn(|axis| (owner(axis, numbers.0[axis].start)..=owner(axis, numbers.0[axis].end - 1)).collect());
-        let blocks = product(parts).into_iter().map(|at| (at, self.numbers(at).within(numbers)));
+        let blocks = product(parts).into_iter().map(|at| (at, self.numbers(at).intersection(numbers)));
         blocks.filter(|(_, shared)| !shared.is_empty()).collect()
     }
 
@@ -71,7 +71,7 @@ pub(crate) fn resplit(from: &LatticeSide, to: &LatticeSide, rank: Rank) -> BoxPl
     let piece = |sender, receiver, numbers: CellBox| {
         let copy =
             BoxCopy { from: from.place(sender, &numbers), to: to.place(receiver, &numbers), shape: numbers.shape() };
-        vec![Piece { copy, source: numbers, is_direct: false, is_users: false, layer: 0 }]
+        vec![Piece { copy, source: numbers, is_direct: false, is_user_edge: false, layer: 0 }]
     };
     let mut plan = BoxPlan::default();
     if let Some(own) = from.decomposition.coordinates(rank) {

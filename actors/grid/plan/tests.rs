@@ -31,9 +31,11 @@ fn resolve(geometry: &HaloGeometry, mut position: [isize; 3]) -> Result<[isize; 
             let side = usize::from(*at >= length);
             *at = match geometry.ends[axis] {
                 AxisBoundary::Periodic => *at + [length, -length][side],
-                AxisBoundary::Walls(walls) if walls[side] == BoundaryKind::Mirror => [-1, 2 * length - 1][side] - *at,
-                AxisBoundary::Walls(walls) if walls[side] == BoundaryKind::User => return Err(UNSET),
-                AxisBoundary::Walls(_) => {
+                AxisBoundary::NonPeriodic(walls) if walls[side] == BoundaryKind::Mirror => {
+                    [-1, 2 * length - 1][side] - *at
+                }
+                AxisBoundary::NonPeriodic(walls) if walls[side] == BoundaryKind::User => return Err(UNSET),
+                AxisBoundary::NonPeriodic(_) => {
                     edge = Some(FIXED[2 * axis + side]);
                     break;
                 }
@@ -211,7 +213,8 @@ type Axis = (usize, Vec<usize>, [usize; 2], AxisBoundary);
 fn axis(longest: usize, widest: usize) -> impl Strategy<Value = Axis> {
     let wall =
         || prop_oneof![4 => Just(BoundaryKind::Fixed), 4 => Just(BoundaryKind::Mirror), 1 => Just(BoundaryKind::User)];
-    let ends = prop_oneof![1 => Just(AxisBoundary::Periodic), 2 => [wall(), wall()].prop_map(AxisBoundary::Walls)];
+    let ends =
+        prop_oneof![1 => Just(AxisBoundary::Periodic), 2 => [wall(), wall()].prop_map(AxisBoundary::NonPeriodic)];
     let parts = (1..=longest, prop::collection::vec(0..100_usize, 0..3), [0..=widest, 0..=widest], ends);
     parts.prop_map(|(length, cuts, halo, ends)| {
         let mut cuts: Vec<_> = cuts.into_iter().map(|cut| cut % (length + 1)).collect();
@@ -260,7 +263,7 @@ proptest! {
         corners in [[-3..8_isize, -3..8, -3..8], [-3..8, -3..8, -3..8]],
     ) {
         let layout = FieldLayout::new(shape, halo).unwrap();
-        let chosen = CellBox(from_fn(|axis| corners[0][axis]..corners[1][axis] + 3)).within(&layout.with_halo());
+        let chosen = CellBox(from_fn(|axis| corners[0][axis]..corners[1][axis] + 3)).intersection(&layout.with_halo());
         let of_cells = Vec::from_iter(cells(&chosen).map(|cell| layout.parts(&CellBox(cell.map(|at| at..at + 1))).0));
         prop_assert!(of_cells.iter().all(|parts| parts.count_ones() == 1));
         prop_assert_eq!(layout.parts(&chosen).0, of_cells.iter().fold(0, |all, parts| all | parts));

@@ -38,10 +38,10 @@ pub(crate) struct StencilPlan {
     pub tiling: Tiling,
     /// A *doubled* field is one that the kernel both writes and reads at an offset, so its next values go to a second
     /// copy. If this is set, the two copies swap after each step, and the cells that no step writes are copied to the
-    /// second once. Otherwise the region is copied back after every step. `carries` has the boxes to copy in either
+    /// second once. Otherwise the region is copied back after every step. `buffer_copies` has the boxes to copy in either
     /// case.
-    pub flips: bool,
-    pub carries: Vec<(Arc<FieldInfo>, Vec<BoxCopy>)>,
+    pub swaps_buffers: bool,
+    pub buffer_copies: Vec<(Arc<FieldInfo>, Vec<BoxCopy>)>,
     pub steps: usize,
     first: SweepOrigin,
     pub site: Site,
@@ -64,11 +64,14 @@ impl StencilPlan {
         let exchanges = [first, exchange(&|traced| traced.is_doubled() && options.steps > 1)];
 
         let block = CellBox::of_shape(grid.block.clone().map(|range| range.len()));
-        let flips = block.count() - region.count() <= region.count().saturating_mul(options.steps);
+        let swaps_buffers = block.count() - region.count() <= region.count().saturating_mul(options.steps);
         let doubled = fields.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_doubled());
-        let carries = doubled.filter_map(|(field, _)| {
-            let cells =
-                if flips { [block.without(&region), field.user_cells()].concat() } else { vec![region.clone()] };
+        let buffer_copies = doubled.filter_map(|(field, _)| {
+            let cells = if swaps_buffers {
+                [block.without(&region), field.user_cells()].concat()
+            } else {
+                vec![region.clone()]
+            };
             let copies = Vec::from_iter(cells.iter().filter(|cells| !cells.is_empty()).map(|cells| BoxCopy {
                 from: field.layout.place(cells),
                 to: field.layout.place(cells),
@@ -77,7 +80,7 @@ impl StencilPlan {
             (!copies.is_empty()).then(|| (field.clone(), copies))
         });
         Ok(Self {
-            carries: carries.collect(),
+            buffer_copies: buffer_copies.collect(),
             tiling: Tiling::new(grid, &trace, &region),
             first: SweepOrigin {
                 index: from_fn(|axis| grid.block[axis].start as i64),
@@ -89,7 +92,7 @@ impl StencilPlan {
             fields,
             exchanges,
             region,
-            flips,
+            swaps_buffers,
         })
     }
 

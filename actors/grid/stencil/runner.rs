@@ -30,16 +30,16 @@ pub(crate) async fn run_steps(
     let Tiling { interior, boundary, .. } = &plan.tiling;
     let boxes = boundary.iter().chain([interior]).cloned().collect();
     let sweep = grid.local_device.naming_holders(operation.prepare_sweep(kernel, plan.region.clone(), boxes)).await?;
-    let mut carries = Vec::new();
-    for (field, copies) in &plan.carries {
+    let mut buffer_copies = Vec::new();
+    for (field, copies) in &plan.buffer_copies {
         let [front, back] = [Endpoint::Front(field.store.id), Endpoint::Back(field.store.id)];
-        let [from, to] = if plan.flips { [front, back] } else { [back, front] };
+        let [from, to] = if plan.swaps_buffers { [front, back] } else { [back, front] };
         let moves =
             Moves::Boxes(copies.iter().map(|&copy| (copy, [0; 2])).collect(), Cells::Copied(field.element_size));
-        carries.push(PreparedCopy::new(operation.backend(), from, to, moves).await?);
+        buffer_copies.push(PreparedCopy::new(operation.backend(), from, to, moves).await?);
     }
-    let mut runner = Runner { grid, operation, plan, sweep, carries, row_ends: Vec::new(), since_yield: 0 };
-    if plan.flips && plan.steps > 0 {
+    let mut runner = Runner { grid, operation, plan, sweep, buffer_copies, row_ends: Vec::new(), since_yield: 0 };
+    if plan.swaps_buffers && plan.steps > 0 {
         runner.carry()?;
     }
     let mut next = 0;
@@ -47,7 +47,7 @@ pub(crate) async fn run_steps(
         // Only the last step's reductions count. That step runs outside any temporal block, so that their rounding does
         // not depend on the cache size.
         let steps = plan.steps - usize::from(!plan.trace.reductions.is_empty());
-        if block.ends_rows() {
+        if block.fills_row_ends() {
             runner.row_ends = row_ends(grid, plan).await?;
         }
         while steps - next > 1 {
@@ -116,7 +116,7 @@ struct Runner<'a> {
     operation: &'a Arc<Operation>,
     plan: &'a StencilPlan,
     sweep: CheckedSweep<'a>,
-    carries: Vec<PreparedCopy>,
+    buffer_copies: Vec<PreparedCopy>,
     /// The halo cells that each tile fills in its own rows, during temporal blocking only. That saves the next exchange
     /// a pass over the whole block.
     row_ends: Vec<RowEnd<'a>>,
@@ -127,9 +127,10 @@ struct Runner<'a> {
 impl Runner<'_> {
     /// Copies cells between the front and the back of each doubled field; see [`StencilPlan::flips`].
     fn carry(&self) -> Result<()> {
-        if !self.carries.is_empty() {
-            self.operation
-                .enqueue(Queue::Compute, &[], |encoder| self.carries.iter().try_for_each(|copy| encoder.run(copy)))?;
+        if !self.buffer_copies.is_empty() {
+            self.operation.enqueue(Queue::Compute, &[], |encoder| {
+                self.buffer_copies.iter().try_for_each(|copy| encoder.run(copy))
+            })?;
         }
         Ok(())
     }
@@ -155,7 +156,7 @@ impl Runner<'_> {
         let shape = self.plan.tiling.tile;
         self.compute(step, &halos, boundary.iter().flat_map(|side| side.clone().tiles(shape)).map(|tile| (0, tile)))
             .await?;
-        if !self.plan.flips {
+        if !self.plan.swaps_buffers {
             return self.carry();
         }
         self.operation.flip();

@@ -95,7 +95,7 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
             folds.iter().zip(lower).zip(higher).map(|((fold, a), b)| fold.combine(a, b)).collect()
         };
         for (reduced, bits) in reductions.iter().zip(reserved.merge(own.await, combine).await?) {
-            reduced.owner.downcast_ref::<Total>().expect("the course has checked it").0.set(bits);
+            reduced.owner.downcast_ref::<Total>().expect("the stencil plan has checked it").0.set(bits);
         }
         Ok(())
     }

@@ -32,7 +32,7 @@ impl Tiling {
             let width = if axis == 2 && reach > 0 { reach.max(NARROWEST_LAYER) } else { reach } as isize;
             inner.0[axis] = width..shape[axis] as isize - width;
         }
-        let interior = region.within(&inner);
+        let interior = region.intersection(&inner);
         let boundary = region.without(&inner);
         if !grid.local_device.backend().properties().blocks_thread {
             return Self {

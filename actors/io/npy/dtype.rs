@@ -38,15 +38,15 @@ impl Dtype {
             bytes.chunks_exact_mut(self.size).for_each(<[u8]>::reverse);
         }
         match (self.kind, self.size) {
-            (TypeChar::Bool, _) => each(bytes, cells, |flag: u8| Real::Recipients((flag != 0).into())),
-            (TypeChar::Int, 1) => each(bytes, cells, whole::<i8>),
-            (TypeChar::Int, 2) => each(bytes, cells, whole::<i16>),
-            (TypeChar::Int, 4) => each(bytes, cells, whole::<i32>),
-            (TypeChar::Int, _) => each(bytes, cells, whole::<i64>),
-            (TypeChar::Uint, 1) => each(bytes, cells, whole::<u8>),
-            (TypeChar::Uint, 2) => each(bytes, cells, whole::<u16>),
-            (TypeChar::Uint, 4) => each(bytes, cells, whole::<u32>),
-            (TypeChar::Uint, _) => each(bytes, cells, whole::<u64>),
+            (TypeChar::Bool, _) => each(bytes, cells, |flag: u8| Real::Integer((flag != 0).into())),
+            (TypeChar::Int, 1) => each(bytes, cells, integer::<i8>),
+            (TypeChar::Int, 2) => each(bytes, cells, integer::<i16>),
+            (TypeChar::Int, 4) => each(bytes, cells, integer::<i32>),
+            (TypeChar::Int, _) => each(bytes, cells, integer::<i64>),
+            (TypeChar::Uint, 1) => each(bytes, cells, integer::<u8>),
+            (TypeChar::Uint, 2) => each(bytes, cells, integer::<u16>),
+            (TypeChar::Uint, 4) => each(bytes, cells, integer::<u32>),
+            (TypeChar::Uint, _) => each(bytes, cells, integer::<u64>),
             (_, 2) => each(bytes, cells, |bits| Real::Float(half::f16::from_bits(bits).into())),
             (_, 4) => each(bytes, cells, |float: f32| Real::Float(float.into())),
             (_, 8) => each(bytes, cells, Real::Float),
@@ -55,8 +55,8 @@ impl Dtype {
     }
 }
 
-fn whole<S: Into<i128>>(number: S) -> Real {
-    Real::Recipients(number.into())
+fn integer<S: Into<i128>>(number: S) -> Real {
+    Real::Integer(number.into())
 }
 
 fn each<S: bytemuck::Pod, T: Number>(
@@ -67,7 +67,7 @@ fn each<S: bytemuck::Pod, T: Number>(
     cells.into_iter().zip(bytes.chunks_exact(size_of::<S>())).try_for_each(|(cell, bytes)| {
         let real = read(bytemuck::pod_read_unaligned(bytes));
         *cell = T::from_real(real).ok_or_else(|| match real {
-            Real::Recipients(whole) => format!("a field of `{}` cannot hold its value {whole}", type_name::<T>()),
+            Real::Integer(integer) => format!("a field of `{}` cannot hold its value {integer}", type_name::<T>()),
             Real::Float(float) => format!("a field of `{}` cannot hold its value {float:?}", type_name::<T>()),
         })?;
         Ok(())

@@ -38,7 +38,7 @@ impl DeviceBuffers {
     fn buffer<T: Element>(&mut self) -> Buffer<T> {
         let buffer = self.buffers.buffer(if self.side { "odd" } else { "even" }, self.all).expect("it has one type");
         if self.valid < self.all {
-            buffer.extent.clear(std::mem::replace(&mut self.valid, self.all)..);
+            buffer.raw.clear(std::mem::replace(&mut self.valid, self.all)..);
         }
         buffer
     }
@@ -68,7 +68,7 @@ impl<T: Element> DeviceColumn<T> {
 
 impl<T: Element> DeviceValues<T> {
     fn extent(&self) -> RawBuffer {
-        RawBuffer::clone(&self.state.borrow_mut().buffer::<T>().extent)
+        RawBuffer::clone(&self.state.borrow_mut().buffer::<T>().raw)
     }
 }
 
@@ -117,13 +117,13 @@ impl<T: Element> ErasedColumn for DeviceValues<T> {
         state.valid = rows;
         state.owned = rows;
         state.all = rows;
-        old.move_rows(&order.rows, &state.buffer::<T>().extent, Slots::packed(size_of::<T>()), RowDirection::Pack);
+        old.move_rows(&order.rows, &state.buffer::<T>().raw, Slots::packed(size_of::<T>()), RowDirection::Pack);
     }
 
     fn take(&self, rows: &Rows) -> TakenValues {
         let values = self.extent();
         let taken = values.device().alloc::<T>(rows.len());
-        values.move_rows(rows, &taken.extent, Slots::packed(size_of::<T>()), RowDirection::Pack);
+        values.move_rows(rows, &taken.raw, Slots::packed(size_of::<T>()), RowDirection::Pack);
         let read = taken.read(..);
         Box::pin(async { Ok(Box::new(read.await?.to_vec()) as _) })
     }

@@ -87,8 +87,8 @@ impl RowExchange {
                 self.exchange_on_host(transfer, size, pack).await.map(ReceivedRows::Host)
             }
             RowSource::Device(values) => {
-                let received = self.on_device.buffer::<u8>("cargo", transfer.to.rows.len() * size)?;
-                self.exchange_on_device(transfer, &[(&values.extent, slots)], Some(&received.extent)).await?;
+                let received = self.on_device.buffer::<u8>("packed rows", transfer.to.rows.len() * size)?;
+                self.exchange_on_device(transfer, &[(&values.raw, slots)], Some(&received.raw)).await?;
                 Ok(ReceivedRows::Device(received))
             }
         }
@@ -236,8 +236,8 @@ impl ReceivedRows<'_> {
             }
             (_, RowTarget::Device(values)) => {
                 values
-                    .extent
-                    .move_rows(rows, &self.upload(&values).extent, slots, RowDirection::Unpack(None))
+                    .raw
+                    .move_rows(rows, &self.upload(&values).raw, slots, RowDirection::Unpack(None))
                     .enqueued()
                     .await
             }
@@ -252,18 +252,20 @@ impl ReceivedRows<'_> {
         let mut view = None;
         let values = match (values, how.on_device()) {
             (RowTarget::Host(values), _) => values,
-            (RowTarget::Device(values), None) => view.insert(ViewMut::new(values.show(true, None).await?)).as_row_mut(),
+            (RowTarget::Device(values), None) => {
+                view.insert(ViewMut::new(values.host_cells(true, None).await?)).as_row_mut()
+            }
             (RowTarget::Device(values), merging) => {
                 return values
-                    .extent
-                    .move_rows(rows, &self.upload(&values).extent, slots, RowDirection::Unpack(merging))
+                    .raw
+                    .move_rows(rows, &self.upload(&values).raw, slots, RowDirection::Unpack(merging))
                     .enqueued()
                     .await;
             }
         };
         let packed = match self {
             Self::Host(packed) => packed,
-            Self::Device(packed) => shown.insert(View::new(packed.show(false, None).await?)).as_row(),
+            Self::Device(packed) => shown.insert(View::new(packed.host_cells(false, None).await?)).as_row(),
         };
         rows.merge(
             values,

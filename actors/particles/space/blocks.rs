@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use crate::actors::geometry::{Bounds, Decomposition, own_axes, three_axes};
+use crate::actors::geometry::{Bounds, Decomposition, three_axes, user_axes};
 use crate::base::Rank;
 
 /// A [`Decomposition`] whose cells fill a box of space.
@@ -33,7 +33,7 @@ impl<const D: usize> Blocks<D> {
 
     #[inline]
     pub fn cells(&self) -> [usize; D] {
-        own_axes(&self.0.size())
+        user_axes(&self.0.size())
     }
 
     /// The number of cells per unit of length, along each axis.
@@ -56,7 +56,7 @@ impl<const D: usize> Blocks<D> {
     /// Returns the bounds of a rank's block, up to rounding, or `None` for a rank with no cells.
     pub fn region(&self, bounds: &Bounds<D>, rank: usize) -> Option<Bounds<D>> {
         self.0.coordinates(Rank(rank))?;
-        let block: [_; D] = own_axes(&self.0.block(Rank(rank)));
+        let block: [_; D] = user_axes(&self.0.block(Rank(rank)));
         Some(from_fn(|axis| {
             let [low, high] = bounds[axis];
             let at = |fraction: f64| low * (1.0 - fraction) + high * fraction;

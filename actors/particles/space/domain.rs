@@ -7,7 +7,7 @@ use crate::actors::geometry::{Bounds, Curve};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum AxisKind {
-    Walls,
+    NonPeriodic,
     Periodic,
     Open,
 }
@@ -47,7 +47,7 @@ impl<const D: usize> Space<D> {
 
     /// Wraps a finite position into the box. Returns false if it is beyond a wall.
     #[inline]
-    pub fn settle(&self, position: &mut [f64; D]) -> bool {
+    pub fn wrap(&self, position: &mut [f64; D]) -> bool {
         let mut is_inside = true;
         for ((x, [low, high]), ends) in position.iter_mut().zip(self.bounds).zip(self.ends) {
             if !(low..high).contains(x) && ends != AxisKind::Open {
@@ -154,7 +154,7 @@ mod tests {
             let face = low + length * (f64::from(boxes) + (part % ranks) as f64 / ranks as f64);
             let start = (0..ulps.abs()).fold(face, |x, _| if ulps < 0 { x.next_down() } else { x.next_up() });
             let mut position = [start];
-            prop_assert!(space.settle(&mut position) && (low..low + length).contains(&position[0]));
+            prop_assert!(space.wrap(&mut position) && (low..low + length).contains(&position[0]));
             let periods = (position[0] - start) / length;
             prop_assert!((periods - periods.round()).abs() < 1e-9);
             let owner = space.owner(position);

@@ -139,8 +139,7 @@ fn a_type_that_refuses_placeholders_or_panics_at_them_comes_back() {
 fn large_bulks_stay_attachments_in_cbor() {
     let numbers = Bulk::from(vec![7_u32; 5000]);
     let bytes = Bulk::from(vec![1_u8; 5001]);
-    let value =
-        vec![Untagged::Both(numbers.clone(), bytes), Untagged::Data { bulk: numbers.slice(1..), wanted: true }];
+    let value = vec![Untagged::Both(numbers.clone(), bytes), Untagged::Data { bulk: numbers.slice(1..), wanted: true }];
     assert_eq!(Parcel::of(&value).unwrap().attachments.len(), 3);
     assert!(!takes_bincode(value));
 }

@@ -2,7 +2,7 @@
 //!
 //! A *flow* is the messages from one rank to one actor. Its *window* is the sender's credit, plus the bytes that are in
 //! flight or unhandled, plus those that are *owed*: handled, but not yet granted back. Every window starts at
-//! [`FLOOR`], which needs no control message from the receiver. Once a quarter of the window is owed, the receiver
+//! [`MIN_WINDOW`], which needs no control message from the receiver. Once a quarter of the window is owed, the receiver
 //! *grants* it back. Each grant also doubles the window, up to [`LARGEST`], as far as the rank's pool allows. When the
 //! pool runs low, the receiver sends idle flows a *recall*, and their senders *release* their credit above the floor.
 //!
@@ -17,7 +17,7 @@ use crate::base::Rank;
 use crate::bridge::address::{ActorId, FlowId};
 
 /// The initial and smallest window of a flow, in bytes.
-pub(crate) const FLOOR: u64 = 32 << 10;
+pub(crate) const MIN_WINDOW: u64 = 32 << 10;
 const LARGEST: u64 = 1 << 20;
 /// The bytes that all windows of a rank together may have above their floors.
 pub(crate) const POOL: u64 = 64 << 20;
@@ -76,7 +76,7 @@ impl Credits {
         self.free -= drawn;
         window.size += drawn;
         controls.push((flow, CreditMessage::Grant(std::mem::take(&mut window.owed) + drawn)));
-        if window.size > FLOOR {
+        if window.size > MIN_WINDOW {
             self.drawing.insert(flow, true);
         }
         if drawn < wanted {
@@ -89,7 +89,7 @@ impl Credits {
 
     #[cold]
     fn open(&mut self, flow: FlowId, cost: u64, controls: &mut Vec<(FlowId, CreditMessage)>) {
-        self.windows.insert(flow, Window { size: FLOOR, owed: 0 });
+        self.windows.insert(flow, Window { size: MIN_WINDOW, owed: 0 });
         self.senders.entry(flow.actor).or_default().push(flow.sender);
         self.handled(flow, cost, controls);
         controls.push((flow, CreditMessage::Opened));
@@ -99,7 +99,7 @@ impl Credits {
     pub fn close(&mut self, actor: ActorId) -> Vec<Rank> {
         let senders = self.senders.remove(&actor).unwrap_or_default();
         for flow in senders.iter().map(|&sender| FlowId { sender, actor }) {
-            self.free += self.windows.remove(&flow).map_or(0, |window| window.size - FLOOR);
+            self.free += self.windows.remove(&flow).map_or(0, |window| window.size - MIN_WINDOW);
             self.drawing.remove(&flow);
         }
         senders
@@ -121,11 +121,11 @@ impl Credits {
         window.size -= amount;
         self.free += amount;
         // The bytes that are owed are still part of the window, so they return to the pool too.
-        let returned = window.owed.min(window.size - FLOOR);
+        let returned = window.owed.min(window.size - MIN_WINDOW);
         window.owed -= returned;
         window.size -= returned;
         self.free += returned;
-        if window.size > FLOOR {
+        if window.size > MIN_WINDOW {
             self.drawing.insert(flow, false);
         }
         self.handled(flow, 0, controls);
@@ -175,7 +175,7 @@ mod tests {
             let mut controls = Vec::new();
             match action {
                 0 => {
-                    let cost = sender.unsent.pop_front_if(|_| sender.spent < FLOOR as i64)?;
+                    let cost = sender.unsent.pop_front_if(|_| sender.spent < MIN_WINDOW as i64)?;
                     sender.spent += cost as i64;
                     sender.up.push_back(Up::Message(cost));
                 }
@@ -216,10 +216,10 @@ mod tests {
             costs.iter().for_each(|&(index, cost)| model.senders[index].unsent.push_back(cost));
             for (index, action) in steps {
                 model.step(index, action);
-                let drawn: u64 = model.credits.windows.values().map(|window| window.size - FLOOR).sum();
+                let drawn: u64 = model.credits.windows.values().map(|window| window.size - MIN_WINDOW).sum();
                 prop_assert_eq!(drawn + model.credits.free, pool);
                 let before_last: u64 = model.senders[index].inbox.iter().rev().skip(1).sum();
-                prop_assert!(before_last < LARGEST.min(FLOOR + pool));
+                prop_assert!(before_last < LARGEST.min(MIN_WINDOW + pool));
             }
             model.settle();
             prop_assert!(model.senders.iter().all(|sender| sender.unsent.is_empty() && sender.inbox.is_empty()));
@@ -236,6 +236,6 @@ mod tests {
             model.settle();
         }
         assert_eq!(model.credits.windows[&flow(40)].size, LARGEST);
-        assert_eq!(model.credits.windows[&flow(0)].size, FLOOR);
+        assert_eq!(model.credits.windows[&flow(0)].size, MIN_WINDOW);
     }
 }

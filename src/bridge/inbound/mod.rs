@@ -7,6 +7,6 @@ mod receiver;
 
 pub use actor_types::Combiner;
 pub(crate) use actor_types::{ActorType, ActorTypes};
-pub(crate) use credits::FLOOR;
+pub(crate) use credits::MIN_WINDOW;
 pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
 pub(crate) use receiver::{Inbound, Receiver};

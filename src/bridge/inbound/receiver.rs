@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::actor_types::ActorType;
 use super::credits::{CreditMessage, Credits, POOL};
 use super::inbox::Inbox;
-use crate::base::{Error, HandlerNames, Result, error, lock, say};
+use crate::base::{Error, HandlerNames, Result, error, lock, print_diagnostic};
 use crate::bridge::address::{ActorId, Address, FlowId};
 use crate::bridge::codec::{Attachments, records};
 use crate::bridge::names::NameRegistry;
@@ -249,7 +249,7 @@ impl Inbound {
         if *total == 0 {
             let rank = self.status.rank;
             let (actor, message) = names;
-            say(format_args!(
+            print_diagnostic(format_args!(
                 "warning: rank {rank} has lost a `{message}` for a `{actor}` that had stopped; later ones are only \
                  counted, in `World::lost_messages`"
             ));

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::base::{Error, Result, Site};
 use crate::bridge::address::RequestId;
 use crate::bridge::codec::{BATCH, Parcel};
-use crate::bridge::inbound::FLOOR;
+use crate::bridge::inbound::MIN_WINDOW;
 use crate::bridge::status::RankStatus;
 use crate::observe::Stamp;
 
@@ -23,14 +23,14 @@ pub(crate) enum Backpressure {
     /// The caller waits. The queue limit applies only once callers have given up waiting.
     Waits,
     /// The caller does not wait. Nothing slows it, so the queue limit applies.
-    GoesOn,
+    DoesNotWait,
     /// The message is ranktor's own, is bounded in some other way, and must not be refused.
     Unlimited,
 }
 
 /// A caller that waits for a flow to send its backlog, get credit, or close.
 pub(crate) struct Waiter {
-    tell: oneshot::Sender<Result<()>>,
+    notify: oneshot::Sender<Result<()>>,
     pub stamp: Stamp,
 }
 
@@ -39,16 +39,16 @@ pub(crate) type WaitOutcome = oneshot::Receiver<Result<()>>;
 
 impl Waiter {
     pub fn new(status: &RankStatus, site: Site) -> (Self, WaitOutcome) {
-        let (tell, outcome) = oneshot::channel();
-        (Self { tell, stamp: status.clock.stamp(site) }, outcome)
+        let (notify, outcome) = oneshot::channel();
+        (Self { notify, stamp: status.clock.stamp(site) }, outcome)
     }
 
-    pub fn tell(self, outcome: Result<()>) {
-        let _may_have_left = self.tell.send(outcome);
+    pub fn notify(self, outcome: Result<()>) {
+        let _may_have_left = self.notify.send(outcome);
     }
 
     pub fn has_left(&self) -> bool {
-        self.tell.is_closed()
+        self.notify.is_closed()
     }
 }
 
@@ -85,7 +85,7 @@ pub(crate) struct Flow {
 impl Default for Flow {
     fn default() -> Self {
         Self {
-            credit: FLOOR as i64,
+            credit: MIN_WINDOW as i64,
             backlog: Default::default(),
             unawaited: 0,
             largest: 0,
@@ -151,7 +151,7 @@ impl Flow {
         batch.messages.record.extend_from_slice(&parcel.record);
         batch.messages.attachments.append(parcel.attachments.take());
         batch.cost += cost;
-        if backpressure == Backpressure::GoesOn {
+        if backpressure == Backpressure::DoesNotWait {
             batch.unawaited += cost;
             self.unawaited += cost;
             self.largest = self.largest.max(cost);
@@ -184,7 +184,7 @@ impl Flow {
     pub fn after_backlog(&mut self, waiter: Waiter) {
         match self.backlog.back_mut() {
             Some(batch) => batch.waiters.push(waiter),
-            None => waiter.tell(Ok(())),
+            None => waiter.notify(Ok(())),
         }
     }
 
@@ -193,7 +193,7 @@ impl Flow {
     }
 
     /// Notifies `waiter` when the flow has credit.
-    pub fn when_roomy(&mut self, waiter: Waiter) {
+    pub fn when_has_credit(&mut self, waiter: Waiter) {
         enlist(&mut self.wanting_room, waiter);
         self.grant(0, |_| {});
     }
@@ -211,8 +211,8 @@ impl Flow {
             unsent(&batch.messages);
             self.wanting_room.append(&mut batch.waiters);
         }
-        self.wanting_room.into_iter().for_each(|waiter| waiter.tell(Err(error.clone())));
-        tell(&mut self.watchers);
+        self.wanting_room.into_iter().for_each(|waiter| waiter.notify(Err(error.clone())));
+        notify(&mut self.watchers);
     }
 
     pub fn wanting_credit(&self) -> impl Iterator<Item = &Waiter> {
@@ -228,19 +228,19 @@ impl Flow {
         while self.has_room() {
             let Some(mut batch) = self.backlog.pop_front() else {
                 self.largest = 0;
-                return tell(&mut self.wanting_room);
+                return notify(&mut self.wanting_room);
             };
             self.spend(batch.cost);
             self.unawaited -= batch.unawaited;
             self.awaited -= batch.awaited;
             send(&mut batch.messages);
-            tell(&mut batch.waiters);
+            notify(&mut batch.waiters);
         }
     }
 
-    /// Gives up the credit above [`FLOOR`], and returns that amount.
+    /// Gives up the credit above [`MIN_WINDOW`], and returns that amount.
     pub fn release(&mut self) -> u64 {
-        let spare = (self.credit - FLOOR as i64).max(0) as u64;
+        let spare = (self.credit - MIN_WINDOW as i64).max(0) as u64;
         self.spend(spare);
         spare
     }
@@ -256,6 +256,6 @@ fn enlist(waiters: &mut Vec<Waiter>, waiter: Waiter) {
     waiters.push(waiter);
 }
 
-fn tell(waiters: &mut Vec<Waiter>) {
-    waiters.drain(..).for_each(|waiter| waiter.tell(Ok(())));
+fn notify(waiters: &mut Vec<Waiter>) {
+    waiters.drain(..).for_each(|waiter| waiter.notify(Ok(())));
 }

@@ -11,7 +11,7 @@ use super::requests::Outgoing;
 use super::sender::Outbound;
 use crate::base::{Result, RunningCode, SeededRng};
 use crate::bridge::address::{ActorId, Address};
-use crate::bridge::inbound::FLOOR;
+use crate::bridge::inbound::MIN_WINDOW;
 use crate::bridge::status::RankStatus;
 
 /// The simulator holds back one in this many messages.
@@ -79,10 +79,10 @@ impl Gate {
         self.rng.is_some()
     }
 
-    /// Whether at least [`FLOOR`] bytes are held for this actor. A sender that can wait then does, as it would for
+    /// Whether at least [`MIN_WINDOW`] bytes are held for this actor. A sender that can wait then does, as it would for
     /// credit.
     pub fn is_full(&self, to: Address) -> bool {
-        self.held.get(&OrderedQueue::To(to)).is_some_and(|held| held.bytes >= FLOOR)
+        self.held.get(&OrderedQueue::To(to)).is_some_and(|held| held.bytes >= MIN_WINDOW)
     }
 
     /// Whether the simulator holds back the next message of this queue.
@@ -110,14 +110,14 @@ impl Gate {
 
     /// Like [`Self::hold`], for a message that counts against the queue limit.
     pub fn hold_message(&mut self, outbound: &Outbound, message: Outgoing, cost: u64, release: Release) -> Result<()> {
-        let limit = outbound.port.status.bridge_settings.queue_limit.max(FLOOR);
+        let limit = outbound.port.status.bridge_settings.queue_limit.max(MIN_WINDOW);
         let held = self.held.entry(OrderedQueue::To(message.to)).or_default();
-        if held.bytes > limit && message.backpressure == Backpressure::GoesOn {
+        if held.bytes > limit && message.backpressure == Backpressure::DoesNotWait {
             return Err(outbound.overflow(message));
         }
         held.bytes += cost.min(limit);
         held.releases.push(release);
-        if held.bytes >= FLOOR {
+        if held.bytes >= MIN_WINDOW {
             outbound.port.status.note_room(message.to, false);
         }
         Ok(())

@@ -99,7 +99,7 @@ impl Outbound {
         let limit = self.port.status.bridge_settings.queue_limit;
         let flow = self.flows.get_or_default(message.to);
         let is_over = match message.backpressure {
-            Backpressure::GoesOn => flow.excess() > limit,
+            Backpressure::DoesNotWait => flow.excess() > limit,
             Backpressure::Waits => flow.is_abandoned(limit, |request| self.requests.is_abandoned(request)),
             Backpressure::Unlimited => false,
         };
@@ -114,7 +114,7 @@ impl Outbound {
         let limit = ByteSize(self.port.status.bridge_settings.queue_limit);
         let receiver = self.describe(to);
         match backpressure {
-            Backpressure::GoesOn => error!(
+            Backpressure::DoesNotWait => error!(
                 Limit,
                 "`do_send` has queued more than {limit} of `{type_name}` and other messages for {receiver}, which does \
                  not keep up; use `feed` or `send`, which wait, or raise RANKTOR_QUEUE_LIMIT"
@@ -170,13 +170,13 @@ impl Outbound {
     }
 
     /// Notifies `waiter` when the flow to this actor has credit.
-    pub fn when_roomy(&mut self, to: Address, waiter: Waiter) -> Result<()> {
-        self.enlist(to, waiter, Flow::when_roomy)
+    pub fn when_has_credit(&mut self, to: Address, waiter: Waiter) -> Result<()> {
+        self.enlist(to, waiter, Flow::when_has_credit)
     }
 
     fn enlist(&mut self, to: Address, waiter: Waiter, queue: fn(&mut Flow, Waiter)) -> Result<()> {
         match self.has_stopped(to) {
-            true => waiter.tell(Err(self.undelivered(to))),
+            true => waiter.notify(Err(self.undelivered(to))),
             false => queue(self.flow(to)?, waiter),
         }
         Ok(())
@@ -185,7 +185,7 @@ impl Outbound {
     /// Notifies `waiter` when this actor has stopped.
     pub fn when_stopped(&mut self, to: Address, waiter: Waiter) -> Result<()> {
         if self.has_stopped(to) {
-            waiter.tell(Ok(()));
+            waiter.notify(Ok(()));
         } else if self.flow(to)?.when_closed(waiter) {
             self.port.send_control(to.rank(), PieceKind::Watch, to.actor.0, &());
         }

@@ -17,7 +17,7 @@ use super::backoff::{Situation, polls_after, should_rest, sleep_after};
 use super::contention::Contention;
 use crate::bridge::state::Bridge;
 use crate::bridge::status::RankStatus;
-use crate::transport::Notice;
+use crate::transport::WakeMode;
 
 const TIMER_STEP: Duration = Duration::from_millis(1);
 
@@ -160,7 +160,7 @@ impl Progress {
         if !should_rest(idle, situation) {
             return false;
         }
-        if bridge.port().links.transport().notify(cx.waker()) == Notice::Polled || is_computing {
+        if bridge.port().links.transport().notify(cx.waker()) == WakeMode::Polled || is_computing {
             let sleep = sleep_after(idle, situation);
             self.state.nap.set((sleep < TIMER_STEP).then_some(sleep));
             if self.timer.is_elapsed() || self.timer.deadline() > now + sleep + TIMER_STEP {

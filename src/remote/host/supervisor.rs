@@ -8,7 +8,7 @@ use std::task::Waker;
 use actix::Context;
 
 use super::instance::{Instance, Intake, MessageSource, instance};
-use crate::base::{Error, contain, say};
+use crate::base::{Error, contain, print_diagnostic};
 use crate::bridge::RankStatus;
 use crate::remote::traits::Remote;
 
@@ -68,7 +68,7 @@ impl<S: MessageSource> Supervisor<S> {
         if self.start_panics == MAX_START_PANICS {
             status.fail(panic.and(format_args!("; `{name}` did so {MAX_START_PANICS} times in a row as it started")));
         } else if !intake.is_unpublished.get() {
-            say(format_args!("warning: {panic}; a new `{name}` takes its place"));
+            print_diagnostic(format_args!("warning: {panic}; a new `{name}` takes its place"));
             self.last_panic.replace(Some(panic));
             *slot = Some(self.make(intake));
             waker.wake_by_ref();

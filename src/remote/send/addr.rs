@@ -94,7 +94,7 @@ impl<A> RemoteAddr<A> {
     /// Waits until there is credit.
     #[track_caller]
     pub fn ready(&self) -> Credit {
-        Origin::Here.wait(self.address, Outbound::when_roomy)
+        Origin::Here.wait(self.address, Outbound::when_has_credit)
     }
 
     /// Waits until the actor has stopped or is [unpublished](crate::World::unpublish). A restart is neither.
@@ -179,7 +179,7 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// See [`RemoteAddr::do_send`].
     #[inline]
     pub fn do_send(&self, message: M) {
-        self.target.do_send_or_fail(Origin::Here, &message, Backpressure::GoesOn);
+        self.target.do_send_or_fail(Origin::Here, &message, Backpressure::DoesNotWait);
     }
 
     /// See [`RemoteAddr::try_send`].
@@ -203,7 +203,7 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// See [`RemoteAddr::ready`].
     #[track_caller]
     pub fn ready(&self) -> Credit {
-        Origin::Here.wait(self.target.address, Outbound::when_roomy)
+        Origin::Here.wait(self.target.address, Outbound::when_has_credit)
     }
 
     /// See [`RemoteAddr::stopped`].

@@ -128,7 +128,7 @@ impl Target {
         };
         match room {
             Some(true) => {
-                self.do_send_or_fail(origin, &message, Backpressure::GoesOn);
+                self.do_send_or_fail(origin, &message, Backpressure::DoesNotWait);
                 Ok(())
             }
             Some(false) => Err(SendError::Full(message)),
@@ -263,7 +263,7 @@ fn feed_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>, site: Site
     let feed = move |outbound: &mut Outbound, parcel: &mut Parcel| match outbound.send(message, parcel) {
         Ok(false) => outbound.after_backlog(message.to, waiter),
         outcome => {
-            waiter.tell(outcome.map(drop));
+            waiter.notify(outcome.map(drop));
             Ok(())
         }
     };

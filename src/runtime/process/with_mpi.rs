@@ -41,7 +41,7 @@ impl Process {
             session.check_builds().and_then(|()| (session.rank == Rank::ROOT).then(|| settings.writer()).transpose());
         let writer = writer.unwrap_or_else(|error| session.abort(&error.on_rank(session.rank.0), || ()));
         let own = serde_json::to_vec(&(&settings.trace, settings.stats, SystemTime::now())).expect("the path is text");
-        let decision: Decision = serde_json::from_slice(&session.broadcast(own)).expect("all run one build");
+        let decision: Decision = serde_json::from_slice(&session.broadcast(own)).expect("all ranks run the same build");
         settings.trace = decision.0;
         settings.stats = decision.1;
         let (host, place) = session.survey_host(settings.shared_memory);
@@ -78,7 +78,7 @@ impl Process {
             // The other ranks are about to be killed, so only this one's recording can be kept.
             self.session.abort(&error, || drop(job.settings.writer().and_then(|writer| job.conclude(writer))));
         }
-        for own in job.take_findings() {
+        for own in job.take_reports() {
             let Some(writer) = &mut self.writer else {
                 self.session.send_to_root(&serde_json::to_vec(&own).expect("findings are plain data"));
                 self.session.send_to_root(&own.events);
@@ -87,7 +87,7 @@ impl Process {
             writer.add(own);
             for rank in (1..self.session.size).map(Rank) {
                 let mut report: RankReport =
-                    serde_json::from_slice(&self.session.receive(rank)).expect("all run one build");
+                    serde_json::from_slice(&self.session.receive(rank)).expect("all ranks run the same build");
                 report.events = self.session.receive(rank);
                 writer.add(report);
             }

@@ -29,9 +29,7 @@ enum ExecutorState {
     /// No rank runs, and tokio advances the clock from timer to timer, up to the given instant.
     Interval(Waker, Option<Instant>),
     /// The park hook has ended the slice or the interval.
-    Over {
-        has_more: bool,
-    },
+    Over { has_more: bool },
 }
 
 /// The state that the park hook shares with the executor, and with the thread that waits for the job.
@@ -115,7 +113,7 @@ impl Executor {
 
     /// Gives a rank one time slice, which lasts until it has nothing to run, or for `rounds` of tokio's rounds of 61
     /// tasks.
-    pub fn turn(&self, rank_thread: &RankThread, rounds: u64) -> SliceEnd {
+    pub fn run_slice(&self, rank_thread: &RankThread, rounds: u64) -> SliceEnd {
         let mut begun = 0;
         rank_thread.block_on(poll_fn(|cx| {
             let state = &mut *lock(&self.park_hook.state);

@@ -19,7 +19,7 @@ use crate::base::{Place, Rank, Result, error, fingerprint};
 use crate::bridge::OrderedQueue;
 use crate::observe::describe_job;
 use crate::rank::Job;
-use crate::runtime::rank_thread::{Main, RankResult, RankThread, look_for_stalls, on_own_thread, serve};
+use crate::runtime::rank_thread::{Main, RankResult, RankThread, check_for_stalls, on_own_thread, serve};
 use crate::transport::Network;
 
 /// How long the other ranks go on after one is lost.
@@ -200,7 +200,7 @@ impl Scheduler {
         self.executor.advance_to(self.now());
         let Some(simulated) = &mut self.ranks[rank.0] else { return };
         simulated.is_scheduled = false;
-        let slice = self.executor.turn(&simulated.rank_thread, rounds);
+        let slice = self.executor.run_slice(&simulated.rank_thread, rounds);
         simulated.busy = if slice.has_more { simulated.busy.saturating_add(1) } else { 0 };
         self.may_be_woken |= slice.may_have_woken;
         for queue in simulated.rank_thread.rank_state.bridge().drain.gate.take_postponed() {
@@ -223,13 +223,13 @@ impl Scheduler {
         self.executor.advance_to(self.now());
         let Some(SimulatedRank { rank_thread, .. }) = &self.ranks[rank.0] else { return };
         rank_thread.block_on(async {
-            self.network.borrow_mut().is_prompt = true;
+            self.network.borrow_mut().uses_min_delay = true;
             let bridge = &mut *rank_thread.rank_state.bridge();
             if !bridge.drain.is_active() {
                 bridge.drain.gate.release(&mut bridge.outbound, queue);
             }
             bridge.flush();
-            self.network.borrow_mut().is_prompt = false;
+            self.network.borrow_mut().uses_min_delay = false;
         });
     }
 
@@ -276,11 +276,11 @@ impl Scheduler {
         if end.is_none() && self.idle.total > IDLE_LIMIT {
             return Err(error!(Stall, "the simulated job is stuck, with nothing left to run{}", self.describe_waits()));
         }
-        self.look_for_stalls();
+        self.check_for_stalls();
         Ok(())
     }
 
-    fn look_for_stalls(&mut self) {
+    fn check_for_stalls(&mut self) {
         let Some(period) = self.job.settings.watchdog.period() else { return };
         let overdue = (self.now() - self.last_stall_check).as_millis();
         let elapsed = Duration::from_millis((overdue - overdue % period.as_millis()) as u64);
@@ -289,7 +289,7 @@ impl Scheduler {
             self.ranks
                 .iter()
                 .flatten()
-                .for_each(|simulated| look_for_stalls(&simulated.rank_thread.rank_state, elapsed));
+                .for_each(|simulated| check_for_stalls(&simulated.rank_thread.rank_state, elapsed));
         }
     }
 

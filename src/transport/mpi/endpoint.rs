@@ -18,7 +18,7 @@ use super::shared_memory::SharedMemoryLinks;
 use super::{ATTACHMENT_TAG, FRAME_TAG, cuda_aware};
 use crate::base::Rank;
 use crate::transport::region::Region;
-use crate::transport::{Notice, Tag, TransferId, Transport};
+use crate::transport::{Tag, TransferId, Transport, WakeMode};
 
 /// MPI may have progress of its own to make, so it is called once in this many polls even if no frame can come through
 /// it.
@@ -254,7 +254,7 @@ impl Transport for Endpoint {
         match self
             .shared_memory
             .as_mut()
-            .and_then(|shared_memory| Some((shared_memory.place_for(to, &region)?, shared_memory)))
+            .and_then(|shared_memory| Some((shared_memory.local_index_for(to, &region)?, shared_memory)))
         {
             Some((place, shared_memory)) => shared_memory.send_region(place, tag, region, id),
             None => self.transfer_region(Direction::To(to), tag, region, id),
@@ -265,7 +265,7 @@ impl Transport for Endpoint {
         match self
             .shared_memory
             .as_mut()
-            .and_then(|shared_memory| Some((shared_memory.place_for(from, &region)?, shared_memory)))
+            .and_then(|shared_memory| Some((shared_memory.local_index_for(from, &region)?, shared_memory)))
         {
             Some((place, shared_memory)) => shared_memory.receive_region(place, tag, region, id),
             None => self.transfer_region(Direction::From(from), tag, region, id),
@@ -273,7 +273,7 @@ impl Transport for Endpoint {
     }
 
     fn takes_gpu_memory(&self, is_asked_for: bool) -> bool {
-        is_asked_for && cuda_aware::says_so()
+        is_asked_for && cuda_aware::is_reported()
     }
 
     fn progress(&mut self, finished: &mut Vec<TransferId>) {
@@ -301,17 +301,17 @@ impl Transport for Endpoint {
             .then_some(self.transfer_bytes)
     }
 
-    fn notify(&mut self, _: &Waker) -> Notice {
-        self.shared_memory.iter_mut().for_each(SharedMemoryLinks::rest);
+    fn notify(&mut self, _: &Waker) -> WakeMode {
+        self.shared_memory.iter_mut().for_each(SharedMemoryLinks::prepare_to_sleep);
         self.polls = POLLS_PER_MPI_CALL - 1;
-        Notice::Polled
+        WakeMode::Polled
     }
 
-    fn push_through(&mut self, to: Rank) {
+    fn flush_blocking(&mut self, to: Rank) {
         if let Some(shared_memory) = &mut self.shared_memory
             && let Some(place) = shared_memory.place(to)
         {
-            shared_memory.push_through(place);
+            shared_memory.flush_blocking(place);
         }
     }
 

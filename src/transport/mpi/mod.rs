@@ -31,7 +31,7 @@ pub(crate) use session::Session;
 const FRAME_TAG: c_int = Tag::COUNT as c_int;
 const ATTACHMENT_TAG: c_int = FRAME_TAG + 1;
 const REPORTED_TAG: c_int = FRAME_TAG + 2;
-const FINDINGS_TAG: c_int = FRAME_TAG + 3;
+const RANK_REPORT_TAG: c_int = FRAME_TAG + 3;
 
 #[inline]
 fn check(function: &str, code: c_int) {

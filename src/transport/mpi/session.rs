@@ -13,7 +13,7 @@ use super::mpi_lock::MpiLock;
 use super::pieces::{PeerLocality, eager_pieces};
 use super::queues::Queues;
 use super::shared_memory::SharedMemoryLinks;
-use super::{FINDINGS_TAG, REPORTED_TAG, build, cuda_aware};
+use super::{RANK_REPORT_TAG, REPORTED_TAG, build, cuda_aware};
 use crate::base::{Error, Rank, Result, error, lock};
 use crate::transport::Transport;
 use crate::transport::host::Host;
@@ -165,7 +165,7 @@ impl Session {
         let length = c_int::try_from(bytes.len()).expect("a rank's findings are limited");
         // SAFETY: the buffer has the length given.
         unsafe {
-            call!(MPI_Ssend(bytes.as_ptr().cast(), length, ffi::RSMPI_UINT8_T, 0, FINDINGS_TAG, self.communicator.0))
+            call!(MPI_Ssend(bytes.as_ptr().cast(), length, ffi::RSMPI_UINT8_T, 0, RANK_REPORT_TAG, self.communicator.0))
         };
     }
 
@@ -176,12 +176,12 @@ impl Session {
         let mut status = std::mem::MaybeUninit::<ffi::MPI_Status>::zeroed();
         // SAFETY: the buffer has the length of the message, which nothing else receives.
         unsafe {
-            call!(MPI_Probe(from, FINDINGS_TAG, communicator, status.as_mut_ptr()));
+            call!(MPI_Probe(from, RANK_REPORT_TAG, communicator, status.as_mut_ptr()));
             call!(MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut length));
             let mut bytes = vec![0_u8; length as usize];
             let start = bytes.as_mut_ptr().cast();
             let byte = ffi::RSMPI_UINT8_T;
-            call!(MPI_Recv(start, length, byte, from, FINDINGS_TAG, communicator, status.as_mut_ptr()));
+            call!(MPI_Recv(start, length, byte, from, RANK_REPORT_TAG, communicator, status.as_mut_ptr()));
             bytes
         }
     }
@@ -269,7 +269,7 @@ unsafe fn share_memory(host: ffi::MPI_Comm, own: usize, ranks: usize, is_wanted:
         call!(MPI_Bcast(name.as_mut_ptr().cast(), name.len() as c_int, ffi::RSMPI_UINT8_T, 0, host));
         let path = OsStr::from_bytes(name.split(|&byte| byte == 0).next().unwrap_or_default());
         let queues = is_wanted.then(|| Queues::open(path.as_ref(), own, ranks).ok()).flatten();
-        let own = [queues.is_some(), !cuda_aware::says_so()].map(u8::from);
+        let own = [queues.is_some(), !cuda_aware::is_reported()].map(u8::from);
         let mut all = [0_u8; 2];
         call!(MPI_Allreduce(own.as_ptr().cast(), all.as_mut_ptr().cast(), 2, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, host));
         // The file is unlinked here, and its memory is freed when the last rank unmaps it.

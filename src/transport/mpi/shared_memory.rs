@@ -97,7 +97,7 @@ impl SharedMemoryLinks {
 
     /// Like [`Self::place`], but only if this region goes through shared memory. Both ends know its length, so they
     /// agree.
-    pub fn place_for(&self, rank: Rank, region: &Region) -> Option<usize> {
+    pub fn local_index_for(&self, rank: Rank, region: &Region) -> Option<usize> {
         self.place(rank).filter(|_| self.takes_regions && region.len() <= FRAME_LIMIT)
     }
 
@@ -122,7 +122,7 @@ impl SharedMemoryLinks {
         }
     }
 
-    pub fn push_through(&mut self, to: usize) {
+    pub fn flush_blocking(&mut self, to: usize) {
         while self.is_backed_up(to) {
             std::thread::yield_now();
             self.send_waiting();
@@ -173,7 +173,7 @@ impl SharedMemoryLinks {
     }
 
     /// Prepares for a sleep. The next poll may be a long time away, and must not find a frame blocked behind a region.
-    pub fn rest(&mut self) {
+    pub fn prepare_to_sleep(&mut self) {
         self.take_regions(0);
     }
 
@@ -269,7 +269,7 @@ mod tests {
                 receiver.receive_region(0, Tag(7), region(), id);
             }
             sender.progress(&mut sent);
-            receiver.rest();
+            receiver.prepare_to_sleep();
             receiver.progress(&mut received);
             assert!(sent.len() <= received.len() + 2 * REGIONS_PER_RECEIPT);
         }

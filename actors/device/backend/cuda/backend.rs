@@ -46,7 +46,7 @@ impl Backend for Gpu {
     }
 
     fn constants<'a>(&'a self, bytes: &'a [u8]) -> Pending<'a, Memory> {
-        Box::pin(self.holding(bytes))
+        Box::pin(self.upload_table(bytes))
     }
 
     fn can_read(&self, bytes: &[u8]) -> bool {

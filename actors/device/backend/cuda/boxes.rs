@@ -61,7 +61,7 @@ impl BoxCopies {
         let blocks = [(largest * words).div_ceil(THREADS).min(MOST_BLOCKS) as u32, copies.len().min(65_535) as u32, 1];
         Ok(Self(Some(Table {
             kernel: gpu.kernel((own, &merged), source).await?,
-            boxes: gpu.holding(bytemuck::cast_slice(&rows.collect::<Vec<_>>())).await?,
+            boxes: gpu.upload_table(bytemuck::cast_slice(&rows.collect::<Vec<_>>())).await?,
             count: copies.len(),
             words,
             shape: Shape { blocks, threads: [THREADS as u32, 1, 1] },

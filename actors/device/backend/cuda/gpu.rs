@@ -112,7 +112,7 @@ impl Gpu {
     }
 
     /// Uploads a table that kernels read, and waits until it is there.
-    pub async fn holding(&self, bytes: &[u8]) -> Result<Memory> {
+    pub async fn upload_table(&self, bytes: &[u8]) -> Result<Memory> {
         let staged = self.pinned(bytes.len()).await?;
         let block = self.block(bytes.len()).await?;
         // SAFETY: nobody else has either block before the fence is passed.

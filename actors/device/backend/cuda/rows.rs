@@ -55,8 +55,8 @@ impl RowMove {
             (text, "move_rows".into())
         };
         let upload = async |list: &List| match unpacks {
-            true => gpu.holding(bytemuck::cast_slice(&sorted_with_places(list))).await,
-            false => gpu.holding(bytemuck::cast_slice(&list.rows)).await,
+            true => gpu.upload_table(bytemuck::cast_slice(&sorted_with_places(list))).await,
+            false => gpu.upload_table(bytemuck::cast_slice(&list.rows)).await,
         };
         let table = match rows {
             Rows::List(list) => Some(list.tables[usize::from(unpacks)].get_or_try_init(|| upload(list)).await?.clone()),

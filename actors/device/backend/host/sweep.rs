@@ -3,7 +3,7 @@
 use crate::actors::device::backend::interface::{KernelCode, Placed, Stream, Sweep};
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::device::backend::native::{
-    Both, COUNT, OperandPointer, Partials, ReductionPointer, SweepBox, SweepOrigin,
+    COUNT, OperandPointer, Partials, ReductionPartials, ReductionPointer, SweepBox, SweepOrigin,
 };
 use crate::actors::geometry::{CellBox, Strided};
 use crate::actors::kernel::Trace;
@@ -16,8 +16,8 @@ pub(super) struct HostSweep<'a> {
     kernel: KernelCode<'a>,
     trace: &'a Trace,
     pointers: Vec<OperandPointer>,
-    feeds: Vec<ReductionPointer>,
-    partials: Vec<Both>,
+    reduction_pointers: Vec<ReductionPointer>,
+    partials: Vec<ReductionPartials>,
 
     /// The result of each reduction, over the cells since the step began.
     totals: Vec<u64>,
@@ -28,7 +28,15 @@ impl<'a> HostSweep<'a> {
         assert!(handle.job.settings.simd.is_supported(), "this processor has no {}", handle.job.settings.simd);
         let trace = kernel.trace;
         let partials = vec![[Partials([0; COUNT]); 2]; trace.feeds.len()];
-        Self { handle, kernel, trace, pointers: Vec::new(), feeds: Vec::new(), partials, totals: Vec::new() }
+        Self {
+            handle,
+            kernel,
+            trace,
+            pointers: Vec::new(),
+            reduction_pointers: Vec::new(),
+            partials,
+            totals: Vec::new(),
+        }
     }
 
     /// # Safety
@@ -37,7 +45,9 @@ impl<'a> HostSweep<'a> {
     /// that `new` has checked the instruction set.
     unsafe fn dispatch(&self, extent: SweepBox) {
         // SAFETY: the caller's promise, and `new` checked the instructions.
-        unsafe { self.kernel.native.run(self.handle.job.settings.simd, &self.pointers, &self.feeds, extent) }
+        unsafe {
+            self.kernel.native.run(self.handle.job.settings.simd, &self.pointers, &self.reduction_pointers, extent)
+        }
     }
 
     /// Fields with different halos share only the stride within a row, so each pointer advances by its own strides.
@@ -73,12 +83,14 @@ impl<'a> HostSweep<'a> {
             let first = (place.first as isize - step.offset()[2]) * traced.element_size as isize;
             OperandPointer { start: start.wrapping_offset(first), buffer: traced.buffer, usage: step }
         }));
-        self.feeds.clear();
-        self.feeds.extend(self.trace.feeds.iter().zip(&mut self.partials).map(|(&(index, operation), partials)| {
-            let reduced = &self.trace.reductions[index];
-            *partials = [Partials([reduced.fold.neutral; COUNT]); 2];
-            OperandPointer { start: partials.as_mut_ptr().cast(), buffer: reduced.buffer, usage: operation }
-        }));
+        self.reduction_pointers.clear();
+        self.reduction_pointers.extend(self.trace.feeds.iter().zip(&mut self.partials).map(
+            |(&(index, operation), partials)| {
+                let reduced = &self.trace.reductions[index];
+                *partials = [Partials([reduced.fold.neutral; COUNT]); 2];
+                OperandPointer { start: partials.as_mut_ptr().cast(), buffer: reduced.buffer, usage: operation }
+            },
+        ));
     }
 }
 

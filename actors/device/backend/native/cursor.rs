@@ -23,9 +23,9 @@ use crate::actors::kernel::{
 /// What is the same for all cells of a row.
 #[derive(Clone, Copy)]
 pub(crate) struct Row<'a> {
-    pub taps: &'a [OperandPointer],
+    pub operand_pointers: &'a [OperandPointer],
     /// One pointer for each `reduce`, to its partial results.
-    pub feeds: &'a [ReductionPointer],
+    pub reduction_pointers: &'a [ReductionPointer],
     /// The distance from the operand pointers to the row's first cell, in elements.
     pub first: usize,
     /// The index of the row's first cell in the whole grid.
@@ -65,7 +65,7 @@ impl<'a, K, const N: usize, const B: usize> Cursor<'a, K, N, B> {
     /// # Safety
     ///
     /// From each operand pointer, these cells at its offset along the row are elements of that operand's buffer, which
-    /// the caller may read or write. Each reduction pointer points at its [partial results](super::partials::Both), and
+    /// the caller may read or write. Each reduction pointer points at its [partial results](super::partials::ReductionPartials), and
     /// if there is one, `N` divides `column`.
     #[inline(always)]
     pub unsafe fn visit<const D: usize>(
@@ -88,7 +88,7 @@ impl<'a, K, const N: usize, const B: usize> Cursor<'a, K, N, B> {
             kernel: PhantomData,
         };
         kernel.apply(&mut cursor);
-        if cursor.used.get() != row.taps.len() || cursor.fed != row.feeds.len() {
+        if cursor.used.get() != row.operand_pointers.len() || cursor.fed != row.reduction_pointers.len() {
             diverged(type_name::<K>());
         }
         cursor.weight.get()
@@ -105,7 +105,7 @@ impl<'a, K, const N: usize, const B: usize> Cursor<'a, K, N, B> {
 
     #[inline(always)]
     fn next(&self, buffer: BufferId, step: Step) -> *mut u8 {
-        Self::follow(self.row.taps.get(self.used.replace(self.used.get() + 1)), buffer, step)
+        Self::follow(self.row.operand_pointers.get(self.used.replace(self.used.get() + 1)), buffer, step)
     }
 }
 
@@ -171,7 +171,7 @@ impl<K, const N: usize, const B: usize, const D: usize> Cell<D> for Cursor<'_, K
     fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, HostLanes<N, B>>) {
         let (operation, value) = term.split();
         let number = self.fed;
-        let feed = Self::follow(self.row.feeds.get(number), into.buffer(), operation);
+        let feed = Self::follow(self.row.reduction_pointers.get(number), into.buffer(), operation);
         self.fed += 1;
         match &mut self.registers {
             Some(registers) if number < IN_REGISTERS => registers.feed(number, operation, value.lanes()),

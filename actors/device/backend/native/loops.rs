@@ -36,25 +36,37 @@ pub(crate) trait NativeLoop {
     ///
     /// The processor has these instructions. From each operand pointer, every cell of the box is an element of that
     /// operand's buffer, which the caller may read or write. Each reduction pointer points at its partial results.
-    unsafe fn run(&self, simd: Simd, taps: &[OperandPointer], feeds: &[ReductionPointer], extent: SweepBox);
+    unsafe fn run(
+        &self,
+        simd: Simd,
+        operand_pointers: &[OperandPointer],
+        reduction_pointers: &[ReductionPointer],
+        extent: SweepBox,
+    );
 }
 
 pub(crate) struct Compiled<'a, K, const D: usize>(pub &'a K);
 
 impl<K: Kernel<D>, const D: usize> NativeLoop for Compiled<'_, K, D> {
-    unsafe fn run(&self, simd: Simd, taps: &[OperandPointer], feeds: &[ReductionPointer], extent: SweepBox) {
+    unsafe fn run(
+        &self,
+        simd: Simd,
+        operand_pointers: &[OperandPointer],
+        reduction_pointers: &[ReductionPointer],
+        extent: SweepBox,
+    ) {
         let Self(kernel) = self;
         // SAFETY: the caller's promise.
         unsafe {
             #[allow(clippy::match_single_binding)]
             match simd {
                 #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-                Simd::Avx2 => with_avx2(*kernel, taps, feeds, extent),
+                Simd::Avx2 => with_avx2(*kernel, operand_pointers, reduction_pointers, extent),
                 #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-                Simd::Avx512 => with_avx512(*kernel, taps, feeds, extent),
+                Simd::Avx512 => with_avx512(*kernel, operand_pointers, reduction_pointers, extent),
                 #[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
-                Simd::Neon => with_neon(*kernel, taps, feeds, extent),
-                _ => with_baseline(*kernel, taps, feeds, extent),
+                Simd::Neon => with_neon(*kernel, operand_pointers, reduction_pointers, extent),
+                _ => with_baseline(*kernel, operand_pointers, reduction_pointers, extent),
             }
         }
     }
@@ -75,9 +87,9 @@ macro_rules! instruction_set {
         /// The contract of [`sweep`] applies, and the processor has these instructions.
         $(#[$attribute])*
         #[inline(never)]
-        unsafe fn $name<K: Kernel<D>, const D: usize>(kernel: &K, taps: &[OperandPointer], feeds: &[ReductionPointer], extent: SweepBox) {
+        unsafe fn $name<K: Kernel<D>, const D: usize>(kernel: &K, operand_pointers: &[OperandPointer], reduction_pointers: &[ReductionPointer], extent: SweepBox) {
             let SweepBox { first: SweepOrigin { index, step }, strides, .. } = extent;
-            let start = Row { taps, feeds, first: 0, index, step, unit: strides[2] };
+            let start = Row { operand_pointers, reduction_pointers, first: 0, index, step, unit: strides[2] };
             // SAFETY: with no lanes the kernel touches no memory. The rest is the caller's promise.
             unsafe {
                 match Cursor::<K, 0, $bytes>::visit(kernel, start, 0, None) {
@@ -100,7 +112,7 @@ instruction_set!(#[target_feature(enable = "neon")] fn with_neon, bytes = 16, la
 /// # Safety
 ///
 /// From each operand pointer, every cell of the extent is an element of that operand's buffer, which the caller may
-/// read or write. Each reduction pointer points at a [`Both`](super::partials::Both).
+/// read or write. Each reduction pointer points at a [`ReductionPartials`](super::partials::ReductionPartials).
 #[inline(always)]
 unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(
     kernel: &K,
@@ -108,16 +120,16 @@ unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(
     extent: SweepBox,
 ) {
     let SweepBox { shape: [planes, rows, length], strides, repeatable, .. } = extent;
-    let Row { feeds, index: [x, y, z], .. } = start;
+    let Row { reduction_pointers, index: [x, y, z], .. } = start;
     // The last vector of a row overlaps the one before it, if it may. Otherwise the rest goes cell by cell.
-    let vectored = match feeds {
+    let vectored = match reduction_pointers {
         [] if repeatable && length >= N => length,
         [] => length / N * N,
         _ => length / COUNT * COUNT,
     };
     // SAFETY: the caller's promise.
     unsafe {
-        let mut registers = Registers::load(feeds);
+        let mut registers = Registers::load(reduction_pointers);
         for plane in 0..planes as isize {
             for row in 0..rows as isize {
                 let first = plane * strides[0] + row * strides[1];
@@ -125,7 +137,7 @@ unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(
                 let row = Row { first: first as usize, index, ..start };
                 let mut done = 0;
                 while done < vectored {
-                    let column = if feeds.is_empty() { done.min(vectored - N) } else { done };
+                    let column = if reduction_pointers.is_empty() { done.min(vectored - N) } else { done };
                     Cursor::<K, N, B>::visit(kernel, row, column, Some(&mut registers));
                     done += N;
                 }
@@ -136,6 +148,6 @@ unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(
                 }
             }
         }
-        registers.store(feeds);
+        registers.store(reduction_pointers);
     }
 }

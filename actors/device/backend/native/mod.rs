@@ -12,5 +12,5 @@ mod vector;
 mod x86;
 
 pub(crate) use loops::{Compiled, NativeLoop, SweepBox, SweepOrigin};
-pub(crate) use partials::{Both, COUNT, Partials};
+pub(crate) use partials::{COUNT, Partials, ReductionPartials};
 pub(crate) use pointers::{OperandPointer, ReductionPointer};

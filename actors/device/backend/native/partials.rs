@@ -21,7 +21,7 @@ pub(super) const IN_REGISTERS: usize = 4;
 pub(crate) struct Partials(pub [u64; COUNT]);
 
 /// What a [`ReductionPointer`] points at: the partial results of the groups, and those of the remaining cells.
-pub(crate) type Both = [Partials; 2];
+pub(crate) type ReductionPartials = [Partials; 2];
 
 #[inline(always)]
 pub(super) fn merged<T: Number, const N: usize, const B: usize>(
@@ -54,12 +54,12 @@ unsafe fn rotate<const N: usize, const B: usize>(from: *const Partials, to: *mut
 impl<const N: usize, const B: usize> Registers<N, B> {
     /// # Safety
     ///
-    /// Each reduction pointer points at a [`Both`].
+    /// Each reduction pointer points at a [`ReductionPartials`].
     #[inline(always)]
-    pub unsafe fn load(feeds: &[ReductionPointer]) -> Self {
+    pub unsafe fn load(reduction_pointers: &[ReductionPointer]) -> Self {
         let mut registers = Self([Partials([0; COUNT]); IN_REGISTERS]);
         crate::unrolled!(number in [0, 1, 2, 3] {
-            if let Some(feed) = feeds.get(number) {
+            if let Some(feed) = reduction_pointers.get(number) {
                 // SAFETY: the caller's promise.
                 unsafe { rotate::<N, B>(feed.start.cast(), &raw mut registers.0[number], 0) };
             }
@@ -83,9 +83,9 @@ impl<const N: usize, const B: usize> Registers<N, B> {
     ///
     /// The contract of [`Self::load`] applies.
     #[inline(always)]
-    pub unsafe fn store(&self, feeds: &[ReductionPointer]) {
+    pub unsafe fn store(&self, reduction_pointers: &[ReductionPointer]) {
         crate::unrolled!(number in [0, 1, 2, 3] {
-            if let Some(feed) = feeds.get(number) {
+            if let Some(feed) = reduction_pointers.get(number) {
                 // SAFETY: the caller's promise.
                 unsafe { rotate::<N, B>(&raw const self.0[number], feed.start.cast(), 0) };
             }

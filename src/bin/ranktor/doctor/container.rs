@@ -60,7 +60,7 @@ pub async fn findings(world: &World) -> Result<(Vec<String>, usize), BoxError> {
     if here[0] == world.rank() && world.transport() != TransportKind::Sim {
         found.extend(host.quota.filter(|&quota| quota < host.ranks).map(|quota| {
             format!(
-                "its CPU quota covers {quota} of its {0} ranks, so they will be stopped in turn; set `--cpus {0}` in \
+                "its CPU quota covers {quota} of its {0} ranks, so they will be throttled; set `--cpus {0}` in \
                  Docker, `cpus` in Compose or `limits.cpu` in Kubernetes, or start fewer ranks",
                 host.ranks
             )
