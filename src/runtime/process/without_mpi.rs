@@ -16,7 +16,7 @@ impl Process {
         };
         Err(error!(
             Launch,
-            "this program was built without MPI, but {asker}; build it with ranktor's `mpi` feature, or set \
+            "this program was built without MPI, but {reason}; build it with ranktor's `mpi` feature, or set \
              RANKTOR_TRANSPORT=threads"
         ))
     }
