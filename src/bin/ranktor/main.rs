@@ -45,13 +45,21 @@ struct Report {
     lines: Vec<String>,
 }
 
+impl Report {
+    /// Adds one result in both forms.
+    fn add(&mut self, key: &str, figure: impl Into<Value>, line: String) {
+        self.figures.insert(key.into(), figure.into());
+        self.lines.push(line);
+    }
+}
+
 fn main() -> ranktor::Result<()> {
     let flags = Flags::parse();
     let job = Runtime::builder().ranks(flags.ranks).run(async move |world| {
         let mut report = Report::default();
         report.figures.insert("ranks".into(), json!(world.size()));
-        report.figures.insert("transport".into(), json!(world.transport().to_string()));
-        report.lines.push(format!("transport: {}, ranks: {}", world.transport(), world.size()));
+        let transport = world.transport().to_string();
+        report.add("transport", &*transport, format!("transport: {transport}, ranks: {}", world.size()));
         match &flags.command {
             None => doctor::examine(&world, None, &mut report).await?,
             Some(Command::Doctor { expect_hosts }) => doctor::examine(&world, *expect_hosts, &mut report).await?,

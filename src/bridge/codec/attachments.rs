@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
 use bytes::Bytes;
+use scopeguard::ScopeGuard;
 
 /// A queue of attachments. The queue is nearly always empty, and is then a null pointer that is free to move or drop.
 #[derive(Clone, Default)]
@@ -79,19 +80,11 @@ thread_local! {
 /// Runs an encoder, and returns its result and what it attached.
 #[inline(always)]
 pub(crate) fn collecting<R>(encode: impl FnOnce() -> R) -> (R, Attachments) {
-    /// Restores the outer state on a panic, because the program may catch a panic of its `Serialize` and continue.
-    struct Unwinding(usize);
-
-    impl Drop for Unwinding {
-        fn drop(&mut self) {
-            collect(ATTACHED.replace(self.0) - 1);
-        }
-    }
-
     let outer = ATTACHED.with(|attached| attached.replace(1));
-    let unwinding = Unwinding(outer);
+    // The program may catch a panic of its `Serialize` and continue, so a panic restores the outer state too.
+    let unwinding = scopeguard::guard(outer, |outer| drop(collect(ATTACHED.replace(outer) - 1)));
     let result = encode();
-    std::mem::forget(unwinding);
+    let outer = ScopeGuard::into_inner(unwinding);
     match ATTACHED.with(|attached| attached.replace(outer)) {
         0 | 1 => (result, Attachments::NONE),
         count => (result, collect(count - 1)),
@@ -113,15 +106,7 @@ pub(crate) fn attach(bytes: &Bytes) -> Option<usize> {
 
 /// Runs a decoder, which can take these attachments.
 pub(crate) fn offering<R>(attachments: Attachments, decode: impl FnOnce() -> R) -> R {
-    struct Outer(Attachments);
-
-    impl Drop for Outer {
-        fn drop(&mut self) {
-            INCOMING.set(self.0.take());
-        }
-    }
-
-    let _outer = Outer(INCOMING.replace(attachments));
+    let _outer = scopeguard::guard(INCOMING.replace(attachments), |outer| INCOMING.set(outer));
     decode()
 }
 

@@ -7,6 +7,7 @@ use serde::ser::{
 use serde::{Serialize, Serializer};
 
 use super::disagreement::Disagreement;
+use super::methods::serialize_methods;
 use super::schema::{Schema, Slot, SlotKind};
 
 /// bincode's reader recurses on the thread's own stack. So a value with more options, sequences, maps and enums than
@@ -40,17 +41,16 @@ fn require(holds: bool) -> Outcome {
 
 impl<'a, 'b> Checked<'a, 'b> {
     #[inline(always)]
-    fn put(&mut self, kind: SlotKind, bytes: &[u8]) -> Outcome {
+    fn put(self, kind: SlotKind, bytes: &[u8]) -> Outcome {
         require(self.slot.kind == kind)?;
         self.output.bytes.extend_from_slice(bytes);
         Ok(())
     }
 
     #[inline(always)]
-    fn put_with_length(mut self, kind: SlotKind, bytes: &[u8]) -> Outcome {
-        self.put(kind, &(bytes.len() as u64).to_le_bytes())?;
-        self.output.bytes.extend_from_slice(bytes);
-        Ok(())
+    fn put_with_length(self, kind: SlotKind, bytes: &[u8]) -> Outcome {
+        self.output.bytes.extend_from_slice(&(bytes.len() as u64).to_le_bytes());
+        self.put(kind, bytes)
     }
 
     #[inline(always)]
@@ -104,15 +104,6 @@ impl<'a, 'b> Checked<'a, 'b> {
     }
 }
 
-macro_rules! numbers {
-    ($($method:ident($number:ty): $kind:ident;)+) => {$(
-        #[inline(always)]
-        fn $method(mut self, number: $number) -> Outcome {
-            self.put(SlotKind::$kind, &number.to_le_bytes())
-        }
-    )+};
-}
-
 impl<'a, 'b> Serializer for Checked<'a, 'b> {
     type Ok = ();
     type Error = Disagreement;
@@ -124,44 +115,44 @@ impl<'a, 'b> Serializer for Checked<'a, 'b> {
     type SerializeStruct = Fields<'a, 'b>;
     type SerializeStructVariant = Fields<'a, 'b>;
 
-    numbers! {
-        serialize_i8(i8): I8;
-        serialize_i16(i16): I16;
-        serialize_i32(i32): I32;
-        serialize_i64(i64): I64;
-        serialize_i128(i128): I128;
-        serialize_u8(u8): U8;
-        serialize_u16(u16): U16;
-        serialize_u32(u32): U32;
-        serialize_u64(u64): U64;
-        serialize_u128(u128): U128;
-        serialize_f32(f32): F32;
-        serialize_f64(f64): F64;
+    serialize_methods! {
+        #[inline(always)] self;
+        serialize_i8(number: i8) => self.put(SlotKind::I8, &number.to_le_bytes());
+        serialize_i16(number: i16) => self.put(SlotKind::I16, &number.to_le_bytes());
+        serialize_i32(number: i32) => self.put(SlotKind::I32, &number.to_le_bytes());
+        serialize_i64(number: i64) => self.put(SlotKind::I64, &number.to_le_bytes());
+        serialize_i128(number: i128) => self.put(SlotKind::I128, &number.to_le_bytes());
+        serialize_u8(number: u8) => self.put(SlotKind::U8, &number.to_le_bytes());
+        serialize_u16(number: u16) => self.put(SlotKind::U16, &number.to_le_bytes());
+        serialize_u32(number: u32) => self.put(SlotKind::U32, &number.to_le_bytes());
+        serialize_u64(number: u64) => self.put(SlotKind::U64, &number.to_le_bytes());
+        serialize_u128(number: u128) => self.put(SlotKind::U128, &number.to_le_bytes());
+        serialize_f32(number: f32) => self.put(SlotKind::F32, &number.to_le_bytes());
+        serialize_f64(number: f64) => self.put(SlotKind::F64, &number.to_le_bytes());
+        serialize_bool(value: bool) => self.put(SlotKind::Bool, &[value.into()]);
+        serialize_none() => self.put(SlotKind::Option, &[0]);
+        serialize_unit() => require(self.slot.kind == SlotKind::Unit);
+        serialize_unit_struct(_: &str) => self.serialize_unit();
+        serialize_unit_variant(_: &str, number: u32, name: &str) => self.variant(number, name)?.serialize_unit();
+        serialize_newtype_struct<T>(_: &str, value: &T) => value.serialize(self);
+        serialize_newtype_variant<T>(_: &str, number: u32, name: &str, value: &T) =>
+            self.variant(number, name)?.nested(value);
+        serialize_seq(_: Option<usize>) -> Items<'a, 'b> => self.items(SlotKind::Seq);
+        serialize_map(_: Option<usize>) -> Items<'a, 'b> => self.items(SlotKind::Map);
+        serialize_tuple(_: usize) -> Fields<'a, 'b> => self.fields(SlotKind::Tuple);
+        serialize_tuple_struct(_: &str, _: usize) -> Fields<'a, 'b> => self.fields(SlotKind::Tuple);
+        serialize_tuple_variant(_: &str, number: u32, name: &str, _: usize) -> Fields<'a, 'b> =>
+            self.variant(number, name)?.variant_fields(SlotKind::Tuple);
+        serialize_struct(_: &str, _: usize) -> Fields<'a, 'b> => self.fields(SlotKind::Struct);
+        serialize_struct_variant(_: &str, number: u32, name: &str, _: usize) -> Fields<'a, 'b> =>
+            self.variant(number, name)?.variant_fields(SlotKind::Struct);
     }
 
-    #[inline(always)]
-    fn serialize_bool(mut self, value: bool) -> Outcome {
-        self.put(SlotKind::Bool, &[value.into()])
-    }
-
-    #[inline]
-    fn serialize_char(mut self, value: char) -> Outcome {
-        self.put(SlotKind::Char, value.encode_utf8(&mut [0; 4]).as_bytes())
-    }
-
-    #[inline]
-    fn serialize_str(self, value: &str) -> Outcome {
-        self.put_with_length(SlotKind::Str, value.as_bytes())
-    }
-
-    #[inline]
-    fn serialize_bytes(self, value: &[u8]) -> Outcome {
-        self.put_with_length(SlotKind::Bytes, value)
-    }
-
-    #[inline(always)]
-    fn serialize_none(mut self) -> Outcome {
-        self.put(SlotKind::Option, &[0])
+    serialize_methods! {
+        #[inline] self;
+        serialize_char(value: char) => self.put(SlotKind::Char, value.encode_utf8(&mut [0; 4]).as_bytes());
+        serialize_str(value: &str) => self.put_with_length(SlotKind::Str, value.as_bytes());
+        serialize_bytes(value: &[u8]) => self.put_with_length(SlotKind::Bytes, value);
     }
 
     #[inline(always)]
@@ -169,66 +160,6 @@ impl<'a, 'b> Serializer for Checked<'a, 'b> {
         let slot = self.children(SlotKind::Option)?.first().ok_or(Disagreement)?;
         self.output.bytes.push(1);
         Self { slot, ..self }.nested(value)
-    }
-
-    #[inline(always)]
-    fn serialize_unit(self) -> Outcome {
-        require(self.slot.kind == SlotKind::Unit)
-    }
-
-    #[inline(always)]
-    fn serialize_unit_struct(self, _: &str) -> Outcome {
-        self.serialize_unit()
-    }
-
-    #[inline(always)]
-    fn serialize_unit_variant(self, _: &str, number: u32, name: &str) -> Outcome {
-        self.variant(number, name)?.serialize_unit()
-    }
-
-    #[inline(always)]
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Outcome {
-        value.serialize(self)
-    }
-
-    #[inline(always)]
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, number: u32, name: &str, value: &T) -> Outcome {
-        self.variant(number, name)?.nested(value)
-    }
-
-    #[inline(always)]
-    fn serialize_seq(self, _: Option<usize>) -> Outcome<Items<'a, 'b>> {
-        self.items(SlotKind::Seq)
-    }
-
-    #[inline(always)]
-    fn serialize_map(self, _: Option<usize>) -> Outcome<Items<'a, 'b>> {
-        self.items(SlotKind::Map)
-    }
-
-    #[inline(always)]
-    fn serialize_tuple(self, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.fields(SlotKind::Tuple)
-    }
-
-    #[inline(always)]
-    fn serialize_tuple_struct(self, _: &str, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.fields(SlotKind::Tuple)
-    }
-
-    #[inline(always)]
-    fn serialize_tuple_variant(self, _: &str, number: u32, name: &str, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.variant(number, name)?.variant_fields(SlotKind::Tuple)
-    }
-
-    #[inline(always)]
-    fn serialize_struct(self, _: &str, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.fields(SlotKind::Struct)
-    }
-
-    #[inline(always)]
-    fn serialize_struct_variant(self, _: &str, number: u32, name: &str, _: usize) -> Outcome<Fields<'a, 'b>> {
-        self.variant(number, name)?.variant_fields(SlotKind::Struct)
     }
 
     #[inline(always)]

@@ -12,6 +12,7 @@ mod attachments;
 mod cbor;
 mod checked;
 mod disagreement;
+mod methods;
 mod record;
 mod schema;
 #[cfg(test)]

@@ -15,6 +15,7 @@ use serde::de::value::{BorrowedStrDeserializer, U32Deserializer};
 use serde::de::{DeserializeOwned, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
 
 use super::disagreement::Disagreement;
+use super::methods::deserialize_methods;
 use crate::base::{contain_silently, fingerprint, lock};
 
 /// Tracing one type makes at most this many calls.
@@ -70,6 +71,8 @@ pub(crate) struct Schema {
     pub slots: &'static [Slot],
 }
 
+type Names = &'static [&'static str];
+type Outcome<T = ()> = Result<T, Disagreement>;
 type Read = fn(Tracer<'_>);
 
 fn read<T: DeserializeOwned>(tracer: Tracer<'_>) {
@@ -126,7 +129,7 @@ struct Call {
     /// Set for the fields of a variant, because serde's visitors for all variants of an enum have the same name.
     variant: Option<u64>,
     count: usize,
-    names: &'static [&'static str],
+    names: Names,
 }
 
 struct Run {
@@ -200,12 +203,7 @@ struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     /// Fails at the end of the path. Otherwise returns the step to take, if any, and the tracer for what lies there.
-    fn enter<V>(
-        self,
-        kind: SlotKind,
-        count: usize,
-        names: &'static [&'static str],
-    ) -> Result<(Option<Step>, Self), Disagreement> {
+    fn enter<V>(self, kind: SlotKind, count: usize, names: Names) -> Outcome<(Option<Step>, Self)> {
         let variant = std::mem::take(&mut self.run.is_at_fields).then_some(self.run.variant);
         self.run.calls_left = self.run.calls_left.checked_sub(1).ok_or(Disagreement)?;
         match self.goal {
@@ -223,9 +221,9 @@ impl<'a> Tracer<'a> {
         self,
         kind: SlotKind,
         count: usize,
-        names: &'static [&'static str],
+        names: Names,
         visitor: V,
-    ) -> Result<V::Value, Disagreement> {
+    ) -> Outcome<V::Value> {
         let (step, inner) = self.enter::<V>(kind, count, names)?;
         let is_empty = step.is_none() && matches!(kind, SlotKind::Seq | SlotKind::Map);
         let children = Children { inner, step, next: 0, count: if is_empty { 0 } else { count } };
@@ -239,7 +237,7 @@ impl<'a> Tracer<'a> {
 
 macro_rules! leaves {
     ($($method:ident: $kind:ident, $visit:ident($($placeholder:expr)?);)+) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Disagreement> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
             self.enter::<V>(SlotKind::$kind, 0, &[])?;
             visitor.$visit($($placeholder)?)
         }
@@ -274,58 +272,23 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         deserialize_unit: Unit, visit_unit();
     }
 
-    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Disagreement> {
-        self.deserialize_unit(visitor)
+    deserialize_methods! {
+        self, visitor;
+        deserialize_unit_struct(_: &str) => self.deserialize_unit(visitor);
+        deserialize_newtype_struct(_: &str) => visitor.visit_newtype_struct(self);
+        deserialize_seq() => self.container(SlotKind::Seq, 1, &[], visitor);
+        deserialize_map() => self.container(SlotKind::Map, 2, &[], visitor);
+        deserialize_tuple(count: usize) => self.container(SlotKind::Tuple, count, &[], visitor);
+        deserialize_tuple_struct(_: &str, count: usize) => self.deserialize_tuple(count, visitor);
+        deserialize_struct(_: &str, fields: Names) => self.container(SlotKind::Struct, fields.len(), fields, visitor);
+        deserialize_enum(_: &str, variants: Names) => self.container(SlotKind::Enum, variants.len(), variants, visitor);
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Disagreement> {
-        visitor.visit_newtype_struct(self)
-    }
-
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Disagreement> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
         match self.enter::<V>(SlotKind::Option, 1, &[])? {
             (Some(_), inner) => visitor.visit_some(inner),
             (None, _) => visitor.visit_none(),
         }
-    }
-
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Disagreement> {
-        self.container(SlotKind::Seq, 1, &[], visitor)
-    }
-
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Disagreement> {
-        self.container(SlotKind::Map, 2, &[], visitor)
-    }
-
-    fn deserialize_tuple<V: Visitor<'de>>(self, count: usize, visitor: V) -> Result<V::Value, Disagreement> {
-        self.container(SlotKind::Tuple, count, &[], visitor)
-    }
-
-    fn deserialize_tuple_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        count: usize,
-        visitor: V,
-    ) -> Result<V::Value, Disagreement> {
-        self.deserialize_tuple(count, visitor)
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Disagreement> {
-        self.container(SlotKind::Struct, fields.len(), fields, visitor)
-    }
-
-    fn deserialize_enum<V: Visitor<'de>>(
-        self,
-        _: &str,
-        variants: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Disagreement> {
-        self.container(SlotKind::Enum, variants.len(), variants, visitor)
     }
 
     fn is_human_readable(&self) -> bool {
@@ -349,7 +312,7 @@ fn may_panic(type_name: &str) -> bool {
 }
 
 impl Children<'_> {
-    fn read_next<'de, S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Disagreement> {
+    fn read_next<'de, S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
         let goal = match self.step {
             _ if self.next == self.count => return Ok(None),
             Some(Step::Position(wanted)) if wanted != self.next => Goal::Placeholder(0),
@@ -366,7 +329,7 @@ impl Children<'_> {
 impl<'de> SeqAccess<'de> for Children<'_> {
     type Error = Disagreement;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Disagreement> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
         self.read_next(seed)
     }
 }
@@ -374,7 +337,7 @@ impl<'de> SeqAccess<'de> for Children<'_> {
 impl<'de> MapAccess<'de> for Children<'_> {
     type Error = Disagreement;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Disagreement> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
         match self.step {
             Some(Step::Field(name)) if self.next == 0 => seed.deserialize(BorrowedStrDeserializer::new(name)).map(Some),
             Some(Step::Field(_)) => Err(Disagreement),
@@ -382,7 +345,7 @@ impl<'de> MapAccess<'de> for Children<'_> {
         }
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Disagreement> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<S::Value> {
         self.read_next(seed)?.ok_or(Disagreement)
     }
 }
@@ -391,7 +354,7 @@ impl<'de, 'a> EnumAccess<'de> for Children<'a> {
     type Error = Disagreement;
     type Variant = Tracer<'a>;
 
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Tracer<'a>), Disagreement> {
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Outcome<(S::Value, Tracer<'a>)> {
         let number = match (self.step, self.inner.goal) {
             (Some(Step::Position(number)), _) => number,
             // A recursive enum takes another variant at each level, until one ends the recursion.
@@ -407,24 +370,20 @@ impl<'de, 'a> EnumAccess<'de> for Children<'a> {
 impl<'de> VariantAccess<'de> for Tracer<'_> {
     type Error = Disagreement;
 
-    fn unit_variant(self) -> Result<(), Disagreement> {
+    fn unit_variant(self) -> Outcome {
         self.enter::<()>(SlotKind::Unit, 0, &[]).map(drop)
     }
 
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Disagreement> {
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Outcome<S::Value> {
         seed.deserialize(self)
     }
 
-    fn tuple_variant<V: Visitor<'de>>(self, count: usize, visitor: V) -> Result<V::Value, Disagreement> {
+    fn tuple_variant<V: Visitor<'de>>(self, count: usize, visitor: V) -> Outcome<V::Value> {
         self.run.is_at_fields = true;
         self.deserialize_tuple(count, visitor)
     }
 
-    fn struct_variant<V: Visitor<'de>>(
-        self,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Disagreement> {
+    fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Outcome<V::Value> {
         self.run.is_at_fields = true;
         self.deserialize_struct("", fields, visitor)
     }

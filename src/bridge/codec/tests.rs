@@ -148,12 +148,10 @@ fn large_bulks_stay_attachments_in_cbor() {
 fn a_deep_value_comes_back_on_a_small_stack_and_a_deeper_one_is_refused_by_name() {
     let chain =
         |length| (1..length).fold(Link { value: 0, next: None }, |rest, _| Link { value: 1, next: Some(rest.into()) });
-    let dismantle = |first: Link| {
-        std::iter::successors(Some(first), |_| None).for_each(|mut link| {
-            while let Some(next) = link.next.take() {
-                link = *next;
-            }
-        })
+    let dismantle = |mut link: Link| {
+        while let Some(next) = link.next.take() {
+            link = *next;
+        }
     };
     let work = move || {
         let long = chain(NESTING_LIMIT / 2);

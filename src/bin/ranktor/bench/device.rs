@@ -5,6 +5,7 @@ use std::time::Instant;
 use ranktor::prelude::*;
 
 use super::kernel::Seven;
+use crate::Report;
 
 const COPIES: usize = 8;
 const STEPS: usize = 20;
@@ -26,8 +27,8 @@ async fn seconds(mut work: impl AsyncFnMut() -> ranktor::Result<()>) -> ranktor:
     work().await.map(|()| start.elapsed().as_secs_f64())
 }
 
-/// Returns each figure with its JSON key and its line of text. Each copy moves a quarter of the cube's bytes.
-pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, f64, String)>, BoxError> {
+/// Adds each figure to the report. Each copy moves a quarter of the cube's bytes.
+pub async fn measure(alone: &World, edge: usize, report: &mut Report) -> Result<(), BoxError> {
     let grid = Grid::builder("cube", [edge; 3]).periodic([true; 3]).build(alone)?;
     let diffuse = Seven(grid.field("u").build()?);
     diffuse.0.fill(|[x, y, z]| (x ^ y ^ z) as f64).await?;
@@ -63,11 +64,10 @@ pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, f6
     if small.read(..).await?[255] != 2 * LAUNCHES as u32 {
         return Err("the chain of kernels has miscounted".into());
     }
-    Ok(vec![
-        ("heat_gb_per_s", heat, format!("heat, {edge}^3 cells: {heat:.1} GB/s")),
-        ("upload_gb_per_s", up, format!("upload: {up:.1} GB/s")),
-        ("download_gb_per_s", down, format!("download: {down:.1} GB/s")),
-        ("overlap", overlap, format!("uploads hidden behind kernels: {:.0}%", 100.0 * overlap)),
-        ("kernel_us", launch, format!("a small kernel in a chain: {launch:.2} us")),
-    ])
+    report.add("heat_gb_per_s", heat, format!("heat, {edge}^3 cells: {heat:.1} GB/s"));
+    report.add("upload_gb_per_s", up, format!("upload: {up:.1} GB/s"));
+    report.add("download_gb_per_s", down, format!("download: {down:.1} GB/s"));
+    report.add("overlap", overlap, format!("uploads hidden behind kernels: {:.0}%", 100.0 * overlap));
+    report.add("kernel_us", launch, format!("a small kernel in a chain: {launch:.2} us"));
+    Ok(())
 }

@@ -8,7 +8,6 @@ mod multicast;
 
 use clap::builder::RangedU64ValueParser;
 use ranktor::{BoxError, World};
-use serde_json::{Value, json};
 
 use crate::Report;
 
@@ -80,51 +79,38 @@ pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -
         Bench::Bandwidth { bytes: BANDWIDTH_BYTES },
         Bench::Halo { edge: HALO_EDGE },
     ];
-    let mut add = |key: &str, figure: Value, line: String| {
-        report.figures.insert(key.into(), figure);
-        report.lines.push(line);
-    };
     for bench in which.map_or(all, |one| vec![one]) {
-        let (key, figure, line) = match bench {
+        match bench {
             Bench::Latency { bytes } => {
                 let time = messages::one_way(world, "latency", bytes).await? * 1e6;
-                ("latency_us", time, format!("latency, {bytes} bytes: {time:.3} us"))
+                report.add("latency_us", time, format!("latency, {bytes} bytes: {time:.3} us"));
             }
             Bench::Rate { bytes } => {
                 let rate = messages::per_second(world, bytes).await?;
-                ("messages_per_s", rate, format!("rate, {bytes} bytes: {:.3} million messages a second", rate / 1e6))
+                let line = format!("rate, {bytes} bytes: {:.3} million messages a second", rate / 1e6);
+                report.add("messages_per_s", rate, line);
             }
             Bench::Bandwidth { bytes } => {
                 let rate = bytes as f64 / messages::one_way(world, "bandwidth", bytes).await? / 1e9;
-                ("gb_per_s", rate, format!("bandwidth, {bytes} bytes: {rate:.2} GB/s"))
+                report.add("gb_per_s", rate, format!("bandwidth, {bytes} bytes: {rate:.2} GB/s"));
             }
             Bench::Multicast { bytes, route } => {
                 let time = multicast::seconds(world, bytes, route).await? * 1e6;
-                ("round_us", time, format!("multicast and sum, {bytes} bytes: {time:.2} us"))
+                report.add("round_us", time, format!("multicast and sum, {bytes} bytes: {time:.2} us"));
             }
             Bench::Halo { edge } => {
                 let time = halo::seconds(world, edge).await? * 1e6;
-                ("exchange_us", time, format!("halo, {edge}^3 cells a rank: {time:.1} us"))
+                report.add("exchange_us", time, format!("halo, {edge}^3 cells a rank: {time:.1} us"));
             }
-            Bench::Kernel { edge } => {
+            Bench::Kernel { edge } | Bench::Device { edge } => {
                 let alone = world.split(world.rank(), 0).await?;
-                if world.rank() == 0 {
-                    kernel::measure(&alone, edge).await?.into_iter().for_each(|(key, json, line)| add(key, json, line));
+                match (world.rank(), bench) {
+                    (0, Bench::Kernel { .. }) => kernel::measure(&alone, edge, report).await?,
+                    (0, _) => device::measure(&alone, edge, report).await?,
+                    _ => {}
                 }
-                continue;
             }
-            Bench::Device { edge } => {
-                let alone = world.split(world.rank(), 0).await?;
-                if world.rank() == 0 {
-                    device::measure(&alone, edge)
-                        .await?
-                        .into_iter()
-                        .for_each(|(key, figure, line)| add(key, json!(figure), line));
-                }
-                continue;
-            }
-        };
-        add(key, json!(figure), line);
+        }
     }
     Ok(())
 }

@@ -57,7 +57,8 @@ pub async fn findings(world: &World) -> Result<(Vec<String>, usize), BoxError> {
     let all = world.all_gather((host.name.clone(), std::process::id(), &raw const PROBE_BYTE as usize)).await?;
     let here = Vec::from_iter((0..world.size()).filter(|&rank| all[rank].0 == host.name));
     let mut found = Vec::new();
-    if here[0] == world.rank() && world.transport() != TransportKind::Sim {
+    let is_reporter = here[0] == world.rank();
+    if is_reporter && world.transport() != TransportKind::Sim {
         found.extend(host.quota.filter(|&quota| quota < host.ranks).map(|quota| {
             format!(
                 "its CPU quota covers {quota} of its {0} ranks, so they will be throttled; set `--cpus {0}` in \
@@ -66,15 +67,14 @@ pub async fn findings(world: &World) -> Result<(Vec<String>, usize), BoxError> {
             )
         }));
     }
-    if here[0] == world.rank() && host.ranks > 1 && world.transport() != TransportKind::Sim {
+    if is_reporter && host.ranks > 1 && world.transport() != TransportKind::Sim {
         found.extend(small_shared_memory(host.ranks));
         let is_set =
             |&(name, values): &(&str, &[&str])| std::env::var(name).is_ok_and(|value| values.contains(&&*value));
         let (_, process, address) = all[here[here.len() - 1]];
         found.extend(forbidden_copies(process, address).filter(|_| !WITHOUT_COPIES.iter().any(is_set)));
     }
-    let own = (here[0] == world.rank())
-        .then(|| Vec::from_iter(found.iter().map(|text| format!("host {}: {text}", host.name))));
+    let own = is_reporter.then(|| Vec::from_iter(found.iter().map(|text| format!("host {}: {text}", host.name))));
     let hosts = Vec::from_iter(world.all_gather(own).await?.into_iter().flatten());
     Ok((hosts.concat(), hosts.len()))
 }

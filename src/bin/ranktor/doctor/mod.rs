@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
+use itertools::Itertools;
 use ranktor::prelude::*;
 use ranktor::{DeviceKind, Host, TransportKind};
 use serde::{Deserialize, Serialize};
@@ -50,7 +51,8 @@ struct Link {
 /// Returns the best of three round trips in microseconds, since the first also sets up the link.
 async fn round_trip(world: &World, echo: RemoteAddr<Echo>, bytes: usize) -> Result<f64, BoxError> {
     let pattern = |index: usize| ((index + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ world.rank() as u64;
-    let (sent, mut best): (Bulk<u64>, _) = ((0..bytes / 8).map(pattern).collect(), Duration::MAX);
+    let sent: Bulk<u64> = (0..bytes / 8).map(pattern).collect();
+    let mut best = Duration::MAX;
     let message = format!("a message of {} to rank {}", ByteSize(bytes as u64), echo.rank());
     for _ in 0..3 {
         let start = Instant::now();
@@ -166,11 +168,9 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
     }
 
     let links: Vec<&Link> = ranks.iter().map(|(_, _, link)| link).collect();
-    report.lines.push(format!(
-        "ring: {} of {} links carried a small and a large message both ways",
-        links.len(),
-        world.size()
-    ));
+    let line = format!("ring: {} of {} links carried a small and a large message both ways", links.len(), world.size());
+    report.figures.insert("hosts".into(), json!(listed));
+    report.add("links", json!(links), line);
     for bytes in [SMALL, LARGE] {
         let time = |link: &Link| if bytes == SMALL { link.small_us } else { link.large_us };
         let slowest =
@@ -179,7 +179,6 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
         let Link { from, to, .. } = slowest;
         report.lines.push(format!("  slowest round trip of {size}: {:.1} us, rank {from} to {to}", time(slowest)));
     }
-    report.figures.extend([("hosts".into(), json!(listed)), ("links".into(), json!(links))]);
     Ok(())
 }
 
@@ -189,5 +188,5 @@ fn spans(ranks: &[usize]) -> String {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     };
-    ranks.chunk_by(|low, high| low + 1 == *high).map(span).collect::<Vec<_>>().join(", ")
+    ranks.chunk_by(|low, high| low + 1 == *high).map(span).join(", ")
 }

@@ -10,6 +10,7 @@ use super::{
     ARRAY, BIG_NEGATIVE, BIG_UNSIGNED, BREAK, BYTES, DOUBLE, FALSE, FLOAT, Fault, MAP, NEGATIVE, NESTING_LIMIT, NULL,
     SOME, TEXT, TRUE, UNSIGNED, too_deep, with_stack,
 };
+use crate::bridge::codec::methods::serialize_methods;
 
 type Outcome<T = ()> = Result<T, Fault>;
 
@@ -79,14 +80,6 @@ impl Writer<'_> {
     }
 }
 
-macro_rules! widened {
-    ($($method:ident($number:ty): $wide:ident;)+) => {$(
-        fn $method(self, number: $number) -> Outcome {
-            self.$wide(number.into())
-        }
-    )+};
-}
-
 impl Serializer for &mut Writer<'_> {
     type Ok = ();
     type Error = Fault;
@@ -98,17 +91,33 @@ impl Serializer for &mut Writer<'_> {
     type SerializeStruct = Self;
     type SerializeStructVariant = Self;
 
-    widened! {
-        serialize_i8(i8): serialize_i64;
-        serialize_i16(i16): serialize_i64;
-        serialize_i32(i32): serialize_i64;
-        serialize_u8(u8): serialize_u64;
-        serialize_u16(u16): serialize_u64;
-        serialize_u32(u32): serialize_u64;
-    }
-
-    fn serialize_u64(self, number: u64) -> Outcome {
-        self.head(UNSIGNED, number)
+    serialize_methods! {
+        #[inline] self;
+        serialize_i8(number: i8) => self.serialize_i64(number.into());
+        serialize_i16(number: i16) => self.serialize_i64(number.into());
+        serialize_i32(number: i32) => self.serialize_i64(number.into());
+        serialize_u8(number: u8) => self.serialize_u64(number.into());
+        serialize_u16(number: u16) => self.serialize_u64(number.into());
+        serialize_u32(number: u32) => self.serialize_u64(number.into());
+        serialize_u64(number: u64) => self.head(UNSIGNED, number);
+        serialize_f32(number: f32) => self.put(FLOAT, &number.to_be_bytes());
+        serialize_f64(number: f64) => self.put(DOUBLE, &number.to_be_bytes());
+        serialize_bool(value: bool) => self.put(if value { TRUE } else { FALSE }, &[]);
+        serialize_char(value: char) => self.serialize_str(value.encode_utf8(&mut [0; 4]));
+        serialize_str(value: &str) => self.string(TEXT, value.as_bytes());
+        serialize_bytes(value: &[u8]) => self.string(BYTES, value);
+        serialize_none() => self.serialize_unit();
+        serialize_unit() => self.put(NULL, &[]);
+        serialize_unit_struct(_: &str) => self.serialize_unit();
+        serialize_unit_variant(_: &str, _: u32, name: &str) => self.serialize_str(name);
+        serialize_newtype_struct<T>(_: &str, value: &T) => value.serialize(self);
+        serialize_seq(_: Option<usize>) -> Self => self.open(ARRAY);
+        serialize_tuple(_: usize) -> Self => self.open(ARRAY);
+        serialize_tuple_struct(_: &str, _: usize) -> Self => self.open(ARRAY);
+        serialize_tuple_variant(_: &str, _: u32, name: &str, _: usize) -> Self => self.open_variant(name)?.open(ARRAY);
+        serialize_map(_: Option<usize>) -> Self => self.open(MAP);
+        serialize_struct(_: &str, _: usize) -> Self => self.open(MAP);
+        serialize_struct_variant(_: &str, _: u32, name: &str, _: usize) -> Self => self.open_variant(name)?.open(MAP);
     }
 
     fn serialize_i64(self, number: i64) -> Outcome {
@@ -130,34 +139,6 @@ impl Serializer for &mut Writer<'_> {
         }
     }
 
-    fn serialize_f32(self, number: f32) -> Outcome {
-        self.put(FLOAT, &number.to_be_bytes())
-    }
-
-    fn serialize_f64(self, number: f64) -> Outcome {
-        self.put(DOUBLE, &number.to_be_bytes())
-    }
-
-    fn serialize_bool(self, value: bool) -> Outcome {
-        self.put(if value { TRUE } else { FALSE }, &[])
-    }
-
-    fn serialize_char(self, value: char) -> Outcome {
-        self.serialize_str(value.encode_utf8(&mut [0; 4]))
-    }
-
-    fn serialize_str(self, value: &str) -> Outcome {
-        self.string(TEXT, value.as_bytes())
-    }
-
-    fn serialize_bytes(self, value: &[u8]) -> Outcome {
-        self.string(BYTES, value)
-    }
-
-    fn serialize_none(self) -> Outcome {
-        self.serialize_unit()
-    }
-
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Outcome {
         let start = self.bytes.len();
         self.descend()?;
@@ -171,53 +152,9 @@ impl Serializer for &mut Writer<'_> {
         Ok(())
     }
 
-    fn serialize_unit(self) -> Outcome {
-        self.put(NULL, &[])
-    }
-
-    fn serialize_unit_struct(self, _: &str) -> Outcome {
-        self.serialize_unit()
-    }
-
-    fn serialize_unit_variant(self, _: &str, _: u32, name: &str) -> Outcome {
-        self.serialize_str(name)
-    }
-
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Outcome {
-        value.serialize(self)
-    }
-
     fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, _: u32, name: &str, value: &T) -> Outcome {
         self.open_variant(name)?.item(value)?;
         self.close(1)
-    }
-
-    fn serialize_seq(self, _: Option<usize>) -> Outcome<Self> {
-        self.open(ARRAY)
-    }
-
-    fn serialize_tuple(self, _: usize) -> Outcome<Self> {
-        self.open(ARRAY)
-    }
-
-    fn serialize_tuple_struct(self, _: &str, _: usize) -> Outcome<Self> {
-        self.open(ARRAY)
-    }
-
-    fn serialize_tuple_variant(self, _: &str, _: u32, name: &str, _: usize) -> Outcome<Self> {
-        self.open_variant(name)?.open(ARRAY)
-    }
-
-    fn serialize_map(self, _: Option<usize>) -> Outcome<Self> {
-        self.open(MAP)
-    }
-
-    fn serialize_struct(self, _: &str, _: usize) -> Outcome<Self> {
-        self.open(MAP)
-    }
-
-    fn serialize_struct_variant(self, _: &str, _: u32, name: &str, _: usize) -> Outcome<Self> {
-        self.open_variant(name)?.open(MAP)
     }
 }
 

@@ -14,6 +14,7 @@ use ranktor::prelude::*;
 use ranktor::{DeviceKind, Element, Simd};
 use serde_json::{Value as Json, json};
 
+use crate::Report;
 pub use kernels::Seven;
 use plain::Padded;
 
@@ -155,9 +156,8 @@ async fn reduction(
     if result == plain(false) { Ok(figures) } else { Err("a reduction differs from the plain loop's".into()) }
 }
 
-/// Returns each comparison with its JSON key and its line of text. The lattice is a square with as many bytes as the
-/// cube.
-pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, Json, String)>, BoxError> {
+/// Adds each comparison to the report. The lattice is a square with as many bytes as the cube.
+pub async fn measure(alone: &World, edge: usize, report: &mut Report) -> Result<(), BoxError> {
     if Device::local(alone).info().await?.kind != DeviceKind::Host {
         return Err("this measures the processor; set RANKTOR_DEVICE=host".into());
     }
@@ -177,26 +177,22 @@ pub async fn measure(alone: &World, edge: usize) -> Result<Vec<(&'static str, Js
     v.fill(|[x, y, z]| noise([z, x, y])).await?;
     let a = Vec::from_iter(u.owned().await?.iter().copied());
     let b = Vec::from_iter(v.owned().await?.iter().copied());
-    let sum = reduction(
-        setting.0,
-        async || u.sum().await,
-        |scalar| plain::fold(simd, scalar, [&a], |sum, [a]| sum + a, |a, b| a + b),
-    );
-    let sum = sum.await?;
+    let sum = |scalar| plain::fold(simd, scalar, [&a], |sum, [a]| sum + a, |a, b| a + b);
+    let sum = reduction(setting.0, async || u.sum().await, sum).await?;
     let dot = |scalar| plain::fold(simd, scalar, [&a, &b], |sum, [a, b]| sum + a * b, |a, b| a + b);
     let dot = reduction(setting.0, async || u.dot(&v).await, dot).await?;
     let max = |scalar| plain::fold(simd, scalar, [&a], |most, [a]| if a > most { a } else { most }, f64::max);
     let max = reduction(setting.0, async || u.max().await, max).await?;
 
     let cases = [("7_point", seven), ("27_point", all), ("masked", masked), ("sum", sum), ("dot", dot), ("max", max)];
-    let describe = |(key, figures): (&'static str, Json)| {
+    for (key, figures) in cases {
         let [ratio, rate, gain] =
             ["ratio", "cells_per_s", "plain_over_scalar"].map(|key| figures[key].as_f64().unwrap_or(0.0));
         let line = format!(
             "{key}: {:.0} million cells a second, {ratio:.2}x a plain {simd} loop, which is {gain:.1}x its scalar form",
             rate / 1e6
         );
-        (key, figures, line)
-    };
-    Ok(cases.map(describe).into())
+        report.add(key, figures, line);
+    }
+    Ok(())
 }
