@@ -32,14 +32,12 @@ pub use actors::{
     RawAccess, Reduction, ReductionTarget, ReductionTerm, Route, RowData, RowDataMut, Section, Shipment, Side, State,
     Steps, Value, VerletList, View, ViewMut, Vtk, Workspace, npy_shape, read_npy, write_npy,
 };
-pub use base::AtomicFile;
-pub use base::{BoxError, Error, ErrorKind, Result};
+pub use base::{AtomicFile, BoxError, Error, ErrorKind, Result};
 pub use bytemuck;
 pub use collective::Collective;
 pub use ndarray;
 pub use observe::Traffic;
-pub use rank::{DeviceKind, TransportKind};
-pub use rank::{Hold, Simd, World};
+pub use rank::{DeviceKind, Hold, Simd, TransportKind, World};
 pub use remote::{
     Accepts, Bulk, Combine, Credit, Group, Handle, Max, Min, Remote, RemoteAddr, RemoteMessage, RemoteRecipient, Reply,
     Sum,
@@ -55,7 +53,9 @@ pub mod __private {
 
     pub use crate::actors::Registered;
     pub use crate::bridge::Combiner;
-    pub use crate::remote::{Candidate, Delivery, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake};
+    pub use crate::remote::{
+        Candidate, Delivery, ListedMessage, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake,
+    };
 }
 
 /// Makes property tests draw the same cases on every run.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::unawaited::UnawaitedFailure;
@@ -17,7 +18,8 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// What went wrong, as a [kind](Error::kind) for programs and a sentence for people.
 ///
 /// `Debug` prints the sentence too, so `main` can return this error.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, derive_more::Debug, Serialize, Deserialize)]
+#[debug("{self}")]
 pub struct Error(Box<Details>);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -148,8 +150,7 @@ impl Error {
             Ok(own) => *own,
             Err(other) => {
                 let first: &dyn std::error::Error = &*other;
-                let chain = std::iter::successors(Some(first), |error| error.source());
-                Self::new(ErrorKind::Application, chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+                Self::new(ErrorKind::Application, std::iter::successors(Some(first), |error| error.source()).join(": "))
             }
         }
     }
@@ -177,12 +178,6 @@ impl fmt::Display for Error {
             write!(f, "rank {rank}: ")?;
         }
         f.write_str(&self.0.message)
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

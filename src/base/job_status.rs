@@ -18,20 +18,14 @@ pub(crate) struct JobStatus {
     changed: Condvar,
 }
 
-/// A guard that counts a rank's thread as running.
-pub(crate) struct RunningThread(Arc<JobStatus>);
-
-impl Drop for RunningThread {
-    fn drop(&mut self) {
-        *lock(&self.0.running) -= 1;
-        self.0.changed.notify_all();
-    }
-}
-
 impl JobStatus {
-    pub(crate) fn enter(self: &Arc<Self>) -> RunningThread {
+    /// Counts a rank's thread as running, for as long as the result lives.
+    pub(crate) fn enter(self: &Arc<Self>) -> impl Send + use<> {
         *lock(&self.running) += 1;
-        RunningThread(self.clone())
+        scopeguard::guard(self.clone(), |status| {
+            *lock(&status.running) -= 1;
+            status.changed.notify_all();
+        })
     }
 
     /// Later failures are consequences of the first, and are dropped.

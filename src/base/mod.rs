@@ -4,10 +4,10 @@ mod atomic_file;
 mod error;
 mod fingerprint;
 mod job_status;
-mod members;
 mod pages;
 mod panic;
 mod place;
+mod portable;
 mod rank;
 mod rng;
 mod site;
@@ -20,12 +20,12 @@ pub use error::{BoxError, Error, ErrorKind, Result};
 pub(crate) use error::{error, print_diagnostic};
 pub(crate) use fingerprint::fingerprint;
 pub(crate) use job_status::JobStatus;
-pub(crate) use members::Members;
 pub(crate) use pages::{ALIGNMENT, Pages};
 pub(crate) use panic::{
     HandlerNames, RunningCode, as_handler, contain, contain_silently, contained_panic, record_panic,
 };
-pub(crate) use place::Place;
+pub(crate) use place::{Members, Place};
+pub(crate) use portable::Portable;
 pub(crate) use rank::Rank;
 pub(crate) use rng::SeededRng;
 pub(crate) use site::{Site, SourceLine, line_of};

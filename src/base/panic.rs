@@ -7,6 +7,8 @@
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
 
+use scopeguard::ScopeGuard;
+
 use super::error::{Error, Result, error};
 
 /// Whose code runs on this thread.
@@ -37,20 +39,13 @@ impl RunningCode {
     /// Runs the job's closure or an actor. A panic that escapes from `work` fails the job, and continues to unwind.
     #[inline(always)]
     pub fn run<R>(self, fail_job: impl Fn(Error), work: impl FnOnce() -> R) -> R {
-        struct Unwinding<F: Fn(Error)>(F, RunningCode);
-        impl<F: Fn(Error)> Drop for Unwinding<F> {
-            fn drop(&mut self) {
-                RUNNING.set(self.1);
-                CURRENT_HANDLER.take();
-                self.0(last_panic());
-            }
-        }
-
-        let outer = RUNNING.replace(self);
-        let unwinding = Unwinding(fail_job, outer);
+        let unwinding = scopeguard::guard(RUNNING.replace(self), move |outer| {
+            RUNNING.set(outer);
+            CURRENT_HANDLER.take();
+            fail_job(last_panic());
+        });
         let result = work();
-        std::mem::forget(unwinding);
-        RUNNING.set(outer);
+        RUNNING.set(ScopeGuard::into_inner(unwinding));
         result
     }
 
@@ -73,9 +68,7 @@ fn describe(info: &PanicHookInfo) -> Error {
 
 /// Runs a supervised actor's code. A panic is returned as an error, and the job continues.
 pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R> {
-    RunningCode::SupervisedActor.catch(work).inspect_err(|_| {
-        CURRENT_HANDLER.take();
-    })
+    RunningCode::SupervisedActor.catch(work).inspect_err(|_| CURRENT_HANDLER.set(None))
 }
 
 /// Like [`contain`], for a `Deserialize` implementation that is being traced. The panic is not printed.

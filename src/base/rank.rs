@@ -1,11 +1,9 @@
 //! Rank numbers, and the binomial tree of ranks that collectives and quiescence detection use.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 /// A rank's number, in the job unless said otherwise. The public API uses `usize`, since users compute with it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Rank(pub usize);
 
 impl Rank {
@@ -26,12 +24,6 @@ impl Rank {
     /// Returns the parent and the children.
     pub fn neighbours(self, size: usize) -> impl Iterator<Item = Self> {
         self.parent().into_iter().chain(self.children(size))
-    }
-}
-
-impl fmt::Display for Rank {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Lines of the user's program, as errors and reports name them.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::panic::Location;
 
 use serde::{Deserialize, Serialize};
@@ -11,11 +10,12 @@ pub(crate) type Site = &'static Location<'static>;
 
 /// Formats a site for reports: the file and the line, with no column.
 pub(crate) fn line_of(site: Site) -> String {
-    format!("{}:{}", site.file(), site.line())
+    SourceLine::of(site).to_string()
 }
 
 /// The call site of an operation, in a form that can be sent to another rank.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, derive_more::Display, Serialize, Deserialize)]
+#[display("{_0}:{_1}")]
 pub(crate) struct SourceLine(Cow<'static, str>, u32);
 
 impl SourceLine {
@@ -26,11 +26,5 @@ impl SourceLine {
 
     pub fn of(site: Site) -> Self {
         Self(site.file().into(), site.line())
-    }
-}
-
-impl fmt::Display for SourceLine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.0, self.1)
     }
 }

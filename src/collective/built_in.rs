@@ -1,11 +1,8 @@
 //! Collectives that only the built-in actors call.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::call::{Call, Collective};
 use super::operations::{by_rank, exchange};
-use crate::base::{ErrorKind, Rank, Result, Site};
+use crate::base::{ErrorKind, Portable, Rank, Result, Site};
 use crate::bridge::Phase;
 use crate::rank::World;
 
@@ -14,18 +11,19 @@ pub(crate) struct ReservedCall(Call);
 
 impl ReservedCall {
     /// Returns on every rank the values combined in rank order, or the first error of any rank.
-    pub fn merge<T>(self, own: Result<T>, combine: impl FnMut(T, T) -> T + 'static) -> Collective<T>
-    where
-        T: Serialize + DeserializeOwned + 'static,
-    {
+    pub fn merge<T: Portable + 'static>(
+        self,
+        own: Result<T>,
+        combine: impl FnMut(T, T) -> T + 'static,
+    ) -> Collective<T> {
         self.0.start(async |call| call.merge(own, combine).await)
     }
 
     /// Like [`World::exchange`], but every rank gets the first error of any rank.
-    pub fn exchange<T>(self, outgoing: Result<impl IntoIterator<Item = (usize, T)>>) -> Collective<Vec<(usize, T)>>
-    where
-        T: Serialize + DeserializeOwned + 'static,
-    {
+    pub fn exchange<T: Portable + 'static>(
+        self,
+        outgoing: Result<impl IntoIterator<Item = (usize, T)>>,
+    ) -> Collective<Vec<(usize, T)>> {
         let outgoing = outgoing.map(by_rank);
         self.0.start(async |call| exchange(call, outgoing).await)
     }
@@ -39,16 +37,13 @@ impl World {
     /// Fails the job if the ranks pass different values of `action`. The caller does not wait for the check.
     pub(crate) fn assert_same_call(&self, action: String, site: Site) {
         let check = async |call: &Call| {
-            call.barrier(Ok(())).await.inspect_err(|error| call.rank_state().handle.fail(error.clone()))
+            call.barrier(Ok(())).await.inspect_err(|error| call.rank_state.handle.fail(error.clone()))
         };
         drop(Call::at(self, action, site).start(check));
     }
 
     /// Returns on every rank the value of rank 0, or the first error of any rank.
-    pub(crate) fn agree<T>(&self, action: String, site: Site, own: Result<T>) -> Collective<T>
-    where
-        T: Serialize + DeserializeOwned + 'static,
-    {
+    pub(crate) fn agree<T: Portable + 'static>(&self, action: String, site: Site, own: Result<T>) -> Collective<T> {
         self.reserve_call(action, site).merge(own, |first, _| first)
     }
 
@@ -81,7 +76,7 @@ impl World {
             let refusal = accepted.as_ref().err().filter(|error| error.kind() != ErrorKind::Mismatch);
             let failure = own.as_ref().err().or(incoming.as_ref().err()).or(refusal).cloned();
             let outgoing = own.ok().filter(|_| accepted.is_ok()).map(|(value, _)| value);
-            let result = transfer(call.id(), outgoing, incoming.unwrap_or(0)).await;
+            let result = transfer(call.id, outgoing, incoming.unwrap_or(0)).await;
             failure.map_or(result, Err)
         })
     }

@@ -10,18 +10,13 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
-use crate::base::{Error, Rank, Result, Site, error};
-use crate::bridge::{Caller, CollectiveKey, CollectiveMessages, CommunicatorId, Parcel, Phase};
+use crate::base::{Error, Portable, Rank, Result, Site, error};
+use crate::bridge::{Bridge, Caller, CollectiveKey, CollectiveMessages, CommunicatorId, Parcel, Phase};
 use crate::observe::Stopwatch;
 use crate::rank::{CLOSURE_SCOPE, Communicator, Membership, RankState, World};
-
-/// A value that can cross between ranks.
-pub(super) trait Portable: Serialize + DeserializeOwned {}
-impl<T: Serialize + DeserializeOwned> Portable for T {}
 
 /// The future result of a collective. The collective proceeds whether or not this is awaited.
 #[must_use = "await it to learn the result"]
@@ -64,8 +59,9 @@ struct Checked {
 /// One rank's part in a collective. Its methods take ranks of the communicator, and translate them to ranks of the job
 /// for the bridge and for errors.
 pub(super) struct Call {
-    rank_state: Rc<RankState>,
-    id: u64,
+    pub rank_state: Rc<RankState>,
+    /// Equal on all ranks of this call, and different from that of any other call.
+    pub id: u64,
     membership: Membership,
     caller: Rc<Caller>,
     /// Keeps the rank from leaving its communicator in the middle of the call.
@@ -86,31 +82,24 @@ impl Call {
 
     pub fn at(world: &World, action: String, site: Site) -> Self {
         let rank_state = world.rank_state().clone();
-        let scope = world.scope_id();
-        let communicator = world.communicator();
+        let membership = world.communicator().membership.clone();
         // In the closure's scope a rank that leaves makes a last call, which is matched against this one.
-        let needed = (scope != CLOSURE_SCOPE).then_some(communicator.membership.communicator);
-        let caller = Rc::new(Caller { action, stamp: Some(rank_state.handle.clock.stamp(site)), communicator: needed });
+        let communicator = (world.scope_id() != CLOSURE_SCOPE).then_some(membership.communicator);
+        let caller = Rc::new(Caller { action, stamp: Some(rank_state.handle.clock.stamp(site)), communicator });
         Self {
             id: world.next_call(),
             rank_state,
-            membership: communicator.membership.clone(),
+            membership,
             caller,
-            _communicator: Some(communicator.clone()),
+            _communicator: Some(world.communicator().clone()),
         }
     }
 
     /// The call that a closure makes by returning.
     pub fn last(rank_state: Rc<RankState>) -> Self {
-        let caller =
-            Rc::new(Caller { action: "has returned from its closure".into(), stamp: None, communicator: None });
-        Self {
-            id: rank_state.calls.next(CLOSURE_SCOPE),
-            membership: Membership::in_whole_job(&rank_state.handle),
-            rank_state,
-            caller,
-            _communicator: None,
-        }
+        let caller = Caller { action: "has returned from its closure".into(), stamp: None, communicator: None }.into();
+        let membership = Membership::in_whole_job(&rank_state.handle);
+        Self { id: rank_state.calls.next(CLOSURE_SCOPE), rank_state, membership, caller, _communicator: None }
     }
 
     /// Runs the call in a task of its own, so that the other ranks are not left waiting if this one drops the future.
@@ -118,15 +107,6 @@ impl Call {
         let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.action);
         let stopwatch = Stopwatch::new(self.rank_state.handle.recorder(), name.trim_start_matches("calls "));
         Collective { task: actix::spawn(async move { steps(&self).await }), stopwatch }
-    }
-
-    /// Returns an identifier that is equal on all ranks of this call, and differs from that of any other call.
-    pub fn id(&self) -> u64 {
-        self.id
-    }
-
-    pub fn rank_state(&self) -> &Rc<RankState> {
-        &self.rank_state
     }
 
     pub fn rank(&self) -> Rank {
@@ -150,27 +130,21 @@ impl Call {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            action: &self.caller.action,
-            site: self.caller.stamp.map(|stamp| (stamp.site.file(), stamp.site.line())),
-        }
+        let site = self.caller.stamp.map(|stamp| (stamp.site.file(), stamp.site.line()));
+        Signature { action: &self.caller.action, site }
     }
 
     pub fn post(&self, phase: Phase, peer: Rank, parcel: Parcel) {
-        CollectiveMessages::post(
-            self.rank_state.bridge().port(),
-            CollectiveKey { call: self.id, phase, peer: self.in_job(peer) },
-            parcel,
-        );
+        let key = CollectiveKey { call: self.id, phase, peer: self.in_job(peer) };
+        CollectiveMessages::post(self.rank_state.bridge().port(), key, parcel);
     }
 
     /// Receives the peer's message of this phase. Fails if the peer will never send it.
     pub async fn parcel(&self, phase: Phase, peer: Rank) -> Result<Parcel> {
         let key = CollectiveKey { call: self.id, phase, peer: self.in_job(peer) };
-        let parcel = self
-            .rank_state
-            .with_bridge(|bridge| bridge.collectives.expect_parcel(&mut bridge.outbound.port, key, &self.caller));
-        parcel.await.map_err(|_| Error::ended())?
+        let expect =
+            |bridge: &mut Bridge| bridge.collectives.expect_parcel(&mut bridge.outbound.port, key, &self.caller);
+        self.rank_state.with_bridge(expect).await.map_err(|_| Error::ended())?
     }
 
     pub fn take_parcels(&self) -> Vec<Parcel> {
@@ -178,10 +152,8 @@ impl Call {
     }
 
     pub async fn when_quiet(&self) -> Result<()> {
-        let quiet = self
-            .rank_state
-            .with_bridge(|bridge| bridge.quiescence.join(&mut bridge.outbound.port, self.caller.clone()));
-        quiet.await.map_err(|_| Error::ended())
+        let join = |bridge: &mut Bridge| bridge.quiescence.join(&mut bridge.outbound.port, self.caller.clone());
+        self.rank_state.with_bridge(join).await.map_err(|_| Error::ended())
     }
 
     /// Merges the values of this rank's subtree in rank order, and sends the result to the parent. At the root the

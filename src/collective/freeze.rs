@@ -46,43 +46,36 @@ impl World {
                     "a checkpoint of actors concerns the whole job; take it on every rank, on a `World` that is not split"
                 ));
             }
-            let rank_state = call.rank_state();
+            let rank_state = &call.rank_state;
             let frozen = rank_state.bridge().drain.reserve().map(|()| Frozen(rank_state.clone()));
             call.barrier(frozen.as_ref().map(drop).map_err(Clone::clone)).await?;
-            let mut verdict = rank_state.with_bridge(|Bridge { drain, outbound, inbound, .. }| {
+            let verdict = rank_state.with_bridge(|Bridge { drain, outbound, inbound, .. }| {
                 drain.begin(outbound, inbound, actors, rank_state.handle.clock.stamp(site))
             });
-            let early = match call.rank() {
-                Rank::ROOT => cycle_gates(rank_state, &mut verdict, limit.saturating_sub(start.elapsed())).await,
-                _ => None,
-            };
-            let has_drained = match early {
-                Some(has_drained) => has_drained,
-                None => verdict.await.map_err(|_| Error::ended())?,
+            let has_drained = match call.rank() {
+                Rank::ROOT => cycle_gates(rank_state, verdict, limit.saturating_sub(start.elapsed())).await?,
+                _ => verdict.await.map_err(|_| Error::ended())?,
             };
             if has_drained { frozen } else { Err(explain(call, limit).await?) }
         })
     }
 }
 
-/// Opens and closes the gates from rank 0 until the verdict arrives. Returns the verdict, or `None` after giving up.
-async fn cycle_gates(
-    rank_state: &RankState,
-    verdict: &mut oneshot::Receiver<bool>,
-    mut left: Duration,
-) -> Option<bool> {
+/// Opens and closes the gates from rank 0 until the verdict arrives, and returns it. Abandons the drain once no time is
+/// `left`.
+async fn cycle_gates(rank_state: &RankState, mut verdict: oneshot::Receiver<bool>, mut left: Duration) -> Result<bool> {
     let set_gates = |gates| rank_state.with_bridge(|bridge| bridge.drain.set_gates(&mut bridge.outbound, gates));
     let mut closed = FIRST_PERIOD;
     loop {
         // `timeout` polls the verdict first, so no control message is sent after the verdict.
-        if let Ok(verdict) = timeout(closed.min(left), &mut *verdict).await {
-            return Some(verdict.unwrap_or(false));
+        if let Ok(verdict) = timeout(closed.min(left), &mut verdict).await {
+            return Ok(verdict.unwrap_or(false));
         }
         let open = closed / OPEN_DIVISOR;
         left = left.saturating_sub(closed + open);
         if left.is_zero() {
             set_gates(Gates::Abandoned);
-            return None;
+            return verdict.await.map_err(|_| Error::ended());
         }
         set_gates(Gates::Open);
         tokio::time::sleep(open).await;
@@ -92,8 +85,8 @@ async fn cycle_gates(
 }
 
 async fn explain(call: &Call, limit: Duration) -> Result<Error> {
-    let rank = call.rank_state().handle.rank;
-    let own = call.rank_state().bridge().drain_obstacles().into_iter().map(|cause| format!("\n  rank {rank} {cause}"));
+    let rank = call.rank_state.handle.rank;
+    let own = call.rank_state.bridge().drain_obstacles().into_iter().map(|cause| format!("\n  rank {rank} {cause}"));
     let join = |lower: Vec<String>, higher| lower.into_iter().chain(higher).take(MAX_CAUSES).collect();
     let causes = call.merge(Ok(own.take(MAX_CAUSES).collect()), join).await?.concat();
     Ok(error!(

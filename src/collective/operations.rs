@@ -7,9 +7,9 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, Collective, Portable, calls, seal};
+use super::call::{Call, Collective, calls, seal};
 use super::exact_sum::ExactSum;
-use crate::base::{Members, Rank, Result, error, fingerprint};
+use crate::base::{Members, Portable, Rank, Result, error, fingerprint};
 use crate::bridge::{CommunicatorId, Parcel, Phase};
 use crate::rank::{Membership, RankState, World};
 
@@ -82,9 +82,8 @@ impl World {
     pub fn broadcast<T: Serialize + DeserializeOwned + 'static>(&self, root: usize, value: Option<T>) -> Collective<T> {
         Call::new(self, calls::<T>(format_args!("broadcast({root}, ..)"))).start(async move |call| {
             let own = call.check_rank(root).map(|root| value.filter(|_| root == call.rank()));
-            call.merge(own, Option::or)
-                .await?
-                .ok_or_else(|| error!(Invalid, "the root of a broadcast, rank {root}, passed `None`"))
+            let value = call.merge(own, Option::or).await?;
+            value.ok_or_else(|| error!(Invalid, "the root of a broadcast, rank {root}, passed `None`"))
         })
     }
 
@@ -236,14 +235,14 @@ impl World {
     #[track_caller]
     pub fn split(&self, color: usize, key: usize) -> Collective<Self> {
         Call::new(self, "calls `split`".into()).start(async move |call| {
-            let own = call.rank_state().handle.rank;
+            let own = call.rank_state.handle.rank;
             let mut all = call.merge(Ok(vec![(color, key, own)]), concatenate).await?;
             all.retain(|&(theirs, ..)| theirs == color);
             all.sort_by_key(|&(_, key, _)| key);
             let number = Rank(all.iter().take_while(|&&(.., rank)| rank != own).count());
             let members = Members::Some(all.iter().map(|&(.., rank)| rank).collect());
-            let communicator = CommunicatorId(fingerprint((call.id(), color)));
-            Ok(Self::new(call.rank_state().clone(), Membership { communicator, number, members }))
+            let communicator = CommunicatorId(fingerprint((call.id, color)));
+            Ok(Self::new(call.rank_state.clone(), Membership { communicator, number, members }))
         })
     }
 }

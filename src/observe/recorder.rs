@@ -1,7 +1,8 @@
 //! Records what a rank does, on any of its threads. A rank has a recorder only if a trace or statistics are wanted.
 
 use std::fmt::{Display, Write};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
 use std::thread::ThreadId;
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +16,8 @@ use crate::base::{Rank, fingerprint, lock};
 /// The maximum number of spans in one rank's trace. Statistics also count the spans beyond it.
 pub(super) const SPAN_LIMIT: usize = 500_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[display("{}", format!("{self:?}").to_lowercase())]
 pub(crate) enum Activity {
     Handler,
     Kernel,
@@ -24,19 +26,6 @@ pub(crate) enum Activity {
     /// Waiting is the only activity that occupies no thread, so only its spans may overlap without nesting.
     Wait,
     Send,
-}
-
-impl Activity {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Handler => "handler",
-            Self::Kernel => "kernel",
-            Self::Pack => "pack",
-            Self::Unpack => "unpack",
-            Self::Wait => "wait",
-            Self::Send => "send",
-        }
-    }
 }
 
 /// The count and total time of all spans with one name.
@@ -146,5 +135,34 @@ impl Recorder {
         let own = &mut lock(&self.state).recording;
         let spans = std::mem::take(&mut own.spans);
         Recording { totals: own.totals.clone(), spans, threads: own.threads.clone(), traffic, ..*own }
+    }
+}
+
+/// Records the time from a future's first poll to its last, so work done before the future is awaited is not counted.
+/// On a rank without a recorder, a stopwatch is just a null pointer.
+#[derive(Default)]
+pub(crate) struct Stopwatch(Option<Box<Running>>);
+
+struct Running {
+    recorder: Arc<Recorder>,
+    name: String,
+    start: Option<Instant>,
+}
+
+impl Stopwatch {
+    #[inline]
+    pub fn new(recorder: Option<&Arc<Recorder>>, name: impl Display) -> Self {
+        Self(recorder.cloned().map(|recorder| Box::new(Running { recorder, name: name.to_string(), start: None })))
+    }
+
+    #[inline]
+    pub fn time<T>(&mut self, poll: Poll<T>) -> Poll<T> {
+        if let Some(running) = &mut self.0 {
+            let start = *running.start.get_or_insert_with(Instant::now);
+            if poll.is_ready() {
+                running.recorder.span(Activity::Wait, &running.name, start);
+            }
+        }
+        poll
     }
 }

@@ -24,7 +24,7 @@ impl Watchdog {
         self.warning.into_iter().chain(self.timeout).min()
     }
 
-    /// Returns how often to call [`look`](Self::look), in whole milliseconds.
+    /// Returns how often to call [`Self::check`], in whole milliseconds.
     pub fn period(self) -> Option<Duration> {
         Some(Duration::from_millis((self.shortest()?.as_millis() / 8).clamp(1, 1000) as u64))
     }
@@ -105,11 +105,11 @@ mod tests {
     #[test]
     fn a_timeout_is_never_early_and_spares_what_is_expected() {
         let watchdog = Watchdog { warning: None, timeout: Some(10 * SECOND) };
-        let failing_look = |relevance| {
+        let failing_check = |relevance| {
             let clock = WaitClock::default();
             (1..100).find(|_| watchdog.check(Rank(0), &clock, SECOND, |_| vec![wait("waits", relevance)]).is_err())
         };
-        assert_eq!((failing_look(Relevance::Following), failing_look(Relevance::Expected)), (Some(11), None));
+        assert_eq!((failing_check(Relevance::Following), failing_check(Relevance::Expected)), (Some(11), None));
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! The summary table of a job.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use itertools::Itertools;
 
 use super::recorder::{Activity, SpanTotal};
 use super::traffic::Traffic;
@@ -60,34 +62,27 @@ impl Stats {
 
 impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = |f: &mut fmt::Formatter<'_>, [kind, count, all, most, rank, name]: [&dyn fmt::Display; 6]| {
+        write!(f, "statistics of {} rank{}", self.ranks, if self.ranks == 1 { "" } else { "s" })?;
+        let mut line = |[kind, count, all, most, rank, name]: [&dyn fmt::Display; 6]| {
             write!(f, "\n  {kind:<8}{count:>12}{all:>12}{most:>12}{rank:>9}  {name}")
         };
         let time = |nanoseconds| format!("{:.1?}", Duration::from_nanos(nanoseconds)).replace('µ', "u");
-        write!(f, "statistics of {} rank{}", self.ranks, if self.ranks == 1 { "" } else { "s" })?;
-        line(f, [&"", &"count", &"in all", &"most", &"on rank", &"name"])?;
+        line([&"", &"count", &"in all", &"most", &"on rank", &"name"])?;
         for (activity, rows) in &self.rows {
-            let mut rows = Vec::from_iter(rows);
-            rows.sort_by_key(|(_, row)| std::cmp::Reverse((row.nanoseconds.sum, row.count)));
-            for (name, Row { count, nanoseconds: Spread { sum, most, rank } }) in rows.iter().take(ROWS) {
+            let ranked = rows.iter().sorted_by_key(|(_, row)| Reverse((row.nanoseconds.sum, row.count)));
+            for (name, Row { count, nanoseconds: Spread { sum, most, rank } }) in ranked.take(ROWS) {
                 match activity {
-                    Activity::Send => line(f, [&activity.label(), count, &"", &"", &"", name])?,
-                    _ => line(f, [&activity.label(), count, &time(*sum), &time(*most), &rank.unwrap_or(0), name])?,
+                    Activity::Send => line([activity, count, &"", &"", &"", name])?,
+                    _ => line([activity, count, &time(*sum), &time(*most), &rank.unwrap_or(0), name])?,
                 }
             }
             if rows.len() > ROWS {
-                line(f, [&activity.label(), &"", &"", &"", &"", &format_args!("and {} more", rows.len() - ROWS)])?;
+                line([activity, &"", &"", &"", &"", &format_args!("and {} more", rows.len() - ROWS)])?;
             }
         }
         let Self { messages, bytes, .. } = self;
         let size = |bytes| ByteSize(bytes).to_string();
-        line(
-            f,
-            [&"traffic", &"", &messages.sum, &messages.most, &messages.rank.unwrap_or(0), &"messages between ranks"],
-        )?;
-        line(
-            f,
-            [&"traffic", &"", &size(bytes.sum), &size(bytes.most), &bytes.rank.unwrap_or(0), &"bytes between ranks"],
-        )
+        line([&"traffic", &"", &messages.sum, &messages.most, &messages.rank.unwrap_or(0), &"messages between ranks"])?;
+        line([&"traffic", &"", &size(bytes.sum), &size(bytes.most), &bytes.rank.unwrap_or(0), &"bytes between ranks"])
     }
 }

@@ -1,13 +1,15 @@
 //! A rank's spans as events of Chrome's trace format, which Perfetto reads. A rank is a process there.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::recorder::{Activity, Recording, Span};
+
+/// A rank has this many tracks at most. Further waits share the last.
+const TRACKS: usize = 1000;
 
 #[derive(Clone, Copy, Default, Serialize)]
 struct Event<'a> {
@@ -28,35 +30,22 @@ struct Event<'a> {
     args: Option<&'a Value>,
 }
 
-/// Assigns waits to tracks. Spans on one track have to nest, and waits do not, so each wait takes the first free track.
-#[derive(Default)]
-struct Tracks {
-    busy: BinaryHeap<Reverse<(Instant, usize)>>,
-    free: BTreeSet<usize>,
-}
-
-impl Tracks {
-    fn count(&self) -> usize {
-        self.busy.len() + self.free.len()
-    }
-
-    /// Returns the span's track. Spans must be passed in order of their start times.
-    fn take(&mut self, span: &Span) -> usize {
-        while let Some(&Reverse((_, track))) = self.busy.peek().filter(|Reverse((end, _))| *end <= span.start) {
-            self.busy.pop();
-            self.free.insert(track);
-        }
-        let track = self.free.pop_first().unwrap_or(self.busy.len());
-        self.busy.push(Reverse((span.end, track)));
-        track
-    }
+/// Assigns a wait to the first free track, since spans on one track have to nest and waits do not. `ends` holds the
+/// time at which each track becomes free. Spans must be passed in order of their start times.
+fn take_track(ends: &mut Vec<Instant>, span: &Span) -> usize {
+    let Some(free) = ends.iter().take(TRACKS).position(|&end| end <= span.start) else {
+        ends.push(span.end);
+        return ends.len() - 1;
+    };
+    ends[free] = span.end;
+    free
 }
 
 impl Recording {
     /// Returns the events as JSON objects, with commas between them.
     pub(super) fn events(&mut self) -> Vec<u8> {
         let mut text = Vec::new();
-        let mut wait_tracks = Tracks::default();
+        let mut waits = Vec::new();
         let mut write = |event: Event| {
             text.extend_from_slice(if text.is_empty() { b"" } else { b",\n" });
             serde_json::to_writer(&mut text, &event).expect("an event is plain data");
@@ -68,8 +57,9 @@ impl Recording {
         self.spans.sort_by_key(|span| (span.start, Reverse(span.end)));
         for span in &self.spans {
             let total = &self.totals[span.name];
-            let track = if total.activity == Activity::Wait { threads + wait_tracks.take(span) } else { span.thread };
-            let cat = total.activity.label();
+            let track =
+                if total.activity == Activity::Wait { threads + take_track(&mut waits, span) } else { span.thread };
+            let cat = &total.activity.to_string();
             let ts = (span.start - self.origin.0 + self.origin.1).as_nanos() as f64 / 1e3;
             let name = format!("{cat}: {}", total.name);
             let dur = (span.end - span.start).as_nanos() as f64 / 1e3;
@@ -80,20 +70,12 @@ impl Recording {
                 write(Event { ph, name: "message", cat: "message", id: Some(&format!("{arrow:#x}")), bp, ..common });
             }
         }
-        let mut label = |name, track, args: Value| {
-            write(Event {
-                ph: "M",
-                name,
-                cat: "__metadata",
-                pid,
-                tid: tid(track),
-                args: Some(&args),
-                ..Event::default()
-            });
-        };
+        let metadata = Event { ph: "M", cat: "__metadata", pid, ..Event::default() };
+        let mut label =
+            |name, track, args: Value| write(Event { name, tid: tid(track), args: Some(&args), ..metadata });
         label("process_name", 0, json!({ "name": format!("rank {pid}") }));
         label("process_sort_index", 0, json!({ "sort_index": pid }));
-        for track in 0..TRACKS.min(threads + wait_tracks.count()) {
+        for track in 0..TRACKS.min(threads + waits.len()) {
             let name =
                 [("main", 1), ("arbiter", threads), ("waiting", TRACKS)].into_iter().find(|&(_, end)| track < end);
             label("thread_name", track, json!({ "name": name.map(|(name, _)| name) }));
@@ -101,6 +83,3 @@ impl Recording {
         text
     }
 }
-
-/// A rank has this many tracks at most. Further waits share the last.
-const TRACKS: usize = 1000;

@@ -3,11 +3,16 @@
 //! Tracking a wait costs only a [`Stamp`] in a table entry that exists anyway. Its description is built only for a
 //! report.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use crate::base::{Rank, Site, line_of};
+use itertools::Itertools;
+use slab::Slab;
+
+use crate::base::{HandlerNames, Rank, Site, line_of, lock};
 
 /// A list of ranks names at most this many.
 const NAMED_RANKS: usize = 6;
@@ -71,10 +76,49 @@ impl Wait {
 
 /// Returns "rank 3", or "ranks 1, 2, 3, 4, 5, 6 and 994 more".
 pub(crate) fn list_ranks(ranks: &[Rank]) -> String {
-    let named: Vec<_> = ranks.iter().take(NAMED_RANKS).map(Rank::to_string).collect();
+    let named = ranks.iter().take(NAMED_RANKS).format(", ");
     match ranks.len() {
-        1 => format!("rank {}", named[0]),
-        ..=NAMED_RANKS => format!("ranks {}", named.join(", ")),
-        count => format!("ranks {} and {} more", named.join(", "), count - NAMED_RANKS),
+        1 => format!("rank {named}"),
+        ..=NAMED_RANKS => format!("ranks {named}"),
+        count => format!("ranks {named} and {} more", count - NAMED_RANKS),
+    }
+}
+
+/// A fact that stall reports need and that the bridge's own tables do not hold. Any thread can add a note.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Note {
+    /// The user has taken a `Hold` at this site.
+    Guard(Site),
+    /// A handler has returned a future, which has not completed yet.
+    Unanswered(HandlerNames),
+    AwaitsStop(Site),
+}
+
+#[derive(Default)]
+pub(crate) struct Notes(Mutex<Slab<Note>>);
+
+impl Notes {
+    pub fn add(&self, note: Note) -> usize {
+        lock(&self.0).insert(note)
+    }
+
+    pub fn remove(&self, key: usize) {
+        lock(&self.0).remove(key);
+    }
+
+    /// Returns a wait for each distinct note. Unfinished work deserves a warning only while a quiescence wave or a
+    /// drain waits for this rank. `blocking` is the time at which that began.
+    pub fn waits(&self, blocking: Option<u64>) -> impl Iterator<Item = Wait> + use<> {
+        let distinct: BTreeSet<_> = lock(&self.0).iter().map(|(_, &note)| note).collect();
+        distinct.into_iter().map(move |note| {
+            let (text, since) = match note {
+                Note::Guard(site) => (format!("is not quiet: the hold taken at {} lives", line_of(site)), blocking),
+                Note::Unanswered((actor, message)) => {
+                    (format!("is not quiet: `{actor}` has not finished handling `{message}`"), blocking)
+                }
+                Note::AwaitsStop(site) => (format!("waits at {} until the job is asked to stop", line_of(site)), None),
+            };
+            Wait { text, since: since.unwrap_or(0), relevance: since.map_or(Relevance::Expected, |_| Relevance::Cause) }
+        })
     }
 }

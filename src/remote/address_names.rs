@@ -64,15 +64,7 @@ pub(crate) fn from_record<T: DeserializeOwned>(bytes: &[u8], address_names: &Add
 
 /// Runs `work`, during which serde on this thread translates addresses with `address_names`.
 fn with_address_names<R>(address_names: &AddressNames, work: impl FnOnce() -> R) -> R {
-    struct Previous(Option<AddressNames>);
-
-    impl Drop for Previous {
-        fn drop(&mut self) {
-            IN_USE.set(self.0.take());
-        }
-    }
-
-    let _previous = Previous(IN_USE.replace(Some(address_names.clone())));
+    let _restores = scopeguard::guard(IN_USE.replace(Some(address_names.clone())), |previous| IN_USE.set(previous));
     work()
 }
 

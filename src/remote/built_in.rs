@@ -16,8 +16,7 @@ inventory::collect!(BuiltIn);
 impl BuiltIn {
     pub fn start(actor: ActorId) {
         let built_in = inventory::iter::<Self>().find(|built_in| built_in.actor == actor);
-        (built_in.expect("all ranks run the build that has sent to it").start)(
-            &RankState::current().expect("on its rank"),
-        );
+        let start = built_in.expect("all ranks run the build that has sent to it").start;
+        start(&RankState::current().expect("on its rank"));
     }
 }

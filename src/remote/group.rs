@@ -1,7 +1,6 @@
 //! One actor on every rank, under one name.
 
 use std::any::type_name;
-use std::fmt;
 use std::sync::Arc;
 
 use actix::{Addr, Context};
@@ -12,7 +11,7 @@ use super::send::RemoteAddr;
 use super::traits::{Remote, register_named};
 use crate::base::{Members, Rank, Result};
 use crate::bridge::{ActorId, Address, CommunicatorId, Freezable};
-use crate::rank::World;
+use crate::rank::{Membership, World};
 
 /// One actor on every rank, under one name.
 ///
@@ -41,6 +40,8 @@ use crate::rank::World;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Group<{}> of {}", type_name::<A>(), members.len())]
 pub struct Group<A: Remote> {
     pub(crate) actor: ActorId,
     pub(crate) members: Members,
@@ -61,14 +62,8 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let context = Context::new();
         let local = actix::AsyncContext::address(&context);
         let actor = ActorId::named(claim.fingerprint);
-        let membership = &world.communicator().membership;
-        let group = Self {
-            actor,
-            members: membership.members.clone(),
-            name: name.into(),
-            communicator: membership.communicator,
-            local,
-        };
+        let Membership { communicator, members, .. } = world.communicator().membership.clone();
+        let group = Self { actor, members, name: name.into(), communicator, local };
         let mailbox = Mailbox::new(world.rank_state(), actor, format_args!(", in group {name:?}"));
         register_named::<A>(world.rank_state(), group.actor, format!("group {name:?}"));
         ActorTask::start_in(world.rank_state(), mailbox, make(&group), context);
@@ -140,11 +135,5 @@ impl<A: Remote> Checkpointed for Group<A> {
 impl<A: Remote> Clone for Group<A> {
     fn clone(&self) -> Self {
         Self { members: self.members.clone(), name: self.name.clone(), local: self.local.clone(), ..*self }
-    }
-}
-
-impl<A: Remote> fmt::Debug for Group<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Group<{}> of {}", type_name::<A>(), self.members.len())
     }
 }

@@ -1,6 +1,5 @@
 //! The handle through which other threads use a rank.
 
-use std::fmt;
 use std::sync::Arc;
 
 use actix::prelude::SendError;
@@ -46,7 +45,8 @@ use crate::rank::{Hold, RankHandle};
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Handle of rank {}", _0.rank)]
 pub struct Handle(pub(super) Arc<RankHandle>);
 
 impl Handle {
@@ -122,11 +122,5 @@ impl Handle {
     #[track_caller]
     pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
         self.0.stopping()
-    }
-}
-
-impl fmt::Debug for Handle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Handle of rank {}", self.0.rank)
     }
 }

@@ -31,7 +31,7 @@ pub use message::RemoteMessage;
 pub use send::{Credit, RemoteAddr, RemoteRecipient, Reply};
 pub(crate) use spawner::start_spawner;
 pub use spawner::{Candidate, NotSpawnable, Spawnable};
-pub use traits::{Accepts, Remote};
+pub use traits::{Accepts, ListedMessage, Remote};
 pub(crate) use traits::{actor_type, register_named};
 
 /// Lets a handler return a `$name<T>` directly, with no `MessageResult` around it.

@@ -35,11 +35,8 @@ impl World {
     /// Ends an address, from any rank. The messages that this rank has already sent to it are handled first, and later
     /// requests fail. ranktor no longer keeps the actor alive, so actix's usual rules decide when it stops.
     pub fn unpublish<A>(&self, addr: RemoteAddr<A>) {
-        Target { address: addr.address, method: UNPUBLISH }.do_send_or_fail(
-            Origin::Here,
-            &Unpublish,
-            Backpressure::DoesNotWait,
-        );
+        let target = Target { address: addr.address, method: UNPUBLISH };
+        target.do_send_or_fail(Origin::Here, &Unpublish, Backpressure::DoesNotWait);
     }
 
     /// Starts an actor on any rank of this world, and returns its address. The actor lives until it stops itself, it is

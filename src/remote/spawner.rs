@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::host::{ActorTask, Delivery, Wake};
 use super::send::{Origin, RemoteAddr, Reply, Target};
 use super::traits::{Remote, actor_type};
-use crate::base::{HandlerNames, Place, error};
+use crate::base::{HandlerNames, Place, Portable, error};
 use crate::bridge::{ActorId, Address, Backpressure};
 use crate::rank::RankState;
 
@@ -103,11 +103,7 @@ pub(crate) fn start_spawner(rank_state: &Rc<RankState>) {
 }
 
 #[track_caller]
-pub(crate) fn spawn<A: Serialize + DeserializeOwned + 'static>(
-    origin: Origin,
-    place: Place,
-    actor: &A,
-) -> Reply<RemoteAddr<A>> {
+pub(crate) fn spawn<A: Portable + 'static>(origin: Origin, place: Place, actor: &A) -> Reply<RemoteAddr<A>> {
     let entry = TABLE.binary_search_by_key(&TypeId::of::<A>(), |entry| entry.actor);
     let target = Target { address: Address::new(place, ActorId::SPAWNER), method: entry.unwrap_or(0) as u16 };
     if entry.is_ok() {

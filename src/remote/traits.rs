@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 
-use actix::{Actor, Addr};
+use actix::{Actor, Addr, Context};
 
 use super::host::{Delivery, Wake};
 use crate::base::lock;
@@ -21,23 +21,22 @@ pub trait Remote: Actor {
     #[doc(hidden)]
     fn wake(addr: &Addr<Self>, wake: Wake);
 
+    /// The messages that `remote!` lists, by their method.
     #[doc(hidden)]
-    fn combiner(_method: u16) -> Option<Combiner> {
-        None
-    }
-
-    /// Returns the names of the actor's type and of the message's, as `remote!` spells them.
-    #[doc(hidden)]
-    fn names(_method: u16) -> Option<&'static (&'static str, &'static str)> {
-        None
-    }
-
-    /// Returns the `type_name` of the message.
-    #[doc(hidden)]
-    fn message_type(_method: u16) -> Option<&'static str> {
-        None
-    }
+    const MESSAGES: &'static [ListedMessage] = &[];
 }
+
+#[doc(hidden)]
+pub struct ListedMessage {
+    /// The names of the actor's type and of the message's, as `remote!` spells them.
+    pub names: (&'static str, &'static str),
+    pub type_name: fn() -> &'static str,
+    pub combiner: fn() -> Option<Combiner>,
+}
+
+/// An actor that ranktor can host, since it runs in a plain actix context.
+pub(crate) trait Hostable: Remote<Context = Context<Self>> {}
+impl<A: Remote<Context = Context<A>>> Hostable for A {}
 
 /// An actor whose [`remote!`](crate::remote!) lists the message `M`.
 #[diagnostic::on_unimplemented(
@@ -105,32 +104,19 @@ macro_rules! remote {
                 delivery.reject::<Self>()
             }
 
-            fn names(method: u16) -> ::core::option::Option<&'static (&'static str, &'static str)> {
-                $(if method == <Self as $crate::Accepts<$message>>::METHOD {
-                    return ::core::option::Option::Some(&(::core::stringify!($actor), ::core::stringify!($message)));
-                })+
-                ::core::option::Option::None
-            }
-
-            fn message_type(method: u16) -> ::core::option::Option<&'static str> {
-                $(if method == <Self as $crate::Accepts<$message>>::METHOD {
-                    return ::core::option::Option::Some(::core::any::type_name::<$message>());
-                })+
-                ::core::option::Option::None
-            }
-
             fn wake(addr: &$crate::__private::Addr<Self>, wake: $crate::__private::Wake) {
                 addr.do_send(wake);
             }
 
-            fn combiner(method: u16) -> ::core::option::Option<$crate::__private::Combiner> {
+            const MESSAGES: &'static [$crate::__private::ListedMessage] = {
                 #[allow(unused_imports)]
                 use $crate::__private::NotCombined as _;
-                $(if method == <Self as $crate::Accepts<$message>>::METHOD {
-                    return $crate::__private::Replies::<<$message as $crate::__private::Message>::Result>::combiner();
-                })+
-                ::core::option::Option::None
-            }
+                &[$($crate::__private::ListedMessage {
+                    names: (::core::stringify!($actor), ::core::stringify!($message)),
+                    type_name: ::core::any::type_name::<$message>,
+                    combiner: $crate::__private::Replies::<<$message as $crate::__private::Message>::Result>::combiner,
+                }),+]
+            };
         }
 
         impl $crate::__private::Handler<$crate::__private::Wake> for $actor {
@@ -167,7 +153,12 @@ macro_rules! __accepts {
 }
 
 pub(crate) fn actor_type<A: Remote>() -> ActorType {
-    ActorType { name: type_name::<A>(), names: A::names, message_type: A::message_type, combiner: A::combiner }
+    ActorType {
+        name: type_name::<A>(),
+        names: |method| Some(&A::MESSAGES.get(usize::from(method))?.names),
+        message_type: |method| Some((A::MESSAGES.get(usize::from(method))?.type_name)()),
+        combiner: |method| (A::MESSAGES.get(usize::from(method))?.combiner)(),
+    }
 }
 
 /// Records the type of a group or an array that has been created on this rank.

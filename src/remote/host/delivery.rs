@@ -80,6 +80,21 @@ impl Responder {
         });
     }
 
+    /// Returns a guard that records a handler in the trace when it ends, even by a panic. Otherwise every later arrow
+    /// of its flow would be off by one.
+    #[cold]
+    fn time(&self, sender: Rank, names: HandlerNames) -> impl Sized {
+        scopeguard::guard(Instant::now(), move |start| self.record(sender, names, start))
+    }
+
+    #[cold]
+    fn record(&self, sender: Rank, (actor, message): HandlerNames, start: Instant) {
+        if let Some((recorder, suffix)) = self.handle.recorder().zip(self.trace_suffix.as_ref()) {
+            let flow = (sender, self.handle.rank, self.actor.0);
+            recorder.handled(&format_args!("{actor}, {message}{suffix}"), start, flow);
+        }
+    }
+
     /// Returns a command that makes the actor read its inbox again, after the other actors have run.
     pub fn resume_later(&self) -> impl FnOnce(&mut Bridge) + Send + use<> {
         let actor = self.actor;
@@ -117,12 +132,7 @@ impl<'a> Delivery<'a> {
             names,
             #[inline(always)]
             || {
-                let timing = self.responder.trace_suffix.is_some().then(|| Timing {
-                    responder: self.responder,
-                    sender: self.sender,
-                    names,
-                    start: Instant::now(),
-                });
+                let timing = self.responder.trace_suffix.is_some().then(|| self.responder.time(self.sender, names));
                 let cost = self.header.cost() + self.attachments.size();
                 let response =
                     decode::<M>(self.record, self.attachments.take()).map(|message| actor.handle(message, context));
@@ -200,37 +210,12 @@ impl<'a> Delivery<'a> {
         let responder = self.responder.clone();
         let _hold = Hold::noted(&self.responder.handle, Note::Unanswered(names));
         let weight = responder.unfinished.add(cost);
-        let mut pending = PendingReply {
-            responder,
-            weight,
-            requester: self.header.request().map(|request| (self.sender, request)),
-            _hold,
-        };
+        let requester = self.header.request().map(|request| (self.sender, request));
+        let mut pending = PendingReply { responder, weight, requester, _hold };
         async move {
             let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(pending.responder.handle.rank.0)));
             answer(&pending.responder, pending.requester.take(), reply);
             drop(pending);
-        }
-    }
-}
-
-/// Records a handler in the trace when it ends, even by a panic. Otherwise every later arrow of its flow would be off
-/// by one.
-struct Timing<'a> {
-    responder: &'a Responder,
-    sender: Rank,
-    names: HandlerNames,
-    start: Instant,
-}
-
-impl Drop for Timing<'_> {
-    #[cold]
-    fn drop(&mut self) {
-        let Responder { handle, actor: id, .. } = self.responder;
-        let (actor, message) = self.names;
-        if let Some(recorder) = handle.recorder() {
-            let suffix = self.responder.trace_suffix.as_deref().unwrap_or("");
-            recorder.handled(&format_args!("{actor}, {message}{suffix}"), self.start, (self.sender, handle.rank, id.0));
         }
     }
 }
@@ -269,7 +254,6 @@ fn run_future_as_handler<T>(
         let polled =
             as_handler(names, || if contained { contain(poll) } else { Ok(handle.run_as(RunningCode::Actor, poll)) });
         handle.end_span(start, Activity::Handler, format_args!("{}, {}, its future", names.0, names.1));
-
         polled.map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
     })
 }

@@ -13,12 +13,12 @@ use super::mailbox::Drained;
 use super::published::Wake;
 use crate::base::Result;
 use crate::bridge::Parcel;
-use crate::remote::traits::Remote;
+use crate::remote::traits::Hostable;
 
 /// Where a hosted actor's remote messages are queued.
 pub(crate) trait MessageSource: 'static {
     /// Handles messages for one time slice.
-    fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained;
+    fn drain<A: Hostable>(&self, actor: &mut A, context: &mut Context<A>) -> Drained;
 }
 
 /// The state that a host shares with the [`Pump`] in its actor's context.
@@ -64,7 +64,7 @@ pub(crate) trait Instance<S> {
     fn mark(&self);
 }
 
-pub(crate) fn instance<A: Remote<Context = Context<A>>, S: MessageSource>(
+pub(crate) fn instance<A: Hostable, S: MessageSource>(
     actor: A,
     mut context: Context<A>,
     intake: &Rc<Intake<S>>,
@@ -73,7 +73,7 @@ pub(crate) fn instance<A: Remote<Context = Context<A>>, S: MessageSource>(
     Box::new(context.into_future(actor))
 }
 
-impl<A: Remote<Context = Context<A>>, S: MessageSource> Instance<S> for ContextFut<A, Context<A>> {
+impl<A: Hostable, S: MessageSource> Instance<S> for ContextFut<A, Context<A>> {
     fn run(&mut self, waker: &Waker) -> bool {
         Pin::new(self).poll(&mut std::task::Context::from_waker(waker)).is_ready()
     }
@@ -110,7 +110,7 @@ impl<A: Remote<Context = Context<A>>, S: MessageSource> Instance<S> for ContextF
 /// handle a message.
 struct Pump<S>(Rc<Intake<S>>);
 
-impl<A: Remote<Context = Context<A>>, S: MessageSource> ActorFuture<A> for Pump<S> {
+impl<A: Hostable, S: MessageSource> ActorFuture<A> for Pump<S> {
     type Output = ();
 
     fn poll(

@@ -12,7 +12,6 @@ mod instance;
 mod mailbox;
 mod published;
 mod state_access;
-mod supervisor;
 mod task;
 mod unfinished;
 

@@ -1,22 +1,21 @@
 //! Actors that the user has started. ranktor holds only their `Addr`, so it sends them an actix envelope to make them
 //! drain their inbox.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use actix::{Actor, Message};
+use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
-use super::delivery::{Pausing, Responder};
+use super::delivery::Pausing;
 use super::mailbox::{Dispatch, Drained, Mailbox};
 use super::state_access::at_marker;
 use crate::base::RunningCode;
-use crate::bridge::Receiver;
+use crate::bridge::{Bridge, Receiver};
 use crate::observe::Wait;
 
 /// The envelope by which ranktor runs code in an actor's context. With a mailbox alone it drains the inbox, with
-/// `cancel` too it installs a [`StopWatcher`], and with neither it is the marker of a `StateAccess`.
+/// `cancel` too it installs a [`stop_watcher`], and with neither it is the marker of a `StateAccess`.
 ///
 /// actix drops the envelopes of a stopped actor, so one that is dropped unhandled means that the actor is gone.
 #[doc(hidden)]
@@ -42,7 +41,7 @@ impl Wake {
     ) {
         let Some(mailbox) = self.mailbox.take() else { return at_marker(actor, context) };
         if let Some(cancel) = self.cancel.take() {
-            return context.watch_for_stop(|| StopWatcher { mailbox, cancel });
+            return context.watch_for_stop(|| stop_watcher(mailbox, cancel));
         }
         let handle = &mailbox.responder.handle;
         if A::Context::IS_POOL {
@@ -67,28 +66,17 @@ impl Drop for Wake {
     }
 }
 
-/// A future that lives in the actor's context and is dropped with it. The drop reveals that an idle actor has stopped.
-struct StopWatcher {
-    mailbox: Arc<Mailbox>,
-    cancel: oneshot::Receiver<()>,
-}
-
-impl Future for StopWatcher {
-    type Output = ();
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        Pin::new(&mut self.cancel).poll(cx).map(drop)
-    }
-}
-
+/// Returns a future that lives in the actor's context and is dropped with it. The drop reveals that an idle actor has
+/// stopped.
+///
 /// actix's own `Supervisor` also drops the watcher, when it restarts the actor. Sending a new watcher tells the two
 /// cases apart, since only a stopped actor drops the envelope.
-impl Drop for StopWatcher {
-    fn drop(&mut self) {
-        let Responder { handle, actor, .. } = &*self.mailbox.responder;
-        let actor = *actor;
-        handle.send_command(Box::new(move |bridge| bridge.inbound.receiver(actor).iter().for_each(|it| it.watch())));
-    }
+fn stop_watcher(mailbox: Arc<Mailbox>, cancel: oneshot::Receiver<()>) -> impl Future<Output = ()> {
+    let actor = mailbox.responder.actor;
+    let watch_again = move |bridge: &mut Bridge| bridge.inbound.receiver(actor).iter().for_each(|it| it.watch());
+    let on_drop =
+        scopeguard::guard(mailbox, move |mailbox| mailbox.responder.handle.send_command(Box::new(watch_again)));
+    cancel.map(move |_| drop(on_drop))
 }
 
 pub(crate) struct Published {
@@ -96,7 +84,7 @@ pub(crate) struct Published {
     mailbox: Arc<Mailbox>,
     /// Holds a strong `Addr`, which keeps the actor alive.
     post: Box<dyn Fn(Wake)>,
-    /// Dropping this ends the actor's [`StopWatcher`].
+    /// Dropping this ends the actor's [`stop_watcher`].
     cancel: std::cell::Cell<Option<oneshot::Sender<()>>>,
 }
 

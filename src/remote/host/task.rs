@@ -11,20 +11,19 @@ use std::task::{Poll, Waker};
 
 use actix::Context;
 
-use super::actor_host::ActorHost;
+use super::actor_host::{ActorHost, LastPanic};
 use super::delivery::Responder;
 use super::instance::{Intake, MessageSource, instance};
 use super::mailbox::{Drained, Mailbox};
-use super::supervisor::Supervisor;
 use crate::base::Error;
 use crate::bridge::{ActorId, Receiver};
 use crate::observe::{ThreadOwner, Wait};
 use crate::rank::RankState;
-use crate::remote::traits::Remote;
+use crate::remote::traits::Hostable;
 
 impl MessageSource for Mailbox {
     #[inline]
-    fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
+    fn drain<A: Hostable>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
         self.drain(actor, context, A::dispatch)
     }
 }
@@ -33,7 +32,7 @@ pub(crate) struct ActorTask {
     type_name: &'static str,
     host: RefCell<ActorHost<Mailbox>>,
     intake: Rc<Intake<Mailbox>>,
-    last_panic: Option<Rc<RefCell<Option<Error>>>>,
+    last_panic: Option<LastPanic>,
     /// The task's waker, which is set when the task first runs. Until then the actor need not be polled.
     waker: OnceCell<Waker>,
     /// Whether a checkpoint is keeping the actor from running.
@@ -41,54 +40,40 @@ pub(crate) struct ActorTask {
 }
 
 impl ActorTask {
-    pub fn start<A: Remote<Context = Context<A>>>(rank_state: &RankState, id: ActorId, actor: A) {
+    pub fn start<A: Hostable>(rank_state: &RankState, id: ActorId, actor: A) {
         Self::start_in(rank_state, Mailbox::new(rank_state, id, ""), actor, Context::new());
     }
 
-    pub fn start_in<A: Remote<Context = Context<A>>>(
-        rank_state: &RankState,
-        mailbox: Mailbox,
-        actor: A,
-        context: Context<A>,
-    ) {
+    pub fn start_in<A: Hostable>(rank_state: &RankState, mailbox: Mailbox, actor: A, context: Context<A>) {
         let mut host = ActorHost::vacant(mailbox);
         host.start(|intake| instance(actor, context, intake));
-        Self::spawn(rank_state, type_name::<A>(), host, None);
+        Self::spawn(rank_state, type_name::<A>(), host);
     }
 
-    pub fn supervise<A: Remote<Context = Context<A>>>(
-        rank_state: &RankState,
-        id: ActorId,
-        factory: impl FnMut() -> A + 'static,
-    ) {
-        let mut host = ActorHost::vacant(Mailbox::new(rank_state, id, ""));
-        let supervisor = Supervisor::new(factory);
-        let last_panic = supervisor.last_panic.clone();
-        host.start_supervised(supervisor);
-        Self::spawn(rank_state, type_name::<A>(), host, Some(last_panic));
+    pub fn supervise<A: Hostable>(rank_state: &RankState, id: ActorId, factory: impl FnMut() -> A + 'static) {
+        Self::spawn(rank_state, type_name::<A>(), ActorHost::supervised(Mailbox::new(rank_state, id, ""), factory));
     }
 
-    fn spawn(
-        rank_state: &RankState,
-        type_name: &'static str,
-        host: ActorHost<Mailbox>,
-        last_panic: Option<Rc<RefCell<Option<Error>>>>,
-    ) {
+    fn spawn(rank_state: &RankState, type_name: &'static str, host: ActorHost<Mailbox>) {
         let intake = host.intake().clone();
         let id = intake.source.responder.actor;
         let task = Rc::new(Self {
             type_name,
+            last_panic: host.last_panic(),
             host: host.into(),
             intake,
-            last_panic,
             waker: OnceCell::new(),
             is_frozen: false.into(),
         });
-        let owner = Owner(task.clone());
+        // The actor stops when its task is dropped, as any actix actor does.
+        let owner = scopeguard::guard(task.clone(), |task| {
+            task.host.borrow_mut().stop();
+            task.intake.source.actor_stopped();
+        });
         actix::spawn(poll_fn(move |cx| {
-            owner.0.waker.get_or_init(|| cx.waker().clone());
-            owner.0.run();
-            if owner.0.host.borrow().is_alive() { Poll::Pending } else { Poll::Ready(()) }
+            owner.waker.get_or_init(|| cx.waker().clone());
+            owner.run();
+            if owner.host.borrow().is_alive() { Poll::Pending } else { Poll::Ready(()) }
         }));
         rank_state.with_bridge(|bridge| bridge.inbound.attach(&mut bridge.outbound.port, id, task));
     }
@@ -142,15 +127,5 @@ impl Receiver for ActorTask {
 
     fn saturation(&self) -> Option<Wait> {
         self.intake.source.responder.unfinished.saturation(format_args!("`{}`", self.type_name))
-    }
-}
-
-/// Stops the actor when its task is dropped, as happens to any actix actor.
-struct Owner(Rc<ActorTask>);
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        self.0.host.borrow_mut().stop();
-        self.0.intake.source.actor_stopped();
     }
 }

@@ -17,6 +17,7 @@ const MOST: u64 = 1 << 17;
 const NEVER: u64 = u64::MAX;
 
 /// The unfinished handlers of an actor, or of an array's elements on one rank.
+#[derive(Default)]
 pub(crate) struct Unfinished {
     limit: u64,
     weight: AtomicU64,
@@ -27,12 +28,7 @@ pub(crate) struct Unfinished {
 
 impl Unfinished {
     pub fn new(queue_limit: u64) -> Self {
-        Self {
-            limit: queue_limit.max(MOST),
-            weight: AtomicU64::new(0),
-            ended: AtomicU64::new(0),
-            refused: AtomicU64::new(NEVER),
-        }
+        Self { limit: queue_limit.max(MOST), refused: NEVER.into(), ..Self::default() }
     }
 
     /// Counts a new handler, and returns its weight.

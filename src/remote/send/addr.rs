@@ -274,17 +274,13 @@ plain_value!(RemoteRecipient, target);
 #[inline]
 fn deserialize_target<'de, M, D: Deserializer<'de>>(deserializer: D) -> Result<Target, D::Error> {
     let target = Target::deserialize(deserializer)?;
-    let is_restored = address_names()
-        .is_some_and(|address_names| address_names.listed.iter().any(|it| it.actor == target.address.actor));
+    let id = target.address.actor;
+    let is_restored = address_names().is_some_and(|names| names.listed.iter().any(|listed| listed.actor == id));
     let rank_state = is_restored.then(RankState::current).flatten();
-    let Some(actor) = rank_state.and_then(|rank_state| lock(&rank_state.handle.actor_types).of(target.address.actor))
-    else {
-        return Ok(target);
-    };
-    let method = actor.method_of::<M>(target.method).ok_or_else(|| {
+    let Some(actor) = rank_state.and_then(|state| lock(&state.handle.actor_types).of(id)) else { return Ok(target) };
+    actor.method_of::<M>(target.method).map(|method| Target { method, ..target }).ok_or_else(|| {
         let actor = actor.name;
-        let message = std::any::type_name::<M>();
+        let message = type_name::<M>();
         serde::de::Error::custom(format!("a recipient leads to a `{actor}`, whose `remote!` does not list `{message}`"))
-    });
-    method.map(|method| Target { method, ..target })
+    })
 }

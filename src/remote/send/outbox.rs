@@ -8,12 +8,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::prelude::SendError;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::reply::{Credit, Reply};
-use crate::base::{Error, Result, Site};
+use crate::base::{Error, Portable, Result, Site};
 use crate::bridge::{Address, Backpressure, Bridge, OrderedQueue, Outbound, Outgoing, Parcel, SenderKind, Waiter};
 use crate::rank::{RankHandle, RankState};
 use crate::remote::message::RemoteMessage;
@@ -91,12 +89,7 @@ type Submitted<R> = Result<R, Box<Unsent>>;
 
 impl Target {
     #[inline(always)]
-    pub fn do_send<M: Serialize + DeserializeOwned>(
-        self,
-        origin: Origin,
-        message: &M,
-        backpressure: Backpressure,
-    ) -> Result<()> {
+    pub fn do_send<M: Portable>(self, origin: Origin, message: &M, backpressure: Backpressure) -> Result<()> {
         match self.submit(
             origin,
             message,
@@ -110,12 +103,7 @@ impl Target {
 
     /// Like [`Self::do_send`], but an error ends the job, since the caller cannot be told.
     #[inline]
-    pub fn do_send_or_fail<M: Serialize + DeserializeOwned>(
-        self,
-        origin: Origin,
-        message: &M,
-        backpressure: Backpressure,
-    ) {
+    pub fn do_send_or_fail<M: Portable>(self, origin: Origin, message: &M, backpressure: Backpressure) {
         if let Err(error) = self.do_send(origin, message, backpressure) {
             fail(origin, error);
         }
@@ -137,7 +125,7 @@ impl Target {
     }
 
     #[track_caller]
-    pub fn send<M: Serialize + DeserializeOwned, R>(self, origin: Origin, message: &M) -> Reply<R> {
+    pub fn send<M: Portable, R>(self, origin: Origin, message: &M) -> Reply<R> {
         let backpressure = if let Origin::Runtime = origin { Backpressure::Unlimited } else { Backpressure::Waits };
         let outgoing = self.outgoing::<M>(backpressure);
         let site = Location::caller();
@@ -147,11 +135,8 @@ impl Target {
             outbound.request(outgoing, parcel, answer.take().expect("it is sent once"), site);
             Ok(())
         };
-        let sent = match self.submit(origin, message, &mut request) {
-            Ok(Ok(())) => Ok(()),
-            Ok(Err(unsent)) => send_later(origin, outgoing, *unsent, request),
-            Err(error) => Err(error),
-        };
+        let submitted = self.submit(origin, message, &mut request);
+        let sent = submitted.and_then(|sent| sent.or_else(|unsent| send_later(origin, outgoing, *unsent, request)));
         Reply::new(sent.map(|()| reply), outgoing)
     }
 
@@ -179,7 +164,7 @@ impl Target {
 
     /// Encodes the message, and passes it to `send` if that can be done at once.
     #[inline(always)]
-    fn submit<M: Serialize + DeserializeOwned, R>(
+    fn submit<M: Portable, R>(
         self,
         origin: Origin,
         message: &M,
@@ -202,7 +187,7 @@ impl Target {
     }
 
     #[inline(never)]
-    fn encode_alone<M: Serialize + DeserializeOwned>(self, message: &M) -> Result<Box<Unsent>> {
+    fn encode_alone<M: Portable>(self, message: &M) -> Result<Box<Unsent>> {
         let mut parcel = Parcel::default();
         parcel.encode(self.method, message).map(|()| Box::new(Unsent { parcel, is_held: false }))
     }
@@ -251,13 +236,10 @@ fn feed_later(origin: Origin, message: Outgoing, unsent: Box<Unsent>, site: Site
     let handle = origin.handle()?;
     // The caller does not wait for a held message whose flow has room. It could not learn of a refusal, so the message
     // is exempt from the queue limit.
-    let goes_on = unsent.is_held
-        && handle
-            .rank_state()
-            .is_some_and(|rank_state| rank_state.bridge().has_room(message.to).is_ok_and(|has_room| has_room));
-    if goes_on {
-        return do_send_later(origin, Outgoing { backpressure: Backpressure::Unlimited, ..message }, unsent)
-            .map(|()| Credit::NOW);
+    let has_room = |rank_state: Rc<RankState>| rank_state.bridge().has_room(message.to).is_ok_and(|has_room| has_room);
+    if unsent.is_held && handle.rank_state().is_some_and(has_room) {
+        let unlimited = Outgoing { backpressure: Backpressure::Unlimited, ..message };
+        return do_send_later(origin, unlimited, unsent).map(|()| Credit::NOW);
     }
     let (waiter, notified) = Waiter::new(&handle, site);
     let feed = move |outbound: &mut Outbound, parcel: &mut Parcel| match outbound.send(message, parcel) {

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -49,10 +49,8 @@ impl<T> Reply<T> {
         let Some(Deadline { length, moment, timer }) = &mut self.deadline else { return Poll::Pending };
         let Outgoing { type_name, to, .. } = self.message;
         let timer = timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(*moment)));
-        timer
-            .as_mut()
-            .poll(cx)
-            .map(|()| error!(Timeout, "no reply to `{type_name}` from rank {} in {length:?}", to.rank()))
+        ready!(timer.as_mut().poll(cx));
+        Poll::Ready(error!(Timeout, "no reply to `{type_name}` from rank {} in {length:?}", to.rank()))
     }
 }
 
