@@ -1,6 +1,5 @@
-//! The part of a rank that any thread can reach.
+//! The part of a rank that any thread can reach, and the holds that keep it from being quiet.
 
-use std::ops::Deref;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,21 +17,14 @@ use crate::transport::HostPosition;
 const COMMAND_BYTES_LIMIT: u64 = 64 << 10;
 
 /// Dereferences to the rank's [`RankStatus`].
+#[derive(derive_more::Deref)]
 pub(crate) struct RankHandle {
+    #[deref(forward)]
     pub status: Arc<RankStatus>,
     pub job: Arc<Job>,
     pub commands: Arc<CommandQueue<Bridge>>,
     pub failures: UnawaitedFailures,
     command_bytes: AtomicU64,
-}
-
-impl Deref for RankHandle {
-    type Target = RankStatus;
-
-    #[inline]
-    fn deref(&self) -> &RankStatus {
-        &self.status
-    }
 }
 
 impl RankHandle {
@@ -116,18 +108,45 @@ impl RankHandle {
     /// Waits until the job is asked to stop. Stall reports list this wait.
     #[track_caller]
     pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
-        let waiting = StopWait(self.status.clone(), self.notes.add(Note::AwaitsStop(Location::caller())));
-        async move {
-            let waiting = waiting;
-            waiting.0.stop.raised().await;
-        }
+        let note = self.notes.add(Note::AwaitsStop(Location::caller()));
+        let status = scopeguard::guard(self.status.clone(), move |status| status.notes.remove(note));
+        async move { status.stop.raised().await }
     }
 }
 
-struct StopWait(Arc<RankStatus>, usize);
+/// A guard that keeps the job from being [quiet](crate::World::quiet), and so from ending. A hold can be sent to any
+/// thread.
+#[must_use = "a hold ends when it is dropped"]
+#[derive(derive_more::Debug)]
+#[debug("Hold on rank {}", handle.rank)]
+pub struct Hold {
+    handle: Arc<RankHandle>,
+    note: Option<usize>,
+}
 
-impl Drop for StopWait {
+impl Hold {
+    /// Creates a hold that stall reports do not list, for work that they report in another way.
+    pub(crate) fn new(handle: &Arc<RankHandle>) -> Self {
+        handle.hold();
+        Self { handle: handle.clone(), note: None }
+    }
+
+    pub(crate) fn noted(handle: &Arc<RankHandle>, note: Note) -> Self {
+        handle.hold();
+        Self { handle: handle.clone(), note: Some(handle.notes.add(note)) }
+    }
+
+    #[track_caller]
+    pub(crate) fn by_user(handle: &Arc<RankHandle>) -> Self {
+        Self::noted(handle, Note::Guard(Location::caller()))
+    }
+}
+
+impl Drop for Hold {
     fn drop(&mut self) {
-        self.0.notes.remove(self.1);
+        if let Some(note) = self.note {
+            self.handle.notes.remove(note);
+        }
+        self.handle.release();
     }
 }

@@ -19,52 +19,31 @@ pub(crate) struct Job {
     /// Whether a rank that spins would take a core from one that has work.
     pub is_crowded: bool,
     /// Under MPI, the position of the process's one rank on its host.
-    pub(crate) place: Option<HostPosition>,
+    pub place: Option<HostPosition>,
     /// When rank 0's process began the job.
-    pub(crate) start: SystemTime,
+    pub start: SystemTime,
     /// The caller's thread, if the job is embedded and so runs only inside `block_on`.
     pub borrowed_thread: Option<ThreadId>,
     /// The first rank to start takes this.
-    pub(crate) signals: Mutex<Option<Signals>>,
-    pub(crate) recordings: Mutex<Vec<Recording>>,
+    pub signals: Mutex<Option<Signals>>,
+    pub recordings: Mutex<Vec<Recording>>,
+    /// Under MPI, only rank 0 has a writer.
+    pub writer: Mutex<Option<ReportWriter>>,
     pub monitor: Monitor,
     pub status: Arc<JobStatus>,
 }
 
 impl Job {
-    pub(crate) fn new(
-        settings: Settings,
-        transport: TransportKind,
-        size: usize,
-        host: Host,
-        signals: Option<Signals>,
-    ) -> Result<Self> {
-        Ok(Self {
-            monitor: Monitor::start(&settings)?,
-
-            settings,
-            transport,
-            size,
-            is_crowded: host.ranks > host.cores || transport == TransportKind::Sim,
-            host,
-            place: None,
-            start: SystemTime::now(),
-            borrowed_thread: None,
-            signals: Mutex::new(signals),
-            recordings: Mutex::default(),
-            status: Arc::default(),
-        })
-    }
-
     /// Takes the reports of the ranks that have ended, in rank order.
-    pub(crate) fn take_reports(&self) -> impl Iterator<Item = RankReport> + use<> {
+    pub fn take_reports(&self) -> impl Iterator<Item = RankReport> + use<> {
         let mut recordings = std::mem::take(&mut *lock(&self.recordings));
         recordings.sort_by_key(|recording| recording.rank);
         recordings.into_iter().map(RankReport::from)
     }
 
-    /// Writes the reports of a job whose ranks are all in this process, even if it failed, and returns its outcome.
-    pub(crate) fn conclude(&self, mut writer: ReportWriter) -> Result<()> {
+    /// Writes the reports of the ranks in this process, even if the job failed, and returns the job's outcome.
+    pub fn conclude(&self) -> Result<()> {
+        let mut writer = lock(&self.writer).take().map_or_else(|| self.settings.writer(), Ok)?;
         self.take_reports().for_each(|report| writer.add(report));
         let written = writer.finish();
         self.status.failure().map_or(written, Err)

@@ -3,30 +3,25 @@
 
 mod cache;
 mod channel;
-mod communicator;
-mod gpu_count;
 mod handle;
-mod hold;
 mod job;
 mod monitor;
 mod settings;
 mod signals;
 mod simd;
 mod state;
-mod threads;
 mod world;
 
 pub(crate) use cache::Cache;
 pub(crate) use channel::{Inlet, Outlet, label_transfer, transfer};
-pub(crate) use communicator::{Communicator, Membership};
-pub(crate) use gpu_count::GpuCount;
+pub use handle::Hold;
 pub(crate) use handle::RankHandle;
-pub use hold::Hold;
 pub(crate) use job::Job;
+pub(crate) use monitor::Monitor;
 pub use settings::{DeviceKind, TransportKind};
-pub(crate) use settings::{Settings, SimSettings};
+pub(crate) use settings::{GpuCount, Settings, SimSettings};
 pub(crate) use signals::Signals;
 pub use simd::Simd;
 pub(crate) use state::RankState;
-pub(crate) use world::CLOSURE_SCOPE;
 pub use world::World;
+pub(crate) use world::{CLOSURE_SCOPE, Communicator, Membership};

@@ -1,7 +1,5 @@
 //! A job's settings, once they are resolved.
 
-use std::fmt;
-use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,7 +10,10 @@ use crate::base::Result;
 use crate::observe::{ReportWriter, Watchdog};
 
 /// The transport that carries messages between ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// `Display` writes the value of `RANKTOR_TRANSPORT` that selects this transport.
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq)]
+#[display("{}", format!("{self:?}").to_lowercase())]
 #[non_exhaustive]
 pub enum TransportKind {
     /// Ranks are threads of this process.
@@ -24,19 +25,11 @@ pub enum TransportKind {
     Sim,
 }
 
-/// Writes the value of `RANKTOR_TRANSPORT` that selects this transport.
-impl Display for TransportKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Threads => "threads",
-            Self::Mpi => "mpi",
-            Self::Sim => "sim",
-        })
-    }
-}
-
 /// Where fields and buffers live.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+///
+/// `Display` writes the value of `RANKTOR_DEVICE` that selects this device.
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[display("{}", format!("{self:?}").to_lowercase())]
 #[non_exhaustive]
 pub enum DeviceKind {
     /// In the host's memory, with kernels in the processor's vector instructions.
@@ -45,15 +38,11 @@ pub enum DeviceKind {
     Cuda,
 }
 
-/// Writes the value of `RANKTOR_DEVICE` that selects this device.
-impl Display for DeviceKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Host => "host",
-            Self::Cuda => "cuda",
-        })
-    }
-}
+/// Returns the number of GPUs that this process can use. The device layer registers this function, since the core
+/// cannot depend on that layer.
+pub(crate) struct GpuCount(pub fn() -> usize);
+
+inventory::collect!(GpuCount);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {

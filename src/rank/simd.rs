@@ -1,11 +1,12 @@
 //! The processor's vector instructions.
 
-use std::fmt;
-
 /// An instruction set for the loops of kernels. All sets produce bit-identical results.
 ///
 /// In a build with debug assertions, kernels use the baseline whatever is chosen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// `Display` writes the value of `RANKTOR_SIMD` that selects this instruction set.
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq)]
+#[display("{}", format!("{self:?}").to_lowercase())]
 #[non_exhaustive]
 pub enum Simd {
     /// The instructions that the program was compiled for: SSE2 on x86-64, unless build flags enable more.
@@ -42,17 +43,5 @@ impl Simd {
             Self::Neon => std::arch::is_aarch64_feature_detected!("neon"),
             _ => false,
         }
-    }
-}
-
-/// Writes the value of `RANKTOR_SIMD` that selects this instruction set.
-impl fmt::Display for Simd {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Baseline => "baseline",
-            Self::Avx2 => "avx2",
-            Self::Avx512 => "avx512",
-            Self::Neon => "neon",
-        })
     }
 }

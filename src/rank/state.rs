@@ -1,10 +1,12 @@
-//! The part of a rank that only its own thread touches.
+//! The part of a rank that only its own thread touches, and how any thread finds its rank and that rank's bridge.
 
 use std::any::{Any, TypeId};
 use std::cell::{RefCell, RefMut};
+use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use actix::System;
 use rustc_hash::FxHashMap;
 
 use super::handle::RankHandle;
@@ -35,10 +37,8 @@ pub(crate) struct RankState {
     pub progress: Rc<ProgressState>,
     /// The buffer in which a message is encoded before it goes to the bridge.
     pub scratch: RefCell<Parcel>,
-
     pub calls: Calls,
     services: RefCell<FxHashMap<TypeId, Box<dyn Any>>>,
-
     names: RefCell<Vec<Rc<Claim>>>,
 }
 
@@ -83,21 +83,12 @@ impl RankState {
 
     /// Makes this the rank that runs on this thread, for as long as the result lives.
     pub(crate) fn enter(self: &Rc<Self>) -> impl Sized + use<> {
-        struct Entered(Option<Rc<RankState>>);
-
-        impl Drop for Entered {
-            fn drop(&mut self) {
-                RankStatus::set_current(self.0.as_ref().map(|outer| &*outer.handle.status));
-                let rank_state = CURRENT.replace(self.0.take());
-                rank_state
-                    .iter()
-                    .filter_map(|rank_state| rank_state.progress.poller.get())
-                    .for_each(|poller| poller.leave_thread());
-            }
-        }
-
         RankStatus::set_current(Some(&self.handle.status));
-        Entered(CURRENT.replace(Some(self.clone())))
+        scopeguard::guard(CURRENT.replace(Some(self.clone())), |outer| {
+            RankStatus::set_current(outer.as_ref().map(|outer| &*outer.handle.status));
+            let left = CURRENT.replace(outer);
+            left.as_ref().and_then(|left| left.progress.poller.get()).inspect(|poller| poller.leave_thread());
+        })
     }
 
     /// Borrows the bridge. The borrow must never be held across an await or a call to the user's code.
@@ -155,5 +146,50 @@ impl RankState {
     pub(crate) fn release_actors(&self) {
         self.bridge().inbound.release_actors();
         drop(self.services.take());
+    }
+}
+
+/// The rank of each actix system, or `None` once it has ended. A rank's arbiters share its system.
+static SYSTEMS: Mutex<BTreeMap<usize, Option<Arc<RankHandle>>>> = Mutex::new(BTreeMap::new());
+
+impl RankHandle {
+    pub fn register(self: &Arc<Self>, system: usize) {
+        lock(&SYSTEMS).insert(system, Some(self.clone()));
+        self.job.monitor.watch(&self.status);
+    }
+
+    pub fn unregister(&self, system: usize) {
+        lock(&SYSTEMS).insert(system, None);
+        self.commands.close();
+        self.stop.raise();
+    }
+
+    /// Returns the rank that this thread belongs to: `None` if there is none, and `Some(None)` if it has ended.
+    pub fn find() -> Option<Option<Arc<Self>>> {
+        match RankState::current() {
+            Some(rank_state) => Some(Some(rank_state.handle.clone())),
+            None => lock(&SYSTEMS).get(&System::try_current()?.id()).cloned(),
+        }
+    }
+
+    /// Returns this thread's rank, or `None` if that has ended. Panics on a thread that belongs to no rank.
+    pub fn current() -> Option<Arc<Self>> {
+        Self::find().expect("a remote address was used on a thread that is no rank's or arbiter's; use `World::handle`")
+    }
+
+    /// Returns `None` on any thread but the rank's own.
+    #[inline]
+    pub fn rank_state(&self) -> Option<Rc<RankState>> {
+        RankState::current().filter(|rank_state| std::ptr::eq(&*rank_state.handle, self))
+    }
+
+    /// Runs `act` at once on the rank's own thread. From any other thread, queues it for the progress loop's next
+    /// iteration.
+    #[inline]
+    pub fn with_bridge(&self, act: impl FnOnce(&mut Bridge) + Send + 'static) {
+        match self.rank_state() {
+            Some(rank_state) => act(&mut rank_state.bridge()),
+            None => self.send_command(Box::new(act)),
+        }
     }
 }

@@ -1,20 +1,50 @@
-//! A rank's handle on its job.
+//! A rank's handle on its job, and the communicator that its clones and its scopes share.
 
-use std::fmt;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::communicator::{Communicator, Membership};
-use super::hold::Hold;
+use super::handle::{Hold, RankHandle};
 use super::settings::TransportKind;
 use super::simd::Simd;
 use super::state::{Calls, RankState};
-use crate::base::{Result, fingerprint};
+use crate::base::{Members, Rank, Result, fingerprint};
 use crate::bridge::{Claim, CommunicatorId};
 use crate::observe::Traffic;
 use crate::transport::Host;
 
 /// The scope of the `World` that a closure is given.
 pub(crate) const CLOSURE_SCOPE: u64 = CommunicatorId::JOB.0;
+
+/// A rank's membership of a communicator.
+#[derive(Clone)]
+pub(crate) struct Membership {
+    pub communicator: CommunicatorId,
+    /// This rank's number within the communicator.
+    pub number: Rank,
+    pub members: Members,
+}
+
+impl Membership {
+    pub fn in_whole_job(handle: &RankHandle) -> Self {
+        Self { communicator: CommunicatorId::JOB, number: handle.rank, members: Members::All(handle.size) }
+    }
+}
+
+/// Everything that can call a collective or create a named object holds this value. So once it is dropped, this rank is
+/// known never to do either again in this communicator.
+pub(crate) struct Communicator {
+    pub membership: Membership,
+    handle: Arc<RankHandle>,
+}
+
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        let Membership { communicator, number, ref members } = self.membership;
+        let neighbours: Vec<_> = number.neighbours(members.len()).map(|member| members.in_job(member.0)).collect();
+        // The bridge may be borrowed during a drop, so this goes through a command.
+        self.handle.send_command(Box::new(move |bridge| bridge.leave_communicator(communicator, neighbours)));
+    }
+}
 
 /// A rank's handle on its job. Clones are cheap, and stay on the rank's thread.
 ///
@@ -34,7 +64,8 @@ pub(crate) const CLOSURE_SCOPE: u64 = CommunicatorId::JOB.0;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("World: rank {} of {} on {}", self.rank(), self.size(), self.transport())]
 pub struct World {
     rank_state: Rc<RankState>,
     communicator: Rc<Communicator>,
@@ -45,12 +76,10 @@ pub struct World {
 
 impl World {
     pub(crate) fn new(rank_state: Rc<RankState>, membership: Membership) -> Self {
-        Self {
-            scope: membership.communicator.0,
-            communicator: Communicator::join(&rank_state, membership),
-            rank_state,
-            calls: None,
-        }
+        let scope = membership.communicator.0;
+        rank_state.bridge().collectives.join_communicator();
+        let communicator = Rc::new(Communicator { membership, handle: rank_state.handle.clone() });
+        Self { rank_state, communicator, scope, calls: None }
     }
 
     pub(crate) fn of_whole_job(rank_state: &Rc<RankState>) -> Self {
@@ -182,11 +211,5 @@ impl World {
         if row as u16 == u16::MAX {
             self.poll();
         }
-    }
-}
-
-impl fmt::Debug for World {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "World: rank {} of {} on {}", self.rank(), self.size(), self.transport())
     }
 }

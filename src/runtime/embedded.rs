@@ -1,16 +1,14 @@
 //! A rank that is embedded in a host program, and runs only when that program calls it.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::builder::RuntimeBuilder;
+use super::builder::{Choices, RuntimeBuilder};
 use super::plan::LaunchPlan;
 use super::process::Process;
 use super::rank_thread::{RankThread, unless_failed, until_quiet};
 use crate::base::{BoxError, Error, Rank, Result, error, print_diagnostic};
-use crate::observe::ReportWriter;
 use crate::rank::{Job, TransportKind, World};
 use crate::transport::{Threads, Transport};
 
@@ -34,6 +32,8 @@ use crate::transport::{Threads, Transport};
 /// runtime.finish()?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Runtime: one of {} ranks on {}", job.size, job.transport)]
 pub struct Runtime {
     job: Arc<Job>,
     /// `None` once the job has ended.
@@ -43,13 +43,8 @@ pub struct Runtime {
 struct Running {
     world: World,
     rank_thread: RankThread,
-    kind: JobKind,
-}
-
-#[allow(clippy::large_enum_variant, reason = "a runtime has one, and without MPI a `Process` is empty")]
-enum JobKind {
-    Alone(ReportWriter),
-    Mpi(Process),
+    /// `None` if this rank is alone, and does not use MPI.
+    process: Option<Process>,
 }
 
 impl Runtime {
@@ -64,20 +59,20 @@ impl Runtime {
     /// # Ok::<(), ranktor::Error>(())
     /// ```
     pub fn builder() -> RuntimeBuilder {
-        RuntimeBuilder::new()
+        RuntimeBuilder { chosen: Choices::default() }
     }
 
-    pub(super) fn start(builder: &RuntimeBuilder) -> Result<Self> {
+    pub(super) fn start(chosen: &Choices) -> Result<Self> {
         check_thread("start")?;
-        let plan = LaunchPlan::new(builder)?;
-        let (mut job, rank, transport, kind): (_, _, Box<dyn Transport>, _) = match plan.transport {
+        let plan = LaunchPlan::new(chosen)?;
+        let (mut job, rank, transport, process): (_, _, Box<dyn Transport>, _) = match plan.transport {
             TransportKind::Mpi => {
                 let (process, job) = Process::join(plan, false)?;
-                (job, process.rank(), process.connector()(), JobKind::Mpi(process))
+                (job, process.rank(), process.connector()(), Some(process))
             }
             TransportKind::Threads if plan.settings.ranks.is_none_or(|ranks| ranks == 1) => {
-                let (job, writer) = plan.in_this_process(|_| 1)?;
-                (job, Rank::ROOT, Box::new(Threads::connect(1).next().expect("one rank")), JobKind::Alone(writer))
+                let transport = Threads::connect(1).next().expect("one rank");
+                (plan.in_this_process(|_| 1)?, Rank::ROOT, Box::new(transport), None)
             }
             TransportKind::Threads | TransportKind::Sim => {
                 return Err(error!(
@@ -90,7 +85,7 @@ impl Runtime {
         job.borrowed_thread = Some(std::thread::current().id());
         let job = Arc::new(job);
         let rank_thread = RankThread::begin(job.clone(), rank, transport)?;
-        let running = Running { world: World::of_whole_job(&rank_thread.rank_state), rank_thread, kind };
+        let running = Running { world: World::of_whole_job(&rank_thread.rank_state), rank_thread, process };
         Ok(Self { job, running: Some(running).into() })
     }
 
@@ -102,18 +97,18 @@ impl Runtime {
     /// call and by all later ones.
     pub fn block_on<T>(&self, step: impl AsyncFnOnce(World) -> Result<T, BoxError>) -> Result<T> {
         check_thread("block_on")?;
-        let result = self.running.borrow().as_ref().and_then(|Running { world, rank_thread, kind }| {
-            if let Err(error) = kind.check() {
+        let result = self.running.borrow().as_ref().and_then(|running @ Running { world, rank_thread, .. }| {
+            if running.is_mpi_finalised() {
+                let error = error!(Invalid, "MPI was finalised while a `Runtime` lived; call its `finish` first");
                 self.job.status.fail(error);
                 return None;
             }
-            let work = unless_failed(
-                &rank_thread.rank_state.handle,
-                until_quiet(rank_thread.rank_state.clone(), async { step(world.clone()).await }),
-            );
-            let result = catch_unwind(AssertUnwindSafe(|| rank_thread.block_on(work)));
-            rank_thread.rank_state.bridge().flush();
-            result.map_err(|_| rank_thread.rank_state.handle.fail(error!(Panic, "its closure panicked"))).ok()?
+            let rank_state = &rank_thread.rank_state;
+            let work = until_quiet(rank_state.clone(), async { step(world.clone()).await });
+            let result =
+                catch_unwind(AssertUnwindSafe(|| rank_thread.block_on(unless_failed(&rank_state.handle, work))));
+            rank_state.bridge().flush();
+            result.map_err(|_| rank_state.handle.fail(error!(Panic, "its closure panicked"))).ok()?
         });
         result.ok_or_else(|| self.end().err().unwrap_or_else(Error::ended))
     }
@@ -126,12 +121,8 @@ impl Runtime {
 
     fn shut_down(&self) -> Result<()> {
         self.block_on(async |_| Ok(()))?;
-        if let Some(Running { rank_thread, .. }) = &*self.running.borrow() {
-            rank_thread
-                .rank_state
-                .bridge()
-                .check_nothing_is_held()
-                .unwrap_or_else(|error| rank_thread.rank_state.handle.fail(error));
+        if let Some(Running { rank_thread: RankThread { rank_state, .. }, .. }) = &*self.running.borrow() {
+            rank_state.bridge().check_nothing_is_held().unwrap_or_else(|error| rank_state.handle.fail(error));
         }
         self.end()
     }
@@ -139,14 +130,11 @@ impl Runtime {
     fn end(&self) -> Result<()> {
         match self.running.take() {
             // Nothing can be freed once MPI has been finalised.
-            Some(running) if running.kind.check().is_err() => std::mem::forget(running),
-            Some(Running { world, rank_thread, kind }) => {
+            Some(running) if running.is_mpi_finalised() => std::mem::forget(running),
+            Some(Running { world, rank_thread, process }) => {
                 rank_thread.end();
                 drop(world);
-                return match kind {
-                    JobKind::Alone(writer) => self.job.conclude(writer),
-                    JobKind::Mpi(process) => process.conclude(&self.job),
-                };
+                return process.map_or_else(|| self.job.conclude(), |process| process.conclude(&self.job));
             }
             None => {}
         }
@@ -154,14 +142,9 @@ impl Runtime {
     }
 }
 
-impl JobKind {
-    fn check(&self) -> Result<()> {
-        match self {
-            Self::Mpi(process) if !process.is_alive() => {
-                Err(error!(Invalid, "MPI was finalised while a `Runtime` lived; call its `finish` first"))
-            }
-            _ => Ok(()),
-        }
+impl Running {
+    fn is_mpi_finalised(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| !process.is_alive())
     }
 }
 
@@ -174,15 +157,10 @@ fn check_thread(call: &str) -> Result<()> {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        let Some(Running { rank_thread, kind, .. }) = self.running.get_mut() else { return };
+        let Some(Running { process, .. }) = self.running.get_mut() else { return };
         // Without an abort, the other ranks would wait for this one forever.
-        if let JobKind::Mpi(process) = kind
-            && std::thread::panicking()
-            && process.is_alive()
-        {
-            process.abort_now(
-                &error!(Panic, "the program panicked between two calls").on_rank(rank_thread.rank_state.handle.rank.0),
-            );
+        if let Some(process) = process.as_ref().filter(|process| std::thread::panicking() && process.is_alive()) {
+            process.abort_now(&error!(Panic, "the program panicked between two calls").on_rank(process.rank().0));
         }
         // No runtime can run inside another, or once the thread's locals are being destroyed.
         if !tokio::runtime::Handle::try_current().is_err_and(|error| error.is_missing_context()) {
@@ -192,11 +170,5 @@ impl Drop for Runtime {
             return std::mem::forget(self.running.take());
         }
         self.shut_down().unwrap_or_else(|error| error.report());
-    }
-}
-
-impl fmt::Debug for Runtime {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Runtime: one of {} ranks on {}", self.job.size, self.job.transport)
     }
 }

@@ -1,7 +1,5 @@
 //! Tells from the environment whether `mpirun` or `srun` started this process.
 
-use std::fmt;
-
 use super::settings::Environment;
 use crate::base::fingerprint;
 
@@ -21,6 +19,8 @@ const IDENTITY: [&str; 8] = [
     "SLURM_PROCID",
 ];
 
+#[derive(derive_more::Display)]
+#[display("a launcher ({variable}={value})")]
 pub(super) struct Launcher {
     variable: &'static str,
     value: String,
@@ -50,12 +50,6 @@ impl Launcher {
         // A Slurm step of one task is how people get a shell on a compute node, and there they want threads as ranks.
         let by_srun = || counted("SLURM_STEP_NUM_TASKS").filter(|launcher| launcher.size != Some(1));
         by_mpirun.or_else(by_srun).or_else(|| found("PMIX_RANK", |_| None))
-    }
-}
-
-impl fmt::Display for Launcher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a launcher ({}={})", self.variable, self.value)
     }
 }
 

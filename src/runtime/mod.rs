@@ -3,7 +3,6 @@
 
 mod builder;
 mod embedded;
-mod entry;
 mod launch;
 mod launcher;
 mod panic_hook;
@@ -15,4 +14,4 @@ mod simulator;
 
 pub use builder::RuntimeBuilder;
 pub use embedded::Runtime;
-pub use entry::run;
+pub use launch::run;

@@ -6,11 +6,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Poll;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use actix::{System, SystemRunner};
+use futures_util::future::{Either, select};
 
 use crate::base::{BoxError, Error, Rank, Result, RunningCode, error, lock};
 use crate::bridge::Progress;
@@ -127,11 +127,9 @@ impl RankThread {
 pub(super) fn check_for_stalls(rank_state: &RankState, elapsed: Duration) {
     let handle = &rank_state.handle;
     handle.heartbeat.beat();
-    if let Err(stall) =
-        handle.job.settings.watchdog.check(handle.rank, &handle.clock, elapsed, |by| rank_state.bridge().waits(by))
-    {
-        handle.fail(stall);
-    }
+    let waits = |begun_by| rank_state.bridge().waits(begun_by);
+    let checked = handle.job.settings.watchdog.check(handle.rank, &handle.clock, elapsed, waits);
+    checked.unwrap_or_else(|stall| handle.fail(stall));
 }
 
 /// Runs a closure's future, and then waits until the closures of all ranks have returned and the job is quiet.
@@ -142,9 +140,8 @@ pub(super) async fn until_quiet<T>(
     let handle = &rank_state.handle;
     let mut main = pin!(main);
     let main = poll_fn(|cx| {
-        handle
-            .heartbeat
-            .during(ThreadOwner::Unwatched, || handle.run_as(RunningCode::Closure, || main.as_mut().poll(cx)))
+        let poll = || handle.run_as(RunningCode::Closure, || main.as_mut().poll(cx));
+        handle.heartbeat.during(ThreadOwner::Unwatched, poll)
     });
     let value = main.await.map_err(Error::application).inspect_err(|error| rank_state.handle.fail(error.clone()))?;
     end_closure(rank_state).await.map(|()| value)
@@ -152,13 +149,10 @@ pub(super) async fn until_quiet<T>(
 
 /// Runs `work`, whose error fails the job. Returns `None` if the job has failed, on this rank or another.
 pub(super) async fn unless_failed<T>(handle: &RankHandle, work: impl Future<Output = Result<T>>) -> Option<T> {
-    let mut failed = pin!(handle.job.status.failed());
-    let mut work = pin!(work);
-    let outcome = poll_fn(|cx| match failed.as_mut().poll(cx) {
-        Poll::Ready(()) => Poll::Ready(Err(Error::ended())),
-        Poll::Pending => work.as_mut().poll(cx),
-    });
-    outcome.await.map_err(|error| handle.fail(error)).ok()
+    match select(pin!(handle.job.status.failed()), pin!(work)).await {
+        Either::Left(_) => None,
+        Either::Right((outcome, _)) => outcome.map_err(|error| handle.fail(error)).ok(),
+    }
 }
 
 /// Runs a rank's part in a job of one closure. The `World` is created before the first poll, because a rank without one

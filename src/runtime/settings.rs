@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use itertools::Itertools;
 
-use super::builder::RuntimeBuilder;
+use super::builder::Choices;
 use crate::base::{Result, error};
 use crate::observe::Watchdog;
 use crate::rank::{Cache, DeviceKind, Settings, SimSettings, Simd, TransportKind};
@@ -30,21 +31,21 @@ pub(super) fn variable(name: &str) -> Option<String> {
 }
 
 impl SimSettings {
-    fn resolve(builder: &RuntimeBuilder, source: &Source) -> Result<Self> {
+    fn resolve(chosen: &Choices, source: &Source) -> Result<Self> {
         let loss =
             |text: &str| text.split_once('@').and_then(|(rank, at)| Some((rank.trim().parse().ok()?, times(at)?)));
-        let loss = source.read(builder.loss.clone(), "RANKTOR_LOSE", "a rank and times, such as 3@0ms..20ms", loss)?;
+        let loss = source.read(chosen.loss.clone(), "RANKTOR_LOSE", "a rank and times, such as 3@0ms..20ms", loss)?;
         let delay =
-            source.read(builder.delay.clone(), "RANKTOR_DELAY", "times, such as 1us..1ms", times)?.unwrap_or(DELAY);
-        let send_time = source.read(builder.send_time, "RANKTOR_SEND_TIME", "a time, such as 500ns", time)?;
+            source.read(chosen.delay.clone(), "RANKTOR_DELAY", "times, such as 1us..1ms", times)?.unwrap_or(DELAY);
+        let send_time = source.read(chosen.send_time, "RANKTOR_SEND_TIME", "a time, such as 500ns", time)?;
         let sending = send_time.map(|time| time..=time);
         let ranges = [Some(&delay), sending.as_ref(), loss.as_ref().map(|(_, times)| times)];
         if let Some(range) = ranges.into_iter().flatten().find(|range| range.is_empty() || *range.end() > 365 * DAY) {
             return Err(error!(Launch, "the simulator cannot draw from {range:?}; times must rise, to a year at most"));
         }
         Ok(Self {
-            seed: source.read(builder.seed, "RANKTOR_SEED", "a whole number", |text| text.parse().ok())?,
-            time_limit: source.limit(builder.time_limit, "RANKTOR_TIME_LIMIT", builder.is_sweep.then_some(DAY))?,
+            seed: source.read(chosen.seed, "RANKTOR_SEED", "a whole number", |text| text.parse().ok())?,
+            time_limit: source.limit(chosen.time_limit, "RANKTOR_TIME_LIMIT", chosen.is_sweep.then_some(DAY))?,
             delay,
             send_time,
             loss,
@@ -53,13 +54,11 @@ impl SimSettings {
 }
 
 impl Settings {
-    pub(super) fn resolve(builder: &RuntimeBuilder, environment: Environment) -> Result<Self> {
+    pub(super) fn resolve(chosen: &Choices, environment: Environment) -> Result<Self> {
         let source = Source(environment);
-        let bytes = |text: &str| text.parse::<ByteSize>().ok().map(|size| size.0);
-        let size = "a size such as 500MB or 2GiB";
-        let ranks = source.read(builder.ranks, "RANKTOR_RANKS", "a whole number", |text| text.parse().ok())?;
+        let ranks = source.read(chosen.ranks, "RANKTOR_RANKS", "a whole number", |text| text.parse().ok())?;
         let transports = [TransportKind::Threads, TransportKind::Mpi, TransportKind::Sim];
-        let transport = source.choose(builder.transport, "RANKTOR_TRANSPORT", &transports)?;
+        let transport = source.choose(chosen.transport, "RANKTOR_TRANSPORT", &transports)?;
         let (way, most) = match transport {
             Some(TransportKind::Sim) => ("in the simulator", SIMULATED_LIMIT),
             _ => ("as threads", THREAD_LIMIT),
@@ -68,32 +67,31 @@ impl Settings {
             return Err(error!(Launch, "cannot start {ranks} ranks {way}; choose from 1 to {most}"));
         }
         let supported = Simd::supported();
-        let simd = source.choose(builder.simd, "RANKTOR_SIMD", &Simd::ALL)?.unwrap_or(supported[supported.len() - 1]);
+        let simd = source.choose(chosen.simd, "RANKTOR_SIMD", &Simd::ALL)?.unwrap_or(supported[supported.len() - 1]);
         if !simd.is_supported() {
-            return Err(error!(Launch, "this processor has no {simd}; it has {}", list(&supported)));
+            return Err(error!(Launch, "this processor has no {simd}; it has {}", supported.iter().format(", ")));
         }
-        let warning = (!builder.is_sweep).then_some(STALL_WARNING);
+        let on_or_off = |set, name| source.read(set, name, "on or off", switch);
+        let warning = (!chosen.is_sweep).then_some(STALL_WARNING);
         Ok(Self {
             ranks,
             transport,
-            queue_limit: source.read(builder.queue_limit, "RANKTOR_QUEUE_LIMIT", size, bytes)?.unwrap_or(QUEUE_LIMIT),
-            memory_limit: source.read(builder.memory_limit, "RANKTOR_MEMORY_LIMIT", size, bytes)?,
+            queue_limit: source.size(chosen.queue_limit, "RANKTOR_QUEUE_LIMIT")?.unwrap_or(QUEUE_LIMIT),
+            memory_limit: source.size(chosen.memory_limit, "RANKTOR_MEMORY_LIMIT")?,
             simd,
-            device: source.choose(builder.device, "RANKTOR_DEVICE", &[DeviceKind::Host, DeviceKind::Cuda])?,
-            gpu_direct: source.read(builder.gpu_direct, "RANKTOR_GPU_DIRECT", "on or off", switch)?,
-            shared_memory: source
-                .read(builder.shared_memory, "RANKTOR_SHARED_MEMORY", "on or off", switch)?
-                .unwrap_or(true),
-            cache: Cache::new(source.read(builder.cache_size, "RANKTOR_CACHE_SIZE", size, bytes)?),
-            communicator: builder.communicator,
-            trace: source.read(builder.trace.clone(), "RANKTOR_TRACE", "a file's name, such as trace.json", file)?,
-            stats: source.read(builder.stats, "RANKTOR_STATS", "1 or 0", switch)?.unwrap_or(false),
+            device: source.choose(chosen.device, "RANKTOR_DEVICE", &[DeviceKind::Host, DeviceKind::Cuda])?,
+            gpu_direct: on_or_off(chosen.gpu_direct, "RANKTOR_GPU_DIRECT")?,
+            shared_memory: on_or_off(chosen.shared_memory, "RANKTOR_SHARED_MEMORY")?.unwrap_or(true),
+            cache: Cache::new(source.size(chosen.cache_size, "RANKTOR_CACHE_SIZE")?),
+            communicator: chosen.communicator,
+            trace: source.read(chosen.trace.clone(), "RANKTOR_TRACE", "a file's name, such as trace.json", file)?,
+            stats: source.read(chosen.stats, "RANKTOR_STATS", "1 or 0", switch)?.unwrap_or(false),
             watchdog: Watchdog {
-                warning: source.limit(builder.stall_warning, "RANKTOR_STALL_WARNING", warning)?,
-                timeout: source.limit(builder.stall_timeout, "RANKTOR_STALL_TIMEOUT", None)?,
+                warning: source.limit(chosen.stall_warning, "RANKTOR_STALL_WARNING", warning)?,
+                timeout: source.limit(chosen.stall_timeout, "RANKTOR_STALL_TIMEOUT", None)?,
             },
-            is_sweep: builder.is_sweep,
-            sim: SimSettings::resolve(builder, &source)?,
+            is_sweep: chosen.is_sweep,
+            sim: SimSettings::resolve(chosen, &source)?,
         })
     }
 }
@@ -141,6 +139,10 @@ impl Source<'_> {
         }
     }
 
+    fn size(&self, set: Option<u64>, name: &str) -> Result<Option<u64>> {
+        self.read(set, name, "a size such as 500MB or 2GiB", |text| text.parse().ok().map(|ByteSize(bytes)| bytes))
+    }
+
     /// Reads a time limit, which `off` or 0 disables.
     fn limit(&self, set: Option<Option<Duration>>, name: &str, default: Option<Duration>) -> Result<Option<Duration>> {
         let parse = |text: &str| time(text).map(Some).or((switch(text) == Some(false)).then_some(None));
@@ -150,21 +152,17 @@ impl Source<'_> {
 
     fn choose<T: Copy + Display>(&self, set: Option<T>, name: &str, choices: &[T]) -> Result<Option<T>> {
         let find = |text: &str| choices.iter().copied().find(|choice| choice.to_string().eq_ignore_ascii_case(text));
-        self.read(set, name, &format!("auto, {}", list(choices)), find)
+        self.read(set, name, &format!("auto, {}", choices.iter().format(", ")), find)
     }
-}
-
-fn list(items: &[impl Display]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Runtime;
+    use crate::{Runtime, RuntimeBuilder};
 
     fn resolve(builder: RuntimeBuilder, name: &str, value: &str) -> Result<Settings> {
-        Settings::resolve(&builder, &|asked| (asked == name).then(|| value.to_owned()))
+        Settings::resolve(&builder.chosen, &|asked| (asked == name).then(|| value.to_owned()))
     }
 
     #[test]
@@ -181,11 +179,8 @@ mod tests {
         assert_eq!(settings("RANKTOR_QUEUE_LIMIT", "1.5 gib").queue_limit, 3 << 29);
         assert_eq!(settings("RANKTOR_MEMORY_LIMIT", "2000").memory_limit, Some(2000));
         for text in ["90", "90s", "1min 30s", "1.5M", "90000 ms"] {
-            assert_eq!(
-                settings("RANKTOR_STALL_TIMEOUT", text).watchdog.timeout,
-                Some(Duration::from_secs(90)),
-                "{text}"
-            );
+            let timeout = settings("RANKTOR_STALL_TIMEOUT", text).watchdog.timeout;
+            assert_eq!(timeout, Some(Duration::from_secs(90)), "{text}");
         }
         for text in ["Off", "0"] {
             assert_eq!(settings("RANKTOR_STALL_WARNING", text).watchdog.warning, None);

@@ -1,36 +1,28 @@
 //! The MPI process, in a build with the `mpi` feature.
 
-use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::base::{Error, Rank, Result, error};
+use crate::base::{Rank, Result, error, lock};
 use crate::observe::{RankReport, ReportWriter};
-use crate::rank::{Job, TransportKind};
+use crate::rank::Job;
 use crate::runtime::launcher::Launcher;
 use crate::runtime::plan::LaunchPlan;
 use crate::runtime::settings::variable;
-use crate::transport::{Session, Transport};
+use crate::transport::Session;
 
-pub(crate) struct Process {
-    session: Session,
-    /// Only rank 0 has a writer.
-    writer: Option<ReportWriter>,
-}
-
-/// The trace file, whether statistics are wanted, and the job's start time. Rank 0 decides these for all ranks, since a
-/// launcher may not pass its environment variables on to other hosts.
-type Decision = (Option<PathBuf>, bool, SystemTime);
+#[derive(derive_more::Deref)]
+pub(crate) struct Process(Session);
 
 impl Process {
     /// Joins the job collectively. `on_another_thread` says whether the rank will call MPI from a thread other than
     /// this one.
-    pub(crate) fn join(plan: LaunchPlan, on_another_thread: bool) -> Result<(Self, Job)> {
-        let LaunchPlan { mut settings, launcher, signals, .. } = plan;
+    pub(crate) fn join(mut plan: LaunchPlan, on_another_thread: bool) -> Result<(Self, Job)> {
+        let settings = &mut plan.settings;
         let mut session = Session::open(settings.communicator, on_another_thread)?;
         let (name, claim) = Launcher::claim(&variable, std::process::id());
         session.export(name, &claim);
         let is_singleton = session.size == 1 && settings.communicator.is_none();
-        if let Some(launcher) = launcher.filter(|launcher| is_singleton && launcher.size.is_some_and(|size| size > 1)) {
+        if let Some(launcher) = plan.launcher.take_if(|launcher| is_singleton && launcher.size > Some(1)) {
             return Err(error!(
                 Launch,
                 "{launcher} started several processes, but MPI sees only this one; use the launcher of the MPI library \
@@ -40,59 +32,45 @@ impl Process {
         let writer =
             session.check_builds().and_then(|()| (session.rank == Rank::ROOT).then(|| settings.writer()).transpose());
         let writer = writer.unwrap_or_else(|error| session.abort(&error.on_rank(session.rank.0), || ()));
+        // Rank 0 decides these for all ranks, since a launcher may not pass its environment on to other hosts.
         let own = serde_json::to_vec(&(&settings.trace, settings.stats, SystemTime::now())).expect("the path is text");
-        let decision: Decision = serde_json::from_slice(&session.broadcast(own)).expect("all ranks run the same build");
-        settings.trace = decision.0;
-        settings.stats = decision.1;
+        let start;
+        (settings.trace, settings.stats, start) =
+            serde_json::from_slice(&session.broadcast(own)).expect("all ranks run the same build");
         let (host, place) = session.survey_host(settings.shared_memory);
-        let job = Job::new(settings, TransportKind::Mpi, session.size, host, signals);
-        let mut job = job.unwrap_or_else(|error| session.abort(&error.on_rank(session.rank.0), || ()));
-        job.start = decision.2;
-        job.place = Some(place);
-        Ok((Self { session, writer }, job))
+        let job = plan.into_job(session.size, host, writer);
+        let job = job.unwrap_or_else(|error| session.abort(&error.on_rank(session.rank.0), || ()));
+        Ok((Self(session), Job { start, place: Some(place), ..job }))
     }
 
     pub fn rank(&self) -> Rank {
-        self.session.rank
-    }
-
-    /// This call is collective. See [`Session::connector`].
-    pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
-        self.session.connector()
-    }
-
-    /// Returns false once the host program has finalised MPI.
-    pub fn is_alive(&self) -> bool {
-        self.session.is_alive()
-    }
-
-    /// Aborts the job without any other MPI call, for a rank that may be stuck inside MPI.
-    pub fn abort_now(&self, error: &Error) -> ! {
-        self.session.abort_now(error)
+        self.0.rank
     }
 
     /// Ends this process's part once its rank has ended. A failed job is aborted. Otherwise the call is collective, and
     /// gathers the ranks' reports on rank 0.
-    pub fn conclude(mut self, job: &Job) -> Result<()> {
+    pub fn conclude(self, job: &Job) -> Result<()> {
+        let Self(session) = self;
         if let Some(error) = job.status.failure() {
             // The other ranks are about to be killed, so only this one's recording can be kept.
-            self.session.abort(&error, || drop(job.settings.writer().and_then(|writer| job.conclude(writer))));
+            session.abort(&error, || drop(job.conclude()));
         }
+        let mut writer = lock(&job.writer).take();
         for own in job.take_reports() {
-            let Some(writer) = &mut self.writer else {
-                self.session.send_to_root(&serde_json::to_vec(&own).expect("findings are plain data"));
-                self.session.send_to_root(&own.events);
+            let Some(writer) = &mut writer else {
+                session.send_to_root(&serde_json::to_vec(&own).expect("a report is plain data"));
+                session.send_to_root(&own.events);
                 continue;
             };
             writer.add(own);
-            for rank in (1..self.session.size).map(Rank) {
+            for rank in (1..session.size).map(Rank) {
                 let mut report: RankReport =
-                    serde_json::from_slice(&self.session.receive(rank)).expect("all ranks run the same build");
-                report.events = self.session.receive(rank);
+                    serde_json::from_slice(&session.receive(rank)).expect("all ranks run the same build");
+                report.events = session.receive(rank);
                 writer.add(report);
             }
         }
-        self.session.close();
-        self.writer.map_or(Ok(()), ReportWriter::finish)
+        session.close();
+        writer.map_or(Ok(()), ReportWriter::finish)
     }
 }

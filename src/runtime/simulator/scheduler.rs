@@ -18,7 +18,7 @@ use super::executor::{Executor, ParkHook};
 use crate::base::{Place, Rank, Result, error, fingerprint};
 use crate::bridge::OrderedQueue;
 use crate::observe::describe_job;
-use crate::rank::Job;
+use crate::rank::{Job, RankState};
 use crate::runtime::rank_thread::{Main, RankResult, RankThread, check_for_stalls, on_own_thread, serve};
 use crate::transport::Network;
 
@@ -105,18 +105,13 @@ impl Scheduler {
         network.borrow_mut().send_time = sim.send_time;
         let mut events = BTreeSet::new();
         if let Some((rank, times)) = &sim.loss {
-            let rank = Place::from(Rank(*rank))
-                .checked(job.size)
-                .map_err(|cause| error!(Launch, "cannot lose a rank: {cause}"))?;
+            let rank = Place::from(Rank(*rank)).checked(job.size);
+            let rank = rank.map_err(|cause| error!(Launch, "cannot lose a rank: {cause}"))?;
             events.insert((network.borrow_mut().rng.within(times), Event::Loss(rank)));
         }
         let start = |rank| {
-            let rank_thread = RankThread::begin_in(
-                executor.runtime.clone(),
-                job.clone(),
-                rank,
-                Box::new(Network::connect(&network, rank)),
-            );
+            let transport = Box::new(Network::connect(&network, rank));
+            let rank_thread = RankThread::begin_in(executor.runtime.clone(), job.clone(), rank, transport);
             let (result,) =
                 rank_thread.block_on(async { (actix::spawn(serve(&rank_thread.rank_state, main.clone())),) });
             events.insert((network.borrow_mut().delay(), Event::Slice(rank)));
@@ -147,6 +142,10 @@ impl Scheduler {
 
     fn now(&self) -> Duration {
         self.network.borrow().now
+    }
+
+    fn rank_states(&self) -> impl Iterator<Item = &RankState> {
+        self.ranks.iter().flatten().map(|simulated| &*simulated.rank_thread.rank_state)
     }
 
     fn advance(&mut self) -> Result<()> {
@@ -286,17 +285,13 @@ impl Scheduler {
         let elapsed = Duration::from_millis((overdue - overdue % period.as_millis()) as u64);
         if !elapsed.is_zero() {
             self.last_stall_check += elapsed;
-            self.ranks
-                .iter()
-                .flatten()
-                .for_each(|simulated| check_for_stalls(&simulated.rank_thread.rank_state, elapsed));
+            self.rank_states().for_each(|rank_state| check_for_stalls(rank_state, elapsed));
         }
     }
 
     /// Returns a colon and a list of all ranks' waits, or an empty string if there are none.
     fn describe_waits(&self) -> String {
-        let ranks = self.ranks.iter().flatten().map(|simulated| &simulated.rank_thread.rank_state);
-        let waits: Vec<_> = ranks.map(|rank_state| (rank_state.handle.rank, rank_state.bridge().all_waits())).collect();
+        let waits = Vec::from_iter(self.rank_states().map(|state| (state.handle.rank, state.bridge().all_waits())));
         let lines = describe_job(waits.iter().flat_map(|(rank, waits)| waits.iter().map(|wait| (*rank, wait))));
         if lines.is_empty() { lines } else { format!(":{lines}") }
     }
