@@ -1,10 +1,12 @@
-//! The machine that a rank runs on.
+//! The machine that a rank runs on, and the rank's position among the ranks there.
 
 use std::num::NonZero;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sysinfo::System;
+
+use crate::base::Rank;
 
 /// The machine or container that a rank runs on, and what its ranks share. See [`World::host`](crate::World::host).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,23 +44,32 @@ impl Host {
 /// read.
 fn quota() -> Option<usize> {
     let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
-    let quotas =
-        groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':')).flat_map(|(controllers, group)| {
-            let (root, files): (_, &[_]) = match controllers {
-                "" => ("/sys/fs/cgroup", &["cpu.max"]),
-                _ if controllers.split(',').any(|name| name == "cpu") => {
-                    ("/sys/fs/cgroup/cpu", &["cpu.cfs_quota_us", "cpu.cfs_period_us"])
-                }
-                _ => ("", &[]),
-            };
-            // A container sees its own group as the root, whatever that is called outside.
-            Path::new(group.trim_start_matches('/')).ancestors().filter_map(move |group| {
-                let texts =
-                    files.iter().map(|file| std::fs::read_to_string(Path::new(root).join(group).join(file)).ok());
-                let text = texts.collect::<Option<String>>()?;
-                let mut numbers = text.split_whitespace().map(|number| number.parse::<usize>().ok());
-                numbers.next()??.checked_div(numbers.next()??)
-            })
-        });
+    let groups = groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    let quotas = groups.flat_map(|(controllers, group)| {
+        let (root, files): (_, &[_]) = match controllers {
+            "" => ("/sys/fs/cgroup", &["cpu.max"]),
+            _ if controllers.split(',').any(|name| name == "cpu") => {
+                ("/sys/fs/cgroup/cpu", &["cpu.cfs_quota_us", "cpu.cfs_period_us"])
+            }
+            _ => ("", &[]),
+        };
+        // A container sees its own group as the root, whatever that is called outside.
+        Path::new(group.trim_start_matches('/')).ancestors().filter_map(move |group| {
+            let texts = files.iter().map(|file| std::fs::read_to_string(Path::new(root).join(group).join(file)).ok());
+            let text = texts.collect::<Option<String>>()?;
+            let mut numbers = text.split_whitespace().map(|number| number.parse::<usize>().ok());
+            numbers.next()??.checked_div(numbers.next()??)
+        })
+    });
     quotas.min()
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct HostPosition {
+    /// The lowest rank of the host.
+    pub first: Rank,
+    /// How many ranks of the host see the same GPUs as this one, itself included.
+    pub sharers: usize,
+    /// This rank's index among all ranks of the host.
+    pub number: usize,
 }

@@ -2,6 +2,8 @@
 //! the receiver.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use bytes::Bytes;
@@ -9,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::region::Region;
 use super::{Tag, TransferId, Transport, WakeMode};
-use crate::base::Rank;
+use crate::base::{Rank, lock};
 
 pub(crate) enum Packet {
     Frame(Vec<u8>),
@@ -23,18 +25,37 @@ pub(crate) struct Posted {
     id: TransferId,
 }
 
-/// Carries one rank's packets to the others, with the ordering that [`Transport`] promises.
+/// Carries one rank's packets to the others' mailboxes, with the ordering that [`Transport`] promises.
 pub(crate) trait Carrier {
     fn post(&mut self, to: Rank, packet: Packet);
+}
 
-    /// Returns a cheap hint of whether packets have arrived.
-    fn has_packets(&self) -> bool;
+/// The packets that have arrived for a rank. A mailbox is aligned to avoid false sharing while a rank spins on its flag.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Mailbox {
+    /// A cheap hint of whether packets have arrived.
+    has_packets: AtomicBool,
+    contents: Mutex<Contents>,
+}
 
-    /// Swaps the empty `packets` for those that have arrived, each with its sender.
-    fn collect(&mut self, packets: &mut Vec<(Rank, Packet)>);
+#[derive(Default)]
+struct Contents {
+    packets: Vec<(Rank, Packet)>,
+    sleeper: Option<Waker>,
+}
 
-    /// Wakes `waker` when there are packets, which may be at once.
-    fn notify(&mut self, waker: &Waker);
+impl Mailbox {
+    pub fn deliver(&self, from: Rank, packet: Packet) {
+        let mut contents = lock(&self.contents);
+        contents.packets.push((from, packet));
+        let sleeper = contents.sleeper.take();
+        drop(contents);
+        self.has_packets.store(true, Ordering::Release);
+        if let Some(sleeper) = sleeper {
+            sleeper.wake();
+        }
+    }
 }
 
 /// A channel's sends and receives that have not been matched yet. One of the queues is always empty.
@@ -60,6 +81,7 @@ impl<C> Drop for Local<C> {
 }
 
 pub(crate) struct Local<C> {
+    mailbox: Arc<Mailbox>,
     carrier: C,
     unsorted: Vec<(Rank, Packet)>,
     frames: VecDeque<(Rank, Vec<u8>)>,
@@ -71,8 +93,9 @@ pub(crate) struct Local<C> {
 }
 
 impl<C: Carrier> Local<C> {
-    pub fn new(carrier: C) -> Self {
+    pub(super) fn new(mailbox: Arc<Mailbox>, carrier: C) -> Self {
         Self {
+            mailbox,
             carrier,
             unsorted: Default::default(),
             frames: Default::default(),
@@ -85,11 +108,12 @@ impl<C: Carrier> Local<C> {
     }
 
     fn sort_packets(&mut self) {
-        if !self.carrier.has_packets() {
+        if !self.mailbox.has_packets.load(Ordering::Relaxed) {
             return;
         }
+        self.mailbox.has_packets.swap(false, Ordering::Acquire);
         let mut packets = std::mem::take(&mut self.unsorted);
-        self.carrier.collect(&mut packets);
+        std::mem::swap(&mut packets, &mut lock(&self.mailbox.contents).packets);
         for (from, packet) in packets.drain(..) {
             match packet {
                 Packet::Frame(frame) => self.frames.push_back((from, frame)),
@@ -109,8 +133,6 @@ impl<C: Carrier> Local<C> {
 
     fn copy(&mut self, from: Rank, offer: Posted, receive: Posted) {
         assert_eq!(offer.region.len(), receive.region.len(), "the two ends of a channel differ in length");
-        let source = offer.region.start();
-        let target = receive.region.start();
         let length = offer.region.len();
         if let Some(copier) = receive.region.copier.as_ref().or(offer.region.copier.as_ref()) {
             // SAFETY: the regions are kept until the copy has ended.
@@ -119,7 +141,7 @@ impl<C: Carrier> Local<C> {
         }
         // SAFETY: both regions have this length. By `Region::new`, we have exclusive access to the target and nobody
         // writes the source.
-        unsafe { std::ptr::copy_nonoverlapping(source, target, length) };
+        unsafe { std::ptr::copy_nonoverlapping(offer.region.start(), receive.region.start(), length) };
         self.copied(from, offer, receive);
     }
 
@@ -195,8 +217,9 @@ impl<C: Carrier> Transport for Local<C> {
     }
 
     fn notify(&mut self, waker: &Waker) -> WakeMode {
-        if self.frames.is_empty() && self.finished.is_empty() {
-            self.carrier.notify(waker);
+        let mut contents = lock(&self.mailbox.contents);
+        if contents.packets.is_empty() && self.frames.is_empty() && self.finished.is_empty() {
+            contents.sleeper = Some(waker.clone());
         } else {
             waker.wake_by_ref();
         }

@@ -9,7 +9,6 @@ mod host;
 mod local;
 #[cfg(feature = "mpi")]
 mod mpi;
-mod position;
 mod region;
 mod sim;
 mod threads;
@@ -20,9 +19,9 @@ use bytes::Bytes;
 
 use crate::base::Rank;
 pub use host::Host;
+pub(crate) use host::HostPosition;
 #[cfg(feature = "mpi")]
 pub(crate) use mpi::Session;
-pub(crate) use position::HostPosition;
 pub(crate) use region::{DeviceCopier, Pointer, Region};
 pub(crate) use sim::Network;
 pub(crate) use threads::Threads;

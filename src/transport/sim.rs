@@ -4,23 +4,17 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
-use std::task::Waker;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::Tag;
-use super::local::{Carrier, Local, Packet};
+use super::local::{Carrier, Local, Mailbox, Packet};
 use crate::base::{Rank, SeededRng};
 
 /// 10 GB/s.
 const BYTES_PER_NANOSECOND: u64 = 10;
-
-#[derive(Default)]
-struct Mailbox {
-    packets: Vec<(Rank, Packet)>,
-    sleeper: Option<Waker>,
-}
 
 pub(crate) struct Network {
     /// The simulated time since the start of the job.
@@ -34,32 +28,26 @@ pub(crate) struct Network {
     /// The sender, the receiver and the packet, ordered by arrival time and then by order of posting.
     in_flight: BTreeMap<(Duration, u64), (Rank, Rank, Packet)>,
     posted: u64,
-    mailboxes: Vec<Mailbox>,
+    mailboxes: Vec<Arc<Mailbox>>,
 }
 
 impl Network {
     pub fn new(ranks: usize, seed: u64, delay: RangeInclusive<Duration>) -> Rc<RefCell<Self>> {
-        let rng = SeededRng::new(seed);
-        let mailboxes = (0..ranks).map(|_| Mailbox::default()).collect();
         Rc::new(RefCell::new(Self {
             now: Duration::ZERO,
-            rng,
+            rng: SeededRng::new(seed),
             delay,
             uses_min_delay: false,
             send_time: None,
             in_flight: BTreeMap::new(),
             posted: 0,
-            mailboxes,
+            mailboxes: (0..ranks).map(|_| Arc::default()).collect(),
         }))
     }
 
     pub fn connect(network: &Rc<RefCell<Self>>, rank: Rank) -> Local<Sim> {
-        Local::new(Sim {
-            rank,
-            network: network.clone(),
-            busy_until: Duration::ZERO,
-            last_arrivals: FxHashMap::default(),
-        })
+        let sim = Sim { rank, network: network.clone(), busy_until: Duration::ZERO, last_arrivals: Default::default() };
+        Local::new(network.borrow().mailboxes[rank.0].clone(), sim)
     }
 
     pub fn delay(&mut self) -> Duration {
@@ -79,9 +67,7 @@ impl Network {
     /// Delivers the next packet, and returns its receiver.
     pub fn deliver(&mut self) -> Option<Rank> {
         let (_, (from, to, packet)) = self.in_flight.pop_first()?;
-        let mailbox = &mut self.mailboxes[to.0];
-        mailbox.packets.push((from, packet));
-        mailbox.sleeper.take().into_iter().for_each(Waker::wake);
+        self.mailboxes[to.0].deliver(from, packet);
         Some(to)
     }
 }
@@ -122,22 +108,6 @@ impl Carrier for Sim {
         };
         network.posted += 1;
         network.in_flight.insert((*last, network.posted), (self.rank, to, packet));
-    }
-
-    fn has_packets(&self) -> bool {
-        !self.network.borrow().mailboxes[self.rank.0].packets.is_empty()
-    }
-
-    fn collect(&mut self, packets: &mut Vec<(Rank, Packet)>) {
-        std::mem::swap(packets, &mut self.network.borrow_mut().mailboxes[self.rank.0].packets);
-    }
-
-    fn notify(&mut self, waker: &Waker) {
-        if self.has_packets() {
-            waker.wake_by_ref();
-        } else {
-            self.network.borrow_mut().mailboxes[self.rank.0].sleeper = Some(waker.clone());
-        }
     }
 }
 

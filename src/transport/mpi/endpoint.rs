@@ -1,7 +1,7 @@
 //! The [`Transport`] over one communicator.
 
 use std::collections::VecDeque;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::rc::Rc;
 use std::task::Waker;
 
@@ -14,8 +14,8 @@ use super::attachment_pool::{AttachmentBuffer, AttachmentPool};
 use super::pieces::PeerLocality;
 use super::posted_receives::PostedReceives;
 use super::requests::Requests;
-use super::shared_memory::SharedMemoryLinks;
-use super::{ATTACHMENT_TAG, FRAME_TAG, cuda_aware};
+use super::shared_memory::{FRAME, SharedMemoryLinks};
+use super::{ATTACHMENT_TAG, FRAME_TAG};
 use crate::base::Rank;
 use crate::transport::region::Region;
 use crate::transport::{Tag, TransferId, Transport, WakeMode};
@@ -94,6 +94,13 @@ impl Endpoint {
         }
     }
 
+    /// Returns the links in shared memory and the peer's index there, if they reach this peer.
+    #[inline]
+    fn shared_memory_to(&mut self, peer: Rank) -> Option<(&mut SharedMemoryLinks, usize)> {
+        let shared_memory = self.shared_memory.as_mut()?;
+        shared_memory.place(peer).map(|place| (shared_memory, place))
+    }
+
     /// # Safety
     ///
     /// `owner` keeps the bytes valid, and fit for this use, while it lives.
@@ -104,34 +111,20 @@ impl Endpoint {
         }
         let pieces = self.locality.cut(peer, length);
         let key = self.transfers.insert(Transfer { owner, length, unfinished_pieces: pieces.len() });
+        let peer = peer.0 as c_int;
         for piece in pieces {
             let count = piece.len() as c_int;
             // SAFETY: the piece lies inside the bytes, whose owner is kept until all pieces have ended.
             unsafe {
-                let start = start.add(piece.start);
+                let start = start.add(piece.start).cast_mut().cast::<c_void>();
                 let byte = ffi::RSMPI_UINT8_T;
-                let mut request = ffi::RSMPI_REQUEST_NULL;
-                match direction {
-                    Direction::To(Rank(peer)) => {
-                        call!(MPI_Isend(
-                            start.cast(),
-                            count,
-                            byte,
-                            peer as c_int,
-                            tag,
-                            self.communicator,
-                            &mut request
-                        ));
-                        self.balance[1] += 1;
-                    }
-                    Direction::From(Rank(peer)) => {
-                        let start = start.cast_mut().cast();
-                        call!(MPI_Irecv(start, count, byte, peer as c_int, tag, self.communicator, &mut request));
-                        self.balance[1] -= 1;
-                    }
-                }
+                let request = match direction {
+                    Direction::To(_) => output_of!(MPI_Isend(start, count, byte, peer, tag, self.communicator)),
+                    Direction::From(_) => output_of!(MPI_Irecv(start, count, byte, peer, tag, self.communicator)),
+                };
                 self.pieces.push(request, key);
             }
+            self.balance[1] += if matches!(direction, Direction::To(_)) { 1 } else { -1 };
         }
         self.transfer_bytes += length;
     }
@@ -153,8 +146,8 @@ impl Endpoint {
         unsafe {
             let from = own.as_ptr().cast();
             let to = total.as_mut_ptr().cast();
-            let mut request = ffi::RSMPI_REQUEST_NULL;
-            call!(MPI_Iallreduce(from, to, 2, ffi::RSMPI_INT64_T, ffi::RSMPI_SUM, self.communicator, &mut request));
+            let integer = ffi::RSMPI_INT64_T;
+            let mut request = output_of!(MPI_Iallreduce(from, to, 2, integer, ffi::RSMPI_SUM, self.communicator));
             while done == 0 {
                 self.receive_frame(&mut frame);
                 self.progress(&mut Vec::new());
@@ -180,10 +173,8 @@ impl Transport for Endpoint {
             return;
         }
         self.balance[0] += 1;
-        if let Some(shared_memory) = &mut self.shared_memory
-            && let Some(place) = shared_memory.place(to)
-        {
-            return shared_memory.send_frame(place, frame);
+        if let Some((shared_memory, place)) = self.shared_memory_to(to) {
+            return shared_memory.send_bytes(place, FRAME, frame);
         }
         let mut copy = self.spare_frames.pop().unwrap_or_default();
         copy.clear();
@@ -194,8 +185,8 @@ impl Transport for Endpoint {
         let mut done = 0;
         // SAFETY: the copy is not touched again until its request has ended.
         unsafe {
-            let mut request = ffi::RSMPI_REQUEST_NULL;
-            call!(MPI_Isend(start, length, ffi::RSMPI_UINT8_T, peer, FRAME_TAG, self.communicator, &mut request));
+            let mut request =
+                output_of!(MPI_Isend(start, length, ffi::RSMPI_UINT8_T, peer, FRAME_TAG, self.communicator));
             call!(MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE));
             if done == 0 {
                 *self.unfinished_frames.entry(to).or_default() += 1;
@@ -251,29 +242,21 @@ impl Transport for Endpoint {
     }
 
     fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId) {
-        match self
-            .shared_memory
-            .as_mut()
-            .and_then(|shared_memory| Some((shared_memory.local_index_for(to, &region)?, shared_memory)))
-        {
-            Some((place, shared_memory)) => shared_memory.send_region(place, tag, region, id),
+        match self.shared_memory_to(to).filter(|(shared_memory, _)| shared_memory.takes(&region)) {
+            Some((shared_memory, place)) => shared_memory.send_region(place, tag, region, id),
             None => self.transfer_region(Direction::To(to), tag, region, id),
         }
     }
 
     fn receive_region(&mut self, from: Rank, tag: Tag, region: Region, id: TransferId) {
-        match self
-            .shared_memory
-            .as_mut()
-            .and_then(|shared_memory| Some((shared_memory.local_index_for(from, &region)?, shared_memory)))
-        {
-            Some((place, shared_memory)) => shared_memory.receive_region(place, tag, region, id),
+        match self.shared_memory_to(from).filter(|(shared_memory, _)| shared_memory.takes(&region)) {
+            Some((shared_memory, place)) => shared_memory.receive_region(place, tag, region, id),
             None => self.transfer_region(Direction::From(from), tag, region, id),
         }
     }
 
     fn takes_gpu_memory(&self, is_asked_for: bool) -> bool {
-        is_asked_for && cuda_aware::is_reported()
+        is_asked_for && is_cuda_aware()
     }
 
     fn progress(&mut self, finished: &mut Vec<TransferId>) {
@@ -308,9 +291,7 @@ impl Transport for Endpoint {
     }
 
     fn flush_blocking(&mut self, to: Rank) {
-        if let Some(shared_memory) = &mut self.shared_memory
-            && let Some(place) = shared_memory.place(to)
-        {
+        if let Some((shared_memory, place)) = self.shared_memory_to(to) {
             shared_memory.flush_blocking(place);
         }
     }
@@ -333,5 +314,17 @@ impl Transport for Endpoint {
             // SAFETY: the communicator is this job's own, and is not used again.
             unsafe { call!(MPI_Comm_free(&mut self.communicator)) };
         }
+    }
+}
+
+/// Whether this MPI library says that it accepts addresses in a GPU's memory.
+///
+/// This asks `MPIX_Query_cuda_support`, which Open MPI and MPICH have and other libraries lack. A yes is no proof: Open
+/// MPI says yes if it was built with CUDA, even if its UCX was not, and then crashes on the first GPU address.
+pub(super) fn is_cuda_aware() -> bool {
+    // SAFETY: where the function exists, it takes no arguments and returns an int.
+    unsafe {
+        let query = libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr());
+        !query.is_null() && std::mem::transmute::<*mut c_void, extern "C" fn() -> c_int>(query)() == 1
     }
 }

@@ -10,11 +10,19 @@ macro_rules! call {
     };
 }
 
+/// Like `call!`, for a function whose last parameter is an output: supplies that argument, and returns its value. All
+/// outputs are integers, handles or statuses, for which zero is a valid value.
+macro_rules! output_of {
+    ($function:ident($($argument:expr),*)) => {{
+        let mut output = std::mem::zeroed();
+        call!($function($($argument,)* &mut output));
+        output
+    }};
+}
+
 mod attachment_pool;
 mod build;
-mod cuda_aware;
 mod endpoint;
-mod mpi_lock;
 mod pieces;
 mod posted_receives;
 mod queues;

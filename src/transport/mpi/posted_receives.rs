@@ -1,7 +1,7 @@
 //! The persistent receives for frames.
 
 use std::ffi::c_int;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
 
 use mpi::ffi;
 
@@ -28,10 +28,10 @@ impl PostedReceives {
         // SAFETY: each request gets a slot of its own, which lives until the request is freed.
         let requests = std::array::from_fn(|slot| unsafe {
             let start = memory.start().add(slot * FRAME_LIMIT).cast();
-            let mut request = ffi::RSMPI_REQUEST_NULL;
             let length = FRAME_LIMIT as c_int;
             let any = ffi::RSMPI_ANY_SOURCE;
-            call!(MPI_Recv_init(start, length, ffi::RSMPI_UINT8_T, any, FRAME_TAG, communicator, &mut request));
+            let mut request =
+                output_of!(MPI_Recv_init(start, length, ffi::RSMPI_UINT8_T, any, FRAME_TAG, communicator));
             call!(MPI_Start(&mut request));
             request
         });
@@ -42,24 +42,22 @@ impl PostedReceives {
     pub fn receive(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
         let slot = self.next;
         let mut done = 0;
-        let mut length = 0;
-        let mut status = MaybeUninit::<ffi::MPI_Status>::zeroed();
         // SAFETY: the requests are live. A slot is read only while its request is complete, up to the length received.
         unsafe {
             if let Some(idle) = self.idle.take() {
                 call!(MPI_Start(&mut self.requests[idle]));
             }
-            call!(MPI_Test(&mut self.requests[slot], &mut done, status.as_mut_ptr()));
+            let status = output_of!(MPI_Test(&mut self.requests[slot], &mut done));
             if done == 0 {
                 return None;
             }
-            call!(MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut length));
+            let length = output_of!(MPI_Get_count(&status, ffi::RSMPI_UINT8_T));
             let start = self.memory.start().add(slot * FRAME_LIMIT);
             frame.clear();
             frame.extend_from_slice(std::slice::from_raw_parts(start, length as usize));
             self.idle = Some(slot);
             self.next = (slot + 1) % SLOTS;
-            Some(Rank(status.assume_init().MPI_SOURCE as usize))
+            Some(Rank(status.MPI_SOURCE as usize))
         }
     }
 

@@ -7,6 +7,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
@@ -103,11 +104,7 @@ impl Queues {
         let file = File::options().read(true).write(true).open(path)?;
         // Writing allocates the pages now, on the reader's NUMA node. A later page fault in a full `/dev/shm` would be
         // a crash.
-        std::os::unix::fs::FileExt::write_all_at(
-            &file,
-            &vec![0; size_of::<Queue>()],
-            (own * size_of::<Queue>()) as u64,
-        )?;
+        file.write_all_at(&vec![0; size_of::<Queue>()], (own * size_of::<Queue>()) as u64)?;
         let memory = Some(MmapRaw::map_raw(&file)?).filter(|memory| memory.len() == ranks * size_of::<Queue>());
         let memory = memory.ok_or(io::ErrorKind::InvalidData)?;
         Ok(Self { memory, own, read: Position::default(), seen: vec![(u64::MAX, Position::default()); ranks] })
@@ -127,14 +124,8 @@ impl Queues {
         // SAFETY: the queue is in the mapping, and only addresses are taken.
         unsafe {
             let slot = &raw mut (*queue).slots[(number % SLOTS) as usize];
-            (
-                slot,
-                if length <= INLINE {
-                    (&raw mut (*slot).inline).cast()
-                } else {
-                    &raw mut (*queue).bytes[start as usize]
-                },
-            )
+            let inline = (&raw mut (*slot).inline).cast();
+            (slot, if length <= INLINE { inline } else { &raw mut (*queue).bytes[start as usize] })
         }
     }
 
@@ -243,7 +234,7 @@ mod tests {
                 continue;
             };
             let from = label.from as usize;
-            let count = &mut counts[label.from as usize];
+            let count = &mut counts[from];
             assert!(usize::from(label.tag) == *count && bytes == message(from, *count));
             *count += 1;
             reader.pop(label);

@@ -3,21 +3,21 @@
 use std::ffi::{OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::{null, null_mut};
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
+use bytemuck::{Pod, bytes_of_mut};
 use mpi::ffi;
 
-use super::endpoint::Endpoint;
-use super::mpi_lock::MpiLock;
+use super::endpoint::{Endpoint, is_cuda_aware};
 use super::pieces::{PeerLocality, eager_pieces};
 use super::queues::Queues;
 use super::shared_memory::SharedMemoryLinks;
-use super::{RANK_REPORT_TAG, REPORTED_TAG, build, cuda_aware};
-use crate::base::{Error, Rank, Result, error, lock};
+use super::{RANK_REPORT_TAG, REPORTED_TAG, build};
+use crate::base::{Error, Rank, Result, error, fingerprint, lock};
 use crate::transport::Transport;
-use crate::transport::host::Host;
-use crate::transport::position::{HostPosition, view_of_gpus};
+use crate::transport::host::{Host, HostPosition};
 
 /// The longest that a failed rank waits to hear that another has reported.
 const REPORT_DELAY: Duration = Duration::from_millis(400);
@@ -29,51 +29,89 @@ pub(crate) struct Session {
     pub size: usize,
     /// `survey_host` fills this in.
     locality: PeerLocality,
-    /// The queues, and whether they may carry regions. `connector` takes them for the transport.
-    shared_memory: Mutex<Option<(Queues, bool)>>,
+    /// `connector` takes these links for the transport.
+    shared_memory: Mutex<Option<SharedMemoryLinks>>,
     _mpi_lock: MpiLock,
 }
 
-#[derive(Clone, Copy)]
+/// A communicator of ranktor's own, which is live until it is freed. All its methods are collective.
 struct MpiCommunicator(ffi::MPI_Comm);
 
 // SAFETY: a handle is valid on every thread, and the `MpiLock` with the launch order keeps calls from overlapping.
 unsafe impl Send for MpiCommunicator {}
+
+impl MpiCommunicator {
+    /// # Safety
+    ///
+    /// The original is live.
+    unsafe fn duplicate(original: ffi::MPI_Comm) -> Self {
+        // SAFETY: by the contract.
+        unsafe {
+            let copy = output_of!(MPI_Comm_dup(original));
+            call!(MPI_Comm_set_errhandler(copy, ffi::RSMPI_ERRORS_RETURN));
+            Self(copy)
+        }
+    }
+
+    /// Returns the communicator of the ranks on this host, which keep their order.
+    fn split_by_host(&self) -> Self {
+        // SAFETY: the communicator is live.
+        Self(unsafe { output_of!(MPI_Comm_split_type(self.0, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL)) })
+    }
+
+    /// Overwrites `bytes` with those of rank 0. They must be equally long on all ranks.
+    fn broadcast(&self, bytes: &mut [u8]) {
+        // SAFETY: the buffer has the length given.
+        unsafe { call!(MPI_Bcast(bytes.as_mut_ptr().cast(), bytes.len() as c_int, ffi::RSMPI_UINT8_T, 0, self.0)) };
+    }
+
+    /// Returns the value of each rank, in rank order.
+    fn all_gather<T: Pod>(&self, own: T) -> Vec<T> {
+        let length = size_of::<T>() as c_int;
+        // SAFETY: the vector has room for each rank's value, and any bytes are a valid `T`.
+        unsafe {
+            let byte = ffi::RSMPI_UINT8_T;
+            let mut all = vec![own; output_of!(MPI_Comm_size(self.0)) as usize];
+            call!(MPI_Allgather((&raw const own).cast(), length, byte, all.as_mut_ptr().cast(), length, byte, self.0));
+            all
+        }
+    }
+
+    fn free(mut self) {
+        // SAFETY: the communicator is live, and cannot be used again.
+        unsafe { call!(MPI_Comm_free(&mut self.0)) };
+    }
+}
 
 impl Session {
     /// Opens a session. The call is collective over the communicator with the Fortran handle `adopted`, or else over
     /// `MPI_COMM_WORLD`.
     pub fn open(adopted: Option<i32>, on_another_thread: bool) -> Result<Self> {
         let mpi_lock = MpiLock::take();
-        let mut rank = 0;
-        let mut size = 0;
-        let mut started = 0;
         if is_finalized() {
             return Err(error!(Launch, "MPI has been finalised, and cannot start again"));
         }
-        // SAFETY: MPI is started before it is used, and every pointer is to a local of the right type.
-        let communicator = unsafe {
-            call!(MPI_Initialized(&mut started));
-            if started == 0 && adopted.is_some() {
-                return Err(error!(Launch, "there is no communicator to adopt before `MPI_Init`"));
-            } else if started == 0 {
+        // SAFETY: MPI is started before it is used, and the communicator that is duplicated is live.
+        unsafe {
+            if output_of!(MPI_Initialized()) == 0 {
+                if adopted.is_some() {
+                    return Err(error!(Launch, "there is no communicator to adopt before `MPI_Init`"));
+                }
                 call!(MPI_Init_thread(null_mut(), null_mut(), ffi::RSMPI_THREAD_SERIALIZED, &mut 0));
                 libc::atexit(finalize);
             }
             check_thread(on_another_thread)?;
-            let communicator = duplicate(adopted.map_or(Ok(ffi::RSMPI_COMM_WORLD), |handle| from_fortran(handle))?);
-            call!(MPI_Comm_rank(communicator.0, &mut rank));
-            call!(MPI_Comm_size(communicator.0, &mut size));
-            communicator
-        };
-        Ok(Self {
-            communicator,
-            rank: Rank(rank as usize),
-            size: size as usize,
-            locality: PeerLocality::default(),
-            shared_memory: Mutex::default(),
-            _mpi_lock: mpi_lock,
-        })
+            let original = adopted.map_or(Ok(ffi::RSMPI_COMM_WORLD), |handle| from_fortran(handle))?;
+            let communicator = MpiCommunicator::duplicate(original);
+            Ok(Self {
+                rank: Rank(output_of!(MPI_Comm_rank(communicator.0)) as usize),
+                size: output_of!(MPI_Comm_size(communicator.0)) as usize,
+                communicator,
+                locality: PeerLocality::default(),
+                shared_memory: Mutex::default(),
+                _mpi_lock: mpi_lock,
+            })
+        }
     }
 
     /// Sets an environment variable for the programs that this process starts.
@@ -94,69 +132,40 @@ impl Session {
     pub fn check_builds(&self) -> Result<()> {
         let own = build::build_fingerprint()?;
         let mut first = own;
-        // SAFETY: the buffer is one u64.
-        unsafe { call!(MPI_Bcast((&raw mut first).cast(), 1, ffi::RSMPI_UINT64_T, 0, self.communicator.0)) };
-        if own == first {
-            Ok(())
-        } else {
-            Err(error!(
-                Launch,
-                "this rank runs another build of the program than rank 0; start one binary on all ranks"
-            ))
-        }
+        self.communicator.broadcast(bytes_of_mut(&mut first));
+        (own == first).then_some(()).ok_or_else(|| {
+            error!(Launch, "this rank runs another build of the program than rank 0; start one binary on all ranks")
+        })
     }
 
     /// Finds out collectively which ranks share this host, and sets up their queues. A launcher binds each rank to some
     /// cores, so the host's cores are the union of its ranks' cores.
     pub fn survey_host(&mut self, shares_memory: bool) -> (Host, HostPosition) {
-        let own = affinity();
         let mut host = Host::detect();
-        let mut all = own;
-        let mut ranks = 0;
+        let local = self.communicator.split_by_host();
+        let ranks = Vec::from_iter(local.all_gather(self.rank.0).into_iter().map(Rank));
+        let masks = local.all_gather(affinity());
         let view = view_of_gpus(self.rank);
-        let mut members = Vec::new();
-        // SAFETY: all arrays have the lengths given, and the communicator is freed after its last use.
-        unsafe {
-            let mut local = ffi::RSMPI_COMM_NULL;
-            let shared = ffi::RSMPI_COMM_TYPE_SHARED;
-            call!(MPI_Comm_split_type(self.communicator.0, shared, 0, ffi::RSMPI_INFO_NULL, &mut local));
-            call!(MPI_Comm_size(local, &mut ranks));
-            let from = own.as_ptr().cast();
-            let to = all.as_mut_ptr().cast();
-            call!(MPI_Allreduce(from, to, own.len() as c_int, ffi::RSMPI_UINT64_T, ffi::RSMPI_BOR, local));
-            members.resize(ranks as usize, [0_u64; 2]);
-            let member = [self.rank.0 as u64, view];
-            let from = member.as_ptr().cast();
-            let to = members.as_mut_ptr().cast();
-            call!(MPI_Allgather(from, 2, ffi::RSMPI_UINT64_T, to, 2, ffi::RSMPI_UINT64_T, local));
-            self.locality.ranks = members.iter().map(|&[rank, _]| Rank(rank as usize)).collect();
-            let own_pieces = eager_pieces();
-            let least = (&raw mut self.locality.eager_pieces).cast();
-            call!(MPI_Allreduce((&raw const own_pieces).cast(), least, 1, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, local));
-            self.shared_memory = share_memory(local, self.position_on_host(), ranks as usize, shares_memory).into();
-            call!(MPI_Comm_free(&mut local));
-        }
-        let cores = all.iter().map(|word| word.count_ones() as usize).sum::<usize>();
-        host.cores = cores.max(host.cores).min(host.quota.unwrap_or(usize::MAX).max(1));
-        host.ranks = ranks as usize;
-        let sharers = members.iter().filter(|&&[_, theirs]| theirs == view).count();
-        (host, HostPosition { first: self.locality.ranks[0], sharers, number: self.position_on_host() })
-    }
+        let sharers = local.all_gather(view).into_iter().filter(|&theirs| theirs == view).count();
+        let eager_pieces = local.all_gather(eager_pieces()).into_iter().fold(u8::MAX, u8::min);
+        let number = ranks.partition_point(|&rank| rank < self.rank);
+        self.shared_memory = share_memory(&local, number, &ranks, shares_memory).into();
+        local.free();
 
-    /// The result is valid once `survey_host` has found the host's ranks.
-    fn position_on_host(&self) -> usize {
-        self.locality.ranks.partition_point(|&rank| rank < self.rank)
+        let union = (0..masks[0].len()).map(|word| masks.iter().fold(0, |union, mask| union | mask[word]));
+        let cores = union.map(|word| word.count_ones() as usize).sum::<usize>();
+        host.cores = cores.max(host.cores).min(host.quota.unwrap_or(usize::MAX).max(1));
+        host.ranks = ranks.len();
+        self.locality = PeerLocality { ranks, eager_pieces };
+        (host, HostPosition { first: self.locality.ranks[0], sharers, number })
     }
 
     /// Returns rank 0's bytes on every rank. The call is collective, and is meant for short data.
     pub fn broadcast(&self, mut bytes: Vec<u8>) -> Vec<u8> {
-        let mut length = bytes.len() as i32;
-        // SAFETY: each buffer has the length given.
-        unsafe {
-            call!(MPI_Bcast((&raw mut length).cast(), 1, ffi::RSMPI_INT32_T, 0, self.communicator.0));
-            bytes.resize(length as usize, 0);
-            call!(MPI_Bcast(bytes.as_mut_ptr().cast(), length, ffi::RSMPI_UINT8_T, 0, self.communicator.0));
-        }
+        let mut length = bytes.len();
+        self.communicator.broadcast(bytes_of_mut(&mut length));
+        bytes.resize(length, 0);
+        self.communicator.broadcast(&mut bytes);
         bytes
     }
 
@@ -172,16 +181,13 @@ impl Session {
     pub fn receive(&self, from: Rank) -> Vec<u8> {
         let from = from.0 as c_int;
         let communicator = self.communicator.0;
-        let mut length = 0;
-        let mut status = std::mem::MaybeUninit::<ffi::MPI_Status>::zeroed();
         // SAFETY: the buffer has the length of the message, which nothing else receives.
         unsafe {
-            call!(MPI_Probe(from, RANK_REPORT_TAG, communicator, status.as_mut_ptr()));
-            call!(MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut length));
-            let mut bytes = vec![0_u8; length as usize];
-            let start = bytes.as_mut_ptr().cast();
             let byte = ffi::RSMPI_UINT8_T;
-            call!(MPI_Recv(start, length, byte, from, RANK_REPORT_TAG, communicator, status.as_mut_ptr()));
+            let mut status = output_of!(MPI_Probe(from, RANK_REPORT_TAG, communicator));
+            let length = output_of!(MPI_Get_count(&status, byte));
+            let mut bytes = vec![0_u8; length as usize];
+            call!(MPI_Recv(bytes.as_mut_ptr().cast(), length, byte, from, RANK_REPORT_TAG, communicator, &mut status));
             bytes
         }
     }
@@ -190,22 +196,19 @@ impl Session {
     /// thread must not call MPI again until that thread is done.
     pub fn connector(&self) -> impl FnOnce() -> Box<dyn Transport> + Send + use<> {
         // SAFETY: the communicator is live.
-        let communicator = unsafe { duplicate(self.communicator.0) };
+        let communicator = unsafe { MpiCommunicator::duplicate(self.communicator.0) };
         let locality = self.locality.clone();
-        let queues = lock(&self.shared_memory).take();
+        let shared_memory = lock(&self.shared_memory).take();
         let size = self.size;
         move || {
             let whole = communicator;
-            let shared_memory =
-                queues.map(|(queues, regions)| SharedMemoryLinks::new(queues, locality.ranks.clone(), regions));
             Box::new(Endpoint::new(whole.0, size, locality, shared_memory))
         }
     }
 
     /// Ends the session collectively, after a successful job.
-    pub fn close(mut self) {
-        // SAFETY: the communicator is this session's own, and is not used again.
-        unsafe { call!(MPI_Comm_free(&mut self.communicator.0)) };
+    pub fn close(self) {
+        self.communicator.free();
     }
 
     /// Aborts the job with one report, even if all ranks fail in the same way: higher ranks wait longer, and the rank
@@ -254,47 +257,26 @@ impl Session {
 }
 
 /// Sets up the queues in shared memory, collectively over the ranks of a host. The ranks get queues only if all of them
-/// want them and can open them. The flag in the result says whether the queues may carry regions.
-///
-/// # Safety
-///
-/// The communicator is live.
-unsafe fn share_memory(host: ffi::MPI_Comm, own: usize, ranks: usize, is_wanted: bool) -> Option<(Queues, bool)> {
-    let file = (own == 0 && ranks > 1 && is_wanted).then(|| Queues::create(ranks).ok()).flatten();
+/// want them and can open them.
+fn share_memory(host: &MpiCommunicator, own: usize, ranks: &[Rank], is_wanted: bool) -> Option<SharedMemoryLinks> {
+    let file = (own == 0 && ranks.len() > 1 && is_wanted).then(|| Queues::create(ranks.len()).ok()).flatten();
     let mut name = [0_u8; 64];
     let path = file.as_ref().map_or(&[][..], |file| file.path().as_os_str().as_bytes());
     name[..path.len()].copy_from_slice(path);
-    // SAFETY: each buffer has the length given.
-    unsafe {
-        call!(MPI_Bcast(name.as_mut_ptr().cast(), name.len() as c_int, ffi::RSMPI_UINT8_T, 0, host));
-        let path = OsStr::from_bytes(name.split(|&byte| byte == 0).next().unwrap_or_default());
-        let queues = is_wanted.then(|| Queues::open(path.as_ref(), own, ranks).ok()).flatten();
-        let own = [queues.is_some(), !cuda_aware::is_reported()].map(u8::from);
-        let mut all = [0_u8; 2];
-        call!(MPI_Allreduce(own.as_ptr().cast(), all.as_mut_ptr().cast(), 2, ffi::RSMPI_UINT8_T, ffi::RSMPI_MIN, host));
-        // The file is unlinked here, and its memory is freed when the last rank unmaps it.
-        queues.filter(|_| all[0] == 1).map(|queues| (queues, all[1] == 1))
-    }
-}
-
-/// # Safety
-///
-/// The communicator is live.
-unsafe fn duplicate(original: ffi::MPI_Comm) -> MpiCommunicator {
-    // SAFETY: by the contract; the copy is a local.
-    unsafe {
-        let mut copy = ffi::RSMPI_COMM_NULL;
-        call!(MPI_Comm_dup(original, &mut copy));
-        call!(MPI_Comm_set_errhandler(copy, ffi::RSMPI_ERRORS_RETURN));
-        MpiCommunicator(copy)
-    }
+    host.broadcast(&mut name);
+    let path = OsStr::from_bytes(name.split(|&byte| byte == 0).next().unwrap_or_default());
+    let queues = is_wanted.then(|| Queues::open(path.as_ref(), own, ranks.len()).ok()).flatten();
+    let holds_on_all = |holds: bool| !host.all_gather(u8::from(holds)).contains(&0);
+    let all_have_queues = holds_on_all(queues.is_some());
+    let takes_regions = holds_on_all(!is_cuda_aware());
+    // The file is unlinked here, and its memory is freed when the last rank unmaps it.
+    Some(SharedMemoryLinks::new(queues.filter(|_| all_have_queues)?, ranks.to_vec(), takes_regions))
 }
 
 /// # Safety
 ///
 /// MPI has been started.
 unsafe fn from_fortran(handle: i32) -> Result<ffi::MPI_Comm> {
-    let mut is_inter = 0;
     // SAFETY: any integer may be converted. For one that names nothing, Open MPI returns a null pointer, and MPICH a
     // handle that it checks itself. Both are valid values of the type.
     unsafe {
@@ -302,7 +284,7 @@ unsafe fn from_fortran(handle: i32) -> Result<ffi::MPI_Comm> {
         if communicator == ffi::RSMPI_COMM_NULL || communicator == std::mem::zeroed() {
             return Err(error!(Launch, "cannot adopt {handle}: it is no communicator; pass what `MPI_Comm_c2f` gives"));
         }
-        call!(MPI_Comm_test_inter(communicator, &mut is_inter));
+        let is_inter = output_of!(MPI_Comm_test_inter(communicator));
         (is_inter == 0).then_some(communicator).ok_or_else(|| error!(Launch, "cannot adopt an intercommunicator"))
     }
 }
@@ -311,13 +293,10 @@ unsafe fn from_fortran(handle: i32) -> Result<ffi::MPI_Comm> {
 ///
 /// MPI has been started.
 unsafe fn check_thread(on_another_thread: bool) -> Result<()> {
-    let mut level = 0;
-    let mut is_main = 0;
     // SAFETY: any thread may ask these.
     let is_allowed = unsafe {
-        call!(MPI_Query_thread(&mut level));
-        call!(MPI_Is_thread_main(&mut is_main));
-        level >= ffi::RSMPI_THREAD_SERIALIZED || (is_main != 0 && !on_another_thread)
+        let is_main = output_of!(MPI_Is_thread_main()) != 0;
+        output_of!(MPI_Query_thread()) >= ffi::RSMPI_THREAD_SERIALIZED || (is_main && !on_another_thread)
     };
     is_allowed.then_some(()).ok_or_else(|| {
         error!(
@@ -326,6 +305,30 @@ unsafe fn check_thread(on_another_thread: bool) -> Result<()> {
              `start` there in place of `run`, or ask for that level in `MPI_Init_thread`"
         )
     })
+}
+
+/// The thread that started the running jobs, listed once for each job.
+static JOBS: Mutex<Vec<ThreadId>> = Mutex::new(Vec::new());
+static ENDED: Condvar = Condvar::new();
+
+/// Only one thread of a process may call MPI at a time, so jobs that different threads start run one after another.
+/// Jobs that one thread starts may overlap.
+struct MpiLock(());
+
+impl MpiLock {
+    fn take() -> Self {
+        let own = std::thread::current().id();
+        let is_held_elsewhere = |jobs: &mut Vec<_>| jobs.first().is_some_and(|&thread| thread != own);
+        ENDED.wait_while(lock(&JOBS), is_held_elsewhere).unwrap_or_else(PoisonError::into_inner).push(own);
+        Self(())
+    }
+}
+
+impl Drop for MpiLock {
+    fn drop(&mut self) {
+        lock(&JOBS).pop();
+        ENDED.notify_all();
+    }
 }
 
 fn is_finalized() -> bool {
@@ -338,7 +341,7 @@ fn is_finalized() -> bool {
 /// Finalising waits for all ranks, so a process that exits in the middle of a job skips it, and the launcher ends the
 /// others.
 extern "C" fn finalize() {
-    if !MpiLock::is_taken() && !is_finalized() {
+    if lock(&JOBS).is_empty() && !is_finalized() {
         // SAFETY: MPI has been started and no job is using it.
         unsafe { ffi::MPI_Finalize() };
     }
@@ -354,4 +357,14 @@ fn affinity() -> [u64; 16] {
         libc::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast())
     };
     mask
+}
+
+/// Returns a value that is equal for two processes of a host if they see the same GPUs. A launcher may show each rank
+/// only its own.
+fn view_of_gpus(rank: Rank) -> u64 {
+    let variable = |name| std::env::var(name).ok();
+    // With GPUs per task, Slurm may hide the other GPUs, so that every rank sees its own as number 0.
+    let has_its_own = variable("SLURM_GPUS_PER_TASK").is_some()
+        || variable("SLURM_TRES_PER_TASK").is_some_and(|resources| resources.contains("gpu"));
+    fingerprint((variable("CUDA_VISIBLE_DEVICES"), has_its_own.then_some(rank)))
 }

@@ -14,7 +14,7 @@ use crate::transport::region::Region;
 use crate::transport::{FRAME_LIMIT, Tag, TransferId};
 
 /// The tag of frames, which no channel has.
-const FRAME: u16 = u16::MAX;
+pub(super) const FRAME: u16 = u16::MAX;
 
 /// A receipt's tag is its channel's tag plus this.
 const RECEIPT: u16 = 1 << 15;
@@ -95,10 +95,9 @@ impl SharedMemoryLinks {
         self.ranks.binary_search(&rank).ok()
     }
 
-    /// Like [`Self::place`], but only if this region goes through shared memory. Both ends know its length, so they
-    /// agree.
-    pub fn local_index_for(&self, rank: Rank, region: &Region) -> Option<usize> {
-        self.place(rank).filter(|_| self.takes_regions && region.len() <= FRAME_LIMIT)
+    /// Whether this region goes through shared memory. Both ends know its length, so they agree.
+    pub fn takes(&self, region: &Region) -> bool {
+        self.takes_regions && region.len() <= FRAME_LIMIT
     }
 
     #[inline]
@@ -110,13 +109,9 @@ impl SharedMemoryLinks {
         self.regions_in_flight > 0 || !self.waiting.is_empty()
     }
 
+    /// Sends a frame, under the tag [`FRAME`], or a receipt.
     #[inline]
-    pub fn send_frame(&mut self, to: usize, frame: &[u8]) {
-        self.send_bytes(to, FRAME, frame);
-    }
-
-    #[inline]
-    fn send_bytes(&mut self, to: usize, tag: u16, bytes: &[u8]) {
+    pub fn send_bytes(&mut self, to: usize, tag: u16, bytes: &[u8]) {
         if self.is_backed_up(to) || !self.queues.push(to, tag, bytes) {
             self.waiting.entry(to).or_default().push_back(Waiting::Bytes(tag, bytes.into()));
         }
