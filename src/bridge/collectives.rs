@@ -90,21 +90,7 @@ impl CollectiveMessages {
             })
         })
     }
-}
 
-fn desertion(own: Rank, caller: &Caller, peer: Rank) -> Error {
-    let cause = match caller.communicator {
-        Some(CommunicatorId::JOB) => "has returned from its closure",
-        _ => "has dropped this split `World`, or returned from its closure",
-    };
-    error!(
-        Mismatch,
-        "collectives do not match: rank {own} {caller}, but rank {peer} {cause}; make the same calls in the same order \
-         on every rank"
-    )
-}
-
-impl CollectiveMessages {
     pub fn post(port: &mut Port, key: CollectiveKey, mut parcel: Parcel) {
         port.send_piece(key.peer, Head::new(PieceKind::Collective, key.call).with_detail(key.phase as u8), &mut parcel);
     }
@@ -169,4 +155,16 @@ impl CollectiveMessages {
             }
         }
     }
+}
+
+fn desertion(own: Rank, caller: &Caller, peer: Rank) -> Error {
+    let cause = match caller.communicator {
+        Some(CommunicatorId::JOB) => "has returned from its closure",
+        _ => "has dropped this split `World`, or returned from its closure",
+    };
+    error!(
+        Mismatch,
+        "collectives do not match: rank {own} {caller}, but rank {peer} {cause}; make the same calls in the same order \
+         on every rank"
+    )
 }

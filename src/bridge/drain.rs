@@ -61,14 +61,14 @@ struct Active {
 }
 
 pub(crate) struct Drain {
-    waves: Waves,
+    pub waves: Waves,
     /// Kept outside `active`, because rank 0's control message may arrive before this rank has begun the drain.
     gates: Gates,
     is_reserved: bool,
     active: Option<Box<Active>>,
     pub gate: Gate,
     /// Whether the gate may hold anything back.
-    is_gated: bool,
+    pub is_gated: bool,
 }
 
 impl Drain {
@@ -83,18 +83,8 @@ impl Drain {
     }
 
     /// Whether the next message of this queue has to be [held](Gate::hold), for a drain or by the simulator.
-    #[inline(always)]
-    pub fn must_hold(
-        &mut self,
-        outbound: &mut Outbound,
-        queue: OrderedQueue,
-        sender: impl FnOnce() -> SenderKind,
-    ) -> bool {
-        self.is_gated && self.decide(outbound, queue, sender())
-    }
-
     #[inline(never)]
-    fn decide(&mut self, outbound: &mut Outbound, queue: OrderedQueue, sender: SenderKind) -> bool {
+    pub fn must_hold(&mut self, outbound: &mut Outbound, queue: OrderedQueue, sender: SenderKind) -> bool {
         if sender == SenderKind::Runtime {
             return false;
         }
@@ -113,10 +103,6 @@ impl Drain {
     pub fn wants_idleness(&self) -> bool {
         let is_needed = |active: &Active| active.verdict.is_some() && (!active.is_frozen || self.waves.is_due());
         self.gates == Gates::Closed && self.active.as_deref().is_some_and(is_needed)
-    }
-
-    pub fn is_early(&self) -> bool {
-        self.waves.is_early()
     }
 
     /// Returns the start time of the drain, if its current wave waits for this rank alone.
@@ -178,12 +164,8 @@ impl Drain {
 
     /// Applies a new state and forwards it down the tree. Rank 0 calls this first, and the others on receiving it.
     pub fn set_gates(&mut self, outbound: &mut Outbound, gates: Gates) {
-        let port = &mut outbound.port;
         self.gates = gates;
-        port.status
-            .rank
-            .children(port.status.size)
-            .for_each(|child| port.send_control(child, PieceKind::Gates, 0, &gates));
+        self.waves.children.iter().for_each(|&child| outbound.port.send_control(child, PieceKind::Gates, 0, &gates));
         match gates {
             Gates::Closed => {}
             Gates::Open => {
@@ -252,8 +234,8 @@ impl Drain {
 
     pub fn waiting(&self, outbound: &Outbound) -> Option<Wait> {
         let active = self.active.as_ref().filter(|active| active.verdict.is_some())?;
-        let awaited =
-            format!("the actors to finish with their messages{}", self.last_sent(outbound).unwrap_or_default());
+        let last_sent = self.last_sent(outbound).unwrap_or_default();
+        let awaited = format!("the actors to finish with their messages{last_sent}");
         Some(Wait::new("takes or restores a checkpoint", active.stamp, awaited))
     }
 

@@ -19,8 +19,6 @@ mod progress;
 mod quiescence;
 mod state;
 mod status;
-mod stop;
-mod waits;
 mod waves;
 mod wire;
 

@@ -50,7 +50,7 @@ impl Quiescence {
         // An embedded rank returns to its program now, and its children poll until they have the verdict.
         if is_quiet && port.status.bridge_settings.is_embedded {
             port.links.flush_all();
-            port.status.rank.children(port.status.size).for_each(|child| port.links.transport().flush_blocking(child));
+            self.waves.children.iter().for_each(|&child| port.links.transport().flush_blocking(child));
         }
         self.last_moved = port.status.clock.now();
         if let Some((_, waiter)) = self.callers.pop_front_if(|_| is_quiet) {

@@ -15,6 +15,7 @@ use super::quiescence::Quiescence;
 use super::status::RankStatus;
 use super::wire::{Channels, Head, PieceKind, Port, ReceivedFrame, pieces};
 use crate::base::{Rank, Result, SeededRng};
+use crate::observe::{Relevance, Wait};
 
 /// One iteration of the progress loop receives at most this many frames, so that a flood cannot starve the actors.
 const FRAMES_AN_ITERATION: usize = 32;
@@ -171,7 +172,7 @@ impl Bridge {
     /// See [`Drain::must_hold`].
     #[inline(always)]
     pub fn must_hold(&mut self, queue: OrderedQueue, sender: impl FnOnce() -> SenderKind) -> bool {
-        self.drain.must_hold(&mut self.outbound, queue, sender)
+        self.drain.is_gated && self.drain.must_hold(&mut self.outbound, queue, sender())
     }
 
     /// Whether the flow has credit and its queue at the gate is not full. Fails if the rank does not exist, or the
@@ -237,5 +238,34 @@ impl Bridge {
     pub fn close(&mut self) {
         self.flush();
         self.port().links.transport().close();
+    }
+
+    /// Returns the waits that began no later than `latest`, a time on the rank's `WaitClock`, for stall reports.
+    pub fn waits(&self, latest: u64) -> Vec<Wait> {
+        let mut waits: Vec<_> = self.collectives.waits(latest).chain(self.channels.waits(latest)).collect();
+        waits.extend(self.outbound.waits(latest));
+        waits.extend(self.quiescence.waiting());
+        waits.extend(self.drain.waiting(&self.outbound));
+        waits.extend(self.inbound.waits(self.quiescence.blocking().or(self.drain.blocking())));
+        waits.retain(|wait| wait.since <= latest);
+        waits
+    }
+
+    /// Returns the reasons why a drain has not ended on this rank. Each completes the sentence "rank 3 ...".
+    pub fn drain_obstacles(&self) -> Vec<String> {
+        let work = self.inbound.waits(Some(0)).into_iter().filter(|wait| wait.relevance == Relevance::Cause);
+        let traffic = self.drain.last_sent(&self.outbound).map(|last| format!("has actors that go on sending{last}"));
+        work.map(|wait| wait.text).chain(traffic).collect()
+    }
+
+    /// Returns every wait, however recent or expected, for a rank that is known to be stuck.
+    pub fn all_waits(&self) -> Vec<Wait> {
+        let mut waits = self.waits(u64::MAX);
+        waits.extend(self.outbound.watching());
+        if waits.is_empty() {
+            let text = "waits for something that is not ranktor's, such as a channel or a timer".into();
+            waits.push(Wait { text, since: 0, relevance: Relevance::Cause });
+        }
+        waits
     }
 }

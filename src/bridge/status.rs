@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
 use rustc_hash::FxHashSet;
+use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use super::address::Address;
 use super::inbound::ActorTypes;
 use super::outbound::StoppedActors;
-use super::stop::StopFlag;
 use crate::base::{Error, JobStatus, Rank, RunningCode, lock};
 use crate::observe::{Activity, Heartbeat, Notes, Recorder, WaitClock};
 
@@ -28,6 +28,26 @@ pub(crate) struct BridgeSettings {
     pub is_crowded: bool,
     /// Whether the rank runs on a thread of the user's program, and only inside `block_on`.
     pub is_embedded: bool,
+}
+
+/// Tells a rank that its job has been asked to stop. Unlike a `watch` channel, this flag wakes its waiters in a
+/// deterministic order.
+#[derive(Default)]
+pub(crate) struct StopFlag(SetOnce<()>);
+
+impl StopFlag {
+    /// Returns true if the flag was not raised before.
+    pub fn raise(&self) -> bool {
+        self.0.set(()).is_ok()
+    }
+
+    pub async fn raised(&self) {
+        self.0.wait().await;
+    }
+
+    pub fn is_raised(&self) -> bool {
+        self.0.initialized()
+    }
 }
 
 pub(crate) struct RankStatus {

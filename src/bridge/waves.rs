@@ -9,8 +9,6 @@
 //! received before it is sent. So if the two are equal, no rank received anything after its first report, and nothing
 //! was in flight between the waves. Every rank was idle at that report, and only a message can wake one.
 
-use std::ops::AddAssign;
-
 use serde::{Deserialize, Serialize};
 
 use crate::base::Rank;
@@ -21,13 +19,6 @@ pub(crate) struct Counts {
     pub received: u64,
 }
 
-impl AddAssign for Counts {
-    fn add_assign(&mut self, other: Self) {
-        self.sent = self.sent.wrapping_add(other.sent);
-        self.received = self.received.wrapping_add(other.received);
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Wave {
     Report(Counts),
@@ -35,17 +26,18 @@ pub(crate) enum Wave {
     Quiet,
 }
 
+#[derive(Default)]
 pub(crate) struct Waves {
-    rank: Rank,
-    size: usize,
+    parent: Option<Rank>,
+    pub children: Vec<Rank>,
     /// The number of calls that wait for quiescence. Each has a round of waves of its own.
     wanted: usize,
     /// The number of waves so far in this round.
     number: u32,
     reported: bool,
-    from_children: Counts,
-    /// The number of children that have not reported in this wave.
-    missing: usize,
+    /// The sum of the reports that this rank has for this wave, and their number.
+    total: Counts,
+    reports: usize,
     /// The total that the last wave counted as received. Only the root uses it.
     previous: Option<u64>,
     /// Whether the next wave ends the round, whatever it counts. Only the root uses it.
@@ -54,18 +46,7 @@ pub(crate) struct Waves {
 
 impl Waves {
     pub fn new(rank: Rank, size: usize) -> Self {
-        let missing = rank.children(size).count();
-        Self {
-            rank,
-            size,
-            wanted: 0,
-            number: 0,
-            reported: false,
-            from_children: Counts::default(),
-            missing,
-            previous: None,
-            has_given_up: false,
-        }
+        Self { parent: rank.parent(), children: rank.children(size).collect(), ..Self::default() }
     }
 
     pub fn ask(&mut self) {
@@ -79,7 +60,7 @@ impl Waves {
     /// Whether the wave waits for this rank alone.
     #[inline]
     pub fn is_due(&self) -> bool {
-        self.wanted > 0 && !self.reported && self.missing == 0
+        self.wanted > 0 && !self.reported && self.reports == self.children.len()
     }
 
     /// Whether the round is in its first three waves. A quiescent job needs two. More mean that the job is busy, and
@@ -90,11 +71,11 @@ impl Waves {
 
     /// Adds this rank's counts to the wave, which must be due while the rank is idle. Returns true if the round ends.
     pub fn report(&mut self, own: Counts, out: &mut Vec<(Rank, Wave)>) -> bool {
-        let mut total = std::mem::take(&mut self.from_children);
-        total += own;
+        self.receive(Wave::Report(own), out);
+        let total = std::mem::take(&mut self.total);
+        self.reports = 0;
         self.reported = true;
-        self.missing = self.rank.children(self.size).count();
-        match self.rank.parent() {
+        match self.parent {
             Some(parent) => {
                 out.push((parent, Wave::Report(total)));
                 false
@@ -110,17 +91,21 @@ impl Waves {
     pub fn receive(&mut self, wave: Wave, out: &mut Vec<(Rank, Wave)>) -> bool {
         match wave {
             Wave::Report(counts) => {
-                self.from_children += counts;
-                self.missing -= 1;
+                self.total.sent = self.total.sent.wrapping_add(counts.sent);
+                self.total.received = self.total.received.wrapping_add(counts.received);
+                self.reports += 1;
                 return false;
             }
             Wave::Again => self.number += 1,
             Wave::Quiet => {
-                *self = Self { wanted: self.wanted - 1, number: 0, previous: None, has_given_up: false, ..*self }
+                self.wanted -= 1;
+                self.number = 0;
+                self.previous = None;
+                self.has_given_up = false;
             }
         }
         self.reported = false;
-        out.extend(self.rank.children(self.size).rev().map(|child| (child, wave)));
+        out.extend(self.children.iter().rev().map(|&child| (child, wave)));
         wave == Wave::Quiet
     }
 }

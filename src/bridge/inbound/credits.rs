@@ -43,6 +43,7 @@ pub(crate) enum CreditMessage {
     Opened,
 }
 
+#[derive(Default)]
 pub(crate) struct Credits {
     windows: FxHashMap<FlowId, Window>,
     senders: FxHashMap<ActorId, Vec<Rank>>,
@@ -54,13 +55,7 @@ pub(crate) struct Credits {
 
 impl Credits {
     pub fn new(pool: u64) -> Self {
-        Self {
-            windows: Default::default(),
-            senders: Default::default(),
-            drawing: BTreeMap::new(),
-            free: pool,
-            cut_short: 0,
-        }
+        Self { free: pool, ..Self::default() }
     }
 
     /// Records that handlers have begun on messages of this total cost, or that the messages were refused.

@@ -134,41 +134,16 @@ impl Inbox {
         }
     }
 
-    /// Swaps the empty `back` for what has arrived. If nothing has, an open inbox becomes idle, and the error holds its
-    /// previous state.
-    #[inline]
-    fn refill(&self, back: &mut RecordQueue) -> Result<(), InboxState> {
-        back.bytes.clear();
-        back.read = 0;
-        let mut front = lock(&self.front);
-        if front.arriving.runs.is_empty() {
-            front.arriving.bytes.shrink_to(KEPT_BYTES);
-            back.bytes.shrink_to(KEPT_BYTES);
-            let next = if front.state == InboxState::Shut { InboxState::Shut } else { InboxState::Idle };
-            return Err(std::mem::replace(&mut front.state, next));
-        }
-        std::mem::swap(back, &mut front.arriving);
-        Ok(())
-    }
-
     /// Copies the next message to `record`, for one thread of a pool. Only the thread that received the actix envelope
     /// may refill the back buffer or let the inbox become idle.
     pub fn take_one(&self, has_envelope: bool, record: &mut Vec<u8>) -> Option<(Rank, Header, Attachments)> {
-        let back = &mut *lock(&self.back);
-        if back.is_unpublished || back.runs.is_empty() && !has_envelope {
+        let mut reader = self.reader();
+        if reader.back.is_unpublished || reader.back.runs.is_empty() && !has_envelope || !reader.has_next() {
             return None;
         }
-        if back.runs.is_empty()
-            && let Err(state) = self.refill(back)
-        {
-            if state == InboxState::Awake {
-                self.status.release();
-            }
-            return None;
-        }
-        let (sender, header, bytes, attachments) = back.pop()?;
+        let (sender, header, bytes, attachments) = reader.pop()?;
         bytes.clone_into(record);
-        back.is_unpublished = header.method == UNPUBLISH;
+        reader.back.is_unpublished = header.method == UNPUBLISH;
         Some((sender, header, attachments))
     }
 }
@@ -183,8 +158,26 @@ impl InboxReader<'_> {
     /// If there is no message, the inbox becomes idle, and the next message wakes the actor again.
     #[inline]
     pub fn has_next(&mut self) -> bool {
-        !self.back.runs.is_empty()
-            || self.inbox.refill(&mut self.back).map_err(|was| self.has_become_idle = was == InboxState::Awake).is_ok()
+        !self.back.runs.is_empty() || self.refill()
+    }
+
+    /// Swaps the empty back buffer for what has arrived. Returns false if nothing has.
+    #[inline]
+    fn refill(&mut self) -> bool {
+        self.back.bytes.clear();
+        self.back.read = 0;
+        let mut front = lock(&self.inbox.front);
+        if front.arriving.runs.is_empty() {
+            front.arriving.bytes.shrink_to(KEPT_BYTES);
+            self.back.bytes.shrink_to(KEPT_BYTES);
+            self.has_become_idle = front.state == InboxState::Awake;
+            if self.has_become_idle {
+                front.state = InboxState::Idle;
+            }
+            return false;
+        }
+        std::mem::swap(&mut *self.back, &mut front.arriving);
+        true
     }
 
     /// Returns the next record, with its sender.

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use tokio::sync::oneshot;
 
 use crate::base::{Error, Result, Site};
-use crate::bridge::address::RequestId;
+use crate::bridge::address::{Address, RequestId};
 use crate::bridge::codec::{BATCH, Parcel};
 use crate::bridge::inbound::MIN_WINDOW;
 use crate::bridge::status::RankStatus;
@@ -26,6 +26,14 @@ pub(crate) enum Backpressure {
     DoesNotWait,
     /// The message is ranktor's own, is bounded in some other way, and must not be refused.
     Unlimited,
+}
+
+/// What the bridge needs to know about a message besides its bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Outgoing {
+    pub to: Address,
+    pub type_name: &'static str,
+    pub backpressure: Backpressure,
 }
 
 /// A caller that waits for a flow to send its backlog, get credit, or close.
@@ -50,6 +58,10 @@ impl Waiter {
     pub fn has_left(&self) -> bool {
         self.notify.is_closed()
     }
+
+    fn waiting(&self) -> Option<Stamp> {
+        (!self.has_left()).then_some(self.stamp)
+    }
 }
 
 /// Queued messages that are sent together.
@@ -66,9 +78,11 @@ pub(crate) struct QueuedBatch {
     request: Option<RequestId>,
 }
 
+#[derive(Default)]
 pub(crate) struct Flow {
-    /// A message of any size is sent while this is positive, so it may become negative.
-    credit: i64,
+    /// The cost of all that was sent, less all grants. The flow's credit is [`MIN_WINDOW`] minus this. A message of any
+    /// size is sent while that credit is positive, so it may become negative.
+    spent: i64,
     backlog: VecDeque<QueuedBatch>,
     /// The total cost of the queued messages that nobody waits for.
     unawaited: u64,
@@ -77,39 +91,19 @@ pub(crate) struct Flow {
     /// The sum of `awaited` over the backlog.
     awaited: u64,
     wanting_room: Vec<Waiter>,
-    /// The callers that wait for the actor to stop.
+    /// The callers that wait for the actor to stop. Once there is one, the list is never empty again.
     watchers: Vec<Waiter>,
-    is_watched: bool,
-}
-
-impl Default for Flow {
-    fn default() -> Self {
-        Self {
-            credit: MIN_WINDOW as i64,
-            backlog: Default::default(),
-            unawaited: 0,
-            largest: 0,
-            awaited: 0,
-            wanting_room: Default::default(),
-            watchers: Default::default(),
-            is_watched: false,
-        }
-    }
 }
 
 impl Flow {
     /// Returns the flow of a paused element, which never has credit.
     pub fn paused() -> Self {
-        Self { credit: 0, ..Self::default() }
+        Self { spent: MIN_WINDOW as i64, ..Self::default() }
     }
 
-    pub fn take_all(&mut self) -> Self {
-        std::mem::replace(self, Self::paused())
-    }
-
-    /// Like [`Self::take_all`], but the callers that wait for credit stay with this flow.
+    /// Takes the messages of a paused flow. The callers that wait for credit stay with this flow.
     pub fn take_backlog(&mut self) -> Self {
-        let mut taken = self.take_all();
+        let mut taken = std::mem::replace(self, Self::paused());
         self.wanting_room = std::mem::take(&mut taken.wanting_room);
         taken
     }
@@ -126,17 +120,17 @@ impl Flow {
     /// Whether the flow has credit. Batches are sent as soon as there is credit, so a flow with credit has no backlog.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.credit > 0
+        self.spent < MIN_WINDOW as i64
     }
 
     #[inline]
     pub fn has_room_after(&self, cost: u64) -> bool {
-        self.credit > cost as i64
+        self.spent + (cost as i64) < MIN_WINDOW as i64
     }
 
     #[inline]
     pub fn spend(&mut self, cost: u64) {
-        self.credit -= cost as i64;
+        self.spent += cost as i64;
     }
 
     pub fn queue(&mut self, parcel: &mut Parcel, backpressure: Backpressure, request: Option<RequestId>) {
@@ -201,8 +195,9 @@ impl Flow {
     /// Notifies `waiter` when the flow is closed. Returns true for the first waiter, for which the receiver must be
     /// sent a `Watch`.
     pub fn when_closed(&mut self, waiter: Waiter) -> bool {
+        let is_first = self.watchers.is_empty();
         enlist(&mut self.watchers, waiter);
-        !std::mem::replace(&mut self.is_watched, true)
+        is_first
     }
 
     /// Closes the flow to an actor that has stopped: passes its backlog to `unsent`, and ends every wait.
@@ -215,16 +210,18 @@ impl Flow {
         notify(&mut self.watchers);
     }
 
-    pub fn wanting_credit(&self) -> impl Iterator<Item = &Waiter> {
-        self.backlog.iter().flat_map(|batch| &batch.waiters).chain(&self.wanting_room)
+    /// Returns the stamp of the first caller that still waits for credit.
+    pub fn wanting_credit(&self) -> Option<Stamp> {
+        self.backlog.iter().flat_map(|batch| &batch.waiters).chain(&self.wanting_room).find_map(Waiter::waiting)
     }
 
-    pub fn watchers(&self) -> impl Iterator<Item = &Waiter> {
-        self.watchers.iter()
+    /// Returns the stamp of the first caller that still waits for the actor to stop.
+    pub fn watching(&self) -> Option<Stamp> {
+        self.watchers.iter().find_map(Waiter::waiting)
     }
 
     pub fn grant(&mut self, amount: u64, mut send: impl FnMut(&mut Parcel)) {
-        self.credit += amount as i64;
+        self.spent -= amount as i64;
         while self.has_room() {
             let Some(mut batch) = self.backlog.pop_front() else {
                 self.largest = 0;
@@ -240,7 +237,7 @@ impl Flow {
 
     /// Gives up the credit above [`MIN_WINDOW`], and returns that amount.
     pub fn release(&mut self) -> u64 {
-        let spare = (self.credit - MIN_WINDOW as i64).max(0) as u64;
+        let spare = (-self.spent).max(0) as u64;
         self.spend(spare);
         spare
     }

@@ -6,8 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::flow::Backpressure;
-use super::requests::Outgoing;
+use super::flow::{Backpressure, Outgoing};
 use super::sender::Outbound;
 use crate::base::{Result, RunningCode, SeededRng};
 use crate::bridge::address::{ActorId, Address};

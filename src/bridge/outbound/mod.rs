@@ -3,13 +3,11 @@
 mod directory;
 mod flow;
 mod gate;
-mod requests;
 mod sender;
 mod stopped;
 
 pub(crate) use directory::ForElement;
-pub(crate) use flow::{Backpressure, WaitOutcome, Waiter};
+pub(crate) use flow::{Backpressure, Outgoing, WaitOutcome, Waiter};
 pub(crate) use gate::{Gate, OrderedQueue, SenderKind};
-pub(crate) use requests::Outgoing;
 pub(crate) use sender::Outbound;
 pub(crate) use stopped::StoppedActors;

@@ -3,23 +3,37 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytesize::ByteSize;
+use slab::Slab;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::directory::{Directories, ForElement};
-use super::flow::{Backpressure, Flow, Waiter};
-use super::requests::{Answer, Outgoing, Requests};
+use super::flow::{Backpressure, Flow, Outgoing, Waiter};
 use crate::base::{Error, Rank, Result, Site, error, lock};
 use crate::bridge::address::{ActorId, Address, RequestId};
 use crate::bridge::codec::{Header, Parcel, records};
 use crate::bridge::names::NameRegistry;
 use crate::bridge::wire::{Head, PieceKind, Port, RecentMap};
-use crate::observe::{Relevance, Stamp, Wait};
+use crate::observe::{Activity, Relevance, Stamp, Wait};
+
+/// Where the reply to a request goes.
+type Answer = oneshot::Sender<Result<Parcel>>;
+
+/// A request of this rank that has no reply yet.
+struct Request {
+    answer: Answer,
+    message: Outgoing,
+    stamp: Stamp,
+    /// The start of the request's span, if the rank is recorded.
+    start: Option<Instant>,
+}
 
 pub(crate) struct Outbound {
     pub port: Port,
     pub names: NameRegistry,
     pub directories: Directories,
     flows: RecentMap<Address, Flow>,
-    requests: Requests,
+    requests: Slab<Request>,
     is_recorded: bool,
     /// Whether any actor is known to have stopped. Until then, a send skips the locked lookup.
     knows_stopped: bool,
@@ -35,7 +49,7 @@ impl Outbound {
             names: NameRegistry::default(),
             directories: Directories::default(),
             flows: RecentMap::default(),
-            requests: Requests::default(),
+            requests: Slab::new(),
             knows_stopped: false,
             unsent: BTreeMap::new(),
         }
@@ -77,11 +91,9 @@ impl Outbound {
         parcel: &mut Parcel,
         request: Option<RequestId>,
     ) -> Result<bool> {
-        if let Some(recorder) = self.port.status.recorder() {
-            recorder.sent(
-                &message.type_name,
-                (self.port.status.rank, self.directories.locate(message.to), message.to.actor.0),
-            );
+        let status = &self.port.status;
+        if let Some(recorder) = status.recorder() {
+            recorder.sent(&message.type_name, (status.rank, self.directories.locate(message.to), message.to.actor.0));
         }
         let flow = self.flow(message.to)?;
         if flow.has_room() {
@@ -100,7 +112,7 @@ impl Outbound {
         let flow = self.flows.get_or_default(message.to);
         let is_over = match message.backpressure {
             Backpressure::DoesNotWait => flow.excess() > limit,
-            Backpressure::Waits => flow.is_abandoned(limit, |request| self.requests.is_abandoned(request)),
+            Backpressure::Waits => flow.is_abandoned(limit, |id| self.requests[id.0 as usize].answer.is_closed()),
             Backpressure::Unlimited => false,
         };
         if is_over {
@@ -128,11 +140,15 @@ impl Outbound {
     }
 
     pub fn expect_reply(&mut self, message: Outgoing, answer: Answer, site: Site) -> RequestId {
-        self.requests.add(&self.port.status, message, answer, site)
+        let status = &self.port.status;
+        let request = Request { answer, message, stamp: status.clock.stamp(site), start: status.start_span() };
+        RequestId(self.requests.insert(request) as u32)
     }
 
     pub fn answer(&mut self, request: RequestId, reply: Result<Parcel>) {
-        self.requests.answer(&self.port.status, request, reply);
+        let Request { answer, message, start, .. } = self.requests.remove(request.0 as usize);
+        self.port.status.end_span(start, Activity::Wait, format_args!("the reply to {}", message.type_name));
+        let _may_have_left = answer.send(reply);
     }
 
     pub fn reply(&mut self, to: Rank, request: RequestId, reply: Result<Parcel>) {
@@ -245,20 +261,16 @@ impl Outbound {
     }
 
     pub fn describe(&self, address: Address) -> String {
+        let rank = self.directories.locate(address);
         if let Some(index) = address.element() {
-            return format!(
-                "element {index} of {}",
-                self.describe(Address::new(self.directories.locate(address), address.actor))
-            );
+            return format!("element {index} of {}", self.describe(Address::new(rank, address.actor)));
         }
-        match self.names.of_actor(address.actor) {
-            None if address.actor == ActorId::ROUTER => {
-                format!("the members of a section on or behind rank {}", address.rank())
-            }
-            None if address.actor == ActorId::DEVICE => format!("the device of rank {}", address.rank()),
-            None if address.actor == ActorId::SPAWNER => format!("rank {}", address.rank()),
-            Some(declaration) => format!("{} on rank {}", declaration.name, address.rank()),
-            None => format!("an actor on rank {}", address.rank()),
+        match (self.names.of_actor(address.actor), address.actor) {
+            (Some(declaration), _) => format!("{} on rank {rank}", declaration.name),
+            (None, ActorId::ROUTER) => format!("the members of a section on or behind rank {rank}"),
+            (None, ActorId::DEVICE) => format!("the device of rank {rank}"),
+            (None, ActorId::SPAWNER) => format!("rank {rank}"),
+            (None, _) => format!("an actor on rank {rank}"),
         }
     }
 }
@@ -299,15 +311,14 @@ impl Outbound {
         if is_paused {
             *self.flows.get_or_default(element) = Flow::paused();
         } else {
-            self.resume(element, Flow::take_all);
-            self.flows.remove(element);
+            let held = self.flows.remove(element).unwrap_or_default();
+            self.resume(element, held);
         }
         self.port.status.note_room(element, !is_paused);
     }
 
-    /// Moves what `take` returns of a paused flow to the end of the shared flow.
-    fn resume(&mut self, element: Address, take: fn(&mut Flow) -> Flow) {
-        let held = take(self.flows.get_or_default(element));
+    /// Moves what was held for a paused element to the end of the shared flow.
+    fn resume(&mut self, element: Address, held: Flow) {
         let shared = self.directories.shared_flow(element);
         self.flows.get_or_default(shared).adopt(held);
         self.receive_grant(shared, 0);
@@ -317,7 +328,8 @@ impl Outbound {
     /// Moves the backlogs of paused elements to their shared flows, and then calls [`Directories::note_moves`].
     pub fn note_moves(&mut self, array: ActorId, moves: &[(Address, Rank)]) -> BTreeSet<Rank> {
         for element in self.directories.paused(array) {
-            self.resume(element, Flow::take_backlog);
+            let held = self.flows.get_or_default(element).take_backlog();
+            self.resume(element, held);
         }
         self.directories.note_moves(array, moves)
     }
@@ -338,7 +350,7 @@ impl Outbound {
 
     pub fn note_closed(&mut self, array: ActorId) {
         self.knows_stopped = true;
-        lock(&self.port.status.stopped).insert_closed(array);
+        lock(&self.port.status.stopped).closed.insert(array);
     }
 
     /// Tells a sender that an actor or an element of this rank has stopped.
@@ -398,26 +410,27 @@ impl Outbound {
 
 /// The waits that stall reports list.
 impl Outbound {
+    /// There may be millions of requests, so those with the same destination, type and call site are reported once.
     pub fn waits(&self, latest: u64) -> impl Iterator<Item = Wait> {
-        self.requests.waits(latest, |to| self.describe(to)).chain(self.wanting_credit(latest))
-    }
-
-    fn wanting_credit(&self, latest: u64) -> impl Iterator<Item = Wait> {
-        self.flows.iter().filter_map(move |&(to, ref flow)| {
-            let stamp = first_waiting(flow.wanting_credit()).filter(|stamp| stamp.since <= latest)?;
-            Some(Wait::new("has more to send", stamp, format_args!("credit from {}", self.describe(to))))
-        })
+        let mut alike = BTreeMap::new();
+        for (_, Request { answer, message, stamp, .. }) in &self.requests {
+            if stamp.since <= latest && !answer.is_closed() {
+                let first = alike.entry((message.to, message.type_name, stamp.site)).or_insert(*stamp);
+                first.since = first.since.min(stamp.since);
+            }
+        }
+        let replies = alike.into_iter().map(|((to, name, _), stamp)| {
+            Wait::new(format_args!("sends `{name}`"), stamp, format_args!("the reply from {}", self.describe(to)))
+        });
+        replies.chain(self.flows.iter().filter_map(move |(to, flow)| {
+            let stamp = flow.wanting_credit().filter(|stamp| stamp.since <= latest)?;
+            Some(Wait::new("has more to send", stamp, format_args!("credit from {}", self.describe(*to))))
+        }))
     }
 
     pub fn watching(&self) -> impl Iterator<Item = Wait> {
-        self.flows.iter().filter_map(|&(to, ref flow)| {
-            let stamp = first_waiting(flow.watchers())?;
-            Some(Wait::new("calls `stopped`", stamp, self.describe(to)).with_relevance(Relevance::Expected))
+        self.flows.iter().filter_map(|(to, flow)| {
+            Some(Wait::new("calls `stopped`", flow.watching()?, self.describe(*to)).with_relevance(Relevance::Expected))
         })
     }
-}
-
-/// Returns the stamp of the first waiter that has not given up.
-fn first_waiting<'a>(mut waiters: impl Iterator<Item = &'a Waiter>) -> Option<Stamp> {
-    waiters.find(|waiter| !waiter.has_left()).map(|waiter| waiter.stamp)
 }

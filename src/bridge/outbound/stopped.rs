@@ -15,14 +15,10 @@ pub(crate) struct StoppedActors {
     addresses: FxHashSet<Address>,
     oldest_first: VecDeque<Address>,
     /// The arrays that this rank has closed. They are never forgotten, because no rank could report them again.
-    closed: FxHashSet<ActorId>,
+    pub closed: FxHashSet<ActorId>,
 }
 
 impl StoppedActors {
-    pub fn insert_closed(&mut self, array: ActorId) {
-        self.closed.insert(array);
-    }
-
     pub fn insert(&mut self, address: Address) {
         if self.addresses.insert(address) {
             self.oldest_first.push_back(address);

@@ -25,15 +25,10 @@ pub(crate) struct Contention {
 impl Contention {
     /// Must be called on the rank's own thread. Unless `is_wanted` is set, the result never reports contention.
     pub fn new(is_wanted: bool) -> Self {
-        let statistics =
-            (is_wanted && cfg!(target_os = "linux")).then(|| File::open("/proc/thread-self/schedstat").ok());
-        let mut own = Self {
-            statistics: statistics.flatten(),
-            last: (Instant::now(), Duration::ZERO),
-            calm_windows: CALM_WINDOWS,
-        };
-        own.last.1 = own.waited().unwrap_or_default();
-        own
+        let is_known = is_wanted && cfg!(target_os = "linux");
+        let statistics = is_known.then(|| File::open("/proc/thread-self/schedstat").ok()).flatten();
+        let last = (Instant::now(), statistics.as_ref().and_then(time_waited).unwrap_or_default());
+        Self { statistics, last, calm_windows: CALM_WINDOWS }
     }
 
     #[inline]
@@ -44,17 +39,17 @@ impl Contention {
     pub fn update(&mut self, now: Instant) {
         let elapsed = now - self.last.0;
         if elapsed >= WINDOW
-            && let Some(waited) = self.waited()
+            && let Some(waited) = self.statistics.as_ref().and_then(time_waited)
         {
             let is_calm = waited.saturating_sub(self.last.1) * PART < elapsed;
             self.calm_windows = if is_calm { self.calm_windows.saturating_add(1) } else { 0 };
             self.last = (now, waited);
         }
     }
+}
 
-    fn waited(&self) -> Option<Duration> {
-        let mut text = [0; 64];
-        let length = self.statistics.as_ref()?.read_at(&mut text, 0).ok()?;
-        str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok().map(Duration::from_nanos)
-    }
+fn time_waited(statistics: &File) -> Option<Duration> {
+    let mut text = [0; 64];
+    let length = statistics.read_at(&mut text, 0).ok()?;
+    str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok().map(Duration::from_nanos)
 }

@@ -106,7 +106,7 @@ fn can_freeze(bridge: &Bridge) -> bool {
 /// See [`Situation::wave`].
 fn awaited_wave(bridge: &Bridge) -> Option<bool> {
     if can_freeze(bridge) {
-        return Some(bridge.drain.is_early());
+        return Some(bridge.drain.waves.is_early());
     }
     can_report(bridge).then(|| bridge.quiescence.waves.is_early())
 }

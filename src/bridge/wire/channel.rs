@@ -16,12 +16,6 @@ use crate::base::{Rank, Result, Site, error};
 use crate::observe::{Stamp, Wait, list_ranks};
 use crate::transport::{Region, Tag, TransferId};
 
-#[derive(Default)]
-struct Tags {
-    used: usize,
-    free: Vec<Tag>,
-}
-
 enum OutletState {
     Untagged(Vec<(Region, TransferId)>),
     Tagged(Tag),
@@ -47,7 +41,8 @@ struct Batch {
 
 #[derive(Default)]
 pub(crate) struct Channels {
-    tags: FxHashMap<Rank, Tags>,
+    /// The keys of each slab are the tags of the open inlets from that rank.
+    tags: FxHashMap<Rank, Slab<()>>,
     outlets: FxHashMap<(Rank, u64), OutletState>,
     batches: Slab<Batch>,
     finished: Vec<TransferId>,
@@ -57,26 +52,20 @@ impl Channels {
     /// Opens the receiving end, and tells the sender its tag.
     pub fn open_inlet(&mut self, port: &mut Port, from: Rank, key: u64) -> Result<Tag> {
         let tags = self.tags.entry(from).or_default();
-        let tag = match tags.free.pop() {
-            Some(tag) => tag,
-            None if tags.used < Tag::COUNT => {
-                tags.used += 1;
-                Tag(tags.used as u16 - 1)
-            }
-            None => {
-                let count = Tag::COUNT;
-                return Err(error!(
-                    Limit,
-                    "{count} channels from rank {from} are open; drop some fields, halos or particles"
-                ));
-            }
-        };
+        let count = tags.len();
+        if count == Tag::COUNT {
+            return Err(error!(
+                Limit,
+                "{count} channels from rank {from} are open; drop some fields, halos or particles"
+            ));
+        }
+        let tag = Tag(tags.insert(()) as u16);
         port.send_control(from, PieceKind::Channel, key, &tag);
         Ok(tag)
     }
 
     pub fn close_inlet(&mut self, from: Rank, tag: Tag) {
-        self.tags.entry(from).or_default().free.push(tag);
+        self.tags.entry(from).or_default().remove(tag.0.into());
     }
 
     pub fn close_outlet(&mut self, to: Rank, key: u64) {

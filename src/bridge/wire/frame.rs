@@ -7,7 +7,7 @@
 //!
 //! All ranks run one build, so numbers are in the machine's own byte order.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Contiguous, Pod, Zeroable};
 
 use crate::base::ALIGNMENT;
 use crate::bridge::codec::{Attachments, BATCH, count_records};
@@ -19,7 +19,8 @@ pub(crate) const ANNOUNCEMENTS: usize = 1024;
 const _: () = assert!(BATCH + 64 + 8 * ANNOUNCEMENTS <= FRAME_LIMIT);
 
 /// What a piece holds. Its `subject` is an actor's id, unless said otherwise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u8)]
 pub(crate) enum PieceKind {
     Messages,
     /// The subject is the request.
@@ -58,30 +59,6 @@ impl PieceKind {
     pub fn is_counted(self) -> bool {
         !matches!(self, Self::Wave | Self::DrainWave)
     }
-
-    const ALL: [Self; 18] = {
-        use PieceKind::*;
-        [
-            Messages,
-            Reply,
-            Refusal,
-            Grant,
-            Recall,
-            Release,
-            Channel,
-            Collective,
-            NameDeclaration,
-            Wave,
-            Watch,
-            Gone,
-            Left,
-            Stop,
-            Pause,
-            Lost,
-            DrainWave,
-            Gates,
-        ]
-    };
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -108,7 +85,7 @@ impl Head {
 
     #[inline]
     pub fn kind(self) -> PieceKind {
-        PieceKind::ALL[usize::from(self.kind)]
+        PieceKind::from_integer(self.kind).expect("`is_whole` has checked the frame")
     }
 }
 
@@ -192,7 +169,7 @@ pub(crate) fn is_whole(frame: &[u8]) -> bool {
         while !rest.is_empty() {
             let head: Head = bytemuck::pod_read_unaligned(rest.split_off(..Head::SIZE)?);
             let (count, attachments) = count_records(rest.split_off(..usize::from(head.length))?)?;
-            let is_many = *PieceKind::ALL.get(usize::from(head.kind))? == PieceKind::Messages;
+            let is_many = PieceKind::from_integer(head.kind)? == PieceKind::Messages;
             (attachments == head.attachments as usize && (count == 1 || count > 1 && is_many)).then_some(())?;
         }
         Some(())
@@ -251,7 +228,7 @@ mod tests {
         is_whole(&frame).then_some(())?;
         strip_announcements(&mut frame, |_, _| {});
         let decoded = pieces(&frame).map(|(head, mut bytes)| {
-            assert!(PieceKind::ALL.contains(&head.kind()));
+            assert!(PieceKind::from_integer(head.kind).is_some());
             let each = records(bytes).map(|header| bytes.split_off(..header.record_length()).unwrap());
             each.filter(|record| decode::<Rich>(record, Attachments::NONE).is_ok()).count()
         });

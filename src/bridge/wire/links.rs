@@ -130,35 +130,25 @@ impl Links {
     #[inline]
     pub fn flush(&mut self) {
         self.iteration += 1;
-        if !self.is_flushed() {
-            self.send_batched();
+        if !self.unflushed.is_empty() {
+            self.send_batched(|transport, to| transport.is_backed_up(to));
         }
     }
 
-    fn send_batched(&mut self) {
+    /// Sends all batched frames, even to peers that are backed up.
+    pub fn flush_all(&mut self) {
+        self.send_batched(|_, _| false);
+    }
+
+    fn send_batched(&mut self, should_wait: impl Fn(&dyn Transport, Rank) -> bool) {
         self.unflushed.retain(|&to| {
             let link = self.outgoing.get_or_default(to);
-            link.listed = !link.builder.is_empty() && self.wire.transport.is_backed_up(to);
+            link.listed = !link.builder.is_empty() && should_wait(&*self.wire.transport, to);
             if !link.listed && !link.builder.is_empty() {
                 self.wire.send(to, &mut link.builder);
             }
             link.listed
         });
-    }
-
-    /// Sends all batched frames, even to peers that are backed up.
-    pub fn flush_all(&mut self) {
-        for to in std::mem::take(&mut self.unflushed) {
-            let link = self.outgoing.get_or_default(to);
-            link.listed = false;
-            if !link.builder.is_empty() {
-                self.wire.send(to, &mut link.builder);
-            }
-        }
-    }
-
-    fn is_flushed(&self) -> bool {
-        self.unflushed.is_empty()
     }
 
     /// Whether this rank has sent itself something that it has not received.
