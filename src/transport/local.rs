@@ -30,7 +30,7 @@ pub(crate) trait Carrier {
     fn post(&mut self, to: Rank, packet: Packet);
 }
 
-/// The packets that have arrived for a rank. A mailbox is aligned to avoid false sharing while a rank spins on its flag.
+/// The packets that have arrived for a rank. The alignment avoids false sharing while the rank spins on the flag.
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Mailbox {
