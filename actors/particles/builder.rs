@@ -55,17 +55,12 @@ impl<const D: usize> ParticlesBuilder<D> {
         let periodic = periodic.or(grid.as_ref().map(Grid::periodic)).unwrap_or([false; D]);
         let bounds = bounds.map(|range| [range.start, range.end]);
         for (axis, [low, high]) in bounds.into_iter().enumerate() {
+            let subject = format_args!("{label}: axis {axis}");
             if !(low < high && (high - low).is_normal()) {
-                return Err(error!(
-                    Invalid,
-                    "{label}: axis {axis} runs from {low:?} to {high:?}; give it a finite length"
-                ));
+                return Err(error!(Invalid, "{subject} runs from {low:?} to {high:?}; give it a finite length"));
             }
             if open[axis] && (periodic[axis] || grid.is_some()) {
-                return Err(error!(
-                    Invalid,
-                    "{label}: axis {axis} is open, so it can be neither periodic nor a grid's"
-                ));
+                return Err(error!(Invalid, "{subject} is open, so it can be neither periodic nor a grid's"));
             }
         }
         if let Some(grid) = grid.as_ref().filter(|grid| !grid.is_of(world)) {
@@ -81,11 +76,8 @@ impl<const D: usize> ParticlesBuilder<D> {
             None => Blocks::even(bounds.map(|[low, high]| high - low), world.size()),
         };
         let split = grid.as_ref().map_or("no grid".into(), |grid| format!("{grid:?}"));
-        let row_exchange = RowExchange::new(
-            world,
-            label,
-            vec![format!("the bounds {bounds:?}"), format!("the ends {ends:?}"), split],
-        )?;
+        let traits = vec![format!("the bounds {bounds:?}"), format!("the ends {ends:?}"), split];
+        let row_exchange = RowExchange::new(world, label, traits)?;
         Ok(Particles::new(name, row_exchange, Space { bounds, ends, split: Split::Blocks(blocks) }, grid.is_some()))
     }
 }

@@ -49,10 +49,8 @@ where
     }
 
     fn has(&self, position: [f64; D]) -> bool {
-        self.place(position)
-            .iter()
-            .zip(self.shape)
-            .all(|(at, points)| points > 1 && (0.0..=(points - 1) as f64).contains(at))
+        let is_within = |(at, points): (&f64, usize)| points > 1 && (0.0..=(points - 1) as f64).contains(at);
+        self.place(position).iter().zip(self.shape).all(is_within)
     }
 
     /// Returns the weights of the point `below` and the next one along an axis. Near a mirror they include the weights
@@ -121,7 +119,7 @@ where
                 }
             }
             for (row, &position) in self.positions.owned_at(site)?.iter().enumerate() {
-                self.row_exchange.world.poll_at(row);
+                self.world().poll_at(row);
                 let amount: f64 = amount(row).convert();
                 for (index, weight) in frame.points(position) {
                     let cell = &mut cells[index];
@@ -149,7 +147,7 @@ where
             let cells = field.read().await?;
             let frame = self.frame(field, within, [[false; 2]; D])?;
             for (row, &position) in self.positions.owned_at(site)?.iter().enumerate() {
-                self.row_exchange.world.poll_at(row);
+                self.world().poll_at(row);
                 let terms = frame.points(position).map(|(index, weight)| weight * cells[index].convert::<f64>());
                 each(row, T::of_f64(terms.sum()));
             }
@@ -164,12 +162,12 @@ where
         mirrors: [[bool; 2]; D],
     ) -> Result<Interpolator<D>> {
         let grid = field.grid();
-        let label = &self.row_exchange.label;
+        let label = self.label();
         let halo = field.halo();
         let blocks = Blocks::of_cells(grid.size(), grid.cuts());
         let block = grid.block();
         let is_alike = matches!(&self.space.split, Split::Blocks(own) if *own == blocks);
-        if !(self.is_on_grid && grid.is_of(&self.row_exchange.world) && is_alike) {
+        if !(self.is_on_grid && grid.is_of(self.world()) && is_alike) {
             return Err(error!(Invalid, "{label} are not on the grid of {field:?}; build them with `grid`"));
         }
         if !within.iter().all(|part| (0.0..=1.0).contains(part)) {
@@ -177,19 +175,18 @@ where
         }
         let has_cells = !block[0].is_empty();
         let first: [f64; D] = from_fn(|axis| block[axis].start as f64 - halo[axis][0] as f64 + within[axis]);
-        let ends = |axis: usize| [-first[axis], blocks.cells()[axis] as f64 - first[axis]];
+        let cells = blocks.cells().map(|cells| cells as f64);
+        let lowest: [f64; D] = from_fn(|axis| halo[axis][0] as f64 - block[axis].start as f64);
+        let ends = |axis: usize| [-first[axis], cells[axis] - first[axis]];
         let frame = Interpolator {
             bounds: self.space.bounds,
-            cells: blocks.cells().map(|cells| cells as f64),
+            cells,
             scale: blocks.scale(&self.space.bounds),
             first,
             mirrors: from_fn(|axis| {
                 [0, 1].map(|side| (mirrors[axis][side] && within[axis] != 0.5).then(|| ends(axis)[side]))
             }),
-            inside: from_fn(|axis| {
-                let lowest = halo[axis][0] as f64 - block[axis].start as f64;
-                [lowest, lowest + (blocks.cells()[axis] - 1) as f64]
-            }),
+            inside: from_fn(|axis| [lowest[axis], lowest[axis] + (blocks.cells()[axis] - 1) as f64]),
             shape: from_fn(|axis| if has_cells { halo[axis][0] + block[axis].len() + halo[axis][1] } else { 0 }),
         };
         let fault = "which is beyond its rank's cells; call `migrate` first, or give the field a wider halo";

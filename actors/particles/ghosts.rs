@@ -5,10 +5,9 @@ use std::panic::Location;
 use std::rc::Rc;
 
 use super::columns::{AnyColumn, ColumnOf, ErasedColumn, OpenColumn, SealedColumn};
-use super::plans::{GhostRun, Ghosts};
 use super::send_columns::{describe, send_columns};
-use super::set::Particles;
-use super::shipping::{PeerCount, RowTarget, RowTransfer};
+use super::set::{GhostRun, Ghosts, Particles};
+use super::shipping::{RowTarget, RowTransfer};
 use super::space::{Split, Zone};
 use crate::actors::device::{Buffer, Merger};
 use crate::actors::geometry::{Bounds, bounds_of, union_of};
@@ -35,15 +34,12 @@ impl<const D: usize> Particles<D> {
         let site = Location::caller();
         let columns = self.columns_to_send(&[columns, &[&self.ids]].concat());
         self.guarded(async move |set| {
-            let action = format!("builds ghosts of {} within {cutoff:?}", set.row_exchange.label);
+            let action = format!("builds ghosts of {} within {cutoff:?}", set.label());
             let own = columns.as_ref().map_err(Clone::clone).and_then(|_| set.check_for_ghosts(cutoff));
             let counts = set.find_zones(&action, site, own, cutoff).await.and_then(|()| set.choose_ghosts());
             let columns = columns.unwrap_or_default();
-            let counts = set
-                .row_exchange
-                .world
-                .reserve_call(format!("{action} with {}", describe(&columns)), site)
-                .exchange(counts);
+            let action = format!("{action} with {}", describe(&columns));
+            let counts = set.world().reserve_call(action, site).exchange(counts);
             set.expect_ghosts(cutoff, &counts.await?)?;
             let is_left = |column: &&Rc<dyn ErasedColumn>| !columns.iter().any(|other| Rc::ptr_eq(column, other));
             set.table.columns.iter().filter(is_left).for_each(|column| column.set_has_ghosts(false));
@@ -72,19 +68,19 @@ impl<const D: usize> Particles<D> {
         self.guarded(async move |set| {
             let stored = set.check_ghosts().and_then(|()| set.check_own(column))?;
             let mut view = None;
+            let mut buffer = None;
             let values = match column.on_host() {
                 Some(column) => {
                     RowTarget::Host(view.insert(column.check_has_ghosts().and_then(|()| column.write_at(site))?))
                 }
                 None => match stored.open(site)? {
-                    OpenColumn::Device(raw) => RowTarget::Device(Buffer::new(raw)),
+                    OpenColumn::Device(raw) => RowTarget::Device(buffer.insert(Buffer::new(raw))),
                     _ => unreachable!("it is not on the host"),
                 },
             };
-            let action = format!("merges {}", stored.about().label);
+            let action = &format!("merges {}", stored.about().label);
             let Ghosts { from: to, to: from, .. } = &set.ghosts;
-            let received =
-                set.row_exchange.send(RowTransfer { action: &action, site, from, to }, values.to_read()).await?;
+            let received = set.row_exchange.send(RowTransfer { action, site, from, to }, values.to_read()).await?;
             received.merge(values, &to.rows, &how).await
         })
     }
@@ -93,10 +89,7 @@ impl<const D: usize> Particles<D> {
         if self.ghosts.version == self.table.version {
             return Ok(());
         }
-        Err(error!(
-            Invalid,
-            "{} have no ghosts; call `build_ghosts` after each change of their rows", self.row_exchange.label
-        ))
+        Err(error!(Invalid, "{} have no ghosts; call `build_ghosts` after each change of their rows", self.label()))
     }
 
     /// Returns the named columns and the positions, sorted by name so that all ranks pack them in the same order.
@@ -110,12 +103,12 @@ impl<const D: usize> Particles<D> {
 
     /// Checks that ghosts can be built, and returns the bounding box of this rank's particles.
     fn check_for_ghosts(&self, cutoff: f64) -> Result<Bounds<D>> {
-        let world = &self.row_exchange.world;
-        let label = &self.row_exchange.label;
+        let world = self.world();
+        let label = self.label();
         let images = self.space.images(cutoff);
-        self.check_length("cutoff", cutoff)
-            .and_then(|()| self.table.check_free())
-            .and_then(|()| self.check_finite())?;
+        self.check_length("cutoff", cutoff)?;
+        self.table.check_free()?;
+        self.check_finite()?;
         if images > MOST_IMAGES {
             return Err(error!(
                 Limit,
@@ -190,7 +183,7 @@ impl<const D: usize> Particles<D> {
             let is_ahead = (image, rank) > ([0; 3], own);
             GhostRun { rows: end - count..end, shift: self.space.shift(from_fn(|axis| image[axis])), is_ahead }
         }));
-        let peer = |runs: &[Count]| PeerCount { rank: runs[0].0, count: runs.iter().map(|run| run.1.1).sum() };
+        let peer = |runs: &[Count]| (runs[0].0, runs.iter().map(|&(_, (_, count))| count).sum());
         ghosts.to.receive(counts.chunk_by(|one, other| one.0 == other.0).map(peer), self.table.owned);
         self.table.resize(self.table.owned, end)?;
         ghosts.version = self.table.version;
@@ -201,7 +194,7 @@ impl<const D: usize> Particles<D> {
 
     async fn copy_to_ghosts(&mut self, site: Site, columns: &[Rc<dyn ErasedColumn>]) -> Result<()> {
         let Ghosts { from, to, runs, .. } = &self.ghosts;
-        let action = format!("refreshes the ghosts of {} with {}", self.row_exchange.label, describe(columns));
+        let action = format!("refreshes the ghosts of {} with {}", self.label(), describe(columns));
         columns.iter().for_each(|column| column.set_has_ghosts(true));
         send_columns(&mut self.row_exchange, RowTransfer { action: &action, site, from, to }, columns).await?;
         let positions = &mut *self.positions.write_at(site)?;

@@ -1,15 +1,13 @@
 //! Migration of particles to their owners, and load balancing, which chooses the owners by weight.
 
 use std::any::Any;
-use std::fmt;
 use std::panic::Location;
 use std::rc::Rc;
 
 use super::columns::{Column, ColumnOf, ErasedColumn};
-use super::plans::Migration;
 use super::send_columns::{describe, send_columns};
-use super::set::Particles;
-use super::shipping::{PeerCount, RowTransfer};
+use super::set::{Migration, Particles};
+use super::shipping::RowTransfer;
 use super::space::{AxisKind, Split};
 use crate::actors::device::Rows;
 use crate::actors::geometry::{Bounds, Curve, CurveKey, CutSearch, END, bounds_of, union_of};
@@ -17,6 +15,8 @@ use crate::base::{ErrorKind, Result, Site, error};
 use crate::remote::Bulk;
 
 /// The particles that have crossed a wall on this rank, and are no longer in their set.
+#[derive(derive_more::Debug)]
+#[debug("{} departed particles", self.len())]
 pub struct Departed<const D: usize> {
     ids: Column<u64>,
     positions: Column<[f64; D]>,
@@ -49,12 +49,6 @@ impl<const D: usize> Departed<D> {
     pub fn values<T: 'static>(&self, column: &impl ColumnOf<T>) -> &[T] {
         let found = self.values.iter().find(|(own, _)| Rc::ptr_eq(own, &column.stored()));
         found.and_then(|(_, values)| values.downcast_ref::<Vec<T>>()).map_or(&[], Vec::as_slice)
-    }
-}
-
-impl<const D: usize> fmt::Debug for Departed<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} departed particles", self.len())
     }
 }
 
@@ -96,23 +90,17 @@ impl<const D: usize> Particles<D> {
         }
         let own = checked.and_then(|()| Ok(Bulk::from(vec![bounds_of(&self.positions.owned()?)])));
         let join = |one: Bulk<Bounds<D>>, other: Bulk<_>| vec![union_of(one[0], other[0])].into();
-        let all = self
-            .row_exchange
-            .world
-            .reserve_call(format!("moves the bounds of {}", self.row_exchange.label), site)
-            .merge(own, join);
+        let all = self.world().reserve_call(format!("moves the bounds of {}", self.label()), site).merge(own, join);
         all.await.map(|all| self.space.follow(all[0]))
     }
 
     async fn cut_curve(&mut self, site: Site, checked: Result<()>, weight: impl FnMut(usize) -> f64) -> Result<()> {
-        let world = &self.row_exchange.world;
-        let label = &self.row_exchange.label;
-        let sum = |own: Result<Vec<[f64; 2]>>| {
-            let add = |one: Vec<[f64; 2]>, other: Vec<[f64; 2]>| {
-                one.iter().zip(other).map(|(one, other)| [one[0] + other[0], one[1] + other[1]]).collect()
-            };
-            world.reserve_call(format!("balances {label}"), site).merge(own, add)
+        let world = self.world();
+        let label = self.label();
+        let add = |one: Vec<[f64; 2]>, other: Vec<[f64; 2]>| {
+            one.iter().zip(other).map(|(one, other)| [one[0] + other[0], one[1] + other[1]]).collect()
         };
+        let sum = |own| world.reserve_call(format!("balances {label}"), site).merge(own, add);
         let mut curve = Curve { frame: self.space.bounds, starts: Vec::new() };
         let keys = checked.and_then(|()| self.weigh(&curve, weight));
         let before = |keys: &[(CurveKey, f64)], key: CurveKey| {
@@ -135,7 +123,7 @@ impl<const D: usize> Particles<D> {
 
     /// Returns the sorted curve keys of the particles inside the box, each with the inclusive prefix sum of weights.
     fn weigh(&self, curve: &Curve<D>, weight: impl FnMut(usize) -> f64) -> Result<Vec<(CurveKey, f64)>> {
-        let label = &self.row_exchange.label;
+        let label = self.label();
         if self.is_on_grid {
             return Err(error!(Invalid, "{label} are split as their grid is, and cannot be balanced"));
         }
@@ -169,23 +157,21 @@ impl<const D: usize> Particles<D> {
         }
         leaving.sort_unstable();
         from.refill(leaving.iter().copied());
-        Ok(from.peers.iter().map(|peer| (peer.rank, peer.count)))
+        Ok(from.peers.iter().copied())
     }
 
     /// Moves the particles to their owners. Senders drop their rows last, so an earlier failure loses no particle.
     async fn move_all(&mut self, site: Site, checked: Result<()>) -> Result<Departed<D>> {
-        let action = format!("migrates {} with the columns {}", self.row_exchange.label, describe(&self.table.columns));
-        let reserved = self.row_exchange.world.reserve_call(action.clone(), site);
+        let action = format!("migrates {} with the columns {}", self.label(), describe(&self.table.columns));
+        let reserved = self.world().reserve_call(action.clone(), site);
         let counts = reserved.exchange(checked.and_then(|()| self.choose())).await?;
 
         let Migration { leaving, staying, departing, from, to } = &mut self.moves;
         let table = &mut self.table;
-        to.receive(counts.into_iter().map(|(rank, count)| PeerCount { rank, count }), table.owned);
+        to.receive(counts, table.owned);
+        let transfer = RowTransfer { action: &action, site, from, to };
         let sent = match table.resize(table.owned, to.rows.end()) {
-            Ok(()) => {
-                send_columns(&mut self.row_exchange, RowTransfer { action: &action, site, from, to }, &table.columns)
-                    .await
-            }
+            Ok(()) => send_columns(&mut self.row_exchange, transfer, &table.columns).await,
             failed => failed,
         };
         if let Err(error) = sent {

@@ -10,8 +10,6 @@ mod coupling;
 mod ghosts;
 mod migration;
 mod neighbours;
-mod plans;
-mod saving;
 mod send_columns;
 mod set;
 mod shipping;

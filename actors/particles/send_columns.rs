@@ -8,6 +8,7 @@ use super::shipping::{RowExchange, RowTransfer};
 use crate::actors::device::Slots;
 use crate::base::Result;
 use crate::bridge::Parcel;
+use crate::rank::World;
 
 /// Describes the columns, so that the ranks can check that they send the same ones.
 pub(super) fn describe(columns: &[Rc<dyn ErasedColumn>]) -> String {
@@ -32,21 +33,19 @@ pub(super) async fn send_columns(
         }
     }
     if !encoded.is_empty() {
-        through_serde(row_exchange, transfer, &mut encoded).await?;
+        through_serde(&row_exchange.world, transfer, &mut encoded).await?;
     }
     let slots = Slots::interleaved(plain.iter().map(|&(_, size)| size));
     if let Some(Slots { stride, .. }) = slots.first() {
         let pack = |bytes: &mut [u8]| {
-            plain
-                .iter()
-                .zip(&slots)
-                .for_each(|((values, size), &slots)| transfer.from.rows.pack(values, *size, bytes, slots))
+            for ((values, size), &slots) in plain.iter().zip(&slots) {
+                transfer.from.rows.pack(values, *size, bytes, slots);
+            }
         };
         let bytes = row_exchange.exchange_on_host(transfer, *stride, pack).await?;
-        plain
-            .iter_mut()
-            .zip(slots)
-            .for_each(|((values, size), slots)| transfer.to.rows.unpack(values, *size, bytes, slots));
+        for ((values, size), slots) in plain.iter_mut().zip(slots) {
+            transfer.to.rows.unpack(values, *size, bytes, slots);
+        }
     }
     if !on_device.is_empty() {
         let slots = Slots::interleaved(on_device.iter().map(|&(_, size)| size));
@@ -57,25 +56,18 @@ pub(super) async fn send_columns(
 }
 
 /// A value that cannot be encoded or decoded is an error on all ranks.
-async fn through_serde(
-    row_exchange: &RowExchange,
-    transfer: RowTransfer<'_>,
-    columns: &mut [Box<dyn Encoded + '_>],
-) -> Result<()> {
-    let outgoing = transfer.from.spans().map(|(rank, places)| {
-        let each =
-            columns.iter().map(|values| values.encode(&mut places.clone().map(|place| transfer.from.rows.at(place))));
+async fn through_serde(world: &World, transfer: RowTransfer<'_>, columns: &mut [Box<dyn Encoded + '_>]) -> Result<()> {
+    let RowTransfer { action, site, from, to } = transfer;
+    let outgoing = from.spans().map(|(rank, places)| {
+        let each = columns.iter().map(|values| values.encode(&mut places.clone().map(|place| from.rows.at(place))));
         Ok((rank, each.collect::<Result<Vec<Parcel>>>()?))
     });
-    let incoming = row_exchange
-        .world
-        .reserve_call(transfer.action.into(), transfer.site)
-        .exchange(outgoing.collect::<Result<Vec<_>>>());
+    let incoming = world.reserve_call(action.into(), site).exchange(outgoing.collect::<Result<Vec<_>>>());
     let decoded = incoming.await.and_then(|incoming| {
-        incoming.into_iter().zip(transfer.to.spans()).try_for_each(|((_, parcels), (_, places))| {
-            let start = transfer.to.rows.at(places.start);
+        incoming.into_iter().zip(to.spans()).try_for_each(|((_, parcels), (_, places))| {
+            let start = to.rows.at(places.start);
             columns.iter_mut().zip(parcels).try_for_each(|(values, parcel)| values.decode(start, parcel))
         })
     });
-    row_exchange.world.agree(transfer.action.into(), transfer.site, decoded).await
+    world.agree(action.into(), site, decoded).await
 }

@@ -1,6 +1,5 @@
-//! A set of particles, and the operations on it that need no communication.
+//! The state of a set of particles, and the operations on it that need no communication.
 
-use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,17 +7,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::columns::{AnyColumn, Column, DeviceColumn, ErasedColumn, RowOrder, SealedColumn};
-use super::neighbours::Sorter;
-use super::plans::{Ghosts, Migration};
-use super::shipping::RowExchange;
-use super::space::Space;
+use super::columns::{AnyColumn, Column, ColumnInfo, DeviceColumn, ErasedColumn, RowOrder, SealedColumn};
+use super::neighbours::Bins;
+use super::shipping::{RowExchange, RowsByRank};
+use super::space::{AxisKind, Space, Zone};
 use crate::actors::device::{Device, MOST_ROWS};
+use crate::actors::geometry::Bounds;
 use crate::actors::kernel::Element;
 use crate::base::{Result, error};
+use crate::rank::World;
 
 /// The ids that [`Particles::push`] assigns start here.
-pub(super) const FIRST_ASSIGNED_ID: u64 = 1 << 62;
+const FIRST_ASSIGNED_ID: u64 = 1 << 62;
 
 /// Particles in a box with 1 to 3 axes. Each rank holds those in its own part of the box.
 ///
@@ -46,18 +46,59 @@ pub(super) const FIRST_ASSIGNED_ID: u64 = 1 << 62;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("{}, of which this rank has {}", self.label(), self.len())]
 pub struct Particles<const D: usize> {
-    pub(super) name: String,
+    name: String,
     pub(super) row_exchange: RowExchange,
     pub(super) space: Space<D>,
     pub(super) is_on_grid: bool,
     pub(super) table: ColumnTable,
     pub(super) positions: Column<[f64; D]>,
     pub(super) ids: Column<u64>,
-    pub(super) next_id: u64,
+    next_id: u64,
     pub(super) ghosts: Ghosts<D>,
     pub(super) moves: Migration,
-    sorter: Sorter,
+    /// The memory of `sort_by_cell`, which is kept for the next call.
+    bins: Bins,
+}
+
+/// The plan of a migration, whose memory is kept for the next.
+#[derive(Default)]
+pub(super) struct Migration {
+    /// The rows that move to another rank, as pairs of that rank and the row.
+    pub leaving: Vec<(usize, u32)>,
+    pub staying: Vec<u32>,
+    /// The rows that have crossed a wall.
+    pub departing: Vec<u32>,
+    pub from: RowsByRank,
+    pub to: RowsByRank,
+}
+
+/// Consecutive ghosts that have come from one rank, with one periodic shift.
+pub(super) struct GhostRun<const D: usize> {
+    pub rows: Range<usize>,
+    pub shift: [f64; D],
+    /// A pair of a particle and a ghost appears twice: on two ranks, or twice on one. The ghost is ahead in exactly one
+    /// of the two, and only that one counts the pair.
+    pub is_ahead: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Ghosts<const D: usize> {
+    /// The version of the column table that the ghosts were built for.
+    pub version: u64,
+    pub cutoff: f64,
+    /// This rank has every particle within the cutoff of these bounds. A bound is infinite where no particle lies
+    /// beyond the cutoff.
+    pub region: Option<Bounds<D>>,
+    /// If set, the particles may have moved since the ghosts were chosen.
+    pub is_refreshed: bool,
+    pub runs: Vec<GhostRun<D>>,
+    pub zones: Vec<Zone<D>>,
+    pub chosen: Vec<(usize, u32)>,
+    pub from: RowsByRank,
+    pub to: RowsByRank,
 }
 
 /// All columns of a set. They have the same rows: first the owned ones, and then the ghosts.
@@ -94,14 +135,13 @@ impl ColumnTable {
             return Err(error!(Limit, "a rank would have {all} particles and ghosts, and the most is {MOST_ROWS}"));
         }
         let resize = |owned, all| self.columns.iter().try_for_each(|column| column.resize(self.owned, owned, all));
-        let grown = resize(owned, all);
-        let (owned, all) = if grown.is_ok() {
-            (owned, all)
-        } else {
-            resize(self.owned, self.owned).map(|()| (self.owned, self.owned))?
-        };
+        if let Err(error) = resize(owned, all) {
+            resize(self.owned, self.owned)?;
+            self.changed(self.owned, self.owned);
+            return Err(error);
+        }
         self.changed(owned, all);
-        grown
+        Ok(())
     }
 
     /// Keeps only the rows of `order`. No view of a column may be alive.
@@ -118,25 +158,25 @@ impl<const D: usize> Particles<D> {
         let mut table = ColumnTable { columns: vec![ids.stored(), positions.stored()], ..ColumnTable::default() };
         table.changed(0, 0);
         let next_id = FIRST_ASSIGNED_ID + row_exchange.world.rank() as u64;
-        Self {
-            name,
-            row_exchange,
-            space,
-            is_on_grid,
-            table,
-            positions,
-            ids,
-            next_id,
-            ghosts: Default::default(),
-            moves: Default::default(),
-            sorter: Default::default(),
-        }
+        let ghosts = Ghosts::default();
+        let moves = Migration::default();
+        let bins = Bins::default();
+        Self { name, row_exchange, space, is_on_grid, table, positions, ids, next_id, ghosts, moves, bins }
+    }
+
+    pub(crate) fn world(&self) -> &World {
+        &self.row_exchange.world
+    }
+
+    /// The set as errors name it: `particles "atoms"`.
+    pub(super) fn label(&self) -> &str {
+        &self.row_exchange.label
     }
 
     /// Adds a column of plain data, which is sent without encoding: numbers, arrays, or structs of your own. Every rank
     /// must add the same columns.
     pub fn column<T: Element>(&mut self, name: &str) -> Result<Column<T>> {
-        self.add(Column::plain(&self.row_exchange.label, name, false))
+        self.add(Column::plain(self.label(), name, false))
     }
 
     /// Adds a column of any type that serde can encode. Every rank must add the same columns.
@@ -144,28 +184,24 @@ impl<const D: usize> Particles<D> {
         &mut self,
         name: &str,
     ) -> Result<Column<T>> {
-        self.add(Column::encoded(&self.row_exchange.label, name))
+        self.add(Column::encoded(self.label(), name))
     }
 
     /// Adds a column of plain data that lives on this rank's device. Every rank must add the same columns.
     pub fn device_column<T: Element>(&mut self, name: &str) -> Result<DeviceColumn<T>> {
-        self.add(DeviceColumn::new(&Device::local(&self.row_exchange.world), &self.row_exchange.label, name))
+        self.add(DeviceColumn::new(&Device::local(self.world()), self.label(), name))
     }
 
     fn add<C: AnyColumn>(&mut self, column: C) -> Result<C> {
         let has_ghosts = self.check_ghosts().is_ok();
         let stored = column.stored();
-        let columns = &mut self.table.columns;
-        let Err(place) = columns.binary_search_by(|known| known.about().name.cmp(&stored.about().name)) else {
-            return Err(error!(
-                Invalid,
-                "{} exists already; clone its handle, or choose another name",
-                stored.about().label
-            ));
+        let ColumnInfo { name, label, .. } = stored.about();
+        let Err(place) = self.table.columns.binary_search_by_key(&name, |known| &known.about().name) else {
+            return Err(error!(Invalid, "{label} exists already; clone its handle, or choose another name"));
         };
         stored.resize(0, self.table.owned, self.table.all)?;
         stored.set_has_ghosts(!has_ghosts);
-        columns.insert(place, stored);
+        self.table.columns.insert(place, stored);
         Ok(column)
     }
 
@@ -173,7 +209,7 @@ impl<const D: usize> Particles<D> {
         let stored = column.stored();
         match self.table.columns.iter().any(|own| Rc::ptr_eq(own, &stored)) {
             true => Ok(stored),
-            false => Err(error!(Invalid, "{} is not one of these {}", stored.about().label, self.row_exchange.label)),
+            false => Err(error!(Invalid, "{} is not one of these {}", stored.about().label, self.label())),
         }
     }
 
@@ -210,7 +246,7 @@ impl<const D: usize> Particles<D> {
     /// Adds a particle at any position, and returns its row. The particle gets a globally unique id, from 2⁶² up.
     pub fn push(&mut self, position: [f64; D]) -> Result<usize> {
         let id = self.next_id;
-        self.next_id += self.row_exchange.world.size() as u64;
+        self.next_id += self.world().size() as u64;
         self.push_row(id, position)
     }
 
@@ -218,7 +254,7 @@ impl<const D: usize> Particles<D> {
     /// ids unique is up to you.
     pub fn push_with_id(&mut self, id: u64, position: [f64; D]) -> Result<usize> {
         if id >= FIRST_ASSIGNED_ID {
-            return Err(error!(Invalid, "{}: the id {id} is not below {FIRST_ASSIGNED_ID}", self.row_exchange.label));
+            return Err(error!(Invalid, "{}: the id {id} is not below {FIRST_ASSIGNED_ID}", self.label()));
         }
         self.push_row(id, position)
     }
@@ -243,8 +279,9 @@ impl<const D: usize> Particles<D> {
     pub fn sort_by_cell(&mut self, edge: f64) -> Result<()> {
         self.check_length("cell edge", edge)?;
         self.table.check_free()?;
-        self.table.order.refill(self.sorter.sorted(&self.positions.owned()?, edge, self.row_exchange.world.simd()));
-        self.row_exchange.world.poll();
+        let simd = self.world().simd();
+        self.table.order.refill(self.bins.sorted(&self.positions.owned()?, edge, simd).iter().copied());
+        self.world().poll();
         self.table.rearrange();
         Ok(())
     }
@@ -252,9 +289,7 @@ impl<const D: usize> Particles<D> {
     pub(super) fn check_length(&self, what: &str, length: f64) -> Result<()> {
         match length > 0.0 && length.is_finite() {
             true => Ok(()),
-            false => {
-                Err(error!(Invalid, "{}: a {what} of {length:?} is no length above zero", self.row_exchange.label))
-            }
+            false => Err(error!(Invalid, "{}: a {what} of {length:?} is no length above zero", self.label())),
         }
     }
 
@@ -262,11 +297,9 @@ impl<const D: usize> Particles<D> {
     pub(super) fn check_positions(&self, good: impl Fn([f64; D]) -> bool, fault: &str) -> Result<()> {
         let positions = self.positions.owned()?;
         let Some(row) = positions.iter().position(|&position| !good(position)) else { return Ok(()) };
-        let label = &self.row_exchange.label;
         let id = self.ids.owned()?[row];
-        let position = positions[row];
-        let error = error!(Invalid, "{label}: the particle with id {id} is at {position:?}, {fault}");
-        Err(error.on_rank(self.row_exchange.world.rank_state().handle.rank.0))
+        let error = error!(Invalid, "{}: the particle with id {id} is at {:?}, {fault}", self.label(), positions[row]);
+        Err(error.on_rank(self.world().rank_state().handle.rank.0))
     }
 
     pub(super) fn check_finite(&self) -> Result<()> {
@@ -279,8 +312,35 @@ impl<const D: usize> Particles<D> {
     }
 }
 
-impl<const D: usize> fmt::Debug for Particles<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, of which this rank has {}", self.row_exchange.label, self.len())
+/// The access that checkpoints need.
+impl<const D: usize> Particles<D> {
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Returns the columns, sorted by name. Fails if one is in use, or if a cancelled operation may have left particles
+    /// on two ranks.
+    pub(crate) fn columns(&self) -> Result<&[Rc<dyn ErasedColumn>]> {
+        self.row_exchange.cancel_guard.check().and_then(|()| self.table.check_free()).map(|()| &self.table.columns[..])
+    }
+
+    /// Returns the bounds of each axis, or `None` for an open axis.
+    pub(crate) fn fixed_bounds(&self) -> Vec<Option<[f64; 2]>> {
+        (0..D).map(|axis| (self.space.ends[axis] != AxisKind::Open).then_some(self.space.bounds[axis])).collect()
+    }
+
+    pub(crate) fn periodic_axes(&self) -> Vec<bool> {
+        self.space.ends.map(|ends| ends == AxisKind::Periodic).into()
+    }
+
+    pub(crate) fn next_id(&self) -> u64 {
+        self.next_id
+    }
+
+    /// Replaces the rows with `rows` blank ones. No rank assigns an id below `next_id` from now on.
+    pub(crate) fn replace_rows(&mut self, rows: usize, next_id: u64) -> Result<()> {
+        self.retain(|_| false)?;
+        self.next_id = next_id.clamp(FIRST_ASSIGNED_ID, u64::MAX / 4 * 3) + self.world().rank() as u64;
+        self.table.resize(rows, rows)
     }
 }

@@ -1,7 +1,6 @@
 //! Columns on the device.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::rc::Rc;
 
 use super::host::Column;
@@ -15,6 +14,8 @@ use crate::base::{Result, Site};
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on its device. Clones are cheap, and share the values.
 ///
 /// The column is packed, sorted and merged on the device. A new row is zero.
+#[derive(derive_more::Debug)]
+#[debug("{}", self.0.about.label)]
 pub struct DeviceColumn<T>(Rc<DeviceValues<T>>);
 
 struct DeviceValues<T> {
@@ -34,21 +35,11 @@ struct DeviceBuffers {
     all: usize,
 }
 
-impl DeviceBuffers {
-    fn buffer<T: Element>(&mut self) -> Buffer<T> {
-        let buffer = self.buffers.buffer(if self.side { "odd" } else { "even" }, self.all).expect("it has one type");
-        if self.valid < self.all {
-            buffer.raw.clear(std::mem::replace(&mut self.valid, self.all)..);
-        }
-        buffer
-    }
-}
-
 impl<T: Element> DeviceColumn<T> {
     pub(crate) fn new(device: &Device, set: &str, name: &str) -> Self {
         let about = ColumnInfo::new::<T>(set, name, ColumnKind::Device);
-        let state =
-            DeviceBuffers { buffers: Workspace::new(device, &about.label), side: false, valid: 0, owned: 0, all: 0 };
+        let buffers = Workspace::new(device, &about.label);
+        let state = DeviceBuffers { buffers, side: false, valid: 0, owned: 0, all: 0 };
         Self(Rc::new(DeviceValues { about, state: RefCell::new(state), element: Default::default() }))
     }
 
@@ -68,7 +59,12 @@ impl<T: Element> DeviceColumn<T> {
 
 impl<T: Element> DeviceValues<T> {
     fn extent(&self) -> RawBuffer {
-        RawBuffer::clone(&self.state.borrow_mut().buffer::<T>().raw)
+        let DeviceBuffers { buffers, side, valid, all, .. } = &mut *self.state.borrow_mut();
+        let buffer = buffers.buffer::<T>(if *side { "odd" } else { "even" }, *all).expect("it has one type");
+        if valid < all {
+            buffer.raw.clear(std::mem::replace(valid, *all)..);
+        }
+        RawBuffer::clone(&buffer.raw)
     }
 }
 
@@ -78,12 +74,8 @@ impl<T: Element> ErasedColumn for DeviceValues<T> {
     }
 
     fn check_free(&self) -> Result<()> {
-        self.state
-            .borrow()
-            .buffers
-            .extents()
-            .find_map(RawBuffer::viewed_at)
-            .map_or(Ok(()), |site| Err(self.about.conflict(site)))
+        let viewed_at = self.state.borrow().buffers.extents().find_map(RawBuffer::viewed_at);
+        viewed_at.map_or(Ok(()), |site| Err(self.about.conflict(site)))
     }
 
     fn open(&self, _: Site) -> Result<OpenColumn<'_>> {
@@ -112,12 +104,13 @@ impl<T: Element> ErasedColumn for DeviceValues<T> {
         self.set_has_ghosts(true);
         let old = self.extent();
         let rows = order.len();
-        let state = &mut *self.state.borrow_mut();
+        let mut state = self.state.borrow_mut();
         state.side = !state.side;
         state.valid = rows;
         state.owned = rows;
         state.all = rows;
-        old.move_rows(&order.rows, &state.buffer::<T>().raw, Slots::packed(size_of::<T>()), RowDirection::Pack);
+        drop(state);
+        old.move_rows(&order.rows, &self.extent(), Slots::packed(size_of::<T>()), RowDirection::Pack);
     }
 
     fn take(&self, rows: &Rows) -> TakenValues {
@@ -147,11 +140,5 @@ impl<T> Typed<T> for DeviceColumn<T> {
 impl<T> Clone for DeviceColumn<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
-    }
-}
-
-impl<T> fmt::Debug for DeviceColumn<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.about.label)
     }
 }

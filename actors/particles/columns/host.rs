@@ -1,7 +1,6 @@
 //! Columns on the host, and their views.
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
-use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::rc::Rc;
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::actors::device::Rows;
 use crate::actors::kernel::Element;
-use crate::base::{Error, Result, Site, error};
+use crate::base::{Result, Site, error};
 use crate::bridge::Parcel;
 use crate::remote::{AddressNames, from_record, to_record};
 
@@ -23,6 +22,8 @@ use crate::remote::{AddressNames, from_record, to_record};
 ///
 /// The rank's own particles come first, and then its ghosts. A new row is zero, or the default. While a view is alive,
 /// any conflicting access fails with an error that names the line where the view was taken.
+#[derive(derive_more::Debug)]
+#[debug("{}", self.0.about.label)]
 pub struct Column<T>(Rc<HostValues<T>>);
 
 struct HostValues<T> {
@@ -35,8 +36,10 @@ struct HostValues<T> {
     user: Cell<Site>,
     is_read_only: bool,
     blank: fn() -> T,
-    open: for<'a> fn(RefMut<'a, [T]>) -> OpenColumn<'a>,
+    open: Opener<T>,
 }
+
+type Opener<T> = for<'a> fn(RefMut<'a, [T]>) -> OpenColumn<'a>;
 
 impl<T: 'static> Column<T> {
     pub(crate) fn plain(set: &str, name: &str, is_read_only: bool) -> Self
@@ -45,26 +48,19 @@ impl<T: 'static> Column<T> {
     {
         const { assert!(size_of::<T>() > 0, "a plain column's values take 1 byte or more") };
         let about = ColumnInfo::new::<T>(set, name, ColumnKind::Plain);
-        Self::new(about, is_read_only, T::zeroed, |values| {
-            OpenColumn::Plain(RefMut::map(values, bytemuck::cast_slice_mut))
-        })
+        let open: Opener<T> = |values| OpenColumn::Plain(RefMut::map(values, bytemuck::cast_slice_mut));
+        Self::new(about, is_read_only, T::zeroed, open)
     }
 
     pub(crate) fn encoded(set: &str, name: &str) -> Self
     where
         T: Serialize + DeserializeOwned + Default,
     {
-        Self::new(ColumnInfo::new::<T>(set, name, ColumnKind::Serde), false, T::default, |values| {
-            OpenColumn::Serde(Box::new(values))
-        })
+        let about = ColumnInfo::new::<T>(set, name, ColumnKind::Serde);
+        Self::new(about, false, T::default, |values| OpenColumn::Serde(Box::new(values)))
     }
 
-    fn new(
-        about: ColumnInfo,
-        is_read_only: bool,
-        blank: fn() -> T,
-        open: for<'a> fn(RefMut<'a, [T]>) -> OpenColumn<'a>,
-    ) -> Self {
+    fn new(about: ColumnInfo, is_read_only: bool, blank: fn() -> T, open: Opener<T>) -> Self {
         let values = RefCell::default();
         let owned = Cell::new(0);
         let user = Cell::new(Location::caller());
@@ -96,8 +92,8 @@ impl<T: 'static> Column<T> {
     /// A mutable view of the values of this rank's own particles.
     #[track_caller]
     pub fn write(&self) -> Result<ColumnViewMut<'_, T>> {
-        self.write_at(Location::caller())
-            .map(|all| ColumnViewMut(RefMut::map(all.0, |all| &mut all[..self.0.owned.get()])))
+        let ColumnViewMut(all) = self.write_at(Location::caller())?;
+        Ok(ColumnViewMut(RefMut::map(all, |all| &mut all[..self.0.owned.get()])))
     }
 
     /// A mutable view of the values of this rank's particles and ghosts, for contributions that will be
@@ -122,20 +118,17 @@ impl<T: 'static> Column<T> {
 }
 
 impl<T> HostValues<T> {
-    fn conflict(&self) -> Error {
-        self.about.conflict(self.user.get())
-    }
-
     fn share(&self, site: Site) -> Result<Ref<'_, [T]>> {
         // Of several readers, the first is the most likely to cause a later conflict, so its site is kept.
         if self.values.try_borrow_mut().is_ok() {
             self.user.set(site);
         }
-        self.values.try_borrow().map(|values| Ref::map(values, Vec::as_slice)).map_err(|_| self.conflict())
+        let values = self.values.try_borrow().map_err(|_| self.about.conflict(self.user.get()))?;
+        Ok(Ref::map(values, Vec::as_slice))
     }
 
     fn lock(&self, site: Site) -> Result<RefMut<'_, [T]>> {
-        let values = self.values.try_borrow_mut().map_err(|_| self.conflict())?;
+        let values = self.values.try_borrow_mut().map_err(|_| self.about.conflict(self.user.get()))?;
         self.user.set(site);
         Ok(RefMut::map(values, Vec::as_mut_slice))
     }
@@ -147,7 +140,7 @@ impl<T: 'static> ErasedColumn for HostValues<T> {
     }
 
     fn check_free(&self) -> Result<()> {
-        self.values.try_borrow_mut().map(drop).map_err(|_| self.conflict())
+        self.values.try_borrow_mut().map(drop).map_err(|_| self.about.conflict(self.user.get()))
     }
 
     fn open(&self, site: Site) -> Result<OpenColumn<'_>> {
@@ -221,12 +214,6 @@ impl<T> Typed<T> for Column<T> {
 impl<T> Clone for Column<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
-    }
-}
-
-impl<T> fmt::Debug for Column<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.about.label)
     }
 }
 

@@ -36,22 +36,13 @@ pub(crate) enum ColumnKind {
 impl ColumnInfo {
     fn new<T>(set: &str, name: &str, kind: ColumnKind) -> Self {
         let label = format!("column {name:?} of {set}");
-        Self {
-            name: name.into(),
-            label,
-            type_name: type_name::<T>(),
-            size: size_of::<T>(),
-            alignment: align_of::<T>(),
-            kind,
-        }
+        let type_name = type_name::<T>();
+        Self { name: name.into(), label, type_name, size: size_of::<T>(), alignment: align_of::<T>(), kind }
     }
 
     fn lacks_ghosts(&self) -> Error {
-        error!(
-            Invalid,
-            "the ghosts have no values in {}; name it in `build_ghosts`, write them, or read only what is `owned`",
-            self.label
-        )
+        let remedy = "name it in `build_ghosts`, write them, or read only what is `owned`";
+        error!(Invalid, "the ghosts have no values in {}; {remedy}", self.label)
     }
 
     fn conflict(&self, site: Site) -> Error {

@@ -89,7 +89,7 @@ impl CellLattice {
 
 /// Rows sorted by bin. Within a bin they keep their order.
 #[derive(Default)]
-pub(super) struct Bins {
+pub(crate) struct Bins {
     starts: Vec<u32>,
     pub rows: Vec<u32>,
     /// The bin of each row, in input order.
@@ -97,7 +97,7 @@ pub(super) struct Bins {
 }
 
 impl Bins {
-    pub fn refill<const D: usize>(
+    pub(super) fn refill<const D: usize>(
         &mut self,
         lattice: &CellLattice,
         positions: &[[f64; D]],
@@ -130,20 +130,10 @@ impl Bins {
     pub fn places(&self, bins: Range<usize>) -> Range<usize> {
         self.starts[bins.start] as usize..self.starts[bins.end] as usize
     }
-}
 
-/// Sorts rows by cell, and keeps its memory for the next sort.
-#[derive(Default)]
-pub(crate) struct Sorter(Bins);
-
-impl Sorter {
-    pub fn sorted<const D: usize>(
-        &mut self,
-        positions: &[[f64; D]],
-        edge: f64,
-        simd: Simd,
-    ) -> impl Iterator<Item = u32> {
-        self.0.refill(&CellLattice::over(positions, edge), positions, 0..positions.len(), simd);
-        self.0.rows.iter().copied()
+    /// Returns all rows, sorted by cubic cells of this edge length.
+    pub fn sorted<const D: usize>(&mut self, positions: &[[f64; D]], edge: f64, simd: Simd) -> &[u32] {
+        self.refill(&CellLattice::over(positions, edge), positions, 0..positions.len(), simd);
+        &self.rows
     }
 }

@@ -1,6 +1,5 @@
 //! Neighbour search with a cell list.
 
-use std::fmt;
 use std::ops::Range;
 
 use super::bins::{Bins, CellLattice, REACH};
@@ -65,6 +64,8 @@ impl Layer {
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("CellList within {cutoff:?}")]
 pub struct CellList<const D: usize> {
     cutoff: f64,
     /// The version of the column table that the list was built for, or 0 before the first build.
@@ -91,21 +92,18 @@ impl<const D: usize> CellList<D> {
 
     #[track_caller]
     pub(super) fn build_layers(&mut self, particles: &Particles<D>, count: usize) -> Result<()> {
-        let label = &particles.row_exchange.label;
         let cutoff = self.cutoff;
         let ghosts = &particles.ghosts;
-        particles
-            .check_length("cutoff", cutoff)
-            .and(particles.check_ghosts())
-            .and_then(|()| particles.check_finite())?;
+        particles.check_length("cutoff", cutoff)?;
+        particles.check_ghosts()?;
+        particles.check_finite()?;
         if cutoff > ghosts.cutoff {
-            return Err(error!(
-                Invalid,
-                "{label} have ghosts within {:?}, and this list needs {cutoff:?}", ghosts.cutoff
-            ));
+            let label = particles.label();
+            let built = ghosts.cutoff;
+            return Err(error!(Invalid, "{label} have ghosts within {built:?}, and this list needs {cutoff:?}"));
         }
         let positions = particles.positions.read()?;
-        let simd = particles.row_exchange.world.simd();
+        let simd = particles.world().simd();
         self.lattice = CellLattice::over(&positions, cutoff * MARGIN / REACH as f64);
         for (number, Layer { bins, coordinates }) in self.layers[..count].iter_mut().enumerate() {
             let runs = ghosts.runs.iter().filter(|run| number == if run.is_ahead { 1 } else { 2 });
@@ -130,10 +128,7 @@ impl<const D: usize> CellList<D> {
         if self.is_of(particles) {
             return Ok(());
         }
-        Err(error!(
-            Invalid,
-            "this neighbour list is not of the present rows of {}; `build` it", particles.row_exchange.label
-        ))
+        Err(error!(Invalid, "this neighbour list is not of the present rows of {}; `build` it", particles.label()))
     }
 
     /// Calls `each` with every row within the cutoff of a point, ghosts included.
@@ -149,12 +144,9 @@ impl<const D: usize> CellList<D> {
         let centre = three_axes(point);
         let squared = self.cutoff * self.cutoff;
         for layer in self.layers.iter().filter(|layer| !layer.bins.rows.is_empty()) {
+            let is_near = |&place: &usize| layer.sift(place..place + 1, centre, squared, &mut [0]) == 1;
             self.lattice.around(self.lattice.cell(centre), false, |bins| {
-                let near = layer
-                    .bins
-                    .places(bins)
-                    .filter(|&place| layer.sift(place..place + 1, centre, squared, &mut [0]) == 1);
-                near.for_each(|place| each(layer.bins.rows[place] as usize));
+                layer.bins.places(bins).filter(is_near).for_each(|place| each(layer.bins.rows[place] as usize));
             });
         }
         match self.covered {
@@ -207,15 +199,9 @@ impl<const D: usize> CellList<D> {
                 each(own.bins.rows[first], &found[..count]);
             }
             if place / ROWS_A_POLL < end / ROWS_A_POLL {
-                particles.row_exchange.world.poll();
+                particles.world().poll();
             }
             place = end;
         }
-    }
-}
-
-impl<const D: usize> fmt::Debug for CellList<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "CellList within {:?}", self.cutoff)
     }
 }

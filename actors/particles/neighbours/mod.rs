@@ -4,7 +4,7 @@ mod bins;
 mod cell_list;
 mod verlet;
 
-pub(crate) use bins::Sorter;
+pub(crate) use bins::Bins;
 pub use cell_list::CellList;
 pub use verlet::VerletList;
 

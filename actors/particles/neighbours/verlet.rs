@@ -1,7 +1,6 @@
 //! Verlet lists, whose pairs stay valid for many steps, and the forces between those pairs.
 
 use std::array::from_fn;
-use std::fmt;
 use std::panic::Location;
 
 use super::Pair;
@@ -60,6 +59,8 @@ struct Wide([f64; 4]);
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("VerletList within {cutoff:?}, with a skin of {skin:?}")]
 pub struct VerletList<const D: usize> {
     cutoff: f64,
     skin: f64,
@@ -74,14 +75,8 @@ pub struct VerletList<const D: usize> {
 impl<const D: usize> VerletList<D> {
     /// Creates a list that is not built yet.
     pub fn new(cutoff: f64, skin: f64) -> Self {
-        Self {
-            cutoff,
-            skin,
-            cells: CellList::new(cutoff + skin),
-            bundles: Default::default(),
-            anchors: Default::default(),
-            rows: Default::default(),
-        }
+        let cells = CellList::new(cutoff + skin);
+        Self { cutoff, skin, cells, bundles: Vec::new(), anchors: Vec::new(), rows: Vec::new() }
     }
 
     /// The cutoff plus the skin, which is the distance within which the list needs [ghosts](Particles::build_ghosts).
@@ -92,8 +87,8 @@ impl<const D: usize> VerletList<D> {
     /// Rebuilds the list, reusing its memory.
     #[track_caller]
     pub fn build(&mut self, particles: &Particles<D>) -> Result<()> {
-        let world = &particles.row_exchange.world;
-        let label = &particles.row_exchange.label;
+        let world = particles.world();
+        let label = particles.label();
         particles.check_length("cutoff", self.cutoff)?;
         if self.skin < 0.0 {
             return Err(error!(Invalid, "{label}: a skin of {:?} is below zero", self.skin));
@@ -129,8 +124,8 @@ impl<const D: usize> VerletList<D> {
         };
         let own = (particles.positions.owned())
             .map(|positions| !(self.cells.is_of(particles) && positions.iter().zip(&self.anchors).all(is_near)));
-        let action = format!("checks the pairs of {}", particles.row_exchange.label);
-        particles.row_exchange.world.reserve_call(action, Location::caller()).merge(own, |one, other| one | other)
+        let action = format!("checks the pairs of {}", particles.label());
+        particles.world().reserve_call(action, Location::caller()).merge(own, |one, other| one | other)
     }
 
     /// Calls `each` with every listed pair that is now closer than the cutoff.
@@ -143,7 +138,7 @@ impl<const D: usize> VerletList<D> {
                 let pairs = others.map(|second| Pair::of(&positions, first as usize, second as usize));
                 pairs.filter(|pair| pair.squared < self.cutoff * self.cutoff).for_each(&mut each);
             }
-            particles.row_exchange.world.poll();
+            particles.world().poll();
         }
         Ok(())
     }
@@ -163,7 +158,7 @@ impl<const D: usize> VerletList<D> {
         self.cells.check(particles).and(particles.check_own(forces))?;
         let positions = particles.positions.read()?;
         let mut forces = forces.write_all()?;
-        let world = &particles.row_exchange.world;
+        let world = particles.world();
         let squared = self.cutoff * self.cutoff;
         let start = world.rank_state().handle.start_span();
         let wide = |values: &[f64; D]| Wide(from_fn(|axis| values.get(axis).copied().unwrap_or(0.0)));
@@ -180,7 +175,7 @@ impl<const D: usize> VerletList<D> {
         world.rank_state().handle.end_span(
             start,
             Activity::Kernel,
-            format_args!("the forces on {}", particles.row_exchange.label),
+            format_args!("the forces on {}", particles.label()),
         );
         Ok(())
     }
@@ -228,11 +223,5 @@ fn add_forces<const D: usize>(
             let first = &mut rows[bundle.first as usize][1].0;
             *first = from_fn(|axis| first[axis] + total[axis]);
         }
-    }
-}
-
-impl<const D: usize> fmt::Debug for VerletList<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "VerletList within {:?}, with a skin of {:?}", self.cutoff, self.skin)
     }
 }

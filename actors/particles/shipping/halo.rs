@@ -1,15 +1,12 @@
 //! Halos for meshes and graphs, from lists of ids.
 
-use std::fmt;
 use std::panic::Location;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::cancel_guard::CancelGuard;
-use super::plan::RowsByRank;
-use super::row_exchange::{RowExchange, RowTransfer};
+use super::row_exchange::{CancelGuard, RowExchange, RowTransfer, RowsByRank};
 use super::values::{RowDataMut, RowTarget};
 use crate::actors::device::{MOST_ROWS, Merger};
 use crate::actors::kernel::Element;
@@ -39,6 +36,8 @@ const RUN_BITS: u32 = 10;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("{label} of {} owned rows and {} ghosts", lengths[0], lengths[1])]
 pub struct Halo {
     /// Operations run one at a time, in the order in which they are first polled.
     row_exchange: Mutex<RowExchange>,
@@ -51,11 +50,13 @@ pub struct Halo {
 }
 
 /// A message between a rank and a rank that looks up its ids: one list for owned rows, and one for ghosts.
-#[derive(Serialize, Deserialize)]
-struct Lists<T: Element>(#[serde(bound = "")] [Bulk<T>; 2]);
+type Lists<T> = [Bulk<T>; 2];
 
-fn lists<T: Element>(by_rank: FxHashMap<usize, [Vec<T>; 2]>) -> impl Iterator<Item = (usize, Lists<T>)> {
-    by_rank.into_iter().map(|(rank, lists)| (rank, Lists(lists.map(Bulk::from))))
+/// The lists for each rank, while they are filled.
+type ListsByRank<T> = FxHashMap<usize, [Vec<T>; 2]>;
+
+fn lists<T: Element>(by_rank: ListsByRank<T>) -> impl Iterator<Item = (usize, Lists<T>)> {
+    by_rank.into_iter().map(|(rank, lists)| (rank, lists.map(Bulk::from)))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,16 +69,12 @@ enum Purpose {
 type Link = [u32; 3];
 
 /// Matches ghosts with their owners. Each entry is an id and its row.
-fn link(
-    label: &str,
-    entries: &[(usize, Lists<[u64; 2]>)],
-    purpose: Purpose,
-) -> Result<FxHashMap<usize, [Vec<Link>; 2]>> {
+fn link(label: &str, entries: &[(usize, Lists<[u64; 2]>)], purpose: Purpose) -> Result<ListsByRank<Link>> {
     let all = |side: usize| {
-        entries.iter().flat_map(move |(rank, lists)| lists.0[side].iter().map(|&[id, row]| (id, *rank, row as u32)))
+        entries.iter().flat_map(move |(rank, lists)| lists[side].iter().map(|&[id, row]| (id, *rank, row as u32)))
     };
     let mut owners = FxHashMap::default();
-    let mut links = FxHashMap::<_, [Vec<Link>; 2]>::default();
+    let mut links = ListsByRank::default();
     for (id, rank, row) in all(0) {
         let (other, its_row) = *owners.entry(id).or_insert((rank, row));
         if (other, its_row) != (rank, row) && purpose == Purpose::Halo {
@@ -114,7 +111,7 @@ impl Halo {
     async fn create(world: &World, site: Site, label: String, ids: [&[u64]; 2], purpose: Purpose) -> Result<Self> {
         let row_exchange = RowExchange::new(world, label.clone(), Vec::new())?;
         let lengths = ids.map(<[_]>::len);
-        let mut entries = FxHashMap::<_, [Vec<[u64; 2]>; 2]>::default();
+        let mut entries = ListsByRank::default();
         for (side, first) in [(0, 0), (1, lengths[0] as u64)] {
             for (&id, row) in ids[side].iter().zip(first..) {
                 entries.entry(fingerprint(id >> RUN_BITS) as usize % world.size()).or_default()[side].push([id, row]);
@@ -128,20 +125,13 @@ impl Halo {
         let links = link(&label, &reserve_call().exchange(entries).await?, purpose);
         let links = reserve_call().exchange(links.map(lists)).await?;
         let [owned, ghosts] = [0, 1].map(|side| {
-            let mut own = Vec::from_iter(links.iter().flat_map(|(_, lists)| lists.0[side].iter().copied()));
+            let own = links.iter().flat_map(|(_, lists)| lists[side].iter().copied()).sorted_unstable();
             let mut end = RowsByRank::default();
-            own.sort_unstable();
-            end.refill(own.into_iter().map(|[rank, _, row]| (rank as usize, row)));
+            end.refill(own.map(|[rank, _, row]| (rank as usize, row)));
             end
         });
-        Ok(Self {
-            cancel_guard: row_exchange.cancel_guard.clone(),
-            row_exchange: Mutex::new(row_exchange),
-            label,
-            lengths,
-            owned,
-            ghosts,
-        })
+        let cancel_guard = row_exchange.cancel_guard.clone();
+        Ok(Self { row_exchange: Mutex::new(row_exchange), cancel_guard, label, lengths, owned, ghosts })
     }
 
     /// Sets each ghost to its owner's value. Every rank calls this method, with the same type.
@@ -150,11 +140,10 @@ impl Halo {
         let site = Location::caller();
         self.cancel_guard.clone().over(async move {
             let values = self.checked(values.place_mut())?;
-            let action = format!("updates {}", self.label);
+            let action = &format!("updates {}", self.label);
+            let transfer = RowTransfer { action, site, from: &self.owned, to: &self.ghosts };
             let row_exchange = &mut *self.row_exchange.lock().await;
-            let received =
-                row_exchange.send(transfer(&action, site, [&self.owned, &self.ghosts]), values.to_read()).await?;
-            received.write(values, &self.ghosts.rows).await
+            row_exchange.send(transfer, values.to_read()).await?.write(values, &self.ghosts.rows).await
         })
     }
 
@@ -169,11 +158,10 @@ impl Halo {
         let site = Location::caller();
         self.cancel_guard.clone().over(async move {
             let values = self.checked(values.place_mut())?;
-            let action = format!("merges {}", self.label);
+            let action = &format!("merges {}", self.label);
+            let transfer = RowTransfer { action, site, from: &self.ghosts, to: &self.owned };
             let row_exchange = &mut *self.row_exchange.lock().await;
-            let received =
-                row_exchange.send(transfer(&action, site, [&self.ghosts, &self.owned]), values.to_read()).await?;
-            received.merge(values, &self.owned.rows, &how).await
+            row_exchange.send(transfer, values.to_read()).await?.merge(values, &self.owned.rows, &how).await
         })
     }
 
@@ -182,15 +170,5 @@ impl Halo {
             (length, [owned, ghosts]) if length == owned + ghosts => Ok(values),
             (length, _) => Err(error!(Invalid, "{self:?} cannot take an array of {length} rows")),
         }
-    }
-}
-
-fn transfer<'a>(action: &'a str, site: Site, [from, to]: [&'a RowsByRank; 2]) -> RowTransfer<'a> {
-    RowTransfer { action, site, from, to }
-}
-
-impl fmt::Debug for Halo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {} owned rows and {} ghosts", self.label, self.lengths[0], self.lengths[1])
     }
 }

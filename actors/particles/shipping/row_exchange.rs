@@ -4,12 +4,14 @@
 //! on the host and on the device, so ranks may differ in where they keep an array.
 
 use std::any::type_name;
+use std::cell::Cell;
+use std::mem::replace;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::cancel_guard::CancelGuard;
-use super::plan::RowsByRank;
+use scopeguard::ScopeGuard;
+
 use super::values::{RowSource, RowTarget};
 use crate::actors::device::{
     Buffer, Device, Merger, Moves, RawBuffer, RowDirection, Rows, Scratch, Slots, View, ViewMut, Workspace,
@@ -23,6 +25,40 @@ use crate::bridge::Claim;
 use crate::observe::Activity;
 use crate::rank::World;
 
+/// The rows that a rank sends, or those that it receives. Peers are sorted by rank, and the rows are grouped by peer.
+#[derive(Default)]
+pub(crate) struct RowsByRank {
+    /// Each peer's rank in the world, and its number of rows, which is at least 1.
+    pub peers: Vec<(usize, usize)>,
+    pub rows: Rows,
+}
+
+impl RowsByRank {
+    /// Sets the rows from pairs of a rank and a row, which must be sorted by rank.
+    pub fn refill(&mut self, rows: impl IntoIterator<Item = (usize, u32)>) {
+        self.peers.clear();
+        self.rows.refill(rows.into_iter().map(|(rank, row)| {
+            match self.peers.last_mut() {
+                Some((last, count)) if *last == rank => *count += 1,
+                _ => self.peers.push((rank, 1)),
+            }
+            row
+        }));
+    }
+
+    /// Plans to receive the rows of these peers contiguously, from row `start` on.
+    pub fn receive(&mut self, peers: impl IntoIterator<Item = (usize, usize)>, start: usize) {
+        self.peers.clear();
+        self.peers.extend(peers);
+        self.rows = Rows::Run(start..start + self.peers.iter().map(|&(_, count)| count).sum::<usize>());
+    }
+
+    /// Returns each peer's rank, with its range of indices into `rows`.
+    pub fn spans(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        self.peers.iter().scan(0, |start, &(rank, count)| Some((rank, replace(start, *start + count)..*start)))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct RowTransfer<'a> {
     /// Completes the sentence "rank 3 ...", and says what is sent. All ranks must pass the same text.
@@ -30,6 +66,29 @@ pub(crate) struct RowTransfer<'a> {
     pub site: Site,
     pub from: &'a RowsByRank,
     pub to: &'a RowsByRank,
+}
+
+/// Refuses all operations after the future of one was dropped before its end. Other ranks may have completed that
+/// operation, so this rank's next one would be matched with the wrong one of theirs.
+#[derive(Clone)]
+pub(crate) struct CancelGuard(Rc<(String, Cell<bool>)>);
+
+impl CancelGuard {
+    pub fn check(&self) -> Result<()> {
+        let (label, is_broken) = &*self.0;
+        if is_broken.get() {
+            return Err(error!(Invalid, "{label} cannot be used again, since an operation was dropped before its end"));
+        }
+        Ok(())
+    }
+
+    pub async fn over<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.check()?;
+        let unfinished = scopeguard::guard(&self.0.1, |is_broken| is_broken.set(true));
+        let outcome = work.await;
+        ScopeGuard::into_inner(unfinished);
+        outcome
+    }
 }
 
 pub(crate) struct RowExchange {
@@ -60,7 +119,7 @@ impl RowExchange {
         Ok(Self {
             world: world.own_scope(claim.fingerprint),
             on_device: Workspace::new(&Device::local(world), &label),
-            cancel_guard: CancelGuard::new(&label),
+            cancel_guard: CancelGuard(Rc::new((label.clone(), Cell::new(false)))),
             label,
             claim,
             exchange: ExchangeHandle::of(world.rank_state()),
@@ -96,11 +155,8 @@ impl RowExchange {
 
     /// Plans the messages for rows of `stride` bytes. Also returns the range of the staging buffer that the rank sends
     /// to itself, and the offset to copy it to.
-    fn plan(
-        &self,
-        RowTransfer { action, from, to, .. }: RowTransfer<'_>,
-        stride: usize,
-    ) -> (CommPlan, Range<usize>, usize) {
+    fn plan(&self, transfer: RowTransfer<'_>, stride: usize) -> (CommPlan, Range<usize>, usize) {
+        let RowTransfer { action, from, to, .. } = transfer;
         let members = &self.world.communicator().membership.members;
         let messages = |end: &RowsByRank, start: usize| {
             let mut own = 0..0;
@@ -130,17 +186,10 @@ impl RowExchange {
     }
 
     /// Ranks whose actions differ use different channels, and so never exchange bytes.
-    async fn run(
-        &self,
-        plan: CommPlan,
-        staging: &Arc<Scratch>,
-        permission: Option<Permission>,
-        site: Site,
-    ) -> Result<()> {
+    fn once(&self, plan: CommPlan, staging: &Arc<Scratch>) -> PlanSource {
         let owner = self.claim.fingerprint;
         let key = fingerprint((owner, &plan.action));
-        let plan = PlanSource::Once { key, owner, plan: Box::new(plan), staging: staging.clone() };
-        self.exchange.run_and_wait(plan, permission, site).await
+        PlanSource::Once { key, owner, plan: Box::new(plan), staging: staging.clone() }
     }
 
     /// Exchanges arrays on the host. `pack` fills the bytes to send, and the result is the bytes received.
@@ -163,7 +212,7 @@ impl RowExchange {
         staging.as_mut_slice().copy_within(own, own_target);
         handle.end_span(start, Activity::Pack, &self.label);
         if !plan.sends.is_empty() || !plan.receives.is_empty() {
-            self.run(plan, &staging, None, transfer.site).await?;
+            self.exchange.run_and_wait(self.once(plan, &staging), None, transfer.site).await?;
         }
         Ok(&self.host_staging.insert(staging).as_mut_slice()[received])
     }
@@ -181,11 +230,8 @@ impl RowExchange {
         let mut uses = Vec::new();
         for &(array, slots) in arrays.iter().filter(|_| transfer.from.rows.len() > 0) {
             let (copy, used) = array.row_copy(&transfer.from.rows, slots, RowDirection::Pack);
-            plan.pack.push(PlannedCopy {
-                from: PlanMemory::Store(array.id()),
-                to: PlanMemory::Staging,
-                moves: Moves::Rows(copy),
-            });
+            let from = PlanMemory::Store(array.id());
+            plan.pack.push(PlannedCopy { from, to: PlanMemory::Staging, moves: Moves::Rows(copy) });
             uses.push(used);
         }
         let mut unpack = |to, moves| plan.unpack.push(PlannedCopy { from: PlanMemory::Staging, to, moves });
@@ -208,7 +254,8 @@ impl RowExchange {
         };
         let target = Arc::new(operation.await.map_err(Error::awaited)?);
         let permission = Permission { target, source: None, stencil: None };
-        self.run(plan, &staging, Some(permission), transfer.site).await.map_err(Error::awaited)?;
+        let plan = self.once(plan, &staging);
+        self.exchange.run_and_wait(plan, Some(permission), transfer.site).await.map_err(Error::awaited)?;
         self.device_staging = Some(staging);
         Ok(())
     }
@@ -220,28 +267,16 @@ impl Drop for RowExchange {
     }
 }
 
-fn replace<T>(old: &mut T, new: T) {
-    *old = new;
-}
-
 impl ReceivedRows<'_> {
     /// Overwrites these rows of an array with the received values.
     pub async fn write<T: Element>(&self, values: RowTarget<'_, T>, rows: &Rows) -> Result<()> {
-        let size = size_of::<T>();
-        let slots = Slots::packed(size_of::<T>());
         match (self, values) {
             (Self::Host(packed), RowTarget::Host(values)) => {
-                rows.unpack(bytemuck::cast_slice_mut(values), size, packed, slots);
+                rows.unpack(bytemuck::cast_slice_mut(values), size_of::<T>(), packed, Slots::packed(size_of::<T>()));
                 Ok(())
             }
-            (_, RowTarget::Device(values)) => {
-                values
-                    .raw
-                    .move_rows(rows, &self.upload(&values).raw, slots, RowDirection::Unpack(None))
-                    .enqueued()
-                    .await
-            }
-            (_, values) => self.merge(values, rows, &replace).await,
+            (_, RowTarget::Device(values)) => self.unpack_on_device(values, rows, RowDirection::Unpack(None)).await,
+            (_, values) => self.merge(values, rows, &|old: &mut T, new| *old = new).await,
         }
     }
 
@@ -256,11 +291,7 @@ impl ReceivedRows<'_> {
                 view.insert(ViewMut::new(values.host_cells(true, None).await?)).as_row_mut()
             }
             (RowTarget::Device(values), merging) => {
-                return values
-                    .raw
-                    .move_rows(rows, &self.upload(&values).raw, slots, RowDirection::Unpack(merging))
-                    .enqueued()
-                    .await;
+                return self.unpack_on_device(values, rows, RowDirection::Unpack(merging)).await;
             }
         };
         let packed = match self {
@@ -277,15 +308,16 @@ impl ReceivedRows<'_> {
         Ok(())
     }
 
-    /// Returns the received bytes in a buffer on the same device as `values`.
-    fn upload<T: Element>(&self, values: &Buffer<T>) -> Buffer<u8> {
-        match self {
+    /// Uploads the received bytes first, unless they are on the device.
+    async fn unpack_on_device<T: Element>(&self, values: &Buffer<T>, rows: &Rows, how: RowDirection) -> Result<()> {
+        let packed = match self {
             Self::Device(packed) => packed.clone(),
             Self::Host(bytes) => {
                 let packed = values.device().alloc(bytes.len());
                 packed.write(0, *bytes);
                 packed
             }
-        }
+        };
+        values.raw.move_rows(rows, &packed.raw, Slots::packed(size_of::<T>()), how).enqueued().await
     }
 }

@@ -4,8 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use super::plan::{PeerCount, RowsByRank};
-use super::row_exchange::{ReceivedRows, RowExchange, RowTransfer};
+use super::row_exchange::{ReceivedRows, RowExchange, RowTransfer, RowsByRank};
 use super::values::{RowData, RowDataMut, RowTarget};
 use crate::actors::device::{Buffer, MOST_ROWS, Merger, Rows};
 use crate::actors::kernel::Element;
@@ -32,6 +31,8 @@ use crate::rank::World;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("{}", row_exchange.label)]
 pub struct Shipment {
     row_exchange: RowExchange,
     chosen: Vec<(usize, usize, usize)>,
@@ -72,10 +73,10 @@ impl Shipment {
         let mut planned = std::mem::take(from);
         *to = RowsByRank::default();
         planned.refill(chosen.iter().map(|&(rank, _, row)| (rank, row as u32)));
-        let counts = checked.map(|()| planned.peers.iter().map(|peer| (peer.rank, peer.count)));
+        let counts = checked.map(|()| planned.peers.iter().copied());
         let counts = world.reserve_call(format!("plans {label}"), Location::caller()).exchange(counts);
         cancel_guard.clone().over(async {
-            to.receive(counts.await?.into_iter().map(|(rank, count)| PeerCount { rank, count }), 0);
+            to.receive(counts.await?, 0);
             *from = planned;
             Ok(to.rows.len())
         })
@@ -105,12 +106,6 @@ fn check_rows(label: &str, end: usize, length: usize) -> Result<()> {
     Err(error!(Invalid, "{label} has row {}, and the array has only {length} rows", end - 1))
 }
 
-impl fmt::Debug for Shipment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.row_exchange.label)
-    }
-}
-
 /// The rows that a [`Shipment`] has delivered, ordered by source rank and then as the source planned them.
 pub struct Cargo<'a, T> {
     label: String,
@@ -132,11 +127,7 @@ impl<T: Element> Cargo<'_, T> {
 
     /// The ranks that have sent something, in order.
     pub fn sources(&self) -> impl ExactSizeIterator<Item = CargoSource> {
-        self.to.peers.iter().map(|&PeerCount { rank, count }| CargoSource {
-            rank,
-            count,
-            bytes: count * size_of::<T>(),
-        })
+        self.to.peers.iter().map(|&(rank, count)| CargoSource { rank, count, bytes: count * size_of::<T>() })
     }
 
     /// Adds the rows at the end of a vector.
@@ -169,11 +160,8 @@ impl<T: Element> Cargo<'_, T> {
         let count = self.len();
         let end = rows.iter().max().map_or(0, |row| row.saturating_add(1));
         if rows.len() != count {
-            return Err(error!(
-                Invalid,
-                "{label} has brought {count} rows, and there are {} to merge into",
-                rows.len()
-            ));
+            let targets = rows.len();
+            return Err(error!(Invalid, "{label} has brought {count} rows, and there are {targets} to merge into"));
         }
         let values = self.checked(values.place_mut(), end)?;
         if end.max(count) > MOST_ROWS {

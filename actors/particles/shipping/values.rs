@@ -5,12 +5,12 @@ use crate::actors::kernel::Element;
 
 pub enum RowSource<'a, T> {
     Host(&'a [T]),
-    Device(Buffer<T>),
+    Device(&'a Buffer<T>),
 }
 
 pub enum RowTarget<'a, T> {
     Host(&'a mut [T]),
-    Device(Buffer<T>),
+    Device(&'a Buffer<T>),
 }
 
 impl<T: Element> RowSource<'_, T> {
@@ -26,7 +26,7 @@ impl<T> RowTarget<'_, T> {
     pub fn to_read(&self) -> RowSource<'_, T> {
         match self {
             Self::Host(values) => RowSource::Host(values),
-            Self::Device(buffer) => RowSource::Device(buffer.clone()),
+            Self::Device(buffer) => RowSource::Device(buffer),
         }
     }
 }
@@ -46,38 +46,27 @@ pub trait RowData<T>: Sealed<T> {}
 /// rank's device.
 pub trait RowDataMut<T>: SealedMut<T> {}
 
-macro_rules! on_host {
-    ($($array:ty),+) => {$(
-        impl<T> RowData<T> for &$array {}
-        impl<T> RowDataMut<T> for &mut $array {}
+macro_rules! arrays {
+    ($($place:ident: $source:ty, $target:ty;)+) => {$(
+        impl<T> RowData<T> for $source {}
+        impl<T> RowDataMut<T> for $target {}
 
-        impl<T> Sealed<T> for &$array {
+        impl<T> Sealed<T> for $source {
             fn place(&self) -> RowSource<'_, T> {
-                RowSource::Host(self)
+                RowSource::$place(self)
             }
         }
 
-        impl<T> SealedMut<T> for &mut $array {
+        impl<T> SealedMut<T> for $target {
             fn place_mut(&mut self) -> RowTarget<'_, T> {
-                RowTarget::Host(self)
+                RowTarget::$place(self)
             }
         }
     )+};
 }
 
-on_host!([T], Vec<T>);
-
-impl<T> RowData<T> for &Buffer<T> {}
-impl<T> RowDataMut<T> for &Buffer<T> {}
-
-impl<T> Sealed<T> for &Buffer<T> {
-    fn place(&self) -> RowSource<'_, T> {
-        RowSource::Device(Buffer::clone(self))
-    }
-}
-
-impl<T> SealedMut<T> for &Buffer<T> {
-    fn place_mut(&mut self) -> RowTarget<'_, T> {
-        RowTarget::Device(Buffer::clone(self))
-    }
+arrays! {
+    Host: &[T], &mut [T];
+    Host: &Vec<T>, &mut Vec<T>;
+    Device: &Buffer<T>, &Buffer<T>;
 }

@@ -1,9 +1,70 @@
-//! The box, its boundaries, and the periodic images that a rank needs.
+//! The box, its boundaries, its domain decomposition into blocks or along a Hilbert curve, and the periodic images that
+//! a rank needs. This file has no I/O.
 
 use std::array::from_fn;
 
-use super::blocks::Blocks;
-use crate::actors::geometry::{Bounds, Curve};
+use crate::actors::geometry::{Bounds, Curve, Decomposition, three_axes, user_axes};
+use crate::base::Rank;
+
+/// A [`Decomposition`] whose cells fill a box of space.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Blocks<const D: usize>(Decomposition);
+
+impl<const D: usize> Blocks<D> {
+    pub fn of_cells(size: [usize; D], cuts: [Vec<usize>; D]) -> Self {
+        Self(Decomposition::new(three_axes(size, 1), three_axes(cuts, Vec::new())))
+    }
+
+    /// Makes one equal block for each rank, with the least total surface.
+    pub fn even(lengths: [f64; D], ranks: usize) -> Self {
+        fn best(lengths: &[f64], ranks: usize) -> (f64, Vec<usize>) {
+            let Some((last, others)) = lengths.split_last().filter(|(_, others)| !others.is_empty()) else {
+                return (ranks as f64 / lengths[0], vec![ranks]);
+            };
+            let divisors = (1..=ranks.isqrt()).filter(|&parts| ranks.is_multiple_of(parts));
+            let splits = divisors.flat_map(|parts| [parts, ranks / parts]).map(|parts| {
+                let (surface, before) = best(others, ranks / parts);
+                (surface + parts as f64 / last, [before, vec![parts]].concat())
+            });
+            splits.min_by(|one, other| one.0.total_cmp(&other.0)).expect("1 divides any number")
+        }
+        let (_, parts) = best(&lengths, ranks);
+        Self::of_cells(from_fn(|axis| parts[axis]), from_fn(|axis| (1..parts[axis]).collect()))
+    }
+
+    #[inline]
+    pub fn cells(&self) -> [usize; D] {
+        user_axes(&self.0.size())
+    }
+
+    /// The number of cells per unit of length, along each axis.
+    #[inline]
+    pub fn scale(&self, bounds: &Bounds<D>) -> [f64; D] {
+        from_fn(|axis| self.cells()[axis] as f64 / (bounds[axis][1] - bounds[axis][0]))
+    }
+
+    /// A position outside the box belongs to the nearest block that has cells.
+    #[inline]
+    pub fn owner(&self, bounds: &Bounds<D>, position: [f64; D]) -> usize {
+        let mut block = [0; 3];
+        for axis in (0..D).filter(|&axis| self.0.parts(3 - D + axis) > 1) {
+            let cell = ((position[axis] - bounds[axis][0]) * self.scale(bounds)[axis]) as usize;
+            block[3 - D + axis] = self.0.owner(3 - D + axis, cell.min(self.cells()[axis] - 1));
+        }
+        self.0.rank(block).0
+    }
+
+    /// Returns the bounds of a rank's block, up to rounding, or `None` for a rank with no cells.
+    pub fn region(&self, bounds: &Bounds<D>, rank: usize) -> Option<Bounds<D>> {
+        self.0.coordinates(Rank(rank))?;
+        let block: [_; D] = user_axes(&self.0.block(Rank(rank)));
+        Some(from_fn(|axis| {
+            let [low, high] = bounds[axis];
+            let at = |fraction: f64| low * (1.0 - fraction) + high * fraction;
+            [block[axis].start, block[axis].end].map(|cell| at(cell as f64 / self.cells()[axis] as f64))
+        }))
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum AxisKind {
@@ -34,8 +95,8 @@ pub(crate) struct Zone<const D: usize> {
 }
 
 impl<const D: usize> Space<D> {
-    pub fn lengths(&self) -> [f64; D] {
-        self.bounds.map(|[low, high]| high - low)
+    fn length(&self, axis: usize) -> f64 {
+        self.bounds[axis][1] - self.bounds[axis][0]
     }
 
     /// Sets the bounds of open axes from `all`, the bounding box of all positions.
@@ -58,7 +119,7 @@ impl<const D: usize> Space<D> {
         is_inside
     }
 
-    /// The position must have been wrapped by [`Self::settle`].
+    /// The position must have been wrapped by [`Self::wrap`].
     #[inline]
     pub fn owner(&self, position: [f64; D]) -> usize {
         match &self.split {
@@ -70,13 +131,12 @@ impl<const D: usize> Space<D> {
     /// Estimates how many images of a position can be within `cutoff` of the box.
     pub fn images(&self, cutoff: f64) -> f64 {
         let periodic = (0..D).filter(|&axis| self.ends[axis] == AxisKind::Periodic);
-        periodic.map(|axis| 1.0 + 2.0 * cutoff / self.lengths()[axis]).product()
+        periodic.map(|axis| 1.0 + 2.0 * cutoff / self.length(axis)).product()
     }
 
     /// Appends the zones of the positions within `own` that have images within `cutoff` of `theirs`, the region of
     /// `rank`.
     pub fn zones(&self, own: &Bounds<D>, (rank, theirs): (usize, Bounds<D>), cutoff: f64, zones: &mut Vec<Zone<D>>) {
-        let lengths = self.lengths();
         // The margin ensures that rounding may add a ghost, but never loses one.
         let wanted: Bounds<D> = from_fn(|axis| {
             let [low, high] = theirs[axis];
@@ -87,10 +147,9 @@ impl<const D: usize> Space<D> {
         let images: [_; D] = from_fn(|axis| {
             let least = wanted[axis][0] - own[axis][1];
             let most = wanted[axis][1] - own[axis][0];
+            let length = self.length(axis);
             match self.ends[axis] {
-                AxisKind::Periodic => {
-                    (least / lengths[axis]).ceil() as i32..((most / lengths[axis]).floor() + 1.0) as i32
-                }
+                AxisKind::Periodic => (least / length).ceil() as i32..((most / length).floor() + 1.0) as i32,
                 _ => 0..i32::from(least <= 0.0 && 0.0 <= most),
             }
         });
@@ -122,7 +181,7 @@ impl<const D: usize> Space<D> {
     }
 
     pub fn shift(&self, image: [i32; D]) -> [f64; D] {
-        from_fn(|axis| if image[axis] == 0 { 0.0 } else { f64::from(image[axis]) * self.lengths()[axis] })
+        from_fn(|axis| if image[axis] == 0 { 0.0 } else { f64::from(image[axis]) * self.length(axis) })
     }
 }
 
@@ -140,6 +199,13 @@ mod tests {
 
     use super::*;
     use crate::actors::geometry::bounds_of;
+
+    #[test]
+    fn blocks_are_as_near_to_cubes_as_the_ranks_allow() {
+        assert_eq!(Blocks::even([1.0; 3], 4096).cells(), [16; 3]);
+        assert_eq!(Blocks::even([1.0, 8.0, 1.0], 4).cells(), [1, 4, 1]);
+        assert_eq!(Blocks::even([1.0; 3], 2).cells(), [2, 1, 1]);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(2000))]
