@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use super::element::{ArrayElement, RunQueue};
 use super::inbox::{ArrayShared, QueuedMessage, SharedMessage};
-use crate::actors::multicast::{Acknowledgement, ElementAddresses, ElementMulticast, multicast_to};
+use crate::actors::multicast::{Acknowledgement, ElementAddresses, ElementMulticast, expect_reply};
 use crate::base::{Error, Rank, Result, error, line_of};
 use crate::bridge::{Address, Backpressure, Claim, ForElement, Header, Outgoing, Parcel, Waiter};
 use crate::observe::{Relevance, Wait};
@@ -44,19 +44,15 @@ impl LocalElements {
         if let Some(element) = self.elements.borrow().get(&index) {
             return element.take(entry, from);
         }
-        let message = Outgoing {
-            to: layout.address(index),
-            type_name: "a message to pass on",
-            backpressure: Backpressure::Unlimited,
-        };
+        let to = layout.address(index);
+        let message = Outgoing { to, type_name: "a message to pass on", backpressure: Backpressure::Unlimited };
         let passed = match index < layout.length {
             true => rank_state.bridge().outbound.pass_on(message, entry.post.sender, &mut entry.parcel()),
             false => Err(error!(Invalid, "{} has no element {index}: it has only {}", layout.label, layout.length)),
         };
         match (passed, entry.request) {
-            (Ok(has_left), _) => {
-                from.filter(|_| !has_left).into_iter().for_each(|from| self.pause_sender(from, message.to))
-            }
+            (Ok(false), _) if let Some(from) = from => self.pause_sender(from, to),
+            (Ok(_), _) => {}
             (Err(error), Some(request)) => rank_state.bridge().outbound.reply(entry.post.sender, request, Err(error)),
             (Err(error), None) => rank_state.handle.fail(error),
         }
@@ -89,12 +85,8 @@ impl LocalElements {
         };
         if let Some(elements) = self.elements.try_borrow().ok().filter(|_| self.common.is_at_work()) {
             let busy = elements.iter().filter_map(|(index, element)| Some((index, element.inbox().describe_work()?)));
-            let wait = |(index, work)| Wait {
-                text: format!("{action}: {} {work}", name(index)),
-                since,
-                relevance: Relevance::Cause,
-            };
-            waits.extend(busy.take(REPORTED).map(wait));
+            let texts = busy.take(REPORTED).map(|(index, work)| format!("{action}: {} {work}", name(index)));
+            waits.extend(texts.map(|text| Wait { text, since, relevance: Relevance::Cause }));
         }
         waits
     }
@@ -121,13 +113,6 @@ impl LocalElements {
         // Without this, tokio would run this task again before it polls timers and the bridge.
         self.common.rank_state.poll();
         cx.waker().wake_by_ref();
-    }
-}
-
-impl QueuedMessage {
-    fn direct(sender: Rank, parcel: Parcel) -> Self {
-        let request = Header::of(&parcel.record).request();
-        Self { post: Rc::new(SharedMessage { sender, parcel, is_multicast: false, _taken: None }), request }
     }
 }
 
@@ -169,18 +154,17 @@ impl Handler<ForElement> for ArrayActor {
     type Result = ();
 
     fn handle(&mut self, ForElement { index, sender, via, parcel }: ForElement, _: &mut Context<Self>) {
-        self.0.sort(index, QueuedMessage::direct(sender, parcel), Some(via));
+        let request = Header::of(&parcel.record).request();
+        let post = Rc::new(SharedMessage { sender, parcel, is_multicast: false, _taken: None });
+        self.0.sort(index, QueuedMessage { post, request }, Some(via));
     }
 }
 
 impl Handler<ElementMulticast> for ArrayActor {
     type Result = ResponseFuture<Result<Option<Parcel>>>;
 
-    fn handle(
-        &mut self,
-        ElementMulticast { indices, parcel, acknowledgement }: ElementMulticast,
-        _: &mut Context<Self>,
-    ) -> Self::Result {
+    fn handle(&mut self, multicast: ElementMulticast, _: &mut Context<Self>) -> Self::Result {
+        let ElementMulticast { indices, parcel, acknowledgement } = multicast;
         let Some(parcel) = parcel else { return Box::pin(async { Ok(None) }) };
         let rank_state = self.0.common.rank_state.clone();
         let actor = self.0.common.layout.actor;
@@ -189,13 +173,10 @@ impl Handler<ElementMulticast> for ArrayActor {
         let sender = rank_state.handle.rank;
         let mut awaited = Vec::new();
         let post = Rc::new(SharedMessage { sender, parcel, is_multicast: true, _taken });
-        let message = multicast_to(Address::new(sender, actor));
+        let ask = || expect_reply(&rank_state, Address::new(sender, actor));
         for index in indices.iter() {
-            let request = (acknowledgement == Acknowledgement::Replies).then(|| {
-                let (answer, reply) = oneshot::channel();
-                awaited.push(reply);
-                rank_state.bridge().outbound.expect_reply(message, answer, Location::caller())
-            });
+            let (request, reply) = (acknowledgement == Acknowledgement::Replies).then(ask).unzip();
+            awaited.extend(reply);
             self.0.sort(index, QueuedMessage { post: post.clone(), request }, None);
         }
         Box::pin(async move {

@@ -9,13 +9,15 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use super::handle::KnownArrays;
-use super::moving::MoveRound;
+use rustc_hash::FxHashMap;
+
+use super::inbox::ArrayShared;
+use super::moving::ArrayState;
 use crate::actors::multicast::Sources;
-use crate::base::Result;
+use crate::base::{Result, Site};
 use crate::bridge::ActorId;
 
 /// A rank keeps the empty actors of this many closed arrays.
@@ -24,18 +26,21 @@ const KEPT: usize = 64;
 /// While an element is busy, the time between two rounds doubles within this range.
 const PAUSES: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(1)];
 
-/// The closed arrays whose empty actors this rank keeps, oldest first.
+/// The arrays of this rank.
 #[derive(Default)]
-struct Closed(RefCell<VecDeque<ActorId>>);
+pub(crate) struct KnownArrays {
+    /// The open arrays, for handles that are deserialised.
+    pub open: RefCell<FxHashMap<ActorId, Weak<ArrayState>>>,
+    /// The closed arrays whose empty actors this rank keeps, oldest first.
+    closed: RefCell<VecDeque<ActorId>>,
+}
 
-impl MoveRound<'_> {
-    pub async fn close(&self) -> Result<()> {
-        let common = &self.local_elements.common;
-        let rank_state = &common.rank_state;
-        let layout = &common.layout;
-        common.closing.set(Some(rank_state.handle.clock.stamp(self.site)));
-        let finished = self.finish_messages().await;
-        common.closing.set(None);
+impl ArrayState {
+    pub async fn close(&self, site: Site) -> Result<()> {
+        let ArrayShared { rank_state, layout, closing, .. } = &*self.local_elements.common;
+        closing.set(Some(rank_state.handle.clock.stamp(site)));
+        let finished = self.finish_messages(site).await;
+        closing.set(None);
         finished?;
 
         layout.is_closed.set(true);
@@ -43,27 +48,22 @@ impl MoveRound<'_> {
         self.local_elements.elements.take().into_values().for_each(|mut element| element.stop());
         self.local_elements.claim.take();
         Sources::of(rank_state).forget(layout.actor);
-        rank_state.service(KnownArrays::default).borrow_mut().remove(&layout.actor);
-
-        let closed = rank_state.service(Rc::<Closed>::default);
-        let oldest = {
-            let mut closed = closed.0.borrow_mut();
-            closed.push_back(layout.actor);
-            let is_over = closed.len() > KEPT;
-            closed.pop_front_if(|_| is_over)
-        };
+        let known = rank_state.service(Rc::<KnownArrays>::default);
+        known.open.borrow_mut().remove(&layout.actor);
+        known.closed.borrow_mut().push_back(layout.actor);
+        let is_over = known.closed.borrow().len() > KEPT;
+        let oldest = known.closed.borrow_mut().pop_front_if(|_| is_over);
         oldest.inspect(|&oldest| rank_state.forget(oldest));
         Ok(())
     }
 
-    async fn finish_messages(&self) -> Result<()> {
+    async fn finish_messages(&self, site: Site) -> Result<()> {
         let mut pause = PAUSES[0];
         loop {
-            self.share::<()>("closes", Ok(Vec::new())).await?;
+            self.share::<()>("closes", site, Ok(Vec::new())).await?;
             self.drain(&[]).await?;
             let own = [self.local_elements.common.has_handed.take(), self.local_elements.common.is_at_work()];
-            let any = self.world.all_reduce(own, |one, other| [one[0] | other[0], one[1] | other[1]]);
-            match any.await? {
+            match self.world.all_reduce(own, |one, other| [one[0] | other[0], one[1] | other[1]]).await? {
                 [false, false] => return Ok(()),
                 [true, _] => pause = PAUSES[0],
                 [false, true] => pause = (2 * pause).min(PAUSES[1]),

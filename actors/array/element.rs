@@ -16,8 +16,6 @@ use crate::observe::Activity;
 use crate::rank::TransportKind;
 use crate::remote::{ActorHost, Encode, Instance, Intake};
 
-pub(crate) type Decode = fn(Parcel) -> Result<UnstartedActor>;
-
 /// A decoded actor that has no context yet. If the migration is undone it can be dropped silently, whereas actix would
 /// start and stop an actor that is dropped inside a context.
 pub(crate) type UnstartedActor = Box<dyn FnOnce(&Rc<Intake<ElementInbox>>) -> Box<dyn Instance<ElementInbox>>>;
@@ -111,7 +109,7 @@ impl ArrayElement {
         if is_idle.is_none() {
             self.stop();
         }
-        is_idle == Some(true) && !self.inbox().has_unfinished_handler()
+        is_idle == Some(true) && self.inbox().unfinished_handlers() == 0
     }
 
     /// Encodes an idle element, which takes no message from now on.
@@ -161,11 +159,8 @@ impl ArrayElement {
         let handled = self.inbox().handled.take();
         let is_simulated = rank_state.handle.job.transport == TransportKind::Sim;
         self.load += if is_simulated { handled.into() } else { (end - start).as_nanos() as u64 };
-        rank_state.handle.end_span(
-            Some(start).filter(|_| handled > 0),
-            Activity::Handler,
-            format_args!("an element of {}", layout.label),
-        );
+        let span = Some(start).filter(|_| handled > 0);
+        rank_state.handle.end_span(span, Activity::Handler, format_args!("an element of {}", layout.label));
         end
     }
 
@@ -185,9 +180,9 @@ impl ArrayElement {
         let address = layout.address(index);
         let bridge = &mut *rank_state.bridge();
         BTreeSet::from_iter(senders).into_iter().for_each(|sender| bridge.outbound.send_gone(sender, address));
+        let label = &layout.label;
+        let undelivered = || error!(Undelivered, "element {index} of {label} stopped before it got the message");
         for entry in entries {
-            let undelivered =
-                || error!(Undelivered, "element {index} of {} stopped before it got the message", layout.label);
             match entry.request {
                 Some(request) => bridge.outbound.reply(entry.post.sender, request, Err(undelivered())),
                 None => bridge.inbound.count_lost(layout.actor, entry.method(), 1),

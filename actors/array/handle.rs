@@ -2,24 +2,23 @@
 
 use std::any::{Any, type_name};
 use std::cell::RefCell;
-use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::Context;
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::actor::{ArrayActor, LocalElements};
+use super::closing::KnownArrays;
 use super::element::{ArrayElement, RunQueue, UnstartedActor};
 use super::inbox::ArrayShared;
 use super::layout::{ArrayLayout, Placement, block, check_rank};
-use super::moving::{MoveRound, StateCodec};
-use crate::actors::multicast::{Collection, ElementAddresses, Recipients, SealedCollection, SealedRecipients};
-use crate::base::{Error, Place, Result, error, fingerprint};
+use super::moving::{ArrayState, StateCodec};
+use crate::actors::multicast::{Collection, ElementAddresses, Homes, Recipients, SealedCollection};
+use crate::base::{Error, Place, Result, Site, error, fingerprint};
 use crate::bridge::{ActorId, Parcel};
 use crate::rank::World;
 use crate::remote::{ActorTask, Remote, RemoteAddr, instance, register_named};
@@ -58,22 +57,12 @@ const OVERHEAD: usize = 512;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("{} of {} `{}`s", self.layout().label, self.len(), type_name::<A>())]
 pub struct Array<A> {
     pub(crate) inner: Rc<ArrayState>,
     pub(crate) actor: PhantomData<fn() -> A>,
 }
-
-pub(crate) struct ArrayState {
-    /// The array's world, in the array's own scope.
-    pub world: World,
-    pub local_elements: Rc<LocalElements>,
-    codec: Option<StateCodec>,
-    /// Allows only one `MoveRound` at a time.
-    pub round_lock: tokio::sync::Mutex<()>,
-}
-
-/// The arrays of this rank, for handles that are deserialised.
-pub(crate) type KnownArrays = Rc<RefCell<FxHashMap<ActorId, Weak<ArrayState>>>>;
 
 impl<A: Remote<Context = Context<A>>> Array<A> {
     /// Creates an array whose elements are distributed in even blocks, and never migrate. `make` is called with the
@@ -92,20 +81,14 @@ impl<A: Remote<Context = Context<A>>> Array<A> {
 
     /// Returns a builder, for elements that need another initial placement or the array's handle.
     pub fn builder(world: &World, name: &str, length: usize) -> ArrayBuilder<A> {
-        ArrayBuilder {
-            world: world.clone(),
-            name: name.into(),
-            label: format!("array {name:?}"),
-            length,
-            placement: None,
-            actor: PhantomData,
-        }
+        let label = format!("array {name:?}");
+        ArrayBuilder { world: world.clone(), name: name.into(), label, length, placement: None, actor: PhantomData }
     }
 }
 
 impl<A> Array<A> {
     pub(crate) fn layout(&self) -> &Rc<ArrayLayout> {
-        &self.inner.local_elements.common.layout
+        self.inner.layout()
     }
 
     /// The number of elements.
@@ -132,7 +115,7 @@ impl<A> Array<A> {
     /// stopped on its old rank and started on its new one, with actix's usual calls.
     #[track_caller]
     pub fn balance(&self) -> impl Future<Output = Result<usize>> + use<A> {
-        self.round(async |round| round.balance().await)
+        self.round(ArrayState::balance)
     }
 
     /// Migrates each element to the rank that `rank_of` returns for its index, and returns the number of moves. Every
@@ -142,7 +125,7 @@ impl<A> Array<A> {
         &self,
         rank_of: F,
     ) -> impl Future<Output = Result<usize>> + use<A, F> {
-        self.round(async |round| round.place(rank_of).await)
+        self.round(async |array, site| array.place(site, rank_of).await)
     }
 
     /// Stops all elements, and frees the array and its name. Every rank must call it.
@@ -151,22 +134,21 @@ impl<A> Array<A> {
     /// each gets actix's `stopped`. Later messages are treated as for any actor that has stopped.
     #[track_caller]
     pub fn close(self) -> impl Future<Output = Result<()>> + use<A> {
-        self.round(async |round| round.close().await)
+        self.round(ArrayState::close)
     }
 
     /// Runs `work` in a task of its own, so that no element is left frozen if the future is dropped.
     #[track_caller]
-    fn round<T: 'static, F: AsyncFnOnce(MoveRound) -> Result<T> + 'static>(
+    fn round<T: 'static, F: AsyncFnOnce(&ArrayState, Site) -> Result<T> + 'static>(
         &self,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<A, T, F> {
         let inner = self.inner.clone();
         let site = Location::caller();
         let task = actix::spawn(async move {
-            let ArrayState { world, local_elements, codec, round_lock } = &*inner;
-            let _guard = round_lock.lock().await;
-            local_elements.common.layout.check_open()?;
-            work(MoveRound { world, local_elements, codec: *codec, site }).await
+            let _guard = inner.round_lock.lock().await;
+            inner.layout().check_open()?;
+            work(&inner, site).await
         });
         async { task.await.map_err(|_| Error::ended())? }
     }
@@ -201,10 +183,9 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         A: Serialize + DeserializeOwned,
     {
         let encode = |actor: &dyn Any| Parcel::of(actor.downcast_ref::<A>().expect("an array has one type"));
-        let decode = |state: Parcel| {
-            state
-                .decode()
-                .map(|actor: A| Box::new(|inbox: &_| instance(actor, Context::new(), inbox)) as UnstartedActor)
+        let decode = |state: Parcel| -> Result<UnstartedActor> {
+            let actor: A = state.decode()?;
+            Ok(Box::new(|inbox| instance(actor, Context::new(), inbox)))
         };
         self.build(Some(StateCodec { encode, decode }), make)
     }
@@ -212,23 +193,16 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
     /// Returns the indices of this rank's elements, and a description of the placement for the ranks to compare.
     fn own(&self) -> Result<(Vec<usize>, String)> {
         let Self { world, label, length, .. } = self;
+        let ranks = world.size();
         if *length > Place::MAX_ELEMENTS || world.rank_state().handle.size > Place::MAX_HOME_RANKS {
-            return Err(error!(
-                Limit,
-                "{label} has {length} elements; the most is {}, on {} ranks",
-                Place::MAX_ELEMENTS,
-                Place::MAX_HOME_RANKS
-            ));
+            let most = format!("{}, on {} ranks", Place::MAX_ELEMENTS, Place::MAX_HOME_RANKS);
+            return Err(error!(Limit, "{label} has {length} elements; the most is {most}"));
         }
-        if (length / world.size()).saturating_mul(size_of::<A>() + OVERHEAD) as u64 > world.host().memory {
-            return Err(error!(
-                Memory,
-                "the {length} elements of {label} do not fit in the memory of {} ranks",
-                world.size()
-            ));
+        if (length / ranks).saturating_mul(size_of::<A>() + OVERHEAD) as u64 > world.host().memory {
+            return Err(error!(Memory, "the {length} elements of {label} do not fit in the memory of {ranks} ranks"));
         }
         let Some(placement) = &self.placement else {
-            return Ok((block(*length, world.size(), world.rank()).collect(), "even blocks".into()));
+            return Ok((block(*length, ranks, world.rank()).collect(), "even blocks".into()));
         };
         let mut own = Vec::new();
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
@@ -244,34 +218,20 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         let (own, placed) = self.own()?;
         let Self { world, name, label, length, placement, .. } = self;
         let kind = if codec.is_some() { "movable" } else { "fixed" };
-        let claim = world
-            .claim(label.clone(), vec![format!("{length} {kind} actors of type `{}`", type_name::<A>()), placed])?;
+        let elements = format!("{length} {kind} actors of type `{}`", type_name::<A>());
+        let claim = world.claim(label.clone(), vec![elements, placed])?;
         let rank_state = world.rank_state().clone();
         let actor = ActorId::named(claim.fingerprint);
         let members = world.communicator().membership.members.clone();
-        let is_closed = Default::default();
-        let common = Rc::new(ArrayShared::new::<A>(
-            &rank_state,
-            ArrayLayout { actor, name, label, length, members, placement, is_closed },
-        ));
+        let layout = ArrayLayout { actor, name, label, length, members, placement, is_closed: false.into() };
+        let common = Rc::new(ArrayShared::new::<A>(&rank_state, layout));
         let run_queue = Arc::new(RunQueue::new(rank_state.handle.rng("elements")));
-        let local_elements = Rc::new(LocalElements {
-            common,
-            run_queue,
-            elements: RefCell::default(),
-            claim: Some(claim.clone()).into(),
-        });
         let world = world.own_scope(fingerprint((claim.fingerprint, "moves")));
-        let array = Array {
-            inner: Rc::new(ArrayState {
-                world,
-                local_elements: local_elements.clone(),
-                codec,
-                round_lock: Default::default(),
-            }),
-            actor: PhantomData,
-        };
-        rank_state.service(KnownArrays::default).borrow_mut().insert(actor, Rc::downgrade(&array.inner));
+        let claim = Some(claim).into();
+        let local_elements = Rc::new(LocalElements { common, run_queue, elements: RefCell::default(), claim });
+        let state = ArrayState { world, local_elements: local_elements.clone(), codec, round_lock: Default::default() };
+        let array = Array { inner: Rc::new(state), actor: PhantomData };
+        rank_state.service(Rc::<KnownArrays>::default).open.borrow_mut().insert(actor, Rc::downgrade(&array.inner));
 
         let element = |index| {
             let mut element = ArrayElement::vacant(&local_elements.common, &local_elements.run_queue, index);
@@ -295,16 +255,10 @@ impl<A> Clone for Array<A> {
     }
 }
 
-impl<A> fmt::Debug for Array<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {} `{}`s", self.layout().label, self.len(), type_name::<A>())
-    }
-}
-
 impl<A> Collection<A> for Array<A> {}
 
 impl<A> SealedCollection for Array<A> {
-    fn recipients(&self) -> SealedRecipients {
-        SealedRecipients(Recipients::Array(self.layout().clone()))
+    fn recipients(&self) -> Recipients {
+        Recipients { actor: self.layout().actor, length: self.len(), homes: Homes::Array(self.layout().clone()) }
     }
 }

@@ -81,16 +81,12 @@ pub(crate) struct ArrayShared {
 impl ArrayShared {
     pub fn new<A: Remote>(rank_state: &Rc<RankState>, layout: ArrayLayout) -> Self {
         let unfinished = Arc::new(Unfinished::new(rank_state.handle.job.settings.queue_limit));
-        let spare = RefCell::new(responder(rank_state, layout.actor, &unfinished));
-        let rank_state = rank_state.clone();
-        let layout = Rc::new(layout);
-        let element_type = actor_type::<A>();
         Self {
-            rank_state,
-            layout,
-            spare,
+            rank_state: rank_state.clone(),
+            spare: RefCell::new(responder(rank_state, layout.actor, &unfinished)),
+            layout: Rc::new(layout),
             awake: Default::default(),
-            element_type,
+            element_type: actor_type::<A>(),
             unfinished,
             saturated: Default::default(),
             has_handed: Default::default(),
@@ -127,31 +123,23 @@ pub(crate) struct ElementInbox {
 
 impl ElementInbox {
     pub fn new(common: Rc<ArrayShared>, index: usize) -> Self {
-        Self {
-            common,
-            index,
-            queue: RefCell::default(),
-            bytes: 0.into(),
-            extras: None.into(),
-            handled: 0.into(),
-            is_awake: false.into(),
-        }
+        let queue = RefCell::default();
+        Self { common, index, queue, bytes: 0.into(), extras: None.into(), handled: 0.into(), is_awake: false.into() }
     }
 
     pub fn with_extras<R>(&self, work: impl FnOnce(&mut ElementExtras) -> R) -> R {
-        let mut extras = self.extras.take().unwrap_or_default();
+        self.extras.set(Some(self.extras.take().unwrap_or_default()));
+        self.if_extras(work).expect("they were just made")
+    }
+
+    /// Calls `work` only if the element has extras, and drops them once they are not needed.
+    fn if_extras<R>(&self, work: impl FnOnce(&mut ElementExtras) -> R) -> Option<R> {
+        let mut extras = self.extras.take()?;
         let result = work(&mut extras);
         extras.responder.take_if(|responder| Arc::strong_count(responder) == 1);
         let is_needed = !(extras.paused.is_empty() && extras.watchers.is_empty() && extras.responder.is_none());
         self.extras.set(is_needed.then_some(extras));
-        result
-    }
-
-    fn has_extras(&self) -> bool {
-        let extras = self.extras.take();
-        let has_extras = extras.is_some();
-        self.extras.set(extras);
-        has_extras
+        Some(result)
     }
 
     /// Queues a message, and pauses `from` if the queue is too long. `from` is the rank that the message last came
@@ -160,9 +148,8 @@ impl ElementInbox {
         self.bytes.set(self.bytes.get() + entry.cost());
         self.queue.borrow_mut().push_back(entry);
         self.set_awake(true);
-        if let Some(from) =
-            from.filter(|from| self.bytes.get() > PAUSE_AT && self.with_extras(|extras| !extras.paused.contains(from)))
-        {
+        let from = from.filter(|_| self.bytes.get() > PAUSE_AT);
+        if let Some(from) = from.filter(|from| self.with_extras(|extras| !extras.paused.contains(from))) {
             self.with_extras(|extras| extras.paused.push(from));
             self.notify_sender(from, true);
         }
@@ -181,8 +168,7 @@ impl ElementInbox {
     }
 
     fn unpause(&self) {
-        if self.has_extras() {
-            let paused = self.with_extras(|extras| std::mem::take(&mut extras.paused));
+        if let Some(paused) = self.if_extras(|extras| std::mem::take(&mut extras.paused)) {
             paused.into_iter().for_each(|rank| self.notify_sender(rank, false));
         }
     }
@@ -204,15 +190,9 @@ impl ElementInbox {
         *hold = (*count > 0).then(|| hold.take().unwrap_or_else(|| Hold::new(&self.common.rank_state.handle)));
     }
 
-    fn unfinished_handlers(&self) -> usize {
-        let count = |extras: &mut ElementExtras| {
-            extras.responder.as_ref().map_or(0, |responder| Arc::strong_count(responder) - 1)
-        };
-        if self.has_extras() { self.with_extras(count) } else { 0 }
-    }
-
-    pub fn has_unfinished_handler(&self) -> bool {
-        self.unfinished_handlers() > 0
+    pub fn unfinished_handlers(&self) -> usize {
+        let clones = self.if_extras(|extras| extras.responder.as_ref().map(Arc::strong_count));
+        clones.flatten().map_or(0, |clones| clones - 1)
     }
 
     /// Whether the next message has to wait for unfinished handlers. If so, the element is woken when one has ended.
@@ -235,7 +215,7 @@ impl ElementInbox {
     pub fn describe_work(&self) -> Option<String> {
         let next = self.queue.borrow().front().and_then(|entry| (self.common.element_type.names)(entry.method()));
         match next {
-            _ if self.has_unfinished_handler() => Some("has not finished a handler".into()),
+            _ if self.unfinished_handlers() > 0 => Some("has not finished a handler".into()),
             Some((_, message)) => Some(format!("is in `ctx.wait` or behind, and has not got to its next `{message}`")),
             None => self.is_awake.get().then(|| "is in `ctx.wait`".into()),
         }
@@ -250,15 +230,12 @@ impl ElementInbox {
         }
         match header.method {
             UNPUBLISH => return context.stop(),
-            WATCH => {
-                return self
-                    .with_extras(|extras| extras.watchers.extend(entry.request.map(|request| (*sender, request))));
-            }
+            WATCH => return self.with_extras(|extras| extras.watchers.extend(Some(*sender).zip(entry.request))),
             PROBE => return,
             _ => self.handled.set(self.handled.get() + 1),
         }
         self.common.has_handed.set(true);
-        if let Some(own) = self.has_extras().then(|| self.with_extras(|extras| extras.responder.clone())).flatten() {
+        if let Some(own) = self.if_extras(|extras| extras.responder.clone()).flatten() {
             return actor.dispatch(context, Delivery::new(&own, *sender, header, parcel));
         }
         let spare = &mut *self.common.spare.borrow_mut();

@@ -37,14 +37,6 @@ impl ArrayLayout {
 }
 
 impl ElementAddresses for ArrayLayout {
-    fn actor(&self) -> ActorId {
-        self.actor
-    }
-
-    fn len(&self) -> usize {
-        self.length
-    }
-
     /// This method calls the user's placement function, so the bridge must not be borrowed.
     fn address(&self, index: usize) -> Address {
         Address::new(Place::of_element(self.home(index), index), self.actor)
@@ -56,14 +48,11 @@ impl ElementAddresses for ArrayLayout {
 }
 
 pub(crate) fn check_rank(world: &World, label: &str, index: usize, rank: usize) -> Result<()> {
-    if rank < world.size() {
+    let last = world.size() - 1;
+    if rank <= last {
         return Ok(());
     }
-    Err(error!(
-        Invalid,
-        "element {index} of {label} cannot go to rank {rank}: its world has ranks 0 to {}",
-        world.size() - 1
-    ))
+    Err(error!(Invalid, "element {index} of {label} cannot go to rank {rank}: its world has ranks 0 to {last}"))
 }
 
 #[cfg(test)]

@@ -19,9 +19,9 @@ use serde::{Deserialize, Serialize};
 
 use super::actor::{ArrayActor, Flush, LocalElements};
 use super::balance;
-use super::element::{ArrayElement, Decode, UnstartedActor};
+use super::element::{ArrayElement, UnstartedActor};
 use super::inbox::{QueuedMessage, SharedMessage};
-use super::layout::check_rank;
+use super::layout::{ArrayLayout, check_rank};
 use crate::actors::multicast::{ElementAddresses, Sources};
 use crate::base::{Error, Rank, Result, Site, error};
 use crate::bridge::{Address, Bridge, OrderedQueue, Parcel, RequestId};
@@ -36,52 +36,47 @@ const BUNDLE: usize = 1024;
 #[derive(Clone, Copy)]
 pub(crate) struct StateCodec {
     pub encode: Encode,
-    pub decode: Decode,
+    pub decode: fn(Parcel) -> Result<UnstartedActor>,
 }
 
-/// One collective operation on an array: balancing, placing or closing.
-pub(crate) struct MoveRound<'a> {
+/// What the handles of an array share. Its collective operations are balancing, placing and closing.
+pub(crate) struct ArrayState {
     /// The array's world, in the array's own scope.
-    pub world: &'a World,
-    pub local_elements: &'a LocalElements,
+    pub world: World,
+    pub local_elements: Rc<LocalElements>,
     /// `None` unless the array is movable.
     pub codec: Option<StateCodec>,
-    pub site: Site,
+    /// Allows only one collective operation at a time.
+    pub round_lock: tokio::sync::Mutex<()>,
 }
 
 /// What an element's old rank hands to its new one, in the order of its queue.
+///
+/// A `SharedMessage` has a message with its sender, and whether it is a multicast. Those from one old rank are numbered
+/// from 0, and `QueuedMessage::post` holds that number.
 #[derive(Serialize, Deserialize)]
 enum Handover {
-    /// A message with its sender, and whether it is a multicast. The messages from one old rank are numbered from 0,
-    /// and `QueuedMessage::post` holds that number.
     SharedMessage(Rank, Parcel, bool),
-    QueuedMessage {
-        index: usize,
-        post: usize,
-        request: Option<RequestId>,
-    },
-    Watcher {
-        index: usize,
-        rank: Rank,
-        request: RequestId,
-    },
+    QueuedMessage { index: usize, post: usize, request: Option<RequestId> },
+    Watcher { index: usize, rank: Rank, request: RequestId },
 }
 
-impl MoveRound<'_> {
+impl ArrayState {
+    pub fn layout(&self) -> &Rc<ArrayLayout> {
+        &self.local_elements.common.layout
+    }
+
     fn codec(&self) -> Result<StateCodec> {
-        let label = &self.local_elements.common.layout.label;
+        let label = &self.layout().label;
         self.codec.ok_or_else(|| error!(Invalid, "{label} cannot move its elements; create it with `movable`"))
     }
 
     /// Concatenates the lists of all ranks, or returns the first error of any rank.
-    pub async fn share<T>(&self, verb: &str, own: Result<Vec<T>>) -> Result<Vec<T>>
+    pub async fn share<T>(&self, verb: &str, site: Site, own: Result<Vec<T>>) -> Result<Vec<T>>
     where
         T: Serialize + DeserializeOwned + 'static,
     {
-        self.world
-            .reserve_call(format!("{verb} {}", self.local_elements.common.layout.label), self.site)
-            .merge(own, Vec::combine)
-            .await
+        self.world.reserve_call(format!("{verb} {}", self.layout().label), site).merge(own, Vec::combine).await
     }
 
     /// Like [`World::exchange`], for any amount of data.
@@ -95,30 +90,28 @@ impl MoveRound<'_> {
         Ok(arriving.await?.into_iter().flat_map(opened).collect())
     }
 
-    pub async fn balance(&self) -> Result<usize> {
+    pub async fn balance(&self, site: Site) -> Result<usize> {
         let codec = self.codec()?;
-        let measured =
-            Vec::from_iter(self.local_elements.elements.borrow_mut().iter_mut().filter_map(|(&index, element)| {
-                Some((std::mem::take(&mut element.load), index)).filter(|&(load, _)| load > 0)
-            }));
-        let loads = self.share("balances", Ok(vec![measured.iter().map(|&(load, _)| load).sum::<u64>()])).await?;
+        let take_load = |(&index, element): (_, &mut ArrayElement)| (std::mem::take(&mut element.load), index);
+        let mut measured = Vec::from_iter(self.local_elements.elements.borrow_mut().iter_mut().map(take_load));
+        measured.retain(|&(load, _)| load > 0);
+        let loads = self.share("balances", site, Ok(vec![measured.iter().map(|&(load, _)| load).sum::<u64>()])).await?;
         let noise = if self.world.transport() == TransportKind::Sim { 0 } else { NOISE };
         let Some(aim) = balance::threshold(&loads, noise) else { return Ok(0) };
         let is_offered = |&(_, index): &balance::Offer| loads[self.world.rank()] > aim && self.is_idle(index);
         let offers = self.world.gather(0, Vec::from_iter(measured.into_iter().filter(is_offered))).await?;
         let moves = self.world.broadcast(0, offers.map(|offers| balance::moves(&loads, aim, offers))).await?;
-        self.migrate(codec, moves).await
+        self.migrate(site, codec, moves).await
     }
 
-    pub async fn place(&self, rank_of: impl Fn(usize) -> usize) -> Result<usize> {
+    pub async fn place(&self, site: Site, rank_of: impl Fn(usize) -> usize) -> Result<usize> {
         let codec = self.codec()?;
         let own = Vec::from_iter(self.local_elements.elements.borrow().keys().copied());
         let moves = Vec::from_iter(own.into_iter().map(|index| (index, rank_of(index))));
-        let checked = moves.iter().try_for_each(|&(index, rank)| {
-            check_rank(self.world, &self.local_elements.common.layout.label, index, rank)
-        });
-        self.share::<()>("places", checked.map(|()| Vec::new())).await?;
-        self.migrate(codec, moves).await
+        let label = &self.layout().label;
+        let checked = moves.iter().try_for_each(|&(index, rank)| check_rank(&self.world, label, index, rank));
+        self.share::<()>("places", site, checked.map(|()| Vec::new())).await?;
+        self.migrate(site, codec, moves).await
     }
 
     fn is_idle(&self, index: usize) -> bool {
@@ -126,8 +119,8 @@ impl MoveRound<'_> {
     }
 
     /// Migrates the wanted elements that are on this rank and idle. Returns the number of moves on all ranks.
-    async fn migrate(&self, codec: StateCodec, wanted: Vec<(usize, usize)>) -> Result<usize> {
-        let LocalElements { common, run_queue, elements, .. } = self.local_elements;
+    async fn migrate(&self, site: Site, codec: StateCodec, wanted: Vec<(usize, usize)>) -> Result<usize> {
+        let LocalElements { common, run_queue, elements, .. } = &*self.local_elements;
         let mut failure = Ok(());
         let mut leaving = BTreeMap::new();
         let mut states = BTreeMap::<_, Vec<_>>::new();
@@ -149,7 +142,7 @@ impl MoveRound<'_> {
             }
         }
         let moves = arrived.keys().map(|&index| (common.layout.address(index), common.rank_state.handle.rank));
-        match self.share("moves elements of", failure.map(|()| moves.collect())).await {
+        match self.share("moves elements of", site, failure.map(|()| moves.collect())).await {
             Ok(moves) if moves.is_empty() => Ok(0),
             Ok(moves) => {
                 self.drain(&moves).await?;
@@ -165,7 +158,7 @@ impl MoveRound<'_> {
     /// Performs step 3 of the protocol. `moves` lists each migrating element with its new rank.
     pub async fn drain(&self, moves: &[(Address, Rank)]) -> Result<()> {
         let rank_state = &self.local_elements.common.rank_state;
-        let actor = self.local_elements.common.layout.actor;
+        let actor = self.layout().actor;
         let contacted = {
             let Bridge { drain, outbound, .. } = &mut *rank_state.bridge();
             drain.gate.release_where(outbound, |queue| matches!(queue, OrderedQueue::To(to) if to.actor == actor));
@@ -238,11 +231,8 @@ impl MoveRound<'_> {
             self.local_elements.elements.borrow_mut().get_mut(index).expect("it is frozen here").thaw();
         }
         for index in arrived.into_keys() {
-            self.remove(index)
-                .inbox()
-                .take_all()
-                .into_iter()
-                .for_each(|entry| self.local_elements.sort(index, entry, None));
+            let element = self.remove(index);
+            element.inbox().take_all().into_iter().for_each(|entry| self.local_elements.sort(index, entry, None));
         }
     }
 

@@ -1,11 +1,14 @@
 //! Serialises an array's handle, and lets a checkpoint reach the states of its elements.
 
 use std::marker::PhantomData;
+use std::rc::Rc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::actor::LocalElements;
+use super::closing::KnownArrays;
 use super::element::ArrayElement;
-use super::handle::{Array, KnownArrays};
+use super::handle::Array;
 use crate::actors::multicast::ElementAddresses;
 use crate::base::Result;
 use crate::bridge::{ActorId, Address, CommunicatorId, Freezable};
@@ -58,14 +61,9 @@ impl<A> Checkpointed for Array<A> {
             return true;
         }
         let handle = &world.rank_state().handle;
-        let elements = &self.inner.local_elements.elements;
+        let LocalElements { common, elements, .. } = &*self.inner.local_elements;
         // A missing element has just migrated, and must not be reported as stopped.
-        let poll = || {
-            elements
-                .borrow_mut()
-                .get_mut(&index)
-                .is_none_or(|element| element.poll_frozen(&self.inner.local_elements.common))
-        };
+        let poll = || elements.borrow_mut().get_mut(&index).is_none_or(|element| element.poll_frozen(common));
         handle.heartbeat.note_actor(self.layout().actor.0);
         handle.heartbeat.during(ThreadOwner::HostedActor, poll)
     }
@@ -73,13 +71,12 @@ impl<A> Checkpointed for Array<A> {
 
 impl<A> Serialize for Array<A> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match address_names() {
-            None => self.layout().actor.serialize(serializer),
-            Some(address_names) if address_names.listed.iter().any(|listed| listed.actor == self.layout().actor) => {
-                self.layout().name.serialize(serializer)
-            }
-            Some(_) => Err(serde::ser::Error::custom(format!("it holds {}, which is not saved", self.layout().label))),
+        let layout = self.layout();
+        let Some(address_names) = address_names() else { return layout.actor.serialize(serializer) };
+        if !address_names.listed.iter().any(|listed| listed.actor == layout.actor) {
+            return Err(serde::ser::Error::custom(format!("it holds {}, which is not saved", layout.label)));
         }
+        layout.name.serialize(serializer)
     }
 }
 
@@ -90,13 +87,12 @@ impl<'de, A> Deserialize<'de> for Array<A> {
             Some(address_names) => {
                 let name = String::deserialize(deserializer)?;
                 let listed = address_names.listed.iter().find(|listed| listed.kind == KIND && listed.name == name);
-                listed
-                    .ok_or_else(|| serde::de::Error::custom(format!("it holds array {name:?}, which is not restored")))?
-                    .actor
+                let missing = || serde::de::Error::custom(format!("it holds array {name:?}, which is not restored"));
+                listed.ok_or_else(missing)?.actor
             }
         };
-        let inner = RankState::current()
-            .and_then(|rank_state| rank_state.service(KnownArrays::default).borrow().get(&actor)?.upgrade());
+        let known = RankState::current().map(|rank_state| rank_state.service(Rc::<KnownArrays>::default));
+        let inner = known.and_then(|known| known.open.borrow().get(&actor)?.upgrade());
         let array = inner.map(|inner| Self { inner, actor: PhantomData });
         array.ok_or_else(|| serde::de::Error::custom("an `Array` can travel only to a rank that holds a handle on it"))
     }

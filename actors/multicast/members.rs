@@ -1,6 +1,34 @@
-//! Sets of indices, stored as strided runs. A row, a column or a contiguous range of any size takes three integers.
+//! The members of a section: a set of indices into a group or an array.
 
+use std::rc::Rc;
+
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+
+use crate::base::{Members, Result};
+use crate::bridge::{ActorId, Address};
+
+/// The group or the array from which a section is taken.
+#[derive(Clone)]
+pub(crate) struct Recipients {
+    pub actor: ActorId,
+    pub length: usize,
+    pub homes: Homes,
+}
+
+#[derive(Clone)]
+pub(crate) enum Homes {
+    Group(Members),
+    Array(Rc<dyn ElementAddresses>),
+}
+
+/// What a multicast needs of an array. The arrays themselves are in a later layer.
+pub(crate) trait ElementAddresses {
+    fn address(&self, index: usize) -> Address;
+
+    /// Fails if the array has been closed.
+    fn check_open(&self) -> Result<()>;
+}
 
 #[derive(Clone, Copy, Hash, Serialize, Deserialize)]
 struct IndexRun {
@@ -9,7 +37,8 @@ struct IndexRun {
     count: usize,
 }
 
-/// A set of indices, in ascending order.
+/// A set of indices in ascending order, stored as strided runs. A row, a column or a contiguous range of any size takes
+/// three integers.
 #[derive(Clone, Default, Hash, Serialize, Deserialize)]
 pub(crate) struct Indices(Vec<IndexRun>);
 
@@ -39,11 +68,8 @@ impl Indices {
 
 impl FromIterator<usize> for Indices {
     fn from_iter<I: IntoIterator<Item = usize>>(indices: I) -> Self {
-        let mut indices = Vec::from_iter(indices);
         let mut set = Self::default();
-        indices.sort_unstable();
-        indices.dedup();
-        indices.into_iter().for_each(|index| set.push(index));
+        indices.into_iter().sorted_unstable().dedup().for_each(|index| set.push(index));
         set
     }
 }

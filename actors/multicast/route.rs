@@ -3,6 +3,7 @@
 //! Every route reaches the member ranks in one order: the source, the ranks above it, and then those from the lowest
 //! up. Each rank's subtree is a contiguous range of that order, so replies combine in that order on every route.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::chunks::CHUNK;
@@ -49,15 +50,6 @@ impl Route {
     }
 }
 
-/// Returns the rank to which `at` forwards a multicast on the ring. `members` is in ascending order.
-pub(crate) fn ring_next(members: &[Rank], source: Rank, at: Rank) -> Option<Rank> {
-    let above = members.get(members.partition_point(|&member| member <= at));
-    let next = *above.or(members.first())?;
-    // The ring ends where the next rank would come earlier in the order that starts at the source.
-    let place = |rank: Rank| (rank < source, rank);
-    (place(next) > place(at)).then_some(next)
-}
-
 /// The ranks to which one rank forwards a multicast, on each route.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Hops {
@@ -67,9 +59,9 @@ pub(crate) struct Hops {
 }
 
 impl Hops {
-    /// Returns the hops of the source, and then those of each other member rank. `members` is in ascending order.
-    pub fn of_all(members: &[Rank], source: Rank) -> Vec<(Rank, Self)> {
-        let order = Vec::from_iter(std::iter::successors(Some(source), |&at| ring_next(members, source, at)));
+    /// Returns the hops of the source, and then those of each other member rank.
+    pub fn of_all(members: impl Iterator<Item = Rank>, source: Rank) -> Vec<(Rank, Self)> {
+        let order = members.chain([source]).sorted_by_key(|&rank| (rank < source, rank)).dedup().collect_vec();
         let hops = |(place, &rank): (usize, &Rank)| {
             let direct = if place == 0 { order[1..].into() } else { Vec::new() };
             let tree = Rank(place).children(order.len()).map(|child| order[child.0]).collect();
@@ -101,9 +93,9 @@ mod tests {
     }
 
     fn reached(members: &[usize], source: usize, route: Route) -> Vec<usize> {
-        let members = Vec::from_iter(members.iter().copied().map(Rank));
+        let members = members.iter().copied().map(Rank);
         let mut reached = Vec::new();
-        walk(&Hops::of_all(&members, Rank(source)).into_iter().collect(), route, Rank(source), &mut reached);
+        walk(&Hops::of_all(members, Rank(source)).into_iter().collect(), route, Rank(source), &mut reached);
         reached
     }
 

@@ -10,7 +10,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::panic::Location;
 use std::rc::Rc;
 
 use actix::{Actor, Context, Handler, Message};
@@ -18,14 +17,14 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::chunks;
-use super::chunks::{Assembly, Chunk};
-use super::elements::ElementMulticast;
+use super::chunks::{Assembly, Chunk, split};
+use super::delivery::{
+    Acknowledgement, ElementMulticast, MemberReplies, after_backlog, ask_member, expect_reply, send_to_member,
+};
 use super::members::Indices;
-use super::replies::{Acknowledgement, Awaited, MemberReplies, multicast_to};
 use super::route::{Hops, Route};
 use crate::base::{Error, Rank, Result};
-use crate::bridge::{ActorId, Address, Header, PROBE, Parcel, RequestId, WaitOutcome, Waiter};
+use crate::bridge::{ActorId, Address, Header, PROBE, Parcel, RequestId};
 use crate::rank::RankState;
 use crate::remote::{ActorTask, BuiltIn, RemoteAddr};
 
@@ -128,6 +127,10 @@ pub(crate) fn probe() -> Parcel {
     parcel
 }
 
+fn is_probe(parcel: &Parcel) -> bool {
+    Header::of(&parcel.record).method == PROBE
+}
+
 fn deferred_replies() -> (RepliesSender, MemberReplies) {
     let (sender, receiver) = oneshot::channel::<MemberReplies>();
     (sender, Box::pin(async { receiver.await.map_err(|_| Error::ended())?.await }))
@@ -148,10 +151,8 @@ impl Router {
             return router_on(rank).recipient().forward(open);
         }
         let stream = open.stream;
-        self.streams
-            .borrow_mut()
-            .open
-            .insert(stream, Relay { open, assemblies: Default::default(), due: 0, early: Default::default() });
+        let relay = Relay { open, assemblies: BTreeMap::new(), due: 0, early: BTreeMap::new() };
+        self.streams.borrow_mut().open.insert(stream, relay);
         let held = self.streams.borrow_mut().unopened.remove(&stream);
         for (multicast, sender) in held.into_iter().flatten() {
             let _may_have_left = sender.zip(self.relay(multicast, false)).map(|(sender, outcome)| sender.send(outcome));
@@ -169,14 +170,14 @@ impl Router {
             return outcome;
         };
         // The last hop has the largest subtree, so it is served first.
-        let hops = relay.open.hops.on(multicast.route).iter().rev().map(|&rank| router_on(rank));
+        let hops = relay.open.hops.on(multicast.route).iter().rev().copied();
         let mut replies = Vec::new();
         if let (Body::Payload(parcel), true) = (&mut multicast.body, in_chunks) {
             let whole = parcel.attachments.take();
-            for chunk in chunks::split(&whole) {
+            for chunk in split(&whole) {
                 let piece =
                     Multicast { acknowledgement: Acknowledgement::Nothing, body: Body::Chunk(chunk), ..multicast };
-                hops.clone().for_each(|next| next.recipient().forward(piece.clone()));
+                hops.clone().for_each(|next| router_on(next).recipient().forward(piece.clone()));
             }
             relay.assemblies.entry(multicast.number).or_default().whole = whole;
         }
@@ -184,7 +185,7 @@ impl Router {
             if is_asked {
                 replies.push(self.call(next, multicast.clone()))
             } else {
-                next.recipient().forward(multicast.clone())
+                router_on(next).recipient().forward(multicast.clone())
             }
         }
         let parcel = match multicast.body {
@@ -206,32 +207,21 @@ impl Router {
         if self.deliver_due(relay) {
             open.remove(&multicast.stream);
         }
-        own.map(|own| -> MemberReplies {
-            Box::pin(async move {
-                let mut answers = vec![own.await];
-                for reply in replies.into_iter().rev() {
-                    answers.push(reply.await);
-                }
-                let replies = answers.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
-                method.map_or(Ok(None), |method| rank_state.fold(actor, method, replies))
-            })
-        })
+        let own = own?;
+        Some(Box::pin(async move {
+            let mut answers = vec![own.await];
+            for reply in replies.into_iter().rev() {
+                answers.push(reply.await);
+            }
+            let replies = answers.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+            method.map_or(Ok(None), |method| rank_state.fold(actor, method, replies))
+        }))
     }
 
-    fn call(
-        &self,
-        next: RemoteAddr<Self>,
-        multicast: Multicast,
-    ) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
-        let to = Address::new(Rank(next.rank()), ActorId::ROUTER);
-        let message = multicast_to(to);
-        let (answer, reply) = oneshot::channel();
-        let request = self.rank_state.bridge().outbound.expect_reply(message, answer, Location::caller());
-        next.recipient().forward(RelayRequest(multicast, self.rank_state.handle.rank, request));
-        async {
-            Ok(Some(reply.await.map_err(|_| Error::ended())??)
-                .filter(|reply| Header::of(&reply.record).method != PROBE))
-        }
+    fn call(&self, next: Rank, multicast: Multicast) -> impl Future<Output = Result<Option<Parcel>>> + use<> {
+        let (request, reply) = expect_reply(&self.rank_state, Address::new(next, ActorId::ROUTER));
+        router_on(next).recipient().forward(RelayRequest(multicast, self.rank_state.handle.rank, request));
+        async { Ok(Some(reply.await.map_err(|_| Error::ended())??).filter(|reply| !is_probe(reply))) }
     }
 
     /// Delivers the multicasts that are next in order to the local members. Returns true if the stream has ended.
@@ -254,42 +244,17 @@ impl Router {
         has_ended
     }
 
-    fn deliver_to_member(
-        &self,
-        to: Address,
-        mut parcel: Parcel,
-        acknowledgement: Acknowledgement,
-    ) -> Option<MemberReplies> {
-        if acknowledgement == Acknowledgement::Replies {
-            let reply = self.ask_member(to, &mut parcel);
+    fn deliver_to_member(&self, to: Address, mut parcel: Parcel, wanted: Acknowledgement) -> Option<MemberReplies> {
+        if wanted == Acknowledgement::Replies {
+            let reply = ask_member(&self.rank_state, to, &mut parcel);
             return Some(Box::pin(async { reply.await.map_err(|_| Error::ended())?.map(Some) }));
         }
-        let is_probe = Header::of(&parcel.record).method == PROBE;
-        if !is_probe && self.send_to_member(to, &mut parcel) || acknowledgement != Acknowledgement::Progress {
+        let has_left = !is_probe(&parcel) && send_to_member(&self.rank_state, to, &mut parcel);
+        if has_left || wanted != Acknowledgement::Progress {
             return None;
         }
-        let left = self.after_backlog(to);
+        let left = after_backlog(&self.rank_state, to);
         Some(Box::pin(async { left.await.map(|_may_have_stopped| None).map_err(|_| Error::ended()) }))
-    }
-
-    /// Every multicast reaches a group's member through this method or [`Self::ask_member`], from the member's own
-    /// router or directly from the source's. The multicast travels as an ordinary message, so the flow's credit shows
-    /// how far the member has got. Returns false if the message waits for credit.
-    pub fn send_to_member(&self, to: Address, parcel: &mut Parcel) -> bool {
-        self.rank_state.bridge().outbound.send(multicast_to(to), parcel).expect("the member's rank exists")
-    }
-
-    pub fn ask_member(&self, to: Address, parcel: &mut Parcel) -> Awaited {
-        let (answer, reply) = oneshot::channel();
-        self.rank_state.bridge().outbound.request(multicast_to(to), parcel, answer, Location::caller());
-        reply
-    }
-
-    /// Completes when no message that was sent to the member so far still waits for credit.
-    pub fn after_backlog(&self, to: Address) -> WaitOutcome {
-        let (waiter, outcome) = Waiter::new(&self.rank_state.handle, Location::caller());
-        self.rank_state.bridge().outbound.after_backlog(to, waiter).expect("the member's rank exists");
-        outcome
     }
 }
 

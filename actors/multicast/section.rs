@@ -1,36 +1,33 @@
 //! A subset of a group or an array, and the ways to send to it.
 
 use std::any::type_name;
-use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
 use tokio::sync::oneshot;
 
-use super::recipients::Recipients;
+use super::members::{Homes, Recipients};
 use super::route::Route;
-use super::sources::Sources;
-use super::stream::{MulticastStream, ReplySource, Waiting};
+use super::stream::{MulticastStream, Payload, ReplySource, Sources, Waiting};
 use crate::base::{Error, Result, error};
 use crate::bridge::Parcel;
 use crate::rank::RankState;
 use crate::remote::{Accepts, Combine, Group, Remote, RemoteMessage};
 
-pub struct SealedRecipients(pub(crate) Recipients);
-
-pub trait SealedCollection {
-    fn recipients(&self) -> SealedRecipients;
+pub(crate) trait SealedCollection {
+    fn recipients(&self) -> Recipients;
 }
 
 /// A set of actors from which a [`Section`] can be taken: a [`Group`], whose members are numbered by their ranks, or an
 /// [`Array`](crate::Array).
+#[expect(private_bounds, reason = "it is sealed")]
 pub trait Collection<A>: SealedCollection {}
 
 impl<A: Remote> Collection<A> for Group<A> {}
 
 impl<A: Remote> SealedCollection for Group<A> {
-    fn recipients(&self) -> SealedRecipients {
-        SealedRecipients(Recipients::Group(self.actor, self.members.clone()))
+    fn recipients(&self) -> Recipients {
+        Recipients { actor: self.actor, length: self.members.len(), homes: Homes::Group(self.members.clone()) }
     }
 }
 
@@ -71,6 +68,8 @@ impl<A: Remote> SealedCollection for Group<A> {
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Section<{}> of {}", type_name::<A>(), self.len())]
 pub struct Section<A> {
     rank_state: Rc<RankState>,
     stream: Result<Rc<MulticastStream>>,
@@ -84,14 +83,12 @@ impl<A> Section<A> {
     ///
     /// The call is not collective, and the calling rank does not need to have a member.
     pub fn of(collection: &impl Collection<A>, members: impl IntoIterator<Item = usize>) -> Self {
-        let SealedRecipients(whole) = collection.recipients();
+        let whole = collection.recipients();
         let rank_state = RankState::current().expect("a group or an array is on its rank's thread");
-        let checked = members.into_iter().map(|member| match whole.len() {
-            length if member < length => Ok(member),
-            length => {
-                Err(error!(Invalid, "a section cannot have member {member} of only {length} `{}`s", type_name::<A>()))
-            }
-        });
+        let length = whole.length;
+        let missing =
+            |member| error!(Invalid, "a section cannot have member {member} of only {length} `{}`s", type_name::<A>());
+        let checked = members.into_iter().map(|member| if member < length { Ok(member) } else { Err(missing(member)) });
         let stream =
             checked.collect::<Result<_>>().map(|members| Sources::of(&rank_state).stream(&rank_state, whole, members));
         Self { rank_state, stream, route: Route::Auto, actor: PhantomData }
@@ -118,7 +115,7 @@ impl<A> Section<A> {
     where
         A: Accepts<M>,
     {
-        self.send(&message, Waiting::Nobody)
+        self.send(A::METHOD, &message, Waiting::Nobody)
     }
 
     /// Sends to all members, and waits until the message has left. A loop of these runs at the slowest member's pace.
@@ -127,8 +124,11 @@ impl<A> Section<A> {
         A: Accepts<M>,
     {
         let (sender, receiver) = oneshot::channel();
-        let sent = self.send(&message, Waiting::ToLeave(sender));
-        answer(sent, receiver)
+        let sent = self.send(A::METHOD, &message, Waiting::ToLeave(sender));
+        async {
+            sent?;
+            receiver.await.map_err(|_| Error::ended())
+        }
     }
 
     /// Sends to all members, and combines their replies on the way back. The message is sent whether or not the future
@@ -141,76 +141,52 @@ impl<A> Section<A> {
         A: Accepts<M>,
         M: RemoteMessage<Result: Combine>,
     {
-        let asked = self.encode(&message).and_then(|(stream, parcel)| {
-            match stream.ask_at_once(&self.rank_state, parcel, self.route) {
-                Ok(each) => Ok(Ok(each)),
-                Err(parcel) => {
-                    let (sender, receiver) = oneshot::channel();
-                    stream
-                        .send(&self.rank_state, parcel, self.route, Waiting::ForReplies(sender), type_name::<M>())
-                        .map(|()| Err(receiver))
-                }
-            }
-        });
+        let encoded = self.encode(A::METHOD, &message);
+        let asked =
+            encoded.and_then(|(stream, parcel)| stream.reduce(&self.rank_state, parcel, self.route, type_name::<M>()));
         let empty = || error!(Invalid, "a section with no members has no reply to `{}`", type_name::<M>());
         async move {
-            let replies = match asked? {
-                Ok(each) => ReplySource::Each(each),
-                Err(receiver) => answer(Ok(()), receiver).await?,
-            };
-            let mut each = match replies {
-                ReplySource::Combined(reply) => {
-                    return reply.await.map_err(Error::of_one_member)?.ok_or_else(empty)?.decode();
+            let mut replies = asked?;
+            let mut each = loop {
+                match replies {
+                    ReplySource::Queued(receiver) => replies = receiver.await.map_err(|_| Error::ended())?,
+                    ReplySource::Each(each) => break each,
+                    ReplySource::Combined(reply) => {
+                        return reply.await.map_err(Error::of_one_member)?.ok_or_else(empty)?.decode();
+                    }
                 }
-                ReplySource::Each(each) => each,
+            };
+            let add = |total: Result<Option<M::Result>>, reply: Result<Result<Parcel>, _>| {
+                let total = total?;
+                let later = reply.map_err(|_| Error::ended())?.map_err(Error::of_one_member)?.decode()?;
+                Ok(if let Some(total) = total { total.combine(later) } else { later })
             };
             // The last reply is awaited first, since this rank's comes early and would wake the task for nothing. All
             // replies are awaited, even after an error.
-            let mut last = Some(each.pop().ok_or_else(empty)?.await);
-            let mut total: Result<Option<M::Result>> = Ok(None);
-            for reply in each.into_iter().map(Some).chain([None]) {
-                let reply = if let Some(reply) = reply { reply.await } else { last.take().expect("it is the last") };
-                total = total.and_then(|total| {
-                    let later = reply.map_err(|_| Error::ended())?.map_err(Error::of_one_member)?.decode()?;
-                    Ok(Some(if let Some(total) = total { total.combine(later) } else { later }))
-                });
+            let last = each.pop().ok_or_else(empty)?.await;
+            let mut total = Ok(None);
+            for reply in each {
+                total = add(total, reply.await).map(Some);
             }
-            total?.ok_or_else(empty)
+            add(total, last)
         }
     }
 
-    fn send<M: RemoteMessage>(&self, message: &M, waiting: Waiting) -> Result<()>
-    where
-        A: Accepts<M>,
-    {
-        let (stream, parcel) = self.encode(message)?;
-        stream.send(&self.rank_state, parcel, self.route, waiting, type_name::<M>())
+    fn send<M: RemoteMessage>(&self, method: u16, message: &M, waiting: Waiting) -> Result<()> {
+        let (stream, parcel) = self.encode(method, message)?;
+        stream.send(&self.rank_state, Payload { parcel, route: self.route, waiting }, type_name::<M>())
     }
 
-    fn encode<M: RemoteMessage>(&self, message: &M) -> Result<(&Rc<MulticastStream>, Parcel)>
-    where
-        A: Accepts<M>,
-    {
+    fn encode(&self, method: u16, message: &impl RemoteMessage) -> Result<(&Rc<MulticastStream>, Parcel)> {
         let stream = self.stream.as_ref().map_err(Clone::clone)?;
         let mut parcel = Parcel::roomy();
-        parcel.encode(A::METHOD, message)?;
+        parcel.encode(method, message)?;
         stream.pass_gate(&self.rank_state).map(|()| (stream, parcel))
     }
-}
-
-async fn answer<T>(sent: Result<()>, receiver: oneshot::Receiver<T>) -> Result<T> {
-    sent?;
-    receiver.await.map_err(|_| Error::ended())
 }
 
 impl<A> Clone for Section<A> {
     fn clone(&self) -> Self {
         Self { rank_state: self.rank_state.clone(), stream: self.stream.clone(), route: self.route, actor: PhantomData }
-    }
-}
-
-impl<A> fmt::Debug for Section<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Section<{}> of {}", type_name::<A>(), self.len())
     }
 }

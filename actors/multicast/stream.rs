@@ -1,4 +1,4 @@
-//! The multicasts from one rank to one section: their queue, their window, and the routes opened for them.
+//! The streams whose source is this rank. Each has the queue and the window of the multicasts to one section.
 //!
 //! Flow control is end to end. Periodically a multicast asks for confirmation that all members have caught up with it,
 //! and the source stops while a whole window is unconfirmed. A reduction does not ask, since its replies may wait for
@@ -10,22 +10,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use bytesize::ByteSize;
 use tokio::sync::oneshot;
 
-use super::chunks::CHUNK;
-use super::direct::DirectRoute;
-use super::members::Indices;
-use super::recipients::Recipients;
-use super::replies::{Acknowledgement, Awaited, MemberReplies};
-use super::route::{Hops, Route};
-use super::router::{Body, LocalMembers, Multicast, OpenStream, Router, StreamId, probe};
-use super::window_pool::WindowPool;
-use crate::base::{Rank, Result, error, fingerprint};
-use crate::bridge::{OrderedQueue, Parcel, SenderKind};
-use crate::rank::{RankState, TransportKind};
+use super::delivery::{Acknowledgement, Awaited, MemberReplies};
+use super::members::{Homes, Indices, Recipients};
+use super::paths::{DirectPath, RelayedPath};
+use super::route::Route;
+use super::router::probe;
+use crate::base::{Result, error, fingerprint};
+use crate::bridge::{ActorId, OrderedQueue, Outbound, Parcel, SenderKind};
+use crate::rank::RankState;
 
 const WINDOW: u64 = 2 << 20;
 const SHARED_WINDOW: u64 = 64 * WINDOW;
@@ -33,6 +30,10 @@ const SHARED_WINDOW: u64 = 64 * WINDOW;
 const COST_A_RANK: u64 = 4 << 10;
 /// The cost of a multicast apart from its bytes, for each member on the rank that has the most members.
 const COST_A_MEMBER: u64 = 64;
+/// The memory that a waiting caller adds to a queued multicast.
+const WAITER_BYTES: u64 = 256;
+/// Streams that no section holds are closed whenever the number of new streams exceeds both this and half of all.
+const KEPT: usize = 1024;
 
 /// Who waits for a multicast.
 pub(crate) enum Waiting {
@@ -41,62 +42,49 @@ pub(crate) enum Waiting {
     ForReplies(oneshot::Sender<ReplySource>),
 }
 
-impl Waiting {
-    fn has_left(&self) -> bool {
-        match self {
-            Self::Nobody => false,
-            Self::ToLeave(sender) => sender.is_closed(),
-            Self::ForReplies(sender) => sender.is_closed(),
-        }
-    }
-}
-
-/// Returns the memory of a queued multicast whose caller waits.
-fn awaited_bytes(parcel: &Parcel) -> u64 {
-    parcel.cost() + 256
-}
-
 pub(crate) enum ReplySource {
     Combined(MemberReplies),
     Each(Vec<Awaited>),
+    /// The reduction is in its stream's queue.
+    Queued(oneshot::Receiver<Self>),
+}
+
+/// A multicast that has not left yet.
+pub(crate) struct Payload {
+    pub parcel: Parcel,
+    pub route: Route,
+    pub waiting: Waiting,
 }
 
 enum Item {
-    Payload(Parcel, Route, Waiting),
+    Payload(Payload),
     /// Flushes the earlier items regardless of the window. The sender is notified when they have all arrived.
     Close(oneshot::Sender<()>),
     /// The bridge's gate holds back the later items until this flag is set.
     Gate(Rc<Cell<bool>>),
 }
 
-struct Opened {
-    id: StreamId,
-    next: u64,
-    /// The number of other ranks that have members.
-    others: usize,
-    /// The largest number of members on one rank.
-    most: usize,
+/// The totals over a rank's streams.
+#[derive(Default)]
+struct WindowPool {
+    /// The cost of the multicasts that have left and are not confirmed.
+    unconfirmed: u64,
+    /// The part of `unconfirmed` for which no confirmation has been requested yet.
+    unasked: u64,
+    /// The queued bytes for which no caller waits.
+    unwatched: u64,
+    /// The queued bytes whose callers began to wait, even if they have since given up.
+    awaited: u64,
+    /// The streams that wait for room in the shared window.
+    waiting: VecDeque<Weak<MulticastStream>>,
+    /// How many streams have been opened.
+    opened: u64,
 }
 
-impl Opened {
-    fn number(&mut self, route: Route, acknowledgement: Acknowledgement, body: Body) -> Multicast {
-        self.next += 1;
-        Multicast { stream: self.id, number: self.next - 1, route, acknowledgement, body }
-    }
-
-    fn relay(
-        &mut self,
-        rank_state: &Rc<RankState>,
-        parcel: Parcel,
-        route: Route,
-        acknowledgement: Acknowledgement,
-    ) -> Option<MemberReplies> {
-        let route = route.resolve(self.others, parcel.cost() as usize);
-        // Threads share a payload's memory, so chunks would gain nothing.
-        let has_relays =
-            route != Route::Direct && self.others > 1 && rank_state.handle.job.transport != TransportKind::Threads;
-        let in_chunks = has_relays && parcel.attachments.size() > CHUNK as u64;
-        Router::of(rank_state).relay(self.number(route, acknowledgement, Body::Payload(parcel)), in_chunks)
+impl WindowPool {
+    /// Whether the callers of the waiting streams have given up. A stream from the middle is a sample of them all.
+    fn is_abandoned(&self) -> bool {
+        self.waiting.get(self.waiting.len() / 2).and_then(Weak::upgrade).is_some_and(|stream| stream.is_abandoned())
     }
 }
 
@@ -104,10 +92,10 @@ impl Opened {
 struct State {
     queue: VecDeque<Item>,
     closes: usize,
-    direct: Option<DirectRoute>,
+    direct: Option<DirectPath>,
     /// Whether a multicast that was sent directly may still be in flight.
     has_sent_direct: bool,
-    opened: Option<Opened>,
+    relayed: Option<RelayedPath>,
     is_closing: bool,
     is_waiting_for_pool: bool,
     /// The cost of the multicasts that have left and are not confirmed.
@@ -134,28 +122,14 @@ pub(crate) struct MulticastStream {
     whole: Recipients,
     pub members: Indices,
     queue: OrderedQueue,
-    pool: Rc<RefCell<WindowPool<MulticastStream>>>,
+    pool: Rc<RefCell<WindowPool>>,
     state: RefCell<State>,
 }
 
 impl MulticastStream {
-    pub fn new(
-        own: Rank,
-        whole: Recipients,
-        members: Indices,
-        pool: Rc<RefCell<WindowPool<MulticastStream>>>,
-    ) -> Rc<Self> {
-        let direct = match &whole {
-            Recipients::Group(actor, group) => Some(DirectRoute::new(own, (*actor, group), &members)),
-            Recipients::Array(_) => None,
-        };
-        let queue = OrderedQueue::Section(whole.actor(), fingerprint(&members));
-        Rc::new(Self { whole, members, queue, pool, state: RefCell::new(State { direct, ..State::default() }) })
-    }
-
     /// Must be called before each multicast, so that the gate can hold it back. Fails if the array has been closed.
     pub fn pass_gate(self: &Rc<Self>, rank_state: &Rc<RankState>) -> Result<()> {
-        if let Recipients::Array(layout) = &self.whole {
+        if let Homes::Array(layout) = &self.whole.homes {
             layout.check_open()?;
         }
         let mut bridge = rank_state.bridge();
@@ -164,47 +138,35 @@ impl MulticastStream {
             let rank_state = rank_state.clone();
             let is_open = Rc::new(Cell::new(false));
             self.state.borrow_mut().queue.push_back(Item::Gate(is_open.clone()));
-            bridge.drain.gate.hold(
-                self.queue,
-                Box::new(move |outbound| {
-                    is_open.set(true);
-                    outbound.port.defer(Box::new(move || stream.advance(&rank_state)));
-                }),
-            );
+            let release = move |outbound: &mut Outbound| {
+                is_open.set(true);
+                outbound.port.defer(Box::new(move || stream.advance(&rank_state)));
+            };
+            bridge.drain.gate.hold(self.queue, Box::new(release));
         }
         Ok(())
     }
 
     /// Whether the callers of queued multicasts have given up, judged by one sample as in `Flow::is_abandoned`.
-    pub fn is_abandoned(&self) -> bool {
+    fn is_abandoned(&self) -> bool {
         let queue = &self.state.borrow().queue;
-        let mut sample = queue.range(queue.len() / 2..).filter_map(|item| match item {
-            Item::Payload(_, _, waiting) => Some(waiting),
-            _ => None,
+        let has_left = queue.range(queue.len() / 2..).find_map(|item| match item {
+            Item::Payload(Payload { waiting: Waiting::Nobody, .. }) => Some(false),
+            Item::Payload(Payload { waiting: Waiting::ToLeave(sender), .. }) => Some(sender.is_closed()),
+            Item::Payload(Payload { waiting: Waiting::ForReplies(sender), .. }) => Some(sender.is_closed()),
+            Item::Close(_) | Item::Gate(_) => None,
         });
-        sample.next().is_some_and(Waiting::has_left)
+        has_left == Some(true)
     }
 
-    pub fn has_queue(&self) -> bool {
+    fn has_queue(&self) -> bool {
         !self.state.borrow().queue.is_empty()
     }
 
-    /// Requests confirmation of all that the stream has sent.
-    pub fn ask(self: &Rc<Self>, rank_state: &Rc<RankState>) {
-        self.probe(rank_state, &mut self.state.borrow_mut());
-    }
-
-    pub fn send(
-        self: &Rc<Self>,
-        rank_state: &Rc<RankState>,
-        parcel: Parcel,
-        route: Route,
-        waiting: Waiting,
-        type_name: &str,
-    ) -> Result<()> {
+    pub fn send(self: &Rc<Self>, rank_state: &Rc<RankState>, payload: Payload, type_name: &str) -> Result<()> {
         let mut pool = self.pool.borrow_mut();
         let limit = rank_state.handle.job.settings.queue_limit;
-        if let Waiting::Nobody = waiting {
+        if let Waiting::Nobody = payload.waiting {
             // A section that keeps up is not refused for another's sake.
             if pool.unwatched > limit && (pool.unconfirmed >= SHARED_WINDOW || self.has_queue()) {
                 return Err(error!(
@@ -214,10 +176,8 @@ impl MulticastStream {
                     ByteSize(limit)
                 ));
             }
-            pool.unwatched += parcel.cost();
-        } else if pool.awaited > limit
-            && (self.is_abandoned() || !self.has_queue() && pool.sample().is_some_and(|it| it.is_abandoned()))
-        {
+            pool.unwatched += payload.parcel.cost();
+        } else if pool.awaited > limit && (self.is_abandoned() || !self.has_queue() && pool.is_abandoned()) {
             return Err(error!(
                 Limit,
                 "this `{type_name}` was not sent: more than {} is queued for sections whose members do not keep up, by \
@@ -225,39 +185,39 @@ impl MulticastStream {
                 ByteSize(limit)
             ));
         } else {
-            pool.awaited += awaited_bytes(&parcel);
+            pool.awaited += payload.parcel.cost() + WAITER_BYTES;
         }
         drop(pool);
-        self.state.borrow_mut().queue.push_back(Item::Payload(parcel, route, waiting));
+        self.state.borrow_mut().queue.push_back(Item::Payload(payload));
         self.advance(rank_state);
         Ok(())
     }
 
-    /// Sends a reduction over a group without queueing it, which is usually possible. Otherwise returns the parcel.
-    pub fn ask_at_once(
+    /// Sends a reduction. One over a group can usually bypass the queue.
+    pub fn reduce(
         self: &Rc<Self>,
         rank_state: &Rc<RankState>,
         parcel: Parcel,
         route: Route,
-    ) -> Result<Vec<Awaited>, Parcel> {
+        type_name: &str,
+    ) -> Result<ReplySource> {
         let mut state = self.state.borrow_mut();
         let has_room = state.unconfirmed < WINDOW && self.pool.borrow().unconfirmed < SHARED_WINDOW;
-        if state.direct.is_none()
-            || !state.queue.is_empty()
-            || state.is_closing
-            || !has_room
-            || state.switches_to_relays(rank_state, route, &parcel)
-        {
-            return Err(parcel);
+        let is_next = state.queue.is_empty() && !state.is_closing && has_room;
+        if state.direct.is_none() || !is_next || state.switches_to_relays(rank_state, route, &parcel) {
+            drop(state);
+            let (sender, receiver) = oneshot::channel();
+            self.send(rank_state, Payload { parcel, route, waiting: Waiting::ForReplies(sender) }, type_name)?;
+            return Ok(ReplySource::Queued(receiver));
         }
         let is_time_to_ask = self.spend(&mut state, parcel.cost() + COST_A_MEMBER);
-        let awaited = state.direct.as_ref().expect("the stream has a direct route").ask(rank_state, parcel);
+        let awaited = state.direct.as_ref().expect("the stream has a direct path").ask(rank_state, parcel);
         if is_time_to_ask {
             self.probe(rank_state, &mut state);
         }
         drop(state);
         self.advance(rank_state);
-        Ok(awaited)
+        Ok(ReplySource::Each(awaited))
     }
 
     /// Charges a multicast to both windows. Returns true if it is time to ask for progress.
@@ -275,10 +235,10 @@ impl MulticastStream {
 
     /// Closes the stream, and returns a receiver that completes when all its multicasts have arrived. Returns `None` if
     /// the stream is closed already. A later multicast reopens it.
-    pub fn close(self: &Rc<Self>, rank_state: &Rc<RankState>) -> Option<oneshot::Receiver<()>> {
+    fn close(self: &Rc<Self>, rank_state: &Rc<RankState>) -> Option<oneshot::Receiver<()>> {
         let mut state = self.state.borrow_mut();
         let (sender, receiver) = oneshot::channel();
-        if state.opened.is_none() && !state.has_sent_direct && !state.is_closing && state.queue.is_empty() {
+        if state.relayed.is_none() && !state.has_sent_direct && !state.is_closing && state.queue.is_empty() {
             return None;
         }
         state.queue.push_back(Item::Close(sender));
@@ -291,8 +251,10 @@ impl MulticastStream {
     fn advance(self: &Rc<Self>, rank_state: &Rc<RankState>) {
         self.pump(rank_state);
         if self.pool.borrow().unasked >= SHARED_WINDOW / 4 {
-            let ask_all = self.pool.borrow().ask_all;
-            ask_all(rank_state);
+            // Otherwise the bytes that idle streams have sent would occupy the pool for good.
+            for stream in Sources::of(rank_state).streams.borrow().values() {
+                stream.probe(rank_state, &mut stream.state.borrow_mut());
+            }
         }
     }
 
@@ -306,12 +268,12 @@ impl MulticastStream {
                 return;
             }
             match state.queue.pop_front().expect("it is not empty") {
-                Item::Payload(parcel, route, waiting) if state.switches_to_relays(rank_state, route, &parcel) => {
-                    state.queue.push_front(Item::Payload(parcel, route, waiting));
+                Item::Payload(payload) if state.switches_to_relays(rank_state, payload.route, &payload.parcel) => {
+                    state.queue.push_front(Item::Payload(payload));
                     self.flush(rank_state, state, None);
                     state.direct = None;
                 }
-                Item::Payload(parcel, route, waiting) => self.transmit(rank_state, state, parcel, route, waiting),
+                Item::Payload(payload) => self.transmit(rank_state, state, payload),
                 Item::Gate(is_open) if !is_open.get() => return state.queue.push_front(Item::Gate(is_open)),
                 Item::Gate(_) => {}
                 Item::Close(sender) => {
@@ -322,46 +284,36 @@ impl MulticastStream {
         }
     }
 
-    fn transmit(
-        self: &Rc<Self>,
-        rank_state: &Rc<RankState>,
-        state: &mut State,
-        parcel: Parcel,
-        route: Route,
-        waiting: Waiting,
-    ) {
-        let is_new = !state.has_sent_direct && state.opened.is_none();
-        let (most, others) = match &state.direct {
-            Some(_) => (1, 0),
-            None => {
-                let opened = state.opened.get_or_insert_with(|| self.open(rank_state));
-                (opened.most, opened.others)
-            }
-        };
-        let opening = if is_new { COST_A_RANK * (1 + others as u64) + self.members.bytes() } else { 0 };
-        let cost = parcel.cost() + COST_A_MEMBER * most as u64 + opening.min(WINDOW / 2);
-        let mut requester = None;
-        let is_time_to_ask = self.spend(state, cost);
-        if !matches!(waiting, Waiting::Nobody) {
-            self.pool.borrow_mut().awaited -= awaited_bytes(&parcel);
+    fn transmit(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State, payload: Payload) {
+        let Payload { parcel, route, waiting } = payload;
+        let is_new = !state.has_sent_direct && state.relayed.is_none();
+        if state.direct.is_none() && state.relayed.is_none() {
+            self.pool.borrow_mut().opened += 1;
+            let id = (rank_state.handle.rank, self.pool.borrow().opened);
+            state.relayed = Some(RelayedPath::open(rank_state, id, &self.whole, &self.members));
         }
+        let (most, others) = state.relayed.as_ref().map_or((1, 0), |relayed| (relayed.most, relayed.others));
+        let opening = if is_new { COST_A_RANK * (1 + others as u64) + self.members.bytes() } else { 0 };
+        let is_time_to_ask = self.spend(state, parcel.cost() + COST_A_MEMBER * most as u64 + opening.min(WINDOW / 2));
+        if !matches!(waiting, Waiting::Nobody) {
+            self.pool.borrow_mut().awaited -= parcel.cost() + WAITER_BYTES;
+        }
+        let mut requester = None;
         match waiting {
             Waiting::Nobody => self.pool.borrow_mut().unwatched -= parcel.cost(),
             Waiting::ToLeave(sender) => drop(sender.send(())),
             Waiting::ForReplies(sender) => requester = Some(sender),
         }
-        let acknowledgement = match requester {
+        let wanted = match requester {
             Some(_) => Acknowledgement::Replies,
             None if is_time_to_ask => Acknowledgement::Progress,
             None => Acknowledgement::Nothing,
         };
-        match (&state.direct, requester) {
-            (Some(direct), Some(sender)) => drop(sender.send(ReplySource::Each(direct.ask(rank_state, parcel)))),
-            (Some(direct), None) => direct.send(rank_state, parcel),
-            (None, requester) => match (
-                state.opened.as_mut().expect("it is open").relay(rank_state, parcel, route, acknowledgement),
-                requester,
-            ) {
+        match (&state.direct, &mut state.relayed, requester) {
+            (Some(direct), _, Some(sender)) => drop(sender.send(ReplySource::Each(direct.ask(rank_state, parcel)))),
+            (Some(direct), _, None) => direct.send(rank_state, parcel),
+            (None, None, _) => unreachable!("the stream is open"),
+            (None, Some(relayed), requester) => match (relayed.send(rank_state, parcel, route, wanted), requester) {
                 (Some(replies), Some(sender)) => drop(sender.send(ReplySource::Combined(replies))),
                 (Some(progress), None) => self.confirm(rank_state, state, progress),
                 (None, _) => {}
@@ -372,13 +324,13 @@ impl MulticastStream {
         }
     }
 
+    /// Requests confirmation of all that the stream has sent.
     fn probe(self: &Rc<Self>, rank_state: &Rc<RankState>, state: &mut State) {
-        let progress = match (&state.direct, &mut state.opened) {
+        let progress = match (&state.direct, &mut state.relayed) {
             _ if state.unasked == 0 => None,
             (Some(direct), _) => Some(direct.left(rank_state)),
-            (None, opened) => opened
-                .as_mut()
-                .and_then(|opened| opened.relay(rank_state, probe(), Route::Auto, Acknowledgement::Progress)),
+            (None, Some(relayed)) => relayed.send(rank_state, probe(), Route::Auto, Acknowledgement::Progress),
+            (None, None) => None,
         };
         progress.into_iter().for_each(|progress| self.confirm(rank_state, state, progress));
     }
@@ -411,9 +363,7 @@ impl MulticastStream {
         self.probe(rank_state, state);
         let arrival = match state.direct.as_ref().filter(|_| std::mem::take(&mut state.has_sent_direct)) {
             Some(direct) => Some(direct.arrived(rank_state)),
-            None => (state.opened.take()).and_then(|mut opened| {
-                Router::of(rank_state).relay(opened.number(Route::Tree, Acknowledgement::Arrival, Body::Close), false)
-            }),
+            None => state.relayed.take().and_then(|relayed| relayed.close(rank_state)),
         };
         let Some(outcome) = arrival else {
             let _may_have_left = sender.map(|sender| sender.send(()));
@@ -429,34 +379,51 @@ impl MulticastStream {
             stream.advance(&rank_state);
         });
     }
+}
 
-    /// Sends each member rank its members and its hops.
-    fn open(&self, rank_state: &Rc<RankState>) -> Opened {
-        let mut by_rank = BTreeMap::<Rank, Indices>::new();
-        for index in self.members.iter() {
-            let rank = match &self.whole {
-                Recipients::Group(_, members) => members.in_job(index),
-                Recipients::Array(layout) => {
-                    let address = layout.address(index);
-                    rank_state.bridge().outbound.directories.locate(address)
-                }
-            };
-            by_rank.entry(rank).or_default().push(index);
+/// This rank's streams. Sections with the same members share one, and so its order.
+#[derive(Default)]
+pub(crate) struct Sources {
+    streams: RefCell<BTreeMap<(ActorId, u64), Rc<MulticastStream>>>,
+    pool: Rc<RefCell<WindowPool>>,
+    /// How many streams have been created since unused ones were last closed.
+    made: Cell<usize>,
+}
+
+impl Sources {
+    pub fn of(rank_state: &RankState) -> Rc<Self> {
+        rank_state.service(Rc::default)
+    }
+
+    pub fn stream(&self, rank_state: &Rc<RankState>, whole: Recipients, members: Indices) -> Rc<MulticastStream> {
+        let streams = &mut *self.streams.borrow_mut();
+        if self.made.get() > KEPT.max(streams.len() / 2) {
+            self.made.set(0);
+            // All multicasts of a closed stream have arrived, so a new stream for its members cannot overtake them.
+            streams.retain(|_, stream| {
+                Rc::strong_count(stream) > 1 || stream.has_queue() || stream.close(rank_state).is_some()
+            });
         }
-        self.pool.borrow_mut().opened += 1;
-        let id = (rank_state.handle.rank, self.pool.borrow().opened);
-        let router = Router::of(rank_state);
-        let all = Hops::of_all(&Vec::from_iter(by_rank.keys().copied()), rank_state.handle.rank);
-        let opened =
-            Opened { id, next: 0, others: all.len() - 1, most: by_rank.values().map(Indices::len).max().unwrap_or(0) };
-        for (rank, hops) in all {
-            let locals = match (by_rank.remove(&rank), &self.whole) {
-                (None, _) => LocalMembers::None,
-                (Some(_), Recipients::Group(..)) => LocalMembers::OfGroup,
-                (Some(indices), Recipients::Array(_)) => LocalMembers::Elements(indices),
-            };
-            router.open(rank, OpenStream { stream: id, actor: self.whole.actor(), locals, hops });
-        }
-        opened
+        let key = fingerprint(&members);
+        let stream = streams.entry((whole.actor, key)).or_insert_with(|| {
+            self.made.set(self.made.get() + 1);
+            let state = State { direct: DirectPath::new(rank_state.handle.rank, &whole, &members), ..State::default() };
+            let queue = OrderedQueue::Section(whole.actor, key);
+            Rc::new(MulticastStream { whole, members, queue, pool: self.pool.clone(), state: RefCell::new(state) })
+        });
+        stream.clone()
+    }
+
+    /// Drops the streams to an array that has been closed.
+    pub fn forget(&self, array: ActorId) {
+        self.streams.borrow_mut().extract_if((array, 0)..=(array, u64::MAX), |_, _| true).for_each(drop);
+    }
+
+    /// Closes all streams to an array, and returns receivers that complete once their multicasts have arrived. Later
+    /// multicasts look up the ranks of the elements again.
+    pub fn close_all(&self, rank_state: &Rc<RankState>, array: ActorId) -> Vec<oneshot::Receiver<()>> {
+        let of_array = (array, 0)..=(array, u64::MAX);
+        let streams = Vec::from_iter(self.streams.borrow().range(of_array).map(|(_, stream)| stream.clone()));
+        streams.iter().filter_map(|stream| stream.close(rank_state)).collect()
     }
 }
