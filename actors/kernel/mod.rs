@@ -27,5 +27,5 @@ pub use operand::{Operand, ReductionTarget};
 pub(crate) use program::{Instruction, Type, number_of, word_of};
 pub(crate) use reduction::{Fold, Total};
 pub use reduction::{Reduction, ReductionTerm};
-pub(crate) use trace::{Step, Trace, Traced};
+pub(crate) use trace::{Reduced, Step, Trace, Traced};
 pub use value::Value;

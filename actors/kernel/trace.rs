@@ -18,7 +18,7 @@ use crate::base::{Result, error};
 pub(crate) struct Step {
     /// The offset plus [`BIAS`].
     biased: [isize; 3],
-    write: bool,
+    pub is_write: bool,
 }
 
 /// Keeps the stored offsets from being zero. The compiler merges comparisons with zero into one, forgets what they have
@@ -26,22 +26,18 @@ pub(crate) struct Step {
 const BIAS: isize = 1 << 20 | 5;
 
 impl Step {
-    pub const WRITE: Self = Self { biased: [BIAS; 3], write: true };
+    pub const WRITE: Self = Self { biased: [BIAS; 3], is_write: true };
 
     #[inline(always)]
     pub fn read<const D: usize>(offset: [isize; D]) -> Self {
         let along = |axis: usize| if axis + D >= 3 { offset[axis + D - 3].wrapping_add(BIAS) } else { BIAS };
-        Self { biased: [along(0), along(1), along(2)], write: false }
+        Self { biased: [along(0), along(1), along(2)], is_write: false }
     }
 
     #[inline(always)]
     pub fn offset(self) -> [isize; 3] {
         let [x, y, z] = self.biased;
         [x.wrapping_sub(BIAS), y.wrapping_sub(BIAS), z.wrapping_sub(BIAS)]
-    }
-
-    pub fn is_write(self) -> bool {
-        self.write
     }
 }
 
@@ -52,7 +48,7 @@ impl PartialEq for Step {
     fn eq(&self, other: &Self) -> bool {
         let [a, b, c] = self.biased;
         let [x, y, z] = other.biased;
-        (a == x) & (b == y) & (c == z) & (self.write == other.write)
+        (a == x) & (b == y) & (c == z) & (self.is_write == other.is_write)
     }
 }
 
@@ -170,9 +166,9 @@ impl Trace {
             let side = &mut reach[usize::from(distance > 0)];
             *side = distance.unsigned_abs().max(*side);
         }
-        traced.is_read_after_write |= traced.is_written && !step.write;
-        traced.is_read |= !step.write;
-        traced.is_written |= step.write;
+        traced.is_read_after_write |= traced.is_written && !step.is_write;
+        traced.is_read |= !step.is_write;
+        traced.is_written |= step.is_write;
         self.steps.push((index, step));
         index
     }

@@ -1,7 +1,5 @@
 //! The launch shape and the arguments of a kernel that is compiled from source.
 
-#![cfg_attr(not(feature = "cuda"), allow(dead_code))]
-
 /// The blocks of a launch, and the threads of each.
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {

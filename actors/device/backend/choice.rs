@@ -2,12 +2,27 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::cuda::{Gpu, Unusable, count_gpus};
 use super::host::HostBackend;
-use super::info::DeviceInfo;
 use super::interface::Backend;
 use crate::base::{Result, error};
 use crate::rank::{DeviceKind, GpuCount, Job, RankHandle, RankState, TransportKind};
+
+/// The description of a device, from [`Device::info`](crate::Device::info).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The device's back end.
+    pub kind: DeviceKind,
+    /// For a GPU, its number, its model and the versions of CUDA. For the host, the reason why no GPU is used.
+    pub description: String,
+    /// How many bytes the rank may hold on the device.
+    pub memory: u64,
+    /// Whether halos go straight from this GPU to the transport.
+    pub is_direct: bool,
+}
 
 inventory::submit! { GpuCount(|| count_gpus().unwrap_or(0)) }
 
@@ -26,10 +41,11 @@ pub(crate) fn choose_backend(
     // The limit is the GPU's whole memory, since a rank cannot know who shares it: a launcher may show each rank a
     // different GPU under the same number.
     let on_gpu = |gpu: Arc<Gpu>| {
-        let memory = settings.memory_limit.unwrap_or(gpu.memory());
+        let memory = settings.memory_limit.unwrap_or(gpu.driver.memory);
         let is_direct = settings.gpu_direct != Some(false)
             && rank_state.bridge().port().links.transport().takes_gpu_memory(settings.gpu_direct.is_some());
-        let info = DeviceInfo { kind: DeviceKind::Cuda, description: gpu.description(), memory, is_direct };
+        let info =
+            DeviceInfo { kind: DeviceKind::Cuda, description: gpu.driver.description.clone(), memory, is_direct };
         rank_state.progress.poller.get_or_init(|| gpu.clone());
         (gpu as _, info)
     };

@@ -11,11 +11,10 @@ use std::sync::Arc;
 use tokio::sync::MutexGuard;
 
 use super::arguments::{Arguments, Shape};
-use super::cells::Cells;
+use super::copies::{Cells, RowCopy};
 use super::fence::Fence;
 use super::memory::Memory;
 use super::native::{NativeLoop, SweepOrigin};
-use super::row_copy::RowCopy;
 use crate::actors::geometry::{BoxCopy, CellBox, Strided};
 use crate::actors::kernel::Trace;
 use crate::base::Result;
@@ -79,7 +78,8 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    /// Each copy comes with its base offsets in the source and in the target, in bytes. They are multiples of 8.
+    /// There is at least one copy. Each comes with its base offsets in the source and in the target, in bytes. They are
+    /// multiples of 8.
     fn prepare_boxes<'a>(
         &'a self,
         copies: &'a [(BoxCopy, [usize; 2])],

@@ -4,23 +4,20 @@
 #![allow(unsafe_code)]
 
 mod arguments;
-mod cells;
 mod choice;
+mod copies;
 mod cuda;
 mod fence;
 mod host;
-mod info;
 mod interface;
 mod memory;
 mod native;
-mod row_copy;
 
 pub(crate) use arguments::{Arguments, Shape};
-pub(crate) use cells::Cells;
+pub use choice::DeviceInfo;
 pub(crate) use choice::choose_backend;
+pub(crate) use copies::{Cells, RowCopy, RowDirection};
 pub(crate) use fence::{Fence, passed};
-pub use info::DeviceInfo;
 pub(crate) use interface::{Backend, CopyKernel, KernelCode, Placed, Properties, Queue, Stream, Sweep};
 pub(crate) use memory::Memory;
 pub(crate) use native::{Compiled, SweepOrigin};
-pub(crate) use row_copy::{RowCopy, RowDirection};

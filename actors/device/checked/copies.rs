@@ -45,16 +45,8 @@ impl PreparedCopy {
         let (spans, kernel) = match &moves {
             Moves::Bytes(bytes, offset) => ([bytes.clone(), *offset..offset + bytes.len()], None),
             Moves::Rows(rows) => (rows.ends().map(|end| 0..end), Some(backend.prepare_rows(rows).await?)),
-            Moves::Boxes(copies, cells) => {
-                let span = |side: usize| {
-                    let each = copies.iter().map(|(copy, starts)| {
-                        let elements = [copy.from, copy.to][side].span(copy.shape);
-                        starts[side] + elements.start * cells.size()..starts[side] + elements.end * cells.size()
-                    });
-                    each.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end)).unwrap_or_default()
-                };
-                ([span(0), span(1)], Some(backend.prepare_boxes(copies, *cells).await?))
-            }
+            Moves::Boxes(copies, _) if copies.is_empty() => ([0..0, 0..0], None),
+            Moves::Boxes(copies, cells) => (cells.spans(copies), Some(backend.prepare_boxes(copies, *cells).await?)),
         };
         Ok(Self { endpoints: [from, to], spans, parts: Default::default(), moves, kernel })
     }

@@ -4,21 +4,20 @@ use std::sync::Arc;
 
 use tokio::sync::MutexGuard;
 
-use super::boxes::BoxCopies;
+use super::copies::CopyLaunch;
+use super::driver::offload;
 use super::gpu::Gpu;
-use super::interface::DriverHandle;
+use super::library::Handle;
 use super::pool::is_pinned;
-use super::rows::RowMove;
 use super::stream::CudaStream;
 use super::sweep::CudaSweep;
 use crate::actors::device::backend::arguments::{Arguments, Shape};
-use crate::actors::device::backend::cells::Cells;
+use crate::actors::device::backend::copies::{Cells, RowCopy};
 use crate::actors::device::backend::fence::Fence;
 use crate::actors::device::backend::interface::{
     Backend, CopyKernel, KernelCode, Pending, Properties, Queue, SourceKernel, Stream, Sweep,
 };
 use crate::actors::device::backend::memory::Memory;
-use crate::actors::device::backend::row_copy::RowCopy;
 use crate::actors::geometry::{BoxCopy, CellBox};
 use crate::base::Result;
 use crate::observe::Activity;
@@ -30,23 +29,37 @@ impl Backend for Gpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<(Memory, Option<Fence>)> {
-        self.zeroed(bytes).map(|(memory, fence)| (memory, Some(fence)))
+        let block = self.memory.take_now(bytes)?;
+        // SAFETY: nobody else has the block yet, and its users wait for the fence.
+        let (fence, outcome) = self.with_stream(Queue::Fresh, |stream| unsafe { stream.clear(&block, 0..bytes) })?;
+        outcome.map(|()| (block, Some(fence)))
     }
 
     fn free_spare(&self) -> Option<Pending<'_, ()>> {
-        Some(Box::pin(self.empty_pool()))
+        let pool = self.memory.clone();
+        Some(Box::pin(offload(move || pool.empty())))
     }
 
     fn scratch(&self, bytes: usize) -> Pending<'_, Memory> {
-        Box::pin(self.block(bytes))
+        Box::pin(self.memory.take(bytes, "the GPU's memory for halos or tables"))
     }
 
     fn host_scratch(&self, bytes: usize) -> Pending<'_, Memory> {
-        Box::pin(self.pinned(bytes))
+        let holders = "; it is held by what `read` and `pinned` have given, by views, and by the plans of halos";
+        Box::pin(async move { self.pinned.take(bytes, "pinned memory").await.map_err(|cause| cause.and(holders)) })
     }
 
     fn constants<'a>(&'a self, bytes: &'a [u8]) -> Pending<'a, Memory> {
-        Box::pin(self.upload_table(bytes))
+        Box::pin(async {
+            let staged = self.host_scratch(bytes.len()).await?;
+            let block = self.scratch(bytes.len()).await?;
+            // SAFETY: nobody else has either block before the fence is passed.
+            let (fence, outcome) = self.with_stream(Queue::Fresh, |stream| unsafe {
+                staged.slice_mut(0..bytes.len()).copy_from_slice(bytes);
+                stream.copy(&staged, 0..bytes.len(), &block, 0)
+            })?;
+            outcome.and(fence.passed().await).map(|()| block)
+        })
     }
 
     fn can_read(&self, bytes: &[u8]) -> bool {
@@ -62,11 +75,11 @@ impl Backend for Gpu {
         copies: &'a [(BoxCopy, [usize; 2])],
         cells: Cells,
     ) -> Pending<'a, Box<dyn CopyKernel>> {
-        Box::pin(async move { Ok(Box::new(BoxCopies::new(self, copies, cells).await?) as _) })
+        Box::pin(async move { Ok(Box::new(CopyLaunch::of_boxes(self, copies, cells).await?) as _) })
     }
 
     fn prepare_rows<'a>(&'a self, rows: &'a RowCopy) -> Pending<'a, Box<dyn CopyKernel>> {
-        Box::pin(async { Ok(Box::new(RowMove::new(self, rows).await?) as _) })
+        Box::pin(async { Ok(Box::new(CopyLaunch::of_rows(self, rows).await?) as _) })
     }
 
     fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: Vec<CellBox>) -> Pending<'a, Box<dyn Sweep + 'a>> {
@@ -74,9 +87,8 @@ impl Backend for Gpu {
     }
 
     fn compile<'a>(&'a self, source: &'a str, name: &'a str) -> Option<Pending<'a, Box<dyn SourceKernel>>> {
-        Some(Box::pin(
-            async move { Ok(Box::new(self.kernel((source, name), || (source.into(), name.into())).await?) as _) },
-        ))
+        let kernel = self.driver.kernel((source, name), || (source.into(), name.into()));
+        Some(Box::pin(async { Ok(Box::new(kernel.await?) as _) }))
     }
 
     fn room(&self, queue: Queue) -> Option<Pending<'_, MutexGuard<'_, ()>>> {
@@ -104,7 +116,7 @@ impl Backend for Gpu {
     }
 }
 
-impl SourceKernel for DriverHandle {
+impl SourceKernel for Handle {
     unsafe fn launch(&self, stream: &mut dyn Stream, shape: Shape, arguments: &Arguments) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { CudaStream::of(stream).launch(*self, shape, arguments) }

@@ -1,20 +1,18 @@
-//! One rank's use of a GPU: its streams, its pools and its kernels.
+//! One rank's use of a GPU: its streams and its pools, and the copies that it makes for a transport between threads.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashMap;
-
-use super::interface::{Binding, Driver, DriverHandle, MemoryKind, Unusable};
-use super::open::open_driver;
-use super::pool::Pool;
+use super::driver::{Binding, Driver, open_driver};
+use super::library::Unusable;
+use super::pool::{MemoryKind, Pool};
 use super::stream::CudaStream;
 use crate::actors::device::backend::fence::Fence;
 use crate::actors::device::backend::interface::{Queue, Stream};
-use crate::actors::device::backend::memory::Memory;
-use crate::base::{Error, Result, lock};
+use crate::base::{Result, lock};
 use crate::bridge::Poller;
 use crate::rank::{RankHandle, RankState};
+use crate::transport::{DeviceCopier, Pointer};
 
 /// With more than this many fences in a queue, new work waits. The driver would block once its own queue is full.
 const BACKLOG: usize = 64;
@@ -23,18 +21,16 @@ const BACKLOG: usize = 64;
 const SPARE_PART: u64 = 4;
 
 pub(crate) struct Gpu {
-    driver: &'static dyn Driver,
-    pub(crate) handle: Arc<RankHandle>,
-
+    pub driver: &'static Driver,
+    pub(super) handle: Arc<RankHandle>,
     /// One stream for each queue, in the order of [`Queue::ALL`].
     streams: Mutex<Vec<CudaStream>>,
     admission: [tokio::sync::Mutex<()>; Queue::ALL.len()],
     /// The number of fences that are not passed. While there is one, the rank is not quiescent.
     pending: AtomicUsize,
     has_begun: AtomicBool,
-    memory: Arc<Pool>,
-    pinned: Arc<Pool>,
-    kernels: Mutex<FxHashMap<u128, DriverHandle>>,
+    pub(super) memory: Arc<Pool>,
+    pub(super) pinned: Arc<Pool>,
     /// The GPU stays current for as long as the rank has its thread, since an MPI that takes its memory needs that.
     binding: Mutex<Option<Binding>>,
 }
@@ -48,25 +44,15 @@ impl Gpu {
         let streams = Queue::ALL.into_iter().map(|queue| CudaStream::open(driver, queue)).collect::<Result<_>>();
         Ok(Arc::new(Self {
             admission: Default::default(),
-
             driver,
             handle: handle.clone(),
             streams: Mutex::new(streams.map_err(|cause| Unusable::present(cause.to_string()))?),
             pending: AtomicUsize::new(0),
             has_begun: AtomicBool::new(false),
-            memory: Pool::new(driver, MemoryKind::Gpu, spare(driver.memory())),
+            memory: Pool::new(driver, MemoryKind::Gpu, spare(driver.memory)),
             pinned: Pool::new(driver, MemoryKind::Pinned, spare(host.memory)),
-            kernels: Mutex::default(),
             binding: Mutex::default(),
         }))
-    }
-
-    pub fn memory(&self) -> u64 {
-        self.driver.memory()
-    }
-
-    pub fn description(&self) -> String {
-        self.driver.description().into()
     }
 
     /// Work that fails halfway gets a fence too, since some of it may be under way.
@@ -95,74 +81,48 @@ impl Gpu {
         Ok(guard)
     }
 
-    pub fn zeroed(&self, bytes: usize) -> Result<(Memory, Fence)> {
-        let block = self.memory.reuse(bytes).map_or_else(|| self.memory.allocate(bytes), Ok)?;
-        // SAFETY: nobody else has the block yet, and its users wait for the fence.
-        let (fence, outcome) = self.with_stream(Queue::Fresh, |stream| unsafe { stream.clear(&block, 0..bytes) })?;
-        outcome.map(|()| (block, fence))
-    }
-
-    pub async fn empty_pool(&self) -> Result<()> {
-        let pool = self.memory.clone();
-        tokio::task::spawn_blocking(move || pool.empty()).await.map_err(|_| Error::ended())
-    }
-
-    pub async fn block(&self, bytes: usize) -> Result<Memory> {
-        take(&self.memory, bytes, "the GPU's memory for halos or tables").await
-    }
-
-    /// Uploads a table that kernels read, and waits until it is there.
-    pub async fn upload_table(&self, bytes: &[u8]) -> Result<Memory> {
-        let staged = self.pinned(bytes.len()).await?;
-        let block = self.block(bytes.len()).await?;
-        // SAFETY: nobody else has either block before the fence is passed.
-        let (fence, outcome) = self.with_stream(Queue::Fresh, |stream| unsafe {
-            staged.slice_mut(0..bytes.len()).copy_from_slice(bytes);
-            stream.copy(&staged, 0..bytes.len(), &block, 0)
-        })?;
-        outcome.and(fence.passed().await).map(|()| block)
-    }
-
-    pub async fn pinned(&self, bytes: usize) -> Result<Memory> {
-        let holders = "; it is held by what `read` and `pinned` have given, by views, and by the plans of halos";
-        take(&self.pinned, bytes, "pinned memory").await.map_err(|cause| cause.and(holders))
-    }
-
-    /// Returns pinned memory, and blocks the thread unless the pool has a spare block.
-    pub(crate) fn pinned_now(&self, bytes: usize) -> Result<Memory> {
-        self.pinned.reuse(bytes).map_or_else(|| self.pinned.allocate(bytes), Ok)
-    }
-
-    /// Returns a compiled kernel. `key` identifies its source and name, so `text` is called only the first time.
-    pub async fn kernel(
-        &self,
-        key: impl std::hash::Hash,
-        text: impl FnOnce() -> (String, String),
-    ) -> Result<DriverHandle> {
-        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-        key.hash(&mut hasher);
-        if let Some(&kernel) = lock(&self.kernels).get(&hasher.digest128()) {
-            return Ok(kernel);
+    /// An end on the host is not pinned, so the bytes go through a pinned staging buffer.
+    ///
+    /// # Safety
+    ///
+    /// The contract of [`DeviceCopier::start`] applies.
+    unsafe fn start_copy(&self, from: Pointer, to: Pointer, length: usize) -> Result<Box<dyn Fn() -> bool + Send>> {
+        let staged = (from.is_on_host || to.is_on_host).then(|| self.pinned.take_now(length)).transpose()?;
+        let [source, target] = [from, to]
+            .map(|end| staged.as_ref().filter(|_| end.is_on_host).map_or(end.address, |block| block.address()));
+        let on_host = move |from: usize, to: usize| {
+            let from = std::ptr::with_exposed_provenance::<u8>(from);
+            let to = std::ptr::with_exposed_provenance_mut(to);
+            // SAFETY: one is the caller's range on the host, and the other the block, which the GPU is not using.
+            unsafe { std::ptr::copy_nonoverlapping(from, to, length) }
+        };
+        if from.is_on_host {
+            on_host(from.address, source);
         }
-        let driver = self.driver;
-        let (source, name) = text();
-        let kernel = offload(move || driver.load(&source, &name)).await?;
-        lock(&self.kernels).insert(hasher.digest128(), kernel);
-        Ok(kernel)
+        let (fence, outcome) = self.with_stream(Queue::Halo, |stream| {
+            staged.iter().for_each(|block| stream.keep(block));
+            // SAFETY: the caller's promise, and the block is kept.
+            unsafe { stream.copy_raw(source, target, length) }
+        })?;
+        outcome?;
+        Ok(Box::new(move || {
+            let has_passed = fence.has_passed();
+            if has_passed && to.is_on_host {
+                staged.iter().for_each(|block| on_host(block.address(), to.address));
+            }
+            has_passed
+        }))
     }
 }
 
-async fn take(pool: &Arc<Pool>, bytes: usize, what: &str) -> Result<Memory> {
-    if let Some(block) = pool.reuse(bytes) {
-        return Ok(block);
+impl DeviceCopier for Gpu {
+    unsafe fn start(&self, from: Pointer, to: Pointer, length: usize) -> Box<dyn Fn() -> bool + Send> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start_copy(from, to, length) }.unwrap_or_else(|error| {
+            self.handle.fail(error);
+            Box::new(|| false)
+        })
     }
-    let pool = pool.clone();
-    let block = offload(move || pool.allocate(bytes).inspect_err(|_| pool.empty()).or_else(|_| pool.allocate(bytes)));
-    block.await.map_err(|cause| cause.and(format_args!("; {} of {what} were needed", bytesize::ByteSize(bytes as u64))))
-}
-
-async fn offload<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| Error::ended())?
 }
 
 impl Poller for Gpu {

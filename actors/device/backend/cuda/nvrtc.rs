@@ -1,30 +1,42 @@
 //! NVRTC, which compiles CUDA C to a GPU's machine code. PTX is not used, since an older driver would refuse newer PTX.
 
-use std::ffi::{CString, c_char, c_int, c_void};
-use std::fmt;
+#![allow(non_snake_case)]
+
+use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
 
-use libloading::Library;
+use derive_more::Display;
 
+use super::library::{Library, functions};
 use crate::base::{Result, error};
 
 const LIBRARIES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
 
 type Program = *mut c_void;
 type Texts = *const *const c_char;
-type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
-type Fetch = unsafe extern "C" fn(Program, *mut c_char) -> c_int;
 
+functions! {
+    Functions:
+    nvrtcVersion(*mut c_int, *mut c_int);
+    nvrtcGetNumSupportedArchs(*mut c_int);
+    nvrtcGetSupportedArchs(*mut c_int);
+    nvrtcCreateProgram(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts);
+    nvrtcCompileProgram(Program, c_int, Texts);
+    nvrtcDestroyProgram(*mut Program);
+    nvrtcGetProgramLogSize(Program, *mut usize);
+    nvrtcGetProgramLog(Program, *mut c_char);
+    nvrtcGetCUBINSize(Program, *mut usize);
+    nvrtcGetCUBIN(Program, *mut c_char);
+}
+
+#[derive(Display)]
+#[display("NVRTC {major}.{minor}")]
 pub(super) struct Nvrtc {
-    version: [c_int; 2],
+    library: Functions,
+    major: c_int,
+    minor: c_int,
     /// The compute capability, such as 90 for `sm_90`.
     architecture: c_int,
-    create: unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int,
-    compile: unsafe extern "C" fn(Program, c_int, Texts) -> c_int,
-    destroy: unsafe extern "C" fn(*mut Program) -> c_int,
-    log: (Size, Fetch),
-    image: (Size, Fetch),
-    _library: Library,
 }
 
 impl Nvrtc {
@@ -34,8 +46,8 @@ impl Nvrtc {
         for name in LIBRARIES {
             // SAFETY: loading NVIDIA's library runs only its own set-up.
             let Ok(library) = (unsafe { Library::new(name) }) else { continue };
-            // SAFETY: it is NVRTC.
-            match unsafe { Self::new(library, driver_major, architecture) } {
+            // SAFETY: it is NVRTC, and the types are those of nvrtc.h.
+            match unsafe { Functions::of(library) }.and_then(|library| Self::new(library, driver_major, architecture)) {
                 Ok(nvrtc) => return Ok(nvrtc),
                 Err(cause) => refused = refused.or(Some(format!("{name} {cause}"))),
             }
@@ -44,42 +56,24 @@ impl Nvrtc {
         Err(error!(Device, "{cause}; put the NVRTC of CUDA {driver_major} on LD_LIBRARY_PATH"))
     }
 
-    /// # Safety
-    ///
-    /// The library is NVRTC.
-    unsafe fn new(library: Library, driver_major: c_int, architecture: c_int) -> Result<Self, String> {
-        macro_rules! function {
-            ($name:literal) => {
-                *library.get($name).map_err(|_| format!("lacks {}", $name))?
-            };
-        }
-        // SAFETY: the types are those of nvrtc.h, and the list of architectures has the length that NVRTC reports.
+    fn new(library: Functions, driver_major: c_int, architecture: c_int) -> Result<Self, String> {
+        let mut major = 0;
+        let mut minor = 0;
+        let mut length = 0;
+        let mut known = Vec::new();
+        // SAFETY: every pointer is to a local, and the list of architectures has the length that NVRTC reports.
         unsafe {
-            let version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int = function!("nvrtcVersion");
-            let [count, list]: [unsafe extern "C" fn(*mut c_int) -> c_int; 2] =
-                [function!("nvrtcGetNumSupportedArchs"), function!("nvrtcGetSupportedArchs")];
-            let mut major = 0;
-            let mut minor = 0;
-            let mut length = 0;
-            version(&mut major, &mut minor);
-            count(&mut length);
-            let mut known = vec![0; length as usize];
-            list(known.as_mut_ptr());
-            if major > driver_major {
-                return Err(format!("is of CUDA {major}, which is newer than the driver"));
-            } else if !known.contains(&architecture) {
-                return Err(format!("does not know this GPU (sm_{architecture})"));
-            }
-            Ok(Self {
-                version: [major, minor],
-                architecture,
-                create: function!("nvrtcCreateProgram"),
-                compile: function!("nvrtcCompileProgram"),
-                destroy: function!("nvrtcDestroyProgram"),
-                log: (function!("nvrtcGetProgramLogSize"), function!("nvrtcGetProgramLog")),
-                image: (function!("nvrtcGetCUBINSize"), function!("nvrtcGetCUBIN")),
-                _library: library,
-            })
+            (library.nvrtcVersion)(&mut major, &mut minor);
+            (library.nvrtcGetNumSupportedArchs)(&mut length);
+            known.resize(length as usize, 0);
+            (library.nvrtcGetSupportedArchs)(known.as_mut_ptr());
+        }
+        if major > driver_major {
+            Err(format!("is of CUDA {major}, which is newer than the driver"))
+        } else if !known.contains(&architecture) {
+            Err(format!("does not know this GPU (sm_{architecture})"))
+        } else {
+            Ok(Self { library, major, minor, architecture })
         }
     }
 
@@ -88,30 +82,28 @@ impl Nvrtc {
         let architecture = format!("--gpu-architecture=sm_{}\0", self.architecture);
         // Fused multiply-adds would change the last bits of results.
         let options = [architecture.as_ptr().cast(), c"--fmad=false".as_ptr()];
+        let library = &self.library;
         let mut program = null_mut();
         // SAFETY: every text ends in a zero, and each buffer has the size that NVRTC asks for.
         unsafe {
-            if (self.create)(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null()) != 0 {
+            if (library.nvrtcCreateProgram)(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null())
+                != 0
+            {
                 return Err(error!(Device, "{self} cannot take in the kernel `{name}`"));
             }
-            let is_compiled = (self.compile)(program, options.len() as c_int, options.as_ptr()) == 0;
-            let (size, fetch) = if is_compiled { self.image } else { self.log };
+            let is_compiled = (library.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr()) == 0;
+            let size = if is_compiled { library.nvrtcGetCUBINSize } else { library.nvrtcGetProgramLogSize };
+            let fetch = if is_compiled { library.nvrtcGetCUBIN } else { library.nvrtcGetProgramLog };
             let mut length = 0;
             size(program, &mut length);
             let mut bytes = vec![0_u8; length];
             fetch(program, bytes.as_mut_ptr().cast());
-            (self.destroy)(&mut program);
+            (library.nvrtcDestroyProgram)(&mut program);
             if is_compiled {
                 return Ok(bytes);
             }
             let log = String::from_utf8_lossy(&bytes);
             Err(error!(Device, "the kernel `{name}` does not compile:\n{}", log.trim_end_matches(['\0', '\n'])))
         }
-    }
-}
-
-impl fmt::Display for Nvrtc {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "NVRTC {}.{}", self.version[0], self.version[1])
     }
 }

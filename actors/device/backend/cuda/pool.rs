@@ -4,7 +4,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use super::interface::{Driver, MemoryKind};
+use bytesize::ByteSize;
+
+use super::driver::{Driver, offload};
+use super::library::{PORTABLE_AND_MAPPED, call};
 use crate::actors::device::backend::memory::Memory;
 use crate::base::{Result, lock};
 
@@ -20,6 +23,13 @@ pub(super) fn is_pinned(bytes: &[u8]) -> bool {
 /// Rounds a size up by a sixteenth at most, or to 256 bytes, so that requests of similar sizes can reuse a block.
 fn capacity_for(bytes: usize) -> usize {
     bytes.max(1).checked_next_multiple_of((1 << (bytes | 1).ilog2() >> 4).max(256)).unwrap_or(bytes)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum MemoryKind {
+    Gpu,
+    /// The host's memory, which a GPU can copy to and from by itself.
+    Pinned,
 }
 
 #[derive(Default)]
@@ -39,7 +49,7 @@ impl Spare {
 }
 
 pub(super) struct Pool {
-    driver: &'static dyn Driver,
+    driver: &'static Driver,
     location: MemoryKind,
     /// The most that is kept spare. Other ranks and libraries need memory too.
     limit: u64,
@@ -49,28 +59,56 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(driver: &'static dyn Driver, location: MemoryKind, limit: u64) -> Arc<Self> {
+    pub fn new(driver: &'static Driver, location: MemoryKind, limit: u64) -> Arc<Self> {
         Arc::new(Self { driver, location, limit, spare: Mutex::default(), freeing: Mutex::default() })
     }
 
+    /// Returns a block that holds what its last user left there. `what` names the memory in an error.
+    pub async fn take(self: &Arc<Self>, bytes: usize, what: &str) -> Result<Memory> {
+        if let Some(block) = self.reuse(bytes) {
+            return Ok(block);
+        }
+        let pool = self.clone();
+        let allocate = move || pool.allocate(bytes).inspect_err(|_| pool.empty()).or_else(|_| pool.allocate(bytes));
+        let block = offload(allocate).await.flatten();
+        block.map_err(|cause| cause.and(format_args!("; {} of {what} were needed", ByteSize(bytes as u64))))
+    }
+
+    /// Like [`Self::take`], but blocks the thread unless there is a spare block.
+    pub fn take_now(self: &Arc<Self>, bytes: usize) -> Result<Memory> {
+        self.reuse(bytes).map_or_else(|| self.allocate(bytes), Ok)
+    }
+
     /// Returns a spare block if there is one, and never calls the driver.
-    pub fn reuse(self: &Arc<Self>, bytes: usize) -> Option<Memory> {
+    fn reuse(self: &Arc<Self>, bytes: usize) -> Option<Memory> {
         let mut spare = lock(&self.spare);
         let address = spare.kept.get_mut(&capacity_for(bytes))?.pop()?;
         spare.bytes -= capacity_for(bytes) as u64;
         Some(self.lend(address, bytes))
     }
 
-    pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Memory> {
-        let address = self.driver.allocate(self.location, capacity_for(bytes))?;
+    /// The memory is not stream-ordered, which CUDA-aware MPI may refuse, and not write-combined, which the host reads
+    /// slowly.
+    fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Memory> {
+        let library = self.driver.library;
+        let capacity = capacity_for(bytes);
+        let mut address = 0;
+        // SAFETY: the pointer is to a local.
+        self.driver.bind().and_then(|_binding| unsafe {
+            match self.location {
+                MemoryKind::Gpu => call!(library, cuMemAlloc_v2(&mut address, capacity)),
+                MemoryKind::Pinned => call!(library, cuMemHostAlloc(&mut address, capacity, PORTABLE_AND_MAPPED)),
+            }
+        })?;
         if self.location == MemoryKind::Pinned {
-            lock(&PINNED).insert(address, address + capacity_for(bytes));
+            lock(&PINNED).insert(address, address + capacity);
         }
         Ok(self.lend(address, bytes))
     }
 
     fn lend(self: &Arc<Self>, address: usize, length: usize) -> Memory {
-        let block = Arc::new(Block { address, length, pool: self.clone() });
+        let block =
+            Arc::new(scopeguard::guard(self.clone(), move |pool| pool.take_back(address, capacity_for(length))));
         // SAFETY: the block keeps the memory from the pool and the driver, and the host can touch pinned memory.
         unsafe { Memory::new(block, address, length, self.location == MemoryKind::Pinned) }
     }
@@ -86,7 +124,12 @@ impl Pool {
         while let Some(address) = { lock(&self.spare).surplus.pop() } {
             lock(&PINNED).remove(&address);
             // SAFETY: no block has it, and work on the GPU keeps the blocks that it uses.
-            unsafe { self.driver.free(self.location, address) };
+            let _the_gpu_has_failed = self.driver.bind().and_then(|_binding| unsafe {
+                match self.location {
+                    MemoryKind::Gpu => call!(self.driver.library, cuMemFree_v2(address)),
+                    MemoryKind::Pinned => call!(self.driver.library, cuMemFreeHost(address)),
+                }
+            });
         }
     }
 
@@ -114,18 +157,5 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.empty();
-    }
-}
-
-/// Memory from a pool. It holds what its last user left there.
-struct Block {
-    address: usize,
-    length: usize,
-    pool: Arc<Pool>,
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        self.pool.take_back(self.address, capacity_for(self.length));
     }
 }

@@ -3,24 +3,26 @@
 use std::any::Any;
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::interface::{Driver, DriverHandle};
+use super::driver::Driver;
+use super::library::{Handle, NON_BLOCKING, NOT_READY, WITHOUT_TIMING, call};
 use crate::actors::device::backend::arguments::{Arguments, Shape};
 use crate::actors::device::backend::fence::Fence;
 use crate::actors::device::backend::interface::{Queue, Stream};
 use crate::actors::device::backend::memory::Memory;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, error, lock};
 
 /// Memory that enqueued work uses.
 type Kept = Vec<Arc<dyn Send + Sync>>;
 
 pub(crate) struct CudaStream {
-    driver: &'static dyn Driver,
+    driver: &'static Driver,
     /// The id is unique in the process, since an event may outlive its job.
     id: u64,
-    handle: DriverHandle,
+    handle: Handle,
     /// The memory used by the work since the last fence.
     kept: Kept,
     pending: VecDeque<(Fence, Kept)>,
@@ -34,8 +36,17 @@ impl CudaStream {
         (stream as &mut dyn Any).downcast_mut().expect("a rank has one back end")
     }
 
-    pub(super) fn open(driver: &'static dyn Driver, queue: Queue) -> Result<Self> {
-        let handle = driver.open_stream(queue == Queue::Halo)?;
+    pub(super) fn open(driver: &'static Driver, queue: Queue) -> Result<Self> {
+        let _binding = driver.bind()?;
+        let mut usual = 0;
+        let mut urgent = 0;
+        let mut handle = Handle::default();
+        // SAFETY: every pointer is to a local.
+        unsafe {
+            call!(driver.library, cuCtxGetStreamPriorityRange(&mut usual, &mut urgent))?;
+            let priority = if queue == Queue::Halo { urgent } else { usual };
+            call!(driver.library, cuStreamCreateWithPriority(&mut handle, NON_BLOCKING, priority))?;
+        }
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let id = OPENED.fetch_add(1, Ordering::Relaxed);
         Ok(Self { driver, id, handle, kept: Vec::new(), pending: VecDeque::new(), fences: 0, fault: None })
@@ -43,36 +54,50 @@ impl CudaStream {
 
     /// Makes later work wait for a fence. No stream may be reaped during the call, since that recycles events.
     pub(crate) fn wait(&mut self, fence: &Fence) -> Result<()> {
-        match fence.outcome() {
+        match fence.outcome.get() {
             Some(outcome) => outcome.clone(),
-            None if fence.stream() == self.id => Ok(()),
+            None if fence.stream == self.id => Ok(()),
             // SAFETY: the event is live, since its fence has no outcome.
-            None => unsafe { self.driver.wait(self.handle, DriverHandle(fence.token())) },
+            None => unsafe { call!(self.driver.library, cuStreamWaitEvent(self.handle, Handle(fence.token), 0)) },
         }
     }
 
     /// # Safety
     ///
-    /// The contract of [`Driver::copy`] applies.
+    /// Both ranges are on a GPU or pinned, and stay valid until the work has ended.
     pub(crate) unsafe fn copy_raw(&mut self, from: usize, to: usize, length: usize) -> Result<()> {
+        if length == 0 {
+            return Ok(());
+        }
         // SAFETY: the caller's promise.
-        if length == 0 { Ok(()) } else { unsafe { self.driver.copy(self.handle, from, to, length) } }
+        unsafe { call!(self.driver.library, cuMemcpyAsync(to, from, length, self.handle)) }
     }
 
     /// # Safety
     ///
     /// The arguments are those of the kernel, which touches only memory that is [kept](Stream::keep).
-    pub unsafe fn launch(&mut self, kernel: DriverHandle, shape: Shape, arguments: &Arguments) -> Result<()> {
+    pub unsafe fn launch(&mut self, kernel: Handle, shape: Shape, arguments: &Arguments) -> Result<()> {
         if shape.blocks.contains(&0) {
             return Ok(());
         }
-        // SAFETY: the caller's promise.
-        unsafe { self.driver.launch(self.handle, kernel, shape, &arguments.pointers()) }
+        let Shape { blocks: [a, b, c], threads: [x, y, z] } = shape;
+        let library = self.driver.library;
+        let pointers = arguments.pointers();
+        // SAFETY: the caller's promise. The driver only reads the arguments, before it returns.
+        unsafe {
+            call!(library, cuLaunchKernel(kernel, a, b, c, x, y, z, 0, self.handle, pointers.as_ptr(), null_mut()))
+        }
     }
 
     pub(crate) fn fence(&mut self) -> Result<Fence> {
-        // SAFETY: the stream is live.
-        let event = unsafe { self.driver.record(self.handle) }?;
+        let spare = lock(&self.driver.spare_events).pop();
+        let mut event = spare.unwrap_or_default();
+        if spare.is_none() {
+            // SAFETY: the pointer is to a local.
+            unsafe { call!(self.driver.library, cuEventCreate(&mut event, WITHOUT_TIMING)) }?;
+        }
+        // SAFETY: the event and the stream are live.
+        unsafe { call!(self.driver.library, cuEventRecord(event, self.handle)) }?;
         self.fences += 1;
         let fence = Fence::new(self.id, self.fences, event.0);
         self.pending.push_back((fence.clone(), std::mem::take(&mut self.kept)));
@@ -86,18 +111,25 @@ impl CudaStream {
 
     /// Signals the fences that are passed, releases their memory, and returns their number.
     pub(crate) fn reap(&mut self) -> usize {
+        let Driver { library, description, spare_events, .. } = self.driver;
         let before = self.pending.len();
         while let Some((fence, _)) = self.pending.front() {
-            let event = DriverHandle(fence.token());
+            let event = Handle(fence.token);
             // SAFETY: the event is live until it is recycled here.
-            unsafe {
-                let Some(outcome) = self.driver.has_passed(event).map(|is| is.then_some(())).transpose() else {
-                    break;
-                };
-                let outcome = outcome.map_err(|fault| self.fault.get_or_insert_with(|| fence.failure(fault)).clone());
-                fence.signal(outcome);
-                self.driver.recycle(event);
-            }
+            let outcome = match unsafe { (library.cuEventQuery)(event) } {
+                NOT_READY => break,
+                0 => Ok(()),
+                code => {
+                    let name = library.name_of(code);
+                    Err(error!(
+                        Device,
+                        "{description} has failed with {name}, and cannot be used again by this process"
+                    ))
+                }
+            };
+            let outcome = outcome.map_err(|fault| self.fault.get_or_insert_with(|| fence.failure(fault)).clone());
+            let _set_only_here = fence.outcome.set(outcome);
+            lock(spare_events).push(event);
             self.pending.pop_front();
         }
         before - self.pending.len()
@@ -107,9 +139,14 @@ impl CudaStream {
 /// Only a job that has failed leaves work to wait for.
 impl Drop for CudaStream {
     fn drop(&mut self) {
-        let _binding = self.driver.bind();
-        // SAFETY: the stream is live, and is not used again.
-        unsafe { self.driver.close_stream(self.handle) };
+        let binding = self.driver.bind();
+        if binding.is_ok() {
+            // SAFETY: the stream is live, and is not used again. The codes could only say that the GPU has failed.
+            unsafe {
+                (self.driver.library.cuStreamSynchronize)(self.handle);
+                (self.driver.library.cuStreamDestroy_v2)(self.handle);
+            }
+        }
         self.reap();
     }
 }
@@ -124,9 +161,11 @@ impl Stream for CudaStream {
 
     unsafe fn clear(&mut self, memory: &Memory, bytes: Range<usize>) -> Result<()> {
         self.keep(memory);
-        let length = bytes.len();
+        if bytes.is_empty() {
+            return Ok(());
+        }
         // SAFETY: the memory is checked and kept.
-        if length == 0 { Ok(()) } else { unsafe { self.driver.clear(self.handle, memory.at(bytes), length) } }
+        unsafe { call!(self.driver.library, cuMemsetD8Async(memory.at(bytes.clone()), 0, bytes.len(), self.handle)) }
     }
 
     fn keep(&mut self, memory: &Memory) {

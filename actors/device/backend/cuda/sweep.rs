@@ -1,16 +1,16 @@
 //! Runs a traced kernel over boxes of cells on a GPU.
 
+use super::expression::{binary, name};
 use super::gpu::Gpu;
-use super::interface::DriverHandle;
-use super::partials::ThreadPartials;
+use super::library::Handle;
 use super::source;
 use super::stream::CudaStream;
 use crate::actors::device::backend::arguments::{Arguments, Shape};
-use crate::actors::device::backend::interface::{Placed, Stream, Sweep};
+use crate::actors::device::backend::interface::{Backend, Placed, Stream, Sweep};
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::device::backend::native::SweepOrigin;
 use crate::actors::geometry::CellBox;
-use crate::actors::kernel::Trace;
+use crate::actors::kernel::{Fold, Trace};
 use crate::base::Result;
 
 const THREADS: usize = 256;
@@ -20,10 +20,13 @@ const WIDTH: usize = 64;
 const MOST_BLOCKS: [usize; 3] = [i32::MAX as usize, 65_535, 65_535];
 /// The limit on all blocks of a kernel that reduces. This many fill a GPU, and leave few partial results.
 const MOST_REDUCING: usize = 2048;
+/// Each round of a reduction folds this many partial results into one.
+const FAN_IN: usize = 64;
+const FOLD_THREADS: usize = 64;
 
 pub(crate) struct CudaSweep<'a> {
     trace: &'a Trace,
-    kernel: DriverHandle,
+    kernel: Handle,
     partials: Vec<ThreadPartials>,
     /// How many partial results this step has written so far, for each reduction.
     left: usize,
@@ -32,9 +35,10 @@ pub(crate) struct CudaSweep<'a> {
 impl<'a> CudaSweep<'a> {
     /// Compiles the kernel, unless the same instructions have run before, with whatever operands and constants. Each
     /// time step will run over `boxes`.
-    pub async fn new(gpu: &Gpu, trace: &'a Trace, boxes: impl IntoIterator<Item = &CellBox>) -> Result<Self> {
-        let kernel = gpu.kernel(&trace.program.instructions, || (source::of(trace), source::NAME.into())).await?;
-        let most = boxes.into_iter().map(|cells| shape_for(trace, cells).count()).sum();
+    pub async fn new(gpu: &Gpu, trace: &'a Trace, boxes: &[CellBox]) -> Result<Self> {
+        let kernel =
+            gpu.driver.kernel(&trace.program.instructions, || (source::of(trace), source::NAME.into())).await?;
+        let most = boxes.iter().map(|cells| shape_for(trace, cells).count()).sum();
         let mut partials = Vec::new();
         for reduced in &trace.reductions {
             partials.push(ThreadPartials::new(gpu, reduced.fold, most).await?);
@@ -72,7 +76,7 @@ impl Sweep for CudaSweep<'_> {
             let placed = &operands[index];
             let size = self.trace.operands[index].element_size;
             let elements = placed.origin.at(cells.start()).at(step.offset()).span(cells.shape());
-            if step.is_write() { placed.back } else { placed.front }.at(elements.start * size..elements.end * size);
+            if step.is_write { placed.back } else { placed.front }.at(elements.start * size..elements.end * size);
         }
         let mut arguments = Arguments::default();
         let shape = shape_for(self.trace, cells);
@@ -112,4 +116,42 @@ fn shape_for(trace: &Trace, cells: &CellBox) -> Shape {
         blocks as u32
     });
     Shape { blocks, threads: [width as u32, height as u32, 1] }
+}
+
+/// A reduction: each thread of a sweep leaves a partial result, and these are folded in a fixed order.
+struct ThreadPartials {
+    fold: Fold,
+    block: Memory,
+    kernel: Handle,
+}
+
+impl ThreadPartials {
+    async fn new(gpu: &Gpu, fold: Fold, most: usize) -> Result<Self> {
+        let source = || {
+            let own = name(fold.of);
+            let combined = binary(fold.of, fold.operation, "a", "b");
+            (format!("typedef {own} T;\n#define COMBINED ({combined})\n{}", include_str!("partials.cu")), "fold".into())
+        };
+        let kernel = gpu.driver.kernel((fold.of, fold.operation), source).await?;
+        Ok(Self { fold, kernel, block: gpu.scratch(most.max(1) * fold.of.size).await? })
+    }
+
+    /// Folds `count` partial results into the first.
+    fn fold(&self, stream: &mut CudaStream, mut count: usize) -> Result<()> {
+        loop {
+            let left = count.div_ceil(FAN_IN).max(1);
+            let mut arguments = Arguments::default();
+            let start = self.block.at(0..count.max(1) * self.fold.of.size) as u64;
+            [start, count as u64, left as u64, self.fold.neutral].into_iter().for_each(|word| arguments.push(word));
+            let shape =
+                Shape { blocks: [left.div_ceil(FOLD_THREADS) as u32, 1, 1], threads: [FOLD_THREADS as u32, 1, 1] };
+            stream.keep(&self.block);
+            // SAFETY: the arguments are those of `partials.cu`, and the block was just checked.
+            unsafe { stream.launch(self.kernel, shape, &arguments) }?;
+            if left == 1 {
+                return Ok(());
+            }
+            count = left;
+        }
+    }
 }

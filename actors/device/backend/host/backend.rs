@@ -7,13 +7,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::copy::copy_box;
 use super::sweep::HostSweep;
-use crate::actors::device::backend::cells::Cells;
+use crate::actors::device::backend::copies::{Cells, RowCopy, RowDirection};
 use crate::actors::device::backend::fence::Fence;
 use crate::actors::device::backend::interface::{
     Backend, CopyKernel, KernelCode, Pending, Properties, Queue, Stream, Sweep,
 };
 use crate::actors::device::backend::memory::Memory;
-use crate::actors::device::backend::row_copy::{RowCopy, RowDirection};
 use crate::actors::device::merge::Merging;
 use crate::actors::geometry::{BoxCopy, CellBox};
 use crate::base::{ALIGNMENT, Error, Result, error};
@@ -76,7 +75,7 @@ impl Backend for HostBackend {
     }
 
     fn prepare_rows<'a>(&'a self, rows: &'a RowCopy) -> Pending<'a, Box<dyn CopyKernel>> {
-        Box::pin(ready(Ok(Box::new(HostRows(rows.clone())) as _)))
+        Box::pin(ready(Ok(Box::new(rows.clone()) as _)))
     }
 
     fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, _: Vec<CellBox>) -> Pending<'a, Box<dyn Sweep + 'a>> {
@@ -123,15 +122,13 @@ impl CopyKernel for HostBoxes {
     }
 }
 
-struct HostRows(RowCopy);
-
-impl CopyKernel for HostRows {
+impl CopyKernel for RowCopy {
     unsafe fn run(&self, _: &mut dyn Stream, from: &Memory, to: &Memory) -> Result<()> {
         assert!(from.address() != to.address(), "rows are packed into other memory than their own");
-        let [from_end, to_end] = self.0.ends();
+        let [from_end, to_end] = self.ends();
         // SAFETY: the two memories differ, and the caller's promise covers both from their start.
         let (from, to) = unsafe { (from.slice(0..from_end), to.slice_mut(0..to_end)) };
-        let RowCopy { ref rows, size, slots, direction } = self.0;
+        let RowCopy { ref rows, size, slots, direction } = *self;
         match direction {
             RowDirection::Pack => rows.pack(from, size, to, slots),
             RowDirection::Unpack(None) => rows.unpack(to, size, from, slots),

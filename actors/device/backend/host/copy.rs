@@ -1,6 +1,6 @@
 //! Copies of strided boxes: packing, unpacking, wrapping, mirroring, filling and adding.
 
-use crate::actors::device::backend::cells::Cells;
+use crate::actors::device::backend::copies::Cells;
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::geometry::BoxCopy;
 use crate::actors::kernel::{Binary, Number, Type};

@@ -2,7 +2,7 @@
 
 use super::cursor::{Cursor, Row};
 use super::partials::{COUNT, Registers};
-use super::pointers::{OperandPointer, ReductionPointer};
+use super::pointers::{OperandPointer, Pointers, ReductionPointer};
 use crate::actors::kernel::Kernel;
 use crate::rank::Simd;
 
@@ -36,37 +36,25 @@ pub(crate) trait NativeLoop {
     ///
     /// The processor has these instructions. From each operand pointer, every cell of the box is an element of that
     /// operand's buffer, which the caller may read or write. Each reduction pointer points at its partial results.
-    unsafe fn run(
-        &self,
-        simd: Simd,
-        operand_pointers: &[OperandPointer],
-        reduction_pointers: &[ReductionPointer],
-        extent: SweepBox,
-    );
+    unsafe fn run(&self, simd: Simd, pointers: &Pointers, extent: SweepBox);
 }
 
 pub(crate) struct Compiled<'a, K, const D: usize>(pub &'a K);
 
 impl<K: Kernel<D>, const D: usize> NativeLoop for Compiled<'_, K, D> {
-    unsafe fn run(
-        &self,
-        simd: Simd,
-        operand_pointers: &[OperandPointer],
-        reduction_pointers: &[ReductionPointer],
-        extent: SweepBox,
-    ) {
+    unsafe fn run(&self, simd: Simd, pointers: &Pointers, extent: SweepBox) {
         let Self(kernel) = self;
         // SAFETY: the caller's promise.
         unsafe {
             #[allow(clippy::match_single_binding)]
             match simd {
                 #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-                Simd::Avx2 => with_avx2(*kernel, operand_pointers, reduction_pointers, extent),
+                Simd::Avx2 => with_avx2(*kernel, &pointers.operands, &pointers.reductions, extent),
                 #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-                Simd::Avx512 => with_avx512(*kernel, operand_pointers, reduction_pointers, extent),
+                Simd::Avx512 => with_avx512(*kernel, &pointers.operands, &pointers.reductions, extent),
                 #[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
-                Simd::Neon => with_neon(*kernel, operand_pointers, reduction_pointers, extent),
-                _ => with_baseline(*kernel, operand_pointers, reduction_pointers, extent),
+                Simd::Neon => with_neon(*kernel, &pointers.operands, &pointers.reductions, extent),
+                _ => with_baseline(*kernel, &pointers.operands, &pointers.reductions, extent),
             }
         }
     }

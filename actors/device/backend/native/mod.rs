@@ -13,4 +13,4 @@ mod x86;
 
 pub(crate) use loops::{Compiled, NativeLoop, SweepBox, SweepOrigin};
 pub(crate) use partials::{COUNT, Partials, ReductionPartials};
-pub(crate) use pointers::{OperandPointer, ReductionPointer};
+pub(crate) use pointers::{OperandPointer, Pointers};

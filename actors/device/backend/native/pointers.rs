@@ -10,3 +10,10 @@ pub(crate) struct OperandPointer<U = Step> {
 }
 
 pub(crate) type ReductionPointer = OperandPointer<Binary>;
+
+/// The pointers for all accesses of a kernel, in the order of its trace.
+#[derive(Default)]
+pub(crate) struct Pointers {
+    pub operands: Vec<OperandPointer>,
+    pub reductions: Vec<ReductionPointer>,
+}
