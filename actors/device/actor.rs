@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
 use bytesize::ByteSize;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::backend::{Backend, Fence, Memory, passed};
@@ -20,7 +21,6 @@ const LISTED: usize = 8;
 
 struct Allocation {
     label: String,
-    bytes: u64,
     /// The front, and the back once an operation has needed one.
     copies: Vec<Memory>,
     /// The fences of GPU work on this allocation that may not have finished.
@@ -29,7 +29,7 @@ struct Allocation {
 
 impl Allocation {
     fn bytes(&self) -> u64 {
-        self.bytes * self.copies.len() as u64
+        self.copies.iter().map(|copy| copy.len() as u64).sum()
     }
 
     fn note(&mut self, fence: &Fence, access: Access) {
@@ -86,21 +86,11 @@ pub(super) struct Submit {
     pub work: Box<dyn FnOnce(Result<Operation>) + Send>,
 }
 
-impl Message for Release {
-    type Result = ();
-}
-
 impl DeviceActor {
     pub fn new(backend: Arc<dyn Backend>, limit: u64) -> Self {
-        Self {
-            backend,
-            schedule: Schedule::default(),
-            waiting: Default::default(),
-            allocations: Default::default(),
-            freed: Default::default(),
-            held: 0,
-            limit,
-        }
+        let schedule = Schedule::default();
+        let waiting = FxHashMap::default();
+        Self { backend, schedule, waiting, allocations: FxHashMap::default(), freed: Vec::new(), held: 0, limit }
     }
 
     /// Freed memory may still be in use on a GPU, or in the back end's pool. An operation that runs out of memory
@@ -164,11 +154,8 @@ impl DeviceActor {
                 _ => cause,
             })?;
             self.held += store.bytes as u64;
-            let label = store.label.clone();
-            let bytes = store.bytes as u64;
-            let copies = Default::default();
-            let fences = Default::default();
-            let allocation = self.allocations.entry(store.id).or_insert(Allocation { label, bytes, copies, fences });
+            let new = || Allocation { label: store.label.clone(), copies: Vec::new(), fences: Vec::new() };
+            let allocation = self.allocations.entry(store.id).or_insert_with(new);
             allocation.copies.push(memory);
             cleared.inspect(|fence| allocation.note(fence, Access::to_parts(Parts::NONE, Parts::ALL)));
         }
@@ -186,15 +173,13 @@ impl DeviceActor {
     }
 
     fn holdings(&self) -> String {
+        if self.allocations.is_empty() {
+            return String::new();
+        }
         let mut holders: Vec<_> = self.allocations.values().map(|held| (held.bytes(), &held.label)).collect();
         holders.sort_unstable_by(|one, other| other.cmp(one));
-        let listed: Vec<_> =
-            holders.iter().take(LISTED).map(|&(bytes, label)| format!("{label} {}", ByteSize(bytes))).collect();
-        if listed.is_empty() {
-            String::new()
-        } else {
-            format!("; it holds {}: {}", ByteSize(self.held), listed.join(", "))
-        }
+        let mut listed = holders.iter().take(LISTED).map(|&(bytes, label)| format!("{label} {}", ByteSize(bytes)));
+        format!("; it holds {}: {}", ByteSize(self.held), listed.join(", "))
     }
 }
 

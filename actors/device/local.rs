@@ -11,6 +11,7 @@ use super::backend::{Backend, DeviceInfo, choose_backend};
 use super::checked::{DeviceContext, HostCells, Operation, Release, Scratch, Selection};
 use super::store::{FieldShape, Store, Use};
 use crate::actors::geometry::Parts;
+use crate::actors::kernel::BufferId;
 use crate::base::{Error, ErrorKind, Result, Site, SourceLine};
 use crate::rank::{Hold, RankState};
 
@@ -41,7 +42,8 @@ impl LocalDevice {
 
     pub fn store(&self, label: String, bytes: usize, shape: Option<FieldShape>) -> Arc<Store> {
         let actor = self.actor.clone();
-        Store::new(label, bytes, shape, Box::new(move |buffer| actor.do_send(Free(buffer))))
+        let free = Box::new(move |buffer| actor.do_send(Free(buffer)));
+        Arc::new(Store { id: BufferId::new(), label, bytes, poisoned: Default::default(), shape, free })
     }
 
     pub async fn staging(&self, bytes: usize) -> Result<Arc<Scratch>> {

@@ -51,21 +51,10 @@ pub(crate) struct Store {
     pub label: String,
     pub bytes: usize,
     /// The byte ranges whose last writer failed, each with its error. No two overlap.
-    poisoned: Mutex<Vec<(Access, Error)>>,
+    pub(super) poisoned: Mutex<Vec<(Access, Error)>>,
     /// `None` unless the store is a field's.
     pub shape: Option<FieldShape>,
-    free: Box<dyn Fn(BufferId) + Send + Sync>,
-}
-
-impl Store {
-    pub fn new(
-        label: String,
-        bytes: usize,
-        shape: Option<FieldShape>,
-        free: Box<dyn Fn(BufferId) + Send + Sync>,
-    ) -> Arc<Self> {
-        Arc::new(Self { id: BufferId::new(), label, bytes, poisoned: Mutex::default(), shape, free })
-    }
+    pub(super) free: Box<dyn Fn(BufferId) + Send + Sync>,
 }
 
 impl Drop for Store {

@@ -1,8 +1,6 @@
 //! Kernels: one description of a cell's update, which a tracer records and a back end runs. This folder does no I/O.
 
-mod buffer_id;
 mod cell;
-mod element;
 mod lanes;
 mod mask;
 mod number;
@@ -13,16 +11,14 @@ mod reduction;
 mod trace;
 mod value;
 
-pub(crate) use buffer_id::BufferId;
 pub(crate) use cell::SealedCell;
 pub use cell::{Cell, Kernel};
-pub use element::Element;
 pub use lanes::Lanes;
 pub(crate) use lanes::Operations;
 pub use mask::Mask;
 pub(crate) use number::{Binary, Comparison, Real, Unary};
-pub use number::{Float, Integer, Number};
-pub(crate) use operand::SealedOperand;
+pub use number::{Element, Float, Integer, Number};
+pub(crate) use operand::{BufferId, SealedOperand};
 pub use operand::{Operand, ReductionTarget};
 pub(crate) use program::{Instruction, Type, number_of, word_of};
 pub(crate) use reduction::{Fold, Total};

@@ -1,6 +1,18 @@
-//! The types that kernels compute with, and what each operation means for one lane.
+//! The types that memory holds and that kernels compute with, and what each operation means for one lane.
 
-use super::element::Element;
+use bytemuck::Pod;
+
+/// What a field or a buffer can hold: any plain data, in the sense of [`bytemuck::Pod`]. Kernels and files need a
+/// [`Number`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not plain data",
+    note = "use numbers, arrays of them, or a struct with `#[repr(C)]` and \
+            `#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]`"
+)]
+pub trait Element: Pod + Send + Sync {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Pod + Send + Sync> Element for T {}
 
 /// Operations are enum variants, and not closures, so that the tracer can record them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

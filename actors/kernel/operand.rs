@@ -2,8 +2,19 @@
 
 use std::any::Any;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::buffer_id::BufferId;
+/// Identifies the memory behind an operand. An id is unique in the process, so equal ids mean the same memory and the
+/// same element type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BufferId(pub(crate) u64);
+
+impl BufferId {
+    pub(crate) fn new() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self(MADE.fetch_add(1, Ordering::Relaxed))
+    }
+}
 
 pub trait SealedOperand {
     /// The type of the elements in its memory, which bounds checks rely on.

@@ -5,10 +5,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::buffer_id::BufferId;
 use super::lanes::Lanes;
 use super::number::{Binary, Number};
-use super::operand::{ReductionTarget, SealedOperand};
+use super::operand::{BufferId, ReductionTarget, SealedOperand};
 use super::program::{Type, number_of, word_of};
 use super::value::Value;
 use crate::remote::{Max, Min, Sum};

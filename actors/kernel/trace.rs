@@ -4,10 +4,9 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::buffer_id::BufferId;
 use super::cell::{Cell, Kernel, SealedCell};
 use super::number::{Binary, Number};
-use super::operand::{Operand, ReductionTarget, SealedOperand};
+use super::operand::{BufferId, Operand, ReductionTarget, SealedOperand};
 use super::program::{Instruction, Program, Symbolic, Type};
 use super::reduction::{Fold, ReductionTerm};
 use super::value::Value;

@@ -1,22 +1,20 @@
 //! The operations on buffers that are not kernels. Their offsets and ranges are in bytes, and the caller checks them.
 
 use std::ops::{Range, RangeBounds};
-use std::pin::Pin;
 
 use actix::Message;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::client::{RemoteId, ServerMessage};
+use super::client::ServerMessage;
 use super::device::{Device, DeviceLocation};
-use super::event::Event;
+use super::event::{Event, Order};
 use super::raw_buffer::RawBuffer;
-use crate::actors::device::backend::{Queue, RowCopy, RowDirection};
+use crate::actors::device::backend::{Pending, Queue, RowCopy, RowDirection};
 use crate::actors::device::checked::{
     Encoder, Endpoint, HostCells, Moves, Operation, PreparedCopy, Scratch, Selection,
 };
-use crate::actors::device::local::LocalDevice;
 use crate::actors::device::rows::{Rows, Slots};
 use crate::actors::device::store::Use;
 use crate::base::{Error, Result, Site, SourceLine, error};
@@ -48,17 +46,8 @@ pub(crate) enum BufferOperation {
     },
 }
 
-#[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "()")]
-pub(crate) struct Act {
-    pub event: RemoteId,
-    pub after: Vec<RemoteId>,
-    pub action: BufferOperation,
-    pub line: SourceLine,
-}
-
-impl ServerMessage for Act {
-    const METHOD: u16 = 4;
+impl ServerMessage for Order<BufferOperation> {
+    const METHOD: u16 = 3;
 }
 
 #[derive(Message, Serialize, Deserialize)]
@@ -69,7 +58,7 @@ pub(crate) struct Read {
 }
 
 impl ServerMessage for Read {
-    const METHOD: u16 = 5;
+    const METHOD: u16 = 4;
 }
 
 impl BufferOperation {
@@ -78,10 +67,7 @@ impl BufferOperation {
             Ok(DeviceLocation::Here(local)) => {
                 local.spawn(self.uses(), after.clone(), line, async |operation| self.run(operation).await)
             }
-            Ok(DeviceLocation::There(server)) => {
-                let (after, _kept) = after.keys(&device.rank_state, server);
-                device.order(server, |event| Act { event, after, action: self, line })
-            }
+            Ok(DeviceLocation::There(server)) => after.order(&device.rank_state, server, self, line),
             Err(error) => Event::failed(&device.rank_state, error, &line),
         }
     }
@@ -139,7 +125,7 @@ impl RawBuffer {
         self.act(from.check_device(self.device()).and_then(|()| from.locate(elements)).and_then(|bytes| {
             let target = self.locate(offset..offset.saturating_add(bytes.len() / self.description().element_size))?;
             if from.id() == self.id() && target.start.max(bytes.start) < target.end.min(bytes.end) {
-                return Err(error!(Invalid, "a copy within {} overlaps itself", self.description().label));
+                return Err(error!(Invalid, "a copy within {self} overlaps itself"));
             }
             Ok(BufferOperation::Copy { to: self.clone(), offset: target.start, from: from.clone(), bytes })
         }))
@@ -147,10 +133,20 @@ impl RawBuffer {
 
     /// The read is submitted by this call, and not when the future is first polled.
     #[track_caller]
-    pub fn read(&self, bytes: Result<Range<usize>>) -> Pin<Box<dyn Future<Output = Result<Bytes>>>> {
+    pub fn read(&self, bytes: Result<Range<usize>>) -> Pending<'static, Bytes> {
         match self.device().location().and_then(|location| Ok((location, bytes?))) {
             Ok((DeviceLocation::Here(local_device), bytes)) => {
-                Box::pin(read(&local_device, self.clone(), bytes, SourceLine::caller()))
+                let (sender, copy) = oneshot::channel();
+                let from = self.clone();
+                let uses = vec![from.usage(bytes.clone(), true, false)];
+                let event = local_device.spawn(uses, Event::all([]), SourceLine::caller(), async move |operation| {
+                    let _may_have_left = sender.send(operation.download(from.id(), bytes).await?);
+                    Ok(())
+                });
+                Box::pin(async move {
+                    event.finished().await?;
+                    copy.await.map(Scratch::freeze).map_err(|_| Error::ended())
+                })
             }
             Ok((DeviceLocation::There(server), bytes)) => {
                 let reply = server.request(Read { from: self.clone(), bytes });
@@ -207,30 +203,8 @@ pub(crate) fn poison<'a>(
     }
     written.sort_by_key(|buffer| buffer.device().rank());
     let events = written.chunk_by(|one, other| one.device().rank() == other.device().rank()).map(|to| {
-        BufferOperation::Poison { to: to.into(), cause: cause.clone() }.enqueue(
-            to[0].device(),
-            &Event::all([]),
-            line.clone(),
-        )
+        let poison = BufferOperation::Poison { to: to.into(), cause: cause.clone() };
+        poison.enqueue(to[0].device(), &Event::all([]), line.clone())
     });
     Event::all(&Vec::from_iter(events))
-}
-
-/// The read is submitted by this call, and not when the future is first polled.
-fn read(
-    device: &LocalDevice,
-    from: RawBuffer,
-    bytes: Range<usize>,
-    line: SourceLine,
-) -> impl Future<Output = Result<Bytes>> + use<> {
-    let (sender, copy) = oneshot::channel();
-    let event =
-        device.spawn(vec![from.usage(bytes.clone(), true, false)], Event::all([]), line, async move |operation| {
-            let _may_have_left = sender.send(operation.download(from.id(), bytes).await?);
-            Ok(())
-        });
-    async move {
-        event.finished().await?;
-        copy.await.map(Scratch::freeze).map_err(|_| Error::ended())
-    }
 }

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use derive_more::Debug;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::action::BufferOperation;
@@ -29,6 +30,8 @@ use crate::remote::Bulk;
 /// reads what it should have written, until that is written anew.
 ///
 /// A buffer implements serde's traits only so that a [kernel](crate::remote_kernel!) can be sent to its device.
+#[derive(Debug)]
+#[debug("{raw}")]
 pub struct Buffer<T> {
     id: BufferId,
     pub(crate) raw: Rc<RawBuffer>,
@@ -59,13 +62,10 @@ impl<T: Element> Buffer<T> {
     #[track_caller]
     pub fn write(&self, offset: usize, data: impl Into<Bulk<T>>) -> Event {
         let data = data.into();
+        let target = self.raw.locate(offset..offset.saturating_add(data.len()));
         let to = RawBuffer::clone(&self.raw);
-        let target = to.locate(offset..offset.saturating_add(data.len()));
-        self.raw.act(target.map(|target| BufferOperation::Write {
-            to,
-            offset: target.start,
-            bytes: Bulk::from_bytes(data.into_bytes()),
-        }))
+        let bytes = Bulk::from_bytes(data.into_bytes());
+        self.raw.act(target.map(|target| BufferOperation::Write { to, offset: target.start, bytes }))
     }
 
     /// Copies some `elements` of a buffer on the same device to the elements from `offset` on.
@@ -121,12 +121,6 @@ impl<T: Element> Buffer<T> {
 impl<T> Clone for Buffer<T> {
     fn clone(&self) -> Self {
         Self { id: self.id, raw: self.raw.clone(), element: PhantomData }
-    }
-}
-
-impl<T> fmt::Debug for Buffer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.raw.description().label)
     }
 }
 

@@ -19,14 +19,25 @@ use crate::remote::{RemoteMessage, RemoteRecipient, Reply};
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct RemoteId(Rank, u64);
 
-impl RemoteId {
-    pub fn new(rank_state: &RankState) -> Self {
-        #[derive(Clone, Default)]
-        struct Made(Rc<Cell<u64>>);
+/// A buffer or an event on a server, which forgets it when this handle is dropped.
+pub(crate) struct RemoteHandle {
+    pub server: RemoteDevice,
+    pub id: RemoteId,
+}
 
-        let Made(made) = rank_state.service(Made::default);
-        Self(rank_state.handle.rank, made.replace(made.get() + 1))
+impl Drop for RemoteHandle {
+    fn drop(&mut self) {
+        self.server.send(Control::Forget(self.id));
     }
+}
+
+/// The description of a buffer, which a client and its server share.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct BufferInfo {
+    pub label: String,
+    pub capacity: usize,
+    pub element_size: usize,
+    pub element: u64,
 }
 
 /// A message for the server. `METHOD` is its position in the server's `remote!`, and `serve!` checks that.
@@ -49,6 +60,17 @@ impl RemoteDevice {
         }
     }
 
+    /// Sends a message that creates a buffer or an event under a new id.
+    pub fn create<M: ServerMessage>(self, rank_state: &RankState, message: impl FnOnce(RemoteId) -> M) -> RemoteHandle {
+        #[derive(Clone, Default)]
+        struct Made(Rc<Cell<u64>>);
+
+        let Made(made) = rank_state.service(Made::default);
+        let id = RemoteId(rank_state.handle.rank, made.replace(made.get() + 1));
+        self.send(message(id));
+        RemoteHandle { server: self, id }
+    }
+
     #[track_caller]
     pub fn request<M: ServerMessage>(self, message: M) -> Reply<M::Result> {
         self.recipient().send(message)
@@ -58,6 +80,7 @@ impl RemoteDevice {
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "()")]
 pub(crate) enum Control {
+    Allocate(RemoteId, BufferInfo),
     /// Creates a *gate*: an event that stands for one of another device, and is pending until `Open` brings its
     /// outcome.
     Gate(RemoteId),

@@ -1,13 +1,12 @@
 //! A handle on any rank's device.
 
-use std::fmt;
 use std::rc::Rc;
 
 use actix::Message;
+use derive_more::Debug;
 use serde::{Deserialize, Serialize};
 
-use super::client::{RemoteDevice, RemoteId, ServerMessage};
-use super::event::Event;
+use super::client::{RemoteDevice, ServerMessage};
 use crate::actors::device::backend::DeviceInfo;
 use crate::actors::device::local::LocalDevice;
 use crate::base::{Place, Result};
@@ -44,7 +43,8 @@ use crate::rank::{RankState, World};
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
+#[debug("the device of rank {}", self.rank())]
 pub struct Device {
     pub(crate) rank_state: Rc<RankState>,
     place: Place,
@@ -81,15 +81,7 @@ impl Device {
         if self.place.rank() == self.rank_state.handle.rank {
             return LocalDevice::of(&self.rank_state).map(DeviceLocation::Here);
         }
-        let rank = self.place.checked(self.rank_state.handle.size)?;
-        Ok(DeviceLocation::There(RemoteDevice(rank)))
-    }
-
-    /// Sends an operation to another rank's device, and returns its event there.
-    pub(crate) fn order<M: ServerMessage>(&self, server: RemoteDevice, order: impl FnOnce(RemoteId) -> M) -> Event {
-        let key = RemoteId::new(&self.rank_state);
-        server.send(order(key));
-        Event::on_server(server, key)
+        Ok(DeviceLocation::There(RemoteDevice(self.place.checked(self.rank_state.handle.size)?)))
     }
 
     /// Describes the device.
@@ -98,12 +90,6 @@ impl Device {
             DeviceLocation::Here(local_device) => Ok(DeviceInfo::clone(&local_device.info)),
             DeviceLocation::There(server) => server.request(Describe).await?,
         }
-    }
-}
-
-impl fmt::Debug for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the device of rank {}", self.rank())
     }
 }
 

@@ -1,14 +1,14 @@
 //! The outcome of an operation.
 
-use std::fmt;
 use std::pin::Pin;
 use std::rc::Rc;
 
 use actix::Message;
+use derive_more::Debug;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
 
-use super::client::{Control, RemoteDevice, RemoteId, ServerMessage};
+use super::client::{Control, RemoteDevice, RemoteHandle, RemoteId, ServerMessage};
 use crate::actors::device::backend::{Fence, passed};
 use crate::base::{Error, Result, SourceLine};
 use crate::rank::RankState;
@@ -17,7 +17,8 @@ use crate::rank::RankState;
 /// are dropped. If the operation fails, and neither it nor anything that depends on it is awaited, the job fails.
 ///
 /// Awaiting the event waits until it is [finished](Self::finished).
-#[derive(Clone)]
+#[derive(Clone, Debug)]
+#[debug("Event of {} operations", _0.len())]
 pub struct Event(Rc<[Rc<Single>]>);
 
 /// Is set once the operation is enqueued, to the fences that end it.
@@ -25,23 +26,15 @@ pub(crate) type Enqueued = SetOnce<Result<Vec<Fence>>>;
 
 enum Single {
     Here(Rc<Enqueued>),
-    There(RemoteDevice, RemoteId),
-}
-
-impl Drop for Single {
-    fn drop(&mut self) {
-        if let Self::There(server, key) = *self {
-            server.send(Control::Forget(key));
-        }
-    }
+    There(RemoteHandle),
 }
 
 impl Single {
     async fn enqueued(&self) -> Result<Vec<Fence>> {
         match self {
             Self::Here(enqueued) => enqueued.wait().await.clone(),
-            Self::There(server, event) => {
-                server.request(Await { event: *event, finished: false }).await?.map(|()| Vec::new())
+            &Self::There(RemoteHandle { server, id: event }) => {
+                server.request(Await { event, finished: false }).await?.map(|()| Vec::new())
             }
         }
     }
@@ -49,8 +42,28 @@ impl Single {
     async fn finished(&self) -> Result<()> {
         match self {
             Self::Here(_) => passed(self.enqueued().await?).await,
-            Self::There(server, event) => server.request(Await { event: *event, finished: true }).await?,
+            &Self::There(RemoteHandle { server, id: event }) => server.request(Await { event, finished: true }).await?,
         }
+    }
+
+    /// Returns the id by which a server knows this event, and a value that keeps the id valid. An event that is not
+    /// that server's own gets a gate there, which this rank opens.
+    fn known_to(self: &Rc<Self>, rank_state: &RankState, server: RemoteDevice) -> (RemoteId, Rc<Self>) {
+        if let Self::There(event) = &**self
+            && event.server == server
+        {
+            return (event.id, self.clone());
+        }
+        let gate = server.create(rank_state, Control::Gate);
+        let id = gate.id;
+        let gate = Rc::new(Self::There(gate));
+        let kept = gate.clone();
+        let single = self.clone();
+        actix::spawn(async move {
+            server.send(Control::Open(id, single.finished().await.map_err(Error::awaited)));
+            drop(kept);
+        });
+        (id, gate)
     }
 }
 
@@ -103,10 +116,6 @@ impl Event {
         Self(Rc::new([Rc::new(Single::Here(Rc::new(SetOnce::new_with(Some(Err(error))))))]))
     }
 
-    pub(crate) fn on_server(server: RemoteDevice, key: RemoteId) -> Self {
-        Self(Rc::new([Rc::new(Single::There(server, key))]))
-    }
-
     /// Waits until a local operation can follow this event by waiting for fences alone, and returns those fences.
     pub(crate) async fn fences(&self) -> Result<Vec<Fence>> {
         let mut fences = Vec::new();
@@ -121,26 +130,14 @@ impl Event {
         failures.into_iter().reduce(Error::combine).map_or(Ok(fences), Err)
     }
 
-    /// Returns the ids by which another rank's server knows this event. Each part that is not that server's own gets a
-    /// gate there, which this rank opens. The ids are valid while the returned event lives.
-    pub(crate) fn keys(&self, rank_state: &RankState, server: RemoteDevice) -> (Vec<RemoteId>, Self) {
-        let as_known = |single: &Rc<Single>| match **single {
-            Single::There(theirs, key) if theirs == server => (key, single.clone()),
-            _ => {
-                let key = RemoteId::new(rank_state);
-                let single = single.clone();
-                let gate = Rc::new(Single::There(server, key));
-                let kept = gate.clone();
-                server.send(Control::Gate(key));
-                actix::spawn(async move {
-                    server.send(Control::Open(key, single.finished().await.map_err(Error::awaited)));
-                    drop(kept);
-                });
-                (key, gate)
-            }
-        };
-        let (keys, singles): (Vec<_>, Vec<_>) = self.0.iter().map(as_known).unzip();
-        (keys, Self(singles.into()))
+    /// Sends an operation that follows this event to another rank's device, and returns its event there.
+    pub(crate) fn order<W>(&self, rank_state: &RankState, server: RemoteDevice, work: W, line: SourceLine) -> Self
+    where
+        Order<W>: ServerMessage,
+    {
+        let (after, _kept): (_, Vec<_>) = self.0.iter().map(|single| single.known_to(rank_state, server)).unzip();
+        let event = server.create(rank_state, |event| Order { event, after, work, line });
+        Self(Rc::new([Rc::new(Single::There(event))]))
     }
 }
 
@@ -153,10 +150,14 @@ impl IntoFuture for Event {
     }
 }
 
-impl fmt::Debug for Event {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Event of {} operations", self.0.len())
-    }
+/// Submits `work` after some events, and names its own event.
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "()")]
+pub(crate) struct Order<W> {
+    pub event: RemoteId,
+    pub after: Vec<RemoteId>,
+    pub work: W,
+    pub line: SourceLine,
 }
 
 #[derive(Message, Serialize, Deserialize)]

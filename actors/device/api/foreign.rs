@@ -81,10 +81,6 @@ pub struct Foreign {
 }
 
 impl Foreign {
-    pub(crate) fn new(device: Device, line: SourceLine) -> Self {
-        Self { device, arguments: Vec::new(), after: Event::all([]), line }
-    }
-
     fn with(mut self, argument: Argument) -> Self {
         self.arguments.push(argument);
         self
@@ -111,15 +107,13 @@ impl Foreign {
         self.with(Argument::Table(workspace.extents().cloned().collect()))
     }
 
-    pub(crate) fn cells(self, field: (&Rc<RankState>, Use), offset: usize) -> Self {
-        let wrong_job = error!(Invalid, "{} is of another job", field.1.store.label);
-        match Rc::ptr_eq(field.0, &self.device.rank_state) {
-            true => self.with(Argument::Cells(field.1, offset)),
-            false => {
-                let refused = Event::failed(&self.device.rank_state, wrong_job, &self.line);
-                self.after(&refused)
-            }
+    pub(crate) fn cells(self, (rank_state, used): (&Rc<RankState>, Use), offset: usize) -> Self {
+        if Rc::ptr_eq(rank_state, &self.device.rank_state) {
+            return self.with(Argument::Cells(used, offset));
         }
+        let wrong_job = error!(Invalid, "{} is of another job", used.store.label);
+        let refused = Event::failed(&self.device.rank_state, wrong_job, &self.line);
+        self.after(&refused)
     }
 
     /// Makes the operation also wait for this event, and fail if the event does.
@@ -190,29 +184,21 @@ impl Foreign {
     fn submit(self, work: impl AsyncFnOnce(&Operation, &[Argument]) -> Result<()> + 'static) -> Event {
         let Self { device, arguments, after, line } = self;
         let extents = || arguments.iter().flat_map(Argument::extents);
-        let local_device =
-            extents().try_for_each(|(buffer, _)| buffer.check_device(&device)).and_then(|()| {
-                match device.location()? {
-                    DeviceLocation::Here(local_device) => Ok(local_device),
-                    DeviceLocation::There(_) => {
-                        Err(error!(Invalid, "foreign code runs only on a rank's own device, and this is {device:?}"))
-                    }
-                }
-            });
-        match local_device {
-            Ok(local_device) => {
+        let checked = extents().try_for_each(|(buffer, _)| buffer.check_device(&device));
+        let cause = match checked.and_then(|()| device.location()) {
+            Ok(DeviceLocation::Here(local_device)) => {
                 let buffers = extents().map(|(buffer, writes)| buffer.usage(0..buffer.bytes(), true, writes));
                 let fields = arguments.iter().filter_map(|argument| match argument {
                     Argument::Cells(used, _) => Some(used.clone()),
                     _ => None,
                 });
                 let uses = buffers.chain(fields).collect();
-                local_device.spawn(uses, after, line, async move |operation| work(operation, &arguments).await)
+                return local_device.spawn(uses, after, line, async move |operation| work(operation, &arguments).await);
             }
-            Err(cause) => {
-                poison(&device, extents().filter_map(|(buffer, writes)| writes.then_some(buffer)), cause, &line)
-            }
-        }
+            Ok(_) => error!(Invalid, "foreign code runs only on a rank's own device, and this is {device:?}"),
+            Err(cause) => cause,
+        };
+        poison(&device, extents().filter_map(|(buffer, writes)| writes.then_some(buffer)), cause, &line)
     }
 }
 
@@ -242,10 +228,10 @@ impl RawAccess {
     }
 
     pub(crate) fn find<T>(&self, store: BufferId, name: &dyn std::fmt::Debug) -> *mut T {
-        let found = self.addresses.iter().find(|&&(id, _)| id == store);
-        std::ptr::with_exposed_provenance_mut(
-            found.unwrap_or_else(|| panic!("{name:?} is not listed for this operation")).1,
-        )
+        match self.addresses.iter().find(|&&(id, _)| id == store) {
+            Some(&(_, address)) => std::ptr::with_exposed_provenance_mut(address),
+            None => panic!("{name:?} is not listed for this operation"),
+        }
     }
 
     /// Returns the `CUstream`, which is also a `cudaStream_t`, or `None` on the host.
@@ -292,6 +278,6 @@ impl Device {
     /// Begins an operation in CUDA C, or of another library, on this rank's own device.
     #[track_caller]
     pub fn foreign(&self) -> Foreign {
-        Foreign::new(self.clone(), SourceLine::caller())
+        Foreign { device: self.clone(), arguments: Vec::new(), after: Event::all([]), line: SourceLine::caller() }
     }
 }

@@ -1,26 +1,28 @@
-//! Kernels over buffers.
+//! Kernels over buffers, and how they travel to another rank's device.
 
-use std::any::{TypeId, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::ops::{Bound, Range, RangeBounds};
 use std::rc::Rc;
+use std::sync::LazyLock;
 
-use actix::Message;
+use itertools::{Itertools, izip};
+use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::action::poison;
-use super::client::{RemoteId, ServerMessage};
+use super::client::ServerMessage;
 use super::device::{Device, DeviceLocation};
-use super::event::Event;
+use super::event::{Event, Order};
 use super::raw_buffer::{RawBuffer, span};
-use super::registry::{EncodedKernel, Registered, encode_kernel};
 use crate::actors::device::backend::{Compiled, KernelCode, Queue, SweepOrigin};
 use crate::actors::device::checked::{Encoder, Endpoint, Operation};
 use crate::actors::device::store::Use;
 use crate::actors::geometry::CellBox;
-use crate::actors::kernel::{Kernel, Trace, Traced};
-use crate::base::{Result, SourceLine, error};
+use crate::actors::kernel::{Kernel, Trace};
+use crate::base::{Result, SourceLine, error, fingerprint};
 use crate::bridge::Parcel;
+use crate::remote::Bulk;
 
 /// A back end that blocks the thread computes this many elements before it lets the rank's actors run.
 const ELEMENTS_BETWEEN_YIELDS: usize = 1 << 16;
@@ -36,10 +38,6 @@ pub struct Launch<K> {
 }
 
 impl<K: Kernel<1> + 'static> Launch<K> {
-    pub(crate) fn new(device: Device, kernel: K, line: SourceLine) -> Self {
-        Self { device, kernel, range: (Bound::Unbounded, Bound::Unbounded), after: Event::all([]), line }
-    }
-
     /// Sets the elements to run the kernel for. What it reads at an offset from them must exist too. By default the
     /// kernel runs for all elements, and then its buffers must be equally long.
     pub fn range(self, elements: impl RangeBounds<usize>) -> Self {
@@ -54,51 +52,39 @@ impl<K: Kernel<1> + 'static> Launch<K> {
     /// Submits the kernel to the device, after the operations submitted so far.
     pub fn enqueue(self) -> Event {
         let trace = Trace::of(&self.kernel);
-        let operands = trace.operands.iter().map(|traced| (&traced.owner, traced.is_written));
-        let owners = operands.chain(trace.reductions.iter().map(|reduced| (&reduced.owner, true)));
-        let buffers =
-            Vec::from_iter(owners.map(|(owner, is_written)| (owner.clone().downcast::<RawBuffer>().ok(), is_written)));
-        let written = buffers.iter().filter(|(_, is_written)| *is_written);
-        let written: Vec<_> = written.filter_map(|(buffer, _)| buffer.as_deref().cloned()).collect();
-        let buffers = buffers.into_iter().map(|(buffer, _)| buffer).collect::<Option<Vec<_>>>().ok_or_else(|| {
-            error!(
-                Invalid,
-                "the kernel `{}` uses a field or a `Reduction`; run it with `Grid::apply`, or give it buffers",
-                type_name::<K>()
-            )
-        });
+        let written = trace.operands.iter().filter(|traced| traced.is_written).map(|traced| &traced.owner);
+        let written = written.chain(trace.reductions.iter().map(|reduced| &reduced.owner));
+        let written = Vec::from_iter(written.flat_map(Self::buffer).cloned());
         let device = self.device.clone();
         let line = self.line.clone();
-        let started = buffers.and_then(|buffers| self.start(trace, &buffers, &written));
-        started.unwrap_or_else(|cause| poison(&device, &written, cause, &line))
+        self.start(trace, &written).unwrap_or_else(|cause| poison(&device, &written, cause, &line))
     }
 
-    /// `buffers` has the operands first, and then the targets of the reductions.
-    fn start(self, trace: Trace, buffers: &[Rc<RawBuffer>], written: &[RawBuffer]) -> Result<Event> {
-        let (buffers, targets) = buffers.split_at(trace.operands.len());
-        self.check_targets(buffers, targets)?;
+    fn buffer(owner: &Rc<dyn Any>) -> Result<&RawBuffer> {
+        let kernel = type_name::<K>();
+        let advice = "run it with `Grid::apply`, or give it buffers";
+        owner
+            .downcast_ref()
+            .ok_or_else(|| error!(Invalid, "the kernel `{kernel}` uses a field or a `Reduction`; {advice}"))
+    }
+
+    fn start(self, trace: Trace, written: &[RawBuffer]) -> Result<Event> {
+        let buffers: Vec<_> = trace.operands.iter().map(|traced| Self::buffer(&traced.owner)).try_collect()?;
+        let targets: Vec<_> = trace.reductions.iter().map(|reduced| Self::buffer(&reduced.owner)).try_collect()?;
+        targets.iter().try_for_each(|target| self.check_target(target, &buffers))?;
         let location = self.device.location()?;
-        let (range, touched) = self.check(&trace, buffers)?;
+        let (range, touched) = self.check(&trace, &buffers)?;
         let Self { device, kernel, after, line, .. } = self;
         match location {
             DeviceLocation::There(server) => {
-                let kernel = encode_kernel(&kernel)?;
-                let (after, _kept) = after.keys(&device.rank_state, server);
-                Ok(device.order(server, |event| LaunchKernel {
-                    event,
-                    after,
-                    kernel,
-                    range,
-                    written: written.into(),
-                    line,
-                }))
+                Ok(after.order(&device.rank_state, server, RemoteLaunch::new(&kernel, range, written)?, line))
             }
             DeviceLocation::Here(local_device) => {
-                let usage = |((buffer, traced), bytes): ((&Rc<RawBuffer>, &Traced), _)| Use {
-                    doubled: traced.is_doubled(),
-                    ..buffer.usage(bytes, traced.is_read, traced.is_written)
-                };
-                let mut uses: Vec<_> = buffers.iter().zip(&trace.operands).zip(touched).map(usage).collect();
+                let mut uses =
+                    Vec::from_iter(izip!(buffers, &trace.operands, touched).map(|(buffer, traced, bytes)| Use {
+                        doubled: traced.is_doubled(),
+                        ..buffer.usage(bytes, traced.is_read, traced.is_written)
+                    }));
                 uses.extend(targets.iter().map(|target| target.usage(0..target.bytes(), false, true)));
                 let doubled: Vec<_> = uses.iter().filter(|used| used.doubled).cloned().collect();
                 Ok(local_device.spawn(uses, after, line, async move |operation| {
@@ -109,46 +95,32 @@ impl<K: Kernel<1> + 'static> Launch<K> {
         }
     }
 
-    fn check_targets(&self, operands: &[Rc<RawBuffer>], targets: &[Rc<RawBuffer>]) -> Result<()> {
-        for target in targets {
-            target.check_device(&self.device)?;
-            if target.length != 1 || operands.iter().any(|operand| operand.id() == target.id()) {
-                return Err(error!(
-                    Invalid,
-                    "the kernel `{}` reduces into {}; give it a buffer of one element, and use that for nothing else",
-                    type_name::<K>(),
-                    target.description().label
-                ));
-            }
+    fn check_target(&self, target: &RawBuffer, operands: &[&RawBuffer]) -> Result<()> {
+        target.check_device(&self.device)?;
+        if target.length != 1 || operands.iter().any(|operand| operand.id() == target.id()) {
+            let advice = "give it a buffer of one element, and use that for nothing else";
+            return Err(error!(Invalid, "the kernel `{}` reduces into {target}; {advice}", type_name::<K>()));
         }
         Ok(())
     }
 
     /// Returns the elements to run for, and the bytes that the kernel then touches in each operand.
-    fn check(&self, trace: &Trace, buffers: &[Rc<RawBuffer>]) -> Result<(Range<usize>, Vec<Range<usize>>)> {
+    fn check(&self, trace: &Trace, buffers: &[&RawBuffer]) -> Result<(Range<usize>, Vec<Range<usize>>)> {
         let kernel = type_name::<K>();
         let whole = buffers.first().map_or(0, |buffer| buffer.length);
-        if let Some(other) =
-            buffers.iter().find(|buffer| buffer.length != whole).filter(|_| self.range.1 == Bound::Unbounded)
+        let needs_range = |fault: String| error!(Invalid, "the kernel `{kernel}` {fault}; give it a `range`");
+        if self.range.1 == Bound::Unbounded
+            && let Some(other) = buffers.iter().find(|buffer| buffer.length != whole)
         {
-            let length = other.length;
-            return Err(error!(
-                Invalid,
-                "the kernel `{kernel}` has buffers of {whole} and {length} elements; give it a `range`"
-            ));
+            return Err(needs_range(format!("has buffers of {whole} and {} elements", other.length)));
         }
         trace.check(kernel, |operand| &buffers[operand].description().label)?;
         let range = span(self.range, whole);
         let touched = buffers.iter().zip(&trace.operands).map(|(buffer, traced)| {
             buffer.check_device(&self.device)?;
-            let label = &buffer.description().label;
             let [low, high] = if range.is_empty() { [0; 2] } else { traced.reach[2] };
-            let Some(start) = range.start.checked_sub(low) else {
-                return Err(error!(
-                    Invalid,
-                    "the kernel `{kernel}` reads before the start of {label}; give it a `range`"
-                ));
-            };
+            let too_early = || needs_range(format!("reads before the start of {buffer}"));
+            let start = range.start.checked_sub(low).ok_or_else(too_early)?;
             let bytes = buffer.locate(start..range.end.saturating_add(high));
             let bytes = bytes.map_err(|cause| cause.and(format_args!(", where the kernel `{kernel}` would go")))?;
             // The two copies are swapped whole.
@@ -176,9 +148,8 @@ async fn run(operation: &Operation, kernel: KernelCode<'_>, range: Range<usize>,
         operation.compute(&[], |encoder| sweep.run(encoder, &tile, SweepOrigin::default(), 0)).await?;
     }
     for (number, reduced) in kernel.trace.reductions.iter().enumerate() {
-        operation
-            .compute(&[], |encoder| sweep.store_reduction(encoder, number, &Endpoint::Front(reduced.buffer), 0))
-            .await?;
+        let target = Endpoint::Front(reduced.buffer);
+        operation.compute(&[], |encoder| sweep.store_reduction(encoder, number, &target, 0)).await?;
     }
     operation.flip();
     Ok(())
@@ -189,9 +160,54 @@ impl Device {
     /// [`remote_kernel!`](crate::remote_kernel!).
     #[track_caller]
     pub fn launch<K: Kernel<1> + 'static>(&self, kernel: K) -> Launch<K> {
-        Launch::new(self.clone(), kernel, SourceLine::caller())
+        let range = (Bound::Unbounded, Bound::Unbounded);
+        Launch { device: self.clone(), kernel, range, after: Event::all([]), line: SourceLine::caller() }
     }
 }
+
+/// Lists kernels that [`Device::launch`](crate::Device::launch) can send to another rank's device. They need serde's
+/// `Serialize` and `Deserialize`.
+///
+/// ```
+/// use ranktor::prelude::*;
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Add(Buffer<u32>, u32);
+///
+/// impl Kernel<1> for Add {
+///     fn apply(&self, c: &mut impl Cell<1>) {
+///         c.set(&self.0, c.get(&self.0, [0]) + self.1);
+///     }
+/// }
+///
+/// remote_kernel!(Add);
+///
+/// ranktor::run(async |world| {
+///     let numbers = Device::on(&world, world.size() - 1).alloc(2);
+///     numbers.device().launch(Add(numbers.clone(), 7)).enqueue();
+///     assert_eq!(*numbers.read(..).await?, [7, 7]);
+///     Ok(())
+/// })?;
+/// # Ok::<(), ranktor::Error>(())
+/// ```
+#[macro_export]
+macro_rules! remote_kernel {
+    ($($kernel:ty),+ $(,)?) => {$(
+        $crate::__private::submit! { $crate::__private::Registered::of::<$kernel>() }
+    )+};
+}
+
+#[doc(hidden)]
+pub struct Registered {
+    kernel: fn() -> TypeId,
+    encode: fn(&dyn Any) -> Result<Parcel>,
+    launch: fn(Parcel, &Device, Range<usize>, &Event, SourceLine) -> Result<Event>,
+}
+
+inventory::collect!(Registered);
+
+static TABLE: LazyLock<FxHashMap<u64, &Registered>> =
+    LazyLock::new(|| inventory::iter::<Registered>().map(|entry| (fingerprint((entry.kernel)()), entry)).collect());
 
 impl Registered {
     pub const fn of<K: Kernel<1> + Serialize + DeserializeOwned + 'static>() -> Self {
@@ -199,23 +215,41 @@ impl Registered {
             kernel: TypeId::of::<K>,
             encode: |kernel| Parcel::of(kernel.downcast_ref::<K>().expect("it was found by its type")),
             launch: |kernel, device, range, after, line| {
-                Ok(Launch::new(device.clone(), kernel.decode::<K>()?, line).range(range).after(after).enqueue())
+                Ok(Launch { line, ..device.launch(kernel.decode::<K>()?) }.range(range).after(after).enqueue())
             },
         }
     }
 }
 
-#[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "()")]
-pub(crate) struct LaunchKernel {
-    pub event: RemoteId,
-    pub after: Vec<RemoteId>,
-    pub kernel: EncodedKernel,
-    pub range: Range<usize>,
-    pub written: Vec<RawBuffer>,
-    pub line: SourceLine,
+/// A launch in a message. Its kernel is encoded separately, so that a failure to decode it fails only its event.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RemoteLaunch {
+    kernel: u64,
+    record: Bulk<u8>,
+    attachments: Vec<Bulk<u8>>,
+    range: Range<usize>,
+    written: Vec<RawBuffer>,
 }
 
-impl ServerMessage for LaunchKernel {
-    const METHOD: u16 = 6;
+impl ServerMessage for Order<RemoteLaunch> {
+    const METHOD: u16 = 5;
+}
+
+impl RemoteLaunch {
+    fn new<K: 'static>(own: &K, range: Range<usize>, written: &[RawBuffer]) -> Result<Self> {
+        let kernel = fingerprint(TypeId::of::<K>());
+        let name = type_name::<K>();
+        let unlisted =
+            || error!(Invalid, "the kernel `{name}` cannot go to another rank's device; list it in `remote_kernel!`");
+        let Parcel { record, attachments } = (TABLE.get(&kernel).ok_or_else(unlisted)?.encode)(own)?;
+        let attachments = attachments.iter().cloned().map(Bulk::from_bytes).collect();
+        Ok(Self { kernel, record: record.into(), attachments, range, written: written.into() })
+    }
+
+    pub fn enqueue(self, device: &Device, after: &Event, line: SourceLine) -> Event {
+        let mut parcel = Parcel { record: self.record.to_vec(), ..Parcel::default() };
+        self.attachments.into_iter().for_each(|bytes| parcel.attachments.push(bytes.into_bytes()));
+        let launched = (TABLE[&self.kernel].launch)(parcel, device, self.range, after, line.clone());
+        launched.unwrap_or_else(|cause| poison(device, &self.written, cause, &line))
+    }
 }

@@ -11,7 +11,6 @@ mod event;
 mod foreign;
 mod launch;
 mod raw_buffer;
-mod registry;
 mod server;
 mod workspace;
 
@@ -20,7 +19,6 @@ pub(crate) use client::warn_once_on_host;
 pub use device::Device;
 pub use event::Event;
 pub use foreign::{CudaC, Foreign, RawAccess};
-pub use launch::Launch;
+pub use launch::{Launch, Registered};
 pub(crate) use raw_buffer::RawBuffer;
-pub use registry::Registered;
 pub use workspace::Workspace;

@@ -7,11 +7,11 @@ use std::ops::{Bound as End, Range, RangeBounds};
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
-use actix::Message;
+use derive_more::Display;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::client::{Control, RemoteDevice, RemoteId, ServerMessage};
+use super::client::{BufferInfo, Control, RemoteHandle, RemoteId};
 use super::device::{Device, DeviceLocation};
 use crate::actors::device::local::LocalDevice;
 use crate::actors::device::schedule::Access;
@@ -20,18 +20,9 @@ use crate::actors::kernel::{BufferId, Element};
 use crate::base::{ALIGNMENT, Error, Result, Site, error, fingerprint};
 use crate::rank::RankState;
 
-/// The description of a buffer, which a client and its server share.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct BufferInfo {
-    pub label: String,
-    pub capacity: usize,
-    pub element_size: usize,
-    element: u64,
-}
-
 enum Backing {
     Here(Arc<Store>),
-    There(RemoteDevice, RemoteId),
+    There(RemoteHandle),
     /// The device cannot be used, so every operation fails before it needs the backing.
     Nowhere,
 }
@@ -55,34 +46,19 @@ impl BufferState {
                 Backing::Here(local_device.store(description.label.clone(), bytes, None))
             }
             Ok(DeviceLocation::There(server)) => {
-                let key = RemoteId::new(&device.rank_state);
-                server.send(Allocate(key, description.clone()));
-                Backing::There(server, key)
+                Backing::There(server.create(&device.rank_state, |id| Control::Allocate(id, description.clone())))
             }
             Err(_) => Backing::Nowhere,
         };
         let id = if let Backing::Here(store) = &backing { store.id } else { BufferId::new() };
-        Rc::new(Self {
-            id,
-            device: device.clone(),
-            description,
-            backing,
-            views: RefCell::default(),
-            unset: RefCell::default(),
-        })
-    }
-}
-
-impl Drop for BufferState {
-    fn drop(&mut self) {
-        if let Backing::There(server, key) = self.backing {
-            server.send(Control::Forget(key));
-        }
+        let device = device.clone();
+        Rc::new(Self { id, device, description, backing, views: RefCell::default(), unset: RefCell::default() })
     }
 }
 
 /// A buffer with its element type erased. It covers the first `length` elements of its memory.
-#[derive(Clone)]
+#[derive(Clone, Display)]
+#[display("{}", state.description.label)]
 pub(crate) struct RawBuffer {
     state: Rc<BufferState>,
     pub length: usize,
@@ -154,9 +130,8 @@ impl RawBuffer {
         match self.device().location()? {
             DeviceLocation::Here(local_device) => Ok(local_device),
             DeviceLocation::There(_) => {
-                let label = &self.description().label;
                 let own = Device::of(&self.device().rank_state);
-                Err(error!(Invalid, "{label} is on {:?}, and only one on {own:?} can be used here", self.device()))
+                Err(error!(Invalid, "{self} is on {:?}, and only one on {own:?} can be used here", self.device()))
             }
         }
     }
@@ -170,19 +145,14 @@ impl RawBuffer {
         if self.device().rank() == device.rank() {
             return Ok(());
         }
-        Err(error!(Invalid, "{} is on {:?}, and the operation on {device:?}", self.description().label, self.device()))
+        Err(error!(Invalid, "{self} is on {:?}, and the operation on {device:?}", self.device()))
     }
 
     /// Checks a range of elements, and returns its bytes.
     pub fn locate(&self, elements: impl RangeBounds<usize>) -> Result<Range<usize>> {
         let Range { start, end } = span(elements, self.length);
         if start > end || end > self.length {
-            return Err(error!(
-                Invalid,
-                "{start}..{end} is not within the {} elements of {}",
-                self.length,
-                self.description().label
-            ));
+            return Err(error!(Invalid, "{start}..{end} is not within the {} elements of {self}", self.length));
         }
         let size = self.description().element_size;
         Ok(start.saturating_mul(size)..end.saturating_mul(size))
@@ -209,39 +179,23 @@ pub(crate) fn span(range: impl RangeBounds<usize>, whole: usize) -> Range<usize>
 
 impl Serialize for RawBuffer {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.state.backing {
-            Backing::There(_, key) => (key, self.length).serialize(serializer),
-            _ => {
-                Err(serde::ser::Error::custom(format!("{} is not on another rank's device", self.description().label)))
-            }
+        match &self.state.backing {
+            Backing::There(remote) => (remote.id, self.length).serialize(serializer),
+            _ => Err(serde::ser::Error::custom(format!("{self} is not on another rank's device"))),
         }
     }
 }
 
 impl<'de> Deserialize<'de> for RawBuffer {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (key, length) = Deserialize::deserialize(deserializer)?;
-        let state = ClientBuffers::buffer(key).filter(|state| length <= state.description.capacity);
-        state
-            .map(|state| Self { state, length })
-            .ok_or_else(|| serde::de::Error::custom("a `Buffer` can travel only to its own device"))
+        let (id, length) = Deserialize::deserialize(deserializer)?;
+        let buffers = RankState::current().map(|rank_state| rank_state.service(ClientBuffers::default));
+        match buffers.and_then(|buffers| buffers.borrow().get(&id).cloned()) {
+            Some(state) if length <= state.description.capacity => Ok(Self { state, length }),
+            _ => Err(serde::de::Error::custom("a `Buffer` can travel only to its own device")),
+        }
     }
 }
 
 /// The clients' buffers. They are kept outside the server actor, since deserialising has to find them.
-#[derive(Clone, Default)]
-pub(crate) struct ClientBuffers(pub Rc<RefCell<FxHashMap<RemoteId, Rc<BufferState>>>>);
-
-impl ClientBuffers {
-    pub fn buffer(key: RemoteId) -> Option<Rc<BufferState>> {
-        RankState::current()?.service(Self::default).0.borrow().get(&key).cloned()
-    }
-}
-
-#[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "()")]
-pub(crate) struct Allocate(pub RemoteId, pub BufferInfo);
-
-impl ServerMessage for Allocate {
-    const METHOD: u16 = 3;
-}
+pub(crate) type ClientBuffers = Rc<RefCell<FxHashMap<RemoteId, Rc<BufferState>>>>;

@@ -2,15 +2,15 @@
 
 use std::rc::Rc;
 
-use actix::{Actor, Context, Handler, MessageResult, ResponseFuture};
+use actix::{Actor, Context, Handler, ResponseFuture};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::action::{Act, Read, poison};
+use super::action::{BufferOperation, Read};
 use super::client::{Control, RemoteId, ServerMessage};
 use super::device::{Describe, Device};
-use super::event::{Await, Enqueued, Event};
-use super::launch::LaunchKernel;
-use super::raw_buffer::{Allocate, BufferState, ClientBuffers};
+use super::event::{Await, Enqueued, Event, Order};
+use super::launch::RemoteLaunch;
+use super::raw_buffer::{BufferState, ClientBuffers};
 use crate::actors::device::backend::DeviceInfo;
 use crate::actors::device::local::LocalDevice;
 use crate::base::{Result, print_diagnostic};
@@ -50,6 +50,9 @@ impl Handler<Control> for DeviceServer {
 
     fn handle(&mut self, control: Control, _: &mut Context<Self>) {
         match control {
+            Control::Allocate(id, info) => {
+                drop(self.buffers.borrow_mut().insert(id, BufferState::new(&self.device, info)))
+            }
             Control::Gate(id) => {
                 let (event, gate) = Event::pending();
                 self.gates.insert(id, gate);
@@ -58,7 +61,7 @@ impl Handler<Control> for DeviceServer {
             Control::Open(id, outcome) => {
                 drop(self.gates.remove(&id).map(|gate| gate.set(outcome.map(|()| Vec::new()))))
             }
-            Control::Forget(id) => drop((self.events.remove(&id), self.buffers.0.borrow_mut().remove(&id))),
+            Control::Forget(id) => drop((self.events.remove(&id), self.buffers.borrow_mut().remove(&id))),
             Control::Warn(warning) if self.warnings.insert(warning.clone()) => {
                 print_diagnostic(format_args!("warning: {warning}"))
             }
@@ -67,29 +70,19 @@ impl Handler<Control> for DeviceServer {
     }
 }
 
-impl Handler<Allocate> for DeviceServer {
+impl Handler<Order<BufferOperation>> for DeviceServer {
     type Result = ();
 
-    fn handle(&mut self, Allocate(id, info): Allocate, _: &mut Context<Self>) {
-        self.buffers.0.borrow_mut().insert(id, BufferState::new(&self.device, info));
+    fn handle(&mut self, Order { event, after, work, line }: Order<BufferOperation>, _: &mut Context<Self>) {
+        self.events.insert(event, work.enqueue(&self.device, &self.all(&after), line));
     }
 }
 
-impl Handler<Act> for DeviceServer {
+impl Handler<Order<RemoteLaunch>> for DeviceServer {
     type Result = ();
 
-    fn handle(&mut self, Act { event, after, action, line }: Act, _: &mut Context<Self>) {
-        self.events.insert(event, action.enqueue(&self.device, &self.all(&after), line));
-    }
-}
-
-impl Handler<LaunchKernel> for DeviceServer {
-    type Result = ();
-
-    fn handle(&mut self, launch: LaunchKernel, _: &mut Context<Self>) {
-        let LaunchKernel { event, after, kernel, range, written, line } = launch;
-        let launched = kernel.launch(&self.device, range, &self.all(&after), line.clone());
-        self.events.insert(event, launched.unwrap_or_else(|cause| poison(&self.device, &written, cause, &line)));
+    fn handle(&mut self, Order { event, after, work, line }: Order<RemoteLaunch>, _: &mut Context<Self>) {
+        self.events.insert(event, work.enqueue(&self.device, &self.all(&after), line));
     }
 }
 
@@ -112,12 +105,10 @@ impl Handler<Await> for DeviceServer {
 }
 
 impl Handler<Describe> for DeviceServer {
-    type Result = MessageResult<Describe>;
+    type Result = Result<DeviceInfo>;
 
     fn handle(&mut self, _: Describe, _: &mut Context<Self>) -> Self::Result {
-        MessageResult(
-            LocalDevice::of(&self.device.rank_state).map(|local_device| DeviceInfo::clone(&local_device.info)),
-        )
+        LocalDevice::of(&self.device.rank_state).map(|local_device| DeviceInfo::clone(&local_device.info))
     }
 }
 
@@ -128,4 +119,4 @@ macro_rules! serve {
     };
 }
 
-serve!(Control, Await, Describe, Allocate, Act, Read, LaunchKernel);
+serve!(Control, Await, Describe, Order<BufferOperation>, Read, Order<RemoteLaunch>);

@@ -1,7 +1,8 @@
 //! Scratch buffers that are kept from step to step.
 
 use std::any::type_name;
-use std::fmt;
+
+use derive_more::Debug;
 
 use super::buffer::Buffer;
 use super::device::Device;
@@ -28,6 +29,8 @@ use crate::base::{Result, error};
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(Debug)]
+#[debug("workspace {name:?}")]
 pub struct Workspace {
     device: Device,
     name: String,
@@ -47,30 +50,22 @@ impl Workspace {
     /// A buffer that has to grow is copied to new memory, which is at least half as large again. Earlier handles still
     /// refer to the old memory.
     pub fn buffer<T: Element>(&mut self, name: &str, length: usize) -> Result<Buffer<T>> {
-        let make = |capacity| RawBuffer::new::<T>(&self.device, capacity, &format_args!("named {name:?} in {self:?}"));
-        let place = match self.entries.iter().position(|(known, _)| known == name) {
-            None => {
-                self.entries.push((name.into(), make(length)));
-                self.entries.len() - 1
-            }
-            Some(place) => {
-                let old = &self.entries[place].1;
-                if !old.holds::<T>() {
-                    return Err(error!(
-                        Invalid,
-                        "{} was asked for with the type `{}`",
-                        old.description().label,
-                        type_name::<T>()
-                    ));
-                }
-                if length > old.length {
-                    let grown = make(length.max(old.length.saturating_add(old.length / 2)));
-                    grown.copy_from(0, old, ..);
-                    self.entries[place].1 = grown;
-                }
-                place
-            }
+        let origin = format_args!("named {name:?} in workspace {:?}", self.name);
+        let make = |capacity| RawBuffer::new::<T>(&self.device, capacity, &origin);
+        let Some(place) = self.entries.iter().position(|(known, _)| known == name) else {
+            let new = make(length);
+            self.entries.push((name.into(), new.clone()));
+            return Ok(Buffer::new(new));
         };
+        let old = &self.entries[place].1;
+        if !old.holds::<T>() {
+            return Err(error!(Invalid, "{old} was asked for with the type `{}`", type_name::<T>()));
+        }
+        if length > old.length {
+            let grown = make(length.max(old.length.saturating_add(old.length / 2)));
+            grown.copy_from(0, old, ..);
+            self.entries[place].1 = grown;
+        }
         Ok(Buffer::new(self.entries[place].1.with_length(length)))
     }
 
@@ -86,11 +81,5 @@ impl Workspace {
 
     pub(crate) fn extents(&self) -> impl Iterator<Item = &RawBuffer> {
         self.entries.iter().map(|(_, buffer)| buffer)
-    }
-}
-
-impl fmt::Debug for Workspace {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "workspace {:?}", self.name)
     }
 }

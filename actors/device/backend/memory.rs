@@ -50,12 +50,8 @@ impl Memory {
 
     /// The result must only be read.
     pub fn of_bytes(bytes: Bytes) -> Self {
-        Self {
-            address: bytes.as_ptr().expose_provenance(),
-            length: bytes.len(),
-            is_on_host: true,
-            owner: Arc::new(bytes),
-        }
+        let address = bytes.as_ptr().expose_provenance();
+        Self { address, length: bytes.len(), is_on_host: true, owner: Arc::new(bytes) }
     }
 
     pub fn len(&self) -> usize {

@@ -18,6 +18,6 @@ pub use choice::DeviceInfo;
 pub(crate) use choice::choose_backend;
 pub(crate) use copies::{Cells, RowCopy, RowDirection};
 pub(crate) use fence::{Fence, passed};
-pub(crate) use interface::{Backend, CopyKernel, KernelCode, Placed, Properties, Queue, Stream, Sweep};
+pub(crate) use interface::{Backend, CopyKernel, KernelCode, Pending, Placed, Properties, Queue, Stream, Sweep};
 pub(crate) use memory::Memory;
 pub(crate) use native::{Compiled, SweepOrigin};

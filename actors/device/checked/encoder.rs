@@ -79,17 +79,14 @@ impl Operation {
 
 impl<'a> Encoder<'a> {
     /// Checks an access to these bytes, and returns the memory.
-    pub(super) fn checked<'m>(
+    pub(super) fn checked(
         &self,
-        endpoint: &'m Endpoint,
+        endpoint: &'a Endpoint,
         bytes: &Range<usize>,
         writes: bool,
         needed: impl FnOnce(&FieldShape) -> Parts,
         touches: impl Fn(Range<usize>) -> bool,
-    ) -> &'m Memory
-    where
-        'a: 'm,
-    {
+    ) -> &'a Memory {
         let (buffer, is_back) = match endpoint {
             Endpoint::Scratch(scratch) => return scratch.for_stream().0,
             Endpoint::Front(buffer) => (*buffer, false),
@@ -107,10 +104,7 @@ impl<'a> Encoder<'a> {
         memory
     }
 
-    pub(super) fn checked_bytes<'m>(&self, endpoint: &'m Endpoint, bytes: &Range<usize>, writes: bool) -> &'m Memory
-    where
-        'a: 'm,
-    {
+    pub(super) fn checked_bytes(&self, endpoint: &'a Endpoint, bytes: &Range<usize>, writes: bool) -> &'a Memory {
         self.checked(endpoint, bytes, writes, |shape| shape.parts_of_range(bytes, writes), |_| true)
     }
 

@@ -10,7 +10,7 @@ use super::copies::Endpoint;
 use super::encoder::{Encoder, in_bytes};
 use super::operation::{Operation, check_parts};
 use super::scratch::Scratch;
-use crate::actors::device::backend::{Cells, CopyKernel, Memory, Queue, Stream, passed};
+use crate::actors::device::backend::{Cells, Memory, Queue, Stream, passed};
 use crate::actors::device::store::FieldShape;
 use crate::actors::geometry::{BoxCopy, CellBox, Parts, Strided};
 use crate::actors::kernel::BufferId;
@@ -93,10 +93,8 @@ impl Operation {
         let store = self.store(buffer);
         let (place, shape, element_size) = match (&selection, &store.shape) {
             (Selection::Cells(cells), Some(FieldShape { layout, element_size, .. })) => {
-                assert!(
-                    cells.is_empty() || cells.intersection(&layout.with_halo()) == *cells,
-                    "cells beyond the field"
-                );
+                let is_inside = cells.is_empty() || cells.intersection(&layout.with_halo()) == *cells;
+                assert!(is_inside, "cells beyond the field");
                 (layout.place(cells), cells.shape(), *element_size)
             }
             (&Selection::Elements { count, size }, None) => (Strided::packed(0, [1, 1, count]), [1, 1, count], size),
@@ -129,35 +127,21 @@ impl Operation {
             true => Some(self.backend().prepare_boxes(&rows, Cells::Copied(element_size)).await?),
             false => None,
         };
-        let guard = Arc::new(Mirror { operation: self, memory, bytes, copy: copy.clone(), rows, is_writable });
-        Ok(HostCells { memory: copy, place: own, shape, element_size, is_writable, guard })
-    }
-}
-
-/// The host's copy of some bytes of a device.
-struct Mirror {
-    operation: Operation,
-    memory: Memory,
-    bytes: Range<usize>,
-    copy: Memory,
-    /// Writes the rows back. Without gaps between them this is `None`, and one plain copy does it.
-    rows: Option<Box<dyn CopyKernel>>,
-    is_writable: bool,
-}
-
-impl Drop for Mirror {
-    fn drop(&mut self) {
-        // SAFETY: the operation may write these cells, and the last view of the copy is gone.
-        let upload = |stream: &mut dyn Stream| unsafe {
-            match &self.rows {
-                Some(rows) => rows.run(stream, &self.copy, &self.memory),
-                None => stream.copy(&self.copy, 0..self.bytes.len(), &self.memory, self.bytes.start),
+        let cells = copy.clone();
+        let write_back = move |operation: Self| {
+            // SAFETY: the operation may write these cells, and the last view of the copy is gone.
+            let upload = |stream: &mut dyn Stream| unsafe {
+                match &rows {
+                    Some(rows) => rows.run(stream, &copy, &memory),
+                    None => stream.copy(&copy, 0..bytes.len(), &memory, bytes.start),
+                }
+            };
+            if is_writable && let Err(lost) = operation.with_stream(Queue::Upload, &[], upload) {
+                operation.device.handle.fail(lost);
             }
         };
-        if self.is_writable
-            && let Err(lost) = self.operation.with_stream(Queue::Upload, &[], upload)
-        {
-            self.operation.device.handle.fail(lost);
-        }
+        // The guard keeps the copy alive too, since `write_back` owns it.
+        let guard = Arc::new(scopeguard::guard(self, write_back));
+        Ok(HostCells { memory: cells, place: own, shape, element_size, is_writable, guard })
     }
 }

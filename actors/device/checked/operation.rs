@@ -4,6 +4,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
+use actix::Message;
+use futures_util::future::OptionFuture;
+
 use crate::actors::device::backend::{Backend, Fence, Memory, Queue, Stream, passed};
 use crate::actors::device::schedule::{Access, OperationId};
 use crate::actors::device::store::{FieldShape, Store, Use};
@@ -21,6 +24,8 @@ pub(crate) struct Grant {
 }
 
 /// What the device actor has to know when an operation ends.
+#[derive(Message)]
+#[rtype(result = "()")]
 pub(crate) struct Release {
     pub id: OperationId,
     /// Each use, with whether its two copies were swapped. Uses with no swap are left out if there are no fences.
@@ -39,11 +44,7 @@ pub(crate) struct DeviceContext {
 struct Loan {
     addresses: Range<usize>,
     is_received: bool,
-    batch: Weak<LoanBatch>,
-}
-
-struct LoanBatch {
-    _operation: Arc<Operation>,
+    batch: Weak<Arc<Operation>>,
 }
 
 /// A started operation, which ends when this value is dropped. A transfer keeps the operation alive, so it outlasts a
@@ -164,7 +165,8 @@ impl Operation {
         assert!(self.device.handle.is_current() && self.earlier.is_empty() && lock(&self.own).is_empty());
         lock(&self.loans).retain(|loan| loan.batch.strong_count() > 0);
         self.has_lent.store(true, Ordering::Relaxed);
-        let batch = Arc::new(LoanBatch { _operation: self.clone() });
+        // The batch keeps the operation alive, and has a count of its own that tells when these loans are over.
+        let batch = Arc::new(self.clone());
         move |buffer, bytes, is_received| {
             check_parts(self.store(buffer), self.allowed(buffer, &bytes, is_received), |shape| {
                 shape.parts_of_range(&bytes, is_received)
@@ -198,10 +200,7 @@ impl Operation {
 
     /// See [`Backend::room`].
     pub async fn room(&self, queue: Queue) -> Result<Option<impl Sized>> {
-        match self.backend().room(queue) {
-            Some(room) => room.await.map(Some),
-            None => Ok(None),
-        }
+        OptionFuture::from(self.backend().room(queue)).await.transpose()
     }
 
     /// Waits on the host for the earlier operations. Waiting in a queue would delay all later work in that queue.

@@ -35,11 +35,8 @@ impl Operation {
                 let bytes = in_bytes(origin(traced).at(cells.start()).span(cells.shape()), traced.element_size);
                 check_parts(self.store(traced.buffer), self.allowed(traced.buffer, &bytes, writes), |shape| {
                     let is_inside = cells.intersection(&shape.layout.with_halo()) == cells;
-                    if is_inside && shape.element_size == traced.element_size {
-                        shape.parts(&cells, writes)
-                    } else {
-                        Parts::ALL
-                    }
+                    let is_in_cells = is_inside && shape.element_size == traced.element_size;
+                    if is_in_cells { shape.parts(&cells, writes) } else { Parts::ALL }
                 });
             }
         }

@@ -59,6 +59,9 @@ pub(crate) struct Handle(pub usize);
 /// A `CUdeviceptr`, or a pointer to pinned memory.
 type Address = usize;
 
+/// A list of pointers to the values of a kernel's parameters.
+type Values = *const *const u64;
+
 // The values of cuda.h.
 const OUT_OF_MEMORY: c_uint = 2;
 pub(super) const NO_DEVICE: c_uint = 100;
@@ -83,7 +86,8 @@ macro_rules! functions {
             unsafe fn of(library: Library) -> Result<Self, String> {
                 Ok(Self {
                     // SAFETY: the caller's promise.
-                    $($name: *unsafe { library.get(stringify!($name)) }.map_err(|_| concat!("lacks ", stringify!($name)))?,)+
+                    $($name: *unsafe { library.get(stringify!($name)) }
+                        .map_err(|_| concat!("lacks ", stringify!($name)))?,)+
                     _library: library,
                 })
             }
@@ -117,7 +121,7 @@ functions! {
     cuEventRecord(Handle, Handle);
     cuGetErrorName(c_uint, *mut *const c_char);
     cuInit(c_uint);
-    cuLaunchKernel(Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *const *const u64, *mut c_void);
+    cuLaunchKernel(Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, Values, *mut c_void);
     cuMemAlloc_v2(*mut Address, usize);
     cuMemFreeHost(Address);
     cuMemFree_v2(Address);
