@@ -1,41 +1,60 @@
-//! Checks files against their manifest before anything is restored, and reads them.
+//! The files of a checkpoint: writing them with their CRCs, checking them against the manifest before anything is
+//! restored, and opening them.
 
-use std::fs::File;
-use std::io::{BufReader, Read};
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::manifest::open_listed;
-use super::{damaged, manifest};
-use crate::actors::io::{FILE_PIECE, crc_contribution};
-use crate::base::{Result, Site};
+use super::manifest::{self, damaged, open_listed};
+use crate::actors::io::{FILE_PIECE, ParallelFile, RangeReader, crc_contribution};
+use crate::base::{Error, Result, Site, error};
 use crate::rank::World;
 
 /// The ranks share the checksum work in parts of this many bytes, which are assigned round-robin.
 const PART: u64 = 16 << 20;
 
-/// Reads ranges of a file, in ascending order.
-pub(super) struct CheckedReader {
-    reader: BufReader<File>,
-    pub path: PathBuf,
-    pub position: u64,
+/// A file that is being written.
+pub(super) struct CheckedWriter {
+    pub file: ParallelFile,
+    /// Where the file's data starts.
+    pub start: u64,
+    /// The file's entry for the manifest, apart from its CRC.
+    pub entry: manifest::File,
 }
 
-impl CheckedReader {
-    pub fn open(checkpoint: &Path, file: &manifest::File) -> Result<Self> {
-        let path = checkpoint.join(&file.name);
-        let opened = open_listed(&path)?;
-        match opened.metadata().map_err(|cause| damaged(&path, cause))?.len() {
-            bytes if bytes == file.bytes => {
-                Ok(Self { reader: BufReader::with_capacity(FILE_PIECE, opened), path, position: 0 })
-            }
-            bytes => Err(damaged(&path, format_args!("it has {bytes} bytes, and was saved with {}", file.bytes))),
-        }
+pub(super) fn cannot_write(path: &Path, cause: impl Display) -> Error {
+    let folder = path.ancestors().nth(2).unwrap_or(path).display();
+    error!(File, "cannot write {} of a checkpoint in {folder}: {cause}", path.file_name().unwrap_or_default().display())
+}
+
+impl CheckedWriter {
+    pub fn open(path: PathBuf) -> Result<Self> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        let file = ParallelFile::open(&path.clone(), true, move |cause| {
+            let is_unseen = cause.kind() == std::io::ErrorKind::NotFound;
+            cannot_write(&path, cause).and(if is_unseen { "; all ranks must share that folder" } else { "" })
+        });
+        Ok(Self { file: file?, start: 0, entry: manifest::File { name, ..Default::default() } })
     }
 
-    pub fn read_at(&mut self, position: u64, bytes: &mut [u8]) -> Result<()> {
-        let distance = (position - std::mem::replace(&mut self.position, position + bytes.len() as u64)) as i64;
-        let read = self.reader.seek_relative(distance).and_then(|()| self.reader.read_exact(bytes));
-        read.map_err(|cause| damaged(&self.path, cause))
+    /// `position` counts bytes from the start of the data.
+    pub fn write_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
+        self.file.write_at(self.start + position, bytes)
+    }
+
+    /// Syncs the file, and returns its entry for the manifest.
+    pub fn finish(mut self, column: Option<&str>) -> Result<manifest::File> {
+        self.file.sync()?;
+        Ok(manifest::File { crc32: self.file.crc(self.entry.bytes), column: column.map(String::from), ..self.entry })
+    }
+}
+
+/// Opens a file whose data starts at this byte, and checks its length.
+pub(super) fn open_reader(checkpoint: &Path, file: &manifest::File, start: u64) -> Result<RangeReader> {
+    let path = checkpoint.join(&file.name);
+    let opened = open_listed(&path)?;
+    match opened.metadata().map_err(|cause| damaged(&path, cause))?.len() {
+        bytes if bytes == file.bytes => Ok(RangeReader::new(opened, path, start, damaged)),
+        bytes => Err(damaged(&path, format_args!("it has {bytes} bytes, and was saved with {}", file.bytes))),
     }
 }
 
@@ -49,9 +68,7 @@ async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -
         let ranks = world.size() as u64;
         let first = (world.rank() as u64 + ranks - next_rank) % ranks;
         next_rank = (next_rank + parts) % ranks;
-        let Some(mut source) = (first < parts).then(|| CheckedReader::open(checkpoint, file)).transpose()? else {
-            continue;
-        };
+        let Some(mut source) = (first < parts).then(|| open_reader(checkpoint, file, 0)).transpose()? else { continue };
         for part in (first..parts).step_by(world.size()) {
             let mut hasher = crc32fast::Hasher::new();
             let end = file.bytes.min((part + 1) * PART);

@@ -11,8 +11,7 @@ use std::rc::Rc;
 use tempfile::TempDir;
 
 use super::folder_lock::FolderLock;
-use super::manifest;
-use super::manifest::Manifest;
+use super::manifest::{self, Manifest};
 use crate::base::sync_folder;
 use crate::rank::RankState;
 

@@ -51,20 +51,16 @@ impl FolderLock {
         let path = folder.join(NAME);
         let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
         let present = path.metadata().ok().map(identity);
-        if let Some(own) =
-            rank_state.service(Rc::<Held>::default).0.borrow().iter().find(|own| Some(own.identity) == present)
-        {
+        let held = rank_state.service(Rc::<Held>::default);
+        if let Some(own) = held.0.borrow().iter().find(|own| Some(own.identity) == present) {
             return Ok(own.clone());
         }
         let file = File::options().write(true).create(true).truncate(false).open(path)?;
         for _ in 0..TRIES {
             match file.try_lock() {
                 Ok(()) => {
-                    return Ok(Rc::new(Self {
-                        identity: identity(file.metadata()?),
-                        file,
-                        has_draft: Cell::new(false),
-                    }));
+                    let identity = identity(file.metadata()?);
+                    return Ok(Rc::new(Self { file, identity, has_draft: Cell::new(false) }));
                 }
                 Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
                 Err(TryLockError::Error(cause)) => {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::actor_freeze::ActorFreeze;
+use super::checked::CheckedWriter;
 use super::folder::DraftFolder;
 use super::manifest::{Contents, Manifest, ManifestEntry, VERSION};
 use super::parts::PartContext;
 use super::state::State;
-use super::writer::CheckedWriter;
 use crate::base::{Error, Result, Site, error, fingerprint};
 use crate::rank::World;
 
@@ -90,20 +90,17 @@ impl Checkpoints {
         let site = Location::caller();
         let action = format!("saves {state:?} in {:?}", self.folder);
         async move {
-            let address_names = state.address_names(VERSION);
+            let address_names = &state.address_names(VERSION);
             let mut actor_freeze = ActorFreeze::new(world, site, self.timeout);
             loop {
-                let (draft, checkpoint) = self.begin(&action, site, state.check(world)).await?;
+                let (draft, path) = self.begin(&action, site, state.check(world)).await?;
                 actor_freeze.begin(&state).await?;
-                let context = PartContext {
-                    disturbance: Some(&actor_freeze.disturbance),
-                    ..PartContext::new(world, site, &checkpoint, &address_names)
-                };
+                let disturbance = Some(&actor_freeze.disturbance);
                 let mut entries = Vec::new();
                 for number in state.order() {
                     let part = &mut state.0[number];
-                    let own = part.save(PartContext { number, ..context }).await;
-                    let own = own.map_err(|error| error.on_rank(world.rank_state().handle.rank.0));
+                    let context = PartContext { world, site, checkpoint: &path, address_names, number, disturbance };
+                    let own = part.save(context).await.map_err(|error| error.on_rank(world.rank_state().handle.rank.0));
                     let contents = world.reserve_call(action.clone(), site).merge(own, Contents::join).await?;
                     entries.push(ManifestEntry { key: part.key(), contents });
                 }

@@ -1,13 +1,13 @@
 //! The list of what a checkpoint holds.
 
+use std::fmt::{self, Display};
 use std::io::Read;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::damaged;
-use crate::base::{Result, error};
+use crate::base::{Error, Result, error};
 
 pub(super) const NAME: &str = "manifest.json";
 pub(super) const CHECKSUM_NAME: &str = "manifest.crc32";
@@ -31,8 +31,8 @@ pub(super) struct EntryKey {
     pub grid: Option<String>,
 }
 
-impl std::fmt::Display for EntryKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl Display for EntryKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:?}", self.kind, self.name)?;
         self.grid.iter().try_for_each(|grid| write!(f, " of grid {grid:?}"))
     }
@@ -85,7 +85,7 @@ pub(super) struct File {
     pub column: Option<String>,
     /// The element type of an `.npy` file, as numpy names it.
     pub dtype: Option<String>,
-    pub shape: Option<Vec<u64>>,
+    pub shape: Option<Vec<usize>>,
     /// Since version 2, the element type of an `.npy` file that numpy sees as opaque bytes.
     pub element: Option<Opaque>,
     /// The first and the last index in a file of records.
@@ -93,7 +93,8 @@ pub(super) struct File {
 }
 
 /// The properties of a struct that a restore can compare, besides its size.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, derive_more::Display)]
+#[display("`{name}`, aligned to {alignment}")]
 pub(super) struct Opaque {
     /// The type's name without module paths, which change when code is moved.
     pub name: String,
@@ -136,14 +137,10 @@ impl Manifest {
         };
         let text = read(&path)?;
         let value: Value = serde_json::from_str(&text).map_err(|cause| damaged(&path, cause))?;
-        if let Some(version) =
-            value["version"].as_u64().filter(|&version| value["format"] == FORMAT && version > VERSION)
-        {
-            return Err(error!(
-                File,
-                "{} has the format version {version}, and this program reads up to {VERSION}; build it with a newer ranktor",
-                path.display()
-            ));
+        let version = value["version"].as_u64().unwrap_or(0);
+        if value["format"] == FORMAT && version > VERSION {
+            let cause = format!("has the format version {version}, and this program reads up to {VERSION}");
+            return Err(error!(File, "{} {cause}; build it with a newer ranktor", path.display()));
         }
         if read(&checkpoint.join(CHECKSUM_NAME))? != checksum(text.as_bytes()) {
             return Err(damaged(&path, format_args!("its checksum is not the one in {CHECKSUM_NAME}")));
@@ -175,4 +172,8 @@ pub(super) fn open_listed(path: &Path) -> Result<std::fs::File> {
         }
         Err(cause) => Err(error!(File, "cannot read {}: {cause}; all ranks must be able to", path.display())),
     }
+}
+
+pub(super) fn damaged(path: &Path, cause: impl Display) -> Error {
+    error!(File, "{} is damaged: {cause}", path.display()).of_damage()
 }

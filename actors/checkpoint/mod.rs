@@ -1,7 +1,7 @@
 //! Checkpoint and restart of fields, particles, actors and values. `docs/checkpoints.md` describes the format.
 //!
 //! A `state` lists `parts`, and each part knows how it is saved and restored: as an `array` file that all ranks write,
-//! or as `records`. The `manifest` lists the files with their CRCs, which `writer` computes and `checked` verifies.
+//! or as `records`. The `manifest` lists the files with their CRCs, which `checked` computes and verifies.
 //! Only rank 0 manages the `folder` itself. `actor_freeze` keeps actors from running meanwhile.
 
 mod actor_freeze;
@@ -15,15 +15,6 @@ mod parts;
 mod records;
 mod restoring;
 mod state;
-mod writer;
 
-use std::fmt::Display;
-use std::path::Path;
-
-use crate::base::{Error, error};
 pub use handle::Checkpoints;
 pub use state::State;
-
-fn damaged(path: &Path, cause: impl Display) -> Error {
-    error!(File, "{} is damaged: {cause}", path.display()).of_damage()
-}

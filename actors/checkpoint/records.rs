@@ -2,15 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::checked::CheckedReader;
-use super::writer::CheckedWriter;
-use super::{damaged, manifest};
+use super::checked::{CheckedWriter, open_reader};
+use super::manifest::{self, damaged};
 use crate::base::Result;
 
 /// Writes one rank's records. The file is created with the first record.
 pub(super) struct RecordWriter {
     path: PathBuf,
-    begun: Option<(CheckedWriter, [usize; 2])>,
+    begun: Option<CheckedWriter>,
 }
 
 impl RecordWriter {
@@ -18,24 +17,23 @@ impl RecordWriter {
         Self { path, begun: None }
     }
 
-    /// Appends a record. Indices must be writer in ascending order.
+    /// Appends a record. Indices must come in ascending order.
     pub fn write(&mut self, index: usize, bytes: &[u8]) -> Result<()> {
-        let (writer, [_, last]) = match &mut self.begun {
+        let writer = match &mut self.begun {
             Some(begun) => begun,
-            none => none.insert((CheckedWriter::open(self.path.clone())?, [index; 2])),
+            none => none.insert(CheckedWriter::open(self.path.clone())?),
         };
-        *last = index;
+        writer.entry.indices = Some([writer.entry.indices.map_or(index, |[first, _]| first), index]);
         let head = [index, bytes.len()].map(|number| (number as u64).to_le_bytes());
-        [head.as_flattened(), bytes]
-            .into_iter()
-            .try_for_each(|bytes| writer.file.write_at(writer.file.position(), bytes))
+        for bytes in [head.as_flattened(), bytes] {
+            writer.write_at(writer.entry.bytes, bytes)?;
+            writer.entry.bytes += bytes.len() as u64;
+        }
+        Ok(())
     }
 
     pub fn finish(self, column: Option<&str>) -> Result<Option<manifest::File>> {
-        let Some((writer, indices)) = self.begun else { return Ok(None) };
-        let bytes = writer.file.position();
-        let column = column.map(String::from);
-        Ok(Some(manifest::File { column, indices: Some(indices), ..writer.finish(bytes)? }))
+        self.begun.map(|writer| writer.finish(column)).transpose()
     }
 }
 
@@ -49,13 +47,13 @@ pub(super) fn read<'a>(
     let has_some =
         |file: &&manifest::File| file.indices.is_some_and(|[first, last]| first < wanted.end && wanted.start <= last);
     for file in files.into_iter().filter(has_some) {
-        let mut source = CheckedReader::open(checkpoint, file)?;
+        let mut source = open_reader(checkpoint, file, 0)?;
         let mut position = 0;
         let mut head = [[0; 8]; 2];
         while position < file.bytes {
             source.read_at(position, head.as_flattened_mut())?;
             let [index, length] = head.map(u64::from_le_bytes);
-            let start = source.position;
+            let start = position + size_of_val(&head) as u64;
             if length > file.bytes - start {
                 return Err(damaged(&source.path, "a record runs past its end"));
             }

@@ -39,10 +39,8 @@ impl Checkpoints {
             let call = Call { action: &action, site };
             self.world.agree(action.clone(), site, state.check(&self.world)).await?;
             if self.world.rank() == 0 && FolderLock::is_another_jobs(self.world.rank_state(), &self.folder) {
-                print_diagnostic(format_args!(
-                    "warning: another job is saving in {}, so this one can only read there",
-                    self.folder.display()
-                ));
+                let cause = format!("another job is saving in {}", self.folder.display());
+                print_diagnostic(format_args!("warning: {cause}, so this one can only read there"));
             }
             let mut names = self.list(call).await?;
             for _ in 1..LISTINGS {
@@ -85,11 +83,7 @@ impl Checkpoints {
                     return Ok(true);
                 }
                 Err(damage) if damage.is_damage() => damaged.push((name.as_str(), damage)),
-                Err(error) => {
-                    return Err(damaged
-                        .iter()
-                        .fold(error, |error, (_, damage)| error.and(format_args!("\n  {damage}"))));
-                }
+                Err(error) => return Err(damaged.iter().fold(error, |all, (_, one)| all.and(format!("\n  {one}")))),
             }
         }
         let advice =
@@ -102,10 +96,8 @@ impl Checkpoints {
             Ok(path) => format!("is kept as {}", path.display()),
             Err(cause) => format!("could not be set aside: {cause}"),
         };
-        print_diagnostic(format_args!(
-            "warning: {damage}; the job goes on from {}, and the damaged one {fate}",
-            restored.display()
-        ));
+        let restored = restored.display();
+        print_diagnostic(format!("warning: {damage}; the job goes on from {restored}, and the damaged one {fate}"));
     }
 
     /// Checks everything that can be checked without changing the state.
@@ -113,8 +105,8 @@ impl Checkpoints {
         let world = &self.world;
         let Call { action, site } = call;
         let manifest = Manifest::parse(checkpoint, &self.ask_root(call, || Manifest::read(checkpoint)).await?)?;
-        let address_names = state.address_names(manifest.version);
-        let context = PartContext::new(world, site, checkpoint, &address_names);
+        let address_names = &state.address_names(manifest.version);
+        let context = PartContext { world, site, checkpoint, address_names, number: 0, disturbance: None };
         let entries = entries(state, &manifest, checkpoint)?;
         // A changed parameter is the best explanation for any other mismatch, so its error comes first.
         let (conditions, others): (Vec<_>, Vec<_>) =
@@ -136,16 +128,14 @@ impl Checkpoints {
     async fn load(&self, state: &mut State<'_>, checkpoint: &Path, manifest: &Manifest, call: Call<'_>) -> Result<()> {
         let world = &self.world;
         let Call { action, site } = call;
-        let address_names = state.address_names(manifest.version);
+        let address_names = &state.address_names(manifest.version);
         let mut actor_freeze = ActorFreeze::new(world, site, self.timeout);
         let mut entries = entries(state, manifest, checkpoint)?;
         entries.retain(|&(number, _)| !state.0[number].only_compares());
         loop {
             actor_freeze.begin(state).await?;
-            let context = PartContext {
-                disturbance: Some(&actor_freeze.disturbance),
-                ..PartContext::new(world, site, checkpoint, &address_names)
-            };
+            let disturbance = Some(&actor_freeze.disturbance);
+            let context = PartContext { world, site, checkpoint, address_names, number: 0, disturbance };
             for &(number, contents) in &entries {
                 let key = state.0[number].key();
                 let restored = state.0[number].restore(context, contents).await;

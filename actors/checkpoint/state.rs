@@ -1,6 +1,6 @@
 //! The list of what is saved or restored.
 
-use std::fmt;
+use std::fmt::{self, Debug};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -59,7 +59,7 @@ impl<'a> State<'a> {
         array: &Array<A>,
         part: fn(&mut A) -> &mut T,
     ) -> Self {
-        self.with(Actors::new(array.clone(), part))
+        self.with(Actors { all: array.clone(), part })
     }
 
     /// Adds what `part` returns for each member of a group, as [`array`](Self::array) does for elements. A group can be
@@ -69,7 +69,7 @@ impl<'a> State<'a> {
         group: &Group<A>,
         part: fn(&mut A) -> &mut T,
     ) -> Self {
-        self.with(Actors::new(group.clone(), part))
+        self.with(Actors { all: group.clone(), part })
     }
 
     /// Adds a value of your own, such as the step number. Rank 0's value is saved, and all ranks get it back.
@@ -80,11 +80,7 @@ impl<'a> State<'a> {
     /// Adds a value that a restore only compares, such as a physical parameter or a checksum of the input. If the saved
     /// value differs, the restore changes nothing, and its error shows `name` and both values. A checkpoint that was
     /// saved without this entry passes.
-    pub fn unchanged<T: Serialize + DeserializeOwned + PartialEq + fmt::Debug + 'a>(
-        self,
-        name: &str,
-        value: T,
-    ) -> Self {
+    pub fn unchanged<T: Serialize + DeserializeOwned + PartialEq + Debug + 'a>(self, name: &str, value: T) -> Self {
         self.with(Unchanged { name: name.into(), value })
     }
 
@@ -117,7 +113,7 @@ impl<'a> State<'a> {
     }
 }
 
-impl fmt::Debug for State<'_> {
+impl Debug for State<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&Vec::from_iter(self.0.iter().map(|part| part.key().to_string())).join(", "))
     }

@@ -3,7 +3,6 @@
 //! A run waits for earlier operations on its memory, enqueues the local copies and the packing, and posts its messages
 //! once those are complete. When the last send and receive have ended, a callback enqueues the unpacking.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
@@ -45,9 +44,8 @@ pub(crate) struct RunPlan {
 #[rtype(result = "()")]
 struct Forget(u64);
 
-#[derive(Default)]
 struct PlanEntry {
-    channels: RefCell<PlanChannels>,
+    channels: PlanChannels,
     prepared: OnceCell<Rc<PreparedPlan>>,
     owners: Vec<u64>,
 }
@@ -111,10 +109,10 @@ impl Handler<RunPlan> for ExchangeActor {
             for &owner in &owners {
                 self.keys_by_owner.entry(owner).or_default().insert(key);
             }
-            Rc::new(PlanEntry { owners, ..PlanEntry::default() })
+            Rc::new(PlanEntry { channels: PlanChannels::new(&self.rank_state, key), prepared: OnceCell::new(), owners })
         });
         // Unless the back end has to compile or to wait, the messages are posted before this handler returns.
-        let mut started = Box::pin(start(self.rank_state.clone(), key, entry.clone(), run));
+        let mut started = Box::pin(start(entry.clone(), run));
         if started.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())).is_pending() {
             actix::spawn(started);
         }
@@ -133,34 +131,27 @@ impl Handler<Forget> for ExchangeActor {
     }
 }
 
-async fn prepare(
-    rank_state: &Rc<RankState>,
-    key: u64,
-    entry: &PlanEntry,
-    source: PlanSource,
-) -> Result<Rc<PreparedPlan>> {
+async fn prepare(PlanEntry { channels, prepared, .. }: &PlanEntry, source: PlanSource) -> Result<Rc<PreparedPlan>> {
     let planner = match source {
         PlanSource::Kept(planner) => planner,
-        PlanSource::Once { plan, staging, .. } => {
-            return PreparedPlan::new(rank_state, key, *plan, staging, &entry.channels).await;
-        }
+        PlanSource::Once { plan, staging, .. } => return PreparedPlan::new(channels, *plan, staging).await,
     };
     let first = async || {
-        let device = LocalDevice::of(rank_state)?;
+        let device = LocalDevice::of(&channels.rank_state)?;
         let plan = planner.plan(device.backend().properties());
         let staging = device.staging(plan.staging_bytes).await?;
-        PreparedPlan::new(rank_state, key, plan, staging, &entry.channels).await
+        PreparedPlan::new(channels, plan, staging).await
     };
-    entry.prepared.get_or_try_init(first).await.cloned()
+    prepared.get_or_try_init(first).await.cloned()
 }
 
-async fn start(rank_state: Rc<RankState>, key: u64, entry: Rc<PlanEntry>, run: RunPlan) {
+async fn start(entry: Rc<PlanEntry>, run: RunPlan) {
     let RunPlan { plan, site, permission, mut started, arrived } = run;
     let packed = async {
         let permission = permission?;
         let prepared = match entry.prepared.get() {
             Some(prepared) => prepared.clone(),
-            None => Box::pin(prepare(&rank_state, key, &entry, plan)).await?,
+            None => Box::pin(prepare(&entry, plan)).await?,
         };
         let Some(permission) = permission else { return Ok((prepared, None, false)) };
         if let Some(source) = &permission.source {
@@ -181,7 +172,7 @@ async fn start(rank_state: Rc<RankState>, key: u64, entry: Rc<PlanEntry>, run: R
     let finish = {
         let prepared = prepared.clone();
         let operation = operation.clone();
-        let hold = operation.is_none().then(|| Hold::new(&rank_state.handle));
+        let hold = operation.is_none().then(|| Hold::new(&entry.channels.rank_state.handle));
         // The waiting task runs only after the operation is released here. Waking it first lets the device actor handle
         // that release and the task's next request in one batch.
         move || {

@@ -15,10 +15,30 @@ use crate::observe::Activity;
 use crate::rank::{Inlet, Outlet, RankState, label_transfer, transfer};
 
 /// The channels of one key, by peer and message number. Each is opened on first use.
-#[derive(Default)]
 pub(super) struct PlanChannels {
-    inlets: FxHashMap<(Rank, usize), Rc<Inlet>>,
-    outlets: FxHashMap<(Rank, usize), Rc<Outlet>>,
+    pub rank_state: Rc<RankState>,
+    key: u64,
+    inlets: RefCell<FxHashMap<(Rank, usize), Rc<Inlet>>>,
+    outlets: RefCell<FxHashMap<(Rank, usize), Rc<Outlet>>>,
+}
+
+impl PlanChannels {
+    pub fn new(rank_state: &Rc<RankState>, key: u64) -> Self {
+        Self { rank_state: rank_state.clone(), key, inlets: RefCell::default(), outlets: RefCell::default() }
+    }
+
+    fn inlet(&self, &PlannedMessage { peer, number, .. }: &PlannedMessage) -> Result<Rc<Inlet>> {
+        let open = || Inlet::open(&self.rank_state, peer, fingerprint((self.key, number)));
+        Ok(match self.inlets.borrow_mut().entry((peer, number)) {
+            Entry::Occupied(kept) => kept.get().clone(),
+            Entry::Vacant(new) => new.insert(Rc::new(open()?)).clone(),
+        })
+    }
+
+    fn outlet(&self, &PlannedMessage { peer, number, .. }: &PlannedMessage) -> Rc<Outlet> {
+        let open = || Rc::new(Outlet::open(&self.rank_state, peer, fingerprint((self.key, number))));
+        self.outlets.borrow_mut().entry((peer, number)).or_insert_with(open).clone()
+    }
 }
 
 /// The device operations that allow a run to access its stores.
@@ -54,16 +74,11 @@ pub(super) struct PreparedPlan {
 
 impl PreparedPlan {
     /// A plan with no copies needs no device, and does not start it.
-    pub async fn new(
-        rank_state: &Rc<RankState>,
-        key: u64,
-        mut plan: CommPlan,
-        staging: Arc<Scratch>,
-        channels: &RefCell<PlanChannels>,
-    ) -> Result<Rc<Self>> {
+    pub async fn new(channels: &PlanChannels, mut plan: CommPlan, staging: Arc<Scratch>) -> Result<Rc<Self>> {
+        let rank_state = channels.rank_state.clone();
         let mut constants = None;
         if !plan.constants.is_empty() {
-            constants = Some(Scratch::constants(&**LocalDevice::of(rank_state)?.backend(), &plan.constants).await?);
+            constants = Some(Scratch::constants(&**LocalDevice::of(&rank_state)?.backend(), &plan.constants).await?);
         }
         let endpoint = |memory| match memory {
             PlanMemory::Store(buffer) => Endpoint::Front(buffer),
@@ -73,12 +88,9 @@ impl PreparedPlan {
         let prepare = async |copies: &mut Vec<PlannedCopy>| {
             let mut prepared = Vec::new();
             for PlannedCopy { from, to, moves } in copies.drain(..) {
-                let device = LocalDevice::of(rank_state)?;
-                prepared.push(
-                    device
-                        .naming_holders(PreparedCopy::new(&**device.backend(), endpoint(from), endpoint(to), moves))
-                        .await?,
-                );
+                let device = LocalDevice::of(&rank_state)?;
+                let copy = PreparedCopy::new(&**device.backend(), endpoint(from), endpoint(to), moves);
+                prepared.push(device.naming_holders(copy).await?);
             }
             Ok::<_, Error>(prepared)
         };
@@ -88,31 +100,10 @@ impl PreparedPlan {
         let unpack = prepare(&mut plan.unpack).await?;
 
         // A peer is told of a channel only once, so everything else that can fail or be cancelled comes first.
-        let channels = &mut *channels.borrow_mut();
-        let inlet = |&PlannedMessage { peer, number, .. }: &_| match channels.inlets.entry((peer, number)) {
-            Entry::Occupied(open) => Ok(open.get().clone()),
-            Entry::Vacant(new) => {
-                Ok(new.insert(Rc::new(Inlet::open(rank_state, peer, fingerprint((key, number)))?)).clone())
-            }
-        };
-        let inlets = plan.receives.iter().map(inlet).collect::<Result<Vec<_>>>()?;
-        let outlets = Vec::from_iter(plan.sends.iter().map(|&PlannedMessage { peer, number, .. }| {
-            let open = || Rc::new(Outlet::open(rank_state, peer, fingerprint((key, number))));
-            channels.outlets.entry((peer, number)).or_insert_with(open).clone()
-        }));
+        let inlets = plan.receives.iter().map(|message| channels.inlet(message)).collect::<Result<Vec<_>>>()?;
+        let outlets = Vec::from_iter(plan.sends.iter().map(|message| channels.outlet(message)));
         let label = label_transfer(std::mem::take(&mut plan.action), &outlets, &inlets);
-        Ok(Rc::new(Self {
-            rank_state: rank_state.clone(),
-            plan,
-            row_ends,
-            local,
-            pack,
-            unpack,
-            staging,
-            inlets,
-            outlets,
-            label,
-        }))
+        Ok(Rc::new(Self { rank_state, plan, row_ends, local, pack, unpack, staging, inlets, outlets, label }))
     }
 
     pub fn has_messages(&self) -> bool {
@@ -138,12 +129,8 @@ impl PreparedPlan {
                 self.pack.iter().try_for_each(|copy| encoder.run(copy))?;
                 for PlannedMessage { staged, in_place, .. } in self.plan.sends.iter().filter(|_| source.is_some()) {
                     if let Some((buffer, bytes)) = in_place {
-                        encoder.copy(
-                            &Endpoint::Front(*buffer),
-                            bytes.clone(),
-                            &Endpoint::Scratch(self.staging.clone()),
-                            staged.start,
-                        )?;
+                        let staging = Endpoint::Scratch(self.staging.clone());
+                        encoder.copy(&Endpoint::Front(*buffer), bytes.clone(), &staging, staged.start)?;
                     }
                 }
                 encoder.mirror(&self.staging, 0..self.plan.sent_bytes, true)
@@ -165,16 +152,10 @@ impl PreparedPlan {
                 None => staged(message.staged.clone()),
             }
         });
-        let sends = self
-            .outlets
-            .iter()
-            .zip(&self.plan.sends)
-            .map(|(outlet, message)| (&**outlet, region.borrow_mut()(message, false)));
-        let receives = self
-            .inlets
-            .iter()
-            .zip(&self.plan.receives)
-            .map(|(inlet, message)| (&**inlet, region.borrow_mut()(message, true)));
+        let sends = self.outlets.iter().zip(&self.plan.sends);
+        let sends = sends.map(|(outlet, message)| (&**outlet, region.borrow_mut()(message, false)));
+        let receives = self.inlets.iter().zip(&self.plan.receives);
+        let receives = receives.map(|(inlet, message)| (&**inlet, region.borrow_mut()(message, true)));
         transfer(&self.rank_state, (self.label.clone(), site), receives, sends, done);
     }
 

@@ -1,7 +1,20 @@
-//! Boxes of cells, and where they lie in a buffer. Every box has three axes; unused leading axes have length 1.
+//! Boxes of cells and where they lie in a buffer, and boxes in continuous space.
+//!
+//! A box of cells always has three axes. A grid with fewer gets leading axes of length 1.
 
 use std::array::from_fn;
 use std::ops::Range;
+
+/// Puts `leading` in front of the user's axes.
+pub(crate) fn three_axes<T: Clone, const D: usize>(axes: [T; D], leading: T) -> [T; 3] {
+    const { assert!(1 <= D && D <= 3, "a grid has 1 to 3 axes") };
+    std::array::from_fn(|axis| (axis + D).checked_sub(3).map_or(&leading, |own| &axes[own]).clone())
+}
+
+/// Returns the user's axes, which are the last `D` of the three.
+pub(crate) fn user_axes<T: Clone, const D: usize>(axes: &[T; 3]) -> [T; D] {
+    std::array::from_fn(|axis| axes[3 - D + axis].clone())
+}
 
 /// A box of cells, as a range of indices along each axis.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,6 +73,11 @@ impl CellBox {
         sides
     }
 
+    /// Returns the same cells, counted from `origin`.
+    pub fn counted_from(&self, origin: [isize; 3]) -> Self {
+        Self(from_fn(|axis| self.0[axis].start - origin[axis]..self.0[axis].end - origin[axis]))
+    }
+
     pub fn with(&self, axis: usize, range: Range<isize>) -> Self {
         let mut changed = self.clone();
         changed.0[axis] = range;
@@ -114,4 +132,21 @@ pub(crate) struct BoxCopy {
     pub from: Strided,
     pub to: Strided,
     pub shape: [usize; 3],
+}
+
+/// The lowest and the highest value along each axis.
+pub(crate) type Bounds<const D: usize> = [[f64; 2]; D];
+
+/// Returns the bounding box. If there are no positions, each axis runs from infinity to minus infinity.
+pub(crate) fn bounds_of<const D: usize>(positions: &[[f64; D]]) -> Bounds<D> {
+    positions.iter().fold([[f64::INFINITY, f64::NEG_INFINITY]; D], |bounds, at| union_of(bounds, at.map(|x| [x, x])))
+}
+
+#[inline]
+pub(crate) fn union_of<const D: usize>(one: Bounds<D>, other: Bounds<D>) -> Bounds<D> {
+    from_fn(|axis| {
+        let [low, high] = one[axis];
+        let [lower, higher] = other[axis];
+        [if lower < low { lower } else { low }, if higher > high { higher } else { high }]
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::bounds::Bounds;
+use super::boxes::Bounds;
 
 /// A position along the curve, as one long number. Its five digits are a cell of the domain, a finer cell within that
 /// one, and the bits of each coordinate. Distinct positions therefore have distinct keys, however close they are and

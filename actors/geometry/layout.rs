@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use super::boxes::{CellBox, Strided};
 use super::decomposition::{Coordinates, Decomposition};
-use super::directions::Directions;
-use super::parts::Parts;
+use super::parts::{Directions, Parts};
 
 /// The widths of a halo, below and above along each axis.
 pub(crate) type Widths = [[usize; 2]; 3];

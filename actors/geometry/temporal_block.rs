@@ -104,15 +104,13 @@ impl TemporalBlock {
 
     /// Returns the tiles of this many steps in the order in which they must run, each with its step.
     pub fn tiles(&self, steps: usize) -> impl Iterator<Item = (usize, CellBox)> {
-        let fronts = self.inside(0).tiles(self.tile);
         let trailing = move |front: CellBox| {
             (0..steps).map(move |step| {
                 let behind = self.needs.reach.map(|reach| (step * reach) as isize);
-                let tile = from_fn(|axis| front.0[axis].start - behind[axis]..front.0[axis].end - behind[axis]);
-                (step, CellBox(tile).intersection(&self.inside(step)))
+                (step, front.counted_from(behind).intersection(&self.inside(step)))
             })
         };
-        fronts.flat_map(trailing).filter(|(_, tile)| !tile.is_empty())
+        self.inside(0).tiles(self.tile).flat_map(trailing).filter(|(_, tile)| !tile.is_empty())
     }
 }
 

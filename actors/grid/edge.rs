@@ -51,22 +51,19 @@ impl AxisBoundary {
     /// Returns the cell whose value a position takes, or else the side whose fixed or user edge supplies it. The
     /// position may be any distance outside the grid.
     pub fn resolve(self, position: isize, length: usize) -> Result<usize, Side> {
-        let length = length as isize;
+        let end = length as isize;
         match self {
-            Self::Periodic => Ok(position.rem_euclid(length) as usize),
+            Self::Periodic => Ok(position.rem_euclid(end) as usize),
             Self::NonPeriodic([BoundaryKind::Mirror, BoundaryKind::Mirror]) => {
-                let folded = position.rem_euclid(2 * length);
-                Ok(folded.min(2 * length - 1 - folded) as usize)
+                let folded = position.rem_euclid(2 * end);
+                Ok(folded.min(2 * end - 1 - folded) as usize)
             }
-            Self::NonPeriodic([BoundaryKind::Mirror, _]) if position < 0 => {
-                self.resolve(-1 - position, length as usize)
+            _ if (0..end).contains(&position) => Ok(position as usize),
+            Self::NonPeriodic([BoundaryKind::Mirror, _]) if position < 0 => self.resolve(-1 - position, length),
+            Self::NonPeriodic([_, BoundaryKind::Mirror]) if position >= 0 => {
+                self.resolve(2 * end - 1 - position, length)
             }
-            Self::NonPeriodic([_, BoundaryKind::Mirror]) if position >= length => {
-                self.resolve(2 * length - 1 - position, length as usize)
-            }
-            Self::NonPeriodic(_) if position < 0 => Err(Side::Low),
-            Self::NonPeriodic(_) if position >= length => Err(Side::High),
-            Self::NonPeriodic(_) => Ok(position as usize),
+            Self::NonPeriodic(_) => Err(if position < 0 { Side::Low } else { Side::High }),
         }
     }
 }

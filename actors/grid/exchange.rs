@@ -5,13 +5,12 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use super::field::Field;
-use super::handle::GridState;
-use super::pattern::{Member, Motion, Pattern};
+use super::pattern::{Member, Motion};
 use super::transfer::{Arrival, Transfer};
 use crate::actors::device::Event;
 use crate::actors::geometry::{Directions, three_axes};
 use crate::actors::kernel::{Element, Number, Type};
-use crate::base::{Error, Result, Site, error};
+use crate::base::{Result, error};
 
 /// An exchange that has not started, from [`Field::exchange`] or, with `ADDS`, from [`Field::accumulate`]. Awaiting it
 /// runs the whole exchange.
@@ -41,21 +40,13 @@ use crate::base::{Error, Result, Site, error};
 /// ```
 #[must_use = "an exchange does nothing until it is started or awaited"]
 pub struct Exchange<const D: usize, const ADDS: bool = false> {
-    grid: Rc<GridState>,
-    pattern: Pattern,
-    mistake: Option<Error>,
-    after: Option<Event>,
-    site: Site,
+    transfer: Transfer,
 }
 
 impl<const D: usize> Exchange<D> {
-    pub(crate) fn new<T>(field: &Field<T, D>, site: Site) -> Self {
-        Self::of(field, Motion::AtLeast(Directions::ALL), site)
-    }
-
     /// Adds another field of the same grid. Each neighbour gets one message for all the fields.
     pub fn and<T: Element>(self, field: &Field<T, D>) -> Self {
-        let motion = self.pattern.0[0].motion;
+        let motion = self.transfer.pattern.0[0].motion;
         self.with(field, motion)
     }
 
@@ -66,35 +57,27 @@ impl<const D: usize> Exchange<D> {
 }
 
 impl<const D: usize> Exchange<D, true> {
-    pub(crate) fn new<T: Number>(field: &Field<T, D>, site: Site) -> Self {
-        Self::of(field, Motion::Back(Directions::ALL, Type::of::<T>()), site)
-    }
-
     /// Adds another field of the same grid. Each neighbour gets one message for all the fields.
     pub fn and<T: Number>(self, field: &Field<T, D>) -> Self {
-        let Motion::Back(directions, _) = self.pattern.0[0].motion else { unreachable!("it adds") };
+        let Motion::Back(directions, _) = self.transfer.pattern.0[0].motion else { unreachable!("it adds") };
         self.with(field, Motion::Back(directions, Type::of::<T>()))
     }
 }
 
 impl<const D: usize, const ADDS: bool> Exchange<D, ADDS> {
-    fn of<T>(field: &Field<T, D>, motion: Motion, site: Site) -> Self {
-        let pattern = Pattern(vec![Member::new(&field.state.description, motion)]);
-        Self { grid: field.state.grid.clone(), pattern, mistake: None, after: None, site }
-    }
-
     fn with<T>(mut self, field: &Field<T, D>, motion: Motion) -> Self {
+        let Transfer { grid, pattern, mistake, .. } = &mut self.transfer;
         let new = &field.state.description;
-        if !Rc::ptr_eq(&field.state.grid, &self.grid) {
-            self.mistake = Some(error!(Invalid, "an exchange on {} cannot take {field:?} along", self.grid.label));
-        } else if self.pattern.0.iter().all(|member| member.to.store.id != new.store.id) {
-            self.pattern.0.push(Member::new(new, motion));
+        if !Rc::ptr_eq(&field.state.grid, grid) {
+            *mistake = Some(error!(Invalid, "an exchange on {} cannot take {field:?} along", grid.label));
+        } else if pattern.0.iter().all(|member| member.to.store.id != new.store.id) {
+            pattern.0.push(Member::new(new, motion));
         }
         self
     }
 
     fn moving(mut self, change: impl Fn(Motion) -> Motion) -> Self {
-        self.pattern.0.iter_mut().for_each(|member| member.motion = change(member.motion));
+        self.transfer.pattern.0.iter_mut().for_each(|member| member.motion = change(member.motion));
         self
     }
 
@@ -104,11 +87,12 @@ impl<const D: usize, const ADDS: bool> Exchange<D, ADDS> {
     /// A direction has -1, 0 or 1 along each axis: `[1, 0]` is the face beyond the high end of axis 0, and `[1, -1]` a
     /// corner.
     pub fn directions(mut self, directions: impl IntoIterator<Item = [isize; D]>) -> Self {
+        let Transfer { pattern, mistake, .. } = &mut self.transfer;
         let is_valid = |direction: &[isize; D]| {
             let is_valid = *direction != [0; D] && direction.iter().all(|along| (-1..=1).contains(along));
             if !is_valid {
                 let rule = "it has -1, 0 or 1 along each axis, and not only zeros";
-                self.mistake = Some(error!(Invalid, "{}: {direction:?} is no direction; {rule}", self.pattern.label()));
+                *mistake = Some(error!(Invalid, "{}: {direction:?} is no direction; {rule}", pattern.label()));
             }
             is_valid
         };
@@ -120,13 +104,14 @@ impl<const D: usize, const ADDS: bool> Exchange<D, ADDS> {
     }
 
     /// Makes the exchange wait for an event of any device. The exchange fails if the event does.
-    pub fn after(self, event: &Event) -> Self {
-        Self { after: Some(Event::all(self.after.iter().chain([event]))), ..self }
+    pub fn after(mut self, event: &Event) -> Self {
+        self.transfer.after = Some(Event::all(self.transfer.after.iter().chain([event])));
+        self
     }
 
     /// Submits the exchange to the device, which fixes its order among the operations, and returns at once.
     pub fn enqueue(self) -> Arrival {
-        self.transfer().enqueue()
+        self.transfer.enqueue()
     }
 
     /// Starts the exchange, and waits until the [source is free](Arrival::source_free): everything is packed and
@@ -137,11 +122,6 @@ impl<const D: usize, const ADDS: bool> Exchange<D, ADDS> {
         let arrival = self.enqueue();
         arrival.source_free().finished().await.map(|()| arrival)
     }
-
-    fn transfer(self) -> Transfer {
-        let Self { grid, pattern, mistake, after, site } = self;
-        Transfer { grid, pattern: mistake.map_or(Ok(pattern), Err), after, site }
-    }
 }
 
 impl<const D: usize, const ADDS: bool> IntoFuture for Exchange<D, ADDS> {
@@ -149,7 +129,7 @@ impl<const D: usize, const ADDS: bool> IntoFuture for Exchange<D, ADDS> {
     type IntoFuture = Pin<Box<dyn Future<Output = Result<()>>>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        self.transfer().whole()
+        self.transfer.whole()
     }
 }
 
@@ -157,7 +137,7 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// Fills the halo from the neighbours and the edges, in all directions.
     #[track_caller]
     pub fn exchange(&self) -> Exchange<D> {
-        Exchange::<D>::new(self, Location::caller())
+        Exchange { transfer: Transfer::new(&self.state, Motion::AtLeast(Directions::ALL), Location::caller()) }
     }
 
     /// Reverses an exchange: adds each halo cell into the cell that it is a copy of, on whichever rank. Cells beyond a
@@ -169,6 +149,8 @@ impl<T: Element, const D: usize> Field<T, D> {
     where
         T: Number,
     {
-        Exchange::<D, true>::new(self, Location::caller())
+        Exchange {
+            transfer: Transfer::new(&self.state, Motion::Back(Directions::ALL, Type::of::<T>()), Location::caller()),
+        }
     }
 }

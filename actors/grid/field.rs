@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::array::from_fn;
-use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::rc::Rc;
@@ -14,9 +13,9 @@ use super::edge::{AxisBoundary, BoundaryKind, Side};
 use super::field_info::FieldInfo;
 use super::handle::{Grid, GridState};
 use crate::actors::device::{HostCells, Selection, Use, View, ViewMut};
-use crate::actors::geometry::{CellBox, OWNED, Parts, user_axes};
+use crate::actors::geometry::{CellBox, FieldLayout, OWNED, Parts, user_axes};
 use crate::actors::kernel::{BufferId, Element, Operand, SealedOperand};
-use crate::base::{Result, Site};
+use crate::base::Result;
 use crate::bridge::Claim;
 use crate::rank::World;
 
@@ -43,6 +42,8 @@ pub(crate) const CELLS_BETWEEN_YIELDS: usize = 1 << 17;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("{}", state.label())]
 pub struct Field<T, const D: usize> {
     buffer: BufferId,
     pub(crate) state: Rc<FieldState>,
@@ -64,14 +65,10 @@ impl FieldState {
         &self.description.store.label
     }
 
-    pub fn host_cells(
-        &self,
-        cells: CellBox,
-        used: Use,
-        view: Option<Site>,
-    ) -> impl Future<Output = Result<HostCells>> + use<> {
-        let device = self.grid.local_device.clone();
-        async move { device.host_cells(used, view, Selection::Cells(cells)).await }
+    /// Gives the host these cells, for an internal operation. Conflicting operations wait for the result to be dropped,
+    /// whereas a conflict with a user's view is an error.
+    pub async fn host_cells(&self, cells: CellBox, used: Use) -> Result<HostCells> {
+        self.grid.local_device.host_cells(used, None, Selection::Cells(cells)).await
     }
 }
 
@@ -92,13 +89,8 @@ impl<T: Element, const D: usize> Field<T, D> {
 
     /// Which ends of each axis are mirrors.
     pub(crate) fn mirrors(&self) -> [[bool; 2]; D] {
-        user_axes(
-            &self
-                .state
-                .description
-                .ends
-                .map(|ends| [Side::Low, Side::High].map(|side| ends.is(BoundaryKind::Mirror, side))),
-        )
+        let mirrors = |ends: AxisBoundary| [Side::Low, Side::High].map(|side| ends.is(BoundaryKind::Mirror, side));
+        user_axes(&self.state.description.ends.map(mirrors))
     }
 
     /// Sets each of this rank's cells to what `value` returns for the cell's index in the whole grid.
@@ -107,9 +99,8 @@ impl<T: Element, const D: usize> Field<T, D> {
         let block = &self.state.grid.block;
         let length = block[2].len().clamp(1, CELLS_BETWEEN_YIELDS);
         let rows = block[1].len().clamp(1, CELLS_BETWEEN_YIELDS / length);
-        for CellBox([x, y, z]) in
-            self.state.description.layout.owned().tiles([CELLS_BETWEEN_YIELDS / length / rows, rows, length])
-        {
+        let tile = [CELLS_BETWEEN_YIELDS / length / rows, rows, length];
+        for CellBox([x, y, z]) in self.state.description.layout.owned().tiles(tile) {
             let first = [x.start, y.start, z.start];
             for (index, cell) in cells.slice_mut(s![x, y, z]).indexed_iter_mut() {
                 let index: [usize; 3] = index.into();
@@ -129,47 +120,42 @@ impl<T: Element, const D: usize> Field<T, D> {
             AxisBoundary::Periodic => index.rem_euclid(field.decomposition.size()[axis] as isize),
             AxisBoundary::NonPeriodic(_) => index,
         };
-        for cells in self.state.description.user_cells() {
-            let first = cells.start();
-            let used = self.state.description.usage(Parts::NONE, Parts::ALL);
-            for (index, cell) in
-                ViewMut::<T, 3>::new(self.state.host_cells(cells, used, None).await?).indexed_iter_mut()
-            {
+        for cells in field.user_cells() {
+            let first: [isize; 3] = from_fn(|axis| block[axis].start as isize + cells.0[axis].start);
+            let cells = self.state.host_cells(cells, field.usage(Parts::NONE, Parts::ALL)).await?;
+            for (index, cell) in ViewMut::<T, 3>::new(cells).indexed_iter_mut() {
                 let index: [usize; 3] = index.into();
-                *cell = value(user_axes(&from_fn(|axis| {
-                    wrapped(axis, first[axis] + (block[axis].start + index[axis]) as isize)
-                })));
+                *cell = value(user_axes(&from_fn(|axis| wrapped(axis, first[axis] + index[axis] as isize))));
             }
         }
         Ok(())
     }
 
-    /// Returns the owned cells, for an internal operation that sets them all. Conflicting operations wait for this
-    /// guard, whereas a conflict with a user's view is an error.
+    /// Returns the owned cells, for an internal operation that sets them all.
     pub(crate) async fn cells_to_write(&self) -> Result<ViewMut<T, 3>> {
-        self.state
-            .host_cells(self.state.description.layout.owned(), self.state.description.replacement(), None)
-            .await
-            .map(ViewMut::new)
+        let field = &self.state.description;
+        self.state.host_cells(field.layout.owned(), field.replacement()).await.map(ViewMut::new)
     }
 
-    /// Returns the owned cells, for an internal operation that reads them. See [`Self::cells_to_write`].
+    /// Returns the owned cells, for an internal operation that reads them.
     pub(crate) async fn cells_to_read(&self) -> Result<View<T, 3>> {
-        self.state
-            .host_cells(self.state.description.layout.owned(), self.state.description.usage(OWNED, Parts::NONE), None)
-            .await
-            .map(View::new)
+        let field = &self.state.description;
+        self.state.host_cells(field.layout.owned(), field.usage(OWNED, Parts::NONE)).await.map(View::new)
     }
 
     #[track_caller]
     fn view<G>(
         &self,
-        cells: CellBox,
-        used: Use,
+        cells: fn(&FieldLayout) -> CellBox,
+        reads: Parts,
+        writes: Parts,
         guard: fn(HostCells) -> G,
     ) -> impl Future<Output = Result<G>> + use<G, T, D> {
-        let shown = self.state.host_cells(cells, used, Some(Location::caller()));
-        async move { shown.await.map(guard) }
+        let device = self.state.grid.local_device.clone();
+        let used = self.state.description.usage(reads, writes);
+        let cells = Selection::Cells(cells(&self.state.description.layout));
+        let site = Location::caller();
+        async move { device.host_cells(used, Some(site), cells).await.map(guard) }
     }
 }
 
@@ -184,47 +170,33 @@ where
     /// Returns a view of this rank's own cells. Index 0 is the start of [`Grid::block`].
     #[track_caller]
     pub fn owned(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
-        self.view(self.state.description.layout.owned(), self.state.description.usage(OWNED, Parts::NONE), View::new)
+        self.view(FieldLayout::owned, OWNED, Parts::NONE, View::new)
     }
 
     /// Returns a view of this rank's own cells with their halo. [`Grid::block`] starts after the lower
     /// [widths](Self::halo).
     #[track_caller]
     pub fn read(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
-        self.view(
-            self.state.description.layout.with_halo(),
-            self.state.description.usage(Parts::ALL, Parts::NONE),
-            View::new,
-        )
+        self.view(FieldLayout::with_halo, Parts::ALL, Parts::NONE, View::new)
     }
 
     /// Returns a mutable view of this rank's own cells. Index 0 is the start of [`Grid::block`].
     #[track_caller]
     pub fn write(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
-        self.view(self.state.description.layout.owned(), self.state.description.usage(Parts::NONE, OWNED), ViewMut::new)
+        self.view(FieldLayout::owned, Parts::NONE, OWNED, ViewMut::new)
     }
 
     /// Returns a mutable view of the same cells as [`Self::read`]. Use it to write halo cells that are then
     /// [accumulated](Self::accumulate), or to set boundary conditions of your own.
     #[track_caller]
     pub fn write_all(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
-        self.view(
-            self.state.description.layout.with_halo(),
-            self.state.description.usage(Parts::NONE, Parts::ALL),
-            ViewMut::new,
-        )
+        self.view(FieldLayout::with_halo, Parts::NONE, Parts::ALL, ViewMut::new)
     }
 }
 
 impl<T, const D: usize> Clone for Field<T, D> {
     fn clone(&self) -> Self {
         Self { buffer: self.buffer, state: self.state.clone(), element: PhantomData }
-    }
-}
-
-impl<T, const D: usize> fmt::Debug for Field<T, D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.state.label())
     }
 }
 

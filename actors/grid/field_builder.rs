@@ -32,25 +32,6 @@ pub struct FieldBuilder<T, const D: usize> {
 }
 
 impl<T: Element, const D: usize> FieldBuilder<T, D> {
-    pub(crate) fn new(grid: Rc<GridState>, name: &str) -> Self {
-        const {
-            assert!(
-                size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT,
-                "a cell takes 1 byte or more, aligned to 64 at most"
-            )
-        };
-        let label = format!("field {name:?} of {}", grid.label);
-        Self {
-            grid,
-            name: name.into(),
-            label,
-            halo: 1,
-            widths: Vec::new(),
-            everywhere: Edge::Fixed(T::zeroed()),
-            single: Vec::new(),
-        }
-    }
-
     /// Sets the halo's width in cells; 1 by default. The halo may be wider than a block.
     pub fn halo(self, width: usize) -> Self {
         Self { halo: width, ..self }
@@ -85,7 +66,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         // Checking the whole grid makes all ranks agree, and covers every block.
         let layout = FieldLayout::new(size, halo)
             .filter(|whole| whole.elements.checked_mul(2 * size_of::<T>()).is_some())
-            .and_then(|_| FieldLayout::new(grid.block.clone().map(|range| range.len()), halo))
+            .and_then(|_| FieldLayout::new(grid.block_shape(), halo))
             .ok_or_else(|| {
                 error!(Memory, "{label}: {:?} cells with a halo of {width} fit in no memory", user_axes::<_, D>(&size))
             })?;
@@ -111,8 +92,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         let ends = from_fn(|axis| if grid.periodic[axis] { AxisBoundary::Periodic } else { walls(axis) });
         let geometry =
             HaloGeometry { decomposition: &grid.decomposition, halo, ends, directions: Directions::ALL, is_flat: true };
-        let has_user_edge = ends.iter().any(|ends| ends.has(BoundaryKind::User));
-        let user_cells = if has_user_edge { geometry.own_user_cells(Rank(grid.world.rank())) } else { Vec::new() };
+        let user_cells = geometry.own_user_cells(Rank(grid.world.rank()));
         let shape = FieldShape { layout, element_size: size_of::<T>(), user_cells };
         let description = Arc::new(FieldInfo {
             exchange: ExchangeHandle::of(grid.world.rank_state()),
@@ -172,6 +152,13 @@ fn describe<T: Element>(edge: Edge<T>, axis: usize, side: Side) -> String {
 impl<const D: usize> Grid<D> {
     /// Returns a builder for a field with one `T` in every cell, all zero at first.
     pub fn field<T: Element>(&self, name: &str) -> FieldBuilder<T, D> {
-        FieldBuilder::new(self.0.clone(), name)
+        const {
+            let fits = size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT;
+            assert!(fits, "a cell takes 1 byte or more, aligned to 64 at most");
+        };
+        let grid = self.0.clone();
+        let label = format!("field {name:?} of {}", grid.label);
+        let everywhere = Edge::Fixed(T::zeroed());
+        FieldBuilder { grid, name: name.into(), label, halo: 1, widths: Vec::new(), everywhere, single: Vec::new() }
     }
 }

@@ -11,7 +11,7 @@ use super::plan::Sublattice;
 use super::transfer::Transfer;
 use crate::actors::geometry::{three_axes, user_axes};
 use crate::actors::kernel::Element;
-use crate::base::{Result, Site, error};
+use crate::base::{Error, Result, Site, error};
 
 impl<T: Element, const D: usize> Field<T, D> {
     /// Copies the cells of another field, whose grid may have a different decomposition. Every rank awaits the copy.
@@ -61,10 +61,9 @@ impl<const D: usize> FieldCopy<D> {
         self
     }
 
-    fn pattern(&self) -> Result<Pattern> {
-        let [from, to] = self.fields.each_ref().map(|field| field.description.clone());
-        let refuse =
-            |cause: &str| Err(error!(Invalid, "cannot copy {} to {}: {cause}", from.store.label, to.store.label));
+    fn mistake(&self) -> Option<Error> {
+        let [from, to] = self.fields.each_ref().map(|field| &field.description);
+        let refuse = |why: &str| Some(error!(Invalid, "cannot copy {} to {}: {why}", from.store.label, to.store.label));
         if from.store.id == to.store.id {
             return refuse("they are the same field");
         }
@@ -74,13 +73,13 @@ impl<const D: usize> FieldCopy<D> {
         if self.lattices.iter().any(|lattice| lattice.every.contains(&0)) {
             return refuse("`every` must be 1 or more along each axis");
         }
-        let [taken, placed] = [(&from, self.lattices[0]), (&to, self.lattices[1])].map(|(field, lattice)| {
+        let [taken, placed] = [(from, self.lattices[0]), (to, self.lattices[1])].map(|(field, lattice)| {
             user_axes::<_, D>(&from_fn(|axis| lattice.before(axis, field.decomposition.size()[axis])))
         });
         if taken != placed {
             return refuse(&format!("the source gives {taken:?} cells, and the target takes {placed:?}"));
         }
-        Ok(Pattern(vec![Member { from, to, motion: Motion::Redistribute(self.lattices) }]))
+        None
     }
 }
 
@@ -89,6 +88,9 @@ impl<const D: usize> IntoFuture for FieldCopy<D> {
     type IntoFuture = Pin<Box<dyn Future<Output = Result<()>>>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Transfer { grid: self.fields[1].grid.clone(), pattern: self.pattern(), after: None, site: self.site }.whole()
+        let [from, to] = self.fields.each_ref().map(|field| field.description.clone());
+        let pattern = Pattern(vec![Member { from, to, motion: Motion::Redistribute(self.lattices) }]);
+        let grid = self.fields[1].grid.clone();
+        Transfer { grid, pattern, mistake: self.mistake(), after: None, site: self.site }.whole()
     }
 }

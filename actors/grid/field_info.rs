@@ -44,15 +44,15 @@ impl FieldInfo {
         self.fixed.chunks(self.element_size).nth(2 * axis + side as usize).expect("there are three axes")
     }
 
-    pub fn has_user_edge(&self) -> bool {
-        self.ends.iter().any(|ends| ends.has(BoundaryKind::User))
+    /// See [`HaloGeometry`] for `is_flat`. A field with a user edge always has a flat plan.
+    pub fn geometry(&self, directions: Directions, is_flat: bool) -> HaloGeometry<'_> {
+        let is_flat = is_flat || self.ends.iter().any(|ends| ends.has(BoundaryKind::User));
+        HaloGeometry { decomposition: &self.decomposition, halo: self.halo, ends: self.ends, directions, is_flat }
     }
 
     /// Returns this rank's halo cells beyond user edges.
     pub fn user_cells(&self) -> Vec<CellBox> {
-        let Self { ref decomposition, halo, ends, .. } = *self;
-        let geometry = HaloGeometry { decomposition, halo, ends, directions: Directions::ALL, is_flat: true };
-        if self.has_user_edge() { geometry.user_cells(self.membership.number) } else { Vec::new() }
+        self.geometry(Directions::ALL, true).user_cells(self.membership.number)
     }
 
     /// Returns the owned parts that can be the source of any rank's halo in these directions.

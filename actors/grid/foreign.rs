@@ -19,12 +19,9 @@ impl Foreign {
     }
 
     fn field<T, const D: usize>(self, field: &Field<T, D>, writes: Parts) -> Self {
-        let rank_state = field.state.world.rank_state();
         let description = &field.state.description;
-        self.cells(
-            (rank_state, description.usage(Parts::ALL, writes)),
-            description.layout.origin.first * size_of::<T>(),
-        )
+        let first_byte = description.layout.origin.first * size_of::<T>();
+        self.cells((field.state.world.rank_state(), description.usage(Parts::ALL, writes)), first_byte)
     }
 }
 

@@ -1,6 +1,5 @@
 //! A grid's handle, and its builder.
 
-use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -27,7 +26,8 @@ use crate::rank::World;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{} of {:?} cells", _0.label, self.size())]
 pub struct Grid<const D: usize>(pub(crate) Rc<GridState>);
 
 pub(crate) struct GridState {
@@ -41,6 +41,12 @@ pub(crate) struct GridState {
     pub world: World,
     pub local_device: LocalDevice,
     pub claim: Rc<Claim>,
+}
+
+impl GridState {
+    pub fn block_shape(&self) -> [usize; 3] {
+        self.block.each_ref().map(Range::len)
+    }
 }
 
 impl<const D: usize> Grid<D> {
@@ -83,12 +89,6 @@ impl<const D: usize> Grid<D> {
     }
 }
 
-impl<const D: usize> fmt::Debug for Grid<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {:?} cells", self.0.label, self.size())
-    }
-}
-
 /// Describes a [`Grid`]. Every rank builds it alike; if they differ, the job fails and says how.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -117,7 +117,7 @@ impl<const D: usize> GridBuilder<D> {
 
     /// Builds the grid, without waiting for the other ranks.
     pub fn build(self, world: &World) -> Result<Grid<D>> {
-        let decomposition = self.decompose(world.size())?;
+        let decomposition = Arc::new(self.decompose(world.size())?);
         let Self { name, label, size, periodic, cuts } = self;
         let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
         // The ranks must agree on the back end too, because different back ends cut a halo into different messages.
@@ -126,37 +126,26 @@ impl<const D: usize> GridBuilder<D> {
         let traits = vec![format!("a size of {size:?}"), format!("the periodic axes {periodic:?}"), split, device];
         let claim = world.claim(label.clone(), traits)?;
 
-        Ok(Grid(Rc::new(GridState {
-            name,
-            label,
-            block: decomposition.block(Rank(world.rank())),
-            decomposition: Arc::new(decomposition),
-            periodic: three_axes(periodic, true),
-            world: world.own_scope(claim.fingerprint),
-            local_device,
-            claim,
-        })))
+        let block = decomposition.block(Rank(world.rank()));
+        let periodic = three_axes(periodic, true);
+        let world = world.own_scope(claim.fingerprint);
+        Ok(Grid(Rc::new(GridState { name, label, decomposition, periodic, block, world, local_device, claim })))
     }
 
     fn decompose(&self, ranks: usize) -> Result<Decomposition> {
-        let label = &self.label;
-        let size = self.size;
+        let Self { ref label, size, .. } = *self;
         if size.contains(&0) {
             return Err(error!(Invalid, "{label}: a size of {size:?} has no cells; every axis needs at least one"));
         }
         let Some(cuts) = &self.cuts else { return Ok(Decomposition::balanced(three_axes(size, 1), ranks)) };
-        if let Some(axis) = (0..D).find(|&axis| !cuts[axis].iter().chain([&size[axis]]).is_sorted()) {
-            return Err(error!(
-                Invalid,
-                "{label}: the cuts {:?} of axis {axis} must rise from 0 to {} at most", cuts[axis], size[axis]
-            ));
+        let mut axes = cuts.iter().zip(size).enumerate();
+        if let Some((axis, (cuts, end))) = axes.find(|(_, (cuts, end))| !cuts.iter().chain([end]).is_sorted()) {
+            return Err(error!(Invalid, "{label}: the cuts {cuts:?} of axis {axis} must rise from 0 to {end} at most"));
         }
         let blocks = cuts.iter().fold(1_usize, |blocks, cuts| blocks.saturating_mul(cuts.len() + 1));
         if blocks > ranks {
-            return Err(error!(
-                Invalid,
-                "{label}: these cuts make {blocks} blocks, and there are only {ranks} ranks; list only inner cuts, not 0 or the size"
-            ));
+            let cause = format!("these cuts make {blocks} blocks, and there are only {ranks} ranks");
+            return Err(error!(Invalid, "{label}: {cause}; list only inner cuts, not 0 or the size"));
         }
         Ok(Decomposition::new(three_axes(size, 1), three_axes(cuts.clone(), Vec::new())))
     }

@@ -91,7 +91,6 @@ impl<T: Element, const D: usize> Pass<T, D> {
         let to = grid.neighbour(direction);
         let from = grid.neighbour(direction.map(isize::saturating_neg));
         let label = grid.0.label.clone();
-        let state = &grid.0;
         let action = format!("passes `{}`s towards {direction:?} on {label}", type_name::<T>());
         let outgoing = async move {
             after.finished().await?;
@@ -104,13 +103,12 @@ impl<T: Element, const D: usize> Pass<T, D> {
             let length = bytes.len();
             Ok((bytes, length))
         };
-        let world = state.world.scope_of(fingerprint((state.claim.fingerprint, direction)));
+        let world = grid.0.world.scope_of(fingerprint((grid.0.claim.fingerprint, direction)));
         let peers = [from, to].map(|peer| peer.map(|peer| world.communicator().membership.members.in_job(peer)));
         let rank_state = world.rank_state().clone();
         world.relay(action.clone(), site, [from, to], outgoing, async move |key, sent: Option<Bytes>, length| {
-            pass_bytes(&rank_state, key, (action, site), peers, sent.unwrap_or_default(), length)
-                .await
-                .map(Bulk::from_bytes)
+            let received = pass_bytes(&rank_state, key, (action, site), peers, sent.unwrap_or_default(), length);
+            received.await.map(Bulk::from_bytes)
         })
     }
 }
@@ -143,19 +141,11 @@ async fn pass_bytes(
         .inspect_err(|error| rank_state.handle.fail(error.clone()))?;
     staging.as_mut_slice()[..sent.len()].copy_from_slice(&sent);
     let message = |peer: Option<Rank>, staged: Range<usize>| {
-        Vec::from_iter(peer.filter(|_| !staged.is_empty()).map(|peer| PlannedMessage {
-            peer,
-            number: 0,
-            staged,
-            in_place: None,
-        }))
+        let peer = peer.filter(|_| !staged.is_empty());
+        Vec::from_iter(peer.map(|peer| PlannedMessage { peer, number: 0, staged, in_place: None }))
     };
-    let plan = CommPlan {
-        action,
-        sends: message(to, 0..sent.len()),
-        receives: message(from, received.clone()),
-        ..CommPlan::default()
-    };
+    let sends = message(to, 0..sent.len());
+    let plan = CommPlan { action, sends, receives: message(from, received.clone()), ..CommPlan::default() };
     let exchange = ExchangeHandle::of(rank_state);
     let source = PlanSource::Once { key, owner: key, plan: Box::new(plan), staging: staging.clone() };
     let outcome = exchange.run_and_wait(source, None, site).await;

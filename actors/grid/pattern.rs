@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::field_info::FieldInfo;
-use super::plan::{BoxPlan, HaloGeometry, LatticeSide, PackedMessage, Packing, Sublattice, resplit};
+use super::plan::{BoxPlan, LatticeSide, PackedMessage, Packing, Sublattice, resplit};
 use crate::actors::device::{Cells, Moves, Properties, Use};
 use crate::actors::exchange::{CommPlan, PlanMemory, PlannedCopy, PlannedMessage, Planner};
-use crate::actors::geometry::{BoxCopy, Directions, HALO, OWNED, Parts};
+use crate::actors::geometry::{BoxCopy, Direction, Directions, HALO, OWNED, Parts};
 use crate::actors::kernel::Type;
 use crate::base::fingerprint;
 
@@ -42,22 +42,20 @@ impl Member {
         if let Motion::Back(_, of) = self.motion { Cells::Added(of) } else { Cells::Copied(self.from.element_size) }
     }
 
-    /// See [`HaloGeometry`] for `is_flat`.
-    pub fn plan(&self, is_flat: bool) -> BoxPlan {
-        let &FieldInfo { ref decomposition, halo, ends, .. } = &*self.from;
-        let rank = self.from.membership.number;
-        let geometry = |directions, is_flat| HaloGeometry { decomposition, halo, ends, directions, is_flat };
-        let exchange = |directions, is_flat| geometry(directions, is_flat).plan(rank);
-        match self.motion {
-            Motion::AtLeast(directions) => exchange(directions, is_flat || self.from.has_user_edge()),
-            Motion::Exactly(directions) => exchange(directions, true),
-            Motion::Back(directions, _) => exchange(directions, true).reversed(),
+    /// `is_flat` asks for a flat plan even if the motion does not need one.
+    fn plan(&self, is_flat: bool) -> BoxPlan {
+        let Self { from, to, motion } = self;
+        let rank = from.membership.number;
+        match *motion {
+            Motion::AtLeast(directions) => from.geometry(directions, is_flat).plan(rank),
+            Motion::Exactly(directions) => from.geometry(directions, true).plan(rank),
+            Motion::Back(directions, _) => from.geometry(directions, true).plan(rank).reversed(),
             Motion::Redistribute([taken, placed]) => resplit(
-                &LatticeSide { decomposition, halo, lattice: taken },
-                &LatticeSide { decomposition: &self.to.decomposition, halo: self.to.halo, lattice: placed },
+                &LatticeSide { decomposition: &from.decomposition, halo: from.halo, lattice: taken },
+                &LatticeSide { decomposition: &to.decomposition, halo: to.halo, lattice: placed },
                 rank,
             ),
-            Motion::Clear => geometry(Directions::ALL, true).clearing(rank),
+            Motion::Clear => from.geometry(Directions::ALL, true).clearing(rank),
         }
     }
 
@@ -114,13 +112,10 @@ impl Pattern {
 
     /// Returns the text that completes "rank 3 ..." in a stall report.
     pub fn action(&self) -> String {
-        let listed = |directions: Directions| {
-            let own = directions.iter().map(|direction| direction[3 - self.first().axes..].to_vec());
-            if directions == Directions::ALL {
-                String::new()
-            } else {
-                format!(" in the directions {:?}", Vec::from_iter(own))
-            }
+        let own_axes = |direction: Direction| direction[3 - self.first().axes..].to_vec();
+        let listed = |directions| match directions {
+            Directions::ALL => String::new(),
+            _ => format!(" in the directions {:?}", Vec::from_iter(directions.iter().map(own_axes))),
         };
         match self.0[0].motion {
             Motion::AtLeast(_) => format!("exchanges {}", self.label()),
@@ -134,9 +129,8 @@ impl Pattern {
 
 impl Planner for Pattern {
     fn key(&self) -> u64 {
-        self.0
-            .iter()
-            .fold(0, |key, Member { from, to, motion }| fingerprint((key, from.fingerprint, to.fingerprint, motion)))
+        let members = self.0.iter().map(|Member { from, to, motion }| (from.fingerprint, to.fingerprint, motion));
+        members.fold(0, |key, member| fingerprint((key, member)))
     }
 
     fn owners(&self) -> Vec<u64> {
@@ -145,9 +139,8 @@ impl Planner for Pattern {
 
     fn plan(&self, properties: Properties) -> CommPlan {
         let plans = Vec::from_iter(self.0.iter().map(|member| member.plan(properties.reorders_copies)));
-        let packing = Packing::new(&Vec::from_iter(
-            plans.iter().zip(&self.0).map(|(plan, member)| (plan, member.cells().size())),
-        ));
+        let sizes = self.0.iter().map(|member| member.cells().size());
+        let packing = Packing::new(&Vec::from_iter(plans.iter().zip(sizes)));
         let message = |message: PackedMessage| PlannedMessage {
             peer: self.first().membership.members.in_job(message.peer.0),
             number: message.number,
@@ -174,18 +167,10 @@ impl Planner for Pattern {
             let plain = |&copy: &BoxCopy| (0, copy, [0; 2]);
             all.row_ends.extend(in_layers(to, to, copied, row_wraps.iter().map(plain)));
             all.local.extend(in_layers(to, to, copied, wraps.iter().map(plain)));
-            all.local.extend(in_layers(
-                PlanMemory::Constants,
-                to,
-                copied,
-                plan.fills.iter().map(|&fill| (0, fill, [constants, 0])),
-            ));
-            all.local.extend(in_layers(
-                from,
-                to,
-                member.cells(),
-                plan.own_pieces.iter().map(|it| (it.layer, it.copy, [0; 2])),
-            ));
+            let fills = plan.fills.iter().map(|&fill| (0, fill, [constants, 0]));
+            all.local.extend(in_layers(PlanMemory::Constants, to, copied, fills));
+            let own_pieces = plan.own_pieces.iter().map(|it| (it.layer, it.copy, [0; 2]));
+            all.local.extend(in_layers(from, to, member.cells(), own_pieces));
             let packs = packing.packs[field].iter().map(|it| (0, it.copy, [0, it.start]));
             all.pack.extend(in_layers(from, PlanMemory::Staging, copied, packs));
             let unpacks = packing.unpacks[field].iter().map(|it| (it.layer, it.copy, [it.start, 0]));

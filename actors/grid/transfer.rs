@@ -7,8 +7,9 @@ use std::task::{Context, Poll};
 
 use tokio::sync::oneshot;
 
+use super::field::FieldState;
 use super::handle::GridState;
-use super::pattern::{Member, Pattern};
+use super::pattern::{Member, Motion, Pattern};
 use crate::actors::device::{Event, Fence, passed};
 use crate::actors::exchange::{Permission, PlanSource, RunPlan};
 use crate::base::{Error, Result, Site, SourceLine};
@@ -18,16 +19,23 @@ type Ending = Pin<Box<dyn Future<Output = Result<()>>>>;
 
 pub(crate) struct Transfer {
     pub grid: Rc<GridState>,
-    pub pattern: Result<Pattern>,
+    pub pattern: Pattern,
+    /// Why the transfer is invalid. It then fails without moving anything.
+    pub mistake: Option<Error>,
     pub after: Option<Event>,
     pub site: Site,
 }
 
 impl Transfer {
+    pub fn new(field: &FieldState, motion: Motion, site: Site) -> Self {
+        let pattern = Pattern(vec![Member::new(&field.description, motion)]);
+        Self { grid: field.grid.clone(), pattern, mistake: None, after: None, site }
+    }
+
     /// Submits one operation now, which holds the source until the exchange ends. The device actor passes the operation
     /// straight to the exchange actor. A transfer that waits for an event, or is invalid, uses [`Self::enqueue`].
     pub fn whole(self) -> Ending {
-        let Self { grid, pattern: Ok(pattern), after: None, site } = self else { return Box::pin(self.enqueue()) };
+        let Self { grid, pattern, mistake: None, after: None, site } = self else { return Box::pin(self.enqueue()) };
         let stopwatch = stopwatch(&grid, &pattern);
         let actor = pattern.first().exchange.clone();
         let mut uses = Vec::new();
@@ -46,16 +54,13 @@ impl Transfer {
 
     /// Submits two operations now: one that reads the source and ends early, and one that writes the target.
     pub fn enqueue(self) -> Arrival {
-        let Self { grid, pattern, after, site } = self;
+        let Self { grid, pattern, mistake, after, site } = self;
         let line = SourceLine::of(site);
         let handle = grid.world.rank_state().handle.clone();
-        let pattern = match pattern {
-            Ok(pattern) => pattern,
-            Err(error) => {
-                let failed = Event::failed(grid.world.rank_state(), error, &line);
-                return Arrival::new(failed.clone(), failed, Stopwatch::default());
-            }
-        };
+        if let Some(error) = mistake {
+            let failed = Event::failed(grid.world.rank_state(), error, &line);
+            return Arrival::new(failed.clone(), failed, Stopwatch::default());
+        }
         let source = grid.local_device.acquire(pattern.0.iter().map(Member::source).collect(), None);
         let target = grid.local_device.acquire(pattern.0.iter().map(Member::target).collect(), after);
         let stopwatch = stopwatch(&grid, &pattern);
@@ -83,13 +88,8 @@ async fn start(pattern: Pattern, permission: Permission, site: Site) -> Result<P
     let (posted, posting) = oneshot::channel();
     let (arrived, arrival) = oneshot::channel();
     let actor = pattern.first().exchange.clone();
-    actor.run(RunPlan {
-        plan: PlanSource::Kept(Box::new(pattern)),
-        site,
-        permission: Ok(Some(permission)),
-        started: Some(posted),
-        arrived,
-    });
+    let plan = PlanSource::Kept(Box::new(pattern));
+    actor.run(RunPlan { plan, site, permission: Ok(Some(permission)), started: Some(posted), arrived });
     match posting.await {
         Ok(()) => Ok(arrival),
         Err(_) => outcome(arrival).await.and(Err(Error::ended())),
@@ -113,10 +113,8 @@ async fn outcome(arrival: PendingArrival) -> Result<Vec<Fence>> {
 }
 
 fn stopwatch(grid: &GridState, pattern: &Pattern) -> Stopwatch {
-    Stopwatch::new(
-        grid.world.rank_state().handle.recorder(),
-        std::fmt::from_fn(|f| write!(f, "the halo of {}", pattern.label())),
-    )
+    let name = std::fmt::from_fn(|f| write!(f, "the halo of {}", pattern.label()));
+    Stopwatch::new(grid.world.rank_state().handle.recorder(), name)
 }
 
 async fn timed<T>(mut stopwatch: Stopwatch, work: impl Future<Output = T>) -> T {

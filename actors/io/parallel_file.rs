@@ -1,20 +1,19 @@
-//! One rank's share of a file that all ranks write. Checkpoints, `.npy` and VTK files all go through this.
+//! A file that all ranks write: its draft, each rank's share, and its CRC. Checkpoints, `.npy` and VTK files all go
+//! through this.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::crc::crc_contribution;
-use crate::base::{Error, Result, Site, open_shared};
+use super::reader::{FILE_PIECE, cannot};
+use crate::base::{AtomicFile, Error, Result, Site, open_shared};
 use crate::rank::World;
 use crate::remote::Bulk;
-
-/// Files are read and written in pieces of this size, which stay in cache between the checksum and the system call.
-pub(crate) const FILE_PIECE: usize = 256 << 10;
 
 /// In two-phase I/O, each rank writes one stripe of this size in a round.
 const STRIPE: u64 = 1 << 20;
@@ -51,13 +50,8 @@ impl ParallelFile {
         Ok(Self { file, describe: Box::new(describe), pending: Vec::new(), start: 0, crc: 0, end: 0 })
     }
 
-    /// Returns the position at which the last range ends.
-    pub fn position(&self) -> u64 {
-        self.start + self.pending.len() as u64
-    }
-
     pub fn write_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
-        if position != self.position() || self.pending.len() + bytes.len() > FILE_PIECE {
+        if position != self.start + self.pending.len() as u64 || self.pending.len() + bytes.len() > FILE_PIECE {
             self.flush()?;
             self.start = position;
         }
@@ -94,6 +88,42 @@ impl ParallelFile {
     pub fn crc(&self, length: u64) -> u32 {
         crc_contribution(self.crc, length - self.end)
     }
+}
+
+/// Returns what a range with this CRC contributes to the CRC of a file, if `bytes` bytes follow the range. The file's
+/// CRC is the XOR of the contributions of all its ranges.
+pub(crate) fn crc_contribution(crc: u32, bytes: u64) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(crc);
+    hasher.combine(&crc32fast::Hasher::new_with_initial_len(0, bytes));
+    hasher.finalize()
+}
+
+/// Writes a file collectively. Rank 0 creates a temporary file, every rank writes its `part` there, and rank 0 then
+/// commits the file. All ranks get the same error, also if they name different files.
+pub(crate) async fn write_together<P>(
+    world: &World,
+    (action, site): (String, Site),
+    path: &Path,
+    part: Result<P>,
+    write: impl AsyncFnOnce(&mut ParallelFile, P) -> Result<()>,
+) -> Result<()> {
+    let action = format!("{action} to {path:?}");
+    let agree = |own: Result<()>| world.agree(action.clone(), site, own);
+    let failed = |cause| cannot("write", path, cause);
+    let draft = (world.rank() == 0).then(|| AtomicFile::create(path)).transpose().map_err(failed);
+    let name = draft.as_ref().map(|draft| draft.as_ref().map(|draft| OsString::from(draft.draft_path())));
+    let name = part.as_ref().and(name).map_err(Clone::clone);
+    let name = world.agree(action.clone(), site, name).await?.unwrap_or_default();
+    let target = path.to_owned();
+    let unseen = format!(" on rank {}; all ranks must share the folder", world.rank());
+    let file = ParallelFile::open(name.as_ref(), false, move |cause| {
+        cannot("write", &target, &cause).and(if cause.kind() == io::ErrorKind::NotFound { &unseen } else { "" })
+    });
+    agree(file.as_ref().map(drop).map_err(Clone::clone)).await?;
+    // The file stays open: closing any of a process's descriptors for the draft ends the lock that marks it as in use.
+    let mut file = file?;
+    agree(write(&mut file, part?).await.and_then(|()| file.sync())).await?;
+    agree(draft?.map_or(Ok(()), AtomicFile::commit).map_err(failed)).await
 }
 
 /// Writes an array of which each rank has some runs, in rising order. Every rank calls this, even one that has failed.
@@ -197,6 +227,22 @@ mod tests {
                 }
             }
             prop_assert!(joined == whole);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(100))]
+        #[test]
+        fn the_ranges_of_a_file_give_its_crc(
+            ranges in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..70), 0..9),
+        ) {
+            let whole = ranges.concat();
+            let mut end = 0;
+            let crc = ranges.iter().fold(0, |crc, range| {
+                end += range.len();
+                crc ^ crc_contribution(crc32fast::hash(range), (whole.len() - end) as u64)
+            });
+            prop_assert_eq!(crc, crc32fast::hash(&whole));
         }
     }
 }

@@ -11,11 +11,11 @@ pub(crate) struct VtkArray {
 }
 
 /// Returns the header, and the offsets of each array and of the end of the last one, counted from the header's end.
-pub(crate) fn vtk_header<'a, const D: usize>(
+pub(crate) fn vtk_header<const D: usize>(
     size: [usize; D],
     origin: [f64; D],
     spacing: [f64; D],
-    data: impl Iterator<Item = &'a VtkArray>,
+    data: &[VtkArray],
 ) -> (String, Vec<u64>) {
     let three = |own: &dyn Fn(usize) -> String, other: &str| {
         Vec::from_iter((0..3).map(|axis| if axis < D { own(axis) } else { other.into() })).join(" ")
@@ -27,12 +27,10 @@ pub(crate) fn vtk_header<'a, const D: usize>(
     let mut offsets = vec![0];
     let mut offset = 0;
     for VtkArray { name, of, components } in data {
-        let kind = if of.kind == 'f' {
-            "Float"
-        } else if of.kind == 'i' {
-            "Int"
-        } else {
-            "UInt"
+        let kind = match of.kind {
+            'f' => "Float",
+            'i' => "Int",
+            _ => "UInt",
         };
         let bits = 8 * of.size;
         let name = quick_xml::escape::escape(name);

@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 use super::{Part, PartContext, Pending, key};
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
-use crate::actors::checkpoint::records::RecordWriter;
 use crate::base::{Result, error};
 use crate::rank::World;
 use crate::remote::{Bulk, Checkpointed, NamedActors, StateAccess, from_record, to_record};
@@ -20,15 +19,11 @@ use crate::remote::{Bulk, Checkpointed, NamedActors, StateAccess, from_record, t
 const ACTORS_PER_YIELD: usize = 1024;
 
 pub(crate) struct Actors<C, A, T> {
-    all: C,
-    part: fn(&mut A) -> &mut T,
+    pub all: C,
+    pub part: fn(&mut A) -> &mut T,
 }
 
 impl<C: Checkpointed, A: 'static, T: 'static> Actors<C, A, T> {
-    pub fn new(all: C, part: fn(&mut A) -> &mut T) -> Self {
-        Self { all, part }
-    }
-
     /// Runs `work` on a frozen actor's state. The actor is then stopped unless `keep_alive` is set.
     async fn access<R: 'static>(
         &self,
@@ -56,9 +51,8 @@ impl<C: Checkpointed, A: 'static, T: 'static> Actors<C, A, T> {
             Some(result) => Outcome::Done(result),
             None if is_alive => {
                 let NamedActors { kind, name, .. } = self.all.listed();
-                context.disturb(format!(
-                    "actor {index} of {kind} {name:?} is in `ctx.wait`, is moving, or gets plain actix messages"
-                ));
+                let causes = "is in `ctx.wait`, is moving, or gets plain actix messages";
+                context.disturb(format!("actor {index} of {kind} {name:?} {causes}"));
                 Outcome::Busy
             }
             None => Outcome::Stopped,
@@ -89,13 +83,12 @@ impl<C: Checkpointed, A: 'static, T: Serialize + DeserializeOwned + 'static> Par
 
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let mut writer = RecordWriter::new(context.records_path(None, &[&self.key().name]));
+            let mut writer = context.create_records(None, &[&self.key().name]);
             let own = self.all.own(context.world);
             for &index in &own {
                 let address_names = context.address_names.clone();
-                if let Outcome::Done(bytes) =
-                    self.access(context, index, true, move |part| to_record(part, &address_names)).await
-                {
+                let encode = move |part: &mut T| to_record(part, &address_names);
+                if let Outcome::Done(bytes) = self.access(context, index, true, encode).await {
                     writer.write(index, &bytes?)?;
                 }
             }
@@ -130,10 +123,9 @@ impl<C: Checkpointed, A: 'static, T: Serialize + DeserializeOwned + 'static> Par
                 read.push((self.all.rank_of(index), (index, Bulk::from(bytes))));
                 Ok(())
             });
-            let states = world
-                .reserve_call("sends saved actors to their ranks".into(), context.site)
-                .exchange(outcome.map(|()| read));
-            let mut states = BTreeMap::from_iter(states.await?.into_iter().map(|(_, state)| state));
+            let call = world.reserve_call("sends saved actors to their ranks".into(), context.site);
+            let states = call.exchange(outcome.map(|()| read)).await?;
+            let mut states = BTreeMap::from_iter(states.into_iter().map(|(_, state)| state));
             for index in self.all.own(world) {
                 let Some(bytes) = states.remove(&index) else {
                     self.access(context, index, false, |_| ()).await;

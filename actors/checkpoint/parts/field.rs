@@ -1,9 +1,11 @@
 //! A field is saved as one array, of which each rank writes its block, plus one array for each `Edge::User` boundary.
 
+use ndarray::ArrayViewMut1;
+
 use super::{Part, PartContext, Pending, files_of, key};
-use crate::actors::checkpoint::array::{ArrayForm, ArrayReader, ArrayWriter, check_form};
+use crate::actors::checkpoint::array::ArrayForm;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
-use crate::actors::grid::Field;
+use crate::actors::grid::{AxisOrder, Field};
 use crate::actors::kernel::Element;
 use crate::base::Result;
 use crate::rank::World;
@@ -20,19 +22,13 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
 
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let path = context.path(None, &self.names(), "npy");
-            let form = ArrayForm::of::<T>(&self.grid().size());
-            let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0);
-            self.write_to(
-                context.world,
-                context.site,
-                writer.as_mut().map(ArrayWriter::data).map_err(|error| error.clone()),
-            )
-            .await?;
+            let mut writer = context.create_array(None, &self.names(), ArrayForm::of::<T>(&self.grid().size()));
+            let file = writer.as_mut().map(|writer| (&mut writer.file, writer.start)).map_err(|error| error.clone());
+            self.write_block(context.world, context.site, self.cells_to_read().await, file).await?;
             let mut files = vec![writer?.finish(None)?];
             for (number, slab) in self.user_slabs().iter().enumerate() {
-                let path = context.path(Some(number), &[self.names()[1], &slab.name], "npy");
-                let mut writer = ArrayWriter::open(path, ArrayForm::of::<T>(&slab.shape), context.world.rank() == 0)?;
+                let names = [self.names()[1], &slab.name];
+                let mut writer = context.create_array(Some(number), &names, ArrayForm::of::<T>(&slab.shape))?;
                 self.read_slab(slab, |position, bytes| writer.write_at(position, bytes)).await?;
                 files.push(writer.finish(Some(&slab.name))?);
             }
@@ -42,22 +38,25 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
 
     fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
         let file = contents.files.first().ok_or_else(|| context.incomplete(&self.key()))?;
-        check_form(context.checkpoint, file, &ArrayForm::of::<T>(&self.grid().size()), &self.key())?;
+        ArrayForm::of::<T>(&self.grid().size()).check(context.checkpoint, file, &self.key())?;
         self.user_slabs().iter().try_for_each(|slab| {
             let what = format!("the halo of {} beyond its `Edge::User`", self.key());
             files_of(contents, &slab.name)
-                .try_for_each(|file| check_form(context.checkpoint, file, &ArrayForm::of::<T>(&slab.shape), &what))
+                .try_for_each(|file| ArrayForm::of::<T>(&slab.shape).check(context.checkpoint, file, &what))
         })
     }
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
-            let mut reader =
-                ArrayReader::open(context.checkpoint, &contents.files[0], &ArrayForm::of::<T>(&self.grid().size()))?;
-            self.fill_runs(|position, bytes| reader.read_at(position, bytes)).await?;
+            let mut reader = ArrayForm::of::<T>(&self.grid().size()).open(context.checkpoint, &contents.files[0])?;
+            let read = |first, cells: ArrayViewMut1<T>| {
+                let cells = cells.into_slice().expect("the cells of a row are consecutive");
+                reader.read_at(first * size_of::<T>() as u64, bytemuck::cast_slice_mut(cells))
+            };
+            self.fill_runs(AxisOrder::ROW_MAJOR, read).await?;
             for slab in self.user_slabs() {
                 let Some(file) = files_of(contents, &slab.name).next() else { continue };
-                let mut reader = ArrayReader::open(context.checkpoint, file, &ArrayForm::of::<T>(&slab.shape))?;
+                let mut reader = ArrayForm::of::<T>(&slab.shape).open(context.checkpoint, file)?;
                 self.fill_slab(&slab, |position, bytes| reader.read_at(position, bytes)).await?;
             }
             Ok(())

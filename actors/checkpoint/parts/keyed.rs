@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use bytemuck::bytes_of;
 
 use super::{Part, PartContext, Pending, files_of, key};
-use crate::actors::checkpoint::array::{ArrayForm, ArrayReader, ArrayWriter, check_form};
+use crate::actors::checkpoint::array::ArrayForm;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey, File};
 use crate::actors::device::{View, ViewMut};
 use crate::actors::kernel::Element;
@@ -41,32 +41,28 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
         })
     }
 
-    /// Returns the number of rows, and the files of the ids and the values with their forms.
-    fn files<'c>(
-        &self,
-        context: PartContext<'_>,
-        contents: &'c Contents,
-    ) -> Result<(usize, [(&'c File, ArrayForm); 2])> {
+    /// Returns the number of rows, and the files of the ids and the values.
+    fn files<'c>(&self, context: PartContext<'_>, contents: &'c Contents) -> Result<(usize, [&'c File; 2])> {
         let [Some(ids), Some(values)] = ["id", "value"].map(|column| files_of(contents, column).next()) else {
             return Err(context.incomplete(&self.key()));
         };
-        let rows = ids.shape.iter().flatten().next().map_or(0, |&rows| rows as usize);
-        Ok((rows, [(ids, ArrayForm::of::<u64>(&[rows])), (values, ArrayForm::of::<T>(&[rows]))]))
+        Ok((ids.shape.iter().flatten().next().map_or(0, |&rows| rows), [ids, values]))
     }
 
     /// Reads this rank's share of the saved ids, and their values.
-    fn read_share(&mut self, context: PartContext<'_>, contents: &Contents) -> Result<(Vec<u64>, Vec<T>)> {
-        let (rows, [(id_file, id_form), (file, form)]) =
-            self.check_length().and_then(|()| self.files(context, contents))?;
-        let share = context.share(rows);
-        let mut ids = vec![0; share.len()];
-        let mut values = vec![T::zeroed(); share.len()];
-        ArrayReader::open(context.checkpoint, id_file, &id_form)?
-            .read_at(8 * share.start as u64, bytemuck::cast_slice_mut(&mut ids))?;
-        let position = (size_of::<T>() * share.start) as u64;
-        let bytes = bytemuck::cast_slice_mut(&mut values);
-        ArrayReader::open(context.checkpoint, file, &form)?.read_at(position, bytes).map(|()| (ids, values))
+    fn read_shares(&mut self, context: PartContext<'_>, contents: &Contents) -> Result<(Vec<u64>, Vec<T>)> {
+        self.check_length()?;
+        let (rows, [ids, values]) = self.files(context, contents)?;
+        Ok((read_share(context, ids, rows)?, read_share(context, values, rows)?))
     }
+}
+
+/// Reads this rank's share of an array with this many rows.
+fn read_share<T: Element>(context: PartContext<'_>, file: &File, rows: usize) -> Result<Vec<T>> {
+    let share = context.share(rows);
+    let mut values = vec![T::zeroed(); share.len()];
+    let mut reader = ArrayForm::of::<T>(&[rows]).open(context.checkpoint, file)?;
+    reader.read_at((size_of::<T>() * share.start) as u64, bytemuck::cast_slice_mut(&mut values)).map(|()| values)
 }
 
 /// A collective lookup. Returns this rank's `own` values, followed by the values of the `wanted` ids from whichever
@@ -74,13 +70,14 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
 async fn look_up<T: Element>(
     context: PartContext<'_>,
     key: EntryKey,
-    own: Result<(&[u64], Vec<T>)>,
+    own: Result<(impl AsRef<[u64]>, Vec<T>)>,
     wanted: &[u64],
 ) -> Result<Vec<T>> {
     let PartContext { world, site, .. } = context;
     let own = own.map_err(|error| error.on_rank(world.rank_state().handle.rank.0));
     world.agree("reads keyed values".into(), site, own.as_ref().map(drop).map_err(Clone::clone)).await?;
     let (ids, mut values) = own?;
+    let ids = ids.as_ref();
     // The rank's own ids are looked up too, which shows whether one has another value elsewhere.
     let all = [wanted, ids].concat();
     let lookup = Halo::lookup(world, site, key.to_string(), [ids, &all]).await?;
@@ -106,30 +103,26 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
             let rows = [counts.iter().sum()];
             let values = &values[..self.ids.len()];
             let write = |number, column, form, size: usize, bytes: &[u8]| {
-                let path = context.path(Some(number), &[&self.name, column], "npy");
-                let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0)?;
+                let mut writer = context.create_array(Some(number), &[&self.name, column], form)?;
                 writer.write_at((first * size) as u64, bytes).and_then(|()| writer.finish(Some(column)))
             };
             let ids = write(0, "id", ArrayForm::of::<u64>(&rows), 8, bytemuck::cast_slice(self.ids))?;
-            Ok(Contents::of([
-                ids,
-                write(1, "value", ArrayForm::of::<T>(&rows), size_of::<T>(), bytemuck::cast_slice(values))?,
-            ]))
+            let values = write(1, "value", ArrayForm::of::<T>(&rows), size_of::<T>(), bytemuck::cast_slice(values))?;
+            Ok(Contents::of([ids, values]))
         })
     }
 
     fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
-        let (_, files) = self.files(context, contents)?;
-        files.iter().try_for_each(|(file, form)| check_form(context.checkpoint, file, form, &self.key()))
+        let (rows, [ids, values]) = self.files(context, contents)?;
+        ArrayForm::of::<u64>(&[rows]).check(context.checkpoint, ids, &self.key())?;
+        ArrayForm::of::<T>(&[rows]).check(context.checkpoint, values, &self.key())
     }
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
-            let (ids, share) = self
-                .read_share(context, contents)
-                .map_or_else(|error| (Vec::new(), Err(error)), |(ids, values)| (ids, Ok(values)));
-            let values = look_up(context, self.key(), share.map(|values| (&ids[..], values)), self.ids).await?;
-            let found = &values[ids.len()..];
+            let share = self.read_shares(context, contents);
+            let values = look_up(context, self.key(), share, self.ids).await?;
+            let found = &values[values.len() - self.ids.len()..];
             let mut view = None::<ViewMut<T, 1>>;
             let rows = match self.values.place_mut() {
                 RowTarget::Host(rows) => rows,

@@ -4,7 +4,6 @@ mod actors;
 mod field;
 mod keyed;
 mod particles;
-mod unchanged;
 mod value;
 
 use std::cell::Cell;
@@ -12,15 +11,16 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
-use super::manifest::{Contents, EntryKey, File};
-use super::{damaged, manifest};
+use super::array::ArrayForm;
+use super::checked::CheckedWriter;
+use super::manifest::{self, Contents, EntryKey, File, damaged};
+use super::records::RecordWriter;
 use crate::base::{Error, Result, Site};
 use crate::rank::World;
 use crate::remote::{AddressNames, Checkpointed, Combine};
 pub(crate) use actors::Actors;
 pub(crate) use keyed::Keyed;
-pub(crate) use unchanged::Unchanged;
-pub(crate) use value::ValuePart;
+pub(crate) use value::{Unchanged, ValuePart};
 
 pub(super) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
 
@@ -71,11 +71,7 @@ pub(super) struct PartContext<'a> {
     pub disturbance: Option<&'a Cell<Option<String>>>,
 }
 
-impl<'a> PartContext<'a> {
-    pub fn new(world: &'a World, site: Site, checkpoint: &'a Path, address_names: &'a AddressNames) -> Self {
-        Self { world, site, checkpoint, address_names, number: 0, disturbance: None }
-    }
-
+impl PartContext<'_> {
     fn disturb(&self, cause: String) {
         self.disturbance.inspect(|disturbance| disturbance.set(Some(cause)));
     }
@@ -83,27 +79,26 @@ impl<'a> PartContext<'a> {
     /// Returns the path of one of the part's files. The numbers make it unique. The names are only for people, so they
     /// can be shortened and sanitised.
     fn path(&self, column: Option<usize>, names: &[&str], ending: &str) -> PathBuf {
-        let safe = |name: &str| {
-            String::from_iter(
-                name.chars().take(40).map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' }),
-            )
-        };
+        let safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
+        let names = Vec::from_iter(names.iter().map(|name| String::from_iter(name.chars().take(40).map(safe))));
         let number = column.map_or(self.number.to_string(), |column| format!("{}.{column}", self.number));
-        self.checkpoint.join(format!("{number}-{}.{ending}", Vec::from_iter(names.iter().copied().map(safe)).join("-")))
+        self.checkpoint.join(format!("{number}-{}.{ending}", names.join("-")))
     }
 
-    /// Returns the path of this rank's own file of records.
-    fn records_path(&self, column: Option<usize>, names: &[&str]) -> PathBuf {
-        self.path(column, names, &format!("{}.records", self.world.rank()))
+    /// Returns a writer of this rank's own file of records.
+    fn create_records(&self, column: Option<usize>, names: &[&str]) -> RecordWriter {
+        RecordWriter::new(self.path(column, names, &format!("{}.records", self.world.rank())))
+    }
+
+    /// Opens an array that all ranks write.
+    fn create_array(&self, column: Option<usize>, names: &[&str], form: ArrayForm) -> Result<CheckedWriter> {
+        form.create(self.path(column, names, "npy"), self.world.rank() == 0)
     }
 
     /// A collective that returns each rank's number of rows, and the global index of this rank's first row.
     async fn count(&self, own: usize) -> Result<(Vec<usize>, usize)> {
-        let counts = self
-            .world
-            .reserve_call("counts rows for a checkpoint".into(), self.site)
-            .merge(Ok(vec![own]), Vec::combine)
-            .await?;
+        let call = self.world.reserve_call("counts rows for a checkpoint".into(), self.site);
+        let counts = call.merge(Ok(vec![own]), Vec::combine).await?;
         let first = counts[..self.world.rank()].iter().sum();
         Ok((counts, first))
     }

@@ -6,21 +6,17 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{Part, PartContext, Pending, files_of, key};
-use crate::actors::checkpoint::array::{ArrayForm, ArrayReader, ArrayWriter, check_form};
+use crate::actors::checkpoint::array::ArrayForm;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
-use crate::actors::checkpoint::records::RecordWriter;
 use crate::actors::device::{View, ViewMut};
 use crate::actors::particles::{ColumnInfo, ColumnKind, OpenColumn, Particles};
 use crate::base::{Result, error};
 use crate::rank::World;
 
 fn form(about: &ColumnInfo, rows: usize) -> ArrayForm {
-    ArrayForm::new(
-        &[rows],
-        about.type_name,
-        Layout::from_size_align(about.size, about.alignment).expect("they are a type's"),
-    )
+    let layout = Layout::from_size_align(about.size, about.alignment).expect("they are a type's");
+    ArrayForm::new(&[rows], about.type_name, layout)
 }
 
 /// Returns the total number of rows, and the range that this rank restores. With the same number of ranks as at the
@@ -58,26 +54,22 @@ impl<const D: usize> Part for &mut Particles<D> {
                         .insert(View::new(values.with_length(self.len()).host_cells(1, false, None).await?))
                         .as_row(),
                     OpenColumn::Serde(values) => {
-                        let mut writer = RecordWriter::new(context.records_path(Some(number), &names));
+                        let mut writer = context.create_records(Some(number), &names);
                         (0..self.len())
                             .try_for_each(|row| writer.write(first + row, &values.save(row, context.address_names)?))?;
                         own.extend(writer.finish(Some(&about.name))?);
                         continue;
                     }
                 };
-                let path = context.path(Some(number), &names, "npy");
-                let form = form(about, counts.iter().sum());
-                let mut writer = ArrayWriter::open(path, form, context.world.rank() == 0)?;
+                let mut writer = context.create_array(Some(number), &names, form(about, counts.iter().sum()))?;
                 writer.write_at((first * about.size) as u64, &bytes[..self.len() * about.size])?;
                 arrays.push(writer.finish(Some(&about.name))?);
             }
-            let bounds = Some(self.fixed_bounds());
-            let next_id = Some(self.next_id());
             Ok(Contents {
-                bounds,
+                bounds: Some(self.fixed_bounds()),
                 periodic: Some(self.periodic_axes()),
                 counts: Some(counts),
-                next_id,
+                next_id: Some(self.next_id()),
                 ..Contents::of(arrays.into_iter().chain(own))
             })
         })
@@ -90,11 +82,8 @@ impl<const D: usize> Part for &mut Particles<D> {
         let ((total, _), saved) =
             rows(context, contents).zip(contents.bounds.as_ref()).ok_or_else(|| context.incomplete(&key))?;
         if *saved != self.fixed_bounds() {
-            let [own, saved] = [&self.fixed_bounds(), saved].map(|bounds| {
-                let axis =
-                    |ends: &Option<[f64; 2]>| ends.map_or("open".into(), |[low, high]| format!("{low:?}..{high:?}"));
-                Vec::from_iter(bounds.iter().map(axis)).join(", ")
-            });
+            let axis = |ends: &Option<[f64; 2]>| ends.map_or("open".into(), |[low, high]| format!("{low:?}..{high:?}"));
+            let [own, saved] = [&self.fixed_bounds(), saved].map(|all| Vec::from_iter(all.iter().map(axis)).join(", "));
             return Err(error!(Mismatch, "{key} have the box [{own}], and in {checkpoint} it is [{saved}]"));
         }
         if let Some(saved) = contents.periodic.as_ref().filter(|&saved| *saved != self.periodic_axes()) {
@@ -110,7 +99,7 @@ impl<const D: usize> Part for &mut Particles<D> {
         }
         columns.iter().map(|column| column.about()).try_for_each(|about| match files_of(contents, &about.name).next() {
             Some(file) if about.kind != ColumnKind::Serde => {
-                check_form(context.checkpoint, file, &form(about, total), &about.label)
+                form(about, total).check(context.checkpoint, file, &about.label)
             }
             Some(file) if file.indices.is_none() => {
                 Err(error!(Mismatch, "{} goes through serde, and in {checkpoint} it is plain data", about.label))
@@ -140,8 +129,7 @@ impl<const D: usize> Part for &mut Particles<D> {
                         continue;
                     }
                 };
-                let mut reader =
-                    ArrayReader::open(context.checkpoint, files.next().expect("it is checked"), &form(about, total))?;
+                let mut reader = form(about, total).open(context.checkpoint, files.next().expect("it is checked"))?;
                 reader.read_at((own.start * about.size) as u64, bytes)?;
             }
             Ok(())

@@ -1,4 +1,6 @@
-//! A value is saved as one record, from rank 0.
+//! A value is saved as one record, from rank 0. So is a value that must not change, but restoring that only compares.
+
+use std::fmt::Debug;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -6,8 +8,7 @@ use serde::de::DeserializeOwned;
 use super::{Part, PartContext, Pending, key};
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
-use crate::actors::checkpoint::records::RecordWriter;
-use crate::base::Result;
+use crate::base::{Result, error};
 use crate::remote::{Bulk, from_record, to_record};
 
 pub(crate) struct ValuePart<'a, T> {
@@ -32,12 +33,52 @@ impl<T: Serialize + DeserializeOwned> Part for ValuePart<'_, T> {
     }
 }
 
-pub(super) fn write_record<T: Serialize + DeserializeOwned>(
-    context: PartContext<'_>,
-    name: &str,
-    value: &T,
-) -> Result<Contents> {
-    let mut writer = RecordWriter::new(context.records_path(None, &[name]));
+/// An error shows at most this many characters of a value.
+const SHOWN: usize = 200;
+
+pub(crate) struct Unchanged<T> {
+    pub name: String,
+    pub value: T,
+}
+
+impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> {
+    fn key(&self) -> EntryKey {
+        key("unchanged", &self.name)
+    }
+
+    fn only_compares(&self) -> bool {
+        true
+    }
+
+    fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
+        Box::pin(async move { write_record(context, &self.name, &self.value) })
+    }
+
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+        Box::pin(async move {
+            let record = read_record(context, contents, &self.key()).await?;
+            let saved = match from_record::<T>(&record, context.address_names) {
+                // A NaN is not equal to itself, so the encoded bytes are compared too.
+                Ok(saved) if saved == self.value || *record == *to_record(&self.value, context.address_names)? => {
+                    return Ok(());
+                }
+                Ok(saved) => format!("{saved:?}"),
+                Err(_) => "of another type".into(),
+            };
+            let name = &self.name;
+            let now = format!("{:?}", self.value);
+            let checkpoint = context.checkpoint.display();
+            Err(error!(
+                Mismatch,
+                "{name} is {now:.SHOWN$}, and was {saved:.SHOWN$} when {checkpoint} was saved; change it back, or use \
+                 another folder for the checkpoints of this run"
+            ))
+        })
+    }
+}
+
+fn write_record<T: Serialize + DeserializeOwned>(context: PartContext<'_>, name: &str, value: &T) -> Result<Contents> {
+    let mut writer = context.create_records(None, &[name]);
     if context.world.rank() == 0 {
         writer.write(0, &to_record(value, context.address_names)?)?;
     }
@@ -45,7 +86,7 @@ pub(super) fn write_record<T: Serialize + DeserializeOwned>(
 }
 
 /// A collective in which rank 0 reads the record, and every rank gets it.
-pub(super) async fn read_record(context: PartContext<'_>, contents: &Contents, key: &EntryKey) -> Result<Bulk<u8>> {
+async fn read_record(context: PartContext<'_>, contents: &Contents, key: &EntryKey) -> Result<Bulk<u8>> {
     let mut saved = None;
     let wanted = 0..usize::from(context.world.rank() == 0);
     let read = records::read(context.checkpoint, &contents.files, wanted, |_, bytes| {

@@ -1,12 +1,16 @@
-//! Where a rank's block lies in a file.
+//! Where a rank's block lies in a file, and reading and writing it there.
 
 use std::ops::Range;
 
+use ndarray::{ArrayViewMut1, s};
+
 use crate::actors::device::View;
-use crate::actors::grid::field::CELLS_BETWEEN_YIELDS;
+use crate::actors::grid::field::{CELLS_BETWEEN_YIELDS, Field};
 use crate::actors::grid::handle::GridState;
-use crate::actors::io::{ArrayRange, ByteRun};
+use crate::actors::io::{ArrayRange, ParallelFile, write_array};
 use crate::actors::kernel::Element;
+use crate::base::{Result, Site};
+use crate::rank::World;
 
 /// Interleaved runs with fewer cells than this, on average, are written by two-phase I/O.
 const SHORT_RUN: usize = 1 << 15;
@@ -65,16 +69,49 @@ pub(super) fn array_range(grid: &GridState, AxisOrder(axes): AxisOrder, start: u
     ArrayRange { start, bytes: (size.iter().product::<usize>() * cell_size) as u64, is_interleaved }
 }
 
-/// Returns the runs of a block in row-major order, as bytes.
-pub(super) fn byte_runs<'a, T: Element>(
-    grid: &'a GridState,
-    block: &'a View<T, 3>,
-) -> impl Iterator<Item = ByteRun<'a>> {
-    runs(grid, AxisOrder::ROW_MAJOR).map(|run| {
-        let cells = block
-            .slice(ndarray::s![run.plane, run.row, run.cells])
-            .to_slice()
-            .expect("the cells of a row are consecutive");
-        (run.position * size_of::<T>() as u64, bytemuck::cast_slice::<T, u8>(cells).into())
-    })
+impl<T: Element, const D: usize> Field<T, D> {
+    /// Returns the name of the grid and the name of the field.
+    pub(crate) fn names(&self) -> [&str; 2] {
+        [&self.state.grid.name, &self.state.name]
+    }
+
+    /// Writes the block in row-major order, to an array that starts at the given byte of a file. Every rank of `world`
+    /// calls this.
+    pub(crate) async fn write_block(
+        &self,
+        world: &World,
+        site: Site,
+        block: Result<View<T, 3>>,
+        file: Result<(&mut ParallelFile, u64)>,
+    ) -> Result<()> {
+        let grid = &self.state.grid;
+        let start = file.as_ref().map_or(0, |&(_, start)| start);
+        let array = array_range(grid, AxisOrder::ROW_MAJOR, start, size_of::<T>());
+        let runs = block.as_ref().map_err(Clone::clone).map(|block| {
+            runs(grid, AxisOrder::ROW_MAJOR).map(|run| {
+                let cells = block.slice(s![run.plane, run.row, run.cells]).to_slice();
+                let cells = cells.expect("the cells of a row are consecutive");
+                (run.position * size_of::<T>() as u64, bytemuck::cast_slice::<T, u8>(cells).into())
+            })
+        });
+        write_array(world, site, array, file.and_then(|(file, _)| Ok((file, runs?)))).await
+    }
+
+    /// Calls `each` to fill the runs of this rank's cells, in the file's order. Each run comes with the index of its
+    /// first cell in the file's array.
+    pub(crate) async fn fill_runs(
+        &self,
+        order: AxisOrder,
+        mut each: impl FnMut(u64, ArrayViewMut1<T>) -> Result<()>,
+    ) -> Result<()> {
+        let mut block = self.cells_to_write().await?;
+        let mut block = block.view_mut().permuted_axes(order.0);
+        for run in runs(&self.state.grid, order) {
+            each(run.position, block.slice_mut(s![run.plane, run.row, run.cells]))?;
+            if run.yield_now {
+                self.state.world.rank_state().yield_now().await;
+            }
+        }
+        Ok(())
+    }
 }

@@ -7,8 +7,10 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use itertools::iproduct;
+
 use crate::actors::device::{View, ViewMut};
-use crate::actors::geometry::{CellBox, Parts, user_axes};
+use crate::actors::geometry::{CellBox, Parts, Strided, user_axes};
 use crate::actors::grid::edge::{AxisBoundary, BoundaryKind, Side};
 use crate::actors::grid::field::Field;
 use crate::actors::kernel::Element;
@@ -18,7 +20,7 @@ pub(crate) struct Slab {
     /// A name such as `low-edge-0`.
     pub name: String,
     pub shape: Vec<usize>,
-    /// The whole slab, in the grid's indices. `own` is this rank's part of it.
+    /// The whole slab, counted from the start of this rank's block. `own` is this rank's part of it.
     all: CellBox,
     own: CellBox,
 }
@@ -26,10 +28,9 @@ pub(crate) struct Slab {
 impl Slab {
     /// Returns the element of the slab at which each row of this rank's part starts, in order.
     fn row_starts(&self) -> impl Iterator<Item = usize> + use<> {
-        let [_, rows, cells] = self.all.shape();
-        let [x, y, z] = from_fn(|axis| (self.own.0[axis].start - self.all.0[axis].start) as usize);
-        let [own_planes, own_rows, _] = self.own.shape();
-        (x..x + own_planes).flat_map(move |x| (y..y + own_rows).map(move |y| (x * rows + y) * cells + z))
+        let whole = Strided::packed(0, self.all.shape());
+        let CellBox([planes, rows, cells]) = self.own.counted_from(self.all.start());
+        iproduct!(planes, rows).map(move |(x, y)| whole.at([x, y, cells.start]).first)
     }
 }
 
@@ -46,6 +47,7 @@ impl<T: Element, const D: usize> Field<T, D> {
         };
         let whole = CellBox(from_fn(|axis| with_ends(axis, &(0..size[axis]))));
         let has_cells = block.iter().all(|cells| !cells.is_empty());
+        let origin = from_fn(|axis| block[axis].start as isize);
         let own = CellBox(from_fn(|axis| if has_cells { with_ends(axis, &block[axis]) } else { 0..0 }));
         let slab = |axis: usize, side: Side| {
             let Range { start, end } = whole.0[axis];
@@ -54,22 +56,15 @@ impl<T: Element, const D: usize> Field<T, D> {
                 Side::High => ("high", size[axis] as isize..end, end - 1),
             };
             // A wide halo may reach the user edge at the other end through a mirror.
-            let is_user_edge = field.ends[axis]
-                .resolve(outermost, size[axis])
-                .is_err_and(|end| field.ends[axis].is(BoundaryKind::User, end));
-            let all = whole.with(axis, beyond);
+            let ends = field.ends[axis];
+            let is_user_edge = ends.resolve(outermost, size[axis]).is_err_and(|end| ends.is(BoundaryKind::User, end));
+            let all = whole.with(axis, beyond).counted_from(origin);
             let name = format!("{name}-edge-{}", axis + D - 3);
             let shape = user_axes::<_, D>(&all.shape()).to_vec();
-            is_user_edge.then(|| Slab { name, shape, own: own.intersection(&all), all })
+            is_user_edge.then(|| Slab { name, shape, own: own.counted_from(origin).intersection(&all), all })
         };
         let ends = (3 - D..3).flat_map(|axis| [(axis, Side::Low), (axis, Side::High)]);
         ends.filter(|_| !size.contains(&0)).filter_map(|(axis, side)| slab(axis, side)).collect()
-    }
-
-    /// Returns this rank's part of a slab, counted from the start of its block.
-    fn own_cells(&self, slab: &Slab) -> CellBox {
-        let first = |axis: usize| self.state.grid.block[axis].start as isize;
-        CellBox(from_fn(|axis| slab.own.0[axis].start - first(axis)..slab.own.0[axis].end - first(axis)))
     }
 
     /// Calls `each` with the rows of this rank's part, in order. Each row comes with its byte offset in the whole slab.
@@ -78,7 +73,7 @@ impl<T: Element, const D: usize> Field<T, D> {
             return Ok(());
         }
         let used = self.state.description.usage(Parts::ALL, Parts::NONE);
-        let cells = View::<T, 3>::new(self.state.host_cells(self.own_cells(slab), used, None).await?);
+        let cells = View::<T, 3>::new(self.state.host_cells(slab.own.clone(), used).await?);
         slab.row_starts().zip(cells.rows()).try_for_each(|(start, row)| {
             let row = row.as_slice().expect("the cells of a row are consecutive");
             each((start * size_of::<T>()) as u64, bytemuck::cast_slice(row))
@@ -95,7 +90,7 @@ impl<T: Element, const D: usize> Field<T, D> {
             return Ok(());
         }
         let used = self.state.description.usage(Parts::NONE, Parts::ALL);
-        let mut cells = ViewMut::<T, 3>::new(self.state.host_cells(self.own_cells(slab), used, None).await?);
+        let mut cells = ViewMut::<T, 3>::new(self.state.host_cells(slab.own.clone(), used).await?);
         slab.row_starts().zip(cells.rows_mut()).try_for_each(|(start, mut row)| {
             let row = row.as_slice_mut().expect("the cells of a row are consecutive");
             each((start * size_of::<T>()) as u64, bytemuck::cast_slice_mut(row))

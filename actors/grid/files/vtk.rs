@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
 use ndarray::s;
 
 use super::rows::{AxisOrder, FileRun, array_range, runs};
@@ -14,14 +15,7 @@ use crate::actors::io::{ParallelFile, VTK_END, VtkArray, cannot, vtk_header, wri
 use crate::actors::kernel::{Number, Type};
 use crate::base::{Result, Site, error};
 
-type Later<T> = Pin<Box<dyn Future<Output = Result<T>>>>;
 type RunWriter = Box<dyn Fn(FileRun) -> Vec<u8>>;
-
-struct DataArray {
-    format: VtkArray,
-    /// A future that acquires the cells of the array's fields, and returns the function that encodes a run of them.
-    writer: Later<RunWriter>,
-}
 
 impl<const D: usize> Grid<D> {
     /// Writes fields of this grid to one `.vti` file, for ParaView. Every rank awaits it, as for [`Field::save`].
@@ -44,7 +38,7 @@ impl<const D: usize> Grid<D> {
         let grid = self.clone();
         let path = path.as_ref().into();
         let site = Location::caller();
-        Vtk { grid, path, origin: [0.0; D], spacing: [1.0; D], arrays: Vec::new(), mismatched: None, site }
+        Vtk { grid, path, origin: [0.0; D], spacing: [1.0; D], arrays: vec![], writers: vec![], mismatched: None, site }
     }
 }
 
@@ -55,7 +49,9 @@ pub struct Vtk<const D: usize> {
     path: PathBuf,
     origin: [f64; D],
     spacing: [f64; D],
-    arrays: Vec<DataArray>,
+    arrays: Vec<VtkArray>,
+    /// For each array, a future that acquires the cells of its fields, and returns the function that encodes a run.
+    writers: Vec<LocalBoxFuture<'static, Result<RunWriter>>>,
     /// The label of the first field that belongs to another grid, which is an error.
     mismatched: Option<String>,
     site: Site,
@@ -96,22 +92,20 @@ impl<const D: usize> Vtk<D> {
                 for (component, block) in blocks.iter().enumerate() {
                     let block = block.view().permuted_axes(AxisOrder::column_major(D).0);
                     let places = numbers.iter_mut().skip(component).step_by(components);
-                    places
-                        .zip(block.slice(s![run.plane, run.row, run.cells.clone()]))
-                        .for_each(|(to, from)| *to = *from);
+                    let cells = block.slice(s![run.plane, run.row, run.cells.clone()]);
+                    places.zip(cells).for_each(|(to, from)| *to = *from);
                 }
                 bytemuck::cast_slice(&numbers).to_vec()
             }) as RunWriter)
         };
-        self.arrays.push(DataArray {
-            format: VtkArray { name: name.into(), of: Type::of::<T>(), components },
-            writer: Box::pin(writer),
-        });
+        self.arrays.push(VtkArray { name: name.into(), of: Type::of::<T>(), components });
+        self.writers.push(Box::pin(writer));
         self
     }
 
     fn check(&self) -> Result<(), String> {
-        let names = || self.arrays.iter().map(|array| &array.format.name);
+        let Self { origin, spacing, .. } = self;
+        let names = || self.arrays.iter().map(|array| &array.name);
         let is_unfit =
             |name: &&String| name.is_empty() || name.chars().any(|c| c.is_control() || "\u{fffe}\u{ffff}".contains(c));
         if self.path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("vti")) {
@@ -124,13 +118,8 @@ impl<const D: usize> Vtk<D> {
             Err(format!("the name {name:?} is empty or has characters that XML cannot hold"))
         } else if let Some(name) = names().find(|&name| names().filter(|&other| other == name).count() > 1) {
             Err(format!("two arrays have the name {name:?}"))
-        } else if !(self.origin.iter().chain(&self.spacing).all(|x| x.is_finite())
-            && self.spacing.iter().all(|&x| x > 0.0))
-        {
-            Err(format!(
-                "the origin {:?} must be finite, and the spacing {:?} finite and above 0",
-                self.origin, self.spacing
-            ))
+        } else if origin.iter().chain(spacing).any(|x| !x.is_finite()) || spacing.iter().any(|&x| x <= 0.0) {
+            Err(format!("the origin {origin:?} must be finite, and the spacing {spacing:?} finite and above 0"))
         } else if self.grid.size().iter().any(|&length| length >= i32::MAX as usize) {
             Err(format!("VTK takes fewer than {} cells along an axis", i32::MAX))
         } else {
@@ -138,40 +127,37 @@ impl<const D: usize> Vtk<D> {
         }
     }
 
-    async fn save(mut self) -> Result<()> {
+    async fn save(self) -> Result<()> {
         let checked = self.check().map_err(|cause| error!(Invalid, "{}", cannot("write", &self.path, cause)));
-        let formats = || self.arrays.iter().map(|array| &array.format);
-        let (header, offsets) = vtk_header(self.grid.size(), self.origin, self.spacing, formats());
-        let grid = self.grid.0.clone();
-        let site = self.site;
-        let names = Vec::from_iter(formats().map(|array| (&array.name, array.components, array.of.size)));
-        let action =
-            (format!("saves {names:?} of {} at {:?}, spaced {:?}", grid.label, self.origin, self.spacing), self.site);
+        let Self { ref arrays, origin, spacing, site, .. } = self;
+        let (header, offsets) = vtk_header(self.grid.size(), origin, spacing, arrays);
+        let grid = &self.grid.0;
+        let names = Vec::from_iter(arrays.iter().map(|array| (&array.name, array.components, array.of.size)));
+        let action = (format!("saves {names:?} of {} at {origin:?}, spaced {spacing:?}", grid.label), site);
         let writers = async {
             checked?;
             let mut writers = Vec::new();
-            for DataArray { format: VtkArray { of, components, .. }, writer } in self.arrays.drain(..) {
-                writers.push((of.size * components, writer.await?));
+            for (array, writer) in arrays.iter().zip(self.writers) {
+                writers.push((array.of.size * array.components, writer.await?));
             }
             Ok(writers)
         };
-        let writers = writers.await;
         let write = async |file: &mut ParallelFile, writers: Vec<(usize, RunWriter)>| {
             let order = AxisOrder::column_major(D);
             let is_first = grid.world.rank() == 0;
             let mut before = header.as_bytes().to_vec();
             for ((size, writer), offset) in writers.into_iter().zip(&offsets) {
-                let array = array_range(&grid, order, header.len() as u64 + offset + 8, size);
+                let array = array_range(grid, order, header.len() as u64 + offset + 8, size);
                 before.extend(array.bytes.to_ne_bytes());
                 let started = if is_first { file.write_at(array.start - before.len() as u64, &before) } else { Ok(()) };
                 before.clear();
-                let runs = runs(&grid, order).map(|run| (run.position * size as u64, writer(run).into()));
+                let runs = runs(grid, order).map(|run| (run.position * size as u64, writer(run).into()));
                 write_array(&grid.world, site, array, started.map(|()| (&mut *file, runs))).await?;
             }
             let end = offsets.last().filter(|_| is_first);
             end.map_or(Ok(()), |end| file.write_at(header.len() as u64 + end, VTK_END.as_bytes()))
         };
-        write_together(&grid.world, action, &self.path, writers, write).await
+        write_together(&grid.world, action, &self.path, writers.await, write).await
     }
 }
 

@@ -95,33 +95,32 @@ impl HaloGeometry<'_> {
 
     /// Returns the halo cells beyond user edges, as disjoint boxes.
     pub fn user_cells(&self, rank: Rank) -> Vec<CellBox> {
-        let boxes = self.decomposition.coordinates(rank).map(|own| self.boxes(own)).unwrap_or_default();
-        boxes.iter().filter(|segments| self.is_user_edge(segments)).map(cells_of).collect()
+        let Some(own) = self.decomposition.coordinates(rank) else { return Vec::new() };
+        self.user_boxes(own).iter().map(cells_of).collect()
     }
 
     /// Returns the boxes of [`Self::user_cells`] that belong to this block. An exchange reads them, and never writes
     /// them.
     pub fn own_user_cells(&self, rank: Rank) -> Vec<CellBox> {
         let Some(own) = self.decomposition.coordinates(rank) else { return Vec::new() };
-        let is_own = |segments: &[Segment; 3]| {
+        let is_own = |segments: &&[Segment; 3]| {
             (0..3).all(|axis| {
                 let source = self.users_source(axis, own[axis], &segments[axis]);
                 source.part == own[axis] && source.first == segments[axis].cells.start
             })
         };
-        self.boxes(own)
-            .iter()
-            .filter(|segments| self.is_user_edge(segments) && is_own(segments))
-            .map(cells_of)
-            .collect()
+        self.user_boxes(own).iter().filter(is_own).map(cells_of).collect()
+    }
+
+    /// Returns those of a block's [boxes](Self::boxes) that lie beyond a user edge.
+    fn user_boxes(&self, own: Coordinates) -> Vec<[Segment; 3]> {
+        let has_user_edge = self.ends.iter().any(|ends| ends.has(BoundaryKind::User));
+        let boxes = if has_user_edge { self.boxes(own) } else { Vec::new() };
+        boxes.into_iter().filter(|segments| self.is_user_edge(segments)).collect()
     }
 
     fn is_user_edge(&self, segments: &[Segment; 3]) -> bool {
-        (0..3).any(|axis| self.is_beyond_users(axis, &segments[axis]))
-    }
-
-    fn is_beyond_users(&self, axis: usize, segment: &Segment) -> bool {
-        segment.source.is_err_and(|side| self.ends[axis].is(BoundaryKind::User, side))
+        (0..3).any(|axis| segments[axis].source.is_err_and(|side| self.ends[axis].is(BoundaryKind::User, side)))
     }
 
     /// Returns the source of a segment of user cells. Beyond the end of an axis that is not periodic, the source is the
@@ -205,17 +204,13 @@ impl HaloGeometry<'_> {
     }
 
     fn flat_fills(&self, own: Coordinates) -> Vec<BoxCopy> {
-        let is_wanted =
-            |segments: &[Segment; 3]| self.directions.contains(direction_of(segments)) && !self.is_user_edge(segments);
         let layout = self.layout(own);
-        let boxes = self.boxes(own).into_iter().filter(is_wanted);
-        let last_edge =
-            |segments: &[Segment; 3]| (0..3).rev().find_map(|axis| Some((axis, segments[axis].source.err()?)));
-        boxes
-            .filter_map(|segments| {
-                last_edge(&segments).map(|(axis, side)| fill(axis, side, &layout, &cells_of(&segments)))
-            })
-            .collect()
+        let boxes = self.boxes(own).into_iter().filter(|segments| self.directions.contains(direction_of(segments)));
+        let of_last_edge = |segments: [Segment; 3]| {
+            let (axis, side) = (0..3).rev().find_map(|axis| Some((axis, segments[axis].source.err()?)))?;
+            Some(fill(axis, side, &layout, &cells_of(&segments)))
+        };
+        boxes.filter(|segments| !self.is_user_edge(segments)).filter_map(of_last_edge).collect()
     }
 
     /// Returns the pieces that one block's halo gets from another block. Along an axis that is not split, the
@@ -247,15 +242,12 @@ impl HaloGeometry<'_> {
         let of_owned_cells = product(choices).into_iter().filter(is_wanted).map(|segments| {
             piece(cells_of(&segments), segments.map(|segment| segment.source.expect("it was chosen so")), false)
         });
-        let has_user_edge = self.ends.iter().any(|ends| ends.has(BoundaryKind::User));
-        let boxes = if has_user_edge { self.boxes(receiver) } else { Vec::new() };
-        let of_users_cells =
-            boxes.into_iter().filter(|of| is_wanted(of) && self.is_user_edge(of)).filter_map(|segments| {
-                let sources = from_fn(|axis| self.users_source(axis, receiver[axis], &segments[axis]));
-                let cells = cells_of(&segments);
-                let is_in_place = sender == receiver && sources.map(|source| source.first) == cells.start();
-                (sources.map(|source| source.part) == sender && !is_in_place).then(|| piece(cells, sources, true))
-            });
+        let of_users_cells = self.user_boxes(receiver).into_iter().filter(is_wanted).filter_map(|segments| {
+            let sources = from_fn(|axis| self.users_source(axis, receiver[axis], &segments[axis]));
+            let cells = cells_of(&segments);
+            let is_in_place = sender == receiver && sources.map(|source| source.first) == cells.start();
+            (sources.map(|source| source.part) == sender && !is_in_place).then(|| piece(cells, sources, true))
+        });
         of_owned_cells.chain(of_users_cells).collect()
     }
 

@@ -88,13 +88,9 @@ impl Packing {
                 }
                 self.take(elements * size);
             }
-            if self.staging > start {
-                messages.push(PackedMessage {
-                    peer,
-                    number: messages.len() - first,
-                    staged: start..self.staging,
-                    direct: None,
-                });
+            let staged = start..self.staging;
+            if !staged.is_empty() {
+                messages.push(PackedMessage { peer, number: messages.len() - first, staged, direct: None });
             }
         }
         (messages, copies)

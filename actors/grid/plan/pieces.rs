@@ -43,14 +43,10 @@ impl BoxPlan {
     /// Several pieces may then add into one cell. The plan fixes their order: this rank's own pieces first, and then
     /// the others by rank.
     pub fn reversed(self) -> Self {
-        let mut own_pieces = self.own_pieces;
-        let mut sends = self.receives;
-        let mut receives = self.sends;
+        let Self { mut own_pieces, sends: mut receives, receives: mut sends, .. } = self;
         for pieces in sends.values_mut().chain(receives.values_mut()).chain([&mut own_pieces]) {
             pieces.retain(|piece| !piece.is_user_edge);
-        }
-        for piece in own_pieces.iter_mut().chain(sends.values_mut().chain(receives.values_mut()).flatten()) {
-            std::mem::swap(&mut piece.copy.from, &mut piece.copy.to);
+            pieces.iter_mut().for_each(|piece| std::mem::swap(&mut piece.copy.from, &mut piece.copy.to));
         }
         stack(own_pieces.iter_mut());
         stack(receives.values_mut().flatten());

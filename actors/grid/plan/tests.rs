@@ -1,15 +1,16 @@
 //! Carries out all ranks' plans on plain vectors, and compares every halo cell with a walk over the whole grid.
 
-use super::pieces::Piece;
-use crate::actors::geometry::{BoxCopy, CellBox, Decomposition, Directions, FieldLayout, Strided};
-use crate::base::Rank;
 use std::array::from_fn;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use proptest::prelude::*;
 
+use super::pieces::Piece;
 use super::*;
+use crate::actors::geometry::{BoxCopy, CellBox, Decomposition, Directions, FieldLayout, Strided};
 use crate::actors::grid::edge::{AxisBoundary, BoundaryKind};
+use crate::base::Rank;
 
 const UNSET: i64 = i64::MIN;
 const FIXED: [i64; 6] = [-1, -2, -3, -4, -5, -6];
@@ -59,7 +60,7 @@ fn elements(place: Strided, shape: [usize; 3]) -> impl Iterator<Item = usize> {
 }
 
 fn assert_no_cell_is_written_twice<'a>(copies: impl Iterator<Item = &'a BoxCopy>) {
-    let mut written = std::collections::HashSet::new();
+    let mut written = HashSet::new();
     assert!(copies.flat_map(|copy| elements(copy.to, copy.shape)).all(|at| written.insert(at)));
 }
 
@@ -132,7 +133,7 @@ fn users_number(geometry: &HaloGeometry, position: [isize; 3]) -> i64 {
 
 fn check_exchange(geometry: &HaloGeometry) {
     let mut blocks = Block::all(geometry);
-    let mut given = std::collections::HashSet::new();
+    let mut given = HashSet::new();
     for block in &mut blocks {
         for (at, position, _) in block.cells().into_iter().filter(|&(.., direction)| direction == [0; 3]) {
             block.field[at] = number(position);
@@ -165,11 +166,8 @@ fn check_exchange(geometry: &HaloGeometry) {
         for (at, position, direction) in block.cells() {
             if direction == [0; 3] || geometry.directions.contains(direction) || given.contains(&(block.rank, at)) {
                 let of_edge = |edge| if edge == UNSET { users_number(geometry, position) } else { edge };
-                assert_eq!(
-                    block.field[at],
-                    resolve(geometry, position).map_or_else(of_edge, number),
-                    "at {position:?}"
-                );
+                let expected = resolve(geometry, position).map_or_else(of_edge, number);
+                assert_eq!(block.field[at], expected, "at {position:?}");
             } else if geometry.is_flat {
                 assert_eq!(block.field[at], UNSET, "at {position:?}");
             }
@@ -185,17 +183,14 @@ fn check_reverse(geometry: &HaloGeometry) {
     for block in &mut blocks {
         block.plan = std::mem::take(&mut block.plan).reversed();
         for pieces in [block.plan.own_pieces.clone(), block.plan.receives.values().flatten().cloned().collect()] {
-            for layer in 0..=pieces.iter().map(|piece| piece.layer).max().unwrap_or(0) {
-                assert_no_cell_is_written_twice(
-                    pieces.iter().filter(|piece| piece.layer == layer).map(|piece| &piece.copy),
-                );
+            for layer in pieces.iter().into_group_map_by(|piece| piece.layer).into_values() {
+                assert_no_cell_is_written_twice(layer.iter().map(|piece| &piece.copy));
             }
         }
         for (at, position, direction) in block.cells() {
             block.field[at] = (at * 7919 + block.rank.0) as i64;
-            if let (Ok(cell), true) =
-                (resolve(geometry, position), direction == [0; 3] || geometry.directions.contains(direction))
-            {
+            let is_added = direction == [0; 3] || geometry.directions.contains(direction);
+            if let (Ok(cell), true) = (resolve(geometry, position), is_added) {
                 *sums.entry(cell).or_default() += block.field[at];
             }
         }
@@ -217,9 +212,7 @@ fn axis(longest: usize, widest: usize) -> impl Strategy<Value = Axis> {
         prop_oneof![1 => Just(AxisBoundary::Periodic), 2 => [wall(), wall()].prop_map(AxisBoundary::NonPeriodic)];
     let parts = (1..=longest, prop::collection::vec(0..100_usize, 0..3), [0..=widest, 0..=widest], ends);
     parts.prop_map(|(length, cuts, halo, ends)| {
-        let mut cuts: Vec<_> = cuts.into_iter().map(|cut| cut % (length + 1)).collect();
-        cuts.sort_unstable();
-        (length, cuts, halo, ends)
+        (length, cuts.into_iter().map(|cut| cut % (length + 1)).sorted().collect(), halo, ends)
     })
 }
 
@@ -228,8 +221,12 @@ fn directions() -> impl Strategy<Value = Directions> {
     prop_oneof![Just(Directions::ALL), Just(Directions::faces()), some]
 }
 
-fn split(axes: &[Axis; 3]) -> Decomposition {
-    Decomposition::new(from_fn(|axis| axes[axis].0), from_fn(|axis| axes[axis].1.clone()))
+/// Runs a check on a field with these axes. Its plan is flat if that is asked for, or if it has a user edge.
+fn with_geometry(axes: &[Axis; 3], directions: Directions, is_flat: bool, check: fn(&HaloGeometry)) {
+    let decomposition = &Decomposition::new(from_fn(|axis| axes[axis].0), from_fn(|axis| axes[axis].1.clone()));
+    let ends: [AxisBoundary; 3] = from_fn(|axis| axes[axis].3);
+    let is_flat = is_flat || ends.iter().any(|ends| ends.has(BoundaryKind::User));
+    check(&HaloGeometry { decomposition, halo: from_fn(|axis| axes[axis].2), ends, directions, is_flat });
 }
 
 proptest! {
@@ -240,10 +237,7 @@ proptest! {
         directions in directions(),
         is_flat in any::<bool>(),
     ) {
-        let halo = from_fn(|axis| axes[axis].2);
-        let ends = from_fn(|axis| axes[axis].3);
-        let is_flat = is_flat || ends.iter().any(|ends: &AxisBoundary| ends.has(BoundaryKind::User));
-        check_exchange(&HaloGeometry { decomposition: &split(&axes), halo, ends, directions, is_flat });
+        with_geometry(&axes, directions, is_flat, check_exchange);
     }
 
     #[test]
@@ -251,9 +245,7 @@ proptest! {
         axes in [axis(4, 3), axis(4, 3), axis(9, 5)],
         directions in directions(),
     ) {
-        let halo = from_fn(|axis| axes[axis].2);
-        let ends = from_fn(|axis| axes[axis].3);
-        check_reverse(&HaloGeometry { decomposition: &split(&axes), halo, ends, directions, is_flat: true });
+        with_geometry(&axes, directions, true, check_reverse);
     }
 
     #[test]
@@ -287,9 +279,8 @@ fn slabs_exchange_without_packing_and_several_fields_in_one_message() {
 #[test]
 fn a_block_among_others_sends_one_message_to_each_neighbour_that_needs_it() {
     let decomposition = Decomposition::new([9; 3], from_fn(|_| vec![3, 6]));
-    for (directions, count) in
-        [(Directions::ALL, 26), (Directions::faces(), 6), (Directions::reached_by([2, 0, -1]), 3)]
-    {
+    let counts = [(Directions::ALL, 26), (Directions::faces(), 6), (Directions::reached_by([2, 0, -1]), 3)];
+    for (directions, count) in counts {
         assert_eq!(Packing::new(&[(&periodic_plan(&decomposition, directions, 13), 8)]).sends.len(), count);
     }
 }

@@ -1,7 +1,7 @@
 //! What a run of time steps has to do, worked out from its kernel's trace.
 
 use std::array::from_fn;
-use std::ops::Range;
+use std::ops::{BitOr, Range};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -27,6 +27,7 @@ pub(crate) struct StepOptions {
 }
 
 pub(crate) struct StencilPlan {
+    pub options: StepOptions,
     pub trace: Trace,
     /// The kernel's fields, in the order of the trace's operands.
     pub fields: Vec<Arc<FieldInfo>>,
@@ -38,24 +39,19 @@ pub(crate) struct StencilPlan {
     pub tiling: Tiling,
     /// A *doubled* field is one that the kernel both writes and reads at an offset, so its next values go to a second
     /// copy. If this is set, the two copies swap after each step, and the cells that no step writes are copied to the
-    /// second once. Otherwise the region is copied back after every step. `buffer_copies` has the boxes to copy in either
-    /// case.
+    /// second once. Otherwise the region is copied back after every step.
     pub swaps_buffers: bool,
-    pub buffer_copies: Vec<(Arc<FieldInfo>, Vec<BoxCopy>)>,
-    pub steps: usize,
     first: SweepOrigin,
-    pub site: Site,
 }
 
 impl StencilPlan {
-    pub fn new(grid: &Rc<GridState>, trace: Trace, options: &StepOptions) -> Result<Self> {
-        let fields = fields_of(&trace, grid, options)?;
-        let region = region_of(grid, options)?;
+    pub fn new(grid: &Rc<GridState>, trace: Trace, options: StepOptions) -> Result<Self> {
+        let fields = fields_of(&trace, grid, &options)?;
+        let region = region_of(grid, &options)?;
         let exchange = |is_wanted: &dyn Fn(&Traced) -> bool| {
             let wanted = trace.operands.iter().enumerate().filter(|(_, traced)| is_wanted(traced));
             let members = Vec::from_iter(wanted.map(|(operand, _)| {
-                let read =
-                    trace.offsets(operand).fold(Directions::default(), |read, at| read | Directions::reached_by(at));
+                let read = trace.offsets(operand).map(Directions::reached_by).fold(Directions::default(), BitOr::bitor);
                 Member::new(&fields[operand], Motion::AtLeast(read))
             }));
             (!members.is_empty()).then_some(Pattern(members))
@@ -63,37 +59,25 @@ impl StencilPlan {
         let first = exchange(&|traced| traced.reads_neighbours() && !options.fresh.contains(&traced.buffer));
         let exchanges = [first, exchange(&|traced| traced.is_doubled() && options.steps > 1)];
 
-        let block = CellBox::of_shape(grid.block.clone().map(|range| range.len()));
+        let block = CellBox::of_shape(grid.block_shape());
         let swaps_buffers = block.count() - region.count() <= region.count().saturating_mul(options.steps);
-        let doubled = fields.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_doubled());
-        let buffer_copies = doubled.filter_map(|(field, _)| {
-            let cells = if swaps_buffers {
-                [block.without(&region), field.user_cells()].concat()
-            } else {
-                vec![region.clone()]
-            };
-            let copies = Vec::from_iter(cells.iter().filter(|cells| !cells.is_empty()).map(|cells| BoxCopy {
-                from: field.layout.place(cells),
-                to: field.layout.place(cells),
-                shape: cells.shape(),
-            }));
-            (!copies.is_empty()).then(|| (field.clone(), copies))
-        });
-        Ok(Self {
-            buffer_copies: buffer_copies.collect(),
-            tiling: Tiling::new(grid, &trace, &region),
-            first: SweepOrigin {
-                index: from_fn(|axis| grid.block[axis].start as i64),
-                step: options.first_step as i64,
-            },
-            steps: options.steps,
-            site: options.site,
-            trace,
-            fields,
-            exchanges,
-            region,
-            swaps_buffers,
-        })
+        let tiling = Tiling::new(grid, &trace, &region);
+        let index = from_fn(|axis| grid.block[axis].start as i64);
+        let first = SweepOrigin { index, step: options.first_step as i64 };
+        Ok(Self { options, trace, fields, exchanges, region, tiling, swaps_buffers, first })
+    }
+
+    /// Returns the doubled fields, with what the kernel does to each.
+    pub fn doubled(&self) -> impl Iterator<Item = (&Arc<FieldInfo>, &Traced)> {
+        self.fields.iter().zip(&self.trace.operands).filter(|(_, traced)| traced.is_doubled())
+    }
+
+    /// Returns the boxes that are copied between the two copies of a doubled field; see [`Self::swaps_buffers`].
+    pub fn carried(&self, field: &FieldInfo) -> Vec<BoxCopy> {
+        let unwritten = || [field.layout.owned().without(&self.region), field.user_cells()].concat();
+        let boxes = if self.swaps_buffers { unwritten() } else { vec![self.region.clone()] };
+        let places = boxes.iter().filter(|cells| !cells.is_empty()).map(|it| (field.layout.place(it), it.shape()));
+        places.map(|(place, shape)| BoxCopy { from: place, to: place, shape }).collect()
     }
 
     /// Returns a temporal block that fits the device's cache, if temporal blocking is possible and worthwhile.
@@ -102,11 +86,8 @@ impl StencilPlan {
         let cache = grid.local_device.backend().properties().cache?;
         let copies = |traced: &Traced| traced.element_size << usize::from(traced.is_doubled());
         let cell_bytes: usize = self.trace.operands.iter().map(copies).sum();
-        let is_whole = shape == grid.block.clone().map(|range| range.len());
-        if self.steps < 2
-            || !is_whole
-            || (self.region.count() * cell_bytes) as u64 <= cache.holds(grid.world.host().ranks)
-        {
+        let fits_cache = || (self.region.count() * cell_bytes) as u64 <= cache.holds(grid.world.host().ranks);
+        if self.options.steps < 2 || shape != grid.block_shape() || fits_cache() {
             return None;
         }
         let mut margin = [0; 3];
@@ -127,13 +108,11 @@ impl StencilPlan {
     /// computed while other parts are exchanged.
     pub fn uses(&self) -> Vec<Use> {
         let usage = |(field, traced): (&Arc<FieldInfo>, &Traced)| {
-            let is_exchanged = self.exchanges[0]
-                .iter()
-                .flat_map(|pattern| &pattern.0)
-                .any(|member| member.to.store.id == traced.buffer);
+            let mut exchanged = self.exchanges[0].iter().flat_map(|pattern| &pattern.0);
+            let is_exchanged = exchanged.any(|member| member.to.store.id == traced.buffer);
             let reached = field.layout.parts(&self.region.grown(traced.reach));
             let own = field.layout.parts(&self.region);
-            if !traced.is_read && self.steps > 0 && self.region == field.layout.owned() {
+            if !traced.is_read && self.options.steps > 0 && self.region == field.layout.owned() {
                 return field.replacement();
             }
             let (reads, writes) = match (traced.is_doubled(), is_exchanged) {
@@ -147,10 +126,9 @@ impl StencilPlan {
     }
 
     /// Returns the text that completes "rank 3 ..." in a stall report.
-    pub fn reducing(&self, kernel: &str) -> String {
-        self.fields
-            .iter()
-            .fold(format!("reduces with `{kernel}`"), |action, field| action + ", over " + &field.store.label)
+    pub fn reducing(&self) -> String {
+        let action = format!("reduces with `{}`", self.options.kernel_name);
+        self.fields.iter().fold(action, |action, field| action + ", over " + &field.store.label)
     }
 
     pub fn origin(&self, step: usize) -> SweepOrigin {

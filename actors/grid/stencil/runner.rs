@@ -5,7 +5,10 @@
 //!
 //! All steps run within one device operation, which their exchanges share. They submit no operations of their own.
 
+use std::future::ready;
 use std::sync::Arc;
+
+use futures_util::FutureExt;
 
 use super::plan::StencilPlan;
 use super::tiling::Tiling;
@@ -31,22 +34,25 @@ pub(crate) async fn run_steps(
     let boxes = boundary.iter().chain([interior]).cloned().collect();
     let sweep = grid.local_device.naming_holders(operation.prepare_sweep(kernel, plan.region.clone(), boxes)).await?;
     let mut buffer_copies = Vec::new();
-    for (field, copies) in &plan.buffer_copies {
+    for (field, _) in plan.doubled() {
+        let copies = Vec::from_iter(plan.carried(field).into_iter().map(|copy| (copy, [0; 2])));
+        if copies.is_empty() {
+            continue;
+        }
         let [front, back] = [Endpoint::Front(field.store.id), Endpoint::Back(field.store.id)];
         let [from, to] = if plan.swaps_buffers { [front, back] } else { [back, front] };
-        let moves =
-            Moves::Boxes(copies.iter().map(|&copy| (copy, [0; 2])).collect(), Cells::Copied(field.element_size));
+        let moves = Moves::Boxes(copies, Cells::Copied(field.element_size));
         buffer_copies.push(PreparedCopy::new(operation.backend(), from, to, moves).await?);
     }
     let mut runner = Runner { grid, operation, plan, sweep, buffer_copies, row_ends: Vec::new(), since_yield: 0 };
-    if plan.swaps_buffers && plan.steps > 0 {
+    if plan.swaps_buffers && plan.options.steps > 0 {
         runner.carry()?;
     }
     let mut next = 0;
     if let Some(block) = plan.temporal_block(grid) {
         // Only the last step's reductions count. That step runs outside any temporal block, so that their rounding does
         // not depend on the cache size.
-        let steps = plan.steps - usize::from(!plan.trace.reductions.is_empty());
+        let steps = plan.options.steps - usize::from(!plan.trace.reductions.is_empty());
         if block.fills_row_ends() {
             runner.row_ends = row_ends(grid, plan).await?;
         }
@@ -57,10 +63,10 @@ pub(crate) async fn run_steps(
         }
         runner.row_ends.clear();
     }
-    for step in next..plan.steps {
+    for step in next..plan.options.steps {
         let arrival = runner.begin_step(step).await?;
         runner.compute(step, &[], interior.clone().tiles(plan.tiling.tile).map(|tile| (0, tile))).await?;
-        runner.end_step(step, arrival, boundary).await?;
+        runner.end_step(step, &arrival.await?, boundary).await?;
     }
     runner.finish().await
 }
@@ -75,18 +81,15 @@ struct RowEnd<'a> {
 
 async fn row_ends<'a>(grid: &GridState, plan: &'a StencilPlan) -> Result<Vec<RowEnd<'a>>> {
     let length = grid.block[2].len() as isize;
+    let backend = &**grid.local_device.backend();
     let mut ends = Vec::new();
-    for (field, traced) in plan.fields.iter().zip(&plan.trace.operands).filter(|(_, traced)| traced.is_doubled()) {
+    for (field, traced) in plan.doubled() {
         let [below, above] = traced.reach[2].map(|reach| reach as isize);
         for cell in (-below..0).chain(length..length + above) {
             let source = match field.ends[2].resolve(cell, length as usize) {
                 Ok(source) => Ok(source as isize),
                 Err(side) if field.ends[2].is(BoundaryKind::User, side) => continue,
-                Err(side) => {
-                    let value =
-                        Scratch::constants(&**grid.local_device.backend(), field.boundary_value(2, side)).await?;
-                    Err(Endpoint::Scratch(value))
-                }
+                Err(side) => Err(Endpoint::Scratch(Scratch::constants(backend, field.boundary_value(2, side)).await?)),
             };
             ends.push(RowEnd { field, cell, source });
         }
@@ -111,6 +114,9 @@ impl RowEnd<'_> {
     }
 }
 
+/// The number of steps by which a tile is ahead of the current step, and its cells.
+type Tile = (usize, CellBox);
+
 struct Runner<'a> {
     grid: &'a GridState,
     operation: &'a Arc<Operation>,
@@ -125,7 +131,7 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    /// Copies cells between the front and the back of each doubled field; see [`StencilPlan::flips`].
+    /// Copies cells between the front and the back of each doubled field; see [`StencilPlan::swaps_buffers`].
     fn carry(&self) -> Result<()> {
         if !self.buffer_copies.is_empty() {
             self.operation.enqueue(Queue::Compute, &[], |encoder| {
@@ -137,25 +143,18 @@ impl Runner<'_> {
 
     /// Resets the reductions and starts the step's exchange, if it has one. Returns a future for the arrival of the
     /// halos.
-    async fn begin_step(&mut self, step: usize) -> Result<Option<impl Future<Output = Result<Vec<Fence>>> + use<>>> {
+    async fn begin_step(&mut self, step: usize) -> Result<impl Future<Output = Result<Vec<Fence>>> + use<>> {
         self.sweep.begin_step();
-        let Some(pattern) = &self.plan.exchanges[step.min(1)] else { return Ok(None) };
+        let Some(pattern) = &self.plan.exchanges[step.min(1)] else { return Ok(ready(Ok(Vec::new())).left_future()) };
         let stencil = Some(StencilStep { has_row_ends: step > 0 && !self.row_ends.is_empty() });
         let permission = Permission { target: self.operation.clone(), source: None, stencil };
-        start_under(self.grid, permission, pattern, self.plan.site).await.map(Some)
+        Ok(start_under(self.grid, permission, pattern, self.plan.options.site).await?.right_future())
     }
 
-    /// Waits for the halos, computes the boundary layers, and makes the new values the current ones.
-    async fn end_step(
-        &mut self,
-        step: usize,
-        arrival: Option<impl Future<Output = Result<Vec<Fence>>>>,
-        boundary: &[CellBox],
-    ) -> Result<()> {
-        let halos = if let Some(arrival) = arrival { arrival.await? } else { Vec::new() };
-        let shape = self.plan.tiling.tile;
-        self.compute(step, &halos, boundary.iter().flat_map(|side| side.clone().tiles(shape)).map(|tile| (0, tile)))
-            .await?;
+    /// Computes the boundary layers once the halos are in place, and makes the new values the current ones.
+    async fn end_step(&mut self, step: usize, halos: &[Fence], boundary: &[CellBox]) -> Result<()> {
+        let tiles = boundary.iter().flat_map(|side| side.clone().tiles(self.plan.tiling.tile));
+        self.compute(step, halos, tiles.map(|tile| (0, tile))).await?;
         if !self.plan.swaps_buffers {
             return self.carry();
         }
@@ -165,22 +164,18 @@ impl Runner<'_> {
 
     /// Advances the interior by `depth` steps during the first exchange, and then the boundary layers step by step.
     async fn run_block(&mut self, block: &TemporalBlock, first: usize, depth: usize) -> Result<()> {
-        let mut arrival = self.begin_step(first).await?;
+        let arrival = self.begin_step(first).await?;
         self.compute(first, &[], block.tiles(depth)).await?;
-        for ahead in 0..depth {
-            let arrival = if ahead == 0 { arrival.take() } else { self.begin_step(first + ahead).await? };
-            self.end_step(first + ahead, arrival, &block.boundary(ahead)).await?;
+        self.end_step(first, &arrival.await?, &block.boundary(0)).await?;
+        for ahead in 1..depth {
+            let arrival = self.begin_step(first + ahead).await?;
+            self.end_step(first + ahead, &arrival.await?, &block.boundary(ahead)).await?;
         }
         Ok(())
     }
 
-    /// Computes tiles after these fences. Each tile comes with the number of steps by which it is ahead of `step`.
-    async fn compute(
-        &mut self,
-        step: usize,
-        after: &[Fence],
-        tiles: impl Iterator<Item = (usize, CellBox)>,
-    ) -> Result<()> {
+    /// Computes tiles after these fences.
+    async fn compute(&mut self, step: usize, after: &[Fence], tiles: impl Iterator<Item = Tile>) -> Result<()> {
         let Self { operation, plan, sweep, row_ends, since_yield, .. } = self;
         let mut tiles = tiles.peekable();
         // Later steps must come after the fences too, so those are waited for even with no tiles.
@@ -204,7 +199,7 @@ impl Runner<'_> {
     }
 
     async fn finish(mut self) -> Result<Vec<u64>> {
-        let count = if self.plan.steps == 0 { 0 } else { self.plan.trace.reductions.len() };
+        let count = if self.plan.options.steps == 0 { 0 } else { self.plan.trace.reductions.len() };
         if count == 0 {
             return passed(self.operation.fences()).await.map(|()| Vec::new());
         }

@@ -79,10 +79,9 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
             // Ranks that differ would deadlock, waiting for each other's halos.
             grid.world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
         }
-        let plan = StencilPlan::new(&grid, Trace::of(kernel), &options)?;
+        let plan = StencilPlan::new(&grid, Trace::of(kernel), options)?;
         let reductions = &plan.trace.reductions;
-        let reserved =
-            (steps > 0 && !reductions.is_empty()).then(|| grid.world.reserve_call(plan.reducing(kernel_name), site));
+        let reserved = (steps > 0 && !reductions.is_empty()).then(|| grid.world.reserve_call(plan.reducing(), site));
         let computed = async {
             let operation = Arc::new(grid.local_device.acquire(plan.uses(), None).await?);
             let code = KernelCode { name: kernel_name, trace: &plan.trace, native: &Compiled::<K, D>(kernel) };

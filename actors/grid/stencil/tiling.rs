@@ -25,7 +25,7 @@ pub(crate) struct Tiling {
 
 impl Tiling {
     pub fn new(grid: &GridState, trace: &Trace, region: &CellBox) -> Self {
-        let shape = grid.block.clone().map(|range| range.len());
+        let shape = grid.block_shape();
         let mut inner = CellBox::of_shape(shape);
         for axis in (0..3).filter(|&axis| grid.decomposition.is_split(axis)) {
             let reach = trace.operands.iter().flat_map(|traced| traced.reach[axis]).max().unwrap_or(0);
@@ -35,12 +35,8 @@ impl Tiling {
         let interior = region.intersection(&inner);
         let boundary = region.without(&inner);
         if !grid.local_device.backend().properties().blocks_thread {
-            return Self {
-                interior,
-                boundary,
-                tile: shape.map(|length| length.max(1)),
-                cells_between_yields: usize::MAX,
-            };
+            let tile = shape.map(|length| length.max(1));
+            return Self { interior, boundary, tile, cells_between_yields: usize::MAX };
         }
         let planes = |traced: &Traced| traced.reach[0].iter().sum::<usize>() + 1 + usize::from(traced.is_doubled());
         let column_bytes: usize = trace.operands.iter().map(|traced| planes(traced) * traced.element_size).sum();

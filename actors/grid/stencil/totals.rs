@@ -1,7 +1,7 @@
 //! Built-in kernels over whole fields: sums, dot products, extremes, and clearing.
 
 use crate::actors::grid::field::Field;
-use crate::actors::grid::pattern::{Member, Motion, Pattern};
+use crate::actors::grid::pattern::Motion;
 use crate::actors::grid::transfer::Transfer;
 use crate::actors::kernel::{Cell, Kernel, Number, Reduction};
 use crate::base::Result;
@@ -58,11 +58,10 @@ impl<T: Number, const D: usize> Field<T, D> {
     pub fn clear(&self) -> impl Future<Output = Result<()>> + use<T, D> {
         let kernel = FieldClear(self.clone());
         let site = std::panic::Location::caller();
-        let grid = self.state.grid.clone();
-        let halo = Pattern(vec![Member::new(&self.state.description, Motion::Clear)]);
+        let halo = Transfer::new(&self.state, Motion::Clear, site);
         async move {
             kernel.0.grid().apply(&kernel).called_at(site).await?;
-            Transfer { grid, pattern: Ok(halo), after: None, site }.whole().await
+            halo.whole().await
         }
     }
 

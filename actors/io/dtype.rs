@@ -78,13 +78,12 @@ fn each<S: bytemuck::Pod, T: Number>(
 fn from_x87(bits: u128) -> f64 {
     let digits = bits as u64;
     let exponent = (bits >> 64) as i32 & 0x7fff;
+    let root = |power: i32| 2_f64.powi(power.div_euclid(2));
     let magnitude = match exponent {
         0x7fff if digits << 1 == 0 => f64::INFINITY,
         0x7fff => f64::NAN,
         // The scaling takes two steps, since the whole power of two may be out of range where the result is not.
-        _ => {
-            [0, 1].iter().fold(digits as f64, |value, half| value * 2_f64.powi((exponent - 16446 + half).div_euclid(2)))
-        }
+        _ => digits as f64 * root(exponent - 16446) * root(exponent - 16445),
     };
     if bits >> 79 & 1 == 1 { -magnitude } else { magnitude }
 }
