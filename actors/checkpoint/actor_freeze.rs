@@ -42,10 +42,9 @@ impl<'a> ActorFreeze<'a> {
             let actors = state.actors().map(|actors| actors.freezable()).collect();
             let frozen = self.world.freeze(actors, self.site, self.start, self.limit).await?;
             state.actors().for_each(|actors| actors.mark());
-            let rank_state = self.world.rank_state();
-            let waits_for_task =
-                rank_state.bridge().drain.has_held_task() && self.start.elapsed() < GRACE.min(self.limit / 2);
-            let was_disturbed = waits_for_task || rank_state.bridge().drain.was_disturbed();
+            let bridge = || self.world.rank_state().bridge();
+            let waits_for_task = bridge().drain.has_held_task() && self.start.elapsed() < GRACE.min(self.limit / 2);
+            let was_disturbed = waits_for_task || bridge().drain.was_disturbed();
             self.disturbance.set(was_disturbed.then(|| "messages keep arriving".into()));
             self.frozen = Some(frozen);
             if self.holds().await? {

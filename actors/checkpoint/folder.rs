@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use itertools::Itertools;
 use tempfile::TempDir;
 
 use super::folder_lock::FolderLock;
@@ -32,9 +33,7 @@ fn name_of(number: u64) -> String {
 /// Lists the entries that are named like checkpoints, from the highest number down.
 fn numbered(folder: &Path) -> io::Result<Vec<(u64, String)>> {
     let numbered = |name: String| Some((name.strip_prefix(PREFIX)?.parse::<u32>().ok()?.into(), name));
-    let mut all = Vec::from_iter(names(folder)?.into_iter().filter_map(numbered));
-    all.sort_unstable_by(|one, other| other.cmp(one));
-    Ok(all)
+    Ok(names(folder)?.into_iter().filter_map(numbered).sorted().rev().collect())
 }
 
 /// Lists the names of the checkpoints, newest first. A similarly named folder is taken to be another program's if it

@@ -1,6 +1,6 @@
 //! The list of what a checkpoint holds.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
@@ -23,19 +23,13 @@ pub(super) struct Manifest {
 }
 
 /// The identity of an entry, which is unique within a manifest.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display)]
+#[display("{kind} {name:?}{}", grid.as_ref().map(|grid| format!(" of grid {grid:?}")).unwrap_or_default())]
 pub(super) struct EntryKey {
     pub kind: String,
     pub name: String,
     /// The grid's name, if the entry is a field.
     pub grid: Option<String>,
-}
-
-impl Display for EntryKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", self.kind, self.name)?;
-        self.grid.iter().try_for_each(|grid| write!(f, " of grid {grid:?}"))
-    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,6 +3,8 @@
 use std::panic::Location;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::actor_freeze::ActorFreeze;
 use super::checked::check;
 use super::folder::{list, set_aside};
@@ -114,8 +116,8 @@ impl Checkpoints {
         for entries in [conditions, others] {
             let fits = entries.iter().try_for_each(|&(number, contents)| state.0[number].check(context, contents));
             world.agree(action.into(), site, fits).await?;
-            check(world, site, checkpoint, &Vec::from_iter(entries.iter().flat_map(|(_, contents)| &contents.files)))
-                .await?;
+            let files = Vec::from_iter(entries.iter().flat_map(|(_, contents)| &contents.files));
+            check(world, site, checkpoint, &files).await?;
             for (number, contents) in entries {
                 if state.0[number].only_compares() {
                     world.agree(action.into(), site, state.0[number].restore(context, contents).await).await?;
@@ -151,16 +153,13 @@ impl Checkpoints {
 
 /// Returns each part's index with its contents in the checkpoint, in the order of restoring.
 fn entries<'m>(state: &State<'_>, manifest: &'m Manifest, checkpoint: &Path) -> Result<Vec<(usize, &'m Contents)>> {
+    let saved = || manifest.entries.iter().map(|entry| &entry.key).join(", ");
     let find = |number: usize| {
         let key = state.0[number].key();
-        let all = &manifest.entries;
-        match all.iter().find(|entry| entry.key == key) {
+        match manifest.entries.iter().find(|entry| entry.key == key) {
             Some(entry) => Some(Ok((number, &entry.contents))),
             None if state.0[number].only_compares() => None,
-            None => {
-                let others = Vec::from_iter(all.iter().map(|entry| entry.key.to_string())).join(", ");
-                Some(Err(error!(Mismatch, "{} has no {key}; it has {others}", checkpoint.display())))
-            }
+            None => Some(Err(error!(Mismatch, "{} has no {key}; it has {}", checkpoint.display(), saved()))),
         }
     };
     state.order().into_iter().filter_map(find).collect()

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Debug};
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -96,18 +97,15 @@ impl<'a> State<'a> {
     /// Returns the parts' indices in the order of saving and restoring. Actors come last, because their timers run
     /// after each access to their state, and may write to a field.
     pub(super) fn order(&self) -> Vec<usize> {
-        let mut numbers = Vec::from_iter(0..self.0.len());
-        numbers.sort_by_key(|&number| self.0[number].actors().is_some());
-        numbers
+        (0..self.0.len()).sorted_by_key(|&number| self.0[number].actors().is_some()).collect()
     }
 
     pub(super) fn check(&self, world: &World) -> Result<()> {
-        let keys = Vec::from_iter(self.0.iter().map(|part| part.key()));
-        if let Some(twice) = (0..keys.len()).find(|&index| keys[..index].contains(&keys[index])) {
-            return Err(error!(Invalid, "{} is listed twice for a checkpoint", keys[twice]));
+        if let Some(twice) = self.0.iter().map(|part| part.key()).duplicates().next() {
+            return Err(error!(Invalid, "{twice} is listed twice for a checkpoint"));
         }
-        if let Some(foreign) = self.0.iter().position(|part| !part.is_of(world)) {
-            return Err(error!(Invalid, "{} is of another `World` than its checkpoints", keys[foreign]));
+        if let Some(foreign) = self.0.iter().find(|part| !part.is_of(world)) {
+            return Err(error!(Invalid, "{} is of another `World` than its checkpoints", foreign.key()));
         }
         self.actors().try_for_each(Checkpointed::check)
     }
@@ -115,6 +113,6 @@ impl<'a> State<'a> {
 
 impl Debug for State<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Vec::from_iter(self.0.iter().map(|part| part.key().to_string())).join(", "))
+        f.write_str(&self.0.iter().map(|part| part.key()).join(", "))
     }
 }

@@ -67,12 +67,9 @@ pub(crate) struct ExchangeHandle(Arc<Addr<ExchangeActor>>);
 impl ExchangeHandle {
     pub fn of(rank_state: &Rc<RankState>) -> Self {
         rank_state.service(|| {
-            let actor = ExchangeActor {
-                rank_state: rank_state.clone(),
-                entries: FxHashMap::default(),
-                keys_by_owner: FxHashMap::default(),
-            };
-            Self(Arc::new(actor.start()))
+            let entries = FxHashMap::default();
+            let keys_by_owner = FxHashMap::default();
+            Self(Arc::new(ExchangeActor { rank_state: rank_state.clone(), entries, keys_by_owner }.start()))
         })
     }
 

@@ -58,16 +58,15 @@ impl CellBox {
     /// Returns the cells that are not in `other`, as disjoint boxes that are not empty.
     pub fn without(&self, other: &Self) -> Vec<Self> {
         let hole = self.intersection(other);
+        if hole.is_empty() {
+            return Vec::from_iter((!self.is_empty()).then(|| self.clone()));
+        }
         let mut rest = self.clone();
         let mut sides = Vec::new();
-        if hole.is_empty() {
-            sides.push(rest);
-        } else {
-            for (axis, hole) in hole.0.into_iter().enumerate() {
-                let Range { start, end } = rest.0[axis];
-                sides.extend([rest.with(axis, start..hole.start), rest.with(axis, hole.end..end)]);
-                rest.0[axis] = hole;
-            }
+        for (axis, hole) in hole.0.into_iter().enumerate() {
+            let Range { start, end } = rest.0[axis];
+            sides.extend([rest.with(axis, start..hole.start), rest.with(axis, hole.end..end)]);
+            rest.0[axis] = hole;
         }
         sides.retain(|side| !side.is_empty());
         sides

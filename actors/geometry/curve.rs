@@ -144,18 +144,17 @@ impl CutSearch {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
     use proptest::prelude::*;
 
     use super::*;
 
     fn assert_unbroken<const D: usize>(bits: usize) {
         let cell = |number: u64| from_fn::<_, D, _>(|axis| number >> (axis * bits) & ((1 << bits) - 1));
-        let mut cells =
-            Vec::from_iter((0..1 << (D * bits)).map(|number| (along_curve(cell(number), bits), cell(number))));
-        cells.sort_unstable();
-        for pair in cells.windows(2) {
-            let distance: u64 = (0..D).map(|axis| pair[0].1[axis].abs_diff(pair[1].1[axis])).sum();
-            assert_eq!((pair[1].0 - pair[0].0, distance), (1, 1), "{pair:?}");
+        let cells = (0..1 << (D * bits)).map(|number| (along_curve(cell(number), bits), cell(number)));
+        for (one, next) in cells.sorted().tuple_windows() {
+            let distance: u64 = (0..D).map(|axis| one.1[axis].abs_diff(next.1[axis])).sum();
+            assert_eq!((next.0 - one.0, distance), (1, 1), "{one:?}, {next:?}");
         }
     }
 
@@ -186,10 +185,8 @@ mod tests {
             }
             let cuts = [vec![[0; 5]], search.starts(), vec![END]].concat();
             let share = before(END)[0] / ranks as f64;
-            prop_assert!(
-                cuts.is_sorted()
-                    && cuts.windows(2).all(|cut| before(cut[1])[0] - before(cut[0])[0] <= 1.01 * share + 9.0)
-            );
+            prop_assert!(cuts.is_sorted());
+            prop_assert!(cuts.windows(2).all(|cut| before(cut[1])[0] - before(cut[0])[0] <= 1.01 * share + 9.0));
         }
     }
 }

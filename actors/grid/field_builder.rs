@@ -64,12 +64,10 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         let width = if own == [[own[0][0]; 2]; D] { own[0][0].to_string() } else { format!("{own:?}") };
         let size = grid.decomposition.size();
         // Checking the whole grid makes all ranks agree, and covers every block.
-        let layout = FieldLayout::new(size, halo)
-            .filter(|whole| whole.elements.checked_mul(2 * size_of::<T>()).is_some())
-            .and_then(|_| FieldLayout::new(grid.block_shape(), halo))
-            .ok_or_else(|| {
-                error!(Memory, "{label}: {:?} cells with a halo of {width} fit in no memory", user_axes::<_, D>(&size))
-            })?;
+        let fits = FieldLayout::new(size, halo).and_then(|whole| whole.elements.checked_mul(2 * size_of::<T>()));
+        let layout = fits.and_then(|_| FieldLayout::new(grid.block_shape(), halo)).ok_or_else(|| {
+            error!(Memory, "{label}: {:?} cells with a halo of {width} fit in no memory", user_axes::<_, D>(&size))
+        })?;
 
         if halo.as_flattened().iter().any(|&width| width > WIDEST) {
             return Err(error!(Limit, "{label}: a halo of {width} is wider than the {WIDEST} cells that one may have"));

@@ -27,7 +27,6 @@ pub use exchange::Exchange;
 pub use field::Field;
 pub use field_builder::FieldBuilder;
 pub use field_copy::FieldCopy;
-pub(crate) use files::AxisOrder;
 pub use files::Vtk;
 pub use handle::{Grid, GridBuilder};
 pub use pass::{Pass, Payload};

@@ -68,9 +68,8 @@ impl Transfer {
         let (delivered, ended) = Event::pending();
         actix::spawn(async move {
             let started = async {
-                let permission =
-                    Permission { source: Some(source.await?), target: Arc::new(target.await?), stencil: None };
-                start(pattern, permission, site).await
+                let source = Some(source.await?);
+                start(pattern, Permission { source, target: Arc::new(target.await?), stencil: None }, site).await
             };
             let failure = |error| handle.must_be_awaited(error, &line);
             let started = started.await.map_err(failure);

@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 
+use bytemuck::Pod;
 use ndarray::ArrayViewMut1;
 use npyz::{DType, Endianness, TypeChar};
 
@@ -59,11 +60,7 @@ fn integer<S: Into<i128>>(number: S) -> Real {
     Real::Integer(number.into())
 }
 
-fn each<S: bytemuck::Pod, T: Number>(
-    bytes: &[u8],
-    cells: ArrayViewMut1<T>,
-    read: impl Fn(S) -> Real,
-) -> Result<(), String> {
+fn each<S: Pod, T: Number>(bytes: &[u8], cells: ArrayViewMut1<T>, read: impl Fn(S) -> Real) -> Result<(), String> {
     cells.into_iter().zip(bytes.chunks_exact(size_of::<S>())).try_for_each(|(cell, bytes)| {
         let real = read(bytemuck::pod_read_unaligned(bytes));
         *cell = T::from_real(real).ok_or_else(|| match real {

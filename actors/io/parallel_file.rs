@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
+use std::iter::Peekable;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -176,7 +177,7 @@ type StripePart = (Bulk<[u32; 2]>, Bulk<u8>);
 
 /// Consumes the runs' bytes within `round`, and groups them by the rank that writes their stripe.
 fn by_stripe<'a>(
-    runs: &mut std::iter::Peekable<impl Iterator<Item = ByteRun<'a>>>,
+    runs: &mut Peekable<impl Iterator<Item = ByteRun<'a>>>,
     round: Range<u64>,
 ) -> Vec<(usize, StripePart)> {
     let mut parts = BTreeMap::<usize, (Vec<[u32; 2]>, Vec<u8>)>::new();

@@ -1,11 +1,9 @@
 //! A field is saved as one array, of which each rank writes its block, plus one array for each `Edge::User` boundary.
 
-use ndarray::ArrayViewMut1;
-
 use super::{Part, PartContext, Pending, files_of, key};
 use crate::actors::checkpoint::array::ArrayForm;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
-use crate::actors::grid::{AxisOrder, Field};
+use crate::actors::grid::Field;
 use crate::actors::kernel::Element;
 use crate::base::Result;
 use crate::rank::World;
@@ -29,7 +27,7 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
             for (number, slab) in self.user_slabs().iter().enumerate() {
                 let names = [self.names()[1], &slab.name];
                 let mut writer = context.create_array(Some(number), &names, ArrayForm::of::<T>(&slab.shape))?;
-                self.read_slab(slab, |position, bytes| writer.write_at(position, bytes)).await?;
+                self.write_slab(slab, &mut writer.file, writer.start).await?;
                 files.push(writer.finish(Some(&slab.name))?);
             }
             Ok(Contents::of(files))
@@ -41,23 +39,18 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
         ArrayForm::of::<T>(&self.grid().size()).check(context.checkpoint, file, &self.key())?;
         self.user_slabs().iter().try_for_each(|slab| {
             let what = format!("the halo of {} beyond its `Edge::User`", self.key());
-            files_of(contents, &slab.name)
-                .try_for_each(|file| ArrayForm::of::<T>(&slab.shape).check(context.checkpoint, file, &what))
+            let form = ArrayForm::of::<T>(&slab.shape);
+            files_of(contents, &slab.name).try_for_each(|file| form.check(context.checkpoint, file, &what))
         })
     }
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
             let mut reader = ArrayForm::of::<T>(&self.grid().size()).open(context.checkpoint, &contents.files[0])?;
-            let read = |first, cells: ArrayViewMut1<T>| {
-                let cells = cells.into_slice().expect("the cells of a row are consecutive");
-                reader.read_at(first * size_of::<T>() as u64, bytemuck::cast_slice_mut(cells))
-            };
-            self.fill_runs(AxisOrder::ROW_MAJOR, read).await?;
+            self.read_block(&mut reader).await?;
             for slab in self.user_slabs() {
                 let Some(file) = files_of(contents, &slab.name).next() else { continue };
-                let mut reader = ArrayForm::of::<T>(&slab.shape).open(context.checkpoint, file)?;
-                self.fill_slab(&slab, |position, bytes| reader.read_at(position, bytes)).await?;
+                self.read_slab(&slab, &mut ArrayForm::of::<T>(&slab.shape).open(context.checkpoint, file)?).await?;
             }
             Ok(())
         })

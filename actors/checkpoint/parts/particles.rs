@@ -79,8 +79,8 @@ impl<const D: usize> Part for &mut Particles<D> {
         let key = self.key();
         let checkpoint = context.checkpoint.display();
         let columns = self.columns()?;
-        let ((total, _), saved) =
-            rows(context, contents).zip(contents.bounds.as_ref()).ok_or_else(|| context.incomplete(&key))?;
+        let (total, _) = rows(context, contents).ok_or_else(|| context.incomplete(&key))?;
+        let saved = contents.bounds.as_ref().ok_or_else(|| context.incomplete(&key))?;
         if *saved != self.fixed_bounds() {
             let axis = |ends: &Option<[f64; 2]>| ends.map_or("open".into(), |[low, high]| format!("{low:?}..{high:?}"));
             let [own, saved] = [&self.fixed_bounds(), saved].map(|all| Vec::from_iter(all.iter().map(axis)).join(", "));

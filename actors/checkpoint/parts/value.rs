@@ -65,14 +65,10 @@ impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> 
                 Ok(saved) => format!("{saved:?}"),
                 Err(_) => "of another type".into(),
             };
-            let name = &self.name;
             let now = format!("{:?}", self.value);
-            let checkpoint = context.checkpoint.display();
-            Err(error!(
-                Mismatch,
-                "{name} is {now:.SHOWN$}, and was {saved:.SHOWN$} when {checkpoint} was saved; change it back, or use \
-                 another folder for the checkpoints of this run"
-            ))
+            let change = format!("{} is {now:.SHOWN$}, and was {saved:.SHOWN$}", self.name);
+            let advice = "change it back, or use another folder for the checkpoints of this run";
+            Err(error!(Mismatch, "{change} when {} was saved; {advice}", context.checkpoint.display()))
         })
     }
 }

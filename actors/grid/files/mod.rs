@@ -6,5 +6,4 @@ mod rows;
 mod user_edges;
 mod vtk;
 
-pub(crate) use rows::AxisOrder;
 pub use vtk::Vtk;

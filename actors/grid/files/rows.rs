@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayViewMut1, s};
+use ndarray::{ArrayView1, ArrayViewMut1, s};
 
 use crate::actors::device::View;
 use crate::actors::grid::field::{CELLS_BETWEEN_YIELDS, Field};
 use crate::actors::grid::handle::GridState;
-use crate::actors::io::{ArrayRange, ParallelFile, write_array};
+use crate::actors::io::{ArrayRange, ParallelFile, RangeReader, write_array};
 use crate::actors::kernel::Element;
 use crate::base::{Result, Site};
 use crate::rank::World;
@@ -17,7 +17,7 @@ const SHORT_RUN: usize = 1 << 15;
 
 /// The grid's axes, from the one that varies slowest in a file to the fastest.
 #[derive(Clone, Copy)]
-pub(crate) struct AxisOrder(pub [usize; 3]);
+pub(super) struct AxisOrder(pub [usize; 3]);
 
 impl AxisOrder {
     pub const ROW_MAJOR: Self = Self([0, 1, 2]);
@@ -31,31 +31,25 @@ impl AxisOrder {
 }
 
 /// Cells of a block that are consecutive in the file.
-pub(crate) struct FileRun {
+pub(super) struct FileRun {
     /// `plane`, `row` and `cells` index the block, with its axes in the order of the file.
     pub plane: usize,
     pub row: usize,
     pub cells: Range<usize>,
     /// The index of the run's first cell in the file's array.
     pub position: u64,
-    /// Whether the caller should yield to the rank's actors after this run.
-    pub yield_now: bool,
 }
 
 /// Returns the runs of this rank's block, in the file's order.
-pub(crate) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterator<Item = FileRun> {
+pub(super) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterator<Item = FileRun> {
     let size = axes.map(|axis| grid.decomposition.size()[axis]);
     let [planes, rows, cells] = axes.map(|axis| grid.block[axis].clone());
     let length = cells.len();
-    let mut since_yield = 0;
     let starts = ndarray::indices((planes.len(), rows.len(), length.div_ceil(CELLS_BETWEEN_YIELDS))).into_iter();
     starts.map(move |(plane, row, part)| {
         let own = part * CELLS_BETWEEN_YIELDS..length.min((part + 1) * CELLS_BETWEEN_YIELDS);
         let position = ((planes.start + plane) * size[1] + rows.start + row) * size[2] + cells.start + own.start;
-        since_yield += own.len();
-        let yield_now = since_yield >= CELLS_BETWEEN_YIELDS;
-        since_yield %= CELLS_BETWEEN_YIELDS;
-        FileRun { plane, row, cells: own, position: position as u64, yield_now }
+        FileRun { plane, row, cells: own, position: position as u64 }
     })
 }
 
@@ -67,6 +61,16 @@ pub(super) fn array_range(grid: &GridState, AxisOrder(axes): AxisOrder, start: u
         size[..split].iter().any(|&length| length > 1) && run < SHORT_RUN
     });
     ArrayRange { start, bytes: (size.iter().product::<usize>() * cell_size) as u64, is_interleaved }
+}
+
+pub(super) fn bytes_of_row<T: Element>(row: ArrayView1<'_, T>) -> &[u8] {
+    bytemuck::cast_slice(row.to_slice().expect("the cells of a row are consecutive"))
+}
+
+/// Fills a row with the elements of a file's array from this index on.
+pub(super) fn read_row<T: Element>(reader: &mut RangeReader, first: u64, row: ArrayViewMut1<T>) -> Result<()> {
+    let row = row.into_slice().expect("the cells of a row are consecutive");
+    reader.read_at(first * size_of::<T>() as u64, bytemuck::cast_slice_mut(row))
 }
 
 impl<T: Element, const D: usize> Field<T, D> {
@@ -89,26 +93,33 @@ impl<T: Element, const D: usize> Field<T, D> {
         let array = array_range(grid, AxisOrder::ROW_MAJOR, start, size_of::<T>());
         let runs = block.as_ref().map_err(Clone::clone).map(|block| {
             runs(grid, AxisOrder::ROW_MAJOR).map(|run| {
-                let cells = block.slice(s![run.plane, run.row, run.cells]).to_slice();
-                let cells = cells.expect("the cells of a row are consecutive");
-                (run.position * size_of::<T>() as u64, bytemuck::cast_slice::<T, u8>(cells).into())
+                let bytes = bytes_of_row(block.slice(s![run.plane, run.row, run.cells]));
+                (run.position * size_of::<T>() as u64, bytes.into())
             })
         });
         write_array(world, site, array, file.and_then(|(file, _)| Ok((file, runs?)))).await
     }
 
+    /// Reads the block from a row-major array of `T`.
+    pub(crate) async fn read_block(&self, reader: &mut RangeReader) -> Result<()> {
+        self.fill_runs(AxisOrder::ROW_MAJOR, |first, row| read_row(reader, first, row)).await
+    }
+
     /// Calls `each` to fill the runs of this rank's cells, in the file's order. Each run comes with the index of its
     /// first cell in the file's array.
-    pub(crate) async fn fill_runs(
+    pub(super) async fn fill_runs(
         &self,
         order: AxisOrder,
         mut each: impl FnMut(u64, ArrayViewMut1<T>) -> Result<()>,
     ) -> Result<()> {
         let mut block = self.cells_to_write().await?;
         let mut block = block.view_mut().permuted_axes(order.0);
+        let mut since_yield = 0;
         for run in runs(&self.state.grid, order) {
+            since_yield += run.cells.len();
             each(run.position, block.slice_mut(s![run.plane, run.row, run.cells]))?;
-            if run.yield_now {
+            if since_yield >= CELLS_BETWEEN_YIELDS {
+                since_yield %= CELLS_BETWEEN_YIELDS;
                 self.state.world.rank_state().yield_now().await;
             }
         }

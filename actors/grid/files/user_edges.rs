@@ -9,10 +9,12 @@ use std::ops::Range;
 
 use itertools::iproduct;
 
+use super::rows::{bytes_of_row, read_row};
 use crate::actors::device::{View, ViewMut};
 use crate::actors::geometry::{CellBox, Parts, Strided, user_axes};
 use crate::actors::grid::edge::{AxisBoundary, BoundaryKind, Side};
 use crate::actors::grid::field::Field;
+use crate::actors::io::{ParallelFile, RangeReader};
 use crate::actors::kernel::Element;
 use crate::base::Result;
 
@@ -27,10 +29,10 @@ pub(crate) struct Slab {
 
 impl Slab {
     /// Returns the element of the slab at which each row of this rank's part starts, in order.
-    fn row_starts(&self) -> impl Iterator<Item = usize> + use<> {
+    fn row_starts(&self) -> impl Iterator<Item = u64> + use<> {
         let whole = Strided::packed(0, self.all.shape());
         let CellBox([planes, rows, cells]) = self.own.counted_from(self.all.start());
-        iproduct!(planes, rows).map(move |(x, y)| whole.at([x, y, cells.start]).first)
+        iproduct!(planes, rows).map(move |(x, y)| whole.at([x, y, cells.start]).first as u64)
     }
 }
 
@@ -67,33 +69,23 @@ impl<T: Element, const D: usize> Field<T, D> {
         ends.filter(|_| !size.contains(&0)).filter_map(|(axis, side)| slab(axis, side)).collect()
     }
 
-    /// Calls `each` with the rows of this rank's part, in order. Each row comes with its byte offset in the whole slab.
-    pub(crate) async fn read_slab(&self, slab: &Slab, mut each: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+    /// Writes this rank's part of a slab to an array that starts at the given byte of a file.
+    pub(crate) async fn write_slab(&self, slab: &Slab, file: &mut ParallelFile, start: u64) -> Result<()> {
         if slab.own.is_empty() {
             return Ok(());
         }
         let used = self.state.description.usage(Parts::ALL, Parts::NONE);
         let cells = View::<T, 3>::new(self.state.host_cells(slab.own.clone(), used).await?);
-        slab.row_starts().zip(cells.rows()).try_for_each(|(start, row)| {
-            let row = row.as_slice().expect("the cells of a row are consecutive");
-            each((start * size_of::<T>()) as u64, bytemuck::cast_slice(row))
-        })
+        let mut rows = slab.row_starts().zip(cells.rows());
+        rows.try_for_each(|(first, row)| file.write_at(start + first * size_of::<T>() as u64, bytes_of_row(row)))
     }
 
-    /// Like [`Self::read_slab`], but `each` fills the rows.
-    pub(crate) async fn fill_slab(
-        &self,
-        slab: &Slab,
-        mut each: impl FnMut(u64, &mut [u8]) -> Result<()>,
-    ) -> Result<()> {
+    pub(crate) async fn read_slab(&self, slab: &Slab, reader: &mut RangeReader) -> Result<()> {
         if slab.own.is_empty() {
             return Ok(());
         }
         let used = self.state.description.usage(Parts::NONE, Parts::ALL);
         let mut cells = ViewMut::<T, 3>::new(self.state.host_cells(slab.own.clone(), used).await?);
-        slab.row_starts().zip(cells.rows_mut()).try_for_each(|(start, mut row)| {
-            let row = row.as_slice_mut().expect("the cells of a row are consecutive");
-            each((start * size_of::<T>()) as u64, bytemuck::cast_slice_mut(row))
-        })
+        slab.row_starts().zip(cells.rows_mut()).try_for_each(|(first, row)| read_row(reader, first, row))
     }
 }

@@ -75,13 +75,12 @@ pub(crate) fn resplit(from: &LatticeSide, to: &LatticeSide, rank: Rank) -> BoxPl
     };
     let mut plan = BoxPlan::default();
     if let Some(own) = from.decomposition.coordinates(rank) {
-        let receivers = to.holders(&from.numbers(own)).into_iter();
-        plan.sends.extend(receivers.map(|(other, numbers)| (to.decomposition.rank(other), piece(own, other, numbers))));
+        let send = |(other, numbers)| (to.decomposition.rank(other), piece(own, other, numbers));
+        plan.sends.extend(to.holders(&from.numbers(own)).into_iter().map(send));
     }
     if let Some(own) = to.decomposition.coordinates(rank) {
-        let senders = from.holders(&to.numbers(own)).into_iter();
-        plan.receives
-            .extend(senders.map(|(other, numbers)| (from.decomposition.rank(other), piece(other, own, numbers))));
+        let receive = |(other, numbers)| (from.decomposition.rank(other), piece(other, own, numbers));
+        plan.receives.extend(from.holders(&to.numbers(own)).into_iter().map(receive));
     }
     plan.own_pieces = plan.sends.remove(&rank).and(plan.receives.remove(&rank)).unwrap_or_default();
     plan

@@ -154,14 +154,9 @@ fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Resu
         };
         let distance = traced.reach[axis][side];
         let most = traced.reach.as_flattened().iter().max().unwrap_or(&0);
-        Err(error!(
-            Invalid,
-            "the kernel `{kernel}` reads {label} at {}{distance} along axis {}, where its halo is {}; build it with \
-             `.halo({most})`",
-            ["-", "+"][side],
-            axis + options.axes - 3,
-            halo[axis][side]
-        ))
+        let read = format!("{}{distance} along axis {}", ["-", "+"][side], axis + options.axes - 3);
+        let advice = format!("where its halo is {}; build it with `.halo({most})`", halo[axis][side]);
+        Err(error!(Invalid, "the kernel `{kernel}` reads {label} at {read}, {advice}"))
     });
     let fields = fields.collect::<Result<Vec<_>>>()?;
     trace.check(kernel, |operand| &fields[operand].store.label)?;
