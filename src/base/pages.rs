@@ -57,6 +57,7 @@ impl Pages {
         self.start.as_ptr()
     }
 
+    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
     pub fn len(&self) -> usize {
         self.length
     }
