@@ -11,11 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Each folder may use those before it.
-LAYERS = [
-    *(f"src/{name}" for name in "base observe transport bridge rank collective remote runtime".split()),
-    *(f"actors/{name}" for name in "geometry kernel device exchange io grid particles multicast array".split()),
-    "actors/checkpoint",
-]
+CORE = ["base", "observe", "transport", "bridge", "rank", "collective", "remote", "runtime"]
+ACTORS = ["geometry", "kernel", "device", "exchange", "io", "grid", "particles", "multicast", "array", "checkpoint"]
+LAYERS = [f"src/{name}" for name in CORE] + [f"actors/{name}" for name in ACTORS]
 # Only the file that chooses a back end may name one from outside.
 BACK_ENDS = ["actors/device/backend/cuda", "actors/device/backend/host"]
 CHOOSER = Path("actors/device/backend/choice.rs")
