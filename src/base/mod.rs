@@ -17,7 +17,7 @@ mod unawaited;
 pub use atomic_file::AtomicFile;
 pub(crate) use atomic_file::{open_shared, sync_folder};
 pub use error::{BoxError, Error, ErrorKind, Result};
-pub(crate) use error::{error, print_diagnostic};
+pub(crate) use error::{ensure, error, print_diagnostic};
 pub(crate) use fingerprint::fingerprint;
 pub(crate) use job_status::JobStatus;
 pub(crate) use pages::{ALIGNMENT, Pages};
