@@ -151,6 +151,7 @@ impl Inbox {
 pub(crate) struct InboxReader<'a> {
     inbox: &'a Inbox,
     back: MutexGuard<'a, RecordQueue>,
+    /// Whether this reader has taken over the inbox's hold, which it releases when it is dropped.
     has_become_idle: bool,
 }
 
@@ -170,9 +171,12 @@ impl InboxReader<'_> {
         if front.arriving.runs.is_empty() {
             front.arriving.bytes.shrink_to(KEPT_BYTES);
             self.back.bytes.shrink_to(KEPT_BYTES);
-            self.has_become_idle = front.state == InboxState::Awake;
-            if self.has_become_idle {
+            if front.state == InboxState::Awake {
                 front.state = InboxState::Idle;
+                // A message may have woken the inbox, and taken a second hold, since an earlier call made it idle.
+                if std::mem::replace(&mut self.has_become_idle, true) {
+                    self.inbox.status.release();
+                }
             }
             return false;
         }
