@@ -52,10 +52,8 @@ pub mod __private {
     pub use inventory::submit;
 
     pub use crate::actors::Registered;
-    pub use crate::bridge::Combiner;
-    pub use crate::remote::{
-        Candidate, Delivery, ListedMessage, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake,
-    };
+    pub use crate::bridge::{Combiner, ListedMessage};
+    pub use crate::remote::{Candidate, Delivery, NotCombined, NotSpawnable, Pausing, Replies, Spawnable, Wake};
 }
 
 /// Makes property tests draw the same cases on every run.

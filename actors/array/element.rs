@@ -88,7 +88,7 @@ impl ArrayElement {
     }
 
     pub fn inbox(&self) -> &ElementInbox {
-        &self.host.intake().source
+        &self.host.intake.source
     }
 
     fn poll(&mut self, common: &ArrayShared, takes_messages: bool) {

@@ -18,7 +18,7 @@ use super::inbox::ArrayShared;
 use super::layout::{ArrayLayout, Placement, block, check_rank};
 use super::moving::{ArrayState, StateCodec};
 use crate::actors::multicast::{Collection, ElementAddresses, Homes, Recipients, SealedCollection};
-use crate::base::{Error, Place, Result, Site, error, fingerprint};
+use crate::base::{Error, Place, Result, Site, ensure, error, fingerprint};
 use crate::bridge::{ActorId, Parcel};
 use crate::rank::World;
 use crate::remote::{ActorTask, Remote, RemoteAddr, instance, register_named};
@@ -198,9 +198,8 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
             let most = format!("{}, on {} ranks", Place::MAX_ELEMENTS, Place::MAX_HOME_RANKS);
             return Err(error!(Limit, "{label} has {length} elements; the most is {most}"));
         }
-        if (length / ranks).saturating_mul(size_of::<A>() + OVERHEAD) as u64 > world.host().memory {
-            return Err(error!(Memory, "the {length} elements of {label} do not fit in the memory of {ranks} ranks"));
-        }
+        let fits = (length / ranks).saturating_mul(size_of::<A>() + OVERHEAD) as u64 <= world.host().memory;
+        ensure!(fits, Memory, "the {length} elements of {label} do not fit in the memory of {ranks} ranks");
         let Some(placement) = &self.placement else {
             return Ok((block(*length, ranks, world.rank()).collect(), "even blocks".into()));
         };

@@ -11,10 +11,10 @@ use tokio::sync::oneshot;
 use super::layout::ArrayLayout;
 use crate::actors::multicast::ElementAddresses;
 use crate::base::Rank;
-use crate::bridge::{ActorId, ActorType, Header, PROBE, Parcel, RequestId, UNPUBLISH, WATCH};
+use crate::bridge::{ActorId, ActorType, Header, PROBE, Parcel, RequestId, UNPUBLISH, Unfinished, WATCH};
 use crate::observe::Stamp;
 use crate::rank::{Hold, RankState};
-use crate::remote::{Delivery, Drained, MessageSource, Remote, Responder, Unfinished, actor_type};
+use crate::remote::{Delivery, Drained, MessageSource, Remote, Responder, actor_type};
 
 /// Backpressure is per element: its senders are told to pause once more than this many bytes are queued for it, and to
 /// resume at half of that.
@@ -80,7 +80,7 @@ pub(crate) struct ArrayShared {
 
 impl ArrayShared {
     pub fn new<A: Remote>(rank_state: &Rc<RankState>, layout: ArrayLayout) -> Self {
-        let unfinished = Arc::new(Unfinished::new(rank_state.handle.job.settings.queue_limit));
+        let unfinished = Arc::new(Unfinished::new(rank_state.handle.queue_limit));
         Self {
             rank_state: rank_state.clone(),
             spare: RefCell::new(responder(rank_state, layout.actor, &unfinished)),
@@ -213,8 +213,8 @@ impl ElementInbox {
 
     /// Describes the element for a stall report, completing "element 3 ...". Returns `None` if it has nothing to do.
     pub fn describe_work(&self) -> Option<String> {
-        let next = self.queue.borrow().front().and_then(|entry| (self.common.element_type.names)(entry.method()));
-        match next {
+        let next = self.queue.borrow().front().and_then(|entry| self.common.element_type.message(entry.method()));
+        match next.map(|listed| listed.names) {
             _ if self.unfinished_handlers() > 0 => Some("has not finished a handler".into()),
             Some((_, message)) => Some(format!("is in `ctx.wait` or behind, and has not got to its next `{message}`")),
             None => self.is_awake.get().then(|| "is in `ctx.wait`".into()),

@@ -14,7 +14,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::actor::{ArrayActor, Flush, LocalElements};
@@ -23,7 +22,7 @@ use super::element::{ArrayElement, UnstartedActor};
 use super::inbox::{QueuedMessage, SharedMessage};
 use super::layout::{ArrayLayout, check_rank};
 use crate::actors::multicast::{ElementAddresses, Sources};
-use crate::base::{Error, Rank, Result, Site, error};
+use crate::base::{Error, Portable, Rank, Result, Site, error};
 use crate::bridge::{Address, Bridge, OrderedQueue, Parcel, RequestId};
 use crate::rank::{TransportKind, World};
 use crate::remote::{Combine, Encode, RemoteAddr};
@@ -72,15 +71,12 @@ impl ArrayState {
     }
 
     /// Concatenates the lists of all ranks, or returns the first error of any rank.
-    pub async fn share<T>(&self, verb: &str, site: Site, own: Result<Vec<T>>) -> Result<Vec<T>>
-    where
-        T: Serialize + DeserializeOwned + 'static,
-    {
+    pub async fn share<T: Portable + 'static>(&self, verb: &str, site: Site, own: Result<Vec<T>>) -> Result<Vec<T>> {
         self.world.reserve_call(format!("{verb} {}", self.layout().label), site).merge(own, Vec::combine).await
     }
 
     /// Like [`World::exchange`], for any amount of data.
-    async fn send<T: Serialize + DeserializeOwned>(&self, items: BTreeMap<usize, Vec<T>>) -> Result<Vec<(usize, T)>> {
+    async fn send<T: Portable>(&self, items: BTreeMap<usize, Vec<T>>) -> Result<Vec<(usize, T)>> {
         let bundles =
             items.iter().flat_map(|(&to, items)| items.chunks(BUNDLE).map(move |part| (to, Parcel::of_own(part))));
         let arriving = self.world.exchange(bundles);

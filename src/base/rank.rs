@@ -1,9 +1,10 @@
 //! Rank numbers, and the binomial tree of ranks that collectives and quiescence detection use.
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 /// A rank's number, in the job unless said otherwise. The public API uses `usize`, since users compute with it.
-#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Rank(pub usize);
 
 impl Rank {

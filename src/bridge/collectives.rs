@@ -5,12 +5,13 @@ use std::fmt;
 use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::address::CommunicatorId;
 use super::codec::Parcel;
 use super::wire::{Head, PieceKind, Port};
-use crate::base::{Error, Rank, Result, error, line_of};
+use crate::base::{Error, Rank, Result, error};
 use crate::observe::{Relevance, Stamp, Wait};
 
 /// A phase of a collective. In each phase, one rank sends another at most one message.
@@ -33,6 +34,8 @@ pub(crate) struct CollectiveKey {
 
 /// A collective call on this rank, as errors and stall reports describe it.
 pub(crate) struct Caller {
+    /// This rank, numbered in the whole job.
+    pub rank: Rank,
     /// Completes the sentence "rank 3 ...". The text must be the same on all ranks.
     pub action: String,
     /// `None` for the implicit call at the end of the rank's closure.
@@ -41,10 +44,39 @@ pub(crate) struct Caller {
     pub communicator: Option<CommunicatorId>,
 }
 
-impl fmt::Display for Caller {
+impl Caller {
+    pub fn signature(&self) -> Signature<'_> {
+        Signature { action: &self.action, site: self.stamp.map(|stamp| (stamp.site.file(), stamp.site.line())) }
+    }
+
+    /// Returns the error for a peer that has left the communicator without making this call.
+    fn deserted_by(&self, peer: Rank) -> Error {
+        let cause = match self.communicator {
+            Some(CommunicatorId::JOB) => "has returned from its closure",
+            _ => "has dropped this split `World`, or returned from its closure",
+        };
+        self.mismatch(peer, cause)
+    }
+
+    /// Returns the error for a peer that does something else. `theirs` completes the sentence "rank 3 ...".
+    pub fn mismatch(&self, peer: Rank, theirs: impl fmt::Display) -> Error {
+        let ours = format!("rank {} {}", self.rank, self.signature());
+        let advice = "make the same calls in the same order on every rank";
+        error!(Mismatch, "collectives do not match: {ours}, but rank {peer} {theirs}; {advice}")
+    }
+}
+
+/// A call's action, with its file and line, in a form that can be sent to another rank.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Signature<'a> {
+    pub action: &'a str,
+    site: Option<(&'a str, u32)>,
+}
+
+impl fmt::Display for Signature<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.action)?;
-        self.stamp.map_or(Ok(()), |stamp| write!(f, " at {}", line_of(stamp.site)))
+        f.write_str(self.action)?;
+        self.site.map_or(Ok(()), |(file, line)| write!(f, " at {file}:{line}"))
     }
 }
 
@@ -95,18 +127,11 @@ impl CollectiveMessages {
         port.send_piece(key.peer, Head::new(PieceKind::Collective, key.call).with_detail(key.phase as u8), &mut parcel);
     }
 
-    pub fn expect_parcel(
-        &mut self,
-        port: &mut Port,
-        key: CollectiveKey,
-        caller: &Rc<Caller>,
-    ) -> oneshot::Receiver<Result<Parcel>> {
+    pub fn expect_parcel(&mut self, key: CollectiveKey, caller: &Rc<Caller>) -> oneshot::Receiver<Result<Parcel>> {
         let (sender, receiver) = oneshot::channel();
         match self.slots.remove(&key) {
             Some(Slot::Arrived(parcel)) => drop(sender.send(Ok(parcel))),
-            _ if Self::is_deserted(&self.left, key, caller) => {
-                drop(sender.send(Err(desertion(port.status.rank, caller, key.peer))));
-            }
+            _ if Self::is_deserted(&self.left, key, caller) => drop(sender.send(Err(caller.deserted_by(key.peer)))),
             _ => drop(self.slots.insert(key, Slot::Awaited(caller.clone(), sender))),
         }
         receiver
@@ -145,26 +170,17 @@ impl CollectiveMessages {
         self.communicators -= 1;
     }
 
-    pub fn receive_leaving(&mut self, port: &mut Port, from: Rank, communicator: CommunicatorId) {
+    pub fn receive_leaving(&mut self, from: Rank, communicator: CommunicatorId) {
         let Self { slots, left, .. } = self;
         left.insert((communicator, from));
-        let is_deserted = |key: &CollectiveKey, slot: &mut Slot| matches!(slot, Slot::Awaited(caller, _) if Self::is_deserted(left, *key, caller));
+        let is_deserted = |key: &CollectiveKey, slot: &mut Slot| match slot {
+            Slot::Awaited(caller, _) => Self::is_deserted(left, *key, caller),
+            Slot::Arrived(_) => false,
+        };
         for (_, slot) in slots.extract_if(.., is_deserted) {
             if let Slot::Awaited(caller, waiter) = slot {
-                let _may_have_left = waiter.send(Err(desertion(port.status.rank, &caller, from)));
+                let _may_have_left = waiter.send(Err(caller.deserted_by(from)));
             }
         }
     }
-}
-
-fn desertion(own: Rank, caller: &Caller, peer: Rank) -> Error {
-    let cause = match caller.communicator {
-        Some(CommunicatorId::JOB) => "has returned from its closure",
-        _ => "has dropped this split `World`, or returned from its closure",
-    };
-    error!(
-        Mismatch,
-        "collectives do not match: rank {own} {caller}, but rank {peer} {cause}; make the same calls in the same order \
-         on every rank"
-    )
 }

@@ -25,7 +25,7 @@ use super::inbound::{Inbound, Receiver};
 use super::outbound::{Gate, OrderedQueue, Outbound, SenderKind};
 use super::waves::{Wave, Waves};
 use super::wire::{PieceKind, Port};
-use crate::base::{Rank, Result, error};
+use crate::base::{Rank, Result, Site, ensure};
 use crate::observe::{Stamp, Wait};
 
 /// The state of the gates during a drain. Rank 0 decides it, and it spreads down the tree.
@@ -44,12 +44,15 @@ pub(crate) struct Freezable {
     pub on_freeze: Box<dyn Fn()>,
 }
 
+/// Resolves to true once the actors have drained, and to false if rank 0 has given up.
+pub(crate) type Verdict = oneshot::Receiver<bool>;
+
+#[derive(Default)]
 struct Active {
     receivers: Vec<Rc<dyn Receiver>>,
     actors: Vec<Freezable>,
-    stamp: Stamp,
-    /// Receives the verdict: whether the actors have drained. `None` once that is sent.
-    verdict: Option<oneshot::Sender<bool>>,
+    /// The call that waits for the [`Verdict`]. `None` once that is sent.
+    caller: Option<(Stamp, oneshot::Sender<bool>)>,
     is_frozen: bool,
     is_disturbed: bool,
     /// Whether the gate has held a message from a [task](SenderKind::Task).
@@ -101,53 +104,39 @@ impl Drain {
 
     /// Whether the rank has something to do the next time that it is idle.
     pub fn wants_idleness(&self) -> bool {
-        let is_needed = |active: &Active| active.verdict.is_some() && (!active.is_frozen || self.waves.is_due());
+        let is_needed = |active: &Active| active.caller.is_some() && (!active.is_frozen || self.waves.is_due());
         self.gates == Gates::Closed && self.active.as_deref().is_some_and(is_needed)
     }
 
     /// Returns the start time of the drain, if its current wave waits for this rank alone.
     pub fn blocking(&self) -> Option<u64> {
-        self.active.as_ref().filter(|_| self.waves.is_due()).map(|active| active.stamp.since)
+        let (stamp, _) = self.active.as_ref()?.caller.as_ref()?;
+        self.waves.is_due().then_some(stamp.since)
     }
 
     pub fn receive(&mut self, port: &mut Port, wave: Wave) {
-        self.drive(port, |waves, out| waves.receive(wave, out));
+        self.waves.receive(wave);
+        self.advance(port);
     }
 
     /// Fails if another drain is in progress. The reservation lasts until [`Self::end`].
     pub fn reserve(&mut self) -> Result<()> {
-        match std::mem::replace(&mut self.is_reserved, true) {
-            true => Err(error!(Conflict, "another checkpoint of actors is being saved or restored; await that first")),
-            false => Ok(()),
-        }
+        let is_free = !std::mem::replace(&mut self.is_reserved, true);
+        ensure!(is_free, Conflict, "another checkpoint of actors is being saved or restored; await that first");
+        Ok(())
     }
 
-    /// Begins a drain. All ranks must call this equally often. The result resolves to false if rank 0 has given up.
-    pub fn begin(
-        &mut self,
-        outbound: &mut Outbound,
-        inbound: &Inbound,
-        actors: Vec<Freezable>,
-        stamp: Stamp,
-    ) -> oneshot::Receiver<bool> {
+    /// Begins a drain. All ranks must call this equally often.
+    pub fn begin(&mut self, outbound: &mut Outbound, inbound: &Inbound, actors: Vec<Freezable>, site: Site) -> Verdict {
         // The messages that the simulator has postponed may be an actor's, which the drain must not hold.
         self.gate.release_where(outbound, |_| true);
         let (verdict, outcome) = oneshot::channel();
         let receivers = actors.iter().filter_map(|freezable| inbound.receiver(freezable.actor)).collect();
-        self.active = Some(Box::new(Active {
-            receivers,
-            actors,
-            stamp,
-            verdict: Some(verdict),
-            is_frozen: false,
-            is_disturbed: false,
-            has_held_task: false,
-            sends: 0,
-            last_queue: None,
-        }));
+        let caller = Some((outbound.port.status.clock.stamp(site), verdict));
+        self.active = Some(Box::new(Active { receivers, actors, caller, ..Active::default() }));
         self.is_gated = true;
         self.waves.ask();
-        self.drive(&mut outbound.port, |_, _| false);
+        self.advance(&mut outbound.port);
         outcome
     }
 
@@ -174,7 +163,7 @@ impl Drain {
             }
             Gates::Abandoned => self.waves.give_up(),
         }
-        self.drive(&mut outbound.port, |_, _| false);
+        self.advance(&mut outbound.port);
     }
 
     fn set_frozen(&mut self, is_frozen: bool) {
@@ -188,7 +177,7 @@ impl Drain {
     /// Thaws the actors because a message or a reply has arrived, unless the verdict is in.
     #[cold]
     pub fn thaw(&mut self) {
-        if self.active.as_ref().is_some_and(|active| active.verdict.is_some()) {
+        if self.active.as_ref().is_some_and(|active| active.caller.is_some()) {
             self.set_frozen(false);
         }
     }
@@ -199,22 +188,21 @@ impl Drain {
         self.set_frozen(true);
         if let Some(active) = self.active.as_mut().filter(|_| self.waves.is_due()) {
             active.is_disturbed = false;
-            let counts = port.counts;
-            self.drive(port, |waves, out| waves.report(counts, out));
+            self.waves.report(port.counts);
+            self.advance(port);
         }
     }
 
-    fn drive(&mut self, port: &mut Port, step: impl FnOnce(&mut Waves, &mut Vec<(Rank, Wave)>) -> bool) {
+    fn advance(&mut self, port: &mut Port) {
         let Self { waves, gates, active, .. } = self;
-        let mut out = Vec::new();
-        let mut has_ended = step(waves, &mut out);
         if *gates == Gates::Abandoned && waves.is_due() {
-            has_ended = waves.report(port.counts, &mut out);
+            waves.report(port.counts);
         }
-        if let Some(verdict) = active.as_mut().and_then(|active| active.verdict.take_if(|_| has_ended)) {
+        let has_ended = std::mem::take(&mut waves.has_ended);
+        if let Some((_, verdict)) = active.as_mut().and_then(|active| active.caller.take_if(|_| has_ended)) {
             let _may_have_left = verdict.send(std::mem::replace(gates, Gates::Closed) != Gates::Abandoned);
         }
-        out.into_iter().for_each(|(to, wave)| port.send_control(to, PieceKind::DrainWave, 0, &wave));
+        waves.outgoing.drain(..).for_each(|(to, wave)| port.send_control(to, PieceKind::DrainWave, 0, &wave));
         port.wake();
     }
 
@@ -233,10 +221,10 @@ impl Drain {
     }
 
     pub fn waiting(&self, outbound: &Outbound) -> Option<Wait> {
-        let active = self.active.as_ref().filter(|active| active.verdict.is_some())?;
+        let &(stamp, _) = self.active.as_ref()?.caller.as_ref()?;
         let last_sent = self.last_sent(outbound).unwrap_or_default();
         let awaited = format!("the actors to finish with their messages{last_sent}");
-        Some(Wait::new("takes or restores a checkpoint", active.stamp, awaited))
+        Some(Wait::new("takes or restores a checkpoint", stamp, awaited))
     }
 
     /// Returns a clause for the end of a stall report's sentence, which says where an actor last sent a message.

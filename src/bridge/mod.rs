@@ -24,16 +24,16 @@ mod wire;
 
 pub(crate) use address::{ActorId, Address, CommunicatorId, FlowId, RequestId};
 pub(crate) use codec::{AttachedBytes, Attachments, Header, Parcel, bytes_of_vec, decode, from_cbor, to_cbor};
-pub(crate) use collectives::{Caller, CollectiveKey, CollectiveMessages, Phase};
+pub(crate) use collectives::{Caller, CollectiveKey, CollectiveMessages, Phase, Signature};
 pub(crate) use commands::{Command, CommandQueue};
-pub(crate) use drain::{Freezable, Gates};
-pub use inbound::Combiner;
-pub(crate) use inbound::{ActorType, Inbox, PROBE, Receiver, UNPUBLISH, WATCH};
+pub(crate) use drain::{Freezable, Gates, Verdict};
+pub(crate) use inbound::{ActorType, Inbox, PROBE, Receiver, UNPUBLISH, Unfinished, WATCH};
+pub use inbound::{Combiner, ListedMessage};
 pub(crate) use names::Claim;
 pub(crate) use outbound::{
     Backpressure, ForElement, OrderedQueue, Outbound, Outgoing, SenderKind, WaitOutcome, Waiter,
 };
 pub(crate) use progress::{Poller, Progress, ProgressState};
 pub(crate) use state::Bridge;
-pub(crate) use status::{BridgeSettings, RankStatus};
+pub(crate) use status::RankStatus;
 pub(crate) use wire::{Callback, Port, TransferLabel};

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::{ActorId, CommunicatorId};
 use super::wire::{PieceKind, Port};
-use crate::base::{Rank, Result, error, fingerprint};
+use crate::base::{Rank, Result, ensure, error, fingerprint};
 
 /// This many generations of a name are remembered. Ranks that need each other's object are never that far apart.
 const GENERATIONS: u64 = 64;
@@ -61,12 +61,8 @@ impl NameRegistry {
         author: Rank,
     ) -> Result<(Rc<Claim>, NameDeclaration)> {
         let (uses, last) = self.claims.entry((communicator, name.clone())).or_default();
-        if last.strong_count() > 0 {
-            return Err(error!(
-                Invalid,
-                "{name} exists already on this rank; clone its handle, or choose another name"
-            ));
-        }
+        let is_free = last.strong_count() == 0;
+        ensure!(is_free, Invalid, "{name} exists already on this rank; clone its handle, or choose another name");
         let declaration = NameDeclaration { name, communicator, generation: *uses, traits, author };
         let claim = Rc::new(Claim { fingerprint: declaration.fingerprint() });
         *uses += 1;

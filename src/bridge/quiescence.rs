@@ -35,20 +35,20 @@ impl Quiescence {
 
     /// Reports this rank's counts. The wave must be due, and the rank idle.
     pub fn report(&mut self, port: &mut Port) {
-        let counts = port.counts;
-        self.drive(port, |waves, out| waves.report(counts, out));
+        self.waves.report(port.counts);
+        self.advance(port);
     }
 
     pub fn receive(&mut self, port: &mut Port, wave: Wave) {
-        self.drive(port, |waves, out| waves.receive(wave, out));
+        self.waves.receive(wave);
+        self.advance(port);
     }
 
-    fn drive(&mut self, port: &mut Port, step: impl FnOnce(&mut Waves, &mut Vec<(Rank, Wave)>) -> bool) {
-        let mut out = Vec::new();
-        let is_quiet = step(&mut self.waves, &mut out);
-        out.into_iter().for_each(|(to, wave)| port.send_control(to, PieceKind::Wave, 0, &wave));
+    fn advance(&mut self, port: &mut Port) {
+        let is_quiet = std::mem::take(&mut self.waves.has_ended);
+        self.waves.outgoing.drain(..).for_each(|(to, wave)| port.send_control(to, PieceKind::Wave, 0, &wave));
         // An embedded rank returns to its program now, and its children poll until they have the verdict.
-        if is_quiet && port.status.bridge_settings.is_embedded {
+        if is_quiet && port.status.is_embedded {
             port.links.flush_all();
             self.waves.children.iter().for_each(|&child| port.links.transport().flush_blocking(child));
         }
@@ -68,7 +68,7 @@ impl Quiescence {
     /// quiescent. Only the rank that blocks a wave has a cause to report.
     pub fn waiting(&self) -> Option<Wait> {
         self.callers.front().map(|(caller, _)| Wait {
-            text: format!("{caller}, and waits until the job is quiet"),
+            text: format!("{}, and waits until the job is quiet", caller.signature()),
             since: self.last_moved,
             relevance: Relevance::Expected,
         })

@@ -29,6 +29,7 @@ pub(crate) struct Bridge {
     pub quiescence: Quiescence,
     pub drain: Drain,
     commands: Arc<CommandQueue<Self>>,
+    start_built_in: fn(ActorId),
     /// Whether the last poll found a frame.
     is_streaming: bool,
     frame: ReceivedFrame,
@@ -44,13 +45,14 @@ impl Bridge {
     ) -> Self {
         let RankStatus { rank, size, .. } = *port.status;
         Self {
-            inbound: Inbound::new(port.status.clone(), start_built_in),
+            inbound: Inbound::new(port.status.clone()),
             outbound: Outbound::new(port),
             channels: Channels::default(),
             collectives: CollectiveMessages::default(),
             quiescence: Quiescence::new(rank, size),
             drain: Drain::new(rank, size, Gate::new(rng)),
             commands,
+            start_built_in,
             is_streaming: false,
             frame: ReceivedFrame::default(),
         }
@@ -135,7 +137,11 @@ impl Bridge {
             if head.kind() != PieceKind::Messages {
                 self.receive_control(flow, head, Parcel { record: records.to_vec(), attachments });
             } else if self.inbound.receive(&mut self.outbound, flow, records, attachments) {
-                self.fail_if_held_for_good();
+                let start = self.start_built_in;
+                match flow.actor.is_named() {
+                    true => self.fail_if_held_for_good(),
+                    false => self.port().callbacks.push(Box::new(move || start(flow.actor))),
+                }
             }
         }
     }
@@ -160,7 +166,7 @@ impl Bridge {
             }
             PieceKind::Channel => channels.receive_tag(port, sender, head.subject, body.decode_own()),
             PieceKind::Collective => collectives.receive_parcel(port, sender, head, body),
-            PieceKind::Left => collectives.receive_leaving(port, sender, CommunicatorId(head.subject)),
+            PieceKind::Left => collectives.receive_leaving(sender, CommunicatorId(head.subject)),
             PieceKind::NameDeclaration => outbound.names.receive(port, &body.decode_own()),
             PieceKind::Wave => quiescence.receive(port, body.decode_own()),
             PieceKind::DrainWave => drain.receive(port, body.decode_own()),
@@ -214,7 +220,7 @@ impl Bridge {
     /// Asks the job to stop. The request spreads along the tree, and crosses each of its links once or twice.
     pub fn stop(&mut self, from: Option<Rank>) {
         let port = self.port();
-        if port.status.stop.raise() {
+        if port.status.stop_request.set(()).is_ok() {
             let others = port.status.rank.neighbours(port.status.size).filter(|&rank| Some(rank) != from);
             others.for_each(|rank| port.send_control(rank, PieceKind::Stop, 0, &()));
         }

@@ -1,6 +1,7 @@
 //! The part of a bridge that all threads of its rank can read and change.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -10,9 +11,8 @@ use rustc_hash::FxHashSet;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use super::address::Address;
+use super::address::{ActorId, Address};
 use super::inbound::ActorTypes;
-use super::outbound::StoppedActors;
 use crate::base::{Error, JobStatus, Rank, RunningCode, lock};
 use crate::observe::{Activity, Heartbeat, Notes, Recorder, WaitClock};
 
@@ -21,42 +21,47 @@ thread_local! {
     static CURRENT: Cell<*const RankStatus> = const { Cell::new(std::ptr::null()) };
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct BridgeSettings {
+/// A rank remembers this many stopped actors. If it sends to one that it has forgotten, it is told again.
+const REMEMBERED: usize = 4096;
+
+/// The actors that a sender knows to have stopped.
+#[derive(Default)]
+pub(crate) struct StoppedActors {
+    addresses: FxHashSet<Address>,
+    oldest_first: VecDeque<Address>,
+    /// The arrays that this rank has closed. They are never forgotten, because no rank could report them again.
+    pub closed: FxHashSet<ActorId>,
+}
+
+impl StoppedActors {
+    pub fn insert(&mut self, address: Address) {
+        if self.addresses.insert(address) {
+            self.oldest_first.push_back(address);
+        }
+        if self.oldest_first.len() > REMEMBERED {
+            self.oldest_first.pop_front().inspect(|oldest| _ = self.addresses.remove(oldest));
+        }
+    }
+
+    pub fn contains(&self, address: Address) -> bool {
+        self.addresses.contains(&address) || address.element().is_some() && self.closed.contains(&address.actor)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct RankStatus {
+    pub rank: Rank,
+    pub size: usize,
     pub queue_limit: u64,
     /// Whether the host has more ranks than cores, so that a rank that spins delays one that has work.
     pub is_crowded: bool,
     /// Whether the rank runs on a thread of the user's program, and only inside `block_on`.
     pub is_embedded: bool,
-}
-
-/// Tells a rank that its job has been asked to stop. Unlike a `watch` channel, this flag wakes its waiters in a
-/// deterministic order.
-#[derive(Default)]
-pub(crate) struct StopFlag(SetOnce<()>);
-
-impl StopFlag {
-    /// Returns true if the flag was not raised before.
-    pub fn raise(&self) -> bool {
-        self.0.set(()).is_ok()
-    }
-
-    pub async fn raised(&self) {
-        self.0.wait().await;
-    }
-
-    pub fn is_raised(&self) -> bool {
-        self.0.initialized()
-    }
-}
-
-pub(crate) struct RankStatus {
-    pub rank: Rank,
-    pub size: usize,
-    pub bridge_settings: BridgeSettings,
     pub clock: WaitClock,
     pub notes: Notes,
-    pub stop: StopFlag,
+    /// Set once the job has been asked to stop. Unlike a `watch` channel, this wakes its waiters in a deterministic
+    /// order.
+    pub stop_request: SetOnce<()>,
     pub heartbeat: Heartbeat,
     pub actor_types: Mutex<ActorTypes>,
     pub stopped: Mutex<StoppedActors>,
@@ -69,29 +74,8 @@ pub(crate) struct RankStatus {
 }
 
 impl RankStatus {
-    pub fn new(
-        rank: Rank,
-        size: usize,
-        job: Arc<JobStatus>,
-        settings: BridgeSettings,
-        recorder: Option<Recorder>,
-    ) -> Self {
-        Self {
-            rank,
-            size,
-            bridge_settings: settings,
-            clock: WaitClock::default(),
-            notes: Notes::default(),
-            stop: StopFlag::default(),
-            heartbeat: Heartbeat::default(),
-            actor_types: Mutex::default(),
-            stopped: Mutex::default(),
-            job,
-            recorder: recorder.map(Arc::new),
-            holds: AtomicUsize::new(0),
-            full_flows: Mutex::default(),
-            progress: OnceLock::new(),
-        }
+    pub fn new(rank: Rank, size: usize, job: Arc<JobStatus>, recorder: Option<Recorder>) -> Self {
+        Self { rank, size, job, recorder: recorder.map(Arc::new), ..Self::default() }
     }
 
     /// Records which rank runs on this thread from now on.
@@ -121,7 +105,7 @@ impl RankStatus {
     /// Fails the job because this rank's thread is permanently blocked.
     pub fn abandon(&self, error: Error) {
         // The blocked thread is the caller's own, so nothing could return the error.
-        if self.bridge_settings.is_embedded {
+        if self.is_embedded {
             error.report();
             std::process::exit(1);
         }
@@ -148,7 +132,7 @@ impl RankStatus {
     #[inline]
     pub fn end_span(&self, start: Option<Instant>, activity: Activity, name: impl Display) {
         if let Some((start, recorder)) = start.zip(self.recorder()) {
-            recorder.span(activity, &name, start);
+            recorder.record(activity, &name, start, None);
         }
     }
 

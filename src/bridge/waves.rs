@@ -28,6 +28,10 @@ pub(crate) enum Wave {
 
 #[derive(Default)]
 pub(crate) struct Waves {
+    /// The messages that the caller has yet to send.
+    pub outgoing: Vec<(Rank, Wave)>,
+    /// Set when a round ends. The caller clears it.
+    pub has_ended: bool,
     parent: Option<Rank>,
     pub children: Vec<Rank>,
     /// The number of calls that wait for quiescence. Each has a round of waves of its own.
@@ -69,35 +73,32 @@ impl Waves {
         self.number < 3
     }
 
-    /// Adds this rank's counts to the wave, which must be due while the rank is idle. Returns true if the round ends.
-    pub fn report(&mut self, own: Counts, out: &mut Vec<(Rank, Wave)>) -> bool {
-        self.receive(Wave::Report(own), out);
+    /// Adds this rank's counts to the wave, which must be due while the rank is idle.
+    pub fn report(&mut self, own: Counts) {
+        self.receive(Wave::Report(own));
         let total = std::mem::take(&mut self.total);
         self.reports = 0;
         self.reported = true;
         match self.parent {
-            Some(parent) => {
-                out.push((parent, Wave::Report(total)));
-                false
-            }
+            Some(parent) => self.outgoing.push((parent, Wave::Report(total))),
             None if self.previous.replace(total.received) == Some(total.sent) || self.has_given_up => {
-                self.receive(Wave::Quiet, out)
+                self.receive(Wave::Quiet)
             }
-            None => self.receive(Wave::Again, out),
+            None => self.receive(Wave::Again),
         }
     }
 
-    /// Returns true if this message ends the round.
-    pub fn receive(&mut self, wave: Wave, out: &mut Vec<(Rank, Wave)>) -> bool {
+    pub fn receive(&mut self, wave: Wave) {
         match wave {
             Wave::Report(counts) => {
                 self.total.sent = self.total.sent.wrapping_add(counts.sent);
                 self.total.received = self.total.received.wrapping_add(counts.received);
                 self.reports += 1;
-                return false;
+                return;
             }
             Wave::Again => self.number += 1,
             Wave::Quiet => {
+                self.has_ended = true;
                 self.wanted -= 1;
                 self.number = 0;
                 self.previous = None;
@@ -105,8 +106,7 @@ impl Waves {
             }
         }
         self.reported = false;
-        out.extend(self.children.iter().rev().map(|&child| (child, wave)));
-        wave == Wave::Quiet
+        self.outgoing.extend(self.children.iter().rev().map(|&child| (child, wave)));
     }
 }
 
@@ -130,8 +130,7 @@ mod tests {
 
     impl Model {
         fn step(&mut self, rank: usize, action: u8, other: usize) {
-            let mut out = Vec::new();
-            let mut ended = false;
+            let waves = &mut self.waves[rank];
             match action {
                 0 | 1 if self.busy[rank] => {
                     self.counts[rank].sent += 1;
@@ -143,17 +142,12 @@ mod tests {
                     self.counts[rank].received += 1;
                     self.busy[rank] = true;
                 }
-                5 | 6 if !self.busy[rank] && self.waves[rank].is_due() => {
-                    ended = self.waves[rank].report(self.counts[rank], &mut out);
-                }
-                7 | 8 => {
-                    if let Some(wave) = self.waves_in_flight[rank].pop_front() {
-                        ended = self.waves[rank].receive(wave, &mut out);
-                    }
-                }
+                5 | 6 if !self.busy[rank] && waves.is_due() => waves.report(self.counts[rank]),
+                7 | 8 if let Some(wave) = self.waves_in_flight[rank].pop_front() => waves.receive(wave),
                 _ => {}
             }
-            out.into_iter().for_each(|(to, wave)| self.waves_in_flight[to.0].push_back(wave));
+            waves.outgoing.drain(..).for_each(|(to, wave)| self.waves_in_flight[to.0].push_back(wave));
+            let ended = std::mem::take(&mut waves.has_ended);
             self.quiet += usize::from(ended);
             let active = self.busy.contains(&true) || self.work_in_flight.iter().any(|&count| count > 0);
             assert!(!(ended && active), "quiet came early");

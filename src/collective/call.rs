@@ -10,11 +10,11 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio::task::JoinHandle;
 
-use crate::base::{Error, Portable, Rank, Result, Site, error};
-use crate::bridge::{Bridge, Caller, CollectiveKey, CollectiveMessages, CommunicatorId, Parcel, Phase};
+use crate::base::{Error, Portable, Rank, Result, Site, ensure};
+use crate::bridge::{Bridge, Caller, CollectiveKey, CollectiveMessages, CommunicatorId, Parcel, Phase, Signature};
 use crate::observe::Stopwatch;
 use crate::rank::{CLOSURE_SCOPE, Communicator, Membership, RankState, World};
 
@@ -31,20 +31,6 @@ impl<T> Future for Collective<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         let poll = Pin::new(&mut self.task).poll(cx);
         self.stopwatch.time(poll).map(|joined| joined.map_err(|_| Error::ended())?)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Signature<'a> {
-    /// A description of the call that completes "rank 3 ...". The text must be equal on all ranks.
-    action: &'a str,
-    site: Option<(&'a str, u32)>,
-}
-
-impl std::fmt::Display for Signature<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.action)?;
-        self.site.map_or(Ok(()), |(file, line)| write!(f, " at {file}:{line}"))
     }
 }
 
@@ -85,19 +71,16 @@ impl Call {
         let membership = world.communicator().membership.clone();
         // In the closure's scope a rank that leaves makes a last call, which is matched against this one.
         let communicator = (world.scope_id() != CLOSURE_SCOPE).then_some(membership.communicator);
-        let caller = Rc::new(Caller { action, stamp: Some(rank_state.handle.clock.stamp(site)), communicator });
-        Self {
-            id: world.next_call(),
-            rank_state,
-            membership,
-            caller,
-            _communicator: Some(world.communicator().clone()),
-        }
+        let stamp = Some(rank_state.handle.clock.stamp(site));
+        let caller = Rc::new(Caller { rank: rank_state.handle.rank, action, stamp, communicator });
+        let id = world.next_call();
+        Self { id, rank_state, membership, caller, _communicator: Some(world.communicator().clone()) }
     }
 
     /// The call that a closure makes by returning.
     pub fn last(rank_state: Rc<RankState>) -> Self {
-        let caller = Caller { action: "has returned from its closure".into(), stamp: None, communicator: None }.into();
+        let action = "has returned from its closure".into();
+        let caller = Rc::new(Caller { rank: rank_state.handle.rank, action, stamp: None, communicator: None });
         let membership = Membership::in_whole_job(&rank_state.handle);
         Self { id: rank_state.calls.next(CLOSURE_SCOPE), rank_state, membership, caller, _communicator: None }
     }
@@ -113,8 +96,12 @@ impl Call {
         self.membership.number
     }
 
-    pub fn is_of_whole_job(&self) -> bool {
-        self.membership.communicator == CommunicatorId::JOB
+    /// Fails on a split world. The error names the call as `subject`, and says to `verb` it on every rank.
+    pub fn check_whole_job(&self, subject: &str, verb: &str) -> Result<()> {
+        let is_whole = self.membership.communicator == CommunicatorId::JOB;
+        let advice = "on every rank, on a `World` that is not split";
+        ensure!(is_whole, Invalid, "{subject} concerns the whole job; {verb} it {advice}");
+        Ok(())
     }
 
     pub fn check_rank(&self, rank: usize) -> Result<Rank> {
@@ -129,11 +116,6 @@ impl Call {
         self.rank().children(self.membership.members.len())
     }
 
-    fn signature(&self) -> Signature<'_> {
-        let site = self.caller.stamp.map(|stamp| (stamp.site.file(), stamp.site.line()));
-        Signature { action: &self.caller.action, site }
-    }
-
     pub fn post(&self, phase: Phase, peer: Rank, parcel: Parcel) {
         let key = CollectiveKey { call: self.id, phase, peer: self.in_job(peer) };
         CollectiveMessages::post(self.rank_state.bridge().port(), key, parcel);
@@ -142,13 +124,8 @@ impl Call {
     /// Receives the peer's message of this phase. Fails if the peer will never send it.
     pub async fn parcel(&self, phase: Phase, peer: Rank) -> Result<Parcel> {
         let key = CollectiveKey { call: self.id, phase, peer: self.in_job(peer) };
-        let expect =
-            |bridge: &mut Bridge| bridge.collectives.expect_parcel(&mut bridge.outbound.port, key, &self.caller);
-        self.rank_state.with_bridge(expect).await.map_err(|_| Error::ended())?
-    }
-
-    pub fn take_parcels(&self) -> Vec<Parcel> {
-        self.rank_state.bridge().collectives.take_parcels(self.id)
+        let parcel = self.rank_state.bridge().collectives.expect_parcel(key, &self.caller);
+        parcel.await.map_err(|_| Error::ended())?
     }
 
     pub async fn when_quiet(&self) -> Result<()> {
@@ -172,24 +149,17 @@ impl Call {
 
     /// Encodes a value with this call's signature, for [`Self::open`].
     pub fn signed<U: Portable>(&self, value: &Result<U>) -> Parcel {
-        let failed = |error| Parcel::of_own(&(self.signature(), Err::<(), _>(error)));
-        Parcel::read_as::<(Checked, Result<U>)>(&(self.signature(), value)).unwrap_or_else(failed)
+        let failed = |error| Parcel::of_own(&(self.caller.signature(), Err::<(), _>(error)));
+        Parcel::read_as::<(Checked, Result<U>)>(&(self.caller.signature(), value)).unwrap_or_else(failed)
     }
 
     /// Decodes a signed value. Fails if `writer` has made a different call from this rank's.
     pub fn open<U: Portable>(&self, writer: Rank, parcel: Parcel) -> Result<U> {
-        let ours = self.signature();
         let theirs = parcel.peek::<Signature>();
-        if ours.action == theirs.action {
-            return parcel.decode::<(Checked, Result<U>)>()?.1;
+        if theirs.action != self.caller.action {
+            return Err(self.caller.mismatch(self.in_job(writer), theirs));
         }
-        Err(error!(
-            Mismatch,
-            "collectives do not match: rank {} {ours}, but rank {} {theirs}; make the same calls in the same \
-             order on every rank",
-            self.rank_state.handle.rank,
-            self.in_job(writer)
-        ))
+        parcel.decode::<(Checked, Result<U>)>()?.1
     }
 
     /// Returns the root's value on every rank.

@@ -4,12 +4,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use humantime::format_duration;
-use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use super::call::{Call, Collective};
 use crate::base::{Error, Rank, Result, Site, error};
-use crate::bridge::{Bridge, Freezable, Gates};
+use crate::bridge::{Bridge, Freezable, Gates, Verdict};
 use crate::rank::{RankState, World};
 
 /// The gates stay closed for this long at first, and then twice as long each time.
@@ -40,18 +39,12 @@ impl World {
         limit: Duration,
     ) -> Collective<Frozen> {
         Call::at(self, "drains actors for a checkpoint".into(), site).start(async move |call| {
-            if !call.is_of_whole_job() {
-                return Err(error!(
-                    Invalid,
-                    "a checkpoint of actors concerns the whole job; take it on every rank, on a `World` that is not split"
-                ));
-            }
+            call.check_whole_job("a checkpoint of actors", "take")?;
             let rank_state = &call.rank_state;
             let frozen = rank_state.bridge().drain.reserve().map(|()| Frozen(rank_state.clone()));
             call.barrier(frozen.as_ref().map(drop).map_err(Clone::clone)).await?;
-            let verdict = rank_state.with_bridge(|Bridge { drain, outbound, inbound, .. }| {
-                drain.begin(outbound, inbound, actors, rank_state.handle.clock.stamp(site))
-            });
+            let verdict = rank_state
+                .with_bridge(|Bridge { drain, outbound, inbound, .. }| drain.begin(outbound, inbound, actors, site));
             let has_drained = match call.rank() {
                 Rank::ROOT => cycle_gates(rank_state, verdict, limit.saturating_sub(start.elapsed())).await?,
                 _ => verdict.await.map_err(|_| Error::ended())?,
@@ -63,7 +56,7 @@ impl World {
 
 /// Opens and closes the gates from rank 0 until the verdict arrives, and returns it. Abandons the drain once no time is
 /// `left`.
-async fn cycle_gates(rank_state: &RankState, mut verdict: oneshot::Receiver<bool>, mut left: Duration) -> Result<bool> {
+async fn cycle_gates(rank_state: &RankState, mut verdict: Verdict, mut left: Duration) -> Result<bool> {
     let set_gates = |gates| rank_state.with_bridge(|bridge| bridge.drain.set_gates(&mut bridge.outbound, gates));
     let mut closed = FIRST_PERIOD;
     loop {

@@ -19,12 +19,7 @@ fn concatenate<T>(mut lower: Vec<T>, mut higher: Vec<T>) -> Vec<T> {
 }
 
 async fn quiet(call: &Call) -> Result<()> {
-    if !call.is_of_whole_job() {
-        return Err(error!(
-            Invalid,
-            "`quiet` concerns the whole job; call it on every rank, on a `World` that is not split"
-        ));
-    }
+    call.check_whole_job("`quiet`", "call")?;
     call.barrier(Ok(())).await?;
     call.when_quiet().await
 }
@@ -53,7 +48,7 @@ pub(super) async fn exchange<T: Portable>(
     }
     // After this barrier every rank has all its receipts, so every message has arrived.
     let met = call.barrier(posted).await;
-    let parcels = call.take_parcels();
+    let parcels = call.rank_state.bridge().collectives.take_parcels(call.id);
     met?;
     let mut incoming = Vec::new();
     for parcel in parcels {
@@ -212,7 +207,7 @@ impl World {
     #[track_caller]
     pub fn should_stop(&self) -> Collective<bool> {
         // The flag is read now, since a stop that a faster rank requests in its next step must not count in this call.
-        let asked = self.rank_state().handle.stop.is_raised();
+        let asked = self.rank_state().handle.stop_request.initialized();
         Call::new(self, "calls `should_stop`".into()).start(async move |call| call.merge(Ok(asked), |a, b| a | b).await)
     }
 

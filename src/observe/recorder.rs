@@ -88,23 +88,10 @@ impl Recorder {
         Self { keeps_spans, state: Mutex::new(state) }
     }
 
-    /// Records a span from `start` until now.
+    /// Records a span from `start` until now. A send takes no time. The sending of a message and its handler pass the
+    /// message's `flow`, which links them in a trace.
     #[cold]
-    pub fn span(&self, activity: Activity, name: &dyn Display, start: Instant) {
-        self.add(activity, name, start, None);
-    }
-
-    #[cold]
-    pub fn sent(&self, message: &dyn Display, flow: Flow) {
-        self.add(Activity::Send, message, Instant::now(), Some(flow));
-    }
-
-    #[cold]
-    pub fn handled(&self, handler: &dyn Display, start: Instant, flow: Flow) {
-        self.add(Activity::Handler, handler, start, Some(flow));
-    }
-
-    fn add(&self, activity: Activity, name: &dyn Display, start: Instant, flow: Option<Flow>) {
+    pub fn record(&self, activity: Activity, name: &dyn Display, start: Instant, flow: Option<Flow>) {
         let end = if activity == Activity::Send { start } else { Instant::now() };
         let State { recording, indices, name: text, numbers } = &mut *lock(&self.state);
         text.clear();
@@ -160,7 +147,7 @@ impl Stopwatch {
         if let Some(running) = &mut self.0 {
             let start = *running.start.get_or_insert_with(Instant::now);
             if poll.is_ready() {
-                running.recorder.span(Activity::Wait, &running.name, start);
+                running.recorder.record(Activity::Wait, &running.name, start, None);
             }
         }
         poll

@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use super::job::Job;
 use super::settings::TransportKind;
 use crate::base::{Error, ErrorKind, Rank, Result, SeededRng, SourceLine, UnawaitedFailures, error, fingerprint};
-use crate::bridge::{Address, Bridge, BridgeSettings, Command, CommandQueue, RankStatus};
+use crate::bridge::{Address, Bridge, Command, CommandQueue, RankStatus};
 use crate::observe::{Note, Recorder};
 use crate::transport::HostPosition;
 
@@ -30,15 +30,17 @@ pub(crate) struct RankHandle {
 impl RankHandle {
     /// Must be called on the rank's own thread, inside its tokio runtime.
     pub fn new(job: Arc<Job>, rank: Rank) -> Arc<Self> {
-        let start = (job.transport != TransportKind::Sim).then_some(job.start);
-        let recorder = job.settings.is_recorded().then(|| Recorder::new(rank, job.settings.trace.is_some(), start));
-        let settings = BridgeSettings {
-            queue_limit: job.settings.queue_limit,
-            is_crowded: job.is_crowded,
-            is_embedded: job.borrowed_thread.is_some(),
-        };
+        let Job { settings, host, .. } = &*job;
+        let is_simulated = job.transport == TransportKind::Sim;
+        let is_traced = settings.trace.is_some();
+        let start = (!is_simulated).then_some(job.start);
+        let recorder = (is_traced || settings.stats).then(|| Recorder::new(rank, is_traced, start));
+        let mut status = RankStatus::new(rank, job.size, job.status.clone(), recorder);
+        status.queue_limit = settings.queue_limit;
+        status.is_crowded = host.ranks > host.cores || is_simulated;
+        status.is_embedded = job.borrowed_thread.is_some();
         Arc::new(Self {
-            status: Arc::new(RankStatus::new(rank, job.size, job.status.clone(), settings, recorder)),
+            status: Arc::new(status),
             job,
             commands: Arc::new(CommandQueue::new()),
             failures: UnawaitedFailures::default(),
@@ -71,7 +73,7 @@ impl RankHandle {
     /// Queues a message that another thread has encoded, for the rank's thread to send. Fails above the queue limit.
     pub fn send_message(self: Arc<Self>, cost: u64, send: impl FnOnce(&mut Bridge) + Send + 'static) -> Result<()> {
         // The cost is capped so that no single message reaches the limit by itself.
-        let limit = self.job.settings.queue_limit;
+        let limit = self.queue_limit;
         let length = cost.min(limit / 2);
         if self.command_bytes.fetch_add(length, Ordering::Relaxed) > limit {
             self.command_bytes.fetch_sub(length, Ordering::Relaxed);
@@ -110,7 +112,7 @@ impl RankHandle {
     pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
         let note = self.notes.add(Note::AwaitsStop(Location::caller()));
         let status = scopeguard::guard(self.status.clone(), move |status| status.notes.remove(note));
-        async move { status.stop.raised().await }
+        async move { *status.stop_request.wait().await }
     }
 }
 

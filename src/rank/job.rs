@@ -16,8 +16,6 @@ pub(crate) struct Job {
     pub transport: TransportKind,
     pub size: usize,
     pub host: Host,
-    /// Whether a rank that spins would take a core from one that has work.
-    pub is_crowded: bool,
     /// Under MPI, the position of the process's one rank on its host.
     pub place: Option<HostPosition>,
     /// When rank 0's process began the job.

@@ -76,10 +76,6 @@ pub(crate) struct SimSettings {
 }
 
 impl Settings {
-    pub fn is_recorded(&self) -> bool {
-        self.stats || self.trace.is_some()
-    }
-
     pub fn writer(&self) -> Result<ReportWriter> {
         ReportWriter::new(self.trace.as_deref(), self.stats)
     }

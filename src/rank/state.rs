@@ -70,8 +70,8 @@ impl RankState {
             return Ok(replies.pop());
         }
         let actor_type = lock(&self.handle.actor_types).of(actor);
-        let Combiner(combine) =
-            actor_type.and_then(|of| (of.combiner)(method)).expect("only such replies are asked for");
+        let combiner = actor_type.and_then(|of| (of.message(method)?.combiner)());
+        let Combiner(combine) = combiner.expect("only such replies are asked for");
         combine(replies).map(Some)
     }
 
@@ -161,7 +161,7 @@ impl RankHandle {
     pub fn unregister(&self, system: usize) {
         lock(&SYSTEMS).insert(system, None);
         self.commands.close();
-        self.stop.raise();
+        let _may_be_set = self.stop_request.set(());
     }
 
     /// Returns the rank that this thread belongs to: `None` if there is none, and `Some(None)` if it has ended.

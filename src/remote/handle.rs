@@ -34,7 +34,8 @@ use crate::rank::{Hold, RankHandle};
 /// # remote!(Counter: Add);
 /// ranktor::run(async |world| {
 ///     let counter = Group::new(&world, "counters", Counter::default())?.on(0);
-///     let (handle, hold) = (world.handle(), world.hold());
+///     let handle = world.handle();
+///     let hold = world.hold();
 ///     std::thread::spawn(move || {
 ///         handle.do_send(counter, Add(1)).unwrap();
 ///         drop(hold);

@@ -24,14 +24,14 @@ pub use group::Group;
 pub use handle::Handle;
 pub(crate) use host::{
     ActorHost, ActorTask, Checkpointed, Drained, Encode, Instance, Intake, MessageSource, Responder, StateAccess,
-    Unfinished, instance,
+    instance,
 };
 pub use host::{Delivery, Pausing, Wake};
 pub use message::RemoteMessage;
 pub use send::{Credit, RemoteAddr, RemoteRecipient, Reply};
 pub(crate) use spawner::start_spawner;
 pub use spawner::{Candidate, NotSpawnable, Spawnable};
-pub use traits::{Accepts, ListedMessage, Remote};
+pub use traits::{Accepts, Remote};
 pub(crate) use traits::{actor_type, register_named};
 
 /// Lets a handler return a `$name<T>` directly, with no `MessageResult` around it.

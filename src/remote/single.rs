@@ -12,7 +12,7 @@ use super::host::{ActorTask, Mailbox, Published};
 use super::send::{Origin, RemoteAddr, Reply, Target};
 use super::spawner;
 use super::traits::{Remote, actor_type};
-use crate::bridge::{Backpressure, UNPUBLISH};
+use crate::bridge::{Backpressure, Bridge, UNPUBLISH};
 use crate::rank::World;
 
 /// The payload of the control message that [`World::unpublish`] sends.
@@ -27,8 +27,9 @@ impl World {
         let rank_state = self.rank_state();
         let address = rank_state.bridge().inbound.new_address(actor_type::<A>());
         let mailbox = Mailbox::new(rank_state, address.actor, "");
-        let published = Rc::new(Published::new(type_name::<A>(), mailbox, move |wake| A::wake(&addr, wake)));
-        rank_state.with_bridge(|bridge| bridge.inbound.attach(&mut bridge.outbound.port, address.actor, published));
+        let published = Rc::new(Published::new(mailbox, move |wake| A::wake(&addr, wake)));
+        let Bridge { inbound, outbound, .. } = &mut *rank_state.bridge();
+        inbound.attach(&mut outbound.port, address.actor, type_name::<A>(), published);
         RemoteAddr::new(address)
     }
 
@@ -94,7 +95,8 @@ impl World {
     /// # remote!(Divider: Divide);
     /// ranktor::run(async |world| {
     ///     let divider = world.supervise(|| Divider);
-    ///     let (bad, good) = (divider.send(Divide(1, 0)), divider.send(Divide(6, 3)));
+    ///     let bad = divider.send(Divide(1, 0));
+    ///     let good = divider.send(Divide(6, 3));
     ///     assert_eq!(bad.await.unwrap_err().kind(), ranktor::ErrorKind::Panic);
     ///     assert_eq!(good.await?, 2);
     ///     Ok(())

@@ -6,7 +6,7 @@ use actix::{Actor, Addr, Context};
 
 use super::host::{Delivery, Wake};
 use crate::base::lock;
-use crate::bridge::{ActorId, ActorType, Combiner};
+use crate::bridge::{ActorId, ActorType, ListedMessage};
 use crate::rank::RankState;
 
 /// An actor that other ranks can send to. [`remote!`](crate::remote!) implements it; do not do so by hand.
@@ -24,14 +24,6 @@ pub trait Remote: Actor {
     /// The messages that `remote!` lists, by their method.
     #[doc(hidden)]
     const MESSAGES: &'static [ListedMessage] = &[];
-}
-
-#[doc(hidden)]
-pub struct ListedMessage {
-    /// The names of the actor's type and of the message's, as `remote!` spells them.
-    pub names: (&'static str, &'static str),
-    pub type_name: fn() -> &'static str,
-    pub combiner: fn() -> Option<Combiner>,
 }
 
 /// An actor that ranktor can host, since it runs in a plain actix context.
@@ -153,12 +145,7 @@ macro_rules! __accepts {
 }
 
 pub(crate) fn actor_type<A: Remote>() -> ActorType {
-    ActorType {
-        name: type_name::<A>(),
-        names: |method| Some(&A::MESSAGES.get(usize::from(method))?.names),
-        message_type: |method| Some((A::MESSAGES.get(usize::from(method))?.type_name)()),
-        combiner: |method| (A::MESSAGES.get(usize::from(method))?.combiner)(),
-    }
+    ActorType { name: type_name::<A>(), messages: A::MESSAGES }
 }
 
 /// Records the type of a group or an array that has been created on this rank.

@@ -8,7 +8,7 @@ use super::builder::{Choices, RuntimeBuilder};
 use super::plan::LaunchPlan;
 use super::process::Process;
 use super::rank_thread::{RankThread, unless_failed, until_quiet};
-use crate::base::{BoxError, Error, Rank, Result, error, print_diagnostic};
+use crate::base::{BoxError, Error, Rank, Result, ensure, error, print_diagnostic};
 use crate::rank::{Job, TransportKind, World};
 use crate::transport::{Threads, Transport};
 
@@ -149,10 +149,9 @@ impl Running {
 }
 
 fn check_thread(call: &str) -> Result<()> {
-    match tokio::runtime::Handle::try_current() {
-        Ok(_) => Err(error!(Invalid, "`{call}` blocks its thread, so it cannot be called inside an async runtime")),
-        Err(_) => Ok(()),
-    }
+    let is_outside = tokio::runtime::Handle::try_current().is_err();
+    ensure!(is_outside, Invalid, "`{call}` blocks its thread, so it cannot be called inside an async runtime");
+    Ok(())
 }
 
 impl Drop for Runtime {

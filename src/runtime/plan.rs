@@ -47,7 +47,6 @@ impl LaunchPlan {
             settings: self.settings,
             transport: self.transport,
             size,
-            is_crowded: host.ranks > host.cores || self.transport == TransportKind::Sim,
             host,
             place: None,
             start: SystemTime::now(),

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use actix::{System, SystemRunner};
 use futures_util::future::{Either, select};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::base::{BoxError, Error, Rank, Result, RunningCode, error, lock};
 use crate::bridge::Progress;
@@ -44,13 +45,13 @@ pub(super) struct RankThread {
     runner: SystemRunner,
     system: System,
     /// Dropping the runtime waits for its blocking tasks, which may themselves be waiting for the rank to end.
-    runtime: Arc<tokio::runtime::Runtime>,
+    runtime: Arc<Runtime>,
 }
 
 impl RankThread {
     /// Starts a rank with a tokio runtime of its own. The rank has this thread to itself whenever it runs.
     pub fn begin(job: Arc<Job>, rank: Rank, transport: Box<dyn Transport>) -> Result<Self> {
-        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let mut builder = Builder::new_current_thread();
         builder.enable_all().on_thread_park(|| {
             let _has_more = RankState::current().is_some_and(|rank_state| rank_state.progress.on_park());
         });
@@ -59,12 +60,7 @@ impl RankThread {
         Ok(Self::begin_in(Arc::new(runtime), job, rank, transport))
     }
 
-    pub fn begin_in(
-        runtime: Arc<tokio::runtime::Runtime>,
-        job: Arc<Job>,
-        rank: Rank,
-        transport: Box<dyn Transport>,
-    ) -> Self {
+    pub fn begin_in(runtime: Arc<Runtime>, job: Arc<Job>, rank: Rank, transport: Box<dyn Transport>) -> Self {
         let runner = System::with_tokio_rt(|| runtime.clone());
         let system = System::current();
         let rank_state =

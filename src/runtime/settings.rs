@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use itertools::Itertools;
 
 use super::builder::Choices;
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 use crate::observe::Watchdog;
 use crate::rank::{Cache, DeviceKind, Settings, SimSettings, Simd, TransportKind};
 
@@ -68,9 +68,7 @@ impl Settings {
         }
         let supported = Simd::supported();
         let simd = source.choose(chosen.simd, "RANKTOR_SIMD", &Simd::ALL)?.unwrap_or(supported[supported.len() - 1]);
-        if !simd.is_supported() {
-            return Err(error!(Launch, "this processor has no {simd}; it has {}", supported.iter().format(", ")));
-        }
+        ensure!(simd.is_supported(), Launch, "this processor has no {simd}; it has {}", supported.iter().format(", "));
         let on_or_off = |set, name| source.read(set, name, "on or off", switch);
         let warning = (!chosen.is_sweep).then_some(STALL_WARNING);
         Ok(Self {

@@ -4,24 +4,34 @@ use std::any::type_name;
 
 use rustc_hash::FxHashMap;
 
-use crate::base::{HandlerNames, Result};
+use crate::base::Result;
 use crate::bridge::address::ActorId;
 use crate::bridge::codec::Parcel;
+
+#[doc(hidden)]
+pub struct ListedMessage {
+    /// The names of the actor's type and of the message's, as `remote!` spells them.
+    pub names: (&'static str, &'static str),
+    pub type_name: fn() -> &'static str,
+    pub combiner: fn() -> Option<Combiner>,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct ActorType {
     pub name: &'static str,
-    /// Each of these functions takes a *method*: the index of a message type among those that the actor lists.
-    pub names: fn(u16) -> Option<HandlerNames>,
-    pub message_type: fn(u16) -> Option<&'static str>,
-    pub combiner: fn(u16) -> Option<Combiner>,
+    /// A message type's index in this list is its *method*.
+    pub messages: &'static [ListedMessage],
 }
 
 impl ActorType {
+    pub fn message(self, method: u16) -> Option<&'static ListedMessage> {
+        self.messages.get(usize::from(method))
+    }
+
     /// Returns the method that takes `M`. `likely` decides between types that have the same name.
     pub fn method_of<M>(self, likely: u16) -> Option<u16> {
-        let all = (0..u16::MAX).take_while(|&method| (self.message_type)(method).is_some());
-        [likely].into_iter().chain(all).find(|&method| (self.message_type)(method) == Some(type_name::<M>()))
+        let mut methods = [likely].into_iter().chain(0..self.messages.len() as u16);
+        methods.find(|&method| self.message(method).is_some_and(|listed| (listed.type_name)() == type_name::<M>()))
     }
 }
 

@@ -45,6 +45,8 @@ pub(crate) enum CreditMessage {
 
 #[derive(Default)]
 pub(crate) struct Credits {
+    /// What the caller must act on after each call, in this order.
+    pub outgoing: Vec<(FlowId, CreditMessage)>,
     windows: FxHashMap<FlowId, Window>,
     senders: FxHashMap<ActorId, Vec<Rank>>,
     /// The flows above the floor, and whether each has had a grant since the last round of recalls.
@@ -60,8 +62,8 @@ impl Credits {
 
     /// Records that handlers have begun on messages of this total cost, or that the messages were refused.
     #[inline]
-    pub fn handled(&mut self, flow: FlowId, cost: u64, controls: &mut Vec<(FlowId, CreditMessage)>) {
-        let Some(window) = self.windows.get_mut(&flow) else { return self.open(flow, cost, controls) };
+    pub fn handled(&mut self, flow: FlowId, cost: u64) {
+        let Some(window) = self.windows.get_mut(&flow) else { return self.open(flow, cost) };
         window.owed += cost;
         if window.owed < window.size / 4 {
             return;
@@ -70,24 +72,24 @@ impl Credits {
         let drawn = wanted.min(self.free / SHARE);
         self.free -= drawn;
         window.size += drawn;
-        controls.push((flow, CreditMessage::Grant(std::mem::take(&mut window.owed) + drawn)));
+        self.outgoing.push((flow, CreditMessage::Grant(std::mem::take(&mut window.owed) + drawn)));
         if window.size > MIN_WINDOW {
             self.drawing.insert(flow, true);
         }
         if drawn < wanted {
             self.cut_short += 1;
             if self.cut_short.is_multiple_of(RECALL_EVERY) {
-                self.recall_idle(controls);
+                self.recall_idle();
             }
         }
     }
 
     #[cold]
-    fn open(&mut self, flow: FlowId, cost: u64, controls: &mut Vec<(FlowId, CreditMessage)>) {
+    fn open(&mut self, flow: FlowId, cost: u64) {
         self.windows.insert(flow, Window { size: MIN_WINDOW, owed: 0 });
         self.senders.entry(flow.actor).or_default().push(flow.sender);
-        self.handled(flow, cost, controls);
-        controls.push((flow, CreditMessage::Opened));
+        self.handled(flow, cost);
+        self.outgoing.push((flow, CreditMessage::Opened));
     }
 
     /// Forgets the flows to an actor that has stopped, and returns their senders.
@@ -100,17 +102,17 @@ impl Credits {
         senders
     }
 
-    fn recall_idle(&mut self, controls: &mut Vec<(FlowId, CreditMessage)>) {
+    fn recall_idle(&mut self) {
         self.drawing.retain(|&flow, busy| {
             if !*busy {
-                controls.push((flow, CreditMessage::Recall));
+                self.outgoing.push((flow, CreditMessage::Recall));
             }
             std::mem::take(busy)
         });
     }
 
     /// Returns to the pool the credit that a sender has released after a recall.
-    pub fn released(&mut self, flow: FlowId, amount: u64, controls: &mut Vec<(FlowId, CreditMessage)>) {
+    pub fn released(&mut self, flow: FlowId, amount: u64) {
         // A flow that was closed meanwhile has already returned all that it drew.
         let Some(window) = self.windows.get_mut(&flow) else { return };
         window.size -= amount;
@@ -123,7 +125,7 @@ impl Credits {
         if window.size > MIN_WINDOW {
             self.drawing.insert(flow, false);
         }
-        self.handled(flow, 0, controls);
+        self.handled(flow, 0);
     }
 }
 
@@ -167,7 +169,6 @@ mod tests {
         /// Does one of the four things that can happen to a flow, if it can.
         fn step(&mut self, index: usize, action: u8) -> Option<()> {
             let sender = &mut self.senders[index];
-            let mut controls = Vec::new();
             match action {
                 0 => {
                     let cost = sender.unsent.pop_front_if(|_| sender.spent < MIN_WINDOW as i64)?;
@@ -176,9 +177,9 @@ mod tests {
                 }
                 1 => match sender.up.pop_front()? {
                     Up::Message(cost) => sender.inbox.push_back(cost),
-                    Up::Release(amount) => self.credits.released(flow(index), amount, &mut controls),
+                    Up::Release(amount) => self.credits.released(flow(index), amount),
                 },
-                2 => self.credits.handled(flow(index), sender.inbox.pop_front()?, &mut controls),
+                2 => self.credits.handled(flow(index), sender.inbox.pop_front()?),
                 _ => match sender.down.pop_front()? {
                     CreditMessage::Grant(amount) => sender.spent -= amount as i64,
                     CreditMessage::Opened => {}
@@ -189,7 +190,8 @@ mod tests {
                     }
                 },
             }
-            controls.into_iter().for_each(|(flow, control)| self.senders[flow.sender.0].down.push_back(control));
+            let controls = self.credits.outgoing.drain(..);
+            controls.for_each(|(flow, control)| self.senders[flow.sender.0].down.push_back(control));
             Some(())
         }
 

@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::unfinished::Unfinished;
 use crate::base::{Rank, lock};
 use crate::bridge::codec::{Attachments, Header};
 use crate::bridge::status::RankStatus;
@@ -67,6 +68,8 @@ struct Front {
 
 pub(crate) struct Inbox {
     status: Arc<RankStatus>,
+    /// The handlers that have begun on this inbox's messages, and have not replied yet.
+    pub unfinished: Arc<Unfinished>,
     front: Mutex<Front>,
     /// The older messages. A reader keeps this locked, while the bridge goes on adding to the front.
     back: Mutex<RecordQueue>,
@@ -74,7 +77,8 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     pub fn new(status: Arc<RankStatus>) -> Arc<Self> {
-        Arc::new(Self { status, front: Mutex::default(), back: Mutex::default() })
+        let unfinished = Arc::new(Unfinished::new(status.queue_limit));
+        Arc::new(Self { status, unfinished, front: Mutex::default(), back: Mutex::default() })
     }
 
     #[inline]

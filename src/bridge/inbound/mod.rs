@@ -1,12 +1,14 @@
-//! The receiving side: inboxes, and the credit that goes back to senders.
+//! The receiving side: inboxes, the credit that goes back to senders, and the bound on unfinished handlers.
 
 mod actor_types;
 mod credits;
 mod inbox;
 mod receiver;
+mod unfinished;
 
-pub use actor_types::Combiner;
 pub(crate) use actor_types::{ActorType, ActorTypes};
+pub use actor_types::{Combiner, ListedMessage};
 pub(crate) use credits::MIN_WINDOW;
 pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
 pub(crate) use receiver::{Inbound, Receiver};
+pub(crate) use unfinished::Unfinished;

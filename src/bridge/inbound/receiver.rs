@@ -20,8 +20,6 @@ use crate::observe::{Relevance, Wait};
 
 /// The reader of an inbox. The bridge is borrowed during all calls except those that run or stop the actor.
 pub(crate) trait Receiver {
-    fn type_name(&self) -> &'static str;
-
     /// Called when messages have arrived. Returns true if the progress loop must call [`Self::run`].
     fn wake(&self) -> bool;
 
@@ -44,9 +42,6 @@ pub(crate) trait Receiver {
     fn last_panic(&self) -> Option<Error> {
         None
     }
-
-    /// Returns a wait if messages are held up by the actor's unfinished handlers.
-    fn saturation(&self) -> Option<Wait>;
 }
 
 /// Lists what an array's elements are busy with. The argument is the time since which a wave has waited for this rank,
@@ -57,17 +52,24 @@ struct Destination {
     inbox: Arc<Inbox>,
     /// `None` before the actor is created, and after it has stopped.
     receiver: Option<Rc<dyn Receiver>>,
+    /// The name of the receiver's actor type, for stall reports.
+    type_name: &'static str,
     /// A named actor keeps its destination after it stops, so that it is not mistaken for one still to be created.
     has_stopped: bool,
 }
 
 impl Destination {
+    fn vacant(inbox: Arc<Inbox>) -> Self {
+        Self { inbox, receiver: None, type_name: "", has_stopped: false }
+    }
+
     #[inline]
     fn wake(&self, due: &mut Vec<Rc<dyn Receiver>>) {
         due.extend(self.receiver.as_ref().filter(|receiver| receiver.wake()).cloned());
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Inbound {
     status: Arc<RankStatus>,
     destinations: FxHashMap<ActorId, Destination>,
@@ -80,26 +82,14 @@ pub(crate) struct Inbound {
     has_released_actors: bool,
     lost: BTreeMap<HandlerNames, u64>,
     reporters: BTreeMap<ActorId, Reporter>,
-    start_built_in: fn(ActorId),
 }
 
 impl Inbound {
-    pub fn new(status: Arc<RankStatus>, start_built_in: fn(ActorId)) -> Self {
-        Self {
-            status,
-            destinations: FxHashMap::default(),
-            credits: Credits::new(POOL),
-            due: Vec::new(),
-            yielded: Vec::new(),
-            published: 0,
-            has_released_actors: false,
-            lost: BTreeMap::new(),
-            reporters: BTreeMap::new(),
-            start_built_in,
-        }
+    pub fn new(status: Arc<RankStatus>) -> Self {
+        Self { status, credits: Credits::new(POOL), ..Self::default() }
     }
 
-    /// Returns true if the messages now wait for a name that this rank has not created yet.
+    /// Returns true if the messages now wait for a named or built-in actor that this rank has not created yet.
     #[inline]
     pub fn receive(&mut self, outbound: &mut Outbound, flow: FlowId, records: &[u8], attachments: Attachments) -> bool {
         let FlowId { sender, actor } = flow;
@@ -107,11 +97,7 @@ impl Inbound {
             None if self.has_released_actors => {}
             None if actor.may_come_late() => {
                 self.inbox(actor).push(sender, records, attachments);
-                if actor.is_named() {
-                    return true;
-                }
-                let start = self.start_built_in;
-                outbound.port.callbacks.push(Box::new(move || start(actor)));
+                return true;
             }
             None | Some(Destination { has_stopped: true, .. }) => self.refuse(outbound, flow, records, &attachments),
             Some(destination) => {
@@ -125,7 +111,7 @@ impl Inbound {
 
     /// Returns an actor's inbox, and creates it if needed. A named actor finds there the messages that arrived early.
     pub fn inbox(&mut self, actor: ActorId) -> &Arc<Inbox> {
-        let vacant = || Destination { inbox: Inbox::new(self.status.clone()), receiver: None, has_stopped: false };
+        let vacant = || Destination::vacant(Inbox::new(self.status.clone()));
         &self.destinations.entry(actor).or_insert_with(vacant).inbox
     }
 
@@ -136,13 +122,13 @@ impl Inbound {
         Address::new(self.status.rank, ActorId::published(self.published, place))
     }
 
-    pub fn attach(&mut self, port: &mut Port, actor: ActorId, receiver: Rc<dyn Receiver>) {
+    pub fn attach(&mut self, port: &mut Port, actor: ActorId, type_name: &'static str, receiver: Rc<dyn Receiver>) {
         let inbox = self.inbox(actor).clone();
         if inbox.open() {
             self.resume_later(port, actor);
         }
         receiver.watch();
-        self.destinations.insert(actor, Destination { inbox, receiver: Some(receiver), has_stopped: false });
+        self.destinations.insert(actor, Destination { inbox, receiver: Some(receiver), type_name, has_stopped: false });
     }
 
     /// Returns `None` if the actor has stopped.
@@ -170,7 +156,7 @@ impl Inbound {
             self.refuse(outbound, FlowId { sender, actor }, records, &attachments)
         });
         if actor.is_named() {
-            self.destinations.insert(actor, Destination { inbox, receiver: None, has_stopped: true });
+            self.destinations.insert(actor, Destination { has_stopped: true, ..Destination::vacant(inbox) });
         }
         self.close_flows(outbound, actor);
     }
@@ -214,21 +200,19 @@ impl Inbound {
     /// Records that handlers have begun on messages of this total cost, and sends any grant or recall that is due.
     #[inline]
     pub fn handled(&mut self, outbound: &mut Outbound, flow: FlowId, cost: u64) {
-        let mut messages = Vec::new();
-        self.credits.handled(flow, cost, &mut messages);
-        if !messages.is_empty() {
-            self.send_credit_messages(outbound, messages);
+        self.credits.handled(flow, cost);
+        if !self.credits.outgoing.is_empty() {
+            self.send_credit_messages(outbound);
         }
     }
 
     pub fn receive_release(&mut self, outbound: &mut Outbound, flow: FlowId, amount: u64) {
-        let mut messages = Vec::new();
-        self.credits.released(flow, amount, &mut messages);
-        self.send_credit_messages(outbound, messages);
+        self.credits.released(flow, amount);
+        self.send_credit_messages(outbound);
     }
 
-    fn send_credit_messages(&mut self, outbound: &mut Outbound, messages: Vec<(FlowId, CreditMessage)>) {
-        for (FlowId { sender, actor }, message) in messages {
+    fn send_credit_messages(&mut self, outbound: &mut Outbound) {
+        for (FlowId { sender, actor }, message) in std::mem::take(&mut self.credits.outgoing) {
             match message {
                 CreditMessage::Grant(amount) => outbound.port.send_control(sender, PieceKind::Grant, actor.0, &amount),
                 CreditMessage::Recall => outbound.port.send_control(sender, PieceKind::Recall, actor.0, &()),
@@ -241,7 +225,7 @@ impl Inbound {
     /// Counts lost messages for an actor of this rank. ranktor's own messages have no names, and do not count.
     pub fn count_lost(&mut self, actor: ActorId, method: u16, count: u64) {
         let names = match lock(&self.status.actor_types).of(actor) {
-            Some(of) => (of.names)(method),
+            Some(of) => of.message(method).map(|listed| &listed.names),
             None => actor.is_named().then_some(&("element of an array that was closed long ago", "message")),
         };
         let Some(names) = names else { return };
@@ -287,9 +271,9 @@ impl Inbound {
     pub fn waits(&self, blocking: Option<u64>) -> Vec<Wait> {
         let mut waits = Vec::from_iter(self.status.notes.waits(blocking));
         waits.extend(self.reporters.values().flat_map(|reporter| reporter(blocking)));
-        for receiver in self.destinations.values().filter(|it| it.inbox.is_awake()).flat_map(|it| &it.receiver) {
-            waits.extend(receiver.saturation().or_else(|| {
-                let text = format!("is not quiet: `{}` is in `ctx.wait`, or has messages left", receiver.type_name());
+        for Destination { inbox, type_name, .. } in self.destinations.values().filter(|it| it.inbox.is_awake()) {
+            waits.extend(inbox.unfinished.saturation(format_args!("`{type_name}`")).or_else(|| {
+                let text = format!("is not quiet: `{type_name}` is in `ctx.wait`, or has messages left");
                 Some(Wait { text, since: blocking?, relevance: Relevance::Cause })
             }));
         }

@@ -109,7 +109,7 @@ impl Gate {
 
     /// Like [`Self::hold`], for a message that counts against the queue limit.
     pub fn hold_message(&mut self, outbound: &Outbound, message: Outgoing, cost: u64, release: Release) -> Result<()> {
-        let limit = outbound.port.status.bridge_settings.queue_limit.max(MIN_WINDOW);
+        let limit = outbound.port.status.queue_limit.max(MIN_WINDOW);
         let held = self.held.entry(OrderedQueue::To(message.to)).or_default();
         if held.bytes > limit && message.backpressure == Backpressure::DoesNotWait {
             return Err(outbound.overflow(message));

@@ -4,10 +4,8 @@ mod directory;
 mod flow;
 mod gate;
 mod sender;
-mod stopped;
 
 pub(crate) use directory::ForElement;
 pub(crate) use flow::{Backpressure, Outgoing, WaitOutcome, Waiter};
 pub(crate) use gate::{Gate, OrderedQueue, SenderKind};
 pub(crate) use sender::Outbound;
-pub(crate) use stopped::StoppedActors;

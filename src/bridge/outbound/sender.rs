@@ -93,7 +93,8 @@ impl Outbound {
     ) -> Result<bool> {
         let status = &self.port.status;
         if let Some(recorder) = status.recorder() {
-            recorder.sent(&message.type_name, (status.rank, self.directories.locate(message.to), message.to.actor.0));
+            let flow = (status.rank, self.directories.locate(message.to), message.to.actor.0);
+            recorder.record(Activity::Send, &message.type_name, Instant::now(), Some(flow));
         }
         let flow = self.flow(message.to)?;
         if flow.has_room() {
@@ -108,7 +109,7 @@ impl Outbound {
     }
 
     fn queue(&mut self, message: Outgoing, parcel: &mut Parcel, request: Option<RequestId>) -> Result<()> {
-        let limit = self.port.status.bridge_settings.queue_limit;
+        let limit = self.port.status.queue_limit;
         let flow = self.flows.get_or_default(message.to);
         let is_over = match message.backpressure {
             Backpressure::DoesNotWait => flow.excess() > limit,
@@ -123,7 +124,7 @@ impl Outbound {
     }
 
     pub fn overflow(&self, Outgoing { to, type_name, backpressure }: Outgoing) -> Error {
-        let limit = ByteSize(self.port.status.bridge_settings.queue_limit);
+        let limit = ByteSize(self.port.status.queue_limit);
         let receiver = self.describe(to);
         match backpressure {
             Backpressure::DoesNotWait => error!(

@@ -127,7 +127,7 @@ pub(crate) struct Progress {
 impl Progress {
     pub fn new(state: Rc<ProgressState>) -> Self {
         Self {
-            contention: Contention::new(!state.status.bridge_settings.is_crowded),
+            contention: Contention::new(!state.status.is_crowded),
             state,
             conversing: false,
             skips_transport: false,
@@ -140,7 +140,7 @@ impl Progress {
     /// Whether spinning would take the core from a thread that has work.
     #[inline]
     fn is_crowded(&self) -> bool {
-        self.state.status.bridge_settings.is_crowded || self.contention.is_contended()
+        self.state.status.is_crowded || self.contention.is_contended()
     }
 
     /// Returns true if the loop can rest, in which case it has arranged to be woken.

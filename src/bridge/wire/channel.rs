@@ -12,7 +12,7 @@ use slab::Slab;
 
 use super::frame::PieceKind;
 use super::port::{Callback, Port};
-use crate::base::{Rank, Result, Site, error};
+use crate::base::{Rank, Result, Site, ensure};
 use crate::observe::{Stamp, Wait, list_ranks};
 use crate::transport::{Region, Tag, TransferId};
 
@@ -53,12 +53,8 @@ impl Channels {
     pub fn open_inlet(&mut self, port: &mut Port, from: Rank, key: u64) -> Result<Tag> {
         let tags = self.tags.entry(from).or_default();
         let count = tags.len();
-        if count == Tag::COUNT {
-            return Err(error!(
-                Limit,
-                "{count} channels from rank {from} are open; drop some fields, halos or particles"
-            ));
-        }
+        let has_room = count < Tag::COUNT;
+        ensure!(has_room, Limit, "{count} channels from rank {from} are open; drop some fields, halos or particles");
         let tag = Tag(tags.insert(()) as u16);
         port.send_control(from, PieceKind::Channel, key, &tag);
         Ok(tag)

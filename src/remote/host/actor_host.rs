@@ -15,7 +15,7 @@ use crate::bridge::{Parcel, RankStatus};
 use crate::remote::traits::Hostable;
 
 pub(crate) struct ActorHost<S> {
-    intake: Rc<Intake<S>>,
+    pub intake: Rc<Intake<S>>,
     /// `None` before the actor starts, and after it has stopped.
     instance: Option<Box<dyn Instance<S>>>,
     supervisor: Option<Box<Supervisor<S>>>,
@@ -29,11 +29,6 @@ impl<S: MessageSource> ActorHost<S> {
 
     pub fn start(&mut self, make: impl FnOnce(&Rc<Intake<S>>) -> Box<dyn Instance<S>>) {
         self.instance = Some(make(&self.intake));
-    }
-
-    #[inline]
-    pub fn intake(&self) -> &Rc<Intake<S>> {
-        &self.intake
     }
 
     #[inline]

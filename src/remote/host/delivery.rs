@@ -13,9 +13,8 @@ use actix::{
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::unfinished::Unfinished;
 use crate::base::{Error, HandlerNames, Rank, Result, RunningCode, as_handler, contain, error};
-use crate::bridge::{ActorId, Address, Attachments, Bridge, Header, Parcel, RequestId, decode};
+use crate::bridge::{ActorId, Address, Attachments, Bridge, Header, Parcel, RequestId, Unfinished, decode};
 use crate::observe::{Activity, Note};
 use crate::rank::{Hold, RankHandle};
 use crate::remote::message::RemoteMessage;
@@ -91,7 +90,7 @@ impl Responder {
     fn record(&self, sender: Rank, (actor, message): HandlerNames, start: Instant) {
         if let Some((recorder, suffix)) = self.handle.recorder().zip(self.trace_suffix.as_ref()) {
             let flow = (sender, self.handle.rank, self.actor.0);
-            recorder.handled(&format_args!("{actor}, {message}{suffix}"), start, flow);
+            recorder.record(Activity::Handler, &format_args!("{actor}, {message}{suffix}"), start, Some(flow));
         }
     }
 

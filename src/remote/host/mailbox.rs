@@ -8,7 +8,6 @@ use actix::Actor;
 use tokio::time::Instant;
 
 use super::delivery::{Delivery, Pausing, Responder};
-use super::unfinished::Unfinished;
 use crate::base::{Rank, contained_panic};
 use crate::bridge::{ActorId, FlowId, Inbox, RequestId, UNPUBLISH};
 use crate::rank::{Hold, RankState};
@@ -46,9 +45,9 @@ impl Mailbox {
     /// A trace adds `suffix` to the names of the actor's handlers.
     pub fn new(rank_state: &RankState, actor: ActorId, suffix: impl Display) -> Self {
         let handle = rank_state.handle.clone();
-        let unfinished = Arc::new(Unfinished::new(handle.job.settings.queue_limit));
         let trace_suffix = handle.recorder().map(|_| suffix.to_string());
         let inbox = rank_state.bridge().inbound.inbox(actor).clone();
+        let unfinished = inbox.unfinished.clone();
         Self { inbox, responder: Arc::new(Responder { handle, actor, unfinished, trace_suffix }) }
     }
 

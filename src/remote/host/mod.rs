@@ -13,7 +13,6 @@ mod mailbox;
 mod published;
 mod state_access;
 mod task;
-mod unfinished;
 
 pub(crate) use actor_host::ActorHost;
 pub(crate) use delivery::Responder;
@@ -24,4 +23,3 @@ pub(crate) use published::Published;
 pub use published::Wake;
 pub(crate) use state_access::{Checkpointed, StateAccess};
 pub(crate) use task::ActorTask;
-pub(crate) use unfinished::Unfinished;

@@ -12,20 +12,17 @@ use super::mailbox::{Dispatch, Drained, Mailbox};
 use super::state_access::at_marker;
 use crate::base::RunningCode;
 use crate::bridge::{Bridge, Receiver};
-use crate::observe::Wait;
 
 /// The envelope by which ranktor runs code in an actor's context. With a mailbox alone it drains the inbox, with
 /// `cancel` too it installs a [`stop_watcher`], and with neither it is the marker of a `StateAccess`.
 ///
 /// actix drops the envelopes of a stopped actor, so one that is dropped unhandled means that the actor is gone.
 #[doc(hidden)]
+#[derive(Message)]
+#[rtype(result = "()")]
 pub struct Wake {
     mailbox: Option<Arc<Mailbox>>,
     cancel: Option<oneshot::Receiver<()>>,
-}
-
-impl Message for Wake {
-    type Result = ();
 }
 
 impl Wake {
@@ -80,7 +77,6 @@ fn stop_watcher(mailbox: Arc<Mailbox>, cancel: oneshot::Receiver<()>) -> impl Fu
 }
 
 pub(crate) struct Published {
-    type_name: &'static str,
     mailbox: Arc<Mailbox>,
     /// Holds a strong `Addr`, which keeps the actor alive.
     post: Box<dyn Fn(Wake)>,
@@ -89,16 +85,12 @@ pub(crate) struct Published {
 }
 
 impl Published {
-    pub fn new(type_name: &'static str, mailbox: Mailbox, post: impl Fn(Wake) + 'static) -> Self {
-        Self { type_name, mailbox: Arc::new(mailbox), post: Box::new(post), cancel: None.into() }
+    pub fn new(mailbox: Mailbox, post: impl Fn(Wake) + 'static) -> Self {
+        Self { mailbox: Arc::new(mailbox), post: Box::new(post), cancel: None.into() }
     }
 }
 
 impl Receiver for Published {
-    fn type_name(&self) -> &'static str {
-        self.type_name
-    }
-
     fn wake(&self) -> bool {
         (self.post)(Wake { mailbox: Some(self.mailbox.clone()), cancel: None });
         false
@@ -108,9 +100,5 @@ impl Receiver for Published {
         let (sender, receiver) = oneshot::channel();
         self.cancel.set(Some(sender));
         (self.post)(Wake { mailbox: Some(self.mailbox.clone()), cancel: Some(receiver) });
-    }
-
-    fn saturation(&self) -> Option<Wait> {
-        self.mailbox.responder.unfinished.saturation(format_args!("`{}`", self.type_name))
     }
 }

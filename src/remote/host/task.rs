@@ -17,7 +17,7 @@ use super::instance::{Intake, MessageSource, instance};
 use super::mailbox::{Drained, Mailbox};
 use crate::base::Error;
 use crate::bridge::{ActorId, Receiver};
-use crate::observe::{ThreadOwner, Wait};
+use crate::observe::ThreadOwner;
 use crate::rank::RankState;
 use crate::remote::traits::Hostable;
 
@@ -29,7 +29,6 @@ impl MessageSource for Mailbox {
 }
 
 pub(crate) struct ActorTask {
-    type_name: &'static str,
     host: RefCell<ActorHost<Mailbox>>,
     intake: Rc<Intake<Mailbox>>,
     last_panic: Option<LastPanic>,
@@ -55,16 +54,11 @@ impl ActorTask {
     }
 
     fn spawn(rank_state: &RankState, type_name: &'static str, host: ActorHost<Mailbox>) {
-        let intake = host.intake().clone();
+        let intake = host.intake.clone();
         let id = intake.source.responder.actor;
-        let task = Rc::new(Self {
-            type_name,
-            last_panic: host.last_panic(),
-            host: host.into(),
-            intake,
-            waker: OnceCell::new(),
-            is_frozen: false.into(),
-        });
+        let last_panic = host.last_panic();
+        let task =
+            Rc::new(Self { host: host.into(), intake, last_panic, waker: OnceCell::new(), is_frozen: false.into() });
         // The actor stops when its task is dropped, as any actix actor does.
         let owner = scopeguard::guard(task.clone(), |task| {
             task.host.borrow_mut().stop();
@@ -75,7 +69,7 @@ impl ActorTask {
             owner.run();
             if owner.host.borrow().is_alive() { Poll::Pending } else { Poll::Ready(()) }
         }));
-        rank_state.with_bridge(|bridge| bridge.inbound.attach(&mut bridge.outbound.port, id, task));
+        rank_state.with_bridge(|bridge| bridge.inbound.attach(&mut bridge.outbound.port, id, type_name, task));
     }
 
     #[inline]
@@ -91,10 +85,6 @@ impl ActorTask {
 }
 
 impl Receiver for ActorTask {
-    fn type_name(&self) -> &'static str {
-        self.type_name
-    }
-
     fn wake(&self) -> bool {
         true
     }
@@ -123,9 +113,5 @@ impl Receiver for ActorTask {
 
     fn last_panic(&self) -> Option<Error> {
         self.last_panic.as_ref()?.borrow().clone()
-    }
-
-    fn saturation(&self) -> Option<Wait> {
-        self.intake.source.responder.unfinished.saturation(format_args!("`{}`", self.type_name))
     }
 }

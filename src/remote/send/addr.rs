@@ -7,11 +7,12 @@ use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
 use actix::prelude::SendError;
+use futures_util::FutureExt;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::outbox::{Origin, Target};
 use super::reply::{Credit, Reply};
-use crate::base::{ErrorKind, Result, lock};
+use crate::base::{Error, ErrorKind, Result, lock};
 use crate::bridge::{Address, Backpressure, Outbound, WATCH};
 use crate::rank::RankState;
 use crate::remote::address_names::address_names;
@@ -122,18 +123,12 @@ fn rank_of(address: Address) -> usize {
 
 #[track_caller]
 pub(crate) fn stopped(origin: Origin, address: Address) -> impl Future<Output = Result<()>> + Send + use<> {
-    let wait = match address.element() {
-        Some(_) => Ok(Target { address, method: WATCH }.send::<(), ()>(origin, &())),
-        None => Err(origin.wait(address, Outbound::when_stopped)),
-    };
-    async {
-        match wait {
-            Ok(reply) => {
-                reply.await.or_else(|error| if error.kind() == ErrorKind::Undelivered { Ok(()) } else { Err(error) })
-            }
-            Err(notice) => notice.await,
-        }
+    if address.element().is_none() {
+        return origin.wait(address, Outbound::when_stopped).left_future();
     }
+    let unless_undelivered = |error: Error| if error.kind() == ErrorKind::Undelivered { Ok(()) } else { Err(error) };
+    let reply = Target { address, method: WATCH }.send::<(), ()>(origin, &());
+    reply.map(move |reply| reply.or_else(unless_undelivered)).right_future()
 }
 
 /// The address of any actor that accepts `M`. Its methods are those of [`RemoteAddr`].
