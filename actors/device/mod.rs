@@ -19,7 +19,9 @@ mod store;
 pub(crate) use api::RawBuffer;
 pub use api::{Buffer, CudaC, Device, Download, Event, Foreign, Launch, RawAccess, Registered, Workspace};
 pub use backend::DeviceInfo;
-pub(crate) use backend::{Cells, Compiled, Fence, KernelCode, Properties, Queue, RowDirection, SweepOrigin, passed};
+pub(crate) use backend::{
+    BoxCopies, Cells, Compiled, Fence, KernelCode, Properties, Queue, RowDirection, SweepOrigin, passed,
+};
 pub(crate) use checked::{
     CheckedSweep, Encoder, Endpoint, HostCells, Moves, Operation, PreparedCopy, Scratch, Selection,
 };

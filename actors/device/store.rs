@@ -19,10 +19,8 @@ pub(crate) struct FieldShape {
 impl FieldShape {
     /// Like [`Self::parts`], for a strided box.
     pub fn parts_of_strided(&self, place: Strided, shape: [usize; 3], writes: bool) -> Parts {
-        let boxes = self.layout.cells_of(place, shape);
-        boxes.map_or(Parts::ALL, |boxes| {
-            boxes.iter().fold(Parts::NONE, |parts, cells| parts | self.parts(cells, writes))
-        })
+        let Some(boxes) = self.layout.cells_of(place, shape) else { return Parts::ALL };
+        boxes.iter().fold(Parts::NONE, |parts, cells| parts | self.parts(cells, writes))
     }
 
     /// Like [`Self::parts`], for consecutive bytes.

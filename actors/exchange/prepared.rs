@@ -119,13 +119,15 @@ impl PreparedPlan {
         let after = target.fences();
         let queue = if stencil.is_some() { Queue::Compute } else { Queue::Halo };
         let row_ends = self.row_ends.iter().filter(|_| !stencil.is_some_and(|step| step.has_row_ends));
-        let mut fence = target.enqueue_reading(source.as_ref(), queue, &[], |encoder| {
+        let mut fence = target.enqueue(queue, &[], |encoder| {
+            let mut encoder = encoder.reading(source.as_ref());
             row_ends.chain(&self.local).try_for_each(|copy| encoder.run(copy))
         })?;
         if self.has_messages() || !self.pack.is_empty() {
             // The previous run's unpacking is earlier in this queue, so after this fence the receives may reuse the
             // staging buffer too.
-            fence = target.enqueue_reading(source.as_ref(), Queue::Halo, &after, |encoder| {
+            fence = target.enqueue(Queue::Halo, &after, |encoder| {
+                let mut encoder = encoder.reading(source.as_ref());
                 self.pack.iter().try_for_each(|copy| encoder.run(copy))?;
                 for PlannedMessage { staged, in_place, .. } in self.plan.sends.iter().filter(|_| source.is_some()) {
                     if let Some((buffer, bytes)) = in_place {

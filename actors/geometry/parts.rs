@@ -4,6 +4,8 @@
 use std::array::from_fn;
 use std::ops::BitOr;
 
+use itertools::iproduct;
+
 /// A bit set of the parts of a buffer. The buffer's owner defines the parts, and no two of them share an element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Parts(pub u64);
@@ -28,7 +30,7 @@ impl BitOr for Parts {
 /// An offset of -1, 0 or 1 along each axis.
 pub(crate) type Direction = [isize; 3];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Directions(u32);
 
 /// Numbers the 27 directions row-major. The centre is number 13.
@@ -43,10 +45,11 @@ impl Directions {
         Self::ALL.iter().filter(|direction| direction.iter().filter(|&&along| along != 0).count() == 1).collect()
     }
 
-    /// Returns the directions of the halo that a read at this offset, from any owned cell, can reach.
-    pub fn reached_by(offset: [isize; 3]) -> Self {
-        let along = |axis: usize, choice: usize| offset[axis].signum() * (choice >> axis & 1) as isize;
-        (0..8).map(|choice| from_fn(|axis| along(axis, choice))).collect()
+    /// Returns the directions of the halo that reads at these offsets, from any owned cell, can reach.
+    pub fn reached_by(offsets: impl IntoIterator<Item = [isize; 3]>) -> Self {
+        let direction =
+            |(offset, choice): ([isize; 3], isize)| from_fn(|axis| offset[axis].signum() * (choice >> axis & 1));
+        iproduct!(offsets, 0..8).map(direction).collect()
     }
 
     pub fn contains(self, direction: Direction) -> bool {
@@ -68,13 +71,5 @@ impl Directions {
 impl FromIterator<Direction> for Directions {
     fn from_iter<I: IntoIterator<Item = Direction>>(directions: I) -> Self {
         Self(directions.into_iter().fold(0, |set, direction| set | 1 << number_of(direction)) & Self::ALL.0)
-    }
-}
-
-impl BitOr for Directions {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
     }
 }

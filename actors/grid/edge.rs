@@ -15,12 +15,7 @@ pub enum Edge<T> {
 }
 
 /// An [`Edge`] without its value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum BoundaryKind {
-    Fixed,
-    Mirror,
-    User,
-}
+pub(crate) type BoundaryKind = Edge<()>;
 
 /// An end of an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,7 +28,7 @@ pub enum Side {
 }
 
 /// The boundary conditions of one axis, without their values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum AxisBoundary {
     Periodic,
     NonPeriodic([BoundaryKind; 2]),
@@ -54,15 +49,13 @@ impl AxisBoundary {
         let end = length as isize;
         match self {
             Self::Periodic => Ok(position.rem_euclid(end) as usize),
-            Self::NonPeriodic([BoundaryKind::Mirror, BoundaryKind::Mirror]) => {
+            Self::NonPeriodic([Edge::Mirror, Edge::Mirror]) => {
                 let folded = position.rem_euclid(2 * end);
                 Ok(folded.min(2 * end - 1 - folded) as usize)
             }
             _ if (0..end).contains(&position) => Ok(position as usize),
-            Self::NonPeriodic([BoundaryKind::Mirror, _]) if position < 0 => self.resolve(-1 - position, length),
-            Self::NonPeriodic([_, BoundaryKind::Mirror]) if position >= 0 => {
-                self.resolve(2 * end - 1 - position, length)
-            }
+            Self::NonPeriodic([Edge::Mirror, _]) if position < 0 => self.resolve(-1 - position, length),
+            Self::NonPeriodic([_, Edge::Mirror]) if position >= 0 => self.resolve(2 * end - 1 - position, length),
             Self::NonPeriodic(_) => Err(if position < 0 { Side::Low } else { Side::High }),
         }
     }

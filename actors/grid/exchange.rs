@@ -1,6 +1,5 @@
 //! Explicit halo exchanges, and accumulation, which adds halo cells back into their owners.
 
-use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 
@@ -137,7 +136,7 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// Fills the halo from the neighbours and the edges, in all directions.
     #[track_caller]
     pub fn exchange(&self) -> Exchange<D> {
-        Exchange { transfer: Transfer::new(&self.state, Motion::AtLeast(Directions::ALL), Location::caller()) }
+        Exchange { transfer: Transfer::new(&self.state, Motion::AtLeast(Directions::ALL)) }
     }
 
     /// Reverses an exchange: adds each halo cell into the cell that it is a copy of, on whichever rank. Cells beyond a
@@ -149,8 +148,6 @@ impl<T: Element, const D: usize> Field<T, D> {
     where
         T: Number,
     {
-        Exchange {
-            transfer: Transfer::new(&self.state, Motion::Back(Directions::ALL, Type::of::<T>()), Location::caller()),
-        }
+        Exchange { transfer: Transfer::new(&self.state, Motion::Back(Directions::ALL, Type::of::<T>())) }
     }
 }

@@ -1,6 +1,5 @@
 //! A field's handle, and the ways to reach its cells from the host.
 
-use std::any::Any;
 use std::array::from_fn;
 use std::marker::PhantomData;
 use std::panic::Location;
@@ -14,7 +13,7 @@ use super::field_info::FieldInfo;
 use super::handle::{Grid, GridState};
 use crate::actors::device::{HostCells, Selection, Use, View, ViewMut};
 use crate::actors::geometry::{CellBox, FieldLayout, OWNED, Parts, user_axes};
-use crate::actors::kernel::{BufferId, Element, Operand, SealedOperand};
+use crate::actors::kernel::{BufferId, Element, Operand, SealedOperand, sealed_operand};
 use crate::base::Result;
 use crate::bridge::Claim;
 use crate::rank::World;
@@ -202,15 +201,4 @@ impl<T, const D: usize> Clone for Field<T, D> {
 
 impl<T, const D: usize> Operand<T, D> for Field<T, D> {}
 
-impl<T, const D: usize> SealedOperand for Field<T, D> {
-    type Element = T;
-
-    #[inline(always)]
-    fn buffer(&self) -> BufferId {
-        self.buffer
-    }
-
-    fn owner(&self) -> Rc<dyn Any> {
-        self.state.clone()
-    }
-}
+sealed_operand!(impl[T, const D: usize] for Field<T, D>: buffer, state);

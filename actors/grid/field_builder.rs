@@ -14,7 +14,7 @@ use crate::actors::device::FieldShape;
 use crate::actors::exchange::ExchangeHandle;
 use crate::actors::geometry::{Directions, FieldLayout, Widths, three_axes, user_axes};
 use crate::actors::kernel::Element;
-use crate::base::{ALIGNMENT, Rank, Result, error, fingerprint};
+use crate::base::{ALIGNMENT, Rank, Result, ensure, error, fingerprint};
 
 /// The widest halo allowed. Planning takes time for each cell of a halo's width.
 const WIDEST: usize = 1 << 20;
@@ -69,9 +69,8 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             error!(Memory, "{label}: {:?} cells with a halo of {width} fit in no memory", user_axes::<_, D>(&size))
         })?;
 
-        if halo.as_flattened().iter().any(|&width| width > WIDEST) {
-            return Err(error!(Limit, "{label}: a halo of {width} is wider than the {WIDEST} cells that one may have"));
-        }
+        let is_allowed = halo.as_flattened().iter().all(|&width| width <= WIDEST);
+        ensure!(is_allowed, Limit, "{label}: a halo of {width} is wider than the {WIDEST} cells that one may have");
 
         let mut traits = vec![format!("cells of type `{}`", type_name::<T>()), format!("a halo of {width}")];
         for axis in (3 - D..3).filter(|&axis| !grid.periodic[axis]) {
@@ -81,7 +80,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
 
         let value = |edge: Edge<T>| if let Edge::Fixed(value) = edge { value } else { T::zeroed() };
         let wall = |edge: Edge<T>| match edge {
-            Edge::Fixed(_) => BoundaryKind::Fixed,
+            Edge::Fixed(_) => BoundaryKind::Fixed(()),
             Edge::Mirror => BoundaryKind::Mirror,
             Edge::User => BoundaryKind::User,
         };
@@ -111,9 +110,7 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
 
     /// Converts the user's number of an axis to its number among the three internal axes.
     fn inner_axis(&self, axis: usize) -> Result<usize> {
-        if axis >= D {
-            return Err(error!(Invalid, "{}: there is no axis {axis}; the axes are 0 to {}", self.label, D - 1));
-        }
+        ensure!(axis < D, Invalid, "{}: there is no axis {axis}; the axes are 0 to {}", self.label, D - 1);
         Ok(3 - D + axis)
     }
 
@@ -128,10 +125,9 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
     fn all_edges(&self) -> Result<[[Edge<T>; 2]; 3]> {
         let mut edges = [[self.everywhere; 2]; 3];
         for &(axis, side, edge) in &self.single {
-            if self.grid.periodic[self.inner_axis(axis)?] {
-                return Err(error!(Invalid, "{}: axis {axis} is periodic, so it has no edges", self.label));
-            }
-            edges[3 - D + axis][side as usize] = edge;
+            let inner = self.inner_axis(axis)?;
+            ensure!(!self.grid.periodic[inner], Invalid, "{}: axis {axis} is periodic, so it has no edges", self.label);
+            edges[inner][side as usize] = edge;
         }
         Ok(edges)
     }

@@ -11,7 +11,7 @@ use super::plan::Sublattice;
 use super::transfer::Transfer;
 use crate::actors::geometry::{three_axes, user_axes};
 use crate::actors::kernel::Element;
-use crate::base::{Error, Result, Site, error};
+use crate::base::{Result, Site, ensure};
 
 impl<T: Element, const D: usize> Field<T, D> {
     /// Copies the cells of another field, whose grid may have a different decomposition. Every rank awaits the copy.
@@ -61,25 +61,23 @@ impl<const D: usize> FieldCopy<D> {
         self
     }
 
-    fn mistake(&self) -> Option<Error> {
+    fn check(&self) -> Result<()> {
         let [from, to] = self.fields.each_ref().map(|field| &field.description);
-        let refuse = |why: &str| Some(error!(Invalid, "cannot copy {} to {}: {why}", from.store.label, to.store.label));
-        if from.store.id == to.store.id {
-            return refuse("they are the same field");
-        }
-        if from.membership.communicator != to.membership.communicator {
-            return refuse("their grids are of different `World`s");
-        }
-        if self.lattices.iter().any(|lattice| lattice.every.contains(&0)) {
-            return refuse("`every` must be 1 or more along each axis");
-        }
+        let cannot = format_args!("cannot copy {} to {}", from.store.label, to.store.label);
+        ensure!(from.store.id != to.store.id, Invalid, "{cannot}: they are the same field");
+        let share_world = from.membership.communicator == to.membership.communicator;
+        ensure!(share_world, Invalid, "{cannot}: their grids are of different `World`s");
+        let advances = self.lattices.iter().all(|lattice| !lattice.every.contains(&0));
+        ensure!(advances, Invalid, "{cannot}: `every` must be 1 or more along each axis");
         let [taken, placed] = [(from, self.lattices[0]), (to, self.lattices[1])].map(|(field, lattice)| {
             user_axes::<_, D>(&from_fn(|axis| lattice.before(axis, field.decomposition.size()[axis])))
         });
-        if taken != placed {
-            return refuse(&format!("the source gives {taken:?} cells, and the target takes {placed:?}"));
-        }
-        None
+        ensure!(
+            taken == placed,
+            Invalid,
+            "{cannot}: the source gives {taken:?} cells, and the target takes {placed:?}"
+        );
+        Ok(())
     }
 }
 
@@ -91,6 +89,6 @@ impl<const D: usize> IntoFuture for FieldCopy<D> {
         let [from, to] = self.fields.each_ref().map(|field| field.description.clone());
         let pattern = Pattern(vec![Member { from, to, motion: Motion::Redistribute(self.lattices) }]);
         let grid = self.fields[1].grid.clone();
-        Transfer { grid, pattern, mistake: self.mistake(), after: None, site: self.site }.whole()
+        Transfer { grid, pattern, mistake: self.check().err(), after: None, site: self.site }.whole()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::actors::device::LocalDevice;
 use crate::actors::geometry::{Decomposition, three_axes, user_axes};
-use crate::base::{Rank, Result, error};
+use crate::base::{Rank, Result, ensure, error};
 use crate::bridge::Claim;
 use crate::rank::World;
 
@@ -134,19 +134,15 @@ impl<const D: usize> GridBuilder<D> {
 
     fn decompose(&self, ranks: usize) -> Result<Decomposition> {
         let Self { ref label, size, .. } = *self;
-        if size.contains(&0) {
-            return Err(error!(Invalid, "{label}: a size of {size:?} has no cells; every axis needs at least one"));
-        }
+        ensure!(!size.contains(&0), Invalid, "{label}: a size of {size:?} has no cells; every axis needs at least one");
         let Some(cuts) = &self.cuts else { return Ok(Decomposition::balanced(three_axes(size, 1), ranks)) };
         let mut axes = cuts.iter().zip(size).enumerate();
         if let Some((axis, (cuts, end))) = axes.find(|(_, (cuts, end))| !cuts.iter().chain([end]).is_sorted()) {
             return Err(error!(Invalid, "{label}: the cuts {cuts:?} of axis {axis} must rise from 0 to {end} at most"));
         }
         let blocks = cuts.iter().fold(1_usize, |blocks, cuts| blocks.saturating_mul(cuts.len() + 1));
-        if blocks > ranks {
-            let cause = format!("these cuts make {blocks} blocks, and there are only {ranks} ranks");
-            return Err(error!(Invalid, "{label}: {cause}; list only inner cuts, not 0 or the size"));
-        }
+        let cause = format_args!("these cuts make {blocks} blocks, and there are only {ranks} ranks");
+        ensure!(blocks <= ranks, Invalid, "{label}: {cause}; list only inner cuts, not 0 or the size");
         Ok(Decomposition::new(three_axes(size, 1), three_axes(cuts.clone(), Vec::new())))
     }
 }

@@ -12,7 +12,7 @@ use super::handle::Grid;
 use crate::actors::device::{Download, Event, Scratch};
 use crate::actors::exchange::{CommPlan, ExchangeHandle, PlanSource, PlannedMessage};
 use crate::actors::kernel::Element;
-use crate::base::{ALIGNMENT, Rank, Result, Site, error, fingerprint};
+use crate::base::{ALIGNMENT, Rank, Result, Site, ensure, error, fingerprint};
 use crate::collective::Collective;
 use crate::rank::RankState;
 use crate::remote::Bulk;
@@ -95,10 +95,9 @@ impl<T: Element, const D: usize> Pass<T, D> {
         let outgoing = async move {
             after.finished().await?;
             let elements = payload.0.await?;
-            if to.is_none() && !elements.is_empty() {
-                let count = elements.len();
-                return Err(error!(Invalid, "{label}: no neighbour towards {direction:?} can take {count} elements"));
-            }
+            let count = elements.len();
+            let can_go = to.is_some() || count == 0;
+            ensure!(can_go, Invalid, "{label}: no neighbour towards {direction:?} can take {count} elements");
             let bytes = elements.into_bytes();
             let length = bytes.len();
             Ok((bytes, length))

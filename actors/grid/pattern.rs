@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::izip;
+
 use super::field_info::FieldInfo;
-use super::plan::{BoxPlan, LatticeSide, PackedMessage, Packing, Sublattice, resplit};
-use crate::actors::device::{Cells, Moves, Properties, Use};
-use crate::actors::exchange::{CommPlan, PlanMemory, PlannedCopy, PlannedMessage, Planner};
+use super::plan::{BoxPlan, LatticeSide, LayeredCopy, Packing, Sublattice, resplit};
+use crate::actors::device::{BoxCopies, Cells, Moves, Properties, Use};
+use crate::actors::exchange::{CommPlan, PlanMemory, PlannedCopy, Planner};
 use crate::actors::geometry::{BoxCopy, Direction, Directions, HALO, OWNED, Parts};
 use crate::actors::kernel::Type;
 use crate::base::fingerprint;
@@ -139,24 +141,14 @@ impl Planner for Pattern {
 
     fn plan(&self, properties: Properties) -> CommPlan {
         let plans = Vec::from_iter(self.0.iter().map(|member| member.plan(properties.reorders_copies)));
-        let sizes = self.0.iter().map(|member| member.cells().size());
-        let packing = Packing::new(&Vec::from_iter(plans.iter().zip(sizes)));
-        let message = |message: PackedMessage| PlannedMessage {
-            peer: self.first().membership.members.in_job(message.peer.0),
-            number: message.number,
-            staged: message.staged,
-            in_place: message.direct.map(|bytes| (self.first().store.id, bytes)),
-        };
-        let mut all = CommPlan {
-            label: self.label(),
-            action: self.action(),
-            sends: packing.sends.into_iter().map(message).collect(),
-            receives: packing.receives.into_iter().map(message).collect(),
-            sent_bytes: packing.sent,
-            staging_bytes: packing.staging,
-            ..CommPlan::default()
-        };
-        for (field, (member, plan)) in self.0.iter().zip(plans).enumerate() {
+        let fields = plans.iter().zip(&self.0).map(|(plan, member)| (plan, member.to.store.id, member.cells().size()));
+        let Packing { plan: mut all, packs, unpacks } = Packing::new(&Vec::from_iter(fields));
+        all.label = self.label();
+        all.action = self.action();
+        for message in all.sends.iter_mut().chain(&mut all.receives) {
+            message.peer = self.first().membership.members.in_job(message.peer.0);
+        }
+        for (member, plan, packs, unpacks) in izip!(&self.0, plans, packs, unpacks) {
             let [from, to] = [&member.from, &member.to].map(|field| PlanMemory::Store(field.store.id));
             let copied = Cells::Copied(member.cells().size());
             let constants = all.constants.len().next_multiple_of(8);
@@ -165,30 +157,24 @@ impl Planner for Pattern {
 
             let (row_wraps, wraps) = plan.wraps.split_at(plan.row_wraps);
             let plain = |&copy: &BoxCopy| (0, copy, [0; 2]);
-            all.row_ends.extend(in_layers(to, to, copied, row_wraps.iter().map(plain)));
-            all.local.extend(in_layers(to, to, copied, wraps.iter().map(plain)));
+            all.row_ends.extend(in_layers([to, to], copied, row_wraps.iter().map(plain)));
+            all.local.extend(in_layers([to, to], copied, wraps.iter().map(plain)));
             let fills = plan.fills.iter().map(|&fill| (0, fill, [constants, 0]));
-            all.local.extend(in_layers(PlanMemory::Constants, to, copied, fills));
+            all.local.extend(in_layers([PlanMemory::Constants, to], copied, fills));
             let own_pieces = plan.own_pieces.iter().map(|it| (it.layer, it.copy, [0; 2]));
-            all.local.extend(in_layers(from, to, member.cells(), own_pieces));
-            let packs = packing.packs[field].iter().map(|it| (0, it.copy, [0, it.start]));
-            all.pack.extend(in_layers(from, PlanMemory::Staging, copied, packs));
-            let unpacks = packing.unpacks[field].iter().map(|it| (it.layer, it.copy, [it.start, 0]));
-            all.unpack.extend(in_layers(PlanMemory::Staging, to, member.cells(), unpacks));
+            all.local.extend(in_layers([from, to], member.cells(), own_pieces));
+            all.pack.extend(in_layers([from, PlanMemory::Staging], copied, packs));
+            all.unpack.extend(in_layers([PlanMemory::Staging, to], member.cells(), unpacks));
         }
         all
     }
 }
 
-/// Groups boxes into one copy for each layer. Each item is a layer, a box, and the byte offsets from which the box's
-/// source and target are counted.
-fn in_layers(
-    from: PlanMemory,
-    to: PlanMemory,
-    cells: Cells,
-    boxes: impl Iterator<Item = (usize, BoxCopy, [usize; 2])>,
-) -> impl Iterator<Item = PlannedCopy> {
+/// Groups boxes into one copy for each layer.
+fn in_layers(ends: [PlanMemory; 2], cells: Cells, boxes: impl IntoIterator<Item = LayeredCopy>) -> Vec<PlannedCopy> {
+    let [from, to] = ends;
     let mut layers = BTreeMap::<usize, Vec<_>>::new();
-    boxes.for_each(|(layer, copy, starts)| layers.entry(layer).or_default().push((copy, starts)));
-    layers.into_values().map(move |copies| PlannedCopy { from, to, moves: Moves::Boxes(copies, cells) })
+    boxes.into_iter().for_each(|(layer, copy, starts)| layers.entry(layer).or_default().push((copy, starts)));
+    let moves = layers.into_values().map(|boxes| Moves::Boxes(BoxCopies { boxes, cells }));
+    moves.map(|moves| PlannedCopy { from, to, moves }).collect()
 }

@@ -1,5 +1,6 @@
 //! Submits a pattern's operations to the device actor, and hands the pattern to the exchange actor once they start.
 
+use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -27,9 +28,10 @@ pub(crate) struct Transfer {
 }
 
 impl Transfer {
-    pub fn new(field: &FieldState, motion: Motion, site: Site) -> Self {
+    #[track_caller]
+    pub fn new(field: &FieldState, motion: Motion) -> Self {
         let pattern = Pattern(vec![Member::new(&field.description, motion)]);
-        Self { grid: field.grid.clone(), pattern, mistake: None, after: None, site }
+        Self { grid: field.grid.clone(), pattern, mistake: None, after: None, site: Location::caller() }
     }
 
     /// Submits one operation now, which holds the source until the exchange ends. The device actor passes the operation

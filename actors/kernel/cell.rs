@@ -1,10 +1,9 @@
 //! The traits that a kernel is written against.
 
-use super::lanes::Lanes;
 use super::number::Number;
 use super::operand::{Operand, ReductionTarget};
 use super::reduction::ReductionTerm;
-use super::value::Value;
+use super::value::{Lanes, Value};
 
 /// The update of one cell of a `D`-dimensional grid, such as a stencil. [`Grid::iterate`](crate::Grid::iterate) runs it
 /// for all cells. A kernel with one axis can also work on buffers, through [`Device::launch`](crate::Device::launch).

@@ -2,9 +2,8 @@
 
 use std::ops::{BitAnd, BitOr, BitXor, Not};
 
-use super::lanes::Lanes;
 use super::number::{Binary, Comparison, Number};
-use super::value::Value;
+use super::value::{Lanes, Value};
 
 /// Whether a comparison of [`Value`]s holds at this cell. Masks have the operators `! & | ^`.
 ///
@@ -57,13 +56,13 @@ impl<T: Number, L: Lanes> Value<T, L> {
     /// `self < other`.
     #[inline(always)]
     pub fn lt(self, other: impl Into<Self>) -> Mask<L> {
-        self.compare(Comparison::Less, other.into())
+        Mask(L::compare(Comparison::Less, self.lanes(), other.into().lanes()))
     }
 
     /// `self <= other`.
     #[inline(always)]
     pub fn le(self, other: impl Into<Self>) -> Mask<L> {
-        self.compare(Comparison::LessOrEqual, other.into())
+        Mask(L::compare(Comparison::LessOrEqual, self.lanes(), other.into().lanes()))
     }
 
     /// `self > other`.
@@ -81,17 +80,12 @@ impl<T: Number, L: Lanes> Value<T, L> {
     /// `self == other`.
     #[inline(always)]
     pub fn eq(self, other: impl Into<Self>) -> Mask<L> {
-        self.compare(Comparison::Equal, other.into())
+        Mask(L::compare(Comparison::Equal, self.lanes(), other.into().lanes()))
     }
 
     /// `self != other`.
     #[inline(always)]
     pub fn ne(self, other: impl Into<Self>) -> Mask<L> {
-        self.compare(Comparison::Unequal, other.into())
-    }
-
-    #[inline(always)]
-    fn compare(self, comparison: Comparison, other: Self) -> Mask<L> {
-        Mask(L::compare(comparison, self.lanes(), other.lanes()))
+        Mask(L::compare(Comparison::Unequal, self.lanes(), other.into().lanes()))
     }
 }

@@ -1,7 +1,6 @@
 //! Kernels: one description of a cell's update, which a tracer records and a back end runs. This folder does no I/O.
 
 mod cell;
-mod lanes;
 mod mask;
 mod number;
 mod operand;
@@ -13,15 +12,14 @@ mod value;
 
 pub(crate) use cell::SealedCell;
 pub use cell::{Cell, Kernel};
-pub use lanes::Lanes;
-pub(crate) use lanes::Operations;
 pub use mask::Mask;
 pub(crate) use number::{Binary, Comparison, Real, Unary};
 pub use number::{Element, Float, Integer, Number};
-pub(crate) use operand::{BufferId, SealedOperand};
+pub(crate) use operand::{BufferId, SealedOperand, sealed_operand};
 pub use operand::{Operand, ReductionTarget};
 pub(crate) use program::{Instruction, Type, number_of, word_of};
 pub(crate) use reduction::{Fold, Total};
 pub use reduction::{Reduction, ReductionTerm};
 pub(crate) use trace::{Reduced, Step, Trace, Traced};
-pub use value::Value;
+pub(crate) use value::Operations;
+pub use value::{Lanes, Value};

@@ -27,6 +27,25 @@ pub trait SealedOperand {
     fn owner(&self) -> Rc<dyn Any>;
 }
 
+/// Implements [`SealedOperand`] for a handle of `T`s, from the fields that hold its id and its state.
+macro_rules! sealed_operand {
+    (impl[$($generics:tt)+] for $handle:ty: $id:ident, $state:ident) => {
+        impl<$($generics)+> SealedOperand for $handle {
+            type Element = T;
+
+            #[inline(always)]
+            fn buffer(&self) -> BufferId {
+                self.$id
+            }
+
+            fn owner(&self) -> Rc<dyn std::any::Any> {
+                self.$state.clone()
+            }
+        }
+    };
+}
+pub(crate) use sealed_operand;
+
 /// What a [`Kernel`](crate::Kernel) can read and write: a [`Field`](crate::Field) or a [`Buffer`](crate::Buffer).
 pub trait Operand<T, const D: usize>: SealedOperand<Element = T> {}
 

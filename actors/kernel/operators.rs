@@ -2,9 +2,8 @@
 
 use std::ops::*;
 
-use super::lanes::Lanes;
 use super::number::{Binary, Integer, Number, Unary};
-use super::value::Value;
+use super::value::{Lanes, Value};
 
 impl<T: Number, L: Lanes> Neg for Value<T, L> {
     type Output = Self;

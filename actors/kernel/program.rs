@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use super::lanes::{Lanes, Operations};
 use super::number::{Binary, Comparison, Number, Unary};
+use super::value::{Lanes, Operations};
 
 /// A type of number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,28 +48,27 @@ pub(crate) type ValueId = usize;
 pub(crate) enum Instruction {
     /// The next entry of [`Program::constants`].
     Constant,
-    Get {
-        operand: usize,
-        offset: [isize; 3],
-    },
-    Set {
-        operand: usize,
-        value: ValueId,
-    },
-    Reduce {
-        reduction: usize,
-        operation: Binary,
-        value: ValueId,
-    },
+    /// Reads an operand of the trace, at an offset from the cell.
+    Get { operand: usize, offset: [isize; 3] },
+    /// Sets the cell's next value in an operand.
+    Set { operand: usize, value: ValueId },
+    /// Contributes to a reduction of the trace.
+    Reduce { reduction: usize, operation: Binary, value: ValueId },
     /// The cell's index along one of the three axes.
     Index(usize),
+    /// The number of the time step.
     Step,
+    /// A function of one value.
     Unary(Unary, ValueId),
+    /// A function of two values.
     Binary(Binary, ValueId, ValueId),
+    /// `a * b + c`, with one rounding.
     Fused(ValueId, ValueId, ValueId),
+    /// Converts a value to the instruction's type.
     Cast(ValueId),
     /// A mask is a `u8` that is 0 or 1.
     Compare(Comparison, ValueId, ValueId),
+    /// A mask, the value where it holds, and the value elsewhere.
     Select(ValueId, ValueId, ValueId),
 }
 

@@ -1,15 +1,13 @@
 //! Sums, minima and maxima over the cells of a kernel.
 
-use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::lanes::Lanes;
 use super::number::{Binary, Number};
-use super::operand::{BufferId, ReductionTarget, SealedOperand};
+use super::operand::{BufferId, ReductionTarget, SealedOperand, sealed_operand};
 use super::program::{Type, number_of, word_of};
-use super::value::Value;
+use super::value::{Lanes, Value};
 use crate::remote::{Max, Min, Sum};
 
 pub trait Wrapped<T: Number, L: Lanes> {
@@ -127,15 +125,4 @@ impl<T: Number + fmt::Debug> fmt::Debug for Reduction<T> {
 
 impl<T, const D: usize> ReductionTarget<T, D> for Reduction<T> {}
 
-impl<T> SealedOperand for Reduction<T> {
-    type Element = T;
-
-    #[inline(always)]
-    fn buffer(&self) -> BufferId {
-        self.id
-    }
-
-    fn owner(&self) -> Rc<dyn Any> {
-        self.total.clone()
-    }
-}
+sealed_operand!(impl[T] for Reduction<T>: id, total);

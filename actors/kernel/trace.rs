@@ -10,7 +10,7 @@ use super::operand::{BufferId, Operand, ReductionTarget, SealedOperand};
 use super::program::{Instruction, Program, Symbolic, Type};
 use super::reduction::{Fold, ReductionTerm};
 use super::value::Value;
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 
 /// A `get` with its offset, or a `set`.
 #[derive(Clone, Copy)]
@@ -134,14 +134,11 @@ impl Trace {
     /// Checks the rules that hold for kernels on both grids and buffers. `label` names an operand.
     pub fn check<'a>(&self, kernel: &str, label: impl Fn(usize) -> &'a str) -> Result<()> {
         if let Some(label) = self.operands.iter().position(|traced| traced.is_read_after_write).map(label) {
-            return Err(error!(
-                Invalid,
-                "the kernel `{kernel}` reads {label} after setting it; reads see the state before, so do them first"
-            ));
+            let advice = "reads see the state before, so do them first";
+            return Err(error!(Invalid, "the kernel `{kernel}` reads {label} after setting it; {advice}"));
         }
-        if self.feeds.iter().any(|&(index, operation)| self.reductions[index].fold.operation != operation) {
-            return Err(error!(Invalid, "the kernel `{kernel}` mixes `Sum`, `Min` and `Max` in one reduction"));
-        }
+        let mixes = self.feeds.iter().any(|&(index, operation)| self.reductions[index].fold.operation != operation);
+        ensure!(!mixes, Invalid, "the kernel `{kernel}` mixes `Sum`, `Min` and `Max` in one reduction");
         Ok(())
     }
 

@@ -1,7 +1,26 @@
-//! Values inside a kernel, and their functions.
+//! Values inside a kernel: how they are represented, and their functions.
 
-use super::lanes::Lanes;
-use super::number::{Binary, Float, Number, Unary};
+use super::number::{Binary, Comparison, Float, Number, Unary};
+
+/// The operations that each representation of a kernel's values provides.
+pub trait Operations {
+    type Of<T: Number>: Copy;
+    type Mask: Copy;
+
+    fn splat<T: Number>(number: T) -> Self::Of<T>;
+    fn unary<T: Number>(operation: Unary, a: Self::Of<T>) -> Self::Of<T>;
+    fn binary<T: Number>(operation: Binary, a: Self::Of<T>, b: Self::Of<T>) -> Self::Of<T>;
+    fn fused<T: Number>(a: Self::Of<T>, b: Self::Of<T>, c: Self::Of<T>) -> Self::Of<T>;
+    fn cast<T: Number, U: Number>(a: Self::Of<T>) -> Self::Of<U>;
+    fn compare<T: Number>(comparison: Comparison, a: Self::Of<T>, b: Self::Of<T>) -> Self::Mask;
+    /// `operation` is `BitAnd`, `BitOr` or `BitXor`.
+    fn logic(operation: Binary, a: Self::Mask, b: Self::Mask) -> Self::Mask;
+    fn not(a: Self::Mask) -> Self::Mask;
+    fn select<T: Number>(mask: Self::Mask, a: Self::Of<T>, b: Self::Of<T>) -> Self::Of<T>;
+}
+
+/// How a [`Cell`](crate::Cell) holds its values. A helper function of a kernel is generic over this trait.
+pub trait Lanes: Operations {}
 
 /// A number inside a [`Kernel`](crate::Kernel).
 ///
@@ -9,6 +28,17 @@ use super::number::{Binary, Float, Number, Unary};
 /// where a shift counts modulo the type's bits. Every operation rounds once, as written, so results have the same bits
 /// on any processor. A comparison returns a [`Mask`](crate::Mask).
 pub struct Value<T: Number, L: Lanes>(L::Of<T>);
+
+/// Defines methods that apply a unary operation, or a binary one to the value and another operand.
+macro_rules! functions {
+    ($($(#[$doc:meta])+ $method:ident($($other:ident)?) = $arity:ident($operation:path);)+) => {$(
+        $(#[$doc])+
+        #[inline(always)]
+        pub fn $method(self $(, $other: impl Into<Self>)?) -> Self {
+            Self(L::$arity($operation, self.0 $(, $other.into().0)?))
+        }
+    )+};
+}
 
 impl<T: Number, L: Lanes> Value<T, L> {
     #[inline(always)]
@@ -21,22 +51,13 @@ impl<T: Number, L: Lanes> Value<T, L> {
         self.0
     }
 
-    /// Returns the smaller value, or `self` if neither is smaller, as with a NaN.
-    #[inline(always)]
-    pub fn min(self, other: impl Into<Self>) -> Self {
-        Self(L::binary(Binary::Min, self.0, other.into().0))
-    }
-
-    /// Returns the larger value, or `self` if neither is larger, as with a NaN.
-    #[inline(always)]
-    pub fn max(self, other: impl Into<Self>) -> Self {
-        Self(L::binary(Binary::Max, self.0, other.into().0))
-    }
-
-    /// The absolute value.
-    #[inline(always)]
-    pub fn abs(self) -> Self {
-        Self(L::unary(Unary::Abs, self.0))
+    functions! {
+        /// Returns the smaller value, or `self` if neither is smaller, as with a NaN.
+        min(other) = binary(Binary::Min);
+        /// Returns the larger value, or `self` if neither is larger, as with a NaN.
+        max(other) = binary(Binary::Max);
+        /// The absolute value.
+        abs() = unary(Unary::Abs);
     }
 
     /// `self * factor + term` with one rounding. Nothing else is ever fused.
@@ -52,51 +73,33 @@ impl<T: Number, L: Lanes> Value<T, L> {
     }
 }
 
-macro_rules! functions {
-    ($($(#[$doc:meta])+ $method:ident = $name:ident;)+) => {$(
-        $(#[$doc])+
-        #[inline(always)]
-        pub fn $method(self) -> Self {
-            Self(L::unary(Unary::$name, self.0))
-        }
-    )+};
-}
-
 /// The last bits of `exp` and of all functions listed after it depend on the device.
 impl<T: Float, L: Lanes> Value<T, L> {
     functions! {
         /// Rounds down to a whole number.
-        floor = Floor;
+        floor() = unary(Unary::Floor);
         /// Rounds up to a whole number.
-        ceil = Ceil;
+        ceil() = unary(Unary::Ceil);
         /// Rounds to the nearest whole number, and halves away from zero.
-        round = Round;
+        round() = unary(Unary::Round);
         /// The square root.
-        sqrt = Sqrt;
+        sqrt() = unary(Unary::Sqrt);
         /// The exponential.
-        exp = Exp;
+        exp() = unary(Unary::Exp);
         /// The natural logarithm.
-        ln = Ln;
+        ln() = unary(Unary::Ln);
         /// The sine of an angle in radians.
-        sin = Sin;
+        sin() = unary(Unary::Sin);
         /// The cosine of an angle in radians.
-        cos = Cos;
+        cos() = unary(Unary::Cos);
         /// The tangent of an angle in radians.
-        tan = Tan;
+        tan() = unary(Unary::Tan);
         /// The hyperbolic tangent.
-        tanh = Tanh;
-    }
-
-    /// Raises the value to the power of `exponent`.
-    #[inline(always)]
-    pub fn powf(self, exponent: impl Into<Self>) -> Self {
-        Self(L::binary(Binary::Pow, self.0, exponent.into().0))
-    }
-
-    /// The angle of the point `(x, self)`, in radians.
-    #[inline(always)]
-    pub fn atan2(self, x: impl Into<Self>) -> Self {
-        Self(L::binary(Binary::Atan2, self.0, x.into().0))
+        tanh() = unary(Unary::Tanh);
+        /// Raises the value to the power of `exponent`.
+        powf(exponent) = binary(Binary::Pow);
+        /// The angle of the point `(x, self)`, in radians.
+        atan2(x) = binary(Binary::Atan2);
     }
 }
 

@@ -17,33 +17,21 @@ use crate::actors::device::checked::{
 };
 use crate::actors::device::rows::{Rows, Slots};
 use crate::actors::device::store::Use;
-use crate::base::{Error, Result, Site, SourceLine, error};
+use crate::base::{Error, Result, Site, SourceLine, ensure};
 use crate::remote::Bulk;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum BufferOperation {
-    Write {
-        to: RawBuffer,
-        offset: usize,
-        bytes: Bulk<u8>,
-    },
-    Copy {
-        to: RawBuffer,
-        offset: usize,
-        from: RawBuffer,
-        bytes: Range<usize>,
-    },
-    Clear {
-        to: RawBuffer,
-        bytes: Range<usize>,
-    },
+    /// Uploads bytes from the host.
+    Write { to: RawBuffer, offset: usize, bytes: Bulk<u8> },
+    /// Copies within one device. `offset` is in the target, and `bytes` are in the source.
+    Copy { to: RawBuffer, offset: usize, from: RawBuffer, bytes: Range<usize> },
+    /// Sets bytes to zero.
+    Clear { to: RawBuffer, bytes: Range<usize> },
     /// Changes nothing, but is ordered as a write of the whole buffer.
     Touch(RawBuffer),
     /// Stands for an operation that could not be made, so that what depends on it fails.
-    Poison {
-        to: Vec<RawBuffer>,
-        cause: Error,
-    },
+    Poison { to: Vec<RawBuffer>, cause: Error },
 }
 
 impl ServerMessage for Order<BufferOperation> {
@@ -124,9 +112,8 @@ impl RawBuffer {
     pub fn copy_from(&self, offset: usize, from: &Self, elements: impl RangeBounds<usize>) -> Event {
         self.act(from.check_device(self.device()).and_then(|()| from.locate(elements)).and_then(|bytes| {
             let target = self.locate(offset..offset.saturating_add(bytes.len() / self.description().element_size))?;
-            if from.id() == self.id() && target.start.max(bytes.start) < target.end.min(bytes.end) {
-                return Err(error!(Invalid, "a copy within {self} overlaps itself"));
-            }
+            let overlaps = from.id() == self.id() && target.start.max(bytes.start) < target.end.min(bytes.end);
+            ensure!(!overlaps, Invalid, "a copy within {self} overlaps itself");
             Ok(BufferOperation::Copy { to: self.clone(), offset: target.start, from: from.clone(), bytes })
         }))
     }

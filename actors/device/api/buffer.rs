@@ -1,6 +1,5 @@
 //! Buffers: linear arrays on some rank's device.
 
-use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
@@ -19,7 +18,7 @@ use super::event::Event;
 use super::raw_buffer::RawBuffer;
 use crate::actors::device::checked::{HostCells, Scratch, View, ViewMut};
 use crate::actors::device::local::LocalDevice;
-use crate::actors::kernel::{BufferId, Element, Operand, ReductionTarget, SealedOperand};
+use crate::actors::kernel::{BufferId, Element, Operand, ReductionTarget, SealedOperand, sealed_operand};
 use crate::base::{Result, Site, SourceLine, error, line_of};
 use crate::remote::Bulk;
 
@@ -140,18 +139,7 @@ impl<'de, T: Element> Deserialize<'de> for Buffer<T> {
 impl<T> Operand<T, 1> for Buffer<T> {}
 impl<T> ReductionTarget<T, 1> for Buffer<T> {}
 
-impl<T> SealedOperand for Buffer<T> {
-    type Element = T;
-
-    #[inline(always)]
-    fn buffer(&self) -> BufferId {
-        self.id
-    }
-
-    fn owner(&self) -> Rc<dyn Any> {
-        self.raw.clone()
-    }
-}
+sealed_operand!(impl[T] for Buffer<T>: id, raw);
 
 /// The elements of a [`Buffer::read`], which is under way whether or not this is awaited.
 #[must_use = "await it to get the elements"]

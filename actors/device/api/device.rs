@@ -35,7 +35,8 @@ use crate::rank::{RankState, World};
 ///
 /// ranktor::run(async |world| {
 ///     let device = Device::local(&world);
-///     let (a, b) = (device.alloc::<f32>(3), device.alloc::<f32>(3));
+///     let a = device.alloc::<f32>(3);
+///     let b = device.alloc::<f32>(3);
 ///     a.write(0, vec![1.0, 2.0, 3.0]);
 ///     device.launch(Square { from: a, to: b.clone() }).enqueue();
 ///     assert_eq!(*b.read(..).await?, [1.0, 4.0, 9.0]);

@@ -29,20 +29,19 @@ enum Single {
     There(RemoteHandle),
 }
 
-impl Single {
-    async fn enqueued(&self) -> Result<Vec<Fence>> {
-        match self {
-            Self::Here(enqueued) => enqueued.wait().await.clone(),
-            &Self::There(RemoteHandle { server, id: event }) => {
-                server.request(Await { event, finished: false }).await?.map(|()| Vec::new())
-            }
-        }
-    }
+/// How far an operation has got.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Stage {
+    Enqueued,
+    Finished,
+}
 
-    async fn finished(&self) -> Result<()> {
-        match self {
-            Self::Here(_) => passed(self.enqueued().await?).await,
-            &Self::There(RemoteHandle { server, id: event }) => server.request(Await { event, finished: true }).await?,
+impl Single {
+    async fn reached(&self, stage: Stage) -> Result<()> {
+        match (self, stage) {
+            (Self::Here(enqueued), Stage::Enqueued) => enqueued.wait().await.clone().map(drop),
+            (Self::Here(enqueued), Stage::Finished) => passed(enqueued.wait().await.clone()?).await,
+            (Self::There(remote), _) => remote.server.request(Await { event: remote.id, stage }).await?,
         }
     }
 
@@ -60,7 +59,7 @@ impl Single {
         let kept = gate.clone();
         let single = self.clone();
         actix::spawn(async move {
-            server.send(Control::Open(id, single.finished().await.map_err(Error::awaited)));
+            server.send(Control::Open(id, single.reached(Stage::Finished).await.map_err(Error::awaited)));
             drop(kept);
         });
         (id, gate)
@@ -78,16 +77,17 @@ impl Event {
     /// Waits until the device has the operation in its queue, so that only the device's own work is left. On the host
     /// the operation has then finished.
     pub async fn enqueued(&self) -> Result<()> {
-        for single in self.0.iter() {
-            single.enqueued().await.map_err(|error| self.hand_over(error))?;
-        }
-        Ok(())
+        self.reached(Stage::Enqueued).await
     }
 
     /// Waits until the operation has ended.
     pub async fn finished(&self) -> Result<()> {
+        self.reached(Stage::Finished).await
+    }
+
+    pub(super) async fn reached(&self, stage: Stage) -> Result<()> {
         for single in self.0.iter() {
-            single.finished().await.map_err(|error| self.hand_over(error))?;
+            single.reached(stage).await.map_err(|error| self.hand_over(error))?;
         }
         Ok(())
     }
@@ -98,7 +98,7 @@ impl Event {
             let singles = self.0.clone();
             actix::spawn(async move {
                 for single in singles.iter() {
-                    drop(single.finished().await.map_err(Error::awaited));
+                    drop(single.reached(Stage::Finished).await.map_err(Error::awaited));
                 }
             });
         }
@@ -121,9 +121,9 @@ impl Event {
         let mut fences = Vec::new();
         let mut failures = Vec::new();
         for single in self.0.iter() {
-            let outcome = match **single {
-                Single::Here(_) => single.enqueued().await.map(|own| fences.extend(own)),
-                Single::There(..) => single.finished().await,
+            let outcome = match &**single {
+                Single::Here(enqueued) => enqueued.wait().await.clone().map(|own| fences.extend(own)),
+                Single::There(..) => single.reached(Stage::Finished).await,
             };
             failures.extend(outcome.err());
         }
@@ -164,7 +164,7 @@ pub(crate) struct Order<W> {
 #[rtype(result = "Result<()>")]
 pub(crate) struct Await {
     pub event: RemoteId,
-    pub finished: bool,
+    pub stage: Stage,
 }
 
 impl ServerMessage for Await {

@@ -38,10 +38,8 @@ impl Argument {
         extents.iter().map(|buffer| (buffer, !matches!(self, Self::Reads(_))))
     }
 
-    /// Returns the argument's stores, each with the byte offset of its pointer.
-    fn stores(&self) -> impl Iterator<Item = (BufferId, usize)> {
-        let field = if let Self::Cells(used, offset) = self { Some((used.store.id, *offset)) } else { None };
-        self.extents().map(|(buffer, _)| (buffer.id(), 0)).chain(field)
+    fn field(&self) -> Option<(&Use, usize)> {
+        if let Self::Cells(used, offset) = self { Some((used, *offset)) } else { None }
     }
 }
 
@@ -156,10 +154,9 @@ impl Foreign {
                     }
                 }
             }
-            let launch = |encoder: &mut Encoder| {
-                // SAFETY: the caller's promise.
-                unsafe { kernel.launch(encoder.for_foreign_code(buffers(arguments), &tables), shape, &values) }
-            };
+            // SAFETY: the caller's promise.
+            let launch =
+                |encoder: &mut Encoder| unsafe { kernel.launch(encoder.for_foreign_code(&tables), shape, &values) };
             operation.compute(&[], launch).await
         })
     }
@@ -174,7 +171,7 @@ impl Foreign {
     pub unsafe fn call(self, work: impl FnOnce(&RawAccess) -> Result<(), BoxError> + 'static) -> Event {
         self.submit(async move |operation, arguments| {
             let call = |encoder: &mut Encoder| {
-                let stream = encoder.for_foreign_code(buffers(arguments), &[]).raw();
+                let stream = encoder.for_foreign_code(&[]).raw();
                 work(&RawAccess::new(operation, arguments, stream)).map_err(Error::application)
             };
             operation.compute(&[], call).await
@@ -188,10 +185,7 @@ impl Foreign {
         let cause = match checked.and_then(|()| device.location()) {
             Ok(DeviceLocation::Here(local_device)) => {
                 let buffers = extents().map(|(buffer, writes)| buffer.usage(0..buffer.bytes(), true, writes));
-                let fields = arguments.iter().filter_map(|argument| match argument {
-                    Argument::Cells(used, _) => Some(used.clone()),
-                    _ => None,
-                });
+                let fields = arguments.iter().filter_map(Argument::field).map(|(used, _)| used.clone());
                 let uses = buffers.chain(fields).collect();
                 return local_device.spawn(uses, after, line, async move |operation| work(operation, &arguments).await);
             }
@@ -202,10 +196,6 @@ impl Foreign {
     }
 }
 
-fn buffers(arguments: &[Argument]) -> impl Iterator<Item = BufferId> {
-    arguments.iter().flat_map(Argument::stores).map(|(buffer, _)| buffer)
-}
-
 /// The memory and the stream of a [`Foreign`] operation.
 pub struct RawAccess {
     addresses: Vec<(BufferId, usize)>,
@@ -214,8 +204,10 @@ pub struct RawAccess {
 
 impl RawAccess {
     fn new(operation: &Operation, arguments: &[Argument], stream: Option<usize>) -> Self {
-        let stores = arguments.iter().flat_map(Argument::stores);
-        Self { addresses: stores.map(|(store, offset)| (store, operation.address(store) + offset)).collect(), stream }
+        let buffers = arguments.iter().flat_map(Argument::extents).map(|(buffer, _)| (buffer.id(), 0));
+        let fields = arguments.iter().filter_map(Argument::field).map(|(used, offset)| (used.store.id, offset));
+        let addresses = buffers.chain(fields).map(|(store, offset)| (store, operation.address(store) + offset));
+        Self { addresses: addresses.collect(), stream }
     }
 
     /// Returns the address of the buffer's first element on the device. The address may differ in another operation.

@@ -20,7 +20,7 @@ use crate::actors::device::checked::{Encoder, Endpoint, Operation};
 use crate::actors::device::store::Use;
 use crate::actors::geometry::CellBox;
 use crate::actors::kernel::{Kernel, Trace};
-use crate::base::{Result, SourceLine, error, fingerprint};
+use crate::base::{Result, SourceLine, ensure, error, fingerprint};
 use crate::bridge::Parcel;
 use crate::remote::Bulk;
 
@@ -89,7 +89,9 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                 let doubled: Vec<_> = uses.iter().filter(|used| used.doubled).cloned().collect();
                 Ok(local_device.spawn(uses, after, line, async move |operation| {
                     let native = &Compiled::<K, 1>(&kernel);
-                    run(operation, KernelCode { name: type_name::<K>(), trace: &trace, native }, range, &doubled).await
+                    let code =
+                        KernelCode { name: type_name::<K>(), trace: &trace, native, first: SweepOrigin::default() };
+                    run(operation, code, range, &doubled).await
                 }))
             }
         }
@@ -97,10 +99,9 @@ impl<K: Kernel<1> + 'static> Launch<K> {
 
     fn check_target(&self, target: &RawBuffer, operands: &[&RawBuffer]) -> Result<()> {
         target.check_device(&self.device)?;
-        if target.length != 1 || operands.iter().any(|operand| operand.id() == target.id()) {
-            let advice = "give it a buffer of one element, and use that for nothing else";
-            return Err(error!(Invalid, "the kernel `{}` reduces into {target}; {advice}", type_name::<K>()));
-        }
+        let is_fit = target.length == 1 && operands.iter().all(|operand| operand.id() != target.id());
+        let advice = "give it a buffer of one element, and use that for nothing else";
+        ensure!(is_fit, Invalid, "the kernel `{}` reduces into {target}; {advice}", type_name::<K>());
         Ok(())
     }
 
@@ -145,7 +146,7 @@ async fn run(operation: &Operation, kernel: KernelCode<'_>, range: Range<usize>,
         if number > 0 {
             operation.yield_now().await;
         }
-        operation.compute(&[], |encoder| sweep.run(encoder, &tile, SweepOrigin::default(), 0)).await?;
+        operation.compute(&[], |encoder| sweep.run(encoder, &tile, 0, 0)).await?;
     }
     for (number, reduced) in kernel.trace.reductions.iter().enumerate() {
         let target = Endpoint::Front(reduced.buffer);

@@ -17,7 +17,7 @@ use crate::actors::device::local::LocalDevice;
 use crate::actors::device::schedule::Access;
 use crate::actors::device::store::{Store, Use};
 use crate::actors::kernel::{BufferId, Element};
-use crate::base::{ALIGNMENT, Error, Result, Site, error, fingerprint};
+use crate::base::{ALIGNMENT, Error, Result, Site, ensure, error, fingerprint};
 use crate::rank::RankState;
 
 enum Backing {
@@ -67,10 +67,8 @@ pub(crate) struct RawBuffer {
 impl RawBuffer {
     pub fn new<T: Element>(device: &Device, length: usize, origin: &dyn fmt::Display) -> Self {
         const {
-            assert!(
-                size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT,
-                "an element takes 1 byte or more, aligned to 64 at most"
-            )
+            let fits = size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT;
+            assert!(fits, "an element takes 1 byte or more, aligned to 64 at most");
         };
         let label = format!("the buffer of {length} `{}` {origin}", type_name::<T>());
         let element = type_of::<T>();
@@ -142,18 +140,16 @@ impl RawBuffer {
     }
 
     pub fn check_device(&self, device: &Device) -> Result<()> {
-        if self.device().rank() == device.rank() {
-            return Ok(());
-        }
-        Err(error!(Invalid, "{self} is on {:?}, and the operation on {device:?}", self.device()))
+        let own = self.device();
+        ensure!(own.rank() == device.rank(), Invalid, "{self} is on {own:?}, and the operation on {device:?}");
+        Ok(())
     }
 
     /// Checks a range of elements, and returns its bytes.
     pub fn locate(&self, elements: impl RangeBounds<usize>) -> Result<Range<usize>> {
         let Range { start, end } = span(elements, self.length);
-        if start > end || end > self.length {
-            return Err(error!(Invalid, "{start}..{end} is not within the {} elements of {self}", self.length));
-        }
+        let is_within = start <= end && end <= self.length;
+        ensure!(is_within, Invalid, "{start}..{end} is not within the {} elements of {self}", self.length);
         let size = self.description().element_size;
         Ok(start.saturating_mul(size)..end.saturating_mul(size))
     }

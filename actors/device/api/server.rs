@@ -98,9 +98,9 @@ impl Handler<Read> for DeviceServer {
 impl Handler<Await> for DeviceServer {
     type Result = ResponseFuture<Result<()>>;
 
-    fn handle(&mut self, Await { event, finished }: Await, _: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, Await { event, stage }: Await, _: &mut Context<Self>) -> Self::Result {
         let event = self.events[&event].clone();
-        Box::pin(async move { if finished { event.finished().await } else { event.enqueued().await } })
+        Box::pin(async move { event.reached(stage).await })
     }
 }
 

@@ -9,7 +9,7 @@ use super::device::Device;
 use super::event::Event;
 use super::raw_buffer::RawBuffer;
 use crate::actors::kernel::Element;
-use crate::base::{Result, error};
+use crate::base::{Result, ensure};
 
 /// Named scratch buffers and scalars on one device, each of its own type and length.
 ///
@@ -21,7 +21,8 @@ use crate::base::{Result, error};
 ///     let mut scratch = Workspace::new(&Device::local(&world), "tree");
 ///     for nodes in [100, 250, 80] {
 ///         scratch.reset();
-///         let (masses, count) = (scratch.buffer::<f64>("masses", nodes)?, scratch.scalar::<u32>("count")?);
+///         let masses = scratch.buffer::<f64>("masses", nodes)?;
+///         let count = scratch.scalar::<u32>("count")?;
 ///         assert_eq!((masses.len(), count.read(..).await?[0]), (nodes, 0));
 ///         count.write(0, vec![7]);
 ///     }
@@ -58,9 +59,7 @@ impl Workspace {
             return Ok(Buffer::new(new));
         };
         let old = &self.entries[place].1;
-        if !old.holds::<T>() {
-            return Err(error!(Invalid, "{old} was asked for with the type `{}`", type_name::<T>()));
-        }
+        ensure!(old.holds::<T>(), Invalid, "{old} was asked for with the type `{}`", type_name::<T>());
         if length > old.length {
             let grown = make(length.max(old.length.saturating_add(old.length / 2)));
             grown.copy_from(0, old, ..);

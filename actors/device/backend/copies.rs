@@ -21,13 +21,23 @@ impl Cells {
             Self::Copied(size) | Self::Added(Type { size, .. }) => size,
         }
     }
+}
 
-    /// The bytes that these copies span in the source and in the target. Each copy comes with its base offsets.
-    pub fn spans(self, copies: &[(BoxCopy, [usize; 2])]) -> [Range<usize>; 2] {
+/// Boxes that are copied together.
+#[derive(Clone)]
+pub(crate) struct BoxCopies {
+    /// Each box comes with its base offsets in the source and in the target, in bytes. They are multiples of 8.
+    pub boxes: Vec<(BoxCopy, [usize; 2])>,
+    pub cells: Cells,
+}
+
+impl BoxCopies {
+    /// The bytes that the boxes span in the source and in the target.
+    pub fn spans(&self) -> [Range<usize>; 2] {
         [0, 1].map(|side| {
-            let each = copies.iter().map(|(copy, starts)| {
+            let each = self.boxes.iter().map(|(copy, starts)| {
                 let elements = [copy.from, copy.to][side].span(copy.shape);
-                starts[side] + elements.start * self.size()..starts[side] + elements.end * self.size()
+                starts[side] + elements.start * self.cells.size()..starts[side] + elements.end * self.cells.size()
             });
             each.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end)).unwrap_or_default()
         })

@@ -10,8 +10,7 @@ use std::sync::Arc;
 
 use tokio::sync::MutexGuard;
 
-use super::arguments::{Arguments, Shape};
-use super::copies::{Cells, RowCopy};
+use super::copies::{BoxCopies, RowCopy};
 use super::fence::Fence;
 use super::memory::Memory;
 use super::native::{NativeLoop, SweepOrigin};
@@ -22,6 +21,8 @@ use crate::rank::Cache;
 use crate::transport::DeviceCopier;
 
 pub(crate) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
+
+pub(super) type StreamWork<'a> = &'a mut dyn FnMut(&mut dyn Stream);
 
 /// Work in one queue runs in order, and work in different queues may overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,13 +79,8 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    /// There is at least one copy. Each comes with its base offsets in the source and in the target, in bytes. They are
-    /// multiples of 8.
-    fn prepare_boxes<'a>(
-        &'a self,
-        copies: &'a [(BoxCopy, [usize; 2])],
-        cells: Cells,
-    ) -> Pending<'a, Box<dyn CopyKernel>>;
+    /// There is at least one box.
+    fn prepare_boxes<'a>(&'a self, copies: &'a BoxCopies) -> Pending<'a, Box<dyn CopyKernel>>;
 
     fn prepare_rows<'a>(&'a self, rows: &'a RowCopy) -> Pending<'a, Box<dyn CopyKernel>>;
 
@@ -104,12 +100,7 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Calls `work` once, with a stream whose work begins after the fences. Returns the fence that ends that work, or
     /// `None` if it has ended already.
-    fn enqueue(
-        &self,
-        queue: Queue,
-        after: [&[Fence]; 2],
-        work: &mut dyn FnMut(&mut dyn Stream),
-    ) -> Result<Option<Fence>>;
+    fn enqueue(&self, queue: Queue, after: [&[Fence]; 2], work: StreamWork) -> Result<Option<Fence>>;
 }
 
 /// A stream keeps the memory that it is given alive until its work has ended.
@@ -141,6 +132,47 @@ pub(crate) trait CopyKernel: Send + Sync {
     unsafe fn run(&self, stream: &mut dyn Stream, from: &Memory, to: &Memory) -> Result<()>;
 }
 
+/// The blocks of a launch, and the threads of each.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+}
+
+impl Shape {
+    /// The number of threads in all.
+    pub fn count(self) -> usize {
+        self.blocks.into_iter().chain(self.threads).map(|count| count as usize).product()
+    }
+}
+
+/// The values of a kernel's parameters.
+#[derive(Default)]
+pub(crate) struct Arguments {
+    words: Vec<u64>,
+    starts: Vec<usize>,
+}
+
+impl Arguments {
+    pub fn push_bytes(&mut self, bytes: &[u8]) {
+        let start = self.words.len();
+        self.starts.push(start);
+        self.words.resize(start + bytes.len().div_ceil(8), 0);
+        bytemuck::cast_slice_mut(&mut self.words[start..])[..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// Appends an address, a count or a plain number.
+    pub fn push(&mut self, word: u64) {
+        self.starts.push(self.words.len());
+        self.words.push(word);
+    }
+
+    pub(crate) fn pointers(&self) -> Vec<*const u64> {
+        self.starts.iter().map(|&start| self.words[start..].as_ptr()).collect()
+    }
+}
+
+/// A kernel that is compiled from source.
 pub(crate) trait SourceKernel {
     /// # Safety
     ///
@@ -148,12 +180,20 @@ pub(crate) trait SourceKernel {
     unsafe fn launch(&self, stream: &mut dyn Stream, shape: Shape, arguments: &Arguments) -> Result<()>;
 }
 
-/// A user's kernel, in both forms that a back end can run.
+/// A user's kernel, in both forms that a back end can run, and where its indices and steps start.
 #[derive(Clone, Copy)]
 pub(crate) struct KernelCode<'a> {
     pub name: &'static str,
     pub trace: &'a Trace,
     pub native: &'a dyn NativeLoop,
+    pub first: SweepOrigin,
+}
+
+impl KernelCode<'_> {
+    /// Returns the origin of a box in a step, which is counted from the first.
+    pub(super) fn origin(&self, cells: &CellBox, step: usize) -> SweepOrigin {
+        SweepOrigin { step: self.first.step.wrapping_add(step as i64), ..self.first.at(cells.start()) }
+    }
 }
 
 /// Where an operand of a kernel is.
@@ -170,20 +210,8 @@ pub(crate) trait Sweep {
     fn begin_step(&mut self);
 
     /// `operands` are in the order of the trace, and `cells` is not empty.
-    unsafe fn run(
-        &mut self,
-        stream: &mut dyn Stream,
-        operands: &[Placed],
-        cells: &CellBox,
-        origin: SweepOrigin,
-    ) -> Result<()>;
+    unsafe fn run(&mut self, stream: &mut dyn Stream, operands: &[Placed], cells: &CellBox, step: usize) -> Result<()>;
 
     /// Writes the result of a reduction over the cells since the step began.
-    unsafe fn store_reduction(
-        &mut self,
-        stream: &mut dyn Stream,
-        number: usize,
-        to: &Memory,
-        offset: usize,
-    ) -> Result<()>;
+    unsafe fn store_reduction(&self, stream: &mut dyn Stream, number: usize, to: &Memory, offset: usize) -> Result<()>;
 }

@@ -3,7 +3,6 @@
 
 #![allow(unsafe_code)]
 
-mod arguments;
 mod choice;
 mod copies;
 mod cuda;
@@ -13,11 +12,12 @@ mod interface;
 mod memory;
 mod native;
 
-pub(crate) use arguments::{Arguments, Shape};
 pub use choice::DeviceInfo;
 pub(crate) use choice::choose_backend;
-pub(crate) use copies::{Cells, RowCopy, RowDirection};
+pub(crate) use copies::{BoxCopies, Cells, RowCopy, RowDirection};
 pub(crate) use fence::{Fence, passed};
-pub(crate) use interface::{Backend, CopyKernel, KernelCode, Pending, Placed, Properties, Queue, Stream, Sweep};
+pub(crate) use interface::{
+    Arguments, Backend, CopyKernel, KernelCode, Pending, Placed, Properties, Queue, Shape, Stream, Sweep,
+};
 pub(crate) use memory::Memory;
 pub(crate) use native::{Compiled, SweepOrigin};

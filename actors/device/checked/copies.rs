@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::scratch::Scratch;
-use crate::actors::device::backend::{Backend, Cells, CopyKernel, RowCopy};
+use crate::actors::device::backend::{Backend, BoxCopies, CopyKernel, RowCopy};
 use crate::actors::device::store::FieldShape;
-use crate::actors::geometry::{BoxCopy, Parts};
+use crate::actors::geometry::Parts;
 use crate::actors::kernel::BufferId;
 use crate::base::Result;
 
@@ -25,8 +25,7 @@ pub(crate) enum Endpoint {
 pub(crate) enum Moves {
     /// A byte range of the source, and its offset in the target.
     Bytes(Range<usize>, usize),
-    /// See [`Backend::prepare_boxes`].
-    Boxes(Vec<(BoxCopy, [usize; 2])>, Cells),
+    Boxes(BoxCopies),
     Rows(RowCopy),
 }
 
@@ -45,8 +44,8 @@ impl PreparedCopy {
         let (spans, kernel) = match &moves {
             Moves::Bytes(bytes, offset) => ([bytes.clone(), *offset..offset + bytes.len()], None),
             Moves::Rows(rows) => (rows.ends().map(|end| 0..end), Some(backend.prepare_rows(rows).await?)),
-            Moves::Boxes(copies, _) if copies.is_empty() => ([0..0, 0..0], None),
-            Moves::Boxes(copies, cells) => (cells.spans(copies), Some(backend.prepare_boxes(copies, *cells).await?)),
+            Moves::Boxes(copies) if copies.boxes.is_empty() => ([0..0, 0..0], None),
+            Moves::Boxes(copies) => (copies.spans(), Some(backend.prepare_boxes(copies).await?)),
         };
         Ok(Self { endpoints: [from, to], spans, parts: Default::default(), moves, kernel })
     }
@@ -55,7 +54,7 @@ impl PreparedCopy {
     pub(super) fn parts(&self, side: usize, shape: &FieldShape) -> Parts {
         let writes = side == 1;
         *self.parts[side].get_or_init(|| match &self.moves {
-            Moves::Boxes(copies, cells) => copies.iter().fold(Parts::NONE, |parts, (copy, starts)| {
+            Moves::Boxes(BoxCopies { boxes, cells }) => boxes.iter().fold(Parts::NONE, |parts, (copy, starts)| {
                 let is_in_cells = starts[side] == 0 && cells.size() == shape.element_size;
                 let place = [copy.from, copy.to][side];
                 parts | if is_in_cells { shape.parts_of_strided(place, copy.shape, writes) } else { Parts::ALL }

@@ -19,7 +19,7 @@ const BYTES_BETWEEN_YIELDS: usize = 1 << 20;
 
 pub(crate) struct Encoder<'a> {
     pub(super) operation: &'a Operation,
-    /// A second operation whose uses also permit reads. Its holder has to keep it until the work has ended.
+    /// A second operation whose uses also permit reads.
     source: Option<&'a Operation>,
     pub(super) stream: &'a mut dyn Stream,
 }
@@ -32,20 +32,8 @@ impl Operation {
         after: &[Fence],
         work: impl FnOnce(&mut Encoder) -> Result<()>,
     ) -> Result<Option<Fence>> {
-        self.enqueue_reading(None, queue, after, work)
-    }
-
-    /// Like [`Self::enqueue`], for work that also reads what `source` may read. The caller has to await
-    /// [`Self::settled`] on `source` first, and to keep `source` until the returned fence is passed.
-    pub fn enqueue_reading(
-        &self,
-        source: Option<&Self>,
-        queue: Queue,
-        after: &[Fence],
-        work: impl FnOnce(&mut Encoder) -> Result<()>,
-    ) -> Result<Option<Fence>> {
         assert!(self.device.handle.is_current(), "an operation runs on its rank's thread");
-        self.with_stream(queue, after, |stream| work(&mut Encoder { operation: self, source, stream }))
+        self.with_stream(queue, after, |stream| work(&mut Encoder { operation: self, source: None, stream }))
     }
 
     /// Like [`Self::enqueue`] for the compute queue, but first waits until that queue has room.
@@ -78,14 +66,20 @@ impl Operation {
 }
 
 impl<'a> Encoder<'a> {
-    /// Checks an access to these bytes, and returns the memory.
+    /// Returns an encoder that may also read what `source` may read. The caller has to await [`Operation::settled`] on
+    /// `source` first, and to keep `source` until the work has ended.
+    pub fn reading<'b>(&'b mut self, source: Option<&'b Operation>) -> Encoder<'b> {
+        Encoder { operation: self.operation, source, stream: self.stream }
+    }
+
+    /// Checks an access to these bytes, and returns the memory. `touches` narrows them down for checking loans.
     pub(super) fn checked(
         &self,
         endpoint: &'a Endpoint,
         bytes: &Range<usize>,
         writes: bool,
         needed: impl FnOnce(&FieldShape) -> Parts,
-        touches: impl Fn(Range<usize>) -> bool,
+        touches: impl Fn(&Range<usize>) -> bool,
     ) -> &'a Memory {
         let (buffer, is_back) = match endpoint {
             Endpoint::Scratch(scratch) => return scratch.for_stream().0,
@@ -99,7 +93,7 @@ impl<'a> Encoder<'a> {
             let allowed = self.operation.allowed(buffer, bytes, writes);
             let allowed = allowed | source.map_or(Parts::NONE, |source| source.allowed(buffer, bytes, false));
             check_parts(holder.store(buffer), allowed, needed);
-            holder.check_loans(writes, |loan| touches_loan(memory, bytes, loan, &touches));
+            holder.check_loans(memory, writes, |lent| overlap(bytes, lent) && touches(lent));
         }
         memory
     }
@@ -151,7 +145,7 @@ impl<'a> Encoder<'a> {
                 true => shape.parts_of_strided(place, copy.shape, writes),
                 false => Parts::ALL,
             };
-            let touches = |bytes| box_touches(place, copy.shape, size, bytes);
+            let touches = |bytes: &_| box_touches(place, copy.shape, size, bytes);
             self.checked(endpoint, &in_bytes(place.span(copy.shape), size), writes, needed, touches)
         });
         // SAFETY: both boxes are checked.
@@ -166,13 +160,10 @@ impl<'a> Encoder<'a> {
         unsafe { self.stream.copy(from, bytes.clone(), to, bytes.start) }
     }
 
-    /// Keeps this memory alive for work that is not checked, and returns the stream to put that work in.
-    pub fn for_foreign_code(
-        &mut self,
-        buffers: impl Iterator<Item = BufferId>,
-        tables: &[Arc<Scratch>],
-    ) -> &mut dyn Stream {
-        buffers.for_each(|buffer| self.stream.keep(self.operation.memory(buffer, false)));
+    /// Keeps the operation's memory and these tables alive for work that is not checked, and returns the stream to put
+    /// that work in.
+    pub fn for_foreign_code(&mut self, tables: &[Arc<Scratch>]) -> &mut dyn Stream {
+        self.operation.grants.iter().for_each(|grant| self.stream.keep(&grant.first));
         tables.iter().for_each(|table| self.stream.keep(table.for_stream().0));
         self.stream
     }
@@ -182,27 +173,10 @@ pub(super) fn in_bytes(elements: Range<usize>, size: usize) -> Range<usize> {
     elements.start * size..elements.end * size
 }
 
-/// Whether an access within `bytes` of `memory` touches the addresses of a loan. `touches` refines the test, and takes
-/// offsets from the start of the memory.
-pub(super) fn touches_loan(
-    memory: &Memory,
-    bytes: &Range<usize>,
-    loan: &Range<usize>,
-    touches: impl Fn(Range<usize>) -> bool,
-) -> bool {
-    let start = memory.address();
-    overlap(&(start + bytes.start..start + bytes.end), loan)
-        && touches(loan.start.saturating_sub(start)..loan.end - start)
-}
-
 /// Whether any row of a box reaches into these bytes.
-pub(super) fn box_touches(
-    place: Strided,
-    [planes, rows, length]: [usize; 3],
-    size: usize,
-    bytes: Range<usize>,
-) -> bool {
-    let reaches = |place: Strided, shape| overlap(&in_bytes(place.span(shape), size), &bytes);
+pub(super) fn box_touches(place: Strided, shape: [usize; 3], size: usize, bytes: &Range<usize>) -> bool {
+    let [planes, rows, length] = shape;
+    let reaches = |place: Strided, shape| overlap(&in_bytes(place.span(shape), size), bytes);
     let mut planes = (0..planes as isize).filter(|&x| reaches(place.at([x, 0, 0]), [1, rows, length]));
     planes.any(|x| (0..rows as isize).any(|y| reaches(place.at([x, y, 0]), [1, 1, length])))
 }

@@ -10,7 +10,7 @@ use super::copies::Endpoint;
 use super::encoder::{Encoder, in_bytes};
 use super::operation::{Operation, check_parts};
 use super::scratch::Scratch;
-use crate::actors::device::backend::{Cells, Memory, Queue, Stream, passed};
+use crate::actors::device::backend::{BoxCopies, Cells, Memory, Queue, Stream, passed};
 use crate::actors::device::store::FieldShape;
 use crate::actors::geometry::{BoxCopy, CellBox, Parts, Strided};
 use crate::actors::kernel::BufferId;
@@ -122,9 +122,9 @@ impl Operation {
         passed(self.fences()).await?;
         let own = Strided { first: place.first - elements.start, ..place };
         // What lies between the rows belongs to other operations, which may write it meanwhile.
-        let rows = [(BoxCopy { from: own, to: place, shape }, [0; 2])];
+        let boxes = vec![(BoxCopy { from: own, to: place, shape }, [0; 2])];
         let rows = match is_writable && elements.len() > shape.iter().product() {
-            true => Some(self.backend().prepare_boxes(&rows, Cells::Copied(element_size)).await?),
+            true => Some(self.backend().prepare_boxes(&BoxCopies { boxes, cells: Cells::Copied(element_size) }).await?),
             false => None,
         };
         let cells = copy.clone();

@@ -40,9 +40,11 @@ pub(crate) struct DeviceContext {
     pub release: Box<dyn Fn(Release) + Send + Sync>,
 }
 
-/// Addresses that a transport is using, until the last clone of `batch` is dropped.
+/// Bytes that a transport is using, until the last clone of `batch` is dropped.
 struct Loan {
-    addresses: Range<usize>,
+    /// The address of the memory that has the bytes.
+    memory: usize,
+    bytes: Range<usize>,
     is_received: bool,
     batch: Weak<Arc<Operation>>,
 }
@@ -55,7 +57,7 @@ struct Loan {
 pub(crate) struct Operation {
     id: OperationId,
     pub(super) device: Arc<DeviceContext>,
-    grants: Vec<Grant>,
+    pub(super) grants: Vec<Grant>,
     /// Why some memory could not be granted.
     refusal: Option<Error>,
     earlier: Vec<Fence>,
@@ -149,14 +151,12 @@ impl Operation {
         self.has_lent.load(Ordering::Relaxed)
     }
 
-    /// Panics if a transfer conflicts with an access. `touches` says whether the access overlaps a range of addresses.
-    pub(super) fn check_loans(&self, writes: bool, touches: impl Fn(&Range<usize>) -> bool) {
-        let conflicts =
-            |loan: &Loan| (writes || loan.is_received) && loan.batch.strong_count() > 0 && touches(&loan.addresses);
-        assert!(
-            !self.has_loans() || !lock(&self.loans).iter().any(conflicts),
-            "an operation touches cells that it is transferring"
-        );
+    /// Panics if a transfer conflicts with an access to the memory. `touches` says whether it reaches some bytes.
+    pub(super) fn check_loans(&self, memory: &Memory, writes: bool, touches: impl Fn(&Range<usize>) -> bool) {
+        let is_open = |loan: &&Loan| loan.memory == memory.address() && loan.batch.strong_count() > 0;
+        let conflicts = |loan: &Loan| (writes || loan.is_received) && touches(&loan.bytes);
+        let is_free = !self.has_loans() || !lock(&self.loans).iter().filter(is_open).any(conflicts);
+        assert!(is_free, "an operation touches cells that it is transferring");
     }
 
     /// Lends ranges of the stores' fronts to transfers, which receive into them or send from them. Only a back end whose
@@ -168,14 +168,14 @@ impl Operation {
         // The batch keeps the operation alive, and has a count of its own that tells when these loans are over.
         let batch = Arc::new(self.clone());
         move |buffer, bytes, is_received| {
-            check_parts(self.store(buffer), self.allowed(buffer, &bytes, is_received), |shape| {
-                shape.parts_of_range(&bytes, is_received)
-            });
+            let needed = |shape: &FieldShape| shape.parts_of_range(&bytes, is_received);
+            check_parts(self.store(buffer), self.allowed(buffer, &bytes, is_received), needed);
             let memory = self.memory(buffer, false);
             let start = memory.pointer(bytes.clone()).expose_provenance();
             let addresses = start..start + bytes.len();
-            self.check_loans(is_received, |other| overlap(other, &addresses));
-            lock(&self.loans).push(Loan { addresses: addresses.clone(), is_received, batch: Arc::downgrade(&batch) });
+            self.check_loans(memory, is_received, |lent| overlap(lent, &bytes));
+            let loan = Loan { memory: memory.address(), bytes, is_received, batch: Arc::downgrade(&batch) };
+            lock(&self.loans).push(loan);
             // SAFETY: the batch excludes other operations from these bytes, and the loan excludes this one.
             unsafe { Region::new(addresses, memory.owner().clone(), batch.clone()) }
         }

@@ -1,9 +1,9 @@
 //! Runs a user's kernel within an operation.
 
 use super::copies::Endpoint;
-use super::encoder::{Encoder, box_touches, in_bytes, touches_loan};
-use super::operation::{Operation, check_parts};
-use crate::actors::device::backend::{KernelCode, Placed, Sweep, SweepOrigin};
+use super::encoder::{Encoder, box_touches, in_bytes};
+use super::operation::{Operation, check_parts, overlap};
+use crate::actors::device::backend::{KernelCode, Placed, Sweep};
 use crate::actors::geometry::{CellBox, Parts, Strided};
 use crate::actors::kernel::{Trace, Traced};
 use crate::base::Result;
@@ -64,7 +64,7 @@ impl CheckedSweep<'_> {
     }
 
     /// Runs the kernel over a box of its region, as if the operation had been flipped `flips` more times.
-    pub fn run(&mut self, encoder: &mut Encoder, cells: &CellBox, origin: SweepOrigin, flips: usize) -> Result<()> {
+    pub fn run(&mut self, encoder: &mut Encoder, cells: &CellBox, step: usize, flips: usize) -> Result<()> {
         if cells.is_empty() {
             return Ok(());
         }
@@ -75,21 +75,15 @@ impl CheckedSweep<'_> {
                 let memory = if writes { placed.back } else { placed.front };
                 let place = placed.origin.at(cells.start());
                 let bytes = in_bytes(place.span(cells.shape()), traced.element_size);
-                let touches = |loan| box_touches(place, cells.shape(), traced.element_size, loan);
-                self.operation.check_loans(writes, |loan| touches_loan(memory, &bytes, loan, touches));
+                let touches = |lent: &_| box_touches(place, cells.shape(), traced.element_size, lent);
+                self.operation.check_loans(memory, writes, |lent| overlap(&bytes, lent) && touches(lent));
             }
         }
         // SAFETY: the region is checked against the uses, and the box against the loans.
-        unsafe { self.sweep.run(encoder.stream, operands, cells, origin) }
+        unsafe { self.sweep.run(encoder.stream, operands, cells, step) }
     }
 
-    pub fn store_reduction(
-        &mut self,
-        encoder: &mut Encoder,
-        number: usize,
-        to: &Endpoint,
-        offset: usize,
-    ) -> Result<()> {
+    pub fn store_reduction(&self, encoder: &mut Encoder, number: usize, to: &Endpoint, offset: usize) -> Result<()> {
         let size = self.trace.reductions[number].fold.of.size;
         let memory = encoder.checked_bytes(to, &(offset..offset + size), true);
         // SAFETY: the target is checked.

@@ -12,6 +12,6 @@ mod resplit;
 mod tests;
 
 pub(crate) use halo::HaloGeometry;
-pub(crate) use packing::{PackedMessage, Packing};
+pub(crate) use packing::{LayeredCopy, Packing};
 pub(crate) use pieces::{BoxPlan, product};
 pub(crate) use resplit::{LatticeSide, Sublattice, resplit};

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::pieces::{BoxPlan, Piece};
+use crate::actors::exchange::{CommPlan, PlannedMessage};
 use crate::actors::geometry::{BoxCopy, Strided};
+use crate::actors::kernel::BufferId;
 use crate::base::Rank;
 
 /// Each field's part of a message starts at a multiple of this many bytes.
@@ -14,33 +16,18 @@ const ALIGNED: usize = 8;
 /// The messages of an exchange, with positions and sizes in bytes.
 #[derive(Default)]
 pub(crate) struct Packing {
-    pub sends: Vec<PackedMessage>,
-    pub receives: Vec<PackedMessage>,
+    /// A plan with only its messages and the sizes of its staging buffer. Peers are numbered as in the [`BoxPlan`]s.
+    pub plan: CommPlan,
     /// For each field, the copies between the field and the staging buffer.
-    pub packs: Vec<Vec<Packed>>,
-    pub unpacks: Vec<Vec<Packed>>,
-    /// The size of the staging buffer.
-    pub staging: usize,
-    /// The messages to send lie before this offset, and the messages to receive after it.
-    pub sent: usize,
+    pub packs: Vec<Vec<LayeredCopy>>,
+    pub unpacks: Vec<Vec<LayeredCopy>>,
 }
 
-pub(crate) struct PackedMessage {
-    pub peer: Rank,
-    /// The index of this message among those from the same sender to the same receiver.
-    pub number: usize,
-    /// The message's bytes in the staging buffer.
-    pub staged: Range<usize>,
-    /// The message's bytes in the exchange's only field, if it needs no packing. A send may be staged even so.
-    pub direct: Option<Range<usize>>,
-}
+/// A [layer](Piece::layer), a box, and the byte offsets from which the box's source and target are counted.
+pub(crate) type LayeredCopy = (usize, BoxCopy, [usize; 2]);
 
-pub(crate) struct Packed {
-    pub copy: BoxCopy,
-    /// The offset in the staging buffer from which the copy's elements are counted.
-    pub start: usize,
-    pub layer: usize,
-}
+/// A field's plan, its store, and the size of its elements.
+type FieldPlan<'a> = (&'a BoxPlan, BufferId, usize);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
@@ -49,20 +36,19 @@ enum Way {
 }
 
 impl Packing {
-    /// Each plan comes with the size of its elements.
-    pub fn new(plans: &[(&BoxPlan, usize)]) -> Self {
+    pub fn new(plans: &[FieldPlan]) -> Self {
         let mut packing = Self::default();
-        (packing.sends, packing.packs) = packing.lay_out(plans, Way::Out);
-        packing.sent = packing.staging;
-        (packing.receives, packing.unpacks) = packing.lay_out(plans, Way::In);
+        (packing.plan.sends, packing.packs) = packing.lay_out(plans, Way::Out);
+        packing.plan.sent_bytes = packing.plan.staging_bytes;
+        (packing.plan.receives, packing.unpacks) = packing.lay_out(plans, Way::In);
         packing
     }
 
     /// The sender and the receiver group the same pieces into the same messages: one for each direct piece if there is
     /// only one field, and then one for all the rest.
-    fn lay_out(&mut self, plans: &[(&BoxPlan, usize)], way: Way) -> (Vec<PackedMessage>, Vec<Vec<Packed>>) {
+    fn lay_out(&mut self, plans: &[FieldPlan], way: Way) -> (Vec<PlannedMessage>, Vec<Vec<LayeredCopy>>) {
         let pieces: Vec<&BTreeMap<Rank, Vec<Piece>>> =
-            plans.iter().map(|(plan, _)| if way == Way::Out { &plan.sends } else { &plan.receives }).collect();
+            plans.iter().map(|(plan, ..)| if way == Way::Out { &plan.sends } else { &plan.receives }).collect();
         let is_direct = |piece: &&Piece| piece.is_direct && plans.len() == 1;
         let mut messages = Vec::new();
         let mut copies = Vec::from_iter(plans.iter().map(|_| Vec::new()));
@@ -71,34 +57,35 @@ impl Packing {
             let of = |field: usize| pieces[field].get(&peer).into_iter().flatten();
             for Piece { copy, .. } in of(0).filter(is_direct) {
                 let elements = if way == Way::Out { copy.from } else { copy.to }.span(copy.shape);
-                let size = plans[0].1;
+                let (_, store, size) = plans[0];
                 let staged = self.take(if way == Way::Out { elements.len() * size } else { 0 });
-                let direct = Some(elements.start * size..elements.end * size);
-                messages.push(PackedMessage { peer, number: messages.len() - first, staged, direct });
+                let in_place = Some((store, elements.start * size..elements.end * size));
+                messages.push(PlannedMessage { peer, number: messages.len() - first, staged, in_place });
             }
-            let start = self.staging;
-            for (field, &(_, size)) in plans.iter().enumerate() {
+            let start = self.plan.staging_bytes;
+            for (field, &(.., size)) in plans.iter().enumerate() {
                 let mut elements = 0;
                 for &Piece { copy, layer, .. } in of(field).filter(|piece| !is_direct(piece)) {
                     let place = Strided::packed(elements, copy.shape);
-                    let copy =
-                        if way == Way::Out { BoxCopy { to: place, ..copy } } else { BoxCopy { from: place, ..copy } };
-                    copies[field].push(Packed { copy, start: self.staging, layer });
+                    copies[field].push(match way {
+                        Way::Out => (layer, BoxCopy { to: place, ..copy }, [0, self.plan.staging_bytes]),
+                        Way::In => (layer, BoxCopy { from: place, ..copy }, [self.plan.staging_bytes, 0]),
+                    });
                     elements += copy.shape.iter().product::<usize>();
                 }
                 self.take(elements * size);
             }
-            let staged = start..self.staging;
+            let staged = start..self.plan.staging_bytes;
             if !staged.is_empty() {
-                messages.push(PackedMessage { peer, number: messages.len() - first, staged, direct: None });
+                messages.push(PlannedMessage { peer, number: messages.len() - first, staged, in_place: None });
             }
         }
         (messages, copies)
     }
 
     fn take(&mut self, bytes: usize) -> Range<usize> {
-        let start = self.staging;
-        self.staging += bytes.next_multiple_of(ALIGNED);
+        let start = self.plan.staging_bytes;
+        self.plan.staging_bytes += bytes.next_multiple_of(ALIGNED);
         start..start + bytes
     }
 }

@@ -8,8 +8,10 @@ use proptest::prelude::*;
 
 use super::pieces::Piece;
 use super::*;
+use crate::actors::exchange::PlannedMessage;
 use crate::actors::geometry::{BoxCopy, CellBox, Decomposition, Directions, FieldLayout, Strided};
-use crate::actors::grid::edge::{AxisBoundary, BoundaryKind};
+use crate::actors::grid::edge::{AxisBoundary, Edge};
+use crate::actors::kernel::BufferId;
 use crate::base::Rank;
 
 const UNSET: i64 = i64::MIN;
@@ -32,10 +34,8 @@ fn resolve(geometry: &HaloGeometry, mut position: [isize; 3]) -> Result<[isize; 
             let side = usize::from(*at >= length);
             *at = match geometry.ends[axis] {
                 AxisBoundary::Periodic => *at + [length, -length][side],
-                AxisBoundary::NonPeriodic(walls) if walls[side] == BoundaryKind::Mirror => {
-                    [-1, 2 * length - 1][side] - *at
-                }
-                AxisBoundary::NonPeriodic(walls) if walls[side] == BoundaryKind::User => return Err(UNSET),
+                AxisBoundary::NonPeriodic(walls) if walls[side] == Edge::Mirror => [-1, 2 * length - 1][side] - *at,
+                AxisBoundary::NonPeriodic(walls) if walls[side] == Edge::User => return Err(UNSET),
                 AxisBoundary::NonPeriodic(_) => {
                     edge = Some(FIXED[2 * axis + side]);
                     break;
@@ -95,6 +95,11 @@ impl Block {
     }
 }
 
+/// Lays out fields that have the same plan, and elements of these sizes.
+fn packing(plan: &BoxPlan, sizes: &[usize]) -> Packing {
+    Packing::new(&Vec::from_iter(sizes.iter().map(|&size| (plan, BufferId(0), size))))
+}
+
 fn carry_out(blocks: &mut [Block], merge: fn(i64, i64) -> i64) {
     let mut in_flight = HashMap::new();
     let words = |bytes: &std::ops::Range<usize>| bytes.start / 8..bytes.end / 8;
@@ -103,23 +108,22 @@ fn carry_out(blocks: &mut [Block], merge: fn(i64, i64) -> i64) {
         plan.fills.iter().for_each(|copy| apply(copy, &FIXED, field, merge));
         let before = field.clone();
         plan.own_pieces.iter().for_each(|piece| apply(&piece.copy, &before, field, merge));
-        let packing = Packing::new(&[(plan, 8)]);
-        let mut staging = vec![UNSET; packing.staging / 8];
-        packing.packs[0].iter().for_each(|pack| apply(&pack.copy, field, &mut staging[pack.start / 8..], |_, new| new));
-        for message in &packing.sends {
-            let sent = message.direct.as_ref().map_or(&staging[words(&message.staged)], |bytes| &field[words(bytes)]);
-            in_flight.insert((*rank, message.peer, message.number), sent.to_vec());
+        let Packing { plan, packs, .. } = packing(plan, &[8]);
+        let mut staging = vec![UNSET; plan.staging_bytes / 8];
+        packs[0].iter().for_each(|(_, copy, [_, start])| apply(copy, field, &mut staging[start / 8..], |_, new| new));
+        for PlannedMessage { peer, number, staged, in_place } in plan.sends {
+            let sent = in_place.map_or(&staging[words(&staged)], |(_, bytes)| &field[words(&bytes)]);
+            in_flight.insert((*rank, peer, number), sent.to_vec());
         }
     }
     for Block { rank, plan, field, .. } in blocks {
-        let packing = Packing::new(&[(plan, 8)]);
-        let mut staging = vec![UNSET; packing.staging / 8];
-        for message in &packing.receives {
-            let target =
-                message.direct.as_ref().map_or(&mut staging[words(&message.staged)], |bytes| &mut field[words(bytes)]);
-            target.copy_from_slice(&in_flight.remove(&(message.peer, *rank, message.number)).unwrap());
+        let Packing { plan, unpacks, .. } = packing(plan, &[8]);
+        let mut staging = vec![UNSET; plan.staging_bytes / 8];
+        for PlannedMessage { peer, number, staged, in_place } in plan.receives {
+            let target = in_place.map_or(&mut staging[words(&staged)], |(_, bytes)| &mut field[words(&bytes)]);
+            target.copy_from_slice(&in_flight.remove(&(peer, *rank, number)).unwrap());
         }
-        packing.unpacks[0].iter().for_each(|unpack| apply(&unpack.copy, &staging[unpack.start / 8..], field, merge));
+        unpacks[0].iter().for_each(|(_, copy, [start, _])| apply(copy, &staging[start / 8..], field, merge));
     }
     assert!(in_flight.is_empty(), "a message that nobody receives");
 }
@@ -206,8 +210,7 @@ fn check_reverse(geometry: &HaloGeometry) {
 type Axis = (usize, Vec<usize>, [usize; 2], AxisBoundary);
 
 fn axis(longest: usize, widest: usize) -> impl Strategy<Value = Axis> {
-    let wall =
-        || prop_oneof![4 => Just(BoundaryKind::Fixed), 4 => Just(BoundaryKind::Mirror), 1 => Just(BoundaryKind::User)];
+    let wall = || prop_oneof![4 => Just(Edge::Fixed(())), 4 => Just(Edge::Mirror), 1 => Just(Edge::User)];
     let ends =
         prop_oneof![1 => Just(AxisBoundary::Periodic), 2 => [wall(), wall()].prop_map(AxisBoundary::NonPeriodic)];
     let parts = (1..=longest, prop::collection::vec(0..100_usize, 0..3), [0..=widest, 0..=widest], ends);
@@ -225,7 +228,7 @@ fn directions() -> impl Strategy<Value = Directions> {
 fn with_geometry(axes: &[Axis; 3], directions: Directions, is_flat: bool, check: fn(&HaloGeometry)) {
     let decomposition = &Decomposition::new(from_fn(|axis| axes[axis].0), from_fn(|axis| axes[axis].1.clone()));
     let ends: [AxisBoundary; 3] = from_fn(|axis| axes[axis].3);
-    let is_flat = is_flat || ends.iter().any(|ends| ends.has(BoundaryKind::User));
+    let is_flat = is_flat || ends.iter().any(|ends| ends.has(Edge::User));
     check(&HaloGeometry { decomposition, halo: from_fn(|axis| axes[axis].2), ends, directions, is_flat });
 }
 
@@ -270,17 +273,17 @@ fn periodic_plan(decomposition: &Decomposition, directions: Directions, rank: us
 #[test]
 fn slabs_exchange_without_packing_and_several_fields_in_one_message() {
     let plan = periodic_plan(&Decomposition::balanced([64; 3], 4), Directions::ALL, 1);
-    let alone = Packing::new(&[(&plan, 8)]);
-    let together = Packing::new(&[(&plan, 8), (&plan, 1), (&plan, 6)]);
-    assert_eq!((alone.sends.len(), alone.receives.len(), alone.packs[0].len()), (2, 2, 0));
+    let alone = packing(&plan, &[8]);
+    let together = packing(&plan, &[8, 1, 6]).plan;
+    assert_eq!((alone.plan.sends.len(), alone.plan.receives.len(), alone.packs[0].len()), (2, 2, 0));
     assert_eq!((together.sends.len(), together.receives.len()), (2, 2));
 }
 
 #[test]
 fn a_block_among_others_sends_one_message_to_each_neighbour_that_needs_it() {
     let decomposition = Decomposition::new([9; 3], from_fn(|_| vec![3, 6]));
-    let counts = [(Directions::ALL, 26), (Directions::faces(), 6), (Directions::reached_by([2, 0, -1]), 3)];
+    let counts = [(Directions::ALL, 26), (Directions::faces(), 6), (Directions::reached_by([[2, 0, -1]]), 3)];
     for (directions, count) in counts {
-        assert_eq!(Packing::new(&[(&periodic_plan(&decomposition, directions, 13), 8)]).sends.len(), count);
+        assert_eq!(packing(&periodic_plan(&decomposition, directions, 13), &[8]).plan.sends.len(), count);
     }
 }

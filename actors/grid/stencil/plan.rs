@@ -1,19 +1,19 @@
 //! What a run of time steps has to do, worked out from its kernel's trace.
 
 use std::array::from_fn;
-use std::ops::{BitOr, Range};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::tiling::Tiling;
-use crate::actors::device::{SweepOrigin, Use};
+use crate::actors::device::Use;
 use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, Directions, HALO, OWNED, Parts, TemporalBlock};
 use crate::actors::grid::field::FieldState;
 use crate::actors::grid::field_info::FieldInfo;
 use crate::actors::grid::handle::GridState;
 use crate::actors::grid::pattern::{Member, Motion, Pattern};
 use crate::actors::kernel::{BufferId, Total, Trace, Traced};
-use crate::base::{Result, Site, error};
+use crate::base::{Result, Site, ensure, error};
 
 /// What the user has asked for.
 pub(crate) struct StepOptions {
@@ -41,19 +41,16 @@ pub(crate) struct StencilPlan {
     /// copy. If this is set, the two copies swap after each step, and the cells that no step writes are copied to the
     /// second once. Otherwise the region is copied back after every step.
     pub swaps_buffers: bool,
-    first: SweepOrigin,
 }
 
 impl StencilPlan {
     pub fn new(grid: &Rc<GridState>, trace: Trace, options: StepOptions) -> Result<Self> {
         let fields = fields_of(&trace, grid, &options)?;
         let region = region_of(grid, &options)?;
+        let halo_read = |operand| Motion::AtLeast(Directions::reached_by(trace.offsets(operand)));
         let exchange = |is_wanted: &dyn Fn(&Traced) -> bool| {
             let wanted = trace.operands.iter().enumerate().filter(|(_, traced)| is_wanted(traced));
-            let members = Vec::from_iter(wanted.map(|(operand, _)| {
-                let read = trace.offsets(operand).map(Directions::reached_by).fold(Directions::default(), BitOr::bitor);
-                Member::new(&fields[operand], Motion::AtLeast(read))
-            }));
+            let members = Vec::from_iter(wanted.map(|(operand, _)| Member::new(&fields[operand], halo_read(operand))));
             (!members.is_empty()).then_some(Pattern(members))
         };
         let first = exchange(&|traced| traced.reads_neighbours() && !options.fresh.contains(&traced.buffer));
@@ -62,9 +59,7 @@ impl StencilPlan {
         let block = CellBox::of_shape(grid.block_shape());
         let swaps_buffers = block.count() - region.count() <= region.count().saturating_mul(options.steps);
         let tiling = Tiling::new(grid, &trace, &region);
-        let index = from_fn(|axis| grid.block[axis].start as i64);
-        let first = SweepOrigin { index, step: options.first_step as i64 };
-        Ok(Self { options, trace, fields, exchanges, region, tiling, swaps_buffers, first })
+        Ok(Self { options, trace, fields, exchanges, region, tiling, swaps_buffers })
     }
 
     /// Returns the doubled fields, with what the kernel does to each.
@@ -130,10 +125,6 @@ impl StencilPlan {
         let action = format!("reduces with `{}`", self.options.kernel_name);
         self.fields.iter().fold(action, |action, field| action + ", over " + &field.store.label)
     }
-
-    pub fn origin(&self, step: usize) -> SweepOrigin {
-        SweepOrigin { step: self.first.step.wrapping_add(step as i64), ..self.first }
-    }
 }
 
 /// Checks that the kernel can run on the fields of its trace, and returns them.
@@ -145,9 +136,8 @@ fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Resu
         };
         let label = field.label();
         let halo = field.description.halo;
-        if !Rc::ptr_eq(&field.grid, grid) {
-            return Err(error!(Invalid, "the kernel `{kernel}` runs on {}, but uses {label}", grid.label));
-        }
+        let is_on_grid = Rc::ptr_eq(&field.grid, grid);
+        ensure!(is_on_grid, Invalid, "the kernel `{kernel}` runs on {}, but uses {label}", grid.label);
         let mut ends = (0..3).flat_map(|axis| [(axis, 0), (axis, 1)]);
         let Some((axis, side)) = ends.find(|&(axis, side)| traced.reach[axis][side] > halo[axis][side]) else {
             return Ok(field.description.clone());
@@ -160,9 +150,8 @@ fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Resu
     });
     let fields = fields.collect::<Result<Vec<_>>>()?;
     trace.check(kernel, |operand| &fields[operand].store.label)?;
-    if trace.reductions.iter().any(|reduced| !reduced.owner.is::<Total>()) {
-        return Err(error!(Invalid, "the kernel `{kernel}` reduces into a buffer; on a grid, give it a `Reduction`"));
-    }
+    let are_totals = trace.reductions.iter().all(|reduced| reduced.owner.is::<Total>());
+    ensure!(are_totals, Invalid, "the kernel `{kernel}` reduces into a buffer; on a grid, give it a `Reduction`");
     Ok(fields)
 }
 

@@ -13,7 +13,8 @@ use futures_util::FutureExt;
 use super::plan::StencilPlan;
 use super::tiling::Tiling;
 use crate::actors::device::{
-    Cells, CheckedSweep, Encoder, Endpoint, Fence, KernelCode, Moves, Operation, PreparedCopy, Queue, Scratch, passed,
+    BoxCopies, Cells, CheckedSweep, Encoder, Endpoint, Fence, KernelCode, Moves, Operation, PreparedCopy, Queue,
+    Scratch, passed,
 };
 use crate::actors::exchange::{Permission, StencilStep};
 use crate::actors::geometry::{BoxCopy, CellBox, Strided, TemporalBlock};
@@ -35,13 +36,13 @@ pub(crate) async fn run_steps(
     let sweep = grid.local_device.naming_holders(operation.prepare_sweep(kernel, plan.region.clone(), boxes)).await?;
     let mut buffer_copies = Vec::new();
     for (field, _) in plan.doubled() {
-        let copies = Vec::from_iter(plan.carried(field).into_iter().map(|copy| (copy, [0; 2])));
-        if copies.is_empty() {
+        let boxes = Vec::from_iter(plan.carried(field).into_iter().map(|copy| (copy, [0; 2])));
+        if boxes.is_empty() {
             continue;
         }
         let [front, back] = [Endpoint::Front(field.store.id), Endpoint::Back(field.store.id)];
         let [from, to] = if plan.swaps_buffers { [front, back] } else { [back, front] };
-        let moves = Moves::Boxes(copies, Cells::Copied(field.element_size));
+        let moves = Moves::Boxes(BoxCopies { boxes, cells: Cells::Copied(field.element_size) });
         buffer_copies.push(PreparedCopy::new(operation.backend(), from, to, moves).await?);
     }
     let mut runner = Runner { grid, operation, plan, sweep, buffer_copies, row_ends: Vec::new(), since_yield: 0 };
@@ -188,7 +189,7 @@ impl Runner<'_> {
             let work = |encoder: &mut Encoder| {
                 while let Some((ahead, tile)) = tiles.next_if(|_| *since_yield < plan.tiling.cells_between_yields) {
                     *since_yield += tile.count();
-                    sweep.run(encoder, &tile, plan.origin(step + ahead), ahead)?;
+                    sweep.run(encoder, &tile, step + ahead, ahead)?;
                     row_ends.iter().try_for_each(|end| end.fill(encoder, &tile, ahead))?;
                 }
                 Ok(())
@@ -198,7 +199,7 @@ impl Runner<'_> {
         Ok(())
     }
 
-    async fn finish(mut self) -> Result<Vec<u64>> {
+    async fn finish(self) -> Result<Vec<u64>> {
         let count = if self.plan.options.steps == 0 { 0 } else { self.plan.trace.reductions.len() };
         if count == 0 {
             return passed(self.operation.fences()).await.map(|()| Vec::new());

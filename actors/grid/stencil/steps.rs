@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::plan::{StencilPlan, StepOptions};
 use super::runner::run_steps;
-use crate::actors::device::{Compiled, KernelCode};
+use crate::actors::device::{Compiled, KernelCode, SweepOrigin};
 use crate::actors::geometry::three_axes;
 use crate::actors::grid::field::Field;
 use crate::actors::grid::handle::Grid;
@@ -74,7 +74,7 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
 
     async fn run(self) -> Result<()> {
         let Self { grid: Grid(grid), kernel, options, is_checked } = self;
-        let StepOptions { kernel_name, steps, site, .. } = options;
+        let StepOptions { kernel_name, steps, first_step, site, .. } = options;
         if is_checked {
             // Ranks that differ would deadlock, waiting for each other's halos.
             grid.world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
@@ -84,7 +84,9 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
         let reserved = (steps > 0 && !reductions.is_empty()).then(|| grid.world.reserve_call(plan.reducing(), site));
         let computed = async {
             let operation = Arc::new(grid.local_device.acquire(plan.uses(), None).await?);
-            let code = KernelCode { name: kernel_name, trace: &plan.trace, native: &Compiled::<K, D>(kernel) };
+            let index = grid.block.each_ref().map(|cells| cells.start as i64);
+            let first = SweepOrigin { index, step: first_step as i64 };
+            let code = KernelCode { name: kernel_name, trace: &plan.trace, native: &Compiled::<K, D>(kernel), first };
             run_steps(&grid, &operation, &plan, code).await
         };
         let own = async { computed.await.map_err(Error::awaited) };

@@ -58,7 +58,7 @@ impl<T: Number, const D: usize> Field<T, D> {
     pub fn clear(&self) -> impl Future<Output = Result<()>> + use<T, D> {
         let kernel = FieldClear(self.clone());
         let site = std::panic::Location::caller();
-        let halo = Transfer::new(&self.state, Motion::Clear, site);
+        let halo = Transfer::new(&self.state, Motion::Clear);
         async move {
             kernel.0.grid().apply(&kernel).called_at(site).await?;
             halo.whole().await

@@ -11,14 +11,14 @@ use super::library::Handle;
 use super::pool::is_pinned;
 use super::stream::CudaStream;
 use super::sweep::CudaSweep;
-use crate::actors::device::backend::arguments::{Arguments, Shape};
-use crate::actors::device::backend::copies::{Cells, RowCopy};
+use crate::actors::device::backend::copies::{BoxCopies, RowCopy};
 use crate::actors::device::backend::fence::Fence;
 use crate::actors::device::backend::interface::{
-    Backend, CopyKernel, KernelCode, Pending, Properties, Queue, SourceKernel, Stream, Sweep,
+    Arguments, Backend, CopyKernel, KernelCode, Pending, Properties, Queue, Shape, SourceKernel, Stream, StreamWork,
+    Sweep,
 };
 use crate::actors::device::backend::memory::Memory;
-use crate::actors::geometry::{BoxCopy, CellBox};
+use crate::actors::geometry::CellBox;
 use crate::base::Result;
 use crate::observe::Activity;
 use crate::transport::DeviceCopier;
@@ -31,8 +31,8 @@ impl Backend for Gpu {
     fn allocate(&self, bytes: usize) -> Result<(Memory, Option<Fence>)> {
         let block = self.memory.take_now(bytes)?;
         // SAFETY: nobody else has the block yet, and its users wait for the fence.
-        let (fence, outcome) = self.with_stream(Queue::Fresh, |stream| unsafe { stream.clear(&block, 0..bytes) })?;
-        outcome.map(|()| (block, Some(fence)))
+        let fence = self.with_stream(Queue::Fresh, |stream| unsafe { stream.clear(&block, 0..bytes) })?;
+        Ok((block, Some(fence)))
     }
 
     fn free_spare(&self) -> Option<Pending<'_, ()>> {
@@ -54,11 +54,11 @@ impl Backend for Gpu {
             let staged = self.host_scratch(bytes.len()).await?;
             let block = self.scratch(bytes.len()).await?;
             // SAFETY: nobody else has either block before the fence is passed.
-            let (fence, outcome) = self.with_stream(Queue::Fresh, |stream| unsafe {
+            let fence = self.with_stream(Queue::Fresh, |stream| unsafe {
                 staged.slice_mut(0..bytes.len()).copy_from_slice(bytes);
                 stream.copy(&staged, 0..bytes.len(), &block, 0)
             })?;
-            outcome.and(fence.passed().await).map(|()| block)
+            fence.passed().await.map(|()| block)
         })
     }
 
@@ -70,12 +70,8 @@ impl Backend for Gpu {
         Some(self)
     }
 
-    fn prepare_boxes<'a>(
-        &'a self,
-        copies: &'a [(BoxCopy, [usize; 2])],
-        cells: Cells,
-    ) -> Pending<'a, Box<dyn CopyKernel>> {
-        Box::pin(async move { Ok(Box::new(CopyLaunch::of_boxes(self, copies, cells).await?) as _) })
+    fn prepare_boxes<'a>(&'a self, copies: &'a BoxCopies) -> Pending<'a, Box<dyn CopyKernel>> {
+        Box::pin(async { Ok(Box::new(CopyLaunch::of_boxes(self, copies).await?) as _) })
     }
 
     fn prepare_rows<'a>(&'a self, rows: &'a RowCopy) -> Pending<'a, Box<dyn CopyKernel>> {
@@ -83,7 +79,7 @@ impl Backend for Gpu {
     }
 
     fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: Vec<CellBox>) -> Pending<'a, Box<dyn Sweep + 'a>> {
-        Box::pin(async move { Ok(Box::new(CudaSweep::new(self, kernel.trace, &boxes).await?) as _) })
+        Box::pin(async move { Ok(Box::new(CudaSweep::new(self, kernel, &boxes).await?) as _) })
     }
 
     fn compile<'a>(&'a self, source: &'a str, name: &'a str) -> Option<Pending<'a, Box<dyn SourceKernel>>> {
@@ -95,13 +91,8 @@ impl Backend for Gpu {
         Some(Box::pin(self.wait_for_room(queue)))
     }
 
-    fn enqueue(
-        &self,
-        queue: Queue,
-        after: [&[Fence]; 2],
-        work: &mut dyn FnMut(&mut dyn Stream),
-    ) -> Result<Option<Fence>> {
-        let (fence, outcome) = self.with_stream(queue, |stream| {
+    fn enqueue(&self, queue: Queue, after: [&[Fence]; 2], work: StreamWork) -> Result<Option<Fence>> {
+        let fence = self.with_stream(queue, |stream| {
             after.into_iter().flatten().try_for_each(|fence| stream.wait(fence)).map(|()| work(stream))
         })?;
         if let Some(start) = self.handle.start_span() {
@@ -112,7 +103,7 @@ impl Backend for Gpu {
                 handle.end_span(Some(start), Activity::Wait, format_args!("the GPU: {queue:?}"));
             });
         }
-        outcome.map(|()| Some(fence))
+        Ok(Some(fence))
     }
 }
 

@@ -4,22 +4,21 @@ use super::expression::{binary, name};
 use super::gpu::Gpu;
 use super::library::Handle;
 use super::stream::CudaStream;
-use crate::actors::device::backend::arguments::{Arguments, Shape};
-use crate::actors::device::backend::copies::{Cells, RowCopy, RowDirection};
-use crate::actors::device::backend::interface::{Backend, CopyKernel, Stream};
+use crate::actors::device::backend::copies::{BoxCopies, Cells, RowCopy, RowDirection};
+use crate::actors::device::backend::interface::{Arguments, Backend, CopyKernel, Shape, Stream};
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::device::merge::Merging;
 use crate::actors::device::rows::{List, MOST_ROWS, Rows};
-use crate::actors::geometry::{BoxCopy, Strided};
+use crate::actors::geometry::Strided;
 use crate::actors::kernel::{Binary, Type};
-use crate::base::{Result, error};
+use crate::base::{Result, ensure};
 
 const THREADS: usize = 256;
 /// Most boxes are edges and corners, where all but a few blocks have nothing to do.
 const MOST_BLOCKS_FOR_A_BOX: usize = 256;
 const MOST_BLOCKS_FOR_ROWS: usize = 4096;
 
-/// A launch of `boxes.cu` or `rows.cu`. Both kernels take two memories, a table, and some numbers.
+/// A launch of `boxes.cu` or `rows.cu`. Both kernels take the source, the target, a table, and some numbers.
 pub(crate) struct CopyLaunch {
     kernel: Handle,
     blocks: [u32; 3],
@@ -27,8 +26,6 @@ pub(crate) struct CopyLaunch {
     numbers: Vec<usize>,
     /// How many bytes the source and the target must have.
     ends: [usize; 2],
-    /// The kernel takes the target first.
-    is_reversed: bool,
 }
 
 /// The unit in which a kernel moves values, and the operation that merges two of them, if any.
@@ -55,7 +52,8 @@ fn sorted_with_places(list: &List) -> Vec<u32> {
 
 impl CopyLaunch {
     /// None of the copies may write what another touches.
-    pub async fn of_boxes(gpu: &Gpu, copies: &[(BoxCopy, [usize; 2])], cells: Cells) -> Result<Self> {
+    pub async fn of_boxes(gpu: &Gpu, copies: &BoxCopies) -> Result<Self> {
+        let BoxCopies { ref boxes, cells } = *copies;
         let (word, merge) = match cells {
             Cells::Copied(size) => plain_word(size),
             Cells::Added(of) => (of, Some(Binary::Add)),
@@ -65,27 +63,24 @@ impl CopyLaunch {
             let first = (start / word.size + place.first * words) as i64;
             [first].into_iter().chain(place.strides.map(|stride| stride as i64 * words as i64))
         };
-        let table = Vec::from_iter(copies.iter().flat_map(|&(copy, [from, to])| {
+        let table = Vec::from_iter(boxes.iter().flat_map(|&(copy, [from, to])| {
             place(copy.from, from).chain(place(copy.to, to)).chain(copy.shape.map(|n| n as i64))
         }));
-        let largest = copies.iter().map(|(copy, _)| copy.shape.iter().product::<usize>()).max().unwrap_or(0);
+        let largest = boxes.iter().map(|(copy, _)| copy.shape.iter().product::<usize>()).max().unwrap_or(0);
         let blocks = (largest * words).div_ceil(THREADS).min(MOST_BLOCKS_FOR_A_BOX);
         Ok(Self {
             kernel: compile(gpu, "copy_boxes", include_str!("boxes.cu"), (word, merge)).await?,
-            blocks: [blocks as u32, copies.len().min(65_535) as u32, 1],
+            blocks: [blocks as u32, boxes.len().min(65_535) as u32, 1],
             table: Some(gpu.constants(bytemuck::cast_slice(&table)).await?),
-            numbers: vec![copies.len(), words],
-            ends: cells.spans(copies).map(|bytes| bytes.end),
-            is_reversed: false,
+            numbers: vec![boxes.len(), words],
+            ends: copies.spans().map(|bytes| bytes.end),
         })
     }
 
     pub async fn of_rows(gpu: &Gpu, copy: &RowCopy) -> Result<Self> {
         let RowCopy { ref rows, size, slots, direction } = *copy;
         let count = rows.len();
-        if count > MOST_ROWS {
-            return Err(error!(Limit, "a GPU moves at most {MOST_ROWS} rows at once, and these are {count}"));
-        }
+        ensure!(count <= MOST_ROWS, Limit, "a GPU moves at most {MOST_ROWS} rows at once, and these are {count}");
         let (word, merge) = match direction {
             RowDirection::Unpack(Some(Merging { how, of, .. })) if how.operation().is_some() => (of, how.operation()),
             _ => plain_word(size | slots.first | slots.stride),
@@ -106,17 +101,14 @@ impl CopyLaunch {
             numbers: vec![unpacks.into(), table.is_some().into(), rows.at(0), count, words, first, stride],
             table,
             ends: copy.ends(),
-            is_reversed: unpacks,
         })
     }
 }
 
 impl CopyKernel for CopyLaunch {
     unsafe fn run(&self, stream: &mut dyn Stream, from: &Memory, to: &Memory) -> Result<()> {
-        let sides = [(from, self.ends[0]), (to, self.ends[1])];
-        let [first, second] = if self.is_reversed { [sides[1], sides[0]] } else { sides };
         let mut arguments = Arguments::default();
-        for (block, end) in [first, second, (self.table.as_ref().unwrap_or(from), 0)] {
+        for (block, end) in [(from, self.ends[0]), (to, self.ends[1]), (self.table.as_ref().unwrap_or(from), 0)] {
             stream.keep(block);
             arguments.push(block.at(0..end) as u64);
         }

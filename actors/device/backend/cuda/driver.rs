@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::library::{COMPUTE_CAPABILITY, Functions, Handle, NO_DEVICE, Unusable, call};
+use super::library::{COMPUTE_CAPABILITY, Functions, Handle, NO_DEVICE, Unusable, call, fetch};
 use super::nvrtc::Nvrtc;
 use crate::base::{Error, Result, error, lock};
 
@@ -22,17 +22,16 @@ struct Started {
 
 static DRIVER: LazyLock<Result<Started, Unusable>> = LazyLock::new(|| {
     let library = Functions::load()?;
-    let mut version = 0;
-    let mut count = 0;
-    // SAFETY: both pointers are to locals.
-    let started = unsafe {
-        match (library.cuInit)(0) {
-            NO_DEVICE => Ok(()),
-            code => library.check("cuInit", code).and_then(|()| call!(library, cuDeviceGetCount(&mut count))),
-        }
-        .and_then(|()| call!(library, cuDriverGetVersion(&mut version)))
+    // SAFETY: `cuInit` comes first, and the pointers are to locals.
+    let start = || unsafe {
+        let count = match (library.cuInit)(0) {
+            NO_DEVICE => 0,
+            code => library.check("cuInit", code).and_then(|()| fetch!(library, cuDeviceGetCount()))?,
+        };
+        fetch!(library, cuDriverGetVersion()).map(|version| (count, version))
     };
-    started.map_err(|cause| Unusable::present(format!("the CUDA driver does not start: {cause}")))?;
+    let (count, version) =
+        start().map_err(|cause| Unusable::present(format!("the CUDA driver does not start: {cause}")))?;
     if count == 0 {
         Err(Unusable::absent("the CUDA driver sees no GPU"))
     } else if version / 1000 < OLDEST_CUDA {
@@ -83,42 +82,29 @@ impl Drop for Binding {
 
 impl Driver {
     fn open(library: &'static Functions, number: usize, version: i32) -> Result<Self> {
-        let mut device = 0;
-        let mut major = 0;
-        let mut minor = 0;
-        let mut memory = 0;
         let mut name = [0_u8; 256];
-        // SAFETY: every pointer is to a local of the right type and size.
-        unsafe {
-            call!(library, cuDeviceGet(&mut device, number as i32))?;
-            call!(library, cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device))?;
-            call!(library, cuDeviceTotalMem_v2(&mut memory, device))?;
-            call!(library, cuDeviceGetAttribute(&mut major, COMPUTE_CAPABILITY[0], device))?;
-            call!(library, cuDeviceGetAttribute(&mut minor, COMPUTE_CAPABILITY[1], device))?;
-        }
-        let nvrtc = Nvrtc::find(version / 1000, 10 * major + minor)?;
+        // SAFETY: the pointer is to a local.
+        let device = unsafe { fetch!(library, cuDeviceGet(number as i32)) }?;
+        // SAFETY: the device is one of the driver's, and the name has room for this length and a zero.
+        unsafe { call!(library, cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device)) }?;
+        // SAFETY: the device is one of the driver's.
+        let memory = unsafe { fetch!(library, cuDeviceTotalMem_v2(device)) }? as u64;
+        // SAFETY: as above.
+        let attribute = |which| unsafe { fetch!(library, cuDeviceGetAttribute(which, device)) };
+        let [major, minor] = COMPUTE_CAPABILITY.map(attribute);
+        let nvrtc = Nvrtc::find(version / 1000, 10 * major? + minor?)?;
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
         let description = format!("GPU {number}, {name}, CUDA {}.{}, {nvrtc}", version / 1000, version % 1000 / 10);
-        let mut context = Handle::default();
         // SAFETY: the device is one of the driver's.
-        unsafe { call!(library, cuDevicePrimaryCtxRetain(&mut context, device)) }?;
+        let context = unsafe { fetch!(library, cuDevicePrimaryCtxRetain(device)) }?;
         let spare_events = Mutex::default();
-        Ok(Self {
-            library,
-            context,
-            description,
-            memory: memory as u64,
-            nvrtc,
-            spare_events,
-            kernels: Mutex::default(),
-        })
+        Ok(Self { library, context, description, memory, nvrtc, spare_events, kernels: Mutex::default() })
     }
 
     /// Makes this GPU current on this thread, also for other libraries.
     pub(super) fn bind(&self) -> Result<Binding> {
-        let mut before = Handle::default();
         // SAFETY: the pointer is to a local.
-        unsafe { call!(self.library, cuCtxGetCurrent(&mut before)) }?;
+        let before = unsafe { fetch!(self.library, cuCtxGetCurrent()) }?;
         if before == self.context {
             return Ok(Binding(None));
         }
@@ -147,15 +133,12 @@ impl Driver {
         let image = self.nvrtc.compile(source, name)?;
         let symbol = CString::new(name).map_err(|_| error!(Invalid, "{name:?} is no name for a kernel"))?;
         let _binding = self.bind()?;
-        let mut module = Handle::default();
-        let mut kernel = Handle::default();
         // SAFETY: the image is NVRTC's.
-        unsafe { call!(self.library, cuModuleLoadData(&mut module, image.as_ptr().cast())) }?;
+        let module = unsafe { fetch!(self.library, cuModuleLoadData(image.as_ptr().cast())) }?;
         // SAFETY: the module was just loaded, and the name ends in a zero.
-        unsafe { call!(self.library, cuModuleGetFunction(&mut kernel, module, symbol.as_ptr())) }.map_err(|cause| {
+        unsafe { fetch!(self.library, cuModuleGetFunction(module, symbol.as_ptr())) }.map_err(|cause| {
             error!(Device, "the source has no `extern \"C\" __global__` function named `{name}`: {cause}")
-        })?;
-        Ok(kernel)
+        })
     }
 }
 

@@ -27,25 +27,17 @@ fn call(of: Type, function: &str, arguments: &[&str]) -> String {
 }
 
 pub(super) fn unary(of: Type, operation: Unary, a: &str) -> String {
-    let function = match (operation, of.kind) {
-        (Unary::Neg, 'f') => return format!("-{a}"),
-        (Unary::Neg, _) => return format!("0 - {}", wrapping(of, a)),
-        (Unary::Abs, 'i') => return format!("{a} < 0 ? 0 - {0} : {0}", wrapping(of, a)),
-        (Unary::Abs, 'u') => return a.into(),
-        (Unary::Not, _) => return format!("~{a}"),
-        (Unary::Abs, _) => "fabs",
-        (Unary::Floor, _) => "floor",
-        (Unary::Ceil, _) => "ceil",
-        (Unary::Round, _) => "round",
-        (Unary::Sqrt, _) => "sqrt",
-        (Unary::Exp, _) => "exp",
-        (Unary::Ln, _) => "log",
-        (Unary::Sin, _) => "sin",
-        (Unary::Cos, _) => "cos",
-        (Unary::Tan, _) => "tan",
-        (Unary::Tanh, _) => "tanh",
-    };
-    call(of, function, &[a])
+    match (operation, of.kind) {
+        (Unary::Neg, 'f') => format!("-{a}"),
+        (Unary::Neg, _) => format!("0 - {}", wrapping(of, a)),
+        (Unary::Abs, 'i') => format!("{a} < 0 ? 0 - {0} : {0}", wrapping(of, a)),
+        (Unary::Abs, 'u') => a.into(),
+        (Unary::Abs, _) => call(of, "fabs", &[a]),
+        (Unary::Not, _) => format!("~{a}"),
+        (Unary::Ln, _) => call(of, "log", &[a]),
+        // The other functions have the same name in C.
+        _ => call(of, &format!("{operation:?}").to_lowercase(), &[a]),
+    }
 }
 
 pub(super) fn binary(of: Type, operation: Binary, a: &str, b: &str) -> String {

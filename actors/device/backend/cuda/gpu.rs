@@ -55,8 +55,8 @@ impl Gpu {
         }))
     }
 
-    /// Work that fails halfway gets a fence too, since some of it may be under way.
-    pub(crate) fn with_stream<R>(&self, queue: Queue, work: impl FnOnce(&mut CudaStream) -> R) -> Result<(Fence, R)> {
+    /// Work that fails halfway gets a fence too, which keeps its memory while some of it may be under way.
+    pub fn with_stream(&self, queue: Queue, work: impl FnOnce(&mut CudaStream) -> Result<()>) -> Result<Fence> {
         let mut binding = Some(self.driver.bind()?);
         if RankState::current().is_some() {
             lock(&self.binding).get_or_insert_with(|| binding.take().expect("it was just made"));
@@ -69,7 +69,7 @@ impl Gpu {
             self.handle.hold();
             self.handle.wake_progress();
         }
-        Ok((fence, outcome))
+        outcome.map(|()| fence)
     }
 
     /// Waits, first come first served, until the queue can take more work. Later callers wait while the guard lives.
@@ -99,12 +99,11 @@ impl Gpu {
         if from.is_on_host {
             on_host(from.address, source);
         }
-        let (fence, outcome) = self.with_stream(Queue::Halo, |stream| {
+        let fence = self.with_stream(Queue::Halo, |stream| {
             staged.iter().for_each(|block| stream.keep(block));
             // SAFETY: the caller's promise, and the block is kept.
             unsafe { stream.copy_raw(source, target, length) }
         })?;
-        outcome?;
         Ok(Box::new(move || {
             let has_passed = fence.has_passed();
             if has_passed && to.is_on_host {

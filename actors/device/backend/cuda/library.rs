@@ -104,6 +104,15 @@ macro_rules! call {
 }
 pub(super) use call;
 
+/// Like [`call!`], for a function that puts its result where its first parameter points. Leave that argument out.
+macro_rules! fetch {
+    ($library:expr, $function:ident($($argument:expr),*)) => {{
+        let mut result = Default::default();
+        call!($library, $function(&mut result $(, $argument)*)).map(|()| result)
+    }};
+}
+pub(super) use fetch;
+
 functions! {
     Functions:
     cuCtxGetCurrent(*mut Handle);

@@ -8,7 +8,7 @@ use std::ptr::{null, null_mut};
 use derive_more::Display;
 
 use super::library::{Library, functions};
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 
 const LIBRARIES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
 
@@ -86,11 +86,9 @@ impl Nvrtc {
         let mut program = null_mut();
         // SAFETY: every text ends in a zero, and each buffer has the size that NVRTC asks for.
         unsafe {
-            if (library.nvrtcCreateProgram)(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null())
-                != 0
-            {
-                return Err(error!(Device, "{self} cannot take in the kernel `{name}`"));
-            }
+            let code =
+                (library.nvrtcCreateProgram)(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null());
+            ensure!(code == 0, Device, "{self} cannot take in the kernel `{name}`");
             let is_compiled = (library.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr()) == 0;
             let size = if is_compiled { library.nvrtcGetCUBINSize } else { library.nvrtcGetProgramLogSize };
             let fetch = if is_compiled { library.nvrtcGetCUBIN } else { library.nvrtcGetProgramLog };

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use bytesize::ByteSize;
 
 use super::driver::{Driver, offload};
-use super::library::{PORTABLE_AND_MAPPED, call};
+use super::library::{PORTABLE_AND_MAPPED, call, fetch};
 use crate::actors::device::backend::memory::Memory;
 use crate::base::{Result, lock};
 
@@ -92,12 +92,11 @@ impl Pool {
     fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Memory> {
         let library = self.driver.library;
         let capacity = capacity_for(bytes);
-        let mut address = 0;
         // SAFETY: the pointer is to a local.
-        self.driver.bind().and_then(|_binding| unsafe {
+        let address = self.driver.bind().and_then(|_binding| unsafe {
             match self.location {
-                MemoryKind::Gpu => call!(library, cuMemAlloc_v2(&mut address, capacity)),
-                MemoryKind::Pinned => call!(library, cuMemHostAlloc(&mut address, capacity, PORTABLE_AND_MAPPED)),
+                MemoryKind::Gpu => fetch!(library, cuMemAlloc_v2(capacity)),
+                MemoryKind::Pinned => fetch!(library, cuMemHostAlloc(capacity, PORTABLE_AND_MAPPED)),
             }
         })?;
         if self.location == MemoryKind::Pinned {

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::driver::Driver;
-use super::library::{Handle, NON_BLOCKING, NOT_READY, WITHOUT_TIMING, call};
-use crate::actors::device::backend::arguments::{Arguments, Shape};
+use super::library::{Handle, NON_BLOCKING, NOT_READY, WITHOUT_TIMING, call, fetch};
 use crate::actors::device::backend::fence::Fence;
-use crate::actors::device::backend::interface::{Queue, Stream};
+use crate::actors::device::backend::interface::{Arguments, Queue, Shape, Stream};
 use crate::actors::device::backend::memory::Memory;
 use crate::base::{Error, Result, error, lock};
 
@@ -40,13 +39,11 @@ impl CudaStream {
         let _binding = driver.bind()?;
         let mut usual = 0;
         let mut urgent = 0;
-        let mut handle = Handle::default();
-        // SAFETY: every pointer is to a local.
-        unsafe {
-            call!(driver.library, cuCtxGetStreamPriorityRange(&mut usual, &mut urgent))?;
-            let priority = if queue == Queue::Halo { urgent } else { usual };
-            call!(driver.library, cuStreamCreateWithPriority(&mut handle, NON_BLOCKING, priority))?;
-        }
+        // SAFETY: both pointers are to locals.
+        unsafe { call!(driver.library, cuCtxGetStreamPriorityRange(&mut usual, &mut urgent)) }?;
+        let priority = if queue == Queue::Halo { urgent } else { usual };
+        // SAFETY: the pointer is to a local.
+        let handle = unsafe { fetch!(driver.library, cuStreamCreateWithPriority(NON_BLOCKING, priority)) }?;
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let id = OPENED.fetch_add(1, Ordering::Relaxed);
         Ok(Self { driver, id, handle, kept: Vec::new(), pending: VecDeque::new(), fences: 0, fault: None })
@@ -91,11 +88,8 @@ impl CudaStream {
 
     pub(crate) fn fence(&mut self) -> Result<Fence> {
         let spare = lock(&self.driver.spare_events).pop();
-        let mut event = spare.unwrap_or_default();
-        if spare.is_none() {
-            // SAFETY: the pointer is to a local.
-            unsafe { call!(self.driver.library, cuEventCreate(&mut event, WITHOUT_TIMING)) }?;
-        }
+        // SAFETY: the pointer is to a local.
+        let event = spare.map_or_else(|| unsafe { fetch!(self.driver.library, cuEventCreate(WITHOUT_TIMING)) }, Ok)?;
         // SAFETY: the event and the stream are live.
         unsafe { call!(self.driver.library, cuEventRecord(event, self.handle)) }?;
         self.fences += 1;
@@ -112,6 +106,8 @@ impl CudaStream {
     /// Signals the fences that are passed, releases their memory, and returns their number.
     pub(crate) fn reap(&mut self) -> usize {
         let Driver { library, description, spare_events, .. } = self.driver;
+        let fault =
+            |name| error!(Device, "{description} has failed with {name}, and cannot be used again by this process");
         let before = self.pending.len();
         while let Some((fence, _)) = self.pending.front() {
             let event = Handle(fence.token);
@@ -119,15 +115,8 @@ impl CudaStream {
             let outcome = match unsafe { (library.cuEventQuery)(event) } {
                 NOT_READY => break,
                 0 => Ok(()),
-                code => {
-                    let name = library.name_of(code);
-                    Err(error!(
-                        Device,
-                        "{description} has failed with {name}, and cannot be used again by this process"
-                    ))
-                }
+                code => Err(self.fault.get_or_insert_with(|| fence.failure(fault(library.name_of(code)))).clone()),
             };
-            let outcome = outcome.map_err(|fault| self.fault.get_or_insert_with(|| fence.failure(fault)).clone());
             let _set_only_here = fence.outcome.set(outcome);
             lock(spare_events).push(event);
             self.pending.pop_front();

@@ -5,8 +5,7 @@ use super::gpu::Gpu;
 use super::library::Handle;
 use super::source;
 use super::stream::CudaStream;
-use crate::actors::device::backend::arguments::{Arguments, Shape};
-use crate::actors::device::backend::interface::{Backend, Placed, Stream, Sweep};
+use crate::actors::device::backend::interface::{Arguments, Backend, KernelCode, Placed, Shape, Stream, Sweep};
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::device::backend::native::SweepOrigin;
 use crate::actors::geometry::CellBox;
@@ -25,7 +24,7 @@ const FAN_IN: usize = 64;
 const FOLD_THREADS: usize = 64;
 
 pub(crate) struct CudaSweep<'a> {
-    trace: &'a Trace,
+    code: KernelCode<'a>,
     kernel: Handle,
     partials: Vec<ThreadPartials>,
     /// How many partial results this step has written so far, for each reduction.
@@ -35,7 +34,8 @@ pub(crate) struct CudaSweep<'a> {
 impl<'a> CudaSweep<'a> {
     /// Compiles the kernel, unless the same instructions have run before, with whatever operands and constants. Each
     /// time step will run over `boxes`.
-    pub async fn new(gpu: &Gpu, trace: &'a Trace, boxes: &[CellBox]) -> Result<Self> {
+    pub async fn new(gpu: &Gpu, code: KernelCode<'a>, boxes: &[CellBox]) -> Result<Self> {
+        let trace = code.trace;
         let kernel =
             gpu.driver.kernel(&trace.program.instructions, || (source::of(trace), source::NAME.into())).await?;
         let most = boxes.iter().map(|cells| shape_for(trace, cells).count()).sum();
@@ -43,7 +43,7 @@ impl<'a> CudaSweep<'a> {
         for reduced in &trace.reductions {
             partials.push(ThreadPartials::new(gpu, reduced.fold, most).await?);
         }
-        Ok(Self { trace, kernel, partials, left: 0 })
+        Ok(Self { code, kernel, partials, left: 0 })
     }
 }
 
@@ -52,35 +52,24 @@ impl Sweep for CudaSweep<'_> {
         self.left = 0;
     }
 
-    unsafe fn store_reduction(
-        &mut self,
-        stream: &mut dyn Stream,
-        number: usize,
-        to: &Memory,
-        offset: usize,
-    ) -> Result<()> {
+    unsafe fn store_reduction(&self, stream: &mut dyn Stream, number: usize, to: &Memory, offset: usize) -> Result<()> {
         let partials = &self.partials[number];
         partials.fold(CudaStream::of(stream), self.left)?;
         // SAFETY: the partial results are this sweep's own, and the rest is the caller's promise.
         unsafe { stream.copy(&partials.block, 0..partials.fold.of.size, to, offset) }
     }
 
-    unsafe fn run(
-        &mut self,
-        stream: &mut dyn Stream,
-        operands: &[Placed],
-        cells: &CellBox,
-        origin: SweepOrigin,
-    ) -> Result<()> {
-        for &(index, step) in &self.trace.steps {
+    unsafe fn run(&mut self, stream: &mut dyn Stream, operands: &[Placed], cells: &CellBox, step: usize) -> Result<()> {
+        let trace = self.code.trace;
+        for &(index, step) in &trace.steps {
             let placed = &operands[index];
-            let size = self.trace.operands[index].element_size;
+            let size = trace.operands[index].element_size;
             let elements = placed.origin.at(cells.start()).at(step.offset()).span(cells.shape());
             if step.is_write { placed.back } else { placed.front }.at(elements.start * size..elements.end * size);
         }
         let mut arguments = Arguments::default();
-        let shape = shape_for(self.trace, cells);
-        for (placed, traced) in operands.iter().zip(&self.trace.operands) {
+        let shape = shape_for(trace, cells);
+        for (placed, traced) in operands.iter().zip(&trace.operands) {
             let sides = [placed.front, placed.back].into_iter().take(1 + usize::from(traced.is_doubled()));
             let first = placed.origin.at(cells.start()).first * traced.element_size;
             for block in sides {
@@ -95,9 +84,9 @@ impl Sweep for CudaSweep<'_> {
             arguments.push(fold.neutral);
         }
         self.left += shape.count();
-        self.trace.program.constants.iter().for_each(|&constant| arguments.push(constant));
+        trace.program.constants.iter().for_each(|&constant| arguments.push(constant));
         cells.shape().into_iter().for_each(|length| arguments.push(length as u64));
-        let SweepOrigin { index, step } = origin.at(cells.start());
+        let SweepOrigin { index, step } = self.code.origin(cells, step);
         index.into_iter().chain([step]).for_each(|number| arguments.push(number as u64));
         // SAFETY: the arguments are as `source::of` lists them, and every access was just checked.
         unsafe { CudaStream::of(stream).launch(self.kernel, shape, &arguments) }

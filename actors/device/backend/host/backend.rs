@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::copy::copy_box;
 use super::sweep::HostSweep;
-use crate::actors::device::backend::copies::{Cells, RowCopy, RowDirection};
+use crate::actors::device::backend::copies::{BoxCopies, Cells, RowCopy, RowDirection};
 use crate::actors::device::backend::fence::Fence;
 use crate::actors::device::backend::interface::{
-    Backend, CopyKernel, KernelCode, Pending, Properties, Queue, Stream, Sweep,
+    Backend, CopyKernel, KernelCode, Pending, Properties, Queue, Stream, StreamWork, Sweep,
 };
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::device::merge::Merging;
@@ -66,12 +66,8 @@ impl Backend for HostBackend {
         true
     }
 
-    fn prepare_boxes<'a>(
-        &'a self,
-        copies: &'a [(BoxCopy, [usize; 2])],
-        cells: Cells,
-    ) -> Pending<'a, Box<dyn CopyKernel>> {
-        Box::pin(ready(Ok(Box::new(HostBoxes(copies.into(), cells)) as _)))
+    fn prepare_boxes<'a>(&'a self, copies: &'a BoxCopies) -> Pending<'a, Box<dyn CopyKernel>> {
+        Box::pin(ready(Ok(Box::new(copies.clone()) as _)))
     }
 
     fn prepare_rows<'a>(&'a self, rows: &'a RowCopy) -> Pending<'a, Box<dyn CopyKernel>> {
@@ -82,7 +78,7 @@ impl Backend for HostBackend {
         Box::pin(ready(Ok(Box::new(HostSweep::new(&self.handle, kernel)) as _)))
     }
 
-    fn enqueue(&self, _: Queue, _: [&[Fence]; 2], work: &mut dyn FnMut(&mut dyn Stream)) -> Result<Option<Fence>> {
+    fn enqueue(&self, _: Queue, _: [&[Fence]; 2], work: StreamWork) -> Result<Option<Fence>> {
         work(&mut HostStream);
         Ok(None)
     }
@@ -110,13 +106,11 @@ impl Stream for HostStream {
     }
 }
 
-struct HostBoxes(Vec<(BoxCopy, [usize; 2])>, Cells);
-
-impl CopyKernel for HostBoxes {
+impl CopyKernel for BoxCopies {
     unsafe fn run(&self, _: &mut dyn Stream, from: &Memory, to: &Memory) -> Result<()> {
-        for (copy, [from_start, to_start]) in &self.0 {
+        for (copy, [from_start, to_start]) in &self.boxes {
             // SAFETY: the caller's promise.
-            unsafe { copy_box((from, *from_start), (to, *to_start), self.1, copy) };
+            unsafe { copy_box((from, *from_start), (to, *to_start), self.cells, copy) };
         }
         Ok(())
     }

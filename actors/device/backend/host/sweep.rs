@@ -2,9 +2,7 @@
 
 use crate::actors::device::backend::interface::{KernelCode, Placed, Stream, Sweep};
 use crate::actors::device::backend::memory::Memory;
-use crate::actors::device::backend::native::{
-    COUNT, OperandPointer, Partials, Pointers, ReductionPartials, SweepBox, SweepOrigin,
-};
+use crate::actors::device::backend::native::{COUNT, OperandPointer, Partials, Pointers, ReductionPartials, SweepBox};
 use crate::actors::geometry::{CellBox, Strided};
 use crate::actors::kernel::Reduced;
 use crate::base::Result;
@@ -85,18 +83,12 @@ impl Sweep for HostSweep<'_> {
         self.totals.extend(self.kernel.trace.reductions.iter().map(|reduced| reduced.fold.neutral));
     }
 
-    unsafe fn run(
-        &mut self,
-        _: &mut dyn Stream,
-        operands: &[Placed],
-        cells: &CellBox,
-        origin: SweepOrigin,
-    ) -> Result<()> {
+    unsafe fn run(&mut self, _: &mut dyn Stream, operands: &[Placed], cells: &CellBox, step: usize) -> Result<()> {
         let start = self.handle.start_span();
         self.set_pointers(operands, cells);
         let strides = operands.first().map_or([0, 0, 1], |first| first.origin.strides);
         let repeatable = !self.kernel.trace.updates_in_place();
-        let extent = SweepBox { shape: cells.shape(), strides, first: origin.at(cells.start()), repeatable };
+        let extent = SweepBox { shape: cells.shape(), strides, first: self.kernel.origin(cells, step), repeatable };
         if operands.iter().all(|operand| operand.origin.strides == strides) {
             let is_one_row = !self.kernel.trace.uses_index() && Strided::packed(0, extent.shape).strides == strides;
             let shape = if is_one_row { [1, 1, cells.count()] } else { extent.shape };
@@ -115,7 +107,7 @@ impl Sweep for HostSweep<'_> {
         Ok(())
     }
 
-    unsafe fn store_reduction(&mut self, _: &mut dyn Stream, number: usize, to: &Memory, offset: usize) -> Result<()> {
+    unsafe fn store_reduction(&self, _: &mut dyn Stream, number: usize, to: &Memory, offset: usize) -> Result<()> {
         let size = self.kernel.trace.reductions[number].fold.of.size;
         // SAFETY: the caller's promise.
         unsafe { to.slice_mut(offset..offset + size) }.copy_from_slice(&self.totals[number].to_le_bytes()[..size]);
