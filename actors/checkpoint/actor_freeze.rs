@@ -7,7 +7,7 @@ use humantime::format_duration;
 use tokio::time::Instant;
 
 use super::state::State;
-use crate::base::{Result, Site, error};
+use crate::base::{Result, Site, ensure};
 use crate::collective::Frozen;
 use crate::rank::World;
 
@@ -69,10 +69,8 @@ impl<'a> ActorFreeze<'a> {
         let reserved = self.world.reserve_call("confirms that its actors have not changed".into(), self.site);
         let (Some(cause), is_late) = reserved.merge(Ok(own), join).await? else { return Ok(true) };
         self.frozen = None;
-        if is_late {
-            let limit = format_duration(self.limit);
-            return Err(error!(Stall, "the actors have not become idle for a checkpoint in {limit}: {cause}"));
-        }
+        let limit = format_duration(self.limit);
+        ensure!(!is_late, Stall, "the actors have not become idle for a checkpoint in {limit}: {cause}");
         tokio::time::sleep(self.pause).await;
         self.pause = (2 * self.pause).min(PAUSES[1]);
         Ok(false)

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use super::checked::{CheckedWriter, cannot_write, open_reader};
 use super::manifest::{self, damaged};
 use crate::actors::io::{RangeReader, dtype_name, npy_header};
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
+use crate::rank::World;
 
 /// The type and the shape of an array, as its `.npy` header and the manifest describe them.
 pub(super) struct ArrayForm {
@@ -53,14 +54,14 @@ impl ArrayForm {
     }
 
     /// Opens a file of this form for writing. One rank writes its header.
-    pub fn create(self, path: PathBuf, writes_header: bool) -> Result<CheckedWriter> {
+    pub fn create(self, world: &World, path: PathBuf) -> Result<CheckedWriter> {
         let Self { dtype, shape, bytes, element } = self;
         let header = npy_header(&dtype, &shape).map_err(|cause| cannot_write(&path, cause))?;
-        let CheckedWriter { mut file, entry, .. } = CheckedWriter::open(path)?;
-        file.write_at(0, if writes_header { &header } else { &[] })?;
-        let start = header.len() as u64;
-        let entry = manifest::File { bytes: start + bytes, dtype: Some(dtype), shape: Some(shape), element, ..entry };
-        Ok(CheckedWriter { file, start, entry })
+        let CheckedWriter { mut file, entry } = CheckedWriter::open(path)?;
+        file.write_framing(world, 0, &header)?;
+        let bytes = header.len() as u64 + bytes;
+        let entry = manifest::File { bytes, dtype: Some(dtype), shape: Some(shape), element, ..entry };
+        Ok(CheckedWriter { file, entry })
     }
 
     /// Fails unless the file has this form. `what` names the thing being restored, for the error.
@@ -73,10 +74,8 @@ impl ArrayForm {
             let own = format!("the shape {:?} and the type {}", self.shape, self.dtype);
             return Err(error!(Mismatch, "{what} has {own}, and {} has {shape:?} and {dtype}", path.display()));
         }
-        if let (Some(own), Some(saved)) = (&self.element, &file.element)
-            && own != saved
-        {
-            return Err(error!(Mismatch, "{what} has the type {own}, and {} has {saved}", path.display()));
+        if let (Some(own), Some(saved)) = (&self.element, &file.element) {
+            ensure!(own == saved, Mismatch, "{what} has the type {own}, and {} has {saved}", path.display());
         }
         file.bytes.checked_sub(self.bytes).map(drop).ok_or_else(|| damaged(&path, "it is too short for its shape"))
     }

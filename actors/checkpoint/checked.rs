@@ -15,8 +15,6 @@ const PART: u64 = 16 << 20;
 /// A file that is being written.
 pub(super) struct CheckedWriter {
     pub file: ParallelFile,
-    /// Where the file's data starts.
-    pub start: u64,
     /// The file's entry for the manifest, apart from its CRC.
     pub entry: manifest::File,
 }
@@ -33,12 +31,7 @@ impl CheckedWriter {
             let is_unseen = cause.kind() == std::io::ErrorKind::NotFound;
             cannot_write(&path, cause).and(if is_unseen { "; all ranks must share that folder" } else { "" })
         });
-        Ok(Self { file: file?, start: 0, entry: manifest::File { name, ..Default::default() } })
-    }
-
-    /// `position` counts bytes from the start of the data.
-    pub fn write_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
-        self.file.write_at(self.start + position, bytes)
+        Ok(Self { file: file?, entry: manifest::File { name, ..Default::default() } })
     }
 
     /// Syncs the file, and returns its entry for the manifest.

@@ -29,7 +29,8 @@ const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 ///     # let path = folder.path().to_owned();
 ///     Runtime::builder().ranks(ranks).run(async move |world| {
 ///         let u = Grid::builder("rod", [100]).build(&world)?.field::<u32>("u").build()?;
-///         let (checkpoints, mut step) = (Checkpoints::new(&world, &path), 0);
+///         let checkpoints = Checkpoints::new(&world, &path);
+///         let mut step = 0;
 ///         checkpoints.prepare().await?;
 ///         checkpoints.restore(State::new().field(&u).value("step", &mut step)).await?;
 ///         while step < steps {

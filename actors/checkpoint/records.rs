@@ -26,7 +26,7 @@ impl RecordWriter {
         writer.entry.indices = Some([writer.entry.indices.map_or(index, |[first, _]| first), index]);
         let head = [index, bytes.len()].map(|number| (number as u64).to_le_bytes());
         for bytes in [head.as_flattened(), bytes] {
-            writer.write_at(writer.entry.bytes, bytes)?;
+            writer.file.write_at(writer.entry.bytes, bytes)?;
             writer.entry.bytes += bytes.len() as u64;
         }
         Ok(())

@@ -13,7 +13,7 @@ use super::handle::Checkpoints;
 use super::manifest::{Contents, Manifest};
 use super::parts::PartContext;
 use super::state::State;
-use crate::base::{Error, ErrorKind, Result, Site, error, print_diagnostic};
+use crate::base::{Error, ErrorKind, Portable, Result, Site, error, print_diagnostic};
 
 /// Another job may remove the checkpoint that is being read. The folder is then listed again, up to this many times in
 /// all.
@@ -61,11 +61,9 @@ impl Checkpoints {
     }
 
     /// Runs `find` on rank 0, and returns its result on every rank.
-    async fn ask_root<T>(&self, Call { action, site }: Call<'_>, find: impl FnOnce() -> Result<T>) -> Result<T>
-    where
-        T: serde::Serialize + serde::de::DeserializeOwned + Default + 'static,
-    {
-        self.world.agree(action.into(), site, if self.world.rank() == 0 { find() } else { Ok(T::default()) }).await
+    async fn ask_root<T: Portable + 'static>(&self, call: Call<'_>, find: impl FnOnce() -> Result<T>) -> Result<T> {
+        let found = self.world.agree(call.action.into(), call.site, (self.world.rank() == 0).then(find).transpose());
+        Ok(found.await?.expect("it is rank 0's"))
     }
 
     async fn list(&self, call: Call<'_>) -> Result<Vec<String>> {

@@ -19,10 +19,9 @@ use crate::remote::Bulk;
 /// In two-phase I/O, each rank writes one stripe of this size in a round.
 const STRIPE: u64 = 1 << 20;
 
-/// Where an array lies in a file.
+/// How an array lies in a file.
 #[derive(Clone, Copy)]
 pub(crate) struct ArrayRange {
-    pub start: u64,
     pub bytes: u64,
     /// The ranks' runs are short and interleaved. All ranks have the same value.
     pub is_interleaved: bool,
@@ -36,6 +35,8 @@ pub(crate) type ByteRun<'a> = (u64, Cow<'a, [u8]>);
 pub(crate) struct ParallelFile {
     file: File,
     describe: Box<dyn Fn(io::Error) -> Error>,
+    /// Where the current array starts. Callers count their positions from here.
+    origin: u64,
     /// The bytes from `start` on that are not written yet.
     pending: Vec<u8>,
     start: u64,
@@ -48,10 +49,19 @@ impl ParallelFile {
     /// `describe` converts an error of the operating system into the error that the user sees.
     pub fn open(path: &Path, creates: bool, describe: impl Fn(io::Error) -> Error + 'static) -> Result<Self> {
         let file = open_shared(path, creates).map_err(&describe)?;
-        Ok(Self { file, describe: Box::new(describe), pending: Vec::new(), start: 0, crc: 0, end: 0 })
+        Ok(Self { file, describe: Box::new(describe), origin: 0, pending: Vec::new(), start: 0, crc: 0, end: 0 })
+    }
+
+    /// Has rank 0 write what lies before, between or after the arrays, such as a header. Every rank calls this, and
+    /// counts its positions from the end of these bytes from now on.
+    pub fn write_framing(&mut self, world: &World, position: u64, bytes: &[u8]) -> Result<()> {
+        let written = if world.rank() == 0 { self.write_at(position, bytes) } else { Ok(()) };
+        self.origin += position + bytes.len() as u64;
+        written
     }
 
     pub fn write_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
+        let position = self.origin + position;
         if position != self.start + self.pending.len() as u64 || self.pending.len() + bytes.len() > FILE_PIECE {
             self.flush()?;
             self.start = position;
@@ -140,7 +150,7 @@ pub(crate) async fn write_array<'a>(
         let (file, runs) = own?;
         let mut since_yield = 0;
         for (position, bytes) in runs {
-            file.write_at(array.start + position, &bytes)?;
+            file.write_at(position, &bytes)?;
             since_yield += bytes.len() as u64;
             if since_yield >= STRIPE {
                 since_yield = 0;
@@ -166,7 +176,7 @@ pub(crate) async fn write_array<'a>(
             }
         }
         if !stripe.is_empty() {
-            own = own.and_then(|(file, runs)| file.write_at(array.start + start, &stripe).map(|()| (file, runs)));
+            own = own.and_then(|(file, runs)| file.write_at(start, &stripe).map(|()| (file, runs)));
         }
     }
     world.agree(action(), site, own.map(drop)).await

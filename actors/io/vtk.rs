@@ -10,13 +10,12 @@ pub(crate) struct VtkArray {
     pub components: usize,
 }
 
-/// Returns the header, and the offsets of each array and of the end of the last one, counted from the header's end.
 pub(crate) fn vtk_header<const D: usize>(
     size: [usize; D],
     origin: [f64; D],
     spacing: [f64; D],
     data: &[VtkArray],
-) -> (String, Vec<u64>) {
+) -> String {
     let three = |own: &dyn Fn(usize) -> String, other: &str| {
         Vec::from_iter((0..3).map(|axis| if axis < D { own(axis) } else { other.into() })).join(" ")
     };
@@ -24,7 +23,6 @@ pub(crate) fn vtk_header<const D: usize>(
     let origin = three(&|axis| format!("{:?}", origin[axis]), "0");
     let spacing = three(&|axis| format!("{:?}", spacing[axis]), "1");
     let mut arrays = String::new();
-    let mut offsets = vec![0];
     let mut offset = 0;
     for VtkArray { name, of, components } in data {
         let kind = match of.kind {
@@ -39,10 +37,9 @@ pub(crate) fn vtk_header<const D: usize>(
         <DataArray type="{kind}{bits}" Name="{name}" NumberOfComponents="{components}" format="appended" offset="{offset}"/>"#
         );
         offset += 8 + size.iter().product::<usize>() as u64 * (of.size * components) as u64;
-        offsets.push(offset);
     }
     let order = if cfg!(target_endian = "little") { "LittleEndian" } else { "BigEndian" };
-    let header = format!(
+    format!(
         r#"<?xml version="1.0"?>
 <VTKFile type="ImageData" version="1.0" byte_order="{order}" header_type="UInt64">
   <ImageData WholeExtent="{extent}" Origin="{origin}" Spacing="{spacing}">
@@ -53,6 +50,5 @@ pub(crate) fn vtk_header<const D: usize>(
   </ImageData>
   <AppendedData encoding="raw">
    _"#
-    );
-    (header, offsets)
+    )
 }

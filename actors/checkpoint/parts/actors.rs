@@ -5,13 +5,10 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::{Part, PartContext, Pending, key};
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
-use crate::base::{Result, error};
+use crate::base::{Portable, Result, ensure, error};
 use crate::rank::World;
 use crate::remote::{Bulk, Checkpointed, NamedActors, StateAccess, from_record, to_record};
 
@@ -67,7 +64,7 @@ enum Outcome<R> {
     Busy,
 }
 
-impl<C: Checkpointed, A: 'static, T: Serialize + DeserializeOwned + 'static> Part for Actors<C, A, T> {
+impl<C: Checkpointed, A: 'static, T: Portable + 'static> Part for Actors<C, A, T> {
     fn key(&self) -> EntryKey {
         let NamedActors { kind, name, .. } = self.all.listed();
         key(kind, &name)
@@ -104,14 +101,13 @@ impl<C: Checkpointed, A: 'static, T: Serialize + DeserializeOwned + 'static> Par
         let key = self.key();
         let checkpoint = context.checkpoint.display();
         let own = self.all.count();
-        match contents.length.ok_or_else(|| context.incomplete(&key))? {
-            saved if saved == own => Ok(()),
-            saved if key.kind == "group" => Err(error!(
-                Mismatch,
-                "{key} was saved on {saved} ranks in {checkpoint}, and cannot be restored on {own}; an `Array` can"
-            )),
-            saved => Err(error!(Mismatch, "{key} has {own} elements, and in {checkpoint} it has {saved}")),
+        let saved = contents.length.ok_or_else(|| context.incomplete(&key))?;
+        if saved != own && key.kind == "group" {
+            let cause = format!("{key} was saved on {saved} ranks in {checkpoint}, and cannot be restored on {own}");
+            return Err(error!(Mismatch, "{cause}; an `Array` can"));
         }
+        ensure!(saved == own, Mismatch, "{key} has {own} elements, and in {checkpoint} it has {saved}");
+        Ok(())
     }
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
@@ -132,9 +128,8 @@ impl<C: Checkpointed, A: 'static, T: Serialize + DeserializeOwned + 'static> Par
                     continue;
                 };
                 let state = from_record::<T>(&bytes, context.address_names)?;
-                if let Outcome::Stopped = self.access(context, index, true, |part| *part = state).await {
-                    return Err(error!(Stopped, "actor {index} has stopped"));
-                }
+                let outcome = self.access(context, index, true, |part| *part = state).await;
+                ensure!(!matches!(outcome, Outcome::Stopped), Stopped, "actor {index} has stopped");
             }
             if !states.is_empty() {
                 context.disturb(format!("the elements of {} are moving", self.key()));

@@ -21,13 +21,13 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
             let mut writer = context.create_array(None, &self.names(), ArrayForm::of::<T>(&self.grid().size()));
-            let file = writer.as_mut().map(|writer| (&mut writer.file, writer.start)).map_err(|error| error.clone());
+            let file = writer.as_mut().map(|writer| &mut writer.file).map_err(|error| error.clone());
             self.write_block(context.world, context.site, self.cells_to_read().await, file).await?;
             let mut files = vec![writer?.finish(None)?];
             for (number, slab) in self.user_slabs().iter().enumerate() {
                 let names = [self.names()[1], &slab.name];
                 let mut writer = context.create_array(Some(number), &names, ArrayForm::of::<T>(&slab.shape))?;
-                self.write_slab(slab, &mut writer.file, writer.start).await?;
+                self.write_slab(slab, &mut writer.file).await?;
                 files.push(writer.finish(Some(&slab.name))?);
             }
             Ok(Contents::of(files))

@@ -10,7 +10,7 @@ use crate::actors::checkpoint::manifest::{Contents, EntryKey, File};
 use crate::actors::device::{View, ViewMut};
 use crate::actors::kernel::Element;
 use crate::actors::particles::{Halo, RowDataMut, RowTarget};
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 
 pub(crate) struct Keyed<'a, T, V> {
     name: String,
@@ -25,10 +25,9 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
     }
 
     fn check_length(&mut self) -> Result<()> {
-        match (self.ids.len(), self.values.place_mut().to_read().len()) {
-            (ids, rows) if ids > rows => Err(error!(Invalid, "{} has {ids} ids, and only {rows} rows", self.key())),
-            _ => Ok(()),
-        }
+        let rows = self.values.place_mut().to_read().len();
+        ensure!(self.ids.len() <= rows, Invalid, "{} has {} ids, and only {rows} rows", self.key(), self.ids.len());
+        Ok(())
     }
 
     async fn own_values(&mut self) -> Result<Vec<T>> {
@@ -104,7 +103,7 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
             let values = &values[..self.ids.len()];
             let write = |number, column, form, size: usize, bytes: &[u8]| {
                 let mut writer = context.create_array(Some(number), &[&self.name, column], form)?;
-                writer.write_at((first * size) as u64, bytes).and_then(|()| writer.finish(Some(column)))
+                writer.file.write_at((first * size) as u64, bytes).and_then(|()| writer.finish(Some(column)))
             };
             let ids = write(0, "id", ArrayForm::of::<u64>(&rows), 8, bytemuck::cast_slice(self.ids))?;
             let values = write(1, "value", ArrayForm::of::<T>(&rows), size_of::<T>(), bytemuck::cast_slice(values))?;

@@ -92,7 +92,7 @@ impl PartContext<'_> {
 
     /// Opens an array that all ranks write.
     fn create_array(&self, column: Option<usize>, names: &[&str], form: ArrayForm) -> Result<CheckedWriter> {
-        form.create(self.path(column, names, "npy"), self.world.rank() == 0)
+        form.create(self.world, self.path(column, names, "npy"))
     }
 
     /// A collective that returns each rank's number of rows, and the global index of this rank's first row.

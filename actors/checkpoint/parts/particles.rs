@@ -11,7 +11,7 @@ use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
 use crate::actors::device::{View, ViewMut};
 use crate::actors::particles::{ColumnInfo, ColumnKind, OpenColumn, Particles};
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 use crate::rank::World;
 
 fn form(about: &ColumnInfo, rows: usize) -> ArrayForm {
@@ -62,7 +62,7 @@ impl<const D: usize> Part for &mut Particles<D> {
                     }
                 };
                 let mut writer = context.create_array(Some(number), &names, form(about, counts.iter().sum()))?;
-                writer.write_at((first * about.size) as u64, &bytes[..self.len() * about.size])?;
+                writer.file.write_at((first * about.size) as u64, &bytes[..self.len() * about.size])?;
                 arrays.push(writer.finish(Some(&about.name))?);
             }
             Ok(Contents {
@@ -86,17 +86,14 @@ impl<const D: usize> Part for &mut Particles<D> {
             let [own, saved] = [&self.fixed_bounds(), saved].map(|all| Vec::from_iter(all.iter().map(axis)).join(", "));
             return Err(error!(Mismatch, "{key} have the box [{own}], and in {checkpoint} it is [{saved}]"));
         }
-        if let Some(saved) = contents.periodic.as_ref().filter(|&saved| *saved != self.periodic_axes()) {
-            let own = self.periodic_axes();
-            return Err(error!(Mismatch, "{key} are periodic along {own:?}, and in {checkpoint} along {saved:?}"));
-        }
+        let own = self.periodic_axes();
+        let saved = contents.periodic.as_ref().unwrap_or(&own);
+        ensure!(own == *saved, Mismatch, "{key} are periodic along {own:?}, and in {checkpoint} along {saved:?}");
         let saved = BTreeSet::from_iter(contents.files.iter().filter_map(|file| file.column.as_ref()));
         let has_files = |about: &&ColumnInfo| about.kind != ColumnKind::Serde || total > 0;
         let own =
             BTreeSet::from_iter(columns.iter().map(|column| column.about()).filter(has_files).map(|about| &about.name));
-        if own != saved {
-            return Err(error!(Mismatch, "{key} have the columns {own:?}, and in {checkpoint} they have {saved:?}"));
-        }
+        ensure!(own == saved, Mismatch, "{key} have the columns {own:?}, and in {checkpoint} they have {saved:?}");
         columns.iter().map(|column| column.about()).try_for_each(|about| match files_of(contents, &about.name).next() {
             Some(file) if about.kind != ColumnKind::Serde => {
                 form(about, total).check(context.checkpoint, file, &about.label)

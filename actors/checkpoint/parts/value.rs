@@ -2,13 +2,10 @@
 
 use std::fmt::Debug;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::{Part, PartContext, Pending, key};
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
-use crate::base::{Result, error};
+use crate::base::{Portable, Result, error};
 use crate::remote::{Bulk, from_record, to_record};
 
 pub(crate) struct ValuePart<'a, T> {
@@ -16,7 +13,7 @@ pub(crate) struct ValuePart<'a, T> {
     pub value: &'a mut T,
 }
 
-impl<T: Serialize + DeserializeOwned> Part for ValuePart<'_, T> {
+impl<T: Portable> Part for ValuePart<'_, T> {
     fn key(&self) -> EntryKey {
         key("value", &self.name)
     }
@@ -41,7 +38,7 @@ pub(crate) struct Unchanged<T> {
     pub value: T,
 }
 
-impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> {
+impl<T: Portable + PartialEq + Debug> Part for Unchanged<T> {
     fn key(&self) -> EntryKey {
         key("unchanged", &self.name)
     }
@@ -73,7 +70,7 @@ impl<T: Serialize + DeserializeOwned + PartialEq + Debug> Part for Unchanged<T> 
     }
 }
 
-fn write_record<T: Serialize + DeserializeOwned>(context: PartContext<'_>, name: &str, value: &T) -> Result<Contents> {
+fn write_record<T: Portable>(context: PartContext<'_>, name: &str, value: &T) -> Result<Contents> {
     let mut writer = context.create_records(None, &[name]);
     if context.world.rank() == 0 {
         writer.write(0, &to_record(value, context.address_names)?)?;

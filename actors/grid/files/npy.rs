@@ -52,8 +52,8 @@ impl<T: Number, const D: usize> Field<T, D> {
             let header = npy_header(&dtype_name(T::KIND, size_of::<T>()), &self.grid().size());
             let header = header.map_err(|cause| cannot("write", path, cause))?;
             let write = async |file: &mut ParallelFile, block| {
-                let started = if world.rank() == 0 { file.write_at(0, &header) } else { Ok(()) };
-                self.write_block(world, site, Ok(block), started.map(|()| (file, header.len() as u64))).await
+                let started = file.write_framing(world, 0, &header);
+                self.write_block(world, site, Ok(block), started.map(|()| file)).await
             };
             let action = (format!("saves {}", self.state.label()), site);
             write_together(world, action, path, self.cells_to_read().await, write).await

@@ -53,14 +53,14 @@ pub(super) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterato
     })
 }
 
-/// Returns where a field lies in a file, given its first byte and the size of a cell.
-pub(super) fn array_range(grid: &GridState, AxisOrder(axes): AxisOrder, start: u64, cell_size: usize) -> ArrayRange {
+/// Returns how a field lies in a file, given the size of a cell.
+pub(super) fn array_range(grid: &GridState, AxisOrder(axes): AxisOrder, cell_size: usize) -> ArrayRange {
     let size = axes.map(|axis| grid.decomposition.size()[axis]);
     let is_interleaved = axes.iter().rposition(|&axis| grid.decomposition.is_split(axis)).is_some_and(|split| {
         let run = size[split..].iter().product::<usize>() / grid.decomposition.parts(axes[split]);
         size[..split].iter().any(|&length| length > 1) && run < SHORT_RUN
     });
-    ArrayRange { start, bytes: (size.iter().product::<usize>() * cell_size) as u64, is_interleaved }
+    ArrayRange { bytes: (size.iter().product::<usize>() * cell_size) as u64, is_interleaved }
 }
 
 pub(super) fn bytes_of_row<T: Element>(row: ArrayView1<'_, T>) -> &[u8] {
@@ -79,25 +79,23 @@ impl<T: Element, const D: usize> Field<T, D> {
         [&self.state.grid.name, &self.state.name]
     }
 
-    /// Writes the block in row-major order, to an array that starts at the given byte of a file. Every rank of `world`
-    /// calls this.
+    /// Writes the block in row-major order. Every rank of `world` calls this.
     pub(crate) async fn write_block(
         &self,
         world: &World,
         site: Site,
         block: Result<View<T, 3>>,
-        file: Result<(&mut ParallelFile, u64)>,
+        file: Result<&mut ParallelFile>,
     ) -> Result<()> {
         let grid = &self.state.grid;
-        let start = file.as_ref().map_or(0, |&(_, start)| start);
-        let array = array_range(grid, AxisOrder::ROW_MAJOR, start, size_of::<T>());
+        let array = array_range(grid, AxisOrder::ROW_MAJOR, size_of::<T>());
         let runs = block.as_ref().map_err(Clone::clone).map(|block| {
             runs(grid, AxisOrder::ROW_MAJOR).map(|run| {
                 let bytes = bytes_of_row(block.slice(s![run.plane, run.row, run.cells]));
                 (run.position * size_of::<T>() as u64, bytes.into())
             })
         });
-        write_array(world, site, array, file.and_then(|(file, _)| Ok((file, runs?)))).await
+        write_array(world, site, array, file.and_then(|file| Ok((file, runs?)))).await
     }
 
     /// Reads the block from a row-major array of `T`.

@@ -69,15 +69,15 @@ impl<T: Element, const D: usize> Field<T, D> {
         ends.filter(|_| !size.contains(&0)).filter_map(|(axis, side)| slab(axis, side)).collect()
     }
 
-    /// Writes this rank's part of a slab to an array that starts at the given byte of a file.
-    pub(crate) async fn write_slab(&self, slab: &Slab, file: &mut ParallelFile, start: u64) -> Result<()> {
+    /// Writes this rank's part of a slab.
+    pub(crate) async fn write_slab(&self, slab: &Slab, file: &mut ParallelFile) -> Result<()> {
         if slab.own.is_empty() {
             return Ok(());
         }
         let used = self.state.description.usage(Parts::ALL, Parts::NONE);
         let cells = View::<T, 3>::new(self.state.host_cells(slab.own.clone(), used).await?);
         let mut rows = slab.row_starts().zip(cells.rows());
-        rows.try_for_each(|(first, row)| file.write_at(start + first * size_of::<T>() as u64, bytes_of_row(row)))
+        rows.try_for_each(|(first, row)| file.write_at(first * size_of::<T>() as u64, bytes_of_row(row)))
     }
 
     pub(crate) async fn read_slab(&self, slab: &Slab, reader: &mut RangeReader) -> Result<()> {

@@ -130,7 +130,7 @@ impl<const D: usize> Vtk<D> {
     async fn save(self) -> Result<()> {
         let checked = self.check().map_err(|cause| error!(Invalid, "{}", cannot("write", &self.path, cause)));
         let Self { ref arrays, origin, spacing, site, .. } = self;
-        let (header, offsets) = vtk_header(self.grid.size(), origin, spacing, arrays);
+        let mut framing = vtk_header(self.grid.size(), origin, spacing, arrays).into_bytes();
         let grid = &self.grid.0;
         let names = Vec::from_iter(arrays.iter().map(|array| (&array.name, array.components, array.of.size)));
         let action = (format!("saves {names:?} of {} at {origin:?}, spaced {spacing:?}", grid.label), site);
@@ -144,18 +144,16 @@ impl<const D: usize> Vtk<D> {
         };
         let write = async |file: &mut ParallelFile, writers: Vec<(usize, RunWriter)>| {
             let order = AxisOrder::column_major(D);
-            let is_first = grid.world.rank() == 0;
-            let mut before = header.as_bytes().to_vec();
-            for ((size, writer), offset) in writers.into_iter().zip(&offsets) {
-                let array = array_range(grid, order, header.len() as u64 + offset + 8, size);
-                before.extend(array.bytes.to_ne_bytes());
-                let started = if is_first { file.write_at(array.start - before.len() as u64, &before) } else { Ok(()) };
-                before.clear();
+            let mut end = 0;
+            for (size, writer) in writers {
+                let array = array_range(grid, order, size);
+                framing.extend(array.bytes.to_ne_bytes());
+                let started = file.write_framing(&grid.world, end, &std::mem::take(&mut framing));
                 let runs = runs(grid, order).map(|run| (run.position * size as u64, writer(run).into()));
                 write_array(&grid.world, site, array, started.map(|()| (&mut *file, runs))).await?;
+                end = array.bytes;
             }
-            let end = offsets.last().filter(|_| is_first);
-            end.map_or(Ok(()), |end| file.write_at(header.len() as u64 + end, VTK_END.as_bytes()))
+            file.write_framing(&grid.world, end, VTK_END.as_bytes())
         };
         write_together(&grid.world, action, &self.path, writers.await, write).await
     }
