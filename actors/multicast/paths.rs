@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use futures_util::future::try_join_all;
 use itertools::Itertools;
 
 use super::chunks::CHUNK;
@@ -55,13 +56,8 @@ impl DirectPath {
 
     /// Waits until no message that was sent to the members so far still waits for credit.
     pub fn left(&self, rank_state: &RankState) -> MemberReplies {
-        let outcomes = self.members.iter().map(|&member| after_backlog(rank_state, member)).collect_vec();
-        Box::pin(async {
-            for outcome in outcomes {
-                let _a_member_may_have_stopped = outcome.await.map_err(|_| Error::ended())?;
-            }
-            Ok(None)
-        })
+        let all = try_join_all(self.members.iter().map(|&member| after_backlog(rank_state, member)));
+        Box::pin(async { all.await.map(|_members_may_have_stopped| None).map_err(|_| Error::ended()) })
     }
 
     /// Waits until all that was sent is in the members' queues, so that no relay can overtake it.
@@ -70,10 +66,7 @@ impl DirectPath {
         let members = self.members.clone();
         Box::pin(async {
             left.await?;
-            for answer in members.into_iter().map(|member| Router::ping(member.rank())).collect_vec() {
-                answer.await?;
-            }
-            Ok(None)
+            try_join_all(members.into_iter().map(|member| Router::ping(member.rank()))).await.map(|_| None)
         })
     }
 }

@@ -7,7 +7,7 @@ use super::set::Particles;
 use super::shipping::RowExchange;
 use super::space::{AxisKind, Blocks, Space, Split};
 use crate::actors::grid::Grid;
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 use crate::rank::World;
 
 /// Describes [`Particles`]. Every rank must build them alike; if the ranks differ, the job fails and says how.
@@ -56,12 +56,10 @@ impl<const D: usize> ParticlesBuilder<D> {
         let bounds = bounds.map(|range| [range.start, range.end]);
         for (axis, [low, high]) in bounds.into_iter().enumerate() {
             let subject = format_args!("{label}: axis {axis}");
-            if !(low < high && (high - low).is_normal()) {
-                return Err(error!(Invalid, "{subject} runs from {low:?} to {high:?}; give it a finite length"));
-            }
-            if open[axis] && (periodic[axis] || grid.is_some()) {
-                return Err(error!(Invalid, "{subject} is open, so it can be neither periodic nor a grid's"));
-            }
+            let has_length = low < high && (high - low).is_normal();
+            ensure!(has_length, Invalid, "{subject} runs from {low:?} to {high:?}; give it a finite length");
+            let is_possible = !open[axis] || (!periodic[axis] && grid.is_none());
+            ensure!(is_possible, Invalid, "{subject} is open, so it can be neither periodic nor a grid's");
         }
         if let Some(grid) = grid.as_ref().filter(|grid| !grid.is_of(world)) {
             return Err(error!(Invalid, "{label}: {grid:?} is of another `World`"));

@@ -10,7 +10,7 @@ use super::space::{Blocks, Split};
 use crate::actors::geometry::Bounds;
 use crate::actors::grid::Field;
 use crate::actors::kernel::Float;
-use crate::base::{Result, error};
+use crate::base::{Result, ensure};
 
 /// Maps a position to the surrounding points of a field, among a rank's cells and their halo.
 struct Interpolator<const D: usize> {
@@ -167,12 +167,10 @@ where
         let blocks = Blocks::of_cells(grid.size(), grid.cuts());
         let block = grid.block();
         let is_alike = matches!(&self.space.split, Split::Blocks(own) if *own == blocks);
-        if !(self.is_on_grid && grid.is_of(self.world()) && is_alike) {
-            return Err(error!(Invalid, "{label} are not on the grid of {field:?}; build them with `grid`"));
-        }
-        if !within.iter().all(|part| (0.0..=1.0).contains(part)) {
-            return Err(error!(Invalid, "{field:?}: {within:?} is not within a cell, which runs from 0 to 1"));
-        }
+        let is_on_grid = self.is_on_grid && grid.is_of(self.world()) && is_alike;
+        ensure!(is_on_grid, Invalid, "{label} are not on the grid of {field:?}; build them with `grid`");
+        let is_in_cell = within.iter().all(|part| (0.0..=1.0).contains(part));
+        ensure!(is_in_cell, Invalid, "{field:?}: {within:?} is not within a cell, which runs from 0 to 1");
         let has_cells = !block[0].is_empty();
         let first: [f64; D] = from_fn(|axis| block[axis].start as f64 - halo[axis][0] as f64 + within[axis]);
         let cells = blocks.cells().map(|cells| cells as f64);

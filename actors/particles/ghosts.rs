@@ -12,7 +12,7 @@ use super::space::{Split, Zone};
 use crate::actors::device::{Buffer, Merger};
 use crate::actors::geometry::{Bounds, bounds_of, union_of};
 use crate::actors::kernel::Element;
-use crate::base::{Result, Site, error};
+use crate::base::{Result, Site, ensure, error};
 use crate::remote::{Bulk, Combine};
 
 /// The most periodic images of one particle that a cutoff may include.
@@ -69,14 +69,11 @@ impl<const D: usize> Particles<D> {
             let stored = set.check_ghosts().and_then(|()| set.check_own(column))?;
             let mut view = None;
             let mut buffer = None;
-            let values = match column.on_host() {
-                Some(column) => {
-                    RowTarget::Host(view.insert(column.check_has_ghosts().and_then(|()| column.write_at(site))?))
-                }
-                None => match stored.open(site)? {
-                    OpenColumn::Device(raw) => RowTarget::Device(buffer.insert(Buffer::new(raw))),
-                    _ => unreachable!("it is not on the host"),
-                },
+            let values = if let Some(column) = column.on_host() {
+                RowTarget::Host(view.insert(column.check_has_ghosts().and_then(|()| column.write_at(site))?))
+            } else {
+                let OpenColumn::Device(raw) = stored.open(site)? else { unreachable!("it is not on the host") };
+                RowTarget::Device(buffer.insert(Buffer::new(raw)))
             };
             let action = &format!("merges {}", stored.about().label);
             let Ghosts { from: to, to: from, .. } = &set.ghosts;
@@ -109,15 +106,13 @@ impl<const D: usize> Particles<D> {
         self.check_length("cutoff", cutoff)?;
         self.table.check_free()?;
         self.check_finite()?;
-        if images > MOST_IMAGES {
-            return Err(error!(
-                Limit,
-                "{label}: a cutoff of {cutoff:?} takes in {images:.1e} images of the box, and the most is {MOST_IMAGES}"
-            ));
-        }
-        if images * self.len() as f64 * BYTES_A_GHOST > world.host().memory as f64 {
-            return Err(error!(Memory, "{label}: the ghosts within {cutoff:?} do not fit in memory"));
-        }
+        ensure!(
+            images <= MOST_IMAGES,
+            Limit,
+            "{label}: a cutoff of {cutoff:?} takes in {images:.1e} images of the box, and the most is {MOST_IMAGES}"
+        );
+        let fits = images * self.len() as f64 * BYTES_A_GHOST <= world.host().memory as f64;
+        ensure!(fits, Memory, "{label}: the ghosts within {cutoff:?} do not fit in memory");
         let bounds = bounds_of(&self.positions.owned()?);
         let is_own = |at: [f64; D]| {
             (0..D).all(|axis| self.bounds()[axis].contains(&at[axis]))

@@ -11,7 +11,7 @@ use super::shipping::RowTransfer;
 use super::space::{AxisKind, Split};
 use crate::actors::device::Rows;
 use crate::actors::geometry::{Bounds, Curve, CurveKey, CutSearch, END, bounds_of, union_of};
-use crate::base::{ErrorKind, Result, Site, error};
+use crate::base::{ErrorKind, Result, Site, ensure};
 use crate::remote::Bulk;
 
 /// The particles that have crossed a wall on this rank, and are no longer in their set.
@@ -108,9 +108,7 @@ impl<const D: usize> Particles<D> {
             [count.checked_sub(1).map_or(0.0, |last| keys[last].1), count as f64]
         };
         let total = sum(keys.as_ref().map(|keys| vec![before(keys, END)]).map_err(Clone::clone)).await?[0];
-        if !total[0].is_finite() {
-            return Err(error!(Invalid, "{label}: the sum of the weights overflows"));
-        }
+        ensure!(total[0].is_finite(), Invalid, "{label}: the sum of the weights overflows");
         let keys = keys?;
         let mut search = CutSearch::new(total, world.size());
         while let probes @ [_, ..] = &search.probes()[..] {
@@ -124,15 +122,12 @@ impl<const D: usize> Particles<D> {
     /// Returns the sorted curve keys of the particles inside the box, each with the inclusive prefix sum of weights.
     fn weigh(&self, curve: &Curve<D>, weight: impl FnMut(usize) -> f64) -> Result<Vec<(CurveKey, f64)>> {
         let label = self.label();
-        if self.is_on_grid {
-            return Err(error!(Invalid, "{label} are split as their grid is, and cannot be balanced"));
-        }
+        ensure!(!self.is_on_grid, Invalid, "{label} are split as their grid is, and cannot be balanced");
         let weights = Vec::from_iter((0..self.len()).map(weight));
         let mut keys = Vec::new();
         for ((&(mut position), id), weight) in self.positions.owned()?.iter().zip(&*self.ids.owned()?).zip(weights) {
-            if !(0.0..f64::INFINITY).contains(&weight) {
-                return Err(error!(Invalid, "{label}: the particle with id {id} has a weight of {weight:?}"));
-            }
+            let is_weight = (0.0..f64::INFINITY).contains(&weight);
+            ensure!(is_weight, Invalid, "{label}: the particle with id {id} has a weight of {weight:?}");
             keys.extend(self.space.wrap(&mut position).then(|| (curve.key(position), weight)));
         }
         keys.sort_unstable_by_key(|&(key, _)| key);

@@ -14,7 +14,7 @@ use super::space::{AxisKind, Space, Zone};
 use crate::actors::device::{Device, MOST_ROWS};
 use crate::actors::geometry::Bounds;
 use crate::actors::kernel::Element;
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 use crate::rank::World;
 
 /// The ids that [`Particles::push`] assigns start here.
@@ -131,9 +131,7 @@ impl ColumnTable {
     /// Drops the ghosts, and adds blank rows.
     pub fn resize(&mut self, owned: usize, all: usize) -> Result<()> {
         self.check_free()?;
-        if all > MOST_ROWS {
-            return Err(error!(Limit, "a rank would have {all} particles and ghosts, and the most is {MOST_ROWS}"));
-        }
+        ensure!(all <= MOST_ROWS, Limit, "a rank would have {all} particles and ghosts, and the most is {MOST_ROWS}");
         let resize = |owned, all| self.columns.iter().try_for_each(|column| column.resize(self.owned, owned, all));
         if let Err(error) = resize(owned, all) {
             resize(self.owned, self.owned)?;
@@ -207,10 +205,9 @@ impl<const D: usize> Particles<D> {
 
     pub(super) fn check_own(&self, column: &(impl AnyColumn + ?Sized)) -> Result<Rc<dyn ErasedColumn>> {
         let stored = column.stored();
-        match self.table.columns.iter().any(|own| Rc::ptr_eq(own, &stored)) {
-            true => Ok(stored),
-            false => Err(error!(Invalid, "{} is not one of these {}", stored.about().label, self.label())),
-        }
+        let is_own = self.table.columns.iter().any(|own| Rc::ptr_eq(own, &stored));
+        ensure!(is_own, Invalid, "{} is not one of these {}", stored.about().label, self.label());
+        Ok(stored)
     }
 
     /// The column `position`. Move particles by writing to it, and then [`migrate`](Self::migrate).
@@ -253,9 +250,7 @@ impl<const D: usize> Particles<D> {
     /// Adds a particle as [`push`](Self::push) does, but with an id of your own, which must be below 2⁶². Keeping such
     /// ids unique is up to you.
     pub fn push_with_id(&mut self, id: u64, position: [f64; D]) -> Result<usize> {
-        if id >= FIRST_ASSIGNED_ID {
-            return Err(error!(Invalid, "{}: the id {id} is not below {FIRST_ASSIGNED_ID}", self.label()));
-        }
+        ensure!(id < FIRST_ASSIGNED_ID, Invalid, "{}: the id {id} is not below {FIRST_ASSIGNED_ID}", self.label());
         self.push_row(id, position)
     }
 
@@ -287,10 +282,9 @@ impl<const D: usize> Particles<D> {
     }
 
     pub(super) fn check_length(&self, what: &str, length: f64) -> Result<()> {
-        match length > 0.0 && length.is_finite() {
-            true => Ok(()),
-            false => Err(error!(Invalid, "{}: a {what} of {length:?} is no length above zero", self.label())),
-        }
+        let is_length = length > 0.0 && length.is_finite();
+        ensure!(is_length, Invalid, "{}: a {what} of {length:?} is no length above zero", self.label());
+        Ok(())
     }
 
     /// Fails with an error that names the first of this rank's particles whose position is not `good`.

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::host::Column;
 use super::{
     AnyColumn, ColumnInfo, ColumnKind, ColumnOf, ErasedColumn, OpenColumn, RowOrder, SealedColumn, TakenValues, Typed,
 };
@@ -124,16 +123,11 @@ impl<T: Element> ErasedColumn for DeviceValues<T> {
 
 impl<T: Element> AnyColumn for DeviceColumn<T> {}
 impl<T: Element> ColumnOf<T> for DeviceColumn<T> {}
+impl<T> Typed<T> for DeviceColumn<T> {}
 
 impl<T: Element> SealedColumn for DeviceColumn<T> {
     fn stored(&self) -> Rc<dyn ErasedColumn> {
         self.0.clone()
-    }
-}
-
-impl<T> Typed<T> for DeviceColumn<T> {
-    fn on_host(&self) -> Option<&Column<T>> {
-        None
     }
 }
 

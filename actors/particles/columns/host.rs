@@ -5,16 +5,13 @@ use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::rc::Rc;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::{
     AnyColumn, ColumnInfo, ColumnKind, ColumnOf, Encoded, ErasedColumn, OpenColumn, RowOrder, SealedColumn,
     TakenValues, Typed,
 };
 use crate::actors::device::Rows;
 use crate::actors::kernel::Element;
-use crate::base::{Result, Site, error};
+use crate::base::{Portable, Result, Site, ensure, error};
 use crate::bridge::Parcel;
 use crate::remote::{AddressNames, from_record, to_record};
 
@@ -54,7 +51,7 @@ impl<T: 'static> Column<T> {
 
     pub(crate) fn encoded(set: &str, name: &str) -> Self
     where
-        T: Serialize + DeserializeOwned + Default,
+        T: Portable + Default,
     {
         let about = ColumnInfo::new::<T>(set, name, ColumnKind::Serde);
         Self::new(about, false, T::default, |values| OpenColumn::Serde(Box::new(values)))
@@ -105,9 +102,7 @@ impl<T: 'static> Column<T> {
     }
 
     pub(crate) fn write_at(&self, site: Site) -> Result<ColumnViewMut<'_, T>> {
-        if self.0.is_read_only {
-            return Err(error!(Invalid, "{self:?} cannot be changed; choose ids with `push_with_id`"));
-        }
+        ensure!(!self.0.is_read_only, Invalid, "{self:?} cannot be changed; choose ids with `push_with_id`");
         self.0.lock(site).map(ColumnViewMut)
     }
 
@@ -177,7 +172,7 @@ impl<T: 'static> ErasedColumn for HostValues<T> {
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Encoded for RefMut<'_, [T]> {
+impl<T: Portable> Encoded for RefMut<'_, [T]> {
     fn encode(&self, rows: &mut dyn Iterator<Item = usize>) -> Result<Parcel> {
         Parcel::read_as::<Vec<T>>(&Vec::from_iter(rows.map(|row| &self[row])))
     }

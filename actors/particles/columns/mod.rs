@@ -139,7 +139,9 @@ pub(crate) trait SealedColumn {
 pub trait AnyColumn: SealedColumn {}
 
 pub trait Typed<T> {
-    fn on_host(&self) -> Option<&Column<T>>;
+    fn on_host(&self) -> Option<&Column<T>> {
+        None
+    }
 }
 
 /// A [`Column`] or a [`DeviceColumn`] of `T`s.

@@ -6,7 +6,7 @@ use super::bins::{Bins, CellLattice, REACH};
 use super::{Pair, three_axes};
 use crate::actors::geometry::Bounds;
 use crate::actors::particles::set::Particles;
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 
 /// Cells are this much wider than necessary, so that rounding cannot put neighbours more than `REACH` cells apart.
 const MARGIN: f64 = 1.0 + 1e-6;
@@ -56,7 +56,8 @@ impl Layer {
 ///     }
 ///     beads.migrate().await?;
 ///     beads.build_ghosts(2.5, &[]).await?;
-///     let (mut cells, mut pairs) = (CellList::new(2.5), 0);
+///     let mut cells = CellList::new(2.5);
+///     let mut pairs = 0;
 ///     cells.build(&beads)?;
 ///     cells.for_each_pair(&beads, |_| pairs += 1)?;
 ///     assert_eq!(world.all_reduce(pairs, |a, b| a + b).await?, 200);
@@ -97,11 +98,9 @@ impl<const D: usize> CellList<D> {
         particles.check_length("cutoff", cutoff)?;
         particles.check_ghosts()?;
         particles.check_finite()?;
-        if cutoff > ghosts.cutoff {
-            let label = particles.label();
-            let built = ghosts.cutoff;
-            return Err(error!(Invalid, "{label} have ghosts within {built:?}, and this list needs {cutoff:?}"));
-        }
+        let label = particles.label();
+        let built = ghosts.cutoff;
+        ensure!(cutoff <= built, Invalid, "{label} have ghosts within {built:?}, and this list needs {cutoff:?}");
         let positions = particles.positions.read()?;
         let simd = particles.world().simd();
         self.lattice = CellLattice::over(&positions, cutoff * MARGIN / REACH as f64);
@@ -138,9 +137,7 @@ impl<const D: usize> CellList<D> {
     /// built for a longer cutoff than the list's widen that region by the difference, or by half of it once they are
     /// refreshed.
     pub fn for_each_near(&self, point: [f64; D], mut each: impl FnMut(usize)) -> Result<()> {
-        if self.version == 0 {
-            return Err(error!(Invalid, "this neighbour list is not built; `build` it"));
-        }
+        ensure!(self.version != 0, Invalid, "this neighbour list is not built; `build` it");
         let centre = three_axes(point);
         let squared = self.cutoff * self.cutoff;
         for layer in self.layers.iter().filter(|layer| !layer.bins.rows.is_empty()) {

@@ -172,11 +172,8 @@ impl<const D: usize> VerletList<D> {
             world.poll();
         }
         forces.iter_mut().zip(&self.rows).for_each(|(force, [_, sum])| *force = from_fn(|axis| sum.0[axis]));
-        world.rank_state().handle.end_span(
-            start,
-            Activity::Kernel,
-            format_args!("the forces on {}", particles.label()),
-        );
+        let label = particles.label();
+        world.rank_state().handle.end_span(start, Activity::Kernel, format_args!("the forces on {label}"));
         Ok(())
     }
 }

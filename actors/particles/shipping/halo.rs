@@ -10,7 +10,7 @@ use super::row_exchange::{CancelGuard, RowExchange, RowTransfer, RowsByRank};
 use super::values::{RowDataMut, RowTarget};
 use crate::actors::device::{MOST_ROWS, Merger};
 use crate::actors::kernel::Element;
-use crate::base::{Result, Site, error, fingerprint};
+use crate::base::{Result, Site, ensure, error, fingerprint};
 use crate::rank::World;
 use crate::remote::Bulk;
 
@@ -25,7 +25,8 @@ const RUN_BITS: u32 = 10;
 /// use ranktor::prelude::*;
 ///
 /// ranktor::run(async |world| {
-///     let (own, next) = (world.rank() as u64, (world.rank() as u64 + 1) % world.size() as u64);
+///     let own = world.rank() as u64;
+///     let next = (own + 1) % world.size() as u64;
 ///     let halo = Halo::new(&world, "ring", &[own], &[next]).await?;
 ///     let mut values = vec![own as f64, 0.0];
 ///     halo.update(&mut values).await?;
@@ -77,9 +78,8 @@ fn link(label: &str, entries: &[(usize, Lists<[u64; 2]>)], purpose: Purpose) -> 
     let mut links = ListsByRank::default();
     for (id, rank, row) in all(0) {
         let (other, its_row) = *owners.entry(id).or_insert((rank, row));
-        if (other, its_row) != (rank, row) && purpose == Purpose::Halo {
-            return Err(error!(Invalid, "{label}: id {id} is owned twice, by rank {other} and by rank {rank}"));
-        }
+        let is_allowed = (other, its_row) == (rank, row) || purpose == Purpose::Lookup;
+        ensure!(is_allowed, Invalid, "{label}: id {id} is owned twice, by rank {other} and by rank {rank}");
     }
     for (id, rank, ghost) in all(1) {
         let Some(&(owner, row)) = owners.get(&id) else {
@@ -166,9 +166,8 @@ impl Halo {
     }
 
     fn checked<'a, T: Element>(&self, values: RowTarget<'a, T>) -> Result<RowTarget<'a, T>> {
-        match (values.to_read().len(), self.lengths) {
-            (length, [owned, ghosts]) if length == owned + ghosts => Ok(values),
-            (length, _) => Err(error!(Invalid, "{self:?} cannot take an array of {length} rows")),
-        }
+        let length = values.to_read().len();
+        ensure!(length == self.lengths[0] + self.lengths[1], Invalid, "{self:?} cannot take an array of {length} rows");
+        Ok(values)
     }
 }

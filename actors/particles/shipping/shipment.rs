@@ -8,7 +8,7 @@ use super::row_exchange::{ReceivedRows, RowExchange, RowTransfer, RowsByRank};
 use super::values::{RowData, RowDataMut, RowTarget};
 use crate::actors::device::{Buffer, MOST_ROWS, Merger, Rows};
 use crate::actors::kernel::Element;
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 use crate::rank::World;
 
 /// Sends chosen rows of arrays to chosen ranks. One plan serves any number of arrays, on the host or the device.
@@ -100,10 +100,8 @@ impl Shipment {
 }
 
 fn check_rows(label: &str, end: usize, length: usize) -> Result<()> {
-    if end <= length {
-        return Ok(());
-    }
-    Err(error!(Invalid, "{label} has row {}, and the array has only {length} rows", end - 1))
+    ensure!(end <= length, Invalid, "{label} has row {}, and the array has only {length} rows", end - 1);
+    Ok(())
 }
 
 /// The rows that a [`Shipment`] has delivered, ordered by source rank and then as the source planned them.
@@ -159,14 +157,10 @@ impl<T: Element> Cargo<'_, T> {
         let label = &self.label;
         let count = self.len();
         let end = rows.iter().max().map_or(0, |row| row.saturating_add(1));
-        if rows.len() != count {
-            let targets = rows.len();
-            return Err(error!(Invalid, "{label} has brought {count} rows, and there are {targets} to merge into"));
-        }
+        let targets = rows.len();
+        ensure!(targets == count, Invalid, "{label} has brought {count} rows, and there are {targets} to merge into");
         let values = self.checked(values.place_mut(), end)?;
-        if end.max(count) > MOST_ROWS {
-            return Err(error!(Limit, "{label} has more than {MOST_ROWS} rows"));
-        }
+        ensure!(end.max(count) <= MOST_ROWS, Limit, "{label} has more than {MOST_ROWS} rows");
         self.received.merge(values, &Rows::listing(rows.iter().map(|&row| row as u32)), &how).await
     }
 

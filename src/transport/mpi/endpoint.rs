@@ -69,15 +69,10 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(
-        communicator: ffi::MPI_Comm,
-        size: usize,
-        locality: PeerLocality,
-        shared_memory: Option<SharedMemoryLinks>,
-    ) -> Self {
+    pub fn new(communicator: ffi::MPI_Comm, locality: PeerLocality, shared_memory: Option<SharedMemoryLinks>) -> Self {
         Self {
             communicator,
-            has_mpi_peers: shared_memory.is_none() || locality.ranks.len() < size,
+            has_mpi_peers: shared_memory.is_none() || !locality.has_all_ranks,
             shared_memory,
             polls: 0,
             locality,

@@ -26,6 +26,8 @@ pub(super) fn eager_pieces() -> u8 {
 pub(super) struct PeerLocality {
     /// The ranks on this host, in order.
     pub ranks: Vec<Rank>,
+    /// Whether those are all ranks of the job.
+    pub has_all_ranks: bool,
     /// The minimum of those ranks' [`eager_pieces`], since an emulator may show one rank a different processor.
     pub eager_pieces: u8,
 }
@@ -45,7 +47,7 @@ mod tests {
 
     #[test]
     fn only_short_transfers_within_the_host_are_cut_into_eager_pieces() {
-        let neighbours = PeerLocality { ranks: vec![Rank(2), Rank(3)], eager_pieces: 3 };
+        let neighbours = PeerLocality { ranks: vec![Rank(2), Rank(3)], has_all_ranks: false, eager_pieces: 3 };
         let bounds = |peer, length| Vec::from_iter(neighbours.cut(Rank(peer), length).map(|at| (at.start, at.end)));
         assert_eq!(bounds(3, 0), [(0, 0)]);
         assert_eq!(bounds(3, 4000), [(0, 4000)]);

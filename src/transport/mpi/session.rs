@@ -15,7 +15,7 @@ use super::pieces::{PeerLocality, eager_pieces};
 use super::queues::Queues;
 use super::shared_memory::SharedMemoryLinks;
 use super::{RANK_REPORT_TAG, REPORTED_TAG, build};
-use crate::base::{Error, Rank, Result, error, fingerprint, lock};
+use crate::base::{Error, Rank, Result, ensure, error, fingerprint, lock};
 use crate::transport::Transport;
 use crate::transport::host::{Host, HostPosition};
 
@@ -88,19 +88,23 @@ impl Session {
     /// `MPI_COMM_WORLD`.
     pub fn open(adopted: Option<i32>, on_another_thread: bool) -> Result<Self> {
         let mpi_lock = MpiLock::take();
-        if is_finalized() {
-            return Err(error!(Launch, "MPI has been finalised, and cannot start again"));
-        }
-        // SAFETY: MPI is started before it is used, and the communicator that is duplicated is live.
+        ensure!(!is_finalized(), Launch, "MPI has been finalised, and cannot start again");
+        // SAFETY: MPI is started before it is used, any thread may ask for the level of thread support, and the
+        // communicator that is duplicated is live.
         unsafe {
             if output_of!(MPI_Initialized()) == 0 {
-                if adopted.is_some() {
-                    return Err(error!(Launch, "there is no communicator to adopt before `MPI_Init`"));
-                }
+                ensure!(adopted.is_none(), Launch, "there is no communicator to adopt before `MPI_Init`");
                 call!(MPI_Init_thread(null_mut(), null_mut(), ffi::RSMPI_THREAD_SERIALIZED, &mut 0));
                 libc::atexit(finalize);
             }
-            check_thread(on_another_thread)?;
+            let is_on_main = output_of!(MPI_Is_thread_main()) != 0 && !on_another_thread;
+            let is_allowed = is_on_main || output_of!(MPI_Query_thread()) >= ffi::RSMPI_THREAD_SERIALIZED;
+            ensure!(
+                is_allowed,
+                Launch,
+                "MPI was started below MPI_THREAD_SERIALIZED, so only the thread that started it may be a rank; call \
+                 `start` there in place of `run`, or ask for that level in `MPI_Init_thread`"
+            );
             let original = adopted.map_or(Ok(ffi::RSMPI_COMM_WORLD), |handle| from_fortran(handle))?;
             let communicator = MpiCommunicator::duplicate(original);
             Ok(Self {
@@ -156,7 +160,7 @@ impl Session {
         let cores = union.map(|word| word.count_ones() as usize).sum::<usize>();
         host.cores = cores.max(host.cores).min(host.quota.unwrap_or(usize::MAX).max(1));
         host.ranks = ranks.len();
-        self.locality = PeerLocality { ranks, eager_pieces };
+        self.locality = PeerLocality { has_all_ranks: ranks.len() == self.size, ranks, eager_pieces };
         (host, HostPosition { first: self.locality.ranks[0], sharers, number })
     }
 
@@ -199,10 +203,9 @@ impl Session {
         let communicator = unsafe { MpiCommunicator::duplicate(self.communicator.0) };
         let locality = self.locality.clone();
         let shared_memory = lock(&self.shared_memory).take();
-        let size = self.size;
         move || {
             let whole = communicator;
-            Box::new(Endpoint::new(whole.0, size, locality, shared_memory))
+            Box::new(Endpoint::new(whole.0, locality, shared_memory))
         }
     }
 
@@ -281,30 +284,11 @@ unsafe fn from_fortran(handle: i32) -> Result<ffi::MPI_Comm> {
     // handle that it checks itself. Both are valid values of the type.
     unsafe {
         let communicator = ffi::RSMPI_Comm_f2c(handle);
-        if communicator == ffi::RSMPI_COMM_NULL || communicator == std::mem::zeroed() {
-            return Err(error!(Launch, "cannot adopt {handle}: it is no communicator; pass what `MPI_Comm_c2f` gives"));
-        }
-        let is_inter = output_of!(MPI_Comm_test_inter(communicator));
-        (is_inter == 0).then_some(communicator).ok_or_else(|| error!(Launch, "cannot adopt an intercommunicator"))
+        let is_null = communicator == ffi::RSMPI_COMM_NULL || communicator == std::mem::zeroed();
+        ensure!(!is_null, Launch, "cannot adopt {handle}: it is no communicator; pass what `MPI_Comm_c2f` gives");
+        ensure!(output_of!(MPI_Comm_test_inter(communicator)) == 0, Launch, "cannot adopt an intercommunicator");
+        Ok(communicator)
     }
-}
-
-/// # Safety
-///
-/// MPI has been started.
-unsafe fn check_thread(on_another_thread: bool) -> Result<()> {
-    // SAFETY: any thread may ask these.
-    let is_allowed = unsafe {
-        let is_main = output_of!(MPI_Is_thread_main()) != 0;
-        output_of!(MPI_Query_thread()) >= ffi::RSMPI_THREAD_SERIALIZED || (is_main && !on_another_thread)
-    };
-    is_allowed.then_some(()).ok_or_else(|| {
-        error!(
-            Launch,
-            "MPI was started below MPI_THREAD_SERIALIZED, so only the thread that started it may be a rank; call \
-             `start` there in place of `run`, or ask for that level in `MPI_Init_thread`"
-        )
-    })
 }
 
 /// The thread that started the running jobs, listed once for each job.
@@ -332,10 +316,8 @@ impl Drop for MpiLock {
 }
 
 fn is_finalized() -> bool {
-    let mut finalized = 0;
     // SAFETY: this may be asked at any time.
-    unsafe { ffi::MPI_Finalized(&mut finalized) };
-    finalized != 0
+    unsafe { output_of!(MPI_Finalized()) != 0 }
 }
 
 /// Finalising waits for all ranks, so a process that exits in the middle of a job skips it, and the launcher ends the

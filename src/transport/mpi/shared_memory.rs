@@ -68,12 +68,6 @@ fn bytes_of(region: &Region) -> &[u8] {
     unsafe { std::slice::from_raw_parts(region.start(), region.len()) }
 }
 
-fn fill(region: &Region, bytes: &[u8]) {
-    assert_eq!(region.len(), bytes.len(), "the two ends of a channel differ in length");
-    // SAFETY: by `Region::new` we have exclusive access to the bytes.
-    unsafe { region.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-}
-
 impl SharedMemoryLinks {
     pub fn new(queues: Queues, ranks: Vec<Rank>, takes_regions: bool) -> Self {
         Self {
@@ -145,8 +139,7 @@ impl SharedMemoryLinks {
         self.regions_in_flight += 1;
         let channel = self.channels.entry((from, tag)).or_default();
         let Some(bytes) = channel.early.pop_front() else { return channel.posted.push_back((region, id)) };
-        fill(&region, &bytes);
-        let is_due = channel.count_match();
+        let is_due = channel.fill(&region, &bytes);
         self.finish_receive(from, tag, id, is_due);
     }
 
@@ -197,8 +190,7 @@ impl SharedMemoryLinks {
                 let channel = self.channels.entry((from, tag)).or_default();
                 match channel.posted.pop_front() {
                     Some((region, id)) => {
-                        fill(&region, bytes);
-                        let is_due = channel.count_match();
+                        let is_due = channel.fill(&region, bytes);
                         self.finish_receive(from, tag, id, is_due);
                         self.polls = 0;
                     }
@@ -212,8 +204,11 @@ impl SharedMemoryLinks {
 }
 
 impl Unmatched {
-    /// Counts a matched region, and returns whether a receipt is due.
-    fn count_match(&mut self) -> bool {
+    /// Fills a receive's region with the bytes that it has matched, and returns whether a receipt is due.
+    fn fill(&mut self, region: &Region, bytes: &[u8]) -> bool {
+        assert_eq!(region.len(), bytes.len(), "the two ends of a channel differ in length");
+        // SAFETY: by `Region::new` we have exclusive access to the bytes.
+        unsafe { region.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         self.matched += 1;
         self.matched.is_multiple_of(REGIONS_PER_RECEIPT)
     }
