@@ -57,6 +57,7 @@ const OVERHEAD: usize = 512;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive_where::derive_where(Clone)]
 #[derive(derive_more::Debug)]
 #[debug("{} of {} `{}`s", self.layout().label, self.len(), type_name::<A>())]
 pub struct Array<A> {
@@ -245,12 +246,6 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         });
         ActorTask::start(&rank_state, actor, ArrayActor(local_elements));
         Ok(array)
-    }
-}
-
-impl<A> Clone for Array<A> {
-    fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), actor: PhantomData }
     }
 }
 

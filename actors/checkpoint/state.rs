@@ -1,6 +1,6 @@
 //! The list of what is saved or restored.
 
-use std::fmt::{self, Debug};
+use std::fmt::Debug;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -19,8 +19,9 @@ use crate::remote::{AddressNames, Checkpointed, Group, Remote};
 /// the same order.
 ///
 /// A restore finds each thing by its name, so it may list fewer than were saved.
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
 #[must_use]
+#[debug("{}", self.0.iter().map(|part| part.key()).join(", "))]
 pub struct State<'a>(pub(super) Vec<Box<dyn Part + 'a>>);
 
 impl<'a> State<'a> {
@@ -108,11 +109,5 @@ impl<'a> State<'a> {
             return Err(error!(Invalid, "{} is of another `World` than its checkpoints", foreign.key()));
         }
         self.actors().try_for_each(Checkpointed::check)
-    }
-}
-
-impl Debug for State<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(|part| part.key()).join(", "))
     }
 }

@@ -6,6 +6,7 @@ use std::array::from_fn;
 use std::ops::Range;
 
 /// Puts `leading` in front of the user's axes.
+#[inline(always)]
 pub(crate) fn three_axes<T: Clone, const D: usize>(axes: [T; D], leading: T) -> [T; 3] {
     const { assert!(1 <= D && D <= 3, "a grid has 1 to 3 axes") };
     std::array::from_fn(|axis| (axis + D).checked_sub(3).map_or(&leading, |own| &axes[own]).clone())

@@ -41,6 +41,7 @@ pub(crate) const CELLS_BETWEEN_YIELDS: usize = 1 << 17;
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive_where::derive_where(Clone)]
 #[derive(derive_more::Debug)]
 #[debug("{}", state.label())]
 pub struct Field<T, const D: usize> {
@@ -190,12 +191,6 @@ where
     #[track_caller]
     pub fn write_all(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
         self.view(FieldLayout::with_halo, Parts::NONE, Parts::ALL, ViewMut::new)
-    }
-}
-
-impl<T, const D: usize> Clone for Field<T, D> {
-    fn clone(&self) -> Self {
-        Self { buffer: self.buffer, state: self.state.clone(), element: PhantomData }
     }
 }
 

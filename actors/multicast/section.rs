@@ -68,6 +68,7 @@ impl<A: Remote> SealedCollection for Group<A> {
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive_where::derive_where(Clone)]
 #[derive(derive_more::Debug)]
 #[debug("Section<{}> of {}", type_name::<A>(), self.len())]
 pub struct Section<A> {
@@ -182,11 +183,5 @@ impl<A> Section<A> {
         let mut parcel = Parcel::roomy();
         parcel.encode(method, message)?;
         stream.pass_gate(&self.rank_state).map(|()| (stream, parcel))
-    }
-}
-
-impl<A> Clone for Section<A> {
-    fn clone(&self) -> Self {
-        Self { rank_state: self.rank_state.clone(), stream: self.stream.clone(), route: self.route, actor: PhantomData }
     }
 }

@@ -209,7 +209,7 @@ pub(crate) use error;
 /// Returns an [`Error`] of this kind and format string from the enclosing function, unless the condition holds.
 macro_rules! ensure {
     ($condition:expr, $($error:tt)+) => {
-        let true = $condition else { return Err($crate::base::error!($($error)+)) };
+        let true = ($condition) else { return Err($crate::base::error!($($error)+)) };
     };
 }
 pub(crate) use ensure;

@@ -1,6 +1,5 @@
 //! The two ends of a channel, which close it when they are dropped.
 
-use std::borrow::Borrow;
 use std::rc::Rc;
 
 use super::state::RankState;
@@ -48,13 +47,8 @@ impl Drop for Outlet {
     }
 }
 
-pub(crate) fn label_transfer(
-    action: String,
-    outlets: &[impl Borrow<Outlet>],
-    inlets: &[impl Borrow<Inlet>],
-) -> Rc<TransferLabel> {
-    let receivers = outlets.iter().map(|outlet| outlet.borrow().to);
-    let peers = receivers.chain(inlets.iter().map(|inlet| inlet.borrow().from)).collect();
+pub(crate) fn label_transfer(action: String, outlets: &[Rc<Outlet>], inlets: &[Rc<Inlet>]) -> Rc<TransferLabel> {
+    let peers = outlets.iter().map(|outlet| outlet.to).chain(inlets.iter().map(|inlet| inlet.from)).collect();
     Rc::new(TransferLabel { action, peers })
 }
 

@@ -28,6 +28,7 @@ use crate::bridge::{AttachedBytes, bytes_of_vec};
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive_where::derive_where(Clone)]
 pub struct Bulk<T> {
     /// The bytes hold a whole number of elements, and are aligned for `T` unless empty.
     bytes: Bytes,
@@ -116,12 +117,6 @@ impl<'a, T: Pod> IntoIterator for &'a Bulk<T> {
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
-    }
-}
-
-impl<T> Clone for Bulk<T> {
-    fn clone(&self) -> Self {
-        Self { bytes: self.bytes.clone(), element: PhantomData }
     }
 }
 

@@ -40,6 +40,7 @@ use crate::rank::{Membership, World};
 /// })?;
 /// # Ok::<(), ranktor::Error>(())
 /// ```
+#[derive_where::derive_where(Clone)]
 #[derive(derive_more::Debug)]
 #[debug("Group<{}> of {}", type_name::<A>(), members.len())]
 pub struct Group<A: Remote> {
@@ -129,11 +130,5 @@ impl<A: Remote> Checkpointed for Group<A> {
     fn poll(&self, world: &World, _: usize) -> bool {
         let receiver = world.rank_state().bridge().inbound.receiver(self.actor);
         receiver.is_some_and(|receiver| receiver.run_frozen())
-    }
-}
-
-impl<A: Remote> Clone for Group<A> {
-    fn clone(&self) -> Self {
-        Self { members: self.members.clone(), name: self.name.clone(), local: self.local.clone(), ..*self }
     }
 }

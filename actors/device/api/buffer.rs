@@ -29,6 +29,7 @@ use crate::remote::Bulk;
 /// reads what it should have written, until that is written anew.
 ///
 /// A buffer implements serde's traits only so that a [kernel](crate::remote_kernel!) can be sent to its device.
+#[derive_where::derive_where(Clone)]
 #[derive(Debug)]
 #[debug("{raw}")]
 pub struct Buffer<T> {
@@ -114,12 +115,6 @@ impl<T: Element> Buffer<T> {
     ) -> impl Future<Output = Result<HostCells>> + use<T> {
         let raw = self.raw.clone();
         async move { raw.host_cells(size_of::<T>(), writes, view).await }
-    }
-}
-
-impl<T> Clone for Buffer<T> {
-    fn clone(&self) -> Self {
-        Self { id: self.id, raw: self.raw.clone(), element: PhantomData }
     }
 }
 

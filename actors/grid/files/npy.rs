@@ -36,9 +36,7 @@ impl<T: Number, const D: usize> Field<T, D> {
         let order = if file.is_fortran { AxisOrder::column_major(D) } else { AxisOrder::ROW_MAJOR };
         self.fill_runs(order, |first, cells| file.read(first, cells)).await
     }
-}
 
-impl<T: Number, const D: usize> Field<T, D> {
     /// Writes the cells to an `.npy` file. Every rank calls this and writes a part of the file, so all ranks must see
     /// the same folder.
     ///

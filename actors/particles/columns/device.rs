@@ -13,6 +13,7 @@ use crate::base::{Result, Site};
 /// One `T` for each of a rank's [`Particles`](crate::Particles), on its device. Clones are cheap, and share the values.
 ///
 /// The column is packed, sorted and merged on the device. A new row is zero.
+#[derive_where::derive_where(Clone)]
 #[derive(derive_more::Debug)]
 #[debug("{}", self.0.about.label)]
 pub struct DeviceColumn<T>(Rc<DeviceValues<T>>);
@@ -128,11 +129,5 @@ impl<T> Typed<T> for DeviceColumn<T> {}
 impl<T: Element> SealedColumn for DeviceColumn<T> {
     fn stored(&self) -> Rc<dyn ErasedColumn> {
         self.0.clone()
-    }
-}
-
-impl<T> Clone for DeviceColumn<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
     }
 }

@@ -1,7 +1,6 @@
 //! Columns on the host, and their views.
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
-use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::rc::Rc;
 
@@ -19,6 +18,7 @@ use crate::remote::{AddressNames, from_record, to_record};
 ///
 /// The rank's own particles come first, and then its ghosts. A new row is zero, or the default. While a view is alive,
 /// any conflicting access fails with an error that names the line where the view was taken.
+#[derive_where::derive_where(Clone)]
 #[derive(derive_more::Debug)]
 #[debug("{}", self.0.about.label)]
 pub struct Column<T>(Rc<HostValues<T>>);
@@ -206,41 +206,12 @@ impl<T> Typed<T> for Column<T> {
     }
 }
 
-impl<T> Clone for Column<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
 /// A read-only view of the values of a [`Column`], which dereferences to a slice.
-#[derive(Debug)]
-pub struct ColumnView<'a, T>(Ref<'a, [T]>);
+#[derive(Debug, derive_more::Deref)]
+pub struct ColumnView<'a, T>(#[deref(forward)] Ref<'a, [T]>);
 
 /// A mutable view of the values of a [`Column`], which dereferences to a slice.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Deref, derive_more::DerefMut)]
+#[deref(forward)]
+#[deref_mut(forward)]
 pub struct ColumnViewMut<'a, T>(RefMut<'a, [T]>);
-
-impl<T> Deref for ColumnView<'_, T> {
-    type Target = [T];
-
-    #[inline]
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
-impl<T> Deref for ColumnViewMut<'_, T> {
-    type Target = [T];
-
-    #[inline]
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
-impl<T> DerefMut for ColumnViewMut<'_, T> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.0
-    }
-}

@@ -7,8 +7,8 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::three_axes;
 use crate::actors::geometry::bounds_of;
+use crate::actors::geometry::three_axes;
 use crate::rank::Simd;
 
 /// A position's neighbours are at most this many cells away along each axis.
@@ -27,7 +27,7 @@ impl CellLattice {
         let bounds = bounds_of(positions);
         let scale = 1.0 / edge;
         let [first, last] =
-            [0, 1].map(|end| three_axes(bounds.map(|ends| ends[end])).map(|x| (x * scale).floor() as i64));
+            [0, 1].map(|end| three_axes(bounds.map(|ends| ends[end]), 0.0).map(|x| (x * scale).floor() as i64));
         let least = 2 * REACH + 1;
         let most_bins = 4 * positions.len() as u128 + 1000;
         let cells = |axis: usize| last[axis].saturating_sub(first[axis]).clamp(0, 1 << 32) as usize + 1;
@@ -110,7 +110,7 @@ impl Bins {
             #[inline(always)]
             || {
                 for row in rows.clone() {
-                    bins.push(lattice.bin(lattice.cell(three_axes(positions[row]))));
+                    bins.push(lattice.bin(lattice.cell(three_axes(positions[row], 0.0))));
                 }
             },
         );

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::Pair;
 use super::bins::{Bins, CellLattice, REACH};
-use super::{Pair, three_axes};
 use crate::actors::geometry::Bounds;
+use crate::actors::geometry::three_axes;
 use crate::actors::particles::set::Particles;
 use crate::base::{Result, ensure, error};
 
@@ -110,7 +111,7 @@ impl<const D: usize> CellList<D> {
             bins.refill(&self.lattice, &positions, rows, simd);
             for (axis, along) in coordinates.iter_mut().enumerate() {
                 along.clear();
-                along.extend(bins.rows.iter().map(|&row| three_axes(positions[row as usize])[axis]));
+                along.extend(bins.rows.iter().map(|&row| three_axes(positions[row as usize], 0.0)[axis]));
             }
         }
         let spare = (ghosts.cutoff - cutoff) / if ghosts.is_refreshed { 2.0 } else { 1.0 };
@@ -138,7 +139,7 @@ impl<const D: usize> CellList<D> {
     /// refreshed.
     pub fn for_each_near(&self, point: [f64; D], mut each: impl FnMut(usize)) -> Result<()> {
         ensure!(self.version != 0, Invalid, "this neighbour list is not built; `build` it");
-        let centre = three_axes(point);
+        let centre = three_axes(point, 0.0);
         let squared = self.cutoff * self.cutoff;
         for layer in self.layers.iter().filter(|layer| !layer.bins.rows.is_empty()) {
             let is_near = |&place: &usize| layer.sift(place..place + 1, centre, squared, &mut [0]) == 1;

@@ -29,8 +29,3 @@ impl<const D: usize> Pair<D> {
         Self { first, second, offset, squared: offset.iter().map(|x| x * x).sum() }
     }
 }
-
-#[inline(always)]
-fn three_axes<const D: usize>(position: [f64; D]) -> [f64; 3] {
-    std::array::from_fn(|axis| (axis + D).checked_sub(3).map_or(0.0, |own| position[own]))
-}

@@ -1,6 +1,5 @@
 //! The sparse exchange of rows: a rank names its destinations, and learns its sources.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 
@@ -105,6 +104,9 @@ fn check_rows(label: &str, end: usize, length: usize) -> Result<()> {
 }
 
 /// The rows that a [`Shipment`] has delivered, ordered by source rank and then as the source planned them.
+#[derive(derive_more::Debug)]
+#[debug(bound(T: Element))]
+#[debug("{} rows of {label}", self.len())]
 pub struct Cargo<'a, T> {
     label: String,
     received: ReceivedRows<'a>,
@@ -166,11 +168,5 @@ impl<T: Element> Cargo<'_, T> {
 
     fn checked<'v>(&self, values: RowTarget<'v, T>, end: usize) -> Result<RowTarget<'v, T>> {
         check_rows(&self.label, end, values.to_read().len()).map(|()| values)
-    }
-}
-
-impl<T: Element> fmt::Debug for Cargo<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} rows of {}", self.len(), self.label)
     }
 }

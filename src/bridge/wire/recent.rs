@@ -4,16 +4,11 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+#[derive_where::derive_where(Default)]
 pub(crate) struct RecentMap<K, V> {
     entries: Vec<(K, V)>,
     indices: FxHashMap<K, usize>,
     last: usize,
-}
-
-impl<K, V> Default for RecentMap<K, V> {
-    fn default() -> Self {
-        Self { entries: Vec::new(), indices: FxHashMap::default(), last: 0 }
-    }
 }
 
 impl<K: Copy + Eq + Hash, V> RecentMap<K, V> {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Poll, Waker};
+use std::task::{self, Poll, Waker};
 
 use actix::dev::ContextFut;
 use actix::{ActorFuture, ActorFutureExt, AsyncContext, Context};
@@ -113,12 +113,7 @@ struct Pump<S>(Rc<Intake<S>>);
 impl<A: Hostable, S: MessageSource> ActorFuture<A> for Pump<S> {
     type Output = ();
 
-    fn poll(
-        self: Pin<&mut Self>,
-        actor: &mut A,
-        context: &mut Context<A>,
-        cx: &mut std::task::Context<'_>,
-    ) -> Poll<()> {
+    fn poll(self: Pin<&mut Self>, actor: &mut A, context: &mut Context<A>, cx: &mut task::Context<'_>) -> Poll<()> {
         let intake = &self.0;
         if intake.is_retiring.take() {
             return Poll::Ready(());

@@ -1,9 +1,6 @@
 //! Addresses that work on every rank.
 
 use std::any::type_name;
-use std::cmp::Ordering;
-use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
 use actix::prelude::SendError;
@@ -30,7 +27,11 @@ use crate::remote::traits::Accepts;
 ///
 /// Sending panics on a thread that is neither a rank's nor one of its arbiters'. There, use a
 /// [`Handle`](crate::Handle).
-#[derive(Serialize, Deserialize)]
+///
+/// The order of addresses serves sorted maps, and has no other meaning.
+#[derive_where::derive_where(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(derive_more::Debug, Serialize, Deserialize)]
+#[debug("RemoteAddr<{}> on rank {}", type_name::<A>(), self.rank())]
 #[serde(bound = "", transparent)]
 pub struct RemoteAddr<A> {
     #[serde(with = "crate::remote::address_names")]
@@ -132,7 +133,9 @@ pub(crate) fn stopped(origin: Origin, address: Address) -> impl Future<Output = 
 }
 
 /// The address of any actor that accepts `M`. Its methods are those of [`RemoteAddr`].
-#[derive(Serialize, Deserialize)]
+#[derive_where::derive_where(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(derive_more::Debug, Serialize, Deserialize)]
+#[debug("RemoteRecipient<{}> on rank {}", type_name::<M>(), self.rank())]
 #[serde(bound = "", transparent)]
 pub struct RemoteRecipient<M> {
     #[serde(deserialize_with = "deserialize_target::<M, _>")]
@@ -214,56 +217,8 @@ impl<A: Accepts<M>, M> From<RemoteAddr<A>> for RemoteRecipient<M> {
     }
 }
 
-/// Implements the traits of a plain value. `derive` would require them of the type parameter too.
-macro_rules! plain_value {
-    ($name:ident, $field:ident) => {
-        impl<T> Clone for $name<T> {
-            fn clone(&self) -> Self {
-                *self
-            }
-        }
-
-        impl<T> Copy for $name<T> {}
-
-        impl<T> PartialEq for $name<T> {
-            fn eq(&self, other: &Self) -> bool {
-                self.$field == other.$field
-            }
-        }
-
-        impl<T> Eq for $name<T> {}
-
-        impl<T> PartialOrd for $name<T> {
-            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-                Some(self.cmp(other))
-            }
-        }
-
-        /// The order serves sorted maps, and has no other meaning.
-        impl<T> Ord for $name<T> {
-            fn cmp(&self, other: &Self) -> Ordering {
-                self.$field.cmp(&other.$field)
-            }
-        }
-
-        impl<T> Hash for $name<T> {
-            fn hash<H: Hasher>(&self, state: &mut H) {
-                self.$field.hash(state);
-            }
-        }
-
-        impl<T> fmt::Debug for $name<T> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, "{}<{}> on rank {}", stringify!($name), type_name::<T>(), self.rank())
-            }
-        }
-
-        crate::remote::is_own_response!($name);
-    };
-}
-
-plain_value!(RemoteAddr, address);
-plain_value!(RemoteRecipient, target);
+crate::remote::is_own_response!(RemoteAddr);
+crate::remote::is_own_response!(RemoteRecipient);
 
 /// Looks up the method of a restored recipient again, since this build may list the actor's messages in another order.
 #[inline]
