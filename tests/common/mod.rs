@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use ranktor::{BoxError, DeviceKind, ErrorKind, Runtime, RuntimeBuilder, TransportKind, World};
 
+/// For a job, or for a sweep of [`SEEDS`] seeds. A longer sweep gets more in proportion.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// For each test, shared among its rank counts.
@@ -79,11 +80,15 @@ pub fn scaled<T>(world: &World, real: T, simulated: T) -> T {
 
 /// Runs on a thread of its own, and panics if that takes too long.
 pub fn in_time<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    within(TIME_LIMIT, work)
+}
+
+fn within<T: Send + 'static>(limit: Duration, work: impl FnOnce() -> T + Send + 'static) -> T {
     let (done, result) = mpsc::channel();
     // With the test's name, which a sweep prints.
     let thread = std::thread::Builder::new().name(std::thread::current().name().unwrap_or_default().into());
     thread.spawn(move || done.send(work())).unwrap();
-    result.recv_timeout(TIME_LIMIT).expect("the job hangs, or its test has panicked")
+    result.recv_timeout(limit).expect("the job hangs, or its test has panicked")
 }
 
 /// Whether this process was started by [`again`].
@@ -179,7 +184,8 @@ impl Job {
             let seeds = self.seeds.div_ceil(if ranks > 1 { several } else { 10 });
             let body = body.clone();
             let check = check.clone();
-            simulated(move || check(builder, seeds, body));
+            let _beside_others = SIMULATING.read().unwrap_or_else(PoisonError::into_inner);
+            within(TIME_LIMIT * seeds.div_ceil(SEEDS) as u32, move || check(builder, seeds, body));
         }
     }
 
