@@ -22,8 +22,8 @@ pub use grid::{
 };
 pub use io::{npy_shape, read_npy, write_npy};
 pub use kernel::{
-    Cell, Element, Float, Integer, Kernel, Lanes, Mask, Number, Operand, Reduction, ReductionTarget, ReductionTerm,
-    Value,
+    Cell, Element, Float, Integer, Kernel, Lanes, Mask, Number, Numbers, Operand, Operands, RandomStream, Reduction,
+    ReductionTarget, ReductionTerm, Table, Value,
 };
 pub use multicast::{Collection, Route, Section};
 pub use particles::{

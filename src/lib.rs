@@ -28,9 +28,10 @@ pub use actors::{
     AnyColumn, Array, ArrayBuilder, Arrival, Buffer, Cargo, CargoSource, Cell, CellList, Checkpoints, Collection,
     Column, ColumnOf, ColumnView, ColumnViewMut, CudaC, Departed, Device, DeviceColumn, DeviceInfo, Download, Edge,
     Element, Event, Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Halo, Integer, Kernel,
-    Lanes, Launch, Mask, Merge, Mergeable, Merger, Number, Operand, Pair, Particles, ParticlesBuilder, Pass, Payload,
-    RawAccess, Reduction, ReductionTarget, ReductionTerm, Route, RowData, RowDataMut, Section, Shipment, Side, State,
-    Steps, Value, VerletList, View, ViewMut, Vtk, Workspace, npy_shape, read_npy, write_npy,
+    Lanes, Launch, Mask, Merge, Mergeable, Merger, Number, Numbers, Operand, Operands, Pair, Particles,
+    ParticlesBuilder, Pass, Payload, RandomStream, RawAccess, Reduction, ReductionTarget, ReductionTerm, Route,
+    RowData, RowDataMut, Section, Shipment, Side, State, Steps, Table, Value, VerletList, View, ViewMut, Vtk,
+    Workspace, npy_shape, read_npy, write_npy,
 };
 pub use base::{AtomicFile, BoxError, Error, ErrorKind, Result};
 pub use bytemuck;

@@ -4,6 +4,6 @@ pub use actix::prelude::*;
 
 pub use crate::{
     Array, BoxError, Buffer, Bulk, Cell, Column, Combine, Device, Edge, ErrorKind, Event, Field, Grid, Group, Halo,
-    Kernel, Lanes, Mask, Max, Merge, Min, Particles, Reduction, RemoteAddr, RemoteRecipient, Route, Runtime, Section,
-    Side, Sum, Value, World, remote, remote_kernel, unrolled,
+    Kernel, Lanes, Mask, Max, Merge, Min, Particles, RandomStream, Reduction, RemoteAddr, RemoteRecipient, Route,
+    Runtime, Section, Side, Sum, Value, World, remote, remote_kernel, unrolled,
 };

@@ -50,9 +50,21 @@ pub(crate) struct CommPlan {
     pub receives: Vec<PlannedMessage>,
     /// The copies that run once all messages have arrived.
     pub unpack: Vec<PlannedCopy>,
+    /// Whether some of `unpack` uses cells that `local` writes.
+    pub unpacks_after_local: bool,
     /// The staging buffer holds this many bytes to send, followed by the bytes that are received.
     pub sent_bytes: usize,
     pub staging_bytes: usize,
+}
+
+impl CommPlan {
+    /// Appends to the constants, and returns the offset of these bytes, which is a multiple of 8.
+    pub fn add_constants(&mut self, bytes: &[u8]) -> usize {
+        let start = self.constants.len().next_multiple_of(8);
+        self.constants.resize(start, 0);
+        self.constants.extend(bytes);
+        start
+    }
 }
 
 /// Makes a plan that is kept, and run many times.

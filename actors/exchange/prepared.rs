@@ -123,7 +123,8 @@ impl PreparedPlan {
             let mut encoder = encoder.reading(source.as_ref());
             row_ends.chain(&self.local).try_for_each(|copy| encoder.run(copy))
         })?;
-        if self.has_messages() || !self.pack.is_empty() {
+        let after = if self.plan.unpacks_after_local { target.fences() } else { after };
+        if self.has_messages() || !self.pack.is_empty() || self.plan.unpacks_after_local {
             // The previous run's unpacking is earlier in this queue, so after this fence the receives may reuse the
             // staging buffer too.
             fence = target.enqueue(Queue::Halo, &after, |encoder| {

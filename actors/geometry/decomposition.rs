@@ -49,6 +49,13 @@ impl Decomposition {
         from_fn(|axis| self.bounds[axis][self.parts(axis)])
     }
 
+    /// Returns the decomposition with one more cell at the end of these axes, in the last part that has cells.
+    pub fn lengthened(&self, axes: [bool; 3]) -> Self {
+        let size = self.size();
+        let moved = |axis: usize, bound: usize| bound + usize::from(axes[axis] && bound == size[axis]);
+        Self { bounds: from_fn(|axis| self.bounds[axis].iter().map(|&bound| moved(axis, bound)).collect()) }
+    }
+
     pub fn cuts(&self) -> [Vec<usize>; 3] {
         from_fn(|axis| self.bounds[axis][1..self.parts(axis)].to_vec())
     }

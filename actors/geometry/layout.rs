@@ -53,6 +53,10 @@ impl FieldLayout {
         CellBox::of_shape(self.shape)
     }
 
+    pub fn owns(&self, cells: &CellBox) -> bool {
+        (0..3).all(|axis| cells.0[axis].start >= 0 && cells.0[axis].end <= self.shape[axis] as isize)
+    }
+
     pub fn with_halo(&self) -> CellBox {
         self.owned().grown(self.halo)
     }

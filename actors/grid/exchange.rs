@@ -84,7 +84,8 @@ impl<const D: usize, const ADDS: bool> Exchange<D, ADDS> {
     /// independent of this one.
     ///
     /// A direction has -1, 0 or 1 along each axis: `[1, 0]` is the face beyond the high end of axis 0, and `[1, -1]` a
-    /// corner.
+    /// corner. A field with an [`Edge::Extrapolate`](crate::Edge::Extrapolate) is exchanged in all directions even so,
+    /// and the exchanges of a staggered field with a Dirichlet edge all depend on each other.
     pub fn directions(mut self, directions: impl IntoIterator<Item = [isize; D]>) -> Self {
         let Transfer { pattern, mistake, .. } = &mut self.transfer;
         let is_valid = |direction: &[isize; D]| {
@@ -139,8 +140,8 @@ impl<T: Element, const D: usize> Field<T, D> {
         Exchange { transfer: Transfer::new(&self.state, Motion::AtLeast(Directions::ALL)) }
     }
 
-    /// Reverses an exchange: adds each halo cell into the cell that it is a copy of, on whichever rank. Cells beyond a
-    /// fixed or user edge are not added anywhere. The halo itself stays as it is, until [`Self::clear`].
+    /// Reverses an exchange: adds each halo cell into the cell that it is a copy of, on whichever rank. Beyond a wall,
+    /// only the cells of a mirror or a Neumann edge are added. The halo itself stays as it is, until [`Self::clear`].
     ///
     /// The order of the additions depends only on the domain decomposition.
     #[track_caller]

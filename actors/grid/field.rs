@@ -2,13 +2,14 @@
 
 use std::array::from_fn;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use ndarray::{Dim, Dimension, s};
 
-use super::edge::{AxisBoundary, BoundaryKind, Side};
+use super::edge::{AxisBoundary, BoundaryKind, Edge, Side};
 use super::field_info::FieldInfo;
 use super::handle::{Grid, GridState};
 use crate::actors::device::{HostCells, Selection, Use, View, ViewMut};
@@ -87,16 +88,47 @@ impl<T: Element, const D: usize> Field<T, D> {
         user_axes(&self.state.description.halo)
     }
 
-    /// Which ends of each axis are mirrors.
+    /// Returns the number of values along each axis. That is the grid's size, plus the last face of a
+    /// [staggered](crate::FieldBuilder::staggered) field.
+    pub fn size(&self) -> [usize; D] {
+        user_axes(&self.state.description.decomposition.size())
+    }
+
+    /// Returns the indices of the values that this rank owns. That is [`Grid::block`], plus the last face of a staggered
+    /// field on the ranks at that wall.
+    pub fn block(&self) -> [Range<usize>; D] {
+        user_axes(&self.state.description.block)
+    }
+
+    /// Returns where in its cell a value lies along each axis: 0 on the low face, and 0.5 at the centre.
+    pub fn within(&self) -> [f64; D] {
+        user_axes(&self.state.description.staggered.map(|is_staggered| if is_staggered { 0.0 } else { 0.5 }))
+    }
+
+    /// Returns the value that a Dirichlet condition gives to this face, if it lies on such a wall.
+    fn wall_value(&self, index: [usize; 3]) -> Option<T> {
+        let FieldInfo { ends, decomposition, conditions, .. } = &*self.state.description;
+        let edges = &conditions.as_ref()?.edges;
+        let value = (0..3).rev().filter(|&axis| ends[axis].is_on_faces()).find_map(|axis| {
+            let side = [0, decomposition.size()[axis] - 1].iter().position(|&wall| wall == index[axis])?;
+            if let Edge::Dirichlet(value) = edges[axis][side] { Some(value) } else { None }
+        })?;
+        bytemuck::try_cast(value).or(bytemuck::try_cast(value as f32)).ok()
+    }
+
+    /// Which ends of each axis are mirrors to an accumulation.
     pub(crate) fn mirrors(&self) -> [[bool; 2]; D] {
-        let mirrors = |ends: AxisBoundary| [Side::Low, Side::High].map(|side| ends.is(BoundaryKind::Mirror, side));
+        let mirrors = |ends: AxisBoundary| {
+            [Side::Low, Side::High].map(|side| ends.for_accumulation().is(BoundaryKind::Mirror, side))
+        };
         user_axes(&self.state.description.ends.map(mirrors))
     }
 
     /// Sets each of this rank's cells to what `value` returns for the cell's index in the whole grid.
     pub async fn fill(&self, mut value: impl FnMut([usize; D]) -> T) -> Result<()> {
         let mut cells = self.cells_to_write().await?;
-        let block = &self.state.grid.block;
+        let block = &self.state.description.block;
+        let sets_wall_faces = self.state.description.sets_wall_faces();
         let length = block[2].len().clamp(1, CELLS_BETWEEN_YIELDS);
         let rows = block[1].len().clamp(1, CELLS_BETWEEN_YIELDS / length);
         let tile = [CELLS_BETWEEN_YIELDS / length / rows, rows, length];
@@ -104,7 +136,11 @@ impl<T: Element, const D: usize> Field<T, D> {
             let first = [x.start, y.start, z.start];
             for (index, cell) in cells.slice_mut(s![x, y, z]).indexed_iter_mut() {
                 let index: [usize; 3] = index.into();
-                *cell = value(user_axes(&from_fn(|axis| block[axis].start + first[axis] as usize + index[axis])));
+                let index = from_fn(|axis| block[axis].start + first[axis] as usize + index[axis]);
+                *cell = value(user_axes(&index));
+                if sets_wall_faces {
+                    *cell = self.wall_value(index).unwrap_or(*cell);
+                }
             }
             self.state.world.rank_state().yield_now().await;
         }
@@ -114,11 +150,11 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// Sets each of this rank's halo cells beyond an [`Edge::User`](crate::Edge::User) to what `value` returns for the
     /// cell's index in the whole grid. The index is negative below the grid, and is wrapped along a periodic axis.
     pub async fn fill_edges(&self, mut value: impl FnMut([isize; D]) -> T) -> Result<()> {
-        let block = &self.state.grid.block;
+        let block = &self.state.description.block;
         let field = &self.state.description;
         let wrapped = |axis: usize, index: isize| match field.ends[axis] {
             AxisBoundary::Periodic => index.rem_euclid(field.decomposition.size()[axis] as isize),
-            AxisBoundary::NonPeriodic(_) => index,
+            _ => index,
         };
         for cells in field.user_cells() {
             let first: [isize; 3] = from_fn(|axis| block[axis].start as isize + cells.0[axis].start);
@@ -167,20 +203,20 @@ impl<T: Element, const D: usize> Field<T, D>
 where
     Dim<[usize; D]>: Dimension,
 {
-    /// Returns a view of this rank's own cells. Index 0 is the start of [`Grid::block`].
+    /// Returns a view of this rank's own cells. Index 0 is the start of [`Self::block`].
     #[track_caller]
     pub fn owned(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
         self.view(FieldLayout::owned, OWNED, Parts::NONE, View::new)
     }
 
-    /// Returns a view of this rank's own cells with their halo. [`Grid::block`] starts after the lower
+    /// Returns a view of this rank's own cells with their halo. [`Self::block`] starts after the lower
     /// [widths](Self::halo).
     #[track_caller]
     pub fn read(&self) -> impl Future<Output = Result<View<T, D>>> + use<T, D> {
         self.view(FieldLayout::with_halo, Parts::ALL, Parts::NONE, View::new)
     }
 
-    /// Returns a mutable view of this rank's own cells. Index 0 is the start of [`Grid::block`].
+    /// Returns a mutable view of this rank's own cells. Index 0 is the start of [`Self::block`].
     #[track_caller]
     pub fn write(&self) -> impl Future<Output = Result<ViewMut<T, D>>> + use<T, D> {
         self.view(FieldLayout::owned, Parts::NONE, OWNED, ViewMut::new)

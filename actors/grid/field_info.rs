@@ -1,13 +1,14 @@
 //! What planners need to know of a field.
 
 use std::array::from_fn;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::edge::{AxisBoundary, BoundaryKind, Side};
-use super::plan::{HaloGeometry, product};
+use super::plan::{Conditions, HaloGeometry, product};
 use crate::actors::device::{Access, Store, Use};
 use crate::actors::exchange::ExchangeHandle;
-use crate::actors::geometry::{CellBox, Decomposition, Directions, FieldLayout, OWNED, Parts, Widths};
+use crate::actors::geometry::{CellBox, Decomposition, Directions, FieldLayout, HALO, OWNED, Parts, Widths};
 use crate::rank::Membership;
 
 pub(crate) struct FieldInfo {
@@ -16,7 +17,11 @@ pub(crate) struct FieldInfo {
     /// Identifies the field and its grid. Ranks that describe them alike have the same fingerprint.
     pub fingerprint: u64,
     pub membership: Membership,
+    /// That of the grid, with the last faces of a staggered field.
     pub decomposition: Arc<Decomposition>,
+    /// This rank's part of the decomposition.
+    pub block: [Range<usize>; 3],
+    pub staggered: [bool; 3],
     /// The number of axes that the user's grid has.
     pub axes: usize,
     pub element_size: usize,
@@ -26,6 +31,8 @@ pub(crate) struct FieldInfo {
     pub ends: [AxisBoundary; 3],
     /// The bytes of the fixed value of each of the six edges, followed by those of a zero.
     pub fixed: Vec<u8>,
+    /// `None` unless a boundary condition computes the halo.
+    pub conditions: Option<Conditions>,
 }
 
 impl FieldInfo {
@@ -37,6 +44,19 @@ impl FieldInfo {
     /// Returns the use for an operation that sets all owned cells, whatever they held.
     pub fn replacement(&self) -> Use {
         Use { store: self.store.clone(), access: Access::to_parts(Parts::NONE, OWNED), doubled: false, refusal: None }
+    }
+
+    pub fn sets_wall_faces(&self) -> bool {
+        self.ends.iter().any(|ends| ends.sets_wall_faces())
+    }
+
+    pub fn extrapolates(&self) -> bool {
+        self.ends.iter().any(|ends| ends.has(BoundaryKind::Extrapolate))
+    }
+
+    /// Returns the parts that an exchange in all directions writes.
+    pub fn exchanged_parts(&self) -> Parts {
+        if self.sets_wall_faces() { HALO | OWNED } else { HALO }
     }
 
     /// The fixed value beyond one end of an axis.
@@ -57,7 +77,9 @@ impl FieldInfo {
 
     /// Returns the owned parts that can be the source of any rank's halo in these directions.
     pub fn sources_of(&self, directions: Directions) -> Parts {
-        if directions == Directions::ALL && self.halo.as_flattened().iter().any(|&width| width > 0) {
+        let has_halo = self.halo.as_flattened().iter().any(|&width| width > 0);
+        if directions == Directions::ALL && has_halo || self.ends.iter().any(|it| it.is_on_faces() || it.is_computed())
+        {
             return OWNED;
         }
         let owned = self.layout.owned();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::izip;
 
 use super::field_info::FieldInfo;
-use super::plan::{BoxPlan, LatticeSide, LayeredCopy, Packing, Sublattice, resplit};
+use super::plan::{BoxPlan, ConditionPass, HaloGeometry, LatticeSide, LayeredCopy, Packing, Sublattice, resplit};
 use crate::actors::device::{BoxCopies, Cells, Moves, Properties, Use};
 use crate::actors::exchange::{CommPlan, PlanMemory, PlannedCopy, Planner};
 use crate::actors::geometry::{BoxCopy, Direction, Directions, HALO, OWNED, Parts};
@@ -49,9 +49,12 @@ impl Member {
         let Self { from, to, motion } = self;
         let rank = from.membership.number;
         match *motion {
-            Motion::AtLeast(directions) => from.geometry(directions, is_flat).plan(rank),
-            Motion::Exactly(directions) => from.geometry(directions, true).plan(rank),
-            Motion::Back(directions, _) => from.geometry(directions, true).plan(rank).reversed(),
+            Motion::AtLeast(directions) => from.geometry(self.widened(directions), is_flat).plan(rank),
+            Motion::Exactly(directions) => from.geometry(self.widened(directions), true).plan(rank),
+            Motion::Back(directions, _) => {
+                let ends = from.ends.map(|ends| ends.for_accumulation());
+                HaloGeometry { ends, ..from.geometry(directions, true) }.plan(rank).reversed()
+            }
             Motion::Redistribute([taken, placed]) => resplit(
                 &LatticeSide { decomposition: &from.decomposition, halo: from.halo, lattice: taken },
                 &LatticeSide { decomposition: &to.decomposition, halo: to.halo, lattice: placed },
@@ -61,10 +64,31 @@ impl Member {
         }
     }
 
+    /// Extrapolation from a block of one cell reads the halo at its other end, so it needs all directions.
+    fn widened(&self, directions: Directions) -> Directions {
+        if self.from.extrapolates() { Directions::ALL } else { directions }
+    }
+
+    /// Returns the directions in which the motion computes boundary conditions, if it does.
+    fn computed_directions(&self) -> Option<Directions> {
+        let (Motion::AtLeast(directions) | Motion::Exactly(directions)) = self.motion else { return None };
+        self.to.conditions.map(|_| self.widened(directions))
+    }
+
+    fn condition_passes(&self) -> Vec<ConditionPass> {
+        let Some((conditions, directions)) = self.to.conditions.zip(self.computed_directions()) else {
+            return Vec::new();
+        };
+        conditions.passes(&self.to.geometry(directions, true), self.to.membership.number)
+    }
+
     /// Returns the parts that the motion reads, and those that it writes. The cells beyond user edges are not listed as
     /// read, because any operation that writes them uses the whole field.
     fn parts(&self) -> (Parts, Parts) {
         match self.motion {
+            Motion::AtLeast(_) | Motion::Exactly(_) if self.to.extrapolates() || self.to.sets_wall_faces() => {
+                (OWNED, self.to.exchanged_parts())
+            }
             Motion::AtLeast(_) => (OWNED, HALO),
             Motion::Exactly(directions) => (self.from.sources_of(directions), directions.parts()),
             Motion::Back(directions, _) => (directions.parts(), self.from.sources_of(directions)),
@@ -73,14 +97,16 @@ impl Member {
         }
     }
 
+    /// Boundary conditions read the block after the messages have arrived, so with those the target holds the source.
     pub fn source(&self) -> Use {
-        self.from.usage(self.parts().0, Parts::NONE)
+        self.from.usage(if self.computed_directions().is_some() { Parts::NONE } else { self.parts().0 }, Parts::NONE)
     }
 
     /// The operation that holds this use also has exclusive use of the pattern's staging buffer.
     pub fn target(&self) -> Use {
         match self.motion {
             Motion::Redistribute([_, Sublattice::WHOLE]) => self.to.replacement(),
+            _ if self.computed_directions().is_some() => self.to.usage(OWNED, self.parts().1),
             _ => self.to.usage(Parts::NONE, self.parts().1),
         }
     }
@@ -151,9 +177,7 @@ impl Planner for Pattern {
         for (member, plan, packs, unpacks) in izip!(&self.0, plans, packs, unpacks) {
             let [from, to] = [&member.from, &member.to].map(|field| PlanMemory::Store(field.store.id));
             let copied = Cells::Copied(member.cells().size());
-            let constants = all.constants.len().next_multiple_of(8);
-            all.constants.resize(constants, 0);
-            all.constants.extend(&member.to.fixed);
+            let constants = all.add_constants(&member.to.fixed);
 
             let (row_wraps, wraps) = plan.wraps.split_at(plan.row_wraps);
             let plain = |&copy: &BoxCopy| (0, copy, [0; 2]);
@@ -165,6 +189,13 @@ impl Planner for Pattern {
             all.local.extend(in_layers([from, to], member.cells(), own_pieces));
             all.pack.extend(in_layers([from, PlanMemory::Staging], copied, packs));
             all.unpack.extend(in_layers([PlanMemory::Staging, to], member.cells(), unpacks));
+            for ConditionPass { constant, cells, copies } in member.condition_passes() {
+                all.unpacks_after_local = true;
+                let start = constant.as_ref().map(|bytes| all.add_constants(bytes));
+                let from = if start.is_some() { PlanMemory::Constants } else { to };
+                let copies = copies.into_iter().map(|copy| (0, copy, [start.unwrap_or(0), 0]));
+                all.unpack.extend(in_layers([from, to], cells, copies));
+            }
         }
         all
     }

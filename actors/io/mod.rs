@@ -4,11 +4,13 @@
 mod dtype;
 mod npy;
 mod parallel_file;
+mod pvd;
 mod reader;
 mod vtk;
 
 pub(crate) use npy::{NpyFile, dtype_name, npy_header};
 pub use npy::{npy_shape, read_npy, write_npy};
 pub(crate) use parallel_file::{ArrayRange, ParallelFile, crc_contribution, write_array, write_together};
+pub(crate) use pvd::{TimeSeries, frame_path};
 pub(crate) use reader::{FILE_PIECE, RangeReader, cannot};
 pub(crate) use vtk::{VTK_END, VtkArray, vtk_header};

@@ -12,8 +12,8 @@ pub(crate) struct VtkArray {
 
 pub(crate) fn vtk_header<const D: usize>(
     size: [usize; D],
-    origin: [f64; D],
-    spacing: [f64; D],
+    [origin, spacing]: [[f64; D]; 2],
+    time: Option<f64>,
     data: &[VtkArray],
 ) -> String {
     let three = |own: &dyn Fn(usize) -> String, other: &str| {
@@ -38,11 +38,19 @@ pub(crate) fn vtk_header<const D: usize>(
         );
         offset += 8 + size.iter().product::<usize>() as u64 * (of.size * components) as u64;
     }
+    let time = time.map_or(String::new(), |time| {
+        format!(
+            r#"
+    <FieldData>
+      <DataArray type="Float64" Name="TimeValue" NumberOfTuples="1" format="ascii">{time:?}</DataArray>
+    </FieldData>"#
+        )
+    });
     let order = if cfg!(target_endian = "little") { "LittleEndian" } else { "BigEndian" };
     format!(
         r#"<?xml version="1.0"?>
 <VTKFile type="ImageData" version="1.0" byte_order="{order}" header_type="UInt64">
-  <ImageData WholeExtent="{extent}" Origin="{origin}" Spacing="{spacing}">
+  <ImageData WholeExtent="{extent}" Origin="{origin}" Spacing="{spacing}">{time}
     <Piece Extent="{extent}">
       <CellData>{arrays}
       </CellData>

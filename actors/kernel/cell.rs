@@ -1,7 +1,9 @@
 //! The traits that a kernel is written against.
 
+use super::arrays::{Numbers, for_each_index};
 use super::number::Number;
-use super::operand::{Operand, ReductionTarget};
+use super::operand::{Operand, ReductionTarget, Table};
+use super::random::RandomStream;
 use super::reduction::ReductionTerm;
 use super::value::{Lanes, Value};
 
@@ -12,7 +14,8 @@ use super::value::{Lanes, Value};
 /// - A field that is read only at offset zero is updated in place. One that is read further away and also written
 ///   gets a second copy.
 /// - `apply` is first called once to trace what it reads and writes, and must do the same on every call.
-/// - Mark `apply`, and any function that it passes values to, `#[inline(always)]`. Without that it is correct but slow.
+/// - Mark `apply`, and any function that it passes values to, `#[inline(always)]`. Without that it is correct but slow,
+///   and ranktor names the kernel in a warning.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -56,11 +59,24 @@ pub trait Cell<const D: usize>: SealedCell {
     /// How this cell holds its values.
     type Lanes: Lanes;
 
-    /// Reads the value at `offset` cells from this one. The offset must be within the field's halo.
-    fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Self::Lanes>;
+    /// Reads the value at `offset` cells from this one. The offset must be within the field's halo. An array of fields
+    /// gives an array of values.
+    #[inline(always)]
+    fn get<S: Numbers>(&self, from: &impl Operands<S, D>, offset: [isize; D]) -> S::Values<Self::Lanes> {
+        from.read_in(self, offset)
+    }
 
-    /// Sets this cell's next value, which may be a plain number.
-    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Self::Lanes>>);
+    /// Sets this cell's next value, which may be a plain number. An array of fields takes an array of values.
+    #[inline(always)]
+    fn set<S: Numbers>(&mut self, to: &impl Operands<S, D>, value: impl Into<S::Values<Self::Lanes>>) {
+        to.write_in(self, value.into());
+    }
+
+    #[doc(hidden)]
+    fn get_one<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Self::Lanes>;
+
+    #[doc(hidden)]
+    fn set_one<T: Number>(&mut self, to: &impl Operand<T, D>, value: Value<T, Self::Lanes>);
 
     /// Returns this cell's index in the whole grid, or in the buffers.
     fn index(&self) -> [Value<i64, Self::Lanes>; D];
@@ -71,8 +87,72 @@ pub trait Cell<const D: usize>: SealedCell {
 
     /// Contributes to a sum, minimum or maximum over all cells of this step: `c.reduce(&self.norm, Sum(r * r))`.
     ///
-    /// The result is bitwise reproducible for the same domain decomposition and kind of device.
+    /// A sum of floats is exact until its one rounding, so no result depends on the ranks or the device.
     fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Self::Lanes>);
+
+    /// Reads the element at `index` of a [`Buffer`](crate::Buffer) on the kernel's device.
+    ///
+    /// An index outside the table reads nothing and gives 0, and the call that runs the kernel then fails.
+    fn lookup<T: Number>(
+        &self,
+        table: &impl Table<T>,
+        index: impl Into<Value<i64, Self::Lanes>>,
+    ) -> Value<T, Self::Lanes>;
+
+    /// Returns a random number that is uniform between 0 and 1, and never equal to either.
+    ///
+    /// The number depends only on the stream, [`Self::index`] and [`Self::step`]. So use another stream for each number
+    /// that a cell needs, and give each call its own [`first_step`](crate::Steps::first_step).
+    #[inline(always)]
+    fn random(&self, stream: &RandomStream) -> Value<f64, Self::Lanes> {
+        stream.draw(self.index(), self.step())[0]
+    }
+
+    /// Like [`Self::random`], for the normal distribution with mean 0 and variance 1.
+    #[inline(always)]
+    fn random_normal(&self, stream: &RandomStream) -> Value<f64, Self::Lanes> {
+        let [radius, turn] = stream.draw(self.index(), self.step());
+        (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
+    }
+}
+
+/// What [`Cell::get`] and [`Cell::set`] take: an [`Operand`], or an array of them.
+#[diagnostic::on_unimplemented(
+    message = "a kernel with {D} axes cannot read or write a `{Self}`",
+    note = "it takes a `Field` of numbers with as many axes, a `Buffer` if it has one axis, or an array of those"
+)]
+pub trait Operands<S: Numbers, const D: usize> {
+    #[doc(hidden)]
+    fn read_in<C: Cell<D> + ?Sized>(&self, cell: &C, offset: [isize; D]) -> S::Values<C::Lanes>;
+
+    #[doc(hidden)]
+    fn write_in<C: Cell<D> + ?Sized>(&self, cell: &mut C, values: S::Values<C::Lanes>);
+}
+
+impl<T: Number, O: Operand<T, D>, const D: usize> Operands<T, D> for O {
+    #[inline(always)]
+    fn read_in<C: Cell<D> + ?Sized>(&self, cell: &C, offset: [isize; D]) -> Value<T, C::Lanes> {
+        cell.get_one(self, offset)
+    }
+
+    #[inline(always)]
+    fn write_in<C: Cell<D> + ?Sized>(&self, cell: &mut C, value: Value<T, C::Lanes>) {
+        cell.set_one(self, value);
+    }
+}
+
+impl<T: Number, O: Operand<T, D>, const N: usize, const D: usize> Operands<[T; N], D> for [O; N] {
+    #[inline(always)]
+    fn read_in<C: Cell<D> + ?Sized>(&self, cell: &C, offset: [isize; D]) -> [Value<T, C::Lanes>; N] {
+        let mut values = [Value::from(T::ZERO); N];
+        for_each_index!(index in ..N { values[index] = cell.get_one(&self[index], offset) });
+        values
+    }
+
+    #[inline(always)]
+    fn write_in<C: Cell<D> + ?Sized>(&self, cell: &mut C, values: [Value<T, C::Lanes>; N]) {
+        for_each_index!(index in ..N { cell.set_one(&self[index], values[index]) });
+    }
 }
 
 /// A loop in a [`Kernel`] that is written out once for each value.

@@ -2,12 +2,13 @@
 
 use std::ops::{BitAnd, BitOr, BitXor, Not};
 
+use super::arrays::for_each_index;
 use super::number::{Binary, Comparison, Number};
 use super::value::{Lanes, Value};
 
 /// Whether a comparison of [`Value`]s holds at this cell. Masks have the operators `! & | ^`.
 ///
-/// A kernel cannot branch on a mask. Instead it computes both outcomes, and [selects](Self::select) one.
+/// A kernel cannot use `if` on a mask. Instead it [selects](Self::select) one of two values.
 pub struct Mask<L: Lanes>(pub(super) L::Mask);
 
 impl<L: Lanes> Mask<L> {
@@ -15,6 +16,40 @@ impl<L: Lanes> Mask<L> {
     #[inline(always)]
     pub fn select<T: Number>(self, then: impl Into<Value<T, L>>, otherwise: impl Into<Value<T, L>>) -> Value<T, L> {
         Value::new(L::select(self.0, then.into().lanes(), otherwise.into().lanes()))
+    }
+
+    /// Like [`Self::select`], but computes `then` only where some cell needs it. Use it for rare and costly cases, such
+    /// as walls and inflow.
+    ///
+    /// The closure may read fields and tables. A [lookup](crate::Cell::lookup) in it can fail only where the mask holds.
+    /// No value may leave the closure except as its result.
+    #[inline(always)]
+    pub fn select_with<T: Number, V: Into<Value<T, L>>>(
+        self,
+        then: impl Fn() -> V,
+        otherwise: impl Into<Value<T, L>>,
+    ) -> Value<T, L> {
+        let [selected] = self.select_all_with(
+            #[inline(always)]
+            || [then().into()],
+            [otherwise.into()],
+        );
+        selected
+    }
+
+    /// Like [`Self::select_with`], for several values that are computed together.
+    #[inline(always)]
+    pub fn select_all_with<T: Number, const N: usize>(
+        self,
+        then: impl Fn() -> [Value<T, L>; N],
+        mut otherwise: [Value<T, L>; N],
+    ) -> [Value<T, L>; N] {
+        if let Some(branch) = L::begin_branch(self.0) {
+            let computed = then();
+            L::end_branch(branch);
+            for_each_index!(index in ..N { otherwise[index] = self.select(computed[index], otherwise[index]) });
+        }
+        otherwise
     }
 }
 
@@ -87,5 +122,11 @@ impl<T: Number, L: Lanes> Value<T, L> {
     #[inline(always)]
     pub fn ne(self, other: impl Into<Self>) -> Mask<L> {
         Mask(L::compare(Comparison::Unequal, self.lanes(), other.into().lanes()))
+    }
+
+    /// Whether the value is a NaN.
+    #[inline(always)]
+    pub fn is_nan(self) -> Mask<L> {
+        self.ne(self)
     }
 }

@@ -1,4 +1,4 @@
-//! The types that memory holds and that kernels compute with, and what each operation means for one lane.
+//! The types that memory holds and that kernels compute with, and the operations on them.
 
 use bytemuck::Pod;
 
@@ -24,12 +24,12 @@ pub enum Binary {
     Rem,
     Min,
     Max,
-    /// `Least` and `Greatest` are like `Min` and `Max`, but return a NaN if either operand is one.
+    /// `Least` and `Greatest` are like `Min` and `Max`, but do not depend on the order of their operands: they return a
+    /// NaN if either is one, and take -0 to be less than 0. Only reductions and merges use them.
     Least,
     Greatest,
-    /// `Pow` and `Atan2` are for floats only.
-    Pow,
-    Atan2,
+    /// For floats only.
+    CopySign,
     /// The rest are for integers only.
     BitAnd,
     BitOr,
@@ -46,18 +46,6 @@ pub enum Comparison {
     Unequal,
 }
 
-impl Comparison {
-    #[inline(always)]
-    pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
-        match self {
-            Self::Less => a < b,
-            Self::LessOrEqual => a <= b,
-            Self::Equal => a == b,
-            Self::Unequal => a != b,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unary {
     Neg,
@@ -69,12 +57,19 @@ pub enum Unary {
     Ceil,
     Round,
     Sqrt,
+}
+
+/// The elementary functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Function {
     Exp,
     Ln,
     Sin,
     Cos,
     Tan,
     Tanh,
+    Pow,
+    Atan2,
 }
 
 /// A number from a file, before it is converted to the element type.
@@ -92,9 +87,12 @@ pub trait Arithmetic: Sized + PartialOrd {
     const LOWEST: Self;
     const HIGHEST: Self;
 
+    /// Chooses `Wide` for a type of 64 bits, and `Narrow` for any other.
+    type ByWidth<Narrow: Copy, Wide: Copy>: Copy;
+
+    /// Computes `Add`, `Sub` of floats, `Least` or `Greatest`, or an operation for which there are no vector instructions: `Div` of
+    /// integers, and `Rem`.
     fn binary(operation: Binary, a: Self, b: Self) -> Self;
-    fn unary(operation: Unary, a: Self) -> Self;
-    fn fused(a: Self, b: Self, c: Self) -> Self;
     /// Returns `None` if the type cannot hold the number. Rounding to a float is allowed, but overflow is not.
     fn from_real(real: Real) -> Option<Self>;
 
@@ -137,7 +135,7 @@ macro_rules! conversions {
 }
 
 macro_rules! floats {
-    ($($type:ty),+) => {$(
+    ($($type:ty: $width:ident),+) => {$(
         impl Number for $type {
             type Wide = f64;
         }
@@ -145,6 +143,8 @@ macro_rules! floats {
         impl Float for $type {}
 
         impl Arithmetic for $type {
+            type ByWidth<Narrow: Copy, Wide: Copy> = $width;
+
             const KIND: char = 'f';
             const ZERO: Self = 0.0;
             const LOWEST: Self = Self::NEG_INFINITY;
@@ -154,47 +154,18 @@ macro_rules! floats {
 
             #[inline(always)]
             fn binary(operation: Binary, a: Self, b: Self) -> Self {
-                // A float with all bits set is a NaN. Setting them takes one instruction fewer than choosing `b`.
-                let or_nan = |extreme: Self| Self::from_bits(extreme.to_bits() | if b.is_nan() { !0 } else { 0 });
+                // `smaller` returns its second operand for a NaN, and for two zeros. Joining the bits of both orders
+                // keeps a NaN, and the sign of -0.
+                let smaller = |a: Self, b: Self| if a < b { a } else { b }.to_bits();
+                let least = |a, b| Self::from_bits(smaller(a, b) | smaller(b, a));
                 match operation {
                     Binary::Add => a + b,
-                    Binary::Sub => a - b,
-                    Binary::Mul => a * b,
-                    Binary::Div => a / b,
+Binary::Sub => a - b,
                     Binary::Rem => a % b,
-                    // The standard `min` and `max` may return either of two zeros.
-                    Binary::Min => if b < a { b } else { a },
-                    Binary::Max => if b > a { b } else { a },
-                    Binary::Least => or_nan(if b < a { b } else { a }),
-                    Binary::Greatest => or_nan(if b > a { b } else { a }),
-                    Binary::Pow => a.powf(b),
-                    Binary::Atan2 => a.atan2(b),
-                    _ => unreachable!("an operation on integers"),
+                    Binary::Least => least(a, b),
+                    Binary::Greatest => -least(-a, -b),
+                    _ => unreachable!("an operation on vectors"),
                 }
-            }
-
-            #[inline(always)]
-            fn unary(operation: Unary, a: Self) -> Self {
-                match operation {
-                    Unary::Neg => -a,
-                    Unary::Abs => a.abs(),
-                    Unary::Not => unreachable!("an operation on integers"),
-                    Unary::Floor => a.floor(),
-                    Unary::Ceil => a.ceil(),
-                    Unary::Round => a.round(),
-                    Unary::Sqrt => a.sqrt(),
-                    Unary::Exp => a.exp(),
-                    Unary::Ln => a.ln(),
-                    Unary::Sin => a.sin(),
-                    Unary::Cos => a.cos(),
-                    Unary::Tan => a.tan(),
-                    Unary::Tanh => a.tanh(),
-                }
-            }
-
-            #[inline(always)]
-            fn fused(a: Self, b: Self, c: Self) -> Self {
-                a.mul_add(b, c)
             }
 
             #[inline(always)]
@@ -209,7 +180,7 @@ macro_rules! floats {
 }
 
 macro_rules! integers {
-    ($kind:literal, $wide:ty, $through:ident: $($type:ty),+) => {$(
+    ($kind:literal, $wide:ty, $through:ident; $($type:ty: $width:ident),+) => {$(
         impl Number for $type {
             type Wide = $wide;
         }
@@ -217,6 +188,8 @@ macro_rules! integers {
         impl Integer for $type {}
 
         impl Arithmetic for $type {
+            type ByWidth<Narrow: Copy, Wide: Copy> = $width;
+
             const KIND: char = $kind;
             const ZERO: Self = 0;
             const LOWEST: Self = Self::MIN;
@@ -228,34 +201,12 @@ macro_rules! integers {
             fn binary(operation: Binary, a: Self, b: Self) -> Self {
                 match operation {
                     Binary::Add => a.wrapping_add(b),
-                    Binary::Sub => a.wrapping_sub(b),
-                    Binary::Mul => a.wrapping_mul(b),
                     Binary::Div => if b == 0 { 0 } else { a.wrapping_div(b) },
                     Binary::Rem => if b == 0 { 0 } else { a.wrapping_rem(b) },
-                    Binary::Min | Binary::Least => a.min(b),
-                    Binary::Max | Binary::Greatest => a.max(b),
-                    Binary::Pow | Binary::Atan2 => unreachable!("a function of floats"),
-                    Binary::BitAnd => a & b,
-                    Binary::BitOr => a | b,
-                    Binary::BitXor => a ^ b,
-                    Binary::Shl => a.wrapping_shl(b as u32),
-                    Binary::Shr => a.wrapping_shr(b as u32),
+                    Binary::Least => a.min(b),
+                    Binary::Greatest => a.max(b),
+                    _ => unreachable!("an operation on vectors"),
                 }
-            }
-
-            #[inline(always)]
-            fn unary(operation: Unary, a: Self) -> Self {
-                match operation {
-                    Unary::Neg => a.wrapping_neg(),
-                    Unary::Abs => a.abs_diff(0) as Self,
-                    Unary::Not => !a,
-                    _ => unreachable!("a function of floats"),
-                }
-            }
-
-            #[inline(always)]
-            fn fused(a: Self, b: Self, c: Self) -> Self {
-                a.wrapping_mul(b).wrapping_add(c)
             }
 
             #[inline(always)]
@@ -269,6 +220,6 @@ macro_rules! integers {
     )+};
 }
 
-floats!(f32, f64);
-integers!('i', i64, of_i64: i8, i16, i32, i64);
-integers!('u', u64, of_u64: u8, u16, u32, u64);
+floats!(f32: Narrow, f64: Wide);
+integers!('i', i64, of_i64; i8: Narrow, i16: Narrow, i32: Narrow, i64: Wide);
+integers!('u', u64, of_u64; u8: Narrow, u16: Narrow, u32: Narrow, u64: Wide);

@@ -53,3 +53,10 @@ pub trait Operand<T, const D: usize>: SealedOperand<Element = T> {}
 /// [`Reduction`](crate::Reduction). In a [launch](crate::Device::launch) it is a [`Buffer`](crate::Buffer) of one
 /// element, so the result stays on the device.
 pub trait ReductionTarget<T, const D: usize>: SealedOperand<Element = T> {}
+
+pub trait SealedTable: SealedOperand {
+    fn length(&self) -> usize;
+}
+
+/// What a [`Kernel`](crate::Kernel) can [look numbers up](crate::Cell::lookup) in: a [`Buffer`](crate::Buffer).
+pub trait Table<T>: SealedTable<Element = T> {}

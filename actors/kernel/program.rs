@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use super::number::{Binary, Comparison, Number, Unary};
-use super::value::{Lanes, Operations};
+use super::number::{Binary, Comparison, Function, Number, Unary};
+use super::value::{Elementary, Lanes, Operations, Value};
 
 /// A type of number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -70,6 +70,18 @@ pub(crate) enum Instruction {
     Compare(Comparison, ValueId, ValueId),
     /// A mask, the value where it holds, and the value elsewhere.
     Select(ValueId, ValueId, ValueId),
+    /// The bits of a value, as the instruction's type.
+    Reinterpret(ValueId),
+    /// Reads a table of the trace.
+    Lookup { table: usize, index: ValueId },
+    /// An elementary function of two `f64`s.
+    Call(Function, ValueId, ValueId),
+    /// An argument of an elementary function, within its body.
+    Argument(usize),
+    /// The instructions up to the matching `EndBranch` are needed only where this mask holds.
+    BeginBranch(ValueId),
+    /// Ends the last branch that has begun.
+    EndBranch,
 }
 
 #[derive(Default)]
@@ -88,9 +100,17 @@ thread_local! {
 impl Program {
     /// Records what `run` does with [`Symbolic`] values.
     pub(crate) fn of(run: impl FnOnce()) -> Self {
-        let outer = RECORDING.take();
+        let outer = RECORDING.replace(Self { instructions: Vec::with_capacity(24), constants: Vec::new() });
         run();
         RECORDING.replace(outer)
+    }
+
+    /// Records the body of an elementary function. Its last instruction is the result.
+    pub(super) fn of_function<F: Elementary>() -> Self {
+        Self::of(|| {
+            let [a, b] = [0, 1].map(|number| Value::new(Self::add::<f64>(Instruction::Argument(number))));
+            Self::add::<f64>(Instruction::Cast(F::evaluate::<Symbolic>(a, b).lanes()));
+        })
     }
 
     pub(crate) fn add<T: Number>(instruction: Instruction) -> ValueId {
@@ -109,6 +129,7 @@ impl Lanes for Symbolic {}
 impl Operations for Symbolic {
     type Of<T: Number> = usize;
     type Mask = usize;
+    type Branch = ();
 
     fn splat<T: Number>(number: T) -> ValueId {
         RECORDING.with_borrow_mut(|program| program.constants.push(word_of(number)));
@@ -145,5 +166,22 @@ impl Operations for Symbolic {
 
     fn select<T: Number>(mask: ValueId, a: ValueId, b: ValueId) -> ValueId {
         Program::add::<T>(Instruction::Select(mask, a, b))
+    }
+
+    fn reinterpret<T: Number, U: Number>(a: ValueId) -> ValueId {
+        Program::add::<U>(Instruction::Reinterpret(a))
+    }
+
+    fn call<F: Elementary>(a: ValueId, b: ValueId) -> ValueId {
+        Program::add::<f64>(Instruction::Call(F::FUNCTION, a, b))
+    }
+
+    fn begin_branch(mask: ValueId) -> Option<()> {
+        Program::add::<u8>(Instruction::BeginBranch(mask));
+        Some(())
+    }
+
+    fn end_branch((): ()) {
+        Program::add::<u8>(Instruction::EndBranch);
     }
 }

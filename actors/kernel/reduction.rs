@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::number::{Binary, Number};
 use super::operand::{BufferId, ReductionTarget, SealedOperand, sealed_operand};
-use super::program::{Type, number_of, word_of};
+use super::program::number_of;
 use super::value::{Lanes, Value};
 use crate::remote::{Max, Min, Sum};
 
@@ -31,32 +31,6 @@ macro_rules! terms {
 }
 
 terms!(Sum = Add, Min = Least, Max = Greatest);
-
-/// How a reduction combines numbers, with their type erased. Each number is in the low bits of a 64-bit word.
-#[derive(Clone, Copy)]
-pub(crate) struct Fold {
-    pub of: Type,
-    pub(crate) operation: Binary,
-    /// The result over no cells.
-    pub neutral: u64,
-    combine: fn(Binary, u64, u64) -> u64,
-}
-
-impl Fold {
-    pub(crate) fn new<T: Number>(operation: Binary) -> Self {
-        let neutral = match operation {
-            Binary::Least => T::HIGHEST,
-            Binary::Greatest => T::LOWEST,
-            _ => T::ZERO,
-        };
-        let combine = |operation, a, b| word_of(T::binary(operation, number_of(a), number_of(b)));
-        Self { of: Type::of::<T>(), operation, neutral: word_of(neutral), combine }
-    }
-
-    pub fn combine(&self, a: u64, b: u64) -> u64 {
-        (self.combine)(self.operation, a, b)
-    }
-}
 
 /// The result that a [`Reduction`] holds, in the low bits of a 64-bit word.
 #[derive(Default)]

@@ -5,49 +5,29 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::cell::{Cell, Kernel, SealedCell};
+use super::fold::Fold;
 use super::number::{Binary, Number};
-use super::operand::{BufferId, Operand, ReductionTarget, SealedOperand};
+use super::operand::{BufferId, Operand, ReductionTarget, SealedOperand, Table};
 use super::program::{Instruction, Program, Symbolic, Type};
-use super::reduction::{Fold, ReductionTerm};
+use super::reduction::ReductionTerm;
 use super::value::Value;
 use crate::base::{Result, ensure, error};
 
 /// A `get` with its offset, or a `set`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Step {
-    /// The offset plus [`BIAS`].
-    biased: [isize; 3],
+    pub offset: [isize; 3],
     pub is_write: bool,
 }
 
-/// Keeps the stored offsets from being zero. The compiler merges comparisons with zero into one, forgets what they have
-/// proved, and then repeats them in a kernel's loop.
-const BIAS: isize = 1 << 20 | 5;
-
 impl Step {
-    pub const WRITE: Self = Self { biased: [BIAS; 3], is_write: true };
+    pub const WRITE: Self = Self { offset: [0; 3], is_write: true };
 
+    /// This avoids `array::from_fn`, whose closure is not always inlined into a kernel's loop.
     #[inline(always)]
     pub fn read<const D: usize>(offset: [isize; D]) -> Self {
-        let along = |axis: usize| if axis + D >= 3 { offset[axis + D - 3].wrapping_add(BIAS) } else { BIAS };
-        Self { biased: [along(0), along(1), along(2)], is_write: false }
-    }
-
-    #[inline(always)]
-    pub fn offset(self) -> [isize; 3] {
-        let [x, y, z] = self.biased;
-        [x.wrapping_sub(BIAS), y.wrapping_sub(BIAS), z.wrapping_sub(BIAS)]
-    }
-}
-
-/// This is not derived, since comparing arrays calls `memcmp`, which the compiler does not hoist out of a kernel's
-/// loop.
-impl PartialEq for Step {
-    #[inline(always)]
-    fn eq(&self, other: &Self) -> bool {
-        let [a, b, c] = self.biased;
-        let [x, y, z] = other.biased;
-        (a == x) & (b == y) & (c == z) & (self.is_write == other.is_write)
+        let along = |axis: usize| if axis + D >= 3 { offset[axis + D - 3] } else { 0 };
+        Self { offset: [along(0), along(1), along(2)], is_write: false }
     }
 }
 
@@ -65,7 +45,7 @@ pub(crate) struct Traced {
 
 impl Traced {
     pub fn reads_neighbours(&self) -> bool {
-        self.reach != [[0; 2]; 3]
+        self.reach.as_flattened().iter().any(|&cells| cells > 0)
     }
 
     /// Whether the operand needs double buffering: a cell's old value is still read after its new one is known.
@@ -81,20 +61,35 @@ pub(crate) struct Reduced {
     pub fold: Fold,
 }
 
+/// A table that a kernel looks numbers up in.
+pub(crate) struct TracedTable {
+    pub buffer: BufferId,
+    pub owner: Rc<dyn Any>,
+    pub of: Type,
+    pub length: usize,
+}
+
 #[derive(Default)]
 pub(crate) struct Trace {
     pub operands: Vec<Traced>,
     /// Every `get` and `set` in the kernel's order, each with the index of its operand.
     pub steps: Vec<(usize, Step)>,
+    /// How many of the steps are `set`s.
+    pub sets: usize,
     pub reductions: Vec<Reduced>,
     /// Every `reduce` in the kernel's order, each with the index of its reduction.
     pub(crate) feeds: Vec<(usize, Binary)>,
+    pub tables: Vec<TracedTable>,
     pub program: Program,
 }
 
 impl Trace {
     pub fn of<const D: usize>(kernel: &impl Kernel<D>) -> Self {
-        let mut tracer = Tracer(RefCell::default());
+        let mut tracer = Tracer(RefCell::new(Self {
+            operands: Vec::with_capacity(8),
+            steps: Vec::with_capacity(16),
+            ..Self::default()
+        }));
         let program = Program::of(|| kernel.apply(&mut tracer));
         let trace = Self { program, ..tracer.0.into_inner() };
         assert!(trace.is_consistent(), "a kernel has caught a panic in the middle of its trace, or run another kernel");
@@ -112,6 +107,7 @@ impl Trace {
             Instruction::Get { operand, offset } => is_next(of, operand, Step::read(offset)),
             Instruction::Set { operand, .. } => is_next(of, operand, Step::WRITE),
             Instruction::Reduce { reduction, operation, .. } => feeds.next() == Some((reduction, operation)),
+            Instruction::Lookup { table, .. } => self.tables.get(table).is_some_and(|table| table.of == of),
             _ => true,
         });
         agrees && steps.next().is_none() && feeds.next().is_none()
@@ -128,7 +124,7 @@ impl Trace {
 
     /// The offsets at which the kernel accesses an operand.
     pub fn offsets(&self, operand: usize) -> impl Iterator<Item = [isize; 3]> {
-        self.steps.iter().filter(move |step| step.0 == operand).map(|step| step.1.offset())
+        self.steps.iter().filter(move |step| step.0 == operand).map(|step| step.1.offset)
     }
 
     /// Checks the rules that hold for kernels on both grids and buffers. `label` names an operand.
@@ -139,6 +135,9 @@ impl Trace {
         }
         let mixes = self.feeds.iter().any(|&(index, operation)| self.reductions[index].fold.operation != operation);
         ensure!(!mixes, Invalid, "the kernel `{kernel}` mixes `Sum`, `Min` and `Max` in one reduction");
+        let is_table = |traced: &Traced| self.tables.iter().any(|table| table.buffer == traced.buffer);
+        let writes_table = self.operands.iter().any(|traced| traced.is_written && is_table(traced));
+        ensure!(!writes_table, Invalid, "the kernel `{kernel}` sets a buffer that it also uses as a table");
         Ok(())
     }
 
@@ -158,7 +157,7 @@ impl Trace {
             self.operands.len() - 1
         });
         let traced = &mut self.operands[index];
-        for (reach, distance) in traced.reach.iter_mut().zip(step.offset()) {
+        for (reach, distance) in traced.reach.iter_mut().zip(step.offset) {
             let side = &mut reach[usize::from(distance > 0)];
             *side = distance.unsigned_abs().max(*side);
         }
@@ -166,6 +165,7 @@ impl Trace {
         traced.is_read |= !step.is_write;
         traced.is_written |= step.is_write;
         self.steps.push((index, step));
+        self.sets += usize::from(step.is_write);
         index
     }
 }
@@ -177,14 +177,14 @@ impl SealedCell for Tracer {}
 impl<const D: usize> Cell<D> for Tracer {
     type Lanes = Symbolic;
 
-    fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Symbolic> {
+    fn get_one<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Symbolic> {
         let step = Step::read(offset);
         let operand = self.0.borrow_mut().record::<T>(from, step);
-        Value::new(Program::add::<T>(Instruction::Get { operand, offset: step.offset() }))
+        Value::new(Program::add::<T>(Instruction::Get { operand, offset: step.offset }))
     }
 
-    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, Symbolic>>) {
-        let value = value.into().lanes();
+    fn set_one<T: Number>(&mut self, to: &impl Operand<T, D>, value: Value<T, Symbolic>) {
+        let value = value.lanes();
         let operand = self.0.get_mut().record::<T>(to, Step::WRITE);
         Program::add::<T>(Instruction::Set { operand, value });
     }
@@ -195,6 +195,17 @@ impl<const D: usize> Cell<D> for Tracer {
 
     fn step(&self) -> Value<i64, Symbolic> {
         Value::new(Program::add::<i64>(Instruction::Step))
+    }
+
+    fn lookup<T: Number>(&self, table: &impl Table<T>, index: impl Into<Value<i64, Symbolic>>) -> Value<T, Symbolic> {
+        let index = index.into().lanes();
+        let tables = &mut self.0.borrow_mut().tables;
+        let buffer = table.buffer();
+        let table = tables.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
+            tables.push(TracedTable { buffer, owner: table.owner(), of: Type::of::<T>(), length: table.length() });
+            tables.len() - 1
+        });
+        Value::new(Program::add::<T>(Instruction::Lookup { table, index }))
     }
 
     fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Symbolic>) {

@@ -94,6 +94,7 @@ where
 /// or more.
 ///
 /// `within` says where in its cell a field's value lies, along each axis: 0 at the lower face, and 0.5 at the centre.
+/// For a staggered field, pass [`Field::within`].
 /// The `Dimension` bound holds for every `D` that a grid can have.
 impl<const D: usize> Particles<D>
 where
@@ -165,12 +166,15 @@ where
         let label = self.label();
         let halo = field.halo();
         let blocks = Blocks::of_cells(grid.size(), grid.cuts());
-        let block = grid.block();
+        let block = field.block();
         let is_alike = matches!(&self.space.split, Split::Blocks(own) if *own == blocks);
         let is_on_grid = self.is_on_grid && grid.is_of(self.world()) && is_alike;
         ensure!(is_on_grid, Invalid, "{label} are not on the grid of {field:?}; build them with `grid`");
         let is_in_cell = within.iter().all(|part| (0.0..=1.0).contains(part));
         ensure!(is_in_cell, Invalid, "{field:?}: {within:?} is not within a cell, which runs from 0 to 1");
+        let own = field.within();
+        let agrees = (0..D).all(|axis| own[axis] != 0.0 || within[axis] == 0.0);
+        ensure!(agrees, Invalid, "{field:?} is staggered, so its values lie at {own:?} and not {within:?}");
         let has_cells = !block[0].is_empty();
         let first: [f64; D] = from_fn(|axis| block[axis].start as f64 - halo[axis][0] as f64 + within[axis]);
         let cells = blocks.cells().map(|cells| cells as f64);
@@ -184,7 +188,7 @@ where
             mirrors: from_fn(|axis| {
                 [0, 1].map(|side| (mirrors[axis][side] && within[axis] != 0.5).then(|| ends(axis)[side]))
             }),
-            inside: from_fn(|axis| [lowest[axis], lowest[axis] + (blocks.cells()[axis] - 1) as f64]),
+            inside: from_fn(|axis| [lowest[axis], lowest[axis] + (field.size()[axis] - 1) as f64]),
             shape: from_fn(|axis| if has_cells { halo[axis][0] + block[axis].len() + halo[axis][1] } else { 0 }),
         };
         let fault = "which is beyond its rank's cells; call `migrate` first, or give the field a wider halo";

@@ -23,10 +23,26 @@ fn moments<L: Lanes>(f: [Value<f64, L>; 9]) -> [Value<f64, L>; 3] {
     [down + level + up, up - down, (f[2] + f[5] + f[8]) - (f[0] + f[3] + f[6])]
 }
 
-/// Streaming, walls, inflow, outflow and collision.
+/// Marks the cells that are not plain fluid among plain fluid.
+pub struct FindBoundary {
+    pub mask: Field<u8, 2>,
+    pub is_boundary: Field<u8, 2>,
+}
+
+impl Kernel<2> for FindBoundary {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<2>) {
+        let mut kinds = Value::from(FLUID);
+        unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] { kinds |= c.get(&self.mask, VELOCITIES[i]) });
+        c.set(&self.is_boundary, kinds.ne(FLUID).select(1, 0));
+    }
+}
+
+/// Streaming and collision, with walls, inflow and outflow.
 pub struct Step {
     pub f: Populations,
     pub mask: Field<u8, 2>,
+    pub is_boundary: Field<u8, 2>,
     pub height: f64,
     pub speed: f64,
     /// The inflow ramps up over this many steps, which avoids a strong pressure wave.
@@ -35,31 +51,53 @@ pub struct Step {
     pub omega: f64,
 }
 
-impl Kernel<2> for Step {
+impl Step {
+    /// Returns the populations that stream into a cell near a boundary. Walls are bounce-back boundaries. The inlet is a
+    /// moving wall with a parabolic velocity profile, and the outlet relaxes towards a density of 1.
     #[inline(always)]
-    fn apply(&self, c: &mut impl Cell<2>) {
+    fn at_boundary<C: Cell<2>>(&self, c: &C) -> [Value<f64, C::Lanes>; 9] {
         let time = (c.step().cast::<f64>() / self.ramp).min(1.0);
-        let row = c.index()[0].cast::<f64>();
         let mean = self.speed * time * time * (3.0 - 2.0 * time);
         let mut f = [Value::from(0.0); 9];
         unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
-            // Walls are bounce-back boundaries. The inlet is a moving wall with a parabolic velocity profile.
             let [across, along] = VELOCITIES[i];
             let source = c.get(&self.mask, [-across, -along]);
             let mut bounced = c.get(&self.f[8 - i], [0, 0]);
             if along == 1 {
-                let y = (row + (0.5 - 0.5 * across as f64)) / self.height;
+                let y = (c.index()[0].cast::<f64>() + (0.5 - 0.5 * across as f64)) / self.height;
                 bounced += source.eq(INFLOW).select(36.0 * WEIGHTS[i] * mean * y * (1.0 - y), 0.0);
             }
             f[i] = (source.eq(SOLID) | source.eq(INFLOW)).select(bounced, c.get(&self.f[i], [-across, -along]));
         });
         let kind = c.get(&self.mask, [0, 0]);
+        let drained = kind.eq(OUTFLOW).select(self.omega * moments(f)[0], 0.0);
+        unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] { f[i] = kind.eq(SOLID).select(0.0, f[i] - WEIGHTS[i] * drained) });
+        f
+    }
+}
+
+impl Kernel<2> for Step {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<2>) {
+        let mut streamed = [Value::from(0.0); 9];
+        unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] { streamed[i] = c.get(&self.f[i], VELOCITIES[8 - i]) });
+        let f = c.get(&self.is_boundary, [0, 0]).eq(1).select_all_with(
+            #[inline(always)]
+            || self.at_boundary(c),
+            streamed,
+        );
+        // Each population relaxes towards its equilibrium. The part that all have in common comes last, since it takes
+        // longest to compute.
         let [density, v, u] = moments(f);
-        let base = kind.eq(OUTFLOW).select(0.0, density) - 1.5 * (u * u + v * v);
-        unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
-            let cu = VELOCITIES[i][0] as f64 * v + VELOCITIES[i][1] as f64 * u;
-            let equilibrium = WEIGHTS[i] * (base + cu * (3.0 + 4.5 * cu));
-            c.set(&self.f[i], kind.eq(SOLID).select(0.0, f[i] + self.omega * (equilibrium - f[i])));
+        let base = u.mul_add(-1.5 * u, v.mul_add(-1.5 * v, density));
+        let kept = 1.0 - self.omega;
+        c.set(&self.f[4], base.mul_add(self.omega * WEIGHTS[4], kept * f[4]));
+        unrolled!((i, along) in [(5, u), (6, v - u), (7, v), (8, v + u)] {
+            let weight = self.omega * WEIGHTS[i];
+            unrolled!((i, sign) in [(i, 1.0), (8 - i, -1.0)] {
+                let own = along.mul_add(along.mul_add(4.5 * weight, sign * 3.0 * weight), kept * f[i]);
+                c.set(&self.f[i], base.mul_add(weight, own));
+            });
         });
     }
 }
@@ -72,8 +110,9 @@ pub struct Velocity {
 }
 
 impl Kernel<2> for Velocity {
+    #[inline(always)]
     fn apply(&self, c: &mut impl Cell<2>) {
-        let [_, v, u] = moments(self.f.each_ref().map(|f| c.get(f, [0, 0])));
+        let [_, v, u] = moments(c.get(&self.f, [0, 0]));
         c.set(&self.v, v);
         c.set(&self.u, u);
         c.reduce(&self.fastest, Max((u * u + v * v).sqrt()));
@@ -89,6 +128,7 @@ pub struct Vorticity {
 }
 
 impl Kernel<2> for Vorticity {
+    #[inline(always)]
     fn apply(&self, c: &mut impl Cell<2>) {
         let curl =
             (c.get(&self.v, [0, 1]) - c.get(&self.v, [0, -1])) - (c.get(&self.u, [1, 0]) - c.get(&self.u, [-1, 0]));

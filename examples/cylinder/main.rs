@@ -1,8 +1,9 @@
 //! A Kármán vortex street behind a cylinder, by the lattice-Boltzmann method.
 //!
-//! The example shows one kernel over ten fields. A `u8` mask holds each cell's type, and its edges hold the channel's
-//! boundary conditions. The inflow depends on `index` and `step`. Each population is read in one direction, so only
-//! that part of its halo is exchanged, and all populations share one message. The physics is in `lattice.rs`.
+//! The example shows one kernel over an array of nine fields. A `u8` mask holds each cell's type, and its edges hold the
+//! channel's boundary conditions. A lazy select computes walls and inflow only where there are any. Each population is
+//! read in one direction, so only that part of its halo is exchanged, and all populations share one message. The physics
+//! is in `lattice.rs`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -18,7 +19,7 @@ use serde_json::json;
 use common::picture::{self, Shades};
 use common::progress::Progress;
 use flags::Flags;
-use lattice::{FLUID, INFLOW, OUTFLOW, Populations, SOLID, Step, Velocity, Vorticity};
+use lattice::{FLUID, FindBoundary, INFLOW, OUTFLOW, SOLID, Step, Velocity, Vorticity};
 
 async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let [length, height] = flags.size;
@@ -28,7 +29,7 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     }
     let grid = Grid::builder("channel", [height, length]).build(world)?;
     let field = |name: &str| grid.field::<f64>(name).edges(Edge::Mirror).build();
-    let f = Populations::try_from((0..9).map(|i| field(&format!("f{i}"))).collect::<Result<Vec<_>, _>>()?).expect("9");
+    let f = grid.field("f").edges(Edge::Mirror).build_array()?;
     let mask = grid.field::<u8>("mask").edges(Edge::Fixed(SOLID));
     let mask = mask.edge(1, Side::Low, Edge::Fixed(INFLOW)).edge(1, Side::High, Edge::Mirror).build()?;
 
@@ -37,7 +38,16 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let viscosity = flags.speed * scale / flags.reynolds;
     let ramp = 3.5 * length as f64;
     let omega = 1.0 / (3.0 * viscosity + 0.5);
-    let step = Step { f: f.clone(), mask: mask.clone(), height: height as f64, speed, ramp, omega };
+    let is_boundary = grid.field("is_boundary").build()?;
+    let step = Step {
+        f: f.clone(),
+        mask: mask.clone(),
+        is_boundary: is_boundary.clone(),
+        height: height as f64,
+        speed,
+        ramp,
+        omega,
+    };
     grid.iterate(&step, 0).await?;
     // The cylinder is slightly off centre, so that vortex shedding need not wait for rounding errors to start it.
     let distance = |y: usize, x: usize| (y as f64 + 0.5 - 0.48 * height as f64).hypot(x as f64 + 0.5 - 3.0 * diameter);
@@ -47,6 +57,7 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         false => FLUID,
     };
     mask.fill(kind).await?;
+    grid.apply(&FindBoundary { mask: mask.clone(), is_boundary }).await?;
 
     let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
     let start = Instant::now();

@@ -7,7 +7,7 @@ use ranktor::Result;
 use ranktor::ndarray::indices;
 use ranktor::prelude::*;
 
-use crate::yee::{Fields, WITHIN};
+use crate::yee::Fields;
 
 /// The number of electrons in each cell. Together they have a density of 1.
 pub const PER_CELL: usize = 8;
@@ -67,7 +67,7 @@ impl Electrons {
         let Fields { e: [ex, ey], b, current: [jx, jy], dx, dt } = fields;
         felt.resize(set.len(), [0.0; 3]);
         for (number, field) in [ex, ey, b].into_iter().enumerate() {
-            set.gather(field, WITHIN[number], |row, value| felt[row][number] = value).await?;
+            set.gather(field, field.within(), |row, value| felt[row][number] = value).await?;
         }
         let mut currents = [jx.write_all().await?, jy.write_all().await?];
         currents.iter_mut().for_each(|current| current.fill(0.0));
@@ -94,9 +94,9 @@ impl Electrons {
 
     /// Returns the charge density, including that of the background.
     pub async fn charge(&self, grid: &Grid<2>) -> Result<Field<f64, 2>> {
-        let charge = grid.field("rho").halo(2).build()?;
+        let charge = grid.field("rho").halo(2).staggered([true; 2]).build()?;
         charge.fill(|_| 1.0).await?;
-        self.set.deposit(&charge, [0.0; 2], |_| -1.0 / PER_CELL as f64).await.map(|()| charge)
+        self.set.deposit(&charge, charge.within(), |_| -1.0 / PER_CELL as f64).await.map(|()| charge)
     }
 
     /// Returns the kinetic energy of this rank's electrons.

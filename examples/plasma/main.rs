@@ -55,9 +55,8 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         electrons.step(&fields).await?;
         fields.step().await?;
         if flags.history.is_some() {
-            let own = (fields.own_energy().await?, electrons.own_energy(dx)?);
-            let (field, kinetic) = world.all_reduce(own, |one, other| (one.0 + other.0, one.1 + other.1)).await?;
-            let row = (step as f64 * dt, field, kinetic);
+            let kinetic = world.sum([electrons.own_energy(dx)?]).await?;
+            let row = (step as f64 * dt, fields.energy().await?, kinetic);
             history
                 .iter_mut()
                 .try_for_each(|(writer, path)| writer.serialize(row).map_err(|cause| cannot(path, cause)))?;

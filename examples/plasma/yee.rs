@@ -3,10 +3,7 @@
 use ranktor::Result;
 use ranktor::prelude::*;
 
-/// The positions of Ex, Ey and Bz within a cell. A current lies where its electric field does, and the charge at the
-/// corner.
-pub const WITHIN: [[f64; 2]; 3] = [[0.5, 0.0], [0.0, 0.5], [0.5, 0.5]];
-
+/// The fields are staggered so that the charge lies at the corner of a cell. A current lies where its electric field does.
 #[derive(Clone)]
 pub struct Fields {
     pub e: [Field<f64, 2>; 2],
@@ -55,10 +52,10 @@ impl Fields {
     /// Creates fields of zeros. The halo is 2 wide, because an electron's current reaches two cells beyond the one that
     /// it starts in.
     pub fn new(grid: &Grid<2>, dx: f64) -> Result<Self> {
-        let field = |name| grid.field(name).halo(2).build();
-        let e = [field("ex")?, field("ey")?];
-        let current = [field("jx")?, field("jy")?];
-        Ok(Self { e, b: field("bz")?, current, dx, dt: 0.95 * dx / 2_f64.sqrt() })
+        let field = |name, staggered| grid.field(name).halo(2).staggered(staggered).build();
+        let e = [field("ex", [false, true])?, field("ey", [true, false])?];
+        let current = [field("jx", [false, true])?, field("jy", [true, false])?];
+        Ok(Self { e, b: field("bz", [false; 2])?, current, dx, dt: 0.95 * dx / 2_f64.sqrt() })
     }
 
     pub async fn step(&self) -> Result<()> {
@@ -69,11 +66,10 @@ impl Fields {
         grid.apply(&faraday).await
     }
 
-    /// Returns the field energy in this rank's cells.
-    pub async fn own_energy(&self) -> Result<f64> {
+    pub async fn energy(&self) -> Result<f64> {
         let mut squares = 0.0;
         for field in self.e.iter().chain([&self.b]) {
-            squares += field.owned().await?.iter().map(|value| value * value).sum::<f64>();
+            squares += field.dot(field).await?;
         }
         Ok(squares / 2.0 * self.dx * self.dx)
     }

@@ -11,8 +11,8 @@ const FRACTION_BITS: usize = 52;
 /// Each term adds less than 2^32 to a limb, so this many cannot overflow one.
 const TERMS_BETWEEN_CARRIES: usize = 1 << 30;
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct ExactSum {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ExactSum {
     /// The least significant limb comes first. After `carry` all but the last are in `0..2^32`, and the last has the
     /// sign.
     limbs: Vec<i64>,
@@ -20,9 +20,15 @@ pub(super) struct ExactSum {
     unbounded: f64,
 }
 
+impl Default for ExactSum {
+    fn default() -> Self {
+        Self { limbs: vec![0; LIMBS], unbounded: 0.0 }
+    }
+}
+
 impl FromIterator<f64> for ExactSum {
     fn from_iter<I: IntoIterator<Item = f64>>(terms: I) -> Self {
-        let mut sum = Self { limbs: vec![0; LIMBS], unbounded: 0.0 };
+        let mut sum = Self::default();
         for (count, term) in terms.into_iter().enumerate() {
             sum.add(term);
             if count % TERMS_BETWEEN_CARRIES == TERMS_BETWEEN_CARRIES - 1 {
@@ -35,8 +41,17 @@ impl FromIterator<f64> for ExactSum {
 }
 
 impl ExactSum {
+    /// The size of the form that [`Self::from_words`] reads.
+    pub const WORDS: usize = LIMBS + 1;
+
+    /// Reads the limbs after a carry, followed by the sum of the infinities and NaNs.
+    pub fn from_words(words: &[u64]) -> Self {
+        Self { limbs: bytemuck::cast_slice(&words[..LIMBS]).to_vec(), unbounded: f64::from_bits(words[LIMBS]) }
+    }
+
+    /// Call [`Self::carry`] after at most 2^30 terms, and before merging or rounding.
     #[inline]
-    fn add(&mut self, term: f64) {
+    pub fn add(&mut self, term: f64) {
         if !term.is_finite() {
             self.unbounded += term;
             return;
@@ -51,7 +66,7 @@ impl ExactSum {
         }
     }
 
-    fn carry(&mut self) {
+    pub fn carry(&mut self) {
         for index in 0..LIMBS - 1 {
             self.limbs[index + 1] += self.limbs[index] >> LIMB_BITS;
             self.limbs[index] &= i64::from(u32::MAX);
@@ -66,7 +81,17 @@ impl ExactSum {
     }
 
     /// Rounds to the nearest float, with ties to even.
-    pub fn round(mut self) -> f64 {
+    pub fn round(self) -> f64 {
+        self.round_with(|digits, is_half, has_more| digits + u64::from(is_half && (has_more || digits & 1 == 1)))
+    }
+
+    /// Rounds to an odd `f64` first, which makes the second rounding as good as a single one.
+    pub fn round_to_f32(self) -> f32 {
+        self.round_with(|digits, is_half, has_more| digits | u64::from(is_half || has_more)) as f32
+    }
+
+    /// `rounded` gets the leading 53 bits, the bit after them, and whether any later bit is set.
+    fn round_with(mut self, rounded: fn(u64, bool, bool) -> u64) -> f64 {
         if self.unbounded != 0.0 {
             return if self.unbounded.is_nan() { f64::NAN } else { self.unbounded };
         }
@@ -79,10 +104,11 @@ impl ExactSum {
         let Some(top) = self.limbs.iter().rposition(|&limb| limb != 0) else { return 0.0 };
         let scale = (top * LIMB_BITS + self.limbs[top].ilog2() as usize).saturating_sub(FRACTION_BITS);
         let digits = (0..=FRACTION_BITS).fold(0, |digits, index| digits | bit(scale + index) << index);
-        let round_up =
-            scale > 0 && bit(scale - 1) == 1 && (digits & 1 == 1 || (0..scale - 1).any(|index| bit(index) == 1));
+        let bottom = self.limbs.iter().position(|&limb| limb != 0).unwrap_or(top);
+        let has_more = bottom * LIMB_BITS + self.limbs[bottom].trailing_zeros() as usize + 1 < scale;
+        let digits = rounded(digits, scale > 0 && bit(scale - 1) == 1, has_more);
         // The leading one, and a carry out of the digits, each add one to the exponent, as they should.
-        let bits = ((scale as u64) << FRACTION_BITS) + digits + u64::from(round_up);
+        let bits = ((scale as u64) << FRACTION_BITS) + digits;
         let magnitude = f64::from_bits(bits.min(f64::INFINITY.to_bits()));
         if negative { -magnitude } else { magnitude }
     }

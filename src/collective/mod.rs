@@ -8,5 +8,6 @@ mod freeze;
 mod operations;
 
 pub use call::Collective;
+pub(crate) use exact_sum::ExactSum;
 pub(crate) use freeze::Frozen;
 pub(crate) use operations::end_closure;

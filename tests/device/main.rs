@@ -3,7 +3,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 
-mod arithmetic;
 mod failures;
 mod foreign;
 mod kernels;

@@ -6,6 +6,7 @@ mod common;
 mod accumulation;
 mod building;
 mod clearing;
+mod conditions;
 mod copies;
 mod events;
 mod files;

@@ -95,3 +95,21 @@ fn a_reduction_that_cannot_be_is_named_and_one_rank_s_failure_reaches_all() {
         Ok(())
     });
 }
+
+struct Slope(Field<f64, 1>, Reduction<f64>);
+
+impl Kernel<1> for Slope {
+    fn apply(&self, c: &mut impl Cell<1>) {
+        c.reduce(&self.1, Sum(c.get(&self.0, [1]) - c.get(&self.0, [-1])));
+    }
+}
+
+#[test]
+fn a_rank_that_fails_before_it_sends_its_halo_does_not_wait_for_the_reduction() {
+    on(&[2]).seeds(4).fails(ErrorKind::Conflict, &["field \"u\"", "view"], async |world| {
+        let grid = Grid::builder("line", [400]).cuts([vec![200]]).build(&world)?;
+        let u = grid.field("u").build()?;
+        let _view = if world.rank() == 1 { Some(u.write().await?) } else { None };
+        Ok(grid.apply(&Slope(u.clone(), Reduction::new())).await?)
+    });
+}

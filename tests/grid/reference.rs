@@ -143,7 +143,7 @@ pub async fn assert_holds<T: Element + std::fmt::Debug, const D: usize>(
 where
     Dim<[usize; D]>: Dimension,
 {
-    let block = field.grid().block();
+    let block = field.block();
     let cells = field.owned().await?;
     assert_eq!(cells.shape(), block.clone().map(|range| range.len()));
     for (index, cell) in cells.view().into_dyn().indexed_iter() {

@@ -86,3 +86,60 @@ fn a_file_that_paraview_could_not_use_is_refused() {
         Ok(())
     });
 }
+
+/// Saves a frame of a field on faces, whose mean in each cell is the time plus the cell's index.
+async fn save_frame(world: &World, path: &Path, time: f64) -> ranktor::Result<()> {
+    let grid = Grid::builder("line", [5]).build(world)?;
+    let u = grid.field::<f64>("u").staggered([true]).build()?;
+    u.fill(|[face]| time + face as f64 - 0.5).await?;
+    grid.save_vtk(path).time(time).field(&u).await
+}
+
+#[test]
+#[ignore = "needs Python with VTK"]
+fn a_time_series_goes_on_after_a_restart_and_vtk_reads_every_frame() {
+    on(&[3]).seeds(0).passes(async |world| {
+        let folder = tempfile::tempdir()?;
+        let path = world.broadcast(0, Some(folder.path().join("Zoë's <run> & \"more\".pvd"))).await?;
+        // The second run restarts from the time 1, and then takes other steps.
+        for time in [0.0, 1.0, 2.0, 3.0, 4.0, 1.0, 2.5] {
+            save_frame(&world, &path, time).await?;
+        }
+        if world.rank() == 0 {
+            let frames = read_back(&path);
+            assert_eq!(frames.as_array().unwrap().len(), 3);
+            for (number, time) in [0.0, 1.0, 2.5].into_iter().enumerate() {
+                assert_eq!([&frames[number]["listed_time"], &frames[number]["time"]], [&json!(time); 2]);
+                assert_eq!(frames[number]["values"]["u"], json!([0.0, 1.0, 2.0, 3.0, 4.0].map(|cell| [time + cell])));
+            }
+        }
+        Ok(world.barrier().await?)
+    });
+}
+
+#[test]
+fn a_series_is_read_as_editors_save_it_and_another_file_is_left_alone() {
+    on(&[2]).seeds(2).passes(async |world| {
+        let folder = tempfile::tempdir()?;
+        let path = world.broadcast(0, Some(folder.path().join("run.pvd"))).await?;
+        let put = async |text: &str| {
+            world.barrier().await?;
+            if world.rank() == 0 {
+                std::fs::write(&path, text)?;
+            }
+            Ok::<_, BoxError>(world.barrier().await?)
+        };
+        save_frame(&world, &path, 0.0).await?;
+        let own = std::fs::read_to_string(&path)?;
+        put(&format!("\u{feff}{}\r\n", own.replace('\n', "\r\n").replace('"', "'"))).await?;
+        save_frame(&world, &path, 1.0).await?;
+        assert_eq!(std::fs::read_to_string(&path)?.matches("<DataSet").count(), 2);
+        for other in [&own.replace("run-000000", "theirs"), &own.replace("\"0.0\"", "\"soon\""), &own[..130], "notes"] {
+            put(other).await?;
+            assert_fails(save_frame(&world, &path, 1.0).await, ErrorKind::File, &["run.pvd", "another name"]);
+            assert_eq!(std::fs::read_to_string(&path)?, other);
+        }
+        assert_fails(save_frame(&world, &path, f64::NAN).await, ErrorKind::Invalid, &["run.pvd", "finite time"]);
+        Ok(world.barrier().await?)
+    });
+}

@@ -9,6 +9,7 @@ mod command;
 mod cylinder;
 #[cfg(feature = "mpi")]
 mod embedded;
+mod euler;
 mod heat;
 mod life;
 mod mangled;

@@ -5,12 +5,13 @@
 
 #define __global__
 #define __device__
+#define __noinline__
 
 extern "C" {
-double sqrt(double), fabs(double), exp(double), log(double), sin(double), cos(double), fma(double, double, double);
-float sqrtf(float), fabsf(float), expf(float), logf(float), sinf(float), cosf(float), fmaf(float, float, float);
-double floor(double), ceil(double), round(double), tan(double), tanh(double), fmod(double, double), pow(double, double), atan2(double, double);
-float floorf(float), ceilf(float), roundf(float), tanf(float), tanhf(float), fmodf(float, float), powf(float, float), atan2f(float, float);
+double sqrt(double), fabs(double), exp(double), log(double), sin(double), cos(double), copysign(double, double), fma(double, double, double);
+float sqrtf(float), fabsf(float), expf(float), logf(float), sinf(float), cosf(float), copysignf(float, float), fmaf(float, float, float);
+double floor(double), ceil(double), round(double), fmod(double, double);
+float floorf(float), ceilf(float), roundf(float), fmodf(float, float);
 }
 
 namespace {
@@ -23,6 +24,11 @@ thread_local Dim gridDim, blockDim, blockIdx, threadIdx;
 thread_local const Services* services;
 
 inline void __trap() { services->fail(); }
+inline void __threadfence() {}
+inline long long __double_as_longlong(double number) { return __builtin_bit_cast(long long, number); }
+inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline unsigned long long atomicAdd(unsigned long long* word, unsigned long long term) { return __atomic_fetch_add(word, term, 0); }
+inline unsigned long long atomicOr(unsigned long long* word, unsigned long long bits) { return __atomic_fetch_or(word, bits, 0); }
 
 template <class T> T on_host(T value) { return value; }
 template <class T> T* on_host(T* pointer) { return static_cast<T*>(services->on_host(reinterpret_cast<size_t>(pointer))); }

@@ -20,7 +20,7 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
 
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let mut writer = context.create_array(None, &self.names(), ArrayForm::of::<T>(&self.grid().size()));
+            let mut writer = context.create_array(None, &self.names(), ArrayForm::of::<T>(&self.size()));
             let file = writer.as_mut().map(|writer| &mut writer.file).map_err(|error| error.clone());
             self.write_block(context.world, context.site, self.cells_to_read().await, file).await?;
             let mut files = vec![writer?.finish(None)?];
@@ -36,7 +36,7 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
 
     fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
         let file = contents.files.first().ok_or_else(|| context.incomplete(&self.key()))?;
-        ArrayForm::of::<T>(&self.grid().size()).check(context.checkpoint, file, &self.key())?;
+        ArrayForm::of::<T>(&self.size()).check(context.checkpoint, file, &self.key())?;
         self.user_slabs().iter().try_for_each(|slab| {
             let what = format!("the halo of {} beyond its `Edge::User`", self.key());
             let form = ArrayForm::of::<T>(&slab.shape);
@@ -46,7 +46,7 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
-            let mut reader = ArrayForm::of::<T>(&self.grid().size()).open(context.checkpoint, &contents.files[0])?;
+            let mut reader = ArrayForm::of::<T>(&self.size()).open(context.checkpoint, &contents.files[0])?;
             self.read_block(&mut reader).await?;
             for slab in self.user_slabs() {
                 let Some(file) = files_of(contents, &slab.name).next() else { continue };

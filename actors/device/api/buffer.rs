@@ -18,7 +18,9 @@ use super::event::Event;
 use super::raw_buffer::RawBuffer;
 use crate::actors::device::checked::{HostCells, Scratch, View, ViewMut};
 use crate::actors::device::local::LocalDevice;
-use crate::actors::kernel::{BufferId, Element, Operand, ReductionTarget, SealedOperand, sealed_operand};
+use crate::actors::kernel::{
+    BufferId, Element, Operand, ReductionTarget, SealedOperand, SealedTable, Table, sealed_operand,
+};
 use crate::base::{Result, Site, SourceLine, error, line_of};
 use crate::remote::Bulk;
 
@@ -172,5 +174,13 @@ impl Device {
         memory.as_mut_slice().fill(0);
         fill(bytemuck::cast_slice_mut(memory.as_mut_slice()));
         Ok(Bulk::from_bytes(memory.freeze()))
+    }
+}
+
+impl<T> Table<T> for Buffer<T> {}
+
+impl<T> SealedTable for Buffer<T> {
+    fn length(&self) -> usize {
+        self.raw.length
     }
 }

@@ -71,7 +71,9 @@ impl<K: Kernel<1> + 'static> Launch<K> {
     fn start(self, trace: Trace, written: &[RawBuffer]) -> Result<Event> {
         let buffers: Vec<_> = trace.operands.iter().map(|traced| Self::buffer(&traced.owner)).try_collect()?;
         let targets: Vec<_> = trace.reductions.iter().map(|reduced| Self::buffer(&reduced.owner)).try_collect()?;
-        targets.iter().try_for_each(|target| self.check_target(target, &buffers))?;
+        let tables: Vec<_> = trace.tables.iter().map(|table| Self::buffer(&table.owner)).try_collect()?;
+        tables.iter().try_for_each(|table| table.check_device(&self.device))?;
+        targets.iter().try_for_each(|target| self.check_target(target, &[&buffers[..], &tables].concat()))?;
         let location = self.device.location()?;
         let (range, touched) = self.check(&trace, &buffers)?;
         let Self { device, kernel, after, line, .. } = self;
@@ -86,6 +88,7 @@ impl<K: Kernel<1> + 'static> Launch<K> {
                         ..buffer.usage(bytes, traced.is_read, traced.is_written)
                     }));
                 uses.extend(targets.iter().map(|target| target.usage(0..target.bytes(), false, true)));
+                uses.extend(tables.iter().map(|table| table.usage(0..table.bytes(), true, false)));
                 let doubled: Vec<_> = uses.iter().filter(|used| used.doubled).cloned().collect();
                 Ok(local_device.spawn(uses, after, line, async move |operation| {
                     let native = &Compiled::<K, 1>(&kernel);
@@ -148,12 +151,11 @@ async fn run(operation: &Operation, kernel: KernelCode<'_>, range: Range<usize>,
         }
         operation.compute(&[], |encoder| sweep.run(encoder, &tile, 0, 0)).await?;
     }
-    for (number, reduced) in kernel.trace.reductions.iter().enumerate() {
-        let target = Endpoint::Front(reduced.buffer);
-        operation.compute(&[], |encoder| sweep.store_reduction(encoder, number, &target, 0)).await?;
+    for number in 0..kernel.trace.reductions.len() {
+        operation.compute(&[], |encoder| sweep.store_reduction(encoder, number)).await?;
     }
     operation.flip();
-    Ok(())
+    sweep.finish(false).await.map(drop)
 }
 
 impl Device {

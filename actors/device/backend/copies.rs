@@ -13,12 +13,14 @@ pub(crate) enum Cells {
     /// Elements of this size overwrite the target.
     Copied(usize),
     Added(Type),
+    /// The target becomes the source minus the target. This is for floats only.
+    SubtractedFrom(Type),
 }
 
 impl Cells {
     pub fn size(self) -> usize {
         match self {
-            Self::Copied(size) | Self::Added(Type { size, .. }) => size,
+            Self::Copied(size) | Self::Added(Type { size, .. }) | Self::SubtractedFrom(Type { size, .. }) => size,
         }
     }
 }

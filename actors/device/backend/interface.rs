@@ -15,7 +15,7 @@ use super::fence::Fence;
 use super::memory::Memory;
 use super::native::{NativeLoop, SweepOrigin};
 use crate::actors::geometry::{BoxCopy, CellBox, Strided};
-use crate::actors::kernel::Trace;
+use crate::actors::kernel::{Partial, Trace};
 use crate::base::Result;
 use crate::rank::Cache;
 use crate::transport::DeviceCopier;
@@ -190,13 +190,13 @@ pub(crate) struct KernelCode<'a> {
 }
 
 impl KernelCode<'_> {
-    /// Returns the origin of a box in a step, which is counted from the first.
-    pub(super) fn origin(&self, cells: &CellBox, step: usize) -> SweepOrigin {
-        SweepOrigin { step: self.first.step.wrapping_add(step as i64), ..self.first.at(cells.start()) }
+    /// Returns the origin in a step, which is counted from the first.
+    pub(super) fn origin(&self, step: usize) -> SweepOrigin {
+        SweepOrigin { step: self.first.step.wrapping_add(step as i64), ..self.first }
     }
 }
 
-/// Where an operand of a kernel is.
+/// Where an operand or a table of a kernel is.
 pub(crate) struct Placed<'a> {
     pub front: &'a Memory,
     pub back: &'a Memory,
@@ -209,9 +209,24 @@ pub(crate) trait Sweep {
     /// Resets the reductions.
     fn begin_step(&mut self);
 
-    /// `operands` are in the order of the trace, and `cells` is not empty.
+    /// `operands` are those of the trace and then its tables, and `cells` is not empty.
     unsafe fn run(&mut self, stream: &mut dyn Stream, operands: &[Placed], cells: &CellBox, step: usize) -> Result<()>;
 
-    /// Writes the result of a reduction over the cells since the step began.
-    unsafe fn store_reduction(&self, stream: &mut dyn Stream, number: usize, to: &Memory, offset: usize) -> Result<()>;
+    /// Writes the result of a reduction over the cells since the step began, to the start of the memory. This is called
+    /// at most once for each reduction, after the last step.
+    unsafe fn store_reduction(&mut self, stream: &mut dyn Stream, number: usize, to: &Memory) -> Result<()>;
+
+    /// Brings the outcome to the host, after the last step. It has the reductions only if `reduces` is set, and those
+    /// have not been stored then.
+    fn outcome(&mut self, stream: &mut dyn Stream, reduces: bool) -> Result<ReadOutcome>;
 }
+
+pub(crate) struct SweepOutcome {
+    /// The result of each reduction, over the cells of the last step.
+    pub partials: Vec<Partial>,
+    /// The first table that a lookup of any step has been outside of.
+    pub missed_table: Option<usize>,
+}
+
+/// Call this only after the stream's work has ended.
+pub(crate) type ReadOutcome = Box<dyn FnOnce() -> SweepOutcome>;

@@ -17,7 +17,7 @@ pub(crate) use choice::choose_backend;
 pub(crate) use copies::{BoxCopies, Cells, RowCopy, RowDirection};
 pub(crate) use fence::{Fence, passed};
 pub(crate) use interface::{
-    Arguments, Backend, CopyKernel, KernelCode, Pending, Placed, Properties, Queue, Shape, Stream, Sweep,
+    Arguments, Backend, CopyKernel, KernelCode, Pending, Placed, Properties, Queue, Shape, Stream, Sweep, SweepOutcome,
 };
 pub(crate) use memory::Memory;
 pub(crate) use native::{Compiled, SweepOrigin};

@@ -130,8 +130,13 @@ impl Operation {
     /// Returns the front, which has a store's present contents, or the back. The back is the second copy of a doubled
     /// store, and otherwise the same as the front.
     pub(super) fn memory(&self, buffer: BufferId, is_back: bool) -> &Memory {
+        self.memories(buffer)[usize::from(is_back != self.is_flipped())]
+    }
+
+    /// Returns the front and the back, as they are before any flip.
+    pub(super) fn memories(&self, buffer: BufferId) -> [&Memory; 2] {
         let grant = self.grant(buffer).expect("a buffer outside the operation");
-        grant.second.as_ref().filter(|_| is_back != self.is_flipped()).unwrap_or(&grant.first)
+        [&grant.first, grant.second.as_ref().unwrap_or(&grant.first)]
     }
 
     /// Returns the address of a store's front, for foreign code.
@@ -153,17 +158,18 @@ impl Operation {
 
     /// Panics if a transfer conflicts with an access to the memory. `touches` says whether it reaches some bytes.
     pub(super) fn check_loans(&self, memory: &Memory, writes: bool, touches: impl Fn(&Range<usize>) -> bool) {
-        let is_open = |loan: &&Loan| loan.memory == memory.address() && loan.batch.strong_count() > 0;
-        let conflicts = |loan: &Loan| (writes || loan.is_received) && touches(&loan.bytes);
-        let is_free = !self.has_loans() || !lock(&self.loans).iter().filter(is_open).any(conflicts);
-        assert!(is_free, "an operation touches cells that it is transferring");
+        if self.has_loans() {
+            check_loans(&lock(&self.loans), memory, writes, touches);
+        }
     }
 
     /// Lends ranges of the stores' fronts to transfers, which receive into them or send from them. Only a back end whose
     /// work has no fences can do so.
     pub fn lend(self: &Arc<Self>) -> impl FnMut(BufferId, Range<usize>, bool) -> Region {
         assert!(self.device.handle.is_current() && self.earlier.is_empty() && lock(&self.own).is_empty());
-        lock(&self.loans).retain(|loan| loan.batch.strong_count() > 0);
+        if self.has_loans() {
+            lock(&self.loans).retain(|loan| loan.batch.strong_count() > 0);
+        }
         self.has_lent.store(true, Ordering::Relaxed);
         // The batch keeps the operation alive, and has a count of its own that tells when these loans are over.
         let batch = Arc::new(self.clone());
@@ -173,9 +179,10 @@ impl Operation {
             let memory = self.memory(buffer, false);
             let start = memory.pointer(bytes.clone()).expose_provenance();
             let addresses = start..start + bytes.len();
-            self.check_loans(memory, is_received, |lent| overlap(lent, &bytes));
+            let mut loans = lock(&self.loans);
+            check_loans(&loans, memory, is_received, |lent| overlap(lent, &bytes));
             let loan = Loan { memory: memory.address(), bytes, is_received, batch: Arc::downgrade(&batch) };
-            lock(&self.loans).push(loan);
+            loans.push(loan);
             // SAFETY: the batch excludes other operations from these bytes, and the loan excludes this one.
             unsafe { Region::new(addresses, memory.owner().clone(), batch.clone()) }
         }
@@ -238,6 +245,12 @@ impl Drop for Operation {
         let uses = changed.map(|grant| (grant.used.store.id, grant.used.access, has_flipped(grant))).collect();
         (self.device.release)(Release { id: self.id, uses, fences });
     }
+}
+
+fn check_loans(loans: &[Loan], memory: &Memory, writes: bool, touches: impl Fn(&Range<usize>) -> bool) {
+    let is_open = |loan: &&Loan| loan.memory == memory.address() && loan.batch.strong_count() > 0;
+    let conflicts = |loan: &Loan| (writes || loan.is_received) && touches(&loan.bytes);
+    assert!(!loans.iter().filter(is_open).any(conflicts), "an operation touches cells that it is transferring");
 }
 
 pub(super) fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {

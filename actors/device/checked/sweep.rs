@@ -3,14 +3,16 @@
 use super::copies::Endpoint;
 use super::encoder::{Encoder, box_touches, in_bytes};
 use super::operation::{Operation, check_parts, overlap};
-use crate::actors::device::backend::{KernelCode, Placed, Sweep};
-use crate::actors::geometry::{CellBox, Parts, Strided};
-use crate::actors::kernel::{Trace, Traced};
-use crate::base::Result;
+use crate::actors::device::backend::{KernelCode, Placed, Queue, Sweep, SweepOutcome, passed};
+use crate::actors::device::store::Store;
+use crate::actors::geometry::{CellBox, OWNED, Parts, Strided};
+use crate::actors::kernel::{Partial, Trace, Traced};
+use crate::base::{Result, error};
 
 pub(crate) struct CheckedSweep<'a> {
     operation: &'a Operation,
     trace: &'a Trace,
+    name: &'static str,
     region: CellBox,
     /// The operands before and after a flip.
     operands: [Vec<Placed<'a>>; 2],
@@ -26,29 +28,41 @@ impl Operation {
         region: CellBox,
         boxes: Vec<CellBox>,
     ) -> Result<CheckedSweep<'a>> {
-        let origin = |traced: &Traced| match &self.store(traced.buffer).shape {
+        let origin = |store: &Store| match &store.shape {
             Some(shape) => shape.layout.origin,
             None => Strided { first: 0, strides: [0, 0, 1] },
         };
         for traced in kernel.trace.operands.iter().filter(|_| !region.is_empty()) {
+            let store = self.store(traced.buffer);
             for (cells, writes) in accesses(traced, &region) {
-                let bytes = in_bytes(origin(traced).at(cells.start()).span(cells.shape()), traced.element_size);
-                check_parts(self.store(traced.buffer), self.allowed(traced.buffer, &bytes, writes), |shape| {
+                let bytes = in_bytes(origin(store).at(cells.start()).span(cells.shape()), traced.element_size);
+                let allowed = self.allowed(traced.buffer, &bytes, writes);
+                check_parts(store, allowed, |shape| {
+                    if allowed.contains(OWNED) && shape.element_size == traced.element_size && shape.layout.owns(&cells)
+                    {
+                        return OWNED;
+                    }
                     let is_inside = cells.intersection(&shape.layout.with_halo()) == cells;
                     let is_in_cells = is_inside && shape.element_size == traced.element_size;
                     if is_in_cells { shape.parts(&cells, writes) } else { Parts::ALL }
                 });
             }
         }
-        let operands = [self.is_flipped(), !self.is_flipped()].map(|front| {
-            Vec::from_iter(kernel.trace.operands.iter().map(|traced| Placed {
-                front: self.memory(traced.buffer, front),
-                back: self.memory(traced.buffer, !front),
-                origin: origin(traced),
-            }))
-        });
+        for table in kernel.trace.tables.iter().filter(|table| table.length > 0) {
+            let allowed = self.allowed(table.buffer, &(0..table.length * table.of.size), false);
+            check_parts(self.store(table.buffer), allowed, |_| Parts::ALL);
+        }
+        let buffers = kernel.trace.operands.iter().map(|traced| traced.buffer);
+        let buffers = buffers.chain(kernel.trace.tables.iter().map(|table| table.buffer));
+        let placed = |buffer| {
+            let [front, back] = self.memories(buffer);
+            Placed { front, back, origin: origin(self.store(buffer)) }
+        };
+        let unflipped = Vec::from_iter(buffers.map(placed));
+        let flipped = Vec::from_iter(unflipped.iter().map(|it| Placed { front: it.back, back: it.front, ..*it }));
+        let operands = [unflipped, flipped];
         let sweep = self.backend().prepare_sweep(kernel, boxes).await?;
-        Ok(CheckedSweep { operation: self, trace: kernel.trace, region, operands, sweep })
+        Ok(CheckedSweep { operation: self, trace: kernel.trace, name: kernel.name, region, operands, sweep })
     }
 }
 
@@ -83,10 +97,31 @@ impl CheckedSweep<'_> {
         unsafe { self.sweep.run(encoder.stream, operands, cells, step) }
     }
 
-    pub fn store_reduction(&self, encoder: &mut Encoder, number: usize, to: &Endpoint, offset: usize) -> Result<()> {
-        let size = self.trace.reductions[number].fold.of.size;
-        let memory = encoder.checked_bytes(to, &(offset..offset + size), true);
+    /// Writes the result of a reduction to the buffer that the kernel reduces into.
+    pub fn store_reduction(&mut self, encoder: &mut Encoder, number: usize) -> Result<()> {
+        let reduced = &self.trace.reductions[number];
+        let target = Endpoint::Front(reduced.buffer);
+        let memory = encoder.checked_bytes(&target, &(0..reduced.fold.of.size), true);
         // SAFETY: the target is checked.
-        unsafe { self.sweep.store_reduction(encoder.stream, number, memory, offset) }
+        unsafe { self.sweep.store_reduction(encoder.stream, number, memory) }
+    }
+
+    /// Fails if a lookup has been outside its table. If `reduces` is set, returns the results of the
+    /// last step's reductions. This waits for the kernel only if there is anything to find out.
+    pub async fn finish(mut self, reduces: bool) -> Result<Vec<Partial>> {
+        if self.trace.tables.is_empty() && (!reduces || self.trace.reductions.is_empty()) {
+            return Ok(Vec::new());
+        }
+        let mut read = None;
+        self.operation.enqueue(Queue::Compute, &[], |encoder| {
+            self.sweep.outcome(encoder.stream, reduces).map(|outcome| read = Some(outcome))
+        })?;
+        passed(self.operation.fences()).await?;
+        let SweepOutcome { partials, missed_table } = read.expect("the work has succeeded")();
+        let Some(table) = missed_table else { return Ok(partials) };
+        let kernel = self.name;
+        let length = self.trace.tables[table].length;
+        let label = &self.operation.store(self.trace.tables[table].buffer).label;
+        Err(error!(Invalid, "the kernel `{kernel}` has looked up an index outside 0..{length} in {label}"))
     }
 }

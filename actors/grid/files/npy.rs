@@ -10,7 +10,7 @@ use crate::actors::kernel::Number;
 use crate::base::Result;
 
 impl<T: Number, const D: usize> Field<T, D> {
-    /// Sets the cells from an `.npy` file of the grid's shape. Every rank calls it, and reads only its own block.
+    /// Sets the cells from an `.npy` file of the field's [size](Self::size). Every rank calls it, and reads only its own block.
     ///
     /// The file may hold booleans, integers or floats of any width and byte order, in C or Fortran order. Numbers are
     /// rounded to a float field's type, and a number that the field cannot hold is an error. All ranks get the same
@@ -26,11 +26,16 @@ impl<T: Number, const D: usize> Field<T, D> {
         }
     }
 
+    /// Returns the label of the grid, or that of the field if it has more values than the grid has cells.
+    fn shape_owner(&self) -> &str {
+        if self.size() == self.grid().size() { &self.state.grid.label } else { self.state.label() }
+    }
+
     async fn load_block(&self, path: &Path) -> Result<()> {
         let mut file = NpyFile::open(path)?;
-        let size = self.grid().size();
+        let size = self.size();
         if file.shape != size {
-            let cause = format!("its shape is {:?}, and that of {} is {size:?}", file.shape, self.state.grid.label);
+            let cause = format!("its shape is {:?}, and that of {} is {size:?}", file.shape, self.shape_owner());
             return Err(cannot("read", path, cause));
         }
         let order = if file.is_fortran { AxisOrder::column_major(D) } else { AxisOrder::ROW_MAJOR };
@@ -47,7 +52,7 @@ impl<T: Number, const D: usize> Field<T, D> {
         async move {
             let path = path.as_ref();
             let world = &self.state.world;
-            let header = npy_header(&dtype_name(T::KIND, size_of::<T>()), &self.grid().size());
+            let header = npy_header(&dtype_name(T::KIND, size_of::<T>()), &self.size());
             let header = header.map_err(|cause| cannot("write", path, cause))?;
             let write = async |file: &mut ParallelFile, block| {
                 let started = file.write_framing(world, 0, &header);

@@ -5,11 +5,11 @@ use std::ops::Range;
 use ndarray::{ArrayView1, ArrayViewMut1, s};
 
 use crate::actors::device::View;
+use crate::actors::geometry::Decomposition;
 use crate::actors::grid::field::{CELLS_BETWEEN_YIELDS, Field};
-use crate::actors::grid::handle::GridState;
 use crate::actors::io::{ArrayRange, ParallelFile, RangeReader, write_array};
 use crate::actors::kernel::Element;
-use crate::base::{Result, Site};
+use crate::base::{Rank, Result, Site};
 use crate::rank::World;
 
 /// Interleaved runs with fewer cells than this, on average, are written by two-phase I/O.
@@ -40,10 +40,14 @@ pub(super) struct FileRun {
     pub position: u64,
 }
 
-/// Returns the runs of this rank's block, in the file's order.
-pub(super) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterator<Item = FileRun> {
-    let size = axes.map(|axis| grid.decomposition.size()[axis]);
-    let [planes, rows, cells] = axes.map(|axis| grid.block[axis].clone());
+/// Returns the runs of a rank's block, in the file's order.
+pub(super) fn runs(
+    decomposition: &Decomposition,
+    rank: Rank,
+    AxisOrder(axes): AxisOrder,
+) -> impl Iterator<Item = FileRun> + use<> {
+    let size = axes.map(|axis| decomposition.size()[axis]);
+    let [planes, rows, cells] = axes.map(|axis| decomposition.block(rank)[axis].clone());
     let length = cells.len();
     let starts = ndarray::indices((planes.len(), rows.len(), length.div_ceil(CELLS_BETWEEN_YIELDS))).into_iter();
     starts.map(move |(plane, row, part)| {
@@ -54,10 +58,10 @@ pub(super) fn runs(grid: &GridState, AxisOrder(axes): AxisOrder) -> impl Iterato
 }
 
 /// Returns how a field lies in a file, given the size of a cell.
-pub(super) fn array_range(grid: &GridState, AxisOrder(axes): AxisOrder, cell_size: usize) -> ArrayRange {
-    let size = axes.map(|axis| grid.decomposition.size()[axis]);
-    let is_interleaved = axes.iter().rposition(|&axis| grid.decomposition.is_split(axis)).is_some_and(|split| {
-        let run = size[split..].iter().product::<usize>() / grid.decomposition.parts(axes[split]);
+pub(super) fn array_range(decomposition: &Decomposition, AxisOrder(axes): AxisOrder, cell_size: usize) -> ArrayRange {
+    let size = axes.map(|axis| decomposition.size()[axis]);
+    let is_interleaved = axes.iter().rposition(|&axis| decomposition.is_split(axis)).is_some_and(|split| {
+        let run = size[split..].iter().product::<usize>() / decomposition.parts(axes[split]);
         size[..split].iter().any(|&length| length > 1) && run < SHORT_RUN
     });
     ArrayRange { bytes: (size.iter().product::<usize>() * cell_size) as u64, is_interleaved }
@@ -87,10 +91,10 @@ impl<T: Element, const D: usize> Field<T, D> {
         block: Result<View<T, 3>>,
         file: Result<&mut ParallelFile>,
     ) -> Result<()> {
-        let grid = &self.state.grid;
-        let array = array_range(grid, AxisOrder::ROW_MAJOR, size_of::<T>());
+        let field = &self.state.description;
+        let array = array_range(&field.decomposition, AxisOrder::ROW_MAJOR, size_of::<T>());
         let runs = block.as_ref().map_err(Clone::clone).map(|block| {
-            runs(grid, AxisOrder::ROW_MAJOR).map(|run| {
+            runs(&field.decomposition, field.membership.number, AxisOrder::ROW_MAJOR).map(|run| {
                 let bytes = bytes_of_row(block.slice(s![run.plane, run.row, run.cells]));
                 (run.position * size_of::<T>() as u64, bytes.into())
             })
@@ -113,7 +117,7 @@ impl<T: Element, const D: usize> Field<T, D> {
         let mut block = self.cells_to_write().await?;
         let mut block = block.view_mut().permuted_axes(order.0);
         let mut since_yield = 0;
-        for run in runs(&self.state.grid, order) {
+        for run in runs(&self.state.description.decomposition, self.state.description.membership.number, order) {
             since_yield += run.cells.len();
             each(run.position, block.slice_mut(s![run.plane, run.row, run.cells]))?;
             if since_yield >= CELLS_BETWEEN_YIELDS {

@@ -40,7 +40,7 @@ impl<T: Element, const D: usize> Field<T, D> {
     /// Returns the field's slabs. Every rank gets the same names and shapes.
     pub(crate) fn user_slabs(&self) -> Vec<Slab> {
         let field = &self.state.description;
-        let block = &self.state.grid.block;
+        let block = &field.block;
         let size = field.decomposition.size();
         let with_ends = |axis: usize, cells: &Range<usize>| {
             let [below, above] = if field.ends[axis] == AxisBoundary::Periodic { [0; 2] } else { field.halo[axis] };

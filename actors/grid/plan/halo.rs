@@ -112,6 +112,17 @@ impl HaloGeometry<'_> {
         self.user_boxes(own).iter().filter(is_own).map(cells_of).collect()
     }
 
+    /// Returns the cells that a boundary condition of this axis may compute: the block and the requested parts of its
+    /// halo, except beyond a user edge, and beyond a fixed edge of a later axis.
+    pub(super) fn computed_boxes(&self, own: Coordinates, axis: usize) -> Vec<CellBox> {
+        let is_computed = |segments: &&[Segment; 3]| {
+            let direction = direction_of(segments);
+            let is_given = self.is_user_edge(segments) || segments[axis..].iter().any(|it| it.source.is_err());
+            !is_given && (direction == [0; 3] || self.directions.contains(direction))
+        };
+        self.boxes(own).iter().filter(is_computed).map(cells_of).collect()
+    }
+
     /// Returns those of a block's [boxes](Self::boxes) that lie beyond a user edge.
     fn user_boxes(&self, own: Coordinates) -> Vec<[Segment; 3]> {
         let has_user_edge = self.ends.iter().any(|ends| ends.has(BoundaryKind::User));

@@ -2,8 +2,10 @@
 //! receives. This folder does no I/O.
 //!
 //! `halo` plans an exchange, and `resplit` a copy between two decompositions. Both return a `BoxPlan`, which `pieces`
-//! defines. `packing` turns the plans of several fields into messages.
+//! defines. `packing` turns the plans of several fields into messages, and `conditions` plans the arithmetic of
+//! boundary conditions.
 
+mod conditions;
 mod halo;
 mod packing;
 mod pieces;
@@ -11,6 +13,7 @@ mod resplit;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use conditions::{ConditionPass, Conditions};
 pub(crate) use halo::HaloGeometry;
 pub(crate) use packing::{LayeredCopy, Packing};
 pub(crate) use pieces::{BoxPlan, product};

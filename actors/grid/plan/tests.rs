@@ -36,7 +36,7 @@ fn resolve(geometry: &HaloGeometry, mut position: [isize; 3]) -> Result<[isize; 
                 AxisBoundary::Periodic => *at + [length, -length][side],
                 AxisBoundary::NonPeriodic(walls) if walls[side] == Edge::Mirror => [-1, 2 * length - 1][side] - *at,
                 AxisBoundary::NonPeriodic(walls) if walls[side] == Edge::User => return Err(UNSET),
-                AxisBoundary::NonPeriodic(_) => {
+                AxisBoundary::NonPeriodic(_) | AxisBoundary::OnFaces(_) => {
                     edge = Some(FIXED[2 * axis + side]);
                     break;
                 }

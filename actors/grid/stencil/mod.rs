@@ -1,6 +1,8 @@
 //! Runs kernels over a grid: the plan of a run of time steps, its tiles, and the loop that overlaps computation with
 //! halo exchanges.
 
+mod extent;
+mod options;
 mod plan;
 mod runner;
 mod steps;

@@ -1,41 +1,32 @@
 //! What a run of time steps has to do, worked out from its kernel's trace.
 
-use std::array::from_fn;
-use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::extent::Extent;
+use super::options::StepOptions;
 use super::tiling::Tiling;
-use crate::actors::device::Use;
-use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, Directions, HALO, OWNED, Parts, TemporalBlock};
+use crate::actors::device::{Access, RawBuffer, Use};
+use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, Directions, OWNED, Parts, TemporalBlock};
 use crate::actors::grid::field::FieldState;
 use crate::actors::grid::field_info::FieldInfo;
 use crate::actors::grid::handle::GridState;
 use crate::actors::grid::pattern::{Member, Motion, Pattern};
-use crate::actors::kernel::{BufferId, Total, Trace, Traced};
-use crate::base::{Result, Site, ensure, error};
-
-/// What the user has asked for.
-pub(crate) struct StepOptions {
-    pub kernel_name: &'static str,
-    pub axes: usize,
-    pub steps: usize,
-    pub first_step: usize,
-    pub region: Option<[Range<usize>; 3]>,
-    pub fresh: Vec<BufferId>,
-    pub site: Site,
-}
+use crate::actors::kernel::{Total, Trace, Traced};
+use crate::base::{Result, ensure, error};
 
 pub(crate) struct StencilPlan {
     pub options: StepOptions,
     pub trace: Trace,
     /// The kernel's fields, in the order of the trace's operands.
     pub fields: Vec<Arc<FieldInfo>>,
-    /// The exchange before the first step, and the one before each later step. The later one has only the doubled
-    /// fields, since no other field that is read at an offset changes.
+    /// The exchange before the first step, and the one before each later step. The later one has only the fields
+    /// that the kernel writes.
     pub exchanges: [Option<Pattern>; 2],
     /// The cells of this rank that are computed.
     pub region: CellBox,
+    /// Whether the region reaches into the halo of a field, on some rank.
+    pub overhangs: bool,
     pub tiling: Tiling,
     /// A *doubled* field is one that the kernel both writes and reads at an offset, so its next values go to a second
     /// copy. If this is set, the two copies swap after each step, and the cells that no step writes are copied to the
@@ -46,20 +37,32 @@ pub(crate) struct StencilPlan {
 impl StencilPlan {
     pub fn new(grid: &Rc<GridState>, trace: Trace, options: StepOptions) -> Result<Self> {
         let fields = fields_of(&trace, grid, &options)?;
-        let region = region_of(grid, &options)?;
-        let halo_read = |operand| Motion::AtLeast(Directions::reached_by(trace.offsets(operand)));
+        let extent = Extent::new(grid, &trace, &fields, &options)?;
+        let overhangs = Vec::from_iter(fields.iter().map(|field| extent.overhangs(field)));
         let exchange = |is_wanted: &dyn Fn(&Traced) -> bool| {
-            let wanted = trace.operands.iter().enumerate().filter(|(_, traced)| is_wanted(traced));
-            let members = Vec::from_iter(wanted.map(|(operand, _)| Member::new(&fields[operand], halo_read(operand))));
+            let reads_halo =
+                |operand: usize, traced: &Traced| traced.reads_neighbours() || traced.is_read && overhangs[operand];
+            let wanted =
+                trace.operands.iter().enumerate().filter(|&(operand, it)| reads_halo(operand, it) && is_wanted(it));
+            let members = Vec::from_iter(wanted.map(|(operand, _)| {
+                let reached = || Directions::reached_by(trace.offsets(operand));
+                Member::new(
+                    &fields[operand],
+                    Motion::AtLeast(if overhangs[operand] { Directions::ALL } else { reached() }),
+                )
+            }));
             (!members.is_empty()).then_some(Pattern(members))
         };
-        let first = exchange(&|traced| traced.reads_neighbours() && !options.fresh.contains(&traced.buffer));
-        let exchanges = [first, exchange(&|traced| traced.is_doubled() && options.steps > 1)];
+        let first = exchange(&|traced| !options.fresh.contains(&traced.buffer));
+        let exchanges = [first, exchange(&|traced| traced.is_written && options.steps > 1)];
 
-        let block = CellBox::of_shape(grid.block_shape());
-        let swaps_buffers = block.count() - region.count() <= region.count().saturating_mul(options.steps);
-        let tiling = Tiling::new(grid, &trace, &region);
-        Ok(Self { options, trace, fields, exchanges, region, tiling, swaps_buffers })
+        let region = extent.region;
+        let outside = CellBox::of_shape(grid.block_shape()).count().saturating_sub(region.count());
+        let swaps_buffers = outside <= region.count().saturating_mul(options.steps);
+        let overhangs = overhangs.contains(&true);
+        let exchanged = Vec::from_iter(exchanges.iter().flatten().flat_map(|it| &it.0).map(|member| &*member.to));
+        let tiling = Tiling::new(grid, &trace, &region, &exchanged, overhangs);
+        Ok(Self { options, trace, fields, exchanges, region, overhangs, tiling, swaps_buffers })
     }
 
     /// Returns the doubled fields, with what the kernel does to each.
@@ -82,7 +85,15 @@ impl StencilPlan {
         let copies = |traced: &Traced| traced.element_size << usize::from(traced.is_doubled());
         let cell_bytes: usize = self.trace.operands.iter().map(copies).sum();
         let fits_cache = || (self.region.count() * cell_bytes) as u64 <= cache.holds(grid.world.host().ranks);
-        if self.options.steps < 2 || shape != grid.block_shape() || fits_cache() {
+        // Temporal blocks cover the grid's block, and know nothing of a last face.
+        let is_plain = || {
+            let block = CellBox::of_shape(grid.block_shape());
+            self.region == block
+                && !self.overhangs
+                && !self.fields.iter().any(|field| field.sets_wall_faces())
+                && self.doubled().all(|(field, _)| field.layout.owned() == block)
+        };
+        if self.options.steps < 2 || fits_cache() || !is_plain() {
             return None;
         }
         let mut margin = [0; 3];
@@ -91,11 +102,12 @@ impl StencilPlan {
             for axis in 0..3 {
                 let [own, halo] = [traced.reach[axis], field.halo[axis]].map(|[below, above]| below.max(above));
                 reach[axis] = reach[axis].max(if traced.is_doubled() { own } else { 0 });
+                let is_sent = own > 0 || field.extrapolates();
                 // Later steps must not overwrite cells that are being sent, which span the halo's whole width.
-                margin[axis] = margin[axis].max(if own > 0 && traced.is_doubled() { halo } else { own });
+                margin[axis] = margin[axis].max(if is_sent && traced.is_doubled() { halo } else { own });
             }
         }
-        let owns_rows = !grid.decomposition.is_split(2);
+        let owns_rows = !grid.decomposition.is_split(2) && !self.fields.iter().any(|field| field.ends[2].is_computed());
         TemporalBlock::new(BlockRequirements { shape, margin, reach, cell_bytes, owns_rows }, cache.for_tiles as usize)
     }
 
@@ -105,19 +117,31 @@ impl StencilPlan {
         let usage = |(field, traced): (&Arc<FieldInfo>, &Traced)| {
             let mut exchanged = self.exchanges[0].iter().flat_map(|pattern| &pattern.0);
             let is_exchanged = exchanged.any(|member| member.to.store.id == traced.buffer);
-            let reached = field.layout.parts(&self.region.grown(traced.reach));
-            let own = field.layout.parts(&self.region);
-            if !traced.is_read && self.options.steps > 0 && self.region == field.layout.owned() {
-                return field.replacement();
+            let is_whole = self.region == field.layout.owned();
+            let own = if is_whole { OWNED } else { field.layout.parts(&self.region) };
+            let reached = || field.layout.parts(&self.region.grown(traced.reach));
+            let is_irregular = traced.is_written && (self.overhangs || field.sets_wall_faces());
+            if !traced.is_read
+                && self.options.steps > 0
+                && (is_whole || field.layout.owned().without(&self.region).is_empty())
+            {
+                let access = Access::to_parts(Parts::NONE, if is_irregular { Parts::ALL } else { OWNED });
+                return Use { access, ..field.replacement() };
             }
             let (reads, writes) = match (traced.is_doubled(), is_exchanged) {
                 (true, _) => (Parts::NONE, Parts::ALL),
-                (false, true) => (OWNED, HALO),
-                (false, false) => (reached, if traced.is_written { own } else { Parts::NONE }),
+                _ if is_irregular => (Parts::NONE, Parts::ALL),
+                (false, true) => (OWNED, field.exchanged_parts()),
+                (false, false) => (
+                    if traced.reads_neighbours() { reached() } else { own },
+                    if traced.is_written { own } else { Parts::NONE },
+                ),
             };
             Use { doubled: traced.is_doubled(), ..field.usage(reads, writes) }
         };
-        self.fields.iter().zip(&self.trace.operands).map(usage).collect()
+        let tables = self.trace.tables.iter().filter_map(|table| table.owner.downcast_ref::<RawBuffer>());
+        let tables = tables.map(|table| table.usage(0..table.bytes(), true, false));
+        self.fields.iter().zip(&self.trace.operands).map(usage).chain(tables).collect()
     }
 
     /// Returns the text that completes "rank 3 ..." in a stall report.
@@ -135,38 +159,16 @@ fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Resu
             return Err(error!(Invalid, "the kernel `{kernel}` uses a buffer; run it with `Device::launch`"));
         };
         let label = field.label();
-        let halo = field.description.halo;
         let is_on_grid = Rc::ptr_eq(&field.grid, grid);
         ensure!(is_on_grid, Invalid, "the kernel `{kernel}` runs on {}, but uses {label}", grid.label);
-        let mut ends = (0..3).flat_map(|axis| [(axis, 0), (axis, 1)]);
-        let Some((axis, side)) = ends.find(|&(axis, side)| traced.reach[axis][side] > halo[axis][side]) else {
-            return Ok(field.description.clone());
-        };
-        let distance = traced.reach[axis][side];
-        let most = traced.reach.as_flattened().iter().max().unwrap_or(&0);
-        let read = format!("{}{distance} along axis {}", ["-", "+"][side], axis + options.axes - 3);
-        let advice = format!("where its halo is {}; build it with `.halo({most})`", halo[axis][side]);
-        Err(error!(Invalid, "the kernel `{kernel}` reads {label} at {read}, {advice}"))
+        Ok(field.description.clone())
     });
     let fields = fields.collect::<Result<Vec<_>>>()?;
     trace.check(kernel, |operand| &fields[operand].store.label)?;
     let are_totals = trace.reductions.iter().all(|reduced| reduced.owner.is::<Total>());
     ensure!(are_totals, Invalid, "the kernel `{kernel}` reduces into a buffer; on a grid, give it a `Reduction`");
-    Ok(fields)
-}
-
-/// Returns this rank's part of the requested region, counted from the start of its block.
-fn region_of(grid: &GridState, options: &StepOptions) -> Result<CellBox> {
-    let cells = options.region.as_ref().unwrap_or(&grid.block);
-    let size = grid.decomposition.size();
-    if (0..3).any(|axis| cells[axis].start > cells[axis].end || cells[axis].end > size[axis]) {
-        let cells = &cells[3 - options.axes..];
-        let size = &size[3 - options.axes..];
-        return Err(error!(Invalid, "the region {cells:?} is not within the {size:?} cells of {}", grid.label));
+    for table in trace.tables.iter().filter_map(|table| table.owner.downcast_ref::<RawBuffer>()) {
+        table.local_device()?;
     }
-    Ok(CellBox(from_fn(|axis| {
-        let Range { start, end } = grid.block[axis].clone();
-        let Range { start: from, end: to } = cells[axis].clone();
-        (from.clamp(start, end) - start) as isize..(to.clamp(start, end) - start) as isize
-    })))
+    Ok(fields)
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
+use super::options::StepOptions;
 use super::plan::StencilPlan;
 use super::tiling::Tiling;
 use crate::actors::device::{
@@ -17,20 +18,23 @@ use crate::actors::device::{
     Scratch, passed,
 };
 use crate::actors::exchange::{Permission, StencilStep};
-use crate::actors::geometry::{BoxCopy, CellBox, Strided, TemporalBlock};
+use crate::actors::geometry::{BoxCopy, CellBox, Directions, Strided, TemporalBlock};
 use crate::actors::grid::edge::BoundaryKind;
 use crate::actors::grid::field_info::FieldInfo;
 use crate::actors::grid::handle::GridState;
+use crate::actors::grid::plan::ConditionPass;
 use crate::actors::grid::transfer::start_under;
-use crate::base::Result;
+use crate::actors::kernel::Partial;
+use crate::base::{Result, SourceLine};
 
-/// Returns when the last step has ended, with this rank's part of each reduction.
+/// Returns this rank's part of each reduction. A single step with no reductions and no tables may only be enqueued by
+/// then; any other run has ended.
 pub(crate) async fn run_steps(
     grid: &GridState,
     operation: &Arc<Operation>,
     plan: &StencilPlan,
     kernel: KernelCode<'_>,
-) -> Result<Vec<u64>> {
+) -> Result<Vec<Partial>> {
     let Tiling { interior, boundary, .. } = &plan.tiling;
     let boxes = boundary.iter().chain([interior]).cloned().collect();
     let sweep = grid.local_device.naming_holders(operation.prepare_sweep(kernel, plan.region.clone(), boxes)).await?;
@@ -45,14 +49,15 @@ pub(crate) async fn run_steps(
         let moves = Moves::Boxes(BoxCopies { boxes, cells: Cells::Copied(field.element_size) });
         buffer_copies.push(PreparedCopy::new(operation.backend(), from, to, moves).await?);
     }
-    let mut runner = Runner { grid, operation, plan, sweep, buffer_copies, row_ends: Vec::new(), since_yield: 0 };
+    let wall_faces = wall_faces(operation, plan).await?;
+    let mut runner =
+        Runner { grid, operation, plan, sweep, buffer_copies, wall_faces, row_ends: Vec::new(), since_yield: 0 };
     if plan.swaps_buffers && plan.options.steps > 0 {
-        runner.carry()?;
+        runner.copy(&runner.buffer_copies)?;
     }
     let mut next = 0;
     if let Some(block) = plan.temporal_block(grid) {
-        // Only the last step's reductions count. That step runs outside any temporal block, so that their rounding does
-        // not depend on the cache size.
+        // Only the last step's reductions count, so that step runs outside any temporal block.
         let steps = plan.options.steps - usize::from(!plan.trace.reductions.is_empty());
         if block.fills_row_ends() {
             runner.row_ends = row_ends(grid, plan).await?;
@@ -70,6 +75,23 @@ pub(crate) async fn run_steps(
         runner.end_step(step, &arrival.await?, boundary).await?;
     }
     runner.finish().await
+}
+
+/// Prepares the copies that set the faces on Dirichlet walls, in the fields that the kernel writes.
+async fn wall_faces(operation: &Operation, plan: &StencilPlan) -> Result<Vec<PreparedCopy>> {
+    let mut prepared = Vec::new();
+    for (field, _) in
+        plan.fields.iter().zip(&plan.trace.operands).filter(|(it, traced)| traced.is_written && it.sets_wall_faces())
+    {
+        let conditions = field.conditions.expect("the field has a Dirichlet edge");
+        let geometry = field.geometry(if plan.overhangs { Directions::ALL } else { Directions::from_iter([]) }, true);
+        for ConditionPass { constant, cells, copies } in conditions.wall_faces(&geometry, field.membership.number) {
+            let from = Endpoint::Scratch(Scratch::constants(operation.backend(), &constant.unwrap_or_default()).await?);
+            let moves = Moves::Boxes(BoxCopies { boxes: copies.into_iter().map(|it| (it, [0; 2])).collect(), cells });
+            prepared.push(PreparedCopy::new(operation.backend(), from, Endpoint::Front(field.store.id), moves).await?);
+        }
+    }
+    Ok(prepared)
 }
 
 /// A halo cell of each row of a doubled field, along a last axis that is not split.
@@ -123,7 +145,9 @@ struct Runner<'a> {
     operation: &'a Arc<Operation>,
     plan: &'a StencilPlan,
     sweep: CheckedSweep<'a>,
+    /// The copies between the front and the back of each doubled field; see [`StencilPlan::swaps_buffers`].
     buffer_copies: Vec<PreparedCopy>,
+    wall_faces: Vec<PreparedCopy>,
     /// The halo cells that each tile fills in its own rows, during temporal blocking only. That saves the next exchange
     /// a pass over the whole block.
     row_ends: Vec<RowEnd<'a>>,
@@ -132,12 +156,10 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    /// Copies cells between the front and the back of each doubled field; see [`StencilPlan::swaps_buffers`].
-    fn carry(&self) -> Result<()> {
-        if !self.buffer_copies.is_empty() {
-            self.operation.enqueue(Queue::Compute, &[], |encoder| {
-                self.buffer_copies.iter().try_for_each(|copy| encoder.run(copy))
-            })?;
+    fn copy(&self, copies: &[PreparedCopy]) -> Result<()> {
+        if !copies.is_empty() {
+            self.operation
+                .enqueue(Queue::Compute, &[], |encoder| copies.iter().try_for_each(|copy| encoder.run(copy)))?;
         }
         Ok(())
     }
@@ -156,11 +178,12 @@ impl Runner<'_> {
     async fn end_step(&mut self, step: usize, halos: &[Fence], boundary: &[CellBox]) -> Result<()> {
         let tiles = boundary.iter().flat_map(|side| side.clone().tiles(self.plan.tiling.tile));
         self.compute(step, halos, tiles.map(|tile| (0, tile))).await?;
-        if !self.plan.swaps_buffers {
-            return self.carry();
+        if self.plan.swaps_buffers {
+            self.operation.flip();
+        } else {
+            self.copy(&self.buffer_copies)?;
         }
-        self.operation.flip();
-        Ok(())
+        self.copy(&self.wall_faces)
     }
 
     /// Advances the interior by `depth` steps during the first exchange, and then the boundary layers step by step.
@@ -199,17 +222,14 @@ impl Runner<'_> {
         Ok(())
     }
 
-    async fn finish(self) -> Result<Vec<u64>> {
-        let count = if self.plan.options.steps == 0 { 0 } else { self.plan.trace.reductions.len() };
-        if count == 0 {
-            return passed(self.operation.fences()).await.map(|()| Vec::new());
+    async fn finish(self) -> Result<Vec<Partial>> {
+        let StepOptions { steps, is_single, .. } = self.plan.options;
+        let partials = self.sweep.finish(steps > 0).await?;
+        if is_single {
+            self.operation.set_line(&SourceLine::of(self.plan.options.site));
+        } else {
+            passed(self.operation.fences()).await?;
         }
-        let totals = Scratch::shared_with_host(self.operation.backend(), size_of::<u64>() * count).await?;
-        self.operation.enqueue(Queue::Compute, &[], |encoder| {
-            let totals = Endpoint::Scratch(totals.clone());
-            (0..count)
-                .try_for_each(|number| self.sweep.store_reduction(encoder, number, &totals, size_of::<u64>() * number))
-        })?;
-        passed(self.operation.fences()).await.map(|()| bytemuck::pod_collect_to_vec(&totals.freeze()))
+        Ok(partials)
     }
 }

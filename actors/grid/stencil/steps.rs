@@ -6,20 +6,26 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use super::plan::{StencilPlan, StepOptions};
+use super::options::StepOptions;
+use super::plan::StencilPlan;
 use super::runner::run_steps;
 use crate::actors::device::{Compiled, KernelCode, SweepOrigin};
 use crate::actors::geometry::three_axes;
 use crate::actors::grid::field::Field;
 use crate::actors::grid::handle::Grid;
-use crate::actors::kernel::{Kernel, SealedOperand, Total, Trace};
+use crate::actors::kernel::{Kernel, Partial, SealedOperand, Total, Trace};
 use crate::base::{Error, Result, Site};
 
 impl<const D: usize> Grid<D> {
     /// Runs a kernel once over all cells, after exchanging the halos that it reads. Every rank awaits it.
+    ///
+    /// On a GPU the call returns once the kernel is enqueued, unless it reduces or looks numbers up. Later operations on
+    /// its fields wait for it.
     #[track_caller]
     pub fn apply<'a, K: Kernel<D>>(&self, kernel: &'a K) -> Steps<'a, K, D> {
-        Steps { is_checked: false, ..self.iterate(kernel, 1) }
+        let mut steps = self.iterate(kernel, 1);
+        steps.options.is_single = true;
+        steps
     }
 
     /// Runs a kernel `steps` times over all cells. Every rank awaits it, with the same kernel and steps.
@@ -31,8 +37,18 @@ impl<const D: usize> Grid<D> {
     pub fn iterate<'a, K: Kernel<D>>(&self, kernel: &'a K, steps: usize) -> Steps<'a, K, D> {
         let kernel_name = type_name::<K>();
         let site = Location::caller();
-        let options = StepOptions { kernel_name, axes: D, steps, first_step: 0, region: None, fresh: Vec::new(), site };
-        Steps { grid: self.clone(), kernel, options, is_checked: true }
+        let options = StepOptions {
+            kernel_name,
+            axes: D,
+            steps,
+            first_step: 0,
+            region: None,
+            growth: 0,
+            fresh: Vec::new(),
+            is_single: false,
+            site,
+        };
+        Steps { grid: self.clone(), kernel, options }
     }
 }
 
@@ -42,8 +58,6 @@ pub struct Steps<'a, K, const D: usize> {
     grid: Grid<D>,
     kernel: &'a K,
     options: StepOptions,
-    /// Whether the ranks check that they all run the same number of steps.
-    is_checked: bool,
 }
 
 impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
@@ -51,6 +65,16 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
     /// it owns, and may name a region of its own.
     pub fn region(mut self, cells: [Range<usize>; D]) -> Self {
         self.options.region = Some(three_axes(cells, 0..1));
+        self
+    }
+
+    /// Also runs the kernel over this many layers of the halo, beyond walls too. The next kernel can then take the
+    /// fields that this one writes as [fresh](Self::fresh), which saves their exchange.
+    ///
+    /// Each field needs a halo that is this much wider. The kernel can have no region and no reduction. On a periodic grid
+    /// it can use neither [`index`](crate::Cell::index) nor random numbers, which would differ from the owner's.
+    pub fn grow(mut self, layers: usize) -> Self {
+        self.options.growth = layers;
         self
     }
 
@@ -73,15 +97,17 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
     }
 
     async fn run(self) -> Result<()> {
-        let Self { grid: Grid(grid), kernel, options, is_checked } = self;
-        let StepOptions { kernel_name, steps, first_step, site, .. } = options;
-        if is_checked {
+        let Self { grid: Grid(grid), kernel, options } = self;
+        let StepOptions { kernel_name, steps, first_step, site, is_single, .. } = options;
+        if !is_single {
             // Ranks that differ would deadlock, waiting for each other's halos.
             grid.world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
         }
         let plan = StencilPlan::new(&grid, Trace::of(kernel), options)?;
         let reductions = &plan.trace.reductions;
-        let reserved = (steps > 0 && !reductions.is_empty()).then(|| grid.world.reserve_call(plan.reducing(), site));
+        // A lookup that fails on one rank fails the call on all.
+        let is_merged = steps > 0 && !(reductions.is_empty() && plan.trace.tables.is_empty());
+        let reserved = is_merged.then(|| grid.world.reserve_call(plan.reducing(), site));
         let computed = async {
             let operation = Arc::new(grid.local_device.acquire(plan.uses(), None).await?);
             let index = grid.block.each_ref().map(|cells| cells.start as i64);
@@ -92,11 +118,21 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
         let own = async { computed.await.map_err(Error::awaited) };
         let Some(reserved) = reserved else { return own.await.map(drop) };
         let folds = Vec::from_iter(reductions.iter().map(|reduced| reduced.fold));
-        let combine = move |lower: Vec<u64>, higher: Vec<u64>| {
-            folds.iter().zip(lower).zip(higher).map(|((fold, a), b)| fold.combine(a, b)).collect()
+        let combine = move |lower: Vec<Partial>, higher: Vec<Partial>| {
+            folds.iter().zip(lower).zip(higher).map(|((fold, a), b)| fold.merge(a, b)).collect()
         };
-        for (reduced, bits) in reductions.iter().zip(reserved.merge(own.await, combine).await?) {
-            reduced.owner.downcast_ref::<Total>().expect("the stencil plan has checked it").0.set(bits);
+        let own = own.await;
+        // The neighbours of a rank that has failed may be waiting for its halos, and then never reach the merge.
+        let failure = own.as_ref().err().filter(|_| plan.exchanges.iter().any(Option::is_some)).cloned();
+        let merged = reserved.merge(own, combine);
+        failure.map_or(Ok(()), Err)?;
+        for (reduced, partial) in reductions.iter().zip(merged.await?) {
+            reduced
+                .owner
+                .downcast_ref::<Total>()
+                .expect("the stencil plan has checked it")
+                .0
+                .set(reduced.fold.round(partial));
         }
         Ok(())
     }

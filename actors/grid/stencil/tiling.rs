@@ -1,8 +1,11 @@
 //! Divides the cells of a step into the interior, which needs no halo from another rank, and the boundary layers. Also
 //! chooses the shape of the tiles in which both are computed.
 
+use std::array::from_fn;
+
 use crate::actors::geometry::CellBox;
 use crate::actors::grid::field::CELLS_BETWEEN_YIELDS;
+use crate::actors::grid::field_info::FieldInfo;
 use crate::actors::grid::handle::GridState;
 use crate::actors::kernel::{Trace, Traced};
 
@@ -24,16 +27,30 @@ pub(crate) struct Tiling {
 }
 
 impl Tiling {
-    pub fn new(grid: &GridState, trace: &Trace, region: &CellBox) -> Self {
-        let shape = grid.block_shape();
-        let mut inner = CellBox::of_shape(shape);
-        for axis in (0..3).filter(|&axis| grid.decomposition.is_split(axis)) {
+    /// `exchanged` are the fields whose halos a step fills. If the region `overhangs` a halo, nothing is computed before
+    /// those have arrived.
+    pub fn new(grid: &GridState, trace: &Trace, region: &CellBox, exchanged: &[&FieldInfo], overhangs: bool) -> Self {
+        // The halo of a computed boundary condition is ready only when the messages have arrived.
+        let is_late = |axis: usize| {
+            let is_computed = |field: &&FieldInfo| field.ends[axis].is_computed();
+            !exchanged.is_empty() && grid.decomposition.is_split(axis) || exchanged.iter().any(is_computed)
+        };
+        let block = grid.block_shape();
+        let mut inner = region.clone();
+        for axis in (0..3).filter(|&axis| is_late(axis)) {
             let reach = trace.operands.iter().flat_map(|traced| traced.reach[axis]).max().unwrap_or(0);
+            // An exchange also sets the faces that lie on walls.
+            let reach = reach + usize::from(exchanged.iter().any(|field| field.ends[axis].sets_wall_faces()));
             let width = if axis == 2 && reach > 0 { reach.max(NARROWEST_LAYER) } else { reach } as isize;
-            inner.0[axis] = width..shape[axis] as isize - width;
+            inner.0[axis] = width..block[axis] as isize - width;
+        }
+        let has_messages = (0..3).any(|axis| grid.decomposition.is_split(axis));
+        if overhangs || !has_messages && (0..3).any(is_late) {
+            inner.0[0] = 0..0;
         }
         let interior = region.intersection(&inner);
         let boundary = region.without(&inner);
+        let shape: [usize; 3] = from_fn(|axis| block[axis].max(region.0[axis].len()));
         if !grid.local_device.backend().properties().blocks_thread {
             let tile = shape.map(|length| length.max(1));
             return Self { interior, boundary, tile, cells_between_yields: usize::MAX };

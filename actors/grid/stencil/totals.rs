@@ -4,7 +4,7 @@ use crate::actors::grid::field::Field;
 use crate::actors::grid::pattern::Motion;
 use crate::actors::grid::transfer::Transfer;
 use crate::actors::kernel::{Cell, Kernel, Number, Reduction};
-use crate::base::Result;
+use crate::base::{Result, error};
 use crate::remote::{Max, Min, Sum};
 
 /// Defines kernels that reduce one or two fields.
@@ -53,7 +53,8 @@ impl<T: Number, const D: usize> Kernel<D> for FieldClear<T, D> {
 
 /// Every rank awaits these methods, and gets the same result. They run as kernels on the field's device.
 impl<T: Number, const D: usize> Field<T, D> {
-    /// Sets all cells to zero, and the halo too. Cells beyond an [`Edge::User`](crate::Edge::User) keep their values.
+    /// Sets all cells to zero, and the halo too. Cells beyond an [`Edge::User`](crate::Edge::User) keep their values,
+    /// and a face on a Dirichlet wall gets that wall's.
     #[track_caller]
     pub fn clear(&self) -> impl Future<Output = Result<()>> + use<T, D> {
         let kernel = FieldClear(self.clone());
@@ -71,10 +72,14 @@ impl<T: Number, const D: usize> Field<T, D> {
         FieldSum::of(self)
     }
 
-    /// Returns the dot product with another field of the same grid, computed in the same type as [`Self::sum`].
+    /// Returns the dot product with another field of the same grid and staggering, computed in the same type as [`Self::sum`].
     #[track_caller]
     pub fn dot(&self, other: &Self) -> impl Future<Output = Result<T::Wide>> + use<T, D> {
-        FieldDot::of(self, other)
+        let agrees = self.within() == other.within();
+        let unlike = (!agrees)
+            .then(|| error!(Invalid, "{self:?} and {other:?} are not staggered alike, so they have no dot product"));
+        let dot = FieldDot::of(self, other);
+        async move { unlike.map_or(Ok(dot), Err)?.await }
     }
 
     /// Returns the smallest value, or NaN if any cell is NaN.

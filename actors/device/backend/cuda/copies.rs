@@ -28,7 +28,7 @@ pub(crate) struct CopyLaunch {
     ends: [usize; 2],
 }
 
-/// The unit in which a kernel moves values, and the operation that merges two of them, if any.
+/// The unit in which a kernel moves values, and the operation that merges the new one with the old, if any.
 type Word = (Type, Option<Binary>);
 
 /// The widest word of at most 8 bytes that divides this many bytes, to be copied.
@@ -38,7 +38,7 @@ fn plain_word(bytes: usize) -> Word {
 
 async fn compile(gpu: &Gpu, function: &str, source: &str, (of, merge): Word) -> Result<Handle> {
     let text = || {
-        let merged = merge.map_or("b".into(), |operation| binary(of, operation, "a", "b"));
+        let merged = merge.map_or("b".into(), |operation| binary(of, operation, "b", "a"));
         (format!("typedef {} Word;\n#define MERGED ({merged})\n{source}", name(of)), function.into())
     };
     gpu.driver.kernel((function, of, merge), text).await
@@ -57,6 +57,7 @@ impl CopyLaunch {
         let (word, merge) = match cells {
             Cells::Copied(size) => plain_word(size),
             Cells::Added(of) => (of, Some(Binary::Add)),
+            Cells::SubtractedFrom(of) => (of, Some(Binary::Sub)),
         };
         let words = cells.size() / word.size;
         let place = |place: Strided, start: usize| {

@@ -34,7 +34,6 @@ pub(super) fn unary(of: Type, operation: Unary, a: &str) -> String {
         (Unary::Abs, 'u') => a.into(),
         (Unary::Abs, _) => call(of, "fabs", &[a]),
         (Unary::Not, _) => format!("~{a}"),
-        (Unary::Ln, _) => call(of, "log", &[a]),
         // The other functions have the same name in C.
         _ => call(of, &format!("{operation:?}").to_lowercase(), &[a]),
     }
@@ -44,6 +43,7 @@ pub(super) fn binary(of: Type, operation: Binary, a: &str, b: &str) -> String {
     let left = wrapping(of, a);
     let right = wrapping(of, b);
     let last_bit = 8 * of.size - 1;
+    let is_negative = format!("(copysign(1.0, (double){b}) < 0)");
     match (operation, of.kind) {
         (Binary::Add, _) => format!("{left} + {right}"),
         (Binary::Sub, _) => format!("{left} - {right}"),
@@ -56,10 +56,9 @@ pub(super) fn binary(of: Type, operation: Binary, a: &str, b: &str) -> String {
         (Binary::Rem, _) => format!("{b} == 0 ? 0 : {a} % {b}"),
         (Binary::Min, _) => format!("{b} < {a} ? {b} : {a}"),
         (Binary::Max, _) => format!("{b} > {a} ? {b} : {a}"),
-        (Binary::Least, _) => format!("{b} < {a} || {b} != {b} ? {b} : {a}"),
-        (Binary::Greatest, _) => format!("{b} > {a} || {b} != {b} ? {b} : {a}"),
-        (Binary::Pow, _) => call(of, "pow", &[a, b]),
-        (Binary::Atan2, _) => call(of, "atan2", &[a, b]),
+        (Binary::Least, _) => format!("{b} < {a} || {b} != {b} || ({b} == {a} && {is_negative}) ? {b} : {a}"),
+        (Binary::Greatest, _) => format!("{b} > {a} || {b} != {b} || ({b} == {a} && !{is_negative}) ? {b} : {a}"),
+        (Binary::CopySign, _) => call(of, "copysign", &[a, b]),
         (Binary::BitAnd, _) => format!("{a} & {b}"),
         (Binary::BitOr, _) => format!("{a} | {b}"),
         (Binary::BitXor, _) => format!("{a} ^ {b}"),
@@ -95,4 +94,13 @@ pub(super) fn cast(from: Type, to: Type, a: &str) -> String {
     let start = if to.kind == 'i' { -end } else { 0 };
     let [lowest, highest] = [start, end - 1].map(|limit| format!("({own}){}ULL", limit as u64));
     format!("{a} != {a} ? ({own})0 : {a} <= {start}.0 ? {lowest} : {a} >= {end}.0 ? {highest} : ({own}){a}")
+}
+
+/// Returns the expression for the same bits in another type. Only types of 64 bits are reinterpreted.
+pub(super) fn reinterpret(from: Type, to: Type, a: &str) -> String {
+    match (from.kind == 'f', to.kind == 'f') {
+        (true, false) => format!("__double_as_longlong({a})"),
+        (false, true) => format!("__longlong_as_double({a})"),
+        _ => a.into(),
+    }
 }

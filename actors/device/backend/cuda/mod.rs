@@ -11,6 +11,7 @@ mod expression;
 mod gpu;
 mod library;
 mod nvrtc;
+mod partials;
 mod pool;
 mod source;
 mod stream;

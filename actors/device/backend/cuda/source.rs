@@ -4,25 +4,81 @@
 //! few planes in an unrolled loop, where the compiler keeps in registers what the next plane reads again. A thread also
 //! keeps a partial result of each reduction, and stores it at the end.
 
-use super::expression::{binary, cast, compare, fused, name, unary};
-use crate::actors::kernel::{Instruction, Trace};
+use itertools::Itertools;
+
+use super::expression::{binary, cast, compare, fused, name, reinterpret, unary};
+use crate::actors::kernel::{Function, Instruction, Program, Trace, Type};
 
 pub(super) const NAME: &str = "sweep";
 pub(super) const PLANES: usize = 8;
+pub(super) const EXACT_SUM: &str = include_str!("exact_sum.cu");
 
 /// A kernel with more instructions is not unrolled, since it would take long to compile, and run out of registers.
 const UNROLLED: usize = 150;
 
+/// What an instruction becomes, if that depends on more than its program.
+enum Code {
+    /// The expression for the instruction's value.
+    Value(String),
+    Statement(String),
+}
+
+/// Returns the statements of a program, each on a line of a macro. All values are declared first, since one that is
+/// computed in a branch is selected after it.
+fn statements(program: &Program, mut special: impl FnMut(Type, Instruction) -> Code) -> String {
+    let instructions = &program.instructions;
+    let v = |place: usize| format!("v{place}");
+    let mut declarations = String::new();
+    let mut statements = String::new();
+    for (place, &(of, instruction)) in instructions.iter().enumerate() {
+        let code = match instruction {
+            Instruction::Unary(operation, a) => Code::Value(unary(of, operation, &v(a))),
+            Instruction::Binary(operation, a, b) => Code::Value(binary(of, operation, &v(a), &v(b))),
+            Instruction::Fused(a, b, c) => Code::Value(fused(of, [&v(a), &v(b), &v(c)])),
+            Instruction::Cast(a) => Code::Value(cast(instructions[a].0, of, &v(a))),
+            Instruction::Reinterpret(a) => Code::Value(reinterpret(instructions[a].0, of, &v(a))),
+            Instruction::Compare(comparison, a, b) => Code::Value(compare(comparison, &v(a), &v(b))),
+            Instruction::Select(mask, a, b) => Code::Value(format!("v{mask} ? v{a} : v{b}")),
+            Instruction::Call(function, a, b) => Code::Value(format!("ranktor{function:?}(v{a}, v{b})")),
+            Instruction::BeginBranch(mask) => Code::Statement(format!("if (v{mask}) {{")),
+            Instruction::EndBranch => Code::Statement("}".into()),
+            _ => special(of, instruction),
+        };
+        match code {
+            Code::Value(value) => {
+                declarations += &format!(" \\\n    {} v{place} = 0;", name(of));
+                statements += &format!(" \\\n    v{place} = ({})({value});", name(of));
+            }
+            Code::Statement(statement) => statements += &format!(" \\\n    {statement}"),
+        }
+    }
+    declarations + &statements
+}
+
+/// Returns the definition of an elementary function, in which the plain numbers are literals.
+fn definition(function: Function) -> String {
+    let program = function.program();
+    let mut constants = program.constants.iter();
+    let body = statements(&program, |of, instruction| match instruction {
+        Instruction::Argument(number) => Code::Value(["a", "b"][number].into()),
+        _ => {
+            let bits = constants.next().expect("a function has only arguments and constants");
+            Code::Value(reinterpret(Type::of::<u64>(), of, &format!("{bits:#x}ULL")))
+        }
+    });
+    let result = program.instructions.len() - 1;
+    format!("static __device__ double ranktor{function:?}(double a, double b) {{{body}\n    return v{result};\n}}\n")
+}
+
 /// The parameters are: for each operand its first cell, where that is written if it is doubled, and the strides of its
-/// planes and rows; for each reduction its partial results and its neutral value; the plain numbers; the planes, rows
-/// and columns of the box; the index of its first cell; and the step.
+/// planes and rows; for each table its elements, their number, and the flag that a lookup outside them sets; for each
+/// reduction its partial results, and its limbs or its neutral value; the plain numbers; the planes, rows and columns of
+/// the box; the index of its first cell; and the step.
 pub(super) fn of(trace: &Trace) -> String {
     let mut operands = vec![String::new(); trace.operands.len()];
-    let mut constants = String::new();
-    let mut cell = String::new();
+    let mut constants = Vec::new();
     let instructions = &trace.program.instructions;
-    let v = |place: usize| format!("v{place}");
-    for (place, &(of, instruction)) in instructions.iter().enumerate() {
+    let cell = statements(&trace.program, |of, instruction| {
         let own = name(of);
         let mut element = |operand: usize, [x, y, z]: [isize; 3], is_written: bool| {
             let is_doubled = trace.operands[operand].is_doubled();
@@ -34,29 +90,39 @@ pub(super) fn of(trace: &Trace) -> String {
             let side = if is_written && is_doubled { "back" } else { "front" };
             format!("{side}{operand}[(x + {x}) * plane{operand} + (y + {y}) * row{operand} + (z + {z})]")
         };
-        let new = || format!("const {own} v{place}");
-        let (target, value) = match instruction {
+        match instruction {
             Instruction::Constant => {
-                constants += &format!("\n    {own} v{place},");
-                continue;
+                constants.push(format!("\n    {own} constant{},", constants.len()));
+                Code::Value(format!("constant{}", constants.len() - 1))
             }
-            Instruction::Set { operand, value } => (element(operand, [0; 3], true), v(value)),
+            Instruction::Get { operand, offset } => Code::Value(element(operand, offset, false)),
+            Instruction::Set { operand, value } => {
+                Code::Statement(format!("{} = v{value};", element(operand, [0; 3], true)))
+            }
             Instruction::Reduce { reduction, operation, value } => {
                 let partial = format!("partial{reduction}");
-                (partial.clone(), binary(of, operation, &partial, &v(value)))
+                Code::Statement(match trace.reductions[reduction].fold.is_exact() {
+                    true => format!("add_exactly({partial}, v{value}, limbs{reduction});"),
+                    false => format!("{partial} = ({own})({});", binary(of, operation, &partial, &format!("v{value}"))),
+                })
             }
-            Instruction::Get { operand, offset } => (new(), element(operand, offset, false)),
-            Instruction::Index(axis) => (new(), format!("index{axis} + {}", ["x", "y", "z"][axis])),
-            Instruction::Step => (new(), "step".into()),
-            Instruction::Unary(operation, a) => (new(), unary(of, operation, &v(a))),
-            Instruction::Binary(operation, a, b) => (new(), binary(of, operation, &v(a), &v(b))),
-            Instruction::Fused(a, b, c) => (new(), fused(of, [&v(a), &v(b), &v(c)])),
-            Instruction::Cast(a) => (new(), cast(instructions[a].0, of, &v(a))),
-            Instruction::Compare(comparison, a, b) => (new(), compare(comparison, &v(a), &v(b))),
-            Instruction::Select(mask, a, b) => (new(), format!("v{mask} ? v{a} : v{b}")),
-        };
-        cell += &format!(" \\\n    {target} = ({own})({value});");
+            Instruction::Lookup { table, index } => Code::Value(format!(
+                "(unsigned long long)v{index} < length{table} ? table{table}[v{index}] : (*missed{table} = 1, ({own})0)"
+            )),
+            Instruction::Index(axis) => Code::Value(format!("index{axis} + {}", ["x", "y", "z"][axis])),
+            _ => Code::Value("step".into()),
+        }
+    });
+    for (number, own) in trace.tables.iter().map(|table| name(table.of)).enumerate() {
+        operands.push(format!(
+            "\n    const {own}* table{number}, unsigned long long length{number}, char* missed{number},"
+        ));
     }
+    let called = instructions.iter().filter_map(|(_, instruction)| match instruction {
+        Instruction::Call(function, ..) => Some(*function),
+        _ => None,
+    });
+    let functions: String = called.unique().map(definition).collect();
     let shares_planes = trace.operands.iter().any(|traced| traced.reach[0] != [0; 2]);
     let unrolled = (shares_planes && instructions.len() <= UNROLLED).then(|| {
         format!(
@@ -69,20 +135,29 @@ pub(super) fn of(trace: &Trace) -> String {
         )
     });
     let mut reductions = String::new();
+    let mut starts = String::new();
     let mut stores = String::new();
-    for (number, own) in trace.reductions.iter().map(|reduced| name(reduced.fold.of)).enumerate() {
-        reductions += &format!("\n    {own}* __restrict__ partials{number}, {own} partial{number},");
+    for (number, fold) in trace.reductions.iter().map(|reduced| reduced.fold).enumerate() {
+        if fold.is_exact() {
+            reductions +=
+                &format!("\n    Expansion* __restrict__ partials{number}, unsigned long long* limbs{number},");
+            starts += &format!("\n    Expansion partial{number} = {{}};");
+        } else {
+            reductions += &format!("\n    {0}* __restrict__ partials{number}, {0} partial{number},", name(fold.of));
+        }
         stores += &format!("\n    partials{number}[THREAD] = partial{number};");
     }
+    let exact_sum = if starts.is_empty() { "" } else { EXACT_SUM };
     let operands = operands.concat();
+    let constants = constants.concat();
     let unrolled = unrolled.unwrap_or_default();
     format!(
-        r#"#define CELL {{{cell} }}
+        r#"{exact_sum}{functions}#define CELL {{{cell} }}
 #define THREAD (((((long long)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x)
 
 extern "C" __global__ void {NAME}({operands}{reductions}{constants}
     long long planes, long long rows, long long columns, long long index0, long long index1, long long index2, long long step)
-{{
+{{{starts}
     for (long long z = (long long)blockIdx.x * blockDim.x + threadIdx.x; z < columns; z += (long long)gridDim.x * blockDim.x)
     for (long long y = (long long)blockIdx.y * blockDim.y + threadIdx.y; y < rows; y += (long long)gridDim.y * blockDim.y)
         for (long long first = (long long)blockIdx.z * {PLANES}; first < planes; first += (long long)gridDim.z * {PLANES})

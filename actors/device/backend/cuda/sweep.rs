@@ -1,15 +1,17 @@
 //! Runs a traced kernel over boxes of cells on a GPU.
 
-use super::expression::{binary, name};
 use super::gpu::Gpu;
 use super::library::Handle;
+use super::partials::ThreadPartials;
 use super::source;
 use super::stream::CudaStream;
-use crate::actors::device::backend::interface::{Arguments, Backend, KernelCode, Placed, Shape, Stream, Sweep};
+use crate::actors::device::backend::interface::{
+    Arguments, Backend, KernelCode, Placed, ReadOutcome, Shape, Stream, Sweep, SweepOutcome,
+};
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::device::backend::native::SweepOrigin;
 use crate::actors::geometry::CellBox;
-use crate::actors::kernel::{Fold, Trace};
+use crate::actors::kernel::Trace;
 use crate::base::Result;
 
 const THREADS: usize = 256;
@@ -19,16 +21,18 @@ const WIDTH: usize = 64;
 const MOST_BLOCKS: [usize; 3] = [i32::MAX as usize, 65_535, 65_535];
 /// The limit on all blocks of a kernel that reduces. This many fill a GPU, and leave few partial results.
 const MOST_REDUCING: usize = 2048;
-/// Each round of a reduction folds this many partial results into one.
-const FAN_IN: usize = 64;
-const FOLD_THREADS: usize = 64;
 
 pub(crate) struct CudaSweep<'a> {
     code: KernelCode<'a>,
     kernel: Handle,
     partials: Vec<ThreadPartials>,
-    /// How many partial results this step has written so far, for each reduction.
-    left: usize,
+    /// How many partial results this step has written so far, for each reduction. This is `None` until they are reset.
+    threads: Option<usize>,
+    /// A byte for each table, which a lookup outside that table sets.
+    misses: Option<Memory>,
+    has_begun: bool,
+    /// Receives the outcome: the result of each reduction, and then the bytes of `misses`.
+    on_host: Option<Memory>,
 }
 
 impl<'a> CudaSweep<'a> {
@@ -43,20 +47,61 @@ impl<'a> CudaSweep<'a> {
         for reduced in &trace.reductions {
             partials.push(ThreadPartials::new(gpu, reduced.fold, most).await?);
         }
-        Ok(Self { code, kernel, partials, left: 0 })
+        let tables = trace.tables.len();
+        let misses = if tables > 0 { Some(gpu.scratch(tables).await?) } else { None };
+        let bytes = partials.iter().map(|partials| partials.result(false).1.len()).sum::<usize>() + tables;
+        let on_host = if bytes > 0 { Some(gpu.host_scratch(bytes).await?) } else { None };
+        Ok(Self { code, kernel, partials, threads: None, misses, has_begun: false, on_host })
+    }
+
+    /// Resets what the first work of the sweep or of a step has to. Returns the number of partial results so far.
+    fn begin_work(&mut self, stream: &mut dyn Stream) -> Result<usize> {
+        if let Some(misses) = self.misses.as_ref().filter(|_| !std::mem::replace(&mut self.has_begun, true)) {
+            // SAFETY: the flags are this sweep's own.
+            unsafe { stream.clear(misses, 0..self.code.trace.tables.len()) }?;
+        }
+        if self.threads.is_none() {
+            self.partials.iter().try_for_each(|partials| partials.reset(stream))?;
+        }
+        Ok(*self.threads.get_or_insert(0))
     }
 }
 
 impl Sweep for CudaSweep<'_> {
     fn begin_step(&mut self) {
-        self.left = 0;
+        self.threads = None;
     }
 
-    unsafe fn store_reduction(&self, stream: &mut dyn Stream, number: usize, to: &Memory, offset: usize) -> Result<()> {
-        let partials = &self.partials[number];
-        partials.fold(CudaStream::of(stream), self.left)?;
-        // SAFETY: the partial results are this sweep's own, and the rest is the caller's promise.
-        unsafe { stream.copy(&partials.block, 0..partials.fold.of.size, to, offset) }
+    unsafe fn store_reduction(&mut self, stream: &mut dyn Stream, number: usize, to: &Memory) -> Result<()> {
+        let threads = self.begin_work(stream)?;
+        self.partials[number].fold(stream, threads)?;
+        let (result, bytes) = self.partials[number].result(true);
+        // SAFETY: the result is this sweep's own, and the rest is the caller's promise.
+        unsafe { stream.copy(result, bytes, to, 0) }
+    }
+
+    fn outcome(&mut self, stream: &mut dyn Stream, reduces: bool) -> Result<ReadOutcome> {
+        let threads = self.begin_work(stream)?;
+        let on_host = self.on_host.take().expect("the kernel has a reduction or a table");
+        let mut results = Vec::new();
+        let mut end = 0;
+        for partials in self.partials.iter().filter(|_| reduces) {
+            partials.fold(stream, threads)?;
+            let (result, bytes) = partials.result(false);
+            results.push((partials.fold, end..end + bytes.len()));
+            // SAFETY: both memories are this sweep's own.
+            unsafe { stream.copy(result, bytes.clone(), &on_host, end) }?;
+            end += bytes.len();
+        }
+        let tables = self.code.trace.tables.len();
+        // SAFETY: as above.
+        self.misses.iter().try_for_each(|misses| unsafe { stream.copy(misses, 0..tables, &on_host, end) })?;
+        Ok(Box::new(move || {
+            // SAFETY: the copies have ended, and nothing else has the memory.
+            let bytes = unsafe { on_host.slice(0..end + tables) };
+            let partials = results.into_iter().map(|(fold, range)| ThreadPartials::read(fold, &bytes[range])).collect();
+            SweepOutcome { partials, missed_table: bytes[end..].iter().position(|&flag| flag != 0) }
+        }))
     }
 
     unsafe fn run(&mut self, stream: &mut dyn Stream, operands: &[Placed], cells: &CellBox, step: usize) -> Result<()> {
@@ -64,7 +109,7 @@ impl Sweep for CudaSweep<'_> {
         for &(index, step) in &trace.steps {
             let placed = &operands[index];
             let size = trace.operands[index].element_size;
-            let elements = placed.origin.at(cells.start()).at(step.offset()).span(cells.shape());
+            let elements = placed.origin.at(cells.start()).at(step.offset).span(cells.shape());
             if step.is_write { placed.back } else { placed.front }.at(elements.start * size..elements.end * size);
         }
         let mut arguments = Arguments::default();
@@ -78,16 +123,26 @@ impl Sweep for CudaSweep<'_> {
             }
             placed.origin.strides[..2].iter().for_each(|&stride| arguments.push(stride as u64));
         }
-        for ThreadPartials { fold, block, .. } in &self.partials {
-            stream.keep(block);
-            arguments.push(block.at(self.left * fold.of.size..(self.left + shape.count()) * fold.of.size) as u64);
-            arguments.push(fold.neutral);
+        for (number, (table, placed)) in trace.tables.iter().zip(&operands[trace.operands.len()..]).enumerate() {
+            let misses = self.misses.as_ref().expect("the kernel has tables");
+            [placed.front, misses].into_iter().for_each(|memory| stream.keep(memory));
+            let elements = placed.front.at(0..table.length * table.of.size);
+            [elements, table.length, misses.at(number..number + 1)]
+                .into_iter()
+                .for_each(|word| arguments.push(word as u64));
         }
-        self.left += shape.count();
+        let first = self.begin_work(stream)?;
+        for partials in &self.partials {
+            partials.arguments(stream, first..first + shape.count()).into_iter().for_each(|word| arguments.push(word));
+        }
+        self.threads = Some(first + shape.count());
         trace.program.constants.iter().for_each(|&constant| arguments.push(constant));
         cells.shape().into_iter().for_each(|length| arguments.push(length as u64));
-        let SweepOrigin { index, step } = self.code.origin(cells, step);
-        index.into_iter().chain([step]).for_each(|number| arguments.push(number as u64));
+        let SweepOrigin { index, step } = self.code.origin(step);
+        (0..3)
+            .map(|axis| index[axis] + cells.0[axis].start as i64)
+            .chain([step])
+            .for_each(|number| arguments.push(number as u64));
         // SAFETY: the arguments are as `source::of` lists them, and every access was just checked.
         unsafe { CudaStream::of(stream).launch(self.kernel, shape, &arguments) }
     }
@@ -105,42 +160,4 @@ fn shape_for(trace: &Trace, cells: &CellBox) -> Shape {
         blocks as u32
     });
     Shape { blocks, threads: [width as u32, height as u32, 1] }
-}
-
-/// A reduction: each thread of a sweep leaves a partial result, and these are folded in a fixed order.
-struct ThreadPartials {
-    fold: Fold,
-    block: Memory,
-    kernel: Handle,
-}
-
-impl ThreadPartials {
-    async fn new(gpu: &Gpu, fold: Fold, most: usize) -> Result<Self> {
-        let source = || {
-            let own = name(fold.of);
-            let combined = binary(fold.of, fold.operation, "a", "b");
-            (format!("typedef {own} T;\n#define COMBINED ({combined})\n{}", include_str!("partials.cu")), "fold".into())
-        };
-        let kernel = gpu.driver.kernel((fold.of, fold.operation), source).await?;
-        Ok(Self { fold, kernel, block: gpu.scratch(most.max(1) * fold.of.size).await? })
-    }
-
-    /// Folds `count` partial results into the first.
-    fn fold(&self, stream: &mut CudaStream, mut count: usize) -> Result<()> {
-        loop {
-            let left = count.div_ceil(FAN_IN).max(1);
-            let mut arguments = Arguments::default();
-            let start = self.block.at(0..count.max(1) * self.fold.of.size) as u64;
-            [start, count as u64, left as u64, self.fold.neutral].into_iter().for_each(|word| arguments.push(word));
-            let shape =
-                Shape { blocks: [left.div_ceil(FOLD_THREADS) as u32, 1, 1], threads: [FOLD_THREADS as u32, 1, 1] };
-            stream.keep(&self.block);
-            // SAFETY: the arguments are those of `partials.cu`, and the block was just checked.
-            unsafe { stream.launch(self.kernel, shape, &arguments) }?;
-            if left == 1 {
-                return Ok(());
-            }
-            count = left;
-        }
-    }
 }

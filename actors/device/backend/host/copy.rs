@@ -14,7 +14,7 @@ const ROWS_AHEAD: isize = 2;
 const CELLS_AHEAD: isize = 24;
 
 #[inline(always)]
-fn prefetch(_address: *const u8) {
+pub(super) fn prefetch(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: it is only a hint, for any address, and every such processor has it.
     unsafe {
@@ -31,20 +31,18 @@ pub(super) unsafe fn copy_box(from: (&Memory, usize), to: (&Memory, usize), cell
     let [source, target] = [(from, copy.from), (to, copy.to)].map(|((memory, start), place)| {
         memory.pointer(0..start + place.span(copy.shape).end * cells.size()).wrapping_add(start)
     });
-    // SAFETY: both boxes were just checked. A size known to the compiler makes an element's copy one move.
+    // SAFETY: both boxes were just checked.
     unsafe {
         match cells {
-            Cells::Copied(1) => copy_sized(source, target, 1, copy),
-            Cells::Copied(2) => copy_sized(source, target, 2, copy),
-            Cells::Copied(4) => copy_sized(source, target, 4, copy),
-            Cells::Copied(8) => copy_sized(source, target, 8, copy),
-            Cells::Copied(size) => copy_sized(source, target, size, copy),
-            Cells::Added(Type { kind: 'f', size: 4 }) => add::<f32>(source, target, copy),
-            Cells::Added(Type { kind: 'f', .. }) => add::<f64>(source, target, copy),
-            Cells::Added(Type { size: 1, .. }) => add::<u8>(source, target, copy),
-            Cells::Added(Type { size: 2, .. }) => add::<u16>(source, target, copy),
-            Cells::Added(Type { size: 4, .. }) => add::<u32>(source, target, copy),
-            Cells::Added(_) => add::<u64>(source, target, copy),
+            Cells::Copied(size) => copy_elements(source, target, size, copy),
+            Cells::SubtractedFrom(Type { size: 4, .. }) => merge::<f32>(Binary::Sub, source, target, copy),
+            Cells::SubtractedFrom(_) => merge::<f64>(Binary::Sub, source, target, copy),
+            Cells::Added(Type { kind: 'f', size: 4 }) => merge::<f32>(Binary::Add, source, target, copy),
+            Cells::Added(Type { kind: 'f', .. }) => merge::<f64>(Binary::Add, source, target, copy),
+            Cells::Added(Type { size: 1, .. }) => merge::<u8>(Binary::Add, source, target, copy),
+            Cells::Added(Type { size: 2, .. }) => merge::<u16>(Binary::Add, source, target, copy),
+            Cells::Added(Type { size: 4, .. }) => merge::<u32>(Binary::Add, source, target, copy),
+            Cells::Added(_) => merge::<u64>(Binary::Add, source, target, copy),
         }
     }
 }
@@ -52,6 +50,22 @@ pub(super) unsafe fn copy_box(from: (&Memory, usize), to: (&Memory, usize), cell
 /// # Safety
 ///
 /// Both boxes lie in their memory, and nothing else uses the target or writes the source.
+pub(super) unsafe fn copy_elements(source: *const u8, target: *mut u8, size: usize, copy: &BoxCopy) {
+    // SAFETY: the caller's promise. A size known to the compiler makes an element's copy one move.
+    unsafe {
+        match size {
+            1 => copy_sized(source, target, 1, copy),
+            2 => copy_sized(source, target, 2, copy),
+            4 => copy_sized(source, target, 4, copy),
+            8 => copy_sized(source, target, 8, copy),
+            _ => copy_sized(source, target, size, copy),
+        }
+    }
+}
+
+/// # Safety
+///
+/// The contract of [`copy_elements`] applies.
 #[inline(always)]
 unsafe fn copy_sized(source: *const u8, target: *mut u8, size: usize, copy: &BoxCopy) {
     let from_step = copy.from.strides[2] * size as isize;
@@ -96,15 +110,16 @@ unsafe fn copy_sized(source: *const u8, target: *mut u8, size: usize, copy: &Box
 
 /// # Safety
 ///
-/// The contract of [`copy_sized`] applies.
-unsafe fn add<T: Number>(source: *const u8, target: *mut u8, copy: &BoxCopy) {
+/// The contract of [`copy_elements`] applies.
+#[inline(always)]
+unsafe fn merge<T: Number>(operation: Binary, source: *const u8, target: *mut u8, copy: &BoxCopy) {
     each_row((source, target), size_of::<T>(), copy, |source, target| {
         for index in 0..copy.shape[2] as isize {
             // SAFETY: the element is in both boxes.
             unsafe {
                 let term = source.cast::<T>().offset(index * copy.from.strides[2]).read_unaligned();
                 let sum = target.cast::<T>().offset(index * copy.to.strides[2]);
-                sum.write_unaligned(T::binary(Binary::Add, sum.read_unaligned(), term));
+                sum.write_unaligned(T::binary(operation, term, sum.read_unaligned()));
             }
         }
     });

@@ -3,5 +3,7 @@
 mod backend;
 mod copy;
 mod sweep;
+mod terms;
+mod trial;
 
 pub(crate) use backend::HostBackend;

@@ -1,116 +1,290 @@
-//! Runs a kernel over a box of cells, a few lanes at a time.
+//! Divides a box of cells among a kernel's loops, and folds the terms of its reductions.
+//!
+//! A loop takes rows of at least one vector. If the kernel updates nothing in place, the last vector of a row overlaps
+//! the one before it. Otherwise, and in narrow boxes, the last few cells of each row are copied to rows that are one
+//! vector long, and the same loop runs on the copies.
 
-use crate::actors::device::backend::interface::{KernelCode, Placed, Stream, Sweep};
+use std::time::Instant;
+
+use super::copy::copy_elements;
+use super::terms::fold_terms;
+use super::trial::{FEWEST_CELLS, Trial};
+use crate::actors::device::backend::interface::{KernelCode, Placed, ReadOutcome, Stream, Sweep, SweepOutcome};
 use crate::actors::device::backend::memory::Memory;
-use crate::actors::device::backend::native::{COUNT, OperandPointer, Partials, Pointers, ReductionPartials, SweepBox};
-use crate::actors::geometry::{CellBox, Strided};
-use crate::actors::kernel::Reduced;
+use crate::actors::device::backend::native::{
+    LoopKind, OperandEntry, OperandTable, SweepBox, SweepOrigin, TERMS, with_active_lanes,
+};
+use crate::actors::geometry::{BoxCopy, CellBox, Strided};
+use crate::actors::kernel::{Instruction, Partial, Traced};
 use crate::base::Result;
 use crate::observe::Activity;
 use crate::rank::RankHandle;
 
+/// A kernel with more operations on 64-bit numbers has too many values at once for two registers each.
+const CROWDED: usize = 64;
+
+/// The number of operands that are prefetched while the terms of a sum are folded.
+const PREFETCHED: usize = 2;
+
 pub(super) struct HostSweep<'a> {
     handle: &'a RankHandle,
     kernel: KernelCode<'a>,
-    pointers: Pointers,
-    partials: Vec<ReductionPartials>,
+    /// The loop of four lanes, and the widest one.
+    loops: [LoopKind; 2],
+    trial: Option<Trial>,
+    updates_in_place: bool,
+    uses_index: bool,
+    table: OperandTable,
+    /// The terms of each `reduce`, from the first word that starts a cache line.
+    terms: Vec<u64>,
+    /// The copies of the ends of rows.
+    staging: Vec<u64>,
     /// The result of each reduction, over the cells since the step began.
-    totals: Vec<u64>,
+    partials: Vec<Partial>,
 }
 
 impl<'a> HostSweep<'a> {
     pub fn new(handle: &'a RankHandle, kernel: KernelCode<'a>) -> Self {
-        assert!(handle.job.settings.simd.is_supported(), "this processor has no {}", handle.job.settings.simd);
-        let partials = vec![[Partials([0; COUNT]); 2]; kernel.trace.feeds.len()];
-        Self { handle, kernel, pointers: Pointers::default(), partials, totals: Vec::new() }
+        let trace = kernel.trace;
+        let instructions = trace.program.instructions.iter();
+        let wide = instructions.filter(|(of, instruction)| of.size == 8 && *instruction != Instruction::Constant);
+        let loops = LoopKind::choose(handle.job.settings.simd, wide.count() > CROWDED);
+        let buffers = trace.operands.iter().map(|traced| traced.buffer);
+        Self {
+            handle,
+            kernel,
+            loops,
+            trial: (loops[0] != LoopKind::BASELINE).then(|| Trial::of(kernel.name)),
+            updates_in_place: trace.updates_in_place(),
+            uses_index: trace.uses_index(),
+            table: OperandTable::new(buffers.chain(trace.tables.iter().map(|table| table.buffer))),
+            terms: if trace.feeds.is_empty() { Vec::new() } else { vec![0; TERMS * trace.feeds.len() + 8] },
+            staging: Vec::new(),
+            partials: Vec::new(),
+        }
+    }
+
+    /// Checks the bounds of all accesses from these cells, and makes the table allow them.
+    fn set_table(&mut self, operands: &[Placed], cells: &CellBox) {
+        let trace = self.kernel.trace;
+        for (traced, placed) in trace.operands.iter().zip(operands) {
+            let first = |memory: &Memory, cells: &CellBox| {
+                let end = placed.origin.at(cells.start()).span(cells.shape()).end;
+                memory.elements(end, traced.element_size).wrapping_add(placed.origin.first * traced.element_size)
+            };
+            let entry = self.table.entry(traced.buffer);
+            entry.front = first(placed.front, &cells.grown(traced.reach));
+            entry.back = first(placed.back, cells);
+            entry.strides = [placed.origin.strides[0], placed.origin.strides[1]];
+            entry.reach = traced.reach.map(|[below, above]| [below, below + 1 + above]);
+            entry.is_written = traced.is_written;
+        }
+        for (table, placed) in trace.tables.iter().zip(&operands[trace.operands.len()..]) {
+            let entry = self.table.entry(table.buffer);
+            entry.table = placed.front.elements(table.length, table.of.size);
+            entry.table_length = table.length;
+        }
+    }
+
+    /// Runs the box with the loops that suit the kernel, or times both kinds on its halves.
+    ///
+    /// # Safety
+    ///
+    /// The table is set for these cells, and the contract of [`Sweep::run`] applies.
+    unsafe fn run_or_time(&mut self, cells: &CellBox, origin: SweepOrigin) {
+        let baseline = [LoopKind::BASELINE; 2];
+        let Some(mut trial) = self.trial.filter(|trial| trial.is_open() && cells.count() >= FEWEST_CELLS) else {
+            let loops = if self.trial.is_some_and(Trial::prefers_baseline) { baseline } else { self.loops };
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_box(loops, cells, origin) };
+        };
+        let axis = (0..3).find(|&axis| cells.0[axis].len() > 1).expect("the box has many cells");
+        let range = cells.0[axis].clone();
+        let middle = range.start.midpoint(range.end);
+        let order = if trial.baseline_goes_first() { [0, 1] } else { [1, 0] };
+        let mut times = [0.0; 2];
+        for (kind, half) in order.into_iter().zip([range.start..middle, middle..range.end]) {
+            let half = cells.with(axis, half);
+            let start = Instant::now();
+            // SAFETY: the caller's promise.
+            unsafe { self.run_box([baseline, self.loops][kind], &half, origin) };
+            times[kind] = start.elapsed().as_secs_f64() / half.count() as f64;
+        }
+        trial.record(self.kernel.name, times[0], times[1]);
+        self.trial = Some(trial);
     }
 
     /// # Safety
     ///
-    /// The contract of [`NativeLoop::run`](crate::actors::device::backend::native::NativeLoop::run) applies, except
-    /// that `new` has checked the instruction set.
-    unsafe fn dispatch(&self, extent: SweepBox) {
-        // SAFETY: the caller's promise, and `new` checked the instructions.
-        unsafe { self.kernel.native.run(self.handle.job.settings.simd, &self.pointers, extent) }
-    }
-
-    /// Fields with different halos share only the stride within a row, so each pointer advances by its own strides.
-    ///
-    /// # Safety
-    ///
-    /// The contract of [`Sweep::run`] applies, and `set_pointers` was called for this box.
-    unsafe fn row_by_row(&mut self, operands: &[Placed], extent: SweepBox) {
-        let [planes, rows, length] = extent.shape;
-        let moves = Vec::from_iter(self.kernel.trace.steps.iter().map(|&(index, _)| {
-            let [plane, row, _] = operands[index].origin.strides;
-            let size = self.kernel.trace.operands[index].element_size;
-            [row, plane - (rows as isize - 1) * row].map(|elements| elements * size as isize)
-        }));
-        for (plane, row) in ndarray::indices((planes, rows)) {
-            let first = extent.first.at([plane as isize, row as isize, 0]);
-            // SAFETY: `set_pointers` checked every pointer for the box, and they have moved to this row of it.
-            unsafe { self.dispatch(SweepBox { shape: [1, 1, length], first, ..extent }) };
-            for (pointer, moves) in self.pointers.operands.iter_mut().zip(&moves) {
-                pointer.start = pointer.start.wrapping_offset(moves[usize::from(row + 1 == rows)]);
+    /// The contract of [`Self::run_or_time`] applies.
+    unsafe fn run_box(&mut self, [narrow, wide]: [LoopKind; 2], cells: &CellBox, origin: SweepOrigin) {
+        let [planes, rows, length] = cells.shape();
+        let most = match (self.terms.is_empty(), length >= narrow.lanes && !self.updates_in_place) {
+            (true, true) => usize::MAX,
+            _ if self.terms.is_empty() && length.is_multiple_of(narrow.lanes) => usize::MAX,
+            _ => TERMS,
+        };
+        // The rows of a tile bound the staging memory, and the cells of one bound the terms.
+        let columns = if self.terms.is_empty() { length } else { length.min(most) };
+        let most_rows = most / if self.terms.is_empty() { narrow.lanes } else { columns.max(narrow.lanes) };
+        let tile = [(most_rows / rows).clamp(1, planes), rows.min(most_rows), columns];
+        // The tiles go in row-major order, as the cells lie in memory.
+        for strip in
+            cells.clone().tiles([tile[0], rows, length]).flat_map(|slab| slab.tiles([tile[0], tile[1], length]))
+        {
+            for mut rest in strip.tiles(tile) {
+                for kind in [wide, narrow] {
+                    let length = rest.0[2].len();
+                    if length >= kind.lanes {
+                        let taken = if self.updates_in_place { length - length % kind.lanes } else { length };
+                        let [planes, rows, _] = rest.shape();
+                        // SAFETY: the caller's promise.
+                        unsafe { self.run_loop(kind, rest.start(), [planes, rows, taken], taken, origin) };
+                        rest.0[2].start += taken as isize;
+                    }
+                }
+                if !rest.is_empty() {
+                    // SAFETY: the caller's promise.
+                    unsafe { self.run_on_copies(narrow, &rest, origin) };
+                }
             }
         }
     }
 
-    fn set_pointers(&mut self, operands: &[Placed], cells: &CellBox) {
-        self.pointers.operands.clear();
-        self.pointers.operands.extend(self.kernel.trace.steps.iter().map(|&(index, step)| {
-            let traced = &self.kernel.trace.operands[index];
-            let placed = &operands[index];
-            let memory = if step.is_write { placed.back } else { placed.front };
-            let place = placed.origin.at(cells.start()).at(step.offset());
-            let start = memory.elements(place.span(cells.shape()).end, traced.element_size);
-            let first = (place.first as isize - step.offset()[2]) * traced.element_size as isize;
-            OperandPointer { start: start.wrapping_offset(first), buffer: traced.buffer, usage: step }
-        }));
-        self.pointers.reductions.clear();
-        for (&(index, operation), partials) in self.kernel.trace.feeds.iter().zip(&mut self.partials) {
-            let Reduced { buffer, fold, .. } = self.kernel.trace.reductions[index];
-            *partials = [Partials([fold.neutral; COUNT]); 2];
-            let start = partials.as_mut_ptr().cast();
-            self.pointers.reductions.push(OperandPointer { start, buffer, usage: operation });
+    /// Runs a loop, and folds the terms of the first `columns` cells of each row.
+    ///
+    /// # Safety
+    ///
+    /// The table is set for the box, which has at most [`TERMS`] cells if the kernel reduces.
+    unsafe fn run_loop(
+        &mut self,
+        kind: LoopKind,
+        start: [isize; 3],
+        shape: [usize; 3],
+        columns: usize,
+        origin: SweepOrigin,
+    ) {
+        let KernelCode { trace, native, .. } = self.kernel;
+        let first = self.terms.as_ptr().align_offset(64).min(self.terms.len());
+        let terms = &mut self.terms[first..];
+        let cells = SweepBox { start, shape, origin, terms: terms.as_mut_ptr() };
+        // SAFETY: the caller's promise.
+        with_active_lanes(columns, || unsafe { native.run(kind, trace, &self.table, cells) });
+        let rows = shape[0] * shape[1];
+        let mut upcoming = [(std::ptr::null(), 0); PREFETCHED];
+        let prefetched = trace.operands.iter().take(if trace.feeds.is_empty() { 0 } else { PREFETCHED });
+        let count = prefetched.len();
+        for (upcoming, traced) in upcoming.iter_mut().zip(prefetched) {
+            let OperandEntry { front, strides: [plane, row], .. } = *self.table.entry(traced.buffer);
+            let [x, y, z] = std::array::from_fn(|axis| start[axis] + shape[axis] as isize - 1);
+            let next = (x * plane + y * row + z + 1) * traced.element_size as isize;
+            *upcoming = (front.wrapping_offset(next).cast_const(), traced.element_size);
+        }
+        for (&(index, _), terms) in trace.feeds.iter().zip(terms.chunks_exact_mut(TERMS)) {
+            for row in (1..rows).take_while(|_| columns < shape[2]) {
+                terms.copy_within(row * shape[2]..row * shape[2] + columns, row * columns);
+            }
+            fold_terms(
+                &trace.reductions[index].fold,
+                &mut self.partials[index],
+                terms,
+                rows * columns,
+                &upcoming[..count],
+            );
+        }
+    }
+
+    /// Runs a box whose rows are shorter than a vector.
+    ///
+    /// # Safety
+    ///
+    /// The contract of [`Self::run_loop`] applies, with the rows counted as one vector each.
+    unsafe fn run_on_copies(&mut self, kind: LoopKind, cells: &CellBox, origin: SweepOrigin) {
+        let operands = &self.kernel.trace.operands;
+        let widened = cells.with(2, cells.0[2].start..cells.0[2].start + kind.lanes as isize);
+        let words = |traced: &Traced| widened.grown(traced.reach).count();
+        self.staging.resize(self.staging.len().max(2 * operands.iter().map(words).sum::<usize>()), 0);
+        let mut free = self.staging.as_mut_ptr();
+        let mut originals = Vec::with_capacity(operands.len());
+        for traced in operands {
+            let entry = self.table.entry(traced.buffer);
+            let read = widened.grown(traced.reach);
+            let [plane, row, _] = Strided::packed(0, read.shape()).strides;
+            let [x, y, z] = read.start();
+            let front = free.cast::<u8>().wrapping_offset(-(x * plane + y * row + z) * traced.element_size as isize);
+            let back = front.wrapping_add(size_of::<u64>() * words(traced));
+            free = free.wrapping_add(2 * words(traced));
+            let copy = OperandEntry { front, back, strides: [plane, row], ..*entry };
+            if traced.is_read {
+                // SAFETY: the table was set for these cells, and the staging memory has room for them.
+                unsafe { copy_cells([(entry.front, entry), (front, &copy)], &cells.grown(traced.reach), traced) };
+            }
+            originals.push(std::mem::replace(entry, copy));
+        }
+        // SAFETY: the table is now set for the copies of the widened box.
+        unsafe { self.run_loop(kind, cells.start(), widened.shape(), cells.0[2].len(), origin) };
+        for (traced, original) in operands.iter().zip(originals) {
+            let entry = self.table.entry(traced.buffer);
+            if traced.is_written {
+                // SAFETY: as for the first copy.
+                unsafe { copy_cells([(entry.back, entry), (original.back, &original)], cells, traced) };
+            }
+            *entry = original;
         }
     }
 }
 
+/// Copies a box from the first place to the second. A place is the address of cell `[0, 0, 0]`, with an entry's strides.
+///
+/// # Safety
+///
+/// The box may be read at the first place, and written at the second.
+unsafe fn copy_cells(places: [(*mut u8, &OperandEntry); 2], cells: &CellBox, traced: &Traced) {
+    let [x, y, z] = cells.start();
+    let [(source, from), (target, to)] = places.map(|(address, &OperandEntry { strides: [plane, row], .. })| {
+        let first = address.wrapping_offset((x * plane + y * row + z) * traced.element_size as isize);
+        (first, Strided { first: 0, strides: [plane, row, 1] })
+    });
+    // SAFETY: the caller's promise.
+    unsafe { copy_elements(source, target, traced.element_size, &BoxCopy { from, to, shape: cells.shape() }) }
+}
+
 impl Sweep for HostSweep<'_> {
     fn begin_step(&mut self) {
-        self.totals.clear();
-        self.totals.extend(self.kernel.trace.reductions.iter().map(|reduced| reduced.fold.neutral));
+        self.partials.clear();
+        self.partials.extend(self.kernel.trace.reductions.iter().map(|reduced| reduced.fold.empty()));
     }
 
     unsafe fn run(&mut self, _: &mut dyn Stream, operands: &[Placed], cells: &CellBox, step: usize) -> Result<()> {
         let start = self.handle.start_span();
-        self.set_pointers(operands, cells);
-        let strides = operands.first().map_or([0, 0, 1], |first| first.origin.strides);
-        let repeatable = !self.kernel.trace.updates_in_place();
-        let extent = SweepBox { shape: cells.shape(), strides, first: self.kernel.origin(cells, step), repeatable };
-        if operands.iter().all(|operand| operand.origin.strides == strides) {
-            let is_one_row = !self.kernel.trace.uses_index() && Strided::packed(0, extent.shape).strides == strides;
-            let shape = if is_one_row { [1, 1, cells.count()] } else { extent.shape };
-            // SAFETY: `set_pointers` checked every pointer for this box.
-            unsafe { self.dispatch(SweepBox { shape, ..extent }) };
-        } else {
-            // SAFETY: as above.
-            unsafe { self.row_by_row(operands, extent) };
-        }
-        for (&(index, _), partials) in self.kernel.trace.feeds.iter().zip(&self.partials) {
-            let fold = self.kernel.trace.reductions[index].fold;
-            let words = partials.iter().flat_map(|partials| partials.0);
-            self.totals[index] = words.fold(self.totals[index], |total, word| fold.combine(total, word));
+        self.set_table(operands, cells);
+        let packed = Strided::packed(0, cells.shape()).strides;
+        let fields = &operands[..self.kernel.trace.operands.len()];
+        let is_one_row = !self.uses_index && fields.iter().all(|placed| placed.origin.strides == packed);
+        let [x, y, z] = cells.start();
+        let one_row = CellBox([x..x + 1, y..y + 1, z..z + cells.count() as isize]);
+        // SAFETY: `set_table` has checked every access from this box, and the row has the same elements.
+        unsafe { self.run_or_time(if is_one_row { &one_row } else { cells }, self.kernel.origin(step)) };
+        for partial in &mut self.partials {
+            if let Partial::Exact(sum) = partial {
+                sum.carry();
+            }
         }
         self.handle.end_span(start, Activity::Kernel, self.kernel.name);
         Ok(())
     }
 
-    unsafe fn store_reduction(&self, _: &mut dyn Stream, number: usize, to: &Memory, offset: usize) -> Result<()> {
-        let size = self.kernel.trace.reductions[number].fold.of.size;
+    unsafe fn store_reduction(&mut self, _: &mut dyn Stream, number: usize, to: &Memory) -> Result<()> {
+        let fold = self.kernel.trace.reductions[number].fold;
+        let bytes = fold.round(self.partials[number].clone()).to_le_bytes();
         // SAFETY: the caller's promise.
-        unsafe { to.slice_mut(offset..offset + size) }.copy_from_slice(&self.totals[number].to_le_bytes()[..size]);
+        unsafe { to.slice_mut(0..fold.of.size) }.copy_from_slice(&bytes[..fold.of.size]);
         Ok(())
+    }
+
+    fn outcome(&mut self, _: &mut dyn Stream, _: bool) -> Result<ReadOutcome> {
+        let missed_table = self.kernel.trace.tables.iter().position(|table| self.table.has_missed(table.buffer));
+        let outcome = SweepOutcome { partials: std::mem::take(&mut self.partials), missed_table };
+        Ok(Box::new(|| outcome))
     }
 }

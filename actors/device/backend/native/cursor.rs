@@ -1,111 +1,70 @@
 //! The cell that a kernel sees on the host.
 //!
-//! A kernel names fields by their handles, and finding a handle's memory in the inner loop would be slow. But a kernel
-//! cannot branch on values, so it makes the same `get`s and `set`s for every cell, in the order of its trace. The n-th
-//! of them uses the n-th [`OperandPointer`], which points to the row at its offset. Once the kernel is inlined n is a
-//! constant, and the pointers stay in registers.
-//!
-//! Each access is compared with its pointer's buffer and offset, so a kernel that diverges from its trace panics before
-//! it touches memory. Both sides of that comparison are the same for every cell. After a first call with no lanes, the
-//! compiler therefore knows the outcome, and leaves the comparison out of the loop.
+//! Each access finds its operand in the [table](super::operands), and checks that it stays within what was traced, so a
+//! kernel that diverges from its trace panics before it touches memory. The checks are the same for every cell. After
+//! the [rehearsal](super::rehearsal) has made them once, the compiler knows their outcome and leaves them out of the
+//! loop.
 
 use std::any::type_name;
 use std::marker::PhantomData;
 
-use super::lanes::HostLanes;
-use super::partials::{COUNT, IN_REGISTERS, Registers, merged};
-use super::pointers::{OperandPointer, ReductionPointer};
-use super::vector::{Vector, vector};
+use super::casts::{load, store};
+use super::lanes::{HostLanes, active_lanes};
+use super::operands::{OperandEntry, SlotHash};
+use super::registers::Registers;
 use crate::actors::kernel::{
-    BufferId, Cell, Kernel, Number, Operand, ReductionTarget, ReductionTerm, SealedCell, Step, Value,
+    BufferId, Cell, Kernel, Number, Operand, ReductionTarget, ReductionTerm, SealedCell, Step, Table, Value,
 };
 
-/// What is the same for all cells of a row.
-#[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
-    pub operand_pointers: &'a [OperandPointer],
-    /// One pointer for each `reduce`, to its partial results.
-    pub reduction_pointers: &'a [ReductionPointer],
-    /// The distance from the operand pointers to the row's first cell, in elements.
-    pub first: usize,
-    /// The index of the row's first cell in the whole grid.
-    pub index: [i64; 3],
-    pub step: i64,
-    /// The stride within a row. If the compiler knew that it is 1, it would load each cell once for all its neighbours,
-    /// and then shuffle lanes, which is slower.
-    pub unit: isize,
+/// One call of a loop stores at most this many terms for each `reduce`. They stay in the first-level cache until they
+/// are folded.
+pub(crate) const TERMS: usize = 1024;
+
+/// The parts of an [`OperandTable`](super::operands::OperandTable), for the kernel `K`.
+#[derive_where::derive_where(Clone, Copy)]
+pub(super) struct Operands<'a, K> {
+    pub entries: &'a [OperandEntry],
+    pub slots: &'a [u32],
+    pub hash: SlotHash,
+    pub misses: &'a [std::cell::Cell<bool>],
+    /// The numbers of `reduce`s and of `set`s in the trace.
+    pub feeds: usize,
+    pub sets: usize,
+    pub kernel: PhantomData<fn(K)>,
 }
 
-/// The last `get`. The next one reuses its pointer, and so its register, if it reads the same row.
-#[derive(Clone, Copy)]
-struct Read {
-    /// The address of the handle. The compiler can tell two such addresses apart, unlike two buffer ids.
-    handle: *const (),
-    buffer: BufferId,
-    row: [isize; 2],
-    pointer: *mut u8,
-}
-
-/// `N` cells of a row.
-pub(super) struct Cursor<'a, K, const N: usize, const B: usize> {
-    row: Row<'a>,
-    column: usize,
-    used: std::cell::Cell<usize>,
-    fed: usize,
-    weight: std::cell::Cell<usize>,
-    registers: Option<&'a mut Registers<N, B>>,
-    last: std::cell::Cell<Option<Read>>,
-    kernel: PhantomData<fn(K)>,
-}
-
-impl<'a, K, const N: usize, const B: usize> Cursor<'a, K, N, B> {
-    /// Applies the kernel to `N` cells. Returns its *weight*, which estimates how many registers it needs: the bytes
-    /// that it writes for each cell, and a quarter of those that it reads in 64-bit numbers.
-    ///
-    /// # Safety
-    ///
-    /// From each operand pointer, these cells at its offset along the row are elements of that operand's buffer, which
-    /// the caller may read or write. Each reduction pointer points at its [partial results](super::partials::ReductionPartials), and
-    /// if there is one, `N` divides `column`.
+impl<'a, K> Operands<'a, K> {
     #[inline(always)]
-    pub unsafe fn visit<const D: usize>(
-        kernel: &K,
-        row: Row<'a>,
-        column: usize,
-        registers: Option<&'a mut Registers<N, B>>,
-    ) -> usize
-    where
-        K: Kernel<D>,
-    {
-        let mut cursor = Self {
-            row,
-            column,
-            used: 0.into(),
-            fed: 0,
-            weight: 0.into(),
-            registers,
-            last: None.into(),
-            kernel: PhantomData,
-        };
-        kernel.apply(&mut cursor);
-        if cursor.used.get() != row.operand_pointers.len() || cursor.fed != row.reduction_pointers.len() {
+    pub fn require(holds: bool) {
+        if !holds {
             diverged(type_name::<K>());
         }
-        cursor.weight.get()
     }
 
-    /// A buffer has one element type, so a pointer into the same buffer was checked for the caller's `T`.
+    /// Checks that a call of the kernel has left out no `reduce` and no `set`.
     #[inline(always)]
-    fn follow<U: PartialEq>(pointer: Option<&OperandPointer<U>>, buffer: BufferId, usage: U) -> *mut u8 {
-        match pointer {
-            Some(pointer) if pointer.buffer == buffer && pointer.usage == usage => pointer.start,
-            _ => diverged(type_name::<K>()),
-        }
+    pub fn require_all(&self, fed: usize, written: usize) {
+        Self::require(fed == self.feeds);
+        Self::require(written == self.sets);
+    }
+
+    /// A buffer has one element type, so the entry of a handle's buffer was checked for that handle's type.
+    #[inline(always)]
+    pub fn find(&self, buffer: BufferId) -> (usize, &'a OperandEntry) {
+        // SAFETY: the table has a slot for each value of its hash, and each slot has the index of an entry.
+        let (index, entry) = unsafe {
+            let index = *self.slots.get_unchecked(self.hash.of(buffer)) as usize;
+            (index, self.entries.get_unchecked(index))
+        };
+        Self::require(entry.buffer == buffer);
+        (index, entry)
     }
 
     #[inline(always)]
-    fn next(&self, buffer: BufferId, step: Step) -> *mut u8 {
-        Self::follow(self.row.operand_pointers.get(self.used.replace(self.used.get() + 1)), buffer, step)
+    pub fn allowing(&self, buffer: BufferId, step: Step) -> &'a OperandEntry {
+        let (_, entry) = self.find(buffer);
+        Self::require(if step.is_write { entry.is_written } else { entry.reaches(step.offset) });
+        entry
     }
 }
 
@@ -117,69 +76,109 @@ fn diverged(kernel: &str) -> ! {
     )
 }
 
-impl<K, const N: usize, const B: usize> SealedCell for Cursor<'_, K, N, B> {}
+/// As many consecutive cells of a row as `R` has lanes.
+pub(super) struct Cursor<'a, K, R> {
+    pub operands: Operands<'a, K>,
+    /// The first of the cells.
+    pub cell: [isize; 3],
+    /// The index that cell `[0, 0, 0]` has in the whole grid.
+    pub origin: [i64; 3],
+    pub step: i64,
+    /// The stride within a row. If the compiler knew that it is 1, it would load each cell once for all its neighbours,
+    /// and then shuffle lanes, which is slower.
+    pub unit: isize,
+    /// Where the first `reduce` stores its terms. Each later one does so [`TERMS`] words further on.
+    pub terms: *mut u64,
+    pub fed: usize,
+    pub written: usize,
+    pub registers: PhantomData<R>,
+}
 
-impl<K, const N: usize, const B: usize, const D: usize> Cell<D> for Cursor<'_, K, N, B> {
-    type Lanes = HostLanes<N, B>;
-
+impl<K, R: Registers> Cursor<'_, K, R> {
+    /// # Safety
+    ///
+    /// The entries allow only accesses that are valid for these cells, and each `reduce` may store a word for each lane.
     #[inline(always)]
-    fn get<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, HostLanes<N, B>> {
-        let buffer = from.buffer();
-        let step = Step::read(offset);
-        let own = self.next(buffer, step);
-        let [x, y, z] = step.offset();
-        let handle = std::ptr::from_ref(from).cast();
-        let pointer = match self.last.get() {
-            Some(last)
-                if (last.handle == handle) & (last.buffer == buffer) & (last.row[0] == x) & (last.row[1] == y) =>
-            {
-                last.pointer
-            }
-            _ => own,
-        };
-        self.weight.update(|weight| weight + size_of::<T>() / 8 * 2);
-        self.last.set(Some(Read { handle, buffer, row: [x, y], pointer }));
-        let first = (self.row.first + self.column).wrapping_add_signed(z * self.row.unit);
-        // SAFETY: by the contract of `visit` the pointer covers these cells.
-        Value::new(unsafe { Vector::load::<B>(pointer.cast::<T>().wrapping_add(first)) })
+    pub unsafe fn visit<const D: usize>(mut self, kernel: &K)
+    where
+        K: Kernel<D>,
+    {
+        kernel.apply(&mut self);
+        self.operands.require_all(self.fed, self.written);
     }
 
     #[inline(always)]
-    fn set<T: Number>(&mut self, to: &impl Operand<T, D>, value: impl Into<Value<T, HostLanes<N, B>>>) {
-        let pointer = self.next(to.buffer(), Step::WRITE).cast::<T>();
-        *self.weight.get_mut() += size_of::<T>();
-        // SAFETY: as in `get`, and the pointer is one for writing.
-        unsafe { value.into().lanes().store::<B>(pointer.wrapping_add(self.row.first + self.column)) }
+    fn address<T>(&self, buffer: BufferId, step: Step) -> *mut T {
+        let entry = self.operands.allowing(buffer, step);
+        let [plane, row] = entry.strides;
+        let [x, y, z] = step.offset;
+        let first = if step.is_write { entry.back } else { entry.front }.cast::<T>();
+        let row = first.wrapping_offset(self.cell[0] * plane + self.cell[1] * row).wrapping_offset(x * plane + y * row);
+        row.wrapping_offset(self.cell[2] + z * self.unit)
+    }
+}
+
+impl<K, R> SealedCell for Cursor<'_, K, R> {}
+
+impl<K, R: Registers, const D: usize> Cell<D> for Cursor<'_, K, R> {
+    type Lanes = HostLanes<R>;
+
+    #[inline(always)]
+    fn get_one<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, HostLanes<R>> {
+        // SAFETY: the entry allows the access, so by the contract of `visit` it is valid.
+        Value::new(unsafe { load::<R, T>(self.address(from.buffer(), Step::read(offset))) })
     }
 
     #[inline(always)]
-    #[expect(clippy::needless_range_loop)]
-    fn index(&self) -> [Value<i64, HostLanes<N, B>>; D] {
-        let mut index = [Value::new(vector!(0, lane => self.row.index[2] + (self.column + lane) as i64)); D];
+    fn set_one<T: Number>(&mut self, to: &impl Operand<T, D>, value: Value<T, HostLanes<R>>) {
+        self.written += 1;
+        // SAFETY: as in `get_one`.
+        unsafe { store::<R, T>(value.lanes(), self.address(to.buffer(), Step::WRITE)) }
+    }
+
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "the closures of iterators are not always inlined")]
+    fn index(&self) -> [Value<i64, HostLanes<R>>; D] {
+        let lanes = Value::new(HostLanes::<R>::of_numbers::<i64>([0, 1, 2, 3, 4, 5, 6, 7]));
+        let mut index = [lanes + (self.origin[2] + self.cell[2] as i64); D];
         for axis in 0..D - 1 {
-            index[axis] = self.row.index[axis + 3 - D].into();
+            index[axis] = (self.origin[axis + 3 - D] + self.cell[axis + 3 - D] as i64).into();
         }
         index
     }
 
     #[inline(always)]
-    fn step(&self) -> Value<i64, HostLanes<N, B>> {
-        self.row.step.into()
+    fn step(&self) -> Value<i64, HostLanes<R>> {
+        self.step.into()
     }
 
     #[inline(always)]
-    fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, HostLanes<N, B>>) {
-        let (operation, value) = term.split();
-        let number = self.fed;
-        let feed = Self::follow(self.row.reduction_pointers.get(number), into.buffer(), operation);
+    fn reduce<T: Number>(&mut self, _: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, HostLanes<R>>) {
+        Operands::<K>::require(self.fed < self.operands.feeds);
+        let terms = term.split().1.cast::<T::Wide>().lanes();
+        // SAFETY: by the contract of `visit`, and a wide number fills a word.
+        unsafe { store::<R, T::Wide>(terms, self.terms.add(self.fed * TERMS).cast()) };
         self.fed += 1;
-        match &mut self.registers {
-            Some(registers) if number < IN_REGISTERS => registers.feed(number, operation, value.lanes()),
-            // SAFETY: by the contract of `visit` these are among the partial results.
-            _ => unsafe {
-                let partials = feed.cast::<u64>().add(if N == 1 { COUNT } else { 0 } + self.column % COUNT);
-                merged::<T, N, B>(operation, Vector::load::<B>(partials), value.lanes()).store::<B>(partials);
-            },
+    }
+
+    /// The lanes are read one by one. The gather instructions are no faster on most processors.
+    #[inline(always)]
+    fn lookup<T: Number>(
+        &self,
+        table: &impl Table<T>,
+        index: impl Into<Value<i64, HostLanes<R>>>,
+    ) -> Value<T, HostLanes<R>> {
+        let (number, entry) = self.operands.find(table.buffer());
+        let indices = HostLanes::<R>::numbers::<i64>(index.into().lanes());
+        let mut numbers = [T::ZERO; 8];
+        for lane in 0..R::LANES {
+            if (indices[lane] as u64) < entry.table_length as u64 {
+                // SAFETY: the entry allows the access, so by the contract of `visit` it is valid.
+                numbers[lane] = unsafe { entry.table.cast::<T>().add(indices[lane] as usize).read() };
+            } else if active_lanes() >> lane & 1 == 1 {
+                self.operands.misses[number].set(true);
+            }
         }
+        Value::new(HostLanes::<R>::of_numbers(numbers))
     }
 }

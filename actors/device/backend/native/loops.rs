@@ -1,9 +1,12 @@
-//! The loop of a kernel over a box of cells, once for each instruction set.
+//! The loop of a kernel over a box of cells, once for each instruction set and number of lanes.
 
-use super::cursor::{Cursor, Row};
-use super::partials::{COUNT, Registers};
-use super::pointers::{OperandPointer, Pointers, ReductionPointer};
-use crate::actors::kernel::Kernel;
+use std::marker::PhantomData;
+
+use super::cursor::{Cursor, Operands};
+use super::operands::{OperandEntry, OperandTable};
+use super::registers::{self, Registers};
+use super::rehearsal::Rehearsal;
+use crate::actors::kernel::{Kernel, Trace};
 use crate::rank::Simd;
 
 /// The values behind a kernel's `index` and `step`.
@@ -14,128 +17,157 @@ pub(crate) struct SweepOrigin {
     pub step: i64,
 }
 
-impl SweepOrigin {
-    pub(crate) fn at(self, cell: [isize; 3]) -> Self {
-        Self { index: std::array::from_fn(|axis| self.index[axis] + cell[axis] as i64), ..self }
-    }
-}
-
-/// A box, and the strides that all operands share within it.
+/// The cells of one call of a loop.
 #[derive(Clone, Copy)]
 pub(crate) struct SweepBox {
+    pub start: [isize; 3],
+    /// A row has at least as many cells as the loop has lanes. Its last vector may overlap the one before.
     pub shape: [usize; 3],
-    pub strides: [isize; 3],
-    pub first: SweepOrigin,
-    /// Nothing is updated in place, so a cell may be computed twice unless it is reduced.
-    pub repeatable: bool,
+    pub origin: SweepOrigin,
+    /// Each `reduce` stores a word for each cell, in row-major order, in its own [`TERMS`](super::TERMS) words from here on.
+    pub terms: *mut u64,
+}
+
+/// One of the loops that a kernel is compiled to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct LoopKind {
+    simd: Simd,
+    pub lanes: usize,
+}
+
+impl LoopKind {
+    pub const BASELINE: Self = Self { simd: Simd::Baseline, lanes: 4 };
+
+    /// Returns the loops of four lanes and of the most lanes that are worthwhile, for an instruction set. `is_crowded`
+    /// says that the kernel has too many values at once for two registers each.
+    ///
+    /// A debug build has only the baseline. It would gain little from the others, and take much longer to compile.
+    pub fn choose(simd: Simd, is_crowded: bool) -> [Self; 2] {
+        let level = fearless_simd::Level::new();
+        let most = if is_crowded { 4 } else { 8 };
+        let kinds = match (simd, level) {
+            _ if cfg!(debug_assertions) => return [Self::BASELINE; 2],
+            #[cfg(target_arch = "x86_64")]
+            (Simd::Avx512, _) if level.as_avx512().is_some() => [(Simd::Avx2, 4), (Simd::Avx512, 8)],
+            #[cfg(target_arch = "x86_64")]
+            (Simd::Avx512 | Simd::Avx2, _) if level.as_avx2().is_some() => [(Simd::Avx2, 4), (Simd::Avx2, most)],
+            (Simd::Neon, _) if cfg!(target_arch = "aarch64") && !is_crowded => [(Simd::Baseline, 4), (simd, most)],
+            _ => return [Self::BASELINE; 2],
+        };
+        kinds.map(|(simd, lanes)| Self { simd, lanes })
+    }
 }
 
 /// A kernel's loops, with the kernel's type erased.
 pub(crate) trait NativeLoop {
     /// # Safety
     ///
-    /// The processor has these instructions. From each operand pointer, every cell of the box is an element of that
-    /// operand's buffer, which the caller may read or write. Each reduction pointer points at its partial results.
-    unsafe fn run(&self, simd: Simd, pointers: &Pointers, extent: SweepBox);
+    /// The table allows only accesses that are valid for every cell of the box, and there is room for the terms.
+    unsafe fn run(&self, kind: LoopKind, trace: &Trace, table: &OperandTable, cells: SweepBox);
 }
 
 pub(crate) struct Compiled<'a, K, const D: usize>(pub &'a K);
 
-impl<K: Kernel<D>, const D: usize> NativeLoop for Compiled<'_, K, D> {
-    unsafe fn run(&self, simd: Simd, pointers: &Pointers, extent: SweepBox) {
-        let Self(kernel) = self;
-        // SAFETY: the caller's promise.
-        unsafe {
-            #[allow(clippy::match_single_binding)]
-            match simd {
-                #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-                Simd::Avx2 => with_avx2(*kernel, &pointers.operands, &pointers.reductions, extent),
-                #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-                Simd::Avx512 => with_avx512(*kernel, &pointers.operands, &pointers.reductions, extent),
-                #[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
-                Simd::Neon => with_neon(*kernel, &pointers.operands, &pointers.reductions, extent),
-                _ => with_baseline(*kernel, &pointers.operands, &pointers.reductions, extent),
-            }
+/// Defines a function that runs the loop with these registers. The kernel and the table's slices are parameters of their
+/// own, which tells the compiler that the loop's stores do not change them.
+macro_rules! compiled_loop {
+    ($(#[$attribute:meta])* fn $name:ident for $registers:ty) => {
+        /// # Safety
+        ///
+        /// The contract of [`NativeLoop::run`] applies, the slices are the table's, and the processor has these
+        /// instructions.
+        $(#[$attribute])*
+        #[inline(never)]
+        unsafe fn $name<K: Kernel<D>, const D: usize>(
+            kernel: &K, trace: &Trace, table: &OperandTable, entries: &[OperandEntry], slots: &[u32], cells: SweepBox,
+        ) {
+            let OperandTable { hash, ref misses, .. } = *table;
+            let operands = Operands { entries, slots, hash, misses, feeds: trace.feeds.len(), sets: trace.sets, kernel: PhantomData };
+            Rehearsal::<K, $registers>::run(kernel, operands, trace);
+            // SAFETY: the caller's promise.
+            unsafe { sweep::<K, $registers, D>(kernel, operands, cells) }
         }
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+type Baseline = fearless_simd::Sse2;
+#[cfg(target_arch = "aarch64")]
+type Baseline = fearless_simd::Neon;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+type Baseline = fearless_simd::Fallback;
+
+compiled_loop!(fn with_baseline for registers::Four<Baseline>);
+#[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
+compiled_loop!(fn with_neon for registers::Eight<Baseline>);
+
+// The lists of features are those of fearless_simd's levels.
+#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+compiled_loop! {
+    #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave")]
+    fn with_four_of_avx2 for registers::Four<fearless_simd::Avx2>
+}
+#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+compiled_loop! {
+    #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave")]
+    fn with_eight_of_avx2 for registers::Eight<fearless_simd::Avx2>
+}
+#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+compiled_loop! {
+    #[target_feature(enable = "avx512bitalg,avx512bw,avx512cd,avx512dq,avx512f,avx512ifma,avx512vbmi,avx512vbmi2")]
+    #[target_feature(enable = "avx512vl,avx512vnni,avx512vpopcntdq,adx,aes,bmi1,bmi2,cmpxchg16b,fma,fxsr,gfni,lzcnt")]
+    #[target_feature(enable = "movbe,pclmulqdq,popcnt,rdrand,rdseed,sha,vaes,vpclmulqdq,xsave,xsavec,xsaveopt,xsaves")]
+    fn with_avx512 for registers::Eight<fearless_simd::Avx512>
+}
+
+impl<K: Kernel<D>, const D: usize> NativeLoop for Compiled<'_, K, D> {
+    unsafe fn run(&self, kind: LoopKind, trace: &Trace, table: &OperandTable, cells: SweepBox) {
+        #[allow(clippy::match_single_binding)]
+        let run = match (kind.simd, kind.lanes) {
+            #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+            (Simd::Avx2, 4) => with_four_of_avx2::<K, D>,
+            #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+            (Simd::Avx2, _) => with_eight_of_avx2::<K, D>,
+            #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+            (Simd::Avx512, _) => with_avx512::<K, D>,
+            #[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
+            (Simd::Neon, _) => with_neon::<K, D>,
+            _ => with_baseline::<K, D>,
+        };
+        // SAFETY: a kind is chosen only if the processor has its instructions. The rest is the caller's promise.
+        unsafe { run(self.0, trace, table, &table.entries, &table.slots, cells) }
     }
 }
 
-/// A kernel of this [weight](Cursor::visit) has too many values at once for two AVX2 registers each.
-#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-const CROWDED: usize = 40;
-
-/// One loop for each instruction set. Each has `Cell` types of its own, so that each gets its own copy of the kernel
-/// and of its closures: a copy with two callers would not be inlined, and would run without the vector instructions.
-///
-/// A debug build has only the baseline. It would gain little from the others, and take five times as long to compile.
-macro_rules! instruction_set {
-    ($(#[$attribute:meta])* fn $name:ident, bytes = $bytes:literal, lanes = $lanes:literal $(or $fewer:literal)?) => {
-        /// # Safety
-        ///
-        /// The contract of [`sweep`] applies, and the processor has these instructions.
-        $(#[$attribute])*
-        #[inline(never)]
-        unsafe fn $name<K: Kernel<D>, const D: usize>(kernel: &K, operand_pointers: &[OperandPointer], reduction_pointers: &[ReductionPointer], extent: SweepBox) {
-            let SweepBox { first: SweepOrigin { index, step }, strides, .. } = extent;
-            let start = Row { operand_pointers, reduction_pointers, first: 0, index, step, unit: strides[2] };
-            // SAFETY: with no lanes the kernel touches no memory. The rest is the caller's promise.
-            unsafe {
-                match Cursor::<K, 0, $bytes>::visit(kernel, start, 0, None) {
-                    $(CROWDED.. => sweep::<K, $fewer, $bytes, D>(kernel, start, extent),)?
-                    _ => sweep::<K, $lanes, $bytes, D>(kernel, start, extent),
-                }
-            }
-        }
-    };
-}
-
-instruction_set!(fn with_baseline, bytes = 16, lanes = 4);
-#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-instruction_set!(#[target_feature(enable = "avx2,fma")] fn with_avx2, bytes = 32, lanes = 8 or 4);
-#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-instruction_set!(#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")] fn with_avx512, bytes = 64, lanes = 16);
-#[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
-instruction_set!(#[target_feature(enable = "neon")] fn with_neon, bytes = 16, lanes = 8);
-
 /// # Safety
 ///
-/// From each operand pointer, every cell of the extent is an element of that operand's buffer, which the caller may
-/// read or write. Each reduction pointer points at a [`ReductionPartials`](super::partials::ReductionPartials).
+/// The contract of [`NativeLoop::run`] applies.
 #[inline(always)]
-unsafe fn sweep<K: Kernel<D>, const N: usize, const B: usize, const D: usize>(
-    kernel: &K,
-    start: Row,
-    extent: SweepBox,
-) {
-    let SweepBox { shape: [planes, rows, length], strides, repeatable, .. } = extent;
-    let Row { reduction_pointers, index: [x, y, z], .. } = start;
-    // The last vector of a row overlaps the one before it, if it may. Otherwise the rest goes cell by cell.
-    let vectored = match reduction_pointers {
-        [] if repeatable && length >= N => length,
-        [] => length / N * N,
-        _ => length / COUNT * COUNT,
-    };
-    // SAFETY: the caller's promise.
-    unsafe {
-        let mut registers = Registers::load(reduction_pointers);
-        for plane in 0..planes as isize {
-            for row in 0..rows as isize {
-                let first = plane * strides[0] + row * strides[1];
-                let index = [x + plane as i64, y + row as i64, z];
-                let row = Row { first: first as usize, index, ..start };
-                let mut done = 0;
-                while done < vectored {
-                    let column = if reduction_pointers.is_empty() { done.min(vectored - N) } else { done };
-                    Cursor::<K, N, B>::visit(kernel, row, column, Some(&mut registers));
-                    done += N;
-                }
-                for column in vectored..length {
-                    Cursor::<K, 1, B>::visit(kernel, row, column, None);
-                    // Without this the compiler would make a second vector loop for these few cells.
-                    std::hint::black_box(());
-                }
+unsafe fn sweep<K: Kernel<D>, R: Registers, const D: usize>(kernel: &K, operands: Operands<K>, cells: SweepBox) {
+    let SweepBox { start, shape: [planes, rows, length], origin: SweepOrigin { index, step }, mut terms } = cells;
+    let last = length.checked_sub(R::LANES).expect("a row fills a vector");
+    let unit = std::hint::black_box(1);
+    for plane in 0..planes as isize {
+        for row in 0..rows as isize {
+            let mut done = 0;
+            while done < length {
+                let column = done.min(last);
+                let cursor = Cursor::<K, R> {
+                    operands,
+                    cell: [start[0] + plane, start[1] + row, start[2] + column as isize],
+                    origin: index,
+                    step,
+                    unit,
+                    terms: terms.wrapping_add(column),
+                    fed: 0,
+                    written: 0,
+                    registers: PhantomData,
+                };
+                // SAFETY: the cells are within the box.
+                unsafe { cursor.visit(kernel) };
+                done += R::LANES;
             }
+            terms = terms.wrapping_add(length);
         }
-        registers.store(reduction_pointers);
     }
 }

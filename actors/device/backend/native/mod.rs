@@ -1,16 +1,16 @@
 //! Kernels compiled ahead of time, as vector loops for the host's processor. Every kernel comes to a back end in this
 //! form and as a trace, and the back end runs the one that suits it.
 
+mod casts;
 mod cursor;
 mod lanes;
 mod loops;
+mod operands;
 mod own_loops;
-mod partials;
-mod pointers;
-mod vector;
-#[cfg(target_arch = "x86_64")]
-mod x86;
+mod registers;
+mod rehearsal;
 
-pub(crate) use loops::{Compiled, NativeLoop, SweepBox, SweepOrigin};
-pub(crate) use partials::{COUNT, Partials, ReductionPartials};
-pub(crate) use pointers::{OperandPointer, Pointers};
+pub(crate) use cursor::TERMS;
+pub(crate) use lanes::with_active_lanes;
+pub(crate) use loops::{Compiled, LoopKind, NativeLoop, SweepBox, SweepOrigin};
+pub(crate) use operands::{OperandEntry, OperandTable};

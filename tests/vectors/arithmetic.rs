@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use ranktor::prelude::*;
 use ranktor::{Float, Integer, Number};
 
-use crate::common::on;
+use crate::with_each_simd;
 
 /// Two inputs, an output for each operation, and a plain number.
 struct Operations<T, F>([Buffer<T>; 2], Vec<Buffer<T>>, T, PhantomData<F>);
@@ -38,7 +38,20 @@ impl<T: Integer> Formulas<T> for OfIntegers {
     fn of<L: Lanes>(a: Value<T, L>, b: Value<T, L>, c: T) -> Vec<Value<T, L>> {
         [
             Common::of(a, b, c),
-            vec![a & b, a | b, a ^ b, !a, a << b, a >> b, a.cast::<f32>().cast(), a.cast::<i16>().cast()],
+            vec![
+                a & b,
+                a | b,
+                a ^ b,
+                !a,
+                a << b,
+                a >> b,
+                a.cast::<f32>().cast(),
+                a.cast::<i16>().cast(),
+                a.cast::<f64>().cast(),
+                a.cast::<u64>().cast::<f32>().cast(),
+                a.signum(),
+                a.clamp(T::zeroed(), c),
+            ],
         ]
         .concat()
     }
@@ -52,8 +65,27 @@ impl<T: Float> Formulas<T> for OfFloats {
             a.cast::<i64>().cast(),
             a.cast::<u64>().cast(),
             a.cast::<f32>().cast(),
+            a.cast::<i8>().cast(),
+            a.cast::<u32>().cast(),
         ];
-        [Common::of(a, b, c), vec![a.floor(), a.ceil(), a.round()], casts.into()].concat()
+        [
+            Common::of(a, b, c),
+            vec![
+                a.floor(),
+                a.ceil(),
+                a.round(),
+                a.sqrt(),
+                a.signum(),
+                a.copysign(b),
+                a.clamp(c, -Value::from(c)),
+                a.powi(3),
+                a.powi(-2),
+                a.powi(0),
+                a.is_nan().select(b, c),
+            ],
+            casts.into(),
+        ]
+        .concat()
     }
 }
 
@@ -90,18 +122,18 @@ async fn check<T: Number + Debug, F: Formulas<T>>(
 #[test]
 #[allow(clippy::unnecessary_cast)]
 fn arithmetic_has_the_same_bits_on_every_device() {
-    on(&[1]).seeds(1).passes(async |world| {
+    with_each_simd(1, async |world| {
         let device = Device::local(&world);
         macro_rules! integers {
             ($($type:ty),+) => {$(
-                check::<$type, OfIntegers>(&device, &[99, 0, 1, !0, !6, <$type>::MIN, <$type>::MAX], |a, b, c| {
+                check::<$type, OfIntegers>(&device, &[99, 0, 1, !0, !6, <$type>::MIN, <$type>::MAX, (1_u64 << 60 | 1 << 36 | 1) as $type, -(1_i64 << 55 | 1 << 31 | 1) as $type], |a, b, c| {
                     let (quotient, rest) = if b == 0 { (0, 0) } else { (a.wrapping_div(b), a.wrapping_rem(b)) };
                     let negated = a.wrapping_neg();
                     let absolute = a.abs_diff(0) as $type;
                     let fused = a.wrapping_mul(b).wrapping_add(c);
                     let basic = [a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), quotient, rest, a.min(b), a.max(b)];
                     let bits = [a & b, a | b, a ^ b, !a, a.wrapping_shl(b as u32), a.wrapping_shr(b as u32)];
-                    [&basic[..], &[negated, absolute, fused, fused], &selected(a, b, c), &bits, &[a as f32 as $type, a as i16 as $type]].concat()
+                    [&basic[..], &[negated, absolute, fused, fused], &selected(a, b, c), &bits, &[a as f32 as $type, a as i16 as $type, a as f64 as $type, a as u64 as f32 as $type, (a as i128).signum() as $type, a.clamp(0, c)]].concat()
                 }).await?;
             )+};
         }
@@ -110,44 +142,13 @@ fn arithmetic_has_the_same_bits_on_every_device() {
                 let values = [-0.01, 0.1, 0.0, -0.0, 2.5, -300.5, 3e9, <$type>::MIN_POSITIVE, <$type>::MAX, <$type>::NEG_INFINITY, <$type>::NAN];
                 check::<$type, OfFloats>(&device, &values, |a, b, c| {
                     let basic = [a + b, a - b, a * b, a / b, a % b, if b < a { b } else { a }, if b > a { b } else { a }, -a, a.abs()];
-                    let casts = [a as u8 as $type, a as i32 as $type, a as i64 as $type, a as u64 as $type, a as f32 as $type];
-                    [&basic[..], &[a.mul_add(b, c), a * b + c], &selected(a, b, c), &[a.floor(), a.ceil(), a.round()], &casts].concat()
+                    let casts = [a as u8 as $type, a as i32 as $type, a as i64 as $type, a as u64 as $type, a as f32 as $type, a as i8 as $type, a as u32 as $type];
+                    [&basic[..], &[a.mul_add(b, c), a * b + c], &selected(a, b, c), &[a.floor(), a.ceil(), a.round(), a.sqrt(), a.signum(), if b.is_nan() { a.abs() } else { a.copysign(b) }, a.clamp(c, -c), a * a * a, 1.0 / (a * a), 1.0, if a.is_nan() { b } else { c }], &casts].concat()
                 }).await?;
             )+};
         }
         integers!(i8, i16, i32, i64, u8, u16, u32, u64);
         floats!(f32, f64);
         Ok(())
-    });
-}
-
-struct Functions<T>([Buffer<T>; 9]);
-
-impl<T: Float> Kernel<1> for Functions<T> {
-    fn apply(&self, c: &mut impl Cell<1>) {
-        let x = c.get(&self.0[0], [0]);
-        let results =
-            [x.sqrt(), x.exp(), x.ln(), x.sin(), x.cos(), x.tan(), x.tanh(), x.powf(x.sqrt()), x.atan2(-x * x)];
-        self.0.iter().zip(results).for_each(|(to, result)| c.set(to, result));
-    }
-}
-
-#[test]
-fn functions_are_right_to_a_few_last_places() {
-    async fn check<T: Float + Into<f64>>(device: &Device, x: T, tolerance: f64) -> Result<(), BoxError> {
-        let buffers = [(); 9].map(|()| device.alloc(1));
-        buffers[0].write(0, vec![x]);
-        device.launch(Functions(buffers.clone())).enqueue();
-        let of_two: [fn(f64) -> f64; 2] = [|x| x.powf(x.sqrt()), |x| x.atan2(-x * x)];
-        let of_one = [f64::sqrt, f64::exp, f64::ln, f64::sin, f64::cos, f64::tan, f64::tanh];
-        for (buffer, function) in buffers.iter().zip(of_one.into_iter().chain(of_two)) {
-            assert!((buffer.read(..).await?[0].into() / function(x.into()) - 1.0).abs() < tolerance);
-        }
-        Ok(())
-    }
-
-    on(&[1]).seeds(1).passes(async |world| {
-        check(&Device::local(&world), 2.3_f32, 1e-6).await?;
-        check(&Device::local(&world), 2.3_f64, 2e-15).await
     });
 }

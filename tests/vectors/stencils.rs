@@ -1,15 +1,9 @@
-//! Every instruction set gives the bits of plain scalar code.
-//!
-//! Only an optimised build has more than the baseline, so `scripts/test` builds this file once more as one.
-
-mod common;
-#[allow(dead_code)]
-#[path = "grid/reference.rs"]
-mod reference;
+//! Stencils over rows of every length, with all types of numbers in one kernel.
 
 use ranktor::prelude::*;
 use ranktor::{DeviceKind, Simd};
 
+use crate::common;
 use crate::reference::{assert_holds, number, whole};
 
 struct Everything {
@@ -17,7 +11,6 @@ struct Everything {
     single: Field<f32, 2>,
     whole: Field<i16, 2>,
     chosen: Field<f64, 2>,
-    /// More than have registers.
     sums: [Reduction<f64>; 5],
     short_sum: Reduction<f32>,
 }
@@ -59,7 +52,7 @@ fn step<T: Copy>(
     whole(size, |[row, column]| formula(at(row, column + size[1] - 1), at(row, column + 1), at(row + 1, column)))
 }
 
-/// It writes so much that it may get fewer lanes.
+/// This kernel updates fields in place, and they have different strides.
 struct Crowded([Field<f64, 2>; 6], Reduction<f64>);
 
 impl Kernel<2> for Crowded {
@@ -106,7 +99,8 @@ async fn compare(world: World, simd: Simd) -> Result<Vec<f64>, BoxError> {
         assert_holds(&kernel.chosen, &whole(size, chosen), simd).await?;
         assert_holds(&kernel.double, &doubles, simd).await?;
         for (i, sum) in kernel.sums.iter().enumerate() {
-            assert!((sum.get() - doubles.sum() * (i as f64 + 0.1)).abs() < 1e-10, "{sum:?} at {size:?} with {simd}");
+            let terms = doubles.iter().filter(|_| world.rank() == 0).map(|term| term * (i as f64 + 0.1));
+            assert_eq!(sum.get(), world.sum(terms).await?, "at {size:?} with {simd}");
         }
         totals.extend(kernel.sums.iter().map(Reduction::get).chain([kernel.short_sum.get().into()]));
         assert_holds(&kernel.single, &step(size, single, |a, b, c| formula!(a, b, c)), simd).await?;
