@@ -1,75 +1,23 @@
-//! The device actor, which allocates buffers within the rank's limit and starts operations as the schedule allows.
+//! The device actor and its address.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 
-use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
-use bytesize::ByteSize;
-use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use actix::fut::wrap_future;
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message};
 
-use super::backend::{Backend, Fence, Memory, passed};
-use super::checked::{DeviceContext, Grant, Operation, Release};
-use super::schedule::{Access, OperationId, Schedule};
-use super::store::Use;
-use crate::actors::geometry::Parts;
+use super::backend::Backend;
+use super::checked::Release;
+use super::schedule::OperationId;
+use super::state::{DeviceState, Submit};
 use crate::actors::kernel::BufferId;
-use crate::base::{Error, ErrorKind, Result, Site, error};
-use crate::rank::Hold;
+use crate::base::{ErrorKind, lock};
+use crate::rank::RankHandle;
 
-/// An out-of-memory error lists this many of the largest buffers.
-const LISTED: usize = 8;
-
-struct Allocation {
-    label: String,
-    /// The front, and the back once an operation has needed one.
-    copies: Vec<Memory>,
-    /// The fences of GPU work on this allocation that may not have finished.
-    fences: Vec<(Fence, Access)>,
+struct DeviceActor {
+    state: Arc<Mutex<DeviceState>>,
+    queued: Arc<AtomicUsize>,
 }
-
-impl Allocation {
-    fn bytes(&self) -> u64 {
-        self.copies.iter().map(|copy| copy.len() as u64).sum()
-    }
-
-    fn note(&mut self, fence: &Fence, access: Access) {
-        self.fences.retain(|(old, theirs)| !(old.has_passed() || fence.follows(old) && access.covers(*theirs)));
-        self.fences.push((fence.clone(), access));
-    }
-}
-
-struct Freed {
-    bytes: u64,
-    fences: Vec<(Fence, Access)>,
-}
-
-pub(super) struct DeviceActor {
-    backend: Arc<dyn Backend>,
-    schedule: Schedule,
-    waiting: FxHashMap<usize, Submit>,
-    allocations: FxHashMap<BufferId, Allocation>,
-    /// Allocations that are freed, but that work on a GPU may still use. They count towards `held`.
-    freed: Vec<Freed>,
-    held: u64,
-    limit: u64,
-}
-
-/// Asks which buffers hold the memory, as a clause to append to an out-of-memory error.
-#[derive(Message)]
-#[rtype(result = "String")]
-pub(super) struct Holdings;
-
-impl Handler<Holdings> for DeviceActor {
-    type Result = String;
-
-    fn handle(&mut self, _: Holdings, _: &mut Context<Self>) -> String {
-        self.holdings()
-    }
-}
-
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(super) struct Free(pub BufferId);
 
 impl Actor for DeviceActor {
     type Context = Context<Self>;
@@ -77,154 +25,118 @@ impl Actor for DeviceActor {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Submit {
-    pub uses: Vec<Use>,
-    pub view: Option<Site>,
-    pub hold: Option<Hold>,
-    pub device: Arc<DeviceContext>,
-    /// Is called when the operation starts, or with an error if it conflicts with a view.
-    pub work: Box<dyn FnOnce(Result<Operation>) + Send>,
+enum Request {
+    Submit(Submit),
+    Release(Release),
+    Free(BufferId),
 }
 
-impl DeviceActor {
-    pub fn new(backend: Arc<dyn Backend>, limit: u64) -> Self {
-        let schedule = Schedule::default();
-        let waiting = FxHashMap::default();
-        Self { backend, schedule, waiting, allocations: FxHashMap::default(), freed: Vec::new(), held: 0, limit }
+/// The device actor's address. While the actor's mailbox is empty, a request that starts no allocation and no waiting
+/// operation is handled at once, by its sender.
+pub(super) struct DeviceAddress {
+    addr: Addr<DeviceActor>,
+    state: Weak<Mutex<DeviceState>>,
+    /// The number of requests in the mailbox.
+    queued: Arc<AtomicUsize>,
+    handle: Arc<RankHandle>,
+}
+
+impl DeviceAddress {
+    pub fn start(handle: Arc<RankHandle>, backend: Arc<dyn Backend>, limit: u64) -> Self {
+        let state = Arc::new(Mutex::new(DeviceState::new(backend, limit)));
+        let queued = Arc::<AtomicUsize>::default();
+        Self {
+            state: Arc::downgrade(&state),
+            addr: DeviceActor { state, queued: queued.clone() }.start(),
+            queued,
+            handle,
+        }
     }
 
-    /// Freed memory may still be in use on a GPU, or in the back end's pool. An operation that runs out of memory
-    /// therefore waits until that is returned, and tries once more.
-    fn start(&mut self, id: OperationId, submit: Submit, context: &mut Context<Self>) {
-        let allocated = self.allocate_all(&submit);
-        let is_short = allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory);
-        if !is_short || self.backend.free_spare().is_none() {
-            return self.grant(id, submit, allocated);
+    pub fn submit(&self, submit: Submit) {
+        self.request(submit, Request::Submit, DeviceState::has_memory, |state, submit| {
+            state.enter(submit).into_iter().for_each(|(id, submit)| state.grant(id, submit, Ok(())));
+        });
+    }
+
+    pub fn release(&self, release: Release) {
+        let is_plain = |state: &DeviceState, _: &_| !state.has_waiting();
+        self.request(release, Request::Release, is_plain, |state, release| drop(state.finish(release)));
+    }
+
+    pub fn free(&self, buffer: BufferId) {
+        self.post(Request::Free(buffer));
+    }
+
+    /// Says which buffers hold the memory, as a clause to append to an out-of-memory error.
+    pub async fn holdings(&self) -> String {
+        self.addr.send(Holdings).await.unwrap_or_default()
+    }
+
+    #[inline]
+    fn request<M>(
+        &self,
+        message: M,
+        wrap: fn(M) -> Request,
+        is_plain: impl FnOnce(&DeviceState, &M) -> bool,
+        handle: impl FnOnce(&mut DeviceState, M),
+    ) {
+        let is_idle = self.handle.is_current() && self.queued.load(Ordering::Acquire) == 0;
+        let state = is_idle.then(|| self.state.upgrade()).flatten();
+        // The lock is taken if this request comes from the handling of another.
+        match state.as_ref().and_then(|state| state.try_lock().ok()).filter(|state| is_plain(state, &message)) {
+            Some(mut state) => handle(&mut state, message),
+            None => self.post(wrap(message)),
         }
-        let fences = Vec::from_iter(self.freed.iter().flat_map(|gone| &gone.fences).map(|(fence, _)| fence.clone()));
-        let backend = self.backend.clone();
-        let returned = async move {
-            let _the_operation_meets_a_fault_too = passed(fences).await;
-            if let Some(emptied) = backend.free_spare() {
-                let _the_job_has_ended = emptied.await;
+    }
+
+    fn post(&self, request: Request) {
+        self.queued.fetch_add(1, Ordering::AcqRel);
+        // actix's `send` could be overtaken by a later `do_send`.
+        self.addr.do_send(request);
+    }
+}
+
+impl Handler<Request> for DeviceActor {
+    type Result = ();
+
+    fn handle(&mut self, request: Request, context: &mut Context<Self>) {
+        let state = &mut *lock(&self.state);
+        self.queued.fetch_sub(1, Ordering::AcqRel);
+        match request {
+            Request::Submit(submit) => {
+                state.enter(submit).into_iter().for_each(|(id, submit)| start(state, id, submit, context));
             }
-        };
-        context.spawn(returned.into_actor(self).map(move |(), actor, _| {
-            let allocated = actor.allocate_all(&submit);
-            actor.grant(id, submit, allocated);
-        }));
-    }
-
-    #[allow(unsafe_code)]
-    fn grant(&self, id: OperationId, submit: Submit, allocated: Result<()>) {
-        // An earlier operation on these stores has probably failed for the same cause. Reporting its error here counts
-        // as awaiting it.
-        let allocated = allocated.or_else(|refusal| Use::check_inputs(&submit.uses).and(Err(refusal)));
-        let mut earlier = Vec::new();
-        let grant = |used: Use| {
-            let Allocation { copies, fences, .. } = &self.allocations[&used.store.id];
-            let conflicting = fences.iter().filter(|(_, theirs)| theirs.conflicts(used.access));
-            earlier.extend(conflicting.map(|(fence, _)| fence.clone()));
-            Grant { first: copies[0].clone(), second: used.doubled.then(|| copies[1].clone()), used }
-        };
-        let grants = allocated.map(|()| submit.uses.into_iter().map(grant).collect());
-        // SAFETY: the schedule holds back what conflicts with the uses, and `earlier` has the fences that conflict.
-        (submit.work)(Ok(unsafe { Operation::new(id, submit.device, grants, earlier, submit.hold) }));
-    }
-
-    fn allocate_all(&mut self, submit: &Submit) -> Result<()> {
-        submit.uses.iter().try_for_each(|used| self.allocate(used))
-    }
-
-    fn allocate(&mut self, Use { store, doubled, .. }: &Use) -> Result<()> {
-        let have = self.allocations.get(&store.id).map_or(0, |allocation| allocation.copies.len());
-        let missing = (1 + usize::from(*doubled)).saturating_sub(have);
-        if missing == 0 {
-            return Ok(());
-        }
-        self.count_returned();
-        let bytes = (store.bytes as u64).saturating_mul(missing as u64);
-        if self.held.saturating_add(bytes) > self.limit {
-            let cause = format!("this rank may hold {} (RANKTOR_MEMORY_LIMIT)", ByteSize(self.limit));
-            return Err(self.out_of_memory(&store.label, bytes, &cause));
-        }
-        for _ in 0..missing {
-            let (memory, cleared) = self.backend.allocate(store.bytes).map_err(|cause| match cause.kind() {
-                ErrorKind::Memory => self.out_of_memory(&store.label, bytes, &cause.to_string()),
-                _ => cause,
-            })?;
-            self.held += store.bytes as u64;
-            let new = || Allocation { label: store.label.clone(), copies: Vec::new(), fences: Vec::new() };
-            let allocation = self.allocations.entry(store.id).or_insert_with(new);
-            allocation.copies.push(memory);
-            cleared.inspect(|fence| allocation.note(fence, Access::to_parts(Parts::NONE, Parts::ALL)));
-        }
-        Ok(())
-    }
-
-    fn count_returned(&mut self) {
-        let returned = self.freed.extract_if(.., |gone| gone.fences.iter().all(|(fence, _)| fence.has_passed()));
-        self.held -= returned.map(|gone| gone.bytes).sum::<u64>();
-    }
-
-    fn out_of_memory(&self, label: &str, bytes: u64, cause: &str) -> Error {
-        let held = self.holdings();
-        error!(Memory, "out of memory: {label} needs {}, and {cause}{held}; use less, or more hosts", ByteSize(bytes))
-    }
-
-    fn holdings(&self) -> String {
-        if self.allocations.is_empty() {
-            return String::new();
-        }
-        let mut holders: Vec<_> = self.allocations.values().map(|held| (held.bytes(), &held.label)).collect();
-        holders.sort_unstable_by(|one, other| other.cmp(one));
-        let mut listed = holders.iter().take(LISTED).map(|&(bytes, label)| format!("{label} {}", ByteSize(bytes)));
-        format!("; it holds {}: {}", ByteSize(self.held), listed.join(", "))
-    }
-}
-
-impl Handler<Submit> for DeviceActor {
-    type Result = ();
-
-    fn handle(&mut self, submit: Submit, context: &mut Context<Self>) {
-        let uses = submit.uses.iter().map(|used| (used.store.id, used.access)).collect();
-        match self.schedule.submit(uses, submit.view) {
-            Ok((id, true)) => self.start(id, submit, context),
-            Ok((id, false)) => drop(self.waiting.insert(id.0, submit)),
-            Err((buffer, site)) => {
-                let label =
-                    submit.uses.iter().find(|used| used.store.id == buffer).map_or("", |used| &used.store.label);
-                let error = error!(Conflict, "{label} is in use by the view taken at {site}; drop that view first");
-                (submit.work)(Err(error));
+            Request::Release(release) => {
+                state.finish(release).into_iter().for_each(|(id, submit)| start(state, id, submit, context));
             }
+            Request::Free(buffer) => state.free(buffer),
         }
     }
 }
 
-impl Handler<Release> for DeviceActor {
-    type Result = ();
-
-    fn handle(&mut self, Release { id, uses, fences }: Release, context: &mut Context<Self>) {
-        for (buffer, access, flipped) in uses {
-            self.allocations.entry(buffer).and_modify(|allocation| {
-                allocation.copies.rotate_left(flipped.into());
-                fences.iter().for_each(|fence| allocation.note(fence, access));
-            });
-        }
-        for next in self.schedule.finish(id) {
-            let submit = self.waiting.remove(&next.0).expect("an operation that waited");
-            self.start(next, submit, context);
-        }
-    }
+/// An operation that runs out of memory waits until freed memory is returned, and tries once more.
+fn start(state: &mut DeviceState, id: OperationId, submit: Submit, context: &mut Context<DeviceActor>) {
+    let allocated = state.allocate_all(&submit);
+    let is_short = allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory);
+    let Some(returned) = is_short.then(|| state.when_spare_is_returned()).flatten() else {
+        return state.grant(id, submit, allocated);
+    };
+    context.spawn(wrap_future(returned).map(move |(), actor: &mut DeviceActor, _| {
+        let state = &mut *lock(&actor.state);
+        let allocated = state.allocate_all(&submit);
+        state.grant(id, submit, allocated);
+    }));
 }
 
-impl Handler<Free> for DeviceActor {
-    type Result = ();
+#[derive(Message)]
+#[rtype(result = "String")]
+struct Holdings;
 
-    fn handle(&mut self, Free(buffer): Free, _: &mut Context<Self>) {
-        self.schedule.forget(buffer);
-        self.freed
-            .extend(self.allocations.remove(&buffer).map(|gone| Freed { bytes: gone.bytes(), fences: gone.fences }));
-        self.count_returned();
+impl Handler<Holdings> for DeviceActor {
+    type Result = String;
+
+    fn handle(&mut self, _: Holdings, _: &mut Context<Self>) -> String {
+        lock(&self.state).holdings()
     }
 }

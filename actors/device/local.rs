@@ -2,23 +2,22 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, Addr};
 use tokio::sync::oneshot;
 
-use super::actor::{DeviceActor, Free, Holdings, Submit};
+use super::actor::DeviceAddress;
 use super::api::{Event, warn_once_on_host};
 use super::backend::{Backend, DeviceInfo, choose_backend};
 use super::checked::{DeviceContext, HostCells, Operation, Release, Scratch, Selection};
+use super::state::Submit;
 use super::store::{FieldShape, Store, Use};
 use crate::actors::geometry::Parts;
 use crate::actors::kernel::BufferId;
 use crate::base::{Error, ErrorKind, Result, Site, SourceLine};
-use crate::rank::{Hold, RankState};
+use crate::rank::{Hold, RankState, yield_once};
 
 #[derive(Clone)]
 pub(crate) struct LocalDevice {
-    /// Cloning a bare `Addr` would allocate twice.
-    actor: Arc<Addr<DeviceActor>>,
+    actor: Arc<DeviceAddress>,
     context: Arc<DeviceContext>,
     pub info: Arc<DeviceInfo>,
 }
@@ -29,9 +28,9 @@ impl LocalDevice {
         rank_state.service(|| {
             let handle = rank_state.handle.clone();
             let (backend, info) = choose_backend(rank_state, |warning| warn_once_on_host(&handle, warning))?;
-            let actor = Arc::new(Actor::start(DeviceActor::new(backend.clone(), info.memory)));
+            let actor = Arc::new(DeviceAddress::start(handle.clone(), backend.clone(), info.memory));
             let receiver = actor.clone();
-            let release = Box::new(move |release: Release| receiver.do_send(release));
+            let release = Box::new(move |release: Release| receiver.release(release));
             Ok(Self { actor, context: Arc::new(DeviceContext { handle, backend, release }), info: Arc::new(info) })
         })
     }
@@ -42,8 +41,16 @@ impl LocalDevice {
 
     pub fn store(&self, label: String, bytes: usize, shape: Option<FieldShape>) -> Arc<Store> {
         let actor = self.actor.clone();
-        let free = Box::new(move |buffer| actor.do_send(Free(buffer)));
-        Arc::new(Store { id: BufferId::new(), label, bytes, poisoned: Default::default(), shape, free })
+        let free = Box::new(move |buffer| actor.free(buffer));
+        Arc::new(Store {
+            id: BufferId::new(),
+            label,
+            bytes,
+            poisoned: Default::default(),
+            has_failed: false.into(),
+            shape,
+            free,
+        })
     }
 
     pub async fn staging(&self, bytes: usize) -> Result<Arc<Scratch>> {
@@ -53,9 +60,7 @@ impl LocalDevice {
     /// If `work` fails for lack of memory, adds to its error which buffers hold the memory.
     pub async fn naming_holders<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         match work.await {
-            Err(cause) if cause.kind() == ErrorKind::Memory => {
-                Err(cause.and(self.actor.send(Holdings).await.unwrap_or_default()))
-            }
+            Err(cause) if cause.kind() == ErrorKind::Memory => Err(cause.and(self.actor.holdings().await)),
             outcome => outcome,
         }
     }
@@ -67,14 +72,19 @@ impl LocalDevice {
     /// view do not wait for it: they fail, and name its source line.
     pub fn submit(&self, uses: Vec<Use>, view: Option<Site>, work: impl FnOnce(Result<Operation>) + Send + 'static) {
         let hold = view.is_none().then(|| Hold::new(&self.context.handle));
-        // actix's `send` could be overtaken by a later `do_send`.
-        self.actor.do_send(Submit { uses, view, hold, device: self.context.clone(), work: Box::new(work) });
+        self.actor.submit(Submit { uses, view, hold, device: self.context.clone(), work: Box::new(work) });
     }
 
     fn started(&self, uses: Vec<Use>, view: Option<Site>) -> impl Future<Output = Result<Operation>> + use<> {
         let (sender, receiver) = oneshot::channel();
         self.submit(uses, view, |operation| drop(sender.send(operation)));
-        async { receiver.await.map_err(|_| Error::ended())? }
+        async {
+            // An operation that starts at once still lets the rank's actors run, or a loop of such would starve them.
+            if !receiver.is_empty() {
+                yield_once().await;
+            }
+            receiver.await.map_err(|_| Error::ended())?
+        }
     }
 
     /// [Submits](Self::submit) an operation whose work the caller does, and which also waits for `after`.

@@ -14,6 +14,7 @@ mod local;
 mod merge;
 mod rows;
 mod schedule;
+mod state;
 mod store;
 
 pub(crate) use api::RawBuffer;

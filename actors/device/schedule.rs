@@ -105,6 +105,8 @@ pub(super) struct Schedule {
     operations: Slab<Operation>,
     unfinished: FxHashMap<BufferId, Users>,
     uses: u64,
+    /// The only operation, if its uses are not in `unfinished` yet. Most operations end before another is submitted.
+    alone: Option<OperationId>,
 }
 
 impl Schedule {
@@ -114,8 +116,11 @@ impl Schedule {
         uses: Vec<(BufferId, Access)>,
         view: Option<Site>,
     ) -> Result<(OperationId, bool), (BufferId, Site)> {
+        if let Some(alone) = self.alone.take() {
+            self.enter_uses(alone);
+        }
         let mut earlier = Vec::new();
-        for &(buffer, access) in &uses {
+        for &(buffer, access) in uses.iter().take_while(|_| !self.operations.is_empty()) {
             for other in self.unfinished.get(&buffer).map_or(Vec::new(), |users| users.conflicting(access)) {
                 match self.operations[other.0].view {
                     Some(site) => return Err((buffer, site)),
@@ -124,19 +129,30 @@ impl Schedule {
             }
         }
         let id = OperationId(self.operations.vacant_key());
-        let first_use = self.uses;
-        for &(buffer, access) in &uses {
-            self.unfinished.entry(buffer).or_default().add(self.uses, id, access);
-            self.uses += 1;
-        }
         earlier.iter().for_each(|other| self.operations[other.0].dependents.push(id));
+        let first_use = self.uses;
+        self.uses += uses.len() as u64;
         self.operations.insert(Operation { uses, first_use, view, waiting_for: earlier.len(), dependents: Vec::new() });
+        match self.operations.len() {
+            1 => self.alone = Some(id),
+            _ => self.enter_uses(id),
+        }
         Ok((id, earlier.is_empty()))
+    }
+
+    fn enter_uses(&mut self, id: OperationId) {
+        let Operation { uses, first_use, .. } = &self.operations[id.0];
+        for (number, &(buffer, access)) in (*first_use..).zip(uses) {
+            self.unfinished.entry(buffer).or_default().add(number, id, access);
+        }
     }
 
     /// Returns the operations that may start now.
     pub fn finish(&mut self, id: OperationId) -> Vec<OperationId> {
         let Operation { uses, first_use, mut dependents, .. } = self.operations.remove(id.0);
+        if self.alone.take().is_some() {
+            return Vec::new();
+        }
         for (number, (buffer, access)) in (first_use..).zip(uses) {
             self.unfinished.entry(buffer).or_default().list(access).remove(&number);
         }

@@ -1,6 +1,7 @@
 //! Stores, which identify the memory behind a buffer or a field, and an operation's uses of them.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::schedule::Access;
@@ -50,6 +51,8 @@ pub(crate) struct Store {
     pub bytes: usize,
     /// The byte ranges whose last writer failed, each with its error. No two overlap.
     pub(super) poisoned: Mutex<Vec<(Access, Error)>>,
+    /// Spares the lock of `poisoned` until a writer has failed.
+    pub(super) has_failed: AtomicBool,
     /// `None` unless the store is a field's.
     pub shape: Option<FieldShape>,
     pub(super) free: Box<dyn Fn(BufferId) + Send + Sync>,
@@ -75,7 +78,8 @@ pub(crate) struct Use {
 impl Use {
     /// Fails if the last writer of anything that these uses read has failed. Call this once the operation has started.
     pub(crate) fn check_inputs<'a>(uses: impl IntoIterator<Item = &'a Self>) -> Result<()> {
-        let failures = uses.into_iter().filter_map(|used| {
+        let may_fail = |used: &&Self| used.refusal.is_some() || used.store.has_failed.load(Ordering::Relaxed);
+        let failures = uses.into_iter().filter(may_fail).filter_map(|used| {
             let poisoned = lock(&used.store.poisoned);
             let reads = Access { writes: Parts::NONE, ..used.access };
             let earlier = poisoned.iter().filter(|(bytes, _)| bytes.conflicts(reads)).map(|(_, cause)| cause);
@@ -86,11 +90,12 @@ impl Use {
 
     /// Poisons the written bytes after a failure, and clears their poison otherwise. A field is poisoned as a whole.
     pub(crate) fn record(&self, failure: Option<&Error>) {
-        let poisoned = &mut *lock(&self.store.poisoned);
         let own = self.access;
-        if own.writes == Parts::NONE {
+        if own.writes == Parts::NONE || failure.is_none() && !self.store.has_failed.load(Ordering::Relaxed) {
             return;
         }
+        self.store.has_failed.store(true, Ordering::Relaxed);
+        let poisoned = &mut *lock(&self.store.poisoned);
         for (old, cause) in std::mem::take(poisoned) {
             let rest = [Access { end: old.end.min(own.start), ..old }, Access { start: old.start.max(own.end), ..old }];
             poisoned.extend(rest.into_iter().filter(|part| part.start < part.end).map(|part| (part, cause.clone())));

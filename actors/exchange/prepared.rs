@@ -145,14 +145,14 @@ impl PreparedPlan {
 
     /// Starts all messages, and calls `done` when the last has ended. Sends are in place only if `sends_in_place`.
     pub fn post(&self, operation: Option<&Arc<Operation>>, sends_in_place: bool, site: Site, done: Callback) {
-        let mut staged = self.staging.lend(&self.rank_state);
+        let mut staged = None;
         let mut in_place = None;
         let region = RefCell::new(|message: &PlannedMessage, is_received: bool| {
             match message.in_place.clone().filter(|_| is_received || sends_in_place).zip(operation) {
                 Some(((buffer, bytes), operation)) => {
                     in_place.get_or_insert_with(|| operation.lend())(buffer, bytes, is_received)
                 }
-                None => staged(message.staged.clone()),
+                None => staged.get_or_insert_with(|| self.staging.lend(&self.rank_state))(message.staged.clone()),
             }
         });
         let sends = self.outlets.iter().zip(&self.plan.sends);

@@ -102,11 +102,11 @@ async fn start(pattern: Pattern, permission: Permission, site: Site) -> Result<P
 pub(crate) async fn start_under(
     grid: &GridState,
     permission: Permission,
-    pattern: &Pattern,
+    pattern: Pattern,
     site: Site,
 ) -> Result<impl Future<Output = Result<Vec<Fence>>> + use<>> {
-    let arrival = start(pattern.clone(), permission, site).await?;
-    Ok(timed(stopwatch(grid, pattern), outcome(arrival)))
+    let stopwatch = stopwatch(grid, &pattern);
+    Ok(timed(stopwatch, outcome(start(pattern, permission, site).await?)))
 }
 
 async fn outcome(arrival: PendingArrival) -> Result<Vec<Fence>> {

@@ -22,6 +22,6 @@ pub use settings::{DeviceKind, TransportKind};
 pub(crate) use settings::{GpuCount, Settings, SimSettings};
 pub(crate) use signals::Signals;
 pub use simd::Simd;
-pub(crate) use state::RankState;
+pub(crate) use state::{RankState, yield_once};
 pub use world::World;
 pub(crate) use world::{CLOSURE_SCOPE, Communicator, Membership};

@@ -115,16 +115,7 @@ impl RankState {
     /// Polls the bridge and lets the rank's actors run, between two parts of a long computation of ranktor's own.
     pub async fn yield_now(&self) {
         self.poll();
-        // tokio's `yield_now` would wait until its driver next runs, which a spinning progress loop delays.
-        let mut yielded = false;
-        std::future::poll_fn(|cx| {
-            if std::mem::replace(&mut yielded, true) {
-                return std::task::Poll::Ready(());
-            }
-            cx.waker().wake_by_ref();
-            std::task::Poll::Pending
-        })
-        .await;
+        yield_once().await;
     }
 
     /// Returns this rank's single `T`, which is created on first use. The built-in actors keep their addresses here.
@@ -147,6 +138,20 @@ impl RankState {
         self.bridge().inbound.release_actors();
         drop(self.services.take());
     }
+}
+
+/// Lets the thread's other tasks run. tokio's `yield_now` would wait until its driver next runs, which a spinning
+/// progress loop delays.
+pub(crate) async fn yield_once() {
+    let mut yielded = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return std::task::Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        std::task::Poll::Pending
+    })
+    .await;
 }
 
 /// The rank of each actix system, or `None` once it has ended. A rank's arbiters share its system.

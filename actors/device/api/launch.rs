@@ -136,7 +136,8 @@ impl<K: Kernel<1> + 'static> Launch<K> {
 
 async fn run(operation: &Operation, kernel: KernelCode<'_>, range: Range<usize>, doubled: &[Use]) -> Result<()> {
     let cells = CellBox([0..1, 0..1, range.start as isize..range.end as isize]);
-    let mut sweep = operation.prepare_sweep(kernel, cells.clone(), vec![cells.clone()]).await?;
+    let boxes = [cells.clone()];
+    let mut sweep = operation.prepare_sweep(kernel, cells.clone(), &boxes).await?;
     for Use { store, .. } in doubled {
         let [front, back] = [Endpoint::Front(store.id), Endpoint::Back(store.id)];
         let copy = |encoder: &mut Encoder, piece: Range<usize>| encoder.copy(&front, piece.clone(), &back, piece.start);

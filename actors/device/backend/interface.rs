@@ -85,7 +85,7 @@ pub(crate) trait Backend: Send + Sync {
     fn prepare_rows<'a>(&'a self, rows: &'a RowCopy) -> Pending<'a, Box<dyn CopyKernel>>;
 
     /// In one step the kernel runs at most once on each of `boxes`, or on their tiles if work blocks the thread.
-    fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: Vec<CellBox>) -> Pending<'a, Box<dyn Sweep + 'a>>;
+    fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: &'a [CellBox]) -> Pending<'a, Box<dyn Sweep + 'a>>;
 
     /// Compiles a kernel that the user has written as source. Returns `None` if the back end has no compiler.
     fn compile<'a>(&'a self, _source: &'a str, _name: &'a str) -> Option<Pending<'a, Box<dyn SourceKernel>>> {

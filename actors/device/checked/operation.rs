@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use actix::Message;
 use futures_util::future::OptionFuture;
 
 use crate::actors::device::backend::{Backend, Fence, Memory, Queue, Stream, passed};
@@ -24,8 +23,6 @@ pub(crate) struct Grant {
 }
 
 /// What the device actor has to know when an operation ends.
-#[derive(Message)]
-#[rtype(result = "()")]
 pub(crate) struct Release {
     pub id: OperationId,
     /// Each use, with whether its two copies were swapped. Uses with no swap are left out if there are no fences.
@@ -40,13 +37,18 @@ pub(crate) struct DeviceContext {
     pub release: Box<dyn Fn(Release) + Send + Sync>,
 }
 
-/// Bytes that a transport is using, until the last clone of `batch` is dropped.
+/// Bytes that a transport is using.
 struct Loan {
     /// The address of the memory that has the bytes.
     memory: usize,
     bytes: Range<usize>,
     is_received: bool,
+}
+
+/// Loans that last until the last clone of `batch` is dropped.
+struct Loans {
     batch: Weak<Arc<Operation>>,
+    loans: Vec<Loan>,
 }
 
 /// A started operation, which ends when this value is dropped. A transfer keeps the operation alive, so it outlasts a
@@ -62,7 +64,9 @@ pub(crate) struct Operation {
     refusal: Option<Error>,
     earlier: Vec<Fence>,
     own: Mutex<Vec<Fence>>,
-    loans: Mutex<Vec<Loan>>,
+    /// Spares the lock of `own` while that is empty, as it always is on the host.
+    has_fences: AtomicBool,
+    loans: Mutex<Vec<Loans>>,
     has_lent: AtomicBool,
     is_flipped: AtomicBool,
     _hold: Option<Hold>,
@@ -87,6 +91,7 @@ impl Operation {
             grants: grants.unwrap_or_default(),
             earlier,
             own: Mutex::default(),
+            has_fences: AtomicBool::new(false),
             loans: Mutex::default(),
             has_lent: AtomicBool::new(false),
             is_flipped: AtomicBool::new(false),
@@ -164,25 +169,24 @@ impl Operation {
     }
 
     /// Lends ranges of the stores' fronts to transfers, which receive into them or send from them. Only a back end whose
-    /// work has no fences can do so.
+    /// work has no fences can do so. Drop the result before the operation does anything else, since it holds a lock.
     pub fn lend(self: &Arc<Self>) -> impl FnMut(BufferId, Range<usize>, bool) -> Region {
-        assert!(self.device.handle.is_current() && self.earlier.is_empty() && lock(&self.own).is_empty());
-        if self.has_loans() {
-            lock(&self.loans).retain(|loan| loan.batch.strong_count() > 0);
-        }
+        assert!(self.device.handle.is_current() && self.earlier.is_empty() && !self.has_fences());
+        let mut all = lock(&self.loans);
+        all.retain(|loans| loans.batch.strong_count() > 0);
         self.has_lent.store(true, Ordering::Relaxed);
         // The batch keeps the operation alive, and has a count of its own that tells when these loans are over.
         let batch = Arc::new(self.clone());
+        all.push(Loans { batch: Arc::downgrade(&batch), loans: Vec::new() });
         move |buffer, bytes, is_received| {
             let needed = |shape: &FieldShape| shape.parts_of_range(&bytes, is_received);
             check_parts(self.store(buffer), self.allowed(buffer, &bytes, is_received), needed);
             let memory = self.memory(buffer, false);
             let start = memory.pointer(bytes.clone()).expose_provenance();
             let addresses = start..start + bytes.len();
-            let mut loans = lock(&self.loans);
-            check_loans(&loans, memory, is_received, |lent| overlap(lent, &bytes));
-            let loan = Loan { memory: memory.address(), bytes, is_received, batch: Arc::downgrade(&batch) };
-            loans.push(loan);
+            check_loans(&all, memory, is_received, |lent| overlap(lent, &bytes));
+            let own = all.last_mut().expect("this batch is the last");
+            own.loans.push(Loan { memory: memory.address(), bytes, is_received });
             // SAFETY: the batch excludes other operations from these bytes, and the loan excludes this one.
             unsafe { Region::new(addresses, memory.owner().clone(), batch.clone()) }
         }
@@ -216,6 +220,7 @@ impl Operation {
     }
 
     fn leave(&self, fence: Fence) {
+        self.has_fences.store(true, Ordering::Relaxed);
         let mut own = lock(&self.own);
         own.retain(|other| !fence.follows(other));
         own.push(fence);
@@ -232,14 +237,17 @@ impl Operation {
 
     /// The fences that end the work so far. An operation that has enqueued nothing ends with those before it.
     pub fn fences(&self) -> Vec<Fence> {
-        let own = lock(&self.own);
-        if own.is_empty() { &self.earlier } else { &*own }.clone()
+        if self.has_fences() { lock(&self.own).clone() } else { self.earlier.clone() }
+    }
+
+    fn has_fences(&self) -> bool {
+        self.has_fences.load(Ordering::Relaxed)
     }
 }
 
 impl Drop for Operation {
     fn drop(&mut self) {
-        let fences = std::mem::take(&mut *lock(&self.own));
+        let fences = if self.has_fences() { std::mem::take(&mut *lock(&self.own)) } else { Vec::new() };
         let has_flipped = |grant: &Grant| self.is_flipped() && grant.second.is_some();
         let changed = self.grants.iter().filter(|grant| !fences.is_empty() || has_flipped(grant));
         let uses = changed.map(|grant| (grant.used.store.id, grant.used.access, has_flipped(grant))).collect();
@@ -247,10 +255,11 @@ impl Drop for Operation {
     }
 }
 
-fn check_loans(loans: &[Loan], memory: &Memory, writes: bool, touches: impl Fn(&Range<usize>) -> bool) {
-    let is_open = |loan: &&Loan| loan.memory == memory.address() && loan.batch.strong_count() > 0;
-    let conflicts = |loan: &Loan| (writes || loan.is_received) && touches(&loan.bytes);
-    assert!(!loans.iter().filter(is_open).any(conflicts), "an operation touches cells that it is transferring");
+fn check_loans(all: &[Loans], memory: &Memory, writes: bool, touches: impl Fn(&Range<usize>) -> bool) {
+    let mut open = all.iter().filter(|loans| loans.batch.strong_count() > 0).flat_map(|loans| &loans.loans);
+    let conflicts =
+        |loan: &Loan| loan.memory == memory.address() && (writes || loan.is_received) && touches(&loan.bytes);
+    assert!(!open.any(conflicts), "an operation touches cells that it is transferring");
 }
 
 pub(super) fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {

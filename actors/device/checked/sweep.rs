@@ -26,7 +26,7 @@ impl Operation {
         &'a self,
         kernel: KernelCode<'a>,
         region: CellBox,
-        boxes: Vec<CellBox>,
+        boxes: &'a [CellBox],
     ) -> Result<CheckedSweep<'a>> {
         let origin = |store: &Store| match &store.shape {
             Some(shape) => shape.layout.origin,

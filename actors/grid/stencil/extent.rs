@@ -26,10 +26,10 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
-    pub fn new(grid: &GridState, trace: &Trace, fields: &[Arc<FieldInfo>], options: &StepOptions) -> Result<Self> {
+    pub fn new(grid: &GridState, trace: &Trace, fields: &[&Arc<FieldInfo>], options: &StepOptions) -> Result<Self> {
         let kernel = options.kernel_name;
         let has_last_face = from_fn(|axis| {
-            let is_on_faces = |field: &Arc<FieldInfo>| field.ends[axis].is_on_faces();
+            let is_on_faces = |field: &&Arc<FieldInfo>| field.ends[axis].is_on_faces();
             let mut written = fields.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_written).peekable();
             match written.peek() {
                 Some(_) => written.any(|(field, _)| is_on_faces(field)),

@@ -2,6 +2,7 @@
 //! halo exchanges.
 
 mod extent;
+mod geometry;
 mod options;
 mod plan;
 mod runner;

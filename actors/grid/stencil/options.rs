@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::actors::kernel::BufferId;
 use crate::base::Site;
 
+#[derive(Clone)]
 pub(crate) struct StepOptions {
     pub kernel_name: &'static str,
     pub axes: usize,

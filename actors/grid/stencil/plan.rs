@@ -3,11 +3,12 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::extent::Extent;
+use itertools::izip;
+
+use super::geometry::StencilGeometry;
 use super::options::StepOptions;
-use super::tiling::Tiling;
-use crate::actors::device::{Access, RawBuffer, Use};
-use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, Directions, OWNED, Parts, TemporalBlock};
+use crate::actors::device::{RawBuffer, Use};
+use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, TemporalBlock};
 use crate::actors::grid::field::FieldState;
 use crate::actors::grid::field_info::FieldInfo;
 use crate::actors::grid::handle::GridState;
@@ -15,59 +16,35 @@ use crate::actors::grid::pattern::{Member, Motion, Pattern};
 use crate::actors::kernel::{Total, Trace, Traced};
 use crate::base::{Result, ensure, error};
 
-pub(crate) struct StencilPlan {
-    pub options: StepOptions,
-    pub trace: Trace,
+/// Dereferences to the part that is kept from one call to the next.
+#[derive(derive_more::Deref)]
+pub(crate) struct StencilPlan<'a> {
+    pub options: &'a StepOptions,
+    pub trace: &'a Trace,
     /// The kernel's fields, in the order of the trace's operands.
-    pub fields: Vec<Arc<FieldInfo>>,
-    /// The exchange before the first step, and the one before each later step. The later one has only the fields
-    /// that the kernel writes.
-    pub exchanges: [Option<Pattern>; 2],
-    /// The cells of this rank that are computed.
-    pub region: CellBox,
-    /// Whether the region reaches into the halo of a field, on some rank.
-    pub overhangs: bool,
-    pub tiling: Tiling,
-    /// A *doubled* field is one that the kernel both writes and reads at an offset, so its next values go to a second
-    /// copy. If this is set, the two copies swap after each step, and the cells that no step writes are copied to the
-    /// second once. Otherwise the region is copied back after every step.
-    pub swaps_buffers: bool,
+    pub fields: Vec<&'a Arc<FieldInfo>>,
+    #[deref(forward)]
+    geometry: Rc<StencilGeometry>,
 }
 
-impl StencilPlan {
-    pub fn new(grid: &Rc<GridState>, trace: Trace, options: StepOptions) -> Result<Self> {
-        let fields = fields_of(&trace, grid, &options)?;
-        let extent = Extent::new(grid, &trace, &fields, &options)?;
-        let overhangs = Vec::from_iter(fields.iter().map(|field| extent.overhangs(field)));
-        let exchange = |is_wanted: &dyn Fn(&Traced) -> bool| {
-            let reads_halo =
-                |operand: usize, traced: &Traced| traced.reads_neighbours() || traced.is_read && overhangs[operand];
-            let wanted =
-                trace.operands.iter().enumerate().filter(|&(operand, it)| reads_halo(operand, it) && is_wanted(it));
-            let members = Vec::from_iter(wanted.map(|(operand, _)| {
-                let reached = || Directions::reached_by(trace.offsets(operand));
-                Member::new(
-                    &fields[operand],
-                    Motion::AtLeast(if overhangs[operand] { Directions::ALL } else { reached() }),
-                )
-            }));
-            (!members.is_empty()).then_some(Pattern(members))
-        };
-        let first = exchange(&|traced| !options.fresh.contains(&traced.buffer));
-        let exchanges = [first, exchange(&|traced| traced.is_written && options.steps > 1)];
+impl<'a> StencilPlan<'a> {
+    pub fn new(grid: &Rc<GridState>, trace: &'a Trace, options: &'a StepOptions) -> Result<Self> {
+        let fields = fields_of(trace, grid, options)?;
+        let geometry = StencilGeometry::of(grid, trace, &fields, options)?;
+        Ok(Self { options, trace, fields, geometry })
+    }
 
-        let region = extent.region;
-        let outside = CellBox::of_shape(grid.block_shape()).count().saturating_sub(region.count());
-        let swaps_buffers = outside <= region.count().saturating_mul(options.steps);
-        let overhangs = overhangs.contains(&true);
-        let exchanged = Vec::from_iter(exchanges.iter().flatten().flat_map(|it| &it.0).map(|member| &*member.to));
-        let tiling = Tiling::new(grid, &trace, &region, &exchanged, overhangs);
-        Ok(Self { options, trace, fields, exchanges, region, overhangs, tiling, swaps_buffers })
+    /// Returns the exchange before this step, if it has one.
+    pub fn exchange(&self, step: usize) -> Option<Pattern> {
+        let halos = &self.halos[step.min(1)];
+        let member =
+            |&(operand, directions): &(usize, _)| Member::new(self.fields[operand], Motion::AtLeast(directions));
+        (!halos.is_empty()).then(|| Pattern(halos.iter().map(member).collect()))
     }
 
     /// Returns the doubled fields, with what the kernel does to each.
     pub fn doubled(&self) -> impl Iterator<Item = (&Arc<FieldInfo>, &Traced)> {
-        self.fields.iter().zip(&self.trace.operands).filter(|(_, traced)| traced.is_doubled())
+        self.fields.iter().copied().zip(&self.trace.operands).filter(|(_, traced)| traced.is_doubled())
     }
 
     /// Returns the boxes that are copied between the two copies of a doubled field; see [`Self::swaps_buffers`].
@@ -80,8 +57,8 @@ impl StencilPlan {
 
     /// Returns a temporal block that fits the device's cache, if temporal blocking is possible and worthwhile.
     pub fn temporal_block(&self, grid: &GridState) -> Option<TemporalBlock> {
+        let cache = grid.local_device.backend().properties().cache.filter(|_| self.options.steps > 1)?;
         let shape = self.region.shape();
-        let cache = grid.local_device.backend().properties().cache?;
         let copies = |traced: &Traced| traced.element_size << usize::from(traced.is_doubled());
         let cell_bytes: usize = self.trace.operands.iter().map(copies).sum();
         let fits_cache = || (self.region.count() * cell_bytes) as u64 <= cache.holds(grid.world.host().ranks);
@@ -93,7 +70,7 @@ impl StencilPlan {
                 && !self.fields.iter().any(|field| field.sets_wall_faces())
                 && self.doubled().all(|(field, _)| field.layout.owned() == block)
         };
-        if self.options.steps < 2 || fits_cache() || !is_plain() {
+        if fits_cache() || !is_plain() {
             return None;
         }
         let mut margin = [0; 3];
@@ -111,37 +88,16 @@ impl StencilPlan {
         TemporalBlock::new(BlockRequirements { shape, margin, reach, cell_bytes, owns_rows }, cache.for_tiles as usize)
     }
 
-    /// Returns the uses of the stencil's operation. They cover only the parts that it touches, so that a region can be
-    /// computed while other parts are exchanged.
+    /// Returns the uses of the stencil's operation.
     pub fn uses(&self) -> Vec<Use> {
-        let usage = |(field, traced): (&Arc<FieldInfo>, &Traced)| {
-            let mut exchanged = self.exchanges[0].iter().flat_map(|pattern| &pattern.0);
-            let is_exchanged = exchanged.any(|member| member.to.store.id == traced.buffer);
-            let is_whole = self.region == field.layout.owned();
-            let own = if is_whole { OWNED } else { field.layout.parts(&self.region) };
-            let reached = || field.layout.parts(&self.region.grown(traced.reach));
-            let is_irregular = traced.is_written && (self.overhangs || field.sets_wall_faces());
-            if !traced.is_read
-                && self.options.steps > 0
-                && (is_whole || field.layout.owned().without(&self.region).is_empty())
-            {
-                let access = Access::to_parts(Parts::NONE, if is_irregular { Parts::ALL } else { OWNED });
-                return Use { access, ..field.replacement() };
-            }
-            let (reads, writes) = match (traced.is_doubled(), is_exchanged) {
-                (true, _) => (Parts::NONE, Parts::ALL),
-                _ if is_irregular => (Parts::NONE, Parts::ALL),
-                (false, true) => (OWNED, field.exchanged_parts()),
-                (false, false) => (
-                    if traced.reads_neighbours() { reached() } else { own },
-                    if traced.is_written { own } else { Parts::NONE },
-                ),
-            };
-            Use { doubled: traced.is_doubled(), ..field.usage(reads, writes) }
-        };
+        let fields = izip!(&self.fields, &self.accesses, &self.trace.operands).map(|(field, &access, traced)| Use {
+            access,
+            doubled: traced.is_doubled(),
+            ..field.replacement()
+        });
         let tables = self.trace.tables.iter().filter_map(|table| table.owner.downcast_ref::<RawBuffer>());
         let tables = tables.map(|table| table.usage(0..table.bytes(), true, false));
-        self.fields.iter().zip(&self.trace.operands).map(usage).chain(tables).collect()
+        fields.chain(tables).collect()
     }
 
     /// Returns the text that completes "rank 3 ..." in a stall report.
@@ -152,18 +108,17 @@ impl StencilPlan {
 }
 
 /// Checks that the kernel can run on the fields of its trace, and returns them.
-fn fields_of(trace: &Trace, grid: &Rc<GridState>, options: &StepOptions) -> Result<Vec<Arc<FieldInfo>>> {
+fn fields_of<'a>(trace: &'a Trace, grid: &Rc<GridState>, options: &StepOptions) -> Result<Vec<&'a Arc<FieldInfo>>> {
     let kernel = options.kernel_name;
-    let fields = trace.operands.iter().map(|traced| {
+    let mut fields = Vec::with_capacity(trace.operands.len());
+    for traced in &trace.operands {
         let Some(field) = traced.owner.downcast_ref::<FieldState>() else {
             return Err(error!(Invalid, "the kernel `{kernel}` uses a buffer; run it with `Device::launch`"));
         };
-        let label = field.label();
         let is_on_grid = Rc::ptr_eq(&field.grid, grid);
-        ensure!(is_on_grid, Invalid, "the kernel `{kernel}` runs on {}, but uses {label}", grid.label);
-        Ok(field.description.clone())
-    });
-    let fields = fields.collect::<Result<Vec<_>>>()?;
+        ensure!(is_on_grid, Invalid, "the kernel `{kernel}` runs on {}, but uses {}", grid.label, field.label());
+        fields.push(&field.description);
+    }
     trace.check(kernel, |operand| &fields[operand].store.label)?;
     let are_totals = trace.reductions.iter().all(|reduced| reduced.owner.is::<Total>());
     ensure!(are_totals, Invalid, "the kernel `{kernel}` reduces into a buffer; on a grid, give it a `Reduction`");

@@ -12,7 +12,6 @@ use futures_util::FutureExt;
 
 use super::options::StepOptions;
 use super::plan::StencilPlan;
-use super::tiling::Tiling;
 use crate::actors::device::{
     BoxCopies, Cells, CheckedSweep, Encoder, Endpoint, Fence, KernelCode, Moves, Operation, PreparedCopy, Queue,
     Scratch, passed,
@@ -32,12 +31,11 @@ use crate::base::{Result, SourceLine};
 pub(crate) async fn run_steps(
     grid: &GridState,
     operation: &Arc<Operation>,
-    plan: &StencilPlan,
+    plan: &StencilPlan<'_>,
     kernel: KernelCode<'_>,
 ) -> Result<Vec<Partial>> {
-    let Tiling { interior, boundary, .. } = &plan.tiling;
-    let boxes = boundary.iter().chain([interior]).cloned().collect();
-    let sweep = grid.local_device.naming_holders(operation.prepare_sweep(kernel, plan.region.clone(), boxes)).await?;
+    let prepared = operation.prepare_sweep(kernel, plan.region.clone(), plan.tiling.boxes());
+    let sweep = grid.local_device.naming_holders(prepared).await?;
     let mut buffer_copies = Vec::new();
     for (field, _) in plan.doubled() {
         let boxes = Vec::from_iter(plan.carried(field).into_iter().map(|copy| (copy, [0; 2])));
@@ -69,6 +67,7 @@ pub(crate) async fn run_steps(
         }
         runner.row_ends.clear();
     }
+    let (interior, boundary) = plan.tiling.interior_and_boundary();
     for step in next..plan.options.steps {
         let arrival = runner.begin_step(step).await?;
         runner.compute(step, &[], interior.clone().tiles(plan.tiling.tile).map(|tile| (0, tile))).await?;
@@ -78,7 +77,7 @@ pub(crate) async fn run_steps(
 }
 
 /// Prepares the copies that set the faces on Dirichlet walls, in the fields that the kernel writes.
-async fn wall_faces(operation: &Operation, plan: &StencilPlan) -> Result<Vec<PreparedCopy>> {
+async fn wall_faces(operation: &Operation, plan: &StencilPlan<'_>) -> Result<Vec<PreparedCopy>> {
     let mut prepared = Vec::new();
     for (field, _) in
         plan.fields.iter().zip(&plan.trace.operands).filter(|(it, traced)| traced.is_written && it.sets_wall_faces())
@@ -102,7 +101,7 @@ struct RowEnd<'a> {
     source: Result<isize, Endpoint>,
 }
 
-async fn row_ends<'a>(grid: &GridState, plan: &'a StencilPlan) -> Result<Vec<RowEnd<'a>>> {
+async fn row_ends<'a>(grid: &GridState, plan: &'a StencilPlan<'_>) -> Result<Vec<RowEnd<'a>>> {
     let length = grid.block[2].len() as isize;
     let backend = &**grid.local_device.backend();
     let mut ends = Vec::new();
@@ -143,7 +142,7 @@ type Tile = (usize, CellBox);
 struct Runner<'a> {
     grid: &'a GridState,
     operation: &'a Arc<Operation>,
-    plan: &'a StencilPlan,
+    plan: &'a StencilPlan<'a>,
     sweep: CheckedSweep<'a>,
     /// The copies between the front and the back of each doubled field; see [`StencilPlan::swaps_buffers`].
     buffer_copies: Vec<PreparedCopy>,
@@ -168,7 +167,7 @@ impl Runner<'_> {
     /// halos.
     async fn begin_step(&mut self, step: usize) -> Result<impl Future<Output = Result<Vec<Fence>>> + use<>> {
         self.sweep.begin_step();
-        let Some(pattern) = &self.plan.exchanges[step.min(1)] else { return Ok(ready(Ok(Vec::new())).left_future()) };
+        let Some(pattern) = self.plan.exchange(step) else { return Ok(ready(Ok(Vec::new())).left_future()) };
         let stencil = Some(StencilStep { has_row_ends: step > 0 && !self.row_ends.is_empty() });
         let permission = Permission { target: self.operation.clone(), source: None, stencil };
         Ok(start_under(self.grid, permission, pattern, self.plan.options.site).await?.right_future())
@@ -223,7 +222,7 @@ impl Runner<'_> {
     }
 
     async fn finish(self) -> Result<Vec<Partial>> {
-        let StepOptions { steps, is_single, .. } = self.plan.options;
+        let StepOptions { steps, is_single, .. } = *self.plan.options;
         let partials = self.sweep.finish(steps > 0).await?;
         if is_single {
             self.operation.set_line(&SourceLine::of(self.plan.options.site));

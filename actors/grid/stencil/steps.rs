@@ -103,7 +103,8 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
             // Ranks that differ would deadlock, waiting for each other's halos.
             grid.world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
         }
-        let plan = StencilPlan::new(&grid, Trace::of(kernel), options)?;
+        let trace = Trace::of(kernel);
+        let plan = StencilPlan::new(&grid, &trace, &options)?;
         let reductions = &plan.trace.reductions;
         // A lookup that fails on one rank fails the call on all.
         let is_merged = steps > 0 && !(reductions.is_empty() && plan.trace.tables.is_empty());
@@ -112,7 +113,7 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
             let operation = Arc::new(grid.local_device.acquire(plan.uses(), None).await?);
             let index = grid.block.each_ref().map(|cells| cells.start as i64);
             let first = SweepOrigin { index, step: first_step as i64 };
-            let code = KernelCode { name: kernel_name, trace: &plan.trace, native: &Compiled::<K, D>(kernel), first };
+            let code = KernelCode { name: kernel_name, trace: &trace, native: &Compiled::<K, D>(kernel), first };
             run_steps(&grid, &operation, &plan, code).await
         };
         let own = async { computed.await.map_err(Error::awaited) };
@@ -123,7 +124,7 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
         };
         let own = own.await;
         // The neighbours of a rank that has failed may be waiting for its halos, and then never reach the merge.
-        let failure = own.as_ref().err().filter(|_| plan.exchanges.iter().any(Option::is_some)).cloned();
+        let failure = own.as_ref().err().filter(|_| plan.halos.iter().any(|halos| !halos.is_empty())).cloned();
         let merged = reserved.merge(own, combine);
         failure.map_or(Ok(()), Err)?;
         for (reduced, partial) in reductions.iter().zip(merged.await?) {

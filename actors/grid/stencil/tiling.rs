@@ -19,8 +19,8 @@ const NARROWEST_LAYER: usize = 16;
 const USUAL_INSTRUCTIONS: usize = 24;
 
 pub(crate) struct Tiling {
-    pub interior: CellBox,
-    pub boundary: Vec<CellBox>,
+    /// The boundary layers, and then the interior.
+    boxes: Vec<CellBox>,
     pub tile: [usize; 3],
     /// The stencil yields to the rank's actors after about this many cells.
     pub cells_between_yields: usize,
@@ -48,12 +48,12 @@ impl Tiling {
         if overhangs || !has_messages && (0..3).any(is_late) {
             inner.0[0] = 0..0;
         }
-        let interior = region.intersection(&inner);
-        let boundary = region.without(&inner);
+        let mut boxes = region.without(&inner);
+        boxes.push(region.intersection(&inner));
         let shape: [usize; 3] = from_fn(|axis| block[axis].max(region.0[axis].len()));
         if !grid.local_device.backend().properties().blocks_thread {
             let tile = shape.map(|length| length.max(1));
-            return Self { interior, boundary, tile, cells_between_yields: usize::MAX };
+            return Self { boxes, tile, cells_between_yields: usize::MAX };
         }
         let planes = |traced: &Traced| traced.reach[0].iter().sum::<usize>() + 1 + usize::from(traced.is_doubled());
         let column_bytes: usize = trace.operands.iter().map(|traced| planes(traced) * traced.element_size).sum();
@@ -65,6 +65,14 @@ impl Tiling {
         let most = if is_deep { (CACHE_BYTES / (length * column_bytes)).max(8) } else { cells_between_yields / length };
         let rows = shape[1].clamp(1, most);
         let tile = [(cells_between_yields / length / rows).max(1), rows, length];
-        Self { interior, boundary, tile, cells_between_yields }
+        Self { boxes, tile, cells_between_yields }
+    }
+
+    pub fn boxes(&self) -> &[CellBox] {
+        &self.boxes
+    }
+
+    pub fn interior_and_boundary(&self) -> (&CellBox, &[CellBox]) {
+        self.boxes.split_last().expect("there is an interior, which may be empty")
     }
 }

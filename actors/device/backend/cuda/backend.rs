@@ -78,8 +78,8 @@ impl Backend for Gpu {
         Box::pin(async { Ok(Box::new(CopyLaunch::of_rows(self, rows).await?) as _) })
     }
 
-    fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: Vec<CellBox>) -> Pending<'a, Box<dyn Sweep + 'a>> {
-        Box::pin(async move { Ok(Box::new(CudaSweep::new(self, kernel, &boxes).await?) as _) })
+    fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: &'a [CellBox]) -> Pending<'a, Box<dyn Sweep + 'a>> {
+        Box::pin(async move { Ok(Box::new(CudaSweep::new(self, kernel, boxes).await?) as _) })
     }
 
     fn compile<'a>(&'a self, source: &'a str, name: &'a str) -> Option<Pending<'a, Box<dyn SourceKernel>>> {
