@@ -56,6 +56,8 @@ pub(crate) struct Permission {
 pub(crate) struct StencilStep {
     /// The previous step has filled the ends of the rows, so the run skips [`CommPlan::row_ends`].
     pub has_row_ends: bool,
+    /// An earlier step has written the plan's constants to this memory, and no kernel has overwritten them.
+    pub has_constants: bool,
 }
 
 pub(super) struct PreparedPlan {
@@ -64,6 +66,8 @@ pub(super) struct PreparedPlan {
     plan: CommPlan,
     row_ends: Vec<PreparedCopy>,
     local: Vec<PreparedCopy>,
+    /// Whether the local copies only write constants, which no other copy overwrites.
+    only_fills: bool,
     pack: Vec<PreparedCopy>,
     unpack: Vec<PreparedCopy>,
     staging: Arc<Scratch>,
@@ -94,6 +98,9 @@ impl PreparedPlan {
             }
             Ok::<_, Error>(prepared)
         };
+        let only_fills = plan.row_ends.is_empty()
+            && !plan.unpacks_after_local
+            && plan.local.iter().all(|copy| matches!(copy.from, PlanMemory::Constants));
         let row_ends = prepare(&mut plan.row_ends).await?;
         let local = prepare(&mut plan.local).await?;
         let pack = prepare(&mut plan.pack).await?;
@@ -103,7 +110,19 @@ impl PreparedPlan {
         let inlets = plan.receives.iter().map(|message| channels.inlet(message)).collect::<Result<Vec<_>>>()?;
         let outlets = Vec::from_iter(plan.sends.iter().map(|message| channels.outlet(message)));
         let label = label_transfer(std::mem::take(&mut plan.action), &outlets, &inlets);
-        Ok(Rc::new(Self { rank_state, plan, row_ends, local, pack, unpack, staging, inlets, outlets, label }))
+        Ok(Rc::new(Self {
+            rank_state,
+            plan,
+            row_ends,
+            local,
+            only_fills,
+            pack,
+            unpack,
+            staging,
+            inlets,
+            outlets,
+            label,
+        }))
     }
 
     pub fn has_messages(&self) -> bool {
@@ -119,9 +138,10 @@ impl PreparedPlan {
         let after = target.fences();
         let queue = if stencil.is_some() { Queue::Compute } else { Queue::Halo };
         let row_ends = self.row_ends.iter().filter(|_| !stencil.is_some_and(|step| step.has_row_ends));
+        let local = self.local.iter().filter(|_| !(self.only_fills && stencil.is_some_and(|step| step.has_constants)));
         let mut fence = target.enqueue(queue, &[], |encoder| {
             let mut encoder = encoder.reading(source.as_ref());
-            row_ends.chain(&self.local).try_for_each(|copy| encoder.run(copy))
+            row_ends.chain(local).try_for_each(|copy| encoder.run(copy))
         })?;
         let after = if self.plan.unpacks_after_local { target.fences() } else { after };
         if self.has_messages() || !self.pack.is_empty() || self.plan.unpacks_after_local {

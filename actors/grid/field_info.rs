@@ -50,6 +50,13 @@ impl FieldInfo {
         self.ends.iter().any(|ends| ends.sets_wall_faces())
     }
 
+    /// Whether the halo beyond the grid holds only constants.
+    pub fn has_only_fixed_edges(&self) -> bool {
+        let is_fixed =
+            |ends: &AxisBoundary| [Side::Low, Side::High].iter().all(|&it| ends.is(BoundaryKind::Fixed(()), it));
+        self.ends[3 - self.axes..].iter().all(is_fixed)
+    }
+
     pub fn extrapolates(&self) -> bool {
         self.ends.iter().any(|ends| ends.has(BoundaryKind::Extrapolate))
     }

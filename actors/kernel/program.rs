@@ -94,7 +94,8 @@ pub(crate) struct Program {
 
 thread_local! {
     /// The program being recorded. It is thread-local because an operator receives nothing but its operands.
-    static RECORDING: RefCell<Program> = RefCell::default();
+    static RECORDING: RefCell<Program> =
+        const { RefCell::new(Program { instructions: Vec::new(), constants: Vec::new() }) };
 }
 
 impl Program {

@@ -86,17 +86,16 @@ impl Kernel<2> for Step {
             || self.at_boundary(c),
             streamed,
         );
-        // Each population relaxes towards its equilibrium. The part that all have in common comes last, since it takes
-        // longest to compute.
+        // Each population relaxes towards its equilibrium. Opposite populations share the even part of that.
         let [density, v, u] = moments(f);
         let base = u.mul_add(-1.5 * u, v.mul_add(-1.5 * v, density));
         let kept = 1.0 - self.omega;
-        c.set(&self.f[4], base.mul_add(self.omega * WEIGHTS[4], kept * f[4]));
+        c.set(&self.f[4], f[4].mul_add(kept, self.omega * WEIGHTS[4] * base));
         unrolled!((i, along) in [(5, u), (6, v - u), (7, v), (8, v + u)] {
             let weight = self.omega * WEIGHTS[i];
+            let even = (along * along).mul_add(4.5, base);
             unrolled!((i, sign) in [(i, 1.0), (8 - i, -1.0)] {
-                let own = along.mul_add(along.mul_add(4.5 * weight, sign * 3.0 * weight), kept * f[i]);
-                c.set(&self.f[i], base.mul_add(weight, own));
+                c.set(&self.f[i], even.mul_add(weight, along.mul_add(sign * 3.0 * weight, kept * f[i])));
             });
         });
     }

@@ -42,7 +42,7 @@ impl<const D: usize> Kernel<D> for Diffuse<D> {
             around += u(axis, -1) + u(axis, 1);
         }
         let here = u(0, 0);
-        c.set(&self.u, here + self.alpha * (around - (2 * D) as f64 * here));
+        c.set(&self.u, here.mul_add(-2.0 * D as f64, around).mul_add(self.alpha, here));
     }
 }
 

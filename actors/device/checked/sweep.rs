@@ -35,7 +35,9 @@ impl Operation {
         for traced in kernel.trace.operands.iter().filter(|_| !region.is_empty()) {
             let store = self.store(traced.buffer);
             for (cells, writes) in accesses(traced, &region) {
-                let bytes = in_bytes(origin(store).at(cells.start()).span(cells.shape()), traced.element_size);
+                // The uses of a field limit its parts, and not its bytes.
+                let span = || in_bytes(origin(store).at(cells.start()).span(cells.shape()), traced.element_size);
+                let bytes = if store.shape.is_some() { 0..store.bytes } else { span() };
                 let allowed = self.allowed(traced.buffer, &bytes, writes);
                 check_parts(store, allowed, |shape| {
                     if allowed.contains(OWNED) && shape.element_size == traced.element_size && shape.layout.owns(&cells)

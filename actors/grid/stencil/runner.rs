@@ -26,6 +26,9 @@ use crate::actors::grid::transfer::start_under;
 use crate::actors::kernel::Partial;
 use crate::base::{Result, SourceLine};
 
+/// From this step on, the same exchange has run on both copies of each field, so both hold the values of fixed edges.
+const FILLED_FROM: usize = 3;
+
 /// Returns this rank's part of each reduction. A single step with no reductions and no tables may only be enqueued by
 /// then; any other run has ended.
 pub(crate) async fn run_steps(
@@ -45,28 +48,20 @@ pub(crate) async fn run_steps(
         let [front, back] = [Endpoint::Front(field.store.id), Endpoint::Back(field.store.id)];
         let [from, to] = if plan.swaps_buffers { [front, back] } else { [back, front] };
         let moves = Moves::Boxes(BoxCopies { boxes, cells: Cells::Copied(field.element_size) });
-        buffer_copies.push(PreparedCopy::new(operation.backend(), from, to, moves).await?);
+        buffer_copies.push(Box::pin(PreparedCopy::new(operation.backend(), from, to, moves)).await?);
     }
-    let wall_faces = wall_faces(operation, plan).await?;
+    // The rare futures are boxed, since every call would otherwise copy their states.
+    let has_wall_faces = plan.fields.iter().any(|field| field.sets_wall_faces());
+    let wall_faces = if has_wall_faces { Box::pin(wall_faces(operation, plan)).await? } else { Vec::new() };
     let mut runner =
         Runner { grid, operation, plan, sweep, buffer_copies, wall_faces, row_ends: Vec::new(), since_yield: 0 };
     if plan.swaps_buffers && plan.options.steps > 0 {
         runner.copy(&runner.buffer_copies)?;
     }
-    let mut next = 0;
-    if let Some(block) = plan.temporal_block(grid) {
-        // Only the last step's reductions count, so that step runs outside any temporal block.
-        let steps = plan.options.steps - usize::from(!plan.trace.reductions.is_empty());
-        if block.fills_row_ends() {
-            runner.row_ends = row_ends(grid, plan).await?;
-        }
-        while steps - next > 1 {
-            let depth = (steps - next).div_ceil((steps - next).div_ceil(block.depth));
-            runner.run_block(&block, next, depth).await?;
-            next += depth;
-        }
-        runner.row_ends.clear();
-    }
+    let next = match plan.temporal_block(grid) {
+        Some(block) => Box::pin(runner.run_blocks(block)).await?,
+        None => 0,
+    };
     let (interior, boundary) = plan.tiling.interior_and_boundary();
     for step in next..plan.options.steps {
         let arrival = runner.begin_step(step).await?;
@@ -168,7 +163,10 @@ impl Runner<'_> {
     async fn begin_step(&mut self, step: usize) -> Result<impl Future<Output = Result<Vec<Fence>>> + use<>> {
         self.sweep.begin_step();
         let Some(pattern) = self.plan.exchange(step) else { return Ok(ready(Ok(Vec::new())).left_future()) };
-        let stencil = Some(StencilStep { has_row_ends: step > 0 && !self.row_ends.is_empty() });
+        let stencil = Some(StencilStep {
+            has_row_ends: step > 0 && !self.row_ends.is_empty(),
+            has_constants: step >= FILLED_FROM && !self.plan.overhangs,
+        });
         let permission = Permission { target: self.operation.clone(), source: None, stencil };
         Ok(start_under(self.grid, permission, pattern, self.plan.options.site).await?.right_future())
     }
@@ -183,6 +181,26 @@ impl Runner<'_> {
             self.copy(&self.buffer_copies)?;
         }
         self.copy(&self.wall_faces)
+    }
+
+    /// Takes steps in temporal blocks, and returns how many.
+    async fn run_blocks(&mut self, block: TemporalBlock) -> Result<usize> {
+        // Only the last step's reductions count, so that step runs outside any temporal block.
+        let steps = self.plan.options.steps - usize::from(!self.plan.trace.reductions.is_empty());
+        if block.fills_row_ends() {
+            self.row_ends = row_ends(self.grid, self.plan).await?;
+        }
+        let mut next = 0;
+        while steps - next > 1 {
+            let depth = (steps - next).div_ceil((steps - next).div_ceil(block.depth));
+            self.run_block(&block, next, depth).await?;
+            next += depth;
+            if next >= FILLED_FROM && self.plan.fields.iter().all(|field| field.has_only_fixed_edges()) {
+                self.row_ends.clear();
+            }
+        }
+        self.row_ends.clear();
+        Ok(next)
     }
 
     /// Advances the interior by `depth` steps during the first exchange, and then the boundary layers step by step.

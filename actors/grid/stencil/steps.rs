@@ -116,13 +116,12 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
             let code = KernelCode { name: kernel_name, trace: &trace, native: &Compiled::<K, D>(kernel), first };
             run_steps(&grid, &operation, &plan, code).await
         };
-        let own = async { computed.await.map_err(Error::awaited) };
-        let Some(reserved) = reserved else { return own.await.map(drop) };
+        let own = computed.await.map_err(Error::awaited);
+        let Some(reserved) = reserved else { return own.map(drop) };
         let folds = Vec::from_iter(reductions.iter().map(|reduced| reduced.fold));
         let combine = move |lower: Vec<Partial>, higher: Vec<Partial>| {
             folds.iter().zip(lower).zip(higher).map(|((fold, a), b)| fold.merge(a, b)).collect()
         };
-        let own = own.await;
         // The neighbours of a rank that has failed may be waiting for its halos, and then never reach the merge.
         let failure = own.as_ref().err().filter(|_| plan.halos.iter().any(|halos| !halos.is_empty())).cloned();
         let merged = reserved.merge(own, combine);

@@ -7,7 +7,7 @@
 use std::time::Instant;
 
 use super::copy::copy_elements;
-use super::terms::fold_terms;
+use super::terms::{fold_terms, neutral_term};
 use super::trial::{FEWEST_CELLS, Trial};
 use crate::actors::device::backend::interface::{KernelCode, Placed, ReadOutcome, Stream, Sweep, SweepOutcome};
 use crate::actors::device::backend::memory::Memory;
@@ -15,7 +15,7 @@ use crate::actors::device::backend::native::{
     LoopKind, OperandEntry, OperandTable, SweepBox, SweepOrigin, TERMS, with_active_lanes,
 };
 use crate::actors::geometry::{BoxCopy, CellBox, Strided};
-use crate::actors::kernel::{Instruction, Partial, Traced};
+use crate::actors::kernel::{Binary, Instruction, Partial, Traced};
 use crate::base::Result;
 use crate::observe::Activity;
 use crate::rank::RankHandle;
@@ -37,6 +37,8 @@ pub(super) struct HostSweep<'a> {
     table: OperandTable,
     /// The terms of each `reduce`, from the first word that starts a cache line.
     terms: Vec<u64>,
+    /// How many terms of each minimum and maximum have been combined in place, and are not folded yet.
+    unfolded: usize,
     /// The copies of the ends of rows.
     staging: Vec<u64>,
     /// The result of each reduction, over the cells since the step began.
@@ -59,6 +61,7 @@ impl<'a> HostSweep<'a> {
             uses_index: trace.uses_index(),
             table: OperandTable::new(buffers.chain(trace.tables.iter().map(|table| table.buffer))),
             terms: if trace.feeds.is_empty() { Vec::new() } else { vec![0; TERMS * trace.feeds.len() + 8] },
+            unfolded: 0,
             staging: Vec::new(),
             partials: Vec::new(),
         }
@@ -165,14 +168,27 @@ impl<'a> HostSweep<'a> {
         origin: SweepOrigin,
     ) {
         let KernelCode { trace, native, .. } = self.kernel;
-        let first = self.terms.as_ptr().align_offset(64).min(self.terms.len());
-        let terms = &mut self.terms[first..];
+        let rows = shape[0] * shape[1];
+        // The terms of the lanes that stand for no cell must not be combined with others.
+        let is_padded = columns < shape[2];
+        if is_padded {
+            self.fold_extremes();
+        }
+        let terms = aligned(&mut self.terms);
+        for (&(index, _), terms) in trace.feeds.iter().zip(terms.chunks_exact_mut(TERMS)) {
+            let fold = &trace.reductions[index].fold;
+            if fold.operation != Binary::Add && self.unfolded < rows * shape[2] {
+                terms[self.unfolded..rows * shape[2]].fill(neutral_term(fold));
+            }
+        }
         let cells = SweepBox { start, shape, origin, terms: terms.as_mut_ptr() };
         // SAFETY: the caller's promise.
         with_active_lanes(columns, || unsafe { native.run(kind, trace, &self.table, cells) });
-        let rows = shape[0] * shape[1];
+        if trace.feeds.is_empty() {
+            return;
+        }
         let mut upcoming = [(std::ptr::null(), 0); PREFETCHED];
-        let prefetched = trace.operands.iter().take(if trace.feeds.is_empty() { 0 } else { PREFETCHED });
+        let prefetched = trace.operands.iter().take(PREFETCHED);
         let count = prefetched.len();
         for (upcoming, traced) in upcoming.iter_mut().zip(prefetched) {
             let OperandEntry { front, strides: [plane, row], .. } = *self.table.entry(traced.buffer);
@@ -180,17 +196,25 @@ impl<'a> HostSweep<'a> {
             let next = (x * plane + y * row + z + 1) * traced.element_size as isize;
             *upcoming = (front.wrapping_offset(next).cast_const(), traced.element_size);
         }
-        for (&(index, _), terms) in trace.feeds.iter().zip(terms.chunks_exact_mut(TERMS)) {
-            for row in (1..rows).take_while(|_| columns < shape[2]) {
+        for (&(index, operation), terms) in trace.feeds.iter().zip(terms.chunks_exact_mut(TERMS)) {
+            for row in (1..rows).take_while(|_| is_padded) {
                 terms.copy_within(row * shape[2]..row * shape[2] + columns, row * columns);
             }
-            fold_terms(
-                &trace.reductions[index].fold,
-                &mut self.partials[index],
-                terms,
-                rows * columns,
-                &upcoming[..count],
-            );
+            if operation == Binary::Add {
+                let fold = &trace.reductions[index].fold;
+                fold_terms(fold, &mut self.partials[index], terms, rows * columns, &upcoming[..count]);
+            }
+        }
+        self.unfolded = self.unfolded.max(rows * columns);
+    }
+
+    fn fold_extremes(&mut self) {
+        let trace = self.kernel.trace;
+        let count = std::mem::take(&mut self.unfolded);
+        for (&(index, operation), terms) in trace.feeds.iter().zip(aligned(&mut self.terms).chunks_exact_mut(TERMS)) {
+            if operation != Binary::Add && count > 0 {
+                fold_terms(&trace.reductions[index].fold, &mut self.partials[index], terms, count, &[]);
+            }
         }
     }
 
@@ -234,6 +258,12 @@ impl<'a> HostSweep<'a> {
     }
 }
 
+/// Returns the words from the first that starts a cache line.
+fn aligned(words: &mut [u64]) -> &mut [u64] {
+    let first = words.as_ptr().align_offset(64).min(words.len());
+    &mut words[first..]
+}
+
 /// Copies a box from the first place to the second. A place is the address of cell `[0, 0, 0]`, with an entry's strides.
 ///
 /// # Safety
@@ -265,6 +295,7 @@ impl Sweep for HostSweep<'_> {
         let one_row = CellBox([x..x + 1, y..y + 1, z..z + cells.count() as isize]);
         // SAFETY: `set_table` has checked every access from this box, and the row has the same elements.
         unsafe { self.run_or_time(if is_one_row { &one_row } else { cells }, self.kernel.origin(step)) };
+        self.fold_extremes();
         for partial in &mut self.partials {
             if let Partial::Exact(sum) = partial {
                 sum.carry();

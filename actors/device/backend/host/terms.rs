@@ -22,6 +22,16 @@ const EXTRACTIONS: usize = 3;
 /// Where an operand's next cells probably are, and the size of each. An exact sum prefetches them while it computes.
 pub(super) type Upcoming = (*const u8, usize);
 
+/// Returns the term that does not change a minimum or a maximum.
+pub(super) fn neutral_term(fold: &Fold) -> u64 {
+    let [lowest, highest] = match fold.of.kind {
+        'f' => [f64::NEG_INFINITY, f64::INFINITY].map(word_of),
+        'i' => [i64::MIN, i64::MAX].map(word_of),
+        _ => [0, u64::MAX],
+    };
+    if fold.operation == Binary::Least { highest } else { lowest }
+}
+
 /// Folds the first `count` terms into a partial result. The slice has [`TERMS`] words, and is overwritten.
 pub(super) fn fold_terms(fold: &Fold, partial: &mut Partial, terms: &mut [u64], count: usize, upcoming: &[Upcoming]) {
     let terms = &mut terms[..count.next_multiple_of(GROUP)];

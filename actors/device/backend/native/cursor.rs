@@ -13,7 +13,7 @@ use super::lanes::{HostLanes, active_lanes};
 use super::operands::{OperandEntry, SlotHash};
 use super::registers::Registers;
 use crate::actors::kernel::{
-    BufferId, Cell, Kernel, Number, Operand, ReductionTarget, ReductionTerm, SealedCell, Step, Table, Value,
+    Binary, BufferId, Cell, Kernel, Number, Operand, ReductionTarget, ReductionTerm, SealedCell, Step, Table, Value,
 };
 
 /// One call of a loop stores at most this many terms for each `reduce`. They stay in the first-level cache until they
@@ -87,7 +87,8 @@ pub(super) struct Cursor<'a, K, R> {
     /// The stride within a row. If the compiler knew that it is 1, it would load each cell once for all its neighbours,
     /// and then shuffle lanes, which is slower.
     pub unit: isize,
-    /// Where the first `reduce` stores its terms. Each later one does so [`TERMS`] words further on.
+    /// Where the first `reduce` stores its terms. Each later one does so [`TERMS`] words further on. A minimum or a
+    /// maximum combines its terms with the words that are there.
     pub terms: *mut u64,
     pub fed: usize,
     pub written: usize,
@@ -97,7 +98,7 @@ pub(super) struct Cursor<'a, K, R> {
 impl<K, R: Registers> Cursor<'_, K, R> {
     /// # Safety
     ///
-    /// The entries allow only accesses that are valid for these cells, and each `reduce` may store a word for each lane.
+    /// The entries allow only accesses that are valid for these cells, and each `reduce` may load and store a word for each lane.
     #[inline(always)]
     pub unsafe fn visit<const D: usize>(mut self, kernel: &K)
     where
@@ -155,9 +156,15 @@ impl<K, R: Registers, const D: usize> Cell<D> for Cursor<'_, K, R> {
     #[inline(always)]
     fn reduce<T: Number>(&mut self, _: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, HostLanes<R>>) {
         Operands::<K>::require(self.fed < self.operands.feeds);
-        let terms = term.split().1.cast::<T::Wide>().lanes();
-        // SAFETY: by the contract of `visit`, and a wide number fills a word.
-        unsafe { store::<R, T::Wide>(terms, self.terms.add(self.fed * TERMS).cast()) };
+        let (operation, terms) = term.split();
+        let mut terms = terms.cast::<T::Wide>().lanes();
+        let place = self.terms.wrapping_add(self.fed * TERMS).cast();
+        if operation != Binary::Add {
+            // SAFETY: by the contract of `visit`, and a wide number fills a word.
+            terms = HostLanes::<R>::extreme::<T::Wide>(operation, terms, unsafe { load::<R, T::Wide>(place) });
+        }
+        // SAFETY: as above.
+        unsafe { store::<R, T::Wide>(terms, place) };
         self.fed += 1;
     }
 

@@ -166,6 +166,22 @@ impl<R: Registers> HostLanes<R> {
         unsafe { super::casts::load::<R, T>(numbers.as_ptr()) }
     }
 
+    /// Computes [`Binary::Least`] or [`Binary::Greatest`], for a type of 64 bits.
+    #[inline(always)]
+    pub(super) fn extreme<T: Number>(operation: Binary, a: Vector<R, T>, b: Vector<R, T>) -> Vector<R, T> {
+        let is_least = operation == Binary::Least;
+        if const { T::KIND != 'f' } {
+            return Self::binary::<T>(if is_least { Binary::Min } else { Binary::Max }, a, b);
+        }
+        let sign = Self::splat(u64::from(!is_least) << 63);
+        let a = Self::reinterpret::<u64, T>(Self::binary::<u64>(Binary::BitXor, same(a), sign));
+        let b = Self::reinterpret::<u64, T>(Self::binary::<u64>(Binary::BitXor, same(b), sign));
+        // Joining the bits of both orders keeps a NaN, and the sign of -0.
+        let one = Self::reinterpret::<T, u64>(Self::binary::<T>(Binary::Min, a, b));
+        let other = Self::reinterpret::<T, u64>(Self::binary::<T>(Binary::Min, b, a));
+        same(Self::binary::<u64>(Binary::BitXor, Self::binary::<u64>(Binary::BitOr, one, other), sign))
+    }
+
     /// For the divisions of integers, and for remainders. No processor has vector instructions for them.
     #[inline(always)]
     fn lane_by_lane<T: Number>(operation: Binary, a: Vector<R, T>, b: Vector<R, T>) -> Vector<R, T> {
