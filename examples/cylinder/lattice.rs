@@ -52,20 +52,25 @@ pub struct Step {
 }
 
 impl Step {
+    /// Returns what the inlet adds to a population that comes from it, for each unit of that population's weight.
+    #[inline(always)]
+    fn inflow<C: Cell<2>>(&self, c: &C, across: isize) -> Value<f64, C::Lanes> {
+        let time = (c.step().cast::<f64>() / self.ramp).min(1.0);
+        let y = (c.index()[0].cast::<f64>() + (0.5 - 0.5 * across as f64)) / self.height;
+        36.0 * self.speed * time * time * (3.0 - 2.0 * time) * y * (1.0 - y)
+    }
+
     /// Returns the populations that stream into a cell near a boundary. Walls are bounce-back boundaries. The inlet is a
     /// moving wall with a parabolic velocity profile, and the outlet relaxes towards a density of 1.
     #[inline(always)]
     fn at_boundary<C: Cell<2>>(&self, c: &C) -> [Value<f64, C::Lanes>; 9] {
-        let time = (c.step().cast::<f64>() / self.ramp).min(1.0);
-        let mean = self.speed * time * time * (3.0 - 2.0 * time);
         let mut f = [Value::from(0.0); 9];
         unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
             let [across, along] = VELOCITIES[i];
             let source = c.get(&self.mask, [-across, -along]);
             let mut bounced = c.get(&self.f[8 - i], [0, 0]);
             if along == 1 {
-                let y = (c.index()[0].cast::<f64>() + (0.5 - 0.5 * across as f64)) / self.height;
-                bounced += source.eq(INFLOW).select(36.0 * WEIGHTS[i] * mean * y * (1.0 - y), 0.0);
+                bounced += source.eq(INFLOW).select_with(#[inline(always)] || WEIGHTS[i] * self.inflow(c, across), 0.0);
             }
             f[i] = (source.eq(SOLID) | source.eq(INFLOW)).select(bounced, c.get(&self.f[i], [-across, -along]));
         });
