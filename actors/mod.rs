@@ -3,6 +3,7 @@
 mod array;
 mod checkpoint;
 mod device;
+mod entities;
 mod exchange;
 mod geometry;
 mod grid;
@@ -10,6 +11,7 @@ mod io;
 mod kernel;
 mod multicast;
 mod particles;
+mod tasks;
 
 pub use array::{Array, ArrayBuilder};
 pub use checkpoint::{Checkpoints, State};
@@ -17,6 +19,11 @@ pub use device::{
     Buffer, CudaC, Device, DeviceInfo, Download, Event, Foreign, Launch, Merge, Mergeable, Merger, RawAccess,
     Registered, View, ViewMut, Workspace,
 };
+#[cfg(feature = "postgres")]
+pub use entities::Postgres;
+#[cfg(feature = "sqlite")]
+pub use entities::Sqlite;
+pub use entities::{Entities, EntitiesBuilder, EntityAddr, MemoryStore, Store, Stored};
 pub use grid::{
     Arrival, Edge, Exchange, Field, FieldBuilder, FieldCopy, Grid, GridBuilder, Pass, Payload, Side, Steps, Vtk,
 };
@@ -30,3 +37,4 @@ pub use particles::{
     AnyColumn, Cargo, CargoSource, CellList, Column, ColumnOf, ColumnView, ColumnViewMut, Departed, DeviceColumn, Halo,
     Pair, Particles, ParticlesBuilder, RowData, RowDataMut, Shipment, VerletList,
 };
+pub use tasks::{Shared, Spawner, TaskPool, Worker};

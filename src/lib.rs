@@ -6,6 +6,7 @@
 //! - [`run`] and [`Runtime::builder`] start a job, and hand each rank a [`World`], which has the collectives.
 //! - [`remote!`], [`Group`] and [`RemoteAddr`] let actors talk across ranks. [`Bulk`] carries large data.
 //! - An [`Array`] has many actors, which can move. A [`Section`] of it or of a group takes multicasts and reductions.
+//! - [`Entities`] are actors that are addressed by a key, and can be durable. A [`TaskPool`] steals work between ranks.
 //! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
 //! - [`Particles`] have [`Column`]s, migrate, and have ghosts. A [`Halo`] does the same for a mesh or a graph.
 //! - A [`Device`], which is a GPU if there is one, holds [`Buffer`]s and orders the copies and kernels on them.
@@ -24,14 +25,19 @@ mod remote;
 mod runtime;
 mod transport;
 
+#[cfg(feature = "postgres")]
+pub use actors::Postgres;
+#[cfg(feature = "sqlite")]
+pub use actors::Sqlite;
 pub use actors::{
     AnyColumn, Array, ArrayBuilder, Arrival, Buffer, Cargo, CargoSource, Cell, CellList, Checkpoints, Collection,
     Column, ColumnOf, ColumnView, ColumnViewMut, CudaC, Departed, Device, DeviceColumn, DeviceInfo, Download, Edge,
-    Element, Event, Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Halo, Integer, Kernel,
-    Lanes, Launch, Mask, Merge, Mergeable, Merger, Number, Numbers, Operand, Operands, Pair, Particles,
-    ParticlesBuilder, Pass, Payload, RandomStream, RawAccess, Reduction, ReductionTarget, ReductionTerm, Route,
-    RowData, RowDataMut, Section, Shipment, Side, State, Steps, Table, Value, VerletList, View, ViewMut, Vtk,
-    Workspace, npy_shape, read_npy, write_npy,
+    Element, Entities, EntitiesBuilder, EntityAddr, Event, Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign,
+    Grid, GridBuilder, Halo, Integer, Kernel, Lanes, Launch, Mask, MemoryStore, Merge, Mergeable, Merger, Number,
+    Numbers, Operand, Operands, Pair, Particles, ParticlesBuilder, Pass, Payload, RandomStream, RawAccess, Reduction,
+    ReductionTarget, ReductionTerm, Route, RowData, RowDataMut, Section, Shared, Shipment, Side, Spawner, State, Steps,
+    Store, Stored, Table, TaskPool, Value, VerletList, View, ViewMut, Vtk, Worker, Workspace, npy_shape, read_npy,
+    write_npy,
 };
 pub use base::{AtomicFile, BoxError, Error, ErrorKind, Result};
 pub use bytemuck;
@@ -70,6 +76,8 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 #[doc = include_str!("../docs/actors.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/entities.md")]
+#[doc = include_str!("../docs/tasks.md")]
 #[doc = include_str!("../docs/grids.md")]
 #[doc = include_str!("../docs/migrating.md")]
 #[doc = include_str!("../docs/halos.md")]

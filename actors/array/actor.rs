@@ -8,23 +8,19 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
-use super::element::{ArrayElement, RunQueue};
+use super::element::ArrayElement;
 use super::inbox::{ArrayShared, QueuedMessage, SharedMessage};
 use crate::actors::multicast::{Acknowledgement, ElementAddresses, ElementMulticast, expect_reply};
 use crate::base::{Error, Rank, Result, error, line_of};
 use crate::bridge::{Address, Backpressure, Claim, ForElement, Header, Outgoing, Parcel, Waiter};
 use crate::observe::{Relevance, Wait};
+use crate::remote::RunQueue;
 
-/// The array yields to the rank's other actors after this many time slices of elements, or after `MAX_TIME`.
-const MAX_SLICES: usize = 1024;
-const MAX_TIME: Duration = Duration::from_micros(200);
 /// A stall report names at most this many elements of an array on each rank.
 const REPORTED: usize = 3;
 
@@ -44,7 +40,7 @@ impl LocalElements {
         if let Some(element) = self.elements.borrow().get(&index) {
             return element.take(entry, from);
         }
-        let to = layout.address(index);
+        let to = layout.address(index).urgent_if(entry.is_urgent());
         let message = Outgoing { to, type_name: "a message to pass on", backpressure: Backpressure::Unlimited };
         let passed = match index < layout.length {
             true => rank_state.bridge().outbound.pass_on(message, entry.post.sender, &mut entry.parcel()),
@@ -101,18 +97,9 @@ impl LocalElements {
 
     fn run_elements(&self, cx: &mut std::task::Context<'_>) {
         self.wake_saturated();
-        let mut clock = None;
-        for _ in 0..MAX_SLICES {
-            let Some(index) = self.run_queue.next(cx.waker()) else { return };
-            let (start, now) = clock.get_or_insert_with(|| (Instant::now(), Instant::now()));
-            *now = self.elements.borrow_mut().get_mut(&index).map_or(*now, |element| element.run(&self.common, *now));
-            if *now - *start > MAX_TIME {
-                break;
-            }
-        }
-        // Without this, tokio would run this task again before it polls timers and the bridge.
-        self.common.rank_state.poll();
-        cx.waker().wake_by_ref();
+        self.run_queue.run(&self.common.rank_state, cx.waker(), |index, now| {
+            self.elements.borrow_mut().get_mut(&index).map_or(now, |element| element.run(&self.common, now))
+        });
     }
 }
 

@@ -1,76 +1,29 @@
-//! One element of an array, and the run queue that schedules the elements of a rank.
+//! One element of an array.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::task::{Wake, Waker};
+use std::sync::Arc;
+use std::task::Wake;
 
 use tokio::time::Instant;
 
 use super::inbox::{ArrayShared, ElementInbox, QueuedMessage};
 use crate::actors::multicast::ElementAddresses;
-use crate::base::{Rank, Result, SeededRng, error, lock};
+use crate::base::{Rank, Result, error};
 use crate::bridge::Parcel;
 use crate::observe::Activity;
 use crate::rank::TransportKind;
-use crate::remote::{ActorHost, Encode, Instance, Intake};
+use crate::remote::{ActorHost, Encode, Factory, Instance, Intake, QueueWaker, RunQueue};
 
 /// A decoded actor that has no context yet. If the migration is undone it can be dropped silently, whereas actix would
 /// start and stop an actor that is dropped inside a context.
 pub(crate) type UnstartedActor = Box<dyn FnOnce(&Rc<Intake<ElementInbox>>) -> Box<dyn Instance<ElementInbox>>>;
 
-/// The elements that are due to run. Their wakers may be called from any thread.
-pub(crate) struct RunQueue(Mutex<Due>);
-
-struct Due {
-    indices: VecDeque<usize>,
-    scheduler: Option<Waker>,
-    /// In the simulator, this picks the next element at random.
-    rng: Option<SeededRng>,
-}
-
-impl RunQueue {
-    pub fn new(rng: Option<SeededRng>) -> Self {
-        Self(Mutex::new(Due { indices: VecDeque::new(), scheduler: None, rng }))
-    }
-
-    /// Takes the index of the next element to run. If there is none, `waker` is woken when an element becomes due.
-    pub fn next(&self, waker: &Waker) -> Option<usize> {
-        let Due { indices, scheduler, rng } = &mut *lock(&self.0);
-        match (indices.len(), rng) {
-            (0, _) => {
-                indices.shrink_to(1024);
-                *scheduler = Some(waker.clone());
-                None
-            }
-            (count, Some(rng)) => indices.swap_remove_front(rng.among(0..=count as u64 - 1) as usize),
-            (_, None) => indices.pop_front(),
-        }
-    }
-}
-
-struct ElementWaker {
-    index: usize,
-    is_due: AtomicBool,
-    run_queue: Arc<RunQueue>,
-}
-
-impl Wake for ElementWaker {
-    fn wake(self: Arc<Self>) {
-        if !self.is_due.swap(true, Ordering::SeqCst) {
-            let Due { indices: due, scheduler, .. } = &mut *lock(&self.run_queue.0);
-            due.push_back(self.index);
-            scheduler.take().into_iter().for_each(Waker::wake);
-        }
-    }
-}
-
 pub(crate) struct ArrayElement {
     host: ActorHost<ElementInbox>,
     /// Whether the element is migrating. A frozen element queues messages, and is not run.
     is_frozen: bool,
-    waker: Arc<ElementWaker>,
+    waker: Arc<QueueWaker>,
     /// The load since the last balancing: nanoseconds of run time, or in the simulator the number of messages.
     pub load: u64,
 }
@@ -78,12 +31,20 @@ pub(crate) struct ArrayElement {
 impl ArrayElement {
     /// Creates an element that queues messages, and is frozen until its actor [starts](Self::start).
     pub fn vacant(common: &Rc<ArrayShared>, run_queue: &Arc<RunQueue>, index: usize) -> Self {
-        let waker = Arc::new(ElementWaker { index, is_due: false.into(), run_queue: run_queue.clone() });
+        let waker = QueueWaker::new(run_queue, index);
         Self { host: ActorHost::vacant(ElementInbox::new(common.clone(), index)), is_frozen: true, waker, load: 0 }
     }
 
-    pub fn start(&mut self, actor: impl FnOnce(&Rc<Intake<ElementInbox>>) -> Box<dyn Instance<ElementInbox>>) {
+    /// With a factory, the element is supervised.
+    pub fn start(
+        &mut self,
+        actor: impl FnOnce(&Rc<Intake<ElementInbox>>) -> Box<dyn Instance<ElementInbox>>,
+        factory: Option<Factory<ElementInbox>>,
+    ) {
         self.host.start(actor);
+        if let Some(factory) = factory {
+            self.host.supervise(self.inbox().common.element_type.name, factory);
+        }
         self.thaw();
     }
 
@@ -99,23 +60,33 @@ impl ArrayElement {
         }
     }
 
+    pub fn is_alive(&self) -> bool {
+        self.host.is_alive()
+    }
+
     /// Whether the element could migrate now.
-    pub fn is_idle(&mut self) -> bool {
+    pub fn is_idle(&mut self, common: &ArrayShared, may_have_timers: bool) -> bool {
         if !self.host.is_alive() {
             return false;
         }
-        let is_idle = self.host.is_idle(&self.waker.clone().into());
-        self.wake();
-        if is_idle.is_none() {
-            self.stop();
-        }
-        is_idle == Some(true) && self.inbox().unfinished_handlers() == 0
+        let is_idle = self.host.is_idle(&common.rank_state.handle, may_have_timers, &self.waker.clone().into());
+        self.after_inspection();
+        is_idle && self.inbox().unfinished_handlers() == 0
     }
 
-    /// Encodes an idle element, which takes no message from now on.
-    pub fn freeze(&mut self, encode: Encode) -> Result<Parcel> {
-        self.is_frozen = true;
-        self.host.save(encode, &self.waker.clone().into())
+    /// Encodes an idle element, which takes no message from now on. Returns `None` if it is no longer idle.
+    pub fn freeze(&mut self, common: &ArrayShared, encode: Encode) -> Option<Result<Parcel>> {
+        let state = self.host.save(&common.rank_state.handle, encode, &self.waker.clone().into());
+        self.is_frozen = state.is_some();
+        self.after_inspection();
+        state
+    }
+
+    fn after_inspection(&mut self) {
+        self.wake();
+        if !self.host.is_alive() {
+            self.stop();
+        }
     }
 
     pub fn mark(&self) {
@@ -143,13 +114,16 @@ impl ArrayElement {
 
     /// See [`ElementInbox::push`].
     pub fn take(&self, entry: QueuedMessage, from: Option<Rank>) {
+        if entry.is_urgent() {
+            self.waker.wake_first();
+        }
         self.inbox().push(entry, from);
         if self.host.is_alive() || self.is_frozen { self.wake() } else { self.reject_queued() }
     }
 
     /// Runs the element for one time slice, which begins at `start`. Returns the time at which it ended.
     pub fn run(&mut self, common: &ArrayShared, start: Instant) -> Instant {
-        self.waker.is_due.store(false, Ordering::SeqCst);
+        self.waker.begin_slice();
         if self.is_frozen {
             return start;
         }
@@ -159,7 +133,7 @@ impl ArrayElement {
         let handled = self.inbox().handled.take();
         let is_simulated = rank_state.handle.job.transport == TransportKind::Sim;
         self.load += if is_simulated { handled.into() } else { (end - start).as_nanos() as u64 };
-        let span = Some(start).filter(|_| handled > 0);
+        let span = Some(start).filter(|_| handled > 0 && rank_state.handle.is_traced());
         rank_state.handle.end_span(span, Activity::Handler, format_args!("an element of {}", layout.label));
         end
     }

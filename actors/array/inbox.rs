@@ -10,17 +10,17 @@ use tokio::sync::oneshot;
 
 use super::layout::ArrayLayout;
 use crate::actors::multicast::ElementAddresses;
-use crate::base::Rank;
-use crate::bridge::{ActorId, ActorType, Header, PROBE, Parcel, RequestId, UNPUBLISH, Unfinished, WATCH};
-use crate::observe::Stamp;
+use crate::base::{Error, Rank};
+use crate::bridge::{ActorType, Header, ListedMessage, PROBE, Parcel, RequestId, UNPUBLISH, Unfinished, WATCH};
+use crate::observe::{ActorMeters, Stamp};
 use crate::rank::{Hold, RankState};
 use crate::remote::{Delivery, Drained, MessageSource, Remote, Responder, actor_type};
 
 /// Backpressure is per element: its senders are told to pause once more than this many bytes are queued for it, and to
 /// resume at half of that.
 const PAUSE_AT: u64 = 32 << 10;
-/// An element handles at most this many messages in one time slice.
-const SLICE_MESSAGES: usize = 16;
+/// The length of a time slice, unless an urgent message may come.
+const SLICE_MESSAGES: u32 = 16;
 /// An element may have this many unfinished handlers even while those of its array have reached their limit. Each may
 /// be waiting for a message of its own.
 const UNFINISHED: usize = 64;
@@ -50,6 +50,11 @@ impl QueuedMessage {
         Header::of(&self.post.parcel.record).method
     }
 
+    /// A multicast keeps the order of its section, so it is never urgent.
+    pub fn is_urgent(&self) -> bool {
+        !self.post.is_multicast && ListedMessage::is_urgent(self.method())
+    }
+
     /// Returns a copy that can be forwarded to this element alone.
     pub fn parcel(&self) -> Parcel {
         let mut parcel = self.post.parcel.clone();
@@ -68,6 +73,9 @@ pub(crate) struct ArrayShared {
     /// The number of elements that have messages left or are in a handler's `ctx.wait`, and one hold for them all.
     awake: RefCell<(usize, Option<Hold>)>,
     pub element_type: ActorType,
+    meters: Arc<ActorMeters>,
+    /// An element handles at most this many messages in one time slice.
+    slice_messages: u32,
     pub unfinished: Arc<Unfinished>,
     /// The elements that wait for unfinished handlers to end, and how many handlers had ended when the first of those
     /// elements began to wait.
@@ -81,9 +89,13 @@ pub(crate) struct ArrayShared {
 impl ArrayShared {
     pub fn new<A: Remote>(rank_state: &Rc<RankState>, layout: ArrayLayout) -> Self {
         let unfinished = Arc::new(Unfinished::new(rank_state.handle.queue_limit));
+        // The responder has no trace suffix, since a trace records the elements' time slices and not each handler.
+        let spare = Responder::new(&rank_state.handle, layout.actor, actor_type::<A>(), false, unfinished.clone());
         Self {
             rank_state: rank_state.clone(),
-            spare: RefCell::new(responder(rank_state, layout.actor, &unfinished)),
+            meters: spare.meters.clone(),
+            slice_messages: if actor_type::<A>().has_urgent() { 1 } else { SLICE_MESSAGES },
+            spare: RefCell::new(Arc::new(spare)),
             layout: Rc::new(layout),
             awake: Default::default(),
             element_type: actor_type::<A>(),
@@ -102,8 +114,8 @@ impl ArrayShared {
 /// State that few elements need, which is boxed to keep the others small.
 #[derive(Default)]
 pub(crate) struct ElementExtras {
-    /// The ranks that have been told to pause.
-    pub paused: Vec<Rank>,
+    /// The ranks that have been told to pause, each with whether that concerns its urgent messages.
+    pub paused: Vec<(Rank, bool)>,
     /// The requests that wait for the element to stop.
     pub watchers: Vec<(Rank, RequestId)>,
     /// Each of the element's unfinished handlers has a clone of this.
@@ -113,8 +125,10 @@ pub(crate) struct ElementExtras {
 pub(crate) struct ElementInbox {
     pub common: Rc<ArrayShared>,
     pub index: usize,
+    /// The urgent messages come first.
     queue: RefCell<VecDeque<QueuedMessage>>,
-    bytes: Cell<u64>,
+    /// The cost of the other queued messages, and that of the urgent ones.
+    bytes: [Cell<u64>; 2],
     extras: Cell<Option<Box<ElementExtras>>>,
     /// The number of messages handled in the current time slice.
     pub handled: Cell<u32>,
@@ -124,7 +138,15 @@ pub(crate) struct ElementInbox {
 impl ElementInbox {
     pub fn new(common: Rc<ArrayShared>, index: usize) -> Self {
         let queue = RefCell::default();
-        Self { common, index, queue, bytes: 0.into(), extras: None.into(), handled: 0.into(), is_awake: false.into() }
+        Self {
+            common,
+            index,
+            queue,
+            bytes: Default::default(),
+            extras: None.into(),
+            handled: 0.into(),
+            is_awake: false.into(),
+        }
     }
 
     pub fn with_extras<R>(&self, work: impl FnOnce(&mut ElementExtras) -> R) -> R {
@@ -145,39 +167,55 @@ impl ElementInbox {
     /// Queues a message, and pauses `from` if the queue is too long. `from` is the rank that the message last came
     /// from, which differs from its sender if it was forwarded.
     pub fn push(&self, entry: QueuedMessage, from: Option<Rank>) {
-        self.bytes.set(self.bytes.get() + entry.cost());
-        self.queue.borrow_mut().push_back(entry);
-        self.set_awake(true);
-        let from = from.filter(|_| self.bytes.get() > PAUSE_AT);
-        if let Some(from) = from.filter(|from| self.with_extras(|extras| !extras.paused.contains(from))) {
-            self.with_extras(|extras| extras.paused.push(from));
-            self.notify_sender(from, true);
+        let is_urgent = entry.is_urgent();
+        let bytes = self.count_in(&entry);
+        let queue = &mut *self.queue.borrow_mut();
+        match is_urgent {
+            true => queue.insert(queue.partition_point(QueuedMessage::is_urgent), entry),
+            false => queue.push_back(entry),
+        }
+        let flow = from.filter(|_| bytes > PAUSE_AT).map(|from| (from, is_urgent));
+        if let Some(flow) = flow.filter(|flow| self.with_extras(|extras| !extras.paused.contains(flow))) {
+            self.with_extras(|extras| extras.paused.push(flow));
+            self.notify_sender(flow, true);
         }
     }
 
-    /// Puts a message before those that are queued.
+    /// Puts a message before those of its urgency that are queued.
     pub fn push_older(&self, entry: QueuedMessage) {
-        self.bytes.set(self.bytes.get() + entry.cost());
-        self.queue.borrow_mut().push_front(entry);
-        self.set_awake(true);
+        self.count_in(&entry);
+        let queue = &mut *self.queue.borrow_mut();
+        queue.insert(if entry.is_urgent() { 0 } else { queue.partition_point(QueuedMessage::is_urgent) }, entry);
     }
 
-    fn notify_sender(&self, sender: Rank, is_paused: bool) {
-        let address = self.common.layout.address(self.index);
+    /// Accounts for a message that joins the queue, and returns the cost of all that have its urgency.
+    fn count_in(&self, entry: &QueuedMessage) -> u64 {
+        self.set_awake(true);
+        self.common.meters.add_queued(1);
+        let bytes = &self.bytes[usize::from(entry.is_urgent())];
+        bytes.update(|bytes| bytes + entry.cost());
+        bytes.get()
+    }
+
+    fn notify_sender(&self, (sender, is_urgent): (Rank, bool), is_paused: bool) {
+        let address = self.common.layout.address(self.index).urgent_if(is_urgent);
         self.common.rank_state.bridge().outbound.send_pause(sender, address, is_paused);
     }
 
+    /// Lets the senders resume whose part of the queue has become short.
     fn unpause(&self) {
-        if let Some(paused) = self.if_extras(|extras| std::mem::take(&mut extras.paused)) {
-            paused.into_iter().for_each(|rank| self.notify_sender(rank, false));
+        let is_short = |flow: &mut (Rank, bool)| self.bytes[usize::from(flow.1)].get() <= PAUSE_AT / 2;
+        if let Some(resumed) = self.if_extras(|extras| Vec::from_iter(extras.paused.extract_if(.., is_short))) {
+            resumed.into_iter().for_each(|flow| self.notify_sender(flow, false));
         }
     }
 
     /// Empties the queue, and lets its paused senders resume.
     pub fn take_all(&self) -> VecDeque<QueuedMessage> {
-        self.bytes.set(0);
+        self.bytes.iter().for_each(|bytes| bytes.set(0));
         self.set_awake(false);
         self.unpause();
+        self.common.meters.add_queued(-(self.queue.borrow().len() as i64));
         self.queue.take()
     }
 
@@ -224,8 +262,10 @@ impl ElementInbox {
     fn deliver<A: Remote<Context = Context<A>>>(&self, entry: QueuedMessage, actor: &mut A, context: &mut Context<A>) {
         let SharedMessage { sender, parcel, .. } = &*entry.post;
         let header = Header::of(&parcel.record).asking(entry.request);
-        self.bytes.set(self.bytes.get() - entry.cost());
-        if self.bytes.get() <= PAUSE_AT / 2 {
+        let bytes = &self.bytes[usize::from(entry.is_urgent())];
+        bytes.update(|bytes| bytes - entry.cost());
+        self.common.meters.add_queued(-1);
+        if bytes.get() <= PAUSE_AT / 2 {
             self.unpause();
         }
         match header.method {
@@ -236,27 +276,22 @@ impl ElementInbox {
         }
         self.common.has_handed.set(true);
         if let Some(own) = self.if_extras(|extras| extras.responder.clone()).flatten() {
-            return actor.dispatch(context, Delivery::new(&own, *sender, header, parcel));
+            return Delivery::new(&own, *sender, header, parcel).guarded(|delivery| actor.dispatch(context, delivery));
         }
         let spare = &mut *self.common.spare.borrow_mut();
-        actor.dispatch(context, Delivery::new(spare, *sender, header, parcel));
+        Delivery::new(spare, *sender, header, parcel).guarded(|delivery| actor.dispatch(context, delivery));
         if Arc::strong_count(spare) > 1 {
-            let fresh = responder(&self.common.rank_state, spare.actor, &self.common.unfinished);
+            let fresh = Arc::new(spare.sibling());
             let kept = std::mem::replace(spare, fresh);
             self.with_extras(|extras| extras.responder = Some(kept));
         }
     }
 }
 
-/// Makes a responder with no trace suffix, since a trace records the elements' time slices and not each handler.
-fn responder(rank_state: &RankState, actor: ActorId, unfinished: &Arc<Unfinished>) -> Arc<Responder> {
-    Arc::new(Responder { handle: rank_state.handle.clone(), actor, unfinished: unfinished.clone(), trace_suffix: None })
-}
-
 impl MessageSource for ElementInbox {
     fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
         while !context.waiting() && !self.is_saturated() {
-            if self.handled.get() as usize >= SLICE_MESSAGES {
+            if self.handled.get() >= self.common.slice_messages && !self.queue.borrow().is_empty() {
                 return Drained::Some;
             }
             let next = self.queue.borrow_mut().pop_front();
@@ -267,5 +302,10 @@ impl MessageSource for ElementInbox {
             self.deliver(entry, actor, context);
         }
         Drained::Saturated
+    }
+
+    fn note_end(&self, panic: Option<&Error>) {
+        self.if_extras(|extras| extras.responder.iter().for_each(|responder| responder.note_end(panic)));
+        panic.inspect(|_| self.common.spare.borrow().count_restart());
     }
 }

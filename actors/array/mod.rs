@@ -9,6 +9,7 @@
 
 mod actor;
 mod balance;
+mod builder;
 mod closing;
 mod element;
 mod handle;
@@ -17,4 +18,5 @@ mod layout;
 mod moving;
 mod saving;
 
-pub use handle::{Array, ArrayBuilder};
+pub use builder::ArrayBuilder;
+pub use handle::Array;

@@ -10,22 +10,24 @@
 //! Step 3 also covers the messages that an element sent before it froze, so its later messages to the array cannot
 //! overtake them.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use itertools::iproduct;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::actor::{ArrayActor, Flush, LocalElements};
 use super::balance;
 use super::element::{ArrayElement, UnstartedActor};
-use super::inbox::{QueuedMessage, SharedMessage};
+use super::inbox::{ElementInbox, QueuedMessage, SharedMessage};
 use super::layout::{ArrayLayout, check_rank};
 use crate::actors::multicast::{ElementAddresses, Sources};
-use crate::base::{Error, Portable, Rank, Result, Site, error};
+use crate::base::{Error, Portable, Rank, Result, Site, error, line_of, warn};
 use crate::bridge::{Address, Bridge, OrderedQueue, Parcel, RequestId};
 use crate::rank::{TransportKind, World};
-use crate::remote::{Combine, Encode, RemoteAddr};
+use crate::remote::{Combine, Encode, Factory, RemoteAddr};
 
 /// Measured loads that differ by less than this many nanoseconds count as equal.
 const NOISE: u64 = 1_000_000;
@@ -38,6 +40,9 @@ pub(crate) struct StateCodec {
     pub decode: fn(Parcel) -> Result<UnstartedActor>,
 }
 
+/// Returns the factory that replaces the element with this index after a panic.
+pub(crate) type Restart = Box<dyn Fn(Rc<ArrayState>, usize) -> Factory<ElementInbox>>;
+
 /// What the handles of an array share. Its collective operations are balancing, placing and closing.
 pub(crate) struct ArrayState {
     /// The array's world, in the array's own scope.
@@ -45,6 +50,12 @@ pub(crate) struct ArrayState {
     pub local_elements: Rc<LocalElements>,
     /// `None` unless the array is movable.
     pub codec: Option<StateCodec>,
+    /// Whether elements migrate although they have timers or futures.
+    pub moves_timers: bool,
+    /// `None` unless the array is supervised.
+    pub restart: Option<Restart>,
+    /// Whether this rank has warned of elements that could not be placed.
+    pub has_warned: Cell<bool>,
     /// Allows only one collective operation at a time.
     pub round_lock: tokio::sync::Mutex<()>,
 }
@@ -63,6 +74,10 @@ enum Handover {
 impl ArrayState {
     pub fn layout(&self) -> &Rc<ArrayLayout> {
         &self.local_elements.common.layout
+    }
+
+    pub fn factory(self: &Rc<Self>, index: usize) -> Option<Factory<ElementInbox>> {
+        self.restart.as_ref().map(|restart| restart(self.clone(), index))
     }
 
     fn codec(&self) -> Result<StateCodec> {
@@ -86,7 +101,7 @@ impl ArrayState {
         Ok(arriving.await?.into_iter().flat_map(opened).collect())
     }
 
-    pub async fn balance(&self, site: Site) -> Result<usize> {
+    pub async fn balance(self: &Rc<Self>, site: Site) -> Result<usize> {
         let codec = self.codec()?;
         let take_load = |(&index, element): (_, &mut ArrayElement)| (std::mem::take(&mut element.load), index);
         let mut measured = Vec::from_iter(self.local_elements.elements.borrow_mut().iter_mut().map(take_load));
@@ -100,30 +115,51 @@ impl ArrayState {
         self.migrate(site, codec, moves).await
     }
 
-    pub async fn place(&self, site: Site, rank_of: impl Fn(usize) -> usize) -> Result<usize> {
+    pub async fn place(self: &Rc<Self>, site: Site, rank_of: impl Fn(usize) -> usize) -> Result<usize> {
         let codec = self.codec()?;
         let own = Vec::from_iter(self.local_elements.elements.borrow().keys().copied());
         let moves = Vec::from_iter(own.into_iter().map(|index| (index, rank_of(index))));
         let label = &self.layout().label;
         let checked = moves.iter().try_for_each(|&(index, rank)| check_rank(&self.world, label, index, rank));
         self.share::<()>("places", site, checked.map(|()| Vec::new())).await?;
-        self.migrate(site, codec, moves).await
+        let leaving = Vec::from_iter(moves.into_iter().filter(|&(_, rank)| rank != self.world.rank()));
+        let count = self.migrate(site, codec, leaving.clone()).await?;
+        let elements = self.local_elements.elements.borrow();
+        let mut stayed = leaving.iter().filter(|(index, _)| elements.get(index).is_some_and(ArrayElement::is_alive));
+        if let Some((first, _)) = stayed.next().filter(|_| !self.has_warned.replace(true)) {
+            let causes = match self.moves_timers {
+                true => "an unfinished handler, a `ctx.wait` or an actix `Addr`",
+                false => {
+                    "an unfinished handler, an actix `Addr`, a future or a timer; see `ArrayBuilder::moves_with_timers`"
+                }
+            };
+            warn(format_args!(
+                "`place` at {} has left element {first} of {label} and {} more on rank {}, since each has {causes}",
+                line_of(site),
+                stayed.count(),
+                self.local_elements.common.rank_state.handle.rank
+            ));
+        }
+        Ok(count)
     }
 
     fn is_idle(&self, index: usize) -> bool {
-        self.local_elements.elements.borrow_mut().get_mut(&index).is_some_and(ArrayElement::is_idle)
+        let LocalElements { common, elements, .. } = &*self.local_elements;
+        elements.borrow_mut().get_mut(&index).is_some_and(|element| element.is_idle(common, self.moves_timers))
     }
 
     /// Migrates the wanted elements that are on this rank and idle. Returns the number of moves on all ranks.
-    async fn migrate(&self, site: Site, codec: StateCodec, wanted: Vec<(usize, usize)>) -> Result<usize> {
+    async fn migrate(self: &Rc<Self>, site: Site, codec: StateCodec, wanted: Vec<(usize, usize)>) -> Result<usize> {
         let LocalElements { common, run_queue, elements, .. } = &*self.local_elements;
         let mut failure = Ok(());
         let mut leaving = BTreeMap::new();
         let mut states = BTreeMap::<_, Vec<_>>::new();
         let mut arrived = BTreeMap::new();
         for (index, to) in wanted.into_iter().filter(|&(index, to)| to != self.world.rank() && self.is_idle(index)) {
+            let frozen = elements.borrow_mut().get_mut(&index).expect("it is here").freeze(common, codec.encode);
+            let Some(state) = frozen else { continue };
             leaving.insert(index, to);
-            match elements.borrow_mut().get_mut(&index).expect("it is here").freeze(codec.encode) {
+            match state {
                 Ok(state) => states.entry(to).or_default().push((index, state)),
                 Err(error) => failure = failure.and(Err(error)),
             }
@@ -157,11 +193,15 @@ impl ArrayState {
         let actor = self.layout().actor;
         let contacted = {
             let Bridge { drain, outbound, .. } = &mut *rank_state.bridge();
-            drain.gate.release_where(outbound, |queue| matches!(queue, OrderedQueue::To(to) if to.actor == actor));
+            drain
+                .gate
+                .release_where(outbound, |queue| matches!(queue, OrderedQueue::To(to) if to.actor.plain() == actor));
             outbound.note_moves(actor, moves)
         };
-        let flush = |rank| RemoteAddr::<ArrayActor>::new(Address::new(rank, actor)).recipient().forward_request(Flush);
-        let flushed = Vec::from_iter(contacted.into_iter().map(flush));
+        let flows = [Some(actor), self.local_elements.common.element_type.has_urgent().then(|| actor.urgent())];
+        let flush =
+            |(rank, flow)| RemoteAddr::<ArrayActor>::new(Address::new(rank, flow)).recipient().forward_request(Flush);
+        let flushed = Vec::from_iter(iproduct!(contacted, flows.into_iter().flatten()).map(flush));
         let closed = Sources::of(rank_state).close_all(rank_state, actor);
         for flushed in flushed {
             flushed.await?;
@@ -172,7 +212,11 @@ impl ArrayState {
         self.world.barrier().await
     }
 
-    async fn resume(&self, leaving: BTreeMap<usize, usize>, arrived: BTreeMap<usize, UnstartedActor>) -> Result<()> {
+    async fn resume(
+        self: &Rc<Self>,
+        leaving: BTreeMap<usize, usize>,
+        arrived: BTreeMap<usize, UnstartedActor>,
+    ) -> Result<()> {
         let handovers = self.send(self.hand_over(leaving)).await?;
         let mut shared_messages = BTreeMap::<_, Vec<_>>::new();
         let mut entries = Vec::new();
@@ -192,7 +236,9 @@ impl ArrayState {
             }
         }
         entries.into_iter().rev().for_each(|(index, entry)| elements[&index].inbox().push_older(entry));
-        arrived.into_iter().for_each(|(index, actor)| elements.get_mut(&index).expect("it is here").start(actor));
+        for (index, actor) in arrived {
+            elements.get_mut(&index).expect("it is here").start(actor, self.factory(index));
+        }
         Ok(())
     }
 

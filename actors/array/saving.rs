@@ -11,10 +11,10 @@ use super::element::ArrayElement;
 use super::handle::Array;
 use crate::actors::multicast::ElementAddresses;
 use crate::base::Result;
-use crate::bridge::{ActorId, Address, CommunicatorId, Freezable};
+use crate::bridge::{ActorId, Address, CommunicatorId};
 use crate::observe::ThreadOwner;
 use crate::rank::{RankState, World};
-use crate::remote::{Checkpointed, NamedActors, address_names};
+use crate::remote::{Checkpointed, Indexed, NamedActors, address_names};
 
 const KIND: &str = "array";
 
@@ -31,6 +31,16 @@ impl<A> Checkpointed for Array<A> {
         self.inner.world.communicator().membership.communicator
     }
 
+    fn check(&self) -> Result<()> {
+        self.layout().check_open()
+    }
+
+    fn mark(&self) {
+        self.inner.local_elements.elements.borrow().values().for_each(ArrayElement::mark);
+    }
+}
+
+impl<A> Indexed for Array<A> {
     fn count(&self) -> usize {
         self.len()
     }
@@ -41,18 +51,6 @@ impl<A> Checkpointed for Array<A> {
 
     fn rank_of(&self, index: usize) -> usize {
         self.at(index).rank()
-    }
-
-    fn check(&self) -> Result<()> {
-        self.layout().check_open()
-    }
-
-    fn freezable(&self) -> Freezable {
-        Freezable { actor: self.layout().actor, on_freeze: Box::new(|| ()) }
-    }
-
-    fn mark(&self) {
-        self.inner.local_elements.elements.borrow().values().for_each(ArrayElement::mark);
     }
 
     /// No element is polled during a round of migration, so the pending `StateAccess` does not run then.

@@ -39,7 +39,7 @@ impl<'a> ActorFreeze<'a> {
     /// Begins an attempt, once no message is in flight and the actors are frozen.
     pub async fn begin(&mut self, state: &State<'_>) -> Result<()> {
         while state.actors().next().is_some() {
-            let actors = state.actors().map(|actors| actors.freezable()).collect();
+            let actors = state.actors().map(|actors| actors.listed().actor).collect();
             let frozen = self.world.freeze(actors, self.site, self.start, self.limit).await?;
             state.actors().for_each(|actors| actors.mark());
             let bridge = || self.world.rank_state().bridge();

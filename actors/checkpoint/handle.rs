@@ -1,8 +1,12 @@
 //! The handle on a folder of checkpoints, and the collective save.
 
+use std::cell::Cell;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::actor_freeze::ActorFreeze;
 use super::checked::CheckedWriter;
@@ -49,13 +53,14 @@ pub struct Checkpoints {
     pub(super) world: World,
     pub(super) folder: PathBuf,
     pub(super) timeout: Duration,
+    last_save: Rc<Cell<Instant>>,
 }
 
 impl Checkpoints {
     /// Creates the handle without touching the file system. Every rank must name the same folder.
     pub fn new(world: &World, folder: impl AsRef<Path>) -> Self {
         let world = world.scope_of(fingerprint(("checkpoints", world.scope_id())));
-        Self { world, folder: folder.as_ref().into(), timeout: TIMEOUT }
+        Self { world, folder: folder.as_ref().into(), timeout: TIMEOUT, last_save: Rc::new(Instant::now().into()) }
     }
 
     /// Sets how long a save or a restore of actors waits for them to finish handling their messages; the default is 10
@@ -82,13 +87,16 @@ impl Checkpoints {
 
     /// Saves `state` as the next checkpoint.
     ///
-    /// If the state has an array or a group, the save first waits until all messages that actors have sent are handled,
+    /// If the state has an array, a group or entities, the save first waits until all messages that actors have sent are handled,
     /// and freezes the listed actors while it writes. What closures, tasks and other threads send meanwhile is
     /// delivered afterwards.
     #[track_caller]
-    pub fn save(&self, mut state: State<'_>) -> impl Future<Output = Result<()>> {
+    pub fn save(&self, state: State<'_>) -> impl Future<Output = Result<()>> {
+        self.save_at(state, Location::caller())
+    }
+
+    fn save_at(&self, mut state: State<'_>, site: Site) -> impl Future<Output = Result<()>> {
         let world = &self.world;
-        let site = Location::caller();
         let action = format!("saves {state:?} in {:?}", self.folder);
         async move {
             let address_names = &state.address_names(VERSION);
@@ -107,9 +115,47 @@ impl Checkpoints {
                 }
                 if actor_freeze.end().await? {
                     let published = draft.map_or(Ok(()), |draft| draft.publish(&Manifest::new(entries)));
+                    self.last_save.set(Instant::now());
                     return world.agree(action, site, published.map_err(|cause| self.cannot("write", cause))).await;
                 }
             }
+        }
+    }
+
+    /// Saves what `state` returns once every `period`, until the job is asked to [stop](World::stop). Then saves a last
+    /// time, and returns. The period counts from the end of each save.
+    #[track_caller]
+    pub fn save_every<'a>(
+        &self,
+        period: Duration,
+        mut state: impl FnMut() -> State<'a>,
+    ) -> impl Future<Output = Result<()>> {
+        let site = Location::caller();
+        async move {
+            loop {
+                let is_stopping = tokio::time::timeout(period, self.world.stopping()).await.is_ok();
+                let call = self.world.reserve_call("saves a checkpoint periodically".into(), site);
+                let is_last = call.merge(Ok(is_stopping), |one, other| one | other).await?;
+                self.save_at(state(), site).await?;
+                if is_last {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    /// Saves `state` if `period` has passed on rank 0's clock since this handle or a clone last saved, or else since it
+    /// was made. Returns whether it has saved. A simulation calls this between its steps.
+    #[track_caller]
+    pub fn save_if_due(&self, period: Duration, state: State<'_>) -> impl Future<Output = Result<bool>> {
+        let site = Location::caller();
+        async move {
+            let is_due = Ok(self.last_save.get().elapsed() >= period);
+            let is_due = self.world.agree("asks whether a checkpoint is due".into(), site, is_due).await?;
+            if is_due {
+                self.save_at(state, site).await?;
+            }
+            Ok(is_due)
         }
     }
 

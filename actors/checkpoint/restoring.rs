@@ -13,7 +13,7 @@ use super::handle::Checkpoints;
 use super::manifest::{Contents, Manifest};
 use super::parts::PartContext;
 use super::state::State;
-use crate::base::{Error, ErrorKind, Portable, Result, Site, error, print_diagnostic};
+use crate::base::{Error, ErrorKind, Portable, Result, Site, error, warn};
 
 /// Another job may remove the checkpoint that is being read. The folder is then listed again, up to this many times in
 /// all.
@@ -42,7 +42,7 @@ impl Checkpoints {
             self.world.agree(action.clone(), site, state.check(&self.world)).await?;
             if self.world.rank() == 0 && FolderLock::is_another_jobs(self.world.rank_state(), &self.folder) {
                 let cause = format!("another job is saving in {}", self.folder.display());
-                print_diagnostic(format_args!("warning: {cause}, so this one can only read there"));
+                warn(format_args!("{cause}, so this one can only read there"));
             }
             let mut names = self.list(call).await?;
             for _ in 1..LISTINGS {
@@ -97,7 +97,7 @@ impl Checkpoints {
             Err(cause) => format!("could not be set aside: {cause}"),
         };
         let restored = restored.display();
-        print_diagnostic(format!("warning: {damage}; the job goes on from {restored}, and the damaged one {fate}"));
+        warn(format!("{damage}; the job goes on from {restored}, and the damaged one {fate}"));
     }
 
     /// Checks everything that can be checked without changing the state.

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::parts::{Actors, Keyed, Part, Unchanged, ValuePart};
 use crate::actors::array::Array;
+use crate::actors::entities::Entities;
 use crate::actors::grid::Field;
 use crate::actors::kernel::Element;
 use crate::actors::particles::{Particles, RowDataMut};
@@ -72,6 +73,12 @@ impl<'a> State<'a> {
         part: fn(&mut A) -> &mut T,
     ) -> Self {
         self.with(Actors { all: group.clone(), part })
+    }
+
+    /// Adds all entities of a name that has no store. They can be restored on any number of ranks, and then replace all
+    /// that the job has of that name.
+    pub fn entities<A: Serialize + DeserializeOwned + 'static>(self, entities: &Entities<A>) -> Self {
+        self.with(entities.clone())
     }
 
     /// Adds a value of your own, such as the step number. Rank 0's value is saved, and all ranks get it back.

@@ -66,13 +66,11 @@ pub struct Master {
     workers: Vec<RemoteAddr<Worker>>,
     chunks: u64,
     panic_on: Option<u64>,
-    begun: u64,
-    finished: u64,
 }
 
 impl Master {
     pub fn new(workers: Vec<RemoteAddr<Worker>>, chunks: u64, panic_on: Option<u64>) -> Self {
-        Self { workers, chunks, panic_on, begun: 0, finished: 0 }
+        Self { workers, chunks, panic_on }
     }
 }
 
@@ -87,10 +85,9 @@ pub struct Count {
 }
 
 impl Handler<Count> for Master {
-    type Result = ResponseActFuture<Self, ranktor::Result<u64>>;
+    type Result = ResponseFuture<ranktor::Result<u64>>;
 
     fn handle(&mut self, Count { below }: Count, _: &mut Context<Self>) -> Self::Result {
-        self.begun += 1;
         let chunks = self.chunks;
         let panic_on = self.panic_on.take();
         let tasks = (0..chunks).map(move |chunk| CountPrimes {
@@ -101,17 +98,13 @@ impl Handler<Count> for Master {
         let tasks = Rc::new(RefCell::new(tasks));
         let shares: Vec<_> =
             self.workers.iter().map(|&worker| actix::spawn(keep_busy(worker, tasks.clone()))).collect();
-        let total = async {
+        Box::pin(async {
             let mut primes = 0;
             for share in shares {
                 primes += share.await.expect("a panic ends the job")?;
             }
             Ok(primes)
-        };
-        Box::pin(total.into_actor(self).map(|total, master, _| {
-            master.finished += 1;
-            total
-        }))
+        })
     }
 }
 
@@ -135,32 +128,22 @@ async fn keep_busy(
 }
 
 #[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "ranktor::Result<Report>")]
-pub struct Status;
+#[rtype(result = "ranktor::Result<u64>")]
+pub struct AllRestarts;
 
-#[derive(Serialize, Deserialize)]
-pub struct Report {
-    workers: usize,
-    pub restarts: u64,
-    counts_running: u64,
-    counts_finished: u64,
-}
+impl Handler<AllRestarts> for Master {
+    type Result = ResponseFuture<ranktor::Result<u64>>;
 
-impl Handler<Status> for Master {
-    type Result = ResponseFuture<ranktor::Result<Report>>;
-
-    fn handle(&mut self, _: Status, _: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, _: AllRestarts, _: &mut Context<Self>) -> Self::Result {
         let asked: Vec<_> = self.workers.iter().map(|worker| worker.send(Restarts)).collect();
-        let counts_running = self.begun - self.finished;
-        let counts_finished = self.finished;
         Box::pin(async move {
-            let mut report = Report { workers: asked.len(), restarts: 0, counts_running, counts_finished };
-            for restarts in asked {
-                report.restarts += restarts.await?;
+            let mut restarts = 0;
+            for reply in asked {
+                restarts += reply.await?;
             }
-            Ok(report)
+            Ok(restarts)
         })
     }
 }
 
-remote!(Master: Count, Status);
+remote!(Master: Count, AllRestarts);

@@ -1,21 +1,18 @@
-//! Counts primes with a master and workers that may panic, once or as a service.
+//! Counts primes with a master and workers that may panic.
 //!
 //! The example shows long-lived, supervised actors. Every rank supervises a worker, so a panic costs one request and
-//! not the job, and the master simply retries. With `--serve`, threads outside the job reach the master through a
-//! `Handle`, and after a signal they finish the requests that they have accepted.
+//! not the job, and the master simply retries.
 
 mod actors;
 #[path = "../common/mod.rs"]
 mod common;
-mod http;
-mod service;
 mod sieve;
 
 use clap::{Parser, ValueEnum, value_parser};
 use ranktor::prelude::*;
 use serde_json::json;
 
-use actors::{Count, MOST_BELOW, MOST_CHUNKS, Master, Status, Worker};
+use actors::{AllRestarts, Count, MOST_BELOW, MOST_CHUNKS, Master, Worker};
 
 /// Counts the primes below a number, in chunks that a master hands to workers on all ranks.
 #[derive(Parser)]
@@ -33,9 +30,6 @@ struct Flags {
     /// Whether a worker that panics is replaced, or ends the job
     #[arg(long, value_enum, default_value_t = Switch::On, ignore_case = true)]
     supervise: Switch,
-    /// Stay up, and answer GET /count?below=N and GET /status at this address until a signal comes
-    #[arg(long, value_name = "ADDRESS")]
-    serve: Option<String>,
     #[command(flatten)]
     common: common::flags::Common,
 }
@@ -48,8 +42,7 @@ enum Switch {
 
 fn main() -> ranktor::Result<()> {
     let flags = Flags::parse();
-    let runtime = flags.common.runtime().stop_on_signals(flags.serve.is_some());
-    let job = runtime.run(async move |world| {
+    let job = flags.common.runtime().run(async move |world| {
         if let Some(chunk) = flags.panic_on.filter(|&chunk| chunk >= flags.chunks) {
             return Err(format!("--panic-on {chunk} names no chunk; they are 0 to {}", flags.chunks - 1).into());
         }
@@ -60,23 +53,10 @@ fn main() -> ranktor::Result<()> {
         let Some(workers) = world.gather(0, own).await? else { return Ok(()) };
         let master = world.publish(Master::new(workers, flags.chunks, flags.panic_on).start());
 
-        let (mut figures, summary) = match &flags.serve {
-            Some(address) => {
-                let answered = service::run(&world, master, address).await?;
-                (json!({ "requests": answered }), format!("{answered} requests answered"))
-            }
-            None => {
-                let primes = master.send(Count { below: flags.below }).await??;
-                (json!({ "primes": primes }), format!("{primes} primes below {}", flags.below))
-            }
-        };
-        let restarts = master.send(Status).await??.restarts;
-        figures["restarts"] = json!(restarts);
-        Ok(flags.common.report(
-            &world,
-            figures,
-            &format!("{summary}; workers: {}, restarts: {restarts}", world.size()),
-        )?)
+        let primes = master.send(Count { below: flags.below }).await??;
+        let restarts = master.send(AllRestarts).await??;
+        let summary = format!("{primes} primes below {}; workers: {}, restarts: {restarts}", flags.below, world.size());
+        Ok(flags.common.report(&world, json!({ "primes": primes, "restarts": restarts }), &summary)?)
     });
     job.map(drop)
 }

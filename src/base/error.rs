@@ -1,12 +1,12 @@
 //! The crate's error type.
 
 use std::fmt;
-use std::io::Write;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::diagnostics::print_diagnostic;
 use super::unawaited::UnawaitedFailure;
 
 /// A result whose error is ranktor's own, unless another is named.
@@ -71,6 +71,8 @@ pub enum ErrorKind {
     Device,
     /// A file could not be read, understood or written.
     File,
+    /// The store of some entities has failed, or another job has written the same entity.
+    Store,
 }
 
 impl Error {
@@ -191,11 +193,6 @@ impl From<actix::MailboxError> for Error {
             actix::MailboxError::Timeout => Self::new(ErrorKind::Timeout, "a local actor did not answer in time"),
         }
     }
-}
-
-/// Prints a line to standard error in one write, so that a launcher cannot interleave it with other output.
-pub(crate) fn print_diagnostic(text: impl fmt::Display) {
-    let _nowhere_else_to_say_it = std::io::stderr().write_all(format!("ranktor: {text}\n").as_bytes());
 }
 
 /// Builds an [`Error`] from a kind and a format string.

@@ -1,6 +1,7 @@
 //! Ranks, errors, panics, aligned memory and atomic files. This layer uses no other.
 
 mod atomic_file;
+mod diagnostics;
 mod error;
 mod fingerprint;
 mod job_status;
@@ -16,8 +17,9 @@ mod unawaited;
 
 pub use atomic_file::AtomicFile;
 pub(crate) use atomic_file::{open_shared, sync_folder};
+pub(crate) use diagnostics::{print_diagnostic, warn};
 pub use error::{BoxError, Error, ErrorKind, Result};
-pub(crate) use error::{ensure, error, print_diagnostic};
+pub(crate) use error::{ensure, error};
 pub(crate) use fingerprint::fingerprint;
 pub(crate) use job_status::JobStatus;
 pub(crate) use pages::{ALIGNMENT, Pages};

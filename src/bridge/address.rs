@@ -6,6 +6,9 @@ use crate::base::{Place, Rank};
 
 /// Identifies an actor on its rank. Built-in actors have the lowest ids. A published actor's id holds a serial number
 /// and the index of its type. A named actor's id is the fingerprint of its declaration, with the top bit set.
+///
+/// An actor's urgent messages go to a second id, which has the next bit set too. So they have flows and an inbox of
+/// their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ActorId(pub u64);
 
@@ -16,11 +19,34 @@ impl ActorId {
     pub const DEVICE: Self = Self(1);
     /// The actor that forwards multicasts.
     pub const ROUTER: Self = Self(2);
-    const LAST_BUILT_IN: Self = Self::ROUTER;
+    /// The actor that reports this rank's metrics.
+    pub const METRICS: Self = Self(3);
+    /// The actor that takes the messages between the ranks of task pools.
+    pub const TASKS: Self = Self(4);
+    /// The actor that spreads shared values.
+    pub const SHARED: Self = Self(5);
+    const LAST_BUILT_IN: Self = Self::SHARED;
     const NAMED: u64 = 1 << 63;
+    const URGENT: u64 = 1 << 62;
 
     pub fn named(fingerprint: u64) -> Self {
-        Self(fingerprint | Self::NAMED)
+        Self(fingerprint | Self::NAMED).plain()
+    }
+
+    #[inline]
+    pub fn urgent(self) -> Self {
+        Self(self.0 | Self::URGENT)
+    }
+
+    /// Returns the id of the actor itself, also for the id of its urgent messages.
+    #[inline]
+    pub fn plain(self) -> Self {
+        Self(self.0 & !Self::URGENT)
+    }
+
+    #[inline]
+    pub fn is_urgent(self) -> bool {
+        self != self.plain()
     }
 
     /// Serial numbers start at 1.
@@ -66,6 +92,16 @@ impl Address {
     #[inline]
     pub fn new(place: impl Into<Place>, actor: ActorId) -> Self {
         Self { place: place.into(), actor }
+    }
+
+    /// Returns where the actor's urgent messages go if `is_urgent` is set, and otherwise this address.
+    #[inline]
+    pub fn urgent_if(self, is_urgent: bool) -> Self {
+        if is_urgent { Self { actor: self.actor.urgent(), ..self } } else { self }
+    }
+
+    pub fn plain(self) -> Self {
+        Self { actor: self.actor.plain(), ..self }
     }
 
     #[inline]

@@ -37,20 +37,12 @@ pub(crate) enum Gates {
     Abandoned,
 }
 
-/// A group's member, or an array's elements on this rank.
-pub(crate) struct Freezable {
-    pub actor: ActorId,
-    /// Called each time that the actor is frozen.
-    pub on_freeze: Box<dyn Fn()>,
-}
-
 /// Resolves to true once the actors have drained, and to false if rank 0 has given up.
 pub(crate) type Verdict = oneshot::Receiver<bool>;
 
 #[derive(Default)]
 struct Active {
     receivers: Vec<Rc<dyn Receiver>>,
-    actors: Vec<Freezable>,
     /// The call that waits for the [`Verdict`]. `None` once that is sent.
     caller: Option<(Stamp, oneshot::Sender<bool>)>,
     is_frozen: bool,
@@ -127,13 +119,13 @@ impl Drain {
     }
 
     /// Begins a drain. All ranks must call this equally often.
-    pub fn begin(&mut self, outbound: &mut Outbound, inbound: &Inbound, actors: Vec<Freezable>, site: Site) -> Verdict {
+    pub fn begin(&mut self, outbound: &mut Outbound, inbound: &Inbound, actors: &[ActorId], site: Site) -> Verdict {
         // The messages that the simulator has postponed may be an actor's, which the drain must not hold.
         self.gate.release_where(outbound, |_| true);
         let (verdict, outcome) = oneshot::channel();
-        let receivers = actors.iter().filter_map(|freezable| inbound.receiver(freezable.actor)).collect();
+        let receivers = actors.iter().filter_map(|&actor| inbound.receiver(actor)).collect();
         let caller = Some((outbound.port.status.clock.stamp(site), verdict));
-        self.active = Some(Box::new(Active { receivers, actors, caller, ..Active::default() }));
+        self.active = Some(Box::new(Active { receivers, caller, ..Active::default() }));
         self.is_gated = true;
         self.waves.ask();
         self.advance(&mut outbound.port);
@@ -171,7 +163,6 @@ impl Drain {
         active.is_frozen = is_frozen;
         active.is_disturbed |= !is_frozen;
         active.receivers.iter().for_each(|receiver| receiver.set_frozen(is_frozen));
-        active.actors.iter().filter(|_| is_frozen).for_each(|freezable| (freezable.on_freeze)());
     }
 
     /// Thaws the actors because a message or a reply has arrived, unless the verdict is in.

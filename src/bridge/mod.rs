@@ -26,7 +26,7 @@ pub(crate) use address::{ActorId, Address, CommunicatorId, FlowId, RequestId};
 pub(crate) use codec::{AttachedBytes, Attachments, Header, Parcel, bytes_of_vec, decode, from_cbor, to_cbor};
 pub(crate) use collectives::{Caller, CollectiveKey, CollectiveMessages, Phase, Signature};
 pub(crate) use commands::{Command, CommandQueue};
-pub(crate) use drain::{Freezable, Gates, Verdict};
+pub(crate) use drain::{Gates, Verdict};
 pub(crate) use inbound::{ActorType, Inbox, PROBE, Receiver, UNPUBLISH, Unfinished, WATCH};
 pub use inbound::{Combiner, ListedMessage};
 pub(crate) use names::Claim;

@@ -107,7 +107,7 @@ impl NameRegistry {
     }
 
     pub fn of_actor(&self, actor: ActorId) -> Option<Rc<NameDeclaration>> {
-        self.by_actor.get(&actor).cloned()
+        self.by_actor.get(&actor.plain()).cloned()
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::address::{ActorId, Address};
 use super::inbound::ActorTypes;
 use crate::base::{Error, JobStatus, Rank, RunningCode, lock};
-use crate::observe::{Activity, Heartbeat, Notes, Recorder, WaitClock};
+use crate::observe::{Activity, Heartbeat, Meters, Notes, Recorder, WaitClock};
 
 thread_local! {
     /// The status of the rank that runs on this thread. The pointer is only compared.
@@ -35,6 +35,7 @@ pub(crate) struct StoppedActors {
 
 impl StoppedActors {
     pub fn insert(&mut self, address: Address) {
+        let address = address.plain();
         if self.addresses.insert(address) {
             self.oldest_first.push_back(address);
         }
@@ -44,6 +45,7 @@ impl StoppedActors {
     }
 
     pub fn contains(&self, address: Address) -> bool {
+        let address = address.plain();
         self.addresses.contains(&address) || address.element().is_some() && self.closed.contains(&address.actor)
     }
 }
@@ -63,6 +65,7 @@ pub(crate) struct RankStatus {
     /// order.
     pub stop_request: SetOnce<()>,
     pub heartbeat: Heartbeat,
+    pub meters: Meters,
     pub actor_types: Mutex<ActorTypes>,
     pub stopped: Mutex<StoppedActors>,
     job: Arc<JobStatus>,
@@ -121,6 +124,11 @@ impl RankStatus {
     #[inline]
     pub fn recorder(&self) -> Option<&Arc<Recorder>> {
         self.recorder.as_ref()
+    }
+
+    #[inline]
+    pub fn is_traced(&self) -> bool {
+        self.recorder().is_some_and(|recorder| recorder.keeps_spans())
     }
 
     /// Returns the start time of a span if the rank is recorded, and otherwise `None` at almost no cost.

@@ -51,7 +51,7 @@ pub(super) struct Call {
     membership: Membership,
     caller: Rc<Caller>,
     /// Keeps the rank from leaving its communicator in the middle of the call.
-    _communicator: Option<Rc<Communicator>>,
+    communicator: Option<Rc<Communicator>>,
 }
 
 /// Returns the `action` of a collective over values of type `T`.
@@ -74,7 +74,7 @@ impl Call {
         let stamp = Some(rank_state.handle.clock.stamp(site));
         let caller = Rc::new(Caller { rank: rank_state.handle.rank, action, stamp, communicator });
         let id = world.next_call();
-        Self { id, rank_state, membership, caller, _communicator: Some(world.communicator().clone()) }
+        Self { id, rank_state, membership, caller, communicator: Some(world.communicator().clone()) }
     }
 
     /// The call that a closure makes by returning.
@@ -82,14 +82,20 @@ impl Call {
         let action = "has returned from its closure".into();
         let caller = Rc::new(Caller { rank: rank_state.handle.rank, action, stamp: None, communicator: None });
         let membership = Membership::in_whole_job(&rank_state.handle);
-        Self { id: rank_state.calls.next(CLOSURE_SCOPE), rank_state, membership, caller, _communicator: None }
+        Self { id: rank_state.calls.next(CLOSURE_SCOPE), rank_state, membership, caller, communicator: None }
     }
 
     /// Runs the call in a task of its own, so that the other ranks are not left waiting if this one drops the future.
     pub fn start<T: 'static>(self, steps: impl AsyncFnOnce(&Self) -> Result<T> + 'static) -> Collective<T> {
         let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.action);
         let stopwatch = Stopwatch::new(self.rank_state.handle.recorder(), name.trim_start_matches("calls "));
-        Collective { task: actix::spawn(async move { steps(&self).await }), stopwatch }
+        let task = actix::spawn(async move {
+            let has_left = self.communicator.as_ref().is_some_and(|communicator| communicator.has_left());
+            let advice = "keep a `World` from the closure for as long as an actor calls collectives";
+            ensure!(!has_left, Invalid, "this rank {} after it has finished; {advice}", self.caller.signature());
+            steps(&self).await
+        });
+        Collective { task, stopwatch }
     }
 
     pub fn rank(&self) -> Rank {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::call::{Call, Collective};
 use crate::base::{Error, Rank, Result, Site, error};
-use crate::bridge::{Bridge, Freezable, Gates, Verdict};
+use crate::bridge::{ActorId, Bridge, Gates, Verdict};
 use crate::rank::{RankState, World};
 
 /// The gates stay closed for this long at first, and then twice as long each time.
@@ -33,7 +33,7 @@ impl World {
     /// passed since `start`.
     pub(crate) fn freeze(
         &self,
-        actors: Vec<Freezable>,
+        actors: Vec<ActorId>,
         site: Site,
         start: Instant,
         limit: Duration,
@@ -44,7 +44,7 @@ impl World {
             let frozen = rank_state.bridge().drain.reserve().map(|()| Frozen(rank_state.clone()));
             call.barrier(frozen.as_ref().map(drop).map_err(Clone::clone)).await?;
             let verdict = rank_state
-                .with_bridge(|Bridge { drain, outbound, inbound, .. }| drain.begin(outbound, inbound, actors, site));
+                .with_bridge(|Bridge { drain, outbound, inbound, .. }| drain.begin(outbound, inbound, &actors, site));
             let has_drained = match call.rank() {
                 Rank::ROOT => cycle_gates(rank_state, verdict, limit.saturating_sub(start.elapsed())).await?,
                 _ => verdict.await.map_err(|_| Error::ended())?,

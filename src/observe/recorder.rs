@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use super::meters::Meters;
 use super::traffic::Traffic;
 use crate::base::{Rank, fingerprint, lock};
 
@@ -88,6 +89,12 @@ impl Recorder {
         Self { keeps_spans, state: Mutex::new(state) }
     }
 
+    /// Whether there is a trace. Statistics alone take their handlers from the meters, and only count what is sent.
+    #[inline]
+    pub fn keeps_spans(&self) -> bool {
+        self.keeps_spans
+    }
+
     /// Records a span from `start` until now. A send takes no time. The sending of a message and its handler pass the
     /// message's `flow`, which links them in a trace.
     #[cold]
@@ -117,11 +124,30 @@ impl Recorder {
         }
     }
 
-    /// Takes the spans recorded so far, with a copy of the totals.
-    pub fn take(&self, traffic: Traffic) -> Recording {
+    /// Takes the spans recorded so far, with a copy of the totals. `sends` are the counts of messages that have no spans.
+    pub fn take(&self, traffic: Traffic, meters: &Meters, sends: &[(&str, u64)]) -> Recording {
         let own = &mut lock(&self.state).recording;
         let spans = std::mem::take(&mut own.spans);
-        Recording { totals: own.totals.clone(), spans, threads: own.threads.clone(), traffic, ..*own }
+        let mut totals = own.totals.clone();
+        let sent = |&(name, count): &(&str, _)| SpanTotal {
+            activity: Activity::Send,
+            name: name.into(),
+            count,
+            time: Duration::ZERO,
+        };
+        totals.extend(sends.iter().map(sent));
+        for (actor, reading) in meters.read().into_iter().filter(|_| !self.keeps_spans) {
+            for (message, (count, times)) in reading.handlers.into_iter().filter(|(_, (count, _))| *count > 0) {
+                let time = times.total.mul_f64(count as f64 / times.count.max(1) as f64);
+                totals.push(SpanTotal {
+                    activity: Activity::Handler,
+                    name: format!("{actor}, {message}"),
+                    count,
+                    time,
+                });
+            }
+        }
+        Recording { totals, spans, threads: own.threads.clone(), traffic, ..*own }
     }
 }
 

@@ -1,12 +1,13 @@
 //! Stall reports, for one rank that has waited a long time and for a whole simulated job.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::Duration;
 
 use humantime::format_duration;
 
 use super::wait::{Relevance, Wait, WaitClock, list_ranks};
-use crate::base::{Rank, Result, error, print_diagnostic};
+use crate::base::{Error, Rank, Result, error, warn};
 
 /// A report lists at most this many waits.
 const LINES: usize = 20;
@@ -17,6 +18,8 @@ const LINES: usize = 20;
 pub(crate) struct Watchdog {
     pub warning: Option<Duration>,
     pub timeout: Option<Duration>,
+    /// How long the job may go on once it has been asked to stop.
+    pub stop_timeout: Option<Duration>,
 }
 
 impl Watchdog {
@@ -26,7 +29,8 @@ impl Watchdog {
 
     /// Returns how often to call [`Self::check`], in whole milliseconds.
     pub fn period(self) -> Option<Duration> {
-        Some(Duration::from_millis((self.shortest()?.as_millis() / 8).clamp(1, 1000) as u64))
+        let shortest = self.shortest().into_iter().chain(self.stop_timeout).min()?;
+        Some(Duration::from_millis((shortest.as_millis() / 8).clamp(1, 1000) as u64))
     }
 
     /// Checks for stalls, `elapsed` after the previous check. `waits` returns the waits that began no later than its
@@ -55,10 +59,15 @@ impl Watchdog {
         }
         let due = |wait| milestone(self.warning?, age(wait)).filter(|&time| time + elapsed > age(wait));
         if let Some(time) = waits.iter().filter_map(due).min() {
-            print_diagnostic(format_args!("warning: rank {rank} {}", lines(time)));
+            warn(format_args!("rank {rank} {}", lines(time)));
         }
         Ok(())
     }
+}
+
+pub(crate) fn stop_timed_out(timeout: Duration, causes: impl Display) -> Error {
+    let timeout = format_duration(timeout);
+    error!(Stall, "the job was asked to stop, and has not ended in {timeout} (RANKTOR_STOP_TIMEOUT):{causes}")
 }
 
 /// Returns the last of `first`, twice `first`, four times `first` and so on that `age` has reached.
@@ -104,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_timeout_is_never_early_and_spares_what_is_expected() {
-        let watchdog = Watchdog { warning: None, timeout: Some(10 * SECOND) };
+        let watchdog = Watchdog { warning: None, timeout: Some(10 * SECOND), stop_timeout: None };
         let failing_check = |relevance| {
             let clock = WaitClock::default();
             (1..100).find(|_| watchdog.check(Rank(0), &clock, SECOND, |_| vec![wait("waits", relevance)]).is_err())

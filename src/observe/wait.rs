@@ -91,6 +91,7 @@ pub(crate) enum Note {
     Guard(Site),
     /// A handler has returned a future, which has not completed yet.
     Unanswered(HandlerNames),
+    Offloaded(Site),
     AwaitsStop(Site),
 }
 
@@ -115,6 +116,9 @@ impl Notes {
                 Note::Guard(site) => (format!("is not quiet: the hold taken at {} lives", line_of(site)), blocking),
                 Note::Unanswered((actor, message)) => {
                     (format!("is not quiet: `{actor}` has not finished handling `{message}`"), blocking)
+                }
+                Note::Offloaded(site) => {
+                    (format!("is not quiet: the work offloaded at {} runs", line_of(site)), blocking)
                 }
                 Note::AwaitsStop(site) => (format!("waits at {} until the job is asked to stop", line_of(site)), None),
             };

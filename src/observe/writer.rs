@@ -9,7 +9,7 @@ use super::recorder::{Recording, SPAN_LIMIT, SpanTotal};
 use super::stats::Stats;
 use super::traffic::Traffic;
 use super::wait::list_ranks;
-use crate::base::{AtomicFile, Error, Rank, Result, error, print_diagnostic};
+use crate::base::{AtomicFile, Error, Rank, Result, error, print_diagnostic, warn};
 
 /// A rank's recording, in a form that can be sent to another process.
 #[derive(Serialize, Deserialize)]
@@ -81,9 +81,7 @@ impl ReportWriter {
         self.stats.into_iter().for_each(print_diagnostic);
         if !self.cut_short.is_empty() {
             let ranks = list_ranks(&self.cut_short);
-            print_diagnostic(format_args!(
-                "warning: the trace has only the first {SPAN_LIMIT} spans of {ranks}; trace a shorter run"
-            ));
+            warn(format_args!("the trace has only the first {SPAN_LIMIT} spans of {ranks}; trace a shorter run"));
         }
         let Some((path, file)) = self.trace else { return Ok(()) };
         file.and_then(|file| file.into_inner()?.commit()).map_err(|cause| cannot_write(&path, cause))

@@ -6,6 +6,7 @@ mod channel;
 mod handle;
 mod job;
 mod monitor;
+mod offload;
 mod settings;
 mod signals;
 mod simd;
@@ -18,6 +19,8 @@ pub use handle::Hold;
 pub(crate) use handle::RankHandle;
 pub(crate) use job::Job;
 pub(crate) use monitor::Monitor;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub(crate) use offload::offload;
 pub use settings::{DeviceKind, TransportKind};
 pub(crate) use settings::{GpuCount, Settings, SimSettings};
 pub(crate) use signals::Signals;

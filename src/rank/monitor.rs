@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use super::settings::Settings;
-use crate::base::{Result, error, lock, print_diagnostic};
+use super::settings::{Settings, TransportKind};
+use crate::base::{Result, error, lock, warn};
 use crate::bridge::{ActorId, RankStatus};
-use crate::observe::milestone;
+use crate::observe::{milestone, stop_timed_out};
 
 const PERIOD: Duration = Duration::from_millis(250);
 /// A busy machine may keep a healthy thread waiting for nearly this long, so shorter limits are raised to it.
@@ -46,6 +46,10 @@ struct Watched {
     status: Weak<RankStatus>,
     beats: Option<u64>,
     blocked: Duration,
+    /// How long ago the job was asked to stop.
+    stopping: Duration,
+    /// The heartbeat's count, and the value of `stopping` when it last changed.
+    last_beat: (u64, Duration),
 }
 
 impl Monitor {
@@ -54,13 +58,16 @@ impl Monitor {
         let monitor = Self { ranks: Arc::default(), _alive: alive };
         let timeout = settings.watchdog.timeout.or(settings.is_sweep.then_some(SWEEP_TIMEOUT));
         let [warning, timeout] = [settings.watchdog.warning, timeout].map(|limit| limit.map(|time| time.max(SHORTEST)));
+        // The simulator's clock is not this thread's.
+        let is_simulated = settings.transport == Some(TransportKind::Sim);
+        let stop_timeout = settings.watchdog.stop_timeout.filter(|_| !is_simulated);
         let ranks = monitor.ranks.clone();
         let watch = move || {
             while ended.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                lock(&ranks).retain_mut(|rank| rank.check(warning, timeout));
+                lock(&ranks).retain_mut(|rank| rank.check(warning, timeout) && rank.check_stop(stop_timeout));
             }
         };
-        if warning.or(timeout).is_some() {
+        if warning.or(timeout).or(stop_timeout).is_some() {
             let thread = std::thread::Builder::new().name("watchdog".into()).spawn(watch);
             thread.map_err(|cause| error!(Launch, "cannot start the watchdog's thread: {cause}"))?;
         }
@@ -68,11 +75,41 @@ impl Monitor {
     }
 
     pub fn watch(&self, status: &Arc<RankStatus>) {
-        lock(&self.ranks).push(Watched { status: Arc::downgrade(status), beats: None, blocked: Duration::ZERO });
+        lock(&self.ranks).push(Watched {
+            status: Arc::downgrade(status),
+            beats: None,
+            blocked: Duration::ZERO,
+            stopping: Duration::ZERO,
+            last_beat: Default::default(),
+        });
+    }
+
+    pub fn forget(&self, status: &Arc<RankStatus>) {
+        let ranks = &mut *lock(&self.ranks);
+        let place = ranks.iter().position(|rank| rank.status.as_ptr() == Arc::as_ptr(status));
+        place.inspect(|&place| drop(ranks.swap_remove(place)));
     }
 }
 
 impl Watched {
+    /// Ends a job that has been asked to stop, and whose rank is too busy to notice that its time is up. Returns false
+    /// then.
+    fn check_stop(&mut self, timeout: Option<Duration>) -> bool {
+        let status = self.status.upgrade().filter(|status| status.stop_request.initialized() && !status.is_embedded);
+        let Some((status, timeout)) = status.zip(timeout) else { return true };
+        self.stopping += PERIOD;
+        if self.last_beat.0 != status.heartbeat.count() {
+            self.last_beat = (status.heartbeat.count(), self.stopping);
+        }
+        if self.stopping < timeout || self.stopping - self.last_beat.1 < SHORTEST {
+            return true;
+        }
+        let cause =
+            self.beats.map_or("computes in its closure, and does not await".into(), |_| describe(&status, SHORTEST));
+        status.abandon(stop_timed_out(timeout, format_args!(" this rank {cause}")).on_rank(status.rank.0));
+        false
+    }
+
     /// Returns false once the rank needs no more watching, because it has ended or timed out.
     fn check(&mut self, warning: Option<Duration>, timeout: Option<Duration>) -> bool {
         let Some(status) = self.status.upgrade() else { return false };
@@ -85,7 +122,7 @@ impl Watched {
         }
         let reached = warning.and_then(|first| milestone(first, self.blocked));
         if let Some(time) = reached.filter(|&time| time + PERIOD > self.blocked) {
-            print_diagnostic(format_args!("warning: rank {} {}", status.rank, describe(&status, time)));
+            warn(format_args!("rank {} {}", status.rank, describe(&status, time)));
         }
         true
     }

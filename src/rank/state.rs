@@ -1,10 +1,12 @@
 //! The part of a rank that only its own thread touches, and how any thread finds its rank and that rank's bridge.
 
 use std::any::{Any, TypeId};
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use actix::System;
 use rustc_hash::FxHashMap;
@@ -16,6 +18,8 @@ use crate::transport::Transport;
 
 thread_local! {
     static CURRENT: RefCell<Option<Rc<RankState>>> = const { RefCell::new(None) };
+    /// The rank whose offloaded work runs on this thread.
+    static SERVED: RefCell<Option<Arc<RankHandle>>> = const { RefCell::new(None) };
 }
 
 /// The number of collectives called so far in each scope.
@@ -38,6 +42,10 @@ pub(crate) struct RankState {
     /// The buffer in which a message is encoded before it goes to the bridge.
     pub scratch: RefCell<Parcel>,
     pub calls: Calls,
+    /// Whether the closure of the job, or of an embedded rank's call, is running.
+    pub is_in_closure: Cell<bool>,
+    /// How long ago the job was asked to stop, as the watchdog counts time.
+    pub stopping_for: Cell<Duration>,
     services: RefCell<FxHashMap<TypeId, Box<dyn Any>>>,
     names: RefCell<Vec<Rc<Claim>>>,
 }
@@ -52,6 +60,8 @@ impl RankState {
             progress: Rc::new(ProgressState::new(bridge)),
             scratch: RefCell::default(),
             calls: Calls::default(),
+            is_in_closure: Cell::default(),
+            stopping_for: Cell::default(),
             services: RefCell::default(),
             names: RefCell::default(),
         })
@@ -128,6 +138,12 @@ impl RankState {
         })
     }
 
+    /// Draws a number that the simulator's seed decides. Returns `None` where [`RankHandle::rng`] does.
+    pub fn draw(&self, choices: RangeInclusive<u64>) -> Option<u64> {
+        let rng = self.service(|| Rc::new(RefCell::new(self.handle.rng("draws"))));
+        rng.borrow_mut().as_mut().map(|rng| rng.among(choices))
+    }
+
     /// Keeps a name claimed until the job ends.
     pub fn keep(&self, claim: Rc<Claim>) {
         self.names.borrow_mut().push(claim);
@@ -166,20 +182,28 @@ impl RankHandle {
     pub fn unregister(&self, system: usize) {
         lock(&SYSTEMS).insert(system, None);
         self.commands.close();
+        self.job.monitor.forget(&self.status);
         let _may_be_set = self.stop_request.set(());
+    }
+
+    /// Makes this thread belong to the rank while `work` runs.
+    pub fn adopt_thread<R>(self: Arc<Self>, work: impl FnOnce() -> R) -> R {
+        let _restores = scopeguard::guard(SERVED.replace(Some(self)), |outer| SERVED.set(outer));
+        work()
     }
 
     /// Returns the rank that this thread belongs to: `None` if there is none, and `Some(None)` if it has ended.
     pub fn find() -> Option<Option<Arc<Self>>> {
         match RankState::current() {
             Some(rank_state) => Some(Some(rank_state.handle.clone())),
+            None if let Ok(Some(served)) = SERVED.try_with(|served| served.borrow().clone()) => Some(Some(served)),
             None => lock(&SYSTEMS).get(&System::try_current()?.id()).cloned(),
         }
     }
 
     /// Returns this thread's rank, or `None` if that has ended. Panics on a thread that belongs to no rank.
     pub fn current() -> Option<Arc<Self>> {
-        Self::find().expect("a remote address was used on a thread that is no rank's or arbiter's; use `World::handle`")
+        Self::find().expect("a remote address was used on a thread that does not belong to a job; use `World::handle`")
     }
 
     /// Returns `None` on any thread but the rank's own.

@@ -1,6 +1,7 @@
 //! A rank's handle on its job, and the communicator that its clones and its scopes share.
 
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use super::handle::{Hold, RankHandle};
@@ -34,15 +35,27 @@ impl Membership {
 /// known never to do either again in this communicator.
 pub(crate) struct Communicator {
     pub membership: Membership,
-    handle: Arc<RankHandle>,
+    /// `None` in a `World` that was made after the rank had left the communicator.
+    handle: Option<Arc<RankHandle>>,
 }
+
+impl Communicator {
+    pub fn has_left(&self) -> bool {
+        self.handle.is_none()
+    }
+}
+
+/// The rank's communicator of the whole job.
+#[derive(Clone, Default)]
+struct WholeJob(Rc<RefCell<Weak<Communicator>>>);
 
 impl Drop for Communicator {
     fn drop(&mut self) {
+        let Some(handle) = &self.handle else { return };
         let Membership { communicator, number, ref members } = self.membership;
         let neighbours: Vec<_> = number.neighbours(members.len()).map(|member| members.in_job(member.0)).collect();
         // The bridge may be borrowed during a drop, so this goes through a command.
-        self.handle.send_command(Box::new(move |bridge| bridge.leave_communicator(communicator, neighbours)));
+        handle.send_command(Box::new(move |bridge| bridge.leave_communicator(communicator, neighbours)));
     }
 }
 
@@ -78,12 +91,25 @@ impl World {
     pub(crate) fn new(rank_state: Rc<RankState>, membership: Membership) -> Self {
         let scope = membership.communicator.0;
         rank_state.bridge().collectives.join_communicator();
-        let communicator = Rc::new(Communicator { membership, handle: rank_state.handle.clone() });
+        let communicator = Rc::new(Communicator { membership, handle: Some(rank_state.handle.clone()) });
         Self { rank_state, communicator, scope, calls: None }
     }
 
     pub(crate) fn of_whole_job(rank_state: &Rc<RankState>) -> Self {
-        Self::new(rank_state.clone(), Membership::in_whole_job(&rank_state.handle))
+        let world = Self::new(rank_state.clone(), Membership::in_whole_job(&rank_state.handle));
+        rank_state.service(WholeJob::default).0.replace(Rc::downgrade(&world.communicator));
+        world
+    }
+
+    /// Returns the world of the whole job, to any actor or task on a rank's thread. On other threads the result is `None`.
+    ///
+    /// Once the rank's closure has returned and all its worlds are dropped, the other ranks no longer wait for it in
+    /// collectives. A world from this call then does everything but those.
+    pub fn current() -> Option<Self> {
+        let rank_state = RankState::current()?;
+        let communicator = rank_state.service(WholeJob::default).0.borrow().upgrade();
+        let left = || Rc::new(Communicator { membership: Membership::in_whole_job(&rank_state.handle), handle: None });
+        Some(Self { communicator: communicator.unwrap_or_else(left), rank_state, scope: CLOSURE_SCOPE, calls: None })
     }
 
     pub(crate) fn communicator(&self) -> &Rc<Communicator> {
@@ -164,10 +190,10 @@ impl World {
         self.rank_state.bridge().port().links.traffic()
     }
 
-    /// The number of messages that were lost because an actor of this rank had stopped. Requests do not count, because
-    /// their callers get an error.
+    /// The number of messages that were lost because an actor of this rank had stopped, or an entity could not be loaded
+    /// or saved. Requests do not count, because their callers get an error.
     pub fn lost_messages(&self) -> u64 {
-        self.rank_state.bridge().inbound.lost_messages()
+        self.rank_state.bridge().inbound.lost_messages().values().sum()
     }
 
     /// Keeps the job from being [quiet](Self::quiet), for work that ranktor cannot see: timers, sockets and threads.
@@ -177,7 +203,8 @@ impl World {
     }
 
     /// Asks the whole job to stop. Nothing is interrupted: the ranks learn of the request through
-    /// [`stopping`](Self::stopping) and [`should_stop`](Self::should_stop), and the job ends normally.
+    /// [`stopping`](Self::stopping) and [`should_stop`](Self::should_stop), and the job ends normally. It fails if
+    /// that takes longer than the [stop timeout](crate::RuntimeBuilder::stop_timeout).
     pub fn stop(&self) {
         self.rank_state.handle.with_bridge(|bridge| bridge.stop(None));
     }

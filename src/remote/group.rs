@@ -6,11 +6,11 @@ use std::sync::Arc;
 use actix::{Addr, Context};
 
 use super::address_names::NamedActors;
-use super::host::{ActorTask, Checkpointed, Mailbox, Wake};
+use super::host::{ActorTask, Checkpointed, Indexed, Mailbox, lasting_addr};
 use super::send::RemoteAddr;
-use super::traits::{Remote, register_named};
+use super::traits::{Remote, actor_type, register_named};
 use crate::base::{Members, Rank, Result};
-use crate::bridge::{ActorId, Address, CommunicatorId, Freezable};
+use crate::bridge::{ActorId, Address, CommunicatorId};
 use crate::rank::{Membership, World};
 
 /// One actor on every rank, under one name.
@@ -59,17 +59,31 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
 
     /// Like [`Self::new`], for a member that needs the group's handle to reach the others.
     pub fn create(world: &World, name: &str, make: impl FnOnce(&Self) -> A) -> Result<Self> {
-        let claim = world.claim(format!("group {name:?}"), vec![format!("actors of type `{}`", type_name::<A>())])?;
         let context = Context::new();
-        let local = actix::AsyncContext::address(&context);
+        let (group, mailbox) = Self::register(world, name, actix::AsyncContext::address(&context))?;
+        ActorTask::start_in(world.rank_state(), mailbox, make(&group), context);
+        Ok(group)
+    }
+
+    /// Like [`Self::create`], but `make` replaces a member that panics, as in [`World::supervise`]. The address from
+    /// [`Self::local`] leads to the new member too.
+    pub fn supervised(world: &World, name: &str, mut make: impl FnMut(&Self) -> A + 'static) -> Result<Self> {
+        let (local, new_context) = lasting_addr();
+        let (group, mailbox) = Self::register(world, name, local)?;
+        let own = group.clone();
+        ActorTask::supervise(world.rank_state(), mailbox, move || (make(&own), new_context()));
+        Ok(group)
+    }
+
+    fn register(world: &World, name: &str, local: Addr<A>) -> Result<(Self, Mailbox)> {
+        let label = format!("group {name:?}");
+        let claim = world.claim(label.clone(), vec![format!("actors of type `{}`", type_name::<A>())])?;
         let actor = ActorId::named(claim.fingerprint);
         let Membership { communicator, members, .. } = world.communicator().membership.clone();
-        let group = Self { actor, members, name: name.into(), communicator, local };
-        let mailbox = Mailbox::new(world.rank_state(), actor, format_args!(", in group {name:?}"));
-        register_named::<A>(world.rank_state(), group.actor, format!("group {name:?}"));
-        ActorTask::start_in(world.rank_state(), mailbox, make(&group), context);
+        let mailbox = Mailbox::new(world.rank_state(), actor, actor_type::<A>(), false, format_args!(", in {label}"));
+        register_named::<A>(world.rank_state(), actor, label);
         world.rank_state().keep(claim);
-        Ok(group)
+        Ok((Self { actor, members, name: name.into(), communicator, local }, mailbox))
     }
 }
 
@@ -108,7 +122,9 @@ impl<A: Remote> Checkpointed for Group<A> {
     fn communicator(&self) -> CommunicatorId {
         self.communicator
     }
+}
 
+impl<A: Remote> Indexed for Group<A> {
     fn count(&self) -> usize {
         self.members.len()
     }
@@ -119,12 +135,6 @@ impl<A: Remote> Checkpointed for Group<A> {
 
     fn rank_of(&self, index: usize) -> usize {
         index
-    }
-
-    /// The marker is posted as the member freezes, so whatever is sent to its actix address later comes after it.
-    fn freezable(&self) -> Freezable {
-        let local = self.local.clone();
-        Freezable { actor: self.actor, on_freeze: Box::new(move || A::wake(&local, Wake::marker())) }
     }
 
     fn poll(&self, world: &World, _: usize) -> bool {

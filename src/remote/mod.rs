@@ -11,6 +11,7 @@ mod group;
 mod handle;
 mod host;
 mod message;
+mod metrics;
 mod send;
 mod single;
 mod spawner;
@@ -23,8 +24,8 @@ pub use combine::{Combine, Max, Min, NotCombined, Replies, Sum};
 pub use group::Group;
 pub use handle::Handle;
 pub(crate) use host::{
-    ActorHost, ActorTask, Checkpointed, Drained, Encode, Instance, Intake, MessageSource, Responder, StateAccess,
-    instance,
+    ActorHost, ActorTask, Checkpointed, Drained, Encode, Factory, Indexed, Instance, Intake, Mailbox, MessageSource,
+    QueueWaker, ReplyHolder, Responder, RunQueue, StateAccess, instance,
 };
 pub use host::{Delivery, Pausing, Wake};
 pub use message::RemoteMessage;
@@ -32,7 +33,7 @@ pub use send::{Credit, RemoteAddr, RemoteRecipient, Reply};
 pub(crate) use spawner::start_spawner;
 pub use spawner::{Candidate, NotSpawnable, Spawnable};
 pub use traits::{Accepts, Remote};
-pub(crate) use traits::{actor_type, register_named};
+pub(crate) use traits::{Hostable, actor_type, register_named};
 
 /// Lets a handler return a `$name<T>` directly, with no `MessageResult` around it.
 macro_rules! is_own_response {

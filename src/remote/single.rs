@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use actix::{Addr, Context};
 use serde::de::DeserializeOwned;
@@ -26,10 +27,14 @@ impl World {
     pub fn publish<A: Remote>(&self, addr: Addr<A>) -> RemoteAddr<A> {
         let rank_state = self.rank_state();
         let address = rank_state.bridge().inbound.new_address(actor_type::<A>());
-        let mailbox = Mailbox::new(rank_state, address.actor, "");
-        let published = Rc::new(Published::new(mailbox, move |wake| A::wake(&addr, wake)));
+        let mailbox = Arc::new(Mailbox::new(rank_state, address.actor, actor_type::<A>(), true, ""));
         let Bridge { inbound, outbound, .. } = &mut *rank_state.bridge();
-        inbound.attach(&mut outbound.port, address.actor, type_name::<A>(), published);
+        for mailbox in mailbox.urgent.clone().into_iter().chain([mailbox]) {
+            let id = mailbox.responder.actor;
+            let addr = addr.clone();
+            let published = Rc::new(Published::new(mailbox, move |wake| A::wake(&addr, wake)));
+            inbound.attach(&mut outbound.port, id, type_name::<A>(), published);
+        }
         RemoteAddr::new(address)
     }
 
@@ -103,9 +108,13 @@ impl World {
     /// })?;
     /// # Ok::<(), ranktor::Error>(())
     /// ```
-    pub fn supervise<A: Remote<Context = Context<A>>>(&self, factory: impl FnMut() -> A + 'static) -> RemoteAddr<A> {
+    pub fn supervise<A: Remote<Context = Context<A>>>(
+        &self,
+        mut factory: impl FnMut() -> A + 'static,
+    ) -> RemoteAddr<A> {
         let address = self.rank_state().bridge().inbound.new_address(actor_type::<A>());
-        ActorTask::supervise(self.rank_state(), address.actor, factory);
+        let mailbox = Mailbox::new(self.rank_state(), address.actor, actor_type::<A>(), false, "");
+        ActorTask::supervise(self.rank_state(), mailbox, move || (factory(), Context::new()));
         RemoteAddr::new(address)
     }
 

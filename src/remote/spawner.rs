@@ -93,9 +93,7 @@ impl Remote for Spawner {
         (entry.start)(self, context, delivery, entry.names);
     }
 
-    fn wake(_: &Addr<Self>, _: Wake) {
-        unreachable!("the spawner is never published")
-    }
+    fn wake(_: &Addr<Self>, _: Wake) {}
 }
 
 pub(crate) fn start_spawner(rank_state: &Rc<RankState>) {

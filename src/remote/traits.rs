@@ -45,6 +45,9 @@ pub trait Accepts<M>: Remote {
 /// Invoke the macro once for each actor, in the crate that defines the actor. Each message needs a `Handler`, and both
 /// the message and its reply need serde's `Serialize` and `Deserialize`.
 ///
+/// A message that is marked as in `remote!(Solver: Work, #[urgent] Cancel)` overtakes the actor's other messages. Urgent
+/// messages keep their order only among themselves.
+///
 /// ```
 /// use ranktor::prelude::*;
 /// use serde::{Deserialize, Serialize};
@@ -77,8 +80,8 @@ pub trait Accepts<M>: Remote {
 /// ```
 #[macro_export]
 macro_rules! remote {
-    ($actor:ty : $($message:ty),+ $(,)?) => {
-        $crate::__accepts!($actor, 0, $($message),+);
+    ($actor:ty : $($(#[$mark:ident])? $message:ty),+ $(,)?) => {
+        $crate::__accepts!($actor, 0, $([$($mark)?] $message),+);
 
         // If only one message were accepted, the compiler would blame the type of any other, and not this list.
         #[diagnostic::do_not_recommend]
@@ -105,6 +108,7 @@ macro_rules! remote {
                 use $crate::__private::NotCombined as _;
                 &[$($crate::__private::ListedMessage {
                     names: (::core::stringify!($actor), ::core::stringify!($message)),
+                    is_urgent: $crate::__is_urgent!($($mark)?),
                     type_name: ::core::any::type_name::<$message>,
                     combiner: $crate::__private::Replies::<<$message as $crate::__private::Message>::Result>::combiner,
                 }),+]
@@ -131,17 +135,31 @@ macro_rules! remote {
     };
 }
 
-/// Numbers the messages of [`remote!`] from 0. A message's number is called its *method*.
+/// Numbers the messages of [`remote!`] from 0.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __accepts {
-    ($actor:ty, $method:expr, $message:ty $(, $rest:ty)*) => {
+    ($actor:ty, $index:expr, [$($mark:ident)?] $message:ty $(, $marks:tt $rest:ty)*) => {
         impl $crate::Accepts<$message> for $actor {
-            const METHOD: u16 = $method;
+            const METHOD: u16 = $crate::__private::ListedMessage::method($index, $crate::__is_urgent!($($mark)?));
         }
-        $crate::__accepts!($actor, <$actor as $crate::Accepts<$message>>::METHOD + 1 $(, $rest)*);
+        $crate::__accepts!($actor, $index + 1 $(, $marks $rest)*);
     };
-    ($actor:ty, $method:expr) => {};
+    ($actor:ty, $index:expr) => {};
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __is_urgent {
+    () => {
+        false
+    };
+    (urgent) => {
+        true
+    };
+    ($other:ident) => {
+        ::core::compile_error!("the only mark of a message in `remote!` is `#[urgent]`")
+    };
 }
 
 pub(crate) fn actor_type<A: Remote>() -> ActorType {

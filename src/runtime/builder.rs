@@ -32,6 +32,7 @@ pub(super) struct Choices {
     pub stats: Option<bool>,
     pub stall_warning: Option<Option<Duration>>,
     pub stall_timeout: Option<Option<Duration>>,
+    pub stop_timeout: Option<Option<Duration>>,
     pub seed: Option<u64>,
     pub send_time: Option<Duration>,
     pub delay: Option<RangeInclusive<Duration>>,
@@ -135,6 +136,12 @@ impl RuntimeBuilder {
     /// no limit.
     pub fn stall_timeout(self, after: impl Into<Option<Duration>>) -> Self {
         Self { chosen: Choices { stall_timeout: Some(after.into()), ..self.chosen } }
+    }
+
+    /// `RANKTOR_STOP_TIMEOUT`: how long the job may go on once it has been asked to [stop](crate::World::stop). Then it
+    /// fails, with a report of what holds it. By default 15 minutes.
+    pub fn stop_timeout(self, after: impl Into<Option<Duration>>) -> Self {
+        Self { chosen: Choices { stop_timeout: Some(after.into()), ..self.chosen } }
     }
 
     /// `RANKTOR_SEED`: decides every order and delay in the [simulator](TransportKind::Sim). By default 0.

@@ -8,7 +8,7 @@ use super::builder::{Choices, RuntimeBuilder};
 use super::plan::LaunchPlan;
 use super::process::Process;
 use super::rank_thread::{RankThread, unless_failed, until_quiet};
-use crate::base::{BoxError, Error, Rank, Result, ensure, error, print_diagnostic};
+use crate::base::{BoxError, Error, Rank, Result, ensure, error, warn};
 use crate::rank::{Job, TransportKind, World};
 use crate::transport::{Threads, Transport};
 
@@ -163,9 +163,7 @@ impl Drop for Runtime {
         }
         // No runtime can run inside another, or once the thread's locals are being destroyed.
         if !tokio::runtime::Handle::try_current().is_err_and(|error| error.is_missing_context()) {
-            print_diagnostic(
-                "warning: a `Runtime` was dropped in async code or as its thread ended; call `finish` before that",
-            );
+            warn("a `Runtime` was dropped in async code or as its thread ended; call `finish` before that");
             return std::mem::forget(self.running.take());
         }
         self.shut_down().unwrap_or_else(|error| error.report());

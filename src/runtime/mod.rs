@@ -11,6 +11,7 @@ mod process;
 mod rank_thread;
 mod settings;
 mod simulator;
+mod stalls;
 
 pub use builder::RuntimeBuilder;
 pub use embedded::Runtime;

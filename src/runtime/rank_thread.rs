@@ -7,12 +7,12 @@ use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use actix::{System, SystemRunner};
 use futures_util::future::{Either, select};
 use tokio::runtime::{Builder, Runtime};
 
+use super::stalls::check_for_stalls;
 use crate::base::{BoxError, Error, Rank, Result, RunningCode, error, lock};
 use crate::bridge::Progress;
 use crate::collective::end_closure;
@@ -114,18 +114,13 @@ impl RankThread {
         }
         let unfinished = rank_state.bridge().abandon();
         drop(unfinished);
-        lock(&handle.job.recordings)
-            .extend(handle.recorder().map(|recorder| recorder.take(rank_state.bridge().port().links.traffic())));
+        if let Some(recorder) = handle.recorder() {
+            let outbound = &rank_state.bridge().outbound;
+            let recording = recorder.take(outbound.port.links.traffic(), &handle.meters, &outbound.send_counts);
+            lock(&handle.job.recordings).push(recording);
+        }
         drop(runtime);
     }
-}
-
-pub(super) fn check_for_stalls(rank_state: &RankState, elapsed: Duration) {
-    let handle = &rank_state.handle;
-    handle.heartbeat.beat();
-    let waits = |begun_by| rank_state.bridge().waits(begun_by);
-    let checked = handle.job.settings.watchdog.check(handle.rank, &handle.clock, elapsed, waits);
-    checked.unwrap_or_else(|stall| handle.fail(stall));
 }
 
 /// Runs a closure's future, and then waits until the closures of all ranks have returned and the job is quiet.
@@ -139,7 +134,9 @@ pub(super) async fn until_quiet<T>(
         let poll = || handle.run_as(RunningCode::Closure, || main.as_mut().poll(cx));
         handle.heartbeat.during(ThreadOwner::Unwatched, poll)
     });
+    rank_state.is_in_closure.set(true);
     let value = main.await.map_err(Error::application).inspect_err(|error| rank_state.handle.fail(error.clone()))?;
+    rank_state.is_in_closure.set(false);
     end_closure(rank_state).await.map(|()| value)
 }
 

@@ -19,6 +19,8 @@ const SIMULATED_LIMIT: usize = 100_000;
 
 const QUEUE_LIMIT: u64 = 1 << 30;
 const STALL_WARNING: Duration = Duration::from_secs(30);
+/// This leaves time for a last checkpoint, even one that waits long for its actors.
+const STOP_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const DELAY: RangeInclusive<Duration> = Duration::from_micros(1)..=Duration::from_millis(1);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -87,6 +89,7 @@ impl Settings {
             watchdog: Watchdog {
                 warning: source.limit(chosen.stall_warning, "RANKTOR_STALL_WARNING", warning)?,
                 timeout: source.limit(chosen.stall_timeout, "RANKTOR_STALL_TIMEOUT", None)?,
+                stop_timeout: source.limit(chosen.stop_timeout, "RANKTOR_STOP_TIMEOUT", Some(STOP_TIMEOUT))?,
             },
             is_sweep: chosen.is_sweep,
             sim: SimSettings::resolve(chosen, &source)?,

@@ -7,6 +7,7 @@
 
 pub mod dice;
 pub mod npy;
+pub mod postgres;
 pub mod process;
 pub mod trace;
 

@@ -4,6 +4,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[cfg(all(feature = "sqlite", feature = "postgres"))]
+mod accounts;
 mod checkpoints;
 mod command;
 mod cylinder;
@@ -23,4 +25,5 @@ mod poisson;
 mod primes;
 mod program;
 mod tiles;
+mod uts;
 mod wordcount;

@@ -10,7 +10,7 @@ use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
 use crate::base::{Portable, Result, ensure, error};
 use crate::rank::World;
-use crate::remote::{Bulk, Checkpointed, NamedActors, StateAccess, from_record, to_record};
+use crate::remote::{Bulk, Checkpointed, Indexed, NamedActors, StateAccess, from_record, to_record};
 
 /// The rank yields to the progress loop after about this many actors.
 const ACTORS_PER_YIELD: usize = 1024;
@@ -20,7 +20,7 @@ pub(crate) struct Actors<C, A, T> {
     pub part: fn(&mut A) -> &mut T,
 }
 
-impl<C: Checkpointed, A: 'static, T: 'static> Actors<C, A, T> {
+impl<C: Indexed, A: 'static, T: 'static> Actors<C, A, T> {
     /// Runs `work` on a frozen actor's state. The actor is then stopped unless `keep_alive` is set.
     async fn access<R: 'static>(
         &self,
@@ -64,7 +64,7 @@ enum Outcome<R> {
     Busy,
 }
 
-impl<C: Checkpointed, A: 'static, T: Portable + 'static> Part for Actors<C, A, T> {
+impl<C: Indexed, A: 'static, T: Portable + 'static> Part for Actors<C, A, T> {
     fn key(&self) -> EntryKey {
         let NamedActors { kind, name, .. } = self.all.listed();
         key(kind, &name)

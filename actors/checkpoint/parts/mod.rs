@@ -1,6 +1,7 @@
 //! The kinds of things that a checkpoint holds.
 
 mod actors;
+mod entities;
 mod field;
 mod keyed;
 mod particles;

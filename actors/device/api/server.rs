@@ -13,7 +13,7 @@ use super::launch::RemoteLaunch;
 use super::raw_buffer::{BufferState, ClientBuffers};
 use crate::actors::device::backend::DeviceInfo;
 use crate::actors::device::local::LocalDevice;
-use crate::base::{Result, print_diagnostic};
+use crate::base::{Result, warn};
 use crate::bridge::ActorId;
 use crate::remote::{ActorTask, BuiltIn, Bulk};
 
@@ -62,9 +62,7 @@ impl Handler<Control> for DeviceServer {
                 drop(self.gates.remove(&id).map(|gate| gate.set(outcome.map(|()| Vec::new()))))
             }
             Control::Forget(id) => drop((self.events.remove(&id), self.buffers.borrow_mut().remove(&id))),
-            Control::Warn(warning) if self.warnings.insert(warning.clone()) => {
-                print_diagnostic(format_args!("warning: {warning}"))
-            }
+            Control::Warn(warning) if self.warnings.insert(warning.clone()) => warn(format_args!("{warning}")),
             Control::Warn(_) => {}
         }
     }

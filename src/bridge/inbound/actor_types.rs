@@ -12,26 +12,57 @@ use crate::bridge::codec::Parcel;
 pub struct ListedMessage {
     /// The names of the actor's type and of the message's, as `remote!` spells them.
     pub names: (&'static str, &'static str),
+    pub is_urgent: bool,
     pub type_name: fn() -> &'static str,
     pub combiner: fn() -> Option<Combiner>,
+}
+
+impl ListedMessage {
+    const URGENT: u16 = 1 << 14;
+
+    /// Returns the *method* of a message, which is its index in its actor's list and a bit for urgency.
+    pub const fn method(index: u16, is_urgent: bool) -> u16 {
+        if is_urgent { index | Self::URGENT } else { index }
+    }
+
+    #[inline]
+    pub(crate) fn index(method: u16) -> usize {
+        usize::from(method & !Self::URGENT)
+    }
+
+    /// ranktor's own methods have the top bit set, and none of those is urgent.
+    #[inline]
+    pub(crate) fn is_urgent(method: u16) -> bool {
+        method / Self::URGENT == 1
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct ActorType {
     pub name: &'static str,
-    /// A message type's index in this list is its *method*.
     pub messages: &'static [ListedMessage],
 }
 
 impl ActorType {
     pub fn message(self, method: u16) -> Option<&'static ListedMessage> {
-        self.messages.get(usize::from(method))
+        self.messages.get(ListedMessage::index(method))
+    }
+
+    pub fn has_urgent(self) -> bool {
+        self.messages.iter().any(|listed| listed.is_urgent)
+    }
+
+    /// Whether this is one of the actors that ranktor has on every rank, or for an array or for entities.
+    pub fn is_built_in(self) -> bool {
+        ["ranktor::actors::", "ranktor::remote::"].iter().any(|module| self.name.starts_with(module))
     }
 
     /// Returns the method that takes `M`. `likely` decides between types that have the same name.
     pub fn method_of<M>(self, likely: u16) -> Option<u16> {
-        let mut methods = [likely].into_iter().chain(0..self.messages.len() as u16);
-        methods.find(|&method| self.message(method).is_some_and(|listed| (listed.type_name)() == type_name::<M>()))
+        let mut indices = [ListedMessage::index(likely)].into_iter().chain(0..self.messages.len());
+        let is_it = |listed: &ListedMessage| (listed.type_name)() == type_name::<M>();
+        let index = indices.find(|&index| self.messages.get(index).is_some_and(is_it))?;
+        Some(ListedMessage::method(index as u16, self.messages[index].is_urgent))
     }
 }
 
@@ -65,13 +96,13 @@ impl ActorTypes {
     pub fn of(&self, actor: ActorId) -> Option<ActorType> {
         match actor.type_place() {
             Some(place) => self.published.get(place).copied(),
-            None => self.named.get(&actor).map(|&(of, _)| of),
+            None => self.named.get(&actor.plain()).map(|&(of, _)| of),
         }
     }
 
     pub fn describe(&self, actor: ActorId, element: Option<usize>) -> Option<String> {
         let name = self.of(actor)?.name;
-        Some(match (self.named.get(&actor), element) {
+        Some(match (self.named.get(&actor.plain()), element) {
             (Some((_, label)), Some(index)) => format!("element {index} of {label} (a `{name}`)"),
             (Some((_, label)), None) => format!("a `{name}` of {label}"),
             (None, _) => format!("a `{name}`"),

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::unfinished::Unfinished;
 use crate::base::{Rank, lock};
-use crate::bridge::codec::{Attachments, Header};
+use crate::bridge::codec::{Attachments, Header, records};
 use crate::bridge::status::RankStatus;
 
 /// An idle inbox keeps at most this much capacity in each of its two buffers.
@@ -118,6 +118,13 @@ impl Inbox {
     pub fn first_held(&self) -> Option<Rank> {
         let front = lock(&self.front);
         front.arriving.runs.front().filter(|_| front.state == InboxState::Shut).map(|&(sender, _)| sender)
+    }
+
+    /// Counts the queued messages, except those that another thread is reading.
+    pub fn len(&self) -> usize {
+        let count = |queue: &RecordQueue| records(&queue.bytes[queue.read..]).count();
+        let older = self.back.try_lock().map_or(0, |back| count(&back));
+        older + count(&lock(&self.front).arriving)
     }
 
     pub fn is_awake(&self) -> bool {

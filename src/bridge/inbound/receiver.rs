@@ -1,6 +1,7 @@
 //! The receiving side: it sorts messages into inboxes, wakes their actors, and returns credit to the senders.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::actor_types::ActorType;
 use super::credits::{CreditMessage, Credits, POOL};
 use super::inbox::Inbox;
-use crate::base::{Error, HandlerNames, Result, error, lock, print_diagnostic};
+use crate::base::{HandlerNames, Result, error, lock, warn};
 use crate::bridge::address::{ActorId, Address, FlowId};
 use crate::bridge::codec::{Attachments, records};
 use crate::bridge::names::NameRegistry;
@@ -37,11 +38,6 @@ pub(crate) trait Receiver {
 
     /// Makes sure that the bridge is notified when the actor stops.
     fn watch(&self) {}
-
-    /// Returns the panic that ended the last instance of a supervised actor.
-    fn last_panic(&self) -> Option<Error> {
-        None
-    }
 }
 
 /// Lists what an array's elements are busy with. The argument is the time since which a wave has waited for this rank,
@@ -151,6 +147,11 @@ impl Inbound {
 
     /// Removes an actor that has stopped or is unpublished, refuses its unhandled messages, and notifies its senders.
     pub fn detach(&mut self, outbound: &mut Outbound, actor: ActorId) {
+        self.detach_inbox(outbound, actor.urgent());
+        self.detach_inbox(outbound, actor.plain());
+    }
+
+    fn detach_inbox(&mut self, outbound: &mut Outbound, actor: ActorId) {
         let Some(Destination { inbox, .. }) = self.destinations.remove(&actor) else { return };
         inbox.shut(|sender, records, attachments| {
             self.refuse(outbound, FlowId { sender, actor }, records, &attachments)
@@ -165,6 +166,7 @@ impl Inbound {
     pub fn forget(&mut self, outbound: &mut Outbound, array: ActorId) {
         self.detach(outbound, array);
         self.destinations.remove(&array);
+        self.destinations.remove(&array.urgent());
         self.reporters.remove(&array);
         outbound.directories.forget(array);
         lock(&self.status.actor_types).forget(array);
@@ -228,21 +230,33 @@ impl Inbound {
             Some(of) => of.message(method).map(|listed| &listed.names),
             None => actor.is_named().then_some(&("element of an array that was closed long ago", "message")),
         };
-        let Some(names) = names else { return };
+        if let Some(names) = names {
+            self.add_lost(names, count, format_args!("a `{}` that had stopped", names.0));
+        }
+    }
+
+    /// `receiver` says whom the messages were for, and why they were lost.
+    pub fn add_lost(&mut self, names: HandlerNames, count: u64, receiver: impl Display) {
         let total = self.lost.entry(names).or_default();
         if *total == 0 {
             let rank = self.status.rank;
-            let (actor, message) = names;
-            print_diagnostic(format_args!(
-                "warning: rank {rank} has lost a `{message}` for a `{actor}` that had stopped; later ones are only \
-                 counted, in `World::lost_messages`"
+            let message = names.1;
+            warn(format_args!(
+                "rank {rank} has lost a `{message}` for {receiver}; later ones are only counted, in `World::lost_messages`"
             ));
         }
         *total += count;
     }
 
-    pub fn lost_messages(&self) -> u64 {
-        self.lost.values().sum()
+    pub fn lost_messages(&self) -> &BTreeMap<HandlerNames, u64> {
+        &self.lost
+    }
+
+    /// Returns the number of messages in each inbox, with the name that `remote!` has for its actor's type.
+    pub fn queue_lengths(&self) -> Vec<(&'static str, usize)> {
+        let types = lock(&self.status.actor_types);
+        let waiting = self.destinations.iter().filter(|(_, destination)| destination.inbox.is_awake());
+        waiting.filter_map(|(&actor, it)| Some((types.of(actor)?.messages.first()?.names.0, it.inbox.len()))).collect()
     }
 
     /// Fails if messages wait for a name that this rank has not created.

@@ -43,14 +43,14 @@ pub(crate) struct Directories(FxHashMap<ActorId, Directory>);
 impl Directories {
     /// Returns the current rank of an actor or an element, as far as this rank knows.
     pub fn locate(&self, address: Address) -> Rank {
-        let moved = address.element().and_then(|index| self.0.get(&address.actor)?.moved.get(&index));
+        let moved = address.element().and_then(|index| self.0.get(&address.actor.plain())?.moved.get(&index));
         moved.copied().unwrap_or(address.rank())
     }
 
     /// Returns the address of the array's actor on an element's rank, and records that rank as contacted.
     pub fn shared_flow(&mut self, element: Address) -> Address {
         let rank = self.locate(element);
-        self.0.entry(element.actor).or_default().contacted.insert(rank);
+        self.0.entry(element.actor.plain()).or_default().contacted.insert(rank);
         Address::new(rank, element.actor)
     }
 
@@ -64,7 +64,7 @@ impl Directories {
 
     /// Returns true if this pauses an element that was not paused, or ends its last pause.
     pub fn count_pause(&mut self, element: Address, is_paused: bool) -> bool {
-        let paused = &mut self.0.entry(element.actor).or_default().paused;
+        let paused = &mut self.0.entry(element.actor.plain()).or_default().paused;
         let count = paused.entry(element).or_default();
         *count = if is_paused { *count + 1 } else { *count - 1 };
         if *count == 0 { paused.remove(&element).is_some() } else { is_paused && *count == 1 }

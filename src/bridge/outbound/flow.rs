@@ -182,6 +182,10 @@ impl Flow {
         }
     }
 
+    pub fn backlog_bytes(&self) -> u64 {
+        self.backlog.iter().map(|batch| batch.cost).sum()
+    }
+
     pub fn has_backlog(&self) -> bool {
         !self.backlog.is_empty()
     }

@@ -35,6 +35,8 @@ pub(crate) struct Outbound {
     flows: RecentMap<Address, Flow>,
     requests: Slab<Request>,
     is_recorded: bool,
+    /// How many messages of each type were sent, if there are statistics and no trace.
+    pub send_counts: Vec<(&'static str, u64)>,
     /// Whether any actor is known to have stopped. Until then, a send skips the locked lookup.
     knows_stopped: bool,
     /// Counts the messages that were dropped since the last iteration of the progress loop, by actor and method.
@@ -45,6 +47,7 @@ impl Outbound {
     pub fn new(port: Port) -> Self {
         Self {
             is_recorded: port.status.recorder().is_some(),
+            send_counts: Vec::new(),
             port,
             names: NameRegistry::default(),
             directories: Directories::default(),
@@ -58,7 +61,7 @@ impl Outbound {
     /// Sends a message on its flow. Returns false if the message was queued because the flow has no credit.
     #[inline(always)]
     pub fn send(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
-        if !self.is_recorded && self.join_burst(message.to, parcel) {
+        if (!self.is_recorded || self.count_send(message.type_name)) && self.join_burst(message.to, parcel) {
             Ok(true)
         } else if self.has_stopped(message.to) {
             self.send_to_stopped(message, parcel)
@@ -67,6 +70,17 @@ impl Outbound {
         } else {
             self.send_or_queue(message, parcel, Header::of(&parcel.record).request())
         }
+    }
+
+    /// Counts a message for the statistics. Returns false instead if the message needs a span.
+    #[inline(never)]
+    fn count_send(&mut self, type_name: &'static str) -> bool {
+        match self.send_counts.iter_mut().find(|(known, _)| std::ptr::eq(*known, type_name)) {
+            Some((_, count)) => *count += 1,
+            None if self.port.status.is_traced() => return false,
+            None => self.send_counts.push((type_name, 1)),
+        }
+        true
     }
 
     /// The fast path for a burst: appends a message to the previous one in the peer's frame. Returns false if it
@@ -92,7 +106,7 @@ impl Outbound {
         request: Option<RequestId>,
     ) -> Result<bool> {
         let status = &self.port.status;
-        if let Some(recorder) = status.recorder() {
+        if let Some(recorder) = status.recorder().filter(|recorder| recorder.keeps_spans()) {
             let flow = (status.rank, self.directories.locate(message.to), message.to.actor.0);
             recorder.record(Activity::Send, &message.type_name, Instant::now(), Some(flow));
         }
@@ -103,6 +117,9 @@ impl Outbound {
                 self.port.status.note_room(message.to, false);
             }
             self.port.send_piece(message.to.rank(), Head::new(PieceKind::Messages, message.to.actor.0), parcel);
+            if message.to.actor.is_urgent() {
+                self.port.links.flush_all();
+            }
             return Ok(true);
         }
         self.queue(message, parcel, request).map(|()| false)
@@ -248,6 +265,11 @@ impl Outbound {
         self.flows.get(to).is_none_or(|flow| flow.has_room())
     }
 
+    /// Returns the bytes that wait for credit, and the number of requests that have no reply.
+    pub fn backlog(&self) -> (u64, u64) {
+        (self.flows.iter().map(|(_, flow)| flow.backlog_bytes()).sum(), self.requests.len() as u64)
+    }
+
     /// Takes the requests and flows that remain at the end of a job. Dropping them ends the waits of other threads.
     pub fn abandon(&mut self) -> impl Sized + use<> {
         (std::mem::take(&mut self.requests), std::mem::take(&mut self.flows))
@@ -270,7 +292,7 @@ impl Outbound {
             (Some(declaration), _) => format!("{} on rank {rank}", declaration.name),
             (None, ActorId::ROUTER) => format!("the members of a section on or behind rank {rank}"),
             (None, ActorId::DEVICE) => format!("the device of rank {rank}"),
-            (None, ActorId::SPAWNER) => format!("rank {rank}"),
+            (None, ActorId::SPAWNER | ActorId::METRICS | ActorId::TASKS | ActorId::SHARED) => format!("rank {rank}"),
             (None, _) => format!("an actor on rank {rank}"),
         }
     }

@@ -10,11 +10,12 @@ use actix::{
     Actor, ActorContext, ActorState, Arbiter, AsyncContext, Context, Handler, MessageResult, ResponseFuture,
     SyncContext, System,
 };
+use scopeguard::ScopeGuard;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
+use super::responder::Responder;
 use crate::base::{Error, HandlerNames, Rank, Result, RunningCode, as_handler, contain, error};
-use crate::bridge::{ActorId, Address, Attachments, Bridge, Header, Parcel, RequestId, Unfinished, decode};
+use crate::bridge::{Attachments, Header, Parcel, RequestId, decode};
 use crate::observe::{Activity, Note};
 use crate::rank::{Hold, RankHandle};
 use crate::remote::message::RemoteMessage;
@@ -54,53 +55,6 @@ impl<A: Actor<Context = Self>> Pausing for SyncContext<A> {
     fn watch_for_stop<F: Future<Output = ()> + 'static>(&mut self, _: impl FnOnce() -> F) {}
 }
 
-/// What the handlers of an actor need in order to reply.
-pub(crate) struct Responder {
-    pub handle: Arc<RankHandle>,
-    pub actor: ActorId,
-    pub unfinished: Arc<Unfinished>,
-    /// The text that a trace appends to the names of the handlers, or `None` if they are not recorded.
-    pub trace_suffix: Option<String>,
-}
-
-impl Responder {
-    #[inline]
-    pub fn reply(&self, to: Rank, request: RequestId, reply: Result<Parcel>) {
-        self.handle.with_bridge(move |bridge| bridge.outbound.reply(to, request, reply));
-    }
-
-    /// Replies with the reason why the actor has ended in the middle of a request.
-    #[cold]
-    fn reply_stopped(&self, to: Rank, request: RequestId) {
-        let address = Address::new(self.handle.rank, self.actor);
-        self.handle.with_bridge(move |Bridge { inbound, outbound, .. }| {
-            let panic = inbound.receiver(address.actor).and_then(|receiver| receiver.last_panic());
-            outbound.reply(to, request, Err(panic.unwrap_or_else(|| outbound.stopped(address))));
-        });
-    }
-
-    /// Returns a guard that records a handler in the trace when it ends, even by a panic. Otherwise every later arrow
-    /// of its flow would be off by one.
-    #[cold]
-    fn time(&self, sender: Rank, names: HandlerNames) -> impl Sized {
-        scopeguard::guard(Instant::now(), move |start| self.record(sender, names, start))
-    }
-
-    #[cold]
-    fn record(&self, sender: Rank, (actor, message): HandlerNames, start: Instant) {
-        if let Some((recorder, suffix)) = self.handle.recorder().zip(self.trace_suffix.as_ref()) {
-            let flow = (sender, self.handle.rank, self.actor.0);
-            recorder.record(Activity::Handler, &format_args!("{actor}, {message}{suffix}"), start, Some(flow));
-        }
-    }
-
-    /// Returns a command that makes the actor read its inbox again, after the other actors have run.
-    pub fn resume_later(&self) -> impl FnOnce(&mut Bridge) + Send + use<> {
-        let actor = self.actor;
-        move |bridge| bridge.inbound.resume_later(&mut bridge.outbound.port, actor)
-    }
-}
-
 /// An encoded message that is about to be handled.
 #[doc(hidden)]
 pub struct Delivery<'a> {
@@ -114,6 +68,15 @@ pub struct Delivery<'a> {
 impl<'a> Delivery<'a> {
     pub(crate) fn new(responder: &'a Arc<Responder>, sender: Rank, header: Header, parcel: &'a Parcel) -> Self {
         Self { responder, sender, header, record: &parcel.record, attachments: parcel.attachments.clone() }
+    }
+
+    /// Passes the delivery to `dispatch`, and fails its request if that panics under supervision.
+    #[inline]
+    pub(crate) fn guarded(self, dispatch: impl FnOnce(Self)) {
+        let Self { responder, sender, header, .. } = self;
+        let guard = scopeguard::guard(header.request(), |request| responder.refuse_panicked(sender, request));
+        dispatch(self);
+        ScopeGuard::into_inner(guard);
     }
 
     #[inline]
@@ -131,7 +94,7 @@ impl<'a> Delivery<'a> {
             names,
             #[inline(always)]
             || {
-                let timing = self.responder.trace_suffix.is_some().then(|| self.responder.time(self.sender, names));
+                let timing = self.responder.observe(self.sender, self.header.method, names);
                 let cost = self.header.cost() + self.attachments.size();
                 let response =
                     decode::<M>(self.record, self.attachments.take()).map(|message| actor.handle(message, context));

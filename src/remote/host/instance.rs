@@ -2,16 +2,17 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{self, Poll, Waker};
 
 use actix::dev::ContextFut;
-use actix::{ActorFuture, ActorFutureExt, AsyncContext, Context};
+use actix::{ActorContext, ActorFuture, ActorFutureExt, ActorState, AsyncContext, Context};
 
 use super::mailbox::Drained;
 use super::published::Wake;
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::bridge::Parcel;
 use crate::remote::traits::Hostable;
 
@@ -19,6 +20,9 @@ use crate::remote::traits::Hostable;
 pub(crate) trait MessageSource: 'static {
     /// Handles messages for one time slice.
     fn drain<A: Hostable>(&self, actor: &mut A, context: &mut Context<A>) -> Drained;
+
+    /// Records that a supervised instance has panicked, or has stopped itself.
+    fn note_end(&self, panic: Option<&Error>);
 }
 
 /// The state that a host shares with the [`Pump`] in its actor's context.
@@ -54,11 +58,16 @@ pub(crate) trait Instance<S> {
     /// Returns true once the actor has stopped.
     fn run(&mut self, waker: &Waker) -> bool;
 
-    /// Whether only its pump keeps the actor alive: no future, and no `Addr`. Returns `None` if it has stopped.
-    fn is_idle(&mut self, intake: &Rc<Intake<S>>, waker: &Waker) -> Option<bool>;
+    /// Whether the actor is outside `ctx.wait`, and nothing but its pump keeps it alive: no `Addr`, and no future or timer
+    /// unless `may_have_timers`. Returns `None` if it has stopped.
+    fn is_idle(&mut self, intake: &Rc<Intake<S>>, may_have_timers: bool, waker: &Waker) -> Option<bool>;
 
-    /// Encodes the actor, which must be idle and take no messages.
-    fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel>;
+    /// Encodes the actor, which must take no messages. None of its code runs after that until it is next polled. Returns
+    /// `None` if a timer has made it wait or stop first.
+    fn save(&mut self, encode: Encode, waker: &Waker) -> Option<Result<Parcel>>;
+
+    /// Whether the actor has been stopped by a call other than [`Self::run`].
+    fn has_stopped(&mut self) -> bool;
 
     /// Puts the marker of a [`StateAccess`](super::StateAccess) in the actor's actix mailbox.
     fn mark(&self);
@@ -78,7 +87,7 @@ impl<A: Hostable, S: MessageSource> Instance<S> for ContextFut<A, Context<A>> {
         Pin::new(self).poll(&mut std::task::Context::from_waker(waker)).is_ready()
     }
 
-    fn is_idle(&mut self, intake: &Rc<Intake<S>>, waker: &Waker) -> Option<bool> {
+    fn is_idle(&mut self, intake: &Rc<Intake<S>>, may_have_timers: bool, waker: &Waker) -> Option<bool> {
         // actix reveals only whether anything at all keeps an actor alive, and the pump always does. So the pump is
         // removed for the test, and a temporary `Addr` keeps the actor from stopping meanwhile.
         let stand_in = self.address();
@@ -88,17 +97,27 @@ impl<A: Hostable, S: MessageSource> Instance<S> for ContextFut<A, Context<A>> {
         if intake.is_retiring.take() || has_stopped {
             return (!has_stopped).then_some(false);
         }
-        let is_idle = !self.alive();
+        let is_idle = if may_have_timers { !self.ctx().connected() } else { !self.alive() };
         self.ctx().spawn(Pump(intake.clone()));
         (!Instance::<S>::run(self, waker)).then_some(is_idle)
     }
 
-    fn save(&mut self, encode: Encode, waker: &Waker) -> Result<Parcel> {
+    fn save(&mut self, encode: Encode, waker: &Waker) -> Option<Result<Parcel>> {
         let saved = Rc::new(Cell::new(None));
-        let slot = saved.clone();
-        self.ctx().spawn(actix::fut::ready(()).map(move |(), actor: &mut A, _| slot.set(Some(encode(actor)))));
+        let slot = Rc::downgrade(&saved);
+        self.ctx().spawn(actix::fut::ready(()).map(move |(), actor: &mut A, context: &mut Context<A>| {
+            let Some(saved) = slot.upgrade() else { return };
+            saved.set(Some(encode(actor)));
+            // The actor waits until this call has returned.
+            let returned = poll_fn(move |_| if slot.strong_count() == 0 { Poll::Ready(()) } else { Poll::Pending });
+            context.wait(actix::fut::wrap_future(returned));
+        }));
         Instance::<S>::run(self, waker);
-        saved.take().expect("nothing comes before it in an idle context")
+        saved.take()
+    }
+
+    fn has_stopped(&mut self) -> bool {
+        self.ctx().state() == ActorState::Stopped
     }
 
     fn mark(&self) {

@@ -7,9 +7,10 @@ use std::time::Duration;
 use actix::Actor;
 use tokio::time::Instant;
 
-use super::delivery::{Delivery, Pausing, Responder};
-use crate::base::{Rank, contained_panic};
-use crate::bridge::{ActorId, FlowId, Inbox, RequestId, UNPUBLISH};
+use super::delivery::{Delivery, Pausing};
+use super::responder::Responder;
+use crate::base::Rank;
+use crate::bridge::{ActorId, ActorType, FlowId, Inbox, RequestId, UNPUBLISH};
 use crate::rank::{Hold, RankState};
 
 /// A time slice ends after this many messages or after `DRAIN_TIME`, so that other actors can run.
@@ -39,16 +40,41 @@ impl<A: Actor, F: Fn(&mut A, &mut A::Context, Delivery<'_>)> Dispatch<A> for F {
 pub(crate) struct Mailbox {
     inbox: Arc<Inbox>,
     pub responder: Arc<Responder>,
+    /// The mailbox of the urgent messages, which is drained before each message of this one.
+    pub urgent: Option<Arc<Self>>,
 }
 
 impl Mailbox {
-    /// A trace adds `suffix` to the names of the actor's handlers.
-    pub fn new(rank_state: &RankState, actor: ActorId, suffix: impl Display) -> Self {
-        let handle = rank_state.handle.clone();
-        let trace_suffix = handle.recorder().map(|_| suffix.to_string());
+    /// A trace adds `suffix` to the names of the actor's handlers. `is_published` says that those may run on any thread.
+    pub fn new(
+        rank_state: &RankState,
+        actor: ActorId,
+        of: ActorType,
+        is_published: bool,
+        suffix: impl Display,
+    ) -> Self {
+        let handle = &rank_state.handle;
         let inbox = rank_state.bridge().inbound.inbox(actor).clone();
-        let unfinished = inbox.unfinished.clone();
-        Self { inbox, responder: Arc::new(Responder { handle, actor, unfinished, trace_suffix }) }
+        let mut responder = Responder::new(handle, actor, of, is_published, inbox.unfinished.clone());
+        responder.trace_suffix = handle.is_traced().then(|| suffix.to_string());
+        Self { inbox, responder: Arc::new(responder), urgent: None }.with_urgent(rank_state, of.has_urgent())
+    }
+
+    /// Adds a mailbox for urgent messages, if one is needed.
+    pub fn with_urgent(self, rank_state: &RankState, is_needed: bool) -> Self {
+        let urgent = is_needed.then(|| {
+            let mut responder = self.responder.sibling();
+            responder.actor = responder.actor.urgent();
+            let inbox = rank_state.bridge().inbound.inbox(responder.actor).clone();
+            responder.unfinished = inbox.unfinished.clone();
+            Arc::new(Self { inbox, responder: Arc::new(responder), urgent: None })
+        });
+        Self { urgent, ..self }
+    }
+
+    /// Returns the responders of this mailbox and of the urgent one.
+    pub fn responders(&self) -> impl Iterator<Item = &Responder> {
+        [self].into_iter().chain(self.urgent.as_deref()).map(|mailbox| &*mailbox.responder)
     }
 
     /// Tells the bridge that the actor has stopped. A command does so, since the caller may be a `Drop` that runs while
@@ -73,6 +99,12 @@ impl Mailbox {
         let mut count = 0_u32;
         let mut start = None;
         loop {
+            if let Some(urgent) = &self.urgent {
+                start.get_or_insert_with(Instant::now);
+                if urgent.drain_first(actor, context, &dispatch) == Drained::Some {
+                    return Drained::Some;
+                }
+            }
             if context.is_pausing() {
                 return Drained::Some;
             }
@@ -83,10 +115,11 @@ impl Mailbox {
                 responder.unfinished.note_refusal(responder.handle.clock.now());
                 return Drained::Saturated;
             }
-            // The clock is read at doubling intervals, and never for a lone message.
-            if count.is_power_of_two() {
+            // The clock is read at doubling intervals, and never for a lone message, unless an urgent one may come.
+            if count.is_power_of_two() || self.urgent.is_some() {
                 let now = Instant::now();
                 if count == DRAIN_MESSAGES || now - *start.get_or_insert(now) > DRAIN_TIME {
+                    self.end_slice();
                     return Drained::Some;
                 }
             }
@@ -101,6 +134,26 @@ impl Mailbox {
             pending.reply = header.request();
             dispatch(actor, context, Delivery { responder, sender, header, record, attachments });
             pending.reply = None;
+        }
+    }
+
+    #[inline(never)]
+    fn drain_first<A: Actor<Context: Pausing>>(
+        &self,
+        actor: &mut A,
+        context: &mut A::Context,
+        dispatch: &dyn Dispatch<A>,
+    ) -> Drained {
+        self.drain(actor, context, dispatch)
+    }
+
+    /// Lets messages arrive between two time slices. A progress loop that rests would wait for the thread to be idle.
+    #[cold]
+    fn end_slice(&self) {
+        match self.responder.handle.rank_state() {
+            Some(rank_state) if self.urgent.is_some() => rank_state.poll(),
+            Some(rank_state) => rank_state.bridge().port().wake(),
+            None => {}
         }
     }
 
@@ -168,22 +221,13 @@ impl<'a> PendingCredit<'a> {
             self.responder.handle.with_bridge(move |bridge| bridge.inbound.handled(&mut bridge.outbound, flow, cost));
         }
     }
-
-    /// Replies only if the panic is contained. Any other panic ends the job, and an error reply might be reported as
-    /// the cause instead.
-    #[cold]
-    fn refuse(&self, request: RequestId) {
-        if let Some(panic) = contained_panic() {
-            self.responder.reply(self.sender, request, Err(panic.on_rank(self.responder.handle.rank.0)));
-        }
-    }
 }
 
 impl Drop for PendingCredit<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(request) = self.reply {
-            self.refuse(request);
+        if self.reply.is_some() {
+            self.responder.refuse_panicked(self.sender, self.reply);
         }
         self.return_credit();
     }

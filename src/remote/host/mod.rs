@@ -9,17 +9,22 @@
 mod actor_host;
 mod delivery;
 mod instance;
+mod lasting_addr;
 mod mailbox;
 mod published;
+mod responder;
+mod run_queue;
 mod state_access;
 mod task;
 
-pub(crate) use actor_host::ActorHost;
-pub(crate) use delivery::Responder;
+pub(crate) use actor_host::{ActorHost, Factory};
 pub use delivery::{Delivery, Pausing};
 pub(crate) use instance::{Encode, Instance, Intake, MessageSource, instance};
+pub(crate) use lasting_addr::lasting_addr;
 pub(crate) use mailbox::{Drained, Mailbox};
 pub(crate) use published::Published;
 pub use published::Wake;
-pub(crate) use state_access::{Checkpointed, StateAccess};
+pub(crate) use responder::{ReplyHolder, Responder};
+pub(crate) use run_queue::{QueueWaker, RunQueue};
+pub(crate) use state_access::{Checkpointed, Indexed, StateAccess};
 pub(crate) use task::ActorTask;

@@ -85,8 +85,8 @@ pub(crate) struct Published {
 }
 
 impl Published {
-    pub fn new(mailbox: Mailbox, post: impl Fn(Wake) + 'static) -> Self {
-        Self { mailbox: Arc::new(mailbox), post: Box::new(post), cancel: None.into() }
+    pub fn new(mailbox: Arc<Mailbox>, post: impl Fn(Wake) + 'static) -> Self {
+        Self { mailbox, post: Box::new(post), cancel: None.into() }
     }
 }
 
@@ -97,6 +97,9 @@ impl Receiver for Published {
     }
 
     fn watch(&self) {
+        if self.mailbox.responder.actor.is_urgent() {
+            return;
+        }
         let (sender, receiver) = oneshot::channel();
         self.cancel.set(Some(sender));
         (self.post)(Wake { mailbox: Some(self.mailbox.clone()), cancel: Some(receiver) });

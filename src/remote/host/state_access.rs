@@ -9,29 +9,31 @@ use std::cell::Cell;
 use actix::{Actor, ActorContext};
 
 use crate::base::Result;
-use crate::bridge::{CommunicatorId, Freezable};
+use crate::bridge::CommunicatorId;
 use crate::rank::World;
 use crate::remote::address_names::NamedActors;
 
-/// A group or an array, as a checkpoint sees it.
+/// A group, an array or entities, which a checkpoint freezes.
 pub(crate) trait Checkpointed {
     fn listed(&self) -> NamedActors;
     fn communicator(&self) -> CommunicatorId;
+
+    /// Fails if the actors cannot be saved or restored.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Posts a marker to each actor of this rank that did not get one when it was frozen.
+    fn mark(&self) {}
+}
+
+/// A group or an array, whose actors a checkpoint reaches one by one.
+pub(crate) trait Indexed: Checkpointed {
     fn count(&self) -> usize;
 
     /// Returns the indices of the actors on this rank, in order. `world` spans the whole job.
     fn own(&self, world: &World) -> Vec<usize>;
     fn rank_of(&self, index: usize) -> usize;
-
-    /// Fails if the actors can no longer be saved or restored.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn freezable(&self) -> Freezable;
-
-    /// Posts a marker to each actor of this rank that did not get one when it was frozen.
-    fn mark(&self) {}
 
     /// Polls the context of a frozen actor on this rank. Returns false if the actor had stopped.
     fn poll(&self, world: &World, index: usize) -> bool;

@@ -11,27 +11,31 @@ use std::task::{Poll, Waker};
 
 use actix::Context;
 
-use super::actor_host::{ActorHost, LastPanic};
-use super::delivery::Responder;
+use super::actor_host::ActorHost;
 use super::instance::{Intake, MessageSource, instance};
 use super::mailbox::{Drained, Mailbox};
+use super::responder::Responder;
 use crate::base::Error;
-use crate::bridge::{ActorId, Receiver};
+use crate::bridge::{ActorId, Bridge, Receiver};
 use crate::observe::ThreadOwner;
 use crate::rank::RankState;
-use crate::remote::traits::Hostable;
+use crate::remote::traits::{Hostable, actor_type};
 
 impl MessageSource for Mailbox {
     #[inline]
     fn drain<A: Hostable>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
         self.drain(actor, context, A::dispatch)
     }
+
+    fn note_end(&self, panic: Option<&Error>) {
+        self.responders().for_each(|responder| responder.note_end(panic));
+        panic.inspect(|_| self.responder.count_restart());
+    }
 }
 
 pub(crate) struct ActorTask {
     host: RefCell<ActorHost<Mailbox>>,
     intake: Rc<Intake<Mailbox>>,
-    last_panic: Option<LastPanic>,
     /// The task's waker, which is set when the task first runs. Until then the actor need not be polled.
     waker: OnceCell<Waker>,
     /// Whether a checkpoint is keeping the actor from running.
@@ -40,7 +44,7 @@ pub(crate) struct ActorTask {
 
 impl ActorTask {
     pub fn start<A: Hostable>(rank_state: &RankState, id: ActorId, actor: A) {
-        Self::start_in(rank_state, Mailbox::new(rank_state, id, ""), actor, Context::new());
+        Self::start_in(rank_state, Mailbox::new(rank_state, id, actor_type::<A>(), false, ""), actor, Context::new());
     }
 
     pub fn start_in<A: Hostable>(rank_state: &RankState, mailbox: Mailbox, actor: A, context: Context<A>) {
@@ -49,16 +53,24 @@ impl ActorTask {
         Self::spawn(rank_state, type_name::<A>(), host);
     }
 
-    pub fn supervise<A: Hostable>(rank_state: &RankState, id: ActorId, factory: impl FnMut() -> A + 'static) {
-        Self::spawn(rank_state, type_name::<A>(), ActorHost::supervised(Mailbox::new(rank_state, id, ""), factory));
+    pub fn supervise<A: Hostable>(
+        rank_state: &RankState,
+        mailbox: Mailbox,
+        mut make: impl FnMut() -> (A, Context<A>) + 'static,
+    ) {
+        let mut factory = move |intake: &_| {
+            let (actor, context) = make();
+            instance(actor, context, intake)
+        };
+        let mut host = ActorHost::vacant(mailbox);
+        host.start(&mut factory);
+        host.supervise(type_name::<A>(), Box::new(factory));
+        Self::spawn(rank_state, type_name::<A>(), host);
     }
 
     fn spawn(rank_state: &RankState, type_name: &'static str, host: ActorHost<Mailbox>) {
         let intake = host.intake.clone();
-        let id = intake.source.responder.actor;
-        let last_panic = host.last_panic();
-        let task =
-            Rc::new(Self { host: host.into(), intake, last_panic, waker: OnceCell::new(), is_frozen: false.into() });
+        let task = Rc::new(Self { host: host.into(), intake, waker: OnceCell::new(), is_frozen: false.into() });
         // The actor stops when its task is dropped, as any actix actor does.
         let owner = scopeguard::guard(task.clone(), |task| {
             task.host.borrow_mut().stop();
@@ -69,7 +81,10 @@ impl ActorTask {
             owner.run();
             if owner.host.borrow().is_alive() { Poll::Pending } else { Poll::Ready(()) }
         }));
-        rank_state.with_bridge(|bridge| bridge.inbound.attach(&mut bridge.outbound.port, id, type_name, task));
+        let Bridge { inbound, outbound, .. } = &mut *rank_state.bridge();
+        for responder in task.intake.source.responders() {
+            inbound.attach(&mut outbound.port, responder.actor, type_name, task.clone());
+        }
     }
 
     #[inline]
@@ -101,7 +116,11 @@ impl Receiver for ActorTask {
         is_alive
     }
 
+    /// The marker is posted as the actor freezes, so whatever is sent to its actix address later comes after it.
     fn set_frozen(&self, is_frozen: bool) {
+        if is_frozen {
+            self.host.borrow().mark();
+        }
         self.is_frozen.set(is_frozen);
         self.waker.get().filter(|_| !is_frozen).inspect(|waker| waker.wake_by_ref());
     }
@@ -109,9 +128,5 @@ impl Receiver for ActorTask {
     fn stop(&self) {
         self.host.borrow_mut().stop();
         self.waker.get().inspect(|waker| waker.wake_by_ref());
-    }
-
-    fn last_panic(&self) -> Option<Error> {
-        self.last_panic.as_ref()?.borrow().clone()
     }
 }

@@ -25,7 +25,8 @@ use crate::remote::traits::Accepts;
 ///
 /// # Panics
 ///
-/// Sending panics on a thread that is neither a rank's nor one of its arbiters'. There, use a
+/// Sending panics on a thread that is not a rank's, one of its arbiters', or running its
+/// [offloaded](crate::World::offload) work. There, use a
 /// [`Handle`](crate::Handle).
 ///
 /// The order of addresses serves sorted maps, and has no other meaning.
@@ -201,7 +202,7 @@ impl<M: RemoteMessage> RemoteRecipient<M> {
     /// See [`RemoteAddr::ready`].
     #[track_caller]
     pub fn ready(&self) -> Credit {
-        Origin::Here.wait(self.target.address, Outbound::when_has_credit)
+        Origin::Here.wait(self.target.flow(), Outbound::when_has_credit)
     }
 
     /// See [`RemoteAddr::stopped`].

@@ -12,7 +12,9 @@ use tokio::sync::oneshot;
 
 use super::reply::{Credit, Reply};
 use crate::base::{Error, Portable, Result, Site};
-use crate::bridge::{Address, Backpressure, Bridge, OrderedQueue, Outbound, Outgoing, Parcel, SenderKind, Waiter};
+use crate::bridge::{
+    Address, Backpressure, Bridge, ListedMessage, OrderedQueue, Outbound, Outgoing, Parcel, SenderKind, Waiter,
+};
 use crate::rank::{RankHandle, RankState};
 use crate::remote::message::RemoteMessage;
 
@@ -88,6 +90,12 @@ struct Unsent {
 type Submitted<R> = Result<R, Box<Unsent>>;
 
 impl Target {
+    /// Returns the address whose flow carries these messages.
+    #[inline(always)]
+    pub fn flow(self) -> Address {
+        self.address.urgent_if(ListedMessage::is_urgent(self.method))
+    }
+
     #[inline(always)]
     pub fn do_send<M: Portable>(self, origin: Origin, message: &M, backpressure: Backpressure) -> Result<()> {
         match self.submit(
@@ -111,8 +119,8 @@ impl Target {
 
     pub fn try_send<M: RemoteMessage>(self, origin: Origin, message: M) -> Result<(), SendError<M>> {
         let room = match origin.rank_state() {
-            Some(rank_state) => rank_state.bridge().has_room(self.address).ok(),
-            None => origin.handle().ok().and_then(|handle| handle.has_room(self.address)),
+            Some(rank_state) => rank_state.bridge().has_room(self.flow()).ok(),
+            None => origin.handle().ok().and_then(|handle| handle.has_room(self.flow())),
         };
         match room {
             Some(true) => {
@@ -150,7 +158,7 @@ impl Target {
             move |outbound, parcel| outbound.send(self.outgoing::<M>(Backpressure::Waits), parcel),
         ) {
             Ok(Ok(true)) => Credit::NOW,
-            Ok(Ok(false)) => origin.wait(self.address, Outbound::after_backlog),
+            Ok(Ok(false)) => origin.wait(self.flow(), Outbound::after_backlog),
             Ok(Err(unsent)) => feed_later(origin, self.outgoing::<M>(Backpressure::Waits), unsent, Location::caller())
                 .unwrap_or_else(|error| Credit::later(Err(error))),
             Err(error) => Credit::later(Err(error)),
@@ -159,7 +167,7 @@ impl Target {
 
     #[inline]
     pub fn outgoing<M>(self, backpressure: Backpressure) -> Outgoing {
-        Outgoing { to: self.address, type_name: type_name::<M>(), backpressure }
+        Outgoing { to: self.flow(), type_name: type_name::<M>(), backpressure }
     }
 
     /// Encodes the message, and passes it to `send` if that can be done at once.
@@ -178,7 +186,7 @@ impl Target {
             let mut bridge = rank_state.bridge();
             // What the rank's other threads sent before this goes first.
             bridge.run_commands();
-            if bridge.must_hold(OrderedQueue::To(self.address), || origin.sender()) {
+            if bridge.must_hold(OrderedQueue::To(self.flow()), || origin.sender()) {
                 return Ok(Err(held(&mut parcel)));
             }
             return send(&mut bridge.outbound, &mut parcel).map(Ok);

@@ -19,7 +19,8 @@ use crate::base::{Place, Rank, Result, error, fingerprint};
 use crate::bridge::OrderedQueue;
 use crate::observe::describe_job;
 use crate::rank::{Job, RankState};
-use crate::runtime::rank_thread::{Main, RankResult, RankThread, check_for_stalls, on_own_thread, serve};
+use crate::runtime::rank_thread::{Main, RankResult, RankThread, on_own_thread, serve};
+use crate::runtime::stalls::check_for_stalls;
 use crate::transport::Network;
 
 /// How long the other ranks go on after one is lost.

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
-use crate::base::{lock, print_diagnostic};
+use crate::base::{lock, warn};
 
 /// A box with fewer cells is too quick to be timed.
 pub(super) const FEWEST_CELLS: usize = 2048;
@@ -52,8 +52,8 @@ impl Trial {
         *if usual > MARGIN * baseline { &mut self.baseline_wins } else { &mut self.baseline_losses } += 1;
         TRIALS.with_borrow_mut(|trials| trials.insert(kernel, *self));
         if self.prefers_baseline() && lock(&REPORTED).insert(kernel) {
-            print_diagnostic(format_args!(
-                "warning: the kernel `{kernel}` runs several times slower than it could, because the compiler has not \
+            warn(format_args!(
+                "the kernel `{kernel}` runs several times slower than it could, because the compiler has not \
                  inlined all of it; mark `apply`, and each function and closure that computes values, `#[inline(always)]`"
             ));
         }

@@ -1,0 +1,31 @@
+//! Task pools, entities and urgent messages, on threads and in the simulator.
+
+#[path = "../../examples/accounts/bank.rs"]
+#[expect(dead_code, reason = "only the account is needed")]
+mod bank;
+mod entities;
+mod tasks;
+#[path = "../../examples/uts/tree.rs"]
+mod tree;
+
+const ROUNDS: usize = 7;
+
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+fn main() -> ranktor::Result<()> {
+    let wanted = std::env::args().nth(1).filter(|name| !name.starts_with('-'));
+    let benchmarks: [(_, fn() -> _); 5] = [
+        ("uts", tasks::uts),
+        ("stealing", tasks::stealing),
+        ("urgent", tasks::urgent),
+        ("requests", entities::requests),
+        ("durable", entities::durable),
+    ];
+    benchmarks
+        .iter()
+        .filter(|(name, _)| wanted.as_ref().is_none_or(|wanted| wanted == name))
+        .try_for_each(|(_, run)| run())
+}

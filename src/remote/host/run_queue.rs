@@ -1,0 +1,105 @@
+//! Schedules the hosted actors that have no task of their own: the elements of an array on one rank, or its entities.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::base::{SeededRng, lock};
+use crate::rank::RankState;
+
+/// The scheduler yields to the rank's other actors after this many time slices, or after `MAX_TIME`.
+const MAX_SLICES: usize = 1024;
+const MAX_TIME: Duration = Duration::from_micros(200);
+
+/// The actors that are due to run. Their wakers may be called from any thread.
+pub(crate) struct RunQueue {
+    due: Mutex<Due>,
+    is_random: bool,
+}
+
+struct Due {
+    indices: VecDeque<usize>,
+    scheduler: Option<Waker>,
+    /// In the simulator, this picks the next actor at random.
+    rng: Option<SeededRng>,
+}
+
+impl RunQueue {
+    pub fn new(rng: Option<SeededRng>) -> Self {
+        Self { is_random: rng.is_some(), due: Mutex::new(Due { indices: VecDeque::new(), scheduler: None, rng }) }
+    }
+
+    /// Whether the simulator chooses the order.
+    #[inline]
+    pub fn is_random(&self) -> bool {
+        self.is_random
+    }
+
+    /// Runs actors for a while. `run` takes an index and the time, and returns the time at which the slice has ended.
+    pub fn run(&self, rank_state: &RankState, waker: &Waker, mut run: impl FnMut(usize, Instant) -> Instant) {
+        let mut clock = None;
+        for _ in 0..MAX_SLICES {
+            let Some(index) = self.next(waker) else { return };
+            let (start, now) = clock.get_or_insert_with(|| (Instant::now(), Instant::now()));
+            *now = run(index, *now);
+            if *now - *start > MAX_TIME {
+                break;
+            }
+        }
+        // Without this, tokio would run this task again before it polls timers and the bridge.
+        rank_state.poll();
+        waker.wake_by_ref();
+    }
+
+    /// Takes the index of the next actor to run. If there is none, `waker` is woken when an actor becomes due.
+    fn next(&self, waker: &Waker) -> Option<usize> {
+        let Due { indices, scheduler, rng } = &mut *lock(&self.due);
+        match (indices.len(), rng) {
+            (0, _) => {
+                indices.shrink_to(1024);
+                *scheduler = Some(waker.clone());
+                None
+            }
+            (count, Some(rng)) => indices.swap_remove_front(rng.among(0..=count as u64 - 1) as usize),
+            (_, None) => indices.pop_front(),
+        }
+    }
+}
+
+pub(crate) struct QueueWaker {
+    pub index: usize,
+    is_due: AtomicBool,
+    run_queue: Arc<RunQueue>,
+}
+
+impl QueueWaker {
+    pub fn new(run_queue: &Arc<RunQueue>, index: usize) -> Arc<Self> {
+        Arc::new(Self { index, is_due: false.into(), run_queue: run_queue.clone() })
+    }
+
+    /// Call this as the actor's time slice begins. Returns whether the actor has been woken since its last.
+    pub fn begin_slice(&self) -> bool {
+        self.is_due.swap(false, Ordering::SeqCst)
+    }
+
+    /// Puts the actor at the front of the queue, even if it is also further back.
+    pub fn wake_first(&self) {
+        let Due { indices, scheduler, .. } = &mut *lock(&self.run_queue.due);
+        indices.push_front(self.index);
+        scheduler.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Wake for QueueWaker {
+    fn wake(self: Arc<Self>) {
+        if !self.is_due.swap(true, Ordering::SeqCst) {
+            let Due { indices: due, scheduler, .. } = &mut *lock(&self.run_queue.due);
+            due.push_back(self.index);
+            scheduler.take().into_iter().for_each(Waker::wake);
+        }
+    }
+}
