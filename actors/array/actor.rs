@@ -140,9 +140,9 @@ const _: () = assert!(<ArrayActor as crate::Accepts<ElementMulticast>>::METHOD =
 impl Handler<ForElement> for ArrayActor {
     type Result = ();
 
-    fn handle(&mut self, ForElement { index, sender, via, parcel }: ForElement, _: &mut Context<Self>) {
+    fn handle(&mut self, ForElement { index, sender, via, is_urgent, parcel }: ForElement, _: &mut Context<Self>) {
         let request = Header::of(&parcel.record).request();
-        let post = Rc::new(SharedMessage { sender, parcel, is_multicast: false, _taken: None });
+        let post = Rc::new(SharedMessage { sender, parcel, is_multicast: false, is_urgent, _taken: None });
         self.0.sort(index, QueuedMessage { post, request }, Some(via));
     }
 }
@@ -159,7 +159,7 @@ impl Handler<ElementMulticast> for ArrayActor {
         let (_taken, taken) = (acknowledgement == Acknowledgement::Progress).then(oneshot::channel).unzip();
         let sender = rank_state.handle.rank;
         let mut awaited = Vec::new();
-        let post = Rc::new(SharedMessage { sender, parcel, is_multicast: true, _taken });
+        let post = Rc::new(SharedMessage { sender, parcel, is_multicast: true, is_urgent: false, _taken });
         let ask = || expect_reply(&rank_state, Address::new(sender, actor));
         for index in indices.iter() {
             let (request, reply) = (acknowledgement == Acknowledgement::Replies).then(ask).unzip();

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::layout::ArrayLayout;
 use crate::actors::multicast::ElementAddresses;
 use crate::base::{Error, Rank};
-use crate::bridge::{ActorType, Header, ListedMessage, PROBE, Parcel, RequestId, UNPUBLISH, Unfinished, WATCH};
+use crate::bridge::{ActorType, Header, PROBE, Parcel, RequestId, UNPUBLISH, Unfinished, WATCH};
 use crate::observe::{ActorMeters, Stamp};
 use crate::rank::{Hold, RankState};
 use crate::remote::{Delivery, Drained, MessageSource, Remote, Responder, actor_type};
@@ -30,6 +30,7 @@ pub(crate) struct SharedMessage {
     pub sender: Rank,
     pub parcel: Parcel,
     pub is_multicast: bool,
+    pub is_urgent: bool,
     /// This sender is dropped when the last member has taken the message, which signals progress.
     pub _taken: Option<oneshot::Sender<()>>,
 }
@@ -50,9 +51,8 @@ impl QueuedMessage {
         Header::of(&self.post.parcel.record).method
     }
 
-    /// A multicast keeps the order of its section, so it is never urgent.
     pub fn is_urgent(&self) -> bool {
-        !self.post.is_multicast && ListedMessage::is_urgent(self.method())
+        self.post.is_urgent
     }
 
     /// Returns a copy that can be forwarded to this element alone.

@@ -62,11 +62,10 @@ pub(crate) struct ArrayState {
 
 /// What an element's old rank hands to its new one, in the order of its queue.
 ///
-/// A `SharedMessage` has a message with its sender, and whether it is a multicast. Those from one old rank are numbered
-/// from 0, and `QueuedMessage::post` holds that number.
+/// The `SharedMessage`s from one old rank are numbered from 0, and `QueuedMessage::post` holds that number.
 #[derive(Serialize, Deserialize)]
 enum Handover {
-    SharedMessage(Rank, Parcel, bool),
+    SharedMessage { sender: Rank, parcel: Parcel, is_multicast: bool, is_urgent: bool },
     QueuedMessage { index: usize, post: usize, request: Option<RequestId> },
     Watcher { index: usize, rank: Rank, request: RequestId },
 }
@@ -224,9 +223,8 @@ impl ArrayState {
         for (from, handover) in handovers {
             let shared_messages = shared_messages.entry(from).or_default();
             match handover {
-                Handover::SharedMessage(sender, parcel, is_multicast) => {
-                    shared_messages.push(Rc::new(SharedMessage { sender, parcel, is_multicast, _taken: None }))
-                }
+                Handover::SharedMessage { sender, parcel, is_multicast, is_urgent } => shared_messages
+                    .push(Rc::new(SharedMessage { sender, parcel, is_multicast, is_urgent, _taken: None })),
                 Handover::QueuedMessage { index, post, request } => {
                     entries.push((index, QueuedMessage { post: shared_messages[post].clone(), request }))
                 }
@@ -256,7 +254,13 @@ impl ArrayState {
                 let next = numbers.len();
                 // The map keeps the message alive, so that no other allocation reuses the pointer that is its key.
                 let &mut (post, _) = numbers.entry(Rc::as_ptr(&post)).or_insert_with(|| {
-                    handovers.push(Handover::SharedMessage(post.sender, post.parcel.clone(), post.is_multicast));
+                    let SharedMessage { sender, is_multicast, is_urgent, .. } = *post;
+                    handovers.push(Handover::SharedMessage {
+                        sender,
+                        parcel: post.parcel.clone(),
+                        is_multicast,
+                        is_urgent,
+                    });
                     (next, post)
                 });
                 handovers.push(Handover::QueuedMessage { index, post, request });

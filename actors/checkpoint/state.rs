@@ -99,7 +99,11 @@ impl<'a> State<'a> {
 
     /// Returns the names under which addresses are stored in the records of a checkpoint of this version.
     pub(super) fn address_names(&self, version: u64) -> AddressNames {
-        AddressNames { listed: self.actors().map(Checkpointed::listed).collect(), reads_message_pack: version == 1 }
+        AddressNames {
+            listed: self.actors().map(Checkpointed::listed).collect(),
+            reads_message_pack: version == 1,
+            job: None,
+        }
     }
 
     /// Returns the parts' indices in the order of saving and restoring. Actors come last, because their timers run

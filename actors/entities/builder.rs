@@ -77,11 +77,19 @@ impl<A: Remote<Context = Context<A>> + Serialize + DeserializeOwned> EntitiesBui
             let state = &mut *intake.source.state.borrow_mut();
             let actor = state.as_ref().map_or_else(|| Ok(make(key)), decode)?;
             let mut snapshot = Parcel::default();
-            encode(&actor, &mut snapshot)?;
+            encode(&actor, state.as_ref(), &mut snapshot)?;
             *state = Some(snapshot);
             Ok(instance(actor, Context::new(), intake))
         });
-        let common = Common { rank_state: rank_state.clone(), label, of, encode, responder, spare: Default::default() };
+        let common = Common {
+            rank_state: rank_state.clone(),
+            label,
+            of,
+            encode,
+            responder,
+            spare: Default::default(),
+            queued_bytes: 0.into(),
+        };
         let table = Rc::new(EntityTable::new(&name, common, start, store));
 
         let known = Known { id, of: TypeId::of::<A>(), table: Rc::downgrade(&table) };

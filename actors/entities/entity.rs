@@ -10,6 +10,7 @@ use std::task::Waker;
 
 use super::inbox::{Common, EntityInbox};
 use super::replies::Outcomes;
+use super::state_form::adds_nothing;
 use super::stores::Stored;
 use crate::base::{Error, Result, contain, error, warn};
 use crate::bridge::Parcel;
@@ -51,7 +52,7 @@ pub(super) struct Entity {
     waker: Waker,
     /// `None` if there is no store.
     durability: Option<Box<Durability>>,
-    /// Keeps the job from being quiet while the entity has messages left, or is in `ctx.wait`.
+    /// Keeps the job from being quiet while the entity has messages left, is in `ctx.wait`, or has outcomes to write.
     hold: Option<Hold>,
     /// The number of the table's sweeps since the entity's last message.
     pub idle_sweeps: u8,
@@ -98,8 +99,7 @@ impl Entity {
     }
 
     /// Runs one time slice. With `is_expired`, the entity asks to be put away if nothing keeps it.
-    pub fn run(&mut self, start: &Start, is_expired: bool) -> Need {
-        let mut is_woken = self.queue_waker.begin_slice();
+    pub fn run(&mut self, start: &Start, mut is_woken: bool, is_expired: bool) -> Need {
         if let Some(durability) = self.durability.as_mut().filter(|durability| !durability.is_loaded) {
             let is_needed = self.host.intake.source.has_queued();
             return match durability.is_pending {
@@ -116,7 +116,7 @@ impl Entity {
             is_woken = true;
         }
         let mut is_idle = false;
-        if self.host.is_alive() && is_expired {
+        if self.host.is_alive() && is_expired && !self.inbox().has_queued() {
             let outcome = self.host.try_is_idle(&self.host.intake.source.common.rank_state.handle.clone(), &self.waker);
             is_idle = *outcome.as_ref().unwrap_or(&false);
             self.inbox().poll.has_last_snapshot.set(false);
@@ -140,9 +140,11 @@ impl Entity {
         let inbox = &self.host.intake.source;
         inbox.poll.has_taken.set(false);
         inbox.poll.is_waiting.set(false);
-        // The same state can have other bytes in another instance, as a `HashMap` does.
-        if let Some(durability) = self.durability.as_mut().filter(|_| is_durable) {
-            inbox.state.borrow().iter().for_each(|state| durability.state.clone_from(&state.record));
+        if let Some(durability) = self.durability.as_mut().filter(|_| is_durable)
+            && let Some(state) = inbox.state.borrow().as_ref()
+            && adds_nothing(&durability.state, &state.record)
+        {
+            durability.state.clone_from(&state.record);
         }
     }
 
@@ -232,16 +234,20 @@ impl Entity {
         self.hold = is_busy.then(|| self.hold.take().unwrap_or_else(|| Hold::new(&rank_state.handle)));
         let covered = &mut *inbox.covered.borrow_mut();
         if let Some((durability, state)) = self.durability.as_mut().zip(inbox.state.borrow().as_ref()) {
+            let mut need = Need::Nothing;
             match &mut durability.writing {
                 Some((writing, outcomes)) if *writing == state.record => outcomes.append(covered),
                 None if !durability.is_pending && durability.state != state.record => {
                     durability.is_pending = true;
-                    return Need::Write;
+                    need = Need::Write;
                 }
                 _ => {}
             }
             if durability.is_pending {
-                return Need::Nothing;
+                if !covered.is_empty() {
+                    self.hold.get_or_insert_with(|| Hold::new(&rank_state.handle));
+                }
+                return need;
             }
         }
         covered.confirm(rank_state);
@@ -269,6 +275,11 @@ impl Entity {
         self.wake();
     }
 
+    /// Whether a message's outcome waits for the next write. Otherwise only timers have changed the state.
+    pub fn has_outcomes(&self) -> bool {
+        !self.inbox().covered.borrow().is_empty()
+    }
+
     /// Returns the last snapshot as the next version.
     pub fn begin_write(&mut self) -> Stored {
         let state = self.inbox().state.borrow().as_ref().expect("only a state is written").record.clone();
@@ -290,14 +301,16 @@ impl Entity {
                 *durability = Durability::default();
                 let error = self.named(error);
                 outcomes.append(&mut self.inbox().covered.borrow_mut());
-                outcomes.fail(&common.rank_state, common.of, &error);
+                outcomes.fail(&common.rank_state.handle, common.of, &error);
                 self.inbox().state.take();
                 self.hold = None;
                 self.discard_instance(&error);
             }
         }
-        if !self.host.is_alive() || !self.inbox().covered.borrow().is_empty() || !self.is_unchanged() {
+        if !self.host.is_alive() || self.has_outcomes() || !self.is_unchanged() {
             self.wake();
+        } else if !self.inbox().has_queued() && !self.inbox().poll.is_waiting.get() {
+            self.hold = None;
         }
     }
 }

@@ -13,7 +13,7 @@ use super::state_form::EncodeState;
 use crate::base::{Error, Rank};
 use crate::bridge::{ActorType, Header, ListedMessage, Parcel};
 use crate::rank::RankState;
-use crate::remote::{Delivery, Drained, Hostable, MessageSource, Responder};
+use crate::remote::{Delivery, Drained, Hostable, MessageSource, ReplyHolder, Responder};
 
 /// What the entities of one name share on a rank.
 pub(super) struct Common {
@@ -26,6 +26,8 @@ pub(super) struct Common {
     pub responder: Responder,
     /// The buffer for the next snapshot.
     pub spare: RefCell<Parcel>,
+    /// About the memory that the queued messages of all these entities take.
+    pub queued_bytes: Cell<u64>,
 }
 
 /// A queued message counts as an unfinished handler of the mailbox that it came through. That bounds all queues together.
@@ -43,6 +45,10 @@ impl QueuedMessage {
         let mailbox = delivery.responder.clone();
         let header = Header::of(&parcel.record).asking(delivery.header.request());
         Self { sender: delivery.sender, header, weight: mailbox.unfinished.add(parcel.cost()), parcel, mailbox }
+    }
+
+    fn bytes(&self) -> u64 {
+        self.parcel.cost() + 2 * size_of::<Self>() as u64
     }
 
     pub fn is_urgent(&self) -> bool {
@@ -70,7 +76,7 @@ pub(super) struct PollState {
     /// Whether the context is in `ctx.wait`.
     pub is_waiting: Cell<bool>,
     /// Whether the last snapshot was taken after the actor had asked to stop.
-    pub has_last_snapshot: Cell<bool>,
+    pub has_last_snapshot: Rc<Cell<bool>>,
     /// Whether this instance has taken any message.
     pub has_taken: Cell<bool>,
     /// Why a snapshot has failed.
@@ -91,7 +97,7 @@ pub(super) struct EntityInbox {
 }
 
 fn new_replies(common: &Common, waker: Waker) -> (Arc<Responder>, Arc<HeldReplies>) {
-    let held = HeldReplies::new(&common.responder.handle, waker);
+    let held = HeldReplies::new(&common.responder.handle, common.of, waker);
     let mut responder = common.responder.sibling();
     responder.holder = Some(held.clone());
     (Arc::new(responder), held)
@@ -111,6 +117,7 @@ impl EntityInbox {
 
     pub fn push(&self, message: QueuedMessage) {
         self.common.responder.meters.add_queued(1);
+        self.common.queued_bytes.update(|bytes| bytes + message.bytes());
         let queue = &mut *self.queue.borrow_mut();
         match message.is_urgent() {
             true => queue.insert(queue.partition_point(QueuedMessage::is_urgent), message),
@@ -119,7 +126,10 @@ impl EntityInbox {
     }
 
     fn pop(&self) -> Option<QueuedMessage> {
-        self.queue.borrow_mut().pop_front().inspect(|_| self.common.responder.meters.add_queued(-1))
+        let message = self.queue.borrow_mut().pop_front()?;
+        self.common.responder.meters.add_queued(-1);
+        self.common.queued_bytes.update(|bytes| bytes - message.bytes());
+        Some(message)
     }
 
     pub fn has_queued(&self) -> bool {
@@ -149,7 +159,7 @@ impl EntityInbox {
                 None => lost.add_unanswered(message.header.method, 1),
             }
         }
-        lost.fail(rank_state, *of, error);
+        lost.fail(&rank_state.handle, *of, error);
     }
 
     /// Fails the requests that no snapshot covers, also those whose handlers are unfinished.
@@ -157,38 +167,26 @@ impl EntityInbox {
         let (responder, held) = self.replies.replace(new_replies(&self.common, waker));
         responder.note_end(Some(error));
         held.void(error);
-        let mut outcomes = Outcomes::default();
-        held.move_to(&mut outcomes);
-        outcomes.fail(&self.common.rank_state, self.common.of, error);
     }
 
-    /// Returns false if the state cannot be encoded.
-    fn snapshot<A: Hostable>(&self, actor: &A, context: &Context<A>) -> bool {
+    fn snapshot<A: Hostable>(&self, actor: &A, context: &mut Context<A>) {
         let spare = &mut *self.common.spare.borrow_mut();
-        if let Err(error) = (self.common.encode)(actor, spare) {
-            self.poll.budget.set(0);
-            self.poll.failure.set(Some(error));
-            return false;
-        }
         let state = &mut *self.state.borrow_mut();
+        if let Err(error) = (self.common.encode)(actor, state.as_ref(), spare) {
+            self.poll.budget.set(0);
+            return self.poll.failure.set(Some(error));
+        }
         let state = state.get_or_insert_default();
         // A copy keeps the spare buffer's capacity, which is that of the largest state, out of every other entity.
         state.record.clone_from(&spare.record);
         state.attachments = spare.attachments.take();
         self.cover_replies();
-        self.poll.has_last_snapshot.set(matches!(context.state(), ActorState::Stopping | ActorState::Stopped));
-        true
-    }
-
-    fn note_unanswered(&self, method: u16, is_saved: bool) {
-        if is_saved {
-            return self.covered.borrow_mut().add_unanswered(method, 1);
+        if matches!(context.state(), ActorState::Stopping | ActorState::Stopped) {
+            let is_last = self.poll.has_last_snapshot.clone();
+            is_last.set(true);
+            // actix polls this only if `stopping` lets the actor go on.
+            context.wait(actix::fut::wrap_future(async move { is_last.set(false) }));
         }
-        let error = self.poll.failure.take().expect("the snapshot has failed");
-        let mut lost = Outcomes::default();
-        lost.add_unanswered(method, 1);
-        lost.fail(&self.common.rank_state, self.common.of, &error);
-        self.poll.failure.set(Some(error));
     }
 }
 
@@ -204,12 +202,13 @@ impl MessageSource for EntityInbox {
             poll.budget.update(|budget| budget - 1);
             poll.has_taken.set(true);
             let QueuedMessage { sender, header, ref parcel, .. } = message;
-            let (responder, _) = &*self.replies.borrow();
+            let (responder, held) = &*self.replies.borrow();
+            let unfinished = Arc::strong_count(responder);
             Delivery::new(responder, sender, header, parcel).guarded(|delivery| actor.dispatch(context, delivery));
-            let is_saved = self.snapshot(actor, context);
-            if header.request().is_none() {
-                self.note_unanswered(header.method, is_saved);
+            if header.request().is_none() && Arc::strong_count(responder) == unfinished {
+                held.hold_unanswered(header.method);
             }
+            self.snapshot(actor, context);
         }
         poll.is_waiting.set(context.waiting());
         Drained::All

@@ -40,26 +40,30 @@ impl Outcomes {
     }
 
     /// Fails the requests, and counts the other messages as lost.
-    pub fn fail(&mut self, rank_state: &RankState, of: ActorType, error: &Error) {
-        let Bridge { inbound, outbound, .. } = &mut *rank_state.bridge();
-        self.replies.drain(..).for_each(|(to, request, _)| outbound.reply(to, request, Err(error.clone())));
-        for (method, count) in std::mem::take(&mut self.unanswered) {
-            of.message(method)
-                .inspect(|listed| inbound.add_lost(&listed.names, count, format_args!("an entity: {error}")));
-        }
+    pub fn fail(self, handle: &RankHandle, of: ActorType, error: &Error) {
+        let error = error.clone();
+        handle.with_bridge(move |Bridge { inbound, outbound, .. }| {
+            self.replies.into_iter().for_each(|(to, request, _)| outbound.reply(to, request, Err(error.clone())));
+            for (listed, count) in
+                self.unanswered.into_iter().filter_map(|(method, count)| Some((of.message(method)?, count)))
+            {
+                inbound.add_lost(&listed.names, count, format_args!("an entity: {error}"));
+            }
+        });
     }
 }
 
 /// Takes the replies of an entity's handlers, also of those that end after the entity's time slice.
 pub(super) struct HeldReplies {
     handle: Arc<RankHandle>,
+    of: ActorType,
     waker: Waker,
     state: Mutex<Holding>,
 }
 
 #[derive(Default)]
 struct Holding {
-    replies: Vec<(Rank, RequestId, Parcel)>,
+    outcomes: Outcomes,
     /// Whether the entity is running, and so need not be woken for a reply.
     is_running: bool,
     /// Why the state that these handlers have changed was discarded.
@@ -67,8 +71,8 @@ struct Holding {
 }
 
 impl HeldReplies {
-    pub fn new(handle: &Arc<RankHandle>, waker: Waker) -> Arc<Self> {
-        Arc::new(Self { handle: handle.clone(), waker, state: Mutex::default() })
+    pub fn new(handle: &Arc<RankHandle>, of: ActorType, waker: Waker) -> Arc<Self> {
+        Arc::new(Self { handle: handle.clone(), of, waker, state: Mutex::default() })
     }
 
     pub fn set_running(&self, is_running: bool) {
@@ -76,24 +80,32 @@ impl HeldReplies {
     }
 
     pub fn move_to(&self, outcomes: &mut Outcomes) {
-        outcomes.replies.append(&mut lock(&self.state).replies);
+        outcomes.append(&mut lock(&self.state).outcomes);
     }
 
-    /// Turns all later replies into this error.
+    /// Fails what is held, and all that comes later.
     pub fn void(&self, error: &Error) {
-        lock(&self.state).failure = Some(error.clone());
+        self.change(|state| state.failure = Some(error.clone()));
+    }
+
+    #[inline]
+    fn change(&self, change: impl FnOnce(&mut Holding)) {
+        let state = &mut *lock(&self.state);
+        change(state);
+        match &state.failure {
+            Some(error) => std::mem::take(&mut state.outcomes).fail(&self.handle, self.of, error),
+            None if state.is_running => {}
+            None => self.waker.wake_by_ref(),
+        }
     }
 }
 
 impl ReplyHolder for HeldReplies {
     fn hold(&self, to: Rank, request: RequestId, reply: Parcel) {
-        let state = &mut *lock(&self.state);
-        if let Some(error) = state.failure.clone() {
-            return self.handle.with_bridge(move |bridge| bridge.outbound.reply(to, request, Err(error)));
-        }
-        state.replies.push((to, request, reply));
-        if !state.is_running {
-            self.waker.wake_by_ref();
-        }
+        self.change(|state| state.outcomes.replies.push((to, request, reply)));
+    }
+
+    fn hold_unanswered(&self, method: u16) {
+        self.change(|state| state.outcomes.add_unanswered(method, 1));
     }
 }

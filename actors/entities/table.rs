@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use itertools::Itertools;
 use slab::Slab;
@@ -21,6 +22,7 @@ use crate::remote::{QueueWaker, RunQueue};
 
 /// An entity is put away once it has had no message for more than this many sweeps.
 pub(super) const IDLE_SWEEPS: u8 = 4;
+const STANDSTILL: Duration = Duration::from_millis(500);
 /// A stall report names at most this many entities of a name on each rank.
 const REPORTED: usize = 3;
 
@@ -36,6 +38,8 @@ pub(crate) struct EntityTable {
     storage: Option<Rc<Storage>>,
     /// Notified when the table gets a live entity, and had none.
     pub(super) has_live: Notify,
+    /// Notified when the queues have reached their limit.
+    is_full: Notify,
 }
 
 impl EntityTable {
@@ -48,6 +52,7 @@ impl EntityTable {
             indices: RefCell::default(),
             idle: RefCell::default(),
             has_live: Notify::new(),
+            is_full: Notify::new(),
             common,
             start,
             live,
@@ -75,8 +80,31 @@ impl EntityTable {
         // The simulator has to try other orders of the entities than that of arrival.
         match is_first {
             true if self.run_queue.is_random() => self.live.borrow()[index].wake(),
-            true => self.run(index),
+            true => self.run(index, QueueWaker::is_woken),
             false => {}
+        }
+        if self.common.responder.unfinished.is_full() {
+            self.is_full.notify_one();
+        }
+    }
+
+    /// Raises the limit of the queues whenever they are full and stand still, since an entity may be waiting for a message
+    /// to another that is held back. The limit on their bytes stays.
+    pub(super) async fn relieve(&self) {
+        let Common { rank_state, responder, queued_bytes, .. } = &*self.common;
+        let unfinished = &responder.unfinished;
+        loop {
+            self.is_full.notified().await;
+            while unfinished.is_over_usual_limit() {
+                let ended = unfinished.ended();
+                tokio::time::sleep(STANDSTILL).await;
+                let is_stuck = unfinished.ended() == ended && !self.storage.as_ref().is_some_and(|it| it.is_loading());
+                if is_stuck && queued_bytes.get() <= rank_state.handle.queue_limit / 2 {
+                    unfinished.set_raised_limit(2 * unfinished.weight());
+                    rank_state.with_bridge(responder.resume_later());
+                }
+            }
+            unfinished.set_raised_limit(0);
         }
     }
 
@@ -93,18 +121,18 @@ impl EntityTable {
 
     pub(super) fn run_due(&self, waker: &Waker) {
         self.run_queue.run(&self.common.rank_state, waker, |index, _| {
-            self.run(index);
+            self.run(index, QueueWaker::begin_slice);
             Instant::now()
         });
     }
 
-    fn run(&self, index: usize) {
+    fn run(&self, index: usize, is_woken: fn(&QueueWaker) -> bool) {
         let live = &mut *self.live.borrow_mut();
         let Some(entity) = live.get_mut(index) else { return };
         // The check for idleness wakes the entity, so it is made only once for each sweep.
         let is_expired = entity.idle_sweeps > IDLE_SWEEPS;
         entity.idle_sweeps = entity.idle_sweeps.min(IDLE_SWEEPS);
-        match (entity.run(&*self.start, is_expired), &self.storage) {
+        match (entity.run(&*self.start, is_woken(&entity.queue_waker), is_expired), &self.storage) {
             (Need::Load, Some(storage)) => storage.load(index),
             (Need::Write, Some(storage)) => storage.write(index),
             (Need::PutAway, _) => self.put_away(live.remove(index)),

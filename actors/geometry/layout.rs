@@ -17,8 +17,7 @@ pub(crate) const OWNED: Parts = Parts(((1 << 27) - 1) << 32);
 
 /// The index of the first owned cell is a multiple of this. Eight `f64`s fill a cache line.
 const LINE: usize = 8;
-/// A block of at most this many cells usually stays in some level of the cache.
-const CACHED_CELLS: usize = 1 << 19;
+const SHORT_ROW: usize = 100;
 
 /// The row-major layout of a block and its halo. Cells are counted from the first owned one, so the halo below has
 /// negative indices.
@@ -37,7 +36,7 @@ impl FieldLayout {
     pub fn new(shape: [usize; 3], halo: Widths) -> Option<Self> {
         let halo = if shape.contains(&0) { [[0; 2]; 3] } else { halo };
         let padded = |axis: usize| halo[axis][0].checked_add(halo[axis][1])?.checked_add(shape[axis]);
-        let row = pitch(padded(2)?, shape.into_iter().fold(1, usize::saturating_mul))?;
+        let row = pitch(padded(2)?)?;
         let plane = row.checked_mul(padded(1)?)?;
         let cells = plane.checked_mul(padded(0)?).filter(|&cells| cells <= isize::MAX as usize / 2)?;
         let first = halo[0][0] * plane + halo[1][0] * row + halo[2][0];
@@ -135,11 +134,13 @@ impl FieldLayout {
     }
 }
 
-/// Returns the distance between rows. Rows are padded to start on a cache line where that costs little, which gains a
-/// kernel a few percent, or a tenth if the block is in cache. For short rows the halo would lose more than that: without
-/// padding, the end of one row and the start of the next share a line.
-fn pitch(length: usize, cells: usize) -> Option<usize> {
-    let most = length / if cells <= CACHED_CELLS { 10 } else { 64 };
+/// Returns the distance between rows. It depends on nothing but their length, because faces travel with their padding.
+///
+/// Rows are padded to start on a cache line where that costs little. That gains a kernel a few percent, or a tenth if the
+/// block is in cache, as one with short rows usually is. The halo loses by it: without padding, the end of one row and
+/// the start of the next share a line.
+fn pitch(length: usize) -> Option<usize> {
+    let most = length / if length <= SHORT_ROW { 10 } else { 64 };
     length.checked_next_multiple_of(LINE).map(|whole| if whole - length <= most { whole } else { length })
 }
 

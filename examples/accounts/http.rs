@@ -20,7 +20,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Service {
     pub accounts: Entities<Account>,
-    /// Entities that are put away at once. A request to one therefore reaches the store.
+    /// Entities whose changes show that each rank can write to the store.
     pub probes: Entities<Account>,
     pub handle: Handle,
 }
@@ -53,7 +53,14 @@ async fn balance(service: State<Service>, key: Path<String>) -> Result<Json<Valu
 }
 
 async fn health(service: State<Service>) -> Result<(), Failure> {
-    service.probes.at("").send(Deposit { amount: 0 }).await.map(drop).map_err(unserved)
+    let Service { probes, handle, .. } = &*service;
+    let keys = (0_u64..).map(|number| number.to_string());
+    let probe =
+        |rank| Some(probes.at(keys.clone().find(|key| probes.rank_of(key) == rank)?).send(Deposit { amount: 1 }));
+    for reply in Vec::from_iter((0..handle.size()).filter_map(probe)) {
+        reply.await.map(drop).map_err(unserved)?;
+    }
+    Ok(())
 }
 
 async fn metrics(service: State<Service>) -> Result<String, Failure> {

@@ -10,7 +10,6 @@ mod common;
 mod http;
 
 use std::net::TcpListener;
-use std::time::Duration;
 
 use clap::Parser;
 use ranktor::prelude::*;
@@ -41,8 +40,7 @@ async fn run(world: &World, flags: &Flags, store: impl Store + Clone) -> Result<
         let summary = format!("{paid} was paid in, and after all transfers the accounts have gained {gained}");
         return Ok(flags.common.report(world, json!({ "paid": paid, "gained": gained }), &summary)?);
     };
-    let probes =
-        Entities::builder("health", |_| Account::default()).idle_after(Duration::ZERO).store(store).build(world)?;
+    let probes = Entities::builder("health", |_| Account::default()).store(store).build(world)?;
     world.barrier().await?;
     // The other ranks are done here. Their accounts go on until the job is quiet.
     if world.rank() == 0 {

@@ -50,7 +50,10 @@ impl Place {
         if number < size {
             Ok(Rank(number))
         } else if self == Self::NOT_RESTORED {
-            Err(error!(Undelivered, "this address is from a checkpoint, and its actor was not restored with it"))
+            Err(error!(
+                Undelivered,
+                "this address is from a checkpoint or a store, and its actor was not restored with it"
+            ))
         } else if number & !(Self::OUTSIDE_TAG - 1) == Self::OUTSIDE_TAG {
             Err(error!(Invalid, "there is no rank {} in this split `World`", number - Self::OUTSIDE_TAG))
         } else {

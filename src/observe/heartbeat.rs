@@ -27,11 +27,7 @@ pub(crate) struct Heartbeat {
 impl Heartbeat {
     /// Returns the counter, or `None` while the thread's owner is [`ThreadOwner::Unwatched`].
     pub fn beats(&self) -> Option<u64> {
-        (self.owner.load(Relaxed) != ThreadOwner::Unwatched as u8).then(|| self.count())
-    }
-
-    pub fn count(&self) -> u64 {
-        self.beats.load(Relaxed)
+        (self.owner.load(Relaxed) != ThreadOwner::Unwatched as u8).then(|| self.beats.load(Relaxed))
     }
 
     pub fn is_in_hosted_actor(&self) -> bool {

@@ -17,6 +17,8 @@ use crate::observe::{milestone, stop_timed_out};
 const PERIOD: Duration = Duration::from_millis(250);
 /// A busy machine may keep a healthy thread waiting for nearly this long, so shorter limits are raised to it.
 const SHORTEST: Duration = Duration::from_secs(2);
+/// A rank that runs notices the end of its time to stop within this, and gives a better report.
+const STOP_GRACE: Duration = Duration::from_secs(8);
 /// The timeout in a sweep of seeds, which has no stall timeout unless one is set.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -48,8 +50,6 @@ struct Watched {
     blocked: Duration,
     /// How long ago the job was asked to stop.
     stopping: Duration,
-    /// The heartbeat's count, and the value of `stopping` when it last changed.
-    last_beat: (u64, Duration),
 }
 
 impl Monitor {
@@ -80,7 +80,6 @@ impl Monitor {
             beats: None,
             blocked: Duration::ZERO,
             stopping: Duration::ZERO,
-            last_beat: Default::default(),
         });
     }
 
@@ -98,14 +97,13 @@ impl Watched {
         let status = self.status.upgrade().filter(|status| status.stop_request.initialized() && !status.is_embedded);
         let Some((status, timeout)) = status.zip(timeout) else { return true };
         self.stopping += PERIOD;
-        if self.last_beat.0 != status.heartbeat.count() {
-            self.last_beat = (status.heartbeat.count(), self.stopping);
-        }
-        if self.stopping < timeout || self.stopping - self.last_beat.1 < SHORTEST {
+        if self.stopping < timeout + STOP_GRACE.min(timeout + SHORTEST) {
             return true;
         }
-        let cause =
-            self.beats.map_or("computes in its closure, and does not await".into(), |_| describe(&status, SHORTEST));
+        let cause = match self.blocked >= SHORTEST {
+            true => describe(&status, self.blocked),
+            false => "computes, and does not await often enough to notice".into(),
+        };
         status.abandon(stop_timed_out(timeout, format_args!(" this rank {cause}")).on_rank(status.rank.0));
         false
     }

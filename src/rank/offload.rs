@@ -1,10 +1,10 @@
 //! Runs blocking work on another thread, while the rank goes on.
 
 use std::panic::Location;
-use std::rc::Rc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
@@ -24,7 +24,7 @@ impl World {
     /// Runs blocking work on another thread, so that the rank's actors keep running. The work starts at once, and the job
     /// is not [quiet](Self::quiet) until it has ended. Remote addresses work on its thread.
     ///
-    /// A panic is returned as an error, and fails the job if the future has been dropped. In the simulator the work runs
+    /// A panic is returned as an error, and fails the job if the program never receives it. In the simulator the work runs
     /// at a moment that the seed decides, while all ranks wait.
     ///
     /// ```
@@ -52,30 +52,40 @@ pub(crate) fn offload<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
     let (sender, receiver) = oneshot::channel();
     if let Some(rank_state) = RankState::current() {
         let hold = Hold::noted(&rank_state.handle, Note::Offloaded(Location::caller()));
+        let running = start(&rank_state, work);
         // A task of the rank releases the hold, so that the rank cannot seem idle before the caller has been woken.
         actix::spawn(async move {
-            if let Err(Err(panic)) = sender.send(run(&rank_state, work).await) {
-                rank_state.handle.fail(panic);
-            }
+            let outcome =
+                running.await.map(|outcome| outcome.map_err(|panic| must_be_awaited(&rank_state.handle, panic)));
+            drop(sender.send(outcome.flatten()));
             drop(hold);
         });
     } else {
         spawn_blocking(move || sender.send(contain(work)).is_ok());
     }
-    async { receiver.await.map_err(|_| Error::ended())? }
+    async { receiver.await.map_err(|_| Error::ended())?.map_err(Error::awaited) }
 }
 
-async fn run<T: Send + 'static>(rank_state: &Rc<RankState>, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let handle = &rank_state.handle;
+/// The inner error is the work's panic.
+fn start<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+    rank_state: &RankState,
+    work: F,
+) -> impl Future<Output = Result<Result<T>>> + use<T, F> {
+    let handle = rank_state.handle.clone();
     let served = handle.clone();
     let work = move || served.adopt_thread(|| contain(work));
-    let outcome = if handle.job.transport == TransportKind::Sim {
-        tokio::time::sleep(Duration::from_millis(rank_state.draw(0..=LONGEST_DELAY).unwrap_or(0))).await;
-        simulate(handle, work).await?
-    } else {
-        spawn_blocking(work).await.map_err(|_| Error::ended())?
-    };
-    outcome.map_err(|panic| panic.after("offloaded work ").on_rank(handle.rank.0))
+    if handle.job.transport != TransportKind::Sim {
+        return spawn_blocking(work).map_err(|_| Error::ended()).left_future();
+    }
+    let delay = tokio::time::sleep(Duration::from_millis(rank_state.draw(0..=LONGEST_DELAY).unwrap_or(0)));
+    delay.then(async move |()| simulate(&handle, work).await).right_future()
+}
+
+fn must_be_awaited(handle: &RankHandle, panic: Error) -> Error {
+    let panic = panic.after("offloaded work ").on_rank(handle.rank.0);
+    let report = panic.clone();
+    let status = handle.status.clone();
+    panic.of_operation(handle.failures.add(Box::new(move || status.fail(report))))
 }
 
 /// Blocks the simulator until the work has ended, so that the run does not depend on real time. Only work that waits for

@@ -71,7 +71,7 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let (local, new_context) = lasting_addr();
         let (group, mailbox) = Self::register(world, name, local)?;
         let own = group.clone();
-        ActorTask::supervise(world.rank_state(), mailbox, move || (make(&own), new_context()));
+        ActorTask::supervise(world.rank_state(), mailbox, move |intake| (make(&own), new_context(intake)));
         Ok(group)
     }
 

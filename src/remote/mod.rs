@@ -17,7 +17,7 @@ mod single;
 mod spawner;
 mod traits;
 
-pub(crate) use address_names::{AddressNames, NamedActors, address_names, from_record, to_record};
+pub(crate) use address_names::{AddressNames, NamedActors, address_names, append_record, from_record, to_record};
 pub(crate) use built_in::BuiltIn;
 pub use bulk::Bulk;
 pub use combine::{Combine, Max, Min, NotCombined, Replies, Sum};

@@ -114,7 +114,7 @@ impl World {
     ) -> RemoteAddr<A> {
         let address = self.rank_state().bridge().inbound.new_address(actor_type::<A>());
         let mailbox = Mailbox::new(self.rank_state(), address.actor, actor_type::<A>(), false, "");
-        ActorTask::supervise(self.rank_state(), mailbox, move || (factory(), Context::new()));
+        ActorTask::supervise(self.rank_state(), mailbox, move |_| (factory(), Context::new()));
         RemoteAddr::new(address)
     }
 

@@ -33,7 +33,7 @@ fn a_supervised_member_is_replaced_and_keeps_both_its_addresses() {
         let start = world.size() as u64;
         check_restart(counters.on((world.rank() + 1) % world.size()), start).await?;
         world.barrier().await?;
-        counters.local().do_send(AddNow(1, How::ThenPanic));
+        (0..12).for_each(|_| counters.local().do_send(AddNow(1, How::ThenPanic)));
         assert_eq!(counters.local().send(AddNow(2, How::AtOnce)).await?, start + 2);
         Ok(())
     });
@@ -186,7 +186,10 @@ fn a_stop_that_a_closure_ignores_ends_the_job_and_names_its_rank() {
 fn a_stop_that_a_computation_delays_ends_the_job() {
     let job = async |world: World| {
         world.stop();
-        std::thread::sleep(Duration::from_secs(60));
+        for _ in 0..600 {
+            std::thread::sleep(Duration::from_millis(100));
+            world.poll();
+        }
         Ok(())
     };
     let outcome =

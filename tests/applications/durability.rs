@@ -2,9 +2,12 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use ranktor::prelude::*;
 use ranktor::{Checkpoints, MemoryStore, State, Store, Stored};
+use serde::{Deserialize, Serialize};
 
 use crate::common::dice::Dice;
 use crate::common::{assert_fails, on, simulated, simulator, sleep_ms};
@@ -61,7 +64,7 @@ fn all_that_a_reply_has_shown_outlives_a_failing_store_and_a_lost_rank() {
             add_bits(&world, &counters, move |key, total| shown.lock().unwrap()[key] |= total).await;
             Ok(())
         };
-        let times = std::time::Duration::ZERO..=std::time::Duration::from_millis(100);
+        let times = Duration::ZERO..=Duration::from_millis(100);
         let outcome = simulated(move || simulator(3).seed(seed).lose(seed as usize % 3, times).run(first));
         assert!(outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Lost), "seed {seed}: {outcome:?}");
 
@@ -147,17 +150,109 @@ fn a_message_whose_change_the_store_has_refused_counts_as_lost() {
         let store = MemoryStore::new();
         let counters = counters(60_000).store(store.clone()).build(&world)?;
         store.fail_one_in(2);
-        for _ in 0..20 {
+        for _ in 0..10 {
             counters.at("a").do_send(AddNow(1, How::AtOnce))?;
+            counters.at("a").do_send(AddAtomic(1))?;
             sleep_ms(3).await;
         }
         world.quiet().await?;
         store.fail_one_in(0);
         let kept = counters.at("a").send(Total()).await?;
-        assert!(kept <= 20 && kept + world.lost_messages() >= 20, "{kept} kept, {} lost", world.lost_messages());
+        assert!(
+            kept.max(world.lost_messages()) <= 20 && kept + world.lost_messages() >= 20,
+            "{kept} kept, {} lost",
+            world.lost_messages()
+        );
         let saved = Checkpoints::new(&world, "unused").save(State::new().entities(&counters)).await;
         assert_fails(saved, ErrorKind::Invalid, &["have a store"]);
         Ok(())
     };
     simulated(move || simulator(1).sweep(100, job)).unwrap();
+}
+
+/// Ticks, and has a field that its first stored states lack.
+#[derive(Serialize, Deserialize)]
+struct Clock {
+    ticks: u64,
+    listener: Option<RemoteAddr<Counter>>,
+    #[serde(default = "unique")]
+    id: u64,
+}
+
+fn unique() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Actor for Clock {
+    type Context = Context<Self>;
+}
+
+#[derive(Message, Serialize, Deserialize)]
+#[rtype(result = "(u64, Option<RemoteAddr<Counter>>)")]
+enum Command {
+    Read,
+    Tick,
+    Listen(RemoteAddr<Counter>),
+}
+
+impl Handler<Command> for Clock {
+    type Result = MessageResult<Command>;
+
+    fn handle(&mut self, command: Command, context: &mut Context<Self>) -> Self::Result {
+        match command {
+            Command::Read => {}
+            Command::Tick => drop(context.run_interval(Duration::from_millis(1), |clock, _| clock.ticks += 1)),
+            Command::Listen(listener) => self.listener = Some(listener),
+        }
+        MessageResult((self.id, self.listener))
+    }
+}
+
+remote!(Clock: Command);
+
+fn clocks(world: &World, store: &MemoryStore) -> ranktor::Result<Entities<Clock>> {
+    let builder = Entities::builder("clocks", |_| Clock { ticks: 0, listener: None, id: 0 });
+    builder.idle_after(Duration::ZERO).store(store.clone()).build(world)
+}
+
+#[test]
+fn timers_that_keep_the_store_busy_do_not_keep_the_job_from_ending() {
+    on(&[1, 2]).seeds(20).passes(async |world| {
+        let store = MemoryStore::new();
+        let clocks = clocks(&world, &store)?;
+        let keys = Vec::from_iter((0..10).map(|key| key.to_string()).filter(|key| clocks.rank_of(key) == world.rank()));
+        for key in &keys {
+            clocks.at(key).send(Command::Tick).await?;
+        }
+        sleep_ms(50).await;
+        world.quiet().await?;
+        assert!(store.load("clocks", &keys).await?.iter().all(|stored| stored.as_ref().unwrap().version > 1));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_default_that_a_reply_has_shown_stays_and_an_address_holds_for_its_job() {
+    let store = MemoryStore::new();
+    for run in 0..2 {
+        let store = store.clone();
+        let job = async move |world: World| {
+            let old = Stored { version: 1, state: b"\x82\x01\xbf\x65ticks\x00\xff".into() };
+            store.write("clocks", &[("old".into(), old)]).await?;
+            let clocks = clocks(&world, &store)?;
+            let listener = Group::new(&world, "listeners", Counter::default())?.on(0);
+            let (id, earlier) = clocks.at("old").send(Command::Read).await?;
+            assert_eq!(earlier.is_some(), run == 1);
+            if let Some(earlier) = earlier {
+                assert_fails(earlier.send(Total()).await, ErrorKind::Undelivered, &["a store"]);
+            }
+            sleep_ms(100).await;
+            clocks.at("old").send(Command::Listen(listener)).await?;
+            sleep_ms(100).await;
+            assert_eq!(clocks.at("old").send(Command::Read).await?, (id, Some(listener)));
+            Ok(())
+        };
+        simulated(move || simulator(1).run(job)).unwrap();
+    }
 }

@@ -146,6 +146,19 @@ fn entities_call_each_other_and_one_that_cannot_start_fails_only_its_own_request
 }
 
 #[test]
+fn an_entity_that_waits_for_another_gets_its_reply_although_its_own_queue_is_full() {
+    let job = async |world: World| {
+        let make = |key: &String| Fragile { key: key.clone(), others: Entities::find("fragile").unwrap() };
+        let fragile = Entities::builder("fragile", make).build(&world)?;
+        let first = fragile.at("a").send(Relay(vec!["b".into()]));
+        (0..140_000).try_for_each(|_| fragile.at("a").do_send(Relay(Vec::new())))?;
+        assert_eq!(first.await??, "ab");
+        Ok(())
+    };
+    simulated(move || simulator(1).delay(Duration::ZERO..=Duration::ZERO).run(job)).unwrap();
+}
+
+#[test]
 fn a_key_past_the_limit_and_a_split_world_are_refused() {
     on(&[2]).seeds(1).passes(async |world| {
         let half = world.split(world.rank(), 0).await?;

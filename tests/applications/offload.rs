@@ -55,7 +55,8 @@ fn a_panic_in_offloaded_work_is_an_error_and_ends_the_job_if_nobody_waits() {
         assert_fails(world.offload(|| panic!("the first")).await, ErrorKind::Panic, &["the first"]);
         world.barrier().await?;
         if world.rank() == 1 {
-            drop(world.offload(|| panic!("the second")));
+            let _dropped_once_it_has_failed = world.offload(|| panic!("the second"));
+            sleep_ms(50).await;
         }
         Ok(())
     });
@@ -103,5 +104,15 @@ fn an_actor_finds_its_world_also_after_its_ranks_closure_has_returned() {
             assert_fails(far.send(Ask { is_collective: true }).await?, ErrorKind::Invalid, &["after it has finished"]);
         }
         Ok(())
+    });
+}
+
+#[test]
+fn offloaded_work_starts_before_the_rank_awaits() {
+    on(&[1]).seeds(0).passes(async |world| {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let work = world.offload(move || sender.send(()));
+        receiver.recv_timeout(Duration::from_secs(60))?;
+        Ok(work.await??)
     });
 }

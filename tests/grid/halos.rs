@@ -225,3 +225,19 @@ fn grids_of_one_name_on_split_worlds_keep_apart() {
         check_random::<f64, 3>(&part, dice, f64::from, f64::from).await
     });
 }
+
+/// The two blocks lie on either side of 2^19 cells, and their faces are sent with the padding of their rows.
+#[test]
+fn large_slabs_of_unequal_thickness_get_each_others_faces() {
+    on(&[2]).seeds(0).passes(async |world| {
+        let grid = Grid::builder("slabs", [257, 64, 64]).cuts([vec![128], vec![], vec![]]).build(&world)?;
+        let u = grid.field::<u32>("u").halo(1).build()?;
+        let value = |[x, y, z]: [usize; 3]| (4096 * x + 64 * y + z) as u32;
+        u.fill(value).await?;
+        u.exchange().await?;
+        let cells = u.read().await?;
+        let (plane, x) = [(129, 128), (0, 127)][world.rank()];
+        assert!((0..64).all(|y| (0..64).all(|z| cells[[plane, y + 1, z + 1]] == value([x, y, z]))));
+        Ok(())
+    });
+}

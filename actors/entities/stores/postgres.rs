@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use tokio::runtime::Runtime;
+use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tokio_postgres::config::Host;
 use tokio_postgres::types::Type;
@@ -21,9 +22,11 @@ use crate::rank::offload;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A server may be set to acknowledge a commit before it is on disk.
-const DURABLE: &str =
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+/// A server may be set to acknowledge a commit before it is on disk. It also has to give a query up before the client
+/// does, or blocked queries would use up its connections.
+const SETTINGS: &str = "
+    SET statement_timeout = '25s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 const HAS_TABLE: &str = "SELECT to_regclass('ranktor_entities') IS NOT NULL";
 /// Without the lock, ranks that create the table at once collide. Keys are bytes, since `text` cannot hold a NUL.
 const CREATE: &str = "
@@ -55,7 +58,21 @@ struct Session {
     config: Config,
     /// `None` only while the session is dropped.
     runtime: Option<Runtime>,
-    client: Mutex<Option<Client>>,
+    client: Mutex<Option<Connected>>,
+}
+
+#[derive(derive_more::Deref)]
+struct Connected {
+    #[deref]
+    client: Client,
+    connection: AbortHandle,
+}
+
+/// The connection would otherwise stay open for as long as it waits for an answer.
+impl Drop for Connected {
+    fn drop(&mut self) {
+        self.connection.abort();
+    }
 }
 
 /// A runtime's own drop blocks, which tokio forbids on a rank's thread.
@@ -100,7 +117,7 @@ impl<T, F: AsyncFn(&Client) -> Result<T, tokio_postgres::Error>> Query<T> for F 
 impl Session {
     /// A kept connection may have broken long ago, so a query that fails on one runs again on a new one. A write that had
     /// been committed is then refused by its versions.
-    async fn run<T>(&self, kept: &mut Option<Client>, query: impl Query<T>) -> Result<T, BoxError> {
+    async fn run<T>(&self, kept: &mut Option<Connected>, query: impl Query<T>) -> Result<T, BoxError> {
         loop {
             let is_new = kept.is_none();
             let client = match kept.take() {
@@ -118,13 +135,13 @@ impl Session {
         }
     }
 
-    async fn connect(&self) -> Result<Client, BoxError> {
+    async fn connect(&self) -> Result<Connected, BoxError> {
         let connected = self.config.connect(NoTls).await;
         let (client, connection) =
             connected.map_err(|cause| format!("{}: {}", self.server(), Error::application(cause)))?;
         // The connection's errors reach the client's calls too.
-        drop(tokio::spawn(connection));
-        client.batch_execute(DURABLE).await?;
+        let client = Connected { client, connection: tokio::spawn(connection).abort_handle() };
+        client.batch_execute(SETTINGS).await?;
         Ok(client)
     }
 

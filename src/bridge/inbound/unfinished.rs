@@ -20,6 +20,8 @@ const NEVER: u64 = u64::MAX;
 #[derive(Default)]
 pub(crate) struct Unfinished {
     limit: u64,
+    /// Stands in for the limit while it is higher.
+    raised_limit: AtomicU64,
     weight: AtomicU64,
     ended: AtomicU64,
     /// When a message last had to wait for these handlers, on the clock of stall reports.
@@ -56,7 +58,16 @@ impl Unfinished {
 
     #[inline]
     pub fn is_full(&self) -> bool {
+        self.is_over_usual_limit() && self.weight() >= self.raised_limit.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn is_over_usual_limit(&self) -> bool {
         self.weight() >= self.limit
+    }
+
+    pub fn set_raised_limit(&self, weight: u64) {
+        self.raised_limit.store(weight, Ordering::Relaxed);
     }
 
     #[cold]

@@ -34,6 +34,8 @@ pub(crate) struct ForElement<P = Parcel> {
     pub sender: Rank,
     /// The sender, or the element's home rank if that has forwarded the message.
     pub via: Rank,
+    /// A multicast that is forwarded is not urgent, whatever its type.
+    pub is_urgent: bool,
     pub parcel: P,
 }
 

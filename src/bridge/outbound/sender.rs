@@ -317,7 +317,8 @@ impl Outbound {
     fn send_to_element(&mut self, message: Outgoing, sender: Rank, parcel: &Parcel) -> Result<bool> {
         let request = Header::of(&parcel.record).request().filter(|_| message.backpressure == Backpressure::Waits);
         let index = message.to.element().expect("the address of an element");
-        let mut wrapped = Parcel::of_own(&ForElement { index, sender, via: self.port.status.rank, parcel });
+        let is_urgent = message.to.actor.is_urgent();
+        let mut wrapped = Parcel::of_own(&ForElement { index, sender, via: self.port.status.rank, is_urgent, parcel });
         let to = self.flow_to(message.to);
         self.send_or_queue(Outgoing { to, ..message }, &mut wrapped, request)
     }

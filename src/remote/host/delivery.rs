@@ -173,10 +173,14 @@ impl<'a> Delivery<'a> {
         let _hold = Hold::noted(&self.responder.handle, Note::Unanswered(names));
         let weight = responder.unfinished.add(cost);
         let requester = self.header.request().map(|request| (self.sender, request));
+        let unanswered = requester.is_none().then_some(self.header.method);
         let mut pending = PendingReply { responder, weight, requester, _hold };
         async move {
             let reply = reply.await.map(|reply| reply.map_err(|error| error.on_rank(pending.responder.handle.rank.0)));
             answer(&pending.responder, pending.requester.take(), reply);
+            if let Some((holder, method)) = pending.responder.holder.as_ref().zip(unanswered) {
+                holder.hold_unanswered(method);
+            }
             drop(pending);
         }
     }

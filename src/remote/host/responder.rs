@@ -15,6 +15,9 @@ use crate::rank::RankHandle;
 /// Takes an actor's successful replies instead of the bridge, to send them later.
 pub(crate) trait ReplyHolder: Send + Sync {
     fn hold(&self, to: Rank, request: RequestId, reply: Parcel);
+
+    /// Called when a handler's future has ended, if its message asked for no reply.
+    fn hold_unanswered(&self, method: u16);
 }
 
 pub(crate) struct Responder {

@@ -1,7 +1,7 @@
 //! Schedules the hosted actors that have no task of their own: the elements of an array on one rank, or its entities.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 use std::time::Duration;
@@ -73,21 +73,31 @@ impl RunQueue {
 pub(crate) struct QueueWaker {
     pub index: usize,
     is_due: AtomicBool,
+    /// The actor's entries in the queue, beside the one that `is_due` stands for.
+    extra_entries: AtomicU32,
     run_queue: Arc<RunQueue>,
 }
 
 impl QueueWaker {
     pub fn new(run_queue: &Arc<RunQueue>, index: usize) -> Arc<Self> {
-        Arc::new(Self { index, is_due: false.into(), run_queue: run_queue.clone() })
+        Arc::new(Self { index, is_due: false.into(), extra_entries: 0.into(), run_queue: run_queue.clone() })
     }
 
-    /// Call this as the actor's time slice begins. Returns whether the actor has been woken since its last.
+    /// Whether the actor has been woken, and has not had its place in the queue since.
+    pub fn is_woken(&self) -> bool {
+        self.is_due.load(Ordering::SeqCst)
+    }
+
+    /// Call this when the queue has given the actor a time slice. Returns [`Self::is_woken`] as it was.
     pub fn begin_slice(&self) -> bool {
-        self.is_due.swap(false, Ordering::SeqCst)
+        let extra = self.extra_entries.load(Ordering::Relaxed);
+        self.extra_entries.store(extra.saturating_sub(1), Ordering::Relaxed);
+        if extra > 0 { self.is_woken() } else { self.is_due.swap(false, Ordering::SeqCst) }
     }
 
-    /// Puts the actor at the front of the queue, even if it is also further back.
+    /// Gives the actor one more time slice, before all others. Only the rank's thread may call this.
     pub fn wake_first(&self) {
+        self.extra_entries.fetch_add(1, Ordering::Relaxed);
         let Due { indices, scheduler, .. } = &mut *lock(&self.run_queue.due);
         indices.push_front(self.index);
         scheduler.take().into_iter().for_each(Waker::wake);

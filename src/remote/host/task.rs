@@ -56,10 +56,10 @@ impl ActorTask {
     pub fn supervise<A: Hostable>(
         rank_state: &RankState,
         mailbox: Mailbox,
-        mut make: impl FnMut() -> (A, Context<A>) + 'static,
+        mut make: impl FnMut(&Rc<Intake<Mailbox>>) -> (A, Context<A>) + 'static,
     ) {
         let mut factory = move |intake: &_| {
-            let (actor, context) = make();
+            let (actor, context) = make(intake);
             instance(actor, context, intake)
         };
         let mut host = ActorHost::vacant(mailbox);
