@@ -225,11 +225,19 @@ fn run_future_as_handler<T>(
 }
 
 /// Sends the reply, if one was requested. A `reply` of `None` means that the actor ended in the middle of the request.
-#[inline]
+///
+/// Only the test is inlined. A call here would cost a message that wants no reply a third of its time.
+#[inline(always)]
 fn answer(responder: &Responder, requester: Option<(Rank, RequestId)>, reply: Option<Result<Parcel>>) {
-    match (requester, reply) {
-        (Some((rank, request)), Some(reply)) => responder.reply(rank, request, reply),
-        (Some((rank, request)), None) => responder.reply_stopped(rank, request),
-        (None, _) => {}
+    if let Some((rank, request)) = requester {
+        answer_request(responder, rank, request, reply);
+    }
+}
+
+#[inline(never)]
+fn answer_request(responder: &Responder, rank: Rank, request: RequestId, reply: Option<Result<Parcel>>) {
+    match reply {
+        Some(reply) => responder.reply(rank, request, reply),
+        None => responder.reply_stopped(rank, request),
     }
 }
