@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::SystemTime;
 
 use crate::base::{Portable, Result, ensure, error};
-use crate::bridge::{Parcel, decode};
+use crate::bridge::{Parcel, decode, is_part_of};
 use crate::rank::RankState;
 use crate::remote::{AddressNames, append_record, from_record};
 
@@ -56,13 +56,10 @@ fn encode_stored<A: Portable + 'static>(actor: &dyn Any, last: Option<&Parcel>, 
     if last.is_some_and(|last| last.record == parcel.record) { Ok(()) } else { decode_stored::<A>(parcel).map(drop) }
 }
 
-/// Whether a state that was decoded and encoded again has nothing that the stored one lacks, such as a new field. A
-/// `HashMap` may have put the same bytes in another order.
+/// Whether a state that was decoded and encoded again has nothing that the stored one lacks, such as a new field.
 pub(super) fn adds_nothing(stored: &[u8], again: &[u8]) -> bool {
-    let mut counts = [0_isize; 256];
-    stored.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
-    again.iter().for_each(|&byte| counts[usize::from(byte)] -= 1);
-    counts.iter().all(|&count| count >= 0)
+    let states = stored.strip_prefix(&[PAIR, VERSION]).zip(again.strip_prefix(&[PAIR, VERSION]));
+    states.is_some_and(|(stored, again)| is_part_of(again, stored))
 }
 
 fn decode_stored<A: Portable>(parcel: &Parcel) -> Result<A> {

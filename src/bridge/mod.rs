@@ -23,7 +23,9 @@ mod waves;
 mod wire;
 
 pub(crate) use address::{ActorId, Address, CommunicatorId, FlowId, RequestId};
-pub(crate) use codec::{AttachedBytes, Attachments, Header, Parcel, bytes_of_vec, decode, from_cbor, to_cbor};
+pub(crate) use codec::{
+    AttachedBytes, Attachments, Header, Parcel, bytes_of_vec, decode, from_cbor, is_part_of, to_cbor,
+};
 pub(crate) use collectives::{Caller, CollectiveKey, CollectiveMessages, Phase, Signature};
 pub(crate) use commands::{Command, CommandQueue};
 pub(crate) use drain::{Gates, Verdict};

@@ -256,3 +256,20 @@ fn a_default_that_a_reply_has_shown_stays_and_an_address_holds_for_its_job() {
         simulated(move || simulator(1).run(job)).unwrap();
     }
 }
+
+#[test]
+fn a_new_field_is_stored_even_if_a_removed_one_had_all_its_bytes() {
+    let job = async |world: World| {
+        let store = MemoryStore::new();
+        let mut state = b"\x82\x01\xbf\x65ticks\x00\x68listener\xf6\x67removed\x59\x08\x00".to_vec();
+        state.extend((0..=u8::MAX).cycle().take(2048).chain([0xff]));
+        store.write("clocks", &[("old".into(), Stored { version: 1, state })]).await?;
+        let clocks = clocks(&world, &store)?;
+        let first = clocks.at("old").send(Command::Read).await?;
+        sleep_ms(100).await;
+        assert_eq!(clocks.at("old").send(Command::Read).await?, first);
+        assert_eq!(store.load("clocks", &["old".into()]).await?[0].as_ref().unwrap().version, 2);
+        Ok(())
+    };
+    simulated(move || simulator(1).run(job)).unwrap();
+}

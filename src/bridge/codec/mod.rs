@@ -20,5 +20,5 @@ mod tests;
 
 pub(crate) use attached::{AttachedBytes, bytes_of_vec};
 pub(crate) use attachments::Attachments;
-pub(crate) use cbor::{from_cbor, to_cbor};
+pub(crate) use cbor::{from_cbor, is_part_of, to_cbor};
 pub(crate) use record::{BATCH, Header, Parcel, count_records, decode, records};

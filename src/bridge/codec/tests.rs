@@ -227,3 +227,20 @@ fn bytes_left_over_are_an_error() {
     let error = Parcel::of(&7_u64).unwrap().decode::<u32>().unwrap_err();
     assert!(error.to_string().contains("`u32`: it read 4 of 8 bytes"), "{error}");
 }
+
+#[test]
+fn a_value_is_part_of_another_only_if_each_item_is_there_under_the_same_keys() {
+    let is_part = |value: &str, whole: &str| {
+        let [value, whole] = [value, whole].map(|text| {
+            let mut bytes = Vec::new();
+            super::to_cbor(&serde_json::from_str::<serde_json::Value>(text).unwrap(), &mut bytes).unwrap();
+            bytes
+        });
+        super::is_part_of(&value, &whole)
+    };
+    let whole = r#"{"a": 1, "b": {"x": [1, 2], "y": null}, "c": 2}"#;
+    assert!(is_part(r#"{"b": {"y": null, "x": [2, 1]}, "a": 1}"#, whole));
+    for other in [r#"{"a": 2, "c": 1}"#, r#"{"x": [1, 2]}"#, r#"{"b": {"x": [1, 1]}}"#, r#"{"a": 1, "d": []}"#] {
+        assert!(!is_part(other, whole), "{other}");
+    }
+}

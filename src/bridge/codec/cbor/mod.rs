@@ -8,7 +8,7 @@
 mod read;
 mod write;
 
-pub(crate) use read::{from_cbor, start_of_cbor};
+pub(crate) use read::{from_cbor, is_part_of, start_of_cbor};
 pub(crate) use write::to_cbor;
 
 pub(crate) type Fault = serde::de::value::Error;

@@ -3,6 +3,7 @@
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, SeqDeserializer};
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     ARRAY, BIG_NEGATIVE, BIG_UNSIGNED, BREAK, BYTES, DOUBLE, FALSE, FLOAT, Fault, MAP, NEGATIVE, NESTING_LIMIT, NULL,
@@ -42,6 +43,44 @@ fn depth_of(bytes: &[u8]) -> Result<usize, Fault> {
         deepest = deepest.max(reader.depth + tags);
     }
     if deepest > NESTING_LIMIT { Err(too_deep()) } else { Ok(deepest) }
+}
+
+/// Whether a value has nothing that `whole` lacks: each of its items is there too, under the same keys of maps. Orders do
+/// not count, since a `HashMap` or a `HashSet` changes its own.
+pub(crate) fn is_part_of(value: &[u8], whole: &[u8]) -> bool {
+    let has_all = |items: Vec<u64>, all: Vec<u64>| {
+        let mut rest = all.into_iter();
+        items.into_iter().all(|item| rest.any(|other| other == item))
+    };
+    value == whole || items(value).and_then(|own| Ok(has_all(own, items(whole)?))).unwrap_or(false)
+}
+
+/// Returns in ascending order a hash of each token, together with the keys of the maps that it lies in.
+fn items(bytes: &[u8]) -> Result<Vec<u64>, Fault> {
+    let mut reader = Reader { bytes, depth: 0 };
+    let mut items = Vec::new();
+    // Each open container has its hash, and whether it is a map.
+    let mut open = Vec::<(u64, bool)>::new();
+    while !reader.bytes.is_empty() {
+        if reader.skip(&[BREAK]) {
+            open.pop();
+            continue;
+        }
+        let start = reader.bytes;
+        let (container, is_map) = open.last().copied().unwrap_or_default();
+        if is_map {
+            reader.skip_item()?;
+        }
+        while reader.skip(&SOME) {}
+        let token = reader.token()?;
+        let item = xxh3_64_with_seed(&start[..start.len() - reader.bytes.len()], container);
+        items.push(item);
+        if matches!(token, Token::Array | Token::Map) {
+            open.push((item, matches!(token, Token::Map)));
+        }
+    }
+    items.sort_unstable();
+    Ok(items)
 }
 
 fn malformed() -> Fault {
@@ -121,6 +160,21 @@ impl<'de> Reader<'de> {
             (_, TEXT) => Token::Text(self.string(first)?),
             _ => return Err(malformed()),
         })
+    }
+
+    fn skip_item(&mut self) -> Result<(), Fault> {
+        let mut open = 0_usize;
+        loop {
+            match self.token()? {
+                Token::Some => continue,
+                Token::Array | Token::Map => open += 1,
+                Token::Break => open = open.checked_sub(1).ok_or_else(malformed)?,
+                _ => {}
+            }
+            if open == 0 {
+                return Ok(());
+            }
+        }
     }
 
     /// Limits the depth. An option may consume no byte, so a recursive type that does not fit the data would never end.
