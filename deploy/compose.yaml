@@ -24,6 +24,7 @@ services:
       SLOTS: ${SLOTS:-1}
       WORKER_WAIT: ${WORKER_WAIT:-60}
       WORKER_TIMEOUT: ${WORKER_TIMEOUT:-30}
+      RESTARTS: ${RESTARTS:-10}
       OMPI_MCA_pml: ob1
       OMPI_MCA_btl: self,vader,tcp
 

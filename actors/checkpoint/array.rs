@@ -2,11 +2,12 @@
 
 use std::alloc::Layout;
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::path::Path;
 
-use super::checked::{CheckedWriter, cannot_write, open_reader};
+use super::files::{Checkpoint, FileExtents, FileWriter, cannot_write};
 use super::manifest::{self, damaged};
-use crate::actors::io::{RangeReader, dtype_name, npy_header};
+use crate::actors::io::{RangeReader, dtype_name, extents, npy_header};
 use crate::base::{Result, ensure, error};
 use crate::rank::World;
 
@@ -54,14 +55,14 @@ impl ArrayForm {
     }
 
     /// Opens a file of this form for writing. One rank writes its header.
-    pub fn create(self, world: &World, path: PathBuf) -> Result<CheckedWriter> {
+    pub fn create(self, world: &World, checkpoint: &Checkpoint, name: String) -> Result<FileWriter> {
         let Self { dtype, shape, bytes, element } = self;
-        let header = npy_header(&dtype, &shape).map_err(|cause| cannot_write(&path, cause))?;
-        let CheckedWriter { mut file, entry } = CheckedWriter::open(path)?;
-        file.write_framing(world, 0, &header)?;
+        let header = npy_header(&dtype, &shape).map_err(|cause| cannot_write(&checkpoint.join(&name), cause))?;
+        let mut writer = checkpoint.create(name)?;
+        writer.file.write_framing(world, 0, &header)?;
         let bytes = header.len() as u64 + bytes;
-        let entry = manifest::File { bytes, dtype: Some(dtype), shape: Some(shape), element, ..entry };
-        Ok(CheckedWriter { file, entry })
+        writer.entry = manifest::File { bytes, dtype: Some(dtype), shape: Some(shape), element, ..writer.entry };
+        Ok(writer)
     }
 
     /// Fails unless the file has this form. `what` names the thing being restored, for the error.
@@ -81,8 +82,14 @@ impl ArrayForm {
     }
 
     /// Opens a file that has been [checked](Self::check), for reading.
-    pub fn open(&self, checkpoint: &Path, file: &manifest::File) -> Result<RangeReader> {
-        open_reader(checkpoint, file, file.bytes - self.bytes)
+    pub fn open(&self, checkpoint: &Checkpoint, file: &manifest::File) -> Result<RangeReader> {
+        checkpoint.open(file, file.bytes - self.bytes)
+    }
+
+    /// Returns where these ranges of the array's bytes lie in a file of this form.
+    pub fn extents(&self, file: &manifest::File, ranges: impl IntoIterator<Item = Range<u64>>) -> FileExtents {
+        let start = file.bytes.saturating_sub(self.bytes);
+        (file.name.clone(), extents(ranges.into_iter().map(|range| start + range.start..start + range.end)))
     }
 }
 

@@ -1,22 +1,69 @@
-//! The files of a checkpoint: writing them with their CRCs, checking them against the manifest before anything is
-//! restored, and opening them.
+//! The files of one checkpoint, on disk or in memory: creating them, and opening them.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::manifest::{self, damaged, open_listed};
-use crate::actors::io::{FILE_PIECE, ParallelFile, RangeReader, crc_contribution};
-use crate::base::{Error, Result, Site, error};
-use crate::rank::World;
+use crate::actors::io::{Extent, ParallelFile, RangeReader, Segment, Written};
+use crate::base::{Error, Result, error};
 
-/// The ranks share the checksum work in parts of this many bytes, which are assigned round-robin.
-const PART: u64 = 16 << 20;
+/// The segments that a rank has of some files, by the files' names.
+pub(super) type Segments = BTreeMap<String, Vec<Segment>>;
 
-/// A file that is being written.
-pub(super) struct CheckedWriter {
-    pub file: ParallelFile,
-    /// The file's entry for the manifest, apart from its CRC.
-    pub entry: manifest::File,
+/// A file's name, and some of its extents in ascending order.
+pub(super) type FileExtents = (String, Vec<Extent>);
+
+/// Dereferences to the checkpoint's folder, or to the words that errors use for one in memory.
+#[derive(derive_more::Deref)]
+pub(super) struct Checkpoint {
+    #[deref]
+    path: PathBuf,
+    memory: Option<Rc<RefCell<Segments>>>,
+}
+
+impl Checkpoint {
+    pub fn on_disk(path: PathBuf) -> Self {
+        Self { path, memory: None }
+    }
+
+    pub fn in_memory(name: &str, segments: Segments) -> Self {
+        Self { path: format!("the checkpoint {name:?} in memory").into(), memory: Some(Rc::new(segments.into())) }
+    }
+
+    /// Returns what this rank has written in memory.
+    pub fn into_segments(self) -> Segments {
+        self.memory.map(|segments| segments.take()).unwrap_or_default()
+    }
+
+    pub fn create(&self, name: String) -> Result<FileWriter> {
+        let path = self.path.join(&name);
+        let file = if self.memory.is_some() {
+            ParallelFile::in_memory(move |cause| error!(Memory, "cannot write {}: {cause}", path.display()))
+        } else {
+            ParallelFile::open(&path.clone(), true, move |cause| {
+                let is_unseen = cause.kind() == std::io::ErrorKind::NotFound;
+                cannot_write(&path, cause).and(if is_unseen { "; all ranks must share that folder" } else { "" })
+            })?
+        };
+        Ok(FileWriter { file, entry: manifest::File { name, ..Default::default() }, memory: self.memory.clone() })
+    }
+
+    /// Opens a file whose data starts at this byte, and checks its length.
+    pub fn open(&self, file: &manifest::File, start: u64) -> Result<RangeReader> {
+        let path = self.path.join(&file.name);
+        if let Some(memory) = &self.memory {
+            let segments = memory.borrow().get(&file.name).cloned().unwrap_or_default();
+            return Ok(RangeReader::in_memory(segments, path, start, damaged));
+        }
+        let opened = open_listed(&path)?;
+        match opened.metadata().map_err(|cause| damaged(&path, cause))?.len() {
+            bytes if bytes == file.bytes => Ok(RangeReader::new(opened, path, start, damaged)),
+            bytes => Err(damaged(&path, format_args!("it has {bytes} bytes, and was saved with {}", file.bytes))),
+        }
+    }
 }
 
 pub(super) fn cannot_write(path: &Path, cause: impl Display) -> Error {
@@ -24,66 +71,24 @@ pub(super) fn cannot_write(path: &Path, cause: impl Display) -> Error {
     error!(File, "cannot write {} of a checkpoint in {folder}: {cause}", path.file_name().unwrap_or_default().display())
 }
 
-impl CheckedWriter {
-    pub fn open(path: PathBuf) -> Result<Self> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
-        let file = ParallelFile::open(&path.clone(), true, move |cause| {
-            let is_unseen = cause.kind() == std::io::ErrorKind::NotFound;
-            cannot_write(&path, cause).and(if is_unseen { "; all ranks must share that folder" } else { "" })
-        });
-        Ok(Self { file: file?, entry: manifest::File { name, ..Default::default() } })
-    }
+/// A file that is being written.
+pub(super) struct FileWriter {
+    pub file: ParallelFile,
+    /// The file's entry for the manifest, apart from its CRC.
+    pub entry: manifest::File,
+    memory: Option<Rc<RefCell<Segments>>>,
+}
 
-    /// Syncs the file, and returns its entry for the manifest.
+impl FileWriter {
+    /// Syncs the file, and returns its entry for the manifest. A file in memory has no CRC.
     pub fn finish(mut self, column: Option<&str>) -> Result<manifest::File> {
-        self.file.sync()?;
-        Ok(manifest::File { crc32: self.file.crc(self.entry.bytes), column: column.map(String::from), ..self.entry })
-    }
-}
-
-/// Opens a file whose data starts at this byte, and checks its length.
-pub(super) fn open_reader(checkpoint: &Path, file: &manifest::File, start: u64) -> Result<RangeReader> {
-    let path = checkpoint.join(&file.name);
-    let opened = open_listed(&path)?;
-    match opened.metadata().map_err(|cause| damaged(&path, cause))?.len() {
-        bytes if bytes == file.bytes => Ok(RangeReader::new(opened, path, start, damaged)),
-        bytes => Err(damaged(&path, format_args!("it has {bytes} bytes, and was saved with {}", file.bytes))),
-    }
-}
-
-/// Returns the contribution of this rank's parts to each file's CRC.
-async fn own_sums(world: &World, checkpoint: &Path, files: &[&manifest::File]) -> Result<Vec<u32>> {
-    let mut sums = vec![0; files.len()];
-    let mut piece = vec![0; FILE_PIECE];
-    let mut next_rank = 0;
-    for (file, sum) in files.iter().zip(&mut sums) {
-        let parts = file.bytes.div_ceil(PART).max(1);
-        let ranks = world.size() as u64;
-        let first = (world.rank() as u64 + ranks - next_rank) % ranks;
-        next_rank = (next_rank + parts) % ranks;
-        let Some(mut source) = (first < parts).then(|| open_reader(checkpoint, file, 0)).transpose()? else { continue };
-        for part in (first..parts).step_by(world.size()) {
-            let mut hasher = crc32fast::Hasher::new();
-            let end = file.bytes.min((part + 1) * PART);
-            for start in (part * PART..end).step_by(FILE_PIECE) {
-                let piece = &mut piece[..FILE_PIECE.min((end - start) as usize)];
-                source.read_at(start, piece)?;
-                hasher.update(piece);
+        match self.file.finish(self.entry.bytes)? {
+            Written::OnDisk(crc) => self.entry.crc32 = crc,
+            Written::InMemory(segments) => {
+                let memory = self.memory.expect("the file was created in memory");
+                memory.borrow_mut().insert(self.entry.name.clone(), segments);
             }
-            *sum ^= crc_contribution(hasher.finalize(), file.bytes - end);
-            world.rank_state().yield_now().await;
         }
-    }
-    Ok(sums)
-}
-
-/// Verifies the files' checksums. This is a collective, and every rank gets the same error.
-pub(super) async fn check(world: &World, site: Site, checkpoint: &Path, files: &[&manifest::File]) -> Result<()> {
-    let join = |one: Vec<u32>, other: Vec<u32>| one.into_iter().zip(other).map(|(one, other)| one ^ other).collect();
-    let own = own_sums(world, checkpoint, files).await;
-    let sums = world.reserve_call("checks a checkpoint".into(), site).merge(own, join).await?;
-    match files.iter().zip(sums).find(|(file, sum)| file.crc32 != *sum) {
-        Some((file, _)) => Err(damaged(&checkpoint.join(&file.name), "its checksum is not the one in the manifest")),
-        None => Ok(()),
+        Ok(manifest::File { column: column.map(String::from), ..self.entry })
     }
 }

@@ -1,25 +1,26 @@
-//! The handle on a folder of checkpoints, and the collective save.
+//! The public handle, which decides whether a call goes to the folder, to memory or to both.
 
 use std::cell::Cell;
+use std::fmt::Display;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::actor_freeze::ActorFreeze;
-use super::checked::CheckedWriter;
-use super::folder::DraftFolder;
-use super::manifest::{Contents, Manifest, ManifestEntry, VERSION};
-use super::parts::PartContext;
+use super::call::Call;
+use super::disk::OnDisk;
+use super::memory::{InMemory, Memory, Restored};
 use super::state::State;
-use crate::base::{Error, Result, Site, error, fingerprint};
+use crate::base::{Result, Site, ensure, fingerprint};
 use crate::rank::World;
 
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const BOTH_LOST: &str = "the job has lost both copies of a share of the checkpoint";
 
-/// A folder of checkpoints, which all ranks must be able to reach. The last two checkpoints are kept.
+/// Checkpoints in a folder that all ranks can reach, which keeps the last two, or [in memory](Self::in_memory).
 ///
 /// A checkpoint appears whole or not at all, even if the job is killed or the disk is full. The methods that return
 /// futures are collectives: every rank calls them, and all get the same error.
@@ -50,17 +51,43 @@ const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// ```
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
-    pub(super) world: World,
-    pub(super) folder: PathBuf,
-    pub(super) timeout: Duration,
+    world: World,
+    folder: Option<PathBuf>,
+    memory: Option<Rc<Memory>>,
+    timeout: Duration,
     last_save: Rc<Cell<Instant>>,
 }
 
 impl Checkpoints {
     /// Creates the handle without touching the file system. Every rank must name the same folder.
     pub fn new(world: &World, folder: impl AsRef<Path>) -> Self {
+        Self::with(world, None).backed_by(folder)
+    }
+
+    /// Creates a handle on the checkpoint of this name in the ranks' memory, which lasts until the job ends. A job that
+    /// [survives](crate::RuntimeBuilder::survive) a loss restores it on the ranks that are left.
+    ///
+    /// Each rank's share is also kept by a partner, on another host if there is one. A save needs room for four shares.
+    pub fn in_memory(world: &World, name: &str) -> Self {
+        Self::with(world, Some(Memory::new(world, name)))
+    }
+
+    fn with(world: &World, memory: Option<Memory>) -> Self {
         let world = world.scope_of(fingerprint(("checkpoints", world.scope_id())));
-        Self { world, folder: folder.as_ref().into(), timeout: TIMEOUT, last_save: Rc::new(Instant::now().into()) }
+        Self {
+            world,
+            folder: None,
+            memory: memory.map(Rc::new),
+            timeout: TIMEOUT,
+            last_save: Rc::new(Instant::now().into()),
+        }
+    }
+
+    /// Makes each save go to this folder too. The folder serves if both copies of a share are lost, and in a later job. A
+    /// job that cannot survive in place uses only the folder.
+    #[must_use]
+    pub fn backed_by(self, folder: impl AsRef<Path>) -> Self {
+        Self { folder: Some(folder.as_ref().into()), ..self }
     }
 
     /// Sets how long a save or a restore of actors waits for them to finish handling their messages; the default is 10
@@ -75,13 +102,13 @@ impl Checkpoints {
     /// From this call or the first save until the job ends, no other job can save in the folder.
     #[track_caller]
     pub fn prepare(&self) -> impl Future<Output = Result<()>> {
-        let site = Location::caller();
-        let action = format!("prepares for checkpoints in {:?}", self.folder);
+        let call = self.call("prepares for checkpoints", Location::caller());
         async move {
-            let (draft, path) = self.begin(&action, site, Ok(())).await?;
-            self.world.agree(action, site, CheckedWriter::open(path.join("trial")).map(drop)).await?;
-            drop(draft);
-            Ok(())
+            self.memory_in_use(&call)?;
+            match self.on_disk(&call) {
+                Some(on_disk) => on_disk.prepare().await,
+                None => Ok(()),
+            }
         }
     }
 
@@ -95,30 +122,65 @@ impl Checkpoints {
         self.save_at(state, Location::caller())
     }
 
-    fn save_at(&self, mut state: State<'_>, site: Site) -> impl Future<Output = Result<()>> {
-        let world = &self.world;
-        let action = format!("saves {state:?} in {:?}", self.folder);
+    /// Like [`Self::save`], but leaves the folder alone if the checkpoint goes to memory. A program can thus save often in
+    /// memory, and seldom on disk.
+    #[track_caller]
+    pub fn save_in_memory(&self, mut state: State<'_>) -> impl Future<Output = Result<()>> {
+        let call = self.call(format_args!("saves {state:?} in memory"), Location::caller());
         async move {
-            let address_names = &state.address_names(VERSION);
-            let mut actor_freeze = ActorFreeze::new(world, site, self.timeout);
-            loop {
-                let (draft, path) = self.begin(&action, site, state.check(world)).await?;
-                actor_freeze.begin(&state).await?;
-                let disturbance = Some(&actor_freeze.disturbance);
-                let mut entries = Vec::new();
-                for number in state.order() {
-                    let part = &mut state.0[number];
-                    let context = PartContext { world, site, checkpoint: &path, address_names, number, disturbance };
-                    let own = part.save(context).await.map_err(|error| error.on_rank(world.rank_state().handle.rank.0));
-                    let contents = world.reserve_call(action.clone(), site).merge(own, Contents::join).await?;
-                    entries.push(ManifestEntry { key: part.key(), contents });
-                }
-                if actor_freeze.end().await? {
-                    let published = draft.map_or(Ok(()), |draft| draft.publish(&Manifest::new(entries)));
-                    self.last_save.set(Instant::now());
-                    return world.agree(action, site, published.map_err(|cause| self.cannot("write", cause))).await;
-                }
+            match self.memory_in_use(&call)? {
+                Some(in_memory) => in_memory.save(&mut state).await,
+                None => self.save_at(state, call.site).await,
             }
+        }
+    }
+
+    /// Memory comes first, so the folder never has a newer checkpoint.
+    fn save_at(&self, mut state: State<'_>, site: Site) -> impl Future<Output = Result<()>> {
+        let call = self.call(format_args!("saves {state:?}"), site);
+        async move {
+            if let Some(in_memory) = self.memory_in_use(&call)? {
+                in_memory.save(&mut state).await?;
+            }
+            if let Some(on_disk) = self.on_disk(&call) {
+                on_disk.save(&mut state).await?;
+            }
+            self.last_save.set(Instant::now());
+            Ok(())
+        }
+    }
+
+    /// Restores `state` from the latest checkpoint. Returns false, and changes nothing, if none was ever saved.
+    ///
+    /// The shapes, the checksums and the values that must be [unchanged](State::unchanged) are checked first, so
+    /// nothing has changed if one of those checks fails. If a checkpoint is damaged, the restore falls back to the one
+    /// before it, prints a warning, and renames the damaged one. If all are damaged, the error names the damage of the
+    /// newest. If a checkpoint in memory is lost and no folder has one, the error is of the kind
+    /// [`Lost`](crate::ErrorKind::Lost).
+    #[track_caller]
+    pub fn restore(&self, mut state: State<'_>) -> impl Future<Output = Result<bool>> {
+        let call = self.call(format_args!("restores {state:?}"), Location::caller());
+        async move {
+            call.agree(state.check(&self.world)).await?;
+            let in_memory = match self.memory_in_use(&call)? {
+                Some(in_memory) => in_memory.restore(&mut state).await?,
+                None => Restored::NeverSaved,
+            };
+            if in_memory == Restored::Yes {
+                return Ok(true);
+            }
+            let places = self.places();
+            let Some(on_disk) = self.on_disk(&call) else {
+                let advice = "give the checkpoints a folder with `backed_by`";
+                let is_restarted = call.agree(Ok(self.world.rank_state().handle.job.settings.is_restarted)).await?;
+                let cause = "the job was started again, which has lost the checkpoint";
+                ensure!(!is_restarted, Lost, "{cause} {places}; {advice}");
+                ensure!(in_memory != Restored::Lost, Lost, "{BOTH_LOST} {places}; {advice}");
+                return Ok(false);
+            };
+            let is_restored = on_disk.restore(&mut state).await?;
+            ensure!(is_restored || in_memory != Restored::Lost, Lost, "{BOTH_LOST} {places}, and the folder has none");
+            Ok(is_restored)
         }
     }
 
@@ -159,17 +221,24 @@ impl Checkpoints {
         }
     }
 
-    pub(super) fn cannot(&self, verb: &str, cause: std::io::Error) -> Error {
-        error!(File, "cannot {verb} checkpoints in {}: {cause}", self.folder.display())
+    fn places(&self) -> String {
+        let memory = self.memory.iter().map(|memory| format!("{memory:?}"));
+        memory.chain(self.folder.iter().map(|folder| format!("in {folder:?}"))).join(" and ")
     }
 
-    /// Creates a draft on rank 0. Only that rank gets the `DraftFolder`; all ranks get its path.
-    async fn begin(&self, action: &str, site: Site, checked: Result<()>) -> Result<(Option<DraftFolder>, PathBuf)> {
-        let create =
-            || DraftFolder::create(self.world.rank_state(), &self.folder).map_err(|cause| self.cannot("write", cause));
-        let draft = checked.and_then(|()| (self.world.rank() == 0).then(create).transpose());
-        let name = draft.as_ref().map(|draft| draft.as_ref().map(DraftFolder::name).unwrap_or_default());
-        let name = self.world.agree(action.into(), site, name.map_err(Clone::clone)).await?;
-        Ok((draft?, self.folder.join(name)))
+    fn call(&self, action: impl Display, site: Site) -> Call<'_> {
+        Call { world: &self.world, action: format!("{action} ({})", self.places()), site, timeout: self.timeout }
+    }
+
+    fn on_disk<'a>(&'a self, call: &'a Call<'a>) -> Option<OnDisk<'a>> {
+        self.folder.as_deref().map(|folder| OnDisk { call, folder })
+    }
+
+    /// Returns the checkpoints in memory, unless there are none or the folder serves as well.
+    fn memory_in_use<'a>(&'a self, call: &'a Call<'a>) -> Result<Option<InMemory<'a>>> {
+        let Some(memory) = &self.memory else { return Ok(None) };
+        let in_memory = InMemory { call, memory };
+        in_memory.check_world()?;
+        Ok((self.folder.is_none() || self.world.rank_state().handle.job.attempt.can_survive).then_some(in_memory))
     }
 }

@@ -115,6 +115,10 @@ impl Manifest {
         Self { format: FORMAT.into(), version: VERSION, entries }
     }
 
+    pub fn find(&self, key: &EntryKey) -> Option<&Contents> {
+        self.entries.iter().find(|entry| entry.key == *key).map(|entry| &entry.contents)
+    }
+
     pub fn text(&self) -> String {
         let mut value = serde_json::to_value(self).expect("a manifest has only names and finite numbers");
         leave_out_nulls(&mut value);

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::manifest::Manifest;
 use super::parts::{Actors, Keyed, Part, Unchanged, ValuePart};
 use crate::actors::array::Array;
 use crate::actors::entities::Entities;
@@ -62,7 +63,7 @@ impl<'a> State<'a> {
         array: &Array<A>,
         part: fn(&mut A) -> &mut T,
     ) -> Self {
-        self.with(Actors { all: array.clone(), part })
+        self.with(Actors { all: array.clone(), part, merge: None })
     }
 
     /// Adds what `part` returns for each member of a group, as [`array`](Self::array) does for elements. A group can be
@@ -72,7 +73,21 @@ impl<'a> State<'a> {
         group: &Group<A>,
         part: fn(&mut A) -> &mut T,
     ) -> Self {
-        self.with(Actors { all: group.clone(), part })
+        self.with(Actors { all: group.clone(), part, merge: None })
+    }
+
+    /// Like [`group`](Self::group), for a group that may be restored on any number of ranks, as after a loss.
+    ///
+    /// On fewer ranks, each member gets the states of some consecutive old ones: `merge` adds each to the first, in rank
+    /// order. On more ranks, the members that get no state stay as they are. A saved address leads to the member that has
+    /// got its state.
+    pub fn merged_group<A: Remote, T: Serialize + DeserializeOwned + 'static>(
+        self,
+        group: &Group<A>,
+        part: fn(&mut A) -> &mut T,
+        merge: fn(&mut T, T),
+    ) -> Self {
+        self.with(Actors { all: group.clone(), part, merge: Some(merge) })
     }
 
     /// Adds all entities of a name that has no store. They can be restored on any number of ranks, and then replace all
@@ -97,13 +112,15 @@ impl<'a> State<'a> {
         self.0.iter().filter_map(|part| part.actors())
     }
 
-    /// Returns the names under which addresses are stored in the records of a checkpoint of this version.
-    pub(super) fn address_names(&self, version: u64) -> AddressNames {
-        AddressNames {
-            listed: self.actors().map(Checkpointed::listed).collect(),
-            reads_message_pack: version == 1,
-            job: None,
-        }
+    /// Returns the names under which addresses are saved.
+    pub(super) fn address_names(&self) -> AddressNames {
+        AddressNames { listed: self.actors().map(Checkpointed::listed).collect(), reads_message_pack: false, job: None }
+    }
+
+    /// Returns the names by which the addresses in a checkpoint are restored.
+    pub(super) fn saved_address_names(&self, manifest: &Manifest) -> AddressNames {
+        let listed = self.0.iter().filter_map(|part| part.actors_as_saved(manifest.find(&part.key())?));
+        AddressNames { listed: listed.collect(), reads_message_pack: manifest.version == 1, job: None }
     }
 
     /// Returns the parts' indices in the order of saving and restoring. Actors come last, because their timers run

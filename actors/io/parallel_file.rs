@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::memory_file::{Segment, SegmentWriter};
 use super::reader::{FILE_PIECE, cannot};
 use crate::base::{AtomicFile, Error, Result, Site, open_shared};
 use crate::rank::World;
@@ -30,26 +31,40 @@ pub(crate) struct ArrayRange {
 /// A position in an array, and the consecutive bytes that start there.
 pub(crate) type ByteRun<'a> = (u64, Cow<'a, [u8]>);
 
-/// One rank's writer. The ranges must come in rising order. The writer joins adjacent ones, and tracks their
-/// contribution to the file's CRC.
+/// One rank's writer. The ranges must come in rising order.
 pub(crate) struct ParallelFile {
-    file: File,
+    sink: Sink,
     describe: Box<dyn Fn(io::Error) -> Error>,
     /// Where the current array starts. Callers count their positions from here.
     origin: u64,
-    /// The bytes from `start` on that are not written yet.
-    pending: Vec<u8>,
-    start: u64,
-    /// The CRC of what is written, as if the file ended there.
-    crc: u32,
-    end: u64,
+}
+
+enum Sink {
+    Disk(DiskWriter),
+    Memory(SegmentWriter),
+}
+
+/// What a rank has written of a file.
+pub(crate) enum Written {
+    /// The rank's contribution to the file's CRC.
+    OnDisk(u32),
+    InMemory(Vec<Segment>),
 }
 
 impl ParallelFile {
     /// `describe` converts an error of the operating system into the error that the user sees.
     pub fn open(path: &Path, creates: bool, describe: impl Fn(io::Error) -> Error + 'static) -> Result<Self> {
         let file = open_shared(path, creates).map_err(&describe)?;
-        Ok(Self { file, describe: Box::new(describe), origin: 0, pending: Vec::new(), start: 0, crc: 0, end: 0 })
+        let sink = Sink::Disk(DiskWriter { file, pending: Vec::new(), start: 0, crc: 0, end: 0 });
+        Ok(Self { sink, describe: Box::new(describe), origin: 0 })
+    }
+
+    pub fn in_memory(describe: impl Fn(io::Error) -> Error + 'static) -> Self {
+        Self { sink: Sink::Memory(SegmentWriter::default()), describe: Box::new(describe), origin: 0 }
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.sink, Sink::Memory(_))
     }
 
     /// Has rank 0 write what lies before, between or after the arrays, such as a header. Every rank calls this, and
@@ -61,7 +76,41 @@ impl ParallelFile {
     }
 
     pub fn write_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
-        let position = self.origin + position;
+        let written = match &mut self.sink {
+            Sink::Disk(writer) => writer.write_at(self.origin + position, bytes),
+            Sink::Memory(writer) => writer.write_at(self.origin + position, bytes),
+        };
+        written.map_err(&self.describe)
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        let Sink::Disk(writer) = &mut self.sink else { return Ok(()) };
+        writer.flush().and_then(|()| writer.file.sync_data()).map_err(&self.describe)
+    }
+
+    /// Syncs this rank's share of a file of this length.
+    pub fn finish(mut self, length: u64) -> Result<Written> {
+        self.sync()?;
+        Ok(match self.sink {
+            Sink::Disk(writer) => Written::OnDisk(crc_contribution(writer.crc, length - writer.end)),
+            Sink::Memory(writer) => Written::InMemory(writer.finish()),
+        })
+    }
+}
+
+/// Joins adjacent ranges, and tracks their contribution to the file's CRC.
+struct DiskWriter {
+    file: File,
+    /// The bytes from `start` on that are not written yet.
+    pending: Vec<u8>,
+    start: u64,
+    /// The CRC of what is written, as if the file ended there.
+    crc: u32,
+    end: u64,
+}
+
+impl DiskWriter {
+    fn write_at(&mut self, position: u64, bytes: &[u8]) -> io::Result<()> {
         if position != self.start + self.pending.len() as u64 || self.pending.len() + bytes.len() > FILE_PIECE {
             self.flush()?;
             self.start = position;
@@ -73,7 +122,7 @@ impl ParallelFile {
         bytes.chunks(FILE_PIECE).try_for_each(|piece| self.put(piece))
     }
 
-    fn flush(&mut self) -> Result<()> {
+    fn flush(&mut self) -> io::Result<()> {
         let mut pending = std::mem::take(&mut self.pending);
         self.put(&pending)?;
         pending.clear();
@@ -81,23 +130,13 @@ impl ParallelFile {
         Ok(())
     }
 
-    fn put(&mut self, bytes: &[u8]) -> Result<()> {
+    fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
         let end = self.start + bytes.len() as u64;
         self.crc = crc_contribution(self.crc, end - self.end) ^ crc32fast::hash(bytes);
-        self.file.write_all_at(bytes, self.start).map_err(&self.describe)?;
+        self.file.write_all_at(bytes, self.start)?;
         self.start = end;
         self.end = end;
         Ok(())
-    }
-
-    pub fn sync(&mut self) -> Result<()> {
-        self.flush()?;
-        self.file.sync_data().map_err(&self.describe)
-    }
-
-    /// Returns this rank's contribution to the CRC of a file of this length. Call [`Self::sync`] first.
-    pub fn crc(&self, length: u64) -> u32 {
-        crc_contribution(self.crc, length - self.end)
     }
 }
 

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use super::memory_file::{Segment, SegmentReader};
 use crate::base::{Error, Result, error};
 
 /// Files are read and written in pieces of this size, which stay in cache between the checksum and the system call.
@@ -17,25 +18,42 @@ pub(crate) fn cannot(verb: &str, path: &Path, cause: impl Display) -> Error {
 
 /// The ranges must come in rising order.
 pub(crate) struct RangeReader {
-    reader: BufReader<File>,
+    source: Source,
     pub path: PathBuf,
-    /// Where the file's data starts, and where the last range has ended.
+    /// Where the file's data starts.
     start: u64,
-    end: u64,
-    describe: fn(&Path, io::Error) -> Error,
+    describe: Describe,
+}
+
+/// Converts an error of the operating system into the user's error.
+type Describe = fn(&Path, io::Error) -> Error;
+
+enum Source {
+    /// The number is where the last range has ended.
+    Disk(BufReader<File>, u64),
+    Memory(SegmentReader),
 }
 
 impl RangeReader {
-    /// The file's cursor must be at 0. `describe` converts an error of the operating system into the user's error.
-    pub fn new(file: File, path: PathBuf, start: u64, describe: fn(&Path, io::Error) -> Error) -> Self {
-        Self { reader: BufReader::with_capacity(FILE_PIECE, file), path, start, end: 0, describe }
+    /// The file's cursor must be at 0.
+    pub fn new(file: File, path: PathBuf, start: u64, describe: Describe) -> Self {
+        Self { source: Source::Disk(BufReader::with_capacity(FILE_PIECE, file), 0), path, start, describe }
+    }
+
+    pub fn in_memory(segments: Vec<Segment>, path: PathBuf, start: u64, describe: Describe) -> Self {
+        Self { source: Source::Memory(SegmentReader::new(segments)), path, start, describe }
     }
 
     /// `position` counts bytes from the start of the data.
     pub fn read_at(&mut self, position: u64, bytes: &mut [u8]) -> Result<()> {
-        let gap = self.start + position - self.end;
-        self.end += gap + bytes.len() as u64;
-        let read = self.reader.seek_relative(gap as i64).and_then(|()| self.reader.read_exact(bytes));
+        let position = self.start + position;
+        let read = match &mut self.source {
+            Source::Disk(reader, end) => {
+                let gap = position - std::mem::replace(end, position + bytes.len() as u64);
+                reader.seek_relative(gap as i64).and_then(|()| reader.read_exact(bytes))
+            }
+            Source::Memory(reader) => reader.read_at(position, bytes),
+        };
         read.map_err(|cause| (self.describe)(&self.path, cause))
     }
 }

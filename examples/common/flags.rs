@@ -22,15 +22,23 @@ impl Common {
         Runtime::builder().ranks(self.ranks)
     }
 
-    /// Rank 0 prints the figures as JSON with `--json`, and otherwise the summary.
-    pub fn report(&self, world: &World, mut figures: Value, summary: &str) -> io::Result<()> {
-        if world.rank() != 0 {
-            return Ok(());
-        }
-        figures["ranks"] = json!(world.size());
+    /// Returns on rank 0 the figures as JSON with `--json`, and otherwise the summary.
+    pub fn describe(&self, world: &World, mut figures: Value, summary: &str) -> Option<String> {
+        figures["ranks"] = json!(world.initial_size());
         figures["transport"] = json!(world.transport().to_string());
-        if self.json { writeln!(io::stdout(), "{figures}") } else { writeln!(io::stdout(), "{summary}") }
+        (world.rank() == 0).then(|| if self.json { figures.to_string() } else { summary.into() })
     }
+
+    /// Prints what [`Self::describe`] returns.
+    pub fn report(&self, world: &World, figures: Value, summary: &str) -> io::Result<()> {
+        self.describe(world, figures, summary).map_or(Ok(()), |text| writeln!(io::stdout(), "{text}"))
+    }
+}
+
+/// Prints what the ranks have returned. A job that survives losses prints after its end, since its closure may run again.
+pub fn print_results(results: Vec<Option<String>>) -> ranktor::Result<()> {
+    let printed = results.into_iter().flatten().try_for_each(|text| writeln!(io::stdout(), "{text}"));
+    printed.map_err(ranktor::Error::application)
 }
 
 pub fn parse_size(text: &str) -> Result<Vec<usize>, String> {

@@ -6,18 +6,40 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use ranktor::{BoxError, Checkpoints, State, World};
+use ranktor::{BoxError, Checkpoints, RuntimeBuilder, State, World};
 use serde::{Deserialize, Serialize};
 
+/// With `--survive` and no `--every`, a checkpoint goes to memory after this many steps.
+const EVERY_IN_MEMORY: usize = 100;
+
 #[derive(Clone, clap::Args)]
+#[command(group = clap::ArgGroup::new("place").args(["checkpoint", "survive"]).multiple(true))]
 pub struct SavingFlags {
-    /// Go on from the checkpoint in this folder if it has one, and save one at the end. SIGUSR1, SIGTERM and SIGINT
-    /// then end the run early, without an error
+    /// Go on from the checkpoint in this folder if it has one, and save one at the end. SIGUSR1, SIGUSR2, SIGTERM and
+    /// SIGINT then end the run early, without an error
     #[arg(long, value_name = "DIR")]
     pub checkpoint: Option<PathBuf>,
-    /// Also save one every N steps
-    #[arg(long, value_name = "N", requires = "checkpoint")]
+    /// Keep checkpoints in memory, and go on with the ranks that are left after a loss
+    #[arg(long)]
+    pub survive: bool,
+    /// Also save one every N steps [default with --survive: every 100, in memory only]
+    #[arg(long, value_name = "N", requires = "place")]
     pub every: Option<NonZeroUsize>,
+}
+
+impl SavingFlags {
+    pub fn configure(&self, runtime: RuntimeBuilder) -> RuntimeBuilder {
+        runtime.stop_on_signals(self.checkpoint.is_some()).survive(self.survive)
+    }
+
+    fn checkpoints(&self, world: &World) -> Option<Checkpoints> {
+        let in_memory = self.survive.then(|| Checkpoints::in_memory(world, "run"));
+        match (in_memory, &self.checkpoint) {
+            (Some(in_memory), Some(folder)) => Some(in_memory.backed_by(folder)),
+            (None, Some(folder)) => Some(Checkpoints::new(world, folder)),
+            (in_memory, None) => in_memory,
+        }
+    }
 }
 
 /// Identifies a run's input. Files are compared by their contents, not by their names.
@@ -71,6 +93,8 @@ pub struct StepCounter {
     world: World,
     checkpoints: Option<Checkpoints>,
     every: usize,
+    /// Whether the saves before the last go to the folder too.
+    uses_folder: bool,
     pub step: usize,
     last: usize,
     pub resumed_from: Option<usize>,
@@ -81,21 +105,30 @@ pub struct StepCounter {
 impl StepCounter {
     /// Collective. Restores the state, if there is a checkpoint.
     pub async fn begin(world: &World, flags: &SavingFlags, last: usize, state: State<'_>) -> Result<Self, BoxError> {
-        let checkpoints = flags.checkpoint.as_ref().map(|folder| Checkpoints::new(world, folder));
+        let checkpoints = flags.checkpoints(world);
         let mut step = 0;
         let mut resumed_from = None;
-        if let Some((checkpoints, folder)) = checkpoints.as_ref().zip(flags.checkpoint.as_ref()) {
+        if let Some(checkpoints) = &checkpoints {
+            let folder = flags.checkpoint.as_deref().unwrap_or("memory".as_ref());
             checkpoints.prepare().await?;
             resumed_from = checkpoints.restore(state.value("step", &mut step)).await?.then_some(step);
             if step > last {
                 return Err(format!("{} is at step {step}, which is past --steps {last}", folder.display()).into());
             }
             if resumed_from.is_some() && world.rank() == 0 {
-                eprintln!("resuming from step {step}, in {}", folder.display());
+                let place = if world.size() == world.initial_size() {
+                    format!(", in {}", folder.display())
+                } else {
+                    String::new()
+                };
+                eprintln!("resuming from step {step}{place}");
             }
         }
-        let every = flags.every.map_or(usize::MAX, NonZeroUsize::get);
-        Ok(Self { world: world.clone(), checkpoints, every, step, last, resumed_from, saved: resumed_from })
+        let every = flags.every.map_or(if flags.survive { EVERY_IN_MEMORY } else { usize::MAX }, NonZeroUsize::get);
+        let uses_folder = flags.every.is_some();
+        // After a loss, the checkpoint may have come from memory before it reached the folder.
+        let saved = resumed_from.filter(|_| world.size() == world.initial_size());
+        Ok(Self { world: world.clone(), checkpoints, every, uses_folder, step, last, resumed_from, saved })
     }
 
     /// Whether [`Self::advance`] will save after `steps` more steps, even with no request to stop.
@@ -123,7 +156,12 @@ impl StepCounter {
         if (self.step == self.last || self.step.is_multiple_of(self.every))
             && self.saved.replace(self.step) != Some(self.step)
         {
-            checkpoints.save(state.value("step", &mut { self.step })).await?;
+            let mut step = self.step;
+            let state = state.value("step", &mut step);
+            match self.uses_folder || self.step == self.last {
+                true => checkpoints.save(state).await?,
+                false => checkpoints.save_in_memory(state).await?,
+            }
         }
         Ok(())
     }

@@ -56,7 +56,7 @@ fn hot_balls<const D: usize>(cell: [usize; D], size: [usize; D]) -> f64 {
     if balls.into_iter().any(inside) { 100.0 } else { 20.0 }
 }
 
-async fn simulate<const D: usize>(world: &World, flags: &Flags, size: [usize; D]) -> Result<(), BoxError>
+async fn simulate<const D: usize>(world: &World, flags: &Flags, size: [usize; D]) -> Result<Option<String>, BoxError>
 where
     Dim<[usize; D]>: Dimension,
 {
@@ -115,17 +115,15 @@ where
         rate / 1e6,
         mean as f32,
     );
-    Ok(flags.common.report(
-        world,
-        json!({ "steps": steps, "resumed_from": counter.resumed_from, "cell_updates_per_s": rate, "mean": mean }),
-        &summary,
-    )?)
+    let figures = json!({
+        "steps": steps, "resumed_from": counter.resumed_from, "ranks_left": ranks, "cell_updates_per_s": rate, "mean": mean,
+    });
+    Ok(flags.common.describe(world, figures, &summary))
 }
 
 fn main() -> ranktor::Result<()> {
     let flags = Flags::parse();
-    let runtime = flags.common.runtime().stop_on_signals(flags.saving.checkpoint.is_some());
-    let job = runtime.run(async move |world| {
+    let job = flags.saving.configure(flags.common.runtime()).run(async move |world| {
         let size = flags.init.as_ref().map_or(Ok(flags.size.clone()), ranktor::npy_shape)?;
         common::flags::check_outputs(&world, &[&flags.init], &[&flags.out, &flags.picture])?;
         if world.rank() == 0 && !(0.0..=0.5 / size.len() as f64).contains(&flags.alpha) {
@@ -142,5 +140,5 @@ fn main() -> ranktor::Result<()> {
             }
         }
     });
-    job.map(drop)
+    common::flags::print_results(job?)
 }

@@ -49,7 +49,7 @@ fn state<'a>(fluid: &'a mut Fluid, flags: &Flags, input: &Input) -> State<'a> {
     State::new().particles(&mut fluid.atoms).unchanged("--cutoff", flags.cutoff).unchanged("the input", input.clone())
 }
 
-async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
+async fn simulate(world: &World, flags: &Flags) -> Result<Option<String>, BoxError> {
     let mut fluid = match &flags.data {
         Some(path) => load(world, path, flags.cutoff).await?,
         None => lattice::crystal(world, flags.lattice.get(), flags.cutoff).await?,
@@ -91,15 +91,18 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         world.transport(),
         world.simd()
     );
-    let figures = json!({ "atoms": atoms, "steps": counter.step, "resumed_from": counter.resumed_from, "pe": pe, "ke": ke, "loop_s": seconds });
-    Ok(flags.common.report(world, figures, &summary)?)
+    let figures = json!({
+        "atoms": atoms, "steps": counter.step, "resumed_from": counter.resumed_from, "ranks_left": world.size(),
+        "pe": pe, "ke": ke, "loop_s": seconds,
+    });
+    Ok(flags.common.describe(world, figures, &summary))
 }
 
 fn main() -> ranktor::Result<()> {
     let flags = Flags::parse();
-    let job = flags.common.runtime().stop_on_signals(flags.saving.checkpoint.is_some()).run(async move |world| {
+    let job = flags.saving.configure(flags.common.runtime()).run(async move |world| {
         common::flags::check_outputs(&world, &[&flags.data], &[&flags.picture])?;
         simulate(&world, &flags).await
     });
-    job.map(drop)
+    common::flags::print_results(job?)
 }

@@ -14,6 +14,8 @@ pub(crate) struct JobStatus {
     failure: watch::Sender<Option<Error>>,
     /// Set when some rank's thread will never end.
     is_abandoned: AtomicBool,
+    /// Set if the first failure is the loss of a rank.
+    is_interrupted: AtomicBool,
     running: Mutex<usize>,
     changed: Condvar,
 }
@@ -30,7 +32,26 @@ impl JobStatus {
 
     /// Later failures are consequences of the first, and are dropped.
     pub(crate) fn fail(&self, error: Error) {
-        if self.failure.send_if_modified(|first| first.is_none() && first.replace(error).is_none()) {
+        self.fail_first(error, false);
+    }
+
+    /// Fails the job because a rank is lost. The survivors may then make another attempt.
+    pub(crate) fn interrupt(&self, loss: Error) {
+        self.fail_first(loss, true);
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.is_interrupted.load(Ordering::SeqCst)
+    }
+
+    fn fail_first(&self, error: Error, is_loss: bool) {
+        let record = |first: &mut Option<Error>| {
+            let is_first = first.is_none();
+            self.is_interrupted.fetch_or(is_first && is_loss, Ordering::SeqCst);
+            first.get_or_insert(error);
+            is_first
+        };
+        if self.failure.send_if_modified(record) {
             let _no_waiter_between_check_and_sleep = lock(&self.running);
             self.changed.notify_all();
         }

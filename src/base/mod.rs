@@ -5,6 +5,7 @@ mod diagnostics;
 mod error;
 mod fingerprint;
 mod job_status;
+mod notice;
 mod pages;
 mod panic;
 mod place;
@@ -22,6 +23,7 @@ pub use error::{BoxError, Error, ErrorKind, Result};
 pub(crate) use error::{ensure, error};
 pub(crate) use fingerprint::fingerprint;
 pub(crate) use job_status::JobStatus;
+pub(crate) use notice::Notice;
 pub(crate) use pages::{ALIGNMENT, Pages};
 pub(crate) use panic::{
     HandlerNames, RunningCode, as_handler, contain, contain_silently, contained_panic, record_panic,

@@ -7,6 +7,7 @@ mod exact_sum;
 mod freeze;
 mod operations;
 
+pub(crate) use built_in::ReservedCall;
 pub use call::Collective;
 pub(crate) use exact_sum::ExactSum;
 pub(crate) use freeze::Frozen;

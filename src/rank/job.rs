@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 use std::time::SystemTime;
 
+use super::attempt::Attempt;
 use super::monitor::Monitor;
 use super::settings::{Settings, TransportKind};
 use super::signals::Signals;
@@ -11,7 +12,9 @@ use crate::base::{JobStatus, Result, lock};
 use crate::observe::{RankReport, Recording, ReportWriter};
 use crate::transport::{Host, HostPosition};
 
+/// Each attempt has its own.
 pub(crate) struct Job {
+    pub attempt: Attempt,
     pub settings: Settings,
     pub transport: TransportKind,
     pub size: usize,

@@ -1,6 +1,7 @@
 //! One rank's state, its settings, and [`World`]. This layer uses the bridge and the layers below it. Later layers add
 //! their own `impl World`.
 
+mod attempt;
 mod cache;
 mod channel;
 mod handle;
@@ -13,6 +14,7 @@ mod simd;
 mod state;
 mod world;
 
+pub(crate) use attempt::Attempt;
 pub(crate) use cache::Cache;
 pub(crate) use channel::{Inlet, Outlet, label_transfer, transfer};
 pub use handle::Hold;
@@ -22,7 +24,7 @@ pub(crate) use monitor::Monitor;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub(crate) use offload::offload;
 pub use settings::{DeviceKind, TransportKind};
-pub(crate) use settings::{GpuCount, Settings, SimSettings};
+pub(crate) use settings::{GpuCount, Loss, Settings, SimSettings};
 pub(crate) use signals::Signals;
 pub use simd::Simd;
 pub(crate) use state::{RankState, yield_once};

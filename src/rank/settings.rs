@@ -61,6 +61,9 @@ pub(crate) struct Settings {
     pub trace: Option<PathBuf>,
     pub stats: bool,
     pub watchdog: Watchdog,
+    pub survives: bool,
+    /// Whether `ranktor run` has started this program before.
+    pub is_restarted: bool,
     pub is_sweep: bool,
     pub sim: SimSettings,
 }
@@ -71,8 +74,16 @@ pub(crate) struct SimSettings {
     pub seed: Option<u64>,
     pub delay: RangeInclusive<Duration>,
     pub send_time: Option<Duration>,
-    pub loss: Option<(usize, RangeInclusive<Duration>)>,
+    pub losses: Vec<Loss>,
     pub time_limit: Option<Duration>,
+}
+
+/// A loss that the simulator injects.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Loss {
+    /// The rank's number at the start of the job, or `None` if the seed chooses one.
+    pub rank: Option<usize>,
+    pub times: RangeInclusive<Duration>,
 }
 
 impl Settings {

@@ -4,12 +4,14 @@ use std::io;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 use tokio::sync::watch;
 
 use crate::base::{Result, error};
 
-/// A job's subscription to signals. A signal that arrives before the ranks have started is kept for them.
+/// A job's subscription to signals. A signal that arrives before the ranks have started is kept for them, and
+/// for those of each later attempt, which get a clone.
+#[derive(Clone)]
 pub(crate) struct Signals(watch::Receiver<()>);
 
 /// Whether SIGINT has arrived since a job last began to listen.
@@ -33,7 +35,7 @@ impl Signals {
 /// Starts the thread that receives signals. A signal handler cannot be uninstalled, so the thread emulates the signal's
 /// default action when no job listens. It does so for a second SIGINT too.
 fn start_listener() -> io::Result<watch::Sender<()>> {
-    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGUSR1])?;
+    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGUSR1, SIGUSR2])?;
     let listener = watch::Sender::new(());
     let sender = listener.clone();
     std::thread::Builder::new().name("signals".into()).spawn(move || {

@@ -158,6 +158,12 @@ impl World {
         self.communicator.membership.members.len()
     }
 
+    /// The number of ranks that the whole job started with. The job has fewer once it has
+    /// [survived](crate::RuntimeBuilder::survive) a loss.
+    pub fn initial_size(&self) -> usize {
+        self.rank_state.handle.job.attempt.initial_size
+    }
+
     /// The transport that carries messages between ranks.
     pub fn transport(&self) -> TransportKind {
         self.rank_state.handle.job.transport

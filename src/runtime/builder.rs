@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::rank::{DeviceKind, Simd, TransportKind};
+use crate::rank::{DeviceKind, Loss, Simd, TransportKind};
 
 /// The settings of a job, from [`Runtime::builder`](crate::Runtime::builder). A setting that is not made here is read
 /// from the environment variable that its method names.
@@ -28,6 +28,7 @@ pub(super) struct Choices {
     pub cache_size: Option<u64>,
     pub communicator: Option<i32>,
     pub stops_on_signals: bool,
+    pub survives: bool,
     pub trace: Option<PathBuf>,
     pub stats: Option<bool>,
     pub stall_warning: Option<Option<Duration>>,
@@ -36,7 +37,7 @@ pub(super) struct Choices {
     pub seed: Option<u64>,
     pub send_time: Option<Duration>,
     pub delay: Option<RangeInclusive<Duration>>,
-    pub loss: Option<(usize, RangeInclusive<Duration>)>,
+    pub losses: Option<Vec<Loss>>,
     pub time_limit: Option<Option<Duration>>,
     /// A sweep has other defaults.
     pub is_sweep: bool,
@@ -110,10 +111,32 @@ impl RuntimeBuilder {
         Self { chosen: Choices { communicator: Some(communicator), ..self.chosen } }.transport(TransportKind::Mpi)
     }
 
-    /// Sets whether SIGTERM, SIGINT and SIGUSR1 ask the job to [stop](crate::World::stop) instead of ending the
-    /// process. A second SIGINT still ends the process. By default this is off.
+    /// Sets whether SIGTERM, SIGINT, SIGUSR1 and SIGUSR2 ask the job to [stop](crate::World::stop) instead of ending
+    /// the process. A second SIGINT still ends the process. By default this is off.
     pub fn stop_on_signals(self, stops_on_signals: bool) -> Self {
         Self { chosen: Choices { stops_on_signals, ..self.chosen } }
+    }
+
+    /// Sets whether the job goes on after it has lost a rank. The survivors then drop their closures and actors, and the
+    /// closure runs again on a smaller [`World`](crate::World), where it restores a
+    /// [checkpoint in memory](crate::Checkpoints::in_memory). By default this is off.
+    ///
+    /// This works in the simulator, and under an MPI whose fault tolerance (ULFM) is on. Under another MPI the job says
+    /// so at its start, a loss ends it, and `ranktor run` starts it again. Threads are never lost alone.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let [soon, late] = [1, 500].map(Duration::from_millis);
+    /// ranktor::Runtime::builder().ranks(4).survive(true).lose(0, soon..=soon).sweep(20, async move |world| {
+    ///     actix::clock::sleep(late).await;
+    ///     assert_eq!((world.size(), world.initial_size()), (3, 4));
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), ranktor::Error>(())
+    /// ```
+    pub fn survive(self, survives: bool) -> Self {
+        Self { chosen: Choices { survives, ..self.chosen } }
     }
 
     /// `RANKTOR_TRACE`: a file to which rank 0 writes a timeline of all ranks as the job ends, for Perfetto.
@@ -161,11 +184,14 @@ impl RuntimeBuilder {
         Self { chosen: Choices { send_time: Some(time), ..self.chosen } }
     }
 
-    /// `RANKTOR_LOSE`: the simulator loses this rank at a time within the range, as if its host had crashed. The other
-    /// ranks continue for 10 s, as they would until a launcher notices. Then the job fails with an error of the kind
-    /// [`Lost`](crate::ErrorKind::Lost).
-    pub fn lose(self, rank: usize, range: RangeInclusive<Duration>) -> Self {
-        Self { chosen: Choices { loss: Some((rank, range)), ..self.chosen } }
+    /// `RANKTOR_LOSE`: the simulator loses this rank at a time within the range, as if its host had crashed. With `None`
+    /// the seed chooses the rank. Each call adds a loss, and ranks and times count from the start of the job.
+    ///
+    /// In a job that does not [survive](Self::survive), the other ranks continue for 10 s, as they would until a launcher
+    /// notices. Then the job fails with an error of the kind [`Lost`](crate::ErrorKind::Lost).
+    pub fn lose(mut self, rank: impl Into<Option<usize>>, range: RangeInclusive<Duration>) -> Self {
+        self.chosen.losses.get_or_insert_default().push(Loss { rank: rank.into(), times: range });
+        self
     }
 
     /// `RANKTOR_TIME_LIMIT`: a simulated job fails when its clock passes this limit, which catches a job that is

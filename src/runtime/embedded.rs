@@ -64,11 +64,14 @@ impl Runtime {
 
     pub(super) fn start(chosen: &Choices) -> Result<Self> {
         check_thread("start")?;
+        ensure!(!chosen.survives, Launch, "`survive` runs the job's closure again, and `start` has none; use `run`");
         let plan = LaunchPlan::new(chosen)?;
         let (mut job, rank, transport, process): (_, _, Box<dyn Transport>, _) = match plan.transport {
             TransportKind::Mpi => {
-                let (process, job) = Process::join(plan, false)?;
-                (job, process.rank(), process.connector()(), Some(process))
+                let mut process = Process::open(plan, false)?;
+                let job = process.begin_attempt().unwrap_or_else(|loss| process.abort_now(&loss, true));
+                let connect = process.connector(&job).unwrap_or_else(|loss| process.abort_now(&loss, true));
+                (job, process.rank(), connect(), Some(process))
             }
             TransportKind::Threads if plan.settings.ranks.is_none_or(|ranks| ranks == 1) => {
                 let transport = Threads::connect(1).next().expect("one rank");
@@ -134,7 +137,9 @@ impl Runtime {
             Some(Running { world, rank_thread, process }) => {
                 rank_thread.end();
                 drop(world);
-                return process.map_or_else(|| self.job.conclude(), |process| process.conclude(&self.job));
+                let Some(mut process) = process else { return self.job.conclude() };
+                let writer = process.end_attempt(&self.job).unwrap_or_else(|loss| process.abort_now(&loss, true));
+                return process.close(writer);
             }
             None => {}
         }
@@ -159,7 +164,8 @@ impl Drop for Runtime {
         let Some(Running { process, .. }) = self.running.get_mut() else { return };
         // Without an abort, the other ranks would wait for this one forever.
         if let Some(process) = process.as_ref().filter(|process| std::thread::panicking() && process.is_alive()) {
-            process.abort_now(&error!(Panic, "the program panicked between two calls").on_rank(process.rank().0));
+            let error = error!(Panic, "the program panicked between two calls");
+            process.abort_now(&error.on_rank(process.rank().0), false);
         }
         // No runtime can run inside another, or once the thread's locals are being destroyed.
         if !tokio::runtime::Handle::try_current().is_err_and(|error| error.is_missing_context()) {

@@ -10,15 +10,13 @@ use super::process::Process;
 use super::rank_thread::{self, Main, RankResult, erase};
 use super::settings::variable;
 use super::simulator::simulate;
-use crate::base::{BoxError, ErrorKind, Rank, Result, error};
+use crate::base::{BoxError, ErrorKind, Notice, Rank, Result, error};
+use crate::observe::ReportWriter;
 use crate::rank::{DeviceKind, GpuCount, Settings, TransportKind, World};
 use crate::transport::{Threads, Transport};
 
 /// How long the ranks of a failed job get to stop.
 const GRACE: Duration = Duration::from_secs(1);
-
-/// The default number of simulated ranks is fixed, so that a seed means the same on every machine.
-const SIMULATED_RANKS: usize = 4;
 
 /// What to do about a thread that does not stop after a failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,20 +88,19 @@ impl RuntimeBuilder {
 
 fn launch(chosen: &Choices, stuck: OnStuckThread, main: Main) -> Result<Vec<RankResult>> {
     let plan = LaunchPlan::new(chosen)?;
-    match plan.transport {
-        TransportKind::Threads => on_threads(plan, stuck, main),
-        TransportKind::Mpi => on_mpi(plan, main),
-        TransportKind::Sim => {
-            let job = Arc::new(plan.in_this_process(|_| SIMULATED_RANKS)?);
-            let results = simulate(&job, main);
-            job.conclude().map(|()| results)
-        }
-    }
+    let outcome = match plan.transport {
+        TransportKind::Mpi => return on_mpi(plan, &main),
+        TransportKind::Threads => on_threads(&plan, stuck, main),
+        TransportKind::Sim => simulate(&plan, &main),
+    };
+    plan.notify(Notice::Ended);
+    outcome
 }
 
-fn on_threads(plan: LaunchPlan, stuck: OnStuckThread, main: Main) -> Result<Vec<RankResult>> {
+fn on_threads(plan: &LaunchPlan, stuck: OnStuckThread, main: Main) -> Result<Vec<RankResult>> {
     let gpus = inventory::iter::<GpuCount>().next().filter(|_| plan.settings.device == Some(DeviceKind::Cuda));
     let job = Arc::new(plan.in_this_process(|host| gpus.map_or(host.cores, |GpuCount(count)| count().max(1)))?);
+    plan.notify_of_start();
     let threads = Threads::connect(job.size).enumerate().map_while(|(rank, transport)| {
         rank_thread::spawn(&job, Rank(rank), move || Box::new(transport) as Box<dyn Transport>, main.clone())
     });
@@ -112,6 +109,7 @@ fn on_threads(plan: LaunchPlan, stuck: OnStuckThread, main: Main) -> Result<Vec<
         if stuck == OnStuckThread::Wait {
             return job.conclude().and(Err(error));
         }
+        plan.notify(Notice::Failed);
         error.report();
         let _has_failed = job.conclude();
         std::process::exit(1);
@@ -120,16 +118,30 @@ fn on_threads(plan: LaunchPlan, stuck: OnStuckThread, main: Main) -> Result<Vec<
     job.conclude().map(|()| results)
 }
 
-fn on_mpi(plan: LaunchPlan, main: Main) -> Result<Vec<RankResult>> {
-    let (process, job) = Process::join(plan, true)?;
-    let job = Arc::new(job);
-    let thread = rank_thread::spawn(&job, process.rank(), process.connector(), main);
+fn on_mpi(plan: LaunchPlan, main: &Main) -> Result<Vec<RankResult>> {
+    let mut process = Process::open(plan, true)?;
+    loop {
+        match attempt_on_mpi(&mut process, main) {
+            Ok((result, writer)) => return process.close(writer).map(|()| result.into_iter().collect()),
+            Err(loss) => process.recover(loss),
+        }
+    }
+}
+
+/// Returns an error only for a loss. Any other failure aborts the job.
+fn attempt_on_mpi(process: &mut Process, main: &Main) -> Result<(Option<RankResult>, Option<ReportWriter>)> {
+    let job = Arc::new(process.begin_attempt()?);
+    let thread = rank_thread::spawn(&job, process.rank(), process.connector(&job)?, main.clone());
     // A failed job should end within two seconds, and the launcher needs part of that time to end the other processes.
-    if let Err(error) = job.status.wait(Some(GRACE / 2)) {
-        process.abort_now(&error);
+    let mut ended = job.status.wait(Some(GRACE / 2));
+    if job.status.is_interrupted() && job.attempt.can_survive {
+        ended = job.status.wait(None);
+    }
+    if let Err(error) = ended {
+        process.abort_now(&error, job.status.is_interrupted());
     }
     let result = thread.and_then(|thread| thread.join().ok().flatten());
-    process.conclude(&job).map(|()| result.into_iter().collect())
+    process.end_attempt(&job).map(|writer| (result, writer))
 }
 
 fn sweep_seeds(chosen: &Choices, seeds: u64, main: Main) -> Result<()> {

@@ -6,9 +6,9 @@ use super::builder::Choices;
 use super::launcher::Launcher;
 use super::panic_hook::install_panic_hook;
 use super::settings::variable;
-use crate::base::Result;
-use crate::observe::ReportWriter;
-use crate::rank::{Job, Monitor, Settings, Signals, TransportKind};
+use crate::base::{Notice, Rank, Result, warn};
+use crate::observe::{ReportWriter, list_ranks};
+use crate::rank::{Attempt, Job, Monitor, Settings, Signals, TransportKind};
 use crate::transport::Host;
 
 /// A job whose settings and transport are decided, and which has not started yet.
@@ -16,7 +16,9 @@ pub(super) struct LaunchPlan {
     pub settings: Settings,
     pub transport: TransportKind,
     pub launcher: Option<Launcher>,
-    pub signals: Option<Signals>,
+    signals: Option<Signals>,
+    /// Whether a rank of another job has started this process.
+    is_child: bool,
 }
 
 impl LaunchPlan {
@@ -30,28 +32,54 @@ impl LaunchPlan {
         let settings = Settings::resolve(chosen, &|name| variable(name).filter(|value| !is_inherited(name, value)))?;
         let default = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
         let signals = chosen.stops_on_signals.then(Signals::listen).transpose()?;
-        Ok(Self { transport: settings.transport.unwrap_or(default), settings, launcher, signals })
+        Ok(Self { transport: settings.transport.unwrap_or(default), settings, launcher, signals, is_child })
     }
 
     /// Creates a job whose ranks are all in this process. `default` returns their number if the settings have none.
-    pub fn in_this_process(self, default: impl FnOnce(&Host) -> usize) -> Result<Job> {
-        let writer = self.settings.writer()?;
-        let mut host = Host::detect();
-        host.ranks = self.settings.ranks.unwrap_or(default(&host));
-        self.into_job(host.ranks, host, Some(writer))
+    pub fn in_this_process(&self, default: impl FnOnce(&Host) -> usize) -> Result<Job> {
+        let host = Host::detect();
+        let size = self.settings.ranks.unwrap_or(default(&host));
+        let can_survive = self.settings.survives && self.transport == TransportKind::Sim;
+        self.in_this_process_as(Attempt::first(size, 0..size, can_survive), host)
     }
 
-    pub fn into_job(self, size: usize, host: Host, writer: Option<ReportWriter>) -> Result<Job> {
+    pub fn in_this_process_as(&self, attempt: Attempt, mut host: Host) -> Result<Job> {
+        host.ranks = attempt.initial_ranks.len();
+        self.job(attempt, host, Some(self.settings.writer()?))
+    }
+
+    pub fn notify(&self, notice: Notice) {
+        if !self.is_child {
+            notice.send();
+        }
+    }
+
+    pub fn notify_of_start(&self) {
+        self.notify(if self.signals.is_some() { Notice::Listening } else { Notice::Started });
+    }
+
+    /// Says that the job goes on without these ranks of an attempt.
+    pub fn report_recovery(&self, attempt: &Attempt, lost: &[Rank]) {
+        let left = attempt.initial_ranks.len() - lost.len();
+        let lost = Vec::from_iter(lost.iter().map(|rank| attempt.initial_ranks[rank.0]));
+        if !self.settings.is_sweep {
+            let size = attempt.initial_size;
+            warn(format_args!("the job has lost {}, and goes on with {left} of its {size} ranks", list_ranks(&lost)));
+        }
+    }
+
+    pub fn job(&self, attempt: Attempt, host: Host, writer: Option<ReportWriter>) -> Result<Job> {
         Ok(Job {
             monitor: Monitor::start(&self.settings)?,
-            settings: self.settings,
+            settings: self.settings.clone(),
             transport: self.transport,
-            size,
+            size: attempt.initial_ranks.len(),
+            attempt,
             host,
             place: None,
             start: SystemTime::now(),
             borrowed_thread: None,
-            signals: self.signals.into(),
+            signals: self.signals.clone().into(),
             recordings: Default::default(),
             writer: writer.into(),
             status: Default::default(),

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::builder::Choices;
 use crate::base::{Result, ensure, error};
 use crate::observe::Watchdog;
-use crate::rank::{Cache, DeviceKind, Settings, SimSettings, Simd, TransportKind};
+use crate::rank::{Cache, DeviceKind, Loss, Settings, SimSettings, Simd, TransportKind};
 
 /// The maximum number of ranks that run as threads.
 const THREAD_LIMIT: usize = 4096;
@@ -34,15 +34,15 @@ pub(super) fn variable(name: &str) -> Option<String> {
 
 impl SimSettings {
     fn resolve(chosen: &Choices, source: &Source) -> Result<Self> {
-        let loss =
-            |text: &str| text.split_once('@').and_then(|(rank, at)| Some((rank.trim().parse().ok()?, times(at)?)));
-        let loss = source.read(chosen.loss.clone(), "RANKTOR_LOSE", "a rank and times, such as 3@0ms..20ms", loss)?;
+        let wanted = "ranks and times, such as 3@0ms..20ms,any@50ms";
+        let losses = |text: &str| text.split(',').map(loss).collect();
+        let losses = source.read(chosen.losses.clone(), "RANKTOR_LOSE", wanted, losses)?.unwrap_or_default();
         let delay =
             source.read(chosen.delay.clone(), "RANKTOR_DELAY", "times, such as 1us..1ms", times)?.unwrap_or(DELAY);
         let send_time = source.read(chosen.send_time, "RANKTOR_SEND_TIME", "a time, such as 500ns", time)?;
         let sending = send_time.map(|time| time..=time);
-        let ranges = [Some(&delay), sending.as_ref(), loss.as_ref().map(|(_, times)| times)];
-        if let Some(range) = ranges.into_iter().flatten().find(|range| range.is_empty() || *range.end() > 365 * DAY) {
+        let ranges = std::iter::once(&delay).chain(&sending).chain(losses.iter().map(|loss| &loss.times));
+        if let Some(range) = { ranges }.find(|range| range.is_empty() || *range.end() > 365 * DAY) {
             return Err(error!(Launch, "the simulator cannot draw from {range:?}; times must rise, to a year at most"));
         }
         Ok(Self {
@@ -50,7 +50,7 @@ impl SimSettings {
             time_limit: source.limit(chosen.time_limit, "RANKTOR_TIME_LIMIT", chosen.is_sweep.then_some(DAY))?,
             delay,
             send_time,
-            loss,
+            losses,
         })
     }
 }
@@ -91,6 +91,8 @@ impl Settings {
                 timeout: source.limit(chosen.stall_timeout, "RANKTOR_STALL_TIMEOUT", None)?,
                 stop_timeout: source.limit(chosen.stop_timeout, "RANKTOR_STOP_TIMEOUT", Some(STOP_TIMEOUT))?,
             },
+            survives: chosen.survives,
+            is_restarted: on_or_off(None, "RANKTOR_RESTARTED")?.unwrap_or(false),
             is_sweep: chosen.is_sweep,
             sim: SimSettings::resolve(chosen, &source)?,
         })
@@ -122,6 +124,13 @@ fn time(text: &str) -> Option<Duration> {
 fn times(text: &str) -> Option<RangeInclusive<Duration>> {
     let (least, most) = text.split_once("..").unwrap_or((text, text));
     Some(time(least)?..=time(most.trim_start_matches('='))?)
+}
+
+/// Parses a loss such as `3@5ms..20ms` or `any@1s`.
+fn loss(text: &str) -> Option<Loss> {
+    let (rank, at) = text.split_once('@')?;
+    let rank = if rank.trim().eq_ignore_ascii_case("any") { None } else { Some(rank.trim().parse().ok()?) };
+    Some(Loss { rank, times: times(at)? })
 }
 
 struct Source<'a>(Environment<'a>);
@@ -193,7 +202,8 @@ mod tests {
         assert_eq!(settings("RANKTOR_CACHE_SIZE", "2 MiB").cache.for_tiles, 2 << 20);
         assert!(!settings("RANKTOR_SHARED_MEMORY", "Off").shared_memory);
         assert_eq!(settings("RANKTOR_DELAY", "2ms").sim.delay, ms(2)..=ms(2));
-        assert_eq!(settings("RANKTOR_LOSE", "3 @ 0 ..= 20ms").sim.loss, Some((3, ms(0)..=ms(20))));
+        let losses = [Loss { rank: Some(3), times: ms(0)..=ms(20) }, Loss { rank: None, times: ms(5)..=ms(5) }];
+        assert_eq!(settings("RANKTOR_LOSE", "3 @ 0 ..= 20ms, Any@5ms").sim.losses, losses);
     }
 
     #[test]
@@ -212,6 +222,7 @@ mod tests {
             ("RANKTOR_DELAY", "soon"),
             ("RANKTOR_DELAY", "2ms..=1ms"),
             ("RANKTOR_LOSE", "3"),
+            ("RANKTOR_LOSE", "3@1ms;4@2ms"),
             ("RANKTOR_SIMD", if cfg!(target_arch = "aarch64") { "avx2" } else { "neon" }),
         ] {
             let error = resolve(Runtime::builder(), name, value).unwrap_err();

@@ -60,6 +60,12 @@ impl Network {
         self.rng.log_uniform(&self.delay) - *self.delay.start()
     }
 
+    /// Drops a lost rank's packets from a random moment on, as if those had not left it yet.
+    pub fn cut_off(&mut self, rank: Rank) {
+        let end = self.now + self.delay();
+        self.in_flight.retain(|&(arrival, _), &mut (from, ..)| from != rank || arrival <= end);
+    }
+
     pub fn next_arrival(&self) -> Option<Duration> {
         self.in_flight.first_key_value().map(|(&(time, _), _)| time)
     }

@@ -10,7 +10,12 @@ mod faults;
 mod folders;
 mod format;
 mod mangled;
+mod memory;
+mod recovery;
 mod sameness;
+mod simulation;
+#[cfg(all(feature = "cli", feature = "mpi"))]
+mod ulfm;
 
 use std::path::PathBuf;
 

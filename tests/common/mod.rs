@@ -9,6 +9,7 @@ pub mod dice;
 pub mod npy;
 pub mod postgres;
 pub mod process;
+pub mod supervised;
 pub mod trace;
 
 use std::path::PathBuf;

@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 
 use crate::common::postgres::Server;
 use crate::common::process::{finish, limited};
+use crate::common::supervised::{Supervised, ranktor_run, signal};
 use crate::common::{alone, assert_says, on};
-use crate::program::{Desk, Layout, layouts};
+use crate::program::{COMMAND, Desk, Layout, examples, layouts};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const KEYS: [&str; 6] = ["a", "A", "o%27hara%3B%20--", "%C3%BC%2F%E8%AA%9E", "nul%00one", "nul%00two"];
@@ -114,9 +115,8 @@ struct Ledger([[AtomicU64; 2]; KEYS.len()]);
 
 impl Ledger {
     /// Sends deposits to all keys at once, while `events` runs.
-    fn during(&self, service: &Service, events: impl FnOnce()) {
+    fn during(&self, address: &str, events: impl FnOnce()) {
         let is_over = &AtomicBool::new(false);
-        let address = &service.address;
         std::thread::scope(|scope| {
             let _ends = scopeguard::guard((), |()| is_over.store(true, SeqCst));
             for (key, [sent, acknowledged]) in KEYS.iter().zip(&self.0).cycle().take(2 * KEYS.len()) {
@@ -141,10 +141,10 @@ impl Ledger {
         });
     }
 
-    fn check(&self, service: &Service) {
+    fn check(&self, address: &str) {
         for (key, counts) in KEYS.iter().zip(&self.0) {
             let [sent, acknowledged] = counts.each_ref().map(|count| count.load(SeqCst));
-            let (_, body) = service.ask(&format!("/accounts/{key}"), None);
+            let (_, body) = ask(address, &format!("/accounts/{key}"), None).unwrap();
             let balance = serde_json::from_str::<Value>(&body).unwrap()["balance"].as_u64().unwrap();
             assert!((acknowledged..=sent).contains(&balance), "{key}: {balance} is not in {acknowledged}..={sent}");
         }
@@ -155,7 +155,7 @@ fn kill_and_restart(ledger: &Ledger, store: &str) {
     let desk = Desk::new();
     for ranks in [3, 1] {
         let service = Service::start(&desk, Layout::Threads(ranks), store);
-        ledger.during(&service, || {
+        ledger.during(&service.address, || {
             ledger.await_deposits();
             service.signal("KILL");
         });
@@ -163,7 +163,7 @@ fn kill_and_restart(ledger: &Ledger, store: &str) {
     }
     for layout in layouts(&[2]) {
         let service = Service::start(&desk, layout, store);
-        ledger.check(&service);
+        ledger.check(&service.address);
         assert!(service.end("USR1"));
     }
 }
@@ -181,7 +181,7 @@ fn postgres_loses_no_acknowledged_deposit_when_it_or_the_job_is_killed() {
     let ledger = Ledger::default();
     let desk = Desk::new();
     let service = Service::start(&desk, layouts(&[3]).pop().unwrap(), &server.url());
-    ledger.during(&service, || {
+    ledger.during(&service.address, || {
         for _ in 0..2 {
             ledger.await_deposits();
             server.crash();
@@ -193,7 +193,7 @@ fn postgres_loses_no_acknowledged_deposit_when_it_or_the_job_is_killed() {
         }
         ledger.await_deposits();
     });
-    ledger.check(&service);
+    ledger.check(&service.address);
     assert!(service.end("USR1"));
     kill_and_restart(&ledger, &server.url());
 }
@@ -267,4 +267,28 @@ fn the_built_in_problem_runs_again_on_a_store_that_has_balances() {
         let report = desk.json(layout, "accounts --store accounts.db");
         assert!(report["gained"] == report["paid"] && report["paid"] != 0, "{report}");
     }
+}
+
+#[test]
+#[ignore = "needs ULFM"]
+fn the_survivors_keep_serving_and_no_acknowledged_deposit_is_lost() {
+    let desk = Desk::new();
+    let _turn = alone();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let mut command = ranktor_run(COMMAND, "-n 4 --restarts 0", examples().join("accounts"));
+    let mut job =
+        Supervised::start(command.args(["--serve", &address, "--store", "bank.db"]).current_dir(desk.path("")));
+    job.await_line("listening at");
+    let ledger = Ledger::default();
+    ledger.during(&address, || {
+        for victim in [2, 0, 1] {
+            ledger.await_deposits();
+            signal(job.ranks()[victim], "KILL");
+            job.await_line("listening at");
+        }
+        ledger.await_deposits();
+    });
+    ledger.check(&address);
+    signal(job.id(), "TERM");
+    assert_says(&job.finish(), &["status 0", "goes on with 1 of its 4 ranks", "the service has stopped"]);
 }

@@ -8,9 +8,9 @@ use crate::common::{alone, assert_says};
 use crate::md::{assert_energies, fluid};
 use crate::program::{Desk, Layout, examples, layouts};
 
-const HEAT: &str = "heat --size 20x30x10 --checkpoint saved";
+pub const HEAT: &str = "heat --size 20x30x10 --checkpoint saved";
 
-fn assert_resumes(desk: &Desk, least: u64) -> u64 {
+pub fn assert_resumes(desk: &Desk, least: u64) -> u64 {
     let step = desk.run(Layout::Threads(1), &format!("{HEAT} --steps 0")).stderr;
     let step: u64 = step.split("at step ").nth(1).and_then(|rest| rest.split(',').next()?.parse().ok()).expect(&step);
     let report = desk.json(Layout::Threads(3), &format!("{HEAT} --steps {} --out resumed.npy", step + 3));
@@ -20,7 +20,7 @@ fn assert_resumes(desk: &Desk, least: u64) -> u64 {
     step + 3
 }
 
-fn latest(desk: &Desk) -> Option<std::ffi::OsString> {
+pub fn latest(desk: &Desk) -> Option<std::ffi::OsString> {
     desk.path("saved")
         .read_dir()
         .ok()?
@@ -29,7 +29,7 @@ fn latest(desk: &Desk) -> Option<std::ffi::OsString> {
         .max()
 }
 
-fn await_newer(desk: &Desk, before: Option<std::ffi::OsString>) {
+pub fn await_newer(desk: &Desk, before: Option<std::ffi::OsString>) {
     let deadline = Instant::now() + Duration::from_secs(60);
     while latest(desk) == before && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));

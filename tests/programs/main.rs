@@ -24,6 +24,9 @@ mod plasma;
 mod poisson;
 mod primes;
 mod program;
+#[cfg(feature = "mpi")]
+mod run;
+mod survive;
 mod tiles;
 mod uts;
 mod wordcount;

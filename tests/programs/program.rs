@@ -28,7 +28,7 @@ impl Layout {
     }
 }
 
-const COMMAND: &str = env!("CARGO_BIN_EXE_ranktor");
+pub const COMMAND: &str = env!("CARGO_BIN_EXE_ranktor");
 
 pub fn examples() -> PathBuf {
     Path::new(COMMAND).with_file_name("examples")

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use tempfile::TempDir;
 
 use super::folder_lock::FolderLock;
-use super::manifest::{self, Manifest};
+use crate::actors::checkpoint::manifest::{self, Manifest};
 use crate::base::sync_folder;
 use crate::rank::RankState;
 

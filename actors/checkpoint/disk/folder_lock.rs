@@ -18,6 +18,8 @@ const HELD: usize = 64;
 
 /// A job that only reads takes the lock briefly, so a folder counts as locked only after this many tries.
 const TRIES: u32 = 20;
+/// After a loss, the old rank 0 may take a moment to end.
+const TRIES_AFTER_LOSS: u32 = 2000;
 const PAUSE: Duration = Duration::from_millis(5);
 
 pub(super) struct FolderLock {
@@ -34,7 +36,9 @@ struct Held(RefCell<VecDeque<Rc<FolderLock>>>);
 impl FolderLock {
     /// Locks the folder, and keeps the lock for the job even after the result is dropped.
     pub fn take(rank_state: &RankState, folder: &Path) -> io::Result<Rc<Self>> {
-        let lock = Self::borrow(rank_state, folder)?;
+        let job = &rank_state.handle.job;
+        let follows_loss = job.settings.is_restarted || job.attempt.number > 0;
+        let lock = Self::acquire(rank_state, folder, if follows_loss { TRIES_AFTER_LOSS } else { TRIES })?;
         let held = rank_state.service(Rc::<Held>::default);
         let mut held = held.0.borrow_mut();
         held.retain(|other| other.identity != lock.identity);
@@ -48,6 +52,10 @@ impl FolderLock {
     /// Locks the folder until the result is dropped, unless the job already keeps the lock. The error is `WouldBlock`
     /// if another job has it.
     pub fn borrow(rank_state: &RankState, folder: &Path) -> io::Result<Rc<Self>> {
+        Self::acquire(rank_state, folder, TRIES)
+    }
+
+    fn acquire(rank_state: &RankState, folder: &Path, tries: u32) -> io::Result<Rc<Self>> {
         let path = folder.join(NAME);
         let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
         let present = path.metadata().ok().map(identity);
@@ -56,13 +64,16 @@ impl FolderLock {
             return Ok(own.clone());
         }
         let file = File::options().write(true).create(true).truncate(false).open(path)?;
-        for _ in 0..TRIES {
+        for _ in 0..tries {
             match file.try_lock() {
                 Ok(()) => {
                     let identity = identity(file.metadata()?);
                     return Ok(Rc::new(Self { file, identity, has_draft: Cell::new(false) }));
                 }
-                Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
+                Err(TryLockError::WouldBlock) => {
+                    rank_state.handle.heartbeat.beat();
+                    std::thread::sleep(PAUSE);
+                }
                 Err(TryLockError::Error(cause)) => {
                     let advice = "mount it with locks (`flock` on Lustre), or choose another";
                     return Err(io::Error::other(format!("it cannot be locked against other jobs: {cause}; {advice}")));

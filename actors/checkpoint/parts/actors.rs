@@ -5,7 +5,10 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use super::{Part, PartContext, Pending, key};
+use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
 use crate::base::{Portable, Result, ensure, error};
@@ -18,6 +21,13 @@ const ACTORS_PER_YIELD: usize = 1024;
 pub(crate) struct Actors<C, A, T> {
     pub all: C,
     pub part: fn(&mut A) -> &mut T,
+    /// Merges the states of a group's members, so that another number of ranks can restore them.
+    pub merge: Option<fn(&mut T, T)>,
+}
+
+/// Returns which of `now` actors gets the state of the one with this index among `saved`. The order is kept.
+fn heir(index: usize, saved: usize, now: usize) -> usize {
+    (index as u128 * now as u128 / saved.max(1) as u128) as usize
 }
 
 impl<C: Indexed, A: 'static, T: 'static> Actors<C, A, T> {
@@ -78,6 +88,14 @@ impl<C: Indexed, A: 'static, T: Portable + 'static> Part for Actors<C, A, T> {
         Some(&self.all)
     }
 
+    fn actors_as_saved(&self, contents: &Contents) -> Option<NamedActors> {
+        let listed = self.all.listed();
+        let now = self.all.count();
+        let saved = contents.length.unwrap_or(now);
+        let address_of = listed.address_of;
+        Some(NamedActors { address_of: Box::new(move |index| address_of(heir(index, saved, now))), ..listed })
+    }
+
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
             let mut writer = context.create_records(None, &[&self.key().name]);
@@ -102,32 +120,49 @@ impl<C: Indexed, A: 'static, T: Portable + 'static> Part for Actors<C, A, T> {
         let checkpoint = context.checkpoint.display();
         let own = self.all.count();
         let saved = contents.length.ok_or_else(|| context.incomplete(&key))?;
+        if self.merge.is_some() {
+            return Ok(());
+        }
         if saved != own && key.kind == "group" {
             let cause = format!("{key} was saved on {saved} ranks in {checkpoint}, and cannot be restored on {own}");
-            return Err(error!(Mismatch, "{cause}; an `Array` can"));
+            return Err(error!(Mismatch, "{cause}; list it with `merged_group`, or use an `Array`"));
         }
         ensure!(saved == own, Mismatch, "{key} has {own} elements, and in {checkpoint} it has {saved}");
         Ok(())
+    }
+
+    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
+        records::extents(context.share_of_files(contents), records::ALL)
     }
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
             let world = context.world;
             let mut read = Vec::new();
-            let files = contents.files.iter().skip(world.rank()).step_by(world.size());
-            let outcome = records::read(context.checkpoint, files, 0..self.all.count(), |index, bytes| {
-                read.push((self.all.rank_of(index), (index, Bulk::from(bytes))));
+            let now = self.all.count();
+            let saved = contents.length.expect("it is checked");
+            let files = context.share_of_files(contents);
+            let outcome = records::read(context.checkpoint, files, 0..saved, |index, bytes| {
+                read.push((self.all.rank_of(heir(index, saved, now)), (index, Bulk::from(bytes))));
                 Ok(())
             });
             let call = world.reserve_call("sends saved actors to their ranks".into(), context.site);
-            let states = call.exchange(outcome.map(|()| read)).await?;
-            let mut states = BTreeMap::from_iter(states.into_iter().map(|(_, state)| state));
+            let mut states = BTreeMap::<usize, Vec<Bulk<u8>>>::new();
+            let received = call.exchange(outcome.map(|()| read)).await?.into_iter().map(|(_, state)| state);
+            for (index, bytes) in received.sorted_by_key(|&(index, _)| index) {
+                states.entry(heir(index, saved, now)).or_default().push(bytes);
+            }
             for index in self.all.own(world) {
-                let Some(bytes) = states.remove(&index) else {
-                    self.access(context, index, false, |_| ()).await;
+                let Some(records) = states.remove(&index) else {
+                    // On more ranks than at the save, some members are nobody's heir, and stay as they are.
+                    let first = (index as u128 * saved as u128).div_ceil(now as u128) as usize;
+                    self.access(context, index, heir(first, saved, now) != index, |_| ()).await;
                     continue;
                 };
-                let state = from_record::<T>(&bytes, context.address_names)?;
+                let mut state = from_record::<T>(&records[0], context.address_names)?;
+                for (bytes, merge) in records[1..].iter().zip(self.merge.iter().cycle()) {
+                    merge(&mut state, from_record(bytes, context.address_names)?);
+                }
                 let outcome = self.access(context, index, true, |part| *part = state).await;
                 ensure!(!matches!(outcome, Outcome::Stopped), Stopped, "actor {index} has stopped");
             }

@@ -2,6 +2,7 @@
 
 use super::{Part, PartContext, Pending, files_of, key};
 use crate::actors::checkpoint::array::ArrayForm;
+use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::grid::Field;
 use crate::actors::kernel::Element;
@@ -42,6 +43,15 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
             let form = ArrayForm::of::<T>(&slab.shape);
             files_of(contents, &slab.name).try_for_each(|file| form.check(context.checkpoint, file, &what))
         })
+    }
+
+    fn extents(&self, _: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
+        let block = |file| ArrayForm::of::<T>(&self.size()).extents(file, self.block_ranges());
+        let slabs = self.user_slabs().into_iter().filter_map(|slab| {
+            let file = files_of(contents, &slab.name).next()?;
+            Some(ArrayForm::of::<T>(&slab.shape).extents(file, slab.ranges(size_of::<T>() as u64)))
+        });
+        contents.files.first().map(block).into_iter().chain(slabs).collect()
     }
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {

@@ -4,8 +4,9 @@ use std::marker::PhantomData;
 
 use bytemuck::bytes_of;
 
-use super::{Part, PartContext, Pending, files_of, key};
+use super::{Part, PartContext, Pending, bytes_of_rows, files_of, key};
 use crate::actors::checkpoint::array::ArrayForm;
+use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey, File};
 use crate::actors::device::{View, ViewMut};
 use crate::actors::kernel::Element;
@@ -115,6 +116,13 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
         let (rows, [ids, values]) = self.files(context, contents)?;
         ArrayForm::of::<u64>(&[rows]).check(context.checkpoint, ids, &self.key())?;
         ArrayForm::of::<T>(&[rows]).check(context.checkpoint, values, &self.key())
+    }
+
+    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
+        let Ok((rows, [ids, values])) = self.files(context, contents) else { return Vec::new() };
+        let bytes = |size| [bytes_of_rows(context.share(rows), size)];
+        let ids = ArrayForm::of::<u64>(&[rows]).extents(ids, bytes(size_of::<u64>()));
+        vec![ids, ArrayForm::of::<T>(&[rows]).extents(values, bytes(size_of::<T>()))]
     }
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {

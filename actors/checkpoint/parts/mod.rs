@@ -9,16 +9,15 @@ mod value;
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
 use super::array::ArrayForm;
-use super::checked::CheckedWriter;
+use super::files::{Checkpoint, FileExtents, FileWriter};
 use super::manifest::{self, Contents, EntryKey, File, damaged};
 use super::records::RecordWriter;
 use crate::base::{Error, Result, Site};
 use crate::rank::World;
-use crate::remote::{AddressNames, Checkpointed, Combine};
+use crate::remote::{AddressNames, Checkpointed, Combine, NamedActors};
 pub(crate) use actors::Actors;
 pub(crate) use keyed::Keyed;
 pub(crate) use value::{Unchanged, ValuePart};
@@ -39,6 +38,11 @@ pub(super) trait Part {
         None
     }
 
+    /// Returns the actors under the indices that they have in `contents`, for the addresses in a checkpoint.
+    fn actors_as_saved(&self, _contents: &Contents) -> Option<NamedActors> {
+        self.actors().map(Checkpointed::listed)
+    }
+
     /// Whether restoring the part only compares. Such parts are restored before anything is changed.
     fn only_compares(&self) -> bool {
         false
@@ -52,6 +56,9 @@ pub(super) trait Part {
         Ok(())
     }
 
+    /// Returns all that `restore` reads on this rank. The contents have not been checked yet.
+    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents>;
+
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()>;
 }
 
@@ -64,7 +71,7 @@ fn key(kind: &str, name: &str) -> EntryKey {
 pub(super) struct PartContext<'a> {
     pub world: &'a World,
     pub site: Site,
-    pub checkpoint: &'a Path,
+    pub checkpoint: &'a Checkpoint,
     pub address_names: &'a AddressNames,
     /// The part's index in its `State`.
     pub number: usize,
@@ -72,28 +79,28 @@ pub(super) struct PartContext<'a> {
     pub disturbance: Option<&'a Cell<Option<String>>>,
 }
 
-impl PartContext<'_> {
+impl<'a> PartContext<'a> {
     fn disturb(&self, cause: String) {
         self.disturbance.inspect(|disturbance| disturbance.set(Some(cause)));
     }
 
-    /// Returns the path of one of the part's files. The numbers make it unique. The names are only for people, so they
+    /// Returns the name of one of the part's files. The numbers make it unique. The names are only for people, so they
     /// can be shortened and sanitised.
-    fn path(&self, column: Option<usize>, names: &[&str], ending: &str) -> PathBuf {
+    fn file_name(&self, column: Option<usize>, names: &[&str], ending: &str) -> String {
         let safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
         let names = Vec::from_iter(names.iter().map(|name| String::from_iter(name.chars().take(40).map(safe))));
         let number = column.map_or(self.number.to_string(), |column| format!("{}.{column}", self.number));
-        self.checkpoint.join(format!("{number}-{}.{ending}", names.join("-")))
+        format!("{number}-{}.{ending}", names.join("-"))
     }
 
     /// Returns a writer of this rank's own file of records.
-    fn create_records(&self, column: Option<usize>, names: &[&str]) -> RecordWriter {
-        RecordWriter::new(self.path(column, names, &format!("{}.records", self.world.rank())))
+    fn create_records(&self, column: Option<usize>, names: &[&str]) -> RecordWriter<'a> {
+        RecordWriter::new(self.checkpoint, self.file_name(column, names, &format!("{}.records", self.world.rank())))
     }
 
     /// Opens an array that all ranks write.
-    fn create_array(&self, column: Option<usize>, names: &[&str], form: ArrayForm) -> Result<CheckedWriter> {
-        form.create(self.world, self.path(column, names, "npy"))
+    fn create_array(&self, column: Option<usize>, names: &[&str], form: ArrayForm) -> Result<FileWriter> {
+        form.create(self.world, self.checkpoint, self.file_name(column, names, "npy"))
     }
 
     /// A collective that returns each rank's number of rows, and the global index of this rank's first row.
@@ -110,6 +117,11 @@ impl PartContext<'_> {
         start(self.world.rank())..start(self.world.rank() + 1)
     }
 
+    /// Returns this rank's even share of the files of records.
+    fn share_of_files<'c>(&self, contents: &'c Contents) -> impl Iterator<Item = &'c File> + use<'c> {
+        contents.files.iter().skip(self.world.rank()).step_by(self.world.size())
+    }
+
     fn incomplete(&self, key: &EntryKey) -> Error {
         damaged(&self.checkpoint.join(manifest::NAME), format_args!("it lacks a part of {key}"))
     }
@@ -117,4 +129,9 @@ impl PartContext<'_> {
 
 fn files_of<'a>(contents: &'a Contents, column: &'a str) -> impl Iterator<Item = &'a File> {
     contents.files.iter().filter(move |file| file.column.as_deref() == Some(column))
+}
+
+/// Returns the range of bytes that some rows of this size take in an array.
+fn bytes_of_rows(rows: Range<usize>, size: usize) -> Range<u64> {
+    (rows.start * size) as u64..(rows.end * size) as u64
 }

@@ -5,8 +5,9 @@ use std::alloc::Layout;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::{Part, PartContext, Pending, files_of, key};
+use super::{Part, PartContext, Pending, bytes_of_rows, files_of, key};
 use crate::actors::checkpoint::array::ArrayForm;
+use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
 use crate::actors::device::{View, ViewMut};
@@ -103,6 +104,20 @@ impl<const D: usize> Part for &mut Particles<D> {
             }
             _ => Ok(()),
         })
+    }
+
+    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
+        let (Some((total, own)), Ok(columns)) = (rows(context, contents), self.columns()) else { return Vec::new() };
+        let of_column = |about: &ColumnInfo| {
+            let files = files_of(contents, &about.name);
+            match about.kind {
+                ColumnKind::Serde => records::extents(files, own.clone()),
+                _ => files
+                    .map(|file| form(about, total).extents(file, [bytes_of_rows(own.clone(), about.size)]))
+                    .collect(),
+            }
+        };
+        columns.iter().flat_map(|column| of_column(column.about())).collect()
     }
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {

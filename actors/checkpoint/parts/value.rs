@@ -1,8 +1,10 @@
 //! A value is saved as one record, from rank 0. So is a value that must not change, but restoring that only compares.
 
 use std::fmt::Debug;
+use std::ops::Range;
 
 use super::{Part, PartContext, Pending, key};
+use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
 use crate::base::{Portable, Result, error};
@@ -20,6 +22,10 @@ impl<T: Portable> Part for ValuePart<'_, T> {
 
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move { write_record(context, &self.name, self.value) })
+    }
+
+    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
+        records::extents(&contents.files, wanted(context))
     }
 
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
@@ -51,6 +57,10 @@ impl<T: Portable + PartialEq + Debug> Part for Unchanged<T> {
         Box::pin(async move { write_record(context, &self.name, &self.value) })
     }
 
+    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
+        records::extents(&contents.files, wanted(context))
+    }
+
     fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
         Box::pin(async move {
             let record = read_record(context, contents, &self.key()).await?;
@@ -78,11 +88,15 @@ fn write_record<T: Portable>(context: PartContext<'_>, name: &str, value: &T) ->
     Ok(Contents::of(writer.finish(None)?))
 }
 
+/// Returns the index of the record on rank 0, and none on other ranks.
+fn wanted(context: PartContext<'_>) -> Range<usize> {
+    0..usize::from(context.world.rank() == 0)
+}
+
 /// A collective in which rank 0 reads the record, and every rank gets it.
 async fn read_record(context: PartContext<'_>, contents: &Contents, key: &EntryKey) -> Result<Bulk<u8>> {
     let mut saved = None;
-    let wanted = 0..usize::from(context.world.rank() == 0);
-    let read = records::read(context.checkpoint, &contents.files, wanted, |_, bytes| {
+    let read = records::read(context.checkpoint, &contents.files, wanted(context), |_, bytes| {
         saved = Some(Bulk::from(bytes));
         Ok(())
     });

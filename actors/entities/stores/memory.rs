@@ -15,7 +15,7 @@ const LONGEST_DELAY: u64 = 2;
 /// A [`Store`] for tests, which lasts as long as its clones. In the [simulator](crate::RuntimeBuilder::sweep) its calls
 /// take a time that the seed decides, and can fail.
 ///
-/// A key is always on the same rank of a job, so each rank can make its own. Share one to test a restart.
+/// A key stays on one rank while no rank is lost, so each rank can make its own. Share one to test a loss or a restart.
 #[derive(Clone, Debug, Default)]
 pub struct MemoryStore(Arc<Contents>);
 

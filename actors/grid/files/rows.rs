@@ -92,7 +92,9 @@ impl<T: Element, const D: usize> Field<T, D> {
         file: Result<&mut ParallelFile>,
     ) -> Result<()> {
         let field = &self.state.description;
-        let array = array_range(&field.decomposition, AxisOrder::ROW_MAJOR, size_of::<T>());
+        let mut array = array_range(&field.decomposition, AxisOrder::ROW_MAJOR, size_of::<T>());
+        // Short runs cost nothing in memory. Opening a file there cannot fail, so all ranks decide alike.
+        array.is_interleaved &= !file.as_ref().is_ok_and(|file| file.is_in_memory());
         let runs = block.as_ref().map_err(Clone::clone).map(|block| {
             runs(&field.decomposition, field.membership.number, AxisOrder::ROW_MAJOR).map(|run| {
                 let bytes = bytes_of_row(block.slice(s![run.plane, run.row, run.cells]));
@@ -100,6 +102,14 @@ impl<T: Element, const D: usize> Field<T, D> {
             })
         });
         write_array(world, site, array, file.and_then(|file| Ok((file, runs?)))).await
+    }
+
+    /// Returns the ranges of bytes that [`Self::read_block`] reads.
+    pub(crate) fn block_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let field = &self.state.description;
+        let size = size_of::<T>() as u64;
+        let bytes = move |run: FileRun| run.position * size..(run.position + run.cells.len() as u64) * size;
+        runs(&field.decomposition, field.membership.number, AxisOrder::ROW_MAJOR).map(bytes)
     }
 
     /// Reads the block from a row-major array of `T`.

@@ -34,6 +34,13 @@ impl Slab {
         let CellBox([planes, rows, cells]) = self.own.counted_from(self.all.start());
         iproduct!(planes, rows).map(move |(x, y)| whole.at([x, y, cells.start]).first as u64)
     }
+
+    /// Returns the ranges of bytes that this rank's part takes, given the size of a cell.
+    pub fn ranges(&self, size: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+        let length = self.own.shape()[2] as u64;
+        let starts = (!self.own.is_empty()).then(|| self.row_starts());
+        starts.into_iter().flatten().map(move |first| first * size..(first + length) * size)
+    }
 }
 
 impl<T: Element, const D: usize> Field<T, D> {

@@ -1,15 +1,16 @@
-//! `ranktor doctor` and `ranktor bench`. Both use the public API alone.
+//! `ranktor run`, `ranktor doctor` and `ranktor bench`. They use the public API alone.
 
 mod bench;
 mod doctor;
+mod run;
 
 use std::io::Write;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use ranktor::Runtime;
 use serde_json::{Map, Value, json};
 
-/// Checks and measures the ranks that it is started on: threads, or those of mpirun or srun.
+/// Runs a job, or checks and measures the ranks that it is started on: threads, or those of mpirun or srun.
 #[derive(Parser)]
 #[command(name = "ranktor", version)]
 struct Flags {
@@ -25,6 +26,8 @@ struct Flags {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start a program on MPI ranks, and start it again after a lost process
+    Run(run::RunFlags),
     /// Report the transport, hosts, cores and GPUs, and prove every link of a ring (the default)
     Doctor {
         /// Fail if the ranks are on fewer hosts
@@ -55,12 +58,20 @@ impl Report {
 
 fn main() -> ranktor::Result<()> {
     let flags = Flags::parse();
+    if let Some(Command::Run(run_flags)) = &flags.command {
+        if flags.ranks.is_some() || flags.json {
+            let advice = "`ranktor run` takes -n, and a program's own flags go after its name";
+            Flags::command().error(clap::error::ErrorKind::ArgumentConflict, advice).exit();
+        }
+        std::process::exit(run::run(run_flags).into());
+    }
     let job = Runtime::builder().ranks(flags.ranks).run(async move |world| {
         let mut report = Report::default();
         report.figures.insert("ranks".into(), json!(world.size()));
         let transport = world.transport().to_string();
         report.add("transport", &*transport, format!("transport: {transport}, ranks: {}", world.size()));
         match &flags.command {
+            Some(Command::Run(_)) => unreachable!("it starts no ranks of its own"),
             None => doctor::examine(&world, None, &mut report).await?,
             Some(Command::Doctor { expect_hosts }) => doctor::examine(&world, *expect_hosts, &mut report).await?,
             Some(Command::Bench { which }) => bench::measure(&world, *which, &mut report).await?,

@@ -6,49 +6,41 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use humantime::format_duration;
 use tokio::task::JoinHandle;
 
-use super::executor::{Executor, ParkHook};
-use crate::base::{Place, Rank, Result, error, fingerprint};
+use super::executor::Executor;
+use crate::base::{Rank, Result, error, fingerprint};
 use crate::bridge::OrderedQueue;
 use crate::observe::describe_job;
 use crate::rank::{Job, RankState};
-use crate::runtime::rank_thread::{Main, RankResult, RankThread, on_own_thread, serve};
+use crate::runtime::rank_thread::{Main, RankResult, RankThread, serve};
 use crate::runtime::stalls::check_for_stalls;
 use crate::transport::Network;
 
-/// How long the other ranks go on after one is lost.
+/// How long the other ranks go on after one is lost, in a job that cannot survive that.
 const DETECTION_DELAY: Duration = Duration::from_secs(10);
+/// The same in a job that can. The end of the range is what ULFM takes.
+const NOTICE_DELAY: RangeInclusive<Duration> = Duration::from_micros(1)..=Duration::from_millis(60);
 
 /// In real time: how often the simulator is nudged, and how long it waits for other threads before it gives up.
-const NUDGE: Duration = Duration::from_millis(2);
+pub(super) const NUDGE: Duration = Duration::from_millis(2);
 const IDLE_LIMIT: Duration = Duration::from_secs(1);
 
 /// The maximum number of tokio's rounds in a slice, so that a rank that spins cannot starve the others.
 const ROUNDS: u64 = 4;
 
-/// Simulates the job, and returns the ranks' results. A failed job may return none.
-pub(crate) fn simulate(job: &Arc<Job>, main: Main) -> Vec<RankResult> {
-    let park_hook = Arc::new(ParkHook::default());
-    let (alive, ended) = mpsc::channel::<()>();
-    let own = park_hook.clone();
-    let thread = on_own_thread(job, None, move |job| {
-        let _alive = alive;
-        Scheduler::new(job, Executor::new(own)?, main).map(Scheduler::run_to_end)
-    });
-    while ended.recv_timeout(NUDGE) == Err(RecvTimeoutError::Timeout) {
-        if job.status.is_abandoned() {
-            return Vec::new();
-        }
-        park_hook.nudge();
-    }
-    thread.and_then(|thread| thread.join().ok()?).unwrap_or_default()
+#[derive(Default)]
+pub(super) struct AttemptEnd {
+    /// Empty unless all ranks have finished.
+    pub results: Vec<RankResult>,
+    pub lost: Vec<Rank>,
+    pub duration: Duration,
 }
 
 struct SimulatedRank {
@@ -67,15 +59,21 @@ enum Event {
     Loss(Rank),
     /// The loss of this rank is detected, which fails the job.
     LossDetected(Rank),
+    /// This survivor learns of a loss, and stops.
+    Interruption(Rank),
 }
 
-struct Scheduler {
+pub(super) struct Scheduler {
     job: Arc<Job>,
+    /// The simulated time that earlier attempts have taken.
+    start: Duration,
     executor: Executor,
     network: Rc<RefCell<Network>>,
-    /// An entry is `None` once its rank has ended or is lost.
+    /// An entry is `None` once its rank has ended, is lost or is interrupted.
     ranks: Vec<Option<SimulatedRank>>,
-    lost: Option<SimulatedRank>,
+    /// The ranks that were lost or interrupted before their end.
+    halted: Vec<SimulatedRank>,
+    lost: Vec<Rank>,
     results: Vec<Option<RankResult>>,
     running: usize,
     events: BTreeSet<(Duration, Event)>,
@@ -100,17 +98,13 @@ impl IdleTime {
 }
 
 impl Scheduler {
-    fn new(job: Arc<Job>, executor: Executor, main: Main) -> Result<Self> {
+    pub fn new(job: Arc<Job>, executor: Executor, start: Duration, losses: &[(Duration, Rank)], main: &Main) -> Self {
         let sim = &job.settings.sim;
-        let network = Network::new(job.size, sim.seed.unwrap_or(0), sim.delay.clone());
+        let seed = sim.seed.unwrap_or(0).wrapping_add(job.attempt.number << 48);
+        let network = Network::new(job.size, seed, sim.delay.clone());
         network.borrow_mut().send_time = sim.send_time;
-        let mut events = BTreeSet::new();
-        if let Some((rank, times)) = &sim.loss {
-            let rank = Place::from(Rank(*rank)).checked(job.size);
-            let rank = rank.map_err(|cause| error!(Launch, "cannot lose a rank: {cause}"))?;
-            events.insert((network.borrow_mut().rng.within(times), Event::Loss(rank)));
-        }
-        let start = |rank| {
+        let mut events = BTreeSet::from_iter(losses.iter().map(|&(time, rank)| (time, Event::Loss(rank))));
+        let begin = |rank| {
             let transport = Box::new(Network::connect(&network, rank));
             let rank_thread = RankThread::begin_in(executor.runtime.clone(), job.clone(), rank, transport);
             let (result,) =
@@ -118,9 +112,11 @@ impl Scheduler {
             events.insert((network.borrow_mut().delay(), Event::Slice(rank)));
             Some(SimulatedRank { rank_thread, result, is_scheduled: true, busy: 0 })
         };
-        Ok(Self {
-            ranks: (0..job.size).map(Rank).map(start).collect(),
-            lost: None,
+        Self {
+            ranks: (0..job.size).map(Rank).map(begin).collect(),
+            halted: Vec::new(),
+            lost: Vec::new(),
+            start,
             results: (0..job.size).map(|_| None).collect(),
             running: job.size,
             events,
@@ -130,15 +126,24 @@ impl Scheduler {
             job,
             executor,
             network,
-        })
+        }
     }
 
-    fn run_to_end(mut self) -> Option<Vec<RankResult>> {
-        while self.running > 0 && self.job.status.failure().is_none() {
-            self.advance().unwrap_or_else(|error| self.job.status.fail(error));
+    /// As under MPI, an attempt counts only if no rank is lost before the last one has finished.
+    pub fn run_to_end(mut self) -> AttemptEnd {
+        let status = self.job.status.clone();
+        while self.running > 0 && status.failure().is_none() {
+            self.advance().unwrap_or_else(|error| status.fail(error));
         }
-        self.ranks.into_iter().chain([self.lost]).flatten().for_each(|simulated| simulated.rank_thread.end());
-        self.results.into_iter().collect()
+        if self.lost.len() == self.job.size {
+            status.fail(error!(Lost, "the simulator has lost all ranks"));
+        } else if !self.lost.is_empty() {
+            status.interrupt(error!(Lost, "the simulator has lost a rank"));
+        }
+        let duration = self.now();
+        self.ranks.into_iter().flatten().chain(self.halted).for_each(|simulated| simulated.rank_thread.end());
+        self.lost.sort();
+        AttemptEnd { results: Option::from_iter(self.results).unwrap_or_default(), lost: self.lost, duration }
     }
 
     fn now(&self) -> Duration {
@@ -171,9 +176,9 @@ impl Scheduler {
                 self.schedule(rank);
             }
             Some((_, Event::Loss(rank))) => {
-                self.lost = self.ranks[rank.0].take();
-                self.events.extend(self.lost.as_ref().map(|_| (next + DETECTION_DELAY, Event::LossDetected(rank))));
+                self.lose(rank);
             }
+            Some((_, Event::Interruption(rank))) => self.halt(rank),
             Some((_, Event::LossDetected(rank))) => {
                 let time = next - DETECTION_DELAY;
                 let waits = self.describe_waits();
@@ -181,6 +186,34 @@ impl Scheduler {
             }
         }
         Ok(())
+    }
+
+    fn lose(&mut self, rank: Rank) {
+        let now = self.now();
+        if !self.job.attempt.can_survive {
+            if let Some(simulated) = self.ranks[rank.0].take() {
+                self.halted.push(simulated);
+                self.events.insert((now + DETECTION_DELAY, Event::LossDetected(rank)));
+            }
+            return;
+        }
+        if self.lost.contains(&rank) {
+            return;
+        }
+        self.lost.push(rank);
+        self.halt(rank);
+        let network = &mut *self.network.borrow_mut();
+        network.cut_off(rank);
+        let noticed = now + network.rng.log_uniform(&NOTICE_DELAY);
+        let interruption = |rank| (noticed + network.delay(), Event::Interruption(Rank(rank)));
+        self.events.extend((0..self.job.size).map(interruption));
+    }
+
+    fn halt(&mut self, rank: Rank) {
+        if let Some(simulated) = self.ranks[rank.0].take() {
+            self.halted.push(simulated);
+            self.running -= 1;
+        }
     }
 
     /// Schedules a slice for a rank soon. Work takes no simulated time, so a rank that is always busy gets its slices
@@ -265,7 +298,7 @@ impl Scheduler {
         }
         let now = self.executor.now().max(self.now());
         self.network.borrow_mut().now = now;
-        if let Some(limit) = self.job.settings.sim.time_limit.filter(|&limit| now > limit) {
+        if let Some(limit) = self.job.settings.sim.time_limit.filter(|&limit| self.start + now > limit) {
             let limit = format_duration(limit);
             let waits = self.describe_waits();
             return Err(error!(

@@ -32,7 +32,7 @@ impl AttachmentPool {
 pub(super) struct AttachmentBuffer {
     /// `None` only while dropping.
     pages: Option<Pages>,
-    length: usize,
+    pub length: usize,
     skew: usize,
     pool: Weak<Spares>,
 }

@@ -1,22 +1,27 @@
 //! The [`Transport`] over one communicator.
+//!
+//! An error of MPI means that a rank is lost. The transport then reports that once, and sends and receives nothing more.
 
 use std::collections::VecDeque;
 use std::ffi::{c_int, c_void};
-use std::rc::Rc;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use mpi::ffi;
 use rustc_hash::FxHashMap;
-use slab::Slab;
 
 use super::attachment_pool::{AttachmentBuffer, AttachmentPool};
+use super::communicator::MpiCommunicator;
 use super::pieces::PeerLocality;
 use super::posted_receives::PostedReceives;
 use super::requests::Requests;
 use super::shared_memory::{FRAME, SharedMemoryLinks};
+use super::transfers::{Direction, Memory, Transfers};
 use super::{ATTACHMENT_TAG, FRAME_TAG};
-use crate::base::Rank;
+use crate::base::{Error, Rank, Result};
 use crate::transport::region::Region;
 use crate::transport::{Tag, TransferId, Transport, WakeMode};
 
@@ -27,65 +32,95 @@ const POLLS_PER_MPI_CALL: u32 = 256;
 const BACKED_UP_FRAMES: usize = 16;
 const SPARE_FRAMES: usize = 64;
 
-/// What a transfer keeps alive.
-enum Owner {
-    Sent { _bytes: Bytes },
-    Arriving { _buffer: Rc<AttachmentBuffer> },
-    Region { _region: Region, id: TransferId },
+/// After a loss, the longest wait for MPI to give up the old requests. The memory of any that are left is leaked.
+const RELEASE_TIME: Duration = Duration::from_millis(200);
+
+/// What a transport had in flight when it found that a rank is lost.
+pub(super) struct Interrupted {
+    communicator: MpiCommunicator,
+    frames: Requests<(Rank, Vec<u8>)>,
+    transfers: Transfers,
 }
 
-struct Transfer {
-    owner: Owner,
-    length: usize,
-    unfinished_pieces: usize,
+impl Interrupted {
+    pub fn revoke(&self) {
+        self.communicator.revoke();
+    }
+
+    /// Frees the memory. Call this once all survivors have stopped their transports, since a peer may copy to or from it.
+    pub fn release(mut self) {
+        let start = Instant::now();
+        while !(self.frames.is_empty() && self.transfers.is_empty()) && start.elapsed() < RELEASE_TIME {
+            self.frames.reap_failed(drop);
+            self.transfers.reap_failed();
+            std::thread::yield_now();
+        }
+    }
 }
 
-#[derive(Clone, Copy)]
-enum Direction {
-    To(Rank),
-    From(Rank),
-}
+type OnLoss = Box<dyn FnOnce(Error, Interrupted)>;
 
 pub(super) struct Endpoint {
     communicator: ffi::MPI_Comm,
+    /// `None` once the transport is closed or interrupted.
+    owner: Option<(MpiCommunicator, OnLoss)>,
     locality: PeerLocality,
     shared_memory: Option<SharedMemoryLinks>,
     /// Whether any frame comes through MPI.
     has_mpi_peers: bool,
     polls: u32,
-    /// `None` once closed.
+    /// `None` once the transport is closed or interrupted.
     receives: Option<PostedReceives>,
     frames: Requests<(Rank, Vec<u8>)>,
     unfinished_frames: FxHashMap<Rank, usize>,
     spare_frames: Vec<Vec<u8>>,
-    transfers: Slab<Transfer>,
-    /// The request of each piece, with the key of its transfer.
-    pieces: Requests<usize>,
-    transfer_bytes: usize,
+    transfers: Transfers,
     attachment_pool: AttachmentPool,
-    expected: FxHashMap<Rank, VecDeque<Rc<AttachmentBuffer>>>,
-    /// Frames sent minus frames received, and the same difference for the pieces of transfers.
-    balance: [i64; 2],
+    expected: FxHashMap<Rank, VecDeque<Arc<AttachmentBuffer>>>,
+    /// Frames sent minus frames received.
+    frame_balance: i64,
 }
 
 impl Endpoint {
-    pub fn new(communicator: ffi::MPI_Comm, locality: PeerLocality, shared_memory: Option<SharedMemoryLinks>) -> Self {
-        Self {
-            communicator,
+    pub fn new(
+        communicator: MpiCommunicator,
+        locality: PeerLocality,
+        shared_memory: Option<SharedMemoryLinks>,
+        on_loss: OnLoss,
+    ) -> Self {
+        let mut endpoint = Self {
+            communicator: communicator.raw,
+            owner: Some((communicator, on_loss)),
             has_mpi_peers: shared_memory.is_none() || !locality.has_all_ranks,
             shared_memory,
             polls: 0,
             locality,
-            receives: Some(PostedReceives::new(communicator)),
-            frames: Requests::new(),
+            receives: None,
+            frames: Requests::default(),
             unfinished_frames: FxHashMap::default(),
             spare_frames: Vec::new(),
-            transfers: Slab::new(),
-            pieces: Requests::new(),
-            transfer_bytes: 0,
+            transfers: Transfers::default(),
             attachment_pool: AttachmentPool::default(),
             expected: FxHashMap::default(),
-            balance: [0; 2],
+            frame_balance: 0,
+        };
+        endpoint.receives = endpoint.unless_lost(PostedReceives::new(endpoint.communicator));
+        endpoint
+    }
+
+    #[inline(always)]
+    fn unless_lost<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|loss| self.interrupt(loss)).ok()
+    }
+
+    #[cold]
+    fn interrupt(&mut self, loss: Error) {
+        self.receives = None;
+        self.shared_memory = None;
+        self.expected.clear();
+        if let Some((communicator, on_loss)) = self.owner.take() {
+            let frames = std::mem::take(&mut self.frames);
+            on_loss(loss, Interrupted { communicator, frames, transfers: std::mem::take(&mut self.transfers) });
         }
     }
 
@@ -98,79 +133,23 @@ impl Endpoint {
 
     /// # Safety
     ///
-    /// `owner` keeps the bytes valid, and fit for this use, while it lives.
-    unsafe fn transfer(&mut self, direction: Direction, tag: c_int, start: *const u8, length: usize, owner: Owner) {
+    /// [`Memory::Sent`] is not received into.
+    unsafe fn transfer(&mut self, direction: Direction, tag: c_int, memory: Memory) {
         let (Direction::To(peer) | Direction::From(peer)) = direction;
-        if self.receives.is_none() {
-            return;
+        if self.receives.is_some() {
+            let pieces = self.locality.cut(peer, memory.bytes().1);
+            // SAFETY: the communicator is live while there are receives, and the pieces cover the memory's length.
+            let started = unsafe { self.transfers.start(self.communicator, direction, tag, memory, pieces) };
+            self.unless_lost(started);
         }
-        let pieces = self.locality.cut(peer, length);
-        let key = self.transfers.insert(Transfer { owner, length, unfinished_pieces: pieces.len() });
-        let peer = peer.0 as c_int;
-        for piece in pieces {
-            let count = piece.len() as c_int;
-            // SAFETY: the piece lies inside the bytes, whose owner is kept until all pieces have ended.
-            unsafe {
-                let start = start.add(piece.start).cast_mut().cast::<c_void>();
-                let byte = ffi::RSMPI_UINT8_T;
-                let request = match direction {
-                    Direction::To(_) => output_of!(MPI_Isend(start, count, byte, peer, tag, self.communicator)),
-                    Direction::From(_) => output_of!(MPI_Irecv(start, count, byte, peer, tag, self.communicator)),
-                };
-                self.pieces.push(request, key);
-            }
-            self.balance[1] += if matches!(direction, Direction::To(_)) { 1 } else { -1 };
-        }
-        self.transfer_bytes += length;
     }
 
     fn transfer_region(&mut self, direction: Direction, tag: Tag, region: Region, id: TransferId) {
-        let start = region.start();
-        let length = region.len();
-        // SAFETY: this is the contract of `Region::new`.
-        unsafe { self.transfer(direction, tag.0.into(), start, length, Owner::Region { _region: region, id }) };
+        // SAFETY: the memory is a region.
+        unsafe { self.transfer(direction, tag.0.into(), Memory::Region(region, id)) };
     }
 
-    /// Sums `balance` over all ranks. Late frames are discarded meanwhile, so that their senders can finish.
-    fn total_balance(&mut self) -> [i64; 2] {
-        let own = self.balance;
-        let mut total = [0_i64; 2];
-        let mut done = 0;
-        let mut frame = Vec::new();
-        // SAFETY: both arrays outlive the request, which is tested until it has ended.
-        unsafe {
-            let from = own.as_ptr().cast();
-            let to = total.as_mut_ptr().cast();
-            let integer = ffi::RSMPI_INT64_T;
-            let mut request = output_of!(MPI_Iallreduce(from, to, 2, integer, ffi::RSMPI_SUM, self.communicator));
-            while done == 0 {
-                self.receive_frame(&mut frame);
-                self.progress(&mut Vec::new());
-                call!(MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE));
-                std::thread::yield_now();
-            }
-        }
-        total
-    }
-}
-
-impl Drop for Endpoint {
-    /// MPI may use the memory of an unfinished transfer at any time, so that memory is leaked.
-    fn drop(&mut self) {
-        self.transfers.drain().for_each(std::mem::forget);
-    }
-}
-
-impl Transport for Endpoint {
-    fn send_frame(&mut self, to: Rank, frame: &[u8]) {
-        // A `World` can outlive its job.
-        if self.receives.is_none() {
-            return;
-        }
-        self.balance[0] += 1;
-        if let Some((shared_memory, place)) = self.shared_memory_to(to) {
-            return shared_memory.send_bytes(place, FRAME, frame);
-        }
+    fn send_through_mpi(&mut self, to: Rank, frame: &[u8]) -> Result<()> {
         let mut copy = self.spare_frames.pop().unwrap_or_default();
         copy.clear();
         copy.extend_from_slice(frame);
@@ -181,15 +160,85 @@ impl Transport for Endpoint {
         // SAFETY: the copy is not touched again until its request has ended.
         unsafe {
             let mut request =
-                output_of!(MPI_Isend(start, length, ffi::RSMPI_UINT8_T, peer, FRAME_TAG, self.communicator));
-            call!(MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE));
+                try_output_of!(MPI_Isend(start, length, ffi::RSMPI_UINT8_T, peer, FRAME_TAG, self.communicator))?;
+            let tested = try_call!(MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE));
             if done == 0 {
                 *self.unfinished_frames.entry(to).or_default() += 1;
                 self.frames.push(request, (to, copy));
             } else {
                 self.spare_frames.push(copy);
             }
+            tested
         }
+    }
+
+    #[inline(always)]
+    fn receive_through_mpi(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
+        let received = self.receives.as_mut()?.receive(frame);
+        self.unless_lost(received)?
+    }
+
+    /// Discards late frames, so that their senders can finish. Returns `None` if a rank is lost.
+    fn discard_frames(&mut self) -> Option<()> {
+        self.receive_frame(&mut Vec::new());
+        self.progress(&mut Vec::new());
+        std::thread::yield_now();
+        self.receives.as_ref().map(drop)
+    }
+
+    /// Sums the balances of frames and of transfers over all ranks. Returns `None` if a rank is lost.
+    fn total_balance(&mut self) -> Option<[i64; 2]> {
+        // After a loss the request may never end, so its buffers are then leaked.
+        let mut buffers = ManuallyDrop::new(Box::new([[self.frame_balance, self.transfers.balance], [0; 2]]));
+        let [from, to] = buffers.each_mut().map(|buffer| buffer.as_mut_ptr().cast::<c_void>());
+        let mut done = 0;
+        // SAFETY: both buffers outlive the request.
+        unsafe {
+            let request =
+                try_output_of!(MPI_Iallreduce(from, to, 2, ffi::RSMPI_INT64_T, ffi::RSMPI_SUM, self.communicator));
+            let mut request = self.unless_lost(request)?;
+            while done == 0 {
+                self.discard_frames()?;
+                self.unless_lost(try_call!(MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE)))?;
+            }
+        }
+        Some(ManuallyDrop::into_inner(buffers)[1])
+    }
+
+    /// Timers do not delay the end of the job, so a timer may have sent something since. Such frames are drained. If an
+    /// attachment will never be received, the communicator is leaked, so that a later job cannot be given the same one
+    /// and receive that attachment. Returns `None` if a rank is lost.
+    fn drain_and_close(&mut self) -> Option<()> {
+        self.receives.as_ref()?;
+        let mut balance = self.total_balance()?;
+        while balance[0] != 0 {
+            balance = self.total_balance()?;
+        }
+        while !self.frames.is_empty() {
+            self.discard_frames()?;
+        }
+        let closed = self.receives.take()?.close();
+        self.unless_lost(closed)?;
+        let (communicator, _) = self.owner.take()?;
+        if balance[1] == 0 {
+            communicator.free();
+        }
+        Some(())
+    }
+}
+
+impl Transport for Endpoint {
+    fn send_frame(&mut self, to: Rank, frame: &[u8]) {
+        // A `World` can outlive its job.
+        if self.receives.is_none() {
+            return;
+        }
+        self.frame_balance += 1;
+        if let Some((shared_memory, place)) = self.shared_memory_to(to) {
+            return shared_memory.send_bytes(place, FRAME, frame);
+        }
+        let sent = self.send_through_mpi(to, frame);
+        self.unless_lost(sent);
     }
 
     fn is_backed_up(&self, to: Rank) -> bool {
@@ -203,37 +252,36 @@ impl Transport for Endpoint {
 
     fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
         self.polls = self.polls.wrapping_add(1);
-        let receives = self.receives.as_mut()?;
-        let shared_memory = &mut self.shared_memory;
+        self.receives.as_ref()?;
+        let from_queue =
+            |endpoint: &mut Self, frame: &mut Vec<u8>| endpoint.shared_memory.as_mut()?.receive_frame(frame);
         // MPI and shared memory alternate in being polled first, so that neither can starve the other.
         let from = match self.polls.is_multiple_of(if self.has_mpi_peers { 2 } else { POLLS_PER_MPI_CALL }) {
-            true => receives.receive(frame).or_else(|| shared_memory.as_mut()?.receive_frame(frame)),
-            false => (shared_memory.as_mut().and_then(|shared_memory| shared_memory.receive_frame(frame)))
-                .or_else(|| self.has_mpi_peers.then(|| receives.receive(frame))?),
+            true => self.receive_through_mpi(frame).or_else(|| from_queue(self, frame)),
+            false => from_queue(self, frame).or_else(|| self.has_mpi_peers.then(|| self.receive_through_mpi(frame))?),
         }?;
-        self.balance[0] -= 1;
+        self.frame_balance -= 1;
         Some(from)
     }
 
     fn send_attachment(&mut self, to: Rank, bytes: Bytes) {
-        let start = bytes.as_ptr();
-        let length = bytes.len();
-        // SAFETY: `Bytes` is immutable, and owns its memory.
-        unsafe { self.transfer(Direction::To(to), ATTACHMENT_TAG, start, length, Owner::Sent { _bytes: bytes }) };
+        // SAFETY: the bytes are sent.
+        unsafe { self.transfer(Direction::To(to), ATTACHMENT_TAG, Memory::Sent(bytes)) };
     }
 
     fn expect_attachment(&mut self, from: Rank, length: usize, skew: usize) {
-        let buffer = Rc::new(self.attachment_pool.take(length, skew));
-        let owner = Owner::Arriving { _buffer: buffer.clone() };
-        // SAFETY: the buffer has this length, and is not read while a transfer shares it.
-        unsafe { self.transfer(Direction::From(from), ATTACHMENT_TAG, buffer.start(), length, owner) };
-        self.expected.entry(from).or_default().push_back(buffer);
+        let buffer = Arc::new(self.attachment_pool.take(length, skew));
+        // SAFETY: the memory is a new buffer.
+        unsafe { self.transfer(Direction::From(from), ATTACHMENT_TAG, Memory::Arriving(buffer.clone())) };
+        if self.receives.is_some() {
+            self.expected.entry(from).or_default().push_back(buffer);
+        }
     }
 
     fn take_attachment(&mut self, from: Rank) -> Option<Bytes> {
-        let whole = self.expected.get_mut(&from)?.pop_front_if(|buffer| Rc::strong_count(buffer) == 1)?;
+        let whole = self.expected.get_mut(&from)?.pop_front_if(|buffer| Arc::strong_count(buffer) == 1)?;
         // SAFETY: the buffer's transfer has ended, or the buffer would still be shared.
-        Rc::into_inner(whole).map(|buffer| unsafe { buffer.freeze() })
+        Arc::into_inner(whole).map(|buffer| unsafe { buffer.freeze() })
     }
 
     fn send_region(&mut self, to: Rank, tag: Tag, region: Region, id: TransferId) {
@@ -256,27 +304,19 @@ impl Transport for Endpoint {
 
     fn progress(&mut self, finished: &mut Vec<TransferId>) {
         self.shared_memory.iter_mut().for_each(|shared_memory| shared_memory.progress(finished));
-        self.frames.reap(|(to, frame)| {
+        let reaped = self.frames.reap(|(to, frame)| {
             self.unfinished_frames.entry(to).and_modify(|count| *count -= 1);
             if self.spare_frames.len() < SPARE_FRAMES {
                 self.spare_frames.push(frame);
             }
         });
-        self.pieces.reap(|key| {
-            self.transfers[key].unfinished_pieces -= 1;
-            if self.transfers[key].unfinished_pieces == 0 {
-                let Transfer { owner, length, .. } = self.transfers.remove(key);
-                self.transfer_bytes -= length;
-                if let Owner::Region { id, .. } = owner {
-                    finished.push(id);
-                }
-            }
-        });
+        let reaped = reaped.and_then(|()| self.transfers.progress(finished));
+        self.unless_lost(reaped);
     }
 
     fn transferring(&self) -> Option<usize> {
         (!self.transfers.is_empty() || self.shared_memory.as_ref().is_some_and(SharedMemoryLinks::is_busy))
-            .then_some(self.transfer_bytes)
+            .then_some(self.transfers.bytes)
     }
 
     fn notify(&mut self, _: &Waker) -> WakeMode {
@@ -285,30 +325,26 @@ impl Transport for Endpoint {
         WakeMode::Polled
     }
 
+    /// The queue of a lost rank stays full, so the loop also asks MPI whether a rank is lost.
     fn flush_blocking(&mut self, to: Rank) {
-        if let Some((shared_memory, place)) = self.shared_memory_to(to) {
-            shared_memory.flush_blocking(place);
+        while let Some((shared_memory, place)) = self.shared_memory_to(to)
+            && shared_memory.is_backed_up(place)
+        {
+            std::thread::yield_now();
+            shared_memory.send_waiting();
+            if self.receives.is_some() {
+                // SAFETY: the communicator is live, and a probe receives nothing.
+                let probed = unsafe {
+                    let any = ffi::RSMPI_ANY_SOURCE;
+                    try_call!(MPI_Iprobe(any, FRAME_TAG, self.communicator, &mut 0, ffi::RSMPI_STATUS_IGNORE))
+                };
+                self.unless_lost(probed);
+            }
         }
     }
 
-    /// Timers do not delay the end of the job, so a timer may have sent something since. Such frames are drained. If an
-    /// attachment will never be received, the communicator is leaked, so that a later job cannot be given the same one
-    /// and receive that attachment.
     fn close(&mut self) {
-        let mut balance = self.total_balance();
-        while balance[0] != 0 {
-            balance = self.total_balance();
-        }
-        while !self.frames.is_empty() {
-            self.progress(&mut Vec::new());
-        }
-        if let Some(receives) = self.receives.take() {
-            receives.close();
-        }
-        if balance[1] == 0 {
-            // SAFETY: the communicator is this job's own, and is not used again.
-            unsafe { call!(MPI_Comm_free(&mut self.communicator)) };
-        }
+        self.drain_and_close();
     }
 }
 

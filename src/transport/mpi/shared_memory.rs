@@ -111,13 +111,6 @@ impl SharedMemoryLinks {
         }
     }
 
-    pub fn flush_blocking(&mut self, to: usize) {
-        while self.is_backed_up(to) {
-            std::thread::yield_now();
-            self.send_waiting();
-        }
-    }
-
     #[inline]
     pub fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
         let (label, bytes) = self.queues.front().filter(|(label, _)| label.tag == FRAME)?;
@@ -165,7 +158,7 @@ impl SharedMemoryLinks {
         self.take_regions(0);
     }
 
-    fn send_waiting(&mut self) {
+    pub fn send_waiting(&mut self) {
         self.waiting.retain(|&to, waiting| {
             let mut has_left = |next: &mut Waiting| match next {
                 Waiting::Bytes(tag, bytes) => self.queues.push(to, *tag, bytes),

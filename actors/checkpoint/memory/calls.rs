@@ -1,0 +1,156 @@
+//! Saving into memory, and restoring from there. All async methods are collectives.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use bytesize::ByteSize;
+
+use super::inventory::{Holders, Inventory, Request};
+use super::partners::partners;
+use super::store::{Copies, Generation, Store};
+use crate::actors::checkpoint::call::Call;
+use crate::actors::checkpoint::files::{Checkpoint, FileExtents, Segments};
+use crate::actors::checkpoint::state::State;
+use crate::actors::io::Segment;
+use crate::base::{Result, ensure, error, lock};
+use crate::bridge::CommunicatorId;
+use crate::rank::World;
+use crate::remote::Combine;
+
+/// During a save a rank has its own share and its partner's, of the old checkpoint and of the new.
+const COPIES_AT_MOST: u64 = 4;
+
+/// The checkpoints of one name, as a handle and its clones see them.
+#[derive(derive_more::Debug)]
+#[debug("{name:?} in memory")]
+pub(in crate::actors::checkpoint) struct Memory {
+    name: String,
+    store: Arc<Mutex<Store>>,
+    partner: OnceCell<usize>,
+}
+
+impl Memory {
+    pub fn new(world: &World, name: &str) -> Self {
+        Self { name: name.into(), store: Store::of(world, name), partner: OnceCell::new() }
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub(in crate::actors::checkpoint) enum Restored {
+    Yes,
+    NeverSaved,
+    /// Both copies of some share are lost.
+    Lost,
+}
+
+pub(in crate::actors::checkpoint) struct InMemory<'a> {
+    pub call: &'a Call<'a>,
+    pub memory: &'a Memory,
+}
+
+impl InMemory<'_> {
+    /// After a loss, the ranks of a split world would not be those that have its shares.
+    pub fn check_world(&self) -> Result<()> {
+        let is_whole = self.call.world.communicator().membership.communicator == CommunicatorId::JOB;
+        ensure!(is_whole, Invalid, "checkpoints in memory belong to the whole job; use a `World` that is not split");
+        Ok(())
+    }
+
+    fn check_room(&self, share: &Segments) -> Result<()> {
+        let job = &self.call.world.rank_state().handle.job;
+        let limit = job.settings.memory_limit.unwrap_or(job.host.memory / job.host.ranks as u64);
+        let bytes = share.values().flatten().map(Segment::len).sum::<usize>() as u64;
+        ensure!(
+            COPIES_AT_MOST * bytes <= limit,
+            Memory,
+            "rank {} has {} of the checkpoint {:?}, and needs room for {COPIES_AT_MOST} times that in memory, but its limit \
+             is {}; use more hosts, or a folder alone",
+            self.call.world.rank(),
+            ByteSize(bytes),
+            self.memory.name,
+            ByteSize(limit)
+        );
+        Ok(())
+    }
+
+    async fn partner(&self) -> Result<usize> {
+        if let Some(&partner) = self.memory.partner.get() {
+            return Ok(partner);
+        }
+        let world = self.call.world;
+        let host = world.rank_state().handle.position_on_host().first.0;
+        let hosts = self.call.reserve().merge(Ok(vec![host]), Vec::combine).await?;
+        Ok(*self.memory.partner.get_or_init(|| partners(&hosts)[world.rank()]))
+    }
+
+    pub async fn save(&self, state: &mut State<'_>) -> Result<()> {
+        let Self { call, memory: Memory { name, store, .. } } = self;
+        let generation = lock(store).next_generation(call.world.rank_state().handle.job.attempt.number);
+        let begin =
+            async |checked| call.agree(checked).await.map(|()| ((), Checkpoint::in_memory(name, Segments::new())));
+        let ((), checkpoint, manifest) = call.write(state, begin).await?;
+        let share = checkpoint.into_segments();
+        let rank = call.world.rank();
+        let writers = self.check_room(&share).map(|()| vec![rank]);
+        let copies =
+            Copies { manifest: manifest.into(), size: call.world.size(), shares: BTreeMap::from([(rank, share)]) };
+        lock(store).checkpoints.insert(generation, copies);
+        self.double(generation, writers).await.inspect_err(|_| drop(lock(store).checkpoints.remove(&generation)))
+    }
+
+    /// Gives this rank's partner a copy of the shares of these writers, and then drops all other checkpoints.
+    async fn double(&self, generation: Generation, writers: Result<Vec<usize>>) -> Result<()> {
+        let store = &self.memory.store;
+        let partner = self.partner().await?;
+        let copy = |writer| (partner, (writer, lock(store).checkpoints[&generation].shares[&writer].clone()));
+        let outgoing = writers.map(|writers| writers.into_iter().map(copy));
+        let incoming = self.call.reserve().exchange::<(usize, Segments)>(outgoing).await?;
+        if let Some(copies) = lock(store).checkpoints.get_mut(&generation) {
+            copies.shares.extend(incoming.into_iter().map(|(_, share)| share));
+        }
+        self.call.agree(Ok(())).await?;
+        lock(store).commit(generation);
+        Ok(())
+    }
+
+    pub async fn restore(&self, state: &mut State<'_>) -> Result<Restored> {
+        let Self { call, memory: Memory { name, store, .. } } = self;
+        let rank = call.world.rank();
+        let own = Inventory::of(&lock(store), rank);
+        let inventory = call.reserve().merge(Ok(own), Inventory::join).await?;
+        let Some((generation, holders)) = inventory.newest_whole() else {
+            let store = &mut *lock(store);
+            store.checkpoints.clear();
+            store.has_saved = inventory.has_saved;
+            return Ok(if inventory.has_saved { Restored::Lost } else { Restored::NeverSaved });
+        };
+        self.double(generation, Ok(holders.only_on(rank).collect())).await?;
+        let manifest = lock(store).checkpoints[&generation].manifest.clone();
+        let wanted = call.extents(state, &Checkpoint::in_memory(name, Segments::new()), &manifest);
+        let checkpoint = Checkpoint::in_memory(name, self.fetch(generation, &holders, &wanted).await?);
+        call.verify(state, &checkpoint, &manifest, async |_| Ok(())).await?;
+        call.load(state, &checkpoint, &manifest).await.map(|()| Restored::Yes)
+    }
+
+    /// Returns segments that have the wanted extents: those of this rank's own shares, and what it gets of the others.
+    async fn fetch(&self, generation: Generation, holders: &Holders<'_>, wanted: &[FileExtents]) -> Result<Segments> {
+        let shares = lock(&self.memory.store).checkpoints[&generation].shares.clone();
+        let requests = holders.requests(self.call.world.rank(), wanted, |writer| !shares.contains_key(&writer));
+        let answer = |(asker, Request { writer, file, extents })| {
+            let mut selected = Vec::new();
+            for segment in &shares[&writer][&file] {
+                let cannot = |cause| error!(Memory, "cannot copy {file} of {:?}: {cause}", self.memory);
+                selected.extend(segment.select(&extents).map_err(cannot)?);
+            }
+            Ok((asker, (file, selected)))
+        };
+        let answers = self.call.reserve().exchange(Ok(requests)).await?.into_iter().map(answer);
+        let fetched = self.call.reserve().exchange(answers.collect::<Result<Vec<_>>>()).await?;
+        let mut all = Segments::new();
+        for (file, segments) in shares.into_values().flatten().chain(fetched.into_iter().map(|(_, answer)| answer)) {
+            all.entry(file).or_default().extend(segments);
+        }
+        Ok(all)
+    }
+}
