@@ -32,7 +32,7 @@ fn run_until_stopped() {
         };
         simulate(&world, &setup, enter).await
     });
-    println!("\ndigest {}", serde_json::json!(job.unwrap()[0]));
+    println!("digest {}", serde_json::json!(job.unwrap()[0]));
 }
 
 /// In half of the jobs a kill may come during the recovery from the last one, so those have a folder.
@@ -62,7 +62,7 @@ fn fifty_kills_leave_the_bits_of_an_unbroken_run() {
         }
         signal(job.id(), "TERM");
         let job = job.finish();
-        let digests = job.stdout.lines().filter_map(|line| line.strip_prefix("digest "));
+        let digests = job.stdout.lines().filter_map(|line| Some(line.split_once("digest ")?.1));
         let digests = Vec::from_iter(digests.map(|text| serde_json::from_str::<Vec<u64>>(text).unwrap()));
         assert_eq!((job.status, digests.len()), (0, RANKS - KILLS), "{job}");
         let setup = Setup { steps: digests[0][0], ..SETUP };
