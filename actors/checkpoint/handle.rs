@@ -53,6 +53,8 @@ const BOTH_LOST: &str = "the job has lost both copies of a share of the checkpoi
 pub struct Checkpoints {
     world: World,
     folder: Option<PathBuf>,
+    /// Set once the folder is known to have a checkpoint.
+    folder_has_any: Rc<Cell<bool>>,
     memory: Option<Rc<Memory>>,
     timeout: Duration,
     last_save: Rc<Cell<Instant>>,
@@ -77,6 +79,7 @@ impl Checkpoints {
         Self {
             world,
             folder: None,
+            folder_has_any: Rc::default(),
             memory: memory.map(Rc::new),
             timeout: TIMEOUT,
             last_save: Rc::new(Instant::now().into()),
@@ -87,7 +90,7 @@ impl Checkpoints {
     /// job that cannot survive in place uses only the folder.
     #[must_use]
     pub fn backed_by(self, folder: impl AsRef<Path>) -> Self {
-        Self { folder: Some(folder.as_ref().into()), ..self }
+        Self { folder: Some(folder.as_ref().into()), folder_has_any: Rc::default(), ..self }
     }
 
     /// Sets how long a save or a restore of actors waits for them to finish handling their messages; the default is 10
@@ -123,12 +126,16 @@ impl Checkpoints {
     }
 
     /// Like [`Self::save`], but leaves the folder alone if the checkpoint goes to memory. A program can thus save often in
-    /// memory, and seldom on disk.
+    /// memory, and seldom on disk. The first checkpoint does go to the folder, so that an empty folder always means that
+    /// nothing was saved.
     #[track_caller]
     pub fn save_in_memory(&self, mut state: State<'_>) -> impl Future<Output = Result<()>> {
         let call = self.call(format_args!("saves {state:?} in memory"), Location::caller());
         async move {
-            match self.memory_in_use(&call)? {
+            if let Some(on_disk) = self.on_disk(&call).filter(|_| !self.folder_has_any.get()) {
+                self.folder_has_any.set(on_disk.has_any().await?);
+            }
+            match self.memory_in_use(&call)?.filter(|_| self.folder.is_none() || self.folder_has_any.get()) {
                 Some(in_memory) => in_memory.save(&mut state).await,
                 None => self.save_at(state, call.site).await,
             }

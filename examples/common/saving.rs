@@ -9,8 +9,8 @@ use std::{fmt, io};
 use ranktor::{BoxError, Checkpoints, RuntimeBuilder, State, World};
 use serde::{Deserialize, Serialize};
 
-/// With `--survive` and no `--every`, a checkpoint goes to memory after this many steps.
-const EVERY_IN_MEMORY: usize = 100;
+/// With `--survive` and no `--every`, a checkpoint is saved after this many steps.
+const EVERY: usize = 100;
 
 #[derive(Clone, clap::Args)]
 #[command(group = clap::ArgGroup::new("place").args(["checkpoint", "survive"]).multiple(true))]
@@ -22,7 +22,7 @@ pub struct SavingFlags {
     /// Keep checkpoints in memory, and go on with the ranks that are left after a loss
     #[arg(long)]
     pub survive: bool,
-    /// Also save one every N steps [default with --survive: every 100, in memory only]
+    /// Also save one every N steps [default with --survive: 100]
     #[arg(long, value_name = "N", requires = "place")]
     pub every: Option<NonZeroUsize>,
 }
@@ -93,8 +93,6 @@ pub struct StepCounter {
     world: World,
     checkpoints: Option<Checkpoints>,
     every: usize,
-    /// Whether the saves before the last go to the folder too.
-    uses_folder: bool,
     pub step: usize,
     last: usize,
     pub resumed_from: Option<usize>,
@@ -124,11 +122,10 @@ impl StepCounter {
                 eprintln!("resuming from step {step}{place}");
             }
         }
-        let every = flags.every.map_or(if flags.survive { EVERY_IN_MEMORY } else { usize::MAX }, NonZeroUsize::get);
-        let uses_folder = flags.every.is_some();
+        let every = flags.every.map_or(if flags.survive { EVERY } else { usize::MAX }, NonZeroUsize::get);
         // After a loss, the checkpoint may have come from memory before it reached the folder.
         let saved = resumed_from.filter(|_| world.size() == world.initial_size());
-        Ok(Self { world: world.clone(), checkpoints, every, uses_folder, step, last, resumed_from, saved })
+        Ok(Self { world: world.clone(), checkpoints, every, step, last, resumed_from, saved })
     }
 
     /// Whether [`Self::advance`] will save after `steps` more steps, even with no request to stop.
@@ -156,12 +153,7 @@ impl StepCounter {
         if (self.step == self.last || self.step.is_multiple_of(self.every))
             && self.saved.replace(self.step) != Some(self.step)
         {
-            let mut step = self.step;
-            let state = state.value("step", &mut step);
-            match self.uses_folder || self.step == self.last {
-                true => checkpoints.save(state).await?,
-                false => checkpoints.save_in_memory(state).await?,
-            }
+            checkpoints.save(state.value("step", &mut { self.step })).await?;
         }
         Ok(())
     }

@@ -5,8 +5,11 @@
 
 use std::io::Write;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "mpi"), expect(dead_code))]
 pub(crate) enum Notice {
+    /// A process waits for the others to start MPI. Only rank 0 sends the next three.
+    Joining,
     /// All ranks have joined a job that a signal would kill.
     Started,
     /// All ranks have joined a job that a signal asks to stop.
@@ -14,15 +17,32 @@ pub(crate) enum Notice {
     Ended,
     /// The job ends for an error of the program's own.
     Failed,
+    /// A process has crashed, and the others may take that for a loss.
+    Crashed,
     /// The job ends for a loss that it cannot survive.
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
     Lost,
 }
 
 impl Notice {
+    pub fn is_wanted() -> bool {
+        std::env::var_os("RANKTOR_NOTICES").is_some()
+    }
+
+    pub fn line(self) -> &'static str {
+        match self {
+            Self::Joining => "\x1eranktor joining\n",
+            Self::Started => "\x1eranktor started\n",
+            Self::Listening => "\x1eranktor listening\n",
+            Self::Ended => "\x1eranktor ended\n",
+            Self::Failed => "\x1eranktor failed\n",
+            Self::Crashed => "\x1eranktor crashed\n",
+            Self::Lost => "\x1eranktor lost\n",
+        }
+    }
+
     pub fn send(self) {
-        if std::env::var_os("RANKTOR_NOTICES").is_some() {
-            let _nowhere_else_to_say_it = std::io::stderr().write_all(format!("\x1eranktor {self:?}\n").as_bytes());
+        if Self::is_wanted() {
+            let _nowhere_else_to_say_it = std::io::stderr().write_all(self.line().as_bytes());
         }
     }
 }

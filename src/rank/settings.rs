@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::cache::Cache;
 use super::simd::Simd;
-use crate::base::Result;
+use crate::base::{Notice, Result};
 use crate::observe::{ReportWriter, Watchdog};
 
 /// The transport that carries messages between ranks.
@@ -64,6 +64,8 @@ pub(crate) struct Settings {
     pub survives: bool,
     /// Whether `ranktor run` has started this program before.
     pub is_restarted: bool,
+    /// Whether a rank of another job has started this process.
+    pub is_child: bool,
     pub is_sweep: bool,
     pub sim: SimSettings,
 }
@@ -87,6 +89,13 @@ pub(crate) struct Loss {
 }
 
 impl Settings {
+    /// `ranktor run` hears nothing of the jobs that its ranks start.
+    pub fn notify(&self, notice: Notice) {
+        if !self.is_child {
+            notice.send();
+        }
+    }
+
     pub fn writer(&self) -> Result<ReportWriter> {
         ReportWriter::new(self.trace.as_deref(), self.stats)
     }

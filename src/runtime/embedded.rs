@@ -8,7 +8,7 @@ use super::builder::{Choices, RuntimeBuilder};
 use super::plan::LaunchPlan;
 use super::process::Process;
 use super::rank_thread::{RankThread, unless_failed, until_quiet};
-use crate::base::{BoxError, Error, Rank, Result, ensure, error, warn};
+use crate::base::{BoxError, Error, Notice, Rank, Result, ensure, error, warn};
 use crate::rank::{Job, TransportKind, World};
 use crate::transport::{Threads, Transport};
 
@@ -75,7 +75,9 @@ impl Runtime {
             }
             TransportKind::Threads if plan.settings.ranks.is_none_or(|ranks| ranks == 1) => {
                 let transport = Threads::connect(1).next().expect("one rank");
-                (plan.in_this_process(|_| 1)?, Rank::ROOT, Box::new(transport), None)
+                let job = plan.in_this_process(|_| 1)?;
+                plan.notify_of_start();
+                (job, Rank::ROOT, Box::new(transport), None)
             }
             TransportKind::Threads | TransportKind::Sim => {
                 return Err(error!(
@@ -137,7 +139,10 @@ impl Runtime {
             Some(Running { world, rank_thread, process }) => {
                 rank_thread.end();
                 drop(world);
-                let Some(mut process) = process else { return self.job.conclude() };
+                let Some(mut process) = process else {
+                    self.job.settings.notify(Notice::Ended);
+                    return self.job.conclude();
+                };
                 let writer = process.end_attempt(&self.job).unwrap_or_else(|loss| process.abort_now(&loss, true));
                 return process.close(writer);
             }

@@ -93,7 +93,7 @@ fn launch(chosen: &Choices, stuck: OnStuckThread, main: Main) -> Result<Vec<Rank
         TransportKind::Threads => on_threads(&plan, stuck, main),
         TransportKind::Sim => simulate(&plan, &main),
     };
-    plan.notify(Notice::Ended);
+    plan.settings.notify(Notice::Ended);
     outcome
 }
 
@@ -109,7 +109,7 @@ fn on_threads(plan: &LaunchPlan, stuck: OnStuckThread, main: Main) -> Result<Vec
         if stuck == OnStuckThread::Wait {
             return job.conclude().and(Err(error));
         }
-        plan.notify(Notice::Failed);
+        plan.settings.notify(Notice::Failed);
         error.report();
         let _has_failed = job.conclude();
         std::process::exit(1);

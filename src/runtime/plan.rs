@@ -17,8 +17,6 @@ pub(super) struct LaunchPlan {
     pub transport: TransportKind,
     pub launcher: Option<Launcher>,
     signals: Option<Signals>,
-    /// Whether a rank of another job has started this process.
-    is_child: bool,
 }
 
 impl LaunchPlan {
@@ -30,9 +28,10 @@ impl LaunchPlan {
         let is_inherited =
             |name: &str, value: &str| is_child && name == "RANKTOR_TRANSPORT" && value.eq_ignore_ascii_case("mpi");
         let settings = Settings::resolve(chosen, &|name| variable(name).filter(|value| !is_inherited(name, value)))?;
+        let settings = Settings { is_child, is_restarted: settings.is_restarted && !is_child, ..settings };
         let default = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
         let signals = chosen.stops_on_signals.then(Signals::listen).transpose()?;
-        Ok(Self { transport: settings.transport.unwrap_or(default), settings, launcher, signals, is_child })
+        Ok(Self { transport: settings.transport.unwrap_or(default), settings, launcher, signals })
     }
 
     /// Creates a job whose ranks are all in this process. `default` returns their number if the settings have none.
@@ -48,14 +47,8 @@ impl LaunchPlan {
         self.job(attempt, host, Some(self.settings.writer()?))
     }
 
-    pub fn notify(&self, notice: Notice) {
-        if !self.is_child {
-            notice.send();
-        }
-    }
-
     pub fn notify_of_start(&self) {
-        self.notify(if self.signals.is_some() { Notice::Listening } else { Notice::Started });
+        self.settings.notify(if self.signals.is_some() { Notice::Listening } else { Notice::Started });
     }
 
     /// Says that the job goes on without these ranks of an attempt.

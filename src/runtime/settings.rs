@@ -93,6 +93,7 @@ impl Settings {
             },
             survives: chosen.survives,
             is_restarted: on_or_off(None, "RANKTOR_RESTARTED")?.unwrap_or(false),
+            is_child: false,
             is_sweep: chosen.is_sweep,
             sim: SimSettings::resolve(chosen, &source)?,
         })

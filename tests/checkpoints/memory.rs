@@ -87,3 +87,21 @@ fn the_states_of_a_group_merge_in_rank_order_and_addresses_follow_them() {
     assert_eq!(run(2, false), (vec![123, 45], 45));
     assert_eq!(run(7, false), (vec![1, 2, 3, 9, 4, 5, 9], 5));
 }
+
+#[test]
+fn only_the_first_save_in_memory_goes_to_the_folder_unless_the_job_cannot_survive() {
+    for (survives, on_disk) in [(true, 1), (false, 3)] {
+        let folder = tempfile::tempdir().unwrap();
+        let job = async move |world: World| {
+            let checkpoints = Checkpoints::in_memory(&world, "run").backed_by(&folder);
+            for mut step in 1..=3 {
+                checkpoints.save_in_memory(State::new().value("step", &mut step)).await?;
+            }
+            let mut steps = [0; 2];
+            checkpoints.restore(State::new().value("step", &mut steps[0])).await?;
+            Checkpoints::new(&world, &folder).restore(State::new().value("step", &mut steps[1])).await?;
+            Ok(steps)
+        };
+        assert_eq!(simulated(move || simulator(2).survive(survives).run(job)).unwrap(), [[3, on_disk]; 2]);
+    }
+}

@@ -72,34 +72,44 @@ fn fifty_kills_leave_the_bits_of_an_unbroken_run() {
     }
 }
 
-fn wait_or_fail() {
+/// Ends in the way that a variable says, or else waits.
+fn run_as_told() {
     let variable = |name| std::env::var(name).unwrap_or_default();
+    let end = variable("RANKTOR_TEST_END");
+    let is_first = variable("RANKTOR_RESTARTED").is_empty();
+    let kill_if = |is_due: bool| is_due.then(|| signal(std::process::id(), "KILL"));
+    kill_if(end == "killed before" && is_first && variable("OMPI_COMM_WORLD_RANK") == "1");
+    let told = end.clone();
     let job = Runtime::builder().survive(variable("RANKTOR_TEST_SURVIVES") == "on").run(async move |world| {
         world.barrier().await?;
         if world.rank() == 0 {
             eprintln!("running on {} ranks", world.size());
         }
-        match &*variable("RANKTOR_TEST_END") {
-            _ if world.rank() != 1 => {}
-            "error" => return Err("the input is wrong".into()),
-            "exit" => std::process::exit(3),
-            _ => {}
+        match (&*told, world.rank()) {
+            ("error", 1) => return Err("the input is wrong".into()),
+            ("exit", 1) => std::process::exit(3),
+            ("crash", 1) => std::process::abort(),
+            ("well" | "killed before" | "killed after", _) => {}
+            _ => sleep_ms(1_000_000).await,
         }
-        sleep_ms(1_000_000).await;
-        Ok(())
+        Ok(world.rank())
     });
-    job.unwrap();
+    kill_if(job.unwrap() == [0] && end == "killed after" && is_first);
 }
 
 #[test]
 #[ignore = "needs ULFM"]
 fn a_job_that_cannot_go_on_starts_again_unless_it_has_failed_by_itself() {
     if is_rerun() {
-        return wait_or_fail();
+        return run_as_told();
     }
     let _turn = alone();
+    let start = |survives, end| {
+        let mut command = start("-n 3 --restarts 1 --start-timeout 5");
+        Supervised::start(command.env("RANKTOR_TEST_SURVIVES", survives).env("RANKTOR_TEST_END", end))
+    };
     for (survives, killed) in [("off", 1), ("on", 3)] {
-        let mut job = Supervised::start(start("-n 3 --restarts 1").env("RANKTOR_TEST_SURVIVES", survives));
+        let mut job = start(survives, "");
         for _ in 0..2 {
             job.await_line("running on 3 ranks");
             job.ranks().into_iter().take(killed).for_each(|rank| signal(rank, "KILL"));
@@ -107,10 +117,11 @@ fn a_job_that_cannot_go_on_starts_again_unless_it_has_failed_by_itself() {
         let job = job.finish();
         assert!(job.status > 0, "{job}");
         assert_says(&job.stderr, &["restart 1 of 1", "has had its 1 restarts"]);
-    }
-    for end in ["error", "exit"] {
-        let job =
-            Supervised::start(start("-n 3").env("RANKTOR_TEST_SURVIVES", "on").env("RANKTOR_TEST_END", end)).finish();
-        assert!(job.status > 0 && !job.stderr.contains("ranktor run:"), "{job}");
+        let ends = ["error", "exit", "crash", "well", "killed before", "killed after"];
+        for (end, succeeds) in ends.into_iter().zip([false, false, false, true, true, true]) {
+            let job = start(survives, end).finish();
+            let outcome = (job.status == 0, job.stderr.contains("restart"));
+            assert_eq!(outcome, (succeeds, end.starts_with("killed")), "{end}, {survives}: {job}");
+        }
     }
 }

@@ -75,6 +75,10 @@ impl OnDisk<'_> {
         self.restore_newest(state, &names).await
     }
 
+    pub async fn has_any(&self) -> Result<bool> {
+        self.list().await.map(|names| !names.is_empty())
+    }
+
     async fn list(&self) -> Result<Vec<String>> {
         self.ask_root(|| list(self.folder).map_err(|cause| self.cannot("read", cause))).await
     }

@@ -122,8 +122,8 @@ impl InMemory<'_> {
         let Some((generation, holders)) = inventory.newest_whole() else {
             let store = &mut *lock(store);
             store.checkpoints.clear();
-            store.has_saved = inventory.has_saved;
-            return Ok(if inventory.has_saved { Restored::Lost } else { Restored::NeverSaved });
+            store.committed = inventory.committed;
+            return Ok(if inventory.committed.is_some() { Restored::Lost } else { Restored::NeverSaved });
         };
         self.double(generation, Ok(holders.only_on(rank).collect())).await?;
         let manifest = lock(store).checkpoints[&generation].manifest.clone();

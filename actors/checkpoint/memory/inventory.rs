@@ -24,7 +24,7 @@ struct Holding {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Inventory {
     holdings: Vec<Holding>,
-    pub has_saved: bool,
+    pub committed: Option<Generation>,
 }
 
 /// The copies of each share of one checkpoint, by the rank that wrote it.
@@ -49,18 +49,19 @@ impl Inventory {
                 holdings.push(Holding { holder, generation, writer, size: copies.size, spans: spans.collect() });
             }
         }
-        Self { holdings, has_saved: store.has_saved }
+        Self { holdings, committed: store.committed }
     }
 
     pub fn join(mut self, other: Self) -> Self {
         self.holdings.extend(other.holdings);
-        Self { has_saved: self.has_saved | other.has_saved, ..self }
+        Self { committed: self.committed.max(other.committed), ..self }
     }
 
-    /// Returns the newest checkpoint of which every share has a copy.
+    /// Returns the newest checkpoint of which every share has a copy. One that some rank has dropped does not count,
+    /// since that rank lacks its manifest.
     pub fn newest_whole(&self) -> Option<(Generation, Holders<'_>)> {
         let mut all = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for holding in &self.holdings {
+        for holding in self.holdings.iter().filter(|holding| Some(holding.generation) >= self.committed) {
             all.entry((holding.generation, holding.size)).or_default().entry(holding.writer).or_default().push(holding);
         }
         let mut whole = all.into_iter().filter(|((_, size), shares)| shares.len() == *size);
@@ -94,5 +95,22 @@ impl Holders<'_> {
             }
         }
         requests
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_that_a_survivor_has_dropped_is_not_chosen() {
+        let [old, new] = [1, 2].map(|number| Generation { attempt: 0, number });
+        let newest = |committed| {
+            let holding =
+                |(generation, writer)| Holding { holder: 0, generation, writer, size: 2, spans: BTreeMap::new() };
+            let holdings = [(old, 0), (old, 1), (new, 0)].map(holding).into();
+            Inventory { holdings, committed: Some(committed) }.newest_whole().map(|(generation, _)| generation)
+        };
+        assert_eq!([newest(old), newest(new)], [Some(old), None]);
     }
 }

@@ -31,8 +31,8 @@ pub(super) struct Copies {
 #[derive(Default)]
 pub(super) struct Store {
     pub checkpoints: BTreeMap<Generation, Copies>,
-    /// Whether this rank has seen a save succeed, after which the job must not start afresh.
-    pub has_saved: bool,
+    /// The newest checkpoint that this rank knows to have been whole. Once there is one, the job must not start afresh.
+    pub committed: Option<Generation>,
     latest: Generation,
 }
 
@@ -56,6 +56,6 @@ impl Store {
     /// Drops all other checkpoints. Call this once every share of this one is known to have two copies.
     pub fn commit(&mut self, generation: Generation) {
         self.checkpoints.retain(|&other, _| other == generation);
-        self.has_saved = true;
+        self.committed = Some(generation);
     }
 }

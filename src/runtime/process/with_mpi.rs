@@ -121,8 +121,9 @@ impl Process {
 
     /// Ends the job collectively, after its last attempt.
     pub fn close(self, writer: Option<ReportWriter>) -> Result<()> {
-        // Every rank says so, since rank 0 may be lost at any moment.
-        Notice::Ended.send();
+        if self.rank() == Rank::ROOT {
+            Notice::Ended.send();
+        }
         self.session.close();
         writer.map_or(Ok(()), ReportWriter::finish)
     }

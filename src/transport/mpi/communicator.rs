@@ -46,7 +46,7 @@ impl MpiCommunicator {
         unsafe {
             let mut raw = ffi::RSMPI_COMM_NULL;
             match ulfm {
-                Some(ulfm) => check("MPIX_Comm_shrink", (ulfm.shrink)(original, &mut raw))?,
+                Some(ulfm) => check("MPIX_Comm_shrink", || (ulfm.shrink)(original, &mut raw))?,
                 None => try_call!(MPI_Comm_dup(original, &mut raw))?,
             }
             Ok(Self::new(raw, ulfm))
@@ -100,7 +100,7 @@ impl MpiCommunicator {
     pub fn revoke(&self) {
         if let Some(ulfm) = self.ulfm {
             // SAFETY: the communicator is live.
-            unsafe { (ulfm.revoke)(self.raw) };
+            let _it_is_revoked_already = check("MPIX_Comm_revoke", || unsafe { (ulfm.revoke)(self.raw) });
         }
     }
 
@@ -110,7 +110,7 @@ impl MpiCommunicator {
         let own = own.inspect_err(|_| self.revoke());
         let mut has_succeeded = c_int::from(own.is_ok());
         // SAFETY: the communicator is live.
-        let agreed = check("MPIX_Comm_agree", unsafe { (ulfm.agree)(self.raw, &mut has_succeeded) });
+        let agreed = check("MPIX_Comm_agree", || unsafe { (ulfm.agree)(self.raw, &mut has_succeeded) });
         self.has_agreed_on_loss.set(agreed.is_err() || has_succeeded == 0);
         let value = own?;
         agreed?;

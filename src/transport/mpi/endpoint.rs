@@ -38,7 +38,7 @@ const RELEASE_TIME: Duration = Duration::from_millis(200);
 /// What a transport had in flight when it found that a rank is lost.
 pub(super) struct Interrupted {
     communicator: MpiCommunicator,
-    frames: Requests<(Rank, Vec<u8>)>,
+    frames: Requests<Vec<u8>>,
     transfers: Transfers,
 }
 
@@ -48,11 +48,11 @@ impl Interrupted {
     }
 
     /// Frees the memory. Call this once all survivors have stopped their transports, since a peer may copy to or from it.
-    pub fn release(mut self) {
+    pub fn release(mut self, lost: &[Rank]) {
         let start = Instant::now();
         while !(self.frames.is_empty() && self.transfers.is_empty()) && start.elapsed() < RELEASE_TIME {
-            self.frames.reap_failed(drop);
-            self.transfers.reap_failed();
+            self.frames.reap_failed(lost, drop);
+            self.transfers.reap_failed(lost);
             std::thread::yield_now();
         }
     }
@@ -71,7 +71,7 @@ pub(super) struct Endpoint {
     polls: u32,
     /// `None` once the transport is closed or interrupted.
     receives: Option<PostedReceives>,
-    frames: Requests<(Rank, Vec<u8>)>,
+    frames: Requests<Vec<u8>>,
     unfinished_frames: FxHashMap<Rank, usize>,
     spare_frames: Vec<Vec<u8>>,
     transfers: Transfers,
@@ -88,6 +88,7 @@ impl Endpoint {
         shared_memory: Option<SharedMemoryLinks>,
         on_loss: OnLoss,
     ) -> Self {
+        let survives = communicator.ulfm.is_some();
         let mut endpoint = Self {
             communicator: communicator.raw,
             owner: Some((communicator, on_loss)),
@@ -96,10 +97,10 @@ impl Endpoint {
             polls: 0,
             locality,
             receives: None,
-            frames: Requests::default(),
+            frames: Requests::new(survives),
             unfinished_frames: FxHashMap::default(),
             spare_frames: Vec::new(),
-            transfers: Transfers::default(),
+            transfers: Transfers::new(survives),
             attachment_pool: AttachmentPool::default(),
             expected: FxHashMap::default(),
             frame_balance: 0,
@@ -119,8 +120,15 @@ impl Endpoint {
         self.shared_memory = None;
         self.expected.clear();
         if let Some((communicator, on_loss)) = self.owner.take() {
-            let frames = std::mem::take(&mut self.frames);
-            on_loss(loss, Interrupted { communicator, frames, transfers: std::mem::take(&mut self.transfers) });
+            let frames = std::mem::replace(&mut self.frames, Requests::new(false));
+            on_loss(
+                loss,
+                Interrupted {
+                    communicator,
+                    frames,
+                    transfers: std::mem::replace(&mut self.transfers, Transfers::new(false)),
+                },
+            );
         }
     }
 
@@ -156,20 +164,17 @@ impl Endpoint {
         let start = copy.as_ptr().cast();
         let length = copy.len() as c_int;
         let peer = to.0 as c_int;
-        let mut done = 0;
         // SAFETY: the copy is not touched again until its request has ended.
         unsafe {
-            let mut request =
+            let request =
                 try_output_of!(MPI_Isend(start, length, ffi::RSMPI_UINT8_T, peer, FRAME_TAG, self.communicator))?;
-            let tested = try_call!(MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE));
-            if done == 0 {
-                *self.unfinished_frames.entry(to).or_default() += 1;
-                self.frames.push(request, (to, copy));
-            } else {
-                self.spare_frames.push(copy);
-            }
-            tested
+            self.frames.push(request, to, copy);
         }
+        match self.frames.reap_last()? {
+            Some(copy) => self.spare_frames.push(copy),
+            None => *self.unfinished_frames.entry(to).or_default() += 1,
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@
 /// Calls an MPI function that involves other ranks, and so fails if one is lost.
 macro_rules! try_call {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::transport::mpi::check(stringify!($function), mpi::ffi::$function($($argument),*))
+        $crate::transport::mpi::check(stringify!($function), || mpi::ffi::$function($($argument),*))
     };
 }
 
@@ -32,6 +32,7 @@ macro_rules! output_of {
 mod attachment_pool;
 mod build;
 mod communicator;
+mod crashes;
 mod endpoint;
 mod library;
 mod pieces;
@@ -56,8 +57,9 @@ const ATTACHMENT_TAG: c_int = FRAME_TAG + 1;
 const REPORTED_TAG: c_int = FRAME_TAG + 2;
 const RANK_REPORT_TAG: c_int = FRAME_TAG + 3;
 
-#[inline]
-fn check(function: &str, code: c_int) -> Result<()> {
+#[inline(always)]
+fn check(function: &str, call: impl FnOnce() -> c_int) -> Result<()> {
+    let code = crashes::inside_mpi(call);
     if code == 0 { Ok(()) } else { Err(failure(function, code)) }
 }
 

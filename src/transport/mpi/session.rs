@@ -30,6 +30,7 @@ pub(crate) struct Session {
     pub initial_size: usize,
     /// `survey_host` fills this in, and `connector` takes it for the transport.
     host_links: HostLinks,
+    is_adopted: bool,
     /// The transport leaves its unfinished work here when it finds that a rank is lost.
     interrupted: Arc<Mutex<Option<Interrupted>>>,
     _mpi_lock: MpiLock,
@@ -43,8 +44,9 @@ impl Session {
         let original = library::start(&mpi_lock, adopted, on_another_thread)?;
         // SAFETY: the original is live.
         let (communicator, initial_size) = unsafe {
-            (MpiCommunicator::of(original, Ulfm::get().filter(|_| survives))?, output_of!(MPI_Comm_size(original)))
+            (MpiCommunicator::of(original, Ulfm::get().filter(|_| survives)), output_of!(MPI_Comm_size(original)))
         };
+        let communicator = communicator.unwrap_or_else(|loss| library::abort_for_loss(&loss));
         let (rank, size) = communicator.position();
         Ok(Self {
             communicator,
@@ -52,6 +54,7 @@ impl Session {
             size,
             initial_size: initial_size as usize,
             host_links: HostLinks::default(),
+            is_adopted: adopted.is_some(),
             interrupted: Arc::default(),
             _mpi_lock: mpi_lock,
         })
@@ -163,13 +166,13 @@ impl Session {
         let lost;
         (self.communicator, lost) = self.communicator.shrink(loss)?;
         (self.rank, self.size) = self.communicator.position();
-        interrupted.into_iter().for_each(Interrupted::release);
+        interrupted.into_iter().for_each(|interrupted| interrupted.release(&lost));
         Ok(lost)
     }
 
     /// Ends the session collectively, after a successful job.
     pub fn close(self) {
-        self.communicator.free();
+        library::retire(self.communicator, self.is_adopted);
     }
 
     /// Aborts the job with one report, even if all ranks fail in the same way: higher ranks wait longer, and the rank
@@ -208,11 +211,6 @@ impl Session {
 
     /// Ends the job without any other call to MPI, which a stuck rank may be inside.
     pub fn abort_now(&self, error: &Error) -> ! {
-        error.report();
-        // MPICH's launcher drops the output that it has not passed on by the abort.
-        std::thread::sleep(Duration::from_millis(100));
-        // SAFETY: MPI has been started, and this call does not return.
-        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
-        std::process::exit(1)
+        library::abort(error)
     }
 }

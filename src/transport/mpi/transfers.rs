@@ -43,7 +43,6 @@ pub(super) enum Direction {
     From(Rank),
 }
 
-#[derive(Default)]
 pub(super) struct Transfers {
     transfers: Slab<Transfer>,
     /// The request of each piece, with the key of its transfer.
@@ -54,6 +53,10 @@ pub(super) struct Transfers {
 }
 
 impl Transfers {
+    pub fn new(survives: bool) -> Self {
+        Self { transfers: Slab::new(), pieces: Requests::new(survives), bytes: 0, balance: 0 }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.transfers.is_empty()
     }
@@ -69,6 +72,7 @@ impl Transfers {
         memory: Memory,
         pieces: impl Iterator<Item = Range<usize>>,
     ) -> Result<()> {
+        let (Direction::To(peer) | Direction::From(peer)) = direction;
         let (start, length) = memory.bytes();
         let key = self.transfers.insert(Transfer { memory, unfinished_pieces: 0 });
         self.bytes += length;
@@ -79,14 +83,14 @@ impl Transfers {
                 let start = start.add(piece.start).cast::<c_void>();
                 let byte = ffi::RSMPI_UINT8_T;
                 let request = match direction {
-                    Direction::To(peer) => {
+                    Direction::To(_) => {
                         try_output_of!(MPI_Isend(start, count, byte, peer.0 as c_int, tag, communicator))
                     }
-                    Direction::From(peer) => {
+                    Direction::From(_) => {
                         try_output_of!(MPI_Irecv(start, count, byte, peer.0 as c_int, tag, communicator))
                     }
                 };
-                self.pieces.push(request?, key);
+                self.pieces.push(request?, peer, key);
             }
             self.transfers[key].unfinished_pieces += 1;
             self.balance += if matches!(direction, Direction::To(_)) { 1 } else { -1 };
@@ -97,7 +101,7 @@ impl Transfers {
     /// Adds the regions that are complete to `finished`.
     #[inline]
     pub fn progress(&mut self, finished: &mut Vec<TransferId>) -> Result<()> {
-        self.pieces.reap(|key| {
+        self.pieces.reap(|(_, key)| {
             self.transfers[key].unfinished_pieces -= 1;
             if self.transfers[key].unfinished_pieces == 0 {
                 let Transfer { memory, .. } = self.transfers.remove(key);
@@ -109,9 +113,9 @@ impl Transfers {
         })
     }
 
-    /// After an error, frees the memory of the transfers that have ended in any way.
-    pub fn reap_failed(&mut self) {
-        self.pieces.reap_failed(|key| self.transfers[key].unfinished_pieces -= 1);
+    /// After an error, frees the memory of the transfers that have ended in any way, or whose peer is lost.
+    pub fn reap_failed(&mut self, lost: &[Rank]) {
+        self.pieces.reap_failed(lost, |key| self.transfers[key].unfinished_pieces -= 1);
         self.transfers.retain(|_, transfer| transfer.unfinished_pieces > 0);
     }
 }

@@ -27,6 +27,9 @@ pub struct RunFlags {
     /// Seconds within which a host that has gone silent ends the job
     #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(6..))]
     pub host_timeout: u32,
+    /// With ULFM, the seconds that a process waits for the next to start MPI. Then one counts as lost
+    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = value_parser!(u32).range(1..))]
+    pub start_timeout: u32,
     /// What starts the ranks [default: mpirun if it has ULFM, srun inside a Slurm allocation, mpirun, or else threads]
     #[arg(long, value_enum, ignore_case = true)]
     pub launcher: Option<LauncherName>,

@@ -11,10 +11,14 @@ use ranktor::BoxError;
 
 use super::flags::RunFlags;
 use super::launcher::Launcher;
-use super::notices::{Notices, Phase};
+use super::notices::{Notices, Phase, State};
+use super::say;
 
-/// A launcher that has been told to end, or whose job has failed, is killed after this long.
+/// A launcher that has been told to end is killed after this long.
 const END_TIME: Duration = Duration::from_secs(2);
+
+/// How long a job gets to report its failure or its crash, and to end by itself.
+const CRASH_TIME: Duration = Duration::from_millis(500);
 const FAILURE_TIME: Duration = Duration::from_secs(15);
 
 /// The longest wait for the last output, since a process that the launcher has left behind may keep the pipe open.
@@ -47,7 +51,9 @@ pub struct Job {
     launcher: Launcher,
     process: Child,
     notices: Notices,
-    is_asked: bool,
+    /// The last of the program's jobs that was asked to stop.
+    asked: Option<u64>,
+    start_timeout: Duration,
     is_terminated: bool,
     /// When the launcher is killed.
     deadline: Option<Instant>,
@@ -81,16 +87,17 @@ impl Job {
         let started = detach(&mut command).stderr(Stdio::piped()).spawn();
         let mut process =
             started.map_err(|cause| format!("cannot start {}: {cause}", command.get_program().display()))?;
+        let start_timeout = Duration::from_secs(flags.start_timeout.into());
         let notices = Notices::read(process.stderr.take().expect("it is piped"));
-        Ok(Self { launcher, process, notices, is_asked: false, is_terminated: false, deadline: None })
+        Ok(Self { launcher, process, notices, asked: None, start_timeout, is_terminated: false, deadline: None })
     }
 
     pub fn phase(&self) -> Phase {
-        self.notices.phase()
+        self.notices.state().phase
     }
 
     pub fn is_asked(&self) -> bool {
-        self.is_asked
+        self.asked.is_some()
     }
 
     pub fn is_terminated(&self) -> bool {
@@ -106,7 +113,8 @@ impl Job {
 
     /// Asks a job that listens for signals to save and end.
     pub fn ask_to_stop(&mut self) {
-        if !std::mem::replace(&mut self.is_asked, true) {
+        let starts = self.notices.state().starts;
+        if self.asked.replace(starts) != Some(starts) {
             self.send(self.launcher.stop_signal());
         }
     }
@@ -119,12 +127,31 @@ impl Job {
         }
     }
 
+    fn end_if_stuck(&mut self) {
+        let State { phase, since, .. } = self.notices.state();
+        let limit = match phase {
+            // With fault tolerance, Open MPI waits for ever for a process that is lost while it starts.
+            Phase::Joining if self.launcher == (Launcher::OpenMpi { has_ulfm: true }) => self.start_timeout,
+            Phase::Lost | Phase::Failed => FAILURE_TIME,
+            Phase::Crashed => CRASH_TIME,
+            _ => return,
+        };
+        if since.elapsed() > limit && !self.is_terminated {
+            match phase {
+                Phase::Joining => {
+                    say(format_args!("the ranks have not all started MPI in {limit:?} (--start-timeout)"))
+                }
+                Phase::Crashed => say("a process has crashed, which ends the job"),
+                _ => {}
+            }
+            self.terminate();
+        }
+    }
+
     /// Returns `None` while the job runs.
     pub fn outcome(&mut self) -> Result<Option<Outcome>, BoxError> {
         let Some(status) = self.process.try_wait()? else {
-            if matches!(self.phase(), Phase::Failed | Phase::Lost) {
-                self.deadline.get_or_insert(Instant::now() + FAILURE_TIME);
-            }
+            self.end_if_stuck();
             if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 self.send(Signal::SIGKILL);
             }
@@ -144,7 +171,8 @@ impl Job {
         let is =
             |signal: Signal| code == 128 + signal as u8 || self.launcher == Launcher::Hydra && code == signal as u8;
         match self.phase() {
-            Phase::Failed => Outcome::Failed(code),
+            Phase::Failed | Phase::Crashed => Outcome::Failed(code),
+            Phase::Joining if code == 0 || self.is_terminated => Outcome::Lost(code),
             Phase::Lost => Outcome::Lost(code),
             Phase::Running | Phase::Listening if CRASHES.into_iter().any(is) => Outcome::Failed(code),
             // On threads the library cannot tell of an `exit` in the middle of a job.
@@ -153,7 +181,7 @@ impl Job {
             }
             _ if code == 0 => Outcome::Succeeded,
             _ if is(Signal::SIGKILL) => Outcome::Lost(code),
-            Phase::Starting => Outcome::Unexplained(code),
+            Phase::Starting | Phase::Joining => Outcome::Unexplained(code),
             _ => Outcome::Failed(code),
         }
     }

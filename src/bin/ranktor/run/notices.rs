@@ -3,55 +3,73 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 /// A notice is this byte, `ranktor`, a word and a line break.
 const START: u8 = 0x1e;
 const LONGEST: usize = 32;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     /// No notice has come. The program may not be one of ranktor's.
-    #[default]
     Starting,
+    /// The processes wait for each other to start MPI.
+    Joining,
     Running,
     /// The job runs, and a signal asks it to stop.
     Listening,
     Ended,
-    /// The job ends for an error of the program's own.
-    Failed,
     /// The job ends for a loss.
     Lost,
+    /// The job ends for an error of the program's own.
+    Failed,
+    /// A process has crashed, and the job may not end by itself.
+    Crashed,
 }
 
-impl Phase {
-    /// A failure outweighs a loss, since it makes the other ranks see one.
+#[derive(Clone, Copy)]
+pub struct State {
+    pub phase: Phase,
+    /// When the last notice for this phase came.
+    pub since: Instant,
+    /// How many jobs and attempts the program has started.
+    pub starts: u64,
+}
+
+impl State {
+    /// Returns `None` if the text is no notice. The notices of different ranks come in any order, and a failure makes the
+    /// other ranks see a loss, so the phases of an end outweigh others.
     fn after(self, notice: &[u8]) -> Option<Self> {
-        let next = match notice.strip_prefix(b"\x1eranktor ")? {
-            b"Started\n" => Self::Running,
-            b"Listening\n" => Self::Listening,
-            b"Ended\n" => Self::Ended,
-            b"Failed\n" => Self::Failed,
-            b"Lost\n" => Self::Lost,
+        let phase = match notice.strip_prefix(b"\x1eranktor ")? {
+            b"joining\n" => Phase::Joining,
+            b"started\n" => Phase::Running,
+            b"listening\n" => Phase::Listening,
+            b"ended\n" => Phase::Ended,
+            b"lost\n" => Phase::Lost,
+            b"failed\n" => Phase::Failed,
+            b"crashed\n" => Phase::Crashed,
             _ => return None,
         };
-        Some(if self == Self::Failed || self == Self::Lost && next != Self::Failed { self } else { next })
+        let is_late = phase == Phase::Joining && self.phase > phase || self.phase >= Phase::Lost && self.phase >= phase;
+        let starts = self.starts + u64::from(matches!(phase, Phase::Running | Phase::Listening));
+        Some(if is_late { self } else { Self { phase, since: Instant::now(), starts } })
     }
 }
 
 pub struct Notices {
-    phase: Arc<Mutex<Phase>>,
+    state: Arc<Mutex<State>>,
     reader: JoinHandle<io::Result<()>>,
 }
 
 impl Notices {
     pub fn read(source: impl Read + Send + 'static) -> Self {
-        let phase = Arc::<Mutex<Phase>>::default();
-        let shared = phase.clone();
-        Self { phase, reader: std::thread::spawn(move || relay(source, io::stderr(), &shared)) }
+        let state = Arc::new(Mutex::new(State { phase: Phase::Starting, since: Instant::now(), starts: 0 }));
+        let shared = state.clone();
+        Self { state, reader: std::thread::spawn(move || relay(source, io::stderr(), &shared)) }
     }
 
-    pub fn phase(&self) -> Phase {
-        *self.phase.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn state(&self) -> State {
+        *self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn have_ended(&self) -> bool {
@@ -60,7 +78,7 @@ impl Notices {
 }
 
 /// Text is passed on as it comes, also a part of a line. The job goes on even if nobody reads it.
-fn relay(source: impl Read, mut target: impl Write, phase: &Mutex<Phase>) -> io::Result<()> {
+fn relay(source: impl Read, mut target: impl Write, state: &Mutex<State>) -> io::Result<()> {
     let mut source = BufReader::new(source);
     while !source.fill_buf()?.is_empty() {
         let mut text = Vec::from_iter(source.buffer().iter().copied().take_while(|&byte| byte != START));
@@ -73,9 +91,9 @@ fn relay(source: impl Read, mut target: impl Write, phase: &Mutex<Phase>) -> io:
                 source.consume(1);
                 text.push(byte);
             }
-            let phase = &mut *phase.lock().unwrap_or_else(PoisonError::into_inner);
-            if let Some(next) = phase.after(&text) {
-                *phase = next;
+            let state = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some(next) = state.after(&text) {
+                *state = next;
                 continue;
             }
         }
