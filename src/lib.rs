@@ -10,7 +10,8 @@
 //! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
 //! - [`Particles`] have [`Column`]s, migrate, and have ghosts. A [`Halo`] does the same for a mesh or a graph.
 //! - A [`Device`], which is a GPU if there is one, holds [`Buffer`]s and orders the copies and kernels on them.
-//! - [`Checkpoints`] save all of these, and restore them on any number of ranks.
+//! - [`Checkpoints`] save all of these, and restore them on any number of ranks. With [`RuntimeBuilder::survive`] a job
+//!   goes on after a lost process.
 //! - [`RuntimeBuilder::sweep`] tests a program in a seeded simulator.
 
 #[path = "../actors/mod.rs"]
@@ -86,6 +87,7 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 #[doc = include_str!("../docs/checkpoints.md")]
 #[doc = include_str!("../docs/meshes.md")]
 #[doc = include_str!("../docs/particles.md")]
+#[doc = include_str!("../docs/recovery.md")]
 #[doc = include_str!("../docs/services.md")]
 #[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/tutorial.md")]

@@ -86,8 +86,8 @@ impl Checkpoints {
         }
     }
 
-    /// Makes each save go to this folder too. The folder serves if both copies of a share are lost, and in a later job. A
-    /// job that cannot survive in place uses only the folder.
+    /// Makes each save go to this folder too. The folder serves if both copies of a share are lost, and in a later job.
+    /// A job that cannot survive in place uses only the folder.
     #[must_use]
     pub fn backed_by(self, folder: impl AsRef<Path>) -> Self {
         Self { folder: Some(folder.as_ref().into()), folder_has_any: Rc::default(), ..self }
@@ -117,17 +117,17 @@ impl Checkpoints {
 
     /// Saves `state` as the next checkpoint.
     ///
-    /// If the state has an array, a group or entities, the save first waits until all messages that actors have sent are handled,
-    /// and freezes the listed actors while it writes. What closures, tasks and other threads send meanwhile is
-    /// delivered afterwards.
+    /// If the state has an array, a group or entities, the save first waits until all messages that actors have sent
+    /// are handled, and freezes the listed actors while it writes. What closures, tasks and other threads send
+    /// meanwhile is delivered afterwards.
     #[track_caller]
     pub fn save(&self, state: State<'_>) -> impl Future<Output = Result<()>> {
         self.save_at(state, Location::caller())
     }
 
-    /// Like [`Self::save`], but leaves the folder alone if the checkpoint goes to memory. A program can thus save often in
-    /// memory, and seldom on disk. The first checkpoint does go to the folder, so that an empty folder always means that
-    /// nothing was saved.
+    /// Like [`Self::save`], but leaves the folder alone if the checkpoint goes to memory. A program can thus save often
+    /// in memory, and seldom on disk. The first checkpoint does go to the folder, so that an empty folder always means
+    /// that nothing was saved.
     #[track_caller]
     pub fn save_in_memory(&self, mut state: State<'_>) -> impl Future<Output = Result<()>> {
         let call = self.call(format_args!("saves {state:?} in memory"), Location::caller());

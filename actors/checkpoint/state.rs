@@ -78,9 +78,9 @@ impl<'a> State<'a> {
 
     /// Like [`group`](Self::group), for a group that may be restored on any number of ranks, as after a loss.
     ///
-    /// On fewer ranks, each member gets the states of some consecutive old ones: `merge` adds each to the first, in rank
-    /// order. On more ranks, the members that get no state stay as they are. A saved address leads to the member that has
-    /// got its state.
+    /// On fewer ranks, each member gets the states of some consecutive old ones: `merge` adds each to the first, in
+    /// rank order. On more ranks, the members that get no state stay as they are. A saved address leads to the member
+    /// that has got its state.
     pub fn merged_group<A: Remote, T: Serialize + DeserializeOwned + 'static>(
         self,
         group: &Group<A>,

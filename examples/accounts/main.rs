@@ -1,8 +1,8 @@
 //! Bank accounts as durable entities, behind an HTTP service.
 //!
-//! The example shows an actor for each key. ranktor finds its rank, starts it on its first request, and replies only when
-//! its new balance is in the store. So no acknowledged deposit is lost, even if the job or the database is killed. After
-//! a lost rank the closure runs again, and the keys move to the survivors. The account is in `bank.rs`, and the
+//! The example shows an actor for each key. ranktor finds its rank, starts it on its first request, and replies only
+//! when its new balance is in the store. So no acknowledged deposit is lost, even if the job or the database is killed.
+//! After a lost rank the closure runs again, and the keys move to the survivors. The account is in `bank.rs`, and the
 //! endpoints are in `http.rs`.
 
 mod bank;

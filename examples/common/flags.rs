@@ -35,7 +35,8 @@ impl Common {
     }
 }
 
-/// Prints what the ranks have returned. A job that survives losses prints after its end, since its closure may run again.
+/// Prints what the ranks have returned. A job that survives losses prints after its end, since its closure may run
+/// again.
 pub fn print_results(results: Vec<Option<String>>) -> ranktor::Result<()> {
     let printed = results.into_iter().flatten().try_for_each(|text| writeln!(io::stdout(), "{text}"));
     printed.map_err(ranktor::Error::application)

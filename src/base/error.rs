@@ -53,7 +53,8 @@ pub enum ErrorKind {
     Timeout,
     /// The job is deadlocked, or has waited past a limit that was set. The error says who waits for what.
     Stall,
-    /// A rank was lost, and the job could not [survive](crate::RuntimeBuilder::survive) that, or has no checkpoint left.
+    /// A rank was lost, and the job could not [survive](crate::RuntimeBuilder::survive) that, or has no checkpoint
+    /// left.
     Lost,
     /// A value could not be serialised or deserialised.
     Encoding,

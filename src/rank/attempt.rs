@@ -1,5 +1,5 @@
-//! One run of a job's closure. After a loss the survivors make another attempt, which shares with the last one only what
-//! each rank has retained.
+//! One run of a job's closure. After a loss the survivors make another attempt, which shares with the last one only
+//! what each rank has retained.
 
 use std::any::{Any, TypeId};
 use std::ops::Range;

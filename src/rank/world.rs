@@ -101,7 +101,8 @@ impl World {
         world
     }
 
-    /// Returns the world of the whole job, to any actor or task on a rank's thread. On other threads the result is `None`.
+    /// Returns the world of the whole job, to any actor or task on a rank's thread. On other threads the result is
+    /// `None`.
     ///
     /// Once the rank's closure has returned and all its worlds are dropped, the other ranks no longer wait for it in
     /// collectives. A world from this call then does everything but those.
@@ -196,8 +197,8 @@ impl World {
         self.rank_state.bridge().port().links.traffic()
     }
 
-    /// The number of messages that were lost because an actor of this rank had stopped, or an entity could not be loaded
-    /// or saved. Requests do not count, because their callers get an error.
+    /// The number of messages that were lost because an actor of this rank had stopped, or an entity could not be
+    /// loaded or saved. Requests do not count, because their callers get an error.
     pub fn lost_messages(&self) -> u64 {
         self.rank_state.bridge().inbound.lost_messages().values().sum()
     }

@@ -117,9 +117,9 @@ impl RuntimeBuilder {
         Self { chosen: Choices { stops_on_signals, ..self.chosen } }
     }
 
-    /// Sets whether the job goes on after it has lost a rank. The survivors then drop their closures and actors, and the
-    /// closure runs again on a smaller [`World`](crate::World), where it restores a
-    /// [checkpoint in memory](crate::Checkpoints::in_memory). By default this is off.
+    /// Sets whether the job goes on after it has lost a rank. The survivors then drop their closures and actors, and
+    /// the closure runs again on a smaller [`World`](crate::World), where it restores a [checkpoint in
+    /// memory](crate::Checkpoints::in_memory). By default this is off.
     ///
     /// This works in the simulator, and under an MPI whose fault tolerance (ULFM) is on. Under another MPI the job says
     /// so at its start, a loss ends it, and `ranktor run` starts it again. Threads are never lost alone.
@@ -184,11 +184,11 @@ impl RuntimeBuilder {
         Self { chosen: Choices { send_time: Some(time), ..self.chosen } }
     }
 
-    /// `RANKTOR_LOSE`: the simulator loses this rank at a time within the range, as if its host had crashed. With `None`
-    /// the seed chooses the rank. Each call adds a loss, and ranks and times count from the start of the job.
+    /// `RANKTOR_LOSE`: the simulator loses this rank at a time within the range, as if its host had crashed. With
+    /// `None` the seed chooses the rank. Each call adds a loss, and ranks and times count from the start of the job.
     ///
-    /// In a job that does not [survive](Self::survive), the other ranks continue for 10 s, as they would until a launcher
-    /// notices. Then the job fails with an error of the kind [`Lost`](crate::ErrorKind::Lost).
+    /// In a job that does not [survive](Self::survive), the other ranks continue for 10 s, as they would until a
+    /// launcher notices. Then the job fails with an error of the kind [`Lost`](crate::ErrorKind::Lost).
     pub fn lose(mut self, rank: impl Into<Option<usize>>, range: RangeInclusive<Duration>) -> Self {
         self.chosen.losses.get_or_insert_default().push(Loss { rank: rank.into(), times: range });
         self

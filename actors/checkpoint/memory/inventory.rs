@@ -76,8 +76,8 @@ impl Holders<'_> {
         self.0.iter().filter(move |(_, copies)| is_only(copies)).map(|(&writer, _)| writer)
     }
 
-    /// Returns whom a rank asks for the extents that it wants of the shares that it lacks. The ranks spread their requests
-    /// over the copies of a share.
+    /// Returns whom a rank asks for the extents that it wants of the shares that it lacks. The ranks spread their
+    /// requests over the copies of a share.
     pub fn requests(
         &self,
         rank: usize,

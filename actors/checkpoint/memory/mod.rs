@@ -5,7 +5,8 @@
 //! moment of a loss, one of the two has two copies of every share.
 //!
 //! A restore first takes an `inventory` of the survivors' stores, and chooses the newest checkpoint that has all its
-//! shares. Each share that has only one copy left is copied again. Then each rank fetches the extents that it will read.
+//! shares. Each share that has only one copy left is copied again. Then each rank fetches the extents that it will
+//! read.
 
 mod calls;
 mod inventory;

@@ -31,8 +31,8 @@ impl MemoryStore {
         Self::default()
     }
 
-    /// Makes about one in `calls` simulated calls fail from now on, or none for 0. Half of the writes that fail take effect
-    /// all the same, as when a connection breaks during the commit.
+    /// Makes about one in `calls` simulated calls fail from now on, or none for 0. Half of the writes that fail take
+    /// effect all the same, as when a connection breaks during the commit.
     pub fn fail_one_in(&self, calls: u64) {
         self.0.fails_one_in.store(calls, Ordering::Relaxed);
     }

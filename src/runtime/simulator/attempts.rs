@@ -1,5 +1,5 @@
-//! Runs the attempts of a simulated job. Each has a thread, a clock and a network of its own, so nothing of one can reach
-//! the next.
+//! Runs the attempts of a simulated job. Each has a thread, a clock and a network of its own, so nothing of one can
+//! reach the next.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};

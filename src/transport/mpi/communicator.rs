@@ -1,9 +1,9 @@
 //! A communicator of ranktor's own, with the collectives that start and end an attempt.
 //!
-//! If a rank is lost, an ordinary collective fails on some ranks and may block on the others. So a rank that sees a failure
-//! revokes the communicator, which releases them. A new communicator may likewise exist on only some ranks, where the
-//! others could not revoke it, so the ranks agree on its creation. Agreements match by their order, so after a failure
-//! every survivor takes part in exactly one that fails, and then shrinks the communicator.
+//! If a rank is lost, an ordinary collective fails on some ranks and may block on the others. So a rank that sees a
+//! failure revokes the communicator, which releases them. A new communicator may likewise exist on only some ranks,
+//! where the others could not revoke it, so the ranks agree on its creation. Agreements match by their order, so after
+//! a failure every survivor takes part in exactly one that fails, and then shrinks the communicator.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -96,7 +96,8 @@ impl MpiCommunicator {
         outcome.inspect_err(|_| self.revoke()).map(|()| all)
     }
 
-    /// Makes the communicator's operations fail on all ranks, in a job that survives losses. The call is not collective.
+    /// Makes the communicator's operations fail on all ranks, in a job that survives losses. The call is not
+    /// collective.
     pub fn revoke(&self) {
         if let Some(ulfm) = self.ulfm {
             // SAFETY: the communicator is live.

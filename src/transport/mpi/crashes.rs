@@ -1,5 +1,5 @@
-//! Tells `ranktor run` of a program's own crash. With fault tolerance on, the launcher and the other ranks would take it
-//! for a loss, and would run into it again and again.
+//! Tells `ranktor run` of a program's own crash. With fault tolerance on, the launcher and the other ranks would take
+//! it for a loss, and would run into it again and again.
 //!
 //! A crash inside MPI is not the program's. It usually follows another loss, and counts as one.
 

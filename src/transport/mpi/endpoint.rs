@@ -1,6 +1,7 @@
 //! The [`Transport`] over one communicator.
 //!
-//! An error of MPI means that a rank is lost. The transport then reports that once, and sends and receives nothing more.
+//! An error of MPI means that a rank is lost. The transport then reports that once, and sends and receives nothing
+//! more.
 
 use std::collections::VecDeque;
 use std::ffi::{c_int, c_void};
@@ -47,7 +48,8 @@ impl Interrupted {
         self.communicator.revoke();
     }
 
-    /// Frees the memory. Call this once all survivors have stopped their transports, since a peer may copy to or from it.
+    /// Frees the memory. Call this once all survivors have stopped their transports, since a peer may copy to or from
+    /// it.
     pub fn release(mut self, lost: &[Rank]) {
         let start = Instant::now();
         while !(self.frames.is_empty() && self.transfers.is_empty()) && start.elapsed() < RELEASE_TIME {

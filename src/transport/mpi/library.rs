@@ -14,8 +14,8 @@ use super::crashes::report_crashes;
 use super::ulfm::Ulfm;
 use crate::base::{Error, Notice, Result, ensure, error, lock};
 
-/// Starts MPI unless that has been done, and checks that the rank's thread may call it. Returns the communicator with the
-/// Fortran handle `adopted`, or else `MPI_COMM_WORLD`.
+/// Starts MPI unless that has been done, and checks that the rank's thread may call it. Returns the communicator with
+/// the Fortran handle `adopted`, or else `MPI_COMM_WORLD`.
 pub(super) fn start(_: &MpiLock, adopted: Option<i32>, on_another_thread: bool) -> Result<ffi::MPI_Comm> {
     ensure!(!is_finalized(), Launch, "MPI has been finalised, and cannot start again");
     // SAFETY: MPI is started before it is used, and any thread may ask for the level of thread support.

@@ -1,8 +1,8 @@
 //! Unfinished sends and receives, each with what keeps its memory alive.
 //!
 //! When Open MPI 5.0 tests a request whose peer is lost, it frees the request although fragments may still be on their
-//! way, and aborts the job if one then arrives. So a job that survives losses tests only requests that are complete, and
-//! never touches those of a lost peer again. The posted receives tell it of the loss.
+//! way, and aborts the job if one then arrives. So a job that survives losses tests only requests that are complete,
+//! and never touches those of a lost peer again. The posted receives tell it of the loss.
 
 use std::ffi::c_int;
 
@@ -99,7 +99,8 @@ impl<Owner> Requests<Owner> {
         Ok(())
     }
 
-    /// Like [`Self::reap`] on a revoked communicator, for the requests that have ended in any way or whose peer is lost.
+    /// Like [`Self::reap`] on a revoked communicator, for the requests that have ended in any way or whose peer is
+    /// lost.
     pub fn reap_failed(&mut self, lost: &[Rank], mut ended: impl FnMut(Owner)) {
         for index in (0..self.handles.len()).rev() {
             let mut done = c_int::from(lost.contains(&self.owners[index].0));

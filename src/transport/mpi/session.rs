@@ -158,8 +158,8 @@ impl Session {
         self.communicator.confirm(Ok(()))
     }
 
-    /// Continues with the survivors after an error, and returns the ranks that are lost. The call is collective over the
-    /// survivors, and fails if the job cannot survive.
+    /// Continues with the survivors after an error, and returns the ranks that are lost. The call is collective over
+    /// the survivors, and fails if the job cannot survive.
     pub fn shrink(&mut self, loss: Error) -> Result<Vec<Rank>> {
         let interrupted = lock(&self.interrupted).take();
         interrupted.iter().for_each(Interrupted::revoke);

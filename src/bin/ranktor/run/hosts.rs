@@ -1,7 +1,7 @@
 //! The hosts of `--hosts`: which of them answer, and noticing that one is lost.
 //!
-//! A launcher may wait for a silent host for hours. So each host has an ssh session of its own, which ends when the host
-//! stops answering.
+//! A launcher may wait for a silent host for hours. So each host has an ssh session of its own, which ends when the
+//! host stops answering.
 
 use std::ops::Range;
 use std::process::{Child, Command, Stdio};

@@ -37,8 +37,8 @@ pub struct State {
 }
 
 impl State {
-    /// Returns `None` if the text is no notice. The notices of different ranks come in any order, and a failure makes the
-    /// other ranks see a loss, so the phases of an end outweigh others.
+    /// Returns `None` if the text is no notice. The notices of different ranks come in any order, and a failure makes
+    /// the other ranks see a loss, so the phases of an end outweigh others.
     fn after(self, notice: &[u8]) -> Option<Self> {
         let phase = match notice.strip_prefix(b"\x1eranktor ")? {
             b"joining\n" => Phase::Joining,

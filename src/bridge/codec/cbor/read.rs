@@ -45,8 +45,8 @@ fn depth_of(bytes: &[u8]) -> Result<usize, Fault> {
     if deepest > NESTING_LIMIT { Err(too_deep()) } else { Ok(deepest) }
 }
 
-/// Whether a value has nothing that `whole` lacks: each of its items is there too, under the same keys of maps. Orders do
-/// not count, since a `HashMap` or a `HashSet` changes its own.
+/// Whether a value has nothing that `whole` lacks: each of its items is there too, under the same keys of maps. Orders
+/// do not count, since a `HashMap` or a `HashSet` changes its own.
 pub(crate) fn is_part_of(value: &[u8], whole: &[u8]) -> bool {
     let has_all = |items: Vec<u64>, all: Vec<u64>| {
         let mut rest = all.into_iter();
