@@ -51,7 +51,7 @@ impl Actor for EntitiesActor {
         };
         context.spawn(sweeps.into_actor(self));
         let table = self.table.clone();
-        context.spawn(async move { table.relieve().await }.into_actor(self));
+        context.spawn(async move { table.widen_stalled_queues().await }.into_actor(self));
         let table = self.table.clone();
         let scheduler = poll_fn(move |cx| {
             table.run_due(cx.waker());

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::actor::EntitiesActor;
 use super::entity::Start;
 use super::handle::{Entities, Known, KnownEntities};
-use super::inbox::Common;
+use super::inbox::EntityKind;
 use super::state_form::StateForm;
 use super::stores::{AnyStore, Store};
 use super::table::EntityTable;
@@ -49,12 +49,14 @@ impl<A: Remote<Context = Context<A>> + Serialize + DeserializeOwned> EntitiesBui
         Self { idle_after, ..self }
     }
 
-    /// Makes the entities durable. Every rank must use the same database. Without a store, the states are kept in memory.
+    /// Makes the entities durable. Every rank must use the same database. Without a store, the states are kept in
+    /// memory.
     pub fn store(self, store: impl Store) -> Self {
         Self { store: Some(Box::new(store)), ..self }
     }
 
-    /// Creates the entities, which last until the job ends. Every rank of the job must do so, and none waits for another.
+    /// Creates the entities, which last until the job ends. Every rank of the job must do so, and none waits for
+    /// another.
     pub fn build(self, world: &World) -> Result<Entities<A>> {
         let label = format!("entities {:?}", self.name);
         self.check(world, &label)?;
@@ -81,7 +83,7 @@ impl<A: Remote<Context = Context<A>> + Serialize + DeserializeOwned> EntitiesBui
             *state = Some(snapshot);
             Ok(instance(actor, Context::new(), intake))
         });
-        let common = Common {
+        let kind = EntityKind {
             rank_state: rank_state.clone(),
             label,
             of,
@@ -90,7 +92,7 @@ impl<A: Remote<Context = Context<A>> + Serialize + DeserializeOwned> EntitiesBui
             spare: Default::default(),
             queued_bytes: 0.into(),
         };
-        let table = Rc::new(EntityTable::new(&name, common, start, store));
+        let table = Rc::new(EntityTable::new(&name, kind, start, store));
 
         let known = Known { id, of: TypeId::of::<A>(), table: Rc::downgrade(&table) };
         rank_state.service(KnownEntities::default).0.borrow_mut().insert(name.as_str().into(), known);

@@ -1,14 +1,14 @@
 //! One live entity: its instances, which come and go, and what the store has of it.
 //!
 //! The last snapshot is the entity's state. An instance that panics, or that stops outside a handler, may have changed
-//! more than that, so the replies that no snapshot covers fail. The next instance starts from the snapshot. If the store
-//! fails, the snapshot is discarded too, and the state is loaded again.
+//! more than that, so the replies that no snapshot covers fail. The next instance starts from the snapshot. If the
+//! store fails, the snapshot is discarded too, and the state is loaded again.
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::inbox::{Common, EntityInbox};
+use super::inbox::{EntityInbox, EntityKind};
 use super::replies::Outcomes;
 use super::state_form::adds_nothing;
 use super::stores::Stored;
@@ -42,7 +42,7 @@ pub(super) enum Need {
     Nothing,
     Load,
     Write,
-    PutAway,
+    Deactivation,
 }
 
 pub(super) struct Entity {
@@ -60,14 +60,14 @@ pub(super) struct Entity {
 
 impl Entity {
     pub fn new(
-        common: &Rc<Common>,
+        kind: &Rc<EntityKind>,
         key: String,
         state: Option<Parcel>,
         is_stored: bool,
         queue_waker: Arc<QueueWaker>,
     ) -> Self {
         let waker = Waker::from(queue_waker.clone());
-        let host = ActorHost::vacant(EntityInbox::new(common, state, waker.clone()));
+        let host = ActorHost::vacant(EntityInbox::new(kind, state, waker.clone()));
         Self { key, host, queue_waker, waker, durability: is_stored.then(Box::default), hold: None, idle_sweeps: 0 }
     }
 
@@ -91,14 +91,14 @@ impl Entity {
     }
 
     fn name(&self) -> String {
-        format!("the key {:?} of {}", self.key, self.inbox().common.label)
+        format!("the key {:?} of {}", self.key, self.inbox().kind.label)
     }
 
     fn named(&self, error: Error) -> Error {
-        error.after(format_args!("{}: ", self.name())).on_rank(self.inbox().common.rank_state.handle.rank.0)
+        error.after(format_args!("{}: ", self.name())).on_rank(self.inbox().kind.rank_state.handle.rank.0)
     }
 
-    /// Runs one time slice. With `is_expired`, the entity asks to be put away if nothing keeps it.
+    /// Runs one time slice. With `is_expired`, the entity asks to be deactivated if nothing keeps it.
     pub fn run(&mut self, start: &Start, mut is_woken: bool, is_expired: bool) -> Need {
         if let Some(durability) = self.durability.as_mut().filter(|durability| !durability.is_loaded) {
             let is_needed = self.host.intake.source.has_queued();
@@ -108,7 +108,7 @@ impl Entity {
                     durability.is_pending = true;
                     Need::Load
                 }
-                false => Need::PutAway,
+                false => Need::Deactivation,
             };
         }
         if !self.host.is_alive() && self.inbox().has_queued() {
@@ -117,7 +117,7 @@ impl Entity {
         }
         let mut is_idle = false;
         if self.host.is_alive() && is_expired && !self.inbox().has_queued() {
-            let outcome = self.host.try_is_idle(&self.host.intake.source.common.rank_state.handle.clone(), &self.waker);
+            let outcome = self.host.try_is_idle(&self.host.intake.source.kind.rank_state.handle.clone(), &self.waker);
             is_idle = *outcome.as_ref().unwrap_or(&false);
             self.inbox().poll.has_last_snapshot.set(false);
             self.after_poll(outcome.map(drop));
@@ -157,9 +157,10 @@ impl Entity {
     /// `is_woken` says that a future or a timer may run, or that a reply needs a snapshot.
     fn run_instance(&mut self, is_woken: bool) {
         let inbox = self.inbox();
-        // The reply of a handler that has just left `ctx.wait` needs its snapshot before the next handler can wait again.
+        // The reply of a handler that has just left `ctx.wait` needs its snapshot before the next handler can wait
+        // again.
         let yields = inbox.poll.is_waiting.get();
-        inbox.poll.budget.set(match (yields, inbox.common.of.has_urgent()) {
+        inbox.poll.budget.set(match (yields, inbox.kind.of.has_urgent()) {
             (true, _) => 0,
             (false, true) => 1,
             (false, false) => SLICE_MESSAGES,
@@ -183,12 +184,12 @@ impl Entity {
 
     fn poll(&mut self) {
         let intake = self.host.intake.clone();
-        let EntityInbox { poll, common, .. } = &intake.source;
+        let EntityInbox { poll, kind, .. } = &intake.source;
         poll.drains.set(0);
         poll.is_waiting.set(true);
         poll.has_last_snapshot.set(false);
-        common.rank_state.handle.heartbeat.beat();
-        let outcome = self.host.try_poll(&common.rank_state.handle, &self.waker);
+        kind.rank_state.handle.heartbeat.beat();
+        let outcome = self.host.try_poll(&kind.rank_state.handle, &self.waker);
         self.after_poll(outcome);
     }
 
@@ -229,7 +230,7 @@ impl Entity {
     /// Confirms the outcomes whose state is safe, and says what is left to do.
     fn settle(&mut self, may_leave: bool) -> Need {
         let inbox = &self.host.intake.source;
-        let rank_state = &inbox.common.rank_state;
+        let rank_state = &inbox.kind.rank_state;
         let is_busy = inbox.has_queued() || inbox.poll.is_waiting.get();
         self.hold = is_busy.then(|| self.hold.take().unwrap_or_else(|| Hold::new(&rank_state.handle)));
         let covered = &mut *inbox.covered.borrow_mut();
@@ -251,7 +252,7 @@ impl Entity {
             }
         }
         covered.confirm(rank_state);
-        if may_leave && !is_busy && !inbox.has_unfinished_handlers() { Need::PutAway } else { Need::Nothing }
+        if may_leave && !is_busy && !inbox.has_unfinished_handlers() { Need::Deactivation } else { Need::Nothing }
     }
 }
 
@@ -288,20 +289,20 @@ impl Entity {
     }
 
     pub fn written(&mut self, outcome: Result<()>) {
-        let common = self.inbox().common.clone();
+        let kind = self.inbox().kind.clone();
         let durability = self.durability();
         let (state, mut outcomes) = durability.writing.take().expect("the entity is being written");
         match outcome {
             Ok(()) => {
                 *durability =
                     Durability { is_loaded: true, version: durability.version + 1, state, ..Durability::default() };
-                outcomes.confirm(&common.rank_state);
+                outcomes.confirm(&kind.rank_state);
             }
             Err(error) => {
                 *durability = Durability::default();
                 let error = self.named(error);
                 outcomes.append(&mut self.inbox().covered.borrow_mut());
-                outcomes.fail(&common.rank_state.handle, common.of, &error);
+                outcomes.fail(&kind.rank_state.handle, kind.of, &error);
                 self.inbox().state.take();
                 self.hold = None;
                 self.discard_instance(&error);

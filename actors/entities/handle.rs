@@ -22,7 +22,7 @@ const LONGEST_KEY: usize = 1024;
 
 /// Actors of one type that are addressed by a key, which may be any text of up to 1,024 bytes.
 ///
-/// An entity is started by its first message, and put away when it has been idle for a while. A key has one live
+/// An entity is started by its first message, and deactivated when it has been idle for a while. A key has one live
 /// instance in the job, on a rank that the key's hash decides. Its state is the actor itself, encoded with serde.
 ///
 /// The handle is cheap to clone, and works on any thread. It implements serde's traits, so that an entity can keep one.
@@ -135,8 +135,8 @@ impl<'de, A: 'static> Deserialize<'de> for Entities<A> {
     }
 }
 
-/// The address of one entity, from [`Entities::at`]. The messages of one rank are handled in the order of the calls, also
-/// when the entity is put away between them.
+/// The address of one entity, from [`Entities::at`]. The messages of one rank are handled in the order of the calls,
+/// also when the entity is deactivated between them.
 #[derive_where::derive_where(Clone)]
 #[derive(derive_more::Debug)]
 #[debug("the key {key:?} of {entities:?}")]

@@ -16,7 +16,7 @@ use crate::rank::RankState;
 use crate::remote::{Delivery, Drained, Hostable, MessageSource, ReplyHolder, Responder};
 
 /// What the entities of one name share on a rank.
-pub(super) struct Common {
+pub(super) struct EntityKind {
     pub rank_state: Rc<RankState>,
     /// The entities' name as errors show it: `entities "accounts"`.
     pub label: String,
@@ -30,7 +30,8 @@ pub(super) struct Common {
     pub queued_bytes: Cell<u64>,
 }
 
-/// A queued message counts as an unfinished handler of the mailbox that it came through. That bounds all queues together.
+/// A queued message counts as an unfinished handler of the mailbox that it came through. That bounds all queues
+/// together.
 pub(super) struct QueuedMessage {
     pub sender: Rank,
     pub header: Header,
@@ -84,7 +85,7 @@ pub(super) struct PollState {
 }
 
 pub(super) struct EntityInbox {
-    pub common: Rc<Common>,
+    pub kind: Rc<EntityKind>,
     /// The urgent messages come first.
     queue: RefCell<VecDeque<QueuedMessage>>,
     /// Each unfinished handler has a clone of the responder.
@@ -96,19 +97,19 @@ pub(super) struct EntityInbox {
     pub poll: PollState,
 }
 
-fn new_replies(common: &Common, waker: Waker) -> (Arc<Responder>, Arc<HeldReplies>) {
-    let held = HeldReplies::new(&common.responder.handle, common.of, waker);
-    let mut responder = common.responder.sibling();
+fn new_replies(kind: &EntityKind, waker: Waker) -> (Arc<Responder>, Arc<HeldReplies>) {
+    let held = HeldReplies::new(&kind.responder.handle, kind.of, waker);
+    let mut responder = kind.responder.sibling();
     responder.holder = Some(held.clone());
     (Arc::new(responder), held)
 }
 
 impl EntityInbox {
-    pub fn new(common: &Rc<Common>, state: Option<Parcel>, waker: Waker) -> Self {
+    pub fn new(kind: &Rc<EntityKind>, state: Option<Parcel>, waker: Waker) -> Self {
         Self {
-            common: common.clone(),
+            kind: kind.clone(),
             queue: RefCell::default(),
-            replies: new_replies(common, waker).into(),
+            replies: new_replies(kind, waker).into(),
             state: state.into(),
             covered: RefCell::default(),
             poll: PollState::default(),
@@ -116,8 +117,8 @@ impl EntityInbox {
     }
 
     pub fn push(&self, message: QueuedMessage) {
-        self.common.responder.meters.add_queued(1);
-        self.common.queued_bytes.update(|bytes| bytes + message.bytes());
+        self.kind.responder.meters.add_queued(1);
+        self.kind.queued_bytes.update(|bytes| bytes + message.bytes());
         let queue = &mut *self.queue.borrow_mut();
         match message.is_urgent() {
             true => queue.insert(queue.partition_point(QueuedMessage::is_urgent), message),
@@ -127,8 +128,8 @@ impl EntityInbox {
 
     fn pop(&self) -> Option<QueuedMessage> {
         let message = self.queue.borrow_mut().pop_front()?;
-        self.common.responder.meters.add_queued(-1);
-        self.common.queued_bytes.update(|bytes| bytes - message.bytes());
+        self.kind.responder.meters.add_queued(-1);
+        self.kind.queued_bytes.update(|bytes| bytes - message.bytes());
         Some(message)
     }
 
@@ -151,7 +152,7 @@ impl EntityInbox {
 
     /// Fails the queued messages.
     pub fn refuse_queued(&self, error: &Error) {
-        let Common { rank_state, of, .. } = &*self.common;
+        let EntityKind { rank_state, of, .. } = &*self.kind;
         let mut lost = Outcomes::default();
         while let Some(message) = self.pop() {
             match message.header.request() {
@@ -164,15 +165,15 @@ impl EntityInbox {
 
     /// Fails the requests that no snapshot covers, also those whose handlers are unfinished.
     pub fn void_replies(&self, error: &Error, waker: Waker) {
-        let (responder, held) = self.replies.replace(new_replies(&self.common, waker));
+        let (responder, held) = self.replies.replace(new_replies(&self.kind, waker));
         responder.note_end(Some(error));
         held.void(error);
     }
 
     fn snapshot<A: Hostable>(&self, actor: &A, context: &mut Context<A>) {
-        let spare = &mut *self.common.spare.borrow_mut();
+        let spare = &mut *self.kind.spare.borrow_mut();
         let state = &mut *self.state.borrow_mut();
-        if let Err(error) = (self.common.encode)(actor, state.as_ref(), spare) {
+        if let Err(error) = (self.kind.encode)(actor, state.as_ref(), spare) {
             self.poll.budget.set(0);
             return self.poll.failure.set(Some(error));
         }
@@ -215,6 +216,6 @@ impl MessageSource for EntityInbox {
     }
 
     fn note_end(&self, panic: Option<&Error>) {
-        panic.inspect(|_| self.common.responder.count_restart());
+        panic.inspect(|_| self.kind.responder.count_restart());
     }
 }

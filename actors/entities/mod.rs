@@ -1,4 +1,4 @@
-//! Entities: actors that are addressed by a key, started by their first message, and put away when idle.
+//! Entities: actors that are addressed by a key, started by their first message, and deactivated when idle.
 //!
 //! A key belongs to one rank, by its hash. There the `actor` sorts messages into the `table` of live entities. Each
 //! `entity` encodes its state after every handler, and holds its `replies` until that snapshot is safe: at once with no

@@ -9,7 +9,7 @@ use slab::Slab;
 use tokio::time::Instant;
 
 use super::entity::Entity;
-use super::inbox::Common;
+use super::inbox::EntityKind;
 use super::stores::AnyStore;
 use crate::base::{BoxError, Error, Result, ensure, error, warn};
 use crate::rank::{Hold, yield_once};
@@ -33,7 +33,7 @@ struct Waiting {
 pub(super) struct Storage {
     name: String,
     store: Box<dyn AnyStore>,
-    common: Rc<Common>,
+    kind: Rc<EntityKind>,
     entities: Rc<RefCell<Slab<Entity>>>,
     loads: Waiting,
     writes: Waiting,
@@ -45,13 +45,13 @@ impl Storage {
     pub fn new(
         name: &str,
         store: Box<dyn AnyStore>,
-        common: &Rc<Common>,
+        kind: &Rc<EntityKind>,
         entities: &Rc<RefCell<Slab<Entity>>>,
     ) -> Self {
         Self {
             name: name.into(),
             store,
-            common: common.clone(),
+            kind: kind.clone(),
             entities: entities.clone(),
             loads: Waiting::default(),
             writes: Waiting::default(),
@@ -86,7 +86,7 @@ impl Storage {
         actix::spawn(async move {
             let mut unawaited = 0;
             while !list(&storage).indices.borrow().is_empty() {
-                let hold = Hold::new(&storage.common.rank_state.handle);
+                let hold = Hold::new(&storage.kind.rank_state.handle);
                 let start = Instant::now();
                 unawaited = if run_batch(&storage).await { 0 } else { unawaited + 1 };
                 // The entities of that batch may have more to write.
@@ -158,7 +158,7 @@ impl Storage {
             Err(cause) => Error::application(cause),
         };
         if !self.is_failing.replace(true) {
-            let Common { rank_state, label, .. } = &*self.common;
+            let EntityKind { rank_state, label, .. } = &*self.kind;
             warn(format_args!(
                 "rank {} cannot {verb} {label}: {cause}; requests fail until it can",
                 rank_state.handle.rank

@@ -13,23 +13,23 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::entity::{Entity, Need, Start};
-use super::inbox::{Common, QueuedMessage};
+use super::inbox::{EntityKind, QueuedMessage};
 use super::storage::Storage;
 use super::stores::AnyStore;
 use crate::bridge::Parcel;
 use crate::observe::{Relevance, Wait};
 use crate::remote::{QueueWaker, RunQueue};
 
-/// An entity is put away once it has had no message for more than this many sweeps.
+/// An entity is deactivated once it has had no message for more than this many sweeps.
 pub(super) const IDLE_SWEEPS: u8 = 4;
-const STANDSTILL: Duration = Duration::from_millis(500);
+const STALL_TIME: Duration = Duration::from_millis(500);
 /// A stall report names at most this many entities of a name on each rank.
 const REPORTED: usize = 3;
 
-/// Keys are users' text, so the maps have the standard hasher, which resists chosen collisions. Nothing depends on their
-/// order.
+/// Keys are users' text, so the maps have the standard hasher, which resists chosen collisions. Nothing depends on
+/// their order.
 pub(crate) struct EntityTable {
-    pub(super) common: Rc<Common>,
+    pub(super) kind: Rc<EntityKind>,
     start: Box<Start>,
     run_queue: Arc<RunQueue>,
     live: Rc<RefCell<Slab<Entity>>>,
@@ -43,17 +43,17 @@ pub(crate) struct EntityTable {
 }
 
 impl EntityTable {
-    pub(super) fn new(name: &str, common: Common, start: Box<Start>, store: Option<Box<dyn AnyStore>>) -> Self {
-        let common = Rc::new(common);
+    pub(super) fn new(name: &str, kind: EntityKind, start: Box<Start>, store: Option<Box<dyn AnyStore>>) -> Self {
+        let kind = Rc::new(kind);
         let live = Rc::default();
         Self {
-            run_queue: Arc::new(RunQueue::new(common.rank_state.handle.rng("entities"))),
-            storage: store.map(|store| Rc::new(Storage::new(name, store, &common, &live))),
+            run_queue: Arc::new(RunQueue::new(kind.rank_state.handle.rng("entities"))),
+            storage: store.map(|store| Rc::new(Storage::new(name, store, &kind, &live))),
             indices: RefCell::default(),
             idle: RefCell::default(),
             has_live: Notify::new(),
             is_full: Notify::new(),
-            common,
+            kind,
             start,
             live,
         }
@@ -83,21 +83,21 @@ impl EntityTable {
             true => self.run(index, QueueWaker::is_woken),
             false => {}
         }
-        if self.common.responder.unfinished.is_full() {
+        if self.kind.responder.unfinished.is_full() {
             self.is_full.notify_one();
         }
     }
 
-    /// Raises the limit of the queues whenever they are full and stand still, since an entity may be waiting for a message
-    /// to another that is held back. The limit on their bytes stays.
-    pub(super) async fn relieve(&self) {
-        let Common { rank_state, responder, queued_bytes, .. } = &*self.common;
+    /// Raises the limit of the queues whenever they are full and stand still, since an entity may be waiting for a
+    /// message to another that is held back. The limit on their bytes stays.
+    pub(super) async fn widen_stalled_queues(&self) {
+        let EntityKind { rank_state, responder, queued_bytes, .. } = &*self.kind;
         let unfinished = &responder.unfinished;
         loop {
             self.is_full.notified().await;
             while unfinished.is_over_usual_limit() {
                 let ended = unfinished.ended();
-                tokio::time::sleep(STANDSTILL).await;
+                tokio::time::sleep(STALL_TIME).await;
                 let is_stuck = unfinished.ended() == ended && !self.storage.as_ref().is_some_and(|it| it.is_loading());
                 if is_stuck && queued_bytes.get() <= rank_state.handle.queue_limit / 2 {
                     unfinished.set_raised_limit(2 * unfinished.weight());
@@ -116,11 +116,11 @@ impl EntityTable {
         let state = self.idle.borrow_mut().remove(&*key);
         let index = live.vacant_key();
         self.indices.borrow_mut().insert(key.as_str().into(), index);
-        live.insert(Entity::new(&self.common, key, state, self.has_store(), QueueWaker::new(&self.run_queue, index)))
+        live.insert(Entity::new(&self.kind, key, state, self.has_store(), QueueWaker::new(&self.run_queue, index)))
     }
 
     pub(super) fn run_due(&self, waker: &Waker) {
-        self.run_queue.run(&self.common.rank_state, waker, |index, _| {
+        self.run_queue.run(&self.kind.rank_state, waker, |index, _| {
             self.run(index, QueueWaker::begin_slice);
             Instant::now()
         });
@@ -135,12 +135,12 @@ impl EntityTable {
         match (entity.run(&*self.start, is_woken(&entity.queue_waker), is_expired), &self.storage) {
             (Need::Load, Some(storage)) => storage.load(index),
             (Need::Write, Some(storage)) => storage.write(index),
-            (Need::PutAway, _) => self.put_away(live.remove(index)),
+            (Need::Deactivation, _) => self.deactivate(live.remove(index)),
             _ => {}
         }
     }
 
-    fn put_away(&self, mut entity: Entity) {
+    fn deactivate(&self, mut entity: Entity) {
         entity.stop();
         let (key, _) = self.indices.borrow_mut().remove_entry(&*entity.key).expect("a live entity is listed");
         if let Some(state) = entity.inbox().state.take().filter(|_| !self.has_store()) {
@@ -148,7 +148,7 @@ impl EntityTable {
         }
     }
 
-    /// Wakes the entities that have been idle for long, so that they are put away. Returns false once none is live.
+    /// Wakes the entities that have been idle for long, so that they are deactivated. Returns false once none is live.
     pub(super) fn sweep(&self) -> bool {
         let live = &mut *self.live.borrow_mut();
         for (_, entity) in live.iter_mut() {

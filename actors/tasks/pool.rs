@@ -9,9 +9,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::mail::{Letter, PoolMail};
+use super::channel::{PoolChannel, PoolMessage};
 use super::shared::own_offers_spread;
-use super::spawner::{Loot, Spawner};
+use super::spawner::{Spawner, StolenTasks};
 use super::stealing::Stealing;
 use crate::base::{Error, Rank, Result, RunningCode, Site, fingerprint};
 use crate::bridge::{Claim, Parcel};
@@ -79,8 +79,8 @@ impl<W: Worker> TaskPool<W> {
         Ok(Self { label, world: world.own_scope(claim.fingerprint), claim, worker })
     }
 
-    /// Runs these tasks, those of the other ranks, and all that they spawn. Returns this rank's worker when none is left
-    /// on any rank. By then every [`Shared`](crate::Shared) value has the best that a task has offered.
+    /// Runs these tasks, those of the other ranks, and all that they spawn. Returns this rank's worker when none is
+    /// left on any rank. By then every [`Shared`](crate::Shared) value has the best that a task has offered.
     ///
     /// Every rank must call this. The run goes on if the future is dropped, and a panic in a task ends the job.
     #[track_caller]
@@ -91,11 +91,11 @@ impl<W: Worker> TaskPool<W> {
 
     async fn run_to_end(self, tasks: Spawner<W::Task>, site: Site) -> Result<W> {
         let Self { label, world, claim, worker } = self;
-        let mail = PoolMail::open(&world, claim.fingerprint);
+        let channel = PoolChannel::open(&world, claim.fingerprint);
         world.agree(format!("runs {label}"), site, Ok(())).await?;
         let seed = fingerprint((world.seed(), world.rank(), &label));
         let stealing = Stealing::new(Rank(world.rank()), world.size(), seed);
-        let mut run = Run { world: &world, worker, tasks, mail, stealing, batch: 1, overslept: Duration::ZERO };
+        let mut run = Run { world: &world, worker, tasks, channel, stealing, batch: 1, overslept: Duration::ZERO };
         // The other ranks cannot end without this one's tasks.
         let fail = |error: &Error| world.rank_state().handle.fail(error.clone().after(format_args!("{label}: ")));
         run.until_end().await.inspect_err(fail)?;
@@ -109,7 +109,7 @@ struct Run<'a, W: Worker> {
     world: &'a World,
     worker: W,
     tasks: Spawner<W::Task>,
-    mail: PoolMail,
+    channel: PoolChannel,
     stealing: Stealing,
     /// The number of tasks between two readings of the clock.
     batch: u32,
@@ -121,21 +121,21 @@ impl<W: Worker> Run<'_, W> {
     async fn until_end(&mut self) -> Result<()> {
         let rank_state = self.world.rank_state();
         loop {
-            while let Ok(letter) = self.mail.letters.try_recv() {
-                self.receive(letter)?;
+            while let Ok(message) = self.channel.messages.try_recv() {
+                self.receive(message)?;
             }
             while let Some((thief, signal, stride)) = self.stealing.next_thief(self.tasks.len()) {
-                self.mail.send(rank_state, thief, signal, Some(Parcel::of(&self.tasks.split_off(stride))?));
+                self.channel.send(rank_state, thief, signal, Some(Parcel::of(&self.tasks.split_off(stride))?));
             }
             if self.tasks.len() == 0 {
                 self.stealing.on_idle();
             }
-            self.stealing.outgoing.drain(..).for_each(|(to, signal)| self.mail.send(rank_state, to, signal, None));
+            self.stealing.outgoing.drain(..).for_each(|(to, signal)| self.channel.send(rank_state, to, signal, None));
             if self.stealing.has_ended {
                 return Ok(());
             } else if self.tasks.len() == 0 {
-                let letter = self.mail.letters.recv().await.ok_or_else(Error::ended)?;
-                self.receive(letter)?;
+                let message = self.channel.messages.recv().await.ok_or_else(Error::ended)?;
+                self.receive(message)?;
             } else if self.world.transport() == TransportKind::Sim {
                 self.simulate_slice().await;
             } else {
@@ -145,9 +145,9 @@ impl<W: Worker> Run<'_, W> {
         }
     }
 
-    fn receive(&mut self, Letter { from, signal, tasks, .. }: Letter) -> Result<()> {
+    fn receive(&mut self, PoolMessage { from, signal, tasks, .. }: PoolMessage) -> Result<()> {
         if let Some(tasks) = tasks {
-            self.tasks.add_loot(tasks.decode::<Loot<W::Task>>()?);
+            self.tasks.add_stolen(tasks.decode::<StolenTasks<W::Task>>()?);
         }
         self.stealing.receive(from, signal);
         Ok(())

@@ -1,8 +1,8 @@
 //! Values that only improve, and that spread to all ranks.
 //!
 //! An improvement spreads along the tree of the collectives, and stops at any rank that knows a value at least as good.
-//! Each step is a request whose reply says that all ranks behind it have such a value. So when every rank has the replies
-//! to its own offers, all have the best.
+//! Each step is a request whose reply says that all ranks behind it have such a value. So when every rank has the
+//! replies to its own offers, all have the best.
 
 use std::any::type_name;
 use std::cell::{Cell, RefCell};
@@ -28,8 +28,8 @@ const GENERATIONS: usize = 64;
 
 /// A value that only improves, such as the best cost of a search so far. Each rank reads its own copy, at no cost.
 ///
-/// An improvement spreads to the other ranks at once, and does not wait behind their messages or tasks. Clones are cheap,
-/// and stay on the rank's thread.
+/// An improvement spreads to the other ranks at once, and does not wait behind their messages or tasks. Clones are
+/// cheap, and stay on the rank's thread.
 ///
 /// ```
 /// use ranktor::prelude::*;

@@ -8,9 +8,10 @@ use std::time::Duration;
 const MOST_STOLEN: usize = 4096;
 
 /// Tasks on their way to another rank, each with its priority if it has one.
-pub(super) type Loot<T> = Vec<(Option<i64>, T)>;
+pub(super) type StolenTasks<T> = Vec<(Option<i64>, T)>;
 
-/// Takes the tasks that a [`Worker`](crate::Worker) makes. They stay on this rank, unencoded, unless another steals them.
+/// Takes the tasks that a [`Worker`](crate::Worker) makes. They stay on this rank, unencoded, unless another steals
+/// them.
 pub struct Spawner<T> {
     stack: VecDeque<T>,
     heap: BinaryHeap<Prioritised<T>>,
@@ -80,10 +81,10 @@ impl<T> Spawner<T> {
         self.stack.len() + self.heap.len()
     }
 
-    /// Takes every `stride`th of the most urgent tasks and of the oldest. In a tree search the oldest are the largest, so
-    /// that divides the work more evenly than a cut would.
-    pub(super) fn split_off(&mut self, stride: usize) -> Loot<T> {
-        let mut loot = Vec::new();
+    /// Takes every `stride`th of the tasks with the highest priorities and of the oldest. In a tree search the oldest
+    /// are the largest, so that divides the work more evenly than a cut would.
+    pub(super) fn split_off(&mut self, stride: usize) -> StolenTasks<T> {
+        let mut stolen = Vec::new();
         let mut count = 0;
         let mut is_stolen = || {
             count += 1;
@@ -91,17 +92,17 @@ impl<T> Spawner<T> {
         };
         let most = MOST_STOLEN.saturating_mul(stride);
         for first in Vec::from_iter(std::iter::from_fn(|| self.heap.pop()).take(most)) {
-            if is_stolen() { loot.push((Some(first.order.0), first.task)) } else { self.heap.push(first) }
+            if is_stolen() { stolen.push((Some(first.order.0), first.task)) } else { self.heap.push(first) }
         }
-        let oldest = self.stack.len().min((MOST_STOLEN - loot.len()).saturating_mul(stride));
+        let oldest = self.stack.len().min((MOST_STOLEN - stolen.len()).saturating_mul(stride));
         for task in Vec::from_iter(self.stack.drain(..oldest)).into_iter().rev() {
-            if is_stolen() { loot.push((None, task)) } else { self.stack.push_front(task) }
+            if is_stolen() { stolen.push((None, task)) } else { self.stack.push_front(task) }
         }
-        loot
+        stolen
     }
 
-    pub(super) fn add_loot(&mut self, loot: Loot<T>) {
-        for (priority, task) in loot.into_iter().rev() {
+    pub(super) fn add_stolen(&mut self, stolen: StolenTasks<T>) {
+        for (priority, task) in stolen.into_iter().rev() {
             match priority {
                 Some(priority) => self.spawn_with_priority(task, priority),
                 None => self.spawn(task),

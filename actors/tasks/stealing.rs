@@ -4,9 +4,9 @@
 //! its neighbours in a hypercube, and waits. A lifeline sends tasks once it has some to spare, so nobody polls.
 //!
 //! The end is detected as by Dijkstra and Scholten. Every rank that is *engaged* has a parent, and those form a tree.
-//! A rank that gets tasks while it is not engaged takes their sender as its parent, and otherwise sends a receipt at once.
-//! It sends its parent the receipt when it has no tasks and has all receipts of its own. At the start all ranks are
-//! engaged, in the tree of the collectives. So when rank 0 is free, no task is left anywhere.
+//! A rank that gets tasks while it is not engaged takes their sender as its parent, and otherwise sends a receipt at
+//! once. It sends its parent the receipt when it has no tasks and has all receipts of its own. At the start all ranks
+//! are engaged, in the tree of the collectives. So when rank 0 is free, no task is left anywhere.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ pub(super) enum Signal {
     /// Asks a lifeline for tasks whenever it has some.
     Waiting,
     /// Brings tasks from a lifeline.
-    Relief,
+    LifelineAnswer,
     Receipt,
     End,
 }
@@ -70,11 +70,11 @@ impl Stealing {
     pub fn receive(&mut self, from: Rank, signal: Signal) {
         match signal {
             Signal::Request => self.thieves.push((from, Signal::Answer)),
-            Signal::Waiting => self.thieves.push((from, Signal::Relief)),
+            Signal::Waiting => self.thieves.push((from, Signal::LifelineAnswer)),
             Signal::Refusal => self.is_requesting = false,
             Signal::Receipt => self.missing_receipts -= 1,
             Signal::End => self.end(),
-            Signal::Answer | Signal::Relief => {
+            Signal::Answer | Signal::LifelineAnswer => {
                 if signal == Signal::Answer {
                     self.is_requesting = false
                 } else {

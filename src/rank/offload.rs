@@ -18,7 +18,7 @@ use crate::observe::Note;
 /// In the simulator, work ends up to this many milliseconds after the call.
 const LONGEST_DELAY: u64 = 3;
 /// In real time, how long the simulator waits for work that has sent a message, and may be waiting for the reply.
-const PATIENCE: Duration = Duration::from_millis(50);
+const REPLY_WAIT: Duration = Duration::from_millis(50);
 
 impl World {
     /// Runs blocking work on another thread, so that the rank's actors keep running. The work starts at once, and the job
@@ -100,7 +100,7 @@ async fn simulate<T: Send + 'static>(handle: &RankHandle, work: impl FnOnce() ->
     thread.map_err(|cause| error!(Limit, "cannot start a thread for offloaded work: {cause}"))?;
     loop {
         let has_sent = handle.commands.has_any();
-        match receiver.recv_timeout(PATIENCE) {
+        match receiver.recv_timeout(REPLY_WAIT) {
             Err(RecvTimeoutError::Timeout) if has_sent => break,
             Err(RecvTimeoutError::Timeout) => handle.heartbeat.beat(),
             ended => return ended.map_err(|_| Error::ended()),

@@ -17,7 +17,7 @@ use crate::observe::{RankMetrics, prometheus_text};
 use crate::rank::{RankHandle, RankState, World};
 
 /// A rank that takes longer is reported as down. Prometheus waits 10 s by default.
-const PATIENCE: Duration = Duration::from_secs(5);
+const REPLY_WAIT: Duration = Duration::from_secs(5);
 
 struct Reporter(Rc<RankState>);
 
@@ -57,7 +57,7 @@ inventory::submit! {
 fn gather(handle: &Arc<RankHandle>) -> impl Future<Output = Result<String>> + Send + use<> {
     let ask = |rank| {
         let reporter = RemoteAddr::<Reporter>::new(Address::new(Rank(rank), ActorId::METRICS));
-        reporter.recipient::<Report>().target.send::<_, RankMetrics>(Origin::Via(handle), &Report).timeout(PATIENCE)
+        reporter.recipient::<Report>().target.send::<_, RankMetrics>(Origin::Via(handle), &Report).timeout(REPLY_WAIT)
     };
     let replies = Vec::from_iter((0..handle.size).map(ask));
     async move {

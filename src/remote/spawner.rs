@@ -25,7 +25,7 @@ use crate::rank::RankState;
 pub struct SpawnEntry {
     actor: TypeId,
     names: HandlerNames,
-    start: fn(&mut Spawner, &mut Context<Spawner>, Delivery<'_>, HandlerNames),
+    start: fn(&mut SpawnActor, &mut Context<SpawnActor>, Delivery<'_>, HandlerNames),
 }
 
 #[doc(hidden)]
@@ -41,7 +41,7 @@ pub struct Candidate<A>(PhantomData<A>);
 impl<A: Remote<Context = Context<A>> + Serialize + DeserializeOwned> Candidate<A> {
     pub fn entry(names: HandlerNames) -> Option<SpawnEntry> {
         let start = |spawner: &mut _, context: &mut _, delivery: Delivery<'_>, names| {
-            delivery.handle::<Spawner, Spawn<A>>(spawner, context, names);
+            delivery.handle::<SpawnActor, Spawn<A>>(spawner, context, names);
         };
         Some(SpawnEntry { actor: TypeId::of::<A>(), names, start })
     }
@@ -71,13 +71,13 @@ impl<A: 'static> Message for Spawn<A> {
     type Result = RemoteAddr<A>;
 }
 
-struct Spawner(Rc<RankState>);
+struct SpawnActor(Rc<RankState>);
 
-impl Actor for Spawner {
+impl Actor for SpawnActor {
     type Context = Context<Self>;
 }
 
-impl<A: Remote<Context = Context<A>>> Handler<Spawn<A>> for Spawner {
+impl<A: Remote<Context = Context<A>>> Handler<Spawn<A>> for SpawnActor {
     type Result = RemoteAddr<A>;
 
     fn handle(&mut self, Spawn(actor): Spawn<A>, _: &mut Context<Self>) -> RemoteAddr<A> {
@@ -87,7 +87,7 @@ impl<A: Remote<Context = Context<A>>> Handler<Spawn<A>> for Spawner {
     }
 }
 
-impl Remote for Spawner {
+impl Remote for SpawnActor {
     fn dispatch(&mut self, context: &mut Context<Self>, delivery: Delivery<'_>) {
         let entry = TABLE[usize::from(delivery.method())];
         (entry.start)(self, context, delivery, entry.names);
@@ -97,7 +97,7 @@ impl Remote for Spawner {
 }
 
 pub(crate) fn start_spawner(rank_state: &Rc<RankState>) {
-    ActorTask::start(rank_state, ActorId::SPAWNER, Spawner(rank_state.clone()));
+    ActorTask::start(rank_state, ActorId::SPAWNER, SpawnActor(rank_state.clone()));
 }
 
 #[track_caller]
