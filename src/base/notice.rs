@@ -8,9 +8,7 @@ use std::io::Write;
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
 pub(crate) enum Notice {
-    /// A process waits for the others to start MPI. Only rank 0 sends the next three.
-    Joining,
-    /// All ranks have joined a job that a signal would kill.
+    /// All ranks have joined a job that a signal would kill. Only rank 0 sends this notice and the next two.
     Started,
     /// All ranks have joined a job that a signal asks to stop.
     Listening,
@@ -30,7 +28,6 @@ impl Notice {
 
     pub fn line(self) -> &'static str {
         match self {
-            Self::Joining => "\x1eranktor joining\n",
             Self::Started => "\x1eranktor started\n",
             Self::Listening => "\x1eranktor listening\n",
             Self::Ended => "\x1eranktor ended\n",

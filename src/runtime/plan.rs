@@ -31,7 +31,11 @@ impl LaunchPlan {
         let settings = Settings { is_child, is_restarted: settings.is_restarted && !is_child, ..settings };
         let default = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
         let signals = chosen.stops_on_signals.then(Signals::listen).transpose()?;
-        Ok(Self { transport: settings.transport.unwrap_or(default), settings, launcher, signals })
+        let transport = settings.transport.unwrap_or(default);
+        if transport != TransportKind::Sim && !settings.sim.losses.is_empty() {
+            warn("only the simulator loses ranks (RANKTOR_LOSE); set RANKTOR_TRANSPORT=sim");
+        }
+        Ok(Self { transport, settings, launcher, signals })
     }
 
     /// Creates a job whose ranks are all in this process. `default` returns their number if the settings have none.

@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ranktor::prelude::*;
-use ranktor::{Checkpoints, MemoryStore, RuntimeBuilder, State};
+use ranktor::{Checkpoints, DeviceKind, MemoryStore, RuntimeBuilder, State};
 
-use crate::common::{assert_fails, assert_says, in_time, resident_bytes, simulated, simulator, sleep_ms};
+use crate::common::{assert_fails, assert_says, in_time, is_on_gpu, resident_bytes, simulated, simulator, sleep_ms};
 use crate::simulation::{Add, Setup, Tally, simulate};
 
 const SETUP: Setup = Setup { cells: [7, 6], steps: 5, folder: None };
@@ -74,6 +74,18 @@ fn losses_at_any_moment_leave_the_bits_of_an_unbroken_run_or_fail_as_lost() {
     let counts = sweep(0..400);
     assert!(PHASES.iter().all(|phase| counts.contains_key(phase)), "{counts:?}");
     assert!(counts["survived"] > 250 && counts.contains_key("lost"), "{counts:?}");
+}
+
+/// `scripts/test cuda` runs this too, where the ranks have work on their GPUs when they learn of the loss.
+#[test]
+fn a_loss_drops_the_work_of_any_device() {
+    let run = |job: RuntimeBuilder| simulated(move || job.run(async |world| simulate(&world, &SETUP, |_| ()).await));
+    let unbroken = run(simulator(1)).unwrap().remove(0);
+    let device = if is_on_gpu() { DeviceKind::Cuda } else { DeviceKind::Host };
+    for seed in 0..6 {
+        let job = survivors(3).device(device).seed(seed).lose(None, at(3 + 4 * seed));
+        assert_eq!(run(job).unwrap(), [unbroken.clone(), unbroken.clone()], "seed {seed}");
+    }
 }
 
 /// `scripts/test losses` runs this, and sets the seeds.

@@ -79,21 +79,26 @@ fn run_as_told() {
     let is_first = variable("RANKTOR_RESTARTED").is_empty();
     let kill_if = |is_due: bool| is_due.then(|| signal(std::process::id(), "KILL"));
     kill_if(end == "killed before" && is_first && variable("OMPI_COMM_WORLD_RANK") == "1");
+    if end == "crash before" {
+        std::process::abort();
+    }
     let told = end.clone();
-    let job = Runtime::builder().survive(variable("RANKTOR_TEST_SURVIVES") == "on").run(async move |world| {
-        world.barrier().await?;
-        if world.rank() == 0 {
-            eprintln!("running on {} ranks", world.size());
-        }
-        match (&*told, world.rank()) {
-            ("error", 1) => return Err("the input is wrong".into()),
-            ("exit", 1) => std::process::exit(3),
-            ("crash", 1) => std::process::abort(),
-            ("well" | "killed before" | "killed after", _) => {}
-            _ => sleep_ms(1_000_000).await,
-        }
-        Ok(world.rank())
-    });
+    let job = Runtime::builder().survive(variable("RANKTOR_TEST_SURVIVES") == "on").stop_on_signals(true).run(
+        async move |world| {
+            world.barrier().await?;
+            if world.rank() == 0 {
+                eprintln!("running on {} ranks", world.size());
+            }
+            match (&*told, world.rank()) {
+                ("error", 1) => return Err("the input is wrong".into()),
+                ("exit", 1) => std::process::exit(3),
+                ("crash", 1) => std::process::abort(),
+                ("well" | "killed before" | "killed after", _) => {}
+                _ => sleep_ms(1_000_000).await,
+            }
+            Ok(world.rank())
+        },
+    );
     kill_if(job.unwrap() == [0] && end == "killed after" && is_first);
 }
 
@@ -105,7 +110,7 @@ fn a_job_that_cannot_go_on_starts_again_unless_it_has_failed_by_itself() {
     }
     let _turn = alone();
     let start = |survives, end| {
-        let mut command = start("-n 3 --restarts 1 --start-timeout 5");
+        let mut command = start("-n 3 --restarts 1");
         Supervised::start(command.env("RANKTOR_TEST_SURVIVES", survives).env("RANKTOR_TEST_END", end))
     };
     for (survives, killed) in [("off", 1), ("on", 3)] {
@@ -116,12 +121,13 @@ fn a_job_that_cannot_go_on_starts_again_unless_it_has_failed_by_itself() {
         }
         let job = job.finish();
         assert!(job.status > 0, "{job}");
-        assert_says(&job.stderr, &["restart 1 of 1", "has had its 1 restarts"]);
-        let ends = ["error", "exit", "crash", "well", "killed before", "killed after"];
-        for (end, succeeds) in ends.into_iter().zip([false, false, false, true, true, true]) {
+        assert_says(&job.stderr, &["restart 1 of 1", "the limit of --restarts 1"]);
+        let ends = ["error", "exit", "crash", "crash before", "well", "killed before", "killed after"];
+        for (end, succeeds) in ends.into_iter().zip([false, false, false, false, true, true, true]) {
             let job = start(survives, end).finish();
             let outcome = (job.status == 0, job.stderr.contains("restart"));
             assert_eq!(outcome, (succeeds, end.starts_with("killed")), "{end}, {survives}: {job}");
+            assert!(end != "error" || !job.stderr.contains("goes on"), "{job}");
         }
     }
 }

@@ -50,7 +50,7 @@ fn a_job_starts_again_after_each_kill_and_saves_at_sigterm_or_ctrl_c() {
         signal(format!("-{}", job.id()), stop);
         let job = job.finish();
         drop(turn);
-        assert_says(&job.stderr, &["restart 2 of 10", "again, on 3 ranks"]);
+        assert_says(&job.stderr, &["restart 2 of 10", "again, with -n 3"]);
         let report = last_report(&job);
         assert!(job.stdout.lines().count() == 1 && report["ranks"] == 3, "{job}");
         assert_eq!(report["steps"], assert_resumes(&desk, 1200) - 3);
@@ -88,6 +88,8 @@ fn a_programs_own_error_is_final_and_keeps_its_status() {
         ("-n 2 --launcher threads", "heat --init absent.npy", 1, "absent.npy"),
         ("-n 2 --launcher threads", "absent", 1, "cannot start"),
         ("-n 0", "heat", 2, "-n"),
+        ("-n 2 --json", "heat", 2, "after its name"),
+        ("-n 2", "heat --out : hello", 1, "another program"),
         ("-n 2 --hosts=-oProxyCommand", "heat", 1, "no host's name"),
         ("-n 2 --ranks-file .", "heat", 1, "not a regular file"),
     ] {
@@ -101,7 +103,7 @@ fn a_programs_own_error_is_final_and_keeps_its_status() {
 fn restarts_are_limited_and_a_job_with_no_folder_does_not_start_afresh() {
     let desk = Desk::new();
     let _turn = alone();
-    for (restarts, words) in [(0, "has had its 0 restarts"), (3, "started again, which has lost the checkpoint")] {
+    for (restarts, words) in [(0, "the limit of --restarts 0"), (3, "started again, which has lost the checkpoint")] {
         let line = "heat --size 20x20 --steps 1000000000 --survive";
         let mut job = Supervised::start(&mut command(&desk, &format!("-n 2 --restarts {restarts}"), line));
         job.await_line("cannot survive a loss in place");

@@ -22,7 +22,6 @@ pub(super) fn start(_: &MpiLock, adopted: Option<i32>, on_another_thread: bool) 
     unsafe {
         if output_of!(MPI_Initialized()) == 0 {
             ensure!(adopted.is_none(), Launch, "there is no communicator to adopt before `MPI_Init`");
-            Notice::Joining.send();
             call!(MPI_Init_thread(null_mut(), null_mut(), ffi::RSMPI_THREAD_SERIALIZED, &mut 0));
             libc::atexit(finalize);
             // By default a loss would abort the job wherever MPI finds no other handler.

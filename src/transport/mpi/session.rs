@@ -161,6 +161,10 @@ impl Session {
     /// Continues with the survivors after an error, and returns the ranks that are lost. The call is collective over
     /// the survivors, and fails if the job cannot survive.
     pub fn shrink(&mut self, loss: Error) -> Result<Vec<Rank>> {
+        if self.has_heard_report() {
+            // The rank that is gone has aborted the job, and the other survivors wait for this one until all are ended.
+            self.await_abort(&loss);
+        }
         let interrupted = lock(&self.interrupted).take();
         interrupted.iter().for_each(Interrupted::revoke);
         let lost;
@@ -179,33 +183,47 @@ impl Session {
     /// that reports tells the others not to. Only that rank runs `before_abort`.
     pub fn abort(&self, error: &Error, before_abort: impl FnOnce()) -> ! {
         let deadline = Instant::now() + REPORT_DELAY.mul_f64(self.rank.0 as f64 / (self.rank.0 + 4) as f64);
-        let communicator = self.communicator.raw;
-        let mut heard = 0;
-        // SAFETY: the messages are empty, and the process ends before their requests matter.
-        unsafe {
-            let any = ffi::RSMPI_ANY_SOURCE;
-            let ignore = ffi::RSMPI_STATUS_IGNORE;
-            loop {
-                // The first probe may only make progress, without reporting the message that it has fetched.
-                for _ in 0..2 {
-                    ffi::MPI_Iprobe(any, REPORTED_TAG, communicator, &mut heard, ignore);
-                }
-                if heard != 0 || Instant::now() >= deadline {
-                    break;
-                }
-                std::thread::sleep(Duration::from_millis(1));
-            }
-            if heard != 0 {
-                // The reporting rank's abort ends this process. A second abort would only add to the launcher's output.
-                std::thread::sleep(Duration::from_secs(5));
-                self.abort_now(error);
-            }
-            for peer in (0..self.size).filter(|&peer| peer != self.rank.0) {
+        while !self.has_heard_report() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if self.has_heard_report() {
+            self.await_abort(error);
+        }
+        for peer in (0..self.size).filter(|&peer| peer != self.rank.0) {
+            // SAFETY: the message is empty, and the process ends before its request matters.
+            unsafe {
                 let mut request = ffi::RSMPI_REQUEST_NULL;
+                let communicator = self.communicator.raw;
                 ffi::MPI_Isend(null(), 0, ffi::RSMPI_UINT8_T, peer as c_int, REPORTED_TAG, communicator, &mut request);
             }
         }
         before_abort();
+        self.abort_now(error)
+    }
+
+    /// Whether another rank has said that it reports a failure.
+    fn has_heard_report(&self) -> bool {
+        // The first probe may only make progress, without reporting the message that it has fetched.
+        (0..2).any(|_| {
+            let mut heard = 0;
+            // SAFETY: the communicator is live, and a probe receives nothing.
+            let probed = unsafe {
+                let any = ffi::RSMPI_ANY_SOURCE;
+                try_call!(MPI_Iprobe(any, REPORTED_TAG, self.communicator.raw, &mut heard, ffi::RSMPI_STATUS_IGNORE))
+            };
+            probed.is_ok() && heard != 0
+        })
+    }
+
+    /// The reporting rank's abort ends this process. A second abort would only add to the launcher's output. With
+    /// fault tolerance the launcher may exit and leave this process behind, so the process then ends by itself.
+    fn await_abort(&self, error: &Error) -> ! {
+        if Ulfm::get().is_some() {
+            std::thread::sleep(REPORT_DELAY);
+            // SAFETY: the call only ends the process.
+            unsafe { libc::_exit(1) };
+        }
+        std::thread::sleep(Duration::from_secs(5));
         self.abort_now(error)
     }
 

@@ -27,9 +27,6 @@ pub struct RunFlags {
     /// Seconds within which a host that has gone silent ends the job
     #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(6..))]
     pub host_timeout: u32,
-    /// With ULFM, the seconds that a process waits for the next to start MPI. Then one counts as lost
-    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = value_parser!(u32).range(1..))]
-    pub start_timeout: u32,
     /// What starts the ranks [default: mpirun if it has ULFM, srun inside a Slurm allocation, mpirun, or else threads]
     #[arg(long, value_enum, ignore_case = true)]
     pub launcher: Option<LauncherName>,
@@ -39,6 +36,11 @@ pub struct RunFlags {
     /// Leave MPI's fault tolerance off. It needs Open MPI's ob1, which is slower than UCX on some networks
     #[arg(long)]
     pub no_ulfm: bool,
+    // These two hide the flags that the other commands share, which `main` refuses here.
+    #[arg(long, hide = true)]
+    ranks: Option<usize>,
+    #[arg(long, hide = true)]
+    json: bool,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub program: Vec<OsString>,

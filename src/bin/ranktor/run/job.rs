@@ -17,8 +17,11 @@ use super::say;
 /// A launcher that has been told to end is killed after this long.
 const END_TIME: Duration = Duration::from_secs(2);
 
-/// How long a job gets to report its failure or its crash, and to end by itself.
-const CRASH_TIME: Duration = Duration::from_millis(500);
+/// How long a launcher gets to pass a signal on.
+const SIGNAL_TIME: Duration = Duration::from_millis(100);
+
+/// How long a job gets to report its crash or its failure, and to end by itself.
+const CRASH_TIME: Duration = Duration::from_millis(20);
 const FAILURE_TIME: Duration = Duration::from_secs(15);
 
 /// The longest wait for the last output, since a process that the launcher has left behind may keep the pipe open.
@@ -53,7 +56,6 @@ pub struct Job {
     notices: Notices,
     /// The last of the program's jobs that was asked to stop.
     asked: Option<u64>,
-    start_timeout: Duration,
     is_terminated: bool,
     /// When the launcher is killed.
     deadline: Option<Instant>,
@@ -87,9 +89,8 @@ impl Job {
         let started = detach(&mut command).stderr(Stdio::piped()).spawn();
         let mut process =
             started.map_err(|cause| format!("cannot start {}: {cause}", command.get_program().display()))?;
-        let start_timeout = Duration::from_secs(flags.start_timeout.into());
         let notices = Notices::read(process.stderr.take().expect("it is piped"));
-        Ok(Self { launcher, process, notices, asked: None, start_timeout, is_terminated: false, deadline: None })
+        Ok(Self { launcher, process, notices, asked: None, is_terminated: false, deadline: None })
     }
 
     pub fn phase(&self) -> Phase {
@@ -122,7 +123,10 @@ impl Job {
     /// Ends the job at once.
     pub fn terminate(&mut self) {
         if !std::mem::replace(&mut self.is_terminated, true) {
-            self.send(self.launcher.end_signal());
+            for &signal in self.launcher.end_signals() {
+                self.send(signal);
+                std::thread::sleep(SIGNAL_TIME);
+            }
             self.deadline = Some(Instant::now() + END_TIME);
         }
     }
@@ -130,20 +134,11 @@ impl Job {
     fn end_if_stuck(&mut self) {
         let State { phase, since, .. } = self.notices.state();
         let limit = match phase {
-            // With fault tolerance, Open MPI waits for ever for a process that is lost while it starts.
-            Phase::Joining if self.launcher == (Launcher::OpenMpi { has_ulfm: true }) => self.start_timeout,
             Phase::Lost | Phase::Failed => FAILURE_TIME,
-            Phase::Crashed => CRASH_TIME,
+            Phase::Crashed | Phase::Killed => CRASH_TIME,
             _ => return,
         };
         if since.elapsed() > limit && !self.is_terminated {
-            match phase {
-                Phase::Joining => {
-                    say(format_args!("the ranks have not all started MPI in {limit:?} (--start-timeout)"))
-                }
-                Phase::Crashed => say("a process has crashed, which ends the job"),
-                _ => {}
-            }
             self.terminate();
         }
     }
@@ -161,6 +156,9 @@ impl Job {
         while !self.notices.have_ended() && start.elapsed() < OUTPUT_TIME {
             std::thread::sleep(Duration::from_millis(1));
         }
+        if self.phase() == Phase::Crashed {
+            say("a process has crashed, which ends the job");
+        }
         Ok(Some(self.judge(status)))
     }
 
@@ -172,8 +170,7 @@ impl Job {
             |signal: Signal| code == 128 + signal as u8 || self.launcher == Launcher::Hydra && code == signal as u8;
         match self.phase() {
             Phase::Failed | Phase::Crashed => Outcome::Failed(code),
-            Phase::Joining if code == 0 || self.is_terminated => Outcome::Lost(code),
-            Phase::Lost => Outcome::Lost(code),
+            Phase::Lost | Phase::Killed => Outcome::Lost(code),
             Phase::Running | Phase::Listening if CRASHES.into_iter().any(is) => Outcome::Failed(code),
             // On threads the library cannot tell of an `exit` in the middle of a job.
             Phase::Running | Phase::Listening if self.launcher != Launcher::Threads || status.signal().is_some() => {
@@ -181,7 +178,7 @@ impl Job {
             }
             _ if code == 0 => Outcome::Succeeded,
             _ if is(Signal::SIGKILL) => Outcome::Lost(code),
-            Phase::Starting | Phase::Joining => Outcome::Unexplained(code),
+            Phase::Starting => Outcome::Unexplained(code),
             _ => Outcome::Failed(code),
         }
     }

@@ -9,6 +9,23 @@ use ranktor::BoxError;
 use super::flags::{LauncherName, RunFlags};
 use super::say;
 
+/// With ULFM, `mpirun` says nothing of a process that a signal kills. Before the job has started, it then succeeds or
+/// waits for ever. So each rank runs under this script, which sends a notice. Like `mpirun`, it looks for the program
+/// in the working folder too. Signals reach the program through its process group. A SIGTERM to the whole group is the
+/// launcher's, and no loss.
+const WATCHER: &str = r#"is_ended=
+trap : USR1 USR2
+trap is_ended=yes TERM
+program=$(PATH=$PATH:. command -v -- "$0") || program=$0
+"$program" "$@"
+status=$?
+case $is_ended$status in
+    13[24569]) printf '\036ranktor died\n' >&2 ;;
+    129 | 1[345]?) printf '\036ranktor killed\n' >&2 ;;
+    *) exit $status ;;
+esac
+kill -s KILL $$"#;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Launcher {
     OpenMpi {
@@ -63,9 +80,14 @@ impl Launcher {
         if self == Self::Hydra { Signal::SIGTERM } else { Signal::SIGUSR2 }
     }
 
-    /// Returns the signal at which this launcher ends its ranks and itself, whether or not they listen.
-    pub fn end_signal(self) -> Signal {
-        if matches!(self, Self::Hydra | Self::Threads) { Signal::SIGKILL } else { Signal::SIGTERM }
+    /// Returns the signals that make this launcher end its ranks and itself, whether or not they listen. Open MPI
+    /// passes SIGALRM on, which ends the ranks before they can take its SIGTERM for a request to stop.
+    pub fn end_signals(self) -> &'static [Signal] {
+        match self {
+            Self::OpenMpi { .. } => &[Signal::SIGALRM, Signal::SIGTERM],
+            Self::Srun => &[Signal::SIGTERM],
+            Self::Hydra | Self::Threads => &[Signal::SIGKILL],
+        }
     }
 
     /// `slots` has each host's address and its number of ranks. `variables` are set for the ranks.
@@ -108,7 +130,19 @@ impl Launcher {
             }
         }
         command.args(ranks.iter().flat_map(|ranks| ["-n".into(), ranks.to_string()]));
-        command.args(&flags.launcher_options).args(&flags.program);
+        command.args(&flags.launcher_options);
+        if self == (Self::OpenMpi { has_ulfm: true }) {
+            command.args(["sh", "-c", WATCHER]);
+        }
+        if flags.program[0].as_encoded_bytes().starts_with(b"-") {
+            return Err(
+                format!("the launcher would take {:?} for an option; put ./ before it", flags.program[0]).into()
+            );
+        }
+        if self != Self::Srun && flags.program.iter().any(|argument| argument == ":") {
+            return Err("mpirun would take the argument `:` for the start of another program".into());
+        }
+        command.args(&flags.program);
         Ok(command)
     }
 }

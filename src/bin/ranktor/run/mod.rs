@@ -78,14 +78,14 @@ impl<'a> Supervisor<'a> {
             if is_restart {
                 say(format_args!(
                     "starting the job again{}",
-                    ranks.map_or(String::new(), |n| format!(", on {n} ranks"))
+                    ranks.map_or(String::new(), |n| format!(", with -n {n}"))
                 ));
             }
             let job = Job::start(self.launcher, self.flags, ranks, &hosts.slots(), is_restart)?;
             match self.watch(job, &mut hosts)? {
                 End::Final(status) => return Ok(status),
                 End::Lost(status) if restarts == self.flags.restarts => {
-                    say(format_args!("the job has lost a process, and has had its {restarts} restarts (--restarts)"));
+                    say(format_args!("the job has lost a process, and has reached the limit of --restarts {restarts}"));
                     return Ok(status);
                 }
                 End::Lost(_) => {
@@ -156,10 +156,10 @@ impl<'a> Supervisor<'a> {
     fn resize(&mut self, job: &mut Job) -> bool {
         let Some(ranks) = self.ranks_file.change().filter(|&ranks| Some(ranks) != self.wanted) else { return false };
         if job.phase() != Phase::Listening {
-            say(format_args!("the job cannot move to {ranks} ranks, since it does not stop on signals"));
+            say(format_args!("the job cannot be resized to {ranks}, since it does not stop on signals"));
             return false;
         }
-        say(format_args!("asking the job to stop, so that it can go on with {ranks} ranks"));
+        say(format_args!("asking the job to stop, so that it can start again with -n {ranks}"));
         self.wanted = Some(ranks);
         job.ask_to_stop();
         true

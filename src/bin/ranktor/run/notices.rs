@@ -13,14 +13,14 @@ const LONGEST: usize = 32;
 pub enum Phase {
     /// No notice has come. The program may not be one of ranktor's.
     Starting,
-    /// The processes wait for each other to start MPI.
-    Joining,
     Running,
     /// The job runs, and a signal asks it to stop.
     Listening,
     Ended,
     /// The job ends for a loss.
     Lost,
+    /// A process was killed before or after a job, and the others may wait for it for ever.
+    Killed,
     /// The job ends for an error of the program's own.
     Failed,
     /// A process has crashed, and the job may not end by itself.
@@ -41,7 +41,10 @@ impl State {
     /// the other ranks see a loss, so the phases of an end outweigh others.
     fn after(self, notice: &[u8]) -> Option<Self> {
         let phase = match notice.strip_prefix(b"\x1eranktor ")? {
-            b"joining\n" => Phase::Joining,
+            b"killed\n" if matches!(self.phase, Phase::Starting | Phase::Ended) => Phase::Killed,
+            b"died\n" if self.phase == Phase::Starting => Phase::Crashed,
+            // During a job, the library knows more than the script that has seen a process end.
+            b"killed\n" | b"died\n" => return Some(self),
             b"started\n" => Phase::Running,
             b"listening\n" => Phase::Listening,
             b"ended\n" => Phase::Ended,
@@ -50,7 +53,7 @@ impl State {
             b"crashed\n" => Phase::Crashed,
             _ => return None,
         };
-        let is_late = phase == Phase::Joining && self.phase > phase || self.phase >= Phase::Lost && self.phase >= phase;
+        let is_late = self.phase >= Phase::Lost && self.phase >= phase;
         let starts = self.starts + u64::from(matches!(phase, Phase::Running | Phase::Listening));
         Some(if is_late { self } else { Self { phase, since: Instant::now(), starts } })
     }
