@@ -37,7 +37,7 @@ pub enum Outcome {
     /// The program has an error of its own.
     Failed(u8),
     Lost(u8),
-    /// The job has failed before it started. That is the program's error unless a host is gone.
+    /// The job has crashed, or failed before it started. That is the program's error unless a host is gone.
     Unexplained(u8),
 }
 
@@ -168,10 +168,14 @@ impl Job {
         let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
         let is =
             |signal: Signal| code == 128 + signal as u8 || self.launcher == Launcher::Hydra && code == signal as u8;
+        // A launcher can crash itself while it ends a job.
+        let is_of_a_rank = self.launcher == Launcher::Threads || status.signal().is_none();
         match self.phase() {
             Phase::Failed | Phase::Crashed => Outcome::Failed(code),
             Phase::Lost | Phase::Killed => Outcome::Lost(code),
-            Phase::Running | Phase::Listening if CRASHES.into_iter().any(is) => Outcome::Failed(code),
+            Phase::Running | Phase::Listening if is_of_a_rank && CRASHES.into_iter().any(is) => {
+                Outcome::Unexplained(code)
+            }
             // On threads the library cannot tell of an `exit` in the middle of a job.
             Phase::Running | Phase::Listening if self.launcher != Launcher::Threads || status.signal().is_some() => {
                 Outcome::Lost(code)
