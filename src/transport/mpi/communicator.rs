@@ -4,6 +4,8 @@
 //! failure revokes the communicator, which releases them. A new communicator may likewise exist on only some ranks,
 //! where the others could not revoke it, so the ranks agree on its creation. Agreements match by their order, so after
 //! a failure every survivor takes part in exactly one that fails, and then shrinks the communicator.
+//!
+//! Open MPI 5.0 can crash if it learns of a loss while it creates a communicator. So a recovery creates only one.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -59,9 +61,11 @@ impl MpiCommunicator {
         unsafe { (Rank(output_of!(MPI_Comm_rank(self.raw)) as usize), output_of!(MPI_Comm_size(self.raw)) as usize) }
     }
 
-    pub fn duplicate(&self) -> Result<Self> {
-        // SAFETY: the communicator is live, and so is the new one.
-        unsafe { self.confirm(try_output_of!(MPI_Comm_dup(self.raw))).map(|raw| Self::new(raw, self.ulfm)) }
+    /// Returns a communicator for the transport. In a job that survives losses that is this one, and the tags keep
+    /// their messages apart.
+    pub fn for_transport(&self) -> Result<Self> {
+        // SAFETY: the communicator is live, and is never freed if it has `ulfm`.
+        unsafe { if self.ulfm.is_some() { Ok(Self::new(self.raw, self.ulfm)) } else { Self::of(self.raw, None) } }
     }
 
     /// Returns the communicator of the ranks on this host, which keep their order.
@@ -120,8 +124,6 @@ impl MpiCommunicator {
     }
 
     /// Returns the communicator of the survivors, and the ranks that are lost. Call this after any failure.
-    ///
-    /// The old communicator is never freed, so MPI cannot deliver its late messages to a new one.
     pub fn shrink(&self, loss: Error) -> Result<(Self, Vec<Rank>)> {
         if self.ulfm.is_none() {
             return Err(loss);
@@ -145,8 +147,11 @@ impl MpiCommunicator {
         if lost.is_empty() { Err(loss) } else { Ok((survivors, lost)) }
     }
 
+    /// A job that survives losses frees no communicator, so MPI cannot deliver late messages to a new one.
     pub fn free(mut self) {
-        // SAFETY: the communicator is live, and cannot be used again.
-        let _a_loss_changes_nothing = unsafe { ffi::MPI_Comm_free(&mut self.raw) };
+        if self.ulfm.is_none() {
+            // SAFETY: the communicator is live, and cannot be used again.
+            let _a_loss_changes_nothing = unsafe { ffi::MPI_Comm_free(&mut self.raw) };
+        }
     }
 }

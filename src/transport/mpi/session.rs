@@ -30,6 +30,8 @@ pub(crate) struct Session {
     pub initial_size: usize,
     /// `survey_host` fills this in, and `connector` takes it for the transport.
     host_links: HostLinks,
+    /// The ranks of this host, once they are known.
+    host_ranks: Option<Vec<Rank>>,
     is_adopted: bool,
     /// The transport leaves its unfinished work here when it finds that a rank is lost.
     interrupted: Arc<Mutex<Option<Interrupted>>>,
@@ -54,6 +56,7 @@ impl Session {
             size,
             initial_size: initial_size as usize,
             host_links: HostLinks::default(),
+            host_ranks: None,
             is_adopted: adopted.is_some(),
             interrupted: Arc::default(),
             _mpi_lock: mpi_lock,
@@ -93,7 +96,10 @@ impl Session {
 
     /// Finds out collectively which ranks share this host, and sets up their queues.
     pub fn survey_host(&mut self, shares_memory: bool) -> Result<(Host, HostPosition)> {
-        let (host, position, links) = survey(&self.communicator, shares_memory)?;
+        let (host, position, links) = survey(&self.communicator, self.host_ranks.as_deref(), shares_memory)?;
+        // The ranks must be alike in whether they know their hosts.
+        self.confirm()?;
+        self.host_ranks = Some(links.locality.ranks.clone());
         self.host_links = links;
         Ok((host, position))
     }
@@ -141,7 +147,7 @@ impl Session {
     /// Returns a function that creates the transport on the thread that calls it. This call is collective. The current
     /// thread must not call MPI again until that thread is done. The transport interrupts `status` at a loss.
     pub fn connector(&mut self, status: Arc<JobStatus>) -> Result<impl FnOnce() -> Box<dyn Transport> + Send + use<>> {
-        let communicator = self.communicator.duplicate()?;
+        let communicator = self.communicator.for_transport()?;
         let HostLinks { locality, shared_memory } = std::mem::take(&mut self.host_links);
         let slot = self.interrupted.clone();
         let on_loss = move |loss, interrupted| {
@@ -170,6 +176,10 @@ impl Session {
         let lost;
         (self.communicator, lost) = self.communicator.shrink(loss)?;
         (self.rank, self.size) = self.communicator.position();
+        if let Some(ranks) = &mut self.host_ranks {
+            ranks.retain(|rank| !lost.contains(rank));
+            ranks.iter_mut().for_each(|rank| rank.0 -= lost.partition_point(|lost| lost < rank));
+        }
         interrupted.into_iter().for_each(|interrupted| interrupted.release(&lost));
         Ok(lost)
     }

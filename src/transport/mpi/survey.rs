@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use bytemuck::Pod;
+
 use super::communicator::MpiCommunicator;
 use super::endpoint::is_cuda_aware;
 use super::pieces::{PeerLocality, eager_pieces};
@@ -18,11 +20,34 @@ pub(super) struct HostLinks {
     pub shared_memory: Option<SharedMemoryLinks>,
 }
 
-/// The call is collective. A launcher binds each rank to some cores, so the host's cores are the union of its ranks'.
-pub(super) fn survey(job: &MpiCommunicator, shares_memory: bool) -> Result<(Host, HostPosition, HostLinks)> {
+/// The ranks of one host, within a communicator.
+struct HostRanks<'a> {
+    communicator: &'a MpiCommunicator,
+    /// `None` if the communicator has no other ranks.
+    members: Option<&'a [Rank]>,
+}
+
+impl HostRanks<'_> {
+    fn all_gather<T: Pod>(&self, own: T) -> Result<Vec<T>> {
+        let all = self.communicator.all_gather(own)?;
+        Ok(match self.members {
+            Some(members) => members.iter().map(|rank| all[rank.0]).collect(),
+            None => all,
+        })
+    }
+}
+
+/// The call is collective. After a loss all ranks pass the `known` ranks of their hosts, so that no communicator is
+/// created. A launcher binds each rank to some cores, so the host's cores are the union of its ranks'.
+pub(super) fn survey(
+    job: &MpiCommunicator,
+    known: Option<&[Rank]>,
+    shares_memory: bool,
+) -> Result<(Host, HostPosition, HostLinks)> {
     let (own, size) = job.position();
     let mut host = Host::detect();
-    let local = job.split_by_host()?;
+    let split = known.is_none().then(|| job.split_by_host()).transpose()?;
+    let local = HostRanks { communicator: split.as_ref().unwrap_or(job), members: known };
     let ranks = Vec::from_iter(local.all_gather(own.0)?.into_iter().map(Rank));
     let masks = local.all_gather(affinity())?;
     let view = view_of_gpus(own);
@@ -30,7 +55,7 @@ pub(super) fn survey(job: &MpiCommunicator, shares_memory: bool) -> Result<(Host
     let eager_pieces = local.all_gather(eager_pieces())?.into_iter().fold(u8::MAX, u8::min);
     let number = ranks.partition_point(|&rank| rank < own);
     let shared_memory = share_memory(&local, number, &ranks, shares_memory)?;
-    local.free();
+    split.into_iter().for_each(MpiCommunicator::free);
 
     let union = (0..masks[0].len()).map(|word| masks.iter().fold(0, |union, mask| union | mask[word]));
     let cores = union.map(|word| word.count_ones() as usize).sum::<usize>();
@@ -43,17 +68,12 @@ pub(super) fn survey(job: &MpiCommunicator, shares_memory: bool) -> Result<(Host
 
 /// Sets up the queues in shared memory, collectively over the ranks of a host. The ranks get queues only if all of them
 /// want them and can open them.
-fn share_memory(
-    host: &MpiCommunicator,
-    own: usize,
-    ranks: &[Rank],
-    is_wanted: bool,
-) -> Result<Option<SharedMemoryLinks>> {
+fn share_memory(host: &HostRanks, own: usize, ranks: &[Rank], is_wanted: bool) -> Result<Option<SharedMemoryLinks>> {
     let file = (own == 0 && ranks.len() > 1 && is_wanted).then(|| Queues::create(ranks.len()).ok()).flatten();
     let mut name = [0_u8; 64];
     let path = file.as_ref().map_or(&[][..], |file| file.path().as_os_str().as_bytes());
     name[..path.len()].copy_from_slice(path);
-    host.broadcast(&mut name)?;
+    let name = host.all_gather(name)?[0];
     let path = OsStr::from_bytes(name.split(|&byte| byte == 0).next().unwrap_or_default());
     let queues = is_wanted.then(|| Queues::open(path.as_ref(), own, ranks.len()).ok()).flatten();
     let holds_on_all = |holds: bool| host.all_gather(u8::from(holds)).map(|all| !all.contains(&0));
