@@ -30,11 +30,12 @@ pub use grid::{
 pub use io::{npy_shape, read_npy, write_npy};
 pub use kernel::{
     Cell, Element, Float, Integer, Kernel, Lanes, Mask, Number, Numbers, Operand, Operands, RandomStream, Reduction,
-    ReductionTarget, ReductionTerm, Table, Value,
+    ReductionTarget, ReductionTerm, Table, Value, Values,
 };
 pub use multicast::{Collection, Route, Section};
 pub use particles::{
     AnyColumn, Cargo, CargoSource, CellList, Column, ColumnOf, ColumnView, ColumnViewMut, Departed, DeviceColumn, Halo,
-    Pair, Particles, ParticlesBuilder, RowData, RowDataMut, Shipment, VerletList,
+    Neighbour, Neighbours, NeighboursBuilder, Pair, PairColumn, Particle, ParticleKernel, ParticleStep, Particles,
+    ParticlesBuilder, ParticlesVtk, RowData, RowDataMut, Shape, Shipment, VerletList,
 };
 pub use tasks::{Shared, Spawner, TaskPool, Worker};

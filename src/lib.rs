@@ -8,7 +8,8 @@
 //! - An [`Array`] has many actors, which can move. A [`Section`] of it or of a group takes multicasts and reductions.
 //! - [`Entities`] are actors that are addressed by a key, and can be durable. A [`TaskPool`] steals work between ranks.
 //! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
-//! - [`Particles`] have [`Column`]s, migrate, and have ghosts. A [`Halo`] does the same for a mesh or a graph.
+//! - [`Particles`] have [`Column`]s, migrate, and have ghosts. A [`ParticleKernel`] updates them. A [`Halo`] has the
+//!   ghosts of a mesh or a graph.
 //! - A [`Device`], which is a GPU if there is one, holds [`Buffer`]s and orders the copies and kernels on them.
 //! - [`Checkpoints`] save all of these, and restore them on any number of ranks. With [`RuntimeBuilder::survive`] a job
 //!   goes on after a lost process.
@@ -34,11 +35,12 @@ pub use actors::{
     AnyColumn, Array, ArrayBuilder, Arrival, Buffer, Cargo, CargoSource, Cell, CellList, Checkpoints, Collection,
     Column, ColumnOf, ColumnView, ColumnViewMut, CudaC, Departed, Device, DeviceColumn, DeviceInfo, Download, Edge,
     Element, Entities, EntitiesBuilder, EntityAddr, Event, Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign,
-    Grid, GridBuilder, Halo, Integer, Kernel, Lanes, Launch, Mask, MemoryStore, Merge, Mergeable, Merger, Number,
-    Numbers, Operand, Operands, Pair, Particles, ParticlesBuilder, Pass, Payload, RandomStream, RawAccess, Reduction,
-    ReductionTarget, ReductionTerm, Route, RowData, RowDataMut, Section, Shared, Shipment, Side, Spawner, State, Steps,
-    Store, Stored, Table, TaskPool, Value, VerletList, View, ViewMut, Vtk, Worker, Workspace, npy_shape, read_npy,
-    write_npy,
+    Grid, GridBuilder, Halo, Integer, Kernel, Lanes, Launch, Mask, MemoryStore, Merge, Mergeable, Merger, Neighbour,
+    Neighbours, NeighboursBuilder, Number, Numbers, Operand, Operands, Pair, PairColumn, Particle, ParticleKernel,
+    ParticleStep, Particles, ParticlesBuilder, ParticlesVtk, Pass, Payload, RandomStream, RawAccess, Reduction,
+    ReductionTarget, ReductionTerm, Route, RowData, RowDataMut, Section, Shape, Shared, Shipment, Side, Spawner, State,
+    Steps, Store, Stored, Table, TaskPool, Value, Values, VerletList, View, ViewMut, Vtk, Worker, Workspace, npy_shape,
+    read_npy, write_npy,
 };
 pub use base::{AtomicFile, BoxError, Error, ErrorKind, Result};
 pub use bytemuck;

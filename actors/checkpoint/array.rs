@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::files::{Checkpoint, FileExtents, FileWriter, cannot_write};
 use super::manifest::{self, damaged};
-use crate::actors::io::{RangeReader, dtype_name, extents, npy_header};
+use crate::actors::io::{RangeReader, dtype_name, extents, npy_header, numbers_in};
 use crate::base::{Result, ensure, error};
 use crate::rank::World;
 
@@ -17,19 +17,6 @@ pub(super) struct ArrayForm {
     shape: Vec<usize>,
     bytes: u64,
     element: Option<manifest::Opaque>,
-}
-
-/// For a number or nested arrays of numbers, returns numpy's type code, the number's size and the arrays' lengths.
-fn numbers(type_name: &str) -> Option<(char, usize, Vec<usize>)> {
-    let array = type_name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')?.rsplit_once("; "));
-    if let Some((inner, length)) = array {
-        let (letter, size, lengths) = numbers(inner)?;
-        return Some((letter, size, [vec![length.parse().ok()?], lengths].concat()));
-    }
-    let letter = type_name.chars().next()?;
-    let bits = type_name.get(1..)?;
-    let bits = if bits == "size" { usize::BITS as usize } else { bits.parse().ok()? };
-    ("fiu".contains(letter) && bits <= 64).then_some((letter, bits / 8, Vec::new()))
 }
 
 /// Strips module paths: `[app::Spin<core::primitive::f32>; 2]` becomes `[Spin<f32>; 2]`.
@@ -42,7 +29,7 @@ impl ArrayForm {
     /// Describes an array of this shape and element type. A type that is neither a number nor an array of numbers is
     /// stored as opaque bytes.
     pub fn new(shape: &[usize], type_name: &str, layout: Layout) -> Self {
-        let (letter, each, lengths) = numbers(type_name).unwrap_or(('V', layout.size(), Vec::new()));
+        let (letter, each, lengths) = numbers_in(type_name).unwrap_or(('V', layout.size(), Vec::new()));
         let element =
             (letter == 'V').then(|| manifest::Opaque { name: without_paths(type_name), alignment: layout.align() });
         let shape = [shape, &lengths].concat();

@@ -1,56 +1,58 @@
 //! The device actor and its address.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use actix::fut::wrap_future;
-use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message};
+use actix::{Actor, Addr, Context, Handler, Message};
 
 use super::backend::Backend;
 use super::checked::Release;
 use super::schedule::OperationId;
 use super::state::{DeviceState, Submit};
 use crate::actors::kernel::BufferId;
-use crate::base::{ErrorKind, lock};
+use crate::base::{Error, ErrorKind, Result, lock};
 use crate::rank::RankHandle;
 
-struct DeviceActor {
-    state: Arc<Mutex<DeviceState>>,
-    queued: Arc<AtomicUsize>,
+/// What the actor shares with its address. Requests wait here and not in actix's mailbox, so that a synchronous call on
+/// the rank's thread can handle those before its own.
+struct Shared {
+    state: Mutex<DeviceState>,
+    requests: Mutex<VecDeque<Request>>,
+    /// The number of requests, which can be read without the lock.
+    queued: AtomicUsize,
 }
+
+struct DeviceActor(Arc<Shared>);
 
 impl Actor for DeviceActor {
     type Context = Context<Self>;
 }
 
-#[derive(Message)]
-#[rtype(result = "()")]
 enum Request {
     Submit(Submit),
     Release(Release),
     Free(BufferId),
 }
 
-/// The device actor's address. While the actor's mailbox is empty, a request that starts no allocation and no waiting
-/// operation is handled at once, by its sender.
+/// Tells the actor that a request has been queued.
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Queued;
+
+/// The device actor's address. While no request is queued, one that starts no allocation and no waiting operation is
+/// handled at once, by its sender.
 pub(super) struct DeviceAddress {
     addr: Addr<DeviceActor>,
-    state: Weak<Mutex<DeviceState>>,
-    /// The number of requests in the mailbox.
-    queued: Arc<AtomicUsize>,
+    shared: Weak<Shared>,
     handle: Arc<RankHandle>,
 }
 
 impl DeviceAddress {
     pub fn start(handle: Arc<RankHandle>, backend: Arc<dyn Backend>, limit: u64) -> Self {
-        let state = Arc::new(Mutex::new(DeviceState::new(backend, limit)));
-        let queued = Arc::<AtomicUsize>::default();
-        Self {
-            state: Arc::downgrade(&state),
-            addr: DeviceActor { state, queued: queued.clone() }.start(),
-            queued,
-            handle,
-        }
+        let state = Mutex::new(DeviceState::new(backend, limit));
+        let shared = Arc::new(Shared { state, requests: Mutex::default(), queued: AtomicUsize::new(0) });
+        Self { shared: Arc::downgrade(&shared), addr: DeviceActor(shared).start(), handle }
     }
 
     pub fn submit(&self, submit: Submit) {
@@ -68,9 +70,16 @@ impl DeviceAddress {
         self.post(Request::Free(buffer));
     }
 
+    /// Handles all queued requests, and then calls `work`. This is for the rank's own thread.
+    pub fn now<T>(&self, work: impl FnOnce(&mut DeviceState) -> T) -> Result<T> {
+        let shared = self.shared.upgrade().ok_or_else(Error::ended)?;
+        while shared.handle_next() {}
+        Ok(work(&mut lock(&shared.state)))
+    }
+
     /// Says which buffers hold the memory, as a clause to append to an out-of-memory error.
-    pub async fn holdings(&self) -> String {
-        self.addr.send(Holdings).await.unwrap_or_default()
+    pub fn holdings(&self) -> String {
+        self.now(|state| state.holdings()).unwrap_or_default()
     }
 
     #[inline]
@@ -81,62 +90,62 @@ impl DeviceAddress {
         is_plain: impl FnOnce(&DeviceState, &M) -> bool,
         handle: impl FnOnce(&mut DeviceState, M),
     ) {
-        let is_idle = self.handle.is_current() && self.queued.load(Ordering::Acquire) == 0;
-        let state = is_idle.then(|| self.state.upgrade()).flatten();
+        let shared = self.handle.is_current().then(|| self.shared.upgrade()).flatten();
+        let idle = shared.as_ref().filter(|shared| shared.queued.load(Ordering::Acquire) == 0);
         // The lock is taken if this request comes from the handling of another.
-        match state.as_ref().and_then(|state| state.try_lock().ok()).filter(|state| is_plain(state, &message)) {
+        match idle.and_then(|shared| shared.state.try_lock().ok()).filter(|state| is_plain(state, &message)) {
             Some(mut state) => handle(&mut state, message),
             None => self.post(wrap(message)),
         }
     }
 
     fn post(&self, request: Request) {
-        self.queued.fetch_add(1, Ordering::AcqRel);
-        // actix's `send` could be overtaken by a later `do_send`.
-        self.addr.do_send(request);
+        let Some(shared) = self.shared.upgrade() else { return };
+        shared.queued.fetch_add(1, Ordering::AcqRel);
+        lock(&shared.requests).push_back(request);
+        self.addr.do_send(Queued);
     }
 }
 
-impl Handler<Request> for DeviceActor {
-    type Result = ();
-
-    fn handle(&mut self, request: Request, context: &mut Context<Self>) {
+impl Shared {
+    /// Returns false if no request is queued.
+    fn handle_next(self: &Arc<Self>) -> bool {
+        let Some(request) = lock(&self.requests).pop_front() else { return false };
         let state = &mut *lock(&self.state);
         self.queued.fetch_sub(1, Ordering::AcqRel);
         match request {
             Request::Submit(submit) => {
-                state.enter(submit).into_iter().for_each(|(id, submit)| start(state, id, submit, context));
+                state.enter(submit).into_iter().for_each(|(id, next)| self.start(state, id, next))
             }
             Request::Release(release) => {
-                state.finish(release).into_iter().for_each(|(id, submit)| start(state, id, submit, context));
+                state.finish(release).into_iter().for_each(|(id, next)| self.start(state, id, next))
             }
             Request::Free(buffer) => state.free(buffer),
         }
+        true
+    }
+
+    /// An operation that runs out of memory waits until freed memory is returned, and tries once more.
+    fn start(self: &Arc<Self>, state: &mut DeviceState, id: OperationId, submit: Submit) {
+        let allocated = state.allocate_all(&submit);
+        let is_short = allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory);
+        let Some(returned) = is_short.then(|| state.when_spare_is_returned()).flatten() else {
+            return state.grant(id, submit, allocated);
+        };
+        let shared = self.clone();
+        actix::spawn(async move {
+            returned.await;
+            let state = &mut *lock(&shared.state);
+            let allocated = state.allocate_all(&submit);
+            state.grant(id, submit, allocated);
+        });
     }
 }
 
-/// An operation that runs out of memory waits until freed memory is returned, and tries once more.
-fn start(state: &mut DeviceState, id: OperationId, submit: Submit, context: &mut Context<DeviceActor>) {
-    let allocated = state.allocate_all(&submit);
-    let is_short = allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory);
-    let Some(returned) = is_short.then(|| state.when_spare_is_returned()).flatten() else {
-        return state.grant(id, submit, allocated);
-    };
-    context.spawn(wrap_future(returned).map(move |(), actor: &mut DeviceActor, _| {
-        let state = &mut *lock(&actor.state);
-        let allocated = state.allocate_all(&submit);
-        state.grant(id, submit, allocated);
-    }));
-}
+impl Handler<Queued> for DeviceActor {
+    type Result = ();
 
-#[derive(Message)]
-#[rtype(result = "String")]
-struct Holdings;
-
-impl Handler<Holdings> for DeviceActor {
-    type Result = String;
-
-    fn handle(&mut self, _: Holdings, _: &mut Context<Self>) -> String {
-        lock(&self.state).holdings()
+    fn handle(&mut self, _: Queued, _: &mut Context<Self>) {
+        self.0.handle_next();
     }
 }

@@ -1,5 +1,6 @@
 //! This rank's device: its back end, and the only way to reach its actor.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -12,8 +13,11 @@ use super::state::Submit;
 use super::store::{FieldShape, Store, Use};
 use crate::actors::geometry::Parts;
 use crate::actors::kernel::BufferId;
-use crate::base::{Error, ErrorKind, Result, Site, SourceLine};
+use crate::base::{Error, ErrorKind, Result, Site, SourceLine, error};
 use crate::rank::{Hold, RankState, yield_once};
+
+/// Memory that counts against the rank's limit until this value is dropped.
+pub(crate) struct Reservation(#[expect(dead_code, reason = "dropping it frees the memory")] Arc<Store>);
 
 #[derive(Clone)]
 pub(crate) struct LocalDevice {
@@ -60,7 +64,7 @@ impl LocalDevice {
     /// If `work` fails for lack of memory, adds to its error which buffers hold the memory.
     pub async fn naming_holders<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         match work.await {
-            Err(cause) if cause.kind() == ErrorKind::Memory => Err(cause.and(self.actor.holdings().await)),
+            Err(cause) if cause.kind() == ErrorKind::Memory => Err(cause.and(self.actor.holdings())),
             outcome => outcome,
         }
     }
@@ -95,6 +99,28 @@ impl LocalDevice {
             let after = if let Some(after) = after { after.fences().await } else { Ok(Vec::new()) };
             operation.admit(after).map(|()| operation)
         }
+    }
+
+    /// Like [`Self::acquire`], but fails instead of waiting, with an error that names the `subject`.
+    pub fn acquire_now(&self, uses: Vec<Use>, view: Option<Site>, subject: &dyn Display) -> Result<Operation> {
+        let (sender, mut receiver) = oneshot::channel();
+        let hold = view.is_none().then(|| Hold::new(&self.context.handle));
+        let work = Box::new(|operation| drop(sender.send(operation)));
+        self.actor.now(|state| {
+            if let Some((id, submit)) = state.enter(Submit { uses, view, hold, device: self.context.clone(), work }) {
+                let allocated = state.allocate_all(&submit);
+                state.grant(id, submit, allocated);
+            }
+        })?;
+        let is_busy = |_| error!(Conflict, "{subject} is in use by an operation that has not ended");
+        let mut operation = receiver.try_recv().map_err(is_busy)??;
+        operation.admit(Ok(Vec::new())).map_err(Error::awaited).map(|()| operation)
+    }
+
+    /// Counts memory of the host against the rank's limit, if that is a limit on the host's memory.
+    pub fn reserve(&self, label: &str, bytes: usize) -> Result<Reservation> {
+        let store = self.store(label.into(), if self.backend().properties().is_on_host { bytes } else { 0 }, None);
+        self.actor.now(|state| state.reserve(&store))?.map(|()| Reservation(store))
     }
 
     /// [Submits](Self::submit) an operation whose work is a task of its own. If that fails, what it should have written

@@ -17,17 +17,18 @@ mod schedule;
 mod state;
 mod store;
 
-pub(crate) use api::RawBuffer;
+pub(crate) use api::{BoundOperand, RawBuffer, ResidentRows};
 pub use api::{Buffer, CudaC, Device, Download, Event, Foreign, Launch, RawAccess, Registered, Workspace};
 pub use backend::DeviceInfo;
 pub(crate) use backend::{
-    BoxCopies, Cells, Compiled, Fence, KernelCode, Properties, Queue, RowDirection, SweepOrigin, passed,
+    BoxCopies, Cells, Compiled, Fence, KernelCode, NeighbourSearch, Properties, Queue, RowCode, RowDirection, RowPass,
+    SweepOrigin, passed,
 };
 pub(crate) use checked::{
-    CheckedSweep, Encoder, Endpoint, HostCells, Moves, Operation, PreparedCopy, Scratch, Selection,
+    CheckedSweep, Encoder, Endpoint, HostCells, Moves, Operation, PreparedCopy, ROWS_BETWEEN_YIELDS, Scratch, Selection,
 };
 pub use checked::{View, ViewMut};
-pub(crate) use local::LocalDevice;
+pub(crate) use local::{LocalDevice, Reservation};
 pub use merge::{Merge, Mergeable, Merger};
 pub(crate) use rows::{MOST_ROWS, Rows, Slots};
 pub(crate) use schedule::Access;

@@ -72,6 +72,7 @@ macro_rules! sized {
         }
     };
 }
+pub(super) use sized;
 
 impl Rows {
     pub fn listing(rows: impl IntoIterator<Item = u32>) -> Self {

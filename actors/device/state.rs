@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::backend::{Backend, Fence, Memory, passed};
 use super::checked::{DeviceContext, Grant, Operation, Release};
 use super::schedule::{Access, OperationId, Schedule};
-use super::store::Use;
+use super::store::{Store, Use};
 use crate::actors::geometry::Parts;
 use crate::actors::kernel::BufferId;
 use crate::base::{Error, ErrorKind, Result, Site, error};
@@ -22,13 +22,19 @@ struct Allocation {
     label: String,
     /// The front, and the back once an operation has needed one.
     copies: Vec<Memory>,
+    /// The bytes that count against the limit, although another part of ranktor has allocated them.
+    reserved: u64,
     /// The fences of GPU work on this allocation that may not have finished.
     fences: Vec<(Fence, Access)>,
 }
 
 impl Allocation {
+    fn new(store: &Store) -> Self {
+        Self { label: store.label.clone(), copies: Vec::new(), reserved: 0, fences: Vec::new() }
+    }
+
     fn bytes(&self) -> u64 {
-        self.copies.iter().map(|copy| copy.len() as u64).sum()
+        self.reserved + self.copies.iter().map(|copy| copy.len() as u64).sum::<u64>()
     }
 
     fn note(&mut self, fence: &Fence, access: Access) {
@@ -123,24 +129,37 @@ impl DeviceState {
         if missing == 0 {
             return Ok(());
         }
-        self.count_returned();
         let bytes = (store.bytes as u64).saturating_mul(missing as u64);
-        if self.held.saturating_add(bytes) > self.limit {
-            let cause = format!("this rank may hold {} (RANKTOR_MEMORY_LIMIT)", ByteSize(self.limit));
-            return Err(self.out_of_memory(&store.label, bytes, &cause));
-        }
+        self.check_limit(&store.label, bytes)?;
         for _ in 0..missing {
             let (memory, cleared) = self.backend.allocate(store.bytes).map_err(|cause| match cause.kind() {
                 ErrorKind::Memory => self.out_of_memory(&store.label, bytes, &cause.to_string()),
                 _ => cause,
             })?;
             self.held += store.bytes as u64;
-            let new = || Allocation { label: store.label.clone(), copies: Vec::new(), fences: Vec::new() };
-            let allocation = self.allocations.entry(store.id).or_insert_with(new);
+            let allocation = self.allocations.entry(store.id).or_insert_with(|| Allocation::new(store));
             allocation.copies.push(memory);
             cleared.inspect(|fence| allocation.note(fence, Access::to_parts(Parts::NONE, Parts::ALL)));
         }
         Ok(())
+    }
+
+    /// Counts a store that no operation uses against the limit, until it is freed.
+    pub fn reserve(&mut self, store: &Store) -> Result<()> {
+        let reserved = store.bytes as u64;
+        self.check_limit(&store.label, reserved)?;
+        self.held += reserved;
+        self.allocations.insert(store.id, Allocation { reserved, ..Allocation::new(store) });
+        Ok(())
+    }
+
+    fn check_limit(&mut self, label: &str, bytes: u64) -> Result<()> {
+        self.count_returned();
+        if self.held.saturating_add(bytes) <= self.limit {
+            return Ok(());
+        }
+        let cause = format!("this rank may hold {} (RANKTOR_MEMORY_LIMIT)", ByteSize(self.limit));
+        Err(self.out_of_memory(label, bytes, &cause))
     }
 
     fn count_returned(&mut self) {

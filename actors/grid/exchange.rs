@@ -3,13 +3,13 @@
 use std::pin::Pin;
 use std::rc::Rc;
 
-use super::field::Field;
-use super::pattern::{Member, Motion};
+use super::field::{Field, FieldState};
+use super::pattern::{Member, Motion, Pattern};
 use super::transfer::{Arrival, Transfer};
 use crate::actors::device::Event;
 use crate::actors::geometry::{Directions, three_axes};
 use crate::actors::kernel::{Element, Number, Type};
-use crate::base::{Result, error};
+use crate::base::{Result, Site, error};
 
 /// An exchange that has not started, from [`Field::exchange`] or, with `ADDS`, from [`Field::accumulate`]. Awaiting it
 /// runs the whole exchange.
@@ -131,6 +131,16 @@ impl<const D: usize, const ADDS: bool> IntoFuture for Exchange<D, ADDS> {
     fn into_future(self) -> Self::IntoFuture {
         self.transfer.whole()
     }
+}
+
+/// Fills the halos of fields of any types, with one exchange for each run of fields on the same grid.
+pub(crate) async fn exchange_all(fields: &[&Rc<FieldState>], site: Site) -> Result<()> {
+    for fields in fields.chunk_by(|one, other| Rc::ptr_eq(&one.grid, &other.grid)) {
+        let members = fields.iter().map(|field| Member::new(&field.description, Motion::AtLeast(Directions::ALL)));
+        let grid = fields[0].grid.clone();
+        Transfer { grid, pattern: Pattern(members.collect()), mistake: None, after: None, site }.whole().await?;
+    }
+    Ok(())
 }
 
 impl<T: Element, const D: usize> Field<T, D> {

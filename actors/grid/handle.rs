@@ -80,6 +80,12 @@ impl<const D: usize> Grid<D> {
         user_axes(&self.0.decomposition.cuts())
     }
 
+    /// Builds a grid of the same name, size and ends with other cuts. `origin` tells the two apart in errors.
+    pub(crate) fn with_cuts(&self, cuts: [Vec<usize>; D], origin: std::fmt::Arguments) -> Result<Self> {
+        let builder = Self::builder(&self.0.name, self.size()).periodic(self.periodic()).cuts(cuts);
+        GridBuilder { label: format!("{} (from {origin})", builder.label), ..builder }.build(&self.0.world)
+    }
+
     /// The rank whose block is this many blocks from this rank's along each axis; blocks with no cells do not count.
     ///
     /// The result is `None` beyond an end that is not periodic, and on a rank with no cells.

@@ -24,7 +24,9 @@ mod transfer;
 
 pub use edge::{Edge, Side};
 pub use exchange::Exchange;
+pub(crate) use exchange::exchange_all;
 pub use field::Field;
+pub(crate) use field::FieldState;
 pub use field_builder::FieldBuilder;
 pub use field_copy::FieldCopy;
 pub use files::Vtk;

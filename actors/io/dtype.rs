@@ -15,6 +15,19 @@ pub(crate) struct Dtype {
     swapped: bool,
 }
 
+/// For a number or nested arrays of numbers, returns numpy's type code, the number's size and the arrays' lengths.
+pub(crate) fn numbers_in(type_name: &str) -> Option<(char, usize, Vec<usize>)> {
+    let array = type_name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')?.rsplit_once("; "));
+    if let Some((inner, length)) = array {
+        let (letter, size, lengths) = numbers_in(inner)?;
+        return Some((letter, size, [vec![length.parse().ok()?], lengths].concat()));
+    }
+    let letter = type_name.chars().next()?;
+    let bits = type_name.get(1..)?;
+    let bits = if bits == "size" { usize::BITS as usize } else { bits.parse().ok()? };
+    ("fiu".contains(letter) && bits <= 64).then_some((letter, bits / 8, Vec::new()))
+}
+
 impl Dtype {
     pub fn new(dtype: &DType) -> Result<Self, String> {
         let refuse = || format!("it holds {}, and a field takes real numbers", dtype.descr());

@@ -1,5 +1,5 @@
 //! ParaView's `.pvd` file, which lists the frames of a time series. The frames of `run.pvd` lie beside it, and are named
-//! `run-000000.vti` and so on.
+//! `run-000000.vti` and so on, or `run-000000.vtp` for particles.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -8,39 +8,57 @@ use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
 use super::reader::cannot;
-use crate::base::{AtomicFile, BoxError, Result};
+use crate::base::{AtomicFile, BoxError, Result, Site};
+use crate::rank::World;
 
 /// A larger list is refused. This is room for about a million frames.
 const MOST_BYTES: u64 = 100 << 20;
 
-pub(crate) struct TimeSeries {
+struct TimeSeries {
     path: PathBuf,
+    /// The extension of the frames.
+    extension: &'static str,
     /// The time of each frame, in rising order.
     times: Vec<f64>,
 }
 
-pub(crate) fn frame_path(series: &Path, number: usize) -> PathBuf {
-    series.with_file_name(frame_name(series, number))
+fn frame_name(series: &Path, number: usize, extension: &str) -> String {
+    format!("{}-{number:06}.{extension}", series.file_stem().unwrap_or_default().to_string_lossy())
 }
 
-fn frame_name(series: &Path, number: usize) -> String {
-    format!("{}-{number:06}.vti", series.file_stem().unwrap_or_default().to_string_lossy())
+/// Has all ranks `write` the next frame of a series, and then lists it. `ready` says whether this rank can write.
+pub(super) async fn add_frame(
+    (world, site): (&World, Site),
+    (path, extension): (&Path, &'static str),
+    time: f64,
+    ready: Result<()>,
+    write: impl AsyncFnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    let action = format!("adds the time {time:?} to {path:?}");
+    world.agree(action.clone(), site, ready).await?;
+    let series = (world.rank() == 0).then(|| TimeSeries::resume(path, extension, time)).transpose();
+    let number = series.as_ref().map(|series| series.as_ref().map_or(0, |series| series.times.len()));
+    let number = world.agree(action.clone(), site, number.map_err(Clone::clone)).await?;
+    write(&path.with_file_name(frame_name(path, number, extension))).await?;
+    world.agree(action, site, series?.map_or(Ok(()), |series| series.append(time))).await
 }
 
 impl TimeSeries {
     /// Opens a series to go on at this time, or starts one. Frames from that time on are taken off the list, since a
     /// run that has restarted from a checkpoint writes them again.
-    pub fn resume(path: &Path, time: f64) -> Result<Self> {
+    fn resume(path: &Path, extension: &'static str, time: f64) -> Result<Self> {
         let advice = "it is not a series that ranktor has written, so remove it or choose another name";
         let mut times = match std::fs::metadata(path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
             Err(cause) => return Err(cannot("write", path, cause)),
             Ok(file) if file.len() > MOST_BYTES => return Err(cannot("write", path, "it is larger than 100 MiB")),
-            Ok(_) => read_times(path).map_err(|cause| cannot("write", path, format!("{cause}; {advice}")))?,
+            Ok(_) => {
+                read_times(path, extension).map_err(|cause| cannot("write", path, format!("{cause}; {advice}")))?
+            }
         };
         let listed = times.len();
         times.retain(|&earlier| earlier < time);
-        let series = Self { path: path.into(), times };
+        let series = Self { path: path.into(), extension, times };
         // The next frame replaces the file of a listed one, which must not be shown at its old time.
         if series.times.len() < listed {
             series.write()?;
@@ -48,12 +66,8 @@ impl TimeSeries {
         Ok(series)
     }
 
-    pub fn next_frame(&self) -> usize {
-        self.times.len()
-    }
-
     /// Lists the next frame, once its file is whole.
-    pub fn append(mut self, time: f64) -> Result<()> {
+    fn append(mut self, time: f64) -> Result<()> {
         self.times.push(time);
         self.write()
     }
@@ -62,7 +76,7 @@ impl TimeSeries {
         let mut text =
             String::from("<?xml version=\"1.0\"?>\n<VTKFile type=\"Collection\" version=\"1.0\">\n  <Collection>\n");
         for (number, time) in self.times.iter().enumerate() {
-            let name = quick_xml::escape::escape(frame_name(&self.path, number));
+            let name = quick_xml::escape::escape(frame_name(&self.path, number, self.extension));
             text += &format!("    <DataSet timestep=\"{time:?}\" file=\"{name}\"/>\n");
         }
         text += "  </Collection>\n</VTKFile>\n";
@@ -72,7 +86,7 @@ impl TimeSeries {
     }
 }
 
-fn read_times(path: &Path) -> Result<Vec<f64>, BoxError> {
+fn read_times(path: &Path, extension: &str) -> Result<Vec<f64>, BoxError> {
     let text = std::fs::read_to_string(path)?;
     let mut reader = Reader::from_str(&text);
     let attribute = |element: &BytesStart, name| -> Result<String, BoxError> {
@@ -85,7 +99,8 @@ fn read_times(path: &Path) -> Result<Vec<f64>, BoxError> {
             Event::Start(element) | Event::Empty(element) if element.name().as_ref() == b"DataSet" => {
                 let file = attribute(&element, "file")?;
                 let time: f64 = attribute(&element, "timestep")?.trim().parse()?;
-                if file != frame_name(path, times.len()) || !time.is_finite() || times.last() >= Some(&time) {
+                if file != frame_name(path, times.len(), extension) || !time.is_finite() || times.last() >= Some(&time)
+                {
                     return Err(format!("its frame {} is {file:?} at the time {time}", times.len()).into());
                 }
                 times.push(time);

@@ -105,14 +105,13 @@ pub trait Cell<const D: usize>: SealedCell {
     /// that a cell needs, and give each call its own [`first_step`](crate::Steps::first_step).
     #[inline(always)]
     fn random(&self, stream: &RandomStream) -> Value<f64, Self::Lanes> {
-        stream.draw(self.index(), self.step())[0]
+        stream.uniform(self.index(), self.step())
     }
 
     /// Like [`Self::random`], for the normal distribution with mean 0 and variance 1.
     #[inline(always)]
     fn random_normal(&self, stream: &RandomStream) -> Value<f64, Self::Lanes> {
-        let [radius, turn] = stream.draw(self.index(), self.step());
-        (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
+        stream.normal(self.index(), self.step())
     }
 }
 

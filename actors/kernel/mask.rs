@@ -9,7 +9,7 @@ use super::value::{Lanes, Value};
 /// Whether a comparison of [`Value`]s holds at this cell. Masks have the operators `! & | ^`.
 ///
 /// A kernel cannot use `if` on a mask. Instead it [selects](Self::select) one of two values.
-pub struct Mask<L: Lanes>(pub(super) L::Mask);
+pub struct Mask<L: Lanes>(pub(crate) L::Mask);
 
 impl<L: Lanes> Mask<L> {
     /// Returns `then` where the mask holds, and `otherwise` elsewhere. A NaN in the other value does no harm.

@@ -14,6 +14,7 @@ pub(crate) struct Type {
 }
 
 impl Type {
+    #[inline(always)]
     pub fn of<T: Number>() -> Self {
         Self { kind: T::KIND, size: size_of::<T>() }
     }
@@ -82,6 +83,44 @@ pub(crate) enum Instruction {
     BeginBranch(ValueId),
     /// Ends the last branch that has begun.
     EndBranch,
+    /// An instruction that only a kernel over rows has.
+    Row(RowInstruction),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum RowInstruction {
+    /// The number of the row.
+    Row,
+    /// Reads a number of this row, or of the row that an entry names.
+    Load { operand: usize, component: usize, entry: Option<ValueId> },
+    /// Sets a number of this row.
+    Store { operand: usize, component: usize, value: ValueId },
+    /// Reads the element at an index.
+    LoadAt { operand: usize, index: ValueId },
+    /// Sets the element at an index.
+    StoreAt { operand: usize, index: ValueId, value: ValueId },
+    /// Adds to the element at an index, atomically.
+    AddAt { operand: usize, index: ValueId, term: ValueId },
+    /// Repeats the instructions up to the matching `EndLoop` for each entry of the row's group. Its value is the entry.
+    BeginLoop { spans: usize, entries: usize },
+    /// Replaces a value from before the loop.
+    Assign { variable: ValueId, value: ValueId },
+    /// Ends the last loop that has begun.
+    EndLoop,
+}
+
+impl RowInstruction {
+    pub fn operand(self) -> Option<usize> {
+        match self {
+            Self::Load { operand, .. }
+            | Self::Store { operand, .. }
+            | Self::LoadAt { operand, .. }
+            | Self::StoreAt { operand, .. }
+            | Self::AddAt { operand, .. }
+            | Self::BeginLoop { entries: operand, .. } => Some(operand),
+            Self::Row | Self::Assign { .. } | Self::EndLoop => None,
+        }
+    }
 }
 
 #[derive(Default)]

@@ -40,13 +40,29 @@ impl RandomStream {
         Self { seed }
     }
 
-    /// Returns two independent numbers that are uniform between 0 and 1, and never equal either.
     #[inline(always)]
-    pub(super) fn draw<L: Lanes, const D: usize>(
+    pub(crate) fn uniform<L: Lanes, const D: usize>(
         self,
         index: [Value<i64, L>; D],
         step: Value<i64, L>,
-    ) -> [Value<f64, L>; 2] {
+    ) -> Value<f64, L> {
+        self.draw(index, step)[0]
+    }
+
+    /// Uses the method of Box and Muller.
+    #[inline(always)]
+    pub(crate) fn normal<L: Lanes, const D: usize>(
+        self,
+        index: [Value<i64, L>; D],
+        step: Value<i64, L>,
+    ) -> Value<f64, L> {
+        let [radius, turn] = self.draw(index, step);
+        (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
+    }
+
+    /// Returns two independent numbers that are uniform between 0 and 1, and never equal either.
+    #[inline(always)]
+    fn draw<L: Lanes, const D: usize>(self, index: [Value<i64, L>; D], step: Value<i64, L>) -> [Value<f64, L>; 2] {
         let row = match index[..D - 1] {
             [plane, row] => (plane << 32) + row,
             [row] => row,

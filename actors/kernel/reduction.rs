@@ -36,7 +36,7 @@ terms!(Sum = Add, Min = Least, Max = Greatest);
 #[derive(Default)]
 pub(crate) struct Total(pub std::cell::Cell<u64>);
 
-/// A number that a grid's kernel [reduces](crate::Cell::reduce) into. Clones share it.
+/// A number that a kernel over a grid or over particles [reduces](crate::Cell::reduce) into. Clones share it.
 ///
 /// ```
 /// use ranktor::prelude::*;

@@ -61,6 +61,25 @@ pub(crate) struct Reduced {
     pub fold: Fold,
 }
 
+impl Reduced {
+    /// Records one `reduce` in a trace's lists, and in the program.
+    pub(super) fn feed<T: Number>(
+        reductions: &mut Vec<Self>,
+        feeds: &mut Vec<(usize, Binary)>,
+        into: &impl SealedOperand,
+        operation: Binary,
+        term: Value<T, Symbolic>,
+    ) {
+        let buffer = into.buffer();
+        let reduction = reductions.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
+            reductions.push(Self { buffer, owner: into.owner(), fold: Fold::new::<T>(operation) });
+            reductions.len() - 1
+        });
+        feeds.push((reduction, operation));
+        Program::add::<T>(Instruction::Reduce { reduction, operation, value: term.lanes() });
+    }
+}
+
 /// A table that a kernel looks numbers up in.
 pub(crate) struct TracedTable {
     pub buffer: BufferId,
@@ -108,6 +127,7 @@ impl Trace {
             Instruction::Set { operand, .. } => is_next(of, operand, Step::WRITE),
             Instruction::Reduce { reduction, operation, .. } => feeds.next() == Some((reduction, operation)),
             Instruction::Lookup { table, .. } => self.tables.get(table).is_some_and(|table| table.of == of),
+            Instruction::Row(_) => false,
             _ => true,
         });
         agrees && steps.next().is_none() && feeds.next().is_none()
@@ -210,13 +230,7 @@ impl<const D: usize> Cell<D> for Tracer {
 
     fn reduce<T: Number>(&mut self, into: &impl ReductionTarget<T, D>, term: impl ReductionTerm<T, Symbolic>) {
         let Trace { reductions, feeds, .. } = self.0.get_mut();
-        let buffer = into.buffer();
         let (operation, value) = term.split();
-        let reduction = reductions.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
-            reductions.push(Reduced { buffer, owner: into.owner(), fold: Fold::new::<T>(operation) });
-            reductions.len() - 1
-        });
-        feeds.push((reduction, operation));
-        Program::add::<T>(Instruction::Reduce { reduction, operation, value: value.lanes() });
+        Reduced::feed(reductions, feeds, into, operation, value);
     }
 }

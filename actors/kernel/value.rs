@@ -106,7 +106,7 @@ impl<T: Number, L: Lanes> Value<T, L> {
     }
 
     #[inline(always)]
-    pub(super) fn reinterpret<U: Number>(self) -> Value<U, L> {
+    pub(crate) fn reinterpret<U: Number>(self) -> Value<U, L> {
         Value(L::reinterpret::<T, U>(self.0))
     }
 

@@ -1,9 +1,12 @@
 //! The builder of a set of particles.
 
 use std::array::from_fn;
+use std::cell::RefCell;
 use std::ops::Range;
+use std::rc::Rc;
 
-use super::set::Particles;
+use super::handle::{Domain, Particles};
+use super::set::ParticleSet;
 use super::shipping::RowExchange;
 use super::space::{AxisKind, Blocks, Space, Split};
 use crate::actors::grid::Grid;
@@ -27,6 +30,15 @@ impl<const D: usize> Particles<D> {
     pub fn builder(name: &str, bounds: [Range<f64>; D]) -> ParticlesBuilder<D> {
         const { assert!(1 <= D && D <= 3, "particles have 1 to 3 axes") };
         ParticlesBuilder { name: name.into(), bounds, periodic: None, open: [false; D], grid: None }
+    }
+
+    /// Creates an empty set that shares the box and the domain decomposition of another, now and after any
+    /// [`balance`](Self::balance). Only such sets can be each other's [neighbours](Self::neighbours). The call does not
+    /// wait for the other ranks.
+    pub fn split_like(name: &str, other: &Self) -> Result<Self> {
+        let traits = vec![format!("the decomposition of {}", other.label())];
+        let row_exchange = RowExchange::new(other.world(), format!("particles {name:?}"), traits)?;
+        Ok(Self::new(ParticleSet::new(name.into(), row_exchange, other.domain.space.clone()), other.domain.clone()))
     }
 }
 
@@ -76,6 +88,11 @@ impl<const D: usize> ParticlesBuilder<D> {
         let split = grid.as_ref().map_or("no grid".into(), |grid| format!("{grid:?}"));
         let traits = vec![format!("the bounds {bounds:?}"), format!("the ends {ends:?}"), split];
         let row_exchange = RowExchange::new(world, label, traits)?;
-        Ok(Particles::new(name, row_exchange, Space { bounds, ends, split: Split::Blocks(blocks) }, grid.is_some()))
+        let space = Space { bounds, ends, split: Split::Blocks(blocks), is_on_grid: grid.is_some() };
+        let space = Rc::new(RefCell::new(space));
+        let set = ParticleSet::new(name, row_exchange, space.clone());
+        let grid = RefCell::new(grid);
+        let domain = Domain { space, grid, grids: 0.into(), sets: RefCell::default(), lists: RefCell::default() };
+        Ok(Particles::new(set, Rc::new(domain)))
     }
 }

@@ -1,12 +1,12 @@
-//! Particle-mesh coupling with linear (cloud-in-cell) weights: deposit to and gather from the fields of the grid.
+//! Particle-mesh coupling for closures on the host, with linear (cloud-in-cell) weights.
 
 use std::array::from_fn;
 use std::panic::Location;
 
 use ndarray::{Axis, Dim, Dimension, Slice};
 
-use super::set::Particles;
-use super::space::{Blocks, Split};
+use super::handle::Particles;
+use super::space::Blocks;
 use crate::actors::geometry::Bounds;
 use crate::actors::grid::Field;
 use crate::actors::kernel::Float;
@@ -163,13 +163,12 @@ where
         mirrors: [[bool; 2]; D],
     ) -> Result<Interpolator<D>> {
         let grid = field.grid();
-        let label = self.label();
+        let set = self.shared.read()?;
+        let bounds = set.space.borrow().bounds;
         let halo = field.halo();
         let blocks = Blocks::of_cells(grid.size(), grid.cuts());
         let block = field.block();
-        let is_alike = matches!(&self.space.split, Split::Blocks(own) if *own == blocks);
-        let is_on_grid = self.is_on_grid && grid.is_of(self.world()) && is_alike;
-        ensure!(is_on_grid, Invalid, "{label} are not on the grid of {field:?}; build them with `grid`");
+        set.check_on_grid(&field.state)?;
         let is_in_cell = within.iter().all(|part| (0.0..=1.0).contains(part));
         ensure!(is_in_cell, Invalid, "{field:?}: {within:?} is not within a cell, which runs from 0 to 1");
         let own = field.within();
@@ -181,9 +180,9 @@ where
         let lowest: [f64; D] = from_fn(|axis| halo[axis][0] as f64 - block[axis].start as f64);
         let ends = |axis: usize| [-first[axis], cells[axis] - first[axis]];
         let frame = Interpolator {
-            bounds: self.space.bounds,
+            bounds,
             cells,
-            scale: blocks.scale(&self.space.bounds),
+            scale: blocks.scale(&bounds),
             first,
             mirrors: from_fn(|axis| {
                 [0, 1].map(|side| (mirrors[axis][side] && within[axis] != 0.5).then(|| ends(axis)[side]))
@@ -192,6 +191,6 @@ where
             shape: from_fn(|axis| if has_cells { halo[axis][0] + block[axis].len() + halo[axis][1] } else { 0 }),
         };
         let fault = "which is beyond its rank's cells; call `migrate` first, or give the field a wider halo";
-        self.check_positions(|position| frame.has(position), fault).map(|()| frame)
+        set.check_positions(|position| frame.has(position), fault).map(|()| frame)
     }
 }

@@ -4,16 +4,19 @@ use std::array::from_fn;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::columns::{AnyColumn, ColumnOf, ErasedColumn, OpenColumn, SealedColumn};
+use super::columns::{AnyColumn, ColumnOf, ErasedColumn, SealedColumn};
+use super::handle::Particles;
+use super::migration::merge_bounds;
+use super::passes::{MarkZones, Outside, RunShifts, ShiftGhosts};
 use super::send_columns::{describe, send_columns};
-use super::set::{GhostRun, Ghosts, Particles};
+use super::set::{GhostRun, Ghosts, ParticleSet, check_length};
 use super::shipping::{RowTarget, RowTransfer};
 use super::space::{Split, Zone};
-use crate::actors::device::{Buffer, Merger};
-use crate::actors::geometry::{Bounds, bounds_of, union_of};
-use crate::actors::kernel::Element;
-use crate::base::{Result, Site, ensure, error};
-use crate::remote::{Bulk, Combine};
+use crate::actors::device::{Merger, RawBuffer};
+use crate::actors::geometry::Bounds;
+use crate::actors::kernel::{Element, Reduction};
+use crate::base::{Result, Site, ensure};
+use crate::remote::Bulk;
 
 /// The most periodic images of one particle that a cutoff may include.
 const MOST_IMAGES: f64 = 1e6;
@@ -32,18 +35,15 @@ impl<const D: usize> Particles<D> {
     #[track_caller]
     pub fn build_ghosts(&mut self, cutoff: f64, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        let columns = self.columns_to_send(&[columns, &[&self.ids]].concat());
-        self.guarded(async move |set| {
-            let action = format!("builds ghosts of {} within {cutoff:?}", set.label());
-            let own = columns.as_ref().map_err(Clone::clone).and_then(|_| set.check_for_ghosts(cutoff));
-            let counts = set.find_zones(&action, site, own, cutoff).await.and_then(|()| set.choose_ghosts());
-            let columns = columns.unwrap_or_default();
-            let action = format!("{action} with {}", describe(&columns));
-            let counts = set.world().reserve_call(action, site).exchange(counts);
-            set.expect_ghosts(cutoff, &counts.await?)?;
-            let is_left = |column: &&Rc<dyn ErasedColumn>| !columns.iter().any(|other| Rc::ptr_eq(column, other));
-            set.table.columns.iter().filter(is_left).for_each(|column| column.set_has_ghosts(false));
-            set.copy_to_ghosts(site, &columns).await
+        let columns = Vec::from_iter(columns.iter().map(|column| column.stored()));
+        self.shared.guarded(async move |set| {
+            let own = async {
+                set.check_cutoff(cutoff)?;
+                set.check_settled(site).await?;
+                set.own_bounds(site).await
+            };
+            let own = own.await;
+            set.create_ghosts(site, cutoff, columns, own.map(|own| [own; 2])).await
         })
     }
 
@@ -51,9 +51,12 @@ impl<const D: usize> Particles<D> {
     #[track_caller]
     pub fn refresh_ghosts(&mut self, columns: &[&dyn AnyColumn]) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        let columns = self.check_ghosts().and_then(|()| self.columns_to_send(columns));
-        self.ghosts.is_refreshed = true;
-        self.guarded(async move |set| set.copy_to_ghosts(site, &columns?).await)
+        let mut columns = Vec::from_iter(columns.iter().map(|column| column.stored()));
+        columns.push(self.positions.stored());
+        self.shared.guarded(async move |set| {
+            set.check_ghosts()?;
+            set.copy_to_ghosts(site, &set.columns_to_send(columns)?, None).await
+        })
     }
 
     /// Merges each ghost's value in a column into its particle's, in an order that depends only on the ghosts. The
@@ -65,136 +68,211 @@ impl<const D: usize> Particles<D> {
         how: impl Merger<T>,
     ) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        self.guarded(async move |set| {
-            let stored = set.check_ghosts().and_then(|()| set.check_own(column))?;
+        self.shared.guarded(async move |set| {
+            let stored = set.check_ghosts().and_then(|()| set.check_own(column.stored()))?;
+            stored.check_has_ghosts()?;
+            ensure!(!stored.about().is_read_only, Invalid, "{} cannot be changed", stored.about().label);
             let mut view = None;
+            let mut lock = None;
             let mut buffer = None;
-            let values = if let Some(column) = column.on_host() {
-                RowTarget::Host(view.insert(column.check_has_ghosts().and_then(|()| column.write_at(site))?))
-            } else {
-                let OpenColumn::Device(raw) = stored.open(site)? else { unreachable!("it is not on the host") };
-                RowTarget::Device(buffer.insert(Buffer::new(raw)))
+            let values = match column.serde_values(site) {
+                Some(values) => RowTarget::Host(view.insert(values?)),
+                None => RowTarget::Device(buffer.insert(lock.insert(stored.on_device(site)?).typed())),
             };
+            stored.about().note_change();
             let action = &format!("merges {}", stored.about().label);
             let Ghosts { from: to, to: from, .. } = &set.ghosts;
             let received = set.row_exchange.send(RowTransfer { action, site, from, to }, values.to_read()).await?;
             received.merge(values, &to.rows, &how).await
         })
     }
+}
 
-    pub(super) fn check_ghosts(&self) -> Result<()> {
-        if self.ghosts.version == self.table.version {
-            return Ok(());
-        }
-        Err(error!(Invalid, "{} have no ghosts; call `build_ghosts` after each change of their rows", self.label()))
-    }
-
-    /// Returns the named columns and the positions, sorted by name so that all ranks pack them in the same order.
-    fn columns_to_send(&self, named: &[&dyn AnyColumn]) -> Result<Vec<Rc<dyn ErasedColumn>>> {
-        let mut columns = named.iter().map(|&column| self.check_own(column)).collect::<Result<Vec<_>>>()?;
-        columns.push(self.positions.stored());
+impl<const D: usize> ParticleSet<D> {
+    /// Sorts columns by name, so that all ranks pack them in the same order.
+    pub fn columns_to_send(&self, named: Vec<Rc<dyn ErasedColumn>>) -> Result<Vec<Rc<dyn ErasedColumn>>> {
+        let mut columns = named.into_iter().map(|column| self.check_own(column)).collect::<Result<Vec<_>>>()?;
         columns.sort_by(|one, other| one.about().name.cmp(&other.about().name));
         columns.dedup_by(|one, other| Rc::ptr_eq(one, other));
         Ok(columns)
     }
 
-    /// Checks that ghosts can be built, and returns the bounding box of this rank's particles.
-    fn check_for_ghosts(&self, cutoff: f64) -> Result<Bounds<D>> {
-        let world = self.world();
+    /// Checks that ghosts can be built for a cutoff.
+    pub fn check_cutoff(&self, cutoff: f64) -> Result<()> {
         let label = self.label();
-        let images = self.space.images(cutoff);
-        self.check_length("cutoff", cutoff)?;
+        let images = self.space.borrow().images(cutoff);
+        check_length(label, "cutoff", cutoff)?;
         self.table.check_free()?;
-        self.check_finite()?;
         ensure!(
             images <= MOST_IMAGES,
             Limit,
             "{label}: a cutoff of {cutoff:?} takes in {images:.1e} images of the box, and the most is {MOST_IMAGES}"
         );
-        let fits = images * self.len() as f64 * BYTES_A_GHOST <= world.host().memory as f64;
+        let fits = images * self.table.owned as f64 * BYTES_A_GHOST <= self.world().host().memory as f64;
         ensure!(fits, Memory, "{label}: the ghosts within {cutoff:?} do not fit in memory");
-        let bounds = bounds_of(&self.positions.owned()?);
-        let is_own = |at: [f64; D]| {
-            (0..D).all(|axis| self.bounds()[axis].contains(&at[axis]))
-                && (matches!(self.space.split, Split::Curve(_)) || self.space.owner(at) == world.rank())
-        };
-        if ![0, 1].into_iter().all(|corner| is_own(bounds.map(|ends| ends[corner]))) {
-            self.check_positions(is_own, "which is outside its rank's part of the box; call `migrate` first")?;
-        }
-        Ok(bounds)
+        Ok(())
     }
 
-    async fn find_zones(&mut self, action: &str, site: Site, own: Result<Bounds<D>>, cutoff: f64) -> Result<()> {
-        let world = &self.row_exchange.world;
-        let space = &self.space;
-        let zones = &mut self.ghosts.zones;
-        let mut gathered = Vec::new();
-        if let Split::Curve(_) = space.split {
-            let own = own.clone().map(|own| vec![Bulk::from(vec![own])]);
-            gathered = world.reserve_call(action.into(), site).merge(own, Vec::combine).await?;
-        }
-        let region = |rank: usize| match &space.split {
-            Split::Blocks(blocks) => blocks.region(&space.bounds, rank),
-            Split::Curve(_) => Some(gathered[rank][0]).filter(|bounds: &Bounds<D>| bounds[0][0] <= bounds[0][1]),
+    /// Checks that all of this rank's particles are in its part of the box.
+    async fn check_settled(&mut self, site: Site) -> Result<()> {
+        let strays = self.find_strays(site, Outside::IsStray).await?;
+        let space = self.space.borrow();
+        let is_own = |at: [f64; D]| {
+            at.iter().zip(space.bounds).all(|(x, [low, high])| (low..high).contains(x))
+                && space.owner(at) == self.world().rank()
         };
-        let own = own?;
-        let everything = gathered.iter().map(|bounds| bounds[0]).reduce(union_of).unwrap_or(space.bounds);
-        self.ghosts.region = region(world.rank()).map(|region| space.covered(&region, &everything, cutoff));
-        zones.clear();
-        for rank in (0..world.size()).filter(|_| self.table.owned > 0) {
-            region(rank).into_iter().for_each(|region| space.zones(&own, (rank, region), cutoff, zones));
+        if strays.is_some_and(|strays| !strays.positions.iter().copied().all(is_own)) {
+            self.check_positions(is_own, "which is outside its rank's part of the box; call `migrate` first")?;
         }
+        Ok(())
+    }
+
+    /// Replaces the ghosts, and sends them the positions, the ids and these columns. The first bounds are those of this
+    /// rank's particles, and the second those of all particles that need the ghosts here.
+    pub async fn create_ghosts(
+        &mut self,
+        site: Site,
+        cutoff: f64,
+        mut columns: Vec<Rc<dyn ErasedColumn>>,
+        bounds: Result<[Bounds<D>; 2]>,
+    ) -> Result<()> {
+        let action = format!("builds ghosts of {} within {cutoff:?}", self.label());
+        columns.extend([self.positions.stored(), self.ids.stored()]);
+        let columns = self.columns_to_send(columns);
+        let bounds = columns.as_ref().map_err(Clone::clone).and(bounds);
+        let counts = async {
+            self.find_zones((&action, site), bounds, cutoff).await?;
+            self.choose_ghosts(site).await
+        };
+        let counts = counts.await;
+        let columns = columns.unwrap_or_default();
+        let action = format!("{action} with {}", describe(&columns));
+        let counts = self.world().reserve_call(action, site).exchange(counts).await?;
+        self.expect_ghosts(cutoff, &counts)?;
+        let is_left = |column: &&Rc<dyn ErasedColumn>| !columns.iter().any(|other| Rc::ptr_eq(column, other));
+        self.table.columns.iter().filter(is_left).for_each(|column| column.set_has_ghosts(false));
+        self.copy_to_ghosts(site, &columns, None).await?;
+        self.ghosts.is_refreshed = false;
+        Ok(())
+    }
+
+    /// A rank knows the blocks near it. The stretches of a curve have no simple shape, so each rank tells those near it
+    /// where its particles are.
+    async fn find_zones(
+        &mut self,
+        (action, site): (&str, Site),
+        bounds: Result<[Bounds<D>; 2]>,
+        cutoff: f64,
+    ) -> Result<()> {
+        let world = &self.row_exchange.world;
+        let is_curve = matches!(self.space.borrow().split, Split::Curve(_));
+        let mut everything = self.space.borrow().bounds;
+        let mut requests = Vec::new();
+        if is_curve {
+            everything = merge_bounds(world, (action.into(), site), bounds.clone().map(|[own, _]| own)).await?;
+            let [_, wanted] = bounds.clone()?;
+            let near = self.space.borrow().ranks_near(&wanted, cutoff).into_iter();
+            let outgoing = near.map(|rank| (rank, Bulk::from(vec![wanted])));
+            requests = world.reserve_call(action.into(), site).exchange(Ok(outgoing)).await?;
+        }
+        let [own, wanted] = bounds?;
+        let space = self.space.borrow();
+        let (region, regions) = match &space.split {
+            Split::Blocks(blocks) => {
+                let near = space.ranks_near(&own, cutoff).into_iter();
+                let regions = near.filter_map(|rank| Some((rank, space.with_outside(blocks, rank)?)));
+                (blocks.region(&space.bounds, world.rank()), Vec::from_iter(regions))
+            }
+            Split::Curve(_) => {
+                let regions = requests.iter().filter(|_| self.table.owned > 0).map(|(rank, region)| (*rank, region[0]));
+                (Some(wanted).filter(|bounds| bounds[0][0] <= bounds[0][1]), regions.collect())
+            }
+        };
+        self.ghosts.region = region.map(|region| space.covered(&region, &everything, cutoff));
+        let zones = &mut self.ghosts.zones;
+        zones.clear();
+        regions.into_iter().for_each(|region| space.zones(&own, region, cutoff, zones));
         zones.retain(|zone| (zone.rank, zone.image) != (world.rank(), [0; D]));
         Ok(())
     }
 
-    fn choose_ghosts(&mut self) -> Result<Vec<Count>> {
+    /// A kernel tests the rows against the zones. Only the numbers of the chosen rows come to the host, with their zones.
+    async fn choose_ghosts(&mut self, site: Site) -> Result<Vec<Count>> {
         let Ghosts { zones, chosen, from, version, .. } = &mut self.ghosts;
-        let positions = self.positions.owned()?;
-        let mut counts = Vec::new();
-        chosen.clear();
-        for &Zone { rank, image, bounds } in &*zones {
-            let is_within = |at: &[f64; D]| {
-                (0..D).fold(true, |is, axis| is & (bounds[axis][0] <= at[axis]) & (at[axis] <= bounds[axis][1]))
+        let table = &mut self.table;
+        let positions = self.positions.erased().on_device(site)?;
+        chosen.resize_with(chosen.len().max(zones.len()), Vec::new);
+        chosen.iter_mut().for_each(Vec::clear);
+        for (zones, chosen) in zones.chunks(MarkZones::<D>::MOST).zip(chosen.chunks_mut(MarkZones::<D>::MOST)) {
+            let bounds = Vec::from_iter(zones.iter().map(|zone| zone.bounds));
+            let kernel = MarkZones {
+                positions: positions.typed(),
+                keys: table.keys()?,
+                zones: &bounds,
+                marked: Reduction::new(),
             };
-            self.row_exchange.world.poll();
-            let before = chosen.len();
-            chosen.extend(positions.iter().zip(0..).filter(|(at, _)| is_within(at)).map(|(_, row)| (rank, row)));
-            let image = from_fn(|axis| image.get(axis).copied().unwrap_or(0));
-            counts.extend((chosen.len() > before).then_some((rank, (image, chosen.len() - before))));
+            table.device()?.run_rows(&kernel, 0..table.owned).await?;
+            let (_, rows) = table.partition(kernel.marked.get() as usize).await?;
+            let keys = table.view_last("marked keys", &kernel.keys, rows.len()).await?;
+            for (&row, key) in rows.as_row().iter().zip(keys.as_row()) {
+                let mut bits = key >> 1;
+                while bits != 0 {
+                    chosen[bits.trailing_zeros() as usize].push(row);
+                    bits &= bits - 1;
+                }
+            }
         }
-        from.refill(chosen.iter().copied());
+        let filled = zones.iter().zip(&*chosen).filter(|(_, rows)| !rows.is_empty());
+        from.refill(filled.clone().flat_map(|(zone, rows)| rows.iter().map(|&row| (zone.rank, row))));
         *version = 0;
-        Ok(counts)
+        let image = |zone: &Zone<D>| from_fn(|axis| zone.image.get(axis).copied().unwrap_or(0));
+        Ok(filled.map(|(zone, rows)| (zone.rank, (image(zone), rows.len()))).collect())
     }
 
     fn expect_ghosts(&mut self, cutoff: f64, counts: &[Count]) -> Result<()> {
         let ghosts = &mut self.ghosts;
         let own = self.row_exchange.world.rank();
-        let mut end = self.table.owned;
+        let owned = self.table.owned;
+        let mut end = owned;
         ghosts.runs.clear();
         ghosts.runs.extend(counts.iter().map(|&(rank, (image, count))| {
             end += count;
-            let is_ahead = (image, rank) > ([0; 3], own);
-            GhostRun { rows: end - count..end, shift: self.space.shift(from_fn(|axis| image[axis])), is_ahead }
+            GhostRun { rows: end - count..end, is_ahead: (image, rank) > ([0; 3], own) }
         }));
         let peer = |runs: &[Count]| (runs[0].0, runs.iter().map(|&(_, (_, count))| count).sum());
-        ghosts.to.receive(counts.chunk_by(|one, other| one.0 == other.0).map(peer), self.table.owned);
-        self.table.resize(self.table.owned, end)?;
+        ghosts.to.receive(counts.chunk_by(|one, other| one.0 == other.0).map(peer), owned);
+        self.table.resize(owned, end)?;
+        let space = self.space.borrow();
+        let shifts = counts.iter().map(|&(_, (image, _))| space.shift(from_fn(|axis| image[axis])));
+        let runs = ghosts.runs.iter().map(|run| run.rows.start).zip(shifts);
+        let are_shifted = counts.iter().any(|&(_, (image, _))| image != [0; 3]);
+        ghosts.shifts = are_shifted.then(|| RunShifts::new(&mut self.table.workspace, runs)).transpose()?;
         ghosts.version = self.table.version;
         ghosts.cutoff = cutoff;
-        ghosts.is_refreshed = false;
         Ok(())
     }
 
-    async fn copy_to_ghosts(&mut self, site: Site, columns: &[Rc<dyn ErasedColumn>]) -> Result<()> {
-        let Ghosts { from, to, runs, .. } = &self.ghosts;
-        let action = format!("refreshes the ghosts of {} with {}", self.label(), describe(columns));
+    /// Sends columns from the particles to their ghosts, and `extra`, which is one more array with the same rows.
+    pub async fn copy_to_ghosts(
+        &mut self,
+        site: Site,
+        columns: &[Rc<dyn ErasedColumn>],
+        extra: Option<&RawBuffer>,
+    ) -> Result<()> {
+        let Ghosts { from, to, .. } = &self.ghosts;
+        let more = if extra.is_some() { " and a list's positions" } else { "" };
+        let action = format!("refreshes the ghosts of {} with {}{more}", self.label(), describe(columns));
         columns.iter().for_each(|column| column.set_has_ghosts(true));
-        send_columns(&mut self.row_exchange, RowTransfer { action: &action, site, from, to }, columns).await?;
-        let positions = &mut *self.positions.write_at(site)?;
-        for GhostRun { rows, shift, .. } in runs.iter().filter(|run| run.shift != [0.0; D]) {
-            positions[rows.clone()].iter_mut().for_each(|at| *at = from_fn(|axis| at[axis] + shift[axis]));
+        send_columns(&mut self.row_exchange, RowTransfer { action: &action, site, from, to }, columns, extra).await?;
+        for about in columns.iter().map(|column| column.about()) {
+            about.sent.set((self.table.version, about.changes.get()));
+        }
+        let has_positions = columns.iter().any(|column| column.about().id == self.positions.id());
+        self.ghosts.is_refreshed |= has_positions;
+        if let Some(runs) = self.ghosts.shifts.as_ref().filter(|_| has_positions) {
+            let positions = self.positions.erased().on_device(site)?;
+            let kernel = ShiftGhosts::<D> { positions: positions.typed(), runs };
+            self.table.device()?.run_rows(&kernel, self.table.owned..self.table.all).await?;
         }
         Ok(())
     }

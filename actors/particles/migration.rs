@@ -1,17 +1,24 @@
-//! Migration of particles to their owners, and load balancing, which chooses the owners by weight.
+//! Migration of particles to their owners.
+//!
+//! A kernel marks the rows that may leave, and only their positions come to the host, which finds their owners.
 
 use std::any::Any;
 use std::panic::Location;
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use super::columns::{Column, ColumnOf, ErasedColumn};
+use super::handle::{Domain, Particles, alive};
+use super::passes::{MarkStrays, Outside};
 use super::send_columns::{describe, send_columns};
-use super::set::{Migration, Particles};
+use super::set::{Migration, ParticleSet};
 use super::shipping::RowTransfer;
-use super::space::{AxisKind, Split};
-use crate::actors::device::Rows;
-use crate::actors::geometry::{Bounds, Curve, CurveKey, CutSearch, END, bounds_of, union_of};
-use crate::base::{ErrorKind, Result, Site, ensure};
+use super::space::AxisKind;
+use crate::actors::device::{Buffer, RowDirection, Rows, Slots, View};
+use crate::actors::geometry::{Bounds, bounds_of, union_of};
+use crate::base::{ErrorKind, Result, Site};
+use crate::rank::World;
 use crate::remote::Bulk;
 
 /// The particles that have crossed a wall on this rank, and are no longer in their set.
@@ -20,9 +27,11 @@ use crate::remote::Bulk;
 pub struct Departed<const D: usize> {
     ids: Column<u64>,
     positions: Column<[f64; D]>,
-    /// Each column, with a `Vec` of the departed particles' values.
-    values: Vec<(Rc<dyn ErasedColumn>, Box<dyn Any>)>,
+    values: DepartedValues,
 }
+
+/// Each column, with a `Vec` of the departed particles' values.
+type DepartedValues = Vec<(Rc<dyn ErasedColumn>, Box<dyn Any>)>;
 
 impl<const D: usize> Departed<D> {
     /// The number of departed particles.
@@ -61,134 +70,151 @@ impl<const D: usize> Particles<D> {
     #[track_caller]
     pub fn migrate(&mut self) -> impl Future<Output = Result<Departed<D>>> {
         let site = Location::caller();
-        self.guarded(async move |set| {
-            let checked = set.follow(site).await;
-            set.move_all(site, checked).await
-        })
-    }
-
-    /// Decomposes the domain along a Hilbert curve from now on, with an even share of the weight for each rank, and
-    /// migrates.
-    ///
-    /// `weight` is called for each row. Particles on a grid keep the grid's decomposition, so for them this is an
-    /// error.
-    #[track_caller]
-    pub fn balance(&mut self, weight: impl FnMut(usize) -> f64) -> impl Future<Output = Result<Departed<D>>> {
-        let site = Location::caller();
-        self.guarded(async move |set| {
-            let checked = set.follow(site).await;
-            set.cut_curve(site, checked, weight).await?;
-            set.move_all(site, Ok(())).await
-        })
-    }
-
-    /// Checks the positions, and fits the bounds of open axes to them. An error may occur on this rank alone.
-    async fn follow(&mut self, site: Site) -> Result<()> {
-        let checked = self.table.check_free().and_then(|()| self.check_finite());
-        if !self.space.ends.contains(&AxisKind::Open) {
-            return checked;
+        async move {
+            let followed = self.shared.cancel_guard.clone().over(self.domain.follow(self.world(), site)).await;
+            self.shared.guarded(async |set| set.move_all(site, followed, Outside::WrapsOrDeparts).await).await
         }
-        let own = checked.and_then(|()| Ok(Bulk::from(vec![bounds_of(&self.positions.owned()?)])));
-        let join = |one: Bulk<Bounds<D>>, other: Bulk<_>| vec![union_of(one[0], other[0])].into();
-        let all = self.world().reserve_call(format!("moves the bounds of {}", self.label()), site).merge(own, join);
-        all.await.map(|all| self.space.follow(all[0]))
     }
+}
 
-    async fn cut_curve(&mut self, site: Site, checked: Result<()>, weight: impl FnMut(usize) -> f64) -> Result<()> {
-        let world = self.world();
-        let label = self.label();
-        let add = |one: Vec<[f64; 2]>, other: Vec<[f64; 2]>| {
-            one.iter().zip(other).map(|(one, other)| [one[0] + other[0], one[1] + other[1]]).collect()
-        };
-        let sum = |own| world.reserve_call(format!("balances {label}"), site).merge(own, add);
-        let mut curve = Curve { frame: self.space.bounds, starts: Vec::new() };
-        let keys = checked.and_then(|()| self.weigh(&curve, weight));
-        let before = |keys: &[(CurveKey, f64)], key: CurveKey| {
-            let count = keys.partition_point(|&(own, _)| own < key);
-            [count.checked_sub(1).map_or(0.0, |last| keys[last].1), count as f64]
-        };
-        let total = sum(keys.as_ref().map(|keys| vec![before(keys, END)]).map_err(Clone::clone)).await?[0];
-        ensure!(total[0].is_finite(), Invalid, "{label}: the sum of the weights overflows");
-        let keys = keys?;
-        let mut search = CutSearch::new(total, world.size());
-        while let probes @ [_, ..] = &search.probes()[..] {
-            search.narrow(&sum(Ok(probes.iter().map(|&key| before(&keys, key)).collect())).await?);
+/// Returns on every rank the union of all ranks' bounds, or the first error of any rank.
+pub(super) async fn merge_bounds<const D: usize>(
+    world: &World,
+    (action, site): (String, Site),
+    own: Result<Bounds<D>>,
+) -> Result<Bounds<D>> {
+    let join = |one: Bulk<Bounds<D>>, other: Bulk<_>| vec![union_of(one[0], other[0])].into();
+    Ok(world.reserve_call(action, site).merge(own.map(|own| Bulk::from(vec![own])), join).await?[0])
+}
+
+impl<const D: usize> Domain<D> {
+    /// Fits the bounds of open axes to the particles of all sets.
+    pub async fn follow(&self, world: &World, site: Site) -> Result<()> {
+        if !self.space.borrow().ends.contains(&AxisKind::Open) {
+            return Ok(());
         }
-        curve.starts = search.starts();
-        self.space.split = Split::Curve(curve);
+        let sets = alive(&self.sets);
+        let own = async {
+            let mut bounds = bounds_of(&[]);
+            for set in &sets {
+                bounds = union_of(bounds, set.read()?.own_bounds(site).await?);
+            }
+            Ok(bounds)
+        };
+        let action = format!("moves the bounds of {}", sets.iter().map(|set| &set.label).join(" and "));
+        let all = merge_bounds(world, (action, site), own.await).await?;
+        self.space.borrow_mut().follow(all);
         Ok(())
     }
+}
 
-    /// Returns the sorted curve keys of the particles inside the box, each with the inclusive prefix sum of weights.
-    fn weigh(&self, curve: &Curve<D>, weight: impl FnMut(usize) -> f64) -> Result<Vec<(CurveKey, f64)>> {
-        let label = self.label();
-        ensure!(!self.is_on_grid, Invalid, "{label} are split as their grid is, and cannot be balanced");
-        let weights = Vec::from_iter((0..self.len()).map(weight));
-        let mut keys = Vec::new();
-        for ((&(mut position), id), weight) in self.positions.owned()?.iter().zip(&*self.ids.owned()?).zip(weights) {
-            let is_weight = (0.0..f64::INFINITY).contains(&weight);
-            ensure!(is_weight, Invalid, "{label}: the particle with id {id} has a weight of {weight:?}");
-            keys.extend(self.space.wrap(&mut position).then(|| (curve.key(position), weight)));
+/// The rows that a kernel has marked, with their positions.
+pub(super) struct Strays<const D: usize> {
+    /// All rows, with the marked ones last.
+    order: Buffer<u32>,
+    rows: View<u32, 1>,
+    pub positions: View<[f64; D], 1>,
+}
+
+/// The rows that leave a rank.
+struct Leaving {
+    /// All rows, with those that stay first.
+    order: Buffer<u32>,
+    staying: usize,
+    /// The rows that have crossed a wall.
+    departing: Vec<u32>,
+}
+
+impl<const D: usize> ParticleSet<D> {
+    /// Finds the rows that may not belong to this rank, if there are any. Fails if a position is not finite.
+    pub async fn find_strays(&mut self, site: Site, outside: Outside) -> Result<Option<Strays<D>>> {
+        let positions = self.positions.erased().on_device(site)?;
+        let keys = self.table.keys()?;
+        let kernel = MarkStrays::new(positions.typed(), keys, &self.space.borrow(), self.world().rank(), outside);
+        self.table.device()?.run_rows(&kernel, 0..self.table.owned).await?;
+        if kernel.marked.get() == 0 {
+            return Ok(None);
         }
-        keys.sort_unstable_by_key(|&(key, _)| key);
-        (1..keys.len()).for_each(|place| keys[place].1 += keys[place - 1].1);
-        Ok(keys)
+        let (order, rows) = self.table.partition(kernel.marked.get() as usize).await?;
+        self.moves.strays.refill(rows.iter().copied());
+        let taken = self.table.workspace.buffer::<[f64; D]>("positions of strays", rows.len())?;
+        positions.buffer.move_rows(
+            &self.moves.strays,
+            &taken.raw,
+            Slots::packed(size_of::<[f64; D]>()),
+            RowDirection::Pack,
+        );
+        let taken = View::<[f64; D], 1>::new(taken.host_cells(false, None).await?);
+        drop(positions);
+        if !taken.as_row().as_flattened().iter().all(|x| x.is_finite()) {
+            self.check_finite()?;
+        }
+        Ok(Some(Strays { order, rows, positions: taken }))
     }
 
-    fn choose(&mut self) -> Result<impl Iterator<Item = (usize, usize)>> {
-        self.table.resize(self.len(), self.len())?;
-        let Migration { leaving, staying, departing, from, .. } = &mut self.moves;
-        let rank = self.row_exchange.world.rank();
+    /// Plans which rows go to which rank. Returns `None` if all stay.
+    async fn choose(&mut self, site: Site, outside: Outside) -> Result<Option<Leaving>> {
+        self.table.resize(self.table.owned, self.table.owned)?;
+        self.moves.from.refill([]);
+        let Some(Strays { order, rows, positions }) = self.find_strays(site, outside).await? else { return Ok(None) };
+        let space = self.space.borrow();
+        let rank = self.world().rank();
+        let Migration { leaving, from, .. } = &mut self.moves;
         leaving.clear();
-        staying.clear();
-        departing.clear();
-        for (position, row) in self.positions.write()?.iter_mut().zip(0..) {
-            self.row_exchange.world.poll_at(row as usize);
-            match self.space.wrap(position).then(|| self.space.owner(*position)) {
-                Some(owner) if owner == rank => staying.push(row),
+        let mut departing = Vec::new();
+        for (&row, &(mut position)) in rows.iter().zip(positions.as_row()) {
+            match (space.wrap(&mut position) || outside == Outside::WrapsOrStays).then(|| space.owner(position)) {
+                Some(owner) if owner == rank => {}
                 Some(owner) => leaving.push((owner, row)),
                 None => departing.push(row),
             }
         }
+        let staying = self.table.owned - leaving.len() - departing.len();
+        // The kernel also marks the few particles in a cell of the curve that has a cut, although they may stay.
+        if leaving.len() + departing.len() < rows.len() {
+            let mut gone = leaving.iter().map(|&(_, row)| row).merge(departing.iter().copied()).peekable();
+            order.write(0, Vec::from_iter((0..self.table.owned as u32).filter(|row| gone.next_if_eq(row).is_none())));
+        }
         leaving.sort_unstable();
         from.refill(leaving.iter().copied());
-        Ok(from.peers.iter().copied())
+        Ok(Some(Leaving { order, staying, departing }))
     }
 
     /// Moves the particles to their owners. Senders drop their rows last, so an earlier failure loses no particle.
-    async fn move_all(&mut self, site: Site, checked: Result<()>) -> Result<Departed<D>> {
+    pub async fn move_all(&mut self, site: Site, checked: Result<()>, outside: Outside) -> Result<Departed<D>> {
         let action = format!("migrates {} with the columns {}", self.label(), describe(&self.table.columns));
         let reserved = self.world().reserve_call(action.clone(), site);
-        let counts = reserved.exchange(checked.and_then(|()| self.choose())).await?;
-
-        let Migration { leaving, staying, departing, from, to } = &mut self.moves;
-        let table = &mut self.table;
-        to.receive(counts, table.owned);
-        let transfer = RowTransfer { action: &action, site, from, to };
-        let sent = match table.resize(table.owned, to.rows.end()) {
-            Ok(()) => send_columns(&mut self.row_exchange, transfer, &table.columns).await,
-            failed => failed,
-        };
-        if let Err(error) = sent {
+        let leaving = async { checked.map(|()| self.choose(site, outside))?.await }.await;
+        let counts = leaving.as_ref().map(|_| self.moves.from.peers.iter().copied()).map_err(Clone::clone);
+        self.moves.to.receive(reserved.exchange(counts).await?, self.table.owned);
+        let values = self.transfer_rows(&action, site, leaving?).await.or_else(|error| {
             // All ranks learn of an encoding error. After any other failure they would continue without this rank, so
             // the job has to end.
             if error.kind() != ErrorKind::Encoding {
-                self.row_exchange.world.rank_state().handle.fail(error.clone());
+                self.world().rank_state().handle.fail(error.clone());
             }
-            return table.resize(table.owned, table.owned).and(Err(error));
-        }
-
-        let gone = Rows::listing(departing.iter().copied());
-        let mut values = Vec::new();
-        let taken = table.columns.iter().filter(|_| gone.len() > 0).map(|column| (column.clone(), column.take(&gone)));
-        let taken = Vec::from_iter(taken);
-        if table.all > table.owned || leaving.len() + departing.len() > 0 {
-            table.order.refill(staying.iter().copied().chain(table.owned as u32..table.all as u32));
-            table.rearrange();
-        }
-        for (column, taken) in taken {
-            values.push((column, taken.await?));
-        }
+            self.table.resize(self.table.owned, self.table.owned).and(Err(error))
+        })?;
         Ok(Departed { ids: self.ids.clone(), positions: self.positions.clone(), values })
+    }
+
+    /// Returns the values of the particles that have departed.
+    async fn transfer_rows(&mut self, action: &str, site: Site, leaving: Option<Leaving>) -> Result<DepartedValues> {
+        let Migration { from, to, .. } = &self.moves;
+        let table = &mut self.table;
+        let arrived = table.owned..to.rows.end();
+        table.resize(table.owned, arrived.end)?;
+        send_columns(&mut self.row_exchange, RowTransfer { action, site, from, to }, &table.columns, None).await?;
+        let Some(Leaving { order, staying, departing }) = leaving else {
+            table.check_free()?;
+            return table.truncate(arrived.end).map(|()| Vec::new());
+        };
+        let gone = Rows::listing(departing);
+        let mut values = Vec::new();
+        for column in table.columns.iter().filter(|_| gone.len() > 0) {
+            column.check_free()?;
+            values.push((column.clone(), column.take(&gone).await?));
+        }
+        table.permute(site, &order, staying, arrived).await.map(|()| values)
     }
 }

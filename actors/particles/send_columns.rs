@@ -1,11 +1,10 @@
-//! Sends columns along one plan. Each peer gets one message for the plain columns on the host, and one for those on the
-//! device. Serde columns go through a collective.
+//! Sends columns along one plan. Each peer gets one message for all plain columns. Serde columns go through a collective.
 
 use std::rc::Rc;
 
 use super::columns::{Encoded, ErasedColumn, OpenColumn};
 use super::shipping::{RowExchange, RowTransfer};
-use crate::actors::device::Slots;
+use crate::actors::device::{RawBuffer, Slots};
 use crate::base::Result;
 use crate::bridge::Parcel;
 use crate::rank::World;
@@ -16,43 +15,31 @@ pub(super) fn describe(columns: &[Rc<dyn ErasedColumn>]) -> String {
     Vec::from_iter(each.map(|about| format!("{:?} ({:?}, `{}`)", about.name, about.kind, about.type_name))).join(", ")
 }
 
-/// `transfer.to` must be one contiguous range of rows, which the columns already have.
+/// `transfer.to` must be one contiguous range of rows, which the columns already have. `extra` is one more
+/// array with the same rows.
 pub(super) async fn send_columns(
     row_exchange: &mut RowExchange,
     transfer: RowTransfer<'_>,
     columns: &[Rc<dyn ErasedColumn>],
+    extra: Option<&RawBuffer>,
 ) -> Result<()> {
-    let mut plain = Vec::new();
     let mut encoded = Vec::new();
-    let mut on_device = Vec::new();
+    let mut locks = Vec::new();
     for column in columns {
         match column.open(transfer.site)? {
-            OpenColumn::Plain(values) => plain.push((values, column.about().size)),
             OpenColumn::Serde(values) => encoded.push(values),
-            OpenColumn::Device(values) => on_device.push((values, column.about().size)),
+            OpenColumn::Device(lock) => locks.push(lock),
         }
     }
     if !encoded.is_empty() {
         through_serde(&row_exchange.world, transfer, &mut encoded).await?;
     }
-    let slots = Slots::interleaved(plain.iter().map(|&(_, size)| size));
-    if let Some(Slots { stride, .. }) = slots.first() {
-        let pack = |bytes: &mut [u8]| {
-            for ((values, size), &slots) in plain.iter().zip(&slots) {
-                transfer.from.rows.pack(values, *size, bytes, slots);
-            }
-        };
-        let bytes = row_exchange.exchange_on_host(transfer, *stride, pack).await?;
-        for ((values, size), slots) in plain.iter_mut().zip(slots) {
-            transfer.to.rows.unpack(values, *size, bytes, slots);
-        }
+    let buffers = Vec::from_iter(locks.iter().map(|lock| &lock.buffer).chain(extra));
+    if buffers.is_empty() || transfer.from.rows.len() + transfer.to.rows.len() == 0 {
+        return Ok(());
     }
-    if !on_device.is_empty() {
-        let slots = Slots::interleaved(on_device.iter().map(|&(_, size)| size));
-        let arrays = Vec::from_iter(on_device.iter().map(|(values, _)| values).zip(slots));
-        row_exchange.exchange_on_device(transfer, &arrays, None).await?;
-    }
-    Ok(())
+    let slots = Slots::interleaved(buffers.iter().map(|buffer| buffer.description().element_size));
+    row_exchange.exchange_on_device(transfer, &Vec::from_iter(buffers.into_iter().zip(slots)), None).await
 }
 
 /// A value that cannot be encoded or decoded is an error on all ranks.

@@ -2,6 +2,9 @@
 //! a rank needs. This file has no I/O.
 
 use std::array::from_fn;
+use std::ops::Range;
+
+use itertools::{Itertools, iproduct};
 
 use crate::actors::geometry::{Bounds, Curve, Decomposition, three_axes, user_axes};
 use crate::base::Rank;
@@ -32,6 +35,22 @@ impl<const D: usize> Blocks<D> {
         Self::of_cells(from_fn(|axis| parts[axis]), from_fn(|axis| (1..parts[axis]).collect()))
     }
 
+    pub fn is(&self, decomposition: &Decomposition) -> bool {
+        self.0 == *decomposition
+    }
+
+    /// Returns the cells of a rank's block.
+    pub fn block(&self, rank: usize) -> [Range<usize>; D] {
+        user_axes(&self.0.block(Rank(rank)))
+    }
+
+    /// Appends the ranks whose blocks reach into a region. A region outside the box counts as lying on its faces.
+    fn ranks_in(&self, bounds: &Bounds<D>, region: &Bounds<D>, ranks: &mut Vec<usize>) {
+        let [first, last] = [0, 1].map(|end| self.coordinates(bounds, region.map(|ends| ends[end])));
+        let blocks = iproduct!(first[0]..=last[0], first[1]..=last[1], first[2]..=last[2]);
+        ranks.extend(blocks.map(|block| self.0.rank(block.into()).0));
+    }
+
     #[inline]
     pub fn cells(&self) -> [usize; D] {
         user_axes(&self.0.size())
@@ -46,18 +65,23 @@ impl<const D: usize> Blocks<D> {
     /// A position outside the box belongs to the nearest block that has cells.
     #[inline]
     pub fn owner(&self, bounds: &Bounds<D>, position: [f64; D]) -> usize {
+        self.0.rank(self.coordinates(bounds, position)).0
+    }
+
+    #[inline]
+    fn coordinates(&self, bounds: &Bounds<D>, position: [f64; D]) -> [usize; 3] {
         let mut block = [0; 3];
         for axis in (0..D).filter(|&axis| self.0.parts(3 - D + axis) > 1) {
             let cell = ((position[axis] - bounds[axis][0]) * self.scale(bounds)[axis]) as usize;
             block[3 - D + axis] = self.0.owner(3 - D + axis, cell.min(self.cells()[axis] - 1));
         }
-        self.0.rank(block).0
+        block
     }
 
     /// Returns the bounds of a rank's block, up to rounding, or `None` for a rank with no cells.
     pub fn region(&self, bounds: &Bounds<D>, rank: usize) -> Option<Bounds<D>> {
         self.0.coordinates(Rank(rank))?;
-        let block: [_; D] = user_axes(&self.0.block(Rank(rank)));
+        let block = self.block(rank);
         Some(from_fn(|axis| {
             let [low, high] = bounds[axis];
             let at = |fraction: f64| low * (1.0 - fraction) + high * fraction;
@@ -83,6 +107,8 @@ pub(crate) struct Space<const D: usize> {
     pub bounds: Bounds<D>,
     pub ends: [AxisKind; D],
     pub split: Split<D>,
+    /// Whether the blocks are those of a grid.
+    pub is_on_grid: bool,
 }
 
 /// A region of this rank's positions whose periodic images `rank` needs as ghosts.
@@ -134,14 +160,61 @@ impl<const D: usize> Space<D> {
         periodic.map(|axis| 1.0 + 2.0 * cutoff / self.length(axis)).product()
     }
 
+    /// Returns `cutoff`, and a margin for the rounding of coordinates near these ends of an axis. With that margin,
+    /// rounding may add a ghost, but never loses one.
+    fn reach(&self, axis: usize, ends: [f64; 2], cutoff: f64) -> f64 {
+        let finite = ends.iter().chain(&self.bounds[axis]).filter(|x| x.is_finite());
+        cutoff + 16.0 * f64::EPSILON * finite.fold(cutoff, |size, x| size.max(x.abs()))
+    }
+
+    /// Returns in rising order the ranks that may own a position with an image within `cutoff` of a region. The cost
+    /// grows with their number, and not with that of all ranks.
+    pub fn ranks_near(&self, region: &Bounds<D>, cutoff: f64) -> Vec<usize> {
+        let pieces = |axis: usize| {
+            let reach = self.reach(axis, region[axis], self.reach(axis, region[axis], cutoff));
+            let ends = [region[axis][0] - reach, region[axis][1] + reach];
+            let length = self.length(axis);
+            let [low, high] = self.bounds[axis];
+            match self.ends[axis] {
+                AxisKind::Periodic if ends[1] - ends[0] >= length => vec![[low, high]],
+                AxisKind::Periodic => {
+                    let images = [-length, 0.0, length].map(|shift| ends.map(|x| x + shift));
+                    images.into_iter().filter(|&[start, end]| start <= high && low <= end).collect()
+                }
+                _ => vec![ends],
+            }
+        };
+        let mut ranks = Vec::new();
+        for piece in (0..D).map(pieces).multi_cartesian_product().filter(|_| region[0][0] <= region[0][1]) {
+            let piece = from_fn(|axis| piece[axis]);
+            match &self.split {
+                Split::Blocks(blocks) => blocks.ranks_in(&self.bounds, &piece, &mut ranks),
+                Split::Curve(curve) => curve.ranks_in(&piece, &mut ranks),
+            }
+        }
+        ranks.into_iter().sorted_unstable().dedup().collect()
+    }
+
+    /// Extends a rank's block to infinity at each wall, since it also owns the particles that stay beyond that.
+    pub fn with_outside(&self, blocks: &Blocks<D>, rank: usize) -> Option<Bounds<D>> {
+        let mut region = blocks.region(&self.bounds, rank)?;
+        for (axis, cells) in blocks.block(rank).into_iter().enumerate().filter(|&(axis, _)| !self.is_periodic(axis)) {
+            region[axis][0] = if cells.start == 0 { f64::NEG_INFINITY } else { region[axis][0] };
+            region[axis][1] = if cells.end == blocks.cells()[axis] { f64::INFINITY } else { region[axis][1] };
+        }
+        Some(region)
+    }
+
+    pub fn is_periodic(&self, axis: usize) -> bool {
+        self.ends[axis] == AxisKind::Periodic
+    }
+
     /// Appends the zones of the positions within `own` that have images within `cutoff` of `theirs`, the region of
     /// `rank`.
     pub fn zones(&self, own: &Bounds<D>, (rank, theirs): (usize, Bounds<D>), cutoff: f64, zones: &mut Vec<Zone<D>>) {
-        // The margin ensures that rounding may add a ghost, but never loses one.
         let wanted: Bounds<D> = from_fn(|axis| {
             let [low, high] = theirs[axis];
-            let size = [low, high].iter().chain(&self.bounds[axis]).fold(cutoff, |size, x| size.max(x.abs()));
-            let reach = cutoff + 16.0 * f64::EPSILON * size;
+            let reach = self.reach(axis, theirs[axis], cutoff);
             [low - reach, high + reach]
         });
         let images: [_; D] = from_fn(|axis| {
@@ -207,6 +280,17 @@ mod tests {
         assert_eq!(Blocks::even([1.0; 3], 2).cells(), [2, 1, 1]);
     }
 
+    #[test]
+    fn only_the_ranks_around_a_region_are_near_it() {
+        let bounds = [[0.0, 1.0]; 3];
+        let blocks = Split::Blocks(Blocks::even([1.0; 3], 4096));
+        let starts = (1..4096_u64).map(|rank| [rank << 51, 0, 0, 0, 0]).collect();
+        for split in [blocks, Split::Curve(Curve { frame: bounds, starts })] {
+            let space = Space { bounds, ends: [AxisKind::Periodic; 3], split, is_on_grid: false };
+            assert_eq!(space.ranks_near(&[[0.0, 0.06]; 3], 0.01).len(), 27);
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(2000))]
         #[test]
@@ -216,7 +300,7 @@ mod tests {
         ) {
             let bounds = [[low, low + length]];
             let blocks = Blocks::even([length], ranks);
-            let space = Space { bounds, ends: [AxisKind::Periodic], split: Split::Blocks(blocks.clone()) };
+            let space = Space { bounds, ends: [AxisKind::Periodic], split: Split::Blocks(blocks.clone()), is_on_grid: false };
             let face = low + length * (f64::from(boxes) + (part % ranks) as f64 / ranks as f64);
             let start = (0..ulps.abs()).fold(face, |x, _| if ulps < 0 { x.next_down() } else { x.next_up() });
             let mut position = [start];
@@ -227,6 +311,24 @@ mod tests {
             let mut zones = Vec::new();
             space.zones(&bounds_of(&[position]), (owner, blocks.region(&bounds, owner).unwrap()), 0.0, &mut zones);
             prop_assert!(zones.iter().any(|zone| zone.image == [0]));
+        }
+
+        #[test]
+        fn the_owner_of_every_near_position_is_among_the_ranks_near(
+            centre in [0.0..1.0, 0.0..1.0], offset in [-1.0..1.0, -1.0..1.0], cutoff in 0.0..0.7, ranks in 1..200_usize,
+            mut starts in prop::option::of(prop::collection::vec(0..1_u64 << 62, 0..60)), is_periodic: bool,
+        ) {
+            let bounds = [[0.0, 1.0]; 2];
+            let curve = |starts: &mut Vec<u64>| {
+                let starts = starts.iter().sorted().map(|&cell| [cell >> (cell % 60) << (cell % 60), 0, 0, 0, 0]);
+                Split::Curve(Curve { frame: bounds, starts: starts.sorted().collect() })
+            };
+            let split = starts.as_mut().map_or(Split::Blocks(Blocks::even([1.0; 2], ranks)), curve);
+            let ends = [if is_periodic { AxisKind::Periodic } else { AxisKind::NonPeriodic }; 2];
+            let space = Space { bounds, ends, split, is_on_grid: false };
+            let mut near: [f64; 2] = from_fn(|axis| centre[axis] + cutoff * offset[axis]);
+            space.wrap(&mut near);
+            prop_assert!(space.ranks_near(&bounds_of(&[centre]), cutoff).contains(&space.owner(near)));
         }
     }
 }

@@ -8,3 +8,4 @@ pub mod input;
 pub mod picture;
 pub mod progress;
 pub mod saving;
+pub mod table;

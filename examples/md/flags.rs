@@ -8,7 +8,7 @@ use clap::Parser;
 use crate::common::flags::{Common, number_in};
 use crate::common::saving::SavingFlags;
 
-/// A Lennard-Jones fluid in a periodic box, with sigma = epsilon = mass = 1. The potential is cut and not shifted.
+/// A Lennard-Jones fluid in a periodic box. Sigma, epsilon and mass are 1, unless a data file has others. The potential is cut and not shifted.
 #[derive(Clone, Parser)]
 #[command(name = "md", allow_negative_numbers = true)]
 pub struct Flags {
@@ -21,7 +21,7 @@ pub struct Flags {
     /// The step to end at; each takes a time of 0.005
     #[arg(long, default_value_t = 500)]
     pub steps: usize,
-    /// The distance beyond which there is no force
+    /// The distance beyond which there is no force, for the pairs that have no cutoff of their own
     #[arg(long, default_value_t = 2.5, value_parser = number_in(0.01..=1000.0))]
     pub cutoff: f64,
     /// List the pairs every N steps, which may miss some [default: whenever one could be missed]

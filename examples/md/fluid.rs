@@ -1,105 +1,167 @@
 //! The physics: Lennard-Jones forces, and velocity Verlet.
 
-use std::array::from_fn;
+use std::num::NonZeroUsize;
 use std::ops::Range;
 
+use ranktor::Result;
 use ranktor::prelude::*;
-use ranktor::{Result, VerletList};
+
+use crate::potential::{Mixture, Potential};
 
 const DT: f64 = 0.005;
 const SKIN: f64 = 0.3;
-/// An atom that moves further in one step can jump into the core of another, so the steps no longer follow the forces.
+/// An atom that moves by more of the smallest sigma in one step can jump into the core of another, so the steps no longer
+/// follow the forces.
 const LONGEST_MOVE: f64 = 0.5;
+
+/// What the kernels share.
+pub struct Columns {
+    pub velocity: Column<[f64; 3]>,
+    force: Column<[f64; 3]>,
+    mass: Column<f64>,
+    potential: Potential,
+    near: Neighbours<3>,
+}
+
+/// The first half of a step: half a kick, and a drift.
+struct Drift<'a> {
+    columns: &'a Columns,
+    /// The least id of an atom that is too fast.
+    runaway: Reduction<u64>,
+}
+
+impl ParticleKernel<3> for Drift<'_> {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<3>) {
+        let Columns { velocity, force, mass, potential, .. } = self.columns;
+        let kick = DT / 2.0 / p.get(mass);
+        let force = p.get(force);
+        let mut v = p.get(velocity);
+        let mut x = p.position();
+        unrolled!(axis in [0, 1, 2] {
+            v[axis] += kick * force[axis];
+            x[axis] += DT * v[axis];
+        });
+        p.set(velocity, v);
+        p.move_to(x);
+        let fastest = LONGEST_MOVE * potential.smallest_sigma / DT;
+        let is_slow = v[0].abs().le(fastest) & v[1].abs().le(fastest) & v[2].abs().le(fastest);
+        p.reduce(&self.runaway, Min(is_slow.select(u64::MAX, p.id())));
+    }
+}
+
+/// Computes the forces, and lets them act for some time.
+struct Kick<'a>(&'a Columns, f64);
+
+impl ParticleKernel<3> for Kick<'_> {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<3>) {
+        let Self(Columns { velocity, force, mass, potential, near }, time) = *self;
+        let kind = p.get(&potential.kind);
+        let sum = p.sum_over(
+            near,
+            #[inline(always)]
+            |other| {
+                let [repulsion, attraction] = potential.between(p, kind, &other);
+                let inverse = 1.0 / other.squared();
+                let sixth = inverse * inverse * inverse;
+                let strength = sixth * inverse * (repulsion * sixth - attraction);
+                let [x, y, z] = other.offset();
+                [strength * x, strength * y, strength * z]
+            },
+        );
+        let kick = time / p.get(mass);
+        let [x, y, z] = p.get(velocity);
+        p.set(velocity, [x + kick * sum[0], y + kick * sum[1], z + kick * sum[2]]);
+        p.set(force, sum);
+    }
+}
+
+struct Energies<'a> {
+    columns: &'a Columns,
+    potential: Reduction<f64>,
+    kinetic: Reduction<f64>,
+}
+
+impl ParticleKernel<3> for Energies<'_> {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<3>) {
+        let Columns { velocity, mass, potential, near, .. } = self.columns;
+        let kind = p.get(&potential.kind);
+        let pairs = p.sum_over(
+            near,
+            #[inline(always)]
+            |other| {
+                let [repulsion, attraction] = potential.between(p, kind, &other);
+                let sixth = other.squared().powi(-3);
+                sixth * (repulsion / 12.0 * sixth - attraction / 6.0)
+            },
+        );
+        let [x, y, z] = p.get(velocity);
+        p.reduce(&self.potential, Sum(0.5 * pairs));
+        p.reduce(&self.kinetic, Sum(0.5 * p.get(mass) * (x * x + y * y + z * z)));
+    }
+}
 
 pub struct Fluid {
     pub atoms: Particles<3>,
-    pub velocity: Column<[f64; 3]>,
-    force: Column<[f64; 3]>,
-    pairs: VerletList<3>,
-}
-
-fn advance(values: &mut [[f64; 3]], rates: &[[f64; 3]], time: f64) {
-    values.iter_mut().zip(rates).for_each(|(value, rate)| *value = from_fn(|axis| value[axis] + time * rate[axis]));
-}
-
-/// Compares two pairs of potential and kinetic energy. A truncated potential lets their sum drift, but not by as much
-/// as the energies themselves.
-pub fn check_conservation(first: [f64; 2], now: [f64; 2], atoms: usize) -> Result<(), BoxError> {
-    let before = first[0] + first[1];
-    let after = now[0] + now[1];
-    if after - before < first[0].abs() + first[1] + atoms as f64 {
-        return Ok(());
-    }
-    Err(format!("the run has blown up, since some atoms overlap: its energy went from {before:.3e} to {after:.3e}")
-        .into())
+    pub columns: Columns,
 }
 
 impl Fluid {
-    /// Creates a fluid with no atoms yet.
-    pub fn new(world: &World, bounds: [Range<f64>; 3], cutoff: f64) -> Result<Self> {
+    /// Creates a fluid with no atoms yet. By default the pairs are listed anew whenever one could be missed.
+    pub fn new(world: &World, bounds: [Range<f64>; 3], mixture: &Mixture, every: Option<NonZeroUsize>) -> Result<Self> {
         let mut atoms = Particles::builder("atoms", bounds).periodic([true; 3]).build(world)?;
-        let velocity = atoms.column("velocity")?;
-        let force = atoms.column("force")?;
-        Ok(Self { atoms, velocity, force, pairs: VerletList::new(cutoff, SKIN) })
+        let near = atoms.neighbours().within(mixture.cutoff()).skin(SKIN);
+        let columns = Columns {
+            near: if let Some(every) = every { near.rebuild_every(every.get()) } else { near }.build()?,
+            velocity: atoms.column("velocity")?,
+            force: atoms.column("force")?,
+            mass: atoms.column("mass")?.default_on_restore(1.0),
+            potential: Potential::new(world, mixture, atoms.column("kind")?.default_on_restore(0)),
+        };
+        Ok(Self { atoms, columns })
     }
 
-    pub fn add(&mut self, id: u64, position: [f64; 3], velocity: [f64; 3]) -> Result<()> {
+    pub fn add(&mut self, id: u64, [position, velocity]: [[f64; 3]; 2], mass: f64, kind: u32) -> Result<()> {
         let row = self.atoms.push_with_id(id, position)?;
-        self.velocity.write()?[row] = velocity;
+        self.columns.velocity.write()?[row] = velocity;
+        self.columns.mass.write()?[row] = mass;
+        self.columns.potential.kind.write()?[row] = kind;
         Ok(())
     }
 
-    /// `relists` says whether to rebuild the Verlet list. With `None` the list is rebuilt when it is stale.
-    pub async fn find_forces(&mut self, relists: Option<bool>) -> Result<()> {
-        let Self { atoms, force, pairs, .. } = self;
-        if relists == Some(true) || relists.is_none() && pairs.is_stale(atoms).await? {
-            atoms.migrate().await?;
-            atoms.sort_by_cell(pairs.reach() / 2.0)?;
-            atoms.build_ghosts(pairs.reach(), &[]).await?;
-            pairs.build(atoms)?;
-        } else {
-            atoms.refresh_ghosts(&[]).await?;
-        }
-        force.write_all()?.fill([0.0; 3]);
-        pairs.add_forces(atoms, force, |pair| {
-            let inverse = 1.0 / pair.squared;
-            let sixth = inverse * inverse * inverse;
-            sixth * inverse * (48.0 * sixth - 24.0)
-        })?;
-        atoms.merge_ghosts(force, Merge::Add).await
+    pub async fn find_forces(&mut self) -> Result<()> {
+        self.atoms.apply(&Kick(&self.columns, 0.0)).await
     }
 
-    pub async fn step(&mut self, relists: Option<bool>) -> Result<(), BoxError> {
-        advance(&mut self.velocity.write()?, &self.force.owned()?, DT / 2.0);
-        self.check_speeds()?;
-        advance(&mut self.atoms.positions().write()?, &self.velocity.owned()?, DT);
-        self.find_forces(relists).await?;
-        advance(&mut self.velocity.write()?, &self.force.owned()?, DT / 2.0);
-        Ok(())
-    }
-
-    fn check_speeds(&self) -> Result<(), BoxError> {
-        let is_slow = |speed: &f64| speed.abs() * DT <= LONGEST_MOVE;
-        let velocities = self.velocity.owned()?;
-        if velocities.as_flattened().iter().fold(true, |all, speed| all & is_slow(speed)) {
-            return Ok(());
+    pub async fn step(&mut self) -> Result<(), BoxError> {
+        let drift = Drift { columns: &self.columns, runaway: Reduction::new() };
+        self.atoms.apply(&drift).await?;
+        let id = drift.runaway.get();
+        if id != u64::MAX {
+            let cause = format!("atom {id} moves over {LONGEST_MOVE} sigma in a step");
+            return Err(format!("the run has blown up, since some atoms overlap: {cause}").into());
         }
-        let row = velocities.iter().take_while(|velocity| velocity.iter().all(is_slow)).count();
-        let id = self.atoms.ids().owned()?[row];
-        Err(format!(
-            "the run has blown up, since some atoms overlap: atom {id} moves over {LONGEST_MOVE} sigma in a step"
-        )
-        .into())
+        Ok(self.atoms.apply(&Kick(&self.columns, DT / 2.0)).await?)
     }
 
     /// Returns the total potential and kinetic energies of all atoms.
-    pub async fn energies(&self, world: &World) -> Result<[f64; 2]> {
-        let mut potential = 0.0;
-        self.pairs.for_each_pair(&self.atoms, |pair| {
-            let sixth = pair.squared.powi(-3);
-            potential += 4.0 * sixth * (sixth - 1.0);
-        })?;
-        let kinetic = world.sum(self.velocity.owned()?.as_flattened().iter().map(|speed| 0.5 * speed * speed));
-        Ok([world.sum([potential]).await?, kinetic.await?])
+    pub async fn energies(&mut self) -> Result<[f64; 2]> {
+        let energies = Energies { columns: &self.columns, potential: Reduction::new(), kinetic: Reduction::new() };
+        self.atoms.apply(&energies).await.map(|()| [energies.potential.get(), energies.kinetic.get()])
+    }
+
+    /// Returns the energies, and compares them with the first. A truncated potential lets their sum drift, but not by as
+    /// much as the energies themselves.
+    pub async fn checked_energies(&mut self, first: [f64; 2], atoms: usize) -> Result<[f64; 2], BoxError> {
+        let now = self.energies().await?;
+        let before = first[0] + first[1];
+        let after = now[0] + now[1];
+        if after - before <= first[0].abs() + first[1] + atoms as f64 * self.columns.potential.largest_epsilon {
+            return Ok(now);
+        }
+        Err(format!("the run has blown up, since some atoms overlap: its energy went from {before:.3e} to {after:.3e}")
+            .into())
     }
 }

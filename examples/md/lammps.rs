@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::atom_types::AtomTypes;
 use crate::common::input::{finite, lines, quoted};
+use crate::potential::Mixture;
 
 /// The things that the header may count, provided that the count is zero.
 const UNSUPPORTED: [&str; 8] =
@@ -11,12 +13,23 @@ const UNSUPPORTED: [&str; 8] =
 
 pub struct Data {
     pub bounds: [Range<f64>; 3],
-    /// Each atom's id, position and velocity, sorted by id.
-    pub atoms: Vec<(u64, [[f64; 3]; 2])>,
+    pub mixture: Mixture,
+    /// The atoms, sorted by id.
+    pub atoms: Vec<Atom>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+pub struct Atom {
+    pub id: u64,
+    pub position: [f64; 3],
+    pub velocity: [f64; 3],
+    pub mass: f64,
+    /// The atom's row in the mixture.
+    pub kind: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Section {
+    #[default]
     Header,
     Atoms,
     Velocities,
@@ -26,12 +39,14 @@ enum Section {
     Labels,
 }
 
+#[derive(Default)]
 struct Reader {
-    cutoff: f64,
+    types: AtomTypes,
     section: Section,
     count: Option<usize>,
     bounds: [Option<Range<f64>>; 3],
-    positions: BTreeMap<u64, [f64; 3]>,
+    /// The position and the type of each atom.
+    positions: BTreeMap<u64, ([f64; 3], usize)>,
     velocities: Option<BTreeMap<u64, [f64; 3]>>,
     /// The number of columns in the lines under `Atoms`.
     columns: Option<usize>,
@@ -41,13 +56,13 @@ fn whole<T: std::str::FromStr>(word: &str) -> Result<T, String> {
     word.parse().map_err(|_| format!("{} is no whole number", quoted(word)))
 }
 
-fn record(vectors: &mut BTreeMap<u64, [f64; 3]>, id: &str, numbers: [&str; 3]) -> Result<(), String> {
+fn vector(numbers: [&str; 3]) -> Result<[f64; 3], String> {
     let [x, y, z] = numbers.map(finite);
-    vectors.insert(whole(id)?, [x?, y?, z?]).map_or(Ok(()), |_| Err(format!("atom {id} is listed twice")))
+    Ok([x?, y?, z?])
 }
 
-fn expect(what: &str, word: &str, value: f64) -> Result<(), String> {
-    if finite(word)? == value { Ok(()) } else { Err(format!("it has {what} of {word}, and md has {value}")) }
+fn record<T>(atoms: &mut BTreeMap<u64, T>, id: &str, value: T) -> Result<(), String> {
+    atoms.insert(whole(id)?, value).map_or(Ok(()), |_| Err(format!("atom {id} is listed twice")))
 }
 
 impl Reader {
@@ -114,24 +129,21 @@ impl Reader {
             (Section::Atoms, &[id, kind, x, y, z, ref images @ ..]) if [0, 3].contains(&images.len()) => {
                 let is_alike = *self.columns.get_or_insert(words.len()) == words.len();
                 is_alike.then_some(()).ok_or("some atoms have image flags, and some have none")?;
-                if !kind.starts_with(char::is_alphabetic) {
-                    whole::<u32>(kind)?;
-                }
                 images.iter().try_for_each(|image| whole::<i64>(image).map(drop))?;
-                record(&mut self.positions, id, [x, y, z])
+                record(&mut self.positions, id, (vector([x, y, z])?, self.types.number_of(kind)?))
             }
             (Section::Atoms, _) => Err(format!(
                 "an atom has {} values, where atomic style has id, type, x, y, z and perhaps 3 image flags",
                 words.len()
             )),
-            (Section::Velocities, &[id, x, y, z]) => record(self.velocities.get_or_insert_default(), id, [x, y, z]),
-            (Section::Masses, &[_, mass]) => expect("a mass", mass, 1.0),
-            (Section::Coefficients(types), _) if (types + 2..=types + 3).contains(&words.len()) => {
-                let mut wanted =
-                    [("an epsilon", 1.0), ("a sigma", 1.0), ("a cutoff", self.cutoff)].into_iter().zip(&words[types..]);
-                wanted.try_for_each(|((what, value), word)| expect(what, word, value))
+            (Section::Velocities, &[id, x, y, z]) => {
+                record(self.velocities.get_or_insert_default(), id, vector([x, y, z])?)
             }
-            (Section::Labels, [_, _]) => Ok(()),
+            (Section::Masses, &[kind, mass]) => self.types.set_mass(kind, mass),
+            (Section::Coefficients(types), _) if (types + 2..=types + 3).contains(&words.len()) => {
+                self.types.set_coefficients(&words[..types], &words[types..])
+            }
+            (Section::Labels, &[kind, label]) => self.types.set_label(kind, label),
             _ => Err(format!("{} has too few or too many values for its section", quoted(&words.join(" ")))),
         }
     }
@@ -149,7 +161,7 @@ impl Reader {
         }
     }
 
-    fn finish(self) -> Result<Data, String> {
+    fn finish(self, cutoff: f64) -> Result<Data, String> {
         let count = self.count.ok_or("it has no line such as \"100 atoms\"")?;
         let listed = self.positions.len();
         let [Some(x), Some(y), Some(z)] = self.bounds else {
@@ -165,21 +177,18 @@ impl Reader {
             Some(all) => all.get(&id).copied().ok_or_else(|| format!("atom {id} has no velocity; it may be cut short")),
             None => Ok([0.0; 3]),
         };
-        let atoms = self.positions.into_iter().map(|(id, position)| Ok((id, [position, velocity(id)?])));
-        Ok(Data { bounds: [x, y, z], atoms: atoms.collect::<Result<_, String>>()? })
+        let (mixture, kinds) = self.types.resolve(self.positions.values().map(|&(_, number)| number), cutoff)?;
+        let atoms = self.positions.into_iter().map(|(id, (position, number))| {
+            let (mass, kind) = kinds[&number];
+            Ok(Atom { id, position, velocity: velocity(id)?, mass, kind })
+        });
+        Ok(Data { bounds: [x, y, z], mixture, atoms: atoms.collect::<Result<_, String>>()? })
     }
 }
 
+/// `cutoff` is for the pairs that have none of their own.
 pub fn parse(text: &str, cutoff: f64) -> Result<Data, String> {
-    let mut reader = Reader {
-        cutoff,
-        section: Section::Header,
-        count: Default::default(),
-        bounds: Default::default(),
-        positions: Default::default(),
-        velocities: Default::default(),
-        columns: Default::default(),
-    };
+    let mut reader = Reader::default();
     let mut has_begun = false;
     for (number, line) in lines(text) {
         let line = line.to_lowercase();
@@ -194,5 +203,5 @@ pub fn parse(text: &str, cutoff: f64) -> Result<Data, String> {
             }
         }
     }
-    reader.finish()
+    reader.finish(cutoff)
 }

@@ -1,14 +1,16 @@
 //! Molecular dynamics of a Lennard-Jones fluid.
 //!
-//! The example shows particles with short-range forces: migration, ghosts, a Verlet list, and forces merged from ghosts
-//! back into their atoms. `fluid.rs` has all of that.
+//! The example shows particle kernels with short-range forces. A kernel sums over each atom's neighbours, and ranktor
+//! migrates the atoms, builds their ghosts and lists the pairs whenever that is needed. The physics is in `fluid.rs`.
 
+mod atom_types;
 #[path = "../common/mod.rs"]
 mod common;
 mod flags;
 mod fluid;
 mod lammps;
 mod lattice;
+mod potential;
 
 use std::path::Path;
 use std::time::Instant;
@@ -20,17 +22,18 @@ use serde_json::json;
 use common::progress::Progress;
 use common::saving::{Input, StepCounter};
 use flags::Flags;
-use fluid::{Fluid, check_conservation};
+use fluid::Fluid;
 
-/// Rank 0 reads all atoms. The first migration moves them to their owners.
-async fn load(world: &World, path: &Path, cutoff: f64) -> Result<Fluid, BoxError> {
-    let read = || common::input::read(path, 2048).and_then(|text| lammps::parse(&text, cutoff));
+/// Rank 0 reads all atoms. The first kernel with neighbours moves them to their owners.
+async fn load(world: &World, path: &Path, flags: &Flags) -> Result<Fluid, BoxError> {
+    let read = || common::input::read(path, 2048).and_then(|text| lammps::parse(&text, flags.cutoff));
     let data = (world.rank() == 0).then(read).transpose();
     let data = data.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
-    let bounds = world.broadcast(0, data.as_ref().map(|data| data.bounds.clone())).await?;
-    let mut fluid = Fluid::new(world, bounds, cutoff)?;
-    for (id, [position, velocity]) in data.into_iter().flat_map(|data| data.atoms) {
-        fluid.add(id, position, velocity)?;
+    let (setting, atoms) = data.map(|data| ((data.bounds, data.mixture), data.atoms)).unzip();
+    let (bounds, mixture) = world.broadcast(0, setting).await?;
+    let mut fluid = Fluid::new(world, bounds, &mixture, flags.rebuild_every)?;
+    for atom in atoms.into_iter().flatten() {
+        fluid.add(atom.id, [atom.position, atom.velocity], atom.mass, atom.kind)?;
     }
     Ok(fluid)
 }
@@ -51,25 +54,25 @@ fn state<'a>(fluid: &'a mut Fluid, flags: &Flags, input: &Input) -> State<'a> {
 
 async fn simulate(world: &World, flags: &Flags) -> Result<Option<String>, BoxError> {
     let mut fluid = match &flags.data {
-        Some(path) => load(world, path, flags.cutoff).await?,
-        None => lattice::crystal(world, flags.lattice.get(), flags.cutoff).await?,
+        Some(path) => load(world, path, flags).await?,
+        None => lattice::crystal(world, flags.lattice.get(), flags.cutoff, flags.rebuild_every).await?,
     };
     let input = Input::new(world, &flags.saving, flags.data.as_deref(), format!("--lattice {}", flags.lattice)).await?;
     let mut counter = StepCounter::begin(world, &flags.saving, flags.steps, state(&mut fluid, flags, &input)).await?;
-    fluid.find_forces(Some(true)).await?;
     let atoms = world.all_reduce(fluid.atoms.len(), |a, b| a + b).await?;
-    let first_energies = fluid.energies(world).await?;
+    let first_energies = fluid.energies().await?;
     if let Some(path) = flags.data.as_ref().filter(|_| !first_energies[0].is_finite()) {
         return Err(format!("some atoms of {} overlap", path.display()).into());
     }
+    fluid.find_forces().await?;
 
     let progress = Progress::new(world, flags.steps, !flags.common.json).await?;
     let start = Instant::now();
     counter.advance(0, state(&mut fluid, flags, &input)).await?;
     while counter.room() > 0 {
-        fluid.step(flags.rebuild_every.map(|every| (counter.step + 1) % every == 0)).await?;
+        fluid.step().await?;
         if counter.saves_after(1) {
-            check_conservation(first_energies, fluid.energies(world).await?, atoms)?;
+            fluid.checked_energies(first_energies, atoms).await?;
         }
         counter.advance(1, state(&mut fluid, flags, &input)).await?;
         progress.reach(counter.step as f64 / flags.steps as f64);
@@ -78,8 +81,7 @@ async fn simulate(world: &World, flags: &Flags) -> Result<Option<String>, BoxErr
     let seconds = start.elapsed().as_secs_f64();
     drop(progress);
 
-    let energies = fluid.energies(world).await?;
-    check_conservation(first_energies, energies, atoms)?;
+    let energies = fluid.checked_energies(first_energies, atoms).await?;
     let [pe, ke] = energies.map(|energy| energy / atoms as f64);
     if let Some(path) = &flags.picture {
         draw(world, &fluid, path).await?;

@@ -5,8 +5,12 @@ use std::array::from_fn;
 use ranktor::prelude::*;
 use ranktor::{Result, Shipment, Workspace};
 
-use crate::table::Body;
 use crate::tree::{Mass, Tree, around};
+
+pub const COLUMNS: [&str; 7] = ["mass", "x", "y", "z", "vx", "vy", "vz"];
+
+/// A value for each of the columns.
+pub type Body = [f64; 7];
 
 pub struct Gravity {
     world: World,

@@ -8,7 +8,6 @@
 mod common;
 mod flags;
 mod gravity;
-mod table;
 mod tree;
 
 use std::time::Instant;
@@ -18,9 +17,9 @@ use ranktor::{BoxError, World};
 use serde_json::json;
 
 use common::progress::Progress;
+use common::table;
 use flags::Flags;
-use gravity::Gravity;
-use table::Body;
+use gravity::{Body, COLUMNS, Gravity};
 
 const STEPS_A_BALANCE: usize = 10;
 
@@ -56,7 +55,7 @@ fn window(bodies: &[(u64, Body)]) -> [std::ops::Range<f64>; 2] {
 async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let rows = match &flags.bodies {
         _ if world.rank() != 0 => Vec::new(),
-        Some(path) => (common::input::read(path, 2048).and_then(|text| table::parse(&text)))
+        Some(path) => (common::input::read(path, 2048).and_then(|text| table::parse(&text, COLUMNS, &["mass"])))
             .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?,
         None => galaxies(),
     };
@@ -79,7 +78,7 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         return Err(format!("body {id}, counted from 0, has no finite velocity; give more --softening").into());
     }
     if let Some(path) = flags.out.as_ref().filter(|_| world.rank() == 0) {
-        table::write(path, all.iter().map(|&(_, body)| body))
+        table::write(path, COLUMNS, all.iter().map(|&(_, body)| body))
             .map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
     }
     if let Some(path) = &flags.picture {

@@ -1,6 +1,5 @@
 //! The electrons: Boris's push, and a current that conserves charge.
 
-use std::array::from_fn;
 use std::f64::consts::TAU;
 
 use ranktor::Result;
@@ -12,36 +11,80 @@ use crate::yee::Fields;
 /// The number of electrons in each cell. Together they have a density of 1.
 pub const PER_CELL: usize = 8;
 
+type Vector<L> = [Value<f64, L>; 2];
+
 /// Positions are counted in cells.
 pub struct Electrons {
     pub set: Particles<2>,
     /// Gamma times the velocity, half a step behind the position.
     pub momentum: Column<[f64; 2]>,
-    /// Ex, Ey and Bz at each electron.
-    felt: Vec<[f64; 3]>,
 }
 
-fn gamma([x, y]: [f64; 2]) -> f64 {
+#[inline(always)]
+fn gamma<L: Lanes>([x, y]: Vector<L>) -> Value<f64, L> {
     (1.0 + x * x + y * y).sqrt()
 }
 
 /// Half an electric kick, a rotation about the magnetic field, and another half kick.
-fn boris(momentum: [f64; 2], [ex, ey, bz]: [f64; 3], dt: f64) -> [f64; 2] {
-    let kicked = |[x, y]: [f64; 2]| [x - ex * dt / 2.0, y - ey * dt / 2.0];
-    let [x, y] = kicked(momentum);
-    let tangent = -bz * dt / 2.0 / gamma([x, y]);
+#[inline(always)]
+fn boris<L: Lanes>(momentum: Vector<L>, [ex, ey]: Vector<L>, bz: Value<f64, L>, dt: f64) -> Vector<L> {
+    let kick = [-dt / 2.0 * ex, -dt / 2.0 * ey];
+    let [x, y] = [momentum[0] + kick[0], momentum[1] + kick[1]];
+    let tangent = -dt / 2.0 * bz / gamma([x, y]);
     let sine = 2.0 * tangent / (1.0 + tangent * tangent);
-    kicked([x + sine * (y - tangent * x), y - sine * (x + tangent * y)])
+    [x + sine * (y - tangent * x) + kick[0], y - sine * (x + tangent * y) + kick[1]]
 }
 
-/// Umeda's zigzag scheme: splits a move of less than a cell into one segment in the cell where it starts and one in the
-/// cell where it ends.
-fn zigzag(from: [f64; 2], to: [f64; 2]) -> [([f64; 2], [[f64; 2]; 2]); 2] {
-    let [first, second] = [from, to].map(|at| at.map(f64::floor));
-    let turn = from_fn(|axis| {
-        if first[axis] == second[axis] { from[axis].midpoint(to[axis]) } else { first[axis].max(second[axis]) }
-    });
-    [(first, [from, turn]), (second, [turn, to])]
+/// Umeda's zigzag scheme splits a move of less than a cell into a segment in the cell where it starts, and one in the cell
+/// where it ends. Returns the coordinate at which the two meet.
+#[inline(always)]
+fn turn<L: Lanes>(from: Value<f64, L>, to: Value<f64, L>) -> Value<f64, L> {
+    from.floor().eq(to.floor()).select(0.5 * (from + to), from.floor().max(to.floor()))
+}
+
+/// Advances an electron by a step, and deposits its current.
+struct Push<'a>(&'a Column<[f64; 2]>, &'a Fields);
+
+impl ParticleKernel<2> for Push<'_> {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<2>) {
+        let Self(momenta, &Fields { e: [ref ex, ref ey], ref b, current: [ref jx, ref jy], dx, dt }) = *self;
+        let start = p.position();
+        let electric = [p.gather(ex, start, Shape::Linear), p.gather(ey, start, Shape::Linear)];
+        let momentum = boris(p.get(momenta), electric, p.gather(b, start, Shape::Linear), dt);
+        let time = dt / dx / gamma(momentum);
+        let end = [start[0] + time * momentum[0], start[1] + time * momentum[1]];
+        p.set(momenta, momentum);
+        p.move_to(end);
+
+        let turn = [turn(start[0], end[0]), turn(start[1], end[1])];
+        let flux = -dx / dt / PER_CELL as f64;
+        unrolled!((from, to) in [(start, turn), (turn, end)] {
+            let middle = [0.5 * (from[0] + to[0]), 0.5 * (from[1] + to[1])];
+            p.deposit(jx, middle, [Shape::Nearest, Shape::Linear], flux * (to[0] - from[0]));
+            p.deposit(jy, middle, [Shape::Linear, Shape::Nearest], flux * (to[1] - from[1]));
+        });
+    }
+}
+
+struct Charge<'a>(&'a Field<f64, 2>);
+
+impl ParticleKernel<2> for Charge<'_> {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<2>) {
+        p.deposit(self.0, p.position(), Shape::Linear, -1.0 / PER_CELL as f64);
+    }
+}
+
+/// Sums gamma - 1, in a form that is accurate for slow electrons.
+struct Energy<'a>(&'a Column<[f64; 2]>, Reduction<f64>);
+
+impl ParticleKernel<2> for Energy<'_> {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<2>) {
+        let [x, y] = p.get(self.0);
+        p.reduce(&self.1, Sum((x * x + y * y) / (gamma([x, y]) + 1.0)));
+    }
 }
 
 impl Electrons {
@@ -58,50 +101,28 @@ impl Electrons {
             let row = set.push([x, y])?;
             momentum.write()?[row] = [speed / (1.0 - speed * speed).sqrt(), 0.0];
         }
-        Ok(Self { set, momentum, felt: Vec::new() })
+        Ok(Self { set, momentum })
     }
 
-    /// Advances the electrons by a step, and deposits their current in the fields.
+    /// Advances the electrons by a step, and sets the fields' current.
     pub async fn step(&mut self, fields: &Fields) -> Result<()> {
-        let Self { set, momentum, felt } = self;
-        let Fields { e: [ex, ey], b, current: [jx, jy], dx, dt } = fields;
-        felt.resize(set.len(), [0.0; 3]);
-        for (number, field) in [ex, ey, b].into_iter().enumerate() {
-            set.gather(field, field.within(), |row, value| felt[row][number] = value).await?;
+        for current in &fields.current {
+            current.clear().await?;
         }
-        let mut currents = [jx.write_all().await?, jy.write_all().await?];
-        currents.iter_mut().for_each(|current| current.fill(0.0));
-        let origin = b.grid().block().map(|cells| cells.start as f64 - 2.0);
-        for ((at, momentum), &felt) in set.positions().write()?.iter_mut().zip(&mut *momentum.write()?).zip(&*felt) {
-            *momentum = boris(*momentum, felt, *dt);
-            let next = from_fn(|axis| at[axis] + momentum[axis] / gamma(*momentum) * dt / dx);
-            for (cell, [from, to]) in zigzag(std::mem::replace(at, next), next) {
-                for (along, current) in currents.iter_mut().enumerate() {
-                    let flux = -(to[along] - from[along]) * dx / dt / PER_CELL as f64;
-                    let side = 1 - along;
-                    let beyond = from[side].midpoint(to[side]) - cell[side];
-                    let mut index = [0, 1].map(|axis| (cell[axis] - origin[axis]) as usize);
-                    current[index] += flux * (1.0 - beyond);
-                    index[side] += 1;
-                    current[index] += flux * beyond;
-                }
-            }
-        }
-        drop(currents);
-        jx.accumulate().and(jy).await?;
-        set.migrate().await.map(drop)
+        self.set.apply(&Push(&self.momentum, fields)).await?;
+        self.set.migrate().await.map(drop)
     }
 
     /// Returns the charge density, including that of the background.
-    pub async fn charge(&self, grid: &Grid<2>) -> Result<Field<f64, 2>> {
+    pub async fn charge(&mut self, grid: &Grid<2>) -> Result<Field<f64, 2>> {
         let charge = grid.field("rho").halo(2).staggered([true; 2]).build()?;
         charge.fill(|_| 1.0).await?;
-        self.set.deposit(&charge, charge.within(), |_| -1.0 / PER_CELL as f64).await.map(|()| charge)
+        self.set.apply(&Charge(&charge)).await.map(|()| charge)
     }
 
-    /// Returns the kinetic energy of this rank's electrons.
-    pub fn own_energy(&self, dx: f64) -> Result<f64> {
-        let each = |&[x, y]: &[f64; 2]| (x * x + y * y) / (gamma([x, y]) + 1.0);
-        Ok(self.momentum.owned()?.iter().map(each).sum::<f64>() * dx * dx / PER_CELL as f64)
+    /// Returns the kinetic energy of all electrons.
+    pub async fn energy(&mut self, dx: f64) -> Result<f64> {
+        let energy = Energy(&self.momentum, Reduction::new());
+        self.set.apply(&energy).await.map(|()| energy.1.get() * dx * dx / PER_CELL as f64)
     }
 }

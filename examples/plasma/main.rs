@@ -1,7 +1,7 @@
 //! The two-stream instability, by the particle-in-cell method.
 //!
 //! The example shows a grid and particles together. They share one domain decomposition, so each electron finds its
-//! fields on its own rank. Its current falls partly in the halo, which `accumulate` adds into the neighbours' cells.
+//! fields on its own rank. One kernel gathers those fields, pushes the electron and deposits its current.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -29,7 +29,7 @@ fn cannot(path: &Path, cause: impl std::fmt::Display) -> String {
 
 async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let [across, up] = flags.size;
-    common::flags::check_memory(world, across as f64 * up as f64 * electrons::PER_CELL as f64, 120.0)?;
+    common::flags::check_memory(world, across as f64 * up as f64 * electrons::PER_CELL as f64, 200.0)?;
     let grid = Grid::builder("box", flags.size).periodic([true; 2]).build(world)?;
     let fields = Fields::new(&grid, flags.length / across as f64)?;
     let dx = fields.dx;
@@ -55,7 +55,7 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
         electrons.step(&fields).await?;
         fields.step().await?;
         if flags.history.is_some() {
-            let kinetic = world.sum([electrons.own_energy(dx)?]).await?;
+            let kinetic = electrons.energy(dx).await?;
             let row = (step as f64 * dt, fields.energy().await?, kinetic);
             history
                 .iter_mut()

@@ -4,6 +4,7 @@
 use std::alloc::Layout;
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::rc::Rc;
 
 use super::{Part, PartContext, Pending, bytes_of_rows, files_of, key};
 use crate::actors::checkpoint::array::ArrayForm;
@@ -11,7 +12,7 @@ use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
 use crate::actors::device::{View, ViewMut};
-use crate::actors::particles::{ColumnInfo, ColumnKind, OpenColumn, Particles};
+use crate::actors::particles::{ColumnInfo, ColumnKind, ErasedColumn, OpenColumn, Particles};
 use crate::base::{Result, ensure, error};
 use crate::rank::World;
 
@@ -28,6 +29,13 @@ fn rows(context: PartContext<'_>, contents: &Contents) -> Option<(usize, Range<u
     let total = counts.iter().try_fold(0_usize, |total, &count| total.checked_add(count))?;
     let own = || counts[..rank].iter().sum()..counts[..=rank].iter().sum();
     Some((total, if counts.len() == context.world.size() { own() } else { context.share(total) }))
+}
+
+/// Returns the set's columns, except for those that have a default and that the checkpoint lacks.
+fn saved_columns<const D: usize>(set: &Particles<D>, contents: &Contents) -> Result<Vec<Rc<dyn ErasedColumn>>> {
+    let mut columns = set.columns()?;
+    columns.retain(|column| !column.has_default() || files_of(contents, &column.about().name).next().is_some());
+    Ok(columns)
 }
 
 impl<const D: usize> Part for &mut Particles<D> {
@@ -50,9 +58,8 @@ impl<const D: usize> Part for &mut Particles<D> {
                 let mut view = None::<View<u8, 1>>;
                 let names = [self.name(), &about.name];
                 let bytes = match &open {
-                    OpenColumn::Plain(bytes) => bytes,
                     OpenColumn::Device(values) => view
-                        .insert(View::new(values.with_length(self.len()).host_cells(1, false, None).await?))
+                        .insert(View::new(values.buffer.with_length(self.len()).host_cells(1, false, None).await?))
                         .as_row(),
                     OpenColumn::Serde(values) => {
                         let mut writer = context.create_records(Some(number), &names);
@@ -70,7 +77,7 @@ impl<const D: usize> Part for &mut Particles<D> {
                 bounds: Some(self.fixed_bounds()),
                 periodic: Some(self.periodic_axes()),
                 counts: Some(counts),
-                next_id: Some(self.next_id()),
+                next_id: Some(self.next_id()?),
                 ..Contents::of(arrays.into_iter().chain(own))
             })
         })
@@ -79,7 +86,7 @@ impl<const D: usize> Part for &mut Particles<D> {
     fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
         let key = self.key();
         let checkpoint = context.checkpoint.display();
-        let columns = self.columns()?;
+        let columns = saved_columns(self, contents)?;
         let (total, _) = rows(context, contents).ok_or_else(|| context.incomplete(&key))?;
         let saved = contents.bounds.as_ref().ok_or_else(|| context.incomplete(&key))?;
         if *saved != self.fixed_bounds() {
@@ -94,7 +101,12 @@ impl<const D: usize> Part for &mut Particles<D> {
         let has_files = |about: &&ColumnInfo| about.kind != ColumnKind::Serde || total > 0;
         let own =
             BTreeSet::from_iter(columns.iter().map(|column| column.about()).filter(has_files).map(|about| &about.name));
-        ensure!(own == saved, Mismatch, "{key} have the columns {own:?}, and in {checkpoint} they have {saved:?}");
+        let advice = if own.is_superset(&saved) { "; give each new one a `default_on_restore`" } else { "" };
+        ensure!(
+            own == saved,
+            Mismatch,
+            "{key} have the columns {own:?}, and in {checkpoint} they have {saved:?}{advice}"
+        );
         columns.iter().map(|column| column.about()).try_for_each(|about| match files_of(contents, &about.name).next() {
             Some(file) if about.kind != ColumnKind::Serde => {
                 form(about, total).check(context.checkpoint, file, &about.label)
@@ -107,7 +119,9 @@ impl<const D: usize> Part for &mut Particles<D> {
     }
 
     fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
-        let (Some((total, own)), Ok(columns)) = (rows(context, contents), self.columns()) else { return Vec::new() };
+        let (Some((total, own)), Ok(columns)) = (rows(context, contents), saved_columns(self, contents)) else {
+            return Vec::new();
+        };
         let of_column = |about: &ColumnInfo| {
             let files = files_of(contents, &about.name);
             match about.kind {
@@ -126,13 +140,16 @@ impl<const D: usize> Part for &mut Particles<D> {
             self.replace_rows(own.len(), contents.next_id.unwrap_or(0))?;
             for column in self.columns()? {
                 let about = column.about();
+                if files_of(contents, &about.name).next().is_none() {
+                    column.fill_with_default(context.site)?;
+                    continue;
+                }
                 let mut view = None::<ViewMut<u8, 1>>;
                 let mut open = column.open(context.site)?;
                 let mut files = files_of(contents, &about.name);
                 let bytes = match &mut open {
-                    OpenColumn::Plain(bytes) => bytes,
                     OpenColumn::Device(values) => {
-                        view.insert(ViewMut::new(values.host_cells(1, true, None).await?)).as_row_mut()
+                        view.insert(ViewMut::new(values.buffer.host_cells(1, true, None).await?)).as_row_mut()
                     }
                     OpenColumn::Serde(values) => {
                         let each =

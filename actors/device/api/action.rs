@@ -118,6 +118,12 @@ impl RawBuffer {
         }))
     }
 
+    /// Copies all bytes of another buffer of this rank, which has as many, whatever the types of their elements.
+    #[track_caller]
+    pub fn copy_bytes_from(&self, from: &Self) -> Event {
+        self.act(Ok(BufferOperation::Copy { to: self.clone(), offset: 0, from: from.clone(), bytes: 0..self.bytes() }))
+    }
+
     /// The read is submitted by this call, and not when the future is first polled.
     #[track_caller]
     pub fn read(&self, bytes: Result<Range<usize>>) -> Pending<'static, Bytes> {

@@ -45,6 +45,10 @@ impl<T: Element> Buffer<T> {
         Self { id: raw.id(), raw: Rc::new(raw), element: PhantomData }
     }
 
+    pub(crate) fn into_raw(self) -> RawBuffer {
+        Rc::unwrap_or_clone(self.raw)
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.raw.length

@@ -11,6 +11,8 @@ mod event;
 mod foreign;
 mod launch;
 mod raw_buffer;
+mod resident_rows;
+mod row_kernels;
 mod server;
 mod workspace;
 
@@ -21,4 +23,6 @@ pub use event::Event;
 pub use foreign::{CudaC, Foreign, RawAccess};
 pub use launch::{Launch, Registered};
 pub(crate) use raw_buffer::RawBuffer;
+pub(crate) use resident_rows::ResidentRows;
+pub(crate) use row_kernels::BoundOperand;
 pub use workspace::Workspace;

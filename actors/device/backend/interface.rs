@@ -13,9 +13,10 @@ use tokio::sync::MutexGuard;
 use super::copies::{BoxCopies, RowCopy};
 use super::fence::Fence;
 use super::memory::Memory;
-use super::native::{NativeLoop, SweepOrigin};
+use super::native::{NativeLoop, NativeRows, SweepOrigin};
+use super::row_passes::RowPass;
 use crate::actors::geometry::{BoxCopy, CellBox, Strided};
-use crate::actors::kernel::{Partial, Trace};
+use crate::actors::kernel::{Addressing, Partial, RowOperand, RowTrace, Trace};
 use crate::base::Result;
 use crate::rank::Cache;
 use crate::transport::DeviceCopier;
@@ -49,6 +50,10 @@ pub(crate) struct Properties {
     pub reorders_copies: bool,
     /// The cache that temporal blocking can use.
     pub cache: Option<Cache>,
+    /// This many consecutive rows share a list of neighbours. The number is a power of two.
+    pub group_rows: usize,
+    /// The device's memory is the host's.
+    pub is_on_host: bool,
 }
 
 pub(crate) trait Backend: Send + Sync {
@@ -68,6 +73,14 @@ pub(crate) trait Backend: Send + Sync {
     /// Like [`Self::scratch`], for memory that both the host and the device can touch.
     fn host_scratch(&self, bytes: usize) -> Pending<'_, Memory>;
 
+    /// Like [`Self::host_scratch`], but blocks the thread.
+    fn host_scratch_now(&self, bytes: usize) -> Result<Memory>;
+
+    /// Blocks the thread until the fence is passed.
+    fn block_until(&self, _: &Fence) -> Result<()> {
+        Ok(())
+    }
+
     /// Returns memory that holds these bytes.
     fn constants<'a>(&'a self, bytes: &'a [u8]) -> Pending<'a, Memory>;
 
@@ -86,6 +99,11 @@ pub(crate) trait Backend: Send + Sync {
 
     /// In one step the kernel runs at most once on each of `boxes`, or on their tiles if work blocks the thread.
     fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: &'a [CellBox]) -> Pending<'a, Box<dyn Sweep + 'a>>;
+
+    /// The kernel then runs at most once for each of this many rows, and in one piece unless work blocks the thread.
+    fn prepare_row_sweep<'a>(&'a self, kernel: RowCode<'a>, rows: usize) -> Pending<'a, Box<dyn RowSweep + 'a>>;
+
+    fn prepare_row_pass<'a>(&'a self, pass: &'a RowPass) -> Pending<'a, Box<dyn RowPassKernel>>;
 
     /// Compiles a kernel that the user has written as source. Returns `None` if the back end has no compiler.
     fn compile<'a>(&'a self, _source: &'a str, _name: &'a str) -> Option<Pending<'a, Box<dyn SourceKernel>>> {
@@ -219,6 +237,54 @@ pub(crate) trait Sweep {
     /// Brings the outcome to the host, after the last step. It has the reductions only if `reduces` is set, and those
     /// have not been stored then.
     fn outcome(&mut self, stream: &mut dyn Stream, reduces: bool) -> Result<ReadOutcome>;
+}
+
+/// A kernel over rows, in both forms that a back end can run.
+#[derive(Clone, Copy)]
+pub(crate) struct RowCode<'a> {
+    pub name: &'static str,
+    pub trace: &'a RowTrace,
+    pub native: &'a dyn NativeRows,
+}
+
+/// The first bytes of some memory, which are one operand of a kernel over rows.
+pub(crate) struct RowMemory<'a> {
+    pub memory: &'a Memory,
+    pub bytes: usize,
+}
+
+impl RowCode<'_> {
+    /// Checks that the operands have these rows, and returns the number of rows that each has.
+    pub(super) fn lengths(&self, operands: &[RowMemory], rows: &Range<usize>, group_rows: usize) -> Vec<usize> {
+        assert_eq!(operands.len(), self.trace.operands.len());
+        let length = |(traced, operand): (&RowOperand, &RowMemory)| {
+            operand.memory.at(0..operand.bytes);
+            let length = operand.bytes.checked_div(traced.access.row_bytes()).unwrap_or(usize::MAX);
+            let needed = match traced.access.addressing {
+                Addressing::Row => rows.end,
+                Addressing::Spans => rows.end.div_ceil(group_rows),
+                _ => 0,
+            };
+            assert!(needed <= length, "rows beyond the buffer");
+            length
+        };
+        self.trace.operands.iter().zip(operands).map(length).collect()
+    }
+}
+
+/// A kernel that is prepared to run over rows.
+pub(crate) trait RowSweep {
+    /// `operands` are those of the trace. If the kernel has a list, the rows start with a group.
+    unsafe fn run(&mut self, stream: &mut dyn Stream, operands: &[RowMemory], rows: Range<usize>) -> Result<()>;
+
+    /// Brings the outcome to the host, after the last rows. Its `missed_table` is an operand.
+    fn outcome(&mut self, stream: &mut dyn Stream) -> Result<ReadOutcome>;
+}
+
+/// A prepared [`RowPass`].
+pub(crate) trait RowPassKernel {
+    /// No operand that the pass writes is the same memory as another.
+    unsafe fn run(&self, stream: &mut dyn Stream, operands: &[&Memory]) -> Result<()>;
 }
 
 pub(crate) struct SweepOutcome {

@@ -11,13 +11,16 @@ mod host;
 mod interface;
 mod memory;
 mod native;
+mod row_passes;
 
 pub use choice::DeviceInfo;
 pub(crate) use choice::choose_backend;
 pub(crate) use copies::{BoxCopies, Cells, RowCopy, RowDirection};
 pub(crate) use fence::{Fence, passed};
 pub(crate) use interface::{
-    Arguments, Backend, CopyKernel, KernelCode, Pending, Placed, Properties, Queue, Shape, Stream, Sweep, SweepOutcome,
+    Arguments, Backend, CopyKernel, KernelCode, Pending, Placed, Properties, Queue, RowCode, RowMemory, Shape, Stream,
+    Sweep, SweepOutcome,
 };
 pub(crate) use memory::Memory;
 pub(crate) use native::{Compiled, SweepOrigin};
+pub(crate) use row_passes::{NeighbourSearch, RowPass};

@@ -1,7 +1,7 @@
 //! Saves fields for ParaView.
 
 use std::panic::Location;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::pin::Pin;
 use std::rc::Rc;
 
@@ -14,11 +14,9 @@ use crate::actors::device::View;
 use crate::actors::geometry::{CellBox, Parts};
 use crate::actors::grid::field::Field;
 use crate::actors::grid::handle::Grid;
-use crate::actors::io::{
-    ParallelFile, TimeSeries, VTK_END, VtkArray, cannot, frame_path, vtk_header, write_array, write_together,
-};
+use crate::actors::io::{ParallelFile, VTK_END, VtkArray, VtkTarget, image_header, write_array, write_together};
 use crate::actors::kernel::{Number, Type};
-use crate::base::{Rank, Result, Site, ensure, error};
+use crate::base::{Rank, Result, ensure};
 
 type RunWriter = Box<dyn Fn(FileRun) -> Vec<u8>>;
 
@@ -41,19 +39,14 @@ impl<const D: usize> Grid<D> {
     /// ```
     #[track_caller]
     pub fn save_vtk(&self, path: impl AsRef<Path>) -> Vtk<D> {
-        let grid = self.clone();
-        let path = path.as_ref().into();
-        let site = Location::caller();
         Vtk {
-            grid,
-            path,
+            grid: self.clone(),
+            target: VtkTarget { path: path.as_ref().into(), extension: "vti", time: None, site: Location::caller() },
             origin: [0.0; D],
             spacing: [1.0; D],
             arrays: vec![],
             writers: vec![],
             mismatched: None,
-            time: None,
-            site,
         }
     }
 }
@@ -63,7 +56,7 @@ impl<const D: usize> Grid<D> {
 #[must_use = "nothing is written until this is awaited"]
 pub struct Vtk<const D: usize> {
     grid: Grid<D>,
-    path: PathBuf,
+    target: VtkTarget,
     origin: [f64; D],
     spacing: [f64; D],
     arrays: Vec<VtkArray>,
@@ -71,8 +64,6 @@ pub struct Vtk<const D: usize> {
     writers: Vec<LocalBoxFuture<'static, Result<RunWriter>>>,
     /// The label of the first field that belongs to another grid, which is an error.
     mismatched: Option<String>,
-    time: Option<f64>,
-    site: Site,
 }
 
 impl<const D: usize> Vtk<D> {
@@ -101,12 +92,9 @@ impl<const D: usize> Vtk<D> {
     ///
     /// The frames of `run.pvd` lie beside it, as `run-000000.vti` and so on. A frame replaces those that the series has
     /// at this time or later, so a run that restarts from a checkpoint goes on where that was taken.
-    pub fn time(self, time: f64) -> Self {
-        Self { time: Some(time), ..self }
-    }
-
-    fn has_extension(&self, wanted: &str) -> bool {
-        self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+    pub fn time(mut self, time: f64) -> Self {
+        self.target.time = Some(time);
+        self
     }
 
     fn with<T: Number>(mut self, name: &str, fields: Vec<Field<T, D>>, components: usize) -> Self {
@@ -133,55 +121,32 @@ impl<const D: usize> Vtk<D> {
         self
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Result<()> {
         let Self { origin, spacing, .. } = self;
-        let names = || self.arrays.iter().map(|array| &array.name);
-        let is_unfit =
-            |name: &&String| name.is_empty() || name.chars().any(|c| c.is_control() || "\u{fffe}\u{ffff}".contains(c));
-        if !self.has_extension("vti") && !self.has_extension("pvd") {
-            Err("its name must end in .vti, or in .pvd for a time series, by which ParaView knows the format".into())
-        } else if self.time.map_or(self.has_extension("pvd"), |time| !time.is_finite()) {
-            Err("it needs a finite time; set one with `.time(t)`".into())
-        } else if self.has_extension("pvd")
-            && self.path.file_name().and_then(|name| name.to_str()).is_none_or(|name| is_unfit(&&name.into()))
-        {
-            Err("its name has characters that XML cannot hold".into())
-        } else if self.arrays.is_empty() {
-            Err("no field was named; add one with `.field(&u)`".into())
+        self.target.check(&self.arrays)?;
+        Err(self.target.refusal(if self.arrays.is_empty() {
+            "no field was named; add one with `.field(&u)`".into()
         } else if let Some(label) = &self.mismatched {
-            Err(format!("it is for {}, and cannot take {label}", self.grid.0.label))
-        } else if let Some(name) = names().find(is_unfit) {
-            Err(format!("the name {name:?} is empty or has characters that XML cannot hold"))
-        } else if let Some(name) = names().find(|&name| names().filter(|&other| other == name).count() > 1) {
-            Err(format!("two arrays have the name {name:?}"))
+            format!("it is for {}, and cannot take {label}", self.grid.0.label)
         } else if origin.iter().chain(spacing).any(|x| !x.is_finite()) || spacing.iter().any(|&x| x <= 0.0) {
-            Err(format!("the origin {origin:?} must be finite, and the spacing {spacing:?} finite and above 0"))
+            format!("the origin {origin:?} must be finite, and the spacing {spacing:?} finite and above 0")
         } else if self.grid.size().iter().any(|&length| length >= i32::MAX as usize) {
-            Err(format!("VTK takes fewer than {} cells along an axis", i32::MAX))
+            format!("VTK takes fewer than {} cells along an axis", i32::MAX)
         } else {
-            Ok(())
-        }
+            return Ok(());
+        }))
     }
 
     async fn save(mut self) -> Result<()> {
-        let checked = self.check().map_err(|cause| error!(Invalid, "{}", cannot("write", &self.path, cause)));
+        let checked = self.check();
         let writers = std::mem::take(&mut self.writers);
         let writers = async { checked.map(|()| in_turn(writers))?.await }.await;
-        let Some(time) = self.time.filter(|_| self.has_extension("pvd")) else { return self.save_file(writers).await };
-        let world = self.grid.0.world.clone();
-        let site = self.site;
-        let action = format!("adds the time {time:?} to {:?}", self.path);
-        world.agree(action.clone(), site, writers.as_ref().map(drop).map_err(Clone::clone)).await?;
-        let series = (world.rank() == 0).then(|| TimeSeries::resume(&self.path, time)).transpose();
-        let number = series.as_ref().map(|series| series.as_ref().map_or(0, TimeSeries::next_frame));
-        let number = world.agree(action.clone(), site, number.map_err(Clone::clone)).await?;
-        Self { path: frame_path(&self.path, number), ..self }.save_file(writers).await?;
-        world.agree(action, site, series?.map_or(Ok(()), |series| series.append(time))).await
+        self.target.save(&self.grid.0.world, writers, async |path, writers| self.save_file(path, writers).await).await
     }
 
-    async fn save_file(self, writers: Result<Vec<RunWriter>>) -> Result<()> {
-        let Self { ref arrays, origin, spacing, time, site, .. } = self;
-        let mut framing = vtk_header(self.grid.size(), [origin, spacing], time, arrays).into_bytes();
+    async fn save_file(&self, path: &Path, writers: Result<Vec<RunWriter>>) -> Result<()> {
+        let Self { ref arrays, origin, spacing, target: VtkTarget { time, site, .. }, .. } = *self;
+        let mut framing = image_header(self.grid.size(), [origin, spacing], time, arrays).into_bytes();
         let grid = &self.grid.0;
         let names = Vec::from_iter(arrays.iter().map(|array| (&array.name, array.components, array.of.size)));
         let action = (format!("saves {names:?} of {} at {origin:?}, spaced {spacing:?}", grid.label), site);
@@ -200,7 +165,7 @@ impl<const D: usize> Vtk<D> {
             }
             file.write_framing(&grid.world, end, VTK_END.as_bytes())
         };
-        write_together(&grid.world, action, &self.path, writers, write).await
+        write_together(&grid.world, action, path, writers, write).await
     }
 }
 

@@ -1,27 +1,29 @@
-//! Columns on the device.
+//! Columns whose values are buffers on the device.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::{
-    AnyColumn, ColumnInfo, ColumnKind, ColumnOf, ErasedColumn, OpenColumn, RowOrder, SealedColumn, TakenValues, Typed,
+use super::erased::{
+    AnyColumn, ColumnInfo, ColumnKind, ColumnOf, DeviceLock, ErasedColumn, OpenColumn, RowOrder, SealedColumn,
+    TakenValues, Typed, download,
 };
 use crate::actors::device::{Buffer, Device, RawBuffer, RowDirection, Rows, Slots, Workspace};
-use crate::actors::kernel::Element;
+use crate::actors::kernel::{BufferId, Element};
 use crate::base::{Result, Site};
 
-/// One `T` for each of a rank's [`Particles`](crate::Particles), on its device. Clones are cheap, and share the values.
+/// One `T` for each of a rank's [`Particles`](crate::Particles), as [`Buffer`]s on its device. Clones are cheap, and
+/// share the values.
 ///
-/// The column is packed, sorted and merged on the device. A new row is zero.
+/// The column has no synchronous views, so any operation of the device can use it. A new row is zero.
 #[derive_where::derive_where(Clone)]
 #[derive(derive_more::Debug)]
 #[debug("{}", self.0.about.label)]
-pub struct DeviceColumn<T>(Rc<DeviceValues<T>>);
+pub struct DeviceColumn<T>(Rc<DeviceValues<T>>, BufferId);
 
 struct DeviceValues<T> {
     about: ColumnInfo,
     state: RefCell<DeviceBuffers>,
-    element: std::marker::PhantomData<T>,
+    default: Cell<Option<T>>,
 }
 
 struct DeviceBuffers {
@@ -40,7 +42,15 @@ impl<T: Element> DeviceColumn<T> {
         let about = ColumnInfo::new::<T>(set, name, ColumnKind::Device);
         let buffers = Workspace::new(device, &about.label);
         let state = DeviceBuffers { buffers, side: false, valid: 0, owned: 0, all: 0 };
-        Self(Rc::new(DeviceValues { about, state: RefCell::new(state), element: Default::default() }))
+        let id = about.id;
+        Self(Rc::new(DeviceValues { about, state: RefCell::new(state), default: Cell::new(None) }), id)
+    }
+
+    /// Sets the value that every particle gets when it is restored from a checkpoint that lacks this column.
+    #[must_use]
+    pub fn default_on_restore(self, value: T) -> Self {
+        self.0.default.set(Some(value));
+        self
     }
 
     /// The values of this rank's own particles, for kernels, copies and views.
@@ -79,7 +89,7 @@ impl<T: Element> ErasedColumn for DeviceValues<T> {
     }
 
     fn open(&self, _: Site) -> Result<OpenColumn<'_>> {
-        Ok(OpenColumn::Device(self.extent()))
+        Ok(OpenColumn::Device(DeviceLock { buffer: self.extent(), _guard: None }))
     }
 
     fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()> {
@@ -113,12 +123,18 @@ impl<T: Element> ErasedColumn for DeviceValues<T> {
         old.move_rows(&order.rows, &self.extent(), Slots::packed(size_of::<T>()), RowDirection::Pack);
     }
 
+    fn has_default(&self) -> bool {
+        self.default.get().is_some()
+    }
+
+    fn fill_with_default(&self, _: Site) -> Result<()> {
+        let values = Buffer::<T>::new(self.extent());
+        self.default.get().map(|value| values.write(0, vec![value; values.len()]));
+        Ok(())
+    }
+
     fn take(&self, rows: &Rows) -> TakenValues {
-        let values = self.extent();
-        let taken = values.device().alloc::<T>(rows.len());
-        values.move_rows(rows, &taken.raw, Slots::packed(size_of::<T>()), RowDirection::Pack);
-        let read = taken.read(..);
-        Box::pin(async { Ok(Box::new(read.await?.to_vec()) as _) })
+        download::<T>(&self.extent(), rows)
     }
 }
 
@@ -127,6 +143,11 @@ impl<T: Element> ColumnOf<T> for DeviceColumn<T> {}
 impl<T> Typed<T> for DeviceColumn<T> {}
 
 impl<T: Element> SealedColumn for DeviceColumn<T> {
+    #[inline(always)]
+    fn id(&self) -> BufferId {
+        self.1
+    }
+
     fn stored(&self) -> Rc<dyn ErasedColumn> {
         self.0.clone()
     }

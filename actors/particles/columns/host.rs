@@ -1,67 +1,94 @@
-//! Columns on the host, and their views.
+//! Columns with synchronous views.
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::{
-    AnyColumn, ColumnInfo, ColumnKind, ColumnOf, Encoded, ErasedColumn, OpenColumn, RowOrder, SealedColumn,
-    TakenValues, Typed,
+use super::erased::{
+    AnyColumn, ColumnInfo, ColumnKind, ColumnOf, ErasedColumn, OpenColumn, RowOrder, SealedColumn, TakenValues, Typed,
 };
-use crate::actors::device::Rows;
-use crate::actors::kernel::Element;
-use crate::base::{Portable, Result, Site, ensure, error};
-use crate::bridge::Parcel;
-use crate::remote::{AddressNames, from_record, to_record};
+use super::storage::{Plain, Serde, Storage};
+use crate::actors::device::{Device, Rows};
+use crate::actors::kernel::{BufferId, Element};
+use crate::base::{Portable, Result, Site, ensure};
 
-/// One `T` for each of a rank's [`Particles`](crate::Particles), on the host. Clones are cheap, and share the values.
+/// One `T` for each of a rank's [`Particles`](crate::Particles). Clones are cheap, and share the values.
 ///
 /// The rank's own particles come first, and then its ghosts. A new row is zero, or the default. While a view is alive,
 /// any conflicting access fails with an error that names the line where the view was taken.
+///
+/// Plain data lives on the rank's device. On a GPU, the first view after an operation of the device waits for it, and
+/// copies the column to the host.
 #[derive_where::derive_where(Clone)]
 #[derive(derive_more::Debug)]
 #[debug("{}", self.0.about.label)]
-pub struct Column<T>(Rc<HostValues<T>>);
+pub struct Column<T>(Rc<HostValues<T>>, BufferId);
 
 struct HostValues<T> {
     about: ColumnInfo,
-    values: RefCell<Vec<T>>,
+    storage: Box<RefCell<dyn Storage<T>>>,
     owned: Cell<usize>,
     /// False while the set has ghosts whose values in this column have been neither received nor written.
     has_ghosts: Cell<bool>,
     /// The call site of the view or the operation that has borrowed the values.
     user: Cell<Site>,
-    is_read_only: bool,
-    blank: fn() -> T,
-    open: Opener<T>,
+    default: RefCell<Option<Box<dyn Fn() -> T>>>,
 }
 
-type Opener<T> = for<'a> fn(RefMut<'a, [T]>) -> OpenColumn<'a>;
-
 impl<T: 'static> Column<T> {
-    pub(crate) fn plain(set: &str, name: &str, is_read_only: bool) -> Self
+    pub(crate) fn plain(device: &Device, set: &str, name: &str) -> Self
     where
         T: Element,
     {
-        const { assert!(size_of::<T>() > 0, "a plain column's values take 1 byte or more") };
         let about = ColumnInfo::new::<T>(set, name, ColumnKind::Plain);
-        let open: Opener<T> = |values| OpenColumn::Plain(RefMut::map(values, bytemuck::cast_slice_mut));
-        Self::new(about, is_read_only, T::zeroed, open)
+        Self::new(Plain::new(device, &about.label), about)
     }
 
-    pub(crate) fn encoded(set: &str, name: &str) -> Self
+    pub(crate) fn read_only(device: &Device, set: &str, name: &str) -> Self
+    where
+        T: Element,
+    {
+        let about = ColumnInfo { is_read_only: true, ..ColumnInfo::new::<T>(set, name, ColumnKind::Plain) };
+        Self::new(Plain::new(device, &about.label), about)
+    }
+
+    pub(crate) fn encoded(device: &Device, set: &str, name: &str) -> Self
     where
         T: Portable + Default,
     {
         let about = ColumnInfo::new::<T>(set, name, ColumnKind::Serde);
-        Self::new(about, false, T::default, |values| OpenColumn::Serde(Box::new(values)))
+        Self::new(Serde::new(device, &about.label), about)
     }
 
-    fn new(about: ColumnInfo, is_read_only: bool, blank: fn() -> T, open: Opener<T>) -> Self {
-        let values = RefCell::default();
-        let owned = Cell::new(0);
-        let user = Cell::new(Location::caller());
-        Self(Rc::new(HostValues { about, values, owned, has_ghosts: Cell::new(true), user, is_read_only, blank, open }))
+    fn new(storage: impl Storage<T>, about: ColumnInfo) -> Self {
+        let id = about.id;
+        let values = HostValues {
+            about,
+            storage: Box::new(RefCell::new(storage)),
+            owned: Cell::new(0),
+            has_ghosts: Cell::new(true),
+            user: Cell::new(Location::caller()),
+            default: RefCell::new(None),
+        };
+        Self(Rc::new(values), id)
+    }
+
+    /// Sets the value that every particle gets when it is restored from a checkpoint that lacks this column.
+    #[must_use]
+    pub fn default_on_restore(self, value: T) -> Self
+    where
+        T: Clone,
+    {
+        self.0.default.replace(Some(Box::new(move || value.clone())));
+        self
+    }
+
+    pub(crate) fn erased(&self) -> &(dyn ErasedColumn + 'static) {
+        &*self.0
+    }
+
+    pub(crate) fn owned_rows(&self) -> usize {
+        self.0.owned.get()
     }
 
     /// The values of this rank's own particles.
@@ -78,12 +105,8 @@ impl<T: 'static> Column<T> {
     /// have been neither received nor [written](Self::write_all).
     #[track_caller]
     pub fn read(&self) -> Result<ColumnView<'_, T>> {
-        self.check_has_ghosts()?;
+        self.0.check_has_ghosts()?;
         self.0.share(Location::caller()).map(ColumnView)
-    }
-
-    pub(crate) fn check_has_ghosts(&self) -> Result<()> {
-        if self.0.has_ghosts.get() { Ok(()) } else { Err(self.0.about.lacks_ghosts()) }
     }
 
     /// A mutable view of the values of this rank's own particles.
@@ -102,30 +125,38 @@ impl<T: 'static> Column<T> {
     }
 
     pub(crate) fn write_at(&self, site: Site) -> Result<ColumnViewMut<'_, T>> {
-        ensure!(!self.0.is_read_only, Invalid, "{self:?} cannot be changed; choose ids with `push_with_id`");
+        ensure!(!self.0.about.is_read_only, Invalid, "{self:?} cannot be changed; choose ids with `push_with_id`");
         self.0.lock(site).map(ColumnViewMut)
     }
 
     /// Sets the value of a row that was just added, even in a read-only column.
-    pub(crate) fn set(&self, row: usize, value: T) {
-        self.0.values.borrow_mut()[row] = value;
+    pub(crate) fn set(&self, row: usize, value: T) -> Result<()> {
+        self.0.lock(self.0.user.get()).map(|mut values| values[row] = value)
     }
 }
 
-impl<T> HostValues<T> {
+impl<T: 'static> HostValues<T> {
     fn share(&self, site: Site) -> Result<Ref<'_, [T]>> {
         // Of several readers, the first is the most likely to cause a later conflict, so its site is kept.
-        if self.values.try_borrow_mut().is_ok() {
+        if let Ok(mut storage) = self.storage.try_borrow_mut() {
             self.user.set(site);
+            storage.fetch(site)?;
         }
-        let values = self.values.try_borrow().map_err(|_| self.about.conflict(self.user.get()))?;
-        Ok(Ref::map(values, Vec::as_slice))
+        let storage = self.storage.try_borrow().map_err(|_| self.about.conflict(self.user.get()))?;
+        Ok(Ref::map(storage, Storage::values))
+    }
+
+    fn exclusive(&self, site: Site) -> Result<RefMut<'_, dyn Storage<T>>> {
+        let storage = self.storage.try_borrow_mut().map_err(|_| self.about.conflict(self.user.get()))?;
+        self.user.set(site);
+        Ok(storage)
     }
 
     fn lock(&self, site: Site) -> Result<RefMut<'_, [T]>> {
-        let values = self.values.try_borrow_mut().map_err(|_| self.about.conflict(self.user.get()))?;
-        self.user.set(site);
-        Ok(RefMut::map(values, Vec::as_mut_slice))
+        let mut storage = self.exclusive(site)?;
+        storage.fetch(site)?;
+        self.about.note_change();
+        Ok(RefMut::map(storage, Storage::values_mut))
     }
 }
 
@@ -135,59 +166,49 @@ impl<T: 'static> ErasedColumn for HostValues<T> {
     }
 
     fn check_free(&self) -> Result<()> {
-        self.values.try_borrow_mut().map(drop).map_err(|_| self.about.conflict(self.user.get()))
+        self.exclusive(self.user.get()).map(drop)
     }
 
     fn open(&self, site: Site) -> Result<OpenColumn<'_>> {
-        self.lock(site).map(self.open)
+        let storage = self.exclusive(site)?;
+        storage.opener()(storage)
     }
 
     fn resize(&self, kept: usize, owned: usize, all: usize) -> Result<()> {
-        let values = &mut *self.values.borrow_mut();
-        values.truncate(kept);
-        let more = all.saturating_sub(values.len());
-        values.try_reserve(more).map_err(|_| error!(Memory, "out of memory for {all} rows of {}", self.about.label))?;
-        values.resize_with(all, self.blank);
+        self.storage.borrow_mut().resize(kept, all)?;
         self.owned.set(owned);
         self.has_ghosts.set(true);
         Ok(())
+    }
+
+    fn check_has_ghosts(&self) -> Result<()> {
+        if self.has_ghosts.get() { Ok(()) } else { Err(self.about.lacks_ghosts()) }
     }
 
     fn set_has_ghosts(&self, has_ghosts: bool) {
         self.has_ghosts.set(has_ghosts);
     }
 
+    fn fetch(&self, site: Site) -> Result<()> {
+        self.exclusive(site)?.fetch(site)
+    }
+
     fn rearrange(&self, order: &RowOrder) {
-        let values = &mut *self.values.borrow_mut();
+        let mut storage = self.storage.borrow_mut();
+        let values = storage.values_mut();
         order.swaps.iter().enumerate().for_each(|(place, &row)| values.swap(place, row as usize));
-        values.truncate(order.len());
-        self.owned.set(order.len());
-        self.has_ghosts.set(true);
+    }
+
+    fn has_default(&self) -> bool {
+        self.default.borrow().is_some()
+    }
+
+    fn fill_with_default(&self, site: Site) -> Result<()> {
+        self.default.borrow().iter().try_for_each(|default| self.lock(site).map(|mut values| values.fill_with(default)))
     }
 
     fn take(&self, rows: &Rows) -> TakenValues {
-        let values = &mut *self.values.borrow_mut();
-        let taken = (0..rows.len()).map(|place| std::mem::replace(&mut values[rows.at(place)], (self.blank)()));
-        Box::pin(std::future::ready(Ok(Box::new(Vec::from_iter(taken)) as _)))
-    }
-}
-
-impl<T: Portable> Encoded for RefMut<'_, [T]> {
-    fn encode(&self, rows: &mut dyn Iterator<Item = usize>) -> Result<Parcel> {
-        Parcel::read_as::<Vec<T>>(&Vec::from_iter(rows.map(|row| &self[row])))
-    }
-
-    fn decode(&mut self, start: usize, values: Parcel) -> Result<()> {
-        self[start..].iter_mut().zip(values.decode::<Vec<T>>()?).for_each(|(old, new)| *old = new);
-        Ok(())
-    }
-
-    fn save(&self, row: usize, address_names: &AddressNames) -> Result<Vec<u8>> {
-        to_record(&self[row], address_names)
-    }
-
-    fn restore(&mut self, row: usize, record: &[u8], address_names: &AddressNames) -> Result<()> {
-        from_record(record, address_names).map(|value| self[row] = value)
+        self.storage.borrow_mut().take(rows)
     }
 }
 
@@ -195,14 +216,19 @@ impl<T: 'static> AnyColumn for Column<T> {}
 impl<T: 'static> ColumnOf<T> for Column<T> {}
 
 impl<T: 'static> SealedColumn for Column<T> {
+    #[inline(always)]
+    fn id(&self) -> BufferId {
+        self.1
+    }
+
     fn stored(&self) -> Rc<dyn ErasedColumn> {
         self.0.clone()
     }
 }
 
-impl<T> Typed<T> for Column<T> {
-    fn on_host(&self) -> Option<&Self> {
-        Some(self)
+impl<T: 'static> Typed<T> for Column<T> {
+    fn serde_values(&self, site: Site) -> Option<Result<RefMut<'_, [T]>>> {
+        (self.0.about.kind == ColumnKind::Serde).then(|| self.0.lock(site))
     }
 }
 

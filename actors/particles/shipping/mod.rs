@@ -9,7 +9,7 @@ mod shipment;
 mod values;
 
 pub use halo::Halo;
-pub(crate) use row_exchange::{RowExchange, RowTransfer, RowsByRank};
+pub(crate) use row_exchange::{CancelGuard, RowExchange, RowTransfer, RowsByRank};
 pub use shipment::{Cargo, CargoSource, Shipment};
 pub(crate) use values::RowTarget;
 pub use values::{RowData, RowDataMut};

@@ -193,7 +193,7 @@ impl RowExchange {
     }
 
     /// Exchanges arrays on the host. `pack` fills the bytes to send, and the result is the bytes received.
-    pub async fn exchange_on_host(
+    async fn exchange_on_host(
         &mut self,
         transfer: RowTransfer<'_>,
         stride: usize,

@@ -9,23 +9,34 @@ use super::driver::offload;
 use super::gpu::Gpu;
 use super::library::Handle;
 use super::pool::is_pinned;
+use super::row_passes::CudaPass;
+use super::row_source::GROUP_ROWS;
+use super::row_sweep::CudaRowSweep;
 use super::stream::CudaStream;
 use super::sweep::CudaSweep;
 use crate::actors::device::backend::copies::{BoxCopies, RowCopy};
 use crate::actors::device::backend::fence::Fence;
 use crate::actors::device::backend::interface::{
-    Arguments, Backend, CopyKernel, KernelCode, Pending, Properties, Queue, Shape, SourceKernel, Stream, StreamWork,
-    Sweep,
+    Arguments, Backend, CopyKernel, KernelCode, Pending, Properties, Queue, RowCode, RowPassKernel, RowSweep, Shape,
+    SourceKernel, Stream, StreamWork, Sweep,
 };
 use crate::actors::device::backend::memory::Memory;
+use crate::actors::device::backend::row_passes::RowPass;
 use crate::actors::geometry::CellBox;
 use crate::base::Result;
+use crate::bridge::Poller;
 use crate::observe::Activity;
 use crate::transport::DeviceCopier;
 
 impl Backend for Gpu {
     fn properties(&self) -> Properties {
-        Properties { blocks_thread: false, reorders_copies: true, cache: None }
+        Properties {
+            blocks_thread: false,
+            reorders_copies: true,
+            cache: None,
+            group_rows: GROUP_ROWS,
+            is_on_host: false,
+        }
     }
 
     fn allocate(&self, bytes: usize) -> Result<(Memory, Option<Fence>)> {
@@ -47,6 +58,20 @@ impl Backend for Gpu {
     fn host_scratch(&self, bytes: usize) -> Pending<'_, Memory> {
         let holders = "; it is held by what `read` and `pinned` have given, by views, and by the plans of halos";
         Box::pin(async move { self.pinned.take(bytes, "pinned memory").await.map_err(|cause| cause.and(holders)) })
+    }
+
+    fn host_scratch_now(&self, bytes: usize) -> Result<Memory> {
+        self.pinned.take_now(bytes)
+    }
+
+    fn block_until(&self, fence: &Fence) -> Result<()> {
+        loop {
+            self.poll();
+            match fence.outcome.get() {
+                Some(outcome) => return outcome.clone(),
+                None => std::thread::yield_now(),
+            }
+        }
     }
 
     fn constants<'a>(&'a self, bytes: &'a [u8]) -> Pending<'a, Memory> {
@@ -80,6 +105,14 @@ impl Backend for Gpu {
 
     fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: &'a [CellBox]) -> Pending<'a, Box<dyn Sweep + 'a>> {
         Box::pin(async move { Ok(Box::new(CudaSweep::new(self, kernel, boxes).await?) as _) })
+    }
+
+    fn prepare_row_sweep<'a>(&'a self, kernel: RowCode<'a>, rows: usize) -> Pending<'a, Box<dyn RowSweep + 'a>> {
+        Box::pin(async move { Ok(Box::new(CudaRowSweep::new(self, kernel, rows).await?) as _) })
+    }
+
+    fn prepare_row_pass<'a>(&'a self, pass: &'a RowPass) -> Pending<'a, Box<dyn RowPassKernel>> {
+        Box::pin(async { Ok(Box::new(CudaPass::new(self, pass).await?) as _) })
     }
 
     fn compile<'a>(&'a self, source: &'a str, name: &'a str) -> Option<Pending<'a, Box<dyn SourceKernel>>> {

@@ -1,6 +1,6 @@
 //! The back end whose memory is an NVIDIA GPU's, and whose kernels NVRTC compiles at run time.
 //!
-//! No call here waits for the GPU. Work is enqueued on streams, and the progress loop polls for its completion. What
+//! Only the synchronous views of columns wait for the GPU. Work is enqueued on streams, and the progress loop polls for its completion. What
 //! does block (compiling, pinning and freeing) runs on other threads. Without the `cuda` feature `library`
 //! opens nothing, so there is no GPU.
 
@@ -11,8 +11,12 @@ mod expression;
 mod gpu;
 mod library;
 mod nvrtc;
+mod outcome;
 mod partials;
 mod pool;
+mod row_passes;
+mod row_source;
+mod row_sweep;
 mod source;
 mod stream;
 mod sweep;

@@ -7,7 +7,7 @@
 use itertools::Itertools;
 
 use super::expression::{binary, cast, compare, fused, name, reinterpret, unary};
-use crate::actors::kernel::{Function, Instruction, Program, Trace, Type};
+use crate::actors::kernel::{Function, Instruction, Program, Reduced, Trace, Type};
 
 pub(super) const NAME: &str = "sweep";
 pub(super) const PLANES: usize = 8;
@@ -17,7 +17,7 @@ pub(super) const EXACT_SUM: &str = include_str!("exact_sum.cu");
 const UNROLLED: usize = 150;
 
 /// What an instruction becomes, if that depends on more than its program.
-enum Code {
+pub(super) enum Code {
     /// The expression for the instruction's value.
     Value(String),
     Statement(String),
@@ -25,7 +25,7 @@ enum Code {
 
 /// Returns the statements of a program, each on a line of a macro. All values are declared first, since one that is
 /// computed in a branch is selected after it.
-fn statements(program: &Program, mut special: impl FnMut(Type, Instruction) -> Code) -> String {
+pub(super) fn statements(program: &Program, mut special: impl FnMut(usize, Type, Instruction) -> Code) -> String {
     let instructions = &program.instructions;
     let v = |place: usize| format!("v{place}");
     let mut declarations = String::new();
@@ -42,7 +42,7 @@ fn statements(program: &Program, mut special: impl FnMut(Type, Instruction) -> C
             Instruction::Call(function, a, b) => Code::Value(format!("ranktor{function:?}(v{a}, v{b})")),
             Instruction::BeginBranch(mask) => Code::Statement(format!("if (v{mask}) {{")),
             Instruction::EndBranch => Code::Statement("}".into()),
-            _ => special(of, instruction),
+            _ => special(place, of, instruction),
         };
         match code {
             Code::Value(value) => {
@@ -59,7 +59,7 @@ fn statements(program: &Program, mut special: impl FnMut(Type, Instruction) -> C
 fn definition(function: Function) -> String {
     let program = function.program();
     let mut constants = program.constants.iter();
-    let body = statements(&program, |of, instruction| match instruction {
+    let body = statements(&program, |_, of, instruction| match instruction {
         Instruction::Argument(number) => Code::Value(["a", "b"][number].into()),
         _ => {
             let bits = constants.next().expect("a function has only arguments and constants");
@@ -70,6 +70,54 @@ fn definition(function: Function) -> String {
     format!("static __device__ double ranktor{function:?}(double a, double b) {{{body}\n    return v{result};\n}}\n")
 }
 
+/// Returns the definitions of the elementary functions that a program calls.
+pub(super) fn functions(program: &Program) -> String {
+    let called = program.instructions.iter().filter_map(|(_, instruction)| match instruction {
+        Instruction::Call(function, ..) => Some(*function),
+        _ => None,
+    });
+    called.unique().map(definition).collect()
+}
+
+/// Returns the statement that adds a value to the thread's partial result of a reduction.
+pub(super) fn feed(reductions: &[Reduced], number: usize, value: usize) -> Code {
+    let fold = reductions[number].fold;
+    let partial = format!("partial{number}");
+    let combined = binary(fold.of, fold.operation, &partial, &format!("v{value}"));
+    Code::Statement(match fold.is_exact() {
+        true => format!("add_exactly({partial}, v{value}, limbs{number});"),
+        false => format!("{partial} = ({})({combined});", name(fold.of)),
+    })
+}
+
+/// The parts of a kernel's source that its reductions need. `stores` uses the macro `THREAD`.
+pub(super) struct ReductionCode {
+    pub definitions: &'static str,
+    pub parameters: String,
+    pub starts: String,
+    pub stores: String,
+}
+
+impl ReductionCode {
+    pub fn of(reductions: &[Reduced]) -> Self {
+        let mut parameters = String::new();
+        let mut starts = String::new();
+        let mut stores = String::new();
+        for (number, fold) in reductions.iter().map(|reduced| reduced.fold).enumerate() {
+            if fold.is_exact() {
+                parameters +=
+                    &format!("\n    Expansion* __restrict__ partials{number}, unsigned long long* limbs{number},");
+                starts += &format!("\n    Expansion partial{number} = {{}};");
+            } else {
+                parameters += &format!("\n    {0}* __restrict__ partials{number}, {0} partial{number},", name(fold.of));
+            }
+            stores += &format!("\n    partials{number}[THREAD] = partial{number};");
+        }
+        let definitions = if starts.is_empty() { "" } else { EXACT_SUM };
+        Self { definitions, parameters, starts, stores }
+    }
+}
+
 /// The parameters are: for each operand its first cell, where that is written if it is doubled, and the strides of its
 /// planes and rows; for each table its elements, their number, and the flag that a lookup outside them sets; for each
 /// reduction its partial results, and its limbs or its neutral value; the plain numbers; the planes, rows and columns of
@@ -78,7 +126,7 @@ pub(super) fn of(trace: &Trace) -> String {
     let mut operands = vec![String::new(); trace.operands.len()];
     let mut constants = Vec::new();
     let instructions = &trace.program.instructions;
-    let cell = statements(&trace.program, |of, instruction| {
+    let cell = statements(&trace.program, |_, of, instruction| {
         let own = name(of);
         let mut element = |operand: usize, [x, y, z]: [isize; 3], is_written: bool| {
             let is_doubled = trace.operands[operand].is_doubled();
@@ -99,13 +147,7 @@ pub(super) fn of(trace: &Trace) -> String {
             Instruction::Set { operand, value } => {
                 Code::Statement(format!("{} = v{value};", element(operand, [0; 3], true)))
             }
-            Instruction::Reduce { reduction, operation, value } => {
-                let partial = format!("partial{reduction}");
-                Code::Statement(match trace.reductions[reduction].fold.is_exact() {
-                    true => format!("add_exactly({partial}, v{value}, limbs{reduction});"),
-                    false => format!("{partial} = ({own})({});", binary(of, operation, &partial, &format!("v{value}"))),
-                })
-            }
+            Instruction::Reduce { reduction, value, .. } => feed(&trace.reductions, reduction, value),
             Instruction::Lookup { table, index } => Code::Value(format!(
                 "(unsigned long long)v{index} < length{table} ? table{table}[v{index}] : (*missed{table} = 1, ({own})0)"
             )),
@@ -118,11 +160,7 @@ pub(super) fn of(trace: &Trace) -> String {
             "\n    const {own}* table{number}, unsigned long long length{number}, char* missed{number},"
         ));
     }
-    let called = instructions.iter().filter_map(|(_, instruction)| match instruction {
-        Instruction::Call(function, ..) => Some(*function),
-        _ => None,
-    });
-    let functions: String = called.unique().map(definition).collect();
+    let functions = functions(&trace.program);
     let shares_planes = trace.operands.iter().any(|traced| traced.reach[0] != [0; 2]);
     let unrolled = (shares_planes && instructions.len() <= UNROLLED).then(|| {
         format!(
@@ -134,20 +172,8 @@ pub(super) fn of(trace: &Trace) -> String {
             }}"
         )
     });
-    let mut reductions = String::new();
-    let mut starts = String::new();
-    let mut stores = String::new();
-    for (number, fold) in trace.reductions.iter().map(|reduced| reduced.fold).enumerate() {
-        if fold.is_exact() {
-            reductions +=
-                &format!("\n    Expansion* __restrict__ partials{number}, unsigned long long* limbs{number},");
-            starts += &format!("\n    Expansion partial{number} = {{}};");
-        } else {
-            reductions += &format!("\n    {0}* __restrict__ partials{number}, {0} partial{number},", name(fold.of));
-        }
-        stores += &format!("\n    partials{number}[THREAD] = partial{number};");
-    }
-    let exact_sum = if starts.is_empty() { "" } else { EXACT_SUM };
+    let ReductionCode { definitions: exact_sum, parameters: reductions, starts, stores } =
+        ReductionCode::of(&trace.reductions);
     let operands = operands.concat();
     let constants = constants.concat();
     let unrolled = unrolled.unwrap_or_default();

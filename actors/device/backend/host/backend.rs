@@ -6,13 +6,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::copy::copy_box;
+use super::row_passes::HostPass;
+use super::row_sweep::HostRowSweep;
 use super::sweep::HostSweep;
 use crate::actors::device::backend::copies::{BoxCopies, Cells, RowCopy, RowDirection};
 use crate::actors::device::backend::fence::Fence;
 use crate::actors::device::backend::interface::{
-    Backend, CopyKernel, KernelCode, Pending, Properties, Queue, Stream, StreamWork, Sweep,
+    Backend, CopyKernel, KernelCode, Pending, Properties, Queue, RowCode, RowPassKernel, RowSweep, Stream, StreamWork,
+    Sweep,
 };
 use crate::actors::device::backend::memory::Memory;
+use crate::actors::device::backend::native::LoopKind;
+use crate::actors::device::backend::row_passes::RowPass;
 use crate::actors::device::merge::Merging;
 use crate::actors::geometry::{BoxCopy, CellBox};
 use crate::base::{ALIGNMENT, Error, Result, error};
@@ -21,11 +26,12 @@ use crate::rank::RankHandle;
 pub(crate) struct HostBackend {
     handle: Arc<RankHandle>,
     allocations: AtomicUsize,
+    row_loop: LoopKind,
 }
 
 impl HostBackend {
     pub fn new(handle: Arc<RankHandle>) -> Self {
-        Self { handle, allocations: AtomicUsize::new(0) }
+        Self { row_loop: LoopKind::for_rows(handle.job.settings.simd), handle, allocations: AtomicUsize::new(0) }
     }
 }
 
@@ -35,7 +41,15 @@ fn no_memory(cause: std::io::Error) -> Error {
 
 impl Backend for HostBackend {
     fn properties(&self) -> Properties {
-        Properties { blocks_thread: true, reorders_copies: false, cache: Some(self.handle.job.settings.cache) }
+        let settings = &self.handle.job.settings;
+        let cache = Some(settings.cache);
+        Properties {
+            blocks_thread: true,
+            reorders_copies: false,
+            cache,
+            group_rows: self.row_loop.lanes,
+            is_on_host: true,
+        }
     }
 
     /// Each buffer starts at a different offset in a page, so that the same cell of two fields does not fall in the
@@ -46,7 +60,11 @@ impl Backend for HostBackend {
     }
 
     fn scratch(&self, bytes: usize) -> Pending<'_, Memory> {
-        Box::pin(ready(Memory::on_host(bytes).map_err(|cause| no_memory(cause).after("out of memory: "))))
+        Box::pin(ready(self.host_scratch_now(bytes)))
+    }
+
+    fn host_scratch_now(&self, bytes: usize) -> Result<Memory> {
+        Memory::on_host(bytes).map_err(|cause| no_memory(cause).after("out of memory: "))
     }
 
     fn host_scratch(&self, bytes: usize) -> Pending<'_, Memory> {
@@ -76,6 +94,14 @@ impl Backend for HostBackend {
 
     fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, _: &[CellBox]) -> Pending<'a, Box<dyn Sweep + 'a>> {
         Box::pin(ready(Ok(Box::new(HostSweep::new(&self.handle, kernel)) as _)))
+    }
+
+    fn prepare_row_sweep<'a>(&'a self, kernel: RowCode<'a>, _: usize) -> Pending<'a, Box<dyn RowSweep + 'a>> {
+        Box::pin(ready(Ok(Box::new(HostRowSweep::new(&self.handle, kernel, self.row_loop)) as _)))
+    }
+
+    fn prepare_row_pass<'a>(&'a self, pass: &'a RowPass) -> Pending<'a, Box<dyn RowPassKernel>> {
+        Box::pin(ready(Ok(Box::new(HostPass(pass.clone())) as _)))
     }
 
     fn enqueue(&self, _: Queue, _: [&[Fence]; 2], work: StreamWork) -> Result<Option<Fence>> {

@@ -2,6 +2,9 @@
 
 mod backend;
 mod copy;
+mod neighbours;
+mod row_passes;
+mod row_sweep;
 mod sweep;
 mod terms;
 mod trial;

@@ -40,6 +40,14 @@ pub struct HostMask<R: Registers> {
     is_wide: bool,
 }
 
+impl<R: Registers> HostMask<R> {
+    /// Returns a bit for each lane.
+    #[inline(always)]
+    pub(super) fn bits(self) -> u8 {
+        (if self.is_wide { self.wide.to_bitmask() } else { self.narrow.to_bitmask() }) as u8
+    }
+}
+
 /// Calls the generic function for floats or that for integers, with the vector type for `T`.
 macro_rules! by_type {
     ($floats:ident, $integers:ident, $($argument:expr),+) => {
@@ -293,9 +301,9 @@ impl<R: Registers> Operations for HostLanes<R> {
 
     #[inline(always)]
     fn begin_branch(mask: Self::Mask) -> Option<u8> {
-        match if mask.is_wide { mask.wide.to_bitmask() } else { mask.narrow.to_bitmask() } {
+        match mask.bits() {
             0 => None,
-            lanes => Some(ACTIVE.replace(ACTIVE.get() & lanes as u8)),
+            lanes => Some(ACTIVE.replace(ACTIVE.get() & lanes)),
         }
     }
 

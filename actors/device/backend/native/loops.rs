@@ -3,10 +3,12 @@
 use std::marker::PhantomData;
 
 use super::cursor::{Cursor, Operands};
+use super::instruction_sets::{Baseline, LoopKind, for_avx2, for_each_instruction_set};
 use super::operands::{OperandEntry, OperandTable};
 use super::registers::{self, Registers};
 use super::rehearsal::Rehearsal;
 use crate::actors::kernel::{Kernel, Trace};
+#[cfg(not(debug_assertions))]
 use crate::rank::Simd;
 
 /// The values behind a kernel's `index` and `step`.
@@ -26,36 +28,6 @@ pub(crate) struct SweepBox {
     pub origin: SweepOrigin,
     /// Each `reduce` stores a word for each cell, in row-major order, in its own [`TERMS`](super::TERMS) words from here on.
     pub terms: *mut u64,
-}
-
-/// One of the loops that a kernel is compiled to.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct LoopKind {
-    simd: Simd,
-    pub lanes: usize,
-}
-
-impl LoopKind {
-    pub const BASELINE: Self = Self { simd: Simd::Baseline, lanes: 4 };
-
-    /// Returns the loops of four lanes and of the most lanes that are worthwhile, for an instruction set. `is_crowded`
-    /// says that the kernel has too many values at once for two registers each.
-    ///
-    /// A debug build has only the baseline. It would gain little from the others, and take much longer to compile.
-    pub fn choose(simd: Simd, is_crowded: bool) -> [Self; 2] {
-        let level = fearless_simd::Level::new();
-        let most = if is_crowded { 4 } else { 8 };
-        let kinds = match (simd, level) {
-            _ if cfg!(debug_assertions) => return [Self::BASELINE; 2],
-            #[cfg(target_arch = "x86_64")]
-            (Simd::Avx512, _) if level.as_avx512().is_some() => [(Simd::Avx2, 4), (Simd::Avx512, 8)],
-            #[cfg(target_arch = "x86_64")]
-            (Simd::Avx512 | Simd::Avx2, _) if level.as_avx2().is_some() => [(Simd::Avx2, 4), (Simd::Avx2, most)],
-            (Simd::Neon, _) if cfg!(target_arch = "aarch64") && !is_crowded => [(Simd::Baseline, 4), (simd, most)],
-            _ => return [Self::BASELINE; 2],
-        };
-        kinds.map(|(simd, lanes)| Self { simd, lanes })
-    }
 }
 
 /// A kernel's loops, with the kernel's type erased.
@@ -90,35 +62,8 @@ macro_rules! compiled_loop {
     };
 }
 
-#[cfg(target_arch = "x86_64")]
-type Baseline = fearless_simd::Sse2;
-#[cfg(target_arch = "aarch64")]
-type Baseline = fearless_simd::Neon;
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-type Baseline = fearless_simd::Fallback;
-
-compiled_loop!(fn with_baseline for registers::Four<Baseline>);
-#[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
-compiled_loop!(fn with_neon for registers::Eight<Baseline>);
-
-// The lists of features are those of fearless_simd's levels.
-#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-compiled_loop! {
-    #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave")]
-    fn with_four_of_avx2 for registers::Four<fearless_simd::Avx2>
-}
-#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-compiled_loop! {
-    #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave")]
-    fn with_eight_of_avx2 for registers::Eight<fearless_simd::Avx2>
-}
-#[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-compiled_loop! {
-    #[target_feature(enable = "avx512bitalg,avx512bw,avx512cd,avx512dq,avx512f,avx512ifma,avx512vbmi,avx512vbmi2")]
-    #[target_feature(enable = "avx512vl,avx512vnni,avx512vpopcntdq,adx,aes,bmi1,bmi2,cmpxchg16b,fma,fxsr,gfni,lzcnt")]
-    #[target_feature(enable = "movbe,pclmulqdq,popcnt,rdrand,rdseed,sha,vaes,vpclmulqdq,xsave,xsavec,xsaveopt,xsaves")]
-    fn with_avx512 for registers::Eight<fearless_simd::Avx512>
-}
+for_each_instruction_set!(compiled_loop);
+for_avx2!(compiled_loop, with_eight_of_avx2, Eight);
 
 impl<K: Kernel<D>, const D: usize> NativeLoop for Compiled<'_, K, D> {
     unsafe fn run(&self, kind: LoopKind, trace: &Trace, table: &OperandTable, cells: SweepBox) {

@@ -3,14 +3,19 @@
 
 mod casts;
 mod cursor;
+mod instruction_sets;
 mod lanes;
 mod loops;
 mod operands;
 mod own_loops;
 mod registers;
 mod rehearsal;
+mod row_cursor;
+mod row_loops;
 
 pub(crate) use cursor::TERMS;
+pub(crate) use instruction_sets::LoopKind;
 pub(crate) use lanes::with_active_lanes;
-pub(crate) use loops::{Compiled, LoopKind, NativeLoop, SweepBox, SweepOrigin};
+pub(crate) use loops::{Compiled, NativeLoop, SweepBox, SweepOrigin};
 pub(crate) use operands::{OperandEntry, OperandTable};
+pub(crate) use row_loops::{NativeRows, RowSpan};

@@ -5,8 +5,9 @@ use std::panic::Location;
 
 use super::Pair;
 use super::cell_list::CellList;
-use crate::actors::particles::columns::Column;
-use crate::actors::particles::set::Particles;
+use crate::actors::particles::columns::{Column, SealedColumn};
+use crate::actors::particles::handle::Particles;
+use crate::actors::particles::set::check_length;
 use crate::base::{Result, error};
 use crate::observe::Activity;
 
@@ -30,7 +31,8 @@ struct Wide([f64; 4]);
 
 /// Lists the pairs of particles closer than a cutoff, and stays valid until a particle has moved by half the *skin*.
 ///
-/// Each pair is listed once, on one of the ranks. The example `md` is a whole simulation that uses a Verlet list.
+/// Each pair is listed once, on one of the ranks. The list is for loops on the host; a kernel takes
+/// [`Neighbours`](crate::Neighbours).
 ///
 /// ```
 /// use ranktor::VerletList;
@@ -89,7 +91,7 @@ impl<const D: usize> VerletList<D> {
     pub fn build(&mut self, particles: &Particles<D>) -> Result<()> {
         let world = particles.world();
         let label = particles.label();
-        particles.check_length("cutoff", self.cutoff)?;
+        check_length(particles.label(), "cutoff", self.cutoff)?;
         if self.skin < 0.0 {
             return Err(error!(Invalid, "{label}: a skin of {:?} is below zero", self.skin));
         }
@@ -155,7 +157,7 @@ impl<const D: usize> VerletList<D> {
         forces: &Column<[f64; D]>,
         strength: impl Fn(Pair<D>) -> f64,
     ) -> Result<()> {
-        self.cells.check(particles).and(particles.check_own(forces))?;
+        self.cells.check(particles).and(particles.shared.read()?.check_own(forces.stored()))?;
         let positions = particles.positions.read()?;
         let mut forces = forces.write_all()?;
         let world = particles.world();

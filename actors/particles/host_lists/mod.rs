@@ -1,10 +1,8 @@
-//! Neighbour lists. Internally a position always has three axes; with fewer dimensions, the leading ones are zero.
+//! Neighbour lists for loops of your own on the host. Internally a position always has three axes; with fewer dimensions, the leading ones are zero.
 
-mod bins;
 mod cell_list;
 mod verlet;
 
-pub(crate) use bins::Bins;
 pub use cell_list::CellList;
 pub use verlet::VerletList;
 

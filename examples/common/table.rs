@@ -1,12 +1,10 @@
-//! Bodies in CSV files.
+//! Bodies in CSV files, with a row for each.
 
 use std::path::Path;
 
 use ranktor::AtomicFile;
 
-use crate::common::input::{finite, quoted};
-
-const COLUMNS: [&str; 7] = ["mass", "x", "y", "z", "vx", "vy", "vz"];
+use super::input::{finite, quoted};
 
 /// The labels of the summary rows that spreadsheets add below a table, in the form that [`name`] returns.
 const SUMMARIES: [&str; 16] = [
@@ -28,9 +26,6 @@ const SUMMARIES: [&str; 16] = [
     "totale",
 ];
 
-/// A value for each of the columns.
-pub type Body = [f64; 7];
-
 /// Returns the records, each with the byte offset at which it starts.
 fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, csv::StringRecord)> {
     let mut builder = csv::ReaderBuilder::new();
@@ -51,11 +46,11 @@ fn name(heading: &str) -> String {
 }
 
 /// The separator, and the number of the record that names the most columns. Titles may come before it.
-fn find_header(text: &str) -> (u8, usize) {
+fn find_header(text: &str, columns: &[&str]) -> (u8, usize) {
     let candidates = [b',', b';', b'\t', b'|', b' '].into_iter().flat_map(|separator| {
         records(text, separator).take(100).enumerate().map(move |(number, (_, record))| {
             let names = Vec::from_iter(record.iter().map(name));
-            (COLUMNS.iter().filter(|&&column| !names.iter().any(|name| name == column)).count(), separator, number)
+            (columns.iter().filter(|&&column| !names.iter().any(|name| name == column)).count(), separator, number)
         })
     });
     candidates.min_by_key(|&(missing, ..)| missing).map_or((b',', 0), |(_, separator, number)| (separator, number))
@@ -65,8 +60,9 @@ fn is_comment(record: &csv::StringRecord) -> bool {
     &record[0] == "#" || record[0].starts_with("# ") || record.len() == 1 && record[0].starts_with('#')
 }
 
-pub fn parse(text: &str) -> Result<Vec<Body>, String> {
-    let (separator, header) = find_header(text);
+/// Returns the values of each row in these columns. Those that are named in `amounts` cannot be below zero.
+pub fn parse<const N: usize>(text: &str, columns: [&str; N], amounts: &[&str]) -> Result<Vec<[f64; N]>, String> {
+    let (separator, header) = find_header(text, &columns);
     // Runs of spaces are one separator.
     let cells = |record: csv::StringRecord| match separator {
         b' ' => record.iter().filter(|cell| !cell.is_empty()).collect(),
@@ -78,10 +74,10 @@ pub fn parse(text: &str) -> Result<Vec<Body>, String> {
     let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let place = |column: &&str| match Vec::from_iter((0..names.len()).filter(|&place| names[place] == *column))[..] {
         [place] => Ok(place),
-        [] => Err(format!("it has no column {column:?}; its header has to name {}", COLUMNS.join(", "))),
+        [] => Err(format!("it has no column {column:?}; its header has to name {}", columns.join(", "))),
         _ => Err(format!("it has the column {column:?} twice")),
     };
-    let places = COLUMNS.iter().map(place).collect::<Result<Vec<_>, _>>()?;
+    let places = columns.iter().map(place).collect::<Result<Vec<_>, _>>()?;
 
     // With semicolons as separators a comma may be the decimal mark. A file that uses both marks is refused.
     let mut marks = [None, None];
@@ -116,12 +112,15 @@ pub fn parse(text: &str) -> Result<Vec<Body>, String> {
                 quoted(&record[0])
             ));
         }
-        let mut body = Body::default();
-        for ((value, &place), column) in body.iter_mut().zip(&places).zip(COLUMNS) {
+        let mut body = [0.0; N];
+        for ((value, &place), column) in body.iter_mut().zip(&places).zip(columns) {
             *value =
                 number(record.get(place).unwrap_or_default()).map_err(|cause| format!("column {column}: {cause}"))?;
+            if *value < 0.0 && amounts.contains(&column) {
+                return Err(format!("the {column} {value} is below zero"));
+            }
         }
-        if body[0] < 0.0 { Err(format!("the mass {} is below zero", body[0])) } else { Ok(body) }
+        Ok(body)
     };
     let line = |start: usize| {
         let start = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
@@ -138,9 +137,13 @@ pub fn parse(text: &str) -> Result<Vec<Body>, String> {
     Some(bodies.collect::<Result<Vec<_>, _>>()?).filter(|bodies| !bodies.is_empty()).ok_or("it has no bodies".into())
 }
 
-pub fn write(path: &Path, mut bodies: impl Iterator<Item = Body>) -> csv::Result<()> {
+pub fn write<const N: usize>(
+    path: &Path,
+    columns: [&str; N],
+    mut bodies: impl Iterator<Item = [f64; N]>,
+) -> csv::Result<()> {
     let mut writer = csv::Writer::from_writer(AtomicFile::create(path)?);
-    writer.write_record(COLUMNS)?;
-    bodies.try_for_each(|body| writer.serialize(body))?;
+    writer.write_record(columns)?;
+    bodies.try_for_each(|body| writer.serialize(&body[..]))?;
     Ok(writer.into_inner().map_err(|cause| cause.into_error())?.commit()?)
 }

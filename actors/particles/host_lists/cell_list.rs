@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::Pair;
-use super::bins::{Bins, CellLattice, REACH};
 use crate::actors::geometry::Bounds;
 use crate::actors::geometry::three_axes;
-use crate::actors::particles::set::Particles;
+use crate::actors::particles::bins::{Bins, CellLattice, REACH};
+use crate::actors::particles::handle::Particles;
+use crate::actors::particles::set::check_length;
 use crate::base::{Result, ensure, error};
 
 /// Cells are this much wider than necessary, so that rounding cannot put neighbours more than `REACH` cells apart.
@@ -95,10 +96,11 @@ impl<const D: usize> CellList<D> {
     #[track_caller]
     pub(super) fn build_layers(&mut self, particles: &Particles<D>, count: usize) -> Result<()> {
         let cutoff = self.cutoff;
-        let ghosts = &particles.ghosts;
-        particles.check_length("cutoff", cutoff)?;
-        particles.check_ghosts()?;
-        particles.check_finite()?;
+        let set = particles.shared.read()?;
+        let ghosts = &set.ghosts;
+        check_length(particles.label(), "cutoff", cutoff)?;
+        set.check_ghosts()?;
+        set.check_finite()?;
         let label = particles.label();
         let built = ghosts.cutoff;
         ensure!(cutoff <= built, Invalid, "{label} have ghosts within {built:?}, and this list needs {cutoff:?}");
@@ -116,12 +118,12 @@ impl<const D: usize> CellList<D> {
         }
         let spare = (ghosts.cutoff - cutoff) / if ghosts.is_refreshed { 2.0 } else { 1.0 };
         self.covered = ghosts.region.map(|region| region.map(|[low, high]| [low - spare, high + spare]));
-        self.version = particles.table.version;
+        self.version = set.table.version;
         Ok(())
     }
 
     pub(super) fn is_of(&self, particles: &Particles<D>) -> bool {
-        self.version == particles.table.version
+        particles.shared.read().is_ok_and(|set| set.table.version == self.version)
     }
 
     pub(super) fn check(&self, particles: &Particles<D>) -> Result<()> {

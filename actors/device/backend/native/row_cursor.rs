@@ -1,0 +1,234 @@
+//! The rows that a kernel sees on the host.
+//!
+//! Each access finds its operand in the [table](super::operands), under a key that includes its addressing and its
+//! width. So a kernel that diverges from its trace panics before it touches memory.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+
+use super::casts::{load, store};
+use super::cursor::{Operands, TERMS};
+use super::lanes::{HostLanes, active_lanes};
+use super::operands::OperandEntry;
+use super::registers::Registers;
+use crate::actors::kernel::{
+    Addressing, Arithmetic, Binary, BufferId, Mask, Number, Numbers, RowAccess, RowCursor, SealedOperand, Value, Values,
+};
+
+/// As many consecutive rows as `R` has lanes.
+///
+/// An entry of the table has the start of its memory in `front`, and its number of rows in `table_length`. Even an
+/// operand with no rows has memory for one.
+pub(super) struct HostRows<'a, K, R> {
+    operands: Operands<'a, K>,
+    row: usize,
+    group: usize,
+    /// Where the next `reduce` stores its terms.
+    terms: Cell<*mut u64>,
+    fed: Cell<usize>,
+    /// The lanes in which the masks of all enclosing calls of `masked` hold.
+    active: Cell<u8>,
+    registers: PhantomData<R>,
+}
+
+impl<'a, K, R: Registers> HostRows<'a, K, R> {
+    /// # Safety
+    ///
+    /// Each operand that is addressed by row has these rows, each list has this group, and each `reduce` may store a word
+    /// for each lane.
+    #[inline(always)]
+    pub unsafe fn new(operands: Operands<'a, K>, row: usize, group: usize, terms: *mut u64) -> Self {
+        let active = Cell::new(u8::MAX >> (8 - R::LANES));
+        Self { operands, row, group, terms: Cell::new(terms), fed: Cell::new(0), active, registers: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn finish(self) {
+        Operands::<K>::require(self.fed.get() == self.operands.feeds);
+    }
+
+    #[inline(always)]
+    fn reading<S: Numbers>(&self, buffer: BufferId, addressing: Addressing) -> (usize, &'a OperandEntry) {
+        self.operands.find(RowAccess::new::<S>(addressing).key(buffer, false))
+    }
+
+    #[inline(always)]
+    fn writing<S: Numbers>(&self, buffer: BufferId, addressing: Addressing) -> (usize, &'a OperandEntry) {
+        self.operands.find(RowAccess::new::<S>(addressing).key(buffer, true))
+    }
+
+    /// Returns the indices with 0 in place of those outside the operand, and where they are inside.
+    #[inline(always)]
+    fn checked(
+        &self,
+        (number, entry): (usize, &OperandEntry),
+        index: Value<i64, HostLanes<R>>,
+    ) -> ([i64; 8], Mask<HostLanes<R>>) {
+        let is_inside = index.ge(0) & index.lt(entry.table_length as i64);
+        if !is_inside.0.bits() & self.active.get() != 0 && !is_inside.0.bits() & self.active() != 0 {
+            self.operands.misses[number].set(true);
+        }
+        (HostLanes::<R>::numbers::<i64>(is_inside.select(index, 0).lanes()), is_inside)
+    }
+
+    #[inline(always)]
+    fn active(&self) -> u8 {
+        self.active.get() & active_lanes()
+    }
+}
+
+impl<K, R: Registers> RowCursor for HostRows<'_, K, R> {
+    type Lanes = HostLanes<R>;
+    type Entry = u32;
+
+    #[inline(always)]
+    fn row(&self) -> Value<i64, HostLanes<R>> {
+        Value::new(HostLanes::<R>::of_numbers::<i64>([0, 1, 2, 3, 4, 5, 6, 7])) + self.row as i64
+    }
+
+    #[inline(always)]
+    fn parameters<const N: usize>(&self, id: BufferId, _: impl FnOnce() -> [f64; N]) -> [Value<f64, HostLanes<R>>; N] {
+        let numbers = self.reading::<[f64; N]>(id, Addressing::Parameters).1.front.cast::<f64>();
+        <[f64; N]>::from_components(
+            #[inline(always)]
+            // SAFETY: the key says that the block has this many numbers.
+            |index| unsafe { numbers.add(index).read() }.into(),
+        )
+    }
+
+    #[inline(always)]
+    fn load<S: Numbers>(&self, from: &impl SealedOperand) -> S::Values<HostLanes<R>> {
+        let start = self.reading::<S>(from.buffer(), Addressing::Row).1.front.cast::<S::Number>();
+        let first = start.wrapping_add(self.row * S::WIDTH);
+        S::from_components(
+            #[inline(always)]
+            |component| {
+                if const { S::WIDTH == 1 } {
+                    // SAFETY: by the contract of `new`.
+                    return Value::new(unsafe { load::<R, S::Number>(first) });
+                }
+                let mut numbers = [S::Number::ZERO; 8];
+                for (lane, number) in numbers[..R::LANES].iter_mut().enumerate() {
+                    // SAFETY: as above.
+                    *number = unsafe { first.add(lane * S::WIDTH + component).read() };
+                }
+                Value::new(HostLanes::<R>::of_numbers(numbers))
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn store<S: Numbers>(&self, to: &impl SealedOperand, values: S::Values<HostLanes<R>>) {
+        let start = self.writing::<S>(to.buffer(), Addressing::Row).1.front.cast::<S::Number>();
+        let first = start.wrapping_add(self.row * S::WIDTH);
+        if const { S::WIDTH == 1 } {
+            // SAFETY: by the contract of `new`.
+            return unsafe { store::<R, S::Number>(S::component(&values, 0).lanes(), first) };
+        }
+        for component in 0..S::WIDTH {
+            let numbers = HostLanes::<R>::numbers::<S::Number>(S::component(&values, component).lanes());
+            for (lane, &number) in numbers[..R::LANES].iter().enumerate() {
+                // SAFETY: as above.
+                unsafe { first.add(lane * S::WIDTH + component).write(number) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn load_at<T: Number>(&self, from: &impl SealedOperand, index: Value<i64, HostLanes<R>>) -> Value<T, HostLanes<R>> {
+        let found = self.reading::<T>(from.buffer(), Addressing::Index);
+        let (indices, is_inside) = self.checked(found, index);
+        let mut numbers = [T::ZERO; 8];
+        for lane in 0..R::LANES {
+            // SAFETY: the index is inside the operand, or 0.
+            numbers[lane] = unsafe { found.1.front.cast::<T>().add(indices[lane] as usize).read() };
+        }
+        is_inside.select(Value::new(HostLanes::<R>::of_numbers(numbers)), T::ZERO)
+    }
+
+    #[inline(always)]
+    fn store_at<T: Number>(
+        &self,
+        to: &impl SealedOperand,
+        index: Value<i64, HostLanes<R>>,
+        value: Value<T, HostLanes<R>>,
+    ) {
+        let found = self.writing::<T>(to.buffer(), Addressing::Index);
+        let (indices, is_inside) = self.checked(found, index);
+        let lanes = is_inside.0.bits() & self.active();
+        let numbers = HostLanes::<R>::numbers::<T>(value.lanes());
+        for lane in 0..R::LANES {
+            if lanes >> lane & 1 == 1 {
+                // SAFETY: the index is inside the operand.
+                unsafe { found.1.front.cast::<T>().add(indices[lane] as usize).write(numbers[lane]) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_at(&self, to: &impl SealedOperand, index: Value<i64, HostLanes<R>>, term: Value<i64, HostLanes<R>>) {
+        let found = self.writing::<i64>(to.buffer(), Addressing::Index);
+        let (indices, is_inside) = self.checked(found, index);
+        let lane_bits = Value::new(HostLanes::<R>::of_numbers::<i64>([1, 2, 4, 8, 16, 32, 64, 128]));
+        let is_added = is_inside & (lane_bits & i64::from(self.active())).ne(0_i64);
+        let terms = HostLanes::<R>::numbers::<i64>(is_added.select(term, 0).lanes());
+        for lane in 0..R::LANES {
+            // SAFETY: the index is inside the operand, or 0.
+            let sum = unsafe { &mut *found.1.front.cast::<i64>().add(indices[lane] as usize) };
+            *sum = sum.wrapping_add(terms[lane]);
+        }
+    }
+
+    #[inline(always)]
+    fn reduce<T: Number>(&self, _: &impl SealedOperand, _: Binary, term: Value<T, HostLanes<R>>) {
+        Operands::<K>::require(self.fed.replace(self.fed.get() + 1) < self.operands.feeds);
+        let place = self.terms.replace(self.terms.get().wrapping_add(TERMS));
+        // SAFETY: by the contract of `new`, and a wide number fills a word.
+        unsafe { store::<R, T::Wide>(term.cast::<T::Wide>().lanes(), place.cast()) };
+    }
+
+    #[inline(always)]
+    fn fold<V: Values<HostLanes<R>>>(
+        &self,
+        spans: &impl SealedOperand,
+        entries: &impl SealedOperand,
+        mut values: V,
+        next: impl Fn(V, u32) -> V,
+    ) -> V {
+        let (_, spans) = self.reading::<[u64; 2]>(spans.buffer(), Addressing::Spans);
+        let (_, entries) = self.reading::<u32>(entries.buffer(), Addressing::Entries);
+        // SAFETY: by the contract of `new`.
+        let [start, end] = unsafe { spans.front.cast::<[u64; 2]>().add(self.group).read() };
+        for place in start as usize..entries.table_length.min(end as usize) {
+            // SAFETY: the place is inside the operand.
+            values = next(values, unsafe { entries.front.cast::<u32>().add(place).read() });
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn entry_row(&self, entry: u32) -> Value<i64, HostLanes<R>> {
+        i64::from(entry).into()
+    }
+
+    #[inline(always)]
+    fn load_entry<S: Numbers>(&self, from: &impl SealedOperand, entry: u32) -> S::Values<HostLanes<R>> {
+        let (_, found) = self.reading::<S>(from.buffer(), Addressing::Entry);
+        Operands::<K>::require((entry as usize) < found.table_length);
+        let first = found.front.cast::<S::Number>().wrapping_add(entry as usize * S::WIDTH);
+        S::from_components(
+            #[inline(always)]
+            // SAFETY: the row is inside the operand.
+            |component| unsafe { first.add(component).read() }.into(),
+        )
+    }
+
+    /// The work runs even if the mask holds in no lane. That is too rare and too irregular for a branch to pay.
+    #[inline(always)]
+    fn masked<V>(&self, mask: Mask<HostLanes<R>>, work: impl FnOnce() -> V) -> V {
+        let outer = self.active.replace(self.active.get() & mask.0.bits());
+        let result = work();
+        self.active.set(outer);
+        result
+    }
+}

@@ -1,0 +1,228 @@
+//! Adds what a kernel has deposited to the fields, with the same bits in any order and on any ranks.
+//!
+//! The kernel only stores where each particle deposits how much, and finds the largest amount. That fixes a unit. Each
+//! share is then split into *limbs*, which are whole multiples of the unit and of ever smaller ones. The limbs are summed
+//! in fields of integers, whose additions do not depend on their order, and the sums are added to the field at the end.
+
+use std::any::Any;
+use std::array::from_fn;
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::shape::{AxisFrame, AxisWeights, ROUNDER, Shape, for_each_point, frame, whole_part};
+use crate::actors::device::{Buffer, Queue};
+use crate::actors::geometry::{Bounds, Parts};
+use crate::actors::grid::{Edge, Field, FieldState, Side};
+use crate::actors::kernel::{
+    BufferId, Cell, Float, Kernel, Numbers, RowCursor, RowKernel, SealedOperand, Value, for_each_index,
+};
+use crate::actors::particles::handle::Particles;
+use crate::base::{Error, Result, Site, ensure, error};
+
+/// The limbs together resolve this many bits below the largest amount.
+const RESOLVED_BITS: u32 = 64;
+/// A mirror in each of three axes can make a share 8 times the amount, and that must fit the 51 bits of [`ROUNDER`].
+const MOST_LIMB_BITS: u32 = 47;
+/// On a small periodic grid, all 27 points of a particle can be the same cell.
+const HEADROOM_BITS: u32 = 5;
+
+/// A field of floats of either width.
+pub(super) trait DepositField<const D: usize> {
+    fn state(&self) -> &Rc<FieldState>;
+
+    /// Builds a field of integers with the same points, whose halo is accumulated in the same way.
+    fn limb(&self, name: &str) -> Result<Field<i64, D>>;
+
+    fn add<'a>(&'a self, limbs: &'a [Field<i64, D>], scale: Scale, site: Site) -> LocalBoxFuture<'a, Result<()>>;
+}
+
+/// One call of `deposit` in a kernel.
+pub(super) struct Deposit<const D: usize> {
+    pub field: Rc<dyn DepositField<D>>,
+    pub shapes: [Shape; D],
+    pub places: Buffer<[f64; D]>,
+    pub amounts: Buffer<f64>,
+    /// The largest magnitude of an amount, on any rank.
+    pub largest: f64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    /// The value of a 1 in the first limb.
+    unit: f64,
+    /// How many units of a limb make one of the limb before.
+    radix: f64,
+    limbs: usize,
+}
+
+impl Scale {
+    fn new(largest: f64, terms: u64) -> Self {
+        let bits = (61 - HEADROOM_BITS).saturating_sub(terms.ilog2()).clamp(1, MOST_LIMB_BITS);
+        let exponent = (largest.to_bits() >> 52) as i64 - 1022;
+        let power_of_two = |exponent: i64| f64::from_bits(((exponent + 1023) as u64) << 52);
+        let unit = power_of_two((exponent - i64::from(bits)).max(-1022));
+        Self { unit, radix: power_of_two(bits.into()), limbs: RESOLVED_BITS.div_ceil(bits) as usize }
+    }
+}
+
+/// All the memory of a field, as an operand of a built-in kernel.
+struct WholeField<'a, const D: usize>(&'a Field<i64, D>);
+
+impl<const D: usize> SealedOperand for WholeField<'_, D> {
+    type Element = i64;
+
+    #[inline(always)]
+    fn buffer(&self) -> BufferId {
+        self.0.buffer()
+    }
+
+    fn owner(&self) -> Rc<dyn Any> {
+        Rc::new(self.0.state.description.usage(Parts::ALL, Parts::ALL))
+    }
+}
+
+struct Scatter<'a, const D: usize> {
+    deposit: &'a Deposit<D>,
+    frames: [AxisFrame; D],
+    has_mirrors: bool,
+    limbs: &'a [Field<i64, D>],
+    scale: Scale,
+}
+
+impl<const D: usize> RowKernel for Scatter<'_, D> {
+    #[inline(always)]
+    fn apply(&self, cursor: &impl RowCursor) {
+        let place = cursor.load::<[f64; D]>(&self.deposit.places);
+        let amount = cursor.load::<f64>(&self.deposit.amounts) * (1.0 / self.scale.unit);
+        let mut axes = [AxisWeights::single(); 3];
+        for_each_index!(axis in ..D {
+            let frame = AxisFrame::from_components(#[inline(always)] |number| self.frames[axis][number].into());
+            let weights = AxisWeights::new(frame, place[axis], self.deposit.shapes[axis]);
+            axes[3 - D + axis] = if self.has_mirrors { weights.with_images() } else { weights };
+        });
+        for_each_point(
+            &axes,
+            #[inline(always)]
+            |index, weight| {
+                let mut rest = weight * amount;
+                for limb in self.limbs {
+                    let rounded = rest + ROUNDER;
+                    cursor.add_at(&WholeField(limb), index, whole_part(rounded));
+                    rest = (rest - (rounded - ROUNDER)) * self.scale.radix;
+                }
+            },
+        );
+    }
+}
+
+struct AddLimbs<'a, T, const D: usize>(&'a Field<T, D>, &'a [Field<i64, D>], Scale);
+
+impl<T: Float, const D: usize> Kernel<D> for AddLimbs<'_, T, D> {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<D>) {
+        let Self(field, limbs, Scale { unit, radix, .. }) = *self;
+        let mut sum = Value::from(0.0);
+        for limb in limbs.iter().rev() {
+            sum = sum * (1.0 / radix) + c.get(limb, [0; D]).cast::<f64>();
+        }
+        c.set(field, (c.get(field, [0; D]).cast::<f64>() + sum * unit).cast::<T>());
+    }
+}
+
+impl<T: Float, const D: usize> DepositField<D> for Field<T, D> {
+    fn state(&self) -> &Rc<FieldState> {
+        &self.state
+    }
+
+    fn limb(&self, name: &str) -> Result<Field<i64, D>> {
+        let mut builder = self.grid().field(name).staggered(self.within().map(|within| within == 0.0));
+        for (axis, side) in (0..D).flat_map(|axis| [(axis, Side::Low), (axis, Side::High)]) {
+            builder = builder.halo_at(axis, side, self.halo()[axis][side as usize]);
+            if self.mirrors()[axis][side as usize] {
+                builder = builder.edge(axis, side, Edge::Mirror);
+            }
+        }
+        builder.build()
+    }
+
+    fn add<'a>(&'a self, limbs: &'a [Field<i64, D>], scale: Scale, site: Site) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.grid().apply(&AddLimbs(self, limbs, scale)).called_at(site).await })
+    }
+}
+
+/// The error for a particle whose shape reaches points that its rank does not have.
+pub(super) fn beyond_halo(kernel: &str, field: &FieldState) -> Error {
+    let advice = "call `migrate` first, or give the field a wider halo";
+    error!(Invalid, "the kernel `{kernel}` has a particle beyond its rank's cells of {}; {advice}", field.label())
+}
+
+impl<const D: usize> Particles<D> {
+    /// Returns at least this many limbs for a field. They are kept for as long as the field lives.
+    fn limbs_for(&mut self, field: &dyn DepositField<D>, count: usize) -> Result<Vec<Field<i64, D>>> {
+        let state = field.state();
+        let name =
+            |number: usize| format!("limb {number} of the deposits of {} in {:?}", self.shared.label, state.name);
+        self.limbs.retain(|(field, _)| field.strong_count() > 0);
+        let known = self.limbs.iter().position(|(known, _)| known.as_ptr() == Rc::as_ptr(state));
+        let place = known.unwrap_or_else(|| {
+            self.limbs.push((Rc::downgrade(state), Vec::new()));
+            self.limbs.len() - 1
+        });
+        let limbs = &mut self.limbs[place].1;
+        while limbs.len() < count {
+            limbs.push(field.limb(&name(limbs.len()))?);
+        }
+        Ok(limbs[..count].to_vec())
+    }
+
+    /// Adds deposits to one field. They have this many `rows` on this rank, and this many `particles` on all.
+    pub(super) async fn add_deposits(
+        &mut self,
+        (kernel, site): (&str, Site),
+        deposits: &[&Deposit<D>],
+        rows: usize,
+        particles: u64,
+    ) -> Result<()> {
+        let field = &*deposits[0].field;
+        let label = field.state().label();
+        let is_finite = deposits.iter().all(|deposit| deposit.largest < f64::INFINITY);
+        ensure!(is_finite, Invalid, "the kernel `{kernel}` deposits an amount that is not finite in {label}");
+        if particles == 0 {
+            return Ok(());
+        }
+        let largest = deposits.iter().fold(0.0, |largest, deposit| deposit.largest.max(largest));
+        let scale = Scale::new(largest, particles.saturating_mul(deposits.len() as u64));
+        let limbs = self.limbs_for(field, scale.limbs)?;
+        let bounds = self.domain.space.borrow().bounds;
+        let scattered = scatter(deposits, &limbs, (&bounds, scale), rows).await;
+        let scattered =
+            scattered.and_then(|is_inside| is_inside.then_some(()).ok_or_else(|| beyond_halo(kernel, field.state())));
+        self.world().agree(format!("deposits in {label}"), site, scattered).await?;
+        limbs[1..].iter().fold(limbs[0].accumulate(), |all, limb| all.and(limb)).await?;
+        field.add(&limbs, scale, site).await
+    }
+}
+
+/// Sets the limbs to the sums of this rank's shares. Returns whether the rank has all their points.
+async fn scatter<const D: usize>(
+    deposits: &[&Deposit<D>],
+    limbs: &[Field<i64, D>],
+    (bounds, scale): (&Bounds<D>, Scale),
+    rows: usize,
+) -> Result<bool> {
+    let device = &limbs[0].state.grid.local_device;
+    let fields = || limbs.iter().map(|limb| &limb.state.description);
+    let operation = device.acquire(fields().map(|field| field.usage(Parts::ALL, Parts::ALL)).collect(), None).await?;
+    for store in fields().map(|field| &field.store) {
+        operation.in_pieces(Queue::Compute, 0..store.bytes, |encoder, piece| encoder.clear(store.id, piece)).await?;
+    }
+    drop(operation);
+    let frames = from_fn(|axis| frame(&limbs[0], bounds, axis));
+    let has_mirrors = limbs[0].mirrors() != [[false; 2]; D];
+    let mut is_inside = true;
+    for deposit in deposits {
+        is_inside &= device.run_rows(&Scatter { deposit, frames, has_mirrors, limbs, scale }, 0..rows).await?;
+    }
+    Ok(is_inside)
+}
