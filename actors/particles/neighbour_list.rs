@@ -4,9 +4,10 @@
 //! therefore reads each neighbour once for all lanes of a vector, with no gather, and masks the lanes that it is too far
 //! from. The entries are sorted by id, so a particle meets its true neighbours in one order, whatever else is listed.
 //!
-//! An offset must not depend on when the list was built either. So it is computed from wrapped positions, the *spheres*,
-//! and from whole multiples of the box's lengths, the *shifts*. A row's shift takes its sphere to the image that is
-//! nearest to its *anchor*, which is where the row, or the ghost, was when the list was built.
+//! An offset must not depend on when the list was built either, although a particle may have been wrapped since. Kernels
+//! read *spheres*, each of which is the image of its row's position that is nearest to its *anchor*, where the row or the
+//! ghost was when the list was built. Along a periodic axis the positions and the box's length are first rounded to one
+//! fixed-point lattice. Every image and every difference is then exact.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -50,17 +51,39 @@ pub(super) struct NeighbourList<const D: usize> {
     pub is_used: Cell<bool>,
     /// Whether the ghosts' spheres are those of their owners.
     pub is_sent: Cell<bool>,
-    pub skin: Cell<f64>,
+    /// How far a particle may move before a pair could be missed.
+    pub allowed_move: Cell<f64>,
     pub moves: Cell<usize>,
     pub entries: Cell<usize>,
     pub buffers: RefCell<Workspace>,
 }
 
-/// The buffers of one side. Each has four numbers for every row.
-struct SideBuffers {
-    anchors: Buffer<[f64; 4]>,
-    spheres: Buffer<[f64; 4]>,
-    shifts: Buffer<[f64; 4]>,
+/// The fixed-point lattice of a periodic axis. It has the bits for the images in the box and on either side of it.
+#[derive(Clone, Copy)]
+struct Lattice {
+    spacing: f64,
+    length: f64,
+}
+
+impl Lattice {
+    fn of<const D: usize>(periodic: &Periodic<D>) -> [Option<Self>; D] {
+        std::array::from_fn(|axis| {
+            let [low, high] = periodic.bounds[axis];
+            let largest = (low.abs().max(high.abs()) + 1.5 * (high - low)).min(f64::MAX);
+            let spacing = (largest - largest.next_down()).max(f64::MIN_POSITIVE);
+            periodic.axes[axis].then(|| Self { spacing, length: ((high - low) / spacing).round() * spacing })
+        })
+    }
+
+    #[inline(always)]
+    fn round<L: Lanes>(self, x: Value<f64, L>) -> Value<f64, L> {
+        (x * (1.0 / self.spacing) + 0.5).floor() * self.spacing
+    }
+
+    #[inline(always)]
+    fn image_near<L: Lanes>(self, x: Value<f64, L>, anchor: Value<f64, L>) -> Value<f64, L> {
+        x + ((anchor - x) * (1.0 / self.length) + 0.5).floor() * self.length
+    }
 }
 
 /// Computes the spheres of rows from their columns.
@@ -83,22 +106,6 @@ impl<const D: usize> Spheres<D> {
     }
 }
 
-#[inline(always)]
-fn shift_of<L: Lanes, const D: usize>(
-    periodic: &Periodic<D>,
-    sphere: [Value<f64, L>; 4],
-    anchor: [Value<f64, L>; 4],
-) -> [Value<f64, L>; 4] {
-    let mut shift = [Value::from(0.0); 4];
-    for_each_index!(axis in ..D {
-        if periodic.axes[axis] {
-            let length = periodic.bounds[axis][1] - periodic.bounds[axis][0];
-            shift[axis] = ((anchor[axis] - sphere[axis]) * (1.0 / length) + 0.5).floor() * length;
-        }
-    });
-    shift
-}
-
 struct SetAnchors<const D: usize>(Spheres<D>, Buffer<[f64; 4]>);
 
 impl<const D: usize> RowKernel for SetAnchors<D> {
@@ -108,10 +115,10 @@ impl<const D: usize> RowKernel for SetAnchors<D> {
     }
 }
 
-/// Wraps the positions of a rank's own rows, and sets their spheres and shifts.
+/// Wraps the positions of a rank's own rows, and sets their spheres.
 struct Track<const D: usize> {
     columns: Spheres<D>,
-    buffers: SideBuffers,
+    images: Images<D>,
     periodic: Periodic<D>,
     /// How much of the skin a particle has used at most, by moving and by growing. It is NaN for an invalid sphere.
     used_skin: Reduction<f64>,
@@ -122,27 +129,39 @@ impl<const D: usize> RowKernel for Track<D> {
     fn apply(&self, cursor: &impl RowCursor) {
         let position = self.periodic.wrap(cursor.load::<[f64; D]>(&self.columns.positions));
         cursor.store::<[f64; D]>(&self.columns.positions, position);
-        let sphere = self.columns.at(cursor, position);
-        let anchor = cursor.load::<[f64; 4]>(&self.buffers.anchors);
-        let shift = shift_of(&self.periodic, sphere, anchor);
-        cursor.store::<[f64; 4]>(&self.buffers.spheres, sphere);
-        cursor.store::<[f64; 4]>(&self.buffers.shifts, shift);
+        let mut sphere = self.columns.at(cursor, position);
+        let anchor = cursor.load::<[f64; 4]>(&self.images.anchors);
         let mut squared = Value::from(0.0);
-        for_each_index!(axis in ..D { squared += (sphere[axis] + shift[axis] - anchor[axis]).powi(2) });
+        for_each_index!(axis in ..D {
+            if let Some(lattice) = self.images.lattices[axis] {
+                sphere[axis] = lattice.image_near(lattice.round(sphere[axis]), anchor[axis]);
+            }
+            squared += (sphere[axis] - anchor[axis]).powi(2);
+        });
+        cursor.store::<[f64; 4]>(&self.images.spheres, sphere);
         let used = squared.sqrt() + (sphere[3] - anchor[3]);
         cursor.reduce(&self.used_skin, Binary::Greatest, sphere[3].lt(0.0).select(f64::NAN, used));
     }
 }
 
-/// Sets the shifts of ghosts whose spheres have arrived.
-struct TrackGhosts<const D: usize>(SideBuffers, Periodic<D>);
+/// As a kernel, this moves the spheres that ghosts have received from their owners to the ghosts' own images.
+struct Images<const D: usize> {
+    anchors: Buffer<[f64; 4]>,
+    spheres: Buffer<[f64; 4]>,
+    lattices: [Option<Lattice>; D],
+}
 
-impl<const D: usize> RowKernel for TrackGhosts<D> {
+impl<const D: usize> RowKernel for Images<D> {
     #[inline(always)]
     fn apply(&self, cursor: &impl RowCursor) {
-        let SideBuffers { anchors, spheres, shifts } = &self.0;
-        let shift = shift_of(&self.1, cursor.load::<[f64; 4]>(spheres), cursor.load::<[f64; 4]>(anchors));
-        cursor.store::<[f64; 4]>(shifts, shift);
+        let mut sphere = cursor.load::<[f64; 4]>(&self.spheres);
+        let anchor = cursor.load::<[f64; 4]>(&self.anchors);
+        for_each_index!(axis in ..D {
+            if let Some(lattice) = self.lattices[axis] {
+                sphere[axis] = lattice.image_near(sphere[axis], anchor[axis]);
+            }
+        });
+        cursor.store::<[f64; 4]>(&self.spheres, sphere);
     }
 }
 
@@ -159,16 +178,13 @@ impl<const D: usize> ListSide<D> {
         self.buffers.borrow_mut().buffer("spheres", rows)
     }
 
-    pub fn shifts(&self, rows: usize) -> Result<Buffer<[f64; 4]>> {
-        self.buffers.borrow_mut().buffer("shifts", rows)
-    }
-
     fn anchors(&self, rows: usize) -> Result<Buffer<[f64; 4]>> {
         self.buffers.borrow_mut().buffer("anchors", rows)
     }
 
-    fn side_buffers(&self, rows: usize) -> Result<SideBuffers> {
-        Ok(SideBuffers { anchors: self.anchors(rows)?, spheres: self.spheres(rows)?, shifts: self.shifts(rows)? })
+    fn images(&self, set: &ParticleSet<D>, rows: usize) -> Result<Images<D>> {
+        let lattices = Lattice::of(&Periodic::of(&set.space.borrow()));
+        Ok(Images { anchors: self.anchors(rows)?, spheres: self.spheres(rows)?, lattices })
     }
 
     /// Runs a kernel over the first rows of the set, while its positions and radii are locked.
@@ -196,9 +212,9 @@ impl<const D: usize> ListSide<D> {
         if self.seen.get().is_some_and(|seen| !(0..2).any(|number| columns[number].has_changed_since(seen[number]))) {
             return Ok(None);
         }
-        let buffers = self.side_buffers(set.table.owned)?;
+        let images = self.images(&set, set.table.owned)?;
         let periodic = Periodic::of(&set.space.borrow());
-        let track = |columns| Track { columns, buffers, periodic, used_skin: Reduction::new() };
+        let track = |columns| Track { columns, images, periodic, used_skin: Reduction::new() };
         let used = self.run((&set, site), set.table.owned, track).await?.used_skin.get();
         self.seen.set(Some(columns.map(|column| column.changes.get())));
         Ok(Some(used))
@@ -231,7 +247,7 @@ impl<const D: usize> NeighbourList<D> {
                 return Ok([true, false]);
             }
         }
-        let allowed = if self.every.is_some() { f64::MAX } else { self.skin.get() / 2.0 };
+        let allowed = if self.every.is_some() { f64::MAX } else { self.allowed_move.get() };
         let mut has_moved = false;
         for side in &self.sides {
             let Some(used) = side.track(site).await? else { continue };
@@ -249,21 +265,21 @@ impl<const D: usize> NeighbourList<D> {
     pub async fn refresh(&self, site: Site, columns: Vec<Rc<dyn ErasedColumn>>, with_spheres: bool) -> Result<()> {
         let side = self.others();
         let refresh = async |set: &mut ParticleSet<D>| {
-            let buffers = side.side_buffers(set.table.all)?;
-            let spheres = with_spheres.then_some(&*buffers.spheres.raw);
+            let images = side.images(set, set.table.all)?;
+            let spheres = with_spheres.then_some(&*images.spheres.raw);
             set.copy_to_ghosts(site, &set.columns_to_send(columns)?, spheres).await?;
-            if with_spheres {
-                let kernel = TrackGhosts(buffers, Periodic::of(&set.space.borrow()));
-                set.table.device()?.run_rows(&kernel, set.table.owned..set.table.all).await?;
-                self.is_sent.set(true);
+            if with_spheres && set.ghosts.shifts.is_some() {
+                set.table.device()?.run_rows(&images, set.table.owned..set.table.all).await?;
             }
+            self.is_sent.update(|is_sent| is_sent || with_spheres);
             Ok(())
         };
         side.set.guarded(refresh).await
     }
 
-    /// Builds the list from sorted rows and fresh ghosts. `margin` is the skin, and a little for rounding.
-    pub async fn build(&self, site: Site, skin: f64, margin: f64) -> Result<()> {
+    /// Builds the list from sorted rows and fresh ghosts. `rounding` bounds the error of a position.
+    pub async fn build(&self, site: Site, skin: f64, rounding: f64) -> Result<()> {
+        let margin = skin + 8.0 * rounding;
         let own_set = self.sides[0].set.read()?;
         let other_set = self.others().set.read()?;
         let own = own_set.table.owned;
@@ -305,7 +321,7 @@ impl<const D: usize> NeighbourList<D> {
         }
         self.sides[0].version.set(own_set.table.version);
         self.others().version.set(other_set.table.version);
-        self.skin.set(skin);
+        self.allowed_move.set(skin / 2.0 + rounding);
         self.moves.set(0);
         self.is_sent.set(false);
         Ok(())

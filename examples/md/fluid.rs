@@ -50,6 +50,14 @@ impl ParticleKernel<3> for Drift<'_> {
     }
 }
 
+/// Returns the repulsive force of a pair, divided by its distance.
+#[inline(always)]
+fn strength<L: Lanes>([repulsion, attraction]: [Value<f64, L>; 2], squared: Value<f64, L>) -> Value<f64, L> {
+    let inverse = 1.0 / squared;
+    let sixth = inverse * inverse * inverse;
+    sixth * inverse * repulsion.mul_add(sixth, -attraction)
+}
+
 /// Computes the forces, and lets them act for some time.
 struct Kick<'a>(&'a Columns, f64);
 
@@ -57,19 +65,19 @@ impl ParticleKernel<3> for Kick<'_> {
     #[inline(always)]
     fn apply(&self, p: &mut impl Particle<3>) {
         let Self(Columns { velocity, force, mass, potential, near }, time) = *self;
-        let kind = p.get(&potential.kind);
-        let sum = p.sum_over(
-            near,
-            #[inline(always)]
-            |other| {
-                let [repulsion, attraction] = potential.between(p, kind, &other);
-                let inverse = 1.0 / other.squared();
-                let sixth = inverse * inverse * inverse;
-                let strength = sixth * inverse * (repulsion * sixth - attraction);
-                let [x, y, z] = other.offset();
-                [strength * x, strength * y, strength * z]
-            },
-        );
+        // A pure fluid has a loop of its own, which looks nothing up.
+        let sum = match potential.pure() {
+            Some(factors) => p.sum_offsets(
+                near,
+                #[inline(always)]
+                |other| strength(factors, other.squared()),
+            ),
+            None => p.sum_offsets(
+                near,
+                #[inline(always)]
+                |other| strength(potential.between(p, &other), other.squared()),
+            ),
+        };
         let kick = time / p.get(mass);
         let [x, y, z] = p.get(velocity);
         p.set(velocity, [x + kick * sum[0], y + kick * sum[1], z + kick * sum[2]]);
@@ -87,12 +95,11 @@ impl ParticleKernel<3> for Energies<'_> {
     #[inline(always)]
     fn apply(&self, p: &mut impl Particle<3>) {
         let Columns { velocity, mass, potential, near, .. } = self.columns;
-        let kind = p.get(&potential.kind);
         let pairs = p.sum_over(
             near,
             #[inline(always)]
             |other| {
-                let [repulsion, attraction] = potential.between(p, kind, &other);
+                let [repulsion, attraction] = potential.between(p, &other);
                 let sixth = other.squared().powi(-3);
                 sixth * (repulsion / 12.0 * sixth - attraction / 6.0)
             },

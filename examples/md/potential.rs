@@ -36,7 +36,7 @@ impl Mixture {
 /// A mixture, for kernels.
 pub struct Potential {
     pub kind: Column<u32>,
-    kinds: i64,
+    kinds: u32,
     /// The factors of the first pair, which serve for all unless there is a table.
     factors: [f64; 3],
     table: Option<Buffer<f64>>,
@@ -54,7 +54,7 @@ impl Potential {
         let interacting = pairs.iter().filter(|pair| pair.epsilon * pair.sigma > 0.0);
         Self {
             kind,
-            kinds: pairs.len().isqrt() as i64,
+            kinds: pairs.len().isqrt() as u32,
             factors: pairs[0].factors(),
             table,
             smallest_sigma: interacting.clone().fold(f64::MAX.sqrt(), |smallest, pair| pair.sigma.min(smallest)),
@@ -62,17 +62,17 @@ impl Potential {
         }
     }
 
-    /// Returns the factors of repulsion and attraction for an atom of this kind and its neighbour. They are 0 beyond the
-    /// pair's own cutoff.
+    /// Returns the factors of repulsion and attraction, if all pairs have the same.
     #[inline(always)]
-    pub fn between<P: Particle<3>>(
-        &self,
-        p: &P,
-        kind: Value<u32, P::Lanes>,
-        other: &Neighbour<P, 3>,
-    ) -> [Value<f64, P::Lanes>; 2] {
+    pub fn pure<L: Lanes>(&self) -> Option<[Value<f64, L>; 2]> {
+        self.table.is_none().then_some([self.factors[0].into(), self.factors[1].into()])
+    }
+
+    /// Returns those factors for an atom and its neighbour. They are 0 beyond the pair's own cutoff.
+    #[inline(always)]
+    pub fn between<P: Particle<3>>(&self, p: &P, other: &Neighbour<P, 3>) -> [Value<f64, P::Lanes>; 2] {
         let Some(table) = &self.table else { return [self.factors[0].into(), self.factors[1].into()] };
-        let first = kind.cast::<i64>() * (3 * self.kinds) + other.get(&self.kind).cast::<i64>() * 3;
+        let first = ((p.get(&self.kind) * self.kinds + other.get(&self.kind)) * 3).cast::<i64>();
         let is_near = other.squared().lt(p.lookup(table, first + 2));
         [is_near.select(p.lookup(table, first), 0.0), is_near.select(p.lookup(table, first + 1), 0.0)]
     }

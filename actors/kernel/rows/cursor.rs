@@ -104,7 +104,8 @@ pub trait RowCursor {
         next: impl Fn(V, Self::Entry) -> V,
     ) -> V;
 
-    fn entry_row(&self, entry: Self::Entry) -> Value<i64, Self::Lanes>;
+    /// Whether an entry names another row than this one. It always does unless it `is_of_these_rows`.
+    fn is_another_row(&self, entry: Self::Entry, is_of_these_rows: bool) -> Mask<Self::Lanes>;
 
     fn load_entry<S: Numbers>(&self, from: &impl SealedOperand, entry: Self::Entry) -> S::Values<Self::Lanes>;
 

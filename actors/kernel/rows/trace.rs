@@ -179,8 +179,8 @@ impl RowCursor for RowTracer {
         variables
     }
 
-    fn entry_row(&self, entry: TracedEntry) -> Value<i64, Symbolic> {
-        Value::new(entry.value)
+    fn is_another_row(&self, entry: TracedEntry, is_of_these_rows: bool) -> Mask<Symbolic> {
+        Value::new(entry.value).ne(if is_of_these_rows { self.row() } else { (-1).into() })
     }
 
     fn load_entry<S: Numbers>(&self, from: &impl SealedOperand, entry: TracedEntry) -> S::Values<Symbolic> {

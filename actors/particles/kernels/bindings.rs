@@ -10,7 +10,7 @@ use super::target::Target;
 use crate::actors::device::{BoundOperand, RawBuffer, Workspace};
 use crate::actors::geometry::Parts;
 use crate::actors::grid::FieldState;
-use crate::actors::kernel::{Addressing, RowOperand, RowTrace};
+use crate::actors::kernel::{RowOperand, RowTrace};
 use crate::actors::particles::columns::{DeviceLock, ErasedColumn, SealedColumn};
 use crate::actors::particles::neighbour_list::NeighbourList;
 use crate::actors::particles::set::{ParticleSet, SharedSet};
@@ -152,10 +152,6 @@ impl<'a, const D: usize> Bindings<'a, D> {
         };
         let mut bound = Vec::new();
         for (operand, target) in self.operands() {
-            let side_of = |list: &'a NeighbourList<D>| match operand.access.addressing {
-                Addressing::Entry => Ok((list.others(), list.others().set.read()?.table.all)),
-                _ => Ok::<_, Error>((&list.sides[0], owned)),
-            };
             let buffer = match target {
                 Target::Column(column) => {
                     let (_, lock) = locks.iter().find(|(own, _)| Rc::ptr_eq(own, column)).expect("it is locked");
@@ -173,8 +169,8 @@ impl<'a, const D: usize> Bindings<'a, D> {
                 Target::PairCounts(label, _) => {
                     cleared(shared.lock()?.table.workspace.buffer::<i64>(label, owned)?.into_raw())
                 }
-                Target::Spheres(list) => side_of(list).and_then(|(side, rows)| side.spheres(rows))?.into_raw(),
-                Target::Shifts(list) => side_of(list).and_then(|(side, rows)| side.shifts(rows))?.into_raw(),
+                Target::Spheres(list) if operand.list.is_none() => list.sides[0].spheres(owned)?.into_raw(),
+                Target::Spheres(list) => list.others().spheres(list.others().set.read()?.table.all)?.into_raw(),
                 Target::Spans(list) => list.spans(groups)?.into_raw(),
                 Target::Entries(list) => list.entries()?.into_raw(),
                 Target::Field(field) => {

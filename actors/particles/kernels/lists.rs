@@ -131,18 +131,23 @@ impl<const D: usize> Domain<D> {
         for (&set, own) in sets.iter().zip(bounds) {
             let targeting = Vec::from_iter(reaches().filter(|(list, _)| Rc::ptr_eq(&list.others().set, set)));
             let Some(cutoff) = targeting.iter().map(|(_, reach)| reach.longest).reduce(f64::max) else { continue };
+            let cutoff = cutoff + 8.0 * rounding(&self.space.borrow().bounds, cutoff);
             let radii = targeting.iter().filter_map(|(list, _)| list.others().radii().cloned()).collect();
             create_ghosts(set, site, cutoff, radii, own.and_then(|own| Ok([own, wanted.clone()?]))).await?;
         }
         let coordinates = union_of(wanted?, self.space.borrow().bounds);
-        let size = coordinates.as_flattened().iter().fold(0.0, |size, x| x.abs().max(size));
         for (list, reach) in reaches() {
             let start = world.rank_state().handle.start_span();
-            list.build(site, reach.skin, reach.skin + 64.0 * f64::EPSILON * (size + reach.longest)).await?;
+            list.build(site, reach.skin, rounding(&coordinates, reach.longest)).await?;
             world.rank_state().handle.end_span(start, Activity::Kernel, &list.label);
         }
         Ok(())
     }
+}
+
+/// Bounds the error of a position within this distance of some bounds, which includes its rounding to a list's lattice.
+fn rounding<const D: usize>(bounds: &Bounds<D>, distance: f64) -> f64 {
+    8.0 * f64::EPSILON * (bounds.as_flattened().iter().fold(0.0, |size, x| x.abs().max(size)) + distance)
 }
 
 async fn create_ghosts<const D: usize>(

@@ -2,7 +2,9 @@
 
 use super::neighbours::Neighbours;
 use super::target::{Role, SealedParticle, Target, column, named};
-use crate::actors::kernel::{Element, Mask, Number, Numbers, RowCursor, SealedOperand, Value, Values, for_each_index};
+use crate::actors::kernel::{
+    Binary, Element, Mask, Number, Numbers, Operations, RowCursor, SealedOperand, Value, Values, for_each_index,
+};
 use crate::actors::particles::columns::{ColumnOf, PairColumn, SealedColumn};
 
 /// One neighbour of the particle that a kernel is updating. See [`Particle::sum_over`](crate::Particle::sum_over).
@@ -14,57 +16,77 @@ pub struct Neighbour<'a, P: SealedParticle<D> + ?Sized, const D: usize> {
     squared: Value<f64, P::RowLanes>,
 }
 
-/// Combines the terms of all neighbours, in the order of their ids.
+/// Combines the terms of all neighbours, in the order of their ids. `combine` also gets the offset, and where the
+/// neighbour is near. It must leave the total as it is elsewhere.
 #[inline(always)]
-pub(super) fn fold<'a, P: SealedParticle<D> + ?Sized, V: Values<P::RowLanes>, const D: usize>(
+pub(super) fn fold<'a, P: SealedParticle<D> + ?Sized, V: Values<P::RowLanes>, T, const D: usize>(
     particle: &'a P,
     neighbours: &'a Neighbours<D>,
-    neutral: V::Number,
-    term: impl Fn(Neighbour<'a, P, D>) -> V,
-    combine: impl Fn(Value<V::Number, P::RowLanes>, Value<V::Number, P::RowLanes>) -> Value<V::Number, P::RowLanes>,
+    first: V,
+    term: impl Fn(Neighbour<'a, P, D>) -> T,
+    combine: impl Fn(V, T, [Value<f64, P::RowLanes>; D], Mask<P::RowLanes>) -> V,
 ) -> V {
     let cursor = particle.cursor();
     let Neighbours { id, list, .. } = neighbours;
     let spheres = named(*id, Role::Spheres, || Target::Spheres(list.clone()));
-    let shifts = named(*id, Role::Shifts, || Target::Shifts(list.clone()));
     let spans = named(*id, Role::Spans, || Target::Spans(list.clone()));
     let entries = named(*id, Role::Entries, || Target::Entries(list.clone()));
     let own_sphere = cursor.load::<[f64; 4]>(&spheres);
-    let own_shift = cursor.load::<[f64; 4]>(&shifts);
-    let own_entry = cursor.row() + neighbours.own_entry;
+    let is_among_own = neighbours.is_among_own;
     let squared_cutoff = neighbours.squared_cutoff;
     cursor.fold(
         &spans,
         &entries,
-        V::splat(neutral),
+        first,
         #[inline(always)]
         |totals, entry| {
+            let limit = match squared_cutoff {
+                Some(limit) => limit.into(),
+                None => (own_sphere[3] + cursor.load_entry::<[f64; 4]>(&spheres, entry)[3]).powi(2),
+            };
             let sphere = cursor.load_entry::<[f64; 4]>(&spheres, entry);
-            let shift = cursor.load_entry::<[f64; 4]>(&shifts, entry);
-            let mut offset = [own_sphere[0]; D];
-            for_each_index!(axis in ..D {
-                offset[axis] = (own_sphere[axis] - sphere[axis]) + (own_shift[axis] - shift[axis]);
-            });
+            let offset = <[f64; D]>::from_components(
+                #[inline(always)]
+                |axis| own_sphere[axis] - sphere[axis],
+            );
             let mut squared = offset[0] * offset[0];
             for_each_index!(axis in ..D {
                 if axis > 0 {
-                    squared += offset[axis] * offset[axis];
+                    squared = offset[axis].mul_add(offset[axis], squared);
                 }
             });
-            let limit = match squared_cutoff {
-                Some(limit) => limit.into(),
-                None => (own_sphere[3] + sphere[3]) * (own_sphere[3] + sphere[3]),
-            };
-            let is_near = squared.lt(limit) & own_entry.ne(cursor.entry_row(entry));
+            let is_near = squared.lt(limit) & cursor.is_another_row(entry, is_among_own);
             let terms = cursor.masked(
                 is_near,
                 #[inline(always)]
                 || term(Neighbour { cursor, neighbours, entry, offset, squared }),
             );
+            combine(totals, terms, offset, is_near)
+        },
+    )
+}
+
+/// Like [`fold`], for an operation that has a neutral value.
+#[inline(always)]
+pub(super) fn reduce<'a, P: SealedParticle<D> + ?Sized, V: Values<P::RowLanes>, const D: usize>(
+    particle: &'a P,
+    neighbours: &'a Neighbours<D>,
+    (operation, neutral): (Binary, V::Number),
+    term: impl Fn(Neighbour<'a, P, D>) -> V,
+) -> V {
+    fold(
+        particle,
+        neighbours,
+        V::splat(neutral),
+        term,
+        #[inline(always)]
+        |totals, terms, _, is_near| {
             totals.zip_with(
                 terms,
                 #[inline(always)]
-                |total, term| is_near.select(combine(total, term), total),
+                |total, term| {
+                    Value::new(P::RowLanes::binary(operation, total.lanes(), is_near.select(term, neutral).lanes()))
+                },
             )
         },
     )

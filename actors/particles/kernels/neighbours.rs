@@ -25,8 +25,8 @@ pub struct Neighbours<const D: usize> {
     pub(super) squared_cutoff: Option<f64>,
     /// The value that is added to a neighbour's id to make its tag in a [`PairColumn`](crate::PairColumn).
     pub(super) tag: u64,
-    /// The value that is added to a particle's row to find the entry that is the particle itself.
-    pub(super) own_entry: i64,
+    /// Whether the neighbours are of the set itself.
+    pub(super) is_among_own: bool,
 }
 
 /// Describes [`Neighbours`], from [`Particles::neighbours`]. Every rank must build them alike.
@@ -111,15 +111,21 @@ impl<const D: usize> NeighboursBuilder<D> {
             every,
             is_used: false.into(),
             is_sent: false.into(),
-            skin: 0.0.into(),
+            allowed_move: 0.0.into(),
             moves: 0.into(),
             entries: 0.into(),
         });
         domain.lists.borrow_mut().push(Rc::downgrade(&list));
         // Tags are saved in checkpoints, so this hash must not change.
         let set_tag = if sets.len() > 1 { xxhash_rust::xxh3::xxh3_64(others.read()?.name.as_bytes()) } else { 1 };
-        let own_entry = if sets.len() > 1 { i64::MIN } else { 0 };
-        Ok(Neighbours { id: BufferId::new(), list, squared_cutoff: cutoff.map(|it| it * it), tag: set_tag, own_entry })
+        let is_among_own = sets.len() == 1;
+        Ok(Neighbours {
+            id: BufferId::new(),
+            list,
+            squared_cutoff: cutoff.map(|it| it * it),
+            tag: set_tag,
+            is_among_own,
+        })
     }
 
     fn radius(&self, set: &SharedSet<D>, label: &str) -> Result<Radius> {

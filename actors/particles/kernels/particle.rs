@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::neighbour::{Neighbour, fold};
+use super::neighbour::{Neighbour, fold, reduce};
 use super::neighbours::Neighbours;
 use super::shape::{AxisWeights, Shape, for_each_point, frame};
 use super::target::{Context, Role, SealedParticle, Target, column, named};
@@ -106,7 +106,35 @@ pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Partic
         neighbours: &'a Neighbours<D>,
         term: impl Fn(Neighbour<'a, Self, D>) -> V,
     ) -> V {
-        fold(self, neighbours, V::Number::ZERO, term, std::ops::Add::add)
+        reduce(self, neighbours, (Binary::Add, V::Number::ZERO), term)
+    }
+
+    /// Sums a factor times the [offset](Neighbour::offset) over this particle's neighbours, as a central force or a gradient
+    /// needs. This is faster than [`Self::sum_over`] with those products, since each is added with one rounding.
+    #[inline(always)]
+    fn sum_offsets<'a>(
+        &'a self,
+        neighbours: &'a Neighbours<D>,
+        factor: impl Fn(Neighbour<'a, Self, D>) -> Value<f64, Self::Lanes>,
+    ) -> [Value<f64, Self::Lanes>; D] {
+        let mut sums = fold(
+            self,
+            neighbours,
+            [Value::from(0.0); D],
+            factor,
+            #[inline(always)]
+            |sums, factor, offset, is_near| {
+                let factor = is_near.select(factor, 0.0);
+                sums.zip_with(
+                    offset,
+                    #[inline(always)]
+                    |sum, offset| factor.mul_add(offset, sum),
+                )
+            },
+        );
+        // The particles that are listed but too far away may have changed the sign of a zero.
+        for_each_index!(axis in ..D { sums[axis] += 0.0 });
+        sums
     }
 
     /// Like [`Self::sum_over`], for the smallest value. A NaN is ignored, and no neighbours give infinity, or the largest
@@ -117,7 +145,7 @@ pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Partic
         neighbours: &'a Neighbours<D>,
         term: impl Fn(Neighbour<'a, Self, D>) -> V,
     ) -> V {
-        fold(self, neighbours, V::Number::HIGHEST, term, Value::min)
+        reduce(self, neighbours, (Binary::Min, V::Number::HIGHEST), term)
     }
 
     /// Like [`Self::min_over`], for the largest value.
@@ -127,7 +155,7 @@ pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Partic
         neighbours: &'a Neighbours<D>,
         term: impl Fn(Neighbour<'a, Self, D>) -> V,
     ) -> V {
-        fold(self, neighbours, V::Number::LOWEST, term, Value::max)
+        reduce(self, neighbours, (Binary::Max, V::Number::LOWEST), term)
     }
 
     /// Interpolates a field of the particles' grid at a position, with one shape for all axes or one for each. The call

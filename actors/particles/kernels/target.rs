@@ -19,7 +19,6 @@ pub(super) enum Target<const D: usize> {
     /// How many pairs each particle has remembered so far, in the column of this label, which has room for this many.
     PairCounts(String, usize),
     Spheres(Rc<NeighbourList<D>>),
-    Shifts(Rc<NeighbourList<D>>),
     Spans(Rc<NeighbourList<D>>),
     Entries(Rc<NeighbourList<D>>),
     Field(Rc<FieldState>),
@@ -40,7 +39,6 @@ pub(super) enum Role {
     Draft,
     PairCounts,
     Spheres,
-    Shifts,
     Spans,
     Entries,
     Places,

@@ -16,6 +16,9 @@ type Leaf = [[f64; FAN_OUT]; 4];
 type Node = [[f64; FAN_OUT]; NODE_NUMBERS];
 type Bounds = [f64; NODE_NUMBERS];
 
+/// Counting takes a time that grows with the square of the rows, so a longer list is sorted by comparisons.
+const MOST_RANKED: usize = 768;
+
 const EMPTY: Bounds = {
     let [low, high] = [f64::INFINITY, f64::NEG_INFINITY];
     [low, low, low, high, high, high, 0.0]
@@ -66,7 +69,8 @@ pub(super) struct Tree<'a> {
 struct Frontier {
     nodes: Vec<u32>,
     next: Vec<u32>,
-    keys: Vec<u64>,
+    ids: Vec<u64>,
+    keys: Vec<i32>,
 }
 
 thread_local! {
@@ -119,7 +123,7 @@ impl<'a> Tree<'a> {
             *span = [*total, *total + count as u64];
             *total = span[1];
             if let Some(entries) = entries.get_mut(span[0] as usize..span[1] as usize) {
-                self.sort(&frontier.nodes[..count], &mut frontier.keys, entries);
+                dispatch!(level, simd => self.sort(simd, &mut frontier, entries));
             }
         }
         SPARE_FRONTIER.set(frontier);
@@ -167,22 +171,56 @@ impl<'a> Tree<'a> {
         count
     }
 
-    /// Sorts rows by id, and then by centre. Nearly always the leading bits of the ids decide, and those fit in one word
-    /// with the row.
-    fn sort(&self, rows: &[u32], keys: &mut Vec<u64>, sorted: &mut [u32]) {
-        keys.clear();
-        keys.extend(rows.iter().map(|&row| self.ids[row as usize]));
-        let least = keys.iter().copied().min().unwrap_or(0);
-        let bits = keys.iter().fold(0, |bits, id| bits | (id - least));
-        let dropped = u32::BITS.saturating_sub(bits.leading_zeros());
-        keys.iter_mut().zip(rows).for_each(|(key, &row)| *key = (*key - least) >> dropped << 32 | u64::from(row));
-        keys.sort_unstable();
-        if keys.windows(2).fold(false, |has_ties, pair| has_ties | (pair[0] >> 32 == pair[1] >> 32)) {
-            let whole = |key: &u64| (self.ids[*key as u32 as usize], self.spheres[*key as u32 as usize]);
-            for ties in keys.chunk_by_mut(|one, other| one >> 32 == other >> 32) {
-                ties.sort_unstable_by(|one, other| whole(one).partial_cmp(&whole(other)).expect("spheres are finite"));
+    /// Sorts the rows that [`Self::find`] has left by id, and then by centre.
+    #[inline(always)]
+    fn sort<S: Simd>(&self, simd: S, frontier: &mut Frontier, sorted: &mut [u32]) {
+        let Frontier { nodes, ids, keys, .. } = frontier;
+        let rows = &nodes[..sorted.len()];
+        if rows.len() <= MOST_RANKED {
+            ids.clear();
+            ids.extend(rows.iter().map(|&row| self.ids[row as usize]));
+            let least = ids.iter().fold(u64::MAX, |least, &id| least.min(id));
+            let bits = ids.iter().fold(0, |bits, id| bits | (id - least));
+            let dropped = (u32::BITS + 1).saturating_sub(bits.leading_zeros());
+            keys.clear();
+            keys.extend(ids.iter().map(|id| ((id - least) >> dropped) as i32));
+            if sort_by_ranks(simd, keys, rows, sorted) {
+                return;
             }
         }
-        sorted.iter_mut().zip(keys).for_each(|(row, key)| *row = *key as u32);
+        sorted.copy_from_slice(rows);
+        sorted.sort_unstable_by(|&one, &other| {
+            let [one, other] = [one as usize, other as usize];
+            let by_centre = || self.spheres[one].partial_cmp(&self.spheres[other]).expect("spheres are finite");
+            self.ids[one].cmp(&self.ids[other]).then_with(by_centre)
+        });
     }
+}
+
+/// Puts each row in its place by counting the smaller keys, which needs no branch. Returns false if some keys are equal.
+#[inline(always)]
+fn sort_by_ranks<S: Simd>(simd: S, keys: &mut Vec<i32>, rows: &[u32], sorted: &mut [u32]) -> bool {
+    const VECTORS: usize = 4;
+    let lanes = S::i32s::LEN;
+    keys.resize(rows.len().next_multiple_of(VECTORS * lanes), 0);
+    let mut sum = 0;
+    for (block, rows_of_block) in keys.chunks_exact(VECTORS * lanes).zip(rows.chunks(VECTORS * lanes)) {
+        let mut own = [S::i32s::splat(simd, 0); VECTORS];
+        let mut ranks = own;
+        for (own, keys) in own.iter_mut().zip(block.chunks_exact(lanes)) {
+            *own = S::i32s::from_slice(simd, keys);
+        }
+        for &key in &keys[..rows.len()] {
+            for (rank, own) in ranks.iter_mut().zip(own) {
+                *rank = own.simd_gt(key).select(*rank + 1, *rank);
+            }
+        }
+        for (rank, rows) in ranks.iter().zip(rows_of_block.chunks(lanes)) {
+            for (&rank, &row) in rank.as_slice().iter().zip(rows) {
+                sorted[rank as usize] = row;
+                sum += rank as usize;
+            }
+        }
+    }
+    2 * sum + rows.len() == rows.len() * rows.len()
 }

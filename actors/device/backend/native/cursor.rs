@@ -48,14 +48,20 @@ impl<'a, K> Operands<'a, K> {
         Self::require(written == self.sets);
     }
 
+    /// Returns the only entry that can be the buffer's.
+    #[inline(always)]
+    pub fn candidate(&self, buffer: BufferId) -> (usize, &'a OperandEntry) {
+        // SAFETY: the table has a slot for each value of its hash, and each slot has the index of an entry.
+        unsafe {
+            let index = *self.slots.get_unchecked(self.hash.of(buffer)) as usize;
+            (index, self.entries.get_unchecked(index))
+        }
+    }
+
     /// A buffer has one element type, so the entry of a handle's buffer was checked for that handle's type.
     #[inline(always)]
     pub fn find(&self, buffer: BufferId) -> (usize, &'a OperandEntry) {
-        // SAFETY: the table has a slot for each value of its hash, and each slot has the index of an entry.
-        let (index, entry) = unsafe {
-            let index = *self.slots.get_unchecked(self.hash.of(buffer)) as usize;
-            (index, self.entries.get_unchecked(index))
-        };
+        let (index, entry) = self.candidate(buffer);
         Self::require(entry.buffer == buffer);
         (index, entry)
     }

@@ -41,6 +41,24 @@ pub struct HostMask<R: Registers> {
 }
 
 impl<R: Registers> HostMask<R> {
+    /// Returns the mask that holds in every lane but this one, which may be the 8 that no vector has.
+    #[inline(always)]
+    pub(super) fn without_lane(lane: usize) -> Self {
+        /// Eight consecutive elements, from the right start on, have their zero in any lane or in none.
+        static ONE_ZERO: [i64; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, -1, -1, -1, -1, -1, -1, -1];
+        if const { R::LANES == 8 } {
+            let bits = [!1, !2, !4, !8, !16, !32, !64, !128, !0_u8][lane].into();
+            let narrow = SimdMask::from_bitmask(R::level(), bits);
+            return Self { narrow, wide: SimdMask::from_bitmask(R::level(), bits), is_wide: true };
+        }
+        let lanes = R::I64::from_slice(R::level(), &ONE_ZERO[8 - lane..][..R::LANES]);
+        Self {
+            narrow: SimdMask::from_vector(narrowed(same::<_, R::U64>(lanes))),
+            wide: SimdMask::from_vector(same(lanes)),
+            is_wide: true,
+        }
+    }
+
     /// Returns a bit for each lane.
     #[inline(always)]
     pub(super) fn bits(self) -> u8 {

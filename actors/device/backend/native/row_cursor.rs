@@ -1,14 +1,15 @@
 //! The rows that a kernel sees on the host.
 //!
 //! Each access finds its operand in the [table](super::operands), under a key that includes its addressing and its
-//! width. So a kernel that diverges from its trace panics before it touches memory.
+//! width. So a kernel that diverges from its trace panics, and touches no memory outside its operands.
 
 use std::cell::Cell;
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 
 use super::casts::{load, store};
 use super::cursor::{Operands, TERMS};
-use super::lanes::{HostLanes, active_lanes};
+use super::lanes::{HostLanes, HostMask, active_lanes};
 use super::operands::OperandEntry;
 use super::registers::Registers;
 use crate::actors::kernel::{
@@ -28,6 +29,7 @@ pub(super) struct HostRows<'a, K, R> {
     fed: Cell<usize>,
     /// The lanes in which the masks of all enclosing calls of `masked` hold.
     active: Cell<u8>,
+    has_diverged: Cell<bool>,
     registers: PhantomData<R>,
 }
 
@@ -39,12 +41,21 @@ impl<'a, K, R: Registers> HostRows<'a, K, R> {
     #[inline(always)]
     pub unsafe fn new(operands: Operands<'a, K>, row: usize, group: usize, terms: *mut u64) -> Self {
         let active = Cell::new(u8::MAX >> (8 - R::LANES));
-        Self { operands, row, group, terms: Cell::new(terms), fed: Cell::new(0), active, registers: PhantomData }
+        Self {
+            operands,
+            row,
+            group,
+            terms: Cell::new(terms),
+            fed: Cell::new(0),
+            active,
+            has_diverged: Cell::new(false),
+            registers: PhantomData,
+        }
     }
 
     #[inline(always)]
     pub fn finish(self) {
-        Operands::<K>::require(self.fed.get() == self.operands.feeds);
+        Operands::<K>::require(self.fed.get() == self.operands.feeds && !self.has_diverged.get());
     }
 
     #[inline(always)]
@@ -207,18 +218,26 @@ impl<K, R: Registers> RowCursor for HostRows<'_, K, R> {
     }
 
     #[inline(always)]
-    fn entry_row(&self, entry: u32) -> Value<i64, HostLanes<R>> {
-        i64::from(entry).into()
+    fn is_another_row(&self, entry: u32, is_of_these_rows: bool) -> Mask<HostLanes<R>> {
+        let first = if is_of_these_rows { self.row } else { usize::MAX / 2 };
+        Mask(HostMask::without_lane((entry as usize).wrapping_sub(first).min(8)))
     }
 
+    /// This method has no branch, so that the compiler takes its search out of the loop over the entries.
     #[inline(always)]
     fn load_entry<S: Numbers>(&self, from: &impl SealedOperand, entry: u32) -> S::Values<HostLanes<R>> {
-        let (_, found) = self.reading::<S>(from.buffer(), Addressing::Entry);
-        Operands::<K>::require((entry as usize) < found.table_length);
-        let first = found.front.cast::<S::Number>().wrapping_add(entry as usize * S::WIDTH);
+        /// Stands in for an operand that is missing or empty. No row is longer.
+        static ZEROS: [u64; 1 << 12] = [0; _];
+        let key = RowAccess::new::<S>(Addressing::Entry).key(from.buffer(), false);
+        let (_, found) = self.operands.candidate(key);
+        let is_valid = (found.buffer == key) & (found.table_length > 0);
+        self.has_diverged.set(self.has_diverged.get() | !is_valid);
+        let start = select_unpredictable(is_valid, found.front.cast_const(), ZEROS.as_ptr().cast());
+        let last = select_unpredictable(is_valid, found.table_length.wrapping_sub(1), 0);
+        let first = start.cast::<S::Number>().wrapping_add(last.min(entry as usize) * S::WIDTH);
         S::from_components(
             #[inline(always)]
-            // SAFETY: the row is inside the operand.
+            // SAFETY: the row is inside the operand, or inside its stand-in.
             |component| unsafe { first.add(component).read() }.into(),
         )
     }
