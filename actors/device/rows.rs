@@ -88,7 +88,10 @@ impl Rows {
             Self::Run(_) => Vec::new(),
         };
         rows.clear();
+        let capacity = rows.capacity();
         rows.extend(new);
+        // A list that has had to grow gets room to spare, since the next one will differ a little.
+        rows.reserve(if rows.len() > capacity { rows.len() / 4 } else { 0 });
         let end = rows.iter().max().map_or(0, |&last| last as usize + 1);
         *self = Self::List(Arc::new(List { rows, end, tables: Default::default() }));
     }

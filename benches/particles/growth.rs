@@ -35,21 +35,22 @@ pub fn melt(edge: usize, warming: usize) -> ranktor::Result<[f64; 3]> {
     job.map(|ranks| [ranks[0][0], growth(), ranks[0][1]])
 }
 
-/// Like [`melt`], for a cold cube of gas that fills 1e-12 of its box or less. The time includes the balancing and the list.
+/// Like [`melt`], for a block of gas that fills 1e-12 of its box or less. The gas drifts, so that its list is rebuilt
+/// every few steps. The time includes the balancing.
 fn cluster(edge: usize) -> ranktor::Result<[f64; 3]> {
     let growth = resident::growth();
     let job = Runtime::builder().ranks(2).run(async move |world| {
         let sites = ranktor::ndarray::indices([2 * edge, 2 * edge, edge]).into_iter();
         let rows = sites.map(|(i, j, k)| {
             let [x, y, z] = [i, j, k].map(|index| 0.3 + SPACING * index as f64);
-            [1.0, x, y, z, 0.0, 0.0, 0.0, 1.0]
+            [1.0, x, y, z, 20.0, 0.0, 0.0, 1.0]
         });
         let own = (0..).zip(rows).skip(world.rank()).step_by(world.size());
         let mut gas = Gas::new(&world, sedov::SMOOTHING * SPACING, own)?;
         let start = Instant::now();
         gas.particles.balance(|_| 1.0).await?;
         gas.find_density().await?;
-        for _ in 0..10 {
+        for _ in 0..30 {
             gas.step(1e-3 * SPACING).await?;
         }
         Ok(start.elapsed().as_secs_f64())

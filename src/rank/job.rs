@@ -35,6 +35,11 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// The bytes of its host's memory that a rank may hold.
+    pub fn host_memory_limit(&self) -> u64 {
+        self.settings.memory_limit.unwrap_or(self.host.memory / self.host.ranks as u64)
+    }
+
     /// Takes the reports of the ranks that have ended, in rank order.
     pub fn take_reports(&self) -> impl Iterator<Item = RankReport> + use<> {
         let mut recordings = std::mem::take(&mut *lock(&self.recordings));

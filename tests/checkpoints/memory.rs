@@ -40,7 +40,10 @@ fn a_save_that_has_no_room_or_a_split_world_is_refused_and_the_last_checkpoint_s
         checkpoints.save(State::new().value("step", &mut 7)).await?;
         let large = Grid::builder("rod", [600_000]).build(&world)?.field::<u8>("u").build()?;
         let refused = checkpoints.save(State::new().value("step", &mut 8).field(&large)).await;
-        assert_fails(refused, ErrorKind::Memory, &["\"run\"", "4 times", "1.0 MiB"]);
+        assert_fails(refused, ErrorKind::Memory, &["\"run\"", "needs 1.1 MiB", "1.0 MiB"]);
+        // Rank 0 has the smaller share, and lacks room only for what it would receive.
+        let uneven = Grid::builder("lever", [550_000]).cuts([vec![50_000]]).build(&world)?.field::<u8>("u").build()?;
+        assert_fails(checkpoints.save(State::new().field(&uneven)).await, ErrorKind::Memory, &["rank 0 needs"]);
         let mut step = 0;
         assert!(checkpoints.restore(State::new().value("step", &mut step)).await? && step == 7);
         let alone = Checkpoints::in_memory(&world.split(world.rank(), 0).await?, "own");

@@ -13,7 +13,7 @@ use crate::reference::{Case, Dice, number};
 const NAME: &str = "<T> & \"Zoë's\" _ <AppendedData";
 
 fn read_back(path: &Path) -> Value {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/grid/read_vti.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/common/read_vtk.py");
     let job = finish(limited("python3").arg(script).arg(path));
     assert!(job.status == 0 && job.stderr.is_empty(), "{job}");
     serde_json::from_str(&job.stdout).unwrap()

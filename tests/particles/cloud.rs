@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use ranktor::DeviceColumn;
 use ranktor::prelude::*;
+use ranktor::{DeviceColumn, Element};
 
 use crate::common::dice::Dice;
 
@@ -95,6 +95,33 @@ impl<const D: usize> Cloud<D> {
         }
         found.retain(|offset| offset.iter().map(|x| x * x).sum::<f64>() < cutoff * cutoff);
         found
+    }
+}
+
+/// The values of all ranks in a column, sorted by id.
+pub async fn by_id<T: Element, const D: usize>(
+    world: &World,
+    set: &Particles<D>,
+    column: &Column<T>,
+) -> Result<Vec<T>, BoxError> {
+    let own = (Bulk::from(&set.ids().owned()?[..]), Bulk::from(&column.owned()?[..]));
+    let all = world.all_gather(own).await?;
+    let mut rows = Vec::from_iter(all.iter().flat_map(|(ids, values)| ids.iter().copied().zip(values.iter().copied())));
+    rows.sort_by_key(|&(id, _)| id);
+    Ok(rows.into_iter().map(|(_, value)| value).collect())
+}
+
+/// Moves each particle by up to this much along each axis.
+pub struct Jiggle(pub f64);
+
+impl<const D: usize> ParticleKernel<D> for Jiggle {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<D>) {
+        let mut position = p.position();
+        for (axis, x) in position.iter_mut().enumerate() {
+            *x += (2.0 * p.random(&RandomStream::new(axis as u64)) - 1.0) * self.0;
+        }
+        p.move_to(position);
     }
 }
 

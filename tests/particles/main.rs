@@ -6,10 +6,16 @@ mod common;
 
 mod cloud;
 mod coupling;
+mod deposits;
 mod ghosts;
 mod halos;
+mod kernels;
 mod migration;
 mod misuse;
 mod neighbours;
+mod output;
+mod pairs;
+mod scale;
 mod shipments;
 mod splits;
+mod sums;

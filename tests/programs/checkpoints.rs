@@ -49,6 +49,7 @@ fn heat_and_md_end_as_if_they_had_never_stopped() {
     let desk = Desk::new();
     let (text, due) = fluid(40);
     desk.put("in.data", text);
+    let whole = desk.json(Layout::Threads(1), "md --data in.data --steps 40");
     for layout in layouts(&[2]) {
         drop(std::fs::remove_dir_all(desk.path("saved")));
         assert!(desk.json(layout, &format!("{HEAT} --steps 10 --every 4"))["resumed_from"].is_null());
@@ -57,6 +58,7 @@ fn heat_and_md_end_as_if_they_had_never_stopped() {
         let report = desk.json(Layout::Threads(3), &format!("md --data in.data --steps 40 --checkpoint {layout:?}"));
         assert_eq!(report["resumed_from"], 15);
         assert_energies(&report, due);
+        assert_eq!([&report["pe"], &report["ke"]], [&whole["pe"], &whole["ke"]]);
     }
     desk.refuses("heat --size 9x9 --checkpoint in.data/saved", &["in.data/saved"]);
 }

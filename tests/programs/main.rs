@@ -19,6 +19,7 @@ mod md;
 mod mounts;
 mod multigrid;
 mod nbody;
+mod on_device;
 mod pipeline;
 mod plasma;
 mod poisson;
@@ -26,6 +27,7 @@ mod primes;
 mod program;
 #[cfg(feature = "mpi")]
 mod run;
+mod sph;
 mod survive;
 mod tiles;
 mod uts;

@@ -70,6 +70,26 @@ fn a_fluid_follows_its_serial_trajectory_however_it_was_saved() {
 }
 
 #[test]
+fn a_mixture_has_its_masses_and_the_coefficients_of_each_pair() {
+    let desk = Desk::new();
+    let head =
+        "pair\n\n3 atoms\n2 atom types\n0 9 xlo xhi\n0 9 ylo yhi\n0 9 zlo zhi\n\nAtom Type Labels\n\n1 Ar\n2 Kr\n";
+    let atoms = "\nMasses\n\nAr 2\n2 4\n\nAtoms\n\n1 1 4 4 4\n2 Kr 5.5 4 4\n3 2 4 6 4\n\nVelocities\n\n1 0 0 1\n2 0 0 0\n3 0 0 2\n";
+    let energy = |epsilon: f64, sigma: f64, r: f64| 4.0 * epsilon * ((sigma / r).powi(12) - (sigma / r).powi(6));
+    let mixed = energy(2.0, 1.2, 1.5) + energy(2.0, 1.2, 2.0);
+    for (section, potential) in [
+        ("Pair Coeffs\n\n1 1 1\n2 4 1.44", mixed),
+        ("PairIJ Coeffs\n\n1 1 1 1 2.5\n1 2 3 1.1 1.8\n2 2 4 1.44 3", energy(3.0, 1.1, 1.5) + energy(4.0, 1.44, 2.5)),
+    ] {
+        desk.put("in.data", format!("{head}\n{section}\n{atoms}"));
+        assert_energies(&desk.json(Layout::Threads(2), "md --data in.data --steps 0"), [potential / 3.0, 3.0]);
+        let later = desk.json(Layout::Threads(2), "md --data in.data --steps 8");
+        let [pe, ke] = ["pe", "ke"].map(|key| later[key].as_f64().unwrap());
+        assert!((pe + ke - potential / 3.0 - 3.0).abs() < 1e-4 && (ke - 3.0).abs() > 1e-3, "{later}");
+    }
+}
+
+#[test]
 fn a_crystal_has_its_known_energy_and_is_drawn() {
     let desk = Desk::new();
     let report = desk.json(Layout::Threads(3), "md --lattice 4 --steps 0 --picture atoms.png");
@@ -86,8 +106,11 @@ fn what_it_cannot_honour_is_named() {
         (text.replace("1 atom types", "3 bonds"), "3 bonds"),
         (text.replace("1 atom types", "0.5 0 0 xy xz yz"), "tilted"),
         (text.replace("\nAtoms", "\nAtoms # full"), "full"),
-        (text.replace("\nAtoms", "\nMasses\n1 39.9\nAtoms"), "mass of 39.9"),
-        (text.replace("\nAtoms", "\nPair Coeffs\n1 1 3.4\nAtoms"), "sigma of 3.4"),
+        (text.replace("\nAtoms", "\nMasses\n1 -39.9\nAtoms"), "mass of -39.9"),
+        (text.replace("\nAtoms", "\nMasses\n2 39.9\nAtoms"), "no mass for the atom type 1"),
+        (text.replace("\nAtoms", "\nMasses\n1 39.9\n1 4\nAtoms"), "other masses"),
+        (text.replace("\nAtoms", "\nPair Coeffs\n2 1 1\nAtoms"), "no coefficients for the atom types 1 and 1"),
+        (text.replace("\nAtoms", "\nPair Coeffs\n1 1 -3.4\nAtoms"), "sigma of -3.4"),
         (text.replace("\nAtoms", "\nPair Coeffs # ufm\n1 1 1\nAtoms"), "ufm"),
         ("\n2 atoms\n0 9 xlo xhi\n0 9 ylo yhi\n0 9 zlo zhi\nAtoms\n1 1 0 1 1\n2 1 9 1 1".into(), "overlap"),
         (text.replace("Velocities", "Bonds"), "bonds"),

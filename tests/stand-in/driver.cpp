@@ -6,7 +6,8 @@
 // - It aborts on a copy that leaves its memory, on one from memory that is not pinned, and on a call with no context.
 //
 // STAND_IN_SEED, STAND_IN_GPUS, STAND_IN_MEMORY (bytes) and STAND_IN_CUDA (as 12040) describe the machine.
-// STAND_IN_DEAF=N has stream N of every five ignore its waits. STAND_IN_ALLOCATIONS=N aborts at allocation N.
+// STAND_IN_DEAF=N has stream N of every five ignore its waits. STAND_IN_ALLOCATIONS=N aborts at allocation N. With
+// STAND_IN_COUNTS it tells at the end how many bytes were copied from the device to the host.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -64,7 +65,7 @@ struct Machine {
     std::mt19937_64 dice{static_cast<unsigned long>(setting("STAND_IN_SEED", 0))};
     std::vector<Stream*> streams;
     std::map<size_t, size_t> device, pinned;  // start to length
-    size_t used = 0;
+    size_t used = 0, downloaded = 0;
     unsigned long queries = 0;
     bool has_failed = false;
 };
@@ -72,6 +73,10 @@ struct Machine {
 // Never destroyed, since threads may still call as the process ends.
 Machine& machine = *new Machine;
 thread_local void* context = nullptr;
+
+__attribute__((destructor)) void tell_counts() {
+    if (setting("STAND_IN_COUNTS", 0)) fprintf(stderr, "bytes copied to the host: %zu\n", machine.downloaded);
+}
 
 struct Call {
     std::lock_guard<std::recursive_mutex> guard{machine.mutex};
@@ -259,6 +264,7 @@ Code cuEventQuery(Mark* event) {
 Code cuMemcpyAsync(size_t to, size_t from, size_t bytes, Stream* stream) {
     Call call;
     checked(to, bytes), checked(from, bytes);
+    if (from & DEVICE_BIT && !(to & DEVICE_BIT)) machine.downloaded += bytes;
     return enqueue(stream, {[=] { memcpy(checked(to, bytes), checked(from, bytes), bytes); }, nullptr, bytes});
 }
 

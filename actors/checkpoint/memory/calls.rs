@@ -18,9 +18,6 @@ use crate::bridge::CommunicatorId;
 use crate::rank::World;
 use crate::remote::Combine;
 
-/// During a save a rank has its own share and its partner's, of the old checkpoint and of the new.
-const COPIES_AT_MOST: u64 = 4;
-
 /// The checkpoints of one name, as a handle and its clones see them.
 #[derive(derive_more::Debug)]
 #[debug("{name:?} in memory")]
@@ -44,6 +41,17 @@ pub(in crate::actors::checkpoint) enum Restored {
     Lost,
 }
 
+/// Why shares are copied to partners.
+#[derive(PartialEq, Eq)]
+enum Cause {
+    Save,
+    Restore,
+}
+
+fn bytes_of(share: &Segments) -> u64 {
+    share.values().flatten().map(Segment::len).sum::<usize>() as u64
+}
+
 pub(in crate::actors::checkpoint) struct InMemory<'a> {
     pub call: &'a Call<'a>,
     pub memory: &'a Memory,
@@ -57,17 +65,21 @@ impl InMemory<'_> {
         Ok(())
     }
 
-    fn check_room(&self, share: &Segments) -> Result<()> {
-        let job = &self.call.world.rank_state().handle.job;
-        let limit = job.settings.memory_limit.unwrap_or(job.host.memory / job.host.ranks as u64);
-        let bytes = share.values().flatten().map(Segment::len).sum::<usize>() as u64;
+    /// Checks that this rank has room for what it holds and for `incoming` bytes more. A save also needs room for the
+    /// next one, during which the rank has both.
+    fn check_room(&self, generation: Generation, incoming: u64, cause: Cause) -> Result<()> {
+        let limit = self.call.world.rank_state().handle.job.host_memory_limit();
+        let checkpoints = &lock(&self.memory.store).checkpoints;
+        let bytes = |copies: &Copies| copies.shares.values().map(bytes_of).sum::<u64>();
+        let now = checkpoints.values().map(bytes).sum::<u64>() + incoming;
+        let next = if cause == Cause::Save { 2 * (bytes(&checkpoints[&generation]) + incoming) } else { 0 };
         ensure!(
-            COPIES_AT_MOST * bytes <= limit,
+            now.max(next) <= limit,
             Memory,
-            "rank {} has {} of the checkpoint {:?}, and needs room for {COPIES_AT_MOST} times that in memory, but its limit \
-             is {}; use more hosts, or a folder alone",
+            "rank {} needs {} for its shares of two checkpoints {:?} in memory, but its limit is {}; use more hosts, or a \
+             folder alone",
             self.call.world.rank(),
-            ByteSize(bytes),
+            ByteSize(now.max(next)),
             self.memory.name,
             ByteSize(limit)
         );
@@ -92,20 +104,26 @@ impl InMemory<'_> {
         let ((), checkpoint, manifest) = call.write(state, begin).await?;
         let share = checkpoint.into_segments();
         let rank = call.world.rank();
-        let writers = self.check_room(&share).map(|()| vec![rank]);
         let copies =
             Copies { manifest: manifest.into(), size: call.world.size(), shares: BTreeMap::from([(rank, share)]) };
         lock(store).checkpoints.insert(generation, copies);
-        self.double(generation, writers).await.inspect_err(|_| drop(lock(store).checkpoints.remove(&generation)))
+        let copied = self.copy_to_partner(generation, vec![rank], Cause::Save).await;
+        copied.inspect_err(|_| drop(lock(store).checkpoints.remove(&generation)))
     }
 
     /// Gives this rank's partner a copy of the shares of these writers, and then drops all other checkpoints.
-    async fn double(&self, generation: Generation, writers: Result<Vec<usize>>) -> Result<()> {
+    async fn copy_to_partner(&self, generation: Generation, writers: Vec<usize>, cause: Cause) -> Result<()> {
         let store = &self.memory.store;
         let partner = self.partner().await?;
         let copy = |writer| (partner, (writer, lock(store).checkpoints[&generation].shares[&writer].clone()));
-        let outgoing = writers.map(|writers| writers.into_iter().map(copy));
-        let incoming = self.call.reserve().exchange::<(usize, Segments)>(outgoing).await?;
+        let outgoing = Vec::from_iter(writers.into_iter().map(copy));
+        let sizes = outgoing
+            .iter()
+            .filter(|_| partner != self.call.world.rank())
+            .map(|(_, (_, share))| (partner, bytes_of(share)));
+        let announced = self.call.reserve().exchange(Ok(sizes)).await?.into_iter().map(|(_, bytes)| bytes).sum();
+        self.call.agree(self.check_room(generation, announced, cause)).await?;
+        let incoming = self.call.reserve().exchange::<(usize, Segments)>(Ok(outgoing)).await?;
         if let Some(copies) = lock(store).checkpoints.get_mut(&generation) {
             copies.shares.extend(incoming.into_iter().map(|(_, share)| share));
         }
@@ -125,7 +143,7 @@ impl InMemory<'_> {
             store.committed = inventory.committed;
             return Ok(if inventory.committed.is_some() { Restored::Lost } else { Restored::NeverSaved });
         };
-        self.double(generation, Ok(holders.only_on(rank).collect())).await?;
+        self.copy_to_partner(generation, holders.only_on(rank).collect(), Cause::Restore).await?;
         let manifest = lock(store).checkpoints[&generation].manifest.clone();
         let wanted = call.extents(state, &Checkpoint::in_memory(name, Segments::new()), &manifest);
         let checkpoint = Checkpoint::in_memory(name, self.fetch(generation, &holders, &wanted).await?);

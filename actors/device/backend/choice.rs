@@ -34,7 +34,7 @@ pub(crate) fn choose_backend(
     let handle = &rank_state.handle;
     let Job { settings, host, transport, .. } = &*handle.job;
     let on_host = |cause: String| {
-        let memory = settings.memory_limit.unwrap_or(host.memory / host.ranks as u64);
+        let memory = handle.job.host_memory_limit();
         let info = DeviceInfo { kind: DeviceKind::Host, description: cause, memory, is_direct: false };
         (Arc::new(HostBackend::new(handle.clone())) as _, info)
     };

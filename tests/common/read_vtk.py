@@ -1,4 +1,4 @@
-"""Prints as JSON what VTK's own reader finds in a .vti file: each cell's centre, and its values.
+"""Prints as JSON what VTK's own reader finds in a .vti or .vtp file: each cell's centre, and its values.
 
 For a .pvd file it prints a list, with that for each frame.
 """
@@ -7,20 +7,21 @@ import json
 import sys
 from pathlib import Path
 
-from vtkmodules.vtkIOXML import vtkXMLImageDataReader
+from vtkmodules.vtkIOXML import vtkXMLImageDataReader, vtkXMLPolyDataReader
 from vtkmodules.vtkIOXMLParser import vtkXMLDataParser
 
 
 def describe(path: str) -> dict[str, object]:
-    reader = vtkXMLImageDataReader()
+    has_points = path.endswith(".vtp")
+    reader = vtkXMLPolyDataReader() if has_points else vtkXMLImageDataReader()
     reader.SetFileName(path)
     reader.Update()
-    image = reader.GetOutput()
-    cells = range(image.GetNumberOfCells())
-    bounds = [image.GetCell(cell).GetBounds() for cell in cells]
-    data = image.GetCellData()
+    mesh = reader.GetOutput()
+    cells = range(mesh.GetNumberOfCells())
+    bounds = [mesh.GetCell(cell).GetBounds() for cell in cells]
+    data = mesh.GetPointData() if has_points else mesh.GetCellData()
     arrays = [data.GetArray(number) for number in range(data.GetNumberOfArrays())]
-    time = image.GetFieldData().GetArray("TimeValue")
+    time = mesh.GetFieldData().GetArray("TimeValue")
     return {
         "time": time.GetValue(0) if time else None,
         "centres": [[(box[2 * axis] + box[2 * axis + 1]) / 2 for axis in range(3)] for box in bounds],
