@@ -89,6 +89,8 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 #[doc = include_str!("../docs/checkpoints.md")]
 #[doc = include_str!("../docs/meshes.md")]
 #[doc = include_str!("../docs/particles.md")]
+#[doc = include_str!("../docs/particle-kernels.md")]
+#[doc = include_str!("../docs/particle-loops.md")]
 #[doc = include_str!("../docs/recovery.md")]
 #[doc = include_str!("../docs/services.md")]
 #[doc = include_str!("../docs/testing.md")]
