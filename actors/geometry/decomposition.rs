@@ -6,8 +6,11 @@ use std::ops::Range;
 use crate::base::Rank;
 
 /// The cost of a halo cell relative to an owned cell, by axis. Planes are sent without packing, whereas columns are
-/// gathered cell by cell. Cutting the last axis also shortens the vector loops.
+/// gathered cell by cell.
 const HALO_COST: [f64; 3] = [1.0, 2.0, 6.0];
+/// A cut of the last axis also leaves a short vector loop at each end of every row, which costs as much as this many
+/// cells. With a single row that does not matter.
+const ROW_END_COST: f64 = 6.0;
 
 /// A block's index along each axis.
 pub(crate) type Coordinates = [usize; 3];
@@ -33,10 +36,11 @@ impl Decomposition {
         };
         let splits = divisors(ranks).flat_map(|a| divisors(ranks / a).map(move |b| [a, b, ranks / a / b]));
         let usable = splits.map(|parts| from_fn::<usize, 3, _>(|axis| parts[axis].min(size[axis])));
+        let mut costs = HALO_COST;
+        costs[2] += if size[0] > 1 || size[1] > 1 { ROW_END_COST } else { 0.0 };
         let cost = |parts: &[usize; 3]| {
             let block: [f64; 3] = from_fn(|axis| size[axis].div_ceil(parts[axis]) as f64);
-            let halos: f64 =
-                (0..3).filter(|&axis| parts[axis] > 1).map(|axis| 2.0 * HALO_COST[axis] / block[axis]).sum();
+            let halos: f64 = (0..3).filter(|&axis| parts[axis] > 1).map(|axis| 2.0 * costs[axis] / block[axis]).sum();
             block.iter().product::<f64>() * (1.0 + halos)
         };
         let parts = usable.min_by(|one, other| cost(one).total_cmp(&cost(other))).unwrap_or([1; 3]);
@@ -134,6 +138,7 @@ mod tests {
     fn few_ranks_get_slabs_and_many_get_boxes() {
         let parts = |size, ranks| from_fn::<_, 3, _>(|axis| Decomposition::balanced(size, ranks).parts(axis));
         assert_eq!(parts([384; 3], 2), [2, 1, 1]);
+        assert_eq!(parts([1, 160, 640], 2), [1, 2, 1]);
         assert_eq!(parts([1, 1, 1000], 7), [1, 1, 7]);
         assert!(parts([1024; 3], 4096).iter().all(|&count| count >= 4));
     }
