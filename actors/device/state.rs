@@ -75,8 +75,8 @@ impl DeviceState {
         Self { backend, schedule, waiting, allocations: FxHashMap::default(), freed: Vec::new(), held: 0, limit }
     }
 
-    /// Freed memory may still be in use on a GPU, or in the back end's pool. Returns a future for its return, if there is
-    /// such memory.
+    /// Freed memory may still be in use on a GPU, or in the back end's pool. Returns a future for its return, if there
+    /// is such memory.
     pub fn when_spare_is_returned(&self) -> Option<impl Future<Output = ()> + use<>> {
         drop(self.backend.free_spare()?);
         let fences = Vec::from_iter(self.freed.iter().flat_map(|gone| &gone.fences).map(|(fence, _)| fence.clone()));

@@ -1,7 +1,7 @@
 //! Cuts weighted keys, which are spread over the ranks, into ranges of equal weight.
 //!
-//! The search fixes one byte of the cuts in each round. All cuts with a common prefix are searched together, by the rank
-//! that has the number of the first of them. Only the ranks with keys under that prefix take part.
+//! The search fixes one byte of the cuts in each round. All cuts with a common prefix are searched together, by the
+//! rank that has the number of the first of them. Only the ranks with keys under that prefix take part.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,5 +1,5 @@
-//! ParaView's `.pvd` file, which lists the frames of a time series. The frames of `run.pvd` lie beside it, and are named
-//! `run-000000.vti` and so on, or `run-000000.vtp` for particles.
+//! ParaView's `.pvd` file, which lists the frames of a time series. The frames of `run.pvd` lie beside it, and are
+//! named `run-000000.vti` and so on, or `run-000000.vtp` for particles.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

@@ -140,8 +140,8 @@ pub(crate) fn image_header<const D: usize>(
     header("ImageData", &format!(r#" WholeExtent="{extent}" Origin="{origin}" Spacing="{spacing}""#), time, &piece)
 }
 
-/// Returns the header of a `.vtp` file with a vertex at each point. The appended arrays are the points with three `f64`s
-/// each, the point data, the `i64` number of each point, and those numbers plus 1.
+/// Returns the header of a `.vtp` file with a vertex at each point. The appended arrays are the points with three
+/// `f64`s each, the point data, the `i64` number of each point, and those numbers plus 1.
 pub(crate) fn points_header(count: u64, time: Option<f64>, data: &[VtkArray]) -> String {
     let array = |name: &str, of, components| VtkArray { name: name.into(), of, components };
     let mut offset = 0;

@@ -21,8 +21,8 @@ impl<L: Lanes> Mask<L> {
     /// Like [`Self::select`], but computes `then` only where some cell needs it. Use it for rare and costly cases, such
     /// as walls and inflow.
     ///
-    /// The closure may read fields and tables. A [lookup](crate::Cell::lookup) in it can fail only where the mask holds.
-    /// No value may leave the closure except as its result.
+    /// The closure may read fields and tables. A [lookup](crate::Cell::lookup) in it can fail only where the mask
+    /// holds. No value may leave the closure except as its result.
     #[inline(always)]
     pub fn select_with<T: Number, V: Into<Value<T, L>>>(
         self,

@@ -82,7 +82,8 @@ impl<T: Number, L: Lanes> Value<T, L> {
         self.max(low).min(high)
     }
 
-    /// Returns the sign, as Rust's `signum` does: an integer 0 gives 0, a float zero gives 1 or -1, and a NaN stays one.
+    /// Returns the sign, as Rust's `signum` does: an integer 0 gives 0, a float zero gives 1 or -1, and a NaN stays
+    /// one.
     #[inline(always)]
     pub fn signum(self) -> Self {
         let one = T::of_i64(1);

@@ -18,8 +18,8 @@ impl<const D: usize> Particles<D> {
     /// Decomposes the domain along a Hilbert curve from now on, with an even share of the weight for each rank, and
     /// migrates.
     ///
-    /// `weight` is called for each row. The sets that are [split like](Self::split_like) this one migrate too, and each of
-    /// their particles weighs 1. Particles on a grid need [`Self::balance_grid`].
+    /// `weight` is called for each row. The sets that are [split like](Self::split_like) this one migrate too, and each
+    /// of their particles weighs 1. Particles on a grid need [`Self::balance_grid`].
     #[track_caller]
     pub fn balance(&mut self, weight: impl FnMut(usize) -> f64) -> impl Future<Output = Result<Departed<D>>> {
         let site = Location::caller();
@@ -45,8 +45,8 @@ impl<const D: usize> Particles<D> {
     /// Moves the cuts of the particles' grid, so that along each axis all layers of blocks have about the same weight,
     /// and migrates. Returns the grid with the new cuts, and the particles that have crossed a wall.
     ///
-    /// The new grid has the same name. Build the fields on it, and [copy](crate::Field::copy_from) the old ones to them.
-    /// The weights are as for [`Self::balance`].
+    /// The new grid has the same name. Build the fields on it, and [copy](crate::Field::copy_from) the old ones to
+    /// them. The weights are as for [`Self::balance`].
     #[track_caller]
     pub fn balance_grid(
         &mut self,
@@ -108,7 +108,8 @@ impl<const D: usize> Particles<D> {
         Ok(())
     }
 
-    /// Migrates all sets of the domain. Only this one gives up its particles beyond a wall, since only it can return them.
+    /// Migrates all sets of the domain. Only this one gives up its particles beyond a wall, since only it can return
+    /// them.
     async fn migrate_all(&self, site: Site) -> Result<Departed<D>> {
         for other in alive(&self.domain.sets).iter().filter(|set| !Rc::ptr_eq(set, &self.shared)) {
             other.guarded(async |set| set.move_all(site, Ok(()), Outside::WrapsOrStays).await).await?;
@@ -136,8 +137,8 @@ fn even_cuts(weights: &[f64], mut cuts: Vec<usize>) -> Vec<usize> {
     cuts
 }
 
-/// Returns the first key of each rank but rank 0, such that all ranks get an even share of the weight. If all weights are
-/// zero, they get an even share of the keys.
+/// Returns the first key of each rank but rank 0, such that all ranks get an even share of the weight. If all weights
+/// are zero, they get an even share of the keys.
 ///
 /// The messages of a round go only between the ranks that have keys under a [`Prefix`] and its home.
 pub(super) async fn find_cuts(

@@ -196,7 +196,8 @@ impl<const D: usize> ParticleSet<D> {
         Ok(())
     }
 
-    /// A kernel tests the rows against the zones. Only the numbers of the chosen rows come to the host, with their zones.
+    /// A kernel tests the rows against the zones. Only the numbers of the chosen rows come to the host, with their
+    /// zones.
     async fn choose_ghosts(&mut self, site: Site) -> Result<Vec<Count>> {
         let Ghosts { zones, chosen, from, version, .. } = &mut self.ghosts;
         let table = &mut self.table;

@@ -23,7 +23,8 @@ use crate::rank::World;
 ///
 /// A particle is a *row*: a position, an id, and a value in each [`Column`]. Rows change with [`push`](Self::push),
 /// [`retain`](Self::retain), [`sort_by_cell`](Self::sort_by_cell) and [`migrate`](Self::migrate), which also drop the
-/// [ghosts](Self::build_ghosts), and with a [kernel](Self::apply) that removes particles or has neighbours. The methods that return futures are collectives: every rank calls them.
+/// [ghosts](Self::build_ghosts), and with a [kernel](Self::apply) that removes particles or has neighbours. The methods
+/// that return futures are collectives: every rank calls them.
 ///
 /// ```
 /// use ranktor::prelude::*;
@@ -115,8 +116,8 @@ impl<const D: usize> Particles<D> {
         self.shared.lock()?.add(DeviceColumn::new(&Device::local(self.world()), self.label(), name))
     }
 
-    /// Adds a column for the state of pairs, with room for `K` neighbours of each particle. It takes the names `name` and
-    /// `name partners`. Every rank must add the same columns.
+    /// Adds a column for the state of pairs, with room for `K` neighbours of each particle. It takes the names `name`
+    /// and `name partners`. Every rank must add the same columns.
     pub fn pair_column<S: Numbers + Element, const K: usize>(&mut self, name: &str) -> Result<PairColumn<S, K>> {
         Ok(PairColumn { values: self.device_column(name)?, partners: self.device_column(&format!("{name} partners"))? })
     }

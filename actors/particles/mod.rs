@@ -1,9 +1,9 @@
 //! Particles, and the exchange of rows of arrays between ranks. This module uses `device`, `exchange`, `io` and `grid`.
 //!
-//! `shipping` moves rows of arrays between ranks. A `set` of particles consists of `columns` and a `space`, and `handle`
-//! is its public face. `migration`, `ghosts` and `balance` compute which rows go where, with the kernels in `passes`, and
-//! `send_columns` sends them. `kernels` runs users' kernels, with the help of `neighbour_list`. `host_lists` and
-//! `coupling` serve users' own loops on the host. `space` and `bins` are geometry with no I/O.
+//! `shipping` moves rows of arrays between ranks. A `set` of particles consists of `columns` and a `space`, and
+//! `handle` is its public face. `migration`, `ghosts` and `balance` compute which rows go where, with the kernels in
+//! `passes`, and `send_columns` sends them. `kernels` runs users' kernels, with the help of `neighbour_list`.
+//! `host_lists` and `coupling` serve users' own loops on the host. `space` and `bins` are geometry with no I/O.
 
 #![expect(clippy::await_holding_refcell_ref, reason = "an operation borrows its set, and a second one gets an error")]
 

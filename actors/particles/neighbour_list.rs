@@ -1,13 +1,14 @@
 //! A list of neighbours on the device, and the buffers through which kernels find the offsets of its pairs.
 //!
 //! The rows are sorted along a Hilbert curve, and each *group* of 4 or 8 consecutive rows shares one list. A kernel
-//! therefore reads each neighbour once for all lanes of a vector, with no gather, and masks the lanes that it is too far
-//! from. The entries are sorted by id, so a particle meets its true neighbours in one order, whatever else is listed.
+//! therefore reads each neighbour once for all lanes of a vector, with no gather, and masks the lanes that it is too
+//! far from. The entries are sorted by id, so a particle meets its true neighbours in one order, whatever else is
+//! listed.
 //!
-//! An offset must not depend on when the list was built either, although a particle may have been wrapped since. Kernels
-//! read *spheres*, each of which is the image of its row's position that is nearest to its *anchor*, where the row or the
-//! ghost was when the list was built. Along a periodic axis the positions and the box's length are first rounded to one
-//! fixed-point lattice. Every image and every difference is then exact.
+//! An offset must not depend on when the list was built either, although a particle may have been wrapped since.
+//! Kernels read *spheres*, each of which is the image of its row's position that is nearest to its *anchor*, where the
+//! row or the ghost was when the list was built. Along a periodic axis the positions and the box's length are first
+//! rounded to one fixed-point lattice. Every image and every difference is then exact.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -51,6 +52,8 @@ pub(super) struct NeighbourList<const D: usize> {
     pub is_used: Cell<bool>,
     /// Whether the ghosts' spheres are those of their owners.
     pub is_sent: Cell<bool>,
+    /// The longest distance at which a pair is listed.
+    pub reach: Cell<f64>,
     /// How far a particle may move before a pair could be missed.
     pub allowed_move: Cell<f64>,
     pub moves: Cell<usize>,
@@ -204,7 +207,8 @@ impl<const D: usize> ListSide<D> {
         set.table.device()?.run_rows(&kernel, 0..rows).await.map(|_| kernel)
     }
 
-    /// Updates the spheres of the set's own rows if they may have changed, and then returns the skin that they have used.
+    /// Updates the spheres of the set's own rows if they may have changed, and then returns the skin that they have
+    /// used.
     async fn track(&self, site: Site) -> Result<Option<f64>> {
         let set = self.set.read()?;
         let positions = set.positions.stored();
@@ -240,7 +244,8 @@ impl<const D: usize> NeighbourList<D> {
         self.sides.iter().for_each(|side| side.version.set(0));
     }
 
-    /// Updates this rank's own spheres. Returns whether the list is stale on this rank, and whether a particle has moved.
+    /// Updates this rank's own spheres. Returns whether the list is stale on this rank, and whether a particle has
+    /// moved.
     pub async fn track(&self, site: Site) -> Result<[bool; 2]> {
         for side in &self.sides {
             if side.set.read()?.table.version != side.version.get() {

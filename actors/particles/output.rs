@@ -1,5 +1,5 @@
-//! Saves particles to `.npy` and VTK files. The rows of a file are sorted by id, so it does not depend on the ranks, and
-//! the files of several columns or times match row by row.
+//! Saves particles to `.npy` and VTK files. The rows of a file are sorted by id, so it does not depend on the ranks,
+//! and the files of several columns or times match row by row.
 
 use std::panic::Location;
 use std::path::Path;
@@ -50,8 +50,8 @@ fn packed(values: &[u8], size: usize, rows: &Rows) -> Vec<u8> {
 }
 
 impl<const D: usize> Particles<D> {
-    /// Writes a column of numbers, or of arrays of them, to an `.npy` file with a row for each particle, sorted by id. Every
-    /// rank calls this, as for [`Field::save`](crate::Field::save).
+    /// Writes a column of numbers, or of arrays of them, to an `.npy` file with a row for each particle, sorted by id.
+    /// Every rank calls this, as for [`Field::save`](crate::Field::save).
     #[track_caller]
     pub fn save_npy(&self, column: &impl AnyColumn, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
@@ -71,8 +71,8 @@ impl<const D: usize> Particles<D> {
         }
     }
 
-    /// Writes the positions, the ids and chosen columns to one `.vtp` file, for ParaView, or to the next frame of a `.pvd`
-    /// [time series](ParticlesVtk::time). Every rank awaits it, as for [`Field::save`](crate::Field::save).
+    /// Writes the positions, the ids and chosen columns to one `.vtp` file, for ParaView, or to the next frame of a
+    /// `.pvd` [time series](ParticlesVtk::time). Every rank awaits it, as for [`Field::save`](crate::Field::save).
     ///
     /// ```
     /// use ranktor::prelude::*;
@@ -142,8 +142,8 @@ impl<const D: usize> Particles<D> {
     }
 }
 
-/// A file that has not been written, from [`Particles::save_vtk`]. Each particle becomes a vertex, and the columns become
-/// point data.
+/// A file that has not been written, from [`Particles::save_vtk`]. Each particle becomes a vertex, and the columns
+/// become point data.
 #[must_use = "nothing is written until this is awaited"]
 pub struct ParticlesVtk<'a, const D: usize> {
     particles: &'a Particles<D>,

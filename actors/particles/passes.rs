@@ -72,7 +72,8 @@ impl<const N: usize> RowKernel for Extremes<N> {
     }
 }
 
-/// Returns the least and the greatest of each component, over the owned rows of a column of `N` floats. A NaN gives NaN.
+/// Returns the least and the greatest of each component, over the owned rows of a column of `N` floats. A NaN gives
+/// NaN.
 pub(super) async fn extremes<const N: usize>(
     table: &ColumnTable,
     column: &(dyn ErasedColumn + 'static),
@@ -93,7 +94,8 @@ enum Territory<const D: usize> {
     Curve { frame: Bounds<D>, cells: [u64; 2] },
 }
 
-/// Marks the rows that may not belong to this rank: those beyond its territory or a wall, and those that are not finite.
+/// Marks the rows that may not belong to this rank: those beyond its territory or a wall, and those that are not
+/// finite.
 pub(super) struct MarkStrays<const D: usize> {
     positions: Buffer<[f64; D]>,
     keys: Buffer<u64>,
@@ -280,8 +282,8 @@ pub(super) struct CurveKeys<const D: usize> {
 }
 
 impl<const D: usize> CurveKeys<D> {
-    /// If the bounds span more cells than a key can count, the cells wrap around. So a few distant particles do not make
-    /// the cells of all others coarse.
+    /// If the bounds span more cells than a key can count, the cells wrap around. So a few distant particles do not
+    /// make the cells of all others coarse.
     pub fn new(positions: Buffer<[f64; D]>, keys: Buffer<u64>, bounds: &Bounds<D>, edge: f64) -> Self {
         let longest = bounds.iter().fold(edge, |longest, [low, high]| longest.max(high - low));
         let levels = (longest / edge).log2().ceil().max(1.0) as usize;

@@ -1,4 +1,5 @@
-//! Sends columns along one plan. Each peer gets one message for all plain columns. Serde columns go through a collective.
+//! Sends columns along one plan. Each peer gets one message for all plain columns. Serde columns go through a
+//! collective.
 
 use std::rc::Rc;
 

@@ -1,5 +1,5 @@
-//! The scheme of the `sph` example in plain scalar Rust. The particles are sorted into cells as wide as the kernel's reach,
-//! and each pair is visited once, for both its particles.
+//! The scheme of the `sph` example in plain scalar Rust. The particles are sorted into cells as wide as the kernel's
+//! reach, and each pair is visited once, for both its particles.
 
 use std::array::from_fn;
 use std::f64::consts::PI;

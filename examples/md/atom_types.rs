@@ -11,8 +11,8 @@ const MOST_TYPES: usize = 1000;
 /// An epsilon, a sigma and perhaps a cutoff.
 type Listed = (f64, f64, Option<f64>);
 
-/// A file names a type by its number, or by a label that an earlier section has defined. Here each type gets a number in
-/// the order of first mention.
+/// A file names a type by its number, or by a label that an earlier section has defined. Here each type gets a number
+/// in the order of first mention.
 #[derive(Default)]
 pub struct AtomTypes {
     numbers: BTreeMap<String, usize>,

@@ -8,7 +8,8 @@ use clap::Parser;
 use crate::common::flags::{Common, number_in};
 use crate::common::saving::SavingFlags;
 
-/// A Lennard-Jones fluid in a periodic box. Sigma, epsilon and mass are 1, unless a data file has others. The potential is cut and not shifted.
+/// A Lennard-Jones fluid in a periodic box. Sigma, epsilon and mass are 1, unless a data file has others. The potential
+/// is cut and not shifted.
 #[derive(Clone, Parser)]
 #[command(name = "md", allow_negative_numbers = true)]
 pub struct Flags {

@@ -10,8 +10,8 @@ use crate::potential::{Mixture, Potential};
 
 const DT: f64 = 0.005;
 const SKIN: f64 = 0.3;
-/// An atom that moves by more of the smallest sigma in one step can jump into the core of another, so the steps no longer
-/// follow the forces.
+/// An atom that moves by more of the smallest sigma in one step can jump into the core of another, so the steps no
+/// longer follow the forces.
 const LONGEST_MOVE: f64 = 0.5;
 
 /// What the kernels share.
@@ -159,8 +159,8 @@ impl Fluid {
         self.atoms.apply(&energies).await.map(|()| [energies.potential.get(), energies.kinetic.get()])
     }
 
-    /// Returns the energies, and compares them with the first. A truncated potential lets their sum drift, but not by as
-    /// much as the energies themselves.
+    /// Returns the energies, and compares them with the first. A truncated potential lets their sum drift, but not by
+    /// as much as the energies themselves.
     pub async fn checked_energies(&mut self, first: [f64; 2], atoms: usize) -> Result<[f64; 2], BoxError> {
         let now = self.energies().await?;
         let before = first[0] + first[1];

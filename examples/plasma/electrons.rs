@@ -35,8 +35,8 @@ fn boris<L: Lanes>(momentum: Vector<L>, [ex, ey]: Vector<L>, bz: Value<f64, L>, 
     [x + sine * (y - tangent * x) + kick[0], y - sine * (x + tangent * y) + kick[1]]
 }
 
-/// Umeda's zigzag scheme splits a move of less than a cell into a segment in the cell where it starts, and one in the cell
-/// where it ends. Returns the coordinate at which the two meet.
+/// Umeda's zigzag scheme splits a move of less than a cell into a segment in the cell where it starts, and one in the
+/// cell where it ends. Returns the coordinate at which the two meet.
 #[inline(always)]
 fn turn<L: Lanes>(from: Value<f64, L>, to: Value<f64, L>) -> Value<f64, L> {
     from.floor().eq(to.floor()).select(0.5 * (from + to), from.floor().max(to.floor()))

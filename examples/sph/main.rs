@@ -1,8 +1,8 @@
 //! An ideal gas, by smoothed particle hydrodynamics.
 //!
-//! The example shows two kernels that sum over one list of neighbours. The second reads from its neighbours what the first
-//! has computed, and ranktor sends that to the ghosts in between. The result has the same bits on any ranks and devices.
-//! The physics is in `gas.rs`.
+//! The example shows two kernels that sum over one list of neighbours. The second reads from its neighbours what the
+//! first has computed, and ranktor sends that to the ghosts in between. The result has the same bits on any ranks and
+//! devices. The physics is in `gas.rs`.
 
 #[path = "../common/mod.rs"]
 mod common;

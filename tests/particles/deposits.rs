@@ -199,3 +199,26 @@ fn moving_the_cuts_of_a_grid_evens_out_its_particles_and_keeps_its_fields() {
         Ok(())
     });
 }
+
+/// Deposits in one field at the particle, and in another far from it.
+struct Twice([Field<f64, 1>; 2]);
+
+impl ParticleKernel<1> for Twice {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<1>) {
+        p.deposit(&self.0[0], p.position(), Shape::Linear, 1.0);
+        p.deposit(&self.0[1], [p.position()[0] + 100.0], Shape::Linear, 1.0);
+    }
+}
+
+#[test]
+fn a_call_that_fails_in_one_field_deposits_in_none() {
+    on(&[2]).seeds(2).passes(async |world| {
+        let (mut set, swap) = rod(&world, 200)?;
+        let twice = Twice([swap.field.grid().field("near").build()?, swap.field]);
+        (world.rank() == 0).then(|| set.push([50.0])).transpose()?;
+        assert_fails(set.apply(&twice).await, ErrorKind::Invalid, &["field \"rho\""]);
+        assert_eq!(twice.0[0].sum().await?, 0.0);
+        Ok(())
+    });
+}

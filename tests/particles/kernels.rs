@@ -66,6 +66,17 @@ impl ParticleKernel<1> for Centre<'_> {
     }
 }
 
+/// Moves a particle before it looks for its neighbours.
+struct Hasty<'a>(&'a Neighbours<1>, &'a Column<f64>);
+
+impl ParticleKernel<1> for Hasty<'_> {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<1>) {
+        p.move_to([p.position()[0] + 1.0]);
+        p.set(self.1, p.sum_over(self.0, |other| other.distance()));
+    }
+}
+
 #[test]
 fn a_kernel_or_a_list_that_cannot_work_is_named() {
     on(&[1, 2]).seeds(2).passes(async |world| {
@@ -101,6 +112,7 @@ fn a_kernel_or_a_list_that_cannot_work_is_named() {
         );
         let centre = Centre(&near, beads.positions().clone());
         assert_fails(beads.apply(&centre).await, ErrorKind::Invalid, &["`offset`"]);
+        assert_fails(beads.apply(&Hasty(&near, &mass)).await, ErrorKind::Invalid, &["\"position\"", "before a sum"]);
 
         let view = (world.rank() == 0).then(|| mass.owned()).transpose()?;
         assert_fails(beads.apply(&Spread(&near, &mass, &size)).await, ErrorKind::Conflict, &["\"mass\"", "kernels.rs"]);
@@ -152,6 +164,47 @@ fn a_column_that_a_checkpoint_lacks_needs_a_default() {
         assert!(checkpoints.restore(State::new().particles(&mut set)).await?);
         assert_eq!(*spin.owned().read(..).await?, [[1, -1]]);
         assert_eq!((old.owned()?[0], mass.owned()?[0], &*name.owned()?[0]), (0, 1.5, "dust"));
+        Ok(())
+    });
+}
+
+/// Adds more plain numbers than fit in the parameters of a GPU's kernel.
+struct Long<T>(T);
+
+#[inline(always)]
+fn with_series<L: Lanes>(mut sum: Value<f64, L>) -> Value<f64, L> {
+    for term in 1..=600 {
+        sum += f64::from(term);
+    }
+    sum
+}
+
+impl ParticleKernel<1> for Long<Column<f64>> {
+    #[inline(always)]
+    fn apply(&self, p: &mut impl Particle<1>) {
+        p.set(&self.0, with_series((p.id().cast::<i16>() - 7).cast()));
+    }
+}
+
+impl Kernel<1> for Long<Field<f64, 1>> {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<1>) {
+        c.set(&self.0, with_series(c.get(&self.0, [0])));
+    }
+}
+
+#[test]
+fn a_kernel_may_have_any_number_of_plain_numbers() {
+    on(&[1]).seeds(1).passes(async |world| {
+        let grid = Grid::builder("rod", [1]).build(&world)?;
+        let mut set = Particles::builder("dust", [0.0..1.0]).build(&world)?;
+        set.push_with_id(0, [0.5])?;
+        let on_particles = Long(set.column::<f64>("sum")?);
+        let on_cells = Long(grid.field::<f64>("sum").build()?);
+        set.apply(&on_particles).await?;
+        grid.apply(&on_cells).await?;
+        let sum = on_cells.0.sum().await?;
+        assert_eq!((on_particles.0.owned()?[0], sum), (180_293.0, 180_300.0));
         Ok(())
     });
 }

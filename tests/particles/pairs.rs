@@ -79,7 +79,7 @@ fn a_contact_keeps_its_history_through_rebuilds_migration_and_a_checkpoint() {
 }
 
 #[test]
-fn too_many_pairs_are_an_error_on_all_ranks() {
+fn too_many_pairs_and_too_short_a_box_are_errors_on_all_ranks() {
     on(&[1, 3]).seeds(2).passes(async |world| {
         let mut set = grains(&world)?;
         let ages = Ages::<2>::new(&mut set)?;
@@ -87,6 +87,9 @@ fn too_many_pairs_are_an_error_on_all_ranks() {
         set.apply(&ages).await?;
         (world.rank() == 0).then(|| set.push([1.1, 1.0])).transpose()?;
         assert_fails(set.apply(&ages).await, ErrorKind::Limit, &["more than 2 pairs", "column \"age\""]);
+        let mut slab = Particles::builder("slab", [0.0..3.0, 0.0..0.9]).periodic([true; 2]).build(&world)?;
+        let ages = Ages::<2>::new(&mut slab)?;
+        assert_fails(slab.apply(&ages).await, ErrorKind::Invalid, &["axis 1", "twice"]);
         Ok(())
     });
 }

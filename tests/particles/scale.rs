@@ -4,7 +4,8 @@ use ranktor::prelude::*;
 
 use crate::common::{simulated, simulator};
 
-/// The median of the bytes that a rank sends to build ghosts in blocks, to balance, and to build ghosts along the curve.
+/// The median of the bytes that a rank sends to build ghosts in blocks, to balance, and to build ghosts along the
+/// curve.
 fn usual_bytes(edge: usize) -> [u64; 3] {
     let job = simulator(edge * edge).run(async move |world| {
         let mut set =

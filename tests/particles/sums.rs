@@ -204,3 +204,19 @@ fn a_large_set_finds_its_neighbours_beside_distant_and_coincident_particles() {
         Ok(())
     });
 }
+
+#[test]
+fn a_particle_far_beyond_a_wall_makes_no_other_miss_a_neighbour() {
+    on(&[1, 2]).seeds(2).passes(async |world| {
+        let mut set = Particles::builder("dust", [0.0..10.0, 0.0..10.0]).periodic([true, false]).build(&world)?;
+        for (id, at) in [(0, [1.5, 5.0]), (1, [8.5, 5.0]), (2, [5.0, 1e30])].into_iter().filter(|_| world.rank() == 0) {
+            set.push_with_id(id, at)?;
+        }
+        let touches = Touches(set.neighbours().within(1.0).build()?, set.column("touches")?);
+        set.apply(&touches).await?;
+        set.positions().write()?.iter_mut().for_each(|[x, _]| *x = 5.0 + (*x - 5.0) * 1.35);
+        set.apply(&touches).await?;
+        assert_eq!(by_id(&world, &set, &touches.1).await?, [[1, 1], [1, 0], [0, 0]]);
+        Ok(())
+    });
+}

@@ -28,8 +28,8 @@ fn the_particles_of_each_example_have_the_bits_of_the_host() {
 #[test]
 #[ignore = "needs the stand-in driver"]
 fn a_steady_step_copies_only_counts_and_messages_to_the_host() {
-    // Each has some 4,000 particles, and any of its columns would take 32,000 bytes or more. The limits for two ranks are
-    // the bytes of the ghosts, or of the halos and the electrons that cross.
+    // Each has some 4,000 particles, and any of its columns would take 32,000 bytes or more. The limits for two ranks
+    // are the bytes of the ghosts, or of the halos and the electrons that cross.
     let plasma = "plasma --size 32x16 --length 32 --time";
     for (line, [first, last], steps, most) in [
         ("md --lattice 10 --rebuild-every 100 --steps", [2, 6], 4, [100, 260_000]),

@@ -297,6 +297,9 @@ Code cuLaunchKernel(const Entry* entry, unsigned a, unsigned b, unsigned c, unsi
     std::vector<std::vector<char>> values;
     entry->sizes(sizes);
     for (size_t index = 0; sizes[index]; index++) values.emplace_back(parameters[index], parameters[index] + sizes[index]);
+    size_t bytes = 0;
+    for (auto& value : values) bytes += value.size();
+    if (bytes > 4096) refuse("more parameters than CUDA 12.0 takes");
     auto run = [=]() mutable {
         std::vector<void*> pointers;
         for (auto& value : values) pointers.push_back(value.data());

@@ -59,7 +59,8 @@ impl RowAccess {
     }
 }
 
-/// The rows that a [`RowKernel`] is running for. An implementation stands for several rows at once, or traces the kernel.
+/// The rows that a [`RowKernel`] is running for. An implementation stands for several rows at once, or traces the
+/// kernel.
 pub trait RowCursor {
     type Lanes: Lanes;
     /// An entry of a list, which is the same for all rows of a group.

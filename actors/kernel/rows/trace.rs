@@ -59,6 +59,14 @@ impl RowTrace {
         self.feeds.iter().any(|&(index, operation)| self.reductions[index].fold.operation != operation)
     }
 
+    /// Whether a loop over a list begins after the kernel has set its row of an operand.
+    pub fn stores_before_loop(&self, number: usize) -> bool {
+        let mut instructions = self.program.instructions.iter().map(|&(_, instruction)| instruction);
+        instructions
+            .any(|it| matches!(it, Instruction::Row(RowInstruction::Store { operand, .. }) if operand == number))
+            && instructions.any(|it| matches!(it, Instruction::Row(RowInstruction::BeginLoop { .. })))
+    }
+
     /// Whether the kernel accesses anything by a computed index, which can fail.
     pub fn has_indices(&self) -> bool {
         self.operands.iter().any(|operand| operand.access.addressing == Addressing::Index)

@@ -22,7 +22,8 @@ pub(crate) struct ColumnInfo {
     /// Identifies the column in kernels. Its buffer changes as it grows.
     pub id: BufferId,
     pub is_read_only: bool,
-    /// Counts the accesses that may have changed the values. Those through a [`ColumnKind::Device`]'s buffers are missing.
+    /// Counts the accesses that may have changed the values. Those through a [`ColumnKind::Device`]'s buffers are
+    /// missing.
     pub changes: Cell<u64>,
     /// The version of the table, and the number of changes, when the values were last sent to the ghosts.
     pub sent: Cell<(u64, u64)>,
@@ -206,7 +207,8 @@ pub(crate) trait SealedColumn {
     fn stored(&self) -> Rc<dyn ErasedColumn>;
 }
 
-/// A [`Column`](crate::Column) or a [`DeviceColumn`](crate::DeviceColumn) of any value type, for use in lists of columns.
+/// A [`Column`](crate::Column) or a [`DeviceColumn`](crate::DeviceColumn) of any value type, for use in lists of
+/// columns.
 #[expect(private_bounds, reason = "it is sealed")]
 pub trait AnyColumn: SealedColumn {}
 

@@ -1,4 +1,5 @@
-//! Neighbour lists for loops of your own on the host. Internally a position always has three axes; with fewer dimensions, the leading ones are zero.
+//! Neighbour lists for loops of your own on the host. Internally a position always has three axes; with fewer
+//! dimensions, the leading ones are zero.
 
 mod cell_list;
 mod verlet;

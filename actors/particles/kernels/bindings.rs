@@ -10,10 +10,11 @@ use super::target::Target;
 use crate::actors::device::{BoundOperand, RawBuffer, Workspace};
 use crate::actors::geometry::Parts;
 use crate::actors::grid::FieldState;
-use crate::actors::kernel::{RowOperand, RowTrace};
+use crate::actors::kernel::{BufferId, RowOperand, RowTrace};
 use crate::actors::particles::columns::{DeviceLock, ErasedColumn, SealedColumn};
 use crate::actors::particles::neighbour_list::NeighbourList;
 use crate::actors::particles::set::{ParticleSet, SharedSet};
+use crate::actors::particles::space::Space;
 use crate::base::{Error, Result, Site, ensure, error};
 
 /// A traced kernel.
@@ -58,7 +59,7 @@ impl<'a, const D: usize> Bindings<'a, D> {
             Invalid,
             "the kernel `{kernel}` mixes `Sum`, `Min` and `Max` in one reduction"
         );
-        for (operand, target) in self.operands() {
+        for (number, (operand, target)) in self.operands().enumerate() {
             match target {
                 Target::Column(column) | Target::Draft(column) => {
                     let about = column.about();
@@ -75,6 +76,12 @@ impl<'a, const D: usize> Bindings<'a, D> {
                         Invalid,
                         "the kernel `{kernel}` sets {label}, which cannot be changed"
                     );
+                    ensure!(
+                        !(self.defines_pairs(about.id, &set) && self.trace.stores_before_loop(number)),
+                        Invalid,
+                        "the kernel `{kernel}` sets {label} before a sum over neighbours, which would not see that; set it \
+                         after the sum, or in an earlier kernel"
+                    );
                     let reads_position = operand.list.is_some() && about.id == owner.positions.id();
                     ensure!(
                         !reads_position,
@@ -90,6 +97,31 @@ impl<'a, const D: usize> Bindings<'a, D> {
                 Target::Places(_, field, _) => set.check_on_grid(field.state())?,
                 _ => {}
             }
+        }
+        Ok(())
+    }
+
+    /// Whether a column is the set's positions, or the radii of one of the kernel's lists.
+    fn defines_pairs(&self, column: BufferId, set: &ParticleSet<D>) -> bool {
+        let has_radii = |list: &NeighbourList<D>| list.sides[0].radii().is_some_and(|radii| radii.about().id == column);
+        column == set.positions.id()
+            || self.operands().any(|(_, target)| matches!(target, Target::Spans(list) if has_radii(list)))
+    }
+
+    /// The state of a pair is kept under the neighbour's id, so no two periodic images of one may be listed together.
+    pub fn check_pairs(&self, lists: &[UsedList<D>], space: &Space<D>) -> Result<()> {
+        let remembers = self.operands().any(|(_, target)| matches!(target, Target::Draft(_)));
+        let reach = lists.iter().fold(0.0, |reach, used| used.list.reach.get().max(reach));
+        for (axis, [low, high]) in
+            space.bounds.into_iter().enumerate().filter(|&(axis, _)| remembers && space.is_periodic(axis))
+        {
+            ensure!(
+                high - low >= 2.0 * reach,
+                Invalid,
+                "the kernel `{}` remembers pairs, so the periodic axis {axis} must be at least twice as long as their cutoff \
+                 and skin, which are {reach:.3e}",
+                self.kernel
+            );
         }
         Ok(())
     }

@@ -1,14 +1,16 @@
 //! Adds what a kernel has deposited to the fields, with the same bits in any order and on any ranks.
 //!
 //! The kernel only stores where each particle deposits how much, and finds the largest amount. That fixes a unit. Each
-//! share is then split into *limbs*, which are whole multiples of the unit and of ever smaller ones. The limbs are summed
-//! in fields of integers, whose additions do not depend on their order, and the sums are added to the field at the end.
+//! share is then split into *limbs*, which are whole multiples of the unit and of ever smaller ones. The limbs are
+//! summed in fields of integers, whose additions do not depend on their order, and the sums are added to the field at
+//! the end.
 
 use std::any::Any;
 use std::array::from_fn;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
+use itertools::Itertools;
 
 use super::shape::{AxisFrame, AxisWeights, ROUNDER, Shape, for_each_point, frame, whole_part};
 use crate::actors::device::{Buffer, Queue};
@@ -176,31 +178,44 @@ impl<const D: usize> Particles<D> {
         Ok(limbs[..count].to_vec())
     }
 
-    /// Adds deposits to one field. They have this many `rows` on this rank, and this many `particles` on all.
+    /// Adds a kernel's deposits to their fields, or fails and changes none. There are this many `particles` on all
+    /// ranks.
     pub(super) async fn add_deposits(
         &mut self,
         (kernel, site): (&str, Site),
-        deposits: &[&Deposit<D>],
-        rows: usize,
+        all: &[Deposit<D>],
         particles: u64,
     ) -> Result<()> {
-        let field = &*deposits[0].field;
-        let label = field.state().label();
-        let is_finite = deposits.iter().all(|deposit| deposit.largest < f64::INFINITY);
-        ensure!(is_finite, Invalid, "the kernel `{kernel}` deposits an amount that is not finite in {label}");
-        if particles == 0 {
+        if all.is_empty() || particles == 0 {
             return Ok(());
         }
-        let largest = deposits.iter().fold(0.0, |largest, deposit| deposit.largest.max(largest));
-        let scale = Scale::new(largest, particles.saturating_mul(deposits.len() as u64));
-        let limbs = self.limbs_for(field, scale.limbs)?;
+        let id_of = |deposit: &Deposit<D>| deposit.field.state().description.store.id;
+        let mut sums = Vec::new();
+        for first in all.iter().unique_by(|&deposit| id_of(deposit)) {
+            let deposits = Vec::from_iter(all.iter().filter(|deposit| id_of(deposit) == id_of(first)));
+            let field = &*first.field;
+            let label = field.state().label();
+            let is_finite = deposits.iter().all(|deposit| deposit.largest < f64::INFINITY);
+            ensure!(is_finite, Invalid, "the kernel `{kernel}` deposits an amount that is not finite in {label}");
+            let largest = deposits.iter().fold(0.0, |largest, deposit| deposit.largest.max(largest));
+            let scale = Scale::new(largest, particles.saturating_mul(deposits.len() as u64));
+            sums.push((field, deposits, self.limbs_for(field, scale.limbs)?, scale));
+        }
         let bounds = self.domain.space.borrow().bounds;
-        let scattered = scatter(deposits, &limbs, (&bounds, scale), rows).await;
-        let scattered =
-            scattered.and_then(|is_inside| is_inside.then_some(()).ok_or_else(|| beyond_halo(kernel, field.state())));
-        self.world().agree(format!("deposits in {label}"), site, scattered).await?;
-        limbs[1..].iter().fold(limbs[0].accumulate(), |all, limb| all.and(limb)).await?;
-        field.add(&limbs, scale, site).await
+        let scattered = async {
+            for (field, deposits, limbs, scale) in &sums {
+                if !scatter(deposits, limbs, (&bounds, *scale)).await? {
+                    return Err(beyond_halo(kernel, field.state()));
+                }
+            }
+            Ok(())
+        };
+        self.world().agree(format!("deposits with `{kernel}`"), site, scattered.await).await?;
+        for (field, _, limbs, scale) in &sums {
+            limbs[1..].iter().fold(limbs[0].accumulate(), |all, limb| all.and(limb)).await?;
+            field.add(limbs, *scale, site).await?;
+        }
+        Ok(())
     }
 }
 
@@ -209,7 +224,6 @@ async fn scatter<const D: usize>(
     deposits: &[&Deposit<D>],
     limbs: &[Field<i64, D>],
     (bounds, scale): (&Bounds<D>, Scale),
-    rows: usize,
 ) -> Result<bool> {
     let device = &limbs[0].state.grid.local_device;
     let fields = || limbs.iter().map(|limb| &limb.state.description);
@@ -222,7 +236,8 @@ async fn scatter<const D: usize>(
     let has_mirrors = limbs[0].mirrors() != [[false; 2]; D];
     let mut is_inside = true;
     for deposit in deposits {
-        is_inside &= device.run_rows(&Scatter { deposit, frames, has_mirrors, limbs, scale }, 0..rows).await?;
+        is_inside &=
+            device.run_rows(&Scatter { deposit, frames, has_mirrors, limbs, scale }, 0..deposit.amounts.len()).await?;
     }
     Ok(is_inside)
 }

@@ -14,6 +14,7 @@ use crate::actors::particles::handle::{Domain, alive};
 use crate::actors::particles::neighbour_list::{ListSide, NeighbourList, Radius};
 use crate::actors::particles::passes::{CurveKeys, Outside, extremes};
 use crate::actors::particles::set::{ParticleSet, SharedSet};
+use crate::actors::particles::space::Space;
 use crate::base::{Result, Site, error};
 use crate::observe::Activity;
 use crate::rank::World;
@@ -79,10 +80,10 @@ impl<const D: usize> Domain<D> {
         (kernel, site): (&str, Site),
         used: &[UsedList<D>],
     ) -> Result<()> {
+        used.iter().for_each(|used| used.list.is_used.set(true));
         let own = async {
             let mut needs = Vec::new();
             for used in used {
-                used.list.is_used.set(true);
                 needs.push(used.needs(site).await?);
             }
             Ok(needs)
@@ -131,23 +132,26 @@ impl<const D: usize> Domain<D> {
         for (&set, own) in sets.iter().zip(bounds) {
             let targeting = Vec::from_iter(reaches().filter(|(list, _)| Rc::ptr_eq(&list.others().set, set)));
             let Some(cutoff) = targeting.iter().map(|(_, reach)| reach.longest).reduce(f64::max) else { continue };
-            let cutoff = cutoff + 8.0 * rounding(&self.space.borrow().bounds, cutoff);
+            let cutoff = cutoff + 8.0 * rounding(&self.space.borrow(), cutoff);
             let radii = targeting.iter().filter_map(|(list, _)| list.others().radii().cloned()).collect();
             create_ghosts(set, site, cutoff, radii, own.and_then(|own| Ok([own, wanted.clone()?]))).await?;
         }
-        let coordinates = union_of(wanted?, self.space.borrow().bounds);
         for (list, reach) in reaches() {
             let start = world.rank_state().handle.start_span();
-            list.build(site, reach.skin, rounding(&coordinates, reach.longest)).await?;
+            let rounding = rounding(&self.space.borrow(), reach.longest);
+            list.build(site, reach.skin, rounding).await?;
+            list.reach.set(reach.longest);
             world.rank_state().handle.end_span(start, Activity::Kernel, &list.label);
         }
         Ok(())
     }
 }
 
-/// Bounds the error of a position within this distance of some bounds, which includes its rounding to a list's lattice.
-fn rounding<const D: usize>(bounds: &Bounds<D>, distance: f64) -> f64 {
-    8.0 * f64::EPSILON * (bounds.as_flattened().iter().fold(0.0, |size, x| x.abs().max(size)) + distance)
+/// Bounds the error of an offset of up to this length. Only the periodic axes add to it, by their shifts and their
+/// lattices.
+fn rounding<const D: usize>(space: &Space<D>, length: f64) -> f64 {
+    let periodic = (0..D).filter(|&axis| space.is_periodic(axis)).flat_map(|axis| space.bounds[axis]);
+    8.0 * f64::EPSILON * (periodic.fold(0.0, |size, x| x.abs().max(size)) + length)
 }
 
 async fn create_ghosts<const D: usize>(

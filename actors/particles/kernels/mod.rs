@@ -1,9 +1,9 @@
 //! Users' kernels over particles.
 //!
-//! `particle` and `neighbour` are what a kernel is written against. They translate its calls into those of a kernel over
-//! rows, and name each operand with a `target`. `step` runs a kernel: `lists` brings its neighbours up to date,
-//! `bindings` finds the memory of its operands, and `deposits` adds to the fields afterwards. `shape` has the weights of
-//! a gather or a deposit.
+//! `particle` and `neighbour` are what a kernel is written against. They translate its calls into those of a kernel
+//! over rows, and name each operand with a `target`. `step` runs a kernel: `lists` brings its neighbours up to date,
+//! `bindings` finds the memory of its operands, and `deposits` adds to the fields afterwards. `shape` has the weights
+//! of a gather or a deposit.
 
 mod bindings;
 mod deposits;

@@ -11,8 +11,8 @@ use crate::actors::particles::neighbour_list::{ListSide, NeighbourList, Radius};
 use crate::actors::particles::set::{SharedSet, check_length};
 use crate::base::{Result, ensure, error};
 
-/// The neighbours of a set's particles, for a kernel to [sum over](crate::Particle::sum_over). Clones are cheap, and share
-/// the list.
+/// The neighbours of a set's particles, for a kernel to [sum over](crate::Particle::sum_over). Clones are cheap, and
+/// share the list.
 ///
 /// [`Particles::apply`] keeps the list up to date. When a pair could be missed it migrates the particles, sorts their
 /// rows, and builds ghosts and the list anew. No result depends on when that happens, or on the skin.
@@ -54,8 +54,8 @@ impl<const D: usize> NeighboursBuilder<D> {
         Self { cutoff: Some(cutoff), ..self }
     }
 
-    /// Makes particles neighbours if their distance is below the sum of their radii, which may change. With two sets, call
-    /// this method for each.
+    /// Makes particles neighbours if their distance is below the sum of their radii, which may change. With two sets,
+    /// call this method for each.
     pub fn radii(mut self, column: &impl ColumnOf<f64>) -> Self {
         self.radii.push(column.stored());
         self
@@ -111,6 +111,7 @@ impl<const D: usize> NeighboursBuilder<D> {
             every,
             is_used: false.into(),
             is_sent: false.into(),
+            reach: 0.0.into(),
             allowed_move: 0.0.into(),
             moves: 0.into(),
             entries: 0.into(),

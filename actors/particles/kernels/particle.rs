@@ -15,8 +15,8 @@ use crate::actors::particles::columns::ColumnOf;
 
 /// The update of one particle in `D` dimensions. [`Particles::apply`](crate::Particles::apply) runs it for all.
 ///
-/// - A particle reads its own columns as it has last set them. It reads its neighbours and the fields as they were before
-///   the kernel.
+/// - A particle reads its own columns as it has last set them. It reads its neighbours and the fields as they were
+///   before the kernel.
 /// - As in a grid's [`Kernel`](crate::Kernel), `apply` is first called once to trace it, and must do the same on every
 ///   call. Mark it `#[inline(always)]`, and also each function and closure that computes values.
 ///
@@ -57,8 +57,8 @@ pub trait ParticleKernel<const D: usize> {
     fn apply(&self, particle: &mut impl Particle<D>);
 }
 
-/// The particle that a [`ParticleKernel`] is updating. An implementation stands for several particles at once, or traces
-/// the kernel. Only ranktor implements this trait.
+/// The particle that a [`ParticleKernel`] is updating. An implementation stands for several particles at once, or
+/// traces the kernel. Only ranktor implements this trait.
 pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Particle<D>>::Lanes> {
     /// How this particle holds its values.
     type Lanes: Lanes;
@@ -87,16 +87,16 @@ pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Partic
         self.get(&self.context().positions)
     }
 
-    /// Sets this particle's position, wrapped into the box along the periodic axes. The particle stays on its rank until
-    /// it [migrates](crate::Particles::migrate).
+    /// Sets this particle's position, wrapped into the box along the periodic axes. The particle stays on its rank
+    /// until it [migrates](crate::Particles::migrate).
     #[inline(always)]
     fn move_to(&mut self, position: [Value<f64, Self::Lanes>; D]) {
         let Context { positions, periodic, .. } = self.context();
         self.cursor().store::<[f64; D]>(&column::<D>(positions), periodic.wrap(position));
     }
 
-    /// Sums a value, or an array of values, over this particle's neighbours. A particle is not its own neighbour, but its
-    /// periodic images can be.
+    /// Sums a value, or an array of values, over this particle's neighbours. A particle is not its own neighbour, but
+    /// its periodic images can be.
     ///
     /// The neighbours are taken in the order of their ids, so the sum has the same bits on any ranks. `term` is also
     /// computed for some particles that are too far away, and those results are ignored.
@@ -109,8 +109,9 @@ pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Partic
         reduce(self, neighbours, (Binary::Add, V::Number::ZERO), term)
     }
 
-    /// Sums a factor times the [offset](Neighbour::offset) over this particle's neighbours, as a central force or a gradient
-    /// needs. This is faster than [`Self::sum_over`] with those products, since each is added with one rounding.
+    /// Sums a factor times the [offset](Neighbour::offset) over this particle's neighbours, as a central force or a
+    /// gradient needs. This is faster than [`Self::sum_over`] with those products, since each is added with one
+    /// rounding.
     #[inline(always)]
     fn sum_offsets<'a>(
         &'a self,
@@ -137,8 +138,8 @@ pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Partic
         sums
     }
 
-    /// Like [`Self::sum_over`], for the smallest value. A NaN is ignored, and no neighbours give infinity, or the largest
-    /// integer.
+    /// Like [`Self::sum_over`], for the smallest value. A NaN is ignored, and no neighbours give infinity, or the
+    /// largest integer.
     #[inline(always)]
     fn min_over<'a, V: Values<Self::Lanes>>(
         &'a self,
@@ -185,11 +186,11 @@ pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Partic
         sum.cast()
     }
 
-    /// Adds an amount to the points of a field around a position, after the kernel. The position and the shape are as in
-    /// [`Self::gather`]. What falls in the halo goes to the cells that the halo stands for.
+    /// Adds an amount to the points of a field around a position, after the kernel. The position and the shape are as
+    /// in [`Self::gather`]. What falls in the halo goes to the cells that the halo stands for.
     ///
-    /// The shares are summed in fixed point, with 64 bits or more below the largest amount that the kernel deposits in the
-    /// field. So the sums have the same bits on any ranks.
+    /// The shares are summed in fixed point, with 64 bits or more below the largest amount that the kernel deposits in
+    /// the field. So the sums have the same bits on any ranks.
     #[inline(always)]
     fn deposit<T: Float>(
         &mut self,
@@ -210,8 +211,8 @@ pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Partic
         cursor.reduce(&amounts, Binary::Greatest, amount.abs());
     }
 
-    /// Contributes to a sum, minimum or maximum over the particles of all ranks: `p.reduce(&self.energy, Sum(e))`. A sum
-    /// of floats is exact until its one rounding.
+    /// Contributes to a sum, minimum or maximum over the particles of all ranks: `p.reduce(&self.energy, Sum(e))`. A
+    /// sum of floats is exact until its one rounding.
     #[inline(always)]
     fn reduce<T: Number>(&mut self, into: &Reduction<T>, term: impl ReductionTerm<T, Self::Lanes>) {
         let (operation, term) = term.split();

@@ -107,8 +107,8 @@ impl<L: Lanes> AxisWeights<L> {
         Self { count, weights, offset, stride, first, mirrors: [low_mirror, high_mirror] }
     }
 
-    /// Adds the weight of the particle's image to a point that lies on a mirror. Those beyond the mirror are folded back
-    /// when the halo is accumulated.
+    /// Adds the weight of the particle's image to a point that lies on a mirror. Those beyond the mirror are folded
+    /// back when the halo is accumulated.
     #[inline(always)]
     pub fn with_images(mut self) -> Self {
         for number in 0..self.count {

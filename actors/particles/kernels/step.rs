@@ -4,8 +4,6 @@ use std::any::type_name;
 use std::panic::Location;
 use std::pin::Pin;
 
-use itertools::Itertools;
-
 use super::bindings::{Bindings, target_of};
 use super::deposits::Deposit;
 use super::particle::{OverRows, ParticleKernel};
@@ -58,9 +56,9 @@ struct Counts {
 impl<const D: usize> Particles<D> {
     /// Runs a kernel once for every particle. Every rank awaits it.
     ///
-    /// The call first brings the kernel's [neighbours](crate::Neighbours) up to date, with the ghosts of what it reads from
-    /// them, and exchanges the halos of the fields that it gathers. That may change the rows of this set and of those that
-    /// are split like it, but removes no particle: one beyond a wall stays until [`Self::migrate`].
+    /// The call first brings the kernel's [neighbours](crate::Neighbours) up to date, with the ghosts of what it reads
+    /// from them, and exchanges the halos of the fields that it gathers. That may change the rows of this set and of
+    /// those that are split like it, but removes no particle: one beyond a wall stays until [`Self::migrate`].
     #[track_caller]
     pub fn apply<'a, K: ParticleKernel<D>>(&'a mut self, kernel: &'a K) -> ParticleStep<'a, K, D> {
         ParticleStep { particles: self, kernel, step: 0, site: Location::caller() }
@@ -74,6 +72,7 @@ impl<const D: usize> Particles<D> {
         if !lists.is_empty() {
             self.domain.update_lists(self.world(), (kernel, site), &lists).await?;
         }
+        bindings.check_pairs(&lists, &self.domain.space.borrow())?;
         exchange_all(&bindings.fields(), site).await?;
         let rows = self.len();
         let mut deposits = bindings.deposits(&mut *self.shared.lock()?)?;
@@ -88,11 +87,7 @@ impl<const D: usize> Particles<D> {
             return own.map(drop);
         }
         let counts = self.reduce(code, own, &mut deposits, site).await?;
-        let field_of = |deposit: &Deposit<D>| deposit.field.state().description.store.id;
-        for field in deposits.iter().map(field_of).unique() {
-            let deposits = Vec::from_iter(deposits.iter().filter(|deposit| field_of(deposit) == field));
-            self.add_deposits((kernel, site), &deposits, rows, counts.particles).await?;
-        }
+        self.add_deposits((kernel, site), &deposits, counts.particles).await?;
         let set = &mut *self.shared.lock()?;
         bindings.keep_drafts(set, site)?;
         if counts.removed > 0 {

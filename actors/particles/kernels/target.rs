@@ -1,5 +1,5 @@
-//! What the operands of a user's kernel stand for. A kernel is traced before its lists are rebuilt and its buffers grow,
-//! so its trace names targets, and their memory is found later.
+//! What the operands of a user's kernel stand for. A kernel is traced before its lists are rebuilt and its buffers
+//! grow, so its trace names targets, and their memory is found later.
 
 use std::any::Any;
 use std::rc::Rc;

@@ -1,10 +1,11 @@
 //! The back end whose memory is an NVIDIA GPU's, and whose kernels NVRTC compiles at run time.
 //!
-//! Only the synchronous views of columns wait for the GPU. Work is enqueued on streams, and the progress loop polls for its completion. What
-//! does block (compiling, pinning and freeing) runs on other threads. Without the `cuda` feature `library`
-//! opens nothing, so there is no GPU.
+//! Only the synchronous views of columns wait for the GPU. Work is enqueued on streams, and the progress loop polls for
+//! its completion. What does block (compiling, pinning and freeing) runs on other threads. Without the `cuda` feature
+//! `library` opens nothing, so there is no GPU.
 
 mod backend;
+mod constants;
 mod copies;
 mod driver;
 mod expression;

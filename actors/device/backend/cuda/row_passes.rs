@@ -122,7 +122,8 @@ impl RowPassKernel for CudaPass {
         let address = |(memory, &(bytes, _)): (&&Memory, _)| if bytes == 0 { any } else { memory.at(0..bytes) };
         let addresses = Vec::from_iter(operands.iter().zip(&sizes).map(address));
         let run = |stream: &mut dyn Stream, threads: usize, numbers: &[usize]| {
-            // SAFETY: each of these kernels takes the operands and then some numbers. The operands are checked and kept.
+            // SAFETY: each of these kernels takes the operands and then some numbers. The operands are checked and
+            // kept.
             unsafe { launch(stream, self.kernels[0], threads, &[&addresses, numbers].concat()) }
         };
         match self.pass {

@@ -1,6 +1,7 @@
-//! Writes a traced kernel over rows as CUDA C. Each thread takes one row at a time. The threads of a group walk the same
-//! list, so they read each neighbour from one address.
+//! Writes a traced kernel over rows as CUDA C. Each thread takes one row at a time. The threads of a group walk the
+//! same list, so they read each neighbour from one address.
 
+use super::constants::ConstantCode;
 use super::expression::name;
 use super::source::{Code, ReductionCode, feed, functions, statements};
 use crate::actors::kernel::{Instruction, RowInstruction, RowTrace};
@@ -55,14 +56,11 @@ fn code(trace: &RowTrace, place: usize, instruction: RowInstruction) -> Code {
 /// and its limbs or its neutral value; the plain numbers; a byte for each operand, which an index outside it sets; and
 /// the range of rows.
 pub(super) fn of(trace: &RowTrace) -> String {
-    let mut constants = Vec::new();
+    let mut constants = ConstantCode::new(&trace.program);
     let body = statements(&trace.program, |place, of, instruction| match instruction {
         Instruction::Row(instruction) => code(trace, place, instruction),
         Instruction::Reduce { reduction, value, .. } => feed(&trace.reductions, reduction, value),
-        _ => {
-            constants.push(format!("\n    {} constant{},", name(of), constants.len()));
-            Code::Value(format!("constant{}", constants.len() - 1))
-        }
+        _ => Code::Value(constants.next(of)),
     });
     let operands = trace.operands.iter().enumerate().map(|(number, operand)| {
         let own = name(operand.access.of);
@@ -70,7 +68,7 @@ pub(super) fn of(trace: &RowTrace) -> String {
         format!("\n    {pointer} operand{number}, unsigned long long length{number},")
     });
     let operands: String = operands.collect();
-    let constants = constants.concat();
+    let constants = constants.parameters;
     let functions = functions(&trace.program);
     let ReductionCode { definitions, parameters, starts, stores } = ReductionCode::of(&trace.reductions);
     format!(

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::constants::Constants;
 use super::gpu::Gpu;
 use super::library::Handle;
 use super::outcome::DeviceOutcome;
@@ -18,6 +19,7 @@ const THREADS: usize = 128;
 pub(super) struct CudaRowSweep<'a> {
     code: RowCode<'a>,
     kernel: Handle,
+    constants: Constants<'a>,
     outcome: DeviceOutcome,
 }
 
@@ -30,7 +32,7 @@ impl<'a> CudaRowSweep<'a> {
         let kernel = gpu.driver.kernel((&trace.program.instructions, kinds), source).await?;
         let threads = shape_for(trace, rows).count();
         let outcome = DeviceOutcome::new(gpu, &trace.reductions, threads, trace.operands.len().max(1)).await?;
-        Ok(Self { code, kernel, outcome })
+        Ok(Self { code, kernel, constants: Constants::new(gpu, &trace.program).await?, outcome })
     }
 }
 
@@ -45,7 +47,7 @@ impl RowSweep for CudaRowSweep<'_> {
             arguments.push(length as u64);
         }
         self.outcome.push_partials(stream, shape.count(), &mut arguments)?;
-        self.code.trace.program.constants.iter().for_each(|&constant| arguments.push(constant));
+        self.constants.push(stream, &mut arguments);
         [flags, rows.start as u64, rows.end as u64].into_iter().for_each(|word| arguments.push(word));
         // SAFETY: the arguments are as `row_source::of` lists them. The rows were just checked, and the kernel checks
         // every other index.

@@ -6,6 +6,7 @@
 
 use itertools::Itertools;
 
+use super::constants::ConstantCode;
 use super::expression::{binary, cast, compare, fused, name, reinterpret, unary};
 use crate::actors::kernel::{Function, Instruction, Program, Reduced, Trace, Type};
 
@@ -120,11 +121,11 @@ impl ReductionCode {
 
 /// The parameters are: for each operand its first cell, where that is written if it is doubled, and the strides of its
 /// planes and rows; for each table its elements, their number, and the flag that a lookup outside them sets; for each
-/// reduction its partial results, and its limbs or its neutral value; the plain numbers; the planes, rows and columns of
-/// the box; the index of its first cell; and the step.
+/// reduction its partial results, and its limbs or its neutral value; the plain numbers; the planes, rows and columns
+/// of the box; the index of its first cell; and the step.
 pub(super) fn of(trace: &Trace) -> String {
     let mut operands = vec![String::new(); trace.operands.len()];
-    let mut constants = Vec::new();
+    let mut constants = ConstantCode::new(&trace.program);
     let instructions = &trace.program.instructions;
     let cell = statements(&trace.program, |_, of, instruction| {
         let own = name(of);
@@ -139,10 +140,7 @@ pub(super) fn of(trace: &Trace) -> String {
             format!("{side}{operand}[(x + {x}) * plane{operand} + (y + {y}) * row{operand} + (z + {z})]")
         };
         match instruction {
-            Instruction::Constant => {
-                constants.push(format!("\n    {own} constant{},", constants.len()));
-                Code::Value(format!("constant{}", constants.len() - 1))
-            }
+            Instruction::Constant => Code::Value(constants.next(of)),
             Instruction::Get { operand, offset } => Code::Value(element(operand, offset, false)),
             Instruction::Set { operand, value } => {
                 Code::Statement(format!("{} = v{value};", element(operand, [0; 3], true)))
@@ -175,7 +173,7 @@ pub(super) fn of(trace: &Trace) -> String {
     let ReductionCode { definitions: exact_sum, parameters: reductions, starts, stores } =
         ReductionCode::of(&trace.reductions);
     let operands = operands.concat();
-    let constants = constants.concat();
+    let constants = constants.parameters;
     let unrolled = unrolled.unwrap_or_default();
     format!(
         r#"{exact_sum}{functions}#define CELL {{{cell} }}

@@ -1,5 +1,6 @@
 //! Runs a traced kernel over boxes of cells on a GPU.
 
+use super::constants::Constants;
 use super::gpu::Gpu;
 use super::library::Handle;
 use super::outcome::DeviceOutcome;
@@ -23,6 +24,7 @@ pub(super) const MOST_REDUCING: usize = 2048;
 pub(crate) struct CudaSweep<'a> {
     code: KernelCode<'a>,
     kernel: Handle,
+    constants: Constants<'a>,
     outcome: DeviceOutcome,
 }
 
@@ -35,7 +37,7 @@ impl<'a> CudaSweep<'a> {
             gpu.driver.kernel(&trace.program.instructions, || (source::of(trace), source::NAME.into())).await?;
         let most = boxes.iter().map(|cells| shape_for(trace, cells).count()).sum();
         let outcome = DeviceOutcome::new(gpu, &trace.reductions, most, trace.tables.len()).await?;
-        Ok(Self { code, kernel, outcome })
+        Ok(Self { code, kernel, constants: Constants::new(gpu, &trace.program).await?, outcome })
     }
 }
 
@@ -82,7 +84,7 @@ impl Sweep for CudaSweep<'_> {
             arguments.push(self.outcome.flag(stream, number));
         }
         self.outcome.push_partials(stream, shape.count(), &mut arguments)?;
-        trace.program.constants.iter().for_each(|&constant| arguments.push(constant));
+        self.constants.push(stream, &mut arguments);
         cells.shape().into_iter().for_each(|length| arguments.push(length as u64));
         let SweepOrigin { index, step } = self.code.origin(step);
         (0..3)

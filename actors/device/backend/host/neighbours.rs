@@ -197,7 +197,8 @@ impl<'a> Tree<'a> {
     }
 }
 
-/// Puts each row in its place by counting the smaller keys, which needs no branch. Returns false if some keys are equal.
+/// Puts each row in its place by counting the smaller keys, which needs no branch. Returns false if some keys are
+/// equal.
 #[inline(always)]
 fn sort_by_ranks<S: Simd>(simd: S, keys: &mut Vec<i32>, rows: &[u32], sorted: &mut [u32]) -> bool {
     const VECTORS: usize = 4;

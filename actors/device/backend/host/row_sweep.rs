@@ -86,7 +86,8 @@ impl<'a> HostRowSweep<'a> {
 
     /// # Safety
     ///
-    /// The table is set for these rows, rounded up to whole vectors. There is at most one vector, or they are all whole.
+    /// The table is set for these rows, rounded up to whole vectors. There is at most one vector, or they are all
+    /// whole.
     unsafe fn run_loop(&mut self, kind: LoopKind, rows: Range<usize>) {
         let RowCode { trace, native, .. } = self.kernel;
         for start in rows.clone().step_by(TERMS) {

@@ -104,7 +104,8 @@ pub(super) struct Cursor<'a, K, R> {
 impl<K, R: Registers> Cursor<'_, K, R> {
     /// # Safety
     ///
-    /// The entries allow only accesses that are valid for these cells, and each `reduce` may load and store a word for each lane.
+    /// The entries allow only accesses that are valid for these cells, and each `reduce` may load and store a word for
+    /// each lane.
     #[inline(always)]
     pub unsafe fn visit<const D: usize>(mut self, kernel: &K)
     where

@@ -26,7 +26,8 @@ pub(crate) struct SweepBox {
     /// A row has at least as many cells as the loop has lanes. Its last vector may overlap the one before.
     pub shape: [usize; 3],
     pub origin: SweepOrigin,
-    /// Each `reduce` stores a word for each cell, in row-major order, in its own [`TERMS`](super::TERMS) words from here on.
+    /// Each `reduce` stores a word for each cell, in row-major order, in its own [`TERMS`](super::TERMS) words from
+    /// here on.
     pub terms: *mut u64,
 }
 
@@ -40,8 +41,8 @@ pub(crate) trait NativeLoop {
 
 pub(crate) struct Compiled<'a, K, const D: usize>(pub &'a K);
 
-/// Defines a function that runs the loop with these registers. The kernel and the table's slices are parameters of their
-/// own, which tells the compiler that the loop's stores do not change them.
+/// Defines a function that runs the loop with these registers. The kernel and the table's slices are parameters of
+/// their own, which tells the compiler that the loop's stores do not change them.
 macro_rules! compiled_loop {
     ($(#[$attribute:meta])* fn $name:ident for $registers:ty) => {
         /// # Safety

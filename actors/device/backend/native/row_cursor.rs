@@ -36,8 +36,8 @@ pub(super) struct HostRows<'a, K, R> {
 impl<'a, K, R: Registers> HostRows<'a, K, R> {
     /// # Safety
     ///
-    /// Each operand that is addressed by row has these rows, each list has this group, and each `reduce` may store a word
-    /// for each lane.
+    /// Each operand that is addressed by row has these rows, each list has this group, and each `reduce` may store a
+    /// word for each lane.
     #[inline(always)]
     pub unsafe fn new(operands: Operands<'a, K>, row: usize, group: usize, terms: *mut u64) -> Self {
         let active = Cell::new(u8::MAX >> (8 - R::LANES));
