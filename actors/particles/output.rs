@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::balance::find_cuts;
 use super::columns::{AnyColumn, ColumnInfo, ColumnKind, ErasedColumn, SealedColumn};
+use super::distribution::find_cuts;
 use super::handle::Particles;
 use crate::actors::device::{Rows, Slots, View};
 use crate::actors::geometry::CurveKey;

@@ -300,7 +300,8 @@ mod tests {
         ) {
             let bounds = [[low, low + length]];
             let blocks = Blocks::even([length], ranks);
-            let space = Space { bounds, ends: [AxisKind::Periodic], split: Split::Blocks(blocks.clone()), is_on_grid: false };
+            let split = Split::Blocks(blocks.clone());
+            let space = Space { bounds, ends: [AxisKind::Periodic], split, is_on_grid: false };
             let face = low + length * (f64::from(boxes) + (part % ranks) as f64 / ranks as f64);
             let start = (0..ulps.abs()).fold(face, |x, _| if ulps < 0 { x.next_down() } else { x.next_up() });
             let mut position = [start];

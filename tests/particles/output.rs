@@ -58,14 +58,19 @@ fn vtk_reads_a_series_of_particles_that_goes_on_after_a_restart() {
             set.save_vtk(&path).column(&kind).column(&velocity).time(time).await?;
         }
         if world.rank() == 0 {
-            let job = finish(limited("python3").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/common/read_vtk.py")).arg(&path));
+            let reader = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/common/read_vtk.py");
+            let job = finish(limited("python3").arg(reader).arg(&path));
             assert!(job.status == 0 && job.stderr.is_empty(), "{job}");
             let frames: Vec<Value> = serde_json::from_str(&job.stdout)?;
             assert_eq!(Vec::from_iter(frames.iter().map(|frame| &frame["time"])), [0.0, 1.0, 1.5]);
             assert_eq!(frames[0]["centres"], json!([]));
             let each = |row: fn(f64) -> Vec<f64>| Vec::from_iter((0..5).map(f64::from).map(row));
             assert_eq!(frames[2]["centres"], json!(each(|id| vec![id, 0.5, 0.0])));
-            let values = json!({ "id": each(|id| vec![id]), "kind": each(|id| vec![-id]), NAME: each(|id| vec![0.25, id, 0.0]) });
+            let values = json!({
+                "id": each(|id| vec![id]),
+                "kind": each(|id| vec![-id]),
+                NAME: each(|id| vec![0.25, id, 0.0]),
+            });
             assert_eq!(frames[2]["values"], values);
         }
         Ok(world.barrier().await?)

@@ -76,8 +76,8 @@ impl InMemory<'_> {
         ensure!(
             now.max(next) <= limit,
             Memory,
-            "rank {} needs {} for its shares of two checkpoints {:?} in memory, but its limit is {}; use more hosts, or a \
-             folder alone",
+            "rank {} needs {} for its shares of two checkpoints {:?} in memory, but its limit is {}; use more hosts, \
+             or a folder alone",
             self.call.world.rank(),
             ByteSize(now.max(next)),
             self.memory.name,

@@ -79,8 +79,8 @@ impl<'a, const D: usize> Bindings<'a, D> {
                     ensure!(
                         !(self.defines_pairs(about.id, &set) && self.trace.stores_before_loop(number)),
                         Invalid,
-                        "the kernel `{kernel}` sets {label} before a sum over neighbours, which would not see that; set it \
-                         after the sum, or in an earlier kernel"
+                        "the kernel `{kernel}` sets {label} before a sum over neighbours, which would not see that; \
+                         set it after the sum, or in an earlier kernel"
                     );
                     let reads_position = operand.list.is_some() && about.id == owner.positions.id();
                     ensure!(
@@ -118,8 +118,8 @@ impl<'a, const D: usize> Bindings<'a, D> {
             ensure!(
                 high - low >= 2.0 * reach,
                 Invalid,
-                "the kernel `{}` remembers pairs, so the periodic axis {axis} must be at least twice as long as their cutoff \
-                 and skin, which are {reach:.3e}",
+                "the kernel `{}` remembers pairs, so the periodic axis {axis} must be at least twice as long as their \
+                 cutoff and skin, which are {reach:.3e}",
                 self.kernel
             );
         }

@@ -43,8 +43,8 @@ fn code(trace: &RowTrace, place: usize, instruction: RowInstruction) -> Code {
         RowInstruction::BeginLoop { spans, entries } => {
             let [start, end] = [0, 1].map(|side| element(spans, &format!("(row / {GROUP_ROWS})"), side));
             Code::Statement(format!(
-                "for (unsigned long long at{place} = {start}, end{place} = {end}; at{place} < end{place} && at{place} < \
-                 length{entries}; at{place}++) {{ const long long v{place} = operand{entries}[at{place}];"
+                "for (unsigned long long at{place} = {start}, end{place} = {end}; at{place} < end{place} && \
+                 at{place} < length{entries}; at{place}++) {{ const long long v{place} = operand{entries}[at{place}];"
             ))
         }
         RowInstruction::Assign { variable, value } => Code::Statement(format!("v{variable} = v{value};")),

@@ -41,9 +41,16 @@ macro_rules! compiled_loop {
         /// instructions.
         $(#[$attribute])*
         #[inline(never)]
-        unsafe fn $name<K: RowKernel>(kernel: &K, table: &OperandTable, entries: &[OperandEntry], slots: &[u32], rows: RowSpan) {
+        unsafe fn $name<K: RowKernel>(
+            kernel: &K,
+            table: &OperandTable,
+            entries: &[OperandEntry],
+            slots: &[u32],
+            rows: RowSpan,
+        ) {
             let OperandTable { hash, ref misses, .. } = *table;
-            let operands = Operands::<K> { entries, slots, hash, misses, feeds: rows.feeds, sets: 0, kernel: PhantomData };
+            let operands =
+                Operands::<K> { entries, slots, hash, misses, feeds: rows.feeds, sets: 0, kernel: PhantomData };
             let mut done = 0;
             while done < rows.count {
                 let row = rows.start + done;

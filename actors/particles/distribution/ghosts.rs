@@ -4,17 +4,17 @@ use std::array::from_fn;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::columns::{AnyColumn, ColumnOf, ErasedColumn, SealedColumn};
-use super::handle::Particles;
 use super::migration::merge_bounds;
-use super::passes::{MarkZones, Outside, RunShifts, ShiftGhosts};
 use super::send_columns::{describe, send_columns};
-use super::set::{GhostRun, Ghosts, ParticleSet, check_length};
-use super::shipping::{RowTarget, RowTransfer};
-use super::space::{Split, Zone};
 use crate::actors::device::{Merger, RawBuffer};
 use crate::actors::geometry::Bounds;
 use crate::actors::kernel::{Element, Reduction};
+use crate::actors::particles::columns::{AnyColumn, ColumnOf, ErasedColumn, SealedColumn};
+use crate::actors::particles::handle::Particles;
+use crate::actors::particles::passes::{MarkZones, Outside, RunShifts, ShiftGhosts};
+use crate::actors::particles::set::{GhostRun, Ghosts, ParticleSet, check_length};
+use crate::actors::particles::shipping::{RowTarget, RowTransfer};
+use crate::actors::particles::space::{Split, Zone};
 use crate::base::{Result, Site, ensure};
 use crate::remote::Bulk;
 

@@ -4,12 +4,12 @@ use std::array::from_fn;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::handle::{Particles, alive};
 use super::migration::Departed;
-use super::passes::Outside;
-use super::space::{Blocks, Split};
 use crate::actors::geometry::{Curve, CurveKey, Histogram, Prefix};
 use crate::actors::grid::Grid;
+use crate::actors::particles::handle::{Particles, alive};
+use crate::actors::particles::passes::Outside;
+use crate::actors::particles::space::{Blocks, Split};
 use crate::base::{Result, Site, ensure, error};
 use crate::rank::World;
 use crate::remote::Combine;
@@ -141,7 +141,7 @@ fn even_cuts(weights: &[f64], mut cuts: Vec<usize>) -> Vec<usize> {
 /// are zero, they get an even share of the keys.
 ///
 /// The messages of a round go only between the ranks that have keys under a [`Prefix`] and its home.
-pub(super) async fn find_cuts(
+pub(in crate::actors::particles) async fn find_cuts(
     world: &World,
     (action, site): (&str, Site),
     keys: Result<Vec<(CurveKey, f64)>>,

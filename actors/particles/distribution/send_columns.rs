@@ -3,9 +3,9 @@
 
 use std::rc::Rc;
 
-use super::columns::{Encoded, ErasedColumn, OpenColumn};
-use super::shipping::{RowExchange, RowTransfer};
 use crate::actors::device::{RawBuffer, Slots};
+use crate::actors::particles::columns::{Encoded, ErasedColumn, OpenColumn};
+use crate::actors::particles::shipping::{RowExchange, RowTransfer};
 use crate::base::Result;
 use crate::bridge::Parcel;
 use crate::rank::World;

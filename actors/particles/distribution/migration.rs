@@ -8,15 +8,15 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::columns::{Column, ColumnOf, ErasedColumn};
-use super::handle::{Domain, Particles, alive};
-use super::passes::{MarkStrays, Outside};
 use super::send_columns::{describe, send_columns};
-use super::set::{Migration, ParticleSet};
-use super::shipping::RowTransfer;
-use super::space::AxisKind;
 use crate::actors::device::{Buffer, RowDirection, Rows, Slots, View};
 use crate::actors::geometry::{Bounds, bounds_of, union_of};
+use crate::actors::particles::columns::{Column, ColumnOf, ErasedColumn};
+use crate::actors::particles::handle::{Domain, Particles, alive};
+use crate::actors::particles::passes::{MarkStrays, Outside};
+use crate::actors::particles::set::{Migration, ParticleSet};
+use crate::actors::particles::shipping::RowTransfer;
+use crate::actors::particles::space::AxisKind;
 use crate::base::{ErrorKind, Result, Site};
 use crate::rank::World;
 use crate::remote::Bulk;
@@ -127,7 +127,7 @@ struct Leaving {
 
 impl<const D: usize> ParticleSet<D> {
     /// Finds the rows that may not belong to this rank, if there are any. Fails if a position is not finite.
-    pub async fn find_strays(&mut self, site: Site, outside: Outside) -> Result<Option<Strays<D>>> {
+    pub(super) async fn find_strays(&mut self, site: Site, outside: Outside) -> Result<Option<Strays<D>>> {
         let positions = self.positions.erased().on_device(site)?;
         let keys = self.table.keys()?;
         let kernel = MarkStrays::new(positions.typed(), keys, &self.space.borrow(), self.world().rank(), outside);
