@@ -1,5 +1,7 @@
 //! How time and memory grow with the particles: those of `md`, which fill their box, and those of `sph` in one cluster.
 
+use std::array::from_fn;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::num::NonZeroUsize;
 use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,6 +37,12 @@ pub fn melt(edge: usize, warming: usize) -> ranktor::Result<[f64; 3]> {
     job.map(|ranks| [ranks[0][0], growth(), ranks[0][1]])
 }
 
+/// A number from 0 to 1 that moves a particle off its site. A perfect lattice lines up with the cells of the sort at
+/// some sizes, and a step is then a fifth faster than at the sizes next to them.
+fn jitter(seed: impl Hash) -> f64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(seed) as f64 / u64::MAX as f64
+}
+
 /// Like [`melt`], for a block of gas that fills 1e-12 of its box or less. The gas drifts, so that its list is rebuilt
 /// every few steps. The time includes the balancing.
 fn cluster(edge: usize) -> ranktor::Result<[f64; 3]> {
@@ -42,7 +50,7 @@ fn cluster(edge: usize) -> ranktor::Result<[f64; 3]> {
     let job = Runtime::builder().ranks(2).run(async move |world| {
         let sites = ranktor::ndarray::indices([2 * edge, 2 * edge, edge]).into_iter();
         let rows = sites.map(|(i, j, k)| {
-            let [x, y, z] = [i, j, k].map(|index| 0.3 + SPACING * index as f64);
+            let [x, y, z] = from_fn(|axis| 0.3 + SPACING * ([i, j, k][axis] as f64 + jitter((i, j, k, axis))));
             [1.0, x, y, z, 20.0, 0.0, 0.0, 1.0]
         });
         let own = (0..).zip(rows).skip(world.rank()).step_by(world.size());
