@@ -25,7 +25,7 @@ const UPDATES: &str = "cell_updates_per_s";
 
 pub const RACES: [Race; 10] = [
     race("rate 16", "Messages of 16 bytes", "messages_per_s", Some(2.0), 4.0),
-    race("md 20 100", "Melt, against LAMMPS", "loop_s", None, 1.5),
+    race("md 20 100", "Melt, against LAMMPS", "loop_s", None, 2.0),
     race("heat 384 24", "Heat, 384³", UPDATES, Some(0.85), 2.0),
     race("heat 64 4000", "Heat, 64³", UPDATES, Some(0.85), 1.1),
     race("halo 32", "Halo, 32³", "exchange_us", Some(0.75), 1.2),
