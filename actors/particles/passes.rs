@@ -205,7 +205,7 @@ pub(super) struct MarkZones<'a, const D: usize> {
 }
 
 impl<const D: usize> MarkZones<'_, D> {
-    /// A GPU takes the bounds as arguments of the kernel, for which there is little room.
+    /// The most zones in one run. Each takes a bit of the key, and adds instructions to the kernel.
     pub const MOST: usize = 32;
 }
 

@@ -1,4 +1,4 @@
-// Sorts and permutes rows. No thread waits for another: each takes a chunk of CHUNK items by itself. The caller
+// Sorts keys by radix. No thread waits for another: each takes a chunk of CHUNK items by itself. The caller
 // prepends definitions of CHUNK and DIGITS.
 
 #define THREAD ((long long)blockIdx.x * blockDim.x + threadIdx.x)
