@@ -4,16 +4,15 @@
 #[expect(dead_code, reason = "only the account is needed")]
 mod bank;
 mod entities;
+#[path = "../common/median.rs"]
+mod median;
 mod tasks;
 #[path = "../../examples/uts/tree.rs"]
 mod tree;
 
-const ROUNDS: usize = 7;
+use median::median;
 
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
-}
+const ROUNDS: usize = 7;
 
 fn main() -> ranktor::Result<()> {
     let wanted = std::env::args().nth(1).filter(|name| !name.starts_with('-'));

@@ -3,6 +3,8 @@
 
 #[path = "../../examples/euler/gas.rs"]
 mod gas;
+#[path = "../common/median.rs"]
+mod median;
 mod plain_gas;
 
 use std::hint::black_box;
@@ -14,12 +16,9 @@ use ranktor::{DeviceKind, Result, Simd};
 use gas::Gas;
 use plain_gas::PlainGas;
 
-const ROUNDS: usize = 15;
+use median::median;
 
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
-}
+const ROUNDS: usize = 15;
 
 /// Times both sides in turn, and prints the median time for one cell and the median ratio.
 async fn race(

@@ -14,6 +14,8 @@ mod growth;
 mod heap;
 #[path = "../../examples/md/lattice.rs"]
 mod lattice;
+#[path = "../common/median.rs"]
+mod median;
 mod plain_sph;
 #[path = "../../examples/md/potential.rs"]
 mod potential;
@@ -28,15 +30,11 @@ use std::time::Instant;
 use ranktor::{BoxError, Runtime};
 
 use gas::{Gas, Row};
+use median::median;
 
 const ROUNDS: usize = 5;
 /// One position for each ghost would take 30 times as much.
 const SMALL: usize = 4096;
-
-fn median(mut ratios: Vec<f64>) -> f64 {
-    ratios.sort_by(f64::total_cmp);
-    ratios[ratios.len() / 2]
-}
 
 /// Returns the seconds that the example takes for some steps on one rank, lists included, and its result.
 fn example(rows: Vec<Row>, h: f64, dt: f64, steps: usize) -> ranktor::Result<(f64, Vec<Row>)> {
