@@ -135,12 +135,33 @@ thread_local! {
     /// The program being recorded. It is thread-local because an operator receives nothing but its operands.
     static RECORDING: RefCell<Program> =
         const { RefCell::new(Program { instructions: Vec::new(), constants: Vec::new() }) };
+    /// The emptied lists of dropped programs, with which recording a kernel again allocates nothing.
+    static SPARE: RefCell<Vec<Lists>> = const { RefCell::new(Vec::new()) };
+}
+
+type Lists = (Vec<(Type, Instruction)>, Vec<u64>);
+
+/// A thread keeps the lists of this many programs.
+const MOST_SPARE: usize = 8;
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        self.instructions.clear();
+        self.constants.clear();
+        let _the_thread_may_be_ending = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            if self.instructions.capacity() > 0 && spare.len() < MOST_SPARE {
+                spare.push((std::mem::take(&mut self.instructions), std::mem::take(&mut self.constants)));
+            }
+        });
+    }
 }
 
 impl Program {
     /// Records what `run` does with [`Symbolic`] values.
     pub(crate) fn of(run: impl FnOnce()) -> Self {
-        let outer = RECORDING.replace(Self { instructions: Vec::with_capacity(24), constants: Vec::new() });
+        let (instructions, constants) = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        let outer = RECORDING.replace(Self { instructions, constants });
         run();
         RECORDING.replace(outer)
     }

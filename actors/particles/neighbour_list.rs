@@ -21,7 +21,7 @@ use crate::actors::kernel::{Binary, Lanes, Reduction, RowCursor, RowKernel, Valu
 use crate::base::{Result, Site};
 
 /// A first guess at the entries of a list, for each row.
-const ENTRIES_A_ROW: usize = 32;
+const ENTRIES_PER_ROW: usize = 32;
 
 /// The radius of each particle. Two are neighbours if their distance is below the sum of their radii.
 #[derive(Clone)]
@@ -306,7 +306,7 @@ impl<const D: usize> NeighbourList<D> {
         let ids = other_set.ids.erased().on_device(site)?;
         device.run_passes(&[(RowPass::BuildTree { count: others }, vec![&spheres[1].raw, &tree.raw])]).await?;
         let piece = if properties.blocks_thread { ROWS_BETWEEN_YIELDS / 4 / group_rows } else { usize::MAX };
-        self.entries.update(|entries| if entries == 0 { ENTRIES_A_ROW * own } else { entries });
+        self.entries.update(|entries| if entries == 0 { ENTRIES_PER_ROW * own } else { entries });
         loop {
             let entries = self.entries()?;
             let capacity = entries.len();

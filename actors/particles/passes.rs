@@ -87,14 +87,14 @@ pub(super) async fn extremes<const N: usize>(
 }
 
 /// The positions that are certain to belong to this rank.
-enum Territory<const D: usize> {
+enum OwnRegion<const D: usize> {
     /// A range of cells along each axis, for this many cells in a unit of length.
     Block { scale: [f64; D], cells: Bounds<D> },
     /// A range of the cells of a curve through this box.
     Curve { frame: Bounds<D>, cells: [u64; 2] },
 }
 
-/// Marks the rows that may not belong to this rank: those beyond its territory or a wall, and those that are not
+/// Marks the rows that may not belong to this rank: those outside its region or a wall, and those that are not
 /// finite.
 pub(super) struct MarkStrays<const D: usize> {
     positions: Buffer<[f64; D]>,
@@ -102,7 +102,7 @@ pub(super) struct MarkStrays<const D: usize> {
     periodic: Periodic<D>,
     /// A position outside these bounds is marked.
     allowed: Bounds<D>,
-    territory: Territory<D>,
+    own_region: OwnRegion<D>,
     pub marked: Reduction<u64>,
 }
 
@@ -131,7 +131,7 @@ impl<const D: usize> MarkStrays<D> {
             (Outside::IsStray, _) | (Outside::WrapsOrDeparts, AxisKind::NonPeriodic) => space.bounds[axis],
             _ => [f64::MIN, f64::INFINITY],
         });
-        let territory = match &space.split {
+        let own_region = match &space.split {
             Split::Blocks(blocks) => {
                 let block = blocks.block(rank);
                 let cells = from_fn(|axis| match block[axis].clone() {
@@ -141,14 +141,14 @@ impl<const D: usize> MarkStrays<D> {
                         if cells.end == blocks.cells()[axis] { f64::INFINITY } else { cells.end as f64 },
                     ],
                 });
-                Territory::Block { scale: blocks.scale(&space.bounds), cells }
+                OwnRegion::Block { scale: blocks.scale(&space.bounds), cells }
             }
             Split::Curve(Curve { frame, starts }) => {
                 let first = rank.checked_sub(1).map_or(0, |cut| starts[cut][0] + u64::from(starts[cut][1..] != [0; 4]));
-                Territory::Curve { frame: *frame, cells: [first, starts.get(rank).map_or(u64::MAX, |end| end[0])] }
+                OwnRegion::Curve { frame: *frame, cells: [first, starts.get(rank).map_or(u64::MAX, |end| end[0])] }
             }
         };
-        Self { positions, keys, periodic, allowed, territory, marked: Reduction::new() }
+        Self { positions, keys, periodic, allowed, own_region, marked: Reduction::new() }
     }
 
     #[inline(always)]
@@ -158,15 +158,15 @@ impl<const D: usize> MarkStrays<D> {
         for axis in 1..D {
             is_own = is_own & is_within(position[axis], self.allowed[axis]);
         }
-        match &self.territory {
-            Territory::Block { scale, cells } => {
+        match &self.own_region {
+            OwnRegion::Block { scale, cells } => {
                 for axis in 0..D {
                     let cell = (position[axis] - self.periodic.bounds[axis][0]) * scale[axis];
                     is_own = is_own & is_within(cell, cells[axis]);
                 }
                 is_own
             }
-            Territory::Curve { frame, cells: [first, end] } => {
+            OwnRegion::Curve { frame, cells: [first, end] } => {
                 let mut cell = <[Value<u64, L>; D]>::splat(0);
                 for axis in 0..D {
                     let [low, high] = frame[axis];

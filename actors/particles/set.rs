@@ -45,7 +45,7 @@ impl<const D: usize> SharedSet<D> {
 
     /// Runs a collective operation under the cancel guard.
     pub async fn guarded<T>(&self, work: impl AsyncFnOnce(&mut ParticleSet<D>) -> Result<T>) -> Result<T> {
-        self.cancel_guard.clone().over(async { work(&mut *self.lock()?).await }).await
+        self.cancel_guard.clone().over(async || work(&mut *self.lock()?).await).await
     }
 }
 

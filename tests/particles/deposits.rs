@@ -222,3 +222,21 @@ fn a_call_that_fails_in_one_field_deposits_in_none() {
         Ok(())
     });
 }
+
+#[test]
+fn a_small_amount_keeps_its_digits_beside_a_far_larger_one() {
+    on(&[1, 3]).passes(async |world| {
+        let amounts = [1.1e300, 3.3, 0.0, 7.7e-9, 5.5e-20, 9.9e-200, 1.3e-300];
+        let grid = Grid::builder("mesh", [amounts.len()]).build(&world)?;
+        let mut set = Particles::builder("ions", [0.0..amounts.len() as f64]).grid(&grid).build(&world)?;
+        let charge = set.column("charge")?;
+        for cell in grid.block()[0].clone() {
+            let row = set.push([cell as f64 + 0.5])?;
+            charge.write()?[row] = amounts[cell];
+        }
+        let swap = Swap { field: grid.field("rho").build()?, shapes: [Shape::Linear], charge };
+        set.apply(&swap).await?;
+        assert_eq!(swap.field.owned().await?.as_row(), &amounts[grid.block()[0].clone()]);
+        Ok(())
+    });
+}

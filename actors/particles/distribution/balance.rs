@@ -23,7 +23,7 @@ impl<const D: usize> Particles<D> {
     #[track_caller]
     pub fn balance(&mut self, weight: impl FnMut(usize) -> f64) -> impl Future<Output = Result<Departed<D>>> {
         let site = Location::caller();
-        self.shared.cancel_guard.clone().over(async move {
+        self.shared.cancel_guard.clone().over(async move || {
             let label = self.label();
             let is_on_grid = self.domain.space.borrow().is_on_grid;
             ensure!(
@@ -53,7 +53,7 @@ impl<const D: usize> Particles<D> {
         weight: impl FnMut(usize) -> f64,
     ) -> impl Future<Output = Result<(Grid<D>, Departed<D>)>> {
         let site = Location::caller();
-        self.shared.cancel_guard.clone().over(async move {
+        self.shared.cancel_guard.clone().over(async move || {
             let label = self.label();
             let old = self.domain.grid.borrow().clone();
             let old = old.ok_or_else(|| error!(Invalid, "{label} are not on a grid; call `balance`"))?;

@@ -71,7 +71,7 @@ impl<const D: usize> Particles<D> {
     pub fn migrate(&mut self) -> impl Future<Output = Result<Departed<D>>> {
         let site = Location::caller();
         async move {
-            let followed = self.shared.cancel_guard.clone().over(self.domain.follow(self.world(), site)).await;
+            let followed = self.shared.cancel_guard.clone().over(|| self.domain.follow(self.world(), site)).await;
             self.shared.guarded(async |set| set.move_all(site, followed, Outside::WrapsOrDeparts).await).await
         }
     }

@@ -4,6 +4,9 @@
 //! share is then split into *limbs*, which are whole multiples of the unit and of ever smaller ones. The limbs are
 //! summed in fields of integers, whose additions do not depend on their order, and the sums are added to the field at
 //! the end.
+//!
+//! An amount that is too small for the limbs to resolve it is left to another round, with a unit of its own. So a
+//! point that only small amounts reach is as accurate as any other.
 
 use std::any::Any;
 use std::array::from_fn;
@@ -17,13 +20,16 @@ use crate::actors::device::{Buffer, Queue};
 use crate::actors::geometry::{Bounds, Parts};
 use crate::actors::grid::{Edge, Field, FieldState, Side};
 use crate::actors::kernel::{
-    BufferId, Cell, Float, Kernel, Numbers, RowCursor, RowKernel, SealedOperand, Value, for_each_index,
+    Binary, BufferId, Cell, Float, Kernel, Numbers, Reduction, RowCursor, RowKernel, SealedOperand, Value,
+    for_each_index,
 };
 use crate::actors::particles::handle::Particles;
 use crate::base::{Error, Result, Site, ensure, error};
 
 /// The limbs together resolve this many bits below the largest amount.
 const RESOLVED_BITS: u32 = 64;
+/// A round takes the amounts of which the limbs resolve at least this many bits.
+const SIGNIFICANT_BITS: u32 = f64::MANTISSA_DIGITS;
 /// A mirror in each of three axes can make a share 8 times the amount, and that must fit the 51 bits of [`ROUNDER`].
 const MOST_LIMB_BITS: u32 = 47;
 /// On a small periodic grid, all 27 points of a particle can be the same cell.
@@ -56,16 +62,31 @@ pub(super) struct Scale {
     /// How many units of a limb make one of the limb before.
     radix: f64,
     limbs: usize,
+    /// The least and the greatest magnitude of the amounts that the round takes.
+    taken: [f64; 2],
+    /// Whether this is the first round, which checks the places of all particles.
+    is_first: bool,
 }
 
 impl Scale {
-    fn new(largest: f64, terms: u64) -> Self {
+    fn new(largest: f64, terms: u64, is_first: bool) -> Self {
         let bits = (61 - HEADROOM_BITS).saturating_sub(terms.ilog2()).clamp(1, MOST_LIMB_BITS);
         let exponent = (largest.to_bits() >> 52) as i64 - 1022;
         let power_of_two = |exponent: i64| f64::from_bits(((exponent + 1023) as u64) << 52);
         let unit = power_of_two((exponent - i64::from(bits)).max(-1022));
-        Self { unit, radix: power_of_two(bits.into()), limbs: RESOLVED_BITS.div_ceil(bits) as usize }
+        let limbs = RESOLVED_BITS.div_ceil(bits);
+        let least = power_of_two((exponent - i64::from(limbs * bits - SIGNIFICANT_BITS)).max(-1023));
+        Self { unit, radix: power_of_two(bits.into()), limbs: limbs as usize, taken: [least, largest], is_first }
     }
+}
+
+/// The deposits of a kernel into one field, and the scale of their next round.
+struct FieldSum<'a, const D: usize> {
+    field: &'a dyn DepositField<D>,
+    deposits: Vec<&'a Deposit<D>>,
+    limbs: Vec<Field<i64, D>>,
+    terms: u64,
+    scale: Scale,
 }
 
 /// All the memory of a field, as an operand of a built-in kernel.
@@ -90,13 +111,34 @@ struct Scatter<'a, const D: usize> {
     has_mirrors: bool,
     limbs: &'a [Field<i64, D>],
     scale: Scale,
+    /// The largest amount that is left to later rounds.
+    left: Reduction<f64>,
 }
 
 impl<const D: usize> RowKernel for Scatter<'_, D> {
     #[inline(always)]
     fn apply(&self, cursor: &impl RowCursor) {
+        let Scale { unit, taken: [least, greatest], is_first, .. } = self.scale;
+        let amount = cursor.load::<f64>(&self.deposit.amounts);
+        let size = amount.abs();
+        cursor.reduce(&self.left, Binary::Greatest, size.lt(least).select(size, 0.0));
+        let is_taken = size.ge(least) & size.le(greatest);
+        let is_visited = is_taken | size.le(if is_first { greatest } else { -1.0 });
+        is_visited.select_with(
+            #[inline(always)]
+            || {
+                self.add_shares(cursor, is_taken.select(amount, 0.0) * (1.0 / unit));
+                size
+            },
+            size,
+        );
+    }
+}
+
+impl<const D: usize> Scatter<'_, D> {
+    #[inline(always)]
+    fn add_shares<C: RowCursor>(&self, cursor: &C, amount: Value<f64, C::Lanes>) {
         let place = cursor.load::<[f64; D]>(&self.deposit.places);
-        let amount = cursor.load::<f64>(&self.deposit.amounts) * (1.0 / self.scale.unit);
         let mut axes = [AxisWeights::single(); 3];
         for_each_index!(axis in ..D {
             let frame = AxisFrame::from_components(#[inline(always)] |number| self.frames[axis][number].into());
@@ -186,9 +228,6 @@ impl<const D: usize> Particles<D> {
         all: &[Deposit<D>],
         particles: u64,
     ) -> Result<()> {
-        if all.is_empty() || particles == 0 {
-            return Ok(());
-        }
         let id_of = |deposit: &Deposit<D>| deposit.field.state().description.store.id;
         let mut sums = Vec::new();
         for first in all.iter().unique_by(|&deposit| id_of(deposit)) {
@@ -198,33 +237,37 @@ impl<const D: usize> Particles<D> {
             let is_finite = deposits.iter().all(|deposit| deposit.largest < f64::INFINITY);
             ensure!(is_finite, Invalid, "the kernel `{kernel}` deposits an amount that is not finite in {label}");
             let largest = deposits.iter().fold(0.0, |largest, deposit| deposit.largest.max(largest));
-            let scale = Scale::new(largest, particles.saturating_mul(deposits.len() as u64));
-            sums.push((field, deposits, self.limbs_for(field, scale.limbs)?, scale));
+            let terms = particles.saturating_mul(deposits.len() as u64);
+            let scale = Scale::new(largest, terms, true);
+            sums.push(FieldSum { field, deposits, limbs: self.limbs_for(field, scale.limbs)?, terms, scale });
         }
         let bounds = self.domain.space.borrow().bounds;
-        let scattered = async {
-            for (field, deposits, limbs, scale) in &sums {
-                if !scatter(deposits, limbs, (&bounds, *scale)).await? {
-                    return Err(beyond_halo(kernel, field.state()));
+        while !sums.is_empty() {
+            let scattered = async {
+                let mut left = Vec::new();
+                for sum in &sums {
+                    left.push(scatter(sum, &bounds).await?.ok_or_else(|| beyond_halo(kernel, sum.field.state()))?);
                 }
+                Ok(left)
+            };
+            let own = scattered.await;
+            let merge = |own: Vec<f64>, other: Vec<f64>| own.into_iter().zip(other).map(|(a, b)| a.max(b)).collect();
+            let left = self.world().reserve_call(format!("deposits with `{kernel}`"), site).merge(own, merge).await?;
+            for (FieldSum { field, limbs, terms, scale, .. }, largest) in sums.iter_mut().zip(left) {
+                limbs[1..].iter().fold(limbs[0].accumulate(), |all, limb| all.and(limb)).await?;
+                field.add(limbs, *scale, site).await?;
+                *scale = Scale::new(largest, *terms, false);
             }
-            Ok(())
-        };
-        self.world().agree(format!("deposits with `{kernel}`"), site, scattered.await).await?;
-        for (field, _, limbs, scale) in &sums {
-            limbs[1..].iter().fold(limbs[0].accumulate(), |all, limb| all.and(limb)).await?;
-            field.add(limbs, *scale, site).await?;
+            sums.retain(|sum| sum.scale.taken[1] > 0.0);
         }
         Ok(())
     }
 }
 
-/// Sets the limbs to the sums of this rank's shares. Returns whether the rank has all their points.
-async fn scatter<const D: usize>(
-    deposits: &[&Deposit<D>],
-    limbs: &[Field<i64, D>],
-    (bounds, scale): (&Bounds<D>, Scale),
-) -> Result<bool> {
+/// Sets the limbs to the sums of this rank's shares in a round. Returns the largest amount that is left, or `None` if
+/// the rank lacks a point.
+async fn scatter<const D: usize>(sum: &FieldSum<'_, D>, bounds: &Bounds<D>) -> Result<Option<f64>> {
+    let FieldSum { ref deposits, ref limbs, scale, .. } = *sum;
     let device = &limbs[0].state.grid.local_device;
     let fields = || limbs.iter().map(|limb| &limb.state.description);
     let operation = device.acquire(fields().map(|field| field.usage(Parts::ALL, Parts::ALL)).collect(), None).await?;
@@ -234,10 +277,13 @@ async fn scatter<const D: usize>(
     drop(operation);
     let frames = from_fn(|axis| frame(&limbs[0], bounds, axis));
     let has_mirrors = limbs[0].mirrors() != [[false; 2]; D];
-    let mut is_inside = true;
+    let mut left = 0.0;
     for deposit in deposits {
-        is_inside &=
-            device.run_rows(&Scatter { deposit, frames, has_mirrors, limbs, scale }, 0..deposit.amounts.len()).await?;
+        let kernel = Scatter { deposit, frames, has_mirrors, limbs, scale, left: Reduction::new() };
+        if !device.run_rows(&kernel, 0..deposit.amounts.len()).await? {
+            return Ok(None);
+        }
+        left = kernel.left.get().max(left);
     }
-    Ok(is_inside)
+    Ok(Some(left))
 }

@@ -22,7 +22,7 @@ use crate::rank::World;
 /// The default skin, as a part of the largest distance between neighbours.
 const SKIN: f64 = 0.1;
 /// The rows are sorted by cells of which this many span the distance between neighbours.
-const CELLS_A_REACH: f64 = 8.0;
+const CELLS_PER_CUTOFF: f64 = 8.0;
 /// The cells are no smaller than if the smallest radius were this part of the largest.
 const FINEST: f64 = 1e-3;
 
@@ -97,7 +97,8 @@ impl<const D: usize> Domain<D> {
             is_stale |= needs.is_stale || list.every.is_some_and(|every| list.moves.get() >= every);
         }
         if is_stale {
-            self.rebuild(world, site).await?;
+            // The rare futures are boxed, since every run of a kernel would otherwise copy their states.
+            Box::pin(self.rebuild(world, site)).await?;
         }
         for (UsedList { list, columns }, needs) in used.iter().zip(needs) {
             let outdated = columns.iter().zip(needs.sends_columns).filter(|&(_, is_outdated)| is_outdated || is_stale);
@@ -116,9 +117,9 @@ impl<const D: usize> Domain<D> {
         let has = |list: &NeighbourList<D>, set| list.sides.iter().any(|side| Rc::ptr_eq(&side.set, set));
         let all_sets = alive(&self.sets);
         let sets = Vec::from_iter(all_sets.iter().filter(|&set| lists.iter().any(|list| has(list, set))));
-        self.follow(world, site).await?;
+        Box::pin(self.follow(world, site)).await?;
         for set in &sets {
-            set.guarded(async |set| set.move_all(site, Ok(()), Outside::WrapsOrStays).await).await?;
+            set.guarded(async |set| Box::pin(set.move_all(site, Ok(()), Outside::WrapsOrStays)).await).await?;
         }
         let reaches = reaches(world, site, &lists).await?;
         let reaches = || lists.iter().zip(&reaches);
@@ -126,7 +127,7 @@ impl<const D: usize> Domain<D> {
         for &set in &sets {
             let own = reaches().filter(|(list, _)| has(list, set));
             let shortest = own.fold(f64::INFINITY, |shortest, (_, reach)| shortest.min(reach.shortest));
-            bounds.push(set.guarded(async |set| set.sort_along_curve(site, shortest / CELLS_A_REACH).await).await);
+            bounds.push(set.guarded(async |set| set.sort_along_curve(site, shortest / CELLS_PER_CUTOFF).await).await);
         }
         let wanted = bounds.iter().try_fold(bounds_of(&[]), |all, own| own.clone().map(|own| union_of(all, own)));
         for (&set, own) in sets.iter().zip(bounds) {
@@ -134,7 +135,7 @@ impl<const D: usize> Domain<D> {
             let Some(cutoff) = targeting.iter().map(|(_, reach)| reach.longest).reduce(f64::max) else { continue };
             let cutoff = cutoff + 8.0 * rounding(&self.space.borrow(), cutoff);
             let radii = targeting.iter().filter_map(|(list, _)| list.others().radii().cloned()).collect();
-            create_ghosts(set, site, cutoff, radii, own.and_then(|own| Ok([own, wanted.clone()?]))).await?;
+            Box::pin(create_ghosts(set, site, cutoff, radii, own.and_then(|own| Ok([own, wanted.clone()?])))).await?;
         }
         for (list, reach) in reaches() {
             let start = world.rank_state().handle.start_span();

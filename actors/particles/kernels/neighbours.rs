@@ -15,7 +15,8 @@ use crate::base::{Result, ensure, error};
 /// share the list.
 ///
 /// [`Particles::apply`] keeps the list up to date. When a pair could be missed it migrates the particles, sorts their
-/// rows, and builds ghosts and the list anew. No result depends on when that happens, or on the skin.
+/// rows, and builds ghosts and the list anew. No result depends on when that happens, or on the skin, unless the list
+/// has [`rebuild_every`](NeighboursBuilder::rebuild_every), or its cutoff and skin together exceed the box.
 #[derive(Clone, derive_more::Debug)]
 #[debug("{}", list.label)]
 pub struct Neighbours<const D: usize> {

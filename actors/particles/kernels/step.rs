@@ -37,7 +37,7 @@ impl<'a, K: ParticleKernel<D>, const D: usize> IntoFuture for ParticleStep<'a, K
 
     fn into_future(self) -> Self::IntoFuture {
         let Self { particles, kernel, step, site } = self;
-        Box::pin(particles.shared.cancel_guard.clone().over(async move {
+        Box::pin(particles.shared.cancel_guard.clone().over(async move || {
             let periodic = Periodic::of(&particles.domain.space.borrow());
             let positions = particles.positions.clone();
             let context = Context { positions, ids: particles.ids.clone(), periodic, step: step as i64 };
@@ -87,7 +87,9 @@ impl<const D: usize> Particles<D> {
             return own.map(drop);
         }
         let counts = self.reduce(code, own, &mut deposits, site).await?;
-        self.add_deposits((kernel, site), &deposits, counts.particles).await?;
+        if !deposits.is_empty() && counts.particles > 0 {
+            Box::pin(self.add_deposits((kernel, site), &deposits, counts.particles)).await?;
+        }
         let set = &mut *self.shared.lock()?;
         bindings.keep_drafts(set, site)?;
         if counts.removed > 0 {

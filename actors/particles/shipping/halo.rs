@@ -138,7 +138,7 @@ impl Halo {
     #[track_caller]
     pub fn update<T: Element>(&self, mut values: impl RowDataMut<T>) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        self.cancel_guard.clone().over(async move {
+        self.cancel_guard.clone().over(async move || {
             let values = self.checked(values.place_mut())?;
             let action = &format!("updates {}", self.label);
             let transfer = RowTransfer { action, site, from: &self.owned, to: &self.ghosts };
@@ -156,7 +156,7 @@ impl Halo {
         how: impl Merger<T>,
     ) -> impl Future<Output = Result<()>> {
         let site = Location::caller();
-        self.cancel_guard.clone().over(async move {
+        self.cancel_guard.clone().over(async move || {
             let values = self.checked(values.place_mut())?;
             let action = &format!("merges {}", self.label);
             let transfer = RowTransfer { action, site, from: &self.ghosts, to: &self.owned };

@@ -82,10 +82,11 @@ impl CancelGuard {
         Ok(())
     }
 
-    pub async fn over<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// The work is a closure, since a future that is an argument would take its size twice in this one.
+    pub async fn over<T>(self, work: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
         self.check()?;
         let unfinished = scopeguard::guard(&self.0.1, |is_broken| is_broken.set(true));
-        let outcome = work.await;
+        let outcome = work().await;
         ScopeGuard::into_inner(unfinished);
         outcome
     }

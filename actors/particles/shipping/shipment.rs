@@ -74,7 +74,7 @@ impl Shipment {
         planned.refill(chosen.iter().map(|&(rank, _, row)| (rank, row as u32)));
         let counts = checked.map(|()| planned.peers.iter().copied());
         let counts = world.reserve_call(format!("plans {label}"), Location::caller()).exchange(counts);
-        cancel_guard.clone().over(async {
+        cancel_guard.clone().over(async || {
             to.receive(counts.await?, 0);
             *from = planned;
             Ok(to.rows.len())
@@ -87,7 +87,7 @@ impl Shipment {
     pub fn send<T: Element>(&mut self, values: impl RowData<T>) -> impl Future<Output = Result<Cargo<'_, T>>> {
         let Self { row_exchange, from, to, .. } = self;
         let site = Location::caller();
-        row_exchange.cancel_guard.clone().over(async move {
+        row_exchange.cancel_guard.clone().over(async move || {
             let values = values.place();
             let label = row_exchange.label.clone();
             check_rows(&label, from.rows.end(), values.len())?;

@@ -101,7 +101,7 @@ impl Backend for HostBackend {
     }
 
     fn prepare_row_pass<'a>(&'a self, pass: &'a RowPass) -> Pending<'a, Box<dyn RowPassKernel>> {
-        Box::pin(ready(Ok(Box::new(HostPass(pass.clone())) as _)))
+        Box::pin(ready(Ok(Box::new(HostPass(pass.clone(), LoopKind::level(self.handle.job.settings.simd))) as _)))
     }
 
     fn enqueue(&self, _: Queue, _: [&[Fence]; 2], work: StreamWork) -> Result<Option<Fence>> {

@@ -109,6 +109,7 @@ impl<'a> Tree<'a> {
 
     pub fn list(
         &self,
+        level: Level,
         search: &NeighbourSearch,
         own: &[Sphere],
         spans: &mut [[u64; 2]],
@@ -116,7 +117,6 @@ impl<'a> Tree<'a> {
         total: &mut u64,
     ) {
         let mut frontier = SPARE_FRONTIER.take();
-        let level = Level::new();
         let groups = own.chunks(search.group_rows).zip(spans).skip(search.groups.start);
         for (group, span) in groups {
             let count = dispatch!(level, simd => self.find(simd, group, search.margin, &mut frontier));

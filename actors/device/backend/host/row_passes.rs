@@ -15,7 +15,7 @@ use crate::base::Result;
 /// A round of the radix sort takes at most this many bits, so that its counters stay in the first-level cache.
 const DIGIT_BITS: u32 = 11;
 
-pub(super) struct HostPass(pub RowPass);
+pub(super) struct HostPass(pub RowPass, pub fearless_simd::Level);
 
 impl RowPassKernel for HostPass {
     unsafe fn run(&self, _: &mut dyn Stream, operands: &[&Memory]) -> Result<()> {
@@ -35,7 +35,14 @@ impl RowPassKernel for HostPass {
             RowPass::ListNeighbours(ref search) => {
                 let tree = Tree::new(cast_slice(read(1)), cast_slice(read(2)), cast_slice(read(3)));
                 let total = bytemuck::from_bytes_mut(written(6));
-                tree.list(search, cast_slice(read(0)), cast_slice_mut(written(4)), cast_slice_mut(written(5)), total);
+                tree.list(
+                    self.1,
+                    search,
+                    cast_slice(read(0)),
+                    cast_slice_mut(written(4)),
+                    cast_slice_mut(written(5)),
+                    total,
+                );
             }
         }
         Ok(())

@@ -18,6 +18,17 @@ impl LoopKind {
         Self::choose(simd, true)[1]
     }
 
+    /// Returns the instructions that the back end's own loops may use under this setting.
+    pub fn level(simd: Simd) -> fearless_simd::Level {
+        let best = fearless_simd::Level::new();
+        match simd {
+            Simd::Baseline => fearless_simd::Level::baseline(),
+            #[cfg(target_arch = "x86_64")]
+            Simd::Avx2 => best.as_avx2().map_or(best, fearless_simd::Level::Avx2),
+            _ => best,
+        }
+    }
+
     /// Returns the loops of four lanes and of the most lanes that are worthwhile, for an instruction set. `is_crowded`
     /// says that the kernel has too many values at once for two registers each.
     ///
