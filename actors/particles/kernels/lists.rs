@@ -127,7 +127,9 @@ impl<const D: usize> Domain<D> {
         for &set in &sets {
             let own = reaches().filter(|(list, _)| has(list, set));
             let shortest = own.fold(f64::INFINITY, |shortest, (_, reach)| shortest.min(reach.shortest));
-            bounds.push(set.guarded(async |set| set.sort_along_curve(site, shortest / CELLS_PER_CUTOFF).await).await);
+            bounds.push(
+                set.guarded(async |set| Box::pin(set.sort_along_curve(site, shortest / CELLS_PER_CUTOFF)).await).await,
+            );
         }
         let wanted = bounds.iter().try_fold(bounds_of(&[]), |all, own| own.clone().map(|own| union_of(all, own)));
         for (&set, own) in sets.iter().zip(bounds) {
@@ -140,7 +142,7 @@ impl<const D: usize> Domain<D> {
         for (list, reach) in reaches() {
             let start = world.rank_state().handle.start_span();
             let rounding = rounding(&self.space.borrow(), reach.longest);
-            list.build(site, reach.skin, rounding).await?;
+            Box::pin(list.build(site, reach.skin, rounding)).await?;
             list.reach.set(reach.longest);
             world.rank_state().handle.end_span(start, Activity::Kernel, &list.label);
         }
