@@ -142,7 +142,7 @@ impl<const D: usize> ParticleSet<D> {
         let bounds = columns.as_ref().map_err(Clone::clone).and(bounds);
         let counts = async {
             self.find_zones((&action, site), bounds, cutoff).await?;
-            self.choose_ghosts(site).await
+            Box::pin(self.choose_ghosts(site)).await
         };
         let counts = counts.await;
         let columns = columns.unwrap_or_default();
@@ -151,7 +151,7 @@ impl<const D: usize> ParticleSet<D> {
         self.expect_ghosts(cutoff, &counts)?;
         let is_left = |column: &&Rc<dyn ErasedColumn>| !columns.iter().any(|other| Rc::ptr_eq(column, other));
         self.table.columns.iter().filter(is_left).for_each(|column| column.set_has_ghosts(false));
-        self.copy_to_ghosts(site, &columns, None).await?;
+        Box::pin(self.copy_to_ghosts(site, &columns, None)).await?;
         self.ghosts.is_refreshed = false;
         Ok(())
     }

@@ -187,7 +187,7 @@ impl<const D: usize> ParticleSet<D> {
         let leaving = async { checked.map(|()| self.choose(site, outside))?.await }.await;
         let counts = leaving.as_ref().map(|_| self.moves.from.peers.iter().copied()).map_err(Clone::clone);
         self.moves.to.receive(reserved.exchange(counts).await?, self.table.owned);
-        let values = self.transfer_rows(&action, site, leaving?).await.or_else(|error| {
+        let values = Box::pin(self.transfer_rows(&action, site, leaving?)).await.or_else(|error| {
             // All ranks learn of an encoding error. After any other failure they would continue without this rank, so
             // the job has to end.
             if error.kind() != ErrorKind::Encoding {

@@ -27,7 +27,7 @@ use crate::actors::particles::handle::Particles;
 use crate::base::{Error, Result, Site, ensure, error};
 
 /// The limbs together resolve this many bits below the largest amount.
-const RESOLVED_BITS: u32 = 64;
+const RESOLVED_BITS: u32 = 72;
 /// A round takes the amounts of which the limbs resolve at least this many bits.
 const SIGNIFICANT_BITS: u32 = f64::MANTISSA_DIGITS;
 /// A mirror in each of three axes can make a share 8 times the amount, and that must fit the 51 bits of [`ROUNDER`].

@@ -2,6 +2,7 @@
 
 use crate::actors::device::backend::copies::Cells;
 use crate::actors::device::backend::memory::Memory;
+use crate::actors::device::backend::native::prefetch;
 use crate::actors::geometry::BoxCopy;
 use crate::actors::kernel::{Binary, Number, Type};
 use crate::base::ALIGNMENT;
@@ -12,15 +13,6 @@ const SCATTERED: usize = 2 << 20;
 const PAGE: usize = 4096;
 const ROWS_AHEAD: isize = 2;
 const CELLS_AHEAD: isize = 24;
-
-#[inline(always)]
-pub(super) fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it is only a hint, for any address, and every such processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
-    }
-}
 
 /// The two memories may be the same. Each comes with the byte offset from which the copy counts its elements.
 ///

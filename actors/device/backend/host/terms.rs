@@ -7,8 +7,7 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Level, Simd, dispatch, prelude::*};
 
-use super::copy::prefetch;
-use crate::actors::device::backend::native::TERMS;
+use crate::actors::device::backend::native::{TERMS, prefetch};
 use crate::actors::kernel::{Binary, Fold, Number, Partial, word_of};
 use crate::collective::ExactSum;
 

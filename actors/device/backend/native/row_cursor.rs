@@ -9,12 +9,18 @@ use std::marker::PhantomData;
 
 use super::casts::{load, store};
 use super::cursor::{Operands, TERMS};
+use super::instruction_sets::prefetch;
 use super::lanes::{HostLanes, HostMask, active_lanes};
 use super::operands::OperandEntry;
 use super::registers::Registers;
 use crate::actors::kernel::{
     Addressing, Arithmetic, Binary, BufferId, Mask, Number, Numbers, RowAccess, RowCursor, SealedOperand, Value, Values,
 };
+
+/// The rows of a list lie in no order that the processor could foresee, so a sum prefetches them this far ahead.
+const ENTRIES_AHEAD: usize = 32;
+/// Fewer rows stay in the cache, and prefetching them only costs time.
+const FEWEST_PREFETCHED: usize = 1 << 16;
 
 /// As many consecutive rows as `R` has lanes.
 ///
@@ -90,7 +96,8 @@ impl<'a, K, R: Registers> HostRows<'a, K, R> {
 
 impl<K, R: Registers> RowCursor for HostRows<'_, K, R> {
     type Lanes = HostLanes<R>;
-    type Entry = u32;
+    /// The entry, and the one whose row is prefetched.
+    type Entry = (u32, Option<u32>);
 
     #[inline(always)]
     fn row(&self) -> Value<i64, HostLanes<R>> {
@@ -204,28 +211,42 @@ impl<K, R: Registers> RowCursor for HostRows<'_, K, R> {
         spans: &impl SealedOperand,
         entries: &impl SealedOperand,
         mut values: V,
-        next: impl Fn(V, u32) -> V,
+        next: impl Fn(V, Self::Entry) -> V,
     ) -> V {
         let (_, spans) = self.reading::<[u64; 2]>(spans.buffer(), Addressing::Spans);
         let (_, entries) = self.reading::<u32>(entries.buffer(), Addressing::Entries);
         // SAFETY: by the contract of `new`.
         let [start, end] = unsafe { spans.front.cast::<[u64; 2]>().add(self.group).read() };
-        for place in start as usize..entries.table_length.min(end as usize) {
-            // SAFETY: the place is inside the operand.
-            values = next(values, unsafe { entries.front.cast::<u32>().add(place).read() });
+        let places = start as usize..entries.table_length.min(end as usize);
+        let first = entries.front.cast::<u32>();
+        if spans.table_length * R::LANES < FEWEST_PREFETCHED {
+            for place in places {
+                // SAFETY: the place is inside the operand.
+                values = next(values, (unsafe { first.add(place).read() }, None));
+            }
+        } else {
+            for place in places {
+                let later = (place + ENTRIES_AHEAD).min(entries.table_length - 1);
+                // SAFETY: both places are inside the operand.
+                values = next(values, unsafe { (first.add(place).read(), Some(first.add(later).read())) });
+            }
         }
         values
     }
 
     #[inline(always)]
-    fn is_another_row(&self, entry: u32, is_of_these_rows: bool) -> Mask<HostLanes<R>> {
+    fn is_another_row(&self, (entry, _): Self::Entry, is_of_these_rows: bool) -> Mask<HostLanes<R>> {
         let first = if is_of_these_rows { self.row } else { usize::MAX / 2 };
         Mask(HostMask::without_lane((entry as usize).wrapping_sub(first).min(8)))
     }
 
-    /// This method has no branch, so that the compiler takes its search out of the loop over the entries.
+    /// This method has no branch at run time, so that the compiler takes its search out of the loop over the entries.
     #[inline(always)]
-    fn load_entry<S: Numbers>(&self, from: &impl SealedOperand, entry: u32) -> S::Values<HostLanes<R>> {
+    fn load_entry<S: Numbers>(
+        &self,
+        from: &impl SealedOperand,
+        (entry, later): Self::Entry,
+    ) -> S::Values<HostLanes<R>> {
         /// Stands in for an operand that is missing or empty. No row is longer.
         static ZEROS: [u64; 1 << 12] = [0; _];
         let key = RowAccess::new::<S>(Addressing::Entry).key(from.buffer(), false);
@@ -235,6 +256,9 @@ impl<K, R: Registers> RowCursor for HostRows<'_, K, R> {
         let start = select_unpredictable(is_valid, found.front.cast_const(), ZEROS.as_ptr().cast());
         let last = select_unpredictable(is_valid, found.table_length.wrapping_sub(1), 0);
         let first = start.cast::<S::Number>().wrapping_add(last.min(entry as usize) * S::WIDTH);
+        if let Some(later) = later {
+            prefetch(start.cast::<S::Number>().wrapping_add(later as usize * S::WIDTH).cast());
+        }
         S::from_components(
             #[inline(always)]
             // SAFETY: the row is inside the operand, or inside its stand-in.
