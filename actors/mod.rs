@@ -11,6 +11,7 @@ mod io;
 mod kernel;
 mod multicast;
 mod particles;
+mod solvers;
 mod tasks;
 
 pub use array::{Array, ArrayBuilder};
@@ -37,5 +38,9 @@ pub use particles::{
     AnyColumn, Cargo, CargoSource, CellList, Column, ColumnOf, ColumnView, ColumnViewMut, Departed, DeviceColumn, Halo,
     Neighbour, Neighbours, NeighboursBuilder, Pair, PairColumn, Particle, ParticleKernel, ParticleStep, Particles,
     ParticlesBuilder, ParticlesVtk, RowData, RowDataMut, Shape, Shipment, VerletList,
+};
+pub use solvers::{
+    ConjugateGradient, Convergence, Fft, LinearOperator, Multigrid, MultigridBuilder, Obstacle, Preconditioner, Signal,
+    Spectrum,
 };
 pub use tasks::{Shared, Spawner, TaskPool, Worker};

@@ -12,7 +12,7 @@ from pathlib import Path
 
 # Each folder may use those before it.
 CORE = ["base", "observe", "transport", "bridge", "rank", "collective", "remote", "runtime"]
-ACTORS = ["geometry", "kernel", "device", "exchange", "io", "grid", "particles", "multicast", "array"]
+ACTORS = ["geometry", "kernel", "device", "exchange", "io", "grid", "particles", "solvers", "multicast", "array"]
 ACTORS += ["entities", "tasks", "checkpoint"]
 LAYERS = [f"src/{name}" for name in CORE] + [f"actors/{name}" for name in ACTORS]
 # Only the file that chooses a back end may name one from outside.

@@ -33,14 +33,15 @@ pub use actors::Postgres;
 pub use actors::Sqlite;
 pub use actors::{
     AnyColumn, Array, ArrayBuilder, Arrival, Buffer, Cargo, CargoSource, Cell, CellList, Checkpoints, Collection,
-    Column, ColumnOf, ColumnView, ColumnViewMut, CudaC, Departed, Device, DeviceColumn, DeviceInfo, Download, Edge,
-    Element, Entities, EntitiesBuilder, EntityAddr, Event, Exchange, Field, FieldBuilder, FieldCopy, Float, Foreign,
-    Grid, GridBuilder, Halo, Integer, Kernel, Lanes, Launch, Mask, MemoryStore, Merge, Mergeable, Merger, Neighbour,
-    Neighbours, NeighboursBuilder, Number, Numbers, Operand, Operands, Pair, PairColumn, Particle, ParticleKernel,
-    ParticleStep, Particles, ParticlesBuilder, ParticlesVtk, Pass, Payload, RandomStream, RawAccess, Reduction,
-    ReductionTarget, ReductionTerm, Route, RowData, RowDataMut, Section, Shape, Shared, Shipment, Side, Spawner, State,
-    Steps, Store, Stored, Table, TaskPool, Value, Values, VerletList, View, ViewMut, Vtk, Worker, Workspace, npy_shape,
-    read_npy, write_npy,
+    Column, ColumnOf, ColumnView, ColumnViewMut, ConjugateGradient, Convergence, CudaC, Departed, Device, DeviceColumn,
+    DeviceInfo, Download, Edge, Element, Entities, EntitiesBuilder, EntityAddr, Event, Exchange, Fft, Field,
+    FieldBuilder, FieldCopy, Float, Foreign, Grid, GridBuilder, Halo, Integer, Kernel, Lanes, Launch, LinearOperator,
+    Mask, MemoryStore, Merge, Mergeable, Merger, Multigrid, MultigridBuilder, Neighbour, Neighbours, NeighboursBuilder,
+    Number, Numbers, Obstacle, Operand, Operands, Pair, PairColumn, Particle, ParticleKernel, ParticleStep, Particles,
+    ParticlesBuilder, ParticlesVtk, Pass, Payload, Preconditioner, RandomStream, RawAccess, Reduction, ReductionTarget,
+    ReductionTerm, Route, RowData, RowDataMut, Section, Shape, Shared, Shipment, Side, Signal, Spawner, Spectrum,
+    State, Steps, Store, Stored, Table, TaskPool, Value, Values, VerletList, View, ViewMut, Vtk, Worker, Workspace,
+    npy_shape, read_npy, write_npy,
 };
 pub use base::{AtomicFile, BoxError, Error, ErrorKind, Result};
 pub use bytemuck;
@@ -93,6 +94,7 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 #[doc = include_str!("../docs/particle-loops.md")]
 #[doc = include_str!("../docs/recovery.md")]
 #[doc = include_str!("../docs/services.md")]
+#[doc = include_str!("../docs/solvers.md")]
 #[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/tutorial.md")]
 struct Manual;

@@ -21,8 +21,8 @@ pub(crate) use api::{BoundOperand, RawBuffer, ResidentRows};
 pub use api::{Buffer, CudaC, Device, Download, Event, Foreign, Launch, RawAccess, Registered, Workspace};
 pub use backend::DeviceInfo;
 pub(crate) use backend::{
-    BoxCopies, Cells, Compiled, Fence, KernelCode, NeighbourSearch, Properties, Queue, RowCode, RowDirection, RowPass,
-    SweepOrigin, passed,
+    BoxCopies, Cells, Compiled, Fence, KernelCode, NativeLoop, NeighbourSearch, Properties, Queue, RowCode,
+    RowDirection, RowPass, SweepOrigin, passed, prefetch,
 };
 pub(crate) use checked::{
     CheckedSweep, Encoder, Endpoint, HostCells, Moves, Operation, PreparedCopy, ROWS_BETWEEN_YIELDS, Scratch, Selection,

@@ -34,6 +34,11 @@ impl CellBox {
         from_fn(|axis| self.0[axis].len())
     }
 
+    /// Returns how many cells along each axis lie at these distances from the first.
+    pub fn strided_shape(&self, every: [usize; 3]) -> [usize; 3] {
+        from_fn(|axis| self.0[axis].len().div_ceil(every[axis]))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.iter().any(Range::is_empty)
     }

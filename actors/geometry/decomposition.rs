@@ -3,6 +3,8 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use crate::base::Rank;
 
 /// The cost of a halo cell relative to an owned cell, by axis. Planes are sent without packing, whereas columns are
@@ -44,8 +46,35 @@ impl Decomposition {
             block.iter().product::<f64>() * (1.0 + halos)
         };
         let parts = usable.min_by(|one, other| cost(one).total_cmp(&cost(other))).unwrap_or([1; 3]);
-        let cut = |axis: usize, part: usize| part * (size[axis] / parts[axis]) + part.min(size[axis] % parts[axis]);
-        Self::new(size, from_fn(|axis| (1..parts[axis]).map(|part| cut(axis, part)).collect()))
+        Self::new(size, from_fn(|axis| Self::even_cuts(size[axis], parts[axis])))
+    }
+
+    /// Returns the cuts that divide an axis into parts whose lengths differ by one at most.
+    pub fn even_cuts(length: usize, parts: usize) -> Vec<usize> {
+        (1..parts).map(|part| part * (length / parts) + part.min(length % parts)).collect()
+    }
+
+    /// Returns the decomposition with half the cells along these axes. A cell goes with the first one that it covers.
+    pub fn halved(&self, axes: [bool; 3]) -> Self {
+        let halved = |axis: usize, bound: usize| if axes[axis] { bound.div_ceil(2) } else { bound };
+        Self { bounds: from_fn(|axis| self.bounds[axis].iter().map(|&bound| halved(axis, bound)).collect()) }
+    }
+
+    /// Merges neighbouring parts, the thinnest first, until the blocks have this many cells on average. The first part
+    /// of each pair takes the cells, and the second is left empty, so the other ranks keep their places.
+    pub fn merged(mut self, fewest_cells: usize) -> Self {
+        let size = self.size();
+        loop {
+            let distinct = self.bounds.each_ref().map(|bounds| bounds.iter().copied().dedup().collect_vec());
+            let length = |axis: usize| size[axis] / (distinct[axis].len() - 1);
+            let is_small = (0..3).map(length).fold(1, usize::saturating_mul) < fewest_cells;
+            let thinnest = (0..3).rev().filter(|&axis| distinct[axis].len() > 2).min_by_key(|&axis| length(axis));
+            let Some(axis) = thinnest.filter(|_| is_small) else { return self };
+            for bound in &mut self.bounds[axis] {
+                let place = distinct[axis].partition_point(|other| other < bound);
+                *bound = distinct[axis].get(place.next_multiple_of(2)).map_or(size[axis], |&next| next);
+            }
+        }
     }
 
     #[inline]

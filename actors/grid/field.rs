@@ -1,20 +1,21 @@
 //! A field's handle, and the ways to reach its cells from the host.
 
 use std::array::from_fn;
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::Location;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use ndarray::{Dim, Dimension, s};
 
 use super::edge::{AxisBoundary, BoundaryKind, Edge, Side};
-use super::field_info::FieldInfo;
+use super::field_info::{FieldInfo, Reading};
 use super::handle::{Grid, GridState};
 use crate::actors::device::{HostCells, Selection, Use, View, ViewMut};
 use crate::actors::geometry::{CellBox, FieldLayout, OWNED, Parts, user_axes};
-use crate::actors::kernel::{BufferId, Element, Operand, SealedOperand, sealed_operand};
+use crate::actors::kernel::{BufferId, Element, Float, Operand, SealedOperand, sealed_operand};
 use crate::base::Result;
 use crate::bridge::Claim;
 use crate::rank::World;
@@ -59,6 +60,8 @@ pub(crate) struct FieldState {
     /// A `World` with the field's own scope of collectives.
     pub world: World,
     pub _claim: Rc<Claim>,
+    /// The other grids whose kernels have read the field.
+    pub readings: RefCell<Vec<(Weak<GridState>, Rc<Reading>)>>,
 }
 
 impl FieldState {
@@ -116,6 +119,21 @@ impl<T: Element, const D: usize> Field<T, D> {
         bytemuck::try_cast(value).or(bytemuck::try_cast(value as f32)).ok()
     }
 
+    /// Returns the boundary conditions of an axis, or `None` if it is periodic.
+    pub(crate) fn edges(&self, axis: usize) -> Option<[Edge<f64>; 2]>
+    where
+        T: Float,
+    {
+        let field = &self.state.description;
+        let inner = 3 - D + axis;
+        let kinds = field.ends[inner].walls()?;
+        let edge = |side: Side| {
+            let fixed = || bytemuck::pod_read_unaligned::<T>(field.boundary_value(inner, side)).convert();
+            field.conditions.map_or_else(|| kinds[side as usize].map(|()| fixed()), |it| it.edges[inner][side as usize])
+        };
+        Some([Side::Low, Side::High].map(edge))
+    }
+
     /// Which ends of each axis are mirrors to an accumulation.
     pub(crate) fn mirrors(&self) -> [[bool; 2]; D] {
         let mirrors = |ends: AxisBoundary| {
@@ -163,6 +181,17 @@ impl<T: Element, const D: usize> Field<T, D> {
                 let index: [usize; 3] = index.into();
                 *cell = value(user_axes(&from_fn(|axis| wrapped(axis, first[axis] + index[axis] as isize))));
             }
+        }
+        Ok(())
+    }
+
+    /// Copies the cells beyond user edges, from a field with the same grid, staggering, halo and edges.
+    pub(crate) async fn copy_user_edges(&self, from: &Self) -> Result<()> {
+        let [source, target] = [&from.state, &self.state];
+        for cells in target.description.user_cells() {
+            let values = source.host_cells(cells.clone(), source.description.usage(Parts::ALL, Parts::NONE)).await?;
+            let cells = target.host_cells(cells, target.description.usage(Parts::NONE, Parts::ALL)).await?;
+            ViewMut::<T, 3>::new(cells).assign(&View::<T, 3>::new(values));
         }
         Ok(())
     }

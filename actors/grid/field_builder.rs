@@ -135,7 +135,8 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
             fixed: [bytemuck::bytes_of(&edges.map(|sides| sides.map(value))), bytemuck::bytes_of(&T::zeroed())]
                 .concat(),
         });
-        Ok(Field::new(FieldState { world: grid.world.own_scope(fingerprint), grid, name, description, _claim: claim }))
+        let world = grid.world.own_scope(fingerprint);
+        Ok(Field::new(FieldState { world, grid, name, description, _claim: claim, readings: Default::default() }))
     }
 
     /// Converts the user's number of an axis to its number among the three internal axes.

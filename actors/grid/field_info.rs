@@ -8,7 +8,7 @@ use super::edge::{AxisBoundary, BoundaryKind, Side};
 use super::plan::{Conditions, HaloGeometry, product};
 use crate::actors::device::{Access, Store, Use};
 use crate::actors::exchange::ExchangeHandle;
-use crate::actors::geometry::{CellBox, Decomposition, Directions, FieldLayout, HALO, OWNED, Parts, Widths};
+use crate::actors::geometry::{CellBox, Decomposition, Directions, FieldLayout, HALO, IndexMap, OWNED, Parts, Widths};
 use crate::rank::Membership;
 
 pub(crate) struct FieldInfo {
@@ -33,6 +33,17 @@ pub(crate) struct FieldInfo {
     pub fixed: Vec<u8>,
     /// `None` unless a boundary condition computes the halo.
     pub conditions: Option<Conditions>,
+}
+
+/// How the kernels of another grid read a field.
+pub(crate) struct Reading {
+    pub key: u64,
+    /// The field itself, or the window that its cells are copied to.
+    pub source: Arc<FieldInfo>,
+    /// The map between the indices in the whole grids, and that from this rank's block to the source.
+    pub global: IndexMap,
+    pub local: IndexMap,
+    pub reads_halo: bool,
 }
 
 impl FieldInfo {

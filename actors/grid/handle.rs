@@ -1,7 +1,8 @@
 //! A grid's handle, and its builder.
 
+use std::cell::RefCell;
 use std::ops::Range;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use crate::actors::device::LocalDevice;
@@ -41,6 +42,12 @@ pub(crate) struct GridState {
     pub world: World,
     pub local_device: LocalDevice,
     pub claim: Rc<Claim>,
+    /// The grid that this one is a coarsening of, and the axes that were halved.
+    pub finer: Option<(Weak<GridState>, [bool; 3])>,
+    /// The numbers of [`Grid::unused_number`]. One is free again once its last handle is dropped.
+    numbers: RefCell<Vec<Weak<usize>>>,
+    /// The number that is in this grid's own label.
+    _number: Option<Rc<usize>>,
 }
 
 impl GridState {
@@ -53,7 +60,15 @@ impl<const D: usize> Grid<D> {
     /// Returns a builder for a grid with this many cells along each axis. Cells are stored row-major, so the last axis
     /// varies fastest.
     pub fn builder(name: &str, size: [usize; D]) -> GridBuilder<D> {
-        GridBuilder { name: name.into(), label: format!("grid {name:?}"), size, periodic: [false; D], cuts: None }
+        GridBuilder {
+            name: name.into(),
+            label: format!("grid {name:?}"),
+            size,
+            periodic: [false; D],
+            cuts: None,
+            finer: None,
+            number: None,
+        }
     }
 
     /// The number of cells along each axis.
@@ -86,6 +101,16 @@ impl<const D: usize> Grid<D> {
         GridBuilder { label: format!("{} (from {origin})", builder.label), ..builder }.build(&self.0.world)
     }
 
+    /// Returns the lowest number that nothing else on this grid holds. A solver names its own fields and grids by it.
+    pub(crate) fn unused_number(&self) -> Rc<usize> {
+        let mut numbers = self.0.numbers.borrow_mut();
+        let number = Rc::new(numbers.iter().position(|held| held.strong_count() == 0).unwrap_or(numbers.len()));
+        let length = numbers.len().max(*number + 1);
+        numbers.resize(length, Weak::new());
+        numbers[*number] = Rc::downgrade(&number);
+        number
+    }
+
     /// The rank whose block is this many blocks from this rank's along each axis; blocks with no cells do not count.
     ///
     /// The result is `None` beyond an end that is not periodic, and on a rank with no cells.
@@ -104,6 +129,8 @@ pub struct GridBuilder<const D: usize> {
     size: [usize; D],
     periodic: [bool; D],
     cuts: Option<[Vec<usize>; D]>,
+    finer: Option<(Weak<GridState>, [bool; 3])>,
+    number: Option<Rc<usize>>,
 }
 
 impl<const D: usize> GridBuilder<D> {
@@ -121,10 +148,20 @@ impl<const D: usize> GridBuilder<D> {
         Self { cuts: Some(cuts), ..self }
     }
 
+    pub(super) fn coarsening(self, finer: Weak<GridState>, halved: [bool; 3]) -> Self {
+        Self { finer: Some((finer, halved)), ..self }
+    }
+
+    /// Makes this a grid of the solver with this [number](Grid::unused_number) on another grid.
+    pub(crate) fn of_solver(self, number: &Rc<usize>, grid: &Grid<D>) -> Self {
+        let label = format!("{} of solver {number} on {}", self.name, grid.0.label);
+        Self { label, number: Some(number.clone()), ..self }
+    }
+
     /// Builds the grid, without waiting for the other ranks.
     pub fn build(self, world: &World) -> Result<Grid<D>> {
         let decomposition = Arc::new(self.decompose(world.size())?);
-        let Self { name, label, size, periodic, cuts } = self;
+        let Self { name, label, size, periodic, cuts, finer, number } = self;
         let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
         // The ranks must agree on the back end too, because different back ends cut a halo into different messages.
         let local_device = LocalDevice::of(world.rank_state())?;
@@ -135,7 +172,21 @@ impl<const D: usize> GridBuilder<D> {
         let block = decomposition.block(Rank(world.rank()));
         let periodic = three_axes(periodic, true);
         let world = world.own_scope(claim.fingerprint);
-        Ok(Grid(Rc::new(GridState { name, label, decomposition, periodic, block, world, local_device, claim })))
+        let numbers = RefCell::default();
+        let state = GridState {
+            name,
+            label,
+            decomposition,
+            periodic,
+            block,
+            world,
+            local_device,
+            claim,
+            finer,
+            numbers,
+            _number: number,
+        };
+        Ok(Grid(Rc::new(state)))
     }
 
     fn decompose(&self, ranks: usize) -> Result<Decomposition> {

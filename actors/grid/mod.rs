@@ -7,6 +7,7 @@
 //! `transfer` submits the operation to the device actor, and hands the pattern to the exchange actor. `stencil` runs a
 //! kernel's time steps, and overlaps them with these exchanges.
 
+mod coarsening;
 mod edge;
 mod exchange;
 mod field;
@@ -30,6 +31,7 @@ pub(crate) use field::FieldState;
 pub use field_builder::FieldBuilder;
 pub use field_copy::FieldCopy;
 pub use files::Vtk;
+pub(crate) use handle::GridState;
 pub use handle::{Grid, GridBuilder};
 pub use pass::{Pass, Payload};
 pub use stencil::Steps;

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use itertools::izip;
 
 use super::field_info::FieldInfo;
-use super::plan::{BoxPlan, ConditionPass, HaloGeometry, LatticeSide, LayeredCopy, Packing, Sublattice, resplit};
+use super::plan::{
+    BoxPlan, ConditionPass, HaloGeometry, LatticeSide, LayeredCopy, Packing, Sublattice, WindowGeometry, resplit,
+};
 use crate::actors::device::{BoxCopies, Cells, Moves, Properties, Use};
 use crate::actors::exchange::{CommPlan, PlanMemory, PlannedCopy, Planner};
-use crate::actors::geometry::{BoxCopy, Direction, Directions, HALO, OWNED, Parts};
+use crate::actors::geometry::{BoxCopy, Direction, Directions, HALO, IndexMap, OWNED, Parts};
 use crate::actors::kernel::Type;
 use crate::base::fingerprint;
 
@@ -23,6 +25,8 @@ pub(crate) enum Motion {
     Back(Directions, Type),
     /// Copies the first sublattice of one field to the second sublattice of another.
     Redistribute([Sublattice; 2]),
+    /// Copies the cells that a kernel reads through this map, from a field to a window.
+    Window(IndexMap),
     /// Sets the halo to zero, except for the cells beyond user edges.
     Clear,
 }
@@ -60,6 +64,10 @@ impl Member {
                 &LatticeSide { decomposition: &to.decomposition, halo: to.halo, lattice: placed },
                 rank,
             ),
+            Motion::Window(map) => {
+                WindowGeometry { reader: &to.decomposition, map, field: &from.decomposition, halo: from.halo }
+                    .plan(rank)
+            }
             Motion::Clear => from.geometry(Directions::ALL, true).clearing(rank),
         }
     }
@@ -93,6 +101,7 @@ impl Member {
             Motion::Exactly(directions) => (self.from.sources_of(directions), directions.parts()),
             Motion::Back(directions, _) => (directions.parts(), self.from.sources_of(directions)),
             Motion::Redistribute(_) => (OWNED, OWNED),
+            Motion::Window(_) => (Parts::ALL, OWNED),
             Motion::Clear => (Parts::NONE, HALO),
         }
     }
@@ -105,7 +114,7 @@ impl Member {
     /// The operation that holds this use also has exclusive use of the pattern's staging buffer.
     pub fn target(&self) -> Use {
         match self.motion {
-            Motion::Redistribute([_, Sublattice::WHOLE]) => self.to.replacement(),
+            Motion::Redistribute([_, Sublattice::WHOLE]) | Motion::Window(_) => self.to.replacement(),
             _ if self.computed_directions().is_some() => self.to.usage(OWNED, self.parts().1),
             _ => self.to.usage(Parts::NONE, self.parts().1),
         }
@@ -149,7 +158,9 @@ impl Pattern {
             Motion::AtLeast(_) => format!("exchanges {}", self.label()),
             Motion::Exactly(directions) => format!("exchanges {}{}", self.label(), listed(directions)),
             Motion::Back(directions, _) => format!("accumulates {}{}", self.label(), listed(directions)),
-            Motion::Redistribute(_) => format!("copies {} to {}", self.0[0].from.store.label, self.label()),
+            Motion::Redistribute(_) | Motion::Window(_) => {
+                format!("copies {} to {}", self.0[0].from.store.label, self.label())
+            }
             Motion::Clear => format!("clears the halo of {}", self.label()),
         }
     }

@@ -66,6 +66,20 @@ pub trait Cell<const D: usize>: SealedCell {
         from.read_in(self, offset)
     }
 
+    /// Reads a field of the grid that this kernel's grid was [coarsened](crate::Grid::coarsen) from, at `offset` cells
+    /// from the first one that this cell covers. That cell has twice this one's index.
+    #[inline(always)]
+    fn get_fine<S: Numbers>(&self, from: &impl Operands<S, D>, offset: [isize; D]) -> S::Values<Self::Lanes> {
+        from.read_mapped::<_, true>(self, offset)
+    }
+
+    /// Reads a field of a [coarsening](crate::Grid::coarsen) of this kernel's grid, at `offset` cells from the one that
+    /// covers this cell. That cell has half this one's index, rounded down.
+    #[inline(always)]
+    fn get_coarse<S: Numbers>(&self, from: &impl Operands<S, D>, offset: [isize; D]) -> S::Values<Self::Lanes> {
+        from.read_mapped::<_, false>(self, offset)
+    }
+
     /// Sets this cell's next value, which may be a plain number. An array of fields takes an array of values.
     #[inline(always)]
     fn set<S: Numbers>(&mut self, to: &impl Operands<S, D>, value: impl Into<S::Values<Self::Lanes>>) {
@@ -74,6 +88,13 @@ pub trait Cell<const D: usize>: SealedCell {
 
     #[doc(hidden)]
     fn get_one<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Self::Lanes>;
+
+    #[doc(hidden)]
+    fn get_mapped<T: Number, const IS_FINE: bool>(
+        &self,
+        from: &impl Operand<T, D>,
+        offset: [isize; D],
+    ) -> Value<T, Self::Lanes>;
 
     #[doc(hidden)]
     fn set_one<T: Number>(&mut self, to: &impl Operand<T, D>, value: Value<T, Self::Lanes>);
@@ -125,6 +146,13 @@ pub trait Operands<S: Numbers, const D: usize> {
     fn read_in<C: Cell<D> + ?Sized>(&self, cell: &C, offset: [isize; D]) -> S::Values<C::Lanes>;
 
     #[doc(hidden)]
+    fn read_mapped<C: Cell<D> + ?Sized, const IS_FINE: bool>(
+        &self,
+        cell: &C,
+        offset: [isize; D],
+    ) -> S::Values<C::Lanes>;
+
+    #[doc(hidden)]
     fn write_in<C: Cell<D> + ?Sized>(&self, cell: &mut C, values: S::Values<C::Lanes>);
 }
 
@@ -132,6 +160,15 @@ impl<T: Number, O: Operand<T, D>, const D: usize> Operands<T, D> for O {
     #[inline(always)]
     fn read_in<C: Cell<D> + ?Sized>(&self, cell: &C, offset: [isize; D]) -> Value<T, C::Lanes> {
         cell.get_one(self, offset)
+    }
+
+    #[inline(always)]
+    fn read_mapped<C: Cell<D> + ?Sized, const IS_FINE: bool>(
+        &self,
+        cell: &C,
+        offset: [isize; D],
+    ) -> Value<T, C::Lanes> {
+        cell.get_mapped::<T, IS_FINE>(self, offset)
     }
 
     #[inline(always)]
@@ -145,6 +182,17 @@ impl<T: Number, O: Operand<T, D>, const N: usize, const D: usize> Operands<[T; N
     fn read_in<C: Cell<D> + ?Sized>(&self, cell: &C, offset: [isize; D]) -> [Value<T, C::Lanes>; N] {
         let mut values = [Value::from(T::ZERO); N];
         for_each_index!(index in ..N { values[index] = cell.get_one(&self[index], offset) });
+        values
+    }
+
+    #[inline(always)]
+    fn read_mapped<C: Cell<D> + ?Sized, const IS_FINE: bool>(
+        &self,
+        cell: &C,
+        offset: [isize; D],
+    ) -> [Value<T, C::Lanes>; N] {
+        let mut values = [Value::from(T::ZERO); N];
+        for_each_index!(index in ..N { values[index] = cell.get_mapped::<T, IS_FINE>(&self[index], offset) });
         values
     }
 

@@ -30,6 +30,6 @@ pub use random::RandomStream;
 pub(crate) use reduction::Total;
 pub use reduction::{Reduction, ReductionTerm};
 pub(crate) use rows::{Addressing, LIST_ROW, RowAccess, RowCursor, RowKernel, RowOperand, RowTrace};
-pub(crate) use trace::{Reduced, Step, Trace, Traced};
+pub(crate) use trace::{Reduced, Relation, Step, Trace, Traced};
 pub(crate) use value::{Elementary, Operations};
 pub use value::{Lanes, Value};

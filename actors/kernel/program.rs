@@ -51,6 +51,10 @@ pub(crate) enum Instruction {
     Constant,
     /// Reads an operand of the trace, at an offset from the cell.
     Get { operand: usize, offset: [isize; 3] },
+    /// Reads an operand on another grid, at an offset from the cell's image there.
+    GetMapped { operand: usize, offset: [isize; 3] },
+    /// Says that the kernel runs only over cells at these distances along each axis, and updates in place.
+    Strides([usize; 3]),
     /// Sets the cell's next value in an operand.
     Set { operand: usize, value: ValueId },
     /// Contributes to a reduction of the trace.

@@ -11,6 +11,7 @@ use super::operand::{BufferId, Operand, ReductionTarget, SealedOperand, Table};
 use super::program::{Instruction, Program, Symbolic, Type};
 use super::reduction::ReductionTerm;
 use super::value::Value;
+use crate::actors::geometry::{CellBox, IndexMap};
 use crate::base::{Result, ensure, error};
 
 /// A `get` with its offset, or a `set`.
@@ -31,13 +32,34 @@ impl Step {
     }
 }
 
+/// How the grid of an operand differs from the kernel's.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Relation {
+    Finer,
+    Coarser,
+}
+
+/// The reads of an operand on another grid.
+pub(crate) struct Mapped {
+    pub relation: Relation,
+    /// The tracer finds the reach. Whoever runs the kernel sets the axes.
+    pub map: IndexMap,
+}
+
 /// All that a kernel does with one operand.
 pub(crate) struct Traced {
     pub buffer: BufferId,
+    /// The memory that has the cells. It differs from `buffer` if the kernel reads a copy.
+    pub store: BufferId,
     pub owner: Rc<dyn Any>,
     pub element_size: usize,
-    /// The farthest read along each axis, below and above.
+    /// The farthest read along each axis, below and above, unless the operand is on another grid.
     pub reach: [[usize; 2]; 3],
+    pub mapped: Option<Mapped>,
+    /// Whether the kernel takes the operand to be on two different grids.
+    has_two_grids: bool,
+    /// Whether the cells that are read at an offset are never those that the step writes.
+    is_in_place: bool,
     pub is_read: bool,
     pub is_written: bool,
     pub is_read_after_write: bool,
@@ -50,7 +72,12 @@ impl Traced {
 
     /// Whether the operand needs double buffering: a cell's old value is still read after its new one is known.
     pub fn is_doubled(&self) -> bool {
-        self.is_written && self.reads_neighbours()
+        self.is_written && self.reads_neighbours() && !self.is_in_place
+    }
+
+    /// Returns the operand's cells that the kernel may read when it runs over a box.
+    pub fn reached(&self, cells: &CellBox) -> CellBox {
+        self.mapped.as_ref().map_or_else(|| cells.grown(self.reach), |mapped| mapped.map.reached(cells))
     }
 }
 
@@ -99,6 +126,7 @@ pub(crate) struct Trace {
     /// Every `reduce` in the kernel's order, each with the index of its reduction.
     pub(crate) feeds: Vec<(usize, Binary)>,
     pub tables: Vec<TracedTable>,
+    strides: Option<[usize; 3]>,
     pub program: Program,
 }
 
@@ -123,7 +151,9 @@ impl Trace {
             steps.next() == Some((operand, step)) && self.operands[operand].element_size == of.size
         };
         let agrees = self.program.instructions.iter().all(|&(of, instruction)| match instruction {
-            Instruction::Get { operand, offset } => is_next(of, operand, Step::read(offset)),
+            Instruction::Get { operand, offset } | Instruction::GetMapped { operand, offset } => {
+                is_next(of, operand, Step::read(offset))
+            }
             Instruction::Set { operand, .. } => is_next(of, operand, Step::WRITE),
             Instruction::Reduce { reduction, operation, .. } => feeds.next() == Some((reduction, operation)),
             Instruction::Lookup { table, .. } => self.tables.get(table).is_some_and(|table| table.of == of),
@@ -131,6 +161,23 @@ impl Trace {
             _ => true,
         });
         agrees && steps.next().is_none() && feeds.next().is_none()
+    }
+
+    /// Makes the kernel run only over cells at these distances. No cell may read what another one writes.
+    pub fn restrict(&mut self, strides: [usize; 3]) {
+        self.strides = Some(strides);
+        self.operands.iter_mut().for_each(|traced| traced.is_in_place = true);
+        self.program.instructions.push((Type::of::<u8>(), Instruction::Strides(strides)));
+    }
+
+    /// The distances between the cells that the kernel runs over.
+    pub fn strides(&self) -> [usize; 3] {
+        self.strides.unwrap_or([1; 3])
+    }
+
+    /// Whether the kernel runs over all cells of its boxes, and all its operands are on its own grid.
+    pub fn is_plain(&self) -> bool {
+        self.strides.is_none() && self.operands.iter().all(|traced| traced.mapped.is_none())
     }
 
     /// Whether running the kernel twice on a cell could change the result.
@@ -149,6 +196,10 @@ impl Trace {
 
     /// Checks the rules that hold for kernels on both grids and buffers. `label` names an operand.
     pub fn check<'a>(&self, kernel: &str, label: impl Fn(usize) -> &'a str) -> Result<()> {
+        if let Some(label) = self.operands.iter().position(|traced| traced.has_two_grids).map(&label) {
+            let advice = "use `get` and `set` for its own grid, and either `get_fine` or `get_coarse` for another";
+            return Err(error!(Invalid, "the kernel `{kernel}` takes {label} to be on two grids; {advice}"));
+        }
         if let Some(label) = self.operands.iter().position(|traced| traced.is_read_after_write).map(label) {
             let advice = "reads see the state before, so do them first";
             return Err(error!(Invalid, "the kernel `{kernel}` reads {label} after setting it; {advice}"));
@@ -162,14 +213,18 @@ impl Trace {
     }
 
     /// Returns the index of the operand.
-    fn record<T>(&mut self, operand: &impl SealedOperand, step: Step) -> usize {
+    fn record<T>(&mut self, operand: &impl SealedOperand, step: Step, relation: Option<Relation>) -> usize {
         let buffer = operand.buffer();
         let index = self.operands.iter().position(|known| known.buffer == buffer).unwrap_or_else(|| {
             self.operands.push(Traced {
                 buffer,
+                store: buffer,
                 owner: operand.owner(),
                 element_size: size_of::<T>(),
                 reach: [[0; 2]; 3],
+                mapped: relation.map(|relation| Mapped { relation, map: IndexMap::default() }),
+                has_two_grids: false,
+                is_in_place: false,
                 is_read: false,
                 is_written: false,
                 is_read_after_write: false,
@@ -177,7 +232,9 @@ impl Trace {
             self.operands.len() - 1
         });
         let traced = &mut self.operands[index];
-        for (reach, distance) in traced.reach.iter_mut().zip(step.offset) {
+        traced.has_two_grids |= traced.mapped.as_ref().map(|mapped| mapped.relation) != relation;
+        let reach = traced.mapped.as_mut().map_or(&mut traced.reach, |mapped| &mut mapped.map.reach);
+        for (reach, distance) in reach.iter_mut().zip(step.offset) {
             let side = &mut reach[usize::from(distance > 0)];
             *side = distance.unsigned_abs().max(*side);
         }
@@ -199,13 +256,24 @@ impl<const D: usize> Cell<D> for Tracer {
 
     fn get_one<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, Symbolic> {
         let step = Step::read(offset);
-        let operand = self.0.borrow_mut().record::<T>(from, step);
+        let operand = self.0.borrow_mut().record::<T>(from, step, None);
         Value::new(Program::add::<T>(Instruction::Get { operand, offset: step.offset }))
+    }
+
+    fn get_mapped<T: Number, const IS_FINE: bool>(
+        &self,
+        from: &impl Operand<T, D>,
+        offset: [isize; D],
+    ) -> Value<T, Symbolic> {
+        let step = Step::read(offset);
+        let relation = if IS_FINE { Relation::Finer } else { Relation::Coarser };
+        let operand = self.0.borrow_mut().record::<T>(from, step, Some(relation));
+        Value::new(Program::add::<T>(Instruction::GetMapped { operand, offset: step.offset }))
     }
 
     fn set_one<T: Number>(&mut self, to: &impl Operand<T, D>, value: Value<T, Symbolic>) {
         let value = value.lanes();
-        let operand = self.0.get_mut().record::<T>(to, Step::WRITE);
+        let operand = self.0.get_mut().record::<T>(to, Step::WRITE, None);
         Program::add::<T>(Instruction::Set { operand, value });
     }
 

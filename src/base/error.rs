@@ -74,6 +74,12 @@ pub enum ErrorKind {
     File,
     /// The store of some entities has failed, or another job has written the same entity.
     Store,
+    /// A solver has met a NaN or an infinity.
+    NotFinite,
+    /// A singular problem has no solution for its right-hand side.
+    Incompatible,
+    /// A solver has not reached its tolerance.
+    NotConverged,
 }
 
 impl Error {

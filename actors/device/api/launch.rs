@@ -70,6 +70,8 @@ impl<K: Kernel<1> + 'static> Launch<K> {
 
     fn start(self, trace: Trace, written: &[RawBuffer]) -> Result<Event> {
         let buffers: Vec<_> = trace.operands.iter().map(|traced| Self::buffer(&traced.owner)).try_collect()?;
+        let advice = "`get_fine` and `get_coarse` are for fields";
+        ensure!(trace.is_plain(), Invalid, "the kernel `{}` runs on buffers, but {advice}", type_name::<K>());
         let targets: Vec<_> = trace.reductions.iter().map(|reduced| Self::buffer(&reduced.owner)).try_collect()?;
         let tables: Vec<_> = trace.tables.iter().map(|table| Self::buffer(&table.owner)).try_collect()?;
         tables.iter().try_for_each(|table| table.check_device(&self.device))?;

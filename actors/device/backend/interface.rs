@@ -227,7 +227,8 @@ pub(crate) trait Sweep {
     /// Resets the reductions.
     fn begin_step(&mut self);
 
-    /// `operands` are those of the trace and then its tables, and `cells` is not empty.
+    /// `operands` are those of the trace and then its tables, and `cells` is not empty. The kernel runs over the first
+    /// cell, and those at the trace's strides from it.
     unsafe fn run(&mut self, stream: &mut dyn Stream, operands: &[Placed], cells: &CellBox, step: usize) -> Result<()>;
 
     /// Writes the result of a reduction over the cells since the step began, to the start of the memory. This is called

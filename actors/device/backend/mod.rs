@@ -22,5 +22,5 @@ pub(crate) use interface::{
     Sweep, SweepOutcome,
 };
 pub(crate) use memory::Memory;
-pub(crate) use native::{Compiled, SweepOrigin};
+pub(crate) use native::{Compiled, NativeLoop, SweepOrigin, prefetch};
 pub(crate) use row_passes::{NeighbourSearch, RowPass};

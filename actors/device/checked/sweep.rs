@@ -33,12 +33,12 @@ impl Operation {
             None => Strided { first: 0, strides: [0, 0, 1] },
         };
         for traced in kernel.trace.operands.iter().filter(|_| !region.is_empty()) {
-            let store = self.store(traced.buffer);
+            let store = self.store(traced.store);
             for (cells, writes) in accesses(traced, &region) {
                 // The uses of a field limit its parts, and not its bytes.
                 let span = || in_bytes(origin(store).at(cells.start()).span(cells.shape()), traced.element_size);
                 let bytes = if store.shape.is_some() { 0..store.bytes } else { span() };
-                let allowed = self.allowed(traced.buffer, &bytes, writes);
+                let allowed = self.allowed(traced.store, &bytes, writes);
                 check_parts(store, allowed, |shape| {
                     if allowed.contains(OWNED) && shape.element_size == traced.element_size && shape.layout.owns(&cells)
                     {
@@ -54,7 +54,7 @@ impl Operation {
             let allowed = self.allowed(table.buffer, &(0..table.length * table.of.size), false);
             check_parts(self.store(table.buffer), allowed, |_| Parts::ALL);
         }
-        let buffers = kernel.trace.operands.iter().map(|traced| traced.buffer);
+        let buffers = kernel.trace.operands.iter().map(|traced| traced.store);
         let buffers = buffers.chain(kernel.trace.tables.iter().map(|table| table.buffer));
         let placed = |buffer| {
             let [front, back] = self.memories(buffer);
@@ -70,7 +70,7 @@ impl Operation {
 
 /// Returns the cells of an operand that a kernel accesses when it runs over a box, each with whether it writes them.
 fn accesses(traced: &Traced, cells: &CellBox) -> impl Iterator<Item = (CellBox, bool)> {
-    let read = traced.is_read.then(|| (cells.grown(traced.reach), false));
+    let read = traced.is_read.then(|| (traced.reached(cells), false));
     read.into_iter().chain(traced.is_written.then(|| (cells.clone(), true)))
 }
 

@@ -7,20 +7,21 @@ use super::pieces::{BoxPlan, Piece, product};
 use crate::actors::geometry::{BoxCopy, CellBox, Coordinates, Decomposition, FieldLayout, Strided, Widths};
 use crate::base::Rank;
 
-/// The cells `first + n * every`, for all n within the grid. A copy takes cell n of the source to cell n of the target,
+/// The cells `first + n * every`, for all n within the grid and before `end`. A copy takes cell n of the source to cell n of the target,
 /// and n is called the cell's *number*.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sublattice {
     pub first: [usize; 3],
     pub every: [usize; 3],
+    pub end: [usize; 3],
 }
 
 impl Sublattice {
-    pub const WHOLE: Self = Self { first: [0; 3], every: [1; 3] };
+    pub const WHOLE: Self = Self { first: [0; 3], every: [1; 3], end: [usize::MAX; 3] };
 
     /// Returns how many cells of the sublattice lie before this cell of the grid.
     pub fn before(&self, axis: usize, cell: usize) -> usize {
-        cell.saturating_sub(self.first[axis]).div_ceil(self.every[axis])
+        cell.min(self.end[axis]).saturating_sub(self.first[axis]).div_ceil(self.every[axis])
     }
 
     fn cell(&self, axis: usize, number: usize) -> usize {

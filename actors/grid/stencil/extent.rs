@@ -12,6 +12,7 @@ use itertools::iproduct;
 use super::options::StepOptions;
 use crate::actors::geometry::{CellBox, Widths};
 use crate::actors::grid::edge::{BoundaryKind, Side};
+use crate::actors::grid::field::FieldState;
 use crate::actors::grid::field_info::FieldInfo;
 use crate::actors::grid::handle::GridState;
 use crate::actors::kernel::{Trace, Traced};
@@ -25,17 +26,26 @@ pub(crate) struct Extent {
     pub region: CellBox,
 }
 
+/// Returns the axes along which a kernel runs over the last face.
+pub(super) fn last_faces(trace: &Trace) -> [bool; 3] {
+    let own = || trace.operands.iter().filter(|traced| traced.mapped.is_none());
+    from_fn(|axis| {
+        let is_on_faces = |traced: &Traced| {
+            traced.owner.downcast_ref::<FieldState>().is_some_and(|field| field.description.ends[axis].is_on_faces())
+        };
+        match own().any(|traced| traced.is_written) {
+            true => own().filter(|traced| traced.is_written).any(is_on_faces),
+            false => own().next().is_some() && own().all(is_on_faces),
+        }
+    })
+}
+
 impl Extent {
     pub fn new(grid: &GridState, trace: &Trace, fields: &[&Arc<FieldInfo>], options: &StepOptions) -> Result<Self> {
         let kernel = options.kernel_name;
-        let has_last_face = from_fn(|axis| {
-            let is_on_faces = |field: &&Arc<FieldInfo>| field.ends[axis].is_on_faces();
-            let mut written = fields.iter().zip(&trace.operands).filter(|(_, traced)| traced.is_written).peekable();
-            match written.peek() {
-                Some(_) => written.any(|(field, _)| is_on_faces(field)),
-                None => !fields.is_empty() && fields.iter().all(is_on_faces),
-            }
-        });
+        let has_last_face = last_faces(trace);
+        let is_whole = options.growth == 0 || options.lattice.is_none();
+        ensure!(is_whole, Invalid, "the kernel `{kernel}` skips cells, so it cannot `grow`");
         let is_plain = options.growth == 0 || options.region.is_none() && trace.reductions.is_empty();
         let cause = "so it can have neither a `region` nor a reduction";
         ensure!(is_plain, Invalid, "the kernel `{kernel}` runs over the halo too, {cause}");
@@ -61,12 +71,12 @@ impl Extent {
         })
     }
 
-    pub fn overhangs(&self, field: &FieldInfo) -> bool {
-        self.overhang(field).as_flattened().iter().any(|&cells| cells > 0)
+    pub fn overhangs(&self, field: &FieldInfo, traced: &Traced) -> bool {
+        traced.mapped.is_none() && self.overhang(field).as_flattened().iter().any(|&cells| cells > 0)
     }
 
     fn check(&self, field: &FieldInfo, traced: &Traced, options: &StepOptions) -> Result<()> {
-        if !traced.reads_neighbours() && !self.overhangs(field) {
+        if !traced.reads_neighbours() && !self.overhangs(field, traced) {
             return Ok(());
         }
         let kernel = options.kernel_name;

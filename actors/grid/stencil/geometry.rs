@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use itertools::iproduct;
 use rustc_hash::FxHashMap;
 
 use super::extent::Extent;
@@ -30,6 +31,8 @@ pub(crate) struct StencilGeometry {
     /// Whether the region reaches into the halo of a field, on some rank.
     pub overhangs: bool,
     pub tiling: Tiling,
+    /// The boxes that the kernel runs on. A step takes each at most once, whole or in tiles.
+    pub swept: Vec<CellBox>,
     /// A *doubled* field is one that the kernel both writes and reads at an offset, so its next values go to a second
     /// copy. If this is set, the two copies swap after each step, and the cells that no step writes are copied to the
     /// second once. Otherwise the region is copied back after every step.
@@ -41,6 +44,7 @@ pub(crate) struct StencilGeometry {
 
 /// Everything that a geometry is worked out from.
 struct Source {
+    grid: u64,
     buffers: Vec<BufferId>,
     steps: Vec<(usize, Step)>,
     instructions: usize,
@@ -50,8 +54,9 @@ struct Source {
 }
 
 impl Source {
-    fn new(trace: &Trace, options: &StepOptions) -> Self {
+    fn new(grid: &GridState, trace: &Trace, options: &StepOptions) -> Self {
         Self {
+            grid: grid.claim.fingerprint,
             buffers: trace.operands.iter().map(|traced| traced.buffer).collect(),
             steps: trace.steps.clone(),
             instructions: trace.program.instructions.len(),
@@ -61,9 +66,11 @@ impl Source {
         }
     }
 
-    fn is(&self, trace: &Trace, options: &StepOptions) -> bool {
+    fn is(&self, grid: &GridState, trace: &Trace, options: &StepOptions) -> bool {
         let StepOptions { steps, region, growth, fresh, .. } = &self.options;
-        self.buffers.iter().eq(trace.operands.iter().map(|traced| &traced.buffer))
+        self.grid == grid.claim.fingerprint
+            && self.options.lattice == options.lattice
+            && self.buffers.iter().eq(trace.operands.iter().map(|traced| &traced.buffer))
             && self.steps == trace.steps
             && self.instructions == trace.program.instructions.len()
             && self.uses_index == trace.uses_index()
@@ -82,8 +89,7 @@ impl StencilGeometry {
         let site = std::ptr::from_ref(options.site).addr() as u64;
         let key = trace.operands.iter().fold(site, |key, traced| key.rotate_left(7).wrapping_add(traced.buffer.0));
         let mut kept = kept.borrow_mut();
-        // Only its fields tie a geometry to its grid.
-        if let Some(known) = kept.get(&key).filter(|known| !fields.is_empty() && known.source.is(trace, options)) {
+        if let Some(known) = kept.get(&key).filter(|known| known.source.is(grid, trace, options)) {
             return Ok(known.clone());
         }
         if kept.len() == KEPT {
@@ -96,7 +102,8 @@ impl StencilGeometry {
 
     fn new(grid: &GridState, trace: &Trace, fields: &[&Arc<FieldInfo>], options: &StepOptions) -> Result<Self> {
         let extent = Extent::new(grid, trace, fields, options)?;
-        let overhangs = Vec::from_iter(fields.iter().map(|field| extent.overhangs(field)));
+        let overhangs =
+            Vec::from_iter(fields.iter().zip(&trace.operands).map(|(field, traced)| extent.overhangs(field, traced)));
         let halos = |is_wanted: &dyn Fn(&Traced) -> bool| {
             let reads_halo =
                 |operand: usize, traced: &Traced| traced.reads_neighbours() || traced.is_read && overhangs[operand];
@@ -115,9 +122,19 @@ impl StencilGeometry {
         let swaps_buffers = outside <= region.count().saturating_mul(options.steps);
         let overhangs = overhangs.contains(&true);
         let exchanged = Vec::from_iter(halos.iter().flatten().map(|&(operand, _)| &**fields[operand]));
-        let tiling = Tiling::new(grid, trace, &region, &exchanged, overhangs);
-        let source = Source::new(trace, options);
-        let mut geometry = Self { source, halos, region, overhangs, tiling, swaps_buffers, accesses: Vec::new() };
+        // An exchange may still be reading the cells that an update in place would write.
+        let is_in_place = |traced: &Traced| traced.is_written && traced.reads_neighbours() && !traced.is_doubled();
+        let waits = overhangs || trace.operands.iter().any(is_in_place);
+        let tiling = Tiling::new(grid, trace, &region, &exchanged, waits);
+        let swept = options.lattice.map_or_else(
+            || tiling.boxes().to_vec(),
+            |lattice| {
+                iproduct!(tiling.boxes(), 0..2).flat_map(|(it, step)| lattice.boxes(&grid.block, it, step)).collect()
+            },
+        );
+        let source = Source::new(grid, trace, options);
+        let mut geometry =
+            Self { source, halos, region, overhangs, tiling, swept, swaps_buffers, accesses: Vec::new() };
         let operands = fields.iter().zip(&trace.operands).enumerate();
         geometry.accesses =
             operands.map(|(operand, (field, traced))| geometry.access(operand, field, traced)).collect();
@@ -125,6 +142,12 @@ impl StencilGeometry {
     }
 
     fn access(&self, operand: usize, field: &FieldInfo, traced: &Traced) -> Access {
+        if traced.mapped.is_some() {
+            return field.usage(Parts::ALL, Parts::NONE).access;
+        }
+        if traced.is_written && self.source.options.lattice.is_some() {
+            return field.usage(Parts::NONE, Parts::ALL).access;
+        }
         let is_exchanged = self.halos[0].iter().any(|halo| halo.0 == operand);
         let is_whole = self.region == field.layout.owned();
         let own = if is_whole { OWNED } else { field.layout.parts(&self.region) };

@@ -3,7 +3,9 @@
 
 mod extent;
 mod geometry;
+mod lattice;
 mod options;
+mod other_grids;
 mod plan;
 mod runner;
 mod steps;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::lattice::Lattice;
 use crate::actors::kernel::BufferId;
 use crate::base::Site;
 
@@ -12,6 +13,7 @@ pub(crate) struct StepOptions {
     pub steps: usize,
     pub first_step: usize,
     pub region: Option<[Range<usize>; 3]>,
+    pub lattice: Option<Lattice>,
     /// How many layers of the halo are computed too.
     pub growth: usize,
     pub fresh: Vec<BufferId>,

@@ -10,7 +10,7 @@ use super::options::StepOptions;
 use crate::actors::device::{RawBuffer, Use};
 use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, TemporalBlock};
 use crate::actors::grid::field::FieldState;
-use crate::actors::grid::field_info::FieldInfo;
+use crate::actors::grid::field_info::{FieldInfo, Reading};
 use crate::actors::grid::handle::GridState;
 use crate::actors::grid::pattern::{Member, Motion, Pattern};
 use crate::actors::kernel::{Total, Trace, Traced};
@@ -67,6 +67,7 @@ impl<'a> StencilPlan<'a> {
             let block = CellBox::of_shape(grid.block_shape());
             self.region == block
                 && !self.overhangs
+                && self.trace.is_plain()
                 && !self.fields.iter().any(|field| field.sets_wall_faces())
                 && self.doubled().all(|(field, _)| field.layout.owned() == block)
         };
@@ -112,6 +113,10 @@ fn fields_of<'a>(trace: &'a Trace, grid: &Rc<GridState>, options: &StepOptions) 
     let kernel = options.kernel_name;
     let mut fields = Vec::with_capacity(trace.operands.len());
     for traced in &trace.operands {
+        if let Some(reading) = traced.owner.downcast_ref::<Reading>() {
+            fields.push(&reading.source);
+            continue;
+        }
         let Some(field) = traced.owner.downcast_ref::<FieldState>() else {
             return Err(error!(Invalid, "the kernel `{kernel}` uses a buffer; run it with `Device::launch`"));
         };

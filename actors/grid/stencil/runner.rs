@@ -37,7 +37,7 @@ pub(crate) async fn run_steps(
     plan: &StencilPlan<'_>,
     kernel: KernelCode<'_>,
 ) -> Result<Vec<Partial>> {
-    let prepared = operation.prepare_sweep(kernel, plan.region.clone(), plan.tiling.boxes());
+    let prepared = operation.prepare_sweep(kernel, plan.region.clone(), &plan.swept);
     let sweep = grid.local_device.naming_holders(prepared).await?;
     let mut buffer_copies = Vec::new();
     for (field, _) in plan.doubled() {
@@ -217,7 +217,7 @@ impl Runner<'_> {
 
     /// Computes tiles after these fences.
     async fn compute(&mut self, step: usize, after: &[Fence], tiles: impl Iterator<Item = Tile>) -> Result<()> {
-        let Self { operation, plan, sweep, row_ends, since_yield, .. } = self;
+        let Self { grid, operation, plan, sweep, row_ends, since_yield, .. } = self;
         let mut tiles = tiles.peekable();
         // Later steps must come after the fences too, so those are waited for even with no tiles.
         let mut must_wait = !after.is_empty();
@@ -229,7 +229,12 @@ impl Runner<'_> {
             let work = |encoder: &mut Encoder| {
                 while let Some((ahead, tile)) = tiles.next_if(|_| *since_yield < plan.tiling.cells_between_yields) {
                     *since_yield += tile.count();
-                    sweep.run(encoder, &tile, step + ahead, ahead)?;
+                    match plan.options.lattice {
+                        Some(lattice) => lattice
+                            .boxes(&grid.block, &tile, step)
+                            .try_for_each(|cells| sweep.run(encoder, &cells, step, 0))?,
+                        None => sweep.run(encoder, &tile, step + ahead, ahead)?,
+                    }
                     row_ends.iter().try_for_each(|end| end.fill(encoder, &tile, ahead))?;
                 }
                 Ok(())

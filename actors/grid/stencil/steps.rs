@@ -4,15 +4,18 @@ use std::any::type_name;
 use std::ops::Range;
 use std::panic::Location;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use super::lattice::{Lattice, LatticeStart};
 use super::options::StepOptions;
+use super::other_grids::bind_other_grids;
 use super::plan::StencilPlan;
 use super::runner::run_steps;
-use crate::actors::device::{Compiled, KernelCode, SweepOrigin};
+use crate::actors::device::{Compiled, KernelCode, NativeLoop, SweepOrigin};
 use crate::actors::geometry::three_axes;
 use crate::actors::grid::field::Field;
-use crate::actors::grid::handle::Grid;
+use crate::actors::grid::handle::{Grid, GridState};
 use crate::actors::kernel::{Kernel, Partial, SealedOperand, Total, Trace};
 use crate::base::{Error, Result, Site};
 
@@ -43,12 +46,13 @@ impl<const D: usize> Grid<D> {
             steps,
             first_step: 0,
             region: None,
+            lattice: None,
             growth: 0,
             fresh: Vec::new(),
             is_single: false,
             site,
         };
-        Steps { grid: self.clone(), kernel, options }
+        Steps { grid: self.clone(), kernel, options, strided: None }
     }
 }
 
@@ -58,6 +62,8 @@ pub struct Steps<'a, K, const D: usize> {
     grid: Grid<D>,
     kernel: &'a K,
     options: StepOptions,
+    /// The loops over every second cell of a row. Only a program that asks for them has them compiled.
+    strided: Option<Box<dyn NativeLoop + 'a>>,
 }
 
 impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
@@ -65,6 +71,27 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
     /// it owns, and may name a region of its own.
     pub fn region(mut self, cells: [Range<usize>; D]) -> Self {
         self.options.region = Some(three_axes(cells, 0..1));
+        self
+    }
+
+    /// Restricts the kernel to the cells `first + n * every`; the others keep their values. `every` is 1 or 2 along each
+    /// axis, and no lane of a vector is spent on a skipped cell.
+    ///
+    /// The kernel updates its fields in place, so it may read those that it sets only at offset zero and in skipped
+    /// cells.
+    pub fn every(self, first: [usize; D], every: [usize; D]) -> Self {
+        self.on(Lattice { every: three_axes(every, 1), start: LatticeStart::Cell(three_axes(first, 0)) })
+    }
+
+    /// Restricts the kernel to one colour of a checkerboard, as [`Self::every`] does: the cells whose indices have an
+    /// even sum for colour 0, or an odd one for colour 1. Later steps alternate, so two steps are a red-black sweep.
+    pub fn colour(self, first: usize) -> Self {
+        self.on(Lattice { every: three_axes([2; D], 1), start: LatticeStart::Colour(first) })
+    }
+
+    fn on(mut self, lattice: Lattice) -> Self {
+        self.options.lattice = Some(lattice);
+        self.strided = (lattice.every[2] == 2).then(|| Box::new(Compiled::<K, D, 2>(self.kernel)) as _);
         self
     }
 
@@ -95,47 +122,6 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
         self.options.site = site;
         self
     }
-
-    async fn run(self) -> Result<()> {
-        let Self { grid: Grid(grid), kernel, options } = self;
-        let StepOptions { kernel_name, steps, first_step, site, is_single, .. } = options;
-        if !is_single {
-            // Ranks that differ would deadlock, waiting for each other's halos.
-            grid.world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
-        }
-        let trace = Trace::of(kernel);
-        let plan = StencilPlan::new(&grid, &trace, &options)?;
-        let reductions = &plan.trace.reductions;
-        // A lookup that fails on one rank fails the call on all.
-        let is_merged = steps > 0 && !(reductions.is_empty() && plan.trace.tables.is_empty());
-        let reserved = is_merged.then(|| grid.world.reserve_call(plan.reducing(), site));
-        let computed = async {
-            let operation = Arc::new(grid.local_device.acquire(plan.uses(), None).await?);
-            let index = grid.block.each_ref().map(|cells| cells.start as i64);
-            let first = SweepOrigin { index, step: first_step as i64 };
-            let code = KernelCode { name: kernel_name, trace: &trace, native: &Compiled::<K, D>(kernel), first };
-            run_steps(&grid, &operation, &plan, code).await
-        };
-        let own = computed.await.map_err(Error::awaited);
-        let Some(reserved) = reserved else { return own.map(drop) };
-        let folds = Vec::from_iter(reductions.iter().map(|reduced| reduced.fold));
-        let combine = move |lower: Vec<Partial>, higher: Vec<Partial>| {
-            folds.iter().zip(lower).zip(higher).map(|((fold, a), b)| fold.merge(a, b)).collect()
-        };
-        // The neighbours of a rank that has failed may be waiting for its halos, and then never reach the merge.
-        let failure = own.as_ref().err().filter(|_| plan.halos.iter().any(|halos| !halos.is_empty())).cloned();
-        let merged = reserved.merge(own, combine);
-        failure.map_or(Ok(()), Err)?;
-        for (reduced, partial) in reductions.iter().zip(merged.await?) {
-            reduced
-                .owner
-                .downcast_ref::<Total>()
-                .expect("the stencil plan has checked it")
-                .0
-                .set(reduced.fold.round(partial));
-        }
-        Ok(())
-    }
 }
 
 impl<'a, K: Kernel<D>, const D: usize> IntoFuture for Steps<'a, K, D> {
@@ -143,6 +129,56 @@ impl<'a, K: Kernel<D>, const D: usize> IntoFuture for Steps<'a, K, D> {
     type IntoFuture = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.run())
+        let Self { grid: Grid(grid), kernel, options, strided } = self;
+        Box::pin(async move {
+            let consecutive = Compiled::<K, D>(kernel);
+            run(grid, Trace::of(kernel), strided.as_deref().unwrap_or(&consecutive), options).await
+        })
     }
+}
+
+/// This function does not depend on the kernel's type, so a program has it compiled only once.
+async fn run(grid: Rc<GridState>, mut trace: Trace, native: &dyn NativeLoop, options: StepOptions) -> Result<()> {
+    let StepOptions { kernel_name, steps, first_step, site, is_single, .. } = options;
+    if !is_single {
+        // Ranks that differ would deadlock, waiting for each other's halos.
+        grid.world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
+    }
+    let transfers = bind_other_grids(&grid, &mut trace, &options)?;
+    options.lattice.map_or(Ok(()), |lattice| lattice.restrict(&mut trace, kernel_name, options.axes))?;
+    let plan = StencilPlan::new(&grid, &trace, &options)?;
+    let reductions = &plan.trace.reductions;
+    // A lookup that fails on one rank fails the call on all.
+    let is_merged = steps > 0 && !(reductions.is_empty() && plan.trace.tables.is_empty());
+    let reserved = is_merged.then(|| grid.world.reserve_call(plan.reducing(), site));
+    let has_messages = !transfers.is_empty() || plan.halos.iter().any(|halos| !halos.is_empty());
+    let computed = async {
+        for transfer in transfers {
+            transfer.whole().await?;
+        }
+        let operation = Arc::new(grid.local_device.acquire(plan.uses(), None).await?);
+        let index = grid.block.each_ref().map(|cells| cells.start as i64);
+        let first = SweepOrigin { index, step: first_step as i64 };
+        let code = KernelCode { name: kernel_name, trace: &trace, native, first };
+        run_steps(&grid, &operation, &plan, code).await
+    };
+    let own = computed.await.map_err(Error::awaited);
+    let Some(reserved) = reserved else { return own.map(drop) };
+    let folds = Vec::from_iter(reductions.iter().map(|reduced| reduced.fold));
+    let combine = move |lower: Vec<Partial>, higher: Vec<Partial>| {
+        folds.iter().zip(lower).zip(higher).map(|((fold, a), b)| fold.merge(a, b)).collect()
+    };
+    // The neighbours of a rank that has failed may be waiting for its halos, and then never reach the merge.
+    let failure = own.as_ref().err().filter(|_| has_messages).cloned();
+    let merged = reserved.merge(own, combine);
+    failure.map_or(Ok(()), Err)?;
+    for (reduced, partial) in reductions.iter().zip(merged.await?) {
+        reduced
+            .owner
+            .downcast_ref::<Total>()
+            .expect("the stencil plan has checked it")
+            .0
+            .set(reduced.fold.round(partial));
+    }
+    Ok(())
 }

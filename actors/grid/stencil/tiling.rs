@@ -27,9 +27,9 @@ pub(crate) struct Tiling {
 }
 
 impl Tiling {
-    /// `exchanged` are the fields whose halos a step fills. If the region `overhangs` a halo, nothing is computed before
-    /// those have arrived.
-    pub fn new(grid: &GridState, trace: &Trace, region: &CellBox, exchanged: &[&FieldInfo], overhangs: bool) -> Self {
+    /// `exchanged` are the fields whose halos a step fills. If the step `waits`, nothing is computed before those
+    /// have arrived.
+    pub fn new(grid: &GridState, trace: &Trace, region: &CellBox, exchanged: &[&FieldInfo], waits: bool) -> Self {
         // The halo of a computed boundary condition is ready only when the messages have arrived.
         let is_late = |axis: usize| {
             let is_computed = |field: &&FieldInfo| field.ends[axis].is_computed();
@@ -45,7 +45,7 @@ impl Tiling {
             inner.0[axis] = width..block[axis] as isize - width;
         }
         let has_messages = (0..3).any(|axis| grid.decomposition.is_split(axis));
-        if overhangs || !has_messages && (0..3).any(is_late) {
+        if waits || !has_messages && (0..3).any(is_late) {
             inner.0[0] = 0..0;
         }
         let mut boxes = region.without(&inner);

@@ -50,7 +50,10 @@ impl RowTrace {
         let is_own = |operand: usize| operand < self.operands.len();
         self.program.instructions.iter().all(|&(_, instruction)| match instruction {
             Instruction::Row(instruction) => instruction.operand().is_none_or(is_own),
-            Instruction::Get { .. } | Instruction::Set { .. } | Instruction::Lookup { .. } => false,
+            Instruction::Get { .. }
+            | Instruction::GetMapped { .. }
+            | Instruction::Set { .. }
+            | Instruction::Lookup { .. } => false,
             _ => true,
         })
     }

@@ -120,28 +120,42 @@ impl ReductionCode {
 }
 
 /// The parameters are: for each operand its first cell, where that is written if it is doubled, and the strides of its
-/// planes and rows; for each table its elements, their number, and the flag that a lookup outside them sets; for each
+/// planes and rows, and on another grid its map of each axis; for each table its elements, their number, and the flag that a lookup outside them sets; for each
 /// reduction its partial results, and its limbs or its neutral value; the plain numbers; the planes, rows and columns
 /// of the box; the index of its first cell; and the step.
 pub(super) fn of(trace: &Trace) -> String {
     let mut operands = vec![String::new(); trace.operands.len()];
     let mut constants = ConstantCode::new(&trace.program);
     let instructions = &trace.program.instructions;
+    let cell: [_; 3] = std::array::from_fn(|axis| format!("{} * {}", ["x", "y", "z"][axis], trace.strides()[axis]));
     let cell = statements(&trace.program, |_, of, instruction| {
         let own = name(of);
-        let mut element = |operand: usize, [x, y, z]: [isize; 3], is_written: bool| {
+        let mut element = |operand: usize, [dx, dy, dz]: [isize; 3], is_written: bool| {
             let is_doubled = trace.operands[operand].is_doubled();
             let constant = if trace.operands[operand].is_written && !is_doubled { "" } else { "const " };
             let back = if is_doubled { format!("{own}* __restrict__ back{operand}, ") } else { String::new() };
             operands[operand] = format!(
                 "\n    {constant}{own}* __restrict__ front{operand}, {back}long long plane{operand}, long long row{operand},"
             );
+            let mut cell = cell.clone();
+            if trace.operands[operand].mapped.is_some() {
+                for (axis, index) in cell.iter_mut().enumerate() {
+                    let name = format!("{operand}_{axis}");
+                    operands[operand] +=
+                        &format!(" long long factor{name}, long long bias{name}, long long shift{name},");
+                    *index = format!("(({index} * factor{name} + bias{name}) >> shift{name})");
+                }
+            }
+            let [x, y, z] = cell;
             let side = if is_written && is_doubled { "back" } else { "front" };
-            format!("{side}{operand}[(x + {x}) * plane{operand} + (y + {y}) * row{operand} + (z + {z})]")
+            format!("{side}{operand}[({x} + {dx}) * plane{operand} + ({y} + {dy}) * row{operand} + ({z} + {dz})]")
         };
         match instruction {
             Instruction::Constant => Code::Value(constants.next(of)),
-            Instruction::Get { operand, offset } => Code::Value(element(operand, offset, false)),
+            Instruction::Get { operand, offset } | Instruction::GetMapped { operand, offset } => {
+                Code::Value(element(operand, offset, false))
+            }
+            Instruction::Strides(_) => Code::Statement(String::new()),
             Instruction::Set { operand, value } => {
                 Code::Statement(format!("{} = v{value};", element(operand, [0; 3], true)))
             }
@@ -149,7 +163,7 @@ pub(super) fn of(trace: &Trace) -> String {
             Instruction::Lookup { table, index } => Code::Value(format!(
                 "(unsigned long long)v{index} < length{table} ? table{table}[v{index}] : (*missed{table} = 1, ({own})0)"
             )),
-            Instruction::Index(axis) => Code::Value(format!("index{axis} + {}", ["x", "y", "z"][axis])),
+            Instruction::Index(axis) => Code::Value(format!("index{axis} + {}", cell[axis])),
             _ => Code::Value("step".into()),
         }
     });

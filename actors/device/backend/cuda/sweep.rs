@@ -9,8 +9,8 @@ use super::stream::CudaStream;
 use crate::actors::device::backend::interface::{Arguments, KernelCode, Placed, ReadOutcome, Shape, Stream, Sweep};
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::device::backend::native::SweepOrigin;
-use crate::actors::geometry::CellBox;
-use crate::actors::kernel::Trace;
+use crate::actors::geometry::{AxisMap, CellBox, IndexMap};
+use crate::actors::kernel::{Trace, Traced};
 use crate::base::Result;
 
 const THREADS: usize = 256;
@@ -63,19 +63,25 @@ impl Sweep for CudaSweep<'_> {
         for &(index, step) in &trace.steps {
             let placed = &operands[index];
             let size = trace.operands[index].element_size;
-            let elements = placed.origin.at(cells.start()).at(step.offset).span(cells.shape());
+            let image = image_of(&trace.operands[index], cells);
+            let elements = placed.origin.at(image.start()).at(step.offset).span(image.shape());
             if step.is_write { placed.back } else { placed.front }.at(elements.start * size..elements.end * size);
         }
         let mut arguments = Arguments::default();
         let shape = shape_for(trace, cells);
         for (placed, traced) in operands.iter().zip(&trace.operands) {
             let sides = [placed.front, placed.back].into_iter().take(1 + usize::from(traced.is_doubled()));
-            let first = placed.origin.at(cells.start()).first * traced.element_size;
+            let start = image_of(traced, cells).start();
+            let first = placed.origin.at(start).first * traced.element_size;
             for block in sides {
                 stream.keep(block);
                 arguments.push((block.address() + first) as u64);
             }
             placed.origin.strides[..2].iter().for_each(|&stride| arguments.push(stride as u64));
+            for (axis, map) in traced.mapped.iter().flat_map(|mapped| mapped.map.axes).enumerate() {
+                let AxisMap { doubles, bias, halves } = map.counted_from(cells.0[axis].start, start[axis]);
+                [1 + u64::from(doubles), bias as u64, halves.into()].into_iter().for_each(|word| arguments.push(word));
+            }
         }
         for (number, (table, placed)) in trace.tables.iter().zip(&operands[trace.operands.len()..]).enumerate() {
             stream.keep(placed.front);
@@ -85,7 +91,7 @@ impl Sweep for CudaSweep<'_> {
         }
         self.outcome.push_partials(stream, shape.count(), &mut arguments)?;
         self.constants.push(stream, &mut arguments);
-        cells.shape().into_iter().for_each(|length| arguments.push(length as u64));
+        cells.strided_shape(trace.strides()).into_iter().for_each(|length| arguments.push(length as u64));
         let SweepOrigin { index, step } = self.code.origin(step);
         (0..3)
             .map(|axis| index[axis] + cells.0[axis].start as i64)
@@ -96,8 +102,13 @@ impl Sweep for CudaSweep<'_> {
     }
 }
 
+/// Returns the cells of an operand that a kernel accesses at offset zero.
+fn image_of(traced: &Traced, cells: &CellBox) -> CellBox {
+    traced.mapped.as_ref().map_or(cells.clone(), |it| IndexMap { reach: [[0; 2]; 3], ..it.map }.reached(cells))
+}
+
 fn shape_for(trace: &Trace, cells: &CellBox) -> Shape {
-    let [planes, rows, columns] = cells.shape();
+    let [planes, rows, columns] = cells.strided_shape(trace.strides());
     let width = columns.min(if rows == 1 { THREADS } else { WIDTH }).next_power_of_two();
     let height = (THREADS / width).min(rows.next_power_of_two());
     let wanted = [columns.div_ceil(width), rows.div_ceil(height), planes.div_ceil(source::PLANES)];

@@ -3,7 +3,10 @@
 //! A loop takes rows of at least one vector. If the kernel updates nothing in place, the last vector of a row overlaps
 //! the one before it. Otherwise, and in narrow boxes, the last few cells of each row are copied to rows that are one
 //! vector long, and the same loop runs on the copies.
+//!
+//! If the kernel skips cells, the boxes in this file leave those out: they are contracted towards the first cell.
 
+use std::array::from_fn;
 use std::time::Instant;
 
 use super::copy::copy_elements;
@@ -35,6 +38,8 @@ pub(super) struct HostSweep<'a> {
     updates_in_place: bool,
     uses_index: bool,
     table: OperandTable,
+    /// The first cell of the box that is being run.
+    first: [isize; 3],
     /// The terms of each `reduce`, from the first word that starts a cache line.
     terms: Vec<u64>,
     /// How many terms of each minimum and maximum have been combined in place, and are not folded yet.
@@ -60,6 +65,7 @@ impl<'a> HostSweep<'a> {
             updates_in_place: trace.updates_in_place(),
             uses_index: trace.uses_index(),
             table: OperandTable::new(buffers.chain(trace.tables.iter().map(|table| table.buffer))),
+            first: [0; 3],
             terms: if trace.feeds.is_empty() { Vec::new() } else { vec![0; TERMS * trace.feeds.len() + 8] },
             unfolded: 0,
             staging: Vec::new(),
@@ -76,10 +82,14 @@ impl<'a> HostSweep<'a> {
                 memory.elements(end, traced.element_size).wrapping_add(placed.origin.first * traced.element_size)
             };
             let entry = self.table.entry(traced.buffer);
-            entry.front = first(placed.front, &cells.grown(traced.reach));
-            entry.back = first(placed.back, cells);
+            entry.front = first(placed.front, &traced.reached(cells));
+            entry.back = if traced.is_written { first(placed.back, cells) } else { entry.front };
             entry.strides = [placed.origin.strides[0], placed.origin.strides[1]];
-            entry.reach = traced.reach.map(|[below, above]| [below, below + 1 + above]);
+            let counted = |reach: [[usize; 2]; 3]| reach.map(|[below, above]| [below, below + 1 + above]);
+            match &traced.mapped {
+                Some(mapped) => (entry.map, entry.mapped_reach) = (mapped.map.axes, counted(mapped.map.reach)),
+                None => entry.reach = counted(traced.reach),
+            }
             entry.is_written = traced.is_written;
         }
         for (table, placed) in trace.tables.iter().zip(&operands[trace.operands.len()..]) {
@@ -87,6 +97,18 @@ impl<'a> HostSweep<'a> {
             entry.table = placed.front.elements(table.length, table.of.size);
             entry.table_length = table.length;
         }
+    }
+
+    /// Returns the cell of the grid that a cell of a contracted box stands for.
+    fn expanded(&self, cell: [isize; 3]) -> [isize; 3] {
+        let strides = self.kernel.trace.strides();
+        from_fn(|axis| self.first[axis] + (cell[axis] - self.first[axis]) * strides[axis] as isize)
+    }
+
+    /// Returns the box of the grid from the first to the last cell of a contracted box.
+    fn spanned(&self, cells: &CellBox) -> CellBox {
+        let [first, last] = [cells.start(), from_fn(|axis| cells.0[axis].end - 1)].map(|cell| self.expanded(cell));
+        CellBox(from_fn(|axis| first[axis]..last[axis] + 1))
     }
 
     /// Runs the box with the loops that suit the kernel, or times both kinds on its halves.
@@ -168,6 +190,7 @@ impl<'a> HostSweep<'a> {
         origin: SweepOrigin,
     ) {
         let KernelCode { trace, native, .. } = self.kernel;
+        let start = self.expanded(start);
         let rows = shape[0] * shape[1];
         // The terms of the lanes that stand for no cell must not be combined with others.
         let is_padded = columns < shape[2];
@@ -181,7 +204,7 @@ impl<'a> HostSweep<'a> {
                 terms[self.unfolded..rows * shape[2]].fill(neutral_term(fold));
             }
         }
-        let cells = SweepBox { start, shape, origin, terms: terms.as_mut_ptr() };
+        let cells = SweepBox { start, shape, strides: trace.strides(), origin, terms: terms.as_mut_ptr() };
         // SAFETY: the caller's promise.
         with_active_lanes(columns, || unsafe { native.run(kind, trace, &self.table, cells) });
         if trace.feeds.is_empty() {
@@ -192,7 +215,7 @@ impl<'a> HostSweep<'a> {
         let count = prefetched.len();
         for (upcoming, traced) in upcoming.iter_mut().zip(prefetched) {
             let OperandEntry { front, strides: [plane, row], .. } = *self.table.entry(traced.buffer);
-            let [x, y, z] = std::array::from_fn(|axis| start[axis] + shape[axis] as isize - 1);
+            let [x, y, z] = from_fn(|axis| start[axis] + shape[axis] as isize - 1);
             let next = (x * plane + y * row + z + 1) * traced.element_size as isize;
             *upcoming = (front.wrapping_offset(next).cast_const(), traced.element_size);
         }
@@ -226,13 +249,14 @@ impl<'a> HostSweep<'a> {
     unsafe fn run_on_copies(&mut self, kind: LoopKind, cells: &CellBox, origin: SweepOrigin) {
         let operands = &self.kernel.trace.operands;
         let widened = cells.with(2, cells.0[2].start..cells.0[2].start + kind.lanes as isize);
-        let words = |traced: &Traced| widened.grown(traced.reach).count();
+        let [spanned, wide_span] = [cells, &widened].map(|cells| self.spanned(cells));
+        let words = |traced: &Traced| traced.reached(&wide_span).count();
         self.staging.resize(self.staging.len().max(2 * operands.iter().map(words).sum::<usize>()), 0);
         let mut free = self.staging.as_mut_ptr();
         let mut originals = Vec::with_capacity(operands.len());
         for traced in operands {
             let entry = self.table.entry(traced.buffer);
-            let read = widened.grown(traced.reach);
+            let read = traced.reached(&wide_span);
             let [plane, row, _] = Strided::packed(0, read.shape()).strides;
             let [x, y, z] = read.start();
             let front = free.cast::<u8>().wrapping_offset(-(x * plane + y * row + z) * traced.element_size as isize);
@@ -241,17 +265,20 @@ impl<'a> HostSweep<'a> {
             let copy = OperandEntry { front, back, strides: [plane, row], ..*entry };
             if traced.is_read {
                 // SAFETY: the table was set for these cells, and the staging memory has room for them.
-                unsafe { copy_cells([(entry.front, entry), (front, &copy)], &cells.grown(traced.reach), traced) };
+                unsafe {
+                    copy_cells([(entry.front, entry), (front, &copy)], &traced.reached(&spanned), [1; 3], traced)
+                };
             }
             originals.push(std::mem::replace(entry, copy));
         }
         // SAFETY: the table is now set for the copies of the widened box.
         unsafe { self.run_loop(kind, cells.start(), widened.shape(), cells.0[2].len(), origin) };
+        let strides = self.kernel.trace.strides();
         for (traced, original) in operands.iter().zip(originals) {
             let entry = self.table.entry(traced.buffer);
             if traced.is_written {
                 // SAFETY: as for the first copy.
-                unsafe { copy_cells([(entry.back, entry), (original.back, &original)], cells, traced) };
+                unsafe { copy_cells([(entry.back, entry), (original.back, &original)], &spanned, strides, traced) };
             }
             *entry = original;
         }
@@ -264,19 +291,22 @@ fn aligned(words: &mut [u64]) -> &mut [u64] {
     &mut words[first..]
 }
 
-/// Copies a box from the first place to the second. A place is the address of cell `[0, 0, 0]`, with an entry's strides.
+/// Copies the cells of a box that are `every` apart, from the first place to the second. A place is the address of cell
+/// `[0, 0, 0]`, with an entry's strides.
 ///
 /// # Safety
 ///
 /// The box may be read at the first place, and written at the second.
-unsafe fn copy_cells(places: [(*mut u8, &OperandEntry); 2], cells: &CellBox, traced: &Traced) {
+unsafe fn copy_cells(places: [(*mut u8, &OperandEntry); 2], cells: &CellBox, every: [usize; 3], traced: &Traced) {
     let [x, y, z] = cells.start();
     let [(source, from), (target, to)] = places.map(|(address, &OperandEntry { strides: [plane, row], .. })| {
         let first = address.wrapping_offset((x * plane + y * row + z) * traced.element_size as isize);
-        (first, Strided { first: 0, strides: [plane, row, 1] })
+        (first, Strided { first: 0, strides: from_fn(|axis| [plane, row, 1][axis] * every[axis] as isize) })
     });
     // SAFETY: the caller's promise.
-    unsafe { copy_elements(source, target, traced.element_size, &BoxCopy { from, to, shape: cells.shape() }) }
+    unsafe {
+        copy_elements(source, target, traced.element_size, &BoxCopy { from, to, shape: cells.strided_shape(every) })
+    }
 }
 
 impl Sweep for HostSweep<'_> {
@@ -290,11 +320,13 @@ impl Sweep for HostSweep<'_> {
         self.set_table(operands, cells);
         let packed = Strided::packed(0, cells.shape()).strides;
         let fields = &operands[..self.kernel.trace.operands.len()];
-        let is_one_row = !self.uses_index && fields.iter().all(|placed| placed.origin.strides == packed);
-        let [x, y, z] = cells.start();
-        let one_row = CellBox([x..x + 1, y..y + 1, z..z + cells.count() as isize]);
-        // SAFETY: `set_table` has checked every access from this box, and the row has the same elements.
-        unsafe { self.run_or_time(if is_one_row { &one_row } else { cells }, self.kernel.origin(step)) };
+        let trace = self.kernel.trace;
+        let is_one_row = !self.uses_index && trace.is_plain() && fields.iter().all(|it| it.origin.strides == packed);
+        let shape = if is_one_row { [1, 1, cells.count()] } else { cells.strided_shape(trace.strides()) };
+        self.first = cells.start();
+        let contracted = CellBox(from_fn(|axis| self.first[axis]..self.first[axis] + shape[axis] as isize));
+        // SAFETY: `set_table` has checked every access from this box, and a single row has the same elements.
+        unsafe { self.run_or_time(&contracted, self.kernel.origin(step)) };
         self.fold_extremes();
         for partial in &mut self.partials {
             if let Partial::Exact(sum) = partial {

@@ -10,8 +10,9 @@ use std::marker::PhantomData;
 
 use super::casts::{load, store};
 use super::lanes::{HostLanes, active_lanes};
-use super::operands::{OperandEntry, SlotHash};
+use super::operands::{OperandEntry, SlotHash, reaches};
 use super::registers::Registers;
+use super::strides::{load_interleaved, load_sparse, load_strided, store_strided};
 use crate::actors::kernel::{
     Binary, BufferId, Cell, Kernel, Number, Operand, ReductionTarget, ReductionTerm, SealedCell, Step, Table, Value,
 };
@@ -69,7 +70,15 @@ impl<'a, K> Operands<'a, K> {
     #[inline(always)]
     pub fn allowing(&self, buffer: BufferId, step: Step) -> &'a OperandEntry {
         let (_, entry) = self.find(buffer);
-        Self::require(if step.is_write { entry.is_written } else { entry.reaches(step.offset) });
+        Self::require(if step.is_write { entry.is_written } else { reaches(&entry.reach, step.offset) });
+        entry
+    }
+
+    #[inline(always)]
+    pub fn allowing_mapped(&self, buffer: BufferId, offset: [isize; 3], is_fine: bool) -> &'a OperandEntry {
+        let (_, entry) = self.find(buffer);
+        Self::require(reaches(&entry.mapped_reach, offset));
+        Self::require(!if is_fine { entry.map[2].halves } else { entry.map[2].doubles });
         entry
     }
 }
@@ -82,8 +91,8 @@ fn diverged(kernel: &str) -> ! {
     )
 }
 
-/// As many consecutive cells of a row as `R` has lanes.
-pub(super) struct Cursor<'a, K, R> {
+/// As many cells of a row as `R` has lanes. They are `STRIDE` apart, which is 1 or 2.
+pub(super) struct Cursor<'a, K, R, const STRIDE: usize> {
     pub operands: Operands<'a, K>,
     /// The first of the cells.
     pub cell: [isize; 3],
@@ -101,7 +110,7 @@ pub(super) struct Cursor<'a, K, R> {
     pub registers: PhantomData<R>,
 }
 
-impl<K, R: Registers> Cursor<'_, K, R> {
+impl<K, R: Registers, const STRIDE: usize> Cursor<'_, K, R, STRIDE> {
     /// # Safety
     ///
     /// The entries allow only accesses that are valid for these cells, and each `reduce` may load and store a word for
@@ -126,28 +135,61 @@ impl<K, R: Registers> Cursor<'_, K, R> {
     }
 }
 
-impl<K, R> SealedCell for Cursor<'_, K, R> {}
+impl<K, R, const STRIDE: usize> SealedCell for Cursor<'_, K, R, STRIDE> {}
 
-impl<K, R: Registers, const D: usize> Cell<D> for Cursor<'_, K, R> {
+impl<K, R: Registers, const STRIDE: usize, const D: usize> Cell<D> for Cursor<'_, K, R, STRIDE> {
     type Lanes = HostLanes<R>;
 
     #[inline(always)]
     fn get_one<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, HostLanes<R>> {
         // SAFETY: the entry allows the access, so by the contract of `visit` it is valid.
-        Value::new(unsafe { load::<R, T>(self.address(from.buffer(), Step::read(offset))) })
+        Value::new(unsafe { load_strided::<R, T, STRIDE>(self.address(from.buffer(), Step::read(offset))) })
+    }
+
+    #[inline(always)]
+    fn get_mapped<T: Number, const IS_FINE: bool>(
+        &self,
+        from: &impl Operand<T, D>,
+        offset: [isize; D],
+    ) -> Value<T, HostLanes<R>> {
+        let [x, y, z] = Step::read(offset).offset;
+        let entry = self.operands.allowing_mapped(from.buffer(), [x, y, z], IS_FINE);
+        let [plane, row] = entry.strides;
+        let [planes, rows, columns] = entry.map;
+        let first =
+            entry.front.cast::<T>().wrapping_offset(planes.of(self.cell[0]) * plane + rows.of(self.cell[1]) * row);
+        let row = first.wrapping_offset(x * plane + y * row + z * self.unit);
+        let start = row.wrapping_offset(columns.of(self.cell[2]));
+        // SAFETY: as in `get_one`. Each arm loads the images of the lanes' cells.
+        Value::new(unsafe {
+            if const { IS_FINE } {
+                match (columns.doubles, STRIDE) {
+                    (true, 1) => load_strided::<R, T, 2>(start),
+                    (true, _) => load_sparse::<R, T>(start),
+                    (false, _) => load_strided::<R, T, STRIDE>(start),
+                }
+            } else {
+                match (columns.halves, STRIDE) {
+                    (true, 1) => load_interleaved::<R, T>(start, row.wrapping_offset(columns.of(self.cell[2] + 1))),
+                    (true, _) => load::<R, T>(start),
+                    (false, _) => load_strided::<R, T, STRIDE>(start),
+                }
+            }
+        })
     }
 
     #[inline(always)]
     fn set_one<T: Number>(&mut self, to: &impl Operand<T, D>, value: Value<T, HostLanes<R>>) {
         self.written += 1;
         // SAFETY: as in `get_one`.
-        unsafe { store::<R, T>(value.lanes(), self.address(to.buffer(), Step::WRITE)) }
+        unsafe { store_strided::<R, T, STRIDE>(value.lanes(), self.address(to.buffer(), Step::WRITE)) }
     }
 
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "the closures of iterators are not always inlined")]
     fn index(&self) -> [Value<i64, HostLanes<R>>; D] {
-        let lanes = Value::new(HostLanes::<R>::of_numbers::<i64>([0, 1, 2, 3, 4, 5, 6, 7]));
+        let distances = if STRIDE == 1 { [0, 1, 2, 3, 4, 5, 6, 7] } else { [0, 2, 4, 6, 8, 10, 12, 14] };
+        let lanes = Value::new(HostLanes::<R>::of_numbers::<i64>(distances));
         let mut index = [lanes + (self.origin[2] + self.cell[2] as i64); D];
         for axis in 0..D - 1 {
             index[axis] = (self.origin[axis + 3 - D] + self.cell[axis + 3 - D] as i64).into();

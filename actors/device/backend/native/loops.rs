@@ -25,6 +25,8 @@ pub(crate) struct SweepBox {
     pub start: [isize; 3],
     /// A row has at least as many cells as the loop has lanes. Its last vector may overlap the one before.
     pub shape: [usize; 3],
+    /// The distances between the cells along each axis.
+    pub strides: [usize; 3],
     pub origin: SweepOrigin,
     /// Each `reduce` stores a word for each cell, in row-major order, in its own [`TERMS`](super::TERMS) words from
     /// here on.
@@ -39,7 +41,8 @@ pub(crate) trait NativeLoop {
     unsafe fn run(&self, kind: LoopKind, trace: &Trace, table: &OperandTable, cells: SweepBox);
 }
 
-pub(crate) struct Compiled<'a, K, const D: usize>(pub &'a K);
+/// The loops for cells that are `STRIDE` apart in their rows.
+pub(crate) struct Compiled<'a, K, const D: usize, const STRIDE: usize = 1>(pub &'a K);
 
 /// Defines a function that runs the loop with these registers. The kernel and the table's slices are parameters of
 /// their own, which tells the compiler that the loop's stores do not change them.
@@ -51,14 +54,14 @@ macro_rules! compiled_loop {
         /// instructions.
         $(#[$attribute])*
         #[inline(never)]
-        unsafe fn $name<K: Kernel<D>, const D: usize>(
+        unsafe fn $name<K: Kernel<D>, const D: usize, const STRIDE: usize>(
             kernel: &K, trace: &Trace, table: &OperandTable, entries: &[OperandEntry], slots: &[u32], cells: SweepBox,
         ) {
             let OperandTable { hash, ref misses, .. } = *table;
             let operands = Operands { entries, slots, hash, misses, feeds: trace.feeds.len(), sets: trace.sets, kernel: PhantomData };
-            Rehearsal::<K, $registers>::run(kernel, operands, trace);
+            Rehearsal::<K, ($registers, [(); STRIDE])>::run(kernel, operands, trace);
             // SAFETY: the caller's promise.
-            unsafe { sweep::<K, $registers, D>(kernel, operands, cells) }
+            unsafe { sweep::<K, $registers, D, STRIDE>(kernel, operands, cells) }
         }
     };
 }
@@ -66,19 +69,20 @@ macro_rules! compiled_loop {
 for_each_instruction_set!(compiled_loop);
 for_avx2!(compiled_loop, with_eight_of_avx2, Eight);
 
-impl<K: Kernel<D>, const D: usize> NativeLoop for Compiled<'_, K, D> {
+impl<K: Kernel<D>, const D: usize, const STRIDE: usize> NativeLoop for Compiled<'_, K, D, STRIDE> {
     unsafe fn run(&self, kind: LoopKind, trace: &Trace, table: &OperandTable, cells: SweepBox) {
+        assert!(cells.strides[2] == STRIDE);
         #[allow(clippy::match_single_binding)]
         let run = match (kind.simd, kind.lanes) {
             #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-            (Simd::Avx2, 4) => with_four_of_avx2::<K, D>,
+            (Simd::Avx2, 4) => with_four_of_avx2::<K, D, STRIDE>,
             #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-            (Simd::Avx2, _) => with_eight_of_avx2::<K, D>,
+            (Simd::Avx2, _) => with_eight_of_avx2::<K, D, STRIDE>,
             #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
-            (Simd::Avx512, _) => with_avx512::<K, D>,
+            (Simd::Avx512, _) => with_avx512::<K, D, STRIDE>,
             #[cfg(all(target_arch = "aarch64", not(debug_assertions)))]
-            (Simd::Neon, _) => with_neon::<K, D>,
-            _ => with_baseline::<K, D>,
+            (Simd::Neon, _) => with_neon::<K, D, STRIDE>,
+            _ => with_baseline::<K, D, STRIDE>,
         };
         // SAFETY: a kind is chosen only if the processor has its instructions. The rest is the caller's promise.
         unsafe { run(self.0, trace, table, &table.entries, &table.slots, cells) }
@@ -89,8 +93,13 @@ impl<K: Kernel<D>, const D: usize> NativeLoop for Compiled<'_, K, D> {
 ///
 /// The contract of [`NativeLoop::run`] applies.
 #[inline(always)]
-unsafe fn sweep<K: Kernel<D>, R: Registers, const D: usize>(kernel: &K, operands: Operands<K>, cells: SweepBox) {
-    let SweepBox { start, shape: [planes, rows, length], origin: SweepOrigin { index, step }, mut terms } = cells;
+unsafe fn sweep<K: Kernel<D>, R: Registers, const D: usize, const STRIDE: usize>(
+    kernel: &K,
+    operands: Operands<K>,
+    cells: SweepBox,
+) {
+    let SweepBox { start, shape: [planes, rows, length], strides, origin: SweepOrigin { index, step }, mut terms } =
+        cells;
     let last = length.checked_sub(R::LANES).expect("a row fills a vector");
     let unit = std::hint::black_box(1);
     for plane in 0..planes as isize {
@@ -98,9 +107,13 @@ unsafe fn sweep<K: Kernel<D>, R: Registers, const D: usize>(kernel: &K, operands
             let mut done = 0;
             while done < length {
                 let column = done.min(last);
-                let cursor = Cursor::<K, R> {
+                let cursor = Cursor::<K, R, STRIDE> {
                     operands,
-                    cell: [start[0] + plane, start[1] + row, start[2] + column as isize],
+                    cell: [
+                        start[0] + plane * strides[0] as isize,
+                        start[1] + row * strides[1] as isize,
+                        start[2] + (column * STRIDE) as isize,
+                    ],
                     origin: index,
                     step,
                     unit,

@@ -12,9 +12,10 @@ mod registers;
 mod rehearsal;
 mod row_cursor;
 mod row_loops;
+mod strides;
 
 pub(crate) use cursor::TERMS;
-pub(crate) use instruction_sets::LoopKind;
+pub(crate) use instruction_sets::{LoopKind, prefetch};
 pub(crate) use lanes::with_active_lanes;
 pub(crate) use loops::{Compiled, NativeLoop, SweepBox, SweepOrigin};
 pub(crate) use operands::{OperandEntry, OperandTable};

@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 
+use crate::actors::geometry::AxisMap;
 use crate::actors::kernel::BufferId;
 
 /// Where an operand or a table of a kernel is.
@@ -19,6 +20,9 @@ pub(crate) struct OperandEntry {
     /// Along each axis, how far below a cell the kernel may read, and at how many offsets from there on.
     pub reach: [[usize; 2]; 3],
     pub is_written: bool,
+    /// For an operand on another grid, the image of a cell and the reach from there. Its `reach` allows nothing.
+    pub map: [AxisMap; 3],
+    pub mapped_reach: [[usize; 2]; 3],
     /// The elements that the kernel may look up.
     pub table: *const u8,
     pub table_length: usize,
@@ -36,16 +40,18 @@ impl OperandEntry {
             strides: [0; 2],
             reach,
             is_written: false,
+            map: Default::default(),
+            mapped_reach: reach,
             table: null,
             table_length: 0,
         }
     }
+}
 
-    #[inline(always)]
-    pub(super) fn reaches(&self, [x, y, z]: [isize; 3]) -> bool {
-        let along = |[below, count]: [usize; 2], offset| below.wrapping_add_signed(offset) < count;
-        along(self.reach[0], x) & along(self.reach[1], y) & along(self.reach[2], z)
-    }
+#[inline(always)]
+pub(super) fn reaches(reach: &[[usize; 2]; 3], [x, y, z]: [isize; 3]) -> bool {
+    let along = |[below, count]: [usize; 2], offset| below.wrapping_add_signed(offset) < count;
+    along(reach[0], x) & along(reach[1], y) & along(reach[2], z)
 }
 
 pub(crate) struct OperandTable {

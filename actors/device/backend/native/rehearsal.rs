@@ -71,9 +71,14 @@ impl<'a, K, R> Rehearsal<'a, K, R> {
 
     #[inline(always)]
     fn access(&self, buffer: BufferId, step: Step) {
+        self.follow_trace(buffer, step);
+        self.operands.allowing(buffer, step);
+    }
+
+    #[inline(always)]
+    fn follow_trace(&self, buffer: BufferId, step: Step) {
         let [x, y, z] = step.offset;
         Operands::<K>::require(is_traced(self.trace, self.steps.get(), buffer, x, y, z) == Some(step.is_write));
-        self.operands.allowing(buffer, step);
         self.steps.update(|steps| steps + 1);
     }
 }
@@ -99,6 +104,18 @@ impl<K, R, const D: usize> Cell<D> for Rehearsal<'_, K, R> {
     #[inline(always)]
     fn get_one<T: Number>(&self, from: &impl Operand<T, D>, offset: [isize; D]) -> Value<T, NoLanes<R>> {
         self.access(from.buffer(), Step::read(offset));
+        Value::new(())
+    }
+
+    #[inline(always)]
+    fn get_mapped<T: Number, const IS_FINE: bool>(
+        &self,
+        from: &impl Operand<T, D>,
+        offset: [isize; D],
+    ) -> Value<T, NoLanes<R>> {
+        let step = Step::read(offset);
+        self.follow_trace(from.buffer(), step);
+        self.operands.allowing_mapped(from.buffer(), step.offset, IS_FINE);
         Value::new(())
     }
 
