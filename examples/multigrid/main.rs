@@ -1,23 +1,21 @@
 //! Geometric multigrid for diffusion with a variable coefficient.
 //!
-//! The example shows many grids at once, strided copies between them, user-defined boundary conditions, and helper
-//! functions that kernels share. The method is in `level.rs`.
+//! The example shows the multigrid solver on its own, and a boundary condition that the user fills.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod flags;
-mod level;
 
 use std::f64::consts::PI;
 
 use clap::Parser;
 use ranktor::prelude::*;
+use ranktor::{Convergence, Multigrid};
 use serde_json::json;
 
 use common::picture::{self, Shades};
 use common::progress::Progress;
 use flags::Flags;
-use level::{Level, v_cycle};
 
 fn conductivity(x: f64, y: f64) -> f64 {
     (2.0 * x + y).exp()
@@ -35,38 +33,43 @@ fn source(x: f64, y: f64) -> f64 {
 }
 
 async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
-    let levels = Level::all(world, flags.levels, conductivity).await?;
-    let finest = &levels[0];
-    let place = |index: usize| (index + 1) as f64 * levels[0].spacing;
-    finest.f.fill(|[i, j]| source(place(i), place(j))).await?;
+    // The points lie 1 / (n + 1) apart, so the zeros in the halo of u are on the edges of the square.
+    let n = (1 << flags.levels) - 1;
+    let spacing = 1.0 / (n + 1) as f64;
+    let place = |index: usize| (index + 1) as f64 * spacing;
+    let grid = Grid::builder("square", [n, n]).build(world)?;
+    let u = grid.field::<f64>("u").build()?;
+    let f = grid.field("f").build()?;
+    f.fill(|[i, j]| source(place(i), place(j))).await?;
+    let k = grid.field("k").edges(Edge::User).build()?;
+    k.fill(|[i, j]| conductivity(place(i), place(j))).await?;
+    k.fill_edges(|[i, j]| conductivity((i + 1) as f64 * spacing, (j + 1) as f64 * spacing)).await?;
 
     let progress = Progress::in_percent(world, !flags.common.json)?;
-    let first = finest.residual_norm().await?;
-    for cycle in 1..=flags.cycles {
-        v_cycle(&levels).await?;
-        progress.reach(cycle as f64 / flags.cycles as f64);
-    }
-    drop(progress);
+    let tolerance = flags.tolerance;
+    let solver =
+        Multigrid::builder(&u).spacing([spacing; 2]).coefficient(&k).tolerance(tolerance).max_iterations(flags.cycles);
+    let solver = solver.watch(move |so_far| progress.reach(so_far.residual.log(tolerance))).build()?;
+    let Convergence { iterations: cycles, residual, .. } = solver.solve(&u, &f).await?;
+    drop(solver);
 
-    let residual = finest.residual_norm().await? / first;
-    let [rows, columns] = finest.u.grid().block();
+    let [rows, columns] = grid.block();
     let miss = |((i, j), u): (_, &f64)| (u - solution(place(rows.start + i), place(columns.start + j))).abs();
-    let error = finest.u.owned().await?.indexed_iter().map(miss).fold(0.0, f64::max);
+    let error = u.owned().await?.indexed_iter().map(miss).fold(0.0, f64::max);
     let error = world.all_reduce(error, f64::max).await?;
     if let Some(path) = &flags.out {
-        finest.u.save(path).await?;
+        u.save(path).await?;
     }
     if let Some(path) = &flags.picture {
-        picture::draw(world, &finest.u, Shades::Heat, path).await?;
+        picture::draw(world, &u, Shades::Heat, path).await?;
     }
     let summary = format!(
-        "points: {:?}, ranks: {} ({})\n{} cycles leave {residual:.1e} of the residual, and an error of {error:.1e}",
-        finest.u.grid().size(),
+        "points: {:?}, ranks: {} ({})\n{cycles} cycles leave {residual:.1e} of the residual, and an error of {error:.1e}",
+        grid.size(),
         world.size(),
         world.transport(),
-        flags.cycles
     );
-    Ok(flags.common.report(world, json!({ "residual": residual, "error": error }), &summary)?)
+    Ok(flags.common.report(world, json!({ "cycles": cycles, "residual": residual, "error": error }), &summary)?)
 }
 
 fn main() -> ranktor::Result<()> {

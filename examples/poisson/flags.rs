@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use crate::common::flags::{Common, number_in};
 
@@ -17,8 +17,11 @@ pub struct Flags {
     #[arg(long, value_name = "FILE.npy", requires = "source")]
     pub walls: Option<PathBuf>,
     /// Stop when the residual's norm is at most this part of the source's
-    #[arg(long, default_value = "1e-8", allow_negative_numbers = true, value_parser = number_in(1e-30..=1.0))]
+    #[arg(long, default_value = "1e-8", allow_negative_numbers = true, value_parser = number_in(1e-16..=1.0))]
     pub tolerance: f64,
+    /// With multigrid, the number of iterations does not grow with the size
+    #[arg(long, value_enum, default_value_t = Preconditioning::None)]
+    pub preconditioner: Preconditioning,
     /// Save u as a numpy array
     #[arg(long, value_name = "FILE.npy")]
     pub out: Option<PathBuf>,
@@ -27,4 +30,10 @@ pub struct Flags {
     pub picture: Option<PathBuf>,
     #[command(flatten)]
     pub common: Common,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Preconditioning {
+    None,
+    Multigrid,
 }

@@ -1,23 +1,24 @@
 //! The potential of some charges among earthed walls.
 //!
-//! The example shows an implicit solver: kernels over several fields, a `u8` mask with `select`, updates in place, and
-//! reductions. The method is in `solver.rs`.
+//! The example shows conjugate gradients for an operator of one's own, with multigrid as the preconditioner. Both are
+//! in `equation.rs`.
 
 #[path = "../common/mod.rs"]
 mod common;
+mod equation;
 mod flags;
-mod solver;
 
 use std::time::Instant;
 
 use clap::Parser;
+use ranktor::Convergence;
 use ranktor::prelude::*;
 use serde_json::json;
 
 use common::picture::{self, Shades};
 use common::progress::Progress;
+use equation::Source;
 use flags::Flags;
-use solver::Fields;
 
 const BUILT_IN: [usize; 3] = [48, 120, 160];
 
@@ -36,34 +37,37 @@ async fn simulate(world: &World, flags: &Flags) -> Result<(), BoxError> {
     let Some(size) = <[usize; 3]>::try_from(&shape[..]).ok().filter(|size| !size.contains(&0)) else {
         return Err(format!("{name} has the shape {shape:?}; poisson needs 3 axes, none of them empty").into());
     };
-    let fields = Fields::new(&Grid::builder("box", size).build(world)?)?;
+    let grid = Grid::builder("box", size).build(world)?;
+    let u = grid.field::<f64>("u").build()?;
+    let source = Source { f: grid.field("f").build()?, wall: grid.field("wall").build()? };
     if let Some(path) = &flags.source {
-        fields.r.load(path).await?;
+        source.f.load(path).await?;
     } else {
-        fields.r.fill(two_charges).await?;
-        fields.wall.fill(wall_with_a_slit).await?;
+        source.f.fill(two_charges).await?;
+        source.wall.fill(wall_with_a_slit).await?;
     }
     if let Some(path) = &flags.walls {
-        fields.wall.load(path).await?;
+        source.wall.load(path).await?;
     }
 
     let progress = Progress::in_percent(world, !flags.common.json)?;
+    let tolerance = flags.tolerance;
     let start = Instant::now();
-    let solved = solver::solve(&fields, flags.tolerance, |left| progress.reach(left.log(flags.tolerance))).await?;
-    let (iterations, residual) = solved.ok_or(format!("{name} holds a NaN or an infinity that is not on a wall"))?;
+    let solved =
+        equation::solve(&u, &source, flags, move |so_far| progress.reach(so_far.residual.log(tolerance))).await;
+    let Convergence { iterations, residual, .. } = solved.map_err(|cause| match flags.source {
+        Some(_) => format!("{name}: {cause}").into(),
+        None => BoxError::from(cause),
+    })?;
     let seconds = start.elapsed().as_secs_f64();
-    drop(progress);
 
-    let low = fields.u.min().await?;
-    let high = fields.u.max().await?;
-    if !(low.is_finite() && high.is_finite()) {
-        return Err(format!("the solution for {name} is too large for an f64; scale the source down").into());
-    }
+    let low = u.min().await?;
+    let high = u.max().await?;
     if let Some(path) = &flags.out {
-        fields.u.save(path).await?;
+        u.save(path).await?;
     }
     if let Some(path) = &flags.picture {
-        picture::draw(world, &fields.u, Shades::Heat, path).await?;
+        picture::draw(world, &u, Shades::Heat, path).await?;
     }
     let summary = format!(
         "cells: {size:?}, ranks: {} ({})\n{iterations} iterations in {seconds:.2} s, to a residual of {residual:.1e}; \

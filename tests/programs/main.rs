@@ -6,6 +6,7 @@ mod common;
 
 #[cfg(all(feature = "sqlite", feature = "postgres"))]
 mod accounts;
+mod cavity;
 mod checkpoints;
 mod command;
 mod cylinder;
@@ -18,6 +19,7 @@ mod mangled;
 mod md;
 mod mounts;
 mod multigrid;
+mod nas;
 mod nbody;
 mod on_device;
 mod pipeline;

@@ -1,4 +1,4 @@
-//! The examples with particles, on the stand-in for a GPU. `scripts/cuda` runs these tests.
+//! The examples with particles and solvers, on the stand-in for a GPU. `scripts/cuda` runs these tests.
 
 use serde_json::Value;
 
@@ -21,6 +21,14 @@ fn run(device: &str, ranks: usize, line: &str) -> (Value, u64) {
 #[ignore = "needs the stand-in driver"]
 fn the_particles_of_each_example_have_the_bits_of_the_host() {
     for line in ["md --lattice 4 --steps 30", "sph --lattice 8 --steps 6", "plasma --size 8x6 --drift 0.9 --time 3"] {
+        assert_eq!(run("cuda", 2, line).0, run("host", 1, line).0, "{line}");
+    }
+}
+
+#[test]
+#[ignore = "needs the stand-in driver"]
+fn the_solvers_have_the_bits_of_the_host() {
+    for line in ["multigrid --levels 6", "nas mg --size 16 --steps 2", "nas ft --size 9x12x7 --steps 2"] {
         assert_eq!(run("cuda", 2, line).0, run("host", 1, line).0, "{line}");
     }
 }

@@ -37,6 +37,16 @@ fn the_solution_meets_its_equation_round_walls_at_any_scale() {
 }
 
 #[test]
+fn multigrid_takes_a_third_of_the_iterations_to_the_same_solution() {
+    let desk = Desk::new();
+    put(&desk, "f.npy", &Array3::from_shape_fn([21, 30, 25], |(x, y, z)| ((x + 3 * y + z * z) as f64).sin()));
+    let [plain, fast] = ["none", "multigrid"]
+        .map(|kind| desk.json(Layout::Threads(2), &format!("poisson f.npy --preconditioner {kind}")));
+    assert!(3 * fast["iterations"].as_u64().unwrap() < plain["iterations"].as_u64().unwrap(), "{plain} and {fast}");
+    assert!((fast["max"].as_f64().unwrap() - plain["max"].as_f64().unwrap()).abs() < 1e-6, "{plain} and {fast}");
+}
+
+#[test]
 fn bad_input_is_named() {
     let desk = Desk::new();
     put(&desk, "f.npy", &Array3::ones(SIZE));
