@@ -44,6 +44,7 @@ fn ranks_of_different_builds_refuse_each_other() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn with_no_launcher_there_is_a_rank_for_each_core_that_is_allowed() {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let allowed = status.split_once("Cpus_allowed_list:").unwrap().1.trim_start();

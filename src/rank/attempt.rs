@@ -18,6 +18,8 @@ pub(crate) struct Attempt {
     pub initial_size: usize,
     /// Whether the job goes on in place after a loss.
     pub can_survive: bool,
+    /// Whether MPI runs with ULFM, also if the job has not asked to survive.
+    pub has_ulfm: bool,
     /// The values of the ranks in this process, by their numbers in the first attempt.
     retained: FxHashMap<Rank, Arc<Retained>>,
 }
@@ -28,7 +30,14 @@ impl Attempt {
     /// `own` are the ranks of this process.
     pub fn first(size: usize, own: Range<usize>, can_survive: bool) -> Self {
         let retained = own.map(|rank| (Rank(rank), Arc::default())).collect();
-        Self { number: 0, initial_ranks: (0..size).map(Rank).collect(), initial_size: size, can_survive, retained }
+        Self {
+            number: 0,
+            initial_ranks: (0..size).map(Rank).collect(),
+            initial_size: size,
+            can_survive,
+            has_ulfm: false,
+            retained,
+        }
     }
 
     /// Returns the attempt of the ranks that are not among the `lost`, in their order.

@@ -165,6 +165,11 @@ impl World {
         self.rank_state.handle.job.attempt.initial_size
     }
 
+    /// Whether a job that is launched like this one can [survive](crate::RuntimeBuilder::survive) a loss in place.
+    pub fn is_fault_tolerant(&self) -> bool {
+        self.rank_state.handle.job.attempt.has_ulfm || self.transport() == TransportKind::Sim
+    }
+
     /// The transport that carries messages between ranks.
     pub fn transport(&self) -> TransportKind {
         self.rank_state.handle.job.transport

@@ -46,10 +46,18 @@ impl Launcher {
             environment(variable).map(|value| Self { variable, size: size(&value), value })
         };
         let counted = |variable| found(variable, |value| value.parse().ok());
-        let by_mpirun = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"].into_iter().find_map(counted);
         // A Slurm step of one task is how people get a shell on a compute node, and there they want threads as ranks.
-        let by_srun = || counted("SLURM_STEP_NUM_TASKS").filter(|launcher| launcher.size != Some(1));
-        by_mpirun.or_else(by_srun).or_else(|| found("PMIX_RANK", |_| None))
+        // Slurm's own PMI and PMIx set their variables even so. Only an `mpirun` within the step sets one of these.
+        let is_under_mpirun = ["OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_SIZE"].map(environment);
+        let is_single = |variable| counted(variable).map(|launcher| launcher.size == Some(1));
+        if is_single("SLURM_STEP_NUM_TASKS") == Some(true)
+            && is_single("PMI_SIZE") != Some(false)
+            && is_under_mpirun == [None, None, None]
+        {
+            return None;
+        }
+        let sized = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
+        sized.into_iter().find_map(counted).or_else(|| found("PMIX_RANK", |_| None))
     }
 }
 
@@ -82,5 +90,14 @@ mod tests {
         assert_eq!(detect("PMIX_RANK", "3"), Some(None));
         assert_eq!(detect("SLURM_STEP_NUM_TASKS", "1"), None);
         assert_eq!(detect("SLURM_NTASKS", "8"), None);
+        let in_one_task = |name: &'static str, value: &'static str| {
+            let variables = [("SLURM_STEP_NUM_TASKS", "1"), ("PMIX_RANK", "0"), (name, value)];
+            let find =
+                |asked: &str| variables.iter().find(|(name, _)| *name == asked).map(|(_, value)| value.to_string());
+            Launcher::detect(&find).map(|launcher| launcher.size)
+        };
+        assert_eq!(in_one_task("PMI_SIZE", "1"), None);
+        assert_eq!(in_one_task("PMI_SIZE", "4"), Some(Some(4)));
+        assert_eq!(in_one_task("OMPI_COMM_WORLD_SIZE", "1"), Some(Some(1)));
     }
 }

@@ -5,10 +5,15 @@
 
 #![allow(unsafe_code)]
 
+mod cgroups;
 mod host;
 mod local;
 #[cfg(feature = "mpi")]
 mod mpi;
+// The queues need no MPI, so their test also runs for targets that have none.
+#[cfg(any(feature = "mpi", test))]
+#[cfg_attr(not(feature = "mpi"), allow(dead_code))]
+mod queues;
 mod region;
 mod sim;
 mod threads;

@@ -105,7 +105,7 @@ pub async fn assert_restored(world: &World, folder: &Path, savers: usize) -> Res
 fn actors_come_back_on_any_ranks_and_an_address_reaches_its_own_actor_or_none() {
     simulated(|| {
         for seed in 0..40 {
-            let folder = std::sync::Arc::new(tempfile::tempdir_in("/dev/shm").unwrap());
+            let folder = std::sync::Arc::new(crate::quick_folder());
             let saved = folder.clone();
             let savers = 2 + seed % 3;
             let job = |ranks| simulator(ranks).seed(seed as u64);

@@ -34,7 +34,7 @@ fn sweep(seeds: Range<u64>) -> BTreeMap<&'static str, usize> {
     for seed in seeds {
         let losses = 1 + seed as usize % 3;
         let ranks = losses + 1 + seed as usize / 3 % 3;
-        let folder = (seed % 4 == 0).then(|| tempfile::tempdir_in("/dev/shm").unwrap());
+        let folder = (seed % 4 == 0).then(crate::quick_folder);
         let setup = Setup { folder: folder.as_ref().map(|folder| folder.path().into()), ..SETUP };
         // Some seeds have all their losses close together.
         let length = 25 * ranks as u64;

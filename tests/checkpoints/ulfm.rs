@@ -45,7 +45,7 @@ fn fifty_kills_leave_the_bits_of_an_unbroken_run() {
     let _turn = alone();
     for number in 0..JOBS {
         let mut dice = Dice::new(number);
-        let folder = (number % 4 >= 2).then(|| tempfile::tempdir_in("/dev/shm").unwrap());
+        let folder = (number % 4 >= 2).then(crate::quick_folder);
         let mut command = start(&format!("-n {RANKS} --restarts 0"));
         command.env("RANKTOR_SHARED_MEMORY", if number % 2 == 0 { "on" } else { "off" });
         let mut job =

@@ -69,3 +69,19 @@ fn the_doctor_fails_where_all_ranks_are_on_one_host_and_more_were_expected() {
     desk.refuses("ranktor doctor --expect-hosts 2", &["all 2 ranks are on one host", "--map-by node"]);
     assert!(desk.json(Layout::Threads(2), "ranktor doctor --expect-hosts 1")["findings"].is_array());
 }
+
+#[test]
+fn the_doctor_tries_the_folder_for_checkpoints_and_leaves_it_as_it_was() {
+    let desk = Desk::new();
+    desk.json(Layout::Threads(1), "heat --size 9 --steps 2 --checkpoint saved");
+    let entries = || std::fs::read_dir(desk.path("saved")).unwrap().count();
+    let before = entries();
+    for layout in layouts(&[2]) {
+        let report = desk.json(layout, "ranktor doctor --checkpoint saved");
+        assert!(report["checkpoints"]["free"].as_u64() > Some(0) && report["survives_in_place"] == false, "{report}");
+    }
+    assert_eq!(entries(), before);
+    assert_eq!(desk.json(Layout::Threads(1), "heat --size 9 --steps 3 --checkpoint saved")["resumed_from"], 2);
+    desk.put("file", "");
+    desk.refuses("ranktor doctor --checkpoint file/saved", &["cannot write in file/saved"]);
+}

@@ -33,6 +33,9 @@ enum Command {
         /// Fail if the ranks are on fewer hosts
         #[arg(long, value_name = "N")]
         expect_hosts: Option<usize>,
+        /// Also try this folder for checkpoints: whether all ranks share it, can lock it, and have room
+        #[arg(long, value_name = "DIR")]
+        checkpoint: Option<std::path::PathBuf>,
     },
     /// Measure one thing, or messages and halos at their default sizes
     Bench {
@@ -73,7 +76,12 @@ fn main() -> ranktor::Result<()> {
         match &flags.command {
             Some(Command::Run(_)) => unreachable!("it starts no ranks of its own"),
             None => doctor::examine(&world, None, &mut report).await?,
-            Some(Command::Doctor { expect_hosts }) => doctor::examine(&world, *expect_hosts, &mut report).await?,
+            Some(Command::Doctor { expect_hosts, checkpoint }) => {
+                doctor::examine(&world, *expect_hosts, &mut report).await?;
+                if let Some(folder) = checkpoint {
+                    doctor::folder::examine(&world, folder, &mut report).await?;
+                }
+            }
             Some(Command::Bench { which }) => bench::measure(&world, *which, &mut report).await?,
         }
         if world.rank() == 0 {

@@ -42,7 +42,8 @@ impl Process {
                  the job; `ranktor run` then starts it again, and it goes on from its folder of checkpoints if it has one",
             );
         }
-        let attempt = Attempt::first(session.size, session.rank.0..session.rank.0 + 1, session.can_survive());
+        let mut attempt = Attempt::first(session.size, session.rank.0..session.rank.0 + 1, session.can_survive());
+        attempt.has_ulfm = session.has_ulfm();
         Ok(Self { session, plan, attempt })
     }
 

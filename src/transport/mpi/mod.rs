@@ -37,7 +37,6 @@ mod endpoint;
 mod library;
 mod pieces;
 mod posted_receives;
-mod queues;
 mod requests;
 mod session;
 mod shared_memory;

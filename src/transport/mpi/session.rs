@@ -63,6 +63,10 @@ impl Session {
         })
     }
 
+    pub fn has_ulfm(&self) -> bool {
+        Ulfm::get().is_some()
+    }
+
     pub fn can_survive(&self) -> bool {
         self.communicator.ulfm.is_some()
     }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 
-use super::queues::Queues;
 use crate::base::Rank;
+use crate::transport::queues::Queues;
 use crate::transport::region::Region;
 use crate::transport::{FRAME_LIMIT, Tag, TransferId};
 

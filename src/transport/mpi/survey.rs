@@ -8,10 +8,10 @@ use bytemuck::Pod;
 use super::communicator::MpiCommunicator;
 use super::endpoint::is_cuda_aware;
 use super::pieces::{PeerLocality, eager_pieces};
-use super::queues::Queues;
 use super::shared_memory::SharedMemoryLinks;
 use crate::base::{Rank, Result, fingerprint};
 use crate::transport::host::{Host, HostPosition};
+use crate::transport::queues::Queues;
 
 /// How a rank reaches the others of its host.
 #[derive(Default)]

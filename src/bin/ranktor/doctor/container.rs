@@ -14,6 +14,9 @@ const WITHOUT_COPIES: [(&str, &[&str]); 2] =
 static PROBE_BYTE: u8 = 1;
 
 fn small_shared_memory(ranks: usize) -> Option<String> {
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
     let stats = nix::sys::statvfs::statvfs("/dev/shm").ok()?;
     let free = stats.blocks_available() as u64 * stats.fragment_size() as u64;
     let wanted = SHARED_MEMORY * ranks as u64;

@@ -1,6 +1,7 @@
 //! `ranktor doctor`: where the ranks are, what devices they have, and whether they reach each other.
 
 mod container;
+pub mod folder;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -17,6 +18,9 @@ use crate::Report;
 /// MPI sends these two sizes by different protocols, and a container or a firewall may allow only the first.
 const SMALL: usize = 8;
 const LARGE: usize = 8 << 20;
+
+/// The report lists each link of a job with at most this many ranks.
+const MOST_LISTED: usize = 64;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -139,6 +143,8 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
     let from = world.rank();
     let to = (world.rank() + 1) % world.size();
     let small_us = round_trip(world, echoes.on(to), SMALL).await?;
+    // The large messages of one link would delay the small ones of the next.
+    world.barrier().await?;
     let large_us = round_trip(world, echoes.on(to), LARGE).await?;
     let own = (world.host().clone(), world.simd().to_string(), Link { from, to, small_us, large_us });
     let devices = world.gather(0, try_device(world).await?).await?.unwrap_or_default();
@@ -171,6 +177,10 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
     let line = format!("ring: {} of {} links carried a small and a large message both ways", links.len(), world.size());
     report.figures.insert("hosts".into(), json!(listed));
     report.add("links", json!(links), line);
+    for Link { from, to, small_us, large_us } in links.iter().filter(|_| links.len() <= MOST_LISTED) {
+        let rate = ByteSize((2e6 * LARGE as f64 / large_us) as u64);
+        report.lines.push(format!("  rank {from} to {to}: {:.1} us one way, {rate} a second", small_us / 2.0));
+    }
     for bytes in [SMALL, LARGE] {
         let time = |link: &Link| if bytes == SMALL { link.small_us } else { link.large_us };
         let slowest =
@@ -179,6 +189,11 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
         let Link { from, to, .. } = slowest;
         report.lines.push(format!("  slowest round trip of {size}: {:.1} us, rank {from} to {to}", time(slowest)));
     }
+    let recovery = match world.is_fault_tolerant() {
+        true => "a job that asks to survive goes on in place after a lost process",
+        false => "a lost process ends the job, which `ranktor run` starts again; to go on in place it needs Open MPI 5",
+    };
+    report.add("survives_in_place", world.is_fault_tolerant(), format!("recovery: {recovery}"));
     Ok(())
 }
 

@@ -17,7 +17,6 @@ use tempfile::NamedTempFile;
 use crate::base::ALIGNMENT;
 use crate::transport::FRAME_LIMIT;
 
-const FOLDER: &str = "/dev/shm";
 const SLOTS: u32 = 256;
 const BYTES: u32 = 8 * FRAME_LIMIT as u32;
 const INLINE: usize = 112;
@@ -90,12 +89,13 @@ impl Queues {
     /// Creates the file for this many ranks. This fails if the file would take over a quarter of the free space, which
     /// MPI also needs.
     pub fn create(ranks: usize) -> io::Result<NamedTempFile> {
-        let stats = nix::sys::statvfs::statvfs(FOLDER)?;
+        let folder = if cfg!(target_os = "linux") { "/dev/shm".into() } else { std::env::temp_dir() };
+        let stats = nix::sys::statvfs::statvfs(&folder)?;
         let bytes = (ranks * size_of::<Queue>()) as u64;
         if stats.blocks_available() as f64 * (stats.fragment_size() as f64) < 4.0 * bytes as f64 {
             return Err(io::ErrorKind::StorageFull.into());
         }
-        let file = tempfile::Builder::new().prefix("ranktor-").tempfile_in(FOLDER)?;
+        let file = tempfile::Builder::new().prefix("ranktor-").tempfile_in(folder)?;
         file.as_file().set_len(bytes).map(|()| file)
     }
 
