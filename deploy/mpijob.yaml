@@ -1,6 +1,7 @@
 # A job for Kubeflow's MPI operator. Push an image from deploy/Dockerfile, and name it in the two places below.
 #
-# After the loss of a worker the launcher fails and is started again, and the program resumes from its checkpoint.
+# `ranktor run` turns the eviction of the launcher into a request to save. After the loss of a worker the launcher fails
+# and is started again, and the program resumes from its checkpoint.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -29,24 +30,39 @@ spec:
       restartPolicy: OnFailure
       template:
         spec:
-          securityContext: {runAsUser: 10001, runAsNonRoot: true}
+          securityContext: {runAsUser: 10001, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+          # The job has this long to save.
+          terminationGracePeriodSeconds: 300
           containers:
             - name: launcher
               image: ranktor
-              command: [mpirun, --bind-to, none, --wdir, /work, -x, RANKTOR_STALL_TIMEOUT=5min]
+              # A job that has saved and stopped ends with 0, which would count as done. So the shell fails after a signal.
+              command:
+                - sh
+                - -c
+                - |
+                  trap 'kill "$!"; wait "$!"; exit 75' TERM
+                  ranktor run --restarts 0 -o--bind-to -onone -o--wdir -o/work -- "$@" &
+                  wait "$!"
+                - launcher
               args: [heat, --size, 384x384x384, --steps, "100000", --checkpoint, heat, --every, "2000"]
+              env:
+                - {name: RANKTOR_STALL_TIMEOUT, value: 5min}
+              securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
     Worker:
       replicas: 3
-      restartPolicy: Always
+      restartPolicy: OnFailure
       template:
         spec:
-          securityContext: {runAsUser: 10001, runAsNonRoot: true}
+          # The volume belongs to root unless it is given to the user's group.
+          securityContext: {runAsUser: 10001, fsGroup: 10001, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
           containers:
             - name: worker
               image: ranktor
               command: [/usr/sbin/sshd, -D, -e]
               readinessProbe:
                 tcpSocket: {port: 2222}
+              securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
               resources:
                 limits: {cpu: 2, memory: 2Gi}
               volumeMounts:

@@ -22,6 +22,8 @@ pub struct Service {
     pub accounts: Entities<Account>,
     /// Entities whose changes show that each rank can write to the store.
     pub probes: Entities<Account>,
+    /// Entities with no store, whose replies show that each rank handles messages.
+    pub pings: Entities<Account>,
     pub handle: Handle,
 }
 
@@ -52,8 +54,16 @@ async fn balance(service: State<Service>, key: Path<String>) -> Result<Json<Valu
     deposit(service, key, Json(Deposit { amount: 0 })).await
 }
 
-async fn health(service: State<Service>) -> Result<(), Failure> {
-    let Service { probes, handle, .. } = &*service;
+async fn readiness(service: State<Service>) -> Result<(), Failure> {
+    ask_each_rank(&service.probes, &service.handle).await
+}
+
+/// A restart does not mend a database that is away, so liveness does not depend on the store.
+async fn liveness(service: State<Service>) -> Result<(), Failure> {
+    ask_each_rank(&service.pings, &service.handle).await
+}
+
+async fn ask_each_rank(probes: &Entities<Account>, handle: &Handle) -> Result<(), Failure> {
     let keys = (0_u64..).map(|number| number.to_string());
     let probe =
         |rank| Some(probes.at(keys.clone().find(|key| probes.rank_of(key) == rank)?).send(Deposit { amount: 1 }));
@@ -73,7 +83,8 @@ impl Service {
         let handle = self.handle.clone();
         let router = Router::new()
             .route("/accounts/{key}", get(balance).post(deposit))
-            .route("/healthz", get(health))
+            .route("/healthz", get(readiness))
+            .route("/livez", get(liveness))
             .route("/metrics", get(metrics))
             .layer(DefaultBodyLimit::max(LONGEST_BODY))
             .with_state(self);
@@ -82,7 +93,7 @@ impl Service {
             let server = axum::serve(tokio::net::TcpListener::from_std(listener)?, router);
             let server = tokio::spawn(server.with_graceful_shutdown(handle.stopping()).into_future());
             handle.stopping().await;
-            eprintln!("draining");
+            tracing::info!("draining");
             tokio::time::timeout(DRAIN_TIME, server).await.map_or(Ok(()), |ended| ended?)
         })
     }

@@ -40,12 +40,12 @@ impl Service {
         service
     }
 
-    /// Returns the rest of the line.
+    /// Returns the word after this text, in the next line of the log that has it.
     fn await_line(&self, start: &str) -> String {
         let mut others = Vec::new();
         for line in &self.log {
-            match line.strip_prefix(start) {
-                Some(rest) => return rest.into(),
+            match line.split_once(start) {
+                Some((_, rest)) => return rest.split_whitespace().next().unwrap_or_default().into(),
                 None => others.push(line),
             }
         }
@@ -58,10 +58,12 @@ impl Service {
 
     /// The signal goes to the child of `timeout`, which is the program or `mpirun`.
     fn signal(&self, name: &str) {
-        let own = self.process.id();
-        let child = std::fs::read_to_string(format!("/proc/{own}/task/{own}/children")).unwrap();
         assert!(
-            Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, child.trim()]).status().unwrap().success()
+            Command::new("pkill")
+                .args([&format!("-{name}"), "-P", &self.process.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
         );
     }
 

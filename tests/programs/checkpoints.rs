@@ -104,13 +104,13 @@ fn a_kill_at_any_moment_or_a_full_disk_leaves_the_last_checkpoint() {
     assert_eq!((desk.path("saved").read_dir().unwrap().count(), assert_resumes(&desk, step)), (3, step + 3));
 }
 
-/// Its `srun` is a launcher of this machine's, and its `scontrol` only takes notes.
+/// Its `srun` is a launcher of this machine's, and its `scontrol` only takes notes. `scripts/slurm` has a real Slurm.
 #[test]
 fn the_slurm_script_has_a_job_saved_at_its_signal_and_requeues_only_that() {
     let desk = Desk::new();
     let launcher = if cfg!(feature = "mpi") { "mpirun -n 2" } else { "" };
-    for (name, text) in [("srun", format!("shift; exec {launcher} \"$@\"")), ("scontrol", "echo \"$@\" >>asked".into())]
-    {
+    let srun = format!(r#"[ "$1" != --version ] && [ "$3 $4" = "-n 8" ] || exit; shift 4; exec {launcher} "$@""#);
+    for (name, text) in [("srun", srun), ("scontrol", "echo \"$@\" >>asked".into())] {
         desk.put(name, format!("#!/bin/sh\n{text}\n"));
         std::fs::set_permissions(desk.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     }
@@ -119,7 +119,9 @@ fn the_slurm_script_has_a_job_saved_at_its_signal_and_requeues_only_that() {
         let path = std::env::var("PATH").unwrap();
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/slurm.sh")).arg(examples().join("heat"));
         command.args(HEAT.split(' ').skip(1)).args(options.split(' ')).current_dir(desk.path(""));
-        command.env("PATH", format!("{}:{path}", desk.path("").display())).env("SLURM_JOB_ID", "17");
+        let programs = examples().join("..");
+        command.env("PATH", format!("{}:{}:{path}", desk.path("").display(), programs.display()));
+        command.env("SLURM_JOB_ID", "17").env("SLURM_JOB_CPUS_PER_NODE", "3(x2),2");
         command.envs(crate::common::process::launcher().get_envs().filter_map(|(name, value)| Some((name, value?))));
         command
     };
