@@ -1,7 +1,7 @@
 //! Preconditioned conjugate gradients, on fields whose boundary values are zero.
 //!
-//! The right-hand side is first scaled by a power of two, so that no square overflows or underflows. The residual of the
-//! recurrence drifts away from the true one, so the iteration ends only on the true one, and otherwise starts again
+//! The right-hand side is first scaled by a power of two, so that no square overflows or underflows. The residual of
+//! the recurrence drifts away from the true one, so the iteration ends only on the true one, and otherwise starts again
 //! from it.
 
 use super::operator::{Preconditioner, System, real};
@@ -176,7 +176,8 @@ impl<T: Float, S: System<T, D>, P: Preconditioner<T, D>, const D: usize> Iterati
         }
     }
 
-    /// Iterates from a residual with this square of its norm, until the recurrence meets the goal or has no digits left.
+    /// Iterates from a residual with this square of its norm, until the recurrence meets the goal or has no digits
+    /// left.
     async fn descend(&self, progress: &mut Progress, mut square: f64) -> Result<()> {
         let WorkFields { solution, residual, direction, product, .. } = self.fields;
         let step = if self.preconditioner.is_some() { product } else { residual };

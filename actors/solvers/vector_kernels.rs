@@ -1,7 +1,7 @@
 //! The kernels of conjugate gradients. Each dot product is reduced by the kernel that makes its terms.
 //!
-//! A kernel holds its fields and its operator by value, since the compiler cannot take a load through a reference out of
-//! the loop.
+//! A kernel holds its fields and its operator by value, since the compiler cannot take a load through a reference out
+//! of the loop.
 
 use super::operator::System;
 use crate::actors::grid::Field;

@@ -7,8 +7,8 @@ use super::pieces::{BoxPlan, Piece, product};
 use crate::actors::geometry::{BoxCopy, CellBox, Coordinates, Decomposition, FieldLayout, Strided, Widths};
 use crate::base::Rank;
 
-/// The cells `first + n * every`, for all n within the grid and before `end`. A copy takes cell n of the source to cell n of the target,
-/// and n is called the cell's *number*.
+/// The cells `first + n * every`, for all n within the grid and before `end`. A copy takes cell n of the source to cell
+/// n of the target, and n is called the cell's *number*.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sublattice {
     pub first: [usize; 3],

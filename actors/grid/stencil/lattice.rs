@@ -49,7 +49,8 @@ impl Lattice {
         Ok(())
     }
 
-    /// Returns a box for each sweep of a step over some cells of a block. Each box starts and ends with a computed cell.
+    /// Returns a box for each sweep of a step over some cells of a block. Each box starts and ends with a computed
+    /// cell.
     pub fn boxes(self, block: &[Range<usize>; 3], cells: &CellBox, step: usize) -> impl Iterator<Item = CellBox> {
         let corners = ndarray::indices(if let LatticeStart::Colour(_) = self.start { self.every } else { [1; 3] });
         let firsts = corners.into_iter().filter_map(move |(x, y, z)| match self.start {

@@ -74,8 +74,8 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
         self
     }
 
-    /// Restricts the kernel to the cells `first + n * every`; the others keep their values. `every` is 1 or 2 along each
-    /// axis, and no lane of a vector is spent on a skipped cell.
+    /// Restricts the kernel to the cells `first + n * every`; the others keep their values. `every` is 1 or 2 along
+    /// each axis, and no lane of a vector is spent on a skipped cell.
     ///
     /// The kernel updates its fields in place, so it may read those that it sets only at offset zero and in skipped
     /// cells.

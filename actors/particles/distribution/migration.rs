@@ -184,7 +184,7 @@ impl<const D: usize> ParticleSet<D> {
     pub async fn move_all(&mut self, site: Site, checked: Result<()>, outside: Outside) -> Result<Departed<D>> {
         let action = format!("migrates {} with the columns {}", self.label(), describe(&self.table.columns));
         let reserved = self.world().reserve_call(action.clone(), site);
-        let leaving = async { checked.map(|()| self.choose(site, outside))?.await }.await;
+        let leaving = async { checked.map(|()| Box::pin(self.choose(site, outside)))?.await }.await;
         let counts = leaving.as_ref().map(|_| self.moves.from.peers.iter().copied()).map_err(Clone::clone);
         self.moves.to.receive(reserved.exchange(counts).await?, self.table.owned);
         let values = Box::pin(self.transfer_rows(&action, site, leaving?)).await.or_else(|error| {

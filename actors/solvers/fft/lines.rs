@@ -1,7 +1,7 @@
 //! Transforms a tile of lines that lie in the cache.
 //!
-//! A tile is a sequence of *groups*, each with as many lines as a vector has lanes. Each element of a group has the real
-//! parts of its lines, and then their imaginary parts unless the lines are real.
+//! A tile is a sequence of *groups*, each with as many lines as a vector has lanes. Each element of a group has the
+//! real parts of its lines, and then their imaginary parts unless the lines are real.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! Plans the decompositions that a transform goes through. This file does no I/O.
 //!
-//! The axes are always transformed from the last to the first, so the bits do not depend on the decomposition. To make an
-//! axis whole, its cuts move to another axis. A rank thus exchanges values only with those of one row of blocks.
+//! The axes are always transformed from the last to the first, so the bits do not depend on the decomposition. To make
+//! an axis whole, its cuts move to another axis. A rank thus exchanges values only with those of one row of blocks.
 
 use std::array::from_fn;
 use std::ops::Range;

@@ -55,8 +55,8 @@ pub(super) struct CoarseOperator<T, const D: usize> {
     pub sink: Field<T, D>,
 }
 
-/// Returns half the resistance of a face within a point. A closed face has an obstacle on one side, so the point lies on
-/// the other.
+/// Returns half the resistance of a face within a point. A closed face has an obstacle on one side, so the point lies
+/// on the other.
 #[inline(always)]
 fn half_resistance<T: Float, L: Lanes>(face: Value<T, L>) -> Value<T, L> {
     face.gt(T::ZERO).select(Value::from(real::<T>(0.5)) / face, T::ZERO)

@@ -48,19 +48,11 @@ pub(super) struct Equation<T, F, const D: usize> {
     pub smoother: Smoother<T>,
 }
 
-/// The first sweep, which starts from zero.
-pub(super) struct FirstSweep<T, F, const D: usize>(pub Equation<T, F, D>);
+/// The sweeps before the coarse correction count their steps from this one, which takes `u` to be zero. So they are one
+/// run of steps, which temporal blocking keeps in the cache.
+pub(super) const STEP_FROM_ZERO: usize = 4;
 
-impl<T: Float, F: Faces<T, D>, const D: usize> Kernel<D> for FirstSweep<T, F, D> {
-    #[inline(always)]
-    fn apply(&self, c: &mut impl Cell<D>) {
-        let Equation { stencil, u, f, smoother: Smoother { weights, .. } } = &self.0;
-        let diagonal = stencil.diagonal(c);
-        c.set(u, diagonal.gt(T::ZERO).select(c.get(f, [0; D]) * weights[0] / diagonal, T::ZERO));
-    }
-}
-
-/// The sweep whose number is that of the step.
+/// The sweep whose number is that of the step, modulo 4.
 pub(super) struct Sweep<T, F, const D: usize>(pub Equation<T, F, D>);
 
 impl<T: Float, F: Faces<T, D>, const D: usize> Kernel<D> for Sweep<T, F, D> {
@@ -68,10 +60,12 @@ impl<T: Float, F: Faces<T, D>, const D: usize> Kernel<D> for Sweep<T, F, D> {
     fn apply(&self, c: &mut impl Cell<D>) {
         let Equation { stencil, u, f, smoother: Smoother { weights, .. } } = &self.0;
         let is_even = (c.step() & 1).eq(0);
-        let weight =
-            c.step().lt(2).select(is_even.select(weights[0], weights[1]), is_even.select(weights[2], weights[3]));
+        let [early, late] = [is_even.select(weights[0], weights[1]), is_even.select(weights[2], weights[3])];
+        let weight = (c.step() & 2).eq(0).select(early, late);
+        let has_guess = c.step().ne(STEP_FROM_ZERO as i64);
+        let residual = c.get(f, [0; D]) - has_guess.select(stencil.apply(c, u), T::ZERO);
         let diagonal = stencil.diagonal(c);
-        let next = c.get(u, [0; D]) + (c.get(f, [0; D]) - stencil.apply(c, u)) * weight / diagonal;
+        let next = has_guess.select(c.get(u, [0; D]), T::ZERO) + residual * weight / diagonal;
         c.set(u, diagonal.gt(T::ZERO).select(next, T::ZERO));
     }
 }

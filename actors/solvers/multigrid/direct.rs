@@ -1,7 +1,7 @@
 //! Solves the coarsest level on the host, by the factorisation `L D L^T`.
 //!
-//! Eliminating a point leaves a smaller network of conductances. As in the algorithm of Grassmann, Taksar and Heyman, each
-//! pivot is found as the sum of a point's conductances. So nothing cancels, and a pivot that should be zero is.
+//! Eliminating a point leaves a smaller network of conductances. As in the algorithm of Grassmann, Taksar and Heyman,
+//! each pivot is found as the sum of a point's conductances. So nothing cancels, and a pivot that should be zero is.
 
 /// A zero pivot belongs to a region whose constant is free. The solution is then zero at that point.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::coarse_operator::{Children, CoarseOperator};
-use super::cycle_kernels::{Correct, Equation, FirstSweep, Residual, Restrict, Smoother, Sweep};
+use super::cycle_kernels::{Correct, Equation, Residual, Restrict, STEP_FROM_ZERO, Smoother, Sweep};
 use super::direct::Factorisation;
 use super::problem::{Discretise, Problem};
 use super::stencil::{Conductances, Faces, Stencil};
@@ -31,7 +31,8 @@ pub(super) struct FieldMaker<const D: usize> {
 }
 
 impl<const D: usize> FieldMaker<D> {
-    /// Between walls, the last coarse face may lie one beyond the last fine one. So its second child needs a wider halo.
+    /// Between walls, the last coarse face may lie one beyond the last fine one. So its second child needs a wider
+    /// halo.
     pub fn field<T: Float>(&self, grid: &Grid<D>, name: &str) -> Result<Field<T, D>> {
         let halo = 1 + usize::from(self.staggered.contains(&true));
         grid.field(&format!("{name} of solver {}", self.number)).staggered(self.staggered).halo(halo).build()
@@ -187,8 +188,9 @@ impl<T: Float, const D: usize> Hierarchy<T, D> {
         let grid = equation.u.grid();
         let faces = equation.stencil.faces.fields();
         let residual = &next.finer_residual;
-        apply(grid.apply(&FirstSweep(equation.clone())), faces).await?;
-        apply(grid.iterate(&Sweep(equation.clone()), equation.smoother.sweeps - 1).first_step(1), faces).await?;
+        let sweep = Sweep(equation.clone());
+        let sweeps = grid.iterate(&sweep, equation.smoother.sweeps).first_step(STEP_FROM_ZERO);
+        apply(sweeps.fresh(&equation.u), faces).await?;
         apply(grid.apply(&Residual(equation.clone(), residual.clone())), faces).await?;
         let f = next.equation.f.clone();
         f.grid().apply(&Restrict { children: next.children, residual: residual.clone(), f }).await

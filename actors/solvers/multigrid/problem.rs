@@ -28,7 +28,8 @@ pub(super) struct Wall {
     is_given: bool,
     /// The width of the point's volume, which is a half if the point lies on the wall.
     width: f64,
-    /// The flux out through the wall is the conductance times `slope * u - constant`, less the halo's value if `reads_halo`.
+    /// The flux out through the wall is the conductance times `slope * u - constant`, less the halo's value if
+    /// `reads_halo`.
     slope: f64,
     constant: f64,
     reads_halo: bool,
@@ -68,7 +69,8 @@ impl Wall {
 #[derive(Clone)]
 pub(super) struct Problem<T, const D: usize> {
     pub walls: [[Wall; 2]; D],
-    /// The inverse square of each spacing. It is zero for a periodic axis of one cell, whose neighbour is the cell itself.
+    /// The inverse square of each spacing. It is zero for a periodic axis of one cell, whose neighbour is the cell
+    /// itself.
     pub stiffness: [f64; D],
     pub helmholtz: f64,
     pub coefficient: Option<Field<T, D>>,

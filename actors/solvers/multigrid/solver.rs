@@ -75,7 +75,8 @@ impl<T: Float, const D: usize> MultigridBuilder<T, D> {
         Self { coefficient: Some(k.clone()), ..self }
     }
 
-    /// Makes the cells where the mask is not 0 obstacles, which a solve does not change. Each solve reads the mask again.
+    /// Makes the cells where the mask is not 0 obstacles, which a solve does not change. Each solve reads the mask
+    /// again.
     pub fn obstacles(self, mask: &Field<u8, D>, kind: Obstacle) -> Self {
         Self { obstacles: Some((mask.clone(), kind)), ..self }
     }
@@ -118,10 +119,10 @@ impl<T: Float, const D: usize> Multigrid<T, D> {
 
     /// Solves for `u`, which holds the first guess and the boundary values. Every rank awaits this.
     ///
-    /// Conjugate gradients accelerate the V-cycles. If nothing fixes the constant in `u`, the solution has a mean of zero.
-    /// The errors have the kinds [`NotFinite`](crate::ErrorKind::NotFinite),
-    /// [`Incompatible`](crate::ErrorKind::Incompatible) and [`NotConverged`](crate::ErrorKind::NotConverged), and leave `u`
-    /// unchanged.
+    /// Conjugate gradients accelerate the V-cycles. If nothing fixes the constant in `u`, the solution has a mean of
+    /// zero. The errors have the kinds [`NotFinite`](crate::ErrorKind::NotFinite),
+    /// [`Incompatible`](crate::ErrorKind::Incompatible) and [`NotConverged`](crate::ErrorKind::NotConverged), and leave
+    /// `u` unchanged.
     pub async fn solve(&self, u: &Field<T, D>, f: &Field<T, D>) -> Result<Convergence> {
         let Self { fields: WorkFields { rhs, solution, .. }, hierarchy, .. } = self;
         let label = &hierarchy.label;

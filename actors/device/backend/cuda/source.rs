@@ -120,9 +120,9 @@ impl ReductionCode {
 }
 
 /// The parameters are: for each operand its first cell, where that is written if it is doubled, and the strides of its
-/// planes and rows, and on another grid its map of each axis; for each table its elements, their number, and the flag that a lookup outside them sets; for each
-/// reduction its partial results, and its limbs or its neutral value; the plain numbers; the planes, rows and columns
-/// of the box; the index of its first cell; and the step.
+/// planes and rows, and on another grid its map of each axis; for each table its elements, their number, and the flag
+/// that a lookup outside them sets; for each reduction its partial results, and its limbs or its neutral value; the
+/// plain numbers; the planes, rows and columns of the box; the index of its first cell; and the step.
 pub(super) fn of(trace: &Trace) -> String {
     let mut operands = vec![String::new(); trace.operands.len()];
     let mut constants = ConstantCode::new(&trace.program);

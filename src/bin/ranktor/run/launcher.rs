@@ -120,7 +120,11 @@ impl Launcher {
             }
             Self::Hydra => _ = command.args(hosts.iter().flat_map(|hosts| ["-hosts", hosts])),
             // Without a number of ranks, `--overcommit` would mean one for each node.
-            Self::Srun => _ = command.arg("--kill-on-bad-exit=1").args(ranks.map(|_| "--overcommit")),
+            Self::Srun => {
+                command.arg("--kill-on-bad-exit=1").args(ranks.map(|_| "--overcommit"));
+                // A step of one task would start a thread for each core.
+                command.envs((ranks == Some(1)).then_some(("RANKTOR_RANKS", "1")));
+            }
             Self::Threads if !flags.launcher_options.is_empty() => {
                 return Err("threads take no --launcher-option".into());
             }
