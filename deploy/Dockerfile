@@ -26,7 +26,8 @@ ENV CARGO_TARGET_DIR=/target CARGO_PROFILE_RELEASE_STRIP=true
 WORKDIR /source
 COPY ${RANKTOR}/deploy/image/ /image/
 COPY --from=manifests /source /source
-RUN /image/build-programs
+# Dependencies that the manifests alone cannot build, such as patched ones, are left to the next step.
+RUN /image/build-programs || true
 COPY . /source
 RUN find . -name '*.rs' -exec touch {} + && /image/build-programs && rm -r /target
 

@@ -45,6 +45,8 @@ spec:
             - {name: HAS_RANKS, value: "on"}
             - {name: SLOTS, value: "1"}
             - {name: WORKER_WAIT, value: "240"}
+            # A worker that is replaced has another address, so after a loss the container starts again and finds it.
+            - {name: RESTARTS, value: "0"}
             - {name: WORKER_TIMEOUT, value: "30"}
             - {name: OMPI_MCA_pml, value: ob1}
             - {name: OMPI_MCA_btl, value: "self,vader,tcp"}

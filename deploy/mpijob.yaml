@@ -1,7 +1,7 @@
 # A job for Kubeflow's MPI operator. Push an image from deploy/Dockerfile, and name it in the two places below.
 #
-# `ranktor run` turns the eviction of the launcher into a request to save. After the loss of a worker the launcher fails
-# and is started again, and the program resumes from its checkpoint.
+# `ranktor run` turns the eviction of the launcher into a request to save. After the loss of a rank the launcher fails and
+# is started again, and the program resumes from its checkpoint.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -22,7 +22,7 @@ spec:
   sshAuthMountPath: /home/ranktor/.ssh
   launcherCreationPolicy: WaitForWorkersReady
   runPolicy:
-    backoffLimit: 6
+    backoffLimit: 100
     cleanPodPolicy: Running
   mpiReplicaSpecs:
     Launcher:
@@ -42,12 +42,14 @@ spec:
                 - -c
                 - |
                   trap 'kill "$!"; wait "$!"; exit 75' TERM
-                  ranktor run --restarts 0 -o--bind-to -onone -o--wdir -o/work -- "$@" &
+                  ranktor run --restarts 0 -o--hostfile -o/etc/mpi/hostfile -o--bind-to -onone -o--wdir -o/work -- "$@" &
                   wait "$!"
                 - launcher
               args: [heat, --size, 384x384x384, --steps, "100000", --checkpoint, heat, --every, "2000"]
               env:
                 - {name: RANKTOR_STALL_TIMEOUT, value: 5min}
+                # The operator sets only Open MPI 4's variables, for this and for the file of hosts.
+                - {name: PRTE_MCA_prte_keep_fqdn_hostnames, value: "true"}
               securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
     Worker:
       replicas: 3

@@ -10,9 +10,9 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-# Without --ntasks or --ntasks-per-node, Slurm would start one rank on each node. Its list of the nodes' cores has the
+# Without --ntasks or --ntasks-per-node, Slurm would start one rank on each node. Its list of the nodes' CPUs has the
 # form 32(x3),16.
-ranks=${SLURM_NTASKS:-0}
+ranks=${SLURM_NTASKS:-$((${SLURM_NTASKS_PER_NODE:-0} * ${SLURM_JOB_NUM_NODES:-1}))}
 if ((ranks == 0)); then
     for nodes in ${SLURM_JOB_CPUS_PER_NODE//,/ }; do
         [[ $nodes =~ ^([0-9]+)(\(x([0-9]+)\))?$ ]]
@@ -24,7 +24,7 @@ fi
 
 is_out_of_time=
 trap 'is_out_of_time=1; kill -USR1 "$step"' USR1
-ranktor run -n "$ranks" -- "$@" &
+ranktor run --launcher srun -n "$ranks" -- "$@" &
 step=$!
 
 # A signal ends a wait early.
