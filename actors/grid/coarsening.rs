@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::rc::Rc;
 
-use super::handle::{Grid, GridBuilder};
+use super::handle::{DerivedGrid, Grid};
 use crate::actors::geometry::{three_axes, user_axes};
 use crate::base::Result;
 
@@ -53,11 +53,11 @@ impl<const D: usize> Grid<D> {
         self.coarsening(name, axes).build(&self.0.world)
     }
 
-    pub(crate) fn coarsening(&self, name: &str, axes: [bool; D]) -> GridBuilder<D> {
+    pub(crate) fn coarsening(&self, name: &str, axes: [bool; D]) -> DerivedGrid<D> {
         let halved = three_axes(axes, false);
         let coarse = self.0.decomposition.halved(halved).merged(FEWEST_CELLS);
         let size = from_fn(|axis| coarse.size()[3 - D + axis]);
         let builder = Self::builder(name, size).periodic(self.periodic()).cuts(user_axes(&coarse.cuts()));
-        builder.coarsening(Rc::downgrade(&self.0), halved)
+        DerivedGrid { builder, finer: Some((Rc::downgrade(&self.0), halved)) }
     }
 }

@@ -60,15 +60,7 @@ impl<const D: usize> Grid<D> {
     /// Returns a builder for a grid with this many cells along each axis. Cells are stored row-major, so the last axis
     /// varies fastest.
     pub fn builder(name: &str, size: [usize; D]) -> GridBuilder<D> {
-        GridBuilder {
-            name: name.into(),
-            label: format!("grid {name:?}"),
-            size,
-            periodic: [false; D],
-            cuts: None,
-            finer: None,
-            number: None,
-        }
+        GridBuilder { name: name.into(), label: format!("grid {name:?}"), size, periodic: [false; D], cuts: None }
     }
 
     /// The number of cells along each axis.
@@ -129,8 +121,25 @@ pub struct GridBuilder<const D: usize> {
     size: [usize; D],
     periodic: [bool; D],
     cuts: Option<[Vec<usize>; D]>,
-    finer: Option<(Weak<GridState>, [bool; 3])>,
-    number: Option<Rc<usize>>,
+}
+
+/// Describes a grid that belongs to another one. Unlike a [`GridBuilder`], it cannot leave its rank's thread.
+pub(crate) struct DerivedGrid<const D: usize> {
+    pub builder: GridBuilder<D>,
+    /// The grid that this one is a coarsening of, and the axes that are halved.
+    pub finer: Option<(Weak<GridState>, [bool; 3])>,
+}
+
+impl<const D: usize> DerivedGrid<D> {
+    pub fn build(self, world: &World) -> Result<Grid<D>> {
+        self.builder.finish(world, self.finer, None)
+    }
+
+    /// Builds it for the solver with this [number](Grid::unused_number) on another grid.
+    pub fn build_for_solver(self, number: &Rc<usize>, grid: &Grid<D>) -> Result<Grid<D>> {
+        let label = format!("{} of solver {number} on {}", self.builder.name, grid.0.label);
+        GridBuilder { label, ..self.builder }.finish(&grid.0.world, self.finer, Some(number.clone()))
+    }
 }
 
 impl<const D: usize> GridBuilder<D> {
@@ -148,20 +157,19 @@ impl<const D: usize> GridBuilder<D> {
         Self { cuts: Some(cuts), ..self }
     }
 
-    pub(super) fn coarsening(self, finer: Weak<GridState>, halved: [bool; 3]) -> Self {
-        Self { finer: Some((finer, halved)), ..self }
-    }
-
-    /// Makes this a grid of the solver with this [number](Grid::unused_number) on another grid.
-    pub(crate) fn of_solver(self, number: &Rc<usize>, grid: &Grid<D>) -> Self {
-        let label = format!("{} of solver {number} on {}", self.name, grid.0.label);
-        Self { label, number: Some(number.clone()), ..self }
-    }
-
     /// Builds the grid, without waiting for the other ranks.
     pub fn build(self, world: &World) -> Result<Grid<D>> {
+        self.finish(world, None, None)
+    }
+
+    fn finish(
+        self,
+        world: &World,
+        finer: Option<(Weak<GridState>, [bool; 3])>,
+        number: Option<Rc<usize>>,
+    ) -> Result<Grid<D>> {
         let decomposition = Arc::new(self.decompose(world.size())?);
-        let Self { name, label, size, periodic, cuts, finer, number } = self;
+        let Self { name, label, size, periodic, cuts } = self;
         let split = cuts.map_or("the default split".into(), |cuts| format!("the cuts {cuts:?}"));
         // The ranks must agree on the back end too, because different back ends cut a halo into different messages.
         let local_device = LocalDevice::of(world.rank_state())?;

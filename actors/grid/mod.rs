@@ -31,7 +31,7 @@ pub(crate) use field::FieldState;
 pub use field_builder::FieldBuilder;
 pub use field_copy::FieldCopy;
 pub use files::Vtk;
-pub(crate) use handle::GridState;
+pub(crate) use handle::{DerivedGrid, GridState};
 pub use handle::{Grid, GridBuilder};
 pub use pass::{Pass, Payload};
 pub use stencil::Steps;

@@ -16,7 +16,7 @@ use super::tile::{Piece, Source, Target, packed, packed_mut};
 use super::transpose::{ChunkPlan, Staging, plan_transpose};
 use crate::actors::exchange::ExchangeHandle;
 use crate::actors::geometry::{CellBox, user_axes};
-use crate::actors::grid::{Field, Grid};
+use crate::actors::grid::{DerivedGrid, Field, Grid};
 use crate::actors::kernel::Float;
 use crate::base::{Rank, Result, Site, ensure, fingerprint};
 
@@ -111,7 +111,7 @@ impl<T: Float, const D: usize> Fft<T, D> {
         let inverse = forward.iter().rev().map(Stage::inverted).collect();
         let last = &forward.last().expect("there is a stage").after.decomposition;
         let builder = Grid::builder("the spectrum", user_axes(&last.size())).cuts(user_axes(&last.cuts()));
-        let spectral = builder.of_solver(&grid.unused_number(), grid).build(&grid.0.world)?;
+        let spectral = DerivedGrid { builder, finer: None }.build_for_solver(&grid.unused_number(), grid)?;
         let directions = [forward, inverse].map(|stages: Vec<Stage>| {
             let plan = |pair: &[Stage]| plan_transpose(&pair[0], &pair[1], Rank(grid.0.world.rank()), size_of::<T>());
             Direction { transposes: stages.windows(2).map(plan).collect(), stages, lines: Default::default() }

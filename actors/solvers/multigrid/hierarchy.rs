@@ -99,7 +99,7 @@ impl<T: Float, const D: usize> Hierarchy<T, D> {
             let children = Children { halved: bits, points: points.map(|points| points as i64) };
             let finer_residual = maker.field(&grid, "residual of the cycle")?;
             let builder = grid.coarsening(&format!("level {}", coarse.len() + 1), halved);
-            grid = builder.of_solver(&maker.number, &model.grid()).build(&grid.0.world)?;
+            grid = builder.build_for_solver(&maker.number, &model.grid())?;
             let conductances = maker.conductances(&grid)?;
             let stencil = Stencil { faces: conductances.faces.clone(), sink: maker.field(&grid, "sink")? };
             let equation = Equation {
