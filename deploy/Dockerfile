@@ -43,7 +43,7 @@ RUN apt-get update \
 COPY --from=build /image/ssh_config /image/sshd_config /etc/ssh/
 COPY --from=build /image/ranktor-keys /image/ranktor-launch /out/bin/ /usr/local/bin/
 # Some engines, such as Docker 20.10, forbid one process to read another's memory. mpirun passes this on to its ranks.
-ENV OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_smsc=^cma
+ENV OMPI_MCA_btl_vader_single_copy_mechanism=none
 USER 10001
 WORKDIR /work
 CMD ["ranktor", "doctor"]

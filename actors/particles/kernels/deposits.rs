@@ -111,8 +111,8 @@ struct Scatter<'a, const D: usize> {
     has_mirrors: bool,
     limbs: &'a [Field<i64, D>],
     scale: Scale,
-    /// The largest amount that is left to later rounds.
-    left: Reduction<f64>,
+    /// The largest biased exponent of an amount that is left to later rounds, plus 1. It is 0 if none is left.
+    left: Reduction<u16>,
 }
 
 impl<const D: usize> RowKernel for Scatter<'_, D> {
@@ -121,7 +121,8 @@ impl<const D: usize> RowKernel for Scatter<'_, D> {
         let Scale { unit, taken: [least, greatest], is_first, .. } = self.scale;
         let amount = cursor.load::<f64>(&self.deposit.amounts);
         let size = amount.abs();
-        cursor.reduce(&self.left, Binary::Greatest, size.lt(least).select(size, 0.0));
+        let exponent = (size.reinterpret::<u64>() >> 52_u64).cast::<u16>();
+        cursor.reduce(&self.left, Binary::Greatest, (size.gt(0.0) & size.lt(least)).select(exponent + 1_u16, 0_u16));
         let is_taken = size.ge(least) & size.le(greatest);
         let is_visited = is_taken | size.le(if is_first { greatest } else { -1.0 });
         is_visited.select_with(
@@ -264,8 +265,8 @@ impl<const D: usize> Particles<D> {
     }
 }
 
-/// Sets the limbs to the sums of this rank's shares in a round. Returns the largest amount that is left, or `None` if
-/// the rank lacks a point.
+/// Sets the limbs to the sums of this rank's shares in a round. Returns a bound on the amounts that are left, or `None`
+/// if the rank lacks a point.
 async fn scatter<const D: usize>(sum: &FieldSum<'_, D>, bounds: &Bounds<D>) -> Result<Option<f64>> {
     let FieldSum { ref deposits, ref limbs, scale, .. } = *sum;
     let device = &limbs[0].state.grid.local_device;
@@ -277,7 +278,7 @@ async fn scatter<const D: usize>(sum: &FieldSum<'_, D>, bounds: &Bounds<D>) -> R
     drop(operation);
     let frames = from_fn(|axis| frame(&limbs[0], bounds, axis));
     let has_mirrors = limbs[0].mirrors() != [[false; 2]; D];
-    let mut left = 0.0;
+    let mut left = 0;
     for deposit in deposits {
         let kernel = Scatter { deposit, frames, has_mirrors, limbs, scale, left: Reduction::new() };
         if !device.run_rows(&kernel, 0..deposit.amounts.len()).await? {
@@ -285,5 +286,5 @@ async fn scatter<const D: usize>(sum: &FieldSum<'_, D>, bounds: &Bounds<D>) -> R
         }
         left = kernel.left.get().max(left);
     }
-    Ok(Some(left))
+    Ok(Some(f64::from_bits((u64::from(left) << 52).saturating_sub(1))))
 }
