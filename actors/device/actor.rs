@@ -21,6 +21,8 @@ struct Shared {
     requests: Mutex<VecDeque<Request>>,
     /// The number of requests, which can be read without the lock.
     queued: AtomicUsize,
+    /// An operation that waits for memory to be returned, and the later ones that need memory too.
+    short: Mutex<VecDeque<(OperationId, Submit)>>,
 }
 
 struct DeviceActor(Arc<Shared>);
@@ -51,7 +53,12 @@ pub(super) struct DeviceAddress {
 impl DeviceAddress {
     pub fn start(handle: Arc<RankHandle>, backend: Arc<dyn Backend>, limit: u64) -> Self {
         let state = Mutex::new(DeviceState::new(backend, limit));
-        let shared = Arc::new(Shared { state, requests: Mutex::default(), queued: AtomicUsize::new(0) });
+        let shared = Arc::new(Shared {
+            state,
+            requests: Mutex::default(),
+            queued: AtomicUsize::new(0),
+            short: Mutex::default(),
+        });
         Self { shared: Arc::downgrade(&shared), addr: DeviceActor(shared).start(), handle }
     }
 
@@ -125,19 +132,27 @@ impl Shared {
         true
     }
 
-    /// An operation that runs out of memory waits until freed memory is returned, and tries once more.
+    /// An operation that runs out of memory waits until freed memory is returned, and tries once more. No later
+    /// operation takes that memory first.
     fn start(self: &Arc<Self>, state: &mut DeviceState, id: OperationId, submit: Submit) {
+        if !lock(&self.short).is_empty() && !state.has_memory(&submit) {
+            return lock(&self.short).push_back((id, submit));
+        }
         let allocated = state.allocate_all(&submit);
         let is_short = allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory);
         let Some(returned) = is_short.then(|| state.when_spare_is_returned()).flatten() else {
             return state.grant(id, submit, allocated);
         };
+        lock(&self.short).push_back((id, submit));
         let shared = self.clone();
         actix::spawn(async move {
             returned.await;
             let state = &mut *lock(&shared.state);
+            let mut waiting = std::mem::take(&mut *lock(&shared.short));
+            let (id, submit) = waiting.pop_front().expect("this task was started for the first");
             let allocated = state.allocate_all(&submit);
             state.grant(id, submit, allocated);
+            waiting.into_iter().for_each(|(id, submit)| shared.start(state, id, submit));
         });
     }
 }
