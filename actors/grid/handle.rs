@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
+use super::solves::Solves;
 use crate::actors::device::LocalDevice;
 use crate::actors::geometry::{Decomposition, three_axes, user_axes};
 use crate::base::{Rank, Result, ensure, error};
@@ -40,6 +41,7 @@ pub(crate) struct GridState {
     pub block: [Range<usize>; 3],
     /// A `World` with the grid's own scope of collectives.
     pub world: World,
+    pub solves: Solves,
     pub local_device: LocalDevice,
     pub claim: Rc<Claim>,
     /// The grid that this one is a coarsening of, and the axes that were halved.
@@ -187,6 +189,7 @@ impl<const D: usize> GridBuilder<D> {
             decomposition,
             periodic,
             block,
+            solves: Solves::new(&world),
             world,
             local_device,
             claim,

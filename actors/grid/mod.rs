@@ -20,6 +20,7 @@ mod handle;
 mod pass;
 mod pattern;
 mod plan;
+mod solves;
 mod stencil;
 mod transfer;
 

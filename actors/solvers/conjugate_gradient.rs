@@ -81,6 +81,10 @@ impl<'a, T: Float, O: LinearOperator<T, D>, P: Preconditioner<T, D>, const D: us
     /// [`NotFinite`](crate::ErrorKind::NotFinite), [`Incompatible`](crate::ErrorKind::Incompatible) and
     /// [`NotConverged`](crate::ErrorKind::NotConverged), and leave `x` unchanged.
     pub async fn solve(&self, x: &Field<T, D>, b: &Field<T, D>) -> Result<Convergence> {
+        x.state.grid.solves.run(Box::pin(self.solve_alone(x, b))).await
+    }
+
+    async fn solve_alone(&self, x: &Field<T, D>, b: &Field<T, D>) -> Result<Convergence> {
         let label = format!("conjugate gradients for {x:?}");
         self.stopping.check(&label)?;
         check_alike(&label, x, b)?;

@@ -1,7 +1,8 @@
 //! Conjugate gradients for an operator of one's own.
 
+use futures_util::future::try_join4;
 use ranktor::prelude::*;
-use ranktor::{ConjugateGradient, LinearOperator, Multigrid};
+use ranktor::{ConjugateGradient, LinearOperator, Multigrid, Preconditioner};
 
 use crate::cells::{assert_near, cut, indices, noise, whole};
 use crate::common::dice::Dice;
@@ -112,6 +113,52 @@ fn boundary_values_outlast_a_huge_first_guess() {
         x.fill(|_| 1e30).await?;
         solver.solve(&x, &grid.field("b").build()?).await?;
         assert_near(&whole(&world, &x).await?, &[1.0; 63], 1e-7, "a constant");
+        Ok(())
+    });
+}
+
+/// Preconditions with a solve of its own.
+struct InnerSolve(Multigrid<f64, 2>);
+
+impl Preconditioner<f64, 2> for InnerSolve {
+    async fn precondition(&self, z: &Field<f64, 2>, r: &Field<f64, 2>) -> ranktor::Result<()> {
+        z.clear().await?;
+        self.0.solve(z, r).await.map(drop)
+    }
+}
+
+#[test]
+fn solves_and_reductions_that_overlap_on_one_grid_give_what_they_give_alone() {
+    on(&[3]).seeds(6).passes(async |world| {
+        let grid = Grid::builder("plate", [12, 9]).build(&world)?;
+        let [x, y, z] = grid.field("unknown").edges(Edge::Dirichlet(0.0)).build_array()?;
+        let b = grid.field("b").build()?;
+        b.fill(|cell| noise(cell, 1)).await?;
+        let inner = InnerSolve(Multigrid::builder(&x).build()?);
+        let plain = ConjugateGradient::new(&NinePoints(1.0));
+        let nested = ConjugateGradient::new(&NinePoints(2.0)).tolerance(1e-3).preconditioner(&inner);
+        let sums = async || {
+            let mut sums = Vec::new();
+            for _ in 0..30 {
+                sums.push(b.sum().await?);
+            }
+            Ok(sums)
+        };
+        let mut results = Vec::new();
+        for overlaps in [false, true] {
+            let (one, two, three) = (plain.solve(&x, &b), nested.solve(&y, &b), inner.0.solve(&z, &b));
+            let reports = match overlaps {
+                true => try_join4(one, two, three, sums()).await?,
+                false => (one.await?, two.await?, three.await?, sums().await?),
+            };
+            let mut solutions = Vec::new();
+            for field in [&x, &y, &z] {
+                solutions.push(whole(&world, field).await?);
+                field.clear().await?;
+            }
+            results.push((reports, solutions));
+        }
+        assert!(results[0] == results[1]);
         Ok(())
     });
 }

@@ -140,9 +140,10 @@ impl<'a, K: Kernel<D>, const D: usize> IntoFuture for Steps<'a, K, D> {
 /// This function does not depend on the kernel's type, so a program has it compiled only once.
 async fn run(grid: Rc<GridState>, mut trace: Trace, native: &dyn NativeLoop, options: StepOptions) -> Result<()> {
     let StepOptions { kernel_name, steps, first_step, site, is_single, .. } = options;
+    let world = grid.solves.scope().unwrap_or(&grid.world);
     if !is_single {
         // Ranks that differ would deadlock, waiting for each other's halos.
-        grid.world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
+        world.assert_same_call(format!("iterates `{kernel_name}` on {} for {steps} steps", grid.label), site);
     }
     let transfers = bind_other_grids(&grid, &mut trace, &options)?;
     options.lattice.map_or(Ok(()), |lattice| lattice.restrict(&mut trace, kernel_name, options.axes))?;
@@ -150,7 +151,7 @@ async fn run(grid: Rc<GridState>, mut trace: Trace, native: &dyn NativeLoop, opt
     let reductions = &plan.trace.reductions;
     // A lookup that fails on one rank fails the call on all.
     let is_merged = steps > 0 && !(reductions.is_empty() && plan.trace.tables.is_empty());
-    let reserved = is_merged.then(|| grid.world.reserve_call(plan.reducing(), site));
+    let reserved = is_merged.then(|| world.reserve_call(plan.reducing(), site));
     let has_messages = !transfers.is_empty() || plan.halos.iter().any(|halos| !halos.is_empty());
     let computed = async {
         for transfer in transfers {

@@ -2,6 +2,8 @@
 
 use std::array::from_fn;
 
+use std::pin::pin;
+
 use tokio::sync::Mutex;
 
 use super::hierarchy::{Finest, Hierarchy};
@@ -134,15 +136,27 @@ impl<T: Float, const D: usize> Multigrid<T, D> {
             Invalid,
             "{label}: {u:?} must have the same kinds of edges"
         );
-        let _alone = self.lock.lock().await;
-        hierarchy.prepare().await?;
         let kernel =
             MoveBoundaryValues { problem, x: u.clone(), b: f.clone(), rhs: rhs.clone(), solution: solution.clone() };
-        u.grid().apply(&kernel).await?;
-        match &hierarchy.finest {
-            Finest::Uniform(stencil) => self.iterate(stencil, u).await,
-            Finest::Stored(stencil, _) => self.iterate(stencil, u).await,
-        }
+        self.alone(async {
+            hierarchy.prepare().await?;
+            u.grid().apply(&kernel).await?;
+            match &hierarchy.finest {
+                Finest::Uniform(stencil) => self.iterate(stencil, u).await,
+                Finest::Stored(stencil, _) => self.iterate(stencil, u).await,
+            }
+        })
+        .await
+    }
+
+    /// Runs `work` after the earlier solves on the grid. The solver's own lock is for two uses within one solve.
+    async fn alone<R>(&self, work: impl Future<Output = R>) -> R {
+        let work = pin!(work);
+        let locked = async {
+            let _alone = self.lock.lock().await;
+            work.await
+        };
+        self.fields.rhs.state.grid.solves.run(locked).await
     }
 
     async fn iterate(&self, system: &impl System<T, D>, u: &Field<T, D>) -> Result<Convergence> {
@@ -158,20 +172,21 @@ impl<T: Float, const D: usize> Multigrid<T, D> {
 /// One V-cycle, which starts from zero and takes all boundary values to be zero. It gives zero in the obstacles.
 impl<T: Float, const D: usize> Preconditioner<T, D> for Multigrid<T, D> {
     async fn prepare(&self) -> Result<()> {
-        let _alone = self.lock.lock().await;
-        self.hierarchy.prepare().await
+        self.alone(self.hierarchy.prepare()).await
     }
 
     async fn precondition(&self, z: &Field<T, D>, r: &Field<T, D>) -> Result<()> {
         let Self { fields: WorkFields { product, .. }, hierarchy, .. } = self;
         [z, r].into_iter().try_for_each(|field| check_alike(&hierarchy.label, product, field))?;
-        let _alone = self.lock.lock().await;
-        if hierarchy.is_singular.get().is_none() {
-            Box::pin(hierarchy.prepare()).await?;
-        }
         let has_zeros = (0..D).filter_map(|axis| z.edges(axis)).all(|edges| edges == [Edge::Fixed(0.0); 2]);
         let is_usable = has_zeros && !z.halo().as_flattened().contains(&0) && !std::rc::Rc::ptr_eq(&z.state, &r.state);
-        hierarchy.precondition(if is_usable { z } else { product }, r).await?;
-        if is_usable { Ok(()) } else { z.copy_from(product).await }
+        self.alone(async {
+            if hierarchy.is_singular.get().is_none() {
+                Box::pin(hierarchy.prepare()).await?;
+            }
+            hierarchy.precondition(if is_usable { z } else { product }, r).await?;
+            if is_usable { Ok(()) } else { z.copy_from(product).await }
+        })
+        .await
     }
 }
