@@ -2,74 +2,17 @@
 
 mod container;
 pub mod folder;
+mod links;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use itertools::Itertools;
 use ranktor::prelude::*;
 use ranktor::{DeviceKind, Host, TransportKind};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Report;
-
-/// MPI sends these two sizes by different protocols, and a container or a firewall may allow only the first.
-const SMALL: usize = 8;
-const LARGE: usize = 8 << 20;
-
-/// The report lists each link of a job with at most this many ranks.
-const MOST_LISTED: usize = 64;
-
-const TIMEOUT: Duration = Duration::from_secs(30);
-
-struct Echo;
-
-impl Actor for Echo {
-    type Context = Context<Self>;
-}
-
-#[derive(Message, Serialize, Deserialize)]
-#[rtype(result = "Bulk<u64>")]
-struct Probe(Bulk<u64>);
-
-impl Handler<Probe> for Echo {
-    type Result = Bulk<u64>;
-    fn handle(&mut self, Probe(words): Probe, _: &mut Context<Self>) -> Bulk<u64> {
-        words
-    }
-}
-
-remote!(Echo: Probe);
-
-/// The round-trip times of one link.
-#[derive(Serialize, Deserialize)]
-struct Link {
-    from: usize,
-    to: usize,
-    small_us: f64,
-    large_us: f64,
-}
-
-/// Returns the best of three round trips in microseconds, since the first also sets up the link.
-async fn round_trip(world: &World, echo: RemoteAddr<Echo>, bytes: usize) -> Result<f64, BoxError> {
-    let pattern = |index: usize| ((index + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ world.rank() as u64;
-    let sent: Bulk<u64> = (0..bytes / 8).map(pattern).collect();
-    let mut best = Duration::MAX;
-    let message = format!("a message of {} to rank {}", ByteSize(bytes as u64), echo.rank());
-    for _ in 0..3 {
-        let start = Instant::now();
-        let reply = actix::clock::timeout(TIMEOUT, echo.send(Probe(sent.clone()))).await;
-        let back = reply
-            .map_err(|_| format!("{message} got no answer in {TIMEOUT:?}; check the network between their hosts"))??;
-        best = best.min(start.elapsed());
-        if back != sent {
-            return Err(format!("{message} came back changed").into());
-        }
-    }
-    Ok(best.as_secs_f64() * 1e6)
-}
 
 struct Double(Buffer<u32>);
 
@@ -84,7 +27,7 @@ async fn try_halo(world: &World, is_direct: bool) -> Result<(), BoxError> {
     if is_direct && world.transport() == TransportKind::Mpi && world.rank() == 0 {
         eprintln!("trying halos from GPU to GPU; if the job crashes now, this MPI cannot, so unset RANKTOR_GPU_DIRECT");
     }
-    for width in [1, LARGE / 8 / 8] {
+    for width in [1, links::LARGE / 8 / 8] {
         let cells = 2 * width * world.size();
         let grid = Grid::builder(&format!("halo of {width}"), [cells]).periodic([true]).build(world)?;
         let field = grid.field::<u64>("numbers").halo(width).build()?;
@@ -132,27 +75,22 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
     if let Some(expected) = expected_hosts.filter(|&expected| expected > hosts && world.rank() == 0) {
         let place = if hosts == 1 { format!("one host, {}", world.host().name) } else { format!("{hosts} hosts") };
         return Err(format!(
-            "all {} ranks are on {place}, and {expected} hosts were expected; give mpirun `--hostfile FILE` or `--host \
-             A,B` with `--map-by node`, or give srun `--nodes {expected}`",
+            "all {} ranks are on {place}, and {expected} hosts were expected; give `ranktor run` more `--hosts`, mpirun \
+             `--hostfile FILE` with `--map-by node`, or srun `--nodes {expected}`",
             world.size()
         )
         .into());
     }
 
-    let echoes = Group::new(world, "echoes", Echo)?;
-    let from = world.rank();
-    let to = (world.rank() + 1) % world.size();
-    let small_us = round_trip(world, echoes.on(to), SMALL).await?;
-    // The large messages of one link would delay the small ones of the next.
-    world.barrier().await?;
-    let large_us = round_trip(world, echoes.on(to), LARGE).await?;
-    let own = (world.host().clone(), world.simd().to_string(), Link { from, to, small_us, large_us });
+    let mut links = Report::default();
+    links::examine(world, &mut links).await?;
+    let own = (world.host().clone(), world.simd().to_string());
     let devices = world.gather(0, try_device(world).await?).await?.unwrap_or_default();
     let Some(ranks) = world.gather(0, own).await? else { return Ok(()) };
 
     let mut hosts = BTreeMap::<&str, (&Host, &str, Vec<usize>)>::new();
-    for (host, simd, link) in &ranks {
-        hosts.entry(&host.name).or_insert((host, simd, Vec::new())).2.push(link.from);
+    for (rank, (host, simd)) in ranks.iter().enumerate() {
+        hosts.entry(&host.name).or_insert((host, simd, Vec::new())).2.push(rank);
     }
     let mut listed = Vec::new();
     for (name, (host, simd, members)) in hosts {
@@ -173,22 +111,9 @@ pub async fn examine(world: &World, expected_hosts: Option<usize>, report: &mut 
         listed.push(json!({ "devices": alike, "name": name, "ranks": members, "cores": cores, "simd": simd, "memory": host.memory }));
     }
 
-    let links: Vec<&Link> = ranks.iter().map(|(_, _, link)| link).collect();
-    let line = format!("ring: {} of {} links carried a small and a large message both ways", links.len(), world.size());
     report.figures.insert("hosts".into(), json!(listed));
-    report.add("links", json!(links), line);
-    for Link { from, to, small_us, large_us } in links.iter().filter(|_| links.len() <= MOST_LISTED) {
-        let rate = ByteSize((2e6 * LARGE as f64 / large_us) as u64);
-        report.lines.push(format!("  rank {from} to {to}: {:.1} us one way, {rate} a second", small_us / 2.0));
-    }
-    for bytes in [SMALL, LARGE] {
-        let time = |link: &Link| if bytes == SMALL { link.small_us } else { link.large_us };
-        let slowest =
-            links.iter().max_by(|one, other| time(one).total_cmp(&time(other))).ok_or("a job with no ranks")?;
-        let size = ByteSize(bytes as u64);
-        let Link { from, to, .. } = slowest;
-        report.lines.push(format!("  slowest round trip of {size}: {:.1} us, rank {from} to {to}", time(slowest)));
-    }
+    report.figures.extend(links.figures);
+    report.lines.extend(links.lines);
     let recovery = match world.is_fault_tolerant() {
         true => "a job that asks to survive goes on in place after a lost process",
         false => "a lost process ends the job, which `ranktor run` starts again; to go on in place it needs Open MPI 5",
