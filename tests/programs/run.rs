@@ -126,7 +126,8 @@ fn a_job_that_does_not_listen_keeps_its_ranks_and_is_ended_by_a_signal() {
     desk.put("ranks", "1");
     job.await_line("does not stop on signals");
     signal(job.id(), "TERM");
-    assert_eq!(job.finish().status, 143);
+    let job = job.finish();
+    assert!(job.status == 143 && !job.stderr.contains("Segmentation"), "{job}");
 }
 
 /// This `srun` only says what it was given.

@@ -120,12 +120,25 @@ impl Job {
         }
     }
 
-    /// Ends the job at once.
+    /// Ends the job at once, because it is stuck or has lost a host.
     pub fn terminate(&mut self) {
+        self.end_with_pauses(SIGNAL_TIME);
+    }
+
+    /// Ends a sound job without letting it save. Open MPI 4 crashes at a signal that comes while it ends its ranks.
+    pub fn cancel(&mut self) {
+        self.end_with_pauses(END_TIME);
+    }
+
+    /// Sends the launcher each of its signals, and gives it this long to end after each.
+    fn end_with_pauses(&mut self, pause: Duration) {
         if !std::mem::replace(&mut self.is_terminated, true) {
             for &signal in self.launcher.end_signals() {
                 self.send(signal);
-                std::thread::sleep(SIGNAL_TIME);
+                let start = Instant::now();
+                while start.elapsed() < pause && matches!(self.process.try_wait(), Ok(None)) {
+                    std::thread::sleep(Duration::from_millis(10));
+                }
             }
             self.deadline = Some(Instant::now() + END_TIME);
         }

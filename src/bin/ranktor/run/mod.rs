@@ -117,7 +117,7 @@ impl<'a> Supervisor<'a> {
             match &self.stop {
                 Some(_) if phase == Phase::Listening => job.ask_to_stop(),
                 Some(stop) if phase == Phase::Running || stop.time.elapsed() > START_TIME && !job.is_asked() => {
-                    job.terminate()
+                    job.cancel()
                 }
                 Some(_) => {}
                 None if matches!(phase, Phase::Running | Phase::Listening) => is_resizing |= self.resize(&mut job),
@@ -145,7 +145,7 @@ impl<'a> Supervisor<'a> {
     fn take_signals(&mut self, job: &mut Job) {
         for signal in self.signals.pending() {
             if signal == SIGINT && self.stop.as_ref().is_some_and(|stop| stop.signal == SIGINT) {
-                job.terminate();
+                job.cancel();
             }
             let time = self.stop.as_ref().map_or_else(Instant::now, |stop| stop.time);
             self.stop = Some(StopRequest { signal, time });
