@@ -10,6 +10,7 @@ use super::backend::Backend;
 use super::checked::Release;
 use super::schedule::OperationId;
 use super::state::{DeviceState, Submit};
+use super::store::Use;
 use crate::actors::kernel::BufferId;
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::rank::RankHandle;
@@ -21,7 +22,7 @@ struct Shared {
     requests: Mutex<VecDeque<Request>>,
     /// The number of requests, which can be read without the lock.
     queued: AtomicUsize,
-    /// An operation that waits for memory to be returned, and the later ones that need memory too.
+    /// The operations that wait for memory, which they get in this order.
     short: Mutex<VecDeque<(OperationId, Submit)>>,
 }
 
@@ -132,28 +133,43 @@ impl Shared {
         true
     }
 
+    /// A GPU's driver is slow to allocate, so an operation that lacks memory there waits while the rank goes on.
+    fn start(self: &Arc<Self>, state: &mut DeviceState, id: OperationId, submit: Submit) {
+        if state.has_memory(&submit) || state.backend().properties().blocks_thread {
+            let allocated = state.allocate_all(&submit);
+            return state.grant(id, submit, allocated);
+        }
+        let short = &mut *lock(&self.short);
+        short.push_back((id, submit));
+        if short.len() == 1 {
+            actix::spawn(self.clone().allocate_in_order());
+        }
+    }
+
     /// An operation that runs out of memory waits until freed memory is returned, and tries once more. No later
     /// operation takes that memory first.
-    fn start(self: &Arc<Self>, state: &mut DeviceState, id: OperationId, submit: Submit) {
-        if !lock(&self.short).is_empty() && !state.has_memory(&submit) {
-            return lock(&self.short).push_back((id, submit));
+    async fn allocate_in_order(self: Arc<Self>) {
+        while let Some(uses) = { lock(&self.short).front().map(|(_, submit)| submit.uses.clone()) } {
+            let mut allocated = self.allocate(&uses).await;
+            if allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory) {
+                let returned = lock(&self.state).when_spare_is_returned();
+                returned.await;
+                allocated = self.allocate(&uses).await;
+            }
+            let (id, submit) = lock(&self.short).pop_front().expect("only this task takes them");
+            lock(&self.state).grant(id, submit, allocated);
         }
-        let allocated = state.allocate_all(&submit);
-        let is_short = allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory);
-        let Some(returned) = is_short.then(|| state.when_spare_is_returned()).flatten() else {
-            return state.grant(id, submit, allocated);
-        };
-        lock(&self.short).push_back((id, submit));
-        let shared = self.clone();
-        actix::spawn(async move {
-            returned.await;
-            let state = &mut *lock(&shared.state);
-            let mut waiting = std::mem::take(&mut *lock(&shared.short));
-            let (id, submit) = waiting.pop_front().expect("this task was started for the first");
-            let allocated = state.allocate_all(&submit);
-            state.grant(id, submit, allocated);
-            waiting.into_iter().for_each(|(id, submit)| shared.start(state, id, submit));
-        });
+    }
+
+    async fn allocate(&self, uses: &[Use]) -> Result<()> {
+        let backend = lock(&self.state).backend().clone();
+        for used in uses {
+            while lock(&self.state).may_allocate(used)? {
+                let allocated = backend.allocate_later(used.store.bytes).await;
+                lock(&self.state).add_copy(used, allocated)?;
+            }
+        }
+        Ok(())
     }
 }
 

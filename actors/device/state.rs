@@ -75,18 +75,16 @@ impl DeviceState {
         Self { backend, schedule, waiting, allocations: FxHashMap::default(), freed: Vec::new(), held: 0, limit }
     }
 
-    /// Freed memory may still be in use on a GPU, or in the back end's pool. Returns a future for its return, if there
-    /// is such memory.
-    pub fn when_spare_is_returned(&self) -> Option<impl Future<Output = ()> + use<>> {
-        drop(self.backend.free_spare()?);
+    /// Freed memory may still be in use on a GPU, or in the back end's pool. Returns a future for its return.
+    pub fn when_spare_is_returned(&self) -> impl Future<Output = ()> + use<> {
         let fences = Vec::from_iter(self.freed.iter().flat_map(|gone| &gone.fences).map(|(fence, _)| fence.clone()));
         let backend = self.backend.clone();
-        Some(async move {
+        async move {
             let _the_operation_meets_a_fault_too = passed(fences).await;
             if let Some(emptied) = backend.free_spare() {
                 let _the_job_has_ended = emptied.await;
             }
-        })
+        }
     }
 
     pub fn has_waiting(&self) -> bool {
@@ -110,8 +108,18 @@ impl DeviceState {
         (submit.work)(Ok(unsafe { Operation::new(id, submit.device, grants, earlier, submit.hold) }));
     }
 
+    /// Allocates what an operation lacks, and blocks the thread meanwhile.
     pub fn allocate_all(&mut self, submit: &Submit) -> Result<()> {
-        submit.uses.iter().try_for_each(|used| self.allocate(used))
+        for used in &submit.uses {
+            while self.may_allocate(used)? {
+                self.add_copy(used, self.backend.allocate(used.store.bytes))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn backend(&self) -> &Arc<dyn Backend> {
+        &self.backend
     }
 
     pub fn has_memory(&self, submit: &Submit) -> bool {
@@ -123,19 +131,26 @@ impl DeviceState {
         (1 + usize::from(*doubled)).saturating_sub(have)
     }
 
-    fn allocate(&mut self, used: &Use) -> Result<()> {
-        let store = &used.store;
-        let missing = self.missing_copies(used);
-        if missing == 0 {
-            return Ok(());
+    /// Returns whether a use lacks a copy of its store. Fails if the missing copies would exceed the limit.
+    pub fn may_allocate(&mut self, used: &Use) -> Result<bool> {
+        match self.missing_copies(used) {
+            0 => Ok(false),
+            _ => self.check_limit(&used.store.label, self.missing_bytes(used)).map(|()| true),
         }
-        let bytes = (store.bytes as u64).saturating_mul(missing as u64);
-        self.check_limit(&store.label, bytes)?;
-        for _ in 0..missing {
-            let (memory, cleared) = self.backend.allocate(store.bytes).map_err(|cause| match cause.kind() {
-                ErrorKind::Memory => self.out_of_memory(&store.label, bytes, &cause.to_string()),
-                _ => cause,
-            })?;
+    }
+
+    fn missing_bytes(&self, used: &Use) -> u64 {
+        (used.store.bytes as u64).saturating_mul(self.missing_copies(used) as u64)
+    }
+
+    /// Takes memory from the back end as a copy of the use's store, unless another operation has added that meanwhile.
+    pub fn add_copy(&mut self, used: &Use, allocated: Result<(Memory, Option<Fence>)>) -> Result<()> {
+        let store = &used.store;
+        let (memory, cleared) = allocated.map_err(|cause| match cause.kind() {
+            ErrorKind::Memory => self.out_of_memory(&store.label, self.missing_bytes(used), &cause.to_string()),
+            _ => cause,
+        })?;
+        if self.may_allocate(used)? {
             self.held += store.bytes as u64;
             let allocation = self.allocations.entry(store.id).or_insert_with(|| Allocation::new(store));
             allocation.copies.push(memory);

@@ -1,8 +1,8 @@
-//! Many simulated ranks. `scripts/bench scale` goes further, and measures memory.
+//! Many simulated ranks, and many rows. `scripts/bench scale` goes further, and measures memory.
 
 use ranktor::prelude::*;
 
-use crate::common::{simulated, simulator, sleep_ms};
+use crate::common::{on, simulated, simulator, sleep_ms};
 
 /// The most messages that any rank sends in a halo step, an `all_reduce` and a `quiet`.
 fn most_messages(edge: usize) -> [u64; 3] {
@@ -34,4 +34,27 @@ fn a_rank_s_messages_grow_with_the_logarithm_of_the_job_at_most() {
         let [halo, all_reduce, quiet] = simulated(move || most_messages(edge));
         assert!(halo == 26 && all_reduce == depth && quiet <= 3 * depth, "{halo}, {all_reduce}, {quiet} at {edge}");
     }
+}
+
+struct Number(Field<u32, 2>);
+
+impl Kernel<2> for Number {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<2>) {
+        let [row, column] = c.index();
+        c.set(&self.0, c.get(&self.0, [0, 0]) + (row * 1000 + column).cast::<u32>());
+    }
+}
+
+/// A GPU launches at most 65,535 blocks along the rows.
+#[test]
+fn a_kernel_reaches_each_cell_of_a_very_tall_grid_once() {
+    on(&[1]).seeds(0).passes(async |world| {
+        let grid = Grid::builder("tower", [1_100_003, 2]).build(&world)?;
+        let kernel = Number(grid.field("numbers").build()?);
+        grid.apply(&kernel).await?;
+        let cells = kernel.0.owned().await?;
+        assert!(cells.indexed_iter().all(|((row, column), &number)| number as usize == row * 1000 + column));
+        Ok(())
+    });
 }

@@ -4,6 +4,7 @@
 //   between two pages that cannot be touched.
 // - Streams run in a seeded random order, and only while somebody asks for an event. Some work is held back for long.
 // - It aborts on a copy that leaves its memory, on one from memory that is not pinned, and on a call with no context.
+// - It aborts on a copy between two GPUs that have no access to each other, which a real driver would make slowly.
 //
 // STAND_IN_SEED, STAND_IN_GPUS, STAND_IN_MEMORY (bytes) and STAND_IN_CUDA (as 12040) describe the machine.
 // STAND_IN_DEAF=N has stream N of every five ignore its waits. STAND_IN_ALLOCATIONS=N aborts at allocation N. With
@@ -22,6 +23,7 @@
 #include <memory>
 #include <mutex>
 #include <random>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -65,6 +67,8 @@ struct Machine {
     std::mt19937_64 dice{static_cast<unsigned long>(setting("STAND_IN_SEED", 0))};
     std::vector<Stream*> streams;
     std::map<size_t, size_t> device, pinned;  // start to length
+    std::map<size_t, void*> owners;           // start to context
+    std::set<std::pair<void*, void*>> peers;
     size_t used = 0, downloaded = 0;
     unsigned long queries = 0;
     bool has_failed = false;
@@ -157,6 +161,7 @@ Code release(std::map<size_t, size_t>& table, size_t address) {
     if (found == table.end()) refuse("freeing what is not allocated");
     munmap(reinterpret_cast<void*>(((address & ~DEVICE_BIT) & ~(PAGE - 1)) - PAGE), pages_for(found->second) + 2 * PAGE);
     machine.used -= address & DEVICE_BIT ? found->second : 0;
+    machine.owners.erase(address);
     table.erase(found);
     return SUCCESS;
 }
@@ -195,6 +200,11 @@ Code cuCtxGetCurrent(void** current) { return *current = context, SUCCESS; }
 Code cuCtxSetCurrent(void* current) { return context = current, SUCCESS; }
 Code cuCtxGetStreamPriorityRange(int* least, int* most) { return *least = 0, *most = -5, SUCCESS; }
 
+Code cuCtxEnablePeerAccess(void* peer, unsigned) {
+    Call call;
+    return peer != context && machine.peers.emplace(context, peer).second ? SUCCESS : INVALID_VALUE;
+}
+
 static void count_allocation() {
     static long made = 0;
     if (++made == setting("STAND_IN_ALLOCATIONS", 0)) refuse("memory is not used again");
@@ -208,6 +218,7 @@ Code cuMemAlloc_v2(size_t* address, size_t bytes) {
     if (!bytes) return INVALID_VALUE;
     if (bytes > total - machine.used || !(start = map(bytes))) return OUT_OF_MEMORY;
     machine.used += machine.device[*address = start | DEVICE_BIT] = bytes;
+    machine.owners[*address] = context;
     return SUCCESS;
 }
 
@@ -264,6 +275,9 @@ Code cuEventQuery(Mark* event) {
 Code cuMemcpyAsync(size_t to, size_t from, size_t bytes, Stream* stream) {
     Call call;
     checked(to, bytes), checked(from, bytes);
+    auto owner = [](size_t address) { return std::prev(machine.owners.upper_bound(address))->second; };
+    if (from & to & DEVICE_BIT && owner(from) != owner(to) && !machine.peers.count({owner(to), owner(from)}))
+        refuse("a copy between GPUs with no peer access");
     if (from & DEVICE_BIT && !(to & DEVICE_BIT)) machine.downloaded += bytes;
     return enqueue(stream, {[=] { memcpy(checked(to, bytes), checked(from, bytes), bytes); }, nullptr, bytes});
 }

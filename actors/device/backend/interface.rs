@@ -62,6 +62,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Allocates memory for a buffer, which is zero once the fence is passed.
     fn allocate(&self, bytes: usize) -> Result<(Memory, Option<Fence>)>;
 
+    /// Like [`Self::allocate`], but does not block the thread.
+    fn allocate_later(&self, bytes: usize) -> Pending<'_, (Memory, Option<Fence>)> {
+        Box::pin(std::future::ready(self.allocate(bytes)))
+    }
+
     /// Frees the memory that is kept for reuse. Returns `None` if the back end keeps none.
     fn free_spare(&self) -> Option<Pending<'_, ()>> {
         None
@@ -97,8 +102,14 @@ pub(crate) trait Backend: Send + Sync {
 
     fn prepare_rows<'a>(&'a self, rows: &'a RowCopy) -> Pending<'a, Box<dyn CopyKernel>>;
 
-    /// In one step the kernel runs at most once on each of `boxes`, or on their tiles if work blocks the thread.
-    fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: &'a [CellBox]) -> Pending<'a, Box<dyn Sweep + 'a>>;
+    /// In one step the kernel runs at most once on each of `boxes`, or on their tiles if work blocks the thread. Its
+    /// largest operand has this many `elements`.
+    fn prepare_sweep<'a>(
+        &'a self,
+        kernel: KernelCode<'a>,
+        elements: usize,
+        boxes: &'a [CellBox],
+    ) -> Pending<'a, Box<dyn Sweep + 'a>>;
 
     /// The kernel then runs at most once for each of this many rows, and in one piece unless work blocks the thread.
     fn prepare_row_sweep<'a>(&'a self, kernel: RowCode<'a>, rows: usize) -> Pending<'a, Box<dyn RowSweep + 'a>>;

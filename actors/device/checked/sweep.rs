@@ -62,8 +62,11 @@ impl Operation {
         };
         let unflipped = Vec::from_iter(buffers.map(placed));
         let flipped = Vec::from_iter(unflipped.iter().map(|it| Placed { front: it.back, back: it.front, ..*it }));
+        let lengths =
+            unflipped.iter().zip(&kernel.trace.operands).map(|(it, traced)| it.front.len() / traced.element_size);
+        let elements = lengths.max().unwrap_or(0);
         let operands = [unflipped, flipped];
-        let sweep = self.backend().prepare_sweep(kernel, boxes).await?;
+        let sweep = self.backend().prepare_sweep(kernel, elements, boxes).await?;
         Ok(CheckedSweep { operation: self, trace: kernel.trace, name: kernel.name, region, operands, sweep })
     }
 }

@@ -28,6 +28,14 @@ use crate::bridge::Poller;
 use crate::observe::Activity;
 use crate::transport::DeviceCopier;
 
+impl Gpu {
+    fn cleared(&self, block: Memory) -> Result<(Memory, Option<Fence>)> {
+        // SAFETY: nobody else has the block yet, and its users wait for the fence.
+        let fence = self.with_stream(Queue::Fresh, |stream| unsafe { stream.clear(&block, 0..block.len()) })?;
+        Ok((block, Some(fence)))
+    }
+}
+
 impl Backend for Gpu {
     fn properties(&self) -> Properties {
         Properties {
@@ -40,10 +48,11 @@ impl Backend for Gpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<(Memory, Option<Fence>)> {
-        let block = self.memory.take_now(bytes)?;
-        // SAFETY: nobody else has the block yet, and its users wait for the fence.
-        let fence = self.with_stream(Queue::Fresh, |stream| unsafe { stream.clear(&block, 0..bytes) })?;
-        Ok((block, Some(fence)))
+        self.cleared(self.memory.take_now(bytes)?)
+    }
+
+    fn allocate_later(&self, bytes: usize) -> Pending<'_, (Memory, Option<Fence>)> {
+        Box::pin(async move { self.cleared(self.memory.take_later(bytes).await?) })
     }
 
     fn free_spare(&self) -> Option<Pending<'_, ()>> {
@@ -103,8 +112,13 @@ impl Backend for Gpu {
         Box::pin(async { Ok(Box::new(CopyLaunch::of_rows(self, rows).await?) as _) })
     }
 
-    fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, boxes: &'a [CellBox]) -> Pending<'a, Box<dyn Sweep + 'a>> {
-        Box::pin(async move { Ok(Box::new(CudaSweep::new(self, kernel, boxes).await?) as _) })
+    fn prepare_sweep<'a>(
+        &'a self,
+        kernel: KernelCode<'a>,
+        elements: usize,
+        boxes: &'a [CellBox],
+    ) -> Pending<'a, Box<dyn Sweep + 'a>> {
+        Box::pin(async move { Ok(Box::new(CudaSweep::new(self, kernel, elements, boxes).await?) as _) })
     }
 
     fn prepare_row_sweep<'a>(&'a self, kernel: RowCode<'a>, rows: usize) -> Pending<'a, Box<dyn RowSweep + 'a>> {

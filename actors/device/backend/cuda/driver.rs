@@ -51,7 +51,17 @@ pub(super) fn open_driver(place: usize) -> Result<&'static Driver, Unusable> {
     let Started { library, version, gpus } = DRIVER.as_ref().map_err(Clone::clone)?;
     let number = place % gpus.len();
     let open = || Driver::open(library, number, *version).map_err(|cause| Unusable::present(cause.to_string()));
-    gpus[number].get_or_init(open).as_ref().map_err(Clone::clone)
+    let driver = gpus[number].get_or_init(open).as_ref().map_err(Clone::clone)?;
+    static CONNECTED: Mutex<Vec<&Driver>> = Mutex::new(Vec::new());
+    let connected = &mut *lock(&CONNECTED);
+    if !connected.iter().any(|&other| std::ptr::eq(other, driver)) {
+        for other in &*connected {
+            driver.enable_access_to(other);
+            other.enable_access_to(driver);
+        }
+        connected.push(driver);
+    }
+    Ok(driver)
 }
 
 /// One GPU, which any thread may call. Its context is the primary one, which other libraries use too. The context and
@@ -111,6 +121,14 @@ impl Driver {
         // SAFETY: this context is never released.
         unsafe { call!(self.library, cuCtxSetCurrent(self.context)) }?;
         Ok(Binding(Some((self.library, before))))
+    }
+
+    /// Lets copies between two GPUs of this process go over NVLink or PCIe. If the hardware cannot do that, or the
+    /// program has enabled it already, the call fails. Copies then still work, at worst through the host.
+    fn enable_access_to(&self, peer: &Self) {
+        // SAFETY: the peer's context is never released.
+        let enable = |_binding| unsafe { call!(self.library, cuCtxEnablePeerAccess(peer.context, 0)) };
+        let _copies_work_without = self.bind().and_then(enable);
     }
 
     /// Returns a kernel, which is compiled once in the process. `key` identifies the source and the name that `text`

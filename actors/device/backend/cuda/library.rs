@@ -115,6 +115,7 @@ pub(super) use fetch;
 
 functions! {
     Functions:
+    cuCtxEnablePeerAccess(Handle, c_uint);
     cuCtxGetCurrent(*mut Handle);
     cuCtxGetStreamPriorityRange(*mut c_int, *mut c_int);
     cuCtxSetCurrent(Handle);

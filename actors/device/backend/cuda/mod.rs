@@ -21,6 +21,7 @@ mod row_sweep;
 mod source;
 mod stream;
 mod sweep;
+mod thread_layout;
 
 pub(crate) use driver::count_gpus;
 pub(crate) use gpu::Gpu;

@@ -65,13 +65,18 @@ impl Pool {
 
     /// Returns a block that holds what its last user left there. `what` names the memory in an error.
     pub async fn take(self: &Arc<Self>, bytes: usize, what: &str) -> Result<Memory> {
+        let block = self.take_later(bytes).await;
+        block.map_err(|cause| cause.and(format_args!("; {} of {what} were needed", ByteSize(bytes as u64))))
+    }
+
+    /// Like [`Self::take`], with the driver's error as it is. Another thread waits for the driver.
+    pub async fn take_later(self: &Arc<Self>, bytes: usize) -> Result<Memory> {
         if let Some(block) = self.reuse(bytes) {
             return Ok(block);
         }
         let pool = self.clone();
         let allocate = move || pool.allocate(bytes).inspect_err(|_| pool.empty()).or_else(|_| pool.allocate(bytes));
-        let block = offload(allocate).await.flatten();
-        block.map_err(|cause| cause.and(format_args!("; {} of {what} were needed", ByteSize(bytes as u64))))
+        offload(allocate).await.flatten()
     }
 
     /// Like [`Self::take`], but blocks the thread unless there is a spare block.

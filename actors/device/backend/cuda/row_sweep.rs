@@ -8,7 +8,7 @@ use super::library::Handle;
 use super::outcome::DeviceOutcome;
 use super::row_source::{self, GROUP_ROWS};
 use super::stream::CudaStream;
-use super::sweep::MOST_REDUCING;
+use super::thread_layout::MOST_REDUCING;
 use crate::actors::device::backend::interface::{Arguments, ReadOutcome, RowCode, RowMemory, RowSweep, Shape, Stream};
 use crate::actors::kernel::RowTrace;
 use crate::base::Result;

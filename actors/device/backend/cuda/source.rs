@@ -1,21 +1,17 @@
 //! Writes a traced kernel as CUDA C.
 //!
-//! Neighbouring threads take neighbouring cells of a row, so every access is coalesced. Each thread then goes through a
-//! few planes in an unrolled loop, where the compiler keeps in registers what the next plane reads again. A thread also
-//! keeps a partial result of each reduction, and stores it at the end.
+//! The [`ThreadLayout`] says which cells a thread takes. A thread also keeps a partial result of each reduction, and
+//! stores it at the end.
 
 use itertools::Itertools;
 
 use super::constants::ConstantCode;
 use super::expression::{binary, cast, compare, fused, name, reinterpret, unary};
+use super::thread_layout::ThreadLayout;
 use crate::actors::kernel::{Function, Instruction, Program, Reduced, Trace, Type};
 
 pub(super) const NAME: &str = "sweep";
-pub(super) const PLANES: usize = 8;
 pub(super) const EXACT_SUM: &str = include_str!("exact_sum.cu");
-
-/// A kernel with more instructions is not unrolled, since it would take long to compile, and run out of registers.
-const UNROLLED: usize = 150;
 
 /// What an instruction becomes, if that depends on more than its program.
 pub(super) enum Code {
@@ -123,10 +119,9 @@ impl ReductionCode {
 /// planes and rows, and on another grid its map of each axis; for each table its elements, their number, and the flag
 /// that a lookup outside them sets; for each reduction its partial results, and its limbs or its neutral value; the
 /// plain numbers; the planes, rows and columns of the box; the index of its first cell; and the step.
-pub(super) fn of(trace: &Trace) -> String {
+pub(super) fn of(trace: &Trace, layout: ThreadLayout) -> String {
     let mut operands = vec![String::new(); trace.operands.len()];
     let mut constants = ConstantCode::new(&trace.program);
-    let instructions = &trace.program.instructions;
     let cell: [_; 3] = std::array::from_fn(|axis| format!("{} * {}", ["x", "y", "z"][axis], trace.strides()[axis]));
     let cell = statements(&trace.program, |_, of, instruction| {
         let own = name(of);
@@ -135,14 +130,13 @@ pub(super) fn of(trace: &Trace) -> String {
             let constant = if trace.operands[operand].is_written && !is_doubled { "" } else { "const " };
             let back = if is_doubled { format!("{own}* __restrict__ back{operand}, ") } else { String::new() };
             operands[operand] = format!(
-                "\n    {constant}{own}* __restrict__ front{operand}, {back}long long plane{operand}, long long row{operand},"
+                "\n    {constant}{own}* __restrict__ front{operand}, {back}Index plane{operand}, Index row{operand},"
             );
             let mut cell = cell.clone();
             if trace.operands[operand].mapped.is_some() {
                 for (axis, index) in cell.iter_mut().enumerate() {
                     let name = format!("{operand}_{axis}");
-                    operands[operand] +=
-                        &format!(" long long factor{name}, long long bias{name}, long long shift{name},");
+                    operands[operand] += &format!(" Index factor{name}, Index bias{name}, Index shift{name},");
                     *index = format!("(({index} * factor{name} + bias{name}) >> shift{name})");
                 }
             }
@@ -173,36 +167,21 @@ pub(super) fn of(trace: &Trace) -> String {
         ));
     }
     let functions = functions(&trace.program);
-    let shares_planes = trace.operands.iter().any(|traced| traced.reach[0] != [0; 2]);
-    let unrolled = (shares_planes && instructions.len() <= UNROLLED).then(|| {
-        format!(
-            r"
-            if (first + {PLANES} <= planes) {{
-#pragma unroll
-                for (int plane = 0; plane < {PLANES}; plane++) {{ const long long x = first + plane; CELL }}
-                continue;
-            }}"
-        )
-    });
     let ReductionCode { definitions: exact_sum, parameters: reductions, starts, stores } =
         ReductionCode::of(&trace.reductions);
     let operands = operands.concat();
     let constants = constants.parameters;
-    let unrolled = unrolled.unwrap_or_default();
+    let index = layout.index_type();
+    let loops = layout.loops();
     format!(
         r#"{exact_sum}{functions}#define CELL {{{cell} }}
 #define THREAD (((((long long)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x)
 
+typedef {index} Index;
+
 extern "C" __global__ void {NAME}({operands}{reductions}{constants}
-    long long planes, long long rows, long long columns, long long index0, long long index1, long long index2, long long step)
-{{{starts}
-    for (long long z = (long long)blockIdx.x * blockDim.x + threadIdx.x; z < columns; z += (long long)gridDim.x * blockDim.x)
-    for (long long y = (long long)blockIdx.y * blockDim.y + threadIdx.y; y < rows; y += (long long)gridDim.y * blockDim.y)
-        for (long long first = (long long)blockIdx.z * {PLANES}; first < planes; first += (long long)gridDim.z * {PLANES})
-        {{{unrolled}
-#pragma unroll 1
-            for (long long x = first; x < planes && x < first + {PLANES}; x++) CELL
-        }}{stores}
+    Index planes, Index rows, Index columns, long long index0, long long index1, long long index2, long long step)
+{{{starts}{loops}{stores}
 }}
 "#
     )

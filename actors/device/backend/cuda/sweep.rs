@@ -6,24 +6,20 @@ use super::library::Handle;
 use super::outcome::DeviceOutcome;
 use super::source;
 use super::stream::CudaStream;
-use crate::actors::device::backend::interface::{Arguments, KernelCode, Placed, ReadOutcome, Shape, Stream, Sweep};
+use super::thread_layout::ThreadLayout;
+use crate::actors::device::backend::interface::{Arguments, KernelCode, Placed, ReadOutcome, Stream, Sweep};
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::device::backend::native::SweepOrigin;
 use crate::actors::geometry::{AxisMap, CellBox, IndexMap};
-use crate::actors::kernel::{Trace, Traced};
+use crate::actors::kernel::Traced;
 use crate::base::Result;
-
-const THREADS: usize = 256;
-/// A block is no wider than this if it can have several rows, which share their neighbours in the cache.
-const WIDTH: usize = 64;
-/// The limit along each axis of a launch.
-const MOST_BLOCKS: [usize; 3] = [i32::MAX as usize, 65_535, 65_535];
-/// The limit on all blocks of a kernel that reduces. This many fill a GPU, and leave few partial results.
-pub(super) const MOST_REDUCING: usize = 2048;
 
 pub(crate) struct CudaSweep<'a> {
     code: KernelCode<'a>,
     kernel: Handle,
+    layout: ThreadLayout,
+    /// The longest box along each axis.
+    extent: [usize; 3],
     constants: Constants<'a>,
     outcome: DeviceOutcome,
 }
@@ -31,13 +27,16 @@ pub(crate) struct CudaSweep<'a> {
 impl<'a> CudaSweep<'a> {
     /// Compiles the kernel, unless the same instructions have run before, with whatever operands and constants. Each
     /// time step will run over `boxes`.
-    pub async fn new(gpu: &Gpu, code: KernelCode<'a>, boxes: &[CellBox]) -> Result<Self> {
+    pub async fn new(gpu: &Gpu, code: KernelCode<'a>, elements: usize, boxes: &[CellBox]) -> Result<Self> {
         let trace = code.trace;
-        let kernel =
-            gpu.driver.kernel(&trace.program.instructions, || (source::of(trace), source::NAME.into())).await?;
-        let most = boxes.iter().map(|cells| shape_for(trace, cells).count()).sum();
+        let shapes = || boxes.iter().map(|cells| cells.strided_shape(trace.strides()));
+        let extent = std::array::from_fn(|axis| shapes().map(|shape| shape[axis]).max().unwrap_or(0));
+        let layout = ThreadLayout::new(trace, extent, elements);
+        let source = || (source::of(trace, layout), source::NAME.into());
+        let kernel = gpu.driver.kernel((&trace.program.instructions, layout), source).await?;
+        let most = shapes().map(|shape| layout.shape(shape).count()).sum();
         let outcome = DeviceOutcome::new(gpu, &trace.reductions, most, trace.tables.len()).await?;
-        Ok(Self { code, kernel, constants: Constants::new(gpu, &trace.program).await?, outcome })
+        Ok(Self { code, kernel, layout, extent, constants: Constants::new(gpu, &trace.program).await?, outcome })
     }
 }
 
@@ -68,7 +67,9 @@ impl Sweep for CudaSweep<'_> {
             if step.is_write { placed.back } else { placed.front }.at(elements.start * size..elements.end * size);
         }
         let mut arguments = Arguments::default();
-        let shape = shape_for(trace, cells);
+        let lengths = cells.strided_shape(trace.strides());
+        assert!(lengths.iter().zip(self.extent).all(|(&length, most)| length <= most), "the box was not announced");
+        let shape = self.layout.shape(lengths);
         for (placed, traced) in operands.iter().zip(&trace.operands) {
             let sides = [placed.front, placed.back].into_iter().take(1 + usize::from(traced.is_doubled()));
             let start = image_of(traced, cells).start();
@@ -91,7 +92,7 @@ impl Sweep for CudaSweep<'_> {
         }
         self.outcome.push_partials(stream, shape.count(), &mut arguments)?;
         self.constants.push(stream, &mut arguments);
-        cells.strided_shape(trace.strides()).into_iter().for_each(|length| arguments.push(length as u64));
+        lengths.into_iter().for_each(|length| arguments.push(length as u64));
         let SweepOrigin { index, step } = self.code.origin(step);
         (0..3)
             .map(|axis| index[axis] + cells.0[axis].start as i64)
@@ -105,18 +106,4 @@ impl Sweep for CudaSweep<'_> {
 /// Returns the cells of an operand that a kernel accesses at offset zero.
 fn image_of(traced: &Traced, cells: &CellBox) -> CellBox {
     traced.mapped.as_ref().map_or(cells.clone(), |it| IndexMap { reach: [[0; 2]; 3], ..it.map }.reached(cells))
-}
-
-fn shape_for(trace: &Trace, cells: &CellBox) -> Shape {
-    let [planes, rows, columns] = cells.strided_shape(trace.strides());
-    let width = columns.min(if rows == 1 { THREADS } else { WIDTH }).next_power_of_two();
-    let height = (THREADS / width).min(rows.next_power_of_two());
-    let wanted = [columns.div_ceil(width), rows.div_ceil(height), planes.div_ceil(source::PLANES)];
-    let mut most = if trace.reductions.is_empty() { usize::MAX } else { MOST_REDUCING };
-    let blocks = std::array::from_fn(|axis| {
-        let blocks = wanted[axis].min(MOST_BLOCKS[axis]).min(most);
-        most /= blocks.max(1);
-        blocks as u32
-    });
-    Shape { blocks, threads: [width as u32, height as u32, 1] }
 }

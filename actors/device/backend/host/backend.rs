@@ -92,7 +92,12 @@ impl Backend for HostBackend {
         Box::pin(ready(Ok(Box::new(rows.clone()) as _)))
     }
 
-    fn prepare_sweep<'a>(&'a self, kernel: KernelCode<'a>, _: &[CellBox]) -> Pending<'a, Box<dyn Sweep + 'a>> {
+    fn prepare_sweep<'a>(
+        &'a self,
+        kernel: KernelCode<'a>,
+        _: usize,
+        _: &[CellBox],
+    ) -> Pending<'a, Box<dyn Sweep + 'a>> {
         Box::pin(ready(Ok(Box::new(HostSweep::new(&self.handle, kernel)) as _)))
     }
 
