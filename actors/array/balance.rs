@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 /// A rank is overloaded above this percentage of the mean load. Balancing then aims for `AIM` percent.
 const OVERLOADED: u128 = 110;
 const AIM: u128 = 103;
@@ -9,25 +11,46 @@ const AIM: u128 = 103;
 /// An element that could move: its load and its index.
 pub(crate) type Offer = (u64, usize);
 
-fn of_mean(loads: &[u64], hundredths: u128) -> u64 {
-    (loads.iter().map(|&load| u128::from(load)).sum::<u128>() * hundredths / 100).div_ceil(loads.len() as u128) as u64
+/// A summary of the loads of some ranks.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Loads {
+    total: u128,
+    largest: u64,
+    ranks: u64,
 }
 
-/// Returns the load above which a rank offers its elements, or `None` if the loads are even. A load within `noise` of
-/// the mean counts as even.
-pub(crate) fn threshold(loads: &[u64], noise: u64) -> Option<u64> {
-    let most = of_mean(loads, OVERLOADED).max(of_mean(loads, 100) + noise);
-    loads.iter().any(|&load| load > most).then(|| of_mean(loads, AIM))
+impl Loads {
+    pub fn of(load: u64) -> Self {
+        Self { total: load.into(), largest: load, ranks: 1 }
+    }
+
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            total: self.total + other.total,
+            largest: self.largest.max(other.largest),
+            ranks: self.ranks + other.ranks,
+        }
+    }
+
+    fn of_mean(self, hundredths: u128) -> u64 {
+        (self.total * hundredths / 100).div_ceil(self.ranks.into()) as u64
+    }
+
+    /// Returns the load above which a rank offers its elements, or `None` if the loads are even. A load within `noise`
+    /// of the mean counts as even.
+    pub fn threshold(self, noise: u64) -> Option<u64> {
+        (self.largest > self.of_mean(OVERLOADED).max(self.of_mean(100) + noise)).then(|| self.of_mean(AIM))
+    }
 }
 
-/// Returns the index of each element that migrates, with its new rank.
+/// Takes each rank's load and offers. Returns for each element that migrates its old rank, its index and its new rank.
 ///
 /// The busiest rank repeatedly passes one element to the idlest. Among those that fit there, it picks the smallest that
 /// removes its whole excess, or else the largest, to keep the moves few. If none fits it passes its smallest, as long
 /// as that clearly lowers the larger of the two loads.
-pub(crate) fn moves(loads: &[u64], aim: u64, offers: Vec<Vec<Offer>>) -> Vec<(usize, usize)> {
-    let mut offers = Vec::from_iter(offers.into_iter().map(BTreeSet::from_iter));
-    let mut ranks = BTreeSet::from_iter(loads.iter().copied().zip(0..));
+pub(crate) fn moves(aim: u64, offers: Vec<(u64, Vec<Offer>)>) -> Vec<(usize, (usize, usize))> {
+    let mut ranks = BTreeSet::from_iter(offers.iter().map(|&(load, _)| load).zip(0..));
+    let mut offers = Vec::from_iter(offers.into_iter().map(|(_, offers)| BTreeSet::from_iter(offers)));
     let mut moves = Vec::new();
     // A rank that has no useful move is not put back in `ranks`.
     while let Some((busiest, from)) = ranks.pop_last().filter(|&(load, _)| load > aim) {
@@ -41,7 +64,7 @@ pub(crate) fn moves(loads: &[u64], aim: u64, offers: Vec<Vec<Offer>>) -> Vec<(us
         offers.remove(&(load, index));
         ranks.remove(&(idlest, to));
         ranks.extend([(busiest - load, from), (idlest + load, to)]);
-        moves.push((index, to));
+        moves.push((from, (index, to)));
     }
     moves
 }
@@ -52,16 +75,24 @@ mod tests {
 
     use super::*;
 
+    fn summary(loads: &[u64]) -> Loads {
+        loads.iter().copied().map(Loads::of).reduce(Loads::join).unwrap()
+    }
+
     /// Returns the loads afterwards, and the number of moves.
     fn balance(ranks: &[Vec<u64>]) -> (Vec<u64>, usize) {
         let mut loads = Vec::from_iter(ranks.iter().map(|elements| elements.iter().sum()));
-        let Some(aim) = threshold(&loads, 0) else { return (loads, 0) };
+        let Some(aim) = summary(&loads).threshold(0) else { return (loads, 0) };
         let offers =
             ranks.iter().enumerate().map(|(rank, elements)| elements.iter().copied().zip(1000 * rank..).collect());
-        let moves = moves(&loads, aim, offers.collect());
-        assert_eq!(BTreeSet::from_iter(moves.iter().map(|step| step.0)).len(), moves.len(), "one has moved twice");
-        for &(index, to) in &moves {
-            loads[index / 1000] -= ranks[index / 1000][index % 1000];
+        let moves = moves(aim, loads.iter().copied().zip(offers).collect());
+        assert_eq!(
+            BTreeSet::from_iter(moves.iter().map(|(_, (index, _))| index)).len(),
+            moves.len(),
+            "one has moved twice"
+        );
+        for &(from, (index, to)) in &moves {
+            loads[from] -= ranks[index / 1000][index % 1000];
             loads[to] += ranks[index / 1000][index % 1000];
         }
         (loads, moves.len())
@@ -71,7 +102,7 @@ mod tests {
     fn an_even_load_or_one_that_no_move_helps_is_left_alone() {
         assert_eq!(balance(&[vec![10; 21], vec![10; 19], vec![200]]).1, 0);
         assert_eq!(balance(&[vec![100], vec![], vec![1]]).1, 0);
-        assert_eq!(threshold(&[900, 0], 1000), None);
+        assert_eq!(summary(&[900, 0]).threshold(1000), None);
     }
 
     #[test]
@@ -90,7 +121,7 @@ mod tests {
             let (after, _) = balance(&ranks);
             let most = *after.iter().max().unwrap();
             let largest = ranks.iter().flatten().copied().max().unwrap_or(0);
-            prop_assert!(Some(&most) <= before.iter().max() && most <= of_mean(&before, OVERLOADED) + largest);
+            prop_assert!(Some(&most) <= before.iter().max() && most <= summary(&before).of_mean(OVERLOADED) + largest);
         }
     }
 }

@@ -10,12 +10,13 @@ use actix::Context;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::actor::{ArrayActor, LocalElements};
+use super::actor::ArrayActor;
 use super::closing::KnownArrays;
 use super::element::{ArrayElement, UnstartedActor};
 use super::handle::Array;
 use super::inbox::ArrayShared;
 use super::layout::{ArrayLayout, Placement, block, check_rank};
+use super::local_elements::LocalElements;
 use super::moving::{ArrayState, Restart, StateCodec};
 use crate::base::{Place, Result, ensure, error, fingerprint};
 use crate::bridge::{ActorId, Parcel};
@@ -144,7 +145,7 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         let actor = ActorId::named(claim.fingerprint);
         let members = world.communicator().membership.members.clone();
         let layout = ArrayLayout { actor, name, label, length, members, placement, is_closed: false.into() };
-        let common = Rc::new(ArrayShared::new::<A>(&rank_state, layout));
+        let common = Rc::new(ArrayShared::new::<A>(&rank_state, layout, codec.is_some()));
         let run_queue = Arc::new(RunQueue::new(rank_state.handle.rng("elements")));
         let world = world.own_scope(fingerprint((claim.fingerprint, "moves")));
         let claim = Some(claim).into();
@@ -172,7 +173,7 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         rank_state.bridge().inbound.add_reporter(actor, move |blocking| {
             reported.upgrade().map_or(Vec::new(), |local_elements| local_elements.waits(blocking))
         });
-        let mailbox = Mailbox::new(&rank_state, actor, actor_type::<ArrayActor>(), false, "");
+        let mailbox = Mailbox::new(&rank_state, actor, actor_type::<ArrayActor>(), "");
         let mailbox = mailbox.with_urgent(&rank_state, actor_type::<A>().has_urgent());
         ActorTask::start_in(&rank_state, mailbox, ArrayActor(local_elements), Context::new());
         Ok(array)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Wake;
+use std::task::Waker;
 
 use tokio::time::Instant;
 
@@ -23,7 +23,9 @@ pub(crate) struct ArrayElement {
     host: ActorHost<ElementInbox>,
     /// Whether the element is migrating. A frozen element queues messages, and is not run.
     is_frozen: bool,
-    waker: Arc<QueueWaker>,
+    place: Arc<QueueWaker>,
+    /// Wakes `place`. It is kept, since making one for each poll would cost two atomic operations.
+    waker: Waker,
     /// The load since the last balancing: nanoseconds of run time, or in the simulator the number of messages.
     pub load: u64,
 }
@@ -31,8 +33,9 @@ pub(crate) struct ArrayElement {
 impl ArrayElement {
     /// Creates an element that queues messages, and is frozen until its actor [starts](Self::start).
     pub fn vacant(common: &Rc<ArrayShared>, run_queue: &Arc<RunQueue>, index: usize) -> Self {
-        let waker = QueueWaker::new(run_queue, index);
-        Self { host: ActorHost::vacant(ElementInbox::new(common.clone(), index)), is_frozen: true, waker, load: 0 }
+        let place = QueueWaker::new(run_queue, index);
+        let host = ActorHost::vacant(ElementInbox::new(common.clone(), index));
+        Self { host, is_frozen: true, waker: place.clone().into(), place, load: 0 }
     }
 
     /// With a factory, the element is supervised.
@@ -52,10 +55,11 @@ impl ArrayElement {
         &self.host.intake.source
     }
 
+    #[inline]
     fn poll(&mut self, common: &ArrayShared, takes_messages: bool) {
         let handle = &common.rank_state.handle;
-        handle.heartbeat.note_element(self.waker.index);
-        if self.host.poll(handle, &self.waker.clone().into(), takes_messages) {
+        handle.heartbeat.note_element(self.inbox().index);
+        if self.host.poll(handle, &self.waker, takes_messages) {
             self.reject_queued();
         }
     }
@@ -69,14 +73,14 @@ impl ArrayElement {
         if !self.host.is_alive() {
             return false;
         }
-        let is_idle = self.host.is_idle(&common.rank_state.handle, may_have_timers, &self.waker.clone().into());
+        let is_idle = self.host.is_idle(&common.rank_state.handle, may_have_timers, &self.waker);
         self.after_inspection();
         is_idle && self.inbox().unfinished_handlers() == 0
     }
 
     /// Encodes an idle element, which takes no message from now on. Returns `None` if it is no longer idle.
     pub fn freeze(&mut self, common: &ArrayShared, encode: Encode) -> Option<Result<Parcel>> {
-        let state = self.host.save(&common.rank_state.handle, encode, &self.waker.clone().into());
+        let state = self.host.save(&common.rank_state.handle, encode, &self.waker);
         self.is_frozen = state.is_some();
         self.after_inspection();
         state
@@ -109,13 +113,13 @@ impl ArrayElement {
     }
 
     pub fn wake(&self) {
-        self.waker.clone().wake();
+        self.waker.wake_by_ref();
     }
 
     /// See [`ElementInbox::push`].
     pub fn take(&self, entry: QueuedMessage, from: Option<Rank>) {
         if entry.is_urgent() {
-            self.waker.wake_first();
+            self.place.wake_first();
         }
         self.inbox().push(entry, from);
         if self.host.is_alive() || self.is_frozen { self.wake() } else { self.reject_queued() }
@@ -123,11 +127,34 @@ impl ArrayElement {
 
     /// Runs the element for one time slice, which begins at `start`. Returns the time at which it ended.
     pub fn run(&mut self, common: &ArrayShared, start: Instant) -> Instant {
-        self.waker.begin_slice();
+        self.place.begin_slice();
         if self.is_frozen {
             return start;
         }
         self.poll(common, true);
+        self.end_slice(common, start)
+    }
+
+    /// Whether the element can take a message without queueing it.
+    #[inline]
+    pub fn can_be_called(&self) -> bool {
+        !self.is_frozen && self.host.is_alive() && self.inbox().is_idle()
+    }
+
+    /// Lets an element that [can be called](Self::can_be_called) handle the array's offer now. Returns false if a timer
+    /// or a future of the element makes it wait or stop first.
+    #[inline]
+    pub fn call(&mut self, common: &ArrayShared) -> bool {
+        common.is_offered.set(true);
+        self.poll(common, true);
+        if !common.is_timed {
+            self.inbox().handled.set(0);
+        }
+        !common.is_offered.take()
+    }
+
+    /// Records the time slice that began at `start`, and returns the time now.
+    pub fn end_slice(&mut self, common: &ArrayShared, start: Instant) -> Instant {
         let ArrayShared { rank_state, layout, .. } = common;
         let end = Instant::now();
         let handled = self.inbox().handled.take();

@@ -14,7 +14,7 @@ use crate::base::{Error, Rank};
 use crate::bridge::{ActorType, Header, PROBE, Parcel, RequestId, UNPUBLISH, Unfinished, WATCH};
 use crate::observe::{ActorMeters, Stamp};
 use crate::rank::{Hold, RankState};
-use crate::remote::{Delivery, Drained, MessageSource, Remote, Responder, actor_type};
+use crate::remote::{Delivery, Drained, ImmediateReply, MessageSource, Remote, Responder, actor_type};
 
 /// Backpressure is per element: its senders are told to pause once more than this many bytes are queued for it, and to
 /// resume at half of that.
@@ -47,8 +47,13 @@ impl QueuedMessage {
         if self.post.is_multicast { 0 } else { self.post.parcel.cost() }
     }
 
+    #[inline]
     pub fn method(&self) -> u16 {
         Header::of(&self.post.parcel.record).method
+    }
+
+    pub fn header(&self) -> Header {
+        Header::of(&self.post.parcel.record).asking(self.request)
     }
 
     pub fn is_urgent(&self) -> bool {
@@ -82,12 +87,19 @@ pub(crate) struct ArrayShared {
     pub saturated: RefCell<(BTreeSet<usize>, u64)>,
     /// Whether any element has taken a message since this was last cleared.
     pub has_handed: Cell<bool>,
+    /// The multicast that idle elements are being [called](super::element::ArrayElement::call) with, whether the
+    /// element that is being polled has yet to take it, and that element's reply.
+    pub offer: RefCell<Option<(Rc<SharedMessage>, Header)>>,
+    pub is_offered: Cell<bool>,
+    pub reply: RefCell<ImmediateReply>,
+    /// Whether anything uses the time that each element takes: load balancing, or a trace.
+    pub is_timed: bool,
     /// Set while the array is being closed.
     pub closing: Cell<Option<Stamp>>,
 }
 
 impl ArrayShared {
-    pub fn new<A: Remote>(rank_state: &Rc<RankState>, layout: ArrayLayout) -> Self {
+    pub fn new<A: Remote>(rank_state: &Rc<RankState>, layout: ArrayLayout, is_movable: bool) -> Self {
         let unfinished = Arc::new(Unfinished::new(rank_state.handle.queue_limit));
         // The responder has no trace suffix, since a trace records the elements' time slices and not each handler.
         let spare = Responder::new(&rank_state.handle, layout.actor, actor_type::<A>(), false, unfinished.clone());
@@ -102,6 +114,10 @@ impl ArrayShared {
             unfinished,
             saturated: Default::default(),
             has_handed: Default::default(),
+            offer: Default::default(),
+            is_offered: Default::default(),
+            reply: Default::default(),
+            is_timed: is_movable || rank_state.handle.is_traced(),
             closing: Default::default(),
         }
     }
@@ -149,12 +165,19 @@ impl ElementInbox {
         }
     }
 
+    /// Whether the element has no message left, and is not in a handler's `ctx.wait`.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        !self.is_awake.get()
+    }
+
     pub fn with_extras<R>(&self, work: impl FnOnce(&mut ElementExtras) -> R) -> R {
         self.extras.set(Some(self.extras.take().unwrap_or_default()));
         self.if_extras(work).expect("they were just made")
     }
 
     /// Calls `work` only if the element has extras, and drops them once they are not needed.
+    #[inline]
     fn if_extras<R>(&self, work: impl FnOnce(&mut ElementExtras) -> R) -> Option<R> {
         let mut extras = self.extras.take()?;
         let result = work(&mut extras);
@@ -219,6 +242,7 @@ impl ElementInbox {
         self.queue.take()
     }
 
+    #[inline]
     fn set_awake(&self, is_awake: bool) {
         if self.is_awake.replace(is_awake) == is_awake {
             return;
@@ -260,26 +284,35 @@ impl ElementInbox {
     }
 
     fn deliver<A: Remote<Context = Context<A>>>(&self, entry: QueuedMessage, actor: &mut A, context: &mut Context<A>) {
-        let SharedMessage { sender, parcel, .. } = &*entry.post;
-        let header = Header::of(&parcel.record).asking(entry.request);
         let bytes = &self.bytes[usize::from(entry.is_urgent())];
         bytes.update(|bytes| bytes - entry.cost());
         self.common.meters.add_queued(-1);
         if bytes.get() <= PAUSE_AT / 2 {
             self.unpause();
         }
-        match header.method {
-            UNPUBLISH => return context.stop(),
-            WATCH => return self.with_extras(|extras| extras.watchers.extend(Some(*sender).zip(entry.request))),
-            PROBE => return,
-            _ => self.handled.set(self.handled.get() + 1),
+        match entry.method() {
+            UNPUBLISH => context.stop(),
+            WATCH => self.with_extras(|extras| extras.watchers.extend(Some(entry.post.sender).zip(entry.request))),
+            PROBE => {}
+            _ => self.handle(&entry.post, entry.header(), None, actor, context),
         }
+    }
+
+    #[inline(always)]
+    fn handle<A: Remote<Context = Context<A>>>(
+        &self,
+        SharedMessage { sender, parcel, .. }: &SharedMessage,
+        header: Header,
+        immediate: Option<&mut ImmediateReply>,
+        actor: &mut A,
+        context: &mut Context<A>,
+    ) {
+        self.handled.set(self.handled.get() + 1);
         self.common.has_handed.set(true);
-        if let Some(own) = self.if_extras(|extras| extras.responder.clone()).flatten() {
-            return Delivery::new(&own, *sender, header, parcel).guarded(|delivery| actor.dispatch(context, delivery));
-        }
+        let own = self.if_extras(|extras| extras.responder.clone()).flatten();
         let spare = &mut *self.common.spare.borrow_mut();
-        Delivery::new(spare, *sender, header, parcel).guarded(|delivery| actor.dispatch(context, delivery));
+        Delivery { immediate, ..Delivery::new(own.as_ref().unwrap_or(spare), *sender, header, parcel) }
+            .guarded(|delivery| actor.dispatch(context, delivery));
         if Arc::strong_count(spare) > 1 {
             let fresh = Arc::new(spare.sibling());
             let kept = std::mem::replace(spare, fresh);
@@ -290,6 +323,20 @@ impl ElementInbox {
 
 impl MessageSource for ElementInbox {
     fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
+        if !context.waiting()
+            && self.common.is_offered.take()
+            && let Some((post, header)) = &*self.common.offer.borrow()
+        {
+            self.handle(
+                post,
+                *header,
+                header.request().map(|_| self.common.reply.borrow_mut()).as_deref_mut(),
+                actor,
+                context,
+            );
+            self.set_awake(context.waiting());
+            return if context.waiting() { Drained::Saturated } else { Drained::All };
+        }
         while !context.waiting() && !self.is_saturated() {
             if self.handled.get() >= self.common.slice_messages && !self.queue.borrow().is_empty() {
                 return Drained::Some;

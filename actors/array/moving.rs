@@ -18,11 +18,12 @@ use itertools::iproduct;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::actor::{ArrayActor, Flush, LocalElements};
+use super::actor::{ArrayActor, Flush};
 use super::balance;
 use super::element::{ArrayElement, UnstartedActor};
 use super::inbox::{ElementInbox, QueuedMessage, SharedMessage};
 use super::layout::{ArrayLayout, check_rank};
+use super::local_elements::LocalElements;
 use crate::actors::multicast::{ElementAddresses, Sources};
 use crate::base::{Error, Portable, Rank, Result, Site, error, line_of, warn};
 use crate::bridge::{Address, Bridge, OrderedQueue, Parcel, RequestId};
@@ -105,13 +106,16 @@ impl ArrayState {
         let take_load = |(&index, element): (_, &mut ArrayElement)| (std::mem::take(&mut element.load), index);
         let mut measured = Vec::from_iter(self.local_elements.elements.borrow_mut().iter_mut().map(take_load));
         measured.retain(|&(load, _)| load > 0);
-        let loads = self.share("balances", site, Ok(vec![measured.iter().map(|&(load, _)| load).sum::<u64>()])).await?;
+        let own = measured.iter().map(|&(load, _)| load).sum::<u64>();
+        let call = || self.world.reserve_call(format!("balances {}", self.layout().label), site);
+        let loads = call().merge(Ok(balance::Loads::of(own)), balance::Loads::join).await?;
         let noise = if self.world.transport() == TransportKind::Sim { 0 } else { NOISE };
-        let Some(aim) = balance::threshold(&loads, noise) else { return Ok(0) };
-        let is_offered = |&(_, index): &balance::Offer| loads[self.world.rank()] > aim && self.is_idle(index);
-        let offers = self.world.gather(0, Vec::from_iter(measured.into_iter().filter(is_offered))).await?;
-        let moves = self.world.broadcast(0, offers.map(|offers| balance::moves(&loads, aim, offers))).await?;
-        self.migrate(site, codec, moves).await
+        let Some(aim) = loads.threshold(noise) else { return Ok(0) };
+        measured.retain(|&(_, index)| own > aim && self.is_idle(index));
+        let offers = self.world.gather(0, (own, measured)).await?;
+        let moves = offers.map_or(Vec::new(), |offers| balance::moves(aim, offers));
+        let own_moves = call().exchange(Ok(moves)).await?.into_iter().map(|(_, step)| step);
+        self.migrate(site, codec, own_moves.collect()).await
     }
 
     pub async fn place(self: &Rc<Self>, site: Site, rank_of: impl Fn(usize) -> usize) -> Result<usize> {

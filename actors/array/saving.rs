@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::actor::LocalElements;
 use super::closing::KnownArrays;
 use super::element::ArrayElement;
 use super::handle::Array;
+use super::local_elements::LocalElements;
 use crate::actors::multicast::ElementAddresses;
 use crate::base::Result;
 use crate::bridge::{ActorId, Address, CommunicatorId};

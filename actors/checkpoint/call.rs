@@ -38,12 +38,12 @@ impl Call<'_> {
     }
 
     /// Writes all parts. `begin` is a collective that creates an empty checkpoint and its draft, unless it is given an
-    /// error. It is called again whenever actors have disturbed the last try.
+    /// error. It is called again whenever actors have disturbed the last try. Only rank 0 gets the manifest.
     pub async fn write<D>(
         &self,
         state: &mut State<'_>,
         begin: impl AsyncFn(Result<()>) -> Result<(D, Checkpoint)>,
-    ) -> Result<(D, Checkpoint, Manifest)> {
+    ) -> Result<(D, Checkpoint, Option<Manifest>)> {
         let address_names = &state.address_names();
         let mut actor_freeze = ActorFreeze::new(self.world, self.site, self.timeout);
         loop {
@@ -56,13 +56,11 @@ impl Call<'_> {
                 let context = PartContext { number, disturbance, ..self.context(&checkpoint, address_names) };
                 let own =
                     part.save(context).await.map_err(|error| error.on_rank(self.world.rank_state().handle.rank.0));
-                entries.push(ManifestEntry {
-                    key: part.key(),
-                    contents: self.reserve().merge(own, Contents::join).await?,
-                });
+                let all = self.reserve().reduce(own, Contents::join).await?;
+                entries.extend(all.map(|contents| ManifestEntry { key: part.key(), contents }));
             }
             if actor_freeze.end().await? {
-                return Ok((draft, checkpoint, Manifest::new(entries)));
+                return Ok((draft, checkpoint, (self.world.rank() == 0).then(|| Manifest::new(entries))));
             }
         }
     }

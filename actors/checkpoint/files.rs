@@ -51,6 +51,13 @@ impl Checkpoint {
         Ok(FileWriter { file, entry: manifest::File { name, ..Default::default() }, memory: self.memory.clone() })
     }
 
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let mut writer = self.create(name.into())?;
+        writer.entry.bytes = bytes.len() as u64;
+        writer.file.write_at(0, bytes)?;
+        writer.finish(None).map(drop)
+    }
+
     /// Opens a file whose data starts at this byte, and checks its length.
     pub fn open(&self, file: &manifest::File, start: u64) -> Result<RangeReader> {
         let path = self.path.join(&file.name);

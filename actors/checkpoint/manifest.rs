@@ -66,6 +66,7 @@ impl Contents {
         let shared = self.files.iter().zip(&other.files).take_while(|(own, other)| own.name == other.name).count();
         self.files.iter_mut().zip(&other.files[..shared]).for_each(|(own, other)| own.crc32 ^= other.crc32);
         self.files.extend(other.files.into_iter().skip(shared));
+        self.counts.iter_mut().zip(other.counts).for_each(|(own, other)| own.extend(other));
         Self { next_id: self.next_id.max(other.next_id), ..self }
     }
 }

@@ -70,7 +70,7 @@ impl<A: Remote<Context = Context<A>> + Serialize + DeserializeOwned> EntitiesBui
         register_named::<A>(rank_state, id, label.clone());
 
         let of = actor_type::<A>();
-        let mailbox = Mailbox::new(rank_state, id, actor_type::<EntitiesActor>(), false, "");
+        let mailbox = Mailbox::new(rank_state, id, actor_type::<EntitiesActor>(), "");
         let mailbox = mailbox.with_urgent(rank_state, of.has_urgent());
         let mut responder = Responder::new(&rank_state.handle, id, of, false, mailbox.responder.unfinished.clone());
         responder.trace_suffix = rank_state.handle.is_traced().then(|| format!(", in {label}"));

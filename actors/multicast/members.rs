@@ -61,8 +61,37 @@ impl Indices {
         size_of_val(&*self.0) as u64
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().flat_map(|run| (0..run.count).map(|number| run.first + number * run.stride))
+    pub fn iter(&self) -> IndexIter {
+        self.clone().into_iter()
+    }
+}
+
+/// Yields the indices of a set in ascending order.
+pub(crate) struct IndexIter {
+    run: IndexRun,
+    later: std::vec::IntoIter<IndexRun>,
+}
+
+impl Iterator for IndexIter {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        if self.run.count == 0 {
+            self.run = self.later.next()?;
+        }
+        let IndexRun { first, stride, count } = self.run;
+        self.run = IndexRun { first: first + stride, stride, count: count - 1 };
+        Some(first)
+    }
+}
+
+impl IntoIterator for Indices {
+    type Item = usize;
+    type IntoIter = IndexIter;
+
+    fn into_iter(self) -> IndexIter {
+        IndexIter { run: IndexRun { first: 0, stride: 0, count: 0 }, later: self.0.into_iter() }
     }
 }
 

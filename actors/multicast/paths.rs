@@ -6,13 +6,12 @@ use std::rc::Rc;
 use futures_util::future::try_join_all;
 use itertools::Itertools;
 
-use super::chunks::CHUNK;
 use super::delivery::{Acknowledgement, Awaited, MemberReplies, after_backlog, ask_member, send_to_member};
 use super::members::{Homes, Indices, Recipients};
 use super::route::{Hops, Route};
 use super::router::{Body, LocalMembers, Multicast, OpenStream, Router, StreamId};
 use crate::base::{Error, Rank};
-use crate::bridge::{Address, Parcel};
+use crate::bridge::{Address, CHUNK, Parcel};
 use crate::rank::{RankState, TransportKind};
 
 pub(crate) struct DirectPath {

@@ -6,8 +6,8 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::chunks::CHUNK;
 use crate::base::Rank;
+use crate::bridge::CHUNK;
 
 /// The algorithm that carries a multicast from its source to the ranks of its members. On every route each of those
 /// ranks receives it once.

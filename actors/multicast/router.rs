@@ -17,14 +17,13 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::chunks::{Assembly, Chunk, split};
 use super::delivery::{
     Acknowledgement, ElementMulticast, MemberReplies, after_backlog, ask_member, expect_reply, send_to_member,
 };
 use super::members::Indices;
 use super::route::{Hops, Route};
 use crate::base::{Error, Rank, Result};
-use crate::bridge::{ActorId, Address, Header, PROBE, Parcel, RequestId};
+use crate::bridge::{ActorId, Address, Assembly, CHUNK, Chunk, Header, PROBE, Parcel, RequestId};
 use crate::rank::RankState;
 use crate::remote::{ActorTask, BuiltIn, RemoteAddr};
 
@@ -174,7 +173,7 @@ impl Router {
         let mut replies = Vec::new();
         if let (Body::Payload(parcel), true) = (&mut multicast.body, in_chunks) {
             let whole = parcel.attachments.take();
-            for chunk in split(&whole) {
+            for chunk in Chunk::split(&whole, CHUNK) {
                 let piece =
                     Multicast { acknowledgement: Acknowledgement::Nothing, body: Body::Chunk(chunk), ..multicast };
                 hops.clone().for_each(|next| router_on(next).recipient().forward(piece.clone()));

@@ -81,8 +81,7 @@ impl<T: Clone + PartialOrd + Serialize + DeserializeOwned + 'static> Shared<T> {
             world.claim(format!("shared value {name:?}"), vec![format!("{kind} of `{}`", type_name::<T>()), start])?;
         let id = claim.fingerprint;
         let membership = &world.communicator().membership;
-        let neighbours =
-            membership.number.neighbours(world.size()).map(|rank| membership.members.in_job(rank.0)).collect();
+        let neighbours = membership.neighbours();
         let copy = Rc::new(LocalCopy {
             id,
             value: first.into(),

@@ -14,6 +14,7 @@ mod rank;
 mod rng;
 mod site;
 mod sync;
+mod topology;
 mod unawaited;
 
 pub use atomic_file::AtomicFile;
@@ -34,4 +35,5 @@ pub(crate) use rank::Rank;
 pub(crate) use rng::SeededRng;
 pub(crate) use site::{Site, SourceLine, line_of};
 pub(crate) use sync::lock;
+pub(crate) use topology::Topology;
 pub(crate) use unawaited::UnawaitedFailures;

@@ -1,4 +1,4 @@
-//! Rank numbers, and the binomial tree of ranks that collectives and quiescence detection use.
+//! Rank numbers, and the binomial tree over them.
 
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
@@ -20,11 +20,6 @@ impl Rank {
     pub fn children(self, size: usize) -> impl DoubleEndedIterator<Item = Self> {
         let room = (size - self.0).next_power_of_two().trailing_zeros();
         (0..self.0.trailing_zeros().min(room)).map(move |bit| Self(self.0 + (1 << bit)))
-    }
-
-    /// Returns the parent and the children.
-    pub fn neighbours(self, size: usize) -> impl Iterator<Item = Self> {
-        self.parent().into_iter().chain(self.children(size))
     }
 }
 

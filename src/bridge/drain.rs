@@ -25,7 +25,7 @@ use super::inbound::{Inbound, Receiver};
 use super::outbound::{Gate, OrderedQueue, Outbound, SenderKind};
 use super::waves::{Wave, Waves};
 use super::wire::{PieceKind, Port};
-use crate::base::{Rank, Result, Site, ensure};
+use crate::base::{Result, Site, ensure};
 use crate::observe::{Stamp, Wait};
 
 /// The state of the gates during a drain. Rank 0 decides it, and it spreads down the tree.
@@ -67,8 +67,7 @@ pub(crate) struct Drain {
 }
 
 impl Drain {
-    pub fn new(rank: Rank, size: usize, gate: Gate) -> Self {
-        let waves = Waves::new(rank, size);
+    pub fn new(waves: Waves, gate: Gate) -> Self {
         Self { waves, gates: Gates::Closed, is_reserved: false, active: None, is_gated: gate.reorders(), gate }
     }
 

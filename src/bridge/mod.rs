@@ -24,12 +24,16 @@ mod wire;
 
 pub(crate) use address::{ActorId, Address, CommunicatorId, FlowId, RequestId};
 pub(crate) use codec::{
-    AttachedBytes, Attachments, Header, Parcel, bytes_of_vec, decode, from_cbor, is_part_of, to_cbor,
+    Assembly, AttachedBytes, Attachments, CHUNK, Chunk, Header, Parcel, bytes_of_vec, decode, from_cbor, is_part_of,
+    to_cbor,
 };
 pub(crate) use collectives::{Caller, CollectiveKey, CollectiveMessages, Phase, Signature};
 pub(crate) use commands::{Command, CommandQueue};
 pub(crate) use drain::{Gates, Verdict};
-pub(crate) use inbound::{ActorType, Inbox, PROBE, Receiver, UNPUBLISH, Unfinished, WATCH};
+pub(crate) use inbound::ReplyFold;
+pub(crate) use inbound::{
+    ActorType, AnyThread, Inbound, Inbox, PROBE, RankThreadOnly, Receiver, Sharing, UNPUBLISH, Unfinished, WATCH,
+};
 pub use inbound::{Combiner, ListedMessage};
 pub(crate) use names::Claim;
 pub(crate) use outbound::{

@@ -99,7 +99,7 @@ impl NameRegistry {
 
     /// Compares a declaration with the first one of its name, and passes it to the parent if it is that first one.
     pub fn receive(&mut self, port: &mut Port, declaration: &NameDeclaration) {
-        match (self.learn(declaration), port.status.rank.parent()) {
+        match (self.learn(declaration), port.status.topology.parent(port.status.rank)) {
             (Ok(true), Some(parent)) => port.send_control(parent, PieceKind::NameDeclaration, 0, declaration),
             (Ok(_), _) => {}
             (Err(mismatch), _) => port.status.fail(mismatch),

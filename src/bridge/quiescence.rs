@@ -8,7 +8,6 @@ use tokio::sync::oneshot;
 use super::collectives::Caller;
 use super::waves::{Wave, Waves};
 use super::wire::{PieceKind, Port};
-use crate::base::Rank;
 use crate::observe::{Relevance, Wait};
 
 pub(crate) struct Quiescence {
@@ -19,8 +18,8 @@ pub(crate) struct Quiescence {
 }
 
 impl Quiescence {
-    pub fn new(rank: Rank, size: usize) -> Self {
-        Self { waves: Waves::new(rank, size), callers: VecDeque::new(), last_moved: 0 }
+    pub fn new(waves: Waves) -> Self {
+        Self { waves, callers: VecDeque::new(), last_moved: 0 }
     }
 
     /// Joins the next round of waves. All ranks must call this equally often.

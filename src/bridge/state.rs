@@ -12,7 +12,7 @@ use super::inbound::Inbound;
 use super::names::Claim;
 use super::outbound::{Gate, OrderedQueue, Outbound, SenderKind};
 use super::quiescence::Quiescence;
-use super::status::RankStatus;
+use super::waves::Waves;
 use super::wire::{Channels, Head, PieceKind, Port, ReceivedFrame, pieces};
 use crate::base::{Rank, Result, SeededRng};
 use crate::observe::{Relevance, Wait};
@@ -43,14 +43,14 @@ impl Bridge {
         rng: Option<SeededRng>,
         start_built_in: fn(ActorId),
     ) -> Self {
-        let RankStatus { rank, size, .. } = *port.status;
+        let waves = || Waves::new(port.status.rank, &port.status.topology);
         Self {
             inbound: Inbound::new(port.status.clone()),
-            outbound: Outbound::new(port),
             channels: Channels::default(),
             collectives: CollectiveMessages::default(),
-            quiescence: Quiescence::new(rank, size),
-            drain: Drain::new(rank, size, Gate::new(rng)),
+            quiescence: Quiescence::new(waves()),
+            drain: Drain::new(waves(), Gate::new(rng)),
+            outbound: Outbound::new(port),
             commands,
             start_built_in,
             is_streaming: false,
@@ -221,7 +221,8 @@ impl Bridge {
     pub fn stop(&mut self, from: Option<Rank>) {
         let port = self.port();
         if port.status.stop_request.set(()).is_ok() {
-            let others = port.status.rank.neighbours(port.status.size).filter(|&rank| Some(rank) != from);
+            let status = port.status.clone();
+            let others = status.topology.neighbours(status.rank).filter(|&rank| Some(rank) != from);
             others.for_each(|rank| port.send_control(rank, PieceKind::Stop, 0, &()));
         }
     }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::address::{ActorId, Address};
 use super::inbound::ActorTypes;
-use crate::base::{Error, JobStatus, Rank, RunningCode, lock};
+use crate::base::{Error, JobStatus, Rank, RunningCode, Topology, lock};
 use crate::observe::{Activity, Heartbeat, Meters, Notes, Recorder, WaitClock};
 
 thread_local! {
@@ -54,6 +54,7 @@ impl StoppedActors {
 pub(crate) struct RankStatus {
     pub rank: Rank,
     pub size: usize,
+    pub topology: Arc<Topology>,
     pub queue_limit: u64,
     /// Whether the host has more ranks than cores, so that a rank that spins delays one that has work.
     pub is_crowded: bool,

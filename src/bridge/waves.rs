@@ -11,7 +11,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::Rank;
+use crate::base::{Rank, Topology};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Counts {
@@ -49,8 +49,8 @@ pub(crate) struct Waves {
 }
 
 impl Waves {
-    pub fn new(rank: Rank, size: usize) -> Self {
-        Self { parent: rank.parent(), children: rank.children(size).collect(), ..Self::default() }
+    pub fn new(rank: Rank, topology: &Topology) -> Self {
+        Self { parent: topology.parent(rank), children: topology.children(rank).collect(), ..Self::default() }
     }
 
     pub fn ask(&mut self) {
@@ -159,10 +159,11 @@ mod tests {
         #[test]
         fn quiet_is_never_early_and_always_comes(
             size in 1..7_usize,
+            hosts in 1..4_usize,
             steps in prop::collection::vec((0..60_usize, 0..9_u8, 0..60_usize), 0..1000),
         ) {
             let mut model = Model {
-                waves: (0..size).map(|rank| Waves::new(Rank(rank), size)).collect(),
+                waves: (0..size).map(|rank| Waves::new(Rank(rank), &Topology::new((0..size).map(|rank| rank % hosts)))).collect(),
                 counts: vec![Counts::default(); size],
                 busy: vec![true; size],
                 work_in_flight: vec![0; size],

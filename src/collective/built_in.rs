@@ -19,6 +19,15 @@ impl ReservedCall {
         self.0.start(async |call| call.merge(own, combine).await)
     }
 
+    /// Like [`Self::merge`], but only rank 0 gets the value. Use this for a value that grows with the number of ranks.
+    pub fn reduce<T: Portable + 'static>(
+        self,
+        own: Result<T>,
+        combine: impl FnMut(T, T) -> T + 'static,
+    ) -> Collective<Option<T>> {
+        self.0.start(async |call| call.reduce(own, combine).await)
+    }
+
     /// Like [`World::exchange`], but every rank gets the first error of any rank.
     pub fn exchange<T: Portable + 'static>(
         self,

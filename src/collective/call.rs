@@ -13,7 +13,8 @@ use std::task::{Context, Poll};
 use serde::Deserialize;
 use tokio::task::JoinHandle;
 
-use crate::base::{Error, Portable, Rank, Result, Site, ensure};
+use super::partials::{Partial, join};
+use crate::base::{Error, Portable, Rank, Result, Site, ensure, fingerprint};
 use crate::bridge::{Bridge, Caller, CollectiveKey, CollectiveMessages, CommunicatorId, Parcel, Phase, Signature};
 use crate::observe::Stopwatch;
 use crate::rank::{CLOSURE_SCOPE, Communicator, Membership, RankState, World};
@@ -44,11 +45,12 @@ struct Checked {
 
 /// One rank's part in a collective. Its methods take ranks of the communicator, and translate them to ranks of the job
 /// for the bridge and for errors.
+#[derive(Clone)]
 pub(super) struct Call {
     pub rank_state: Rc<RankState>,
     /// Equal on all ranks of this call, and different from that of any other call.
     pub id: u64,
-    membership: Membership,
+    pub membership: Membership,
     caller: Rc<Caller>,
     /// Keeps the rank from leaving its communicator in the middle of the call.
     communicator: Option<Rc<Communicator>>,
@@ -118,8 +120,17 @@ impl Call {
         self.membership.members.in_job(rank.0)
     }
 
-    fn children(&self) -> impl DoubleEndedIterator<Item = Rank> + use<> {
-        self.rank().children(self.membership.members.len())
+    pub fn parent(&self) -> Option<Rank> {
+        self.membership.topology.parent(self.rank())
+    }
+
+    pub fn children(&self) -> impl DoubleEndedIterator<Item = Rank> {
+        self.membership.topology.children(self.rank())
+    }
+
+    /// Returns the call that carries the chunk with this number, since a call has only one message in each phase.
+    pub fn for_chunk(&self, number: usize) -> Self {
+        Self { id: fingerprint((self.id, number)), ..self.clone() }
     }
 
     pub fn post(&self, phase: Phase, peer: Rank, parcel: Parcel) {
@@ -139,18 +150,37 @@ impl Call {
         self.rank_state.with_bridge(join).await.map_err(|_| Error::ended())
     }
 
-    /// Merges the values of this rank's subtree in rank order, and sends the result to the parent. At the root the
-    /// result is the total.
-    pub async fn up<U: Portable>(&self, own: Result<U>, mut merge: impl FnMut(U, U) -> U) -> Result<U> {
-        let mut total = own;
+    /// Merges the values of all ranks in rank order. Rank 0 gets the total, or the first error in rank order. The
+    /// results of the other ranks have no meaning, and are for [`Self::down`].
+    pub async fn up<U: Portable>(&self, own: Result<U>, mut merge: impl FnMut(U, U) -> U) -> Result<Option<U>> {
+        self.up_watched(own, |_| {}, |lower, higher| merge(lower.value, higher.value)).await
+    }
+
+    /// Like [`Self::up`]. `watch` sees what each child has sent.
+    pub async fn up_watched<U: Portable>(
+        &self,
+        own: Result<U>,
+        mut watch: impl FnMut(&[Partial<U>]),
+        mut merge: impl FnMut(Partial<U>, Partial<U>) -> U,
+    ) -> Result<Option<U>> {
+        let mut total = own.map(|own| vec![Partial::of(self.rank().0, own)]).map_err(|error| (self.rank(), error));
         for child in self.children() {
-            let theirs = self.parcel(Phase::Up, child).await.and_then(|parcel| self.open(child, parcel));
-            total = total.and_then(|total| Ok(merge(total, theirs?)));
+            let opened = self.parcel(Phase::Up, child).await.and_then(|parcel| self.open(child, parcel));
+            let theirs: Result<Vec<_>, (Rank, Error)> = opened.unwrap_or_else(|error| Err((child, error)));
+            total = match (total, theirs) {
+                (Ok(total), Ok(theirs)) => {
+                    watch(&theirs);
+                    Ok(join(total, theirs, self.membership.members.len(), &mut merge))
+                }
+                (Err(one), Err(other)) => Err(if one.0 < other.0 { one } else { other }),
+                (Err(failure), Ok(_)) | (Ok(_), Err(failure)) => Err(failure),
+            };
         }
-        if let Some(parent) = self.rank().parent() {
-            self.post(Phase::Up, parent, self.signed(&total));
+        match self.parent() {
+            Some(parent) => self.post(Phase::Up, parent, self.signed(&Ok(total))),
+            None => return total.map(|mut all| all.pop().map(|all| all.value)).map_err(|(_, error)| error),
         }
-        total
+        Ok(None)
     }
 
     /// Encodes a value with this call's signature, for [`Self::open`].
@@ -168,27 +198,22 @@ impl Call {
         parcel.decode::<(Checked, Result<U>)>()?.1
     }
 
-    /// Returns the root's value on every rank.
-    pub async fn down<D: Portable>(&self, at_root: Result<D>) -> Result<D> {
-        let parcel = match self.rank().parent() {
+    /// Returns the root's value on every rank. The root must have one.
+    pub async fn down<D: Portable>(&self, at_root: Result<Option<D>>) -> Result<D> {
+        let parcel = match self.parent() {
             Some(parent) => self.parcel(Phase::Down, parent).await.unwrap_or_else(|error| seal::<()>(&Err(error))),
-            None => seal(&at_root),
+            None => seal(&at_root.map(|value| value.expect("the root has the value"))),
         };
         self.children().rev().for_each(|child| self.post(Phase::Down, child, parcel.clone()));
         // The root decodes too, so that a type that cannot be carried fails alike on all ranks.
         parcel.decode()?
     }
 
-    /// Like [`Self::down`], but each rank computes its children's values with `share`. Children are numbered from 0.
-    pub async fn down_each<D: Portable>(&self, at_root: Result<D>, mut share: impl FnMut(&D, usize) -> D) -> Result<D> {
-        let own = match self.rank().parent() {
-            Some(parent) => self.parcel(Phase::Down, parent).await.and_then(Parcel::decode).flatten(),
-            None => at_root,
-        };
-        for (index, child) in self.children().enumerate() {
-            self.post(Phase::Down, child, seal(&own.as_ref().map(|own| share(own, index)).map_err(Clone::clone)));
-        }
-        own
+    /// Like [`Self::merge`], but only rank 0 gets the value.
+    pub async fn reduce<T: Portable>(&self, own: Result<T>, merge: impl FnMut(T, T) -> T) -> Result<Option<T>> {
+        let total = self.up(own, merge).await;
+        self.down(total.as_ref().map(|_| Some(())).map_err(Clone::clone)).await?;
+        total
     }
 
     /// Runs both sweeps: every rank gets the merged value, or the first error in rank order.

@@ -7,9 +7,11 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::broadcast::broadcast;
 use super::call::{Call, Collective, calls, seal};
 use super::exact_sum::ExactSum;
-use crate::base::{Members, Portable, Rank, Result, error, fingerprint};
+use super::scan::scan;
+use crate::base::{Members, Portable, Rank, Result, Topology, fingerprint};
 use crate::bridge::{CommunicatorId, Parcel, Phase};
 use crate::rank::{Membership, RankState, World};
 
@@ -73,13 +75,11 @@ impl World {
     }
 
     /// Returns the `value` of `root` on every rank. The values of the other ranks are ignored, so they can pass `None`.
+    /// A large value is pipelined, so its time hardly grows with the number of ranks.
     #[track_caller]
     pub fn broadcast<T: Serialize + DeserializeOwned + 'static>(&self, root: usize, value: Option<T>) -> Collective<T> {
-        Call::new(self, calls::<T>(format_args!("broadcast({root}, ..)"))).start(async move |call| {
-            let own = call.check_rank(root).map(|root| value.filter(|_| root == call.rank()));
-            let value = call.merge(own, Option::or).await?;
-            value.ok_or_else(|| error!(Invalid, "the root of a broadcast, rank {root}, passed `None`"))
-        })
+        let call = Call::new(self, calls::<T>(format_args!("broadcast({root}, ..)")));
+        call.start(async move |call| broadcast(call, root, value).await)
     }
 
     /// Combines the values of all ranks, and returns the result on every rank.
@@ -102,17 +102,14 @@ impl World {
         value: T,
     ) -> Collective<Option<Vec<T>>> {
         Call::new(self, calls::<T>(format_args!("gather({root}, ..)"))).start(async move |call| {
-            let all = call.up(call.check_rank(root).map(|_| vec![value]), concatenate).await;
-            call.down(all.as_ref().map(drop).map_err(Clone::clone)).await?;
+            let all = call.reduce(call.check_rank(root).map(|_| vec![value]), concatenate).await?;
             match (call.rank(), Rank(root)) {
-                (Rank::ROOT, Rank::ROOT) => all.map(Some),
+                (Rank::ROOT, Rank::ROOT) => Ok(all),
                 (Rank::ROOT, root) => {
-                    call.post(Phase::Across, root, seal(&all));
+                    call.post(Phase::Across, root, seal(&Ok(all)));
                     call.parcel(Phase::Receipt, root).await.map(|_| None)
                 }
-                (own, root) if own == root => {
-                    call.parcel(Phase::Across, Rank::ROOT).await?.decode().flatten().map(Some)
-                }
+                (own, root) if own == root => call.parcel(Phase::Across, Rank::ROOT).await?.decode().flatten(),
                 _ => Ok(None),
             }
         })
@@ -127,26 +124,11 @@ impl World {
     /// Computes an inclusive prefix scan: each rank gets the values of ranks 0 to itself, combined as in
     /// [`Self::all_reduce`].
     #[track_caller]
-    pub fn scan<T>(&self, value: T, mut combine: impl FnMut(T, T) -> T + 'static) -> Collective<T>
+    pub fn scan<T>(&self, value: T, combine: impl FnMut(T, T) -> T + 'static) -> Collective<T>
     where
         T: Clone + Serialize + DeserializeOwned + 'static,
     {
-        Call::new(self, calls::<T>("scan")).start(async move |call| {
-            // For each child, this holds the combined values from this rank up to the one before that child.
-            let mut between = Vec::new();
-            let record = |lower: T, higher| {
-                between.push(lower.clone());
-                combine(lower, higher)
-            };
-            let total = call.up(Ok(value.clone()), record).await;
-            let mut extend = |before: &Option<T>, next: T| match before {
-                Some(before) => combine(before.clone(), next),
-                None => next,
-            };
-            let share = |before: &Option<T>, child: usize| Some(extend(before, between[child].clone()));
-            let before = call.down_each(total.map(|_| None), share).await?;
-            Ok(extend(&before, value))
-        })
+        Call::new(self, calls::<T>("scan")).start(async move |call| scan(call, value, combine).await)
     }
 
     /// Performs a sparse all-to-all exchange: sends each value to the rank paired with it, and returns the values sent
@@ -170,7 +152,7 @@ impl World {
         let own: ExactSum = values.into_iter().map(|value| *value.borrow()).collect();
         Call::new(self, "calls `sum`".into()).start(async |call| {
             let total = call.up(Ok(own), ExactSum::merge).await;
-            call.down(total.map(ExactSum::round)).await
+            call.down(total.map(|total| total.map(ExactSum::round))).await
         })
     }
 
@@ -237,7 +219,9 @@ impl World {
             let number = Rank(all.iter().take_while(|&&(.., rank)| rank != own).count());
             let members = Members::Some(all.iter().map(|&(.., rank)| rank).collect());
             let communicator = CommunicatorId(fingerprint((call.id, color)));
-            Ok(Self::new(call.rank_state.clone(), Membership { communicator, number, members }))
+            let hosts = all.iter().map(|&(.., rank)| call.rank_state.handle.topology.host_of(rank));
+            let topology = Topology::new(hosts).into();
+            Ok(Self::new(call.rank_state.clone(), Membership { communicator, number, members, topology }))
         })
     }
 }

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 
 use super::job::Job;
 use super::settings::TransportKind;
-use crate::base::{Error, ErrorKind, Rank, Result, SeededRng, SourceLine, UnawaitedFailures, error, fingerprint};
+use crate::base::{Error, ErrorKind, Rank, Result, SeededRng, SourceLine, UnawaitedFailures, error};
 use crate::bridge::{Address, Bridge, Command, CommandQueue, RankStatus};
 use crate::observe::{Note, Recorder};
 use crate::transport::HostPosition;
@@ -36,6 +36,7 @@ impl RankHandle {
         let start = (!is_simulated).then_some(job.start);
         let recorder = (is_traced || settings.stats).then(|| Recorder::new(rank, is_traced, start));
         let mut status = RankStatus::new(rank, job.size, job.status.clone(), recorder);
+        status.topology = job.topology.clone();
         status.queue_limit = settings.queue_limit;
         status.is_crowded = host.ranks > host.cores || is_simulated;
         status.is_embedded = job.borrowed_thread.is_some();
@@ -65,9 +66,7 @@ impl RankHandle {
     /// Returns a seeded generator for choosing among orders that ranktor does not promise. Returns `None` except in a
     /// simulator whose delays vary.
     pub fn rng(&self, purpose: &str) -> Option<SeededRng> {
-        let sim = &self.job.settings.sim;
-        let varies = self.job.transport == TransportKind::Sim && sim.delay.start() != sim.delay.end();
-        varies.then(|| SeededRng::new(fingerprint((sim.seed.unwrap_or(0), self.rank, purpose))))
+        self.job.settings.rng(self.job.transport, (self.rank, purpose))
     }
 
     /// Queues a message that another thread has encoded, for the rank's thread to send. Fails above the queue limit.

@@ -8,7 +8,7 @@ use super::attempt::Attempt;
 use super::monitor::Monitor;
 use super::settings::{Settings, TransportKind};
 use super::signals::Signals;
-use crate::base::{JobStatus, Result, lock};
+use crate::base::{JobStatus, Result, Topology, lock};
 use crate::observe::{RankReport, Recording, ReportWriter};
 use crate::transport::{Host, HostPosition};
 
@@ -19,6 +19,7 @@ pub(crate) struct Job {
     pub transport: TransportKind,
     pub size: usize,
     pub host: Host,
+    pub topology: Arc<Topology>,
     /// Under MPI, the position of the process's one rank on its host.
     pub place: Option<HostPosition>,
     /// When rank 0's process began the job.

@@ -1,12 +1,13 @@
 //! A job's settings, once they are resolved.
 
+use std::hash::Hash;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::cache::Cache;
 use super::simd::Simd;
-use crate::base::{Notice, Result};
+use crate::base::{Notice, Result, SeededRng, fingerprint};
 use crate::observe::{ReportWriter, Watchdog};
 
 /// The transport that carries messages between ranks.
@@ -94,6 +95,12 @@ impl Settings {
         if !self.is_child {
             notice.send();
         }
+    }
+
+    /// See [`RankHandle::rng`](super::RankHandle::rng).
+    pub fn rng(&self, transport: TransportKind, purpose: impl Hash) -> Option<SeededRng> {
+        let varies = transport == TransportKind::Sim && self.sim.delay.start() != self.sim.delay.end();
+        varies.then(|| SeededRng::new(fingerprint((self.sim.seed.unwrap_or(0), purpose))))
     }
 
     pub fn writer(&self) -> Result<ReportWriter> {

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::handle::RankHandle;
 use crate::base::{Result, fingerprint, lock};
-use crate::bridge::{ActorId, Bridge, Claim, Combiner, Parcel, Port, ProgressState, RankStatus};
+use crate::bridge::{ActorId, Bridge, Claim, Parcel, Port, ProgressState, RankStatus};
 use crate::transport::Transport;
 
 thread_local! {
@@ -39,8 +39,6 @@ impl Calls {
 pub(crate) struct RankState {
     pub handle: Arc<RankHandle>,
     pub progress: Rc<ProgressState>,
-    /// The buffer in which a message is encoded before it goes to the bridge.
-    pub scratch: RefCell<Parcel>,
     pub calls: Calls,
     /// Whether the closure of the job, or of an embedded rank's call, is running.
     pub is_in_closure: Cell<bool>,
@@ -58,7 +56,6 @@ impl RankState {
         Rc::new(Self {
             handle,
             progress: Rc::new(ProgressState::new(bridge)),
-            scratch: RefCell::default(),
             calls: Calls::default(),
             is_in_closure: Cell::default(),
             stopping_for: Cell::default(),
@@ -80,9 +77,9 @@ impl RankState {
             return Ok(replies.pop());
         }
         let actor_type = lock(&self.handle.actor_types).of(actor);
-        let combiner = actor_type.and_then(|of| (of.message(method)?.combiner)());
-        let Combiner(combine) = combiner.expect("only such replies are asked for");
-        combine(replies).map(Some)
+        let mut fold = actor_type.expect("this rank has created the actors").fold(method);
+        replies.iter_mut().try_for_each(|reply| fold.add(reply))?;
+        fold.finish()
     }
 
     /// Returns the rank that runs on this thread. Addresses are `Copy` and hold no reference, so they find it here.
@@ -104,7 +101,7 @@ impl RankState {
     /// Borrows the bridge. The borrow must never be held across an await or a call to the user's code.
     #[inline]
     pub fn bridge(&self) -> RefMut<'_, Bridge> {
-        self.progress.bridge.borrow_mut()
+        self.progress.bridge()
     }
 
     /// Borrows the bridge for a call that needs several of its parts.

@@ -8,7 +8,7 @@ use super::handle::{Hold, RankHandle};
 use super::settings::TransportKind;
 use super::simd::Simd;
 use super::state::{Calls, RankState};
-use crate::base::{Members, Rank, Result, fingerprint};
+use crate::base::{Members, Rank, Result, Topology, fingerprint};
 use crate::bridge::{Claim, CommunicatorId};
 use crate::observe::Traffic;
 use crate::transport::Host;
@@ -23,11 +23,19 @@ pub(crate) struct Membership {
     /// This rank's number within the communicator.
     pub number: Rank,
     pub members: Members,
+    /// The hosts of the members, by their numbers within the communicator.
+    pub topology: Arc<Topology>,
 }
 
 impl Membership {
     pub fn in_whole_job(handle: &RankHandle) -> Self {
-        Self { communicator: CommunicatorId::JOB, number: handle.rank, members: Members::All(handle.size) }
+        let topology = handle.topology.clone();
+        Self { communicator: CommunicatorId::JOB, number: handle.rank, members: Members::All(handle.size), topology }
+    }
+
+    /// Returns this rank's neighbours in the communicator's tree, as ranks of the job.
+    pub fn neighbours(&self) -> Vec<Rank> {
+        self.topology.neighbours(self.number).map(|member| self.members.in_job(member.0)).collect()
     }
 }
 
@@ -52,8 +60,8 @@ struct WholeJob(Rc<RefCell<Weak<Communicator>>>);
 impl Drop for Communicator {
     fn drop(&mut self) {
         let Some(handle) = &self.handle else { return };
-        let Membership { communicator, number, ref members } = self.membership;
-        let neighbours: Vec<_> = number.neighbours(members.len()).map(|member| members.in_job(member.0)).collect();
+        let communicator = self.membership.communicator;
+        let neighbours = self.membership.neighbours();
         // The bridge may be borrowed during a drop, so this goes through a command.
         handle.send_command(Box::new(move |bridge| bridge.leave_communicator(communicator, neighbours)));
     }

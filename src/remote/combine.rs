@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::base::Result;
-use crate::bridge::{Combiner, Parcel};
+use crate::bridge::{Combiner, Parcel, ReplyFold, decode};
 
 /// A term of a sum.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,13 +88,39 @@ impl<T: Combine, E> Combine for Result<T, E> {
 #[doc(hidden)]
 pub struct Replies<R>(PhantomData<R>);
 
-impl<R: Combine + Serialize + DeserializeOwned> Replies<R> {
+impl<R: Combine + Serialize + DeserializeOwned + 'static> Replies<R> {
     pub fn combiner() -> Option<Combiner> {
-        Some(Combiner(|parcels| {
-            let mut replies = parcels.into_iter().map(Parcel::decode::<R>);
-            let first = replies.next().expect("there is at least one")?;
-            Parcel::of(&replies.try_fold(first, |total, reply| reply.map(|reply| total.combine(reply)))?)
-        }))
+        Some(Combiner(|| Box::new(Total::<R>::Empty)))
+    }
+}
+
+/// The replies so far. A lone one is passed on without being decoded.
+enum Total<R> {
+    Empty,
+    Lone(Parcel),
+    Combined(R),
+}
+
+impl<R: Combine + Serialize + DeserializeOwned> ReplyFold for Total<R> {
+    fn add(&mut self, reply: &mut Parcel) -> Result<()> {
+        let earlier = match std::mem::replace(self, Self::Empty) {
+            Self::Combined(total) => total,
+            Self::Lone(first) => first.decode()?,
+            Self::Empty => {
+                *self = Self::Lone(std::mem::take(reply));
+                return Ok(());
+            }
+        };
+        *self = Self::Combined(earlier.combine(decode(&reply.record, reply.attachments.take())?));
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Option<Parcel>> {
+        match *self {
+            Self::Empty => Ok(None),
+            Self::Lone(reply) => Ok(Some(reply)),
+            Self::Combined(total) => Parcel::of(&total).map(Some),
+        }
     }
 }
 

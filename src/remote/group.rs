@@ -80,7 +80,7 @@ impl<A: Remote<Context = Context<A>>> Group<A> {
         let claim = world.claim(label.clone(), vec![format!("actors of type `{}`", type_name::<A>())])?;
         let actor = ActorId::named(claim.fingerprint);
         let Membership { communicator, members, .. } = world.communicator().membership.clone();
-        let mailbox = Mailbox::new(world.rank_state(), actor, actor_type::<A>(), false, format_args!(", in {label}"));
+        let mailbox = Mailbox::new(world.rank_state(), actor, actor_type::<A>(), format_args!(", in {label}"));
         register_named::<A>(world.rank_state(), actor, label);
         world.rank_state().keep(claim);
         Ok((Self { actor, members, name: name.into(), communicator, local }, mailbox))

@@ -24,8 +24,8 @@ pub use combine::{Combine, Max, Min, NotCombined, Replies, Sum};
 pub use group::Group;
 pub use handle::Handle;
 pub(crate) use host::{
-    ActorHost, ActorTask, Checkpointed, Drained, Encode, Factory, Indexed, Instance, Intake, Mailbox, MessageSource,
-    QueueWaker, ReplyHolder, Responder, RunQueue, StateAccess, instance,
+    ActorHost, ActorTask, Checkpointed, Drained, Encode, Factory, ImmediateReply, Indexed, Instance, Intake, MAX_TIME,
+    Mailbox, MessageSource, QueueWaker, ReplyHolder, Responder, RunQueue, StateAccess, instance,
 };
 pub use host::{Delivery, Pausing, Wake};
 pub use message::RemoteMessage;

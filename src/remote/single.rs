@@ -27,7 +27,7 @@ impl World {
     pub fn publish<A: Remote>(&self, addr: Addr<A>) -> RemoteAddr<A> {
         let rank_state = self.rank_state();
         let address = rank_state.bridge().inbound.new_address(actor_type::<A>());
-        let mailbox = Arc::new(Mailbox::new(rank_state, address.actor, actor_type::<A>(), true, ""));
+        let mailbox = Arc::new(Mailbox::published(rank_state, address.actor, actor_type::<A>()));
         let Bridge { inbound, outbound, .. } = &mut *rank_state.bridge();
         for mailbox in mailbox.urgent.clone().into_iter().chain([mailbox]) {
             let id = mailbox.responder.actor;
@@ -113,7 +113,7 @@ impl World {
         mut factory: impl FnMut() -> A + 'static,
     ) -> RemoteAddr<A> {
         let address = self.rank_state().bridge().inbound.new_address(actor_type::<A>());
-        let mailbox = Mailbox::new(self.rank_state(), address.actor, actor_type::<A>(), false, "");
+        let mailbox = Mailbox::new(self.rank_state(), address.actor, actor_type::<A>(), "");
         ActorTask::supervise(self.rank_state(), mailbox, move |_| (factory(), Context::new()));
         RemoteAddr::new(address)
     }

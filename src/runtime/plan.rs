@@ -6,7 +6,7 @@ use super::builder::Choices;
 use super::launcher::Launcher;
 use super::panic_hook::install_panic_hook;
 use super::settings::variable;
-use crate::base::{Notice, Rank, Result, warn};
+use crate::base::{Notice, Rank, Result, Topology, warn};
 use crate::observe::{ReportWriter, list_ranks};
 use crate::rank::{Attempt, Job, Monitor, Settings, Signals, TransportKind};
 use crate::transport::Host;
@@ -48,7 +48,20 @@ impl LaunchPlan {
 
     pub fn in_this_process_as(&self, attempt: Attempt, mut host: Host) -> Result<Job> {
         host.ranks = attempt.initial_ranks.len();
-        self.job(attempt, host, Some(self.settings.writer()?))
+        let topology = self.local_topology(host.ranks);
+        self.job(attempt, host, topology, Some(self.settings.writer()?))
+    }
+
+    /// The ranks of one process share a host. But every seed of the simulator except 0 shapes the trees of collectives
+    /// as if they were on several, in blocks or round-robin.
+    fn local_topology(&self, size: usize) -> Topology {
+        let varies = self.settings.sim.seed.is_some_and(|seed| seed > 0);
+        let Some(mut rng) = self.settings.rng(self.transport, "hosts").filter(|_| varies) else {
+            return Topology::new(vec![(); size]);
+        };
+        let step = rng.among(1..=size as u64) as usize;
+        let is_round_robin = rng.among(0..=1) == 0;
+        Topology::new((0..size).map(|rank| if is_round_robin { rank % step } else { rank / step }))
     }
 
     pub fn notify_of_start(&self) {
@@ -65,7 +78,7 @@ impl LaunchPlan {
         }
     }
 
-    pub fn job(&self, attempt: Attempt, host: Host, writer: Option<ReportWriter>) -> Result<Job> {
+    pub fn job(&self, attempt: Attempt, host: Host, topology: Topology, writer: Option<ReportWriter>) -> Result<Job> {
         Ok(Job {
             monitor: Monitor::start(&self.settings)?,
             settings: self.settings.clone(),
@@ -73,6 +86,7 @@ impl LaunchPlan {
             size: attempt.initial_ranks.len(),
             attempt,
             host,
+            topology: topology.into(),
             place: None,
             start: SystemTime::now(),
             borrowed_thread: None,

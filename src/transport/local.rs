@@ -223,6 +223,10 @@ impl<C: Carrier> Transport for Local<C> {
         } else {
             waker.wake_by_ref();
         }
+        self.wake_mode()
+    }
+
+    fn wake_mode(&self) -> WakeMode {
         if self.copying.is_empty() { WakeMode::Wakes } else { WakeMode::Polled }
     }
 }

@@ -6,6 +6,8 @@
 #![allow(unsafe_code)]
 
 mod cgroups;
+#[cfg(any(feature = "mpi", test))]
+mod futex;
 mod host;
 mod local;
 #[cfg(feature = "mpi")]
@@ -55,6 +57,10 @@ pub(crate) struct TransferId {
 pub(crate) enum WakeMode {
     /// The transport wakes the waker when something arrives or completes.
     Wakes,
+    /// The transport wakes the waker for all traffic. It still has to be polled now and then, for MPI's own progress and
+    /// to notice a loss.
+    #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
+    WakesForTraffic,
     /// The transport has to be polled.
     Polled,
 }
@@ -101,7 +107,10 @@ pub(crate) trait Transport {
     /// only while the transport is polled.
     fn transferring(&self) -> Option<usize>;
 
-    /// Tells the transport that the progress loop is about to sleep.
+    /// Returns how the progress loop would be woken, if it went to sleep now.
+    fn wake_mode(&self) -> WakeMode;
+
+    /// Tells the transport that the progress loop is about to sleep. The result may be weaker than [`Self::wake_mode`].
     fn notify(&mut self, waker: &Waker) -> WakeMode;
 
     /// Ensures that the frames to this peer arrive even if this rank stops polling. The call may block, and the peer

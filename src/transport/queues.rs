@@ -4,16 +4,22 @@
 //! A queue is a ring of *slots*, and a ring of bytes for messages that do not fit in a slot. A writer reserves space in
 //! both rings with one compare-and-swap, fills that space, and then stamps the slot with its sequence number. The
 //! reader polls only the next slot, so a short message costs one cache line, however many ranks there are.
+//!
+//! A reader that goes to sleep sets its [`SleepFlag`] and then reads the reservations, while a writer reserves and then
+//! reads the flag. All four are sequentially consistent, so the reader sees the reservation or the writer sees the flag.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::task::Waker;
 
 use memmap2::MmapRaw;
 use tempfile::NamedTempFile;
 
+use super::futex::{SleepFlag, Watcher};
 use crate::base::ALIGNMENT;
 use crate::transport::FRAME_LIMIT;
 
@@ -46,6 +52,10 @@ impl Position {
 #[repr(C, align(128))]
 struct Counter(AtomicU64);
 
+/// The flag shares the counter's cache line, so a writer reads it for free.
+#[repr(C, align(128))]
+struct Reservations(AtomicU64, SleepFlag);
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Label {
@@ -66,14 +76,17 @@ struct Slot {
 
 #[repr(C, align(4096))]
 struct Queue {
-    taken: Counter,
+    taken: Reservations,
     freed: Counter,
     slots: [Slot; SLOTS as usize],
     bytes: [u8; BYTES as usize],
 }
 
 pub(super) struct Queues {
-    memory: MmapRaw,
+    memory: Arc<MmapRaw>,
+    /// `None` if nothing can wake this rank.
+    watcher: Option<Watcher>,
+    has_set_flag: bool,
     own: usize,
     read: Position,
     /// For each queue, the value of `taken` after this rank's last write, and the value of `freed` that it last read.
@@ -106,8 +119,42 @@ impl Queues {
         // a crash.
         file.write_all_at(&vec![0; size_of::<Queue>()], (own * size_of::<Queue>()) as u64)?;
         let memory = Some(MmapRaw::map_raw(&file)?).filter(|memory| memory.len() == ranks * size_of::<Queue>());
-        let memory = memory.ok_or(io::ErrorKind::InvalidData)?;
-        Ok(Self { memory, own, read: Position::default(), seen: vec![(u64::MAX, Position::default()); ranks] })
+        let memory = Arc::new(memory.ok_or(io::ErrorKind::InvalidData)?);
+        let seen = vec![(u64::MAX, Position::default()); ranks];
+        let queues = Self { memory, watcher: None, has_set_flag: false, own, read: Position::default(), seen };
+        // SAFETY: the flag is in the mapping.
+        let watcher = unsafe { Watcher::start(&queues.reservations(own).1, queues.memory.clone()) };
+        Ok(Self { watcher, ..queues })
+    }
+
+    #[inline(always)]
+    fn reservations(&self, place: usize) -> &Reservations {
+        // SAFETY: they are in the mapping, and all ranks use them only as atomics.
+        unsafe { &(*self.queue(place)).taken }
+    }
+
+    #[inline]
+    pub fn can_be_woken(&self) -> bool {
+        self.watcher.is_some()
+    }
+
+    /// Arranges that the next message wakes `waker`. Returns false if that is not certain, because a writer that may
+    /// not have seen the flag is still filling its slot, or because the system cannot do it.
+    pub fn wake_on_arrival(&mut self, waker: &Waker) -> bool {
+        let Some(watcher) = &self.watcher else { return false };
+        self.has_set_flag = true;
+        watcher.sleep(waker);
+        let is_empty = Position::of(self.reservations(self.own).0.load(Ordering::SeqCst)).slots == self.read.slots;
+        is_empty || self.front().inspect(|_| waker.wake_by_ref()).is_some()
+    }
+
+    /// Spares the writers a system call, once this rank polls again.
+    #[inline(always)]
+    pub fn stay_awake(&mut self) {
+        if self.has_set_flag {
+            self.has_set_flag = false;
+            self.reservations(self.own).1.clear();
+        }
     }
 
     #[inline(always)]
@@ -157,7 +204,7 @@ impl Queues {
                 start = Position::of(now);
                 continue;
             }
-            match taken.compare_exchange_weak(start.word(), end.word(), Ordering::Relaxed, Ordering::Relaxed) {
+            match taken.compare_exchange_weak(start.word(), end.word(), Ordering::SeqCst, Ordering::Relaxed) {
                 Ok(_) => break end,
                 Err(now) => start = Position::of(now),
             }
@@ -170,6 +217,7 @@ impl Queues {
             (*slot).label = Label { from: self.own as u32, end: end.bytes, tag, length: bytes.len() as u16 };
             (*slot).stamp.store(end.slots, Ordering::Release);
         }
+        self.reservations(to).1.wake();
         true
     }
 
@@ -213,9 +261,9 @@ mod tests {
         let late = Position { slots: u32::MAX - 700, bytes: 0_u32.wrapping_sub(3 * BYTES) };
         reader.read = late;
         // SAFETY: no other thread runs yet.
-        unsafe { [&(*reader.queue(0)).taken, &(*reader.queue(0)).freed] }
+        unsafe { [&(*reader.queue(0)).taken.0, &(*reader.queue(0)).freed.0] }
             .iter()
-            .for_each(|it| it.0.store(late.word(), Ordering::Relaxed));
+            .for_each(|counter| counter.store(late.word(), Ordering::Relaxed));
         for mut writer in all {
             std::thread::spawn(move || {
                 for number in 0..EACH {
@@ -239,5 +287,40 @@ mod tests {
             *count += 1;
             reader.pop(label);
         }
+    }
+
+    struct Signal(std::sync::mpsc::Sender<()>);
+
+    impl std::task::Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            let _the_test_has_ended = self.0.send(());
+        }
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_reader_that_goes_to_sleep_as_a_message_arrives_is_woken() {
+        let file = Queues::create(2).unwrap();
+        let players = [0, 1].map(|own| Queues::open(file.path(), own, 2).unwrap()).map(|mut queues| {
+            std::thread::spawn(move || {
+                let (signal, signals) = std::sync::mpsc::channel();
+                let waker = Waker::from(Arc::new(Signal(signal)));
+                for round in 0..3000 {
+                    // The two sides meet at every offset in time.
+                    (0..round % 300).for_each(|_| std::hint::spin_loop());
+                    assert!(queues.push(1 - queues.own, round, &[]));
+                    while queues.front().is_none() {
+                        if queues.wake_on_arrival(&waker) {
+                            signals.recv_timeout(std::time::Duration::from_secs(30)).expect("the wake-up is lost");
+                        }
+                        queues.stay_awake();
+                    }
+                    let (label, _) = queues.front().unwrap();
+                    assert_eq!(label.tag, round);
+                    queues.pop(label);
+                }
+            })
+        });
+        players.into_iter().for_each(|player| player.join().unwrap());
     }
 }

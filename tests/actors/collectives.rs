@@ -30,6 +30,38 @@ fn every_collective_agrees_with_a_serial_answer() {
 }
 
 #[test]
+fn the_grouping_of_values_and_the_first_error_do_not_depend_on_the_hosts() {
+    on(&[7]).passes(async |world| {
+        let group = |lower: String, higher: String| format!("({lower}{higher})");
+        let all = world.all_reduce(world.rank().to_string(), group).await?;
+        let prefix = world.scan(world.rank().to_string(), group).await?;
+        assert_eq!(all, "(((01)(23))((45)6))");
+        let prefixes =
+            ["0", "(01)", "((01)2)", "(((01)2)3)", "(((01)(23))4)", "((((01)(23))4)5)", "((((01)(23))(45))6)"];
+        assert_eq!(prefix, prefixes[world.rank()]);
+        let wrong = world.exchange((world.rank() >= 3).then_some((100 + world.rank(), ()))).await;
+        assert_fails(wrong, ErrorKind::Invalid, &["no rank 103"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_large_broadcast_arrives_whole_from_any_root_and_no_rank_sends_it_more_than_four_times() {
+    on(&[2, 9]).seeds(12).passes(async |world| {
+        const WORDS: usize = 40_001;
+        for root in [0, world.size() - 1] {
+            let value =
+                || (Bulk::from_iter(0..WORDS as u64), Vec::from_iter(root..WORDS), Bulk::from(vec![7_u8; 3000]));
+            let before = world.traffic();
+            assert!(world.broadcast(root, (world.rank() == root).then(value)).await? == value());
+            let copies = (world.traffic() - before).bytes as f64 / (16 * WORDS) as f64;
+            assert!(copies < 4.1 || world.transport() == ranktor::TransportKind::Threads, "{copies}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn exchanges_back_to_back_never_mix() {
     on(&[1, 5]).passes(async |world| {
         let size = world.size();

@@ -14,6 +14,7 @@ mod dead_letters;
 mod embedding;
 mod encoding;
 mod failure;
+mod fan_out;
 mod groups;
 mod handle;
 mod member;

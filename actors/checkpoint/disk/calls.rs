@@ -51,7 +51,7 @@ impl OnDisk<'_> {
 
     pub async fn save(&self, state: &mut State<'_>) -> Result<()> {
         let (draft, _, manifest) = self.call.write(state, async |checked| self.begin(checked).await).await?;
-        let published = draft.map_or(Ok(()), |draft| draft.publish(&manifest));
+        let published = draft.zip(manifest).map_or(Ok(()), |(draft, manifest)| draft.publish(&manifest));
         self.call.agree(published.map_err(|cause| self.cannot("write", cause))).await
     }
 

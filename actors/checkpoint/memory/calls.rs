@@ -11,12 +11,13 @@ use super::partners::partners;
 use super::store::{Copies, Generation, Store};
 use crate::actors::checkpoint::call::Call;
 use crate::actors::checkpoint::files::{Checkpoint, FileExtents, Segments};
+use crate::actors::checkpoint::manifest::{self, Manifest};
 use crate::actors::checkpoint::state::State;
 use crate::actors::io::Segment;
 use crate::base::{Result, ensure, error, lock};
 use crate::bridge::CommunicatorId;
 use crate::rank::World;
-use crate::remote::Combine;
+use crate::remote::{Bulk, Combine};
 
 /// The checkpoints of one name, as a handle and its clones see them.
 #[derive(derive_more::Debug)]
@@ -92,8 +93,10 @@ impl InMemory<'_> {
         }
         let world = self.call.world;
         let host = world.rank_state().handle.position_on_host().first.0;
-        let hosts = self.call.reserve().merge(Ok(vec![host]), Vec::combine).await?;
-        Ok(*self.memory.partner.get_or_init(|| partners(&hosts)[world.rank()]))
+        let hosts = self.call.reserve().reduce(Ok(vec![host]), Vec::combine).await?;
+        let partners = hosts.map_or(Vec::new(), |hosts| partners(&hosts));
+        let (_, partner) = self.call.reserve().exchange(Ok(partners.into_iter().enumerate())).await?[0];
+        Ok(*self.memory.partner.get_or_init(|| partner))
     }
 
     pub async fn save(&self, state: &mut State<'_>) -> Result<()> {
@@ -102,10 +105,11 @@ impl InMemory<'_> {
         let begin =
             async |checked| call.agree(checked).await.map(|()| ((), Checkpoint::in_memory(name, Segments::new())));
         let ((), checkpoint, manifest) = call.write(state, begin).await?;
+        let written = manifest.map_or(Ok(()), |manifest| checkpoint.write(manifest::NAME, manifest.text().as_bytes()));
+        call.agree(written).await?;
         let share = checkpoint.into_segments();
         let rank = call.world.rank();
-        let copies =
-            Copies { manifest: manifest.into(), size: call.world.size(), shares: BTreeMap::from([(rank, share)]) };
+        let copies = Copies { size: call.world.size(), shares: BTreeMap::from([(rank, share)]) };
         lock(store).checkpoints.insert(generation, copies);
         let copied = self.copy_to_partner(generation, vec![rank], Cause::Save).await;
         copied.inspect_err(|_| drop(lock(store).checkpoints.remove(&generation)))
@@ -144,11 +148,25 @@ impl InMemory<'_> {
             return Ok(if inventory.committed.is_some() { Restored::Lost } else { Restored::NeverSaved });
         };
         self.copy_to_partner(generation, holders.only_on(rank).collect(), Cause::Restore).await?;
-        let manifest = lock(store).checkpoints[&generation].manifest.clone();
+        let manifest = self.manifest(generation, holders.first_of(0)).await?;
         let wanted = call.extents(state, &Checkpoint::in_memory(name, Segments::new()), &manifest);
         let checkpoint = Checkpoint::in_memory(name, self.fetch(generation, &holders, &wanted).await?);
         call.verify(state, &checkpoint, &manifest, async |_| Ok(())).await?;
         call.load(state, &checkpoint, &manifest).await.map(|()| Restored::Yes)
+    }
+
+    /// Returns the manifest, which is in the share that rank 0 wrote. `holder` has that share now.
+    async fn manifest(&self, generation: Generation, holder: usize) -> Result<Manifest> {
+        let Self { call, memory: Memory { name, store, .. } } = self;
+        let read = || {
+            let share = lock(store).checkpoints[&generation].shares[&0].clone();
+            let bytes = share[manifest::NAME].iter().map(Segment::len).sum::<usize>();
+            let file = manifest::File { name: manifest::NAME.into(), ..Default::default() };
+            let mut text = vec![0; bytes];
+            Checkpoint::in_memory(name, share).open(&file, 0)?.read_at(0, &mut text).map(|()| Bulk::from(text))
+        };
+        let text = call.world.broadcast::<Result<_>>(holder, (call.world.rank() == holder).then(read)).await??;
+        Manifest::parse(&Checkpoint::in_memory(name, Segments::new()), &String::from_utf8_lossy(&text))
     }
 
     /// Returns segments that have the wanted extents: those of this rank's own shares, and what it gets of the others.

@@ -58,7 +58,7 @@ impl Inventory {
     }
 
     /// Returns the newest checkpoint of which every share has a copy. One that some rank has dropped does not count,
-    /// since that rank lacks its manifest.
+    /// since that rank has no place for its shares.
     pub fn newest_whole(&self) -> Option<(Generation, Holders<'_>)> {
         let mut all = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
         for holding in self.holdings.iter().filter(|holding| Some(holding.generation) >= self.committed) {
@@ -70,6 +70,11 @@ impl Inventory {
 }
 
 impl Holders<'_> {
+    /// Returns the lowest rank that has a copy of this writer's share.
+    pub fn first_of(&self, writer: usize) -> usize {
+        self.0[&writer][0].holder
+    }
+
     /// Returns the writers of the shares whose only copy is on this rank.
     pub fn only_on(&self, rank: usize) -> impl Iterator<Item = usize> {
         let is_only = move |copies: &[&Holding]| matches!(copies, [only] if only.holder == rank);

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use crate::actors::checkpoint::files::Segments;
-use crate::actors::checkpoint::manifest::Manifest;
 use crate::base::lock;
 use crate::rank::World;
 
@@ -18,9 +17,8 @@ pub(super) struct Generation {
 }
 
 /// What a rank has of one checkpoint. A rank adds its own share before it sends that, so if all shares exist, every
-/// survivor has the manifest.
+/// survivor has one of these.
 pub(super) struct Copies {
-    pub manifest: Arc<Manifest>,
     /// The number of ranks at the save.
     pub size: usize,
     /// The shares, by the ranks that wrote them.

@@ -97,10 +97,10 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
 
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let (counts, first) = context.count(self.ids.len()).await?;
+            let (total, first) = context.count(self.ids.len()).await?;
             let own = self.own_values().await;
             let values = look_up(context, self.key(), own.map(|values| (self.ids, values)), &[]).await?;
-            let rows = [counts.iter().sum()];
+            let rows = [total];
             let values = &values[..self.ids.len()];
             let write = |number, column, form, size: usize, bytes: &[u8]| {
                 let mut writer = context.create_array(Some(number), &[&self.name, column], form)?;

@@ -17,7 +17,7 @@ use super::manifest::{self, Contents, EntryKey, File, damaged};
 use super::records::RecordWriter;
 use crate::base::{Error, Result, Site};
 use crate::rank::World;
-use crate::remote::{AddressNames, Checkpointed, Combine, NamedActors};
+use crate::remote::{AddressNames, Checkpointed, NamedActors};
 pub(crate) use actors::Actors;
 pub(crate) use keyed::Keyed;
 pub(crate) use value::{Unchanged, ValuePart};
@@ -103,12 +103,11 @@ impl<'a> PartContext<'a> {
         form.create(self.world, self.checkpoint, self.file_name(column, names, "npy"))
     }
 
-    /// A collective that returns each rank's number of rows, and the global index of this rank's first row.
-    async fn count(&self, own: usize) -> Result<(Vec<usize>, usize)> {
+    /// A collective that returns the number of rows on all ranks, and the global index of this rank's first row.
+    async fn count(&self, own: usize) -> Result<(usize, usize)> {
         let call = self.world.reserve_call("counts rows for a checkpoint".into(), self.site);
-        let counts = call.merge(Ok(vec![own]), Vec::combine).await?;
-        let first = counts[..self.world.rank()].iter().sum();
-        Ok((counts, first))
+        let total = call.merge(Ok(own), |lower, higher| lower + higher).await?;
+        Ok((total, self.world.scan(own, |lower, higher| lower + higher).await? - own))
     }
 
     /// Returns this rank's even share of `rows` rows.

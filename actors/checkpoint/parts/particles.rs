@@ -49,7 +49,7 @@ impl<const D: usize> Part for &mut Particles<D> {
 
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents> {
         Box::pin(async move {
-            let (counts, first) = context.count(self.len()).await?;
+            let (total, first) = context.count(self.len()).await?;
             let mut arrays = Vec::new();
             let mut own = Vec::new();
             for (number, column) in self.columns()?.iter().enumerate() {
@@ -69,14 +69,14 @@ impl<const D: usize> Part for &mut Particles<D> {
                         continue;
                     }
                 };
-                let mut writer = context.create_array(Some(number), &names, form(about, counts.iter().sum()))?;
+                let mut writer = context.create_array(Some(number), &names, form(about, total))?;
                 writer.file.write_at((first * about.size) as u64, &bytes[..self.len() * about.size])?;
                 arrays.push(writer.finish(Some(&about.name))?);
             }
             Ok(Contents {
                 bounds: Some(self.fixed_bounds()),
                 periodic: Some(self.periodic_axes()),
-                counts: Some(counts),
+                counts: Some(vec![self.len()]),
                 next_id: Some(self.next_id()?),
                 ..Contents::of(arrays.into_iter().chain(own))
             })

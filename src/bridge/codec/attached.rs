@@ -32,6 +32,7 @@ pub(crate) fn bytes_of_vec<T: Pod + Send>(elements: Vec<T>) -> Bytes {
 }
 
 /// The bytes of a whole number of `T`s, aligned for `T` unless they are empty.
+#[derive(Clone)]
 pub(crate) struct AttachedBytes<T>(pub Bytes, pub PhantomData<T>);
 
 /// In bincode, `None` stands for the next attachment. Serialisers other than ranktor's always get the bytes.

@@ -18,7 +18,6 @@ use super::attached::{AttachedBytes, Raw};
 use super::attachments::{Attachments, collecting, offering};
 use super::cbor::{from_cbor, start_of_cbor, to_cbor};
 use super::checked;
-use super::disagreement::Disagreement;
 use super::schema::Schema;
 use crate::base::{Error, Result, error};
 use crate::bridge::address::RequestId;
@@ -37,14 +36,14 @@ fn settings() -> impl Config {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Header {
-    /// The length of the body, or [`Self::ATTACHED`].
-    length: u16,
-    /// Which of the actor's message types this is.
-    pub method: u16,
     /// One more than the request's id, or 0 if no reply is wanted.
     request: u32,
     /// The number of attachments, combined with the flag [`Self::CBOR`].
     attachments: u32,
+    /// The length of the body, or [`Self::ATTACHED`].
+    length: u16,
+    /// Which of the actor's message types this is.
+    pub method: u16,
 }
 
 impl Header {
@@ -111,9 +110,15 @@ pub(crate) fn count_records(mut bytes: &[u8]) -> Option<(usize, usize)> {
     let mut attachments = 0;
     while !bytes.is_empty() {
         let header = Header::of(bytes.get(..Header::SIZE)?);
-        bytes = bytes.get(header.record_length()..)?;
-        count += 1;
-        attachments += header.attachments();
+        // In a run of equally long records, finding the next one need not wait for the load of this one's header.
+        let length = header.record_length();
+        let mut next = Some(header);
+        while let Some(alike) = next {
+            bytes = bytes.get(length..)?;
+            count += 1;
+            attachments += alike.attachments();
+            next = bytes.get(..Header::SIZE).map(Header::of).filter(|next| next.length == header.length);
+        }
     }
     Some((count, attachments))
 }
@@ -126,6 +131,21 @@ impl bincode::enc::write::Writer for Append<'_> {
     fn write(&mut self, bytes: &[u8]) -> Result<(), bincode::error::EncodeError> {
         self.0.extend_from_slice(bytes);
         Ok(())
+    }
+}
+
+/// A value that has been written, and has no header yet.
+pub(crate) struct Written {
+    /// False if the value turned out to need the self-describing format.
+    is_whole: bool,
+    attachments: Attachments,
+}
+
+impl Written {
+    /// Whether the bytes that were written are all there is to the value.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.is_whole && self.attachments.is_empty()
     }
 }
 
@@ -172,14 +192,41 @@ impl Parcel {
 
     #[inline(always)]
     fn encode_as<R: DeserializeOwned>(&mut self, method: u16, value: &(impl Serialize + ?Sized)) -> Result<()> {
+        let written = self.write_after::<R>(0, value);
+        self.complete::<R>(written, method, value)
+    }
+
+    /// Writes a value after the first `start` bytes, and leaves room for its header.
+    #[inline(always)]
+    pub fn write_after<R: DeserializeOwned>(&mut self, start: usize, value: &(impl Serialize + ?Sized)) -> Written {
         let schema = Schema::of::<R>();
-        self.begin();
-        match collecting(
+        self.record.truncate(start);
+        self.record.extend_from_slice(&[0; Header::SIZE]);
+        let (outcome, attachments) = collecting(
             #[inline(always)]
             || checked::write(value, schema, &mut self.record),
-        ) {
-            (Ok(()), attachments) => self.finish(method, 0, attachments, type_name::<R>()),
-            (Err(Disagreement), _) => self.encode_as_cbor::<R>(method, value),
+        );
+        Written { is_whole: outcome.is_ok(), attachments }
+    }
+
+    /// Makes a record of a [plain](Written::is_plain) value that was written at `start`, and is at most [`BATCH`] long.
+    #[inline(always)]
+    pub fn complete_in_place(&mut self, start: usize, method: u16) {
+        let (header, body) = self.record[start..].split_at_mut(Header::SIZE);
+        header.copy_from_slice(bytemuck::bytes_of(&Header {
+            length: body.len() as u16,
+            method,
+            request: 0,
+            attachments: 0,
+        }));
+    }
+
+    /// Makes the parcel that of a value which was written at its start.
+    #[inline(always)]
+    pub fn complete<R>(&mut self, written: Written, method: u16, value: &(impl Serialize + ?Sized)) -> Result<()> {
+        match written.is_whole {
+            true => self.finish(method, 0, written.attachments, type_name::<R>()),
+            false => self.encode_as_cbor::<R>(method, value),
         }
     }
 
@@ -280,11 +327,12 @@ impl<'de> Deserialize<'de> for Parcel {
 #[inline(always)]
 pub(crate) fn decode<T: DeserializeOwned>(record: &[u8], attachments: Attachments) -> Result<T> {
     let is_plain = attachments.is_empty() && !Header::of(record).is_cbor();
-    if is_plain { decode_body(&record[Header::SIZE..]) } else { decode_any(record, attachments) }
+    if is_plain { decode_body(&record[Header::SIZE..]) } else { decode_any(record, attachments).map(|value| *value) }
 }
 
+/// The value is boxed, since otherwise a plain one would pass through the same stack slot, and not stay in registers.
 #[inline(never)]
-fn decode_any<T: DeserializeOwned>(record: &[u8], mut attachments: Attachments) -> Result<T> {
+fn decode_any<T: DeserializeOwned>(record: &[u8], mut attachments: Attachments) -> Result<Box<T>> {
     let header = Header::of(record);
     let attached = if header.length == Header::ATTACHED { attachments.pop_last() } else { None };
     let body = attached.as_deref().unwrap_or(&record[Header::SIZE..]);
@@ -292,6 +340,7 @@ fn decode_any<T: DeserializeOwned>(record: &[u8], mut attachments: Attachments) 
         true => from_cbor(body).map_err(|cause| encoding_error::<T>("deserialise", &cause)),
         false => decode_body(body),
     })
+    .map(Box::new)
 }
 
 #[inline(always)]

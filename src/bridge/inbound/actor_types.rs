@@ -48,6 +48,12 @@ impl ActorType {
         self.messages.get(ListedMessage::index(method))
     }
 
+    /// Starts combining the replies to a method, whose type of reply must implement `Combine`.
+    pub fn fold(self, method: u16) -> Box<dyn ReplyFold> {
+        let combiner = self.message(method).and_then(|listed| (listed.combiner)());
+        combiner.expect("only such replies are asked for").0()
+    }
+
     pub fn has_urgent(self) -> bool {
         self.messages.iter().any(|listed| listed.is_urgent)
     }
@@ -110,7 +116,16 @@ impl ActorTypes {
     }
 }
 
-/// Combines encoded replies, of which there is at least one, from the first to the last.
+/// Combines encoded replies from the first to the last, as they come.
+pub(crate) trait ReplyFold {
+    /// The reply's buffer is usually left to the caller, for the next reply.
+    fn add(&mut self, reply: &mut Parcel) -> Result<()>;
+
+    /// Returns `None` if there was no reply.
+    fn finish(self: Box<Self>) -> Result<Option<Parcel>>;
+}
+
+/// Starts a fold over the replies to one type of message.
 #[doc(hidden)]
 #[derive(Clone, Copy)]
-pub struct Combiner(pub(crate) fn(Vec<Parcel>) -> Result<Parcel>);
+pub struct Combiner(pub(crate) fn() -> Box<dyn ReplyFold>);

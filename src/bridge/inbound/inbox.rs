@@ -1,14 +1,16 @@
 //! An actor's queue of remote messages, outside its actix mailbox.
 //!
 //! actix's mailbox is slow for one message at a time, and cannot keep the order when a batch is interrupted. So
-//! messages stay here, encoded, and the actor is woken to read some. The actor may live on another arbiter, so the
-//! queue is double-buffered behind two locks. Each lock is taken once for a batch.
+//! messages stay here, encoded, and the actor is woken to read some. The queue is double-buffered, so
+//! that messages can arrive while a handler runs. If the actor may live on another arbiter, each buffer has a lock, which
+//! is taken once for a batch.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use super::sharing::{AnyThread, RankThreadOnly, Sharing};
 use super::unfinished::Unfinished;
-use crate::base::{Rank, lock};
+use crate::base::Rank;
 use crate::bridge::codec::{Attachments, Header, records};
 use crate::bridge::status::RankStatus;
 
@@ -66,29 +68,29 @@ struct Front {
     state: InboxState,
 }
 
-pub(crate) struct Inbox {
+pub(crate) struct Inbox<S: Sharing> {
     status: Arc<RankStatus>,
     /// The handlers that have begun on this inbox's messages, and have not replied yet.
     pub unfinished: Arc<Unfinished>,
-    front: Mutex<Front>,
+    front: S::Lock<Front>,
     /// The older messages. A reader keeps this locked, while the bridge goes on adding to the front.
-    back: Mutex<RecordQueue>,
+    back: S::Lock<RecordQueue>,
 }
 
-impl Inbox {
+impl<S: Sharing> Inbox<S> {
     pub fn new(status: Arc<RankStatus>) -> Arc<Self> {
         let unfinished = Arc::new(Unfinished::new(status.queue_limit));
-        Arc::new(Self { status, unfinished, front: Mutex::default(), back: Mutex::default() })
+        Arc::new(Self { status, unfinished, front: Default::default(), back: Default::default() })
     }
 
     #[inline]
-    pub fn reader(&self) -> InboxReader<'_> {
-        InboxReader { inbox: self, back: lock(&self.back), has_become_idle: false }
+    pub fn reader(&self) -> InboxReader<'_, S> {
+        InboxReader { inbox: self, back: S::lock(&self.back), has_become_idle: false }
     }
 
     /// Returns true if the actor has to be woken.
     pub fn open(&self) -> bool {
-        let mut front = lock(&self.front);
+        let mut front = S::lock(&self.front);
         front.state = InboxState::Idle;
         !front.arriving.runs.is_empty() && self.wake(&mut front)
     }
@@ -96,7 +98,7 @@ impl Inbox {
     /// Returns true if the actor has to be woken.
     #[inline]
     pub fn push(&self, sender: Rank, records: &[u8], attachments: Attachments) -> bool {
-        let mut front = lock(&self.front);
+        let mut front = S::lock(&self.front);
         let queue = &mut front.arriving;
         queue.bytes.extend_from_slice(records);
         queue.runs.push_back((sender, queue.bytes.len()));
@@ -116,25 +118,25 @@ impl Inbox {
 
     /// Returns the sender of the first message that waits for its actor to be created.
     pub fn first_held(&self) -> Option<Rank> {
-        let front = lock(&self.front);
+        let front = S::lock(&self.front);
         front.arriving.runs.front().filter(|_| front.state == InboxState::Shut).map(|&(sender, _)| sender)
     }
 
     /// Counts the queued messages, except those that another thread is reading.
     pub fn len(&self) -> usize {
         let count = |queue: &RecordQueue| records(&queue.bytes[queue.read..]).count();
-        let older = self.back.try_lock().map_or(0, |back| count(&back));
-        older + count(&lock(&self.front).arriving)
+        let older = S::try_lock(&self.back).map_or(0, |back| count(&back));
+        older + count(&S::lock(&self.front).arriving)
     }
 
     pub fn is_awake(&self) -> bool {
-        lock(&self.front).state == InboxState::Awake
+        S::lock(&self.front).state == InboxState::Awake
     }
 
     /// Shuts the inbox of an actor that has stopped, and passes each unhandled record to `each`.
     pub fn shut(&self, mut each: impl FnMut(Rank, &[u8], Attachments)) {
-        let Front { arriving, state } = std::mem::take(&mut *lock(&self.front));
-        let older = std::mem::take(&mut *lock(&self.back));
+        let Front { arriving, state } = std::mem::take(&mut *S::lock(&self.front));
+        let older = std::mem::take(&mut *S::lock(&self.back));
         for mut queue in [older, arriving] {
             while let Some((sender, _, record, attachments)) = queue.pop() {
                 each(sender, record, attachments);
@@ -159,16 +161,34 @@ impl Inbox {
     }
 }
 
-pub(crate) struct InboxReader<'a> {
-    inbox: &'a Inbox,
-    back: MutexGuard<'a, RecordQueue>,
+/// An inbox of either kind.
+#[derive(Clone)]
+pub(crate) enum AnyInbox {
+    Hosted(Arc<Inbox<RankThreadOnly>>),
+    Published(Arc<Inbox<AnyThread>>),
+}
+
+/// Evaluates an expression with the [`Inbox`] in an [`AnyInbox`].
+macro_rules! with_inbox {
+    ($any:expr, |$inbox:ident| $work:expr) => {
+        match &$any {
+            AnyInbox::Hosted($inbox) => $work,
+            AnyInbox::Published($inbox) => $work,
+        }
+    };
+}
+pub(super) use with_inbox;
+
+pub(crate) struct InboxReader<'a, S: Sharing> {
+    inbox: &'a Inbox<S>,
+    back: S::Guard<'a, RecordQueue>,
     /// Whether this reader has taken over the inbox's hold, which it releases when it is dropped.
     has_become_idle: bool,
 }
 
-impl InboxReader<'_> {
+impl<S: Sharing> InboxReader<'_, S> {
     /// If there is no message, the inbox becomes idle, and the next message wakes the actor again.
-    #[inline]
+    #[inline(always)]
     pub fn has_next(&mut self) -> bool {
         !self.back.runs.is_empty() || self.refill()
     }
@@ -178,7 +198,7 @@ impl InboxReader<'_> {
     fn refill(&mut self) -> bool {
         self.back.bytes.clear();
         self.back.read = 0;
-        let mut front = lock(&self.inbox.front);
+        let mut front = S::lock(&self.inbox.front);
         if front.arriving.runs.is_empty() {
             front.arriving.bytes.shrink_to(KEPT_BYTES);
             self.back.bytes.shrink_to(KEPT_BYTES);
@@ -202,7 +222,7 @@ impl InboxReader<'_> {
     }
 }
 
-impl Drop for InboxReader<'_> {
+impl<S: Sharing> Drop for InboxReader<'_, S> {
     #[inline]
     fn drop(&mut self) {
         if self.has_become_idle {

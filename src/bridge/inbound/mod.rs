@@ -4,11 +4,14 @@ mod actor_types;
 mod credits;
 mod inbox;
 mod receiver;
+mod sharing;
 mod unfinished;
 
+pub(crate) use actor_types::ReplyFold;
 pub(crate) use actor_types::{ActorType, ActorTypes};
 pub use actor_types::{Combiner, ListedMessage};
 pub(crate) use credits::MIN_WINDOW;
 pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
 pub(crate) use receiver::{Inbound, Receiver};
+pub(crate) use sharing::{AnyThread, RankThreadOnly, Sharing};
 pub(crate) use unfinished::Unfinished;

@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::actor_types::ActorType;
 use super::credits::{CreditMessage, Credits, POOL};
-use super::inbox::Inbox;
+use super::inbox::{AnyInbox, Inbox, with_inbox};
+use super::sharing::{AnyThread, RankThreadOnly};
 use crate::base::{HandlerNames, Result, error, lock, warn};
 use crate::bridge::address::{ActorId, Address, FlowId};
 use crate::bridge::codec::{Attachments, records};
@@ -45,7 +46,7 @@ pub(crate) trait Receiver {
 type Reporter = Box<dyn Fn(Option<u64>) -> Vec<Wait>>;
 
 struct Destination {
-    inbox: Arc<Inbox>,
+    inbox: AnyInbox,
     /// `None` before the actor is created, and after it has stopped.
     receiver: Option<Rc<dyn Receiver>>,
     /// The name of the receiver's actor type, for stall reports.
@@ -55,8 +56,12 @@ struct Destination {
 }
 
 impl Destination {
-    fn vacant(inbox: Arc<Inbox>) -> Self {
+    fn vacant(inbox: AnyInbox) -> Self {
         Self { inbox, receiver: None, type_name: "", has_stopped: false }
+    }
+
+    fn is_awake(&self) -> bool {
+        with_inbox!(self.inbox, |inbox| inbox.is_awake())
     }
 
     #[inline]
@@ -92,12 +97,12 @@ impl Inbound {
         match self.destinations.get(&actor) {
             None if self.has_released_actors => {}
             None if actor.may_come_late() => {
-                self.inbox(actor).push(sender, records, attachments);
+                self.hosted_inbox(actor).push(sender, records, attachments);
                 return true;
             }
             None | Some(Destination { has_stopped: true, .. }) => self.refuse(outbound, flow, records, &attachments),
             Some(destination) => {
-                if destination.inbox.push(sender, records, attachments) {
+                if with_inbox!(destination.inbox, |inbox| inbox.push(sender, records, attachments)) {
                     destination.wake(&mut self.due);
                 }
             }
@@ -105,10 +110,21 @@ impl Inbound {
         false
     }
 
-    /// Returns an actor's inbox, and creates it if needed. A named actor finds there the messages that arrived early.
-    pub fn inbox(&mut self, actor: ActorId) -> &Arc<Inbox> {
-        let vacant = || Destination::vacant(Inbox::new(self.status.clone()));
-        &self.destinations.entry(actor).or_insert_with(vacant).inbox
+    /// Returns a hosted actor's inbox, and creates it if needed. A named actor finds there the messages that arrived
+    /// early.
+    pub fn hosted_inbox(&mut self, actor: ActorId) -> Arc<Inbox<RankThreadOnly>> {
+        let vacant = || Destination::vacant(AnyInbox::Hosted(Inbox::new(self.status.clone())));
+        match &self.destinations.entry(actor).or_insert_with(vacant).inbox {
+            AnyInbox::Hosted(inbox) => inbox.clone(),
+            AnyInbox::Published(_) => unreachable!("a published actor has an id of its own"),
+        }
+    }
+
+    /// Creates the inbox of a published actor, whose id is new.
+    pub fn published_inbox(&mut self, actor: ActorId) -> Arc<Inbox<AnyThread>> {
+        let inbox = Inbox::new(self.status.clone());
+        self.destinations.insert(actor, Destination::vacant(AnyInbox::Published(inbox.clone())));
+        inbox
     }
 
     /// Returns an address that no actor has had.
@@ -119,8 +135,8 @@ impl Inbound {
     }
 
     pub fn attach(&mut self, port: &mut Port, actor: ActorId, type_name: &'static str, receiver: Rc<dyn Receiver>) {
-        let inbox = self.inbox(actor).clone();
-        if inbox.open() {
+        let inbox = self.destinations[&actor].inbox.clone();
+        if with_inbox!(inbox, |inbox| inbox.open()) {
             self.resume_later(port, actor);
         }
         receiver.watch();
@@ -153,9 +169,10 @@ impl Inbound {
 
     fn detach_inbox(&mut self, outbound: &mut Outbound, actor: ActorId) {
         let Some(Destination { inbox, .. }) = self.destinations.remove(&actor) else { return };
-        inbox.shut(|sender, records, attachments| {
+        let refuse = |sender, records: &[u8], attachments| {
             self.refuse(outbound, FlowId { sender, actor }, records, &attachments)
-        });
+        };
+        with_inbox!(inbox, |inbox| inbox.shut(refuse));
         if actor.is_named() {
             self.destinations.insert(actor, Destination { has_stopped: true, ..Destination::vacant(inbox) });
         }
@@ -255,13 +272,21 @@ impl Inbound {
     /// Returns the number of messages in each inbox, with the name that `remote!` has for its actor's type.
     pub fn queue_lengths(&self) -> Vec<(&'static str, usize)> {
         let types = lock(&self.status.actor_types);
-        let waiting = self.destinations.iter().filter(|(_, destination)| destination.inbox.is_awake());
-        waiting.filter_map(|(&actor, it)| Some((types.of(actor)?.messages.first()?.names.0, it.inbox.len()))).collect()
+        let waiting = self.destinations.iter().filter(|(_, destination)| destination.is_awake());
+        waiting
+            .filter_map(|(&actor, it)| {
+                Some((types.of(actor)?.messages.first()?.names.0, with_inbox!(it.inbox, |inbox| inbox.len())))
+            })
+            .collect()
     }
 
     /// Fails if messages wait for a name that this rank has not created.
     pub fn check_nothing_is_held(&self, names: &NameRegistry) -> Result<()> {
-        let held = self.destinations.iter().filter_map(|(&actor, it)| Some((actor, it.inbox.first_held()?))).min();
+        let held = self
+            .destinations
+            .iter()
+            .filter_map(|(&actor, it)| Some((actor, with_inbox!(it.inbox, |inbox| inbox.first_held())?)))
+            .min();
         let Some((actor, sender)) = held else { return Ok(()) };
         let name = names.of_actor(actor).map_or("a group".into(), |declaration| declaration.name.clone());
         Err(error!(Mismatch, "rank {sender} sent messages to {name}, which this rank never created"))
@@ -285,11 +310,13 @@ impl Inbound {
     pub fn waits(&self, blocking: Option<u64>) -> Vec<Wait> {
         let mut waits = Vec::from_iter(self.status.notes.waits(blocking));
         waits.extend(self.reporters.values().flat_map(|reporter| reporter(blocking)));
-        for Destination { inbox, type_name, .. } in self.destinations.values().filter(|it| it.inbox.is_awake()) {
-            waits.extend(inbox.unfinished.saturation(format_args!("`{type_name}`")).or_else(|| {
-                let text = format!("is not quiet: `{type_name}` is in `ctx.wait`, or has messages left");
-                Some(Wait { text, since: blocking?, relevance: Relevance::Cause })
-            }));
+        for Destination { inbox, type_name, .. } in self.destinations.values().filter(|it| it.is_awake()) {
+            waits.extend(
+                with_inbox!(inbox, |inbox| &inbox.unfinished).saturation(format_args!("`{type_name}`")).or_else(|| {
+                    let text = format!("is not quiet: `{type_name}` is in `ctx.wait`, or has messages left");
+                    Some(Wait { text, since: blocking?, relevance: Relevance::Cause })
+                }),
+            );
         }
         waits
     }

@@ -124,8 +124,8 @@ impl Flow {
     }
 
     #[inline]
-    pub fn has_room_after(&self, cost: u64) -> bool {
-        self.spent + (cost as i64) < MIN_WINDOW as i64
+    pub fn credit(&self) -> u64 {
+        (MIN_WINDOW as i64 - self.spent).max(0) as u64
     }
 
     #[inline]

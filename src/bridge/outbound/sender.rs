@@ -7,11 +7,12 @@ use slab::Slab;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::burst::Room;
 use super::directory::{Directories, ForElement};
 use super::flow::{Backpressure, Flow, Outgoing, Waiter};
 use crate::base::{Error, Rank, Result, Site, error, lock};
 use crate::bridge::address::{ActorId, Address, RequestId};
-use crate::bridge::codec::{Header, Parcel, records};
+use crate::bridge::codec::{Attachments, Header, Parcel, records};
 use crate::bridge::names::NameRegistry;
 use crate::bridge::wire::{Head, PieceKind, Port, RecentMap};
 use crate::observe::{Activity, Relevance, Stamp, Wait};
@@ -61,9 +62,10 @@ impl Outbound {
     /// Sends a message on its flow. Returns false if the message was queued because the flow has no credit.
     #[inline(always)]
     pub fn send(&mut self, message: Outgoing, parcel: &mut Parcel) -> Result<bool> {
-        if (!self.is_recorded || self.count_send(message.type_name)) && self.join_burst(message.to, parcel) {
-            Ok(true)
-        } else if self.has_stopped(message.to) {
+        if self.is_recorded {
+            self.count_send(message.type_name);
+        }
+        if self.has_stopped(message.to) {
             self.send_to_stopped(message, parcel)
         } else if message.to.element().is_some() {
             self.send_to_element(message, self.port.status.rank, parcel)
@@ -72,29 +74,29 @@ impl Outbound {
         }
     }
 
-    /// Counts a message for the statistics. Returns false instead if the message needs a span.
+    /// Counts a message for the statistics, unless it gets a span in a trace.
     #[inline(never)]
-    fn count_send(&mut self, type_name: &'static str) -> bool {
+    fn count_send(&mut self, type_name: &'static str) {
         match self.send_counts.iter_mut().find(|(known, _)| std::ptr::eq(*known, type_name)) {
             Some((_, count)) => *count += 1,
-            None if self.port.status.is_traced() => return false,
+            None if self.port.status.is_traced() => {}
             None => self.send_counts.push((type_name, 1)),
         }
-        true
     }
 
-    /// The fast path for a burst: appends a message to the previous one in the peer's frame. Returns false if it
-    /// cannot.
-    #[inline(always)]
-    fn join_burst(&mut self, to: Address, parcel: &Parcel) -> bool {
-        let cost = Header::cost_of(parcel.record.len());
-        let Some(flow) = self.flows.get(to).filter(|flow| flow.has_room_after(cost)) else { return false };
-        let joined = parcel.attachments.is_empty() && self.port.links.join_burst(to, &parcel.record);
-        if joined {
-            flow.spend(cost);
-            self.port.counts.sent += parcel.record.len() as u64;
-        }
-        joined
+    /// Returns `None` unless the last message to this actor waits in a frame, and more could follow it unrecorded.
+    #[inline]
+    pub fn room_for_burst(&mut self, to: Address) -> Option<Room> {
+        let bytes = self.port.links.room_after(to).filter(|_| !self.is_recorded)?;
+        Some(Room { bytes, credit: self.flows.get(to)?.credit() })
+    }
+
+    /// Sends records that fit the [room](Self::room_for_burst) of their flow.
+    pub fn send_burst(&mut self, to: Address, records: &[u8], cost: u64) {
+        self.flows.get(to).into_iter().for_each(|flow| flow.spend(cost));
+        self.port.counts.sent += records.len() as u64;
+        self.port.links.send(to.rank(), Head::new(PieceKind::Messages, to.actor.0), records, Attachments::NONE);
+        self.port.wake();
     }
 
     /// Sends a message if its flow has credit, and returns true. Otherwise queues it, subject to the queue limit.
@@ -167,6 +169,11 @@ impl Outbound {
         let Request { answer, message, start, .. } = self.requests.remove(request.0 as usize);
         self.port.status.end_span(start, Activity::Wait, format_args!("the reply to {}", message.type_name));
         let _may_have_left = answer.send(reply);
+    }
+
+    /// Forgets a request whose message was never delivered.
+    pub fn withdraw(&mut self, request: RequestId) {
+        self.requests.remove(request.0 as usize);
     }
 
     pub fn reply(&mut self, to: Rank, request: RequestId, reply: Result<Parcel>) {

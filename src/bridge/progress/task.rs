@@ -4,7 +4,7 @@
 //! loop is resting and no other task can run. That is the one moment at which a rank knows that it is idle, and at
 //! which it can sleep for less than tokio's timer resolution of 1 ms without keeping a task waiting.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,8 +13,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
 
-use super::backoff::{Situation, polls_after, should_rest, sleep_after};
+use super::backoff::{LONGEST_SLEEP, Situation, WaitHistory, polls_after, should_rest, sleep_after};
 use super::contention::Contention;
+use crate::bridge::address::Address;
+use crate::bridge::outbound::Burst;
 use crate::bridge::state::Bridge;
 use crate::bridge::status::RankStatus;
 use crate::transport::WakeMode;
@@ -40,16 +42,58 @@ pub(crate) trait Poller {
 /// What the progress loop shares with the other tasks of its thread.
 pub(crate) struct ProgressState {
     status: Arc<RankStatus>,
-    pub bridge: RefCell<Bridge>,
+    bridge: RefCell<Bridge>,
+    pub burst: RefCell<Burst>,
+    has_burst: Cell<bool>,
     pub poller: OnceCell<Arc<dyn Poller>>,
     /// How long the thread should sleep the next time that it has nothing to run.
-    nap: std::cell::Cell<Option<Duration>>,
+    nap: Cell<Option<Duration>>,
+    /// Whether the thread has had nothing to run since the bridge last had work.
+    has_parked: Cell<bool>,
 }
 
 impl ProgressState {
     pub fn new(bridge: Bridge) -> Self {
         let status = bridge.outbound.port.status.clone();
-        Self { status, bridge: RefCell::new(bridge), poller: OnceCell::new(), nap: None.into() }
+        Self {
+            status,
+            bridge: RefCell::new(bridge),
+            burst: RefCell::default(),
+            has_burst: false.into(),
+            poller: OnceCell::new(),
+            nap: None.into(),
+            has_parked: false.into(),
+        }
+    }
+
+    /// Borrows the bridge, and ends a [`Burst`] first.
+    #[inline(always)]
+    pub fn bridge(&self) -> RefMut<'_, Bridge> {
+        if self.has_burst.get() {
+            self.end_idle_burst();
+        }
+        self.bridge.borrow_mut()
+    }
+
+    /// The burst is in use if the caller is the `Serialize` of its next message. It is ended after that one.
+    #[inline(never)]
+    fn end_idle_burst(&self) {
+        if let Ok(mut burst) = self.burst.try_borrow_mut() {
+            self.end_burst(&mut burst);
+        }
+    }
+
+    #[inline(always)]
+    pub fn end_burst(&self, burst: &mut Burst) {
+        if self.has_burst.take() {
+            burst.close(&mut self.bridge.borrow_mut().outbound);
+        }
+    }
+
+    /// See [`Burst::open_after`].
+    #[inline(always)]
+    pub fn open_burst(&self, burst: &mut Burst, bridge: &mut Bridge, to: Address) {
+        self.has_burst.set(!bridge.drain.is_gated && burst.open_after(to, &mut bridge.outbound));
     }
 
     /// Returns true if any work on the device has begun or ended.
@@ -61,12 +105,12 @@ impl ProgressState {
     /// Runs the actors and callbacks that are ready, which borrow the bridge themselves. Returns true if an actor ran.
     #[inline]
     fn run_due(&self) -> bool {
-        let count = self.bridge.borrow().inbound.due.len();
+        let count = self.bridge().inbound.due.len();
         for _ in 0..count {
-            let receiver = self.bridge.borrow_mut().inbound.due.pop();
+            let receiver = self.bridge().inbound.due.pop();
             receiver.inspect(|receiver| receiver.run());
         }
-        while let Some(callback) = { self.bridge.borrow_mut().port().callbacks.pop() } {
+        while let Some(callback) = { self.bridge().port().callbacks.pop() } {
             callback();
         }
         count > 0
@@ -75,7 +119,7 @@ impl ProgressState {
     /// Called when the thread has nothing to run. Returns true if the rank has frozen its actors or reported to a wave,
     /// which gives it more to do.
     pub fn on_park(&self) -> bool {
-        let bridge = &mut *self.bridge.borrow_mut();
+        let bridge = &mut *self.bridge();
         let nap = self.nap.take();
         if can_freeze(bridge) {
             bridge.drain.freeze_and_report(&mut bridge.outbound.port);
@@ -85,6 +129,7 @@ impl ProgressState {
             bridge.quiescence.report(&mut bridge.outbound.port);
             return true;
         }
+        self.has_parked.set(true);
         if let Some(nap) = nap
             && let Some(sleeper) = bridge.port().sleeper.take()
         {
@@ -120,6 +165,7 @@ pub(crate) struct Progress {
     skips_transport: bool,
     idle_iterations: u32,
     idle_since: Option<Instant>,
+    history: WaitHistory,
     timer: Pin<Box<Sleep>>,
     contention: Contention,
 }
@@ -133,6 +179,7 @@ impl Progress {
             skips_transport: false,
             idle_iterations: 0,
             idle_since: None,
+            history: WaitHistory::default(),
             timer: Box::pin(tokio::time::sleep(Duration::ZERO)),
         }
     }
@@ -148,6 +195,8 @@ impl Progress {
         let is_computing = self.state.poller.get().is_some_and(|poller| poller.is_busy());
         let situation = Situation {
             crowded: self.is_crowded(),
+            sleeps_early: self.history.expects_long_wait()
+                && bridge.port().links.transport().wake_mode() != WakeMode::Polled,
             transferring: bridge.port().links.transport().transferring().or(is_computing.then_some(0)),
             wave: awaited_wave(bridge),
         };
@@ -160,8 +209,12 @@ impl Progress {
         if !should_rest(idle, situation) {
             return false;
         }
-        if bridge.port().links.transport().notify(cx.waker()) == WakeMode::Polled || is_computing {
-            let sleep = sleep_after(idle, situation);
+        let sleep = match bridge.port().links.transport().notify(cx.waker()) {
+            WakeMode::Wakes if !is_computing => None,
+            WakeMode::WakesForTraffic if !is_computing => Some(LONGEST_SLEEP),
+            _ => Some(sleep_after(idle, situation)),
+        };
+        if let Some(sleep) = sleep {
             self.state.nap.set((sleep < TIMER_STEP).then_some(sleep));
             if self.timer.is_elapsed() || self.timer.deadline() > now + sleep + TIMER_STEP {
                 self.timer.as_mut().reset(now + sleep);
@@ -180,7 +233,7 @@ impl Future for Progress {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         if std::mem::take(&mut self.skips_transport) {
-            self.state.bridge.borrow_mut().poll_local();
+            self.state.bridge().poll_local();
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
@@ -188,17 +241,21 @@ impl Future for Progress {
         state.status.register_progress(cx.waker());
         state.status.heartbeat.beat();
         let device_had_news = state.poll_device();
-        let mut bridge = state.bridge.borrow_mut();
+        let mut bridge = state.bridge();
         bridge.port().sleeper = None;
         let crowded = self.is_crowded();
         let polls = if crowded { 1 } else { polls_after(self.idle_iterations, std::mem::take(&mut self.conversing)) };
         let has_due = |bridge: &Bridge| !bridge.inbound.due.is_empty() || !bridge.outbound.port.callbacks.is_empty();
         if bridge.poll() || device_had_news || has_due(&bridge) || (1..polls).any(|_| bridge.poll_transport()) {
             self.idle_iterations = 0;
-            self.idle_since = None;
+            if let Some(since) = self.idle_since.take()
+                && state.has_parked.take()
+            {
+                self.history.add(since.elapsed());
+            }
             self.skips_transport = bridge.inbound.due.is_empty() && has_due(&bridge);
             drop(bridge);
-            self.conversing = state.run_due() && state.bridge.borrow_mut().poll_local();
+            self.conversing = state.run_due() && state.bridge().poll_local();
         } else {
             self.idle_iterations = self.idle_iterations.saturating_add(1);
             if self.try_rest(&mut bridge, cx) {

@@ -109,13 +109,23 @@ impl FrameBuilder {
         self.is_empty() || self.bytes.len() + Head::SIZE + records.len() <= BATCH
     }
 
+    /// Returns the most bytes that the frame [has room for](Self::has_room_for), if its last piece has messages for
+    /// this actor.
+    #[inline]
+    pub fn room_after(&self, actor: u64) -> Option<usize> {
+        self.is_open_for(actor).then(|| BATCH.saturating_sub(self.bytes.len() + Head::SIZE))
+    }
+
+    #[inline]
+    fn is_open_for(&self, actor: u64) -> bool {
+        self.open.as_ref().is_some_and(|(open, _)| open.kind == PieceKind::Messages as u8 && open.subject == actor)
+    }
+
     /// Appends messages to the open piece. Returns false if that piece is not for the same actor, or they do not fit.
     #[inline(always)]
-    pub fn continue_piece(&mut self, head: Head, records: &[u8]) -> bool {
-        let is_alike =
-            |(open, _): &(Head, usize)| open.kind == PieceKind::Messages as u8 && open.subject == head.subject;
+    fn continue_piece(&mut self, head: Head, records: &[u8]) -> bool {
         let continues = head.kind == PieceKind::Messages as u8
-            && self.open.as_ref().is_some_and(is_alike)
+            && self.is_open_for(head.subject)
             && self.bytes.len() + records.len() <= BATCH;
         if continues {
             self.bytes.extend_from_slice(records);

@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::frame::{ANNOUNCEMENTS, FrameBuilder, Head, PieceKind, announce, is_whole, strip_announcements};
+use super::frame::{ANNOUNCEMENTS, FrameBuilder, Head, announce, is_whole, strip_announcements};
 use super::recent::RecentMap;
 use crate::base::Rank;
 use crate::bridge::address::Address;
@@ -118,12 +118,10 @@ impl Links {
         }
     }
 
-    /// Appends a message to the previous one, if that is for the same actor and has not been sent. Returns true if so.
-    #[inline(always)]
-    pub fn join_burst(&mut self, to: Address, record: &[u8]) -> bool {
-        self.outgoing
-            .get(to.rank())
-            .is_some_and(|link| link.builder.continue_piece(Head::new(PieceKind::Messages, to.actor.0), record))
+    /// Returns how many more bytes the frame takes, if its last piece has messages for this actor.
+    #[inline]
+    pub fn room_after(&mut self, to: Address) -> Option<usize> {
+        self.outgoing.get(to.rank())?.builder.room_after(to.actor.0)
     }
 
     /// Sends the batched frames, except to peers that are backed up, and starts a new iteration.

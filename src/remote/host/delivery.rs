@@ -55,6 +55,15 @@ impl<A: Actor<Context = Self>> Pausing for SyncContext<A> {
     fn watch_for_stop<F: Future<Output = ()> + 'static>(&mut self, _: impl FnOnce() -> F) {}
 }
 
+/// Takes the reply of a handler that returns it at once, for a requester on the same thread. The request is then left
+/// unanswered, and the requester can use it for its next delivery.
+#[derive(Default)]
+pub(crate) struct ImmediateReply {
+    pub parcel: Parcel,
+    /// `Some` once the reply has been encoded into the parcel.
+    pub outcome: Option<Result<()>>,
+}
+
 /// An encoded message that is about to be handled.
 #[doc(hidden)]
 pub struct Delivery<'a> {
@@ -63,11 +72,20 @@ pub struct Delivery<'a> {
     pub(crate) header: Header,
     pub(crate) record: &'a [u8],
     pub(crate) attachments: Attachments,
+    pub(crate) immediate: Option<&'a mut ImmediateReply>,
 }
 
 impl<'a> Delivery<'a> {
+    #[inline]
     pub(crate) fn new(responder: &'a Arc<Responder>, sender: Rank, header: Header, parcel: &'a Parcel) -> Self {
-        Self { responder, sender, header, record: &parcel.record, attachments: parcel.attachments.clone() }
+        Self {
+            responder,
+            sender,
+            header,
+            record: &parcel.record,
+            attachments: parcel.attachments.clone(),
+            immediate: None,
+        }
     }
 
     /// Passes the delivery to `dispatch`, and fails its request if that panics under supervision.
@@ -138,6 +156,12 @@ impl<'a> Delivery<'a> {
         if let Some(reply) =
             any.downcast_ref::<M::Result>().or_else(|| Some(&any.downcast_ref::<MessageResult<M>>()?.0))
         {
+            if let Some(immediate) = self.immediate {
+                let outcome = immediate.parcel.encode(0, reply);
+                drop(response);
+                immediate.outcome = Some(outcome);
+                return;
+            }
             let reply = encode(reply);
             drop(response);
             return answer(self.responder, requester, reply);

@@ -10,7 +10,9 @@ use tokio::time::Instant;
 use super::delivery::{Delivery, Pausing};
 use super::responder::Responder;
 use crate::base::Rank;
-use crate::bridge::{ActorId, ActorType, FlowId, Inbox, RequestId, UNPUBLISH};
+use crate::bridge::{
+    ActorId, ActorType, AnyThread, FlowId, Inbound, Inbox, RankThreadOnly, RequestId, Sharing, UNPUBLISH,
+};
 use crate::rank::{Hold, RankState};
 
 /// A time slice ends after this many messages or after `DRAIN_TIME`, so that other actors can run.
@@ -37,35 +39,54 @@ pub trait Dispatch<A: Actor>: Fn(&mut A, &mut A::Context, Delivery<'_>) {}
 impl<A: Actor, F: Fn(&mut A, &mut A::Context, Delivery<'_>)> Dispatch<A> for F {}
 
 /// The reading side of an actor's [`Inbox`]. This is separate from the actix mailbox, which holds local messages.
-pub(crate) struct Mailbox {
-    inbox: Arc<Inbox>,
+pub(crate) struct Mailbox<S: Sharing = RankThreadOnly> {
+    inbox: Arc<Inbox<S>>,
     pub responder: Arc<Responder>,
     /// The mailbox of the urgent messages, which is drained before each message of this one.
     pub urgent: Option<Arc<Self>>,
 }
 
+type InboxOf<S> = fn(&mut Inbound, ActorId) -> Arc<Inbox<S>>;
+
 impl Mailbox {
-    /// A trace adds `suffix` to the names of the actor's handlers. `is_published` says that those may run on any thread.
-    pub fn new(
-        rank_state: &RankState,
-        actor: ActorId,
-        of: ActorType,
-        is_published: bool,
-        suffix: impl Display,
-    ) -> Self {
-        let handle = &rank_state.handle;
-        let inbox = rank_state.bridge().inbound.inbox(actor).clone();
-        let mut responder = Responder::new(handle, actor, of, is_published, inbox.unfinished.clone());
-        responder.trace_suffix = handle.is_traced().then(|| suffix.to_string());
-        Self { inbox, responder: Arc::new(responder), urgent: None }.with_urgent(rank_state, of.has_urgent())
+    /// Returns the mailbox of a hosted actor. A trace adds `suffix` to the names of its handlers.
+    pub fn new(rank_state: &RankState, actor: ActorId, of: ActorType, suffix: impl Display) -> Self {
+        Self::of_kind(rank_state, Inbound::hosted_inbox, actor, of, suffix)
     }
 
     /// Adds a mailbox for urgent messages, if one is needed.
     pub fn with_urgent(self, rank_state: &RankState, is_needed: bool) -> Self {
+        self.with_urgent_of_kind(rank_state, Inbound::hosted_inbox, is_needed)
+    }
+}
+
+impl Mailbox<AnyThread> {
+    pub fn published(rank_state: &RankState, actor: ActorId, of: ActorType) -> Self {
+        Self::of_kind(rank_state, Inbound::published_inbox, actor, of, "")
+    }
+}
+
+impl<S: Sharing> Mailbox<S> {
+    fn of_kind(
+        rank_state: &RankState,
+        inbox_of: InboxOf<S>,
+        actor: ActorId,
+        of: ActorType,
+        suffix: impl Display,
+    ) -> Self {
+        let handle = &rank_state.handle;
+        let inbox = inbox_of(&mut rank_state.bridge().inbound, actor);
+        let mut responder = Responder::new(handle, actor, of, S::IS_SHARED, inbox.unfinished.clone());
+        responder.trace_suffix = handle.is_traced().then(|| suffix.to_string());
+        let mailbox = Self { inbox, responder: Arc::new(responder), urgent: None };
+        mailbox.with_urgent_of_kind(rank_state, inbox_of, of.has_urgent())
+    }
+
+    fn with_urgent_of_kind(self, rank_state: &RankState, inbox_of: InboxOf<S>, is_needed: bool) -> Self {
         let urgent = is_needed.then(|| {
             let mut responder = self.responder.sibling();
             responder.actor = responder.actor.urgent();
-            let inbox = rank_state.bridge().inbound.inbox(responder.actor).clone();
+            let inbox = inbox_of(&mut rank_state.bridge().inbound, responder.actor);
             responder.unfinished = inbox.unfinished.clone();
             Arc::new(Self { inbox, responder: Arc::new(responder), urgent: None })
         });
@@ -132,7 +153,7 @@ impl Mailbox {
                 return Drained::Unpublished;
             }
             pending.reply = header.request();
-            dispatch(actor, context, Delivery { responder, sender, header, record, attachments });
+            dispatch(actor, context, Delivery { responder, sender, header, record, attachments, immediate: None });
             pending.reply = None;
         }
     }
@@ -182,7 +203,11 @@ impl Mailbox {
             if has_envelope {
                 responder.handle.with_bridge(responder.resume_later());
             }
-            dispatch(actor, context, Delivery { responder, sender, header, record: &record, attachments });
+            dispatch(
+                actor,
+                context,
+                Delivery { responder, sender, header, record: &record, attachments, immediate: None },
+            );
             if context.is_pausing() || start.elapsed() > DRAIN_TIME {
                 break;
             }

@@ -18,6 +18,7 @@ mod state_access;
 mod task;
 
 pub(crate) use actor_host::{ActorHost, Factory};
+pub(crate) use delivery::ImmediateReply;
 pub use delivery::{Delivery, Pausing};
 pub(crate) use instance::{Encode, Instance, Intake, MessageSource, instance};
 pub(crate) use lasting_addr::lasting_addr;
@@ -25,6 +26,6 @@ pub(crate) use mailbox::{Drained, Mailbox};
 pub(crate) use published::Published;
 pub use published::Wake;
 pub(crate) use responder::{ReplyHolder, Responder};
-pub(crate) use run_queue::{QueueWaker, RunQueue};
+pub(crate) use run_queue::{MAX_TIME, QueueWaker, RunQueue};
 pub(crate) use state_access::{Checkpointed, Indexed, StateAccess};
 pub(crate) use task::ActorTask;

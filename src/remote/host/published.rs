@@ -11,7 +11,7 @@ use super::delivery::Pausing;
 use super::mailbox::{Dispatch, Drained, Mailbox};
 use super::state_access::at_marker;
 use crate::base::RunningCode;
-use crate::bridge::{Bridge, Receiver};
+use crate::bridge::{AnyThread, Bridge, Receiver};
 
 /// The envelope by which ranktor runs code in an actor's context. With a mailbox alone it drains the inbox, with
 /// `cancel` too it installs a [`stop_watcher`], and with neither it is the marker of a `StateAccess`.
@@ -21,7 +21,7 @@ use crate::bridge::{Bridge, Receiver};
 #[derive(Message)]
 #[rtype(result = "()")]
 pub struct Wake {
-    mailbox: Option<Arc<Mailbox>>,
+    mailbox: Option<Arc<Mailbox<AnyThread>>>,
     cancel: Option<oneshot::Receiver<()>>,
 }
 
@@ -68,7 +68,7 @@ impl Drop for Wake {
 ///
 /// actix's own `Supervisor` also drops the watcher, when it restarts the actor. Sending a new watcher tells the two
 /// cases apart, since only a stopped actor drops the envelope.
-fn stop_watcher(mailbox: Arc<Mailbox>, cancel: oneshot::Receiver<()>) -> impl Future<Output = ()> {
+fn stop_watcher(mailbox: Arc<Mailbox<AnyThread>>, cancel: oneshot::Receiver<()>) -> impl Future<Output = ()> {
     let actor = mailbox.responder.actor;
     let watch_again = move |bridge: &mut Bridge| bridge.inbound.receiver(actor).iter().for_each(|it| it.watch());
     let on_drop =
@@ -77,7 +77,7 @@ fn stop_watcher(mailbox: Arc<Mailbox>, cancel: oneshot::Receiver<()>) -> impl Fu
 }
 
 pub(crate) struct Published {
-    mailbox: Arc<Mailbox>,
+    mailbox: Arc<Mailbox<AnyThread>>,
     /// Holds a strong `Addr`, which keeps the actor alive.
     post: Box<dyn Fn(Wake)>,
     /// Dropping this ends the actor's [`stop_watcher`].
@@ -85,7 +85,7 @@ pub(crate) struct Published {
 }
 
 impl Published {
-    pub fn new(mailbox: Arc<Mailbox>, post: impl Fn(Wake) + 'static) -> Self {
+    pub fn new(mailbox: Arc<Mailbox<AnyThread>>, post: impl Fn(Wake) + 'static) -> Self {
         Self { mailbox, post: Box::new(post), cancel: None.into() }
     }
 }

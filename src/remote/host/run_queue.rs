@@ -13,7 +13,7 @@ use crate::rank::RankState;
 
 /// The scheduler yields to the rank's other actors after this many time slices, or after `MAX_TIME`.
 const MAX_SLICES: usize = 1024;
-const MAX_TIME: Duration = Duration::from_micros(200);
+pub(crate) const MAX_TIME: Duration = Duration::from_micros(200);
 
 /// The actors that are due to run. Their wakers may be called from any thread.
 pub(crate) struct RunQueue {
@@ -37,6 +37,12 @@ impl RunQueue {
     #[inline]
     pub fn is_random(&self) -> bool {
         self.is_random
+    }
+
+    /// Returns true once in this many calls on average, if the simulator chooses the order. Otherwise returns false.
+    #[inline]
+    pub fn one_in(&self, calls: u64) -> bool {
+        self.is_random && lock(&self.due).rng.as_mut().is_some_and(|rng| rng.among(1..=calls) == 1)
     }
 
     /// Runs actors for a while. `run` takes an index and the time, and returns the time at which the slice has ended.
@@ -106,6 +112,10 @@ impl QueueWaker {
 
 impl Wake for QueueWaker {
     fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
         if !self.is_due.swap(true, Ordering::SeqCst) {
             let Due { indices: due, scheduler, .. } = &mut *lock(&self.run_queue.due);
             due.push_back(self.index);

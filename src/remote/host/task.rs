@@ -44,7 +44,7 @@ pub(crate) struct ActorTask {
 
 impl ActorTask {
     pub fn start<A: Hostable>(rank_state: &RankState, id: ActorId, actor: A) {
-        Self::start_in(rank_state, Mailbox::new(rank_state, id, actor_type::<A>(), false, ""), actor, Context::new());
+        Self::start_in(rank_state, Mailbox::new(rank_state, id, actor_type::<A>(), ""), actor, Context::new());
     }
 
     pub fn start_in<A: Hostable>(rank_state: &RankState, mailbox: Mailbox, actor: A, context: Context<A>) {

@@ -101,6 +101,7 @@ impl Target {
         match self.submit(
             origin,
             message,
+            Some(true),
             #[inline(always)]
             move |outbound, parcel| outbound.send(self.outgoing::<M>(backpressure), parcel),
         )? {
@@ -143,7 +144,7 @@ impl Target {
             outbound.request(outgoing, parcel, answer.take().expect("it is sent once"), site);
             Ok(())
         };
-        let submitted = self.submit(origin, message, &mut request);
+        let submitted = self.submit(origin, message, None, &mut request);
         let sent = submitted.and_then(|sent| sent.or_else(|unsent| send_later(origin, outgoing, *unsent, request)));
         Reply::new(sent.map(|()| reply), outgoing)
     }
@@ -154,6 +155,7 @@ impl Target {
         match self.submit(
             origin,
             message,
+            Some(true),
             #[inline(always)]
             move |outbound, parcel| outbound.send(self.outgoing::<M>(Backpressure::Waits), parcel),
         ) {
@@ -170,26 +172,41 @@ impl Target {
         Outgoing { to: self.flow(), type_name: type_name::<M>(), backpressure }
     }
 
-    /// Encodes the message, and passes it to `send` if that can be done at once.
+    /// Encodes the message, and passes it to `send` if that can be done at once. With `in_burst`, the message may join a
+    /// burst instead, which gives that result.
     #[inline(always)]
     fn submit<M: Portable, R>(
         self,
         origin: Origin,
         message: &M,
+        in_burst: Option<R>,
         send: impl FnOnce(&mut Outbound, &mut Parcel) -> Result<R>,
     ) -> Result<Submitted<R>> {
-        // The scratch buffer is in use if this send comes from the `Serialize` of another message.
+        // The burst is in use if this send comes from the `Serialize` of another message.
         if let Some(rank_state) = &origin.rank_state()
-            && let Ok(mut parcel) = rank_state.scratch.try_borrow_mut()
+            && let Ok(burst) = rank_state.progress.burst.try_borrow_mut().as_deref_mut()
         {
-            parcel.encode(self.method, message)?;
-            let mut bridge = rank_state.bridge();
+            let written = burst.parcel.write_after::<M>(burst.end, message);
+            let may_join = in_burst.is_some();
             // What the rank's other threads sent before this goes first.
+            if let Some(sent) = in_burst
+                && !rank_state.handle.commands.has_any()
+                && burst.keep(self.flow(), self.method, &written)
+            {
+                return Ok(Ok(sent));
+            }
+            rank_state.progress.end_burst(burst);
+            burst.parcel.complete::<M>(written, self.method, message)?;
+            let mut bridge = rank_state.bridge();
             bridge.run_commands();
             if bridge.must_hold(OrderedQueue::To(self.flow()), || origin.sender()) {
-                return Ok(Err(held(&mut parcel)));
+                return Ok(Err(held(&mut burst.parcel)));
             }
-            return send(&mut bridge.outbound, &mut parcel).map(Ok);
+            let sent = send(&mut bridge.outbound, &mut burst.parcel);
+            if may_join {
+                rank_state.progress.open_burst(burst, &mut bridge, self.flow());
+            }
+            return sent.map(Ok);
         }
         self.encode_alone(message).map(Err)
     }

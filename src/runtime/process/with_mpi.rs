@@ -67,8 +67,8 @@ impl Process {
         let start;
         (settings.trace, settings.stats, start) =
             serde_json::from_slice(&self.session.broadcast(own)?).expect("all ranks run the same build");
-        let (host, place) = self.session.survey_host(settings.shared_memory)?;
-        let job = self.plan.job(self.attempt.clone(), host, writer);
+        let (host, place, topology) = self.session.survey_host(settings.shared_memory)?;
+        let job = self.plan.job(self.attempt.clone(), host, topology, writer);
         let job = job.unwrap_or_else(|error| self.abort(&error.on_rank(self.rank().0), || ()));
         if is_root {
             self.plan.notify_of_start();

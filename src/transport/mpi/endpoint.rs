@@ -326,10 +326,16 @@ impl Transport for Endpoint {
             .then_some(self.transfers.bytes)
     }
 
-    fn notify(&mut self, _: &Waker) -> WakeMode {
-        self.shared_memory.iter_mut().for_each(SharedMemoryLinks::prepare_to_sleep);
+    fn wake_mode(&self) -> WakeMode {
+        let waits_for_mpi = self.has_mpi_peers || !self.transfers.is_empty();
+        let can_be_woken = self.shared_memory.as_ref().is_some_and(SharedMemoryLinks::can_be_woken);
+        if can_be_woken && !waits_for_mpi { WakeMode::WakesForTraffic } else { WakeMode::Polled }
+    }
+
+    fn notify(&mut self, waker: &Waker) -> WakeMode {
+        let will_wake = self.shared_memory.as_mut().is_some_and(|shared_memory| shared_memory.prepare_to_sleep(waker));
         self.polls = POLLS_PER_MPI_CALL - 1;
-        WakeMode::Polled
+        if will_wake { self.wake_mode() } else { WakeMode::Polled }
     }
 
     /// The queue of a lost rank stays full, so the loop also asks MPI whether a rank is lost.

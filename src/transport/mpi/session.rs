@@ -14,7 +14,7 @@ use super::library::{self, MpiLock};
 use super::survey::{HostLinks, survey};
 use super::ulfm::Ulfm;
 use super::{RANK_REPORT_TAG, REPORTED_TAG, build};
-use crate::base::{Error, JobStatus, Rank, Result, error, lock};
+use crate::base::{Error, JobStatus, Rank, Result, Topology, error, lock};
 use crate::transport::Transport;
 use crate::transport::host::{Host, HostPosition};
 
@@ -99,13 +99,14 @@ impl Session {
     }
 
     /// Finds out collectively which ranks share this host, and sets up their queues.
-    pub fn survey_host(&mut self, shares_memory: bool) -> Result<(Host, HostPosition)> {
+    pub fn survey_host(&mut self, shares_memory: bool) -> Result<(Host, HostPosition, Topology)> {
         let (host, position, links) = survey(&self.communicator, self.host_ranks.as_deref(), shares_memory)?;
+        let topology = Topology::new(self.communicator.all_gather(position.first.0)?);
         // The ranks must be alike in whether they know their hosts.
         self.confirm()?;
         self.host_ranks = Some(links.locality.ranks.clone());
         self.host_links = links;
-        Ok((host, position))
+        Ok((host, position, topology))
     }
 
     /// Returns rank 0's bytes on every rank. The call is collective, and is meant for short data.

@@ -5,6 +5,7 @@
 //! complete while the sender is too far ahead of the receipts.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::task::Waker;
 
 use rustc_hash::FxHashMap;
 
@@ -145,6 +146,7 @@ impl SharedMemoryLinks {
 
     #[inline]
     pub fn progress(&mut self, finished: &mut Vec<TransferId>) {
+        self.queues.stay_awake();
         if self.is_busy() || self.queues.front().is_some_and(|(label, _)| label.tag != FRAME) {
             self.send_waiting();
             self.take_regions(UNMATCHED_POLLS);
@@ -153,9 +155,20 @@ impl SharedMemoryLinks {
         }
     }
 
-    /// Prepares for a sleep. The next poll may be a long time away, and must not find a frame blocked behind a region.
-    pub fn prepare_to_sleep(&mut self) {
+    /// Whether everything that these links wait for wakes the rank. Room in a full queue does not.
+    #[inline]
+    pub fn can_be_woken(&self) -> bool {
+        self.queues.can_be_woken() && self.waiting.is_empty()
+    }
+
+    /// Prepares for a sleep, and returns whether the next message will wake `waker`. The next poll may be a long time
+    /// away, and must not find a frame blocked behind a region.
+    pub fn prepare_to_sleep(&mut self, waker: &Waker) -> bool {
         self.take_regions(0);
+        if !self.finished.is_empty() {
+            waker.wake_by_ref();
+        }
+        self.queues.wake_on_arrival(waker)
     }
 
     pub fn send_waiting(&mut self) {
@@ -252,7 +265,7 @@ mod tests {
                 receiver.receive_region(0, Tag(7), region(), id);
             }
             sender.progress(&mut sent);
-            receiver.prepare_to_sleep();
+            receiver.prepare_to_sleep(Waker::noop());
             receiver.progress(&mut received);
             assert!(sent.len() <= received.len() + 2 * REGIONS_PER_RECEIPT);
         }

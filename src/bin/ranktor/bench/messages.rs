@@ -111,7 +111,7 @@ impl<P: Payload> Handler<Ball<P>> for Basket {
     type Result = ();
 
     fn handle(&mut self, ball: Ball<P>, _: &mut Context<Self>) {
-        std::hint::black_box(ball);
+        std::hint::black_box(&ball);
         self.0 += 1;
     }
 }

@@ -52,6 +52,12 @@ pub enum Bench {
         #[arg(long, value_enum, ignore_case = true, default_value_t = multicast::Way::Auto)]
         route: multicast::Way,
     },
+    /// The time for a multicast of 8 bytes from rank 0 to an array of actors, and a sum back
+    Array {
+        /// The number of elements
+        #[arg(default_value_t = 1000, value_parser = up_to(10_000_000))]
+        elements: usize,
+    },
     /// The time to exchange a periodic halo, corners too, with a cube of f64 cells on each rank
     Halo {
         /// The cube's edge, in cells
@@ -97,6 +103,10 @@ pub async fn measure(world: &World, which: Option<Bench>, report: &mut Report) -
             Bench::Multicast { bytes, route } => {
                 let time = multicast::seconds(world, bytes, route).await? * 1e6;
                 report.add("round_us", time, format!("multicast and sum, {bytes} bytes: {time:.2} us"));
+            }
+            Bench::Array { elements } => {
+                let time = multicast::array_seconds(world, elements).await? * 1e6;
+                report.add("round_us", time, format!("multicast and sum, {elements} elements: {time:.2} us"));
             }
             Bench::Halo { edge } => {
                 let time = halo::seconds(world, edge).await? * 1e6;

@@ -1,28 +1,33 @@
 //! Pipelining: a large payload is split into chunks, which a relay forwards while the next ones are still arriving.
 
+use std::marker::PhantomData;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::attached::AttachedBytes;
+use super::attachments::Attachments;
 use crate::base::ALIGNMENT;
-use crate::bridge::Attachments;
-use crate::remote::Bulk;
 
+/// The usual length of a chunk.
 pub(crate) const CHUNK: usize = 128 << 10;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Chunk {
     /// How many bytes of the attachment follow this chunk.
     rest: usize,
-    bytes: Bulk<u8>,
+    bytes: AttachedBytes<u8>,
 }
 
-pub(crate) fn split(attachments: &Attachments) -> impl Iterator<Item = Chunk> {
-    attachments.iter().flat_map(|bytes| {
-        (0..bytes.len()).step_by(CHUNK).map(|start| {
-            let end = bytes.len().min(start + CHUNK);
-            Chunk { rest: bytes.len() - end, bytes: Bulk::from_bytes(bytes.slice(start..end)) }
+impl Chunk {
+    pub fn split(attachments: &Attachments, length: usize) -> impl Iterator<Item = Self> {
+        attachments.iter().flat_map(move |bytes| {
+            (0..bytes.len()).step_by(length).map(move |start| {
+                let end = bytes.len().min(start + length);
+                Self { rest: bytes.len() - end, bytes: AttachedBytes(bytes.slice(start..end), PhantomData) }
+            })
         })
-    })
+    }
 }
 
 /// Reassembles the attachments of one payload from its chunks, which arrive in order.
@@ -34,7 +39,10 @@ pub(crate) struct Assembly {
 }
 
 impl Assembly {
-    pub fn add(&mut self, Chunk { rest, bytes }: Chunk) {
+    pub fn add(&mut self, Chunk { rest, bytes: AttachedBytes(bytes, _) }: Chunk) {
+        if rest == 0 && self.growing.is_none() {
+            return self.whole.push(bytes);
+        }
         let (growing, _) = self.growing.get_or_insert_with(|| {
             let mut buffer = Vec::<u8>::with_capacity(ALIGNMENT + bytes.len() + rest);
             let skipped = buffer.as_ptr().align_offset(ALIGNMENT);
