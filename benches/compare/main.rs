@@ -1,17 +1,20 @@
-//! Races ranktor against plain MPI on two ranks, and measures its footprint. Run it through `scripts/bench`.
+//! Races ranktor against plain MPI and other frameworks on two ranks, and measures its footprint. Run it through `scripts/bench`.
 //!
 //! It starts itself under `mpirun` for the baselines. Arguments choose the measurements whose names contain them.
 //! `races` are all of those, and draw `docs/speed.svg`; `floors`, `tcp` and `large` are the same under other conditions.
 
+mod baselines;
 mod chart;
 mod footprint;
+mod link;
 mod plain;
 mod races;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-use races::{LARGE, Link, RACES, ROUNDS};
+use link::Link;
+use races::{LARGE, RACES, ROUNDS};
 
 #[derive(Default)]
 struct Verdicts {
@@ -84,15 +87,20 @@ fn main() -> ExitCode {
             plain::measure(name, number(2), number(3)).iter().for_each(|figure| println!("{figure}"))
         }
         ["idle"] => footprint::be_idle(),
+        ["sleep"] => footprint::be_woken(),
         _ => {
             if wanted("footprint") {
                 footprint::heat_memory(&mut verdicts);
                 footprint::idle_processor(&mut verdicts);
             }
+            if wanted("waking") {
+                footprint::waking(&mut verdicts);
+            }
             if wanted("kernel") {
                 kernels(&mut verdicts);
             }
-            let chosen = RACES.iter().filter(|race| wanted("races") || wanted(race.name));
+            let chosen =
+                RACES.iter().filter(|race| wanted("races") || wanted(race.name) || wanted(race.baseline.name()));
             let results =
                 Vec::from_iter(chosen.filter_map(|race| Some((race, race.run(Link::Usual, ROUNDS, &mut verdicts)?))));
             if results.len() == RACES.len() {

@@ -3,8 +3,9 @@
 
 #![allow(unsafe_code)]
 
-#[path = "common/heap.rs"]
+#[path = "../common/heap.rs"]
 mod heap;
+mod operations;
 
 use std::process::ExitCode;
 use std::sync::atomic::Ordering::Relaxed;
@@ -123,6 +124,8 @@ fn main() -> ranktor::Result<ExitCode> {
     rows.sort_by_key(|&(phase, _)| phase);
     rows.into_iter().for_each(|(_, row)| println!("{row}"));
 
+    let is_flat = operations::measure()?;
+
     let (each, sent) = Runtime::builder().transport(TransportKind::Sim).ranks(4).run(many_elements)?[0];
     let is_light = each < 1000;
     let verdict = if is_light { "ok  " } else { "MISS" };
@@ -136,5 +139,5 @@ fn main() -> ranktor::Result<ExitCode> {
     };
     let holds = resident < MEMORY_LIMIT;
     println!("{} the process peaked at {:.0} MB, limit 2 GiB", if holds { "ok  " } else { "MISS" }, resident / 1e6);
-    Ok(if holds && is_light { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if holds && is_light && is_flat { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
