@@ -5,8 +5,8 @@ use ranktor::prelude::*;
 use crate::common::{on, simulated, simulator, sleep_ms};
 
 /// The most messages that any rank sends in a halo step, an `all_reduce` and a `quiet`.
-fn most_messages(edge: usize) -> [u64; 3] {
-    let job = simulator(edge.pow(3)).run(async move |world| {
+fn most_messages(edge: usize, seed: u64) -> [u64; 3] {
+    let job = simulator(edge.pow(3)).seed(seed).run(async move |world| {
         let cuts = std::array::from_fn(|_| (1..edge).map(|part| 2 * part).collect());
         let u = Grid::builder("box", [2 * edge; 3]).periodic([true; 3]).cuts(cuts).build(&world)?.field("u").build()?;
         u.fill(|_| 1_u8).await?;
@@ -30,8 +30,9 @@ fn most_messages(edge: usize) -> [u64; 3] {
 
 #[test]
 fn a_rank_s_messages_grow_with_the_logarithm_of_the_job_at_most() {
-    for (edge, depth) in [(4, 6), (8, 9)] {
-        let [halo, all_reduce, quiet] = simulated(move || most_messages(edge));
+    // Seed 0 has one host. Seed 2 has several, so the depths of both levels of the tree are rounded up.
+    for (edge, seed, depth) in [(4, 0, 6), (8, 0, 9), (8, 2, 10)] {
+        let [halo, all_reduce, quiet] = simulated(move || most_messages(edge, seed));
         assert!(halo == 26 && all_reduce == depth && quiet <= 3 * depth, "{halo}, {all_reduce}, {quiet} at {edge}");
     }
 }
