@@ -8,9 +8,10 @@
 //! - An [`Array`] has many actors, which can move. A [`Section`] of it or of a group takes multicasts and reductions.
 //! - [`Entities`] are actors that are addressed by a key, and can be durable. A [`TaskPool`] steals work between ranks.
 //! - A [`Grid`] is split among the ranks and holds [`Field`]s. A [`Kernel`] updates them in vector code.
+//! - [`Multigrid`], [`ConjugateGradient`] and [`Fft`] solve and transform on grids.
 //! - [`Particles`] have [`Column`]s, migrate, and have ghosts. A [`ParticleKernel`] updates them. A [`Halo`] has the
 //!   ghosts of a mesh or a graph.
-//! - A [`Device`], which is a GPU if there is one, holds [`Buffer`]s and orders the copies and kernels on them.
+//! - A [`Device`], which is a GPU if the rank has its own, holds [`Buffer`]s and orders the copies and kernels on them.
 //! - [`Checkpoints`] save all of these, and restore them on any number of ranks. With [`RuntimeBuilder::survive`] a job
 //!   goes on after a lost process.
 //! - [`RuntimeBuilder::sweep`] tests a program in a seeded simulator.

@@ -76,8 +76,8 @@ impl<A: Remote<Context = Context<A>>> ArrayBuilder<A> {
         Self { placement: Some(Box::new(rank_of)), ..self }
     }
 
-    /// Lets an element migrate although it has timers or other futures in its context. Those are dropped on its old rank,
-    /// so its `started` has to set them again from its state.
+    /// Lets an element migrate although it has timers or other futures in its context. Those are dropped on its old
+    /// rank, so its `started` has to set them again from its state.
     pub fn moves_with_timers(self) -> Self {
         Self { moves_timers: true, ..self }
     }

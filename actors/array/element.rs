@@ -55,7 +55,7 @@ impl ArrayElement {
         &self.host.intake.source
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(&mut self, common: &ArrayShared, takes_messages: bool) {
         let handle = &common.rank_state.handle;
         handle.heartbeat.note_element(self.inbox().index);
@@ -143,7 +143,7 @@ impl ArrayElement {
 
     /// Lets an element that [can be called](Self::can_be_called) handle the array's offer now. Returns false if a timer
     /// or a future of the element makes it wait or stop first.
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, common: &ArrayShared) -> bool {
         common.is_offered.set(true);
         self.poll(common, true);

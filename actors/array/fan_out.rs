@@ -18,7 +18,7 @@ use crate::bridge::{Address, Header, PROBE, Parcel, ReplyFold, RequestId};
 use crate::remote::{ImmediateReply, MAX_TIME};
 
 /// Unless each element is timed, the clock is read after 1, 2, 4 and so on elements, and at least this often.
-const UNTIMED: usize = 64;
+const UNTIMED: usize = 128;
 
 enum KeptReply {
     Ready(Result<Parcel>),
@@ -35,13 +35,13 @@ pub(super) struct LocalReplies {
 }
 
 impl LocalReplies {
-    #[inline]
+    #[inline(always)]
     fn request(&mut self, ArrayShared { rank_state, layout, .. }: &ArrayShared) -> RequestId {
         self.spare.get_or_insert_with(|| expect_reply(rank_state, Address::new(rank_state.handle.rank, layout.actor))).0
     }
 
     /// Takes the reply to the last request, or notes that it is still to come.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, ImmediateReply { parcel, outcome }: &mut ImmediateReply) {
         match outcome.take() {
             Some(outcome) if self.kept.is_empty() => self.add(outcome.map(|()| parcel)),
@@ -50,7 +50,7 @@ impl LocalReplies {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, reply: Result<&mut Parcel>) {
         if let Ok(total) = &mut self.total
             && let Err(error) = reply.and_then(|reply| total.add(reply))
@@ -91,7 +91,7 @@ impl FanOut {
         QueuedMessage { post: self.post.clone(), request: self.replies.as_mut().map(|replies| replies.request(common)) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_reply(&mut self, common: &ArrayShared) {
         if let Some(replies) = &mut self.replies {
             replies.take(&mut common.reply.borrow_mut());
@@ -105,7 +105,7 @@ impl FanOut {
     }
 
     /// The offer stays the same for as long as the elements reply at once.
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, common: &ArrayShared, element: &mut ArrayElement) {
         if common.offer.borrow().is_none() || self.replies.as_ref().is_some_and(|replies| replies.spare.is_none()) {
             let entry = self.entry(common);
@@ -125,7 +125,7 @@ impl FanOut {
         }
     }
 
-    /// Goes on for one time slice. Returns true once every element has the message.
+    /// Goes on for one time slice. Returns true if every element has the message, and the slice has time left.
     pub fn advance(&mut self, local_elements: &LocalElements) -> bool {
         let LocalElements { common, run_queue, elements, .. } = local_elements;
         let is_probe = Header::of(&self.post.parcel.record).method == PROBE;
@@ -153,7 +153,7 @@ impl FanOut {
                     continue;
                 }
                 if now - start > MAX_TIME || run_queue.one_in(8) {
-                    return self.indices.peek().is_none();
+                    return false;
                 }
             }
             if self.indices.next_if_eq(&first).is_some() {

@@ -74,17 +74,18 @@ impl<A> Array<A> {
     /// Migrates elements from busy ranks to idle ones, and returns the number of moves. Every rank must call it.
     ///
     /// An element's load is the time that it has run since the last call, or in the simulator the number of its
-    /// messages. Nothing moves unless a rank's load exceeds the mean by more than a tenth. An element does not migrate
-    /// while it has an unfinished handler, an actix `Addr` of it exists, or it has a future or a timer and the array does not
-    /// [allow that](crate::ArrayBuilder::moves_with_timers). A migrating element is
-    /// stopped on its old rank and started on its new one, with actix's usual calls.
+    /// messages. Nothing moves unless a rank's load exceeds the mean by more than a tenth and, outside the simulator,
+    /// by 1 ms. An element does not migrate while it has an unfinished handler, an actix `Addr` of it exists, or it has
+    /// a future or a timer and the array does not [allow that](crate::ArrayBuilder::moves_with_timers). A migrating
+    /// element is stopped on its old rank and started on its new one, with actix's usual calls.
     #[track_caller]
     pub fn balance(&self) -> impl Future<Output = Result<usize>> + use<A> {
         self.round(ArrayState::balance)
     }
 
     /// Migrates each element to the rank that `rank_of` returns for its index, and returns the number of moves. Every
-    /// rank must call it. Elements that [`Self::balance`] could not migrate stay where they are, and a warning says why.
+    /// rank must call it. Elements that [`Self::balance`] could not migrate stay where they are, and a warning says
+    /// why.
     #[track_caller]
     pub fn place<F: Fn(usize) -> usize + 'static>(
         &self,

@@ -1,9 +1,9 @@
 //! Arrays of actors.
 //!
-//! Each rank has one `ArrayActor` for an array. Its `local_elements` sort the messages for the rank's elements into their
-//! `inbox`es, and run each `element` in an actix context that has no task of its own. A multicast reaches them through a
-//! `fan_out`. `moving` has the protocol that migrates elements to other ranks, and `balance` chooses them. `layout`
-//! computes home ranks, `saving` serves checkpoints, and `closing` ends the array.
+//! Each rank has one `ArrayActor` for an array. Its `local_elements` sort the messages for the rank's elements into
+//! their `inbox`es, and run each `element` in an actix context that has no task of its own. A multicast reaches them
+//! through a `fan_out`. `moving` has the protocol that migrates elements to other ranks, and `balance` chooses them.
+//! `layout` computes home ranks, `saving` serves checkpoints, and `closing` ends the array.
 //!
 //! This layer uses `multicast` and the layers in `src`.
 

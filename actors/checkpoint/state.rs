@@ -44,7 +44,8 @@ impl<'a> State<'a> {
     }
 
     /// Adds a set's particles, with their ids and all columns. A restore needs a set with the same box and columns, and
-    /// replaces its particles. [Migrate](Particles::migrate) or [balance](Particles::balance) the set afterwards.
+    /// replaces its particles. [Migrate](Particles::migrate) or [balance](Particles::balance) the set afterwards,
+    /// unless a kernel with neighbours comes first, which does so itself.
     pub fn particles<const D: usize>(self, particles: &'a mut Particles<D>) -> Self {
         self.with(particles)
     }

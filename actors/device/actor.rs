@@ -1,7 +1,7 @@
 //! The device actor and its address.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use actix::{Actor, Addr, Context, Handler, Message};
@@ -24,6 +24,10 @@ struct Shared {
     queued: AtomicUsize,
     /// The operations that wait for memory, which they get in this order.
     short: Mutex<VecDeque<(OperationId, Submit)>>,
+    /// Whether a task is allocating for them.
+    is_allocating: AtomicBool,
+    /// How many of them synchronous calls have started.
+    started_now: AtomicUsize,
 }
 
 struct DeviceActor(Arc<Shared>);
@@ -59,6 +63,8 @@ impl DeviceAddress {
             requests: Mutex::default(),
             queued: AtomicUsize::new(0),
             short: Mutex::default(),
+            is_allocating: false.into(),
+            started_now: 0.into(),
         });
         Self { shared: Arc::downgrade(&shared), addr: DeviceActor(shared).start(), handle }
     }
@@ -78,10 +84,11 @@ impl DeviceAddress {
         self.post(Request::Free(buffer));
     }
 
-    /// Handles all queued requests, and then calls `work`. This is for the rank's own thread.
+    /// Handles all queued requests, starts the operations that only lacked memory, and then calls `work`. This is for
+    /// the rank's own thread.
     pub fn now<T>(&self, work: impl FnOnce(&mut DeviceState) -> T) -> Result<T> {
         let shared = self.shared.upgrade().ok_or_else(Error::ended)?;
-        while shared.handle_next() {}
+        while shared.handle_next() || shared.allocate_next_now() {}
         Ok(work(&mut lock(&shared.state)))
     }
 
@@ -139,26 +146,36 @@ impl Shared {
             let allocated = state.allocate_all(&submit);
             return state.grant(id, submit, allocated);
         }
-        let short = &mut *lock(&self.short);
-        short.push_back((id, submit));
-        if short.len() == 1 {
+        lock(&self.short).push_back((id, submit));
+        if !self.is_allocating.swap(true, Ordering::Relaxed) {
             actix::spawn(self.clone().allocate_in_order());
         }
+    }
+
+    /// Returns false if no operation waits for memory, or if the first cannot have it yet.
+    fn allocate_next_now(&self) -> bool {
+        let state = &mut *lock(&self.state);
+        let next = lock(&self.short).pop_front_if(|(_, submit)| state.allocate_all(submit).is_ok());
+        self.started_now.fetch_add(next.is_some().into(), Ordering::Relaxed);
+        next.map(|(id, submit)| state.grant(id, submit, Ok(()))).is_some()
     }
 
     /// An operation that runs out of memory waits until freed memory is returned, and tries once more. No later
     /// operation takes that memory first.
     async fn allocate_in_order(self: Arc<Self>) {
         while let Some(uses) = { lock(&self.short).front().map(|(_, submit)| submit.uses.clone()) } {
+            let started = self.started_now.load(Ordering::Relaxed);
             let mut allocated = self.allocate(&uses).await;
             if allocated.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Memory) {
                 let returned = lock(&self.state).when_spare_is_returned();
                 returned.await;
                 allocated = self.allocate(&uses).await;
             }
-            let (id, submit) = lock(&self.short).pop_front().expect("only this task takes them");
-            lock(&self.state).grant(id, submit, allocated);
+            // A synchronous call may have started the operation meanwhile.
+            let same = lock(&self.short).pop_front_if(|_| self.started_now.load(Ordering::Relaxed) == started);
+            same.into_iter().for_each(|(id, submit)| lock(&self.state).grant(id, submit, allocated.clone()));
         }
+        self.is_allocating.store(false, Ordering::Relaxed);
     }
 
     async fn allocate(&self, uses: &[Use]) -> Result<()> {

@@ -25,7 +25,7 @@ pub(crate) const CELLS_BETWEEN_YIELDS: usize = 1 << 17;
 
 /// One `T` for every cell of a [`Grid`]. Clones are cheap, and share the cells.
 ///
-/// Each rank holds its own block and a halo round it. The halo is as the last [exchange](Self::exchange) left it, and
+/// Each rank holds its own block and a halo around it. The halo is as the last [exchange](Self::exchange) left it, and
 /// may hold anything after a kernel has written the field. Operations on a field wait for the earlier ones that they
 /// depend on.
 ///
@@ -97,8 +97,8 @@ impl<T: Element, const D: usize> Field<T, D> {
         user_axes(&self.state.description.decomposition.size())
     }
 
-    /// Returns the indices of the values that this rank owns. That is [`Grid::block`], plus the last face of a staggered
-    /// field on the ranks at that wall.
+    /// Returns the indices of the values that this rank owns. That is [`Grid::block`], plus the last face of a
+    /// staggered field on the ranks at that wall.
     pub fn block(&self) -> [Range<usize>; D] {
         user_axes(&self.state.description.block)
     }

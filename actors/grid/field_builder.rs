@@ -62,8 +62,8 @@ impl<T: Element, const D: usize> FieldBuilder<T, D> {
         Self { staggered, ..self }
     }
 
-    /// Builds `N` alike fields, whose names have the numbers from 0 on appended. A kernel can read and write the array
-    /// as a whole.
+    /// Builds `N` fields with the same options, whose names have the numbers from 0 on appended. A kernel can read and
+    /// write the array as a whole.
     pub fn build_array<const N: usize>(self) -> Result<[Field<T, D>; N]> {
         let numbered = |number: usize| {
             let name = format!("{}{number}", self.name);

@@ -1,8 +1,8 @@
 //! Orders the solves on one grid.
 //!
 //! Reductions are matched between ranks by the order of their calls, and two tasks of a rank interleave differently on
-//! each rank. So the solves on a grid run one at a time, in the order in which they started, and their reductions have a
-//! scope of their own. The program's own reductions on that grid can then overlap with a solve.
+//! each rank. So the solves on a grid run one at a time, in the order in which they started, and their reductions have
+//! a scope of their own. The program's own reductions on that grid can then overlap with a solve.
 
 use std::cell::Cell;
 use std::future::poll_fn;

@@ -75,23 +75,29 @@ impl<'a, T: Float, O: LinearOperator<T, D>, P: Preconditioner<T, D>, const D: us
 
     stopping_options!("1,000, plus 20 for each cell along each axis");
 
-    /// Solves for `x`, which holds the first guess and has the boundary conditions. Every rank awaits this.
+    /// Solves for `x`, which holds the first guess and has the boundary conditions. Every rank awaits this. Solves
+    /// on one grid run in the order of their calls.
     ///
     /// If the operator gives zero for a constant, the solution has a mean of zero. The errors have the kinds
     /// [`NotFinite`](crate::ErrorKind::NotFinite), [`Incompatible`](crate::ErrorKind::Incompatible) and
     /// [`NotConverged`](crate::ErrorKind::NotConverged), and leave `x` unchanged.
     pub async fn solve(&self, x: &Field<T, D>, b: &Field<T, D>) -> Result<Convergence> {
-        x.state.grid.solves.run(Box::pin(self.solve_alone(x, b))).await
+        // The number is taken now, since the ranks reach the end of an earlier solve at different points of the
+        // program.
+        let model = x.state.description.fingerprint;
+        let has_fields = self.kept.try_lock().is_ok_and(|kept| kept.as_ref().is_some_and(|kept| kept.model == model));
+        let number = (!has_fields).then(|| x.grid().unused_number());
+        x.state.grid.solves.run(Box::pin(self.solve_alone(x, b, number))).await
     }
 
-    async fn solve_alone(&self, x: &Field<T, D>, b: &Field<T, D>) -> Result<Convergence> {
+    async fn solve_alone(&self, x: &Field<T, D>, b: &Field<T, D>, number: Option<Rc<usize>>) -> Result<Convergence> {
         let label = format!("conjugate gradients for {x:?}");
         self.stopping.check(&label)?;
         check_alike(&label, x, b)?;
         let mut kept = self.kept.lock().await;
         let model = x.state.description.fingerprint;
         let reused = kept.take().filter(|kept| kept.model == model);
-        let Kept { fields, boundary, .. } = kept.insert(reused.map_or_else(|| Kept::new(x), Ok)?);
+        let Kept { fields, boundary, .. } = kept.insert(reused.map_or_else(|| Kept::new(x, number), Ok)?);
         let system = Interior::new(self.operator.clone(), x);
         let is_singular = is_singular(&system, fields).await?;
         fields.solution.copy_from(x).await?;
@@ -126,8 +132,8 @@ pub(super) fn check_alike<T: Float, U: Element, const D: usize>(
 }
 
 impl<T: Float, const D: usize> Kept<T, D> {
-    fn new(x: &Field<T, D>) -> Result<Self> {
-        let number = x.grid().unused_number();
+    fn new(x: &Field<T, D>, number: Option<Rc<usize>>) -> Result<Self> {
+        let number = number.unwrap_or_else(|| x.grid().unused_number());
         let build = |name: &str, change: fn(Edge<f64>) -> Edge<f64>| {
             let name = format!("{name} of solver {number}");
             let mut builder = x.grid().field(&name).staggered(x.within().map(|within| within == 0.0));

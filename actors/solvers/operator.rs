@@ -13,7 +13,7 @@ pub trait LinearOperator<T: Float, const D: usize>: Clone {
 
 /// An approximate inverse of a [`LinearOperator`], which must be symmetric and positive definite too.
 pub trait Preconditioner<T: Float, const D: usize> {
-    /// Is called once at the start of each solve.
+    /// The solver calls this once at the start of each solve.
     fn prepare(&self) -> impl Future<Output = Result<()>> {
         std::future::ready(Ok(()))
     }

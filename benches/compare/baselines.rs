@@ -1,4 +1,5 @@
-//! Runs the program that ranktor is compared with. `scripts/bench` installs what it can, and names the rest in variables.
+//! Runs the program that ranktor is compared with. `scripts/bench` installs what it can, and names the rest in
+//! variables.
 
 use std::path::{Path, PathBuf};
 

@@ -1,7 +1,9 @@
-//! Races ranktor against plain MPI and other frameworks on two ranks, and measures its footprint. Run it through `scripts/bench`.
+//! Races ranktor against plain MPI and other frameworks on two ranks, and measures its footprint. Run it through
+//! `scripts/bench`.
 //!
 //! It starts itself under `mpirun` for the baselines. Arguments choose the measurements whose names contain them.
-//! `races` are all of those, and draw `docs/speed.svg`; `floors`, `tcp` and `large` are the same under other conditions.
+//! `races` are all of those, and draw `docs/speed.svg`; `floors`, `tcp` and `large` are the same under other
+//! conditions.
 
 mod baselines;
 mod chart;

@@ -119,7 +119,7 @@ impl Fluid {
     /// Creates a fluid with no atoms yet. By default the pairs are listed anew whenever one could be missed.
     pub fn new(world: &World, bounds: [Range<f64>; 3], mixture: &Mixture, every: Option<NonZeroUsize>) -> Result<Self> {
         let mut atoms = Particles::builder("atoms", bounds).periodic([true; 3]).build(world)?;
-        let near = atoms.neighbours().within(mixture.cutoff()).skin(SKIN);
+        let near = atoms.neighbours().cutoff(mixture.cutoff()).skin(SKIN);
         let columns = Columns {
             near: if let Some(every) = every { near.rebuild_every(every.get()) } else { near }.build()?,
             velocity: atoms.column("velocity")?,

@@ -121,7 +121,7 @@ impl Gas {
             density: particles.column("density")?,
             state: particles.column("state")?,
             start: particles.column("start")?,
-            near: particles.neighbours().within(2.0 * h).build()?,
+            near: particles.neighbours().cutoff(2.0 * h).build()?,
             h,
         };
         for (id, [mass, x, y, z, vx, vy, vz, u]) in rows {

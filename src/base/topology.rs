@@ -41,7 +41,8 @@ impl Topology {
         (host, ranks, ranks.partition_point(|&other| other < rank))
     }
 
-    /// Returns the rank above this one in the tree of collectives, which is binomial on both levels. Its root is rank 0.
+    /// Returns the rank above this one in the tree of collectives, which is binomial on both levels. Its root is rank
+    /// 0.
     pub fn parent(&self, rank: Rank) -> Option<Rank> {
         let (host, ranks, index) = self.locate(rank);
         let within = Rank(index).parent().map(|parent| ranks[parent.0]);

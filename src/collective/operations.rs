@@ -157,7 +157,8 @@ impl World {
     }
 
     /// Waits for quiescence of the whole job: no rank's thread has anything to run, no message is in flight or
-    /// unanswered, no operation on a field is pending, and no [`hold`](Self::hold) exists.
+    /// unanswered, no operation on a field, offloaded work or write to an entity's store is pending, and no
+    /// [`hold`](Self::hold) exists.
     ///
     /// The call returns on some ranks before others. A slower rank may handle the next messages of a faster one before
     /// its own call returns, so put a [`barrier`](Self::barrier) between reading an actor's state and sending again.

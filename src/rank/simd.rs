@@ -13,7 +13,7 @@ pub enum Simd {
     Baseline,
     /// AVX2 with FMA, on x86-64.
     Avx2,
-    /// AVX-512 (F, BW, DQ and VL), on x86-64.
+    /// AVX-512 (F, BW, DQ and VL), on x86-64. Kernels use it from Ice Lake and Zen 4 on, and AVX2 on older processors.
     Avx512,
     /// NEON, on 64-bit Arm.
     Neon,

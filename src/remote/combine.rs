@@ -90,37 +90,38 @@ pub struct Replies<R>(PhantomData<R>);
 
 impl<R: Combine + Serialize + DeserializeOwned + 'static> Replies<R> {
     pub fn combiner() -> Option<Combiner> {
-        Some(Combiner(|| Box::new(Total::<R>::Empty)))
+        Some(Combiner(|| Box::new(Total::<R> { lone: None, combined: None })))
     }
 }
 
 /// The replies so far. A lone one is passed on without being decoded.
-enum Total<R> {
-    Empty,
-    Lone(Parcel),
-    Combined(R),
+struct Total<R> {
+    lone: Option<Parcel>,
+    combined: Option<R>,
+}
+
+impl<R: Combine + Serialize + DeserializeOwned> Total<R> {
+    /// Takes the first or the second reply.
+    #[cold]
+    fn start(&mut self, reply: &mut Parcel) -> Result<()> {
+        let reply = std::mem::take(reply);
+        match self.lone.take() {
+            Some(first) => self.combined = Some(first.decode::<R>()?.combine(reply.decode()?)),
+            None => self.lone = Some(reply),
+        }
+        Ok(())
+    }
 }
 
 impl<R: Combine + Serialize + DeserializeOwned> ReplyFold for Total<R> {
     fn add(&mut self, reply: &mut Parcel) -> Result<()> {
-        let earlier = match std::mem::replace(self, Self::Empty) {
-            Self::Combined(total) => total,
-            Self::Lone(first) => first.decode()?,
-            Self::Empty => {
-                *self = Self::Lone(std::mem::take(reply));
-                return Ok(());
-            }
-        };
-        *self = Self::Combined(earlier.combine(decode(&reply.record, reply.attachments.take())?));
+        let Some(earlier) = self.combined.take() else { return self.start(reply) };
+        self.combined = Some(earlier.combine(decode(&reply.record, reply.attachments.take())?));
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<Option<Parcel>> {
-        match *self {
-            Self::Empty => Ok(None),
-            Self::Lone(reply) => Ok(Some(reply)),
-            Self::Combined(total) => Parcel::of(&total).map(Some),
-        }
+        self.combined.map_or(Ok(self.lone), |total| Parcel::of(&total).map(Some))
     }
 }
 

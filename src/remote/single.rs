@@ -38,8 +38,8 @@ impl World {
         RemoteAddr::new(address)
     }
 
-    /// Ends an address, from any rank. The messages that this rank has already sent to it are handled first, and later
-    /// requests fail. ranktor no longer keeps the actor alive, so actix's usual rules decide when it stops.
+    /// Revokes an address, from any rank. The messages that this rank has already sent to it are handled first, and
+    /// later requests fail. ranktor no longer keeps the actor alive, so actix's usual rules decide when it stops.
     pub fn unpublish<A>(&self, addr: RemoteAddr<A>) {
         let target = Target { address: addr.address, method: UNPUBLISH };
         target.do_send_or_fail(Origin::Here, &Unpublish, Backpressure::DoesNotWait);

@@ -45,8 +45,8 @@ pub(super) struct Choices {
 
 impl RuntimeBuilder {
     /// `RANKTOR_RANKS`: how many ranks to start. As threads, up to 4096, and by default one for each core that affinity
-    /// and the container's quota allow. In the simulator, up to 100,000, and by default 4. Under MPI the launcher
-    /// decides.
+    /// and the container's quota allow, or for each GPU if the device is `cuda`. In the simulator, up to 100,000, and
+    /// by default 4. Under MPI the launcher decides.
     pub fn ranks(self, ranks: impl Into<Option<usize>>) -> Self {
         Self { chosen: Choices { ranks: ranks.into(), ..self.chosen } }
     }
@@ -57,13 +57,14 @@ impl RuntimeBuilder {
     }
 
     /// `RANKTOR_QUEUE_LIMIT`: how many bytes `do_send` may queue for one actor, not counting the largest message,
-    /// before the job fails. By default 1 GiB.
+    /// before the job fails. By default 1 GiB. The same limit holds for the messages of abandoned requests, of
+    /// unfinished handlers, and of other threads.
     pub fn queue_limit(self, bytes: u64) -> Self {
         Self { chosen: Choices { queue_limit: Some(bytes), ..self.chosen } }
     }
 
-    /// `RANKTOR_MEMORY_LIMIT`: how many bytes of fields and buffers one rank may hold. By default the memory of the
-    /// host or the container divided among its ranks, or all of a GPU's.
+    /// `RANKTOR_MEMORY_LIMIT`: how many bytes of fields, buffers and particles one rank may hold. By default the memory
+    /// of the host or the container divided among its ranks, or all of a GPU's.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { chosen: Choices { memory_limit: Some(bytes), ..self.chosen } }
     }
@@ -73,8 +74,8 @@ impl RuntimeBuilder {
         Self { chosen: Choices { simd: Some(simd), ..self.chosen } }
     }
 
-    /// `RANKTOR_DEVICE`: where fields and buffers live. By default on a GPU if one can be used, except in the
-    /// simulator.
+    /// `RANKTOR_DEVICE`: where fields and buffers live. By default on a GPU if each rank of the host can have its own,
+    /// except in the simulator.
     pub fn device(self, device: DeviceKind) -> Self {
         Self { chosen: Choices { device: Some(device), ..self.chosen } }
     }
@@ -93,7 +94,8 @@ impl RuntimeBuilder {
     }
 
     /// `RANKTOR_CACHE_SIZE`: how many bytes of cache [`iterate`](crate::Grid::iterate) may fill for temporal blocking.
-    /// With 0 it takes one time step at a time. By default the size follows the processor's L2 cache.
+    /// With 0 it takes one time step at a time. By default the size follows the processor's L2 cache, or a share of
+    /// its L3 cache where L2 is under 1 MiB.
     pub fn cache_size(self, bytes: u64) -> Self {
         Self { chosen: Choices { cache_size: Some(bytes), ..self.chosen } }
     }

@@ -1,7 +1,7 @@
 //! Lets one process wake another through a word of shared memory. Only Linux has the system call for that.
 //!
-//! A rank's thread sleeps in tokio, where it also waits for timers and sockets. So a second thread, the *watcher*, waits
-//! on the word and wakes the rank's progress loop.
+//! A rank's thread sleeps in tokio, where it also waits for timers and sockets. So a second thread, the *watcher*,
+//! waits on the word and wakes the rank's progress loop.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};

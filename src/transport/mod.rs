@@ -57,8 +57,8 @@ pub(crate) struct TransferId {
 pub(crate) enum WakeMode {
     /// The transport wakes the waker when something arrives or completes.
     Wakes,
-    /// The transport wakes the waker for all traffic. It still has to be polled now and then, for MPI's own progress and
-    /// to notice a loss.
+    /// The transport wakes the waker for all traffic. It still has to be polled now and then, for MPI's own progress
+    /// and to notice a loss.
     #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
     WakesForTraffic,
     /// The transport has to be polled.

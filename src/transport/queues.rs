@@ -6,7 +6,8 @@
 //! reader polls only the next slot, so a short message costs one cache line, however many ranks there are.
 //!
 //! A reader that goes to sleep sets its [`SleepFlag`] and then reads the reservations, while a writer reserves and then
-//! reads the flag. All four are sequentially consistent, so the reader sees the reservation or the writer sees the flag.
+//! reads the flag. All four are sequentially consistent, so the reader sees the reservation or the writer sees the
+//! flag.
 
 use std::fs::File;
 use std::io;

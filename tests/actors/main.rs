@@ -7,6 +7,7 @@ mod arrays;
 mod backpressure;
 mod blocking;
 mod bulk;
+mod bursts;
 mod closing;
 mod collectives;
 mod credits;

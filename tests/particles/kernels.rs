@@ -89,15 +89,15 @@ fn a_kernel_or_a_list_that_cannot_work_is_named() {
         beads.push([4.4])?;
         let list = beads.neighbours();
         for (builder, words) in [
-            (list.clone(), "either `within`"),
-            (list.clone().within(-1.0), "cutoff of -1.0"),
-            (list.clone().within(1.0).skin(f64::NAN), "skin of NaN"),
-            (list.clone().within(1.0).among(&apart), "`split_like`"),
+            (list.clone(), "either `cutoff`"),
+            (list.clone().cutoff(-1.0), "cutoff of -1.0"),
+            (list.clone().cutoff(1.0).skin(f64::NAN), "skin of NaN"),
+            (list.clone().cutoff(1.0).among(&apart), "`split_like`"),
             (list.clone().radii(&theirs), "no plain column of particles \"beads\""),
         ] {
             assert_fails(builder.build(), ErrorKind::Invalid, &[words]);
         }
-        let near = list.clone().within(1.0).build()?;
+        let near = list.clone().cutoff(1.0).build()?;
         for (from, to, words) in
             [(&theirs, &mass, "as if it were of"), (&mass, &theirs, "as if"), (&mass, &encoded, "serde")]
         {

@@ -19,7 +19,7 @@ struct Ages<const K: usize> {
 impl<const K: usize> Ages<K> {
     fn new(set: &mut Particles<2>) -> ranktor::Result<Self> {
         Ok(Self {
-            near: set.neighbours().within(0.5).build()?,
+            near: set.neighbours().cutoff(0.5).build()?,
             history: set.pair_column("age")?,
             sums: set.column("sums")?,
         })

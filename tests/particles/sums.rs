@@ -19,7 +19,7 @@ struct Survey<const D: usize> {
 
 impl<const D: usize> Survey<D> {
     fn new(set: &mut Particles<D>, cutoff: f64, skin: f64) -> ranktor::Result<Self> {
-        let near = set.neighbours().within(cutoff).skin(skin).build()?;
+        let near = set.neighbours().cutoff(cutoff).skin(skin).build()?;
         Ok(Self { near, heat: set.column("heat")?, found: set.column("found")?, pull: set.column("pull")? })
     }
 }
@@ -150,7 +150,7 @@ fn two_sets_with_radii_keep_their_contacts_through_growth_and_balancing() {
         }
         let near = grains.neighbours().among(&walls).radii(&radii[1]).radii(&radii[0]).build()?;
         let touches = Touches(near, grains.column("touches")?);
-        let back = Touches(walls.neighbours().among(&grains).within(0.5).build()?, walls.column("touches")?);
+        let back = Touches(walls.neighbours().among(&grains).cutoff(0.5).build()?, walls.column("touches")?);
         for step in 0..8 {
             match step % 4 {
                 0 => grains.apply(&Jiggle(0.02)).step(step).await?,
@@ -195,7 +195,7 @@ fn a_large_set_finds_its_neighbours_beside_distant_and_coincident_particles() {
         for id in (1..=900).skip(world.rank()).step_by(world.size()) {
             set.push_with_id(id, [-1e9, 3e8])?;
         }
-        let touches = Touches(set.neighbours().within(1.2).build()?, set.column("touches")?);
+        let touches = Touches(set.neighbours().cutoff(1.2).build()?, set.column("touches")?);
         set.apply(&touches).await?;
         for (at, &[count, _]) in set.positions().owned()?.iter().zip(&*touches.1.owned()?) {
             let faces = at.iter().filter(|&&x| x == 0.0 || x == (edge - 1) as f64).count() as u64;
@@ -212,7 +212,7 @@ fn a_particle_far_beyond_a_wall_makes_no_other_miss_a_neighbour() {
         for (id, at) in [(0, [1.5, 5.0]), (1, [8.5, 5.0]), (2, [5.0, 1e30])].into_iter().filter(|_| world.rank() == 0) {
             set.push_with_id(id, at)?;
         }
-        let touches = Touches(set.neighbours().within(1.0).build()?, set.column("touches")?);
+        let touches = Touches(set.neighbours().cutoff(1.0).build()?, set.column("touches")?);
         set.apply(&touches).await?;
         set.positions().write()?.iter_mut().for_each(|[x, _]| *x = 5.0 + (*x - 5.0) * 1.35);
         set.apply(&touches).await?;

@@ -1,12 +1,12 @@
 //! Conjugate gradients for an operator of one's own.
 
-use futures_util::future::try_join4;
+use futures_util::future::{try_join3, try_join4};
 use ranktor::prelude::*;
 use ranktor::{ConjugateGradient, LinearOperator, Multigrid, Preconditioner};
 
 use crate::cells::{assert_near, cut, indices, noise, whole};
 use crate::common::dice::Dice;
-use crate::common::{assert_fails, on};
+use crate::common::{assert_fails, on, sleep_ms};
 
 /// A multiple of the Laplacian with nine points.
 #[derive(Clone)]
@@ -159,6 +159,25 @@ fn solves_and_reductions_that_overlap_on_one_grid_give_what_they_give_alone() {
             results.push((reports, solutions));
         }
         assert!(results[0] == results[1]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_solver_that_is_dropped_earlier_on_one_rank_does_not_disturb_the_solves_that_wait() {
+    on(&[2]).seeds(4).passes(async |world| {
+        let grid = Grid::builder("plate", [8, 6]).build(&world)?;
+        let [x, y, z] = grid.field("unknown").edges(Edge::Dirichlet(0.0)).build_array()?;
+        let b = grid.field("b").build()?;
+        b.fill(|cell| noise(cell, 1)).await?;
+        let solve = async |unknown| {
+            let solver = ConjugateGradient::new(&NinePoints(1.0));
+            let report = solver.solve(unknown, &b).await;
+            sleep_ms(200 * world.rank() as u64).await;
+            report
+        };
+        let (one, two, three) = try_join3(solve(&x), solve(&y), solve(&z)).await?;
+        assert!(one == two && two == three && whole(&world, &x).await? == whole(&world, &z).await?);
         Ok(())
     });
 }

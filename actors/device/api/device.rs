@@ -12,7 +12,7 @@ use crate::actors::device::local::LocalDevice;
 use crate::base::{Place, Result};
 use crate::rank::{RankState, World};
 
-/// The device of a rank: its GPU if it has one that can be used, and otherwise its host's memory and processor.
+/// The device of a rank: its GPU if it has one of its own, and otherwise its host's memory and processor.
 ///
 /// Every call returns at once. An operation waits for the last one that wrote what it reads, for all earlier users of
 /// what it writes, and for the events that it is told to wait for. Other operations may overlap. A failure reaches

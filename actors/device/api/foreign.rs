@@ -126,12 +126,13 @@ impl Foreign {
     /// The arguments have the types of the kernel's parameters. The kernel and its fallback touch no memory but that of
     /// the buffers and fields listed, and write only those listed as written.
     pub unsafe fn launch(self, kernel: CudaC) -> Event {
-        let CudaC { source, name, shape, twin } = kernel;
+        let CudaC { source, name, shape, fallback } = kernel;
         self.submit(async move |operation, arguments| {
             let Some(compiled) = operation.backend().compile(&source, &name) else {
-                let twin = twin
-                    .ok_or_else(|| error!(Device, "the CUDA C kernel `{name}` needs a GPU, or a twin for the host"))?;
-                twin(&RawAccess::new(operation, arguments, None));
+                let fallback = fallback.ok_or_else(|| {
+                    error!(Device, "the CUDA C kernel `{name}` needs a GPU, or a fallback for the host")
+                })?;
+                fallback(&RawAccess::new(operation, arguments, None));
                 return Ok(());
             };
             let shape = shape.ok_or_else(|| {
@@ -240,13 +241,13 @@ pub struct CudaC {
     source: String,
     name: String,
     shape: Option<Shape>,
-    twin: Option<Twin>,
+    fallback: Option<Twin>,
 }
 
 impl CudaC {
     /// Creates a kernel from the `extern "C" __global__` function `name` in `source`.
     pub fn new(source: &str, name: &str) -> Self {
-        Self { source: source.into(), name: name.into(), shape: None, twin: None }
+        Self { source: source.into(), name: name.into(), shape: None, fallback: None }
     }
 
     /// Runs at least this many threads along x, in blocks of 256.
@@ -261,8 +262,8 @@ impl CudaC {
     }
 
     /// Sets the fallback that runs in place of the kernel on a rank with no GPU.
-    pub fn or_on_host(self, twin: impl FnOnce(&RawAccess) + 'static) -> Self {
-        Self { twin: Some(Box::new(twin)), ..self }
+    pub fn or_on_host(self, fallback: impl FnOnce(&RawAccess) + 'static) -> Self {
+        Self { fallback: Some(Box::new(fallback)), ..self }
     }
 }
 

@@ -22,8 +22,8 @@ use crate::base::{Error, Result, Site};
 impl<const D: usize> Grid<D> {
     /// Runs a kernel once over all cells, after exchanging the halos that it reads. Every rank awaits it.
     ///
-    /// On a GPU the call returns once the kernel is enqueued, unless it reduces or looks numbers up. Later operations on
-    /// its fields wait for it.
+    /// On a GPU the call returns once the kernel is enqueued, unless it reduces or looks numbers up. Later operations
+    /// on its fields wait for it.
     #[track_caller]
     pub fn apply<'a, K: Kernel<D>>(&self, kernel: &'a K) -> Steps<'a, K, D> {
         let mut steps = self.iterate(kernel, 1);
@@ -98,8 +98,8 @@ impl<K: Kernel<D>, const D: usize> Steps<'_, K, D> {
     /// Also runs the kernel over this many layers of the halo, beyond walls too. The next kernel can then take the
     /// fields that this one writes as [fresh](Self::fresh), which saves their exchange.
     ///
-    /// Each field needs a halo that is this much wider. The kernel can have no region and no reduction. On a periodic grid
-    /// it can use neither [`index`](crate::Cell::index) nor random numbers, which would differ from the owner's.
+    /// Each field needs a halo that is this much wider. The kernel can have no region and no reduction. On a periodic
+    /// grid it can use neither [`index`](crate::Cell::index) nor random numbers, which would differ from the owner's.
     pub fn grow(mut self, layers: usize) -> Self {
         self.options.growth = layers;
         self

@@ -51,7 +51,7 @@ impl<const D: usize> Particles<D> {
 
 impl<const D: usize> NeighboursBuilder<D> {
     /// Makes particles neighbours if their distance is below this cutoff, which may be wider than a block or the box.
-    pub fn within(self, cutoff: f64) -> Self {
+    pub fn cutoff(self, cutoff: f64) -> Self {
         Self { cutoff: Some(cutoff), ..self }
     }
 
@@ -98,7 +98,7 @@ impl<const D: usize> NeighboursBuilder<D> {
         ensure!(
             self.radii.len() == wanted_radii,
             Invalid,
-            "{label} need either `within`, or `radii` once for each set"
+            "{label} need either `cutoff`, or `radii` once for each set"
         );
         let device = Device::local(own.read()?.world());
         let side = |(set, _): &(Rc<SharedSet<D>>, _)| {

@@ -41,7 +41,7 @@ use crate::actors::particles::columns::ColumnOf;
 ///     for place in (world.rank()..100).step_by(world.size()) {
 ///         beads.push([place as f64])?;
 ///     }
-///     let kernel = Count { near: beads.neighbours().within(2.5).build()?, count: beads.column("count")? };
+///     let kernel = Count { near: beads.neighbours().cutoff(2.5).build()?, count: beads.column("count")? };
 ///     beads.apply(&kernel).await?;
 ///     assert!(kernel.count.owned()?.iter().all(|&count| count == 4));
 ///     Ok(())
@@ -189,8 +189,8 @@ pub trait Particle<const D: usize>: SealedParticle<D, RowLanes = <Self as Partic
     /// Adds an amount to the points of a field around a position, after the kernel. The position and the shape are as
     /// in [`Self::gather`]. What falls in the halo goes to the cells that the halo stands for.
     ///
-    /// The shares are summed in fixed point, with 64 bits or more below the largest amount that the kernel deposits in
-    /// the field. So the sums have the same bits on any ranks.
+    /// The shares are summed in fixed point, with 53 bits or more of every amount. So the sums have the same bits on
+    /// any ranks.
     #[inline(always)]
     fn deposit<T: Float>(
         &mut self,

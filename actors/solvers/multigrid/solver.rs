@@ -119,7 +119,8 @@ impl<T: Float, const D: usize> Multigrid<T, D> {
         }
     }
 
-    /// Solves for `u`, which holds the first guess and the boundary values. Every rank awaits this.
+    /// Solves for `u`, which holds the first guess and the boundary values. Every rank awaits this. Solves on one grid
+    /// run in the order of their calls.
     ///
     /// Conjugate gradients accelerate the V-cycles. If nothing fixes the constant in `u`, the solution has a mean of
     /// zero. The errors have the kinds [`NotFinite`](crate::ErrorKind::NotFinite),

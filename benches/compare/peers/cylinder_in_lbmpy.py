@@ -4,6 +4,8 @@ It streams in place by the AA pattern, which is lbmpy's fastest at this size, wi
 boundaries are kernels of their own. All arguments are bound beforehand, so Python only makes the calls.
 """
 
+from __future__ import annotations
+
 import time
 import warnings
 from collections.abc import Callable
@@ -16,6 +18,7 @@ import pystencils
 from lbmpy.advanced_streaming import Timestep
 from lbmpy.boundaries import UBB, FixedDensity, LatticeBoltzmannBoundaryHandling, NoSlip
 from pystencils.boundaries import BoundaryHandling
+from pystencils.boundaries.boundaryhandling import BoundaryDataSetter
 
 LENGTH, HEIGHT, STEPS = 640, 160, 20_000
 SPEED, DIAMETER = 0.06, HEIGHT / 6
@@ -33,7 +36,7 @@ class Calls:
         self.bound += [partial(kernel, **block) for block in blocks]
 
 
-def collision(field: pystencils.Field, parity: Timestep) -> Any:
+def collision(field: pystencils.Field, parity: Timestep) -> pystencils.jit.KernelWrapper:
     options = pystencils.CreateKernelConfig(target=pystencils.Target.auto_cpu())
     options.cpu.openmp.enable = True
     options.cpu.vectorize.enable = True
@@ -48,7 +51,7 @@ def collision(field: pystencils.Field, parity: Timestep) -> Any:
     return lbmpy.create_lb_function(lbm_config=method, lbm_optimisation=optimisation, config=options)
 
 
-def parabola(links: Any, **_: Any) -> None:
+def parabola(links: BoundaryDataSetter, **_: object) -> None:
     height = links.link_positions(1) / HEIGHT
     links["vel_0"] = 6 * SPEED * height * (1 - height)
     links["vel_1"] = 0
@@ -65,7 +68,9 @@ def main() -> None:
     sides = [(UBB(parabola, dim=2), cut[0, :]), (FixedDensity(1.0), cut[-1, :]), (wall, cut[:, 0]), (wall, cut[:, -1])]
     for condition, cells in sides:
         boundaries.set_boundary(condition, cells)
-    boundaries.set_boundary(wall, mask_callback=lambda x, y: np.hypot(x - 3 * DIAMETER, y - 0.48 * HEIGHT) < DIAMETER / 2)
+    boundaries.set_boundary(
+        wall, mask_callback=lambda x, y: np.hypot(x - 3 * DIAMETER, y - 0.48 * HEIGHT) < DIAMETER / 2
+    )
 
     calls = Calls()
     for before, kernel in [(Timestep.ODD, even), (Timestep.EVEN, odd)]:

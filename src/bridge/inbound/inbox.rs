@@ -2,8 +2,8 @@
 //!
 //! actix's mailbox is slow for one message at a time, and cannot keep the order when a batch is interrupted. So
 //! messages stay here, encoded, and the actor is woken to read some. The queue is double-buffered, so
-//! that messages can arrive while a handler runs. If the actor may live on another arbiter, each buffer has a lock, which
-//! is taken once for a batch.
+//! that messages can arrive while a handler runs. If the actor may live on another arbiter, each buffer has a lock,
+//! which is taken once for a batch.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
-//! How an inbox guards its queues. A lock costs a message about as much as its handler's call, so only an actor that may
-//! run on another thread pays for one.
+//! How an inbox guards its queues. A lock costs a message about as much as its handler's call, so only an actor that
+//! may run on another thread pays for one.
 
 use std::cell::{RefCell, RefMut};
 use std::ops::DerefMut;

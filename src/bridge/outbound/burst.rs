@@ -1,19 +1,13 @@
 //! A run of messages to one actor, which are encoded one after another and join their frame together.
 //!
-//! Sending a message takes a look at the gate, the flow and the frame. For a run, that is done once: the burst notes how
-//! much room the flow and the frame have, and the following messages only count against that. Nothing can change the
-//! room unseen, since whatever borrows the bridge ends the burst first.
+//! Sending a message takes a look at the gate, the flow and the frame. For a run, that is done once: the burst notes
+//! how much room the flow and the frame have, and the following messages only count against that. Nothing can change
+//! the room unseen, since whatever borrows the bridge ends the burst first.
 
+use super::flow::Room;
 use super::sender::Outbound;
 use crate::bridge::address::Address;
 use crate::bridge::codec::{Header, Parcel, Written};
-
-/// The space for more messages on a flow, in the frame that has its last one.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Room {
-    pub bytes: usize,
-    pub credit: u64,
-}
 
 #[derive(Default)]
 pub(crate) struct Burst {

@@ -64,6 +64,13 @@ impl Waiter {
     }
 }
 
+/// The space for more messages on a flow, in the frame that has its last one.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Room {
+    pub bytes: usize,
+    pub credit: u64,
+}
+
 /// Queued messages that are sent together.
 #[derive(Default)]
 pub(crate) struct QueuedBatch {

@@ -7,9 +7,8 @@ use slab::Slab;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::burst::Room;
 use super::directory::{Directories, ForElement};
-use super::flow::{Backpressure, Flow, Outgoing, Waiter};
+use super::flow::{Backpressure, Flow, Outgoing, Room, Waiter};
 use crate::base::{Error, Rank, Result, Site, error, lock};
 use crate::bridge::address::{ActorId, Address, RequestId};
 use crate::bridge::codec::{Attachments, Header, Parcel, records};

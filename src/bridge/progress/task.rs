@@ -45,6 +45,8 @@ pub(crate) struct ProgressState {
     bridge: RefCell<Bridge>,
     pub burst: RefCell<Burst>,
     has_burst: Cell<bool>,
+    /// Set if the bridge has been borrowed during the open burst, whose room may then be out of date.
+    pub is_burst_stale: Cell<bool>,
     pub poller: OnceCell<Arc<dyn Poller>>,
     /// How long the thread should sleep the next time that it has nothing to run.
     nap: Cell<Option<Duration>>,
@@ -60,6 +62,7 @@ impl ProgressState {
             bridge: RefCell::new(bridge),
             burst: RefCell::default(),
             has_burst: false.into(),
+            is_burst_stale: false.into(),
             poller: OnceCell::new(),
             nap: None.into(),
             has_parked: false.into(),
@@ -75,17 +78,19 @@ impl ProgressState {
         self.bridge.borrow_mut()
     }
 
-    /// The burst is in use if the caller is the `Serialize` of its next message. It is ended after that one.
+    /// The burst is in use if the caller is the `Serialize` of its next message. That message then ends it.
     #[inline(never)]
     fn end_idle_burst(&self) {
-        if let Ok(mut burst) = self.burst.try_borrow_mut() {
-            self.end_burst(&mut burst);
+        match self.burst.try_borrow_mut() {
+            Ok(mut burst) => self.end_burst(&mut burst),
+            Err(_) => self.is_burst_stale.set(true),
         }
     }
 
     #[inline(always)]
     pub fn end_burst(&self, burst: &mut Burst) {
         if self.has_burst.take() {
+            self.is_burst_stale.set(false);
             burst.close(&mut self.bridge.borrow_mut().outbound);
         }
     }
@@ -209,9 +214,10 @@ impl Progress {
         if !should_rest(idle, situation) {
             return false;
         }
+        let must_poll = is_computing || bridge.port().links.has_unflushed();
         let sleep = match bridge.port().links.transport().notify(cx.waker()) {
-            WakeMode::Wakes if !is_computing => None,
-            WakeMode::WakesForTraffic if !is_computing => Some(LONGEST_SLEEP),
+            WakeMode::Wakes if !must_poll => None,
+            WakeMode::WakesForTraffic if !must_poll => Some(LONGEST_SLEEP),
             _ => Some(sleep_after(idle, situation)),
         };
         if let Some(sleep) = sleep {

@@ -149,6 +149,11 @@ impl Links {
         });
     }
 
+    /// Whether a frame waits for a peer that was backed up at the last flush.
+    pub fn has_unflushed(&self) -> bool {
+        !self.unflushed.is_empty()
+    }
+
     /// Whether this rank has sent itself something that it has not received.
     pub fn has_own(&self) -> bool {
         !self.wire.loopback.is_empty()

@@ -1,5 +1,5 @@
-//! Hosts one actor whose context ranktor owns: a group's member, a spawned or supervised actor, an array's element, or an
-//! entity.
+//! Hosts one actor whose context ranktor owns: a group's member, a spawned or supervised actor, an array's element, or
+//! an entity.
 //!
 //! Hosted actors differ only in where their messages are queued, and in what schedules them.
 
@@ -34,7 +34,7 @@ impl<S: MessageSource> ActorHost<S> {
     }
 
     /// Polls the actor's context. Returns true if the actor has stopped in this call.
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, status: &RankStatus, waker: &Waker, takes_messages: bool) -> bool {
         let Some(instance) = &mut self.instance else { return false };
         self.intake.is_open.set(takes_messages);
@@ -46,7 +46,8 @@ impl<S: MessageSource> ActorHost<S> {
         !self.is_alive()
     }
 
-    /// Like [`Self::poll`], for a caller that starts the next instance itself. A panic ends the instance, and is returned.
+    /// Like [`Self::poll`], for a caller that starts the next instance itself. A panic ends the instance, and is
+    /// returned.
     #[inline]
     pub fn try_poll(&mut self, status: &RankStatus, waker: &Waker) -> Result<()> {
         self.intake.is_open.set(true);

@@ -21,15 +21,13 @@ use crate::remote::traits::Accepts;
 /// Get one from [`Group::on`](crate::Group::on), [`World::publish`](crate::World::publish),
 /// [`World::spawn_on`](crate::World::spawn_on) or [`World::supervise`](crate::World::supervise); see
 /// [`remote!`](crate::remote!) for an example. Messages from one rank to one actor are handled in the order of the
-/// calls, whatever their size or way of sending.
+/// calls, whatever their size or way of sending. The order of addresses serves sorted maps, and has no other meaning.
 ///
 /// # Panics
 ///
 /// Sending panics on a thread that is not a rank's, one of its arbiters', or running its
 /// [offloaded](crate::World::offload) work. There, use a
 /// [`Handle`](crate::Handle).
-///
-/// The order of addresses serves sorted maps, and has no other meaning.
 #[derive_where::derive_where(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(derive_more::Debug, Serialize, Deserialize)]
 #[debug("RemoteAddr<{}> on rank {}", type_name::<A>(), self.rank())]

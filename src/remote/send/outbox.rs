@@ -172,8 +172,8 @@ impl Target {
         Outgoing { to: self.flow(), type_name: type_name::<M>(), backpressure }
     }
 
-    /// Encodes the message, and passes it to `send` if that can be done at once. With `in_burst`, the message may join a
-    /// burst instead, which gives that result.
+    /// Encodes the message, and passes it to `send` if that can be done at once. With `in_burst`, the message may join
+    /// a burst instead, which gives that result.
     #[inline(always)]
     fn submit<M: Portable, R>(
         self,
@@ -191,6 +191,7 @@ impl Target {
             // What the rank's other threads sent before this goes first.
             if let Some(sent) = in_burst
                 && !rank_state.handle.commands.has_any()
+                && !rank_state.progress.is_burst_stale.get()
                 && burst.keep(self.flow(), self.method, &written)
             {
                 return Ok(Ok(sent));

@@ -1,9 +1,9 @@
 //! Which cells of a box each thread of a GPU takes.
 //!
-//! Neighbouring threads take neighbouring cells of a row, so every access is coalesced. In a short kernel a thread takes
-//! several cells along the box's first axis, in an unrolled loop. The cells share the thread's index arithmetic, and the
-//! compiler keeps in registers what the next cell reads again. Indices have 32 bits where that is enough, which halves
-//! the registers and the instructions for them.
+//! Neighbouring threads take neighbouring cells of a row, so every access is coalesced. In a short kernel a thread
+//! takes several cells along the box's first axis, in an unrolled loop. The cells share the thread's index arithmetic,
+//! and the compiler keeps in registers what the next cell reads again. Indices have 32 bits where that is enough, which
+//! halves the registers and the instructions for them.
 
 use crate::actors::device::backend::interface::Shape;
 use crate::actors::kernel::{Instruction, Trace};
