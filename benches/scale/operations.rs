@@ -16,8 +16,9 @@ const PHASES: [&str; 6] = [
     "A checkpoint in memory, with a record from each rank",
     "The same on disk",
 ];
-/// From the smallest job to the largest, the bytes of a rank other than rank 0 may grow by this factor on average.
-const GROWTH_LIMIT: f64 = 2.0;
+/// Between the two largest jobs, the bytes of a rank other than rank 0 may grow by this factor on average. The smallest
+/// job is cheaper still, since opening its section does not use up enough of the window to ask for a confirmation.
+const GROWTH_LIMIT: f64 = 1.2;
 
 #[derive(Serialize, Deserialize)]
 struct Tile;
@@ -86,7 +87,7 @@ pub fn measure() -> ranktor::Result<bool> {
     let mut jobs = Vec::new();
     for size in SIZES {
         let folder = tempfile::tempdir().expect("a folder for checkpoints");
-        let job = Runtime::builder().transport(TransportKind::Sim).ranks(size);
+        let job = Runtime::builder().transport(TransportKind::Sim).ranks(size).memory_limit(1 << 30);
         jobs.push(job.run(async move |world| phases(world, folder.path()).await)?);
     }
     println!(
@@ -99,9 +100,9 @@ pub fn measure() -> ranktor::Result<bool> {
             |job: &[Vec<u64>]| job[1..].iter().map(|sent| sent[phase]).sum::<u64>() as f64 / (job.len() - 1) as f64;
         let cells = Vec::from_iter(jobs.iter().map(|job| format!("{}, {:.0}", job[0][phase], mean(job))));
         println!("| {name} | {} |", cells.join(" | "));
-        is_flat &= mean(&jobs[2]) <= GROWTH_LIMIT * mean(&jobs[0]);
+        is_flat &= mean(&jobs[2]) <= GROWTH_LIMIT * mean(&jobs[1]);
     }
-    println!("{} a hundred times the ranks at most double the bytes of each", if is_flat { "ok  " } else { "MISS" });
+    println!("{} ten times the ranks add at most a fifth to the bytes of each", if is_flat { "ok  " } else { "MISS" });
     for ranks in [10, 100, 1000] {
         println!("a broadcast of 1 MiB to {ranks} ranks takes {:.0?}", broadcast_time(ranks)?);
     }
