@@ -18,7 +18,7 @@ extern "C" __global__ void scale(const unsigned* from, Line line, void** table) 
 }"#;
 
 #[test]
-fn cuda_c_or_its_twin_runs_in_order_with_values_buffers_and_a_workspace() {
+fn cuda_c_or_its_fallback_runs_in_order_with_values_buffers_and_a_workspace() {
     on(&[1]).passes(async |world| {
         let device = Device::local(&world);
         let from = holding(&device, &Vec::from_iter(0..300));
@@ -90,7 +90,7 @@ fn foreign_code_that_cannot_run_is_named() {
         {
             // SAFETY: nothing runs.
             let event = unsafe { device.foreign().writes(&numbers).launch(CudaC::new(source, name).threads(1)) };
-            assert_fails(event.await, ErrorKind::Device, &[name, if is_gpu { on_gpu } else { "twin" }]);
+            assert_fails(event.await, ErrorKind::Device, &[name, if is_gpu { on_gpu } else { "fallback" }]);
             numbers.clear();
         }
         // SAFETY: neither touches anything.
