@@ -34,6 +34,11 @@ fn selected<T: PartialOrd + Copy>(a: T, b: T, c: T) -> [T; 8] {
         .map(|holds| if holds { a } else { c })
 }
 
+/// Converts in software. valgrind rounds the processor's conversion of 64 bits twice, which gives a wrong result.
+fn to_f32(integer: i128) -> f32 {
+    std::hint::black_box(integer) as f32
+}
+
 impl<T: Integer> Formulas<T> for OfIntegers {
     fn of<L: Lanes>(a: Value<T, L>, b: Value<T, L>, c: T) -> Vec<Value<T, L>> {
         [
@@ -133,7 +138,7 @@ fn arithmetic_has_the_same_bits_on_every_device() {
                     let fused = a.wrapping_mul(b).wrapping_add(c);
                     let basic = [a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), quotient, rest, a.min(b), a.max(b)];
                     let bits = [a & b, a | b, a ^ b, !a, a.wrapping_shl(b as u32), a.wrapping_shr(b as u32)];
-                    [&basic[..], &[negated, absolute, fused, fused], &selected(a, b, c), &bits, &[a as f32 as $type, a as i16 as $type, a as f64 as $type, a as u64 as f32 as $type, (a as i128).signum() as $type, a.clamp(0, c)]].concat()
+                    [&basic[..], &[negated, absolute, fused, fused], &selected(a, b, c), &bits, &[to_f32(a.into()) as $type, a as i16 as $type, a as f64 as $type, to_f32((a as u64).into()) as $type, (a as i128).signum() as $type, a.clamp(0, c)]].concat()
                 }).await?;
             )+};
         }
