@@ -4,7 +4,7 @@
 
 /// Returns the most bytes that the process has had resident.
 #[cfg(not(target_os = "linux"))]
-fn peak() -> f64 {
+pub fn peak() -> f64 {
     // SAFETY: all zeros is a valid `rusage`, and the call only fills it in.
     unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
@@ -15,7 +15,7 @@ fn peak() -> f64 {
 
 /// Returns the most bytes that the process has had resident since the peak was reset.
 #[cfg(target_os = "linux")]
-fn peak() -> f64 {
+pub fn peak() -> f64 {
     let text = std::fs::read_to_string("/proc/self/status").expect("Linux has this file");
     let kilobytes =
         text.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());

@@ -1,11 +1,12 @@
 //! Counts each rank's messages and memory in simulated jobs of up to 10,000 ranks, and what a million elements
 //! of an array take. Run it through `scripts/bench scale`.
 
-#![allow(unsafe_code)]
-
 #[path = "../common/heap.rs"]
 mod heap;
 mod operations;
+#[path = "../common/resident.rs"]
+#[allow(dead_code)]
+mod resident;
 
 use std::process::ExitCode;
 use std::sync::atomic::Ordering::Relaxed;
@@ -131,12 +132,7 @@ fn main() -> ranktor::Result<ExitCode> {
     let verdict = if is_light { "ok  " } else { "MISS" };
     println!("{verdict} each of {ELEMENTS} elements takes {each} bytes, limit 1000; a multicast to all sends {sent}");
 
-    // SAFETY: all zeros is a valid `rusage`, and the call only fills it in.
-    let resident = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage.ru_maxrss as f64 * 1024.0
-    };
+    let resident = resident::peak();
     let holds = resident < MEMORY_LIMIT;
     println!("{} the process peaked at {:.0} MB, limit 2 GiB", if holds { "ok  " } else { "MISS" }, resident / 1e6);
     Ok(if holds && is_light && is_flat { ExitCode::SUCCESS } else { ExitCode::FAILURE })
