@@ -23,8 +23,8 @@ pub(crate) struct ArrayElement {
     host: ActorHost<ElementInbox>,
     /// Whether the element is migrating. A frozen element queues messages, and is not run.
     is_frozen: bool,
-    place: Arc<QueueWaker>,
-    /// Wakes `place`. It is kept, since making one for each poll would cost two atomic operations.
+    queue_waker: Arc<QueueWaker>,
+    /// Wraps `queue_waker`. It is kept, since making one for each poll would cost two atomic operations.
     waker: Waker,
     /// The load since the last balancing: nanoseconds of run time, or in the simulator the number of messages.
     pub load: u64,
@@ -33,9 +33,9 @@ pub(crate) struct ArrayElement {
 impl ArrayElement {
     /// Creates an element that queues messages, and is frozen until its actor [starts](Self::start).
     pub fn vacant(common: &Rc<ArrayShared>, run_queue: &Arc<RunQueue>, index: usize) -> Self {
-        let place = QueueWaker::new(run_queue, index);
+        let queue_waker = QueueWaker::new(run_queue, index);
         let host = ActorHost::vacant(ElementInbox::new(common.clone(), index));
-        Self { host, is_frozen: true, waker: place.clone().into(), place, load: 0 }
+        Self { host, is_frozen: true, waker: queue_waker.clone().into(), queue_waker, load: 0 }
     }
 
     /// With a factory, the element is supervised.
@@ -119,7 +119,7 @@ impl ArrayElement {
     /// See [`ElementInbox::push`].
     pub fn take(&self, entry: QueuedMessage, from: Option<Rank>) {
         if entry.is_urgent() {
-            self.place.wake_first();
+            self.queue_waker.wake_first();
         }
         self.inbox().push(entry, from);
         if self.host.is_alive() || self.is_frozen { self.wake() } else { self.reject_queued() }
@@ -127,7 +127,7 @@ impl ArrayElement {
 
     /// Runs the element for one time slice, which begins at `start`. Returns the time at which it ended.
     pub fn run(&mut self, common: &ArrayShared, start: Instant) -> Instant {
-        self.place.begin_slice();
+        self.queue_waker.begin_slice();
         if self.is_frozen {
             return start;
         }
@@ -141,16 +141,16 @@ impl ArrayElement {
         !self.is_frozen && self.host.is_alive() && self.inbox().is_idle()
     }
 
-    /// Lets an element that [can be called](Self::can_be_called) handle the array's offer now. Returns false if a timer
-    /// or a future of the element makes it wait or stop first.
+    /// Lets an element that [can be called](Self::can_be_called) handle [`ArrayShared::call_message`] now. Returns
+    /// false if a timer or a future of the element makes it wait or stop first.
     #[inline(always)]
     pub fn call(&mut self, common: &ArrayShared) -> bool {
-        common.is_offered.set(true);
+        common.is_call_pending.set(true);
         self.poll(common, true);
         if !common.is_timed {
             self.inbox().handled.set(0);
         }
-        !common.is_offered.take()
+        !common.is_call_pending.take()
     }
 
     /// Records the time slice that began at `start`, and returns the time now.

@@ -101,16 +101,18 @@ impl FanOut {
     fn queue(&mut self, common: &ArrayShared, give: impl FnOnce(QueuedMessage)) {
         give(self.entry(common));
         self.take_reply(common);
-        common.offer.take();
+        common.call_message.take();
     }
 
-    /// The offer stays the same for as long as the elements reply at once.
+    /// The call's message stays the same for as long as the elements reply at once.
     #[inline(always)]
     fn call(&mut self, common: &ArrayShared, element: &mut ArrayElement) {
-        if common.offer.borrow().is_none() || self.replies.as_ref().is_some_and(|replies| replies.spare.is_none()) {
+        if common.call_message.borrow().is_none()
+            || self.replies.as_ref().is_some_and(|replies| replies.spare.is_none())
+        {
             let entry = self.entry(common);
             let header = entry.header();
-            common.offer.replace(Some((entry.post, header)));
+            common.call_message.replace(Some((entry.post, header)));
         }
         match element.call(common) {
             true => self.take_reply(common),
@@ -164,7 +166,7 @@ impl FanOut {
     }
 
     pub fn finish(&mut self, common: &ArrayShared) -> Option<LocalReplies> {
-        common.offer.take();
+        common.call_message.take();
         let mut replies = self.replies.take()?;
         replies.spare.take().inspect(|&(request, _)| common.rank_state.bridge().outbound.withdraw(request));
         Some(replies)

@@ -89,8 +89,8 @@ pub(crate) struct ArrayShared {
     pub has_handed: Cell<bool>,
     /// The multicast that idle elements are being [called](super::element::ArrayElement::call) with, whether the
     /// element that is being polled has yet to take it, and that element's reply.
-    pub offer: RefCell<Option<(Rc<SharedMessage>, Header)>>,
-    pub is_offered: Cell<bool>,
+    pub call_message: RefCell<Option<(Rc<SharedMessage>, Header)>>,
+    pub is_call_pending: Cell<bool>,
     pub reply: RefCell<ImmediateReply>,
     /// Whether anything uses the time that each element takes: load balancing, or a trace.
     pub is_timed: bool,
@@ -114,8 +114,8 @@ impl ArrayShared {
             unfinished,
             saturated: Default::default(),
             has_handed: Default::default(),
-            offer: Default::default(),
-            is_offered: Default::default(),
+            call_message: Default::default(),
+            is_call_pending: Default::default(),
             reply: Default::default(),
             is_timed: is_movable || rank_state.handle.is_traced(),
             closing: Default::default(),
@@ -324,8 +324,8 @@ impl ElementInbox {
 impl MessageSource for ElementInbox {
     fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
         if !context.waiting()
-            && self.common.is_offered.take()
-            && let Some((post, header)) = &*self.common.offer.borrow()
+            && self.common.is_call_pending.take()
+            && let Some((post, header)) = &*self.common.call_message.borrow()
         {
             self.handle(
                 post,

@@ -30,9 +30,9 @@ pub(crate) use codec::{
 pub(crate) use collectives::{Caller, CollectiveKey, CollectiveMessages, Phase, Signature};
 pub(crate) use commands::{Command, CommandQueue};
 pub(crate) use drain::{Gates, Verdict};
-pub(crate) use inbound::ReplyFold;
 pub(crate) use inbound::{
-    ActorType, AnyThread, Inbound, Inbox, PROBE, RankThreadOnly, Receiver, Sharing, UNPUBLISH, Unfinished, WATCH,
+    ActorType, AnyThread, Inbound, Inbox, PROBE, RankThreadOnly, Receiver, ReplyFold, Sharing, UNPUBLISH, Unfinished,
+    WATCH,
 };
 pub use inbound::{Combiner, ListedMessage};
 pub(crate) use names::Claim;

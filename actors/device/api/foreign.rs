@@ -233,7 +233,7 @@ impl RawAccess {
     }
 }
 
-type Twin = Box<dyn FnOnce(&RawAccess)>;
+type Fallback = Box<dyn FnOnce(&RawAccess)>;
 
 /// A kernel in CUDA C, for [`Foreign::launch`]. It is compiled on first use, with no headers and with `--fmad=false`.
 #[must_use]
@@ -241,7 +241,7 @@ pub struct CudaC {
     source: String,
     name: String,
     shape: Option<Shape>,
-    fallback: Option<Twin>,
+    fallback: Option<Fallback>,
 }
 
 impl CudaC {

@@ -1,7 +1,6 @@
 //! The public multigrid solver, and its builder.
 
 use std::array::from_fn;
-
 use std::pin::pin;
 
 use tokio::sync::Mutex;

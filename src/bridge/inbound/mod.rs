@@ -7,8 +7,7 @@ mod receiver;
 mod sharing;
 mod unfinished;
 
-pub(crate) use actor_types::ReplyFold;
-pub(crate) use actor_types::{ActorType, ActorTypes};
+pub(crate) use actor_types::{ActorType, ActorTypes, ReplyFold};
 pub use actor_types::{Combiner, ListedMessage};
 pub(crate) use credits::MIN_WINDOW;
 pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
