@@ -8,7 +8,8 @@
 //! The tiles advance along the first axis, in strips of the second, and each step trails the previous one by the reach.
 //! Two copies of a field are then enough: step n overwrites the results of step n - 2 just when step n - 1 has finished
 //! reading them. Rows that are too long for the cache are cut into pieces, which trail in the same way. A whole row
-//! that is not split among ranks has no boundary layer: its halo cells are filled as it is written.
+//! that is not split among ranks has no boundary layer: its halo cells are filled as it is written. Nor has
+//! a face of the block whose halo is constant.
 
 use std::array::from_fn;
 use std::cmp::Reverse;
@@ -38,6 +39,9 @@ pub(crate) struct BlockRequirements {
     pub cell_bytes: usize,
     /// The last axis is not split among ranks.
     pub owns_rows: bool,
+    /// The faces, below and above along each axis, whose halos hold the same constants in both copies. The steps keep no
+    /// distance from those.
+    pub constant_faces: [[bool; 2]; 3],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -88,12 +92,17 @@ impl TemporalBlock {
         self.needs.owns_rows
     }
 
+    pub fn constant_faces(&self) -> [[bool; 2]; 3] {
+        self.needs.constant_faces
+    }
+
     /// Returns the interior that the tiles cover in this step, counted from 0.
     pub fn inside(&self, step: usize) -> CellBox {
-        let BlockRequirements { shape, margin, reach, .. } = self.needs;
+        let BlockRequirements { shape, margin, reach, constant_faces, .. } = self.needs;
         CellBox(from_fn(|axis| {
             let kept = (margin[axis] + step * reach[axis]) as isize;
-            kept..shape[axis] as isize - kept
+            let [below, above] = constant_faces[axis].map(|is_constant| if is_constant { 0 } else { kept });
+            below..shape[axis] as isize - above
         }))
     }
 
@@ -110,7 +119,10 @@ impl TemporalBlock {
                 (step, front.counted_from(behind).intersection(&self.inside(step)))
             })
         };
-        self.inside(0).tiles(self.tile).flat_map(trailing).filter(|(_, tile)| !tile.is_empty())
+        // At a constant face the first step's tiles go on beyond the block, until the last step has reached the face.
+        let BlockRequirements { reach, constant_faces, .. } = self.needs;
+        let beyond = from_fn(|axis| [0, (steps - 1) * reach[axis] * usize::from(constant_faces[axis][1])]);
+        self.inside(0).grown(beyond).tiles(self.tile).flat_map(trailing).filter(|(_, tile)| !tile.is_empty())
     }
 }
 
@@ -125,7 +137,9 @@ mod tests {
     fn rows_are_cut_only_where_they_are_too_long_for_the_cache() {
         let chosen = |shape: [usize; 3]| {
             let reach = shape.map(|length| usize::from(length > 1));
-            let needs = BlockRequirements { shape, margin: reach, reach, cell_bytes: 16, owns_rows: true };
+            let constant_faces = [[false; 2]; 3];
+            let needs =
+                BlockRequirements { shape, margin: reach, reach, cell_bytes: 16, owns_rows: true, constant_faces };
             TemporalBlock::new(needs, 768 << 10).map(|block| (block.depth, block.tile[2], block.fills_row_ends()))
         };
         assert_eq!(chosen([1, 1, 1 << 30]), Some((12, 4096, false)));
@@ -142,10 +156,10 @@ mod tests {
         fn each_step_finds_the_values_of_the_one_before_in_two_copies(
             shape in [1..30_usize, 1..40_usize, 1..18_usize], reach in [0..3_usize, 0..3_usize, 0..2_usize],
             more in 0..2_usize, rows in 8..400_usize,
-            (piece, owns_rows) in (1..24_usize, any::<bool>()),
+            (piece, owns_rows) in (1..24_usize, any::<bool>()), constant_faces: [[bool; 2]; 3],
         ) {
             let margin = reach.map(|reach| reach * (1 + more));
-            let needs = BlockRequirements { shape, margin, reach, cell_bytes: 1, owns_rows };
+            let needs = BlockRequirements { shape, margin, reach, cell_bytes: 1, owns_rows, constant_faces };
             let cache = rows * shape[2];
             let block = if piece < shape[2] {
                 TemporalBlock::with_rows(needs, piece, cache)

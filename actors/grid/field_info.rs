@@ -61,11 +61,9 @@ impl FieldInfo {
         self.ends.iter().any(|ends| ends.sets_wall_faces())
     }
 
-    /// Whether the halo beyond the grid holds only constants.
-    pub fn has_only_fixed_edges(&self) -> bool {
-        let is_fixed =
-            |ends: &AxisBoundary| [Side::Low, Side::High].iter().all(|&it| ends.is(BoundaryKind::Fixed(()), it));
-        self.ends[3 - self.axes..].iter().all(is_fixed)
+    /// Whether an exchange only copies cells and constants into the halo, and nothing there has to last.
+    pub fn has_plain_edges(&self) -> bool {
+        self.ends.iter().all(|ends| !ends.is_computed() && !ends.has(BoundaryKind::User))
     }
 
     pub fn extrapolates(&self) -> bool {

@@ -14,6 +14,8 @@ pub(crate) struct Cache {
     own: u64,
     /// The bytes that the ranks of a host divide among themselves.
     shared: u64,
+    /// The size of the last level, which may be much slower than the one before it.
+    last_level: u64,
 }
 
 /// The sizes of the L2 and L3 caches. Typical sizes stand in where Linux does not report them.
@@ -31,15 +33,23 @@ impl Cache {
     /// Uses the `chosen` size if there is one, or else the core's private L2 cache. A processor with less than 1 MiB of
     /// L2 has a fast L3, so a share of that is used instead.
     pub(crate) fn new(chosen: Option<u64>) -> Self {
-        match (chosen, *LEVELS) {
-            (Some(bytes), _) => Self { for_tiles: bytes, own: bytes, shared: 0 },
-            (None, [second, _]) if second >= MIB => Self { for_tiles: second * 3 / 4, own: second, shared: 0 },
-            (None, [_, third]) => Self { for_tiles: (third / 4).min(2 * MIB), own: third / 4, shared: third * 3 / 4 },
+        let [second, third] = *LEVELS;
+        match chosen {
+            Some(bytes) => Self { for_tiles: bytes, own: bytes, shared: 0, last_level: 0 },
+            None if second >= MIB => Self { for_tiles: second * 3 / 4, own: second, shared: 0, last_level: third },
+            None => {
+                Self { for_tiles: (third / 4).min(2 * MIB), own: third / 4, shared: third * 3 / 4, last_level: third }
+            }
         }
     }
 
     /// Returns the total size up to which a rank's fields stay in cache without temporal blocking.
     pub fn holds(self, ranks_of_host: usize) -> u64 {
         self.own.max(self.shared / ranks_of_host as u64)
+    }
+
+    /// Returns the total size up to which a rank's fields stay out of main memory.
+    pub fn holds_in_any_level(self, ranks_of_host: usize) -> u64 {
+        self.own.max(self.last_level / ranks_of_host as u64)
     }
 }

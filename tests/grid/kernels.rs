@@ -42,6 +42,7 @@ where
     Dim<[usize; D]>: Dimension,
 {
     let case = match size {
+        Some(size) if dice.toss() => Case::of_size(size, dice, world, 1..=2).mostly_fixed(dice),
         Some(size) => Case::of_size(size, dice, world, 1..=2),
         None => Case::random(dice, world, 1..=3),
     };
@@ -139,6 +140,37 @@ fn so_have_those_over_rows_that_are_too_long_for_the_cache() {
         let flat = [16 + dice.below(9), 2100 + dice.below(90)];
         check_random(&world, dice, Some(line)).await?;
         check_random(&world, dice, Some(flat)).await
+    });
+}
+
+/// Adds the cells at two offsets.
+struct AddTwo(Field<u32, 2>, [[isize; 2]; 2]);
+
+impl Kernel<2> for AddTwo {
+    #[inline(always)]
+    fn apply(&self, c: &mut impl Cell<2>) {
+        c.set(&self.0, c.get(&self.0, self.1[0]) + c.get(&self.0, self.1[1]));
+    }
+}
+
+#[test]
+fn only_the_first_of_the_steps_in_cache_sees_a_fresh_halo_in_place_of_a_fixed_edge() {
+    on(&[1]).seeds(1).with(|job| job.cache_size(20_000)).passes(async |world| {
+        let grid = Grid::builder("strip", [400, 20]).build(&world)?;
+        let u = grid.field("u").edges(Edge::Fixed(7)).build()?;
+        u.clear().await?;
+        grid.iterate(&AddTwo(u.clone(), [[-1, 0], [0, 0]]), 4).fresh(&u).await?;
+        assert_holds(&u, &whole([400, 20], |[row, _]| *[21, 21, 7].get(row).unwrap_or(&0)), "fresh").await
+    });
+}
+
+#[test]
+fn steps_in_cache_see_a_fixed_edge_in_the_mirror_of_a_short_row() {
+    on(&[1]).seeds(1).with(|job| job.cache_size(20_000)).passes(async |world| {
+        let grid = Grid::builder("column", [10_000, 1]).build(&world)?;
+        let u = grid.field("u").halo(2).edges(Edge::Fixed(7)).edge(1, Side::Low, Edge::Mirror).build()?;
+        grid.iterate(&AddTwo(u.clone(), [[0, -2], [0, 0]]), 4).await?;
+        assert_holds(&u, &whole([10_000, 1], |_| 28), "mirrored").await
     });
 }
 

@@ -17,5 +17,6 @@ mod reductions;
 mod reference;
 mod scale;
 mod stalls;
+mod streaming;
 mod views;
 mod vtk;

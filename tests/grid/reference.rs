@@ -47,6 +47,14 @@ impl<const D: usize> Case<D> {
         Self { size, cuts: (dice.below(3) > 0).then_some(cuts), halo, edges }
     }
 
+    /// Gives most ends that are not periodic a fixed edge, and none a user edge.
+    pub fn mostly_fixed(mut self, dice: &mut Dice) -> Self {
+        for edge in self.edges.iter_mut().flatten().flatten() {
+            *edge = if dice.below(4) == 0 { Edge::Mirror } else { Edge::Fixed(dice.below(100) as u8) };
+        }
+        self
+    }
+
     pub fn grid(&self, world: &World) -> ranktor::Result<Grid<D>> {
         self.named_grid(world, "random")
     }

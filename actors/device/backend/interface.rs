@@ -48,6 +48,8 @@ pub(crate) struct Properties {
     pub blocks_thread: bool,
     /// The boxes of one copy may be copied in any order, so none may depend on another.
     pub reorders_copies: bool,
+    /// A kernel's accesses run in their order even if two operands share memory, as streaming in place needs.
+    pub allows_aliasing: bool,
     /// The cache that temporal blocking can use.
     pub cache: Option<Cache>,
     /// This many consecutive rows share a list of neighbours. The number is a power of two.

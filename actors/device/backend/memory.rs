@@ -15,6 +15,8 @@ const PAGE: usize = 4096;
 pub(crate) struct Memory {
     address: usize,
     length: usize,
+    /// How far from the address byte 0 is. See [`Self::displaced`].
+    displacement: isize,
     is_on_host: bool,
     owner: Arc<dyn Send + Sync>,
 }
@@ -24,13 +26,14 @@ impl Memory {
     ///
     /// The bytes are valid for as long as `owner` lives, and the host can touch them if `is_on_host`.
     pub unsafe fn new(owner: Arc<dyn Send + Sync>, address: usize, length: usize, is_on_host: bool) -> Self {
-        Self { address, length, is_on_host, owner }
+        Self { address, length, displacement: 0, is_on_host, owner }
     }
 
     /// Allocates zeroed memory of the host, which starts on a cache line.
     pub fn on_host(bytes: usize) -> io::Result<Self> {
         let pages = Pages::new(bytes)?;
-        Ok(Self { address: pages.start().expose_provenance(), length: bytes, is_on_host: true, owner: Arc::new(pages) })
+        let address = pages.start().expose_provenance();
+        Ok(Self { address, length: bytes, displacement: 0, is_on_host: true, owner: Arc::new(pages) })
     }
 
     /// Like [`Self::on_host`], but the memory starts at this byte of a page, and its pages are touched now.
@@ -51,7 +54,17 @@ impl Memory {
     /// The result must only be read.
     pub fn of_bytes(bytes: Bytes) -> Self {
         let address = bytes.as_ptr().expose_provenance();
-        Self { address, length: bytes.len(), is_on_host: true, owner: Arc::new(bytes) }
+        Self { address, length: bytes.len(), displacement: 0, is_on_host: true, owner: Arc::new(bytes) }
+    }
+
+    /// Returns the same memory with its bytes counted from this distance on. The offsets that then fall outside it fail
+    /// the checks of bounds.
+    pub fn displaced(&self, displacement: isize) -> Self {
+        Self { displacement, ..self.clone() }
+    }
+
+    pub fn is_displaced(&self) -> bool {
+        self.displacement != 0
     }
 
     pub fn len(&self) -> usize {
@@ -73,8 +86,9 @@ impl Memory {
     /// Checks that the memory has these bytes, and returns their address.
     #[inline]
     pub fn at(&self, bytes: Range<usize>) -> usize {
-        assert!(bytes.start <= bytes.end && bytes.end <= self.length, "cells beyond the buffer");
-        self.address + bytes.start
+        let [start, end] = [bytes.start, bytes.end].map(|offset| offset.wrapping_add_signed(self.displacement));
+        assert!(start <= end && end <= self.length, "cells beyond the buffer");
+        self.address + start
     }
 
     /// Like [`Self::at`], for memory that the host can touch.
@@ -84,10 +98,11 @@ impl Memory {
         std::ptr::with_exposed_provenance_mut(self.at(bytes))
     }
 
-    /// Checks that the memory has all elements before `end`, and returns its start.
+    /// Checks that the memory has these elements, and returns the address that element 0 has.
     #[inline]
-    pub fn elements(&self, end: usize, element_size: usize) -> *mut u8 {
-        self.pointer(0..end.saturating_mul(element_size))
+    pub fn elements(&self, elements: Range<usize>, element_size: usize) -> *mut u8 {
+        let [start, end] = [elements.start, elements.end].map(|index| index.saturating_mul(element_size));
+        self.pointer(start..end).wrapping_sub(start)
     }
 
     /// # Safety

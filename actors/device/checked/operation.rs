@@ -11,7 +11,7 @@ use crate::actors::device::schedule::{Access, OperationId};
 use crate::actors::device::store::{FieldShape, Store, Use};
 use crate::actors::geometry::{HALO, OWNED, Parts};
 use crate::actors::kernel::BufferId;
-use crate::base::{Error, Result, SourceLine, lock};
+use crate::base::{Error, Result, SourceLine, error, lock};
 use crate::rank::{Hold, RankHandle};
 use crate::transport::Region;
 
@@ -69,6 +69,9 @@ pub(crate) struct Operation {
     loans: Mutex<Vec<Loans>>,
     has_lent: AtomicBool,
     is_flipped: AtomicBool,
+    /// The backs of the stores that stream in place, which count only while `is_streaming` is set.
+    shared_backs: Vec<(BufferId, Memory)>,
+    is_streaming: AtomicBool,
     _hold: Option<Hold>,
 }
 
@@ -95,6 +98,8 @@ impl Operation {
             loans: Mutex::default(),
             has_lent: AtomicBool::new(false),
             is_flipped: AtomicBool::new(false),
+            shared_backs: Vec::new(),
+            is_streaming: AtomicBool::new(false),
             _hold: hold,
         }
     }
@@ -120,6 +125,28 @@ impl Operation {
         self.is_flipped.fetch_not(Ordering::Relaxed);
     }
 
+    /// Makes the back of a store lie in the front of its partner, this many bytes further on, until
+    /// [`Self::end_streaming`]. If the operation ends before that, the store is poisoned.
+    pub fn stream_into(&mut self, buffer: BufferId, partner: BufferId, displacement: isize) {
+        let is_exclusive = |buffer| self.allowed(buffer, &(0..self.store(buffer).bytes), true) == Parts::ALL;
+        assert!(is_exclusive(buffer) && is_exclusive(partner) && !self.has_loans());
+        assert!(self.backend().properties().allows_aliasing);
+        let back = self.memories(partner)[0].displaced(displacement);
+        self.shared_backs.push((buffer, back));
+        *self.is_streaming.get_mut() = true;
+    }
+
+    /// Gives each store its own back again. Every store's contents must be in its own memory by then.
+    pub(super) fn end_streaming(&self) {
+        assert!(!self.is_flipped());
+        self.is_streaming.store(false, Ordering::Relaxed);
+    }
+
+    fn shared_back(&self, buffer: BufferId) -> Option<&Memory> {
+        let shared = self.shared_backs.iter().find(|shared| shared.0 == buffer)?;
+        self.is_streaming.load(Ordering::Relaxed).then_some(&shared.1)
+    }
+
     pub(super) fn is_flipped(&self) -> bool {
         self.is_flipped.load(Ordering::Relaxed)
     }
@@ -141,7 +168,7 @@ impl Operation {
     /// Returns the front and the back, as they are before any flip.
     pub(super) fn memories(&self, buffer: BufferId) -> [&Memory; 2] {
         let grant = self.grant(buffer).expect("a buffer outside the operation");
-        [&grant.first, grant.second.as_ref().unwrap_or(&grant.first)]
+        [&grant.first, self.shared_back(buffer).or(grant.second.as_ref()).unwrap_or(&grant.first)]
     }
 
     /// Returns the address of a store's front, for foreign code.
@@ -181,6 +208,7 @@ impl Operation {
         move |buffer, bytes, is_received| {
             let needed = |shape: &FieldShape| shape.parts_of_range(&bytes, is_received);
             check_parts(self.store(buffer), self.allowed(buffer, &bytes, is_received), needed);
+            assert!(self.shared_back(buffer).is_none(), "the checks of loans take stores to be disjoint");
             let memory = self.memory(buffer, false);
             let start = memory.pointer(bytes.clone()).expose_provenance();
             let addresses = start..start + bytes.len();
@@ -247,6 +275,10 @@ impl Operation {
 
 impl Drop for Operation {
     fn drop(&mut self) {
+        for Grant { used, .. } in self.grants.iter().filter(|grant| self.shared_back(grant.used.store.id).is_some()) {
+            let cause = "an `iterate` that updated it in place was dropped or has failed; `fill` or `load` it";
+            used.record(Some(&error!(Invalid, "{} has no valid cells, since {cause}", used.store.label)));
+        }
         let fences = if self.has_fences() { std::mem::take(&mut *lock(&self.own)) } else { Vec::new() };
         let has_flipped = |grant: &Grant| self.is_flipped() && grant.second.is_some();
         let changed = self.grants.iter().filter(|grant| !fences.is_empty() || has_flipped(grant));

@@ -28,10 +28,6 @@ impl Operation {
         region: CellBox,
         boxes: &'a [CellBox],
     ) -> Result<CheckedSweep<'a>> {
-        let origin = |store: &Store| match &store.shape {
-            Some(shape) => shape.layout.origin,
-            None => Strided { first: 0, strides: [0, 0, 1] },
-        };
         for traced in kernel.trace.operands.iter().filter(|_| !region.is_empty()) {
             let store = self.store(traced.store);
             for (cells, writes) in accesses(traced, &region) {
@@ -54,20 +50,32 @@ impl Operation {
             let allowed = self.allowed(table.buffer, &(0..table.length * table.of.size), false);
             check_parts(self.store(table.buffer), allowed, |_| Parts::ALL);
         }
-        let buffers = kernel.trace.operands.iter().map(|traced| traced.store);
-        let buffers = buffers.chain(kernel.trace.tables.iter().map(|table| table.buffer));
+        let operands = self.place(kernel.trace);
+        let lengths =
+            operands[0].iter().zip(&kernel.trace.operands).map(|(it, traced)| it.front.len() / traced.element_size);
+        let elements = lengths.max().unwrap_or(0);
+        let sweep = self.backend().prepare_sweep(kernel, elements, boxes).await?;
+        Ok(CheckedSweep { operation: self, trace: kernel.trace, name: kernel.name, region, operands, sweep })
+    }
+
+    /// Returns a kernel's operands and tables, before and after a flip.
+    fn place(&self, trace: &Trace) -> [Vec<Placed<'_>>; 2] {
+        let buffers = trace.operands.iter().map(|traced| traced.store);
+        let buffers = buffers.chain(trace.tables.iter().map(|table| table.buffer));
         let placed = |buffer| {
             let [front, back] = self.memories(buffer);
             Placed { front, back, origin: origin(self.store(buffer)) }
         };
         let unflipped = Vec::from_iter(buffers.map(placed));
         let flipped = Vec::from_iter(unflipped.iter().map(|it| Placed { front: it.back, back: it.front, ..*it }));
-        let lengths =
-            unflipped.iter().zip(&kernel.trace.operands).map(|(it, traced)| it.front.len() / traced.element_size);
-        let elements = lengths.max().unwrap_or(0);
-        let operands = [unflipped, flipped];
-        let sweep = self.backend().prepare_sweep(kernel, elements, boxes).await?;
-        Ok(CheckedSweep { operation: self, trace: kernel.trace, name: kernel.name, region, operands, sweep })
+        [unflipped, flipped]
+    }
+}
+
+fn origin(store: &Store) -> Strided {
+    match &store.shape {
+        Some(shape) => shape.layout.origin,
+        None => Strided { first: 0, strides: [0, 0, 1] },
     }
 }
 
@@ -80,6 +88,12 @@ fn accesses(traced: &Traced, cells: &CellBox) -> impl Iterator<Item = (CellBox, 
 impl CheckedSweep<'_> {
     pub fn begin_step(&mut self) {
         self.sweep.begin_step();
+    }
+
+    /// Ends what [`Operation::stream_into`] began. Later steps write to the stores' second copies.
+    pub fn end_streaming(&mut self) {
+        self.operation.end_streaming();
+        self.operands = self.operation.place(self.trace);
     }
 
     /// Runs the kernel over a box of its region, as if the operation had been flipped `flips` more times.

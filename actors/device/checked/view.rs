@@ -43,7 +43,7 @@ where
     if shape.contains(&0) {
         return (lengths.into(), std::ptr::dangling_mut());
     }
-    let start = memory.elements(place.span(shape).end, size_of::<T>()).cast::<T>();
+    let start = memory.elements(place.span(shape), size_of::<T>()).cast::<T>();
     assert!(start.is_aligned(), "an element aligned to more than a cache line");
     (lengths.strides(strides), start.wrapping_add(place.first))
 }

@@ -175,10 +175,20 @@ impl HaloGeometry<'_> {
         product(from_fn(|axis| self.segments(axis, own[axis])))
     }
 
-    /// Returns the halo's segments along an axis, on the sides that any requested direction points to.
+    /// Whether any requested direction points to this side of an axis.
+    fn is_wanted(&self, axis: usize, side: isize) -> bool {
+        side != 0 && self.directions.iter().any(|direction| direction[axis] == side)
+    }
+
     fn wanted_segments(&self, axis: usize, part: usize) -> impl Iterator<Item = Segment> {
-        let is_wanted = move |side| side != 0 && self.directions.iter().any(|direction| direction[axis] == side);
-        self.segments(axis, part).into_iter().filter(move |segment| is_wanted(segment.side))
+        self.segments(axis, part).into_iter().filter(move |segment| self.is_wanted(axis, segment.side))
+    }
+
+    /// Returns a block with the wanted sides of its halo. Only a direct message touches the other sides, which a
+    /// field that streams in place lacks.
+    fn wanted_cells(&self, layout: &FieldLayout) -> CellBox {
+        let width = |axis: usize, side: usize| self.halo[axis][side] * usize::from(self.is_wanted(axis, [-1, 1][side]));
+        layout.owned().grown(from_fn(|axis| from_fn(|side| width(axis, side))))
     }
 
     /// Returns the copies that fill the halos of the axes that are not split, last axis first. Each copy includes the
@@ -197,7 +207,7 @@ impl HaloGeometry<'_> {
                 along_axis.push(BoxCopy { from, to: layout.place(&cells), shape: cells.shape() });
             }
             copies[2 - axis] = pair_columns(along_axis);
-            done.0[axis] = layout.with_halo().0[axis].clone();
+            done.0[axis] = self.wanted_cells(&layout).0[axis].clone();
         }
         copies
     }
@@ -207,7 +217,7 @@ impl HaloGeometry<'_> {
         let layout = self.layout(own);
         let along = |axis: usize| {
             let fills = self.wanted_segments(axis, own[axis]).filter_map(|segment| {
-                Some(fill(axis, segment.source.err()?, &layout, &layout.with_halo().with(axis, segment.cells)))
+                Some(fill(axis, segment.source.err()?, &layout, &self.wanted_cells(&layout).with(axis, segment.cells)))
             });
             pair_columns(fills.collect())
         };
@@ -232,7 +242,7 @@ impl HaloGeometry<'_> {
         let is_wanted = |segments: &[Segment; 3]| wanted.contains(direction_of(segments));
         let choices = from_fn(|axis| {
             if !self.is_split(axis) {
-                let cells = to_layout.with_halo().0[axis].clone();
+                let cells = self.wanted_cells(&to_layout).0[axis].clone();
                 let source = Ok(Source { part: sender[axis], first: cells.start, step: 1 });
                 return vec![Segment { cells, source, side: 0 }];
             }
@@ -262,8 +272,8 @@ impl HaloGeometry<'_> {
         of_owned_cells.chain(of_users_cells).collect()
     }
 
-    /// Whether a piece is large enough for its own message, and contiguous on both ranks apart from the padding of its
-    /// rows.
+    /// Whether a piece is large enough for its own message, and contiguous on both ranks apart from padding and
+    /// unwanted halo cells.
     fn is_direct(&self, piece: &BoxCopy) -> bool {
         let last_split = (0..3).rfind(|&axis| self.decomposition.is_split(axis)).unwrap_or(0);
         !self.is_flat

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::extent::Extent;
 use super::options::StepOptions;
+use super::streaming::{Streamed, streamed_operands};
 use super::tiling::Tiling;
 use crate::actors::device::Access;
 use crate::actors::geometry::{CellBox, Directions, OWNED, Parts};
@@ -37,6 +38,8 @@ pub(crate) struct StencilGeometry {
     /// copy. If this is set, the two copies swap after each step, and the cells that no step writes are copied to the
     /// second once. Otherwise the region is copied back after every step.
     pub swaps_buffers: bool,
+    /// The doubled fields that can do without a second copy on this rank.
+    pub streamed: Vec<Streamed>,
     /// For each operand, only the parts that the steps touch, so that a region can be computed while other parts are
     /// exchanged.
     pub accesses: Vec<Access>,
@@ -132,9 +135,13 @@ impl StencilGeometry {
                 iproduct!(tiling.boxes(), 0..2).flat_map(|(it, step)| lattice.boxes(&grid.block, it, step)).collect()
             },
         );
+        let is_whole = !overhangs && !region.is_empty();
+        let covers = |it: &Streamed| fields[it.operand].layout.owned() == region;
+        let mut streamed = streamed_operands(trace, fields, &options.fresh);
+        streamed.retain(|it| is_whole && covers(it));
         let source = Source::new(grid, trace, options);
         let mut geometry =
-            Self { source, halos, region, overhangs, tiling, swept, swaps_buffers, accesses: Vec::new() };
+            Self { source, halos, region, overhangs, tiling, swept, swaps_buffers, streamed, accesses: Vec::new() };
         let operands = fields.iter().zip(&trace.operands).enumerate();
         geometry.accesses =
             operands.map(|(operand, (field, traced))| geometry.access(operand, field, traced)).collect();

@@ -9,6 +9,8 @@ mod other_grids;
 mod plan;
 mod runner;
 mod steps;
+mod streaming;
+mod tile_halos;
 mod tiling;
 mod totals;
 

@@ -1,5 +1,6 @@
 //! What a run of time steps has to do, worked out from its kernel's trace.
 
+use std::array::from_fn;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,12 +10,14 @@ use super::geometry::StencilGeometry;
 use super::options::StepOptions;
 use crate::actors::device::{RawBuffer, Use};
 use crate::actors::geometry::{BlockRequirements, BoxCopy, CellBox, TemporalBlock};
+use crate::actors::grid::edge::{BoundaryKind, Side};
 use crate::actors::grid::field::FieldState;
 use crate::actors::grid::field_info::{FieldInfo, Reading};
 use crate::actors::grid::handle::GridState;
 use crate::actors::grid::pattern::{Member, Motion, Pattern};
 use crate::actors::kernel::{Total, Trace, Traced};
 use crate::base::{Result, ensure, error};
+use crate::rank::Cache;
 
 /// Dereferences to the part that is kept from one call to the next.
 #[derive(derive_more::Deref)]
@@ -23,6 +26,9 @@ pub(crate) struct StencilPlan<'a> {
     pub trace: &'a Trace,
     /// The kernel's fields, in the order of the trace's operands.
     pub fields: Vec<&'a Arc<FieldInfo>>,
+    pub temporal_block: Option<TemporalBlock>,
+    /// How many of the first steps [stream in place](super::streaming). The number is even.
+    pub steps_in_place: usize,
     #[deref(forward)]
     geometry: Rc<StencilGeometry>,
 }
@@ -31,7 +37,20 @@ impl<'a> StencilPlan<'a> {
     pub fn new(grid: &Rc<GridState>, trace: &'a Trace, options: &'a StepOptions) -> Result<Self> {
         let fields = fields_of(trace, grid, options)?;
         let geometry = StencilGeometry::of(grid, trace, &fields, options)?;
-        Ok(Self { options, trace, fields, geometry })
+        let mut plan = Self { options, trace, fields, temporal_block: None, steps_in_place: 0, geometry };
+        let properties = grid.local_device.backend().properties();
+        if let Some(cache) = properties.cache.filter(|_| options.steps > 1) {
+            let can_stream = properties.allows_aliasing && !plan.streamed.is_empty();
+            // Streaming in place saves traffic between all levels of cache, and temporal blocking more of that to memory.
+            let bytes_in_place = plan.region.count() * plan.cell_bytes(|operand| plan.is_streamed(operand));
+            let prefers_streaming =
+                can_stream && bytes_in_place as u64 <= cache.holds_in_any_level(grid.world.host().ranks);
+            plan.temporal_block = if prefers_streaming { None } else { plan.fitting_block(grid, cache) };
+            if can_stream && plan.temporal_block.is_none() {
+                plan.steps_in_place = options.steps - options.steps % 2;
+            }
+        }
+        Ok(plan)
     }
 
     /// Returns the exchange before this step, if it has one.
@@ -55,12 +74,36 @@ impl<'a> StencilPlan<'a> {
         places.map(|(place, shape)| BoxCopy { from: place, to: place, shape }).collect()
     }
 
+    fn is_streamed(&self, operand: usize) -> bool {
+        self.streamed.iter().any(|it| it.operand == operand)
+    }
+
+    /// Returns the bytes of one cell, summed over all copies of all fields.
+    fn cell_bytes(&self, has_one_copy: impl Fn(usize) -> bool) -> usize {
+        let copies = |(operand, traced): (usize, &Traced)| {
+            traced.element_size << usize::from(traced.is_doubled() && !has_one_copy(operand))
+        };
+        self.trace.operands.iter().enumerate().map(copies).sum()
+    }
+
+    /// Whether this rank's block touches an end of the grid, and all that the kernel reads beyond it is constant.
+    fn is_constant_face(&self, grid: &GridState, axis: usize, side: Side) -> bool {
+        let block = &grid.block[axis];
+        let is_at_end = if side == Side::Low { block.start == 0 } else { block.end == grid.decomposition.size()[axis] };
+        let is_constant = |(field, traced): (&&Arc<FieldInfo>, &Traced)| {
+            // The corners next to a user edge are the user's, and those next to a computed one come late.
+            let is_plain = field.has_plain_edges() && field.ends[axis].is(BoundaryKind::Fixed(()), side);
+            // A fresh halo may hold other values than its edge's, and only the first step sees those.
+            let changes = traced.is_doubled() && self.options.fresh.contains(&traced.buffer);
+            is_plain && !changes || !traced.reads_neighbours()
+        };
+        is_at_end && self.fields.iter().zip(&self.trace.operands).all(is_constant)
+    }
+
     /// Returns a temporal block that fits the device's cache, if temporal blocking is possible and worthwhile.
-    pub fn temporal_block(&self, grid: &GridState) -> Option<TemporalBlock> {
-        let cache = grid.local_device.backend().properties().cache.filter(|_| self.options.steps > 1)?;
+    fn fitting_block(&self, grid: &GridState, cache: Cache) -> Option<TemporalBlock> {
         let shape = self.region.shape();
-        let copies = |traced: &Traced| traced.element_size << usize::from(traced.is_doubled());
-        let cell_bytes: usize = self.trace.operands.iter().map(copies).sum();
+        let cell_bytes = self.cell_bytes(|_| false);
         let fits_cache = || (self.region.count() * cell_bytes) as u64 <= cache.holds(grid.world.host().ranks);
         // Temporal blocks cover the grid's block, and know nothing of a last face.
         let is_plain = || {
@@ -86,14 +129,20 @@ impl<'a> StencilPlan<'a> {
             }
         }
         let owns_rows = !grid.decomposition.is_split(2) && !self.fields.iter().any(|field| field.ends[2].is_computed());
-        TemporalBlock::new(BlockRequirements { shape, margin, reach, cell_bytes, owns_rows }, cache.for_tiles as usize)
+        let constant_faces =
+            from_fn(|axis| [Side::Low, Side::High].map(|side| self.is_constant_face(grid, axis, side)));
+        let needs = BlockRequirements { shape, margin, reach, cell_bytes, owns_rows, constant_faces };
+        TemporalBlock::new(needs, cache.for_tiles as usize)
     }
 
     /// Returns the uses of the stencil's operation.
     pub fn uses(&self) -> Vec<Use> {
-        let fields = izip!(&self.fields, &self.accesses, &self.trace.operands).map(|(field, &access, traced)| Use {
+        let is_all_in_place = self.steps_in_place > 0 && self.steps_in_place == self.options.steps;
+        let has_one_copy = |operand| is_all_in_place && self.is_streamed(operand);
+        let fields = izip!(0.., &self.fields, &self.accesses, &self.trace.operands);
+        let fields = fields.map(|(operand, field, &access, traced)| Use {
             access,
-            doubled: traced.is_doubled(),
+            doubled: traced.is_doubled() && !has_one_copy(operand),
             ..field.replacement()
         });
         let tables = self.trace.tables.iter().filter_map(|table| table.owner.downcast_ref::<RawBuffer>());

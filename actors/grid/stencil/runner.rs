@@ -12,14 +12,14 @@ use futures_util::FutureExt;
 
 use super::options::StepOptions;
 use super::plan::StencilPlan;
+use super::streaming::Streamed;
+use super::tile_halos::{RowEnd, copy_constant_faces, row_ends};
 use crate::actors::device::{
     BoxCopies, Cells, CheckedSweep, Encoder, Endpoint, Fence, KernelCode, Moves, Operation, PreparedCopy, Queue,
     Scratch, passed,
 };
 use crate::actors::exchange::{Permission, StencilStep};
-use crate::actors::geometry::{BoxCopy, CellBox, Directions, Strided, TemporalBlock};
-use crate::actors::grid::edge::BoundaryKind;
-use crate::actors::grid::field_info::FieldInfo;
+use crate::actors::geometry::{CellBox, Directions, TemporalBlock};
 use crate::actors::grid::handle::GridState;
 use crate::actors::grid::plan::ConditionPass;
 use crate::actors::grid::transfer::start_under;
@@ -33,10 +33,14 @@ const FILLED_FROM: usize = 3;
 /// then; any other run has ended.
 pub(crate) async fn run_steps(
     grid: &GridState,
-    operation: &Arc<Operation>,
+    mut operation: Operation,
     plan: &StencilPlan<'_>,
     kernel: KernelCode<'_>,
 ) -> Result<Vec<Partial>> {
+    for &Streamed { operand, partner, displacement } in plan.streamed.iter().filter(|_| plan.steps_in_place > 0) {
+        operation.stream_into(plan.fields[operand].store.id, plan.fields[partner].store.id, displacement);
+    }
+    let operation = &Arc::new(operation);
     let prepared = operation.prepare_sweep(kernel, plan.region.clone(), &plan.swept);
     let sweep = grid.local_device.naming_holders(prepared).await?;
     let mut buffer_copies = Vec::new();
@@ -58,7 +62,7 @@ pub(crate) async fn run_steps(
     if plan.swaps_buffers && plan.options.steps > 0 {
         runner.copy(&runner.buffer_copies)?;
     }
-    let next = match plan.temporal_block(grid) {
+    let next = match plan.temporal_block {
         Some(block) => Box::pin(runner.run_blocks(block)).await?,
         None => 0,
     };
@@ -67,6 +71,9 @@ pub(crate) async fn run_steps(
         let arrival = runner.begin_step(step).await?;
         runner.compute(step, &[], interior.clone().tiles(plan.tiling.tile).map(|tile| (0, tile))).await?;
         runner.end_step(step, &arrival.await?, boundary).await?;
+        if step + 1 == plan.steps_in_place {
+            runner.sweep.end_streaming();
+        }
     }
     runner.finish().await
 }
@@ -86,49 +93,6 @@ async fn wall_faces(operation: &Operation, plan: &StencilPlan<'_>) -> Result<Vec
         }
     }
     Ok(prepared)
-}
-
-/// A halo cell of each row of a doubled field, along a last axis that is not split.
-struct RowEnd<'a> {
-    field: &'a FieldInfo,
-    cell: isize,
-    /// The source of the halo cell: a cell of the same row, or a fixed value.
-    source: Result<isize, Endpoint>,
-}
-
-async fn row_ends<'a>(grid: &GridState, plan: &'a StencilPlan<'_>) -> Result<Vec<RowEnd<'a>>> {
-    let length = grid.block[2].len() as isize;
-    let backend = &**grid.local_device.backend();
-    let mut ends = Vec::new();
-    for (field, traced) in plan.doubled() {
-        let [below, above] = traced.reach[2].map(|reach| reach as isize);
-        for cell in (-below..0).chain(length..length + above) {
-            let source = match field.ends[2].resolve(cell, length as usize) {
-                Ok(source) => Ok(source as isize),
-                Err(side) if field.ends[2].is(BoundaryKind::User, side) => continue,
-                Err(side) => Err(Endpoint::Scratch(Scratch::constants(backend, field.boundary_value(2, side)).await?)),
-            };
-            ends.push(RowEnd { field, cell, source });
-        }
-    }
-    Ok(ends)
-}
-
-impl RowEnd<'_> {
-    /// Fills this halo cell in each row of a tile that has just been computed, `ahead` steps after the operation's
-    /// current step.
-    fn fill(&self, encoder: &mut Encoder, tile: &CellBox, ahead: usize) -> Result<()> {
-        let FieldInfo { store, layout, element_size, .. } = self.field;
-        let written = if ahead.is_multiple_of(2) { Endpoint::Back(store.id) } else { Endpoint::Front(store.id) };
-        let [x, y, _] = tile.start();
-        let [planes, rows, _] = tile.shape();
-        let (source, from) = match &self.source {
-            Ok(cell) => (&written, layout.origin.at([x, y, *cell])),
-            Err(fixed) => (fixed, Strided { first: 0, strides: [0; 3] }),
-        };
-        let column = BoxCopy { from, to: layout.origin.at([x, y, self.cell]), shape: [planes, rows, 1] };
-        encoder.copy_box(source, &written, *element_size, &column)
-    }
 }
 
 /// The number of steps by which a tile is ahead of the current step, and its cells.
@@ -165,7 +129,7 @@ impl Runner<'_> {
         let Some(pattern) = self.plan.exchange(step) else { return Ok(ready(Ok(Vec::new())).left_future()) };
         let stencil = Some(StencilStep {
             has_row_ends: step > 0 && !self.row_ends.is_empty(),
-            has_constants: step >= FILLED_FROM && !self.plan.overhangs,
+            has_constants: step >= FILLED_FROM && !self.plan.overhangs && self.plan.steps_in_place == 0,
         });
         let permission = Permission { target: self.operation.clone(), source: None, stencil };
         Ok(start_under(self.grid, permission, pattern, self.plan.options.site).await?.right_future())
@@ -188,16 +152,13 @@ impl Runner<'_> {
         // Only the last step's reductions count, so that step runs outside any temporal block.
         let steps = self.plan.options.steps - usize::from(!self.plan.trace.reductions.is_empty());
         if block.fills_row_ends() {
-            self.row_ends = row_ends(self.grid, self.plan).await?;
+            self.row_ends = row_ends(self.grid, self.plan, &block).await?;
         }
         let mut next = 0;
         while steps - next > 1 {
             let depth = (steps - next).div_ceil((steps - next).div_ceil(block.depth));
             self.run_block(&block, next, depth).await?;
             next += depth;
-            if next >= FILLED_FROM && self.plan.fields.iter().all(|field| field.has_only_fixed_edges()) {
-                self.row_ends.clear();
-            }
         }
         self.row_ends.clear();
         Ok(next)
@@ -206,6 +167,9 @@ impl Runner<'_> {
     /// Advances the interior by `depth` steps during the first exchange, and then the boundary layers step by step.
     async fn run_block(&mut self, block: &TemporalBlock, first: usize, depth: usize) -> Result<()> {
         let arrival = self.begin_step(first).await?;
+        if first == 0 {
+            self.operation.enqueue(Queue::Compute, &[], |encoder| copy_constant_faces(encoder, self.plan, block))?;
+        }
         self.compute(first, &[], block.tiles(depth)).await?;
         self.end_step(first, &arrival.await?, &block.boundary(0)).await?;
         for ahead in 1..depth {

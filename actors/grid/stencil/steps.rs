@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use super::lattice::{Lattice, LatticeStart};
 use super::options::StepOptions;
@@ -157,11 +156,11 @@ async fn run(grid: Rc<GridState>, mut trace: Trace, native: &dyn NativeLoop, opt
         for transfer in transfers {
             transfer.whole().await?;
         }
-        let operation = Arc::new(grid.local_device.acquire(plan.uses(), None).await?);
+        let operation = grid.local_device.acquire(plan.uses(), None).await?;
         let index = grid.block.each_ref().map(|cells| cells.start as i64);
         let first = SweepOrigin { index, step: first_step as i64 };
         let code = KernelCode { name: kernel_name, trace: &trace, native, first };
-        run_steps(&grid, &operation, &plan, code).await
+        run_steps(&grid, operation, &plan, code).await
     };
     let own = computed.await.map_err(Error::awaited);
     let Some(reserved) = reserved else { return own.map(drop) };

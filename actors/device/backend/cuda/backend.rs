@@ -41,6 +41,7 @@ impl Backend for Gpu {
         Properties {
             blocks_thread: false,
             reorders_copies: true,
+            allows_aliasing: false,
             cache: None,
             group_rows: GROUP_ROWS,
             is_on_host: false,

@@ -46,6 +46,7 @@ impl Backend for HostBackend {
         Properties {
             blocks_thread: true,
             reorders_copies: false,
+            allows_aliasing: true,
             cache,
             group_rows: self.row_loop.lanes,
             is_on_host: true,

@@ -1,5 +1,7 @@
 //! Copies of strided boxes: packing, unpacking, wrapping, mirroring, filling and adding.
 
+use std::ops::Range;
+
 use crate::actors::device::backend::copies::Cells;
 use crate::actors::device::backend::memory::Memory;
 use crate::actors::device::backend::native::prefetch;
@@ -21,7 +23,8 @@ const CELLS_AHEAD: isize = 24;
 /// Nothing else uses the target box, or writes the source box.
 pub(super) unsafe fn copy_box(from: (&Memory, usize), to: (&Memory, usize), cells: Cells, copy: &BoxCopy) {
     let [source, target] = [(from, copy.from), (to, copy.to)].map(|((memory, start), place)| {
-        memory.pointer(0..start + place.span(copy.shape).end * cells.size()).wrapping_add(start)
+        let Range { start: first, end } = place.span(copy.shape);
+        memory.pointer(start + first * cells.size()..start + end * cells.size()).wrapping_sub(first * cells.size())
     });
     // SAFETY: both boxes were just checked.
     unsafe {

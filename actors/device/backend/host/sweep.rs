@@ -35,6 +35,7 @@ pub(super) struct HostSweep<'a> {
     /// The loop of four lanes, and the widest one.
     loops: [LoopKind; 2],
     trial: Option<Trial>,
+    /// Whether the box that is being run overwrites cells that it reads.
     updates_in_place: bool,
     uses_index: bool,
     table: OperandTable,
@@ -62,7 +63,7 @@ impl<'a> HostSweep<'a> {
             kernel,
             loops,
             trial: (loops[0] != LoopKind::BASELINE).then(|| Trial::of(kernel.name)),
-            updates_in_place: trace.updates_in_place(),
+            updates_in_place: false,
             uses_index: trace.uses_index(),
             table: OperandTable::new(buffers.chain(trace.tables.iter().map(|table| table.buffer))),
             first: [0; 3],
@@ -78,8 +79,8 @@ impl<'a> HostSweep<'a> {
         let trace = self.kernel.trace;
         for (traced, placed) in trace.operands.iter().zip(operands) {
             let first = |memory: &Memory, cells: &CellBox| {
-                let end = placed.origin.at(cells.start()).span(cells.shape()).end;
-                memory.elements(end, traced.element_size).wrapping_add(placed.origin.first * traced.element_size)
+                let span = placed.origin.at(cells.start()).span(cells.shape());
+                memory.elements(span, traced.element_size).wrapping_add(placed.origin.first * traced.element_size)
             };
             let entry = self.table.entry(traced.buffer);
             entry.front = first(placed.front, &traced.reached(cells));
@@ -94,7 +95,7 @@ impl<'a> HostSweep<'a> {
         }
         for (table, placed) in trace.tables.iter().zip(&operands[trace.operands.len()..]) {
             let entry = self.table.entry(table.buffer);
-            entry.table = placed.front.elements(table.length, table.of.size);
+            entry.table = placed.front.elements(0..table.length, table.of.size);
             entry.table_length = table.length;
         }
     }
@@ -321,6 +322,8 @@ impl Sweep for HostSweep<'_> {
         let packed = Strided::packed(0, cells.shape()).strides;
         let fields = &operands[..self.kernel.trace.operands.len()];
         let trace = self.kernel.trace;
+        self.updates_in_place =
+            trace.updates_in_place() || fields.iter().any(|it| it.front.is_displaced() || it.back.is_displaced());
         let is_one_row = !self.uses_index && trace.is_plain() && fields.iter().all(|it| it.origin.strides == packed);
         let shape = if is_one_row { [1, 1, cells.count()] } else { cells.strided_shape(trace.strides()) };
         self.first = cells.start();
