@@ -23,26 +23,12 @@ fn moments<L: Lanes>(f: [Value<f64, L>; 9]) -> [Value<f64, L>; 3] {
     [down + level + up, up - down, (f[2] + f[5] + f[8]) - (f[0] + f[3] + f[6])]
 }
 
-/// Marks the cells that are not plain fluid among plain fluid.
-pub struct FindBoundary {
-    pub mask: Field<u8, 2>,
-    pub is_boundary: Field<u8, 2>,
-}
-
-impl Kernel<2> for FindBoundary {
-    #[inline(always)]
-    fn apply(&self, c: &mut impl Cell<2>) {
-        let mut kinds = Value::from(FLUID);
-        unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] { kinds |= c.get(&self.mask, VELOCITIES[i]) });
-        c.set(&self.is_boundary, kinds.ne(FLUID).select(1, 0));
-    }
-}
-
-/// Streaming and collision, with walls, inflow and outflow.
+/// Streaming and collision, with walls, inflow and outflow. The first and the last row are the channel's walls.
+///
+/// Each population is read at one offset, opposite to that of its reverse, so ranktor updates them in place.
 pub struct Step {
     pub f: Populations,
     pub mask: Field<u8, 2>,
-    pub is_boundary: Field<u8, 2>,
     pub height: f64,
     pub speed: f64,
     /// The inflow ramps up over this many steps, which avoids a strong pressure wave.
@@ -52,31 +38,30 @@ pub struct Step {
 }
 
 impl Step {
-    /// Returns what the inlet adds to a population that comes from it, for each unit of that population's weight.
+    /// Returns the speed at the inlet, whose profile is a parabola.
     #[inline(always)]
-    fn inflow<C: Cell<2>>(&self, c: &C, across: isize) -> Value<f64, C::Lanes> {
+    fn inflow<C: Cell<2>>(&self, c: &C) -> Value<f64, C::Lanes> {
         let time = (c.step().cast::<f64>() / self.ramp).min(1.0);
-        let y = (c.index()[0].cast::<f64>() + (0.5 - 0.5 * across as f64)) / self.height;
-        36.0 * self.speed * time * time * (3.0 - 2.0 * time) * y * (1.0 - y)
+        let y = (c.index()[0].cast::<f64>() - 0.5) / self.height;
+        6.0 * self.speed * time * time * (3.0 - 2.0 * time) * y * (1.0 - y)
     }
 
-    /// Returns the populations that stream into a cell near a boundary. Walls are bounce-back boundaries. The inlet is a
-    /// moving wall with a parabolic velocity profile, and the outlet relaxes towards a density of 1.
+    /// Applies the boundary conditions to the populations that have streamed into a cell. A solid cell bounces them
+    /// back. The inlet sets those that come from outside, and the outlet relaxes towards a density of 1.
     #[inline(always)]
-    fn at_boundary<C: Cell<2>>(&self, c: &C) -> [Value<f64, C::Lanes>; 9] {
-        let mut f = [Value::from(0.0); 9];
-        unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
-            let [across, along] = VELOCITIES[i];
-            let source = c.get(&self.mask, [-across, -along]);
-            let mut bounced = c.get(&self.f[8 - i], [0, 0]);
-            if along == 1 {
-                bounced += source.eq(INFLOW).select_with(#[inline(always)] || WEIGHTS[i] * self.inflow(c, across), 0.0);
-            }
-            f[i] = (source.eq(SOLID) | source.eq(INFLOW)).select(bounced, c.get(&self.f[i], [-across, -along]));
-        });
+    fn at_boundary<C: Cell<2>>(&self, c: &C, streamed: [Value<f64, C::Lanes>; 9]) -> [Value<f64, C::Lanes>; 9] {
         let kind = c.get(&self.mask, [0, 0]);
-        let drained = kind.eq(OUTFLOW).select(self.omega * moments(f)[0], 0.0);
-        unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] { f[i] = kind.eq(SOLID).select(0.0, f[i] - WEIGHTS[i] * drained) });
+        let drained = kind.eq(OUTFLOW).select(self.omega * moments(streamed)[0], 0.0);
+        let mut f = streamed;
+        unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
+            f[i] = kind.eq(SOLID).select(streamed[8 - i], streamed[i] - WEIGHTS[i] * drained);
+        });
+        let inflow = kind.eq(INFLOW).select_with(
+            #[inline(always)]
+            || self.inflow(c),
+            0.0,
+        );
+        unrolled!(i in [2, 5, 8] { f[i] = kind.eq(INFLOW).select(streamed[8 - i] + 6.0 * WEIGHTS[i] * inflow, f[i]) });
         f
     }
 }
@@ -86,28 +71,31 @@ impl Kernel<2> for Step {
     fn apply(&self, c: &mut impl Cell<2>) {
         let mut streamed = [Value::from(0.0); 9];
         unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] { streamed[i] = c.get(&self.f[i], VELOCITIES[8 - i]) });
-        let f = c.get(&self.is_boundary, [0, 0]).eq(1).select_all_with(
+        let kind = c.get(&self.mask, [0, 0]);
+        let f = kind.ne(FLUID).select_all_with(
             #[inline(always)]
-            || self.at_boundary(c),
+            || self.at_boundary(c, streamed),
             streamed,
         );
-        // Each population relaxes towards its equilibrium. Opposite populations share the even part of that.
+        // Each population of the fluid relaxes towards its equilibrium. Opposite populations share the even part of that.
+        let omega = kind.eq(SOLID).select(0.0, self.omega);
+        let kept = 1.0 - omega;
         let [density, v, u] = moments(f);
-        let base = u.mul_add(-1.5 * u, v.mul_add(-1.5 * v, density));
-        let kept = 1.0 - self.omega;
-        c.set(&self.f[4], f[4].mul_add(kept, self.omega * WEIGHTS[4] * base));
-        unrolled!((i, along) in [(5, u), (6, v - u), (7, v), (8, v + u)] {
-            let weight = self.omega * WEIGHTS[i];
-            let even = (along * along).mul_add(4.5, base);
-            unrolled!((i, sign) in [(i, 1.0), (8 - i, -1.0)] {
-                c.set(&self.f[i], even.mul_add(weight, along.mul_add(sign * 3.0 * weight, kept * f[i])));
-            });
+        let base = u.mul_add(u, v * v).mul_add(-1.5, density);
+        c.set(&self.f[4], f[4].mul_add(kept, omega * WEIGHTS[4] * base));
+        unrolled!((i, along) in [(5, u), (7, v), (6, v - u), (8, v + u)] {
+            let weight = omega * WEIGHTS[i];
+            let odd = 3.0 * weight * along;
+            let even = odd.mul_add(1.5 * along, weight * base);
+            c.set(&self.f[i], f[i].mul_add(kept, even + odd));
+            c.set(&self.f[8 - i], f[8 - i].mul_add(kept, even - odd));
         });
     }
 }
 
 pub struct Velocity {
     pub f: Populations,
+    pub mask: Field<u8, 2>,
     pub v: Field<f64, 2>,
     pub u: Field<f64, 2>,
     pub fastest: Reduction<f64>,
@@ -116,7 +104,8 @@ pub struct Velocity {
 impl Kernel<2> for Velocity {
     #[inline(always)]
     fn apply(&self, c: &mut impl Cell<2>) {
-        let [_, v, u] = moments(c.get(&self.f, [0, 0]));
+        let is_solid = c.get(&self.mask, [0, 0]).eq(SOLID);
+        let [_, v, u] = moments(c.get(&self.f, [0, 0])).map(|moment| is_solid.select(0.0, moment));
         c.set(&self.v, v);
         c.set(&self.u, u);
         c.reduce(&self.fastest, Max((u * u + v * v).sqrt()));
