@@ -8,6 +8,7 @@ use std::panic::Location;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
+use futures_util::future::LocalBoxFuture;
 use ndarray::{Dim, Dimension, s};
 
 use super::edge::{AxisBoundary, BoundaryKind, Edge, Side};
@@ -70,9 +71,10 @@ impl FieldState {
     }
 
     /// Gives the host these cells, for an internal operation. Conflicting operations wait for the result to be dropped,
-    /// whereas a conflict with a user's view is an error.
-    pub async fn host_cells(&self, cells: CellBox, used: Use) -> Result<HostCells> {
-        self.grid.local_device.host_cells(used, None, Selection::Cells(cells)).await
+    /// whereas a conflict with a user's view is an error. The box keeps this code out of users' crates.
+    #[inline(never)]
+    pub fn host_cells(&self, cells: CellBox, used: Use) -> LocalBoxFuture<'_, Result<HostCells>> {
+        Box::pin(async move { self.grid.local_device.host_cells(used, None, Selection::Cells(cells)).await })
     }
 }
 

@@ -6,6 +6,8 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
+
 use super::lattice::{Lattice, LatticeStart};
 use super::options::StepOptions;
 use super::other_grids::bind_other_grids;
@@ -131,12 +133,23 @@ impl<'a, K: Kernel<D>, const D: usize> IntoFuture for Steps<'a, K, D> {
         let Self { grid: Grid(grid), kernel, options, strided } = self;
         Box::pin(async move {
             let consecutive = Compiled::<K, D>(kernel);
-            run(grid, Trace::of(kernel), strided.as_deref().unwrap_or(&consecutive), options).await
+            boxed_run(grid, Trace::of(kernel), strided.as_deref().unwrap_or(&consecutive), options).await
         })
     }
 }
 
-/// This function does not depend on the kernel's type, so a program has it compiled only once.
+/// The body of an `async fn` is compiled in the crate that polls it. Behind this box it is compiled once with ranktor, and
+/// not again with every change to a program.
+#[inline(never)]
+fn boxed_run(
+    grid: Rc<GridState>,
+    trace: Trace,
+    native: &dyn NativeLoop,
+    options: StepOptions,
+) -> LocalBoxFuture<'_, Result<()>> {
+    Box::pin(run(grid, trace, native, options))
+}
+
 async fn run(grid: Rc<GridState>, mut trace: Trace, native: &dyn NativeLoop, options: StepOptions) -> Result<()> {
     let StepOptions { kernel_name, steps, first_step, site, is_single, .. } = options;
     let world = grid.solves.scope().unwrap_or(&grid.world);
