@@ -3,6 +3,7 @@
 use std::array::from_fn;
 use std::cell::Cell as Shared;
 
+use futures_util::FutureExt;
 use ranktor::ndarray::{ArrayD, Dim, Dimension};
 use ranktor::prelude::*;
 
@@ -122,7 +123,7 @@ fn random_stencils_on_random_splits_and_regions_have_the_bits_of_a_serial_loop()
 fn steps_that_are_taken_together_in_cache_have_those_bits_too() {
     on(&[1, 3]).seeds(12).with(|job| job.cache_size(20_000)).passes(async |world| {
         let dice = &mut Dice::of(&world);
-        for _ in 0..scaled(&world, 3, 1) {
+        for _ in 0..scaled(&world, 6, 2) {
             let flat = [40 + dice.below(60), 1 + dice.below(70)];
             let deep = [40 + dice.below(9), 18 + dice.below(9), 1 + dice.below(6)];
             check_random(&world, dice, Some(flat)).await?;
@@ -304,6 +305,26 @@ fn a_first_step_that_is_dropped_while_it_prepares_spoils_no_later_one() {
             grid.apply(&shift).await?;
             assert_holds(&u, &whole([4; 3], |[x, y, z]| number([(x + 3) % 4, y, z])), polls).await?;
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_run_that_is_dropped_halfway_leaves_no_cells_of_different_steps_to_be_read() {
+    on(&[1]).seeds(3).passes(async |world| {
+        let u = torus(&world, "small", [4; 3])?;
+        let shift = Shift::new(&u, 1);
+        u.grid().apply(&shift).await?;
+        let mut run = u.grid().iterate(&shift, 1 << 40).into_future();
+        for _ in 0..200 {
+            assert!((&mut run).now_or_never().is_none());
+            tokio::task::yield_now().await;
+        }
+        drop(run);
+        assert_fails(u.sum().await, ErrorKind::Invalid, &["field \"u\"", "Shift", "dropped", "`fill`"]);
+        assert_fails(u.grid().apply(&shift).await, ErrorKind::Invalid, &["dropped"]);
+        u.fill(|_| 2).await?;
+        assert_eq!(u.sum().await?, 128);
         Ok(())
     });
 }

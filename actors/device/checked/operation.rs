@@ -11,7 +11,7 @@ use crate::actors::device::schedule::{Access, OperationId};
 use crate::actors::device::store::{FieldShape, Store, Use};
 use crate::actors::geometry::{HALO, OWNED, Parts};
 use crate::actors::kernel::BufferId;
-use crate::base::{Error, Result, SourceLine, error, lock};
+use crate::base::{Error, Result, SourceLine, lock};
 use crate::rank::{Hold, RankHandle};
 use crate::transport::Region;
 
@@ -120,13 +120,18 @@ impl Operation {
         Ok(())
     }
 
+    /// Makes later operations that read what this one writes to a store fail with `cause`.
+    pub fn poison(&self, buffer: BufferId, cause: &Error) {
+        self.grant(buffer).expect("a buffer outside the operation").used.record(Some(cause));
+    }
+
     /// Swaps the front and the back of every doubled store.
     pub fn flip(&self) {
         self.is_flipped.fetch_not(Ordering::Relaxed);
     }
 
     /// Makes the back of a store lie in the front of its partner, this many bytes further on, until
-    /// [`Self::end_streaming`]. If the operation ends before that, the store is poisoned.
+    /// [`Self::end_streaming`].
     pub fn stream_into(&mut self, buffer: BufferId, partner: BufferId, displacement: isize) {
         let is_exclusive = |buffer| self.allowed(buffer, &(0..self.store(buffer).bytes), true) == Parts::ALL;
         assert!(is_exclusive(buffer) && is_exclusive(partner) && !self.has_loans());
@@ -275,10 +280,6 @@ impl Operation {
 
 impl Drop for Operation {
     fn drop(&mut self) {
-        for Grant { used, .. } in self.grants.iter().filter(|grant| self.shared_back(grant.used.store.id).is_some()) {
-            let cause = "an `iterate` that updated it in place was dropped or has failed; `fill` or `load` it";
-            used.record(Some(&error!(Invalid, "{} has no valid cells, since {cause}", used.store.label)));
-        }
         let fences = if self.has_fences() { std::mem::take(&mut *lock(&self.own)) } else { Vec::new() };
         let has_flipped = |grant: &Grant| self.is_flipped() && grant.second.is_some();
         let changed = self.grants.iter().filter(|grant| !fences.is_empty() || has_flipped(grant));

@@ -9,6 +9,7 @@ use std::future::ready;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use scopeguard::ScopeGuard;
 
 use super::options::StepOptions;
 use super::plan::StencilPlan;
@@ -24,7 +25,7 @@ use crate::actors::grid::handle::GridState;
 use crate::actors::grid::plan::ConditionPass;
 use crate::actors::grid::transfer::start_under;
 use crate::actors::kernel::Partial;
-use crate::base::{Result, SourceLine};
+use crate::base::{Result, SourceLine, error};
 
 /// From this step on, the same exchange has run on both copies of each field, so both hold the values of fixed edges.
 const FILLED_FROM: usize = 3;
@@ -57,8 +58,9 @@ pub(crate) async fn run_steps(
     // The rare futures are boxed, since every call would otherwise copy their states.
     let has_wall_faces = plan.fields.iter().any(|field| field.sets_wall_faces());
     let wall_faces = if has_wall_faces { Box::pin(wall_faces(operation, plan)).await? } else { Vec::new() };
-    let mut runner =
-        Runner { grid, operation, plan, sweep, buffer_copies, wall_faces, row_ends: Vec::new(), since_yield: 0 };
+    let row_ends = Vec::new();
+    let runner = Runner { grid, operation, plan, sweep, buffer_copies, wall_faces, row_ends, since_yield: None };
+    let mut runner = scopeguard::guard(runner, |runner| runner.poison_written());
     if plan.swaps_buffers && plan.options.steps > 0 {
         runner.copy(&runner.buffer_copies)?;
     }
@@ -75,7 +77,7 @@ pub(crate) async fn run_steps(
             runner.sweep.end_streaming();
         }
     }
-    runner.finish().await
+    ScopeGuard::into_inner(runner).finish().await
 }
 
 /// Prepares the copies that set the faces on Dirichlet walls, in the fields that the kernel writes.
@@ -109,8 +111,8 @@ struct Runner<'a> {
     /// The halo cells that each tile fills in its own rows, during temporal blocking only. That saves the next exchange
     /// a pass over the whole block.
     row_ends: Vec<RowEnd<'a>>,
-    /// The number of cells computed since the last yield to the rank's actors.
-    since_yield: usize,
+    /// The number of cells computed since the last yield to the rank's actors, or `None` before the first tile.
+    since_yield: Option<usize>,
 }
 
 impl Runner<'_> {
@@ -182,6 +184,7 @@ impl Runner<'_> {
     /// Computes tiles after these fences.
     async fn compute(&mut self, step: usize, after: &[Fence], tiles: impl Iterator<Item = Tile>) -> Result<()> {
         let Self { grid, operation, plan, sweep, row_ends, since_yield, .. } = self;
+        let since_yield = since_yield.get_or_insert(0);
         let mut tiles = tiles.peekable();
         // Later steps must come after the fences too, so those are waited for even with no tiles.
         let mut must_wait = !after.is_empty();
@@ -206,6 +209,22 @@ impl Runner<'_> {
             operation.compute(after, work).await?;
         }
         Ok(())
+    }
+
+    /// A run that ends early leaves cells of different steps in the fields that it writes, so nothing may read those.
+    #[cold]
+    fn poison_written(&self) {
+        let StencilPlan { fields, trace, options, .. } = self.plan;
+        let kernel = options.kernel_name;
+        for (field, _) in fields.iter().zip(&trace.operands).filter(|it| it.1.is_written && self.since_yield.is_some()) {
+            let cause = error!(
+                Invalid,
+                "{} has no valid cells, since an `apply` or `iterate` of `{kernel}` was dropped or has failed halfway; \
+                 `fill`, `load` or `clear` it",
+                field.store.label
+            );
+            self.operation.poison(field.store.id, &cause);
+        }
     }
 
     async fn finish(self) -> Result<Vec<Partial>> {
