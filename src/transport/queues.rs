@@ -25,7 +25,10 @@ use crate::base::ALIGNMENT;
 use crate::transport::FRAME_LIMIT;
 
 const SLOTS: u32 = 256;
-const BYTES: u32 = 8 * FRAME_LIMIT as u32;
+const BYTES: u32 = 256 << 10;
+/// The length of the longest message. A face of 64² `f64`s fits with its padding, and the ring holds four such messages.
+pub(super) const LONGEST: usize = 60 << 10;
+const _: () = assert!(FRAME_LIMIT <= LONGEST && LONGEST <= u16::MAX as usize);
 const INLINE: usize = 112;
 
 /// How many slots and bytes have been taken, or freed. Both wrap round.
@@ -180,7 +183,7 @@ impl Queues {
     /// Appends a message to the queue of `to`. Returns false if that queue is full.
     #[inline]
     pub fn push(&mut self, to: usize, tag: u16, bytes: &[u8]) -> bool {
-        assert!(bytes.len() <= FRAME_LIMIT);
+        assert!(bytes.len() <= LONGEST);
         let queue = self.queue(to);
         let room = room_for(bytes.len());
         // SAFETY: the counters are in the mapping, and all ranks use them only as atomics.
@@ -249,7 +252,7 @@ mod tests {
     use super::*;
 
     fn message(from: usize, number: usize) -> Vec<u8> {
-        let length = [0, 1, INLINE, INLINE + 1, 5000, FRAME_LIMIT][(number * number / 7 + from) % 6];
+        let length = [0, 1, INLINE, INLINE + 1, 5000, LONGEST][(number * number / 7 + from) % 6];
         vec![(number + from) as u8; length]
     }
 

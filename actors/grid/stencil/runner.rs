@@ -216,7 +216,8 @@ impl Runner<'_> {
     fn poison_written(&self) {
         let StencilPlan { fields, trace, options, .. } = self.plan;
         let kernel = options.kernel_name;
-        for (field, _) in fields.iter().zip(&trace.operands).filter(|it| it.1.is_written && self.since_yield.is_some()) {
+        for (field, _) in fields.iter().zip(&trace.operands).filter(|it| it.1.is_written && self.since_yield.is_some())
+        {
             let cause = error!(
                 Invalid,
                 "{} has no valid cells, since an `apply` or `iterate` of `{kernel}` was dropped or has failed halfway; \

@@ -249,12 +249,8 @@ impl Transport for Endpoint {
     }
 
     fn is_backed_up(&self, to: Rank) -> bool {
-        if let Some(shared_memory) = &self.shared_memory
-            && let Some(place) = shared_memory.place(to)
-        {
-            return shared_memory.is_backed_up(place);
-        }
-        !self.frames.is_empty() && self.unfinished_frames.get(&to).is_some_and(|&count| count >= BACKED_UP_FRAMES)
+        self.shared_memory.as_ref().is_some_and(|shared_memory| shared_memory.is_backed_up_to(to))
+            || !self.frames.is_empty() && self.unfinished_frames.get(&to).is_some_and(|&it| it >= BACKED_UP_FRAMES)
     }
 
     fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
@@ -340,9 +336,7 @@ impl Transport for Endpoint {
 
     /// The queue of a lost rank stays full, so the loop also asks MPI whether a rank is lost.
     fn flush_blocking(&mut self, to: Rank) {
-        while let Some((shared_memory, place)) = self.shared_memory_to(to)
-            && shared_memory.is_backed_up(place)
-        {
+        while let Some(shared_memory) = self.shared_memory.as_mut().filter(|links| links.is_backed_up_to(to)) {
             std::thread::yield_now();
             shared_memory.send_waiting();
             if self.receives.is_some() {

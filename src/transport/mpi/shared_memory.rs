@@ -10,9 +10,9 @@ use std::task::Waker;
 use rustc_hash::FxHashMap;
 
 use crate::base::Rank;
-use crate::transport::queues::Queues;
+use crate::transport::queues::{LONGEST, Queues};
 use crate::transport::region::Region;
-use crate::transport::{FRAME_LIMIT, Tag, TransferId};
+use crate::transport::{Tag, TransferId};
 
 /// The tag of frames, which no channel has.
 pub(super) const FRAME: u16 = u16::MAX;
@@ -92,11 +92,16 @@ impl SharedMemoryLinks {
 
     /// Whether this region goes through shared memory. Both ends know its length, so they agree.
     pub fn takes(&self, region: &Region) -> bool {
-        self.takes_regions && region.len() <= FRAME_LIMIT
+        self.takes_regions && region.len() <= LONGEST
     }
 
     #[inline]
-    pub fn is_backed_up(&self, to: usize) -> bool {
+    pub fn is_backed_up_to(&self, rank: Rank) -> bool {
+        !self.waiting.is_empty() && self.place(rank).is_some_and(|place| self.is_backed_up(place))
+    }
+
+    #[inline]
+    fn is_backed_up(&self, to: usize) -> bool {
         !self.waiting.is_empty() && self.waiting.contains_key(&to)
     }
 
@@ -105,14 +110,23 @@ impl SharedMemoryLinks {
     }
 
     /// Sends a frame, under the tag [`FRAME`], or a receipt.
-    #[inline]
+    #[inline(always)]
     pub fn send_bytes(&mut self, to: usize, tag: u16, bytes: &[u8]) {
+        if self.is_backed_up(to) || !self.queues.push(to, tag, bytes) {
+            self.send_behind_waiting(to, tag, bytes);
+        }
+    }
+
+    /// A sender that has credit may not poll for many frames, and the receiver must not run dry meanwhile.
+    #[inline(never)]
+    fn send_behind_waiting(&mut self, to: usize, tag: u16, bytes: &[u8]) {
+        self.send_waiting();
         if self.is_backed_up(to) || !self.queues.push(to, tag, bytes) {
             self.waiting.entry(to).or_default().push_back(Waiting::Bytes(tag, bytes.into()));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn receive_frame(&mut self, frame: &mut Vec<u8>) -> Option<Rank> {
         let (label, bytes) = self.queues.front().filter(|(label, _)| label.tag == FRAME)?;
         frame.clear();
@@ -172,6 +186,9 @@ impl SharedMemoryLinks {
     }
 
     pub fn send_waiting(&mut self) {
+        if self.waiting.is_empty() {
+            return;
+        }
         self.waiting.retain(|&to, waiting| {
             let mut has_left = |next: &mut Waiting| match next {
                 Waiting::Bytes(tag, bytes) => self.queues.push(to, *tag, bytes),

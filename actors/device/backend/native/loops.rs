@@ -104,9 +104,8 @@ unsafe fn sweep<K: Kernel<D>, R: Registers, const D: usize, const STRIDE: usize>
     let unit = std::hint::black_box(1);
     for plane in 0..planes as isize {
         for row in 0..rows as isize {
-            let mut done = 0;
-            while done < length {
-                let column = done.min(last);
+            let mut column = 0;
+            loop {
                 let cursor = Cursor::<K, R, STRIDE> {
                     operands,
                     cell: [
@@ -124,7 +123,13 @@ unsafe fn sweep<K: Kernel<D>, R: Registers, const D: usize, const STRIDE: usize>
                 };
                 // SAFETY: the cells are within the box.
                 unsafe { cursor.visit(kernel) };
-                done += R::LANES;
+                column += R::LANES;
+                if column > last {
+                    if column == length {
+                        break;
+                    }
+                    column = last;
+                }
             }
             terms = terms.wrapping_add(length);
         }
