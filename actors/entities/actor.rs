@@ -69,10 +69,10 @@ impl Drop for EntitiesActor {
 }
 
 impl Remote for EntitiesActor {
-    fn dispatch(&mut self, _: &mut Context<Self>, mut delivery: Delivery<'_>) {
+    fn dispatch(&mut self, _: &mut Context<Self>, delivery: &mut Delivery<'_>) {
         let wrapped = decode::<ForEntity<()>>(delivery.record, delivery.attachments.take());
         let ForEntity { key, parcel, .. } = wrapped.expect("ranktor's own types can be deserialised");
-        self.table.sort(key, QueuedMessage::new(&delivery, parcel));
+        self.table.sort(key, QueuedMessage::new(delivery, parcel));
     }
 
     fn wake(_: &Addr<Self>, _: Wake) {}

@@ -31,15 +31,15 @@ pub(crate) use collectives::{Caller, CollectiveKey, CollectiveMessages, Phase, S
 pub(crate) use commands::{Command, CommandQueue};
 pub(crate) use drain::{Gates, Verdict};
 pub(crate) use inbound::{
-    ActorType, AnyThread, Inbound, Inbox, PROBE, RankThreadOnly, Receiver, ReplyFold, Sharing, UNPUBLISH, Unfinished,
-    WATCH,
+    ActorType, AnyThread, Following, Inbound, Inbox, PROBE, Popped, RankThreadOnly, Receiver, ReplyFold, Sharing,
+    UNPUBLISH, Unfinished, WATCH,
 };
 pub use inbound::{Combiner, ListedMessage};
 pub(crate) use names::Claim;
 pub(crate) use outbound::{
     Backpressure, ForElement, OrderedQueue, Outbound, Outgoing, SenderKind, WaitOutcome, Waiter,
 };
-pub(crate) use progress::{Poller, Progress, ProgressState};
+pub(crate) use progress::{Poller, Progress, ProgressState, ThreadBurst};
 pub(crate) use state::Bridge;
 pub(crate) use status::RankStatus;
 pub(crate) use wire::{Callback, Port, TransferLabel};

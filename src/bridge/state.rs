@@ -19,6 +19,9 @@ use crate::observe::{Relevance, Wait};
 
 /// One iteration of the progress loop receives at most this many frames, so that a flood cannot starve the actors.
 const FRAMES_AN_ITERATION: usize = 32;
+/// An iteration receives no further frame once it has this many bytes. An inbox whose actor keeps up then stays in the
+/// cache, and within the capacity that it keeps while it is idle.
+const BYTES_AN_ITERATION: usize = 32 << 10;
 
 /// Each part owns its state, and is given the other parts that a call needs.
 pub(crate) struct Bridge {
@@ -28,7 +31,7 @@ pub(crate) struct Bridge {
     pub collectives: CollectiveMessages,
     pub quiescence: Quiescence,
     pub drain: Drain,
-    commands: Arc<CommandQueue<Self>>,
+    pub(super) commands: Arc<CommandQueue<Self>>,
     start_built_in: fn(ActorId),
     /// Whether the last poll found a frame.
     is_streaming: bool,
@@ -65,7 +68,7 @@ impl Bridge {
 
     /// Sends and receives all that is ready. Returns true if anything has happened since the last call.
     pub fn poll(&mut self) -> bool {
-        self.poll_local() | self.poll_transport()
+        self.poll_local() | self.poll_transport(false)
     }
 
     /// Does the work that originates on this rank: runs commands, sends batched frames, wakes the actors that yielded,
@@ -99,10 +102,18 @@ impl Bridge {
         self.outbound.port.status.is_held() || self.commands.has_any()
     }
 
+    /// Polls the transport up to this many times, and returns true as soon as anything has happened. A rank that
+    /// `expects_frame` and has no transfer in flight looks only for frames, and so sees one sooner.
+    #[inline(always)]
+    pub fn spin(&mut self, polls: u32, expects_frame: bool) -> bool {
+        let is_for_frames = expects_frame && self.port().links.transport().transferring().is_none();
+        (0..polls).any(|_| self.poll_transport(is_for_frames && !self.outbound.port.links.awaits_attachments()))
+    }
+
     /// Returns true if a transfer has ended or a frame has arrived.
     #[inline(always)]
-    pub fn poll_transport(&mut self) -> bool {
-        let has_finished = self.channels.poll(&mut self.outbound.port);
+    fn poll_transport(&mut self, only_frames: bool) -> bool {
+        let has_finished = !only_frames && self.channels.poll(&mut self.outbound.port);
         let was_streaming = std::mem::take(&mut self.is_streaming);
         if let Some(from) = self.outbound.port.links.receive(&mut self.frame) {
             // A frame after a pause is probably alone, and looking for a second would delay its handler.
@@ -114,7 +125,12 @@ impl Bridge {
     fn receive_frames(&mut self, first: Rank, limit: usize) {
         let mut frame = std::mem::take(&mut self.frame);
         self.receive(first, &mut frame);
+        let mut bytes = 0;
         for _ in 1..limit {
+            bytes += frame.bytes.len();
+            if bytes >= BYTES_AN_ITERATION {
+                break;
+            }
             let Some(from) = self.port().links.receive(&mut frame) else { break };
             self.receive(from, &mut frame);
         }

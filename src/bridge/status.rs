@@ -93,6 +93,7 @@ impl RankStatus {
         std::ptr::eq(CURRENT.get(), self)
     }
 
+    #[inline]
     pub fn is_any_current() -> bool {
         !CURRENT.get().is_null()
     }

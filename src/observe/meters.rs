@@ -33,6 +33,8 @@ pub(crate) struct HandlerTimes {
 
 pub(crate) struct HandlerMeter {
     names: HandlerNames,
+    /// Whether threads other than the rank's may run the handler.
+    is_shared: bool,
     handled: AtomicU64,
     /// The value of `handled` at which a handler is next timed.
     next_sample: AtomicU64,
@@ -41,6 +43,13 @@ pub(crate) struct HandlerMeter {
 }
 
 impl HandlerMeter {
+    /// Counts a message. Returns true if its handler has to be timed.
+    #[inline(always)]
+    pub fn count(&self) -> bool {
+        let handled = if self.is_shared { self.handled.fetch_add(1, Relaxed) + 1 } else { add(&self.handled, 1) };
+        handled >= self.next_sample.load(Relaxed)
+    }
+
     /// Records a handler that began at `start`, and has just ended.
     pub fn add_sample(&self, start: Instant) {
         let time = start.elapsed();
@@ -59,23 +68,14 @@ impl HandlerMeter {
 
 /// The meters of one type of actor.
 pub(crate) struct ActorMeters {
-    /// Whether threads other than the rank's may run the handlers.
-    is_shared: bool,
-    handlers: Box<[HandlerMeter]>,
+    /// One for each message in the actor's list.
+    pub handlers: Arc<[HandlerMeter]>,
     pub restarts: AtomicU64,
     /// The messages in the queues of elements and entities. Only the rank's thread changes this.
     queued: AtomicU64,
 }
 
 impl ActorMeters {
-    /// Counts a message with this index in its actor's list. Returns its meter if the handler has to be timed.
-    #[inline(always)]
-    pub fn count(&self, index: usize) -> Option<&HandlerMeter> {
-        let meter = self.handlers.get(index)?;
-        let handled = if self.is_shared { meter.handled.fetch_add(1, Relaxed) + 1 } else { add(&meter.handled, 1) };
-        (handled >= meter.next_sample.load(Relaxed)).then_some(meter)
-    }
-
     #[inline]
     pub fn add_queued(&self, change: i64) {
         add(&self.queued, change);
@@ -110,9 +110,14 @@ impl Meters {
         is_shared: bool,
         names: impl Iterator<Item = HandlerNames>,
     ) -> Arc<ActorMeters> {
-        let meter = |names| HandlerMeter { names, handled: 0.into(), next_sample: 0.into(), samples: Mutex::default() };
-        let new =
-            || ActorMeters { is_shared, handlers: names.map(meter).collect(), restarts: 0.into(), queued: 0.into() };
+        let meter = |names| HandlerMeter {
+            names,
+            is_shared,
+            handled: 0.into(),
+            next_sample: 0.into(),
+            samples: Mutex::default(),
+        };
+        let new = || ActorMeters { handlers: names.map(meter).collect(), restarts: 0.into(), queued: 0.into() };
         lock(&self.0).entry((actor, is_shared)).or_insert_with(|| Arc::new(new())).clone()
     }
 
@@ -124,7 +129,7 @@ impl Meters {
             let reading = readings.entry(first.names.0.into()).or_default();
             reading.restarts += meters.restarts.load(Relaxed);
             reading.queued += meters.queued.load(Relaxed);
-            for meter in &meters.handlers {
+            for meter in &*meters.handlers {
                 let (handled, all) = reading.handlers.entry(meter.names.1.into()).or_default();
                 let (own, _) = &*lock(&meter.samples);
                 *handled += meter.handled.load(Relaxed);

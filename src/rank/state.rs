@@ -90,11 +90,12 @@ impl RankState {
 
     /// Makes this the rank that runs on this thread, for as long as the result lives.
     pub(crate) fn enter(self: &Rc<Self>) -> impl Sized + use<> {
+        Self::current().inspect(|outer| outer.progress.leave_thread());
         RankStatus::set_current(Some(&self.handle.status));
         scopeguard::guard(CURRENT.replace(Some(self.clone())), |outer| {
+            Self::current().inspect(|left| left.progress.leave_thread());
             RankStatus::set_current(outer.as_ref().map(|outer| &*outer.handle.status));
-            let left = CURRENT.replace(outer);
-            left.as_ref().and_then(|left| left.progress.poller.get()).inspect(|poller| poller.leave_thread());
+            drop(CURRENT.replace(outer));
         })
     }
 

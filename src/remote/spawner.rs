@@ -25,7 +25,7 @@ use crate::rank::RankState;
 pub struct SpawnEntry {
     actor: TypeId,
     names: HandlerNames,
-    start: fn(&mut SpawnActor, &mut Context<SpawnActor>, Delivery<'_>, HandlerNames),
+    start: fn(&mut SpawnActor, &mut Context<SpawnActor>, &mut Delivery<'_>, HandlerNames),
 }
 
 #[doc(hidden)]
@@ -40,7 +40,7 @@ pub struct Candidate<A>(PhantomData<A>);
 
 impl<A: Remote<Context = Context<A>> + Serialize + DeserializeOwned> Candidate<A> {
     pub fn entry(names: HandlerNames) -> Option<SpawnEntry> {
-        let start = |spawner: &mut _, context: &mut _, delivery: Delivery<'_>, names| {
+        let start = |spawner: &mut _, context: &mut _, delivery: &mut Delivery<'_>, names| {
             delivery.handle::<SpawnActor, Spawn<A>>(spawner, context, names);
         };
         Some(SpawnEntry { actor: TypeId::of::<A>(), names, start })
@@ -88,7 +88,7 @@ impl<A: Remote<Context = Context<A>>> Handler<Spawn<A>> for SpawnActor {
 }
 
 impl Remote for SpawnActor {
-    fn dispatch(&mut self, context: &mut Context<Self>, delivery: Delivery<'_>) {
+    fn dispatch(&mut self, context: &mut Context<Self>, delivery: &mut Delivery<'_>) {
         let entry = TABLE[usize::from(delivery.method())];
         (entry.start)(self, context, delivery, entry.names);
     }

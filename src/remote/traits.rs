@@ -16,7 +16,7 @@ use crate::rank::RankState;
 )]
 pub trait Remote: Actor {
     #[doc(hidden)]
-    fn dispatch(&mut self, context: &mut Self::Context, delivery: Delivery<'_>);
+    fn dispatch(&mut self, context: &mut Self::Context, delivery: &mut Delivery<'_>);
 
     #[doc(hidden)]
     fn wake(addr: &Addr<Self>, wake: Wake);
@@ -91,7 +91,7 @@ macro_rules! remote {
 
         impl $crate::Remote for $actor {
             #[inline]
-            fn dispatch(&mut self, context: &mut Self::Context, delivery: $crate::__private::Delivery<'_>) {
+            fn dispatch(&mut self, context: &mut Self::Context, delivery: &mut $crate::__private::Delivery<'_>) {
                 $(if delivery.method() == <Self as $crate::Accepts<$message>>::METHOD {
                     let names = const { &(::core::stringify!($actor), ::core::stringify!($message)) };
                     return delivery.handle::<Self, $message>(self, context, names);

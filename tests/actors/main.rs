@@ -5,6 +5,7 @@ mod common;
 
 mod arrays;
 mod backpressure;
+mod batches;
 mod blocking;
 mod bulk;
 mod bursts;

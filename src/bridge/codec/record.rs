@@ -47,6 +47,7 @@ pub(crate) struct Header {
 }
 
 impl Header {
+    pub const NONE: Self = Self { request: 0, attachments: 0, length: 0, method: 0 };
     const SIZE: usize = size_of::<Self>();
     /// The body is the last attachment.
     const ATTACHED: u16 = u16::MAX;
@@ -192,16 +193,21 @@ impl Parcel {
 
     #[inline(always)]
     fn encode_as<R: DeserializeOwned>(&mut self, method: u16, value: &(impl Serialize + ?Sized)) -> Result<()> {
-        let written = self.write_after::<R>(0, value);
+        let written = self.write_after::<R>(0, Header::NONE, value);
         self.complete::<R>(written, method, value)
     }
 
-    /// Writes a value after the first `start` bytes, and leaves room for its header.
+    /// Writes a value after the first `start` bytes, behind a provisional header.
     #[inline(always)]
-    pub fn write_after<R: DeserializeOwned>(&mut self, start: usize, value: &(impl Serialize + ?Sized)) -> Written {
+    pub fn write_after<R: DeserializeOwned>(
+        &mut self,
+        start: usize,
+        header: Header,
+        value: &(impl Serialize + ?Sized),
+    ) -> Written {
         let schema = Schema::of::<R>();
         self.record.truncate(start);
-        self.record.extend_from_slice(&[0; Header::SIZE]);
+        self.record.extend_from_slice(bytemuck::bytes_of(&header));
         let (outcome, attachments) = collecting(
             #[inline(always)]
             || checked::write(value, schema, &mut self.record),
@@ -210,15 +216,14 @@ impl Parcel {
     }
 
     /// Makes a record of a [plain](Written::is_plain) value that was written at `start`, and is at most [`BATCH`] long.
+    /// `header` is its provisional header, which is corrected if it has to be.
     #[inline(always)]
-    pub fn complete_in_place(&mut self, start: usize, method: u16) {
-        let (header, body) = self.record[start..].split_at_mut(Header::SIZE);
-        header.copy_from_slice(bytemuck::bytes_of(&Header {
-            length: body.len() as u16,
-            method,
-            request: 0,
-            attachments: 0,
-        }));
+    pub fn complete_in_place(&mut self, start: usize, header: &mut Header, method: u16) {
+        let length = (self.record.len() - start - Header::SIZE) as u16;
+        if header.length != length || header.method != method {
+            *header = Header { length, method, ..Header::NONE };
+            self.record[start..][..Header::SIZE].copy_from_slice(bytemuck::bytes_of(header));
+        }
     }
 
     /// Makes the parcel that of a value which was written at its start.

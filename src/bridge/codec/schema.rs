@@ -91,7 +91,9 @@ impl Schema {
         let read: Read = read::<T>;
         let key = read as usize;
         let recent = RECENT.with(|recent| recent[Self::cache_index(key)].get());
-        recent.filter(|schema| schema.key == key).unwrap_or_else(|| Self::look_up(read))
+        let slots =
+            recent.filter(|schema| schema.key == key).map_or_else(|| Self::look_up(read), |schema| schema.slots);
+        Self { key, slots }
     }
 
     #[inline(always)]
@@ -100,7 +102,7 @@ impl Schema {
     }
 
     #[cold]
-    fn look_up(read: Read) -> Self {
+    fn look_up(read: Read) -> &'static [Slot] {
         static ALL: Mutex<BTreeMap<usize, Schema>> = Mutex::new(BTreeMap::new());
         let key = read as usize;
         let known = lock(&ALL).get(&key).copied();
@@ -109,7 +111,7 @@ impl Schema {
             *lock(&ALL).entry(key).or_insert_with(|| Self { key, slots: slots.leak() })
         });
         RECENT.with(|recent| recent[Self::cache_index(key)].set(Some(schema)));
-        schema
+        schema.slots
     }
 }
 

@@ -5,6 +5,7 @@
 //! that messages can arrive while a handler runs. If the actor may live on another arbiter, each buffer has a lock,
 //! which is taken once for a batch.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -33,22 +34,53 @@ struct RecordQueue {
     /// The sender of each run, and where it ends.
     runs: VecDeque<(Rank, usize)>,
     attachments: Attachments,
-    read: usize,
+    read: Cell<usize>,
     /// Whether a thread of a pool has taken the [`UNPUBLISH`] message.
     is_unpublished: bool,
 }
 
 impl RecordQueue {
     #[inline(always)]
-    fn pop(&mut self) -> Option<(Rank, Header, &[u8], Attachments)> {
+    fn pop(&mut self) -> Option<Popped<'_>> {
         let &(sender, end) = self.runs.front()?;
-        let start = self.read;
-        let header = Header::of(&self.bytes[self.read..]);
-        self.read += header.record_length();
-        if self.read == end {
+        let run = &self.bytes[self.read.get()..end];
+        let header = Header::of(run);
+        let (record, records) = run.split_at(header.record_length());
+        self.read.set(end - records.len());
+        if records.is_empty() {
             self.runs.pop_front();
         }
-        Some((sender, header, &self.bytes[start..self.read], self.attachments.take_first(header.attachments())))
+        let attachments = self.attachments.take_first(header.attachments());
+        Some(Popped { sender, header, record, attachments, following: Following { records, read: &self.read } })
+    }
+}
+
+/// A message that has been taken from an inbox.
+pub(crate) struct Popped<'a> {
+    pub sender: Rank,
+    pub header: Header,
+    pub record: &'a [u8],
+    pub attachments: Attachments,
+    pub following: Following<'a>,
+}
+
+/// The rest of the run from which a message has been taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Following<'a> {
+    records: &'a [u8],
+    read: &'a Cell<usize>,
+}
+
+impl<'a> Following<'a> {
+    /// Takes the next record from the inbox if it has this header, which must count no attachments. The last record is
+    /// never taken, since its run has to end with it.
+    #[inline(always)]
+    pub fn pop_alike(&mut self, header: Header) -> Option<&'a [u8]> {
+        let (record, records) = self.records.split_at_checked(header.record_length())?;
+        (!records.is_empty() && record.starts_with(bytemuck::bytes_of(&header))).then_some(())?;
+        self.records = records;
+        self.read.update(|read| read + record.len());
+        Some(record)
     }
 }
 
@@ -124,7 +156,7 @@ impl<S: Sharing> Inbox<S> {
 
     /// Counts the queued messages, except those that another thread is reading.
     pub fn len(&self) -> usize {
-        let count = |queue: &RecordQueue| records(&queue.bytes[queue.read..]).count();
+        let count = |queue: &RecordQueue| records(&queue.bytes[queue.read.get()..]).count();
         let older = S::try_lock(&self.back).map_or(0, |back| count(&back));
         older + count(&S::lock(&self.front).arriving)
     }
@@ -138,7 +170,7 @@ impl<S: Sharing> Inbox<S> {
         let Front { arriving, state } = std::mem::take(&mut *S::lock(&self.front));
         let older = std::mem::take(&mut *S::lock(&self.back));
         for mut queue in [older, arriving] {
-            while let Some((sender, _, record, attachments)) = queue.pop() {
+            while let Some(Popped { sender, record, attachments, .. }) = queue.pop() {
                 each(sender, record, attachments);
             }
         }
@@ -154,7 +186,7 @@ impl<S: Sharing> Inbox<S> {
         if reader.back.is_unpublished || reader.back.runs.is_empty() && !has_envelope || !reader.has_next() {
             return None;
         }
-        let (sender, header, bytes, attachments) = reader.pop()?;
+        let Popped { sender, header, record: bytes, attachments, .. } = reader.pop()?;
         bytes.clone_into(record);
         reader.back.is_unpublished = header.method == UNPUBLISH;
         Some((sender, header, attachments))
@@ -197,7 +229,7 @@ impl<S: Sharing> InboxReader<'_, S> {
     #[inline]
     fn refill(&mut self) -> bool {
         self.back.bytes.clear();
-        self.back.read = 0;
+        self.back.read.set(0);
         let mut front = S::lock(&self.inbox.front);
         if front.arriving.runs.is_empty() {
             front.arriving.bytes.shrink_to(KEPT_BYTES);
@@ -215,9 +247,8 @@ impl<S: Sharing> InboxReader<'_, S> {
         true
     }
 
-    /// Returns the next record, with its sender.
     #[inline(always)]
-    pub fn pop(&mut self) -> Option<(Rank, Header, &[u8], Attachments)> {
+    pub fn pop(&mut self) -> Option<Popped<'_>> {
         self.back.pop()
     }
 }

@@ -10,7 +10,7 @@ mod unfinished;
 pub(crate) use actor_types::{ActorType, ActorTypes, ReplyFold};
 pub use actor_types::{Combiner, ListedMessage};
 pub(crate) use credits::MIN_WINDOW;
-pub(crate) use inbox::{Inbox, PROBE, UNPUBLISH, WATCH};
+pub(crate) use inbox::{Following, Inbox, PROBE, Popped, UNPUBLISH, WATCH};
 pub(crate) use receiver::{Inbound, Receiver};
 pub(crate) use sharing::{AnyThread, RankThreadOnly, Sharing};
 pub(crate) use unfinished::Unfinished;

@@ -6,10 +6,10 @@
 
 use super::flow::Room;
 use super::sender::Outbound;
+use crate::base::Portable;
 use crate::bridge::address::Address;
-use crate::bridge::codec::{Header, Parcel, Written};
+use crate::bridge::codec::{Attachments, Header, Parcel, Written};
 
-#[derive(Default)]
 pub(crate) struct Burst {
     /// The records of the burst, and then the message that is being encoded. Every message of the rank's thread is
     /// encoded here, so this memory is reused.
@@ -17,13 +17,26 @@ pub(crate) struct Burst {
     /// Where the last message went.
     to: Option<Address>,
     /// The length and the cost of the burst's records.
-    pub end: usize,
+    end: usize,
     cost: u64,
+    /// The header of the last message that joined a burst. The next one probably has the same.
+    header: Header,
     /// Zero unless a burst is open.
     room: Room,
 }
 
 impl Burst {
+    pub const fn new() -> Self {
+        let parcel = Parcel { record: Vec::new(), attachments: Attachments::NONE };
+        Self { parcel, to: None, end: 0, cost: 0, header: Header::NONE, room: Room::NONE }
+    }
+
+    /// Writes a message at the burst's end.
+    #[inline(always)]
+    pub fn write<M: Portable>(&mut self, message: &M) -> Written {
+        self.parcel.write_after::<M>(self.end, self.header, message)
+    }
+
     /// Adds the message that has just been written at the burst's end. Returns false if it has to take the usual path.
     #[inline(always)]
     pub fn keep(&mut self, to: Address, method: u16, written: &Written) -> bool {
@@ -31,7 +44,7 @@ impl Burst {
         let cost = self.cost + Header::cost_of(end - self.end);
         let fits = end <= self.room.bytes && cost < self.room.credit && self.to == Some(to) && written.is_plain();
         if fits {
-            self.parcel.complete_in_place(self.end, method);
+            self.parcel.complete_in_place(self.end, &mut self.header, method);
             self.end = end;
             self.cost = cost;
         }
@@ -48,7 +61,7 @@ impl Burst {
     /// Hands the records to the bridge. A message that has been written after them moves to the parcel's start.
     #[inline(never)]
     pub fn close(&mut self, outbound: &mut Outbound) {
-        self.room = Room::default();
+        self.room = Room::NONE;
         if let Some(to) = self.to.filter(|_| self.end > 0) {
             outbound.send_burst(to, &self.parcel.record[..self.end], std::mem::take(&mut self.cost));
             self.parcel.record.drain(..std::mem::take(&mut self.end));

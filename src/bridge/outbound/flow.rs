@@ -65,10 +65,14 @@ impl Waiter {
 }
 
 /// The space for more messages on a flow, in the frame that has its last one.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Room {
     pub bytes: usize,
     pub credit: u64,
+}
+
+impl Room {
+    pub const NONE: Self = Self { bytes: 0, credit: 0 };
 }
 
 /// Queued messages that are sent together.

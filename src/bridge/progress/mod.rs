@@ -1,7 +1,9 @@
-//! The progress loop, and when it spins or sleeps.
+//! The progress loop, when it spins or sleeps, and what it shares with the other tasks of its thread.
 
 mod backoff;
 mod contention;
 mod task;
+mod thread_burst;
 
 pub(crate) use task::{Poller, Progress, ProgressState};
+pub(crate) use thread_burst::ThreadBurst;

@@ -15,8 +15,8 @@ use tokio::time::{Instant, Sleep};
 
 use super::backoff::{LONGEST_SLEEP, Situation, WaitHistory, polls_after, should_rest, sleep_after};
 use super::contention::Contention;
+use super::thread_burst::ThreadBurst;
 use crate::bridge::address::Address;
-use crate::bridge::outbound::Burst;
 use crate::bridge::state::Bridge;
 use crate::bridge::status::RankStatus;
 use crate::transport::WakeMode;
@@ -43,10 +43,8 @@ pub(crate) trait Poller {
 pub(crate) struct ProgressState {
     status: Arc<RankStatus>,
     bridge: RefCell<Bridge>,
-    pub burst: RefCell<Burst>,
+    /// Whether this rank has opened the [`ThreadBurst`].
     has_burst: Cell<bool>,
-    /// Set if the bridge has been borrowed during the open burst, whose room may then be out of date.
-    pub is_burst_stale: Cell<bool>,
     pub poller: OnceCell<Arc<dyn Poller>>,
     /// How long the thread should sleep the next time that it has nothing to run.
     nap: Cell<Option<Duration>>,
@@ -60,16 +58,14 @@ impl ProgressState {
         Self {
             status,
             bridge: RefCell::new(bridge),
-            burst: RefCell::default(),
             has_burst: false.into(),
-            is_burst_stale: false.into(),
             poller: OnceCell::new(),
             nap: None.into(),
             has_parked: false.into(),
         }
     }
 
-    /// Borrows the bridge, and ends a [`Burst`] first.
+    /// Borrows the bridge, and ends the rank's burst first.
     #[inline(always)]
     pub fn bridge(&self) -> RefMut<'_, Bridge> {
         if self.has_burst.get() {
@@ -81,24 +77,28 @@ impl ProgressState {
     /// The burst is in use if the caller is the `Serialize` of its next message. That message then ends it.
     #[inline(never)]
     fn end_idle_burst(&self) {
-        match self.burst.try_borrow_mut() {
-            Ok(mut burst) => self.end_burst(&mut burst),
-            Err(_) => self.is_burst_stale.set(true),
+        ThreadBurst::with(|burst| self.end_burst(burst)).unwrap_or_else(ThreadBurst::mark_stale);
+    }
+
+    /// Called when the rank stops running on this thread for now.
+    pub fn leave_thread(&self) {
+        if self.has_burst.get() {
+            self.end_idle_burst();
         }
+        self.poller.get().inspect(|poller| poller.leave_thread());
     }
 
     #[inline(always)]
-    pub fn end_burst(&self, burst: &mut Burst) {
+    pub fn end_burst(&self, burst: &mut ThreadBurst) {
         if self.has_burst.take() {
-            self.is_burst_stale.set(false);
-            burst.close(&mut self.bridge.borrow_mut().outbound);
+            burst.close(&mut self.bridge.borrow_mut());
         }
     }
 
-    /// See [`Burst::open_after`].
+    /// See [`ThreadBurst::open_after`].
     #[inline(always)]
-    pub fn open_burst(&self, burst: &mut Burst, bridge: &mut Bridge, to: Address) {
-        self.has_burst.set(!bridge.drain.is_gated && burst.open_after(to, &mut bridge.outbound));
+    pub fn open_burst(&self, burst: &mut ThreadBurst, bridge: &mut Bridge, to: Address) {
+        self.has_burst.set(burst.open_after(to, bridge));
     }
 
     /// Returns true if any work on the device has begun or ended.
@@ -109,9 +109,12 @@ impl ProgressState {
 
     /// Runs the actors and callbacks that are ready, which borrow the bridge themselves. Returns true if an actor ran.
     #[inline]
-    fn run_due(&self) -> bool {
-        let count = self.bridge().inbound.due.len();
-        for _ in 0..count {
+    fn run_due(&self, mut bridge: RefMut<'_, Bridge>) -> bool {
+        let count = bridge.inbound.due.len();
+        let first = bridge.inbound.due.pop();
+        drop(bridge);
+        first.inspect(|receiver| receiver.run());
+        for _ in 1..count {
             let receiver = self.bridge().inbound.due.pop();
             receiver.inspect(|receiver| receiver.run());
         }
@@ -250,9 +253,10 @@ impl Future for Progress {
         let mut bridge = state.bridge();
         bridge.port().sleeper = None;
         let crowded = self.is_crowded();
-        let polls = if crowded { 1 } else { polls_after(self.idle_iterations, std::mem::take(&mut self.conversing)) };
+        let conversing = std::mem::take(&mut self.conversing);
+        let polls = if crowded { 1 } else { polls_after(self.idle_iterations, conversing) };
         let has_due = |bridge: &Bridge| !bridge.inbound.due.is_empty() || !bridge.outbound.port.callbacks.is_empty();
-        if bridge.poll() || device_had_news || has_due(&bridge) || (1..polls).any(|_| bridge.poll_transport()) {
+        if bridge.poll() || device_had_news || has_due(&bridge) || bridge.spin(polls - 1, conversing) {
             self.idle_iterations = 0;
             if let Some(since) = self.idle_since.take()
                 && state.has_parked.take()
@@ -260,8 +264,7 @@ impl Future for Progress {
                 self.history.add(since.elapsed());
             }
             self.skips_transport = bridge.inbound.due.is_empty() && has_due(&bridge);
-            drop(bridge);
-            self.conversing = state.run_due() && state.bridge().poll_local();
+            self.conversing = state.run_due(bridge) && state.bridge().poll_local();
         } else {
             self.idle_iterations = self.idle_iterations.saturating_add(1);
             if self.try_rest(&mut bridge, cx) {

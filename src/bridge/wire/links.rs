@@ -71,6 +71,7 @@ impl Wire {
         builder.bytes.clear();
     }
 
+    #[inline(always)]
     fn send_with(&mut self, to: Rank, frame: &mut Vec<u8>, mut attachments: Attachments) {
         announce(frame, &attachments);
         while let Some(bytes) = attachments.pop_first() {
@@ -154,6 +155,11 @@ impl Links {
         !self.unflushed.is_empty()
     }
 
+    #[inline]
+    pub fn awaits_attachments(&self) -> bool {
+        !self.stalled.is_empty()
+    }
+
     /// Whether this rank has sent itself something that it has not received.
     pub fn has_own(&self) -> bool {
         !self.wire.loopback.is_empty()
@@ -167,7 +173,7 @@ impl Links {
     #[inline]
     pub fn receive(&mut self, incoming: &mut ReceivedFrame) -> Option<Rank> {
         loop {
-            if !self.stalled.is_empty()
+            if self.awaits_attachments()
                 && let Some(from) = self.resume(incoming)
             {
                 return Some(from);

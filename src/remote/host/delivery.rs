@@ -1,6 +1,7 @@
-//! Decodes one message, calls its handler, and sends the reply.
+//! Decodes a message, calls its handler, and sends the reply.
 
 use std::any::{Any, type_name};
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
@@ -15,7 +16,7 @@ use tokio::sync::oneshot;
 
 use super::responder::Responder;
 use crate::base::{Error, HandlerNames, Rank, Result, RunningCode, as_handler, contain, error};
-use crate::bridge::{Attachments, Header, Parcel, RequestId, decode};
+use crate::bridge::{Attachments, Following, Header, Parcel, RequestId, Unfinished, decode};
 use crate::observe::{Activity, Note};
 use crate::rank::{Hold, RankHandle};
 use crate::remote::message::RemoteMessage;
@@ -64,6 +65,29 @@ pub(crate) struct ImmediateReply {
     pub outcome: Option<Result<()>>,
 }
 
+/// The messages behind a delivery that has no request and no attachments. Those with the same header go to the same
+/// handler in one loop, which spares each of them the way through the inbox and the actor's list of messages.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch<'a> {
+    pub following: Following<'a>,
+    pub unfinished: &'a Unfinished,
+    /// The credit that is owed to the sender.
+    pub credit: &'a Cell<u64>,
+    /// How many more messages may be taken.
+    pub left: &'a Cell<u32>,
+}
+
+impl<'a> Batch<'a> {
+    #[inline(always)]
+    fn next(&mut self, header: Header) -> Option<&'a [u8]> {
+        let left = self.left.get().checked_sub(1).filter(|_| !self.unfinished.is_full())?;
+        let record = self.following.pop_alike(header)?;
+        self.left.set(left);
+        self.credit.update(|credit| credit + header.cost());
+        Some(record)
+    }
+}
+
 /// An encoded message that is about to be handled.
 #[doc(hidden)]
 pub struct Delivery<'a> {
@@ -73,6 +97,7 @@ pub struct Delivery<'a> {
     pub(crate) record: &'a [u8],
     pub(crate) attachments: Attachments,
     pub(crate) immediate: Option<&'a mut ImmediateReply>,
+    pub(crate) batch: Option<&'a Batch<'a>>,
 }
 
 impl<'a> Delivery<'a> {
@@ -85,13 +110,14 @@ impl<'a> Delivery<'a> {
             record: &parcel.record,
             attachments: parcel.attachments.clone(),
             immediate: None,
+            batch: None,
         }
     }
 
     /// Passes the delivery to `dispatch`, and fails its request if that panics under supervision.
-    #[inline]
-    pub(crate) fn guarded(self, dispatch: impl FnOnce(Self)) {
-        let Self { responder, sender, header, .. } = self;
+    #[inline(always)]
+    pub(crate) fn guarded(&mut self, dispatch: impl FnOnce(&mut Self)) {
+        let Self { responder, sender, header, .. } = *self;
         let guard = scopeguard::guard(header.request(), |request| responder.refuse_panicked(sender, request));
         dispatch(self);
         ScopeGuard::into_inner(guard);
@@ -103,24 +129,33 @@ impl<'a> Delivery<'a> {
     }
 
     #[inline]
-    pub fn handle<A, M>(mut self, actor: &mut A, context: &mut A::Context, names: HandlerNames)
+    pub fn handle<A, M>(&mut self, actor: &mut A, context: &mut A::Context, names: HandlerNames)
     where
-        A: Handler<M, Result: 'static>,
+        A: Handler<M, Result: 'static, Context: Pausing>,
         M: RemoteMessage,
     {
+        let responder: &Responder = self.responder;
+        let mut record = self.record;
+        // This header may lack the request. The other has just been stored in parts, so loading it whole would stall.
+        let header = Header::of(record);
+        let meter = responder.meter(self.header.method);
+        let mut batch = self.batch.copied();
         as_handler(
             names,
             #[inline(always)]
-            || {
-                let timing = self.responder.observe(self.sender, self.header.method, names);
-                let cost = self.header.cost() + self.attachments.size();
+            || loop {
+                let timing = responder.observe(meter, self.sender, names);
+                let cost = header.cost() + self.attachments.size();
                 let response =
-                    decode::<M>(self.record, self.attachments.take()).map(|message| actor.handle(message, context));
+                    decode::<M>(record, self.attachments.take()).map(|message| actor.handle(message, context));
                 drop(timing);
                 match response {
                     Ok(response) => self.respond::<A, M>(response, context, names, cost),
-                    Err(error) => self.refuse(error),
+                    Err(error) => refuse(responder, self.sender, self.header.request(), error),
                 }
+                let batch = batch.as_mut().filter(|_| !context.is_pausing());
+                let Some(next) = batch.and_then(|batch| batch.next(header)) else { return };
+                record = next;
             },
         );
     }
@@ -128,23 +163,15 @@ impl<'a> Delivery<'a> {
     /// Refuses a method that the actor does not list. Only an address that was deserialised as another type causes
     /// this.
     #[cold]
-    pub fn reject<A>(self) {
+    pub fn reject<A>(&self) {
         let error =
             error!(Encoding, "rank {} sent a `{}` a message that it does not list", self.sender, type_name::<A>());
-        self.refuse(error);
-    }
-
-    #[cold]
-    fn refuse(self, error: Error) {
-        match self.header.request() {
-            Some(request) => self.responder.reply(self.sender, request, Err(error)),
-            None => self.responder.handle.fail(error),
-        }
+        refuse(self.responder, self.sender, self.header.request(), error);
     }
 
     /// No user code runs after the reply is sent, so a handler that panics cannot have replied already.
-    #[inline]
-    fn respond<A, M>(self, response: A::Result, context: &mut A::Context, names: HandlerNames, cost: u64)
+    #[inline(always)]
+    fn respond<A, M>(&mut self, response: A::Result, context: &mut A::Context, names: HandlerNames, cost: u64)
     where
         A: Handler<M, Result: 'static>,
         M: RemoteMessage,
@@ -156,7 +183,7 @@ impl<'a> Delivery<'a> {
         if let Some(reply) =
             any.downcast_ref::<M::Result>().or_else(|| Some(&any.downcast_ref::<MessageResult<M>>()?.0))
         {
-            if let Some(immediate) = self.immediate {
+            if let Some(immediate) = &mut self.immediate {
                 let outcome = immediate.parcel.encode(0, reply);
                 drop(response);
                 immediate.outcome = Some(outcome);
@@ -207,6 +234,14 @@ impl<'a> Delivery<'a> {
             }
             drop(pending);
         }
+    }
+}
+
+#[cold]
+fn refuse(responder: &Responder, sender: Rank, request: Option<RequestId>, error: Error) {
+    match request {
+        Some(request) => responder.reply(sender, request, Err(error)),
+        None => responder.handle.fail(error),
     }
 }
 

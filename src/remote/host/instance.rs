@@ -83,6 +83,7 @@ pub(crate) fn instance<A: Hostable, S: MessageSource>(
 }
 
 impl<A: Hostable, S: MessageSource> Instance<S> for ContextFut<A, Context<A>> {
+    #[inline]
     fn run(&mut self, waker: &Waker) -> bool {
         Pin::new(self).poll(&mut std::task::Context::from_waker(waker)).is_ready()
     }
@@ -133,8 +134,9 @@ impl<A: Hostable, S: MessageSource> ActorFuture<A> for Pump<S> {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, actor: &mut A, context: &mut Context<A>, cx: &mut task::Context<'_>) -> Poll<()> {
-        let intake = &self.0;
-        if intake.is_retiring.take() {
+        let intake = &*self.0;
+        if intake.is_retiring.get() {
+            intake.is_retiring.set(false);
             return Poll::Ready(());
         }
         if intake.is_open.get() {

@@ -1,5 +1,6 @@
 //! Delivers the messages of an inbox to their actor, and returns their credit.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,11 +8,11 @@ use std::time::Duration;
 use actix::Actor;
 use tokio::time::Instant;
 
-use super::delivery::{Delivery, Pausing};
+use super::delivery::{Batch, Delivery, Pausing};
 use super::responder::Responder;
 use crate::base::Rank;
 use crate::bridge::{
-    ActorId, ActorType, AnyThread, FlowId, Inbound, Inbox, RankThreadOnly, RequestId, Sharing, UNPUBLISH,
+    ActorId, ActorType, AnyThread, FlowId, Inbound, Inbox, Popped, RankThreadOnly, RequestId, Sharing, UNPUBLISH,
 };
 use crate::rank::{Hold, RankState};
 
@@ -35,8 +36,8 @@ pub(crate) enum Drained {
 }
 
 /// Calls the handler of a message. [`remote!`](crate::remote!) writes this function for each actor.
-pub trait Dispatch<A: Actor>: Fn(&mut A, &mut A::Context, Delivery<'_>) {}
-impl<A: Actor, F: Fn(&mut A, &mut A::Context, Delivery<'_>)> Dispatch<A> for F {}
+pub trait Dispatch<A: Actor>: Fn(&mut A, &mut A::Context, &mut Delivery<'_>) {}
+impl<A: Actor, F: Fn(&mut A, &mut A::Context, &mut Delivery<'_>)> Dispatch<A> for F {}
 
 /// The reading side of an actor's [`Inbox`]. This is separate from the actix mailbox, which holds local messages.
 pub(crate) struct Mailbox<S: Sharing = RankThreadOnly> {
@@ -117,6 +118,7 @@ impl<S: Sharing> Mailbox<S> {
         // The credit is returned before the reader lets the rank fall idle.
         let mut reader = self.inbox.reader();
         let mut pending = PendingCredit::new(responder);
+        let unfinished = &*responder.unfinished;
         let mut count = 0_u32;
         let mut start = None;
         loop {
@@ -132,8 +134,8 @@ impl<S: Sharing> Mailbox<S> {
             if !reader.has_next() {
                 return Drained::All;
             }
-            if responder.unfinished.is_full() {
-                responder.unfinished.note_refusal(responder.handle.clock.now());
+            if unfinished.is_full() {
+                unfinished.note_refusal(responder.handle.clock.now());
                 return Drained::Saturated;
             }
             // The clock is read at doubling intervals, and never for a lone message, unless an urgent one may come.
@@ -144,8 +146,8 @@ impl<S: Sharing> Mailbox<S> {
                     return Drained::Some;
                 }
             }
-            count += 1;
-            let (sender, header, record, attachments) = reader.pop().expect("the inbox has a message");
+            let Popped { sender, header, record, attachments, following } =
+                reader.pop().expect("the inbox has a message");
             pending.add(sender, header.cost() + attachments.size());
             if header.method == UNPUBLISH {
                 // The inbox stays awake until it is shut, so nothing wakes the actor for what is left.
@@ -153,7 +155,18 @@ impl<S: Sharing> Mailbox<S> {
                 return Drained::Unpublished;
             }
             pending.reply = header.request();
-            dispatch(actor, context, Delivery { responder, sender, header, record, attachments, immediate: None });
+            // A batch ends before the clock is next read.
+            let next_reading = (count + 1).next_power_of_two();
+            let left = Cell::new(next_reading - count - 1);
+            let batch = Batch { following, unfinished, credit: &pending.credit, left: &left };
+            let is_plain = pending.reply.is_none() && header.attachments() == 0 && self.urgent.is_none();
+            let batch = is_plain.then_some(&batch);
+            dispatch(
+                actor,
+                context,
+                &mut Delivery { responder, sender, header, record, attachments, immediate: None, batch },
+            );
+            count = next_reading - left.get();
             pending.reply = None;
         }
     }
@@ -206,7 +219,7 @@ impl<S: Sharing> Mailbox<S> {
             dispatch(
                 actor,
                 context,
-                Delivery { responder, sender, header, record: &record, attachments, immediate: None },
+                &mut Delivery { responder, sender, header, record: &record, attachments, immediate: None, batch: None },
             );
             if context.is_pausing() || start.elapsed() > DRAIN_TIME {
                 break;
@@ -220,14 +233,14 @@ impl<S: Sharing> Mailbox<S> {
 struct PendingCredit<'a> {
     responder: &'a Responder,
     sender: Rank,
-    credit: u64,
+    credit: Cell<u64>,
     reply: Option<RequestId>,
 }
 
 impl<'a> PendingCredit<'a> {
     #[inline]
     fn new(responder: &'a Responder) -> Self {
-        Self { responder, sender: Rank::ROOT, credit: 0, reply: None }
+        Self { responder, sender: Rank::ROOT, credit: Cell::new(0), reply: None }
     }
 
     #[inline]
@@ -236,12 +249,12 @@ impl<'a> PendingCredit<'a> {
             self.return_credit();
             self.sender = sender;
         }
-        self.credit += cost;
+        *self.credit.get_mut() += cost;
     }
 
     #[inline]
     fn return_credit(&mut self) {
-        if let cost @ 1.. = std::mem::take(&mut self.credit) {
+        if let cost @ 1.. = self.credit.take() {
             let flow = FlowId { sender: self.sender, actor: self.responder.actor };
             self.responder.handle.with_bridge(move |bridge| bridge.inbound.handled(&mut bridge.outbound, flow, cost));
         }

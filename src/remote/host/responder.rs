@@ -25,6 +25,8 @@ pub(crate) struct Responder {
     pub actor: ActorId,
     pub unfinished: Arc<Unfinished>,
     pub meters: Arc<ActorMeters>,
+    /// The handlers of `meters`, which every message reaches sooner from here.
+    handler_meters: Arc<[HandlerMeter]>,
     /// The text that a trace appends to the names of the handlers, or `None` if they are not recorded.
     pub trace_suffix: Option<String>,
     pub holder: Option<Arc<dyn ReplyHolder>>,
@@ -47,6 +49,7 @@ impl Responder {
             handle: handle.clone(),
             actor,
             unfinished,
+            handler_meters: meters.handlers.clone(),
             meters,
             trace_suffix: None,
             holder: None,
@@ -61,6 +64,7 @@ impl Responder {
             actor: self.actor,
             unfinished: self.unfinished.clone(),
             meters: self.meters.clone(),
+            handler_meters: self.handler_meters.clone(),
             trace_suffix: self.trace_suffix.clone(),
             holder: None,
             last_panic: None.into(),
@@ -103,10 +107,21 @@ impl Responder {
         self.meters.restarts.fetch_add(1, Ordering::Relaxed);
     }
 
+    /// Returns `None` for a built-in actor.
+    #[inline(always)]
+    pub(super) fn meter(&self, method: u16) -> Option<&HandlerMeter> {
+        self.handler_meters.get(ListedMessage::index(method))
+    }
+
     /// Counts a message. Returns a guard for the time of its handler, if anything wants to know that.
     #[inline(always)]
-    pub(super) fn observe(&self, sender: Rank, method: u16, names: HandlerNames) -> Option<Box<Observation<'_>>> {
-        let meter = self.meters.count(ListedMessage::index(method));
+    pub(super) fn observe<'a>(
+        &'a self,
+        meter: Option<&'a HandlerMeter>,
+        sender: Rank,
+        names: HandlerNames,
+    ) -> Option<Box<Observation<'a>>> {
+        let meter = meter.filter(|meter| meter.count());
         let is_wanted = meter.is_some() || self.trace_suffix.is_some() || LevelFilter::current() >= LevelFilter::DEBUG;
         is_wanted.then(|| Observation::new(self, meter, sender, names))
     }

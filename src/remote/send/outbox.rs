@@ -13,7 +13,8 @@ use tokio::sync::oneshot;
 use super::reply::{Credit, Reply};
 use crate::base::{Error, Portable, Result, Site};
 use crate::bridge::{
-    Address, Backpressure, Bridge, ListedMessage, OrderedQueue, Outbound, Outgoing, Parcel, SenderKind, Waiter,
+    Address, Backpressure, Bridge, ListedMessage, OrderedQueue, Outbound, Outgoing, Parcel, RankStatus, SenderKind,
+    ThreadBurst, Waiter,
 };
 use crate::rank::{RankHandle, RankState};
 use crate::remote::message::RemoteMessage;
@@ -32,8 +33,15 @@ pub(crate) enum Origin<'a> {
 type Enlist = fn(&mut Outbound, Address, Waiter) -> Result<()>;
 
 impl Origin<'_> {
-    /// Returns `None` on any thread but the rank's own.
     #[inline(always)]
+    fn is_on_rank_thread(self) -> bool {
+        match self {
+            Self::Here | Self::Runtime => RankStatus::is_any_current(),
+            Self::Via(handle) => handle.is_current(),
+        }
+    }
+
+    /// Returns `None` on any thread but the rank's own.
     fn rank_state(self) -> Option<Rc<RankState>> {
         match self {
             Self::Here | Self::Runtime => RankState::current(),
@@ -182,34 +190,35 @@ impl Target {
         in_burst: Option<R>,
         send: impl FnOnce(&mut Outbound, &mut Parcel) -> Result<R>,
     ) -> Result<Submitted<R>> {
-        // The burst is in use if this send comes from the `Serialize` of another message.
-        if let Some(rank_state) = &origin.rank_state()
-            && let Ok(burst) = rank_state.progress.burst.try_borrow_mut().as_deref_mut()
-        {
-            let written = burst.parcel.write_after::<M>(burst.end, message);
-            let may_join = in_burst.is_some();
-            // What the rank's other threads sent before this goes first.
-            if let Some(sent) = in_burst
-                && !rank_state.handle.commands.has_any()
-                && !rank_state.progress.is_burst_stale.get()
-                && burst.keep(self.flow(), self.method, &written)
-            {
-                return Ok(Ok(sent));
-            }
-            rank_state.progress.end_burst(burst);
-            burst.parcel.complete::<M>(written, self.method, message)?;
-            let mut bridge = rank_state.bridge();
-            bridge.run_commands();
-            if bridge.must_hold(OrderedQueue::To(self.flow()), || origin.sender()) {
-                return Ok(Err(held(&mut burst.parcel)));
-            }
-            let sent = send(&mut bridge.outbound, &mut burst.parcel);
-            if may_join {
-                rank_state.progress.open_burst(burst, &mut bridge, self.flow());
-            }
-            return sent.map(Ok);
+        if !origin.is_on_rank_thread() {
+            return self.encode_alone(message).map(Err);
         }
-        self.encode_alone(message).map(Err)
+        let submitted = ThreadBurst::with(
+            #[inline(always)]
+            |burst| {
+                let written = burst.write(message);
+                let may_join = in_burst.is_some();
+                if let Some(sent) = in_burst
+                    && burst.keep(self.flow(), self.method, &written)
+                {
+                    return Ok(Ok(sent));
+                }
+                let rank_state = RankState::current().expect("this is the rank's thread");
+                rank_state.progress.end_burst(burst);
+                burst.parcel.complete::<M>(written, self.method, message)?;
+                let mut bridge = rank_state.bridge();
+                bridge.run_commands();
+                if bridge.must_hold(OrderedQueue::To(self.flow()), || origin.sender()) {
+                    return Ok(Err(held(&mut burst.parcel)));
+                }
+                let sent = send(&mut bridge.outbound, &mut burst.parcel);
+                if may_join {
+                    rank_state.progress.open_burst(burst, &mut bridge, self.flow());
+                }
+                sent.map(Ok)
+            },
+        );
+        submitted.unwrap_or_else(|| self.encode_alone(message).map(Err))
     }
 
     #[inline(never)]
