@@ -4,7 +4,8 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
 
-use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
+use actix::{Actor, AsyncContext, Context, Handler, Message, Response, WrapFuture};
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
@@ -60,12 +61,12 @@ impl Handler<ForElement> for ArrayActor {
 }
 
 impl Handler<ElementMulticast> for ArrayActor {
-    type Result = ResponseFuture<Result<Option<Parcel>>>;
+    type Result = Response<Result<Option<Parcel>>>;
 
     /// The actor takes no further message until every element has this one, which keeps their order.
     fn handle(&mut self, multicast: ElementMulticast, context: &mut Context<Self>) -> Self::Result {
         let ElementMulticast { indices, parcel, acknowledgement } = multicast;
-        let Some(parcel) = parcel else { return Box::pin(async { Ok(None) }) };
+        let Some(parcel) = parcel else { return Response::reply(Ok(None)) };
         let local_elements = self.0.clone();
         let common = &local_elements.common;
         let (_taken, taken) = (acknowledgement == Acknowledgement::Progress).then(oneshot::channel).unzip();
@@ -90,8 +91,12 @@ impl Handler<ElementMulticast> for ArrayActor {
             .await;
             let _may_have_left = finished.send(fan_out.finish(&local_elements.common));
         };
-        context.wait(handing.into_actor(self));
-        Box::pin(async move {
+        // If all elements are idle and reply at once, so does this handler, and no task is needed.
+        let mut handing = Box::pin(handing);
+        if handing.as_mut().now_or_never().is_none() {
+            context.wait(handing.into_actor(self));
+        }
+        let mut combined = Box::pin(async move {
             if let Some(taken) = taken {
                 let _always_dropped = taken.await;
             }
@@ -99,7 +104,8 @@ impl Handler<ElementMulticast> for ArrayActor {
                 Some(replies) => replies.combined().await,
                 None => Ok(None),
             }
-        })
+        });
+        combined.as_mut().now_or_never().map_or_else(|| Response::fut(combined), Response::reply)
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::inbox::{ArrayShared, ElementInbox, QueuedMessage};
 use crate::actors::multicast::ElementAddresses;
 use crate::base::{Rank, Result, error};
-use crate::bridge::Parcel;
+use crate::bridge::{Parcel, RankStatus};
 use crate::observe::Activity;
 use crate::rank::TransportKind;
 use crate::remote::{ActorHost, Encode, Factory, Instance, Intake, QueueWaker, RunQueue};
@@ -56,10 +56,9 @@ impl ArrayElement {
     }
 
     #[inline(always)]
-    fn poll(&mut self, common: &ArrayShared, takes_messages: bool) {
-        let handle = &common.rank_state.handle;
-        handle.heartbeat.note_element(self.inbox().index);
-        if self.host.poll(handle, &self.waker, takes_messages) {
+    fn poll(&mut self, status: &RankStatus, takes_messages: bool) {
+        status.heartbeat.note_element(self.inbox().index);
+        if self.host.poll(status, &self.waker, takes_messages) {
             self.reject_queued();
         }
     }
@@ -101,7 +100,7 @@ impl ArrayElement {
     pub fn poll_frozen(&mut self, common: &ArrayShared) -> bool {
         let is_alive = self.host.is_alive();
         if is_alive && !self.is_frozen {
-            self.poll(common, false);
+            self.poll(&common.rank_state.handle, false);
             self.wake();
         }
         is_alive || self.is_frozen
@@ -131,7 +130,7 @@ impl ArrayElement {
         if self.is_frozen {
             return start;
         }
-        self.poll(common, true);
+        self.poll(&common.rank_state.handle, true);
         self.end_slice(common, start)
     }
 
@@ -141,15 +140,12 @@ impl ArrayElement {
         !self.is_frozen && self.host.is_alive() && self.inbox().is_idle()
     }
 
-    /// Lets an element that [can be called](Self::can_be_called) handle [`ArrayShared::call_message`] now. Returns
+    /// Lets an element that [can be called](Self::can_be_called) handle [`ArrayShared::call`] now. Returns
     /// false if a timer or a future of the element makes it wait or stop first.
     #[inline(always)]
-    pub fn call(&mut self, common: &ArrayShared) -> bool {
+    pub fn call(&mut self, common: &ArrayShared, status: &RankStatus) -> bool {
         common.is_call_pending.set(true);
-        self.poll(common, true);
-        if !common.is_timed {
-            self.inbox().handled.set(0);
-        }
+        self.poll(status, true);
         !common.is_call_pending.take()
     }
 

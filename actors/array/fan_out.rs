@@ -14,7 +14,7 @@ use super::inbox::{ArrayShared, QueuedMessage, SharedMessage};
 use super::local_elements::LocalElements;
 use crate::actors::multicast::{Awaited, IndexIter, Indices, expect_reply};
 use crate::base::{Error, Result};
-use crate::bridge::{Address, Header, PROBE, Parcel, ReplyFold, RequestId};
+use crate::bridge::{Address, Header, PROBE, Parcel, RankStatus, ReplyFold, RequestId};
 use crate::remote::{ImmediateReply, MAX_TIME};
 
 /// Unless each element is timed, the clock is read after 1, 2, 4 and so on elements, and at least this often.
@@ -43,8 +43,16 @@ impl LocalReplies {
     /// Takes the reply to the last request, or notes that it is still to come.
     #[inline(always)]
     fn take(&mut self, ImmediateReply { parcel, outcome }: &mut ImmediateReply) {
-        match outcome.take() {
-            Some(outcome) if self.kept.is_empty() => self.add(outcome.map(|()| parcel)),
+        if !self.kept.is_empty() || !matches!(outcome, Some(Ok(()))) {
+            return self.keep(parcel, outcome.take());
+        }
+        *outcome = None;
+        self.add(Ok(parcel));
+    }
+
+    #[inline(never)]
+    fn keep(&mut self, parcel: &mut Parcel, outcome: Option<Result<()>>) {
+        match outcome {
             Some(outcome) => self.kept.push(KeptReply::Ready(outcome.map(|()| std::mem::take(parcel)))),
             None => self.kept.extend(self.spare.take().map(|(_, reply)| KeptReply::Awaited(reply))),
         }
@@ -77,13 +85,15 @@ pub(super) struct FanOut {
     indices: Peekable<IndexIter>,
     /// `None` unless the multicast is a reduction.
     replies: Option<LocalReplies>,
+    /// Whether [`ArrayShared::call`] has this multicast, with a request that no queued message has.
+    has_call: bool,
 }
 
 impl FanOut {
     pub fn new(common: &ArrayShared, post: SharedMessage, indices: Indices, is_reduction: bool) -> Self {
         let fold = || common.element_type.fold(Header::of(&post.parcel.record).method);
         let replies = is_reduction.then(|| LocalReplies { total: Ok(fold()), kept: Vec::new(), spare: None });
-        Self { post: Rc::new(post), indices: indices.into_iter().peekable(), replies }
+        Self { post: Rc::new(post), indices: indices.into_iter().peekable(), replies, has_call: false }
     }
 
     /// Returns the message for the next element.
@@ -94,30 +104,35 @@ impl FanOut {
     #[inline(always)]
     fn take_reply(&mut self, common: &ArrayShared) {
         if let Some(replies) = &mut self.replies {
-            replies.take(&mut common.reply.borrow_mut());
+            replies.take(&mut common.call.borrow_mut().reply);
         }
     }
 
+    #[inline(never)]
     fn queue(&mut self, common: &ArrayShared, give: impl FnOnce(QueuedMessage)) {
         give(self.entry(common));
         self.take_reply(common);
-        common.call_message.take();
+        self.has_call = false;
     }
 
     /// The call's message stays the same for as long as the elements reply at once.
     #[inline(always)]
-    fn call(&mut self, common: &ArrayShared, element: &mut ArrayElement) {
-        if common.call_message.borrow().is_none()
-            || self.replies.as_ref().is_some_and(|replies| replies.spare.is_none())
-        {
-            let entry = self.entry(common);
-            let header = entry.header();
-            common.call_message.replace(Some((entry.post, header)));
+    fn call(&mut self, common: &ArrayShared, status: &RankStatus, element: &mut ArrayElement) {
+        if !self.has_call || self.replies.as_ref().is_some_and(|replies| replies.spare.is_none()) {
+            self.prepare_call(common);
         }
-        match element.call(common) {
+        match element.call(common, status) {
             true => self.take_reply(common),
             false => self.queue(common, |entry| element.take(entry, None)),
         }
+    }
+
+    #[inline(never)]
+    fn prepare_call(&mut self, common: &ArrayShared) {
+        let entry = self.entry(common);
+        let header = entry.header();
+        common.call.borrow_mut().message = Some((entry.post, header));
+        self.has_call = true;
     }
 
     /// Queues the message for all remaining elements.
@@ -130,6 +145,11 @@ impl FanOut {
     /// Goes on for one time slice. Returns true if every element has the message, and the slice has time left.
     pub fn advance(&mut self, local_elements: &LocalElements) -> bool {
         let LocalElements { common, run_queue, elements, .. } = local_elements;
+        // The compiler would follow these pointers again for each element.
+        let common: &ArrayShared = common;
+        let status: &RankStatus = &common.rank_state.handle;
+        let unfinished = &*common.unfinished;
+        let run_queue = &**run_queue;
         let is_probe = Header::of(&self.post.parcel.record).method == PROBE;
         let start = Instant::now();
         let mut now = start;
@@ -141,10 +161,10 @@ impl FanOut {
                     break;
                 }
                 // The simulator takes each way at random.
-                if !element.can_be_called() || common.unfinished.is_full() || run_queue.one_in(2) {
+                if !element.can_be_called() || unfinished.is_full() || run_queue.one_in(2) {
                     self.queue(common, |entry| element.take(entry, None));
                 } else if !is_probe {
-                    self.call(common, element);
+                    self.call(common, status, element);
                 }
                 count += 1;
                 if common.is_timed {
@@ -166,7 +186,7 @@ impl FanOut {
     }
 
     pub fn finish(&mut self, common: &ArrayShared) -> Option<LocalReplies> {
-        common.call_message.take();
+        common.call.borrow_mut().message = None;
         let mut replies = self.replies.take()?;
         replies.spare.take().inspect(|&(request, _)| common.rank_state.bridge().outbound.withdraw(request));
         Some(replies)

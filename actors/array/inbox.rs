@@ -68,6 +68,13 @@ impl QueuedMessage {
     }
 }
 
+/// The multicast that idle elements are being [called](super::element::ArrayElement::call) with, and the last reply.
+#[derive(Default)]
+pub(crate) struct Call {
+    pub message: Option<(Rc<SharedMessage>, Header)>,
+    pub reply: ImmediateReply,
+}
+
 /// The state that the elements of an array share on one rank.
 pub(crate) struct ArrayShared {
     pub rank_state: Rc<RankState>,
@@ -87,11 +94,9 @@ pub(crate) struct ArrayShared {
     pub saturated: RefCell<(BTreeSet<usize>, u64)>,
     /// Whether any element has taken a message since this was last cleared.
     pub has_handed: Cell<bool>,
-    /// The multicast that idle elements are being [called](super::element::ArrayElement::call) with, whether the
-    /// element that is being polled has yet to take it, and that element's reply.
-    pub call_message: RefCell<Option<(Rc<SharedMessage>, Header)>>,
+    pub call: RefCell<Call>,
+    /// Whether the element that is being polled has yet to take the message of the call.
     pub is_call_pending: Cell<bool>,
-    pub reply: RefCell<ImmediateReply>,
     /// Whether anything uses the time that each element takes: load balancing, or a trace.
     pub is_timed: bool,
     /// Set while the array is being closed.
@@ -114,9 +119,8 @@ impl ArrayShared {
             unfinished,
             saturated: Default::default(),
             has_handed: Default::default(),
-            call_message: Default::default(),
+            call: Default::default(),
             is_call_pending: Default::default(),
-            reply: Default::default(),
             is_timed: is_movable || rank_state.handle.is_traced(),
             closing: Default::default(),
         }
@@ -177,14 +181,18 @@ impl ElementInbox {
     }
 
     /// Calls `work` only if the element has extras, and drops them once they are not needed.
-    #[inline]
+    #[inline(always)]
     fn if_extras<R>(&self, work: impl FnOnce(&mut ElementExtras) -> R) -> Option<R> {
-        let mut extras = self.extras.take()?;
+        self.extras.take().map(|extras| self.use_extras(extras, work))
+    }
+
+    #[inline(never)]
+    fn use_extras<R>(&self, mut extras: Box<ElementExtras>, work: impl FnOnce(&mut ElementExtras) -> R) -> R {
         let result = work(&mut extras);
         extras.responder.take_if(|responder| Arc::strong_count(responder) == 1);
         let is_needed = !(extras.paused.is_empty() && extras.watchers.is_empty() && extras.responder.is_none());
         self.extras.set(is_needed.then_some(extras));
-        Some(result)
+        result
     }
 
     /// Queues a message, and pauses `from` if the queue is too long. `from` is the rank that the message last came
@@ -242,7 +250,6 @@ impl ElementInbox {
         self.queue.take()
     }
 
-    #[inline]
     fn set_awake(&self, is_awake: bool) {
         if self.is_awake.replace(is_awake) == is_awake {
             return;
@@ -294,49 +301,41 @@ impl ElementInbox {
             UNPUBLISH => context.stop(),
             WATCH => self.with_extras(|extras| extras.watchers.extend(Some(entry.post.sender).zip(entry.request))),
             PROBE => {}
-            _ => self.handle(&entry.post, entry.header(), None, actor, context),
+            _ => {
+                self.handled.update(|handled| handled + 1);
+                self.handle(&self.common, &entry.post, entry.header(), None, actor, context);
+            }
         }
     }
 
     #[inline(always)]
     fn handle<A: Remote<Context = Context<A>>>(
         &self,
+        common: &ArrayShared,
         SharedMessage { sender, parcel, .. }: &SharedMessage,
         header: Header,
         immediate: Option<&mut ImmediateReply>,
         actor: &mut A,
         context: &mut Context<A>,
     ) {
-        self.handled.set(self.handled.get() + 1);
-        self.common.has_handed.set(true);
+        common.has_handed.set(true);
         let own = self.if_extras(|extras| extras.responder.clone()).flatten();
-        let spare = &mut *self.common.spare.borrow_mut();
+        let spare = &mut *common.spare.borrow_mut();
         Delivery { immediate, ..Delivery::new(own.as_ref().unwrap_or(spare), *sender, header, parcel) }
             .guarded(|delivery| actor.dispatch(context, delivery));
         if Arc::strong_count(spare) > 1 {
-            let fresh = Arc::new(spare.sibling());
-            let kept = std::mem::replace(spare, fresh);
-            self.with_extras(|extras| extras.responder = Some(kept));
+            self.keep_responder(spare);
         }
     }
-}
 
-impl MessageSource for ElementInbox {
-    fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
-        if !context.waiting()
-            && self.common.is_call_pending.take()
-            && let Some((post, header)) = &*self.common.call_message.borrow()
-        {
-            self.handle(
-                post,
-                *header,
-                header.request().map(|_| self.common.reply.borrow_mut()).as_deref_mut(),
-                actor,
-                context,
-            );
-            self.set_awake(context.waiting());
-            return if context.waiting() { Drained::Saturated } else { Drained::All };
-        }
+    #[inline(never)]
+    fn keep_responder(&self, spare: &mut Arc<Responder>) {
+        let kept = std::mem::replace(spare, Arc::new(spare.sibling()));
+        self.with_extras(|extras| extras.responder = Some(kept));
+    }
+
+    #[inline(never)]
+    fn drain_queue<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
         while !context.waiting() && !self.is_saturated() {
             if self.handled.get() >= self.common.slice_messages && !self.queue.borrow().is_empty() {
                 return Drained::Some;
@@ -348,6 +347,27 @@ impl MessageSource for ElementInbox {
             };
             self.deliver(entry, actor, context);
         }
+        Drained::Saturated
+    }
+}
+
+impl MessageSource for ElementInbox {
+    #[inline(always)]
+    fn drain<A: Remote<Context = Context<A>>>(&self, actor: &mut A, context: &mut Context<A>) -> Drained {
+        let common = &*self.common;
+        if context.waiting() || !common.is_call_pending.take() {
+            return self.drain_queue(actor, context);
+        }
+        if common.is_timed {
+            self.handled.update(|handled| handled + 1);
+        }
+        let Call { message, reply } = &mut *common.call.borrow_mut();
+        let (post, header) = message.as_ref().expect("a call has a message");
+        self.handle(common, post, *header, header.request().map(|_| reply), actor, context);
+        if !context.waiting() {
+            return Drained::All;
+        }
+        self.set_awake(true);
         Drained::Saturated
     }
 
