@@ -145,7 +145,9 @@ impl LocalDevice {
                 };
                 let outcome = outcome.map_err(|error| handle.must_be_awaited(error.on_rank(handle.rank.0), &line));
                 operation.set_line(&line);
-                uses.iter().for_each(|used| used.record(outcome.as_ref().err()));
+                for used in &uses {
+                    used.record(outcome.as_ref().err());
+                }
                 outcome.map(|()| operation.fences())
             };
             let _set_only_here = enqueued.set(outcome.await.map_err(|error| handle.must_be_awaited(error, &line)));

@@ -89,17 +89,20 @@ impl Use {
     }
 
     /// Poisons the written bytes after a failure, and clears their poison otherwise. A field is poisoned as a whole.
-    pub(crate) fn record(&self, failure: Option<&Error>) {
+    /// Returns whether any of those bytes were poisoned before.
+    pub(crate) fn record(&self, failure: Option<&Error>) -> bool {
         let own = self.access;
         if own.writes == Parts::NONE || failure.is_none() && !self.store.has_failed.load(Ordering::Relaxed) {
-            return;
+            return false;
         }
         self.store.has_failed.store(true, Ordering::Relaxed);
         let poisoned = &mut *lock(&self.store.poisoned);
+        let was_poisoned = poisoned.iter().any(|(old, _)| old.start.max(own.start) < old.end.min(own.end));
         for (old, cause) in std::mem::take(poisoned) {
             let rest = [Access { end: old.end.min(own.start), ..old }, Access { start: old.start.max(own.end), ..old }];
             poisoned.extend(rest.into_iter().filter(|part| part.start < part.end).map(|part| (part, cause.clone())));
         }
         poisoned.extend(failure.map(|cause| (own, cause.clone())));
+        was_poisoned
     }
 }

@@ -283,6 +283,17 @@ fn the_rim_is_exchanged_only_once_it_is_computed_over_many_steps() {
     });
 }
 
+/// Polls a call at most so many times, and lets the rank's other tasks run after each.
+async fn drop_after(polls: usize, call: impl IntoFuture) {
+    let mut call = std::pin::pin!(call.into_future());
+    for _ in 0..polls {
+        if call.as_mut().now_or_never().is_some() {
+            break;
+        }
+        tokio::task::yield_now().await;
+    }
+}
+
 #[test]
 fn a_first_step_that_is_dropped_while_it_prepares_spoils_no_later_one() {
     on(&[2]).seeds(20).passes(async |world| {
@@ -292,13 +303,7 @@ fn a_first_step_that_is_dropped_while_it_prepares_spoils_no_later_one() {
             let shift = Shift::new(&u, 1);
             u.fill(number).await?;
             if world.rank() == 0 {
-                let mut preparing = std::pin::pin!(grid.iterate(&shift, 0).into_future());
-                for _ in 0..polls {
-                    if std::future::poll_fn(|cx| preparing.as_mut().poll(cx).is_ready().into()).await {
-                        break;
-                    }
-                    tokio::task::yield_now().await;
-                }
+                drop_after(polls, grid.iterate(&shift, 0)).await;
             } else {
                 grid.iterate(&shift, 0).await?;
             }
@@ -315,16 +320,41 @@ fn a_run_that_is_dropped_halfway_leaves_no_cells_of_different_steps_to_be_read()
         let u = torus(&world, "small", [4; 3])?;
         let shift = Shift::new(&u, 1);
         u.grid().apply(&shift).await?;
-        let mut run = u.grid().iterate(&shift, 1 << 40).into_future();
-        for _ in 0..200 {
-            assert!((&mut run).now_or_never().is_none());
-            tokio::task::yield_now().await;
-        }
-        drop(run);
+        drop_after(200, u.grid().iterate(&shift, 1 << 40)).await;
         assert_fails(u.sum().await, ErrorKind::Invalid, &["field \"u\"", "Shift", "dropped", "`fill`"]);
         assert_fails(u.grid().apply(&shift).await, ErrorKind::Invalid, &["dropped"]);
         u.fill(|_| 2).await?;
         assert_eq!(u.sum().await?, 128);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_field_without_valid_cells_gets_none_from_a_step_that_is_dropped_before_it_sets_them() {
+    struct Copy(Field<u32, 3>, Field<u32, 3>);
+
+    impl Kernel<3> for Copy {
+        #[inline(always)]
+        fn apply(&self, c: &mut impl Cell<3>) {
+            c.set(&self.1, c.get(&self.0, [1, 0, 0]));
+        }
+    }
+
+    on(&[1]).seeds(10).passes(async |world| {
+        let u = torus(&world, "flat", [1, 4, 4])?;
+        let copy = Copy(u.grid().field("twos").build()?, u.clone());
+        copy.0.fill(|_| 2).await?;
+        let shift = Shift::new(&u, 1);
+        u.grid().apply(&shift).await?;
+        for polls in 1..6 {
+            u.fill(|_| 0).await?;
+            drop_after(200, u.grid().iterate(&shift, 1 << 40)).await;
+            drop_after(polls, u.grid().apply(&copy)).await;
+            match u.sum().await {
+                Ok(sum) => assert_eq!(sum, 32),
+                failed => assert_fails(failed, ErrorKind::Invalid, &["field \"u\"", "dropped"]),
+            }
+        }
         Ok(())
     });
 }

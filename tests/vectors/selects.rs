@@ -61,6 +61,7 @@ fn a_lazy_select_gives_what_a_plain_one_would_and_a_lookup_fails_only_where_it_c
             let error = grid.iterate(&rare, 2).await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Invalid);
             assert_says(&error.to_string(), &["Rare", &format!("outside 0..{length}"), "buffer"]);
+            assert_says(&rare.u.sum().await.unwrap_err(), &["field \"u\"", "Rare", "has failed"]);
         }
         Ok(())
     });

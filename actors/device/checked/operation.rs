@@ -62,6 +62,8 @@ pub(crate) struct Operation {
     pub(super) grants: Vec<Grant>,
     /// Why some memory could not be granted.
     refusal: Option<Error>,
+    /// The stores whose poison [`Self::admit`] has cleared.
+    cleared: Vec<BufferId>,
     earlier: Vec<Fence>,
     own: Mutex<Vec<Fence>>,
     /// Spares the lock of `own` while that is empty, as it always is on the host.
@@ -92,6 +94,7 @@ impl Operation {
             device,
             refusal: grants.as_ref().err().cloned(),
             grants: grants.unwrap_or_default(),
+            cleared: Vec::new(),
             earlier,
             own: Mutex::default(),
             has_fences: AtomicBool::new(false),
@@ -116,8 +119,13 @@ impl Operation {
             (Err(of_events), Err(of_inputs)) => return Err(of_events.combine(of_inputs)),
             (after, inputs) => self.earlier.extend(inputs.and(after)?),
         }
-        uses().filter(|used| used.access.reads == Parts::NONE).for_each(|used| used.record(None));
+        let cleared = uses().filter(|used| used.access.reads == Parts::NONE && used.record(None));
+        self.cleared.extend(cleared.map(|used| used.store.id));
         Ok(())
+    }
+
+    pub fn has_cleared_poison(&self, buffer: BufferId) -> bool {
+        self.cleared.contains(&buffer)
     }
 
     /// Makes later operations that read what this one writes to a store fail with `cause`.

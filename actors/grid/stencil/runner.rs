@@ -5,6 +5,7 @@
 //!
 //! All steps run within one device operation, which their exchanges share. They submit no operations of their own.
 
+use std::cell::Cell;
 use std::future::ready;
 use std::sync::Arc;
 
@@ -42,6 +43,8 @@ pub(crate) async fn run_steps(
         operation.stream_into(plan.fields[operand].store.id, plan.fields[partner].store.id, displacement);
     }
     let operation = &Arc::new(operation);
+    let has_begun = &Cell::new(false);
+    let unfinished = scopeguard::guard((), |()| poison_written(operation, plan, has_begun.get()));
     let prepared = operation.prepare_sweep(kernel, plan.region.clone(), &plan.swept);
     let sweep = grid.local_device.naming_holders(prepared).await?;
     let mut buffer_copies = Vec::new();
@@ -59,8 +62,8 @@ pub(crate) async fn run_steps(
     let has_wall_faces = plan.fields.iter().any(|field| field.sets_wall_faces());
     let wall_faces = if has_wall_faces { Box::pin(wall_faces(operation, plan)).await? } else { Vec::new() };
     let row_ends = Vec::new();
-    let runner = Runner { grid, operation, plan, sweep, buffer_copies, wall_faces, row_ends, since_yield: None };
-    let mut runner = scopeguard::guard(runner, |runner| runner.poison_written());
+    let mut runner =
+        Runner { grid, operation, plan, sweep, buffer_copies, wall_faces, row_ends, since_yield: 0, has_begun };
     if plan.swaps_buffers && plan.options.steps > 0 {
         runner.copy(&runner.buffer_copies)?;
     }
@@ -77,7 +80,25 @@ pub(crate) async fn run_steps(
             runner.sweep.end_streaming();
         }
     }
-    ScopeGuard::into_inner(runner).finish().await
+    runner.finish().await.inspect(|_| ScopeGuard::into_inner(unfinished))
+}
+
+/// A run that ends early leaves cells of different steps in the fields that it writes, so nothing may read those. A field
+/// that was poisoned before stays so, even if the run has not begun.
+#[cold]
+fn poison_written(operation: &Operation, plan: &StencilPlan<'_>, has_begun: bool) {
+    let kernel = plan.options.kernel_name;
+    for (field, traced) in plan.fields.iter().zip(&plan.trace.operands) {
+        if traced.is_written && has_begun || operation.has_cleared_poison(field.store.id) {
+            let cause = error!(
+                Invalid,
+                "{} has no valid cells, since an `apply` or `iterate` of `{kernel}` was dropped or has failed halfway; \
+                 `fill`, `load` or `clear` it",
+                field.store.label
+            );
+            operation.poison(field.store.id, &cause);
+        }
+    }
 }
 
 /// Prepares the copies that set the faces on Dirichlet walls, in the fields that the kernel writes.
@@ -111,8 +132,10 @@ struct Runner<'a> {
     /// The halo cells that each tile fills in its own rows, during temporal blocking only. That saves the next exchange
     /// a pass over the whole block.
     row_ends: Vec<RowEnd<'a>>,
-    /// The number of cells computed since the last yield to the rank's actors, or `None` before the first tile.
-    since_yield: Option<usize>,
+    /// The number of cells computed since the last yield to the rank's actors.
+    since_yield: usize,
+    /// Whether any tile has been computed.
+    has_begun: &'a Cell<bool>,
 }
 
 impl Runner<'_> {
@@ -183,8 +206,7 @@ impl Runner<'_> {
 
     /// Computes tiles after these fences.
     async fn compute(&mut self, step: usize, after: &[Fence], tiles: impl Iterator<Item = Tile>) -> Result<()> {
-        let Self { grid, operation, plan, sweep, row_ends, since_yield, .. } = self;
-        let since_yield = since_yield.get_or_insert(0);
+        let Self { grid, operation, plan, sweep, row_ends, since_yield, has_begun, .. } = self;
         let mut tiles = tiles.peekable();
         // Later steps must come after the fences too, so those are waited for even with no tiles.
         let mut must_wait = !after.is_empty();
@@ -196,6 +218,7 @@ impl Runner<'_> {
             let work = |encoder: &mut Encoder| {
                 while let Some((ahead, tile)) = tiles.next_if(|_| *since_yield < plan.tiling.cells_between_yields) {
                     *since_yield += tile.count();
+                    has_begun.set(true);
                     match plan.options.lattice {
                         Some(lattice) => lattice
                             .boxes(&grid.block, &tile, step)
@@ -209,23 +232,6 @@ impl Runner<'_> {
             operation.compute(after, work).await?;
         }
         Ok(())
-    }
-
-    /// A run that ends early leaves cells of different steps in the fields that it writes, so nothing may read those.
-    #[cold]
-    fn poison_written(&self) {
-        let StencilPlan { fields, trace, options, .. } = self.plan;
-        let kernel = options.kernel_name;
-        for (field, _) in fields.iter().zip(&trace.operands).filter(|it| it.1.is_written && self.since_yield.is_some())
-        {
-            let cause = error!(
-                Invalid,
-                "{} has no valid cells, since an `apply` or `iterate` of `{kernel}` was dropped or has failed halfway; \
-                 `fill`, `load` or `clear` it",
-                field.store.label
-            );
-            self.operation.poison(field.store.id, &cause);
-        }
     }
 
     async fn finish(self) -> Result<Vec<Partial>> {
