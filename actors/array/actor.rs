@@ -15,6 +15,7 @@ use super::local_elements::LocalElements;
 use crate::actors::multicast::{Acknowledgement, ElementMulticast};
 use crate::base::{Error, Result};
 use crate::bridge::{ForElement, Header, Parcel};
+use crate::remote::run_future_as_handler;
 
 pub(crate) struct ArrayActor(pub Rc<LocalElements>);
 
@@ -70,7 +71,8 @@ impl Handler<ElementMulticast> for ArrayActor {
         let local_elements = self.0.clone();
         let common = &local_elements.common;
         let (_taken, taken) = (acknowledgement == Acknowledgement::Progress).then(oneshot::channel).unzip();
-        let sender = common.rank_state.handle.rank;
+        let handle = &self.0.common.rank_state.handle;
+        let sender = handle.rank;
         let post = SharedMessage { sender, parcel, is_multicast: true, is_urgent: false, _taken };
         let mut fan_out = FanOut::new(common, post, indices, acknowledgement == Acknowledgement::Replies);
         // An urgent message must be able to overtake the multicast at any element.
@@ -91,9 +93,10 @@ impl Handler<ElementMulticast> for ArrayActor {
             .await;
             let _may_have_left = finished.send(fan_out.finish(&local_elements.common));
         };
-        // If all elements are idle and reply at once, so does this handler, and no task is needed.
+        // If all elements are idle and reply at once, so does this handler, and no task is needed. A trace would
+        // then count the elements' time for this handler too.
         let mut handing = Box::pin(handing);
-        if handing.as_mut().now_or_never().is_none() {
+        if handle.is_traced() || handing.as_mut().now_or_never().is_none() {
             context.wait(handing.into_actor(self));
         }
         let mut combined = Box::pin(async move {
@@ -105,7 +108,11 @@ impl Handler<ElementMulticast> for ArrayActor {
                 None => Ok(None),
             }
         });
-        combined.as_mut().now_or_never().map_or_else(|| Response::fut(combined), Response::reply)
+        if let Some(reply) = combined.as_mut().now_or_never() {
+            return Response::reply(reply);
+        }
+        let later = run_future_as_handler(combined, &("ArrayActor", "ElementMulticast"), handle.clone());
+        Response::fut(later.map(Result::flatten))
     }
 }
 

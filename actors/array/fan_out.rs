@@ -27,7 +27,7 @@ enum KeptReply {
 
 /// The replies of one rank's elements to a reduction.
 pub(super) struct LocalReplies {
-    /// The replies before the first late one, or the first error among them.
+    /// The replies before the first late or failed one, or the error of combining them.
     total: Result<Box<dyn ReplyFold>>,
     kept: Vec<KeptReply>,
     /// The request that the next element gets. The element uses it up unless it replies at once.

@@ -25,7 +25,7 @@ pub use group::Group;
 pub use handle::Handle;
 pub(crate) use host::{
     ActorHost, ActorTask, Checkpointed, Drained, Encode, Factory, ImmediateReply, Indexed, Instance, Intake, MAX_TIME,
-    Mailbox, MessageSource, QueueWaker, ReplyHolder, Responder, RunQueue, StateAccess, instance,
+    Mailbox, MessageSource, QueueWaker, ReplyHolder, Responder, RunQueue, StateAccess, instance, run_future_as_handler,
 };
 pub use host::{Delivery, Pausing, Wake};
 pub use message::RemoteMessage;

@@ -11,6 +11,7 @@ use actix::{
     Actor, ActorContext, ActorState, Arbiter, AsyncContext, Context, Handler, MessageResult, ResponseFuture,
     SyncContext, System,
 };
+use futures_util::future::{BoxFuture, LocalBoxFuture};
 use scopeguard::ScopeGuard;
 use tokio::sync::oneshot;
 
@@ -136,7 +137,8 @@ impl<'a> Delivery<'a> {
     {
         let responder: &Responder = self.responder;
         let mut record = self.record;
-        // This header may lack the request. The other has just been stored in parts, so loading it whole would stall.
+        // `self.header` has just been stored in parts, so loading it whole would stall. The two differ only in an element's
+        // request, and elements get no batches.
         let header = Header::of(record);
         let meter = responder.meter(self.header.method);
         let mut batch = self.batch.copied();
@@ -199,17 +201,30 @@ impl<'a> Delivery<'a> {
         if let Some(future) = any.downcast_mut::<Option<ResponseFuture<M::Result>>>().and_then(Option::take) {
             let reply = run_future_as_handler(future, names, self.responder.handle.clone());
             let later = async move { reply.await.map_or_else(|panic| Some(Err(panic)), |reply| encode(&reply)) };
-            return drop(actix::spawn(self.answer_later(names, cost, later)));
+            return self.spawn_answer(names, cost, Box::pin(later));
         }
         let (sender, mut receiver) = oneshot::channel();
         response.expect("not a future").handle(context, Some(sender));
         if let Ok(reply) = receiver.try_recv().map(|reply| encode(&reply)) {
             return answer(self.responder, requester, reply);
         }
-        let later = self.answer_later(names, cost, async move {
+        let later = async move {
             // `try_recv` has used up a channel that was closed already.
             if receiver.is_terminated() { None } else { encode(&receiver.await.ok()?) }
-        });
+        };
+        self.spawn_answer_anywhere(names, cost, Box::pin(later));
+    }
+
+    /// The reply is boxed, so that tokio's task is not compiled again for each type of message.
+    #[inline(never)]
+    fn spawn_answer(&self, names: HandlerNames, cost: u64, reply: LocalBoxFuture<'static, Option<Result<Parcel>>>) {
+        actix::spawn(self.answer_later(names, cost, reply));
+    }
+
+    /// The same, also on a thread of a pool, which has no arbiter.
+    #[inline(never)]
+    fn spawn_answer_anywhere(&self, names: HandlerNames, cost: u64, reply: BoxFuture<'static, Option<Result<Parcel>>>) {
+        let later = self.answer_later(names, cost, reply);
         match Arbiter::try_current() {
             Some(_) => drop(actix::spawn(later)),
             None => drop(System::current().arbiter().spawn(later)),
@@ -267,7 +282,7 @@ impl Drop for PendingReply {
 }
 
 /// Polls a handler's future under the same name and panic containment as the handler itself.
-fn run_future_as_handler<T>(
+pub(crate) fn run_future_as_handler<T>(
     mut future: ResponseFuture<T>,
     names: HandlerNames,
     handle: Arc<RankHandle>,

@@ -18,8 +18,8 @@ mod state_access;
 mod task;
 
 pub(crate) use actor_host::{ActorHost, Factory};
-pub(crate) use delivery::ImmediateReply;
 pub use delivery::{Delivery, Pausing};
+pub(crate) use delivery::{ImmediateReply, run_future_as_handler};
 pub(crate) use instance::{Encode, Instance, Intake, MessageSource, instance};
 pub(crate) use lasting_addr::lasting_addr;
 pub(crate) use mailbox::{Drained, Mailbox};
