@@ -10,6 +10,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
+use futures_util::future::LocalBoxFuture;
 use serde::Deserialize;
 use tokio::task::JoinHandle;
 
@@ -91,12 +92,13 @@ impl Call {
     pub fn start<T: 'static>(self, steps: impl AsyncFnOnce(&Self) -> Result<T> + 'static) -> Collective<T> {
         let name = self.caller.stamp.map_or("the other ranks to finish", |_| &self.caller.action);
         let stopwatch = Stopwatch::new(self.rank_state.handle.recorder(), name.trim_start_matches("calls "));
-        let task = actix::spawn(async move {
+        // Behind a box, tokio's task is compiled once for each type of result, and not for each call in a program.
+        let task = actix::spawn::<LocalBoxFuture<'_, _>>(Box::pin(async move {
             let has_left = self.communicator.as_ref().is_some_and(|communicator| communicator.has_left());
             let advice = "keep a `World` from the closure for as long as an actor calls collectives";
             ensure!(!has_left, Invalid, "this rank {} after it has finished; {advice}", self.caller.signature());
             steps(&self).await
-        });
+        }));
         Collective { task, stopwatch }
     }
 

@@ -53,12 +53,17 @@ pub(super) async fn exchange<T: Portable>(
     let parcels = call.rank_state.bridge().collectives.take_parcels(call.id);
     met?;
     let mut incoming = Vec::new();
-    for parcel in parcels {
+    for parcel in by_source(parcels) {
         let (source, values) = parcel.decode::<(Rank, Vec<T>)>()?;
         incoming.extend(values.into_iter().map(|value| (source.0, value)));
     }
-    incoming.sort_by_key(|&(source, _)| source);
     Ok(incoming)
+}
+
+/// Sorts the parcels of an [`exchange`] by the ranks that have sent them.
+fn by_source(mut parcels: Vec<Parcel>) -> Vec<Parcel> {
+    parcels.sort_by_cached_key(|parcel| parcel.peek::<Rank>());
+    parcels
 }
 
 /// Makes the last collective of a rank's closure, which tells the other ranks that it will join no more.

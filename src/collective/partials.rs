@@ -3,6 +3,7 @@
 //! Values are always grouped as a binomial tree over the ranks would group them, so a result does not depend on which
 //! ranks share a host. A rank passes on unmerged what it cannot merge in that way yet.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// The merged values of the ranks `first..end`.
@@ -25,17 +26,15 @@ impl<U> Partial<U> {
     }
 }
 
-/// Joins two lists, and merges all that can be merged. `merge` gets the lower half and then the higher one.
+/// Joins two sorted lists, and merges all that can be merged. `merge` gets the lower half and then the higher one.
 pub(super) fn join<U>(
-    mut own: Vec<Partial<U>>,
+    own: Vec<Partial<U>>,
     theirs: Vec<Partial<U>>,
     size: usize,
     mut merge: impl FnMut(Partial<U>, Partial<U>) -> U,
 ) -> Vec<Partial<U>> {
-    own.extend(theirs);
-    own.sort_by_key(|partial| partial.first);
     let mut merged = Vec::<Partial<U>>::new();
-    for mut higher in own {
+    for mut higher in own.into_iter().merge_by(theirs, |own, theirs| own.first < theirs.first) {
         while let Some(lower) = merged.pop_if(|lower| lower.precedes(&higher, size)) {
             higher = Partial { first: lower.first, end: higher.end, value: merge(lower, higher) };
         }

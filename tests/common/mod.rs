@@ -12,6 +12,7 @@ pub mod process;
 pub mod supervised;
 pub mod trace;
 
+use std::any::Any;
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::process::Command;
@@ -86,6 +87,11 @@ pub fn in_time<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> 
 }
 
 fn within<T: Send + 'static>(limit: Duration, work: impl FnOnce() -> T + Send + 'static) -> T {
+    *within_erased(limit, Box::new(move || Box::new(work()))).downcast().unwrap()
+}
+
+/// This is not generic, since the code of a thread takes long to compile for each test.
+fn within_erased(limit: Duration, work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>) -> Box<dyn Any + Send> {
     let (done, result) = mpsc::channel();
     // With the test's name, which a sweep prints.
     let thread = std::thread::Builder::new().name(std::thread::current().name().unwrap_or_default().into());
@@ -138,7 +144,10 @@ impl Job {
     }
 
     pub fn passes(self, body: impl Body) {
-        let body = shared(body);
+        self.passes_shared(shared(body));
+    }
+
+    fn passes_shared(self, body: Shared) {
         self.simulate(&body, |builder, seeds, body| {
             builder.sweep(seeds, async move |world| body(world).await).unwrap()
         });
@@ -153,7 +162,10 @@ impl Job {
 
     /// The job ends with one report, which has all these words.
     pub fn fails(self, kind: ErrorKind, words: &[&str], body: impl Body) {
-        let body = shared(body);
+        self.fails_shared(kind, words, shared(body));
+    }
+
+    fn fails_shared(self, kind: ErrorKind, words: &[&str], body: Shared) {
         let owned = Vec::from_iter(words.iter().map(ToString::to_string));
         self.simulate(&body, move |builder, seeds, body| {
             for seed in 0..seeds {

@@ -205,12 +205,12 @@ struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     /// Fails at the end of the path. Otherwise returns the step to take, if any, and the tracer for what lies there.
-    fn enter<V>(self, kind: SlotKind, count: usize, names: Names) -> Outcome<(Option<Step>, Self)> {
+    fn enter(self, visitor: &'static str, kind: SlotKind, count: usize, names: Names) -> Outcome<(Option<Step>, Self)> {
         let variant = std::mem::take(&mut self.run.is_at_fields).then_some(self.run.variant);
         self.run.calls_left = self.run.calls_left.checked_sub(1).ok_or(Disagreement)?;
         match self.goal {
             Goal::Find([]) if count <= self.run.calls_left => {
-                self.run.found.get_or_insert(Call { kind, visitor: type_name::<V>(), variant, count, names });
+                self.run.found.get_or_insert(Call { kind, visitor, variant, count, names });
                 Err(Disagreement)
             }
             Goal::Find([step, rest @ ..]) => Ok((Some(*step), Self { goal: Goal::Find(rest), ..self })),
@@ -226,7 +226,7 @@ impl<'a> Tracer<'a> {
         names: Names,
         visitor: V,
     ) -> Outcome<V::Value> {
-        let (step, inner) = self.enter::<V>(kind, count, names)?;
+        let (step, inner) = self.enter(type_name::<V>(), kind, count, names)?;
         let is_empty = step.is_none() && matches!(kind, SlotKind::Seq | SlotKind::Map);
         let children = Children { inner, step, next: 0, count: if is_empty { 0 } else { count } };
         match (kind, step) {
@@ -240,7 +240,7 @@ impl<'a> Tracer<'a> {
 macro_rules! leaves {
     ($($method:ident: $kind:ident, $visit:ident($($placeholder:expr)?);)+) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
-            self.enter::<V>(SlotKind::$kind, 0, &[])?;
+            self.enter(type_name::<V>(), SlotKind::$kind, 0, &[])?;
             visitor.$visit($($placeholder)?)
         }
     )+};
@@ -287,7 +287,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
-        match self.enter::<V>(SlotKind::Option, 1, &[])? {
+        match self.enter(type_name::<V>(), SlotKind::Option, 1, &[])? {
             (Some(_), inner) => visitor.visit_some(inner),
             (None, _) => visitor.visit_none(),
         }
@@ -373,7 +373,7 @@ impl<'de> VariantAccess<'de> for Tracer<'_> {
     type Error = Disagreement;
 
     fn unit_variant(self) -> Outcome {
-        self.enter::<()>(SlotKind::Unit, 0, &[]).map(drop)
+        self.enter(type_name::<()>(), SlotKind::Unit, 0, &[]).map(drop)
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Outcome<S::Value> {

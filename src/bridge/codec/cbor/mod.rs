@@ -43,5 +43,19 @@ fn too_deep() -> Fault {
 
 /// Runs one level of a value, on a new stack if little is left of this one.
 fn with_stack<R>(level: impl FnOnce() -> R) -> R {
-    stacker::maybe_grow(256 << 10, 4 << 20, level)
+    with_stack_of(256 << 10, 4 << 20, level)
+}
+
+/// Runs `level` on a new stack of `size` bytes if less than `needed` are left of this one.
+fn with_stack_of<R>(needed: usize, size: usize, level: impl FnOnce() -> R) -> R {
+    let mut level = Some(level);
+    let mut result = None;
+    with_stack_erased(needed, size, &mut || result = Some(level.take().expect("it is called once")()));
+    result.expect("it has been called")
+}
+
+/// This is not generic, since stacker's code would otherwise be compiled several times for each type of a program.
+#[inline(never)]
+fn with_stack_erased(needed: usize, size: usize, level: &mut dyn FnMut()) {
+    stacker::maybe_grow(needed, size, level);
 }

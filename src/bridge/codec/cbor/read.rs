@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     ARRAY, BIG_NEGATIVE, BIG_UNSIGNED, BREAK, BYTES, DOUBLE, FALSE, FLOAT, Fault, MAP, NEGATIVE, NESTING_LIMIT, NULL,
-    SOME, TEXT, TRUE, UNSIGNED, too_deep, with_stack,
+    SOME, TEXT, TRUE, UNSIGNED, too_deep, with_stack, with_stack_of,
 };
 
 /// serde reads an untagged or flattened value a second time from a buffer of its own, where the stack cannot be made to
@@ -19,7 +19,7 @@ const SHALLOW: usize = 32;
 pub(crate) fn from_cbor<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T, Fault> {
     let stack = depth_of(bytes)?.saturating_sub(SHALLOW) * STACK_PER_LEVEL;
     let mut reader = Reader { bytes, depth: 0 };
-    let value = stacker::maybe_grow(stack, 2 * stack, || T::deserialize(&mut reader))?;
+    let value = with_stack_of(stack, 2 * stack, || T::deserialize(&mut reader))?;
     if reader.bytes.is_empty() { Ok(value) } else { Err(Fault::custom("it has bytes left over")) }
 }
 
