@@ -46,6 +46,8 @@ pub fn launcher() -> Command {
     let mut command = limited("mpirun");
     command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
     command.envs([("OMPI_MCA_btl", "self,vader"), ("OMPI_MCA_oob_tcp_if_include", "lo")]);
+    // Probing for network adapters and loading hwloc's plugins would double the time that a job takes to start.
+    command.envs([("OMPI_MCA_pml", "ob1"), ("HWLOC_PLUGINS_PATH", "/dev/null")]);
     // Otherwise a failed job lingers for a second or two, between signals that its ranks do not catch.
     command.env("OMPI_MCA_odls_base_sigkill_timeout", "0");
     command.envs([
