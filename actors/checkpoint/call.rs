@@ -5,8 +5,9 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::actor_freeze::ActorFreeze;
+use super::excerpt::{EntryExcerpt, Excerpt};
 use super::files::{Checkpoint, FileExtents};
-use super::manifest::{Contents, File, Manifest, ManifestEntry};
+use super::manifest::{Contents, Manifest, ManifestEntry};
 use super::parts::PartContext;
 use super::state::State;
 use crate::base::{Error, Portable, Result, Site, error};
@@ -65,11 +66,26 @@ impl Call<'_> {
         }
     }
 
+    /// Returns this rank's excerpt of the manifest that exactly one rank passes, or the first error of any rank.
+    pub async fn distribute(&self, manifest: Result<Option<Manifest>>) -> Result<Excerpt> {
+        let mut assignments = Vec::new();
+        let split = |manifest| {
+            let outline;
+            (outline, assignments) = Excerpt::split(manifest, self.world.size());
+            outline
+        };
+        let outline = self.reserve().merge(manifest.map(|manifest| manifest.map(split)), Option::or).await?;
+        let mut excerpt = outline.expect("one rank has the manifest");
+        let own = self.reserve().exchange(Ok(assignments)).await?;
+        own.into_iter().for_each(|(_, assignment)| excerpt.assign(assignment));
+        Ok(excerpt)
+    }
+
     /// Returns all that this rank reads to restore the state.
-    pub fn extents(&self, state: &State<'_>, checkpoint: &Checkpoint, manifest: &Manifest) -> Vec<FileExtents> {
-        let address_names = &state.saved_address_names(manifest);
+    pub fn extents(&self, state: &State<'_>, checkpoint: &Checkpoint, excerpt: &Excerpt) -> Vec<FileExtents> {
+        let address_names = &state.saved_address_names(excerpt);
         let context = self.context(checkpoint, address_names);
-        let saved = state.0.iter().filter_map(|part| Some(part.extents(context, manifest.find(&part.key())?)));
+        let saved = state.0.iter().filter_map(|part| Some(part.extents(context, excerpt.find(&part.key())?)));
         saved.flatten().collect()
     }
 
@@ -78,19 +94,19 @@ impl Call<'_> {
         &self,
         state: &mut State<'_>,
         checkpoint: &Checkpoint,
-        manifest: &Manifest,
-        check_files: impl AsyncFn(&[&File]) -> Result<()>,
+        excerpt: &Excerpt,
+        check_files: impl AsyncFn(&[&EntryExcerpt]) -> Result<()>,
     ) -> Result<()> {
-        let address_names = &state.saved_address_names(manifest);
+        let address_names = &state.saved_address_names(excerpt);
         let context = self.context(checkpoint, address_names);
-        let entries = entries(state, manifest, checkpoint)?;
+        let entries = entries(state, excerpt, checkpoint)?;
         // A changed parameter is the best explanation for any other mismatch, so its error comes first.
         let (conditions, others): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|&(number, _)| state.0[number].only_compares());
         for entries in [conditions, others] {
             self.agree(entries.iter().try_for_each(|&(number, contents)| state.0[number].check(context, contents)))
                 .await?;
-            check_files(&Vec::from_iter(entries.iter().flat_map(|(_, contents)| &contents.files))).await?;
+            check_files(&Vec::from_iter(entries.iter().map(|&(_, contents)| contents))).await?;
             for (number, contents) in entries {
                 if state.0[number].only_compares() {
                     self.agree(state.0[number].restore(context, contents).await).await?;
@@ -101,10 +117,10 @@ impl Call<'_> {
     }
 
     /// Restores all parts from a checkpoint that has been verified.
-    pub async fn load(&self, state: &mut State<'_>, checkpoint: &Checkpoint, manifest: &Manifest) -> Result<()> {
-        let address_names = &state.saved_address_names(manifest);
+    pub async fn load(&self, state: &mut State<'_>, checkpoint: &Checkpoint, excerpt: &Excerpt) -> Result<()> {
+        let address_names = &state.saved_address_names(excerpt);
         let mut actor_freeze = ActorFreeze::new(self.world, self.site, self.timeout);
-        let mut entries = entries(state, manifest, checkpoint)?;
+        let mut entries = entries(state, excerpt, checkpoint)?;
         entries.retain(|&(number, _)| !state.0[number].only_compares());
         loop {
             actor_freeze.begin(state).await?;
@@ -126,13 +142,13 @@ impl Call<'_> {
 /// Returns each part's index with its contents in the checkpoint, in the order of restoring.
 fn entries<'m>(
     state: &State<'_>,
-    manifest: &'m Manifest,
+    excerpt: &'m Excerpt,
     checkpoint: &Checkpoint,
-) -> Result<Vec<(usize, &'m Contents)>> {
-    let saved = || manifest.entries.iter().map(|entry| &entry.key).join(", ");
+) -> Result<Vec<(usize, &'m EntryExcerpt)>> {
+    let saved = || excerpt.entries.iter().map(|(key, _)| key).join(", ");
     let find = |number: usize| {
         let key = state.0[number].key();
-        match manifest.find(&key) {
+        match excerpt.find(&key) {
             Some(contents) => Some(Ok((number, contents))),
             None if state.0[number].only_compares() => None,
             None => Some(Err(error!(Mismatch, "{} has no {key}; it has {}", checkpoint.display(), saved()))),

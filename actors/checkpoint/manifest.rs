@@ -71,7 +71,7 @@ impl Contents {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct File {
     pub name: String,
     pub bytes: u64,
@@ -114,10 +114,6 @@ pub(super) fn checksum(text: &[u8]) -> String {
 impl Manifest {
     pub fn new(entries: Vec<ManifestEntry>) -> Self {
         Self { format: FORMAT.into(), version: VERSION, entries }
-    }
-
-    pub fn find(&self, key: &EntryKey) -> Option<&Contents> {
-        self.entries.iter().find(|entry| entry.key == *key).map(|entry| &entry.contents)
     }
 
     pub fn text(&self) -> String {

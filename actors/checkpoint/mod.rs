@@ -2,12 +2,14 @@
 //!
 //! A `state` lists `parts`, and each part knows how it is saved and restored: as an `array` file that all ranks write,
 //! or as `records`. The `manifest` lists the `files`, which are on `disk` or in `memory`. A `call` saves or restores
-//! all parts, and `actor_freeze` keeps actors from running meanwhile.
+//! all parts, and `actor_freeze` keeps actors from running meanwhile. In a restore, each rank has only an `excerpt` of
+//! the manifest.
 
 mod actor_freeze;
 mod array;
 mod call;
 mod disk;
+mod excerpt;
 mod files;
 mod handle;
 mod manifest;

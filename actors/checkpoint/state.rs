@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::manifest::Manifest;
+use super::excerpt::Excerpt;
 use super::parts::{Actors, Keyed, Part, Unchanged, ValuePart};
 use crate::actors::array::Array;
 use crate::actors::entities::Entities;
@@ -119,9 +119,9 @@ impl<'a> State<'a> {
     }
 
     /// Returns the names by which the addresses in a checkpoint are restored.
-    pub(super) fn saved_address_names(&self, manifest: &Manifest) -> AddressNames {
-        let listed = self.0.iter().filter_map(|part| part.actors_as_saved(manifest.find(&part.key())?));
-        AddressNames { listed: listed.collect(), reads_message_pack: manifest.version == 1, job: None }
+    pub(super) fn saved_address_names(&self, excerpt: &Excerpt) -> AddressNames {
+        let listed = self.0.iter().filter_map(|part| part.actors_as_saved(excerpt.find(&part.key())?));
+        AddressNames { listed: listed.collect(), reads_message_pack: excerpt.version == 1, job: None }
     }
 
     /// Returns the parts' indices in the order of saving and restoring. Actors come last, because their timers run

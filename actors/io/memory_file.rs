@@ -24,7 +24,7 @@ pub(crate) fn extents(ranges: impl IntoIterator<Item = Range<u64>>) -> Vec<Exten
 }
 
 /// Returns those of some ascending extents that overlap `span`.
-pub(crate) fn overlapping(extents: &[Extent], span: Extent) -> &[Extent] {
+fn overlapping(extents: &[Extent], span: Extent) -> &[Extent] {
     let rest = &extents[extents.partition_point(|extent| extent[1] <= span[0])..];
     &rest[..rest.partition_point(|extent| extent[0] < span[1])]
 }
@@ -38,9 +38,8 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
-    /// Returns the extent from the first byte to the last.
-    pub fn span(&self) -> Extent {
-        [self.extents[0][0], self.extents[self.extents.len() - 1][1]]
+    pub fn extents(&self) -> &[Extent] {
+        &self.extents
     }
 
     pub fn len(&self) -> usize {

@@ -10,7 +10,7 @@ mod reader;
 mod vtk;
 
 pub(crate) use dtype::numbers_in;
-pub(crate) use memory_file::{Extent, Segment, extents, overlapping};
+pub(crate) use memory_file::{Extent, Segment, extents};
 pub(crate) use npy::{NpyFile, dtype_name, npy_header};
 pub use npy::{npy_shape, read_npy, write_npy};
 pub(crate) use parallel_file::{ArrayRange, ParallelFile, Written, crc_contribution, write_array, write_together};

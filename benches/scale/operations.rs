@@ -8,13 +8,15 @@ use ranktor::{Checkpoints, State, TransportKind};
 use serde::{Deserialize, Serialize};
 
 const SIZES: [usize; 3] = [100, 1000, 10_000];
-const PHASES: [&str; 6] = [
+const PHASES: [&str; 8] = [
     "`broadcast` of 8 bytes",
     "The first reduction over a section",
     "A later one",
     "`balance` that moves 3 elements",
     "A checkpoint in memory, with a record from each rank",
     "The same on disk",
+    "A restore from memory",
+    "A restore from disk",
 ];
 /// Between the two largest jobs, the bytes of a rank other than rank 0 may grow by this factor on average. The smallest
 /// job is cheaper still, since opening its section does not use up enough of the window to ask for a confirmation.
@@ -46,6 +48,7 @@ async fn phases(world: World, folder: &std::path::Path) -> Result<Vec<u64>, BoxE
     let tiles = Array::movable(&world, "tiles", 4 * world.size(), |_| Tile)?;
     let all = (world.rank() == 0).then(|| Section::of(&tiles, 0..tiles.len()));
     let checkpoints = [Checkpoints::in_memory(&world, "run"), Checkpoints::new(&world, folder)];
+    let state = || State::new().array(&tiles, |tile| tile);
     let start = Instant::now();
     let mut sent = Vec::new();
     for phase in 0..PHASES.len() {
@@ -60,7 +63,8 @@ async fn phases(world: World, folder: &std::path::Path) -> Result<Vec<u64>, BoxE
             (1 | 2, Some(all)) => assert_eq!(all.reduce(Visit).await?, Sum(tiles.len())),
             (1 | 2, None) => {}
             (3, _) => assert_eq!(tiles.balance().await?, 3),
-            _ => checkpoints[phase - 4].save(State::new().array(&tiles, |tile| tile)).await?,
+            (4 | 5, _) => checkpoints[phase - 4].save(state()).await?,
+            _ => assert!(checkpoints[phase - 6].restore(state()).await?),
         }
         actix::clock::sleep_until(start + Duration::from_secs(10 * phase as u64 + 10)).await;
         sent.push((world.traffic() - before).bytes);

@@ -34,6 +34,54 @@ fn a_job_goes_back_to_the_last_checkpoint_of_each_name() {
 }
 
 #[test]
+fn a_field_comes_back_from_memory_with_other_cuts() {
+    on(&[4]).seeds(10).passes(async |world| {
+        // The large field spans several stripes of the directory.
+        let size = crate::common::scaled(&world, [1100, 1000], [11, 10]);
+        let field = |axis: usize| {
+            let mut cuts = [Vec::new(), Vec::new()];
+            cuts[axis] = vec![1, size[axis] / 2, size[axis] - 2];
+            Grid::builder("sheet", size).cuts(cuts).build(&world)?.field::<u64>("u").build()
+        };
+        let checkpoints = Checkpoints::in_memory(&world, "run");
+        let saved = field(0)?;
+        saved.fill(|[x, y]| (x << 32 | y) as u64).await?;
+        checkpoints.save(State::new().field(&saved)).await?;
+        drop(saved);
+        let u = field(1)?;
+        assert!(checkpoints.restore(State::new().field(&u)).await?);
+        let first = u.grid().block()[1].start;
+        assert!(u.owned().await?.indexed_iter().all(|((x, y), &value)| value == (x << 32 | (first + y)) as u64));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_restore_costs_the_average_rank_no_more_bytes_in_a_larger_job() {
+    let mean_bytes = |ranks: usize| {
+        let folder = crate::quick_folder();
+        let job = async move |world: World| {
+            let tallies = Array::new(&world, "tallies", world.size(), |_| Tally(1))?;
+            let state = || State::new().array(&tallies, |tally| tally);
+            let both = [Checkpoints::in_memory(&world, "run"), Checkpoints::new(&world, folder.path())];
+            let mut bytes = Vec::new();
+            for checkpoints in both {
+                checkpoints.save(state()).await?;
+                let before = world.traffic();
+                assert!(checkpoints.restore(state()).await?);
+                bytes.push((world.traffic() - before).bytes);
+            }
+            Ok(bytes)
+        };
+        let sent = simulated(move || simulator(ranks).run(job)).unwrap();
+        [0, 1].map(|place| sent.iter().map(|bytes| bytes[place]).sum::<u64>() / ranks as u64)
+    };
+    let small = mean_bytes(16);
+    let large = mean_bytes(128);
+    assert!(small.iter().zip(large).all(|(small, large)| large < small * 3 / 2), "{small:?} and {large:?}");
+}
+
+#[test]
 fn a_save_that_has_no_room_or_a_split_world_is_refused_and_the_last_checkpoint_stays() {
     on(&[2]).seeds(5).with(|job| job.memory_limit(1 << 20)).passes(async |world| {
         let checkpoints = Checkpoints::in_memory(&world, "run");

@@ -6,10 +6,11 @@ use super::checksums::check;
 use super::folder::{DraftFolder, list, set_aside};
 use super::folder_lock::FolderLock;
 use crate::actors::checkpoint::call::Call;
+use crate::actors::checkpoint::excerpt::Excerpt;
 use crate::actors::checkpoint::files::Checkpoint;
 use crate::actors::checkpoint::manifest::Manifest;
 use crate::actors::checkpoint::state::State;
-use crate::base::{Error, ErrorKind, Portable, Result, error, warn};
+use crate::base::{Error, ErrorKind, Result, error, warn};
 
 /// Another job may remove the checkpoint that is being read. The folder is then listed again, up to this many times in
 /// all.
@@ -27,11 +28,6 @@ impl OnDisk<'_> {
 
     fn is_root(&self) -> bool {
         self.call.world.rank() == 0
-    }
-
-    /// Runs `find` on rank 0, and returns its result on every rank.
-    async fn ask_root<T: Portable + 'static>(&self, find: impl FnOnce() -> Result<T>) -> Result<T> {
-        Ok(self.call.agree(self.is_root().then(find).transpose()).await?.expect("it is rank 0's"))
     }
 
     /// Creates a draft on rank 0. Only that rank gets the `DraftFolder`.
@@ -80,7 +76,8 @@ impl OnDisk<'_> {
     }
 
     async fn list(&self) -> Result<Vec<String>> {
-        self.ask_root(|| list(self.folder).map_err(|cause| self.cannot("read", cause))).await
+        let names = if self.is_root() { list(self.folder) } else { Ok(Vec::new()) };
+        self.call.agree(names.map_err(|cause| self.cannot("read", cause))).await
     }
 
     async fn restore_newest(&self, state: &mut State<'_>, names: &[String]) -> Result<bool> {
@@ -88,8 +85,8 @@ impl OnDisk<'_> {
         for name in names {
             let checkpoint = Checkpoint::on_disk(self.folder.join(name));
             match self.verify(state, &checkpoint).await {
-                Ok(manifest) => {
-                    self.call.load(state, &checkpoint, &manifest).await?;
+                Ok(excerpt) => {
+                    self.call.load(state, &checkpoint, &excerpt).await?;
                     if self.is_root() {
                         damaged.into_iter().for_each(|(name, damage)| self.give_up(name, &damage, &checkpoint));
                     }
@@ -104,13 +101,14 @@ impl OnDisk<'_> {
         damaged.into_iter().next().map_or(Ok(false), |(_, newest)| Err(newest.and(advice)))
     }
 
-    async fn verify(&self, state: &mut State<'_>, checkpoint: &Checkpoint) -> Result<Manifest> {
+    async fn verify(&self, state: &mut State<'_>, checkpoint: &Checkpoint) -> Result<Excerpt> {
         let Call { world, site, .. } = *self.call;
-        let manifest = Manifest::parse(checkpoint, &self.ask_root(|| Manifest::read(checkpoint)).await?)?;
+        let read = || Manifest::parse(checkpoint, &Manifest::read(checkpoint)?);
+        let excerpt = self.call.distribute(self.is_root().then(read).transpose()).await?;
         self.call
-            .verify(state, checkpoint, &manifest, async |files| check(world, site, checkpoint, files).await)
+            .verify(state, checkpoint, &excerpt, async |entries| check(world, site, checkpoint, entries).await)
             .await?;
-        Ok(manifest)
+        Ok(excerpt)
     }
 
     fn give_up(&self, name: &str, damage: &Error, restored: &Path) {

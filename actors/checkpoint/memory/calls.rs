@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use bytesize::ByteSize;
 
-use super::inventory::{Holders, Inventory, Request};
+use super::directory::{self, Request, Role};
+use super::inventory::Inventory;
 use super::partners::partners;
 use super::store::{Copies, Generation, Store};
 use crate::actors::checkpoint::call::Call;
@@ -17,7 +18,7 @@ use crate::actors::io::Segment;
 use crate::base::{Result, ensure, error, lock};
 use crate::bridge::CommunicatorId;
 use crate::rank::World;
-use crate::remote::{Bulk, Combine};
+use crate::remote::Combine;
 
 /// The checkpoints of one name, as a handle and its clones see them.
 #[derive(derive_more::Debug)]
@@ -138,42 +139,56 @@ impl InMemory<'_> {
 
     pub async fn restore(&self, state: &mut State<'_>) -> Result<Restored> {
         let Self { call, memory: Memory { name, store, .. } } = self;
-        let rank = call.world.rank();
-        let own = Inventory::of(&lock(store), rank);
-        let inventory = call.reserve().merge(Ok(own), Inventory::join).await?;
-        let Some((generation, holders)) = inventory.newest_whole() else {
+        let own = Inventory::of(&lock(store), call.world.rank());
+        let inventory = call.reserve().reduce(Ok(own), Inventory::join).await?;
+        let (newest, served) = inventory.as_ref().and_then(Inventory::newest_whole).unzip();
+        let (newest, committed) = call.agree(Ok((newest, inventory.and_then(|all| all.committed)))).await?;
+        let Some(generation) = newest else {
             let store = &mut *lock(store);
             store.checkpoints.clear();
-            store.committed = inventory.committed;
-            return Ok(if inventory.committed.is_some() { Restored::Lost } else { Restored::NeverSaved });
+            store.committed = committed;
+            return Ok(if committed.is_some() { Restored::Lost } else { Restored::NeverSaved });
         };
-        self.copy_to_partner(generation, holders.only_on(rank).collect(), Cause::Restore).await?;
-        let manifest = self.manifest(generation, holders.first_of(0)).await?;
-        let wanted = call.extents(state, &Checkpoint::in_memory(name, Segments::new()), &manifest);
-        let checkpoint = Checkpoint::in_memory(name, self.fetch(generation, &holders, &wanted).await?);
-        call.verify(state, &checkpoint, &manifest, async |_| Ok(())).await?;
-        call.load(state, &checkpoint, &manifest).await.map(|()| Restored::Yes)
+        let served = call.reserve().exchange(Ok(served.unwrap_or_default())).await?;
+        let only_copies = served.iter().filter(|(_, share)| share.is_only_copy).map(|(_, share)| share.writer);
+        self.copy_to_partner(generation, only_copies.collect(), Cause::Restore).await?;
+        let served = Vec::from_iter(served.iter().map(|(_, share)| share.writer));
+        let excerpt = call.distribute(served.contains(&0).then(|| self.manifest(generation)).transpose()).await?;
+        let wanted = call.extents(state, &Checkpoint::in_memory(name, Segments::new()), &excerpt);
+        let checkpoint = Checkpoint::in_memory(name, self.fetch(generation, &served, wanted).await?);
+        call.verify(state, &checkpoint, &excerpt, async |_| Ok(())).await?;
+        call.load(state, &checkpoint, &excerpt).await.map(|()| Restored::Yes)
     }
 
-    /// Returns the manifest, which is in the share that rank 0 wrote. `holder` has that share now.
-    async fn manifest(&self, generation: Generation, holder: usize) -> Result<Manifest> {
-        let Self { call, memory: Memory { name, store, .. } } = self;
-        let read = || {
-            let share = lock(store).checkpoints[&generation].shares[&0].clone();
-            let bytes = share[manifest::NAME].iter().map(Segment::len).sum::<usize>();
-            let file = manifest::File { name: manifest::NAME.into(), ..Default::default() };
-            let mut text = vec![0; bytes];
-            Checkpoint::in_memory(name, share).open(&file, 0)?.read_at(0, &mut text).map(|()| Bulk::from(text))
-        };
-        let text = call.world.broadcast::<Result<_>>(holder, (call.world.rank() == holder).then(read)).await??;
-        Manifest::parse(&Checkpoint::in_memory(name, Segments::new()), &String::from_utf8_lossy(&text))
+    /// Returns the manifest, which is in the share that rank 0 wrote. This rank must have that share.
+    fn manifest(&self, generation: Generation) -> Result<Manifest> {
+        let share = lock(&self.memory.store).checkpoints[&generation].shares[&0].clone();
+        let mut text = vec![0; share[manifest::NAME].iter().map(Segment::len).sum()];
+        let checkpoint = Checkpoint::in_memory(&self.memory.name, share);
+        let file = manifest::File { name: manifest::NAME.into(), ..Default::default() };
+        checkpoint.open(&file, 0)?.read_at(0, &mut text)?;
+        Manifest::parse(&checkpoint, &String::from_utf8_lossy(&text))
     }
 
     /// Returns segments that have the wanted extents: those of this rank's own shares, and what it gets of the others.
-    async fn fetch(&self, generation: Generation, holders: &Holders<'_>, wanted: &[FileExtents]) -> Result<Segments> {
+    /// `served` has the writers of the shares that this rank serves.
+    async fn fetch(&self, generation: Generation, served: &[usize], wanted: Vec<FileExtents>) -> Result<Segments> {
         let shares = lock(&self.memory.store).checkpoints[&generation].shares.clone();
-        let requests = holders.requests(self.call.world.rank(), wanted, |writer| !shares.contains_key(&writer));
-        let answer = |(asker, Request { writer, file, extents })| {
+        let ranks = self.call.world.size();
+        let mut listings = Vec::new();
+        for &writer in served {
+            for (file, segments) in &shares[&writer] {
+                let extents = segments.iter().flat_map(Segment::extents).copied();
+                listings.extend(directory::listings(Role::Serves { writer }, file, extents, ranks));
+            }
+        }
+        for (file, extents) in wanted {
+            let role = Role::Wants { unless_of: shares.keys().copied().collect() };
+            listings.extend(directory::listings(role, &file, extents, ranks));
+        }
+        let requests = directory::requests(&self.call.reserve().exchange(Ok(listings)).await?);
+        let requests = self.call.reserve().exchange(Ok(requests)).await?.into_iter().map(|(_, request)| request);
+        let answer = |(Request { asker, writer, file }, extents): (_, Vec<_>)| {
             let mut selected = Vec::new();
             for segment in &shares[&writer][&file] {
                 let cannot = |cause| error!(Memory, "cannot copy {file} of {:?}: {cause}", self.memory);
@@ -181,7 +196,7 @@ impl InMemory<'_> {
             }
             Ok((asker, (file, selected)))
         };
-        let answers = self.call.reserve().exchange(Ok(requests)).await?.into_iter().map(answer);
+        let answers = directory::join(requests).into_iter().map(answer);
         let fetched = self.call.reserve().exchange(answers.collect::<Result<Vec<_>>>()).await?;
         let mut all = Segments::new();
         for (file, segments) in shares.into_values().flatten().chain(fetched.into_iter().map(|(_, answer)| answer)) {

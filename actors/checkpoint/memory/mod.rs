@@ -4,11 +4,12 @@
 //! keeps a copy. A rank drops the last checkpoint only once it knows that all ranks have the new one, so whatever the
 //! moment of a loss, one of the two has two copies of every share.
 //!
-//! A restore first takes an `inventory` of the survivors' stores, and chooses the newest checkpoint that has all its
-//! shares. Each share that has only one copy left is copied again. Then each rank fetches the extents that it will
-//! read.
+//! In a restore, rank 0 first takes an `inventory` of the survivors' stores. It chooses the newest checkpoint that has
+//! all its shares, and one holder to serve each share. Each share that has only one copy left is copied again. Then
+//! each rank fetches the extents that it will read, which a `directory` locates.
 
 mod calls;
+mod directory;
 mod inventory;
 mod partners;
 mod store;

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::{Part, PartContext, Pending, key};
+use crate::actors::checkpoint::excerpt::EntryExcerpt;
 use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
@@ -88,7 +89,7 @@ impl<C: Indexed, A: 'static, T: Portable + 'static> Part for Actors<C, A, T> {
         Some(&self.all)
     }
 
-    fn actors_as_saved(&self, contents: &Contents) -> Option<NamedActors> {
+    fn actors_as_saved(&self, contents: &EntryExcerpt) -> Option<NamedActors> {
         let listed = self.all.listed();
         let now = self.all.count();
         let saved = contents.length.unwrap_or(now);
@@ -115,7 +116,7 @@ impl<C: Indexed, A: 'static, T: Portable + 'static> Part for Actors<C, A, T> {
         })
     }
 
-    fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
+    fn check(&self, context: PartContext<'_>, contents: &EntryExcerpt) -> Result<()> {
         let key = self.key();
         let checkpoint = context.checkpoint.display();
         let own = self.all.count();
@@ -131,18 +132,17 @@ impl<C: Indexed, A: 'static, T: Portable + 'static> Part for Actors<C, A, T> {
         Ok(())
     }
 
-    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
-        records::extents(context.share_of_files(contents), records::ALL)
+    fn extents(&self, _: PartContext<'_>, contents: &EntryExcerpt) -> Vec<FileExtents> {
+        records::extents(&contents.own_records, records::ALL)
     }
 
-    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a EntryExcerpt) -> Pending<'a, ()> {
         Box::pin(async move {
             let world = context.world;
             let mut read = Vec::new();
             let now = self.all.count();
             let saved = contents.length.expect("it is checked");
-            let files = context.share_of_files(contents);
-            let outcome = records::read(context.checkpoint, files, 0..saved, |index, bytes| {
+            let outcome = records::read(context.checkpoint, &contents.own_records, 0..saved, |index, bytes| {
                 read.push((self.all.rank_of(heir(index, saved, now)), (index, Bulk::from(bytes))));
                 Ok(())
             });

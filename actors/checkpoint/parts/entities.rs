@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::de::IgnoredAny;
 
 use super::{Part, PartContext, Pending, key};
+use crate::actors::checkpoint::excerpt::EntryExcerpt;
 use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
@@ -43,20 +44,19 @@ impl<A: Portable> Part for Entities<A> {
         })
     }
 
-    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
-        records::extents(context.share_of_files(contents), records::ALL)
+    fn extents(&self, _: PartContext<'_>, contents: &EntryExcerpt) -> Vec<FileExtents> {
+        records::extents(&contents.own_records, records::ALL)
     }
 
-    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a EntryExcerpt) -> Pending<'a, ()> {
         Box::pin(async move {
             let PartContext { world, address_names, .. } = context;
             let mut read = Vec::new();
-            let outcome =
-                records::read(context.checkpoint, context.share_of_files(contents), records::ALL, |_, bytes| {
-                    let (key, IgnoredAny) = from_record::<(String, IgnoredAny)>(&bytes, address_names)?;
-                    read.push((self.rank_of(&key), Bulk::from(bytes)));
-                    Ok(())
-                });
+            let outcome = records::read(context.checkpoint, &contents.own_records, records::ALL, |_, bytes| {
+                let (key, IgnoredAny) = from_record::<(String, IgnoredAny)>(&bytes, address_names)?;
+                read.push((self.rank_of(&key), Bulk::from(bytes)));
+                Ok(())
+            });
             let call = world.reserve_call("sends saved entities to their ranks".into(), context.site);
             let mut states = HashMap::new();
             for (number, (_, bytes)) in call.exchange(outcome.map(|()| read)).await?.into_iter().enumerate() {

@@ -2,6 +2,7 @@
 
 use super::{Part, PartContext, Pending, files_of, key};
 use crate::actors::checkpoint::array::ArrayForm;
+use crate::actors::checkpoint::excerpt::EntryExcerpt;
 use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::grid::Field;
@@ -35,7 +36,7 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
         })
     }
 
-    fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
+    fn check(&self, context: PartContext<'_>, contents: &EntryExcerpt) -> Result<()> {
         let file = contents.files.first().ok_or_else(|| context.incomplete(&self.key()))?;
         ArrayForm::of::<T>(&self.size()).check(context.checkpoint, file, &self.key())?;
         self.user_slabs().iter().try_for_each(|slab| {
@@ -45,7 +46,7 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
         })
     }
 
-    fn extents(&self, _: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
+    fn extents(&self, _: PartContext<'_>, contents: &EntryExcerpt) -> Vec<FileExtents> {
         let block = |file| ArrayForm::of::<T>(&self.size()).extents(file, self.block_ranges());
         let slabs = self.user_slabs().into_iter().filter_map(|slab| {
             let file = files_of(contents, &slab.name).next()?;
@@ -54,7 +55,7 @@ impl<T: Element, const D: usize> Part for Field<T, D> {
         contents.files.first().map(block).into_iter().chain(slabs).collect()
     }
 
-    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a EntryExcerpt) -> Pending<'a, ()> {
         Box::pin(async move {
             let mut reader = ArrayForm::of::<T>(&self.size()).open(context.checkpoint, &contents.files[0])?;
             self.read_block(&mut reader).await?;

@@ -6,6 +6,7 @@ use bytemuck::bytes_of;
 
 use super::{Part, PartContext, Pending, bytes_of_rows, files_of, key};
 use crate::actors::checkpoint::array::ArrayForm;
+use crate::actors::checkpoint::excerpt::EntryExcerpt;
 use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey, File};
 use crate::actors::device::{View, ViewMut};
@@ -42,7 +43,7 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
     }
 
     /// Returns the number of rows, and the files of the ids and the values.
-    fn files<'c>(&self, context: PartContext<'_>, contents: &'c Contents) -> Result<(usize, [&'c File; 2])> {
+    fn files<'c>(&self, context: PartContext<'_>, contents: &'c EntryExcerpt) -> Result<(usize, [&'c File; 2])> {
         let [Some(ids), Some(values)] = ["id", "value"].map(|column| files_of(contents, column).next()) else {
             return Err(context.incomplete(&self.key()));
         };
@@ -50,7 +51,7 @@ impl<'a, T: Element, V: RowDataMut<T>> Keyed<'a, T, V> {
     }
 
     /// Reads this rank's share of the saved ids, and their values.
-    fn read_shares(&mut self, context: PartContext<'_>, contents: &Contents) -> Result<(Vec<u64>, Vec<T>)> {
+    fn read_shares(&mut self, context: PartContext<'_>, contents: &EntryExcerpt) -> Result<(Vec<u64>, Vec<T>)> {
         self.check_length()?;
         let (rows, [ids, values]) = self.files(context, contents)?;
         Ok((read_share(context, ids, rows)?, read_share(context, values, rows)?))
@@ -112,20 +113,20 @@ impl<T: Element, V: RowDataMut<T>> Part for Keyed<'_, T, V> {
         })
     }
 
-    fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
+    fn check(&self, context: PartContext<'_>, contents: &EntryExcerpt) -> Result<()> {
         let (rows, [ids, values]) = self.files(context, contents)?;
         ArrayForm::of::<u64>(&[rows]).check(context.checkpoint, ids, &self.key())?;
         ArrayForm::of::<T>(&[rows]).check(context.checkpoint, values, &self.key())
     }
 
-    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
+    fn extents(&self, context: PartContext<'_>, contents: &EntryExcerpt) -> Vec<FileExtents> {
         let Ok((rows, [ids, values])) = self.files(context, contents) else { return Vec::new() };
         let bytes = |size| [bytes_of_rows(context.share(rows), size)];
         let ids = ArrayForm::of::<u64>(&[rows]).extents(ids, bytes(size_of::<u64>()));
         vec![ids, ArrayForm::of::<T>(&[rows]).extents(values, bytes(size_of::<T>()))]
     }
 
-    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a EntryExcerpt) -> Pending<'a, ()> {
         Box::pin(async move {
             let share = self.read_shares(context, contents);
             let values = look_up(context, self.key(), share, self.ids).await?;

@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::pin::Pin;
 
 use super::array::ArrayForm;
+use super::excerpt::{EntryExcerpt, even_share};
 use super::files::{Checkpoint, FileExtents, FileWriter};
 use super::manifest::{self, Contents, EntryKey, File, damaged};
 use super::records::RecordWriter;
@@ -39,7 +40,7 @@ pub(super) trait Part {
     }
 
     /// Returns the actors under the indices that they have in `contents`, for the addresses in a checkpoint.
-    fn actors_as_saved(&self, _contents: &Contents) -> Option<NamedActors> {
+    fn actors_as_saved(&self, _contents: &EntryExcerpt) -> Option<NamedActors> {
         self.actors().map(Checkpointed::listed)
     }
 
@@ -52,14 +53,14 @@ pub(super) trait Part {
     fn save<'a>(&'a mut self, context: PartContext<'a>) -> Pending<'a, Contents>;
 
     /// Fails unless the saved contents fit this part.
-    fn check(&self, _: PartContext<'_>, _: &Contents) -> Result<()> {
+    fn check(&self, _: PartContext<'_>, _: &EntryExcerpt) -> Result<()> {
         Ok(())
     }
 
     /// Returns all that `restore` reads on this rank. The contents have not been checked yet.
-    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents>;
+    fn extents(&self, context: PartContext<'_>, contents: &EntryExcerpt) -> Vec<FileExtents>;
 
-    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()>;
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a EntryExcerpt) -> Pending<'a, ()>;
 }
 
 fn key(kind: &str, name: &str) -> EntryKey {
@@ -112,13 +113,7 @@ impl<'a> PartContext<'a> {
 
     /// Returns this rank's even share of `rows` rows.
     fn share(&self, rows: usize) -> Range<usize> {
-        let start = |rank: usize| (rows as u128 * rank as u128 / self.world.size() as u128) as usize;
-        start(self.world.rank())..start(self.world.rank() + 1)
-    }
-
-    /// Returns this rank's even share of the files of records.
-    fn share_of_files<'c>(&self, contents: &'c Contents) -> impl Iterator<Item = &'c File> + use<'c> {
-        contents.files.iter().skip(self.world.rank()).step_by(self.world.size())
+        even_share(rows, self.world.rank(), self.world.size())
     }
 
     fn incomplete(&self, key: &EntryKey) -> Error {
@@ -126,7 +121,7 @@ impl<'a> PartContext<'a> {
     }
 }
 
-fn files_of<'a>(contents: &'a Contents, column: &'a str) -> impl Iterator<Item = &'a File> {
+fn files_of<'a>(contents: &'a EntryExcerpt, column: &'a str) -> impl Iterator<Item = &'a File> {
     contents.files.iter().filter(move |file| file.column.as_deref() == Some(column))
 }
 

@@ -3,13 +3,13 @@
 
 use std::alloc::Layout;
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::rc::Rc;
 
 use super::{Part, PartContext, Pending, bytes_of_rows, files_of, key};
 use crate::actors::checkpoint::array::ArrayForm;
+use crate::actors::checkpoint::excerpt::EntryExcerpt;
 use crate::actors::checkpoint::files::FileExtents;
-use crate::actors::checkpoint::manifest::{Contents, EntryKey};
+use crate::actors::checkpoint::manifest::{Contents, EntryKey, File};
 use crate::actors::checkpoint::records;
 use crate::actors::device::{View, ViewMut};
 use crate::actors::particles::{ColumnInfo, ColumnKind, ErasedColumn, OpenColumn, Particles};
@@ -21,18 +21,13 @@ fn form(about: &ColumnInfo, rows: usize) -> ArrayForm {
     ArrayForm::new(&[rows], about.type_name, layout)
 }
 
-/// Returns the total number of rows, and the range that this rank restores. With the same number of ranks as at the
-/// save, each rank gets its own rows back.
-fn rows(context: PartContext<'_>, contents: &Contents) -> Option<(usize, Range<usize>)> {
-    let counts = contents.counts.as_ref()?;
-    let rank = context.world.rank();
-    let total = counts.iter().try_fold(0_usize, |total, &count| total.checked_add(count))?;
-    let own = || counts[..rank].iter().sum()..counts[..=rank].iter().sum();
-    Some((total, if counts.len() == context.world.size() { own() } else { context.share(total) }))
+/// Returns the files of a serde column that this rank reads.
+fn records_of<'a>(contents: &'a EntryExcerpt, column: &'a str) -> impl Iterator<Item = &'a File> {
+    contents.own_records.iter().filter(move |file| file.column.as_deref() == Some(column))
 }
 
 /// Returns the set's columns, except for those that have a default and that the checkpoint lacks.
-fn saved_columns<const D: usize>(set: &Particles<D>, contents: &Contents) -> Result<Vec<Rc<dyn ErasedColumn>>> {
+fn saved_columns<const D: usize>(set: &Particles<D>, contents: &EntryExcerpt) -> Result<Vec<Rc<dyn ErasedColumn>>> {
     let mut columns = set.columns()?;
     columns.retain(|column| !column.has_default() || files_of(contents, &column.about().name).next().is_some());
     Ok(columns)
@@ -83,11 +78,11 @@ impl<const D: usize> Part for &mut Particles<D> {
         })
     }
 
-    fn check(&self, context: PartContext<'_>, contents: &Contents) -> Result<()> {
+    fn check(&self, context: PartContext<'_>, contents: &EntryExcerpt) -> Result<()> {
         let key = self.key();
         let checkpoint = context.checkpoint.display();
         let columns = saved_columns(self, contents)?;
-        let (total, _) = rows(context, contents).ok_or_else(|| context.incomplete(&key))?;
+        let total = contents.total_rows.ok_or_else(|| context.incomplete(&key))?;
         let saved = contents.bounds.as_ref().ok_or_else(|| context.incomplete(&key))?;
         if *saved != self.fixed_bounds() {
             let axis = |ends: &Option<[f64; 2]>| ends.map_or("open".into(), |[low, high]| format!("{low:?}..{high:?}"));
@@ -118,35 +113,33 @@ impl<const D: usize> Part for &mut Particles<D> {
         })
     }
 
-    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
-        let (Some((total, own)), Ok(columns)) = (rows(context, contents), saved_columns(self, contents)) else {
+    fn extents(&self, _: PartContext<'_>, contents: &EntryExcerpt) -> Vec<FileExtents> {
+        let (Some(total), Ok(columns)) = (contents.total_rows, saved_columns(self, contents)) else {
             return Vec::new();
         };
-        let of_column = |about: &ColumnInfo| {
-            let files = files_of(contents, &about.name);
-            match about.kind {
-                ColumnKind::Serde => records::extents(files, own.clone()),
-                _ => files
-                    .map(|file| form(about, total).extents(file, [bytes_of_rows(own.clone(), about.size)]))
-                    .collect(),
-            }
+        let own = &contents.own_rows;
+        let of_column = |about: &ColumnInfo| match about.kind {
+            ColumnKind::Serde => records::extents(records_of(contents, &about.name), own.clone()),
+            _ => files_of(contents, &about.name)
+                .map(|file| form(about, total).extents(file, [bytes_of_rows(own.clone(), about.size)]))
+                .collect(),
         };
         columns.iter().flat_map(|column| of_column(column.about())).collect()
     }
 
-    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a EntryExcerpt) -> Pending<'a, ()> {
         Box::pin(async move {
-            let (total, own) = rows(context, contents).expect("it is checked");
+            let total = contents.total_rows.expect("it is checked");
+            let own = &contents.own_rows;
             self.replace_rows(own.len(), contents.next_id.unwrap_or(0))?;
             for column in self.columns()? {
                 let about = column.about();
-                if files_of(contents, &about.name).next().is_none() {
+                let Some(first_file) = files_of(contents, &about.name).next() else {
                     column.fill_with_default(context.site)?;
                     continue;
-                }
+                };
                 let mut view = None::<ViewMut<u8, 1>>;
                 let mut open = column.open(context.site)?;
-                let mut files = files_of(contents, &about.name);
                 let bytes = match &mut open {
                     OpenColumn::Device(values) => {
                         view.insert(ViewMut::new(values.buffer.host_cells(1, true, None).await?)).as_row_mut()
@@ -154,11 +147,11 @@ impl<const D: usize> Part for &mut Particles<D> {
                     OpenColumn::Serde(values) => {
                         let each =
                             |row: usize, bytes: Vec<u8>| values.restore(row - own.start, &bytes, context.address_names);
-                        records::read(context.checkpoint, files, own.clone(), each)?;
+                        records::read(context.checkpoint, records_of(contents, &about.name), own.clone(), each)?;
                         continue;
                     }
                 };
-                let mut reader = form(about, total).open(context.checkpoint, files.next().expect("it is checked"))?;
+                let mut reader = form(about, total).open(context.checkpoint, first_file)?;
                 reader.read_at((own.start * about.size) as u64, bytes)?;
             }
             Ok(())

@@ -1,9 +1,9 @@
 //! A value is saved as one record, from rank 0. So is a value that must not change, but restoring that only compares.
 
 use std::fmt::Debug;
-use std::ops::Range;
 
 use super::{Part, PartContext, Pending, key};
+use crate::actors::checkpoint::excerpt::EntryExcerpt;
 use crate::actors::checkpoint::files::FileExtents;
 use crate::actors::checkpoint::manifest::{Contents, EntryKey};
 use crate::actors::checkpoint::records;
@@ -24,11 +24,11 @@ impl<T: Portable> Part for ValuePart<'_, T> {
         Box::pin(async move { write_record(context, &self.name, self.value) })
     }
 
-    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
-        records::extents(&contents.files, wanted(context))
+    fn extents(&self, _: PartContext<'_>, contents: &EntryExcerpt) -> Vec<FileExtents> {
+        records::extents(&contents.own_records, 0..1)
     }
 
-    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a EntryExcerpt) -> Pending<'a, ()> {
         Box::pin(async move {
             *self.value = from_record(&read_record(context, contents, &self.key()).await?, context.address_names)?;
             Ok(())
@@ -57,11 +57,11 @@ impl<T: Portable + PartialEq + Debug> Part for Unchanged<T> {
         Box::pin(async move { write_record(context, &self.name, &self.value) })
     }
 
-    fn extents(&self, context: PartContext<'_>, contents: &Contents) -> Vec<FileExtents> {
-        records::extents(&contents.files, wanted(context))
+    fn extents(&self, _: PartContext<'_>, contents: &EntryExcerpt) -> Vec<FileExtents> {
+        records::extents(&contents.own_records, 0..1)
     }
 
-    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a Contents) -> Pending<'a, ()> {
+    fn restore<'a>(&'a mut self, context: PartContext<'a>, contents: &'a EntryExcerpt) -> Pending<'a, ()> {
         Box::pin(async move {
             let record = read_record(context, contents, &self.key()).await?;
             let saved = match from_record::<T>(&record, context.address_names) {
@@ -88,15 +88,10 @@ fn write_record<T: Portable>(context: PartContext<'_>, name: &str, value: &T) ->
     Ok(Contents::of(writer.finish(None)?))
 }
 
-/// Returns the index of the record on rank 0, and none on other ranks.
-fn wanted(context: PartContext<'_>) -> Range<usize> {
-    0..usize::from(context.world.rank() == 0)
-}
-
-/// A collective in which rank 0 reads the record, and every rank gets it.
-async fn read_record(context: PartContext<'_>, contents: &Contents, key: &EntryKey) -> Result<Bulk<u8>> {
+/// A collective in which rank 0, which is assigned the only file, reads the record, and every rank gets it.
+async fn read_record(context: PartContext<'_>, contents: &EntryExcerpt, key: &EntryKey) -> Result<Bulk<u8>> {
     let mut saved = None;
-    let read = records::read(context.checkpoint, &contents.files, wanted(context), |_, bytes| {
+    let read = records::read(context.checkpoint, &contents.own_records, 0..1, |_, bytes| {
         saved = Some(Bulk::from(bytes));
         Ok(())
     });
