@@ -136,9 +136,9 @@ impl FieldLayout {
 
 /// Returns the distance between rows. It depends on nothing but their length, because faces travel with their padding.
 ///
-/// Rows are padded to start on a cache line where that costs little. That gains a kernel a few percent, or a tenth if the
-/// block is in cache, as one with short rows usually is. The halo loses by it: without padding, the end of one row and
-/// the start of the next share a line.
+/// Rows are padded to start on a cache line where that costs little. That gains a kernel a few percent, or a tenth if
+/// the block is in cache, as one with short rows usually is. The halo loses by it: without padding, the end of one row
+/// and the start of the next share a line.
 fn pitch(length: usize) -> Option<usize> {
     let most = length / if length <= SHORT_ROW { 10 } else { 64 };
     length.checked_next_multiple_of(LINE).map(|whole| if whole - length <= most { whole } else { length })

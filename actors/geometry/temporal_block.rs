@@ -39,8 +39,8 @@ pub(crate) struct BlockRequirements {
     pub cell_bytes: usize,
     /// The last axis is not split among ranks.
     pub owns_rows: bool,
-    /// The faces, below and above along each axis, whose halos hold the same constants in both copies. The steps keep no
-    /// distance from those.
+    /// The faces, below and above along each axis, whose halos hold the same constants in both copies. The steps keep
+    /// no distance from those.
     pub constant_faces: [[bool; 2]; 3],
 }
 

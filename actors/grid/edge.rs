@@ -17,8 +17,8 @@ pub enum Edge<T> {
     /// [staggered](crate::FieldBuilder::staggered) field's face on the wall is set to the value by
     /// [`fill`](crate::Field::fill), by each exchange, and after each step that writes the field. For floats only.
     Dirichlet(T),
-    /// The field rises by this much for each cell outwards across the wall, so the value is the outward derivative times
-    /// the cell's width. For floats only.
+    /// The field rises by this much for each cell outwards across the wall, so the value is the outward derivative
+    /// times the cell's width. For floats only.
     Neumann(T),
     /// The halo continues the straight line through the last two cells. For floats only.
     Extrapolate,

@@ -90,8 +90,8 @@ pub trait Arithmetic: Sized + PartialOrd {
     /// Chooses `Wide` for a type of 64 bits, and `Narrow` for any other.
     type ByWidth<Narrow: Copy, Wide: Copy>: Copy;
 
-    /// Computes `Add`, `Sub` of floats, `Least` or `Greatest`, or an operation for which there are no vector instructions: `Div` of
-    /// integers, and `Rem`.
+    /// Computes `Add`, `Sub` of floats, `Least` or `Greatest`, or an operation for which there are no vector
+    /// instructions: `Div` of integers, and `Rem`.
     fn binary(operation: Binary, a: Self, b: Self) -> Self;
     /// Returns `None` if the type cannot hold the number. Rounding to a float is allowed, but overflow is not.
     fn from_real(real: Real) -> Option<Self>;

@@ -77,7 +77,8 @@ impl Kernel<2> for Step {
             || self.at_boundary(c, streamed),
             streamed,
         );
-        // Each population of the fluid relaxes towards its equilibrium. Opposite populations share the even part of that.
+        // Each population of the fluid relaxes towards its equilibrium. Opposite populations share the even part of
+        // that.
         let omega = kind.eq(SOLID).select(0.0, self.omega);
         let kept = 1.0 - omega;
         let [density, v, u] = moments(f);

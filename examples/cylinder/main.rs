@@ -1,8 +1,9 @@
 //! A Kármán vortex street behind a cylinder, by the lattice-Boltzmann method.
 //!
 //! The example shows one kernel over an array of nine fields. A `u8` mask holds each cell's type, and a lazy select
-//! computes walls and inflow only where there are any. Each population is read in one direction, so it streams in place,
-//! only that part of its halo is exchanged, and all populations share one message. The physics is in `lattice.rs`.
+//! computes walls and inflow only where there are any. Each population is read in one direction, so it streams in
+//! place, only that part of its halo is exchanged, and all populations share one message. The physics is in
+//! `lattice.rs`.
 
 #[path = "../common/mod.rs"]
 mod common;

@@ -1,4 +1,5 @@
-//! The Euler equations of an ideal gas, by finite volumes: MUSCL reconstruction, HLLC fluxes, and Heun's method in time.
+//! The Euler equations of an ideal gas, by finite volumes: MUSCL reconstruction, HLLC fluxes, and Heun's method in
+//! time.
 
 use ranktor::Result;
 use ranktor::prelude::*;

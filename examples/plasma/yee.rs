@@ -3,7 +3,8 @@
 use ranktor::Result;
 use ranktor::prelude::*;
 
-/// The fields are staggered so that the charge lies at the corner of a cell. A current lies where its electric field does.
+/// The fields are staggered so that the charge lies at the corner of a cell. A current lies where its electric field
+/// does.
 #[derive(Clone)]
 pub struct Fields {
     pub e: [Field<f64, 2>; 2],

@@ -1,7 +1,7 @@
 //! The Unbalanced Tree Search: counts the nodes of a random tree whose subtrees differ wildly in size.
 //!
-//! The example shows a task pool. Every node is a task, and work stealing keeps all ranks busy, although nobody can know
-//! beforehand where the work lies. The tree and its worker are in `tree.rs`.
+//! The example shows a task pool. Every node is a task, and work stealing keeps all ranks busy, although nobody can
+//! know beforehand where the work lies. The tree and its worker are in `tree.rs`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -19,7 +19,8 @@ use tree::{Counts, Tree, search};
 /// If a node has more children than this on average, a binomial tree is likely to have no end.
 const MOST_GROWTH: f64 = 1.0001;
 
-/// Counts the nodes of an unbalanced tree, by work stealing. The tree is binomial with --q and --m, and otherwise geometric.
+/// Counts the nodes of an unbalanced tree, by work stealing. The tree is binomial with --q and --m, and otherwise
+/// geometric.
 #[derive(Parser)]
 #[command(name = "uts")]
 struct Flags {

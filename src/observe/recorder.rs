@@ -124,7 +124,8 @@ impl Recorder {
         }
     }
 
-    /// Takes the spans recorded so far, with a copy of the totals. `sends` are the counts of messages that have no spans.
+    /// Takes the spans recorded so far, with a copy of the totals. `sends` are the counts of messages that have no
+    /// spans.
     pub fn take(&self, traffic: Traffic, meters: &Meters, sends: &[(&str, u64)]) -> Recording {
         let own = &mut lock(&self.state).recording;
         let spans = std::mem::take(&mut own.spans);

@@ -21,11 +21,11 @@ const LONGEST_DELAY: u64 = 3;
 const REPLY_WAIT: Duration = Duration::from_millis(50);
 
 impl World {
-    /// Runs blocking work on another thread, so that the rank's actors keep running. The work starts at once, and the job
-    /// is not [quiet](Self::quiet) until it has ended. Remote addresses work on its thread.
+    /// Runs blocking work on another thread, so that the rank's actors keep running. The work starts at once, and the
+    /// job is not [quiet](Self::quiet) until it has ended. Remote addresses work on its thread.
     ///
-    /// A panic is returned as an error, and fails the job if the program never receives it. In the simulator the work runs
-    /// at a moment that the seed decides, while all ranks wait.
+    /// A panic is returned as an error, and fails the job if the program never receives it. In the simulator the work
+    /// runs at a moment that the seed decides, while all ranks wait.
     ///
     /// ```
     /// ranktor::run(async |world| {
@@ -88,8 +88,8 @@ fn must_be_awaited(handle: &RankHandle, panic: Error) -> Error {
     panic.of_operation(handle.failures.add(Box::new(move || status.fail(report))))
 }
 
-/// Blocks the simulator until the work has ended, so that the run does not depend on real time. Only work that waits for
-/// a reply runs beside the ranks.
+/// Blocks the simulator until the work has ended, so that the run does not depend on real time. Only work that waits
+/// for a reply runs beside the ranks.
 async fn simulate<T: Send + 'static>(handle: &RankHandle, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
     let runtime = tokio::runtime::Handle::current();

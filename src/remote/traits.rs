@@ -45,8 +45,8 @@ pub trait Accepts<M>: Remote {
 /// Invoke the macro once for each actor, in the crate that defines the actor. Each message needs a `Handler`, and both
 /// the message and its reply need serde's `Serialize` and `Deserialize`.
 ///
-/// A message that is marked as in `remote!(Solver: Work, #[urgent] Cancel)` overtakes the actor's other messages. Urgent
-/// messages keep their order only among themselves.
+/// A message that is marked as in `remote!(Solver: Work, #[urgent] Cancel)` overtakes the actor's other messages.
+/// Urgent messages keep their order only among themselves.
 ///
 /// ```
 /// use ranktor::prelude::*;

@@ -26,7 +26,8 @@ use crate::transport::FRAME_LIMIT;
 
 const SLOTS: u32 = 256;
 const BYTES: u32 = 256 << 10;
-/// The length of the longest message. A face of 64² `f64`s fits with its padding, and the ring holds at least three such messages.
+/// The length of the longest message. A face of 64² `f64`s fits with its padding, and the ring holds at least three
+/// such messages.
 pub(super) const LONGEST: usize = 60 << 10;
 const _: () = assert!(FRAME_LIMIT <= LONGEST && LONGEST <= u16::MAX as usize);
 const INLINE: usize = 112;

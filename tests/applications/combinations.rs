@@ -1,4 +1,5 @@
-//! Supervised groups and arrays, elements that move with their timers, periodic checkpoints, and the deadline of a stop.
+//! Supervised groups and arrays, elements that move with their timers, periodic checkpoints, and the deadline of a
+//! stop.
 
 use std::time::Duration;
 

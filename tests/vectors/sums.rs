@@ -30,8 +30,8 @@ impl Kernel<1> for IntoBuffer {
     }
 }
 
-/// Returns the sum as an `f64` and as an `f32`. The grid's and the buffer's have to agree, and so have the extremes with
-/// serial ones.
+/// Returns the sum as an `f64` and as an `f32`. The grid's and the buffer's have to agree, and so have the extremes
+/// with serial ones.
 async fn totals(world: &World, size: [usize; 2], value: impl FnMut([usize; 2]) -> f64) -> Result<(f64, f32), BoxError> {
     let values = whole(size, value);
     let grid = Grid::builder("sheet", size).build(world)?;

@@ -208,8 +208,9 @@ impl Operation {
         }
     }
 
-    /// Lends ranges of the stores' fronts to transfers, which receive into them or send from them. Only a back end whose
-    /// work has no fences can do so. Drop the result before the operation does anything else, since it holds a lock.
+    /// Lends ranges of the stores' fronts to transfers, which receive into them or send from them. Only a back end
+    /// whose work has no fences can do so. Drop the result before the operation does anything else, since it holds a
+    /// lock.
     pub fn lend(self: &Arc<Self>) -> impl FnMut(BufferId, Range<usize>, bool) -> Region {
         assert!(self.device.handle.is_current() && self.earlier.is_empty() && !self.has_fences());
         let mut all = lock(&self.loans);

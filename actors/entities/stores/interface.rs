@@ -22,8 +22,8 @@ pub trait Store: 'static {
     /// Returns what is stored for each of these keys, in their order.
     fn load(&self, name: &str, keys: &[String]) -> impl Future<Output = Result<Vec<Option<Stored>>, BoxError>>;
 
-    /// Stores each state whose version is one more than the stored one, or is 1 for a key that has none. Returns for each
-    /// whether that was so, once the states are durable. After an error, any of them may have been stored.
+    /// Stores each state whose version is one more than the stored one, or is 1 for a key that has none. Returns for
+    /// each whether that was so, once the states are durable. After an error, any of them may have been stored.
     fn write(&self, name: &str, states: &[(String, Stored)]) -> impl Future<Output = Result<Vec<bool>, BoxError>>;
 
     /// Whether only ranks on one host can share the store. A job on several hosts then refuses it.

@@ -49,7 +49,8 @@ const WRITE: &str = "
 
 /// A [`Store`] in a PostgreSQL server, for a job on any number of hosts. This needs the feature `postgres`.
 ///
-/// Clones share one connection, which has no TLS. While the server is away, calls fail, and each tries to connect again.
+/// Clones share one connection, which has no TLS. While the server is away, calls fail, and each tries to connect
+/// again.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Postgres")]
 pub struct Postgres(Arc<Session>);
@@ -83,8 +84,8 @@ impl Drop for Session {
 }
 
 impl Postgres {
-    /// Connects to a server such as `postgres://user:password@host/database`, and creates the table `ranktor_entities` if
-    /// need be. No error shows the password.
+    /// Connects to a server such as `postgres://user:password@host/database`, and creates the table `ranktor_entities`
+    /// if need be. No error shows the password.
     pub async fn connect(url: &str) -> Result<Self> {
         let cannot_open =
             |cause: BoxError| error!(Store, "cannot open the PostgreSQL store: {}", Error::application(cause));
@@ -115,8 +116,8 @@ trait Query<T>: AsyncFn(&Client) -> Result<T, tokio_postgres::Error> {}
 impl<T, F: AsyncFn(&Client) -> Result<T, tokio_postgres::Error>> Query<T> for F {}
 
 impl Session {
-    /// A kept connection may have broken long ago, so a query that fails on one runs again on a new one. A write that had
-    /// been committed is then refused by its versions.
+    /// A kept connection may have broken long ago, so a query that fails on one runs again on a new one. A write that
+    /// had been committed is then refused by its versions.
     async fn run<T>(&self, kept: &mut Option<Connected>, query: impl Query<T>) -> Result<T, BoxError> {
         loop {
             let is_new = kept.is_none();

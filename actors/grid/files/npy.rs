@@ -10,7 +10,8 @@ use crate::actors::kernel::Number;
 use crate::base::Result;
 
 impl<T: Number, const D: usize> Field<T, D> {
-    /// Sets the cells from an `.npy` file of the field's [size](Self::size). Every rank calls it, and reads only its own block.
+    /// Sets the cells from an `.npy` file of the field's [size](Self::size). Every rank calls it, and reads only its
+    /// own block.
     ///
     /// The file may hold booleans, integers or floats of any width and byte order, in C or Fortran order. Numbers are
     /// rounded to a float field's type, and a number that the field cannot hold is an error. All ranks get the same

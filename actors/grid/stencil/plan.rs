@@ -41,7 +41,8 @@ impl<'a> StencilPlan<'a> {
         let properties = grid.local_device.backend().properties();
         if let Some(cache) = properties.cache.filter(|_| options.steps > 1) {
             let can_stream = properties.allows_aliasing && !plan.streamed.is_empty();
-            // Streaming in place saves traffic between all levels of cache, and temporal blocking more of that to memory.
+            // Streaming in place saves traffic between all levels of cache, and temporal blocking more of that to
+            // memory.
             let bytes_in_place = plan.region.count() * plan.cell_bytes(|operand| plan.is_streamed(operand));
             let prefers_streaming =
                 can_stream && bytes_in_place as u64 <= cache.holds_in_any_level(grid.world.host().ranks);

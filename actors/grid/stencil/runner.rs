@@ -83,8 +83,8 @@ pub(crate) async fn run_steps(
     runner.finish().await.inspect(|_| ScopeGuard::into_inner(unfinished))
 }
 
-/// A run that ends early leaves cells of different steps in the fields that it writes, so nothing may read those. A field
-/// that was poisoned before stays so, even if the run has not begun.
+/// A run that ends early leaves cells of different steps in the fields that it writes, so nothing may read those. A
+/// field that was poisoned before stays so, even if the run has not begun.
 #[cold]
 fn poison_written(operation: &Operation, plan: &StencilPlan<'_>, has_begun: bool) {
     let kernel = plan.options.kernel_name;

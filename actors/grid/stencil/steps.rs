@@ -138,8 +138,8 @@ impl<'a, K: Kernel<D>, const D: usize> IntoFuture for Steps<'a, K, D> {
     }
 }
 
-/// The body of an `async fn` is compiled in the crate that polls it. Behind this box it is compiled once with ranktor, and
-/// not again with every change to a program.
+/// The body of an `async fn` is compiled in the crate that polls it. Behind this box it is compiled once with ranktor,
+/// and not again with every change to a program.
 #[inline(never)]
 fn boxed_run(
     grid: Rc<GridState>,

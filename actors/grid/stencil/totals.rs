@@ -72,7 +72,8 @@ impl<T: Number, const D: usize> Field<T, D> {
         FieldSum::of(self)
     }
 
-    /// Returns the dot product with another field of the same grid and staggering, computed in the same type as [`Self::sum`].
+    /// Returns the dot product with another field of the same grid and staggering, computed in the same type as
+    /// [`Self::sum`].
     #[track_caller]
     pub fn dot(&self, other: &Self) -> impl Future<Output = Result<T::Wide>> + use<T, D> {
         let agrees = self.within() == other.within();

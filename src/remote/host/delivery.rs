@@ -137,8 +137,8 @@ impl<'a> Delivery<'a> {
     {
         let responder: &Responder = self.responder;
         let mut record = self.record;
-        // `self.header` has just been stored in parts, so loading it whole would stall. The two differ only in an element's
-        // request, and elements get no batches.
+        // `self.header` has just been stored in parts, so loading it whole would stall. The two differ only in an
+        // element's request, and elements get no batches.
         let header = Header::of(record);
         let meter = responder.meter(self.header.method);
         let mut batch = self.batch.copied();

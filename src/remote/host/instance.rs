@@ -58,12 +58,12 @@ pub(crate) trait Instance<S> {
     /// Returns true once the actor has stopped.
     fn run(&mut self, waker: &Waker) -> bool;
 
-    /// Whether the actor is outside `ctx.wait`, and nothing but its pump keeps it alive: no `Addr`, and no future or timer
-    /// unless `may_have_timers`. Returns `None` if it has stopped.
+    /// Whether the actor is outside `ctx.wait`, and nothing but its pump keeps it alive: no `Addr`, and no future or
+    /// timer unless `may_have_timers`. Returns `None` if it has stopped.
     fn is_idle(&mut self, intake: &Rc<Intake<S>>, may_have_timers: bool, waker: &Waker) -> Option<bool>;
 
-    /// Encodes the actor, which must take no messages. None of its code runs after that until it is next polled. Returns
-    /// `None` if a timer has made it wait or stop first.
+    /// Encodes the actor, which must take no messages. None of its code runs after that until it is next polled.
+    /// Returns `None` if a timer has made it wait or stop first.
     fn save(&mut self, encode: Encode, waker: &Waker) -> Option<Result<Parcel>>;
 
     /// Whether the actor has been stopped by a call other than [`Self::run`].

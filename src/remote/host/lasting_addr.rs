@@ -1,7 +1,7 @@
 //! An actix address that outlasts the instances of a supervised actor.
 //!
-//! A context's own mailbox is dropped with it. So these envelopes wait in a channel outside, and a future in the context
-//! of each instance takes them from there.
+//! A context's own mailbox is dropped with it. So these envelopes wait in a channel outside, and a future in the
+//! context of each instance takes them from there.
 
 use std::cell::RefCell;
 use std::pin::Pin;

@@ -89,8 +89,8 @@ impl Responder {
         });
     }
 
-    /// Fails the request of a handler that is panicking, if the panic is contained. Any other panic ends the job, and an
-    /// error reply might be reported as the cause instead.
+    /// Fails the request of a handler that is panicking, if the panic is contained. Any other panic ends the job, and
+    /// an error reply might be reported as the cause instead.
     #[cold]
     pub(super) fn refuse_panicked(&self, to: Rank, request: Option<RequestId>) {
         if let Some((request, panic)) = request.zip(contained_panic()) {

@@ -1,8 +1,8 @@
 //! Folds the terms that a kernel's loop has stored for a reduction. Each term is an `f64`, an `i64` or a `u64`.
 //!
-//! A sum of floats is made exact by the extraction of Rump, Ogita and Oishi. Adding a term to a power of two that is far
-//! larger than any term rounds the term to a fixed grid, on which further additions are exact. What the rounding has
-//! left goes to a finer grid in the same way. Two grids hold terms within a factor of 2^29 of the largest.
+//! A sum of floats is made exact by the extraction of Rump, Ogita and Oishi. Adding a term to a power of two that is
+//! far larger than any term rounds the term to a fixed grid, on which further additions are exact. What the rounding
+//! has left goes to a finer grid in the same way. Two grids hold terms within a factor of 2^29 of the largest.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Level, Simd, dispatch, prelude::*};

@@ -1,7 +1,7 @@
 //! The vector types that hold a kernel's values on the host, for four or eight lanes of one instruction set.
 //!
-//! A type of 64 bits has lanes of its own size. Every other type has lanes of 32 bits, in which the integers of 8 and 16
-//! bits are kept extended with their sign or with zeros.
+//! A type of 64 bits has lanes of its own size. Every other type has lanes of 32 bits, in which the integers of 8 and
+//! 16 bits are kept extended with their sign or with zeros.
 
 use std::marker::PhantomData;
 
