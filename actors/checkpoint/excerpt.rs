@@ -35,6 +35,12 @@ impl EntryExcerpt {
     pub fn arrays(&self) -> impl Iterator<Item = &File> {
         self.files.iter().filter(|file| file.indices.is_none())
     }
+
+    /// Returns the files of records whose first record this rank restores. Each file is among them on one rank.
+    pub fn records_to_check(&self) -> impl Iterator<Item = &File> {
+        let starts_here = |[first, _]: [usize; 2]| self.total_rows.is_none() || self.own_rows.contains(&first);
+        self.own_records.iter().filter(move |file| file.indices.is_some_and(starts_here))
+    }
 }
 
 /// What one rank restores of the entry with this index.
@@ -134,22 +140,26 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded(300))]
         #[test]
-        fn every_record_is_assigned_once_and_no_rank_gets_a_file_that_it_does_not_read(
+        fn every_record_is_read_and_checked_once_and_no_rank_gets_a_file_that_it_does_not_read(
             counts in prop::collection::vec(0..5_usize, 1..7),
             has_rows: bool,
             ranks in 1..7_usize,
         ) {
             let mut read = Vec::new();
+            let mut checked = Vec::new();
             for (rank, excerpt) in excerpts(&counts, has_rows, ranks).into_iter().enumerate() {
                 prop_assert!(excerpt.files.len() <= 1 && excerpt.counts.is_none());
                 prop_assert!(!has_rows || ranks != counts.len() || excerpt.own_rows.len() == counts[rank]);
+                checked.extend(excerpt.records_to_check().flat_map(indices));
                 for file in &excerpt.own_records {
                     let own = Vec::from_iter(indices(file).filter(|row| !has_rows || excerpt.own_rows.contains(row)));
                     prop_assert!(!own.is_empty());
                     read.extend(own);
                 }
             }
-            prop_assert!(read.into_iter().sorted().eq(0..counts.iter().sum()));
+            for records in [read, checked] {
+                prop_assert!(records.into_iter().sorted().eq(0..counts.iter().sum()));
+            }
         }
     }
 }

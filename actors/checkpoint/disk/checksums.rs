@@ -43,9 +43,9 @@ fn compare(checkpoint: &Checkpoint, file: &File, sum: u32) -> Result<()> {
     Err(damaged(&checkpoint.join(&file.name), "its checksum is not the one in the manifest"))
 }
 
-/// Checks the files of records that this rank reads, and returns what its parts contribute to each array's CRC.
+/// Checks this rank's files of records, and returns what its parts contribute to each array's CRC.
 async fn own_sums(world: &World, checkpoint: &Checkpoint, entries: &[&EntryExcerpt]) -> Result<Vec<u32>> {
-    for file in entries.iter().flat_map(|entry| &entry.own_records) {
+    for file in entries.iter().flat_map(|entry| entry.records_to_check()) {
         compare(checkpoint, file, sum_parts(world, checkpoint, file, 0, 1).await?)?;
     }
     let ranks = world.size() as u64;

@@ -54,9 +54,11 @@ impl Inventory {
             }
         }
         let ((generation, _), shares) = all.into_iter().rfind(|((_, size), shares)| shares.len() == *size)?;
-        // The holders are in rank order, so always choosing the first would leave all the work to the lower ranks.
+        let mut loads = BTreeMap::<usize, usize>::new();
         let serve = |(writer, holders): (usize, Vec<usize>)| {
-            (holders[writer % holders.len()], ServedShare { writer, is_only_copy: holders.len() == 1 })
+            let idlest = *holders.iter().min_by_key(|holder| loads.get(holder)).expect("a share has a holder");
+            *loads.entry(idlest).or_default() += 1;
+            (idlest, ServedShare { writer, is_only_copy: holders.len() == 1 })
         };
         Some((generation, shares.into_iter().map(serve).collect()))
     }
