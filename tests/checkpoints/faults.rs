@@ -5,7 +5,6 @@ use ranktor::{Checkpoints, State};
 
 use crate::common::{assert_fails, on};
 use crate::shared_folder;
-use crate::simulation::Tally;
 
 type Harm = fn(Vec<u8>) -> Option<Vec<u8>>;
 
@@ -57,11 +56,10 @@ fn damage_to_the_records_of_any_rank_is_found_on_any_number_of_ranks() {
             if world.rank() >= ranks {
                 return Ok(true);
             }
-            let tallies = Array::new(&part, "tallies", 6, |_| Tally(1))?;
             let mut dust = Particles::builder("dust", [0.0..1.0]).build(&part)?;
             dust.serde_column::<String>("tag")?;
             dust.push([0.5])?;
-            let state = State::new().array(&tallies, |tally| tally).particles(&mut dust);
+            let state = State::new().particles(&mut dust);
             let checkpoints = Checkpoints::new(&part, &folder);
             if saves { checkpoints.save(state).await.map(|()| true) } else { checkpoints.restore(state).await }
         };
@@ -69,15 +67,14 @@ fn damage_to_the_records_of_any_rank_is_found_on_any_number_of_ranks() {
         let list = || std::fs::read_dir(folder.join("checkpoint-000001")).unwrap().map(|file| file.unwrap().path());
         let mut paths = world.broadcast(0, (world.rank() == 0).then(|| Vec::from_iter(list()))).await?;
         paths.retain(|path| path.extension() == Some("records".as_ref()));
-        assert_eq!(paths.len(), 6);
-        for (number, path) in paths.iter().enumerate() {
+        assert_eq!(paths.len(), 3);
+        for (path, ranks) in itertools::iproduct!(&paths, 1..=4) {
             let flip = || {
                 let mut bytes = std::fs::read(path)?;
                 *bytes.last_mut().unwrap() ^= 1;
                 std::fs::write(path, bytes)
             };
             (world.rank() == 0).then(flip).transpose()?;
-            let ranks = 1 + (number + world.seed() as usize) % 4;
             let restored = on_ranks(ranks, false).await;
             if world.rank() < ranks {
                 assert_fails(restored, ErrorKind::File, &[path.to_str().unwrap(), "its checksum"]);
