@@ -26,6 +26,39 @@ pub(super) fn fold<'a, P: SealedParticle<D> + ?Sized, V: Values<P::RowLanes>, T,
     term: impl Fn(Neighbour<'a, P, D>) -> T,
     combine: impl Fn(V, T, [Value<f64, P::RowLanes>; D], Mask<P::RowLanes>) -> V,
 ) -> V {
+    // With this branch inside the loop, the compiler would search for the operands again for each neighbour.
+    match neighbours.squared_cutoff {
+        Some(limit) => fold_within(
+            particle,
+            neighbours,
+            first,
+            term,
+            combine,
+            #[inline(always)]
+            |_, _| limit.into(),
+        ),
+        None => fold_within(
+            particle,
+            neighbours,
+            first,
+            term,
+            combine,
+            #[inline(always)]
+            |own, other| (own + other).powi(2),
+        ),
+    }
+}
+
+/// Like [`fold`]. `limit` takes the radii of a pair, and returns the squared distance below which the pair is near.
+#[inline(always)]
+fn fold_within<'a, P: SealedParticle<D> + ?Sized, V: Values<P::RowLanes>, T, const D: usize>(
+    particle: &'a P,
+    neighbours: &'a Neighbours<D>,
+    first: V,
+    term: impl Fn(Neighbour<'a, P, D>) -> T,
+    combine: impl Fn(V, T, [Value<f64, P::RowLanes>; D], Mask<P::RowLanes>) -> V,
+    limit: impl Fn(Value<f64, P::RowLanes>, Value<f64, P::RowLanes>) -> Value<f64, P::RowLanes>,
+) -> V {
     let cursor = particle.cursor();
     let Neighbours { id, list, .. } = neighbours;
     let spheres = named(*id, Role::Spheres, || Target::Spheres(list.clone()));
@@ -33,18 +66,14 @@ pub(super) fn fold<'a, P: SealedParticle<D> + ?Sized, V: Values<P::RowLanes>, T,
     let entries = named(*id, Role::Entries, || Target::Entries(list.clone()));
     let own_sphere = cursor.load::<[f64; 4]>(&spheres);
     let is_among_own = neighbours.is_among_own;
-    let squared_cutoff = neighbours.squared_cutoff;
     cursor.fold(
         &spans,
         &entries,
         first,
         #[inline(always)]
         |totals, entry| {
-            let limit = match squared_cutoff {
-                Some(limit) => limit.into(),
-                None => (own_sphere[3] + cursor.load_entry::<[f64; 4]>(&spheres, entry)[3]).powi(2),
-            };
             let sphere = cursor.load_entry::<[f64; 4]>(&spheres, entry);
+            let limit = limit(own_sphere[3], sphere[3]);
             let offset = <[f64; D]>::from_components(
                 #[inline(always)]
                 |axis| own_sphere[axis] - sphere[axis],
