@@ -14,6 +14,7 @@ mod inlining;
 mod selects;
 mod stencils;
 mod sums;
+mod two_grids;
 
 use ranktor::prelude::*;
 use ranktor::{DeviceKind, Simd};

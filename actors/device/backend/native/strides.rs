@@ -1,5 +1,8 @@
 //! Loads and stores whose lanes are not consecutive elements. None touches memory beyond its first and last element.
 
+#[cfg(target_arch = "x86_64")]
+use std::{any::TypeId, arch::x86_64::*};
+
 use fearless_simd::prelude::*;
 
 use super::casts::{Vector, load, store};
@@ -70,6 +73,23 @@ pub(super) unsafe fn load_sparse<R: Registers, T: Number>(start: *const T) -> Ve
     HostLanes::<R>::of_numbers(numbers)
 }
 
+/// Interleaves two elements from each place. The loads fill both halves of a register, so no shuffle has to cross
+/// between the halves, which is slow on AMD's processors.
+///
+/// # Safety
+///
+/// The elements may be read, and the processor has AVX.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn interleave_pairs(even: *const f64, odd: *const f64) -> __m256d {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let even = _mm_loadu_pd(even);
+        let odd = _mm_loadu_pd(odd);
+        _mm256_shuffle_pd::<0b1100>(_mm256_set_m128d(even, even), _mm256_set_m128d(odd, odd))
+    }
+}
+
 /// Loads consecutive elements from `even` on into the even lanes, and those from `odd` on into the others.
 ///
 /// # Safety
@@ -77,6 +97,18 @@ pub(super) unsafe fn load_sparse<R: Registers, T: Number>(start: *const T) -> Ve
 /// An element for each second lane may be read from both places on.
 #[inline(always)]
 pub(super) unsafe fn load_interleaved<R: Registers, T: Number>(even: *const T, odd: *const T) -> Vector<R, T> {
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<T>() == 8 && TypeId::of::<R::Level>() == TypeId::of::<fearless_simd::Avx2>() {
+        // SAFETY: the caller's promise, and the processor has the instructions of `R`.
+        return unsafe {
+            let low = interleave_pairs(even.cast(), odd.cast());
+            if const { R::LANES == 4 } {
+                same(low)
+            } else {
+                same([low, interleave_pairs(even.add(2).cast(), odd.add(2).cast())])
+            }
+        };
+    }
     if const { size_of::<T>() == 8 } {
         // SAFETY: the caller's promise. A vector of narrow lanes has half the bytes of one of wide lanes.
         let (even, odd) = unsafe { (even.cast::<R::U32>().read_unaligned(), odd.cast::<R::U32>().read_unaligned()) };
