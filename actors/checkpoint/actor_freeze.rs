@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use humantime::format_duration;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::state::State;
@@ -14,9 +15,28 @@ use crate::rank::World;
 /// The pause between two attempts starts at the first of these durations, and doubles up to the second.
 const PAUSES: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(1)];
 
-/// A task whose message is held may be forwarding what an actor sent it, or may go on sending for ever. For this long
-/// the freeze assumes the former, and retries.
+/// A task whose message is held may be forwarding what an actor sent it, or may go on sending for ever. The freeze
+/// assumes the former and retries, until the pauses that it has made for tasks add up to this. Only pauses count,
+/// because a task cannot send while the call waits for a late rank, a slow handler or the disk.
 const GRACE: Duration = Duration::from_millis(250);
+
+/// What some ranks know of an attempt.
+#[derive(Serialize, Deserialize)]
+struct Outcome {
+    disturbance: Option<String>,
+    is_late: bool,
+    waits_for_task: bool,
+}
+
+impl Outcome {
+    fn join(self, higher: Self) -> Self {
+        Self {
+            disturbance: self.disturbance.or(higher.disturbance),
+            is_late: self.is_late || higher.is_late,
+            waits_for_task: self.waits_for_task || higher.waits_for_task,
+        }
+    }
+}
 
 /// The attempts of one save or restore. All its async methods are collectives.
 pub(super) struct ActorFreeze<'a> {
@@ -25,6 +45,8 @@ pub(super) struct ActorFreeze<'a> {
     start: Instant,
     limit: Duration,
     pause: Duration,
+    /// What is left of [`GRACE`]. It is the same on all ranks.
+    grace: Duration,
     /// `None` between attempts, and if there are no actors.
     frozen: Option<Frozen>,
     /// The reason why this attempt is invalid, if this rank knows of one.
@@ -33,7 +55,8 @@ pub(super) struct ActorFreeze<'a> {
 
 impl<'a> ActorFreeze<'a> {
     pub fn new(world: &'a World, site: Site, limit: Duration) -> Self {
-        Self { world, site, start: Instant::now(), limit, pause: PAUSES[0], frozen: None, disturbance: Cell::new(None) }
+        let start = Instant::now();
+        Self { world, site, start, limit, pause: PAUSES[0], grace: GRACE, frozen: None, disturbance: Cell::new(None) }
     }
 
     /// Begins an attempt, once no message is in flight and the actors are frozen.
@@ -43,11 +66,12 @@ impl<'a> ActorFreeze<'a> {
             let frozen = self.world.freeze(actors, self.site, self.start, self.limit).await?;
             state.actors().for_each(|actors| actors.mark());
             let bridge = || self.world.rank_state().bridge();
-            let waits_for_task = bridge().drain.has_held_task() && self.start.elapsed() < GRACE.min(self.limit / 2);
+            let has_time = !self.grace.is_zero() && self.start.elapsed() < self.limit / 2;
+            let waits_for_task = has_time && bridge().drain.has_held_task();
             let was_disturbed = waits_for_task || bridge().drain.was_disturbed();
             self.disturbance.set(was_disturbed.then(|| "messages keep arriving".into()));
             self.frozen = Some(frozen);
-            if self.holds().await? {
+            if self.holds(waits_for_task).await? {
                 break;
             }
         }
@@ -56,22 +80,25 @@ impl<'a> ActorFreeze<'a> {
 
     /// Ends an attempt. Returns false if it has to be repeated.
     pub async fn end(&mut self) -> Result<bool> {
-        let holds = self.frozen.is_none() || self.holds().await?;
+        let holds = self.frozen.is_none() || self.holds(false).await?;
         self.frozen = None;
         Ok(holds)
     }
 
     /// Returns whether the freeze has held on all ranks. If not, the actors first get to run for a pause.
-    async fn holds(&mut self) -> Result<bool> {
-        let own = (self.disturbance.take(), self.start.elapsed() > self.limit);
-        let join =
-            |lower: (Option<String>, bool), higher: (Option<String>, bool)| (lower.0.or(higher.0), lower.1 | higher.1);
+    async fn holds(&mut self, waits_for_task: bool) -> Result<bool> {
+        let is_late = self.start.elapsed() > self.limit;
+        let own = Outcome { disturbance: self.disturbance.take(), is_late, waits_for_task };
         let reserved = self.world.reserve_call("confirms that its actors have not changed".into(), self.site);
-        let (Some(cause), is_late) = reserved.merge(Ok(own), join).await? else { return Ok(true) };
+        let Outcome { disturbance, is_late, waits_for_task } = reserved.merge(Ok(own), Outcome::join).await?;
+        let Some(cause) = disturbance else { return Ok(true) };
         self.frozen = None;
         let limit = format_duration(self.limit);
         ensure!(!is_late, Stall, "the actors have not become idle for a checkpoint in {limit}: {cause}");
         tokio::time::sleep(self.pause).await;
+        if waits_for_task {
+            self.grace = self.grace.saturating_sub(self.pause);
+        }
         self.pause = (2 * self.pause).min(PAUSES[1]);
         Ok(false)
     }

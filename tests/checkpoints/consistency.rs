@@ -173,6 +173,21 @@ fn what_actors_pass_on_through_tasks_lands_first() {
 }
 
 #[test]
+fn tasks_get_their_time_to_send_after_a_late_rank_has_joined_the_save() {
+    on(&[3]).seeds(30).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let bank = bank(&world, &Rc::default())?;
+        let checkpoints = Checkpoints::new(&world, folder);
+        if world.rank() == 0 {
+            sleep_ms(400).await;
+            bank.at(0).do_send(Order::PayThroughTask(8));
+        }
+        checkpoints.save(balances(&bank)).await?;
+        assert_balanced(&world, &bank, &checkpoints).await
+    });
+}
+
+#[test]
 fn a_handler_that_waits_for_a_held_message_gets_it() {
     on(&[2]).seeds(20).passes(async |world| {
         let (_kept, folder) = shared_folder(&world).await?;
