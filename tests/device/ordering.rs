@@ -176,7 +176,12 @@ fn a_rank_answers_pings_during_a_long_kernel_and_a_large_upload() {
         let data = Bulk::from(vec![0.5; length]);
         let info = device.info().await?;
         let is_fast = info.kind == DeviceKind::Cuda && !info.description.contains("stand-in");
-        let (elements, sines) = if is_fast { (length, 100) } else { (2 << 20, 8) };
+        let (elements, sines) = match info.kind {
+            _ if is_fast => (length, 100),
+            // Debug assertions make a sine on the host a hundred times as slow.
+            DeviceKind::Host if cfg!(debug_assertions) => (2 << 20, 1),
+            _ => (2 << 20, 8),
+        };
         let kernel = |elements| device.launch(Sines(large.clone(), sines)).range(..elements).enqueue();
         kernel(1).await?;
 

@@ -67,9 +67,10 @@ impl Service {
         );
     }
 
-    fn end(mut self, signal: &str) -> bool {
+    fn stop(mut self, signal: &str) {
         self.signal(signal);
-        self.process.wait().unwrap().success()
+        let status = self.process.wait().unwrap();
+        assert!(status.success(), "{status}\n{}", Vec::from_iter(&self.log).join("\n"));
     }
 }
 
@@ -166,7 +167,7 @@ fn kill_and_restart(ledger: &Ledger, store: &str) {
     for layout in layouts(&[2]) {
         let service = Service::start(&desk, layout, store);
         ledger.check(&service.address);
-        assert!(service.end("USR1"));
+        service.stop("USR1");
     }
 }
 
@@ -196,7 +197,7 @@ fn postgres_loses_no_acknowledged_deposit_when_it_or_the_job_is_killed() {
         ledger.await_deposits();
     });
     ledger.check(&service.address);
-    assert!(service.end("USR1"));
+    service.stop("USR1");
     kill_and_restart(&ledger, &server.url());
 }
 
