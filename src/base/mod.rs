@@ -10,6 +10,7 @@ mod pages;
 mod panic;
 mod place;
 mod portable;
+mod processor;
 mod rank;
 mod rng;
 mod site;
@@ -31,6 +32,7 @@ pub(crate) use panic::{
 };
 pub(crate) use place::{Members, Place};
 pub(crate) use portable::Portable;
+pub(crate) use processor::is_amd;
 pub(crate) use rank::Rank;
 pub(crate) use rng::SeededRng;
 pub(crate) use site::{Site, SourceLine, line_of};

@@ -4,12 +4,16 @@ use std::sync::LazyLock;
 
 use bytesize::ByteSize;
 
+use crate::base::is_amd;
+
 const MIB: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cache {
     /// The bytes that the tiles of temporal blocking may fill.
     pub for_tiles: u64,
+    /// The same for a stencil on three axes, whose tiles keep several planes in cache and so have few rows.
+    pub for_planes: u64,
     /// The bytes that a rank can use however many ranks its host has.
     own: u64,
     /// The bytes that the ranks of a host divide among themselves.
@@ -30,17 +34,29 @@ static LEVELS: LazyLock<[u64; 2]> = LazyLock::new(|| {
 });
 
 impl Cache {
-    /// Uses the `chosen` size if there is one, or else the core's private L2 cache. A processor with less than 1 MiB of
-    /// L2 has a fast L3, so a share of that is used instead.
+    /// Uses the `chosen` size if there is one, or else what suits this processor.
     pub(crate) fn new(chosen: Option<u64>) -> Self {
-        let [second, third] = *LEVELS;
         match chosen {
-            Some(bytes) => Self { for_tiles: bytes, own: bytes, shared: 0, last_level: 0 },
-            None if second >= MIB => Self { for_tiles: second * 3 / 4, own: second, shared: 0, last_level: third },
-            None => {
-                Self { for_tiles: (third / 4).min(2 * MIB), own: third / 4, shared: third * 3 / 4, last_level: third }
-            }
+            Some(bytes) => Self { for_tiles: bytes, for_planes: bytes, own: bytes, shared: 0, last_level: 0 },
+            None => Self::of_levels(*LEVELS, is_amd()),
         }
+    }
+
+    fn of_levels([second, third]: [u64; 2], is_amd: bool) -> Self {
+        let last_level = third;
+        if second < MIB {
+            // A processor with so little L2 has a fast L3, so everything uses a share of that.
+            let for_tiles = (third / 4).min(2 * MIB);
+            return Self { for_tiles, for_planes: for_tiles, own: third / 4, shared: third * 3 / 4, last_level };
+        }
+        let for_tiles = second * 3 / 4;
+        if !is_amd {
+            return Self { for_tiles, for_planes: for_tiles, own: second, shared: 0, last_level };
+        }
+        // AMD's L3 is fast enough that small tiles in L2 cost more than they gain. Eight cores usually share it.
+        // Fields that overflow it lose far more than needless tiles would, so only a third of it is counted on.
+        let share = (third / 8 * 3 / 4).clamp(for_tiles, 3 * MIB.max(second));
+        Self { for_tiles, for_planes: share, own: share.max(second), shared: third / 3, last_level }
     }
 
     /// Returns the total size up to which a rank's fields stay in cache without temporal blocking.
@@ -51,5 +67,20 @@ impl Cache {
     /// Returns the total size up to which a rank's fields stay out of main memory.
     pub fn holds_in_any_level(self, ranks_of_host: usize) -> u64 {
         self.own.max(self.last_level / ranks_of_host as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_l2_is_joined_by_a_share_of_l3_only_on_amd() {
+        let [amd, other] = [true, false].map(|is_amd| Cache::of_levels([MIB, 32 * MIB], is_amd));
+        assert_eq!(
+            [amd.for_tiles, amd.for_planes, amd.holds(2) / MIB, amd.holds(96)],
+            [768 << 10, 3 * MIB, 5, 3 * MIB]
+        );
+        assert_eq!([other.for_tiles, other.for_planes, other.holds(2)], [768 << 10, 768 << 10, MIB]);
     }
 }

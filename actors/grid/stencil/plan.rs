@@ -133,7 +133,8 @@ impl<'a> StencilPlan<'a> {
         let constant_faces =
             from_fn(|axis| [Side::Low, Side::High].map(|side| self.is_constant_face(grid, axis, side)));
         let needs = BlockRequirements { shape, margin, reach, cell_bytes, owns_rows, constant_faces };
-        TemporalBlock::new(needs, cache.for_tiles as usize)
+        let bytes = if reach[0] > 0 { cache.for_planes } else { cache.for_tiles };
+        TemporalBlock::new(needs, bytes as usize)
     }
 
     /// Returns the uses of the stencil's operation.

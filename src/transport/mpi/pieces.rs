@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::base::Rank;
+use crate::base::{Rank, is_amd};
 
 /// MPI counts in 32 bits.
 const LONGEST: usize = 512 << 20;
@@ -14,12 +14,7 @@ const EAGER: usize = 4000;
 /// Returns the largest number of eager messages to send in place of one long message. An EPYC gains with up to five,
 /// and a Xeon already loses with three.
 pub(super) fn eager_pieces() -> u8 {
-    // The vendor string of AMD's processors is "AuthenticAMD".
-    #[cfg(target_arch = "x86_64")]
-    if std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth" {
-        return 4;
-    }
-    2
+    if is_amd() { 4 } else { 2 }
 }
 
 #[derive(Clone, Default)]
