@@ -314,13 +314,20 @@ fn a_first_step_that_is_dropped_while_it_prepares_spoils_no_later_one() {
     });
 }
 
+/// Drops runs until one has begun. On a GPU a run first waits for other threads, for any number of polls.
+async fn drop_halfway(u: &Field<u32, 3>, shift: &Shift) {
+    while u.sum().await.is_ok() {
+        drop_after(200, u.grid().iterate(shift, 1 << 40)).await;
+    }
+}
+
 #[test]
 fn a_run_that_is_dropped_halfway_leaves_no_cells_of_different_steps_to_be_read() {
     on(&[1]).seeds(3).passes(async |world| {
         let u = torus(&world, "small", [4; 3])?;
         let shift = Shift::new(&u, 1);
         u.grid().apply(&shift).await?;
-        drop_after(200, u.grid().iterate(&shift, 1 << 40)).await;
+        drop_halfway(&u, &shift).await;
         assert_fails(u.sum().await, ErrorKind::Invalid, &["field \"u\"", "Shift", "dropped", "`fill`"]);
         assert_fails(u.grid().apply(&shift).await, ErrorKind::Invalid, &["dropped"]);
         u.fill(|_| 2).await?;
@@ -348,7 +355,7 @@ fn a_field_without_valid_cells_gets_none_from_a_step_that_is_dropped_before_it_s
         u.grid().apply(&shift).await?;
         for polls in 1..6 {
             u.fill(|_| 0).await?;
-            drop_after(200, u.grid().iterate(&shift, 1 << 40)).await;
+            drop_halfway(&u, &shift).await;
             drop_after(polls, u.grid().apply(&copy)).await;
             match u.sum().await {
                 Ok(sum) => assert_eq!(sum, 32),
