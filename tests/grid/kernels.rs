@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use ranktor::ndarray::{ArrayD, Dim, Dimension};
 use ranktor::prelude::*;
 
-use crate::common::{assert_fails, on, scaled, simulated, simulator, sleep_ms};
+use crate::common::{assert_fails, is_on_gpu, on, scaled, simulated, simulator, sleep_ms};
 use crate::reference::{Case, Dice, assert_holds, number, whole};
 
 /// `u` is doubled, `k` only read, `age` updated in place and `old` only written. The last two have other halos.
@@ -314,10 +314,13 @@ fn a_first_step_that_is_dropped_while_it_prepares_spoils_no_later_one() {
     });
 }
 
-/// Drops runs until one has begun. On a GPU a run first waits for other threads, for any number of polls.
+/// Drops a run that has begun. On a GPU a run first waits for other threads, for any number of polls, so it may take
+/// several tries there.
 async fn drop_halfway(u: &Field<u32, 3>, shift: &Shift) {
-    while u.sum().await.is_ok() {
-        drop_after(200, u.grid().iterate(shift, 1 << 40)).await;
+    let drop_run = || drop_after(200, u.grid().iterate(shift, 1 << 40));
+    drop_run().await;
+    while is_on_gpu() && u.sum().await.is_ok() {
+        drop_run().await;
     }
 }
 
