@@ -9,15 +9,16 @@ use tokio::time::Instant;
 
 use super::state::State;
 use crate::base::{Result, Site, ensure};
+use crate::bridge::Clients;
 use crate::collective::Frozen;
 use crate::rank::World;
 
 /// The pause between two attempts starts at the first of these durations, and doubles up to the second.
 const PAUSES: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(1)];
 
-/// A task whose message is held may be forwarding what an actor sent it, or may go on sending for ever. The freeze
-/// assumes the former and retries, until the pauses that it has made for tasks add up to this. Only pauses count,
-/// because a task cannot send while the call waits for a late rank, a slow handler or the disk.
+/// The freeze retries for as long as a task forwards an actor's data. [`Clients`] may go on sending for ever, so it
+/// retries for those only until its pauses for them add up to this. Only pauses count, because a task cannot send
+/// while the call waits for a late rank, a slow handler or the disk.
 const GRACE: Duration = Duration::from_millis(250);
 
 /// What some ranks know of an attempt.
@@ -47,6 +48,7 @@ pub(super) struct ActorFreeze<'a> {
     pause: Duration,
     /// What is left of [`GRACE`]. It is the same on all ranks.
     grace: Duration,
+    clients: Clients,
     /// `None` between attempts, and if there are no actors.
     frozen: Option<Frozen>,
     /// The reason why this attempt is invalid, if this rank knows of one.
@@ -56,7 +58,17 @@ pub(super) struct ActorFreeze<'a> {
 impl<'a> ActorFreeze<'a> {
     pub fn new(world: &'a World, site: Site, limit: Duration) -> Self {
         let start = Instant::now();
-        Self { world, site, start, limit, pause: PAUSES[0], grace: GRACE, frozen: None, disturbance: Cell::new(None) }
+        Self {
+            world,
+            site,
+            start,
+            limit,
+            pause: PAUSES[0],
+            grace: GRACE,
+            clients: Clients::default(),
+            frozen: None,
+            disturbance: Cell::new(None),
+        }
     }
 
     /// Begins an attempt, once no message is in flight and the actors are frozen.
@@ -65,17 +77,37 @@ impl<'a> ActorFreeze<'a> {
             let actors = state.actors().map(|actors| actors.listed().actor).collect();
             let frozen = self.world.freeze(actors, self.site, self.start, self.limit).await?;
             state.actors().for_each(|actors| actors.mark());
-            let bridge = || self.world.rank_state().bridge();
-            let has_time = !self.grace.is_zero() && self.start.elapsed() < self.limit / 2;
-            let waits_for_task = has_time && bridge().drain.has_held_task();
-            let was_disturbed = waits_for_task || bridge().drain.was_disturbed();
-            self.disturbance.set(was_disturbed.then(|| "messages keep arriving".into()));
+            if self.has_forwarder() {
+                // A task that a timer wakes gets time to show that it is a client.
+                tokio::time::sleep(self.pause / 4).await;
+            }
+            let waits_for_task = self.judge();
             self.frozen = Some(frozen);
             if self.holds(waits_for_task).await? {
                 break;
             }
         }
         Ok(())
+    }
+
+    fn has_forwarder(&self) -> bool {
+        self.world.rank_state().bridge().drain.held_tasks().is_some_and(|held| !self.clients.sent_all(held))
+    }
+
+    /// Sets the disturbance from what this rank has seen of the drain. Returns whether a retry uses up the grace.
+    fn judge(&mut self) -> bool {
+        let has_forwarder = self.has_forwarder();
+        let bridge = self.world.rank_state().bridge();
+        let held = bridge.drain.held_tasks().expect("the actors are frozen");
+        self.clients.learn(held);
+        let has_time = !self.grace.is_zero() && self.start.elapsed() < self.limit / 2;
+        let waits_for_task = has_time && !held.is_empty();
+        self.disturbance.set(if has_forwarder {
+            Some(format!("tasks on rank {} keep sending messages that actors may have given them", self.world.rank()))
+        } else {
+            (waits_for_task || bridge.drain.was_disturbed()).then(|| "messages keep arriving".into())
+        });
+        waits_for_task
     }
 
     /// Ends an attempt. Returns false if it has to be repeated.

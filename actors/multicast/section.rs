@@ -10,7 +10,7 @@ use super::members::{Homes, Recipients};
 use super::route::Route;
 use super::stream::{MulticastStream, Payload, ReplySource, Sources, Waiting};
 use crate::base::{Error, Result, error};
-use crate::bridge::Parcel;
+use crate::bridge::{Backpressure, Parcel};
 use crate::rank::RankState;
 use crate::remote::{Accepts, Combine, Group, Remote, RemoteMessage};
 
@@ -142,7 +142,7 @@ impl<A> Section<A> {
         A: Accepts<M>,
         M: RemoteMessage<Result: Combine>,
     {
-        let encoded = self.encode(A::METHOD, &message);
+        let encoded = self.encode(A::METHOD, &message, Backpressure::Waits);
         let asked =
             encoded.and_then(|(stream, parcel)| stream.reduce(&self.rank_state, parcel, self.route, type_name::<M>()));
         let empty = || error!(Invalid, "a section with no members has no reply to `{}`", type_name::<M>());
@@ -174,14 +174,20 @@ impl<A> Section<A> {
     }
 
     fn send<M: RemoteMessage>(&self, method: u16, message: &M, waiting: Waiting) -> Result<()> {
-        let (stream, parcel) = self.encode(method, message)?;
+        let backpressure = if let Waiting::Nobody = waiting { Backpressure::DoesNotWait } else { Backpressure::Waits };
+        let (stream, parcel) = self.encode(method, message, backpressure)?;
         stream.send(&self.rank_state, Payload { parcel, route: self.route, waiting }, type_name::<M>())
     }
 
-    fn encode(&self, method: u16, message: &impl RemoteMessage) -> Result<(&Rc<MulticastStream>, Parcel)> {
+    fn encode(
+        &self,
+        method: u16,
+        message: &impl RemoteMessage,
+        backpressure: Backpressure,
+    ) -> Result<(&Rc<MulticastStream>, Parcel)> {
         let stream = self.stream.as_ref().map_err(Clone::clone)?;
         let mut parcel = Parcel::roomy();
         parcel.encode(method, message)?;
-        stream.pass_gate(&self.rank_state).map(|()| (stream, parcel))
+        stream.pass_gate(&self.rank_state, backpressure).map(|()| (stream, parcel))
     }
 }

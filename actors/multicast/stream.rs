@@ -21,7 +21,7 @@ use super::paths::{DirectPath, RelayedPath};
 use super::route::Route;
 use super::router::probe;
 use crate::base::{Result, error, fingerprint};
-use crate::bridge::{ActorId, OrderedQueue, Outbound, Parcel, SenderKind};
+use crate::bridge::{ActorId, Backpressure, OrderedQueue, Outbound, Parcel, SenderKind};
 use crate::rank::RankState;
 
 const WINDOW: u64 = 2 << 20;
@@ -128,12 +128,12 @@ pub(crate) struct MulticastStream {
 
 impl MulticastStream {
     /// Must be called before each multicast, so that the gate can hold it back. Fails if the array has been closed.
-    pub fn pass_gate(self: &Rc<Self>, rank_state: &Rc<RankState>) -> Result<()> {
+    pub fn pass_gate(self: &Rc<Self>, rank_state: &Rc<RankState>, backpressure: Backpressure) -> Result<()> {
         if let Homes::Array(layout) = &self.whole.homes {
             layout.check_open()?;
         }
         let mut bridge = rank_state.bridge();
-        if bridge.must_hold(self.queue, SenderKind::current) {
+        if bridge.must_hold(self.queue, SenderKind::current, backpressure) {
             let stream = self.clone();
             let rank_state = rank_state.clone();
             let is_open = Rc::new(Cell::new(false));

@@ -20,9 +20,10 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::address::ActorId;
+use super::address::{ActorId, Address};
+use super::held_tasks::HeldTasks;
 use super::inbound::{Inbound, Receiver};
-use super::outbound::{Gate, OrderedQueue, Outbound, SenderKind};
+use super::outbound::{Backpressure, Gate, OrderedQueue, Outbound, Release, SenderKind};
 use super::waves::{Wave, Waves};
 use super::wire::{PieceKind, Port};
 use crate::base::{Result, Site, ensure};
@@ -47,8 +48,7 @@ struct Active {
     caller: Option<(Stamp, oneshot::Sender<bool>)>,
     is_frozen: bool,
     is_disturbed: bool,
-    /// Whether the gate has held a message from a [task](SenderKind::Task).
-    has_held_task: bool,
+    held_tasks: HeldTasks,
     /// Counts all sends, held or not.
     sends: u64,
     /// The destination of the last message that an actor sent, for stall reports.
@@ -78,19 +78,35 @@ impl Drain {
 
     /// Whether the next message of this queue has to be [held](Gate::hold), for a drain or by the simulator.
     #[inline(never)]
-    pub fn must_hold(&mut self, outbound: &mut Outbound, queue: OrderedQueue, sender: SenderKind) -> bool {
+    pub fn must_hold(
+        &mut self,
+        outbound: &mut Outbound,
+        queue: OrderedQueue,
+        sender: SenderKind,
+        backpressure: Backpressure,
+    ) -> bool {
         if sender == SenderKind::Runtime {
             return false;
         }
         let Some(active) = &mut self.active else { return self.gate.postpones(outbound, queue) };
         active.sends += 1;
         let is_held = self.gates == Gates::Closed && (active.is_frozen || sender != SenderKind::Actor);
-        active.has_held_task |= is_held && sender == SenderKind::Task;
+        if is_held && let SenderKind::Task(task) = sender {
+            active.held_tasks.note(task, active.is_frozen, backpressure == Backpressure::Waits);
+        }
         if !is_held {
             active.last_queue = (sender == SenderKind::Actor).then_some(queue).or(active.last_queue);
             self.gate.release(outbound, queue);
         }
         is_held
+    }
+
+    /// Holds a sender's wait for room in a queue that is full at the gate.
+    pub fn hold_wait(&mut self, to: Address, sender: SenderKind, release: Release) {
+        if let (Some(active), SenderKind::Task(task)) = (&mut self.active, sender) {
+            active.held_tasks.note(task, active.is_frozen, true);
+        }
+        self.gate.hold(OrderedQueue::To(to), release);
     }
 
     /// Whether the rank has something to do the next time that it is idle.
@@ -201,8 +217,8 @@ impl Drain {
         self.active.as_ref().is_some_and(|active| active.is_disturbed)
     }
 
-    pub fn has_held_task(&self) -> bool {
-        self.active.as_ref().is_some_and(|active| active.has_held_task)
+    pub fn held_tasks(&self) -> Option<&HeldTasks> {
+        self.active.as_ref().map(|active| &active.held_tasks)
     }
 
     /// How many messages this rank has been asked to send during the drain.

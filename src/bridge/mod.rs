@@ -12,6 +12,7 @@ mod codec;
 mod collectives;
 mod commands;
 mod drain;
+mod held_tasks;
 mod inbound;
 mod names;
 mod outbound;
@@ -30,6 +31,7 @@ pub(crate) use codec::{
 pub(crate) use collectives::{Caller, CollectiveKey, CollectiveMessages, Phase, Signature};
 pub(crate) use commands::{Command, CommandQueue};
 pub(crate) use drain::{Gates, Verdict};
+pub(crate) use held_tasks::Clients;
 pub(crate) use inbound::{
     ActorType, AnyThread, Following, Inbound, Inbox, PROBE, Popped, RankThreadOnly, Receiver, ReplyFold, Sharing,
     UNPUBLISH, Unfinished, WATCH,

@@ -10,7 +10,7 @@ use super::commands::CommandQueue;
 use super::drain::Drain;
 use super::inbound::Inbound;
 use super::names::Claim;
-use super::outbound::{Gate, OrderedQueue, Outbound, SenderKind};
+use super::outbound::{Backpressure, Gate, OrderedQueue, Outbound, SenderKind};
 use super::quiescence::Quiescence;
 use super::waves::Waves;
 use super::wire::{Channels, Head, PieceKind, Port, ReceivedFrame, pieces};
@@ -193,8 +193,13 @@ impl Bridge {
 
     /// See [`Drain::must_hold`].
     #[inline(always)]
-    pub fn must_hold(&mut self, queue: OrderedQueue, sender: impl FnOnce() -> SenderKind) -> bool {
-        self.drain.is_gated && self.drain.must_hold(&mut self.outbound, queue, sender())
+    pub fn must_hold(
+        &mut self,
+        queue: OrderedQueue,
+        sender: impl FnOnce() -> SenderKind,
+        backpressure: Backpressure,
+    ) -> bool {
+        self.drain.is_gated && self.drain.must_hold(&mut self.outbound, queue, sender(), backpressure)
     }
 
     /// Whether the flow has credit and its queue at the gate is not full. Fails if the rank does not exist, or the

@@ -20,6 +20,7 @@ const OPENING: i64 = 1000;
 struct Account {
     balance: i64,
     next: RemoteAddr<Self>,
+    relay: Addr<Relay>,
     is_open: Rc<Cell<bool>>,
     /// A request that waits for the next payment.
     waiting: Option<tokio::sync::oneshot::Sender<()>>,
@@ -47,6 +48,32 @@ impl Actor for Account {
     }
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Forwarder {
+    TaskThatSends,
+    TaskThatRequests,
+    PlainActor,
+}
+
+/// A plain actix actor that sends on what it gets.
+struct Relay;
+
+impl Actor for Relay {
+    type Context = Context<Self>;
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Forward(RemoteAddr<Account>, Order);
+
+impl Handler<Forward> for Relay {
+    type Result = ();
+
+    fn handle(&mut self, Forward(to, order): Forward, _: &mut Context<Self>) {
+        to.do_send(order);
+    }
+}
+
 #[derive(Message, Serialize, Deserialize)]
 #[rtype(result = "Sum<i64>")]
 enum Order {
@@ -56,6 +83,14 @@ enum Order {
     AwaitPayment,
     /// A task sends the money.
     PayThroughTask(i64),
+    /// Each account keeps the money for a millisecond, and then passes it on, so many times.
+    PassSlowly {
+        amount: i64,
+        times: u32,
+        via: Forwarder,
+    },
+    /// The reply comes after a millisecond.
+    Wait,
     /// It is passed round for as long as the bank is open.
     Circulate,
 }
@@ -77,6 +112,20 @@ impl Handler<Order> for Account {
                     }
                 });
             }
+            Order::PassSlowly { amount, times: 0, .. } => self.balance += amount,
+            Order::PassSlowly { amount, times, via } => {
+                let order = Order::PassSlowly { amount, times: times - 1, via };
+                return Box::pin(sleep_ms(1).into_actor(self).map(move |(), account, _| {
+                    let next = account.next;
+                    match via {
+                        Forwarder::TaskThatSends => drop(actix::spawn(async move { next.do_send(order) })),
+                        Forwarder::TaskThatRequests => drop(actix::spawn(async move { next.send(order).await })),
+                        Forwarder::PlainActor => account.relay.do_send(Forward(next, order)),
+                    }
+                    Sum(account.balance)
+                }));
+            }
+            Order::Wait => return Box::pin(sleep_ms(1).into_actor(self).map(|(), account, _| Sum(account.balance))),
             Order::Circulate if self.is_open.get() => self.next.do_send(Order::Circulate),
             Order::Circulate => {}
             Order::AwaitPayment => {
@@ -99,6 +148,7 @@ fn bank(world: &World, is_open: &Rc<Cell<bool>>) -> ranktor::Result<Array<Accoun
     Array::builder(world, "bank", ACCOUNTS).fixed(|bank, index| Account {
         balance: OPENING,
         next: bank.at((index + 5) % ACCOUNTS),
+        relay: Relay.start(),
         is_open: is_open.clone(),
         waiting: None,
     })
@@ -183,6 +233,75 @@ fn tasks_get_their_time_to_send_after_a_late_rank_has_joined_the_save() {
             bank.at(0).do_send(Order::PayThroughTask(8));
         }
         checkpoints.save(balances(&bank)).await?;
+        assert_balanced(&world, &bank, &checkpoints).await
+    });
+}
+
+#[test]
+fn a_save_waits_for_tasks_however_long_they_pass_on_what_actors_give_them() {
+    on(&[1, 3]).seeds(6).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let bank = bank(&world, &Rc::default())?;
+        let checkpoints = Checkpoints::new(&world, folder);
+        for via in [Forwarder::TaskThatSends, Forwarder::TaskThatRequests, Forwarder::PlainActor] {
+            if world.rank() == 0 {
+                bank.at(0).send(Order::Receive(-7)).await?;
+                bank.at(0).do_send(Order::PassSlowly { amount: 7, times: 400, via });
+            }
+            checkpoints.save(balances(&bank)).await?;
+            assert_balanced(&world, &bank, &checkpoints).await?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn forwarding_that_outlasts_the_timeout_fails_the_save_and_loses_nothing() {
+    on(&[2]).seeds(5).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let bank = bank(&world, &Rc::default())?;
+        let checkpoints = Checkpoints::new(&world, folder);
+        if world.rank() == 0 {
+            bank.at(0).send(Order::Receive(-7)).await?;
+            bank.at(0).do_send(Order::PassSlowly { amount: 7, times: 1000, via: Forwarder::PlainActor });
+        }
+        let hasty = checkpoints.clone().timeout(Duration::from_millis(100));
+        assert_fails(hasty.save(balances(&bank)).await, ErrorKind::Stall, &["100ms"]);
+        checkpoints.save(balances(&bank)).await?;
+        assert_balanced(&world, &bank, &checkpoints).await
+    });
+}
+
+#[test]
+fn a_save_ends_while_clients_of_every_kind_go_on_sending() {
+    on(&[1, 2]).seeds(5).passes(async |world| {
+        let (_kept, folder) = shared_folder(&world).await?;
+        let bank = bank(&world, &Rc::default())?;
+        let checkpoints = Checkpoints::new(&world, folder).timeout(Duration::from_secs(20));
+        let is_saved = Rc::new(Cell::new(false));
+        let account = bank.at(ACCOUNTS - 1);
+        let clients = [0, 1, 2].map(|kind| {
+            let is_saved = is_saved.clone();
+            actix::spawn(async move {
+                while !is_saved.get() {
+                    match kind {
+                        0 => account.do_send(Order::Pay(1)),
+                        1 => drop(actix::spawn(async move { account.send(Order::Pay(2)).await })),
+                        _ => {
+                            account.send(Order::Wait).await.unwrap();
+                            continue;
+                        }
+                    }
+                    sleep_ms(1).await;
+                }
+            })
+        });
+        checkpoints.save(balances(&bank)).await?;
+        is_saved.set(true);
+        for client in clients {
+            client.await?;
+        }
+        world.quiet().await?;
         assert_balanced(&world, &bank, &checkpoints).await
     });
 }

@@ -10,6 +10,7 @@ use super::flow::{Backpressure, Outgoing};
 use super::sender::Outbound;
 use crate::base::{Result, RunningCode, SeededRng};
 use crate::bridge::address::{ActorId, Address};
+use crate::bridge::held_tasks::TaskId;
 use crate::bridge::inbound::MIN_WINDOW;
 use crate::bridge::status::RankStatus;
 
@@ -30,7 +31,7 @@ pub(crate) enum SenderKind {
     /// A handler, or a timer or a future in the context of an actor that ranktor hosts.
     Actor,
     /// Any other task of the rank's thread, or a plain actix actor. Such a task may continue work that an actor began.
-    Task,
+    Task(TaskId),
     /// A rank's closure, or another thread.
     Outsider,
     /// ranktor itself, forwarding a message that has already passed a gate.
@@ -42,7 +43,7 @@ impl SenderKind {
     pub fn current() -> Self {
         match RunningCode::current() {
             RunningCode::Actor | RunningCode::SupervisedActor => Self::Actor,
-            RunningCode::Other if RankStatus::is_any_current() => Self::Task,
+            RunningCode::Other if RankStatus::is_any_current() => Self::Task(tokio::task::try_id()),
             _ => Self::Outsider,
         }
     }

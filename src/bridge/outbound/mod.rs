@@ -9,5 +9,5 @@ mod sender;
 pub(crate) use burst::Burst;
 pub(crate) use directory::ForElement;
 pub(crate) use flow::{Backpressure, Outgoing, WaitOutcome, Waiter};
-pub(crate) use gate::{Gate, OrderedQueue, SenderKind};
+pub(crate) use gate::{Gate, OrderedQueue, Release, SenderKind};
 pub(crate) use sender::Outbound;

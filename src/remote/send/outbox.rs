@@ -70,8 +70,9 @@ impl Origin<'_> {
             let (waiter, notified) = Waiter::new(&handle, site);
             let enlist =
                 move |outbound: &mut Outbound| enlist(outbound, address, waiter).expect("the rank was checked");
+            let sender = self.sender();
             handle.with_bridge(move |bridge| match bridge.drain.gate.is_full(address) {
-                true => bridge.drain.gate.hold(OrderedQueue::To(address), Box::new(enlist)),
+                true => bridge.drain.hold_wait(address, sender, Box::new(enlist)),
                 false => enlist(&mut bridge.outbound),
             });
             Ok(notified)
@@ -109,6 +110,7 @@ impl Target {
         match self.submit(
             origin,
             message,
+            backpressure,
             Some(true),
             #[inline(always)]
             move |outbound, parcel| outbound.send(self.outgoing::<M>(backpressure), parcel),
@@ -152,7 +154,7 @@ impl Target {
             outbound.request(outgoing, parcel, answer.take().expect("it is sent once"), site);
             Ok(())
         };
-        let submitted = self.submit(origin, message, None, &mut request);
+        let submitted = self.submit(origin, message, backpressure, None, &mut request);
         let sent = submitted.and_then(|sent| sent.or_else(|unsent| send_later(origin, outgoing, *unsent, request)));
         Reply::new(sent.map(|()| reply), outgoing)
     }
@@ -163,6 +165,7 @@ impl Target {
         match self.submit(
             origin,
             message,
+            Backpressure::Waits,
             Some(true),
             #[inline(always)]
             move |outbound, parcel| outbound.send(self.outgoing::<M>(Backpressure::Waits), parcel),
@@ -187,6 +190,7 @@ impl Target {
         self,
         origin: Origin,
         message: &M,
+        backpressure: Backpressure,
         in_burst: Option<R>,
         send: impl FnOnce(&mut Outbound, &mut Parcel) -> Result<R>,
     ) -> Result<Submitted<R>> {
@@ -208,7 +212,7 @@ impl Target {
                 burst.parcel.complete::<M>(written, self.method, message)?;
                 let mut bridge = rank_state.bridge();
                 bridge.run_commands();
-                if bridge.must_hold(OrderedQueue::To(self.flow()), || origin.sender()) {
+                if bridge.must_hold(OrderedQueue::To(self.flow()), || origin.sender(), backpressure) {
                     return Ok(Err(held(&mut burst.parcel)));
                 }
                 let sent = send(&mut bridge.outbound, &mut burst.parcel);
@@ -260,9 +264,11 @@ fn send_later(
     if let Some(rank_state) = handle.rank_state().filter(|_| is_held) {
         return hold(&mut rank_state.bridge(), release);
     }
-    handle.send_message(cost, move |bridge| match bridge.must_hold(OrderedQueue::To(message.to), || sender) {
-        true => hold(bridge, release).unwrap_or_else(|error| bridge.port().status.fail(error)),
-        false => release(&mut bridge.outbound),
+    handle.send_message(cost, move |bridge| {
+        match bridge.must_hold(OrderedQueue::To(message.to), || sender, message.backpressure) {
+            true => hold(bridge, release).unwrap_or_else(|error| bridge.port().status.fail(error)),
+            false => release(&mut bridge.outbound),
+        }
     })
 }
 
