@@ -28,7 +28,7 @@ struct Flags {
 enum Command {
     /// Start a program on MPI ranks, and start it again after a lost process
     Run(run::RunFlags),
-    /// Report the transport, hosts, cores and GPUs, and prove every link of a ring (the default)
+    /// Report the transport, hosts, cores and GPUs, and test a ring of all ranks and each pair of hosts (the default)
     Doctor {
         /// Fail if the ranks are on fewer hosts
         #[arg(long, value_name = "N")]
