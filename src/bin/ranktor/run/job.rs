@@ -12,6 +12,7 @@ use ranktor::BoxError;
 use super::flags::RunFlags;
 use super::launcher::Launcher;
 use super::notices::{Notices, Phase, State};
+use super::output::Output;
 use super::say;
 
 /// A launcher that has been told to end is killed after this long.
@@ -54,6 +55,8 @@ pub struct Job {
     launcher: Launcher,
     process: Child,
     notices: Notices,
+    /// `None` if the launcher writes to standard output itself.
+    output: Option<Output>,
     /// The last of the program's jobs that was asked to stop.
     asked: Option<u64>,
     is_terminated: bool,
@@ -90,7 +93,8 @@ impl Job {
         let mut process =
             started.map_err(|cause| format!("cannot start {}: {cause}", command.get_program().display()))?;
         let notices = Notices::read(process.stderr.take().expect("it is piped"));
-        Ok(Self { launcher, process, notices, asked: None, is_terminated: false, deadline: None })
+        let output = process.stdout.take().map(Output::read);
+        Ok(Self { launcher, process, notices, output, asked: None, is_terminated: false, deadline: None })
     }
 
     pub fn phase(&self) -> Phase {
@@ -165,14 +169,23 @@ impl Job {
             }
             return Ok(None);
         };
-        let start = Instant::now();
-        while !self.notices.have_ended() && start.elapsed() < OUTPUT_TIME {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        self.await_output();
         if self.phase() == Phase::Crashed {
             say("a process has crashed, which ends the job");
         }
         Ok(Some(self.judge(status)))
+    }
+
+    /// Time that a slow reader of standard output takes does not count against [`OUTPUT_TIME`].
+    fn await_output(&self) {
+        let has_ended = || self.notices.have_ended() && self.output.as_ref().is_none_or(Output::has_ended);
+        let mut start = Instant::now();
+        while !has_ended() && start.elapsed() < OUTPUT_TIME {
+            std::thread::sleep(Duration::from_millis(1));
+            if self.output.as_ref().is_some_and(Output::is_writing) {
+                start = Instant::now();
+            }
+        }
     }
 
     /// A launcher's status alone does not tell: `srun` kills the ranks of a job that aborts, and with ULFM `mpirun`

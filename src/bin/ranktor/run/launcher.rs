@@ -26,6 +26,12 @@ case $is_ended$status in
 esac
 kill -s KILL $$"#;
 
+/// Hydra reports a lost process on standard output, as if a rank had written it. So all that Hydra writes there goes to
+/// standard error, and each rank swaps its two streams. Hydra writes what it takes for their standard error to
+/// descriptor 3, which has to be a pipe, since Hydra opens it again by name.
+const HYDRA: &str = r#"exec mpirun -errfile-pattern /dev/fd/3 "$@" 3>&1 >&2"#;
+const SWAP_STREAMS: &str = r#"exec "$0" "$@" 3>&1 >&2 2>&3 3>&-"#;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Launcher {
     OpenMpi {
@@ -100,7 +106,8 @@ impl Launcher {
     ) -> Result<Command, BoxError> {
         let hosts = (!slots.is_empty()).then(|| slots.iter().map(|(host, ranks)| format!("{host}:{ranks}")).join(","));
         let mut command = Command::new(match self {
-            Self::OpenMpi { .. } | Self::Hydra => "mpirun".as_ref(),
+            Self::OpenMpi { .. } => "mpirun".as_ref(),
+            Self::Hydra => "sh".as_ref(),
             Self::Srun => "srun".as_ref(),
             Self::Threads => flags.program[0].as_os_str(),
         });
@@ -118,7 +125,10 @@ impl Launcher {
                     command.args(["-x", &name]);
                 }
             }
-            Self::Hydra => _ = command.args(hosts.iter().flat_map(|hosts| ["-hosts", hosts])),
+            Self::Hydra => {
+                command.args(["-c", HYDRA, "sh"]).stdout(Stdio::piped());
+                command.args(hosts.iter().flat_map(|hosts| ["-hosts", hosts]));
+            }
             // Without a number of ranks, `--overcommit` would mean one for each node.
             Self::Srun => {
                 command.arg("--kill-on-bad-exit=1").args(ranks.map(|_| "--overcommit"));
@@ -135,8 +145,10 @@ impl Launcher {
         }
         command.args(ranks.iter().flat_map(|ranks| ["-n".into(), ranks.to_string()]));
         command.args(&flags.launcher_options);
-        if self == (Self::OpenMpi { has_ulfm: true }) {
-            command.args(["sh", "-c", WATCHER]);
+        match self {
+            Self::OpenMpi { has_ulfm: true } => _ = command.args(["sh", "-c", WATCHER]),
+            Self::Hydra => _ = command.args(["sh", "-c", SWAP_STREAMS]),
+            _ => {}
         }
         if flags.program[0].as_encoded_bytes().starts_with(b"-") {
             return Err(

@@ -5,6 +5,7 @@ mod hosts;
 mod job;
 mod launcher;
 mod notices;
+mod output;
 mod ranks_file;
 
 use std::fmt::Display;
