@@ -109,9 +109,17 @@ fn a_kill_at_any_moment_or_a_full_disk_leaves_the_last_checkpoint() {
 fn the_slurm_script_has_a_job_saved_at_its_signal_and_requeues_only_that() {
     let desk = Desk::new();
     let launcher = if cfg!(feature = "mpi") { "mpirun -n 2" } else { "" };
-    let srun = format!(r#"[ "$1" != --version ] && [ "$3 $4" = "-n 8" ] || exit; shift 4; exec {launcher} "$@""#);
+    // srun passes SIGUSR2 on to the ranks. MPICH's launcher does that only with SIGTERM.
+    let srun = format!(
+        r#"[ "$1" != --version ] && [ "$3 $4" = "-n 8" ] || exit; shift 4
+        [ -n "{launcher}" ] && mpirun --version | grep -q HYDRA || exec {launcher} "$@"
+        {launcher} "$@" &
+        trap 'kill $!' USR2
+        while kill -0 $! 2>/dev/null; do wait $!; done
+        wait $!"#
+    );
     for (name, text) in [("srun", srun), ("scontrol", "echo \"$@\" >>asked".into())] {
-        desk.put(name, format!("#!/bin/sh\n{text}\n"));
+        desk.put(name, format!("#!/bin/bash\n{text}\n"));
         std::fs::set_permissions(desk.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     }
     let batch = |options: &str| {
